@@ -1,0 +1,57 @@
+//! Code that runs on a GPU.
+
+use crate::{Expr, Stmt, Symbol, Type};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum DeviceApi {
+    Cuda,
+    OpenCl,
+    Vulkan,
+    Metal,
+    D3d12,
+    WebGpu,
+    OpenGl,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum GpuAxis {
+    X,
+    Y,
+    Z,
+}
+
+/// A body that every thread of a grid of blocks runs. Its parameters are `buffers`, then `scalars`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kernel {
+    /// The stage that it computes, for messages.
+    pub label: String,
+    pub api: DeviceApi,
+    /// `INDEX` variables for the block's place in the grid, counted from zero.
+    pub block_ids: [Symbol; 3],
+    /// `INDEX` variables for the thread's place in its block, counted from zero.
+    pub thread_ids: [Symbol; 3],
+    /// The size of a block along each axis where it is known before launch.
+    pub threads: [Option<u32>; 3],
+    pub buffers: Vec<KernelBuffer>,
+    pub scalars: Vec<(Symbol, Type)>,
+    pub shared: Vec<SharedBuffer>,
+    pub body: Vec<Stmt>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct KernelBuffer {
+    pub symbol: Symbol,
+    pub ty: Type,
+    pub written: bool,
+}
+
+/// An array in the block's shared memory, whose total size is given at launch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SharedBuffer {
+    pub symbol: Symbol,
+    pub ty: Type,
+    /// Where it starts, in bytes: a multiple of 16, as a constant or one of the kernel's scalars.
+    pub offset: Expr,
+    /// The number of elements, as a constant or one of the kernel's scalars.
+    pub len: Expr,
+}

@@ -1,0 +1,25 @@
+//! The vocabulary that every compiler crate shares: types, expressions, statements and targets.
+
+mod error;
+mod expr;
+mod kernel;
+mod module;
+mod op;
+mod service;
+mod stmt;
+mod symbol;
+mod target;
+mod types;
+mod walk;
+
+pub use error::{Error, ErrorKind, Location, Result};
+pub use expr::{Expr, Traits};
+pub use kernel::{DeviceApi, GpuAxis, Kernel, KernelBuffer, SharedBuffer};
+pub use module::{BufferArgument, Check, Constraint, Dimension, Field, Interval, Module, ScalarArgument};
+pub use op::{Combiner, FixedOp, MathFn, Op, Piece};
+pub use service::{Service, ServiceId};
+pub use stmt::{Allocation, Loop, LoopKind, Memory, Partition, Request, Stmt, Store, StoreMode};
+pub use symbol::{Owner, Symbol, Symbols};
+pub use target::Target;
+pub use types::{Code, Type};
+pub use walk::{ExprMap, ExprSet, Rewriter, deep};

@@ -1,0 +1,121 @@
+//! A lowered pipeline: its arguments, what must hold of them, and its code.
+//!
+//! The caller evaluates constraints, required regions and checks before the body runs, so none of them costs any
+//! machine code. They mention only the symbols of [`Module::slots`].
+//!
+//! # Calling convention on the host
+//!
+//! ```c
+//! int32_t entry(Context *, const uint64_t *slots);  // zero for success
+//! struct Context {
+//!     int32_t (*request)(Context *, uint32_t service, uint64_t *slots);  // arguments in, then results out
+//!     void *(*allocate)(Context *, uint64_t bytes, uint64_t symbol_id);  // null for failure
+//!     void (*free)(Context *, void *);
+//!     int32_t (*parallel_for)(Context *, int32_t (*task)(Context *, int64_t index, const void *closure),
+//!                             int64_t begin, int64_t end, const void *closure);
+//! };
+//! ```
+//!
+//! A slot holds an integer sign- or zero-extended, a float's own bits in its low end, or an address. On any failure
+//! code returns non-zero without cleaning up: the context records the error and owns every resource. A task uses the
+//! context that it is given. A size that overflows is passed to `allocate` as `u64::MAX`. No buffer that is written
+//! overlaps another.
+
+use crate::{Expr, Kernel, Location, Service, ServiceId, Stmt, Symbol, Target, Type};
+
+#[derive(Clone, Debug)]
+pub struct Module {
+    pub target: Target,
+    pub scalars: Vec<ScalarArgument>,
+    /// The inputs, then each value of each output.
+    pub buffers: Vec<BufferArgument>,
+    pub checks: Vec<Check>,
+    pub body: Vec<Stmt>,
+    pub kernels: Vec<Kernel>,
+    pub services: Vec<Service>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ScalarArgument {
+    pub symbol: Symbol,
+    pub ty: Type,
+}
+
+#[derive(Clone, Debug)]
+pub struct BufferArgument {
+    /// Bound to the host address of the element at the minimum coordinates.
+    pub symbol: Symbol,
+    pub ty: Type,
+    pub is_output: bool,
+    pub dims: Vec<Dimension>,
+    pub constraints: Vec<Constraint>,
+    /// In bytes; zero if only that of an element is needed.
+    pub alignment: u32,
+    /// The coordinates that the body may touch; none if any interval is empty, or if there is no list.
+    pub required: Option<Vec<Interval>>,
+    /// Where the user declared it.
+    pub location: Location,
+}
+
+/// The variables that hold a buffer's shape: `min` and `extent` of type `INDEX`, `stride` of type `OFFSET`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dimension {
+    pub min: Symbol,
+    pub extent: Symbol,
+    pub stride: Symbol,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Field {
+    Min,
+    Extent,
+    Stride,
+}
+
+/// A field of a buffer's shape must equal `value`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Constraint {
+    pub dim: usize,
+    pub field: Field,
+    pub value: Expr,
+}
+
+/// From `min` to `max`, both included.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Interval {
+    pub min: Expr,
+    pub max: Expr,
+}
+
+/// Unless `condition` holds, the call ends with the [`Service::Fail`] named by `failure`, which shows `args`.
+#[derive(Clone, Debug)]
+pub struct Check {
+    pub condition: Expr,
+    pub failure: ServiceId,
+    pub args: Vec<Expr>,
+}
+
+impl Dimension {
+    pub fn field(&self, field: Field) -> &Symbol {
+        match field {
+            Field::Min => &self.min,
+            Field::Extent => &self.extent,
+            Field::Stride => &self.stride,
+        }
+    }
+}
+
+impl Module {
+    /// What the entry point's slots hold: the scalars, then for each buffer its address and, dimension by
+    /// dimension, its min, extent and stride.
+    pub fn slots(&self) -> Vec<(Symbol, Type)> {
+        let mut slots: Vec<_> = self.scalars.iter().map(|scalar| (scalar.symbol.clone(), scalar.ty)).collect();
+        for buffer in &self.buffers {
+            slots.push((buffer.symbol.clone(), Type::HANDLE));
+            for Dimension { min, extent, stride } in buffer.dims.iter().cloned() {
+                slots.extend([(min, Type::INDEX), (extent, Type::INDEX), (stride, Type::OFFSET)]);
+            }
+        }
+        slots
+    }
+}

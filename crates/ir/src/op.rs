@@ -1,0 +1,214 @@
+//! Every operation that an expression can apply, with its meaning.
+//!
+//! Unless a variant says otherwise, the operands have the type of the result. Every operation is total, and all
+//! operands are evaluated, also those of `Select` and `Mux`.
+
+use std::sync::Arc;
+
+use crate::Symbol;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// A scalar. Integers are sign- or zero-extended; floats of every width are the bits of an `f64`.
+    Const(u64),
+    Var(Symbol),
+    /// Converts a value. Integers wrap (also to `bool`, which keeps the low bit). Floats round to nearest even,
+    /// once. Floats become integers by truncation; what is out of range saturates, and NaN gives zero.
+    Cast,
+    /// Reads the same bits as another type of the same size.
+    Reinterpret,
+
+    Add,
+    Sub,
+    Mul,
+    /// On integers Euclidean, and zero for a zero divisor.
+    Div,
+    /// On integers Euclidean, and zero for a zero divisor. On floats `a - b * floor(a / b)`.
+    Mod,
+    /// `a < b ? a : b`, so a NaN on either side gives `b`.
+    Min,
+    /// `a > b ? a : b`, so a NaN on either side gives `b`.
+    Max,
+    /// Flips the sign of a float. Integers use `0 - a`.
+    Neg,
+    /// The magnitude; unsigned for a signed integer.
+    Abs,
+    /// `|a - b|` without overflow; unsigned for signed integers.
+    AbsDiff,
+
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    /// Bitwise on integers, and so logical on `bool`; likewise `Or`, `Xor` and `Not`.
+    And,
+    Or,
+    Xor,
+    Not,
+    /// The amount has the width of the value, and either sign. A negative amount shifts the other way, and one of
+    /// the width or more shifts every bit out.
+    Shl,
+    /// Arithmetic on signed integers. The amount is as for `Shl`.
+    Shr,
+    PopCount,
+    /// The width for zero, like `TrailingZeros`.
+    LeadingZeros,
+    TrailingZeros,
+
+    /// `[condition, if_true, if_false]`.
+    Select,
+    /// `[selector, choices..]`, with a selector of any integer type. One out of range picks the last choice.
+    Mux,
+    Math(MathFn),
+    Fixed(FixedOp),
+    /// Calls a pure C function of the process by name. Operands have any scalar types.
+    Extern(Arc<str>),
+
+    /// One value of a Func or input at `int32` coordinates. Only in algorithms.
+    Call {
+        callee: Symbol,
+        value: u32,
+    },
+    /// A value that leaves alone the element it would be stored to. Only in algorithms.
+    Undef,
+    /// `[condition, value, shown..]`: `value`, after printing a line if `condition` holds. Only in algorithms.
+    Print(Arc<[Piece]>),
+    /// `[condition, value, shown..]`: `value`, or the pipeline fails with the message. Only in algorithms.
+    Require(Arc<[Piece]>),
+
+    /// Its operand, marked as the usual winner of the `Min`, `Max` or `Select` that it is in. Gone before back ends.
+    Likely,
+    /// `[value, low, high]`: `value`, which bounds analysis may take to be in that range. Gone before back ends.
+    Promise,
+    /// `constant + Σ coefficient × operand`, the canonical form of an index. Gone before back ends.
+    Linear {
+        coefficients: Box<[i64]>,
+        constant: i64,
+    },
+    /// An element of a buffer at `INDEX` coordinates, which count from its first element. Gone before back ends.
+    Element(Symbol),
+
+    /// `[offset]` or `[offset, mask]`, with the offset in elements and of type `INDEX` or `OFFSET`. A scalar offset
+    /// with a vector result reads consecutive elements; a vector offset gathers. Masked-off lanes touch no memory
+    /// and give zero. Only the alignment of an element is promised, unless `align` (in bytes) is greater.
+    Load {
+        buffer: Symbol,
+        align: u16,
+    },
+    /// A scalar in every lane.
+    Broadcast,
+    /// A constant vector, each lane encoded as in `Const`.
+    Lanes(Arc<[u64]>),
+    /// Picks lanes from the operands laid end to end. They may be scalars, or vectors of different lengths.
+    Shuffle(Arc<[u32]>),
+    /// Combines all lanes of a vector into a scalar, in any order.
+    Reduce(Combiner),
+}
+
+/// A float function. The `Is` tests give `bool`; `Pow` and `Atan2` take two operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MathFn {
+    Sqrt,
+    Floor,
+    Ceil,
+    /// To nearest, ties to even.
+    Round,
+    Trunc,
+    Exp,
+    Log,
+    Pow,
+    Sin,
+    Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Atan2,
+    Sinh,
+    Cosh,
+    Tanh,
+    Asinh,
+    Acosh,
+    Atanh,
+    Erf,
+    /// Like the other `Fast` functions, only on `float32`, and may be approximate.
+    FastExp,
+    FastLog,
+    FastPow,
+    FastSin,
+    FastCos,
+    FastInverse,
+    FastInverseSqrt,
+    IsNan,
+    IsInf,
+    IsFinite,
+}
+
+/// An integer operation that is computed exactly and then saturated, or halved. Widening operations need no node:
+/// they are a `Cast` of each operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FixedOp {
+    /// One operand, of any numeric type.
+    SaturatingCast,
+    SaturatingAdd,
+    SaturatingSub,
+    HalvingAdd,
+    HalvingSub,
+    RoundingHalvingAdd,
+    /// The amount is as for [`Op::Shr`]; halves round up.
+    RoundingShiftRight,
+    /// `[a, b, shift]`: `a * b >> shift`, saturated. The shift is unsigned, of the same width.
+    MulShiftRight,
+    RoundingMulShiftRight,
+}
+
+/// An associative and commutative operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Combiner {
+    Add,
+    Mul,
+    Min,
+    Max,
+    And,
+    Or,
+    Xor,
+}
+
+impl Combiner {
+    pub fn of(op: &Op) -> Option<Self> {
+        [Self::Add, Self::Mul, Self::Min, Self::Max, Self::And, Self::Or, Self::Xor].into_iter().find(|c| c.op() == *op)
+    }
+
+    pub fn op(self) -> Op {
+        match self {
+            Self::Add => Op::Add,
+            Self::Mul => Op::Mul,
+            Self::Min => Op::Min,
+            Self::Max => Op::Max,
+            Self::And => Op::And,
+            Self::Or => Op::Or,
+            Self::Xor => Op::Xor,
+        }
+    }
+}
+
+/// Part of a message. The parts are joined with nothing between them.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Piece {
+    Text(String),
+    /// The next of the values shown.
+    Value,
+}
+
+impl Op {
+    /// The variable, Func or buffer that this operation names.
+    pub fn symbol(&self) -> Option<&Symbol> {
+        match self {
+            Self::Var(symbol)
+            | Self::Call { callee: symbol, .. }
+            | Self::Element(symbol)
+            | Self::Load { buffer: symbol, .. } => Some(symbol),
+            _ => None,
+        }
+    }
+}

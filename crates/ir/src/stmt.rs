@@ -1,0 +1,205 @@
+//! Statements: the loop nest that lowering builds and back ends translate.
+//!
+//! A body is a list. `Let`, `Allocate` and the results of a `Request` bind a symbol for the rest of that list. A
+//! symbol may be bound in several places (unrolling copies bodies), but never inside its own scope.
+
+use crate::{Combiner, DeviceApi, Expr, GpuAxis, ServiceId, Symbol, Type, deep};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stmt {
+    Let(Symbol, Expr),
+    For(Loop),
+    /// The condition is a scalar.
+    If {
+        condition: Expr,
+        then: Vec<Stmt>,
+        otherwise: Vec<Stmt>,
+    },
+    Store(Store),
+    /// Binds uninitialised memory, which lives until the `Free` later in the same list.
+    Allocate(Allocation),
+    Free(Symbol),
+    /// Asks the caller of the pipeline to do something. If it fails, the pipeline returns at once. Not in kernels.
+    Request(Request),
+    /// Hints that an element will soon be read. `index` is as in [`Store`], and may lie outside the buffer.
+    Prefetch {
+        buffer: Symbol,
+        ty: Type,
+        index: Vec<Expr>,
+    },
+    /// Waits for all threads of a GPU block, and makes their writes visible to one another. Only in kernels.
+    Barrier,
+}
+
+/// Runs `body` for `var` (an `INDEX`) from `begin` up to but not including `end`; not at all if `end <= begin`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Loop {
+    pub var: Symbol,
+    pub begin: Expr,
+    pub end: Expr,
+    pub kind: LoopKind,
+    pub partition: Partition,
+    pub body: Vec<Stmt>,
+}
+
+/// Back ends see only `Serial` and, on the host, `Parallel`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LoopKind {
+    Serial,
+    Parallel,
+    Unrolled,
+    Vectorized,
+    GpuBlock(DeviceApi, GpuAxis),
+    GpuThread(GpuAxis),
+    GpuLane,
+}
+
+/// Whether a loop may be split into an interior without clamps and a border.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Partition {
+    #[default]
+    Auto,
+    Never,
+    Always,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Store {
+    pub buffer: Symbol,
+    /// Coordinates as in [`Op::Element`](crate::Op::Element) until buffers are flattened; from then on one offset,
+    /// as in [`Op::Load`](crate::Op::Load). Lanes that scatter to one element are written in order.
+    pub index: Vec<Expr>,
+    pub value: Expr,
+    pub mask: Option<Expr>,
+    /// As in [`Op::Load`](crate::Op::Load).
+    pub align: u16,
+    pub mode: StoreMode,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoreMode {
+    Plain,
+    /// Combines the value into the element, in any order among the lanes of a vector. Gone before back ends.
+    Combine(Combiner),
+    /// The same, while other threads may do so too. Back ends see it only on scalars.
+    Atomic(Combiner),
+}
+
+/// A dense array, first dimension innermost. It is aligned to 64 bytes on the host and 16 on a GPU.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Allocation {
+    pub buffer: Symbol,
+    pub ty: Type,
+    /// Of type `INDEX`, and never negative. The allocation fails if one does not fit 32 bits.
+    pub extents: Vec<Expr>,
+    pub memory: Memory,
+}
+
+/// Back ends see only `Heap` (on the host) and `Stack`, whose extents are then constants.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Memory {
+    #[default]
+    Auto,
+    Heap,
+    Stack,
+    Register,
+    GpuShared,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    pub service: ServiceId,
+    /// Scalars. A buffer is passed as a `HANDLE` variable with its symbol.
+    pub args: Vec<Expr>,
+    /// A result of type `HANDLE` can be used as a buffer.
+    pub results: Vec<(Symbol, Type)>,
+}
+
+impl Store {
+    pub fn plain(buffer: &Symbol, index: Vec<Expr>, value: Expr) -> Self {
+        Self { buffer: buffer.clone(), index, value, mask: None, align: 0, mode: StoreMode::Plain }
+    }
+}
+
+impl Allocation {
+    /// The number of elements, if every extent is a constant.
+    pub fn constant_len(&self) -> Option<u64> {
+        self.extents.iter().try_fold(1u64, |len, extent| len.checked_mul(extent.as_int()?.try_into().ok()?))
+    }
+}
+
+impl Stmt {
+    pub fn when(condition: Expr, then: Vec<Stmt>) -> Self {
+        Self::If { condition, then, otherwise: Vec::new() }
+    }
+
+    /// The statement's own expressions, without those of statements inside it.
+    pub fn exprs(&self) -> Vec<&Expr> {
+        match self {
+            Self::Let(_, expr) | Self::If { condition: expr, .. } => vec![expr],
+            Self::For(Loop { begin, end, .. }) => vec![begin, end],
+            Self::Store(Store { index, value, mask, .. }) => index.iter().chain([value]).chain(mask).collect(),
+            Self::Allocate(Allocation { extents: exprs, .. })
+            | Self::Request(Request { args: exprs, .. })
+            | Self::Prefetch { index: exprs, .. } => exprs.iter().collect(),
+            Self::Free(_) | Self::Barrier => Vec::new(),
+        }
+    }
+
+    pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
+        match self {
+            Self::Let(_, expr) | Self::If { condition: expr, .. } => vec![expr],
+            Self::For(Loop { begin, end, .. }) => vec![begin, end],
+            Self::Store(Store { index, value, mask, .. }) => index.iter_mut().chain([value]).chain(mask).collect(),
+            Self::Allocate(Allocation { extents: exprs, .. })
+            | Self::Request(Request { args: exprs, .. })
+            | Self::Prefetch { index: exprs, .. } => exprs.iter_mut().collect(),
+            Self::Free(_) | Self::Barrier => Vec::new(),
+        }
+    }
+
+    /// The lists of statements directly inside this one.
+    pub fn bodies(&self) -> impl Iterator<Item = &Vec<Stmt>> {
+        let bodies = match self {
+            Self::For(Loop { body, .. }) => [Some(body), None],
+            Self::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            _ => [None, None],
+        };
+        bodies.into_iter().flatten()
+    }
+
+    pub fn bodies_mut(&mut self) -> impl Iterator<Item = &mut Vec<Stmt>> {
+        let bodies = match self {
+            Self::For(Loop { body, .. }) => [Some(body), None],
+            Self::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            _ => [None, None],
+        };
+        bodies.into_iter().flatten()
+    }
+
+    /// Shows every statement of `body`, at any depth, to `see`: in program order, parents first.
+    pub fn visit_all<'a>(body: &'a [Stmt], see: &mut impl FnMut(&'a Stmt)) {
+        for stmt in body {
+            see(stmt);
+            stmt.bodies().for_each(|inner| deep(|| Self::visit_all(inner, see)));
+        }
+    }
+
+    /// Like [`Stmt::visit_all`], with leave to change each statement.
+    pub fn edit_all(body: &mut [Stmt], edit: &mut impl FnMut(&mut Stmt)) {
+        for stmt in body {
+            edit(stmt);
+            stmt.bodies_mut().for_each(|inner| deep(|| Self::edit_all(inner, edit)));
+        }
+    }
+
+    /// Whether `test` holds for a statement of `body` at any depth.
+    pub fn any(body: &[Stmt], test: &mut impl FnMut(&Stmt) -> bool) -> bool {
+        body.iter().any(|stmt| test(stmt) || stmt.bodies().any(|inner| deep(|| Self::any(inner, test))))
+    }
+
+    /// Replaces every expression of `body`, at any depth.
+    pub fn map_exprs(body: &mut [Stmt], mut change: impl FnMut(&Expr) -> Expr) {
+        Self::edit_all(body, &mut |stmt| stmt.exprs_mut().into_iter().for_each(|expr| *expr = change(expr)));
+    }
+}

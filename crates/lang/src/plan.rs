@@ -1,0 +1,261 @@
+//! A checked algorithm and schedule, resolved into a tree of loops. This is all that lowering reads.
+//!
+//! Wrappers, clones and factored reductions are ordinary Funcs here. Expressions are those of the algorithm: their
+//! calls name [`Func::symbol`] or an input's [`Buffer::symbol`], and their variables name a parameter, a field of a
+//! buffer's shape (as `int32`), or a [`Root`] of the definition.
+
+use kallitype_ir::{Constraint, Dimension, Expr, Location, LoopKind, Memory, Partition, Piece, Symbol, Type};
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// In an order that depends only on the structure of the pipeline, like every list here.
+    pub params: Vec<Param>,
+    pub inputs: Vec<Buffer>,
+    /// Producers before their consumers.
+    pub funcs: Vec<Func>,
+    pub outputs: Vec<Output>,
+    pub requirements: Vec<Requirement>,
+    pub stages: Vec<Stage>,
+    pub root: Level,
+}
+
+/// A position in [`Plan::funcs`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FuncId(pub usize);
+
+/// A position in [`Plan::stages`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StageId(pub usize);
+
+/// A position in [`Stage::axes`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct AxisId(pub usize);
+
+#[derive(Clone, Debug)]
+pub struct Param {
+    pub symbol: Symbol,
+    pub ty: Type,
+    pub min: Option<Expr>,
+    pub max: Option<Expr>,
+    pub location: Location,
+}
+
+/// An input, or one value of an output.
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    pub symbol: Symbol,
+    pub ty: Type,
+    pub dims: Vec<Dimension>,
+    /// With `int32` values. The default, that the innermost stride is 1, is listed like any other.
+    pub constraints: Vec<Constraint>,
+    /// In bytes; zero if none was asked for.
+    pub alignment: u32,
+    pub location: Location,
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub func: FuncId,
+    /// One for each of the Func's values.
+    pub buffers: Vec<Buffer>,
+}
+
+/// A condition on the arguments, checked before anything runs.
+#[derive(Clone, Debug)]
+pub struct Requirement {
+    pub condition: Expr,
+    pub message: Vec<Piece>,
+    pub shown: Vec<Expr>,
+    pub location: Location,
+}
+
+#[derive(Clone, Debug)]
+pub struct Func {
+    pub symbol: Symbol,
+    pub types: Vec<Type>,
+    /// The pure variables, one for each dimension.
+    pub args: Vec<Symbol>,
+    /// The pure definition, then the updates. Empty for an extern Func.
+    pub definitions: Vec<Definition>,
+    pub external: Option<External>,
+    /// Whether calls are replaced by the definition. Such a Func is pure, and is nowhere in the tree.
+    pub inlined: bool,
+    /// One for each dimension.
+    pub bounds: Vec<Bound>,
+    /// Innermost first.
+    pub storage: Vec<StorageDim>,
+    pub memory: Memory,
+    pub asynchronous: bool,
+    pub ring_buffer: Option<Expr>,
+    pub memoize: Option<Memoize>,
+    pub trace: Trace,
+    pub location: Location,
+}
+
+#[derive(Clone, Debug)]
+pub struct Definition {
+    /// The coordinates written. Where one is the bare variable `args[d]`, dimension `d` is pure in this definition.
+    pub site: Vec<Expr>,
+    pub values: Vec<Expr>,
+    /// The variables that it loops over.
+    pub roots: Vec<Root>,
+    /// Points where this is false are skipped.
+    pub predicate: Option<Expr>,
+    pub location: Location,
+}
+
+#[derive(Clone, Debug)]
+pub struct Root {
+    pub symbol: Symbol,
+    pub domain: Domain,
+}
+
+#[derive(Clone, Debug)]
+pub enum Domain {
+    /// Whatever is needed of this dimension of the Func.
+    Pure(usize),
+    /// Mentions only parameters and shapes, or pure variables of this definition.
+    Reduction { min: Expr, extent: Expr },
+}
+
+/// A Func computed by a C function with Halide's convention for extern stages.
+#[derive(Clone, Debug)]
+pub struct External {
+    pub name: String,
+    pub args: Vec<ExternalArg>,
+    pub device: Option<kallitype_ir::DeviceApi>,
+}
+
+#[derive(Clone, Debug)]
+pub enum ExternalArg {
+    Scalar(Expr),
+    /// A Func that is not inlined, or an input.
+    Buffer(Symbol),
+}
+
+/// What `bound`, `bound_extent`, `align_bounds` and `align_extent` say of the region computed in one dimension.
+#[derive(Clone, Debug, Default)]
+pub struct Bound {
+    pub min: Option<Expr>,
+    pub extent: Option<Expr>,
+    /// The extent is rounded up to a multiple of this.
+    pub modulus: Option<Expr>,
+    /// The min is rounded down to this, modulo `modulus`.
+    pub remainder: Option<Expr>,
+    pub location: Option<Location>,
+}
+
+#[derive(Clone, Debug)]
+pub struct StorageDim {
+    pub dim: usize,
+    pub alignment: Option<Expr>,
+    pub bound: Option<Expr>,
+    pub fold: Option<Expr>,
+    pub location: Option<Location>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Memoize {
+    pub eviction_key: Option<Expr>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    pub loads: bool,
+    pub stores: bool,
+    pub realizations: bool,
+    pub tags: Vec<String>,
+}
+
+/// One definition under one schedule. A definition has several where it is specialised.
+#[derive(Clone, Debug)]
+pub struct Stage {
+    pub func: FuncId,
+    /// A position in [`Func::definitions`].
+    pub definition: usize,
+    /// Labels of every axis there has been: first one for each of the definition's roots, then the axis of extent
+    /// one that is `Var::outermost`, then those that `splits` make.
+    pub axes: Vec<String>,
+    /// In the order they were applied.
+    pub splits: Vec<Split>,
+    /// Whether iterations that update one element may run at once. The update is associative and commutative.
+    pub atomic: bool,
+    pub prefetches: Vec<Prefetch>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Split {
+    Split { old: AxisId, outer: AxisId, inner: AxisId, factor: Expr, tail: Tail, location: Location },
+    Fuse { inner: AxisId, outer: AxisId, fused: AxisId },
+}
+
+/// What a split does when its factor does not divide the extent. The automatic choice has been made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Tail {
+    RoundUp,
+    GuardWithIf,
+    Predicate,
+    PredicateLoads,
+    PredicateStores,
+    ShiftInwards,
+    ShiftInwardsAndBlend,
+    RoundUpAndBlend,
+}
+
+/// In each iteration of `at`, fetch what the stage will read of `source` when `from` is `offset` further on.
+#[derive(Clone, Debug)]
+pub struct Prefetch {
+    pub source: Symbol,
+    pub at: AxisId,
+    pub from: AxisId,
+    pub offset: Expr,
+}
+
+/// The top of the pipeline, or the inside of a loop.
+///
+/// A Func can be in several levels: in each branch of a specialisation, and, if it has updates but no site of its
+/// own, in the innermost loop of each stage that calls it. Every call is inside a level that computes the Func.
+/// Between a Func's hoisted, stored and computed levels are only serial and unrolled loops.
+#[derive(Clone, Debug, Default)]
+pub struct Level {
+    /// Funcs whose memory is allocated here. Unless storage is hoisted, this equals `stored`.
+    pub allocated: Vec<FuncId>,
+    /// Funcs whose values live as long as this level. Outputs are in no such list.
+    pub stored: Vec<FuncId>,
+    /// Funcs whose stages are in `body`, in the order of [`Plan::funcs`].
+    pub computed: Vec<FuncId>,
+    /// The stages of `computed`, producers first, and then the rest of the stage or stages that own the loop.
+    pub body: Vec<Node>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Node {
+    Loop(Loop),
+    /// Computes and stores one point. Each axis of the stage that was not split or fused away is a loop around it.
+    Point(StageId),
+    /// Computes all of an extern Func.
+    External(FuncId),
+    /// A specialisation. The condition mentions only parameters and shapes.
+    Branch {
+        condition: Expr,
+        then: Vec<Node>,
+        otherwise: Vec<Node>,
+    },
+    /// `specialize_fail`.
+    Fail {
+        message: String,
+        location: Location,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Loop {
+    /// The axis that it runs over; one for each stage where `compute_with` shares the loop.
+    pub axes: Vec<(StageId, AxisId)>,
+    /// GPU kinds name a device that the target has, and nest as blocks, threads, lanes.
+    pub kind: LoopKind,
+    pub partition: Partition,
+    /// The directive that set `kind`, if any.
+    pub location: Option<Location>,
+    pub inside: Level,
+}
