@@ -21,6 +21,9 @@ pub enum GpuAxis {
 }
 
 /// A body that every thread of a grid of blocks runs. Its parameters are `buffers`, then `scalars`.
+///
+/// The grid can have up to `i32::MAX` blocks along each axis; a back end whose device allows fewer launches it in
+/// parts. Barriers are only where every thread of a block reaches them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Kernel {
     /// The stage that it computes, for messages.
@@ -43,6 +46,8 @@ pub struct KernelBuffer {
     pub symbol: Symbol,
     pub ty: Type,
     pub written: bool,
+    /// What the address of the element at offset zero must be a multiple of, in bytes; zero for no demand.
+    pub align: u16,
 }
 
 /// An array in the block's shared memory, whose total size is given at launch.

@@ -12,4 +12,25 @@ pub enum Service {
     Fail { kind: ErrorKind, message: Vec<Piece>, types: Vec<Type>, location: Option<Location> },
     /// Prints a line. The arguments are the values shown, of these `types`.
     Print { message: Vec<Piece>, types: Vec<Type> },
+    /// Gives a mirror of [`Module::buffers`](crate::Module::buffers)`[buffer]` as a `HANDLE`. A mirror knows which
+    /// sides (the host, and each device) hold a buffer's newest values. The caller treats arguments without one as
+    /// used on the host. With `overwritten`, the pipeline writes every element before it reads any, so the old
+    /// values need no copying.
+    MirrorArgument { buffer: usize, overwritten: bool },
+    /// Gives a mirror of a dense intermediate that has no values yet. The arguments are its host address (only if
+    /// `on_host`) and then `rank` extents. It takes memory on a device when first used there.
+    Mirror { label: String, ty: Type, rank: usize, on_host: bool },
+    /// Releases the mirror of an intermediate, which kernels already launched may still be using.
+    DropMirror,
+    /// Brings the newest values of a mirror to the host. With `write`, all other sides become stale.
+    UseOnHost { write: bool },
+    /// Starts one of several forms of a kernel, given as positions in [`Module::kernels`](crate::Module::kernels).
+    /// They have the same parameters. The first is taken whose flag is set and whose buffers are aligned as it
+    /// asks; the last always suits. Those after the first are rarely needed, so are best compiled on demand.
+    ///
+    /// The arguments are a `bool` flag for each form, three block counts and three thread counts (`INDEX`), the
+    /// bytes of shared memory (`OFFSET`), a mirror for each of the kernel's buffers, and its scalars. Nothing
+    /// happens if a count is not positive. Otherwise each buffer's newest values are brought to the device, and the
+    /// other sides of those written become stale. A kernel sees a buffer with the strides that the host sees.
+    Launch { forms: Vec<usize> },
 }
