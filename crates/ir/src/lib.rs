@@ -20,6 +20,6 @@ pub use op::{Combiner, FixedOp, MathFn, Op, Piece};
 pub use service::{Service, ServiceId};
 pub use stmt::{Allocation, Loop, LoopKind, Memory, Partition, Request, Stmt, Store, StoreMode};
 pub use symbol::{Owner, Symbol, Symbols};
-pub use target::Target;
+pub use target::{Arch, Feature, Os, Processor, Target};
 pub use types::{Code, Type};
 pub use walk::{ExprMap, ExprSet, Rewriter, deep};
