@@ -1,0 +1,263 @@
+//! The thread pool, built for loops that take microseconds.
+//!
+//! A caller posts its loop on a board and starts on it at once. The range is cut into one lane for each thread, and
+//! a thread that has finished its own lane takes from the others. So a claim is an uncontended atomic, and a thread
+//! meets the same rows, still in its cache, in one loop after another. No task waits for a thread to become free,
+//! so loops nest and any number of callers can share the pool.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::{PerProcess, lock};
+
+const MOST_THREADS: usize = 256;
+const MOST_LANES: usize = 32;
+const STACK_BYTES: usize = 32 << 20;
+/// How long an idle thread stays awake. It spans the gap between two calls from Python.
+const PATIENCE: Duration = Duration::from_micros(200);
+
+/// In [`Slot::state`], beside the number of visitors.
+const OPEN: usize = 1 << (usize::BITS - 1);
+const OWNER_ASLEEP: usize = OPEN >> 1;
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Padded<T>(T);
+
+#[derive(Default)]
+#[repr(align(64))]
+struct Lane {
+    next: AtomicU64,
+    end: u64,
+}
+
+/// The indices that one thread wins of a loop.
+pub struct Claims<'a> {
+    job: &'a Job<'a>,
+    lane: usize,
+    lanes_left: usize,
+}
+
+struct Job<'a> {
+    begin: i64,
+    lanes: &'a [Lane],
+    work: &'a (dyn Fn(Claims<'_>) -> bool + Sync),
+    failed: AtomicBool,
+}
+
+/// A place on the board. It outlives its jobs, so a thread can safely announce itself before it looks at one.
+#[derive(Default)]
+#[repr(align(128))]
+struct Slot {
+    state: AtomicUsize,
+    job: AtomicPtr<Job<'static>>,
+    gate: Mutex<()>,
+    emptied: Condvar,
+}
+
+struct Pool {
+    threads: usize,
+    started: AtomicBool,
+    slots: [Slot; 64],
+    /// One bit for each slot that has an owner.
+    owned: Padded<AtomicU64>,
+    /// One bit for each slot that may have unclaimed indices.
+    posted: Padded<AtomicU64>,
+    sleepers: Padded<AtomicUsize>,
+    gate: Mutex<()>,
+    wake: Condvar,
+}
+
+static POOL: PerProcess<Pool> = PerProcess::new(|| {
+    let asked = std::env::var("HL_NUM_THREADS").ok().and_then(|text| text.trim().parse().ok()).filter(|&n| n > 0);
+    let threads = asked.or_else(|| Some(std::thread::available_parallelism().ok()?.get())).unwrap_or(1);
+    Pool {
+        threads: threads.min(MOST_THREADS),
+        started: AtomicBool::new(false),
+        slots: std::array::from_fn(|_| Slot::default()),
+        owned: Padded::default(),
+        posted: Padded::default(),
+        sleepers: Padded::default(),
+        gate: Mutex::new(()),
+        wake: Condvar::new(),
+    }
+});
+
+thread_local! {
+    /// Workers count from one; every other thread is zero.
+    static RANK: Cell<usize> = const { Cell::new(0) };
+}
+
+/// How many threads run a loop, the caller included: `HL_NUM_THREADS`, or else the number of processors.
+pub fn thread_count() -> usize {
+    POOL.get().threads
+}
+
+/// Shares the indices from `begin` up to `end` among threads, and returns when all have finished.
+///
+/// Each thread that takes part calls `work`, which goes through the indices it is given and returns true. If one
+/// returns false no more indices are given out, and the result is false. `work` must not unwind.
+pub fn parallel_for(begin: i64, end: i64, work: &(dyn Fn(Claims<'_>) -> bool + Sync)) -> bool {
+    if end <= begin {
+        return true;
+    }
+    let pool = POOL.get();
+    let count = end.abs_diff(begin);
+    let used = count.min(pool.threads.min(MOST_LANES) as u64);
+    let mut lanes: [Lane; MOST_LANES] = Default::default();
+    let edge = |lane: u64| count / used * lane + lane.min(count % used);
+    for (index, lane) in (0..used).zip(&mut lanes) {
+        *lane = Lane { next: edge(index).into(), end: edge(index + 1) };
+    }
+    let job = Job { begin, lanes: &lanes[..used as usize], work, failed: AtomicBool::new(false) };
+    // A full board means that every thread is busy already.
+    let posting = if used > 1 { pool.post(&job) } else { None };
+    job.take_part();
+    drop(posting);
+    !job.failed.into_inner()
+}
+
+impl Job<'_> {
+    fn take_part(&self) {
+        if !(self.work)(Claims { job: self, lane: RANK.get() % self.lanes.len(), lanes_left: self.lanes.len() }) {
+            self.failed.store(true, Relaxed);
+        }
+    }
+}
+
+impl Iterator for Claims<'_> {
+    type Item = i64;
+
+    #[inline]
+    fn next(&mut self) -> Option<i64> {
+        while self.lanes_left > 0 && !self.job.failed.load(Relaxed) {
+            let lane = &self.job.lanes[self.lane];
+            if lane.next.load(Relaxed) < lane.end {
+                let claimed = lane.next.fetch_add(1, Relaxed);
+                if claimed < lane.end {
+                    return Some(self.job.begin.wrapping_add_unsigned(claimed));
+                }
+            }
+            self.lanes_left -= 1;
+            self.lane = if self.lane + 1 == self.job.lanes.len() { 0 } else { self.lane + 1 };
+        }
+        None
+    }
+}
+
+/// A job on the board. Dropping it takes the job down and waits for the threads that are still in it.
+struct Posting {
+    pool: &'static Pool,
+    index: usize,
+}
+
+impl Drop for Posting {
+    fn drop(&mut self) {
+        let (pool, bit) = (self.pool, 1 << self.index);
+        let slot = &pool.slots[self.index];
+        pool.posted.0.fetch_and(!bit, Relaxed);
+        slot.state.fetch_and(!OPEN, AcqRel);
+        if !spin_until(|| slot.state.load(Acquire) == 0) {
+            let gate = lock(&slot.gate);
+            slot.state.fetch_or(OWNER_ASLEEP, AcqRel);
+            drop(slot.emptied.wait_while(gate, |()| slot.state.load(Acquire) != OWNER_ASLEEP));
+            slot.state.store(0, Relaxed);
+        }
+        pool.owned.0.fetch_and(!bit, Release);
+    }
+}
+
+impl Pool {
+    fn post(&'static self, job: &Job<'_>) -> Option<Posting> {
+        if !self.started.load(Relaxed) && !self.started.swap(true, Relaxed) {
+            self.start_workers();
+        }
+        let take_lowest_free = |owned: u64| (owned != u64::MAX).then(|| owned | (owned + 1));
+        let index = self.owned.0.try_update(Acquire, Relaxed, take_lowest_free).ok()?.trailing_ones() as usize;
+        let slot = &self.slots[index];
+        slot.job.store(std::ptr::from_ref(job).cast_mut().cast(), Relaxed);
+        slot.state.store(OPEN, Release);
+        self.posted.0.fetch_or(1 << index, SeqCst);
+        self.wake_one();
+        Some(Posting { pool: self, index })
+    }
+
+    #[cold]
+    fn start_workers(&'static self) {
+        for rank in 1..self.threads {
+            let builder = std::thread::Builder::new().name(format!("kallitype-{rank}")).stack_size(STACK_BYTES);
+            // Callers can do all the work themselves, so a thread that the system refuses costs only speed.
+            if builder.spawn(move || self.serve(rank)).is_err() {
+                break;
+            }
+        }
+    }
+
+    fn wake_one(&self) {
+        if self.sleepers.0.load(SeqCst) > 0 {
+            drop(lock(&self.gate));
+            self.wake.notify_one();
+        }
+    }
+
+    fn serve(&self, rank: usize) {
+        RANK.set(rank);
+        loop {
+            if !spin_until(|| self.posted.0.load(Relaxed) != 0) {
+                let gate = lock(&self.gate);
+                self.sleepers.0.fetch_add(1, SeqCst);
+                let gate = if self.posted.0.load(SeqCst) == 0 {
+                    self.wake.wait(gate).unwrap_or_else(PoisonError::into_inner)
+                } else {
+                    gate
+                };
+                self.sleepers.0.fetch_sub(1, SeqCst);
+                drop(gate);
+            }
+            // The lowest slot is usually the outermost loop, which has the largest tasks.
+            match self.posted.0.load(Acquire) {
+                0 => {}
+                posted => self.visit(posted.trailing_zeros() as usize),
+            }
+        }
+    }
+
+    fn visit(&self, index: usize) {
+        let slot = &self.slots[index];
+        if slot.state.try_update(Acquire, Relaxed, |state| (state & OPEN != 0).then_some(state + 1)).is_err() {
+            return;
+        }
+        // Threads wake one another in a tree, which spares the caller all but one system call.
+        self.wake_one();
+        self.wake_one();
+        // SAFETY: the slot was open when this thread was counted in, and its owner keeps the job until all have left.
+        unsafe { &*slot.job.load(Relaxed) }.take_part();
+        if self.posted.0.load(Relaxed) & 1 << index != 0 {
+            self.posted.0.fetch_and(!(1 << index), Relaxed);
+        }
+        if slot.state.fetch_sub(1, AcqRel) == OWNER_ASLEEP + 1 {
+            drop(lock(&slot.gate));
+            slot.emptied.notify_one();
+        }
+    }
+}
+
+/// Whether `ready` came to hold within [`PATIENCE`]. Threads that have work get the processor meanwhile.
+fn spin_until(ready: impl Fn() -> bool) -> bool {
+    let mut since = None;
+    loop {
+        for _ in 0..64 {
+            if ready() {
+                return true;
+            }
+            std::hint::spin_loop();
+        }
+        if since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+            return false;
+        }
+        std::thread::yield_now();
+    }
+}
