@@ -256,9 +256,3 @@ impl Hash for Expr {
         state.write_u64(self.0.fingerprint as u64);
     }
 }
-
-impl std::fmt::Debug for Expr {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:?}{:?}", self.op(), self.args())
-    }
-}

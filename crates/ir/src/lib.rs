@@ -5,11 +5,13 @@ mod expr;
 mod kernel;
 mod module;
 mod op;
+mod print;
 mod service;
 mod stmt;
 mod symbol;
 mod target;
 mod types;
+mod verify;
 mod walk;
 
 pub use error::{Error, ErrorKind, Location, Result};
@@ -22,4 +24,5 @@ pub use stmt::{Allocation, Loop, LoopKind, Memory, Partition, Request, Stmt, Sto
 pub use symbol::{Owner, Symbol, Symbols};
 pub use target::{Arch, Feature, Os, Processor, Target};
 pub use types::{Code, Type};
+pub use verify::{Phase, verify};
 pub use walk::{ExprMap, ExprSet, Rewriter, deep};
