@@ -1,0 +1,75 @@
+//! The project's chores, run as `cargo xtask TASK`.
+
+mod setup;
+mod shell;
+
+use std::env;
+use std::process::ExitCode;
+
+use shell::{Result, command, run};
+
+const USAGE: &str = "\
+usage: cargo xtask TASK
+
+  test          set up this machine, then run the linters and every test
+  lint          run the linters alone
+  fuzz [ARGS]   compare random pipelines and schedules with the interpreter; see `fuzz --help`";
+
+fn main() -> ExitCode {
+    let args: Vec<_> = env::args().skip(1).collect();
+    let Err(cause) = perform(&args.iter().map(String::as_str).collect::<Vec<_>>()) else { return ExitCode::SUCCESS };
+    eprintln!("\n{cause}");
+    ExitCode::FAILURE
+}
+
+fn perform(args: &[&str]) -> Result {
+    env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))?;
+    match args {
+        ["test"] => test(),
+        ["lint"] => lint(),
+        ["fuzz", rest @ ..] => run(command("cargo run --release --package kallitype-fuzz --").args(rest)),
+        _ => Err(USAGE.into()),
+    }
+}
+
+fn lint() -> Result {
+    setup::python_tools()?;
+    run(&mut command("cargo fmt --all --check"))?;
+    run(&mut command(".venv/bin/ruff check"))?;
+    run(&mut command(".venv/bin/ruff format --check"))?;
+    run(&mut command(".venv/bin/mypy python/kallitype"))?;
+    run(&mut command("cargo clippy --workspace --all-targets -- --deny warnings"))
+}
+
+fn test() -> Result {
+    lint()?;
+    let mut skipped = Vec::new();
+    if let Err(cause) = setup::software_gpus() {
+        eprintln!("could not install GPU drivers: {cause}");
+    }
+    let (gpus, missing): (Vec<_>, Vec<_>) = setup::SOFTWARE_GPUS.iter().partition(|gpu| gpu.is_installed());
+    for gpu in missing {
+        skipped.push(format!("tests on {}: they need Debian's {}", gpu.target, gpu.packages.join(" ")));
+    }
+    let ptxas = setup::ptxas();
+    if ptxas.is_none() {
+        skipped.push("checks of PTX: NVIDIA's ptxas is not available for this system".into());
+    }
+    let summary = skipped.iter().map(|what| format!("skipped {what}")).collect::<Vec<_>>().join("\n");
+    if !skipped.is_empty() && env::var("CI").is_ok_and(|ci| ci == "true") {
+        return Err(format!("{summary}\nin CI nothing may be skipped").into());
+    }
+
+    let on = |target: &str, line: &str| {
+        run(command(line).env("HL_JIT_TARGET", target).envs(ptxas.iter().map(|path| ("KALLITYPE_PTXAS", path))))
+    };
+    on("host", "cargo test --workspace")?;
+    setup::wheel()?;
+    on("host", ".venv/bin/pytest --quiet")?;
+    for gpu in gpus {
+        on(gpu.target, "cargo test --workspace --test property")?;
+        on(gpu.target, ".venv/bin/pytest --quiet")?;
+    }
+    eprintln!("\nall that ran passed\n{summary}");
+    Ok(())
+}
