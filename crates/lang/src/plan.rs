@@ -4,7 +4,12 @@
 //! calls name [`Func::symbol`] or an input's [`Buffer::symbol`], and their variables name a parameter, a field of a
 //! buffer's shape (as `int32`), or a [`Root`] of the definition.
 
-use kallitype_ir::{Constraint, Dimension, Expr, Location, LoopKind, Memory, Partition, Piece, Symbol, Type};
+use kallitype_ir::{Constraint, Dimension, Expr, Location, LoopKind, Memory, Op, Partition, Piece, Symbol, Type};
+
+/// The most lanes that the vectorised loops around one point may have between them.
+pub const MAX_LANES: i64 = 1024;
+/// The most copies of one point that the unrolled loops of its stage may make between them.
+pub const MAX_UNROLL: i64 = 4096;
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -17,6 +22,14 @@ pub struct Plan {
     pub requirements: Vec<Requirement>,
     pub stages: Vec<Stage>,
     pub root: Level,
+    pub warnings: Vec<Warning>,
+}
+
+/// A directive that is legal but does not do what it seems to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Warning {
+    pub message: String,
+    pub location: Location,
 }
 
 /// A position in [`Plan::funcs`].
@@ -178,8 +191,13 @@ pub struct Stage {
     pub axes: Vec<String>,
     /// In the order they were applied.
     pub splits: Vec<Split>,
-    /// Whether iterations that update one element may run at once. The update is associative and commutative.
+    /// The positions in `splits` of those whose tail the user left open, and that is not `GuardWithIf`.
+    pub automatic_tails: Vec<usize>,
+    /// Whether iterations that update one element may run at once. Each value of the definition is then a
+    /// [`Combiner`](kallitype_ir::Combiner) of its own old value and, second, a term that does not read the Func.
     pub atomic: bool,
+    /// Whether such iterations are on different threads, and not only in different lanes.
+    pub contended: bool,
     pub prefetches: Vec<Prefetch>,
 }
 
@@ -255,7 +273,60 @@ pub struct Loop {
     /// GPU kinds name a device that the target has, and nest as blocks, threads, lanes.
     pub kind: LoopKind,
     pub partition: Partition,
+    /// How the stages that share it would like to be lined up. Any way gives the same result.
+    pub align: LoopAlign,
     /// The directive that set `kind`, if any.
     pub location: Option<Location>,
     pub inside: Level,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum LoopAlign {
+    #[default]
+    Auto,
+    AlignStart,
+    AlignEnd,
+    NoAlign,
+}
+
+impl Plan {
+    /// The same plan with every automatic tail guarded, which suits outputs of any size; `None` if they all are.
+    pub fn with_guarded_tails(&self) -> Option<Plan> {
+        self.stages.iter().find(|stage| !stage.automatic_tails.is_empty())?;
+        let mut plan = self.clone();
+        for stage in &mut plan.stages {
+            for position in std::mem::take(&mut stage.automatic_tails) {
+                if let Split::Split { tail, .. } = &mut stage.splits[position] {
+                    *tail = Tail::GuardWithIf;
+                }
+            }
+        }
+        Some(plan)
+    }
+}
+
+impl Definition {
+    /// The definition that gives every point of a Func over `args` these values.
+    pub fn pure(args: &[Symbol], values: Vec<Expr>, location: &Location) -> Self {
+        let site = args.iter().map(|arg| Expr::var(Type::I32, arg)).collect();
+        let roots = args.iter().enumerate().map(|(dim, arg)| Root { symbol: arg.clone(), domain: Domain::Pure(dim) });
+        Self { site, values, roots: roots.collect(), predicate: None, location: location.clone() }
+    }
+
+    /// What is evaluated at each point: the site, the values and the predicate.
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.site.iter().chain(&self.values).chain(&self.predicate)
+    }
+
+    pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        self.site.iter_mut().chain(&mut self.values).chain(&mut self.predicate)
+    }
+
+    /// A call to each value of `func` at the site.
+    pub fn old_values(&self, func: &Symbol) -> Vec<Expr> {
+        let call = |(index, value): (usize, &Expr)| {
+            Expr::new(value.ty(), Op::Call { callee: func.clone(), value: index as u32 }, self.site.iter().cloned())
+        };
+        self.values.iter().enumerate().map(call).collect()
+    }
 }
