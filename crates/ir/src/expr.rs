@@ -11,7 +11,7 @@ use std::sync::Arc;
 use siphasher::sip128::{Hasher128, SipHasher13};
 use smallvec::SmallVec;
 
-use crate::{Op, Symbol, Type, deep};
+use crate::{Op, Symbol, Type, Value, deep};
 
 #[derive(Clone)]
 pub struct Expr(Arc<Node>);
@@ -38,6 +38,7 @@ impl Traits {
     pub const UNDEF: Self = Self(4);
     pub const LIKELY: Self = Self(8);
     pub const PROMISE: Self = Self(16);
+    pub const BUNDLE: Self = Self(32);
 
     fn of(op: &Op) -> Self {
         match op {
@@ -46,6 +47,7 @@ impl Traits {
             Op::Undef => Self::UNDEF,
             Op::Likely => Self::LIKELY,
             Op::Promise => Self::PROMISE,
+            Op::Bundle => Self::BUNDLE,
             _ => Self::default(),
         }
     }
@@ -89,13 +91,7 @@ impl Expr {
     /// A float constant, rounded to fit.
     pub fn float(ty: Type, value: f64) -> Self {
         debug_assert!(ty.is_float() && !ty.is_vector());
-        let rounded = match ty {
-            Type::F16 => half::f16::from_f64_const(value).to_f64(),
-            Type::BF16 => half::bf16::from_f64_const(value).to_f64(),
-            Type::F32 => f64::from(value as f32),
-            _ => value,
-        };
-        Self::new(ty, Op::Const(rounded.to_bits()), [])
+        Value::float(ty, value).into()
     }
 
     /// A whole number of any type; in every lane, if the type is a vector.

@@ -1,6 +1,7 @@
 //! The vocabulary that every compiler crate shares: types, expressions, statements and targets.
 
 mod error;
+mod eval;
 mod expr;
 mod kernel;
 mod module;
@@ -9,9 +10,11 @@ mod print;
 mod service;
 mod stmt;
 mod symbol;
+mod tape;
 mod target;
 mod types;
 mod verify;
+mod value;
 mod walk;
 
 pub use error::{Error, ErrorKind, Location, Result};
@@ -22,7 +25,9 @@ pub use op::{Combiner, FixedOp, MathFn, Op, Piece};
 pub use service::{Service, ServiceId};
 pub use stmt::{Allocation, Loop, LoopKind, Memory, Partition, Request, Stmt, Store, StoreMode};
 pub use symbol::{Owner, Symbol, Symbols};
+pub use tape::{Overflow, Tape};
 pub use target::{Arch, Feature, Os, Processor, Target};
 pub use types::{Code, Type};
 pub use verify::{Phase, verify};
+pub use value::Value;
 pub use walk::{ExprMap, ExprSet, Rewriter, deep};

@@ -71,6 +71,9 @@ pub enum Op {
     },
     /// A value that leaves alone the element it would be stored to. Only in algorithms.
     Undef,
+    /// `scatter` and `gather`: an update with bundles of `n` operands computes `n` sites and values, and then stores
+    /// them in order. Only in algorithms.
+    Bundle,
     /// `[condition, value, shown..]`: `value`, after printing a line if `condition` holds. Only in algorithms.
     Print(Arc<[Piece]>),
     /// `[condition, value, shown..]`: `value`, or the pipeline fails with the message. Only in algorithms.
