@@ -1,0 +1,216 @@
+//! Reduction domains: the boxes, narrowed by predicates, that updates loop over.
+
+use std::sync::{Arc, Mutex};
+
+use kallitype_ir::{Expr, Op, Result, Symbol, Type, error};
+
+use super::{Var, check_rank, disown, lock, owner_of};
+use crate::plan::{Domain, Root};
+
+#[derive(Clone)]
+pub struct RDom(Arc<Data>);
+
+struct Data {
+    name: String,
+    /// Innermost first, with symbols that have no owner.
+    axes: Vec<Axis>,
+    state: Mutex<State>,
+}
+
+#[derive(Clone)]
+struct Axis {
+    symbol: Symbol,
+    min: Expr,
+    extent: Expr,
+}
+
+#[derive(Default)]
+struct State {
+    predicate: Option<Expr>,
+    used: bool,
+}
+
+/// A dimension of a reduction domain, or the name of a loop that a schedule makes from such dimensions.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RVar(Symbol);
+
+impl RDom {
+    /// A box with a min and an extent for each dimension, innermost first.
+    pub fn new(name: &str, ranges: &[(Expr, Expr)]) -> Result<Self> {
+        check_rank(name, ranges.len())?;
+        if ranges.is_empty() {
+            return Err(error!(Algorithm, "the reduction domain {name} needs at least one dimension"));
+        }
+        let axis = |(dim, (min, extent)): (usize, &(Expr, Expr))| {
+            let suffix = ["x", "y", "z", "w"].get(dim).map_or_else(|| dim.to_string(), |letter| letter.to_string());
+            let symbol = Symbol::unique(&format!("{name}${suffix}"));
+            Ok(Axis { symbol, min: checked_bound(name, min)?, extent: checked_bound(name, extent)? })
+        };
+        let axes = ranges.iter().enumerate().map(axis).collect::<Result<_>>()?;
+        Ok(Self(Arc::new(Data { name: name.into(), axes, state: Mutex::default() })))
+    }
+
+    /// The domain of an existing definition, with the same variables. There is none if it has only pure roots.
+    pub(super) fn from_roots(roots: &[Root], predicate: Option<Expr>) -> Option<Self> {
+        let axis = |root: &Root| match &root.domain {
+            Domain::Reduction { min, extent } => {
+                Some(Axis { symbol: root.symbol.clone(), min: min.clone(), extent: extent.clone() })
+            }
+            Domain::Pure(_) => None,
+        };
+        let axes: Vec<Axis> = roots.iter().filter_map(axis).collect();
+        let name = axes.first()?.symbol.name().split('$').next()?.into();
+        Some(Self(Arc::new(Data { name, axes, state: Mutex::new(State { predicate, used: true }) })))
+    }
+
+    /// The domain that a variable in an expression belongs to.
+    pub fn of(symbol: &Symbol) -> Option<Self> {
+        owner_of(symbol).map(Self)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn rank(&self) -> usize {
+        self.0.axes.len()
+    }
+
+    /// Whether the two have the same variables.
+    pub fn is(&self, other: &Self) -> bool {
+        self.0.axes[0].symbol == other.0.axes[0].symbol
+    }
+
+    pub fn var(&self, dim: usize) -> Result<RVar> {
+        let missing =
+            || error!(Algorithm, "{} has {} dimensions, so it has no dimension {dim}", self.name(), self.rank());
+        self.vars().into_iter().nth(dim).ok_or_else(missing)
+    }
+
+    pub fn vars(&self) -> Vec<RVar> {
+        self.0.axes.iter().map(|axis| RVar(axis.symbol.with_owner(Some(self.0.clone())))).collect()
+    }
+
+    /// The variable of a domain that has only one.
+    pub fn only_var(&self) -> Result<RVar> {
+        if self.rank() > 1 {
+            let (name, rank) = (self.name(), self.rank());
+            return Err(error!(
+                Algorithm,
+                "{name} has {rank} dimensions, so it is not one variable; use {name}.x or another"
+            ));
+        }
+        self.var(0)
+    }
+
+    /// `where`: leaves out the points at which `condition` is false.
+    pub fn restrict(&self, condition: &Expr) -> Result<()> {
+        let name = self.name();
+        if !condition.ty().is_bool() {
+            return Err(error!(Algorithm, "the condition on {name} must be a bool, not {}", condition.ty()));
+        }
+        let mut foreign = None;
+        let condition = disown(condition, |symbol| {
+            let Some(domain) = Self::of(symbol) else { return false };
+            if !domain.is(self) {
+                foreign = Some(symbol.clone());
+            }
+            true
+        });
+        if let Some(symbol) = foreign {
+            return Err(error!(
+                Algorithm,
+                "the condition on {name} uses {symbol}, which belongs to another reduction domain"
+            ));
+        }
+        let mut state = lock(&self.0.state);
+        if state.used {
+            return Err(error!(
+                Algorithm,
+                "{name} is already used in a definition, so it cannot be narrowed; call where first"
+            ));
+        }
+        let earlier = state.predicate.take();
+        state.predicate =
+            Some(earlier.map_or(condition.clone(), |earlier| Expr::binary(Op::And, &earlier, &condition)));
+        Ok(())
+    }
+
+    /// The conjunction of the conditions so far. The domain's own variables have no owner in it.
+    pub fn predicate(&self) -> Option<Expr> {
+        lock(&self.0.state).predicate.clone()
+    }
+
+    pub(super) fn roots(&self) -> Vec<Root> {
+        let root = |Axis { symbol, min, extent }| Root { symbol, domain: Domain::Reduction { min, extent } };
+        self.0.axes.iter().cloned().map(root).collect()
+    }
+
+    pub(super) fn mark_used(&self) {
+        lock(&self.0.state).used = true;
+    }
+}
+
+fn checked_bound(name: &str, bound: &Expr) -> Result<Expr> {
+    if !bound.ty().is_integer() {
+        return Err(error!(Algorithm, "the bounds of {name} must be integers, not {}", bound.ty()));
+    }
+    if bound.as_int().is_some_and(|value| i32::try_from(value).is_err()) {
+        return Err(error!(Algorithm, "the bounds of {name} must fit in int32"));
+    }
+    super::shape::check_uniform(bound, || format!("the bounds of {name}"))?;
+    Ok(crate::ops::convert(bound, Type::I32))
+}
+
+impl RVar {
+    /// A loop name unlike any other.
+    pub fn new(label: &str) -> Self {
+        Self(Symbol::unique(label))
+    }
+
+    /// The loop name that everyone who asks for `name` gets; the same loop as [`Var::named`] names.
+    pub fn named(name: &str) -> Self {
+        Self(Var::named(name).symbol())
+    }
+
+    pub fn id(&self) -> u64 {
+        self.0.id()
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    /// With no owner, so that a schedule may keep it.
+    pub fn symbol(&self) -> Symbol {
+        self.0.with_owner(None)
+    }
+
+    pub fn domain(&self) -> Option<RDom> {
+        RDom::of(&self.0)
+    }
+
+    /// The min and extent, unless this is only the name of a loop.
+    pub fn range(&self) -> Option<(Expr, Expr)> {
+        let axis = self.domain()?.0.axes.iter().find(|axis| axis.symbol == self.0)?.clone();
+        Some((axis.min, axis.extent))
+    }
+
+    /// Only a variable of a domain can be used in a definition.
+    pub fn expr(&self) -> Expr {
+        Expr::var(Type::I32, &self.0)
+    }
+}
+
+impl RDom {
+    /// `symbol` with this domain as its owner, if it is one of the domain's variables.
+    pub(super) fn adopt(&self, symbol: &Symbol) -> Option<Symbol> {
+        self.0.axes.iter().any(|axis| axis.symbol == *symbol).then(|| symbol.with_owner(Some(self.0.clone())))
+    }
+}
+
+impl std::fmt::Debug for RDom {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(self.name())
+    }
+}

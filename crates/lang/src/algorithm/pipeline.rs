@@ -1,0 +1,213 @@
+//! Pipelines: snapshots of everything that some outputs need.
+
+use std::sync::Arc;
+
+use kallitype_ir::{Expr, ExprSet, Location, Result, Symbol, deep, error};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::shape::check_uniform;
+use super::{Body, Func, Input, Param};
+use crate::ops::{self, Shown};
+use crate::plan::{self, FuncId, Output, Requirement};
+
+/// An algorithm that can no longer change. Each list is in an order that depends only on its structure.
+#[derive(Clone, Debug)]
+pub struct Pipeline {
+    funcs: Vec<Node>,
+    positions: FxHashMap<u64, FuncId>,
+    outputs: Vec<Output>,
+    arguments: Arguments,
+    requirements: Vec<Requirement>,
+}
+
+/// A Func of a pipeline.
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub func: Func,
+    pub body: Arc<Body>,
+    /// The Funcs and inputs that it reads, other than itself, in the order of first use.
+    pub callees: Vec<Symbol>,
+}
+
+/// The parameters and inputs that some expressions need, in the order of first use.
+#[derive(Clone, Debug, Default)]
+pub struct Arguments {
+    pub params: Vec<(Param, plan::Param)>,
+    pub inputs: Vec<InputEntry>,
+    /// The ids of the above, and of the fields of the shapes of inputs and outputs.
+    known: FxHashSet<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct InputEntry {
+    pub input: Input,
+    pub buffer: plan::Buffer,
+}
+
+impl Arguments {
+    /// Adds what `exprs` mention, and what the constraints on that mention.
+    pub fn add<'a>(&mut self, exprs: impl IntoIterator<Item = &'a Expr>) {
+        let mut seen = ExprSet::default();
+        for expr in exprs {
+            expr.visit_unseen(&mut seen, |node| {
+                node.op().symbol().inspect(|symbol| self.add_symbol(symbol));
+                true
+            });
+        }
+    }
+
+    /// Adds the parameter or input that owns `symbol`, if one does.
+    pub fn add_symbol(&mut self, symbol: &Symbol) {
+        if self.known.contains(&symbol.id()) {
+            return;
+        }
+        if let Some(param) = Param::of(symbol) {
+            self.known.insert(symbol.id());
+            self.params.push((param.clone(), param.snapshot()));
+        } else if let Some(input) = Input::of(symbol) {
+            let buffer = input.shape().snapshot();
+            self.inputs.push(InputEntry { input, buffer: buffer.clone() });
+            deep(|| self.add_buffer(&buffer));
+        }
+    }
+
+    fn add_buffer(&mut self, buffer: &plan::Buffer) {
+        let fields = buffer.dims.iter().flat_map(|dim| [&dim.min, &dim.extent, &dim.stride]);
+        self.known.extend(fields.chain([&buffer.symbol]).map(Symbol::id));
+        self.add(buffer.constraints.iter().map(|constraint| &constraint.value));
+    }
+
+    /// Checks that every variable of `exprs` is known or among `roots`. Only the shape of a buffer that is not part
+    /// of the pipeline can be missing.
+    pub fn check_known<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>, roots: &[plan::Root]) -> Result<()> {
+        let (mut seen, mut missing) = (ExprSet::default(), None);
+        let is_missing =
+            |symbol: &&Symbol| !self.known.contains(&symbol.id()) && roots.iter().all(|root| root.symbol != **symbol);
+        for expr in exprs {
+            expr.visit_unseen(&mut seen, |node| {
+                missing = missing.take().or_else(|| node.as_var().filter(is_missing).cloned());
+                missing.is_none()
+            });
+        }
+        missing.map_or(Ok(()), |symbol| {
+            Err(error!(
+                Algorithm,
+                "{symbol} is part of the shape of a buffer that is neither an input nor an output of this pipeline"
+            ))
+        })
+    }
+}
+
+impl Pipeline {
+    /// Freezes `outputs` and takes the constraints and ranges as they are now.
+    pub fn new(outputs: &[Func], location: &Location) -> Result<Self> {
+        Self::build(outputs).map_err(|error| error.at(location))
+    }
+
+    fn build(outputs: &[Func]) -> Result<Self> {
+        if outputs.is_empty() {
+            return Err(error!(Algorithm, "a pipeline needs at least one output"));
+        }
+        let (positions, arguments) = Default::default();
+        let mut pipeline = Self { funcs: vec![], positions, outputs: vec![], arguments, requirements: vec![] };
+        for output in outputs {
+            let func = pipeline.add_func(output, &mut FxHashSet::default())?;
+            if pipeline.outputs.iter().any(|output| output.func == func) {
+                return Err(error!(Algorithm, "{} is listed twice among the outputs", output.name()));
+            }
+            let buffers = output.output_shapes()?.iter().map(|shape| shape.snapshot()).collect();
+            pipeline.outputs.push(Output { func, buffers });
+        }
+        let Self { funcs, outputs, arguments, .. } = &mut pipeline;
+        let output_buffers = outputs.iter().flat_map(|output| &output.buffers);
+        output_buffers.clone().for_each(|buffer| arguments.add_buffer(buffer));
+        for buffer in arguments.inputs.iter().map(|entry| &entry.buffer).chain(output_buffers) {
+            let values = buffer.constraints.iter().map(|constraint| &constraint.value);
+            arguments.check_known(values, &[]).map_err(|error| error.at(&buffer.location))?;
+        }
+        for Node { body, .. } in funcs {
+            for definition in &body.definitions {
+                arguments
+                    .check_known(definition.all_exprs(), &definition.roots)
+                    .map_err(|error| error.at(&definition.location))?;
+            }
+            if body.external.is_some() {
+                arguments.check_known(body.exprs(), &[])?;
+            }
+        }
+        Ok(pipeline)
+    }
+
+    /// Adds `func` after all that it calls. `open` holds the Funcs that are waiting for it.
+    fn add_func(&mut self, func: &Func, open: &mut FxHashSet<u64>) -> Result<FuncId> {
+        if let Some(position) = self.positions.get(&func.id()) {
+            return Ok(*position);
+        }
+        if !open.insert(func.id()) {
+            return Err(error!(Algorithm, "{} depends on itself through another Func", func.name()));
+        }
+        func.body()?;
+        func.freeze();
+        let body = func.body()?;
+        let mut callees = body.callees();
+        callees.retain(|callee| callee != func.symbol());
+        for callee in &mut callees {
+            *callee = func.family.adopt(callee).unwrap_or_else(|| callee.clone());
+            match Func::of(callee) {
+                Some(producer) => _ = deep(|| self.add_func(&producer, open))?,
+                None => self.arguments.add_symbol(callee),
+            }
+        }
+        self.arguments.add(body.exprs());
+        let position = FuncId(self.funcs.len());
+        self.positions.insert(func.id(), position);
+        self.funcs.push(Node { func: func.clone(), body, callees });
+        Ok(position)
+    }
+
+    /// The same pipeline, which fails with `message` before anything runs unless `condition` holds.
+    pub fn require(self, condition: &Expr, message: &[Shown], location: Location) -> Result<Self> {
+        let (message, shown) = ops::message(message);
+        self.with_requirement(Requirement { condition: condition.clone(), message, shown, location })
+    }
+
+    /// As [`Pipeline::require`], for a requirement of an earlier snapshot.
+    pub fn with_requirement(mut self, requirement: Requirement) -> Result<Self> {
+        let Requirement { condition, shown, location, .. } = &requirement;
+        let mut check = || {
+            if !condition.ty().is_bool() {
+                return Err(error!(Algorithm, "a requirement must be a bool, not {}", condition.ty()));
+            }
+            let exprs = shown.iter().chain([condition]);
+            exprs.clone().try_for_each(|expr| check_uniform(expr, || "a requirement".into()))?;
+            self.arguments.add(exprs.clone());
+            self.arguments.check_known(exprs, &[])
+        };
+        check().map_err(|error| error.at(location))?;
+        self.requirements.push(requirement);
+        Ok(self)
+    }
+
+    /// Producers before their consumers.
+    pub fn funcs(&self) -> &[Node] {
+        &self.funcs
+    }
+
+    /// Where the Func with this symbol is in [`Pipeline::funcs`].
+    pub fn position(&self, symbol: &Symbol) -> Option<FuncId> {
+        self.positions.get(&symbol.id()).copied()
+    }
+
+    pub fn outputs(&self) -> &[Output] {
+        &self.outputs
+    }
+
+    /// Those of the algorithm. A schedule may need more, which [`Arguments::add`] finds.
+    pub fn arguments(&self) -> &Arguments {
+        &self.arguments
+    }
+
+    pub fn requirements(&self) -> &[Requirement] {
+        &self.requirements
+    }
+}

@@ -1,0 +1,196 @@
+//! Operands, and how two of different types come to have one.
+
+use kallitype_ir::{Code, Expr, Op, Result, Type, Value, error};
+
+use crate::algorithm::{Param, RVar, Var};
+
+/// An expression, or a number that has no type until it meets one.
+#[derive(Clone, Debug)]
+pub enum Operand {
+    Expr(Expr),
+    /// Takes the type of the other operand, which must hold it exactly. One past `int32` is an `int64` or `uint64`.
+    Int(i128),
+    /// A `float64` beside a `float64`, and otherwise a `float32`.
+    Float(f64),
+}
+
+impl Operand {
+    /// The operand on its own: `int32` or else a 64-bit integer, or `float32`.
+    pub fn expr(&self) -> Expr {
+        match self {
+            Self::Expr(expr) => expr.clone(),
+            Self::Int(value) if i32::try_from(*value).is_ok() => Expr::int(Type::I32, *value),
+            Self::Int(value) => {
+                Value::saturated(if *value > i64::MAX.into() { Type::U64 } else { Type::I64 }, *value).into()
+            }
+            Self::Float(value) => Expr::float(Type::F32, *value),
+        }
+    }
+
+    /// The value of a constant, with all the digits of a literal.
+    pub fn value(&self) -> Option<Value> {
+        if let Self::Float(value) = self { Some(Value::float(Type::F64, *value)) } else { self.expr().as_value() }
+    }
+
+    pub(super) fn is_literal(&self) -> bool {
+        !matches!(self, Self::Expr(_))
+    }
+
+    /// The operand as it is beside one of type `other`.
+    pub(super) fn beside(&self, other: Type) -> Result<Expr> {
+        match self {
+            Self::Int(value) if i32::try_from(*value).is_ok() => exactly(other, &self.expr()),
+            Self::Float(value) if other == Type::F64 => Ok(Expr::float(other, *value)),
+            _ => Ok(self.expr()),
+        }
+    }
+}
+
+/// A constant in another type, which must hold it.
+pub(super) fn exactly(ty: Type, constant: &Expr) -> Result<Expr> {
+    lossless_cast(ty, constant).ok_or_else(|| {
+        let value = constant.as_value().map(|value| value.to_string()).unwrap_or_default();
+        error!(
+            Algorithm,
+            "the constant {value} would change on becoming a {ty} like the other operand; cast one of them"
+        )
+    })
+}
+
+macro_rules! operand_from {
+    ($($source:ty => $convert:expr;)*) => {$(
+        impl From<$source> for Operand {
+            fn from(source: $source) -> Self {
+                $convert(source)
+            }
+        }
+    )*};
+}
+
+operand_from! {
+    Expr => Self::Expr;
+    &Expr => |expr: &Expr| Self::Expr(expr.clone());
+    &Operand => Self::clone;
+    Value => |value| Self::Expr(Expr::from(value));
+    bool => |value| Self::Expr(Expr::bool(value));
+    i32 => |value: i32| Self::Int(value.into());
+    i64 => |value: i64| Self::Int(value.into());
+    f64 => Self::Float;
+    Var => |var: Var| Self::Expr(var.expr());
+    &RVar => |var: &RVar| Self::Expr(var.expr());
+    &Param => |param: &Param| Self::Expr(param.expr());
+}
+
+/// Checks that values can have this type.
+pub fn check_type(ty: Type) -> Result<()> {
+    let widths: &[u8] = match ty.code {
+        Code::Int => &[8, 16, 32, 64],
+        Code::UInt => &[1, 8, 16, 32, 64],
+        Code::Float => &[16, 32, 64],
+        Code::BFloat => &[16],
+        Code::Handle => &[64],
+        Code::Index => &[],
+    };
+    if ty.lanes != 1 || !widths.contains(&ty.bits) {
+        return Err(error!(
+            Algorithm,
+            "values cannot have the type {ty}; use bool, an integer of 8, 16, 32 or 64 bits, or a float of 16, 32 or 64"
+        ));
+    }
+    Ok(())
+}
+
+/// A cast that is known to be allowed. Constants stay constants.
+pub fn convert(expr: &Expr, ty: Type) -> Expr {
+    expr.as_value().map_or_else(|| expr.cast(ty), |value| value.cast(ty).into())
+}
+
+pub fn cast(ty: Type, operand: impl Into<Operand>) -> Result<Expr> {
+    check_type(ty)?;
+    let operand = operand.into();
+    let expr = operand.value().map_or_else(|| operand.expr(), Expr::from);
+    let is_null = ty == Type::HANDLE && expr.as_int() == Some(0);
+    if (ty == Type::HANDLE) != (expr.ty() == Type::HANDLE) && !is_null {
+        return Err(error!(Algorithm, "a {} cannot be cast to a {ty}; reinterpret it through uint64", expr.ty()));
+    }
+    Ok(convert(&expr, ty))
+}
+
+/// The same bits as another type.
+pub fn reinterpret(ty: Type, operand: impl Into<Operand>) -> Result<Expr> {
+    check_type(ty)?;
+    let (expr, bits) = (operand.into().expr(), ty.bits);
+    match expr.ty() {
+        from if from == ty => Ok(expr),
+        from if from.bits == bits => Ok(Expr::new(ty, Op::Reinterpret, [expr])),
+        from => Err(error!(
+            Algorithm,
+            "a {from} has {} bits, so it cannot be reinterpreted as a {ty}, which has {bits}", from.bits
+        )),
+    }
+}
+
+/// Whether every value of `from` is one of `to`.
+fn holds(to: Type, from: Type) -> bool {
+    let digits = match to {
+        Type::BF16 => 8,
+        Type::F16 => 11,
+        Type::F32 => 24,
+        _ => 53,
+    };
+    match (to.is_float(), from.is_float()) {
+        _ if to == from => true,
+        _ if to == Type::HANDLE || from == Type::HANDLE => false,
+        (true, true) => to.bits > from.bits,
+        (true, false) => from.bits <= digits,
+        (false, true) => false,
+        (false, false) => to.range().0 <= from.range().0 && from.range().1 <= to.range().1,
+    }
+}
+
+/// `expr` as a `ty`, if that is sure to keep its value.
+pub fn lossless_cast(ty: Type, expr: &Expr) -> Option<Expr> {
+    if holds(ty, expr.ty()) {
+        return Some(convert(expr, ty));
+    }
+    if let Some(value) = expr.as_value().filter(|_| ty != Type::HANDLE) {
+        let cast = value.cast(ty);
+        return (cast.as_int() == value.as_int() && cast.as_float() == value.as_float()).then(|| cast.into());
+    }
+    match expr.parts() {
+        (Op::Cast, [inner]) if holds(expr.ty(), inner.ty()) => kallitype_ir::deep(|| lossless_cast(ty, inner)),
+        _ => None,
+    }
+}
+
+/// The two operands, with literals typed after the other.
+pub(super) fn typed(a: Operand, b: Operand) -> Result<(Expr, Expr)> {
+    let (a, b) = match (a, b) {
+        (Operand::Expr(a), b) => (a.clone(), b.beside(a.ty())?),
+        (a, Operand::Expr(b)) => (a.beside(b.ty())?, b),
+        (a, b) => (a.expr(), b.expr()),
+    };
+    Ok((number(a)?, number(b)?))
+}
+
+pub(super) fn number(expr: Expr) -> Result<Expr> {
+    if expr.ty() == Type::HANDLE { Err(error!(Algorithm, "a handle cannot be used as a number")) } else { Ok(expr) }
+}
+
+pub(super) fn integer(what: &str, expr: Expr) -> Result<Expr> {
+    if expr.ty().is_integer() { Ok(expr) } else { Err(error!(Algorithm, "{what} needs integers, not {}", expr.ty())) }
+}
+
+/// Gives two operands one type. A float beats an integer, the wider beats the narrower, and signed beats unsigned.
+pub fn match_types(a: impl Into<Operand>, b: impl Into<Operand>) -> Result<(Expr, Expr)> {
+    let (a, b) = typed(a.into(), b.into())?;
+    let (left, right) = (a.ty(), b.ty());
+    let ty = match (left.is_float(), right.is_float()) {
+        (true, false) => left,
+        (true, true) if left.bits > right.bits => left,
+        (_, true) => right,
+        (false, false) if left.is_signed() || right.is_signed() => Type::int(left.bits.max(right.bits)),
+        (false, false) => Type::uint(left.bits.max(right.bits)),
+    };
+    Ok((convert(&a, ty), convert(&b, ty)))
+}

@@ -1,0 +1,60 @@
+//! Printing, run-time requirements and calls to C functions.
+
+use kallitype_ir::{Expr, Op, Piece, Result, Type, error};
+
+use super::choice::condition;
+use super::{Operand, check_type};
+
+/// A word of a message.
+#[derive(Clone, Debug)]
+pub enum Shown {
+    Text(String),
+    Value(Expr),
+}
+
+/// Joins words with spaces, and sets the values apart.
+pub fn message(words: &[Shown]) -> (Vec<Piece>, Vec<Expr>) {
+    let (mut pieces, mut values) = (Vec::new(), Vec::new());
+    for (position, word) in words.iter().enumerate() {
+        if position > 0 {
+            pieces.push(Piece::Text(" ".into()));
+        }
+        pieces.push(match word {
+            Shown::Text(text) => Piece::Text(text.clone()),
+            Shown::Value(value) => {
+                values.push(value.clone());
+                Piece::Value
+            }
+        });
+    }
+    (pieces, values)
+}
+
+/// `value`, after printing it and `rest` on a line.
+pub fn print(value: impl Into<Operand>, rest: &[Shown]) -> Result<Expr> {
+    print_when(true, value, rest)
+}
+
+/// `value`, after printing it and `rest` on a line if `test` holds.
+pub fn print_when(test: impl Into<Operand>, value: impl Into<Operand>, rest: &[Shown]) -> Result<Expr> {
+    let (test, value) = (condition("print_when", test.into())?, value.into().expr());
+    let (pieces, shown) = message(&[&[Shown::Value(value.clone())], rest].concat());
+    Ok(Expr::new(value.ty(), Op::Print(pieces.into()), [test, value].into_iter().chain(shown)))
+}
+
+/// `value` if `test` holds; otherwise the pipeline fails with `words`.
+pub fn require(test: impl Into<Operand>, value: impl Into<Operand>, words: &[Shown]) -> Result<Expr> {
+    let (test, value) = (condition("require", test.into())?, value.into().expr());
+    let heading = Shown::Text(if words.is_empty() { "Requirement Failed" } else { "Requirement Failed:" }.into());
+    let (pieces, shown) = message(&[&[heading], words].concat());
+    Ok(Expr::new(value.ty(), Op::Require(pieces.into()), [test, value].into_iter().chain(shown)))
+}
+
+/// Calls a pure C function of the process. Memory is not safe unless it has exactly this signature.
+pub fn call_extern(ty: Type, name: &str, args: &[Operand]) -> Result<Expr> {
+    check_type(ty)?;
+    if name.is_empty() || name.contains('\0') {
+        return Err(error!(Algorithm, "{name:?} cannot be the name of a C function"));
+    }
+    Ok(Expr::new(ty, Op::Extern(name.into()), args.iter().map(Operand::expr)))
+}

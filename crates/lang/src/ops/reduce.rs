@@ -1,0 +1,128 @@
+//! Inline reductions and lambdas: expressions that stand for a call to a Func made on the spot.
+
+use kallitype_ir::{Expr, Location, Result, Type, Value, error};
+
+use super::coerce::number;
+use super::{Operand, add, gt, lt, max, min, mul, saturating_add};
+use crate::algorithm::{Func, RDom, Survey, Var};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reduction {
+    Sum,
+    SaturatingSum,
+    Product,
+    Minimum,
+    Maximum,
+    /// The coordinates of the first least value, and then that value.
+    Argmin,
+    /// The coordinates of the first greatest value, and then that value.
+    Argmax,
+}
+
+impl Reduction {
+    /// The name of the function, and so a name for the Func that it makes.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sum => "sum",
+            Self::SaturatingSum => "saturating_sum",
+            Self::Product => "product",
+            Self::Minimum => "minimum",
+            Self::Maximum => "maximum",
+            Self::Argmin => "argmin",
+            Self::Argmax => "argmax",
+        }
+    }
+
+    fn identity(self, ty: Type) -> Expr {
+        let extreme = |infinity: f64| Value::float(Type::F64, infinity).cast(ty).into();
+        match self {
+            Self::Sum | Self::SaturatingSum => Expr::number(ty, 0),
+            Self::Product => Expr::number(ty, 1),
+            Self::Minimum | Self::Argmin => extreme(f64::INFINITY),
+            Self::Maximum | Self::Argmax => extreme(f64::NEG_INFINITY),
+        }
+    }
+}
+
+/// Reduces `term` over `domain`, or else over the one domain that it mentions, by defining the undefined `func`.
+/// Only `Argmin` and `Argmax` give more than one value.
+pub fn reduce(
+    kind: Reduction,
+    domain: Option<&RDom>,
+    term: impl Into<Operand>,
+    func: &Func,
+    location: Location,
+) -> Result<Vec<Expr>> {
+    define(kind, domain, term.into().expr(), func, &location).map_err(|error| error.at(&location))
+}
+
+fn define(kind: Reduction, domain: Option<&RDom>, term: Expr, func: &Func, location: &Location) -> Result<Vec<Expr>> {
+    let name = kind.name();
+    if func.is_defined() {
+        return Err(error!(Algorithm, "{name} needs a Func with no definition, but {} has one", func.name()));
+    }
+    let term = number(term)?;
+    let domain = match (domain, &Survey::of([&term])?.domains[..]) {
+        (Some(domain), _) | (None, [domain]) => domain.clone(),
+        (None, []) => {
+            return Err(error!(Algorithm, "the term of {name} uses no reduction domain, so there is nothing to reduce"));
+        }
+        (None, _) => {
+            return Err(error!(
+                Algorithm,
+                "the term of {name} uses several reduction domains; say which to reduce over"
+            ));
+        }
+    };
+    let (term, args, at) = abstracted(&term, &domain)?;
+    let indices: Vec<Expr> = domain.vars().iter().map(|var| var.expr()).collect();
+    let mut initial = vec![kind.identity(term.ty())];
+    if matches!(kind, Reduction::Argmin | Reduction::Argmax) {
+        // The first point is the answer if no value beats the identity.
+        initial.splice(0..0, domain.vars().iter().filter_map(|var| Some(var.range()?.0)));
+    }
+    func.define(&args, &initial, location.clone())?;
+    let old = func.call(&args)?;
+    let best = &old[old.len() - 1];
+    let update = match kind {
+        Reduction::Sum => vec![add(best, term)?],
+        Reduction::SaturatingSum => vec![saturating_add(best, term)?],
+        Reduction::Product => vec![mul(best, term)?],
+        Reduction::Minimum => vec![min(best, term)?],
+        Reduction::Maximum => vec![max(best, term)?],
+        Reduction::Argmin | Reduction::Argmax => {
+            let wins = if kind == Reduction::Argmin { lt(&term, best)? } else { gt(&term, best)? };
+            indices.iter().chain([&term]).zip(&old).map(|(new, old)| Expr::select(&wins, new, old)).collect()
+        }
+    };
+    func.update_over(&domain, &args, &update, location.clone())?;
+    func.call(&at)
+}
+
+/// Makes `term` a function of all its variables but those of `domain`: gives the new term, its pure variables, and
+/// what to call it at. Variables of other domains are replaced by pure ones.
+fn abstracted(term: &Expr, domain: &RDom) -> Result<(Expr, Vec<Expr>, Vec<Expr>)> {
+    let own: Vec<_> = domain.vars().iter().map(|var| var.symbol()).collect();
+    let survey = Survey::of([term].into_iter().chain(&domain.predicate()))?;
+    let mut at: Vec<Expr> =
+        survey.free.iter().filter(|free| !own.contains(free)).map(|free| Expr::var(Type::I32, free)).collect();
+    let mut args = at.clone();
+    let mut stand_ins = rustc_hash::FxHashMap::default();
+    for var in survey.domains.iter().filter(|other| !other.is(domain)).flat_map(RDom::vars) {
+        if term.mentions(&var.symbol()) {
+            let stand_in = Var::new("").expr();
+            stand_ins.insert(var.symbol(), stand_in.clone());
+            args.push(stand_in);
+            at.push(var.expr());
+        }
+    }
+    Ok((term.substitute(&stand_ins), args, at))
+}
+
+/// A Func of `args`, followed by any implicit variables that `values` use.
+pub fn lambda(name: &str, args: &[Var], values: &[Expr], location: Location) -> Result<Func> {
+    let implicit = args.iter().all(|arg| arg.implicit_index().is_none() && *arg != Var::placeholder());
+    let site: Vec<Expr> = args.iter().copied().chain(implicit.then(Var::placeholder)).map(Var::expr).collect();
+    let func = Func::new(name, location.clone());
+    func.define(&site, values, location).map(|()| func)
+}

@@ -1,0 +1,4 @@
+//! Schedules as data.
+
+#[derive(Clone, Debug, Default)]
+pub struct FuncSchedule {}
