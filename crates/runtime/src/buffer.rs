@@ -177,6 +177,11 @@ impl View {
         self.storage.as_ref().map_or(std::ptr::null_mut(), |storage| storage.start.wrapping_offset(self.offset))
     }
 
+    /// How far the element at the minimum coordinates is from the start of the storage, in bytes.
+    pub fn offset(&self) -> u64 {
+        self.offset as u64
+    }
+
     /// Readies the host's memory for `access`, and gives [`View::address`].
     #[inline]
     pub fn on_host(&self, access: Access) -> Result<*mut u8> {
@@ -188,7 +193,7 @@ impl View {
     /// Readies a mirror on `device` for `access`, and gives the place of the element at the minimum coordinates.
     pub fn on_device(&self, device: &Arc<dyn Device>, access: Access) -> Result<BufferArgument> {
         let (storage, access) = self.allow(access)?;
-        Ok(BufferArgument { memory: storage.on_device(device, access)?, offset: self.offset as u64 })
+        Ok(BufferArgument { memory: storage.on_device(device, access)?, offset: self.offset() })
     }
 
     /// What an access to the view means for the whole of its storage.
@@ -311,15 +316,6 @@ impl View {
         // SAFETY: the two have the same extents, and do not overlap.
         unsafe { copy(from.on_host(Access::Read)?, to.on_host(Access::Overwrite)?, bytes, axes) };
         Ok(())
-    }
-
-    /// Whether the two spans share a byte.
-    pub fn may_overlap(&self, other: &View) -> bool {
-        let [a, b] = [self, other].map(|view| {
-            let (span, first) = (view.span(), view.address().addr());
-            first.wrapping_add_signed(span.start)..first.wrapping_add_signed(span.end)
-        });
-        self.is_allocated() && other.is_allocated() && a.start.max(b.start) < a.end.min(b.end)
     }
 }
 

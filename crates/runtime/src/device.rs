@@ -93,12 +93,14 @@ pub struct Limits {
 }
 
 /// Whatever identifies an allocation to its device: an address, a pointer to an object or a key.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct MemoryHandle(pub u64);
 
 /// One run of a kernel, whose parameters are `buffers`, then `scalars`. No size in it is zero.
 #[derive(Clone, Debug)]
 pub struct Launch<'a> {
+    /// What the kernel must add to its block's position: a grid past the limits is launched in parts.
+    pub first_block: [u32; 3],
     pub blocks: [u32; 3],
     pub threads: [u32; 3],
     pub shared_bytes: u64,
@@ -106,7 +108,7 @@ pub struct Launch<'a> {
     pub scalars: &'a [ScalarArgument],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BufferArgument {
     pub memory: MemoryHandle,
     /// In bytes from the start of `memory` to where the kernel's offsets, which may be negative, count from.

@@ -89,15 +89,3 @@ pub(crate) fn storage_order(dims: &[Dim]) -> SmallVec<[usize; 8]> {
     order.sort_by_key(|&dim| (dims[dim].stride.unsigned_abs(), dims[dim].extent > 1));
     order
 }
-
-/// False only if every coordinate is known to have an element of its own.
-pub fn may_overlap_itself(dims: &[Dim]) -> bool {
-    let mut reach = 1;
-    let mut long = storage_order(dims).into_iter().map(|dim| dims[dim]).filter(|dim| dim.extent > 1);
-    element_count(dims) > 0
-        && long.any(|dim| {
-            let inside = dim.stride.unsigned_abs() < reach;
-            reach += dim.stride.unsigned_abs() * (dim.extent - 1) as u64;
-            inside
-        })
-}

@@ -1,0 +1,198 @@
+//! The few entry points of the CUDA driver that Kallitype calls, and its error codes.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+
+use kallitype_runtime::{Error, ErrorKind, Result, failure};
+use libloading::Library;
+
+const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
+
+/// A context, stream, module or function.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Handle(*mut c_void);
+
+// SAFETY: the driver's handles may be used from any thread.
+unsafe impl Send for Handle {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Handle {}
+
+impl Handle {
+    pub const NULL: Self = Self(null_mut());
+}
+
+/// Values of `CUdevice_attribute`.
+#[derive(Clone, Copy)]
+#[repr(i32)]
+pub enum Attribute {
+    ThreadsPerBlock = 1,
+    BlockX = 2,
+    BlockY = 3,
+    BlockZ = 4,
+    GridX = 5,
+    GridY = 6,
+    GridZ = 7,
+    SharedBytes = 8,
+    Multiprocessors = 16,
+    Integrated = 18,
+    CapabilityMajor = 75,
+    CapabilityMinor = 76,
+    SharedBytesOnRequest = 97,
+}
+
+macro_rules! entry_points {
+    ($($name:ident($($parameter:ty),*);)*) => {
+        #[allow(non_snake_case)]
+        pub struct Api {
+            $(pub $name: unsafe extern "system" fn($($parameter),*) -> i32,)*
+            _library: Library,
+        }
+
+        impl Api {
+            fn load() -> Result<Self, libloading::Error> {
+                // SAFETY: this is NVIDIA's driver, and the signatures are those of its `cuda.h`.
+                unsafe {
+                    let library = Library::new(LIBRARY)?;
+                    Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* _library: library })
+                }
+            }
+        }
+    };
+}
+
+entry_points! {
+    cuInit(u32);
+    cuGetErrorName(i32, *mut *const c_char);
+    cuGetErrorString(i32, *mut *const c_char);
+    cuDeviceGetCount(*mut i32);
+    cuDeviceGet(*mut i32, i32);
+    cuDeviceGetName(*mut c_char, i32, i32);
+    cuDeviceTotalMem_v2(*mut usize, i32);
+    cuDeviceGetAttribute(*mut i32, Attribute, i32);
+    cuDevicePrimaryCtxRetain(*mut Handle, i32);
+    cuCtxGetCurrent(*mut Handle);
+    cuCtxSetCurrent(Handle);
+    cuStreamCreate(*mut Handle, u32);
+    cuStreamSynchronize(Handle);
+    cuMemAlloc_v2(*mut u64, usize);
+    cuMemFree_v2(u64);
+    cuMemcpyHtoDAsync_v2(u64, *const u8, usize, Handle);
+    cuMemcpyDtoHAsync_v2(*mut u8, u64, usize, Handle);
+    cuModuleLoadDataEx(*mut Handle, *const c_char, u32, *mut i32, *mut usize);
+    cuModuleUnload(Handle);
+    cuModuleGetFunction(*mut Handle, Handle, *const c_char);
+    cuFuncGetAttribute(*mut i32, i32, Handle);
+    cuFuncSetAttribute(Handle, i32, i32);
+    cuLaunchKernel(Handle, u32, u32, u32, u32, u32, u32, u32, Handle, *mut *const u64, *mut *mut c_void);
+}
+
+/// Calls an entry point, and turns its status into a `Result`.
+macro_rules! call {
+    ($api:ident.$name:ident($($argument:expr),* $(,)?)) => {
+        match ($api.$name)($($argument),*) {
+            0 => Ok(()),
+            status => Err($api.error(stringify!($name), status)),
+        }
+    };
+}
+pub(crate) use call;
+
+impl Api {
+    pub fn get() -> Result<&'static Self> {
+        static API: OnceLock<Result<Api>> = OnceLock::new();
+        let start = || {
+            let unavailable = |why: &dyn std::fmt::Display| {
+                failure!(
+                    Unavailable,
+                    "no CUDA GPU is available ({why}); use an NVIDIA GPU with its driver, or a target without cuda"
+                )
+            };
+            let api = Self::load().map_err(|error| unavailable(&error))?;
+            // SAFETY: there are no preconditions.
+            unsafe { call!(api.cuInit(0)) }.map_err(|error| unavailable(&error))?;
+            Ok(api)
+        };
+        API.get_or_init(start).as_ref().map_err(Error::clone)
+    }
+
+    #[cold]
+    pub fn error(&self, function: &str, status: i32) -> Error {
+        let [name, meaning] = [self.cuGetErrorName, self.cuGetErrorString].map(|describe| {
+            let mut text = null();
+            // SAFETY: on success the driver gives a static string.
+            unsafe {
+                if describe(status, &mut text) == 0 { CStr::from_ptr(text).to_string_lossy() } else { "unknown".into() }
+            }
+        });
+        let (kind, advice) = match status {
+            2 => (ErrorKind::OutOfMemory, ""),
+            3 => (ErrorKind::Unavailable, "; CUDA cannot be used in a child of fork once the parent has used it"),
+            222 => (ErrorKind::Unavailable, "; update the NVIDIA driver"),
+            701 => (ErrorKind::Limit, "; use fewer threads in a block"),
+            700 | 702 | 710 | 714..=719 => (ErrorKind::Device, "; CUDA cannot be used again in this process"),
+            _ => (ErrorKind::Device, ""),
+        };
+        Error { kind, message: format!("{function} failed with {name} ({status}): {meaning}{advice}") }
+    }
+
+    pub fn device(&self, ordinal: i32) -> Result<i32> {
+        let mut device = 0;
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(self.cuDeviceGet(&mut device, ordinal))? };
+        Ok(device)
+    }
+
+    pub fn attribute(&self, device: i32, attribute: Attribute) -> Result<u32> {
+        let mut value = 0;
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(self.cuDeviceGetAttribute(&mut value, attribute, device))? };
+        Ok(value as u32)
+    }
+}
+
+/// A device's primary context, which other CUDA libraries in the process share, and Kallitype's stream in it.
+#[derive(Clone, Copy)]
+pub struct Queue {
+    api: &'static Api,
+    context: Handle,
+    pub stream: Handle,
+}
+
+impl Queue {
+    /// Both last as long as the process.
+    pub fn open(api: &'static Api, device: i32) -> Result<Self> {
+        const NON_BLOCKING: u32 = 1;
+        let (mut context, mut stream) = (Handle::NULL, Handle::NULL);
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(api.cuDevicePrimaryCtxRetain(&mut context, device))? };
+        // SAFETY: likewise.
+        Self { api, context, stream }.enter(|api| unsafe { call!(api.cuStreamCreate(&mut stream, NON_BLOCKING)) })?;
+        Ok(Self { api, context, stream })
+    }
+
+    /// Runs `work` with the context current. If the thread had another, it gets that back.
+    #[inline]
+    pub fn enter<T>(&self, work: impl FnOnce(&'static Api) -> Result<T>) -> Result<T> {
+        let (api, mut before) = (self.api, Handle::NULL);
+        // SAFETY: the pointer is to a local, and the context is never released.
+        unsafe {
+            call!(api.cuCtxGetCurrent(&mut before))?;
+            if before != self.context {
+                call!(api.cuCtxSetCurrent(self.context))?;
+            }
+        }
+        let result = work(api);
+        if before != self.context && before != Handle::NULL {
+            // SAFETY: it was this thread's context a moment ago.
+            unsafe { call!(api.cuCtxSetCurrent(before))? };
+        }
+        result
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream is never destroyed.
+        self.enter(|api| unsafe { call!(api.cuStreamSynchronize(self.stream)) })
+    }
+}

@@ -1,0 +1,95 @@
+//! One GPU: its memory and its stream.
+
+use std::sync::Mutex;
+
+use kallitype_runtime::{Device, DeviceInfo, ErrorKind, Kernel, MemoryHandle, Result, failure, lock};
+
+use crate::api::{Api, Queue, call};
+use crate::pool::Pool;
+
+pub struct Gpu {
+    info: DeviceInfo,
+    queue: Queue,
+    pool: Mutex<Pool>,
+}
+
+impl Gpu {
+    pub fn open(api: &'static Api, device: i32, info: DeviceInfo) -> Result<Self> {
+        let pool = Mutex::new(Pool::new(info.limits.buffer_bytes / 8));
+        Ok(Self { queue: Queue::open(api, device)?, info, pool })
+    }
+
+    fn allocate_new(&self, bytes: u64) -> Result<u64> {
+        let mut address = 0;
+        // SAFETY: the pointer is to a local.
+        self.queue.enter(|api| unsafe { call!(api.cuMemAlloc_v2(&mut address, bytes as usize)) })?;
+        lock(&self.pool).adopt(address, bytes);
+        Ok(address)
+    }
+
+    /// Freeing fails only once the context is lost, and its memory with it; the next use reports that.
+    fn release(&self, addresses: Vec<u64>) {
+        if !addresses.is_empty() && self.queue.synchronize().is_ok() {
+            for address in addresses {
+                // SAFETY: the pool has given the block up, and the work that used it has finished.
+                let _ = self.queue.enter(|api| unsafe { call!(api.cuMemFree_v2(address)) });
+            }
+        }
+    }
+}
+
+impl Device for Gpu {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn load(&self, source: &str, entries: &[&str]) -> Result<Vec<Box<dyn Kernel>>> {
+        crate::kernel::load(self.queue, source, entries)
+    }
+
+    fn allocate(&self, bytes: u64) -> Result<MemoryHandle> {
+        let idle = lock(&self.pool).take(bytes);
+        let address = idle.map_or_else(|| self.allocate_new(bytes), Ok).or_else(|_| {
+            self.release_cached_memory();
+            self.allocate_new(bytes)
+        });
+        address.map(MemoryHandle).map_err(|error| match error.kind {
+            ErrorKind::OutOfMemory => {
+                let (name, total) = (&self.info.name, self.info.limits.buffer_bytes);
+                failure!(OutOfMemory, "out of memory: {bytes} bytes are not free of the {total} on {name}")
+            }
+            _ => error,
+        })
+    }
+
+    unsafe fn free(&self, memory: MemoryHandle) {
+        let surplus = lock(&self.pool).give_back(memory.0);
+        self.release(surplus);
+    }
+
+    unsafe fn upload(&self, memory: MemoryHandle, from: &[u8]) -> Result<()> {
+        let stream = self.queue.stream;
+        // SAFETY: the caller vouches for `memory`, and `from` is borrowed until the copy has finished.
+        self.queue
+            .enter(|api| unsafe { call!(api.cuMemcpyHtoDAsync_v2(memory.0, from.as_ptr(), from.len(), stream)) })?;
+        // Pinned memory is read after the call returns.
+        self.queue.synchronize()
+    }
+
+    unsafe fn download(&self, memory: MemoryHandle, to: &mut [u8]) -> Result<()> {
+        let stream = self.queue.stream;
+        // SAFETY: as in `upload`.
+        self.queue
+            .enter(|api| unsafe { call!(api.cuMemcpyDtoHAsync_v2(to.as_mut_ptr(), memory.0, to.len(), stream)) })?;
+        self.queue.synchronize()
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.queue.synchronize()
+    }
+
+    fn release_cached_memory(&self) {
+        let idle = lock(&self.pool).shrink(0);
+        self.release(idle);
+    }
+}

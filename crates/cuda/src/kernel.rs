@@ -1,0 +1,114 @@
+//! Loading PTX, and launching its kernels. Each takes its buffers, its scalars and then its first block's position.
+
+use std::ffi::{CStr, CString};
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex};
+
+use kallitype_runtime::{Kernel, Launch, Result, failure, lock};
+use smallvec::SmallVec;
+
+use crate::api::{Handle, Queue, call};
+
+// Values of `CUjit_option`.
+const ERROR_LOG: i32 = 5;
+const ERROR_LOG_BYTES: i32 = 6;
+// Values of `CUfunction_attribute`.
+const MOST_THREADS: i32 = 0;
+const MOST_DYNAMIC_SHARED_BYTES: i32 = 8;
+/// What a kernel may use without asking.
+const USUAL_SHARED_BYTES: u64 = 48 << 10;
+
+struct Module {
+    queue: Queue,
+    handle: Handle,
+}
+
+struct Function {
+    module: Arc<Module>,
+    handle: Handle,
+    /// Less than the device's limit if the kernel uses many registers.
+    most_threads: u32,
+    /// The most that has been asked for.
+    shared_bytes: Mutex<u64>,
+}
+
+fn c_string(text: &str) -> Result<CString> {
+    CString::new(text).map_err(|_| failure!(Argument, "PTX cannot contain a zero byte"))
+}
+
+pub fn load(queue: Queue, ptx: &str, entries: &[&str]) -> Result<Vec<Box<dyn Kernel>>> {
+    let (ptx, mut log, mut handle) = (c_string(ptx)?, [0u8; 4096], Handle::NULL);
+    let mut options = [ERROR_LOG, ERROR_LOG_BYTES];
+    let mut values = [log.as_mut_ptr().expose_provenance(), log.len() - 1];
+    // SAFETY: the pointers are to locals, and there are two options.
+    let loaded = queue.enter(|api| unsafe {
+        call!(api.cuModuleLoadDataEx(&mut handle, ptx.as_ptr(), 2, options.as_mut_ptr(), values.as_mut_ptr()))
+    });
+    if let Err(mut error) = loaded {
+        let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
+        error.message = format!("{}\n{log}", error.message).trim_end().into();
+        return Err(error);
+    }
+    let module = Arc::new(Module { queue, handle });
+    let find = |entry: &&str| {
+        let (name, mut handle, mut most_threads) = (c_string(entry)?, Handle::NULL, 0);
+        // SAFETY: the pointers are to locals, and the module is loaded.
+        queue.enter(|api| unsafe {
+            call!(api.cuModuleGetFunction(&mut handle, module.handle, name.as_ptr()))?;
+            call!(api.cuFuncGetAttribute(&mut most_threads, MOST_THREADS, handle))
+        })?;
+        let shared_bytes = Mutex::new(USUAL_SHARED_BYTES);
+        Ok(Box::new(Function { module: module.clone(), handle, most_threads: most_threads as u32, shared_bytes }) as _)
+    };
+    entries.iter().map(find).collect()
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // Unloading fails only once the context is lost, and the module with it.
+        if self.queue.synchronize().is_ok() {
+            // SAFETY: no function of the module is left, and none is running.
+            let _ = self.queue.enter(|api| unsafe { call!(api.cuModuleUnload(self.handle)) });
+        }
+    }
+}
+
+impl Function {
+    fn allow_shared(&self, bytes: u64) -> Result<()> {
+        let mut allowed = lock(&self.shared_bytes);
+        if bytes > *allowed {
+            // SAFETY: the module is loaded.
+            self.module.queue.enter(|api| unsafe {
+                call!(api.cuFuncSetAttribute(self.handle, MOST_DYNAMIC_SHARED_BYTES, bytes as i32))
+            })?;
+            *allowed = bytes;
+        }
+        Ok(())
+    }
+}
+
+impl Kernel for Function {
+    unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
+        let (threads, most) = (launch.threads.iter().product::<u32>(), self.most_threads);
+        if threads > most {
+            return Err(failure!(
+                Limit,
+                "a block has {threads} threads, but the device has registers for {most} of them; use smaller tiles"
+            ));
+        }
+        if launch.shared_bytes > USUAL_SHARED_BYTES {
+            self.allow_shared(launch.shared_bytes)?;
+        }
+        let addresses = launch.buffers.iter().map(|buffer| buffer.memory.0.wrapping_add(buffer.offset));
+        let scalars = launch.scalars.iter().map(|scalar| scalar.bits).chain(launch.first_block.map(u64::from));
+        // The driver reads each parameter's own size from the low end of its slot.
+        let slots: SmallVec<[u64; 64]> = addresses.chain(scalars).collect();
+        let mut parameters: SmallVec<[*const u64; 64]> = slots.iter().map(std::ptr::from_ref).collect();
+        let ([gx, gy, gz], [tx, ty, tz]) = (launch.blocks, launch.threads);
+        let (queue, shared, parameters) = (self.module.queue, launch.shared_bytes as u32, parameters.as_mut_ptr());
+        // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
+        queue.enter(|api| unsafe {
+            call!(api.cuLaunchKernel(self.handle, gx, gy, gz, tx, ty, tz, shared, queue.stream, parameters, null_mut()))
+        })
+    }
+}

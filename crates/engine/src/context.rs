@@ -1,0 +1,182 @@
+//! The other side of the calling convention in [`kallitype_ir::Module`]: what generated code calls while it runs.
+
+use std::ffi::c_void;
+use std::sync::{Arc, OnceLock};
+
+use kallitype_ir::{Error, Module, Result, Service, Stmt, Type, Value, error};
+use kallitype_runtime::{Access, Scratch, View, parallel_for};
+
+use crate::admit::title;
+use crate::backend::Code;
+use crate::convert::without_panic;
+use crate::mirror::{Mirror, Mirrors};
+use crate::{IntoCompilerError, print};
+
+const FAILED: i32 = -1;
+
+type Task = unsafe extern "C" fn(*mut Context<'_, '_>, i64, *const c_void) -> i32;
+
+/// One thread's part in a call. Generated code knows the first four fields.
+#[repr(C)]
+struct Context<'c, 'a> {
+    request: unsafe extern "C" fn(&mut Context<'_, '_>, u32, *mut u64) -> i32,
+    allocate: extern "C" fn(&mut Context<'_, '_>, u64, u64) -> *mut u8,
+    free: extern "C" fn(&mut Context<'_, '_>, *mut u8),
+    parallel_for: unsafe extern "C" fn(&mut Context<'_, '_>, Task, i64, i64, *const c_void) -> i32,
+    call: &'c Call<'a>,
+    scratch: Scratch,
+}
+
+/// What the threads of a call share.
+struct Call<'a> {
+    module: &'a Module,
+    code: &'a Code,
+    views: &'a [Arc<View>],
+    mirrors: Mirrors<'a>,
+    /// The first failure.
+    error: OnceLock<Error>,
+}
+
+/// # Safety
+/// `code` was compiled from `module`, whose demands `slots` meets. The addresses in it are those of `views`.
+pub(crate) unsafe fn run(module: &Module, code: &Code, slots: &[u64], views: &[Arc<View>]) -> Result<()> {
+    for &index in &code.host_buffers {
+        let buffer = &module.buffers[index];
+        views[index].on_host(if buffer.is_output { Access::Write } else { Access::Read }).about(title(buffer))?;
+    }
+    let call = Call { module, code, views, mirrors: Mirrors::default(), error: OnceLock::new() };
+    // SAFETY: the caller vouches for the slots, and this is the context that the code expects.
+    let status = unsafe { code.entry()(std::ptr::from_mut(&mut Context::new(&call)).cast(), slots.as_ptr()) };
+    match call.error.into_inner() {
+        Some(error) => Err(error),
+        None if status == 0 => Ok(()),
+        None => Err(error!(Internal, "the pipeline failed with status {status} and gave no reason")),
+    }
+}
+
+impl<'c, 'a> Context<'c, 'a> {
+    fn new(call: &'c Call<'a>) -> Self {
+        Self { request, allocate, free, parallel_for: share_loop, call, scratch: Scratch::default() }
+    }
+}
+
+impl Call<'_> {
+    /// What `work` gives, or nothing once its error is recorded.
+    fn attempt<T>(&self, work: impl FnOnce() -> Result<T>) -> Option<T> {
+        without_panic(work).map_err(|error| self.error.set(error)).ok()
+    }
+}
+
+extern "C" fn allocate(context: &mut Context<'_, '_>, bytes: u64, symbol: u64) -> *mut u8 {
+    let Context { call, scratch, .. } = context;
+    let explain = |error: kallitype_runtime::Error| {
+        let mut name = "an intermediate";
+        Stmt::visit_all(&call.module.body, &mut |stmt| match stmt {
+            Stmt::Allocate(allocation) if allocation.buffer.id() == symbol => name = allocation.buffer.name(),
+            _ => {}
+        });
+        let cause = if bytes == u64::MAX { "out of memory: its size overflows".into() } else { error.message };
+        error!(Run, "{name}: {cause}; compute it in smaller pieces, or bound the coordinates it is called at")
+    };
+    call.attempt(|| scratch.allocate(bytes).map_err(explain)).unwrap_or(std::ptr::null_mut())
+}
+
+extern "C" fn free(context: &mut Context<'_, '_>, start: *mut u8) {
+    context.scratch.free(start);
+}
+
+unsafe extern "C" fn share_loop(
+    context: &mut Context<'_, '_>,
+    task: Task,
+    begin: i64,
+    end: i64,
+    closure: *const c_void,
+) -> i32 {
+    let (call, closure) = (context.call, closure.expose_provenance());
+    let succeeded = parallel_for(begin, end, &|mut indices| {
+        let mut context = Context::new(call);
+        // SAFETY: the task came with this closure, which lives until the loop returns.
+        indices.all(|index| unsafe { task(&mut context, index, std::ptr::with_exposed_provenance(closure)) } == 0)
+    });
+    if succeeded { 0 } else { FAILED }
+}
+
+unsafe extern "C" fn request(context: &mut Context<'_, '_>, service: u32, slots: *mut u64) -> i32 {
+    let call = context.call;
+    // SAFETY: generated code passes what the service's description says.
+    call.attempt(|| unsafe { call.serve(service as usize, Exchange::new(slots)) }).map_or(FAILED, |()| 0)
+}
+
+/// The slots of a request: its arguments are read in turn, and then its results are written over them.
+pub(crate) struct Exchange {
+    slots: *mut u64,
+    read: usize,
+}
+
+impl Exchange {
+    /// # Safety
+    /// There are as many slots as will be read, and as will be written.
+    unsafe fn new(slots: *mut u64) -> Self {
+        Self { slots, read: 0 }
+    }
+
+    pub fn next(&mut self) -> u64 {
+        self.read += 1;
+        // SAFETY: by the contract of `new`.
+        unsafe { self.slots.add(self.read - 1).read() }
+    }
+
+    pub fn integer(&mut self) -> i64 {
+        self.next() as i64
+    }
+
+    pub fn values(&mut self, types: &[Type]) -> impl Iterator<Item = Value> {
+        types.iter().map(|ty| Value::from_slot(*ty, self.next()))
+    }
+
+    pub fn reply(self, results: impl IntoIterator<Item = u64>) {
+        for (position, result) in results.into_iter().enumerate() {
+            // SAFETY: by the contract of `new`.
+            unsafe { self.slots.add(position).write(result) };
+        }
+    }
+}
+
+/// The error that a [`Service::Fail`] stands for.
+pub(crate) fn failure(service: &Service, shown: impl Iterator<Item = Value>) -> Error {
+    match service {
+        Service::Fail { kind, message, location, .. } => {
+            Error { kind: *kind, message: print::format(message, shown), location: location.clone() }
+        }
+        _ => error!(Internal, "a check names a service that is no failure"),
+    }
+}
+
+impl Call<'_> {
+    /// # Safety
+    /// The arguments are those that the service describes.
+    unsafe fn serve(&self, position: usize, mut args: Exchange) -> Result<()> {
+        match &self.module.services[position] {
+            service @ Service::Fail { types, .. } => return Err(failure(service, args.values(types))),
+            Service::Print { message, types } => print::print_line(print::format(message, args.values(types))),
+            Service::MirrorArgument { buffer, overwritten } => {
+                let mirror = Mirror::of_argument(&self.module.buffers[*buffer], &self.views[*buffer], *overwritten);
+                args.reply([self.mirrors.keep(mirror)]);
+            }
+            Service::Mirror { label, ty, rank, on_host } => {
+                let host = on_host.then(|| std::ptr::with_exposed_provenance_mut(args.next() as usize));
+                let extents = (0..*rank).map(|_| args.integer());
+                // SAFETY: the host's memory is that of an allocation with these extents, which outlives the mirror.
+                let mirror =
+                    unsafe { Mirror::of_intermediate(label, *ty, extents, host, self.code.gpu.is_one_device())? };
+                args.reply([self.mirrors.keep(mirror)]);
+            }
+            Service::DropMirror => self.mirrors.release(args.next()),
+            // SAFETY: the argument is a live mirror.
+            Service::UseOnHost { write } => unsafe { Mirror::from_handle(args.next()) }.on_host(*write)?,
+            // SAFETY: by this function's contract.
+            Service::Launch { forms } => unsafe { self.code.gpu.launch(self.module, forms, args)? },
+        }
+        Ok(())
+    }
+}

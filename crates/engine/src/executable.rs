@@ -1,0 +1,214 @@
+//! A compiled pipeline, and the ways to call it.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use kallitype_ir::{BufferArgument, Error, Module, Result, ScalarArgument, Target, Value};
+use kallitype_lang::plan::Plan;
+use kallitype_runtime::{Buffer, Dim, Dims, View, dense_dims};
+use smallvec::SmallVec;
+
+use crate::admit::{self, refuse, title};
+use crate::backend::{self, Code};
+use crate::convert::without_panic;
+use crate::signature::{Signature, Slots, slots};
+use crate::{IntoCompilerError, context, element_type, query};
+
+/// Machine code for one plan. Any number of threads can call it at once.
+///
+/// Scalars are passed in the order of [`Plan::params`], and buffers are the inputs and then each output's.
+pub struct Executable {
+    usual: Variant,
+    /// A tail that the user left to the compiler is fastest in a form that needs a whole tile. For smaller buffers
+    /// this plan, with guarded tails, is compiled when first needed.
+    guarded_plan: Option<Plan>,
+    guarded: OnceLock<Result<Variant>>,
+    input_count: usize,
+    last: Mutex<LastCall>,
+}
+
+struct Variant {
+    signature: Signature,
+    code: OnceLock<Result<Code>>,
+}
+
+/// Shapes and scalars that were admitted, so that the next call need not evaluate anything.
+#[derive(Default)]
+struct LastCall {
+    given: Slots,
+    admitted: Slots,
+    guarded: bool,
+    registers: Vec<u64>,
+}
+
+/// Compiles a plan to run on this machine.
+pub fn compile(plan: &Plan, target: &Target) -> Result<Executable> {
+    target.check_supported()?;
+    target.check_runs_here()?;
+    let usual = Variant::lower(plan, target)?;
+    usual.code()?;
+    let (guarded, last) = Default::default();
+    Ok(Executable { usual, guarded_plan: backend::guarded(plan), guarded, input_count: plan.inputs.len(), last })
+}
+
+impl Variant {
+    fn lower(plan: &Plan, target: &Target) -> Result<Self> {
+        Ok(Self { signature: without_panic(|| Signature::new(backend::lower(plan, target)?))?, code: OnceLock::new() })
+    }
+
+    fn code(&self) -> Result<&Code> {
+        let code = self.code.get_or_init(|| without_panic(|| Code::new(&self.signature.module)));
+        code.as_ref().map_err(Error::clone)
+    }
+
+    fn run(&self, slots: &mut Slots, views: &[Arc<View>]) -> Result<()> {
+        let module = &self.signature.module;
+        let separated = admit::separate(&module.buffers, views)?;
+        let views = separated.as_deref().unwrap_or(views);
+        for (index, (buffer, view)) in module.buffers.iter().zip(views).enumerate() {
+            admit::check_memory(buffer, view)?;
+            slots[self.signature.address_slot(index)] = view.address().expose_provenance() as u64;
+        }
+        // SAFETY: the slots were admitted, and hold the addresses of views with those shapes that do not overlap.
+        unsafe { context::run(module, self.code()?, slots, views) }
+    }
+}
+
+impl Executable {
+    /// The lowered pipeline.
+    pub fn module(&self) -> &Module {
+        &self.usual.signature.module
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.module().target
+    }
+
+    pub fn scalars(&self) -> &[ScalarArgument] {
+        &self.module().scalars
+    }
+
+    pub fn inputs(&self) -> &[BufferArgument] {
+        &self.module().buffers[..self.input_count]
+    }
+
+    /// One for each value of each output.
+    pub fn outputs(&self) -> &[BufferArgument] {
+        &self.module().buffers[self.input_count..]
+    }
+
+    /// What `attempt` gives for the usual variant, or if it fails and there is a guarded one, for that.
+    fn first_that_suits<T>(&self, mut attempt: impl FnMut(&Variant) -> Result<T>) -> Result<(&Variant, T)> {
+        attempt(&self.usual).map(|found| (&self.usual, found)).or_else(|error| {
+            let Some(plan) = &self.guarded_plan else { return Err(error) };
+            let guarded =
+                self.guarded.get_or_init(|| Variant::lower(plan, self.target())).as_ref().map_err(|_| error)?;
+            Ok((guarded, attempt(guarded)?))
+        })
+    }
+
+    /// Computes all of each output. Work on a device may still be queued when this returns.
+    pub fn run(&self, scalars: &[Value], buffers: &[Arc<View>]) -> Result<()> {
+        admit::check_scalars(self.module(), scalars)?;
+        admit::check_kinds(&self.module().buffers, buffers)?;
+        if buffers[self.input_count..].iter().all(|view| view.is_empty()) {
+            return Ok(());
+        }
+        let mut slots = slots(scalars, buffers.iter().map(|view| view.dims()));
+        // A thread that finds the record in use checks for itself, and never waits.
+        let variant = match self.last.try_lock() {
+            Ok(mut last) => self.admit(&mut last, &mut slots, buffers)?,
+            Err(_) => self.admit(&mut LastCall::default(), &mut slots, buffers)?,
+        };
+        variant.run(&mut slots, buffers)
+    }
+
+    fn admit(&self, last: &mut LastCall, slots: &mut Slots, buffers: &[Arc<View>]) -> Result<&Variant> {
+        if last.given != *slots {
+            let shapes: SmallVec<[&[Dim]; 16]> = buffers.iter().map(|view| view.dims()).collect();
+            let (variant, admitted) = self.first_that_suits(|variant| {
+                let mut slots = slots.clone();
+                admit::check_shapes(&variant.signature, &shapes, &mut slots, &mut last.registers).map(|()| slots)
+            })?;
+            last.given.clone_from(slots);
+            (last.admitted, last.guarded) = (admitted, !std::ptr::eq(variant, &self.usual));
+        }
+        slots.copy_from_slice(&last.admitted);
+        Ok(match self.guarded.get() {
+            Some(Ok(guarded)) if last.guarded => guarded,
+            _ => &self.usual,
+        })
+    }
+
+    /// Computes each output from zero up to `sizes`, into new buffers.
+    pub fn realize(&self, scalars: &[Value], inputs: &[Arc<View>], sizes: &[i32]) -> Result<Vec<Buffer>> {
+        let region = dense_dims(sizes, 0..sizes.len()).lift()?;
+        self.realize_regions(scalars, inputs, &vec![region; self.outputs().len()])
+    }
+
+    /// Computes a region, whose strides are ignored, of each of [`Executable::outputs`]. Where the pipeline writes
+    /// more than that, or constraints call for more, the result is a crop of a larger buffer.
+    pub fn realize_regions(&self, scalars: &[Value], inputs: &[Arc<View>], regions: &[Dims]) -> Result<Vec<Buffer>> {
+        admit::check_scalars(self.module(), scalars)?;
+        admit::check_kinds(self.inputs(), inputs)?;
+        admit::check_count("output buffers", self.outputs().len(), regions.len())?;
+        let mut asked: Vec<Dims> = inputs.iter().map(|view| view.dims().into()).collect();
+        let mut idle = true;
+        for (output, region) in self.outputs().iter().zip(regions) {
+            admit::check_rank(output, region.len())?;
+            let extents: SmallVec<[i32; 8]> = region.iter().map(|dim| dim.extent).collect();
+            let mut dims = dense_dims(&extents, 0..extents.len()).lift()?;
+            dims.iter_mut().zip(region).for_each(|(dim, asked)| dim.min = asked.min);
+            idle &= Buffer::unallocated(element_type(output.ty), &dims).about(title(output))?.view().is_empty();
+            asked.push(dims);
+        }
+        let plan = if idle { None } else { Some(self.first_that_suits(|variant| self.fit(variant, scalars, &asked))?) };
+        let shapes = plan.as_ref().map_or(&asked, |(_, (shapes, _))| shapes);
+        let mut views = inputs.to_vec();
+        for (output, shape) in self.outputs().iter().zip(&shapes[self.input_count..]) {
+            views.push(Buffer::with_dims(element_type(output.ty), shape).about(title(output))?.view());
+        }
+        if let Some((variant, (_, mut slots))) = plan {
+            variant.run(&mut slots, &views)?;
+        }
+        let results = self.outputs().iter().zip(regions).zip(&views[self.input_count..]);
+        let crop = |((output, region), view): ((&BufferArgument, &Dims), &Arc<View>)| {
+            let mut dims = region.iter().enumerate();
+            let view = dims.try_fold(View::clone(view), |view, (index, dim)| view.cropped(index, dim.min, dim.extent));
+            let buffer = Buffer::from(view.about(title(output))?);
+            buffer.set_name(output.symbol.name());
+            Ok(buffer)
+        };
+        results.map(crop).collect()
+    }
+
+    /// Shapes that a variant admits and whose outputs contain those `asked` for, and their slots.
+    fn fit(&self, variant: &Variant, scalars: &[Value], asked: &[Dims]) -> Result<(Vec<Dims>, Slots)> {
+        let mut shapes = asked.to_vec();
+        query::solve(&variant.signature, scalars, &mut shapes, |index| index >= self.input_count)?;
+        for ((buffer, shape), asked) in self.module().buffers.iter().zip(&shapes).zip(asked) {
+            let mut dims = shape.iter().zip(asked).enumerate();
+            if let Some((dim, (has, asked))) =
+                dims.find(|(_, (has, asked))| has.min > asked.min || has.max() < asked.max())
+            {
+                let (min, max, from, to) = (has.min, has.max(), asked.min, asked.max());
+                let fault =
+                    format!("is constrained to {min} to {max} in dimension {dim}, but {from} to {to} was asked for");
+                return Err(refuse(buffer, fault));
+            }
+        }
+        let dims: Vec<&[Dim]> = shapes.iter().map(|dims| &dims[..]).collect();
+        let mut slots = slots(scalars, dims.iter().copied());
+        admit::check_shapes(&variant.signature, &dims, &mut slots, &mut Vec::new())?;
+        Ok((shapes, slots))
+    }
+
+    /// A bounds query. Gives the shape that each buffer with no memory must have: for an input the region that is
+    /// read, and for an output the region given, grown to what is written. The other shapes are as they were.
+    pub fn infer_bounds(&self, scalars: &[Value], buffers: &[Arc<View>]) -> Result<Vec<Dims>> {
+        admit::check_scalars(self.module(), scalars)?;
+        admit::check_kinds(&self.module().buffers, buffers)?;
+        let mut shapes: Vec<Dims> = buffers.iter().map(|view| view.dims().into()).collect();
+        query::solve(&self.usual.signature, scalars, &mut shapes, |index| !buffers[index].is_allocated())?;
+        Ok(shapes)
+    }
+}

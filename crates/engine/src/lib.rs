@@ -1,0 +1,17 @@
+//! From a plan to results: lowers it, drives the back ends, checks each call's arguments and serves the running code.
+
+mod admit;
+mod backend;
+mod context;
+mod convert;
+mod executable;
+mod gpu;
+mod mirror;
+mod print;
+mod query;
+mod signature;
+
+pub use backend::{device, drivers, register_driver, release_cached_memory};
+pub use convert::{IntoCompilerError, element_type, scalar_type};
+pub use executable::{Executable, compile};
+pub use print::{PrintHandler, set_print_handler};
