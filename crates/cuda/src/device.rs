@@ -68,19 +68,21 @@ impl Device for Gpu {
     }
 
     unsafe fn upload(&self, memory: MemoryHandle, from: &[u8]) -> Result<()> {
-        let stream = self.queue.stream;
+        let (queue, MemoryHandle(address)) = (self.queue, memory);
         // SAFETY: the caller vouches for `memory`, and `from` is borrowed until the copy has finished.
-        self.queue
-            .enter(|api| unsafe { call!(api.cuMemcpyHtoDAsync_v2(memory.0, from.as_ptr(), from.len(), stream)) })?;
+        queue.enter(|api| unsafe {
+            call!(api.cuMemcpyHtoDAsync_v2(address, from.as_ptr(), from.len(), queue.stream))
+        })?;
         // Pinned memory is read after the call returns.
         self.queue.synchronize()
     }
 
     unsafe fn download(&self, memory: MemoryHandle, to: &mut [u8]) -> Result<()> {
-        let stream = self.queue.stream;
+        let (queue, MemoryHandle(address)) = (self.queue, memory);
         // SAFETY: as in `upload`.
-        self.queue
-            .enter(|api| unsafe { call!(api.cuMemcpyDtoHAsync_v2(to.as_mut_ptr(), memory.0, to.len(), stream)) })?;
+        queue.enter(|api| unsafe {
+            call!(api.cuMemcpyDtoHAsync_v2(to.as_mut_ptr(), address, to.len(), queue.stream))
+        })?;
         self.queue.synchronize()
     }
 
