@@ -8,6 +8,7 @@ mod executable;
 mod gpu;
 mod mirror;
 mod print;
+mod program;
 mod query;
 mod signature;
 
@@ -15,3 +16,4 @@ pub use backend::{device, drivers, register_driver, release_cached_memory};
 pub use convert::{IntoCompilerError, element_type, scalar_type};
 pub use executable::{Executable, compile};
 pub use print::{PrintHandler, set_print_handler};
+pub use program::{Argument, Callable, Parameter, Program, Scalars, Views, bound_buffer};

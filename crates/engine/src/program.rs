@@ -1,0 +1,203 @@
+//! An executable together with the parameters and inputs that the user knows it by.
+
+use std::sync::Arc;
+
+use kallitype_ir::{Result, Target, Value, error};
+use kallitype_lang::algorithm::{Arguments, Input, Param};
+use kallitype_lang::plan::Plan;
+use kallitype_runtime::{Buffer, Dim, View, dense_dims};
+use smallvec::SmallVec;
+
+use crate::{Executable, IntoCompilerError, admit, compile, element_type};
+
+pub type Scalars = SmallVec<[Value; 8]>;
+pub type Views = SmallVec<[Arc<View>; 8]>;
+
+/// Takes its arguments from the handles: [`Param::value`], and the [`Buffer`] that is each [`Input::binding`].
+pub struct Program {
+    executable: Executable,
+    params: Vec<Param>,
+    inputs: Vec<Input>,
+}
+
+/// The buffer that is bound to an input, if any.
+pub fn bound_buffer(input: &Input) -> Option<Arc<Buffer>> {
+    input.binding()?.downcast().ok()
+}
+
+fn bound_view(input: &Input) -> Result<Arc<View>> {
+    let unbound =
+        || error!(Argument, "the input {} is not bound to a buffer; set it", input.name()).at(input.location());
+    Ok(bound_buffer(input).ok_or_else(unbound)?.view())
+}
+
+impl Program {
+    /// `arguments` has a handle for each of the plan's parameters and inputs.
+    pub fn compile(plan: &Plan, arguments: &Arguments, target: &Target) -> Result<Self> {
+        let params = plan.params.iter().map(|wanted| {
+            arguments.params.iter().find(|(param, _)| *param.symbol() == wanted.symbol).map(|(param, _)| param.clone())
+        });
+        let inputs = plan.inputs.iter().map(|wanted| {
+            arguments
+                .inputs
+                .iter()
+                .find(|entry| *entry.input.symbol() == wanted.symbol)
+                .map(|entry| entry.input.clone())
+        });
+        let (Some(params), Some(inputs)) = (params.collect(), inputs.collect()) else {
+            return Err(error!(Internal, "an argument of the plan has no handle"));
+        };
+        Ok(Self { executable: compile(plan, target)?, params, inputs })
+    }
+
+    pub fn executable(&self) -> &Executable {
+        &self.executable
+    }
+
+    /// In the order that the executable takes them, like [`Program::inputs`].
+    pub fn params(&self) -> &[Param] {
+        &self.params
+    }
+
+    pub fn inputs(&self) -> &[Input] {
+        &self.inputs
+    }
+
+    /// The values that the parameters have now.
+    pub fn scalars(&self) -> Result<Scalars> {
+        let unset = |param: &Param| error!(Argument, "the parameter {} has no value; set it", param.name());
+        self.params.iter().map(|param| param.value().ok_or_else(|| unset(param).at(param.location()))).collect()
+    }
+
+    /// The buffers that are bound to the inputs now.
+    pub fn input_views(&self) -> Result<Views> {
+        self.inputs.iter().map(bound_view).collect()
+    }
+
+    /// As [`Executable::run`].
+    pub fn run(&self, outputs: impl IntoIterator<Item = Arc<View>>) -> Result<()> {
+        let mut views = self.input_views()?;
+        views.extend(outputs);
+        admit::check_count("output buffers", self.executable.outputs().len(), views.len() - self.inputs.len())?;
+        self.executable.run(&self.scalars()?, &views)
+    }
+
+    /// As [`Executable::realize`].
+    pub fn realize(&self, sizes: &[i32]) -> Result<Vec<Buffer>> {
+        self.executable.realize(&self.scalars()?, &self.input_views()?, sizes)
+    }
+
+    /// Outputs of these sizes that have no memory, for a bounds query.
+    pub fn output_shapes(&self, sizes: &[i32]) -> Result<Vec<Arc<View>>> {
+        let dims = dense_dims(sizes, 0..sizes.len()).lift()?;
+        let shape = |ty| Ok(Buffer::unallocated(element_type(ty), &dims).lift()?.view());
+        self.executable.outputs().iter().map(|output| shape(output.ty)).collect()
+    }
+
+    /// Binds each unbound input to a new buffer that covers what computing `outputs` reads of it.
+    pub fn infer_input_bounds(&self, outputs: &[Arc<View>]) -> Result<()> {
+        let unbound: Vec<bool> = self.inputs.iter().map(|input| input.binding().is_none()).collect();
+        let view = |(input, unbound): (&Input, &bool)| match unbound {
+            true => {
+                Ok(Buffer::unallocated(element_type(input.ty()), &vec![Dim::default(); input.rank()]).lift()?.view())
+            }
+            false => bound_view(input),
+        };
+        let views = self.inputs.iter().zip(&unbound).map(view).chain(outputs.iter().cloned().map(Ok));
+        let shapes = self.executable.infer_bounds(&self.scalars()?, &views.collect::<Result<Views>>()?)?;
+        for ((input, shape), _) in self.inputs.iter().zip(shapes).zip(unbound).filter(|(_, unbound)| *unbound) {
+            let buffer = Buffer::with_dims(element_type(input.ty()), &shape).about(input.name())?;
+            buffer.set_name(input.name());
+            input.bind(Some(Arc::new(buffer)));
+        }
+        Ok(())
+    }
+}
+
+/// A place in a callable's list of arguments.
+#[derive(Clone, Debug)]
+pub enum Parameter {
+    Scalar(Param),
+    Buffer(Input),
+}
+
+/// What is passed for a [`Parameter`], or for an output.
+#[derive(Clone, Debug)]
+pub enum Argument {
+    Scalar(Value),
+    Buffer(Arc<View>),
+}
+
+/// Takes its arguments in an order that the user chose, followed by the outputs.
+pub struct Callable {
+    program: Arc<Program>,
+    parameters: Vec<Parameter>,
+    /// Where in the list each of the program's scalars is.
+    scalars: Vec<usize>,
+    /// Likewise each of its buffers; an embedded one is nowhere.
+    buffers: Vec<Option<usize>>,
+}
+
+impl Parameter {
+    fn symbol(&self) -> &kallitype_ir::Symbol {
+        match self {
+            Self::Scalar(param) => param.symbol(),
+            Self::Buffer(input) => input.symbol(),
+        }
+    }
+}
+
+impl Callable {
+    /// The list has every parameter and every input that is not embedded, and may have others.
+    pub fn new(program: Arc<Program>, parameters: Vec<Parameter>) -> Result<Self> {
+        let position = |symbol| parameters.iter().position(|parameter| parameter.symbol() == symbol);
+        if let Some((_, twice)) = parameters.iter().enumerate().find(|(at, each)| position(each.symbol()) != Some(*at))
+        {
+            return Err(error!(Argument, "{} is in the list of arguments twice", twice.symbol()));
+        }
+        let listed = |symbol, location| {
+            let missing = || error!(Argument, "the pipeline uses {symbol}, which is not in the list of arguments");
+            position(symbol).ok_or_else(|| missing().at(location))
+        };
+        let scalars =
+            program.params.iter().map(|param| listed(param.symbol(), param.location())).collect::<Result<_>>()?;
+        let inputs = program.inputs.iter().map(|input| match input.is_embedded() {
+            true => Ok(position(input.symbol())),
+            false => listed(input.symbol(), input.location()).map(Some),
+        });
+        let outputs = (parameters.len()..).take(program.executable.outputs().len()).map(|at| Ok(Some(at)));
+        let buffers = inputs.chain(outputs).collect::<Result<_>>()?;
+        Ok(Self { program, parameters, scalars, buffers })
+    }
+
+    pub fn program(&self) -> &Arc<Program> {
+        &self.program
+    }
+
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.parameters
+    }
+
+    /// Puts arguments in the order that [`Executable::run`] and [`Executable::infer_bounds`] take them.
+    pub fn arrange(&self, arguments: &[Argument]) -> Result<(Scalars, Views)> {
+        let executable = &self.program.executable;
+        admit::check_count("arguments", self.parameters.len() + executable.outputs().len(), arguments.len())?;
+        let scalars = self.scalars.iter().map(|&at| match &arguments[at] {
+            Argument::Scalar(value) => Ok(*value),
+            Argument::Buffer(_) => {
+                Err(error!(Argument, "the parameter {} was given a buffer", self.parameters[at].symbol()))
+            }
+        });
+        let views = self.buffers.iter().enumerate().map(|(index, at)| match at.map(|at| &arguments[at]) {
+            None => bound_view(&self.program.inputs[index]),
+            Some(Argument::Buffer(view)) => Ok(view.clone()),
+            Some(Argument::Scalar(_)) => Err(admit::refuse(&executable.module().buffers[index], "was given a scalar")),
+        });
+        Ok((scalars.collect::<Result<_>>()?, views.collect::<Result<_>>()?))
+    }
+
+    pub fn call(&self, arguments: &[Argument]) -> Result<()> {
+        let (scalars, views) = self.arrange(arguments)?;
+        self.program.executable.run(&scalars, &views)
+    }
+}
