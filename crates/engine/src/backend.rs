@@ -8,11 +8,15 @@ use kallitype_lang::plan::Plan;
 use kallitype_runtime::{self as runtime, Device, Driver, Kernel};
 
 use crate::IntoCompilerError;
+use crate::external::Externs;
 use crate::gpu::Kernels;
+use crate::memoize::Memoized;
 
 /// A module's machine code.
 pub(crate) struct Code {
     pub gpu: Kernels,
+    pub externs: Externs,
+    pub memoized: Memoized,
     /// The arguments that no kernel touches.
     pub host_buffers: Vec<usize>,
 }
@@ -34,7 +38,7 @@ impl Code {
                 .any(|service| matches!(service, Service::MirrorArgument { buffer, .. } if buffer == index))
         };
         let host_buffers = (0..module.buffers.len()).filter(|index| !mirrored(index)).collect();
-        Ok(Self { gpu: Kernels::new(module)?, host_buffers })
+        Ok(Self { gpu: Kernels::new(module)?, externs: Externs::new(module)?, memoized: Memoized::new(), host_buffers })
     }
 
     pub fn entry(&self) -> unsafe extern "C" fn(*mut c_void, *const u64) -> i32 {

@@ -176,6 +176,20 @@ impl Call<'_> {
             Service::UseOnHost { write } => unsafe { Mirror::from_handle(args.next()) }.on_host(*write)?,
             // SAFETY: by this function's contract.
             Service::Launch { forms } => unsafe { self.code.gpu.launch(self.module, forms, args)? },
+            Service::Recall { keys, inputs, values } => {
+                let inputs = inputs.iter().map(|&input| &*self.views[input]);
+                // SAFETY: by this function's contract.
+                unsafe { self.code.memoized.recall(position, *keys, inputs, *values, args)? };
+            }
+            // SAFETY: by this function's contract.
+            Service::Remember { values, evictable } => unsafe {
+                self.code.memoized.remember(*values, *evictable, args)
+            },
+            Service::Extern { label, parameters, query, location, .. } => {
+                // SAFETY: by this function's contract; whoever defined the stage vouched for the function.
+                unsafe { self.code.externs.call(position, label, parameters, *query, args) }
+                    .map_err(|error| error.at(location))?;
+            }
         }
         Ok(())
     }

@@ -33,4 +33,24 @@ pub enum Service {
     /// happens if a count is not positive. Otherwise each buffer's newest values are brought to the device, and the
     /// other sides of those written become stale. A kernel sees a buffer with the strides that the host sees.
     Launch { forms: Vec<usize> },
+    /// Looks for the values of a memoized Func, and copies them in if they are known. They are identified by `keys`
+    /// scalars, which are the first arguments, and by the contents of the [`Module::buffers`](crate::Module::buffers)
+    /// in `inputs`. Then come an address and a size in bytes for each of `values` arrays. The results are whether
+    /// they were found (`bool`), and their identity (two `uint64`).
+    Recall { keys: usize, inputs: Vec<usize>, values: usize },
+    /// Keeps what a `Recall` did not find. The arguments are its identity, the arrays as they were passed to it, and
+    /// if `evictable` an eviction key.
+    Remember { values: usize, evictable: bool },
+    /// Calls a C function of the process that follows Halide's convention for extern stages. A buffer is passed as
+    /// its address and then, dimension by dimension, its min, extent and stride.
+    ///
+    /// With `query` the inputs and outputs have no address, and the results are the min and extent (`INDEX`) of each
+    /// dimension of each buffer, as the function left them.
+    Extern { function: String, label: String, parameters: Vec<ExternParameter>, query: bool, location: Location },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExternParameter {
+    Scalar(Type),
+    Buffer { ty: Type, rank: usize },
 }

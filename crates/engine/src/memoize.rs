@@ -1,0 +1,165 @@
+//! The values of memoized Funcs, kept between calls in one bounded cache.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{Hash, Hasher};
+use std::mem::MaybeUninit;
+use std::sync::{Arc, Mutex};
+
+use kallitype_ir::{Result, Symbol};
+use kallitype_runtime::{Access, PerProcess, View, lock};
+use siphasher::sip128::{Hasher128, SipHasher13};
+use smallvec::SmallVec;
+
+use crate::IntoCompilerError;
+use crate::context::Exchange;
+
+const DEFAULT_LIMIT: usize = 64 << 20;
+/// What an entry costs beside its values.
+const OVERHEAD: usize = 128;
+
+struct Cache {
+    entries: HashMap<u128, Entry>,
+    /// Identities by when they were last used.
+    ages: BTreeMap<u64, u128>,
+    clock: u64,
+    bytes: usize,
+    limit: usize,
+}
+
+struct Entry {
+    owner: u64,
+    eviction_key: Option<u64>,
+    used: u64,
+    /// The arrays, end to end. Padding in them is uninitialised.
+    values: Arc<Vec<MaybeUninit<u8>>>,
+}
+
+static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new(|| {
+    Mutex::new(Cache { entries: HashMap::new(), ages: BTreeMap::new(), clock: 0, bytes: 0, limit: DEFAULT_LIMIT })
+});
+
+/// Sets how many bytes of memoized values are kept; 64 MiB at first. Those used least recently go first.
+pub fn set_memoization_limit(bytes: usize) {
+    let mut cache = lock(CACHE.get());
+    cache.limit = bytes;
+    cache.trim();
+}
+
+/// Forgets the values that were memoized with this eviction key.
+pub fn evict_memoized(key: u64) {
+    lock(CACHE.get()).forget(|entry| entry.eviction_key == Some(key));
+}
+
+impl Cache {
+    fn take(&mut self, identity: u128) -> Option<Entry> {
+        let entry = self.entries.remove(&identity)?;
+        self.ages.remove(&entry.used);
+        self.bytes -= entry.values.len() + OVERHEAD;
+        Some(entry)
+    }
+
+    /// Adds an entry as the newest.
+    fn put(&mut self, identity: u128, entry: Entry) {
+        self.take(identity);
+        self.clock += 1;
+        self.bytes += entry.values.len() + OVERHEAD;
+        self.ages.insert(self.clock, identity);
+        self.entries.insert(identity, Entry { used: self.clock, ..entry });
+        self.trim();
+    }
+
+    fn get(&mut self, identity: u128) -> Option<Arc<Vec<MaybeUninit<u8>>>> {
+        let entry = self.take(identity)?;
+        let values = entry.values.clone();
+        self.put(identity, entry);
+        Some(values)
+    }
+
+    fn trim(&mut self) {
+        while self.bytes > self.limit
+            && let Some((_, &oldest)) = self.ages.first_key_value()
+        {
+            self.take(oldest);
+        }
+    }
+
+    fn forget(&mut self, unwanted: impl Fn(&Entry) -> bool) {
+        let identities: Vec<_> = self.entries.iter().filter(|(_, entry)| unwanted(entry)).map(|(id, _)| *id).collect();
+        identities.into_iter().for_each(|identity| drop(self.take(identity)));
+    }
+}
+
+/// One pipeline's share of the cache, which goes when this does.
+pub(crate) struct Memoized(u64);
+
+/// # Safety
+/// The next arguments are the addresses and sizes of `count` separate arrays, which outlive the result.
+unsafe fn arrays<'a>(count: usize, args: &mut Exchange) -> SmallVec<[&'a mut [MaybeUninit<u8>]; 4]> {
+    let mut array = || {
+        let start = std::ptr::with_exposed_provenance_mut(args.next() as usize);
+        // SAFETY: by this function's contract.
+        unsafe { std::slice::from_raw_parts_mut(start, args.next() as usize) }
+    };
+    (0..count).map(|_| array()).collect()
+}
+
+impl Memoized {
+    pub fn new() -> Self {
+        Self(Symbol::unique_id())
+    }
+
+    /// # Safety
+    /// The arguments are as [`Service::Recall`](kallitype_ir::Service::Recall) describes.
+    pub unsafe fn recall<'a>(
+        &self,
+        site: usize,
+        keys: usize,
+        inputs: impl Iterator<Item = &'a View>,
+        values: usize,
+        mut args: Exchange,
+    ) -> Result<()> {
+        let mut hasher = SipHasher13::new_with_keys(self.0, site as u64);
+        (0..keys).for_each(|_| hasher.write_u64(args.next()));
+        for input in inputs {
+            input.dims().hash(&mut hasher);
+            let (first, span) = (input.on_host(Access::Read).lift()?, input.span());
+            if !span.is_empty() {
+                // SAFETY: all of a view's span can be read.
+                hasher.write(unsafe { std::slice::from_raw_parts(first.offset(span.start), span.len()) });
+            }
+        }
+        let identity = hasher.finish128().as_u128();
+        let known = lock(CACHE.get()).get(identity);
+        if let Some(known) = &known {
+            let mut rest = &known[..];
+            // SAFETY: by this function's contract.
+            for array in unsafe { arrays(values, &mut args) } {
+                array.copy_from_slice(rest.split_off(..array.len()).expect("the identity covers the sizes"));
+            }
+        }
+        args.reply([known.is_some().into(), identity as u64, (identity >> 64) as u64]);
+        Ok(())
+    }
+
+    /// # Safety
+    /// The arguments are as [`Service::Remember`](kallitype_ir::Service::Remember) describes.
+    pub unsafe fn remember(&self, values: usize, evictable: bool, mut args: Exchange) {
+        let identity = u128::from(args.next()) | u128::from(args.next()) << 64;
+        // SAFETY: by this function's contract.
+        let arrays = unsafe { arrays(values, &mut args) };
+        let (bytes, mut values) = (arrays.iter().map(|array| array.len()).sum(), Vec::new());
+        let fits = bytes + OVERHEAD <= lock(CACHE.get()).limit;
+        if fits && values.try_reserve_exact(bytes).is_ok() {
+            arrays.iter().for_each(|array| values.extend_from_slice(array));
+            let entry =
+                Entry { owner: self.0, eviction_key: evictable.then(|| args.next()), used: 0, values: values.into() };
+            lock(CACHE.get()).put(identity, entry);
+        }
+    }
+}
+
+impl Drop for Memoized {
+    fn drop(&mut self) {
+        lock(CACHE.get()).forget(|entry| entry.owner == self.0);
+    }
+}
