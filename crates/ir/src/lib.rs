@@ -2,6 +2,7 @@
 
 mod error;
 mod eval;
+mod expand;
 mod expr;
 mod kernel;
 mod module;
@@ -13,8 +14,8 @@ mod symbol;
 mod tape;
 mod target;
 mod types;
-mod verify;
 mod value;
+mod verify;
 mod walk;
 
 pub use error::{Error, ErrorKind, Location, Result};
@@ -28,6 +29,6 @@ pub use symbol::{Owner, Symbol, Symbols};
 pub use tape::{Overflow, Tape};
 pub use target::{Arch, Feature, Os, Processor, Target};
 pub use types::{Code, Type};
-pub use verify::{Phase, verify};
 pub use value::Value;
+pub use verify::{Phase, verify};
 pub use walk::{ExprMap, ExprSet, Rewriter, deep};

@@ -37,6 +37,18 @@ pub struct Overflow;
 impl Tape {
     /// Fails if an expression is not a scalar function of `variables` alone.
     pub fn new<'a>(variables: &[(Symbol, Type)], exprs: impl IntoIterator<Item = &'a Expr>) -> Result<Self> {
+        let tape = Self::open(variables, exprs)?;
+        for Step { op, ty, operands } in &tape.steps {
+            let zeros: Vec<_> = tape.operands[operands.clone()].iter().map(|operand| Value::zero(operand.ty)).collect();
+            if op.apply(*ty, &zeros).is_none() {
+                return Err(error!(Internal, "{op:?} cannot be computed from the arguments alone"));
+            }
+        }
+        Ok(tape)
+    }
+
+    /// As [`Tape::new`], but allows reads and effects, which [`Tape::run_with`] leaves to its caller.
+    pub fn open<'a>(variables: &[(Symbol, Type)], exprs: impl IntoIterator<Item = &'a Expr>) -> Result<Self> {
         let exprs: Vec<&Expr> = exprs.into_iter().collect();
         let types = variables.iter().map(|(_, ty)| *ty).collect();
         let mut tape = Self { variables: types, constants: vec![], steps: vec![], operands: vec![], results: vec![] };
@@ -63,8 +75,7 @@ impl Tape {
         }
         let operands: Vec<_> =
             deep(|| expr.args().iter().map(|arg| self.record(arg, registers)).collect::<Result<_>>())?;
-        let zeros: Vec<_> = operands.iter().map(|operand| Value::zero(operand.ty)).collect();
-        if ty.is_vector() || expr.op().apply(ty, &zeros).is_none() {
+        if ty.is_vector() || expr.as_var().is_some() {
             return Err(error!(Internal, "{:?} of type {ty} cannot be computed from the arguments alone", expr.op()));
         }
         let register = (self.variables.len() + self.constants.len() + self.steps.len()) as u32;
@@ -77,6 +88,16 @@ impl Tape {
 
     /// Fills `registers`, from which [`Tape::result`] reads. `slots` holds the variables as [`Value::to_slot`] does.
     pub fn run(&self, slots: &[u64], registers: &mut Vec<u64>) -> Result<(), Overflow> {
+        self.run_with(slots, registers, |_, _, _| Err(Overflow))
+    }
+
+    /// As [`Tape::run`], but asks `other` for each result that the operands do not decide, or that overflows.
+    pub fn run_with<E>(
+        &self,
+        slots: &[u64],
+        registers: &mut Vec<u64>,
+        mut other: impl FnMut(&Op, Type, &[Value]) -> Result<Value, E>,
+    ) -> Result<(), E> {
         assert!(slots.len() >= self.variables.len());
         registers.clear();
         let widen =
@@ -84,7 +105,11 @@ impl Tape {
         registers.extend(self.variables.iter().zip(slots).map(widen));
         registers.extend_from_slice(&self.constants);
         for step in &self.steps {
-            let result = step.run(&self.operands[step.operands.clone()], registers).ok_or(Overflow)?;
+            let operands = &self.operands[step.operands.clone()];
+            let result = match step.run(operands, registers) {
+                Some(result) => result,
+                None => other(&step.op, step.ty, &read_all(operands, registers))?.to_const(),
+            };
             registers.push(result);
         }
         Ok(())
@@ -104,8 +129,12 @@ impl Operand {
     }
 }
 
+fn read_all(operands: &[Operand], registers: &[u64]) -> SmallVec<[Value; 4]> {
+    operands.iter().map(|operand| operand.read(registers)).collect()
+}
+
 impl Step {
-    /// Nothing if an index overflows.
+    /// Nothing if an index overflows, or if the operands do not decide the result.
     #[inline]
     fn run(&self, operands: &[Operand], registers: &[u64]) -> Option<u64> {
         let index = |position: usize| registers[operands[position].register as usize] as i64;
@@ -123,10 +152,8 @@ impl Step {
             (Op::Eq, true) => (index(0) == index(1)).into(),
             (Op::Lt, true) => (index(0) < index(1)).into(),
             (Op::Le, true) => (index(0) <= index(1)).into(),
-            (op, _) => {
-                let values: SmallVec<[Value; 4]> = operands.iter().map(|operand| operand.read(registers)).collect();
-                return op.apply(self.ty, &values).map(Value::to_const);
-            }
+            (Op::Call { .. }, _) => return None,
+            (op, _) => return op.apply(self.ty, &read_all(operands, registers)).map(Value::to_const),
         };
         Some(result as u64)
     }

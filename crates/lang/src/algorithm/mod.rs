@@ -46,7 +46,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn owner_of<T: Send + Sync + 'static>(symbol: &Symbol) -> Option<Arc<T>> {
+pub(crate) fn owner_of<T: Send + Sync + 'static>(symbol: &Symbol) -> Option<Arc<T>> {
     symbol.owner()?.clone().downcast().ok()
 }
 

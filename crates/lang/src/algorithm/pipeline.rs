@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kallitype_ir::{Expr, ExprSet, Location, Result, Symbol, deep, error};
+use kallitype_ir::{Expr, ExprSet, Location, Result, Symbol, Target, deep, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shape::check_uniform;
@@ -81,8 +81,11 @@ impl Arguments {
     /// of the pipeline can be missing.
     pub fn check_known<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>, roots: &[plan::Root]) -> Result<()> {
         let (mut seen, mut missing) = (ExprSet::default(), None);
-        let is_missing =
-            |symbol: &&Symbol| !self.known.contains(&symbol.id()) && roots.iter().all(|root| root.symbol != **symbol);
+        let is_missing = |symbol: &&Symbol| {
+            !self.known.contains(&symbol.id())
+                && ops::TargetQuery::of(symbol).is_none()
+                && roots.iter().all(|root| root.symbol != **symbol)
+        };
         for expr in exprs {
             expr.visit_unseen(&mut seen, |node| {
                 missing = missing.take().or_else(|| node.as_var().filter(is_missing).cloned());
@@ -186,6 +189,23 @@ impl Pipeline {
         check().map_err(|error| error.at(location))?;
         self.requirements.push(requirement);
         Ok(self)
+    }
+
+    /// The same pipeline as it is on `target`: its questions about the target are answered, and with the feature
+    /// `strict_float` all its float operations are strict.
+    pub fn for_target(&self, target: &Target) -> Self {
+        let mut pipeline = self.clone();
+        let resolve = |expr: &Expr| ops::resolve_target(expr, target);
+        for node in &mut pipeline.funcs {
+            node.body = Arc::new(node.body.map(resolve));
+        }
+        let inputs = pipeline.arguments.inputs.iter_mut().map(|entry| &mut entry.buffer);
+        let buffers = inputs.chain(pipeline.outputs.iter_mut().flat_map(|output| &mut output.buffers));
+        let constraints = buffers.flat_map(|buffer| &mut buffer.constraints).map(|constraint| &mut constraint.value);
+        let required =
+            pipeline.requirements.iter_mut().flat_map(|each| each.shown.iter_mut().chain([&mut each.condition]));
+        constraints.chain(required).for_each(|expr| *expr = resolve(expr));
+        pipeline
     }
 
     /// Producers before their consumers.

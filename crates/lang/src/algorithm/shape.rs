@@ -6,7 +6,7 @@ use kallitype_ir::{Constraint, Dimension, Expr, Field, Location, Op, Owner, Resu
 use rustc_hash::FxHashSet;
 
 use super::{Input, Param, disown, lock, owner_of};
-use crate::ops::{self, Operand};
+use crate::ops::{self, Operand, TargetQuery};
 use crate::plan;
 
 const FIELDS: [Field; 3] = [Field::Min, Field::Extent, Field::Stride];
@@ -202,9 +202,12 @@ impl Shape {
     }
 }
 
-/// Whether a variable has one value for a whole run: a parameter, or a field of a shape.
+/// Whether a variable has one value for a whole run: a parameter, a field of a shape, or a fact about the target.
 pub(crate) fn is_uniform(symbol: &Symbol) -> bool {
-    Param::of(symbol).is_some() || Input::of(symbol).is_some() || owner_of::<OutputField>(symbol).is_some()
+    TargetQuery::of(symbol).is_some()
+        || Param::of(symbol).is_some()
+        || Input::of(symbol).is_some()
+        || owner_of::<OutputField>(symbol).is_some()
 }
 
 /// Checks that `expr` depends only on parameters and shapes. `what` names it in the error.

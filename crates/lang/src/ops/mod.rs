@@ -13,6 +13,7 @@ mod lerp;
 mod math;
 pub(crate) mod random;
 mod reduce;
+mod target;
 
 pub use arithmetic::*;
 pub use bits::*;
@@ -24,3 +25,4 @@ pub use lerp::lerp;
 pub use math::*;
 pub use random::{random_float, random_int, random_uint};
 pub use reduce::*;
+pub use target::{TargetQuery, resolve_target};

@@ -65,7 +65,10 @@ fn define(kind: Reduction, domain: Option<&RDom>, term: Expr, func: &Func, locat
     let domain = match (domain, &Survey::of([&term])?.domains[..]) {
         (Some(domain), _) | (None, [domain]) => domain.clone(),
         (None, []) => {
-            return Err(error!(Algorithm, "the term of {name} uses no reduction domain, so there is nothing to reduce"));
+            return Err(error!(
+                Algorithm,
+                "the term of {name} uses no reduction domain, so there is nothing to reduce"
+            ));
         }
         (None, _) => {
             return Err(error!(

@@ -1,0 +1,130 @@
+//! The reference evaluator: what an algorithm means, whatever its schedule.
+//!
+//! It computes only the points that are asked for, so it shares no bounds inference, simplification or lowering
+//! with the compiler that it judges. Every float operation rounds as written.
+
+mod array;
+mod machine;
+mod stage;
+
+use kallitype_ir::{Error, ErrorKind, Expr, Result, Symbol, Tape, Type, Value, error};
+use kallitype_lang::algorithm::{Input, InputEntry, Node, Param, Pipeline};
+use kallitype_lang::plan::{Buffer, Requirement};
+use rustc_hash::FxHashMap;
+
+pub use array::Array;
+use machine::Machine;
+use stage::Stage;
+
+/// A pipeline with its arguments.
+#[derive(Clone)]
+pub struct Interpreter<'a> {
+    pipeline: &'a Pipeline,
+    inputs: FxHashMap<Symbol, Array>,
+    params: FxHashMap<Symbol, Value>,
+}
+
+impl<'a> Interpreter<'a> {
+    pub fn new(pipeline: &'a Pipeline) -> Self {
+        Self { pipeline, inputs: FxHashMap::default(), params: FxHashMap::default() }
+    }
+
+    pub fn input(mut self, input: &Input, array: Array) -> Self {
+        self.inputs.insert(input.symbol().clone(), array);
+        self
+    }
+
+    /// A parameter that is not given here has the value that was set on it.
+    pub fn param(mut self, param: &Param, value: Value) -> Self {
+        self.params.insert(param.symbol().clone(), value);
+        self
+    }
+
+    /// Each value of each output over `region`, which has a min and an extent for each dimension.
+    pub fn realize(&self, region: &[(i32, i32)]) -> Result<Vec<Array>> {
+        let mut outputs: Vec<_> = self.output_buffers().map(|(_, buffer)| Array::zeros(buffer.ty, region)).collect();
+        self.realize_into(&mut outputs).map(|_| outputs)
+    }
+
+    /// Fills one array for each value of each output, and gives the lines printed. Undef leaves an element as it is.
+    pub fn realize_into(&self, outputs: &mut [Array]) -> Result<Vec<String>> {
+        if outputs.len() != self.output_buffers().count() {
+            return Err(error!(
+                Argument,
+                "the pipeline has {} output buffers, not {}",
+                self.output_buffers().count(),
+                outputs.len()
+            ));
+        }
+        let uniforms = self.uniforms(outputs)?;
+        self.pipeline.requirements().iter().try_for_each(|requirement| check(requirement, &uniforms))?;
+        let prepare = |Node { func, body, .. }: &Node| match body.external {
+            Some(_) => Err(error!(Target, "the interpreter cannot run the extern Func {}", func.name())),
+            None => body.definitions.iter().map(|definition| Stage::new(definition, &uniforms)).collect(),
+        };
+        let stages: Vec<Vec<Stage>> = self.pipeline.funcs().iter().map(prepare).collect::<Result<_>>()?;
+
+        let initial = outputs.to_vec();
+        let places = || self.output_buffers().map(|(place, _)| place);
+        let mut machine = Machine::new(self.pipeline, &stages, &self.inputs, places().zip(&initial).collect());
+        for ((func, index), array) in places().zip(outputs) {
+            *array = array
+                .with_values(array.points().map(|point| machine.finished(func, index, &point)).collect::<Result<_>>()?);
+        }
+        Ok(machine.printed)
+    }
+
+    /// Each with the position of its Func, and which of the Func's values it holds.
+    fn output_buffers(&self) -> impl Iterator<Item = ((usize, usize), &Buffer)> {
+        self.pipeline.outputs().iter().flat_map(|output| (0..).map(|index| (output.func.0, index)).zip(&output.buffers))
+    }
+
+    /// The value of each parameter and each field of a shape.
+    fn uniforms(&self, outputs: &[Array]) -> Result<FxHashMap<Symbol, Expr>> {
+        let mut uniforms = FxHashMap::default();
+        for (param, _) in &self.pipeline.arguments().params {
+            let (symbol, ty) = (param.symbol(), param.ty());
+            let value = self.params.get(symbol).copied().or(param.value()).filter(|value| value.ty() == ty);
+            let value =
+                value.ok_or_else(|| error!(Argument, "the parameter {symbol} needs a {ty}").at(param.location()))?;
+            uniforms.insert(symbol.clone(), value.into());
+        }
+        let inputs = self
+            .pipeline
+            .arguments()
+            .inputs
+            .iter()
+            .map(|InputEntry { buffer, .. }| (buffer, self.inputs.get(&buffer.symbol)));
+        for (buffer, array) in
+            inputs.chain(self.output_buffers().map(|(_, buffer)| buffer).zip(outputs.iter().map(Some)))
+        {
+            let Buffer { symbol, ty, dims, location, .. } = buffer;
+            let array = array.filter(|array| array.ty() == *ty && array.region().len() == dims.len());
+            let array = array.ok_or_else(|| {
+                error!(Argument, "{symbol} needs an array of {ty} with {} dimensions", dims.len()).at(location)
+            })?;
+            let mut stride = 1i32;
+            for (dim, (min, extent)) in dims.iter().zip(array.region()) {
+                let fields = [(&dim.min, *min), (&dim.extent, *extent), (&dim.stride, stride)];
+                uniforms.extend(fields.map(|(symbol, value)| (symbol.clone(), Expr::int(Type::I32, value))));
+                stride = stride.wrapping_mul(*extent);
+            }
+        }
+        Ok(uniforms)
+    }
+}
+
+fn check(
+    Requirement { condition, message, shown, location }: &Requirement,
+    uniforms: &FxHashMap<Symbol, Expr>,
+) -> Result<()> {
+    let exprs: Vec<Expr> = shown.iter().chain([condition]).map(|expr| expr.substitute(uniforms)).collect();
+    let (tape, mut registers) = (Tape::new(&[], &exprs)?, Vec::new());
+    tape.run(&[], &mut registers).map_err(|_| error!(Internal, "an algorithm has no indices to overflow"))?;
+    let values: Vec<Value> = (0..exprs.len()).map(|position| tape.result(&registers, position)).collect();
+    if values[shown.len()].as_bool() {
+        Ok(())
+    } else {
+        Err(Error::new(ErrorKind::Argument, Value::format(message, &values)).at(location))
+    }
+}
