@@ -1,6 +1,10 @@
 //! The language: algorithms, schedules, and the rules that say which are legal.
 
 pub mod algorithm;
+pub mod check;
 pub mod ops;
 pub mod plan;
+mod revision;
 pub mod schedule;
+
+pub use revision::revision;

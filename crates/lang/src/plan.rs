@@ -11,11 +11,13 @@ pub const MAX_LANES: i64 = 1024;
 /// The most copies of one point that the unrolled loops of its stage may make between them.
 pub const MAX_UNROLL: i64 = 4096;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     /// In an order that depends only on the structure of the pipeline, like every list here.
     pub params: Vec<Param>,
     pub inputs: Vec<Buffer>,
+    /// The inputs whose loads are traced.
+    pub traced_inputs: Vec<Symbol>,
     /// Producers before their consumers.
     pub funcs: Vec<Func>,
     pub outputs: Vec<Output>,
@@ -44,7 +46,7 @@ pub struct StageId(pub usize);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct AxisId(pub usize);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Param {
     pub symbol: Symbol,
     pub ty: Type,
@@ -54,7 +56,7 @@ pub struct Param {
 }
 
 /// An input, or one value of an output.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Buffer {
     pub symbol: Symbol,
     pub ty: Type,
@@ -66,7 +68,7 @@ pub struct Buffer {
     pub location: Location,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Output {
     pub func: FuncId,
     /// One for each of the Func's values.
@@ -74,7 +76,7 @@ pub struct Output {
 }
 
 /// A condition on the arguments, checked before anything runs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Requirement {
     pub condition: Expr,
     pub message: Vec<Piece>,
@@ -82,7 +84,7 @@ pub struct Requirement {
     pub location: Location,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Func {
     pub symbol: Symbol,
     pub types: Vec<Type>,
@@ -105,7 +107,7 @@ pub struct Func {
     pub location: Location,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Definition {
     /// The coordinates written. Where one is the bare variable `args[d]`, dimension `d` is pure in this definition.
     pub site: Vec<Expr>,
@@ -117,13 +119,13 @@ pub struct Definition {
     pub location: Location,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Root {
     pub symbol: Symbol,
     pub domain: Domain,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Domain {
     /// Whatever is needed of this dimension of the Func.
     Pure(usize),
@@ -132,14 +134,14 @@ pub enum Domain {
 }
 
 /// A Func computed by a C function with Halide's convention for extern stages.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct External {
     pub name: String,
     pub args: Vec<ExternalArg>,
     pub device: Option<kallitype_ir::DeviceApi>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum ExternalArg {
     Scalar(Expr),
     /// A Func that is not inlined, or an input.
@@ -147,7 +149,7 @@ pub enum ExternalArg {
 }
 
 /// What `bound`, `bound_extent`, `align_bounds` and `align_extent` say of the region computed in one dimension.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bound {
     pub min: Option<Expr>,
     pub extent: Option<Expr>,
@@ -158,7 +160,7 @@ pub struct Bound {
     pub location: Option<Location>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct StorageDim {
     pub dim: usize,
     pub alignment: Option<Expr>,
@@ -167,12 +169,12 @@ pub struct StorageDim {
     pub location: Option<Location>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Memoize {
     pub eviction_key: Option<Expr>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trace {
     pub loads: bool,
     pub stores: bool,
@@ -181,7 +183,7 @@ pub struct Trace {
 }
 
 /// One definition under one schedule. A definition has several where it is specialised.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Stage {
     pub func: FuncId,
     /// A position in [`Func::definitions`].
@@ -201,7 +203,7 @@ pub struct Stage {
     pub prefetches: Vec<Prefetch>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Split {
     Split { old: AxisId, outer: AxisId, inner: AxisId, factor: Expr, tail: Tail, location: Location },
     Fuse { inner: AxisId, outer: AxisId, fused: AxisId },
@@ -221,7 +223,7 @@ pub enum Tail {
 }
 
 /// In each iteration of `at`, fetch what the stage will read of `source` when `from` is `offset` further on.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Prefetch {
     pub source: Symbol,
     pub at: AxisId,
@@ -234,7 +236,7 @@ pub struct Prefetch {
 /// A Func can be in several levels: in each branch of a specialisation, and, if it has updates but no site of its
 /// own, in the innermost loop of each stage that calls it. Every call is inside a level that computes the Func.
 /// Between a Func's hoisted, stored and computed levels are only serial and unrolled loops.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Level {
     /// Funcs whose memory is allocated here. Unless storage is hoisted, this equals `stored`.
     pub allocated: Vec<FuncId>,
@@ -246,7 +248,7 @@ pub struct Level {
     pub body: Vec<Node>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Node {
     Loop(Loop),
     /// Computes and stores one point. Each axis of the stage that was not split or fused away is a loop around it.
@@ -266,7 +268,7 @@ pub enum Node {
     },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Loop {
     /// The axis that it runs over; one for each stage where `compute_with` shares the loop.
     pub axes: Vec<(StageId, AxisId)>,

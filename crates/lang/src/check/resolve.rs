@@ -1,0 +1,187 @@
+//! Finds the Funcs that a plan computes: those of the algorithm, with each call sent to the wrapper or clone that
+//! the schedule puts in its way, and with the Funcs that `rfactor` adds.
+
+use kallitype_ir::{Expr, ExprSet, Op, Result, Rewriter, Symbol, Traits, error};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::member::Member;
+use crate::algorithm::{Func, Pipeline};
+use crate::plan::{self, ExternalArg, Warning};
+use crate::schedule::{FuncSchedule, Producer, Schedule};
+
+pub(super) struct Resolved {
+    /// The outputs first.
+    pub members: Vec<Member>,
+    /// For each member, the others that it calls.
+    pub callees: Vec<Vec<usize>>,
+}
+
+struct Resolver<'a> {
+    pipeline: &'a Pipeline,
+    schedule: &'a Schedule,
+    /// The Funcs that directives made.
+    derived: FxHashMap<Symbol, Func>,
+    /// Each pair of a stand-in and a consumer that has been sent to it.
+    sent: FxHashSet<(Symbol, Symbol)>,
+}
+
+pub(super) fn resolve(pipeline: &Pipeline, schedule: &Schedule, warnings: &mut Vec<Warning>) -> Result<Resolved> {
+    let mut resolver =
+        Resolver { pipeline, schedule, derived: derived(pipeline, schedule), sent: FxHashSet::default() };
+    let mut funcs: Vec<Func> = pipeline.outputs().iter().map(|out| pipeline.funcs()[out.func.0].func.clone()).collect();
+    let mut positions: FxHashMap<Symbol, usize> = funcs.iter().map(|func| func.symbol().clone()).zip(0..).collect();
+    let (mut members, mut callees) = (Vec::new(), Vec::new());
+    let mut feeds_extern = FxHashSet::default();
+    while let Some(func) = funcs.get(members.len()) {
+        let member = resolver.member(func, members.len() < pipeline.outputs().len())?;
+        let mut own = Vec::new();
+        for func in called_by(&member.func).iter().filter_map(|callee| resolver.func(callee)) {
+            own.push(*positions.entry(func.symbol().clone()).or_insert_with(|| {
+                funcs.push(func.clone());
+                funcs.len() - 1
+            }));
+        }
+        feeds_extern.extend(own.iter().copied().filter(|_| member.func.external.is_some()));
+        members.push(member);
+        callees.push(own);
+    }
+    resolver.check_all_sent(&positions)?;
+    for (position, member) in members.iter_mut().enumerate() {
+        let log = schedule.get(member.symbol()).map(FuncSchedule::in_force).unwrap_or_default();
+        member.obey(log, feeds_extern.contains(&position), warnings)?;
+    }
+    Ok(Resolved { members, callees })
+}
+
+fn derived(pipeline: &Pipeline, schedule: &Schedule) -> FxHashMap<Symbol, Func> {
+    let mut found = FxHashMap::default();
+    let mut pending = Producer::all_of(pipeline);
+    while let Some(producer) = pending.pop() {
+        let made = schedule.get(producer.symbol()).into_iter().flat_map(FuncSchedule::derived);
+        for func in made.filter_map(|symbol| producer.member(symbol)) {
+            if found.insert(func.symbol().clone(), func.clone()).is_none() {
+                pending.push(Producer::Func(func));
+            }
+        }
+    }
+    found
+}
+
+/// The Funcs and inputs that `exprs` call, in the order of first use.
+pub(super) fn calls_in<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<Symbol> {
+    let (mut seen, mut listed, mut callees) = (ExprSet::default(), FxHashSet::default(), Vec::new());
+    for expr in exprs {
+        expr.visit_unseen(&mut seen, |node| {
+            if let Op::Call { callee, .. } = node.op() {
+                callees.extend(listed.insert(callee.id()).then(|| callee.clone()));
+            }
+            node.has(Traits::READ)
+        });
+    }
+    callees
+}
+
+/// What `func` calls, itself apart.
+fn called_by(func: &plan::Func) -> Vec<Symbol> {
+    let mut callees = calls_in(func.definitions.iter().flat_map(plan::Definition::exprs));
+    callees.extend(func.external.iter().flat_map(|external| &external.args).filter_map(|arg| match arg {
+        ExternalArg::Buffer(symbol) => Some(symbol.clone()),
+        ExternalArg::Scalar(_) => None,
+    }));
+    callees.retain(|callee| *callee != func.symbol);
+    callees
+}
+
+impl Resolver<'_> {
+    /// `None` for an input.
+    fn func(&self, symbol: &Symbol) -> Option<&Func> {
+        self.pipeline.position(symbol).map(|id| &self.pipeline.funcs()[id.0].func).or(self.derived.get(symbol))
+    }
+
+    fn member(&mut self, func: &Func, is_output: bool) -> Result<Member> {
+        let body = func.body()?;
+        let stages = self.schedule.get(func.symbol()).unwrap_or(&FuncSchedule::default()).all_stages(&body);
+        let written = plan::Func {
+            symbol: func.symbol().clone(),
+            types: body.types.clone(),
+            args: body.args.clone(),
+            definitions: body.definitions.clone(),
+            external: body.external.clone(),
+            inlined: false,
+            bounds: Vec::new(),
+            storage: Vec::new(),
+            memory: Default::default(),
+            asynchronous: false,
+            ring_buffer: None,
+            memoize: None,
+            trace: Default::default(),
+            location: func.location().clone(),
+        };
+        let mut member = Member::new(written, stages, is_output);
+        let routes: FxHashMap<Symbol, Symbol> = (called_by(&member.func).into_iter())
+            .filter_map(|callee| Some((callee.clone(), self.stand_in(&callee, func.symbol())?)))
+            .collect();
+        if !routes.is_empty() {
+            reroute(&mut member.func, &routes);
+        }
+        Ok(member)
+    }
+
+    /// What `consumer` calls in place of `callee`, if that is another Func. Stand-ins can have stand-ins.
+    fn stand_in(&mut self, callee: &Symbol, consumer: &Symbol) -> Option<Symbol> {
+        let mut current = callee.clone();
+        while let Some(own) = self.schedule.get(&current) {
+            let offers = || own.in_force().iter().filter_map(|a| a.directive.consumers().zip(a.directive.derived()));
+            let for_all = || offers().find(|(consumers, _)| consumers.is_empty());
+            let is_stand_in = offers().any(|(_, made)| made == consumer);
+            let offer =
+                offers().find(|(consumers, _)| consumers.contains(consumer)).or(for_all().filter(|_| !is_stand_in));
+            let Some((_, made)) = offer.filter(|(_, made)| *made != consumer) else { break };
+            self.sent.insert((made.clone(), consumer.clone()));
+            current = made.clone();
+        }
+        (current != *callee).then_some(current)
+    }
+
+    /// A consumer that is named for a stand-in must have a call to send there.
+    fn check_all_sent(&self, present: &FxHashMap<Symbol, usize>) -> Result<()> {
+        let mut producers: Vec<_> = self.derived.keys().cloned().collect();
+        producers.sort_by_key(Symbol::id);
+        producers.splice(..0, Producer::all_of(self.pipeline).iter().map(|producer| producer.symbol().clone()));
+        for producer in &producers {
+            for applied in self.schedule.get(producer).map(FuncSchedule::in_force).unwrap_or_default() {
+                let directive = &applied.directive;
+                let Some((consumers, made)) = directive.consumers().zip(directive.derived()) else { continue };
+                let is_idle =
+                    |c: &&Symbol| present.contains_key(c) && !self.sent.contains(&(made.clone(), (*c).clone()));
+                if let Some(consumer) = consumers.iter().find(is_idle) {
+                    let message = error!(
+                        Schedule,
+                        "{producer}.{directive}: {consumer} does not call {producer} directly; name the Func that does"
+                    );
+                    return Err(message.at(&applied.location));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn reroute(func: &mut plan::Func, routes: &FxHashMap<Symbol, Symbol>) {
+    let mut rewriter = Rewriter::new(
+        |expr: &Expr| expr.has(Traits::READ),
+        |node: Expr| match node.op() {
+            Op::Call { callee, value } if routes.contains_key(callee) => {
+                let call = Op::Call { callee: routes[callee].clone(), value: *value };
+                Expr::new(node.ty(), call, node.args().iter().cloned())
+            }
+            _ => node,
+        },
+    );
+    func.definitions.iter_mut().flat_map(plan::Definition::exprs_mut).for_each(|expr| *expr = rewriter.apply(expr));
+    for arg in func.external.iter_mut().flat_map(|external| &mut external.args) {
+        if let ExternalArg::Buffer(symbol) = arg {
+            *symbol = routes.get(symbol).unwrap_or(symbol).clone();
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Turns each definition under each of its schedules into a stage of the plan, making the automatic choices.
+
+use kallitype_ir::{Expr, Result, error};
+
+use super::member::Member;
+use crate::plan::{self, FuncId, Split, Tail, Warning};
+use crate::schedule::{Kind, Legality, StageSchedule, Step, stage_name};
+
+/// A stage, with what placing it needs to know.
+pub(super) struct Staged {
+    pub stage: plan::Stage,
+    /// The user's number for its definition.
+    pub index: usize,
+    pub schedule: StageSchedule,
+    /// As the user would write it: `f` or `f.update(0)`.
+    pub name: String,
+}
+
+/// Takes the variants out of `member`.
+pub(super) fn stages_of(id: FuncId, member: &mut Member, warnings: &mut Vec<Warning>) -> Result<Vec<Staged>> {
+    let variants = std::mem::take(&mut member.variants);
+    if member.func.inlined {
+        return Ok(Vec::new());
+    }
+    let is_touched = |index| variants.iter().any(|variant| variant.index == index && variant.schedule.touched);
+    let (touched, forgotten): (Vec<_>, Vec<_>) = (0..member.choices.len()).partition(|index| is_touched(*index));
+    for index in forgotten.into_iter().filter(|index| *index > 0 && !touched.is_empty()) {
+        let name = stage_name(&member.func.symbol, index);
+        let message = format!(
+            "{name} has no schedule, though another stage of {} has; if that is meant, call {name}.unscheduled()",
+            member.func.symbol
+        );
+        warnings.push(Warning { message, location: member.func.location.clone() });
+    }
+    let mut all = Vec::new();
+    for variant in variants {
+        let mut schedule = variant.schedule;
+        let name = stage_name(&member.func.symbol, variant.index);
+        let (splits, automatic_tails) = splits(&schedule, variant.index > 0, member.is_output);
+        let mut stage = plan::Stage {
+            func: id,
+            definition: variant.definition,
+            axes: schedule.axes.iter().map(|axis| axis.label.clone()).collect(),
+            splits,
+            automatic_tails,
+            atomic: false,
+            contended: false,
+            prefetches: prefetches(&schedule, &name)?,
+        };
+        settle_atomic(&mut member.func, &mut stage, &mut schedule, &name, warnings)?;
+        all.push(Staged { stage, index: variant.index, schedule, name });
+    }
+    Ok(all)
+}
+
+fn splits(schedule: &StageSchedule, is_update: bool, is_output: bool) -> (Vec<Split>, Vec<usize>) {
+    let (mut splits, mut automatic) = (Vec::new(), Vec::new());
+    for step in &schedule.steps {
+        splits.push(match step.clone() {
+            Step::Fuse { inner, outer, fused } => Split::Fuse { inner, outer, fused },
+            Step::Split(split) => {
+                let axis = &schedule.axes[split.old.0];
+                let chosen = match (is_update, split.exact) {
+                    _ if axis.reduction => Tail::GuardWithIf,
+                    (_, true) => Tail::RoundUp,
+                    (false, _) => Tail::ShiftInwards,
+                    (true, _) if axis.spare && !is_output => Tail::RoundUp,
+                    (true, _) => Tail::GuardWithIf,
+                };
+                if split.tail.is_none() && !split.exact && chosen != Tail::GuardWithIf {
+                    automatic.push(splits.len());
+                }
+                let (tail, factor, location) = (split.tail.unwrap_or(chosen), split.factor, split.location);
+                Split::Split { old: split.old, outer: split.outer, inner: split.inner, factor, tail, location }
+            }
+        });
+    }
+    (splits, automatic)
+}
+
+fn prefetches(schedule: &StageSchedule, name: &str) -> Result<Vec<plan::Prefetch>> {
+    let mut all = Vec::new();
+    for prefetch in &schedule.prefetches {
+        let refuse = |why: &str| error!(Schedule, "{name}.prefetch({}): {why}", prefetch.source).at(&prefetch.location);
+        let [at, from] = [&prefetch.at, &prefetch.from].map(|var| schedule.find(var).map_err(|e| refuse(&e.message)));
+        let (at, from) = (at?, from?);
+        if from < at {
+            return Err(refuse(&format!("{} is inside {}; give the inner loop first", prefetch.from, prefetch.at)));
+        }
+        let (at, from) = (schedule.loops[at].axis, schedule.loops[from].axis);
+        all.push(plan::Prefetch { source: prefetch.source.clone(), at, from, offset: prefetch.offset.clone() });
+    }
+    Ok(all)
+}
+
+/// Puts an atomic update that really races into the form that hardware can apply, or else makes its loops serial.
+fn settle_atomic(
+    func: &mut plan::Func,
+    stage: &mut plan::Stage,
+    schedule: &mut StageSchedule,
+    name: &str,
+    warnings: &mut Vec<Warning>,
+) -> Result<()> {
+    let Some(atomic) = schedule.atomic.clone() else { return Ok(()) };
+    let definition = &mut func.definitions[stage.definition];
+    let legality = Legality::new(&func.symbol, definition, true, schedule);
+    let racing = legality.racing_loops();
+    if racing.is_empty() {
+        return Ok(());
+    }
+    if let Some(combiners) = legality.reduction().and_then(|reduction| reduction.combiners()) {
+        let old = definition.old_values(&func.symbol);
+        definition.values =
+            combiners.iter().zip(&old).map(|((op, term), old)| Expr::binary(op.op(), old, term)).collect();
+        stage.atomic = true;
+        stage.contended = racing.iter().any(|place| schedule.loops[*place].kind != Kind::Vectorized);
+        return Ok(());
+    }
+    let cause = format!("{name}.atomic(): only updates by +, *, min, max, &, | or ^ have atomic instructions");
+    for place in racing {
+        let label = schedule.axis(&schedule.loops[place]).label.clone();
+        if schedule.loops[place].kind.is_gpu() {
+            return Err(error!(Schedule, "{cause}, so {label} cannot be a GPU loop; use rfactor").at(&atomic.location));
+        }
+        schedule.loops[place].kind = Kind::Serial;
+        let message = format!("{cause}, so the loop over {label} runs serially; rfactor can make it parallel");
+        warnings.push(Warning { message, location: atomic.location.clone() });
+    }
+    Ok(())
+}

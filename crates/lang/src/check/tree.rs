@@ -1,0 +1,105 @@
+//! The loop tree while it is being built, as an arena in which each level knows the one around it.
+
+use kallitype_ir::{Expr, Location, Result, error};
+
+use super::member::Member;
+use super::stages::Staged;
+use crate::plan::{FuncId, StageId};
+use crate::schedule::{Loop, LoopLevel};
+
+/// Past this many loops, some Func is being copied into its consumers exponentially often.
+const MAX_LOOPS: usize = 200_000;
+
+/// A position in [`Tree::levels`].
+pub(super) type LevelId = usize;
+
+pub(super) const ROOT: LevelId = 0;
+
+pub(super) struct Tree<'a> {
+    pub members: &'a [Member],
+    pub stages: &'a [Staged],
+    /// The first of each Func's stages, which follow in the order of its variants.
+    pub first_stage: Vec<usize>,
+    /// The Funcs that each stage reads, directly or through inlined ones, itself apart.
+    pub reads: Vec<Vec<FuncId>>,
+    /// The same for each Func.
+    pub func_reads: Vec<Vec<FuncId>>,
+    pub levels: Vec<Level>,
+    /// For each Func, the levels that read it so far, and the Func that does.
+    pub uses: Vec<Vec<(LevelId, FuncId)>>,
+}
+
+#[derive(Default)]
+pub(super) struct Level {
+    /// `None` at the root.
+    pub parent: Option<LevelId>,
+    /// The stages whose loop this is the inside of, and its place among their loops.
+    pub owners: Vec<(StageId, usize)>,
+    pub allocated: Vec<FuncId>,
+    pub stored: Vec<FuncId>,
+    pub computed: Vec<FuncId>,
+    /// The owners' work, then that of each group of producers: the reverse of the order they run in.
+    pub bodies: Vec<Vec<Draft>>,
+}
+
+pub(super) enum Draft {
+    Loop(LevelId),
+    Point(StageId),
+    External(FuncId),
+    Branch(Expr, Vec<Draft>, Vec<Draft>),
+    Fail(String, Location),
+}
+
+impl Tree<'_> {
+    pub fn add_level(&mut self, parent: LevelId, owners: Vec<(StageId, usize)>) -> Result<LevelId> {
+        if self.levels.len() >= MAX_LOOPS {
+            let func = &self.members[self.stages[owners[0].0.0].stage.func.0].func;
+            let message = error!(
+                Limit,
+                "the pipeline has more than {MAX_LOOPS} loops, because {} is computed anew in so many places; give \
+                 some of its consumers a place with compute_root or compute_at",
+                func.symbol
+            );
+            return Err(message.at(&func.location));
+        }
+        self.levels.push(Level { parent: Some(parent), owners, ..Level::default() });
+        Ok(self.levels.len() - 1)
+    }
+
+    /// `level` and the levels around it, from the inside out.
+    pub fn outwards(&self, level: LevelId) -> impl Iterator<Item = LevelId> {
+        std::iter::successors(Some(level), |level| self.levels[*level].parent)
+    }
+
+    /// Each stage that owns the loop around `level`, with that loop.
+    pub fn owners(&self, level: LevelId) -> impl Iterator<Item = (&Staged, &Loop)> {
+        let owners = self.levels[level].owners.iter();
+        owners.map(|(stage, place)| (&self.stages[stage.0], &self.stages[stage.0].schedule.loops[*place]))
+    }
+
+    /// The nearest level that `site` names, from `level` outwards.
+    pub fn find(&self, site: &LoopLevel, level: LevelId) -> Option<LevelId> {
+        let LoopLevel::At { func, var, definition } = site else { return Some(ROOT) };
+        let named = |(staged, each): (&Staged, &Loop)| {
+            each.var.as_ref().is_some_and(|own| own.symbol == var.symbol)
+                && self.members[staged.stage.func.0].symbol() == func
+                && definition.is_none_or(|index| index == staged.index)
+        };
+        self.outwards(level).find(|level| self.owners(*level).any(named))
+    }
+
+    /// The ways to name `level`.
+    pub fn names(&self, level: LevelId) -> impl Iterator<Item = LoopLevel> {
+        let name = |(staged, each): (&Staged, &Loop)| {
+            Some(LoopLevel::at(self.members[staged.stage.func.0].symbol(), each.var.clone()?))
+        };
+        self.owners(level).filter_map(name).chain((level == ROOT).then_some(LoopLevel::Root))
+    }
+
+    /// Such as "the parallel loop over y of f.update(0)".
+    pub fn describe(&self, level: LevelId) -> String {
+        self.owners(level).next().map_or("the root".into(), |(staged, each)| {
+            format!("the {} loop over {} of {}", each.kind.adjective(), staged.schedule.axis(each).label, staged.name)
+        })
+    }
+}

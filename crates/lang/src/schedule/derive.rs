@@ -1,0 +1,274 @@
+//! The ways to give directives, among them those that make a new Func: wrappers, clones and factored reductions.
+
+use std::sync::MutexGuard;
+
+use kallitype_ir::{Expr, Location, Op, Result, Symbol, error};
+
+use super::rfactor::Update;
+use super::source::listed;
+use super::{Applied, Directive, FuncSchedule, LoopVar, StagePath};
+use crate::algorithm::{Body, Func, Input, Pipeline, Var};
+use crate::plan::Definition;
+
+/// What a Func can call.
+#[derive(Clone, Debug)]
+pub enum Producer {
+    Func(Func),
+    Input(Input),
+}
+
+impl From<&Func> for Producer {
+    fn from(func: &Func) -> Self {
+        Self::Func(func.clone())
+    }
+}
+
+impl From<&Input> for Producer {
+    fn from(input: &Input) -> Self {
+        Self::Input(input.clone())
+    }
+}
+
+impl Producer {
+    /// The inputs of `pipeline`, then its Funcs.
+    pub fn all_of(pipeline: &Pipeline) -> Vec<Self> {
+        let inputs = pipeline.arguments().inputs.iter().map(|entry| Self::from(&entry.input));
+        inputs.chain(pipeline.funcs().iter().map(|node| Self::from(&node.func))).collect()
+    }
+
+    pub fn symbol(&self) -> &Symbol {
+        match self {
+            Self::Func(func) => func.symbol(),
+            Self::Input(input) => input.symbol(),
+        }
+    }
+
+    /// The Func with this symbol that was derived from this one, or from the same origin.
+    pub fn member(&self, symbol: &Symbol) -> Option<Func> {
+        match self {
+            Self::Func(func) => func.member(symbol.id()),
+            Self::Input(input) => input.member(symbol.id()),
+        }
+    }
+
+    pub(super) fn attached(&self) -> MutexGuard<'_, FuncSchedule> {
+        match self {
+            Self::Func(func) => func.schedule(),
+            Self::Input(input) => input.schedule(),
+        }
+    }
+
+    fn add_member(&self, symbol: &Symbol, body: Body, location: &Location) -> Func {
+        match self {
+            Self::Func(func) => func.add_member(symbol, body, location.clone()),
+            Self::Input(input) => input.add_member(symbol, body, location.clone()),
+        }
+    }
+
+    /// The body of a Func that copies this one.
+    fn copy(&self, location: &Location) -> Result<Body> {
+        let vars = match self {
+            Self::Func(func) => func.args()?,
+            Self::Input(input) => Var::implicits(input.rank()).to_vec(),
+        };
+        let site: Vec<Expr> = vars.iter().map(|var| var.expr()).collect();
+        let values = match self {
+            Self::Func(func) => func.call(&site)?,
+            Self::Input(input) => vec![input.call(&site)?],
+        };
+        let args: Vec<Symbol> = vars.iter().map(|var| var.symbol()).collect();
+        Ok(body(args.clone(), vec![Definition::pure(&args, values, location)]))
+    }
+}
+
+fn body(args: Vec<Symbol>, definitions: Vec<Definition>) -> Body {
+    Body { args, types: definitions[0].values.iter().map(Expr::ty).collect(), definitions, external: None }
+}
+
+/// The schedules that live in the Func and input handles themselves, as in Halide.
+pub struct Attached;
+
+impl Schedules for Attached {
+    fn edit<R>(&mut self, of: &Producer, change: impl FnOnce(&mut FuncSchedule) -> R) -> R {
+        change(&mut of.attached())
+    }
+}
+
+/// Somewhere that keeps a schedule for each Func. A method that fails changes nothing.
+pub trait Schedules {
+    fn edit<R>(&mut self, of: &Producer, change: impl FnOnce(&mut FuncSchedule) -> R) -> R;
+
+    /// Gives any directive that makes no Func. One for the Func as a whole takes [`StagePath::PURE`].
+    fn apply(&mut self, func: &Func, stage: &StagePath, directive: Directive, location: Location) -> Result<()> {
+        self.edit(&func.into(), |own| own.apply(func, stage, directive, location))
+    }
+
+    /// The specialisation of `stage` for `condition`, which starts as a copy of the stage if it is new.
+    fn specialize(&mut self, func: &Func, stage: &StagePath, condition: Expr, at: Location) -> Result<StagePath> {
+        self.edit(&func.into(), |own| {
+            own.apply(func, stage, Directive::Specialize(condition), at)?;
+            let known = own.stage(func.name(), &*func.body()?, stage)?.specializations;
+            let given = own.log.last().map(|applied| &applied.directive);
+            let branch = known.into_iter().position(|(known, _)| given == Some(&Directive::Specialize(known)));
+            Ok(StagePath { branches: stage.branches.iter().copied().chain(branch).collect(), ..stage.clone() })
+        })
+    }
+
+    /// `trace_loads` on an input.
+    fn trace_input(&mut self, input: &Input, location: Location) {
+        let applied = Applied { stage: StagePath::PURE, directive: Directive::TraceLoads, location };
+        self.edit(&input.into(), |own| own.record(applied));
+    }
+
+    /// `in_`: a Func that copies `producer`, and that `consumers` call in its place; all do if none is listed.
+    fn wrap(&mut self, producer: impl Into<Producer>, consumers: &[Symbol], location: Location) -> Result<Func> {
+        let producer = producer.into();
+        let consumers = ownerless(consumers);
+        let name = producer.symbol();
+        let label = consumers.first().map_or(format!("{name}_global_wrapper"), |first| format!("{name}_in_{first}"));
+        let wrapper = Symbol::unique(&label);
+        let directive = Directive::In { consumers: consumers.clone(), wrapper: wrapper.clone() };
+        let applied = Applied { stage: StagePath::PURE, directive, location };
+        self.edit(&producer, |own| {
+            let made = existing(own, &producer, &applied).and_then(|existing| match existing {
+                Some(func) => Ok((func, false)),
+                None => Ok((producer.add_member(&wrapper, producer.copy(&applied.location)?, &applied.location), true)),
+            });
+            let (func, is_new) = made.map_err(|error| own.blame(name, &applied, error))?;
+            if is_new {
+                own.record(applied);
+            }
+            Ok(func)
+        })
+    }
+
+    /// A copy of `func`'s definitions and schedule so far, which `consumers` call in its place.
+    fn clone_in(&mut self, func: &Func, consumers: &[Symbol], location: Location) -> Result<Func> {
+        let producer = Producer::from(func);
+        let first = consumers.first().map(Symbol::name).unwrap_or_default();
+        let clone = Symbol::unique(&format!("{}_clone_in_{first}", func.name()));
+        let directive = Directive::CloneIn { consumers: ownerless(consumers), clone: clone.clone() };
+        let applied = Applied { stage: StagePath::PURE, directive, location };
+        let (made, schedule) = self.edit(&producer, |own| -> Result<_> {
+            let mut make = || {
+                if consumers.is_empty() {
+                    return Err(error!(Schedule, "name at least one Func that is to call the clone"));
+                }
+                if let Some(known) = existing(own, &producer, &applied)? {
+                    return Ok((known, None));
+                }
+                func.body()?;
+                func.freeze();
+                let body = func.body()?.map(|expr| renamed(expr, func.symbol(), &clone));
+                let schedule = cloned_schedule(own, func.symbol(), &clone);
+                own.record(applied.clone());
+                Ok((func.add_member(&clone, body, applied.location.clone()), Some(schedule)))
+            };
+            make().map_err(|error| own.blame(func.symbol(), &applied, error))
+        })?;
+        schedule.into_iter().for_each(|schedule| self.edit(&(&made).into(), |own| *own = schedule));
+        Ok(made)
+    }
+
+    /// Moves an associative update into a new Func of partial results, which has a dimension for each preserved
+    /// `(RVar, Var)` pair. What is left of the update merges them.
+    fn rfactor(
+        &mut self,
+        func: &Func,
+        stage: &StagePath,
+        preserved: &[(LoopVar, LoopVar)],
+        location: Location,
+    ) -> Result<Func> {
+        let partial = Symbol::unique(&format!("{}_intm", func.name()));
+        let directive = Directive::Rfactor { preserved: preserved.to_vec(), intermediate: partial.clone() };
+        let applied = Applied { stage: stage.clone(), directive, location: location.clone() };
+        let (made, stages) = self.edit(&func.into(), |own| -> Result<_> {
+            let mut make = || {
+                let whole = func.body()?;
+                let old = own.stage(func.name(), &whole, stage)?;
+                if stage.definition == 0 {
+                    return Err(error!(Schedule, "only an update can be factored; call update() first"));
+                }
+                let definition = old.factored.as_ref().unwrap_or(&whole.definitions[stage.definition]);
+                let update = Update { func: func.symbol(), args: &whole.args, definition, stage: &old };
+                let factored = update.factor(preserved, &partial, &location)?;
+                let (definitions, stages) = factored.partial.into_iter().unzip();
+                own.set_stage(&whole, stage, factored.merge);
+                own.record(applied.clone());
+                Ok((func.add_member(&partial, body(factored.args, definitions), location.clone()), stages))
+            };
+            make().map_err(|error| own.blame(func.symbol(), &applied, error))
+        })?;
+        self.edit(&(&made).into(), |own| own.stages = stages);
+        Ok(made)
+    }
+
+    /// Gives a stored directive again. If it makes a Func, that is a new one, and later directives must name it.
+    fn replay(&mut self, of: &Producer, applied: Applied) -> Result<Option<Func>> {
+        let Applied { stage, directive, location } = applied;
+        match (of, directive) {
+            (_, Directive::In { consumers, .. }) => self.wrap(of.clone(), &consumers, location).map(Some),
+            (Producer::Func(func), Directive::CloneIn { consumers, .. }) => {
+                self.clone_in(func, &consumers, location).map(Some)
+            }
+            (Producer::Func(func), Directive::Rfactor { preserved, .. }) => {
+                self.rfactor(func, &stage, &preserved, location).map(Some)
+            }
+            (Producer::Func(func), directive) => self.apply(func, &stage, directive, location).map(|()| None),
+            (Producer::Input(input), Directive::TraceLoads) => {
+                self.trace_input(input, location);
+                Ok(None)
+            }
+            (Producer::Input(input), directive) => {
+                Err(error!(Schedule, "{} is an input, so it cannot take {directive}", input.name()).at(&location))
+            }
+        }
+    }
+}
+
+fn ownerless(symbols: &[Symbol]) -> Vec<Symbol> {
+    symbols.iter().map(|symbol| symbol.with_owner(None)).collect()
+}
+
+/// The Func that an earlier directive just like `applied` made. A consumer can call only one stand-in.
+fn existing(own: &FuncSchedule, producer: &Producer, applied: &Applied) -> Result<Option<Func>> {
+    let wanted = applied.directive.consumers().unwrap_or_default();
+    if wanted.contains(producer.symbol()) {
+        return Err(error!(Schedule, "a Func cannot call a stand-in for itself; name one of its consumers"));
+    }
+    for earlier in own.log.iter().map(|earlier| &earlier.directive) {
+        let Some(consumers) = earlier.consumers() else { continue };
+        let same =
+            wanted.iter().all(|each| consumers.contains(each)) && consumers.iter().all(|each| wanted.contains(each));
+        if same && std::mem::discriminant(earlier) == std::mem::discriminant(&applied.directive) {
+            return Ok(earlier.derived().and_then(|made| producer.member(made)));
+        }
+        let shared: Vec<_> = wanted.iter().filter(|each| consumers.contains(each)).collect();
+        if !shared.is_empty() {
+            return Err(error!(Schedule, "{earlier} has already given {} a stand-in for it", listed(shared)));
+        }
+    }
+    Ok(None)
+}
+
+/// `expr`, calling `new` where it called `old`.
+fn renamed(expr: &Expr, old: &Symbol, new: &Symbol) -> Expr {
+    expr.rewrite(|node| match node.op() {
+        Op::Call { callee, value } if callee == old => {
+            Expr::new(node.ty(), Op::Call { callee: new.clone(), value: *value }, node.args().iter().cloned())
+        }
+        _ => node,
+    })
+}
+
+fn cloned_schedule(original: &FuncSchedule, old: &Symbol, new: &Symbol) -> FuncSchedule {
+    let mut copy = original.clone();
+    copy.log.retain(|applied| applied.directive.consumers().is_none());
+    copy.inherited = copy.log.len();
+    let mut pending: Vec<_> = copy.stages.iter_mut().collect();
+    while let Some(stage) = pending.pop() {
+        stage.factored = stage.factored.take().map(|factored| factored.map(|expr| renamed(expr, old, new)));
+        pending.extend(stage.specializations.iter_mut().map(|(_, inner)| inner));
+    }
+    copy
+}

@@ -1,0 +1,194 @@
+//! The rules that one stage's loops must obey so that the result does not change: order, races and tails.
+
+use std::cell::OnceCell;
+
+use kallitype_ir::{Result, Symbol, error};
+
+use super::associative::Reduction;
+use super::dependence::Accesses;
+use super::stage::{Kind, Splitting, StageSchedule, Step};
+use crate::plan::{AxisId, Definition, MAX_LANES, MAX_UNROLL, Tail};
+
+/// A stage with its definition, and what has been worked out about them.
+pub(crate) struct Legality<'a> {
+    func: &'a Symbol,
+    definition: &'a Definition,
+    is_update: bool,
+    stage: &'a StageSchedule,
+    accesses: OnceCell<Accesses>,
+    reduction: OnceCell<Option<Reduction>>,
+}
+
+impl<'a> Legality<'a> {
+    pub fn new(func: &'a Symbol, definition: &'a Definition, is_update: bool, stage: &'a StageSchedule) -> Self {
+        Self { func, definition, is_update, stage, accesses: OnceCell::new(), reduction: OnceCell::new() }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        self.check_sizes()?;
+        self.check_order()?;
+        self.check_races()?;
+        self.stage.steps.iter().try_for_each(|step| match step {
+            Step::Split(split) => self.check_tail(split),
+            Step::Fuse { .. } => Ok(()),
+        })
+    }
+
+    pub fn reduction(&self) -> Option<&Reduction> {
+        self.reduction.get_or_init(|| Reduction::of(self.func, self.definition)).as_ref()
+    }
+
+    fn independent(&self, fixed: &[bool]) -> Vec<bool> {
+        self.accesses.get_or_init(|| Accesses::of(self.func, self.definition)).independent(fixed)
+    }
+
+    /// For each root, whether the result can depend on the order of its iterations.
+    pub fn ordered_roots(&self) -> Vec<bool> {
+        let independent = self.independent(&vec![false; self.definition.roots.len()]);
+        independent.iter().zip(&self.stage.axes).map(|(free, axis)| axis.reduction && !free).collect()
+    }
+
+    fn label(&self, axis: AxisId) -> &str {
+        &self.stage.axes[axis.0].label
+    }
+
+    fn check_sizes(&self) -> Result<()> {
+        for (kind, limit, unit) in [(Kind::Vectorized, MAX_LANES, "lanes"), (Kind::Unrolled, MAX_UNROLL, "copies")] {
+            let loops = self.stage.loops.iter().filter(|each| each.kind == kind);
+            let size = loops.filter_map(|each| self.stage.axis(each).extent).fold(1, i64::saturating_mul);
+            if size > limit {
+                let kind = kind.adjective();
+                return Err(error!(Limit, "the {kind} loops make {size} {unit}, and the limit is {limit}; split them"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Two of the `ordered` roots' axes that the loops visit the wrong way round, as (inner, outer) by definition.
+    fn swapped(&self, ordered: &[bool]) -> Option<(AxisId, AxisId)> {
+        let mut order: Vec<AxisId> = (0..ordered.len()).filter(|root| ordered[*root]).map(AxisId).collect();
+        for step in &self.stage.steps {
+            let place = |axis: &AxisId| order.iter().position(|each| each == axis);
+            match step {
+                Step::Split(split) => {
+                    if let Some(place) = place(&split.old) {
+                        order.splice(place..=place, [split.inner, split.outer]);
+                    }
+                }
+                Step::Fuse { inner, outer, fused } => match (place(inner), place(outer)) {
+                    (Some(first), Some(second)) if second == first + 1 => drop(order.splice(first..=second, [*fused])),
+                    (Some(first), Some(second)) if second < first => return Some((*outer, *inner)),
+                    (Some(first), Some(second)) => return Some((order[first + 1], order[second])),
+                    (Some(place), None) | (None, Some(place)) => order[place] = *fused,
+                    (None, None) => {}
+                },
+            }
+            order.retain(|axis| self.stage.axes[axis.0].extent != Some(1));
+        }
+        let loops = self.stage.loops.iter().map(|each| each.axis).filter(|axis| order.contains(axis));
+        order.iter().copied().zip(loops).find(|(wanted, found)| wanted != found)
+    }
+
+    fn check_order(&self) -> Result<()> {
+        let reductions: Vec<_> = self.stage.axes[..self.definition.roots.len()].iter().map(|a| a.reduction).collect();
+        if self.swapped(&reductions).is_none() || self.reduction().is_some_and(Reduction::is_commutative) {
+            return Ok(());
+        }
+        let Some((inner, outer)) = self.swapped(&self.ordered_roots()) else { return Ok(()) };
+        let (inner, outer) = (self.label(inner), self.label(outer));
+        Err(error!(
+            Schedule,
+            "this changes the order of the reduction, and the update is not associative and commutative, so the \
+             result could change; keep {inner} inside {outer}"
+        ))
+    }
+
+    /// The places of the loops whose iterations run at once and may touch one element.
+    pub fn racing_loops(&self) -> Vec<usize> {
+        let loops = &self.stage.loops;
+        let races = |place: &usize| {
+            let (each, axis) = (&loops[*place], self.stage.axis(&loops[*place]));
+            if each.kind.is_ordered() || !axis.reduction || axis.extent == Some(1) {
+                return false;
+            }
+            // A root is fixed if all its loops are further out and in order. GPU threads do not wait for one
+            // another between the iterations of such loops, and a loop outside a vector need not either.
+            let mut fixed = vec![loops.iter().all(|each| !each.kind.is_gpu()); self.definition.roots.len()];
+            for (other, each) in loops.iter().enumerate() {
+                if other <= *place || !each.kind.is_ordered() {
+                    self.stage.axis(each).roots.iter().for_each(|root| fixed[*root] = false);
+                }
+            }
+            let independent = self.independent(&fixed);
+            axis.roots.iter().any(|root| self.stage.axes[*root].reduction && !independent[*root])
+        };
+        (0..loops.len()).filter(races).collect()
+    }
+
+    fn check_races(&self) -> Result<()> {
+        if self.stage.allow_races && self.stage.atomic.is_none() {
+            return Ok(());
+        }
+        let Some(place) = self.racing_loops().pop() else { return Ok(()) };
+        let each = &self.stage.loops[place];
+        let way_out = match (&self.stage.atomic, self.reduction()) {
+            (Some(_), Some(_)) => return Ok(()),
+            (Some(atomic), None) if atomic.trusted || self.stage.allow_races => return Ok(()),
+            (None, Some(_)) => "call atomic() first, or use rfactor",
+            (_, None) => "the update is not associative, so atomic() and rfactor cannot help: keep the loop serial",
+        };
+        let (label, kind) = (self.label(each.axis), each.kind.adjective());
+        Err(error!(
+            Schedule,
+            "iterations of {label} may update the same element, so a {kind} loop is a race condition; {way_out}"
+        ))
+    }
+
+    fn check_tail(&self, split: &Splitting) -> Result<()> {
+        let Some(tail) = split.tail else { return Ok(()) };
+        let axis = &self.stage.axes[split.old.0];
+        let overruns = !axis.spare && !split.exact;
+        let fault = match tail {
+            Tail::GuardWithIf | Tail::Predicate => None,
+            _ if axis.reduction => Some("would add or repeat steps of the reduction"),
+            Tail::ShiftInwards if self.is_update => Some("would apply the update twice to some points"),
+            Tail::RoundUp if self.is_update && overruns => {
+                Some("would run into the next tile, and apply the update twice to some points")
+            }
+            Tail::PredicateLoads if overruns => Some("would store unloaded values over points of the next tile"),
+            Tail::ShiftInwardsAndBlend | Tail::RoundUpAndBlend if !split.exact && self.blend_races(split) => {
+                Some("rewrites points that another thread or lane may be writing, which is a race condition")
+            }
+            _ => None,
+        };
+        fault.map_or(Ok(()), |fault| {
+            Err(error!(Schedule, "splitting {} with the tail {tail:?} {fault}; use GuardWithIf", axis.label))
+        })
+    }
+
+    /// Whether the points that a blending tail reads and writes back can be written at the same time.
+    fn blend_races(&self, blend: &Splitting) -> bool {
+        let roots = &self.stage.axes[blend.old.0].roots;
+        let related = |axis: AxisId| self.stage.axes[axis.0].roots.iter().any(|root| roots.contains(root));
+        // The lanes of one tile are different points, but those of different tiles need not be.
+        let mut crosses_tiles: Vec<bool> = (0..self.stage.axes.len()).map(|axis| related(AxisId(axis))).collect();
+        for step in &self.stage.steps {
+            match step {
+                Step::Split(split) => {
+                    crosses_tiles[split.outer.0] = crosses_tiles[split.old.0];
+                    crosses_tiles[split.inner.0] = crosses_tiles[split.old.0] && split.inner != blend.inner;
+                }
+                Step::Fuse { inner, outer, fused } => {
+                    crosses_tiles[fused.0] = crosses_tiles[inner.0] || crosses_tiles[outer.0];
+                }
+            }
+        }
+        let atomic = self.stage.atomic.is_some() && !self.racing_loops().is_empty();
+        atomic
+            || self.stage.loops.iter().any(|each| match each.kind {
+                Kind::Serial | Kind::Unrolled => false,
+                Kind::Vectorized => crosses_tiles[each.axis.0],
+                _ => related(each.axis),
+            })
+    }
+}

@@ -1,0 +1,334 @@
+//! Factors a reduction in two: a new Func of partial results, and an update that merges them.
+//!
+//! The splits and fuses of reduction variables become part of the new definitions. Those of pure variables, and the
+//! order of the loops, carry over to both schedules.
+
+use kallitype_ir::{Expr, Location, Op, Partition, Result, Symbol, Traits, Type, error};
+use rustc_hash::FxHashMap;
+
+use super::LoopVar;
+use super::legality::Legality;
+use super::stage::{Kind, Loop, Prefetch, StageSchedule, Step};
+use crate::plan::{AxisId, Definition, Domain, Root};
+
+pub(super) struct Factored {
+    /// The intermediate Func's variables.
+    pub args: Vec<Symbol>,
+    /// Its pure definition and its update, with their schedules.
+    pub partial: [(Definition, StageSchedule); 2],
+    /// What takes the place of the original stage.
+    pub merge: StageSchedule,
+}
+
+/// An update that is to be factored.
+pub(super) struct Update<'a> {
+    pub func: &'a Symbol,
+    pub args: &'a [Symbol],
+    pub definition: &'a Definition,
+    pub stage: &'a StageSchedule,
+}
+
+/// A reduction loop, as a root of its own.
+struct Leaf {
+    axis: AxisId,
+    root: Root,
+    /// The pure variable that stands for it in the intermediate Func, if it is preserved.
+    pure: Option<Symbol>,
+}
+
+/// The original reduction variables in terms of the leaves.
+#[derive(Default)]
+struct Coordinates {
+    plain: FxHashMap<Symbol, Expr>,
+    /// With the promise, true where the guards hold, that each is inside its domain.
+    promised: FxHashMap<Symbol, Expr>,
+    clamped: FxHashMap<Symbol, Expr>,
+    /// The conditions under which a point of the leaves is a point of the domain.
+    guards: Vec<Expr>,
+}
+
+fn int(value: i64) -> Expr {
+    Expr::int(Type::I32, value)
+}
+
+fn var(symbol: &Symbol) -> Expr {
+    Expr::var(Type::I32, symbol)
+}
+
+fn op(op: Op, a: &Expr, b: &Expr) -> Expr {
+    Expr::binary(op, a, b)
+}
+
+fn at_least(expr: &Expr, least: i64) -> Expr {
+    expr.as_i64().map_or_else(|| op(Op::Max, expr, &int(least)), |value| int(value.max(least)))
+}
+
+impl Update<'_> {
+    pub fn factor(&self, preserved: &[(LoopVar, LoopVar)], partial: &Symbol, location: &Location) -> Result<Factored> {
+        let legality = Legality::new(self.func, self.definition, true, self.stage);
+        let reduction = legality.reduction().ok_or_else(|| {
+            error!(
+                Schedule,
+                "the update is not known to be associative; it must combine the old value, read only at the point \
+                 that is written, with a term by +, *, min, max, &, |, ^, argmin, argmax or a product of tuples"
+            )
+        })?;
+        let extents = self.extents()?;
+        let leaves = self.leaves(preserved, &extents)?;
+        if !reduction.is_commutative() {
+            self.check_outermost(&leaves, &legality.ordered_roots())?;
+        }
+
+        let kept: Vec<&Leaf> = (self.stage.find_all(preserved.iter().map(|(rvar, _)| rvar))?.into_iter())
+            .filter_map(|place| leaves.iter().find(|leaf| leaf.axis == self.stage.loops[place].axis))
+            .collect();
+        let args: Vec<Symbol> = self.args.iter().chain(kept.iter().flat_map(|leaf| &leaf.pure)).cloned().collect();
+        let seen = reduction.lacks_identity();
+        let start = reduction.identity().into_iter().chain(seen.then(|| Expr::bool(false))).collect();
+        let start = Definition::pure(&args, start, location);
+        let mut update = self.partial_update(partial, &args, &leaves, &extents);
+        update.values.extend(seen.then(|| Expr::bool(true)));
+
+        let mut merge = Definition::pure(self.args, self.definition.values.clone(), location);
+        merge.roots.splice(..0, leaves.iter().filter(|leaf| leaf.pure.is_some()).map(|leaf| leaf.root.clone()));
+        let slice: Vec<_> = merge.site.iter().cloned().chain(kept.iter().map(|leaf| var(&leaf.root.symbol))).collect();
+        let parts = Definition { site: slice, ..start.clone() }.old_values(partial);
+        let old = merge.old_values(self.func);
+        merge.values = reduction.combine(&old, &parts);
+        if seen {
+            let flag = &parts[old.len()];
+            let if_seen = |(new, old): (&Expr, &Expr)| Expr::select(flag, new, old);
+            merge.values = merge.values.iter().zip(&old).map(if_seen).collect();
+        }
+
+        let in_partial = |leaf: &Leaf| Some(leaf.pure.clone().unwrap_or_else(|| leaf.root.symbol.clone()));
+        let update_stage = self.carry_over(&update, &leaves, in_partial, true);
+        let in_merge = |leaf: &Leaf| leaf.pure.is_some().then(|| leaf.root.symbol.clone());
+        let merge_stage = StageSchedule {
+            with: self.stage.with.clone(),
+            specializations: self.stage.specializations.clone(),
+            failure: self.stage.failure.clone(),
+            factored: Some(merge.clone()),
+            ..self.carry_over(&merge, &leaves, in_merge, false)
+        };
+        Legality::new(partial, &update, true, &update_stage).check()?;
+        let start_stage = StageSchedule::new(&start);
+        Ok(Factored { args, partial: [(start, start_stage), (update, update_stage)], merge: merge_stage })
+    }
+
+    /// The extent of each reduction axis.
+    fn extents(&self) -> Result<FxHashMap<AxisId, Expr>> {
+        let mut extents = FxHashMap::default();
+        for (index, root) in self.definition.roots.iter().enumerate() {
+            if let Domain::Reduction { extent, .. } = &root.domain {
+                extents.insert(AxisId(index), extent.clone());
+            }
+        }
+        let known = |axis: AxisId, extent: Expr| match self.stage.axes[axis.0].extent.map(i32::try_from) {
+            Some(Ok(extent)) => Ok((axis, int(extent.into()))),
+            Some(Err(_)) => Err(error!(Limit, "a fused loop has more than 2^31 iterations")),
+            None => Ok((axis, extent)),
+        };
+        for step in &self.stage.steps {
+            match step {
+                Step::Split(split) => {
+                    let Some(extent) = extents.get(&split.old) else { continue };
+                    let factor = at_least(&split.factor, 1);
+                    let tiles = op(Op::Add, &op(Op::Div, &op(Op::Sub, extent, &int(1)), &factor), &int(1));
+                    extents.extend([known(split.outer, tiles)?, (split.inner, factor)]);
+                }
+                Step::Fuse { inner, outer, fused } => match (extents.get(inner), extents.get(outer)) {
+                    (Some(a), Some(b)) => {
+                        extents.extend([known(*fused, op(Op::Mul, &at_least(a, 0), &at_least(b, 0)))?])
+                    }
+                    (None, None) => {}
+                    _ => return Err(error!(Schedule, "a Var has been fused with an RVar; fuse them after rfactor")),
+                },
+            }
+        }
+        Ok(extents)
+    }
+
+    /// The reduction loops, innermost first.
+    fn leaves(&self, preserved: &[(LoopVar, LoopVar)], extents: &FxHashMap<AxisId, Expr>) -> Result<Vec<Leaf>> {
+        for (index, (rvar, pure)) in preserved.iter().enumerate() {
+            if !self.stage.axis(&self.stage.loops[self.stage.find(rvar)?]).reduction || pure.reduction {
+                return Err(error!(Schedule, "each pair must be an RVar and a Var, which ({rvar}, {pure}) is not"));
+            }
+            let repeated = preserved[..index].iter().any(|(_, earlier)| earlier == pure);
+            if repeated || self.args.contains(&pure.symbol) || self.stage.position(pure).is_some() {
+                return Err(error!(Schedule, "{pure} is already in use; give {rvar} a new Var"));
+            }
+        }
+        let leaf = |each: &Loop| {
+            let extent = extents.get(&each.axis)?.clone();
+            let whole = self.definition.roots.get(each.axis.0).map(|root| root.domain.clone());
+            let named = each.var.as_ref().map(|var| var.symbol.clone());
+            let symbol = named.unwrap_or_else(|| Symbol::unique(&self.stage.axis(each).label));
+            let pure = preserved.iter().find(|(rvar, _)| rvar.symbol == symbol).map(|(_, pure)| pure.symbol.clone());
+            let domain = whole.unwrap_or(Domain::Reduction { min: int(0), extent });
+            Some(Leaf { axis: each.axis, root: Root { symbol, domain }, pure })
+        };
+        Ok(self.stage.loops.iter().filter_map(leaf).collect())
+    }
+
+    /// Terms that do not commute must stay in order, so each partial result must take a consecutive run of them.
+    fn check_outermost(&self, leaves: &[Leaf], ordered: &[bool]) -> Result<()> {
+        let matters = |leaf: &&Leaf| {
+            let axis = &self.stage.axes[leaf.axis.0];
+            axis.extent != Some(1) && axis.roots.iter().any(|root| ordered[*root])
+        };
+        let mut outwards = leaves.iter().filter(matters).skip_while(|leaf| leaf.pure.is_none());
+        match (outwards.next(), outwards.find(|leaf| leaf.pure.is_none())) {
+            (Some(inner), Some(outer)) => Err(error!(
+                Schedule,
+                "the update is not commutative, and keeping {} but not {}, which is outside it, would change the \
+                 order of its terms; factor over the outermost RVars",
+                inner.root.symbol,
+                outer.root.symbol
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// The original update, made to run over the `leaves` and to accumulate into `partial`.
+    fn partial_update(
+        &self,
+        partial: &Symbol,
+        args: &[Symbol],
+        leaves: &[Leaf],
+        extents: &FxHashMap<AxisId, Expr>,
+    ) -> Definition {
+        let Coordinates { plain, promised, clamped, guards } = self.coordinates(leaves, extents);
+        let slice: Vec<Expr> = args[self.args.len()..].iter().map(var).collect();
+        let redirect = |node: Expr| match node.op() {
+            Op::Call { callee, value } if callee == self.func => {
+                let call = Op::Call { callee: partial.clone(), value: *value };
+                Expr::new(node.ty(), call, node.args().iter().chain(&slice).cloned())
+            }
+            _ => node,
+        };
+        // The old predicate is evaluated whatever the guards say, so what it reads must be in range by itself.
+        let predicate = (self.definition.predicate.as_ref())
+            .map(|old| old.substitute(if old.has(Traits::READ | Traits::EFFECT) { &clamped } else { &plain }));
+        let pure = self.definition.roots.iter().filter(|root| matches!(root.domain, Domain::Pure(_))).cloned();
+        let new = (args.iter().enumerate().skip(self.args.len()))
+            .map(|(dim, symbol)| Root { symbol: symbol.clone(), domain: Domain::Pure(dim) });
+        let rest = leaves.iter().filter(|leaf| leaf.pure.is_none()).map(|leaf| leaf.root.clone());
+        Definition {
+            site: self.definition.site.iter().map(|at| at.substitute(&promised)).chain(slice.clone()).collect(),
+            values: self.definition.values.iter().map(|e| e.substitute(&promised).rewrite(redirect)).collect(),
+            roots: rest.chain(pure).chain(new).collect(),
+            predicate: guards.into_iter().chain(predicate).reduce(|a, b| op(Op::And, &a, &b)),
+            location: self.definition.location.clone(),
+        }
+    }
+
+    fn coordinates(&self, leaves: &[Leaf], extents: &FxHashMap<AxisId, Expr>) -> Coordinates {
+        let mut positions: FxHashMap<AxisId, Expr> =
+            leaves.iter().map(|leaf| (leaf.axis, var(leaf.pure.as_ref().unwrap_or(&leaf.root.symbol)))).collect();
+        let (mut guards, mut guarded) = (Vec::new(), Vec::new());
+        for step in self.stage.steps.iter().rev() {
+            match step {
+                Step::Split(split) if extents.contains_key(&split.old) => {
+                    let start = op(Op::Mul, &positions[&split.outer], &extents[&split.inner]);
+                    let position = op(Op::Add, &start, &positions[&split.inner]);
+                    if !split.exact {
+                        guards.push(op(Op::Lt, &position, &extents[&split.old]));
+                        guarded.extend(&self.stage.axes[split.old.0].roots);
+                    }
+                    positions.insert(split.old, position);
+                }
+                Step::Fuse { inner, outer, fused } if extents.contains_key(fused) => {
+                    let (whole, size) = (positions[fused].clone(), at_least(&extents[inner], 1));
+                    positions.extend([(*inner, op(Op::Mod, &whole, &size)), (*outer, op(Op::Div, &whole, &size))]);
+                }
+                _ => {}
+            }
+        }
+        let mut values = Coordinates::default();
+        for (index, root) in self.definition.roots.iter().enumerate() {
+            let Domain::Reduction { min, extent } = &root.domain else { continue };
+            let position = &positions[&AxisId(index)];
+            let is_leaf = leaves.iter().any(|leaf| leaf.axis.0 == index);
+            let plain = if is_leaf { position.clone() } else { op(Op::Add, min, position) };
+            let (mut ranged, mut safe) = (plain.clone(), plain.clone());
+            if guarded.contains(&index) {
+                // A schedule can compute slices on either side of those that are needed.
+                let sliced = leaves.iter().flat_map(|leaf| &leaf.pure).any(|pure| position.mentions(pure));
+                let ends = [op(Op::Le, &int(0), position), op(Op::Lt, position, extent)];
+                let missing: Vec<_> = ends.into_iter().filter(|end| sliced && !guards.contains(end)).collect();
+                guards.extend(missing);
+                let max = op(Op::Add, min, &op(Op::Sub, extent, &int(1)));
+                ranged = Expr::new(Type::I32, Op::Promise, [plain.clone(), min.clone(), max.clone()]);
+                safe = op(Op::Max, &op(Op::Min, &plain, &max), min);
+            }
+            values.plain.insert(root.symbol.clone(), plain);
+            values.promised.insert(root.symbol.clone(), ranged);
+            values.clamped.insert(root.symbol.clone(), safe);
+        }
+        Coordinates { guards, ..values }
+    }
+
+    /// The old schedule, on a new definition in which `root_of` names the root for each reduction loop that stays.
+    fn carry_over(
+        &self,
+        definition: &Definition,
+        leaves: &[Leaf],
+        root_of: impl Fn(&Leaf) -> Option<Symbol>,
+        is_partial: bool,
+    ) -> StageSchedule {
+        let mut stage = StageSchedule::new(definition);
+        let axis_of = |symbol: &Symbol| definition.roots.iter().position(|root| root.symbol == *symbol).map(AxisId);
+        let old_roots = self.definition.roots.iter().enumerate();
+        let mut axes: FxHashMap<AxisId, AxisId> = (old_roots
+            .filter(|(_, root)| matches!(root.domain, Domain::Pure(_))))
+        .filter_map(|(index, root)| Some((AxisId(index), axis_of(&root.symbol)?)))
+        .chain([(AxisId(self.definition.roots.len()), AxisId(definition.roots.len()))])
+        .collect();
+        for step in &self.stage.steps {
+            match step {
+                Step::Split(split) => {
+                    let Some(old) = axes.get(&split.old) else { continue };
+                    let (outer, inner) = stage.split_axis(*old, split.factor.clone(), split.tail, &split.location);
+                    axes.extend([(split.outer, outer), (split.inner, inner)]);
+                }
+                Step::Fuse { inner, outer, fused } => {
+                    let Some((inner, outer)) = axes.get(inner).zip(axes.get(outer)) else { continue };
+                    axes.insert(*fused, stage.fuse_axes(*inner, *outer));
+                }
+            }
+        }
+        axes.iter().for_each(|(old, new)| stage.axes[new.0].label.clone_from(&self.stage.axes[old.0].label));
+        axes.extend(leaves.iter().filter_map(|leaf| Some((leaf.axis, axis_of(&root_of(leaf)?)?))));
+
+        let defaults = std::mem::take(&mut stage.loops);
+        for old in &self.stage.loops {
+            let Some(&axis) = axes.get(&old.axis) else { continue };
+            let mut each = Loop { axis, ..old.clone() };
+            if self.stage.axis(old).reduction {
+                each.var = defaults.iter().find(|default| default.axis == axis).and_then(|default| default.var.clone());
+                if !is_partial && !each.kind.is_ordered() && self.stage.atomic.is_none() {
+                    each = Loop { kind: Kind::Serial, partition: Partition::Auto, location: None, ..each };
+                }
+            }
+            stage.loops.push(each);
+        }
+        // The merge covers the dimensions that the update scattered over.
+        for mut each in defaults.into_iter().filter(|each| !axes.values().any(|axis| *axis == each.axis)) {
+            each.var = each.var.filter(|var| stage.position(var).is_none());
+            let place = stage.loops.iter().rposition(|other| !stage.axis(other).roots.is_empty());
+            stage.loops.insert(place.map_or(0, |place| place + 1), each);
+        }
+        let stays =
+            |prefetch: &&Prefetch| is_partial && stage.find(&prefetch.at).and(stage.find(&prefetch.from)).is_ok();
+        let prefetches = self.stage.prefetches.iter().filter(stays).cloned().collect();
+        StageSchedule {
+            atomic: self.stage.atomic.clone(),
+            allow_races: self.stage.allow_races,
+            prefetches,
+            touched: true,
+            ..stage
+        }
+    }
+}
