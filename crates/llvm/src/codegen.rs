@@ -1,0 +1,182 @@
+//! Has LLVM turn textual IR into machine code.
+
+use std::cmp::Reverse;
+use std::ptr::null_mut;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use kallitype_ir::{Result, error};
+
+use crate::api::{Api, Ref, c_string};
+use crate::emit::Unit;
+use crate::library::llvm;
+use crate::machine::Machine;
+
+/// LLVM recurses along chains of instructions. Only the pages that it touches cost memory.
+const STACK_BYTES: usize = 256 << 20;
+/// How much IR, in bytes, pays for another thread.
+const TEXT_PER_THREAD: usize = 4 << 10;
+const MOST_IDLE_GENERATORS: usize = 32;
+
+#[derive(Clone, Copy)]
+pub enum Output {
+    Assembly = 0,
+    Object = 1,
+}
+
+/// Compiles each unit, on several threads, and gives the results in order.
+pub fn compile_all(units: &[Unit], machine: &Machine, output: Output) -> Result<Vec<Vec<u8>>> {
+    let api = llvm()?;
+    let mut order: Vec<_> = (0..units.len()).collect();
+    order.sort_by_key(|&index| Reverse(units[index].text.len()));
+    let next = AtomicUsize::new(0);
+    let work = || -> Result<Vec<_>> {
+        let generator = Generator::take(api, machine)?;
+        let mine = std::iter::from_fn(|| order.get(next.fetch_add(1, Ordering::Relaxed)));
+        let done = mine.map(|&index| Ok((index, generator.compile(&units[index], output)?))).collect();
+        generator.put_back();
+        done
+    };
+    let worthwhile = 1 + units.iter().map(|unit| unit.text.len()).sum::<usize>() / TEXT_PER_THREAD;
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(units.len()).min(worthwhile);
+    std::thread::scope(|scope| {
+        let spawn = |_| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        let workers: Vec<_> = (0..threads).map(spawn).collect::<Result<_, _>>().map_err(|cause| {
+            error!(Limit, "cannot start a thread to compile on: {cause}")
+        })?;
+        let mut results = vec![Vec::new(); units.len()];
+        for worker in workers {
+            for (index, code) in worker.join().map_err(|_| error!(Internal, "a compiling thread panicked"))?? {
+                results[index] = code;
+            }
+        }
+        Ok(results)
+    })
+}
+
+/// An `LLVMTargetMachineRef`. Making one takes as long as compiling a small function, so they are kept.
+struct Generator {
+    api: &'static Api,
+    raw: Ref,
+    machine: Machine,
+    /// The lines that tell a module its target.
+    header: String,
+}
+
+// SAFETY: a target machine may move between threads; only its owner uses it.
+unsafe impl Send for Generator {}
+
+/// Never waited for, because the child of a `fork` can inherit it locked.
+static IDLE: Mutex<Vec<Generator>> = Mutex::new(Vec::new());
+
+impl Generator {
+    fn take(api: &'static Api, machine: &Machine) -> Result<Self> {
+        if let Ok(mut idle) = IDLE.try_lock()
+            && let Some(index) = idle.iter().rposition(|generator| generator.machine == *machine)
+        {
+            return Ok(idle.remove(index));
+        }
+        const DEFAULT_OPTIMISATION: i32 = 2;
+        const POSITION_INDEPENDENT: i32 = 2;
+        const DEFAULT_CODE_MODEL: i32 = 0;
+        let [triple, cpu, features] = [&machine.triple, &machine.cpu, &machine.features].map(|text| c_string(text));
+        // SAFETY: the strings outlive the calls, and each reference is used only after it is known to be valid.
+        unsafe {
+            let (mut target, mut message) = (null_mut(), null_mut());
+            if (api.LLVMGetTargetFromTriple)(triple.as_ptr(), &mut target, &mut message) != 0 {
+                let cause = api.take_message(message);
+                return Err(error!(Target, "this LLVM cannot compile for {}: {cause}", machine.triple));
+            }
+            let raw = (api.LLVMCreateTargetMachine)(
+                target,
+                triple.as_ptr(),
+                cpu.as_ptr(),
+                features.as_ptr(),
+                DEFAULT_OPTIMISATION,
+                POSITION_INDEPENDENT,
+                DEFAULT_CODE_MODEL,
+            );
+            let data = (api.LLVMCreateTargetDataLayout)(raw);
+            let layout = api.take_message((api.LLVMCopyStringRepOfTargetData)(data));
+            (api.LLVMDisposeTargetData)(data);
+            let header = format!("target datalayout = \"{layout}\" target triple = \"{}\" ", machine.triple);
+            Ok(Self { api, raw, machine: machine.clone(), header })
+        }
+    }
+
+    fn put_back(self) {
+        if let Ok(mut idle) = IDLE.try_lock() {
+            if idle.len() == MOST_IDLE_GENERATORS {
+                idle.remove(0);
+            }
+            idle.push(self);
+        }
+    }
+
+    fn compile(&self, unit: &Unit, output: Output) -> Result<Vec<u8>> {
+        let mut complaints = String::new();
+        // SAFETY: the context, which owns the module, is used on this thread only and dies before `complaints`.
+        let code = unsafe {
+            let context = (self.api.LLVMContextCreate)();
+            (self.api.LLVMContextSetDiagnosticHandler)(context, note_error, (&raw mut complaints).cast());
+            let code = self.compile_in(context, unit, output);
+            (self.api.LLVMContextDispose)(context);
+            code
+        };
+        let code = if complaints.is_empty() { code } else { Err(complaints) };
+        code.map_err(|cause| error!(Internal, "LLVM refused the generated code: {cause}"))
+    }
+
+    /// # Safety
+    /// `context` must be a live `LLVMContextRef` that no other thread uses.
+    unsafe fn compile_in(&self, context: Ref, unit: &Unit, output: Output) -> Result<Vec<u8>, String> {
+        const RETURN_STATUS: i32 = 2;
+        let api = self.api;
+        let (mut module, mut message, mut code) = (null_mut(), null_mut(), null_mut());
+        // SAFETY: parsing consumes the buffer; every other reference is used after its call succeeded, and freed once.
+        unsafe {
+            let text = api.buffer([self.header.as_str(), &unit.text].concat().as_bytes());
+            if (api.LLVMParseIRInContext)(context, text, &mut module, &mut message) != 0 {
+                return Err(api.take_message(message));
+            }
+            let broken = (api.LLVMVerifyModule)(module, RETURN_STATUS, &mut message) != 0;
+            let report = api.take_message(message);
+            if broken {
+                return Err(report);
+            }
+            if let Some(passes) = unit.passes {
+                let options = (api.LLVMCreatePassBuilderOptions)();
+                let failure = (api.LLVMRunPasses)(module, passes.as_ptr(), self.raw, options);
+                (api.LLVMDisposePassBuilderOptions)(options);
+                api.check(failure)?;
+            }
+            if (api.LLVMTargetMachineEmitToMemoryBuffer)(self.raw, module, output as i32, &mut message, &mut code) != 0
+            {
+                return Err(api.take_message(message));
+            }
+            let bytes = std::slice::from_raw_parts((api.LLVMGetBufferStart)(code), (api.LLVMGetBufferSize)(code));
+            let bytes = bytes.to_vec();
+            (api.LLVMDisposeMemoryBuffer)(code);
+            Ok(bytes)
+        }
+    }
+}
+
+impl Drop for Generator {
+    fn drop(&mut self) {
+        // SAFETY: this value owns the target machine.
+        unsafe { (self.api.LLVMDisposeTargetMachine)(self.raw) }
+    }
+}
+
+/// Without a handler LLVM ends the process on an error.
+extern "C" fn note_error(diagnostic: Ref, complaints: Ref) {
+    const ERROR: i32 = 0;
+    let Ok(api) = llvm() else { return };
+    // SAFETY: LLVM passes a live diagnostic, and the string that `Generator::compile` registered.
+    unsafe {
+        if (api.LLVMGetDiagInfoSeverity)(diagnostic) == ERROR {
+            *complaints.cast::<String>() += &api.take_message((api.LLVMGetDiagInfoDescription)(diagnostic));
+        }
+    }
+}

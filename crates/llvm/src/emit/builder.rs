@@ -1,0 +1,297 @@
+//! Writes one function in SSA form, already free of repeated and loop-invariant instructions.
+//!
+//! Control flow is structured, so the open scopes form a stack, and each keeps its own text until it closes. An
+//! instruction without effects is looked up by its text, and if new goes in front of the outermost loop that its
+//! operands do not depend on. That does the work of LLVM's middle end at almost no cost.
+
+use std::collections::BTreeSet;
+use std::fmt::{Arguments, Write};
+use std::rc::Rc;
+
+use kallitype_ir::Symbol;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::value::{Ty, Value, list};
+
+/// What a loop may write.
+#[derive(Default)]
+pub struct Writes {
+    pub buffers: FxHashSet<Symbol>,
+    pub anything: bool,
+}
+
+/// Code that is entered only at its top and left only at its bottom.
+pub struct Scope {
+    text: String,
+    first_block: u32,
+    last_block: u32,
+    /// Present if this is the body of a loop.
+    writes: Option<Writes>,
+    /// Its keys in `Builder::known`.
+    known: Vec<Rc<str>>,
+}
+
+/// One side of a branch, and the values that it hands on.
+pub type Arm = (Scope, Vec<Value>);
+
+/// A value that a loop carries from one iteration to the next.
+pub struct Carried {
+    pub phi: Value,
+    pub first: Value,
+    pub next: Value,
+}
+
+/// Metadata that marks the first side of a branch as rare.
+pub const RARELY: &str = ", !prof !{!\"branch_weights\", i32 1, i32 2000}";
+
+pub struct Builder {
+    scopes: Vec<Scope>,
+    /// The scope that defines each register.
+    depths: Vec<usize>,
+    known: FxHashMap<Rc<str>, Value>,
+    /// When each buffer was last written, and when all may have been, on `clock`.
+    written_at: FxHashMap<Symbol, u64>,
+    all_written_at: u64,
+    clock: u64,
+    blocks: u32,
+    allocas: String,
+    pub declarations: BTreeSet<String>,
+}
+
+impl Builder {
+    pub fn new() -> Self {
+        let mut builder = Self {
+            scopes: Vec::new(),
+            depths: Vec::new(),
+            known: FxHashMap::default(),
+            written_at: FxHashMap::default(),
+            all_written_at: 0,
+            clock: 0,
+            blocks: 0,
+            allocas: String::new(),
+            declarations: BTreeSet::new(),
+        };
+        builder.open();
+        builder
+    }
+
+    /// The instructions of the function.
+    pub fn finish(&mut self) -> String {
+        let scope = self.close();
+        format!("b{}:\n{}{}", scope.first_block, self.allocas, scope.text)
+    }
+
+    fn top(&self) -> usize {
+        self.scopes.len() - 1
+    }
+
+    fn register_in(&mut self, ty: Ty, depth: usize) -> Value {
+        self.depths.push(depth);
+        Value::new(ty, format!("%v{}", self.depths.len() - 1))
+    }
+
+    /// A register of the innermost scope that the caller will define: a parameter or a phi.
+    pub fn register(&mut self, ty: Ty) -> Value {
+        self.register_in(ty, self.top())
+    }
+
+    fn block(&mut self) -> u32 {
+        self.blocks += 1;
+        self.blocks
+    }
+
+    /// The innermost scope that defines a register in `text`.
+    fn depth_of(&self, text: &str) -> usize {
+        let number = |rest: &str| rest.bytes().take_while(u8::is_ascii_digit).fold(0, |n, d| n * 10 + (d - b'0') as usize);
+        text.split("%v").skip(1).map(|rest| self.depths[number(rest)]).max().unwrap_or(0)
+    }
+
+    /// Where an instruction goes whose operands are all defined by scope `depth`.
+    fn home(&self, depth: usize) -> usize {
+        (depth..self.top()).find(|&index| self.scopes[index + 1].writes.is_some()).unwrap_or(self.top())
+    }
+
+    /// How many of the open loops `value` changes in.
+    pub fn loop_depth(&self, value: &Value) -> usize {
+        self.scopes[..=self.depth_of(&value.name)].iter().filter(|scope| scope.writes.is_some()).count()
+    }
+
+    /// Whether this is directly inside a loop that `value` does not change in.
+    pub fn is_invariant(&self, value: &Value) -> bool {
+        self.scopes[self.top()].writes.is_some() && self.depth_of(&value.name) < self.top()
+    }
+
+    fn define(&mut self, ty: Ty, depth: usize, instruction: &str) -> Value {
+        let value = self.register_in(ty, depth);
+        self.scopes[depth].text.extend(["  ", &value.name, " = ", instruction, "\n"]);
+        value
+    }
+
+    fn remember(&mut self, depth: usize, key: Rc<str>, value: &Value) {
+        self.scopes[depth].known.push(key.clone());
+        self.known.insert(key, value.clone());
+    }
+
+    /// An instruction that has no effect and cannot trap.
+    pub fn pure(&mut self, ty: Ty, instruction: String) -> Value {
+        if let Some(value) = self.known.get(instruction.as_str()) {
+            return value.clone();
+        }
+        let depth = self.home(self.depth_of(&instruction));
+        let value = self.define(ty, depth, &instruction);
+        self.remember(depth, instruction.into(), &value);
+        value
+    }
+
+    /// An instruction that runs here, every time.
+    pub fn here(&mut self, ty: Ty, instruction: String) -> Value {
+        if ty == Ty::VOID {
+            self.effect(format_args!("{instruction}"));
+            return Value::poison(ty);
+        }
+        self.define(ty, self.top(), &instruction)
+    }
+
+    pub fn effect(&mut self, instruction: Arguments<'_>) {
+        let top = self.top();
+        let _ = writeln!(self.scopes[top].text, "  {instruction}");
+    }
+
+    fn read_key(&self, buffer: &Symbol, what: &str) -> String {
+        format!("{what} at {}", self.written_at.get(buffer).map_or(0, |&time| time).max(self.all_written_at))
+    }
+
+    /// An instruction that only reads `buffer`. It leaves a loop only if the loop would surely have run it.
+    /// Instructions that agree in `what` they read give the same value until the buffer is written.
+    pub fn read(&mut self, ty: Ty, buffer: &Symbol, what: &str, instruction: &str) -> Value {
+        let key = self.read_key(buffer, what);
+        if let Some(value) = self.known.get(key.as_str()) {
+            return value.clone();
+        }
+        let leaves_alone = |writes: &Writes| !writes.anything && !writes.buffers.contains(buffer);
+        let (outermost, mut depth) = (self.depth_of(instruction), self.top());
+        while depth > outermost && self.scopes[depth].writes.as_ref().is_some_and(leaves_alone) {
+            depth -= 1;
+        }
+        let value = self.define(ty, depth, instruction);
+        self.remember(depth, key.into(), &value);
+        value
+    }
+
+    /// Notes that a read of `what` from `buffer` would now give `value`.
+    pub fn holds(&mut self, buffer: &Symbol, what: &str, value: &Value) {
+        self.remember(self.top(), self.read_key(buffer, what).into(), value);
+    }
+
+    pub fn wrote(&mut self, buffer: &Symbol) {
+        self.clock += 1;
+        self.written_at.insert(buffer.clone(), self.clock);
+    }
+
+    pub fn wrote_anything(&mut self) {
+        self.clock += 1;
+        self.all_written_at = self.clock;
+    }
+
+    pub fn alloca(&mut self, bytes: u64, align: u32) -> Value {
+        let value = self.register_in(Ty::PTR, 0);
+        let _ = writeln!(self.allocas, "  {} = alloca [{bytes} x i8], align {align}", value.name);
+        value
+    }
+
+    /// Declares a function, and gives the instruction that calls it.
+    pub fn call(&mut self, ty: Ty, function: &str, args: &[&Value]) -> String {
+        self.declarations.insert(format!("declare {ty} {function}({})", list(args.iter().map(|arg| arg.ty))));
+        format!("call {ty} {function}({})", list(args))
+    }
+
+    /// Opens one side of a branch.
+    pub fn open(&mut self) {
+        let block = self.block();
+        let scope = Scope { text: String::new(), first_block: block, last_block: block, writes: None, known: Vec::new() };
+        self.scopes.push(scope);
+    }
+
+    /// Opens the body of a loop that runs at least once.
+    pub fn open_loop(&mut self, writes: Writes) {
+        writes.buffers.iter().for_each(|buffer| self.wrote(buffer));
+        if writes.anything {
+            self.wrote_anything();
+        }
+        self.open();
+        let top = self.top();
+        self.scopes[top].writes = Some(writes);
+    }
+
+    pub fn close(&mut self) -> Scope {
+        let mut scope = self.scopes.pop().expect("a scope is open");
+        for key in scope.known.drain(..) {
+            self.known.remove(&key);
+        }
+        scope
+    }
+
+    /// A side of a branch that does nothing but hand on `values`.
+    pub fn empty_arm(&mut self, values: Vec<Value>) -> Arm {
+        self.open();
+        (self.close(), values)
+    }
+
+    fn start_block(&mut self, block: u32) {
+        let top = self.top();
+        let _ = writeln!(self.scopes[top].text, "b{block}:");
+        self.scopes[top].last_block = block;
+    }
+
+    /// Runs one of two closed scopes, and gives the values of the one that ran.
+    pub fn branch(&mut self, condition: &Value, weights: &str, then: Arm, otherwise: Arm) -> Vec<Value> {
+        let (join, top) = (self.block(), self.top());
+        let ((yes, if_yes), (no, if_no)) = (then, otherwise);
+        self.effect(format_args!("br {condition}, label %b{}, label %b{}{weights}", yes.first_block, no.first_block));
+        for scope in [&yes, &no] {
+            let _ = writeln!(self.scopes[top].text, "b{}:\n{}  br label %b{join}", scope.first_block, scope.text);
+        }
+        self.start_block(join);
+        let merge = |(a, b): (Value, Value)| {
+            if a == b {
+                return a;
+            }
+            let phi = format!("phi {} [{}, %b{}], [{}, %b{}]", a.ty, a.name, yes.last_block, b.name, no.last_block);
+            self.here(a.ty, phi)
+        };
+        if_yes.into_iter().zip(if_no).map(merge).collect()
+    }
+
+    /// Closes a loop, which repeats while `again` holds. Its values stay valid.
+    pub fn close_loop(&mut self, again: &Value, carried: &[Carried]) {
+        let body = self.close();
+        let (exit, top) = (self.block(), self.top());
+        let (before, head, latch) = (self.scopes[top].last_block, body.first_block, body.last_block);
+        self.effect(format_args!("br label %b{head}"));
+        self.start_block(head);
+        for Carried { phi, first, next } in carried {
+            let (name, ty) = (&phi.name, phi.ty);
+            self.effect(format_args!("{name} = phi {ty} [{}, %b{before}], [{}, %b{latch}]", first.name, next.name));
+        }
+        self.scopes[top].text.push_str(&body.text);
+        self.effect(format_args!("br {again}, label %b{head}, label %b{exit}"));
+        self.start_block(exit);
+    }
+
+    /// `value`, defined in a loop that has just closed, as a value of the scope around it.
+    pub fn after_loop(&mut self, value: &Value) -> Value {
+        if let Some(number) = value.name.strip_prefix("%v").and_then(|number| number.parse::<usize>().ok()) {
+            self.depths[number] = self.depths[number].min(self.top());
+        }
+        value.clone()
+    }
+
+    /// Returns `status` from the function if `failed`.
+    pub fn return_if(&mut self, failed: &Value, status: &Value) {
+        let (leave, stay) = (self.block(), self.block());
+        self.effect(format_args!("br {failed}, label %b{leave}, label %b{stay}{RARELY}"));
+        self.start_block(leave);
+        self.effect(format_args!("ret {status}"));
+        self.start_block(stay);
+    }
+}

@@ -1,0 +1,169 @@
+//! Expressions: remembers what has been emitted, and handles the operations that only move bits.
+
+use kallitype_ir::{Code, Combiner, Expr, Op, Traits, Type, deep, error};
+
+use super::Emitter;
+use super::value::{Kind, Ty, Value, global, list};
+
+impl Emitter<'_> {
+    /// An expression of a statement.
+    pub(super) fn root(&mut self, expr: &Expr) -> Value {
+        self.expr(expr)
+    }
+
+    pub(super) fn expr(&mut self, expr: &Expr) -> Value {
+        match expr.op() {
+            Op::Const(bits) => return self.constant(expr.ty(), self.ty(expr.ty()), *bits),
+            Op::Var(symbol) => return self.bound.get(symbol).cloned().unwrap_or_else(|| self.input(symbol, expr.ty())),
+            _ => {}
+        }
+        let reads = expr.has(Traits::READ);
+        if let Some(value) = (if reads { &self.reads } else { &self.values }).get(expr) {
+            return value.clone();
+        }
+        let value = deep(|| self.operation(expr));
+        let value = self.fit(&value, self.ty(expr.ty()));
+        if reads {
+            self.reads.insert(expr.clone(), value.clone());
+        } else {
+            self.values.insert(expr.clone(), value.clone());
+            self.emitted.push(expr.clone());
+        }
+        value
+    }
+
+    /// The value of `expr`, as a scalar if it is the same in every lane.
+    pub(super) fn uniform_or_vector(&mut self, expr: &Expr) -> Value {
+        match expr.parts() {
+            (Op::Broadcast, [scalar]) => self.as_lanes(scalar),
+            _ => self.expr(expr),
+        }
+    }
+
+    /// The value of `expr`, at the width that it would have in a vector.
+    fn as_lanes(&mut self, expr: &Expr) -> Value {
+        let value = self.expr(expr);
+        self.fit(&value, Self::lane_ty(expr.ty()))
+    }
+
+    fn constant(&self, ty: Type, held: Ty, bits: u64) -> Value {
+        match (ty.code, held.kind) {
+            (Code::Handle, _) => Value::new(held, format!("inttoptr (i64 {} to ptr)", bits as i64)),
+            (_, Kind::Float) => Value::float(held, f64::from_bits(bits)),
+            _ => Value::int(held, kallitype_ir::Value::from_const(ty.element(), bits).to_slot()),
+        }
+    }
+
+    fn operation(&mut self, expr: &Expr) -> Value {
+        let ty = expr.ty();
+        match expr.parts() {
+            (Op::Load { buffer, align }, args @ [_, ..]) => self.load(buffer, *align, ty, args),
+            (Op::Broadcast, [scalar]) => {
+                let scalar = self.as_lanes(scalar);
+                self.code.splat(&scalar, ty.lanes.into())
+            }
+            (Op::Lanes(lanes), _) => {
+                let element = Self::lane_ty(ty.element());
+                Value::vector(&lanes.iter().map(|&bits| self.constant(ty, element, bits)).collect::<Vec<_>>())
+            }
+            (Op::Shuffle(lanes), args) => self.shuffle(lanes, args),
+            (Op::Reduce(combiner), [vector]) => self.reduce(*combiner, vector),
+            (Op::Select, [condition, a, b]) => {
+                let (condition, a, b) = (self.uniform_or_vector(condition), self.expr(a), self.expr(b));
+                self.code.select(&condition, &a, &b)
+            }
+            (Op::Reinterpret, [operand]) => {
+                let (value, to) = (self.as_lanes(operand), Self::lane_ty(ty));
+                let value = if operand.ty().code == Code::Handle { self.address_bits(&value) } else { value };
+                let value = self.code.convert("bitcast", &value, if ty.code == Code::Handle { to.ints(64) } else { to });
+                self.code.convert("inttoptr", &value, to)
+            }
+            (Op::Cast, [operand]) => self.cast(operand, ty),
+            (Op::Extern(name), args) => self.call_extern(name, ty, args),
+            (Op::Mux, _) => self.expanded(expr),
+            (Op::Fixed(_), [first, ..]) => self.fixed(expr, first),
+            (_, [first, ..]) if first.ty().is_float() => self.float_operation(expr),
+            _ => self.integer_operation(expr),
+        }
+    }
+
+    pub(super) fn address_bits(&mut self, address: &Value) -> Value {
+        self.code.convert("ptrtoint", address, address.ty.ints(64))
+    }
+
+    /// Emits an operation in terms of simpler ones.
+    pub(super) fn expanded(&mut self, expr: &Expr) -> Value {
+        match expr.expand() {
+            Some(simpler) => self.expr(&simpler),
+            None => self.unexpected(self.ty(expr.ty()), format_args!("{:?} on {}", expr.op(), expr.ty())),
+        }
+    }
+
+    fn shuffle(&mut self, lanes: &[u32], args: &[Expr]) -> Value {
+        let places = |(index, arg): (usize, &Expr)| (0..u32::from(arg.ty().lanes)).map(move |lane| (index, lane));
+        let places: Vec<_> = args.iter().enumerate().flat_map(places).collect();
+        let sources: Vec<_> = args.iter().map(|arg| self.as_lanes(arg)).collect();
+        self.code.shuffle(&sources, &lanes.iter().map(|&lane| places[lane as usize]).collect::<Vec<_>>())
+    }
+
+    fn reduce(&mut self, combiner: Combiner, vector: &Expr) -> Value {
+        let ty = vector.ty();
+        if ty.is_integer() {
+            let operation = match (combiner, ty.is_signed()) {
+                (Combiner::Add, _) => "add",
+                (Combiner::Mul, _) => "mul",
+                (Combiner::Min, true) => "smin",
+                (Combiner::Min, false) => "umin",
+                (Combiner::Max, true) => "smax",
+                (Combiner::Max, false) => "umax",
+                (Combiner::And, _) => "and",
+                (Combiner::Or, _) => "or",
+                (Combiner::Xor, _) => "xor",
+            };
+            let value = self.expr(vector);
+            return self.code.reduce(operation, &value);
+        }
+        let part = |whole: &Expr, start: u16, lanes: u16| {
+            let picks = (start..start + lanes).map(u32::from).collect();
+            Expr::new(ty.with_lanes(lanes), Op::Shuffle(picks), [whole.clone()])
+        };
+        let (mut rest, mut odd_lanes) = (vector.clone(), Vec::new());
+        while rest.ty().is_vector() {
+            let (lanes, half) = (rest.ty().lanes, rest.ty().lanes / 2);
+            odd_lanes.extend((lanes % 2 == 1).then(|| part(&rest, lanes - 1, 1)));
+            rest = Expr::binary(combiner.op(), &part(&rest, 0, half), &part(&rest, half, half));
+        }
+        self.expr(&odd_lanes.iter().fold(rest, |total, lane| Expr::binary(combiner.op(), &total, lane)))
+    }
+
+    pub(super) fn call_extern(&mut self, name: &str, ty: Type, args: &[Expr]) -> Value {
+        let held = Self::lane_ty(ty);
+        if self.machine.is_gpu() {
+            return self.fail(held, error!(Schedule, "the C function `{name}` cannot be called in a GPU kernel"));
+        }
+        if name.is_empty() || name.contains('\0') || name.starts_with("llvm.") || name.starts_with("kallitype_") {
+            return self.fail(held, error!(Algorithm, "{name:?} cannot be the name of a C function"));
+        }
+        // C passes 16-bit floats in float registers, and narrow integers extended.
+        let passed = |ty: Type| if ty.is_float() { Ty::I32.floats(ty.bits.into()) } else { Self::lane_ty(ty.element()) };
+        let extension = |ty: Type| match ty.code {
+            Code::Int if ty.bits < 32 => "signext ",
+            Code::UInt if ty.bits < 32 => "zeroext ",
+            _ => "",
+        };
+        let values: Vec<_> = args.iter().map(|arg| self.as_lanes(arg)).collect();
+        let function = global(name);
+        // One declaration serves calls with any signature.
+        self.code.declarations.insert(format!("declare void {function}()"));
+        self.code.by_lane(held.lanes, |code, lane| {
+            let pass = |(value, arg): (&Value, &Expr)| {
+                let value = code.lane(value, lane);
+                let value = code.convert("bitcast", &value, passed(arg.ty()));
+                format!("{} {}{}", value.ty, extension(arg.ty()), value.name)
+            };
+            let operands = list(values.iter().zip(args).map(pass));
+            let result = code.here(passed(ty), format!("call {} {function}({operands}) nounwind memory(none)", passed(ty)));
+            code.convert("bitcast", &result, held.element())
+        })
+    }
+}

@@ -1,0 +1,121 @@
+//! Operations on floats.
+
+use kallitype_ir::{Expr, MathFn, Op};
+
+use super::Emitter;
+use super::builder::RARELY;
+use super::value::Value;
+
+impl Emitter<'_> {
+    pub(super) fn float_operation(&mut self, expr: &Expr) -> Value {
+        if let Some(widened) = expr.expand_half() {
+            return self.expr(&widened);
+        }
+        let exact = expr.is_strict() || self.machine.strict_float || self.in_maths;
+        let flags = if exact { "" } else { " reassoc nsz contract" };
+        match expr.parts() {
+            (Op::Math(function), args) => self.math(expr, *function, args, exact),
+            (Op::Add, [product, addend]) if self.in_maths && self.machine.has_fma && *product.op() == Op::Mul => {
+                let [a, b, c] = [&product.args()[0], &product.args()[1], addend].map(|operand| self.expr(operand));
+                self.code.overloaded("fma", &[&a, &b, &c])
+            }
+            (Op::Mod, args) => {
+                // An approximate quotient could fall on the wrong side of a whole number.
+                let operands = self.operands(args);
+                let remainder = expr.with_args(operands).with_strict(true);
+                self.expanded(&remainder)
+            }
+            (Op::Neg, [a]) => {
+                let a = self.expr(a);
+                self.code.pure(a.ty, format!("fneg {a}"))
+            }
+            (Op::Abs, [a]) => {
+                let a = self.expr(a);
+                self.code.overloaded("fabs", &[&a])
+            }
+            (op @ (Op::Min | Op::Max), [a, b]) => {
+                let is_number = self.machine.is_gpu() && !exact && !self.ranges.of_float(b).may_be_nan;
+                let (a, b) = (self.expr(a), self.expr(b));
+                if is_number {
+                    return self.code.overloaded(if *op == Op::Min { "minnum" } else { "maxnum" }, &[&a, &b]);
+                }
+                let first_wins = self.code.compare(if *op == Op::Min { "olt" } else { "ogt" }, &a, &b);
+                self.code.select(&first_wins, &a, &b)
+            }
+            (op @ (Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Eq | Op::Ne | Op::Lt | Op::Le), [a, b]) => {
+                let (a, b) = (self.expr(a), self.expr(b));
+                match op {
+                    Op::Add => self.code.binary(&format!("fadd{flags}"), &a, &b),
+                    Op::Sub => self.code.binary(&format!("fsub{flags}"), &a, &b),
+                    Op::Mul => self.code.binary(&format!("fmul{flags}"), &a, &b),
+                    Op::Div if self.machine.is_gpu() && !exact && a.ty.bits == 32 => {
+                        self.code.lanewise(&[&a, &b], |code, lane| code.intrinsic(lane[0].ty, "nvvm.div.full", lane))
+                    }
+                    Op::Div => self.code.binary(&format!("fdiv{flags}"), &a, &b),
+                    Op::Eq => self.code.compare("oeq", &a, &b),
+                    Op::Ne => self.code.compare("une", &a, &b),
+                    Op::Lt => self.code.compare("olt", &a, &b),
+                    _ => self.code.compare("ole", &a, &b),
+                }
+            }
+            _ => self.expanded(expr),
+        }
+    }
+
+    /// Variables that stand for the values of `args`.
+    fn operands(&mut self, args: &[Expr]) -> Vec<Expr> {
+        let stand_in = |arg: &Expr| {
+            let scalar = if *arg.op() == Op::Broadcast { &arg.args()[0] } else { arg };
+            if scalar.is_const() {
+                return arg.clone();
+            }
+            let value = self.expr(arg);
+            self.operand(value, arg.ty())
+        };
+        args.iter().map(stand_in).collect()
+    }
+
+    fn math(&mut self, expr: &Expr, function: MathFn, args: &[Expr], exact: bool) -> Value {
+        let x = self.expr(&args[0]);
+        let approximates = self.machine.is_gpu() && x.ty.bits == 32 && !self.machine.strict_float;
+        let infinity = Value::float(x.ty, f64::INFINITY);
+        let on_gpu = |this: &mut Self, name: &str| this.code.lanewise(&[&x], |code, lane| code.intrinsic(x.ty.element(), name, lane));
+        match function {
+            MathFn::Sqrt if approximates && !exact => on_gpu(self, "nvvm.sqrt.approx.f"),
+            MathFn::FastInverseSqrt if approximates => on_gpu(self, "nvvm.rsqrt.approx.f"),
+            MathFn::Sqrt => self.code.overloaded("sqrt", &[&x]),
+            MathFn::Floor => self.code.overloaded("floor", &[&x]),
+            MathFn::Ceil => self.code.overloaded("ceil", &[&x]),
+            MathFn::Round => self.code.overloaded("rint", &[&x]),
+            MathFn::Trunc => self.code.overloaded("trunc", &[&x]),
+            MathFn::IsNan => self.code.compare("uno", &x, &x),
+            MathFn::IsInf | MathFn::IsFinite => {
+                let size = self.code.overloaded("fabs", &[&x]);
+                self.code.compare(if function == MathFn::IsInf { "oeq" } else { "olt" }, &size, &infinity)
+            }
+            _ => {
+                let call = expr.with_args(self.operands(args));
+                let outer = std::mem::replace(&mut self.in_maths, true);
+                let value = self.transcendental(&call);
+                self.in_maths = outer;
+                value
+            }
+        }
+    }
+
+    fn transcendental(&mut self, call: &Expr) -> Value {
+        let Some(expansion) = call.expand_math() else { return self.expanded(call) };
+        let usual = self.expr(&expansion.usual);
+        let Some((condition, rare)) = expansion.rare else { return usual };
+        let needed = self.expr(&condition);
+        // The expansion reads no memory, so what is known of memory outlives the branch.
+        let known = (std::mem::take(&mut self.reads), std::mem::take(&mut self.read_buffers));
+        let slow = self.arm(|this| {
+            let rare = this.expr(&rare);
+            vec![this.code.select(&needed, &rare, &usual)]
+        });
+        (self.reads, self.read_buffers) = known;
+        let (any, quick) = (self.code.reduce("or", &needed), self.code.empty_arm(vec![usual]));
+        self.code.branch(&any, RARELY, slow, quick).remove(0)
+    }
+}

@@ -1,0 +1,194 @@
+//! Functions for the host: the entry point, parallel tasks, and their calls into the context.
+
+use std::fmt::Write;
+
+use kallitype_ir::{Allocation, Code, Expr, Loop, Module, Request, Result, Symbol, Type};
+use rustc_hash::FxHashMap;
+
+use super::value::{Kind, Ty, Value, list};
+use super::{Emitter, Function};
+use crate::machine::Machine;
+
+pub const ENTRY_NAME: &str = "kallitype_entry";
+
+/// The fields of the context, in order.
+#[derive(Clone, Copy)]
+enum Callback {
+    Request,
+    Allocate,
+    Free,
+    ParallelFor,
+}
+
+/// What a host function has besides its statements.
+pub struct Frame {
+    context: Value,
+    /// The entry point's slots, or a task's closure.
+    inputs: Value,
+    /// Where in `inputs` each symbol is, in bytes.
+    offsets: FxHashMap<Symbol, u64>,
+    /// In a task, the variables that it has turned out to need, and the bytes that they fill.
+    closure: Option<(Vec<Expr>, u64)>,
+    /// All tasks of the module so far.
+    tasks: Vec<Function>,
+    /// Room for the slots of any request so far, and how many fit.
+    request_slots: Option<(Value, usize)>,
+}
+
+/// The entry point, then the tasks.
+pub fn host(module: &Module, machine: &Machine) -> Result<Vec<Function>> {
+    let mut emitter = Emitter::new(machine);
+    let (context, inputs) = (emitter.code.register(Ty::PTR), emitter.code.register(Ty::PTR));
+    let signature = format!("i32 @{ENTRY_NAME}({context}, {inputs}) #0");
+    let offsets = module.slots().into_iter().zip((0..).step_by(8)).map(|((symbol, _), at)| (symbol, at)).collect();
+    emitter.host = Some(Frame { context, inputs, offsets, closure: None, tasks: Vec::new(), request_slots: None });
+    emitter.function_body(&module.body);
+    emitter.code.effect(format_args!("ret i32 0"));
+    let mut functions = std::mem::take(&mut emitter.frame().tasks);
+    functions.insert(0, emitter.finish(format!("@{ENTRY_NAME}"), &signature)?);
+    Ok(functions)
+}
+
+impl Emitter<'_> {
+    fn frame(&mut self) -> &mut Frame {
+        self.host.as_mut().expect("only host code has a frame")
+    }
+
+    /// A variable that the function does not bind. It is loaded where it is used, to keep registers free.
+    pub(super) fn input(&mut self, symbol: &Symbol, ty: Type) -> Value {
+        let held = self.ty(ty);
+        let stored = in_bytes(held);
+        let Some(frame) = &mut self.host else { return self.unexpected(held, format_args!("the unbound {symbol:?}")) };
+        let offset = match (frame.offsets.get(symbol), &mut frame.closure) {
+            (Some(&offset), _) => offset,
+            (None, Some((variables, size))) => {
+                let offset = *size;
+                *size += u64::from(stored.bits / 8 * stored.lanes).next_multiple_of(8);
+                variables.push(Expr::var(ty, symbol));
+                frame.offsets.insert(symbol.clone(), offset);
+                offset
+            }
+            (None, None) => return self.unexpected(held, format_args!("the unbound {symbol:?}")),
+        };
+        let inputs = frame.inputs.clone();
+        let address = self.code.offset(Ty::I8, &inputs, &Value::int(Ty::I64, offset));
+        let value = self.code.pure(stored, format!("load {stored}, {address}, align 8, !invariant.load !{{}}"));
+        self.code.convert("trunc", &value, held)
+    }
+
+    fn call_context(&mut self, ty: Ty, callback: Callback, args: &[&Value]) -> Value {
+        let context = self.frame().context.clone();
+        let field = self.code.offset(Ty::PTR, &context, &Value::int(Ty::I64, callback as u8));
+        let function = self.code.here(Ty::PTR, format!("load ptr, {field}, align 8"));
+        self.code.here(ty, format!("call {ty} {}({context}, {})", function.name, list(args)))
+    }
+
+    /// Makes a call that can write any buffer, and passes on its failure.
+    fn call_checked(&mut self, callback: Callback, args: &[&Value]) {
+        let status = self.call_context(Ty::I32, callback, args);
+        let failed = self.code.compare_int("ne", &status, 0);
+        self.code.return_if(&failed, &status);
+        self.code.wrote_anything();
+        self.forget_reads();
+    }
+
+    pub(super) fn parallel_loop(&mut self, parallel: &Loop) {
+        let mut task = Emitter::new(self.machine);
+        let [context, index, inputs] = [Ty::PTR, Ty::I64, Ty::PTR].map(|ty| task.code.register(ty));
+        let parameters = list([&context, &index, &inputs]);
+        let (closure, tasks) = (Some((Vec::new(), 0)), std::mem::take(&mut self.frame().tasks));
+        task.host = Some(Frame { context, inputs, offsets: FxHashMap::default(), closure, tasks, request_slots: None });
+        task.bound.insert(parallel.var.clone(), index);
+        task.function_body(&parallel.body);
+        task.code.effect(format_args!("ret i32 0"));
+
+        let Frame { offsets, closure, mut tasks, .. } = task.host.take().expect("set above");
+        let mut name = format!("@kallitype_task{}_", tasks.len());
+        for letter in parallel.var.name().chars().take(40) {
+            let _ = name.write_char(if letter.is_ascii_alphanumeric() { letter } else { '_' });
+        }
+        self.code.declarations.insert(format!("declare hidden i32 {name}(ptr, i64, ptr)"));
+        match task.finish(name.clone(), &format!("hidden i32 {name}({parameters}) #0")) {
+            Ok(function) => tasks.push(function),
+            Err(error) => drop(self.fail(Ty::VOID, error)),
+        }
+        self.frame().tasks = tasks;
+
+        let (variables, size) = closure.expect("set above");
+        let (begin, end) = (self.expr(&parallel.begin), self.expr(&parallel.end));
+        let closure = self.start_stack_space(size, 8);
+        for variable in &variables {
+            let value = self.expr(variable);
+            let value = self.code.convert("zext", &value, in_bytes(value.ty));
+            let offset = offsets[variable.as_var().expect("closures hold variables")];
+            let address = self.code.offset(Ty::I8, &closure, &Value::int(Ty::I64, offset));
+            self.code.effect(format_args!("store {value}, {address}, align 8"));
+        }
+        self.call_checked(Callback::ParallelFor, &[&Value::new(Ty::PTR, name), &begin, &end, &closure]);
+        self.end_stack_space(&closure);
+    }
+
+    pub(super) fn request(&mut self, request: &Request) {
+        let needed = request.args.len().max(request.results.len());
+        let slots = match self.frame().request_slots.clone() {
+            Some((slots, room)) if room >= needed => slots,
+            _ => {
+                let room = needed.next_power_of_two().max(16);
+                let slots = self.code.alloca(8 * room as u64, 8);
+                self.frame().request_slots = Some((slots.clone(), room));
+                slots
+            }
+        };
+        for (index, arg) in (0..).zip(&request.args) {
+            let mut value = self.expr(arg);
+            if arg.ty().code != Code::Handle {
+                let bits = self.code.convert("bitcast", &value, Ty::int(value.ty.bits));
+                value = self.code.resize(&bits, 64, arg.ty().is_signed());
+            }
+            let slot = self.code.offset(Ty::I64, &slots, &Value::int(Ty::I64, index));
+            self.code.effect(format_args!("store {value}, {slot}, align 8"));
+        }
+        self.call_checked(Callback::Request, &[&Value::int(Ty::I32, request.service.0), &slots]);
+        for (index, (symbol, ty)) in (0..).zip(&request.results) {
+            let held = self.ty(*ty);
+            let slot = self.code.offset(Ty::I64, &slots, &Value::int(Ty::I64, index));
+            let value = self.code.here(in_bytes(held), format!("load {}, {slot}, align 8", in_bytes(held)));
+            let value = self.code.convert("trunc", &value, held);
+            self.bind(symbol, value);
+        }
+    }
+
+    pub(super) fn allocate_on_heap(&mut self, allocation: &Allocation) -> Value {
+        // The size saturates after each factor, so no product overflows 128 bits.
+        let mut bytes = Value::new(Ty::int(128), allocation.ty.bytes().to_string());
+        let (mut any_bits, limit) = (Value::zero(Ty::I64), Value::new(bytes.ty, u64::MAX.to_string()));
+        let mut most = allocation.ty.bytes() as u128;
+        for extent in &allocation.extents {
+            let value = self.expr(extent);
+            any_bits = self.code.binary("or", &any_bits, &value);
+            let factor = self.code.resize(&value, 128, false);
+            bytes = self.code.binary("mul", &bytes, &factor);
+            most = most.saturating_mul(extent.as_int().map_or(1 << 31, i128::unsigned_abs));
+            if most > u64::MAX.into() {
+                bytes = self.code.overloaded("umin", &[&bytes, &limit]);
+            }
+        }
+        let too_long = self.code.compare_int("ugt", &any_bits, i32::MAX);
+        let bytes = self.code.resize(&bytes, 64, false);
+        let bytes = self.code.select(&too_long, &Value::int(Ty::I64, -1), &bytes);
+        let id = Value::int(Ty::I64, allocation.buffer.id());
+        let address = self.call_context(Ty::PTR, Callback::Allocate, &[&bytes, &id]);
+        let failed = self.code.compare("eq", &address, &Value::zero(Ty::PTR));
+        self.code.return_if(&failed, &Value::int(Ty::I32, 1));
+        address
+    }
+
+    pub(super) fn free_on_heap(&mut self, address: &Value) {
+        self.call_context(Ty::VOID, Callback::Free, &[address]);
+    }
+}
+
+/// `ty`, with each `bool` widened to the byte that it takes in memory.
+pub fn in_bytes(ty: Ty) -> Ty {
+    if ty.kind == Kind::Int && ty.bits == 1 { ty.ints(8) } else { ty }
+}

@@ -1,0 +1,188 @@
+//! Operations on integers, with the fixed-point ones that processors have instructions for.
+
+use kallitype_ir::{Expr, FixedOp, Op, Type};
+
+use super::Emitter;
+use super::range::{uniform_int, within};
+use super::value::{Ty, Value};
+use crate::machine::Family;
+
+impl Emitter<'_> {
+    pub(super) fn integer_operation(&mut self, expr: &Expr) -> Value {
+        let (op, args) = expr.parts();
+        let Some(ty) = args.first().map(Expr::ty) else { return self.expanded(expr) };
+        let signed = ty.is_signed();
+        let by_sign = |if_signed, if_unsigned| if signed { if_signed } else { if_unsigned };
+        let no = Value::int(Ty::BOOL, 0);
+        match (op, args) {
+            (Op::Div | Op::Mod, [a, b]) => self.divide(op, a, b),
+            (Op::Shl | Op::Shr, [a, amount]) => self.shift(*op == Op::Shl, a, amount),
+            (_, [a]) => {
+                let a = self.expr(a);
+                match op {
+                    Op::Not => self.code.with_int("xor", &a, -1),
+                    Op::Neg => self.code.negate(&a),
+                    Op::Abs if signed => self.code.overloaded("abs", &[&a, &no]),
+                    Op::Abs => a,
+                    Op::PopCount | Op::LeadingZeros | Op::TrailingZeros => {
+                        let a = self.fit(&a, Self::lane_ty(ty));
+                        match op {
+                            Op::PopCount => self.code.overloaded("ctpop", &[&a]),
+                            Op::LeadingZeros => self.code.overloaded("ctlz", &[&a, &no]),
+                            _ => self.code.overloaded("cttz", &[&a, &no]),
+                        }
+                    }
+                    _ => self.expanded(expr),
+                }
+            }
+            (_, [a, b]) => {
+                let (a, b) = (self.expr(a), self.expr(b));
+                // Masked-off lanes of an index may overflow, and poison there would spread to the mask.
+                let exact = ty.is_index() && !ty.is_vector();
+                match op {
+                    Op::Add => self.code.binary(if exact { "add nsw" } else { "add" }, &a, &b),
+                    Op::Sub => self.code.binary(if exact { "sub nsw" } else { "sub" }, &a, &b),
+                    Op::Mul => self.code.binary(if exact { "mul nsw" } else { "mul" }, &a, &b),
+                    Op::And => self.code.binary("and", &a, &b),
+                    Op::Or => self.code.binary("or", &a, &b),
+                    Op::Xor => self.code.binary("xor", &a, &b),
+                    Op::Eq => self.code.compare("eq", &a, &b),
+                    Op::Ne => self.code.compare("ne", &a, &b),
+                    Op::Lt => self.code.compare(by_sign("slt", "ult"), &a, &b),
+                    Op::Le => self.code.compare(by_sign("sle", "ule"), &a, &b),
+                    Op::Min => self.code.overloaded(by_sign("smin", "umin"), &[&a, &b]),
+                    Op::Max => self.code.overloaded(by_sign("smax", "umax"), &[&a, &b]),
+                    Op::AbsDiff => {
+                        let most = self.code.overloaded(by_sign("smax", "umax"), &[&a, &b]);
+                        let least = self.code.overloaded(by_sign("smin", "umin"), &[&a, &b]);
+                        self.code.binary("sub", &most, &least)
+                    }
+                    _ => self.expanded(expr),
+                }
+            }
+            _ => self.expanded(expr),
+        }
+    }
+
+    fn shift(&mut self, left: bool, value: &Expr, amount: &Expr) -> Value {
+        let (a, signed) = (self.expr(value), value.ty().is_signed());
+        let (low, high) = self.ranges.of(amount);
+        let by = match uniform_int(amount) {
+            Some(constant) => Value::int(a.ty.element(), constant.abs().min(a.ty.bits.into())),
+            None => self.uniform_or_vector(amount),
+        };
+        let by = self.code.resize(&by, a.ty.bits, amount.ty().is_signed());
+        if low >= 0 || low == high {
+            return self.shift_one_way(left == (low >= 0), signed, &a, &by, high.abs());
+        }
+        let back = self.code.negate(&by);
+        let forwards = self.shift_one_way(left, signed, &a, &by, high);
+        let backwards = self.shift_one_way(!left, signed, &a, &back, -low);
+        let negative = self.code.compare_int("slt", &by, 0);
+        self.code.select(&negative, &backwards, &forwards)
+    }
+
+    /// The amount is unsigned, matters only up to `most`, and may be a scalar where `a` is a vector.
+    fn shift_one_way(&mut self, left: bool, signed: bool, a: &Value, amount: &Value, most: i128) -> Value {
+        let (bits, lanes) = (a.ty.bits, a.ty.lanes);
+        let instruction = if left { "shl" } else if signed { "ashr" } else { "lshr" };
+        if most < bits.into() {
+            let amount = self.code.splat(amount, lanes);
+            return self.code.binary(instruction, a, &amount);
+        }
+        let limited = self.code.overloaded("umin", &[amount, &Value::int(amount.ty, bits - 1)]);
+        let limited = self.code.splat(&limited, lanes);
+        let shifted = self.code.binary(instruction, a, &limited);
+        if instruction == "ashr" {
+            return shifted;
+        }
+        let in_range = self.code.compare_int("ule", amount, bits - 1);
+        let keep = self.code.resize(&in_range, bits, true);
+        let keep = self.code.splat(&keep, lanes);
+        self.code.binary("and", &shifted, &keep)
+    }
+
+    pub(super) fn fixed(&mut self, expr: &Expr, first: &Expr) -> Value {
+        let (ty, from) = (expr.ty(), first.ty());
+        let in_x86_vector = self.machine.family == Family::X86 && ty.is_vector();
+        let (Op::Fixed(op), args) = expr.parts() else { return self.expanded(expr) };
+        if !ty.is_integer() || !from.is_integer() || ty.is_bool() || ty.is_index() || from.is_index() {
+            return self.expanded(expr);
+        }
+        let sign = if ty.is_signed() { "s" } else { "u" };
+        match (op, args) {
+            (FixedOp::SaturatingCast, _) => {
+                let (value, range) = (self.expr(first), self.ranges.of(first));
+                self.saturate(&value, from.is_signed(), range, ty)
+            }
+            (FixedOp::SaturatingAdd | FixedOp::SaturatingSub, [a, b]) => {
+                let (a, b) = (self.expr(a), self.expr(b));
+                let name = if *op == FixedOp::SaturatingAdd { "add" } else { "sub" };
+                self.code.overloaded(&format!("{sign}{name}.sat"), &[&a, &b])
+            }
+            // LLVM recognises an average in its widened form.
+            (FixedOp::HalvingAdd | FixedOp::RoundingHalvingAdd, [a, b]) if ty.bits <= 16 => {
+                let [a, b] = [a, b].map(|operand| {
+                    let operand = self.expr(operand);
+                    self.code.resize(&operand, 2 * operand.ty.bits, ty.is_signed())
+                });
+                let sum = self.code.binary("add", &a, &b);
+                let sum = self.code.with_int("add", &sum, *op == FixedOp::RoundingHalvingAdd);
+                let half = self.code.with_int("lshr", &sum, 1);
+                self.code.resize(&half, ty.bits.into(), false)
+            }
+            (FixedOp::MulShiftRight, [a, b, shift])
+                if ty.bits <= 32 && uniform_int(shift).is_some_and(|by| (1..2).contains(&(by / i128::from(ty.bits)))) =>
+            {
+                let (a, b) = (self.expr(a), self.expr(b));
+                let high = self.multiply_high(&a, &b, ty.is_signed());
+                let rest = uniform_int(shift).unwrap_or(0) - i128::from(ty.bits);
+                self.code.with_int(if ty.is_signed() { "ashr" } else { "lshr" }, &high, rest)
+            }
+            (FixedOp::RoundingMulShiftRight, [a, b, shift])
+                if in_x86_vector && self.machine.has_ssse3 && ty.element() == Type::I16 && uniform_int(shift) == Some(15) =>
+            {
+                let may_overflow = [a, b].iter().all(|operand| self.ranges.of(operand).0 == i16::MIN.into());
+                let (a, b) = (self.expr(a), self.expr(b));
+                let product = self.x86_words(16, "ssse3", "pmul.hr.sw", &[&a, &b]);
+                if !may_overflow {
+                    return product;
+                }
+                // Only the square of the least value overflows, and only it gives the least value.
+                let overflowed = self.code.compare_int("eq", &product, i16::MIN);
+                let flip = self.code.resize(&overflowed, 16, true);
+                self.code.binary("xor", &product, &flip)
+            }
+            _ => self.expanded(expr),
+        }
+    }
+
+    /// Clamps integers in `range` to the type `to`, in the form that LLVM turns into saturating packs.
+    pub(super) fn saturate(&mut self, value: &Value, signed: bool, range: (i128, i128), to: Type) -> Value {
+        let (low, high) = to.range();
+        let top_bit_clear = range.1 < 1 << (value.ty.bits - 1);
+        let packs = !self.machine.is_gpu() && to.is_vector() && u32::from(to.bits) < value.ty.bits && to.bits <= 16;
+        let as_signed = signed || top_bit_clear;
+        let both = packs && as_signed && !within(range, (low, high));
+        let mut value = value.clone();
+        if both || range.0 < low {
+            value = self.code.overloaded("smax", &[&value, &Value::int(value.ty, low)]);
+        }
+        if both || range.1 > high {
+            value = self.code.overloaded(if as_signed { "smin" } else { "umin" }, &[&value, &Value::int(value.ty, high)]);
+        }
+        self.code.resize(&value, to.bits.into(), signed)
+    }
+
+    /// An x86 instruction on 16-bit lanes that gives lanes of `result_bits`. `first_in` is the set that introduced it.
+    pub(super) fn x86_words(&mut self, result_bits: u32, first_in: &str, name: &str, args: &[&Value]) -> Value {
+        let width = (16 * args[0].ty.lanes).next_power_of_two().clamp(128, self.machine.int_bits);
+        let name = match width {
+            128 => format!("x86.{first_in}.{name}{}", if first_in == "ssse3" { ".128" } else { "" }),
+            256 => format!("x86.avx2.{name}"),
+            _ => format!("x86.avx512.{}.512", name.replace("pmadd.wd", "pmaddw.d")),
+        };
+        let result = Ty::int(result_bits).with_lanes(width / result_bits);
+        self.code.piecewise(width / 16, args, |code, pieces| code.intrinsic(result, &name, pieces))
+    }
+}

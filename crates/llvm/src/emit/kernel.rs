@@ -1,0 +1,80 @@
+//! CUDA kernels: their parameters, their place in the grid and their shared memory.
+
+use kallitype_ir::{Kernel, Result};
+
+use super::host::in_bytes;
+use super::value::{Ty, Value};
+use super::{Emitter, Function};
+use crate::machine::Machine;
+
+const GLOBAL: Ty = Ty::pointer(1);
+const SHARED: Ty = Ty::pointer(3);
+
+/// The symbol of the kernel at `index` in the list given to [`emit_ptx`](crate::emit_ptx).
+pub fn kernel_name(index: usize) -> String {
+    format!("kernel{index}")
+}
+
+pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Function> {
+    let mut emitter = Emitter::new(machine);
+    let mut parameters = Vec::new();
+    for buffer in &kernel.buffers {
+        let address = emitter.code.register(GLOBAL);
+        let align = usize::from(buffer.align).max(buffer.ty.bytes());
+        let access = if buffer.written { "" } else { "readonly " };
+        parameters.push(format!("{GLOBAL} noalias {access}align {align} {}", address.name));
+        emitter.bind(&buffer.symbol, address);
+        emitter.read_only.extend((!buffer.written).then(|| buffer.symbol.clone()));
+    }
+    for (symbol, ty) in &kernel.scalars {
+        let held = emitter.ty(*ty);
+        let parameter = emitter.code.register(in_bytes(held));
+        parameters.push(parameter.to_string());
+        let value = emitter.code.convert("trunc", &parameter, held);
+        emitter.bind(symbol, value);
+    }
+    for (axis, letter) in ["x", "y", "z"].into_iter().enumerate() {
+        let first_block = emitter.code.register(Ty::I32);
+        parameters.push(first_block.to_string());
+        let mut block = emitter.code.intrinsic(Ty::I32, &format!("nvvm.read.ptx.sreg.ctaid.{letter}"), &[]);
+        if axis > 0 {
+            block = emitter.code.binary("add nuw nsw", &block, &first_block);
+        }
+        emitter.bind(&kernel.block_ids[axis], block);
+        let thread = match kernel.threads[axis] {
+            Some(1) => Value::int(Ty::I32, 0),
+            threads => {
+                let read = emitter.code.call(Ty::I32, &format!("@llvm.nvvm.read.ptx.sreg.tid.{letter}"), &[]);
+                let most = threads.unwrap_or(1024).max(1);
+                emitter.code.pure(Ty::I32, format!("{read}, !range !{{i32 0, i32 {most}}}"))
+            }
+        };
+        emitter.bind(&kernel.thread_ids[axis], thread);
+    }
+    for shared in &kernel.shared {
+        emitter.code.declarations.insert("@shared = external addrspace(3) global [0 x i8], align 16".into());
+        let offset = emitter.expr(&shared.offset);
+        let address = emitter.code.offset(Ty::I8, &Value::new(SHARED, "@shared"), &offset);
+        emitter.bind(&shared.symbol, address);
+    }
+    emitter.function_body(&kernel.body);
+    emitter.code.effect(format_args!("ret void"));
+
+    // With a size known only at launch, the kernel must stay launchable with the most threads that a block can have.
+    let bounds = match kernel.threads {
+        [Some(x), Some(y), Some(z)] if (1..=1024).contains(&x.saturating_mul(y).saturating_mul(z)) => x * y * z,
+        _ => 1024,
+    };
+    let name = format!("@{}", kernel_name(index));
+    let signature = format!(r#"ptx_kernel void {name}({}) #0 convergent "nvvm.maxntid"="{bounds}""#, parameters.join(", "));
+    emitter.finish(name, &signature)
+}
+
+impl Emitter<'_> {
+    pub(super) fn barrier(&mut self) {
+        let call = self.code.call(Ty::VOID, "@llvm.nvvm.barrier0", &[]);
+        self.code.here(Ty::VOID, call);
+        self.code.wrote_anything();
+        self.forget_reads();
+    }
+}

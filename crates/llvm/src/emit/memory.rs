@@ -1,0 +1,344 @@
+//! Addresses, loads and stores.
+
+use kallitype_ir::{Expr, Op, Store, StoreMode, Symbol, Type};
+
+use super::Emitter;
+use super::builder::Writes;
+use super::host::in_bytes;
+use super::unit::alias_tag;
+use super::value::{Ty, Value};
+
+/// How many terms of an offset are looked at one by one.
+const MOST_TERMS: usize = 16;
+
+/// Where the lanes of an access are.
+struct Place<'a> {
+    buffer: &'a Symbol,
+    /// The type in memory.
+    ty: Ty,
+    base: Value,
+    /// Each lane's distance from `base`, in elements, and whether that is signed. Consecutive if absent.
+    offsets: Option<(Value, bool)>,
+    align: u32,
+    /// Metadata for the instruction.
+    tags: String,
+}
+
+/// The operand of a cast that keeps every integer's value.
+fn widened(expr: &Expr) -> Option<&Expr> {
+    let (Op::Cast, [operand]) = expr.parts() else { return None };
+    let keeps = |(from, to): ((i128, i128), (i128, i128))| to.0 <= from.0 && from.1 <= to.1;
+    let from = operand.ty();
+    (from.is_integer() && !from.is_bool() && keeps((from.range(), expr.ty().range()))).then_some(operand)
+}
+
+/// Splits an offset into scalar terms and what remains, if that is a vector.
+fn split_offset<'e>(offset: &'e Expr, scalars: &mut Vec<&'e Expr>, budget: &mut usize) -> Option<&'e Expr> {
+    let is_broadcast = |expr: &Expr| *expr.op() == Op::Broadcast;
+    match (offset.parts(), widened(offset)) {
+        ((Op::Broadcast, [scalar]), _) => split_offset(scalar, scalars, budget),
+        (_, Some(narrow)) if narrow.ty().is_index() || narrow.ty().is_vector() => split_offset(narrow, scalars, budget),
+        ((Op::Add, [a, b]), _)
+            if offset.ty().is_index() && *budget > 0 && (!a.ty().is_vector() || is_broadcast(a) || is_broadcast(b)) =>
+        {
+            *budget -= 1;
+            split_offset(a, scalars, budget).or(split_offset(b, scalars, budget))
+        }
+        _ if offset.ty().is_vector() => Some(offset),
+        _ => {
+            scalars.push(offset);
+            None
+        }
+    }
+}
+
+impl Emitter<'_> {
+    pub(super) fn address_of(&mut self, buffer: &Symbol) -> Value {
+        self.bound.get(buffer).cloned().unwrap_or_else(|| self.input(buffer, Type::HANDLE))
+    }
+
+    /// Adds the terms that change least often first, and the constant last, so that loops share row pointers and
+    /// instructions get displacements.
+    fn add_terms(&mut self, element: Ty, mut address: Value, terms: &[&Expr]) -> Value {
+        let (mut constant, mut variables) = (0i64, Vec::new());
+        for term in terms {
+            let value = self.expr(term);
+            let value = self.code.resize(&value, value.ty.bits.max(self.ty(Type::INDEX).bits), term.ty().is_signed());
+            match value.as_int() {
+                Some(known) => constant = constant.wrapping_add(known),
+                None => variables.push((self.code.loop_depth(&value), value)),
+            }
+        }
+        variables.sort_by_key(|term| term.0);
+        for (_, value) in variables {
+            address = self.code.offset(element, &address, &value);
+        }
+        self.code.offset(element, &address, &Value::int(Ty::I64, constant))
+    }
+
+    fn place<'s>(&mut self, buffer: &'s Symbol, ty: Type, offset: &Expr, align: u16) -> Place<'s> {
+        let stored = in_bytes(Self::lane_ty(ty));
+        let mut scalars = Vec::new();
+        let offsets = match offset.parts() {
+            // A GPU adds 32-bit terms more cheaply than it adds to an address.
+            (Op::Add, [variable, constant]) if self.machine.is_gpu() && constant.is_const() => {
+                scalars.extend([variable, constant]);
+                None
+            }
+            _ if self.machine.is_gpu() && !offset.ty().is_vector() => {
+                scalars.push(offset);
+                None
+            }
+            _ => split_offset(offset, &mut scalars, &mut { MOST_TERMS }),
+        };
+        let base = self.address_of(buffer);
+        let base = self.add_terms(stored.element(), base, &scalars);
+        let offsets = match offsets {
+            Some(offsets) => Some((self.expr(offsets), offsets.ty().is_signed())),
+            None => offset.ty().is_vector().then(|| (Value::zero(stored.ints(32)), true)),
+        };
+        let align = if offsets.is_some() { 0 } else { u32::from(align) }.max(ty.bytes() as u32);
+        let sets = self.alias_sets.len();
+        let mut tags = alias_tag(*self.alias_sets.entry(buffer.clone()).or_insert(sets));
+        if self.read_only.contains(buffer) {
+            tags += ", !invariant.load !{}";
+        }
+        Place { buffer, ty: stored, base, offsets, align: 1 << align.trailing_zeros(), tags }
+    }
+
+    /// One lane of an access, as an access of its own.
+    fn lane_place<'s>(&mut self, place: &Place<'s>, lane: &Value) -> Place<'s> {
+        let offset = match &place.offsets {
+            Some((offsets, signed)) => {
+                let offset = self.code.pure(offsets.ty.element(), format!("extractelement {offsets}, {lane}"));
+                self.code.resize(&offset, 64, *signed)
+            }
+            None => lane.clone(),
+        };
+        let ty = place.ty.element();
+        let base = self.code.offset(ty, &place.base, &offset);
+        Place { ty, base, offsets: None, align: ty.bits / 8, tags: place.tags.clone(), ..*place }
+    }
+
+    pub(super) fn load(&mut self, buffer: &Symbol, align: u16, ty: Type, args: &[Expr]) -> Value {
+        let lanes = Self::lane_ty(ty);
+        let mask = args.get(1).map(|mask| self.expr(mask));
+        let value = if self.tiles.contains(buffer) {
+            let value = self.load_from_tile(buffer, &args[0], lanes);
+            mask.map_or(value.clone(), |mask| self.code.select(&mask, &value, &Value::zero(lanes)))
+        } else {
+            let place = self.place(buffer, ty, &args[0], align);
+            let value = match mask {
+                Some(mask) => self.load_masked(&place, &mask),
+                None => self.load_whole(&place),
+            };
+            self.code.convert("trunc", &value, lanes)
+        };
+        self.read_buffers.insert(buffer.clone());
+        value
+    }
+
+    fn load_whole(&mut self, place: &Place<'_>) -> Value {
+        let Place { buffer, ty, base, align, tags, .. } = place;
+        if place.offsets.is_none() {
+            let instruction = format!("load {ty}, {base}, align {align}{tags}");
+            return self.code.read(*ty, buffer, &format!("{ty} {}", base.name), &instruction);
+        }
+        if self.gathers_at_once(place) {
+            return self.load_masked(place, &Value::int(ty.ints(1), 1));
+        }
+        let load_lane = |lane| {
+            let lane = self.lane_place(place, &Value::int(Ty::I32, lane));
+            self.load_whole(&lane)
+        };
+        let lanes: Vec<_> = (0..ty.lanes).map(load_lane).collect();
+        self.code.concat(&lanes)
+    }
+
+    fn gathers_at_once(&self, place: &Place<'_>) -> bool {
+        self.machine.gathers_quickly && place.ty.bits >= 32 && place.ty.lanes >= 8
+    }
+
+    /// The name of the LLVM intrinsic for a masked access, and its address operand, if it makes good code.
+    fn masked_intrinsic(&mut self, place: &Place<'_>, dense: &str, scattered: &str) -> Option<(String, Value)> {
+        let (name, address) = match &place.offsets {
+            _ if place.ty.lanes == 1 || self.machine.is_gpu() => return None,
+            None if place.ty.bits >= self.machine.narrowest_masked_lane => (dense, place.base.clone()),
+            Some((offsets, signed)) if self.gathers_at_once(place) => {
+                let bits = if *signed || offsets.ty.bits < 32 { offsets.ty.bits.max(32) } else { 64 };
+                let offsets = self.code.resize(offsets, bits, *signed);
+                (scattered, self.code.offset(place.ty.element(), &place.base, &offsets))
+            }
+            _ => return None,
+        };
+        Some((format!("@llvm.masked.{name}.{}.{}", place.ty.mangled(), address.ty.mangled()), address))
+    }
+
+    fn load_masked(&mut self, place: &Place<'_>, mask: &Value) -> Value {
+        let (ty, zero) = (place.ty, Value::zero(place.ty));
+        if let Some((function, address)) = self.masked_intrinsic(place, "load", "gather") {
+            let call = self.code.call(ty, &function, &[&address, &Value::int(Ty::I32, place.align), mask, &zero]);
+            return self.code.read(ty, place.buffer, &call, &call);
+        }
+        let partial = |this: &mut Self| {
+            if this.machine.is_gpu() {
+                let load_lane = |lane| {
+                    let (active, lane) = (this.code.lane(mask, lane), Value::int(Ty::I32, lane));
+                    let lane = this.lane_place(place, &lane);
+                    this.load_masked(&lane, &active)
+                };
+                let lanes: Vec<_> = (0..ty.lanes).map(load_lane).collect();
+                return vec![this.code.concat(&lanes)];
+            }
+            let copy = this.spill(&zero);
+            this.each_active_lane(place, mask, &copy, |this, lane, slot| {
+                let value = this.code.here(lane.ty, format!("load {}, {}, align {}", lane.ty, lane.base, lane.align));
+                this.code.effect(format_args!("store {value}, {slot}, align 1"));
+            });
+            let value = this.code.here(ty, format!("load {ty}, {copy}, align 1"));
+            this.end_stack_space(&copy);
+            vec![value]
+        };
+        let some = if ty.lanes == 1 { self.code.empty_arm(vec![zero.clone()]) } else { self.quiet_arm(partial) };
+        let all = self.quiet_arm(|this| vec![this.load_whole(place)]);
+        let all_active = self.code.reduce("and", mask);
+        self.code.branch(&all_active, "", all, some).remove(0)
+    }
+
+    /// One side of a branch that emits no expression, and so leaves what is known of them alone.
+    fn quiet_arm(&mut self, emit: impl FnOnce(&mut Self) -> Vec<Value>) -> super::builder::Arm {
+        self.code.open();
+        let values = emit(self);
+        (self.code.close(), values)
+    }
+
+    /// A copy of `value` on the stack.
+    fn spill(&mut self, value: &Value) -> Value {
+        let copy = self.start_stack_space((value.ty.bits / 8 * value.ty.lanes).into(), 8);
+        self.code.effect(format_args!("store {value}, {copy}, align 1"));
+        copy
+    }
+
+    /// A loop, which is far less code than a branch for each lane. `copy` holds the vector that is moved, and
+    /// `transfer` gets each active lane with its address in there.
+    fn each_active_lane(
+        &mut self,
+        place: &Place<'_>,
+        mask: &Value,
+        copy: &Value,
+        transfer: impl FnOnce(&mut Self, &Place<'_>, &Value),
+    ) {
+        let bytes = self.code.resize(mask, 8, true);
+        let flags = self.spill(&bytes);
+        self.code.open_loop(Writes::default());
+        let lane = self.code.register(Ty::I64);
+        let flag = self.code.offset(Ty::I8, &flags, &lane);
+        let flag = self.code.here(Ty::I8, format!("load i8, {flag}"));
+        let active = self.code.compare_int("ne", &flag, 0);
+        let work = self.quiet_arm(|this| {
+            let (lane_place, slot) = (this.lane_place(place, &lane), this.code.offset(place.ty.element(), copy, &lane));
+            transfer(this, &lane_place, &slot);
+            Vec::new()
+        });
+        let skip = self.code.empty_arm(Vec::new());
+        self.code.branch(&active, "", work, skip);
+        self.count_and_close(lane, Value::zero(Ty::I64), &Value::int(Ty::I64, place.ty.lanes), Vec::new());
+        self.end_stack_space(&flags);
+    }
+
+    pub(super) fn store(&mut self, store: &Store) {
+        let Store { buffer, index, value: expr, mask, align, mode } = store;
+        let [offset] = &index[..] else { return drop(self.unexpected(Ty::VOID, "a store with coordinates")) };
+        let value = self.root(expr);
+        let value = self.fit(&value, Self::lane_ty(expr.ty()));
+        let mask = mask.as_ref().map(|mask| self.root(mask));
+        if self.tiles.contains(buffer) {
+            self.store_to_tile(buffer, offset, &value, mask.as_ref());
+        } else {
+            let place = self.place(buffer, expr.ty(), offset, *align);
+            let stored = self.code.convert("zext", &value, place.ty);
+            match (mode, mask) {
+                (StoreMode::Plain, None) => self.store_whole(&place, &stored),
+                (StoreMode::Plain, Some(mask)) => self.store_masked(&place, &stored, &mask),
+                (StoreMode::Atomic(combiner), mask) if !expr.ty().is_vector() => {
+                    let update = self.arm(|this| {
+                        this.atomic(*combiner, expr.ty(), &place.base, &stored);
+                        Vec::new()
+                    });
+                    let skip = self.code.empty_arm(Vec::new());
+                    self.code.branch(&mask.unwrap_or(Value::int(Ty::BOOL, 1)), "", update, skip);
+                    self.code.wrote(buffer);
+                }
+                _ => drop(self.unexpected(Ty::VOID, format_args!("a store of mode {mode:?}"))),
+            }
+        }
+        if self.read_buffers.contains(buffer) {
+            self.forget_reads();
+        }
+    }
+
+    fn store_whole(&mut self, place: &Place<'_>, value: &Value) {
+        let Place { buffer, ty, base, align, tags, .. } = place;
+        if place.offsets.is_none() {
+            self.accumulates_in_memory |= self.code.is_invariant(base);
+            self.code.effect(format_args!("store {value}, {base}, align {align}{tags}"));
+            self.code.wrote(buffer);
+            return self.code.holds(buffer, &format!("{ty} {}", base.name), value);
+        }
+        for lane in 0..ty.lanes {
+            let (scalar, lane) = (self.code.lane(value, lane), self.lane_place(place, &Value::int(Ty::I32, lane)));
+            self.store_whole(&lane, &scalar);
+        }
+    }
+
+    fn store_masked(&mut self, place: &Place<'_>, value: &Value, mask: &Value) {
+        if let Some((function, address)) = self.masked_intrinsic(place, "store", "scatter") {
+            let call = self.code.call(Ty::VOID, &function, &[value, &address, &Value::int(Ty::I32, place.align), mask]);
+            self.code.here(Ty::VOID, call);
+            return self.code.wrote(place.buffer);
+        }
+        let some = self.quiet_arm(|this| {
+            if place.ty.lanes > 1 {
+                this.store_some(place, value, mask);
+            }
+            Vec::new()
+        });
+        let all = self.quiet_arm(|this| {
+            this.store_whole(place, value);
+            Vec::new()
+        });
+        let all_active = self.code.reduce("and", mask);
+        self.code.branch(&all_active, "", all, some);
+    }
+
+    fn store_some(&mut self, place: &Place<'_>, value: &Value, mask: &Value) {
+        if self.machine.is_gpu() {
+            for lane in 0..place.ty.lanes {
+                let (scalar, active) = (self.code.lane(value, lane), self.code.lane(mask, lane));
+                let lane = self.lane_place(place, &Value::int(Ty::I32, lane));
+                self.store_masked(&lane, &scalar, &active);
+            }
+            return;
+        }
+        let copy = self.spill(value);
+        self.each_active_lane(place, mask, &copy, |this, lane, slot| {
+            let scalar = this.code.here(lane.ty, format!("load {}, {slot}, align 1", lane.ty));
+            this.code.effect(format_args!("store {scalar}, {}, align {}", lane.base, lane.align));
+        });
+        self.end_stack_space(&copy);
+    }
+
+    /// A GPU hides latency with other threads, so there the hint is dropped.
+    pub(super) fn prefetch(&mut self, buffer: &Symbol, ty: Type, offset: &Expr) {
+        if self.machine.is_gpu() || self.tiles.contains(buffer) {
+            return;
+        }
+        let place = self.place(buffer, ty.with_lanes(offset.ty().lanes), offset, 0);
+        let [read, keep_close, data] = [0, 3, 1].map(|argument| Value::int(Ty::I32, argument));
+        for lane in 0..place.ty.lanes {
+            let address = self.lane_place(&place, &Value::int(Ty::I32, lane)).base;
+            let call = self.code.call(Ty::VOID, "@llvm.prefetch.p0", &[&address, &read, &keep_close, &data]);
+            self.code.here(Ty::VOID, call);
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Statements and control flow.
+
+use kallitype_ir::{Allocation, Expr, Loop, LoopKind, Memory, Stmt, Symbol, deep};
+use rustc_hash::FxHashSet;
+
+use super::Emitter;
+use super::builder::{Arm, Carried, RARELY, Writes};
+use super::value::{Ty, Value};
+
+impl Emitter<'_> {
+    pub(super) fn function_body(&mut self, body: &[Stmt]) {
+        self.tiles.plan(body);
+        self.block(body);
+    }
+
+    pub(super) fn bind(&mut self, symbol: &Symbol, value: Value) {
+        self.bound.insert(symbol.clone(), value);
+    }
+
+    fn block(&mut self, body: &[Stmt]) {
+        deep(|| {
+            self.scoped(|this| {
+                let mut on_heap = FxHashSet::default();
+                for stmt in body {
+                    this.stmt(stmt, &mut on_heap);
+                }
+            });
+        });
+    }
+
+    fn stmt(&mut self, stmt: &Stmt, on_heap: &mut FxHashSet<Symbol>) {
+        let is_host = self.host.is_some();
+        match stmt {
+            Stmt::Let(symbol, expr) => {
+                let value = self.root(expr);
+                self.bind(symbol, value);
+            }
+            Stmt::For(serial @ Loop { kind: LoopKind::Serial, .. }) => self.serial_loop(serial),
+            Stmt::For(parallel @ Loop { kind: LoopKind::Parallel, .. }) if is_host => self.parallel_loop(parallel),
+            Stmt::If { condition, then, otherwise } => self.if_else(condition, then, otherwise),
+            Stmt::Store(store) => self.store(store),
+            Stmt::Allocate(allocation @ Allocation { memory: Memory::Heap, buffer, .. }) if is_host => {
+                let address = self.allocate_on_heap(allocation);
+                self.bind(buffer, address);
+                on_heap.insert(buffer.clone());
+            }
+            Stmt::Allocate(allocation @ Allocation { memory: Memory::Stack, .. }) => self.allocate_on_stack(allocation),
+            Stmt::Free(buffer) if self.tiles.end(buffer) => {}
+            Stmt::Free(buffer) => {
+                let address = self.address_of(buffer);
+                if on_heap.remove(buffer) { self.free_on_heap(&address) } else { self.end_stack_space(&address) }
+            }
+            Stmt::Request(request) if is_host => self.request(request),
+            Stmt::Prefetch { buffer, ty, index } if index.len() == 1 => self.prefetch(buffer, *ty, &index[0]),
+            Stmt::Barrier if !is_host => self.barrier(),
+            _ => drop(self.unexpected(Ty::VOID, format_args!("a statement that cannot be here:\n{stmt}"))),
+        }
+    }
+
+    fn allocate_on_stack(&mut self, allocation: &Allocation) {
+        if self.tiles.start(&allocation.buffer, Self::lane_ty(allocation.ty)) {
+            return;
+        }
+        let address = match allocation.constant_len().and_then(|len| len.checked_mul(allocation.ty.bytes() as u64)) {
+            Some(bytes) => self.start_stack_space(bytes, if self.machine.is_gpu() { 16 } else { 64 }),
+            None => self.unexpected(Ty::PTR, "a stack allocation with no constant size"),
+        };
+        self.bind(&allocation.buffer, address);
+    }
+
+    /// Memory that shares its place in the frame with whatever is not live at the same time.
+    pub(super) fn start_stack_space(&mut self, bytes: u64, align: u32) -> Value {
+        let address = self.code.alloca(bytes, align);
+        self.mark_lifetime("start", &address);
+        address
+    }
+
+    pub(super) fn end_stack_space(&mut self, address: &Value) {
+        self.mark_lifetime("end", address);
+    }
+
+    fn mark_lifetime(&mut self, event: &str, address: &Value) {
+        let call = self.code.call(Ty::VOID, &format!("@llvm.lifetime.{event}.p0"), &[&Value::int(Ty::I64, -1), address]);
+        self.code.here(Ty::VOID, call);
+    }
+
+    /// Emits one side of a branch, which hands on the values that `emit` gives.
+    pub(super) fn arm(&mut self, emit: impl FnOnce(&mut Self) -> Vec<Value>) -> Arm {
+        self.code.open();
+        let values = self.scoped(emit);
+        (self.code.close(), values)
+    }
+
+    fn if_else(&mut self, condition: &Expr, then: &[Stmt], otherwise: &[Stmt]) {
+        let condition = self.root(condition);
+        let before = self.tiles.values();
+        let [yes, no] = [then, otherwise].map(|body| {
+            self.tiles.set_values(&before);
+            self.arm(|this| {
+                this.block(body);
+                this.tiles.values()
+            })
+        });
+        let only_asks = matches!(then, [Stmt::Request(_)]) && otherwise.is_empty();
+        let after = self.code.branch(&condition, if only_asks { RARELY } else { "" }, yes, no);
+        self.tiles.set_values(&after);
+    }
+
+    fn serial_loop(&mut self, serial: &Loop) {
+        let (begin, end) = (self.root(&serial.begin), self.root(&serial.end));
+        match (begin.as_int(), end.as_int()) {
+            (Some(first), Some(past)) if first >= past => {}
+            (Some(_), Some(_)) => self.nonempty_loop(serial, begin, &end),
+            _ => {
+                let runs = self.code.compare("slt", &begin, &end);
+                let skipped = self.code.empty_arm(self.tiles.values());
+                let run = self.arm(|this| {
+                    this.nonempty_loop(serial, begin, &end);
+                    this.tiles.values()
+                });
+                let after = self.code.branch(&runs, "", run, skipped);
+                self.tiles.set_values(&after);
+            }
+        }
+    }
+
+    fn nonempty_loop(&mut self, serial: &Loop, begin: Value, end: &Value) {
+        let writes = writes_of(&serial.body);
+        let (before, changes) = (self.tiles.values(), self.tiles.which(&writes.buffers));
+        self.forget_reads();
+        self.code.open_loop(writes);
+        let index = self.code.register(begin.ty);
+        let mut at_top = before.clone();
+        for &chunk in &changes {
+            at_top[chunk] = self.code.register(before[chunk].ty);
+        }
+        self.tiles.set_values(&at_top);
+        self.bind(&serial.var, index.clone());
+        self.block(&serial.body);
+
+        let at_bottom = self.tiles.values();
+        let carry = |&chunk: &usize| Carried {
+            phi: at_top[chunk].clone(),
+            first: before[chunk].clone(),
+            next: at_bottom[chunk].clone(),
+        };
+        self.count_and_close(index, begin, end, changes.iter().map(carry).collect());
+        let after: Vec<_> = at_bottom.iter().map(|value| self.code.after_loop(value)).collect();
+        self.tiles.set_values(&after);
+    }
+
+    /// Closes a loop in which `index` goes from `begin` up to `end`.
+    pub(super) fn count_and_close(&mut self, index: Value, begin: Value, end: &Value, mut carried: Vec<Carried>) {
+        let next = self.code.here(index.ty, format!("add nsw {index}, 1"));
+        let again = self.code.compare("ne", &next, end);
+        carried.push(Carried { phi: index, first: begin, next });
+        self.code.close_loop(&again, &carried);
+    }
+}
+
+fn writes_of(body: &[Stmt]) -> Writes {
+    let mut writes = Writes::default();
+    Stmt::visit_all(body, &mut |stmt| match stmt {
+        Stmt::Store(store) => drop(writes.buffers.insert(store.buffer.clone())),
+        Stmt::Allocate(allocation) => drop(writes.buffers.insert(allocation.buffer.clone())),
+        Stmt::Request(_) | Stmt::Barrier => writes.anything = true,
+        _ => {}
+    });
+    writes
+}

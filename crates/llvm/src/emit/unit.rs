@@ -1,0 +1,53 @@
+//! Joins functions into the text of one LLVM module.
+
+use std::collections::BTreeSet;
+use std::ffi::CStr;
+use std::fmt::Write;
+
+use crate::machine::Machine;
+
+pub struct Function {
+    /// With its `@`.
+    pub name: String,
+    pub definition: String,
+    /// A line for each function and variable that it refers to.
+    pub declarations: BTreeSet<String>,
+    pub alias_sets: usize,
+    pub accumulates_in_memory: bool,
+}
+
+pub struct Unit {
+    pub text: String,
+    /// What LLVM's optimiser should do before code is generated.
+    pub passes: Option<&'static CStr>,
+}
+
+/// The metadata for an access to the buffer numbered `set`.
+pub fn alias_tag(set: usize) -> String {
+    format!(", !tbaa !{}", 2 * set + 2)
+}
+
+impl Unit {
+    pub fn new(functions: &[Function], machine: &Machine) -> Self {
+        let mut text: String = functions.iter().map(|function| function.definition.as_str()).collect();
+        let defined: BTreeSet<_> = functions.iter().map(|function| function.name.as_str()).collect();
+        let declarations: BTreeSet<_> = functions.iter().flat_map(|function| &function.declarations).collect();
+        for declaration in declarations {
+            let name = declaration.find('@').and_then(|start| declaration[start..].split('(').next());
+            if !name.is_some_and(|name| defined.contains(name)) {
+                text.extend([declaration, "\n"]);
+            }
+        }
+        text += "attributes #0 = { nounwind ";
+        if !machine.is_gpu() {
+            let _ = write!(text, r#""tune-cpu"="{}" "probe-stack"="inline-asm" "#, machine.tune);
+        }
+        text += "}\n!0 = !{!\"buffers\"}\n";
+        for set in 0..functions.iter().map(|function| function.alias_sets).max().unwrap_or(0) {
+            let (kind, tag) = (2 * set + 1, 2 * set + 2);
+            let _ = writeln!(text, "!{kind} = !{{!\"{set}\", !0, i64 0}}\n!{tag} = !{{!{kind}, !{kind}, i64 0}}");
+        }
+        let accumulates = functions.iter().any(|function| function.accumulates_in_memory);
+        Self { text, passes: accumulates.then_some(c"function(loop-mssa(licm))") }
+    }
+}

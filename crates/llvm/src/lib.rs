@@ -1,0 +1,66 @@
+//! Turns lowered pipelines into CPU code and PTX, through an LLVM that is loaded at run time.
+//!
+//! The emitter writes LLVM's textual IR, already optimised, so LLVM mostly just selects instructions and allocates
+//! registers. Each function is a module of its own, and modules are compiled side by side.
+
+mod api;
+mod codegen;
+mod emit;
+mod jit;
+mod library;
+mod machine;
+
+use kallitype_ir::{Kernel, Module, Result, Target};
+
+use codegen::{Output, compile_all};
+pub use emit::kernel_name;
+use emit::Unit;
+pub use jit::{Entry, JitCode};
+pub use library::search_first;
+use machine::Machine;
+
+/// Compiles a module's host code and links it into this process.
+pub fn compile_host(module: &Module) -> Result<JitCode> {
+    module.target.check_runs_here()?;
+    let machine = Machine::cpu(&module.target)?;
+    let units: Vec<_> = emit::host(module, &machine)?.chunks(1).map(|one| Unit::new(one, &machine)).collect();
+    JitCode::link(&compile_all(&units, &machine, Output::Object)?)
+}
+
+/// One PTX module for cards of at least `capability` (86 for 8.6), whose kernels are named by [`kernel_name`].
+///
+/// A kernel's parameters are its buffers, its scalars at their own sizes, and then three 32-bit integers that are
+/// added to the block's place in the grid, so that a large grid can be launched in parts. Shared memory is dynamic.
+pub fn emit_ptx(kernels: &[&Kernel], capability: u32, target: &Target) -> Result<String> {
+    let machine = Machine::ptx(capability, target)?;
+    let functions = kernels.iter().enumerate().map(|(index, kernel)| emit::kernel(kernel, index, &machine));
+    let unit = Unit::new(&functions.collect::<Result<Vec<_>>>()?, &machine);
+    Ok(String::from_utf8_lossy(&compile_one(unit, &machine, Output::Assembly)?).into_owned())
+}
+
+/// A form in which to show host code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dump {
+    LlvmIr,
+    Assembly,
+}
+
+/// A module's host code, as text.
+pub fn dump(module: &Module, form: Dump) -> Result<String> {
+    let machine = Machine::cpu(&module.target)?;
+    let unit = Unit::new(&emit::host(module, &machine)?, &machine);
+    match form {
+        Dump::LlvmIr => Ok(format!("target triple = \"{}\"\n{}", machine.triple, unit.text)),
+        Dump::Assembly => Ok(String::from_utf8_lossy(&compile_one(unit, &machine, Output::Assembly)?).into_owned()),
+    }
+}
+
+/// A module's host code, as an object file that defines `kallitype_entry`.
+pub fn object(module: &Module) -> Result<Vec<u8>> {
+    let machine = Machine::cpu(&module.target)?;
+    compile_one(Unit::new(&emit::host(module, &machine)?, &machine), &machine, Output::Object)
+}
+
+fn compile_one(unit: Unit, machine: &Machine, output: Output) -> Result<Vec<u8>> {
+    Ok(compile_all(&[unit], machine, output)?.remove(0))
+}
