@@ -146,7 +146,7 @@ impl Exchange {
 pub(crate) fn failure(service: &Service, shown: impl Iterator<Item = Value>) -> Error {
     match service {
         Service::Fail { kind, message, location, .. } => {
-            Error { kind: *kind, message: print::format(message, shown), location: location.clone() }
+            Error { kind: *kind, message: Value::format(message, shown), location: location.clone() }
         }
         _ => error!(Internal, "a check names a service that is no failure"),
     }
@@ -158,7 +158,7 @@ impl Call<'_> {
     unsafe fn serve(&self, position: usize, mut args: Exchange) -> Result<()> {
         match &self.module.services[position] {
             service @ Service::Fail { types, .. } => return Err(failure(service, args.values(types))),
-            Service::Print { message, types } => print::print_line(print::format(message, args.values(types))),
+            Service::Print { message, types } => print::print_line(Value::format(message, args.values(types))),
             Service::MirrorArgument { buffer, overwritten } => {
                 let mirror = Mirror::of_argument(&self.module.buffers[*buffer], &self.views[*buffer], *overwritten);
                 args.reply([self.mirrors.keep(mirror)]);

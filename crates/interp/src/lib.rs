@@ -125,6 +125,6 @@ fn check(
     if values[shown.len()].as_bool() {
         Ok(())
     } else {
-        Err(Error::new(ErrorKind::Argument, Value::format(message, &values)).at(location))
+        Err(Error::new(ErrorKind::Argument, Value::format(message, values)).at(location))
     }
 }

@@ -138,13 +138,13 @@ impl<'a> Machine<'a> {
             }
             (Op::Undef, _) => Ok(Value::zero(ty)),
             (Op::Print(message), [condition, value, shown @ ..]) => {
-                self.printed.extend(condition.as_bool().then(|| Value::format(message, shown)));
+                self.printed.extend(condition.as_bool().then(|| Value::format(message, shown.to_vec())));
                 Ok(*value)
             }
             (Op::Require(message), [condition, value, shown @ ..]) => condition
                 .as_bool()
                 .then_some(*value)
-                .ok_or_else(|| Error::new(ErrorKind::Run, Value::format(message, shown))),
+                .ok_or_else(|| Error::new(ErrorKind::Run, Value::format(message, shown.to_vec()))),
             (Op::Extern(name), _) => Err(error!(Target, "the interpreter cannot call the C function {name}")),
             _ => Err(error!(Internal, "{op:?} is not part of the language")),
         }

@@ -32,5 +32,5 @@ pub use tape::{Overflow, Tape};
 pub use target::{Arch, Feature, Os, Processor, Target};
 pub use types::{Code, Type};
 pub use value::Value;
-pub use verify::{Phase, verify};
+pub use verify::{Phase, is_well_typed, verify};
 pub use walk::{ExprMap, ExprSet, Rewriter, deep};

@@ -83,6 +83,19 @@ impl Type {
         self.bits.div_ceil(8) as usize
     }
 
+    /// Whether values can have this type.
+    pub fn exists(self) -> bool {
+        let widths: &[u8] = match self.code {
+            Code::Int => &[8, 16, 32, 64],
+            Code::UInt => &[1, 8, 16, 32, 64],
+            Code::Float => &[16, 32, 64],
+            Code::BFloat => &[16],
+            Code::Handle => &[64],
+            Code::Index => &[32, 64],
+        };
+        self.lanes > 0 && widths.contains(&self.bits)
+    }
+
     pub const fn is_vector(self) -> bool {
         self.lanes > 1
     }

@@ -115,12 +115,28 @@ impl Value {
         Self::int(ty, value.clamp(min, max))
     }
 
+    /// As `print` shows it, which is as in Halide: a `float64` like C's `%e`, and other floats like `%f`.
+    pub fn show(self) -> String {
+        let float = self.as_float();
+        match self.ty {
+            ty if !ty.is_float() => self.to_string(),
+            _ if float.is_nan() => "nan".into(),
+            Type::F64 if float.is_finite() => {
+                let text = format!("{float:.6e}");
+                let (digits, exponent) = text.split_once('e').expect("the format has an exponent");
+                let (sign, exponent) = exponent.strip_prefix('-').map_or(('+', exponent), |rest| ('-', rest));
+                format!("{digits}e{sign}{exponent:0>2}")
+            }
+            _ => format!("{float:.6}"),
+        }
+    }
+
     /// Fills in a message.
-    pub fn format(message: &[Piece], values: &[Value]) -> String {
-        let mut values = values.iter();
+    pub fn format(message: &[Piece], values: impl IntoIterator<Item = Value>) -> String {
+        let mut values = values.into_iter();
         let text = |piece: &Piece| match piece {
             Piece::Text(text) => text.clone(),
-            Piece::Value => values.next().map(Value::to_string).unwrap_or_default(),
+            Piece::Value => values.next().map(Value::show).unwrap_or_default(),
         };
         message.iter().map(text).collect()
     }

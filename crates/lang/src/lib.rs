@@ -6,5 +6,6 @@ pub mod ops;
 pub mod plan;
 mod revision;
 pub mod schedule;
+pub mod stored;
 
 pub use revision::revision;

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 static REVISION: AtomicU64 = AtomicU64::new(0);
 
-/// Differs after any change to a definition, schedule, constraint or range in the process. Setting a parameter or
-/// binding a buffer is no such change.
+/// Differs after any change to a schedule, constraint or range in the process. Setting a parameter or binding a
+/// buffer is no such change, and the definitions of a pipeline cannot change.
 pub fn revision() -> u64 {
     REVISION.load(Ordering::Acquire)
 }

@@ -26,6 +26,8 @@ mod types;
 
 use rustc_hash::FxHashMap;
 
+pub use types::is_well_typed;
+
 use crate::{
     Allocation, Expr, ExprMap, Kernel, Loop, LoopKind, Memory, Module, Op, Result, Service, ServiceId, Stmt, Store,
     StoreMode, Symbol, Traits, Type, deep, error,
@@ -172,7 +174,7 @@ impl Verifier<'_> {
     }
 
     fn node(&self, expr: &Expr) -> Result<()> {
-        ensure(types::is_well_typed(expr), || {
+        ensure(is_well_typed(expr), || {
             let operands: Vec<_> = expr.args().iter().map(|arg| arg.ty().to_string()).collect();
             format!("{:?} cannot make {} from ({}): {}", expr.op(), expr.ty(), operands.join(", "), excerpt(expr))
         })?;

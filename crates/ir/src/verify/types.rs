@@ -2,18 +2,6 @@
 
 use crate::{Code, Expr, FixedOp, MathFn, Op, Piece, Type};
 
-fn exists(ty: Type) -> bool {
-    let widths: &[u8] = match ty.code {
-        Code::Int => &[8, 16, 32, 64],
-        Code::UInt => &[1, 8, 16, 32, 64],
-        Code::Float => &[16, 32, 64],
-        Code::BFloat => &[16],
-        Code::Handle => &[64],
-        Code::Index => &[32, 64],
-    };
-    ty.lanes > 0 && widths.contains(&ty.bits)
-}
-
 /// Whether `operand` is a scalar or has a lane for each of `ty`.
 pub(super) fn spreads(operand: Type, ty: Type) -> bool {
     operand.lanes == 1 || operand.lanes == ty.lanes
@@ -24,7 +12,7 @@ pub(super) fn is_mask(mask: Type, ty: Type) -> bool {
 }
 
 /// Whether the node has the operands that its operation asks for. It does not look inside them.
-pub(super) fn is_well_typed(expr: &Expr) -> bool {
+pub fn is_well_typed(expr: &Expr) -> bool {
     let ty = expr.ty();
     let types: Vec<_> = expr.args().iter().map(Expr::ty).collect();
     let all = |types: &[Type]| types.iter().all(|each| *each == ty);
@@ -73,6 +61,7 @@ pub(super) fn is_well_typed(expr: &Expr) -> bool {
         (Op::Print(pieces) | Op::Require(pieces), [condition, value, shown @ ..]) => {
             condition.is_bool() && *value == ty && pieces.iter().filter(|p| **p == Piece::Value).count() == shown.len()
         }
+        (Op::Bundle, [_, ..]) => all(&types),
         (Op::Likely, _) => same(1),
         (Op::Promise, _) => same(3),
         (Op::Linear { coefficients, .. }, _) => ty.is_index() && same(coefficients.len()),
@@ -91,5 +80,5 @@ pub(super) fn is_well_typed(expr: &Expr) -> bool {
         (Op::Reduce(_), [a]) => a.element() == ty,
         _ => false,
     };
-    exists(ty) && well_typed
+    ty.exists() && well_typed
 }

@@ -51,7 +51,7 @@ impl RDom {
     }
 
     /// The domain of an existing definition, with the same variables. There is none if it has only pure roots.
-    pub(super) fn from_roots(roots: &[Root], predicate: Option<Expr>) -> Option<Self> {
+    pub(crate) fn from_roots(roots: &[Root], predicate: Option<Expr>) -> Option<Self> {
         let axis = |root: &Root| match &root.domain {
             Domain::Reduction { min, extent } => {
                 Some(Axis { symbol: root.symbol.clone(), min: min.clone(), extent: extent.clone() })

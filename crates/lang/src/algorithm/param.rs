@@ -77,11 +77,13 @@ impl Param {
 
     pub fn set_min(&self, min: Option<Operand>) -> Result<()> {
         lock(&self.0.state).min = min.map(|min| self.constant("minimum", min)).transpose()?;
+        crate::revision::changed();
         Ok(())
     }
 
     pub fn set_max(&self, max: Option<Operand>) -> Result<()> {
         lock(&self.0.state).max = max.map(|max| self.constant("maximum", max)).transpose()?;
+        crate::revision::changed();
         Ok(())
     }
 

@@ -126,6 +126,7 @@ impl Shape {
         self.check_dim(dim)?;
         let value = value.map(|value| self.checked_constraint(value.expr())).transpose()?;
         lock(&self.data.state).constraints[dim][field as usize] = value;
+        crate::revision::changed();
         Ok(())
     }
 
@@ -174,6 +175,7 @@ impl Shape {
             return Err(error!(Algorithm, "the alignment of {} must be a power of two, not {bytes}", self.name()));
         }
         lock(&self.data.state).alignment = bytes;
+        crate::revision::changed();
         Ok(())
     }
 

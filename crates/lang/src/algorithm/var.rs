@@ -50,6 +50,11 @@ impl Var {
         }
     }
 
+    /// Whether `symbol` is the variable that [`Var::named`] gives for its label.
+    pub fn is_named(symbol: &Symbol) -> bool {
+        lock(&LABELS).get(symbol.name()) == Some(&symbol.id())
+    }
+
     /// `_0`, `_1` and so on, which [`Var::placeholder`] expands to.
     pub fn implicit(index: usize) -> Result<Self> {
         IMPLICIT.get(index).copied().ok_or_else(|| error!(Limit, "there are only {MAX_RANK} implicit variables"))

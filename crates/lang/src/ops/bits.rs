@@ -104,11 +104,11 @@ fn count_zeros(what: &str, op: Op, a: Operand) -> Result<Expr> {
     Ok(Expr::unary(if a.ty().is_bool() { Op::Not } else { op }, &a))
 }
 
-/// The bits of `value` from `lowest` up, as a `ty`. Those outside `value` are zero, or copies of its sign.
+/// The bits of `value` from `lowest` up, as a `ty`. Those outside `value` are zero.
 pub fn extract_bits(ty: Type, value: impl Into<Operand>, lowest: impl Into<Operand>) -> Result<Expr> {
     check_type(ty)?;
     let value = value.into().expr();
-    let value = if value.ty().is_integer() { value } else { reinterpret(Type::uint(value.ty().bits), value)? };
+    let value = reinterpret(Type::uint(value.ty().bits), value)?;
     let value = convert(&value, value.ty().with_bits(value.ty().bits.max(ty.bits)));
     reinterpret(ty, convert(&shr(value, lowest)?, Type::uint(ty.bits)))
 }

@@ -1,6 +1,6 @@
 //! Operands, and how two of different types come to have one.
 
-use kallitype_ir::{Code, Expr, Op, Result, Type, Value, error};
+use kallitype_ir::{Expr, Op, Result, Type, Value, error};
 
 use crate::algorithm::{Param, RVar, Var};
 
@@ -83,15 +83,7 @@ operand_from! {
 
 /// Checks that values can have this type.
 pub fn check_type(ty: Type) -> Result<()> {
-    let widths: &[u8] = match ty.code {
-        Code::Int => &[8, 16, 32, 64],
-        Code::UInt => &[1, 8, 16, 32, 64],
-        Code::Float => &[16, 32, 64],
-        Code::BFloat => &[16],
-        Code::Handle => &[64],
-        Code::Index => &[],
-    };
-    if ty.lanes != 1 || !widths.contains(&ty.bits) {
+    if !ty.exists() || ty.is_vector() || ty.is_index() {
         return Err(error!(
             Algorithm,
             "values cannot have the type {ty}; use bool, an integer of 8, 16, 32 or 64 bits, or a float of 16, 32 or 64"

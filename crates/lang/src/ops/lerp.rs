@@ -4,11 +4,11 @@ use kallitype_ir::{Code, Expr, MathFn, Op, Result, Type, error};
 
 use super::choice::alternatives;
 use super::coerce::number;
-use super::{Operand, add, convert, div, math, mul, not, reinterpret, shl, shr, sub, xor};
+use super::{Operand, add, convert, div, math, mul, not, reinterpret, shr, sub, xor};
 
 /// From `zero` at weight 0 to `one` at weight 1. An unsigned weight counts its greatest value as 1.
 ///
-/// Between integers the result is the nearest to the exact one.
+/// Between integers the weight is first cut to their width, and the result is then the nearest to the exact one.
 pub fn lerp(zero: impl Into<Operand>, one: impl Into<Operand>, weight: impl Into<Operand>) -> Result<Expr> {
     let ends = alternatives("lerp", &[zero.into(), one.into()])?;
     let (zero, one, ty) = (number(ends[0].clone())?, &ends[1], ends[0].ty());
@@ -66,15 +66,16 @@ fn fixed_weight(weight: &Expr, ty: Type) -> Result<Expr> {
 
 fn unsigned_lerp(zero: &Expr, one: &Expr, weight: &Expr) -> Result<Expr> {
     let ty = zero.ty();
-    let weight = if weight.ty().bits == 64 { shr(weight, 32)?.cast(Type::U32) } else { weight.clone() };
+    let (wide, bits) = (Type::uint(ty.bits * 2), i32::from(ty.bits));
     // A narrower weight is repeated to fill the width, which keeps its fraction exactly.
-    let narrow = Type::uint(ty.bits.max(weight.ty().bits));
-    let repeat = narrow.range().1 / weight.ty().range().1;
-    let weight = if repeat == 1 { weight } else { mul(convert(&weight, narrow), Expr::int(narrow, repeat))? };
-    let (wide, bits) = (Type::uint(narrow.bits * 2), i32::from(narrow.bits));
+    let weight = match i32::from(weight.ty().bits) - bits {
+        0 => weight.clone(),
+        excess @ 1.. => shr(weight, excess)?.cast(ty),
+        _ => mul(convert(weight, ty), Expr::int(ty, ty.range().1 / weight.ty().range().1))?,
+    };
     let part = |end, weight| mul(convert(end, wide), convert(weight, wide));
     let sum = add(part(zero, &not(&weight)?)?, part(one, &weight)?)?;
     // Divides by 2^bits - 1, to nearest.
-    let biased = add(sum, shl(Expr::int(wide, 1), bits - 1)?.fold().expect("both operands are constants"))?;
+    let biased = add(sum, Expr::int(wide, 1u64 << (bits - 1)))?;
     Ok(shr(add(shr(&biased, bits)?, biased)?, bits)?.cast(ty))
 }

@@ -129,45 +129,16 @@ pub trait Schedules {
         let wrapper = Symbol::unique(&label);
         let directive = Directive::In { consumers: consumers.clone(), wrapper: wrapper.clone() };
         let applied = Applied { stage: StagePath::PURE, directive, location };
-        self.edit(&producer, |own| {
-            let made = existing(own, &producer, &applied).and_then(|existing| match existing {
-                Some(func) => Ok((func, false)),
-                None => Ok((producer.add_member(&wrapper, producer.copy(&applied.location)?, &applied.location), true)),
-            });
-            let (func, is_new) = made.map_err(|error| own.blame(name, &applied, error))?;
-            if is_new {
-                own.record(applied);
-            }
-            Ok(func)
-        })
+        make_wrapper(self, &producer, &wrapper, applied)
     }
 
     /// A copy of `func`'s definitions and schedule so far, which `consumers` call in its place.
     fn clone_in(&mut self, func: &Func, consumers: &[Symbol], location: Location) -> Result<Func> {
-        let producer = Producer::from(func);
         let first = consumers.first().map(Symbol::name).unwrap_or_default();
         let clone = Symbol::unique(&format!("{}_clone_in_{first}", func.name()));
         let directive = Directive::CloneIn { consumers: ownerless(consumers), clone: clone.clone() };
         let applied = Applied { stage: StagePath::PURE, directive, location };
-        let (made, schedule) = self.edit(&producer, |own| -> Result<_> {
-            let mut make = || {
-                if consumers.is_empty() {
-                    return Err(error!(Schedule, "name at least one Func that is to call the clone"));
-                }
-                if let Some(known) = existing(own, &producer, &applied)? {
-                    return Ok((known, None));
-                }
-                func.body()?;
-                func.freeze();
-                let body = func.body()?.map(|expr| renamed(expr, func.symbol(), &clone));
-                let schedule = cloned_schedule(own, func.symbol(), &clone);
-                own.record(applied.clone());
-                Ok((func.add_member(&clone, body, applied.location.clone()), Some(schedule)))
-            };
-            make().map_err(|error| own.blame(func.symbol(), &applied, error))
-        })?;
-        schedule.into_iter().for_each(|schedule| self.edit(&(&made).into(), |own| *own = schedule));
-        Ok(made)
+        make_clone(self, func, &clone, applied)
     }
 
     /// Moves an associative update into a new Func of partial results, which has a dimension for each preserved
@@ -182,25 +153,7 @@ pub trait Schedules {
         let partial = Symbol::unique(&format!("{}_intm", func.name()));
         let directive = Directive::Rfactor { preserved: preserved.to_vec(), intermediate: partial.clone() };
         let applied = Applied { stage: stage.clone(), directive, location: location.clone() };
-        let (made, stages) = self.edit(&func.into(), |own| -> Result<_> {
-            let mut make = || {
-                let whole = func.body()?;
-                let old = own.stage(func.name(), &whole, stage)?;
-                if stage.definition == 0 {
-                    return Err(error!(Schedule, "only an update can be factored; call update() first"));
-                }
-                let definition = old.factored.as_ref().unwrap_or(&whole.definitions[stage.definition]);
-                let update = Update { func: func.symbol(), args: &whole.args, definition, stage: &old };
-                let factored = update.factor(preserved, &partial, &location)?;
-                let (definitions, stages) = factored.partial.into_iter().unzip();
-                own.set_stage(&whole, stage, factored.merge);
-                own.record(applied.clone());
-                Ok((func.add_member(&partial, body(factored.args, definitions), location.clone()), stages))
-            };
-            make().map_err(|error| own.blame(func.symbol(), &applied, error))
-        })?;
-        self.edit(&(&made).into(), |own| own.stages = stages);
-        Ok(made)
+        make_intermediate(self, func, preserved, &partial, applied)
     }
 
     /// Gives a stored directive again. If it makes a Func, that is a new one, and later directives must name it.
@@ -223,6 +176,96 @@ pub trait Schedules {
                 Err(error!(Schedule, "{} is an input, so it cannot take {directive}", input.name()).at(&location))
             }
         }
+    }
+}
+
+fn make_wrapper(
+    schedules: &mut (impl Schedules + ?Sized),
+    producer: &Producer,
+    wrapper: &Symbol,
+    applied: Applied,
+) -> Result<Func> {
+    schedules.edit(producer, |own| {
+        let made = existing(own, producer, &applied).and_then(|existing| match existing {
+            Some(func) => Ok((func, false)),
+            None => Ok((producer.add_member(wrapper, producer.copy(&applied.location)?, &applied.location), true)),
+        });
+        let (func, is_new) = made.map_err(|error| own.blame(producer.symbol(), &applied, error))?;
+        if is_new {
+            own.record(applied);
+        }
+        Ok(func)
+    })
+}
+
+fn make_clone(
+    schedules: &mut (impl Schedules + ?Sized),
+    func: &Func,
+    clone: &Symbol,
+    applied: Applied,
+) -> Result<Func> {
+    let producer = &Producer::from(func);
+    let (made, schedule) = schedules.edit(producer, |own| -> Result<_> {
+        let mut make = || {
+            if applied.directive.consumers().unwrap_or_default().is_empty() {
+                return Err(error!(Schedule, "name at least one Func that is to call the clone"));
+            }
+            if let Some(known) = existing(own, producer, &applied)? {
+                return Ok((known, None));
+            }
+            func.body()?;
+            func.freeze();
+            let body = func.body()?.map(|expr| renamed(expr, func.symbol(), clone));
+            let schedule = cloned_schedule(own, func.symbol(), clone);
+            own.record(applied.clone());
+            Ok((func.add_member(clone, body, applied.location.clone()), Some(schedule)))
+        };
+        make().map_err(|error| own.blame(func.symbol(), &applied, error))
+    })?;
+    schedule.into_iter().for_each(|schedule| schedules.edit(&(&made).into(), |own| *own = schedule));
+    Ok(made)
+}
+
+fn make_intermediate(
+    schedules: &mut (impl Schedules + ?Sized),
+    func: &Func,
+    preserved: &[(LoopVar, LoopVar)],
+    partial: &Symbol,
+    applied: Applied,
+) -> Result<Func> {
+    let Applied { stage, location, .. } = &applied;
+    let (made, stages) = schedules.edit(&func.into(), |own| -> Result<_> {
+        let mut make = || {
+            let whole = func.body()?;
+            let old = own.stage(func.name(), &whole, stage)?;
+            if stage.definition == 0 {
+                return Err(error!(Schedule, "only an update can be factored; call update() first"));
+            }
+            let definition = old.factored.as_ref().unwrap_or(&whole.definitions[stage.definition]);
+            let update = Update { func: func.symbol(), args: &whole.args, definition, stage: &old };
+            let factored = update.factor(preserved, partial, location)?;
+            let (definitions, stages) = factored.partial.into_iter().unzip();
+            own.set_stage(&whole, stage, factored.merge);
+            own.record(applied.clone());
+            Ok((func.add_member(partial, body(factored.args, definitions), location.clone()), stages))
+        };
+        make().map_err(|error| own.blame(func.symbol(), &applied, error))
+    })?;
+    schedules.edit(&(&made).into(), |own| own.stages = stages);
+    Ok(made)
+}
+
+/// As [`Schedules::replay`], but a Func that it makes has the symbol in the directive, which nothing has yet.
+pub(crate) fn restore(schedules: &mut impl Schedules, of: &Producer, applied: Applied) -> Result<Option<Func>> {
+    match (of, applied.directive.clone()) {
+        (_, Directive::In { wrapper, .. }) => make_wrapper(schedules, of, &wrapper, applied).map(Some),
+        (Producer::Func(func), Directive::CloneIn { clone, .. }) => {
+            make_clone(schedules, func, &clone, applied).map(Some)
+        }
+        (Producer::Func(func), Directive::Rfactor { preserved, intermediate }) => {
+            make_intermediate(schedules, func, &preserved, &intermediate, applied).map(Some)
+        }
+        _ => schedules.replay(of, applied),
     }
 }
 

@@ -14,6 +14,7 @@ mod rfactor;
 mod source;
 mod stage;
 
+pub(crate) use derive::restore;
 pub use derive::{Attached, Producer, Schedules};
 pub use directive::{Applied, Cut, Directive, LateLevel, LoopLevel, LoopVar, StagePath};
 pub use func::FuncSchedule;

@@ -1,0 +1,181 @@
+//! The format itself. Saved files rely on these numbers and on the order of fields: add to them, and change none.
+
+use std::sync::Arc;
+
+use kallitype_ir::{
+    Arch, Code, Constraint, DeviceApi, Expr, Feature, Field, FixedOp, Location, MathFn, Memory, Op, Os, Partition,
+    Piece, Result, Symbol, Type, Value,
+};
+
+use super::codec::{Reader, Stored, Writer, stored_as, stored_enums, stored_structs};
+use super::{Contents, damaged};
+use crate::ops::{TargetQuery, check_type};
+use crate::plan::{External, ExternalArg, LoopAlign, Requirement, Tail};
+use crate::schedule::{Applied, Cut, Directive, LoopLevel, LoopVar, StagePath};
+
+/// One step in building a pipeline. Those up to `Domain` add symbols to the table, and `Node` adds an expression.
+pub(super) enum Record {
+    /// A pure variable or the name of a loop. A `named` one is that of `Var::named`.
+    Variable {
+        label: String,
+        named: bool,
+    },
+    Query(TargetQuery),
+    Param {
+        name: String,
+        ty: Type,
+        range: (Option<Value>, Option<Value>),
+        estimate: Option<Value>,
+        value: Option<Value>,
+        location: Location,
+    },
+    /// Adds the input, and then the min, extent and stride of each dimension.
+    Input {
+        name: String,
+        ty: Type,
+        rank: usize,
+        contents: Option<Contents>,
+        location: Location,
+    },
+    Func {
+        name: String,
+        types: Vec<Type>,
+        rank: usize,
+        location: Location,
+    },
+    /// A Func that a later directive makes.
+    Derived {
+        name: String,
+    },
+    /// Adds symbols as `Input` does, for each of the Func's output buffers.
+    Output {
+        func: Symbol,
+    },
+    /// Adds a variable for each range.
+    Domain {
+        name: String,
+        ranges: Vec<(Expr, Expr)>,
+    },
+    Node {
+        ty: Type,
+        op: Op,
+        strict: bool,
+        args: Vec<Expr>,
+    },
+    /// A domain is named by its first variable.
+    Restrict {
+        domain: Symbol,
+        condition: Expr,
+    },
+    Define {
+        func: Symbol,
+        domain: Option<Symbol>,
+        site: Vec<Expr>,
+        values: Vec<Expr>,
+        location: Location,
+    },
+    DefineExtern {
+        func: Symbol,
+        external: External,
+        args: Vec<Symbol>,
+        location: Location,
+    },
+    Layout {
+        buffer: Symbol,
+        constraints: Vec<Constraint>,
+        alignment: u32,
+        estimates: Vec<Option<(i64, i64)>>,
+    },
+    Schedule {
+        of: Symbol,
+        applied: Applied,
+    },
+    /// The last record.
+    Pipeline {
+        outputs: Vec<Symbol>,
+        requirements: Vec<Requirement>,
+    },
+}
+
+stored_enums! {
+    Record {
+        0 Variable { label, named }, 1 Query(query), 2 Param { name, ty, range, estimate, value, location },
+        3 Input { name, ty, rank, contents, location }, 4 Func { name, types, rank, location }, 5 Derived { name },
+        6 Output { func }, 7 Domain { name, ranges }, 8 Node { ty, op, strict, args }, 9 Restrict { domain, condition },
+        10 Define { func, domain, site, values, location }, 11 DefineExtern { func, external, args, location },
+        12 Layout { buffer, constraints, alignment, estimates }, 13 Schedule { of, applied },
+        14 Pipeline { outputs, requirements }
+    }
+    Code { 0 Int, 1 UInt, 2 Float, 3 BFloat, 4 Handle, 5 Index }
+    Op {
+        0 Const(bits), 1 Var(symbol), 2 Cast, 3 Reinterpret, 4 Add, 5 Sub, 6 Mul, 7 Div, 8 Mod, 9 Min, 10 Max, 11 Neg,
+        12 Abs, 13 AbsDiff, 14 Eq, 15 Ne, 16 Lt, 17 Le, 18 And, 19 Or, 20 Xor, 21 Not, 22 Shl, 23 Shr, 24 PopCount,
+        25 LeadingZeros, 26 TrailingZeros, 27 Select, 28 Mux, 29 Math(function), 30 Fixed(op), 31 Extern(name),
+        32 Call { callee, value }, 33 Undef, 34 Bundle, 35 Print(message), 36 Require(message), 37 Likely, 38 Promise;
+        else lowered => not_in_algorithms(lowered)
+    }
+    MathFn {
+        0 Sqrt, 1 Floor, 2 Ceil, 3 Round, 4 Trunc, 5 Exp, 6 Log, 7 Pow, 8 Sin, 9 Cos, 10 Tan, 11 Asin, 12 Acos, 13 Atan,
+        14 Atan2, 15 Sinh, 16 Cosh, 17 Tanh, 18 Asinh, 19 Acosh, 20 Atanh, 21 Erf, 22 FastExp, 23 FastLog, 24 FastPow,
+        25 FastSin, 26 FastCos, 27 FastInverse, 28 FastInverseSqrt, 29 IsNan, 30 IsInf, 31 IsFinite
+    }
+    FixedOp {
+        0 SaturatingCast, 1 SaturatingAdd, 2 SaturatingSub, 3 HalvingAdd, 4 HalvingSub, 5 RoundingHalvingAdd,
+        6 RoundingShiftRight, 7 MulShiftRight, 8 RoundingMulShiftRight
+    }
+    Piece { 0 Text(text), 1 Value }
+    TargetQuery { 0 ArchIs(arch), 1 OsIs(os), 2 HasFeature(feature), 3 Bits, 4 NaturalVectorSize(ty) }
+    Field { 0 Min, 1 Extent, 2 Stride }
+    ExternalArg { 0 Scalar(expr), 1 Buffer(symbol) }
+    DeviceApi { 0 Cuda, 1 OpenCl, 2 Vulkan, 3 Metal, 4 D3d12, 5 WebGpu, 6 OpenGl }
+    Memory { 0 Auto, 1 Heap, 2 Stack, 3 Register, 4 GpuShared }
+    Partition { 0 Auto, 1 Never, 2 Always }
+    LoopAlign { 0 Auto, 1 AlignStart, 2 AlignEnd, 3 NoAlign }
+    Tail {
+        0 RoundUp, 1 GuardWithIf, 2 Predicate, 3 PredicateLoads, 4 PredicateStores, 5 ShiftInwards,
+        6 ShiftInwardsAndBlend, 7 RoundUpAndBlend
+    }
+    LoopLevel {
+        0 Inlined, 1 Root, 2 At { func, var, definition };
+        else LoopLevel::Late(cell) => cell.get().unwrap_or_default()
+    }
+    Directive {
+        0 Split { cut, tail }, 1 Tile { cuts, tail }, 2 Fuse { inner, outer, fused }, 3 Reorder(vars),
+        4 Rename { old, new }, 5 Serial(var), 6 Parallel { var, factor, tail }, 7 Vectorize { var, factor, tail },
+        8 Unroll { var, factor, tail }, 9 Gpu { blocks, threads, api }, 10 GpuLanes { var, api },
+        11 GpuTile { cuts, tail, api }, 12 GpuSingleThread { api }, 13 Partition { var, policy }, 14 PartitionAll(policy),
+        15 Atomic { trusted }, 16 AllowRaceConditions, 17 Prefetch { source, at, from, offset },
+        18 ComputeWith { level, align }, 19 Specialize(condition), 20 SpecializeFail(message),
+        21 Rfactor { preserved, intermediate }, 22 Unscheduled, 23 ComputeAt(level), 24 StoreAt(level),
+        25 HoistStorage(level), 26 Bound { var, min, extent }, 27 AlignBounds { var, modulus, remainder },
+        28 Estimate { var, min, extent }, 29 ReorderStorage(vars), 30 AlignStorage { var, alignment },
+        31 BoundStorage { var, bound }, 32 FoldStorage { var, extent, forward }, 33 StoreIn(memory), 34 Async,
+        35 RingBuffer(extent), 36 Memoize { eviction_key }, 37 TraceLoads, 38 TraceStores, 39 TraceRealizations,
+        40 TraceTag(tag), 41 In { consumers, wrapper }, 42 CloneIn { consumers, clone }
+    }
+}
+
+stored_structs! {
+    Location { file, line }
+    Contents { region, bytes }
+    Constraint { dim, field, value }
+    External { name, args, device }
+    Requirement { condition, message, shown, location }
+    LoopVar { symbol, reduction }
+    Cut { old, outer, inner, factor }
+    StagePath { definition, branches }
+    Applied { stage, directive, location }
+}
+
+stored_as! {
+    Type => (Code, u8), |ty| (ty.code, ty.bits), |(code, bits)| Some(Type::scalar(code, bits)).filter(|ty| check_type(*ty).is_ok());
+    Value => (Type, u64), |value| (value.ty(), value.to_slot()), |(ty, slot)| Some(Value::from_slot(ty, slot));
+    Arc<[Piece]> => Vec<Piece>, |pieces| pieces.to_vec(), |pieces| Some(pieces.into());
+    Arch => String, |arch| arch.name().into(), |name| Arch::from_name(&name);
+    Os => String, |os| os.name().into(), |name| Os::from_name(&name);
+    Feature => String, |feature| feature.name().into(), |name| Feature::from_name(&name);
+}
+
+fn not_in_algorithms(op: &Op) -> Op {
+    unreachable!("only lowering makes {op:?}")
+}

@@ -1,0 +1,327 @@
+//! Builds a pipeline again from its records, through the calls and checks that built it first.
+
+use kallitype_ir::{Expr, Field, Location, Op, Piece, Result, Symbol, Type, Value, error, is_well_typed};
+use rustc_hash::FxHashMap;
+
+use super::codec::{Reader, Stored};
+use super::format::Record;
+use super::{Contents, damaged, unseal};
+use crate::algorithm::{Func, Input, Param, Pipeline, RDom, Shape, Var};
+use crate::ops::{self, Operand};
+use crate::plan::{ExternalArg, Requirement};
+use crate::schedule::{Applied, Directive, Producer, Schedules, restore};
+
+const FIELDS: [Field; 3] = [Field::Min, Field::Extent, Field::Stride];
+
+/// What a front end supplies to a pipeline that is being loaded.
+pub trait Linker {
+    /// An embedded input with these values, which have the right number of bytes.
+    fn embed(&mut self, name: &str, ty: Type, contents: Contents, location: Location) -> Result<Input>;
+
+    /// A parameter of the caller's, to use in place of the saved one with this label.
+    fn param(&mut self, _name: &str) -> Option<Param> {
+        None
+    }
+
+    /// An input of the caller's, with its own constraints, to use in place of the saved one with this label.
+    fn input(&mut self, _name: &str) -> Option<Input> {
+        None
+    }
+}
+
+pub struct Loaded {
+    pub pipeline: Pipeline,
+    /// The name of something in it that can break memory safety, if there is any.
+    pub unchecked: Option<&'static str>,
+}
+
+/// A pipeline of new Funcs, whose directives are given to `schedules`.
+pub fn load(
+    file: &[u8],
+    schedules: &mut impl Schedules,
+    linker: &mut impl Linker,
+    location: &Location,
+) -> Result<Loaded> {
+    let reader = Reader { rest: unseal(file).map_err(|error| error.at(location))?, symbols: vec![], exprs: vec![] };
+    let mut loader = Loader { reader, objects: FxHashMap::default(), shapes: FxHashMap::default(), unchecked: None };
+    loop {
+        let step =
+            Record::read(&mut loader.reader).and_then(|record| loader.apply(record, schedules, linker, location));
+        // The lines in the file are not those of the program that is running.
+        let blame = |error: kallitype_ir::Error| kallitype_ir::Error { location: Some(location.clone()), ..error };
+        if let Some(pipeline) = step.map_err(blame)? {
+            return Ok(Loaded { pipeline, unchecked: loader.unchecked });
+        }
+    }
+}
+
+/// What a symbol stands for.
+enum Object {
+    Variable(Expr),
+    Producer(Producer),
+    /// A Func that a directive is yet to make.
+    Awaited,
+}
+
+struct Loader<'a> {
+    reader: Reader<'a>,
+    objects: FxHashMap<Symbol, Object>,
+    /// Those that the file may constrain.
+    shapes: FxHashMap<Symbol, Shape>,
+    unchecked: Option<&'static str>,
+}
+
+impl Loader<'_> {
+    fn apply(
+        &mut self,
+        record: Record,
+        schedules: &mut impl Schedules,
+        linker: &mut impl Linker,
+        caller: &Location,
+    ) -> Result<Option<Pipeline>> {
+        match record {
+            Record::Variable { label, named } => {
+                let symbol = if named { Var::named(&label).symbol() } else { Symbol::unique(&label) };
+                self.add_variable(Expr::var(Type::I32, &symbol));
+            }
+            Record::Query(query) => self.add_variable(query.expr()),
+            Record::Param { name, ty, range, estimate, value, location } => {
+                let param = match linker.param(&name) {
+                    Some(given) if given.ty() == ty => given,
+                    Some(given) => {
+                        return Err(error!(Argument, "the saved parameter {name} is a {ty}, not a {}", given.ty()));
+                    }
+                    None => new_param(Param::new(&name, ty, location)?, range, estimate, value)?,
+                };
+                self.add_variable(param.expr());
+            }
+            Record::Input { name, ty, rank, contents, location } => {
+                self.add_input(&name, ty, rank, contents, location, linker)?
+            }
+            Record::Func { name, types, rank, location } => {
+                let func = Func::declare(&name, Some(types), Some(rank), location)?;
+                self.add(func.symbol(), Object::Producer((&func).into()));
+            }
+            Record::Derived { name } => self.add(&Symbol::unique(&name), Object::Awaited),
+            Record::Output { func } => {
+                for shape in self.func(&func)?.output_shapes()? {
+                    self.reader.symbols.push(shape.symbol().clone());
+                    self.add_fields(&shape)?;
+                    self.shapes.insert(shape.symbol().clone(), shape);
+                }
+            }
+            Record::Domain { name, ranges } => {
+                RDom::new(&name, &ranges)?.vars().iter().for_each(|var| self.add_variable(var.expr()))
+            }
+            Record::Node { ty, op, strict, args } => {
+                let node = self.node(Expr::new(ty, op, args))?;
+                self.reader.exprs.push(if strict { node.with_strict(true) } else { node });
+            }
+            Record::Restrict { domain, condition } => self.domain(&domain)?.restrict(&condition)?,
+            Record::Define { func, domain: None, site, values, location } => {
+                self.func(&func)?.define(&site, &values, location)?
+            }
+            Record::Define { func, domain: Some(domain), site, values, location } => {
+                self.func(&func)?.update_over(&self.domain(&domain)?, &site, &values, location)?;
+            }
+            Record::DefineExtern { func, mut external, args, location } => {
+                self.unchecked = Some("define_extern");
+                for arg in &mut external.args {
+                    if let ExternalArg::Buffer(symbol) = arg {
+                        *symbol = match self.producer(symbol)? {
+                            Producer::Func(func) => func.owning_symbol(),
+                            Producer::Input(input) => input.owning_symbol(),
+                        };
+                    }
+                }
+                let (func, args) =
+                    (self.func(&func)?, args.iter().map(|arg| self.pure_var(arg)).collect::<Result<Vec<_>>>()?);
+                func.define_extern(external, &func.types()?, &args, location)?;
+            }
+            Record::Layout { buffer, constraints, alignment, estimates } => {
+                if let Some(shape) = self.shapes.get(&buffer) {
+                    (0..shape.rank().min(1)).try_for_each(|dim| shape.constrain(dim, Field::Stride, None))?;
+                    constraints
+                        .into_iter()
+                        .try_for_each(|each| shape.constrain(each.dim, each.field, Some(each.value.into())))?;
+                    (alignment > 0).then(|| shape.set_alignment(alignment)).transpose()?;
+                    for (dim, estimate) in estimates.into_iter().enumerate() {
+                        estimate.map(|(min, extent)| shape.set_estimate(dim, min, extent)).transpose()?;
+                    }
+                }
+            }
+            Record::Schedule { of, applied } => self.schedule(&of, applied, schedules)?,
+            Record::Pipeline { outputs, requirements } => return self.finish(&outputs, requirements, caller).map(Some),
+        }
+        Ok(None)
+    }
+
+    fn add(&mut self, symbol: &Symbol, object: Object) {
+        self.reader.symbols.push(symbol.with_owner(None));
+        self.objects.insert(symbol.with_owner(None), object);
+    }
+
+    fn add_variable(&mut self, variable: Expr) {
+        self.add(variable.clone().as_var().expect("it was made as a variable"), Object::Variable(variable));
+    }
+
+    fn add_fields(&mut self, shape: &Shape) -> Result<()> {
+        for (dim, field) in (0..shape.rank()).flat_map(|dim| FIELDS.map(|field| (dim, field))) {
+            self.add_variable(shape.field(dim, field)?);
+        }
+        Ok(())
+    }
+
+    fn add_input(
+        &mut self,
+        name: &str,
+        ty: Type,
+        rank: usize,
+        contents: Option<Contents>,
+        location: Location,
+        linker: &mut impl Linker,
+    ) -> Result<()> {
+        let input = match (linker.input(name), contents) {
+            (Some(given), _) => given,
+            (None, Some(contents)) => {
+                check_contents(ty, &contents)
+                    .ok_or_else(|| damaged(format!("the values of {name} do not fit its shape")))?;
+                linker.embed(name, ty, contents, location)?
+            }
+            (None, None) => {
+                let input = Input::new(name, ty, rank, location)?;
+                self.shapes.insert(input.symbol().clone(), input.shape());
+                input
+            }
+        };
+        if (input.ty(), input.rank()) != (ty, rank) {
+            let (given_type, given_rank) = (input.ty(), input.rank());
+            return Err(error!(
+                Argument,
+                "the saved input {name} has {rank} dimensions of {ty}, not {given_rank} of {given_type}"
+            ));
+        }
+        self.add(input.symbol(), Object::Producer((&input).into()));
+        self.add_fields(&input.shape())
+    }
+
+    fn variable(&self, symbol: &Symbol) -> Result<&Expr> {
+        match self.objects.get(symbol) {
+            Some(Object::Variable(variable)) => Ok(variable),
+            _ => Err(damaged(format!("{symbol} is not a variable"))),
+        }
+    }
+
+    fn pure_var(&self, symbol: &Symbol) -> Result<Var> {
+        let pure = self.variable(symbol)?.as_var().filter(|symbol| symbol.owner().is_none());
+        pure.map(Var::from_symbol).ok_or_else(|| damaged(format!("{symbol} is not a Var")))
+    }
+
+    fn domain(&self, symbol: &Symbol) -> Result<RDom> {
+        self.variable(symbol)?.as_var().and_then(RDom::of).ok_or_else(|| damaged(format!("{symbol} is not an RVar")))
+    }
+
+    fn producer(&self, symbol: &Symbol) -> Result<Producer> {
+        match self.objects.get(symbol) {
+            Some(Object::Producer(producer)) => Ok(producer.clone()),
+            _ => Err(damaged(format!("{symbol} is neither a Func nor an input"))),
+        }
+    }
+
+    fn func(&self, symbol: &Symbol) -> Result<Func> {
+        let Producer::Func(func) = self.producer(symbol)? else {
+            return Err(damaged(format!("{symbol} is not a Func")));
+        };
+        Ok(func)
+    }
+
+    /// `saved` as the language builds it, which is also with owners.
+    fn node(&mut self, saved: Expr) -> Result<Expr> {
+        let impossible =
+            || damaged(format!("no algorithm has a {} made by {:?} from such operands", saved.ty(), saved.op()));
+        if !is_well_typed(&saved) {
+            return Err(impossible());
+        }
+        let (ty, operands) = (saved.ty(), || saved.args().iter().map(Operand::from).collect::<Vec<_>>());
+        let built = match saved.parts() {
+            (Op::Var(symbol), _) => self.variable(symbol)?.clone(),
+            (Op::Call { callee, value }, args) => match self.producer(callee)? {
+                Producer::Func(func) => func.call(args)?.into_iter().nth(*value as usize).ok_or_else(impossible)?,
+                Producer::Input(input) => input.call(args)?,
+            },
+            (Op::Const(bits), _) => Value::from_slot(ty, Value::from_const(ty, *bits).to_slot()).into(),
+            (Op::Extern(name), _) => {
+                self.unchecked = Some("a call to a C function");
+                ops::call_extern(ty, name, &operands())?
+            }
+            (Op::Bundle, _) => ops::bundle(&operands())?,
+            (Op::Reinterpret | Op::Select | Op::Mux | Op::Undef | Op::Likely | Op::Print(_) | Op::Require(_), _) => {
+                saved.clone()
+            }
+            (_, args) if ty == Type::HANDLE || args.iter().any(|arg| arg.ty() == Type::HANDLE) => {
+                return Err(impossible());
+            }
+            (Op::Promise, _) => {
+                self.unchecked = Some("unsafe_promise_clamped");
+                saved.clone()
+            }
+            (
+                Op::Cast | Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::And | Op::Or | Op::Xor | Op::Not | Op::Min | Op::Max,
+                _,
+            ) => saved.clone(),
+            (_, [first, ..]) if first.ty().is_bool() => return Err(impossible()),
+            _ => saved.clone(),
+        };
+        // A NaN may have changed its payload.
+        let is_nan = saved.as_float().is_some_and(f64::is_nan);
+        if built == saved || is_nan { Ok(built) } else { Err(impossible()) }
+    }
+
+    fn schedule(&mut self, of: &Symbol, applied: Applied, schedules: &mut impl Schedules) -> Result<()> {
+        match applied.directive {
+            Directive::AllowRaceConditions => self.unchecked = Some("allow_race_conditions"),
+            Directive::Atomic { trusted: true } => self.unchecked = Some("atomic with no test of associativity"),
+            _ => {}
+        }
+        if applied.directive.derived().is_some_and(|made| !matches!(self.objects.get(made), Some(Object::Awaited))) {
+            return Err(damaged("a directive makes a Func that already exists"));
+        }
+        let awaited = applied.directive.derived().cloned();
+        if let Some((symbol, made)) = awaited.zip(restore(schedules, &self.producer(of)?, applied)?) {
+            self.objects.insert(symbol, Object::Producer(Producer::Func(made)));
+        }
+        Ok(())
+    }
+
+    fn finish(&self, outputs: &[Symbol], requirements: Vec<Requirement>, caller: &Location) -> Result<Pipeline> {
+        let is_filled = |each: &Requirement| {
+            each.message.iter().filter(|piece| **piece == Piece::Value).count() == each.shown.len()
+        };
+        if !self.reader.rest.is_empty() || !requirements.iter().all(is_filled) {
+            return Err(damaged("its last record is malformed"));
+        }
+        let outputs: Vec<Func> = outputs.iter().map(|output| self.func(output)).collect::<Result<_>>()?;
+        requirements.into_iter().try_fold(Pipeline::new(&outputs, caller)?, Pipeline::with_requirement)
+    }
+}
+
+fn new_param(
+    param: Param,
+    (min, max): (Option<Value>, Option<Value>),
+    estimate: Option<Value>,
+    value: Option<Value>,
+) -> Result<Param> {
+    param.set_min(min.map(Operand::from))?;
+    param.set_max(max.map(Operand::from))?;
+    estimate.map(|estimate| param.set_estimate(estimate)).transpose()?;
+    value.map(|value| param.set(value)).transpose()?;
+    Ok(param)
+}
+
+/// Whether there is a value for each point, and no coordinate overflows.
+fn check_contents(ty: Type, Contents { region, bytes }: &Contents) -> Option<()> {
+    let size = region.iter().try_fold(ty.bytes(), |size, (min, extent)| {
+        min.checked_add(*extent).and(size.checked_mul(usize::try_from(*extent).ok()?))
+    })?;
+    (size == bytes.len() && (!ty.is_bool() || bytes.iter().all(|byte| *byte < 2))).then_some(())
+}
