@@ -131,22 +131,18 @@ fn with_bounds(what: &str, value: Operand, low: Operand, high: Operand) -> Resul
 
 /// C's integer division. By zero it gives zero.
 pub fn div_round_to_zero(a: impl Into<Operand>, b: impl Into<Operand>) -> Result<Expr> {
-    let (a, b) = match_types(a, b)?;
-    let a = integer("div_round_to_zero", a)?;
-    if !a.ty().is_signed() {
-        return div(a, b);
-    }
-    let quotient = div(abs(&a)?, abs(&b)?)?.cast(a.ty());
-    Ok(Expr::select(&lt(Expr::binary(Op::Xor, &a, &b), 0)?, &neg(&quotient)?, &quotient))
+    toward_zero("div_round_to_zero", Op::Div, match_types(a, b)?)
 }
 
 /// C's integer remainder, which has the sign of `a`. By zero it gives zero.
 pub fn mod_round_to_zero(a: impl Into<Operand>, b: impl Into<Operand>) -> Result<Expr> {
-    let (a, b) = match_types(a, b)?;
-    let a = integer("mod_round_to_zero", a)?;
-    if !a.ty().is_signed() {
-        return modulo(a, b);
-    }
-    let remainder = modulo(abs(&a)?, abs(&b)?)?.cast(a.ty());
-    Ok(Expr::select(&lt(&a, 0)?, &neg(&remainder)?, &remainder))
+    toward_zero("mod_round_to_zero", Op::Mod, match_types(a, b)?)
+}
+
+/// Divides the magnitudes, and then restores the sign.
+fn toward_zero(what: &str, op: Op, (a, b): (Expr, Expr)) -> Result<Expr> {
+    let a = integer(what, a)?;
+    let sign = if op == Op::Div { Expr::binary(Op::Xor, &a, &b) } else { a.clone() };
+    let result = binary(op, abs(&a)?.into(), abs(b)?.into())?.cast(a.ty());
+    Ok(if a.ty().is_signed() { Expr::select(&lt(sign, 0)?, &neg(&result)?, &result) } else { result })
 }
