@@ -129,6 +129,7 @@ fn math(function: MathFn, ty: Type, a: f64, b: f64) -> Value {
         MathFn::Cosh => a.cosh(),
         MathFn::Tanh => a.tanh(),
         MathFn::Asinh => libm::asinh(a),
+        MathFn::Acosh if a < 1.0 => f64::NAN,
         MathFn::Acosh => libm::acosh(a),
         MathFn::Atanh => libm::atanh(a),
         MathFn::Erf => libm::erf(a),

@@ -30,11 +30,9 @@ macro_rules! functions {
 
 functions! {
     LLVMGetVersion(*mut c_uint, *mut c_uint, *mut c_uint);
-    LLVMGetHostCPUName() -> OwnedText;
     LLVMDisposeMessage(OwnedText);
     LLVMGetErrorMessage(Ref) -> OwnedText;
     LLVMDisposeErrorMessage(OwnedText);
-    LLVMParseCommandLineOptions(c_int, *const Text, Text);
 
     LLVMContextCreate() -> Ref;
     LLVMContextDispose(Ref);

@@ -41,9 +41,10 @@ pub fn compile_all(units: &[Unit], machine: &Machine, output: Output) -> Result<
     let threads = std::thread::available_parallelism().map_or(1, usize::from).min(units.len()).min(worthwhile);
     std::thread::scope(|scope| {
         let spawn = |_| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        let workers: Vec<_> = (0..threads).map(spawn).collect::<Result<_, _>>().map_err(|cause| {
-            error!(Limit, "cannot start a thread to compile on: {cause}")
-        })?;
+        let workers: Vec<_> = (0..threads)
+            .map(spawn)
+            .collect::<Result<_, _>>()
+            .map_err(|cause| error!(Limit, "cannot start a thread to compile on: {cause}"))?;
         let mut results = vec![Vec::new(); units.len()];
         for worker in workers {
             for (index, code) in worker.join().map_err(|_| error!(Internal, "a compiling thread panicked"))?? {

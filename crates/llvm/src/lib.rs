@@ -13,8 +13,8 @@ mod machine;
 use kallitype_ir::{Kernel, Module, Result, Target};
 
 use codegen::{Output, compile_all};
-pub use emit::kernel_name;
 use emit::Unit;
+pub use emit::kernel_name;
 pub use jit::{Entry, JitCode};
 pub use library::search_first;
 use machine::Machine;

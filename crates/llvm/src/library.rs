@@ -81,7 +81,8 @@ fn system_names() -> impl Iterator<Item = PathBuf> {
 
 fn load(path: &Path) -> Result<Api, String> {
     // SAFETY: a library that is named as LLVM, and has all of its functions, is taken to be LLVM.
-    let api = unsafe { Library::new(path).and_then(|library| Api::bind(library)) }.map_err(|cause| cause.to_string())?;
+    let api =
+        unsafe { Library::new(path).and_then(|library| Api::bind(library)) }.map_err(|cause| cause.to_string())?;
     let (mut major, mut minor, mut patch) = (0, 0, 0);
     // SAFETY: the three pointers are to live integers.
     unsafe { (api.LLVMGetVersion)(&mut major, &mut minor, &mut patch) };

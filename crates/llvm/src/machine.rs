@@ -81,7 +81,13 @@ impl Machine {
             },
             features: features.join(","),
             int_bits: if family == Family::X86 { 8 * target.vector_bytes() as u32 } else { 128 },
-            float_bits: if target.has(Feature::Avx512) { 512 } else if target.has(Feature::Avx) { 256 } else { 128 },
+            float_bits: if target.has(Feature::Avx512) {
+                512
+            } else if target.has(Feature::Avx) {
+                256
+            } else {
+                128
+            },
             has_fma: family == Family::Arm || target.has(Feature::Fma) || target.has(Feature::Fma4),
             converts_float16: family == Family::Arm || target.has(Feature::F16c),
             gathers_quickly: target.has(Feature::Avx512) && target.processor == Processor::Generic,

@@ -122,7 +122,8 @@ pub fn pow(x: &Term, y: &Term) -> Term {
     let value = scale((&r * &r) * r.polynomial(tables::EXP) + lost + &r + 1.0, &exponent);
 
     // At zero, infinity and NaN the result is `size` or its inverse.
-    let at_ends = size.unless(&y.below(0.0), size.unless(&size.equals(0.0), f64::INFINITY).unless(&size.above(0.0), 0.0));
+    let at_ends =
+        size.unless(&y.below(0.0), size.unless(&size.equals(0.0), f64::INFINITY).unless(&size.above(0.0), 0.0));
     let at_ends = at_ends.unless(&y.differs(y), y);
     let value = at_ends.unless(&(size.above(0.0) & size.below(f64::INFINITY)), value);
     let is_whole = |value: &Term| value.apply(MathFn::Floor).equals(value);

@@ -19,8 +19,20 @@ impl Expr {
             Op::Cast if is_half(from) => operand.cast(Type::F32).cast(ty),
             Op::Cast if is_half(ty) && from.element() == Type::F32 => narrow(&operand, ty.code),
             Op::Cast if is_half(ty) => rounded_to_odd(&operand).cast(ty),
-            Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Min | Op::Max | Op::Neg | Op::Abs | Op::AbsDiff | Op::Math(_)
-            | Op::Eq | Op::Ne | Op::Lt | Op::Le
+            Op::Add
+            | Op::Sub
+            | Op::Mul
+            | Op::Div
+            | Op::Min
+            | Op::Max
+            | Op::Neg
+            | Op::Abs
+            | Op::AbsDiff
+            | Op::Math(_)
+            | Op::Eq
+            | Op::Ne
+            | Op::Lt
+            | Op::Le
                 if is_half(from) =>
             {
                 // A `float32` has over twice the digits, so rounding twice does no harm.
@@ -50,7 +62,8 @@ fn widen(x: &Term) -> Term {
 }
 
 fn narrow(x: &Term, code: Code) -> Term {
-    let to_nearest_even = |bits: Term, dropped: i64| (((&bits >> dropped) & 1) + ((1 << (dropped - 1)) - 1) + bits) >> dropped;
+    let to_nearest_even =
+        |bits: Term, dropped: i64| (((&bits >> dropped) & 1) + ((1 << (dropped - 1)) - 1) + bits) >> dropped;
     let size = x.abs().bits();
     let rounded = if code == Code::BFloat {
         to_nearest_even(size.clone(), 16).unless(&size.above(INFINITY), 0x7fc0)

@@ -44,7 +44,8 @@ fn scalar(expr: &Expr) -> &Expr {
 impl Term {
     fn new(ty: Type, op: Op, args: &[&Term]) -> Self {
         if args.iter().all(|arg| scalar(&arg.0).is_const())
-            && let Some(known) = Expr::new(ty.element(), op.clone(), args.iter().map(|arg| scalar(&arg.0).clone())).fold()
+            && let Some(known) =
+                Expr::new(ty.element(), op.clone(), args.iter().map(|arg| scalar(&arg.0).clone())).fold()
         {
             return Self(known.broadcast(ty.lanes));
         }

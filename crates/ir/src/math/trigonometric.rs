@@ -47,7 +47,8 @@ fn reduce_large(x: &Term) -> Angle {
     let start = (&bits >> point) - (x.bias() + point + 2 - width);
     let (first, shift) = (&start >> i64::from(width.ilog2()), &start & (width - 1));
     let choices = 1..=(x.bias() - point - 2 + width) / width;
-    let words = [0, 1, 2, 3].map(|k| choices.clone().fold(bits.constant(word(k)), |w, i| w.unless(&first.equals(i), word(i + k))));
+    let words = [0, 1, 2, 3]
+        .map(|k| choices.clone().fold(bits.constant(word(k)), |w, i| w.unless(&first.equals(i), word(i + k))));
     let window = [0, 1, 2].map(|k| (&words[k] << &shift) | ((&words[k + 1] >> 1) >> (&shift ^ (width - 1))));
 
     let partial = &digits * &window[1];

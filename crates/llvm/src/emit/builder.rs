@@ -102,7 +102,8 @@ impl Builder {
 
     /// The innermost scope that defines a register in `text`.
     fn depth_of(&self, text: &str) -> usize {
-        let number = |rest: &str| rest.bytes().take_while(u8::is_ascii_digit).fold(0, |n, d| n * 10 + (d - b'0') as usize);
+        let number =
+            |rest: &str| rest.bytes().take_while(u8::is_ascii_digit).fold(0, |n, d| n * 10 + (d - b'0') as usize);
         text.split("%v").skip(1).map(|rest| self.depths[number(rest)]).max().unwrap_or(0)
     }
 
@@ -208,7 +209,8 @@ impl Builder {
     /// Opens one side of a branch.
     pub fn open(&mut self) {
         let block = self.block();
-        let scope = Scope { text: String::new(), first_block: block, last_block: block, writes: None, known: Vec::new() };
+        let scope =
+            Scope { text: String::new(), first_block: block, last_block: block, writes: None, known: Vec::new() };
         self.scopes.push(scope);
     }
 

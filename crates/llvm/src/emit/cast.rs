@@ -1,11 +1,32 @@
 //! Conversions between numbers.
 
-use kallitype_ir::{Code, Expr, Type};
+use kallitype_ir::{Code, Expr, Op, Type};
 
 use super::Emitter;
-use super::range::{FloatRange, within};
+use super::range::{FloatRange, uniform_int, within};
 use super::value::{Ty, Value};
 use crate::machine::Family;
+
+/// The float that `expr` is the truncation of, with any constant limits on the integer moved onto the float, where
+/// they also spare the conversion its own checks. `depth` bounds the search.
+pub fn clamped_float(expr: &Expr, depth: u32) -> Option<Expr> {
+    if depth == 0 || !expr.ty().is_signed() || expr.ty().bits != 32 {
+        return None;
+    }
+    match expr.parts() {
+        (Op::Cast, [x]) if matches!(x.ty().element(), Type::F32 | Type::F64) => Some(x.clone()),
+        (Op::Cast, [same]) => clamped_float(same, depth - 1),
+        (op @ (Op::Min | Op::Max), [value, limit]) => {
+            let limit = uniform_int(limit).filter(|limit| (0..=1 << 24).contains(limit))?;
+            let x = clamped_float(value, depth - 1)?;
+            let limit = Expr::number(x.ty(), limit as i64);
+            // NaN stands for zero, so it must pass an upper limit and lose to a lower one.
+            let (a, b) = if *op == Op::Min { (&limit, &x) } else { (&x, &limit) };
+            Some(Expr::binary(op.clone(), a, b).with_strict(*op == Op::Min))
+        }
+        _ => None,
+    }
+}
 
 impl Emitter<'_> {
     pub(super) fn cast(&mut self, operand: &Expr, ty: Type) -> Value {
@@ -48,6 +69,12 @@ impl Emitter<'_> {
                 let as_signed = self.ranges.of(operand).1 < 1 << (value.ty.bits - 1);
                 self.code.convert(if as_signed { "sitofp" } else { "uitofp" }, &value, to)
             }
+            // Told that no bits are lost, LLVM packs without masking first.
+            (false, false)
+                if to.lanes > 1 && to.bits < value.ty.bits && within(self.ranges.of(operand), ty.range()) =>
+            {
+                self.code.convert(if ty.is_signed() { "trunc nsw" } else { "trunc nuw" }, &value, to)
+            }
             (false, false) => {
                 let value = self.code.resize(&value, to.bits, from.is_signed());
                 self.code.convert("inttoptr", &value, to)
@@ -69,15 +96,19 @@ impl Emitter<'_> {
         }
         match self.machine.family {
             Family::Arm => {
-                let name = format!("fpto{}i.sat.{}.{}", if ty.is_signed() { 's' } else { 'u' }, to.mangled(), x.ty.mangled());
+                let name =
+                    format!("fpto{}i.sat.{}.{}", if ty.is_signed() { 's' } else { 'u' }, to.mangled(), x.ty.mangled());
                 self.code.intrinsic(to, &name, &[x])
             }
             Family::Ptx if x.ty.bits == 32 && ty.bits <= 32 => {
-                let (name, wide) = if ty.is_signed() { ("nvvm.f2i.rz", Type::I32) } else { ("nvvm.f2ui.rz", Type::U32) };
+                let (name, wide) =
+                    if ty.is_signed() { ("nvvm.f2i.rz", Type::I32) } else { ("nvvm.f2ui.rz", Type::U32) };
                 let value = self.code.lanewise(&[x], |code, lane| code.intrinsic(Ty::I32, name, lane));
                 self.saturate(&value, ty.is_signed(), wide.range(), ty)
             }
-            Family::X86 if x.ty.bits == 32 && ty.is_vector() && within(limits, int32) => self.x86_truncate(x, range, ty),
+            Family::X86 if x.ty.bits == 32 && ty.is_vector() && within(limits, int32) => {
+                self.x86_truncate(x, range, ty)
+            }
             _ => self.clamp_and_truncate(x, ty),
         }
     }

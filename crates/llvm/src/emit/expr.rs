@@ -3,12 +3,18 @@
 use kallitype_ir::{Code, Combiner, Expr, Op, Traits, Type, deep, error};
 
 use super::Emitter;
+use super::narrow::Narrower;
 use super::value::{Kind, Ty, Value, global, list};
 
 impl Emitter<'_> {
     /// An expression of a statement.
     pub(super) fn root(&mut self, expr: &Expr) -> Value {
-        self.expr(expr)
+        if self.machine.is_gpu() {
+            return self.expr(expr);
+        }
+        let (ranges, memory) = (&mut self.ranges, &mut self.narrowed);
+        let narrowed = Narrower { ranges, memory, register_bits: self.machine.int_bits }.rewrite(expr);
+        self.expr(&narrowed)
     }
 
     pub(super) fn expr(&mut self, expr: &Expr) -> Value {
@@ -75,7 +81,8 @@ impl Emitter<'_> {
             (Op::Reinterpret, [operand]) => {
                 let (value, to) = (self.as_lanes(operand), Self::lane_ty(ty));
                 let value = if operand.ty().code == Code::Handle { self.address_bits(&value) } else { value };
-                let value = self.code.convert("bitcast", &value, if ty.code == Code::Handle { to.ints(64) } else { to });
+                let value =
+                    self.code.convert("bitcast", &value, if ty.code == Code::Handle { to.ints(64) } else { to });
                 self.code.convert("inttoptr", &value, to)
             }
             (Op::Cast, [operand]) => self.cast(operand, ty),
@@ -145,7 +152,8 @@ impl Emitter<'_> {
             return self.fail(held, error!(Algorithm, "{name:?} cannot be the name of a C function"));
         }
         // C passes 16-bit floats in float registers, and narrow integers extended.
-        let passed = |ty: Type| if ty.is_float() { Ty::I32.floats(ty.bits.into()) } else { Self::lane_ty(ty.element()) };
+        let passed =
+            |ty: Type| if ty.is_float() { Ty::I32.floats(ty.bits.into()) } else { Self::lane_ty(ty.element()) };
         let extension = |ty: Type| match ty.code {
             Code::Int if ty.bits < 32 => "signext ",
             Code::UInt if ty.bits < 32 => "zeroext ",
@@ -162,7 +170,8 @@ impl Emitter<'_> {
                 format!("{} {}{}", value.ty, extension(arg.ty()), value.name)
             };
             let operands = list(values.iter().zip(args).map(pass));
-            let result = code.here(passed(ty), format!("call {} {function}({operands}) nounwind memory(none)", passed(ty)));
+            let result =
+                code.here(passed(ty), format!("call {} {function}({operands}) nounwind memory(none)", passed(ty)));
             code.convert("bitcast", &result, held.element())
         })
     }

@@ -79,10 +79,15 @@ impl Emitter<'_> {
         let x = self.expr(&args[0]);
         let approximates = self.machine.is_gpu() && x.ty.bits == 32 && !self.machine.strict_float;
         let infinity = Value::float(x.ty, f64::INFINITY);
-        let on_gpu = |this: &mut Self, name: &str| this.code.lanewise(&[&x], |code, lane| code.intrinsic(x.ty.element(), name, lane));
+        let on_gpu = |this: &mut Self, name: &str| {
+            this.code.lanewise(&[&x], |code, lane| code.intrinsic(x.ty.element(), name, lane))
+        };
         match function {
             MathFn::Sqrt if approximates && !exact => on_gpu(self, "nvvm.sqrt.approx.f"),
             MathFn::FastInverseSqrt if approximates => on_gpu(self, "nvvm.rsqrt.approx.f"),
+            MathFn::FastInverse if approximates => on_gpu(self, "nvvm.rcp.approx.ftz.f"),
+            // The expansion loses up to five bits at extreme powers, which defeats the purpose of a `float64`.
+            MathFn::Pow if x.ty.bits == 64 && !self.machine.is_gpu() => self.call_extern("pow", expr.ty(), args),
             MathFn::Sqrt => self.code.overloaded("sqrt", &[&x]),
             MathFn::Floor => self.code.overloaded("floor", &[&x]),
             MathFn::Ceil => self.code.overloaded("ceil", &[&x]),

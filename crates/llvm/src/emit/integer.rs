@@ -3,6 +3,7 @@
 use kallitype_ir::{Expr, FixedOp, Op, Type};
 
 use super::Emitter;
+use super::cast::clamped_float;
 use super::range::{uniform_int, within};
 use super::value::{Ty, Value};
 use crate::machine::Family;
@@ -16,6 +17,8 @@ impl Emitter<'_> {
         let no = Value::int(Ty::BOOL, 0);
         match (op, args) {
             (Op::Div | Op::Mod, [a, b]) => self.divide(op, a, b),
+            (Op::Add | Op::Sub, _) if let Some(sum) = self.dot_product(expr) => sum,
+            (Op::Min | Op::Max, _) if let Some(x) = clamped_float(expr, 4) => self.expr(&x.cast(ty)),
             (Op::Shl | Op::Shr, [a, amount]) => self.shift(*op == Op::Shl, a, amount),
             (_, [a]) => {
                 let a = self.expr(a);
@@ -67,9 +70,9 @@ impl Emitter<'_> {
     fn shift(&mut self, left: bool, value: &Expr, amount: &Expr) -> Value {
         let (a, signed) = (self.expr(value), value.ty().is_signed());
         let (low, high) = self.ranges.of(amount);
-        let by = match uniform_int(amount) {
-            Some(constant) => Value::int(a.ty.element(), constant.abs().min(a.ty.bits.into())),
-            None => self.uniform_or_vector(amount),
+        let by = match low == high {
+            true => Value::int(a.ty.element(), low.abs().min(a.ty.bits.into())),
+            false => self.uniform_or_vector(amount),
         };
         let by = self.code.resize(&by, a.ty.bits, amount.ty().is_signed());
         if low >= 0 || low == high {
@@ -85,7 +88,13 @@ impl Emitter<'_> {
     /// The amount is unsigned, matters only up to `most`, and may be a scalar where `a` is a vector.
     fn shift_one_way(&mut self, left: bool, signed: bool, a: &Value, amount: &Value, most: i128) -> Value {
         let (bits, lanes) = (a.ty.bits, a.ty.lanes);
-        let instruction = if left { "shl" } else if signed { "ashr" } else { "lshr" };
+        let instruction = if left {
+            "shl"
+        } else if signed {
+            "ashr"
+        } else {
+            "lshr"
+        };
         if most < bits.into() {
             let amount = self.code.splat(amount, lanes);
             return self.code.binary(instruction, a, &amount);
@@ -132,7 +141,8 @@ impl Emitter<'_> {
                 self.code.resize(&half, ty.bits.into(), false)
             }
             (FixedOp::MulShiftRight, [a, b, shift])
-                if ty.bits <= 32 && uniform_int(shift).is_some_and(|by| (1..2).contains(&(by / i128::from(ty.bits)))) =>
+                if ty.bits <= 32
+                    && uniform_int(shift).is_some_and(|by| (1..2).contains(&(by / i128::from(ty.bits)))) =>
             {
                 let (a, b) = (self.expr(a), self.expr(b));
                 let high = self.multiply_high(&a, &b, ty.is_signed());
@@ -140,7 +150,10 @@ impl Emitter<'_> {
                 self.code.with_int(if ty.is_signed() { "ashr" } else { "lshr" }, &high, rest)
             }
             (FixedOp::RoundingMulShiftRight, [a, b, shift])
-                if in_x86_vector && self.machine.has_ssse3 && ty.element() == Type::I16 && uniform_int(shift) == Some(15) =>
+                if in_x86_vector
+                    && self.machine.has_ssse3
+                    && ty.element() == Type::I16
+                    && uniform_int(shift) == Some(15) =>
             {
                 let may_overflow = [a, b].iter().all(|operand| self.ranges.of(operand).0 == i16::MIN.into());
                 let (a, b) = (self.expr(a), self.expr(b));
@@ -169,7 +182,8 @@ impl Emitter<'_> {
             value = self.code.overloaded("smax", &[&value, &Value::int(value.ty, low)]);
         }
         if both || range.1 > high {
-            value = self.code.overloaded(if as_signed { "smin" } else { "umin" }, &[&value, &Value::int(value.ty, high)]);
+            value =
+                self.code.overloaded(if as_signed { "smin" } else { "umin" }, &[&value, &Value::int(value.ty, high)]);
         }
         self.code.resize(&value, to.bits.into(), signed)
     }

@@ -66,7 +66,8 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
         _ => 1024,
     };
     let name = format!("@{}", kernel_name(index));
-    let signature = format!(r#"ptx_kernel void {name}({}) #0 convergent "nvvm.maxntid"="{bounds}""#, parameters.join(", "));
+    let signature =
+        format!(r#"ptx_kernel void {name}({}) #0 convergent "nvvm.maxntid"="{bounds}""#, parameters.join(", "));
     emitter.finish(name, &signature)
 }
 

@@ -4,6 +4,7 @@ mod atomic;
 mod builder;
 mod cast;
 mod division;
+mod dot;
 mod expr;
 mod float;
 mod host;
@@ -11,6 +12,7 @@ mod instructions;
 mod integer;
 mod kernel;
 mod memory;
+mod narrow;
 mod range;
 mod stmt;
 mod tile;
@@ -41,6 +43,7 @@ struct Emitter<'a> {
     reads: ExprMap<Value>,
     read_buffers: FxHashSet<Symbol>,
     ranges: range::Ranges,
+    narrowed: narrow::Narrowed,
     tiles: tile::Tiles,
     /// Absent in a kernel.
     host: Option<host::Frame>,
@@ -66,6 +69,7 @@ impl<'a> Emitter<'a> {
             reads: ExprMap::default(),
             read_buffers: FxHashSet::default(),
             ranges: range::Ranges::default(),
+            narrowed: narrow::Narrowed::default(),
             tiles: tile::Tiles::default(),
             host: None,
             alias_sets: FxHashMap::default(),

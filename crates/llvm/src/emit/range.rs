@@ -30,7 +30,9 @@ pub fn uniform_int(expr: &Expr) -> Option<i128> {
 }
 
 fn span<T: Copy + PartialOrd>(values: [T; 4]) -> (T, T) {
-    let widen = |(low, high): (T, T), value: T| (if value < low { value } else { low }, if value > high { value } else { high });
+    let widen = |(low, high): (T, T), value: T| {
+        (if value < low { value } else { low }, if value > high { value } else { high })
+    };
     values.into_iter().fold((values[0], values[0]), widen)
 }
 
@@ -50,11 +52,22 @@ impl Ranges {
         range
     }
 
+    /// Records a range that was shown for an expression with the same values.
+    pub fn learn(&mut self, expr: &Expr, range: Range) {
+        let known = self.of(expr);
+        self.integers.insert(expr.clone(), (known.0.max(range.0), known.1.min(range.1)));
+    }
+
     /// The range that the operation would have if it did not wrap.
     pub fn unwrapped(&mut self, expr: &Expr) -> Option<Range> {
         let shift = |amount: &Expr| uniform_int(amount).filter(|amount| (0..expr.ty().bits.into()).contains(amount));
         Some(match expr.parts() {
             (Op::Cast | Op::Broadcast, [a]) if a.ty().is_integer() => self.of(a),
+            (Op::Cast, [x]) if x.ty().is_float() && x.ty().bits >= 32 => {
+                let (x, (least, most)) = (self.of_float(x), expr.ty().range());
+                let (low, high) = ((x.low as i128).clamp(least, most), (x.high as i128).clamp(least, most));
+                if x.may_be_nan { (low.min(0), high.max(0)) } else { (low, high) }
+            }
             (Op::Lanes(lanes), _) => {
                 let values = lanes.iter().map(|&bits| expr.ty().wrap(bits.into()));
                 (values.clone().min()?, values.max()?)
@@ -70,8 +83,15 @@ impl Ranges {
                 match op {
                     Op::Add => (a.0 + b.0, a.1 + b.1),
                     Op::Sub => (a.0 - b.1, a.1 - b.0),
-                    Op::Mul => span([a.0.checked_mul(b.0)?, a.0.checked_mul(b.1)?, a.1.checked_mul(b.0)?, a.1.checked_mul(b.1)?]),
-                    Op::Div if b.0 > 0 => span([a.0.div_euclid(b.0), a.0.div_euclid(b.1), a.1.div_euclid(b.0), a.1.div_euclid(b.1)]),
+                    Op::Mul => span([
+                        a.0.checked_mul(b.0)?,
+                        a.0.checked_mul(b.1)?,
+                        a.1.checked_mul(b.0)?,
+                        a.1.checked_mul(b.1)?,
+                    ]),
+                    Op::Div if b.0 > 0 => {
+                        span([a.0.div_euclid(b.0), a.0.div_euclid(b.1), a.1.div_euclid(b.0), a.1.div_euclid(b.1)])
+                    }
                     Op::Mod => (0, (b.0.abs().max(b.1.abs()) - 1).max(0)),
                     Op::Min => (a.0.min(b.0), a.1.min(b.1)),
                     Op::Max => (a.0.max(b.0), a.1.max(b.1)),
@@ -100,7 +120,8 @@ impl Ranges {
             let slack = size * 1e-4 + 1e-30;
             (size < 1e30).then_some(FloatRange { low: low - slack, high: high + slack, may_be_nan: false })
         };
-        let size = |range: FloatRange| if range.may_be_nan { f64::INFINITY } else { range.low.abs().max(range.high.abs()) };
+        let size =
+            |range: FloatRange| if range.may_be_nan { f64::INFINITY } else { range.low.abs().max(range.high.abs()) };
         match expr.parts() {
             (Op::Const(_), _) => {
                 let value = expr.as_float().filter(|value| !value.is_nan())?;
@@ -117,7 +138,11 @@ impl Ranges {
             }
             (Op::Select, [_, a, b]) => {
                 let (a, b) = (self.of_float(a), self.of_float(b));
-                Some(FloatRange { low: a.low.min(b.low), high: a.high.max(b.high), may_be_nan: a.may_be_nan || b.may_be_nan })
+                Some(FloatRange {
+                    low: a.low.min(b.low),
+                    high: a.high.max(b.high),
+                    may_be_nan: a.may_be_nan || b.may_be_nan,
+                })
             }
             (op @ (Op::Min | Op::Max | Op::Add | Op::Sub | Op::Mul | Op::Div), [a, b]) => {
                 let (a, b) = (self.of_float(a), self.of_float(b));
@@ -128,9 +153,10 @@ impl Ranges {
                     Op::Max => Some(FloatRange { low: a_low.max(b.low), high: a.high.max(b.high), ..b }),
                     Op::Add => loosely((a.low + b.low, a.high + b.high), size(a) + size(b)),
                     Op::Sub => loosely((a.low - b.high, a.high - b.low), size(a) + size(b)),
-                    Op::Mul => {
-                        loosely(span([a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high]), size(a) * size(b))
-                    }
+                    Op::Mul => loosely(
+                        span([a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high]),
+                        size(a) * size(b),
+                    ),
                     _ if b.low > 0.0 && size(b) < 1e30 => {
                         loosely(span([a.low / b.low, a.low / b.high, a.high / b.low, a.high / b.high]), size(a) / b.low)
                     }

@@ -80,7 +80,8 @@ impl Emitter<'_> {
     }
 
     fn mark_lifetime(&mut self, event: &str, address: &Value) {
-        let call = self.code.call(Ty::VOID, &format!("@llvm.lifetime.{event}.p0"), &[&Value::int(Ty::I64, -1), address]);
+        let call =
+            self.code.call(Ty::VOID, &format!("@llvm.lifetime.{event}.p0"), &[&Value::int(Ty::I64, -1), address]);
         self.code.here(Ty::VOID, call);
     }
 

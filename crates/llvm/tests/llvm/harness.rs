@@ -169,7 +169,13 @@ impl Context {
                 dealloc(address, BLOCK);
             }
         }
-        unsafe extern "C" fn parallel_for(_: *mut Context, task: Task, begin: i64, end: i64, closure: *const c_void) -> i32 {
+        unsafe extern "C" fn parallel_for(
+            _: *mut Context,
+            task: Task,
+            begin: i64,
+            end: i64,
+            closure: *const c_void,
+        ) -> i32 {
             let closure = closure as usize;
             // SAFETY: the task gets a live context, and the closure that came with it.
             let run = move |index| unsafe { task(&mut Context::new(), index, closure as *const c_void) };

@@ -55,7 +55,8 @@ fn a_long_sum_overflows_no_stack() {
 fn objects_are_reproducible_and_can_be_for_other_machines() {
     let build = |target: &str| {
         let array = Array::zeros(Type::F32, 8);
-        let value = Expr::unary(Op::Math(MathFn::Sin), &array.load(&at(0), 8)).cast(Type::U8).cast(Type::F16).cast(Type::F32);
+        let value =
+            Expr::unary(Op::Math(MathFn::Sin), &array.load(&at(0), 8)).cast(Type::U8).cast(Type::F16).cast(Type::F32);
         object(&module(&target.parse().unwrap(), [&array], vec![array.store(&at(0), value)]))
     };
     for target in ["x86-64-linux-avx512_sapphirerapids", "x86-64-windows-avx2", "arm-64-linux", "arm-64-osx"] {

@@ -67,7 +67,8 @@ fn reference(function: MathFn, x: f64, y: f64) -> f64 {
 /// Infinite unless zeros, infinities and NaN are exactly right.
 fn error_in_last_place(ty: Type, found: f64, exact: f64) -> f64 {
     let rounded = Value::float(ty, exact).as_float();
-    if found.to_bits() == exact.to_bits() || found.is_nan() && exact.is_nan() || found.is_infinite() && found == rounded {
+    if found.to_bits() == exact.to_bits() || found.is_nan() && exact.is_nan() || found.is_infinite() && found == rounded
+    {
         return 0.0;
     }
     if !found.is_finite() || !exact.is_finite() || found.is_sign_negative() != exact.is_sign_negative() {
@@ -83,12 +84,15 @@ fn errors_are_within_the_documented_bounds() {
     let mut report = String::new();
     for ty in [Type::F32, Type::F64] {
         let inputs = arguments(ty);
-        let operands: Vec<_> = (0..inputs[0].len()).map(|i| inputs.each_ref().map(|input| input.get(i).as_float())).collect();
+        let operands: Vec<_> =
+            (0..inputs[0].len()).map(|i| inputs.each_ref().map(|input| input.get(i).as_float())).collect();
         for (function, single, double) in BOUNDS {
             let exact: Vec<_> = operands.iter().map(|&[x, y]| reference(function, x, y)).collect();
-            // With and without fused multiply-add.
-            for target in targets().iter().rev().take(2) {
-                let [vector, scalar] = [8, 1].map(|lanes| map(target, lanes, &inputs, |x| vec![apply(function, x)]).remove(0));
+            // As the emitter has it, and as other back ends do: without a branch, and unfused.
+            for (target, merged) in targets().iter().rev().zip([false, true]) {
+                let call = |x: &[Expr]| apply(function, x);
+                let build = |x: &[Expr]| vec![if merged { call(x).expand_math().unwrap().merged() } else { call(x) }];
+                let [vector, scalar] = [8, 1].map(|lanes| map(target, lanes, &inputs, build).remove(0));
                 let mut worst = (0.0, [0.0; 2]);
                 for (i, &exact) in exact.iter().enumerate() {
                     let (found, alone) = (vector.get(i).as_float(), scalar.get(i).as_float());
@@ -108,9 +112,11 @@ fn errors_are_within_the_documented_bounds() {
 #[test]
 fn whole_powers_are_exact() {
     for ty in [Type::F32, Type::F64] {
-        let fits = |&(base, power): &(i64, u32)| base.checked_pow(power).is_some_and(|value| value.abs() < 1 << 24);
+        let fits =
+            |&(base, power): &(i64, u32)| base.checked_pow(power).is_some_and(|value| value.unsigned_abs() < 1 << 24);
         let cases: Vec<_> = (-300..300).flat_map(|base| (0..12).map(move |power| (base, power))).filter(fits).collect();
-        let inputs = [Array::of_ints(ty, cases.iter().map(|c| c.0)), Array::of_ints(ty, cases.iter().map(|c| c.1.into()))];
+        let inputs =
+            [Array::of_ints(ty, cases.iter().map(|c| c.0)), Array::of_ints(ty, cases.iter().map(|c| c.1.into()))];
         for target in targets() {
             let found = &map(&target, 8, &inputs, |x| vec![apply(Pow, x)])[0];
             for (i, &(base, power)) in cases.iter().enumerate() {
@@ -134,14 +140,18 @@ fn fast_functions_are_close() {
         (FastInverseSqrt, 1e-3, 1e3, 2e-7, 0.0),
     ] {
         let random = &mut Random(6);
-        let mut column = |low, high| Array::new(Type::F32, (0..4000).map(|_| Value::float(Type::F32, random.between(low, high))));
+        let mut column =
+            |low, high| Array::new(Type::F32, (0..4000).map(|_| Value::float(Type::F32, random.between(low, high))));
         let inputs = [column(low, high), column(0.1, 4.0)];
         for target in targets() {
             let found = &map(&target, 8, &inputs, |x| vec![apply(function, x)])[0];
             for i in 0..found.len() {
                 let [x, y, found] = [&inputs[0], &inputs[1], found].map(|array| array.get(i).as_float());
                 let exact = reference(function, x, y);
-                assert!((found - exact).abs() <= relative * exact.abs() + absolute, "{function:?}({x}, {y}) is {found}");
+                assert!(
+                    (found - exact).abs() <= relative * exact.abs() + absolute,
+                    "{function:?}({x}, {y}) is {found}"
+                );
             }
         }
     }

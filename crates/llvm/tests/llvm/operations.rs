@@ -27,7 +27,10 @@ fn pairs(first: Type, second: Type) -> [Array; 2] {
     const COUNT: usize = 64;
     let random = &mut Random(1);
     let (a, b) = (samples(first, random, COUNT), samples(second, random, COUNT));
-    [Array::new(first, (0..COUNT * COUNT).map(|i| a[i % COUNT])), Array::new(second, (0..COUNT * COUNT).map(|i| b[i / COUNT]))]
+    [
+        Array::new(first, (0..COUNT * COUNT).map(|i| a[i % COUNT])),
+        Array::new(second, (0..COUNT * COUNT).map(|i| b[i / COUNT])),
+    ]
 }
 
 fn evaluate(expr: &Expr, variables: &[Expr], values: &[Value]) -> Value {
@@ -42,7 +45,8 @@ fn evaluate(expr: &Expr, variables: &[Expr], values: &[Value]) -> Value {
 fn check_lanes(inputs: &[Array], widths: &[u16], build: impl Fn(&[Expr]) -> Vec<Expr>) {
     let variables: Vec<_> = inputs.iter().map(|input| Expr::var(input.ty, &input.symbol)).collect();
     let exprs = build(&variables);
-    let operands: Vec<Vec<_>> = (0..inputs[0].len()).map(|i| inputs.iter().map(|input| input.get(i)).collect()).collect();
+    let operands: Vec<Vec<_>> =
+        (0..inputs[0].len()).map(|i| inputs.iter().map(|input| input.get(i)).collect()).collect();
     let results = |expr: &Expr| Array::new(expr.ty(), operands.iter().map(|values| evaluate(expr, &variables, values)));
     let expected: Vec<_> = exprs.iter().map(results).collect();
     for target in targets() {
@@ -53,7 +57,10 @@ fn check_lanes(inputs: &[Array], widths: &[u16], build: impl Fn(&[Expr]) -> Vec<
                     let (found, expected) = (found.get(i), expected.get(i));
                     let both_nan = found.as_float().is_nan() && expected.as_float().is_nan();
                     let operands = &operands[i];
-                    assert!(found == expected || both_nan, "{expr} of {operands:?} is {found}, not {expected}, with {lanes} lanes on {target}");
+                    assert!(
+                        found == expected || both_nan,
+                        "{expr} of {operands:?} is {found}, not {expected}, with {lanes} lanes on {target}"
+                    );
                 }
             }
         }
@@ -138,7 +145,8 @@ fn fixed_point() {
             let two = [SaturatingAdd, SaturatingSub, HalvingAdd, HalvingSub, RoundingHalvingAdd];
             let bits = i64::from(ty.bits);
             let shifts = [bits - 1, bits, bits + 2].map(|shift| Expr::number(a.ty().with_code(Code::UInt), shift));
-            let products = shifts.iter().flat_map(|by| [MulShiftRight, RoundingMulShiftRight].map(|op| fixed(op, &[a, b, by])));
+            let products =
+                shifts.iter().flat_map(|by| [MulShiftRight, RoundingMulShiftRight].map(|op| fixed(op, &[a, b, by])));
             two.map(|op| fixed(op, &[a, b])).into_iter().chain(products).collect()
         });
     }
@@ -154,7 +162,11 @@ fn float_arithmetic() {
             let unary = [Sqrt, Floor, Ceil, Round, Trunc].map(Op::Math).into_iter().chain([Op::Neg, Op::Abs]);
             let test = |function| Expr::new(Type::BOOL.with_lanes(a.ty().lanes), Op::Math(function), [a.clone()]);
             let unfused = add(&mul(a, b), a);
-            binary.chain(unary.map(|op| Expr::unary(op, a))).chain([IsNan, IsInf, IsFinite].map(test)).chain([unfused]).collect()
+            binary
+                .chain(unary.map(|op| Expr::unary(op, a)))
+                .chain([IsNan, IsInf, IsFinite].map(test))
+                .chain([unfused])
+                .collect()
         });
     }
 }
@@ -205,8 +217,14 @@ fn random_tree(random: &mut Random, leaves: &[Expr], ty: Type, depth: usize) -> 
     match random.below(14) {
         0..=2 => add(&a, &b),
         3 => add(&with(Op::Mul, &a, constant), &with(Op::Mul, &b, 3)),
-        4 => Expr::binary([Op::Sub, Op::Mul, Op::Min, Op::Max, Op::And, Op::Or, Op::Xor][random.below(7)].clone(), &a, &b),
-        5 | 6 => with([Op::Add, Op::Mul, Op::Div, Op::Mod, Op::Min, Op::Max, Op::And][random.below(7)].clone(), &a, constant),
+        4 => Expr::binary(
+            [Op::Sub, Op::Mul, Op::Min, Op::Max, Op::And, Op::Or, Op::Xor][random.below(7)].clone(),
+            &a,
+            &b,
+        ),
+        5 | 6 => {
+            with([Op::Add, Op::Mul, Op::Div, Op::Mod, Op::Min, Op::Max, Op::And][random.below(7)].clone(), &a, constant)
+        }
         7 => with([Op::Shl, Op::Shr][random.below(2)].clone(), &a, [1, 2, 8, 15, 16][random.below(5)]),
         8 => Expr::select(&Expr::binary(Op::Lt, &a, &b), &b, &with(Op::Add, &a, 1)),
         9 => a.cast(other).cast(ty),
@@ -220,7 +238,8 @@ fn random_tree(random: &mut Random, leaves: &[Expr], ty: Type, depth: usize) -> 
 #[test]
 fn random_fixed_point_trees() {
     for (first, second) in [(Type::U8, Type::U8), (Type::U8, Type::I8), (Type::I16, Type::U8), (Type::I16, Type::U16)] {
-        let inputs = pairs(first, second).map(|array| Array::new(array.ty, (0..array.len()).step_by(3).map(|i| array.get(i))));
+        let inputs =
+            pairs(first, second).map(|array| Array::new(array.ty, (0..array.len()).step_by(3).map(|i| array.get(i))));
         check_lanes(&inputs, &[16], |operands| {
             let random = &mut Random(first.bits.into());
             let tree = |index: usize| {
@@ -233,6 +252,33 @@ fn random_fixed_point_trees() {
 }
 
 #[test]
+fn widened_idioms() {
+    for ty in [Type::U8, Type::I8, Type::U16, Type::I16] {
+        check_lanes(&pairs(ty, ty), &[4, 32], |operands| {
+            let each_width = |wide: Type| {
+                let (a, b, (low, high)) = (operands[0].cast(wide), operands[1].cast(wide), ty.range());
+                let product = mul(&a, &b);
+                let wide_results = [
+                    add(&a, &b),
+                    Expr::binary(Op::Sub, &a, &b),
+                    with(Op::Shr, &product, 16),
+                    with(Op::Div, &with(Op::Mul, &a, 21845), 1 << 17),
+                    with(Op::Shr, &with(Op::Add, &product, 1 << 14), 15),
+                    Expr::binary(Op::Sub, &add(&add(&product, &mul(&b, &b)), &a), &with(Op::Mul, &b, -32768)),
+                    Expr::binary(Op::Sub, &add(&with(Op::Mul, &a, 441), &product), &with(Op::Mul, &b, 300)),
+                ];
+                wide_results.into_iter().flat_map(move |value| {
+                    let saturated =
+                        Expr::new(ty.with_lanes(value.ty().lanes), Op::Fixed(FixedOp::SaturatingCast), [value.clone()]);
+                    [saturated, with(Op::Max, &with(Op::Min, &value, high as i64), low as i64).cast(ty), value]
+                })
+            };
+            [Type::I32, Type::U32].into_iter().flat_map(each_width).collect()
+        });
+    }
+}
+
+#[test]
 fn shuffles_and_reductions() {
     let target = Target::host();
     for ty in [Type::U8, Type::I32, Type::F32, Type::F16, Type::I64] {
@@ -240,7 +286,8 @@ fn shuffles_and_reductions() {
         let random = &mut Random(4);
         let (mut body, mut expected, mut output) = (Vec::new(), Vec::new(), Array::zeros(ty, 2000));
         for _ in 0..40 {
-            let spans: Vec<_> = (0..1 + random.below(5)).map(|_| (random.below(40), [1, 2, 3, 8, 16][random.below(5)])).collect();
+            let spans: Vec<_> =
+                (0..1 + random.below(5)).map(|_| (random.below(40), [1, 2, 3, 8, 16][random.below(5)])).collect();
             let all: Vec<_> = spans.iter().flat_map(|&(start, lanes)| start..start + lanes).collect();
             let picks: Vec<_> = (0..1 + random.below(20)).map(|_| random.below(all.len()) as u32).collect();
             let args = spans.iter().map(|&(start, lanes)| input.load(&at(start as i64), lanes as u16));
@@ -248,7 +295,8 @@ fn shuffles_and_reductions() {
             body.push(output.store(&at(expected.len() as i64), shuffle));
             expected.extend(picks.iter().map(|&pick| input.get(all[pick as usize])));
         }
-        let all = [Combiner::Add, Combiner::Mul, Combiner::Min, Combiner::Max, Combiner::And, Combiner::Or, Combiner::Xor];
+        let all =
+            [Combiner::Add, Combiner::Mul, Combiner::Min, Combiner::Max, Combiner::And, Combiner::Or, Combiner::Xor];
         for combiner in all.into_iter().take(if ty.is_float() { 4 } else { 7 }) {
             for lanes in [2, 5, 16] {
                 let reduced = Expr::new(ty, Op::Reduce(combiner), [input.load(&at(1), lanes)]);
@@ -267,7 +315,8 @@ fn c_functions() {
     let call = |name: &str, a: &Expr| Expr::new(a.ty(), Op::Extern(name.into()), [a.clone()]);
     for lanes in [1, 4] {
         let input = Array::of_ints(Type::F64, [1, 8, 27, 64]);
-        let roots = map(&Target::host(), lanes, &[input], |a| vec![with(Op::Add, &call("cbrt", &a[0]), 0).cast(Type::F32)]);
+        let roots =
+            map(&Target::host(), lanes, &[input], |a| vec![with(Op::Add, &call("cbrt", &a[0]), 0).cast(Type::F32)]);
         assert_eq!(roots[0].ints(), [1, 2, 3, 4]);
     }
     let output = Array::zeros(Type::I32, 1);

@@ -19,7 +19,8 @@ fn masked_and_scattered_accesses() {
         for (ty, lanes) in [(Type::U8, 16), (Type::I16, 5), (Type::F32, 8), (Type::F64, 8), (Type::I32, 1)] {
             let width = i64::from(lanes);
             for active in [0, 1, width - 1, width] {
-                let (mut input, mut flags) = (Array::of_ints(ty, 1..=40), Array::of_ints(Type::BOOL, (0..width).map(|i| (i < active).into())));
+                let (mut input, mut flags) =
+                    (Array::of_ints(ty, 1..=40), Array::of_ints(Type::BOOL, (0..width).map(|i| (i < active).into())));
                 // Lanes that are off point far outside.
                 let places: Vec<_> = (0..width).map(|i| if i < active { (i * 7 + 3) % 11 } else { 1 << 30 }).collect();
                 let (mut offsets, mut output) = (Array::of_ints(Type::I32, places.clone()), Array::zeros(ty, 80));
@@ -55,7 +56,8 @@ fn gathers_take_offsets_of_any_form() {
         add(&lanes_of(Type::INDEX, &[-7, -1, 0, 2]), &base.broadcast(4)),
         base.broadcast(4),
     ];
-    let body = (0..).step_by(4).zip(offsets).map(|(start, offset)| output.store(&at(start), table.load(&offset, 4))).collect();
+    let body =
+        (0..).step_by(4).zip(offsets).map(|(start, offset)| output.store(&at(start), table.load(&offset, 4))).collect();
     run(&Target::host(), &mut [&mut table, &mut keys, &mut output], body);
     assert_eq!(output.ints(), [255, 0, 128, 7, 262, 7, 135, 14, 0, 6, 7, 9, 7, 7, 7, 7]);
 }
@@ -88,7 +90,9 @@ impl Program {
             0 if which == 0 && !self.loops.is_empty() => {
                 with(Op::Add, &self.loops[self.random.below(self.loops.len())], self.random.below(room - 2) as i64)
             }
-            1 if lanes > 1 => lanes_of(Type::INDEX, &(0..lanes).map(|_| self.random.below(LEN) as i64).collect::<Vec<_>>()),
+            1 if lanes > 1 => {
+                lanes_of(Type::INDEX, &(0..lanes).map(|_| self.random.below(LEN) as i64).collect::<Vec<_>>())
+            }
             _ => at((self.random.below(3) * room / 2) as i64),
         };
         (self.buffers[which].clone(), offset)
@@ -106,7 +110,8 @@ impl Program {
     fn stmt(&mut self, depth: usize) -> Stmt {
         match self.random.below(if depth == 0 { 1 } else { 4 }) {
             2 => {
-                let end = if self.random.below(2) == 0 { at(3) } else { with(Op::Mod, &self.load(1), 4).cast(Type::INDEX) };
+                let end =
+                    if self.random.below(2) == 0 { at(3) } else { with(Op::Mod, &self.load(1), 4).cast(Type::INDEX) };
                 serial(end, |index| {
                     self.loops.push(index.clone());
                     let body = self.body(depth - 1);
@@ -159,9 +164,12 @@ impl Reference {
                     self.loops.insert(var.clone(), Value::int(Type::INDEX, index));
                     self.run(body);
                 }),
-                Stmt::If { condition, then, otherwise } => self.run(if self.lane(condition, 0).as_bool() { then } else { otherwise }),
+                Stmt::If { condition, then, otherwise } => {
+                    self.run(if self.lane(condition, 0).as_bool() { then } else { otherwise })
+                }
                 Stmt::Store(Store { buffer, index, value, mask, .. }) => {
-                    let active = (0..value.ty().lanes.into()).filter(|&lane| mask.iter().all(|mask| self.lane(mask, lane).as_bool()));
+                    let active = (0..value.ty().lanes.into())
+                        .filter(|&lane| mask.iter().all(|mask| self.lane(mask, lane).as_bool()));
                     let write = |lane| ((buffer.clone(), self.element(&index[0], lane)), self.lane(value, lane));
                     let writes: Vec<_> = active.map(write).collect();
                     self.memory.extend(writes);
@@ -175,8 +183,10 @@ impl Reference {
 #[test]
 fn random_programs_keep_the_order_of_memory() {
     for seed in 0..150 {
-        let (mut array, scratch) = (Array::of_ints(Type::I32, (0..2 * LEN as i64).map(|i| i * 37 % 19)), Symbol::unique("scratch"));
-        let mut program = Program { random: Random(seed), buffers: [array.symbol.clone(), scratch.clone()], loops: Vec::new() };
+        let (mut array, scratch) =
+            (Array::of_ints(Type::I32, (0..2 * LEN as i64).map(|i| i * 37 % 19)), Symbol::unique("scratch"));
+        let mut program =
+            Program { random: Random(seed), buffers: [array.symbol.clone(), scratch.clone()], loops: Vec::new() };
         let (whole, upper) = (Type::I32.with_lanes(LEN as u16), at(LEN as i64));
         let mut body = vec![allocate(&scratch, Type::I32, vec![upper.clone()], Memory::Stack)];
         body.push(store(&scratch, &at(0), array.load(&upper, whole.lanes)));
@@ -197,8 +207,17 @@ fn tasks_capture_what_they_use() {
     let (mut input, mut output) = (counting(Type::F32, 8), Array::zeros(Type::F32, 24));
     let [vector, flags, scratch] = ["vector", "flags", "scratch"].map(Symbol::unique);
     let floats = Type::F32.with_lanes(4);
-    let chosen = Expr::select(&Expr::var(Type::BOOL.with_lanes(4), &flags), &Expr::var(floats, &vector), &load(&scratch, floats, [at(0)]));
-    let row = |y: &Expr, x: &Expr| vec![output.store(&add(&with(Op::Mul, y, 8), &with(Op::Mul, x, 4)), add(&chosen, &y.cast(Type::F32).broadcast(4)))];
+    let chosen = Expr::select(
+        &Expr::var(Type::BOOL.with_lanes(4), &flags),
+        &Expr::var(floats, &vector),
+        &load(&scratch, floats, [at(0)]),
+    );
+    let row = |y: &Expr, x: &Expr| {
+        vec![
+            output
+                .store(&add(&with(Op::Mul, y, 8), &with(Op::Mul, x, 4)), add(&chosen, &y.cast(Type::F32).broadcast(4))),
+        ]
+    };
     let body = vec![
         Stmt::Let(vector, input.load(&at(0), 4)),
         Stmt::Let(flags, with(Op::Lt, &input.load(&at(0), 4), 2)),
@@ -216,7 +235,10 @@ fn a_symbol_can_be_bound_again_in_another_list() {
     let (mut output, name) = (Array::zeros(Type::I32, 2), Symbol::unique("again"));
     let copy = |index| {
         let variable = Expr::var(Type::INDEX, &name);
-        let body = vec![Stmt::Let(name.clone(), at(index)), output.store(&variable, with(Op::Add, &variable, 5).cast(Type::I32))];
+        let body = vec![
+            Stmt::Let(name.clone(), at(index)),
+            output.store(&variable, with(Op::Add, &variable, 5).cast(Type::I32)),
+        ];
         Stmt::when(Expr::bool(true), body)
     };
     let body = vec![copy(0), copy(1)];
@@ -227,18 +249,21 @@ fn a_symbol_can_be_bound_again_in_another_list() {
 #[test]
 fn atomics_lose_no_update() {
     for ty in INTEGERS.into_iter().chain(FLOATS).chain([Type::BOOL]) {
-        let all = [Combiner::Add, Combiner::Mul, Combiner::Min, Combiner::Max, Combiner::And, Combiner::Or, Combiner::Xor];
+        let all =
+            [Combiner::Add, Combiner::Mul, Combiner::Min, Combiner::Max, Combiner::And, Combiner::Or, Combiner::Xor];
         let combiners = &all[..if ty.is_float() { 4 } else { 7 }];
         let (mut input, mut output) = (Array::of_ints(ty, [1, -1, 1, 3]), Array::of_ints(ty, [1; 7]));
         let update = |(index, combiner): (i64, &Combiner), task: &Expr| {
             let plain = Store::plain(&output.symbol, vec![at(index)], input.load(task, 1));
             Stmt::Store(Store { mode: StoreMode::Atomic(*combiner), ..plain })
         };
-        let task = |task: &Expr| vec![serial(at(3), |_| (0..).zip(combiners).map(|entry| update(entry, task)).collect())];
+        let task =
+            |task: &Expr| vec![serial(at(3), |_| (0..).zip(combiners).map(|entry| update(entry, task)).collect())];
         let body = vec![repeat(LoopKind::Parallel, at(4), task)];
         run(&Target::host(), &mut [&mut input, &mut output], body);
         for (index, combiner) in combiners.iter().enumerate() {
-            let expected = (0..12).fold(input.get(0), |total, i| combiner.op().apply(ty, &[total, input.get(i % 4)]).unwrap());
+            let expected =
+                (0..12).fold(input.get(0), |total, i| combiner.op().apply(ty, &[total, input.get(i % 4)]).unwrap());
             assert_eq!(output.get(index), expected, "{combiner:?} on {ty}");
         }
     }
