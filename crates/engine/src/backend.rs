@@ -1,19 +1,20 @@
 //! The one place that knows which back ends there are.
 
-use std::ffi::c_void;
 use std::sync::{Arc, Once};
 
 use kallitype_ir::{self as ir, DeviceApi, Feature, Module, Result, Service, Target, error};
 use kallitype_lang::plan::Plan;
+use kallitype_llvm::{self as llvm, Dump, JitCode};
 use kallitype_runtime::{self as runtime, Device, Driver, Kernel};
 
-use crate::IntoCompilerError;
 use crate::external::Externs;
 use crate::gpu::Kernels;
 use crate::memoize::Memoized;
+use crate::{IntoCompilerError, dump};
 
 /// A module's machine code.
 pub(crate) struct Code {
+    pub host: JitCode,
     pub gpu: Kernels,
     pub externs: Externs,
     pub memoized: Memoized,
@@ -22,33 +23,51 @@ pub(crate) struct Code {
 }
 
 pub(crate) fn lower(_: &Plan, _: &Target) -> Result<Module> {
-    Err(error!(Internal, "lowering is not linked in"))
-}
-
-pub(crate) fn guarded(_: &Plan) -> Option<Plan> {
-    None
+    let module: Module = dump::timed("lowering", || Err(error!(Internal, "lowering is not linked in")))?;
+    dump::show("stmt", || Ok(module.to_string()))?;
+    Ok(module)
 }
 
 impl Code {
     pub fn new(module: &Module) -> Result<Self> {
-        let mirrored = |index: &usize| {
-            module
-                .services
-                .iter()
-                .any(|service| matches!(service, Service::MirrorArgument { buffer, .. } if buffer == index))
-        };
-        let host_buffers = (0..module.buffers.len()).filter(|index| !mirrored(index)).collect();
-        Ok(Self { gpu: Kernels::new(module)?, externs: Externs::new(module)?, memoized: Memoized::new(), host_buffers })
-    }
-
-    pub fn entry(&self) -> unsafe extern "C" fn(*mut c_void, *const u64) -> i32 {
-        unreachable!()
+        let mut host_buffers: Vec<_> = (0..module.buffers.len()).collect();
+        for service in &module.services {
+            if let Service::MirrorArgument { buffer, .. } = service {
+                host_buffers.retain(|index| index != buffer);
+            }
+        }
+        let externs = Externs::new(module)?;
+        dump::show("llvm", || llvm::dump(module, Dump::LlvmIr))?;
+        dump::show("asm", || llvm::dump(module, Dump::Assembly))?;
+        let host = dump::timed("host code", || llvm::compile_host(module))?;
+        Ok(Self { host, gpu: Kernels::new(module)?, externs, memoized: Memoized::new(), host_buffers })
     }
 }
 
-/// Compiles kernels, which are all for the API of `device`.
-pub(crate) fn load(_: &dyn Device, _: &[&ir::Kernel], _: &Target) -> Result<Vec<Box<dyn Kernel>>> {
-    Err(error!(Internal, "no kernel compiler is linked in"))
+/// Compiles kernels, of which there is at least one, for the device of their API.
+pub(crate) fn load(device: &dyn Device, kernels: &[&ir::Kernel], target: &Target) -> Result<Vec<Box<dyn Kernel>>> {
+    let (source, names): (String, Vec<String>) = dump::timed("kernel source", || match kernels[0].api {
+        DeviceApi::Cuda => {
+            let ptx = llvm::emit_ptx(kernels, cuda_capability(device, target)?, target)?;
+            Ok((ptx, (0..kernels.len()).map(llvm::kernel_name).collect()))
+        }
+        api => Err(error!(Target, "this build cannot compile kernels for {}", Feature::of_api(api))),
+    })?;
+    dump::show("kernels", || Ok(source.clone()))?;
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    dump::timed("driver", || device.load(&source, &names)).lift()
+}
+
+/// That of the card, which must have at least what the target names.
+fn cuda_capability(device: &dyn Device, target: &Target) -> Result<u32> {
+    let runtime::DeviceInfo { name, version: (major, minor), .. } = device.info();
+    match target.cuda_capability() {
+        Some(asked) if asked > major * 10 + minor => Err(error!(
+            Target,
+            "the target has cuda_capability_{asked}, but {name} has compute capability {major}.{minor}; leave it out"
+        )),
+        _ => Ok(major * 10 + minor),
+    }
 }
 
 /// Registering a driver loads nothing.

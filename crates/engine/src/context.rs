@@ -46,7 +46,7 @@ pub(crate) unsafe fn run(module: &Module, code: &Code, slots: &[u64], views: &[A
     }
     let call = Call { module, code, views, mirrors: Mirrors::default(), error: OnceLock::new() };
     // SAFETY: the caller vouches for the slots, and this is the context that the code expects.
-    let status = unsafe { code.entry()(std::ptr::from_mut(&mut Context::new(&call)).cast(), slots.as_ptr()) };
+    let status = unsafe { code.host.entry()(std::ptr::from_mut(&mut Context::new(&call)).cast(), slots.as_ptr()) };
     match call.error.into_inner() {
         Some(error) => Err(error),
         None if status == 0 => Ok(()),

@@ -47,7 +47,7 @@ pub fn compile(plan: &Plan, target: &Target) -> Result<Executable> {
     let usual = Variant::lower(plan, target)?;
     usual.code()?;
     let (guarded, last) = Default::default();
-    Ok(Executable { usual, guarded_plan: backend::guarded(plan), guarded, input_count: plan.inputs.len(), last })
+    Ok(Executable { usual, guarded_plan: plan.with_guarded_tails(), guarded, input_count: plan.inputs.len(), last })
 }
 
 impl Variant {

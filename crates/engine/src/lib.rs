@@ -2,8 +2,10 @@
 
 mod admit;
 mod backend;
+mod cache;
 mod context;
 mod convert;
+mod dump;
 mod executable;
 mod external;
 mod gpu;
@@ -15,6 +17,7 @@ mod query;
 mod signature;
 
 pub use backend::{device, drivers, register_driver, release_cached_memory};
+pub use cache::ProgramCache;
 pub use convert::{IntoCompilerError, element_type, scalar_type};
 pub use executable::{Executable, compile};
 pub use external::{RawBuffer, RawDim, register_extern};

@@ -1,0 +1,64 @@
+//! Compiling again only when the schedule or the target has changed.
+
+use std::sync::{Arc, Mutex};
+
+use kallitype_ir::{Result, Target};
+use kallitype_lang::check::Checked;
+use kallitype_lang::plan::Plan;
+use kallitype_runtime::lock;
+
+use crate::Program;
+use crate::convert::without_panic;
+
+/// A program that is run for a GPU and for the host in turn keeps both.
+const MOST_TARGETS: usize = 4;
+
+/// The programs of one pipeline, whose schedule lives in its handles.
+#[derive(Default)]
+pub struct ProgramCache(Mutex<Vec<Entry>>);
+
+#[derive(Clone)]
+struct Entry {
+    revision: u64,
+    plan: Arc<Plan>,
+    program: Arc<Program>,
+}
+
+impl ProgramCache {
+    /// The program for a target, if nothing in the process has changed since it was found to be right.
+    pub fn current(&self, target: &Target) -> Option<Arc<Program>> {
+        let (entries, revision) = (lock(&self.0), kallitype_lang::revision());
+        let entry =
+            entries.iter().find(|entry| entry.revision == revision && entry.program.executable().target() == target);
+        entry.map(|entry| entry.program.clone())
+    }
+
+    /// Calls `check` unless there is a [`current`](Self::current) program, and compiles if its plan is new.
+    pub fn get(&self, target: &Target, check: impl FnOnce() -> Result<Checked>) -> Result<Arc<Program>> {
+        if let Some(program) = self.current(target) {
+            return Ok(program);
+        }
+        let revision = kallitype_lang::revision();
+        let Checked { plan, arguments } = without_panic(check)?;
+        let is_for_target = |entry: &Entry| entry.program.executable().target() == target;
+        let old = lock(&self.0).iter().find(|entry| is_for_target(entry)).cloned();
+        let entry = match old {
+            Some(old) if *old.plan == plan => Entry { revision, ..old },
+            _ => Entry { revision, program: Program::compile(&plan, &arguments, target)?.into(), plan: plan.into() },
+        };
+        let program = entry.program.clone();
+        // A program can hold the last handle to a foreign buffer, so is dropped outside the lock.
+        let _replaced = {
+            let mut entries = lock(&self.0);
+            let surplus = entries.iter().position(is_for_target).or((entries.len() == MOST_TARGETS).then_some(0));
+            entries.push(entry);
+            surplus.map(|position| entries.remove(position))
+        };
+        Ok(program)
+    }
+
+    /// For a change that [`kallitype_lang::revision`] does not count, such as a new requirement.
+    pub fn clear(&self) {
+        let _entries = std::mem::take(&mut *lock(&self.0));
+    }
+}
