@@ -22,7 +22,8 @@ pub(crate) struct Code {
     pub host_buffers: Vec<usize>,
 }
 
-pub(crate) fn lower(_: &Plan, _: &Target) -> Result<Module> {
+/// Lowers a plan for any target, and compiles nothing.
+pub fn lower(_: &Plan, _: &Target) -> Result<Module> {
     let module: Module = dump::timed("lowering", || Err(error!(Internal, "lowering is not linked in")))?;
     dump::show("stmt", || Ok(module.to_string()))?;
     Ok(module)

@@ -52,7 +52,7 @@ impl<T> IntoCompilerError<T> for runtime::Result<T> {
 }
 
 /// Reports a panic as an internal error.
-pub(crate) fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
         Err(error!(Internal, "{}", text.unwrap_or("a panic with no message")))

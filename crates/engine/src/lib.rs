@@ -16,9 +16,9 @@ mod program;
 mod query;
 mod signature;
 
-pub use backend::{device, drivers, register_driver, release_cached_memory};
+pub use backend::{device, drivers, lower, register_driver, release_cached_memory};
 pub use cache::ProgramCache;
-pub use convert::{IntoCompilerError, element_type, scalar_type};
+pub use convert::{IntoCompilerError, element_type, scalar_type, without_panic};
 pub use executable::{Executable, compile};
 pub use external::{RawBuffer, RawDim, register_extern};
 pub use memoize::{evict_memoized, set_memoization_limit};
