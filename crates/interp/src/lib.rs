@@ -22,11 +22,20 @@ pub struct Interpreter<'a> {
     pipeline: &'a Pipeline,
     inputs: FxHashMap<Symbol, Array>,
     params: FxHashMap<Symbol, Value>,
+    beyond: Option<Beyond<'a>>,
 }
+
+/// The value of an input at a point outside its array.
+type Beyond<'a> = &'a dyn Fn(&Symbol, &[i32]) -> Option<Value>;
 
 impl<'a> Interpreter<'a> {
     pub fn new(pipeline: &'a Pipeline) -> Self {
-        Self { pipeline, inputs: FxHashMap::default(), params: FxHashMap::default() }
+        Self { pipeline, inputs: FxHashMap::default(), params: FxHashMap::default(), beyond: None }
+    }
+
+    /// Answers reads outside the inputs' arrays, which are otherwise errors.
+    pub fn beyond(self, beyond: Beyond<'a>) -> Self {
+        Self { beyond: Some(beyond), ..self }
     }
 
     pub fn input(mut self, input: &Input, array: Array) -> Self {
@@ -67,6 +76,7 @@ impl<'a> Interpreter<'a> {
         let initial = outputs.to_vec();
         let places = || self.output_buffers().map(|(place, _)| place);
         let mut machine = Machine::new(self.pipeline, &stages, &self.inputs, places().zip(&initial).collect());
+        machine.beyond = self.beyond;
         for ((func, index), array) in places().zip(outputs) {
             *array = array
                 .with_values(array.points().map(|point| machine.finished(func, index, &point)).collect::<Result<_>>()?);

@@ -9,9 +9,9 @@ use kallitype_lang::algorithm::Pipeline;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::Array;
 use crate::array::points;
 use crate::stage::Stage;
+use crate::{Array, Beyond};
 
 type Point = SmallVec<[i32; 4]>;
 
@@ -33,6 +33,7 @@ pub(crate) struct Machine<'a> {
     /// What each value of each output held before the pipeline ran.
     initial: FxHashMap<(usize, usize), &'a Array>,
     pub printed: Vec<String>,
+    pub beyond: Option<Beyond<'a>>,
 }
 
 impl<'a> Machine<'a> {
@@ -43,7 +44,7 @@ impl<'a> Machine<'a> {
         initial: FxHashMap<(usize, usize), &'a Array>,
     ) -> Self {
         let stored = stages.iter().map(|stages| stages.iter().map(|_| Stored::default()).collect()).collect();
-        Self { pipeline, stages, stored, inputs, initial, printed: Vec::new() }
+        Self { pipeline, stages, stored, inputs, initial, printed: Vec::new(), beyond: None }
     }
 
     /// One value of a Func after all its definitions.
@@ -132,7 +133,7 @@ impl<'a> Machine<'a> {
                         let outside = || {
                             error!(Argument, "{callee} is read at {point:?}, outside its mins and extents {region:?}")
                         };
-                        array.get(&point).ok_or_else(outside)
+                        array.get(&point).or_else(|| self.beyond?(callee, &point)).ok_or_else(outside)
                     }
                 }
             }

@@ -1,0 +1,94 @@
+//! A pipeline, a schedule and the calls to make: how one is made from choices, and how it is shown.
+
+use std::fmt;
+
+use kallitype_ir::{Result, Symbol, Target, Type, Value};
+use kallitype_lang::algorithm::Pipeline;
+use kallitype_lang::plan::Domain;
+use kallitype_lang::schedule::Schedule;
+
+use crate::algorithm::{Algorithm, algorithm};
+use crate::choices::Source;
+use crate::placement;
+
+pub struct Case {
+    pub pipeline: Pipeline,
+    pub schedule: Schedule,
+    pub calls: Vec<Call>,
+}
+
+/// The arguments of one run.
+#[derive(Clone, Debug, Default)]
+pub struct Call {
+    /// The min and extent of the outputs in each dimension. They are grown if the schedule needs more.
+    pub region: Vec<(i32, i32)>,
+    pub params: Vec<(Symbol, Value)>,
+    /// The inputs that have a region of their own. The others get just what a bounds query asks for.
+    pub bounded: Vec<(Symbol, Vec<(i32, i32)>)>,
+    pub layout: Layout,
+}
+
+/// How the buffers whose innermost stride is free lie in memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Layout {
+    #[default]
+    Rows,
+    Columns,
+    Backwards,
+}
+
+impl Case {
+    pub(crate) fn generate(source: &mut Source, target: &Target) -> Result<Self> {
+        let Algorithm { pipeline, world, bounded } = source.part(|source| algorithm(source, target))?;
+        let schedule = source.part(|source| placement::schedule(source, &pipeline, &world, target))?;
+        let region = |source: &mut Source| {
+            let extents: [&[i32]; 3] = [&[8, 1, 2, 3, 5, 9, 16, 17, 21, 35], &[4, 1, 2, 3, 7, 8, 9], &[2, 1, 3]];
+            extents.map(|extents| (if source.chance(40) { source.offset(7) } else { 0 }, source.pick(extents))).to_vec()
+        };
+        let calls = source.several(1..=3, |source| Call {
+            region: region(source),
+            params: vec![
+                (world.count.symbol().clone(), Value::int(Type::I32, source.pick(&[2, 1, 3, 4]))),
+                (world.switch.symbol().clone(), Value::bool(source.chance(50))),
+            ],
+            layout: source.pick(&[Layout::Rows, Layout::Columns, Layout::Backwards]),
+            bounded: bounded
+                .iter()
+                .map(|input| (input.symbol().clone(), region(source)[..input.rank()].into()))
+                .collect(),
+        });
+        Ok(Self { pipeline, schedule, calls })
+    }
+}
+
+fn listed<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for entry in &self.pipeline.arguments().inputs {
+            writeln!(f, "{}: {} with {} dimensions", entry.input.name(), entry.input.ty(), entry.input.rank())?;
+        }
+        for node in self.pipeline.funcs() {
+            for definition in &node.body.definitions {
+                write!(f, "{}({}) = {}", node.func.name(), listed(&definition.site), listed(&definition.values))?;
+                for root in &definition.roots {
+                    if let Domain::Reduction { min, extent } = &root.domain {
+                        write!(f, "  for {} in ({min}, {extent})", root.symbol)?;
+                    }
+                }
+                definition.predicate.iter().try_for_each(|predicate| write!(f, "  where {predicate}"))?;
+                writeln!(f)?;
+            }
+        }
+        let outputs = self.pipeline.outputs().iter().map(|output| self.pipeline.funcs()[output.func.0].func.name());
+        write!(f, "outputs: {}\n{}", listed(outputs), self.schedule.source(&self.pipeline))?;
+        for call in &self.calls {
+            let params = call.params.iter().map(|(symbol, value)| format!("{symbol} = {value}"));
+            let bounded = call.bounded.iter().map(|(symbol, region)| format!("{symbol} over {region:?}"));
+            writeln!(f, "run over {:?} in {:?} with {}", call.region, call.layout, listed(params.chain(bounded)))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,21 @@
+//! The property test: no schedule changes what a pipeline computes.
+//!
+//! A case is made from a tree of random choices. It is compiled and run in a worker process, and compared with the
+//! interpreter. A failure is shrunk by editing the tree and making the case again.
+
+mod algorithm;
+mod campaign;
+mod case;
+mod choices;
+mod expression;
+mod loops;
+mod placement;
+mod shrink;
+mod trial;
+mod worker;
+
+pub use campaign::{Campaign, Report};
+pub use case::{Call, Case, Layout};
+pub use choices::Choices;
+pub use trial::{Outcome, Verdict};
+pub use worker::serve;

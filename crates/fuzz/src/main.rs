@@ -1,0 +1,61 @@
+//! The fuzzer's command line.
+
+use std::error::Error;
+use std::process::ExitCode;
+
+use kallitype_fuzz::{Campaign, serve};
+use kallitype_ir::Target;
+
+const USAGE: &str = "Runs random pipelines under random schedules, and compares them with the interpreter.
+
+  --seed N       the first seed (0)
+  --count N      how many seeds (1000)
+  --target T     the target (HL_JIT_TARGET, or else host)
+  --jobs N       how many worker processes (one for each core)
+  --failures N   stop after this many failures (5)
+  --shrink N     how many smaller cases to try for each failure (1000)
+  --replay CASE  run and show one seed, or the choices that a failure printed";
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("{error}\n\n{USAGE}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Whether nothing failed.
+fn run() -> Result<bool, Box<dyn Error>> {
+    let mut args = pico_args::Arguments::from_env();
+    if args.contains(["-h", "--help"]) {
+        println!("{USAGE}");
+        return Ok(true);
+    }
+    let campaign = Campaign {
+        program: std::env::current_exe()?,
+        target: args.opt_value_from_str("--target")?.map_or_else(Target::jit_from_environment, Ok)?,
+        seed: args.opt_value_from_str("--seed")?.unwrap_or(0),
+        count: args.opt_value_from_str("--count")?.unwrap_or(1000),
+        jobs: args.opt_value_from_str("--jobs")?.unwrap_or(std::thread::available_parallelism()?).get(),
+        max_failures: args.opt_value_from_str("--failures")?.unwrap_or(5),
+        shrink_budget: args.opt_value_from_str("--shrink")?.unwrap_or(1000),
+    };
+    let (serves, replay) = (args.contains("--serve"), args.opt_value_from_str::<_, String>("--replay")?);
+    if let Some(unknown) = args.finish().first() {
+        return Err(format!("{} is not an option", unknown.display()).into());
+    }
+    if serves {
+        return Ok(serve(&campaign.target).map(|()| true)?);
+    }
+    if let Some(request) = replay {
+        let (text, failed) = campaign.replay(&request)?;
+        println!("{text}");
+        return Ok(!failed);
+    }
+    let report = campaign.run()?;
+    println!("{report}");
+    Ok(report.failed.is_empty() && report.right > 0)
+}

@@ -1,0 +1,198 @@
+//! Random schedules: where each Func goes, and how it is stored.
+//!
+//! Directives are proposed blindly, and kept if the checker accepts them. So whatever it accepts gets tested.
+
+use kallitype_ir::{ErrorKind, Expr, Location, Memory, Result, Target};
+use kallitype_lang::algorithm::{Func, Pipeline};
+use kallitype_lang::check::check;
+use kallitype_lang::schedule::{Directive, LoopAlign, LoopLevel, LoopVar, Producer, Schedule, Schedules, StagePath};
+
+use crate::choices::Source;
+use crate::expression::{World, int};
+
+pub(crate) struct Scheduler<'a> {
+    pub pipeline: &'a Pipeline,
+    pub world: &'a World,
+    pub target: &'a Target,
+    pub schedule: Schedule,
+    /// The Funcs that have loops, consumers first, with where they are computed.
+    pub placed: Vec<(Func, LoopLevel)>,
+    /// How many times more the code may be multiplied by unrolling and specialising.
+    pub growth: i32,
+}
+
+pub(crate) fn schedule(source: &mut Source, pipeline: &Pipeline, world: &World, target: &Target) -> Result<Schedule> {
+    let mut scheduler =
+        Scheduler { pipeline, world, target, schedule: Schedule::default(), placed: vec![], growth: 18 };
+    for producer in Producer::all_of(pipeline).into_iter().rev() {
+        source.part(|source| {
+            source.part(|source| scheduler.stand_in(source, &producer))?;
+            match &producer {
+                Producer::Func(func) => scheduler.func(source, func),
+                Producer::Input(_) => Ok(()),
+            }
+        })?;
+    }
+    Ok(scheduler.schedule)
+}
+
+impl Scheduler<'_> {
+    /// Makes a change if the result is a legal schedule.
+    pub fn attempt<T>(&mut self, change: impl FnOnce(&mut Schedule) -> Result<T>) -> Result<Option<T>> {
+        let mut changed = self.schedule.clone();
+        match change(&mut changed).and_then(|made| check(self.pipeline, &changed, self.target).map(|_| made)) {
+            Ok(made) => {
+                self.schedule = changed;
+                Ok(Some(made))
+            }
+            Err(error) if error.kind == ErrorKind::Internal => Err(error),
+            Err(_) => Ok(None),
+        }
+    }
+
+    /// Gives all of `directives`, or none.
+    pub fn give(&mut self, func: &Func, stage: &StagePath, directives: Vec<Directive>) -> Result<bool> {
+        let apply = |schedule: &mut Schedule| {
+            directives.into_iter().try_for_each(|directive| schedule.apply(func, stage, directive, Location::caller()))
+        };
+        Ok(self.attempt(apply)?.is_some())
+    }
+
+    pub fn loops(&self, func: &Func, stage: &StagePath) -> Result<Vec<LoopVar>> {
+        self.schedule.get(func.symbol()).unwrap_or(&Default::default()).loops(func, stage)
+    }
+
+    fn stand_in(&mut self, source: &mut Source, producer: &Producer) -> Result<()> {
+        let form = source.weighted(&[24, 1, 2, 1]);
+        let callers = self.pipeline.funcs().iter().filter(|node| node.callees.contains(producer.symbol()));
+        let callers: Vec<_> = callers.map(|node| node.func.symbol().clone()).collect();
+        if form == 0 || callers.is_empty() {
+            return Ok(());
+        }
+        let consumer = [source.pick(&callers)];
+        let made = self.attempt(|schedule| match (form, producer) {
+            (1, _) => schedule.wrap(producer.clone(), &[], Location::caller()),
+            (3, Producer::Func(func)) => schedule.clone_in(func, &consumer, Location::caller()),
+            _ => schedule.wrap(producer.clone(), &consumer, Location::caller()),
+        })?;
+        made.map_or(Ok(()), |made| self.func(source, &made))
+    }
+
+    /// Schedules a Func whose consumers all have their schedules.
+    pub fn func(&mut self, source: &mut Source, func: &Func) -> Result<()> {
+        let is_output = self.pipeline.outputs().iter().any(|output| self.pipeline.funcs()[output.func.0].func == *func);
+        let level = source.part(|source| if is_output { Ok(LoopLevel::Root) } else { self.place(source, func) })?;
+        let definitions = func.body()?.definitions.len();
+        if level == LoopLevel::Inlined && definitions == 1 {
+            return Ok(());
+        }
+        let shares = source.part(|source| self.share_loops(source, func, &level))?;
+        self.placed.push((func.clone(), level.clone()));
+        let storage = source.several(0..=2, |source| self.storage(source, func, is_output));
+        storage.into_iter().collect::<Result<()>>()?;
+        for definition in (0..definitions).filter(|_| !shares) {
+            source.part(|source| self.stage(source, func, &StagePath { definition, branches: vec![] }, &level))?;
+        }
+        Ok(())
+    }
+
+    /// Every loop so far, and the root.
+    fn levels(&self) -> Result<Vec<LoopLevel>> {
+        let mut levels = vec![LoopLevel::Root];
+        for (host, _) in &self.placed {
+            for definition in 0..host.body()?.definitions.len() {
+                for var in self.loops(host, &StagePath { definition, branches: vec![] })? {
+                    let level = LoopLevel::at(host.symbol(), var);
+                    levels.extend((!levels.contains(&level)).then_some(level));
+                }
+            }
+        }
+        Ok(levels)
+    }
+
+    /// Gives the first of a few random levels that is accepted.
+    fn try_levels(
+        &mut self,
+        source: &mut Source,
+        func: &Func,
+        directive: fn(LoopLevel) -> Directive,
+    ) -> Result<LoopLevel> {
+        let levels = self.levels()?;
+        let first = source.below(levels.len());
+        for level in levels.iter().cycle().skip(first).take(6) {
+            if self.give(func, &StagePath::PURE, vec![directive(level.clone())])? {
+                return Ok(level.clone());
+            }
+        }
+        Ok(LoopLevel::Inlined)
+    }
+
+    fn place(&mut self, source: &mut Source, func: &Func) -> Result<LoopLevel> {
+        let level = match source.weighted(&[3, 3, 9]) {
+            0 => return Ok(LoopLevel::Inlined),
+            1 => LoopLevel::Inlined,
+            _ => self.try_levels(source, func, Directive::ComputeAt)?,
+        };
+        if matches!(level, LoopLevel::Inlined | LoopLevel::Root) {
+            self.give(func, &StagePath::PURE, vec![Directive::ComputeAt(LoopLevel::Root)])?;
+            return Ok(LoopLevel::Root);
+        }
+        if source.chance(45) {
+            source.part(|source| self.try_levels(source, func, Directive::StoreAt))?;
+        }
+        if source.chance(15) {
+            source.part(|source| self.try_levels(source, func, Directive::HoistStorage))?;
+        }
+        Ok(level)
+    }
+
+    /// Copies the loops of another Func at the same level, and shares some of them.
+    fn share_loops(&mut self, source: &mut Source, func: &Func, level: &LoopLevel) -> Result<bool> {
+        let peers: Vec<_> = self.placed.iter().filter(|(_, at)| at == level).map(|(peer, _)| peer.clone()).collect();
+        if !source.chance(50) || peers.is_empty() {
+            return Ok(false);
+        }
+        let mut shares = false;
+        let peer = peers[peers.len() - 1 - source.below(peers.len())].clone();
+        let log = self.schedule.get(peer.symbol()).map(|own| own.directives().to_vec()).unwrap_or_default();
+        for definition in 0..func.body()?.definitions.len() {
+            let theirs = StagePath { definition: source.below(peer.body()?.definitions.len()), branches: vec![] };
+            let var = source.pick(&self.loops(&peer, &theirs)?);
+            let level = LoopLevel::At { func: peer.symbol().clone(), var, definition: Some(theirs.definition) };
+            let align = source.pick(&[LoopAlign::Auto, LoopAlign::AlignStart, LoopAlign::AlignEnd, LoopAlign::NoAlign]);
+            let copied = log.iter().filter(|applied| applied.stage == theirs).map(|applied| applied.directive.clone());
+            let mut directives: Vec<_> = copied.filter(Directive::is_for_stage).collect();
+            directives.push(Directive::ComputeWith { level, align: vec![(None, align)] });
+            shares |= self.give(func, &StagePath { definition, branches: vec![] }, directives)?;
+        }
+        Ok(shares)
+    }
+
+    fn storage(&mut self, source: &mut Source, func: &Func, is_output: bool) -> Result<()> {
+        let vars: Vec<LoopVar> = func.args()?.into_iter().map(LoopVar::from).collect();
+        let own = u32::from(!is_output);
+        let form = source.weighted(&[30, 3, 1, 1, 4 * own, 2 * own, own, 3 * own, 3 * own, 2 * own, 2 * own, own]);
+        if form == 0 || vars.is_empty() {
+            return Ok(());
+        }
+        let var = vars[vars.len() - 1 - source.below(vars.len())].clone();
+        let size = |source: &mut Source, sizes: &[i32]| -> Expr { int(source.pick(sizes)) };
+        let directive = match form {
+            1 => {
+                let remainder = source.chance(70).then(|| size(source, &[0, 1]));
+                Directive::AlignBounds { var, modulus: size(source, &[2, 3, 4]), remainder }
+            }
+            2 => Directive::Bound { var, min: Some(int(-24)), extent: Some(size(source, &[64, 67])) },
+            3 => Directive::Bound { var, min: None, extent: Some(size(source, &[32, 41])) },
+            4 => Directive::ReorderStorage(source.shuffled(vars)),
+            5 => Directive::AlignStorage { var, alignment: size(source, &[4, 3, 16]) },
+            6 => Directive::BoundStorage { var, bound: int(128) },
+            7 => Directive::FoldStorage { var, extent: size(source, &[16, 8, 12, 4]), forward: true },
+            8 => Directive::StoreIn(source.pick(&[Memory::Heap, Memory::Stack, Memory::GpuShared, Memory::Heap])),
+            9 => Directive::Async,
+            10 => Directive::RingBuffer(size(source, &[2, 3])),
+            _ => Directive::Memoize { eviction_key: None },
+        };
+        self.give(func, &StagePath::PURE, vec![directive]).map(drop)
+    }
+}

@@ -1,0 +1,211 @@
+//! Compiles and runs one case, and compares every output, and the memory around it, with the interpreter.
+
+use std::sync::Arc;
+
+use kallitype_engine::{Executable, IntoCompilerError, compile, element_type};
+use kallitype_interp::{Array, Interpreter};
+use kallitype_ir::{BufferArgument, Error, ErrorKind, Field, Result, Symbol, Target, Type, Value, error};
+use kallitype_lang::check::{Checked, check};
+use kallitype_runtime::{Buffer, Dim, View, dense_dims};
+
+use crate::{Call, Case, Layout};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verdict {
+    /// At least one call ran, and all that did were right.
+    Right,
+    /// An error that blames the schedule or the arguments.
+    Refused,
+    Wrong,
+    /// An internal error, a panic, or an error that blames the algorithm.
+    Fault,
+    /// The process died, or never answered.
+    Crash,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub verdict: Verdict,
+    pub detail: String,
+}
+
+impl Outcome {
+    pub fn is_failure(&self) -> bool {
+        self.verdict > Verdict::Refused
+    }
+}
+
+impl From<Error> for Outcome {
+    fn from(error: Error) -> Self {
+        let ours = matches!(error.kind, ErrorKind::Internal | ErrorKind::Algorithm);
+        Self { verdict: if ours { Verdict::Fault } else { Verdict::Refused }, detail: error.message }
+    }
+}
+
+type Region = Vec<(i32, i32)>;
+
+/// The elements on each side of a buffer, in its first dimension and in the others.
+const MARGINS: (i32, i32) = (9, 1);
+/// What they hold.
+const GUARD: i128 = 0x5d;
+/// A run that needs a larger buffer is left out.
+const MAX_ELEMENTS: i64 = 60_000;
+
+impl Case {
+    pub fn try_on(&self, target: &Target) -> Outcome {
+        let compiled = check(&self.pipeline, &self.schedule, target)
+            .and_then(|checked| Ok((compile(&checked.plan, target)?, checked)));
+        let (executable, checked) = match compiled {
+            Ok(compiled) => compiled,
+            Err(error) => return error.into(),
+        };
+        let trial = Trial { case: self, checked, executable };
+        let mut outcomes: Vec<Outcome> =
+            self.calls.iter().map(|call| trial.call(call).unwrap_or_else(Outcome::from)).collect();
+        outcomes.sort_by_key(|outcome| (!outcome.is_failure(), outcome.verdict));
+        outcomes.swap_remove(0)
+    }
+}
+
+struct Trial<'a> {
+    case: &'a Case,
+    checked: Checked,
+    executable: Executable,
+}
+
+/// A buffer in the middle of a larger one.
+struct Framed {
+    frame: Array,
+    whole: Arc<View>,
+    inner: Arc<View>,
+}
+
+impl Trial<'_> {
+    fn call(&self, call: &Call) -> Result<Outcome> {
+        let value = |symbol| call.params.iter().find(|(own, _)| own == symbol).map(|(_, value)| *value);
+        let scalars: Option<Vec<Value>> = self.checked.plan.params.iter().map(|param| value(&param.symbol)).collect();
+        let scalars = scalars.ok_or_else(|| error!(Internal, "a parameter has no value"))?;
+        let asked: Vec<Region> =
+            self.executable.outputs().iter().map(|out| call.region[..out.dims.len()].to_vec()).collect();
+        let (inputs, grown) = self.query(call, &scalars, &asked)?;
+        let large =
+            |region: &Region| region.iter().map(|(_, extent)| i64::from(*extent)).product::<i64>() > MAX_ELEMENTS;
+        if inputs.iter().chain(&grown).any(large) {
+            return Err(error!(Limit, "the buffers are too large for the interpreter"));
+        }
+        match self.compare(call, &scalars, &inputs, &asked) {
+            Err(error) if error.kind == ErrorKind::Argument && asked != grown => {
+                self.compare(call, &scalars, &inputs, &grown)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The regions of the inputs and outputs that a run over `asked` needs.
+    fn query(&self, call: &Call, scalars: &[Value], asked: &[Region]) -> Result<(Vec<Region>, Vec<Region>)> {
+        let open = |buffer: &BufferArgument, region: &Region| {
+            Buffer::unallocated(element_type(buffer.ty), &dims(region, Layout::Rows)?).lift()
+        };
+        let input = |buffer: &BufferArgument| match call
+            .bounded
+            .iter()
+            .find(|(symbol, _)| symbol.name() == buffer.symbol.name())
+        {
+            Some((_, region)) => Buffer::with_dims(element_type(buffer.ty), &dims(region, Layout::Rows)?).lift(),
+            None => open(buffer, &vec![(0, 0); buffer.dims.len()]),
+        };
+        let outputs = self.executable.outputs().iter().zip(asked).map(|(buffer, region)| open(buffer, region));
+        let views = self.executable.inputs().iter().map(input).chain(outputs).map(|buffer| Ok(buffer?.view()));
+        let shapes = self.executable.infer_bounds(scalars, &views.collect::<Result<Vec<_>>>()?)?;
+        let mut inputs: Vec<Region> =
+            shapes.iter().map(|dims| dims.iter().map(|dim| (dim.min, dim.extent)).collect()).collect();
+        let outputs = inputs.split_off(self.executable.inputs().len());
+        Ok((inputs, outputs))
+    }
+
+    fn compare(&self, call: &Call, scalars: &[Value], inputs: &[Region], outputs: &[Region]) -> Result<Outcome> {
+        let arguments = self.executable.inputs().iter().chain(self.executable.outputs());
+        let mut buffers = Vec::new();
+        for (index, (argument, region)) in arguments.zip(inputs.iter().chain(outputs)).enumerate() {
+            let guard = Value::int(Type::I32, GUARD);
+            let is_input = index < inputs.len();
+            let dense = argument.constraints.iter().any(|constraint| constraint.field == Field::Stride);
+            let layout = if dense { Layout::Rows } else { call.layout };
+            let value = |point: &[i32]| if is_input { sample(argument.ty, index, point) } else { guard };
+            buffers.push(Framed::new(argument.ty, region, layout, value)?);
+        }
+        self.executable.run(scalars, &buffers.iter().map(|buffer| buffer.inner.clone()).collect::<Vec<_>>())?;
+
+        let pipeline = self.case.pipeline.for_target(self.executable.target());
+        // The interpreter also evaluates operands that cannot matter, which compiled code need not ask for.
+        let beyond = |symbol: &Symbol, point: &[i32]| {
+            let index = self.checked.plan.inputs.iter().position(|input| input.symbol == *symbol)?;
+            Some(sample(self.checked.plan.inputs[index].ty, index, point))
+        };
+        let mut interpreter = Interpreter::new(&pipeline).beyond(&beyond);
+        for ((param, _), value) in self.checked.arguments.params.iter().zip(scalars) {
+            interpreter = interpreter.param(param, *value);
+        }
+        for (index, (entry, region)) in self.checked.arguments.inputs.iter().zip(inputs).enumerate() {
+            let ty = entry.input.ty();
+            interpreter = interpreter.input(&entry.input, Array::from_fn(ty, region, |point| sample(ty, index, point)));
+        }
+        let results = self.executable.outputs().iter().zip(outputs);
+        let mut wanted: Vec<_> = results.map(|(buffer, region)| Array::zeros(buffer.ty, region)).collect();
+        interpreter.realize_into(&mut wanted).map_err(|error| error!(Internal, "the interpreter failed: {error}"))?;
+
+        for ((argument, buffer), wanted) in self.executable.outputs().iter().zip(&buffers[inputs.len()..]).zip(wanted) {
+            for (point, before) in buffer.frame.points().zip(buffer.frame.values()) {
+                let found = Value::from_slot(argument.ty, buffer.whole.get_bits(&point).lift()?);
+                let wanted = wanted.get(&point).unwrap_or(*before);
+                if !same(found, wanted) {
+                    let (name, region) = (&argument.symbol, &outputs[0]);
+                    let detail = format!("{name} at {point:?} is {found}, not {wanted}, in a run over {region:?}");
+                    return Ok(Outcome { verdict: Verdict::Wrong, detail });
+                }
+            }
+        }
+        Ok(Outcome { verdict: Verdict::Right, detail: String::new() })
+    }
+}
+
+fn same(a: Value, b: Value) -> bool {
+    a == b || a.ty().is_float() && (a.as_float() == b.as_float() || a.as_float().is_nan() && b.as_float().is_nan())
+}
+
+/// An element of input number `input`: any bits for an integer, and a small whole number for a float.
+fn sample(ty: Type, input: usize, point: &[i32]) -> Value {
+    let seed = point.iter().fold(input as u64, |seed, x| seed.wrapping_mul(1_000_003).wrapping_add(*x as u64));
+    let mut random = fastrand::Rng::with_seed(seed);
+    let small = ty.is_float() || random.bool();
+    Value::int(Type::I64, if small { random.i64(0..100) } else { random.i64(..) }).cast(ty)
+}
+
+fn dims(region: &[(i32, i32)], layout: Layout) -> Result<Vec<Dim>> {
+    let extents: Vec<i32> = region.iter().map(|(_, extent)| *extent).collect();
+    let order = (0..region.len()).map(|dim| if layout == Layout::Columns { region.len() - 1 - dim } else { dim });
+    let sign = if layout == Layout::Backwards { -1 } else { 1 };
+    let placed =
+        |(dim, (min, _)): (&Dim, &(i32, i32))| Dim { min: *min, extent: dim.extent, stride: dim.stride * sign };
+    Ok(dense_dims(&extents, order).lift()?.iter().zip(region).map(placed).collect())
+}
+
+impl Framed {
+    fn new(ty: Type, region: &Region, layout: Layout, value: impl Fn(&[i32]) -> Value) -> Result<Self> {
+        let margins = [MARGINS.0].into_iter().chain(std::iter::repeat(MARGINS.1));
+        let outer: Region = region.iter().zip(margins).map(|((min, extent), by)| (min - by, extent + 2 * by)).collect();
+        let inside =
+            |point: &[i32]| point.iter().zip(region).all(|(x, (min, extent))| (*min..min + extent).contains(x));
+        let frame =
+            Array::from_fn(ty, &outer, |point| if inside(point) { value(point) } else { Value::int(Type::I32, GUARD) });
+        let whole = Buffer::with_dims(element_type(ty), &dims(&outer, layout)?).lift()?.view();
+        frame
+            .points()
+            .zip(frame.values())
+            .try_for_each(|(point, value)| whole.set_bits(&point, value.to_slot()))
+            .lift()?;
+        let mut crops = region.iter().enumerate();
+        let inner = crops.try_fold(View::clone(&whole), |view, (dim, (min, extent))| view.cropped(dim, *min, *extent));
+        Ok(Self { frame, whole, inner: Arc::new(inner.lift()?) })
+    }
+}

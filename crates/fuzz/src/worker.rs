@@ -1,0 +1,80 @@
+//! Runs cases in a child process, so that a crash or a hang is just another outcome.
+//!
+//! The parent writes one line for each case: a seed, or a tree of choices. The child answers with one line.
+
+use std::io::{self, BufRead, BufReader, Write};
+use std::panic::catch_unwind;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+
+use kallitype_ir::Target;
+
+use crate::choices::Source;
+use crate::{Case, Outcome, Verdict};
+
+/// Far more than any case needs, also on a busy machine.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+const VERDICTS: [Verdict; 4] = [Verdict::Right, Verdict::Refused, Verdict::Wrong, Verdict::Fault];
+
+/// Where the choices for `request`, a seed or a tree, come from.
+pub(crate) fn source(request: &str) -> Result<Source, String> {
+    request.parse().map(Source::random).or_else(|_| request.parse().map(Source::playing))
+}
+
+/// Answers requests from standard input until it ends.
+pub fn serve(target: &Target) -> io::Result<()> {
+    for request in io::stdin().lines() {
+        let mut source = source(&request?).map_err(io::Error::other)?;
+        let trial = move || Case::generate(&mut source, target).map_or_else(Outcome::from, |case| case.try_on(target));
+        let outcome = catch_unwind(trial).unwrap_or(Outcome { verdict: Verdict::Fault, detail: "a panic".into() });
+        println!("{:?} {}", outcome.verdict, outcome.detail.replace('\n', "\r"));
+    }
+    Ok(())
+}
+
+pub(crate) struct Worker {
+    command: Command,
+    running: Option<(Child, Receiver<String>)>,
+}
+
+impl Worker {
+    /// `program` is the fuzzer's own binary.
+    pub fn new(program: &Path, target: &Target) -> Self {
+        let mut command = Command::new(program);
+        command.args(["--serve", "--target", &target.to_string()]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        Self { command, running: None }
+    }
+
+    fn start(&mut self) -> io::Result<(Child, Receiver<String>)> {
+        let mut child = self.command.spawn()?;
+        let (sender, answers) = channel();
+        let lines = child.stdout.take().into_iter().flat_map(|output| BufReader::new(output).lines());
+        std::thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        Ok((child, answers))
+    }
+
+    pub fn ask(&mut self, request: &str) -> io::Result<Outcome> {
+        let (mut child, answers) = self.running.take().map_or_else(|| self.start(), Ok)?;
+        // If the child has died, the missing answer says so.
+        let _ = child.stdin.as_mut().map(|input| writeln!(input, "{request}"));
+        while let Ok(line) = answers.recv_timeout(PATIENCE) {
+            let (word, detail) = line.split_once(' ').unwrap_or_default();
+            if let Some(verdict) = VERDICTS.into_iter().find(|verdict| format!("{verdict:?}") == word) {
+                self.running = Some((child, answers));
+                return Ok(Outcome { verdict, detail: detail.replace('\r', "\n") });
+            }
+        }
+        child.kill()?;
+        Ok(Outcome { verdict: Verdict::Crash, detail: format!("the worker ended with {}", child.wait()?) })
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // Waiting closes its input, which ends it.
+        let _ = self.running.take().map(|(mut child, _)| child.wait());
+    }
+}
