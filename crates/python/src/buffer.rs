@@ -1,0 +1,269 @@
+//! The runtime's buffers: a handle that Python's `Buffer` extends, and the immutable views that it stands for.
+
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use kallitype_engine::{self as engine, IntoCompilerError, element_type, scalar_type};
+use kallitype_ir::{Value, error};
+use kallitype_runtime::{self as runtime, Access, Dim, Dims, dense_dims};
+use pyo3::exceptions::{PyIndexError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::{ffi, intern};
+
+use crate::call::DEVICE_USERS;
+use crate::error::{Result, detached};
+use crate::protocol;
+use crate::target::api_named;
+use crate::value::{AnyType, TypeKey, UNDEFINED, number_of, type_key, value_of};
+
+/// Python's `Buffer` extends this.
+#[pyclass(frozen, subclass)]
+pub struct Buffer(runtime::Buffer);
+
+/// A handle on its way to becoming a Python `Buffer`.
+#[pyclass(frozen)]
+pub struct Shared(pub runtime::Buffer);
+
+#[pyclass(frozen)]
+pub struct View(pub Arc<runtime::View>);
+
+fn wrap(view: runtime::Result<runtime::View>) -> Result<View> {
+    Ok(View(Arc::new(view?)))
+}
+
+impl Buffer {
+    pub fn handle(&self) -> runtime::Buffer {
+        self.0.clone()
+    }
+
+    pub fn view(&self) -> Result<Arc<runtime::View>> {
+        let view = Some(self.0.view()).filter(|view| view.ty().bits != 0);
+        Ok(view
+            .ok_or_else(|| error!(Argument, "the Buffer is undefined; make it from an array, or a type and sizes"))?)
+    }
+
+    /// The element that `key` names, or none if it is not made of integers.
+    fn element(view: &runtime::View, key: &Bound<'_, PyAny>) -> PyResult<Option<Vec<i32>>> {
+        let is_sequence = key.is_instance_of::<PyTuple>() || key.is_instance_of::<PyList>();
+        let given = if is_sequence { key.extract::<Vec<i64>>() } else { key.extract().map(|index| vec![index]) };
+        let Ok(given) = given else { return Ok(None) };
+        if given.len() != view.dims().len() {
+            let (has, given) = (view.dims().len(), given.len());
+            return Err(PyValueError::new_err(format!(
+                "wrong number of dimensions: the Buffer has {has}, not {given}"
+            )));
+        }
+        let inside = given.iter().zip(view.dims()).enumerate().map(|(axis, (&at, dim))| {
+            i32::try_from(at).ok().filter(|at| dim.contains(*at)).ok_or_else(|| {
+                let Dim { min, extent, .. } = dim;
+                PyIndexError::new_err(format!(
+                    "index {at} is out of bounds for axis {axis} with min={min}, extent={extent}"
+                ))
+            })
+        });
+        inside.collect::<PyResult<_>>().map(Some)
+    }
+}
+
+#[pymethods]
+impl Buffer {
+    #[new]
+    #[pyo3(signature = (*args, **_kwargs))]
+    fn new(args: &Bound<'_, PyTuple>, _kwargs: Option<&Bound<'_, PyDict>>) -> Result<Self> {
+        match args.iter().next().and_then(|first| first.cast_into::<Shared>().ok()) {
+            Some(shared) => Ok(Self(shared.get().0.clone())),
+            None => Ok(Self(runtime::Buffer::unallocated(element_type(UNDEFINED), &[])?)),
+        }
+    }
+
+    /// Whether the two are one buffer, so that reshaping either in place reshapes both.
+    fn same_as(&self, other: &Buffer) -> bool {
+        self.0.same_as(&other.0)
+    }
+
+    #[getter(_name)]
+    fn get_name(&self) -> String {
+        self.0.name()
+    }
+
+    #[setter(_name)]
+    fn set_name(&self, name: &str) {
+        self.0.set_name(name);
+    }
+
+    fn defined(&self) -> bool {
+        self.0.view().ty().bits != 0
+    }
+
+    #[getter(_view)]
+    fn get_view(&self) -> Result<View> {
+        self.view().map(View)
+    }
+
+    #[setter(_view)]
+    fn set_view(&self, view: &View) {
+        self.0.assign(view.0.clone());
+    }
+
+    fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
+        let (py, view) = (this.py(), this.get().view()?);
+        Ok(match Self::element(&view, key)? {
+            Some(at) => number_of(py, Value::from_slot(scalar_type(view.ty()), view.get_bits(&at)?)),
+            None => this.call_method1(intern!(py, "_call"), (key,)),
+        }?)
+    }
+
+    fn __setitem__(&self, key: &Bound<'_, PyAny>, value: &Bound<'_, PyAny>) -> Result<()> {
+        let view = self.view()?;
+        let at = Self::element(&view, key)?.ok_or_else(|| {
+            error!(Argument, "a Buffer is written at integer coordinates; only a Func can be defined")
+        })?;
+        Ok(view.set_bits(&at, value_of(scalar_type(view.ty()), value)?.to_slot())?)
+    }
+
+    unsafe fn __getbuffer__(this: Bound<'_, Self>, raw: *mut ffi::Py_buffer, flags: c_int) -> Result<()> {
+        let view = this.get().view()?;
+        // SAFETY: Python passes a description to fill in, and releases it below.
+        unsafe { protocol::export(this.into_any(), view, raw, flags) }
+    }
+
+    unsafe fn __releasebuffer__(&self, raw: *mut ffi::Py_buffer) -> Result<()> {
+        // SAFETY: Python releases once each description that was filled in.
+        unsafe { protocol::release(raw) }
+    }
+}
+
+#[pymethods]
+impl View {
+    #[staticmethod]
+    fn of(object: &Bound<'_, PyAny>) -> Result<Self> {
+        protocol::import(object).map(Self)
+    }
+
+    /// A shape with no gaps and no memory; `order` starts with the innermost dimension.
+    #[staticmethod]
+    fn dense(ty: AnyType, sizes: Vec<i32>, order: Vec<usize>) -> Result<Self> {
+        Ok(Self(runtime::Buffer::unallocated(element_type(ty.scalar()?), &dense_dims(&sizes, order)?)?.view()))
+    }
+
+    #[getter]
+    fn ty(&self) -> TypeKey {
+        type_key(scalar_type(self.0.ty()))
+    }
+
+    #[getter]
+    fn dims(&self) -> Vec<(i32, i32, i64)> {
+        self.0.dims().iter().map(|dim| (dim.min, dim.extent, dim.stride)).collect()
+    }
+
+    #[getter]
+    fn span(&self) -> usize {
+        self.0.span().len()
+    }
+
+    /// Whether the host is dirty, whether a device is, and whether there is memory on one.
+    #[getter]
+    fn state(&self) -> (bool, bool, bool) {
+        let storage = self.0.storage();
+        storage.map(|it| (it.host_dirty(), it.device_dirty(), it.has_device_allocation())).unwrap_or_default()
+    }
+
+    /// How often the memory went to a device, and to the host.
+    #[getter]
+    fn copies(&self) -> Result<(u64, u64)> {
+        let copies = self.0.storage()?.copies();
+        Ok((copies.to_device, copies.to_host))
+    }
+
+    fn allocated(&self) -> Result<Self> {
+        Ok(Self(runtime::Buffer::with_dims(self.0.ty(), &Dims::from(self.0.dims()))?.view()))
+    }
+
+    fn deallocated(&self) -> Result<Self> {
+        wrap(Ok(self.0.deallocated()))
+    }
+
+    fn blank(&self) -> Result<Self> {
+        wrap(self.0.with_same_shape(self.0.ty()))
+    }
+
+    fn cropped(&self, dim: usize, min: i32, extent: i32) -> Result<Self> {
+        wrap(self.0.cropped(dim, min, extent))
+    }
+
+    fn sliced(&self, dim: usize, at: i32) -> Result<Self> {
+        wrap(self.0.sliced(dim, at))
+    }
+
+    fn embedded(&self, dim: usize, at: i32) -> Result<Self> {
+        wrap(self.0.embedded(dim, at))
+    }
+
+    fn translated(&self, dim: usize, delta: i32) -> Result<Self> {
+        wrap(self.0.translated(dim, delta))
+    }
+
+    fn transposed(&self, a: usize, b: usize) -> Result<Self> {
+        wrap(self.0.transposed(a, b))
+    }
+
+    fn permuted(&self, order: Vec<usize>) -> Result<Self> {
+        wrap(self.0.permuted(&order))
+    }
+
+    fn copy(&self, py: Python<'_>) -> Result<Self> {
+        wrap(py.detach(|| self.0.copy()))
+    }
+
+    fn copy_from(&self, py: Python<'_>, source: &View) -> Result<()> {
+        Ok(py.detach(|| self.0.copy_from(&source.0))?)
+    }
+
+    fn fill(&self, value: &Bound<'_, PyAny>) -> Result<()> {
+        Ok(self.0.fill_bits(value_of(scalar_type(self.0.ty()), value)?.to_slot())?)
+    }
+
+    fn all_equal(&self, value: &Bound<'_, PyAny>) -> Result<bool> {
+        let (ty, dense) = (scalar_type(self.0.ty()), self.0.copy()?);
+        let wanted = value_of(ty, value)?;
+        // SAFETY: the copy is ours alone, and has no gaps.
+        let bytes = unsafe { std::slice::from_raw_parts(dense.address(), dense.span().len()) };
+        Ok(bytes.chunks_exact(ty.bytes()).all(|element| {
+            let found = Value::from_slot(ty, element.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte)));
+            if ty.is_float() { found.as_float() == wanted.as_float() } else { found == wanted }
+        }))
+    }
+
+    fn set_dirty(&self, on_device: bool, dirty: bool) -> Result<()> {
+        let Ok(storage) = self.0.storage() else { return Ok(()) };
+        Ok(if on_device { storage.set_device_dirty(dirty) } else { storage.set_host_dirty(dirty) }?)
+    }
+
+    fn to_host(&self, py: Python<'_>) -> Result<()> {
+        detached(py, || self.0.on_host(Access::Read).map(drop).lift())
+    }
+
+    /// Makes a mirror on the device of `api`, and fills it if asked.
+    fn to_device(&self, py: Python<'_>, api: &str, fill: bool) -> Result<()> {
+        let api = api_named(api)?;
+        detached(py, || {
+            let (device, _shared) = (engine::device(api)?, DEVICE_USERS.read());
+            self.0.storage().and_then(|storage| storage.device_malloc(&device)).lift()?;
+            if fill { self.0.on_device(&device, Access::Read).map(drop).lift() } else { Ok(()) }
+        })
+    }
+
+    fn device_sync(&self, py: Python<'_>) -> Result<()> {
+        detached(py, || self.0.storage().map_or(Ok(()), |storage| storage.device_sync().lift()))
+    }
+
+    fn device_free(&self, py: Python<'_>) -> Result<()> {
+        let Ok(storage) = self.0.storage() else { return Ok(()) };
+        detached(py, || {
+            let _alone = DEVICE_USERS.write();
+            // SAFETY: no pipeline is running on a device while the lock is held.
+            unsafe { storage.device_free() }.lift()
+        })
+    }
+}

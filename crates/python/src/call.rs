@@ -1,0 +1,128 @@
+//! Running compiled pipelines on Python's buffers and arrays.
+
+use std::sync::{Arc, RwLock};
+
+use kallitype_engine::{self as engine, Argument, Executable, IntoCompilerError, Parameter};
+use kallitype_ir::{self as ir, Value, error};
+use kallitype_runtime::{self as runtime, Access, View};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+use pyo3::{ffi, intern};
+
+use crate::argument::{Input, Param};
+use crate::buffer::Buffer;
+use crate::error::{Result, detached};
+use crate::pipeline::Pipeline;
+use crate::protocol::{self, assume_written, is_exported};
+use crate::target::Target;
+use crate::value::value_of;
+
+/// Shared while anything uses device memory, so that `device_free` can wait until nothing does.
+pub static DEVICE_USERS: RwLock<()> = RwLock::new(());
+
+/// Does `run`, and keeps in step with the devices each of `views` for which `is_watched` holds: those that Python
+/// can read and write without asking.
+pub fn in_step<T>(
+    executable: &Executable,
+    views: &[Arc<View>],
+    is_watched: impl Fn(&Arc<runtime::Storage>) -> bool,
+    run: impl FnOnce() -> ir::Result<T>,
+) -> ir::Result<T> {
+    if executable.module().kernels.is_empty() {
+        return run();
+    }
+    let _shared = DEVICE_USERS.read();
+    let watched = || views.iter().filter(|view| view.storage().is_ok_and(&is_watched));
+    watched().try_for_each(|view| assume_written(view)).lift()?;
+    let result = run()?;
+    watched().try_for_each(|view| view.on_host(Access::Read).map(drop)).lift()?;
+    Ok(result)
+}
+
+/// Gives each of `buffers` that has no memory, and whose view is among `views`, the shape that the pipeline needs.
+pub fn answer_query(
+    executable: &Executable,
+    scalars: &[Value],
+    views: &[Arc<View>],
+    buffers: &[runtime::Buffer],
+) -> ir::Result<()> {
+    for (view, dims) in views.iter().zip(executable.infer_bounds(scalars, views)?) {
+        for buffer in buffers.iter().filter(|buffer| !view.is_allocated() && Arc::ptr_eq(&buffer.view(), view)) {
+            buffer.assign(runtime::Buffer::unallocated(view.ty(), &dims).lift()?.view());
+        }
+    }
+    Ok(())
+}
+
+#[derive(FromPyObject)]
+pub enum Declared {
+    Scalar(Param),
+    Buffer(Input),
+}
+
+/// Python's `Callable` extends this.
+#[pyclass(frozen, subclass)]
+pub struct Callable(engine::Callable);
+
+impl Callable {
+    fn argument(&self, index: usize, given: &Bound<'_, PyAny>) -> Result<Argument> {
+        if let Some(Parameter::Scalar(param)) = self.0.parameters().get(index) {
+            let refusal = |cause| error!(Argument, "the parameter {} is a {}: {cause}", param.name(), param.ty());
+            return match value_of(param.ty(), given) {
+                Ok(value) => Ok(Argument::Scalar(value)),
+                Err(_) => Err(refusal(format!("it cannot hold {given:?}")).into()),
+            };
+        }
+        if let Ok(buffer) = given.cast::<Buffer>() {
+            return buffer.get().view().map(Argument::Buffer);
+        }
+        // SAFETY: the object is alive.
+        if unsafe { ffi::PyObject_CheckBuffer(given.as_ptr()) } == 0 {
+            let name = &self.names()[index];
+            return Err(error!(Argument, "the argument {name} must be a Buffer or an array, not {given:?}").into());
+        }
+        protocol::import(given).map(Argument::Buffer)
+    }
+}
+
+#[pymethods]
+impl Callable {
+    #[new]
+    fn new(py: Python<'_>, pipeline: &Pipeline, arguments: Vec<Declared>, target: &Target) -> Result<Self> {
+        let parameter = |declared| match declared {
+            Declared::Scalar(param) => Parameter::Scalar(param.0),
+            Declared::Buffer(input) => Parameter::Buffer(input.0),
+        };
+        let program = pipeline.program(py, Some(target))?;
+        Ok(Self(engine::Callable::new(program, arguments.into_iter().map(parameter).collect())?))
+    }
+
+    /// The name of each argument, the outputs included.
+    #[getter(_names)]
+    fn names(&self) -> Vec<String> {
+        let declared = self.0.parameters().iter().map(|parameter| match parameter {
+            Parameter::Scalar(param) => param.name(),
+            Parameter::Buffer(input) => input.name(),
+        });
+        let outputs = self.0.program().executable().outputs().iter().map(|output| output.symbol.name());
+        declared.chain(outputs).map(String::from).collect()
+    }
+
+    #[pyo3(signature = (*args, **kwargs))]
+    fn __call__(this: &Bound<'_, Self>, args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> Result<()> {
+        let (py, callable) = (this.py(), &this.get().0);
+        let executable = callable.program().executable();
+        if kwargs.is_some() || args.len() != callable.parameters().len() + executable.outputs().len() {
+            return Ok(this.call_method(intern!(py, "_call_by_name"), args, kwargs).map(drop)?);
+        }
+        let arguments = args.iter().enumerate().map(|(index, given)| this.get().argument(index, &given));
+        let (scalars, views) = callable.arrange(&arguments.collect::<Result<Vec<_>>>()?)?;
+        if !views.iter().all(|view| view.is_allocated()) {
+            let buffers = args.iter().filter_map(|given| Some(given.cast::<Buffer>().ok()?.get().handle()));
+            return Ok(answer_query(executable, &scalars, &views, &buffers.collect::<Vec<_>>())?);
+        }
+        // As in Halide, a call leaves every array up to date.
+        let is_watched = |storage: &Arc<runtime::Storage>| storage.owner().is_some() || is_exported(storage);
+        detached(py, || in_step(executable, &views, is_watched, || executable.run(&scalars, &views)))
+    }
+}

@@ -1,0 +1,52 @@
+//! The native half of the Python package. It converts values and holds handles; Halide's spelling and overloads are
+//! in `python/kallitype`, and every rule is in the compiler's crates.
+
+mod algorithm;
+mod argument;
+mod buffer;
+mod call;
+mod error;
+mod expr;
+mod pipeline;
+mod protocol;
+mod schedule;
+mod stored;
+mod target;
+mod value;
+
+use pyo3::prelude::*;
+
+#[pymodule(gil_used = true)]
+mod _native {
+    use super::*;
+
+    #[pymodule_export]
+    use crate::{
+        algorithm::{Func, RDom},
+        argument::{Input, Param, Shape},
+        buffer::{Buffer, Shared, View},
+        call::Callable,
+        error::{HalideError, located_error},
+        expr::{Node, apply, apply_typed, can_represent, target_query, with_message},
+        pipeline::Pipeline,
+        schedule::{LoopLevel, Stage, clone_in, trace_input, wrap},
+        stored::{load, save},
+        target::{Target, describe_devices, has_device},
+    };
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        kallitype_engine::set_print_handler(Some(std::sync::Arc::new(print)));
+        module.add("version", env!("CARGO_PKG_VERSION"))
+    }
+}
+
+/// Writes to `sys.stdout`, so that notebooks and `redirect_stdout` see what a pipeline prints.
+fn print(text: &str) {
+    Python::try_attach(|py| {
+        let stream = py.import("sys").and_then(|sys| sys.getattr("stdout"));
+        if let Err(error) = stream.and_then(|stream| stream.call_method1("write", (text,))) {
+            error.write_unraisable(py, None);
+        }
+    });
+}

@@ -1,0 +1,169 @@
+//! Pipelines, which are planned from the schedules as they are at each use, and compiled again only after a change.
+
+use std::sync::{Arc, Mutex};
+
+use kallitype_engine::{Program, ProgramCache, bound_buffer};
+use kallitype_ir::{self as ir, Location};
+use kallitype_lang::check::{Checked, check};
+use kallitype_lang::plan::Requirement;
+use kallitype_lang::schedule::Schedule;
+use kallitype_lang::{algorithm, ops};
+use kallitype_runtime::{self as runtime, View, lock};
+use pyo3::prelude::*;
+
+use crate::algorithm::Func;
+use crate::argument::{Input, Param};
+use crate::buffer::{Buffer, Shared};
+use crate::call::{answer_query, in_step};
+use crate::error::{Result, detached, user_line, warn};
+use crate::expr::{Term, words};
+use crate::protocol::is_exported;
+use crate::target::Target;
+
+#[pyclass(frozen)]
+pub struct Pipeline {
+    #[pyo3(get)]
+    outputs: Vec<Func>,
+    location: Location,
+    requirements: Mutex<Vec<Requirement>>,
+    cache: ProgramCache,
+    /// What a run that names no target uses.
+    last_target: Mutex<Option<ir::Target>>,
+}
+
+impl Pipeline {
+    pub fn of(py: Python<'_>, algorithm: &algorithm::Pipeline) -> Self {
+        let outputs = algorithm.outputs().iter().map(|output| Func(algorithm.funcs()[output.func.0].func.clone()));
+        Self { requirements: algorithm.requirements().to_vec().into(), ..Self::new(py, outputs.collect()) }
+    }
+
+    pub fn algorithm(&self) -> ir::Result<algorithm::Pipeline> {
+        let outputs: Vec<_> = self.outputs.iter().map(|func| func.0.clone()).collect();
+        let requirements = lock(&self.requirements).clone();
+        let bare = algorithm::Pipeline::new(&outputs, &self.location)?;
+        requirements.into_iter().try_fold(bare, algorithm::Pipeline::with_requirement)
+    }
+
+    fn check(&self, target: &ir::Target) -> ir::Result<Checked> {
+        let algorithm = self.algorithm()?;
+        check(&algorithm, &Schedule::attached_to(&algorithm), target)
+    }
+
+    /// The code for `target`; if that is unspecified, for the one used last or else the environment's.
+    pub fn program(&self, py: Python<'_>, target: Option<&Target>) -> Result<Arc<Program>> {
+        let target = match target.map(|target| &target.0).filter(|target| target.arch != ir::Arch::Unknown) {
+            Some(target) => lock(&self.last_target).insert(target.clone()).clone(),
+            None => lock(&self.last_target).clone().map_or_else(ir::Target::jit_from_environment, Ok)?,
+        };
+        if let Some(program) = self.cache.current(&target) {
+            return Ok(program);
+        }
+        let mut warnings = Vec::new();
+        let check = || self.check(&target).inspect(|checked| warnings.clone_from(&checked.plan.warnings));
+        let program = detached(py, || self.cache.get(&target, check))?;
+        warnings.iter().try_for_each(|warning| warn(&format!("{}: {}", warning.location, warning.message)))?;
+        Ok(program)
+    }
+}
+
+/// Answers a bounds query, if any of the program's buffers has no memory.
+fn query(program: &Program, views: &[Arc<View>], outputs: &[PyRef<'_, Buffer>]) -> Result<()> {
+    let inputs = program.inputs().iter().filter_map(bound_buffer).map(Arc::unwrap_or_clone);
+    let buffers: Vec<_> = inputs.chain(outputs.iter().map(|buffer| buffer.handle())).collect();
+    Ok(answer_query(program.executable(), &program.scalars()?, views, &buffers)?)
+}
+
+#[pymethods]
+impl Pipeline {
+    #[new]
+    fn new(py: Python<'_>, outputs: Vec<Func>) -> Self {
+        let (requirements, cache, last_target) = Default::default();
+        Self { outputs, location: user_line(py), requirements, cache, last_target }
+    }
+
+    fn require(&self, py: Python<'_>, condition: Term, message: Vec<Bound<'_, PyAny>>) -> Result<()> {
+        let (message, shown) = ops::message(&words(&message)?);
+        let requirement = Requirement { condition: condition.expr()?, message, shown, location: user_line(py) };
+        self.algorithm()?.with_requirement(requirement.clone())?;
+        lock(&self.requirements).push(requirement);
+        self.invalidate();
+        Ok(())
+    }
+
+    fn invalidate(&self) {
+        self.cache.clear();
+    }
+
+    /// Every Func, producers first.
+    fn funcs(&self) -> Result<Vec<Func>> {
+        Ok(self.algorithm()?.funcs().iter().map(|node| Func(node.func.clone())).collect())
+    }
+
+    /// The inputs that callers pass, and the parameters.
+    fn arguments(&self, py: Python<'_>, target: &Target) -> Result<(Vec<Input>, Vec<Param>)> {
+        let arguments = detached(py, || self.check(&target.0))?.arguments;
+        let inputs = arguments.inputs.into_iter().map(|entry| entry.input).filter(|input| !input.is_embedded());
+        Ok((inputs.map(Input).collect(), arguments.params.into_iter().map(|(param, _)| Param(param)).collect()))
+    }
+
+    fn loop_nest(&self, py: Python<'_>, target: &Target) -> Result<String> {
+        detached(py, || Ok(self.check(&target.0)?.plan.loop_nest()))
+    }
+
+    fn lowered(&self, py: Python<'_>, target: &Target) -> Result<String> {
+        detached(py, || Ok(kallitype_engine::lower(&self.check(&target.0)?.plan, &target.0)?.to_string()))
+    }
+
+    fn compile(&self, py: Python<'_>, target: Option<&Target>) -> Result<()> {
+        self.program(py, target).map(drop)
+    }
+
+    /// Fills `outputs`.
+    fn run(&self, py: Python<'_>, outputs: Vec<PyRef<'_, Buffer>>, target: Option<&Target>) -> Result<()> {
+        let program = self.program(py, target)?;
+        let (executable, scalars, mut views) = (program.executable(), program.scalars()?, program.input_views()?);
+        if outputs.len() != executable.outputs().len() {
+            let (has, given) = (executable.outputs().len(), outputs.len());
+            return Err(ir::error!(Argument, "the pipeline has {has} output buffers, but was given {given}").into());
+        }
+        for output in &outputs {
+            views.push(output.view()?);
+        }
+        if !views.iter().all(|view| view.is_allocated()) {
+            return query(&program, &views, &outputs);
+        }
+        detached(py, || in_step(executable, &views, is_exported, || executable.run(&scalars, &views)))
+    }
+
+    /// Computes new buffers of these sizes.
+    fn realize(&self, py: Python<'_>, sizes: Vec<i32>, target: Option<&Target>) -> Result<Vec<Shared>> {
+        let program = self.program(py, target)?;
+        let (executable, scalars, inputs) = (program.executable(), program.scalars()?, program.input_views()?);
+        let buffers = if inputs.iter().all(|view| view.is_allocated()) {
+            detached(py, || {
+                in_step(executable, &inputs, is_exported, || executable.realize(&scalars, &inputs, &sizes))
+            })?
+        } else {
+            let outputs = program.output_shapes(&sizes)?;
+            query(&program, &[&inputs[..], &outputs].concat(), &[])?;
+            outputs.into_iter().map(runtime::Buffer::from).collect()
+        };
+        Ok(buffers.into_iter().map(Shared).collect())
+    }
+
+    /// Binds each unbound input to a new buffer, as large as computing `outputs`, or else `sizes`, needs.
+    fn infer_input_bounds(
+        &self,
+        py: Python<'_>,
+        outputs: Vec<PyRef<'_, Buffer>>,
+        sizes: Vec<i32>,
+        target: Option<&Target>,
+    ) -> Result<()> {
+        let program = self.program(py, target)?;
+        let views = match outputs.is_empty() {
+            true => program.output_shapes(&sizes)?,
+            false => outputs.iter().map(|buffer| buffer.view()).collect::<Result<_>>()?,
+        };
+        Ok(program.infer_input_bounds(&views)?)
+    }
+}

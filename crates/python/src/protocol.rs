@@ -1,0 +1,167 @@
+//! Python's buffer protocol, both ways and with no copy. Dimension 0 is an array's last axis.
+
+use std::ffi::{CStr, c_int};
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex};
+
+use kallitype_engine::{element_type, scalar_type};
+use kallitype_ir::{Code, Type, error};
+use kallitype_runtime::{Access, Buffer, Dim, Dims, Storage, View, lock};
+use pyo3::buffer::ElementType as Format;
+use pyo3::exceptions::{PyBufferError, PyValueError};
+use pyo3::ffi;
+use pyo3::prelude::*;
+
+use crate::error::Result;
+
+/// An object's memory, which can be neither freed nor resized while this lives.
+struct Imported(ffi::Py_buffer);
+
+// SAFETY: the description is not changed after it is filled in, and is released while attached.
+unsafe impl Send for Imported {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Imported {}
+
+impl Drop for Imported {
+    fn drop(&mut self) {
+        // SAFETY: the description is one that was filled in, or has no object.
+        Python::try_attach(|_| unsafe { ffi::PyBuffer_Release(&raw mut self.0) });
+    }
+}
+
+fn type_of(format: &CStr, item_bytes: usize) -> PyResult<Type> {
+    let swapped = if cfg!(target_endian = "little") { [b'>', b'!'] } else { [b'<'; 2] };
+    let bits = u8::try_from(8 * item_bytes).unwrap_or(0);
+    match Format::from_format(format) {
+        _ if item_bytes > 1 && format.to_bytes().first().is_some_and(|order| swapped.contains(order)) => {
+            Err(PyValueError::new_err("the array's bytes are not in this machine's order; convert it with astype()"))
+        }
+        Format::Bool => Ok(Type::BOOL),
+        Format::SignedInteger { .. } => Ok(Type::int(bits)),
+        Format::UnsignedInteger { .. } => Ok(Type::uint(bits)),
+        Format::Float { .. } => Ok(Type::float(bits)),
+        Format::Unknown => Err(PyValueError::new_err(format!(
+            "a Buffer holds integers, floats or bools, not elements of the format {format:?}"
+        ))),
+    }
+}
+
+/// A view of any object that has the protocol, which keeps the object alive.
+pub fn import(object: &Bound<'_, PyAny>) -> Result<Arc<View>> {
+    // Boxed first, since an exporter may point into the description.
+    let mut imported = Box::new(Imported(ffi::Py_buffer::new()));
+    // SAFETY: the object is alive, and the description can be written.
+    if unsafe { ffi::PyObject_GetBuffer(object.as_ptr(), &raw mut imported.0, ffi::PyBUF_RECORDS_RO) } != 0 {
+        return Err(PyErr::fetch(object.py()).into());
+    }
+    let raw = &imported.0;
+    // SAFETY: a format is a C string, and none means bytes.
+    let format = if raw.format.is_null() { c"B" } else { unsafe { CStr::from_ptr(raw.format) } };
+    let ty = type_of(format, raw.itemsize as usize)?;
+    let (mut dims, mut dense) = (Dims::new(), raw.itemsize);
+    for axis in (0..raw.ndim as usize).rev() {
+        // SAFETY: the shape has an entry for each axis, as do the strides, which ctypes leaves out.
+        let (extent, given) = unsafe { (*raw.shape.add(axis), raw.strides.as_ref().map(|_| *raw.strides.add(axis))) };
+        let stride = given.unwrap_or(dense);
+        dense = dense.saturating_mul(extent);
+        if extent > 1 && stride % raw.itemsize != 0 {
+            return Err(error!(Argument, "the array's strides are not whole elements; pass a copy of it").into());
+        }
+        let extent = i32::try_from(extent)
+            .map_err(|_| error!(Limit, "the array has an axis of {extent} elements, past 2**31 - 1; reshape it"))?;
+        dims.push(Dim { min: 0, extent, stride: (stride / raw.itemsize) as i64 });
+    }
+    let (first, read_only) = (raw.buf.cast(), raw.readonly != 0);
+    // SAFETY: the exporter vouches for this layout until `imported` is dropped.
+    Ok(unsafe { Buffer::from_raw(first, element_type(ty), &dims, read_only, Some(imported)) }?.view())
+}
+
+/// What an exported description points to.
+struct Exported {
+    view: Arc<View>,
+    shape: Vec<isize>,
+    strides: Vec<isize>,
+}
+
+/// The address of the storage behind each export that is alive.
+static EXPORTS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+
+/// Whether an array or memoryview made from a Buffer can now read or write this storage unseen.
+pub fn is_exported(storage: &Arc<Storage>) -> bool {
+    lock(&EXPORTS).contains(&Arc::as_ptr(storage).addr())
+}
+
+fn format_of(ty: Type) -> PyResult<&'static CStr> {
+    let width = ty.bytes().ilog2() as usize;
+    match ty.code {
+        _ if ty.is_bool() => Ok(c"?"),
+        Code::Int => Ok([c"b", c"h", c"i", c"q"][width]),
+        Code::UInt | Code::Handle => Ok([c"B", c"H", c"I", c"Q"][width]),
+        Code::Float => Ok([c"e", c"f", c"d"][width - 1]),
+        _ => Err(PyBufferError::new_err(format!("Python has no {ty} arrays; cast the values to float32 first"))),
+    }
+}
+
+/// Describes `view`, with its newest values, on behalf of `owner`.
+///
+/// # Safety
+/// `raw` can be written, and on success is later passed to [`release`].
+pub unsafe fn export(owner: Bound<'_, PyAny>, view: Arc<View>, raw: *mut ffi::Py_buffer, flags: c_int) -> Result<()> {
+    let asks = |flag| flags & flag == flag;
+    let storage = Arc::as_ptr(view.storage()?).addr();
+    let (item, format) = (view.ty().bytes() as isize, format_of(scalar_type(view.ty()))?);
+    if view.is_read_only() && asks(ffi::PyBUF_WRITABLE) {
+        return Err(PyBufferError::new_err("the Buffer is read-only").into());
+    }
+    let axes = view.dims().iter().rev();
+    let (shape, strides) = axes.map(|dim| (dim.extent as isize, dim.stride as isize * item)).unzip();
+    let mut exported = Box::new(Exported { view, shape, strides });
+    let view = &exported.view;
+    let mut described = ffi::Py_buffer::new();
+    described.buf = view.on_host(if view.is_read_only() { Access::Read } else { Access::Write })?.cast();
+    (described.len, described.itemsize) = ((view.len() as isize).saturating_mul(item), item);
+    (described.readonly, described.ndim) = (view.is_read_only().into(), view.dims().len() as c_int);
+    (described.shape, described.strides) = (exported.shape.as_mut_ptr(), exported.strides.as_mut_ptr());
+    let needs_c_order = asks(ffi::PyBUF_C_CONTIGUOUS) || !asks(ffi::PyBUF_STRIDES);
+    let orders =
+        [(needs_c_order, b'C'), (asks(ffi::PyBUF_F_CONTIGUOUS), b'F'), (asks(ffi::PyBUF_ANY_CONTIGUOUS), b'A')];
+    // SAFETY: the description has a shape and strides.
+    if orders
+        .iter()
+        .any(|&(needed, order)| needed && unsafe { ffi::PyBuffer_IsContiguous(&described, order as _) } == 0)
+    {
+        return Err(PyBufferError::new_err("the Buffer is not contiguous; pass a copy of it").into());
+    }
+    described.format = if asks(ffi::PyBUF_FORMAT) { format.as_ptr().cast_mut() } else { null_mut() };
+    if !asks(ffi::PyBUF_STRIDES) {
+        described.strides = null_mut();
+    }
+    if !asks(ffi::PyBUF_ND) {
+        (described.shape, described.ndim) = (null_mut(), 1);
+    }
+    lock(&EXPORTS).push(storage);
+    (described.obj, described.internal) = (owner.into_ptr(), Box::into_raw(exported).cast());
+    // SAFETY: by the contract.
+    unsafe { raw.write(described) };
+    Ok(())
+}
+
+/// # Safety
+/// `raw` was filled in by [`export`], and is not used again.
+pub unsafe fn release(raw: *mut ffi::Py_buffer) -> Result<()> {
+    // SAFETY: `export` left this box there.
+    let exported = unsafe { Box::from_raw((*raw).internal.cast::<Exported>()) };
+    let storage = exported.view.storage()?;
+    let mut exports = lock(&EXPORTS);
+    if let Some(position) = exports.iter().rposition(|address| *address == Arc::as_ptr(storage).addr()) {
+        exports.swap_remove(position);
+    }
+    drop(exports);
+    Ok(assume_written(&exported.view)?)
+}
+
+/// Notes that the host's memory may have been written through an array, unless a device has newer values.
+pub fn assume_written(view: &View) -> kallitype_runtime::Result<()> {
+    let storage = view.storage()?;
+    if storage.device_dirty() { Ok(()) } else { storage.set_host_dirty(true) }
+}

@@ -1,0 +1,164 @@
+"""Compiling and running, which a Func and a Pipeline do alike."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, SupportsIndex
+
+from . import _native
+from ._buffer import Buffer, as_buffer
+from ._enums import OutputFileType, StmtOutputFormat, TargetFeature
+from ._errors import error
+from ._image import ImageParam
+from ._parameter import Argument, Param, Parameter
+from ._target import Target, get_target_from_environment, is_specified, or_jit_target
+from ._unsupported import AHEAD_OF_TIME, refusal, refused
+
+
+class Callable(_native.Callable):
+    """A compiled pipeline. It takes the arguments that it was compiled with, then the outputs, by place or by name."""
+
+    __slots__ = ()
+
+    def _call_by_name(self, /, *args: Any, **named: Any) -> None:
+        names = self._names
+        if len(args) > len(names):
+            raise error(f"expected at most {len(names)} positional arguments ({', '.join(names)}), but saw {len(args)}")
+        given = dict(enumerate(args))
+        keywords = [re.sub(r"\W", "_", name) for name in names]
+        for key, value in named.items():
+            places = [index for index, spellings in enumerate(zip(names, keywords)) if key in spellings]
+            if len(places) != 1:
+                fault = "ambiguous" if places else "unknown"
+                raise error(f"{fault} argument '{key}'; the arguments are {', '.join(keywords)}")
+            if places[0] in given:
+                raise error(f"the argument {key} was given more than once")
+            given[places[0]] = value
+        if missing := [name for index, name in enumerate(names) if index not in given]:
+            raise error(f"expected {len(names)} arguments ({', '.join(names)}), but {', '.join(missing)} was not given")
+        self(*(given[index] for index in range(len(names))))
+
+
+def _destination(dst: Any) -> tuple[list[Buffer], Sequence[int]]:
+    """The buffers that `dst` is, or else none and the sizes that it is."""
+    if not isinstance(dst, list | tuple | range):
+        if isinstance(dst, SupportsIndex) and not getattr(dst, "ndim", 0):
+            raise TypeError(f"expected a list of sizes, such as [{dst}], or a Buffer")
+        # As in Halide, a row of integers is sizes. To fill one, wrap it in a Buffer.
+        is_sizes = getattr(dst, "ndim", None) == 1 and dst.dtype.kind in "iu"
+        return ([], dst.tolist()) if is_sizes else ([as_buffer(dst)], ())
+    if dst and (isinstance(dst[0], Buffer) or getattr(dst[0], "ndim", 0) > 0):
+        return list(map(as_buffer, dst)), ()
+    return [], dst
+
+
+class Compilable:
+    __slots__ = ()
+    _pipeline: _native.Pipeline
+
+    def realize(self, dst: Any = (), target: Target | None = None, *, sizes: Sequence[int] | None = None) -> Any:
+        """Compiles if need be, and runs.
+
+        Given sizes, returns a new Buffer, or a tuple of them if there are several. Given one Buffer or a list of
+        them, fills those. With no target, uses the last one given, or else `HL_JIT_TARGET`, or else the host.
+        """
+        if isinstance(dst, Buffer) and (target is None or type(target) is Target):
+            return self._pipeline.run((dst,), None if target is None else target._handle)
+        handle = target._handle if target is not None and is_specified(target) else None
+        buffers, sizes = _destination(dst) if sizes is None else ([], sizes)
+        if buffers:
+            return self._pipeline.run(buffers, handle)
+        results = tuple(map(Buffer, self._pipeline.realize(sizes, handle)))
+        return results[0] if len(results) == 1 else results
+
+    def compile_jit(self, target: Target | None = None) -> None:
+        """Compiles now, for later calls of `realize`."""
+        self._pipeline.compile(or_jit_target(target)._handle)
+
+    def compile_to_callable(self, arguments: Sequence[Any], target: Target | None = None) -> Callable:
+        """A function that takes `arguments` and then the outputs. Later changes to the schedule do not affect it."""
+        return Callable(self._pipeline, [Argument(each)._handle() for each in arguments], or_jit_target(target)._handle)
+
+    def infer_input_bounds(self, dst: Any, target: Target | None = None) -> None:
+        """Binds each unbound ImageParam to a new Buffer that covers what `realize(dst)` would read."""
+        self._pipeline.infer_input_bounds(*_destination(dst), or_jit_target(target)._handle)
+
+    def infer_arguments(self) -> list[Argument]:
+        """The ImageParams and then the Params that the pipeline uses, each in the order of their names."""
+        inputs, params = self._pipeline.arguments(_any_gpu()._handle)
+        images = sorted((ImageParam()._adopt(each) for each in inputs), key=ImageParam.name)
+        return [Argument(each) for each in (*images, *sorted(map(Param._of, params), key=Param.name))]
+
+    def parameters(self) -> dict[str, Parameter]:
+        """The Params and ImageParams that the pipeline uses, by name. Halide has no such method."""
+        arguments = self.infer_arguments()
+        found = {each.name: Parameter(each._subject) for each in arguments}
+        if len(found) != len(arguments):
+            raise error(f"the arguments {[each.name for each in arguments]} cannot be told apart by name; rename one")
+        return found
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ._serialize import pickled
+
+        return pickled(self)
+
+    def print_loop_nest(self) -> None:
+        """Prints where each Func is computed and stored."""
+        sys.stdout.write(self._pipeline.loop_nest(_any_gpu()._handle))
+
+    def compile_to_lowered_stmt(
+        self,
+        filename: str | os.PathLike[str],
+        arguments: Sequence[Any] = (),
+        fmt: StmtOutputFormat = StmtOutputFormat.Text,
+        target: Target | None = None,
+    ) -> None:
+        """Writes the loops and statements that the pipeline compiles to. They name its arguments themselves."""
+        target = target if target is not None and is_specified(target) else get_target_from_environment()
+        text = self._pipeline.lowered(target._handle)
+        if fmt is StmtOutputFormat.HTML:
+            import html
+
+            text = f'<!DOCTYPE html><meta charset="utf-8"><title>Lowered code</title><pre>{html.escape(text)}</pre>'
+        Path(filename).write_text(text, encoding="utf-8")
+
+    compile_to_conceptual_stmt = compile_to_lowered_stmt
+
+    def compile_to(
+        self,
+        outputs: Mapping[OutputFileType, str],
+        arguments: Sequence[Any],
+        fn_name: str = "",
+        target: Target | None = None,
+    ) -> None:
+        """Writes each of `outputs`, which must be forms of the lowered statement."""
+        for kind in outputs:
+            if "stmt" not in kind.name:
+                raise refusal(f"the output {kind.name}", AHEAD_OF_TIME)
+        for kind, filename in outputs.items():
+            fmt = StmtOutputFormat.HTML if "html" in kind.name else StmtOutputFormat.Text
+            self.compile_to_lowered_stmt(filename, arguments, fmt, target)
+
+    compile_to_assembly = refused("compile_to_assembly", AHEAD_OF_TIME)
+    compile_to_bitcode = refused("compile_to_bitcode", AHEAD_OF_TIME)
+    compile_to_c = refused("compile_to_c", AHEAD_OF_TIME)
+    compile_to_file = refused("compile_to_file", AHEAD_OF_TIME)
+    compile_to_header = refused("compile_to_header", AHEAD_OF_TIME)
+    compile_to_llvm_assembly = refused("compile_to_llvm_assembly", AHEAD_OF_TIME)
+    compile_to_module = refused("compile_to_module", AHEAD_OF_TIME)
+    compile_to_multitarget_object_files = refused("compile_to_multitarget_object_files", AHEAD_OF_TIME)
+    compile_to_multitarget_static_library = refused("compile_to_multitarget_static_library", AHEAD_OF_TIME)
+    compile_to_object = refused("compile_to_object", AHEAD_OF_TIME)
+    compile_to_static_library = refused("compile_to_static_library", AHEAD_OF_TIME)
+
+
+def _any_gpu() -> Target:
+    """A target on which every schedule can be planned, for questions whose answers do not depend on it."""
+    gpus = (TargetFeature.CUDA, TargetFeature.OpenCL, TargetFeature.Vulkan, TargetFeature.Metal)
+    target = get_target_from_environment()
+    target.set_features([*gpus, TargetFeature.D3D12Compute, TargetFeature.WebGPU, TargetFeature.OpenGLCompute])
+    return target

@@ -1,0 +1,30 @@
+"""The benchmark pipelines, under their hand schedules, agree with their NumPy references at a small, odd size."""
+
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import kallitype as hl
+
+WORKLOADS = sorted((Path(__file__).parents[2] / "benchmarks" / "workloads").glob("*.py"))
+
+
+@pytest.mark.any_target
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("path", WORKLOADS, ids=lambda path: path.stem)
+def test_workload(path, target):
+    workload = SimpleNamespace(**runpy.run_path(str(path)))
+    arrays = workload.inputs(np.random.default_rng(7), workload.SMALL)
+    out, images = workload.build(hl, "gpu" if target.has_gpu_feature() else "cpu", target)
+    for name, image in images.items():
+        image.set(arrays[name])
+    got = np.full(workload.output(workload.SMALL)[0], 77, workload.output(workload.SMALL)[1])
+    out.realize(hl.Buffer(got), target)
+
+    want = np.asarray(workload.reference(**arrays), np.float64)
+    limit = workload.TOLERANCE * (np.maximum(1, np.abs(want)) if got.dtype.kind == "f" else 1)
+    assert got.shape == want.shape
+    assert np.mean(~(np.abs(got - want) <= limit)) <= getattr(workload, "OUTLIERS", 0)
