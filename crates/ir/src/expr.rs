@@ -19,6 +19,7 @@ pub struct Expr(Arc<Node>);
 struct Node {
     fingerprint: u128,
     newest: u64,
+    height: u32,
     ty: Type,
     traits: Traits,
     strict: bool,
@@ -73,13 +74,15 @@ impl Expr {
         op.hash(&mut hasher);
         let mut traits = Traits::of(&op);
         let mut newest = if let Op::Var(symbol) = &op { symbol.id() } else { 0 };
+        let mut height = 0;
         for arg in &args {
+            height = height.max(arg.0.height + 1);
             hasher.write_u64(arg.0.fingerprint as u64);
             hasher.write_u64((arg.0.fingerprint >> 64) as u64);
             traits = traits | arg.0.traits;
             newest = newest.max(arg.0.newest);
         }
-        Self(Arc::new(Node { fingerprint: hasher.finish128().as_u128(), newest, ty, traits, strict, op, args }))
+        Self(Arc::new(Node { fingerprint: hasher.finish128().as_u128(), newest, height, ty, traits, strict, op, args }))
     }
 
     /// An integer constant, wrapped to fit.
@@ -185,6 +188,11 @@ impl Expr {
     /// tells at once which loops an expression is invariant in.
     pub fn newest(&self) -> u64 {
         self.0.newest
+    }
+
+    /// The length of the longest path to a leaf.
+    pub fn height(&self) -> u32 {
+        self.0.height
     }
 
     /// Whether any of `traits` occurs inside.

@@ -1,0 +1,288 @@
+//! Symbolic bounds: the least and greatest values of an expression as some variables, and memory, range freely.
+//!
+//! What is unbounded gets the extremes of its type, or the infinities. Float endpoints are strict, so they round as
+//! the values between them do.
+
+use kallitype_ir::{Expr, ExprMap, FixedOp, Interval, MathFn, Op, Rewriter, Symbol, Traits, Type, deep};
+
+use crate::{Linear, Range, Simplifier, add, offset, scale};
+
+/// Index variables with the intervals that they range over. No interval mentions a variable of the scope.
+pub type Scope = [(Symbol, Interval)];
+
+#[derive(Clone)]
+struct Bounds {
+    min: Expr,
+    max: Expr,
+    /// Whether a float may also be NaN.
+    nan: bool,
+}
+
+impl Bounds {
+    fn new(min: Expr, max: Expr) -> Self {
+        Self { min, max, nan: false }
+    }
+
+    fn point(value: &Expr) -> Self {
+        Self::new(value.clone(), value.clone())
+    }
+
+    fn constant(ty: Type, range: Range) -> Self {
+        let range = range.intersect(Range::of_type(if ty.is_index() { Type::OFFSET } else { ty }));
+        Self::new(Expr::int(ty, range.low), Expr::int(ty, range.high))
+    }
+
+    fn any_float(ty: Type) -> Self {
+        Self { min: Expr::float(ty, f64::NEG_INFINITY), max: Expr::float(ty, f64::INFINITY), nan: true }
+    }
+
+    fn is_point(&self) -> bool {
+        self.min == self.max && !self.nan
+    }
+
+    fn is_infinite(&self) -> bool {
+        [&self.min, &self.max].iter().any(|end| end.as_float().is_some_and(|value| !value.is_finite()))
+    }
+}
+
+struct Analysis<'a> {
+    arith: &'a mut Simplifier,
+    scope: &'a Scope,
+    oldest: u64,
+    done: ExprMap<Bounds>,
+}
+
+impl Simplifier {
+    /// Bounds on a simplified integer or float, free of the scope's variables and of memory. A NaN is not covered.
+    pub fn bounds(&mut self, expr: &Expr, scope: &Scope) -> Interval {
+        self.bounds_of_all(std::slice::from_ref(expr), scope).swap_remove(0)
+    }
+
+    pub fn bounds_of_all(&mut self, exprs: &[Expr], scope: &Scope) -> Vec<Interval> {
+        let oldest = scope.iter().map(|(symbol, _)| symbol.id()).min().unwrap_or(u64::MAX);
+        let exprs: Vec<Expr> = exprs.iter().map(|expr| self.enforce_promises(expr)).collect();
+        let mut analysis = Analysis { arith: self, scope, oldest, done: ExprMap::default() };
+        exprs.iter().map(|expr| analysis.of(expr)).map(|Bounds { min, max, .. }| Interval { min, max }).collect()
+    }
+
+    /// An interval that covers `interval` wherever in `scope` its variables are.
+    pub fn widen(&mut self, interval: &Interval, scope: &Scope) -> Interval {
+        let ends = self.bounds_of_all(&[interval.min.clone(), interval.max.clone()], scope);
+        Interval { min: ends[0].min.clone(), max: ends[1].max.clone() }
+    }
+
+    pub fn hull(&mut self, a: &Interval, b: &Interval) -> Interval {
+        Interval { min: self.min(&a.min, &b.min), max: self.max(&a.max, &b.max) }
+    }
+
+    /// Turns promises into clamps, which hold even where the condition behind a promise has not been tested.
+    fn enforce_promises(&mut self, expr: &Expr) -> Expr {
+        let clamp = |expr: Expr| match expr.parts() {
+            (Op::Promise, [value, low, high]) => {
+                let capped = self.min(value, high);
+                if low == value { capped } else { self.max(&capped, low) }
+            }
+            _ => self.node(expr),
+        };
+        Rewriter::new(|expr| expr.has(Traits::PROMISE), clamp).apply(expr)
+    }
+}
+
+impl Analysis<'_> {
+    fn may_vary(&self, expr: &Expr) -> bool {
+        expr.newest() >= self.oldest || expr.has(Traits::READ)
+    }
+
+    fn of(&mut self, expr: &Expr) -> Bounds {
+        if !self.may_vary(expr) {
+            return Bounds::point(expr);
+        }
+        if let Some(done) = self.done.get(expr) {
+            return done.clone();
+        }
+        let found = deep(|| self.node(expr));
+        self.done.insert(expr.clone(), found.clone());
+        found
+    }
+
+    fn anything(&mut self, expr: &Expr) -> Bounds {
+        if expr.ty().is_integer() { Bounds::constant(expr.ty(), self.arith.range(expr)) } else { Bounds::any_float(expr.ty()) }
+    }
+
+    fn apply<const N: usize>(&mut self, expr: &Expr, args: [&Expr; N]) -> Expr {
+        self.arith.node(expr.with_args(args.map(Expr::clone)).with_strict(expr.ty().is_float()))
+    }
+
+    /// For an operation that never falls as its one operand grows.
+    fn rising(&mut self, expr: &Expr, a: &Bounds) -> Bounds {
+        Bounds { min: self.apply(expr, [&a.min]), max: self.apply(expr, [&a.max]), nan: a.nan }
+    }
+
+    fn hull(&mut self, a: &Bounds, b: &Bounds) -> Bounds {
+        Bounds { min: self.arith.min(&a.min, &b.min), max: self.arith.max(&a.max, &b.max), nan: a.nan || b.nan }
+    }
+
+    fn node(&mut self, expr: &Expr) -> Bounds {
+        match expr.op() {
+            Op::Var(symbol) => {
+                let interval = self.scope.iter().find(|(other, _)| other == symbol).map(|(_, interval)| interval.clone());
+                return interval.map_or_else(|| Bounds::point(expr), |Interval { min, max }| Bounds::new(min, max));
+            }
+            Op::Call { .. } | Op::Element(_) | Op::Load { .. } => return self.anything(expr),
+            Op::Linear { .. } => return self.linear(&Linear::of(expr), expr.ty()),
+            _ => {}
+        }
+        let args: Vec<Bounds> = expr.args().iter().map(|arg| self.of(arg)).collect();
+        if args.iter().all(Bounds::is_point) {
+            return Bounds::point(&self.arith.node(expr.with_args(args.into_iter().map(|arg| arg.min))));
+        }
+        let found = match (expr.op(), args.as_slice()) {
+            (Op::Likely, [a]) => Some(self.rising(expr, a)),
+            (Op::Cast | Op::Fixed(FixedOp::SaturatingCast), [a]) => self.cast(expr, a),
+            (Op::Min | Op::Max, [a, b]) => {
+                let both = Bounds::new(self.apply(expr, [&a.min, &b.min]), self.apply(expr, [&a.max, &b.max]));
+                Some(Bounds { nan: b.nan, ..if a.nan { self.hull(&both, b) } else { both } })
+            }
+            (Op::Select, [condition, a, b]) if condition.is_point() => Some(Bounds {
+                min: self.apply(expr, [&condition.min, &a.min, &b.min]),
+                max: self.apply(expr, [&condition.min, &a.max, &b.max]),
+                nan: a.nan || b.nan,
+            }),
+            (Op::Select | Op::Mux, [_, choices @ ..]) => choices.iter().cloned().reduce(|a, b| self.hull(&a, &b)),
+            (Op::Math(MathFn::Floor | MathFn::Ceil | MathFn::Round | MathFn::Trunc), [a]) => Some(self.rising(expr, a)),
+            (_, [a]) if expr.ty().is_float() => self.float_unary(expr, a),
+            (_, [a, b]) if expr.ty().is_float() => self.float_binary(expr, a, b),
+            (_, [a, b]) if expr.args()[0].ty() == expr.ty() && !expr.ty().is_bool() => self.integer_binary(expr, a, b),
+            _ => None,
+        };
+        found.unwrap_or_else(|| self.anything(expr))
+    }
+
+    fn linear(&mut self, form: &Linear, ty: Type) -> Bounds {
+        let mut sum = Bounds::point(&Expr::int(ty, form.constant));
+        for (atom, coefficient) in &form.terms {
+            let Bounds { min, max, .. } = self.of(atom);
+            let (least, most) = if *coefficient > 0 { (min, max) } else { (max, min) };
+            sum = Bounds::new(add(&sum.min, &scale(&least, *coefficient)), add(&sum.max, &scale(&most, *coefficient)));
+        }
+        // Terms that move against each other are bounded too loosely one by one, so cancel them first.
+        for (at, (atom, coefficient)) in form.terms.iter().enumerate().rev() {
+            let cancels = |inner: &Expr| {
+                Linear::of(inner).unmarked().terms.iter().any(|(other, factor)| {
+                    self.may_vary(other) && form.coefficient(other).signum() == -(factor.signum() * coefficient.signum())
+                })
+            };
+            match atom.parts() {
+                (op @ (Op::Min | Op::Max), [a, b]) if cancels(a) || cancels(b) => {
+                    let op = if (*op == Op::Min) == (*coefficient > 0) { Op::Min } else { Op::Max };
+                    let [a, b] = [a, b].map(|side| self.of(&form.without(at).plus(side, *coefficient).unmarked().to_expr(ty)));
+                    return Bounds::new(self.arith.binary(op.clone(), &a.min, &b.min), self.arith.binary(op, &a.max, &b.max));
+                }
+                (Op::Div, [a, b]) if cancels(a) => {
+                    let Some(divisor) = b.as_i64().filter(|divisor| *divisor > 0 && coefficient % divisor == 0) else { continue };
+                    let exact = self.of(&form.without(at).plus(a, coefficient / divisor).to_expr(ty));
+                    let lost = coefficient / divisor * (1 - divisor);
+                    let (min, max) = (offset(&exact.min, lost.min(0)), offset(&exact.max, lost.max(0)));
+                    return Bounds::new(self.arith.max(&sum.min, &min), self.arith.min(&sum.max, &max));
+                }
+                _ => {}
+            }
+        }
+        sum
+    }
+
+    fn span(&mut self, bounds: &Bounds) -> Range {
+        Range { low: self.arith.range(&bounds.min).low, high: self.arith.range(&bounds.max).high }
+    }
+
+    fn cast(&mut self, expr: &Expr, a: &Bounds) -> Option<Bounds> {
+        let (from, to) = (a.min.ty(), expr.ty());
+        let may_wrap = *expr.op() == Op::Cast && from.is_integer() && to.is_integer() && !to.is_index();
+        let is_coordinate = from.is_index() && to.is_signed() && to.bits >= 32;
+        if may_wrap && !is_coordinate && !self.span(a).fits(to) {
+            return None;
+        }
+        let cast = self.rising(expr, a);
+        if !cast.nan || to.is_float() {
+            return Some(cast);
+        }
+        Some(Bounds { nan: false, ..self.hull(&cast, &Bounds::point(&Expr::int(to, 0))) })
+    }
+
+    /// For an operation whose extremes are at the corners of its operands' intervals.
+    fn corners(&mut self, expr: &Expr, a: &Bounds, b: &Bounds) -> Bounds {
+        let mut all = [(&a.min, &b.min), (&a.max, &b.min), (&a.min, &b.max), (&a.max, &b.max)]
+            .map(|(a, b)| Bounds::point(&self.apply(expr, [a, b])))
+            .into_iter();
+        let first = all.next().expect("there are four corners");
+        Bounds { nan: a.nan || b.nan, ..all.fold(first, |so_far, corner| self.hull(&so_far, &corner)) }
+    }
+
+    fn pairwise(&mut self, expr: &Expr, a: &Bounds, for_min: &Expr, for_max: &Expr) -> Bounds {
+        Bounds { min: self.apply(expr, [&a.min, for_min]), max: self.apply(expr, [&a.max, for_max]), nan: a.nan }
+    }
+
+    fn integer_binary(&mut self, expr: &Expr, a: &Bounds, b: &Bounds) -> Option<Bounds> {
+        let (ty, left, right) = (expr.ty(), self.span(a), self.span(b));
+        let exact = Range::apply(expr.op(), left, right);
+        if !ty.is_index() && !exact.fits(ty) {
+            return None;
+        }
+        Some(match expr.op() {
+            Op::Add => self.pairwise(expr, a, &b.min, &b.max),
+            Op::Sub => self.pairwise(expr, a, &b.max, &b.min),
+            Op::Mul | Op::Div | Op::Shl | Op::Shr if b.is_point() && right.low >= 0 => self.pairwise(expr, a, &b.min, &b.min),
+            Op::Mul if a.is_point() && left.low >= 0 => Bounds::new(self.apply(expr, [&a.min, &b.min]), self.apply(expr, [&a.min, &b.max])),
+            Op::Mul if expr.args()[0] == expr.args()[1] => {
+                let square = self.corners(expr, a, b);
+                Bounds::new(self.arith.max(&square.min, &Expr::int(ty, 0)), square.max)
+            }
+            Op::Mul => self.corners(expr, a, b),
+            Op::Div if b.is_point() || right.low > 0 || right.high < 0 => self.corners(expr, a, b),
+            Op::Div if right.low >= 0 => self.hull(a, &Bounds::point(&Expr::int(ty, 0))),
+            Op::Div if ty.is_index() => self.hull(a, &Bounds::new(scale(&a.max, -1), scale(&a.min, -1))),
+            Op::Mod if ty.is_index() && !b.max.is_const() => {
+                let magnitude = self.arith.max(&b.max, &scale(&b.min, -1));
+                Bounds::new(Expr::int(ty, 0), self.arith.max(&offset(&magnitude, -1), &Expr::int(ty, 0)))
+            }
+            Op::Mod if right.low >= 0 && !b.max.is_const() => {
+                let positive = self.arith.max(&b.max, &Expr::int(ty, 1));
+                Bounds::new(Expr::int(ty, 0), self.arith.binary(Op::Sub, &positive, &Expr::int(ty, 1)))
+            }
+            _ => Bounds::constant(ty, exact),
+        })
+    }
+
+    fn float_unary(&mut self, expr: &Expr, a: &Bounds) -> Option<Bounds> {
+        let zero = Expr::float(expr.ty(), 0.0);
+        match expr.op() {
+            Op::Neg => Some(self.rising(expr, &Bounds { min: a.max.clone(), max: a.min.clone(), nan: a.nan })),
+            Op::Abs => {
+                let ends = self.rising(expr, a);
+                Some(Bounds { min: zero, max: self.arith.max(&ends.min, &ends.max), nan: a.nan })
+            }
+            Op::Math(MathFn::Sqrt) => {
+                let nan = a.nan || !a.min.as_float().is_some_and(|min| min >= 0.0);
+                let natural = Bounds { min: self.arith.max(&a.min, &zero), max: self.arith.max(&a.max, &zero), nan };
+                Some(self.rising(expr, &natural))
+            }
+            _ => None,
+        }
+    }
+
+    fn float_binary(&mut self, expr: &Expr, a: &Bounds, b: &Bounds) -> Option<Bounds> {
+        let sign = |end: &Expr| end.as_float().filter(|value| value.is_normal()).map(f64::is_sign_positive);
+        let steady_sign = sign(&b.min).filter(|first| Some(*first) == sign(&b.max));
+        let finite = !a.is_infinite() && !b.is_infinite();
+        let found = match expr.op() {
+            Op::Add => self.pairwise(expr, a, &b.min, &b.max),
+            Op::Sub => self.pairwise(expr, a, &b.max, &b.min),
+            Op::Mul | Op::Div if b.is_point() && steady_sign == Some(true) => self.pairwise(expr, a, &b.min, &b.min),
+            Op::Mul if finite || steady_sign.is_some() => self.corners(expr, a, b),
+            Op::Div if (finite && b.is_point()) || steady_sign.is_some() => self.corners(expr, a, b),
+            _ => return None,
+        };
+        let broken = [&found.min, &found.max].iter().any(|end| end.as_float().is_some_and(f64::is_nan));
+        (!broken).then(|| Bounds { nan: a.nan || b.nan || (a.is_infinite() && b.is_infinite()), ..found })
+    }
+}

@@ -1,0 +1,163 @@
+//! What is known at a point of a loop nest, and the caches that are valid there.
+//!
+//! A fact is filed under its innermost atom, so it bears only on expressions at least as new as that atom. Each
+//! assumption opens a cache for those alone; older expressions keep using the caches of the enclosing scopes.
+
+use kallitype_ir::{Expr, ExprMap, Op, Symbol, Traits, Type};
+
+use crate::{Alignment, Linear, Range, conjuncts};
+
+pub struct Simplifier {
+    frames: Vec<Frame>,
+    /// For each atom, linear forms that are known to be at most zero.
+    pub(crate) inequalities: ExprMap<Vec<Linear>>,
+    /// Expressions that are known to equal simpler ones.
+    pub(crate) known: ExprMap<Expr>,
+    pub(crate) declared: ExprMap<Range>,
+    pub(crate) alignments: ExprMap<Alignment>,
+    undo: Vec<Undo>,
+    /// Whether every float operation is to be treated as strict.
+    pub(crate) strict_float: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Frame {
+    oldest: u64,
+    pub simplified: ExprMap<Expr>,
+    pub ranges: ExprMap<Range>,
+}
+
+enum Undo {
+    Frame,
+    Inequality(Expr),
+    Known(Expr, Option<Expr>),
+    Declared(Expr, Option<Range>),
+}
+
+/// A state of knowledge to go back to.
+#[derive(Clone, Copy, Debug)]
+pub struct Mark(usize);
+
+impl Default for Simplifier {
+    fn default() -> Self {
+        Self::new(false)
+    }
+}
+
+fn restore<T>(map: &mut ExprMap<T>, key: Expr, old: Option<T>) {
+    match old {
+        Some(old) => map.insert(key, old),
+        None => map.remove(&key),
+    };
+}
+
+impl Simplifier {
+    pub fn new(strict_float: bool) -> Self {
+        Self {
+            frames: vec![Frame::default()],
+            inequalities: ExprMap::default(),
+            known: ExprMap::default(),
+            declared: ExprMap::default(),
+            alignments: ExprMap::default(),
+            undo: Vec::new(),
+            strict_float,
+        }
+    }
+
+    pub(crate) fn frame(&mut self, expr: &Expr) -> &mut Frame {
+        let at = self.frames.iter().rposition(|frame| frame.oldest <= expr.newest()).unwrap_or(0);
+        &mut self.frames[at]
+    }
+
+    fn open_frame(&mut self, oldest: u64) {
+        self.frames.push(Frame { oldest, ..Frame::default() });
+        self.undo.push(Undo::Frame);
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark(self.undo.len())
+    }
+
+    /// Forgets all that was assumed since `mark`.
+    pub fn rewind(&mut self, mark: Mark) {
+        for undo in self.undo.drain(mark.0..).rev() {
+            match undo {
+                Undo::Frame => drop(self.frames.pop()),
+                Undo::Inequality(atom) => drop(self.inequalities.get_mut(&atom).and_then(Vec::pop)),
+                Undo::Known(expr, old) => restore(&mut self.known, expr, old),
+                Undo::Declared(expr, old) => restore(&mut self.declared, expr, old),
+            }
+        }
+    }
+
+    /// Assumes that the index `var` lies in `begin..end`, both simplified.
+    pub fn assume_loop(&mut self, var: &Symbol, begin: &Expr, end: &Expr) {
+        let var = Expr::var(Type::INDEX, var);
+        self.file(Linear::difference(begin, &var));
+        self.file(Linear::difference(&var, end).shifted(1));
+        self.open_frame(var.newest());
+    }
+
+    /// Assumes that `var` has the simplified `value`, and replaces it wherever it occurs.
+    pub fn assume_equal(&mut self, var: &Expr, value: &Expr) {
+        self.learn(var, value.clone());
+        self.open_frame(var.newest());
+    }
+
+    /// Assumes that the integer `var` lies in `range`.
+    pub fn assume_range(&mut self, var: &Expr, range: Range) {
+        self.declare(var, range);
+        self.open_frame(var.newest());
+    }
+
+    /// Assumes a simplified condition. What depends on memory is left out, since memory changes.
+    pub fn assume(&mut self, condition: &Expr) {
+        let mut oldest = u64::MAX;
+        for fact in conjuncts(condition).iter().filter(|fact| !fact.has(Traits::READ) && !fact.is_const()) {
+            oldest = oldest.min(fact.newest());
+            self.learn(fact, Expr::bool(true));
+            match fact.parts() {
+                (Op::Not, [inner]) => self.learn(inner, Expr::bool(false)),
+                (Op::Le, [a, b]) if a.ty().is_index() => oldest = oldest.min(self.file(Linear::difference(a, b))),
+                (Op::Eq, [a, b]) if a.ty().is_integer() && b.is_const() => {
+                    self.learn(a, b.clone());
+                    if let (Op::Cast, [inner]) = a.parts()
+                        && a.ty().is_index()
+                        && inner.ty() == Type::I32
+                        && let Some(value) = b.as_int()
+                    {
+                        self.learn(inner, Expr::int(Type::I32, value));
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.open_frame(oldest);
+    }
+
+    fn learn(&mut self, expr: &Expr, value: Expr) {
+        let old = self.known.insert(expr.clone(), value);
+        self.undo.push(Undo::Known(expr.clone(), old));
+    }
+
+    fn declare(&mut self, expr: &Expr, range: Range) {
+        let old = self.declared.get(expr).copied();
+        self.declared.insert(expr.clone(), old.map_or(range, |old| old.intersect(range)));
+        self.undo.push(Undo::Declared(expr.clone(), old));
+    }
+
+    /// Records `form <= 0`, and returns how new an expression must be for that to matter.
+    fn file(&mut self, form: Linear) -> u64 {
+        let form = form.unmarked();
+        let Some((atom, coefficient)) = form.terms.last().cloned() else { return u64::MAX };
+        let rest = form.without(form.terms.len() - 1);
+        let limit = self.upper_bound(&rest.clone().times(-1)).div_euclid(coefficient.unsigned_abs().into());
+        let range = if coefficient > 0 { Range { high: limit, ..Range::ALL } } else { Range { low: -limit, ..Range::ALL } };
+        self.declare(&atom, range);
+        if !rest.terms.is_empty() {
+            self.inequalities.entry(atom.clone()).or_default().push(form);
+            self.undo.push(Undo::Inequality(atom.clone()));
+        }
+        atom.newest()
+    }
+}
