@@ -39,7 +39,10 @@ impl Alignment {
 
     fn times(self, other: Self) -> Option<Self> {
         let cross = gcd(self.modulus.checked_mul(other.remainder)?, other.modulus.checked_mul(self.remainder)?);
-        Some(Self::new(gcd(self.modulus.checked_mul(other.modulus)?, cross), self.remainder.checked_mul(other.remainder)?))
+        Some(Self::new(
+            gcd(self.modulus.checked_mul(other.modulus)?, cross),
+            self.remainder.checked_mul(other.remainder)?,
+        ))
     }
 
     fn either(self, other: Self) -> Option<Self> {

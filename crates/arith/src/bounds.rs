@@ -3,7 +3,7 @@
 //! What is unbounded gets the extremes of its type, or the infinities. Float endpoints are strict, so they round as
 //! the values between them do.
 
-use kallitype_ir::{Expr, ExprMap, FixedOp, Interval, MathFn, Op, Rewriter, Symbol, Traits, Type, deep};
+use kallitype_ir::{Expr, ExprMap, FixedOp, Interval, MathFn, Op, Symbol, Traits, Type, deep};
 
 use crate::{Linear, Range, Simplifier, add, offset, scale};
 
@@ -54,13 +54,13 @@ struct Analysis<'a> {
 
 impl Simplifier {
     /// Bounds on a simplified integer or float, free of the scope's variables and of memory. A NaN is not covered.
+    /// Where a promise is broken, the interval may be empty.
     pub fn bounds(&mut self, expr: &Expr, scope: &Scope) -> Interval {
         self.bounds_of_all(std::slice::from_ref(expr), scope).swap_remove(0)
     }
 
     pub fn bounds_of_all(&mut self, exprs: &[Expr], scope: &Scope) -> Vec<Interval> {
         let oldest = scope.iter().map(|(symbol, _)| symbol.id()).min().unwrap_or(u64::MAX);
-        let exprs: Vec<Expr> = exprs.iter().map(|expr| self.enforce_promises(expr)).collect();
         let mut analysis = Analysis { arith: self, scope, oldest, done: ExprMap::default() };
         exprs.iter().map(|expr| analysis.of(expr)).map(|Bounds { min, max, .. }| Interval { min, max }).collect()
     }
@@ -74,23 +74,11 @@ impl Simplifier {
     pub fn hull(&mut self, a: &Interval, b: &Interval) -> Interval {
         Interval { min: self.min(&a.min, &b.min), max: self.max(&a.max, &b.max) }
     }
-
-    /// Turns promises into clamps, which hold even where the condition behind a promise has not been tested.
-    fn enforce_promises(&mut self, expr: &Expr) -> Expr {
-        let clamp = |expr: Expr| match expr.parts() {
-            (Op::Promise, [value, low, high]) => {
-                let capped = self.min(value, high);
-                if low == value { capped } else { self.max(&capped, low) }
-            }
-            _ => self.node(expr),
-        };
-        Rewriter::new(|expr| expr.has(Traits::PROMISE), clamp).apply(expr)
-    }
 }
 
 impl Analysis<'_> {
     fn may_vary(&self, expr: &Expr) -> bool {
-        expr.newest() >= self.oldest || expr.has(Traits::READ)
+        expr.newest() >= self.oldest || expr.has(Traits::READ | Traits::PROMISE | Traits::EFFECT)
     }
 
     fn of(&mut self, expr: &Expr) -> Bounds {
@@ -106,7 +94,11 @@ impl Analysis<'_> {
     }
 
     fn anything(&mut self, expr: &Expr) -> Bounds {
-        if expr.ty().is_integer() { Bounds::constant(expr.ty(), self.arith.range(expr)) } else { Bounds::any_float(expr.ty()) }
+        if expr.ty().is_integer() {
+            Bounds::constant(expr.ty(), self.arith.range(expr))
+        } else {
+            Bounds::any_float(expr.ty())
+        }
     }
 
     fn apply<const N: usize>(&mut self, expr: &Expr, args: [&Expr; N]) -> Expr {
@@ -125,11 +117,17 @@ impl Analysis<'_> {
     fn node(&mut self, expr: &Expr) -> Bounds {
         match expr.op() {
             Op::Var(symbol) => {
-                let interval = self.scope.iter().find(|(other, _)| other == symbol).map(|(_, interval)| interval.clone());
+                let interval =
+                    self.scope.iter().find(|(other, _)| other == symbol).map(|(_, interval)| interval.clone());
                 return interval.map_or_else(|| Bounds::point(expr), |Interval { min, max }| Bounds::new(min, max));
             }
             Op::Call { .. } | Op::Element(_) | Op::Load { .. } => return self.anything(expr),
-            Op::Linear { .. } => return self.linear(&Linear::of(expr), expr.ty()),
+            Op::Print(_) | Op::Require(_) => return self.of(&expr.args()[1]),
+            Op::Promise if !expr.ty().is_index() => {
+                let [value, low, high] = [0, 1, 2].map(|at| self.of(&expr.args()[at]));
+                return Bounds::new(self.arith.max(&value.min, &low.min), self.arith.min(&value.max, &high.max));
+            }
+            Op::Linear { .. } | Op::Promise => return self.linear(&Linear::of(expr), expr.ty()),
             _ => {}
         }
         let args: Vec<Bounds> = expr.args().iter().map(|arg| self.of(arg)).collect();
@@ -137,7 +135,7 @@ impl Analysis<'_> {
             return Bounds::point(&self.arith.node(expr.with_args(args.into_iter().map(|arg| arg.min))));
         }
         let found = match (expr.op(), args.as_slice()) {
-            (Op::Likely, [a]) => Some(self.rising(expr, a)),
+            (Op::Likely, [a]) => Some(a.clone()),
             (Op::Cast | Op::Fixed(FixedOp::SaturatingCast), [a]) => self.cast(expr, a),
             (Op::Min | Op::Max, [a, b]) => {
                 let both = Bounds::new(self.apply(expr, [&a.min, &b.min]), self.apply(expr, [&a.max, &b.max]));
@@ -159,6 +157,12 @@ impl Analysis<'_> {
     }
 
     fn linear(&mut self, form: &Linear, ty: Type) -> Bounds {
+        if let Some(at) = form.terms.iter().rposition(|(atom, _)| *atom.op() == Op::Promise) {
+            let (atom, coefficient) = &form.terms[at];
+            let [value, low, high] = [0, 1, 2].map(|arg| self.of(&form.without(at).plus(&atom.args()[arg], *coefficient).to_expr(ty)));
+            let (least, most) = if *coefficient > 0 { (low, high) } else { (high, low) };
+            return Bounds::new(self.arith.max(&value.min, &least.min), self.arith.min(&value.max, &most.max));
+        }
         let mut sum = Bounds::point(&Expr::int(ty, form.constant));
         for (atom, coefficient) in &form.terms {
             let Bounds { min, max, .. } = self.of(atom);
@@ -168,18 +172,25 @@ impl Analysis<'_> {
         // Terms that move against each other are bounded too loosely one by one, so cancel them first.
         for (at, (atom, coefficient)) in form.terms.iter().enumerate().rev() {
             let cancels = |inner: &Expr| {
-                Linear::of(inner).unmarked().terms.iter().any(|(other, factor)| {
-                    self.may_vary(other) && form.coefficient(other).signum() == -(factor.signum() * coefficient.signum())
+                Linear::of(inner).terms.iter().any(|(other, factor)| {
+                    self.may_vary(other)
+                        && form.coefficient(other).signum() == -(factor.signum() * coefficient.signum())
                 })
             };
             match atom.parts() {
                 (op @ (Op::Min | Op::Max), [a, b]) if cancels(a) || cancels(b) => {
                     let op = if (*op == Op::Min) == (*coefficient > 0) { Op::Min } else { Op::Max };
-                    let [a, b] = [a, b].map(|side| self.of(&form.without(at).plus(side, *coefficient).unmarked().to_expr(ty)));
-                    return Bounds::new(self.arith.binary(op.clone(), &a.min, &b.min), self.arith.binary(op, &a.max, &b.max));
+                    let [a, b] =
+                        [a, b].map(|side| self.of(&form.without(at).plus(side, *coefficient).to_expr(ty)));
+                    return Bounds::new(
+                        self.arith.binary(op.clone(), &a.min, &b.min),
+                        self.arith.binary(op, &a.max, &b.max),
+                    );
                 }
                 (Op::Div, [a, b]) if cancels(a) => {
-                    let Some(divisor) = b.as_i64().filter(|divisor| *divisor > 0 && coefficient % divisor == 0) else { continue };
+                    let Some(divisor) = b.as_i64().filter(|divisor| *divisor > 0 && coefficient % divisor == 0) else {
+                        continue;
+                    };
                     let exact = self.of(&form.without(at).plus(a, coefficient / divisor).to_expr(ty));
                     let lost = coefficient / divisor * (1 - divisor);
                     let (min, max) = (offset(&exact.min, lost.min(0)), offset(&exact.max, lost.max(0)));
@@ -231,8 +242,12 @@ impl Analysis<'_> {
         Some(match expr.op() {
             Op::Add => self.pairwise(expr, a, &b.min, &b.max),
             Op::Sub => self.pairwise(expr, a, &b.max, &b.min),
-            Op::Mul | Op::Div | Op::Shl | Op::Shr if b.is_point() && right.low >= 0 => self.pairwise(expr, a, &b.min, &b.min),
-            Op::Mul if a.is_point() && left.low >= 0 => Bounds::new(self.apply(expr, [&a.min, &b.min]), self.apply(expr, [&a.min, &b.max])),
+            Op::Mul | Op::Div | Op::Shl | Op::Shr if b.is_point() && right.low >= 0 => {
+                self.pairwise(expr, a, &b.min, &b.min)
+            }
+            Op::Mul if a.is_point() && left.low >= 0 => {
+                Bounds::new(self.apply(expr, [&a.min, &b.min]), self.apply(expr, [&a.min, &b.max]))
+            }
             Op::Mul if expr.args()[0] == expr.args()[1] => {
                 let square = self.corners(expr, a, b);
                 Bounds::new(self.arith.max(&square.min, &Expr::int(ty, 0)), square.max)

@@ -152,7 +152,8 @@ impl Simplifier {
         let Some((atom, coefficient)) = form.terms.last().cloned() else { return u64::MAX };
         let rest = form.without(form.terms.len() - 1);
         let limit = self.upper_bound(&rest.clone().times(-1)).div_euclid(coefficient.unsigned_abs().into());
-        let range = if coefficient > 0 { Range { high: limit, ..Range::ALL } } else { Range { low: -limit, ..Range::ALL } };
+        let range =
+            if coefficient > 0 { Range { high: limit, ..Range::ALL } } else { Range { low: -limit, ..Range::ALL } };
         self.declare(&atom, range);
         if !rest.terms.is_empty() {
             self.inequalities.entry(atom.clone()).or_default().push(form);

@@ -28,7 +28,10 @@ pub fn strip_hints(hints: Traits) -> Rewriter<impl Fn(&Expr) -> bool, impl FnMut
         Op::Promise => hints | Traits::PROMISE == hints,
         _ => false,
     };
-    Rewriter::new(move |expr: &Expr| expr.has(hints), move |expr| if is_hint(&expr) { expr.args()[0].clone() } else { expr })
+    Rewriter::new(
+        move |expr: &Expr| expr.has(hints),
+        move |expr| if is_hint(&expr) { expr.args()[0].clone() } else { expr },
+    )
 }
 
 impl Simplifier {
@@ -173,7 +176,11 @@ impl Simplifier {
             _ if from == to => Some(a.clone()),
             (Op::Linear { coefficients, constant }, atoms) if to == Type::OFFSET => {
                 let terms = atoms.iter().zip(coefficients);
-                Some(terms.fold(Linear::constant(*constant), |sum, (atom, k)| sum.plus(&self.cast(atom, to), *k)).to_expr(to))
+                Some(
+                    terms
+                        .fold(Linear::constant(*constant), |sum, (atom, k)| sum.plus(&self.cast(atom, to), *k))
+                        .to_expr(to),
+                )
             }
             (Op::Cast, [inner]) if inner.ty().is_integer() && from.is_integer() => {
                 let is_coordinate = inner.ty() == Type::INDEX && from == Type::I32;
@@ -195,13 +202,23 @@ impl Simplifier {
             if commutes && a.is_const() {
                 return Some(self.node(expr.with_args([b.clone(), a.clone()])));
             }
-            if a.ty() == Type::I32 && let Some(lifted) = self.on_coordinates(op, a, b) {
+            if a.ty() == Type::I32
+                && let Some(lifted) = self.on_coordinates(op, a, b)
+            {
                 return Some(lifted);
             }
-            if a.ty().is_integer() && b.ty() == a.ty() && let Some(decided) = self.by_range(op, a, b) {
+            if a.ty().is_integer()
+                && b.ty() == a.ty()
+                && let Some(decided) = self.by_range(op, a, b)
+            {
                 return Some(decided);
             }
-            if *op == Op::Div && !strict && b.ty().bits >= 32 && let Some(divisor) = b.as_float() && (1e-30..1e30).contains(&divisor.abs()) {
+            if *op == Op::Div
+                && !strict
+                && b.ty().bits >= 32
+                && let Some(divisor) = b.as_float()
+                && (1e-30..1e30).contains(&divisor.abs())
+            {
                 return Some(self.binary(Op::Mul, a, &Expr::float(b.ty(), divisor.recip())));
             }
         }
@@ -224,7 +241,8 @@ impl Simplifier {
         }
         let mut lift = |expr: &Expr| {
             let small = expr.as_i64().is_some_and(|value| value.unsigned_abs() <= MAX_COORDINATE_OFFSET);
-            coordinate(expr).or_else(|| (small || compares && !expr.has(Traits::READ)).then(|| self.cast(expr, Type::INDEX)))
+            coordinate(expr)
+                .or_else(|| (small || compares && !expr.has(Traits::READ)).then(|| self.cast(expr, Type::INDEX)))
         };
         let (a, b) = (lift(a)?, lift(b)?);
         let result = self.binary(op.clone(), &a, &b);

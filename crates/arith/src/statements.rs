@@ -93,7 +93,8 @@ impl Simplifier {
     }
 
     fn simplify_loop(&mut self, mut nest: Loop, out: &mut Vec<Stmt>) {
-        let on_host = matches!(nest.kind, LoopKind::Serial | LoopKind::Parallel | LoopKind::Unrolled | LoopKind::Vectorized);
+        let on_host =
+            matches!(nest.kind, LoopKind::Serial | LoopKind::Parallel | LoopKind::Unrolled | LoopKind::Vectorized);
         let extent = sub(&nest.end, &nest.begin);
         let mark = self.mark();
         if self.range(&extent).high <= 0 {
