@@ -18,6 +18,7 @@ pub struct Simplifier {
     undo: Vec<Undo>,
     /// Whether every float operation is to be treated as strict.
     pub(crate) strict_float: bool,
+    pub(crate) unrolling: bool,
 }
 
 #[derive(Default)]
@@ -61,6 +62,7 @@ impl Simplifier {
             alignments: ExprMap::default(),
             undo: Vec::new(),
             strict_float,
+            unrolling: false,
         }
     }
 

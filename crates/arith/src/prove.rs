@@ -78,6 +78,13 @@ impl Simplifier {
         (bound.abs() < HOPELESS).then_some(bound as i64)
     }
 
+    /// The value of a simplified index that is constant without looking so.
+    pub fn constant_value(&mut self, index: &Expr) -> Option<i64> {
+        let form = Linear::of(index);
+        let most = i64::try_from(self.upper_bound(&form)).ok().filter(|most| i128::from(*most).abs() < HOPELESS)?;
+        self.at_most_zero(&form.times(-1).shifted(most)).then_some(most)
+    }
+
     /// Bounds on a simplified index that take the relations among its atoms into account.
     pub fn tight_range(&mut self, index: &Expr) -> Range {
         let form = Linear::of(index);

@@ -11,6 +11,14 @@ impl Simplifier {
         out
     }
 
+    /// Also replaces unrolled loops by copies of their bodies, each simplified as it is made.
+    pub fn simplify_and_unroll(&mut self, body: Vec<Stmt>) -> Vec<Stmt> {
+        self.unrolling = true;
+        let unrolled = self.simplify_body(body);
+        self.unrolling = false;
+        unrolled
+    }
+
     /// Appends the simplified statements to `out`.
     pub fn simplify_into(&mut self, body: Vec<Stmt>, out: &mut Vec<Stmt>) {
         let mark = self.mark();
@@ -100,10 +108,14 @@ impl Simplifier {
         if self.range(&extent).high <= 0 {
             return;
         }
-        if on_host && extent.as_i64() == Some(1) {
-            self.assume_equal(&Expr::var(Type::INDEX, &nest.var), &nest.begin);
-            self.simplify_into(nest.body, out);
-            return self.rewind(mark);
+        let expands = |copies: &i64| (on_host && *copies == 1) || (self.unrolling && nest.kind == LoopKind::Unrolled);
+        if let Some(copies) = extent.as_i64().filter(expands) {
+            for (copy, body) in (0..).zip(std::iter::repeat_n(nest.body, copies as usize)) {
+                self.assume_equal(&Expr::var(Type::INDEX, &nest.var), &offset(&nest.begin, copy));
+                self.simplify_into(body, out);
+                self.rewind(mark);
+            }
+            return;
         }
         self.assume_loop(&nest.var, &nest.begin, &nest.end);
         nest.body = self.simplify_body(nest.body);

@@ -82,7 +82,7 @@ impl fmt::Debug for Symbol {
     }
 }
 
-/// Numbers the symbols of one compilation from 1, in the order they are made.
+/// Numbers the symbols of one compilation in the order they are made.
 #[derive(Debug, Default)]
 pub struct Symbols {
     made: u64,
@@ -90,7 +90,12 @@ pub struct Symbols {
 
 impl Symbols {
     pub fn fresh(&mut self, name: &str) -> Symbol {
-        self.made += 1;
+        self.made += 2;
         Symbol::with_id(self.made, name)
+    }
+
+    /// The spare symbol that is numbered just before a fresh one, for a loop that is later put around its loop.
+    pub fn just_before(symbol: &Symbol, name: &str) -> Symbol {
+        Symbol::with_id(symbol.id() - 1, name)
     }
 }

@@ -1,0 +1,71 @@
+//! Lowering: from a checked plan to flat loops over vectors, which a back end can translate one for one.
+
+mod arguments;
+mod context;
+mod hoist;
+mod nest;
+mod partition;
+mod placement;
+mod prepare;
+mod unroll;
+mod vectorize;
+
+use kallitype_arith::strip_hints;
+use kallitype_ir::{Module, Phase, Result, Stmt, Target, Traits};
+use kallitype_lang::plan::Plan;
+
+use crate::arguments::Arguments;
+use crate::context::Context;
+
+/// A pass rewrites the module's body in place.
+type Pass = fn(&mut Context, &mut Vec<Stmt>) -> Result<()>;
+
+/// The passes that follow the building of the loop nest, in order, each with the form that it leaves.
+const PASSES: &[(&str, Pass, Phase)] = &[
+    ("simplify", simplify, Phase::Nest),
+    ("partition loops", partition::partition_loops, Phase::Nest),
+    ("drop hints", drop_hints, Phase::Nest),
+    ("unroll", unroll::unroll_loops, Phase::Nest),
+    ("vectorize and flatten", vectorize::vectorize_and_flatten, Phase::Flat),
+    ("place allocations", placement::place_allocations, Phase::Flat),
+    ("hoist invariants", hoist::hoist_invariants, Phase::Flat),
+];
+
+/// The module's scalars and buffers are in the order of the plan's parameters, inputs and outputs.
+pub fn lower(plan: &Plan, target: &Target) -> Result<Module> {
+    lower_observed(plan, target, &mut |_, _| {})
+}
+
+/// Like [`lower`], showing `observe` the name of each pass and the body after it.
+pub fn lower_observed(plan: &Plan, target: &Target, observe: &mut dyn FnMut(&str, &[Stmt])) -> Result<Module> {
+    let mut cx = Context::new(target);
+    let arguments = Arguments::declare(&mut cx, plan);
+    let algorithm = prepare::prepare(&mut cx, plan, arguments)?;
+    let mut body = nest::build(&mut cx, plan, &algorithm)?;
+    let mut finished = |cx: &Context, name: &str, body: &[Stmt], phase: Phase| {
+        observe(name, body);
+        if cfg!(debug_assertions) { cx.verify(name, body, phase) } else { Ok(()) }
+    };
+    finished(&cx, "build loop nest", &body, Phase::Nest)?;
+    for (name, pass, phase) in PASSES {
+        pass(&mut cx, &mut body)?;
+        finished(&cx, name, &body, *phase)?;
+    }
+    let module = Module { body, ..cx.module };
+    if cfg!(debug_assertions) {
+        module.verify()?;
+    }
+    Ok(module)
+}
+
+fn simplify(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
+    *body = cx.arith.simplify_body(std::mem::take(body));
+    Ok(())
+}
+
+/// Removes the `Likely` marks, which hide terms from one another. Unrolling simplifies what this leaves.
+fn drop_hints(_: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
+    let mut strip = strip_hints(Traits::LIKELY);
+    Stmt::map_exprs(body, |expr| strip.apply(expr));
+    Ok(())
+}

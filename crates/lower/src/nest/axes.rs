@@ -1,0 +1,257 @@
+//! Applies a stage's splits and fuses: finds the extent of each loop, and each root in terms of the loops.
+
+use kallitype_arith::{Linear, add, offset, strip_hints, sub};
+use kallitype_ir::{Expr, Interval, LoopKind, Op, Result, Stmt, Symbol, Traits, Type, deep, error};
+use kallitype_lang::plan::{self, AxisId, Node, Split, StageId, Tail};
+
+use super::{Builder, extent, index_var};
+use crate::prepare::RootRange;
+
+/// The variables that one loop binds. Every loop counts from zero.
+#[derive(Clone)]
+pub struct LoopVariables {
+    pub var: Symbol,
+    pub end: Expr,
+    /// Definitions of the axes that were fused into this one, where their extents are not constants.
+    pub bindings: Vec<Stmt>,
+    /// The range of `var`, then those of the `bindings`.
+    pub scope: Vec<(Symbol, Interval)>,
+}
+
+impl LoopVariables {
+    pub fn is_single(&self) -> bool {
+        self.end.as_i64() == Some(1) && self.bindings.is_empty()
+    }
+
+    pub fn newest(&self) -> u64 {
+        self.scope.last().map_or(self.var.id(), |(symbol, _)| symbol.id())
+    }
+}
+
+/// A stage whose loops are being built.
+pub struct Running {
+    /// The value of each root of the definition. Promises record what the guards ensure.
+    pub roots: Vec<Expr>,
+    /// The variables of all its loops, outermost first.
+    pub loops: Vec<(Symbol, Interval)>,
+    /// The variable of each axis that is a loop.
+    pub axes: Vec<(AxisId, Symbol)>,
+    /// Conditions that have yet to be tested.
+    pub guards: Vec<Expr>,
+    /// The part of the `where` clause that reads memory, in terms of the definition's roots.
+    pub predicate: Expr,
+}
+
+/// A stage between finding its extents and its roots.
+struct Axes {
+    stage: StageId,
+    mins: Vec<Expr>,
+    extents: Vec<Expr>,
+    values: Vec<Option<Expr>>,
+    running: Running,
+}
+
+fn from_zero(end: &Expr) -> Interval {
+    Interval { min: Expr::index(0), max: offset(end, -1) }
+}
+
+/// The loops from `nodes` down to the point of `stage`, innermost first.
+fn path<'a>(nodes: &'a [Node], stage: StageId, found: &mut Vec<&'a plan::Loop>) {
+    for node in nodes.iter().rev() {
+        match node {
+            Node::Loop(nest) if nest.axes.iter().any(|(member, _)| *member == stage) => {
+                deep(|| path(&nest.inside.body, stage, found));
+                return found.push(nest);
+            }
+            Node::Branch { then, otherwise, .. } => [then, otherwise].into_iter().for_each(|side| path(side, stage, found)),
+            _ => {}
+        }
+    }
+}
+
+impl Builder<'_> {
+    /// Starts stages that share their outermost loop. Returns checks on their split factors.
+    pub(super) fn begin_stages(&mut self, stages: &[StageId], outermost: Option<&plan::Loop>) -> Result<Vec<Stmt>> {
+        let mut checks = Vec::new();
+        let mut members: Vec<Axes> = stages.iter().map(|stage| self.extents(*stage, &mut checks)).collect();
+        let mut named: Vec<&plan::Loop> = Vec::new();
+        for stage in stages {
+            let mut loops = Vec::new();
+            if let Some(nest) = outermost {
+                path(&nest.inside.body, *stage, &mut loops);
+                loops.push(nest);
+            }
+            for nest in loops.into_iter().rev() {
+                if !named.iter().any(|other| std::ptr::eq(*other, nest)) {
+                    named.push(nest);
+                    let variables = self.name_loop(nest, &mut members)?;
+                    self.variables.insert(std::ptr::from_ref(nest), variables);
+                }
+            }
+        }
+        for axes in members {
+            let (stage, running) = (axes.stage, self.roots(axes));
+            self.running.insert(stage, running);
+        }
+        Ok(checks)
+    }
+
+    fn extents(&mut self, id: StageId, checks: &mut Vec<Stmt>) -> Axes {
+        let stage = &self.plan.stages[id.0];
+        let definition = &self.algorithm.sources[stage.func.0].definitions[stage.definition];
+        let (mut mins, mut extents) = (Vec::new(), vec![Expr::index(1); stage.axes.len()]);
+        for (at, root) in definition.roots.iter().enumerate() {
+            let range = match &root.range {
+                RootRange::Pure(dim) => &self.regions[&stage.func.0][stage.definition][*dim],
+                RootRange::Reduction(range) => range,
+            };
+            mins.push(self.cx.arith.simplify(&range.min));
+            extents[at] = self.cx.arith.simplify(&extent(range));
+            if !extents[at].is_const() && let Some(value) = self.cx.arith.constant_value(&extents[at]) {
+                extents[at] = Expr::index(value);
+            }
+        }
+        for split in &stage.splits {
+            match split {
+                Split::Split { old, outer, inner, factor, location, .. } => {
+                    let name = &self.plan.funcs[stage.func.0].symbol;
+                    let what = format!("the factor that splits {} of {name}", stage.axes[old.0]);
+                    extents[inner.0] = self.positive(factor, &what, Some(location), checks);
+                    extents[outer.0] = self.cx.arith.div_up(&extents[old.0], &extents[inner.0]);
+                }
+                Split::Fuse { inner, outer, fused } => {
+                    // Two empty axes must not multiply to a full one.
+                    let [a, b] = [inner, outer].map(|axis| self.cx.arith.max(&extents[axis.0], &Expr::index(0)));
+                    extents[fused.0] = self.cx.arith.mul(&a, &b);
+                }
+            }
+        }
+        let running = Running { roots: Vec::new(), loops: Vec::new(), axes: Vec::new(), guards: Vec::new(), predicate: Expr::bool(true) };
+        Axes { stage: id, mins, values: vec![None; extents.len()], extents, running }
+    }
+
+    fn name_loop(&mut self, nest: &plan::Loop, members: &mut [Axes]) -> Result<LoopVariables> {
+        let axis_of = |axes: &Axes| nest.axes.iter().find(|(stage, _)| *stage == axes.stage).map(|(_, axis)| *axis);
+        let mut sharing: Vec<(AxisId, &mut Axes)> = members.iter_mut().filter_map(|axes| Some((axis_of(axes)?, axes))).collect();
+        let (axis, first) = &sharing[0];
+        let label = self.label(first.stage, *axis);
+        let ends = sharing.iter().map(|(axis, axes)| axes.extents[axis.0].clone());
+        let longest = ends.reduce(|a, b| self.cx.arith.max(&a, &b)).unwrap_or(Expr::index(0));
+        let end = self.fixed_extent(nest, &label, &longest)?;
+
+        let var = self.cx.symbols.fresh(&label);
+        let mut variables = LoopVariables { scope: vec![(var.clone(), from_zero(&end))], var, end, bindings: Vec::new() };
+        let value = if variables.is_single() { Expr::index(0) } else { index_var(&variables.var) };
+        let is_plain = sharing.len() == 1 && !matches!(nest.kind, LoopKind::Vectorized | LoopKind::Unrolled);
+        for (axis, axes) in &mut sharing {
+            let own = axes.extents[axis.0].clone();
+            axes.values[axis.0] = Some(if own == variables.end { value.clone() } else { self.limit(&value, &own, axes) });
+            if is_plain && !variables.is_single() {
+                self.name_fused_axes(*axis, axes, &mut variables);
+            }
+            axes.running.loops.extend(variables.scope.iter().cloned());
+            axes.running.axes.push((*axis, variables.var.clone()));
+        }
+        Ok(variables)
+    }
+
+    fn label(&self, stage: StageId, axis: AxisId) -> String {
+        let stage = &self.plan.stages[stage.0];
+        format!("{}.{}", self.plan.funcs[stage.func.0].symbol, stage.axes[axis.0])
+    }
+
+    /// The extent to give a loop: a constant bound on `extent`, if its kind needs one.
+    fn fixed_extent(&mut self, nest: &plan::Loop, label: &str, extent: &Expr) -> Result<Expr> {
+        let (verb, limit) = match nest.kind {
+            LoopKind::Vectorized => ("vectorize", plan::MAX_LANES as i64),
+            LoopKind::Unrolled => ("unroll", plan::MAX_UNROLL as i64),
+            _ => return Ok(extent.clone()),
+        };
+        let error = match self.cx.arith.constant_max(extent) {
+            Some(most) if most <= limit => return Ok(Expr::index(most.max(0))),
+            Some(most) => error!(Limit, "cannot {verb} {label}: its extent is {most}, and the limit is {limit}. Split it first"),
+            None => error!(
+                Schedule,
+                "cannot {verb} {label}, because no constant bounds its extent. Give {verb} a factor, or use bound"
+            ),
+        };
+        Err(match &nest.location {
+            Some(location) => error.at(location),
+            None => error,
+        })
+    }
+
+    /// Guards a stage against `value` reaching `end`, and returns `value` with that promise.
+    fn limit(&mut self, value: &Expr, end: &Expr, axes: &mut Axes) -> Expr {
+        let (plain, last) = (self.cx.arith.simplify(&strip_hints(Traits::PROMISE).apply(value)), offset(end, -1));
+        axes.running.guards.push(self.cx.arith.le(&plain, &last));
+        Expr::new(Type::INDEX, Op::Promise, [value.clone(), value.clone(), last])
+    }
+
+    /// Gives the parts of a fused axis variables of their own, since a division by an unknown hides their ranges.
+    fn name_fused_axes(&mut self, axis: AxisId, axes: &mut Axes, variables: &mut LoopVariables) {
+        let parts = self.plan.stages[axes.stage.0].splits.iter().find_map(|split| match split {
+            Split::Fuse { inner, outer, fused } if *fused == axis => Some((*inner, *outer)),
+            _ => None,
+        });
+        let (Some((inner, outer)), Some(fused)) = (parts, axes.values[axis.0].clone()) else { return };
+        let divisor = axes.extents[inner.0].clone();
+        for (part, op) in [(outer, Op::Div), (inner, Op::Mod)] {
+            let (symbol, range) = (self.cx.symbols.fresh(&self.label(axes.stage, part)), from_zero(&axes.extents[part.0]));
+            let value = [Expr::binary(op, &fused, &divisor), range.min.clone(), range.max.clone()];
+            variables.bindings.push(Stmt::Let(symbol.clone(), Expr::new(Type::INDEX, Op::Promise, value)));
+            axes.values[part.0] = Some(index_var(&symbol));
+            variables.scope.push((symbol, range));
+            self.name_fused_axes(part, axes, variables);
+        }
+    }
+
+    fn roots(&mut self, mut axes: Axes) -> Running {
+        let stage = &self.plan.stages[axes.stage.0];
+        let value = |axes: &Axes, axis: &AxisId| axes.values[axis.0].clone().unwrap_or(Expr::index(0));
+        for split in stage.splits.iter().rev() {
+            match split {
+                Split::Split { old, outer, inner, tail, .. } => {
+                    let (whole, factor) = (axes.extents[old.0].clone(), axes.extents[inner.0].clone());
+                    let (start, within) = (self.cx.arith.mul(&value(&axes, outer), &factor), value(&axes, inner));
+                    let divides = self.cx.arith.rem(&whole, &factor).as_i64() == Some(0);
+                    axes.values[old.0] = Some(match tail {
+                        _ if divides || *tail == Tail::RoundUp => add(&start, &within),
+                        Tail::ShiftInwards => {
+                            let start = self.cx.arith.node(Expr::unary(Op::Likely, &start));
+                            add(&self.cx.arith.min(&start, &sub(&whole, &factor)), &within)
+                        }
+                        _ => self.limit(&add(&start, &within), &whole, &mut axes),
+                    });
+                }
+                Split::Fuse { inner, outer, fused } if axes.values[inner.0].is_none() => {
+                    let (fused, divisor) = (value(&axes, fused), &axes.extents[inner.0]);
+                    axes.values[inner.0] = Some(self.cx.arith.rem(&fused, divisor));
+                    axes.values[outer.0] = Some(self.cx.arith.div(&fused, divisor));
+                }
+                Split::Fuse { .. } => {}
+            }
+        }
+        let roots = axes.mins.iter().enumerate().map(|(at, min)| Linear::of(min).plus(&value(&axes, &AxisId(at)), 1).to_index());
+        axes.running.roots = roots.collect();
+
+        let definition = &self.algorithm.sources[stage.func.0].definitions[stage.definition];
+        let bindings = self.root_values(definition, &axes.running);
+        for condition in kallitype_arith::conjuncts(&definition.predicate) {
+            if condition.has(Traits::READ | Traits::EFFECT) {
+                axes.running.predicate = self.cx.arith.and(&axes.running.predicate, &condition);
+            } else {
+                axes.running.guards.push(self.cx.arith.substitute(&condition, &bindings));
+            }
+        }
+        axes.running.guards.retain(|guard| guard.as_bool() != Some(true));
+        axes.running
+    }
+
+    /// What to substitute for each root of a definition, where its guards have been tested.
+    pub(super) fn root_values(&mut self, definition: &crate::prepare::Definition, running: &Running) -> Vec<(Symbol, Expr)> {
+        let mut strip = strip_hints(Traits::PROMISE);
+        let values = running.roots.iter().map(|value| self.cx.arith.simplify(&strip.apply(value)));
+        definition.roots.iter().map(|root| root.symbol.clone()).zip(values).collect()
+    }
+}

@@ -1,0 +1,295 @@
+//! Builds the loop nest from the plan's tree, inferring bounds on the way.
+//!
+//! Going down, each level works out what its consumers *need* of the Funcs computed there. Coming back up, each
+//! loop widens the ranges that its stages really *execute*, which tails can make larger. Storage is sized, and
+//! arguments are checked, by what is executed; points beyond what is needed hold junk that nothing needed reads.
+
+mod axes;
+mod point;
+mod prefetch;
+mod regions;
+mod sliding;
+mod storage;
+
+use kallitype_arith::offset;
+use kallitype_ir::{
+    Allocation, ErrorKind, Expr, Interval, Loop, LoopKind, Op, Piece, Result, Stmt, Symbol, Traits, Type, deep, error,
+};
+use kallitype_lang::plan::{self, Level, Node, Plan, StageId};
+use rustc_hash::FxHashMap;
+
+use self::axes::{LoopVariables, Running};
+use self::storage::Storage;
+use crate::context::{Context, Failure};
+use crate::prepare::{Algorithm, SourceId};
+
+/// An interval for each dimension.
+type Region = Vec<Interval>;
+
+struct Builder<'a> {
+    cx: &'a mut Context,
+    plan: &'a Plan,
+    algorithm: &'a Algorithm,
+    /// The loops around the place being built, outermost first.
+    loops: Vec<OpenLoop>,
+    /// The variables of loops whose stage has begun, by the address of the plan's node.
+    variables: FxHashMap<*const plan::Loop, LoopVariables>,
+    running: FxHashMap<StageId, Running>,
+    /// For each Func that is being computed, the region that each of its definitions is to cover.
+    regions: FxHashMap<SourceId, Vec<Region>>,
+    storage: FxHashMap<SourceId, Storage>,
+    specializations: usize,
+}
+
+struct OpenLoop {
+    variables: LoopVariables,
+    kind: LoopKind,
+}
+
+/// The ranges of its roots that a definition runs over.
+#[derive(Clone)]
+struct Executed {
+    func: SourceId,
+    definition: usize,
+    roots: Vec<Interval>,
+}
+
+#[derive(Default)]
+struct Built {
+    body: Vec<Stmt>,
+    executed: Vec<Executed>,
+    /// Allocations on their way out to the level that they are hoisted to.
+    rising: Vec<Allocation>,
+}
+
+pub fn build(cx: &mut Context, plan: &Plan, algorithm: &Algorithm) -> Result<Vec<Stmt>> {
+    let mut builder = Builder {
+        cx,
+        plan,
+        algorithm,
+        loops: Vec::new(),
+        variables: FxHashMap::default(),
+        running: FxHashMap::default(),
+        regions: FxHashMap::default(),
+        storage: FxHashMap::default(),
+        specializations: 0,
+    };
+    let mut built = builder.level(&plan.root)?;
+    builder.bind_arguments(&mut built)?;
+    Ok(built.body)
+}
+
+/// Shows `see` every node of `nodes`, at any depth, parents first.
+fn visit<'a>(nodes: &'a [Node], see: &mut impl FnMut(&'a Node)) {
+    for node in nodes {
+        see(node);
+        deep(|| match node {
+            Node::Loop(nest) => visit(&nest.inside.body, see),
+            Node::Branch { then, otherwise, .. } => {
+                visit(then, see);
+                visit(otherwise, see);
+            }
+            _ => {}
+        });
+    }
+}
+
+impl Built {
+    fn append(&mut self, other: Built) {
+        self.body.extend(other.body);
+        self.executed.extend(other.executed);
+        self.rising.extend(other.rising);
+    }
+}
+
+impl Builder<'_> {
+    fn level(&mut self, level: &Level) -> Result<Built> {
+        self.open_storage(level);
+        let mut parts = vec![Built { body: self.infer_regions(level)?, ..Built::default() }];
+        for node in &level.body {
+            parts.push(deep(|| self.node(node))?);
+        }
+        level.computed.iter().for_each(|func| drop(self.regions.remove(&func.0)));
+        self.close_storage(level, parts)
+    }
+
+    fn nodes(&mut self, nodes: &[Node]) -> Result<Built> {
+        let mut built = Built::default();
+        for node in nodes {
+            built.append(deep(|| self.node(node))?);
+        }
+        Ok(built)
+    }
+
+    fn node(&mut self, node: &Node) -> Result<Built> {
+        match node {
+            Node::Loop(nest) => {
+                let members: Vec<StageId> = nest.axes.iter().map(|(stage, _)| *stage).collect();
+                self.as_stages(&members, Some(nest), |this| this.nest(nest))
+            }
+            Node::Point(stage) => self.as_stages(&[*stage], None, |this| Ok(this.point(*stage))),
+            Node::External(func) => {
+                let func = &self.plan.funcs[func.0];
+                Err(error!(Algorithm, "{} is an extern Func, which cannot be compiled", func.symbol).at(&func.location))
+            }
+            Node::Branch { condition, then, otherwise } => self.branch(condition, then, otherwise),
+            Node::Fail { message, location } => {
+                let message = vec![Piece::Text(message.clone())];
+                let failure = Failure { kind: ErrorKind::Run, message, shown: Vec::new(), location: Some(location.clone()) };
+                Ok(Built { body: self.cx.assertion(&Expr::bool(false), failure).into_iter().collect(), ..Built::default() })
+            }
+        }
+    }
+
+    /// Builds part of the nest of `members`, beginning those stages if this is their outermost loop.
+    fn as_stages(
+        &mut self,
+        members: &[StageId],
+        outermost: Option<&plan::Loop>,
+        inside: impl FnOnce(&mut Self) -> Result<Built>,
+    ) -> Result<Built> {
+        let is_needed = |stage: &StageId| self.regions.contains_key(&self.plan.stages[stage.0].func.0);
+        if !members.iter().any(is_needed) {
+            return Ok(Built::default());
+        }
+        let beginning: Vec<StageId> = members.iter().copied().filter(|stage| is_needed(stage) && !self.running.contains_key(stage)).collect();
+        let mut built = Built { body: self.begin_stages(&beginning, outermost)?, ..Built::default() };
+        let contents = outermost.map_or(&[][..], |nest| &nest.inside.body);
+        built.append(self.guarded(members, contents, inside)?);
+        beginning.iter().for_each(|stage| drop(self.running.remove(stage)));
+        Ok(built)
+    }
+
+    /// Wraps what `inside` builds in each guard of a lone stage that can be tested here and has not been yet.
+    fn guarded(&mut self, members: &[StageId], contents: &[Node], inside: impl FnOnce(&mut Self) -> Result<Built>) -> Result<Built> {
+        let ([stage], Some(running)) = (members, members.first().and_then(|stage| self.running.get(stage))) else {
+            return inside(self);
+        };
+        let first_unbound = running.loops.iter().map(|(symbol, _)| symbol.id()).find(|id| *id > self.innermost_id());
+        let (ready, waiting): (Vec<Expr>, Vec<Expr>) =
+            running.guards.iter().cloned().partition(|guard| first_unbound.is_none_or(|id| guard.newest() < id));
+        // A sliding Func relies on every earlier iteration having run.
+        if ready.is_empty() || self.computes_into_outer_storage(contents) {
+            return inside(self);
+        }
+        let condition = ready.iter().fold(Expr::bool(true), |all, guard| self.cx.arith.and(&all, guard));
+        let all_guards = self.running.get_mut(stage).map(|running| std::mem::replace(&mut running.guards, waiting));
+        let mark = self.cx.arith.mark();
+        self.cx.arith.assume(&condition);
+        let mut built = inside(self)?;
+        self.cx.arith.rewind(mark);
+        if let Some((running, guards)) = self.running.get_mut(stage).zip(all_guards) {
+            running.guards = guards;
+        }
+        built.body = vec![Stmt::when(Expr::unary(Op::Likely, &condition), built.body)];
+        Ok(built)
+    }
+
+    fn innermost_id(&self) -> u64 {
+        self.loops.last().map_or(0, |open| open.variables.newest())
+    }
+
+    fn computes_into_outer_storage(&self, contents: &[Node]) -> bool {
+        let mut found = false;
+        visit(contents, &mut |node| {
+            if let Node::Point(stage) = node {
+                found |= !self.running.contains_key(stage) && self.storage.contains_key(&self.plan.stages[stage.0].func.0);
+            }
+        });
+        found
+    }
+
+    fn nest(&mut self, nest: &plan::Loop) -> Result<Built> {
+        let variables = self.variables[&std::ptr::from_ref(nest)].clone();
+        let members: Vec<StageId> = nest.axes.iter().map(|(stage, _)| *stage).collect();
+        let mark = self.cx.arith.mark();
+        for (symbol, range) in &variables.scope {
+            self.cx.arith.assume_loop(symbol, &range.min, &offset(&range.max, 1));
+        }
+        self.loops.push(OpenLoop { variables: variables.clone(), kind: nest.kind });
+        let mut built = self.guarded(&members, &nest.inside.body, |this| {
+            let mut built = Built { body: this.prefetches(nest), ..Built::default() };
+            built.append(this.level(&nest.inside)?);
+            Ok(built)
+        })?;
+        self.loops.pop();
+        self.cx.arith.rewind(mark);
+
+        if !variables.is_single() {
+            for executed in &mut built.executed {
+                executed.roots.iter_mut().for_each(|root| *root = self.cx.arith.widen(root, &variables.scope));
+            }
+            for extent in built.rising.iter_mut().flat_map(|allocation| &mut allocation.extents) {
+                *extent = self.cx.arith.bounds(extent, &variables.scope).max;
+            }
+        }
+        let LoopVariables { var, end, bindings, .. } = variables;
+        let body = bindings.into_iter().chain(built.body).collect();
+        built.body = vec![Stmt::For(Loop { var, begin: Expr::index(0), end, kind: nest.kind, partition: nest.partition, body })];
+        Ok(built)
+    }
+
+    fn branch(&mut self, condition: &Expr, then: &[Node], otherwise: &[Node]) -> Result<Built> {
+        let condition = self.algorithm.arguments.translate(self.cx, condition);
+        let condition = crate::prepare::as_condition(&mut self.cx.arith, &condition);
+        if let Some(holds) = condition.as_bool() {
+            return self.nodes(if holds { then } else { otherwise });
+        }
+        self.specializations += 1;
+        let mark = self.cx.arith.mark();
+        self.cx.arith.assume(&condition);
+        let mut first = self.nodes(then)?;
+        self.cx.arith.rewind(mark);
+        self.cx.arith.assume_not(&condition);
+        let mut second = self.nodes(otherwise)?;
+        self.cx.arith.rewind(mark);
+        self.specializations -= 1;
+
+        // Only one side runs, so its tails must not count against the other.
+        second.executed.retain(|other| {
+            let same = |executed: &&mut Executed| (executed.func, executed.definition) == (other.func, other.definition);
+            let Some(executed) = first.executed.iter_mut().rfind(same) else { return true };
+            for (root, alternative) in executed.roots.iter_mut().zip(&other.roots) {
+                root.min = self.cx.arith.select(&condition, &root.min, &alternative.min);
+                root.max = self.cx.arith.select(&condition, &root.max, &alternative.max);
+            }
+            false
+        });
+        let (then, otherwise) = (std::mem::take(&mut first.body), std::mem::take(&mut second.body));
+        first.append(second);
+        first.body = vec![Stmt::If { condition, then, otherwise }];
+        Ok(first)
+    }
+
+    /// Makes sure of a simplified condition: before the pipeline starts if it can be known then, else right here.
+    fn ensure(&mut self, condition: Expr, failure: Failure) -> Option<Stmt> {
+        let is_early = |expr: &Expr| expr.newest() <= self.cx.last_argument && !expr.has(Traits::READ);
+        if self.specializations == 0 && is_early(&condition) && failure.shown.iter().all(is_early) {
+            self.cx.check_first(condition, failure);
+            return None;
+        }
+        self.cx.assertion(&condition, failure)
+    }
+
+    /// An expression of the schedule, as an index.
+    fn index(&mut self, expr: &Expr) -> Expr {
+        self.algorithm.arguments.index(self.cx, expr)
+    }
+
+    /// The same, for a factor or size that `what` names, with a check that it is positive.
+    fn positive(&mut self, expr: &Expr, what: &str, location: Option<&kallitype_ir::Location>, checks: &mut Vec<Stmt>) -> Expr {
+        let value = self.index(expr);
+        let condition = self.cx.arith.le(&Expr::index(1), &value);
+        let failure = Failure::of_schedule(&[&format!("{what} is "), ", but must be positive"], &[&value], location);
+        checks.extend(self.ensure(condition, failure));
+        self.cx.arith.max(&value, &Expr::index(1))
+    }
+}
+
+fn extent(interval: &Interval) -> Expr {
+    offset(&kallitype_arith::sub(&interval.max, &interval.min), 1)
+}
+
+fn index_var(symbol: &Symbol) -> Expr {
+    Expr::var(Type::INDEX, symbol)
+}

@@ -1,0 +1,129 @@
+//! The statements that compute and store one point of a stage.
+
+use kallitype_arith::{Simplifier, strip_hints};
+use kallitype_ir::{ErrorKind, Expr, ExprMap, Location, Op, Piece, Rewriter, Service, Stmt, Store, StoreMode, Traits, deep};
+use kallitype_lang::plan::StageId;
+
+use super::{Builder, Built, Executed};
+use crate::context::{Context, Failure};
+
+impl Builder<'_> {
+    pub(super) fn point(&mut self, id: StageId) -> Built {
+        let stage = &self.plan.stages[id.0];
+        let source = &self.algorithm.sources[stage.func.0];
+        let definition = &source.definitions[stage.definition];
+        let location = &self.plan.funcs[stage.func.0].definitions[stage.definition].location;
+        let Some(running) = self.running.remove(&id) else { return Built::default() };
+        let bindings = self.root_values(definition, &running);
+        let roots = self.cx.arith.bounds_of_all(&running.roots, &[]);
+        let exprs: Vec<Expr> = [&running.predicate].into_iter().chain(&definition.site).chain(&definition.values).cloned().collect();
+        self.running.insert(id, running);
+
+        let mut strip = strip_hints(Traits::PROMISE);
+        let mut exprs = self.cx.arith.substitute_all(&exprs, &bindings);
+        exprs.iter_mut().filter(|expr| expr.has(Traits::PROMISE)).for_each(|expr| *expr = self.cx.arith.simplify(&strip.apply(expr)));
+        let mut body = perform_effects(self.cx, &mut exprs[..1], location);
+        let mut then = perform_effects(self.cx, &mut exprs[1..], location);
+        let (site, values) = exprs[1..].split_at(definition.site.len());
+
+        let mut defined = Defined { arith: &mut self.cx.arith, done: ExprMap::default() };
+        let site: Option<Vec<(Expr, Expr)>> = site.iter().map(|coordinate| defined.part(coordinate)).collect();
+        let values: Vec<_> = values.iter().map(|value| defined.part(value)).collect();
+        if let Some(site) = site {
+            let (mut site, conditions): (Vec<Expr>, Vec<Expr>) = site.into_iter().unzip();
+            let is_addressed = conditions.iter().fold(Expr::bool(true), |all, one| self.cx.arith.and(&all, one));
+            // All of a tuple is read before any of it is written.
+            let is_tuple_update = values.len() > 1 && stage.definition > 0;
+            let mut settle = |cx: &mut Context, expr: &mut Expr| {
+                if is_tuple_update && expr.any(|part| matches!(part.op(), Op::Element(buffer) if source.buffers.contains(buffer))) {
+                    let symbol = cx.symbols.fresh("value");
+                    let value = std::mem::replace(expr, Expr::var(expr.ty(), &symbol));
+                    then.push(Stmt::Let(symbol, value));
+                }
+            };
+            site.iter_mut().for_each(|coordinate| settle(self.cx, coordinate));
+            let mut stores = Vec::new();
+            for (at, (buffer, value)) in source.buffers.iter().zip(values).enumerate() {
+                let Some((mut value, condition)) = value else { continue };
+                let mut condition = self.cx.arith.and(&condition, &is_addressed);
+                settle(self.cx, &mut value);
+                settle(self.cx, &mut condition);
+                let mode = match definition.combiners.get(at) {
+                    Some(combiner) if stage.contended => StoreMode::Atomic(*combiner),
+                    Some(combiner) => StoreMode::Combine(*combiner),
+                    None => StoreMode::Plain,
+                };
+                let store = Store { mode, ..Store::plain(buffer, site.clone(), value) };
+                stores.push(Stmt::when(condition, vec![Stmt::Store(store)]));
+            }
+            then.extend(stores);
+        }
+        body.push(Stmt::when(exprs[0].clone(), then));
+        Built { body, executed: vec![Executed { func: stage.func.0, definition: stage.definition, roots }], rising: Vec::new() }
+    }
+}
+
+/// Takes the prints and requirements out of `exprs`, as statements to run before them.
+fn perform_effects(cx: &mut Context, exprs: &mut [Expr], location: &Location) -> Vec<Stmt> {
+    let mut effects = Vec::new();
+    let perform = |expr: Expr| match expr.parts() {
+        (Op::Print(message), [condition, value, shown @ ..]) => {
+            let print = Service::Print { message: message.to_vec(), types: shown.iter().map(Expr::ty).collect() };
+            effects.push(Stmt::when(condition.clone(), vec![cx.request(print, shown.to_vec())]));
+            value.clone()
+        }
+        (Op::Require(message), [condition, value, shown @ ..]) => {
+            let message: Vec<Piece> = message.to_vec();
+            let failure = Failure { kind: ErrorKind::Run, message, shown: shown.to_vec(), location: Some(location.clone()) };
+            effects.extend(cx.assertion(condition, failure));
+            value.clone()
+        }
+        _ => cx.arith.node(expr),
+    };
+    let mut rewriter = Rewriter::new(|expr| expr.has(Traits::EFFECT), perform);
+    exprs.iter_mut().for_each(|expr| *expr = rewriter.apply(expr));
+    drop(rewriter);
+    effects
+}
+
+/// Separates what an expression with `undef` in it evaluates to from when it is defined at all.
+struct Defined<'a> {
+    arith: &'a mut Simplifier,
+    done: ExprMap<Option<(Expr, Expr)>>,
+}
+
+impl Defined<'_> {
+    /// The value and the condition, or nothing if it is never defined.
+    fn part(&mut self, expr: &Expr) -> Option<(Expr, Expr)> {
+        if !expr.has(Traits::UNDEF) {
+            return Some((expr.clone(), Expr::bool(true)));
+        }
+        if let Some(done) = self.done.get(expr) {
+            return done.clone();
+        }
+        let found = deep(|| self.node(expr));
+        self.done.insert(expr.clone(), found.clone());
+        found
+    }
+
+    fn node(&mut self, expr: &Expr) -> Option<(Expr, Expr)> {
+        match expr.parts() {
+            (Op::Undef, _) => None,
+            (Op::Select, [test, a, b]) => {
+                let (test, is_tested) = self.part(test)?;
+                let (value, condition) = match (self.part(a), self.part(b)) {
+                    (Some(a), Some(b)) => (self.arith.select(&test, &a.0, &b.0), self.arith.select(&test, &a.1, &b.1)),
+                    (Some((value, condition)), None) => (value, self.arith.and(&test, &condition)),
+                    (None, Some((value, condition))) => (value, self.arith.select(&test, &Expr::bool(false), &condition)),
+                    (None, None) => return None,
+                };
+                Some((value, self.arith.and(&is_tested, &condition)))
+            }
+            (_, args) => {
+                let parts: Vec<(Expr, Expr)> = args.iter().map(|arg| self.part(arg)).collect::<Option<_>>()?;
+                let condition = parts.iter().fold(Expr::bool(true), |all, (_, one)| self.arith.and(&all, one));
+                Some((self.arith.node(expr.with_args(parts.into_iter().map(|(value, _)| value))), condition))
+            }
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Restates each definition for lowering: with inlined Funcs expanded, coordinates as indices, and local symbols.
+
+mod coordinates;
+mod footprint;
+
+use kallitype_ir::{Combiner, Expr, Interval, Op, Result, Rewriter, Symbol, Traits, Type, error};
+use kallitype_lang::plan::{self, Domain, Plan};
+use rustc_hash::FxHashMap;
+
+use self::coordinates::Coordinates;
+pub use self::coordinates::{as_condition, to_index};
+pub use self::footprint::Access;
+use crate::arguments::Arguments;
+use crate::context::Context;
+
+/// A Func or an input: first the plan's Funcs, in their order, then its inputs.
+pub type SourceId = usize;
+
+pub struct Algorithm {
+    pub arguments: Arguments,
+    pub sources: Vec<Source>,
+    /// The source that each buffer belongs to.
+    pub owners: FxHashMap<Symbol, SourceId>,
+}
+
+pub struct Source {
+    /// One for each value.
+    pub buffers: Vec<Symbol>,
+    /// For an input or output, the position of its first buffer in `Module::buffers`.
+    pub argument: Option<usize>,
+    pub definitions: Vec<Definition>,
+}
+
+/// Reads are `Op::Element` at the source's own coordinates, until its storage is laid out.
+pub struct Definition {
+    pub roots: Vec<Root>,
+    pub site: Vec<Expr>,
+    pub values: Vec<Expr>,
+    /// If not empty, each value is to be combined into the element, not stored.
+    pub combiners: Vec<Combiner>,
+    pub predicate: Expr,
+    pub writes: Access,
+    pub reads: Vec<Access>,
+}
+
+pub struct Root {
+    pub symbol: Symbol,
+    pub range: RootRange,
+}
+
+pub enum RootRange {
+    Pure(usize),
+    Reduction(Interval),
+}
+
+impl Definition {
+    pub fn is_pure_in(&self, dim: usize) -> bool {
+        self.roots.iter().any(|root| matches!(root.range, RootRange::Pure(pure) if pure == dim))
+    }
+}
+
+struct Preparation<'a> {
+    cx: &'a mut Context,
+    plan: &'a Plan,
+    algorithm: Algorithm,
+    callees: FxHashMap<Symbol, SourceId>,
+    /// All definitions share these, so that inlining at the caller's own coordinates costs nothing.
+    pure: Vec<Symbol>,
+    reduction: Vec<Symbol>,
+    coordinates: Coordinates,
+    inlined: FxHashMap<(SourceId, Vec<Expr>), Vec<Expr>>,
+}
+
+pub fn prepare(cx: &mut Context, plan: &Plan, arguments: Arguments) -> Result<Algorithm> {
+    let rank = plan.funcs.iter().map(|func| func.args.len()).max().unwrap_or(0);
+    let roots = plan.funcs.iter().flat_map(|func| &func.definitions).map(|def| def.roots.len()).max().unwrap_or(0);
+    let pure: Vec<_> = (0..rank).map(|dim| cx.symbols.fresh(&format!("pure{dim}"))).collect();
+    let reduction = (0..roots).map(|at| cx.symbols.fresh(&format!("reduction{at}"))).collect();
+    let sources = declare_sources(cx, plan);
+    let owners = sources.iter().enumerate().flat_map(|(id, source)| source.buffers.iter().map(move |b| (b.clone(), id)));
+    let names = plan.funcs.iter().map(|func| &func.symbol).chain(plan.inputs.iter().map(|input| &input.symbol));
+    let mut preparation = Preparation {
+        algorithm: Algorithm { arguments, owners: owners.collect(), sources },
+        callees: names.cloned().zip(0..).collect(),
+        coordinates: Coordinates::new(cx.last_argument),
+        inlined: FxHashMap::default(),
+        cx,
+        plan,
+        pure,
+        reduction,
+    };
+    for id in 0..plan.funcs.len() {
+        preparation.func(id)?;
+    }
+    Ok(preparation.algorithm)
+}
+
+fn declare_sources(cx: &mut Context, plan: &Plan) -> Vec<Source> {
+    let mut sources = Vec::new();
+    for func in &plan.funcs {
+        let label = |value| if func.types.len() == 1 { func.symbol.to_string() } else { format!("{}.{value}", func.symbol) };
+        let buffers = (0..func.types.len()).map(|value| cx.symbols.fresh(&label(value))).collect();
+        sources.push(Source { buffers, argument: None, definitions: Vec::new() });
+    }
+    let passed = |first: usize, count: usize| Source {
+        buffers: cx.module.buffers[first..first + count].iter().map(|buffer| buffer.symbol.clone()).collect(),
+        argument: Some(first),
+        definitions: Vec::new(),
+    };
+    sources.extend((0..plan.inputs.len()).map(|at| passed(at, 1)));
+    let mut next = plan.inputs.len();
+    for output in &plan.outputs {
+        sources[output.func.0] = passed(next, output.buffers.len());
+        next += output.buffers.len();
+    }
+    sources
+}
+
+impl Preparation<'_> {
+    fn func(&mut self, id: SourceId) -> Result<()> {
+        let func = &self.plan.funcs[id];
+        for (at, definition) in func.definitions.iter().enumerate() {
+            let atomic = self.plan.stages.iter().any(|stage| stage.atomic && stage.func.0 == id && stage.definition == at);
+            let prepared = self.definition(id, definition, atomic).map_err(|error| error.at(&definition.location))?;
+            self.algorithm.sources[id].definitions.push(prepared);
+        }
+        let source = &self.algorithm.sources[id];
+        if let ([only], false) = (source.definitions.as_slice(), func.inlined) {
+            self.coordinates.define(&source.buffers, &only.values, &self.pure);
+        }
+        Ok(())
+    }
+
+    fn definition(&mut self, id: SourceId, definition: &plan::Definition, atomic: bool) -> Result<Definition> {
+        let mut variables = FxHashMap::default();
+        let mut roots = Vec::new();
+        for (at, root) in definition.roots.iter().enumerate() {
+            let (symbol, range) = match &root.domain {
+                Domain::Pure(dim) => (self.pure[*dim].clone(), RootRange::Pure(*dim)),
+                Domain::Reduction { min, extent } => {
+                    let [min, extent] = [min, extent].map(|end| self.algorithm.arguments.index(self.cx, end));
+                    let max = kallitype_arith::offset(&kallitype_arith::add(&min, &extent), -1);
+                    (self.reduction[at].clone(), RootRange::Reduction(Interval { min, max }))
+                }
+            };
+            variables.insert(root.symbol.clone(), Expr::var(Type::INDEX, &symbol).cast(Type::I32));
+            roots.push(Root { symbol, range });
+        }
+
+        let func = &self.plan.funcs[id];
+        let (mut combiners, mut values) = (Vec::new(), definition.values.clone());
+        if atomic {
+            for value in &mut values {
+                let is_own = |arg: &Expr| matches!(arg.op(), Op::Call { callee, .. } if *callee == func.symbol);
+                let parts = Combiner::of(value.op()).zip(value.args().iter().find(|arg| !is_own(arg)));
+                let (combiner, term) = parts.ok_or_else(|| error!(Internal, "{} is not a reduction", func.symbol))?;
+                combiners.push(combiner);
+                *value = term.clone();
+            }
+        }
+
+        let mut site = definition.site.clone();
+        let mut predicate = definition.predicate.clone().unwrap_or(Expr::bool(true));
+        let mut translate = Rewriter::new(|_| true, |expr| self.translate_node(expr, &variables));
+        site.iter_mut().chain(&mut values).chain([&mut predicate]).for_each(|expr| *expr = translate.apply(expr));
+        drop(translate);
+        site.iter_mut().for_each(|expr| *expr = self.coordinates.convert(&mut self.cx.arith, expr));
+
+        let writes = Access { source: id, coordinates: Vec::new() };
+        let mut prepared = Definition { roots, site, values, combiners, predicate, writes, reads: Vec::new() };
+        if !func.inlined {
+            coordinates::round_as_bounds_do(&mut prepared);
+            footprint::summarize(&mut self.cx.arith, &self.algorithm.owners, &mut prepared);
+        }
+        Ok(prepared)
+    }
+
+    fn translate_node(&mut self, expr: Expr, variables: &FxHashMap<Symbol, Expr>) -> Expr {
+        match expr.parts() {
+            (Op::Var(symbol), _) => match variables.get(symbol).or_else(|| self.algorithm.arguments.values.get(symbol)) {
+                Some(value) => self.cx.arith.simplify(value),
+                None => expr,
+            },
+            (Op::Call { callee, value }, args) => {
+                let id = self.callees[callee];
+                let at: Vec<Expr> = args.iter().map(|arg| self.coordinates.convert(&mut self.cx.arith, arg)).collect();
+                if self.plan.funcs.get(id).is_some_and(|func| func.inlined) {
+                    self.inline(id, at, *value as usize)
+                } else {
+                    Expr::new(expr.ty(), Op::Element(self.algorithm.sources[id].buffers[*value as usize].clone()), at)
+                }
+            }
+            // What was simplified away could not be left alone, or would not print.
+            _ if expr.has(Traits::UNDEF) && *expr.op() != Op::Select => expr,
+            _ => self.cx.arith.node(expr),
+        }
+    }
+
+    fn inline(&mut self, id: SourceId, at: Vec<Expr>, value: usize) -> Expr {
+        let values = self.inlined.entry((id, at)).or_insert_with_key(|(_, at)| {
+            let moved = self.pure.iter().zip(at).filter(|(symbol, at)| at.as_var() != Some(symbol));
+            let moved: Vec<_> = moved.map(|(symbol, at)| (symbol.clone(), at.clone())).collect();
+            self.cx.arith.substitute_all(&self.algorithm.sources[id].definitions[0].values, &moved)
+        });
+        values[value].clone()
+    }
+}

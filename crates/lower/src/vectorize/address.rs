@@ -1,0 +1,168 @@
+//! Works out where each lane of an access lands: which lanes are a constant distance apart, and from what base.
+
+use kallitype_arith::Linear;
+use kallitype_ir::{Expr, Op, Symbol, Traits, Type};
+
+use super::Vectorizer;
+use super::lanes::{Spread, constant_lanes, distinct};
+
+pub struct Layout {
+    /// Of type `OFFSET`, one for each coordinate.
+    pub strides: Vec<Expr>,
+    /// The offset of a lane's own copy, for a buffer that is allocated inside vectorised loops.
+    pub own_lanes: Linear,
+    /// Of the first element, in bytes.
+    pub alignment: u32,
+}
+
+/// The offsets of all lanes.
+pub enum Address {
+    /// Each lane is a constant distance from one of `bases`.
+    Near { bases: Vec<Linear>, lanes: Vec<Place> },
+    /// No two lanes are known to be near each other. The offset is a vector of indices or offsets.
+    Scattered(Spread),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub base: usize,
+    pub distance: i64,
+}
+
+pub fn at_distance(base: &Linear, distance: i64) -> Expr {
+    base.clone().shifted(distance).to_expr(Type::OFFSET)
+}
+
+impl Vectorizer<'_> {
+    /// The offset of an element, still in terms of the lane variables.
+    pub(super) fn offset(&mut self, buffer: &Symbol, coordinates: &[Expr]) -> Linear {
+        let layout = &self.layouts[buffer];
+        let mut offset = layout.own_lanes.clone();
+        for (coordinate, stride) in coordinates.iter().zip(&layout.strides) {
+            let (wide, stride) = (self.arith.cast(coordinate, Type::OFFSET), self.arith.simplify(stride));
+            // A specialisation knows a stride as the `int32` that the user's condition saw.
+            let narrow = self.arith.cast(&stride, Type::INDEX);
+            let stride = narrow.as_i64().map_or(stride, |known| Expr::int(Type::OFFSET, known));
+            offset = offset.plus(&self.arith.mul(&wide, &stride), 1);
+        }
+        offset
+    }
+
+    /// The alignment in bytes that is known of an offset, as `Op::Load` wants it.
+    pub(super) fn alignment(&mut self, buffer: &Symbol, offset: &Expr, ty: Type) -> u16 {
+        let (base, bytes) = (self.layouts[buffer].alignment.min(64), ty.bytes() as u32);
+        if !ty.is_vector() || base <= bytes {
+            return 0;
+        }
+        (self.arith.alignment(offset).power_of_two(base / bytes) * bytes) as u16
+    }
+
+    pub(super) fn address(&mut self, buffer: &Symbol, coordinates: &[Expr]) -> Address {
+        let total = self.lane_count();
+        let (varying, fixed) = self.offset(buffer, coordinates).split(|atom, _| self.varies(atom));
+        let mut distances = vec![fixed.constant; total];
+        let mut common = Linear::default();
+        for (atom, coefficient) in &fixed.terms {
+            common = common.plus(&self.value(atom).expr, *coefficient);
+        }
+
+        let (mut regular, mut irregular) = (Linear::default(), Linear::default());
+        for (atom, coefficient) in &varying.terms {
+            let pattern = self.is_pattern(atom).then(|| self.value(atom));
+            match pattern.as_ref().and_then(|pattern| Some((pattern, constant_lanes(&pattern.expr)?))) {
+                Some((pattern, steps)) => {
+                    for (lane, distance) in distances.iter_mut().enumerate() {
+                        let step = steps[pattern.source(lane) as usize] as i64;
+                        *distance = distance.saturating_add(step.saturating_mul(*coefficient));
+                    }
+                }
+                None if !atom.has(Traits::READ) && self.varying.keys().all(|var| !atom.mentions(var)) && !self.is_costly(atom) => regular = regular.plus(atom, *coefficient),
+                None => irregular = irregular.plus(atom, *coefficient),
+            }
+        }
+
+        let mut parts = vec![Linear::default(); total];
+        if !regular.terms.is_empty() {
+            for (lane, part) in parts.iter_mut().enumerate() {
+                *part = Linear::of(&self.in_lane(&regular.to_expr(Type::OFFSET), lane));
+                distances[lane] = distances[lane].saturating_add(std::mem::take(&mut part.constant));
+            }
+        }
+        if !irregular.terms.is_empty() {
+            let offsets = self.narrow_sum(&irregular);
+            let sources = |lane: usize| offsets.source(lane);
+            let repeats = distinct((0..total).map(sources)).0.len() < distinct((0..total).map(|lane| (sources(lane), distances[lane]))).0.len();
+            if !offsets.map.is_empty() && !repeats && regular.terms.is_empty() && !self.on_gpu {
+                return Address::Scattered(self.scattered(&common, &offsets, &distances));
+            }
+            for (lane, part) in parts.iter_mut().enumerate() {
+                *part = std::mem::take(part).plus(&offsets.lane(lane).cast(Type::OFFSET), 1);
+            }
+        }
+        let (firsts, which) = distinct(parts.iter());
+        let bases = firsts.iter().map(|lane| common.clone().plus_linear(&parts[*lane], 1)).collect();
+        Address::Near { bases, lanes: which.iter().zip(distances).map(|(base, distance)| Place { base: *base as usize, distance }).collect() }
+    }
+
+    /// Whether an atom mentions nothing but lane variables.
+    fn is_pattern(&self, atom: &Expr) -> bool {
+        !atom.has(Traits::READ) && !atom.any(|expr| expr.as_var().is_some_and(|var| self.lanes.iter().all(|(lane, _)| lane != var)))
+    }
+
+    /// Whether an atom is better computed once as a vector than once for each lane.
+    fn is_costly(&mut self, atom: &Expr) -> bool {
+        let mut found = false;
+        atom.visit(|expr| {
+            let varies = self.varies(expr);
+            let is_simple = match expr.parts() {
+                (Op::Div, [_, divisor]) => divisor.is_const(),
+                (Op::Var(_) | Op::Linear { .. } | Op::Mul | Op::Cast, _) => expr.ty().is_index(),
+                _ => false,
+            };
+            found |= varies && !is_simple;
+            varies && !found
+        });
+        found && !self.on_gpu
+    }
+
+    fn in_lane(&mut self, expr: &Expr, mut lane: usize) -> Expr {
+        let mut values = Vec::new();
+        for (var, extent) in self.lanes.iter().rev() {
+            values.push((var.clone(), Expr::index((lane % *extent as usize) as i64)));
+            lane /= *extent as usize;
+        }
+        self.arith.substitute(expr, &values)
+    }
+
+    /// A sum of offsets, in 32-bit lanes if it is known to fit them.
+    fn narrow_sum(&mut self, form: &Linear) -> Spread {
+        let narrow = |atom: &Expr| matches!(atom.parts(), (Op::Cast, [inner]) if inner.ty() == Type::INDEX).then(|| atom.args()[0].clone());
+        let is_coordinate = matches!(form.terms.as_slice(), [(_, 1)]);
+        let fits = is_coordinate || self.arith.linear_range(form).within(kallitype_arith::Range::new(-1 << 30, 1 << 30));
+        let indices = form.terms.iter().try_fold(Linear::default(), |sum, (atom, factor)| Some(sum.plus(&narrow(atom)?, *factor)));
+        match indices.filter(|_| fits) {
+            Some(indices) => self.sum(&indices, Type::INDEX),
+            None => self.sum(form, Type::OFFSET),
+        }
+    }
+
+    /// `common + offsets + distances`, with the part that all lanes share added last and in 64 bits.
+    fn scattered(&mut self, common: &Linear, offsets: &Spread, distances: &[i64]) -> Spread {
+        let widen = |this: &Self, offsets: &Spread| this.lanewise(&Expr::new(Type::OFFSET, Op::Cast, []), std::slice::from_ref(offsets));
+        let steps: Vec<u64> = distances.iter().map(|distance| distance.wrapping_sub(distances[0]) as u64).collect();
+        let mut offsets = offsets.clone();
+        if steps.iter().any(|step| *step != 0) {
+            if offsets.expr.ty().bits == 32 && steps.iter().any(|step| (*step as i64).unsigned_abs() > 1 << 24) {
+                offsets = widen(self, &offsets);
+            }
+            let ty = offsets.expr.ty().with_lanes(steps.len() as u16);
+            let steps = Spread::new(Expr::new(ty, Op::Lanes(steps.into()), []), (0..ty.lanes.into()).collect());
+            offsets = self.binary(Op::Add, &offsets, &steps);
+        }
+        if offsets.expr.ty().bits == 32 {
+            offsets = widen(self, &offsets);
+        }
+        let base = at_distance(common, distances[0]);
+        if base.as_i64() == Some(0) { offsets } else { self.binary(Op::Add, &Spread::uniform(base), &offsets) }
+    }
+}

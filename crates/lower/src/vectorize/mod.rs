@@ -1,0 +1,202 @@
+//! Turns vectorised loops into vector operations, and coordinates into offsets.
+//!
+//! The two go together because only an offset shows whether lanes are adjacent in memory. Until now a lane was just a
+//! loop variable, so no other pass knows about vectors. A loop that cannot be vectorised runs serially.
+
+mod address;
+mod lanes;
+mod load;
+mod store;
+mod value;
+
+use kallitype_arith::{Linear, Simplifier};
+use kallitype_ir::{Allocation, Expr, ExprMap, Loop, LoopKind, Result, Stmt, Symbol, Symbols, Type, deep, error};
+use kallitype_lang::plan::MAX_LANES;
+use rustc_hash::FxHashMap;
+
+use self::address::Layout;
+use self::lanes::Spread;
+use self::store::Pending;
+use crate::context::Context;
+
+struct Vectorizer<'a> {
+    arith: &'a mut Simplifier,
+    symbols: &'a mut Symbols,
+    on_gpu: bool,
+    layouts: FxHashMap<Symbol, Layout>,
+    /// The vectorised loops around the statement at hand with their extents, outermost first.
+    lanes: Vec<(Symbol, u32)>,
+    /// The variables that differ among lanes.
+    varying: FxHashMap<Symbol, Spread>,
+    /// Valid for one list of statements.
+    values: ExprMap<Spread>,
+    varies: ExprMap<bool>,
+}
+
+/// Why a list of statements was not translated.
+enum Stop {
+    /// Control flow or an effect differs among lanes.
+    NotUniform,
+    Error(kallitype_ir::Error),
+}
+
+pub fn vectorize_and_flatten(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
+    let layout = |buffer: &kallitype_ir::BufferArgument| Layout {
+        strides: cx.strides[&buffer.symbol].clone(),
+        own_lanes: Linear::default(),
+        alignment: buffer.alignment,
+    };
+    let mut vectorizer = Vectorizer {
+        layouts: cx.module.buffers.iter().map(|buffer| (buffer.symbol.clone(), layout(buffer))).collect(),
+        arith: &mut cx.arith,
+        symbols: &mut cx.symbols,
+        on_gpu: false,
+        lanes: Vec::new(),
+        varying: FxHashMap::default(),
+        values: ExprMap::default(),
+        varies: ExprMap::default(),
+    };
+    *body = vectorizer.list(body).map_err(|stop| match stop {
+        Stop::Error(error) => error,
+        Stop::NotUniform => error!(Internal, "lanes diverge outside a vectorised loop"),
+    })?;
+    Ok(())
+}
+
+impl Vectorizer<'_> {
+    fn lane_count(&self) -> usize {
+        self.lanes.iter().map(|(_, extent)| *extent as usize).product()
+    }
+
+    fn list(&mut self, body: &[Stmt]) -> Result<Vec<Stmt>, Stop> {
+        let (mut out, mut pending) = (Vec::new(), Pending::default());
+        self.extend(body, &mut out, &mut pending)?;
+        self.flush(&mut pending, &mut out);
+        Ok(out)
+    }
+
+    fn extend(&mut self, body: &[Stmt], out: &mut Vec<Stmt>, pending: &mut Pending) -> Result<(), Stop> {
+        let outer = (std::mem::take(&mut self.values), std::mem::take(&mut self.varies));
+        let mark = self.arith.mark();
+        let result = body.iter().try_for_each(|stmt| deep(|| self.statement(stmt, out, pending)));
+        self.arith.rewind(mark);
+        (self.values, self.varies) = outer;
+        result
+    }
+
+    fn uniform(&mut self, expr: &Expr) -> Result<Expr, Stop> {
+        Some(self.value(expr).expr).filter(|expr| !expr.ty().is_vector()).ok_or(Stop::NotUniform)
+    }
+
+    fn statement(&mut self, stmt: &Stmt, out: &mut Vec<Stmt>, pending: &mut Pending) -> Result<(), Stop> {
+        match stmt {
+            Stmt::Store(store) => {
+                self.store(store, pending, out);
+                return Ok(());
+            }
+            Stmt::For(nest) if nest.kind == LoopKind::Vectorized => return self.vector_loop(nest, out, pending),
+            _ => self.flush(pending, out),
+        }
+        let translated = match stmt {
+            Stmt::Let(symbol, value) => {
+                let value = self.value(value);
+                if value.expr.ty().is_vector() {
+                    self.varying.insert(symbol.clone(), value.with_expr(Expr::var(value.expr.ty(), symbol)));
+                } else {
+                    self.varying.remove(symbol);
+                    self.arith.assume_binding(stmt);
+                }
+                self.forget();
+                Stmt::Let(symbol.clone(), value.expr)
+            }
+            Stmt::For(nest) => self.serial_loop(nest, nest.kind)?,
+            Stmt::If { condition, then, otherwise } => {
+                let (flat, mark) = (self.uniform(condition)?, self.arith.mark());
+                self.arith.assume(condition);
+                let then = self.list(then);
+                self.arith.rewind(mark);
+                Stmt::If { condition: flat, then: then?, otherwise: self.list(otherwise)? }
+            }
+            Stmt::Allocate(allocation) => self.allocate(allocation)?,
+            Stmt::Request(_) if !self.lanes.is_empty() => return Err(Stop::NotUniform),
+            Stmt::Prefetch { buffer, ty, index } => {
+                let offset = self.offset(buffer, index).to_expr(Type::OFFSET);
+                Stmt::Prefetch { buffer: buffer.clone(), ty: *ty, index: vec![self.value(&offset).lane(0)] }
+            }
+            _ => {
+                let mut copy = stmt.clone();
+                copy.exprs_mut().into_iter().for_each(|expr| *expr = self.value(expr).expr);
+                copy
+            }
+        };
+        out.push(translated);
+        Ok(())
+    }
+
+    /// Drops cached translations, after a symbol has been bound anew.
+    fn forget(&mut self) {
+        self.values.clear();
+        self.varies.clear();
+    }
+
+    fn serial_loop(&mut self, nest: &Loop, kind: LoopKind) -> Result<Stmt, Stop> {
+        if kind != LoopKind::Serial && !self.lanes.is_empty() {
+            return Err(Stop::NotUniform);
+        }
+        let (begin, end) = (self.uniform(&nest.begin)?, self.uniform(&nest.end)?);
+        let (mark, was_on_gpu) = (self.arith.mark(), self.on_gpu);
+        self.on_gpu |= matches!(kind, LoopKind::GpuBlock(..));
+        self.arith.assume_loop(&nest.var, &nest.begin, &nest.end);
+        let body = self.list(&nest.body);
+        self.arith.rewind(mark);
+        self.on_gpu = was_on_gpu;
+        Ok(Stmt::For(Loop { var: nest.var.clone(), begin, end, kind, partition: nest.partition, body: body? }))
+    }
+
+    fn vector_loop(&mut self, nest: &Loop, out: &mut Vec<Stmt>, pending: &mut Pending) -> Result<(), Stop> {
+        let extent = nest.end.as_i64().filter(|_| nest.begin.as_i64() == Some(0)).ok_or(Stop::NotUniform)? as usize;
+        let total = self.lane_count() * extent;
+        if total > MAX_LANES as usize {
+            let error = error!(Limit, "{} makes vectors of {total} lanes, and the limit is {MAX_LANES}", nest.var);
+            return Err(Stop::Error(error));
+        }
+        let (length, before, mark) = (out.len(), pending.clone(), self.arith.mark());
+        self.lanes.push((nest.var.clone(), extent as u32));
+        self.arith.assume_loop(&nest.var, &nest.begin, &nest.end);
+        let result = self.extend(&nest.body, out, pending);
+        self.arith.rewind(mark);
+        self.lanes.pop();
+        match result {
+            Err(Stop::NotUniform) if self.lanes.is_empty() => {
+                out.truncate(length);
+                *pending = before;
+                self.flush(pending, out);
+                let serial = self.serial_loop(nest, LoopKind::Serial)?;
+                out.push(serial);
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    /// Inside a vectorised loop each lane has its own copy, and the copies are interleaved.
+    fn allocate(&mut self, allocation: &Allocation) -> Result<Stmt, Stop> {
+        let (mut own_lanes, mut copies) = (Linear::default(), 1);
+        for (var, extent) in self.lanes.iter().rev() {
+            own_lanes = own_lanes.plus(&Expr::var(Type::INDEX, var).cast(Type::OFFSET), copies);
+            copies *= i64::from(*extent);
+        }
+        let (mut strides, mut stride) = (Vec::new(), Expr::int(Type::OFFSET, copies));
+        let mut extents: Vec<Expr> = (copies > 1).then(|| Expr::index(copies)).into_iter().collect();
+        for extent in &allocation.extents {
+            extents.push(self.uniform(extent)?);
+            let wide = self.arith.cast(extent, Type::OFFSET);
+            let next = self.arith.mul(&stride, &wide);
+            strides.push(std::mem::replace(&mut stride, next));
+        }
+        let alignment = if self.on_gpu { 16 } else { 64 };
+        self.layouts.insert(allocation.buffer.clone(), Layout { strides, own_lanes, alignment });
+        self.forget();
+        Ok(Stmt::Allocate(Allocation { extents, ..allocation.clone() }))
+    }
+}
