@@ -159,7 +159,8 @@ impl Analysis<'_> {
     fn linear(&mut self, form: &Linear, ty: Type) -> Bounds {
         if let Some(at) = form.terms.iter().rposition(|(atom, _)| *atom.op() == Op::Promise) {
             let (atom, coefficient) = &form.terms[at];
-            let [value, low, high] = [0, 1, 2].map(|arg| self.of(&form.without(at).plus(&atom.args()[arg], *coefficient).to_expr(ty)));
+            let [value, low, high] =
+                [0, 1, 2].map(|arg| self.of(&form.without(at).plus(&atom.args()[arg], *coefficient).to_expr(ty)));
             let (least, most) = if *coefficient > 0 { (low, high) } else { (high, low) };
             return Bounds::new(self.arith.max(&value.min, &least.min), self.arith.min(&value.max, &most.max));
         }
@@ -180,8 +181,7 @@ impl Analysis<'_> {
             match atom.parts() {
                 (op @ (Op::Min | Op::Max), [a, b]) if cancels(a) || cancels(b) => {
                     let op = if (*op == Op::Min) == (*coefficient > 0) { Op::Min } else { Op::Max };
-                    let [a, b] =
-                        [a, b].map(|side| self.of(&form.without(at).plus(side, *coefficient).to_expr(ty)));
+                    let [a, b] = [a, b].map(|side| self.of(&form.without(at).plus(side, *coefficient).to_expr(ty)));
                     return Bounds::new(
                         self.arith.binary(op.clone(), &a.min, &b.min),
                         self.arith.binary(op, &a.max, &b.max),

@@ -23,8 +23,8 @@ pub(crate) struct Code {
 }
 
 /// Lowers a plan for any target, and compiles nothing.
-pub fn lower(_: &Plan, _: &Target) -> Result<Module> {
-    let module: Module = dump::timed("lowering", || Err(error!(Internal, "lowering is not linked in")))?;
+pub fn lower(plan: &Plan, target: &Target) -> Result<Module> {
+    let module = dump::timed("lowering", || kallitype_lower::lower(plan, target))?;
     dump::show("stmt", || Ok(module.to_string()))?;
     Ok(module)
 }

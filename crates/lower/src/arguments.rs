@@ -24,7 +24,8 @@ pub struct Span {
     pub extent: Expr,
 }
 
-const FIELDS: [(Field, Type); 3] = [(Field::Min, Type::INDEX), (Field::Extent, Type::INDEX), (Field::Stride, Type::OFFSET)];
+const FIELDS: [(Field, Type); 3] =
+    [(Field::Min, Type::INDEX), (Field::Extent, Type::INDEX), (Field::Stride, Type::OFFSET)];
 
 impl Arguments {
     pub fn declare(cx: &mut Context, plan: &Plan) -> Self {

@@ -87,6 +87,7 @@ impl Context {
     }
 
     pub fn verify(&self, pass: &str, body: &[Stmt], phase: Phase) -> Result<()> {
-        verify(body, phase, &self.module.slots()).map_err(|fault| error!(Internal, "after \"{pass}\": {}", fault.message))
+        verify(body, phase, &self.module.slots())
+            .map_err(|fault| error!(Internal, "after \"{pass}\": {}", fault.message))
     }
 }

@@ -10,7 +10,12 @@ use rustc_hash::FxHashMap;
 use crate::context::Context;
 
 pub fn hoist_invariants(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
-    let mut hoister = Hoister { symbols: &mut cx.symbols, lists: Vec::new(), bound: FxHashMap::default(), depths: ExprMap::default() };
+    let mut hoister = Hoister {
+        symbols: &mut cx.symbols,
+        lists: Vec::new(),
+        bound: FxHashMap::default(),
+        depths: ExprMap::default(),
+    };
     *body = hoister.list(std::mem::take(body), None);
     Ok(())
 }
@@ -58,7 +63,9 @@ impl Hoister<'_> {
             self.lists[here].done.push(stmt);
         }
         let list = self.lists.pop().unwrap_or_default();
-        list.measured.iter().for_each(|expr| drop(self.depths.remove(expr)));
+        for expr in &list.measured {
+            self.depths.remove(expr);
+        }
         list.done
     }
 
@@ -145,7 +152,9 @@ impl Hoister<'_> {
         let mut sum = (!outer.terms.is_empty()).then(|| self.value(&outer.to_expr(ty), at));
         for (atom, coefficient) in &inner.terms {
             let atom = self.value(atom, at);
-            let times = |factor: i64| if factor == 1 { atom.clone() } else { Expr::binary(Op::Mul, &atom, &Expr::int(ty, factor)) };
+            let times = |factor: i64| {
+                if factor == 1 { atom.clone() } else { Expr::binary(Op::Mul, &atom, &Expr::int(ty, factor)) }
+            };
             sum = Some(match sum {
                 Some(sum) if *coefficient < 0 => Expr::binary(Op::Sub, &sum, &times(coefficient.saturating_neg())),
                 Some(sum) => Expr::binary(Op::Add, &sum, &times(*coefficient)),

@@ -38,7 +38,9 @@ struct Place {
 fn partition_list(arith: &mut Simplifier, body: &mut Vec<Stmt>, mut place: Place) {
     let mark = arith.mark();
     let mut rest = std::mem::take(body).into_iter().collect::<std::collections::VecDeque<Stmt>>();
-    while let Some(Stmt::Let(symbol, value)) = rest.front().filter(|stmt| !stmt.exprs().iter().any(|expr| expr.has(Traits::READ))) {
+    while let Some(Stmt::Let(symbol, value)) =
+        rest.front().filter(|stmt| !stmt.exprs().iter().any(|expr| expr.has(Traits::READ)))
+    {
         place.newest = place.newest.max(symbol.id()).max(value.newest());
         arith.assume_binding(&rest[0]);
         body.extend(rest.pop_front());
@@ -46,12 +48,15 @@ fn partition_list(arith: &mut Simplifier, body: &mut Vec<Stmt>, mut place: Place
     let rest = Vec::from(rest);
     let is_register = |stmt: &Stmt| matches!(stmt, Stmt::Allocate(allocation) if allocation.constant_len().is_some_and(|len| len.saturating_mul(allocation.ty.bytes() as u64) <= REGISTER_BYTES));
     let is_tile = !Stmt::any(&rest, &mut |stmt| matches!(stmt, Stmt::For(nest) if !is_small(nest)));
-    let binds = rest.iter().any(|stmt| matches!(stmt, Stmt::Let(..)) || matches!(stmt, Stmt::Request(request) if !request.results.is_empty()));
+    let binds = rest.iter().any(|stmt| {
+        matches!(stmt, Stmt::Let(..)) || matches!(stmt, Stmt::Request(request) if !request.results.is_empty())
+    });
     let as_one = is_tile || (place.home != 0 && !binds && rest.iter().any(is_register));
     let groups: Vec<Vec<Stmt>> = if as_one { vec![rest] } else { rest.into_iter().map(|stmt| vec![stmt]).collect() };
     for group in groups {
         let is_whole = as_one || matches!(group[0], Stmt::For(_) | Stmt::If { .. });
-        let (mut group, is_split) = if is_whole && !place.in_lanes { version(arith, group, place, is_tile) } else { (group, false) };
+        let (mut group, is_split) =
+            if is_whole && !place.in_lanes { version(arith, group, place, is_tile) } else { (group, false) };
         for stmt in &mut group {
             match stmt {
                 Stmt::If { condition, then, .. } if is_split => {
@@ -102,13 +107,23 @@ fn version(arith: &mut Simplifier, body: Vec<Stmt>, place: Place, is_innermost: 
     if !is_marked || Stmt::any(&body, &mut |stmt| *stmt == Stmt::Barrier) {
         return (body, false);
     }
-    let mut interior = Interior { arith, place, inner: Vec::new(), conditions: Vec::new(), involved: Vec::new(), is_worthwhile: false, clamps: 0 };
+    let mut interior = Interior {
+        arith,
+        place,
+        inner: Vec::new(),
+        conditions: Vec::new(),
+        involved: Vec::new(),
+        is_worthwhile: false,
+        clamps: 0,
+    };
     let mut fast = body.clone();
     interior.resolve_body(&mut fast);
     let Interior { conditions, involved, is_worthwhile, clamps, .. } = interior;
     // A lone clamp is the shift of a tail, which costs less than a second copy.
     let has_scalar_clamps = is_innermost && !place.on_gpu && place.home != 0 && clamps > 1;
-    if conditions.is_empty() && involved.is_empty() || !(is_worthwhile || has_scalar_clamps || place.policy == Partition::Always) {
+    if conditions.is_empty() && involved.is_empty()
+        || !(is_worthwhile || has_scalar_clamps || place.policy == Partition::Always)
+    {
         return (body, false);
     }
     let condition = tightest(arith, conditions);
@@ -119,7 +134,10 @@ fn version(arith: &mut Simplifier, body: Vec<Stmt>, place: Place, is_innermost: 
     let mut strip = strip_hints(Traits::LIKELY);
     Stmt::map_exprs(&mut slow, |expr| strip.apply(expr));
     Stmt::edit_all(&mut slow, &mut |stmt| {
-        if let Stmt::For(nest) = stmt && involved.contains(&nest.var) && nest.kind != LoopKind::Serial {
+        if let Stmt::For(nest) = stmt
+            && involved.contains(&nest.var)
+            && nest.kind != LoopKind::Serial
+        {
             // On a GPU only constant indices keep an array in registers.
             nest.kind = if place.on_gpu { LoopKind::Unrolled } else { LoopKind::Serial };
         }
@@ -180,7 +198,8 @@ impl Interior<'_> {
             }
             if let Stmt::For(nest) = stmt {
                 let in_lanes = self.inner.iter().any(|(_, kind, _)| *kind == LoopKind::Vectorized);
-                let range = (is_small(nest) || in_lanes).then(|| Interval { min: nest.begin.clone(), max: offset(&nest.end, -1) });
+                let range = (is_small(nest) || in_lanes)
+                    .then(|| Interval { min: nest.begin.clone(), max: offset(&nest.end, -1) });
                 self.inner.push((nest.var.clone(), nest.kind, range));
                 deep(|| self.resolve_body(&mut nest.body));
                 self.inner.pop();
@@ -201,7 +220,8 @@ impl Interior<'_> {
         let found = self.resolve_node(expr, &args).unwrap_or_else(|| {
             let passes_mark_on = matches!(expr.op(), Op::Linear { .. } | Op::Cast);
             let is_likely = passes_mark_on && args.iter().any(|(_, mark)| *mark == Mark::Likely);
-            let args = args.iter().map(|(arg, mark)| if passes_mark_on { arg.clone() } else { marked(arg.clone(), mark) });
+            let args =
+                args.iter().map(|(arg, mark)| if passes_mark_on { arg.clone() } else { marked(arg.clone(), mark) });
             (self.arith.node(expr.with_args(args)), if is_likely { Mark::Likely } else { Mark::Plain })
         });
         done.insert(expr.clone(), found.clone());
@@ -277,7 +297,9 @@ fn marked(value: Expr, mark: &Mark) -> Expr {
 /// Turns a serial loop that only chooses between interior and border into a loop over each.
 fn split_range(arith: &mut Simplifier, stmt: Stmt) -> Vec<Stmt> {
     let Stmt::For(nest) = &stmt else { return vec![stmt] };
-    let ([Stmt::If { condition, then, otherwise }], LoopKind::Serial) = (nest.body.as_slice(), nest.kind) else { return vec![stmt] };
+    let ([Stmt::If { condition, then, otherwise }], LoopKind::Serial) = (nest.body.as_slice(), nest.kind) else {
+        return vec![stmt];
+    };
     if *condition.op() != Op::Likely || otherwise.is_empty() {
         return vec![stmt];
     }
@@ -306,7 +328,15 @@ fn split_range(arith: &mut Simplifier, stmt: Stmt) -> Vec<Stmt> {
     // Two turns of one loop run the border before and after the interior, in order and from one copy.
     let side = Symbols::just_before(&nest.var, "side");
     let is_before = arith.le(&Expr::var(Type::INDEX, &side), &Expr::index(0));
-    let border = over(&arith.select(&is_before, &nest.begin, &last), &arith.select(&is_before, &first, &nest.end), otherwise);
+    let border =
+        over(&arith.select(&is_before, &nest.begin, &last), &arith.select(&is_before, &first, &nest.end), otherwise);
     let body = vec![border, Stmt::when(is_before, vec![over(&first, &last, then)])];
-    vec![Stmt::For(Loop { var: side, begin: Expr::index(0), end: Expr::index(2), kind: LoopKind::Serial, partition: Partition::Never, body })]
+    vec![Stmt::For(Loop {
+        var: side,
+        begin: Expr::index(0),
+        end: Expr::index(2),
+        kind: LoopKind::Serial,
+        partition: Partition::Never,
+        body,
+    })]
 }

@@ -26,12 +26,18 @@ fn place(body: &mut [Stmt], outer: u64) -> Result<()> {
                     Memory::Auto => room.min(MAX_AUTOMATIC),
                     Memory::Register if bytes.is_none() => {
                         let name = &allocation.buffer;
-                        return Err(error!(Schedule, "{name} is stored in registers, but its size is not a constant. Use bound, or compute it further in"));
+                        return Err(error!(
+                            Schedule,
+                            "{name} is stored in registers, but its size is not a constant. Use bound, or compute it further in"
+                        ));
                     }
                     Memory::Stack | Memory::Register => room,
                     Memory::GpuShared => {
                         let name = &allocation.buffer;
-                        return Err(error!(Schedule, "{name} is stored in GPU shared memory, but not inside a gpu_blocks loop"));
+                        return Err(error!(
+                            Schedule,
+                            "{name} is stored in GPU shared memory, but not inside a gpu_blocks loop"
+                        ));
                     }
                 };
                 let on_stack = bytes.filter(|bytes| (1..=limit).contains(bytes));

@@ -10,7 +10,10 @@ const MAX_STATEMENTS: u64 = 200_000;
 pub fn unroll_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     let size = unrolled_size(body);
     if size > MAX_STATEMENTS {
-        return Err(error!(Limit, "unrolling would make {size} statements, and the limit is {MAX_STATEMENTS}. Unroll less"));
+        return Err(error!(
+            Limit,
+            "unrolling would make {size} statements, and the limit is {MAX_STATEMENTS}. Unroll less"
+        ));
     }
     *body = cx.arith.simplify_and_unroll(std::mem::take(body));
     Ok(())
@@ -22,7 +25,10 @@ fn unrolled_size(body: &[Stmt]) -> u64 {
             Stmt::For(Loop { kind: LoopKind::Unrolled, end, .. }) => Expr::as_i64(end).unwrap_or(1).unsigned_abs(),
             _ => 1,
         };
-        stmt.bodies().fold(0u64, |sum, inner| sum.saturating_add(deep(|| unrolled_size(inner)))).max(1).saturating_mul(copies)
+        stmt.bodies()
+            .fold(0u64, |sum, inner| sum.saturating_add(deep(|| unrolled_size(inner))))
+            .max(1)
+            .saturating_mul(copies)
     };
     body.iter().map(size).fold(0, u64::saturating_add)
 }

@@ -63,7 +63,9 @@ fn path<'a>(nodes: &'a [Node], stage: StageId, found: &mut Vec<&'a plan::Loop>) 
                 deep(|| path(&nest.inside.body, stage, found));
                 return found.push(nest);
             }
-            Node::Branch { then, otherwise, .. } => [then, otherwise].into_iter().for_each(|side| path(side, stage, found)),
+            Node::Branch { then, otherwise, .. } => {
+                [then, otherwise].into_iter().for_each(|side| path(side, stage, found))
+            }
             _ => {}
         }
     }
@@ -107,7 +109,9 @@ impl Builder<'_> {
             };
             mins.push(self.cx.arith.simplify(&range.min));
             extents[at] = self.cx.arith.simplify(&extent(range));
-            if !extents[at].is_const() && let Some(value) = self.cx.arith.constant_value(&extents[at]) {
+            if !extents[at].is_const()
+                && let Some(value) = self.cx.arith.constant_value(&extents[at])
+            {
                 extents[at] = Expr::index(value);
             }
         }
@@ -126,13 +130,20 @@ impl Builder<'_> {
                 }
             }
         }
-        let running = Running { roots: Vec::new(), loops: Vec::new(), axes: Vec::new(), guards: Vec::new(), predicate: Expr::bool(true) };
+        let running = Running {
+            roots: Vec::new(),
+            loops: Vec::new(),
+            axes: Vec::new(),
+            guards: Vec::new(),
+            predicate: Expr::bool(true),
+        };
         Axes { stage: id, mins, values: vec![None; extents.len()], extents, running }
     }
 
     fn name_loop(&mut self, nest: &plan::Loop, members: &mut [Axes]) -> Result<LoopVariables> {
         let axis_of = |axes: &Axes| nest.axes.iter().find(|(stage, _)| *stage == axes.stage).map(|(_, axis)| *axis);
-        let mut sharing: Vec<(AxisId, &mut Axes)> = members.iter_mut().filter_map(|axes| Some((axis_of(axes)?, axes))).collect();
+        let mut sharing: Vec<(AxisId, &mut Axes)> =
+            members.iter_mut().filter_map(|axes| Some((axis_of(axes)?, axes))).collect();
         let (axis, first) = &sharing[0];
         let label = self.label(first.stage, *axis);
         let ends = sharing.iter().map(|(axis, axes)| axes.extents[axis.0].clone());
@@ -140,12 +151,14 @@ impl Builder<'_> {
         let end = self.fixed_extent(nest, &label, &longest)?;
 
         let var = self.cx.symbols.fresh(&label);
-        let mut variables = LoopVariables { scope: vec![(var.clone(), from_zero(&end))], var, end, bindings: Vec::new() };
+        let mut variables =
+            LoopVariables { scope: vec![(var.clone(), from_zero(&end))], var, end, bindings: Vec::new() };
         let value = if variables.is_single() { Expr::index(0) } else { index_var(&variables.var) };
         let is_plain = sharing.len() == 1 && !matches!(nest.kind, LoopKind::Vectorized | LoopKind::Unrolled);
         for (axis, axes) in &mut sharing {
             let own = axes.extents[axis.0].clone();
-            axes.values[axis.0] = Some(if own == variables.end { value.clone() } else { self.limit(&value, &own, axes) });
+            axes.values[axis.0] =
+                Some(if own == variables.end { value.clone() } else { self.limit(&value, &own, axes) });
             if is_plain && !variables.is_single() {
                 self.name_fused_axes(*axis, axes, &mut variables);
             }
@@ -169,7 +182,9 @@ impl Builder<'_> {
         };
         let error = match self.cx.arith.constant_max(extent) {
             Some(most) if most <= limit => return Ok(Expr::index(most.max(0))),
-            Some(most) => error!(Limit, "cannot {verb} {label}: its extent is {most}, and the limit is {limit}. Split it first"),
+            Some(most) => {
+                error!(Limit, "cannot {verb} {label}: its extent is {most}, and the limit is {limit}. Split it first")
+            }
             None => error!(
                 Schedule,
                 "cannot {verb} {label}, because no constant bounds its extent. Give {verb} a factor, or use bound"
@@ -197,7 +212,8 @@ impl Builder<'_> {
         let (Some((inner, outer)), Some(fused)) = (parts, axes.values[axis.0].clone()) else { return };
         let divisor = axes.extents[inner.0].clone();
         for (part, op) in [(outer, Op::Div), (inner, Op::Mod)] {
-            let (symbol, range) = (self.cx.symbols.fresh(&self.label(axes.stage, part)), from_zero(&axes.extents[part.0]));
+            let (symbol, range) =
+                (self.cx.symbols.fresh(&self.label(axes.stage, part)), from_zero(&axes.extents[part.0]));
             let value = [Expr::binary(op, &fused, &divisor), range.min.clone(), range.max.clone()];
             variables.bindings.push(Stmt::Let(symbol.clone(), Expr::new(Type::INDEX, Op::Promise, value)));
             axes.values[part.0] = Some(index_var(&symbol));
@@ -232,7 +248,11 @@ impl Builder<'_> {
                 Split::Fuse { .. } => {}
             }
         }
-        let roots = axes.mins.iter().enumerate().map(|(at, min)| Linear::of(min).plus(&value(&axes, &AxisId(at)), 1).to_index());
+        let roots = axes
+            .mins
+            .iter()
+            .enumerate()
+            .map(|(at, min)| Linear::of(min).plus(&value(&axes, &AxisId(at)), 1).to_index());
         axes.running.roots = roots.collect();
 
         let definition = &self.algorithm.sources[stage.func.0].definitions[stage.definition];
@@ -249,7 +269,11 @@ impl Builder<'_> {
     }
 
     /// What to substitute for each root of a definition, where its guards have been tested.
-    pub(super) fn root_values(&mut self, definition: &crate::prepare::Definition, running: &Running) -> Vec<(Symbol, Expr)> {
+    pub(super) fn root_values(
+        &mut self,
+        definition: &crate::prepare::Definition,
+        running: &Running,
+    ) -> Vec<(Symbol, Expr)> {
         let mut strip = strip_hints(Traits::PROMISE);
         let values = running.roots.iter().map(|value| self.cx.arith.simplify(&strip.apply(value)));
         definition.roots.iter().map(|root| root.symbol.clone()).zip(values).collect()

@@ -135,8 +135,12 @@ impl Builder<'_> {
             Node::Branch { condition, then, otherwise } => self.branch(condition, then, otherwise),
             Node::Fail { message, location } => {
                 let message = vec![Piece::Text(message.clone())];
-                let failure = Failure { kind: ErrorKind::Run, message, shown: Vec::new(), location: Some(location.clone()) };
-                Ok(Built { body: self.cx.assertion(&Expr::bool(false), failure).into_iter().collect(), ..Built::default() })
+                let failure =
+                    Failure { kind: ErrorKind::Run, message, shown: Vec::new(), location: Some(location.clone()) };
+                Ok(Built {
+                    body: self.cx.assertion(&Expr::bool(false), failure).into_iter().collect(),
+                    ..Built::default()
+                })
             }
         }
     }
@@ -152,7 +156,8 @@ impl Builder<'_> {
         if !members.iter().any(is_needed) {
             return Ok(Built::default());
         }
-        let beginning: Vec<StageId> = members.iter().copied().filter(|stage| is_needed(stage) && !self.running.contains_key(stage)).collect();
+        let beginning: Vec<StageId> =
+            members.iter().copied().filter(|stage| is_needed(stage) && !self.running.contains_key(stage)).collect();
         let mut built = Built { body: self.begin_stages(&beginning, outermost)?, ..Built::default() };
         let contents = outermost.map_or(&[][..], |nest| &nest.inside.body);
         built.append(self.guarded(members, contents, inside)?);
@@ -161,7 +166,12 @@ impl Builder<'_> {
     }
 
     /// Wraps what `inside` builds in each guard of a lone stage that can be tested here and has not been yet.
-    fn guarded(&mut self, members: &[StageId], contents: &[Node], inside: impl FnOnce(&mut Self) -> Result<Built>) -> Result<Built> {
+    fn guarded(
+        &mut self,
+        members: &[StageId],
+        contents: &[Node],
+        inside: impl FnOnce(&mut Self) -> Result<Built>,
+    ) -> Result<Built> {
         let ([stage], Some(running)) = (members, members.first().and_then(|stage| self.running.get(stage))) else {
             return inside(self);
         };
@@ -193,7 +203,8 @@ impl Builder<'_> {
         let mut found = false;
         visit(contents, &mut |node| {
             if let Node::Point(stage) = node {
-                found |= !self.running.contains_key(stage) && self.storage.contains_key(&self.plan.stages[stage.0].func.0);
+                found |=
+                    !self.running.contains_key(stage) && self.storage.contains_key(&self.plan.stages[stage.0].func.0);
             }
         });
         found
@@ -225,7 +236,8 @@ impl Builder<'_> {
         }
         let LoopVariables { var, end, bindings, .. } = variables;
         let body = bindings.into_iter().chain(built.body).collect();
-        built.body = vec![Stmt::For(Loop { var, begin: Expr::index(0), end, kind: nest.kind, partition: nest.partition, body })];
+        built.body =
+            vec![Stmt::For(Loop { var, begin: Expr::index(0), end, kind: nest.kind, partition: nest.partition, body })];
         Ok(built)
     }
 
@@ -247,7 +259,8 @@ impl Builder<'_> {
 
         // Only one side runs, so its tails must not count against the other.
         second.executed.retain(|other| {
-            let same = |executed: &&mut Executed| (executed.func, executed.definition) == (other.func, other.definition);
+            let same =
+                |executed: &&mut Executed| (executed.func, executed.definition) == (other.func, other.definition);
             let Some(executed) = first.executed.iter_mut().rfind(same) else { return true };
             for (root, alternative) in executed.roots.iter_mut().zip(&other.roots) {
                 root.min = self.cx.arith.select(&condition, &root.min, &alternative.min);
@@ -277,7 +290,13 @@ impl Builder<'_> {
     }
 
     /// The same, for a factor or size that `what` names, with a check that it is positive.
-    fn positive(&mut self, expr: &Expr, what: &str, location: Option<&kallitype_ir::Location>, checks: &mut Vec<Stmt>) -> Expr {
+    fn positive(
+        &mut self,
+        expr: &Expr,
+        what: &str,
+        location: Option<&kallitype_ir::Location>,
+        checks: &mut Vec<Stmt>,
+    ) -> Expr {
         let value = self.index(expr);
         let condition = self.cx.arith.le(&Expr::index(1), &value);
         let failure = Failure::of_schedule(&[&format!("{what} is "), ", but must be positive"], &[&value], location);

@@ -1,7 +1,9 @@
 //! The statements that compute and store one point of a stage.
 
 use kallitype_arith::{Simplifier, strip_hints};
-use kallitype_ir::{ErrorKind, Expr, ExprMap, Location, Op, Piece, Rewriter, Service, Stmt, Store, StoreMode, Traits, deep};
+use kallitype_ir::{
+    ErrorKind, Expr, ExprMap, Location, Op, Piece, Rewriter, Service, Stmt, Store, StoreMode, Symbol, Traits, deep,
+};
 use kallitype_lang::plan::StageId;
 
 use super::{Builder, Built, Executed};
@@ -16,51 +18,61 @@ impl Builder<'_> {
         let Some(running) = self.running.remove(&id) else { return Built::default() };
         let bindings = self.root_values(definition, &running);
         let roots = self.cx.arith.bounds_of_all(&running.roots, &[]);
-        let exprs: Vec<Expr> = [&running.predicate].into_iter().chain(&definition.site).chain(&definition.values).cloned().collect();
+        let exprs: Vec<Expr> =
+            [&running.predicate].into_iter().chain(&definition.site).chain(&definition.values).cloned().collect();
         self.running.insert(id, running);
 
         let mut strip = strip_hints(Traits::PROMISE);
         let mut exprs = self.cx.arith.substitute_all(&exprs, &bindings);
-        exprs.iter_mut().filter(|expr| expr.has(Traits::PROMISE)).for_each(|expr| *expr = self.cx.arith.simplify(&strip.apply(expr)));
+        exprs
+            .iter_mut()
+            .filter(|expr| expr.has(Traits::PROMISE))
+            .for_each(|expr| *expr = self.cx.arith.simplify(&strip.apply(expr)));
         let mut body = perform_effects(self.cx, &mut exprs[..1], location);
         let mut then = perform_effects(self.cx, &mut exprs[1..], location);
         let (site, values) = exprs[1..].split_at(definition.site.len());
 
-        let mut defined = Defined { arith: &mut self.cx.arith, done: ExprMap::default() };
-        let site: Option<Vec<(Expr, Expr)>> = site.iter().map(|coordinate| defined.part(coordinate)).collect();
-        let values: Vec<_> = values.iter().map(|value| defined.part(value)).collect();
-        if let Some(site) = site {
-            let (mut site, conditions): (Vec<Expr>, Vec<Expr>) = site.into_iter().unzip();
-            let is_addressed = conditions.iter().fold(Expr::bool(true), |all, one| self.cx.arith.and(&all, one));
-            // All of a tuple is read before any of it is written.
-            let is_tuple_update = values.len() > 1 && stage.definition > 0;
-            let mut settle = |cx: &mut Context, expr: &mut Expr| {
-                if is_tuple_update && expr.any(|part| matches!(part.op(), Op::Element(buffer) if source.buffers.contains(buffer))) {
-                    let symbol = cx.symbols.fresh("value");
-                    let value = std::mem::replace(expr, Expr::var(expr.ty(), &symbol));
-                    then.push(Stmt::Let(symbol, value));
-                }
+        let mut stores = Vec::new();
+        let (rank, width) = (site.len() / definition.stores, source.buffers.len());
+        for (at, value) in values.iter().enumerate() {
+            let operands = site[at / width * rank..][..rank].iter().chain([value]);
+            let mut defined = Defined { arith: &mut self.cx.arith, done: ExprMap::default() };
+            let Some((mut index, condition)) = defined.all(operands) else { continue };
+            let Some(value) = index.pop() else { continue };
+            let mode = match definition.combiners.get(at) {
+                Some(combiner) if stage.contended => StoreMode::Atomic(*combiner),
+                Some(combiner) => StoreMode::Combine(*combiner),
+                None => StoreMode::Plain,
             };
-            site.iter_mut().for_each(|coordinate| settle(self.cx, coordinate));
-            let mut stores = Vec::new();
-            for (at, (buffer, value)) in source.buffers.iter().zip(values).enumerate() {
-                let Some((mut value, condition)) = value else { continue };
-                let mut condition = self.cx.arith.and(&condition, &is_addressed);
-                settle(self.cx, &mut value);
-                settle(self.cx, &mut condition);
-                let mode = match definition.combiners.get(at) {
-                    Some(combiner) if stage.contended => StoreMode::Atomic(*combiner),
-                    Some(combiner) => StoreMode::Combine(*combiner),
-                    None => StoreMode::Plain,
-                };
-                let store = Store { mode, ..Store::plain(buffer, site.clone(), value) };
-                stores.push(Stmt::when(condition, vec![Stmt::Store(store)]));
-            }
-            then.extend(stores);
+            let store = Store { mode, ..Store::plain(&source.buffers[at % width], index, value) };
+            stores.push(Stmt::when(condition, vec![Stmt::Store(store)]));
         }
+        if stores.len() > 1 {
+            read_before_writing(self.cx, &source.buffers, &mut stores, &mut then);
+        }
+        then.extend(stores);
         body.push(Stmt::when(exprs[0].clone(), then));
-        Built { body, executed: vec![Executed { func: stage.func.0, definition: stage.definition, roots }], rising: Vec::new() }
+        Built {
+            body,
+            executed: vec![Executed { func: stage.func.0, definition: stage.definition, roots }],
+            rising: Vec::new(),
+        }
     }
+}
+
+/// Binds all that `stores` read of `buffers` to variables first, so that no store sees the effect of another.
+fn read_before_writing(cx: &mut Context, buffers: &[Symbol], stores: &mut [Stmt], before: &mut Vec<Stmt>) {
+    let bind = |expr: Expr| match expr.op() {
+        Op::Element(buffer) if buffers.contains(buffer) => {
+            let symbol = cx.symbols.fresh("old");
+            let var = Expr::var(expr.ty(), &symbol);
+            before.push(Stmt::Let(symbol, expr));
+            var
+        }
+        _ => expr,
+    };
+    let mut rewriter = Rewriter::new(|expr| expr.has(Traits::READ), bind);
+    Stmt::map_exprs(stores, |expr| rewriter.apply(expr));
 }
 
 /// Takes the prints and requirements out of `exprs`, as statements to run before them.
@@ -74,7 +86,8 @@ fn perform_effects(cx: &mut Context, exprs: &mut [Expr], location: &Location) ->
         }
         (Op::Require(message), [condition, value, shown @ ..]) => {
             let message: Vec<Piece> = message.to_vec();
-            let failure = Failure { kind: ErrorKind::Run, message, shown: shown.to_vec(), location: Some(location.clone()) };
+            let failure =
+                Failure { kind: ErrorKind::Run, message, shown: shown.to_vec(), location: Some(location.clone()) };
             effects.extend(cx.assertion(condition, failure));
             value.clone()
         }
@@ -106,6 +119,13 @@ impl Defined<'_> {
         found
     }
 
+    /// The values, and the condition under which all are defined.
+    fn all<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Option<(Vec<Expr>, Expr)> {
+        let parts: Vec<(Expr, Expr)> = exprs.into_iter().map(|expr| self.part(expr)).collect::<Option<_>>()?;
+        let condition = parts.iter().fold(Expr::bool(true), |all, (_, one)| self.arith.and(&all, one));
+        Some((parts.into_iter().map(|(value, _)| value).collect(), condition))
+    }
+
     fn node(&mut self, expr: &Expr) -> Option<(Expr, Expr)> {
         match expr.parts() {
             (Op::Undef, _) => None,
@@ -114,15 +134,16 @@ impl Defined<'_> {
                 let (value, condition) = match (self.part(a), self.part(b)) {
                     (Some(a), Some(b)) => (self.arith.select(&test, &a.0, &b.0), self.arith.select(&test, &a.1, &b.1)),
                     (Some((value, condition)), None) => (value, self.arith.and(&test, &condition)),
-                    (None, Some((value, condition))) => (value, self.arith.select(&test, &Expr::bool(false), &condition)),
+                    (None, Some((value, condition))) => {
+                        (value, self.arith.select(&test, &Expr::bool(false), &condition))
+                    }
                     (None, None) => return None,
                 };
                 Some((value, self.arith.and(&is_tested, &condition)))
             }
             (_, args) => {
-                let parts: Vec<(Expr, Expr)> = args.iter().map(|arg| self.part(arg)).collect::<Option<_>>()?;
-                let condition = parts.iter().fold(Expr::bool(true), |all, (_, one)| self.arith.and(&all, one));
-                Some((self.arith.node(expr.with_args(parts.into_iter().map(|(value, _)| value))), condition))
+                let (args, condition) = self.all(args)?;
+                Some((self.arith.node(expr.with_args(args)), condition))
             }
         }
     }

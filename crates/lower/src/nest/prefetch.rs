@@ -23,7 +23,8 @@ impl Builder<'_> {
 
     /// Gives nothing where there is nothing to fetch yet, as when the source is stored inside the loop.
     fn prefetch(&mut self, stage: StageId, prefetch: &Prefetch) -> Option<Vec<Stmt>> {
-        let names = self.plan.funcs.iter().map(|func| &func.symbol).chain(self.plan.inputs.iter().map(|input| &input.symbol));
+        let names =
+            self.plan.funcs.iter().map(|func| &func.symbol).chain(self.plan.inputs.iter().map(|input| &input.symbol));
         let id: SourceId = names.into_iter().position(|name| *name == prefetch.source)?;
         let source = &self.algorithm.sources[id];
         let (_, from) = self.running.get(&stage)?.axes.iter().find(|(axis, _)| *axis == prefetch.from)?.clone();
@@ -35,22 +36,34 @@ impl Builder<'_> {
         let region = access.region(&mut self.cx.arith, &scope);
         let ahead = [(from.clone(), add(&index_var(&from), &self.index(&prefetch.offset)))];
         let func = self.plan.funcs.get(id);
-        let types = func.map_or_else(|| vec![self.plan.inputs[id - self.plan.funcs.len()].ty], |func| func.types.clone());
-        let order: Vec<usize> = func.map_or_else(|| (0..region.len()).collect(), |func| func.storage.iter().map(|storage| storage.dim).collect());
+        let types =
+            func.map_or_else(|| vec![self.plan.inputs[id - self.plan.funcs.len()].ty], |func| func.types.clone());
+        let order: Vec<usize> = func.map_or_else(
+            || (0..region.len()).collect(),
+            |func| func.storage.iter().map(|storage| storage.dim).collect(),
+        );
 
         let mut body = Vec::new();
         for (buffer, ty) in source.buffers.iter().zip(types) {
             let (mut index, mut loops) = (vec![Expr::index(0); region.len()], Vec::new());
             for (place, dim) in order.iter().enumerate().rev() {
                 let step = if place == 0 { (CACHE_LINE / ty.bytes()) as i64 } else { 1 };
-                let [min, size] = [region[*dim].min.clone(), extent(&region[*dim])].map(|end| self.cx.arith.substitute(&end, &ahead));
+                let [min, size] =
+                    [region[*dim].min.clone(), extent(&region[*dim])].map(|end| self.cx.arith.substitute(&end, &ahead));
                 let var = self.cx.symbols.fresh("prefetch");
                 index[*dim] = add(&min, &scale(&index_var(&var), step));
                 loops.push((var, self.cx.arith.div_up(&size, &Expr::index(step))));
             }
             let touch = Stmt::Prefetch { buffer: buffer.clone(), ty, index };
             body.push(loops.into_iter().rev().fold(touch, |inner, (var, end)| {
-                Stmt::For(Loop { var, begin: Expr::index(0), end, kind: LoopKind::Serial, partition: Partition::Never, body: vec![inner] })
+                Stmt::For(Loop {
+                    var,
+                    begin: Expr::index(0),
+                    end,
+                    kind: LoopKind::Serial,
+                    partition: Partition::Never,
+                    body: vec![inner],
+                })
             }));
         }
         Some(body)

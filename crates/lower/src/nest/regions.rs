@@ -67,7 +67,9 @@ impl<'a> Builder<'a> {
         for func in &computed {
             if let Some(first) = self.algorithm.sources[*func].argument {
                 let spans = self.algorithm.arguments.shapes[first].iter();
-                let whole: Region = spans.map(|span| Interval { min: span.min.clone(), max: offset(&add(&span.min, &span.extent), -1) }).collect();
+                let whole: Region = spans
+                    .map(|span| Interval { min: span.min.clone(), max: offset(&add(&span.min, &span.extent), -1) })
+                    .collect();
                 needs.found.insert(*func, Need { full: whole.clone(), fresh: whole });
             }
         }
@@ -84,7 +86,13 @@ impl<'a> Builder<'a> {
             // A tail that recomputes old points must find their inputs too.
             let demanded = if slides && self.recomputes_old_points(func) { &full } else { &fresh };
             for (at, definition) in self.algorithm.sources[func].definitions.iter().enumerate() {
-                self.demand(definition, func, &scope_over(definition, &full[at]), &scope_over(definition, &demanded[at]), &mut needs)?;
+                self.demand(
+                    definition,
+                    func,
+                    &scope_over(definition, &full[at]),
+                    &scope_over(definition, &demanded[at]),
+                    &mut needs,
+                )?;
             }
             if is_here {
                 self.regions.insert(func, fresh);
@@ -115,7 +123,11 @@ impl<'a> Builder<'a> {
         fresh: &[(Symbol, Interval)],
         needs: &mut Needs,
     ) -> Result<()> {
-        for access in definition.reads.iter().filter(|access| access.source != consumer && needs.relevant.contains(&access.source)) {
+        for access in definition
+            .reads
+            .iter()
+            .filter(|access| access.source != consumer && needs.relevant.contains(&access.source))
+        {
             let whole = access.region(&mut self.cx.arith, full);
             self.refuse_unbounded(&whole, access.source, consumer)?;
             let fresh = if full == fresh { whole.clone() } else { access.region(&mut self.cx.arith, fresh) };
@@ -136,7 +148,8 @@ impl<'a> Builder<'a> {
         let has_bound = |dim: usize| self.plan.funcs.get(source).is_some_and(|func| func.bounds[dim].extent.is_some());
         let is_unbounded = |(dim, interval): &(usize, &Interval)| {
             let (low, high) = (self.cx.arith.range(&interval.min).high, self.cx.arith.range(&interval.max).low);
-            !has_bound(*dim) && (low <= -UNBOUNDED || high >= UNBOUNDED || self.cx.arith.range(&extent(interval)).low >= UNBOUNDED)
+            !has_bound(*dim)
+                && (low <= -UNBOUNDED || high >= UNBOUNDED || self.cx.arith.range(&extent(interval)).low >= UNBOUNDED)
         };
         let Some((dim, _)) = region.iter().enumerate().find(is_unbounded) else { return Ok(()) };
         let (name, consumer) = (&self.algorithm.sources[source].buffers[0], &self.plan.funcs[consumer]);
@@ -189,7 +202,12 @@ impl<'a> Builder<'a> {
             if let Some(modulus) = &bound.modulus {
                 let what = format!("the alignment of {} of {}", func.args[dim], func.symbol);
                 let mut unused = Vec::new();
-                let modulus = self.positive(modulus, &what, bound.location.as_ref(), checks.as_deref_mut().unwrap_or(&mut unused));
+                let modulus = self.positive(
+                    modulus,
+                    &what,
+                    bound.location.as_ref(),
+                    checks.as_deref_mut().unwrap_or(&mut unused),
+                );
                 if let Some(remainder) = &bound.remainder {
                     let remainder = self.index(remainder);
                     let steps = self.cx.arith.div(&sub(&interval.min, &remainder), &modulus);

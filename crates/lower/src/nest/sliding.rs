@@ -32,10 +32,12 @@ impl Builder<'_> {
                 continue;
             }
             let moves = |expr: &Expr| variables.scope.iter().any(|(symbol, _)| expr.mentions(symbol));
-            let moving: Vec<usize> = (0..full.len()).filter(|dim| moves(&full[*dim].min) || moves(&full[*dim].max)).collect();
+            let moving: Vec<usize> =
+                (0..full.len()).filter(|dim| moves(&full[*dim].min) || moves(&full[*dim].max)).collect();
             let reshapes_inner_loops = self.loops[at + 1..].iter().any(|inner| moves(&inner.variables.end));
             // What an inner loop left behind is valid only if later productions never write junk or partial sums.
-            let is_clobbered = has_moved && (self.overshoots(func, None) || self.algorithm.sources[func].definitions.len() > 1);
+            let is_clobbered =
+                has_moved && (self.overshoots(func, None) || self.algorithm.sources[func].definitions.len() > 1);
             if !matches!(kind, LoopKind::Serial | LoopKind::Unrolled) || reshapes_inner_loops || is_clobbered {
                 break;
             }
@@ -62,7 +64,10 @@ impl Builder<'_> {
                 _ => {}
             }
             has_moved |= !moving.is_empty();
-            if moving.is_empty() && self.plan.funcs[func].storage.iter().any(|storage| storage.fold.is_some()) && has_moved {
+            if moving.is_empty()
+                && self.plan.funcs[func].storage.iter().any(|storage| storage.fold.is_some())
+                && has_moved
+            {
                 break;
             }
         }
@@ -76,7 +81,8 @@ impl Builder<'_> {
     fn new_part(&mut self, window: &Interval, var: &Symbol, is_first: &Expr) -> Option<Interval> {
         let arith = &mut self.cx.arith;
         let earlier = [(var.clone(), offset(&index_var(var), -1))];
-        let (before_min, before_max) = (arith.substitute(&window.min, &earlier), arith.substitute(&window.max, &earlier));
+        let (before_min, before_max) =
+            (arith.substitute(&window.min, &earlier), arith.substitute(&window.max, &earlier));
         let (low, high) = (direction(&window.min, var), direction(&window.max, var));
         let mut part = window.clone();
         if low == Direction::Rising || (low == Direction::Constant && high != Direction::Falling) {

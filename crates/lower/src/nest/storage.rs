@@ -68,12 +68,21 @@ impl Builder<'_> {
             bodies.push(std::mem::take(&mut part.body));
             built.append(part);
         }
-        let mut windows: Vec<SourceId> = self.storage.iter().filter(|(func, storage)| match storage.slides.last() {
-            Some(slide) => slide.depth == self.loops.len(),
-            None => level.computed.contains(&FuncId(**func)),
-        }).map(|(func, _)| *func).collect();
+        let mut windows: Vec<SourceId> = self
+            .storage
+            .iter()
+            .filter(|(func, storage)| match storage.slides.last() {
+                Some(slide) => slide.depth == self.loops.len(),
+                None => level.computed.contains(&FuncId(**func)),
+            })
+            .map(|(func, _)| *func)
+            .collect();
         windows.sort_unstable();
-        let has_vectors = || bodies.iter().any(|body| Stmt::any(body, &mut |stmt| matches!(stmt, Stmt::For(nest) if nest.kind == LoopKind::Vectorized)));
+        let has_vectors = || {
+            bodies.iter().any(|body| {
+                Stmt::any(body, &mut |stmt| matches!(stmt, Stmt::For(nest) if nest.kind == LoopKind::Vectorized))
+            })
+        };
         let has_vectors = windows.iter().any(|func| !self.storage[func].slides.is_empty()) && has_vectors();
         for func in windows {
             self.fold(func, &built.executed, has_vectors, &mut built.body)?;
@@ -85,7 +94,8 @@ impl Builder<'_> {
             built.rising.extend(allocations);
         }
         let owner = |allocation: &Allocation| FuncId(self.algorithm.owners[&allocation.buffer]);
-        let (here, rising): (Vec<_>, Vec<_>) = built.rising.drain(..).partition(|allocation| level.allocated.contains(&owner(allocation)));
+        let (here, rising): (Vec<_>, Vec<_>) =
+            built.rising.drain(..).partition(|allocation| level.allocated.contains(&owner(allocation)));
         built.rising = rising;
         let mut starts: Vec<Vec<Stmt>> = vec![Vec::new(); bodies.len()];
         for allocation in self.merged(here) {
@@ -98,7 +108,8 @@ impl Builder<'_> {
         built.body.extend(starts.into_iter().zip(bodies).flat_map(|(start, body)| start.into_iter().chain(body)));
         self.address(&layouts, &mut built.body);
 
-        let is_open = |source: SourceId| self.storage.contains_key(&source) || self.algorithm.sources[source].argument.is_some();
+        let is_open =
+            |source: SourceId| self.storage.contains_key(&source) || self.algorithm.sources[source].argument.is_some();
         built.executed.retain(|executed| self.sources_of(executed).any(is_open));
         Ok(built)
     }
@@ -114,7 +125,8 @@ impl Builder<'_> {
         for Executed { func, definition, roots } in executed {
             let definition = &self.algorithm.sources[*func].definitions[*definition];
             for access in definition.reads.iter().chain([&definition.writes]).filter(|access| access.source == source) {
-                let scope: Vec<_> = definition.roots.iter().map(|root| root.symbol.clone()).zip(roots.iter().cloned()).collect();
+                let scope: Vec<_> =
+                    definition.roots.iter().map(|root| root.symbol.clone()).zip(roots.iter().cloned()).collect();
                 let region = access.region(&mut self.cx.arith, &scope);
                 self.refuse_unbounded(&region, source, *func)?;
                 all = Some(match all {
@@ -128,7 +140,8 @@ impl Builder<'_> {
 
     /// Chooses or checks the folds of a Func, given all that runs while one window of it is live.
     fn fold(&mut self, func: SourceId, executed: &[Executed], has_vectors: bool, checks: &mut Vec<Stmt>) -> Result<()> {
-        let (planned, sliding) = (&self.plan.funcs[func], self.storage[&func].slides.last().and_then(|slide| slide.dim));
+        let (planned, sliding) =
+            (&self.plan.funcs[func], self.storage[&func].slides.last().and_then(|slide| slide.dim));
         if sliding.is_none() && planned.storage.iter().all(|storage| storage.fold.is_none()) {
             return Ok(());
         }
@@ -140,12 +153,16 @@ impl Builder<'_> {
                     let what = format!("the fold_storage factor of {} of {}", planned.args[*dim], planned.symbol);
                     let mut factor = self.positive(factor, &what, location.as_ref(), checks);
                     // The first iteration fills the windows of a whole chain at once, which takes more room.
-                    if self.feeds_sliding_func(func) && let Some(most) = self.cx.arith.constant_max(&needed) {
+                    if self.feeds_sliding_func(func)
+                        && let Some(most) = self.cx.arith.constant_max(&needed)
+                    {
                         factor = self.cx.arith.max(&factor, &Expr::index(most));
                     }
                     let parts = [&format!("{what} is "), ", but ", " are needed at once. Use a larger factor"];
                     let fits = self.cx.arith.le(&needed, &factor);
-                    checks.extend(self.ensure(fits, Failure::of_schedule(&parts, &[&factor, &needed], location.as_ref())));
+                    checks.extend(
+                        self.ensure(fits, Failure::of_schedule(&parts, &[&factor, &needed], location.as_ref())),
+                    );
                     factor
                 }
                 // Folding the dimension that vectors run along would turn their loads into gathers.
@@ -166,10 +183,19 @@ impl Builder<'_> {
     }
 
     fn feeds_sliding_func(&self, func: SourceId) -> bool {
-        self.storage.iter().filter(|(other, storage)| **other != func && !storage.slides.is_empty()).any(|(other, _)| *other > func)
+        self.storage
+            .iter()
+            .filter(|(other, storage)| **other != func && !storage.slides.is_empty())
+            .any(|(other, _)| *other > func)
     }
 
-    fn lay_out(&mut self, func: SourceId, executed: &[Executed], layouts: &mut Layouts, checks: &mut Vec<Stmt>) -> Result<Vec<Allocation>> {
+    fn lay_out(
+        &mut self,
+        func: SourceId,
+        executed: &[Executed],
+        layouts: &mut Layouts,
+        checks: &mut Vec<Stmt>,
+    ) -> Result<Vec<Allocation>> {
         let (Some(storage), Some(region)) = (self.storage.remove(&func), self.touched(func, executed)?) else {
             return Ok(Vec::new());
         };
@@ -178,19 +204,23 @@ impl Builder<'_> {
         for StorageDim { dim, alignment, bound, location, .. } in &planned.storage {
             let whole = extent(&region[*dim]);
             let (addressing, mut size) = match &storage.folds[*dim] {
-                Some(factor) if !self.cx.arith.proves_le(&whole, factor) => (Addressing::Folded(factor.clone()), factor.clone()),
+                Some(factor) if !self.cx.arith.proves_le(&whole, factor) => {
+                    (Addressing::Folded(factor.clone()), factor.clone())
+                }
                 _ => (Addressing::From(region[*dim].min.clone()), self.cx.arith.max(&whole, &Expr::index(0))),
             };
             let name = format!("{} of {}", planned.args[*dim], planned.symbol);
             if let Some(bound) = bound {
-                let bound = self.positive(bound, &format!("the bound_storage size of {name}"), location.as_ref(), checks);
+                let bound =
+                    self.positive(bound, &format!("the bound_storage size of {name}"), location.as_ref(), checks);
                 let parts = [&format!("bound_storage gives {name} room for "), ", but ", " are needed"];
                 let fits = self.cx.arith.le(&size, &bound);
                 checks.extend(self.ensure(fits, Failure::of_schedule(&parts, &[&bound, &size], location.as_ref())));
                 size = bound;
             }
             if let Some(alignment) = alignment {
-                let multiple = self.positive(alignment, &format!("the storage alignment of {name}"), location.as_ref(), checks);
+                let multiple =
+                    self.positive(alignment, &format!("the storage alignment of {name}"), location.as_ref(), checks);
                 let steps = self.cx.arith.div_up(&size, &multiple);
                 size = self.cx.arith.mul(&steps, &multiple);
             }
@@ -199,7 +229,14 @@ impl Builder<'_> {
         }
         let buffers = self.algorithm.sources[func].buffers.iter().zip(&planned.types);
         layouts.extend(buffers.clone().map(|(buffer, _)| (buffer.clone(), layout.clone())));
-        Ok(buffers.map(|(buffer, ty)| Allocation { buffer: buffer.clone(), ty: *ty, extents: extents.clone(), memory: planned.memory }).collect())
+        Ok(buffers
+            .map(|(buffer, ty)| Allocation {
+                buffer: buffer.clone(),
+                ty: *ty,
+                extents: extents.clone(),
+                memory: planned.memory,
+            })
+            .collect())
     }
 
     /// One allocation for each buffer, big enough for all the places that it was hoisted from.
@@ -207,7 +244,9 @@ impl Builder<'_> {
         let mut merged: Vec<Allocation> = Vec::new();
         for allocation in allocations {
             match merged.iter_mut().find(|other| other.buffer == allocation.buffer) {
-                Some(other) => other.extents.iter_mut().zip(&allocation.extents).for_each(|(a, b)| *a = self.cx.arith.max(a, b)),
+                Some(other) => {
+                    other.extents.iter_mut().zip(&allocation.extents).for_each(|(a, b)| *a = self.cx.arith.max(a, b))
+                }
                 None => merged.push(allocation),
             }
         }
@@ -219,8 +258,11 @@ impl Builder<'_> {
             // Hoisting out of a loop that never runs can leave a negative size.
             *extent = self.cx.arith.max(extent, &Expr::index(0));
         }
-        let most: Option<Vec<i64>> = allocation.extents.iter().map(|extent| self.cx.arith.constant_max(extent)).collect();
-        let bytes = |most: &Vec<i64>| most.iter().fold(allocation.ty.bytes() as i64, |size, extent| size.saturating_mul(*extent));
+        let most: Option<Vec<i64>> =
+            allocation.extents.iter().map(|extent| self.cx.arith.constant_max(extent)).collect();
+        let bytes = |most: &Vec<i64>| {
+            most.iter().fold(allocation.ty.bytes() as i64, |size, extent| size.saturating_mul(*extent))
+        };
         if let Some(most) = most.filter(|most| bytes(most) <= MAX_ROUNDED_BYTES) {
             allocation.extents = most.into_iter().map(|extent| Expr::index(extent.max(0))).collect();
         }
@@ -255,7 +297,9 @@ impl Builder<'_> {
             layouts.get(buffer).map(|layout| layout.iter().map(place).collect::<Vec<Expr>>())
         };
         let readdress = |expr: Expr| match expr.parts() {
-            (Op::Element(buffer), coordinates) => relative(buffer, coordinates).map_or(expr.clone(), |at| expr.with_args(at)),
+            (Op::Element(buffer), coordinates) => {
+                relative(buffer, coordinates).map_or(expr.clone(), |at| expr.with_args(at))
+            }
             _ => expr,
         };
         let mut reads = Rewriter::new(|expr| expr.has(Traits::READ), readdress);

@@ -82,7 +82,8 @@ impl Coordinates {
             args.push(if wraps { arg.clone() } else { self.within_coordinate(arith, arg) });
         }
         let mut index = |arg: &Expr| arith.cast(arg, Type::INDEX);
-        let power = |amount: &Expr| amount.as_i64().filter(|bits| (0..31).contains(bits)).map(|bits| Expr::index(1 << bits));
+        let power =
+            |amount: &Expr| amount.as_i64().filter(|bits| (0..31).contains(bits)).map(|bits| Expr::index(1 << bits));
         let lifted = match (expr.op(), args.as_slice()) {
             (op @ (Op::Eq | Op::Ne | Op::Lt | Op::Le), [a, b]) if a.ty() == Type::I32 => {
                 let (a, b) = (index(a), index(b));
@@ -130,7 +131,11 @@ impl Coordinates {
     fn usual_winner(&self, operand: &Expr, other: &Expr) -> Expr {
         let is_fixed = |expr: &Expr| expr.newest() <= self.last_argument && !expr.has(Traits::READ);
         let is_affine = Linear::of(operand).terms.iter().all(|(atom, _)| atom.as_var().is_some() || is_fixed(atom));
-        if is_affine && !is_fixed(operand) && is_fixed(other) { Expr::unary(Op::Likely, operand) } else { operand.clone() }
+        if is_affine && !is_fixed(operand) && is_fixed(other) {
+            Expr::unary(Op::Likely, operand)
+        } else {
+            operand.clone()
+        }
     }
 
     /// The range that an integer would have, without wrapping, if coordinates and parameters were small.
@@ -183,11 +188,16 @@ impl Coordinates {
         let value = clamped.apply(value);
         drop(clamped);
         let bounds = arith.bounds(&value, &scope);
-        let is_huge = |end: &Expr| match end.as_float() {
+        let mut is_huge = |end: &Expr| match end.as_float() {
             Some(value) => !value.is_finite(),
-            None => end.ty().is_integer() && { let range = arith.range(end); range.low >= 1 << 30 || range.high <= -(1 << 30) },
+            None => {
+                end.ty().is_integer() && {
+                    let range = arith.range(end);
+                    range.low >= 1 << 30 || range.high <= -(1 << 30)
+                }
+            }
         };
-        (![&bounds.min, &bounds.max].into_iter().any(is_huge)).then_some(bounds)
+        (!is_huge(&bounds.min) && !is_huge(&bounds.max)).then_some(bounds)
     }
 }
 

@@ -40,7 +40,8 @@ impl Access {
         let mut region = Vec::new();
         for groups in &self.coordinates {
             let each = groups.iter().zip(&mut bounds);
-            let each = each.map(|(taps, base)| Interval { min: offset(&base.min, taps.least), max: offset(&base.max, taps.most) });
+            let each = each
+                .map(|(taps, base)| Interval { min: offset(&base.min, taps.least), max: offset(&base.max, taps.most) });
             region.extend(each.reduce(|a, b| arith.hull(&a, &b)));
         }
         region
@@ -63,7 +64,9 @@ pub fn summarize(arith: &mut Simplifier, owners: &FxHashMap<Symbol, SourceId>, d
             expr.has(Traits::READ)
         });
     }
-    definition.writes.include(&arith.substitute_all(&definition.site, &limits));
+    for site in definition.site.chunks((definition.site.len() / definition.stores).max(1)) {
+        definition.writes.include(&arith.substitute_all(site, &limits));
+    }
     definition.reads = reads;
 }
 
@@ -85,7 +88,8 @@ fn limits_of(arith: &mut Simplifier, predicate: &Expr) -> Vec<(Symbol, Expr)> {
             limited.len() - 1
         });
         let so_far = limited[at].1.clone();
-        let (low, high) = if *coefficient > 0 { (atom.clone(), limit) } else { (kallitype_arith::scale(&limit, -1), atom.clone()) };
+        let (low, high) =
+            if *coefficient > 0 { (atom.clone(), limit) } else { (kallitype_arith::scale(&limit, -1), atom.clone()) };
         limited[at].1 = Expr::new(Type::INDEX, Op::Promise, [so_far, low, high]);
     }
     limited

@@ -34,6 +34,8 @@ pub struct Source {
 /// Reads are `Op::Element` at the source's own coordinates, until its storage is laid out.
 pub struct Definition {
     pub roots: Vec<Root>,
+    /// How many elements a point stores: one, but for a scatter. Their sites and values are laid end to end.
+    pub stores: usize,
     pub site: Vec<Expr>,
     pub values: Vec<Expr>,
     /// If not empty, each value is to be combined into the element, not stored.
@@ -77,7 +79,8 @@ pub fn prepare(cx: &mut Context, plan: &Plan, arguments: Arguments) -> Result<Al
     let pure: Vec<_> = (0..rank).map(|dim| cx.symbols.fresh(&format!("pure{dim}"))).collect();
     let reduction = (0..roots).map(|at| cx.symbols.fresh(&format!("reduction{at}"))).collect();
     let sources = declare_sources(cx, plan);
-    let owners = sources.iter().enumerate().flat_map(|(id, source)| source.buffers.iter().map(move |b| (b.clone(), id)));
+    let owners =
+        sources.iter().enumerate().flat_map(|(id, source)| source.buffers.iter().map(move |b| (b.clone(), id)));
     let names = plan.funcs.iter().map(|func| &func.symbol).chain(plan.inputs.iter().map(|input| &input.symbol));
     let mut preparation = Preparation {
         algorithm: Algorithm { arguments, owners: owners.collect(), sources },
@@ -98,7 +101,8 @@ pub fn prepare(cx: &mut Context, plan: &Plan, arguments: Arguments) -> Result<Al
 fn declare_sources(cx: &mut Context, plan: &Plan) -> Vec<Source> {
     let mut sources = Vec::new();
     for func in &plan.funcs {
-        let label = |value| if func.types.len() == 1 { func.symbol.to_string() } else { format!("{}.{value}", func.symbol) };
+        let label =
+            |value| if func.types.len() == 1 { func.symbol.to_string() } else { format!("{}.{value}", func.symbol) };
         let buffers = (0..func.types.len()).map(|value| cx.symbols.fresh(&label(value))).collect();
         sources.push(Source { buffers, argument: None, definitions: Vec::new() });
     }
@@ -120,7 +124,8 @@ impl Preparation<'_> {
     fn func(&mut self, id: SourceId) -> Result<()> {
         let func = &self.plan.funcs[id];
         for (at, definition) in func.definitions.iter().enumerate() {
-            let atomic = self.plan.stages.iter().any(|stage| stage.atomic && stage.func.0 == id && stage.definition == at);
+            let atomic =
+                self.plan.stages.iter().any(|stage| stage.atomic && stage.func.0 == id && stage.definition == at);
             let prepared = self.definition(id, definition, atomic).map_err(|error| error.at(&definition.location))?;
             self.algorithm.sources[id].definitions.push(prepared);
         }
@@ -148,7 +153,8 @@ impl Preparation<'_> {
         }
 
         let func = &self.plan.funcs[id];
-        let (mut combiners, mut values) = (Vec::new(), definition.values.clone());
+        let (sites, values): (Vec<_>, Vec<_>) = definition.stores().into_iter().unzip();
+        let (stores, mut site, mut values, mut combiners) = (sites.len(), sites.concat(), values.concat(), Vec::new());
         if atomic {
             for value in &mut values {
                 let is_own = |arg: &Expr| matches!(arg.op(), Op::Call { callee, .. } if *callee == func.symbol);
@@ -159,7 +165,6 @@ impl Preparation<'_> {
             }
         }
 
-        let mut site = definition.site.clone();
         let mut predicate = definition.predicate.clone().unwrap_or(Expr::bool(true));
         let mut translate = Rewriter::new(|_| true, |expr| self.translate_node(expr, &variables));
         site.iter_mut().chain(&mut values).chain([&mut predicate]).for_each(|expr| *expr = translate.apply(expr));
@@ -167,7 +172,7 @@ impl Preparation<'_> {
         site.iter_mut().for_each(|expr| *expr = self.coordinates.convert(&mut self.cx.arith, expr));
 
         let writes = Access { source: id, coordinates: Vec::new() };
-        let mut prepared = Definition { roots, site, values, combiners, predicate, writes, reads: Vec::new() };
+        let mut prepared = Definition { roots, stores, site, values, combiners, predicate, writes, reads: Vec::new() };
         if !func.inlined {
             coordinates::round_as_bounds_do(&mut prepared);
             footprint::summarize(&mut self.cx.arith, &self.algorithm.owners, &mut prepared);
@@ -177,7 +182,8 @@ impl Preparation<'_> {
 
     fn translate_node(&mut self, expr: Expr, variables: &FxHashMap<Symbol, Expr>) -> Expr {
         match expr.parts() {
-            (Op::Var(symbol), _) => match variables.get(symbol).or_else(|| self.algorithm.arguments.values.get(symbol)) {
+            (Op::Var(symbol), _) => match variables.get(symbol).or_else(|| self.algorithm.arguments.values.get(symbol))
+            {
                 Some(value) => self.cx.arith.simplify(value),
                 None => expr,
             },

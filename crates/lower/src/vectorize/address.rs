@@ -76,7 +76,12 @@ impl Vectorizer<'_> {
                         *distance = distance.saturating_add(step.saturating_mul(*coefficient));
                     }
                 }
-                None if !atom.has(Traits::READ) && self.varying.keys().all(|var| !atom.mentions(var)) && !self.is_costly(atom) => regular = regular.plus(atom, *coefficient),
+                None if !atom.has(Traits::READ)
+                    && self.varying.keys().all(|var| !atom.mentions(var))
+                    && !self.is_costly(atom) =>
+                {
+                    regular = regular.plus(atom, *coefficient)
+                }
                 None => irregular = irregular.plus(atom, *coefficient),
             }
         }
@@ -91,7 +96,8 @@ impl Vectorizer<'_> {
         if !irregular.terms.is_empty() {
             let offsets = self.narrow_sum(&irregular);
             let sources = |lane: usize| offsets.source(lane);
-            let repeats = distinct((0..total).map(sources)).0.len() < distinct((0..total).map(|lane| (sources(lane), distances[lane]))).0.len();
+            let repeats = distinct((0..total).map(sources)).0.len()
+                < distinct((0..total).map(|lane| (sources(lane), distances[lane]))).0.len();
             if !offsets.map.is_empty() && !repeats && regular.terms.is_empty() && !self.on_gpu {
                 return Address::Scattered(self.scattered(&common, &offsets, &distances));
             }
@@ -101,12 +107,20 @@ impl Vectorizer<'_> {
         }
         let (firsts, which) = distinct(parts.iter());
         let bases = firsts.iter().map(|lane| common.clone().plus_linear(&parts[*lane], 1)).collect();
-        Address::Near { bases, lanes: which.iter().zip(distances).map(|(base, distance)| Place { base: *base as usize, distance }).collect() }
+        Address::Near {
+            bases,
+            lanes: which
+                .iter()
+                .zip(distances)
+                .map(|(base, distance)| Place { base: *base as usize, distance })
+                .collect(),
+        }
     }
 
     /// Whether an atom mentions nothing but lane variables.
     fn is_pattern(&self, atom: &Expr) -> bool {
-        !atom.has(Traits::READ) && !atom.any(|expr| expr.as_var().is_some_and(|var| self.lanes.iter().all(|(lane, _)| lane != var)))
+        !atom.has(Traits::READ)
+            && !atom.any(|expr| expr.as_var().is_some_and(|var| self.lanes.iter().all(|(lane, _)| lane != var)))
     }
 
     /// Whether an atom is better computed once as a vector than once for each lane.
@@ -136,10 +150,16 @@ impl Vectorizer<'_> {
 
     /// A sum of offsets, in 32-bit lanes if it is known to fit them.
     fn narrow_sum(&mut self, form: &Linear) -> Spread {
-        let narrow = |atom: &Expr| matches!(atom.parts(), (Op::Cast, [inner]) if inner.ty() == Type::INDEX).then(|| atom.args()[0].clone());
+        let narrow = |atom: &Expr| {
+            matches!(atom.parts(), (Op::Cast, [inner]) if inner.ty() == Type::INDEX).then(|| atom.args()[0].clone())
+        };
         let is_coordinate = matches!(form.terms.as_slice(), [(_, 1)]);
-        let fits = is_coordinate || self.arith.linear_range(form).within(kallitype_arith::Range::new(-1 << 30, 1 << 30));
-        let indices = form.terms.iter().try_fold(Linear::default(), |sum, (atom, factor)| Some(sum.plus(&narrow(atom)?, *factor)));
+        let fits =
+            is_coordinate || self.arith.linear_range(form).within(kallitype_arith::Range::new(-1 << 30, 1 << 30));
+        let indices = form
+            .terms
+            .iter()
+            .try_fold(Linear::default(), |sum, (atom, factor)| Some(sum.plus(&narrow(atom)?, *factor)));
         match indices.filter(|_| fits) {
             Some(indices) => self.sum(&indices, Type::INDEX),
             None => self.sum(form, Type::OFFSET),
@@ -148,7 +168,9 @@ impl Vectorizer<'_> {
 
     /// `common + offsets + distances`, with the part that all lanes share added last and in 64 bits.
     fn scattered(&mut self, common: &Linear, offsets: &Spread, distances: &[i64]) -> Spread {
-        let widen = |this: &Self, offsets: &Spread| this.lanewise(&Expr::new(Type::OFFSET, Op::Cast, []), std::slice::from_ref(offsets));
+        let widen = |this: &Self, offsets: &Spread| {
+            this.lanewise(&Expr::new(Type::OFFSET, Op::Cast, []), std::slice::from_ref(offsets))
+        };
         let steps: Vec<u64> = distances.iter().map(|distance| distance.wrapping_sub(distances[0]) as u64).collect();
         let mut offsets = offsets.clone();
         if steps.iter().any(|step| *step != 0) {

@@ -103,8 +103,12 @@ pub fn shuffle(sources: &[Expr], picks: Vec<u32>) -> Expr {
     }
     let (firsts, which) = distinct(located.iter().map(|(source, _)| *source));
     let used: Vec<Expr> = firsts.iter().map(|at| located[*at].0.clone()).collect();
-    let starts: Vec<u32> = used.iter().scan(0, |next, source| Some(std::mem::replace(next, *next + u32::from(source.ty().lanes)))).collect();
-    let picks: Vec<u32> = located.iter().zip(which.iter()).map(|((_, lane), source)| starts[*source as usize] + lane).collect();
+    let starts: Vec<u32> = used
+        .iter()
+        .scan(0, |next, source| Some(std::mem::replace(next, *next + u32::from(source.ty().lanes))))
+        .collect();
+    let picks: Vec<u32> =
+        located.iter().zip(which.iter()).map(|((_, lane), source)| starts[*source as usize] + lane).collect();
     match used.as_slice() {
         [only] if !only.ty().is_vector() => only.broadcast(ty.lanes),
         [only] if only.ty() == ty && picks.iter().copied().eq(0..ty.lanes.into()) => only.clone(),

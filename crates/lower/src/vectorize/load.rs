@@ -16,7 +16,11 @@ impl Vectorizer<'_> {
             Address::Near { bases, lanes } => (bases, lanes),
             Address::Scattered(offsets) => {
                 let gather = Op::Load { buffer: buffer.clone(), align: 0 };
-                return offsets.with_expr(Expr::new(ty.with_lanes(offsets.expr.ty().lanes), gather, [offsets.expr.clone()]));
+                return offsets.with_expr(Expr::new(
+                    ty.with_lanes(offsets.expr.ty().lanes),
+                    gather,
+                    [offsets.expr.clone()],
+                ));
             }
         };
         let (firsts, map) = distinct(lanes.iter());
@@ -28,7 +32,11 @@ impl Vectorizer<'_> {
         let mut pieces: Vec<(Place, i64)> = Vec::new();
         for run in wanted.chunk_by(|a, b| a.base == b.base && b.distance.saturating_sub(a.distance) <= gap) {
             let (first, span) = (run[0], run[run.len() - 1].distance - run[0].distance + 1);
-            let width = if span == run.len() as i64 { span } else { 1 << run.len().next_power_of_two().min(span as usize).ilog2() };
+            let width = if span == run.len() as i64 {
+                span
+            } else {
+                1 << run.len().next_power_of_two().min(span as usize).ilog2()
+            };
             // The last piece is moved back, so that nothing past the last element is read.
             let starts = (0..span).step_by(width as usize).map(|start| start.min(span - width));
             pieces.extend(starts.map(|start| (Place { distance: first.distance + start, ..first }, width)));
@@ -44,7 +52,12 @@ impl Vectorizer<'_> {
             unreachable!("the pieces cover every lane")
         };
         let picks = firsts.iter().map(pick).collect();
-        let loads: Vec<Expr> = pieces.iter().map(|(start, width)| self.dense_load(buffer, &bases[start.base], start.distance, ty.with_lanes(*width as u16))).collect();
+        let loads: Vec<Expr> = pieces
+            .iter()
+            .map(|(start, width)| {
+                self.dense_load(buffer, &bases[start.base], start.distance, ty.with_lanes(*width as u16))
+            })
+            .collect();
         Spread::new(shuffle(&loads, picks), map)
     }
 

@@ -32,7 +32,8 @@ impl Vectorizer<'_> {
     pub(super) fn store(&mut self, store: &Store, pending: &mut Pending, out: &mut Vec<Stmt>) {
         let (buffer, total) = (&store.buffer, self.lane_count());
         let (value, address) = (self.value(&store.value), self.address(buffer, &store.index));
-        let reads_waiting = |(waiting, _): &(Symbol, Linear)| store.index.iter().chain([&store.value]).any(|expr| reads(expr, waiting));
+        let reads_waiting =
+            |(waiting, _): &(Symbol, Linear)| store.index.iter().chain([&store.value]).any(|expr| reads(expr, waiting));
         if pending.target.as_ref().is_some_and(reads_waiting) {
             self.flush(pending, out);
         }
@@ -50,13 +51,21 @@ impl Vectorizer<'_> {
         let mut order: Vec<usize> = (0..total).collect();
         order.sort_by_key(|lane| lanes[*lane]);
         let sharing: Vec<&[usize]> = order.chunk_by(|a, b| lanes[*a] == lanes[*b]).collect();
-        let adjacent = |a: &&[usize], b: &&[usize]| lanes[b[0]] == Place { distance: lanes[a[0]].distance.saturating_add(1), ..lanes[a[0]] };
+        let adjacent = |a: &&[usize], b: &&[usize]| {
+            lanes[b[0]] == Place { distance: lanes[a[0]].distance.saturating_add(1), ..lanes[a[0]] }
+        };
         let runs: Vec<&[&[usize]]> = sharing.chunk_by(adjacent).collect();
         let is_strided = runs.len() > 1 && bases.len() == 1;
         let reads_itself = runs.len() > 1 && store.index.iter().chain([&store.value]).any(|expr| reads(expr, buffer));
         if is_strided && store.mode == StoreMode::Plain && !reads_itself {
             let elements = sharing.iter().map(|same| (lanes[same[0]].distance, value.source(same[same.len() - 1])));
-            return self.postpone((buffer.clone(), bases[0].clone()), value.expr.clone(), elements.collect(), pending, out);
+            return self.postpone(
+                (buffer.clone(), bases[0].clone()),
+                value.expr.clone(),
+                elements.collect(),
+                pending,
+                out,
+            );
         }
 
         self.flush(pending, out);
@@ -76,11 +85,19 @@ impl Vectorizer<'_> {
                 StoreMode::Combine(combiner) => {
                     let term = combined(&value, run, combiner);
                     let old = self.dense_load(buffer, &bases[base], distance, term.ty());
-                    out.push(self.dense_store(buffer, &bases[base], distance, Expr::binary(combiner.op(), &old, &term)));
+                    out.push(self.dense_store(
+                        buffer,
+                        &bases[base],
+                        distance,
+                        Expr::binary(combiner.op(), &old, &term),
+                    ));
                 }
                 StoreMode::Atomic(combiner) => out.extend((distance..).zip(run).map(|(distance, same)| {
                     let term = combined(&value, &[same], combiner);
-                    Stmt::Store(Store { mode: store.mode, ..Store::plain(buffer, vec![at_distance(&bases[base], distance)], term) })
+                    Stmt::Store(Store {
+                        mode: store.mode,
+                        ..Store::plain(buffer, vec![at_distance(&bases[base], distance)], term)
+                    })
                 })),
             }
         }
@@ -97,8 +114,16 @@ impl Vectorizer<'_> {
         var
     }
 
-    fn postpone(&mut self, target: (Symbol, Linear), value: Expr, elements: Vec<(i64, u32)>, pending: &mut Pending, out: &mut Vec<Stmt>) {
-        let overlaps = || elements.iter().any(|(distance, _)| pending.elements.iter().any(|(other, _)| other == distance));
+    fn postpone(
+        &mut self,
+        target: (Symbol, Linear),
+        value: Expr,
+        elements: Vec<(i64, u32)>,
+        pending: &mut Pending,
+        out: &mut Vec<Stmt>,
+    ) {
+        let overlaps =
+            || elements.iter().any(|(distance, _)| pending.elements.iter().any(|(other, _)| other == distance));
         if pending.target.as_ref() != Some(&target) || pending.elements.len() > MAX_PENDING || overlaps() {
             self.flush(pending, out);
         }
@@ -107,7 +132,12 @@ impl Vectorizer<'_> {
         pending.values.push(value);
         pending.target = Some(target);
         let distances = pending.elements.iter().map(|(distance, _)| *distance);
-        if distances.clone().max().zip(distances.min()).is_some_and(|(max, min)| max.abs_diff(min) < pending.elements.len() as u64) {
+        if distances
+            .clone()
+            .max()
+            .zip(distances.min())
+            .is_some_and(|(max, min)| max.abs_diff(min) < pending.elements.len() as u64)
+        {
             self.flush(pending, out);
         }
     }
@@ -123,7 +153,10 @@ impl Vectorizer<'_> {
 
     fn dense_store(&mut self, buffer: &Symbol, base: &Linear, distance: i64, value: Expr) -> Stmt {
         let offset = at_distance(base, distance);
-        Stmt::Store(Store { align: self.alignment(buffer, &offset, value.ty()), ..Store::plain(buffer, vec![offset], value) })
+        Stmt::Store(Store {
+            align: self.alignment(buffer, &offset, value.ty()),
+            ..Store::plain(buffer, vec![offset], value)
+        })
     }
 }
 

@@ -45,7 +45,8 @@ impl Vectorizer<'_> {
                 Some(at) => {
                     let extent = self.lanes[at].1;
                     let step: usize = self.lanes[at + 1..].iter().map(|(_, extent)| *extent as usize).product();
-                    let steps = Expr::new(Type::INDEX.with_lanes(extent as u16), Op::Lanes((0..extent.into()).collect()), []);
+                    let steps =
+                        Expr::new(Type::INDEX.with_lanes(extent as u16), Op::Lanes((0..extent.into()).collect()), []);
                     Spread::new(steps, (0..self.lane_count()).map(|lane| (lane / step) as u32 % extent).collect())
                 }
                 None => self.varying[symbol].stretched(self.lane_count()),
@@ -89,7 +90,9 @@ impl Vectorizer<'_> {
             return blend;
         }
         let (operands, map): (Vec<Expr>, Rc<[u32]>) = if vectors.all(|other| other.map == first.map) {
-            let widen = |arg: &Spread| if arg.map.is_empty() { arg.expr.broadcast(first.expr.ty().lanes) } else { arg.expr.clone() };
+            let widen = |arg: &Spread| {
+                if arg.map.is_empty() { arg.expr.broadcast(first.expr.ty().lanes) } else { arg.expr.clone() }
+            };
             (args.iter().map(widen).collect(), first.map.clone())
         } else {
             let sources = |lane: usize| args.iter().map(|arg| arg.source(lane)).collect::<Vec<u32>>();
@@ -100,7 +103,9 @@ impl Vectorizer<'_> {
             (args.iter().map(|arg| arg.pick(lanes.iter().copied())).collect(), map)
         };
         let width = operands[0].ty().lanes;
-        let in_lane = |lane: u32| template.with_args(operands.iter().map(|operand| shuffle(std::slice::from_ref(operand), vec![lane])));
+        let in_lane = |lane: u32| {
+            template.with_args(operands.iter().map(|operand| shuffle(std::slice::from_ref(operand), vec![lane])))
+        };
         let folded: Option<Vec<Expr>> = operands
             .iter()
             .all(|operand| constant_lanes(operand).is_some())
@@ -122,10 +127,17 @@ impl Vectorizer<'_> {
     fn constant_choice(&self, template: &Expr, args: &[Spread]) -> Option<Spread> {
         let (Op::Select | Op::Mux, [selector, choices @ ..]) = (template.op(), args) else { return None };
         let selections = constant_lanes(&selector.expr)?;
-        let starts: Vec<u32> = choices.iter().scan(0, |next, choice| Some(std::mem::replace(next, *next + u32::from(choice.expr.ty().lanes)))).collect();
+        let starts: Vec<u32> = choices
+            .iter()
+            .scan(0, |next, choice| Some(std::mem::replace(next, *next + u32::from(choice.expr.ty().lanes))))
+            .collect();
         let pick = |lane: usize| {
             let selection = selections[selector.source(lane) as usize];
-            let at = if *template.op() == Op::Select { usize::from(selection == 0) } else { selection.min(choices.len() as u64 - 1) as usize };
+            let at = if *template.op() == Op::Select {
+                usize::from(selection == 0)
+            } else {
+                selection.min(choices.len() as u64 - 1) as usize
+            };
             starts[at] + choices[at].source(lane)
         };
         let (lanes, map) = distinct((0..self.lane_count()).map(pick));
