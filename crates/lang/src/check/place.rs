@@ -84,8 +84,8 @@ impl Tree<'_> {
         }
         let stored = self.further_out(func, &member.store, computed, "computed")?;
         let allocated = self.further_out(func, &member.hoist, stored, "stored")?;
-        let in_block = self.outwards(allocated).any(|level| matches!(self.kind(level), Kind::Block(_)));
-        if member.func.memory == Memory::GpuShared && !in_block {
+        let in_block = || self.outwards(allocated).any(|level| matches!(self.kind(level), Kind::Block(_)));
+        if member.func.memory == Memory::GpuShared && !in_block() {
             let why = "store_in(GPUShared) needs a level inside a GPU block loop".into();
             return Err(self.refusal(
                 func,

@@ -8,7 +8,9 @@ use crate::plan::{FuncId, StageId};
 use crate::schedule::{Loop, LoopLevel};
 
 /// Past this many loops, some Func is being copied into its consumers exponentially often.
-const MAX_LOOPS: usize = 200_000;
+const MAX_LOOPS: usize = 100_000;
+/// A plan is cloned, compared and dropped recursively.
+const MAX_DEPTH: usize = 1024;
 
 /// A position in [`Tree::levels`].
 pub(super) type LevelId = usize;
@@ -33,6 +35,7 @@ pub(super) struct Tree<'a> {
 pub(super) struct Level {
     /// `None` at the root.
     pub parent: Option<LevelId>,
+    depth: usize,
     /// The stages whose loop this is the inside of, and its place among their loops.
     pub owners: Vec<(StageId, usize)>,
     pub allocated: Vec<FuncId>,
@@ -52,8 +55,14 @@ pub(super) enum Draft {
 
 impl Tree<'_> {
     pub fn add_level(&mut self, parent: LevelId, owners: Vec<(StageId, usize)>) -> Result<LevelId> {
+        let func = &self.members[self.stages[owners[0].0.0].stage.func.0].func;
+        let depth = self.levels[parent].depth + 1;
+        if depth > MAX_DEPTH {
+            let name = &func.symbol;
+            let message = error!(Limit, "{name} is inside more than {MAX_DEPTH} loops; compute it further out");
+            return Err(message.at(&func.location));
+        }
         if self.levels.len() >= MAX_LOOPS {
-            let func = &self.members[self.stages[owners[0].0.0].stage.func.0].func;
             let message = error!(
                 Limit,
                 "the pipeline has more than {MAX_LOOPS} loops, because {} is computed anew in so many places; give \
@@ -62,7 +71,7 @@ impl Tree<'_> {
             );
             return Err(message.at(&func.location));
         }
-        self.levels.push(Level { parent: Some(parent), owners, ..Level::default() });
+        self.levels.push(Level { parent: Some(parent), depth, owners, ..Level::default() });
         Ok(self.levels.len() - 1)
     }
 
