@@ -93,6 +93,6 @@ mod tests {
         let large = (0..).find_map(|seed| fails(Source::random(seed)).filter(|tree| size(tree).0 > 10)).unwrap();
         assert_eq!(large.to_string().parse(), Ok(large.clone()));
         let small = shrink(large, 1000, |choices| fails(Source::playing(choices)));
-        assert!(matches!(make(&mut Source::playing(small))[..], [50..]));
+        assert!(matches!(make(&mut Source::playing(small))[..], [50..=99]));
     }
 }
