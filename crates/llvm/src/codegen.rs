@@ -1,9 +1,7 @@
 //! Has LLVM turn textual IR into machine code.
 
-use std::cmp::Reverse;
 use std::ptr::null_mut;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use kallitype_ir::{Result, error};
 
@@ -14,8 +12,6 @@ use crate::machine::Machine;
 
 /// LLVM recurses along chains of instructions. Only the pages that it touches cost memory.
 const STACK_BYTES: usize = 256 << 20;
-/// How much IR, in bytes, pays for another thread.
-const TEXT_PER_THREAD: usize = 4 << 10;
 const MOST_IDLE_GENERATORS: usize = 32;
 
 #[derive(Clone, Copy)]
@@ -24,34 +20,24 @@ pub enum Output {
     Object = 1,
 }
 
-/// Compiles each unit, on several threads, and gives the results in order.
+/// Compiles each unit on a thread of its own.
 pub fn compile_all(units: &[Unit], machine: &Machine, output: Output) -> Result<Vec<Vec<u8>>> {
     let api = llvm()?;
-    let mut order: Vec<_> = (0..units.len()).collect();
-    order.sort_by_key(|&index| Reverse(units[index].text.len()));
-    let next = AtomicUsize::new(0);
-    let work = || -> Result<Vec<_>> {
+    let compile = |unit| {
         let generator = Generator::take(api, machine)?;
-        let mine = std::iter::from_fn(|| order.get(next.fetch_add(1, Ordering::Relaxed)));
-        let done = mine.map(|&index| Ok((index, generator.compile(&units[index], output)?))).collect();
+        let code = generator.compile(unit, output);
         generator.put_back();
-        done
+        code
     };
-    let worthwhile = 1 + units.iter().map(|unit| unit.text.len()).sum::<usize>() / TEXT_PER_THREAD;
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(units.len()).min(worthwhile);
     std::thread::scope(|scope| {
-        let spawn = |_| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
-        let workers: Vec<_> = (0..threads)
-            .map(spawn)
-            .collect::<Result<_, _>>()
-            .map_err(|cause| error!(Limit, "cannot start a thread to compile on: {cause}"))?;
-        let mut results = vec![Vec::new(); units.len()];
-        for worker in workers {
-            for (index, code) in worker.join().map_err(|_| error!(Internal, "a compiling thread panicked"))?? {
-                results[index] = code;
-            }
-        }
-        Ok(results)
+        let spawn =
+            |unit| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || compile(unit));
+        let threads: Result<Vec<_>, _> = units.iter().map(spawn).collect();
+        let threads = threads.map_err(|cause| error!(Limit, "cannot start a thread to compile on: {cause}"))?;
+        threads
+            .into_iter()
+            .map(|thread| thread.join().map_err(|_| error!(Internal, "a compiling thread panicked"))?)
+            .collect()
     })
 }
 

@@ -1,7 +1,7 @@
 //! Turns lowered pipelines into CPU code and PTX, through an LLVM that is loaded at run time.
 //!
 //! The emitter writes LLVM's textual IR, already optimised, so LLVM mostly just selects instructions and allocates
-//! registers. Each function is a module of its own, and modules are compiled side by side.
+//! registers. The functions of a pipeline are shared among modules, which are compiled side by side.
 
 mod api;
 mod codegen;
@@ -23,7 +23,8 @@ use machine::Machine;
 pub fn compile_host(module: &Module) -> Result<JitCode> {
     module.target.check_runs_here()?;
     let machine = Machine::cpu(&module.target)?;
-    let units: Vec<_> = emit::host(module, &machine)?.chunks(1).map(|one| Unit::new(one, &machine)).collect();
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    let units = Unit::balanced(emit::host(module, &machine)?, threads, &machine);
     JitCode::link(&compile_all(&units, &machine, Output::Object)?)
 }
 

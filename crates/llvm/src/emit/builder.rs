@@ -25,6 +25,8 @@ pub struct Scope {
     text: String,
     first_block: u32,
     last_block: u32,
+    /// The instructions in `last_block`.
+    block_length: u32,
     /// Present if this is the body of a loop.
     writes: Option<Writes>,
     /// Its keys in `Builder::known`.
@@ -43,6 +45,9 @@ pub struct Carried {
 
 /// Metadata that marks the first side of a branch as rare.
 pub const RARELY: &str = ", !prof !{!\"branch_weights\", i32 1, i32 2000}";
+
+/// Several of LLVM's passes take time that is quadratic in the length of a block.
+const LONGEST_BLOCK: u32 = 400;
 
 pub struct Builder {
     scopes: Vec<Scope>,
@@ -123,6 +128,14 @@ impl Builder {
     }
 
     fn define(&mut self, ty: Ty, depth: usize, instruction: &str) -> Value {
+        if self.scopes[depth].block_length >= LONGEST_BLOCK && !instruction.starts_with("phi") {
+            // LLVM would merge two blocks that a plain branch joins.
+            let block = self.block();
+            let scope = &mut self.scopes[depth];
+            let _ = writeln!(scope.text, "  callbr void asm \"\", \"\"() to label %b{block} []\nb{block}:");
+            (scope.last_block, scope.block_length) = (block, 0);
+        }
+        self.scopes[depth].block_length += 1;
         let value = self.register_in(ty, depth);
         self.scopes[depth].text.extend(["  ", &value.name, " = ", instruction, "\n"]);
         value
@@ -209,8 +222,14 @@ impl Builder {
     /// Opens one side of a branch.
     pub fn open(&mut self) {
         let block = self.block();
-        let scope =
-            Scope { text: String::new(), first_block: block, last_block: block, writes: None, known: Vec::new() };
+        let scope = Scope {
+            text: String::new(),
+            first_block: block,
+            last_block: block,
+            block_length: 0,
+            writes: None,
+            known: Vec::new(),
+        };
         self.scopes.push(scope);
     }
 
@@ -243,6 +262,7 @@ impl Builder {
         let top = self.top();
         let _ = writeln!(self.scopes[top].text, "b{block}:");
         self.scopes[top].last_block = block;
+        self.scopes[top].block_length = 0;
     }
 
     /// Runs one of two closed scopes, and gives the values of the one that ran.

@@ -1,5 +1,6 @@
 //! Joins functions into the text of one LLVM module.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::ffi::CStr;
 use std::fmt::Write;
@@ -27,7 +28,23 @@ pub fn alias_tag(set: usize) -> String {
     format!(", !tbaa !{}", 2 * set + 2)
 }
 
+/// How much IR, in bytes, pays for setting up another module and its thread.
+const TEXT_PER_UNIT: usize = 4 << 10;
+
 impl Unit {
+    /// At most `most` units of about equal size.
+    pub fn balanced(mut functions: Vec<Function>, most: usize, machine: &Machine) -> Vec<Self> {
+        let size = |function: &Function| function.definition.len();
+        let worthwhile = 1 + functions.iter().map(size).sum::<usize>() / TEXT_PER_UNIT;
+        let mut groups: Vec<_> = (0..most.min(worthwhile).min(functions.len())).map(|_| (0, Vec::new())).collect();
+        functions.sort_by_key(|function| Reverse(size(function)));
+        for function in functions {
+            let lightest = groups.iter_mut().min_by_key(|group| group.0).expect("there is a group");
+            lightest.0 += size(&function);
+            lightest.1.push(function);
+        }
+        groups.iter().map(|group| Self::new(&group.1, machine)).collect()
+    }
     pub fn new(functions: &[Function], machine: &Machine) -> Self {
         let mut text: String = functions.iter().map(|function| function.definition.as_str()).collect();
         let defined: BTreeSet<_> = functions.iter().map(|function| function.name.as_str()).collect();

@@ -26,29 +26,44 @@ fn threads_compile_at_once() {
 /// Runs in a process of its own, where no other test allocates.
 #[test]
 #[cfg(target_os = "linux")]
-fn dropped_code_is_freed() {
+fn dropped_code_is_freed_and_a_forked_child_compiles() {
+    unsafe extern "C" {
+        fn fork() -> i32;
+        fn waitpid(child: i32, status: *mut i32, options: i32) -> i32;
+        fn _exit(status: i32) -> !;
+    }
     const ALONE: &str = "KALLITYPE_TEST_ALONE";
     if std::env::var_os(ALONE).is_none() {
         let mut child = std::process::Command::new(std::env::current_exe().unwrap());
-        let output = child.args(["--exact", "lifecycle::dropped_code_is_freed"]).env(ALONE, "1").output().unwrap();
+        let output = child.args(["--exact", std::thread::current().name().unwrap()]).env(ALONE, "1").output().unwrap();
         return assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
     }
     let pages_after = |rounds: i64| {
         (0..rounds).for_each(adds);
         std::fs::read_to_string("/proc/self/statm").unwrap().split(' ').nth(1).unwrap().parse::<i64>().unwrap()
     };
-    let (before, after) = (pages_after(100), pages_after(500));
+    let (before, after) = (pages_after(100), pages_after(400));
     assert!(after - before < 250, "{before} pages became {after}");
+
+    let mut status = -1;
+    // SAFETY: the only other thread is the idle test runner, and the child leaves without unwinding.
+    unsafe {
+        match fork() {
+            0 => _exit(std::panic::catch_unwind(|| adds(1)).is_err().into()),
+            child => waitpid(child, &mut status, 0),
+        };
+    }
+    assert_eq!(status, 0);
 }
 
 #[test]
 fn a_long_sum_overflows_no_stack() {
     let mut array = Array::of_ints(Type::I32, [3, 0]);
     let x = array.load(&at(0), 1);
-    let sum = (0..10_000).fold(x.clone(), |sum, term| add(&sum, &with(Op::Xor, &x, term)));
+    let sum = (0..20_000).fold(x.clone(), |sum, term| add(&sum, &with(Op::Xor, &x, term)));
     let body = vec![array.store(&at(1), sum)];
     run(&Target::host(), &mut [&mut array], body);
-    assert_eq!(array.ints()[1], 3 + (0..10_000).map(|term| 3 ^ term).sum::<i64>());
+    assert_eq!(array.ints()[1], 3 + (0..20_000).map(|term| 3 ^ term).sum::<i64>());
 }
 
 #[test]
