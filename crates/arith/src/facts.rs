@@ -18,7 +18,8 @@ pub struct Simplifier {
     undo: Vec<Undo>,
     /// Whether every float operation is to be treated as strict.
     pub(crate) strict_float: bool,
-    pub(crate) unrolling: bool,
+    /// While loops are being unrolled, the source of new variables.
+    pub(crate) unrolling: Option<kallitype_ir::Symbols>,
 }
 
 #[derive(Default)]
@@ -62,7 +63,7 @@ impl Simplifier {
             alignments: ExprMap::default(),
             undo: Vec::new(),
             strict_float,
-            unrolling: false,
+            unrolling: None,
         }
     }
 

@@ -1,6 +1,6 @@
 //! Simplifies statements, learning from each loop and condition on the way in.
 
-use kallitype_ir::{Expr, Loop, LoopKind, Op, Stmt, Traits, Type, deep};
+use kallitype_ir::{Expr, Loop, LoopKind, Op, Stmt, Symbols, Traits, Type, deep};
 
 use crate::{Linear, Simplifier, conjuncts, offset, sub};
 
@@ -12,10 +12,10 @@ impl Simplifier {
     }
 
     /// Also replaces unrolled loops by copies of their bodies, each simplified as it is made.
-    pub fn simplify_and_unroll(&mut self, body: Vec<Stmt>) -> Vec<Stmt> {
-        self.unrolling = true;
+    pub fn simplify_and_unroll(&mut self, body: Vec<Stmt>, symbols: &mut Symbols) -> Vec<Stmt> {
+        self.unrolling = Some(std::mem::take(symbols));
         let unrolled = self.simplify_body(body);
-        self.unrolling = false;
+        *symbols = self.unrolling.take().unwrap_or_default();
         unrolled
     }
 
@@ -27,6 +27,12 @@ impl Simplifier {
             deep(|| match stmt {
                 Stmt::Let(symbol, value) if value.args().is_empty() => {
                     self.assume_equal(&Expr::var(value.ty(), &symbol), &value);
+                }
+                // Copies of a body end up in one list, where each needs a variable of its own.
+                Stmt::Let(symbol, value) if value.has(Traits::READ) && let Some(symbols) = &mut self.unrolling => {
+                    let copy = symbols.fresh(symbol.name());
+                    self.assume_equal(&Expr::var(value.ty(), &symbol), &Expr::var(value.ty(), &copy));
+                    out.push(Stmt::Let(copy, value));
                 }
                 Stmt::For(nest) => self.simplify_loop(nest, out),
                 Stmt::If { condition, then, otherwise } => self.simplify_if(condition, then, otherwise, out),
@@ -108,7 +114,7 @@ impl Simplifier {
         if self.range(&extent).high <= 0 {
             return;
         }
-        let expands = |copies: &i64| (on_host && *copies == 1) || (self.unrolling && nest.kind == LoopKind::Unrolled);
+        let expands = |copies: &i64| (on_host && *copies == 1) || (self.unrolling.is_some() && nest.kind == LoopKind::Unrolled);
         if let Some(copies) = extent.as_i64().filter(expands) {
             for (copy, body) in (0..).zip(std::iter::repeat_n(nest.body, copies as usize)) {
                 self.assume_equal(&Expr::var(Type::INDEX, &nest.var), &offset(&nest.begin, copy));

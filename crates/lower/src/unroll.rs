@@ -15,7 +15,7 @@ pub fn unroll_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
             "unrolling would make {size} statements, and the limit is {MAX_STATEMENTS}. Unroll less"
         ));
     }
-    *body = cx.arith.simplify_and_unroll(std::mem::take(body));
+    *body = cx.arith.simplify_and_unroll(std::mem::take(body), &mut cx.symbols);
     Ok(())
 }
 
