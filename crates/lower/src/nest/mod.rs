@@ -184,10 +184,8 @@ impl Builder<'_> {
         }
         let condition = ready.iter().fold(Expr::bool(true), |all, guard| self.cx.arith.and(&all, guard));
         let all_guards = self.running.get_mut(stage).map(|running| std::mem::replace(&mut running.guards, waiting));
-        let mark = self.cx.arith.mark();
-        self.cx.arith.assume(&condition);
+        // The guard is not assumed here: that would drop the clamps that keep ranges tight outside it.
         let mut built = inside(self)?;
-        self.cx.arith.rewind(mark);
         if let Some((running, guards)) = self.running.get_mut(stage).zip(all_guards) {
             running.guards = guards;
         }
