@@ -255,7 +255,11 @@ impl Loader<'_> {
                 ops::call_extern(ty, name, &operands())?
             }
             (Op::Bundle, _) => ops::bundle(&operands())?,
-            (Op::Reinterpret | Op::Select | Op::Mux | Op::Undef | Op::Likely | Op::Print(_) | Op::Require(_), _) => {
+            (Op::Undef, _) => {
+                self.unchecked = Some("undef");
+                saved.clone()
+            }
+            (Op::Reinterpret | Op::Select | Op::Mux | Op::Likely | Op::Print(_) | Op::Require(_), _) => {
                 saved.clone()
             }
             (_, args) if ty == Type::HANDLE || args.iter().any(|arg| arg.ty() == Type::HANDLE) => {

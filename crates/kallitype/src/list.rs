@@ -1,0 +1,77 @@
+//! Lets coordinates, values and loops be written as one item, a tuple of mixed items, or an array.
+
+use crate::{Expr, Loop};
+
+macro_rules! list_trait {
+    ($(#[$doc:meta])* $name:ident of $item:ty) => {
+        $(#[$doc])*
+        pub trait $name {
+            /// The items, in order.
+            fn into_list(self) -> Vec<$item>;
+        }
+
+        impl<A: Into<$item>> $name for A {
+            fn into_list(self) -> Vec<$item> {
+                vec![self.into()]
+            }
+        }
+
+        impl<A: Into<$item>, const N: usize> $name for [A; N] {
+            fn into_list(self) -> Vec<$item> {
+                self.into_iter().map(Into::into).collect()
+            }
+        }
+
+        impl<A: Into<$item>> $name for Vec<A> {
+            fn into_list(self) -> Vec<$item> {
+                self.into_iter().map(Into::into).collect()
+            }
+        }
+
+        impl<A: Into<$item> + Clone> $name for &[A] {
+            fn into_list(self) -> Vec<$item> {
+                self.to_vec().into_list()
+            }
+        }
+
+        list_trait!(tuples $name of $item: A a, B b, C c, D d, E e, F f, G g, H h,);
+    };
+    (tuples $name:ident of $item:ty:) => {
+        impl $name for () {
+            fn into_list(self) -> Vec<$item> {
+                Vec::new()
+            }
+        }
+    };
+    (tuples $name:ident of $item:ty: $First:ident $first:ident, $($Rest:ident $rest:ident,)*) => {
+        impl<$First: Into<$item>, $($Rest: Into<$item>),*> $name for ($First, $($Rest,)*) {
+            fn into_list(self) -> Vec<$item> {
+                let ($first, $($rest,)*) = self;
+                vec![$first.into(), $($rest.into()),*]
+            }
+        }
+
+        list_trait!(tuples $name of $item: $($Rest $rest,)*);
+    };
+}
+
+mod exprs {
+    use super::Expr;
+
+    list_trait! {
+        /// Any number of expressions: `x`, `(x + 1, y, 0)`, `[a, b]`, a slice, a `Vec`, or `()` for none.
+        Exprs of Expr
+    }
+}
+
+mod loops {
+    use super::Loop;
+
+    list_trait! {
+        /// Any number of loops: `x`, `(x, &r)`, `[x, y]`, a slice or a `Vec`.
+        Loops of Loop
+    }
+}
+
+pub use exprs::Exprs;
+pub use loops::Loops;

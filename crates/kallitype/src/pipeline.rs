@@ -1,0 +1,74 @@
+//! Pipelines: a finished algorithm, and the step from it to machine code.
+
+use std::fmt;
+use std::sync::Arc;
+
+use kallitype_engine::Program;
+use kallitype_ir::Location;
+use kallitype_lang::algorithm as lang;
+use kallitype_lang::check::{Checked, check};
+
+use crate::error::{Blame, refuse};
+use crate::expr::build::words;
+use crate::expr::operands;
+use crate::{Compiled, Expr, Exprs, Func, Result, Schedule, Target};
+
+/// Some output Funcs and all that they need. It no longer changes, and is cheap to clone.
+#[derive(Clone)]
+pub struct Pipeline(pub(crate) Arc<lang::Pipeline>);
+
+impl Pipeline {
+    /// The pipeline that computes `outputs`, or the first fault in their definitions.
+    #[track_caller]
+    pub fn new<'a>(outputs: impl IntoIterator<Item = &'a Func>) -> Result<Self> {
+        let outputs = outputs.into_iter().map(|func| func.0.clone()).collect::<Result<Vec<_>>>()?;
+        Ok(Self(lang::Pipeline::new(&outputs, &Location::caller()).blame()?.into()))
+    }
+
+    /// The same pipeline, which refuses to run unless a `condition` on parameters and shapes holds. The error has
+    /// `message` followed by `shown`.
+    #[track_caller]
+    pub fn require(self, condition: impl Into<Expr>, message: &str, shown: impl Exprs) -> Result<Self> {
+        let (condition, message) = (condition.into().ir()?, words(message, &operands(shown)?));
+        Ok(Self(Arc::unwrap_or_clone(self.0).require(&condition, &message, Location::caller()).blame()?.into()))
+    }
+
+    /// Checks the schedule, and makes machine code that runs on this machine.
+    #[track_caller]
+    pub fn compile(&self, schedule: &Schedule, target: &Target) -> Result<Compiled> {
+        let Checked { plan, arguments } = self.check(schedule, target)?;
+        let program = Program::compile(&plan, &arguments, &target.0).blame()?.into();
+        let warnings = plan.warnings.iter().map(|warning| format!("{}: {}", warning.location, warning.message));
+        Ok(Compiled { program, warnings: warnings.collect() })
+    }
+
+    /// Checks the schedule, and gives an outline of its loops for people to read. The target can be any.
+    #[track_caller]
+    pub fn loop_nest(&self, schedule: &Schedule, target: &Target) -> Result<String> {
+        Ok(self.check(schedule, target)?.plan.loop_nest())
+    }
+
+    #[track_caller]
+    fn check(&self, schedule: &Schedule, target: &Target) -> Result<Checked> {
+        check(&self.0, self.directives(schedule)?, &target.0).blame()
+    }
+
+    /// The directives of a schedule that has no fault and is for this pipeline.
+    #[track_caller]
+    pub(crate) fn directives<'a>(&self, schedule: &'a Schedule) -> Result<&'a kallitype_lang::schedule::Schedule> {
+        if !self.outputs().eq(schedule.pipeline.outputs()) {
+            refuse!(Schedule, "the schedule is for another pipeline, {:?}; make one for {self:?}", schedule.pipeline);
+        }
+        schedule.fault.clone().map_or(Ok(&schedule.lang), Err)
+    }
+
+    fn outputs(&self) -> impl Iterator<Item = &lang::Func> {
+        self.0.outputs().iter().map(|output| &self.0.funcs()[output.func.0].func)
+    }
+}
+
+impl fmt::Debug for Pipeline {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Pipeline({})", self.outputs().map(lang::Func::name).collect::<Vec<_>>().join(", "))
+    }
+}

@@ -1,0 +1,148 @@
+//! The small values that directives take.
+
+use kallitype_ir as ir;
+use kallitype_lang::plan;
+use kallitype_lang::schedule::LoopVar;
+
+use crate::{RVar, Result, Var};
+
+/// The name of a loop: a [`Var`] or an [`RVar`].
+#[derive(Clone, Debug)]
+pub struct Loop(pub(super) Result<LoopVar>);
+
+impl From<Var> for Loop {
+    fn from(var: Var) -> Self {
+        Self(Ok(var.0.into()))
+    }
+}
+
+impl From<RVar> for Loop {
+    fn from(var: RVar) -> Self {
+        Self(var.0.map(LoopVar::from))
+    }
+}
+
+impl From<&RVar> for Loop {
+    fn from(var: &RVar) -> Self {
+        var.clone().into()
+    }
+}
+
+/// What a split does when its factor does not divide the extent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Tail {
+    /// The fastest that is right for the stage. It works at every size.
+    #[default]
+    Auto,
+    /// Computes past the end. An output must be a multiple of the factor.
+    RoundUp,
+    /// Tests each point of the last tile.
+    GuardWithIf,
+    /// Masks the loads and stores past the end.
+    Predicate,
+    /// Masks the loads past the end, and stores there anyway.
+    PredicateLoads,
+    /// Masks the stores past the end, and loads there anyway.
+    PredicateStores,
+    /// Moves the last tile back, so that some points are computed twice. Only for pure definitions.
+    ShiftInwards,
+    /// As `ShiftInwards`, but the points met twice keep their values, so updates can use it.
+    ShiftInwardsAndBlend,
+    /// As `RoundUp`, but the points past the end keep their values.
+    RoundUpAndBlend,
+}
+
+/// Where a Func's values are kept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Memory {
+    /// Chosen from the size, and from the loops that it is inside.
+    #[default]
+    Auto,
+    /// The heap, or a GPU's global memory.
+    Heap,
+    /// The stack of the thread.
+    Stack,
+    /// Registers. The size must be a constant.
+    Register,
+    /// The memory that the threads of a GPU block share.
+    GpuShared,
+}
+
+/// Whether a loop is split into an interior with no clamps and a border.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Partition {
+    /// Where the compiler expects it to pay.
+    #[default]
+    Auto,
+    /// Never, which gives less code.
+    Never,
+    /// Wherever it can be.
+    Always,
+}
+
+/// How the iterations of loops that [`Stage::compute_with`](crate::Stage::compute_with) shares line up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Align {
+    /// The compiler's choice.
+    #[default]
+    Auto,
+    /// The first iterations run together.
+    Start,
+    /// The last iterations run together.
+    End,
+    /// Iterations with the same coordinate run together.
+    Coordinates,
+}
+
+impl Tail {
+    pub(super) fn lang(self) -> Option<plan::Tail> {
+        Some(match self {
+            Self::Auto => return None,
+            Self::RoundUp => plan::Tail::RoundUp,
+            Self::GuardWithIf => plan::Tail::GuardWithIf,
+            Self::Predicate => plan::Tail::Predicate,
+            Self::PredicateLoads => plan::Tail::PredicateLoads,
+            Self::PredicateStores => plan::Tail::PredicateStores,
+            Self::ShiftInwards => plan::Tail::ShiftInwards,
+            Self::ShiftInwardsAndBlend => plan::Tail::ShiftInwardsAndBlend,
+            Self::RoundUpAndBlend => plan::Tail::RoundUpAndBlend,
+        })
+    }
+}
+
+impl Memory {
+    pub(super) fn ir(self) -> ir::Memory {
+        match self {
+            Self::Auto => ir::Memory::Auto,
+            Self::Heap => ir::Memory::Heap,
+            Self::Stack => ir::Memory::Stack,
+            Self::Register => ir::Memory::Register,
+            Self::GpuShared => ir::Memory::GpuShared,
+        }
+    }
+}
+
+impl Partition {
+    pub(super) fn ir(self) -> ir::Partition {
+        match self {
+            Self::Auto => ir::Partition::Auto,
+            Self::Never => ir::Partition::Never,
+            Self::Always => ir::Partition::Always,
+        }
+    }
+}
+
+impl Align {
+    pub(super) fn lang(self) -> plan::LoopAlign {
+        match self {
+            Self::Auto => plan::LoopAlign::Auto,
+            Self::Start => plan::LoopAlign::AlignStart,
+            Self::End => plan::LoopAlign::AlignEnd,
+            Self::Coordinates => plan::LoopAlign::NoAlign,
+        }
+    }
+}

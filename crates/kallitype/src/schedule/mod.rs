@@ -1,0 +1,220 @@
+//! Schedules: how a pipeline is computed, kept apart from what it computes.
+
+mod choices;
+mod func;
+mod loops;
+
+use std::fmt;
+
+pub use choices::{Align, Loop, Memory, Partition, Tail};
+use kallitype_ir::{self as ir, Location, error};
+use kallitype_lang::schedule::{self as lang, Directive, Producer, Schedules, StagePath};
+use kallitype_lang::{algorithm, plan};
+
+use crate::error::Blame;
+use crate::{Element, Error, Expr, Func, GpuApi, Input, Pipeline, RVar, Result, Var};
+
+/// The order, place and parallelism of a pipeline's loops. No schedule changes the result, float rounding aside.
+///
+/// A new schedule inlines each Func into its callers and computes the outputs serially. Directives return no
+/// `Result`: the first faulty one is kept with its line, and [`Pipeline::compile`] reports it.
+///
+/// ```
+/// # use kallitype::*;
+/// let [x, y, yo, yi] = vars(["x", "y", "yo", "yi"]);
+/// let rows = Func::new("rows", [x, y], x * y);
+/// let out = Func::new("out", [x, y], rows.at((x, y - 1)) + rows.at((x, y + 1)));
+/// let pipeline = Pipeline::new([&out])?;
+///
+/// let mut schedule = Schedule::new(&pipeline);
+/// schedule.of(&out).split(y, yo, yi, 32).parallel(yo).vectorize_by(x, 8);
+/// schedule.of(&rows).store_at(&out, yo).compute_at(&out, yi).vectorize_by(x, 8);
+/// println!("{}", pipeline.loop_nest(&schedule, &Target::host())?);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Schedule {
+    pub(crate) pipeline: Pipeline,
+    pub(crate) lang: lang::Schedule,
+    pub(crate) fault: Option<Error>,
+}
+
+/// Gives directives to a Func's pure definition, an [update](Self::update) or a [specialisation](Self::specialize).
+///
+/// Those that say where and how the Func as a whole is computed and stored go to the pure definition.
+#[derive(Debug)]
+pub struct Stage<'a> {
+    schedule: &'a mut Schedule,
+    func: Result<algorithm::Func>,
+    path: StagePath,
+    tail: Option<plan::Tail>,
+    api: Option<ir::DeviceApi>,
+}
+
+/// What a Func can call: a `&Func` or an `&Input`.
+#[derive(Clone, Debug)]
+pub struct Source(Result<Producer>);
+
+impl From<&Func> for Source {
+    fn from(func: &Func) -> Self {
+        Self(func.0.clone().map(Producer::Func))
+    }
+}
+
+impl<T: Element, const N: usize> From<&Input<T, N>> for Source {
+    fn from(input: &Input<T, N>) -> Self {
+        Self(input.lang.clone().map(Producer::Input))
+    }
+}
+
+impl Schedule {
+    /// A schedule with no directives.
+    pub fn new(pipeline: &Pipeline) -> Self {
+        Self { pipeline: pipeline.clone(), lang: lang::Schedule::default(), fault: None }
+    }
+
+    /// The pure definition of a Func of the pipeline, or of one that this schedule made.
+    #[track_caller]
+    pub fn of(&mut self, func: &Func) -> Stage<'_> {
+        let known = self.known(func.into());
+        let func = self.note(known).and(func.0.clone());
+        Stage { schedule: self, func, path: StagePath::PURE, tail: None, api: None }
+    }
+
+    /// A new Func that copies `source`, and that `consumers` call in its place; all do if none is listed.
+    ///
+    /// Scheduling it stages a tile in a cache, in registers or in shared memory. This is Halide's `in`.
+    #[track_caller]
+    pub fn wrap(&mut self, source: impl Into<Source>, consumers: &[&Func]) -> Func {
+        let made = match (self.known(source.into()), symbols(consumers)) {
+            (Ok(source), Ok(consumers)) => self.lang.wrap(source, &consumers, Location::caller()).blame(),
+            (Err(fault), _) | (_, Err(fault)) => Err(fault),
+        };
+        Func(self.note(made))
+    }
+
+    /// A new Func with the definitions of `func` and its directives so far, which `consumers` call in its place.
+    #[track_caller]
+    pub fn clone_in(&mut self, func: &Func, consumers: &[&Func]) -> Func {
+        let made = match (self.known(func.into()).and(func.0.clone()), symbols(consumers)) {
+            (Ok(func), Ok(consumers)) => self.lang.clone_in(&func, &consumers, Location::caller()).blame(),
+            (Err(fault), _) | (_, Err(fault)) => Err(fault),
+        };
+        Func(self.note(made))
+    }
+
+    /// Prints a line for each read of an input.
+    #[track_caller]
+    pub fn trace_loads<T: Element, const N: usize>(&mut self, input: &Input<T, N>) {
+        let known = self.known(input.into());
+        if let Ok(Producer::Input(input)) = self.note(known) {
+            self.lang.trace_input(&input, Location::caller());
+        }
+    }
+
+    /// Keeps the first fault.
+    fn note<T>(&mut self, result: Result<T>) -> Result<T> {
+        result.inspect_err(|fault| _ = self.fault.get_or_insert_with(|| fault.clone()))
+    }
+
+    /// Refuses what the pipeline does not use, since its directives would have no effect.
+    #[track_caller]
+    fn known(&self, source: Source) -> Result<Producer> {
+        let (source, pipeline) = (source.0?, &self.pipeline.0);
+        let symbol = source.symbol();
+        let made = |by: &ir::Symbol| self.lang.get(by).is_some_and(|own| own.derived().any(|made| made == symbol));
+        let is_known = match &source {
+            Producer::Input(_) => pipeline.arguments().inputs.iter().any(|entry| entry.input.symbol() == symbol),
+            Producer::Func(func) => {
+                pipeline.position(symbol).is_some()
+                    || func.members().iter().any(|member| made(member.symbol()))
+                    || func.origin_input().is_some_and(|input| made(input.symbol()))
+            }
+        };
+        let unknown = || error!(Schedule, "{symbol} cannot be scheduled, because no output of the pipeline uses it");
+        is_known.then(|| source.clone()).ok_or_else(unknown).blame()
+    }
+}
+
+fn symbols(funcs: &[&Func]) -> Result<Vec<ir::Symbol>> {
+    funcs.iter().map(|func| Ok(func.0.clone()?.symbol().clone())).collect()
+}
+
+/// Two are equal when they have the same directives, wherever those were written.
+impl PartialEq for Schedule {
+    fn eq(&self, other: &Self) -> bool {
+        self.lang == other.lang && self.fault == other.fault
+    }
+}
+
+/// Lists the directives, in Halide's spelling.
+impl fmt::Debug for Schedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.lang.source(&self.pipeline.0))?;
+        self.fault.iter().try_for_each(|fault| writeln!(f, "<{fault}>"))
+    }
+}
+
+/// Choosing the stage, and how the directives that follow are made.
+impl Stage<'_> {
+    /// One of the Func's updates, counted from zero.
+    pub fn update(&mut self, index: usize) -> Stage<'_> {
+        self.at(StagePath::update(index))
+    }
+
+    /// A copy of this stage as it is so far, for runs in which a `condition` on parameters and shapes holds.
+    #[track_caller]
+    pub fn specialize(&mut self, condition: impl Into<Expr>) -> Stage<'_> {
+        let (condition, location) = (condition.into().ir(), Location::caller());
+        let path = self.change(|schedule, func, path| schedule.specialize(func, path, condition?, location).blame());
+        self.at(path.unwrap_or_default())
+    }
+
+    /// Makes a run fail with `message` if none of this stage's specialisations applies.
+    #[track_caller]
+    pub fn specialize_fail(&mut self, message: &str) -> &mut Self {
+        self.give(|| Ok(Directive::SpecializeFail(message.into())))
+    }
+
+    /// Moves this update, which must be associative, into a new Func of partial results, and leaves it to merge them.
+    ///
+    /// Each reduction variable in `preserved` becomes a pure dimension of the new Func, which can run in parallel.
+    #[track_caller]
+    pub fn rfactor(&mut self, preserved: &[(&RVar, Var)]) -> Func {
+        let pair = |(reduction, pure): &(&RVar, Var)| Ok((Loop::from(*reduction).0?, pure.0.into()));
+        let (pairs, location) = (preserved.iter().map(pair).collect::<Result<Vec<_>>>(), Location::caller());
+        Func(self.change(|schedule, func, path| schedule.rfactor(func, path, &pairs?, location).blame()))
+    }
+
+    /// Chooses the tail of the splits that follow in this chain of calls.
+    pub fn tail(&mut self, tail: Tail) -> &mut Self {
+        self.tail = tail.lang();
+        self
+    }
+
+    /// Chooses the API of the GPU directives that follow in this chain of calls, in place of the target's default.
+    pub fn on(&mut self, api: GpuApi) -> &mut Self {
+        self.api = Some(api.ir());
+        self
+    }
+
+    fn at(&mut self, path: StagePath) -> Stage<'_> {
+        Stage { schedule: self.schedule, func: self.func.clone(), path, tail: self.tail, api: self.api }
+    }
+
+    fn change<T>(
+        &mut self,
+        change: impl FnOnce(&mut lang::Schedule, &algorithm::Func, &StagePath) -> Result<T>,
+    ) -> Result<T> {
+        let result = self.func.clone().and_then(|func| change(&mut self.schedule.lang, &func, &self.path));
+        self.schedule.note(result)
+    }
+
+    #[track_caller]
+    fn give(&mut self, directive: impl FnOnce() -> Result<Directive>) -> &mut Self {
+        let location = Location::caller();
+        // A fault stays in the schedule.
+        let _ = self.change(|schedule, func, path| schedule.apply(func, path, directive()?, location).blame());
+        self
+    }
+}

@@ -1,0 +1,103 @@
+//! Saving a pipeline with its schedule, loading them, and finding the parts of one that was loaded.
+
+use kallitype_engine::{embed, embedded_contents};
+use kallitype_ir::{self as ir, Location};
+use kallitype_lang::algorithm as lang;
+use kallitype_lang::stored::{self, Contents, Linker};
+
+use crate::error::{Blame, refuse};
+use crate::types::type_of;
+use crate::{Element, Func, Input, Param, Pipeline, Result, Schedule};
+
+/// Saving and loading.
+impl Pipeline {
+    /// The pipeline and a schedule, in a versioned format that the Python package also reads.
+    #[track_caller]
+    pub fn save(&self, schedule: &Schedule) -> Result<Vec<u8>> {
+        stored::save(&self.0, self.directives(schedule)?, embedded_contents).blame()
+    }
+
+    /// Reads what [`save`](Self::save) wrote. Its Funcs, inputs and parameters are new; find them by their labels.
+    ///
+    /// Bytes that are damaged, are in a newer format or hold anything that needs `unsafe` are refused.
+    #[track_caller]
+    pub fn load(bytes: &[u8]) -> Result<(Self, Schedule)> {
+        match read(bytes)? {
+            (schedule, None) => Ok((schedule.pipeline.clone(), schedule)),
+            (_, Some(what)) => refuse!(
+                Argument,
+                "the saved pipeline uses {what}, which can break memory safety; if you trust it, use load_unchecked"
+            ),
+        }
+    }
+
+    /// As [`load`](Self::load), but takes what needs `unsafe` too.
+    ///
+    /// # Safety
+    /// The promises of each `unsafe` call that built the pipeline and schedule hold in this process.
+    #[track_caller]
+    pub unsafe fn load_unchecked(bytes: &[u8]) -> Result<(Self, Schedule)> {
+        read(bytes).map(|(schedule, _)| (schedule.pipeline.clone(), schedule))
+    }
+
+    /// The one Func of the pipeline that has this label.
+    #[track_caller]
+    pub fn func(&self, label: &str) -> Result<Func> {
+        let funcs = self.0.funcs().iter().map(|node| &node.func);
+        Ok(Func(Ok(only("Func", label, funcs, lang::Func::name)?.clone())))
+    }
+}
+
+/// The arguments of a pipeline that was loaded, among them those that only its schedule uses.
+impl crate::Compiled {
+    /// The one input that has this label.
+    #[track_caller]
+    pub fn input<T: Element, const N: usize>(&self, label: &str) -> Result<Input<T, N>> {
+        let input = only("input", label, self.program.inputs(), lang::Input::name)?;
+        let (ty, rank, wanted) = (input.ty(), input.rank(), type_of::<T>());
+        if (ty, rank) != (wanted, N) {
+            refuse!(Argument, "the input {label} has {rank} dimensions of {ty}, not {N} of {wanted}");
+        }
+        Ok(Input::wrap(Ok(input.clone())))
+    }
+
+    /// The one parameter that has this label.
+    #[track_caller]
+    pub fn param<T: Element>(&self, label: &str) -> Result<Param<T>> {
+        let param = only("parameter", label, self.program.params(), lang::Param::name)?;
+        if param.ty() != type_of::<T>() {
+            refuse!(Argument, "the parameter {label} has type {}, not {}", param.ty(), type_of::<T>());
+        }
+        Ok(Param::wrap(param.clone()))
+    }
+}
+
+#[track_caller]
+fn only<'a, T>(what: &str, label: &str, all: impl IntoIterator<Item = &'a T>, name: fn(&T) -> &str) -> Result<&'a T> {
+    let (found, others): (Vec<_>, Vec<_>) = all.into_iter().partition(|each| name(each) == label);
+    match found[..] {
+        [one] => Ok(one),
+        [] => refuse!(
+            Argument,
+            "no {what} is labelled {label:?}; there are {:?}",
+            Vec::from_iter(others.into_iter().map(name))
+        ),
+        _ => refuse!(Argument, "more than one {what} is labelled {label:?}"),
+    }
+}
+
+/// Also names what can break memory safety, if anything can.
+#[track_caller]
+fn read(bytes: &[u8]) -> Result<(Schedule, Option<&'static str>)> {
+    let mut directives = Default::default();
+    let loaded = stored::load(bytes, &mut directives, &mut Constants, &Location::caller()).blame()?;
+    Ok((Schedule { pipeline: Pipeline(loaded.pipeline.into()), lang: directives, fault: None }, loaded.unchecked))
+}
+
+struct Constants;
+
+impl Linker for Constants {
+    fn embed(&mut self, name: &str, ty: ir::Type, contents: Contents, location: Location) -> ir::Result<lang::Input> {
+        embed(name, ty, contents, location)
+    }
+}
