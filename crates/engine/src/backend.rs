@@ -47,15 +47,19 @@ impl Code {
 
 /// Compiles kernels, of which there is at least one, for the device of their API.
 pub(crate) fn load(device: &dyn Device, kernels: &[&ir::Kernel], target: &Target) -> Result<Vec<Box<dyn Kernel>>> {
-    let (source, names): (String, Vec<String>) = dump::timed("kernel source", || match kernels[0].api {
-        DeviceApi::Cuda => {
-            let ptx = llvm::emit_ptx(kernels, cuda_capability(device, target)?, target)?;
-            Ok((ptx, (0..kernels.len()).map(llvm::kernel_name).collect()))
-        }
-        api => Err(error!(Target, "this build cannot compile kernels for {}", Feature::of_api(api))),
+    let api = kernels[0].api;
+    if api.uses_wgsl() && kernels.len() > 1 {
+        return kernels.iter().map(|kernel| Ok(load(device, &[kernel], target)?.remove(0))).collect();
+    }
+    let names: Vec<_> = (0..kernels.len()).map(llvm::kernel_name).collect();
+    let names: Vec<_> = names.iter().map(String::as_str).collect();
+    let missing_types: Vec<_> = device.info().missing_types.iter().copied().map(crate::scalar_type).collect();
+    let source = dump::timed("kernel source", || match api {
+        DeviceApi::Cuda => llvm::emit_ptx(kernels, cuda_capability(device, target)?, target),
+        DeviceApi::OpenCl => kallitype_source::opencl(&names, kernels, &missing_types),
+        _ => kallitype_source::wgsl(names[0], kernels[0], &missing_types),
     })?;
     dump::show("kernels", || Ok(source.clone()))?;
-    let names: Vec<_> = names.iter().map(String::as_str).collect();
     dump::timed("driver", || device.load(&source, &names)).lift()
 }
 
@@ -77,6 +81,10 @@ fn register_built_in_drivers() {
     REGISTERED.call_once(|| {
         #[cfg(feature = "cuda")]
         runtime::register_driver(Arc::new(kallitype_cuda::Cuda));
+        #[cfg(feature = "opencl")]
+        runtime::register_driver(Arc::new(kallitype_opencl::OpenCl));
+        #[cfg(feature = "wgpu")]
+        kallitype_wgpu::Wgpu::all().into_iter().for_each(|driver| runtime::register_driver(Arc::new(driver)));
     });
 }
 

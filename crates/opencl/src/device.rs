@@ -1,0 +1,182 @@
+//! One OpenCL device, with a context and an in-order queue of its own.
+
+use std::ffi::{CStr, CString};
+use std::ptr::{null, null_mut};
+use std::sync::{Arc, Mutex};
+
+use cl3::device::{CL_DEVICE_SINGLE_FP_CONFIG, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, cl_device_id};
+use cl3::{command_queue as queue, context, event, kernel, memory, program};
+use kallitype_runtime::{Device, DeviceInfo, Kernel, Launch, MemoryHandle, Result, Spares, failure, lock};
+
+use crate::ask;
+use crate::object::{Checked, Object};
+
+pub struct OpenClDevice {
+    info: DeviceInfo,
+    spares: Spares<Box<Memory>>,
+    queue: Arc<Object>,
+    context: Object,
+    id: Object,
+    options: &'static CStr,
+}
+
+struct Memory {
+    object: Object,
+    bytes: u64,
+}
+
+struct OpenClKernel {
+    /// Held from setting the arguments until the launch is queued.
+    object: Mutex<Object>,
+    queue: Arc<Object>,
+}
+
+/// # Safety
+/// The handle is a live one from `allocate`.
+unsafe fn raw_memory(handle: MemoryHandle) -> memory::cl_mem {
+    // SAFETY: such a handle is the address of a `Memory`.
+    unsafe { &*(handle.0 as *const Memory) }.object.raw
+}
+
+/// Drops the event of a command, since the queue's order is all that is needed.
+fn queued(command: Result<event::cl_event, i32>, doing: &str) -> Result<()> {
+    // SAFETY: the call that gave the event passed its reference on.
+    command.and_then(|event| unsafe { event::release_event(event) }).checked(doing)
+}
+
+impl OpenClDevice {
+    pub fn open(id: cl_device_id, info: DeviceInfo) -> Result<Self> {
+        let exact = ask::<u64>(id, CL_DEVICE_SINGLE_FP_CONFIG)? & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0;
+        let options = if exact { c"-w -cl-fp32-correctly-rounded-divide-sqrt" } else { c"-w" };
+        let context = context::create_context(&[id], null(), None, null_mut()).checked("starting a device")?;
+        // SAFETY: each object is new, but for the device, which is not counted; the context is the device's.
+        unsafe {
+            let context = Object::new(context, context::release_context);
+            let queue = queue::create_command_queue(context.raw, id, 0).checked("starting a device")?;
+            let queue = Arc::new(Object::new(queue, queue::release_command_queue));
+            Ok(Self { info, spares: Spares::default(), queue, context, id: Object::new(id, |_| Ok(())), options })
+        }
+    }
+}
+
+impl Device for OpenClDevice {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    fn load(&self, source: &str, entries: &[&str]) -> Result<Vec<Box<dyn Kernel>>> {
+        let program = program::create_program_with_source(self.context.raw, &[source]).checked("loading kernels")?;
+        // SAFETY: the program is new.
+        let program = unsafe { Object::new(program, program::release_program) };
+        if let Err(mut error) =
+            program::build_program(program.raw, &[self.id.raw], self.options, None, null_mut()).checked("compiling")
+        {
+            let log = program::get_program_build_info(program.raw, self.id.raw, program::CL_PROGRAM_BUILD_LOG);
+            error.message += &format!("\n{}", String::from(log.checked("reading the compiler's log")?));
+            return Err(error);
+        }
+        let find = |name: &&str| {
+            let name = CString::new(*name).map_err(|_| failure!(Argument, "{name:?} is not a kernel's name"))?;
+            let kernel = kernel::create_kernel(program.raw, &name).checked("loading a kernel")?;
+            // SAFETY: the kernel is new.
+            let object = Mutex::new(unsafe { Object::new(kernel, kernel::release_kernel) });
+            Ok(Box::new(OpenClKernel { object, queue: self.queue.clone() }) as _)
+        };
+        entries.iter().map(find).collect()
+    }
+
+    fn allocate(&self, bytes: u64) -> Result<MemoryHandle> {
+        let create = || {
+            // SAFETY: no host memory is given, and the buffer is new.
+            let object = unsafe {
+                let buffer =
+                    memory::create_buffer(self.context.raw, memory::CL_MEM_READ_WRITE, bytes as usize, null_mut());
+                Object::new(buffer.checked("allocating")?, memory::release_mem_object)
+            };
+            // A driver takes the memory only when it is first used, and a failure then could not name the buffer.
+            let flags = memory::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
+            // SAFETY: the list is one live buffer.
+            queued(
+                unsafe { queue::enqueue_migrate_mem_object(self.queue.raw, 1, &object.raw, flags, 0, null()) },
+                "allocating",
+            )?;
+            Ok(Box::new(Memory { object, bytes }))
+        };
+        let memory: Result<_> = self.spares.take(bytes).map_or_else(create, Ok).or_else(|_| {
+            self.spares.clear();
+            create()
+        });
+        Ok(MemoryHandle(Box::into_raw(memory?) as u64))
+    }
+
+    unsafe fn free(&self, memory: MemoryHandle) {
+        // SAFETY: `allocate` made the handle from a box.
+        let memory = unsafe { Box::from_raw(memory.0 as *mut Memory) };
+        self.spares.keep(memory.bytes, memory);
+    }
+
+    unsafe fn upload(&self, memory: MemoryHandle, from: &[u8]) -> Result<()> {
+        let (len, from) = (from.len(), from.as_ptr().cast());
+        // SAFETY: the caller vouches for the memory, and the call blocks until `from` has been read.
+        let command =
+            unsafe { queue::enqueue_write_buffer(self.queue.raw, raw_memory(memory), 1, 0, len, from, 0, null()) };
+        queued(command, "copying to the device")
+    }
+
+    unsafe fn download(&self, memory: MemoryHandle, to: &mut [u8]) -> Result<()> {
+        let (len, to) = (to.len(), to.as_mut_ptr().cast());
+        // SAFETY: the caller vouches for the memory, and the call blocks until `to` has been written.
+        let command =
+            unsafe { queue::enqueue_read_buffer(self.queue.raw, raw_memory(memory), 1, 0, len, to, 0, null()) };
+        queued(command, "copying from the device")
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        queue::finish(self.queue.raw).checked("waiting for the device")
+    }
+
+    fn release_cached_memory(&self) {
+        self.spares.clear();
+    }
+}
+
+impl Kernel for OpenClKernel {
+    unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
+        let object = lock(&self.object);
+        let mut next = 0..;
+        let mut set = |size: usize, value: *const std::ffi::c_void| {
+            // SAFETY: each call below passes a value of that size, or none for shared memory.
+            unsafe { kernel::set_kernel_arg(object.raw, next.next().unwrap_or(u32::MAX), size, value) }
+                .checked("passing an argument")
+        };
+        for buffer in launch.buffers {
+            // SAFETY: the caller vouches for the memory.
+            let memory = unsafe { raw_memory(buffer.memory) };
+            set(size_of_val(&memory), (&raw const memory).cast())?;
+            set(8, (&raw const buffer.offset).cast())?;
+        }
+        for scalar in launch.scalars {
+            set(8, (&raw const scalar.bits).cast())?;
+        }
+        let [x, y, z] = launch.first_block;
+        set(16, [x, y, z, 0].as_ptr().cast())?;
+        set(launch.shared_bytes.max(16) as usize, null())?;
+        let local = launch.threads.map(|threads| threads as usize);
+        let global = [0, 1, 2].map(|axis| local[axis] * launch.blocks[axis] as usize);
+        // SAFETY: every argument is set, and the caller vouches for what the kernel does with them.
+        let command = unsafe {
+            queue::enqueue_nd_range_kernel(
+                self.queue.raw,
+                object.raw,
+                3,
+                null(),
+                global.as_ptr(),
+                local.as_ptr(),
+                0,
+                null(),
+            )
+        };
+        queued(command, "launching a kernel")?;
+        queue::flush(self.queue.raw).checked("launching a kernel")
+    }
+}

@@ -1,0 +1,89 @@
+//! Devices behind OpenCL 1.2 or later. The loader library is opened when devices are first listed.
+
+mod device;
+mod object;
+
+use std::sync::Arc;
+
+use cl3::device::{self as query, cl_device_id};
+use cl3::error_codes::{CL_DEVICE_NOT_FOUND, DLOPEN_RUNTIME_LOAD_FAILED};
+use cl3::info_type::InfoType;
+use kallitype_runtime::{Device, DeviceInfo, DeviceKind, Driver, Element, Limits, Result, failure};
+
+use crate::object::Checked;
+
+/// What the loader says when no vendor's driver is installed.
+const PLATFORM_NOT_FOUND: i32 = -1001;
+
+pub struct OpenCl;
+
+impl Driver for OpenCl {
+    fn api(&self) -> &str {
+        "opencl"
+    }
+
+    fn list(&self) -> Result<Vec<DeviceInfo>> {
+        Ok(devices()?.into_iter().map(|(_, info)| info).collect())
+    }
+
+    fn open(&self, index: usize) -> Result<Arc<dyn Device>> {
+        let found = devices()?.into_iter().nth(index);
+        let (id, info) = found.ok_or_else(|| failure!(Unavailable, "there is no OpenCL device {index}"))?;
+        Ok(Arc::new(device::OpenClDevice::open(id, info)?))
+    }
+}
+
+/// The devices of every platform, best first.
+fn devices() -> Result<Vec<(cl_device_id, DeviceInfo)>> {
+    let platforms = match cl3::platform::get_platform_ids() {
+        Err(DLOPEN_RUNTIME_LOAD_FAILED) => return Err(failure!(Unavailable, "the OpenCL library is not installed")),
+        Err(PLATFORM_NOT_FOUND) => return Err(failure!(Unavailable, "no OpenCL driver is installed")),
+        found => found.checked("listing platforms")?,
+    };
+    let mut devices = Vec::new();
+    for platform in platforms {
+        let ids = match query::get_device_ids(platform, query::CL_DEVICE_TYPE_ALL) {
+            Err(CL_DEVICE_NOT_FOUND) => continue,
+            found => found.checked("listing devices")?,
+        };
+        for id in ids {
+            devices.push((id, describe(id)?));
+        }
+    }
+    devices.sort_by_key(|(_, info)| info.kind);
+    Ok(devices)
+}
+
+fn ask<T: From<InfoType>>(id: cl_device_id, what: query::cl_device_info) -> Result<T> {
+    query::get_device_info(id, what).map(T::from).checked("describing a device")
+}
+
+fn describe(id: cl_device_id) -> Result<DeviceInfo> {
+    let kind = match ask::<u64>(id, query::CL_DEVICE_TYPE)? {
+        kind if kind & query::CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
+        kind if kind & query::CL_DEVICE_TYPE_GPU == 0 => DeviceKind::Other,
+        _ if ask::<u32>(id, query::CL_DEVICE_HOST_UNIFIED_MEMORY)? != 0 => DeviceKind::IntegratedGpu,
+        _ => DeviceKind::DiscreteGpu,
+    };
+    // "OpenCL <major>.<minor> <vendor's words>"
+    let version = ask::<String>(id, query::CL_DEVICE_VERSION)?;
+    let mut numbers = version.split([' ', '.']).filter_map(|word| word.parse().ok());
+    let narrow = |size: usize| size.try_into().unwrap_or(u32::MAX);
+    let sizes = ask::<Vec<usize>>(id, query::CL_DEVICE_MAX_WORK_ITEM_SIZES)?;
+    let has_doubles = ask::<String>(id, query::CL_DEVICE_EXTENSIONS)?.split(' ').any(|name| name == "cl_khr_fp64");
+    Ok(DeviceInfo {
+        name: ask(id, query::CL_DEVICE_NAME)?,
+        kind,
+        version: (numbers.next().unwrap_or(1), numbers.next().unwrap_or(0)),
+        missing_types: if has_doubles { Vec::new() } else { vec![f64::TYPE] },
+        limits: Limits {
+            threads_per_block: narrow(ask(id, query::CL_DEVICE_MAX_WORK_GROUP_SIZE)?),
+            threads: [0, 1, 2].map(|axis| sizes.get(axis).copied().map_or(1, narrow)),
+            // OpenCL reports no limit, but the hardware has one, and a grid's threads may be counted in 32 bits.
+            blocks: [1 << 19, 65535, 65535],
+            shared_bytes: ask(id, query::CL_DEVICE_LOCAL_MEM_SIZE)?,
+            buffer_bytes: ask(id, query::CL_DEVICE_MAX_MEM_ALLOC_SIZE)?,
+            multiprocessors: ask(id, query::CL_DEVICE_MAX_COMPUTE_UNITS)?,
+        },
+    })
+}

@@ -1,0 +1,67 @@
+//! What differs among the languages that the printer writes. Types are those that `native` leaves, and operands are
+//! names or literals.
+
+use kallitype_ir::{Combiner, MathFn, Type};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    Global,
+    Shared,
+    Private,
+}
+
+#[derive(Clone, Debug)]
+pub struct Array {
+    pub name: String,
+    pub ty: Type,
+    pub space: Space,
+    /// Text for the position of the element at offset zero, in a language without pointers.
+    pub origin: String,
+    /// Whether it is declared as made of atomic words, in a language that tells them apart.
+    pub atomic: bool,
+}
+
+impl Array {
+    pub fn new(name: String, ty: Type, space: Space) -> Self {
+        Self { name, ty, space, origin: String::new(), atomic: false }
+    }
+
+    pub fn element(&self, offset: &str) -> String {
+        format!("{}[{offset}]", self.name)
+    }
+}
+
+pub trait Dialect {
+    /// Whether `load` and `store` can move several aligned elements at once.
+    const WIDE_ACCESSES: bool;
+    /// Whether comparisons with a NaN are sure to be false.
+    const COMPARES_NAN: bool;
+    const BARRIER: &str;
+    const FLOAT_ABS: &str;
+    const POP_COUNT: &str;
+    const LEADING_ZEROS: &str;
+
+    /// `bits` is encoded as in `Op::Const`.
+    fn literal(ty: Type, bits: u64) -> String;
+    fn declaration(ty: Type, name: &str, value: &str, mutable: bool) -> String;
+    fn private_array(ty: Type, name: &str, len: u64) -> String;
+    fn convert(ty: Type, value: &str) -> String;
+    fn reinterpret(ty: Type, value: &str) -> String;
+    fn select(condition: &str, if_true: &str, if_false: &str) -> String;
+    /// A built-in function, if it is accurate for all arguments.
+    fn function(function: MathFn) -> Option<&'static str>;
+    /// A float that the driver's compiler can neither fuse nor reassociate with what is done to it.
+    fn opaque(ty: Type, value: &str) -> String;
+
+    /// The zero-extended bits of consecutive elements.
+    fn load(array: &Array, offset: &str, lanes: u16) -> String;
+    fn store(array: &Array, offset: &str, bits: &[String]) -> String;
+
+    /// A pointer to the word that holds an element, and the position of the element's lowest bit in it.
+    fn atomic_cell(array: &Array, offset: &str) -> Option<(String, String)>;
+    /// The update of a `uint32` cell by anything but `Mul`.
+    fn atomic_function(how: Combiner) -> String;
+    fn atomic_load(cell: &str) -> String;
+    /// Leaves the loop if `new` can replace `old` in the cell, and otherwise sets `old` to what is there.
+    fn exchange_or_retry(word: Type, cell: &str, old: &str, new: &str) -> String;
+}

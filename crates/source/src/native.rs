@@ -1,0 +1,302 @@
+//! Rewrites scalar expressions into operations that mean the same in every C-like language as they do in the IR.
+//!
+//! What is left has only `bool` and 32- and 64-bit types: a narrower integer is held extended, and a 16-bit float as
+//! its bits. Signed arithmetic is only on indices, which never overflow. Divisors are unsigned and not zero, shift
+//! amounts are `uint32` and below the width, and a float that is out of range for an integer is never used as one.
+
+use std::marker::PhantomData;
+
+use kallitype_ir::{Code, Expr, ExprMap, MathFn, Op, Symbol, Type, deep};
+use rustc_hash::FxHashSet;
+
+use crate::dialect::Dialect;
+
+pub struct Native<D> {
+    /// Arrays of a thread's own, which hold values. Other buffers hold bits: `uint32` or `uint64`, zero-extended.
+    pub private: FxHashSet<Symbol>,
+    done: ExprMap<Expr>,
+    dialect: PhantomData<D>,
+}
+
+/// The type that holds values of `ty`.
+pub fn held(ty: Type) -> Type {
+    match ty.code {
+        _ if ty.is_bool() => ty,
+        Code::Float | Code::BFloat if ty.bits < 32 => Type::U32,
+        Code::Handle => Type::U64,
+        _ => ty.with_bits(ty.bits.max(32)),
+    }
+}
+
+/// The type that holds the bits of `ty`.
+pub fn word(ty: Type) -> Type {
+    Type::uint(ty.bits.max(32))
+}
+
+fn make<const N: usize>(ty: Type, op: Op, args: [&Expr; N]) -> Expr {
+    folded(Expr::new(ty, op, args.map(Expr::clone)))
+}
+
+fn folded(expr: Expr) -> Expr {
+    expr.fold().unwrap_or(expr)
+}
+
+fn binary(op: Op, a: &Expr, b: &Expr) -> Expr {
+    folded(Expr::binary(op, a, b))
+}
+
+fn with(op: Op, a: &Expr, b: impl Into<i128>) -> Expr {
+    binary(op, a, &Expr::int(a.ty(), b))
+}
+
+fn select(condition: &Expr, a: &Expr, b: &Expr) -> Expr {
+    match condition.as_bool() {
+        Some(holds) => if holds { a } else { b }.clone(),
+        None => Expr::select(condition, a, b),
+    }
+}
+
+fn reinterpret(ty: Type, a: &Expr) -> Expr {
+    match a.parts() {
+        _ if a.ty() == ty => a.clone(),
+        (Op::Reinterpret, [inner]) => reinterpret(ty, inner),
+        _ => make(ty, Op::Reinterpret, [a]),
+    }
+}
+
+fn unsigned(a: &Expr) -> Expr {
+    reinterpret(word(a.ty()), a)
+}
+
+fn shifted(op: Op, a: &Expr, amount: u8) -> Expr {
+    if amount == 0 { a.clone() } else { binary(op, a, &Expr::int(Type::U32, amount)) }
+}
+
+/// Arithmetic that wraps at the width that holds the operands.
+fn wrapping(op: Op, a: &Expr, b: &Expr) -> Expr {
+    reinterpret(a.ty(), &binary(op, &unsigned(a), &unsigned(b)))
+}
+
+/// `|a|`, unsigned.
+fn magnitude(a: &Expr) -> Expr {
+    if !a.ty().is_signed() {
+        return a.clone();
+    }
+    select(&with(Op::Lt, a, 0), &binary(Op::Sub, &Expr::int(word(a.ty()), 0), &unsigned(a)), &unsigned(a))
+}
+
+/// Converts a held integer to the integer type `ty`, wrapping.
+fn wrap(ty: Type, a: &Expr) -> Expr {
+    if a.ty().is_bool() {
+        return if ty.is_bool() { a.clone() } else { select(a, &Expr::int(held(ty), 1), &Expr::int(held(ty), 0)) };
+    }
+    let bits = ty.bits.max(32);
+    let resized = if a.ty().bits == bits { a.clone() } else { make(a.ty().with_bits(bits), Op::Cast, [a]) };
+    let spare = bits - ty.bits;
+    match ty {
+        Type::BOOL => with(Op::Ne, &with(Op::And, &resized, 1), 0),
+        _ if spare == 0 => reinterpret(held(ty), &resized),
+        _ if ty.is_signed() => {
+            shifted(Op::Shr, &reinterpret(held(ty), &shifted(Op::Shl, &unsigned(&resized), spare)), spare)
+        }
+        _ => with(Op::And, &unsigned(&resized), ty.range().1),
+    }
+}
+
+/// The zero-extended bits of a held value of type `ty`.
+pub fn to_bits(ty: Type, a: &Expr) -> Expr {
+    match ty {
+        Type::BOOL => wrap(Type::U32, a),
+        _ if ty.is_signed() => wrap(Type::uint(ty.bits), a),
+        _ => unsigned(a),
+    }
+}
+
+/// The held value of type `ty` that has these zero-extended bits.
+pub fn from_bits(ty: Type, bits: &Expr) -> Expr {
+    if ty.is_bool() || ty.is_signed() { wrap(ty, bits) } else { reinterpret(held(ty), bits) }
+}
+
+fn float_to_integer(ty: Type, a: &Expr) -> Expr {
+    let wide = if ty.is_bool() { Type::U32 } else { held(ty) };
+    let (min, max) = ty.range();
+    let limit = |value: i128| Expr::float(a.ty(), value as f64);
+    let inside = select(&binary(Op::Lt, &limit(min), a), &make(wide, Op::Cast, [a]), &Expr::int(wide, min));
+    let saturated = select(&binary(Op::Le, &limit(max + 1), a), &Expr::int(wide, max), &inside);
+    let result = select(&classify(MathFn::IsNan, a), &Expr::int(wide, 0), &saturated);
+    if ty.is_bool() { wrap(ty, &result) } else { result }
+}
+
+/// By its bits, since a shader compiler may take every float to be finite.
+fn classify(test: MathFn, a: &Expr) -> Expr {
+    let size = with(Op::And, &unsigned(a), Type::int(a.ty().bits).range().1);
+    let infinity = unsigned(&Expr::float(a.ty(), f64::INFINITY));
+    match test {
+        MathFn::IsNan => binary(Op::Lt, &infinity, &size),
+        MathFn::IsInf => binary(Op::Eq, &size, &infinity),
+        _ => binary(Op::Lt, &size, &infinity),
+    }
+}
+
+/// Some drivers round a `float64` tie the wrong way, but all add correctly.
+fn round_double(a: &Expr) -> Expr {
+    let (size, whole) = (Expr::unary(Op::Abs, a), Expr::float(Type::F64, 2f64.powi(52)));
+    let rounded =
+        Expr::binary(Op::Sub, &Expr::binary(Op::Add, &size, &whole).with_strict(true), &whole).with_strict(true);
+    let signed = binary(Op::Or, &unsigned(&rounded), &with(Op::And, &unsigned(a), 1u64 << 63));
+    select(&binary(Op::Lt, &size, &whole), &reinterpret(Type::F64, &signed), a)
+}
+
+/// Euclidean division. With `sign` all ones for a negative dividend, `(a ^ sign) / |b| ^ sign` rounds down.
+fn divide(op: &Op, a: &Expr, b: &Expr) -> Expr {
+    if let Some(divisor) = b.as_int().filter(|divisor| *divisor > 0 && divisor.count_ones() == 1) {
+        return if *op == Op::Div { shifted(Op::Shr, a, divisor.ilog2() as u8) } else { with(Op::And, a, divisor - 1) };
+    }
+    let zero = Expr::int(a.ty(), 0);
+    let divisor = with(Op::Max, &magnitude(b), 1);
+    let result = if a.ty().is_signed() {
+        let sign = unsigned(&shifted(Op::Shr, a, a.ty().bits - 1));
+        let down = binary(Op::Xor, &binary(Op::Div, &binary(Op::Xor, &unsigned(a), &sign), &divisor), &sign);
+        match op {
+            Op::Div => select(&with(Op::Lt, b, 0), &binary(Op::Sub, &unsigned(&zero), &down), &down),
+            _ => binary(Op::Sub, &unsigned(a), &binary(Op::Mul, &down, &divisor)),
+        }
+    } else {
+        binary(op.clone(), a, &divisor)
+    };
+    select(&with(Op::Eq, b, 0), &zero, &reinterpret(a.ty(), &result))
+}
+
+fn shift(left: bool, ty: Type, a: &Expr, amount: &Expr) -> Expr {
+    let size = magnitude(amount);
+    let within = wrap(Type::U32, &with(Op::Min, &size, ty.bits - 1));
+    let or_zero = |value: Expr| select(&with(Op::Lt, &size, ty.bits), &value, &Expr::int(a.ty(), 0));
+    let up = or_zero(wrap(ty, &binary(Op::Shl, &unsigned(a), &within)));
+    let down = binary(Op::Shr, a, &within);
+    let down = if ty.is_signed() { down } else { or_zero(down) };
+    let (forward, backward) = if left { (up, down) } else { (down, up) };
+    if amount.ty().is_signed() { select(&with(Op::Lt, amount, 0), &backward, &forward) } else { forward }
+}
+
+/// Counts bits a `uint32` at a time, which is all that every device can.
+fn count_bits(op: &Op, ty: Type, a: &Expr) -> Expr {
+    let bits = to_bits(ty, a);
+    if *op == Op::TrailingZeros {
+        let below = binary(Op::And, &make(bits.ty(), Op::Not, [&bits]), &with(Op::Sub, &bits, 1));
+        return with(Op::Min, &count_bits(&Op::PopCount, below.ty(), &below), ty.bits);
+    }
+    let count = |part: &Expr| make(Type::U32, op.clone(), [&wrap(Type::U32, part)]);
+    let low = count(&bits);
+    if ty.bits <= 32 {
+        return if *op == Op::PopCount { low } else { with(Op::Sub, &low, 32 - ty.bits) };
+    }
+    let high = count(&shifted(Op::Shr, &bits, 32));
+    let both = binary(Op::Add, &high, &low);
+    if *op == Op::PopCount { both } else { select(&with(Op::Lt, &high, 32), &high, &both) }
+}
+
+/// An operation whose first operand is of the integer type `of`.
+fn integer(op: &Op, ty: Type, of: Type, args: &[Expr]) -> Expr {
+    let (a, b) = (&args[0], &args[args.len() - 1]);
+    if of.is_bool() {
+        return match op {
+            Op::And | Op::Or | Op::Eq | Op::Ne => binary(op.clone(), a, b),
+            Op::Xor => binary(Op::Ne, a, b),
+            Op::Not => make(ty, Op::Not, [a]),
+            Op::LeadingZeros | Op::TrailingZeros => wrap(ty, &make(of, Op::Not, [a])),
+            _ => integer(op, ty, Type::U32, &[wrap(Type::U32, a), wrap(Type::U32, b)]),
+        };
+    }
+    let exact = |value: Expr| if ty == of { value } else { wrap(ty, &value) };
+    match op {
+        Op::Add | Op::Sub | Op::Mul if of.is_index() => binary(op.clone(), a, b),
+        Op::Add | Op::Sub | Op::Mul => wrap(ty, &wrapping(op.clone(), a, b)),
+        Op::Neg => wrap(ty, &wrapping(Op::Sub, &Expr::int(a.ty(), 0), a)),
+        Op::Div if of.is_signed() => wrap(ty, &divide(op, a, b)),
+        Op::Div | Op::Mod => exact(divide(op, a, b)),
+        Op::Not => wrap(ty, &make(a.ty(), Op::Not, [a])),
+        Op::Shl | Op::Shr => exact(shift(*op == Op::Shl, of, a, b)),
+        Op::PopCount | Op::LeadingZeros | Op::TrailingZeros => wrap(ty, &count_bits(op, of, a)),
+        _ => exact(binary(op.clone(), a, b)),
+    }
+}
+
+fn float(expr: &Expr, args: &[Expr], compares_nan: bool) -> Expr {
+    let (a, b) = (&args[0], &args[args.len() - 1]);
+    let compare = |op, a: &Expr, b: &Expr| {
+        let doubts = [a, b].into_iter().filter(|_| !compares_nan).map(|side| classify(MathFn::IsNan, side));
+        let doubts = doubts.filter(|is_nan| is_nan.as_bool() != Some(false));
+        doubts.fold(binary(op, a, b), |holds, is_nan| binary(Op::And, &holds, &make(Type::BOOL, Op::Not, [&is_nan])))
+    };
+    match expr.op() {
+        Op::Min => select(&compare(Op::Lt, a, b), a, b),
+        Op::Max => select(&compare(Op::Lt, b, a), a, b),
+        Op::Ne => make(Type::BOOL, Op::Not, [&compare(Op::Eq, a, b)]),
+        Op::Eq | Op::Lt | Op::Le => compare(expr.op().clone(), a, b),
+        Op::Math(test @ (MathFn::IsNan | MathFn::IsInf | MathFn::IsFinite)) => classify(*test, a),
+        _ => folded(expr.with_args(args.iter().cloned())),
+    }
+}
+
+impl<D: Dialect> Native<D> {
+    pub fn new() -> Self {
+        Self { private: FxHashSet::default(), done: ExprMap::default(), dialect: PhantomData }
+    }
+
+    pub fn apply(&mut self, expr: &Expr) -> Expr {
+        if let Some(done) = self.done.get(expr) {
+            return done.clone();
+        }
+        let native = deep(|| match Self::expansion(expr) {
+            Some(simpler) => self.apply(&simpler),
+            None => self.rewrite(expr),
+        });
+        self.done.insert(expr.clone(), native.clone());
+        native
+    }
+
+    /// The same value from other operations, where the IR has a way that every back end shares.
+    fn expansion(expr: &Expr) -> Option<Expr> {
+        let on_floats = expr.args().first().is_some_and(|first| first.ty().is_float());
+        expr.expand_half().or_else(|| match expr.op() {
+            Op::Math(MathFn::Round) if expr.ty() == Type::F64 => Some(round_double(&expr.args()[0])),
+            Op::Math(function) if D::function(*function).is_some() => None,
+            Op::Math(_) => expr.expand_math().map(|expansion| expansion.merged()),
+            Op::Abs if on_floats => None,
+            _ => expr.expand(),
+        })
+    }
+
+    fn rewrite(&mut self, expr: &Expr) -> Expr {
+        let ty = expr.ty();
+        if let (Op::Shuffle(_), [load]) = expr.parts() {
+            let lanes = word(ty).with_lanes(load.ty().lanes);
+            let load = Expr::new(lanes, load.op().clone(), [self.apply(&load.args()[0])]);
+            return from_bits(ty, &Expr::new(word(ty), expr.op().clone(), [load]));
+        }
+        let args: Vec<_> = expr.args().iter().map(|arg| self.apply(arg)).collect();
+        let of = expr.args().first().map_or(ty, Expr::ty);
+        match (expr.op(), &args[..]) {
+            (Op::Const(bits), _) if !ty.is_float() => Expr::new(held(ty), Op::Const(*bits), []),
+            (Op::Const(_), _) if ty.bits < 32 => wrap(Type::U32, &reinterpret(Type::U16, expr)),
+            (Op::Const(_), _) => expr.clone(),
+            (Op::Load { buffer, .. }, _) if !self.private.contains(buffer) => {
+                from_bits(ty, &Expr::new(word(ty), expr.op().clone(), args))
+            }
+            (Op::Var(_) | Op::Load { .. } | Op::Extern(_), _) => Expr::new(held(ty), expr.op().clone(), args),
+            (Op::Reinterpret, [a]) => from_bits(ty, &to_bits(of, a)),
+            (Op::Cast, [a]) => match (of.is_float(), ty.is_float()) {
+                (false, false) if of.bits < ty.bits && ty.bits < 32 && !of.is_bool() && !of.is_signed() => {
+                    reinterpret(held(ty), a)
+                }
+                (false, false) => wrap(ty, a),
+                (true, false) => float_to_integer(ty, a),
+                (false, true) if of.is_bool() => select(a, &Expr::float(ty, 1.0), &Expr::float(ty, 0.0)),
+                (_, true) => make(ty, Op::Cast, [a]),
+            },
+            (Op::Select, [condition, a, b]) => select(condition, a, b),
+            _ if of.is_float() => float(expr, &args, D::COMPARES_NAN),
+            (op, _) => integer(op, ty, of, &args),
+        }
+    }
+}

@@ -1,0 +1,334 @@
+//! Prints a kernel's body in any dialect: one declaration for each operation, so that shared subexpressions stay
+//! shared. Every name is made up here, so nothing of the user's reaches the source.
+
+use kallitype_ir::{
+    Combiner, Expr, ExprMap, Kernel, Loop, Op, Result, Stmt, Store, StoreMode, Symbol, Traits, Type, deep, error,
+};
+use rustc_hash::FxHashMap;
+
+use crate::dialect::{Array, Dialect, Space};
+use crate::lanes::Lanes;
+use crate::native::{Native, from_bits, held, to_bits, word};
+
+pub struct Printer<'a, D> {
+    pub kernel: &'a Kernel,
+    missing_types: &'a [Type],
+    text: String,
+    names: usize,
+    lanes: Lanes,
+    native: Native<D>,
+    arrays: FxHashMap<Symbol, Array>,
+    /// What has a name in each block that is open, innermost last.
+    scopes: Vec<ExprMap<String>>,
+    /// The same for what reads memory, which holds only within one statement.
+    reads: ExprMap<String>,
+}
+
+impl<'a, D: Dialect> Printer<'a, D> {
+    pub fn new(kernel: &'a Kernel, missing_types: &'a [Type]) -> Self {
+        Self {
+            kernel,
+            missing_types,
+            text: String::new(),
+            names: 0,
+            lanes: Lanes::default(),
+            native: Native::new(),
+            arrays: FxHashMap::default(),
+            scopes: vec![ExprMap::default()],
+            reads: ExprMap::default(),
+        }
+    }
+
+    /// The lines so far, then the kernel's body.
+    pub fn finish(mut self) -> Result<String> {
+        self.body(&self.kernel.body)?;
+        Ok(self.text)
+    }
+
+    pub fn line(&mut self, line: &str) {
+        self.text.extend(std::iter::repeat_n("  ", self.scopes.len().min(16)).chain([line, "\n"]));
+    }
+
+    fn fresh_name(&mut self) -> String {
+        self.names += 1;
+        format!("v{}", self.names)
+    }
+
+    /// Refuses a type that the device lacks.
+    pub fn require(&self, ty: Type) -> Result<()> {
+        let ty = if ty.is_index() { Type::int(ty.bits) } else { ty.element() };
+        if !self.missing_types.contains(&ty) {
+            return Ok(());
+        }
+        let label = &self.kernel.label;
+        Err(error!(
+            Target,
+            "{label} needs {ty}, which this device lacks; use a narrower type, or compute it on the host"
+        ))
+    }
+
+    pub fn declare(&mut self, ty: Type, value: &str) -> String {
+        let name = self.fresh_name();
+        self.line(&format!("{};", D::declaration(ty, &name, value, false)));
+        name
+    }
+
+    fn declare_mutable(&mut self, ty: Type, value: &str) -> String {
+        let name = self.fresh_name();
+        self.line(&format!("{};", D::declaration(ty, &name, value, true)));
+        name
+    }
+
+    fn remember(&mut self, expr: Expr, name: String) {
+        let known = if expr.has(Traits::READ) { Some(&mut self.reads) } else { self.scopes.last_mut() };
+        known.expect("a block is open").insert(expr, name);
+    }
+
+    /// Binds a variable to text of the type that holds it.
+    pub fn bind(&mut self, symbol: &Symbol, ty: Type, value: &str) {
+        let name = self.declare(held(ty), value);
+        self.remember(Expr::var(held(ty), symbol), name);
+    }
+
+    /// Binds a parameter, given the text of its slot as the type that holds its bits.
+    pub fn bind_slot(&mut self, symbol: &Symbol, ty: Type, bits: &str) -> Result<()> {
+        self.require(ty)?;
+        let slot = Symbol::unique("slot");
+        self.bind(&slot, word(ty), bits);
+        let value = self.print(&from_bits(ty, &Expr::var(word(ty), &slot)))?;
+        self.remember(Expr::var(held(ty), symbol), value);
+        Ok(())
+    }
+
+    pub fn add_array(&mut self, symbol: &Symbol, array: Array) -> Result<()> {
+        self.require(array.ty)?;
+        if array.space == Space::Private {
+            self.native.private.insert(symbol.clone());
+        } else if D::WIDE_ACCESSES {
+            self.lanes.wide_buffers.insert(symbol.clone());
+        }
+        self.arrays.insert(symbol.clone(), array);
+        Ok(())
+    }
+
+    fn array(&self, buffer: &Symbol) -> Result<Array> {
+        self.arrays
+            .get(buffer)
+            .cloned()
+            .ok_or_else(|| error!(Internal, "a kernel uses {buffer}, which it was not given"))
+    }
+
+    /// Text for the value of a scalar expression.
+    pub fn scalar(&mut self, expr: &Expr) -> Result<String> {
+        let native = self.lane(expr, 0);
+        self.print(&native)
+    }
+
+    fn lane(&mut self, expr: &Expr, lane: u16) -> Expr {
+        self.native.apply(&self.lanes.lane(expr, lane))
+    }
+
+    fn print(&mut self, expr: &Expr) -> Result<String> {
+        if let Some(name) = self.scopes.iter().rev().chain([&self.reads]).find_map(|known| known.get(expr)) {
+            return Ok(name.clone());
+        }
+        self.require(expr.ty())?;
+        if let Op::Const(bits) = expr.op() {
+            return Ok(D::literal(expr.ty(), *bits));
+        }
+        let args = deep(|| expr.args().iter().map(|arg| self.print(arg)).collect::<Result<Vec<_>>>())?;
+        let name = match (expr.op(), &args[..]) {
+            (Op::Load { buffer, .. }, [offset, mask]) => {
+                let name = self.declare_mutable(expr.ty(), &D::literal(expr.ty(), 0));
+                let value = self.load(buffer, offset, 1)?;
+                self.line(&format!("if ({mask}) {{ {name} = {value}; }}"));
+                name
+            }
+            _ => {
+                let value = self.operation(expr, args)?;
+                self.declare(expr.ty(), &value)
+            }
+        };
+        self.remember(expr.clone(), name.clone());
+        Ok(name)
+    }
+
+    fn load(&self, buffer: &Symbol, offset: &str, lanes: u16) -> Result<String> {
+        let array = self.array(buffer)?;
+        Ok(if array.space == Space::Private { array.element(offset) } else { D::load(&array, offset, lanes) })
+    }
+
+    fn operation(&self, expr: &Expr, mut args: Vec<String>) -> Result<String> {
+        let ty = expr.ty();
+        let strict = expr.is_strict() && ty.is_float() && matches!(expr.op(), Op::Add | Op::Sub | Op::Mul | Op::Div);
+        if strict {
+            args.iter_mut().for_each(|arg| *arg = D::opaque(ty, arg));
+        }
+        let unknown = || error!(Internal, "{} has an operation that no kernel can: {:?}", self.kernel.label, expr.op());
+        let text = match (expr.op(), &args[..]) {
+            (Op::Load { buffer, .. }, [offset]) => self.load(buffer, offset, ty.lanes)?,
+            (Op::Shuffle(picks), [vector]) => format!("{vector}.s{:x}", picks[0]),
+            (Op::Cast, [a]) => D::convert(ty, a),
+            (Op::Reinterpret, [a]) => D::reinterpret(ty, a),
+            (Op::Select, [condition, a, b]) => D::select(condition, a, b),
+            (Op::Neg, [a]) => format!("-{a}"),
+            (Op::Not, [a]) => format!("{}{a}", if ty.is_bool() { '!' } else { '~' }),
+            (Op::Min, [a, b]) => format!("min({a}, {b})"),
+            (Op::Max, [a, b]) => format!("max({a}, {b})"),
+            (Op::Abs, [a]) => format!("{}({a})", D::FLOAT_ABS),
+            (Op::PopCount, [a]) => format!("{}({a})", D::POP_COUNT),
+            (Op::LeadingZeros, [a]) => format!("{}({a})", D::LEADING_ZEROS),
+            (Op::Math(function), _) => format!("{}({})", D::function(*function).ok_or_else(unknown)?, args.join(", ")),
+            (op, [a, b]) => format!("{a} {} {b}", operator(op).ok_or_else(unknown)?),
+            _ => return Err(unknown()),
+        };
+        Ok(if strict { D::opaque(ty, &text) } else { text })
+    }
+
+    fn block(&mut self, head: &str, inside: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.line(&format!("{head} {{"));
+        self.scopes.push(ExprMap::default());
+        deep(|| inside(self))?;
+        self.scopes.pop();
+        self.reads.clear();
+        self.line("}");
+        Ok(())
+    }
+
+    fn body(&mut self, body: &[Stmt]) -> Result<()> {
+        body.iter().try_for_each(|stmt| {
+            self.reads.clear();
+            self.statement(stmt)
+        })
+    }
+
+    fn statement(&mut self, stmt: &Stmt) -> Result<()> {
+        match stmt {
+            Stmt::Let(symbol, value) => {
+                for lane in 0..value.ty().lanes {
+                    let (native, variable) = (self.lane(value, lane), self.lanes.variable(symbol, lane));
+                    let text = self.print(&native)?;
+                    self.bind(&variable, native.ty(), &text);
+                }
+            }
+            Stmt::For(Loop { var, begin, end, body, .. }) => {
+                let (begin, end, name) = (self.scalar(begin)?, self.scalar(end)?, self.fresh_name());
+                let start = D::declaration(Type::INDEX, &name, &begin, true);
+                self.block(&format!("for ({start}; {name} < {end}; {name}++)"), |this| {
+                    this.remember(Expr::var(Type::INDEX, var), name.clone());
+                    this.body(body)
+                })?;
+            }
+            Stmt::If { condition, then, otherwise } => {
+                let condition = self.scalar(condition)?;
+                self.block(&format!("if ({condition})"), |this| this.body(then))?;
+                if !otherwise.is_empty() {
+                    self.block("else", |this| this.body(otherwise))?;
+                }
+            }
+            Stmt::Store(store) => self.store(store)?,
+            Stmt::Allocate(allocation) => {
+                let len =
+                    allocation.constant_len().ok_or_else(|| error!(Internal, "a thread's array has no fixed size"))?;
+                let array = Array::new(self.fresh_name(), allocation.ty, Space::Private);
+                self.line(&format!("{};", D::private_array(held(array.ty), &array.name, len.max(1))));
+                self.add_array(&allocation.buffer, array)?;
+            }
+            Stmt::Barrier => self.line(D::BARRIER),
+            Stmt::Free(_) | Stmt::Prefetch { .. } => {}
+            Stmt::Request(_) => return Err(error!(Internal, "{} has a request in a kernel", self.kernel.label)),
+        }
+        Ok(())
+    }
+
+    /// Reads for all lanes come before any write.
+    fn store(&mut self, store: &Store) -> Result<()> {
+        let (array, ty) = (self.array(&store.buffer)?, store.value.ty());
+        let dense = store.mask.is_none() && store.mode == StoreMode::Plain && !store.index[0].ty().is_vector();
+        let width = if dense { self.lanes.width(&store.buffer, ty, store.align) } else { 1 };
+        let mut writes = Vec::new();
+        for first in (0..ty.lanes).step_by(width.into()) {
+            let offset = self.native.apply(&self.lanes.offset(&store.index[0], first));
+            let mask = store.mask.as_ref().map(|mask| self.lane(mask, first));
+            let values = (first..first + width).map(|lane| {
+                let value = self.lane(&store.value, lane);
+                self.print(&if array.space == Space::Private { value } else { to_bits(array.ty, &value) })
+            });
+            let values = values.collect::<Result<Vec<_>>>()?;
+            writes.push((self.print(&offset)?, values, mask.map(|mask| self.print(&mask)).transpose()?));
+        }
+        for (offset, values, mask) in writes {
+            let write = |this: &mut Self| {
+                match (store.mode, array.space) {
+                    (StoreMode::Plain, Space::Private) => {
+                        this.line(&format!("{} = {};", array.element(&offset), values[0]))
+                    }
+                    (StoreMode::Plain, _) => this.line(&D::store(&array, &offset, &values)),
+                    (StoreMode::Atomic(how), Space::Global | Space::Shared) => {
+                        this.atomic(&array, &offset, &values[0], how)?
+                    }
+                    _ => return Err(error!(Internal, "{} has a combining store left", this.kernel.label)),
+                }
+                Ok(())
+            };
+            match mask {
+                Some(mask) => self.block(&format!("if ({mask})"), write)?,
+                None => write(self)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// One instruction where there is one, and otherwise a loop that exchanges the word that holds the element.
+    fn atomic(&mut self, array: &Array, offset: &str, bits: &str, how: Combiner) -> Result<()> {
+        let (ty, word) = (array.ty, word(array.ty));
+        let Some((cell, shift)) = D::atomic_cell(array, offset) else {
+            let label = &self.kernel.label;
+            return Err(error!(Target, "{label} updates {ty} atomically, which this device cannot; use a 32-bit type"));
+        };
+        let ordered = matches!(how, Combiner::Min | Combiner::Max);
+        if ty.is_integer() && ty.bits == 32 && how != Combiner::Mul && !(ordered && ty.is_signed()) {
+            self.line(&format!("{}({cell}, {bits});", D::atomic_function(how)));
+            return Ok(());
+        }
+        let old = self.declare_mutable(word, &D::atomic_load(&cell));
+        self.block("while (true)", |this| {
+            let mut operand = |text: &str, ty| {
+                let symbol = Symbol::unique("operand");
+                this.bind(&symbol, ty, text);
+                Expr::var(ty, &symbol)
+            };
+            let (seen, operand, shift) =
+                (operand(&old, word), operand(bits, word), operand(&shift, Type::U32).cast(word));
+            let in_memory = Type::uint(ty.bits);
+            let value = |bits: &Expr| Expr::new(ty, Op::Reinterpret, [bits.cast(in_memory)]);
+            let current = value(&Expr::binary(Op::Shr, &seen, &shift));
+            let bits = |value: Expr| Expr::new(in_memory, Op::Reinterpret, [value]).cast(word);
+            let change =
+                Expr::binary(Op::Xor, &bits(Expr::binary(how.op(), &current, &value(&operand))), &bits(current));
+            let new = this.scalar(&Expr::binary(Op::Xor, &seen, &Expr::binary(Op::Shl, &change, &shift)))?;
+            this.line(&D::exchange_or_retry(word, &cell, &old, &new));
+            Ok(())
+        })
+    }
+}
+
+fn operator(op: &Op) -> Option<&'static str> {
+    Some(match op {
+        Op::Add => "+",
+        Op::Sub => "-",
+        Op::Mul => "*",
+        Op::Div => "/",
+        Op::Mod => "%",
+        Op::Eq => "==",
+        Op::Ne => "!=",
+        Op::Lt => "<",
+        Op::Le => "<=",
+        Op::And => "&",
+        Op::Or => "|",
+        Op::Xor => "^",
+        Op::Shl => "<<",
+        Op::Shr => ">>",
+        _ => return None,
+    })
+}

@@ -1,0 +1,207 @@
+//! WGSL, with naga's 64-bit types. Its memory has no bytes, so every buffer is an array of 32-bit words; in shared
+//! memory each element has at least a word to itself.
+//!
+//! Binding 0 holds 64-bit slots, two to a `vec4<u32>`: a zero word and the first block of the launch, each buffer's
+//! byte offset, then the scalars. The buffers are bindings 1 and up. Whoever launches the kernel puts the `u32`
+//! constants `THREADS_X`, `THREADS_Y`, `THREADS_Z` and `SHARED_WORDS` after the source.
+
+use kallitype_ir::{Combiner, Kernel, MathFn, Result, Stmt, StoreMode, Symbol, Type};
+
+use crate::dialect::{Array, Dialect, Space};
+use crate::printer::Printer;
+
+struct Wgsl;
+
+/// A zero that the driver's compiler cannot see through.
+const ZERO: &str = "slots[0].x";
+
+/// A module whose entry point is `name`. A kernel that needs one of `missing_types` is refused.
+pub fn wgsl(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<String> {
+    let mut printer = Printer::<Wgsl>::new(kernel, missing_types);
+    let slot = |index: usize, half: usize| format!("slots[{}][{}]", 1 + index / 2, index % 2 * 2 + half);
+    let slots = 1 + (kernel.buffers.len() + kernel.scalars.len()).div_ceil(2);
+    let mut head = format!("@group(0) @binding(0) var<uniform> slots: array<vec4<u32>, {slots}>;\n");
+    let cell = |atomic| if atomic { "atomic<u32>" } else { "u32" };
+    for (index, buffer) in kernel.buffers.iter().enumerate() {
+        let atomic = buffer.written && (buffer.ty.bits < 32 || is_updated_atomically(kernel, &buffer.symbol));
+        // One allocation can be behind an input and an output, and must then be bound the same way for both.
+        head +=
+            &format!("@group(0) @binding({}) var<storage, read_write> b{index}: array<{}>;\n", index + 1, cell(atomic));
+        let origin = printer.declare(Type::I32, &format!("i32({} / {}u)", slot(index, 0), buffer.ty.bytes()));
+        let array = Array { origin, atomic, ..Array::new(format!("b{index}"), buffer.ty, Space::Global) };
+        printer.add_array(&buffer.symbol, array)?;
+    }
+    for (index, (symbol, ty)) in (kernel.buffers.len()..).zip(&kernel.scalars) {
+        let bits = if ty.bits == 64 { joined(&slot(index, 0), &slot(index, 1)) } else { slot(index, 0) };
+        printer.bind_slot(symbol, *ty, &bits)?;
+    }
+    for axis in 0..3 {
+        printer.bind(&kernel.block_ids[axis], Type::INDEX, &format!("i32(block[{axis}] + slots[0][{}])", axis + 1));
+        printer.bind(&kernel.thread_ids[axis], Type::INDEX, &format!("i32(thread[{axis}])"));
+    }
+    let atomic = kernel.shared.iter().any(|buffer| is_updated_atomically(kernel, &buffer.symbol));
+    if !kernel.shared.is_empty() {
+        head += &format!("var<workgroup> pool: array<{}, SHARED_WORDS>;\n", cell(atomic));
+    }
+    for buffer in &kernel.shared {
+        let offset = printer.scalar(&buffer.offset)?;
+        let origin = printer.declare(Type::I32, &format!("i32({offset}) / {}", buffer.ty.bytes().max(4)));
+        printer.add_array(
+            &buffer.symbol,
+            Array { origin, atomic, ..Array::new("pool".into(), buffer.ty, Space::Shared) },
+        )?;
+    }
+    let ids = "@builtin(workgroup_id) block: vec3<u32>, @builtin(local_invocation_id) thread: vec3<u32>";
+    let body = printer.finish()?;
+    let enable = if body.contains("f64") { "enable wgpu_f64;\n" } else { "" };
+    Ok(format!(
+        "{enable}{head}@compute @workgroup_size(THREADS_X, THREADS_Y, THREADS_Z)\nfn {name}({ids}) {{\n{body}}}\n"
+    ))
+}
+
+fn is_updated_atomically(kernel: &Kernel, buffer: &Symbol) -> bool {
+    Stmt::any(
+        &kernel.body,
+        &mut |stmt| matches!(stmt, Stmt::Store(store) if store.buffer == *buffer && store.mode != StoreMode::Plain),
+    )
+}
+
+fn type_name(ty: Type) -> String {
+    match ty {
+        Type::BOOL => "bool".to_owned(),
+        _ if ty.is_float() => format!("f{}", ty.bits),
+        _ if ty.is_signed() => format!("i{}", ty.bits),
+        _ => format!("u{}", ty.bits),
+    }
+}
+
+fn joined(low: &str, high: &str) -> String {
+    format!("(u64({low}) | (u64({high}) << 32u))")
+}
+
+/// The `part`th word of an element, and the position in it of the element's lowest bit if others share it.
+fn locate(array: &Array, offset: &str, part: u8) -> (String, Option<String>) {
+    let element = format!("u32({} + {offset})", array.origin);
+    match array.ty.bytes() {
+        8 => (array.element(&format!("{element} * 2u + {part}u")), None),
+        bytes if bytes == 4 || array.space == Space::Shared => (array.element(&element), None),
+        bytes => {
+            let shift = format!("({element} % {}u * {}u)", 4 / bytes, bytes * 8);
+            (array.element(&format!("{element} / {}u", 4 / bytes)), Some(shift))
+        }
+    }
+}
+
+fn mask(array: &Array) -> String {
+    format!("{:#x}u", (1u32 << (array.ty.bytes() * 8)) - 1)
+}
+
+impl Dialect for Wgsl {
+    const WIDE_ACCESSES: bool = false;
+    const COMPARES_NAN: bool = false;
+    const BARRIER: &str = "storageBarrier(); workgroupBarrier();";
+    const FLOAT_ABS: &str = "abs";
+    const POP_COUNT: &str = "countOneBits";
+    const LEADING_ZEROS: &str = "countLeadingZeros";
+
+    fn literal(ty: Type, bits: u64) -> String {
+        let float = f64::from_bits(bits);
+        // No constant can be infinite or NaN, and compilers drop the sign of a zero.
+        let plain = (float as f32).is_normal() || bits == 0;
+        match ty {
+            Type::BOOL => (bits != 0).to_string(),
+            Type::U32 => format!("{bits}u"),
+            Type::U64 => format!("{bits}lu"),
+            Type::F32 if plain => format!("f32({float:e})"),
+            Type::F32 => Self::reinterpret(ty, &format!("{:#x}u ^ {ZERO}", (float as f32).to_bits())),
+            Type::F64 => Self::reinterpret(ty, &format!("{bits:#x}lu ^ u64({ZERO})")),
+            _ if ty.bits == 64 => format!("i64({} - {})", bits as i64 / 2, -(bits as i64 / 2) - bits as i64 % 2),
+            _ => format!("i32({})", bits as i32),
+        }
+    }
+
+    fn declaration(ty: Type, name: &str, value: &str, mutable: bool) -> String {
+        format!("{} {name}: {} = {value}", if mutable { "var" } else { "let" }, type_name(ty))
+    }
+
+    fn private_array(ty: Type, name: &str, len: u64) -> String {
+        format!("var {name}: array<{}, {len}>", type_name(ty))
+    }
+
+    fn convert(ty: Type, value: &str) -> String {
+        format!("{}({value})", type_name(ty))
+    }
+
+    fn reinterpret(ty: Type, value: &str) -> String {
+        format!("bitcast<{}>({value})", type_name(ty))
+    }
+
+    fn select(condition: &str, if_true: &str, if_false: &str) -> String {
+        format!("select({if_false}, {if_true}, {condition})")
+    }
+
+    fn function(function: MathFn) -> Option<&'static str> {
+        match function {
+            MathFn::Sqrt => Some("sqrt"),
+            MathFn::Floor => Some("floor"),
+            MathFn::Ceil => Some("ceil"),
+            MathFn::Round => Some("round"),
+            MathFn::Trunc => Some("trunc"),
+            MathFn::FastInverseSqrt => Some("inverseSqrt"),
+            _ => None,
+        }
+    }
+
+    fn opaque(ty: Type, value: &str) -> String {
+        let word = Type::uint(ty.bits);
+        Self::reinterpret(ty, &format!("{} | {}", Self::reinterpret(word, value), Self::convert(word, ZERO)))
+    }
+
+    fn load(array: &Array, offset: &str, _: u16) -> String {
+        let read = |word: String| if array.atomic { Self::atomic_load(&format!("&{word}")) } else { word };
+        match locate(array, offset, 0) {
+            (low, _) if array.ty.bits == 64 => joined(&read(low), &read(locate(array, offset, 1).0)),
+            (word, Some(shift)) => format!("({} >> {shift}) & {}", read(word), mask(array)),
+            (word, None) => read(word),
+        }
+    }
+
+    fn store(array: &Array, offset: &str, bits: &[String]) -> String {
+        let bits = &bits[0];
+        let write = |word, bits| {
+            if array.atomic { format!("atomicStore(&{word}, {bits});") } else { format!("{word} = {bits};") }
+        };
+        match locate(array, offset, 0) {
+            (low, _) if array.ty.bits == 64 => {
+                write(low, format!("u32({bits} & 0xfffffffflu)"))
+                    + &write(locate(array, offset, 1).0, format!("u32({bits} >> 32u)"))
+            }
+            // No bit of the value is ever cleared, so threads that overlap and write the same value cannot disturb it.
+            (word, Some(shift)) => {
+                format!(
+                    "atomicAnd(&{word}, ~(({bits} ^ {}) << {shift})); atomicOr(&{word}, {bits} << {shift});",
+                    mask(array)
+                )
+            }
+            (word, None) => write(word, bits.clone()),
+        }
+    }
+
+    fn atomic_cell(array: &Array, offset: &str) -> Option<(String, String)> {
+        let (word, shift) = locate(array, offset, 0);
+        (array.ty.bits <= 32).then(|| (format!("&{word}"), shift.unwrap_or_else(|| "0u".to_owned())))
+    }
+
+    fn atomic_function(how: Combiner) -> String {
+        format!("atomic{how:?}")
+    }
+
+    fn atomic_load(cell: &str) -> String {
+        format!("atomicLoad({cell})")
+    }
+
+    fn exchange_or_retry(_: Type, cell: &str, old: &str, new: &str) -> String {
+        let exchange = format!("atomicCompareExchangeWeak({cell}, {old}, {new})");
+        format!("let seen = {exchange}; if (seen.exchanged) {{ break; }} {old} = seen.old_value;")
+    }
+}

@@ -1,0 +1,5 @@
+//! Runs printed kernels on each device that the machine has, and compares them with the IR's own evaluation.
+
+mod harness;
+mod memory;
+mod operations;

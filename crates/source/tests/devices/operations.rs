@@ -1,0 +1,138 @@
+//! Every operation on every type, over all pairs of awkward values.
+
+use kallitype_ir::{Code, ErrorKind, Expr, FixedOp, MathFn, Op, Stmt, Store, Type, Value};
+
+use crate::harness::{THREADS, TYPES, Test, load, plus};
+
+fn awkward(ty: Type) -> [Value; 16] {
+    if ty.is_float() {
+        let (nan, infinity) = (f64::NAN, f64::INFINITY);
+        [
+            0.0,
+            1.0,
+            -1.0,
+            0.5,
+            2.5,
+            -3.5,
+            0.1,
+            255.9,
+            -129.0,
+            65504.0,
+            2147483648.0,
+            -1e19,
+            1.00048828126,
+            nan,
+            infinity,
+            -infinity,
+        ]
+        .map(|value| Value::float(ty, value))
+    } else {
+        let ((min, max), bits) = (ty.range(), i128::from(ty.bits));
+        [0, 1, -1, 2, -2, 3, -7, bits - 1, bits, -bits, 100, min, min + 1, max, max / 2 + 2, 0x1234_5678_8100_0001]
+            .map(|value| Value::int(ty, value))
+    }
+}
+
+/// Operations on `a` and `b`, and some on `a` and a constant.
+fn operations(a: &Expr, b: &Expr) -> Vec<Expr> {
+    let ty = a.ty();
+    let mut binary = vec![Op::Add, Op::Sub, Op::Mul, Op::Div, Op::Min, Op::Max, Op::Eq, Op::Ne, Op::Lt, Op::Le];
+    let magnitude = if ty.is_signed() { ty.with_code(Code::UInt) } else { ty };
+    let mut all =
+        vec![Expr::new(magnitude, Op::Abs, [a.clone()]), Expr::new(magnitude, Op::AbsDiff, [a.clone(), b.clone()])];
+    all.extend(TYPES.into_iter().filter(|to| to.bits < 64 || ty.bits == 64).map(|to| a.cast(to)));
+    if ty.is_float() {
+        use MathFn::*;
+        all.extend(
+            [Sqrt, Floor, Ceil, Round, Trunc, Exp, Log, Sin, Tanh].map(|function| Expr::unary(Op::Math(function), a)),
+        );
+        all.extend([IsNan, IsInf, IsFinite].map(|test| Expr::new(Type::BOOL, Op::Math(test), [a.clone()])));
+        all.push(Expr::unary(Op::Neg, a));
+    } else {
+        binary.extend([Op::Mod, Op::And, Op::Or, Op::Xor]);
+        all.extend([Op::Not, Op::PopCount, Op::LeadingZeros, Op::TrailingZeros].map(|op| Expr::unary(op, a)));
+        all.push(Expr::new(ty, Op::Mux, [a.clone(), b.clone(), a.clone(), Expr::int(ty, 1)]));
+    }
+    if ty.is_integer() && !ty.is_bool() {
+        use FixedOp::*;
+        binary.extend([Op::Shl, Op::Shr]);
+        binary
+            .extend([SaturatingAdd, SaturatingSub, HalvingSub, RoundingHalvingAdd, RoundingShiftRight].map(Op::Fixed));
+        for op in [Op::Div, Op::Mod, Op::Shl, Op::Shr] {
+            all.extend([0, 4, 7, -3].map(|constant| Expr::binary(op.clone(), a, &Expr::int(ty, constant))));
+        }
+    }
+    all.extend(binary.into_iter().map(|op| Expr::binary(op, a, b)));
+    all
+}
+
+fn agrees(operation: &Expr, got: Value, want: Value) -> bool {
+    if !want.ty().is_float() {
+        return got.to_slot() == want.to_slot();
+    }
+    let (got, want, ty) = (got.as_float(), want.as_float(), operation.ty());
+    let digits = if ty == Type::BF16 { 7 } else { [10, 21, 50][usize::from(ty.bits / 32)] };
+    let slack = if matches!(operation.op(), Op::Div | Op::Math(_)) {
+        want.abs().min(f64::MAX) * 0.5f64.powi(digits)
+    } else {
+        0.0
+    };
+    got == want || (got - want).abs() <= slack || (got.is_nan() && want.is_nan())
+}
+
+#[test]
+fn operations_match_their_evaluation() {
+    for ty in TYPES {
+        let pairs: Vec<_> = awkward(ty).into_iter().flat_map(|a| awkward(ty).map(|b| [a, b])).collect();
+        let mut test = Test::new();
+        let position = test.position();
+        let [a, b] =
+            [0, 1].map(|side| load(&test.buffer(pairs.iter().map(|pair| pair[side]).collect(), false), ty, &position));
+        let operations = operations(&a, &b);
+        let word = Type::uint(ty.bits.max(32));
+        let results = test.buffer(vec![Value::int(word, 0); pairs.len() * operations.len()], true);
+        for (row, operation) in operations.iter().enumerate() {
+            let bits = Expr::new(Type::uint(operation.ty().bits), Op::Reinterpret, [operation.clone()]).cast(word);
+            test.push(Stmt::Store(Store::plain(&results, vec![plus(&position, row * pairs.len())], bits)));
+        }
+        test.run(pairs.len() as u32 / THREADS, |api, buffers| {
+            for (operation, row) in operations.iter().zip(buffers[2].chunks(pairs.len())) {
+                for (pair, got) in pairs.iter().zip(row) {
+                    let operand = |arg: &Expr| arg.as_value().unwrap_or(pair[usize::from(*arg == b)]);
+                    let operands: Vec<_> = operation.args().iter().map(operand).collect();
+                    let want = if *operation == a {
+                        pair[0]
+                    } else {
+                        operation.op().apply(operation.ty(), &operands).unwrap()
+                    };
+                    let got = Value::from_slot(operation.ty(), got.to_slot());
+                    assert!(agrees(operation, got, want), "{api}: {operation} of {pair:?} is {got:?}, not {want:?}");
+                }
+            }
+        });
+    }
+}
+
+#[test]
+fn strict_operations_are_not_reassociated() {
+    let mut test = Test::new();
+    let result = test.buffer(vec![Value::float(Type::F32, 7.0)], true);
+    let [small, large] = [1.0, 1e10].map(|value| test.scalar(Value::float(Type::F32, value)));
+    let sum = Expr::binary(Op::Add, &small, &large).with_strict(true);
+    test.push(Stmt::Store(Store::plain(
+        &result,
+        vec![Expr::index(0)],
+        Expr::binary(Op::Sub, &sum, &large).with_strict(true),
+    )));
+    test.run(1, |api, buffers| assert_eq!(buffers[0][0].as_float(), 0.0, "{api}"));
+}
+
+#[test]
+fn a_type_that_the_device_lacks_is_refused_by_name() {
+    let mut test = Test::new();
+    let result = test.buffer(vec![Value::int(Type::U8, 0)], true);
+    let value = test.position().cast(Type::F64).cast(Type::U8);
+    test.push(Stmt::Store(Store::plain(&result, vec![Expr::index(0)], value)));
+    let error = kallitype_source::wgsl("subject", &test.kernel, &[Type::F64]).unwrap_err();
+    assert!(error.kind == ErrorKind::Target && error.message.starts_with("subject needs float64"), "{error}");
+}

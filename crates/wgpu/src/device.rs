@@ -1,0 +1,163 @@
+//! One wgpu device: its memory, its copies, and the turning of wgpu's errors into results.
+
+use std::sync::{Arc, Mutex, mpsc};
+
+use kallitype_runtime::{Device, DeviceInfo, Error, Kernel, MemoryHandle, Result, Spares, failure, lock};
+use wgpu::{Buffer, BufferUsages, ErrorFilter, Features};
+
+use crate::kernel::WgpuKernel;
+
+/// Copies are staged in pieces of this size, so that they need little memory beside the buffer's.
+const PIECE_BYTES: usize = 64 << 20;
+
+pub struct WgpuDevice {
+    info: DeviceInfo,
+    spares: Spares<Box<Buffer>>,
+    gpu: Arc<Gpu>,
+}
+
+/// What a device shares with its kernels.
+pub struct Gpu {
+    pub device: wgpu::Device,
+    pub queue: wgpu::Queue,
+    /// Also keeps one thread's writes to the queue with its own submission.
+    turn: Mutex<()>,
+    lost: Arc<Mutex<Option<String>>>,
+}
+
+impl Gpu {
+    /// Runs `work` alone, and catches what wgpu would otherwise panic on.
+    pub fn checked<T>(&self, doing: &str, work: impl FnOnce() -> T) -> Result<T> {
+        let _turn = lock(&self.turn);
+        let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
+        let scopes = filters.map(|filter| self.device.push_error_scope(filter));
+        let value = work();
+        let errors: Vec<_> = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
+        match (errors.first(), &*lock(&self.lost)) {
+            (_, Some(reason)) => Err(failure!(Device, "the GPU was lost while {doing}: {reason}")),
+            (Some(wgpu::Error::OutOfMemory { .. }), _) => {
+                Err(failure!(OutOfMemory, "the GPU ran out of memory while {doing}"))
+            }
+            (Some(error), _) => Err(failed(doing, error)),
+            (None, None) => Ok(value),
+        }
+    }
+
+    pub fn buffer(&self, size: u64, usage: BufferUsages) -> Buffer {
+        self.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
+    }
+
+    pub fn submit(&self, record: impl FnOnce(&mut wgpu::CommandEncoder)) {
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        record(&mut encoder);
+        self.queue.submit([encoder.finish()]);
+    }
+
+    fn wait(&self) -> Result<()> {
+        let doing = "waiting for its work";
+        let status = self.checked(doing, || self.device.poll(wgpu::PollType::wait_indefinitely()))?;
+        status.map(drop).map_err(|error| failed(doing, &error))
+    }
+}
+
+fn failed(doing: &str, error: &dyn std::fmt::Display) -> Error {
+    failure!(Device, "the GPU failed while {doing}: {error}")
+}
+
+/// # Safety
+/// The handle is from `allocate`, and is not freed while the result is in use.
+pub unsafe fn buffer<'a>(handle: MemoryHandle) -> &'a Buffer {
+    // SAFETY: such a handle is the address of a `Buffer`.
+    unsafe { &*(handle.0 as *const Buffer) }
+}
+
+impl WgpuDevice {
+    pub fn open(adapter: &wgpu::Adapter, info: DeviceInfo) -> Result<Self> {
+        let wishes = wgpu::DeviceDescriptor {
+            required_features: adapter.features() & (Features::SHADER_INT64 | Features::SHADER_F64),
+            required_limits: adapter.limits(),
+            ..Default::default()
+        };
+        let (device, queue) =
+            pollster::block_on(adapter.request_device(&wishes)).map_err(|error| failed("starting", &error))?;
+        let lost = Arc::new(Mutex::new(None));
+        let note = lost.clone();
+        device.set_device_lost_callback(move |_, reason| *lock(&note) = Some(reason));
+        Ok(Self { info, spares: Spares::default(), gpu: Arc::new(Gpu { device, queue, turn: Mutex::default(), lost }) })
+    }
+}
+
+impl Device for WgpuDevice {
+    fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    /// A WGSL module binds the buffers of one kernel, so it has one entry.
+    fn load(&self, source: &str, entries: &[&str]) -> Result<Vec<Box<dyn Kernel>>> {
+        Ok(entries.iter().map(|entry| Box::new(WgpuKernel::new(&self.gpu, source, entry)) as _).collect())
+    }
+
+    fn allocate(&self, bytes: u64) -> Result<MemoryHandle> {
+        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        let create = || self.gpu.checked("allocating", || Box::new(self.gpu.buffer(bytes, usage)));
+        let buffer = self.spares.take(bytes).map_or_else(create, Ok).or_else(|_| {
+            self.spares.clear();
+            self.gpu.wait()?;
+            create()
+        })?;
+        Ok(MemoryHandle(Box::into_raw(buffer) as u64))
+    }
+
+    unsafe fn free(&self, memory: MemoryHandle) {
+        // SAFETY: `allocate` made the handle from a box.
+        let buffer = unsafe { Box::from_raw(memory.0 as *mut Buffer) };
+        self.spares.keep(buffer.size(), buffer);
+    }
+
+    unsafe fn upload(&self, memory: MemoryHandle, from: &[u8]) -> Result<()> {
+        // SAFETY: the caller vouches for the memory.
+        let (buffer, queue) = (unsafe { buffer(memory) }, &self.gpu.queue);
+        for (start, piece) in (0..).step_by(PIECE_BYTES).zip(from.chunks(PIECE_BYTES)) {
+            if start > 0 {
+                self.gpu.wait()?;
+            }
+            self.gpu.checked("copying to it", || {
+                let (words, rest) = piece.split_at(piece.len() / 4 * 4);
+                queue.write_buffer(buffer, start, words);
+                if !rest.is_empty() {
+                    queue.write_buffer(buffer, start + words.len() as u64, &[rest, &[0; 3]].concat()[..4]);
+                }
+                queue.submit([]);
+            })?;
+        }
+        Ok(())
+    }
+
+    unsafe fn download(&self, memory: MemoryHandle, to: &mut [u8]) -> Result<()> {
+        // SAFETY: the caller vouches for the memory.
+        let (buffer, doing) = (unsafe { buffer(memory) }, "copying from it");
+        for (start, piece) in (0..).step_by(PIECE_BYTES).zip(to.chunks_mut(PIECE_BYTES)) {
+            let (sender, mapped) = mpsc::channel();
+            let staging = self.gpu.checked(doing, || {
+                let size = piece.len().next_multiple_of(4) as u64;
+                let staging = self.gpu.buffer(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
+                self.gpu.submit(|encoder| encoder.copy_buffer_to_buffer(buffer, start, &staging, 0, size));
+                staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
+                staging
+            })?;
+            self.gpu.wait()?;
+            mapped.recv().map_err(|error| failed(doing, &error))?.map_err(|error| failed(doing, &error))?;
+            let view = staging.get_mapped_range(..).map_err(|error| failed(doing, &error))?;
+            piece.copy_from_slice(&view[..piece.len()]);
+        }
+        Ok(())
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.gpu.wait()
+    }
+
+    fn release_cached_memory(&self) {
+        self.spares.clear();
+    }
+}

@@ -1,0 +1,129 @@
+//! A WGSL kernel. The shape of a block is part of a shader, so one is compiled for each shape that is launched.
+
+use std::sync::{Arc, Mutex};
+
+use kallitype_runtime::{Error, Kernel, Launch, Result, failure, lock};
+use wgpu::{BindGroupLayout, Buffer, BufferBindingType, BufferUsages, ComputePipeline};
+
+use crate::device::{Gpu, buffer};
+
+/// How many shapes of one kernel are kept.
+const MOST_SHAPES: usize = 16;
+
+/// The threads of a block, and its bytes of shared memory.
+type Shape = ([u32; 3], u64);
+
+pub struct WgpuKernel {
+    gpu: Arc<Gpu>,
+    source: String,
+    entry: String,
+    compiled: Mutex<Vec<(Shape, Compiled)>>,
+}
+
+#[derive(Clone)]
+struct Compiled {
+    pipeline: ComputePipeline,
+    layout: BindGroupLayout,
+    slots: Buffer,
+}
+
+/// The constants that complete a kernel's source.
+pub fn constants([x, y, z]: [u32; 3], shared_bytes: u64) -> String {
+    let words = shared_bytes.div_ceil(4).max(1);
+    format!("const THREADS_X = {x}u; const THREADS_Y = {y}u; const THREADS_Z = {z}u; const SHARED_WORDS = {words}u;\n")
+}
+
+impl WgpuKernel {
+    pub fn new(gpu: &Arc<Gpu>, source: &str, entry: &str) -> Self {
+        Self { gpu: gpu.clone(), source: source.to_owned(), entry: entry.to_owned(), compiled: Mutex::default() }
+    }
+
+    fn compiled(&self, launch: &Launch<'_>, slot_bytes: u64) -> Result<Compiled> {
+        let (mut compiled, shape) = (lock(&self.compiled), (launch.threads, launch.shared_bytes));
+        if let Some((_, known)) = compiled.iter().find(|(known, _)| *known == shape) {
+            return Ok(known.clone());
+        }
+        let (count, most) = (launch.buffers.len(), self.gpu.device.limits().max_storage_buffers_per_shader_stage);
+        if count > most as usize {
+            return Err(failure!(
+                Limit,
+                "a kernel uses {count} buffers, but the device allows {most}; compute it in several stages"
+            ));
+        }
+        let mut log = String::new();
+        let new = self.gpu.checked("compiling", || self.compile(launch, slot_bytes, &mut log));
+        let new = new.map_err(|error| Error { message: error.message + &log, ..error })?;
+        if compiled.len() == MOST_SHAPES {
+            compiled.remove(0);
+        }
+        compiled.push((shape, new.clone()));
+        Ok(new)
+    }
+
+    fn compile(&self, launch: &Launch<'_>, slot_bytes: u64, log: &mut String) -> Compiled {
+        let device = &self.gpu.device;
+        let source =
+            wgpu::ShaderSource::Wgsl((self.source.clone() + &constants(launch.threads, launch.shared_bytes)).into());
+        let shader = wgpu::ShaderModuleDescriptor { label: None, source };
+        // SAFETY: whoever launches a kernel vouches that it stays within its buffers. Its loops end, and it never
+        // divides by zero.
+        let module = unsafe { device.create_shader_module_trusted(shader, wgpu::ShaderRuntimeChecks::unchecked()) };
+        log.extend(pollster::block_on(module.get_compilation_info()).messages.into_iter().map(|said| said.message));
+        let entry = |binding| {
+            let ty =
+                if binding == 0 { BufferBindingType::Uniform } else { BufferBindingType::Storage { read_only: false } };
+            let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
+            wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
+        };
+        let entries: Vec<_> = (0..=launch.buffers.len() as u32).map(entry).collect();
+        let layout =
+            device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries });
+        let layouts = wgpu::PipelineLayoutDescriptor { bind_group_layouts: &[Some(&layout)], ..Default::default() };
+        let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label: None,
+            layout: Some(&device.create_pipeline_layout(&layouts)),
+            module: &module,
+            entry_point: Some(&self.entry),
+            compilation_options: wgpu::PipelineCompilationOptions {
+                constants: &[],
+                zero_initialize_workgroup_memory: false,
+            },
+            cache: None,
+        });
+        Compiled {
+            pipeline,
+            layout,
+            slots: self.gpu.buffer(slot_bytes, BufferUsages::UNIFORM | BufferUsages::COPY_DST),
+        }
+    }
+}
+
+impl Kernel for WgpuKernel {
+    unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
+        let values =
+            launch.buffers.iter().map(|buffer| buffer.offset).chain(launch.scalars.iter().map(|scalar| scalar.bits));
+        let head = [0].into_iter().chain(launch.first_block).flat_map(u32::to_le_bytes);
+        let mut bytes: Vec<u8> = head.chain(values.flat_map(u64::to_le_bytes)).collect();
+        bytes.resize(bytes.len().next_multiple_of(16), 0);
+        let Compiled { pipeline, layout, slots } = self.compiled(launch, bytes.len() as u64)?;
+        // SAFETY: the caller vouches for the memory.
+        let buffers = launch.buffers.iter().map(|argument| unsafe { buffer(argument.memory) });
+        let bind =
+            |(binding, buffer): (u32, _)| wgpu::BindGroupEntry { binding, resource: Buffer::as_entire_binding(buffer) };
+        let entries: Vec<_> = (0..).zip([&slots].into_iter().chain(buffers)).map(bind).collect();
+        self.gpu.checked("launching a kernel", || {
+            let group = self.gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
+                label: None,
+                layout: &layout,
+                entries: &entries,
+            });
+            self.gpu.queue.write_buffer(&slots, 0, &bytes);
+            self.gpu.submit(|encoder| {
+                let ([x, y, z], mut pass) = (launch.blocks, encoder.begin_compute_pass(&Default::default()));
+                pass.set_pipeline(&pipeline);
+                pass.set_bind_group(0, &group, &[]);
+                pass.dispatch_workgroups(x, y, z);
+            });
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! Devices behind Vulkan, Metal, Direct3D 12 and OpenGL, all through wgpu, which loads a driver when asked for it.
+
+mod device;
+mod kernel;
+
+use std::sync::Arc;
+
+use kallitype_runtime::{Device, DeviceInfo, DeviceKind, Driver, Element, Limits, Result, failure};
+use wgpu::{Adapter, Backends, DeviceType, DownlevelFlags, Features};
+
+pub use kernel::constants;
+
+pub struct Wgpu {
+    api: &'static str,
+    backends: Backends,
+}
+
+impl Wgpu {
+    /// A driver for each API. `webgpu` takes whichever of the native ones is best here.
+    pub fn all() -> [Self; 5] {
+        [
+            ("vulkan", Backends::VULKAN),
+            ("metal", Backends::METAL),
+            ("d3d12compute", Backends::DX12),
+            ("webgpu", Backends::VULKAN | Backends::METAL | Backends::DX12),
+            ("openglcompute", Backends::GL),
+        ]
+        .map(|(api, backends)| Self { api, backends })
+    }
+
+    /// The adapters that can run compute shaders, best first.
+    fn adapters(&self) -> Result<Vec<(Adapter, DeviceInfo)>> {
+        let Self { api, backends } = *self;
+        if !wgpu::Instance::enabled_backend_features().intersects(backends) {
+            return Err(failure!(Unavailable, "{api} does not exist on this operating system"));
+        }
+        let defaults = wgpu::InstanceDescriptor::new_without_display_handle();
+        let instance =
+            wgpu::Instance::new(wgpu::InstanceDescriptor { backends, flags: wgpu::InstanceFlags::empty(), ..defaults });
+        let mut adapters: Vec<_> = pollster::block_on(instance.enumerate_adapters(backends))
+            .into_iter()
+            .filter(|adapter| adapter.get_downlevel_capabilities().flags.contains(DownlevelFlags::COMPUTE_SHADERS))
+            .map(|adapter| (adapter.clone(), describe(&adapter)))
+            .collect();
+        if adapters.is_empty() {
+            return Err(failure!(Unavailable, "no {api} driver with compute shaders is installed"));
+        }
+        adapters.sort_by_key(|(_, info)| info.kind);
+        Ok(adapters)
+    }
+}
+
+impl Driver for Wgpu {
+    fn api(&self) -> &str {
+        self.api
+    }
+
+    fn list(&self) -> Result<Vec<DeviceInfo>> {
+        Ok(self.adapters()?.into_iter().map(|(_, info)| info).collect())
+    }
+
+    fn open(&self, index: usize) -> Result<Arc<dyn Device>> {
+        let found = self.adapters()?.into_iter().nth(index);
+        let (adapter, info) = found.ok_or_else(|| failure!(Unavailable, "there is no {} device {index}", self.api))?;
+        Ok(Arc::new(device::WgpuDevice::open(&adapter, info)?))
+    }
+}
+
+fn describe(adapter: &Adapter) -> DeviceInfo {
+    let (info, limits, features) = (adapter.get_info(), adapter.limits(), adapter.features());
+    // A `float64` is moved and classified as a `uint64`.
+    let needs = [
+        (i64::TYPE, Features::SHADER_INT64),
+        (u64::TYPE, Features::SHADER_INT64),
+        (f64::TYPE, Features::SHADER_INT64 | Features::SHADER_F64),
+    ];
+    DeviceInfo {
+        name: info.name,
+        kind: match info.device_type {
+            DeviceType::DiscreteGpu => DeviceKind::DiscreteGpu,
+            DeviceType::IntegratedGpu => DeviceKind::IntegratedGpu,
+            DeviceType::Cpu => DeviceKind::Cpu,
+            DeviceType::VirtualGpu | DeviceType::Other => DeviceKind::Other,
+        },
+        version: (0, 0),
+        missing_types: needs.into_iter().filter(|(_, needed)| !features.contains(*needed)).map(|(ty, _)| ty).collect(),
+        limits: Limits {
+            threads_per_block: limits.max_compute_invocations_per_workgroup,
+            threads: [
+                limits.max_compute_workgroup_size_x,
+                limits.max_compute_workgroup_size_y,
+                limits.max_compute_workgroup_size_z,
+            ],
+            blocks: [limits.max_compute_workgroups_per_dimension; 3],
+            shared_bytes: limits.max_compute_workgroup_storage_size.into(),
+            // Kernels count elements in 32 signed bits.
+            buffer_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(i32::MAX as u64),
+            multiprocessors: 0,
+        },
+    }
+}
