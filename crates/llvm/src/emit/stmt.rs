@@ -152,7 +152,12 @@ impl Emitter<'_> {
 
     /// Closes a loop in which `index` goes from `begin` up to `end`.
     pub(super) fn count_and_close(&mut self, index: Value, begin: Value, end: &Value, mut carried: Vec<Carried>) {
-        let next = self.code.here(index.ty, format!("add nsw {index}, 1"));
+        let mut next = self.code.here(index.ty, format!("add nsw {index}, 1"));
+        if !self.machine.is_gpu() {
+            // This hides the counter from LLVM's strength reduction, which would double the compile time to find
+            // the row pointers and displacements that addresses already have.
+            next = self.code.here(index.ty, format!("freeze {next}"));
+        }
         let again = self.code.compare("ne", &next, end);
         carried.push(Carried { phi: index, first: begin, next });
         self.code.close_loop(&again, &carried);
