@@ -96,9 +96,9 @@ impl Simplifier {
     /// Assumes that the index `var` lies in `begin..end`, both simplified.
     pub fn assume_loop(&mut self, var: &Symbol, begin: &Expr, end: &Expr) {
         let var = Expr::var(Type::INDEX, var);
-        self.file(Linear::difference(begin, &var));
-        self.file(Linear::difference(&var, end).shifted(1));
-        self.open_frame(var.newest());
+        let from_below = self.file(Linear::difference(begin, &var));
+        let from_above = self.file(Linear::difference(&var, end).shifted(1));
+        self.open_frame(var.newest().min(from_below).min(from_above));
     }
 
     /// Assumes that `var` has the simplified `value`, and replaces it wherever it occurs.
@@ -162,6 +162,9 @@ impl Simplifier {
             self.inequalities.entry(atom.clone()).or_default().push(form);
             self.undo.push(Undo::Inequality(atom.clone()));
         }
-        atom.newest()
+        // A bound on the greater of two bounds both.
+        let bounds_both = *atom.op() == if coefficient > 0 { Op::Max } else { Op::Min } && atom.height() < 8;
+        let sides = if bounds_both { atom.args() } else { &[] };
+        sides.iter().map(|side| self.file(rest.clone().plus(side, coefficient))).fold(atom.newest(), u64::min)
     }
 }

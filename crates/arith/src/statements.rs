@@ -29,7 +29,10 @@ impl Simplifier {
                     self.assume_equal(&Expr::var(value.ty(), &symbol), &value);
                 }
                 // Copies of a body end up in one list, where each needs a variable of its own.
-                Stmt::Let(symbol, value) if value.has(Traits::READ) && let Some(symbols) = &mut self.unrolling => {
+                Stmt::Let(symbol, value)
+                    if value.has(Traits::READ)
+                        && let Some(symbols) = &mut self.unrolling =>
+                {
                     let copy = symbols.fresh(symbol.name());
                     self.assume_equal(&Expr::var(value.ty(), &symbol), &Expr::var(value.ty(), &copy));
                     out.push(Stmt::Let(copy, value));
@@ -114,7 +117,8 @@ impl Simplifier {
         if self.range(&extent).high <= 0 {
             return;
         }
-        let expands = |copies: &i64| (on_host && *copies == 1) || (self.unrolling.is_some() && nest.kind == LoopKind::Unrolled);
+        let expands =
+            |copies: &i64| (on_host && *copies == 1) || (self.unrolling.is_some() && nest.kind == LoopKind::Unrolled);
         if let Some(copies) = extent.as_i64().filter(expands) {
             for (copy, body) in (0..).zip(std::iter::repeat_n(nest.body, copies as usize)) {
                 self.assume_equal(&Expr::var(Type::INDEX, &nest.var), &offset(&nest.begin, copy));

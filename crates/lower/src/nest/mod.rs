@@ -23,6 +23,8 @@ use self::storage::Storage;
 use crate::context::{Context, Failure};
 use crate::prepare::{Algorithm, SourceId};
 
+const CACHE_LINE: i64 = 64;
+
 /// An interval for each dimension.
 type Region = Vec<Interval>;
 
@@ -76,6 +78,7 @@ pub fn build(cx: &mut Context, plan: &Plan, algorithm: &Algorithm) -> Result<Vec
     };
     let mut built = builder.level(&plan.root)?;
     builder.bind_arguments(&mut built)?;
+    builder.assume_output_is_large_enough();
     Ok(built.body)
 }
 

@@ -4,10 +4,8 @@ use kallitype_arith::{add, scale};
 use kallitype_ir::{Expr, Loop, LoopKind, Partition, Stmt};
 use kallitype_lang::plan::{self, Prefetch, StageId};
 
-use super::{Builder, extent, index_var};
+use super::{Builder, CACHE_LINE, extent, index_var};
 use crate::prepare::SourceId;
-
-const CACHE_LINE: usize = 64;
 
 impl Builder<'_> {
     /// The prefetches that open the body of `nest`.
@@ -47,7 +45,7 @@ impl Builder<'_> {
         for (buffer, ty) in source.buffers.iter().zip(types) {
             let (mut index, mut loops) = (vec![Expr::index(0); region.len()], Vec::new());
             for (place, dim) in order.iter().enumerate().rev() {
-                let step = if place == 0 { (CACHE_LINE / ty.bytes()) as i64 } else { 1 };
+                let step = if place == 0 { CACHE_LINE / ty.bytes() as i64 } else { 1 };
                 let [min, size] =
                     [region[*dim].min.clone(), extent(&region[*dim])].map(|end| self.cx.arith.substitute(&end, &ahead));
                 let var = self.cx.symbols.fresh("prefetch");

@@ -1,12 +1,12 @@
 //! Sizes, folds and allocates each Func's storage, and makes its coordinates count from its first element.
 
-use kallitype_arith::sub;
+use kallitype_arith::{offset, scale, sub};
 use kallitype_ir::{Allocation, Expr, Interval, LoopKind, Op, Result, Rewriter, Stmt, Symbol, Traits};
 use kallitype_lang::plan::{FuncId, Level, Node, StorageDim};
 use rustc_hash::FxHashMap;
 
 use super::sliding::Slide;
-use super::{Builder, Built, Executed, Region, extent, visit};
+use super::{Builder, Built, CACHE_LINE, Executed, Region, extent, visit};
 use crate::context::Failure;
 use crate::prepare::SourceId;
 
@@ -227,6 +227,11 @@ impl Builder<'_> {
             layout.push((*dim, addressing));
             extents.push(size);
         }
+        if planned.storage.iter().all(|dim| dim.alignment.is_none() && dim.bound.is_none())
+            && !planned.definitions.is_empty()
+        {
+            self.pad_rows(&mut extents, &layout, planned.types[0].bytes() as i64);
+        }
         let buffers = self.algorithm.sources[func].buffers.iter().zip(&planned.types);
         layouts.extend(buffers.clone().map(|(buffer, _)| (buffer.clone(), layout.clone())));
         Ok(buffers
@@ -237,6 +242,27 @@ impl Builder<'_> {
                 memory: planned.memory,
             })
             .collect())
+    }
+
+    /// Pads long rows to an odd number of cache lines, so that they start aligned and spread over the cache's sets.
+    fn pad_rows(&mut self, extents: &mut [Expr], layout: &[(usize, Addressing)], element_bytes: i64) {
+        let Some(place) = extents.iter().position(|extent| self.cx.arith.constant_max(extent).is_none()) else {
+            return;
+        };
+        let bytes =
+            extents[..place].iter().try_fold(element_bytes, |bytes, extent| bytes.checked_mul(extent.as_i64()?));
+        let has_rows = extents[place + 1..].iter().any(|extent| extent.as_i64() != Some(1));
+        let on_gpu = self.cx.module.target.default_gpu_api().is_some();
+        let Some(bytes) =
+            bytes.filter(|bytes| *bytes > 0 && has_rows && !on_gpu && matches!(layout[place].1, Addressing::From(_)))
+        else {
+            return;
+        };
+        let (arith, length) = (&mut self.cx.arith, &extents[place]);
+        let line = CACHE_LINE >> (bytes | CACHE_LINE).trailing_zeros();
+        let pairs = arith.div(&offset(length, line - 1), &Expr::index(2 * line));
+        let is_long = arith.le(&Expr::index(16 * line), length);
+        extents[place] = arith.select(&is_long, &offset(&scale(&pairs, 2 * line), line), length);
     }
 
     /// One allocation for each buffer, big enough for all the places that it was hoisted from.
@@ -283,6 +309,18 @@ impl Builder<'_> {
         }
         self.address(&layouts, &mut built.body);
         Ok(())
+    }
+
+    /// The caller checks that a lone output covers what is touched of it, so its tails need not allow for less.
+    pub(super) fn assume_output_is_large_enough(&mut self) {
+        let ([_], first) = (self.plan.outputs.as_slice(), self.plan.inputs.len()) else { return };
+        let required = self.cx.module.buffers[first].required.clone().unwrap_or_default();
+        if required.iter().all(|interval| self.cx.arith.proves_le(&interval.min, &interval.max)) {
+            for (interval, span) in required.iter().zip(&self.algorithm.arguments.shapes[first]) {
+                let covers = self.cx.arith.le(&span.min, &interval.min);
+                self.cx.arith.assume(&covers);
+            }
+        }
     }
 
     fn address(&mut self, layouts: &Layouts, body: &mut [Stmt]) {

@@ -74,6 +74,9 @@ impl Coordinates {
         if let Op::Element(buffer) = expr.op() {
             return self.clamp_to_values(arith, buffer, expr);
         }
+        if self.is_clamped_data(arith, expr) {
+            return expr.clone();
+        }
         let is_int32 = expr.ty() == Type::I32;
         let passes_overflow_on = is_int32 && matches!(expr.op(), Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Shl);
         let mut args = Vec::new();
@@ -125,6 +128,28 @@ impl Coordinates {
             Some(index) => arith.simplify(&index.cast(Type::I32)),
             None => arith.node(expr.with_args(args)),
         }
+    }
+
+    /// Whether a value comes from memory alone and is explicitly limited to a constant range. It then needs no help
+    /// to be bounded, and can be shared with the definition's values as it is.
+    fn is_clamped_data(&self, arith: &mut Simplifier, expr: &Expr) -> bool {
+        let against_constant = |expr: &Expr, op: Op| *expr.op() == op && expr.args()[1].is_const();
+        let is_limited = match expr.parts() {
+            (Op::Max, [inner, _]) => against_constant(expr, Op::Max) && against_constant(inner, Op::Min),
+            (Op::Min | Op::Mod | Op::And, _) if expr.ty().is_integer() => {
+                let range = arith.range(expr);
+                range.high - range.low < 1 << 24
+            }
+            _ => false,
+        };
+        let mut moves = false;
+        if is_limited {
+            expr.visit(|part| {
+                moves |= part.as_var().is_some() && part.newest() > self.last_argument;
+                !matches!(part.op(), Op::Element(_))
+            });
+        }
+        is_limited && !moves && expr.has(Traits::READ)
     }
 
     /// Marks a coordinate that is clamped against a fixed limit as the likely result, as boundary conditions do.

@@ -57,9 +57,10 @@ impl Vectorizer<'_> {
         (self.arith.alignment(offset).power_of_two(base / bytes) * bytes) as u16
     }
 
-    pub(super) fn address(&mut self, buffer: &Symbol, coordinates: &[Expr]) -> Address {
+    /// Without `may_scatter`, each lane that is near no other gets a base of its own.
+    pub(super) fn address(&mut self, offset: &Linear, may_scatter: bool) -> Address {
         let total = self.lane_count();
-        let (varying, fixed) = self.offset(buffer, coordinates).split(|atom, _| self.varies(atom));
+        let (varying, fixed) = offset.split(|atom, _| self.varies(atom));
         let mut distances = vec![fixed.constant; total];
         let mut common = Linear::default();
         for (atom, coefficient) in &fixed.terms {
@@ -98,7 +99,7 @@ impl Vectorizer<'_> {
             let sources = |lane: usize| offsets.source(lane);
             let repeats = distinct((0..total).map(sources)).0.len()
                 < distinct((0..total).map(|lane| (sources(lane), distances[lane]))).0.len();
-            if !offsets.map.is_empty() && !repeats && regular.terms.is_empty() && !self.on_gpu {
+            if may_scatter && !offsets.map.is_empty() && !repeats && regular.terms.is_empty() && !self.on_gpu {
                 return Address::Scattered(self.scattered(&common, &offsets, &distances));
             }
             for (lane, part) in parts.iter_mut().enumerate() {

@@ -84,12 +84,18 @@ pub fn shuffle(sources: &[Expr], picks: Vec<u32>) -> Expr {
             rest = &rest[1..];
         }
         match rest[0].parts() {
-            (Op::Shuffle(inner), sources) => locate(sources, inner[lane as usize]),
+            // A network of shuffles is cheaper than the one shuffle that it amounts to.
+            (Op::Shuffle(inner), sources) if !sources.iter().any(|source| matches!(source.op(), Op::Shuffle(_))) => {
+                locate(sources, inner[lane as usize])
+            }
             (Op::Broadcast, [scalar]) => (scalar, 0),
             _ => (&rest[0], lane),
         }
     }
     let ty = sources[0].ty().with_lanes(picks.len() as u16);
+    if matches!(sources, [only] if only.ty() == ty) && picks.iter().copied().eq(0..ty.lanes.into()) {
+        return sources[0].clone();
+    }
     let located: Vec<(&Expr, u32)> = picks.iter().map(|pick| locate(sources, *pick)).collect();
     let constant = |(source, lane): &(&Expr, u32)| match source.op() {
         Op::Const(bits) => Some(*bits),

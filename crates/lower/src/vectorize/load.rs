@@ -8,11 +8,14 @@ use super::address::{Address, Place, at_distance};
 use super::lanes::{Spread, distinct, shuffle};
 
 /// Lanes up to this far apart are loaded together with the elements between them.
-const MAX_STRIDE: i64 = 4;
+pub const MAX_STRIDE: i64 = 4;
 
 impl Vectorizer<'_> {
     pub(super) fn load(&mut self, buffer: &Symbol, coordinates: &[Expr], ty: Type) -> Spread {
-        let (bases, lanes) = match self.address(buffer, coordinates) {
+        let offset = self.offset(buffer, coordinates);
+        let is_dense = offset.terms.iter().all(|(atom, step)| !self.varies(atom) || (*step == 1 && atom.height() == 1));
+        let group = if is_dense { None } else { self.group(buffer, &offset, ty) };
+        let (bases, lanes) = match self.address(&offset, group.is_none()) {
             Address::Near { bases, lanes } => (bases, lanes),
             Address::Scattered(offsets) => {
                 let gather = Op::Load { buffer: buffer.clone(), align: 0 };
@@ -25,6 +28,9 @@ impl Vectorizer<'_> {
         };
         let (firsts, map) = distinct(lanes.iter());
         let mut wanted: Vec<Place> = firsts.iter().map(|lane| lanes[*lane]).collect();
+        if let Some(loaded) = group.and_then(|group| self.load_with_group(buffer, &bases, &wanted, group, ty)) {
+            return Spread::new(loaded, map);
+        }
         wanted.sort_unstable();
 
         // A GPU reads a gap as slowly as an element, and has no vector shuffles to save.

@@ -6,6 +6,7 @@
 mod address;
 mod lanes;
 mod load;
+mod siblings;
 mod store;
 mod value;
 
@@ -16,6 +17,7 @@ use rustc_hash::FxHashMap;
 
 use self::address::Layout;
 use self::lanes::Spread;
+use self::siblings::Neighbourhood;
 use self::store::Pending;
 use crate::context::Context;
 
@@ -28,6 +30,7 @@ struct Vectorizer<'a> {
     lanes: Vec<(Symbol, u32)>,
     /// The variables that differ among lanes.
     varying: FxHashMap<Symbol, Spread>,
+    nearby: Neighbourhood,
     /// Valid for one list of statements.
     values: ExprMap<Spread>,
     varies: ExprMap<bool>,
@@ -53,6 +56,7 @@ pub fn vectorize_and_flatten(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<(
         on_gpu: false,
         lanes: Vec::new(),
         varying: FxHashMap::default(),
+        nearby: Neighbourhood::default(),
         values: ExprMap::default(),
         varies: ExprMap::default(),
     };
@@ -70,15 +74,28 @@ impl Vectorizer<'_> {
 
     fn list(&mut self, body: &[Stmt]) -> Result<Vec<Stmt>, Stop> {
         let (mut out, mut pending) = (Vec::new(), Pending::default());
-        self.extend(body, &mut out, &mut pending)?;
+        self.extend(body, false, &mut out, &mut pending)?;
         self.flush(&mut pending, &mut out);
         Ok(out)
     }
 
-    fn extend(&mut self, body: &[Stmt], out: &mut Vec<Stmt>, pending: &mut Pending) -> Result<(), Stop> {
+    /// With `is_surveyed`, the current neighbourhood already covers `body`.
+    fn extend(
+        &mut self,
+        body: &[Stmt],
+        is_surveyed: bool,
+        out: &mut Vec<Stmt>,
+        pending: &mut Pending,
+    ) -> Result<(), Stop> {
         let outer = (std::mem::take(&mut self.values), std::mem::take(&mut self.varies));
         let mark = self.arith.mark();
-        let result = body.iter().try_for_each(|stmt| deep(|| self.statement(stmt, out, pending)));
+        let result = body.chunk_by(|a, b| Neighbourhood::admits(a) && Neighbourhood::admits(b)).try_for_each(|run| {
+            if !is_surveyed {
+                let has_lanes = !self.lanes.is_empty() || run.iter().any(|stmt| matches!(stmt, Stmt::For(_)));
+                self.nearby = Neighbourhood::of(if has_lanes && Neighbourhood::admits(&run[0]) { run } else { &[] });
+            }
+            run.iter().try_for_each(|stmt| deep(|| self.statement(stmt, out, pending)))
+        });
         self.arith.rewind(mark);
         (self.values, self.varies) = outer;
         result
@@ -163,7 +180,7 @@ impl Vectorizer<'_> {
         let (length, before, mark) = (out.len(), pending.clone(), self.arith.mark());
         self.lanes.push((nest.var.clone(), extent as u32));
         self.arith.assume_loop(&nest.var, &nest.begin, &nest.end);
-        let result = self.extend(&nest.body, out, pending);
+        let result = self.extend(&nest.body, nest.body.iter().all(Neighbourhood::admits), out, pending);
         self.arith.rewind(mark);
         self.lanes.pop();
         match result {

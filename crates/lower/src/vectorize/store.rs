@@ -31,7 +31,8 @@ fn reads(expr: &Expr, buffer: &Symbol) -> bool {
 impl Vectorizer<'_> {
     pub(super) fn store(&mut self, store: &Store, pending: &mut Pending, out: &mut Vec<Stmt>) {
         let (buffer, total) = (&store.buffer, self.lane_count());
-        let (value, address) = (self.value(&store.value), self.address(buffer, &store.index));
+        let offset = self.offset(buffer, &store.index);
+        let (value, address) = (self.value(&store.value), self.address(&offset, true));
         let reads_waiting =
             |(waiting, _): &(Symbol, Linear)| store.index.iter().chain([&store.value]).any(|expr| reads(expr, waiting));
         if pending.target.as_ref().is_some_and(reads_waiting) {

@@ -1,0 +1,97 @@
+//! Moves tests out of serial loops and into their bounds.
+
+use kallitype_arith::{Linear, Simplifier, add, conjuncts, offset, scale, sub};
+use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Rewriter, Stmt, Symbol, Symbols, Traits, Type};
+
+use super::is_small;
+
+fn serial(var: &Symbol, begin: &Expr, end: &Expr, body: Vec<Stmt>) -> Stmt {
+    let (var, begin, end) = (var.clone(), begin.clone(), end.clone());
+    Stmt::For(Loop { var, begin, end, kind: LoopKind::Serial, partition: Partition::Never, body })
+}
+
+/// Turns a serial loop that only chooses between interior and border into a loop over each.
+pub fn split_range(arith: &mut Simplifier, stmt: Stmt) -> Vec<Stmt> {
+    let Stmt::For(nest) = &stmt else { return vec![stmt] };
+    let ([Stmt::If { condition, then, otherwise }], LoopKind::Serial) = (nest.body.as_slice(), nest.kind) else {
+        return vec![stmt];
+    };
+    if *condition.op() != Op::Likely || otherwise.is_empty() {
+        return vec![stmt];
+    }
+    let (mut first, mut last) = (nest.begin.clone(), nest.end.clone());
+    let mut invariant = Expr::bool(true);
+    for part in conjuncts(condition) {
+        if part.newest() < nest.var.id() {
+            invariant = arith.and(&invariant, &part);
+        } else if !arith.narrow(&nest.var, &part, &mut first, &mut last) {
+            return vec![stmt];
+        }
+    }
+    let over = |begin: &Expr, end: &Expr, body: &Vec<Stmt>| serial(&nest.var, begin, end, body.clone());
+    let has_prologue = first != nest.begin;
+    if has_prologue {
+        first = arith.min(&first, &nest.end);
+    }
+    let last = arith.max(&last, &first);
+    let last = arith.select(&invariant, &last, &first);
+    if !has_prologue {
+        return vec![over(&first, &last, then), over(&last, &nest.end, otherwise)];
+    }
+    // Two turns of one loop run the border before and after the interior, in order and from one copy.
+    let side = Symbols::just_before(&nest.var, "side");
+    let is_before = arith.le(&Expr::var(Type::INDEX, &side), &Expr::index(0));
+    let border =
+        over(&arith.select(&is_before, &nest.begin, &last), &arith.select(&is_before, &first, &nest.end), otherwise);
+    let body = vec![border, Stmt::when(is_before, vec![over(&first, &last, then)])];
+    vec![serial(&side, &Expr::index(0), &Expr::index(2), body)]
+}
+
+/// Runs the shifted last iteration of an innermost loop as a second turn of the same body, so that the addresses in
+/// that body advance by a constant step.
+pub fn shift_last_turn(arith: &mut Simplifier, nest: &Loop) -> Option<Stmt> {
+    let is_innermost = !Stmt::any(&nest.body, &mut |stmt| matches!(stmt, Stmt::For(inner) if !is_small(inner)));
+    if nest.kind != LoopKind::Serial || nest.partition == Partition::Never || is_small(nest) || !is_innermost {
+        return None;
+    }
+    let var = Expr::var(Type::INDEX, &nest.var);
+    let as_shift = |expr: &Expr| {
+        let (Op::Min, [start, limit]) = expr.parts() else { return None };
+        let (Op::Likely, [start]) = start.parts() else { return None };
+        let step = Linear::of(start).coefficient(&var);
+        let is_shift =
+            step > 0 && *start == scale(&var, step) && limit.newest() < var.newest() && !limit.has(Traits::READ);
+        is_shift.then(|| (expr.clone(), step, limit.clone()))
+    };
+    let mut shift = None;
+    Stmt::any(&nest.body, &mut |stmt| {
+        stmt.exprs().iter().any(|expr| {
+            expr.visit(|part| {
+                shift = shift.take().or_else(|| as_shift(part));
+                shift.is_none() && part.has(Traits::LIKELY) && part.newest() >= var.newest()
+            });
+            shift.is_some()
+        })
+    });
+    let (shifted, step, limit) = shift?;
+    let unshifted = offset(&arith.div(&limit, &Expr::index(step)), 1);
+    if nest.begin.as_i64() != Some(0) || !arith.proves_le(&nest.end, &offset(&unshifted, 1)) {
+        return None;
+    }
+    let unshifted = arith.min(&unshifted, &nest.end);
+    let unshifted = arith.max(&unshifted, &nest.begin);
+
+    let side = Symbols::just_before(&nest.var, "side");
+    let turn = Expr::var(Type::INDEX, &side);
+    let is_first = arith.le(&turn, &Expr::index(0));
+    let correction = arith.select(&is_first, &Expr::index(0), &sub(&limit, &scale(&unshifted, step)));
+    let steady = add(&scale(&var, step), &correction);
+    let mut body = nest.body.clone();
+    let mut replace =
+        Rewriter::new(|expr| expr.has(Traits::LIKELY), |expr| if expr == shifted { steady.clone() } else { expr });
+    Stmt::map_exprs(&mut body, |expr| replace.apply(expr));
+    let (begin, end) =
+        (arith.select(&is_first, &nest.begin, &unshifted), arith.select(&is_first, &unshifted, &nest.end));
+    let turns = offset(&sub(&nest.end, &unshifted), 1);
+    Some(serial(&side, &Expr::index(0), &turns, vec![serial(&nest.var, &begin, &end, body)]))
+}

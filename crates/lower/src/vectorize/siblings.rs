@@ -1,0 +1,133 @@
+//! Strided loads and gathers whose neighbours are loaded nearby, as in a transposition or a pair of table entries.
+//!
+//! Each lane fetches a few adjacent elements at once, and a network of shuffles sorts them. Every sibling builds the
+//! same loads and early shuffles, so they are done once.
+
+use kallitype_arith::Linear;
+use kallitype_ir::{Expr, ExprSet, LoopKind, Op, Stmt, Symbol, Traits, Type};
+use rustc_hash::FxHashMap;
+
+use super::Vectorizer;
+use super::address::Place;
+use super::lanes::shuffle;
+
+/// Shuffles are cheap only within blocks of this many bytes.
+const BLOCK_BYTES: usize = 16;
+
+/// The reads of a run of statements that always execute together.
+#[derive(Default)]
+pub struct Neighbourhood {
+    reads: Vec<Expr>,
+    written: Vec<Symbol>,
+    /// For each buffer asked about, and each offset without its constant, the constants that go with it.
+    constants: FxHashMap<Symbol, FxHashMap<Linear, Vec<i64>>>,
+}
+
+/// A load's place among adjacent elements that are all read.
+#[derive(Clone, Copy)]
+pub struct Group {
+    /// A power of two.
+    pub width: i64,
+    pub position: i64,
+}
+
+impl Neighbourhood {
+    /// Whether a statement runs straight through, and binds no buffer.
+    pub fn admits(stmt: &Stmt) -> bool {
+        match stmt {
+            Stmt::For(nest) => nest.kind == LoopKind::Vectorized && nest.body.iter().all(Self::admits),
+            other => matches!(other, Stmt::Store(_) | Stmt::Let(..)),
+        }
+    }
+
+    pub fn of(run: &[Stmt]) -> Self {
+        let (mut found, mut seen) = (Self::default(), ExprSet::default());
+        Stmt::visit_all(run, &mut |stmt| {
+            if let Stmt::Store(store) = stmt {
+                found.written.push(store.buffer.clone());
+            }
+            for expr in stmt.exprs() {
+                expr.visit_unseen(&mut seen, |part| {
+                    if matches!(part.op(), Op::Element(_)) {
+                        found.reads.push(part.clone());
+                    }
+                    part.has(Traits::READ)
+                });
+            }
+        });
+        found
+    }
+}
+
+impl Vectorizer<'_> {
+    /// The group that a load belongs to, if the elements beside it are read too.
+    pub(super) fn group(&mut self, buffer: &Symbol, offset: &Linear, ty: Type) -> Option<Group> {
+        let is_written = |part: &Expr| matches!(part.op(), Op::Element(read) if self.nearby.written.contains(read));
+        let may_move = offset.terms.iter().any(|(atom, _)| atom.has(Traits::READ) && atom.any(is_written));
+        if self.on_gpu || ty.is_bool() || may_move {
+            return None;
+        }
+        if !self.nearby.constants.contains_key(buffer) {
+            let mut constants: FxHashMap<Linear, Vec<i64>> = FxHashMap::default();
+            for read in self.nearby.reads.clone().iter().filter(|read| read.op().symbol() == Some(buffer)) {
+                let offset = self.offset(buffer, read.args());
+                constants.entry(Linear { constant: 0, ..offset.clone() }).or_default().push(offset.constant);
+            }
+            self.nearby.constants.insert(buffer.clone(), constants);
+        }
+        let constants = self.nearby.constants[buffer].get(&Linear { constant: 0, ..offset.clone() })?;
+        let reach = |step: i64| {
+            (1..).take_while(|count| constants.contains(&offset.constant.wrapping_add(step * count))).count()
+        };
+        let (below, length) = (reach(-1), reach(-1) + 1 + reach(1));
+        let width = 1 << length.min(BLOCK_BYTES / ty.bytes()).ilog2();
+        let start = (below / width * width).min(length - width);
+        (width > 1).then_some(Group { width: width as i64, position: (below - start) as i64 })
+    }
+
+    /// The elements at `places`, if loading them with the rest of their group is the better way.
+    pub(super) fn load_with_group(
+        &mut self,
+        buffer: &Symbol,
+        bases: &[Linear],
+        places: &[Place],
+        group: Group,
+        ty: Type,
+    ) -> Option<Expr> {
+        let (lanes, block, width) = (places.len(), BLOCK_BYTES / ty.bytes(), group.width as usize);
+        let step =
+            |pair: &[Place]| (pair[0].base == pair[1].base).then(|| pair[1].distance.saturating_sub(pair[0].distance));
+        let is_packed = places.windows(2).all(|pair| step(pair) == Some(group.width));
+        let is_sparse = places.windows(2).all(|pair| {
+            step(pair).is_none_or(|step| step.saturating_abs() > super::load::MAX_STRIDE.max(group.width - 1))
+        });
+        if lanes % block != 0 || !(is_packed || is_sparse) {
+            return None;
+        }
+        let mut load = |place: &Place, count: usize| {
+            self.dense_load(buffer, &bases[place.base], place.distance - group.position, ty.with_lanes(count as u16))
+        };
+        // Within each block, the rows laid end to end hold the groups of that block's lanes, in order.
+        let mut rows: Vec<Expr> = Vec::new();
+        for row in 0..width {
+            let chunks = places.chunks(block).map(|lanes| &lanes[row * block / width..][..block / width]);
+            let pieces: Vec<Expr> = if is_packed {
+                chunks.map(|chunk| load(&chunk[0], block)).collect()
+            } else {
+                chunks.flatten().map(|place| load(place, width)).collect()
+            };
+            rows.push(shuffle(&pieces, (0..lanes as u32).collect()));
+        }
+        for bit in 0..width.ilog2() {
+            let parity = (group.position as usize >> bit) & 1;
+            let pick = |lane: usize| {
+                let within = 2 * (lane % block) + parity;
+                (within / block * lanes + lane / block * block + within % block) as u32
+            };
+            let halve =
+                |pair: &[Expr]| Expr::new(pair[0].ty(), Op::Shuffle((0..lanes).map(pick).collect()), pair.to_vec());
+            rows = rows.chunks(2).map(halve).collect();
+        }
+        rows.pop()
+    }
+}
