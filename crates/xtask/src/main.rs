@@ -67,7 +67,7 @@ fn test() -> Result {
     setup::wheel()?;
     on("host", ".venv/bin/pytest --quiet")?;
     for gpu in gpus {
-        on(gpu.target, "cargo test --workspace --test property")?;
+        on(gpu.target, "cargo test --workspace --test property --example enhance")?;
         on(gpu.target, ".venv/bin/pytest --quiet")?;
     }
     eprintln!("\nall that ran passed\n{summary}");

@@ -90,10 +90,10 @@ fn run(Options { input, output, target }: &Options) -> Result<String> {
     }?;
     photo.write(output)?;
     let [compile, first_run, run] = [times.compile, times.first_run, times.run].map(|time| time.as_secs_f64() * 1e3);
-    let (width, height, kind) = (photo.pixels.width(), photo.pixels.height(), photo.pixels.color());
+    let (width, height) = (photo.pixels.width(), photo.pixels.height());
     Ok(format!(
         "target   {target}\ncompile  {compile:.0} ms\nrun      {run:.2} ms (the first took {first_run:.2} ms)\n\
-         wrote    {} ({width} x {height}, {kind:?})",
+         wrote    {} ({width} x {height})",
         output.display()
     ))
 }
