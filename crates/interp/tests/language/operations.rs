@@ -58,7 +58,7 @@ fn derived_integer_operations() {
         (saturating_cast(Type::U8, 300.0), 255),
         (saturating_cast(Type::BOOL, 2), 1),
         (mux(-1, &[1.into(), 2.into()]), 2),
-        (select(false, byte(0), -1), 255),
+        (select(false, byte(0), -2), 254),
         (and(Expr::int(Type::U32, u32::MAX), 0xff00_0000i64), 0xff00_0000),
     ];
     for (position, (expr, expected)) in cases.into_iter().enumerate() {

@@ -3,7 +3,7 @@
 use kallitype_ir::{Expr, Op, Result, Traits, Type, error};
 
 use super::coerce::{exactly, integer};
-use super::{Operand, check_type, convert};
+use super::{Operand, check_type, convert, lossless_cast};
 
 pub(super) fn condition(what: &str, operand: Operand) -> Result<Expr> {
     let expr = operand.expr();
@@ -44,9 +44,10 @@ pub(super) fn alternatives(what: &str, operands: &[Operand]) -> Result<Vec<Expr>
     operands.iter().map(typed).collect()
 }
 
-/// `-1` is a common way to write an unsigned mask; any other change of value is taken for a mistake.
+/// A negative number is a common way to write an unsigned mask; losing bits is taken for a mistake.
 fn wrapped_literal(ty: Type, literal: &Expr) -> Result<Expr> {
-    if ty.is_integer() && literal.as_int() == Some(-1) { Ok(convert(literal, ty)) } else { exactly(ty, literal) }
+    let is_mask = ty.is_integer() && lossless_cast(Type::int(ty.bits), literal).is_some();
+    if is_mask { Ok(convert(literal, ty)) } else { exactly(ty, literal) }
 }
 
 pub fn select(test: impl Into<Operand>, if_true: impl Into<Operand>, if_false: impl Into<Operand>) -> Result<Expr> {

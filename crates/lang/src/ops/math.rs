@@ -33,8 +33,7 @@ fn float_type(ty: Type) -> Type {
 
 /// A function of two operands has the float type of the first.
 fn binary(function: MathFn, a: Operand, b: Operand) -> Result<Expr> {
-    let leader = if a.is_literal() && !b.is_literal() && b.expr().ty() == Type::F64 { &b } else { &a };
-    let ty = float_type(leader.expr().ty());
+    let ty = float_type(a.expr().ty());
     Ok(Expr::binary(Op::Math(function), &cast(ty, a)?, &cast(ty, b)?))
 }
 

@@ -259,9 +259,7 @@ impl Loader<'_> {
                 self.unchecked = Some("undef");
                 saved.clone()
             }
-            (Op::Reinterpret | Op::Select | Op::Mux | Op::Likely | Op::Print(_) | Op::Require(_), _) => {
-                saved.clone()
-            }
+            (Op::Reinterpret | Op::Select | Op::Mux | Op::Likely | Op::Print(_) | Op::Require(_), _) => saved.clone(),
             (_, args) if ty == Type::HANDLE || args.iter().any(|arg| arg.ty() == Type::HANDLE) => {
                 return Err(impossible());
             }
