@@ -7,7 +7,6 @@ use kallitype_lang::plan::Plan;
 use kallitype_llvm::{self as llvm, Dump, JitCode};
 use kallitype_runtime::{self as runtime, Device, Driver, Kernel};
 
-use crate::external::Externs;
 use crate::gpu::Kernels;
 use crate::memoize::Memoized;
 use crate::{IntoCompilerError, dump};
@@ -16,7 +15,6 @@ use crate::{IntoCompilerError, dump};
 pub(crate) struct Code {
     pub host: JitCode,
     pub gpu: Kernels,
-    pub externs: Externs,
     pub memoized: Memoized,
     /// The arguments that no kernel touches.
     pub host_buffers: Vec<usize>,
@@ -37,11 +35,10 @@ impl Code {
                 host_buffers.retain(|index| index != buffer);
             }
         }
-        let externs = Externs::new(module)?;
         dump::show("llvm", || llvm::dump(module, Dump::LlvmIr))?;
         dump::show("asm", || llvm::dump(module, Dump::Assembly))?;
         let host = dump::timed("host code", || llvm::compile_host(module))?;
-        Ok(Self { host, gpu: Kernels::new(module)?, externs, memoized: Memoized::new(), host_buffers })
+        Ok(Self { host, gpu: Kernels::new(module)?, memoized: Memoized::new(), host_buffers })
     }
 }
 

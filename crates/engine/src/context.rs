@@ -3,14 +3,16 @@
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 
-use kallitype_ir::{Error, Module, Result, Service, Stmt, Type, Value, error};
-use kallitype_runtime::{Access, Scratch, View, parallel_for};
+use kallitype_ir::{Array, Error, Module, Result, Service, Stmt, Type, Value, error};
+use kallitype_runtime::{Access, Buffer, Dim, Dims, Scratch, View, parallel_for};
+use smallvec::SmallVec;
 
 use crate::admit::title;
 use crate::backend::Code;
 use crate::convert::without_panic;
 use crate::mirror::{Mirror, Mirrors};
-use crate::{IntoCompilerError, print};
+use crate::signature::Signature;
+use crate::{IntoCompilerError, element_type, print};
 
 const FAILED: i32 = -1;
 
@@ -30,6 +32,7 @@ struct Context<'c, 'a> {
 /// What the threads of a call share.
 struct Call<'a> {
     module: &'a Module,
+    signature: &'a Signature,
     code: &'a Code,
     views: &'a [Arc<View>],
     mirrors: Mirrors<'a>,
@@ -38,13 +41,14 @@ struct Call<'a> {
 }
 
 /// # Safety
-/// `code` was compiled from `module`, whose demands `slots` meets. The addresses in it are those of `views`.
-pub(crate) unsafe fn run(module: &Module, code: &Code, slots: &[u64], views: &[Arc<View>]) -> Result<()> {
+/// `code` was compiled from the signature's module, whose demands `slots` meets. The addresses in it are those of `views`.
+pub(crate) unsafe fn run(signature: &Signature, code: &Code, slots: &[u64], views: &[Arc<View>]) -> Result<()> {
+    let module = &signature.module;
     for &index in &code.host_buffers {
         let buffer = &module.buffers[index];
         views[index].on_host(if buffer.is_output { Access::Write } else { Access::Read }).about(title(buffer))?;
     }
-    let call = Call { module, code, views, mirrors: Mirrors::default(), error: OnceLock::new() };
+    let call = Call { module, signature, code, views, mirrors: Mirrors::default(), error: OnceLock::new() };
     // SAFETY: the caller vouches for the slots, and this is the context that the code expects.
     let status = unsafe { code.host.entry()(std::ptr::from_mut(&mut Context::new(&call)).cast(), slots.as_ptr()) };
     match call.error.into_inner() {
@@ -116,7 +120,7 @@ pub(crate) struct Exchange {
 impl Exchange {
     /// # Safety
     /// There are as many slots as will be read, and as will be written.
-    unsafe fn new(slots: *mut u64) -> Self {
+    pub unsafe fn new(slots: *mut u64) -> Self {
         Self { slots, read: 0 }
     }
 
@@ -132,6 +136,28 @@ impl Exchange {
 
     pub fn values(&mut self, types: &[Type]) -> impl Iterator<Item = Value> {
         types.iter().map(|ty| Value::from_slot(*ty, self.next()))
+    }
+
+    /// An array of the pipeline's, as a view that does not own its memory.
+    ///
+    /// # Safety
+    /// The next arguments are such an array, which outlives the view.
+    pub unsafe fn array(&mut self, Array { ty, rank, written }: Array) -> Result<Arc<View>> {
+        let buffer = std::ptr::with_exposed_provenance_mut::<u8>(self.next() as usize);
+        let first = buffer.wrapping_offset((self.integer() as isize).wrapping_mul(ty.bytes() as isize));
+        let strides: SmallVec<[i64; 8]> = (0..rank).map(|_| self.integer()).collect();
+        let dims = strides.into_iter().map(|stride| Ok(Dim { stride, ..self.range()? })).collect::<Result<Dims>>()?;
+        // SAFETY: by this function's contract.
+        Ok(unsafe { Buffer::from_raw(first, element_type(ty), &dims, !written, None) }.lift()?.view())
+    }
+
+    /// A min and an extent.
+    pub fn range(&mut self) -> Result<Dim> {
+        let (min, extent) = (self.integer(), self.integer().max(0));
+        match (min.try_into(), extent.try_into()) {
+            (Ok(min), Ok(extent)) => Ok(Dim { min, extent, stride: 0 }),
+            _ => Err(error!(Run, "{extent} coordinates from {min} overflow 32 bits")),
+        }
     }
 
     pub fn reply(self, results: impl IntoIterator<Item = u64>) {
@@ -176,20 +202,17 @@ impl Call<'_> {
             Service::UseOnHost { write } => unsafe { Mirror::from_handle(args.next()) }.on_host(*write)?,
             // SAFETY: by this function's contract.
             Service::Launch { forms } => unsafe { self.code.gpu.launch(self.module, forms, args)? },
-            Service::Recall { keys, inputs, values } => {
+            Service::Recall { keys, inputs, arrays } => {
                 let inputs = inputs.iter().map(|&input| &*self.views[input]);
                 // SAFETY: by this function's contract.
-                unsafe { self.code.memoized.recall(position, *keys, inputs, *values, args)? };
+                unsafe { self.code.memoized.recall(position, *keys, inputs, arrays, args)? };
             }
             // SAFETY: by this function's contract.
-            Service::Remember { values, evictable } => unsafe {
-                self.code.memoized.remember(*values, *evictable, args)
+            Service::Remember { arrays, evictable } => unsafe {
+                self.code.memoized.remember(arrays, *evictable, args)?
             },
-            Service::Extern { label, parameters, query, location, .. } => {
-                // SAFETY: by this function's contract; whoever defined the stage vouched for the function.
-                unsafe { self.code.externs.call(position, label, parameters, *query, args) }
-                    .map_err(|error| error.at(location))?;
-            }
+            // SAFETY: by this function's contract; whoever defined the stage vouched for the function.
+            Service::Extern { .. } => unsafe { self.signature.externs.call(self.module, position, args)? },
         }
         Ok(())
     }

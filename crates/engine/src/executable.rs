@@ -69,7 +69,7 @@ impl Variant {
             slots[self.signature.address_slot(index)] = view.address().expose_provenance() as u64;
         }
         // SAFETY: the slots were admitted, and hold the addresses of views with those shapes that do not overlap.
-        unsafe { context::run(module, self.code()?, slots, views) }
+        unsafe { context::run(&self.signature, self.code()?, slots, views) }
     }
 }
 
@@ -123,7 +123,8 @@ impl Executable {
     }
 
     fn admit(&self, last: &mut LastCall, slots: &mut Slots, buffers: &[Arc<View>]) -> Result<&Variant> {
-        if last.given != *slots {
+        // An extern stage may answer differently each time.
+        if last.given != *slots || !self.module().queries.is_empty() {
             let shapes: SmallVec<[&[Dim]; 16]> = buffers.iter().map(|view| view.dims()).collect();
             let (variant, admitted) = self.first_that_suits(|variant| {
                 let mut slots = slots.clone();

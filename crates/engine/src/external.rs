@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::c_void;
+use std::ptr::null_mut;
 use std::sync::Mutex;
 
 use kallitype_ir::{ExternParameter, Module, Result, Service, Type, error};
-use kallitype_runtime::lock;
+use kallitype_runtime::{Dim, Dims, lock};
 
 use crate::context::Exchange;
 use crate::element_type;
@@ -96,34 +97,43 @@ impl Externs {
 
     /// # Safety
     /// The arguments are as [`Service::Extern`] describes, and the function takes them.
-    pub unsafe fn call(
-        &self,
-        service: usize,
-        label: &str,
-        parameters: &[ExternParameter],
-        query: bool,
-        mut args: Exchange,
-    ) -> Result<()> {
+    pub unsafe fn call(&self, module: &Module, service: usize, mut args: Exchange) -> Result<()> {
+        let Service::Extern { label, parameters, query, location, .. } = &module.services[service] else {
+            return Err(error!(Internal, "a query names a service that is not extern"));
+        };
         let (mut integers, mut floats) = (Vec::new(), Vec::new());
         // Never grown past this, so the addresses of its elements stay valid.
         let mut buffers = Vec::with_capacity(parameters.len());
         for parameter in parameters {
-            match *parameter {
-                ExternParameter::Scalar(ty) if ty.is_float() => floats.push(f64::from_bits(args.next())),
-                ExternParameter::Scalar(_) => integers.push(args.next()),
-                ExternParameter::Buffer { ty, rank } => {
-                    let (buffer, _) = buffers.push_mut(read_buffer(label, ty, rank, &mut args)?);
-                    integers.push(std::ptr::from_mut(buffer).expose_provenance() as u64);
+            let (array, host, dims) = match *parameter {
+                ExternParameter::Scalar(ty) => {
+                    if ty.is_float() {
+                        floats.push(f64::from_bits(args.next()))
+                    } else {
+                        integers.push(args.next())
+                    }
+                    continue;
                 }
-            }
+                ExternParameter::Array(array) if *query => {
+                    (array, null_mut(), (0..array.rank).map(|_| args.range()).collect::<Result<Dims>>()?)
+                }
+                ExternParameter::Array(array) => {
+                    // SAFETY: by this function's contract.
+                    let view = unsafe { args.array(array)? };
+                    (array, view.address(), view.dims().into())
+                }
+            };
+            let too_far = || error!(Limit, "the extern Func {label} would need a stride past 32 bits").at(location);
+            let (buffer, _) = buffers.push_mut(raw_buffer(array.ty, host, &dims).ok_or_else(too_far)?);
+            integers.push(std::ptr::from_mut(buffer).expose_provenance() as u64);
         }
         // SAFETY: by this function's contract; `new` checked the numbers of arguments.
         let status = unsafe { invoke(self.0[&service], &integers, &floats) };
         if status != 0 {
-            let what = if query { "bounds query of" } else { "function of" };
-            return Err(error!(Run, "the {what} the extern Func {label} returned the error code {status}"));
+            let what = if *query { "bounds query" } else { "function" };
+            return Err(error!(Run, "the {what} of the extern Func {label} gave the error code {status}").at(location));
         }
-        if query {
+        if *query {
             let dims = buffers.iter().flat_map(|(_, dims)| dims);
             args.reply(dims.flat_map(|dim| [dim.min as u64, dim.extent as u64]));
         }
@@ -131,28 +141,24 @@ impl Externs {
     }
 }
 
-/// A buffer, and the dimensions that it points to.
-fn read_buffer(label: &str, ty: Type, rank: usize, args: &mut Exchange) -> Result<(RawBuffer, Vec<RawDim>)> {
-    let host = std::ptr::with_exposed_provenance_mut(args.next() as usize);
-    let mut field = || {
-        let value = args.integer();
-        i32::try_from(value).map_err(|_| error!(Limit, "the extern Func {label} needs {value} in a 32-bit shape"))
-    };
-    let dims = (0..rank).map(|_| Ok(RawDim { min: field()?, extent: field()?, stride: field()?, flags: 0 }));
-    let (mut dims, ty) = (dims.collect::<Result<Vec<_>>>()?, element_type(ty));
+/// A buffer and the dimensions that it points to, if its strides fit.
+fn raw_buffer(ty: Type, host: *mut u8, dims: &[Dim]) -> Option<(RawBuffer, Vec<RawDim>)> {
+    let raw =
+        |dim: &Dim| Some(RawDim { min: dim.min, extent: dim.extent, stride: dim.stride.try_into().ok()?, flags: 0 });
+    let (mut dims, ty) = (dims.iter().map(raw).collect::<Option<Vec<_>>>()?, element_type(ty));
     let buffer = RawBuffer {
         device: 0,
-        device_interface: std::ptr::null(),
+        device_interface: null_mut(),
         host,
         flags: 0,
         code: ty.code as u8,
         bits: ty.bits,
         lanes: 1,
-        dimensions: rank as i32,
+        dimensions: dims.len() as i32,
         dim: dims.as_mut_ptr(),
-        padding: std::ptr::null_mut(),
+        padding: null_mut(),
     };
-    Ok((buffer, dims))
+    Some((buffer, dims))
 }
 
 unsafe fn invoke(address: usize, integers: &[u64], floats: &[f64]) -> i32 {

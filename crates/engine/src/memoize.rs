@@ -2,20 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{Hash, Hasher};
-use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex};
 
-use kallitype_ir::{Result, Symbol};
+use kallitype_ir::{Array, Result, Symbol};
 use kallitype_runtime::{Access, PerProcess, View, lock};
 use siphasher::sip128::{Hasher128, SipHasher13};
-use smallvec::SmallVec;
 
 use crate::IntoCompilerError;
 use crate::context::Exchange;
 
 const DEFAULT_LIMIT: usize = 64 << 20;
-/// What an entry costs beside its values.
-const OVERHEAD: usize = 128;
+/// What an array costs beside its values.
+const OVERHEAD: usize = 768;
 
 struct Cache {
     entries: HashMap<u128, Entry>,
@@ -30,8 +28,8 @@ struct Entry {
     owner: u64,
     eviction_key: Option<u64>,
     used: u64,
-    /// The arrays, end to end. Padding in them is uninitialised.
-    values: Arc<Vec<MaybeUninit<u8>>>,
+    bytes: usize,
+    values: Arc<[View]>,
 }
 
 static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new(|| {
@@ -54,7 +52,7 @@ impl Cache {
     fn take(&mut self, identity: u128) -> Option<Entry> {
         let entry = self.entries.remove(&identity)?;
         self.ages.remove(&entry.used);
-        self.bytes -= entry.values.len() + OVERHEAD;
+        self.bytes -= entry.bytes;
         Some(entry)
     }
 
@@ -62,13 +60,13 @@ impl Cache {
     fn put(&mut self, identity: u128, entry: Entry) {
         self.take(identity);
         self.clock += 1;
-        self.bytes += entry.values.len() + OVERHEAD;
+        self.bytes += entry.bytes;
         self.ages.insert(self.clock, identity);
         self.entries.insert(identity, Entry { used: self.clock, ..entry });
         self.trim();
     }
 
-    fn get(&mut self, identity: u128) -> Option<Arc<Vec<MaybeUninit<u8>>>> {
+    fn get(&mut self, identity: u128) -> Option<Arc<[View]>> {
         let entry = self.take(identity)?;
         let values = entry.values.clone();
         self.put(identity, entry);
@@ -92,17 +90,6 @@ impl Cache {
 /// One pipeline's share of the cache, which goes when this does.
 pub(crate) struct Memoized(u64);
 
-/// # Safety
-/// The next arguments are the addresses and sizes of `count` separate arrays, which outlive the result.
-unsafe fn arrays<'a>(count: usize, args: &mut Exchange) -> SmallVec<[&'a mut [MaybeUninit<u8>]; 4]> {
-    let mut array = || {
-        let start = std::ptr::with_exposed_provenance_mut(args.next() as usize);
-        // SAFETY: by this function's contract.
-        unsafe { std::slice::from_raw_parts_mut(start, args.next() as usize) }
-    };
-    (0..count).map(|_| array()).collect()
-}
-
 impl Memoized {
     pub fn new() -> Self {
         Self(Symbol::unique_id())
@@ -115,7 +102,7 @@ impl Memoized {
         site: usize,
         keys: usize,
         inputs: impl Iterator<Item = &'a View>,
-        values: usize,
+        arrays: &[Array],
         mut args: Exchange,
     ) -> Result<()> {
         let mut hasher = SipHasher13::new_with_keys(self.0, site as u64);
@@ -128,14 +115,13 @@ impl Memoized {
                 hasher.write(unsafe { std::slice::from_raw_parts(first.offset(span.start), span.len()) });
             }
         }
+        // SAFETY: by this function's contract.
+        let views = arrays.iter().map(|array| unsafe { args.array(*array) }).collect::<Result<Vec<_>>>()?;
+        views.iter().flat_map(|view| view.dims()).for_each(|dim| (dim.min, dim.extent).hash(&mut hasher));
         let identity = hasher.finish128().as_u128();
         let known = lock(CACHE.get()).get(identity);
-        if let Some(known) = &known {
-            let mut rest = &known[..];
-            // SAFETY: by this function's contract.
-            for array in unsafe { arrays(values, &mut args) } {
-                array.copy_from_slice(rest.split_off(..array.len()).expect("the identity covers the sizes"));
-            }
+        for (view, known) in views.iter().zip(known.as_deref().unwrap_or_default()) {
+            view.copy_from(known).lift()?;
         }
         args.reply([known.is_some().into(), identity as u64, (identity >> 64) as u64]);
         Ok(())
@@ -143,18 +129,18 @@ impl Memoized {
 
     /// # Safety
     /// The arguments are as [`Service::Remember`](kallitype_ir::Service::Remember) describes.
-    pub unsafe fn remember(&self, values: usize, evictable: bool, mut args: Exchange) {
+    pub unsafe fn remember(&self, arrays: &[Array], evictable: bool, mut args: Exchange) -> Result<()> {
         let identity = u128::from(args.next()) | u128::from(args.next()) << 64;
         // SAFETY: by this function's contract.
-        let arrays = unsafe { arrays(values, &mut args) };
-        let (bytes, mut values) = (arrays.iter().map(|array| array.len()).sum(), Vec::new());
-        let fits = bytes + OVERHEAD <= lock(CACHE.get()).limit;
-        if fits && values.try_reserve_exact(bytes).is_ok() {
-            arrays.iter().for_each(|array| values.extend_from_slice(array));
-            let entry =
-                Entry { owner: self.0, eviction_key: evictable.then(|| args.next()), used: 0, values: values.into() };
+        let views = arrays.iter().map(|array| unsafe { args.array(*array) }).collect::<Result<Vec<_>>>()?;
+        let bytes = views.iter().map(|view| view.len() as usize * view.ty().bytes() + OVERHEAD).sum();
+        let fits = bytes <= lock(CACHE.get()).limit;
+        // With no memory to spare, the values are just computed again.
+        if fits && let Ok(values) = views.iter().map(|view| view.copy()).collect() {
+            let entry = Entry { owner: self.0, eviction_key: evictable.then(|| args.next()), used: 0, bytes, values };
             lock(CACHE.get()).put(identity, entry);
         }
+        Ok(())
     }
 }
 

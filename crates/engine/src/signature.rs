@@ -1,16 +1,23 @@
 //! What a lowered pipeline demands of its arguments, evaluated for given shapes and scalars.
 
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
 use kallitype_ir::{Expr, Field, Module, Result, Tape, Value, error};
 use kallitype_runtime::Dim;
 use smallvec::SmallVec;
 
+use crate::context::Exchange;
+use crate::external::Externs;
+
 /// The entry point's slots; see [`Module::slots`].
 pub(crate) type Slots = SmallVec<[u64; 64]>;
 
 pub(crate) struct Signature {
     pub module: Module,
+    pub externs: Externs,
+    /// Gives the arguments of each of [`Module::queries`], whose results follow the slots.
+    queries: Vec<Tape>,
     tape: Tape,
     buffers: Vec<Place>,
     /// For each check, the position among the tape's results of its condition, which its arguments follow.
@@ -57,7 +64,19 @@ impl Signature {
             checks.push(exprs.len());
             exprs.extend([&check.condition].into_iter().chain(&check.args));
         }
-        Ok(Self { tape: Tape::new(&module.slots(), exprs)?, module, buffers, checks })
+        let (mut variables, mut queries) = (module.slots(), Vec::new());
+        for query in &module.queries {
+            queries.push(Tape::new(&variables, &query.args)?);
+            variables.extend(query.results.iter().cloned());
+        }
+        Ok(Self {
+            tape: Tape::new(&variables, exprs)?,
+            externs: Externs::new(&module)?,
+            queries,
+            module,
+            buffers,
+            checks,
+        })
     }
 
     pub fn address_slot(&self, buffer: usize) -> usize {
@@ -70,7 +89,15 @@ impl Signature {
 
     pub fn evaluate<'a>(&'a self, slots: &[u64], registers: &'a mut Vec<u64>) -> Result<Demands<'a>> {
         let overflow = |_| error!(Argument, "the pipeline's coordinates overflow with these sizes and parameters");
-        self.tape.run(slots, registers).map_err(overflow)?;
+        let mut known = Cow::Borrowed(slots);
+        for (query, tape) in self.module.queries.iter().zip(&self.queries) {
+            tape.run(&known, registers).map_err(overflow)?;
+            let mut exchange: Vec<u64> = (0..query.args.len()).map(|at| tape.result(registers, at).to_slot()).collect();
+            // SAFETY: these are the query's arguments, and it has no more results than that.
+            unsafe { self.externs.call(&self.module, query.service.0 as usize, Exchange::new(exchange.as_mut_ptr()))? };
+            known.to_mut().extend(&exchange[..query.results.len()]);
+        }
+        self.tape.run(&known, registers).map_err(overflow)?;
         Ok(Demands { signature: self, registers })
     }
 }

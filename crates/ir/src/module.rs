@@ -21,7 +21,7 @@
 //! context that it is given. A size that overflows is passed to `allocate` as `u64::MAX`. No buffer that is written
 //! overlaps another.
 
-use crate::{Expr, Kernel, Location, Service, ServiceId, Stmt, Symbol, Target, Type};
+use crate::{Expr, Kernel, Location, Request, Service, ServiceId, Stmt, Symbol, Target, Type};
 
 #[derive(Clone, Debug)]
 pub struct Module {
@@ -29,6 +29,9 @@ pub struct Module {
     pub scalars: Vec<ScalarArgument>,
     /// The inputs, then each value of each output.
     pub buffers: Vec<BufferArgument>,
+    /// Bounds queries to extern stages, which the caller makes in order. Later ones, and required regions, may
+    /// mention their results.
+    pub queries: Vec<Request>,
     pub checks: Vec<Check>,
     pub body: Vec<Stmt>,
     pub kernels: Vec<Kernel>,

@@ -33,24 +33,47 @@ pub enum Service {
     /// happens if a count is not positive. Otherwise each buffer's newest values are brought to the device, and the
     /// other sides of those written become stale. A kernel sees a buffer with the strides that the host sees.
     Launch { forms: Vec<usize> },
-    /// Looks for the values of a memoized Func, and copies them in if they are known. They are identified by `keys`
-    /// scalars, which are the first arguments, and by the contents of the [`Module::buffers`](crate::Module::buffers)
-    /// in `inputs`. Then come an address and a size in bytes for each of `values` arrays. The results are whether
-    /// they were found (`bool`), and their identity (two `uint64`).
-    Recall { keys: usize, inputs: Vec<usize>, values: usize },
-    /// Keeps what a `Recall` did not find. The arguments are its identity, the arrays as they were passed to it, and
-    /// if `evictable` an eviction key.
-    Remember { values: usize, evictable: bool },
-    /// Calls a C function of the process that follows Halide's convention for extern stages. A buffer is passed as
-    /// its address and then, dimension by dimension, its min, extent and stride.
+    /// Looks for the values of a memoized Func, and copies them in if they are known. The arguments are `keys`
+    /// scalars and then the arrays. Values are identified by those scalars, the arrays' coordinates and the contents
+    /// of the [`Module::buffers`](crate::Module::buffers) in `inputs`. The results are whether they were found
+    /// (`bool`), and their identity (two `uint64`).
+    Recall { keys: usize, inputs: Vec<usize>, arrays: Vec<Array> },
+    /// Keeps what a `Recall` did not find. The arguments are its identity, the arrays, and if `evictable` an
+    /// eviction key.
+    Remember { arrays: Vec<Array>, evictable: bool },
+    /// Calls a C function of the process that follows Halide's convention for extern stages.
     ///
-    /// With `query` the inputs and outputs have no address, and the results are the min and extent (`INDEX`) of each
-    /// dimension of each buffer, as the function left them.
+    /// In a `query` an array is passed as only the min and extent of each dimension, and the results are those
+    /// (`INDEX`) as the function left them.
     Extern { function: String, label: String, parameters: Vec<ExternParameter>, query: bool, location: Location },
+}
+
+/// A box of a buffer on the host. It is passed as the buffer (`HANDLE`), the `OFFSET` of the box's first element,
+/// each dimension's stride, and then each dimension's min and extent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Array {
+    pub ty: Type,
+    pub rank: usize,
+    pub written: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExternParameter {
     Scalar(Type),
-    Buffer { ty: Type, rank: usize },
+    Array(Array),
+}
+
+impl Service {
+    /// The arrays that the service touches on the host, in the order of its arguments.
+    pub fn arrays(&self) -> Vec<Array> {
+        let array = |parameter: &ExternParameter| match parameter {
+            ExternParameter::Array(array) => Some(*array),
+            ExternParameter::Scalar(_) => None,
+        };
+        match self {
+            Self::Recall { arrays, .. } | Self::Remember { arrays, .. } => arrays.clone(),
+            Self::Extern { parameters, query: false, .. } => parameters.iter().filter_map(array).collect(),
+            _ => Vec::new(),
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use kallitype_arith::Simplifier;
 use kallitype_ir::{
     Check, ErrorKind, Expr, Feature, Location, Module, Phase, Piece, Request, Result, Service, ServiceId, Stmt, Symbol,
-    Symbols, Target, error, verify,
+    Symbols, Target, Type, error, verify,
 };
 use rustc_hash::FxHashMap;
 
@@ -46,6 +46,7 @@ impl Context {
             target: target.clone(),
             scalars: Vec::new(),
             buffers: Vec::new(),
+            queries: Vec::new(),
             checks: Vec::new(),
             body: Vec::new(),
             kernels: Vec::new(),
@@ -63,6 +64,13 @@ impl Context {
     /// A statement that asks for `service` and expects no results.
     pub fn request(&mut self, service: Service, args: Vec<Expr>) -> Stmt {
         Stmt::Request(Request { service: self.service(service), args, results: Vec::new() })
+    }
+
+    /// A statement that asks for `service`, and variables for its results, which have these types.
+    pub fn question(&mut self, service: Service, args: Vec<Expr>, types: &[Type]) -> (Request, Vec<Expr>) {
+        let results: Vec<_> = types.iter().map(|ty| (self.symbols.fresh("answer"), *ty)).collect();
+        let answers = results.iter().map(|(symbol, ty)| Expr::var(*ty, symbol)).collect();
+        (Request { service: self.service(service), args, results }, answers)
     }
 
     fn failure_service(Failure { kind, message, shown, location }: Failure) -> (Service, Vec<Expr>) {

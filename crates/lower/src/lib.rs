@@ -1,6 +1,7 @@
 //! Lowering: from a checked plan to flat loops over vectors, which a back end can translate one for one.
 
 mod arguments;
+mod checked;
 mod context;
 mod hoist;
 mod nest;
@@ -29,6 +30,7 @@ const PASSES: &[(&str, Pass, Phase)] = &[
     ("vectorize and flatten", vectorize::vectorize_and_flatten, Phase::Flat),
     ("place allocations", placement::place_allocations, Phase::Flat),
     ("hoist invariants", hoist::hoist_invariants, Phase::Flat),
+    ("check accesses", checked::check_accesses, Phase::Flat),
 ];
 
 /// The module's scalars and buffers are in the order of the plan's parameters, inputs and outputs.
@@ -38,6 +40,7 @@ pub fn lower(plan: &Plan, target: &Target) -> Result<Module> {
 
 /// Like [`lower`], showing `observe` the name of each pass and the body after it.
 pub fn lower_observed(plan: &Plan, target: &Target, observe: &mut dyn FnMut(&str, &[Stmt])) -> Result<Module> {
+    let plan = &*nest::with_ring_buffers(plan);
     let mut cx = Context::new(target);
     let arguments = Arguments::declare(&mut cx, plan);
     let algorithm = prepare::prepare(&mut cx, plan, arguments)?;

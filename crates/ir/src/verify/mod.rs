@@ -81,6 +81,8 @@ impl Module {
         // The caller evaluates conditions on arguments, so they need not be in a form that back ends take.
         let mut caller = Verifier { module: Some(self), ..Verifier::new(Phase::Flat) };
         self.slots().iter().try_for_each(|(symbol, ty)| caller.bind(symbol, Binding::value(*ty)))?;
+        let answers = self.queries.iter().flat_map(|query| &query.results);
+        answers.clone().try_for_each(|(symbol, ty)| caller.bind(symbol, Binding::value(*ty)))?;
         for buffer in &self.buffers {
             caller.scope.insert(buffer.symbol.clone(), Binding::buffer(buffer.ty, buffer.is_output));
             let ranks_agree = buffer.required.as_ref().is_none_or(|region| region.len() == buffer.dims.len())
@@ -94,6 +96,7 @@ impl Module {
             check.args.iter().chain([&check.condition]).try_for_each(|expr| caller.expr(expr))?;
             caller.service(check.failure, &check.args)?;
         }
+        answers.for_each(|(symbol, _)| _ = caller.scope.remove(symbol));
         Verifier { phase, valid: ExprMap::default(), ..caller }.body(&self.body)?;
         if phase == Phase::Final { self.kernels.iter().try_for_each(Kernel::verify) } else { Ok(()) }
     }

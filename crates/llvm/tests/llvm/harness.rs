@@ -120,7 +120,16 @@ pub fn module<'a>(target: &Target, arrays: impl IntoIterator<Item = &'a Array>, 
         location: Location::caller(),
     };
     let buffers = arrays.into_iter().map(argument).collect();
-    Module { target: target.clone(), scalars: vec![], buffers, checks: vec![], body, kernels: vec![], services: vec![] }
+    Module {
+        target: target.clone(),
+        scalars: vec![],
+        buffers,
+        queries: vec![],
+        checks: vec![],
+        body,
+        kernels: vec![],
+        services: vec![],
+    }
 }
 
 type Task = unsafe extern "C" fn(*mut Context, i64, *const c_void) -> i32;

@@ -4,20 +4,26 @@
 //! loop widens the ranges that its stages really *execute*, which tails can make larger. Storage is sized, and
 //! arguments are checked, by what is executed; points beyond what is needed hold junk that nothing needed reads.
 
+mod arrays;
+mod asynchronous;
 mod axes;
+mod external;
+mod memoize;
 mod point;
 mod prefetch;
 mod regions;
 mod sliding;
 mod storage;
+mod trace;
 
 use kallitype_arith::offset;
 use kallitype_ir::{
-    Allocation, ErrorKind, Expr, Interval, Loop, LoopKind, Op, Piece, Result, Stmt, Symbol, Traits, Type, deep, error,
+    Allocation, ErrorKind, Expr, Interval, Loop, LoopKind, Op, Piece, Result, Stmt, Symbol, Traits, Type, deep,
 };
 use kallitype_lang::plan::{self, Level, Node, Plan, StageId};
 use rustc_hash::FxHashMap;
 
+pub use self::asynchronous::with_ring_buffers;
 use self::axes::{LoopVariables, Running};
 use self::storage::Storage;
 use crate::context::{Context, Failure};
@@ -41,6 +47,10 @@ struct Builder<'a> {
     regions: FxHashMap<SourceId, Vec<Region>>,
     storage: FxHashMap<SourceId, Storage>,
     specializations: usize,
+    /// The bounds queries to extern Funcs that the open levels have made, outermost first.
+    queries: Vec<external::Query>,
+    /// The loops of one iteration that mark where async Funcs are computed.
+    asynchronous: FxHashMap<Symbol, SourceId>,
 }
 
 struct OpenLoop {
@@ -75,11 +85,15 @@ pub fn build(cx: &mut Context, plan: &Plan, algorithm: &Algorithm) -> Result<Vec
         regions: FxHashMap::default(),
         storage: FxHashMap::default(),
         specializations: 0,
+        queries: Vec::new(),
+        asynchronous: FxHashMap::default(),
     };
     let mut built = builder.level(&plan.root)?;
     builder.bind_arguments(&mut built)?;
     builder.assume_output_is_large_enough();
-    Ok(built.body)
+    builder.run_concurrently(&mut built.body)?;
+    builder.describe_arrays(&mut built.body)?;
+    Ok(builder.trace_pipeline(built.body))
 }
 
 /// Shows `see` every node of `nodes`, at any depth, parents first.
@@ -97,6 +111,32 @@ fn visit<'a>(nodes: &'a [Node], see: &mut impl FnMut(&'a Node)) {
     }
 }
 
+/// The Funcs computed at `level` whose stages are in `node`.
+fn produced_by(level: &Level, node: &Node, plan: &Plan) -> Vec<SourceId> {
+    let mut funcs = Vec::new();
+    visit(std::slice::from_ref(node), &mut |node| match node {
+        Node::Point(stage) => funcs.push(plan.stages[stage.0].func),
+        Node::External(func) => funcs.push(*func),
+        _ => {}
+    });
+    level.computed.iter().filter(|func| funcs.contains(func)).map(|func| func.0).collect()
+}
+
+/// Where `func` is computed among the parts of `level`, which are its checks and then one for each node.
+fn parts_of(func: SourceId, level: &Level, plan: &Plan) -> Vec<usize> {
+    let nodes = (1..).zip(&level.body);
+    nodes.filter(|(_, node)| produced_by(level, node, plan).contains(&func)).map(|(at, _)| at).collect()
+}
+
+/// Moves some parts, in order, into the last of them, and gives that.
+fn gather<'a>(parts: &'a mut [Built], positions: &[usize]) -> Option<&'a mut Built> {
+    let mut all = Built::default();
+    positions.iter().for_each(|at| all.append(std::mem::take(&mut parts[*at])));
+    let last = &mut parts[*positions.last()?];
+    *last = all;
+    Some(last)
+}
+
 impl Built {
     fn append(&mut self, other: Built) {
         self.body.extend(other.body);
@@ -112,8 +152,14 @@ impl Builder<'_> {
         for node in &level.body {
             parts.push(deep(|| self.node(node))?);
         }
+        for func in &level.computed {
+            self.memoize(func.0, level, &mut parts);
+            self.mark_async(func.0, level, &mut parts)?;
+        }
+        self.trace_level(level, &mut parts)?;
         level.computed.iter().for_each(|func| drop(self.regions.remove(&func.0)));
-        self.close_storage(level, parts)
+        let built = self.close_storage(level, parts)?;
+        Ok(self.close_queries(built))
     }
 
     fn nodes(&mut self, nodes: &[Node]) -> Result<Built> {
@@ -131,10 +177,7 @@ impl Builder<'_> {
                 self.as_stages(&members, Some(nest), |this| this.nest(nest))
             }
             Node::Point(stage) => self.as_stages(&[*stage], None, |this| Ok(this.point(*stage))),
-            Node::External(func) => {
-                let func = &self.plan.funcs[func.0];
-                Err(error!(Algorithm, "{} is an extern Func, which cannot be compiled", func.symbol).at(&func.location))
-            }
+            Node::External(func) => self.call_external(func.0),
             Node::Branch { condition, then, otherwise } => self.branch(condition, then, otherwise),
             Node::Fail { message, location } => {
                 let message = vec![Piece::Text(message.clone())];
@@ -228,18 +271,23 @@ impl Builder<'_> {
         self.cx.arith.rewind(mark);
 
         if !variables.is_single() {
-            for executed in &mut built.executed {
-                executed.roots.iter_mut().for_each(|root| *root = self.cx.arith.widen(root, &variables.scope));
-            }
-            for extent in built.rising.iter_mut().flat_map(|allocation| &mut allocation.extents) {
-                *extent = self.cx.arith.bounds(extent, &variables.scope).max;
-            }
+            self.widen(&mut built, &variables.scope);
         }
         let LoopVariables { var, end, bindings, .. } = variables;
         let body = bindings.into_iter().chain(built.body).collect();
         built.body =
             vec![Stmt::For(Loop { var, begin: Expr::index(0), end, kind: nest.kind, partition: nest.partition, body })];
         Ok(built)
+    }
+
+    /// Makes what `built` tells the levels outside hold for all values of the variables of `scope`.
+    fn widen(&mut self, built: &mut Built, scope: &[(Symbol, Interval)]) {
+        for executed in &mut built.executed {
+            executed.roots.iter_mut().for_each(|root| *root = self.cx.arith.widen(root, scope));
+        }
+        for extent in built.rising.iter_mut().flat_map(|allocation| &mut allocation.extents) {
+            *extent = self.cx.arith.bounds(extent, scope).max;
+        }
     }
 
     fn branch(&mut self, condition: &Expr, then: &[Node], otherwise: &[Node]) -> Result<Built> {

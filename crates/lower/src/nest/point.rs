@@ -30,6 +30,8 @@ impl Builder<'_> {
             .for_each(|expr| *expr = self.cx.arith.simplify(&strip.apply(expr)));
         let mut body = perform_effects(self.cx, &mut exprs[..1], location);
         let mut then = perform_effects(self.cx, &mut exprs[1..], location);
+        body.extend(self.trace_loads(&exprs[..1]));
+        then.extend(self.trace_loads(&exprs[1..]));
         let (site, values) = exprs[1..].split_at(definition.site.len());
 
         let mut stores = Vec::new();
@@ -45,7 +47,7 @@ impl Builder<'_> {
                 None => StoreMode::Plain,
             };
             let store = Store { mode, ..Store::plain(&source.buffers[at % width], index, value) };
-            stores.push(Stmt::when(condition, vec![Stmt::Store(store)]));
+            stores.push(Stmt::when(condition, self.trace_store(store)));
         }
         if stores.len() > 1 {
             read_before_writing(self.cx, &source.buffers, &mut stores, &mut then);

@@ -55,7 +55,8 @@ impl<'a> Builder<'a> {
         let mut needs = Needs::default();
         for func in inside {
             let mut reads = self.algorithm.sources[func].definitions.iter().flat_map(|definition| &definition.reads);
-            if computed.contains(&func) || reads.any(|access| needs.relevant.contains(&access.source)) {
+            let is_queried = self.loops.is_empty() && self.plan.funcs[func].external.is_some();
+            if is_queried || computed.contains(&func) || reads.any(|access| needs.relevant.contains(&access.source)) {
                 needs.relevant.insert(func);
             }
         }
@@ -66,10 +67,7 @@ impl<'a> Builder<'a> {
         }
         for func in &computed {
             if let Some(first) = self.algorithm.sources[*func].argument {
-                let spans = self.algorithm.arguments.shapes[first].iter();
-                let whole: Region = spans
-                    .map(|span| Interval { min: span.min.clone(), max: offset(&add(&span.min, &span.extent), -1) })
-                    .collect();
+                let whole = self.whole(first);
                 needs.found.insert(*func, Need { full: whole.clone(), fresh: whole });
             }
         }
@@ -77,7 +75,16 @@ impl<'a> Builder<'a> {
         let mut checks = Vec::new();
         while let Some((func, need)) = needs.found.pop_last() {
             let is_here = computed.contains(&func);
-            let slides = is_here && self.is_stored_outside(func);
+            if self.plan.funcs[func].external.is_some() {
+                let wanted = self.apply_bounds(func, &need.full, is_here.then_some(&mut checks));
+                let (definition, ranges) =
+                    (&self.algorithm.sources[func].definitions[0], self.query(func, &wanted, &mut checks));
+                let scope = super::external::scope_of(definition, &ranges);
+                self.demand(definition, func, &scope, &scope, &mut needs)?;
+                self.regions.extend(is_here.then(|| (func, vec![ranges[..wanted.len()].to_vec()])));
+                continue;
+            }
+            let slides = is_here && self.is_stored_outside(func) && !self.is_asking_in_a_loop();
             let needed = if slides { &need.full } else { &need.fresh };
             let bounded = self.apply_bounds(func, needed, is_here.then_some(&mut checks));
             let full = if need.full == *needed { bounded.clone() } else { self.apply_bounds(func, &need.full, None) };
@@ -99,6 +106,12 @@ impl<'a> Builder<'a> {
             }
         }
         Ok(checks)
+    }
+
+    /// All the coordinates of one of the module's buffers.
+    pub(super) fn whole(&self, buffer: usize) -> Region {
+        let spans = self.algorithm.arguments.shapes[buffer].iter();
+        spans.map(|span| Interval { min: span.min.clone(), max: offset(&add(&span.min, &span.extent), -1) }).collect()
     }
 
     pub(super) fn definition_of(&self, stage: StageId) -> &'a Definition {

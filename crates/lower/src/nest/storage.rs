@@ -120,7 +120,7 @@ impl Builder<'_> {
     }
 
     /// The box of `source` that is read or written.
-    fn touched(&mut self, source: SourceId, executed: &[Executed]) -> Result<Option<Region>> {
+    pub(super) fn touched(&mut self, source: SourceId, executed: &[Executed]) -> Result<Option<Region>> {
         let mut all: Option<Region> = None;
         for Executed { func, definition, roots } in executed {
             let definition = &self.algorithm.sources[*func].definitions[*definition];

@@ -21,7 +21,7 @@ pub struct Taps {
 }
 
 impl Access {
-    fn include(&mut self, coordinates: &[Expr]) {
+    pub(super) fn include(&mut self, coordinates: &[Expr]) {
         self.coordinates.resize_with(coordinates.len(), Vec::new);
         for (groups, coordinate) in self.coordinates.iter_mut().zip(coordinates) {
             let form = Linear::of(coordinate);

@@ -1,6 +1,7 @@
 //! Restates each definition for lowering: with inlined Funcs expanded, coordinates as indices, and local symbols.
 
 mod coordinates;
+mod external;
 mod footprint;
 
 use kallitype_ir::{Combiner, Expr, Interval, Op, Result, Rewriter, Symbol, Traits, Type, error};
@@ -132,6 +133,10 @@ impl Preparation<'_> {
         let source = &self.algorithm.sources[id];
         if let ([only], false) = (source.definitions.as_slice(), func.inlined) {
             self.coordinates.define(&source.buffers, &only.values, &self.pure);
+        }
+        if let Some(external) = &func.external {
+            let stand_in = self.stand_in(id, external);
+            self.algorithm.sources[id].definitions.push(stand_in);
         }
         Ok(())
     }

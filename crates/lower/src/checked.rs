@@ -1,0 +1,101 @@
+//! With `KALLITYPE_CHECK=1`, tests each load and store on the host against its buffer, and fails on the first that is
+//! outside. It sees the final offsets, so it also catches a broken promise and a fault in any earlier pass.
+
+use kallitype_ir::{
+    Combiner, ErrorKind, Expr, ExprSet, Op, Piece, Result, Service, Stmt, Store, Symbol, Traits, Type, deep,
+};
+use rustc_hash::FxHashMap;
+
+use crate::context::Context;
+
+pub fn check_accesses(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
+    if std::env::var_os("KALLITYPE_CHECK").is_none_or(|value| value.is_empty() || value == "0") {
+        return Ok(());
+    }
+    let (mut checker, mut start) = (Checker { cx, limits: FxHashMap::default() }, Vec::new());
+    for buffer in checker.cx.module.buffers.clone() {
+        let (mut first, mut last, mut is_empty) = (wide(0), wide(0), Expr::bool(false));
+        for dim in &buffer.dims {
+            let steps = Expr::binary(Op::Sub, &Expr::var(Type::INDEX, &dim.extent).cast(Type::OFFSET), &wide(1));
+            let reach = Expr::binary(Op::Mul, &steps, &Expr::var(Type::OFFSET, &dim.stride));
+            first = Expr::binary(Op::Add, &first, &Expr::binary(Op::Min, &reach, &wide(0)));
+            last = Expr::binary(Op::Add, &last, &Expr::binary(Op::Max, &reach, &wide(0)));
+            is_empty = Expr::binary(Op::Or, &is_empty, &Expr::binary(Op::Lt, &steps, &wide(0)));
+        }
+        checker.limit(&buffer.symbol, [Expr::select(&is_empty, &wide(i64::MAX), &first), last], &mut start);
+    }
+    checker.list(body);
+    body.splice(0..0, start);
+    Ok(())
+}
+
+fn wide(value: i64) -> Expr {
+    Expr::int(Type::OFFSET, value)
+}
+
+struct Checker<'a> {
+    cx: &'a mut Context,
+    /// The first and last offsets of each buffer.
+    limits: FxHashMap<Symbol, [Expr; 2]>,
+}
+
+impl Checker<'_> {
+    fn limit(&mut self, buffer: &Symbol, ends: [Expr; 2], out: &mut Vec<Stmt>) {
+        let named = ends.map(|end| {
+            let symbol = self.cx.symbols.fresh("limit");
+            out.push(Stmt::Let(symbol.clone(), end));
+            Expr::var(Type::OFFSET, &symbol)
+        });
+        self.limits.insert(buffer.clone(), named);
+    }
+
+    fn list(&mut self, body: &mut Vec<Stmt>) {
+        for mut stmt in std::mem::take(body) {
+            let mut seen = ExprSet::default();
+            stmt.exprs().into_iter().for_each(|expr| self.loads(expr, &mut seen, body));
+            match &stmt {
+                Stmt::Store(Store { buffer, index, value, mask, .. }) => {
+                    body.extend(self.access("written", buffer, &index[0], value.ty().lanes, mask.as_ref()));
+                }
+                Stmt::Allocate(allocation) => {
+                    let times = |len: Expr, extent: &Expr| Expr::binary(Op::Mul, &len, &extent.cast(Type::OFFSET));
+                    let last = Expr::binary(Op::Sub, &allocation.extents.iter().fold(wide(1), times), &wide(1));
+                    self.limit(&allocation.buffer, [wide(0), last], body);
+                }
+                _ => stmt.bodies_mut().for_each(|inner| deep(|| self.list(inner))),
+            }
+            body.push(stmt);
+        }
+    }
+
+    /// A load is tested after those that its offset is made from.
+    fn loads(&mut self, expr: &Expr, seen: &mut ExprSet, out: &mut Vec<Stmt>) {
+        if expr.has(Traits::READ) && seen.insert(expr.clone()) {
+            expr.args().iter().for_each(|arg| deep(|| self.loads(arg, seen, out)));
+            if let (Op::Load { buffer, .. }, [offset, mask @ ..]) = expr.parts() {
+                out.extend(self.access("read", buffer, offset, expr.ty().lanes, mask.first()));
+            }
+        }
+    }
+
+    fn access(&mut self, verb: &str, buffer: &Symbol, offset: &Expr, lanes: u16, mask: Option<&Expr>) -> Option<Stmt> {
+        let [first, last] = self.limits.get(buffer)?.clone();
+        let spread = |expr: &Expr| if expr.ty().is_vector() { expr.clone() } else { expr.broadcast(lanes) };
+        let mut offsets = offset.cast(Type::OFFSET);
+        if lanes > offsets.ty().lanes {
+            let steps = Expr::new(Type::OFFSET.with_lanes(lanes), Op::Lanes((0..lanes.into()).collect()), []);
+            offsets = Expr::binary(Op::Add, &spread(&offsets), &steps);
+        }
+        let end = |combiner, idle: i64| {
+            let used = mask.map_or(offsets.clone(), |mask| Expr::select(&spread(mask), &offsets, &spread(&wide(idle))));
+            if lanes == 1 { used } else { Expr::new(Type::OFFSET, Op::Reduce(combiner), [used]) }
+        };
+        let (low, high) = (end(Combiner::Min, i64::MAX), end(Combiner::Max, i64::MIN));
+        let (under, over) = (Expr::binary(Op::Lt, &low, &first), Expr::binary(Op::Lt, &last, &high));
+        let text = [&format!("KALLITYPE_CHECK: {buffer} is {verb} at offset "), ", outside its ", " to "];
+        let message = text.iter().flat_map(|text| [Piece::Text((*text).into()), Piece::Value]).collect();
+        let fail = Service::Fail { kind: ErrorKind::Run, message, types: vec![Type::OFFSET; 3], location: None };
+        let fail = self.cx.request(fail, vec![Expr::select(&under, &low, &high), first, last]);
+        Some(Stmt::when(Expr::binary(Op::Or, &under, &over), vec![fail]))
+    }
+}

@@ -1,0 +1,300 @@
+//! Async Funcs, as parallel loops of two tasks. Nothing waits on a semaphore, so nothing can deadlock.
+//!
+//! A Func that is stored outside the loop it is computed in runs one iteration ahead of its consumers, and the two
+//! take turns in the halves of a ring buffer. Any other runs beside the stages around it that do not depend on it.
+//! Either is done only where the buffers that each side touches show it to be right.
+
+use std::borrow::Cow;
+
+use kallitype_arith::offset;
+use kallitype_ir::{
+    Allocation, Expr, ExprSet, Loop, LoopKind, Op, Partition, Request, Result, Rewriter, Service, Stmt, Store, Symbol,
+    Traits, deep, error,
+};
+use kallitype_lang::plan::{FuncId, Level, Node, Plan};
+use rustc_hash::FxHashSet;
+
+use super::arrays::boxed;
+use super::{Builder, Built, gather, index_var, parts_of};
+use crate::prepare::SourceId;
+
+/// One for the producer and one for the consumer.
+const RING: i64 = 2;
+
+/// The plan with each async Func stored where it is computed, and allocated where it was. Each iteration then
+/// computes all that it needs, and shares nothing with the next.
+pub fn with_ring_buffers(plan: &Plan) -> Cow<'_, Plan> {
+    fn restore(level: &mut Level, moved: &[FuncId]) {
+        level.stored.retain(|func| !moved.contains(func));
+        level.stored.extend(level.computed.iter().filter(|func| moved.contains(func)));
+        restore_inside(&mut level.body, moved);
+    }
+    fn restore_inside(nodes: &mut [Node], moved: &[FuncId]) {
+        for node in nodes {
+            deep(|| match node {
+                Node::Loop(nest) => restore(&mut nest.inside, moved),
+                Node::Branch { then, otherwise, .. } => {
+                    [then, otherwise].into_iter().for_each(|side| restore_inside(side, moved))
+                }
+                _ => {}
+            });
+        }
+    }
+    let is_moved = |id: &FuncId| plan.funcs[id.0].asynchronous && plan.outputs.iter().all(|output| output.func != *id);
+    let (moved, mut plan): (Vec<_>, _) =
+        ((0..plan.funcs.len()).map(FuncId).filter(is_moved).collect(), Cow::Borrowed(plan));
+    if !moved.is_empty() {
+        restore(&mut plan.to_mut().root, &moved);
+    }
+    plan
+}
+
+/// The buffers that some statements touch, but for those that they allocate themselves.
+#[derive(Default)]
+struct Touched {
+    read: FxHashSet<Symbol>,
+    written: FxHashSet<Symbol>,
+}
+
+impl Touched {
+    fn has(&self, buffer: &Symbol) -> bool {
+        self.read.contains(buffer) || self.written.contains(buffer)
+    }
+
+    /// The buffers that one writes and the other touches.
+    fn shared_with<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Symbol> {
+        let by_other = other.written.iter().filter(|buffer| self.has(buffer));
+        self.written.iter().filter(|buffer| other.has(buffer)).chain(by_other)
+    }
+}
+
+impl Builder<'_> {
+    pub(super) fn mark_async(&mut self, func: SourceId, level: &Level, parts: &mut [Built]) -> Result<()> {
+        let planned = &self.plan.funcs[func];
+        if !planned.asynchronous {
+            return Ok(());
+        }
+        let on_threads = |kind| matches!(kind, LoopKind::Serial | LoopKind::Unrolled | LoopKind::Parallel);
+        if !self.loops.iter().all(|open| on_threads(open.kind)) {
+            let error =
+                error!(Schedule, "{} is async, so it cannot be computed in a vector or GPU loop", planned.symbol);
+            return Err(error.at(&planned.location));
+        }
+        if let Some(part) = gather(parts, &parts_of(func, level, self.plan)) {
+            let var = self.cx.symbols.fresh("async");
+            self.asynchronous.insert(var.clone(), func);
+            part.body = vec![counted(var, 1, LoopKind::Serial, std::mem::take(&mut part.body))];
+        }
+        Ok(())
+    }
+
+    pub(super) fn run_concurrently(&mut self, body: &mut Vec<Stmt>) -> Result<()> {
+        if self.asynchronous.is_empty() {
+            return Ok(());
+        }
+        let mut rings = FxHashSet::default();
+        self.overlap(body, &mut rings)?;
+        Stmt::edit_all(body, &mut |stmt| match stmt {
+            Stmt::Allocate(allocation) if rings.contains(&allocation.buffer) => {
+                allocation.extents.push(Expr::index(RING))
+            }
+            _ => {}
+        });
+        Ok(())
+    }
+
+    fn overlap(&mut self, body: &mut Vec<Stmt>, rings: &mut FxHashSet<Symbol>) -> Result<()> {
+        let mut at = 0;
+        while at < body.len() {
+            if self.marked(&body[at]).is_some() {
+                at = self.fork(body, at);
+            } else if let Stmt::For(nest) = &mut body[at]
+                && nest.kind != LoopKind::Parallel
+                && !self.asynchronous.contains_key(&nest.var)
+            {
+                self.run_ahead(nest, rings)?;
+            }
+            body[at].bodies_mut().try_for_each(|inner| deep(|| self.overlap(inner, rings)))?;
+            at += 1;
+        }
+        Ok(())
+    }
+
+    /// The async Func that a statement computes.
+    fn marked(&self, stmt: &Stmt) -> Option<SourceId> {
+        if let Stmt::For(nest) = stmt { self.asynchronous.get(&nest.var).copied() } else { None }
+    }
+
+    fn touches(&self, body: &[Stmt]) -> Touched {
+        let (mut touched, mut seen, mut own) = (Touched::default(), ExprSet::default(), Vec::new());
+        Stmt::visit_all(body, &mut |stmt| {
+            for expr in stmt.exprs() {
+                expr.visit_unseen(&mut seen, |node| {
+                    touched.read.extend(boxed(node).cloned());
+                    node.has(Traits::READ)
+                });
+            }
+            match stmt {
+                Stmt::Store(store) => _ = touched.written.insert(store.buffer.clone()),
+                Stmt::Request(request) => {
+                    let arrays = self.cx.module.services[request.service.0 as usize].arrays();
+                    let boxes = request.args.iter().filter_map(boxed).zip(arrays);
+                    touched.written.extend(boxes.filter(|(_, array)| array.written).map(|(buffer, _)| buffer.clone()));
+                }
+                Stmt::Allocate(allocation) => own.push(&allocation.buffer),
+                _ => {}
+            }
+        });
+        for set in [&mut touched.read, &mut touched.written] {
+            set.retain(|buffer| !own.contains(&buffer));
+        }
+        touched
+    }
+
+    fn side_by_side(&mut self, first: Vec<Stmt>, second: Vec<Stmt>) -> Stmt {
+        let task = self.cx.symbols.fresh("task");
+        let condition = self.cx.arith.le(&index_var(&task), &Expr::index(0));
+        counted(task, 2, LoopKind::Parallel, vec![Stmt::If { condition, then: first, otherwise: second }])
+    }
+
+    /// Runs the marked statement at `at` beside its independent neighbours. Gives where it is afterwards.
+    fn fork(&mut self, body: &mut Vec<Stmt>, at: usize) -> usize {
+        let own = self.touches(&body[at..=at]);
+        let is_independent = |stmt: &&Stmt| {
+            let binds =
+                matches!(stmt, Stmt::Let(..)) || matches!(stmt, Stmt::Request(call) if !call.results.is_empty());
+            !binds && own.shared_with(&self.touches(std::slice::from_ref(stmt))).next().is_none()
+        };
+        let first =
+            at - body[..at].iter().rev().take_while(|stmt| !self.is_preamble(stmt) && is_independent(stmt)).count();
+        let last = at + body[at + 1..].iter().take_while(is_independent).count();
+        let mut window: Vec<Stmt> = body.drain(first..=last).collect();
+        let Stmt::For(marked) = window.remove(at - first) else { unreachable!("the statement is marked") };
+        let allocations: Vec<_> = window.extract_if(.., |stmt| matches!(stmt, Stmt::Allocate(_))).collect();
+        let frees: Vec<_> = window.extract_if(.., |stmt| matches!(stmt, Stmt::Free(_))).collect();
+        let both = if window.is_empty() { Stmt::For(marked) } else { self.side_by_side(marked.body, window) };
+        let position = first + allocations.len();
+        body.splice(first..first, allocations.into_iter().chain([both]).chain(frees));
+        position
+    }
+
+    /// If the loop computes async Funcs that are allocated outside it, makes each iteration produce them for the next.
+    fn run_ahead(&mut self, nest: &mut Loop, rings: &mut FxHashSet<Symbol>) -> Result<()> {
+        let mut steps = Vec::new();
+        self.list_steps(&nest.body, &mut steps);
+        let is_local =
+            |buffer: &Symbol| steps.iter().any(|step| matches!(step, Stmt::Allocate(own) if own.buffer == *buffer));
+        let is_hoisted = |func: &SourceId| !is_local(&self.algorithm.sources[*func].buffers[0]);
+        let hoisted: Vec<_> = steps.iter().map(|stmt| self.marked(stmt).filter(is_hoisted)).collect();
+        let Some(func) = hoisted.iter().flatten().next().map(|func| &self.plan.funcs[*func]) else { return Ok(()) };
+
+        // The producers' side takes in whatever the iteration computes for it.
+        let (mut is_early, mut producer, mut consumer) =
+            (vec![false; steps.len()], Touched::default(), Touched::default());
+        for (at, stmt) in steps.iter().enumerate().rev() {
+            let touched = self.touches(std::slice::from_ref(stmt));
+            is_early[at] = hoisted[at].is_some() || touched.written.iter().any(|buffer| producer.has(buffer));
+            let side = if is_early[at] { &mut producer } else { &mut consumer };
+            side.read.extend(touched.read);
+            side.written.extend(touched.written);
+        }
+        let handed: FxHashSet<Symbol> =
+            hoisted.iter().flatten().flat_map(|func| self.algorithm.sources[*func].buffers.iter().cloned()).collect();
+        let shared = producer.shared_with(&consumer).filter(|buffer| !handed.contains(buffer));
+        if let Some(shared) = shared.min_by_key(|buffer| buffer.id()) {
+            let name = &func.symbol;
+            return Err(error!(
+                Schedule,
+                "{name} is async and runs an iteration ahead of its consumers, but both need {shared}, which that loop \
+                 computes. Compute {shared} further out, or make it async and store it outside the loop"
+            )
+            .at(&func.location));
+        }
+
+        let (var, end) = (index_var(&nest.var), nest.end.clone());
+        let mut body = std::mem::take(&mut nest.body);
+        take_turns(&mut body, &handed, &Expr::binary(Op::Mod, &var, &Expr::index(RING)));
+        let [early, mut late] = [(true, &producer), (false, &consumer)].map(|(early, touched)| {
+            let mut side = body.clone();
+            self.keep(&mut side, &mut is_early.iter().map(|is_early| *is_early == early), touched);
+            side
+        });
+        let earlier = offset(&var, -1);
+        let mut lag = Rewriter::new(
+            |expr| expr.newest() >= nest.var.id(),
+            |expr| if expr == var { earlier.clone() } else { expr },
+        );
+        Stmt::map_exprs(&mut late, |expr| lag.apply(expr));
+        drop(lag);
+        let has_next = self.cx.arith.le(&offset(&var, 1), &end);
+        let has_last = self.cx.arith.le(&Expr::index(1), &var);
+        nest.body = vec![self.side_by_side(vec![Stmt::when(has_last, late)], vec![Stmt::when(has_next, early)])];
+        (nest.end, nest.partition) = (offset(&end, 1), Partition::Never);
+        rings.extend(handed);
+        Ok(())
+    }
+
+    /// Whether a statement is a condition around an async Func, with no loop between them.
+    fn guards_async(&self, stmt: &Stmt) -> bool {
+        let is_or_guards = |inner: &Stmt| self.marked(inner).is_some() || deep(|| self.guards_async(inner));
+        matches!(stmt, Stmt::If { .. }) && stmt.bodies().flatten().any(is_or_guards)
+    }
+
+    fn list_steps<'s>(&self, body: &'s [Stmt], steps: &mut Vec<&'s Stmt>) {
+        for stmt in body {
+            match self.guards_async(stmt) {
+                true => stmt.bodies().for_each(|inner| deep(|| self.list_steps(inner, steps))),
+                false => steps.push(stmt),
+            }
+        }
+    }
+
+    /// Whether a statement only binds variables or checks them, so that what comes after may rely on it.
+    fn is_preamble(&self, stmt: &Stmt) -> bool {
+        let service = |request: &Request| &self.cx.module.services[request.service.0 as usize];
+        !stmt.exprs().iter().any(|expr| expr.has(Traits::READ))
+            && match stmt {
+                Stmt::Let(..) => true,
+                Stmt::Request(request) => !matches!(service(request), Service::Print { .. }),
+                Stmt::If { .. } => stmt.bodies().flatten().all(|inner| deep(|| self.is_preamble(inner))),
+                _ => false,
+            }
+    }
+
+    /// Keeps one side of an iteration: the steps for which `chosen` is true, and what they rely on.
+    fn keep(&self, body: &mut Vec<Stmt>, chosen: &mut dyn Iterator<Item = bool>, touched: &Touched) {
+        body.retain_mut(|stmt| {
+            if self.guards_async(stmt) {
+                stmt.bodies_mut().for_each(|inner| deep(|| self.keep(inner, chosen, touched)));
+                return true;
+            }
+            match (chosen.next() == Some(true), &*stmt) {
+                (_, Stmt::Allocate(Allocation { buffer, .. }) | Stmt::Free(buffer)) => touched.has(buffer),
+                (is_chosen, _) => is_chosen || self.is_preamble(stmt),
+            }
+        });
+    }
+}
+
+fn counted(var: Symbol, count: i64, kind: LoopKind, body: Vec<Stmt>) -> Stmt {
+    Stmt::For(Loop { var, begin: Expr::index(0), end: Expr::index(count), kind, partition: Partition::Never, body })
+}
+
+/// Adds the half of the ring as a last coordinate to each use of `buffers`.
+fn take_turns(body: &mut [Stmt], buffers: &FxHashSet<Symbol>, half: &Expr) {
+    let extend = |expr: Expr| match boxed(&expr) {
+        Some(buffer) if buffers.contains(buffer) => {
+            Expr::new(expr.ty(), expr.op().clone(), expr.args().iter().chain([half]).cloned())
+        }
+        _ => expr,
+    };
+    let mut reads = Rewriter::new(|expr| expr.has(Traits::READ), extend);
+    Stmt::edit_all(body, &mut |stmt| {
+        stmt.exprs_mut().into_iter().for_each(|expr| *expr = reads.apply(expr));
+        if let Stmt::Store(Store { buffer, index, .. }) | Stmt::Prefetch { buffer, index, .. } = stmt
+            && buffers.contains(buffer)
+        {
+            index.push(half.clone());
+        }
+    });
+}

@@ -1,0 +1,109 @@
+//! Memoized Funcs: a look-up in the caller's cache, around the Func and the producers that only it needs.
+
+use std::collections::BTreeSet;
+
+use kallitype_ir::{Expr, ExprSet, Service, Stmt, Symbol, Type};
+use kallitype_lang::plan::{ExternalArg, FuncId, Level};
+
+use super::{Builder, Built, gather, index_var, produced_by};
+use crate::prepare::{RootRange, SourceId};
+
+impl Builder<'_> {
+    pub(super) fn memoize(&mut self, func: SourceId, level: &Level, parts: &mut [Built]) {
+        let Some(memoize) = &self.plan.funcs[func].memoize else { return };
+        let Some(region) = self.regions.get(&func).and_then(|regions| regions.last().cloned()) else { return };
+        let ancestors = self.ancestors(func);
+        let skipped = self.needed_only_by(func, &ancestors, level);
+        let positions: Vec<usize> = (1..).zip(&skipped).filter(|(_, skipped)| **skipped).map(|(at, _)| at).collect();
+        let Some(part) = gather(parts, &positions) else { return };
+
+        let mut args = self.key(&ancestors, level);
+        let inputs = ancestors.range(self.plan.funcs.len()..).map(|source| source - self.plan.funcs.len()).collect();
+        let recall =
+            Service::Recall { keys: args.len(), inputs, arrays: self.pass_arrays(func, &region, true, &mut args) };
+        let (recall, mut answers) = self.cx.question(recall, args, &[Type::BOOL, Type::U64, Type::U64]);
+        let found = answers.remove(0);
+        let arrays = self.pass_arrays(func, &region, false, &mut answers);
+        let eviction_key = memoize.eviction_key.as_ref().map(|key| self.algorithm.arguments.translate(self.cx, key));
+        let remember = Service::Remember { arrays, evictable: eviction_key.is_some() };
+        answers.extend(eviction_key);
+        part.body.push(self.cx.request(remember, answers));
+        part.body = vec![Stmt::Request(recall), Stmt::when(self.cx.arith.not(&found), std::mem::take(&mut part.body))];
+    }
+
+    /// `func`, and all that its values come from.
+    fn ancestors(&self, func: SourceId) -> BTreeSet<SourceId> {
+        let (mut found, mut pending) = (BTreeSet::new(), vec![func]);
+        while let Some(source) = pending.pop() {
+            if found.insert(source) {
+                let reads = self.algorithm.sources[source].definitions.iter().flat_map(|definition| &definition.reads);
+                pending.extend(reads.map(|access| access.source));
+            }
+        }
+        found
+    }
+
+    /// For each node of the level, whether it is there only for the sake of `func`.
+    fn needed_only_by(&self, func: SourceId, ancestors: &BTreeSet<SourceId>, level: &Level) -> Vec<bool> {
+        let produced: Vec<_> = level.body.iter().map(|node| produced_by(level, node, self.plan)).collect();
+        let mut private = ancestors.clone();
+        let is_shared = |source: SourceId, private: &BTreeSet<SourceId>| {
+            let readers = self.algorithm.sources.iter().enumerate().filter(|(reader, _)| !private.contains(reader));
+            let mut reads = readers.flat_map(|(_, reader)| &reader.definitions).flat_map(|each| &each.reads);
+            let shares_loops = |funcs: &Vec<SourceId>| funcs.len() > 1 && funcs.contains(&source);
+            let outlives = !level.allocated.contains(&FuncId(source))
+                && (self.regions.contains_key(&source) || self.algorithm.sources[source].argument.is_some());
+            outlives || produced.iter().any(shares_loops) || reads.any(|access| access.source == source)
+        };
+        for source in ancestors.iter().rev().filter(|source| **source != func) {
+            if is_shared(*source, &private) {
+                private.remove(source);
+            }
+        }
+        produced.iter().map(|funcs| funcs.first().is_some_and(|func| private.contains(func))).collect()
+    }
+
+    /// The scalars that, with the region and the inputs, decide the values.
+    fn key(&mut self, ancestors: &BTreeSet<SourceId>, level: &Level) -> Vec<Expr> {
+        let mut exprs = Vec::new();
+        for source in ancestors.range(..self.plan.funcs.len()) {
+            for definition in &self.algorithm.sources[*source].definitions {
+                exprs.extend(definition.site.iter().chain(&definition.values).chain([&definition.predicate]).cloned());
+                for root in &definition.roots {
+                    if let RootRange::Reduction(range) = &root.range {
+                        exprs.extend([range.min.clone(), range.max.clone()]);
+                    }
+                }
+            }
+            for arg in self.plan.funcs[*source].external.iter().flat_map(|external| &external.args) {
+                if let ExternalArg::Scalar(scalar) = arg {
+                    exprs.push(self.algorithm.arguments.translate(self.cx, scalar));
+                }
+            }
+        }
+        let (mut key, mut seen) = (Vec::new(), ExprSet::default());
+        for expr in exprs {
+            expr.visit_unseen(&mut seen, |node| {
+                key.extend(node.as_var().filter(|symbol| symbol.id() <= self.cx.last_argument).map(|_| node.clone()));
+                true
+            });
+        }
+        // A consumer's tail can take the region past what an outer level computed. Such junk is right only here.
+        if ancestors
+            .iter()
+            .any(|source| self.regions.contains_key(source) && !level.computed.contains(&FuncId(*source)))
+        {
+            let is_address = |symbol: &Symbol| self.cx.strides.contains_key(symbol);
+            key = self
+                .cx
+                .module
+                .slots()
+                .iter()
+                .filter(|(symbol, _)| !is_address(symbol))
+                .map(|(symbol, ty)| Expr::var(*ty, symbol))
+                .collect();
+            key.extend(self.loops.iter().map(|open| index_var(&open.variables.var)));
+        }
+        key
+    }
+}

@@ -1,0 +1,138 @@
+//! Tracing: lines in Halide's format, printed like any other. A vector is traced one lane at a time.
+
+use kallitype_ir::{
+    Expr, ExprSet, Feature, Op, Piece, Result, Service, Stmt, Store, StoreMode, Symbol, Traits, Type, deep,
+};
+use kallitype_lang::plan::{Level, Trace};
+
+use super::arrays::ranges;
+use super::{Builder, Built, parts_of};
+use crate::prepare::SourceId;
+
+impl Builder<'_> {
+    /// What is traced of a Func or input, by its schedule or by the target.
+    fn tracing(&self, source: SourceId) -> Trace {
+        let mut trace = match self.plan.funcs.get(source) {
+            Some(func) if func.inlined => return Trace::default(),
+            Some(func) => func.trace.clone(),
+            None => Trace { loads: self.plan.traced_inputs.contains(self.name_of(source)), ..Trace::default() },
+        };
+        let target = &self.cx.module.target;
+        trace.loads |= target.has(Feature::TraceLoads);
+        trace.stores |= target.has(Feature::TraceStores) && source < self.plan.funcs.len();
+        trace.realizations |= target.has(Feature::TraceRealizations) && source < self.plan.funcs.len();
+        trace
+    }
+
+    fn name_of(&self, source: SourceId) -> &Symbol {
+        let func = self.plan.funcs.get(source).map(|func| &func.symbol);
+        func.unwrap_or_else(|| &self.plan.inputs[source - self.plan.funcs.len()].symbol)
+    }
+
+    /// Prints `text`, in which each `{}` shows the next of `shown`, after a heading in which nothing is replaced.
+    fn trace(&mut self, heading: String, text: &str, shown: Vec<Expr>) -> Stmt {
+        let pieces = text.split("{}").flat_map(|text| [Piece::Value, Piece::Text(text.into())]).skip(1);
+        let message = [Piece::Text(heading)].into_iter().chain(pieces).collect();
+        self.cx.request(Service::Print { message, types: shown.iter().map(Expr::ty).collect() }, shown)
+    }
+
+    fn trace_event(&mut self, event: &str, source: SourceId, shown: Vec<Expr>) -> Stmt {
+        let text = format!("({})", vec!["{}"; shown.len()].join(", "));
+        self.trace(format!("{event} {}.0", self.name_of(source)), &text, shown)
+    }
+
+    fn trace_access(&mut self, event: &str, buffer: &Symbol, coordinates: &[Expr], value: &Expr) -> Stmt {
+        let source = self.algorithm.owners[buffer];
+        let index = self.algorithm.sources[source].buffers.iter().position(|other| other == buffer).unwrap_or(0);
+        let text = format!("({}) = {{}}", vec!["{}"; coordinates.len()].join(", "));
+        let value = if value.ty().is_bool() { value.cast(Type::U8) } else { value.clone() };
+        self.trace(format!("{event} {}.{index}", self.name_of(source)), &text, [coordinates, &[value]].concat())
+    }
+
+    pub(super) fn trace_loads(&mut self, exprs: &[Expr]) -> Vec<Stmt> {
+        let (mut seen, mut lines) = (ExprSet::default(), Vec::new());
+        if self.cx.module.target.has(Feature::TraceLoads)
+            || !self.plan.traced_inputs.is_empty()
+            || self.plan.funcs.iter().any(|func| func.trace.loads)
+        {
+            exprs.iter().for_each(|expr| self.trace_loads_in(expr, &mut seen, &mut lines));
+        }
+        lines
+    }
+
+    fn trace_loads_in(&mut self, expr: &Expr, seen: &mut ExprSet, lines: &mut Vec<Stmt>) {
+        if expr.has(Traits::READ) && seen.insert(expr.clone()) {
+            expr.args().iter().for_each(|arg| deep(|| self.trace_loads_in(arg, seen, lines)));
+            if let (Op::Element(buffer), coordinates) = expr.parts()
+                && self.tracing(self.algorithm.owners[buffer]).loads
+                && !expr.has(Traits::UNDEF)
+            {
+                lines.push(self.trace_access("Load", buffer, coordinates, expr));
+            }
+        }
+    }
+
+    /// The store, with its line if it is traced.
+    pub(super) fn trace_store(&mut self, store: Store) -> Vec<Stmt> {
+        if !self.tracing(self.algorithm.owners[&store.buffer]).stores {
+            return vec![Stmt::Store(store)];
+        }
+        let old = Expr::new(store.value.ty(), Op::Element(store.buffer.clone()), store.index.clone());
+        let value = match store.mode {
+            StoreMode::Plain => store.value.clone(),
+            StoreMode::Combine(combiner) | StoreMode::Atomic(combiner) => {
+                Expr::binary(combiner.op(), &old, &store.value)
+            }
+        };
+        vec![self.trace_access("Store", &store.buffer, &store.index, &value), Stmt::Store(store)]
+    }
+
+    pub(super) fn trace_level(&mut self, level: &Level, parts: &mut [Built]) -> Result<()> {
+        let end = parts.len() - 1;
+        for func in level.computed.iter().rev().map(|func| func.0) {
+            let Some(region) = self.regions.get(&func).filter(|_| self.tracing(func).realizations) else { continue };
+            let (shown, own): (Vec<_>, _) = (ranges(&region[0]).collect(), parts_of(func, level, self.plan));
+            let (Some(&first), Some(&last)) = (own.first(), own.last()) else { continue };
+            let [produce, produced, consume, consumed] = ["Produce", "End produce", "Consume", "End consume"]
+                .map(|event| self.trace_event(event, func, shown.clone()));
+            parts[first].body.insert(0, produce);
+            parts[last].body.push(produced);
+            if last < end {
+                parts[last].body.push(consume);
+                parts[end].body.push(consumed);
+            }
+        }
+        let outputs = self.plan.outputs.iter().map(|output| &output.func).filter(|_| self.loops.is_empty());
+        let mut realized: Vec<_> = level.stored.iter().chain(outputs).map(|func| func.0).collect();
+        realized.retain(|func| self.tracing(*func).realizations);
+        realized.sort_unstable();
+        let after_checks = parts[0].body.len();
+        for func in realized {
+            let executed: Vec<_> = parts.iter().flat_map(|part| part.executed.iter().cloned()).collect();
+            let Some(region) = self.touched(func, &executed)? else { continue };
+            parts[0].body.insert(after_checks, self.trace_event("Begin realization", func, ranges(&region).collect()));
+            parts[end].body.push(self.trace_event("End realization", func, ranges(&region).collect()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn trace_pipeline(&mut self, body: Vec<Stmt>) -> Vec<Stmt> {
+        let (funcs, sources) = (self.plan.funcs.len(), self.algorithm.sources.len());
+        let mut traced: Vec<_> =
+            (funcs..sources).chain(0..funcs).map(|source| (source, self.tracing(source))).collect();
+        traced.retain(|(_, trace)| trace.loads || trace.stores || trace.realizations);
+        if traced.is_empty() && !self.cx.module.target.has(Feature::TracePipeline) {
+            return body;
+        }
+        let output = self.plan.outputs[0].func.0;
+        let mut lines = vec![self.trace_event("Begin pipeline", output, Vec::new())];
+        for (source, trace) in traced {
+            for tag in trace.tags {
+                lines.push(self.trace(format!("Tag {}.0() tag = \"{tag}\"", self.name_of(source)), "", Vec::new()));
+            }
+        }
+        lines.extend(body);
+        lines.push(self.trace_event("End pipeline", output, Vec::new()));
+        lines
+    }
+}
