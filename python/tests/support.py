@@ -1,0 +1,52 @@
+"""What the tests share."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+import kallitype as hl
+
+x, y, z, c = hl.vars("x y z c")
+xo, yo, xi, yi = hl.vars("xo yo xi yi")
+
+
+def noise(shape, dtype=np.int32, seed=0):
+    """Seeded values: floats from 0 to 1, int32 below 100 so that sums stay small, other integers of all their range."""
+    rng = np.random.default_rng(seed)
+    if np.dtype(dtype).kind == "f":
+        return rng.random(shape).astype(dtype)
+    low, high = (0, 99) if dtype == np.int32 else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return rng.integers(low, high, shape, dtype, endpoint=True)
+
+
+def define(name, args, value):
+    func = hl.Func(name)
+    func[args] = value
+    return func
+
+
+def computed(func, *sizes):
+    """The array, or for a tuple the arrays, of `func` at these sizes."""
+    result = func.realize(list(sizes))
+    if not isinstance(result, tuple):
+        result.copy_to_host()
+    return tuple(map(np.array, result)) if isinstance(result, tuple) else np.array(result)
+
+
+def same(got, want):
+    np.testing.assert_array_equal(np.asarray(got), want)
+
+
+def close(got, want, tolerance=1e-5):
+    np.testing.assert_allclose(np.asarray(got), want, rtol=tolerance, atol=tolerance)
+
+
+@contextlib.contextmanager
+def refusal(*words):
+    """The block raises a HalideError that has all these words, and points into a test."""
+    with pytest.raises(hl.HalideError) as caught:
+        yield
+    message = str(caught.value)
+    assert all(word in message for word in words), message
+    assert "test_" in message.partition(": ")[0] and "internal" not in message, message

@@ -1,0 +1,63 @@
+"""Every public name of Halide 21 exists, and either works or is refused with a reason."""
+
+from pathlib import Path
+
+import pytest
+from support import define, refusal, x
+
+import kallitype as hl
+
+ROWS = [line.split() for line in (Path(__file__).parent / "halide_names.txt").read_text().splitlines()[1:]]
+
+AHEAD_OF_TIME = [
+    f"compile_to_{output}"
+    for output in (
+        *("assembly", "bitcode", "c", "file", "header", "llvm_assembly", "module", "object", "static_library"),
+        *("multitarget_object_files", "multitarget_static_library"),
+    )
+]
+REFUSED = {
+    "just in time": ["Module", "compile_standalone_runtime", "link_modules"]
+    + [f"{owner}.{method}" for owner in ("Func", "Pipeline") for method in AHEAD_OF_TIME],
+    "no generators": [
+        *("ArgInfo", "Generator", "GeneratorContext", "GeneratorParam", "InputBuffer", "InputScalar", "OutputBuffer"),
+        *("OutputScalar", "active_generator_context", "alias", "create_callable_from_generator", "generator", "main"),
+    ],
+    "no autoscheduler": ["AutoSchedulerResults", "load_plugin", "Pipeline.apply_autoscheduler"],
+    "no automatic differentiation": ["Derivative", "propagate_adjoints"],
+    "no user context": ["user_context_value"],
+    "no Hexagon": ["Func.hexagon", "Stage.hexagon"],
+    "numpy.save": ["Func.debug_to_file"],
+}
+REASONS = {name: reason for reason, names in REFUSED.items() for name in names}
+
+# Classes whose members are set on each instance.
+INSTANCES = {
+    "Argument": hl.Argument,
+    "ArgumentEstimates": hl.ArgumentEstimates,
+    "AutoschedulerParams": hl.AutoschedulerParams,
+}
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if row[0] not in REASONS], ids=lambda row: row[0])
+def test_name_and_members_exist(row):
+    name, *members = row
+    found = INSTANCES[name]() if name in INSTANCES else getattr(hl, name)
+    assert [member for member in members if not hasattr(found, member)] == []
+    for path, each in [(name, found), *((f"{name}.{member}", getattr(found, member)) for member in members)]:
+        assert path in REASONS or not (each.__doc__ or "").startswith("Not supported"), path
+
+
+@pytest.mark.parametrize("name", REASONS)
+def test_refused_name_says_why(name):
+    f = define("f", x, x)
+    owner, _, member = name.rpartition(".")
+    owners = {"": hl, "Func": f, "Stage": hl.Stage(f), "Pipeline": hl.Pipeline(f)}
+    with refusal(member, "not supported", REASONS[name]):
+        getattr(owners[owner], member)("anything")
+
+
+def test_enumerations_behave_as_halides():
+    assert repr(hl.TailStrategy.Auto) == "<TailStrategy.Auto: 8>"
+    assert (str(hl.MemoryType.Heap), int(hl.MemoryType.Heap), hl.MemoryType.Heap.name) == ("MemoryType.Heap", 1, "Heap")
+    assert getattr(hl.DeviceAPI, "None").value == 0
