@@ -151,14 +151,11 @@ class Buffer(_native.Buffer):
         """Whether the first `len(coords)` dimensions have these coordinates."""
         return all(self.dim(d).min() <= at <= self.dim(d).max() for d, at in enumerate(coords))
 
-    def _points(self) -> Iterable[list[int]]:
-        axes = (range(min, min + extent) for min, extent, _ in reversed(self._view.dims))
-        return (list(reversed(point)) for point in itertools.product(*axes))
-
     def for_each_element(self, f: Callable[[list[int]], object]) -> None:
         """Calls `f` with the coordinates of each element, dimension 0 changing fastest."""
-        for point in self._points():
-            f(point)
+        axes = (range(min, min + extent) for min, extent, _ in reversed(self._view.dims))
+        for point in itertools.product(*axes):
+            f(list(reversed(point)))
 
     def fill(self, value: float) -> None:
         self._view.fill(value)
@@ -218,26 +215,26 @@ class Buffer(_native.Buffer):
 
     def crop(self, *args: Any, **kwargs: Any) -> None:
         """As `cropped`, in place."""
-        self._view = self.cropped(*args, **kwargs)._view
+        self._become(self.cropped(*args, **kwargs))
 
     def slice(self, dimension: int, pos: int | None = None) -> None:
         """As `sliced`, in place."""
-        self._view = self.sliced(dimension, pos)._view
+        self._become(self.sliced(dimension, pos))
 
     def embed(self, dimension: int, pos: int = 0) -> None:
         """As `embedded`, in place."""
-        self._view = self._view.embedded(dimension, pos)
+        self._become(self.embedded(dimension, pos))
 
     def add_dimension(self) -> None:
         self.embed(self.dimensions())
 
     def translate(self, *args: Any, **kwargs: Any) -> None:
         """As `translated`, in place."""
-        self._view = self.translated(*args, **kwargs)._view
+        self._become(self.translated(*args, **kwargs))
 
     def transpose(self, *args: Any, **kwargs: Any) -> None:
         """As `transposed`, in place."""
-        self._view = self.transposed(*args, **kwargs)._view
+        self._become(self.transposed(*args, **kwargs))
 
     def set_min(self, mins: Sequence[int]) -> None:
         """Makes the first dimensions start at these coordinates."""
@@ -303,16 +300,24 @@ class Buffer(_native.Buffer):
 
     def _input(self) -> _native.Input:
         """The input that stands for this buffer in expressions."""
-        if self._embedded is None or self._embedded.shape.rank != self.dimensions():
+        if self._embedded is None:
             self._embedded = _native.Input.embedded(self._name, self)
+            self._embedded.assume_shape()
         return self._embedded
+
+    def _become(self, other: Buffer) -> None:
+        self._view = other._view
+        if self._embedded is not None and self._embedded.shape.rank == self.dimensions():
+            self._embedded.assume_shape()
+        else:
+            self._embedded = None
 
     def _call(self, index: Value | Iterable[Value]) -> Expr:
         return expr_of(self._input().call(terms(index)))
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         sizes, mins = ([dim[field] for dim in self._view.dims] for field in (1, 0))
-        return _unpickle, (self.type(), sizes, mins, self._name, memoryview(self).tobytes())
+        return _unpickle, (self.type(), sizes, mins, self._name, self._view.to_bytes())
 
     def __repr__(self) -> str:
         if not self.defined():
@@ -322,9 +327,7 @@ class Buffer(_native.Buffer):
 
 
 def _unpickle(type: Type, sizes: list[int], mins: list[int], name: str, data: bytes) -> Buffer:
-    made = Buffer(type, sizes, name=name)
-    if data:
-        memoryview(made).cast("B")[:] = data
+    made = buffer_of(View.from_bytes(type, sizes, data), name)
     made.set_min(mins)
     return made
 

@@ -49,4 +49,4 @@ def refusal(*words):
         yield
     message = str(caught.value)
     assert all(word in message for word in words), message
-    assert "test_" in message.partition(": ")[0] and "internal" not in message, message
+    assert "tests" in message.partition(": ")[0] and "internal" not in message, message

@@ -34,7 +34,9 @@ def test_erode(target):
     padded, r = edge(hl.Buffer(photo)), hl.RDom([(-2, 5)])
     across = define("across", (x, y, c), hl.minimum(padded[x + r, y, c]))
     out = spread(define("out", (x, y, c), hl.minimum(across[x, y + r, c])))
-    across.compute_at(out, x).gpu_threads(x, y) if target.has_gpu_feature() else across.compute_at(out, y).vectorize(x, 8)
+    across.compute_at(out, x).gpu_threads(x, y) if target.has_gpu_feature() else across.compute_at(out, y).vectorize(
+        x, 8
+    )
     same(computed(out, 30, 20, 3), ndimage.minimum_filter(photo, (1, 5, 5), mode="nearest"))
 
 
@@ -149,7 +151,9 @@ def test_pyramid_blending():
     photo = noise((24, 32), np.float32)
     levels = [edge(hl.Buffer(photo))]
     for n in range(3):
-        levels.append(define(f"down{n}", (x, y), sum(levels[n][2 * x + i, 2 * y + j] for i in (0, 1) for j in (0, 1)) / 4))
+        levels.append(
+            define(f"down{n}", (x, y), sum(levels[n][2 * x + i, 2 * y + j] for i in (0, 1) for j in (0, 1)) / 4)
+        )
     ups = [levels[-1]]
     for level in reversed(levels[:-1]):
         ups.append(define("up", (x, y), (level[x, y] + ups[-1][x // 2, y // 2]) / 2))
@@ -179,7 +183,9 @@ def test_fourier_transform():
         even, odd = stages[-1][start, y], stages[-1][start + half, y]
         angle = -np.pi * (x % (2 * half)) / half
         cos, sin = hl.cos(angle), hl.sin(angle)
-        stages.append(define("pass", (x, y), (even[0] + cos * odd[0] - sin * odd[1], even[1] + cos * odd[1] + sin * odd[0])))
+        stages.append(
+            define("pass", (x, y), (even[0] + cos * odd[0] - sin * odd[1], even[1] + cos * odd[1] + sin * odd[0]))
+        )
     real, imaginary = computed(spread(*stages), 16, 2)
     close(real + 1j * imaginary, np.fft.fft(data), 1e-4)
 
@@ -191,7 +197,10 @@ def test_softmax(target):
     raised = define("raised", (x, y), hl.exp(logits[x, y] - peak[y]))
     total = define("total", y, hl.sum(raised[r, y])).compute_root()
     want = np.exp(data - data.max(1, keepdims=True))
-    close(computed(spread(raised, define("out", (x, y), raised[x, y] / total[y])), 40, 5), want / want.sum(1, keepdims=True))
+    close(
+        computed(spread(raised, define("out", (x, y), raised[x, y] / total[y])), 40, 5),
+        want / want.sum(1, keepdims=True),
+    )
 
 
 def test_stereo_matching():

@@ -33,7 +33,9 @@ def test_memory_is_shared_both_ways(dtype):
 def test_axes_are_reversed():
     data = noise((2, 3, 4))
     assert shape(hl.Buffer(data)) == [(0, 4, 1), (0, 3, 4), (0, 2, 12)]
-    assert shape(hl.Buffer(data, reverse_axes=False)) == shape(hl.Buffer(data).reverse_axes()) == shape(hl.Buffer(data.T))
+    assert (
+        shape(hl.Buffer(data, reverse_axes=False)) == shape(hl.Buffer(data).reverse_axes()) == shape(hl.Buffer(data.T))
+    )
     same(hl.Buffer(data).reverse_axes(), data.T)
 
 
@@ -51,6 +53,14 @@ def test_any_strides(index):
 def test_a_strided_array_can_be_read_directly():
     view = noise((5, 6))[::-1, ::2]
     same(computed(define("f", (x, y), hl.Buffer(view)[x, y]), 3, 5), view)
+
+
+def test_a_buffer_can_be_reshaped_after_it_is_used():
+    buffer = hl.Buffer(np.arange(4))
+    f = define("f", x, buffer[x])
+    same(computed(f, 2), [0, 1])
+    buffer.set_min([-2])
+    same(computed(f, 2), [2, 3])
 
 
 def test_other_exporters():
@@ -72,7 +82,8 @@ def test_strides_that_are_not_whole_elements():
 
 
 def test_read_only_arrays_are_inputs_only():
-    data = np.broadcast_to(np.arange(4, dtype=np.int32), (2, 4))
+    data = noise((2, 4))
+    data.flags.writeable = False
     buffer = hl.Buffer(data)
     f = define("f", (x, y), buffer[x, y] + 1)
     same(computed(f, 4, 2), data + 1)
@@ -115,7 +126,12 @@ def test_allocating():
     assert shape(interleaved) == [(0, 5, 3), (0, 2, 15), (0, 3, 1)] and interleaved.all_equal(0)
     assert shape(hl.Buffer.make_with_shape_of(interleaved)) == shape(interleaved)
     buffer = hl.Buffer(hl.Float(32), [4, 2], "named")
-    assert (buffer.name(), buffer.number_of_elements(), buffer.size_in_bytes(), buffer.channels()) == ("named", 8, 32, 1)
+    assert (buffer.name(), buffer.number_of_elements(), buffer.size_in_bytes(), buffer.channels()) == (
+        "named",
+        8,
+        32,
+        1,
+    )
     assert repr(buffer) == "<halide.Buffer of type float32 shape:[[0,4,1],[0,2,4]]>"
     assert repr(hl.Buffer()) == "<undefined halide.Buffer>" and not hl.Buffer().defined()
 

@@ -200,8 +200,25 @@ def test_fixed_point(dtype):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 2e-6), (np.float64, 1e-13)])
 def test_maths(dtype, tolerance):
     a, b = noise(21, dtype) * 0.9 + 0.05, noise(21, dtype, 1) + 0.5
-    names = ["sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "atanh", "sqrt", "exp", "log"]
-    close(pointwise(lambda a: tuple(getattr(hl, n)(a) for n in names), a), [getattr(np, n)(a) for n in names], tolerance)
+    names = [
+        "sin",
+        "cos",
+        "tan",
+        "asin",
+        "acos",
+        "atan",
+        "sinh",
+        "cosh",
+        "tanh",
+        "asinh",
+        "atanh",
+        "sqrt",
+        "exp",
+        "log",
+    ]
+    close(
+        pointwise(lambda a: tuple(getattr(hl, n)(a) for n in names), a), [getattr(np, n)(a) for n in names], tolerance
+    )
     got = pointwise(lambda a, b: (hl.pow(a, b), a**3, a**-2, hl.atan2(a, -b), hl.hypot(a, b), hl.acosh(a + 1)), a, b)
     close(got, [a**b, a**3, a**-2, np.atan2(a, -b), np.hypot(a, b), np.acosh(a + 1)], tolerance)
 

@@ -150,7 +150,12 @@ def test_parameter_describes_either_kind(stencil):
     image.set_estimates([(0, 100)]).set_host_alignment(16).dim(0).set_min(0)
     gain.set_estimate(3)
     described = image.parameter()
-    assert (described.name(), described.is_buffer(), described.dimensions(), described.host_alignment()) == ("image", True, 1, 16)
+    assert (described.name(), described.is_buffer(), described.dimensions(), described.host_alignment()) == (
+        "image",
+        True,
+        1,
+        16,
+    )
     assert described.min_constraint(0).defined() and not described.extent_constraint(0).defined()
     assert hl.evaluate((described.extent_constraint_estimate(0), gain.parameter().estimate())) == (100, 3)
     assert described.same_as(image.parameter()) and not described.same_as(gain.parameter())
@@ -262,7 +267,14 @@ def test_print_loop_nest(capsys):
     producer.compute_at(consumer, y)
     consumer.print_loop_nest()
     starts = [line.split()[0].partition("(")[0] for line in capsys.readouterr().out.splitlines()]
-    assert [word for word in starts if word != "for"] == ["produce", "parallel", "produce", "producer", "consume", "consumer"]
+    assert [word for word in starts if word != "for"] == [
+        "produce",
+        "parallel",
+        "produce",
+        "producer",
+        "consume",
+        "consumer",
+    ]
 
 
 def test_lowered_statement(tmp_path):

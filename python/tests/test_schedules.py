@@ -175,7 +175,7 @@ def test_refused_schedules():
     r = hl.RDom([(1, 7)], "r")
     for words, misuse in [
         (["scan", "c"], lambda scan, out: scan.split(c, xo, xi, 2)),
-        (["scan", "r$x"], lambda scan, out: scan.update().parallel(r)),
+        (["scan", "r.x"], lambda scan, out: scan.update().parallel(r)),
         (["scan"], lambda scan, out: scan.update().rfactor(r, y)),
         (["out"], lambda scan, out: out.split(x, xi, xi, 2)),
         (["out"], lambda scan, out: out.split(x, xo, xi, 0)),

@@ -19,7 +19,9 @@ def test_building_a_target():
     target.set_features([Feature.AVX, Feature.CUDA])
     assert str(target) == "x86-64-osx-tune_znver2-avx-cuda-sse41" and pickle.loads(pickle.dumps(target)) == target
     assert target.has_gpu_feature() and not target.without_feature(Feature.CUDA).has_gpu_feature()
-    assert target.features_any_of([Feature.Metal, Feature.AVX]) and not target.features_all_of([Feature.Metal, Feature.AVX])
+    assert target.features_any_of([Feature.Metal, Feature.AVX]) and not target.features_all_of(
+        [Feature.Metal, Feature.AVX]
+    )
     assert [target.natural_vector_size(each) for each in (hl.Float(32), hl.Int(32))] == [8, 4]
 
 

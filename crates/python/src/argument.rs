@@ -77,6 +77,18 @@ impl Input {
         Ok(Self(algorithm::Input::embedded(name, scalar_type(view.ty()), view.dims().len(), binding, user_line(py))?))
     }
 
+    /// Lets the compiler rely on the bounds that the bound buffer has now, and on its rows being dense if they are.
+    fn assume_shape(&self) -> Result<()> {
+        let (shape, view) = (self.0.shape(), bound_buffer(&self.0).map(|buffer| buffer.view()));
+        for (index, dim) in view.iter().flat_map(|view| view.dims()).enumerate() {
+            let stride = (index == 0 && dim.stride == 1).then_some(1);
+            for (field, value) in FIELDS.into_iter().zip([Some(dim.min), Some(dim.extent), stride]) {
+                shape.constrain(index, field, value.map(Into::into))?;
+            }
+        }
+        Ok(())
+    }
+
     #[getter]
     fn shape(&self) -> Shape {
         Shape(self.0.shape())

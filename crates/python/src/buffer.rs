@@ -176,6 +176,15 @@ impl View {
         Ok((copies.to_device, copies.to_host))
     }
 
+    #[staticmethod]
+    fn from_bytes(ty: AnyType, sizes: Vec<i32>, data: &[u8]) -> Result<Self> {
+        Ok(Self(runtime::Buffer::from_bytes(element_type(ty.scalar()?), data, &sizes)?.view()))
+    }
+
+    fn to_bytes(&self) -> Result<Vec<u8>> {
+        Ok(self.0.to_bytes()?)
+    }
+
     fn allocated(&self) -> Result<Self> {
         Ok(Self(runtime::Buffer::with_dims(self.0.ty(), &Dims::from(self.0.dims()))?.view()))
     }
@@ -225,11 +234,9 @@ impl View {
     }
 
     fn all_equal(&self, value: &Bound<'_, PyAny>) -> Result<bool> {
-        let (ty, dense) = (scalar_type(self.0.ty()), self.0.copy()?);
+        let ty = scalar_type(self.0.ty());
         let wanted = value_of(ty, value)?;
-        // SAFETY: the copy is ours alone, and has no gaps.
-        let bytes = unsafe { std::slice::from_raw_parts(dense.address(), dense.span().len()) };
-        Ok(bytes.chunks_exact(ty.bytes()).all(|element| {
+        Ok(self.to_bytes()?.chunks_exact(ty.bytes()).all(|element| {
             let found = Value::from_slot(ty, element.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte)));
             if ty.is_float() { found.as_float() == wanted.as_float() } else { found == wanted }
         }))

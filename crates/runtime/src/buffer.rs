@@ -78,6 +78,18 @@ impl Buffer {
         Ok(buffer)
     }
 
+    /// A copy of elements that are laid out as [`View::to_bytes`] gives them.
+    pub fn from_bytes(ty: ElementType, bytes: &[u8], extents: &[i32]) -> Result<Self> {
+        let buffer = Self::new(ty, extents)?;
+        let view = buffer.view();
+        if view.span().len() != bytes.len() {
+            return Err(failure!(Argument, "{} bytes do not fill a buffer that is {view}", bytes.len()));
+        }
+        // SAFETY: the new buffer is dense, and has as many bytes.
+        unsafe { view.on_host(Access::Write)?.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+        Ok(buffer)
+    }
+
     /// What the handle stands for now.
     #[inline]
     pub fn view(&self) -> Arc<View> {
@@ -266,6 +278,13 @@ impl View {
             T::from_slot(u64::from_le_bytes(slot))
         }));
         Ok(values)
+    }
+
+    /// The bytes of the elements, with dimension 0 innermost.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let dense = self.copy_in_order(0..self.dims.len())?;
+        // SAFETY: the copy is ours alone, and has no gaps.
+        Ok(unsafe { std::slice::from_raw_parts(dense.address(), dense.span().len()) }.to_vec())
     }
 
     fn check_type(&self, ty: ElementType) -> Result<()> {

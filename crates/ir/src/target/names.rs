@@ -33,8 +33,8 @@ macro_rules! words {
 
 words! {
     Arch {
-        Unknown = "arch_unknown", X86 = "x86", Arm = "arm", Hexagon = "hexagon", PowerPc = "powerpc", RiscV = "riscv",
-        Wasm = "wasm",
+        Unknown = "arch_unknown", X86 = "x86", Arm = "arm", Hexagon = "hexagon", PowerPc = "powerpc", Wasm = "wasm",
+        RiscV = "riscv",
     }
 }
 
