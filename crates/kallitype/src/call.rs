@@ -162,10 +162,13 @@ impl<'a> Call<'a> {
             refuse!(Argument, "the pipeline makes {wanted} buffers, not {given}; use a tuple with one for each");
         }
         views.extend(loan.views.iter().cloned());
-        let outcome = executable.run(&scalars, &views).blame();
-        // Also after a failure, since the borrow ends here.
-        let fetched = loan.foreign.iter().try_for_each(|view| view.on_host(Access::Read).map(drop));
-        outcome.and(fetched.blame())
+        let mut outcome = executable.run(&scalars, &views).blame();
+        // The borrow ends here, so whatever failed, nothing may be left for the runtime to write later.
+        for view in &loan.foreign {
+            outcome = outcome.and(view.on_host(Access::Read).map(drop).blame());
+            outcome = outcome.and(view.storage().and_then(|storage| storage.set_device_dirty(false)).blame());
+        }
+        outcome
     }
 
     #[track_caller]

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kallitype_engine::Program;
+use kallitype_engine::{Program, without_panic};
 use kallitype_ir::Location;
 use kallitype_lang::algorithm as lang;
 use kallitype_lang::check::{Checked, check};
@@ -50,7 +50,8 @@ impl Pipeline {
 
     #[track_caller]
     fn check(&self, schedule: &Schedule, target: &Target) -> Result<Checked> {
-        check(&self.0, self.directives(schedule)?, &target.0).blame()
+        let directives = self.directives(schedule)?;
+        without_panic(|| check(&self.0, directives, &target.0)).blame()
     }
 
     /// The directives of a schedule that has no fault and is for this pipeline.

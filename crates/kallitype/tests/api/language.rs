@@ -90,7 +90,7 @@ fn reductions_skip_what_a_restriction_leaves_out() -> Result<()> {
     let ([at_i, at_j], most) = triangle.argmax(&term);
     let (_, least) = triangle.argmin(&term);
     let totals = [triangle.sum(&term), triangle.product(&term), triangle.minimum(&term), triangle.maximum(&term)];
-    let all = totals.into_iter().chain([at_i, at_j, most, least, triangle.saturating_sum(&term * 0 + i32::MAX)]);
+    let all = totals.into_iter().chain([at_i, at_j, most, least, triangle.saturating_sum(term.max(i32::MAX))]);
     let all = Func::new("all", [x], mux(x, Vec::from_iter(all)));
     assert_eq!(values::<i32>(&all, 9)?, [12, 60, 3, 5, 2, 3, 5, 3, i32::MAX]);
     Ok(())
