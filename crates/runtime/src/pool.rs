@@ -54,6 +54,8 @@ struct Job<'a> {
 struct Slot {
     state: AtomicUsize,
     job: AtomicPtr<Job<'static>>,
+    /// One bit for this slot, and one for each whose loop this one is inside.
+    lineage: AtomicU64,
     gate: Mutex<()>,
     emptied: Condvar,
 }
@@ -89,6 +91,8 @@ static POOL: PerProcess<Pool> = PerProcess::new(|| {
 thread_local! {
     /// Workers count from one; every other thread is zero.
     static RANK: Cell<usize> = const { Cell::new(0) };
+    /// The lineage of the loop that this thread is in.
+    static INSIDE: Cell<u64> = const { Cell::new(0) };
 }
 
 /// How many threads run a loop, the caller included: `HL_NUM_THREADS`, or else the number of processors.
@@ -115,16 +119,18 @@ pub fn parallel_for(begin: i64, end: i64, work: &(dyn Fn(Claims<'_>) -> bool + S
     let job = Job { begin, lanes: &lanes[..used as usize], work, failed: AtomicBool::new(false) };
     // A full board means that every thread is busy already.
     let posting = if used > 1 { pool.post(&job) } else { None };
-    job.take_part();
+    job.take_part(posting.as_ref().map_or(INSIDE.get(), |posting| pool.slots[posting.index].lineage.load(Relaxed)));
     drop(posting);
     !job.failed.into_inner()
 }
 
 impl Job<'_> {
-    fn take_part(&self) {
+    fn take_part(&self, lineage: u64) {
+        let outer = INSIDE.replace(lineage);
         if !(self.work)(Claims { job: self, lane: RANK.get() % self.lanes.len(), lanes_left: self.lanes.len() }) {
             self.failed.store(true, Relaxed);
         }
+        INSIDE.set(outer);
     }
 }
 
@@ -160,7 +166,18 @@ impl Drop for Posting {
         let slot = &pool.slots[self.index];
         pool.posted.0.fetch_and(!bit, Relaxed);
         slot.state.fetch_and(!OPEN, AcqRel);
-        if !spin_until(|| slot.state.load(Acquire) == 0) {
+        // Those threads may post loops of their own. Helping with any other would only delay this one.
+        let inner = || {
+            let posted = pool.posted.0.load(Acquire);
+            let is_inner =
+                |&index: &usize| posted >> index & 1 != 0 && pool.slots[index].lineage.load(Relaxed) & bit != 0;
+            (0..u64::BITS - posted.leading_zeros()).map(|index| index as usize).find(is_inner)
+        };
+        let is_empty = || slot.state.load(Acquire) == 0;
+        while spin_until(|| is_empty() || inner().is_some()) && !is_empty() {
+            inner().into_iter().for_each(|index| pool.visit(index));
+        }
+        if !is_empty() {
             let gate = lock(&slot.gate);
             slot.state.fetch_or(OWNER_ASLEEP, AcqRel);
             drop(slot.emptied.wait_while(gate, |()| slot.state.load(Acquire) != OWNER_ASLEEP));
@@ -179,6 +196,7 @@ impl Pool {
         let index = self.owned.0.try_update(Acquire, Relaxed, take_lowest_free).ok()?.trailing_ones() as usize;
         let slot = &self.slots[index];
         slot.job.store(std::ptr::from_ref(job).cast_mut().cast(), Relaxed);
+        slot.lineage.store(INSIDE.get() | 1 << index, Relaxed);
         slot.state.store(OPEN, Release);
         self.posted.0.fetch_or(1 << index, SeqCst);
         self.wake_one();
@@ -234,7 +252,7 @@ impl Pool {
         self.wake_one();
         self.wake_one();
         // SAFETY: the slot was open when this thread was counted in, and its owner keeps the job until all have left.
-        unsafe { &*slot.job.load(Relaxed) }.take_part();
+        unsafe { &*slot.job.load(Relaxed) }.take_part(slot.lineage.load(Relaxed));
         if self.posted.0.load(Relaxed) & 1 << index != 0 {
             self.posted.0.fetch_and(!(1 << index), Relaxed);
         }
