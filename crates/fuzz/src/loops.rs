@@ -59,6 +59,7 @@ fn tail(source: &mut Source) -> Option<Tail> {
 impl Scheduler<'_> {
     /// Schedules a stage of a Func that is computed at `level`.
     pub fn stage(&mut self, source: &mut Source, func: &Func, path: &StagePath, level: &LoopLevel) -> Result<()> {
+        self.room = 96;
         source.several(0..=4, |source| self.step(source, func, path, level)).into_iter().collect::<Result<()>>()?;
         if self.target.default_gpu_api().is_some() && source.chance(75) {
             let stage = Stage { func, path, loops: self.loops(func, path)? };
@@ -75,8 +76,14 @@ impl Scheduler<'_> {
         affordable
     }
 
-    fn factor(&self, source: &mut Source) -> Expr {
-        if source.chance(8) { self.world.count.expr() } else { int(source.pick(&[2, 4, 3, 8, 1, 5])) }
+    fn size(&mut self, source: &mut Source, sizes: &[i32]) -> Expr {
+        let size = source.pick(sizes).min(self.room.max(2));
+        self.room /= size;
+        int(size)
+    }
+
+    fn factor(&mut self, source: &mut Source) -> Expr {
+        if source.chance(8) { self.world.count.expr() } else { self.size(source, &[2, 4, 3, 8, 1, 5]) }
     }
 
     fn step(&mut self, source: &mut Source, func: &Func, path: &StagePath, level: &LoopLevel) -> Result<()> {
@@ -89,7 +96,7 @@ impl Scheduler<'_> {
         let directive = match form {
             0 => D::Split { cut: stage.cut(stage.any(source), self.factor(source)), tail: tail(source) },
             1 => {
-                let factor = Some(int(source.pick(&[4, 8, 2, 16, 3, 1, 5, 32])));
+                let factor = Some(self.size(source, &[4, 8, 2, 16, 3, 1, 5, 32]));
                 D::Vectorize { var: stage.inner(source), factor, tail: tail(source) }
             }
             2 => {

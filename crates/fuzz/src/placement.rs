@@ -19,11 +19,13 @@ pub(crate) struct Scheduler<'a> {
     pub placed: Vec<(Func, LoopLevel)>,
     /// How many times more the code may be multiplied by unrolling and specialising.
     pub growth: i32,
+    /// How many times larger the tiles of the stage at hand may become. Tails recompute up to a whole tile.
+    pub room: i32,
 }
 
 pub(crate) fn schedule(source: &mut Source, pipeline: &Pipeline, world: &World, target: &Target) -> Result<Schedule> {
     let mut scheduler =
-        Scheduler { pipeline, world, target, schedule: Schedule::default(), placed: vec![], growth: 18 };
+        Scheduler { pipeline, world, target, schedule: Schedule::default(), placed: vec![], growth: 18, room: 0 };
     for producer in Producer::all_of(pipeline).into_iter().rev() {
         source.part(|source| {
             source.part(|source| scheduler.stand_in(source, &producer))?;
@@ -171,7 +173,7 @@ impl Scheduler<'_> {
     fn storage(&mut self, source: &mut Source, func: &Func, is_output: bool) -> Result<()> {
         let vars: Vec<LoopVar> = func.args()?.into_iter().map(LoopVar::from).collect();
         let own = u32::from(!is_output);
-        let form = source.weighted(&[30, 3, 1, 1, 4 * own, 2 * own, own, 3 * own, 3 * own, 2 * own, 2 * own, own]);
+        let form = source.weighted(&[30, 3, 1, 1, 4 * own, 2 * own, own, 2 * own, 3 * own, 2 * own, 2 * own, own]);
         if form == 0 || vars.is_empty() {
             return Ok(());
         }
@@ -187,7 +189,7 @@ impl Scheduler<'_> {
             4 => Directive::ReorderStorage(source.shuffled(vars)),
             5 => Directive::AlignStorage { var, alignment: size(source, &[4, 3, 16]) },
             6 => Directive::BoundStorage { var, bound: int(128) },
-            7 => Directive::FoldStorage { var, extent: size(source, &[16, 8, 12, 4]), forward: true },
+            7 => Directive::FoldStorage { var, extent: size(source, &[32, 16, 24, 8]), forward: true },
             8 => Directive::StoreIn(source.pick(&[Memory::Heap, Memory::Stack, Memory::GpuShared, Memory::Heap])),
             9 => Directive::Async,
             10 => Directive::RingBuffer(size(source, &[2, 3])),

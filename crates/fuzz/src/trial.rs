@@ -6,6 +6,7 @@ use kallitype_engine::{Executable, IntoCompilerError, compile, element_type};
 use kallitype_interp::{Array, Interpreter};
 use kallitype_ir::{BufferArgument, Error, ErrorKind, Field, Result, Symbol, Target, Type, Value, error};
 use kallitype_lang::check::{Checked, check};
+use kallitype_lang::plan::{Split, Tail};
 use kallitype_runtime::{Buffer, Dim, View, dense_dims};
 
 use crate::{Call, Case, Layout};
@@ -93,12 +94,26 @@ impl Trial<'_> {
         if inputs.iter().chain(&grown).any(large) {
             return Err(error!(Limit, "the buffers are too large for the interpreter"));
         }
-        match self.compare(call, &scalars, &inputs, &asked) {
+        let outcome = match self.compare(call, &scalars, &inputs, &asked) {
             Err(error) if error.kind == ErrorKind::Argument && asked != grown => {
                 self.compare(call, &scalars, &inputs, &grown)
             }
             outcome => outcome,
-        }
+        };
+        outcome.map_err(|error| match error.kind {
+            ErrorKind::Argument if self.suits_any_size() => error!(Internal, "it asks for too much: {error}"),
+            _ => error,
+        })
+    }
+
+    /// Whether nothing in the schedule, or another output, makes a Func cover more than is needed.
+    fn suits_any_size(&self) -> bool {
+        let plan = &self.checked.plan;
+        let guarded = plan.with_guarded_tails();
+        let mut splits = guarded.as_ref().unwrap_or(plan).stages.iter().flat_map(|stage| &stage.splits);
+        plan.outputs.len() == 1
+            && plan.funcs.iter().flat_map(|func| &func.bounds).all(|bound| bound.location.is_none())
+            && !splits.any(|split| matches!(split, Split::Split { tail: Tail::RoundUp | Tail::ShiftInwards, .. }))
     }
 
     /// The regions of the inputs and outputs that a run over `asked` needs.

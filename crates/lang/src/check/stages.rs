@@ -60,14 +60,15 @@ fn splits(schedule: &StageSchedule, is_update: bool, is_output: bool) -> (Vec<Sp
             Step::Fuse { inner, outer, fused } => Split::Fuse { inner, outer, fused },
             Step::Split(split) => {
                 let axis = &schedule.axes[split.old.0];
-                let chosen = match (is_update, split.exact) {
-                    _ if axis.reduction => Tail::GuardWithIf,
-                    (_, true) => Tail::RoundUp,
-                    (false, _) => Tail::ShiftInwards,
-                    (true, _) if axis.spare && !is_output => Tail::RoundUp,
-                    (true, _) => Tail::GuardWithIf,
+                // No output is large enough for a tile that is shifted out of a smaller one.
+                let bursts = is_output && axis.extent.zip(split.factor.as_i64()).is_some_and(|(a, b)| a < b);
+                let chosen = match is_update {
+                    _ if axis.reduction || split.exact || bursts => Tail::GuardWithIf,
+                    false => Tail::ShiftInwards,
+                    true if axis.spare && !is_output => Tail::RoundUp,
+                    true => Tail::GuardWithIf,
                 };
-                if split.tail.is_none() && !split.exact && chosen != Tail::GuardWithIf {
+                if split.tail.is_none() && chosen != Tail::GuardWithIf {
                     automatic.push(splits.len());
                 }
                 let (tail, factor, location) = (split.tail.unwrap_or(chosen), split.factor, split.location);
