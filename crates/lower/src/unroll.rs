@@ -1,13 +1,18 @@
 //! Replaces each unrolled loop by copies of its body, and simplifies everything with the constants that appear.
 
-use kallitype_ir::{Expr, Loop, LoopKind, Result, Stmt, deep, error};
+use kallitype_ir::{Expr, ExprSet, Loop, LoopKind, Partition, Result, Stmt, deep, error};
 
 use crate::context::Context;
 
 /// How many statements unrolling may make in all.
 const MAX_STATEMENTS: u64 = 200_000;
 
+/// A serial loop is unrolled unasked if it is at most this long, and the copies have at most this many operations.
+const SHORT_LOOP: i64 = 16;
+const SHORT_LOOP_OPERATIONS: u64 = 400;
+
 pub fn unroll_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
+    mark_short_loops(body, false);
     let size = unrolled_size(body);
     if size > MAX_STATEMENTS {
         return Err(error!(
@@ -17,6 +22,51 @@ pub fn unroll_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     }
     *body = cx.arith.simplify_and_unroll(std::mem::take(body), &mut cx.symbols);
     Ok(())
+}
+
+/// Unrolls the taps of small stencils, whose weights and row addresses can then leave the loops around them. Returns
+/// the number of operations, if no loop is left.
+fn mark_short_loops(body: &mut [Stmt], is_repeated: bool) -> Option<u64> {
+    let (mut total, mut seen) = (Some(0u64), ExprSet::default());
+    for stmt in body {
+        let mut own = 0;
+        for expr in stmt.exprs() {
+            expr.visit_unseen(&mut seen, |part| {
+                own += u64::from(!part.args().is_empty() && !part.ty().is_index());
+                own <= SHORT_LOOP_OPERATIONS && !part.ty().is_index()
+            });
+        }
+        let inner = match stmt {
+            Stmt::For(Loop { kind: LoopKind::GpuBlock(..), .. }) | Stmt::Request(_) => None,
+            Stmt::For(nest) => {
+                let (copies, is_serial) =
+                    (nest.end.as_i64().filter(|_| nest.begin.as_i64() == Some(0)), nest.kind == LoopKind::Serial);
+                let once = deep(|| {
+                    mark_short_loops(&mut nest.body, is_repeated || copies.is_none_or(|copies| copies > SHORT_LOOP))
+                });
+                let all = once.zip(copies).map(|(once, copies)| (once + 1).saturating_mul(copies.unsigned_abs()));
+                let is_short = copies.is_some_and(|copies| copies <= SHORT_LOOP)
+                    && all.is_some_and(|all| all <= SHORT_LOOP_OPERATIONS);
+                if is_serial && is_short && is_repeated && nest.partition != Partition::Never {
+                    nest.kind = LoopKind::Unrolled;
+                }
+                match nest.kind {
+                    LoopKind::Unrolled => all,
+                    LoopKind::Vectorized => {
+                        once.zip(copies).map(|(once, lanes)| once * lanes.unsigned_abs().div_ceil(16))
+                    }
+                    _ => None,
+                }
+            }
+            other => other.bodies_mut().map(|inner| deep(|| mark_short_loops(inner, is_repeated))).fold(Some(0), sum),
+        };
+        total = sum(sum(total, inner), Some(own));
+    }
+    total
+}
+
+fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    a?.checked_add(b?)
 }
 
 fn unrolled_size(body: &[Stmt]) -> u64 {

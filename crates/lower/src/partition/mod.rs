@@ -6,10 +6,11 @@
 //! left alone, because hoisting makes them free. The border is one copy of the body, with scalar loops.
 
 mod interior;
+mod positions;
 mod ranges;
 
 use kallitype_arith::{Linear, Simplifier, conjuncts, strip_hints, sub};
-use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Result, Stmt, Traits, Type};
+use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Result, Stmt, Symbol, Traits, Type};
 
 use self::interior::Resolved;
 use crate::context::Context;
@@ -59,28 +60,42 @@ fn partition_list(arith: &mut Simplifier, body: &mut Vec<Stmt>, mut place: Place
         let is_whole = as_one || matches!(group[0], Stmt::For(_) | Stmt::If { .. });
         let (mut group, is_split) =
             if is_whole && !place.in_lanes { version(arith, group, place, is_tile) } else { (group, false) };
-        for stmt in &mut group {
-            match stmt {
-                Stmt::If { condition, then, .. } if is_split => {
-                    let mark = arith.mark();
-                    arith.assume(condition);
-                    then.iter_mut().for_each(|stmt| partition_inside(arith, stmt, place));
-                    arith.rewind(mark);
-                }
-                _ => partition_inside(arith, stmt, place),
-            }
-        }
-        body.append(&mut group);
-    }
-    *body = std::mem::take(body).into_iter().flat_map(|stmt| ranges::split_range(arith, stmt)).collect();
-    for stmt in body.iter_mut().filter(|_| !place.on_gpu) {
-        if let Stmt::For(nest) = stmt
-            && let Some(turns) = ranges::shift_last_turn(arith, nest)
-        {
-            *stmt = turns;
+        if let (true, [Stmt::If { condition, then, .. }]) = (is_split, group.as_mut_slice()) {
+            let mark = arith.mark();
+            arith.assume(condition);
+            *then = partition_each(arith, std::mem::take(then), place);
+            arith.rewind(mark);
+            body.append(&mut group);
+        } else {
+            body.extend(partition_each(arith, group, place));
         }
     }
     arith.rewind(mark);
+}
+
+/// Partitions what is inside each statement, and moves the resulting tests into loop bounds where that is possible.
+fn partition_each(arith: &mut Simplifier, body: Vec<Stmt>, place: Place) -> Vec<Stmt> {
+    let mut done = Vec::new();
+    for mut stmt in body {
+        if let Stmt::For(nest) = &stmt
+            && let Some(parts) = positions::split_by_element(arith, nest, place)
+        {
+            done.extend(parts);
+            continue;
+        }
+        partition_inside(arith, &mut stmt, place);
+        match &stmt {
+            Stmt::For(nest) if let Some(parts) = ranges::split_range(arith, nest) => done.extend(parts),
+            Stmt::For(nest)
+                if !place.on_gpu
+                    && let Some(turns) = ranges::shift_last_turn(arith, nest) =>
+            {
+                done.push(turns)
+            }
+            _ => done.push(stmt),
+        }
+    }
+    done
 }
 
 fn partition_inside(arith: &mut Simplifier, stmt: &mut Stmt, outer: Place) {
@@ -129,22 +144,27 @@ fn version(arith: &mut Simplifier, body: Vec<Stmt>, place: Place, is_innermost: 
         return (body, false);
     }
     let mut slow = body;
-    let mut strip = strip_hints(Traits::LIKELY);
-    Stmt::map_exprs(&mut slow, |expr| strip.apply(expr));
-    Stmt::edit_all(&mut slow, &mut |stmt| {
-        if let Stmt::For(nest) = stmt
-            && involved.contains(&nest.var)
-            && nest.kind != LoopKind::Serial
-        {
-            // On a GPU only constant indices keep an array in registers.
-            nest.kind = if place.on_gpu { LoopKind::Unrolled } else { LoopKind::Serial };
-        }
-    });
+    as_border(&mut slow, &involved, place.on_gpu);
     let mark = arith.mark();
     arith.assume(&condition);
     let fast = arith.simplify_body(fast);
     arith.rewind(mark);
     (vec![Stmt::If { condition: Expr::unary(Op::Likely, &condition), then: fast, otherwise: slow }], true)
+}
+
+/// Makes `body` the compact form that runs at the borders: no further copies, and no vectors along `involved`.
+fn as_border(body: &mut [Stmt], involved: &[Symbol], on_gpu: bool) {
+    let mut strip = strip_hints(Traits::LIKELY);
+    Stmt::map_exprs(body, |expr| strip.apply(expr));
+    Stmt::edit_all(body, &mut |stmt| {
+        if let Stmt::For(nest) = stmt {
+            nest.partition = Partition::Never;
+            if involved.contains(&nest.var) && nest.kind != LoopKind::Serial {
+                // On a GPU only constant indices keep an array in registers.
+                nest.kind = if on_gpu { LoopKind::Unrolled } else { LoopKind::Serial };
+            }
+        }
+    });
 }
 
 /// The conjunction of `form <= 0` over all forms, without those that differ from a stricter one by a constant.

@@ -5,29 +5,39 @@ use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Rewriter, Stmt, Symbol, 
 
 use super::is_small;
 
-fn serial(var: &Symbol, begin: &Expr, end: &Expr, body: Vec<Stmt>) -> Stmt {
+pub fn serial(var: &Symbol, begin: &Expr, end: &Expr, body: Vec<Stmt>) -> Stmt {
     let (var, begin, end) = (var.clone(), begin.clone(), end.clone());
     Stmt::For(Loop { var, begin, end, kind: LoopKind::Serial, partition: Partition::Never, body })
 }
 
-/// Turns a serial loop that only chooses between interior and border into a loop over each.
-pub fn split_range(arith: &mut Simplifier, stmt: Stmt) -> Vec<Stmt> {
-    let Stmt::For(nest) = &stmt else { return vec![stmt] };
-    let ([Stmt::If { condition, then, otherwise }], LoopKind::Serial) = (nest.body.as_slice(), nest.kind) else {
-        return vec![stmt];
-    };
-    if *condition.op() != Op::Likely || otherwise.is_empty() {
-        return vec![stmt];
-    }
-    let (mut first, mut last) = (nest.begin.clone(), nest.end.clone());
-    let mut invariant = Expr::bool(true);
+/// The part of `begin..end` in which `condition` holds, and what is left of the condition.
+pub fn solve(
+    arith: &mut Simplifier,
+    var: &Symbol,
+    condition: &Expr,
+    begin: &Expr,
+    end: &Expr,
+) -> Option<(Expr, Expr, Expr)> {
+    let (mut first, mut last, mut invariant) = (begin.clone(), end.clone(), Expr::bool(true));
     for part in conjuncts(condition) {
-        if part.newest() < nest.var.id() {
+        if part.newest() < var.id() {
             invariant = arith.and(&invariant, &part);
-        } else if !arith.narrow(&nest.var, &part, &mut first, &mut last) {
-            return vec![stmt];
+        } else if !arith.narrow(var, &part, &mut first, &mut last) {
+            return None;
         }
     }
+    Some((first, last, invariant))
+}
+
+/// Turns a serial loop that only chooses between interior and border into a loop over each.
+pub fn split_range(arith: &mut Simplifier, nest: &Loop) -> Option<Vec<Stmt>> {
+    let ([Stmt::If { condition, then, otherwise }], LoopKind::Serial) = (nest.body.as_slice(), nest.kind) else {
+        return None;
+    };
+    if *condition.op() != Op::Likely || otherwise.is_empty() {
+        return None;
+    }
+    let (mut first, last, invariant) = solve(arith, &nest.var, condition, &nest.begin, &nest.end)?;
     let over = |begin: &Expr, end: &Expr, body: &Vec<Stmt>| serial(&nest.var, begin, end, body.clone());
     let has_prologue = first != nest.begin;
     if has_prologue {
@@ -36,7 +46,7 @@ pub fn split_range(arith: &mut Simplifier, stmt: Stmt) -> Vec<Stmt> {
     let last = arith.max(&last, &first);
     let last = arith.select(&invariant, &last, &first);
     if !has_prologue {
-        return vec![over(&first, &last, then), over(&last, &nest.end, otherwise)];
+        return Some(vec![over(&first, &last, then), over(&last, &nest.end, otherwise)]);
     }
     // Two turns of one loop run the border before and after the interior, in order and from one copy.
     let side = Symbols::just_before(&nest.var, "side");
@@ -44,7 +54,7 @@ pub fn split_range(arith: &mut Simplifier, stmt: Stmt) -> Vec<Stmt> {
     let border =
         over(&arith.select(&is_before, &nest.begin, &last), &arith.select(&is_before, &first, &nest.end), otherwise);
     let body = vec![border, Stmt::when(is_before, vec![over(&first, &last, then)])];
-    vec![serial(&side, &Expr::index(0), &Expr::index(2), body)]
+    Some(vec![serial(&side, &Expr::index(0), &Expr::index(2), body)])
 }
 
 /// Runs the shifted last iteration of an innermost loop as a second turn of the same body, so that the addresses in
@@ -55,25 +65,7 @@ pub fn shift_last_turn(arith: &mut Simplifier, nest: &Loop) -> Option<Stmt> {
         return None;
     }
     let var = Expr::var(Type::INDEX, &nest.var);
-    let as_shift = |expr: &Expr| {
-        let (Op::Min, [start, limit]) = expr.parts() else { return None };
-        let (Op::Likely, [start]) = start.parts() else { return None };
-        let step = Linear::of(start).coefficient(&var);
-        let is_shift =
-            step > 0 && *start == scale(&var, step) && limit.newest() < var.newest() && !limit.has(Traits::READ);
-        is_shift.then(|| (expr.clone(), step, limit.clone()))
-    };
-    let mut shift = None;
-    Stmt::any(&nest.body, &mut |stmt| {
-        stmt.exprs().iter().any(|expr| {
-            expr.visit(|part| {
-                shift = shift.take().or_else(|| as_shift(part));
-                shift.is_none() && part.has(Traits::LIKELY) && part.newest() >= var.newest()
-            });
-            shift.is_some()
-        })
-    });
-    let (shifted, step, limit) = shift?;
+    let (shifted, step, limit) = find_shift(nest)?;
     let unshifted = offset(&arith.div(&limit, &Expr::index(step)), 1);
     if nest.begin.as_i64() != Some(0) || !arith.proves_le(&nest.end, &offset(&unshifted, 1)) {
         return None;
@@ -94,4 +86,28 @@ pub fn shift_last_turn(arith: &mut Simplifier, nest: &Loop) -> Option<Stmt> {
         (arith.select(&is_first, &nest.begin, &unshifted), arith.select(&is_first, &unshifted, &nest.end));
     let turns = offset(&sub(&nest.end, &unshifted), 1);
     Some(serial(&side, &Expr::index(0), &turns, vec![serial(&nest.var, &begin, &end, body)]))
+}
+
+/// The `min(step × var, limit)` by which a tail is shifted inwards, with its step and limit.
+pub fn find_shift(nest: &Loop) -> Option<(Expr, i64, Expr)> {
+    let var = Expr::var(Type::INDEX, &nest.var);
+    let as_shift = |expr: &Expr| {
+        let (Op::Min, [start, limit]) = expr.parts() else { return None };
+        let (Op::Likely, [start]) = start.parts() else { return None };
+        let step = Linear::of(start).coefficient(&var);
+        let is_shift =
+            step > 0 && *start == scale(&var, step) && limit.newest() < var.newest() && !limit.has(Traits::READ);
+        is_shift.then(|| (expr.clone(), step, limit.clone()))
+    };
+    let mut shift = None;
+    Stmt::any(&nest.body, &mut |stmt| {
+        stmt.exprs().iter().any(|expr| {
+            expr.visit(|part| {
+                shift = shift.take().or_else(|| as_shift(part));
+                shift.is_none() && part.has(Traits::LIKELY) && part.newest() >= var.newest()
+            });
+            shift.is_some()
+        })
+    });
+    shift
 }

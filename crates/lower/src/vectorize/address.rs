@@ -94,6 +94,13 @@ impl Vectorizer<'_> {
                 distances[lane] = distances[lane].saturating_add(std::mem::take(&mut part.constant));
             }
         }
+        // Few vector units multiply 64-bit lanes well, and scalar row addresses are shared among taps.
+        if !self.has_wide_multiply && irregular.terms.iter().any(|(atom, _)| *atom.op() == Op::Mul) {
+            let whole = std::mem::take(&mut irregular).to_expr(Type::OFFSET);
+            for (lane, part) in parts.iter_mut().enumerate() {
+                *part = std::mem::take(part).plus(&self.offset_in_lane(&whole, lane), 1);
+            }
+        }
         if !irregular.terms.is_empty() {
             let offsets = self.narrow_sum(&irregular);
             let sources = |lane: usize| offsets.source(lane);
@@ -147,6 +154,16 @@ impl Vectorizer<'_> {
             lane /= *extent as usize;
         }
         self.arith.substitute(expr, &values)
+    }
+
+    /// One lane of an offset, computed from that lane of each coordinate.
+    fn offset_in_lane(&mut self, offset: &Expr, lane: usize) -> Expr {
+        match offset.parts() {
+            (Op::Linear { .. } | Op::Mul | Op::Cast, args) if offset.ty() == Type::OFFSET && self.varies(offset) => {
+                offset.with_args(args.iter().map(|arg| self.offset_in_lane(arg, lane)))
+            }
+            _ => self.value(offset).lane(lane),
+        }
     }
 
     /// A sum of offsets, in 32-bit lanes if it is known to fit them.

@@ -25,6 +25,7 @@ struct Vectorizer<'a> {
     arith: &'a mut Simplifier,
     symbols: &'a mut Symbols,
     on_gpu: bool,
+    has_wide_multiply: bool,
     layouts: FxHashMap<Symbol, Layout>,
     /// The vectorised loops around the statement at hand with their extents, outermost first.
     lanes: Vec<(Symbol, u32)>,
@@ -54,6 +55,7 @@ pub fn vectorize_and_flatten(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<(
         arith: &mut cx.arith,
         symbols: &mut cx.symbols,
         on_gpu: false,
+        has_wide_multiply: cx.module.target.vector_bytes() >= 64,
         lanes: Vec::new(),
         varying: FxHashMap::default(),
         nearby: Neighbourhood::default(),

@@ -1,0 +1,122 @@
+//! Partitions a vectorised loop by element and not by vector, where computing an element twice does no harm.
+//!
+//! Only the elements that really need a clamp or guard then run as scalars. The vectors at the two ends of the
+//! interior overlap their neighbours, and the rest keep their alignment.
+
+use kallitype_arith::{Simplifier, add, offset, scale, sub};
+use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Stmt, StoreMode, Symbol, Symbols, Traits, Type};
+
+use super::ranges::{find_shift, serial, solve};
+use super::{Place, as_border, interior, is_small, tightest};
+
+/// The one vectorised loop that `body` consists of, but for small loops and guards around it.
+fn vector_loop(body: &mut Vec<Stmt>) -> Option<&mut Vec<Stmt>> {
+    if matches!(body.as_slice(), [Stmt::For(nest)] if nest.kind == LoopKind::Vectorized) {
+        return Some(body);
+    }
+    match body.as_mut_slice() {
+        [Stmt::For(nest)] => is_small(nest).then(|| vector_loop(&mut nest.body))?,
+        [Stmt::If { then, otherwise, .. }] if otherwise.is_empty() => vector_loop(then),
+        _ => None,
+    }
+}
+
+fn any_expr(body: &[Stmt], mut test: impl FnMut(&Expr) -> bool) -> bool {
+    Stmt::any(body, &mut |stmt| stmt.exprs().into_iter().any(&mut test))
+}
+
+fn can_repeat(body: &[Stmt]) -> bool {
+    let (mut private, mut written, mut has_effects) = (Vec::new(), Vec::new(), false);
+    Stmt::visit_all(body, &mut |stmt| match stmt {
+        Stmt::Allocate(allocation) => private.push(&allocation.buffer),
+        Stmt::Store(store) if private.contains(&&store.buffer) => {}
+        Stmt::Store(store) if store.mode == StoreMode::Plain => written.push(&store.buffer),
+        Stmt::Store(_) | Stmt::Request(_) => has_effects = true,
+        _ => {}
+    });
+    let has_history = |expr: &Expr| match expr.op() {
+        Op::Element(buffer) => written.contains(&buffer),
+        other => matches!(other, Op::Extern(_)),
+    };
+    !has_effects && !any_expr(body, |expr| expr.any(has_history))
+}
+
+fn substitute(arith: &mut Simplifier, body: &mut [Stmt], var: &Symbol, value: Expr) {
+    let values = [(var.clone(), value)];
+    Stmt::map_exprs(body, |expr| arith.substitute(expr, &values));
+}
+
+pub fn split_by_element(arith: &mut Simplifier, nest: &Loop, outer: Place) -> Option<Vec<Stmt>> {
+    let is_eligible =
+        nest.kind == LoopKind::Serial && nest.partition != Partition::Never && nest.begin.as_i64() == Some(0);
+    if !is_eligible || outer.on_gpu || !any_expr(&nest.body, |expr| expr.has(Traits::LIKELY)) {
+        return None;
+    }
+    let mut body = nest.body.clone();
+    let [Stmt::For(Loop { var: lane, end, .. })] = vector_loop(&mut body)?.as_slice() else { return None };
+    let (lane, lanes, var) = (lane.clone(), end.as_i64()?, Expr::var(Type::INDEX, &nest.var));
+    let lane_var = Expr::var(Type::INDEX, &lane);
+    let start =
+        find_shift(nest).filter(|(_, step, _)| *step == lanes).map_or(scale(&var, lanes), |(shifted, ..)| shifted);
+
+    // From here on the loop's variable is the position of one element.
+    substitute(arith, &mut body, &lane, sub(&lane_var, &start));
+    if any_expr(&body, |expr| expr.mentions(&nest.var)) || !can_repeat(&body) {
+        return None;
+    }
+    substitute(arith, &mut body, &lane, var.clone());
+    // A vector that starts anywhere would lose the known remainders that make resampling cheap.
+    let resamples =
+        |part: &Expr| matches!(part.op(), Op::Div | Op::Mod) && part.ty().is_index() && part.mentions(&nest.var);
+    if any_expr(&body, |expr| expr.any(resamples)) {
+        return None;
+    }
+    let place = Place { home: nest.var.id(), newest: nest.var.id(), policy: nest.partition, ..outer };
+    let resolved = interior::resolve(arith, body.clone(), place);
+    let condition = tightest(arith, &resolved.conditions);
+    if !condition.mentions(&nest.var) {
+        return None;
+    }
+
+    let [begin, last_start] =
+        [Expr::index(0), offset(&nest.end, -1)].map(|at| arith.substitute(&start, &[(nest.var.clone(), at)]));
+    let runs = arith.le(&Expr::index(1), &nest.end);
+    let end = arith.select(&runs, &offset(&last_start, lanes), &begin);
+    let (first, last, invariant) = solve(arith, &nest.var, &condition, &begin, &end)?;
+    let fits = arith.le(&offset(&first, lanes), &last);
+    let has_interior = arith.and(&fits, &invariant);
+    let (first, last) = (arith.select(&has_interior, &first, &end), arith.select(&has_interior, &last, &end));
+
+    let side = Symbols::just_before(&nest.var, "side");
+    let turn_is_at_most =
+        |arith: &mut Simplifier, turn: i64| arith.le(&Expr::var(Type::INDEX, &side), &Expr::index(turn));
+    let (is_first, is_early) = (turn_is_at_most(arith, 0), turn_is_at_most(arith, 1));
+    let scalar = vector_loop(&mut body)?;
+    let Some(Stmt::For(vector)) = scalar.pop() else { return None };
+    *scalar = vector.body;
+    as_border(&mut body, &resolved.involved, false);
+    let border =
+        serial(&nest.var, &arith.select(&is_first, &begin, &last), &arith.select(&is_first, &first, &end), body);
+
+    // The turns are the vector before the first aligned one, the aligned ones, and the vector after them.
+    let width = Expr::index(lanes);
+    let (aligned, aligned_end) = (arith.div_up(&first, &width), arith.div(&last, &width));
+    let [head, tail] = [&first, &last].map(|end| {
+        let spare = arith.rem(end, &width);
+        arith.min(&spare, &Expr::index(1))
+    });
+    let mut by_turn = |values: [&Expr; 3]| {
+        let early = arith.select(&is_first, values[0], values[1]);
+        arith.select(&is_early, &early, values[2])
+    };
+    let origin = by_turn([&first, &scale(&aligned, lanes), &offset(&last, -lanes)]);
+    let count = by_turn([&head, &sub(&aligned_end, &aligned), &tail]);
+    let mut fast = resolved.body;
+    substitute(arith, &mut fast, &nest.var, add(&add(&origin, &scale(&var, lanes)), &lane_var));
+    let turns = arith.select(&has_interior, &Expr::index(3), &Expr::index(0));
+    let zero = Expr::index(0);
+    Some(vec![
+        serial(&side, &zero, &turns, vec![serial(&nest.var, &zero, &count, fast)]),
+        serial(&side, &zero, &Expr::index(2), vec![border]),
+    ])
+}
