@@ -19,6 +19,6 @@ pub use alignment::Alignment;
 pub use bounds::Scope;
 pub use direction::{Direction, direction};
 pub use facts::{Mark, Simplifier};
-pub use linear::{Linear, add, offset, scale, sub};
+pub use linear::{Linear, add, gcd, offset, scale, sub};
 pub use range::Range;
 pub use simplify::{conjuncts, strip_hints};

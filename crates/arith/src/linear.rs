@@ -15,7 +15,7 @@ pub(crate) fn order(atom: &Expr) -> (u64, u32, u128) {
     (atom.newest(), atom.height(), atom.fingerprint())
 }
 
-pub(crate) fn gcd(a: i64, b: i64) -> i64 {
+pub fn gcd(a: i64, b: i64) -> i64 {
     let (mut a, mut b) = (a.unsigned_abs(), b.unsigned_abs());
     while b != 0 {
         (a, b) = (b, a % b);

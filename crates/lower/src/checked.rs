@@ -2,7 +2,7 @@
 //! outside. It sees the final offsets, so it also catches a broken promise and a fault in any earlier pass.
 
 use kallitype_ir::{
-    Combiner, ErrorKind, Expr, ExprSet, Op, Piece, Result, Service, Stmt, Store, Symbol, Traits, Type, deep,
+    Combiner, ErrorKind, Expr, ExprSet, LoopKind, Op, Piece, Result, Service, Stmt, Store, Symbol, Traits, Type, deep,
 };
 use rustc_hash::FxHashMap;
 
@@ -62,6 +62,7 @@ impl Checker<'_> {
                     let last = Expr::binary(Op::Sub, &allocation.extents.iter().fold(wide(1), times), &wide(1));
                     self.limit(&allocation.buffer, [wide(0), last], body);
                 }
+                Stmt::For(nest) if matches!(nest.kind, LoopKind::GpuBlock(..)) => {}
                 _ => stmt.bodies_mut().for_each(|inner| deep(|| self.list(inner))),
             }
             body.push(stmt);

@@ -17,6 +17,7 @@ pub struct Context {
     pub strides: FxHashMap<Symbol, Vec<Expr>>,
     /// The id of the last argument. An expression no newer than this is known before the pipeline starts.
     pub last_argument: u64,
+    pub origins: crate::gpu::Origins,
 }
 
 /// An error to raise while running. Each `Piece::Value` of the message shows the next of `shown`.
@@ -53,7 +54,14 @@ impl Context {
             services: Vec::new(),
         };
         let arith = Simplifier::new(target.has(Feature::StrictFloat));
-        Self { module, symbols: Symbols::default(), arith, strides: FxHashMap::default(), last_argument: 0 }
+        Self {
+            module,
+            symbols: Symbols::default(),
+            arith,
+            strides: FxHashMap::default(),
+            last_argument: 0,
+            origins: Default::default(),
+        }
     }
 
     pub fn service(&mut self, service: Service) -> ServiceId {

@@ -3,6 +3,7 @@
 mod arguments;
 mod checked;
 mod context;
+mod gpu;
 mod hoist;
 mod nest;
 mod partition;
@@ -24,6 +25,7 @@ type Pass = fn(&mut Context, &mut Vec<Stmt>) -> Result<()>;
 /// The passes that follow the building of the loop nest, in order, each with the form that it leaves.
 const PASSES: &[(&str, Pass, Phase)] = &[
     ("simplify", simplify, Phase::Nest),
+    ("map GPU threads", gpu::map_threads, Phase::Nest),
     ("partition loops", partition::partition_loops, Phase::Nest),
     ("drop hints", drop_hints, Phase::Nest),
     ("unroll", unroll::unroll_loops, Phase::Nest),
@@ -31,6 +33,7 @@ const PASSES: &[(&str, Pass, Phase)] = &[
     ("place allocations", placement::place_allocations, Phase::Flat),
     ("hoist invariants", hoist::hoist_invariants, Phase::Flat),
     ("check accesses", checked::check_accesses, Phase::Flat),
+    ("extract GPU kernels", gpu::extract_kernels, Phase::Flat),
 ];
 
 /// The module's scalars and buffers are in the order of the plan's parameters, inputs and outputs.
@@ -44,6 +47,7 @@ pub fn lower_observed(plan: &Plan, target: &Target, observe: &mut dyn FnMut(&str
     let mut cx = Context::new(target);
     let arguments = Arguments::declare(&mut cx, plan);
     let algorithm = prepare::prepare(&mut cx, plan, arguments)?;
+    cx.origins = gpu::Origins::of(plan, &algorithm);
     let mut body = nest::build(&mut cx, plan, &algorithm)?;
     let mut finished = |cx: &Context, name: &str, body: &[Stmt], phase: Phase| {
         observe(name, body);

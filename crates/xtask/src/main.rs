@@ -27,7 +27,7 @@ fn perform(args: &[&str]) -> Result {
     match args {
         ["test"] => test(),
         ["lint"] => lint(),
-        ["fuzz", rest @ ..] => run(command("cargo run --release --package kallitype-fuzz --").args(rest)),
+        ["fuzz", rest @ ..] => run(command("cargo run --release --package kallitype-fuzz --all-features --").args(rest)),
         _ => Err(USAGE.into()),
     }
 }

@@ -1,0 +1,92 @@
+//! Puts a barrier between two accesses only where different threads may make them to one element, and one writes.
+
+use kallitype_arith::Simplifier;
+use kallitype_ir::{Stmt, Symbol};
+use rustc_hash::FxHashSet;
+
+use super::grid::{Grid, Level, has_loops, place};
+use super::ownership::{Access, Accesses};
+
+/// The accesses of some code that no barrier of its own separates from the code around it.
+#[derive(Default)]
+struct Exposed {
+    head: Vec<Access>,
+    tail: Vec<Access>,
+    /// Whether every way through has a barrier.
+    sealed: bool,
+}
+
+struct Inserter<'a> {
+    grid: &'a Grid,
+    /// The buffers that the kernel writes and that more than one thread can reach.
+    contested: FxHashSet<Symbol>,
+}
+
+pub fn insert_barriers(arith: &mut Simplifier, grid: &Grid, body: &mut Vec<Stmt>) {
+    let mut contested = FxHashSet::default();
+    Stmt::visit_all(body, &mut |stmt| match stmt {
+        Stmt::Store(store) => drop(contested.insert(store.buffer.clone())),
+        Stmt::Free(private) => drop(contested.remove(private)),
+        _ => {}
+    });
+    Inserter { grid, contested }.list(arith, body);
+}
+
+fn conflict(earlier: &[Access], later: &[Access]) -> bool {
+    earlier.iter().any(|a| later.iter().any(|b| a.conflicts_with(b)))
+}
+
+impl Inserter<'_> {
+    fn list(&self, arith: &mut Simplifier, body: &mut Vec<Stmt>) -> Exposed {
+        let mut whole = Exposed::default();
+        for mut stmt in std::mem::take(body) {
+            let next = self.statement(arith, &mut stmt);
+            if conflict(&whole.tail, &next.head) {
+                body.push(Stmt::Barrier);
+                whole.tail.clear();
+                whole.sealed = true;
+            }
+            if !whole.sealed {
+                whole.head.extend(next.head);
+            }
+            if next.sealed {
+                whole.tail.clear();
+                whole.sealed = true;
+            }
+            whole.tail.extend(next.tail);
+            body.push(stmt);
+        }
+        whole
+    }
+
+    fn statement(&self, arith: &mut Simplifier, stmt: &mut Stmt) -> Exposed {
+        let mut accesses = Accesses::new(self.grid, |buffer| self.contested.contains(buffer));
+        if place(stmt) == Some((Level::Thread, 0)) || !has_loops(stmt, Level::Thread) {
+            accesses.add_all(arith, stmt);
+            return Exposed { head: accesses.found.clone(), tail: accesses.found, sealed: false };
+        }
+        accesses.add_own(arith, stmt);
+        let own = accesses.found;
+        let repeats = matches!(stmt, Stmt::For(_)) && place(stmt).is_none();
+        let always_runs = match &*stmt {
+            Stmt::For(nest) => arith.proves_le(&kallitype_arith::offset(&nest.begin, 1), &nest.end),
+            _ => false,
+        };
+        let mut whole = Exposed { head: own.clone(), tail: own.clone(), sealed: false };
+        let Ok(()) = arith.within(stmt, |arith, body| {
+            let mut inside = self.list(arith, body);
+            if conflict(&own, &inside.head) {
+                body.insert(0, Stmt::Barrier);
+            }
+            if repeats && conflict(&inside.tail, &inside.head) {
+                body.push(Stmt::Barrier);
+                inside = Exposed { tail: Vec::new(), sealed: true, ..inside };
+            }
+            whole.head.extend(inside.head);
+            whole.tail.extend(inside.tail);
+            whole.sealed = always_runs && inside.sealed;
+            Ok::<_, std::convert::Infallible>(())
+        });
+        whole
+    }
+}

@@ -1,0 +1,173 @@
+//! Gives each buffer that a kernel touches a mirror, and says before each stretch of host code which of them it uses.
+//! The caller then copies only what is stale. A buffer that the host never touches gets no memory there.
+
+use kallitype_ir::{
+    Allocation, DeviceApi, Expr, ExprSet, LoopKind, Op, Request, Service, Stmt, Symbol, Traits, Type, deep,
+};
+use rustc_hash::FxHashMap;
+
+use crate::context::Context;
+
+/// Buffers, each with whether it is written.
+type Uses = FxHashMap<Symbol, bool>;
+
+fn add_own_uses(stmt: &Stmt, seen: &mut ExprSet, found: &mut Uses) {
+    for expr in stmt.exprs() {
+        expr.visit_unseen(seen, |expr| {
+            if let Op::Load { buffer, .. } = expr.op() {
+                found.entry(buffer.clone()).or_default();
+            }
+            expr.has(Traits::READ)
+        });
+    }
+    match stmt {
+        Stmt::Store(store) => drop(found.insert(store.buffer.clone(), true)),
+        Stmt::Prefetch { buffer, .. } => drop(found.entry(buffer.clone()).or_default()),
+        _ => {}
+    }
+}
+
+/// The buffers that `body` loads from and stores to.
+pub fn uses(body: &[Stmt]) -> Uses {
+    let (mut seen, mut found) = Default::default();
+    Stmt::visit_all(body, &mut |stmt| add_own_uses(stmt, &mut seen, &mut found));
+    found
+}
+
+struct Keeper<'a> {
+    cx: &'a mut Context,
+    /// For each buffer that a kernel touches, the variable that holds its mirror.
+    mirrors: FxHashMap<Symbol, Symbol>,
+}
+
+pub fn keep_coherent(cx: &mut Context, body: &mut Vec<Stmt>) {
+    let mut mirrors = FxHashMap::default();
+    for buffer in cx.module.kernels.iter().flat_map(|kernel| &kernel.buffers) {
+        mirrors.entry(buffer.symbol.clone()).or_insert_with(|| cx.symbols.fresh(&format!("{}.mirror", buffer.symbol)));
+    }
+    let mut keeper = Keeper { cx, mirrors };
+    let mut whole = Vec::new();
+    for buffer in 0..keeper.cx.module.buffers.len() {
+        let symbol = keeper.cx.module.buffers[buffer].symbol.clone();
+        let overwritten = keeper.cx.origins.overwritten.contains(&symbol);
+        whole.extend(keeper.open(&symbol, Service::MirrorArgument { buffer, overwritten }, Vec::new()));
+    }
+    whole.extend(keeper.list(std::mem::take(body)));
+    *body = whole;
+}
+
+impl Keeper<'_> {
+    fn open(&mut self, buffer: &Symbol, service: Service, args: Vec<Expr>) -> Option<Stmt> {
+        let results = vec![(self.mirrors.get(buffer)?.clone(), Type::HANDLE)];
+        Some(Stmt::Request(Request { service: self.cx.service(service), args, results }))
+    }
+
+    fn ask(&mut self, buffer: &Symbol, service: Service) -> Stmt {
+        let mirror = Expr::var(Type::HANDLE, &self.mirrors[buffer]);
+        self.cx.request(service, vec![mirror])
+    }
+
+    fn launched(&self, stmt: &Stmt) -> Option<&kallitype_ir::Kernel> {
+        let Stmt::Request(request) = stmt else { return None };
+        let Service::Launch { forms } = &self.cx.module.services[request.service.0 as usize] else { return None };
+        Some(&self.cx.module.kernels[forms[0]])
+    }
+
+    /// Adds what one statement does on the host. A service may write any buffer that it is given, but for an input.
+    fn add_host_uses(&self, stmt: &Stmt, seen: &mut ExprSet, found: &mut Uses) {
+        add_own_uses(stmt, seen, found);
+        if let (Stmt::Request(request), None) = (stmt, self.launched(stmt)) {
+            let arguments = &self.cx.module.buffers;
+            let is_input = |buffer: &Symbol| arguments.iter().any(|it| it.symbol == *buffer && !it.is_output);
+            let buffers = request.args.iter().filter(|arg| arg.ty() == Type::HANDLE).filter_map(Expr::as_var);
+            found.extend(buffers.map(|buffer| (buffer.clone(), !is_input(buffer))));
+        }
+    }
+
+    /// What `body` does on the host, and on each device.
+    fn uses_by_side(&self, body: &[Stmt]) -> (Uses, FxHashMap<DeviceApi, Uses>) {
+        let (mut seen, mut host, mut devices) = (ExprSet::default(), Uses::default(), FxHashMap::<_, Uses>::default());
+        Stmt::visit_all(body, &mut |stmt| {
+            self.add_host_uses(stmt, &mut seen, &mut host);
+            if let Some(kernel) = self.launched(stmt) {
+                for buffer in &kernel.buffers {
+                    *devices.entry(kernel.api).or_default().entry(buffer.symbol.clone()).or_default() |= buffer.written;
+                }
+            }
+        });
+        (host, devices)
+    }
+
+    /// Whether a buffer from outside `body` is written in it and also moves between sides, as tasks must not do at once.
+    fn moves_shared_buffer(&self, body: &[Stmt]) -> bool {
+        let (host, devices) = self.uses_by_side(body);
+        let is_outside =
+            |buffer: &Symbol| !Stmt::any(body, &mut |stmt| matches!(stmt, Stmt::Free(own) if own == buffer));
+        self.mirrors.keys().any(|buffer| {
+            let writes: Vec<_> = devices.values().chain([&host]).filter_map(|side| side.get(buffer)).collect();
+            writes.len() > 1 && writes.contains(&&true) && is_outside(buffer)
+        })
+    }
+
+    fn list(&mut self, body: Vec<Stmt>) -> Vec<Stmt> {
+        let sides: Vec<_> = body.iter().map(|stmt| self.uses_by_side(std::slice::from_ref(stmt))).collect();
+        // The buffers known to be current on the host, each with whether they are stale everywhere else.
+        let mut current = Uses::default();
+        let (mut out, mut on_host) = (Vec::new(), Uses::default());
+        sides.iter().for_each(|(host, _)| on_host.extend(host.clone()));
+        for (mut stmt, (mut host, devices)) in body.into_iter().zip(sides) {
+            if !devices.is_empty() {
+                host.clear();
+                self.add_host_uses(&stmt, &mut ExprSet::default(), &mut host);
+            }
+            let mut needed: Vec<_> = host.into_iter().filter(|(buffer, _)| self.mirrors.contains_key(buffer)).collect();
+            needed.sort_by_key(|(buffer, _)| buffer.id());
+            for (buffer, write) in needed {
+                let is_own = Stmt::any(
+                    std::slice::from_ref(&stmt),
+                    &mut |stmt| matches!(stmt, Stmt::Free(own) if *own == buffer),
+                );
+                if !is_own && current.get(&buffer).is_none_or(|alone| write && !alone) {
+                    out.push(self.ask(&buffer, Service::UseOnHost { write }));
+                    current.insert(buffer, write);
+                }
+            }
+            current.retain(|buffer, _| devices.values().all(|used| !used.contains_key(buffer)));
+            let is_launch = self.launched(&stmt).is_some();
+            match &mut stmt {
+                Stmt::Allocate(Allocation { buffer, ty, extents, .. }) if self.mirrors.contains_key(buffer) => {
+                    let on_host = on_host.contains_key(buffer);
+                    let service =
+                        Service::Mirror { label: buffer.name().to_owned(), ty: *ty, rank: extents.len(), on_host };
+                    let address = on_host.then(|| Expr::var(Type::HANDLE, buffer));
+                    let mirror = self.open(buffer, service, address.into_iter().chain(extents.clone()).collect());
+                    out.extend(on_host.then_some(stmt).into_iter().chain(mirror));
+                    continue;
+                }
+                Stmt::Free(buffer) if self.mirrors.contains_key(buffer) => {
+                    current.remove(buffer);
+                    out.push(self.ask(buffer, Service::DropMirror));
+                    if !on_host.contains_key(buffer) {
+                        continue;
+                    }
+                }
+                Stmt::Request(request) if is_launch => {
+                    for arg in &mut request.args {
+                        if let Some(mirror) = arg.as_var().and_then(|buffer| self.mirrors.get(buffer)) {
+                            *arg = Expr::var(Type::HANDLE, mirror);
+                        }
+                    }
+                }
+                Stmt::For(nest) if nest.kind == LoopKind::Parallel && self.moves_shared_buffer(&nest.body) => {
+                    nest.kind = LoopKind::Serial;
+                }
+                _ => {}
+            }
+            for inner in stmt.bodies_mut().filter(|_| !devices.is_empty()) {
+                *inner = deep(|| self.list(std::mem::take(inner)));
+            }
+            out.push(stmt);
+        }
+        out
+    }
+}

@@ -1,0 +1,139 @@
+//! A kernel cannot ask its caller for anything, so a check that fails in one leaves a note in a buffer, and skips
+//! what it protects. The host reads the notes once the kernel is done.
+
+use kallitype_ir::{
+    Allocation, Expr, Loop, LoopKind, Memory, Op, Partition, Request, Result, Service, Stmt, Store, Symbol, Traits,
+    Type, error,
+};
+
+use super::grid::ends_run;
+use crate::context::Context;
+
+/// Moves what follows each check into the branch where it has passed.
+pub fn skip_rest_on_failure(mut body: Vec<Stmt>) -> Vec<Stmt> {
+    let fails = |branch: &[Stmt]| matches!(branch.last(), Some(Stmt::Request(_)));
+    for at in (0..body.len()).rev() {
+        let Stmt::If { condition, then, otherwise } = &body[at] else { continue };
+        let fails_if_true = fails(then);
+        if fails_if_true == fails(otherwise) {
+            continue;
+        }
+        // What was read from memory may differ among threads, so may not decide whether they reach a barrier.
+        let after_read = condition.has(Traits::READ) || body[..at].iter().any(|stmt| matches!(stmt, Stmt::Let(..)));
+        let end =
+            body[at + 1..].iter().position(|stmt| after_read && ends_run(stmt)).map_or(body.len(), |len| at + 1 + len);
+        let allocated_before =
+            |buffer| body[..at].iter().any(|stmt| matches!(stmt, Stmt::Allocate(it) if it.buffer == buffer));
+        let (frees, skipped): (Vec<_>, Vec<_>) = body[at + 1..end]
+            .iter()
+            .cloned()
+            .partition(|stmt| matches!(stmt, Stmt::Free(buffer) if allocated_before(buffer.clone())));
+        body.splice(at + 1..end, frees);
+        if let Stmt::If { then, otherwise, .. } = &mut body[at] {
+            if fails_if_true { otherwise } else { then }.extend(skipped);
+        }
+    }
+    body
+}
+
+/// Refuses what only the host can do.
+pub fn refuse_host_work(cx: &Context, label: &str, body: &[Stmt]) -> Result<()> {
+    let (mut what, mut seen) = (None, Default::default());
+    Stmt::visit_all(body, &mut |stmt| {
+        match stmt {
+            Stmt::Request(request) => match &cx.module.services[request.service.0 as usize] {
+                Service::Fail { .. } => {}
+                Service::Print { .. } => what = Some("print".to_owned()),
+                _ => what = Some("trace, memoize, run asynchronously or call an extern stage".to_owned()),
+            },
+            _ => stmt.exprs().into_iter().for_each(|expr| {
+                expr.visit_unseen(&mut seen, |expr| {
+                    if let Op::Extern(name) = expr.op() {
+                        what = Some(format!("call the C function {name}"));
+                    }
+                    true
+                });
+            }),
+        };
+    });
+    what.map_or(Ok(()), |what| {
+        Err(error!(Schedule, "{label} runs on a GPU, which cannot {what}; compute that part on the host"))
+    })
+}
+
+/// The notes of one kernel: for each check a flag, and then the 32-bit words of the values that its message shows.
+pub struct Notes {
+    buffer: Symbol,
+    len: i64,
+    reports: Vec<Stmt>,
+}
+
+/// The integer types through which a value's bits go: its own, unless that is an index, and an unsigned one.
+fn carriers(ty: Type) -> (Type, Type) {
+    (if ty.is_index() { Type::int(ty.bits) } else { ty }, Type::uint(ty.bits))
+}
+
+impl Notes {
+    /// Replaces the requests of a kernel's body.
+    pub fn take(cx: &mut Context, body: &mut [Stmt]) -> Self {
+        let mut notes = Self { buffer: cx.symbols.fresh("failures"), len: 0, reports: Vec::new() };
+        Stmt::edit_all(body, &mut |stmt| {
+            if let Stmt::Request(request) = stmt {
+                *stmt = Stmt::when(Expr::bool(true), notes.add(request));
+            }
+        });
+        notes
+    }
+
+    fn add(&mut self, request: &Request) -> Vec<Stmt> {
+        let mut stores = Vec::new();
+        let mut pass = |word: Expr| {
+            let index = Expr::index(self.len);
+            self.len += 1;
+            stores.push(Stmt::Store(Store::plain(&self.buffer, vec![index.clone()], word)));
+            Expr::new(Type::U32, Op::Element(self.buffer.clone()), [index])
+        };
+        let failed = Expr::binary(Op::Ne, &pass(Expr::int(Type::U32, 1)), &Expr::int(Type::U32, 0));
+        let carry = |value: &Expr| {
+            let (plain, unsigned) = carriers(value.ty());
+            let bits = Expr::new(unsigned, Op::Reinterpret, [value.cast(plain)]);
+            let mut back = pass(bits.cast(Type::U32)).cast(unsigned);
+            if unsigned.bits == 64 {
+                let half = Expr::int(unsigned, 32);
+                let high = pass(Expr::binary(Op::Shr, &bits, &half).cast(Type::U32)).cast(unsigned);
+                back = Expr::binary(Op::Or, &back, &Expr::binary(Op::Shl, &high, &half));
+            }
+            Expr::new(plain, Op::Reinterpret, [back]).cast(value.ty())
+        };
+        let args = request.args.iter().map(carry).collect();
+        self.reports.push(Stmt::when(failed, vec![Stmt::Request(Request { args, ..request.clone() })]));
+        stores
+    }
+
+    /// The launch, with the host's part before and after it.
+    pub fn around(self, cx: &mut Context, launch: Vec<Stmt>) -> Vec<Stmt> {
+        if self.reports.is_empty() {
+            return launch;
+        }
+        let (var, end) = (cx.symbols.fresh("word"), Expr::index(self.len));
+        let clear =
+            Stmt::Store(Store::plain(&self.buffer, vec![Expr::var(Type::INDEX, &var)], Expr::int(Type::U32, 0)));
+        let before = [
+            Stmt::Allocate(Allocation {
+                buffer: self.buffer.clone(),
+                ty: Type::U32,
+                extents: vec![end.clone()],
+                memory: Memory::Heap,
+            }),
+            Stmt::For(Loop {
+                var,
+                begin: Expr::index(0),
+                end,
+                kind: LoopKind::Serial,
+                partition: Partition::Never,
+                body: vec![clear],
+            }),
+        ];
+        before.into_iter().chain(launch).chain(self.reports).chain([Stmt::Free(self.buffer)]).collect()
+    }
+}

@@ -1,0 +1,126 @@
+//! Turns a kernel's block and thread loops into conditions on their ids, in such a way that every thread of a block
+//! reaches every barrier.
+
+use kallitype_arith::{Simplifier, offset};
+use kallitype_ir::{Expr, Interval, Loop, Op, Partition, Result, Stmt, Symbol, Traits, Type, deep, error};
+
+use super::grid::{Grid, place};
+
+struct Guards<'a> {
+    arith: &'a mut Simplifier,
+    grid: &'a Grid,
+    /// The variables that hold what was read from memory.
+    loaded: Vec<Symbol>,
+}
+
+pub fn loops_to_guards(arith: &mut Simplifier, grid: &Grid, body: Vec<Stmt>) -> Result<Vec<Stmt>> {
+    Guards { arith, grid, loaded: Vec::new() }.list(body)
+}
+
+fn has_barrier(stmt: &Stmt) -> bool {
+    Stmt::any(std::slice::from_ref(stmt), &mut |stmt| *stmt == Stmt::Barrier)
+}
+
+fn below(var: &Symbol, end: &Expr) -> Expr {
+    Expr::binary(Op::Lt, &Expr::var(Type::INDEX, var), end)
+}
+
+impl Guards<'_> {
+    fn list(&mut self, body: Vec<Stmt>) -> Result<Vec<Stmt>> {
+        let mut out = Vec::new();
+        for mut stmt in body {
+            for inner in stmt.bodies_mut() {
+                *inner = deep(|| self.list(std::mem::take(inner)))?;
+            }
+            let (is_gpu_loop, waits) = (place(&stmt).is_some(), has_barrier(&stmt));
+            match stmt {
+                Stmt::For(nest) if is_gpu_loop => {
+                    self.branch(below(&nest.var, &nest.end), nest.body, Vec::new(), waits, &mut out)?
+                }
+                Stmt::For(nest) if waits => out.push(self.in_step(nest)?),
+                Stmt::If { condition, then, otherwise } => self.branch(condition, then, otherwise, waits, &mut out)?,
+                Stmt::Let(ref symbol, _) => {
+                    self.loaded.push(symbol.clone());
+                    out.push(stmt);
+                }
+                other => out.push(other),
+            }
+        }
+        Ok(out)
+    }
+
+    fn depends_on_thread(&self, expr: &Expr) -> bool {
+        self.grid.threads.ids.iter().any(|id| expr.mentions(id))
+    }
+
+    fn depends_on_memory(&self, expr: &Expr) -> bool {
+        expr.has(Traits::READ) || self.loaded.iter().any(|symbol| expr.mentions(symbol))
+    }
+
+    fn refusal<T>(&self) -> Result<T> {
+        Err(error!(
+            Schedule,
+            "threads of {} must wait for one another in code that only some of them run, depending on data; compute \
+             the stages that they share outside all thread loops",
+            self.grid.label
+        ))
+    }
+
+    fn branch(
+        &mut self,
+        condition: Expr,
+        then: Vec<Stmt>,
+        otherwise: Vec<Stmt>,
+        waits: bool,
+        out: &mut Vec<Stmt>,
+    ) -> Result<()> {
+        if !waits || !self.depends_on_thread(&condition) && !self.depends_on_memory(&condition) {
+            out.push(Stmt::If { condition, then, otherwise });
+        } else if condition.has(Traits::READ) {
+            return self.refusal();
+        } else {
+            out.extend(self.between_barriers(&condition, then)?);
+            out.extend(self.between_barriers(&Expr::unary(Op::Not, &condition), otherwise)?);
+        }
+        Ok(())
+    }
+
+    /// Makes all of `body` but its barriers depend on `condition`.
+    fn between_barriers(&mut self, condition: &Expr, body: Vec<Stmt>) -> Result<Vec<Stmt>> {
+        let mut out = Vec::new();
+        for mut stmt in body {
+            match (&mut stmt, out.last_mut()) {
+                (Stmt::Let(..), _) => return self.refusal(),
+                (Stmt::Allocate(_) | Stmt::Free(_), _) => out.push(stmt),
+                (inner, _) if has_barrier(inner) => {
+                    for body in inner.bodies_mut() {
+                        *body = deep(|| self.between_barriers(condition, std::mem::take(body)))?;
+                    }
+                    out.push(stmt);
+                }
+                (_, Some(Stmt::If { condition: last, then, .. })) if last == condition => then.push(stmt),
+                _ => out.push(Stmt::when(condition.clone(), vec![stmt])),
+            }
+        }
+        Ok(out)
+    }
+
+    /// Makes all threads run a loop for as long as any of them needs to.
+    fn in_step(&mut self, mut nest: Loop) -> Result<Stmt> {
+        nest.partition = Partition::Never;
+        if self.depends_on_memory(&nest.begin) || self.depends_on_memory(&nest.end) {
+            return self.refusal();
+        }
+        if self.depends_on_thread(&nest.begin) || self.depends_on_thread(&nest.end) {
+            let started = Expr::unary(Op::Not, &below(&nest.var, &nest.begin));
+            nest.body =
+                self.between_barriers(&Expr::binary(Op::And, &started, &below(&nest.var, &nest.end)), nest.body)?;
+            let threads = self.grid.threads.ids.iter().zip(&self.grid.threads.extents);
+            let scope: Vec<_> =
+                threads.map(|(id, end)| (id.clone(), Interval { min: Expr::index(0), max: offset(end, -1) })).collect();
+            let all = self.arith.widen(&Interval { min: nest.begin, max: nest.end }, &scope);
+            (nest.begin, nest.end) = (all.min, all.max);
+        }
+        Ok(Stmt::For(nest))
+    }
+}

@@ -1,0 +1,223 @@
+//! Decides where each buffer allocated inside a kernel lives: in a thread's registers or stack, in the block's
+//! shared memory, or in a slice of a buffer on the device's heap.
+
+use kallitype_arith::Linear;
+use kallitype_ir::{
+    Allocation, DeviceApi, Expr, LoopKind, Memory, Op, Result, Rewriter, Stmt, StoreMode, Symbol, Traits, Type, deep,
+    error,
+};
+
+use super::grid::{Grid, Level, has_loops, place};
+use super::ownership::{Access, Accesses};
+use crate::context::Context;
+
+/// The most that a thread's part of a block's buffer takes up before shared memory is the better place.
+const MOST_REGISTER_BYTES: u64 = 256;
+
+/// The allocations that have left the kernel's body.
+#[derive(Default)]
+pub struct Lifted {
+    pub shared: Vec<Allocation>,
+    pub heap: Vec<Allocation>,
+}
+
+struct Placer<'a> {
+    cx: &'a mut Context,
+    grid: &'a Grid,
+    lifted: Lifted,
+    /// How much more a thread's stack can take.
+    stack_bytes_left: u64,
+    /// The axes of the enclosing thread loops.
+    thread_axes: Vec<usize>,
+    /// The enclosing loops that will be unrolled.
+    unrolled: Vec<Symbol>,
+    /// The variables and extents of those that are vectorised.
+    lanes: Vec<(Symbol, Expr)>,
+}
+
+pub fn place_buffers(cx: &mut Context, grid: &Grid, body: &mut Vec<Stmt>) -> Result<Lifted> {
+    // Drivers that emulate a GPU keep the arrays of a whole block on one stack of the host's.
+    let stack_bytes_left = if grid.api == DeviceApi::Cuda { 32 << 10 } else { 4 << 10 };
+    let mut placer = Placer {
+        cx,
+        grid,
+        lifted: Lifted::default(),
+        stack_bytes_left,
+        thread_axes: Vec::new(),
+        unrolled: Vec::new(),
+        lanes: Vec::new(),
+    };
+    placer.list(body)?;
+    Ok(placer.lifted)
+}
+
+/// Sends every access to `buffer` to other coordinates of `to`.
+fn readdress(body: &mut [Stmt], buffer: &Symbol, to: &Symbol, change: impl Fn(&[Expr]) -> Vec<Expr>) {
+    let mut reads = Rewriter::new(
+        |expr| expr.has(Traits::READ),
+        |expr| {
+            if matches!(expr.op(), Op::Element(read) if read == buffer) {
+                Expr::new(expr.ty(), Op::Element(to.clone()), change(expr.args()))
+            } else {
+                expr
+            }
+        },
+    );
+    Stmt::edit_all(body, &mut |stmt| {
+        stmt.exprs_mut().into_iter().for_each(|expr| *expr = reads.apply(expr));
+        match stmt {
+            Stmt::Store(store) if store.buffer == *buffer => {
+                (store.buffer, store.index) = (to.clone(), change(&store.index))
+            }
+            _ => {}
+        }
+    });
+}
+
+fn bytes(allocation: &Allocation) -> Option<u64> {
+    allocation.constant_len()?.checked_mul(allocation.ty.bytes() as u64)
+}
+
+impl Placer<'_> {
+    fn list(&mut self, body: &mut Vec<Stmt>) -> Result<()> {
+        let mut at = 0;
+        while at < body.len() {
+            if let Stmt::Allocate(allocation) = &body[at] {
+                let allocation = allocation.clone();
+                let free = Stmt::Free(allocation.buffer.clone());
+                let end = body[at..].iter().position(|stmt| *stmt == free).map_or(body.len(), |after| at + after);
+                let Some(private) = self.place(allocation, &mut body[at + 1..end])? else {
+                    body.remove(end);
+                    body.remove(at);
+                    continue;
+                };
+                body[at] = Stmt::Allocate(private);
+            }
+            self.inside(&mut body[at])?;
+            at += 1;
+        }
+        Ok(())
+    }
+
+    fn inside(&mut self, stmt: &mut Stmt) -> Result<()> {
+        let (mark, outside) = (self.cx.arith.mark(), (self.thread_axes.len(), self.unrolled.len(), self.lanes.len()));
+        self.thread_axes.extend(place(stmt).filter(|(level, _)| *level == Level::Thread).map(|(_, axis)| axis));
+        if let Stmt::For(nest) = stmt {
+            self.cx.arith.assume_loop(&nest.var, &nest.begin, &nest.end);
+            self.lanes.extend((nest.kind == LoopKind::Vectorized).then(|| (nest.var.clone(), nest.end.clone())));
+            if matches!(nest.kind, LoopKind::Unrolled | LoopKind::Vectorized) {
+                self.unrolled.push(nest.var.clone());
+            }
+        }
+        stmt.bodies_mut().try_for_each(|body| deep(|| self.list(body)))?;
+        self.thread_axes.truncate(outside.0);
+        self.unrolled.truncate(outside.1);
+        self.lanes.truncate(outside.2);
+        self.cx.arith.rewind(mark);
+        Ok(())
+    }
+
+    /// Gives the allocation back if each thread is to have its own. `scope` is where it is live.
+    fn place(&mut self, mut allocation: Allocation, scope: &mut [Stmt]) -> Result<Option<Allocation>> {
+        let (buffer, asked) = (allocation.buffer.clone(), allocation.memory);
+        let together = scope.iter().any(|stmt| has_loops(stmt, Level::Thread));
+        if !together && !matches!(asked, Memory::Heap | Memory::GpuShared) {
+            if self.fits_on_stack(&allocation) {
+                return Ok(Some(self.make_private(allocation, scope)));
+            }
+            if asked == Memory::Register {
+                let why = "cannot be stored in registers, since its size is not a small constant";
+                return Err(self
+                    .cx
+                    .origins
+                    .blame(&buffer, error!(Schedule, "{buffer} {why}; bound it, or store it elsewhere")));
+            }
+        }
+        let threads = &self.grid.threads;
+        slice(
+            &mut allocation,
+            scope,
+            self.thread_axes.iter().rev().map(|axis| (&threads.ids[*axis], &threads.extents[*axis])),
+        );
+        if together && !matches!(asked, Memory::Heap | Memory::GpuShared) {
+            if let Some(own) = self.divide_among_threads(&allocation, scope) {
+                return Ok(Some(self.make_private(own, scope)));
+            }
+            // Lanes of a warp may read one another's values. They do so through shared memory.
+            if asked == Memory::Register && !self.grid.has_lanes {
+                return Err(self.cx.origins.blame(&buffer, error!(
+                    Schedule,
+                    "{buffer} is stored in registers, but a thread of {} may need a value that another thread computed; \
+                     store it in shared memory, or compute it inside the thread loops",
+                    self.grid.label
+                )));
+            }
+        }
+        // A Func can be allocated in several places, which are about to become one.
+        allocation.buffer = self.cx.symbols.fresh(buffer.name());
+        readdress(scope, &buffer, &allocation.buffer, <[Expr]>::to_vec);
+        slice(&mut allocation, scope, self.lanes.iter().map(|(var, extent)| (var, extent)));
+        if asked == Memory::GpuShared || (together && asked != Memory::Heap) {
+            self.lifted.shared.push(Allocation { memory: Memory::GpuShared, ..allocation });
+        } else {
+            let blocks = &self.grid.blocks;
+            slice(&mut allocation, scope, blocks.ids.iter().zip(&blocks.extents).take(blocks.used));
+            self.lifted.heap.push(Allocation { memory: Memory::Heap, ..allocation });
+        }
+        Ok(None)
+    }
+
+    fn fits_on_stack(&self, allocation: &Allocation) -> bool {
+        bytes(allocation).is_some_and(|bytes| bytes <= self.stack_bytes_left.max(MOST_REGISTER_BYTES))
+    }
+
+    fn make_private(&mut self, allocation: Allocation, scope: &mut [Stmt]) -> Allocation {
+        self.stack_bytes_left = self.stack_bytes_left.saturating_sub(bytes(&allocation).unwrap_or(0));
+        Stmt::edit_all(scope, &mut |stmt| {
+            if let Stmt::Store(store) = stmt
+                && let StoreMode::Atomic(combiner) = store.mode
+                && store.buffer == allocation.buffer
+            {
+                store.mode = StoreMode::Combine(combiner);
+            }
+        });
+        Allocation { memory: Memory::Stack, ..allocation }
+    }
+
+    /// The part of a block's buffer that one thread uses, if no other thread uses it too.
+    fn divide_among_threads(&mut self, allocation: &Allocation, scope: &mut [Stmt]) -> Option<Allocation> {
+        let mut accesses = Accesses::new(self.grid, |buffer| *buffer == allocation.buffer);
+        accesses.unrolled.clone_from(&self.unrolled);
+        scope.iter_mut().for_each(|stmt| accesses.add_all(&mut self.cx.arith, stmt));
+        let all: &[Access] = &accesses.found;
+        if all.iter().any(|a| all.iter().any(|b| a.may_meet(b))) {
+            return None;
+        }
+        let (mut own, mut origins, mut is_static) = (allocation.clone(), Vec::new(), true);
+        for (dim, extent) in own.extents.iter_mut().enumerate() {
+            let coordinates = || all.iter().map(|access| &access.coordinates[dim]);
+            let (anchor, reach) =
+                (&coordinates().next()?.anchor, coordinates().map(|at| at.reach).reduce(|a, b| a.hull(b))?);
+            let anchored = coordinates().all(|at| at.anchor == *anchor) && reach.fits(Type::I16);
+            is_static &= anchored && coordinates().all(|at| at.is_static);
+            origins.push(if anchored { anchor.clone().shifted(reach.low as i64) } else { Linear::default() });
+            if anchored {
+                *extent = Expr::index((reach.high - reach.low + 1).max(1) as i64);
+            }
+        }
+        let worthwhile = is_static && bytes(&own)? <= MOST_REGISTER_BYTES;
+        if !self.fits_on_stack(&own) || (allocation.memory == Memory::Auto && !worthwhile) {
+            return None;
+        }
+        let within = |(at, origin): (&Expr, &Linear)| Linear::of(at).unmarked().plus_linear(origin, -1).to_index();
+        readdress(scope, &own.buffer, &own.buffer, |index| index.iter().zip(&origins).map(within).collect());
+        Some(own)
+    }
+}
+
+/// Makes one buffer hold a copy for each value of some ids, by adding a dimension for each.
+fn slice<'a>(allocation: &mut Allocation, scope: &mut [Stmt], by: impl Iterator<Item = (&'a Symbol, &'a Expr)>) {
+    let (ids, extents): (Vec<_>, Vec<_>) = by.map(|(id, extent)| (Expr::var(Type::INDEX, id), extent.clone())).unzip();
+    allocation.extents.extend(extents);
+    readdress(scope, &allocation.buffer, &allocation.buffer, |index| [index, &ids].concat());
+}
