@@ -26,23 +26,33 @@ fn perform(args: &[&str]) -> Result {
     env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))?;
     match args {
         ["test"] => test(),
-        ["lint"] => lint(),
-        ["fuzz", rest @ ..] => run(command("cargo run --release --package kallitype-fuzz --all-features --").args(rest)),
+        ["lint"] => setup::python_tools().and_then(|()| conclude(lint())),
+        ["fuzz", rest @ ..] => {
+            run(command("cargo run --release --package kallitype-fuzz --all-features --").args(rest))
+        }
         _ => Err(USAGE.into()),
     }
 }
 
-fn lint() -> Result {
-    setup::python_tools()?;
-    run(&mut command("cargo fmt --all --check"))?;
-    run(&mut command(".venv/bin/ruff check"))?;
-    run(&mut command(".venv/bin/ruff format --check"))?;
-    run(&mut command(".venv/bin/mypy python/kallitype"))?;
-    run(&mut command("cargo clippy --workspace --all-targets -- --deny warnings"))
+/// Every check runs, whatever came of the others, so that one run shows all that is wrong.
+fn conclude(outcomes: Vec<Result>) -> Result {
+    let failures: Vec<_> = outcomes.into_iter().filter_map(|outcome| Some(outcome.err()?.to_string())).collect();
+    if failures.is_empty() { Ok(()) } else { Err(failures.join("\n").into()) }
+}
+
+fn lint() -> Vec<Result> {
+    let linters = [
+        "cargo fmt --all --check",
+        ".venv/bin/ruff check",
+        ".venv/bin/ruff format --check",
+        ".venv/bin/mypy python/kallitype",
+        "cargo clippy --workspace --all-targets --keep-going -- --deny warnings",
+    ];
+    linters.map(|line| run(&mut command(line))).into()
 }
 
 fn test() -> Result {
-    lint()?;
+    setup::python_tools()?;
     let mut skipped = Vec::new();
     if let Err(cause) = setup::software_gpus() {
         eprintln!("could not install GPU drivers: {cause}");
@@ -63,13 +73,18 @@ fn test() -> Result {
     let on = |target: &str, line: &str| {
         run(command(line).env("HL_JIT_TARGET", target).envs(ptxas.iter().map(|path| ("KALLITYPE_PTXAS", path))))
     };
-    on("host", "cargo test --workspace")?;
-    setup::wheel()?;
-    on("host", ".venv/bin/pytest --quiet")?;
-    for gpu in gpus {
-        on(gpu.target, "cargo test --workspace --test property --example enhance")?;
-        on(gpu.target, ".venv/bin/pytest --quiet")?;
+    let mut outcomes = lint();
+    outcomes.push(on("host", "cargo test --workspace --no-fail-fast"));
+    for gpu in &gpus {
+        outcomes.push(on(gpu.target, "cargo test --workspace --no-fail-fast --test property --example enhance"));
     }
-    eprintln!("\nall that ran passed\n{summary}");
-    Ok(())
+    match setup::wheel() {
+        Ok(()) => {
+            let targets = ["host"].into_iter().chain(gpus.iter().map(|gpu| gpu.target));
+            outcomes.extend(targets.map(|target| on(target, ".venv/bin/pytest --quiet")));
+        }
+        failure => outcomes.push(failure),
+    }
+    eprintln!("\n{summary}");
+    conclude(outcomes).inspect(|()| eprintln!("all that ran passed"))
 }

@@ -35,7 +35,8 @@ pub fn wheel() -> Result {
     if folder.exists() {
         std::fs::remove_dir_all(folder)?;
     }
-    run(command(".venv/bin/maturin build --profile dev --compatibility linux --out").arg(folder))?;
+    let build = ".venv/bin/maturin build --profile dev --features wgpu,shared-build --compatibility linux --out";
+    run(command(build).arg(folder))?;
     let wheel = std::fs::read_dir(folder)?.next().ok_or("maturin built no wheel")??.path();
     run(command(".venv/bin/pip install --quiet --disable-pip-version-check --no-deps --force-reinstall").arg(wheel))
 }
