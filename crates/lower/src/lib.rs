@@ -6,6 +6,7 @@ mod context;
 mod gpu;
 mod hoist;
 mod nest;
+mod overlap;
 mod partition;
 mod placement;
 mod prepare;
@@ -29,6 +30,7 @@ const PASSES: &[(&str, Pass, Phase)] = &[
     ("partition loops", partition::partition_loops, Phase::Nest),
     ("drop hints", drop_hints, Phase::Nest),
     ("unroll", unroll::unroll_loops, Phase::Nest),
+    ("spread prefetches", overlap::spread_prefetches, Phase::Nest),
     ("vectorize and flatten", vectorize::vectorize_and_flatten, Phase::Flat),
     ("place allocations", placement::place_allocations, Phase::Flat),
     ("hoist invariants", hoist::hoist_invariants, Phase::Flat),

@@ -8,6 +8,7 @@ mod arrays;
 mod asynchronous;
 mod axes;
 mod external;
+mod lookahead;
 mod memoize;
 mod point;
 mod prefetch;
@@ -265,6 +266,7 @@ impl Builder<'_> {
         let mut built = self.guarded(&members, &nest.inside.body, |this| {
             let mut built = Built { body: this.prefetches(nest), ..Built::default() };
             built.append(this.level(&nest.inside)?);
+            built.body.extend(this.lookahead(nest, &built.executed));
             Ok(built)
         })?;
         self.loops.pop();
