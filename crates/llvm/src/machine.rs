@@ -90,7 +90,8 @@ impl Machine {
             },
             has_fma: family == Family::Arm || target.has(Feature::Fma) || target.has(Feature::Fma4),
             converts_float16: family == Family::Arm || target.has(Feature::F16c),
-            gathers_quickly: target.has(Feature::Avx512) && target.processor == Processor::Generic,
+            // On AMD, and on earlier Intel processors with current microcode, it does not.
+            gathers_quickly: target.has(Feature::Avx512SapphireRapids) && target.processor == Processor::Generic,
             narrowest_masked_lane: masked_lanes.iter().find(|entry| target.has(entry.0)).map_or(128, |entry| entry.1),
             has_ssse3: target.has(Feature::Sse41),
             strict_float: target.has(Feature::StrictFloat),

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt::{Arguments, Write};
+use std::ops::Range;
 use std::rc::Rc;
 
 use kallitype_ir::Symbol;
@@ -33,6 +34,30 @@ pub struct Scope {
     known: Vec<Rc<str>>,
 }
 
+/// Elements of a buffer, counted from an address.
+#[derive(Clone, PartialEq)]
+pub struct Span {
+    pub origin: Value,
+    pub elements: Range<i64>,
+}
+
+impl Span {
+    fn is_apart_from(&self, other: &Self) -> bool {
+        self.origin == other.origin
+            && (self.elements.end <= other.elements.start || other.elements.end <= self.elements.start)
+    }
+}
+
+struct RecentStore {
+    span: Span,
+    what: String,
+    value: Value,
+    /// Where it is in the text, for as long as nothing can have read what it wrote.
+    unread_line: Option<usize>,
+}
+
+const MOST_RECENT_STORES: usize = 32;
+
 /// One side of a branch, and the values that it hands on.
 pub type Arm = (Scope, Vec<Value>);
 
@@ -47,7 +72,7 @@ pub struct Carried {
 pub const RARELY: &str = ", !prof !{!\"branch_weights\", i32 1, i32 2000}";
 
 /// Several of LLVM's passes take time that is quadratic in the length of a block.
-const LONGEST_BLOCK: u32 = 400;
+const LONG_BLOCK: u32 = 500;
 
 pub struct Builder {
     scopes: Vec<Scope>,
@@ -58,6 +83,8 @@ pub struct Builder {
     written_at: FxHashMap<Symbol, u64>,
     all_written_at: u64,
     clock: u64,
+    /// For each buffer, stores since the last branch that no later one may have overwritten.
+    recent_stores: FxHashMap<Symbol, Vec<RecentStore>>,
     blocks: u32,
     allocas: String,
     pub declarations: BTreeSet<String>,
@@ -72,6 +99,7 @@ impl Builder {
             written_at: FxHashMap::default(),
             all_written_at: 0,
             clock: 0,
+            recent_stores: FxHashMap::default(),
             blocks: 0,
             allocas: String::new(),
             declarations: BTreeSet::new(),
@@ -98,6 +126,11 @@ impl Builder {
     /// A register of the innermost scope that the caller will define: a parameter or a phi.
     pub fn register(&mut self, ty: Ty) -> Value {
         self.register_in(ty, self.top())
+    }
+
+    /// The same, in the scope that defines `other`, and with its type.
+    pub fn register_beside(&mut self, other: &Value) -> Value {
+        self.register_in(other.ty, self.depth_of(&other.name))
     }
 
     fn block(&mut self) -> u32 {
@@ -127,13 +160,24 @@ impl Builder {
         self.scopes[self.top()].writes.is_some() && self.depth_of(&value.name) < self.top()
     }
 
-    fn define(&mut self, ty: Ty, depth: usize, instruction: &str) -> Value {
-        if self.scopes[depth].block_length >= LONGEST_BLOCK && !instruction.starts_with("phi") {
+    fn limit_block(&mut self, depth: usize, length: u32) {
+        if self.scopes[depth].block_length >= length {
             // LLVM would merge two blocks that a plain branch joins.
             let block = self.block();
             let scope = &mut self.scopes[depth];
             let _ = writeln!(scope.text, "  callbr void asm \"\", \"\"() to label %b{block} []\nb{block}:");
             (scope.last_block, scope.block_length) = (block, 0);
+        }
+    }
+
+    /// Marks a point with few live values, where a long block is best ended.
+    pub fn end_statement(&mut self) {
+        self.limit_block(self.top(), LONG_BLOCK);
+    }
+
+    fn define(&mut self, ty: Ty, depth: usize, instruction: &str) -> Value {
+        if !instruction.starts_with("phi") {
+            self.limit_block(depth, 3 * LONG_BLOCK);
         }
         self.scopes[depth].block_length += 1;
         let value = self.register_in(ty, depth);
@@ -168,6 +212,7 @@ impl Builder {
 
     pub fn effect(&mut self, instruction: Arguments<'_>) {
         let top = self.top();
+        self.scopes[top].block_length += 1;
         let _ = writeln!(self.scopes[top].text, "  {instruction}");
     }
 
@@ -175,9 +220,18 @@ impl Builder {
         format!("{what} at {}", self.written_at.get(buffer).map_or(0, |&time| time).max(self.all_written_at))
     }
 
-    /// An instruction that only reads `buffer`. It leaves a loop only if the loop would surely have run it.
+    /// An instruction that only reads `buffer`, within `span` if given. It leaves only loops that would surely run it.
     /// Instructions that agree in `what` they read give the same value until the buffer is written.
-    pub fn read(&mut self, ty: Ty, buffer: &Symbol, what: &str, instruction: &str) -> Value {
+    pub fn read(&mut self, ty: Ty, buffer: &Symbol, span: Option<Span>, what: &str, instruction: &str) -> Value {
+        let recent = self.recent_stores.get_mut(buffer).map_or(&mut [][..], Vec::as_mut_slice);
+        if let Some(store) = recent.iter().find(|store| store.what == what) {
+            return store.value.clone();
+        }
+        for store in
+            recent.iter_mut().filter(|store| !span.as_ref().is_some_and(|span| span.is_apart_from(&store.span)))
+        {
+            store.unread_line = None;
+        }
         let key = self.read_key(buffer, what);
         if let Some(value) = self.known.get(key.as_str()) {
             return value.clone();
@@ -192,17 +246,32 @@ impl Builder {
         value
     }
 
-    /// Notes that a read of `what` from `buffer` would now give `value`.
-    pub fn holds(&mut self, buffer: &Symbol, what: &str, value: &Value) {
-        self.remember(self.top(), self.read_key(buffer, what).into(), value);
+    /// An instruction that only writes `value` to `span` of `buffer`, where a read of `what` will now find it.
+    pub fn write(&mut self, buffer: &Symbol, span: Span, what: &str, value: &Value, instruction: Arguments<'_>) {
+        let top = self.top();
+        let mut recent = self.recent_stores.remove(buffer).unwrap_or_default();
+        for hidden in recent.iter().filter(|store| store.span == span) {
+            if let Some(line) = hidden.unread_line {
+                self.scopes[top].text.replace_range(line..=line, ";");
+            }
+        }
+        recent.retain(|store| store.span.is_apart_from(&span));
+        recent.drain(..recent.len().saturating_sub(MOST_RECENT_STORES));
+        let unread_line = Some(self.scopes[top].text.len());
+        recent.push(RecentStore { span, what: what.into(), value: value.clone(), unread_line });
+        self.effect(instruction);
+        self.wrote(buffer);
+        self.recent_stores.insert(buffer.clone(), recent);
     }
 
     pub fn wrote(&mut self, buffer: &Symbol) {
+        self.recent_stores.remove(buffer);
         self.clock += 1;
         self.written_at.insert(buffer.clone(), self.clock);
     }
 
     pub fn wrote_anything(&mut self) {
+        self.recent_stores.clear();
         self.clock += 1;
         self.all_written_at = self.clock;
     }
@@ -221,6 +290,7 @@ impl Builder {
 
     /// Opens one side of a branch.
     pub fn open(&mut self) {
+        self.recent_stores.clear();
         let block = self.block();
         let scope = Scope {
             text: String::new(),
@@ -245,6 +315,7 @@ impl Builder {
     }
 
     pub fn close(&mut self) -> Scope {
+        self.recent_stores.clear();
         let mut scope = self.scopes.pop().expect("a scope is open");
         for key in scope.known.drain(..) {
             self.known.remove(&key);
@@ -310,6 +381,7 @@ impl Builder {
 
     /// Returns `status` from the function if `failed`.
     pub fn return_if(&mut self, failed: &Value, status: &Value) {
+        self.recent_stores.clear();
         let (leave, stay) = (self.block(), self.block());
         self.effect(format_args!("br {failed}, label %b{leave}, label %b{stay}{RARELY}"));
         self.start_block(leave);

@@ -38,6 +38,10 @@ impl Emitter<'_> {
         value
     }
 
+    pub(super) fn is_emitted(&self, expr: &Expr) -> bool {
+        self.reads.contains_key(expr) || self.values.contains_key(expr)
+    }
+
     /// The value of `expr`, as a scalar if it is the same in every lane.
     pub(super) fn uniform_or_vector(&mut self, expr: &Expr) -> Value {
         match expr.parts() {

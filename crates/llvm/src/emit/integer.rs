@@ -17,7 +17,7 @@ impl Emitter<'_> {
         let no = Value::int(Ty::BOOL, 0);
         match (op, args) {
             (Op::Div | Op::Mod, [a, b]) => self.divide(op, a, b),
-            (Op::Add | Op::Sub, _) if let Some(sum) = self.dot_product(expr) => sum,
+            (Op::Add | Op::Sub, _) if let Some(sum) = self.regrouped(expr) => sum,
             (Op::Min | Op::Max, _) if let Some(x) = clamped_float(expr, 4) => self.expr(&x.cast(ty)),
             (Op::Shl | Op::Shr, [a, amount]) => self.shift(*op == Op::Shl, a, amount),
             (_, [a]) => {
@@ -45,6 +45,7 @@ impl Emitter<'_> {
                 match op {
                     Op::Add => self.code.binary(if exact { "add nsw" } else { "add" }, &a, &b),
                     Op::Sub => self.code.binary(if exact { "sub nsw" } else { "sub" }, &a, &b),
+                    Op::Mul if exact && let Some(multiple) = self.counted_multiple(&a, &b) => multiple,
                     Op::Mul => self.code.binary(if exact { "mul nsw" } else { "mul" }, &a, &b),
                     Op::And => self.code.binary("and", &a, &b),
                     Op::Or => self.code.binary("or", &a, &b),
@@ -115,7 +116,7 @@ impl Emitter<'_> {
         let (ty, from) = (expr.ty(), first.ty());
         let in_x86_vector = self.machine.family == Family::X86 && ty.is_vector();
         let (Op::Fixed(op), args) = expr.parts() else { return self.expanded(expr) };
-        if !ty.is_integer() || !from.is_integer() || ty.is_bool() || ty.is_index() || from.is_index() {
+        if !ty.is_integer() || !from.is_integer() || ty.is_bool() || ty.is_index() || from == Type::INDEX {
             return self.expanded(expr);
         }
         let sign = if ty.is_signed() { "s" } else { "u" };

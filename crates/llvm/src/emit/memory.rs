@@ -3,10 +3,12 @@
 use kallitype_ir::{Expr, Op, Store, StoreMode, Symbol, Type};
 
 use super::Emitter;
-use super::builder::Writes;
+use super::builder::{Span, Writes};
+use super::counter::Counter;
 use super::host::in_bytes;
 use super::unit::alias_tag;
 use super::value::{Ty, Value};
+use crate::machine::Family;
 
 /// How many terms of an offset are looked at one by one.
 const MOST_TERMS: usize = 16;
@@ -17,11 +19,21 @@ struct Place<'a> {
     /// The type in memory.
     ty: Ty,
     base: Value,
+    /// The same, as an address and a constant number of elements.
+    origin: (Value, i64),
     /// Each lane's distance from `base`, in elements, and whether that is signed. Consecutive if absent.
     offsets: Option<(Value, bool)>,
     align: u32,
     /// Metadata for the instruction.
     tags: String,
+}
+
+impl Place<'_> {
+    /// Only for consecutive lanes.
+    fn span(&self) -> Span {
+        let (origin, start) = self.origin.clone();
+        Span { origin, elements: start..start.saturating_add(self.ty.lanes.into()) }
+    }
 }
 
 /// The operand of a cast that keeps every integer's value.
@@ -59,7 +71,7 @@ impl Emitter<'_> {
 
     /// Adds the terms that change least often first, and the constant last, so that loops share row pointers and
     /// instructions get displacements.
-    fn add_terms(&mut self, element: Ty, mut address: Value, terms: &[&Expr]) -> Value {
+    fn add_terms(&mut self, element: Ty, mut address: Value, terms: &[&Expr]) -> (Value, i64) {
         let (mut constant, mut variables) = (0i64, Vec::new());
         for term in terms {
             let value = self.expr(term);
@@ -73,7 +85,7 @@ impl Emitter<'_> {
         for (_, value) in variables {
             address = self.code.offset(element, &address, &value);
         }
-        self.code.offset(element, &address, &Value::int(Ty::I64, constant))
+        (address, constant)
     }
 
     fn place<'s>(&mut self, buffer: &'s Symbol, ty: Type, offset: &Expr, align: u16) -> Place<'s> {
@@ -92,7 +104,8 @@ impl Emitter<'_> {
             _ => split_offset(offset, &mut scalars, &mut { MOST_TERMS }),
         };
         let base = self.address_of(buffer);
-        let base = self.add_terms(stored.element(), base, &scalars);
+        let origin = self.add_terms(stored.element(), base, &scalars);
+        let base = self.code.offset(stored.element(), &origin.0, &Value::int(Ty::I64, origin.1));
         let offsets = match offsets {
             Some(offsets) => Some((self.expr(offsets), offsets.ty().is_signed())),
             None => offset.ty().is_vector().then(|| (Value::zero(stored.ints(32)), true)),
@@ -103,21 +116,44 @@ impl Emitter<'_> {
         if self.read_only.contains(buffer) {
             tags += ", !invariant.load !{}";
         }
-        Place { buffer, ty: stored, base, offsets, align: 1 << align.trailing_zeros(), tags }
+        Place { buffer, ty: stored, base, origin, offsets, align: 1 << align.trailing_zeros(), tags }
+    }
+
+    fn offset_lane(&mut self, offsets: &Value, lane: &Value) -> Value {
+        let (Ty { bits, lanes, .. }, code) = (offsets.ty, &mut self.code);
+        let per_word = 64 / bits;
+        let in_words = self.machine.family == Family::X86 && bits < 64 && lanes.is_multiple_of(per_word);
+        let Some(lane) = lane.as_int().filter(|_| in_words && !offsets.is_constant()).map(|lane| lane as u32) else {
+            return code.pure(offsets.ty.element(), format!("extractelement {offsets}, {lane}"));
+        };
+        // Moves out of a vector are what limits a gather, so each takes 64 bits. Freezing keeps LLVM from undoing that.
+        let words = code.convert("bitcast", offsets, Ty::I64.with_lanes(lanes / per_word));
+        let word = code.lane(&words, lane / per_word);
+        let word = code.pure(word.ty, format!("freeze {word}"));
+        let shifted = code.with_int("lshr", &word, lane % per_word * bits);
+        code.resize(&shifted, bits, false)
     }
 
     /// One lane of an access, as an access of its own.
     fn lane_place<'s>(&mut self, place: &Place<'s>, lane: &Value) -> Place<'s> {
         let offset = match &place.offsets {
             Some((offsets, signed)) => {
-                let offset = self.code.pure(offsets.ty.element(), format!("extractelement {offsets}, {lane}"));
+                let offset = self.offset_lane(offsets, lane);
                 self.code.resize(&offset, 64, *signed)
             }
             None => lane.clone(),
         };
         let ty = place.ty.element();
         let base = self.code.offset(ty, &place.base, &offset);
-        Place { ty, base, offsets: None, align: ty.bits / 8, tags: place.tags.clone(), ..*place }
+        Place {
+            ty,
+            origin: (base.clone(), 0),
+            base,
+            offsets: None,
+            align: ty.bits / 8,
+            tags: place.tags.clone(),
+            ..*place
+        }
     }
 
     pub(super) fn load(&mut self, buffer: &Symbol, align: u16, ty: Type, args: &[Expr]) -> Value {
@@ -142,7 +178,7 @@ impl Emitter<'_> {
         let Place { buffer, ty, base, align, tags, .. } = place;
         if place.offsets.is_none() {
             let instruction = format!("load {ty}, {base}, align {align}{tags}");
-            return self.code.read(*ty, buffer, &format!("{ty} {}", base.name), &instruction);
+            return self.code.read(*ty, buffer, Some(place.span()), &format!("{ty} {}", base.name), &instruction);
         }
         if self.gathers_at_once(place) {
             return self.load_masked(place, &Value::int(ty.ints(1), 1));
@@ -178,7 +214,7 @@ impl Emitter<'_> {
         let (ty, zero) = (place.ty, Value::zero(place.ty));
         if let Some((function, address)) = self.masked_intrinsic(place, "load", "gather") {
             let call = self.code.call(ty, &function, &[&address, &Value::int(Ty::I32, place.align), mask, &zero]);
-            return self.code.read(ty, place.buffer, &call, &call);
+            return self.code.read(ty, place.buffer, None, &call, &call);
         }
         let partial = |this: &mut Self| {
             if this.machine.is_gpu() {
@@ -242,7 +278,12 @@ impl Emitter<'_> {
         });
         let skip = self.code.empty_arm(Vec::new());
         self.code.branch(&active, "", work, skip);
-        self.count_and_close(lane, Value::zero(Ty::I64), &Value::int(Ty::I64, place.ty.lanes), Vec::new());
+        self.count_and_close(
+            Counter::new(lane, false),
+            &Value::zero(Ty::I64),
+            &Value::int(Ty::I64, place.ty.lanes),
+            Vec::new(),
+        );
         self.end_stack_space(&flags);
     }
 
@@ -281,9 +322,9 @@ impl Emitter<'_> {
         let Place { buffer, ty, base, align, tags, .. } = place;
         if place.offsets.is_none() {
             self.accumulates_in_memory |= self.code.is_invariant(base);
-            self.code.effect(format_args!("store {value}, {base}, align {align}{tags}"));
-            self.code.wrote(buffer);
-            return self.code.holds(buffer, &format!("{ty} {}", base.name), value);
+
+            let instruction = format_args!("store {value}, {base}, align {align}{tags}");
+            return self.code.write(buffer, place.span(), &format!("{ty} {}", base.name), value, instruction);
         }
         for lane in 0..ty.lanes {
             let (scalar, lane) = (self.code.lane(value, lane), self.lane_place(place, &Value::int(Ty::I32, lane)));

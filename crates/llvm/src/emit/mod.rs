@@ -3,8 +3,8 @@
 mod atomic;
 mod builder;
 mod cast;
+mod counter;
 mod division;
-mod dot;
 mod expr;
 mod float;
 mod host;
@@ -15,6 +15,7 @@ mod memory;
 mod narrow;
 mod range;
 mod stmt;
+mod sums;
 mod tile;
 mod unit;
 mod value;
@@ -45,6 +46,8 @@ struct Emitter<'a> {
     ranges: range::Ranges,
     narrowed: narrow::Narrowed,
     tiles: tile::Tiles,
+    /// Those of the open loops, outermost first.
+    counters: Vec<counter::Counter>,
     /// Absent in a kernel.
     host: Option<host::Frame>,
     /// A number for each buffer, by which alias metadata tells them apart.
@@ -71,6 +74,7 @@ impl<'a> Emitter<'a> {
             ranges: range::Ranges::default(),
             narrowed: narrow::Narrowed::default(),
             tiles: tile::Tiles::default(),
+            counters: Vec::new(),
             host: None,
             alias_sets: FxHashMap::default(),
             read_only: FxHashSet::default(),

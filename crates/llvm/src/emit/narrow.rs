@@ -21,7 +21,7 @@ pub struct Narrowed {
 }
 
 fn is_plain_integer(ty: Type) -> bool {
-    matches!(ty.code, Code::Int | Code::UInt) && !ty.is_bool()
+    ty.is_integer() && !ty.is_bool()
 }
 
 fn is_uniform(expr: &Expr) -> bool {
@@ -167,7 +167,7 @@ impl Narrower<'_> {
         {
             return Some(self.cast(inner, ty).unwrap_or_else(|| inner.cast(ty)));
         }
-        if !is_plain_integer(ty) || ty.bits >= operand.ty().bits {
+        if !is_plain_integer(ty) || ty.is_index() || ty.bits >= operand.ty().bits {
             return None;
         }
         // A clamp to the range of the type is a saturating cast.

@@ -5,6 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::Emitter;
 use super::builder::{Arm, Carried, RARELY, Writes};
+use super::counter::Counter;
 use super::value::{Ty, Value};
 
 impl Emitter<'_> {
@@ -23,6 +24,7 @@ impl Emitter<'_> {
                 let mut on_heap = FxHashSet::default();
                 for stmt in body {
                     this.stmt(stmt, &mut on_heap);
+                    this.code.end_statement();
                 }
             });
         });
@@ -137,7 +139,10 @@ impl Emitter<'_> {
         }
         self.tiles.set_values(&at_top);
         self.bind(&serial.var, index.clone());
+        let is_innermost = !Stmt::any(&serial.body, &mut |stmt| matches!(stmt, Stmt::For(_)));
+        self.counters.push(Counter::new(index, is_innermost && !self.machine.is_gpu()));
         self.block(&serial.body);
+        let counter = self.counters.pop().expect("pushed above");
 
         let at_bottom = self.tiles.values();
         let carry = |&chunk: &usize| Carried {
@@ -145,22 +150,9 @@ impl Emitter<'_> {
             first: before[chunk].clone(),
             next: at_bottom[chunk].clone(),
         };
-        self.count_and_close(index, begin, end, changes.iter().map(carry).collect());
+        self.count_and_close(counter, &begin, end, changes.iter().map(carry).collect());
         let after: Vec<_> = at_bottom.iter().map(|value| self.code.after_loop(value)).collect();
         self.tiles.set_values(&after);
-    }
-
-    /// Closes a loop in which `index` goes from `begin` up to `end`.
-    pub(super) fn count_and_close(&mut self, index: Value, begin: Value, end: &Value, mut carried: Vec<Carried>) {
-        let mut next = self.code.here(index.ty, format!("add nsw {index}, 1"));
-        if !self.machine.is_gpu() {
-            // This hides the counter from LLVM's strength reduction, which would double the compile time to find
-            // the row pointers and displacements that addresses already have.
-            next = self.code.here(index.ty, format!("freeze {next}"));
-        }
-        let again = self.code.compare("ne", &next, end);
-        carried.push(Carried { phi: index, first: begin, next });
-        self.code.close_loop(&again, &carried);
     }
 }
 

@@ -3,7 +3,7 @@
 use kallitype_ir::*;
 use kallitype_llvm::{compile_host, object};
 
-use crate::harness::*;
+use crate::harness::{Array, *};
 
 fn adds(constant: i64) {
     let mut array = Array::of_ints(Type::I32, [1, 2]);

@@ -5,7 +5,7 @@ use std::f64::consts::FRAC_PI_2;
 use kallitype_ir::MathFn::*;
 use kallitype_ir::*;
 
-use crate::harness::*;
+use crate::harness::{Array, *};
 
 /// The greatest error, in units of the last place, for `float32` and `float64`. The reference for `float64` is the
 /// system's library, which is allowed one more.

@@ -2,7 +2,7 @@
 
 use kallitype_ir::*;
 
-use crate::harness::*;
+use crate::harness::{Array, *};
 
 /// The values of a type at which operations go wrong, then random ones.
 fn samples(ty: Type, random: &mut Random, count: usize) -> Vec<Value> {
@@ -200,7 +200,11 @@ fn indices() {
     check(&[values(), Array::of_ints(Type::I32, (0..400).map(|i| i % 23 - 11))], |operands| {
         let each = |ty| COMMON.map(|op| Expr::binary(op, &operands[0].cast(ty), &operands[1].cast(ty)).cast(Type::I64));
         let a = operands[0].cast(Type::INDEX);
-        let constants = [with(Op::Div, &a, 3), with(Op::Mod, &a, 4), with(Op::Shr, &a, 1)].map(|e| e.cast(Type::F32));
+        let [p, q] = [0, 1].map(|i| operands[i].cast(Type::I16).cast(Type::INDEX));
+        let weighted = add(&with(Op::Mul, &p, 441), &with(Op::Mul, &q, -37));
+        let constants =
+            [with(Op::Div, &a, 3), with(Op::Mod, &a, 4), with(Op::Shr, &a, 1), with(Op::Min, &weighted, 900)]
+                .map(|e| e.cast(Type::F32));
         [Type::INDEX, Type::OFFSET].into_iter().flat_map(each).chain(constants).collect()
     });
 }
@@ -247,6 +251,24 @@ fn random_fixed_point_trees() {
                 random_tree(random, operands, ty, 1 + index % 4).cast([Type::U8, Type::I16, ty][index % 3])
             };
             (0..120).map(tree).collect()
+        });
+    }
+}
+
+#[test]
+fn weighted_sums() {
+    for ty in INTEGERS {
+        check_lanes(&pairs(ty, ty), &[8], |operands| {
+            let random = &mut Random(7);
+            let mut sum = |terms: i64| {
+                (0..terms).fold(operands[0].clone(), |sum, index| {
+                    let weight = [random.below(9) as i64 - 3, ty.range().1 as i64, ty.range().0 as i64]
+                        [random.below(8).max(5) - 5];
+                    let term = with(Op::Mul, &with(Op::Xor, &operands[index as usize % 2], index), weight);
+                    Expr::binary([Op::Add, Op::Sub][random.below(2)].clone(), &sum, &term)
+                })
+            };
+            [3, 4, 6, 9, 40].map(&mut sum).to_vec()
         });
     }
 }

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use kallitype_ir::*;
 use kallitype_llvm::{emit_ptx, kernel_name};
 
-use crate::harness::*;
+use crate::harness::{Array, *};
 
 /// A kernel over an input, an output and shared memory, all of `ty`. `body` also gets the thread's index.
 fn kernel(ty: Type, body: impl FnOnce([&Array; 3], &Expr) -> Vec<Stmt>) -> Kernel {

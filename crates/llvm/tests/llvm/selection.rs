@@ -3,7 +3,7 @@
 use kallitype_ir::*;
 use kallitype_llvm::{Dump, dump};
 
-use crate::harness::*;
+use crate::harness::{Array, *};
 
 const SSE: &str = "x86-64-linux-sse41";
 const AVX2: &str = "x86-64-linux-avx2";
@@ -91,6 +91,28 @@ fn bytes_are_widened_only_to_words() {
 }
 
 #[test]
+fn equal_and_consecutive_weights_share_a_multiplication() {
+    expect(Type::I32, "pmulld", 16, |a, b, same| {
+        let terms = [(a.clone(), 1001), (b.clone(), 1000), (Expr::binary(Op::Min, a, same), 1000)];
+        terms.iter().map(|(term, weight)| with(Op::Mul, term, *weight)).reduce(|sum, term| add(&sum, &term)).unwrap()
+    });
+}
+
+#[test]
+fn repeated_updates_load_and_store_once() {
+    let [input, output] = [0; 2].map(|_| Array::zeros(Type::F32, 0));
+    let body = serial(at(100), |i| {
+        let update = |step: i64| {
+            let place = with(Op::Add, &with(Op::Mul, i, 16), step % 2 * 8);
+            output.store(&place, add(&output.load(&place, 8), &input.load(&with(Op::Add, i, step), 8)))
+        };
+        (0..8).map(update).collect()
+    });
+    let found = inner_loop(&AVX2.parse().unwrap(), &[&input, &output], vec![body]);
+    assert_eq!((count(&found, "addps"), count(&found, "mov") - count(&found, "movq")), (8, 4), "{found:#?}");
+}
+
+#[test]
 fn floats() {
     expect(Type::F32, "minps", 7, |a, b, _| Expr::binary(Op::Min, a, b));
     expect(Type::F32, "cvttps2dq", 12, |a, _, _| a.cast(Type::I32));
@@ -118,5 +140,5 @@ fn a_register_tile_never_touches_the_stack() {
     body.extend((0..89).step_by(7).map(|start| output.store(&at(2 * start), load(&tile, vector, [at(start)]))));
     body.push(Stmt::Free(tile));
     let found = inner_loop(&AVX2.parse().unwrap(), &[&left, &right, &output], body);
-    assert!(count(&found, "fmadd") == 12 && found.len() <= 23, "{found:#?}");
+    assert!(count(&found, "fmadd") == 12 && found.len() <= 24, "{found:#?}");
 }

@@ -2,7 +2,7 @@
 
 use kallitype_ir::*;
 
-use crate::harness::*;
+use crate::harness::{Array, *};
 
 fn counting(ty: Type, len: i64) -> Array {
     Array::of_ints(ty, 0..len)
@@ -104,7 +104,7 @@ impl Program {
     }
 
     fn body(&mut self, depth: usize) -> Vec<Stmt> {
-        (0..1 + self.random.below(3)).map(|_| self.stmt(depth)).collect()
+        (0..1 + self.random.below(if depth == 0 { 8 } else { 3 })).map(|_| self.stmt(depth)).collect()
     }
 
     fn stmt(&mut self, depth: usize) -> Stmt {
