@@ -36,15 +36,13 @@ pub fn uses(body: &[Stmt]) -> Uses {
 
 struct Keeper<'a> {
     cx: &'a mut Context,
-    /// For each buffer that a kernel touches, the variable that holds its mirror.
+    /// For each buffer that a kernel touches, the variable that holds its mirror, once that has been opened.
     mirrors: FxHashMap<Symbol, Symbol>,
 }
 
 pub fn keep_coherent(cx: &mut Context, body: &mut Vec<Stmt>) {
-    let mut mirrors = FxHashMap::default();
-    for buffer in cx.module.kernels.iter().flat_map(|kernel| &kernel.buffers) {
-        mirrors.entry(buffer.symbol.clone()).or_insert_with(|| cx.symbols.fresh(&format!("{}.mirror", buffer.symbol)));
-    }
+    let touched = cx.module.kernels.iter().flat_map(|kernel| &kernel.buffers);
+    let mirrors = touched.map(|buffer| (buffer.symbol.clone(), buffer.symbol.clone())).collect();
     let mut keeper = Keeper { cx, mirrors };
     let mut whole = Vec::new();
     for buffer in 0..keeper.cx.module.buffers.len() {
@@ -58,7 +56,9 @@ pub fn keep_coherent(cx: &mut Context, body: &mut Vec<Stmt>) {
 
 impl Keeper<'_> {
     fn open(&mut self, buffer: &Symbol, service: Service, args: Vec<Expr>) -> Option<Stmt> {
-        let results = vec![(self.mirrors.get(buffer)?.clone(), Type::HANDLE)];
+        let mirror = self.mirrors.get_mut(buffer)?;
+        *mirror = self.cx.symbols.fresh(&format!("{buffer}.mirror"));
+        let results = vec![(mirror.clone(), Type::HANDLE)];
         Some(Stmt::Request(Request { service: self.cx.service(service), args, results }))
     }
 
@@ -73,14 +73,16 @@ impl Keeper<'_> {
         Some(&self.cx.module.kernels[forms[0]])
     }
 
-    /// Adds what one statement does on the host. A service may write any buffer that it is given, but for an input.
+    /// Adds what one statement does on the host.
     fn add_host_uses(&self, stmt: &Stmt, seen: &mut ExprSet, found: &mut Uses) {
         add_own_uses(stmt, seen, found);
         if let (Stmt::Request(request), None) = (stmt, self.launched(stmt)) {
-            let arguments = &self.cx.module.buffers;
-            let is_input = |buffer: &Symbol| arguments.iter().any(|it| it.symbol == *buffer && !it.is_output);
-            let buffers = request.args.iter().filter(|arg| arg.ty() == Type::HANDLE).filter_map(Expr::as_var);
-            found.extend(buffers.map(|buffer| (buffer.clone(), !is_input(buffer))));
+            let module = &self.cx.module;
+            let handles = request.args.iter().filter(|arg| arg.ty() == Type::HANDLE).filter_map(Expr::as_var);
+            let buffers = handles.filter(|handle| module.scalars.iter().all(|scalar| scalar.symbol != **handle));
+            for (buffer, array) in buffers.zip(module.services[request.service.0 as usize].arrays()) {
+                *found.entry(buffer.clone()).or_default() |= array.written;
+            }
         }
     }
 

@@ -19,7 +19,7 @@ pub struct Host {
 }
 
 pub fn extract_kernels(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
-    if Stmt::any(body, &mut |stmt| place(stmt).is_some()) {
+    if Stmt::any(body, &mut |stmt| super::is_gpu_loop(stmt)) {
         extract(cx, &mut Host::default(), body)?;
         coherence::keep_coherent(cx, body);
     }

@@ -52,8 +52,12 @@ impl Origins {
     }
 }
 
+pub fn is_gpu_loop(stmt: &Stmt) -> bool {
+    place(stmt).is_some()
+}
+
 pub fn map_threads(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
-    if !Stmt::any(body, &mut |stmt| place(stmt).is_some()) {
+    if !Stmt::any(body, &mut |stmt| is_gpu_loop(stmt)) {
         return Ok(());
     }
     let mark = cx.arith.mark();

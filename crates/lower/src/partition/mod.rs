@@ -128,7 +128,9 @@ fn is_small(nest: &Loop) -> bool {
 /// Replaces `body` by a choice between its interior and border forms, if that is worth a second copy.
 fn version(arith: &mut Simplifier, body: Vec<Stmt>, place: Place, is_innermost: bool) -> (Vec<Stmt>, bool) {
     let is_marked = Stmt::any(&body, &mut |stmt| stmt.exprs().iter().any(|expr| expr.has(Traits::LIKELY)));
-    if !is_marked || Stmt::any(&body, &mut |stmt| *stmt == Stmt::Barrier) {
+    // All threads must meet at one barrier, and a kernel has one nest of block and thread loops.
+    let is_single = |stmt: &Stmt| *stmt == Stmt::Barrier || crate::gpu::is_gpu_loop(stmt);
+    if !is_marked || Stmt::any(&body, &mut |stmt| is_single(stmt)) {
         return (body, false);
     }
     let Resolved { body: fast, conditions, involved, is_worthwhile, has_select } =

@@ -1,0 +1,204 @@
+"""Threads of a kernel share memory correctly, and wait for one another no more than they must."""
+
+import os
+import re
+
+import numpy as np
+import pytest
+from support import computed, define, noise, refusal, same, x, xi, xo, y, yi
+
+import kallitype as hl
+
+Memory = hl.MemoryType
+on_gpu = pytest.mark.gpu
+
+
+@pytest.fixture
+def lowered(tmp_path):
+    """The text of a Func lowered for CUDA, which needs no device: its host code, then each form of each kernel."""
+
+    def lower(func):
+        path = tmp_path / "lowered"
+        func.compile_to_lowered_stmt(str(path), [], hl.StmtOutputFormat.Text, hl.Target("host-cuda"))
+        return re.split(r"(?m)^\d+: ", path.read_text())
+
+    return lower
+
+
+def stencil(reach, tile=8):
+    """A producer shared by a block, read `reach` further on."""
+    near = define("near", x, x * x)
+    out = define("out", x, near[x] + near[x + reach]).gpu_tile(x, xi, tile)
+    near.compute_at(out, x).gpu_threads(x)
+    return near, out
+
+
+def squares(count, reach):
+    return np.arange(count) ** 2 + (np.arange(count) + reach) ** 2
+
+
+def chain(length):
+    stages = [define("stage0", x, x * x)]
+    for index in range(1, length + 1):
+        stages.append(define(f"stage{index}", x, stages[-1][x + 1] + stages[-1][x]))
+    stages[-1].gpu_tile(x, xi, 12)
+    for stage in stages[:-1]:
+        stage.compute_at(stages[-1], x).gpu_threads(x)
+    return stages[-1]
+
+
+def column_sums(memory):
+    r = hl.RDom([(1, 5)])
+    scan = define("scan", (x, y), x + y)
+    scan[x, r] += scan[x, r - 1]
+    out = define("out", x, scan[x, 5]).gpu_tile(x, xi, 8)
+    scan.compute_at(out, x).store_in(memory).reorder(y, x).gpu_threads(x)
+    scan.update().reorder(x, r.x).gpu_threads(x)
+    return out
+
+
+def test_a_barrier_parts_a_write_from_a_neighbours_read(lowered):
+    assert lowered(stencil(1)[1])[1].count("barrier") == 1
+
+
+def test_what_each_thread_keeps_to_itself_is_in_registers(lowered):
+    kernel = lowered(stencil(0)[1])[1]
+    assert "barrier" not in kernel and "shared" not in kernel
+
+
+@pytest.mark.parametrize("memory", [Memory.GPUShared, Memory.Heap, Memory.Register])
+def test_a_scan_that_each_thread_does_alone_has_no_barrier(lowered, memory):
+    assert "barrier" not in lowered(column_sums(memory))[1]
+
+
+def test_shared_memory_is_reused(lowered):
+    assert re.findall(r"at byte (\d+)", lowered(chain(4))[1]) == ["0", "0", "64", "64"]
+
+
+def test_the_usual_form_has_aligned_vectors_and_the_last_asks_nothing(lowered):
+    image = hl.ImageParam(hl.Float(32), 2, "image")
+    _, usual, *_, last = lowered(define("out", (x, y), image[x, y]).vectorize(x, 4).gpu_tile(x, y, xi, yi, 8, 2))
+    assert re.search(r"out\[.*align 16\] = image\[.*align 16\]", usual) and "align" not in last
+
+
+def test_a_buffer_that_stays_on_the_device_has_no_host_memory(lowered):
+    first = define("first", x, x).compute_root().gpu_tile(x, xi, 8)
+    host = lowered(define("out", x, first[x]).gpu_tile(x, xi, 8))[0]
+    assert "allocate" not in host and "UseOnHost" not in host
+
+
+def test_registers_that_a_neighbour_reads_are_refused(lowered):
+    near, out = stencil(1)
+    near.store_in(Memory.Register)
+    with refusal("near is stored in registers"):
+        lowered(out)
+
+
+def test_printing_in_a_kernel_is_refused(lowered):
+    with refusal("out runs on a GPU, which cannot print"):
+        lowered(define("out", x, hl.print(x)).gpu_tile(x, xi, 8))
+
+
+@on_gpu
+@pytest.mark.parametrize("memory", [Memory.Auto, Memory.GPUShared, Memory.Heap, Memory.Stack])
+def test_a_block_shares_each_kind_of_memory(memory):
+    near, out = stencil(3)
+    near.store_in(memory)
+    same(computed(out, 21), squares(21, 3))
+
+
+@on_gpu
+@pytest.mark.parametrize("memory", [Memory.Heap, Memory.Register])
+def test_scans(memory):
+    same(computed(column_sums(memory), 19), 6 * np.arange(19) + 15)
+
+
+@on_gpu
+def test_stages_take_turns_in_shared_memory():
+    same(computed(chain(4), 30), np.convolve(np.arange(34) ** 2, [1, 4, 6, 4, 1], "valid"))
+
+
+@on_gpu
+def test_sizes_that_are_known_only_at_launch():
+    reach, tile = hl.Param(hl.Int(32), "reach"), hl.Param(hl.Int(32), "tile")
+    _, out = stencil(reach, tile)
+    for far, wide in ((0, 4), (70, 9), (-5, 16)):
+        reach.set(far)
+        tile.set(wide)
+        same(computed(out, 33), squares(33, far))
+
+
+@on_gpu
+def test_a_thread_has_storage_of_any_size():
+    reach = hl.Param(hl.Int(32), "reach", 3000)
+    near = define("near", x, x * x)
+    out = define("out", x, near[x] + near[x + reach]).gpu_tile(x, xi, 4)
+    near.compute_at(out, xi)
+    same(computed(out, 10), squares(10, 3000))
+
+
+@on_gpu
+@pytest.mark.parametrize("inner", [hl.Func.gpu_threads, hl.Func.gpu_lanes])
+def test_a_row_of_threads_shares_a_stage_under_a_guard(inner):
+    near = define("near", (x, y), x * x + y)
+    out = define("out", (x, y), near[x, y] + near[x + 1, y])
+    inner(out.tile(x, y, xi, yi, 4, 3, hl.TailStrategy.GuardWithIf).gpu_blocks(x, y).gpu_threads(yi), xi)
+    inner(near.compute_at(out, yi), x)
+    same(computed(out, 10, 7), np.add.outer(2 * np.arange(7), squares(10, 1)))
+
+
+@on_gpu
+def test_a_window_slides_inside_a_block():
+    near = define("near", (x, y), x * y)
+    out = define("out", (x, y), near[x + 1, y] - near[x, y + 2]).split(x, xo, xi, 8).reorder(xi, y, xo)
+    out.gpu_blocks(xo).gpu_threads(xi)
+    near.store_at(out, xo).compute_at(out, y).gpu_threads(x)
+    same(computed(out, 20, 9), np.subtract.outer(np.arange(9), 2 * np.arange(20)))
+
+
+@on_gpu
+def test_a_failed_requirement_shows_its_values_and_the_next_run_works():
+    limit = hl.Param(hl.Int(32), "limit", 15)
+    out = define("out", x, hl.require(x < limit, x, "too far:", x, hl.f32(x) / 2)).gpu_tile(x, xi, 8)
+    with refusal("too far: 15 7.5"):
+        out.realize([16])
+    limit.set(16)
+    same(computed(out, 16), np.arange(16))
+
+
+@on_gpu
+@pytest.mark.parametrize(("width", "start"), [(16, 0), (18, 0), (16, 1)])
+def test_vectors_at_any_alignment(width, start):
+    data = noise(3 * 20).reshape(3, 20)
+    image = hl.ImageParam(hl.Int(32), 2, "image")
+    image.set(hl.Buffer(data).cropped(0, start, width).translated(0, -start))
+    out = define("out", (x, y), image[x, y] + 1).vectorize(x, 4).gpu_tile(x, y, xi, yi, 2, 1)
+    same(computed(out, width, 3), data[:, start : start + width] + 1)
+
+
+@on_gpu
+def test_a_grid_past_65535_blocks():
+    out = define("out", (x, y), x + y).gpu_blocks(x, y)
+    same(computed(out, 2, 70_000), np.add.outer(np.arange(70_000), np.arange(2)))
+
+
+@on_gpu
+def test_kernels_inside_a_parallel_loop():
+    row = define("row", (x, y), x * y)
+    out = define("out", (x, y), row[x, y] + 1).parallel(y)
+    row.compute_at(out, y).gpu_tile(x, xi, 8)
+    same(computed(out, 16, 6), np.outer(np.arange(6), np.arange(16)) + 1)
+
+
+@on_gpu
+@pytest.mark.parametrize("other", ["OpenCL", "Vulkan"])
+def test_stages_on_two_apis_mix(target, other):
+    feature = getattr(hl.TargetFeature, other)
+    if "CI" not in os.environ and not hl.host_supports_target_device(hl.get_host_target().with_feature(feature)):
+        pytest.skip(f"there is no {other} device")
+    first = define("first", x, x * x).compute_root()
+    first.gpu_tile(x, xi, 8, hl.TailStrategy.Auto, getattr(hl.DeviceAPI, other))
+    out = define("out", x, first[x] + first[x + 2])
+    own = next(api for api in hl.DeviceAPI if target.has_feature(hl.target_feature_for_device_api(api)))
+    out.gpu_tile(x, xi, 8, hl.TailStrategy.Auto, own)
+    same(out.realize([20], target.with_feature(feature)), squares(20, 2))
