@@ -25,7 +25,7 @@ impl Simplifier {
         for mut stmt in body {
             stmt.exprs_mut().into_iter().for_each(|expr| *expr = self.simplify(expr));
             deep(|| match stmt {
-                Stmt::Let(symbol, value) if value.args().is_empty() => {
+                Stmt::Let(symbol, value) if value.args().is_empty() && !value.has(Traits::READ) => {
                     self.assume_equal(&Expr::var(value.ty(), &symbol), &value);
                 }
                 // Copies of a body end up in one list, where each needs a variable of its own.

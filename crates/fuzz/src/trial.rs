@@ -18,7 +18,7 @@ pub enum Verdict {
     /// An error that blames the schedule or the arguments.
     Refused,
     Wrong,
-    /// An internal error, a panic, or an error that blames the algorithm.
+    /// An internal error, a panic, an access out of bounds, or an error that blames the algorithm.
     Fault,
     /// The process died, or never answered.
     Crash,
@@ -38,7 +38,8 @@ impl Outcome {
 
 impl From<Error> for Outcome {
     fn from(error: Error) -> Self {
-        let ours = matches!(error.kind, ErrorKind::Internal | ErrorKind::Algorithm);
+        let strayed = error.message.starts_with("KALLITYPE_CHECK");
+        let ours = strayed || matches!(error.kind, ErrorKind::Internal | ErrorKind::Algorithm);
         Self { verdict: if ours { Verdict::Fault } else { Verdict::Refused }, detail: error.message }
     }
 }

@@ -172,7 +172,15 @@ impl Coordinates {
             (Op::Var(_), _) => SMALL,
             (Op::Cast, [a]) if a.ty().is_index() || a.ty().is_float() => SMALL,
             (Op::Cast, [a]) if a.ty() == Type::I32 && expr.ty() == Type::I64 => self.small_range(arith, a),
-            (Op::Likely, [a]) => self.small_range(arith, a),
+            (Op::Likely | Op::Promise, [a, ..]) => self.small_range(arith, a),
+            (Op::Select | Op::Mux, [_, choices @ ..]) => {
+                choices.iter().map(|choice| self.small_range(arith, choice)).reduce(Range::hull).unwrap_or(Range::ALL)
+            }
+            (op @ (Op::Mod | Op::Shr | Op::And), [a, b]) => {
+                let (a, b) = (self.small_range(arith, a), self.small_range(arith, b));
+                let overflowed = !a.fits(expr.ty()) || !b.fits(expr.ty());
+                if overflowed { arith.range(expr) } else { Range::apply(op, a, b).intersect(arith.range(expr)) }
+            }
             (op @ (Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Div | Op::Min | Op::Max), [a, b]) => {
                 let (a, b) = (self.small_range(arith, a), self.small_range(arith, b));
                 let overflowed = !a.fits(expr.ty()) || !b.fits(expr.ty());

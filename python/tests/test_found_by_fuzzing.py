@@ -1,0 +1,43 @@
+"""Schedules that the fuzzer once found to fail. Each must give what the algorithm gives with no schedule."""
+
+import numpy as np
+import pytest
+from support import computed, define, same, x
+
+import kallitype as hl
+
+Tail = hl.TailStrategy
+u = hl.Var("u")
+CASES = []
+
+
+def case(*sizes):
+    """Adds a function that defines an output and gives it back, with a function that schedules it."""
+
+    def add(build):
+        CASES.append(pytest.param(build, sizes, id=build.__name__))
+
+    return add
+
+
+@case(8)
+def clamped_coordinate_in_a_factored_reduction():
+    r, outer, inner = hl.RDom([(0, 6)]), hl.RVar("outer"), hl.RVar("inner")
+    table, out = define("table", x, x * x).compute_root(), define("out", x, 0)
+    out[x] += table[hl.max(x + r.x, 2)] + table[hl.max(x + hl.select(r.x < 3, r.x, x), 1)]
+    return out, lambda: out.update().split(r.x, outer, inner, 4).rfactor(outer, u)
+
+
+def test_a_tuple_with_no_dimensions_reads_all_its_old_values_first():
+    r, best = hl.RDom([(0, 4)]), define("best", (), (9, 0))
+    term = hl.Buffer(np.array([7, 8, 3, 5], np.int32))[r.x]
+    best[()] = (hl.min(term, best[()][0]), hl.select(term < best[()][0], r.x, best[()][1]))
+    same(computed(define("out", x, best[()][0] * 10 + best[()][1]), 1), [32])
+
+
+@pytest.mark.parametrize(("build", "sizes"), CASES)
+def test_the_schedule_keeps_the_result(build, sizes):
+    out, schedule = build()
+    want = computed(out, *sizes)
+    schedule()
+    same(computed(out, *sizes), want)
