@@ -25,7 +25,7 @@ pub fn resolve(arith: &mut Simplifier, mut body: Vec<Stmt>, place: Place) -> Res
         is_worthwhile: false,
         has_select: false,
     };
-    let mut interior = Interior { arith, place, inner: Vec::new(), found };
+    let mut interior = Interior { arith, place, inner: Vec::new(), bound_inside: Vec::new(), found };
     interior.resolve_body(&mut body);
     Resolved { body, ..interior.found }
 }
@@ -35,6 +35,8 @@ struct Interior<'a> {
     place: Place,
     /// The loops between the list and the statement at hand, with their ranges if they are small.
     inner: Vec<(Symbol, LoopKind, Option<Interval>)>,
+    /// The other variables that are not yet bound where the test goes.
+    bound_inside: Vec<Symbol>,
     found: Resolved,
 }
 
@@ -55,6 +57,13 @@ impl Interior<'_> {
             for expr in stmt.exprs_mut() {
                 let (value, mark) = self.resolve(expr, &mut done);
                 *expr = if is_guard && self.assume(&value, true) { Expr::bool(true) } else { marked(value, &mark) };
+            }
+            match stmt {
+                Stmt::Let(symbol, _) => self.bound_inside.push(symbol.clone()),
+                Stmt::Request(request) => {
+                    self.bound_inside.extend(request.results.iter().map(|(symbol, _)| symbol.clone()))
+                }
+                _ => {}
             }
             if let Stmt::For(nest) = stmt {
                 let in_lanes = self.inner.iter().any(|(_, kind, _)| *kind == LoopKind::Vectorized);
@@ -131,7 +140,7 @@ impl Interior<'_> {
                     involved.push((var.clone(), *kind));
                 }
             }
-            if excess.newest() > self.place.newest || self.arith.range(&excess).low > 0 {
+            if self.bound_inside.iter().any(|var| excess.mentions(var)) || self.arith.range(&excess).low > 0 {
                 return false;
             }
             forms.push(Linear::of(&excess));

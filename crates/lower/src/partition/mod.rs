@@ -21,7 +21,7 @@ const SHORT_LOOP: i64 = 16;
 const REGISTER_BYTES: u64 = 4096;
 
 pub fn partition_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
-    let place = Place { home: 0, newest: cx.last_argument, policy: Partition::Auto, on_gpu: false, in_lanes: false };
+    let place = Place { home: 0, policy: Partition::Auto, on_gpu: false, in_lanes: false };
     partition_list(&mut cx.arith, body, place);
     Ok(())
 }
@@ -31,20 +31,16 @@ pub fn partition_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
 pub struct Place {
     /// The id of the variable of the innermost loop around it.
     home: u64,
-    /// The id of the newest variable that is bound.
-    newest: u64,
     policy: Partition,
     on_gpu: bool,
     in_lanes: bool,
 }
 
-fn partition_list(arith: &mut Simplifier, body: &mut Vec<Stmt>, mut place: Place) {
+fn partition_list(arith: &mut Simplifier, body: &mut Vec<Stmt>, place: Place) {
     let mark = arith.mark();
     let mut rest = std::mem::take(body).into_iter().collect::<std::collections::VecDeque<Stmt>>();
-    while let Some(Stmt::Let(symbol, value)) =
-        rest.front().filter(|stmt| !stmt.exprs().iter().any(|expr| expr.has(Traits::READ)))
+    while let Some(Stmt::Let(..)) = rest.front().filter(|stmt| !stmt.exprs().iter().any(|expr| expr.has(Traits::READ)))
     {
-        place.newest = place.newest.max(symbol.id()).max(value.newest());
         arith.assume_binding(&rest[0]);
         body.extend(rest.pop_front());
     }
@@ -102,7 +98,6 @@ fn partition_inside(arith: &mut Simplifier, stmt: &mut Stmt, outer: Place) {
     let place = match stmt {
         Stmt::For(nest) => Place {
             home: nest.var.id(),
-            newest: nest.var.id(),
             policy: nest.partition,
             on_gpu: outer.on_gpu || matches!(nest.kind, LoopKind::GpuBlock(..)),
             in_lanes: outer.in_lanes || nest.kind == LoopKind::Vectorized,

@@ -71,7 +71,7 @@ pub fn split_by_element(arith: &mut Simplifier, nest: &Loop, outer: Place) -> Op
     if any_expr(&body, |expr| expr.any(resamples)) {
         return None;
     }
-    let place = Place { home: nest.var.id(), newest: nest.var.id(), policy: nest.partition, ..outer };
+    let place = Place { home: nest.var.id(), policy: nest.partition, ..outer };
     let resolved = interior::resolve(arith, body.clone(), place);
     let condition = tightest(arith, &resolved.conditions);
     if !condition.mentions(&nest.var) {

@@ -1,0 +1,130 @@
+"""What lowering makes of a schedule, counted in the lowered statement, and that the values stay right."""
+
+import re
+
+import numpy as np
+import pytest
+from support import computed, define, noise, same, x, xi, xo, y, yi, yo
+
+import kallitype as hl
+
+
+@pytest.fixture
+def lowered(tmp_path):
+    def text(func, *arguments):
+        path = tmp_path / "lowered.stmt"
+        func.compile_to_lowered_stmt(
+            str(path), list(arguments), hl.StmtOutputFormat.Text, hl.Target("x86-64-linux-avx2")
+        )
+        return path.read_text().partition("body:")[2]
+
+    return text
+
+
+def stores(body, name):
+    return [line for line in body.splitlines() if re.match(rf"\s*{name}\[.*\] = ", line)]
+
+
+def clamped_stencil(image):
+    padded = hl.BoundaryConditions.repeat_edge(image)
+    return define("out", (x, y), padded[x - 2, y - 1] + 3 * padded[x + 1, y + 1])
+
+
+@pytest.mark.parametrize("tail", [hl.TailStrategy.ShiftInwards, hl.TailStrategy.GuardWithIf])
+def test_a_clamped_stencil_has_one_dense_body_and_one_scalar_border(lowered, tail):
+    image = hl.ImageParam(hl.Int(32), 2, "image")
+    out = clamped_stencil(image).vectorize(x, 8, tail)
+    interior, border = stores(lowered(out, image), "out")
+    assert interior.count("; 8]") == 2 and "min(" not in interior and "shuffle" not in interior
+    assert "; 8]" not in border
+    for width in (8, 10, 11, 16, 19, 27, 40):
+        data = noise((5, width))
+        image.set(hl.Buffer(data))
+        wide = np.pad(data, 2, "edge")
+        same(computed(out, width, 5), wide[1:-3, :-4] + 3 * wide[3:-1, 3:-1])
+
+
+def test_a_plain_clamp_is_partitioned_like_a_boundary_condition(lowered):
+    image = hl.ImageParam(hl.Int(32), 1, "image")
+    out = define("out", x, image[hl.clamp(x - 1, 0, image.width() - 1)]).vectorize(x, 8)
+    assert "; 8]" in stores(lowered(out, image), "out")[0]
+
+
+def test_a_shifted_tail_shares_the_body_and_stays_out_of_its_addresses(lowered):
+    image = hl.ImageParam(hl.Int(32), 1, "image")
+    out = define("out", x, image[x] * 2).vectorize(x, 8)
+    (store,) = stores(lowered(out, image), "out")
+    assert "min(" not in store
+
+
+def test_a_sliding_stage_computes_each_row_once_in_folded_storage(lowered, capfd):
+    rows = define("rows", (x, y), x + 10 * y).store_root().trace_stores()
+    out = define("out", (x, y), rows[x, y - 1] + rows[x, y + 1])
+    rows.compute_at(out, y)
+    same(computed(out, 2, 6), 2 * np.arange(2) + 20 * np.arange(6)[:, None])
+    assert "".join(capfd.readouterr()).count("Store rows") == 2 * 8
+    assert re.search(r"allocate rows: int32\[[^\]]+, 4\]", lowered(out))
+
+
+def test_a_transposition_loads_whole_vectors(lowered):
+    image = hl.ImageParam(hl.Float(32), 2, "image")
+    out = define("out", (x, y), image[y, x]).tile(x, y, xi, yi, 8, 8).vectorize(xi).unroll(yi)
+    loads = set(re.findall(r"image\[[^\]]*\]", lowered(out, image)))
+    assert len(loads) == 16 and all("; 4" in load for load in loads)
+    data = noise((19, 21), np.float32)
+    image.set(hl.Buffer(data))
+    same(computed(out, 19, 21), data.T)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32, np.float64])
+@pytest.mark.parametrize("taps", [2, 3, 4, 7, 16])
+def test_neighbouring_table_entries_and_strided_taps_are_right(dtype, taps):
+    table, keys = noise(64 * taps + 300, dtype), noise(64, np.uint8)
+    entries, key = hl.Buffer(table), hl.i32(hl.Buffer(keys)[x])
+    for at, where in ((key, keys.astype(int)), (taps * x, taps * np.arange(64))):
+        out = define("out", x, tuple(entries[at + tap] for tap in range(taps))).vectorize(x, 32)
+        for tap, got in enumerate(computed(out, 64)):
+            same(got, table[where + tap])
+
+
+def test_interleaved_channels_are_one_store(lowered):
+    channel = hl.Var("channel")
+    out = define("out", (channel, x), hl.u8(x * 3 + channel)).bound(channel, 0, 3).unroll(channel).vectorize(x, 16)
+    out.output_buffer().dim(0).set_bounds(0, 3).dim(1).set_stride(3)
+    assert len(stores(lowered(out), "out")) == 1
+    same(computed(out, 3, 50).ravel(), np.arange(150))
+
+
+def test_upsampling_needs_no_gather(lowered):
+    image = hl.ImageParam(hl.Float(32), 1, "image")
+    out = define("out", x, image[x // 2]).vectorize(x, 8)
+    assert [load.endswith("; 4]") for load in re.findall(r"image\[[^\]]*\]", lowered(out, image))] == [True, True]
+
+
+def test_the_next_rows_are_prefetched_during_the_heavy_stage(lowered):
+    image = hl.ImageParam(hl.Float(32), 2, "image")
+    light = define("light", (x, y), image[x, y] * 2)
+    heavy = define("heavy", (x, y), sum(light[x + i, y + j] * (i + 3 * j + 2) for i in range(3) for j in range(3)))
+    heavy.split(y, yo, yi, 16).vectorize(x, 8)
+    light.store_at(heavy, yo).compute_at(heavy, yi).vectorize(x, 8)
+    lines = lowered(heavy, image).splitlines()
+    (at,) = [at for at, line in enumerate(lines) if "prefetch image" in line]
+    assert lines[at - 1].lstrip().startswith("heavy[")
+
+
+def test_a_guard_limits_what_inner_producers_read():
+    image = hl.ImageParam(hl.Int(32), 1, "image")
+    inner = define("inner", x, image[x] + 1)
+    out = define("out", x, inner[x] * 2).split(x, xo, xi, 16, hl.TailStrategy.GuardWithIf)
+    inner.compute_at(out, xi)
+    data = noise(21)
+    image.set(hl.Buffer(data))
+    same(computed(out, 21), 2 * data + 2)
+
+
+def test_a_guarded_fused_loop_beside_an_asynchronous_stage():
+    first, second = define("first", x, x * 2), define("second", x, x + 5)
+    out = define("out", x, first[x] + second[x])
+    first.compute_root().async_().vectorize(x, 4, hl.TailStrategy.GuardWithIf).fuse(x, hl.Var.outermost(), xo)
+    second.compute_root()
+    same(computed(out, 11), 3 * np.arange(11) + 5)
