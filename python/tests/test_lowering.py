@@ -128,3 +128,25 @@ def test_a_guarded_fused_loop_beside_an_asynchronous_stage():
     first.compute_root().async_().vectorize(x, 4, hl.TailStrategy.GuardWithIf).fuse(x, hl.Var.outermost(), xo)
     second.compute_root()
     same(computed(out, 11), 3 * np.arange(11) + 5)
+
+
+@pytest.mark.parametrize(
+    ("coordinate", "needed"),
+    [
+        (lambda p, byte: hl.select(x < p, x, p), (0, 3)),
+        (lambda p, byte: hl.select(x < 2, 3 - x, x >= 10, 19 - x, x), (0, 9)),
+        (lambda p, byte: hl.abs(x - 7), (0, 12)),
+        (lambda p, byte: hl.absd(x, p), (0, 16)),
+        (lambda p, byte: x - x % 4, (0, 16)),
+        (lambda p, byte: hl.i64(x) * p / 3, (0, 19)),
+        (lambda p, byte: hl.log(hl.f32(x + 1)), (0, 2)),
+        (lambda p, byte: hl.i32(byte) % p, (0, 2)),
+        (lambda p, byte: hl.rounding_shift_right(byte, 2), (0, 64)),
+        (lambda p, byte: ~x, (-20, -1)),
+    ],
+)
+def test_bounds_are_tight(coordinate, needed):
+    image, p = hl.ImageParam(hl.Int(32), 1, "image"), hl.Param(hl.Int(32), "p", 3)
+    out = define("out", x, image[hl.i32(coordinate(p, hl.Buffer(noise(20, np.uint8))[x]))])
+    out.infer_input_bounds([20])
+    assert (image.get().dim(0).min(), image.get().dim(0).max()) == needed

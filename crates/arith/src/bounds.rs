@@ -5,10 +5,13 @@
 
 use kallitype_ir::{Expr, ExprMap, FixedOp, Interval, MathFn, Op, Symbol, Traits, Type, deep};
 
-use crate::{Linear, Range, Simplifier, add, offset, scale};
+use crate::{Linear, Range, Simplifier, add, conjuncts, offset, scale, sub};
 
 /// Index variables with the intervals that they range over. No interval mentions a variable of the scope.
 pub type Scope = [(Symbol, Interval)];
+
+/// Each side of a `Select` is analysed afresh, so deeper ones are bounded without regard to their conditions.
+const MAX_CASE_HEIGHT: u32 = 12;
 
 #[derive(Clone)]
 struct Bounds {
@@ -146,6 +149,13 @@ impl Analysis<'_> {
                 max: self.apply(expr, [&condition.min, &a.max, &b.max]),
                 nan: a.nan || b.nan,
             }),
+            (Op::Select, [_, a, b]) if expr.ty().is_index() && expr.height() <= MAX_CASE_HEIGHT => {
+                let [condition, if_true, if_false] = expr.args() else { unreachable!("a select has three operands") };
+                let otherwise = self.arith.not(condition);
+                let a = self.given(condition, if_true).unwrap_or_else(|| a.clone());
+                let b = self.given(&otherwise, if_false).unwrap_or_else(|| b.clone());
+                Some(self.hull(&a, &b))
+            }
             (Op::Select | Op::Mux, [_, choices @ ..]) => choices.iter().cloned().reduce(|a, b| self.hull(&a, &b)),
             (Op::Math(MathFn::Floor | MathFn::Ceil | MathFn::Round | MathFn::Trunc), [a]) => Some(self.rising(expr, a)),
             (_, [a]) if expr.ty().is_float() => self.float_unary(expr, a),
@@ -187,6 +197,12 @@ impl Analysis<'_> {
                         self.arith.binary(op, &a.max, &b.max),
                     );
                 }
+                (Op::Mod, [a, b]) if b.is_const() && b.as_i64() != Some(0) && cancels(a) => {
+                    let quotient = self.arith.div(a, b);
+                    let whole = self.arith.mul(&quotient, b);
+                    let exact = self.of(&form.without(at).plus(&sub(a, &whole), *coefficient).to_expr(ty));
+                    return Bounds::new(self.arith.max(&sum.min, &exact.min), self.arith.min(&sum.max, &exact.max));
+                }
                 (Op::Div, [a, b]) if cancels(a) => {
                     let Some(divisor) = b.as_i64().filter(|divisor| *divisor > 0 && coefficient % divisor == 0) else {
                         continue;
@@ -200,6 +216,22 @@ impl Analysis<'_> {
             }
         }
         sum
+    }
+
+    /// Bounds on `expr` over only that part of the scope where `condition` can hold, if that is less.
+    fn given(&mut self, condition: &Expr, expr: &Expr) -> Option<Bounds> {
+        let (mut scope, mut is_narrower) = (self.scope.to_vec(), false);
+        for part in conjuncts(condition).iter().filter(|part| !part.has(Traits::PROMISE | Traits::EFFECT)) {
+            let is_alone = |var: &Symbol| self.scope.iter().all(|(other, _)| other == var || !part.mentions(other));
+            if let Some((var, interval)) = scope.iter_mut().find(|(var, _)| part.mentions(var) && is_alone(var)) {
+                let mut end = offset(&interval.max, 1);
+                is_narrower |= self.arith.narrow(var, part, &mut interval.min, &mut end);
+                interval.max = offset(&end, -1);
+            }
+        }
+        let narrowed =
+            || Analysis { arith: self.arith, scope: &scope, oldest: self.oldest, done: ExprMap::default() }.of(expr);
+        is_narrower.then(narrowed)
     }
 
     fn span(&mut self, bounds: &Bounds) -> Range {
@@ -260,12 +292,31 @@ impl Analysis<'_> {
                 let magnitude = self.arith.max(&b.max, &scale(&b.min, -1));
                 Bounds::new(Expr::int(ty, 0), self.arith.max(&offset(&magnitude, -1), &Expr::int(ty, 0)))
             }
-            Op::Mod if right.low >= 0 && !b.max.is_const() => {
+            Op::Mod if !b.max.is_const() => {
                 let positive = self.arith.max(&b.max, &Expr::int(ty, 1));
-                Bounds::new(Expr::int(ty, 0), self.arith.binary(Op::Sub, &positive, &Expr::int(ty, 1)))
+                let mut most = self.arith.binary(Op::Sub, &positive, &Expr::int(ty, 1));
+                if right.low < 0 {
+                    most = self.arith.max(&most, &Expr::unary(Op::Not, &b.min));
+                }
+                Bounds::new(Expr::int(ty, 0), self.arith.min(&most, &Expr::int(ty, exact.high)))
             }
             _ => Bounds::constant(ty, exact),
         })
+    }
+
+    /// For a rising function that is computed only to within a few units in the last place.
+    fn approximately(&mut self, expr: &Expr, a: &Bounds) -> Bounds {
+        let slack = match expr.ty().bits {
+            ..32 => 2f64.powi(-5),
+            _ => 2f64.powi(-19),
+        };
+        let ends = self.rising(expr, a);
+        let mut widened = |end: &Expr, op: Op| {
+            let [a, b] = [1.0 - slack, 1.0 + slack]
+                .map(|factor| Expr::binary(Op::Mul, end, &Expr::float(end.ty(), factor)).with_strict(true));
+            self.arith.simplify(&Expr::binary(op, &a, &b))
+        };
+        Bounds { min: widened(&ends.min, Op::Min), max: widened(&ends.max, Op::Max), nan: ends.nan }
     }
 
     fn float_unary(&mut self, expr: &Expr, a: &Bounds) -> Option<Bounds> {
@@ -276,10 +327,15 @@ impl Analysis<'_> {
                 let ends = self.rising(expr, a);
                 Some(Bounds { min: zero, max: self.arith.max(&ends.min, &ends.max), nan: a.nan })
             }
-            Op::Math(MathFn::Sqrt) => {
+            Op::Math(MathFn::Exp) => Some(self.approximately(expr, a)),
+            Op::Math(function @ (MathFn::Sqrt | MathFn::Log)) => {
                 let nan = a.nan || !a.min.as_float().is_some_and(|min| min >= 0.0);
                 let natural = Bounds { min: self.arith.max(&a.min, &zero), max: self.arith.max(&a.max, &zero), nan };
-                Some(self.rising(expr, &natural))
+                Some(if *function == MathFn::Sqrt {
+                    self.rising(expr, &natural)
+                } else {
+                    self.approximately(expr, &natural)
+                })
             }
             _ => None,
         }

@@ -1,6 +1,6 @@
 //! Constant bounds on integer expressions: quick, cached, and aware that values wrap.
 
-use kallitype_ir::{Expr, FixedOp, Op, Type, deep};
+use kallitype_ir::{Expr, FixedOp, Op, Type, Value, deep};
 
 use crate::{Linear, Simplifier};
 
@@ -88,6 +88,15 @@ impl Range {
     }
 }
 
+/// Whether an operation moves only one way with each operand, given its second.
+fn is_monotonic(op: FixedOp, second: &Expr) -> bool {
+    match op {
+        FixedOp::SaturatingAdd | FixedOp::SaturatingSub | FixedOp::HalvingAdd | FixedOp::RoundingHalvingAdd => true,
+        FixedOp::RoundingShiftRight => second.as_int().is_some_and(|amount| amount >= 0),
+        _ => false,
+    }
+}
+
 impl Simplifier {
     /// Constant bounds on an integer expression. See [`Simplifier::tight_range`] for a slower and better answer.
     pub fn range(&mut self, expr: &Expr) -> Range {
@@ -120,9 +129,16 @@ impl Simplifier {
             (Op::Select | Op::Mux, [_, choices @ ..]) => {
                 choices.iter().map(|choice| self.range(choice)).reduce(Range::hull).unwrap_or(of_type)
             }
+            (Op::Cast, [a]) if a.ty() == Type::INDEX && !expr.ty().is_index() => {
+                self.range(a).clamp(Range::of_type(Type::I32))
+            }
             (Op::Cast, [a]) if a.ty().is_integer() => self.range(a),
             (Op::Fixed(FixedOp::SaturatingCast), [a]) if a.ty().is_integer() => self.range(a).clamp(of_type),
-            (Op::Fixed(FixedOp::HalvingAdd | FixedOp::RoundingHalvingAdd), [a, b]) => self.range(a).hull(self.range(b)),
+            (op @ Op::Fixed(fixed), [a, b]) if is_monotonic(*fixed, b) => {
+                let at = |x: i128, y: i128| op.apply(expr.ty(), &[Value::int(a.ty(), x), Value::int(b.ty(), y)]);
+                let (left, right) = (self.range(a), self.range(b));
+                left.corners(right, |x, y| at(x, y).map_or(Range::ALL.high, Value::as_int))
+            }
             (Op::Abs, [a]) => self.range(a).absolute(),
             (Op::PopCount | Op::LeadingZeros | Op::TrailingZeros, [a]) => Range::new(0, a.ty().bits),
             (Op::Var(_) | Op::Call { .. } | Op::Element(_) | Op::Load { .. } | Op::Extern(_), _) => of_type,

@@ -182,6 +182,8 @@ impl Simplifier {
                         .to_expr(to),
                 )
             }
+            // This one says that a wide value fits a coordinate, which is worth remembering.
+            (Op::Cast, [inner]) if from == Type::INDEX && inner.ty() == Type::I64 => None,
             (Op::Cast, [inner]) if inner.ty().is_integer() && from.is_integer() => {
                 let is_coordinate = inner.ty() == Type::INDEX && from == Type::I32;
                 let keeps_value = from.is_index() || self.range(inner).fits(from) || (is_coordinate && to.is_index());

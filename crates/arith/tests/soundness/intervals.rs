@@ -6,8 +6,15 @@ use kallitype_ir::{Expr, FixedOp, Interval, MathFn, Op, Symbol, Type, Value};
 use crate::{Evaluator, variables};
 
 fn binary_ops() -> Vec<Op> {
-    let fixed =
-        [FixedOp::HalvingAdd, FixedOp::RoundingHalvingAdd, FixedOp::HalvingSub, FixedOp::SaturatingAdd].map(Op::Fixed);
+    let fixed = [
+        FixedOp::HalvingAdd,
+        FixedOp::RoundingHalvingAdd,
+        FixedOp::HalvingSub,
+        FixedOp::SaturatingAdd,
+        FixedOp::SaturatingSub,
+        FixedOp::RoundingShiftRight,
+    ]
+    .map(Op::Fixed);
     let plain = [
         Op::Add,
         Op::Sub,

@@ -1,6 +1,6 @@
 //! Turns the `int32` expressions that are used as coordinates into indices, which are assumed not to overflow.
 
-use kallitype_arith::{Linear, Range, Simplifier};
+use kallitype_arith::{Linear, Range, Simplifier, scale, sub};
 use kallitype_ir::{Expr, ExprMap, ExprSet, Interval, Op, Rewriter, Symbol, Traits, Type, deep};
 use rustc_hash::FxHashMap;
 
@@ -23,6 +23,11 @@ pub fn as_condition(arith: &mut Simplifier, condition: &Expr) -> Expr {
         }
         _ => arith.node(expr),
     })
+}
+
+/// `|index|`, in a form whose lower bound is zero.
+fn magnitude(index: &Expr) -> Expr {
+    Expr::binary(Op::Max, &Expr::binary(Op::Max, index, &scale(index, -1)), &Expr::index(0))
 }
 
 pub struct Coordinates {
@@ -112,13 +117,12 @@ impl Coordinates {
                 };
                 is_low(mask).then(|| low_bits(mask)).or_else(|| is_low(!mask).then(|| cleared(!mask)))
             }),
+            (Op::Not, [a]) => Some(sub(&Expr::index(-1), &index(a))),
             (Op::Select, [condition, a, b]) => Some(Expr::select(condition, &index(a), &index(b))),
             (Op::Likely | Op::Promise, _) => Some(Expr::new(Type::INDEX, expr.op().clone(), args.iter().map(index))),
             (Op::Cast, [a]) => match a.parts() {
-                (Op::Abs, [value]) if value.ty() == Type::I32 => {
-                    let value = index(value);
-                    Some(Expr::binary(Op::Max, &value, &kallitype_arith::scale(&value, -1)))
-                }
+                (Op::Abs, [value]) if value.ty() == Type::I32 => Some(magnitude(&index(value))),
+                (Op::AbsDiff, [a, b]) if a.ty() == Type::I32 => Some(magnitude(&sub(&index(a), &index(b)))),
                 _ if a.ty() == Type::I64 && self.small_range(arith, a).fits(Type::I32) => Some(a.cast(Type::INDEX)),
                 _ => None,
             },
