@@ -14,13 +14,15 @@ const GREATEST_STEP: i64 = 1 << 24;
 
 pub struct Counter {
     pub index: Value,
+    /// The id of its symbol.
+    pub variable: u64,
     /// Each step, and the register that counts by it. Absent where counting them does not pay.
     multiples: Option<Vec<(i64, Value)>>,
 }
 
 impl Counter {
-    pub fn new(index: Value, with_multiples: bool) -> Self {
-        Self { index, multiples: with_multiples.then(Vec::new) }
+    pub fn new(index: Value, variable: u64, with_multiples: bool) -> Self {
+        Self { index, variable, multiples: with_multiples.then(Vec::new) }
     }
 }
 

@@ -113,13 +113,11 @@ impl Emitter<'_> {
         let usual = self.expr(&expansion.usual);
         let Some((condition, rare)) = expansion.rare else { return usual };
         let needed = self.expr(&condition);
-        // The expansion reads no memory, so what is known of memory outlives the branch.
-        let known = (std::mem::take(&mut self.reads), std::mem::take(&mut self.read_buffers));
-        let slow = self.arm(|this| {
+        let slow = self.reading_arm(|this| {
             let rare = this.expr(&rare);
             vec![this.code.select(&needed, &rare, &usual)]
         });
-        (self.reads, self.read_buffers) = known;
+
         let (any, quick) = (self.code.reduce("or", &needed), self.code.empty_arm(vec![usual]));
         self.code.branch(&any, RARELY, slow, quick).remove(0)
     }

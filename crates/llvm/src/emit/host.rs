@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use kallitype_ir::{Allocation, Code, Expr, Loop, Module, Request, Result, Symbol, Type};
+use kallitype_ir::{Allocation, Code, Dimension, Expr, Loop, Module, Op, Request, Result, Symbol, Type};
 use rustc_hash::FxHashMap;
 
 use super::value::{Kind, Ty, Value, list};
@@ -29,6 +29,8 @@ pub struct Frame {
     offsets: FxHashMap<Symbol, u64>,
     /// In a task, the variables that it has turned out to need, and the bytes that they fill.
     closure: Option<(Vec<Expr>, u64)>,
+    /// For each buffer whose size is known, whether all its offsets fit in 32 bits.
+    is_small: FxHashMap<Symbol, Expr>,
     /// All tasks of the module so far.
     tasks: Vec<Function>,
     /// Room for the slots of any request so far, and how many fit.
@@ -41,15 +43,40 @@ pub fn host(module: &Module, machine: &Machine) -> Result<Vec<Function>> {
     let (context, inputs) = (emitter.code.register(Ty::PTR), emitter.code.register(Ty::PTR));
     let signature = format!("i32 @{ENTRY_NAME}({context}, {inputs}) #0");
     let offsets = module.slots().into_iter().zip((0..).step_by(8)).map(|((symbol, _), at)| (symbol, at)).collect();
-    emitter.host = Some(Frame { context, inputs, offsets, closure: None, tasks: Vec::new(), request_slots: None });
-    emitter.function_body(&module.body);
+    let is_small =
+        module.buffers.iter().map(|buffer| (buffer.symbol.clone(), has_small_offsets(&buffer.dims))).collect();
+    emitter.host =
+        Some(Frame { context, inputs, offsets, is_small, closure: None, tasks: Vec::new(), request_slots: None });
+    emitter.block(&module.body);
     emitter.code.effect(format_args!("ret i32 0"));
     let mut functions = std::mem::take(&mut emitter.frame().tasks);
     functions.insert(0, emitter.finish(format!("@{ENTRY_NAME}"), &signature)?);
     Ok(functions)
 }
 
+fn has_small_offsets(dims: &[Dimension]) -> Expr {
+    let limit = Expr::int(Type::U64, i32::MAX);
+    let reach = |dim: &Dimension| {
+        let step = Expr::new(Type::U64, Op::Abs, [Expr::var(Type::OFFSET, &dim.stride).cast(Type::I64)]);
+        let extent = Expr::var(Type::INDEX, &dim.extent).cast(Type::U64);
+        let reach = Expr::binary(Op::Mul, &Expr::binary(Op::Min, &step, &limit), &extent);
+        Expr::binary(Op::Min, &reach, &limit)
+    };
+    let total = dims.iter().map(reach).reduce(|a, b| Expr::binary(Op::Add, &a, &b));
+    total.map_or(Expr::bool(true), |total| Expr::binary(Op::Lt, &total, &limit))
+}
+
 impl Emitter<'_> {
+    /// Whether all offsets into `buffer` fit in 32 bits, where its size is known.
+    pub(super) fn is_small(&self, buffer: &Symbol) -> Option<Expr> {
+        self.host.as_ref()?.is_small.get(buffer).cloned()
+    }
+
+    pub(super) fn note_size(&mut self, buffer: &Symbol, is_small: Expr) {
+        if let Some(frame) = &mut self.host {
+            frame.is_small.insert(buffer.clone(), is_small);
+        }
+    }
     fn frame(&mut self) -> &mut Frame {
         self.host.as_mut().expect("only host code has a frame")
     }
@@ -97,12 +124,22 @@ impl Emitter<'_> {
         let [context, index, inputs] = [Ty::PTR, Ty::I64, Ty::PTR].map(|ty| task.code.register(ty));
         let parameters = list([&context, &index, &inputs]);
         let (closure, tasks) = (Some((Vec::new(), 0)), std::mem::take(&mut self.frame().tasks));
-        task.host = Some(Frame { context, inputs, offsets: FxHashMap::default(), closure, tasks, request_slots: None });
+        let is_small = std::mem::take(&mut self.frame().is_small);
+        task.host = Some(Frame {
+            context,
+            inputs,
+            offsets: FxHashMap::default(),
+            is_small,
+            closure,
+            tasks,
+            request_slots: None,
+        });
         task.bound.insert(parallel.var.clone(), index);
-        task.function_body(&parallel.body);
+        task.block(&parallel.body);
         task.code.effect(format_args!("ret i32 0"));
 
-        let Frame { offsets, closure, mut tasks, .. } = task.host.take().expect("set above");
+        let Frame { offsets, closure, is_small, mut tasks, .. } = task.host.take().expect("set above");
+        self.frame().is_small = is_small;
         let mut name = format!("@kallitype_task{}_", tasks.len());
         for letter in parallel.var.name().chars().take(40) {
             let _ = name.write_char(if letter.is_ascii_alphanumeric() { letter } else { '_' });
@@ -176,6 +213,9 @@ impl Emitter<'_> {
         let too_long = self.code.compare_int("ugt", &any_bits, i32::MAX);
         let bytes = self.code.resize(&bytes, 64, false);
         let bytes = self.code.select(&too_long, &Value::int(Ty::I64, -1), &bytes);
+        let is_small = self.code.compare_int("ule", &bytes, i32::MAX);
+        let is_small = self.operand(is_small, Type::BOOL);
+        self.note_size(&allocation.buffer, is_small);
         let id = Value::int(Ty::I64, allocation.buffer.id());
         let address = self.call_context(Ty::PTR, Callback::Allocate, &[&bytes, &id]);
         let failed = self.code.compare("eq", &address, &Value::zero(Ty::PTR));

@@ -57,7 +57,7 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
         let address = emitter.code.offset(Ty::I8, &Value::new(SHARED, "@shared"), &offset);
         emitter.bind(&shared.symbol, address);
     }
-    emitter.function_body(&kernel.body);
+    emitter.block(&kernel.body);
     emitter.code.effect(format_args!("ret void"));
 
     // With a size known only at launch, the kernel must stay launchable with the most threads that a block can have.

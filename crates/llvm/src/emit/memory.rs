@@ -1,9 +1,9 @@
 //! Addresses, loads and stores.
 
-use kallitype_ir::{Expr, Op, Store, StoreMode, Symbol, Type};
+use kallitype_ir::{Expr, Op, Store, StoreMode, Symbol, Traits, Type};
 
 use super::Emitter;
-use super::builder::{Span, Writes};
+use super::builder::{RARELY, Span, Writes};
 use super::counter::Counter;
 use super::host::in_bytes;
 use super::unit::alias_tag;
@@ -129,7 +129,7 @@ impl Emitter<'_> {
         // Moves out of a vector are what limits a gather, so each takes 64 bits. Freezing keeps LLVM from undoing that.
         let words = code.convert("bitcast", offsets, Ty::I64.with_lanes(lanes / per_word));
         let word = code.lane(&words, lane / per_word);
-        let word = code.pure(word.ty, format!("freeze {word}"));
+        let word = code.freeze(&word);
         let shifted = code.with_int("lshr", &word, lane % per_word * bits);
         code.resize(&shifted, bits, false)
     }
@@ -159,9 +159,13 @@ impl Emitter<'_> {
     pub(super) fn load(&mut self, buffer: &Symbol, align: u16, ty: Type, args: &[Expr]) -> Value {
         let lanes = Self::lane_ty(ty);
         let mask = args.get(1).map(|mask| self.expr(mask));
-        let value = if self.tiles.contains(buffer) {
-            let value = self.load_from_tile(buffer, &args[0], lanes);
+        let value = if let Some(tile) = self.tiles.position(buffer) {
+            let value = self.load_from_tile(tile, &args[0], lanes);
             mask.map_or(value.clone(), |mask| self.code.select(&mask, &value, &Value::zero(lanes)))
+        } else if mask.is_none()
+            && let Some(value) = self.gather_in_32_bits(buffer, ty, &args[0])
+        {
+            self.code.convert("trunc", &value, lanes)
         } else {
             let place = self.place(buffer, ty, &args[0], align);
             let value = match mask {
@@ -172,6 +176,31 @@ impl Emitter<'_> {
         };
         self.read_buffers.insert(buffer.clone());
         value
+    }
+
+    /// Arithmetic on 64-bit lanes is slow, and only a buffer of over two billion elements needs it.
+    fn gather_in_32_bits(&mut self, buffer: &Symbol, ty: Type, offset: &Expr) -> Option<Value> {
+        let varying = split_offset(offset, &mut Vec::new(), &mut { MOST_TERMS })?;
+        let is_small = self.is_small(buffer).filter(|_| varying.ty().bits == 64)?;
+        // An offset that never changes is best worked out once, outside the loop.
+        let innermost = self.counters.last().map(|counter| counter.variable)?;
+        if !varying.has(Traits::READ) && varying.newest() < innermost {
+            return None;
+        }
+        let is_small = self.expr(&is_small);
+        let narrow = self.root(&offset.cast(Type::I32));
+        let narrow = self.operand(narrow, Type::I32.with_lanes(ty.lanes));
+        let place = self.place(buffer, ty, &narrow, 0);
+        if is_small.as_int() == Some(-1) {
+            return Some(self.load_whole(&place));
+        }
+        let quick = self.quiet_arm(|this| vec![this.load_whole(&place)]);
+        let slow = self.reading_arm(|this| {
+            let place = this.place(buffer, ty, offset, 0);
+            vec![this.load_some(&place, &Value::int(place.ty.ints(1), 1))]
+        });
+        let is_large = self.code.with_int("xor", &is_small, 1);
+        Some(self.code.branch(&is_large, RARELY, slow, quick).remove(0))
     }
 
     fn load_whole(&mut self, place: &Place<'_>) -> Value {
@@ -216,29 +245,35 @@ impl Emitter<'_> {
             let call = self.code.call(ty, &function, &[&address, &Value::int(Ty::I32, place.align), mask, &zero]);
             return self.code.read(ty, place.buffer, None, &call, &call);
         }
-        let partial = |this: &mut Self| {
-            if this.machine.is_gpu() {
-                let load_lane = |lane| {
-                    let (active, lane) = (this.code.lane(mask, lane), Value::int(Ty::I32, lane));
-                    let lane = this.lane_place(place, &lane);
-                    this.load_masked(&lane, &active)
-                };
-                let lanes: Vec<_> = (0..ty.lanes).map(load_lane).collect();
-                return vec![this.code.concat(&lanes)];
-            }
-            let copy = this.spill(&zero);
-            this.each_active_lane(place, mask, &copy, |this, lane, slot| {
-                let value = this.code.here(lane.ty, format!("load {}, {}, align {}", lane.ty, lane.base, lane.align));
-                this.code.effect(format_args!("store {value}, {slot}, align 1"));
-            });
-            let value = this.code.here(ty, format!("load {ty}, {copy}, align 1"));
-            this.end_stack_space(&copy);
-            vec![value]
+        let some = if ty.lanes == 1 {
+            self.code.empty_arm(vec![zero.clone()])
+        } else {
+            self.quiet_arm(|this| vec![this.load_some(place, mask)])
         };
-        let some = if ty.lanes == 1 { self.code.empty_arm(vec![zero.clone()]) } else { self.quiet_arm(partial) };
         let all = self.quiet_arm(|this| vec![this.load_whole(place)]);
         let all_active = self.code.reduce("and", mask);
         self.code.branch(&all_active, "", all, some).remove(0)
+    }
+
+    fn load_some(&mut self, place: &Place<'_>, mask: &Value) -> Value {
+        let ty = place.ty;
+        if self.machine.is_gpu() {
+            let load_lane = |lane| {
+                let (active, lane) = (self.code.lane(mask, lane), Value::int(Ty::I32, lane));
+                let lane = self.lane_place(place, &lane);
+                self.load_masked(&lane, &active)
+            };
+            let lanes: Vec<_> = (0..ty.lanes).map(load_lane).collect();
+            return self.code.concat(&lanes);
+        }
+        let copy = self.spill(&Value::zero(ty));
+        self.each_active_lane(place, mask, &copy, |this, lane, slot| {
+            let value = this.code.here(lane.ty, format!("load {}, {}, align {}", lane.ty, lane.base, lane.align));
+            this.code.effect(format_args!("store {value}, {slot}, align 1"));
+        });
+        let value = self.code.here(ty, format!("load {ty}, {copy}, align 1"));
+        self.end_stack_space(&copy);
+        value
     }
 
     /// One side of a branch that emits no expression, and so leaves what is known of them alone.
@@ -279,7 +314,7 @@ impl Emitter<'_> {
         let skip = self.code.empty_arm(Vec::new());
         self.code.branch(&active, "", work, skip);
         self.count_and_close(
-            Counter::new(lane, false),
+            Counter::new(lane, 0, false),
             &Value::zero(Ty::I64),
             &Value::int(Ty::I64, place.ty.lanes),
             Vec::new(),
@@ -293,8 +328,8 @@ impl Emitter<'_> {
         let value = self.root(expr);
         let value = self.fit(&value, Self::lane_ty(expr.ty()));
         let mask = mask.as_ref().map(|mask| self.root(mask));
-        if self.tiles.contains(buffer) {
-            self.store_to_tile(buffer, offset, &value, mask.as_ref());
+        if let Some(tile) = self.tiles.position(buffer) {
+            self.store_to_tile(tile, offset, &value, mask.as_ref());
         } else {
             let place = self.place(buffer, expr.ty(), offset, *align);
             let stored = self.code.convert("zext", &value, place.ty);
@@ -371,7 +406,7 @@ impl Emitter<'_> {
 
     /// A GPU hides latency with other threads, so there the hint is dropped.
     pub(super) fn prefetch(&mut self, buffer: &Symbol, ty: Type, offset: &Expr) {
-        if self.machine.is_gpu() || self.tiles.contains(buffer) {
+        if self.machine.is_gpu() || self.tiles.position(buffer).is_some() {
             return;
         }
         let place = self.place(buffer, ty.with_lanes(offset.ty().lanes), offset, 0);

@@ -9,28 +9,23 @@ use super::counter::Counter;
 use super::value::{Ty, Value};
 
 impl Emitter<'_> {
-    pub(super) fn function_body(&mut self, body: &[Stmt]) {
-        self.tiles.plan(body);
-        self.block(body);
-    }
-
     pub(super) fn bind(&mut self, symbol: &Symbol, value: Value) {
         self.bound.insert(symbol.clone(), value);
     }
 
-    fn block(&mut self, body: &[Stmt]) {
+    pub(super) fn block(&mut self, body: &[Stmt]) {
         deep(|| {
             self.scoped(|this| {
                 let mut on_heap = FxHashSet::default();
-                for stmt in body {
-                    this.stmt(stmt, &mut on_heap);
+                for (index, stmt) in body.iter().enumerate() {
+                    this.stmt(stmt, &body[index + 1..], &mut on_heap);
                     this.code.end_statement();
                 }
             });
         });
     }
 
-    fn stmt(&mut self, stmt: &Stmt, on_heap: &mut FxHashSet<Symbol>) {
+    fn stmt(&mut self, stmt: &Stmt, following: &[Stmt], on_heap: &mut FxHashSet<Symbol>) {
         let is_host = self.host.is_some();
         match stmt {
             Stmt::Let(symbol, expr) => {
@@ -46,7 +41,9 @@ impl Emitter<'_> {
                 self.bind(buffer, address);
                 on_heap.insert(buffer.clone());
             }
-            Stmt::Allocate(allocation @ Allocation { memory: Memory::Stack, .. }) => self.allocate_on_stack(allocation),
+            Stmt::Allocate(allocation @ Allocation { memory: Memory::Stack, .. }) => {
+                self.allocate_on_stack(allocation, following)
+            }
             Stmt::Free(buffer) if self.tiles.end(buffer) => {}
             Stmt::Free(buffer) => {
                 let address = self.address_of(buffer);
@@ -59,14 +56,15 @@ impl Emitter<'_> {
         }
     }
 
-    fn allocate_on_stack(&mut self, allocation: &Allocation) {
-        if self.tiles.start(&allocation.buffer, Self::lane_ty(allocation.ty)) {
+    fn allocate_on_stack(&mut self, allocation: &Allocation, following: &[Stmt]) {
+        if self.tiles.start(&allocation.buffer, Self::lane_ty(allocation.ty), following) {
             return;
         }
         let address = match allocation.constant_len().and_then(|len| len.checked_mul(allocation.ty.bytes() as u64)) {
             Some(bytes) => self.start_stack_space(bytes, if self.machine.is_gpu() { 16 } else { 64 }),
             None => self.unexpected(Ty::PTR, "a stack allocation with no constant size"),
         };
+        self.note_size(&allocation.buffer, Expr::bool(allocation.constant_len() <= Some(i32::MAX as u64)));
         self.bind(&allocation.buffer, address);
     }
 
@@ -92,6 +90,14 @@ impl Emitter<'_> {
         self.code.open();
         let values = self.scoped(emit);
         (self.code.close(), values)
+    }
+
+    /// The same, for a side that writes no buffer, so that what is known of memory outlives it.
+    pub(super) fn reading_arm(&mut self, emit: impl FnOnce(&mut Self) -> Vec<Value>) -> Arm {
+        let known = (std::mem::take(&mut self.reads), std::mem::take(&mut self.read_buffers));
+        let arm = self.arm(emit);
+        (self.reads, self.read_buffers) = known;
+        arm
     }
 
     fn if_else(&mut self, condition: &Expr, then: &[Stmt], otherwise: &[Stmt]) {
@@ -140,7 +146,7 @@ impl Emitter<'_> {
         self.tiles.set_values(&at_top);
         self.bind(&serial.var, index.clone());
         let is_innermost = !Stmt::any(&serial.body, &mut |stmt| matches!(stmt, Stmt::For(_)));
-        self.counters.push(Counter::new(index, is_innermost && !self.machine.is_gpu()));
+        self.counters.push(Counter::new(index, serial.var.id(), is_innermost && !self.machine.is_gpu()));
         self.block(&serial.body);
         let counter = self.counters.pop().expect("pushed above");
 

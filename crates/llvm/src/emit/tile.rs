@@ -4,9 +4,8 @@
 //! accumulator is exactly one chunk; any other access is a shuffle of the chunks that it overlaps.
 
 use std::cmp::Reverse;
-use std::rc::Rc;
 
-use kallitype_ir::{Expr, ExprSet, LoopKind, Memory, Op, Stmt, StoreMode, Symbol, deep};
+use kallitype_ir::{Expr, ExprSet, LoopKind, Op, Stmt, StoreMode, Symbol, Traits, deep};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Emitter;
@@ -16,27 +15,23 @@ use super::value::{Ty, Value};
 /// A larger tile would only be spilled, at a cost in compile time.
 const MOST_CHUNKS: usize = 256;
 
+/// The tiles that exist now, oldest first.
 #[derive(Default)]
-pub struct Tiles {
-    layouts: FxHashMap<Symbol, Rc<Layout>>,
-    /// The tiles that exist now, oldest first, with the value of each chunk.
-    live: Vec<(Symbol, Vec<Value>)>,
-}
+pub struct Tiles(Vec<Tile>);
 
-#[derive(Default)]
-struct Layout {
+struct Tile {
+    buffer: Symbol,
     /// The chunk and lane of each element that is ever stored.
     places: FxHashMap<i64, Pick>,
-    widths: Vec<u32>,
+    chunks: Vec<Value>,
 }
 
-/// How a function uses its buffers.
-#[derive(Default)]
-struct Uses {
-    on_stack: FxHashSet<Symbol>,
-    need_memory: FxHashSet<Symbol>,
+/// How statements use one buffer.
+struct Uses<'a> {
+    buffer: &'a Symbol,
     /// The loop depth and the elements of each store.
-    stores: FxHashMap<Symbol, Vec<(usize, Vec<i64>)>>,
+    stores: Vec<(usize, Vec<i64>)>,
+    /// Expressions found harmless, outside and inside parallel tasks.
     seen: [ExprSet; 2],
 }
 
@@ -50,149 +45,115 @@ fn elements(offset: &Expr, lanes: u16) -> Option<Vec<i64>> {
     }
 }
 
-impl Uses {
-    fn scan(&mut self, body: &[Stmt], depth: usize, in_task: bool) {
+impl Uses<'_> {
+    /// Gives up as soon as the buffer turns out to need memory.
+    fn scan(&mut self, body: &[Stmt], depth: usize, in_task: bool) -> Option<()> {
         for stmt in body {
             match stmt {
-                Stmt::Allocate(allocation) if allocation.memory == Memory::Stack && !in_task => {
-                    self.on_stack.insert(allocation.buffer.clone());
-                }
-                Stmt::Allocate(allocation) => drop(self.need_memory.insert(allocation.buffer.clone())),
-                Stmt::Store(store) if self.on_stack.contains(&store.buffer) => {
-                    match store.index.first().and_then(|offset| elements(offset, store.value.ty().lanes)) {
-                        Some(elements) if store.mode == StoreMode::Plain && !in_task => {
-                            self.stores.entry(store.buffer.clone()).or_default().push((depth, elements));
-                        }
-                        _ => drop(self.need_memory.insert(store.buffer.clone())),
-                    }
+                Stmt::Free(buffer) if buffer == self.buffer => break,
+                Stmt::Store(store) if store.buffer == *self.buffer => {
+                    let offset = store.index.first().filter(|_| store.mode == StoreMode::Plain && !in_task)?;
+                    self.stores.push((depth, elements(offset, store.value.ty().lanes)?));
                 }
                 _ => {}
             }
-            if !self.on_stack.is_empty() {
-                stmt.exprs().into_iter().for_each(|expr| self.scan_expr(expr, in_task));
-            }
+            stmt.exprs().into_iter().try_for_each(|expr| self.scan_expr(expr, in_task))?;
             let (depth, in_task) = match stmt {
                 Stmt::For(inner) => (depth + 1, in_task || inner.kind == LoopKind::Parallel),
                 _ => (depth, in_task),
             };
-            if !(in_task && self.on_stack.is_empty()) {
-                stmt.bodies().for_each(|inner| deep(|| self.scan(inner, depth, in_task)));
-            }
+            stmt.bodies().try_for_each(|inner| deep(|| self.scan(inner, depth, in_task)))?;
         }
+        Some(())
     }
 
-    fn scan_expr(&mut self, expr: &Expr, in_task: bool) {
+    fn scan_expr(&mut self, expr: &Expr, in_task: bool) -> Option<()> {
+        let mut harmless = true;
         expr.visit_unseen(&mut self.seen[usize::from(in_task)], |expr| {
-            let is_fixed = match expr.parts() {
-                (Op::Load { .. }, [offset, ..]) => !in_task && elements(offset, 1).is_some(),
-                _ => false,
-            };
-            self.need_memory.extend(expr.op().symbol().filter(|_| !is_fixed).cloned());
-            true
-        });
-    }
-}
-
-impl Layout {
-    fn new(mut stores: Vec<(usize, Vec<i64>)>) -> Self {
-        stores.sort_by_key(|(depth, elements)| Reverse((*depth, elements.len())));
-        let mut layout = Self::default();
-        for (_, elements) in stores {
-            let (chunk, mut width) = (layout.widths.len(), 0);
-            for element in elements {
-                layout.places.entry(element).or_insert_with(|| {
-                    width += 1;
-                    (chunk, width - 1)
-                });
+            if expr.op().symbol() == Some(self.buffer) {
+                harmless &= !in_task && expr.args().first().is_some_and(|offset| elements(offset, 1).is_some());
             }
-            layout.widths.extend((width > 0).then_some(width));
-        }
-        layout
+            harmless && (expr.has(Traits::READ) || expr.newest() >= self.buffer.id())
+        });
+        harmless.then_some(())
     }
 }
 
 impl Tiles {
-    /// Decides which allocations of a function become tiles.
-    pub fn plan(&mut self, body: &[Stmt]) {
-        let mut uses = Uses::default();
-        uses.scan(body, 0, false);
-        for buffer in uses.on_stack.difference(&uses.need_memory) {
-            let layout = Layout::new(uses.stores.remove(buffer).unwrap_or_default());
-            if layout.widths.len() <= MOST_CHUNKS {
-                self.layouts.insert(buffer.clone(), Rc::new(layout));
-            }
+    /// Makes `buffer` a tile, if the statements that follow its allocation allow that.
+    pub fn start(&mut self, buffer: &Symbol, element: Ty, following: &[Stmt]) -> bool {
+        let mut uses = Uses { buffer, stores: Vec::new(), seen: Default::default() };
+        if uses.scan(following, 0, false).is_none() {
+            return false;
         }
-    }
-
-    /// Starts the life of `buffer`, if it is a tile. Lanes that are read before they are written must still obey
-    /// any clamp, so they start as zero, not as poison.
-    pub fn start(&mut self, buffer: &Symbol, element: Ty) -> bool {
-        let Some(layout) = self.layouts.get(buffer) else { return false };
-        let chunks = layout.widths.iter().map(|&width| Value::zero(element.with_lanes(width))).collect();
-        self.live.push((buffer.clone(), chunks));
-        true
+        uses.stores.sort_by_key(|(depth, elements)| Reverse((*depth, elements.len())));
+        let mut tile = Tile { buffer: buffer.clone(), places: FxHashMap::default(), chunks: Vec::new() };
+        for (_, elements) in uses.stores {
+            let mut width = 0;
+            for element in elements {
+                tile.places.entry(element).or_insert_with(|| {
+                    width += 1;
+                    (tile.chunks.len(), width - 1)
+                });
+            }
+            // A lane that is read before it is written must still obey any clamp, which poison would not.
+            tile.chunks.extend((width > 0).then(|| Value::zero(element.with_lanes(width))));
+        }
+        let fits = tile.chunks.len() <= MOST_CHUNKS;
+        self.0.extend(fits.then_some(tile));
+        fits
     }
 
     /// Ends the life of `buffer`, if it is a tile.
     pub fn end(&mut self, buffer: &Symbol) -> bool {
-        self.position(buffer).map(|index| self.live.remove(index)).is_some()
+        self.position(buffer).map(|index| self.0.remove(index)).is_some()
     }
 
-    pub fn contains(&self, buffer: &Symbol) -> bool {
-        self.layouts.contains_key(buffer)
+    pub fn position(&self, buffer: &Symbol) -> Option<usize> {
+        self.0.iter().rposition(|tile| tile.buffer == *buffer)
     }
 
-    fn position(&self, buffer: &Symbol) -> Option<usize> {
-        self.live.iter().rposition(|tile| tile.0 == *buffer)
-    }
-
-    /// Every chunk of every live tile.
+    /// Every chunk of every tile.
     pub fn values(&self) -> Vec<Value> {
-        self.live.iter().flat_map(|tile| tile.1.iter().cloned()).collect()
+        self.0.iter().flat_map(|tile| tile.chunks.iter().cloned()).collect()
     }
 
     pub fn set_values(&mut self, values: &[Value]) {
-        self.live.iter_mut().flat_map(|tile| &mut tile.1).zip(values).for_each(|(old, new)| *old = new.clone());
+        self.0.iter_mut().flat_map(|tile| &mut tile.chunks).zip(values).for_each(|(old, new)| *old = new.clone());
     }
 
     /// The positions in [`Self::values`] of the chunks of `buffers`.
     pub fn which(&self, buffers: &FxHashSet<Symbol>) -> Vec<usize> {
-        let owners = self.live.iter().flat_map(|tile| tile.1.iter().map(|_| buffers.contains(&tile.0)));
+        let owners = self.0.iter().flat_map(|tile| tile.chunks.iter().map(|_| buffers.contains(&tile.buffer)));
         owners.enumerate().filter_map(|(index, chosen)| chosen.then_some(index)).collect()
+    }
+
+    /// Where each lane of an access is, if it is ever stored.
+    fn places(&self, tile: usize, offset: &Expr, lanes: u32) -> Vec<Option<Pick>> {
+        let elements = elements(offset, lanes as u16).expect("every offset into a tile is constant");
+        elements.iter().map(|element| self.0[tile].places.get(element).copied()).collect()
     }
 }
 
 impl Emitter<'_> {
-    /// Where each lane of an access is, if it is ever stored.
-    fn places(&mut self, buffer: &Symbol, offset: &Expr, lanes: u32) -> Option<(usize, Vec<Option<Pick>>)> {
-        let found = self.tiles.position(buffer).zip(elements(offset, lanes as u16));
-        let Some((tile, elements)) = found else {
-            self.unexpected(Ty::VOID, format_args!("a use of {buffer:?} outside its allocation"));
-            return None;
-        };
-        let places = &self.tiles.layouts[buffer].places;
-        Some((tile, elements.iter().map(|element| places.get(element).copied()).collect()))
-    }
-
-    pub(super) fn load_from_tile(&mut self, buffer: &Symbol, offset: &Expr, ty: Ty) -> Value {
-        let Some((tile, places)) = self.places(buffer, offset, ty.lanes) else { return Value::poison(ty) };
+    pub(super) fn load_from_tile(&mut self, tile: usize, offset: &Expr, ty: Ty) -> Value {
+        let places = self.tiles.places(tile, offset, ty.lanes);
         // Any lane will do for an element that is never stored.
         let Some(stored) = places.iter().flatten().next() else { return Value::zero(ty) };
         let picks: Vec<_> = places.iter().map(|place| place.unwrap_or(*stored)).collect();
-        self.code.shuffle(&self.tiles.live[tile].1, &picks)
+        self.code.shuffle(&self.tiles.0[tile].chunks, &picks)
     }
 
-    pub(super) fn store_to_tile(&mut self, buffer: &Symbol, offset: &Expr, value: &Value, mask: Option<&Value>) {
-        let Some((tile, places)) = self.places(buffer, offset, value.ty.lanes) else { return };
-        let places: Vec<_> = places.into_iter().flatten().collect();
+    pub(super) fn store_to_tile(&mut self, tile: usize, offset: &Expr, value: &Value, mask: Option<&Value>) {
+        let places: Vec<_> = self.tiles.places(tile, offset, value.ty.lanes).into_iter().flatten().collect();
         let Some(mask) = mask else { return self.overwrite(tile, &places, value) };
         if places.iter().collect::<FxHashSet<_>>().len() == places.len() {
-            let old = self.code.shuffle(&self.tiles.live[tile].1, &places);
+            let old = self.code.shuffle(&self.tiles.0[tile].chunks, &places);
             let merged = self.code.select(mask, value, &old);
             return self.overwrite(tile, &places, &merged);
         }
         for (lane, place) in (0..).zip(places) {
-            let old = self.code.shuffle(&self.tiles.live[tile].1, &[place]);
+            let old = self.code.shuffle(&self.tiles.0[tile].chunks, &[place]);
             let (active, new) = (self.code.lane(mask, lane), self.code.lane(value, lane));
             let merged = self.code.select(&active, &new, &old);
             self.overwrite(tile, &[place], &merged);
@@ -204,12 +165,12 @@ impl Emitter<'_> {
         touched.sort_unstable();
         touched.dedup();
         for chunk in touched {
-            let old = self.tiles.live[tile].1[chunk].clone();
+            let old = self.tiles.0[tile].chunks[chunk].clone();
             let mut picks: Vec<_> = (0..old.ty.lanes).map(|lane| (0, lane)).collect();
             for (lane, place) in (0..).zip(places).filter(|(_, place)| place.0 == chunk) {
                 picks[place.1 as usize] = (1, lane);
             }
-            self.tiles.live[tile].1[chunk] = self.code.shuffle(&[old, value.clone()], &picks);
+            self.tiles.0[tile].chunks[chunk] = self.code.shuffle(&[old, value.clone()], &picks);
         }
     }
 }

@@ -127,7 +127,11 @@ fn a_register_tile_never_touches_the_stack() {
     let ([left, right, output], tile) = ([0; 3].map(|_| Array::zeros(Type::F32, 0)), Symbol::unique("tile"));
     let vector = Type::F32.with_lanes(8);
     let places = || (0..12).map(|index| (index / 2, index % 2, at(8 * index)));
-    let mut body = vec![allocate(&tile, Type::F32, vec![at(96)], Memory::Stack)];
+    // Another allocation under the same symbol has no say.
+    let allocation = allocate(&tile, Type::F32, vec![at(96)], Memory::Stack);
+    let elsewhere = store(&tile, &left.load(&at(0), 1).cast(Type::INDEX), left.load(&at(0), 1));
+    let mut body =
+        vec![Stmt::when(Expr::bool(true), vec![allocation.clone(), elsewhere, Stmt::Free(tile.clone())]), allocation];
     body.extend((0..96).map(|index| store(&tile, &at(index), Expr::float(Type::F32, 0.0))));
     body.push(serial(at(1024), |k| {
         let update = |(row, column, place): (i64, i64, Expr)| {

@@ -63,6 +63,32 @@ fn gathers_take_offsets_of_any_form() {
 }
 
 #[test]
+fn gathers_reach_across_buffers_of_any_size() {
+    let (table, mut rows, mut output) = (counting(Type::U8, 0), counting(Type::I32, 4), Array::zeros(Type::U8, 4));
+    let [min, extent, stride] = ["min", "extent", "stride"].map(Symbol::unique);
+    let body = serial(at(1), |i| {
+        let row = with(Op::Min, &rows.load(i, 4), 1).cast(Type::OFFSET);
+        let offset =
+            add(&mul(&row, &Expr::var(Type::OFFSET, &stride).broadcast(4)), &rows.load(i, 4).cast(Type::OFFSET));
+        vec![output.store(i, table.load(&offset, 4))]
+    });
+    let mut module = module(&Target::host(), [&table, &rows, &output], vec![body]);
+    module.buffers[0].dims.push(Dimension { min, extent, stride });
+    let code = kallitype_llvm::compile_host(&module).unwrap();
+    // Only the pages that are written take memory.
+    let mut memory = vec![0u8; (1 << 31) + 8];
+    let far = memory.len() - 8;
+    for (base, stride) in [(0, 4), (0, far as i64), (far, -(far as i64))] {
+        (0..4).for_each(|x| memory[(base as i64 + x.min(1) * stride + x) as usize] = (stride + x + 9) as u8);
+        let [rows, results] = [&mut rows, &mut output].map(|array| array.bytes.as_mut_ptr() as u64);
+        let slots = [memory.as_ptr().wrapping_add(base) as u64, 0, 2, stride as u64, rows, results];
+        // SAFETY: the code uses no context, and stays inside the three arrays.
+        assert_eq!(unsafe { code.entry()(std::ptr::null_mut(), slots.as_ptr()) }, 0);
+        assert_eq!(output.ints(), (0..4).map(|x| i64::from((stride + x + 9) as u8)).collect::<Vec<_>>());
+    }
+}
+
+#[test]
 fn an_empty_loop_reads_nothing() {
     let (mut count, mut output) = (Array::of_ints(Type::I32, [-3, 1 << 30]), Array::zeros(Type::I32, 1));
     let [end, far] = [0, 1].map(|index| count.load(&at(index), 1).cast(Type::INDEX));
