@@ -8,6 +8,13 @@ import pytest
 import kallitype as hl
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_compile_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KALLITYPE_CACHE_DIR", str(tmp_path_factory.mktemp("compile-cache")))
+        yield
+
+
 @pytest.fixture
 def target():
     return hl.get_jit_target_from_environment()

@@ -4,9 +4,10 @@ use std::sync::{Arc, Once};
 
 use kallitype_ir::{self as ir, DeviceApi, Feature, Module, Result, Service, Target, error};
 use kallitype_lang::plan::Plan;
-use kallitype_llvm::{self as llvm, Dump, JitCode};
+use kallitype_llvm::{self as llvm, Dump, JitCode, Source};
 use kallitype_runtime::{self as runtime, Device, Driver, Kernel};
 
+use crate::disk::{self, PipelineEntry};
 use crate::gpu::Kernels;
 use crate::memoize::Memoized;
 use crate::{IntoCompilerError, dump};
@@ -28,16 +29,25 @@ pub fn lower(plan: &Plan, target: &Target) -> Result<Module> {
 }
 
 impl Code {
-    pub fn new(module: &Module) -> Result<Self> {
+    /// Compiles a module, and keeps it in `entry`.
+    pub fn compile(module: &Module, entry: Option<&PipelineEntry>) -> Result<Self> {
+        dump::show("llvm", || llvm::dump(module, Dump::LlvmIr))?;
+        dump::show("asm", || llvm::dump(module, Dump::Assembly))?;
+        let host = dump::timed("host code", || {
+            let (objects, key) = disk::compile(&Source::host(module)?)?;
+            entry.zip(key).inspect(|(entry, key)| entry.keep(module, *key));
+            JitCode::link(&objects)
+        })?;
+        Self::new(module, host)
+    }
+
+    pub fn new(module: &Module, host: JitCode) -> Result<Self> {
         let mut host_buffers: Vec<_> = (0..module.buffers.len()).collect();
         for service in &module.services {
             if let Service::MirrorArgument { buffer, .. } = service {
                 host_buffers.retain(|index| index != buffer);
             }
         }
-        dump::show("llvm", || llvm::dump(module, Dump::LlvmIr))?;
-        dump::show("asm", || llvm::dump(module, Dump::Assembly))?;
-        let host = dump::timed("host code", || llvm::compile_host(module))?;
         Ok(Self { host, gpu: Kernels::new(module)?, memoized: Memoized::new(), host_buffers })
     }
 }
@@ -52,7 +62,10 @@ pub(crate) fn load(device: &dyn Device, kernels: &[&ir::Kernel], target: &Target
     let names: Vec<_> = names.iter().map(String::as_str).collect();
     let missing_types: Vec<_> = device.info().missing_types.iter().copied().map(crate::scalar_type).collect();
     let source = dump::timed("kernel source", || match api {
-        DeviceApi::Cuda => llvm::emit_ptx(kernels, cuda_capability(device, target)?, target),
+        DeviceApi::Cuda => {
+            let (ptx, _) = disk::compile(&Source::ptx(kernels, cuda_capability(device, target)?, target)?)?;
+            Ok(String::from_utf8_lossy(&ptx.concat()).into_owned())
+        }
         DeviceApi::OpenCl => kallitype_source::opencl(&names, kernels, &missing_types),
         _ => kallitype_source::wgsl(names[0], kernels[0], &missing_types),
     })?;

@@ -9,6 +9,11 @@ fn is_wanted(topic: &str) -> bool {
     std::env::var("KALLITYPE_DUMP").is_ok_and(|list| list.split(',').any(is_topic))
 }
 
+/// Whether the user asked to see the lowered pipeline or its host code.
+pub(crate) fn shows_code() -> bool {
+    ["stmt", "llvm", "asm"].into_iter().any(is_wanted)
+}
+
 pub(crate) fn show(topic: &str, text: impl FnOnce() -> Result<String>) -> Result<()> {
     if is_wanted(topic) {
         eprintln!("{}", text()?);

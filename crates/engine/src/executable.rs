@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use crate::admit::{self, refuse, title};
 use crate::backend::{self, Code};
 use crate::convert::without_panic;
+use crate::disk::PipelineEntry;
 use crate::signature::{Signature, Slots, slots};
 use crate::{IntoCompilerError, context, element_type, query};
 
@@ -29,6 +30,10 @@ pub struct Executable {
 struct Variant {
     signature: Signature,
     code: OnceLock<Result<Code>>,
+    /// Where the code is to be kept on disk.
+    entry: Option<PipelineEntry>,
+    /// The plan, if the module came from disk, and so has no real body.
+    restored: Option<Plan>,
 }
 
 /// Shapes and scalars that were admitted, so that the next call need not evaluate anything.
@@ -52,11 +57,22 @@ pub fn compile(plan: &Plan, target: &Target) -> Result<Executable> {
 
 impl Variant {
     fn lower(plan: &Plan, target: &Target) -> Result<Self> {
-        Ok(Self { signature: without_panic(|| Signature::new(backend::lower(plan, target)?))?, code: OnceLock::new() })
+        without_panic(|| {
+            let entry = PipelineEntry::of(plan, target)?;
+            let (module, code, restored) = match entry.as_ref().and_then(|entry| entry.restore(target)) {
+                Some((module, host)) => {
+                    let code = Code::new(&module, host).into();
+                    (module, code, Some(plan.clone()))
+                }
+                None => (backend::lower(plan, target)?, OnceLock::new(), None),
+            };
+            Ok(Self { signature: Signature::new(module)?, code, entry, restored })
+        })
     }
 
     fn code(&self) -> Result<&Code> {
-        let code = self.code.get_or_init(|| without_panic(|| Code::new(&self.signature.module)));
+        let code =
+            self.code.get_or_init(|| without_panic(|| Code::compile(&self.signature.module, self.entry.as_ref())));
         code.as_ref().map_err(Error::clone)
     }
 
@@ -74,7 +90,13 @@ impl Variant {
 }
 
 impl Executable {
-    /// The lowered pipeline.
+    /// The lowered pipeline, for people to read.
+    pub fn lowered(&self) -> String {
+        let again = self.usual.restored.as_ref().map(|plan| without_panic(|| backend::lower(plan, self.target())));
+        again.map_or_else(|| self.module().to_string(), |again| again.map_or_else(|e| e.to_string(), |m| m.to_string()))
+    }
+
+    /// The lowered pipeline, whose body may be left out.
     pub fn module(&self) -> &Module {
         &self.usual.signature.module
     }

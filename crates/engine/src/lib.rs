@@ -5,6 +5,7 @@ mod backend;
 mod cache;
 mod context;
 mod convert;
+mod disk;
 mod dump;
 mod embedded;
 mod executable;

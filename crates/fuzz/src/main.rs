@@ -17,6 +17,8 @@ const USAGE: &str = "Runs random pipelines under random schedules, and compares 
   --replay CASE  run and show one seed, or the choices that a failure printed";
 
 fn main() -> ExitCode {
+    // SAFETY: there is no other thread yet. Cases never recur, so caching them would only evict the user's code.
+    unsafe { std::env::set_var("KALLITYPE_CACHE_MIB", "0") };
     match run() {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::FAILURE,

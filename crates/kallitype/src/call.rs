@@ -72,7 +72,7 @@ impl Compiled {
 
     /// The loops, loads and stores that it runs, for people to read. The form of the text may change.
     pub fn lowered(&self) -> String {
-        self.program.executable().module().to_string()
+        self.program.executable().lowered()
     }
 }
 

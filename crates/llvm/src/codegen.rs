@@ -14,7 +14,7 @@ use crate::machine::Machine;
 const STACK_BYTES: usize = 256 << 20;
 const MOST_IDLE_GENERATORS: usize = 32;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 pub enum Output {
     Assembly = 0,
     Object = 1,

@@ -25,7 +25,8 @@ impl JitCode {
         self.entry
     }
 
-    pub(crate) fn link(objects: &[Vec<u8>]) -> Result<Self> {
+    /// Links what [`Source::host`](crate::Source::host) compiles to.
+    pub fn link(objects: &[Vec<u8>]) -> Result<Self> {
         let linker = Linker::new(llvm()?).map_err(|cause| error!(Target, "LLVM cannot run code here: {cause}"))?;
         let entry = linker.load(objects).map_err(|cause| {
             let reported = linker.first_error.lock().ok().and_then(|mut first| first.take());

@@ -9,6 +9,7 @@ mod emit;
 mod jit;
 mod library;
 mod machine;
+mod source;
 
 use kallitype_ir::{Kernel, Module, Result, Target};
 
@@ -18,14 +19,11 @@ pub use emit::kernel_name;
 pub use jit::{Entry, JitCode};
 pub use library::search_first;
 use machine::Machine;
+pub use source::{Source, version};
 
 /// Compiles a module's host code and links it into this process.
 pub fn compile_host(module: &Module) -> Result<JitCode> {
-    module.target.check_runs_here()?;
-    let machine = Machine::cpu(&module.target)?;
-    let threads = std::thread::available_parallelism().map_or(1, usize::from);
-    let units = Unit::balanced(emit::host(module, &machine)?, threads, &machine);
-    JitCode::link(&compile_all(&units, &machine, Output::Object)?)
+    JitCode::link(&Source::host(module)?.compile()?)
 }
 
 /// One PTX module for cards of at least `capability` (86 for 8.6), whose kernels are named by [`kernel_name`].
@@ -33,10 +31,7 @@ pub fn compile_host(module: &Module) -> Result<JitCode> {
 /// A kernel's parameters are its buffers, its scalars at their own sizes, and then three 32-bit integers that are
 /// added to the block's place in the grid, so that a large grid can be launched in parts. Shared memory is dynamic.
 pub fn emit_ptx(kernels: &[&Kernel], capability: u32, target: &Target) -> Result<String> {
-    let machine = Machine::ptx(capability, target)?;
-    let functions = kernels.iter().enumerate().map(|(index, kernel)| emit::kernel(kernel, index, &machine));
-    let unit = Unit::new(&functions.collect::<Result<Vec<_>>>()?, &machine);
-    Ok(String::from_utf8_lossy(&compile_one(unit, &machine, Output::Assembly)?).into_owned())
+    Ok(String::from_utf8_lossy(&Source::ptx(kernels, capability, target)?.compile()?.concat()).into_owned())
 }
 
 /// A form in which to show host code.

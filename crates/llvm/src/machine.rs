@@ -2,14 +2,14 @@
 
 use kallitype_ir::{Arch, Feature, Os, Processor, Result, Target, error};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Family {
     X86,
     Arm,
     Ptx,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Machine {
     pub family: Family,
     pub triple: String,

@@ -8,8 +8,13 @@ use rustc_hash::FxHashMap;
 
 use crate::context::Context;
 
+/// The one thing besides the plan and the target that lowering depends on.
+pub fn checks_accesses() -> bool {
+    std::env::var_os("KALLITYPE_CHECK").is_some_and(|value| !value.is_empty() && value != "0")
+}
+
 pub fn check_accesses(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
-    if std::env::var_os("KALLITYPE_CHECK").is_none_or(|value| value.is_empty() || value == "0") {
+    if !checks_accesses() {
         return Ok(());
     }
     let (mut checker, mut start) = (Checker { cx, limits: FxHashMap::default() }, Vec::new());

@@ -18,6 +18,7 @@ use kallitype_ir::{Module, Phase, Result, Stmt, Target, Traits};
 use kallitype_lang::plan::Plan;
 
 use crate::arguments::Arguments;
+pub use crate::checked::checks_accesses;
 use crate::context::Context;
 
 /// A pass rewrites the module's body in place.

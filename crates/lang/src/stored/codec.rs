@@ -43,6 +43,14 @@ impl Writer {
         }
     }
 
+    /// No record starts with this.
+    pub const END_OF_RECORDS: u8 = u8::MAX;
+
+    /// The records, and after them whatever was written outside any.
+    pub fn finish(self) -> Vec<u8> {
+        [self.records, vec![Self::END_OF_RECORDS], self.current].concat()
+    }
+
     pub fn knows(&self, symbol: &Symbol) -> bool {
         self.symbols.contains_key(&symbol.id())
     }
@@ -161,7 +169,7 @@ stored_as! {
 impl<T: Stored> Stored for Vec<T> {
     fn write(&self, writer: &mut Writer) {
         self.len().write(writer);
-        self.iter().for_each(|item| item.write(writer));
+        deep(|| self.iter().for_each(|item| item.write(writer)));
     }
 
     /// Each item takes a byte or more, so a false length costs no more memory than the file's size allows.

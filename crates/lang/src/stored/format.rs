@@ -9,7 +9,7 @@ use kallitype_ir::{
 
 use super::codec::{Reader, Stored, Writer, stored_as, stored_enums, stored_structs};
 use super::{Contents, damaged};
-use crate::ops::{TargetQuery, check_type};
+use crate::ops::TargetQuery;
 use crate::plan::{External, ExternalArg, LoopAlign, Requirement, Tail};
 use crate::schedule::{Applied, Cut, Directive, LoopLevel, LoopVar, StagePath};
 
@@ -111,7 +111,8 @@ stored_enums! {
         0 Const(bits), 1 Var(symbol), 2 Cast, 3 Reinterpret, 4 Add, 5 Sub, 6 Mul, 7 Div, 8 Mod, 9 Min, 10 Max, 11 Neg,
         12 Abs, 13 AbsDiff, 14 Eq, 15 Ne, 16 Lt, 17 Le, 18 And, 19 Or, 20 Xor, 21 Not, 22 Shl, 23 Shr, 24 PopCount,
         25 LeadingZeros, 26 TrailingZeros, 27 Select, 28 Mux, 29 Math(function), 30 Fixed(op), 31 Extern(name),
-        32 Call { callee, value }, 33 Undef, 34 Bundle, 35 Print(message), 36 Require(message), 37 Likely, 38 Promise;
+        32 Call { callee, value }, 33 Undef, 34 Bundle, 35 Print(message), 36 Require(message), 37 Likely, 38 Promise,
+        39 Linear { coefficients, constant };
         else lowered => not_in_algorithms(lowered)
     }
     MathFn {
@@ -168,7 +169,8 @@ stored_structs! {
 }
 
 stored_as! {
-    Type => (Code, u8), |ty| (ty.code, ty.bits), |(code, bits)| Some(Type::scalar(code, bits)).filter(|ty| check_type(*ty).is_ok());
+    Type => (Code, u8), |ty| (ty.code, ty.bits), |(code, bits)| Some(Type::scalar(code, bits)).filter(|ty| ty.exists());
+    Box<[i64]> => Vec<i64>, |numbers| numbers.to_vec(), |numbers| Some(numbers.into());
     Value => (Type, u64), |value| (value.ty(), value.to_slot()), |(ty, slot)| Some(Value::from_slot(ty, slot));
     Arc<[Piece]> => Vec<Piece>, |pieces| pieces.to_vec(), |pieces| Some(pieces.into());
     Arch => String, |arch| arch.name().into(), |name| Arch::from_name(&name);
@@ -177,5 +179,5 @@ stored_as! {
 }
 
 fn not_in_algorithms(op: &Op) -> Op {
-    unreachable!("only lowering makes {op:?}")
+    unreachable!("only the body of a lowered pipeline has {op:?}")
 }

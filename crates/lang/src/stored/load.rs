@@ -239,7 +239,7 @@ impl Loader<'_> {
     fn node(&mut self, saved: Expr) -> Result<Expr> {
         let impossible =
             || damaged(format!("no algorithm has a {} made by {:?} from such operands", saved.ty(), saved.op()));
-        if !is_well_typed(&saved) {
+        if saved.ty().is_index() || !is_well_typed(&saved) {
             return Err(impossible());
         }
         let (ty, operands) = (saved.ty(), || saved.args().iter().map(Operand::from).collect::<Vec<_>>());

@@ -4,6 +4,7 @@
 //! build the pipeline, and loading makes those calls again, so a file can say nothing that a program could not.
 
 mod codec;
+mod compiled;
 mod format;
 mod load;
 mod save;
@@ -12,6 +13,7 @@ use std::hash::Hasher;
 
 use kallitype_ir::{Error, Result, error};
 
+pub use compiled::{load_interface, plan_bytes, save_interface};
 pub use load::{Linker, Loaded, load};
 pub use save::save;
 

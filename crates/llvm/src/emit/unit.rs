@@ -17,6 +17,7 @@ pub struct Function {
     pub accumulates_in_memory: bool,
 }
 
+#[derive(Hash)]
 pub struct Unit {
     pub text: String,
     /// What LLVM's optimiser should do before code is generated.

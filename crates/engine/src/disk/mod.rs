@@ -1,0 +1,67 @@
+//! The compile cache, which outlives the process. It has two kinds of entry.
+//!
+//! *Code* is what LLVM made of a [`Source`], which holds no names or lines. A *pipeline* is the interface of a lowered
+//! plan, with the key of its code. Messages quote names and lines, so these are part of a pipeline's key: a program
+//! that only moved or renamed something is lowered again, and then finds its code.
+
+mod store;
+
+use std::hash::Hash;
+
+use kallitype_ir::{Module, Result, Target};
+use kallitype_lang::plan::Plan;
+use kallitype_lang::stored::{load_interface, plan_bytes, save_interface};
+use kallitype_llvm::{JitCode, Source};
+use siphasher::sip128::{Hasher128, SipHasher13};
+
+use crate::dump;
+use store::{Key, Store};
+
+fn key(kind: &str, content: impl Hash) -> Result<Key> {
+    let mut hasher = SipHasher13::new();
+    (env!("KALLITYPE_BUILD"), kallitype_llvm::version()?, kind, content).hash(&mut hasher);
+    Ok(hasher.finish128().as_u128())
+}
+
+/// What [`Source::compile`] gives, and the key that it is kept under, if the cache is on.
+pub(crate) fn compile(source: &Source) -> Result<(Vec<Vec<u8>>, Option<Key>)> {
+    let compile = || dump::timed("LLVM", || source.compile());
+    let Some(store) = Store::from_environment() else { return Ok((compile()?, None)) };
+    let key = key("code", source)?;
+    let parts = match store.read(key) {
+        Some(parts) => parts,
+        None => compile().inspect(|parts| store.write(key, parts))?,
+    };
+    Ok((parts, Some(key)))
+}
+
+/// The place in the cache of one plan for one target.
+pub(crate) struct PipelineEntry {
+    store: Store,
+    key: Key,
+}
+
+impl PipelineEntry {
+    /// Nothing if the cache is off, or if the user wants to see a step that it would skip.
+    pub fn of(plan: &Plan, target: &Target) -> Result<Option<Self>> {
+        let Some(store) = Store::from_environment().filter(|_| !dump::shows_code()) else { return Ok(None) };
+        let key = key("pipeline", (plan_bytes(plan), target, kallitype_lower::checks_accesses()))?;
+        Ok(Some(Self { store, key }))
+    }
+
+    /// A module as [`load_interface`] gives it, and its host code.
+    pub fn restore(&self, target: &Target) -> Option<(Module, JitCode)> {
+        let [interface, code_key] = self.store.read(self.key)?.try_into().ok()?;
+        let objects = self.store.read(Key::from_le_bytes(code_key.try_into().ok()?))?;
+        dump::timed("loading from the cache", || {
+            Some((load_interface(&interface, target).ok()?, JitCode::link(&objects).ok()?))
+        })
+    }
+
+    /// A module with kernels is not kept: they are compiled for the device at hand, some only when first launched.
+    pub fn keep(&self, module: &Module, code_key: Key) {
+        if module.kernels.is_empty() {
+            self.store.write(self.key, &[save_interface(module), code_key.to_le_bytes().into()]);
+        }
+    }
+}

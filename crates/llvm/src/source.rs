@@ -1,0 +1,47 @@
+//! Code that is written but not yet compiled. Writing is the quick part, so a cache can be keyed by the result.
+
+use kallitype_ir::{Kernel, Module, Result, Target};
+
+use crate::codegen::{Output, compile_all};
+use crate::emit::{self, Unit};
+use crate::library::llvm;
+use crate::machine::Machine;
+
+/// Everything that LLVM is given. With the same [`version`], equal sources compile to the same code.
+#[derive(Hash)]
+pub struct Source {
+    units: Vec<Unit>,
+    machine: Machine,
+    output: Output,
+}
+
+impl Source {
+    /// A module's host code, which compiles to the objects that [`JitCode::link`](crate::JitCode::link) takes.
+    pub fn host(module: &Module) -> Result<Self> {
+        module.target.check_runs_here()?;
+        let machine = Machine::cpu(&module.target)?;
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let units = Unit::balanced(emit::host(module, &machine)?, threads, &machine);
+        Ok(Self { units, machine, output: Output::Object })
+    }
+
+    /// Kernels, which compile to the one module that [`emit_ptx`](crate::emit_ptx) describes.
+    pub fn ptx(kernels: &[&Kernel], capability: u32, target: &Target) -> Result<Self> {
+        let machine = Machine::ptx(capability, target)?;
+        let functions = kernels.iter().enumerate().map(|(index, kernel)| emit::kernel(kernel, index, &machine));
+        let units = vec![Unit::new(&functions.collect::<Result<Vec<_>>>()?, &machine)];
+        Ok(Self { units, machine, output: Output::Assembly })
+    }
+
+    pub fn compile(&self) -> Result<Vec<Vec<u8>>> {
+        compile_all(&self.units, &self.machine, self.output)
+    }
+}
+
+/// The major, minor and patch numbers of the LLVM in use.
+pub fn version() -> Result<[u32; 3]> {
+    let [mut major, mut minor, mut patch] = [0; 3];
+    // SAFETY: the three pointers are to live integers.
+    unsafe { (llvm()?.LLVMGetVersion)(&mut major, &mut minor, &mut patch) };
+    Ok([major, minor, patch])
+}
