@@ -1,5 +1,6 @@
 //! The project's chores, run as `cargo xtask TASK`.
 
+mod bench;
 mod setup;
 mod shell;
 
@@ -13,6 +14,7 @@ usage: cargo xtask TASK
 
   test          set up this machine, then run the linters and every test
   lint          run the linters alone
+  bench [ARGS]  measure a release build beside Halide; see benchmarks/README.md
   fuzz [ARGS]   compare random pipelines and schedules with the interpreter; see `fuzz --help`";
 
 fn main() -> ExitCode {
@@ -27,6 +29,7 @@ fn perform(args: &[&str]) -> Result {
     match args {
         ["test"] => test(),
         ["lint"] => setup::python_tools().and_then(|()| conclude(lint())),
+        ["bench", rest @ ..] => bench::bench(rest),
         ["fuzz", rest @ ..] => {
             run(command("cargo run --release --package kallitype-fuzz --all-features --").args(rest))
         }

@@ -1,6 +1,7 @@
 //! Installs what the tests need: Python tools in `.venv`, the wheel, and GPU drivers that run on the processor.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::shell::{Result, command, output, run};
 
@@ -17,10 +18,18 @@ pub const SOFTWARE_GPUS: [SoftwareGpu; 3] = [
 ];
 
 pub fn python_tools() -> Result {
-    if !Path::new(".venv/bin/pip").exists() {
-        run(&mut command("python3 -m venv .venv"))?;
+    environment(".venv", "crates/xtask/requirements.txt")
+}
+
+pub fn environment(folder: &str, requirements: &str) -> Result {
+    if !Path::new(folder).join("bin/pip").exists() {
+        run(command("python3 -m venv").arg(folder))?;
     }
-    run(&mut command(".venv/bin/pip install --quiet --disable-pip-version-check -r crates/xtask/requirements.txt"))
+    run(pip_install(folder).args(["-r", requirements]))
+}
+
+fn pip_install(environment: &str) -> Command {
+    command(&format!("{environment}/bin/pip install --quiet --disable-pip-version-check"))
 }
 
 /// The `ptxas` of NVIDIA's wheel, which exists only for Linux.
@@ -31,14 +40,17 @@ pub fn ptxas() -> Option<PathBuf> {
 
 /// Builds the wheel in the profile of the Rust tests, so that the two share dependencies, and installs it.
 pub fn wheel() -> Result {
-    let folder = Path::new("target/test-wheel");
+    install_wheel(".venv", "--profile dev --features wgpu,shared-build")
+}
+
+pub fn install_wheel(environment: &str, options: &str) -> Result {
+    let folder = Path::new("target/wheel");
     if folder.exists() {
         std::fs::remove_dir_all(folder)?;
     }
-    let build = ".venv/bin/maturin build --profile dev --features wgpu,shared-build --compatibility linux --out";
-    run(command(build).arg(folder))?;
+    run(command(&format!("{environment}/bin/maturin build {options} --compatibility linux --out")).arg(folder))?;
     let wheel = std::fs::read_dir(folder)?.next().ok_or("maturin built no wheel")??.path();
-    run(command(".venv/bin/pip install --quiet --disable-pip-version-check --no-deps --force-reinstall").arg(wheel))
+    run(pip_install(environment).args(["--no-deps", "--force-reinstall"]).arg(wheel))
 }
 
 impl SoftwareGpu {
