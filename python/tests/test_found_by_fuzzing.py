@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import computed, define, same, x
+from support import computed, define, same, x, y
 
 import kallitype as hl
 
@@ -26,6 +26,13 @@ def clamped_coordinate_in_a_factored_reduction():
     table, out = define("table", x, x * x).compute_root(), define("out", x, 0)
     out[x] += table[hl.max(x + r.x, 2)] + table[hl.max(x + hl.select(r.x < 3, r.x, x), 1)]
     return out, lambda: out.update().split(r.x, outer, inner, 4).rfactor(outer, u)
+
+
+@case(8)
+def gather_of_two_lanes_whose_high_bits_are_known():
+    table = define("table", (x, y), x + 100 * y).compute_root().bound(x, 0, 32).bound(y, 0, 2)
+    pair = define("pair", (u, x), table[(x + u) % 32, u])
+    return define("out", x, pair[0, x] - 3 * pair[1, x]), lambda: pair.compute_root().vectorize(u, 2)
 
 
 def test_a_tuple_with_no_dimensions_reads_all_its_old_values_first():

@@ -126,10 +126,11 @@ impl Emitter<'_> {
         let Some(lane) = lane.as_int().filter(|_| in_words && !offsets.is_constant()).map(|lane| lane as u32) else {
             return code.pure(offsets.ty.element(), format!("extractelement {offsets}, {lane}"));
         };
-        // Moves out of a vector are what limits a gather, so each takes 64 bits. Freezing keeps LLVM from undoing that.
+        // Moves out of a vector are what limits a gather, so each takes 64 bits. The empty assembly keeps LLVM from
+        // undoing that, and hides which bits are zero: knowing them, LLVM 22 drops the mask that picks the low lane.
         let words = code.convert("bitcast", offsets, Ty::I64.with_lanes(lanes / per_word));
         let word = code.lane(&words, lane / per_word);
-        let word = code.freeze(&word);
+        let word = code.pure(word.ty, format!(r#"call i64 asm "", "=r,0"({word}) nounwind memory(none)"#));
         let shifted = code.with_int("lshr", &word, lane % per_word * bits);
         code.resize(&shifted, bits, false)
     }
