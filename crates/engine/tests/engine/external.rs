@@ -1,6 +1,6 @@
 //! Stages computed by C functions.
 
-use kallitype_engine::{RawBuffer, bound_buffer, register_extern};
+use kallitype_engine::{RawBuffer, RawDim, bound_buffer, register_extern};
 use kallitype_lang::plan::{External, ExternalArg};
 use kallitype_runtime::Dim;
 
@@ -70,4 +70,50 @@ fn a_missing_or_failing_function_is_an_error() {
     bind(&source, &ramp(&[5]));
     assert_refused(compile_for(&stage("nowhere", source.owning_symbol(), 0, 1.0), "host"), &["nowhere", "external.rs"]);
     assert_refused(compile(&stage("shifted", source.owning_symbol(), 0, 0.0)).realize(&[2]), &["stage", "17"]);
+}
+
+/// `to(x, y) = first(y, x) - second(y, x)`, for whole groups of four columns.
+unsafe extern "C" fn transposed_difference(first: &RawBuffer, second: &RawBuffer, to: &RawBuffer) -> i32 {
+    // SAFETY: all three have two dimensions, and the inputs cover what the query asked for.
+    unsafe {
+        let [x, y] = &mut *to.dim.cast::<[RawDim; 2]>();
+        if to.host.is_null() {
+            x.extent = (x.extent + 3) / 4 * 4;
+            [first, second].iter().for_each(|from| *from.dim.cast() = [*y, *x]);
+            return 0;
+        }
+        let element = |buffer: &RawBuffer, at: [i32; 2]| {
+            let steps = (0..2).map(|dim| (at[dim] - (*buffer.dim.add(dim)).min) * (*buffer.dim.add(dim)).stride);
+            buffer.host.cast::<i32>().offset(steps.sum::<i32>() as isize)
+        };
+        let (x, y) = (*x, *y);
+        for (x, y) in (x.min..x.min + x.extent).flat_map(|x| (y.min..y.min + y.extent).map(move |y| (x, y))) {
+            *element(to, [x, y]) = *element(first, [y, x]) - *element(second, [y, x]);
+        }
+        x.extent % 4
+    }
+}
+
+#[test]
+fn a_stage_may_grow_its_output_and_read_tuples_in_any_layout() {
+    // SAFETY: these are the function's arguments.
+    unsafe { register_extern("transposed_difference", transposed_difference as _) };
+    for by_rows in [false, true] {
+        let pair = define("pair", "xy", &[mul(var("x"), int(10)), var("y")]);
+        let (stage, dims) = (Func::new("stage", Location::caller()), ["x", "y"].map(Var::named));
+        let args = vec![ExternalArg::Buffer(pair.owning_symbol())];
+        let external = External { name: "transposed_difference".into(), args, device: None };
+        stage.define_extern(external, &[Type::I32], &dims, Location::caller()).unwrap();
+        let out = define("out", "xy", &[at(&stage, &[add(var("x"), int(1)), add(var("y"), int(2))])]);
+        schedule(&pair, [root(), Directive::ReorderStorage(vec![dims[1].into(), dims[0].into()])]);
+        schedule(&pair, [Directive::Memoize { eviction_key: None }]);
+        if by_rows {
+            schedule(
+                &stage,
+                [Directive::ComputeAt(level(&out, "y")), Directive::StoreAt(LoopLevel::Root), Directive::Async],
+            );
+        }
+        let program = compile(&out);
+        assert_eq!([realize(&program, &[3, 2]), realize(&program, &[3, 2])], [[19, 18, 17, 29, 28, 27]; 2]);
+    }
 }

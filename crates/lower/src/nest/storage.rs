@@ -68,6 +68,8 @@ impl Builder<'_> {
             bodies.push(std::mem::take(&mut part.body));
             built.append(part);
         }
+        // The first part binds the answers of extern Funcs, which sizes and their checks may mention.
+        built.body.append(&mut bodies[0]);
         let mut windows: Vec<SourceId> = self
             .storage
             .iter()
