@@ -42,6 +42,7 @@ BLUR_SCHEDULES = {
     "fused tiles": lambda across, out: across.compute_at(
         out.tile([x, y], [xi, yi], [8, 8]).fuse(x, y, task).parallel(task), task
     ).store_in(hl.MemoryType.Stack),
+    "a whole float": lambda across, out: out.vectorize(x, 8 / 2),
     "renamed": lambda across, out: across.compute_at(out.rename(y, yo).parallel(yo).serial(yo), yo),
     "outermost": lambda across, out: across.compute_at(out, hl.Var.outermost()).parallel(y, task_size=5),
     "hoisted": lambda across, out: across.compute_at(out.tile(x, y, xi, yi, 8, 4), x).hoist_storage(out, y),

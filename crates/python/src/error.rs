@@ -3,7 +3,7 @@
 use std::ffi::CString;
 
 use kallitype_engine::without_panic;
-use kallitype_ir::{Error, Location, error};
+use kallitype_ir::{Error, ErrorKind, Location, error};
 use pyo3::exceptions::{PyException, PyRuntimeWarning};
 use pyo3::prelude::*;
 use pyo3::{create_exception, ffi, intern};
@@ -28,8 +28,15 @@ impl From<PyErr> for Failure {
 }
 
 impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self(HalideError::new_err(error.at(&Python::attach(user_line)).to_string()))
+    fn from(mut error: Error) -> Self {
+        let call = Python::attach(user_line);
+        // A bad argument is the fault of the call that passed it, and not of the line that declared it.
+        if error.kind == ErrorKind::Argument
+            && let Some(declared) = error.location.take().filter(|declared| *declared != call)
+        {
+            error.message += &format!(" (see {declared})");
+        }
+        Self(HalideError::new_err(error.at(&call).to_string()))
     }
 }
 

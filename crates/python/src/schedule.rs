@@ -1,6 +1,7 @@
 //! Scheduling directives by name, given to the schedules that live in Funcs and inputs.
 
 use kallitype_ir::{Expr, Memory, Partition, Symbol, error};
+use kallitype_lang::ops::Operand;
 use kallitype_lang::schedule::{
     self, Attached, Cut, Directive, LateLevel, LoopAlign, LoopVar, Producer, Schedules, StagePath, Tail,
 };
@@ -53,7 +54,11 @@ macro_rules! parts {
 parts! {
     bool: |flag, bool| flag;
     String: |text, String| text;
-    Expr: |term, Term| term.expr()?;
+    // Halide takes `width / 2` as a factor, though Python makes it a float.
+    Expr: |term, Term| match term.0 {
+        Operand::Float(number) if number.fract() == 0.0 => Operand::Int(number as i128).expr(),
+        _ => term.expr()?,
+    };
     Symbol: |source, Source| source.owning_symbol().with_owner(None);
     schedule::LoopLevel: |level, LoopLevel| level.0;
     kallitype_ir::DeviceApi: |name, String| api_named(&name)?;
