@@ -159,6 +159,26 @@ def test_a_call_is_an_index():
     same(computed(seen, 256), np.isin(np.arange(256), data))
 
 
+@pytest.mark.parametrize(
+    ("coordinate", "values"),
+    [
+        (hl.abs(x - 4), [4, 3, 2, 1, 0, 1, 2, 3]),
+        (hl.absd(x, 2), [2, 1, 0, 1, 2, 3, 4, 5]),
+        (hl.exp(hl.f32(x) / 4 + 0.125), [1, 1, 1, 2, 3, 3, 5, 6]),
+        (hl.log(hl.f32(x + 1)) * 3, [0, 2, 3, 4, 4, 5, 5, 6]),
+        (hl.sin(x) * 3 + 3.5, [3, 6, 6, 3, 1, 0, 2, 5]),
+    ],
+)
+def test_coordinates_that_need_no_clamp(coordinate, values):
+    same(computed(define("f", x, hl.Buffer(np.arange(7))[hl.i32(coordinate)]), 8), values)
+
+
+def test_an_undefined_coordinate_skips_the_store():
+    f, r = define("f", x, 0), hl.RDom([(0, 4)])
+    f[hl.clamp(hl.select(r % 2 == 0, r, hl.undef(hl.Int(32))), 0, 3)] = 7
+    same(computed(f, 4), [7, 0, 7, 0])
+
+
 def test_implicit_variables():
     source = hl.Buffer(noise((2, 3, 4)))
     doubled = define("doubled", hl._, source[hl._] * 2)

@@ -81,7 +81,7 @@ impl Simplifier {
 
 impl Analysis<'_> {
     fn may_vary(&self, expr: &Expr) -> bool {
-        expr.newest() >= self.oldest || expr.has(Traits::READ | Traits::PROMISE | Traits::EFFECT)
+        expr.newest() >= self.oldest || expr.has(Traits::READ | Traits::PROMISE | Traits::EFFECT | Traits::UNDEF)
     }
 
     fn of(&mut self, expr: &Expr) -> Bounds {
@@ -124,7 +124,7 @@ impl Analysis<'_> {
                     self.scope.iter().find(|(other, _)| other == symbol).map(|(_, interval)| interval.clone());
                 return interval.map_or_else(|| Bounds::point(expr), |Interval { min, max }| Bounds::new(min, max));
             }
-            Op::Call { .. } | Op::Element(_) | Op::Load { .. } => return self.anything(expr),
+            Op::Call { .. } | Op::Element(_) | Op::Load { .. } | Op::Undef => return self.anything(expr),
             Op::Print(_) | Op::Require(_) => return self.of(&expr.args()[1]),
             Op::Promise if !expr.ty().is_index() => {
                 let [value, low, high] = [0, 1, 2].map(|at| self.of(&expr.args()[at]));
@@ -326,6 +326,10 @@ impl Analysis<'_> {
             Op::Abs => {
                 let ends = self.rising(expr, a);
                 Some(Bounds { min: zero, max: self.arith.max(&ends.min, &ends.max), nan: a.nan })
+            }
+            Op::Math(MathFn::Sin | MathFn::Cos | MathFn::Tanh) => {
+                let [min, max] = [-1.000_002, 1.000_002].map(|end| Expr::float(expr.ty(), end));
+                Some(Bounds { min, max, nan: true })
             }
             Op::Math(MathFn::Exp) => Some(self.approximately(expr, a)),
             Op::Math(function @ (MathFn::Sqrt | MathFn::Log)) => {
