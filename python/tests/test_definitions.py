@@ -108,6 +108,19 @@ def test_where():
         r.where(r.x > 0)
 
 
+def test_where_narrows_what_is_read():
+    f, r = define("f", x, 0), hl.RDom([(0, 100)])
+    r.where(r == x + 1)
+    f[x] += hl.Buffer(np.arange(4, dtype=np.int32))[r]
+    same(computed(f, 3), [1, 2, 3])
+
+
+def test_a_tuple_of_no_dimensions_updates_at_once():
+    fibonacci, r = define("fibonacci", (), (0, 1)), hl.RDom([(0, 10)])
+    fibonacci[()] = (fibonacci[()][1] + 0 * r, fibonacci[()][0] + fibonacci[()][1])
+    assert computed(fibonacci) == (55, 89)
+
+
 def test_domains_of_buffers():
     data = noise((3, 5))
     buffer, image = hl.Buffer(data), hl.ImageParam(hl.Int(32), 2)
@@ -163,6 +176,8 @@ def test_a_call_is_an_index():
     ("coordinate", "values"),
     [
         (hl.abs(x - 4), [4, 3, 2, 1, 0, 1, 2, 3]),
+        (3 - hl.i32(hl.abs(3 - hl.i32(hl.abs(x - 2)))), [2, 1, 0, 1, 2, 3, 2, 1]),
+        (hl.rounding_shift_right(hl.saturating_add(hl.u8(x * 40) / 2, hl.u8(9)), 5), [0, 1, 2, 2, 3, 3, 4, 1]),
         (hl.absd(x, 2), [2, 1, 0, 1, 2, 3, 4, 5]),
         (hl.exp(hl.f32(x) / 4 + 0.125), [1, 1, 1, 2, 3, 3, 5, 6]),
         (hl.log(hl.f32(x + 1)) * 3, [0, 2, 3, 4, 4, 5, 5, 6]),

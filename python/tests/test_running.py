@@ -1,8 +1,10 @@
 """realize, Params, Callables, bounds queries, messages, and many runs in one process."""
 
+import ctypes
 import gc
 import inspect
 import os
+import subprocess
 import sys
 import threading
 import weakref
@@ -294,6 +296,50 @@ def test_an_update_that_was_left_unscheduled_warns():
         f.vectorize(x, 4).realize([8])
     f.update().unscheduled()
     same(computed(f, 8), range(1, 9))
+
+
+SHIFT = """
+#include <stdint.h>
+typedef struct { int32_t min, extent, stride, flags; } Dim;
+typedef struct { uint64_t device; void *api; int32_t *host; uint64_t flags; int32_t type, rank; Dim *dim; } Buffer;
+
+int kallitype_test_shift(Buffer *in, int32_t by, Buffer *out) {
+    if (!in->host) {
+        in->dim->min = out->dim->min + by;
+        in->dim->extent = out->dim->extent;
+    } else if (out->host) {
+        for (int i = 0; i < out->dim->extent; i++) out->host[i] = in->host[out->dim->min + i + by - in->dim->min];
+    }
+    return by < 0;
+}
+"""
+
+
+def test_an_extern_stage(tmp_path):
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "shift.so"], input=SHIFT.encode(), check=True
+    )
+    ctypes.CDLL(tmp_path / "shift.so", ctypes.RTLD_GLOBAL)
+    by, shifted = hl.Param(hl.Int(32), "by", 3), hl.Func("shifted")
+    shifted.define_extern("kallitype_test_shift", [define("squares", x, x * x).compute_root(), by], hl.Int(32), 1)
+    out = define("out", x, shifted.compute_root()[x + 1])
+    assert (shifted.is_extern(), shifted.extern_function_name()) == (True, "kallitype_test_shift")
+    same(computed(out, 3), [16, 25, 36])
+    by.set(-1)
+    with refusal("shifted"):
+        out.realize([3])
+    missing = hl.Func("missing")
+    missing.define_extern("no_such_function", [], [hl.Int(32)], [x])
+    with refusal("no_such_function"):
+        missing.realize([1])
+
+
+def test_checking_every_access(monkeypatch):
+    monkeypatch.setenv("KALLITYPE_CHECK", "1")
+    keys = hl.Buffer(np.array([1, 9], np.int32))
+    table = define("table", x, x).compute_root()
+    with refusal("table", "9"):
+        define("f", x, table[hl.unsafe_promise_clamped(keys[x], 0, 3)]).realize([2])
 
 
 def test_threads_compile_and_run_at_once():

@@ -172,6 +172,14 @@ def test_memoize_follows_its_parameters(capsys):
     assert capsys.readouterr().out == "0\n0\n"
 
 
+def test_memoize_follows_its_inputs():
+    data = noise(4)
+    out = define("out", x, define("table", x, hl.Buffer(data)[x] * 2).compute_root().memoize()[x])
+    for _ in range(2):
+        data += 1
+        same(computed(out, 4), data * 2)
+
+
 def test_refused_schedules():
     r = hl.RDom([(1, 7)], "r")
     for words, misuse in [

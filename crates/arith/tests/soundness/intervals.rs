@@ -134,6 +134,24 @@ fn a_resampled_coordinate_has_exact_bounds() {
 }
 
 #[test]
+fn maths_functions_are_bounded_closely() {
+    let [first, last, x] = ["first", "last", "x"].map(|name| Expr::var(Type::INDEX, &Symbol::unique(name)));
+    let times = |a: &Expr, factor| Expr::binary(Op::Mul, a, &Expr::float(Type::F32, factor));
+    for function in [MathFn::Exp, MathFn::Log, MathFn::Sin, MathFn::Cos, MathFn::Tanh] {
+        let applied = Expr::unary(Op::Math(function), &times(&x.cast(Type::I32).cast(Type::F32), 0.0625));
+        let source = times(&applied, 100.0).cast(Type::I32);
+        let scope = [(x.as_var().unwrap().clone(), Interval { min: first.clone(), max: last.clone() })];
+        let bounds = Simplifier::default().bounds(&source, &scope);
+        let evaluator = Evaluator::new(&[first.clone(), last.clone(), x.clone()], &[&source, &bounds.min, &bounds.max]);
+        let start = if function == MathFn::Log { 1 } else { -90 };
+        let all: Vec<i128> = (start..=90).map(|x| evaluator.at(&[start, 90, x])[0]).collect();
+        let ends = evaluator.at(&[start, 90, 1]);
+        let slack = [all.iter().min().unwrap() - ends[1], ends[2] - all.iter().max().unwrap()];
+        assert!(slack.iter().all(|slack| (0..=1).contains(slack)), "{function:?} is off by {slack:?}");
+    }
+}
+
+#[test]
 fn a_clamp_that_lets_nan_through_also_reaches_zero() {
     let read = Expr::new(Type::F32, Op::Element(Symbol::unique("input")), []);
     let [low, high] = [3.0, 9.0].map(|limit| Expr::float(Type::F32, limit));

@@ -176,6 +176,10 @@ impl Coordinates {
             (Op::Var(_), _) => SMALL,
             (Op::Cast, [a]) if a.ty().is_index() || a.ty().is_float() => SMALL,
             (Op::Cast, [a]) if a.ty() == Type::I32 && expr.ty() == Type::I64 => self.small_range(arith, a),
+            (Op::Cast, [a]) if matches!(a.op(), Op::Abs | Op::AbsDiff) && a.args()[0].ty() == Type::I32 => {
+                let other = a.args().get(1).map_or(Range::new(0, 0), |other| self.small_range(arith, other));
+                Range::apply(&Op::AbsDiff, self.small_range(arith, &a.args()[0]), other)
+            }
             (Op::Likely | Op::Promise, [a, ..]) => self.small_range(arith, a),
             (Op::Select | Op::Mux, [_, choices @ ..]) => {
                 choices.iter().map(|choice| self.small_range(arith, choice)).reduce(Range::hull).unwrap_or(Range::ALL)

@@ -73,8 +73,16 @@ pub fn summarize(arith: &mut Simplifier, owners: &FxHashMap<Symbol, SourceId>, d
 /// For each variable that a `where` clause limits, the variable with that promise attached.
 fn limits_of(arith: &mut Simplifier, predicate: &Expr) -> Vec<(Symbol, Expr)> {
     let mut limited: Vec<(Symbol, Expr)> = Vec::new();
-    for condition in conjuncts(predicate).iter().filter(|condition| !condition.has(Traits::READ)) {
-        let (Op::Le, [a, b]) = condition.parts() else { continue };
+    let conditions = conjuncts(predicate);
+    let orders =
+        conditions.iter().filter(|condition| !condition.has(Traits::READ)).flat_map(|condition| {
+            match condition.parts() {
+                (Op::Le, [a, b]) => vec![(a, b)],
+                (Op::Eq, [a, b]) => vec![(a, b), (b, a)],
+                _ => Vec::new(),
+            }
+        });
+    for (a, b) in orders {
         if a.ty() != Type::INDEX {
             continue;
         }
