@@ -202,3 +202,21 @@ def test_stages_on_two_apis_mix(target, other):
     own = next(api for api in hl.DeviceAPI if target.has_feature(hl.target_feature_for_device_api(api)))
     out.gpu_tile(x, xi, 8, hl.TailStrategy.Auto, own)
     same(out.realize([20], target.with_feature(feature)), squares(20, 2))
+
+
+@on_gpu
+def test_a_negation_inside_three_way_extremes():
+    low, high = hl.min(-(x / 2), x, 0), hl.max(-(x / 2), x, 1)
+    same(computed(define("out", x, low * 100 + high).gpu_tile(x, xi, 4), 8), [1, 1, -98, -97, -196, -195, -294, -293])
+
+
+@on_gpu
+def test_a_long_loop_runs_to_its_end():
+    r = hl.RDom([(0, 100_000)])
+    total = define("total", x, x)
+    total[x] = total[x] * 3 % 1000 + r.x % 7
+    total.gpu_tile(x, xi, 4).update().gpu_tile(x, xi, 4)
+    want = np.arange(4)
+    for step in range(100_000):
+        want = want * 3 % 1000 + step % 7
+    same(computed(total, 4), want)

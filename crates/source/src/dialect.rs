@@ -36,6 +36,8 @@ pub trait Dialect {
     const WIDE_ACCESSES: bool;
     /// Whether comparisons with a NaN are sure to be false.
     const COMPARES_NAN: bool;
+    /// A `uint32` zero that the driver's compiler cannot see through.
+    const HIDDEN_ZERO: &str;
     const BARRIER: &str;
     const FLOAT_ABS: &str;
     const POP_COUNT: &str;

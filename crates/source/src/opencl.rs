@@ -1,5 +1,5 @@
 //! OpenCL C 1.2. The parameters of a kernel are each buffer and its byte offset, each scalar's slot, the first block
-//! of the launch as a `uint4`, and the block's shared memory.
+//! of the launch and a zero as a `uint4`, and the block's shared memory.
 
 use kallitype_ir::{Combiner, Expr, Kernel, MathFn, Result, Stmt, Type};
 
@@ -85,6 +85,7 @@ fn space(array: &Array) -> &'static str {
 impl Dialect for OpenCl {
     const WIDE_ACCESSES: bool = true;
     const COMPARES_NAN: bool = true;
+    const HIDDEN_ZERO: &str = "first_block.s3";
     const BARRIER: &str = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);";
     const FLOAT_ABS: &str = "fabs";
     const POP_COUNT: &str = "popcount";

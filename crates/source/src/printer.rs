@@ -164,6 +164,12 @@ impl<'a, D: Dialect> Printer<'a, D> {
         if strict {
             args.iter_mut().for_each(|arg| *arg = D::opaque(ty, arg));
         }
+        // NVIDIA's assembler can lose a negation that feeds a three-way minimum or maximum.
+        if matches!(expr.op(), Op::Min | Op::Max) && ty.bits == 32 {
+            for (text, _) in args.iter_mut().zip(expr.args()).filter(|(_, arg)| is_negation(arg)) {
+                *text = format!("{text} | {}", D::convert(ty, D::HIDDEN_ZERO));
+            }
+        }
         let unknown = || error!(Internal, "{} has an operation that no kernel can: {:?}", self.kernel.label, expr.op());
         let text = match (expr.op(), &args[..]) {
             (Op::Load { buffer, .. }, [offset]) => self.load(buffer, offset, ty.lanes)?,
@@ -310,6 +316,15 @@ impl<'a, D: Dialect> Printer<'a, D> {
             this.line(&D::exchange_or_retry(word, &cell, &old, &new));
             Ok(())
         })
+    }
+}
+
+fn is_negation(expr: &Expr) -> bool {
+    match expr.parts() {
+        (Op::Reinterpret, [inner]) => is_negation(inner),
+        (Op::Sub, [first, _]) => first.as_int() == Some(0),
+        (Op::Mul, [_, factor]) => factor.as_int().is_some_and(|factor| factor as i32 == -1),
+        _ => false,
     }
 }
 

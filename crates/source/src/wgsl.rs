@@ -12,7 +12,6 @@ use crate::printer::Printer;
 
 struct Wgsl;
 
-/// A zero that the driver's compiler cannot see through.
 const ZERO: &str = "slots[0].x";
 
 /// A module whose entry point is `name`. A kernel that needs one of `missing_types` is refused.
@@ -99,6 +98,7 @@ fn mask(array: &Array) -> String {
 impl Dialect for Wgsl {
     const WIDE_ACCESSES: bool = false;
     const COMPARES_NAN: bool = false;
+    const HIDDEN_ZERO: &str = ZERO;
     const BARRIER: &str = "storageBarrier(); workgroupBarrier();";
     const FLOAT_ABS: &str = "abs";
     const POP_COUNT: &str = "countOneBits";

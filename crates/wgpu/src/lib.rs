@@ -3,7 +3,8 @@
 mod device;
 mod kernel;
 
-use std::sync::Arc;
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, OnceLock};
 
 use kallitype_runtime::{Device, DeviceInfo, DeviceKind, Driver, Element, Limits, Result, failure};
 use wgpu::{Adapter, Backends, DeviceType, DownlevelFlags, Features};
@@ -13,6 +14,8 @@ pub use kernel::constants;
 pub struct Wgpu {
     api: &'static str,
     backends: Backends,
+    /// Never dropped: that unloads libraries which a vendor's other drivers may still be using.
+    instance: OnceLock<ManuallyDrop<wgpu::Instance>>,
 }
 
 impl Wgpu {
@@ -25,18 +28,20 @@ impl Wgpu {
             ("webgpu", Backends::VULKAN | Backends::METAL | Backends::DX12),
             ("openglcompute", Backends::GL),
         ]
-        .map(|(api, backends)| Self { api, backends })
+        .map(|(api, backends)| Self { api, backends, instance: OnceLock::new() })
     }
 
     /// The adapters that can run compute shaders, best first.
     fn adapters(&self) -> Result<Vec<(Adapter, DeviceInfo)>> {
-        let Self { api, backends } = *self;
+        let Self { api, backends, .. } = *self;
         if !wgpu::Instance::enabled_backend_features().intersects(backends) {
             return Err(failure!(Unavailable, "{api} does not exist on this operating system"));
         }
-        let defaults = wgpu::InstanceDescriptor::new_without_display_handle();
-        let instance =
-            wgpu::Instance::new(wgpu::InstanceDescriptor { backends, flags: wgpu::InstanceFlags::empty(), ..defaults });
+        let instance = self.instance.get_or_init(|| {
+            let defaults = wgpu::InstanceDescriptor::new_without_display_handle();
+            let wishes = wgpu::InstanceDescriptor { backends, flags: wgpu::InstanceFlags::empty(), ..defaults };
+            ManuallyDrop::new(wgpu::Instance::new(wishes))
+        });
         let mut adapters: Vec<_> = pollster::block_on(instance.enumerate_adapters(backends))
             .into_iter()
             .filter(|adapter| adapter.get_downlevel_capabilities().flags.contains(DownlevelFlags::COMPUTE_SHADERS))

@@ -136,3 +136,12 @@ fn what_a_gpu_cannot_do_is_refused() {
     assert!(emit_ptx(&[], 35, &Target::host()).unwrap_err().message.contains("3.5"));
     assert!(emit_ptx(&[], 120, &Target::host()).unwrap().contains("sm_90"));
 }
+
+#[test]
+fn the_assembler_sees_no_negation() {
+    let negating = kernel(Type::I32, |[input, output, _], i| {
+        vec![output.store(i, Expr::binary(Op::Sub, &Expr::int(Type::I32, 0), &input.load(i, 1)))]
+    });
+    let ptx = assembled(&[negating], 90);
+    assert!(ptx.contains("[hidden_zero]") && !ptx.contains("neg.s32"), "{ptx}");
+}
