@@ -3,7 +3,8 @@
 //!
 //! Binding 0 holds 64-bit slots, two to a `vec4<u32>`: a zero word and the first block of the launch, each buffer's
 //! byte offset, then the scalars. The buffers are bindings 1 and up. Whoever launches the kernel puts the `u32`
-//! constants `THREADS_X`, `THREADS_Y`, `THREADS_Z` and `SHARED_WORDS` after the source.
+//! constants `THREADS_X`, `THREADS_Y`, `THREADS_Z` and `SHARED_WORDS` after the source, and the function
+//! `after_loops`, which a kernel with loops calls last.
 
 use kallitype_ir::{Combiner, Kernel, MathFn, Result, Stmt, StoreMode, Symbol, Type};
 
@@ -51,7 +52,10 @@ pub fn wgsl(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<Strin
         )?;
     }
     let ids = "@builtin(workgroup_id) block: vec3<u32>, @builtin(local_invocation_id) thread: vec3<u32>";
-    let body = printer.finish()?;
+    let mut body = printer.finish()?;
+    if body.contains("for (") || body.contains("while (") {
+        body += "  after_loops();\n";
+    }
     let enable = if body.contains("f64") { "enable wgpu_f64;\n" } else { "" };
     Ok(format!(
         "{enable}{head}@compute @workgroup_size(THREADS_X, THREADS_Y, THREADS_Z)\nfn {name}({ids}) {{\n{body}}}\n"

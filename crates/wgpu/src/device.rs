@@ -53,6 +53,25 @@ impl Gpu {
         self.queue.submit([encoder.finish()]);
     }
 
+    pub fn read(&self, buffer: &Buffer, to: &mut [u8]) -> Result<()> {
+        let doing = "copying from it";
+        for (start, piece) in (0..).step_by(PIECE_BYTES).zip(to.chunks_mut(PIECE_BYTES)) {
+            let (sender, mapped) = mpsc::channel();
+            let staging = self.checked(doing, || {
+                let size = piece.len().next_multiple_of(4) as u64;
+                let staging = self.buffer(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
+                self.submit(|encoder| encoder.copy_buffer_to_buffer(buffer, start, &staging, 0, size));
+                staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
+                staging
+            })?;
+            self.wait()?;
+            mapped.recv().map_err(|error| failed(doing, &error))?.map_err(|error| failed(doing, &error))?;
+            let view = staging.get_mapped_range(..).map_err(|error| failed(doing, &error))?;
+            piece.copy_from_slice(&view[..piece.len()]);
+        }
+        Ok(())
+    }
+
     fn wait(&self) -> Result<()> {
         let doing = "waiting for its work";
         let status = self.checked(doing, || self.device.poll(wgpu::PollType::wait_indefinitely()))?;
@@ -94,7 +113,10 @@ impl Device for WgpuDevice {
 
     /// A WGSL module binds the buffers of one kernel, so it has one entry.
     fn load(&self, source: &str, entries: &[&str]) -> Result<Vec<Box<dyn Kernel>>> {
-        Ok(entries.iter().map(|entry| Box::new(WgpuKernel::new(&self.gpu, source, entry)) as _).collect())
+        Ok(entries
+            .iter()
+            .map(|entry| Box::new(WgpuKernel::new(&self.gpu, self.info.kind, source, entry)) as _)
+            .collect())
     }
 
     fn allocate(&self, bytes: u64) -> Result<MemoryHandle> {
@@ -135,22 +157,7 @@ impl Device for WgpuDevice {
 
     unsafe fn download(&self, memory: MemoryHandle, to: &mut [u8]) -> Result<()> {
         // SAFETY: the caller vouches for the memory.
-        let (buffer, doing) = (unsafe { buffer(memory) }, "copying from it");
-        for (start, piece) in (0..).step_by(PIECE_BYTES).zip(to.chunks_mut(PIECE_BYTES)) {
-            let (sender, mapped) = mpsc::channel();
-            let staging = self.gpu.checked(doing, || {
-                let size = piece.len().next_multiple_of(4) as u64;
-                let staging = self.gpu.buffer(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
-                self.gpu.submit(|encoder| encoder.copy_buffer_to_buffer(buffer, start, &staging, 0, size));
-                staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
-                staging
-            })?;
-            self.gpu.wait()?;
-            mapped.recv().map_err(|error| failed(doing, &error))?.map_err(|error| failed(doing, &error))?;
-            let view = staging.get_mapped_range(..).map_err(|error| failed(doing, &error))?;
-            piece.copy_from_slice(&view[..piece.len()]);
-        }
-        Ok(())
+        self.gpu.read(unsafe { buffer(memory) }, to)
     }
 
     fn synchronize(&self) -> Result<()> {

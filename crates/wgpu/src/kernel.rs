@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use kallitype_runtime::{Error, Kernel, Launch, Result, failure, lock};
+use kallitype_runtime::{DeviceKind, Error, Kernel, Launch, Result, failure, lock};
 use wgpu::{BindGroupLayout, Buffer, BufferBindingType, BufferUsages, ComputePipeline};
 
 use crate::device::{Gpu, buffer};
@@ -17,6 +17,7 @@ pub struct WgpuKernel {
     gpu: Arc<Gpu>,
     source: String,
     entry: String,
+    has_alarm: bool,
     compiled: Mutex<Vec<(Shape, Compiled)>>,
 }
 
@@ -27,15 +28,42 @@ struct Compiled {
     slots: Buffer,
 }
 
-/// The constants that complete a kernel's source.
-pub fn constants([x, y, z]: [u32; 3], shared_bytes: u64) -> String {
+/// What completes a kernel's source.
+///
+/// Mesa's software devices allow a thread 65,535 turns of all its loops together, and from then on end each loop after
+/// one turn, in silence. With an `alarm` binding, a last loop of two turns finds that out.
+pub fn ending([x, y, z]: [u32; 3], shared_bytes: u64, alarm: Option<usize>) -> String {
     let words = shared_bytes.div_ceil(4).max(1);
-    format!("const THREADS_X = {x}u; const THREADS_Y = {y}u; const THREADS_Z = {z}u; const SHARED_WORDS = {words}u;\n")
+    let after_loops = alarm.map_or("fn after_loops() {}".to_owned(), |binding| {
+        format!(
+            "@group(0) @binding({binding}) var<storage, read_write> alarm: u32;
+            fn after_loops() {{
+                var turns = 0u;
+                while (turns < slots[0].x + 2u) {{ turns++; }}
+                if ((turns | slots[0].x) < 2u) {{ alarm = 1u; }}
+            }}"
+        )
+    });
+    format!(
+        "const THREADS_X = {x}u; const THREADS_Y = {y}u; const THREADS_Z = {z}u; const SHARED_WORDS = {words}u;
+        {after_loops}"
+    )
 }
 
 impl WgpuKernel {
-    pub fn new(gpu: &Arc<Gpu>, source: &str, entry: &str) -> Self {
-        Self { gpu: gpu.clone(), source: source.to_owned(), entry: entry.to_owned(), compiled: Mutex::default() }
+    pub fn new(gpu: &Arc<Gpu>, kind: DeviceKind, source: &str, entry: &str) -> Self {
+        let has_alarm = kind == DeviceKind::Cpu && source.contains("after_loops()");
+        Self {
+            gpu: gpu.clone(),
+            source: source.to_owned(),
+            entry: entry.to_owned(),
+            has_alarm,
+            compiled: Mutex::default(),
+        }
+    }
+
+    fn storage_buffers(&self, launch: &Launch<'_>) -> usize {
+        launch.buffers.len() + usize::from(self.has_alarm)
     }
 
     fn compiled(&self, launch: &Launch<'_>, slot_bytes: u64) -> Result<Compiled> {
@@ -43,7 +71,8 @@ impl WgpuKernel {
         if let Some((_, known)) = compiled.iter().find(|(known, _)| *known == shape) {
             return Ok(known.clone());
         }
-        let (count, most) = (launch.buffers.len(), self.gpu.device.limits().max_storage_buffers_per_shader_stage);
+        let (count, most) =
+            (self.storage_buffers(launch), self.gpu.device.limits().max_storage_buffers_per_shader_stage);
         if count > most as usize {
             return Err(failure!(
                 Limit,
@@ -62,8 +91,9 @@ impl WgpuKernel {
 
     fn compile(&self, launch: &Launch<'_>, slot_bytes: u64, log: &mut String) -> Compiled {
         let device = &self.gpu.device;
-        let source =
-            wgpu::ShaderSource::Wgsl((self.source.clone() + &constants(launch.threads, launch.shared_bytes)).into());
+        let last_binding = self.storage_buffers(launch);
+        let ending = ending(launch.threads, launch.shared_bytes, self.has_alarm.then_some(last_binding));
+        let source = wgpu::ShaderSource::Wgsl((self.source.clone() + &ending).into());
         let shader = wgpu::ShaderModuleDescriptor { label: None, source };
         // SAFETY: whoever launches a kernel vouches that it stays within its buffers. Its loops end, and it never
         // divides by zero.
@@ -75,7 +105,7 @@ impl WgpuKernel {
             let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
             wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
         };
-        let entries: Vec<_> = (0..=launch.buffers.len() as u32).map(entry).collect();
+        let entries: Vec<_> = (0..=last_binding as u32).map(entry).collect();
         let layout =
             device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries });
         let layouts = wgpu::PipelineLayoutDescriptor { bind_group_layouts: &[Some(&layout)], ..Default::default() };
@@ -106,11 +136,14 @@ impl Kernel for WgpuKernel {
         let mut bytes: Vec<u8> = head.chain(values.flat_map(u64::to_le_bytes)).collect();
         bytes.resize(bytes.len().next_multiple_of(16), 0);
         let Compiled { pipeline, layout, slots } = self.compiled(launch, bytes.len() as u64)?;
+        let new_alarm =
+            || self.gpu.checked("allocating", || self.gpu.buffer(4, BufferUsages::STORAGE | BufferUsages::COPY_SRC));
+        let alarm = self.has_alarm.then(new_alarm).transpose()?;
         // SAFETY: the caller vouches for the memory.
         let buffers = launch.buffers.iter().map(|argument| unsafe { buffer(argument.memory) });
         let bind =
             |(binding, buffer): (u32, _)| wgpu::BindGroupEntry { binding, resource: Buffer::as_entire_binding(buffer) };
-        let entries: Vec<_> = (0..).zip([&slots].into_iter().chain(buffers)).map(bind).collect();
+        let entries: Vec<_> = (0..).zip([&slots].into_iter().chain(buffers).chain(&alarm)).map(bind).collect();
         self.gpu.checked("launching a kernel", || {
             let group = self.gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
                 label: None,
@@ -124,6 +157,16 @@ impl Kernel for WgpuKernel {
                 pass.set_bind_group(0, &group, &[]);
                 pass.dispatch_workgroups(x, y, z);
             });
-        })
+        })?;
+        let mut raised = [0];
+        alarm.iter().try_for_each(|alarm| self.gpu.read(alarm, &mut raised))?;
+        if raised != [0] {
+            return Err(failure!(
+                Limit,
+                "a thread's loops take over 65535 turns in all, which this software device cannot run; spread the \
+                 work over more threads"
+            ));
+        }
+        Ok(())
     }
 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use kallitype_runtime::{Device, DeviceInfo, DeviceKind, Driver, Element, Limits, Result, failure};
 use wgpu::{Adapter, Backends, DeviceType, DownlevelFlags, Features};
 
-pub use kernel::constants;
+pub use kernel::ending;
 
 pub struct Wgpu {
     api: &'static str,

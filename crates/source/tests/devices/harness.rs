@@ -151,7 +151,7 @@ impl Test {
     /// Checks that the kernel also becomes Metal and HLSL, for which there is no device here.
     fn translate(&self) {
         let Ok(source) = kallitype_source::wgsl("subject", &self.kernel, &[Type::F64]) else { return };
-        let source = source + &kallitype_wgpu::constants([THREADS, 1, 1], self.shared_bytes);
+        let source = source + &kallitype_wgpu::ending([THREADS, 1, 1], self.shared_bytes, None);
         let module =
             naga::front::wgsl::parse_str(&source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));
         let info = Validator::new(ValidationFlags::all(), Capabilities::SHADER_INT64).validate(&module).unwrap();
