@@ -96,10 +96,9 @@ impl Device for OpenClDevice {
             // A driver takes the memory only when it is first used, and a failure then could not name the buffer.
             let flags = memory::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
             // SAFETY: the list is one live buffer.
-            queued(
-                unsafe { queue::enqueue_migrate_mem_object(self.queue.raw, 1, &object.raw, flags, 0, null()) },
-                "allocating",
-            )?;
+            let command =
+                unsafe { queue::enqueue_migrate_mem_object(self.queue.raw, 1, &object.raw, flags, 0, null()) };
+            queued(command, "allocating")?;
             Ok(Box::new(Memory { object, bytes }))
         };
         let memory: Result<_> = self.spares.take(bytes).map_or_else(create, Ok).or_else(|_| {

@@ -44,11 +44,11 @@ impl Wgpu {
         });
         let mut adapters: Vec<_> = pollster::block_on(instance.enumerate_adapters(backends))
             .into_iter()
-            .filter(|adapter| adapter.get_downlevel_capabilities().flags.contains(DownlevelFlags::COMPUTE_SHADERS))
+            .filter(can_compute)
             .map(|adapter| (adapter.clone(), describe(&adapter)))
             .collect();
         if adapters.is_empty() {
-            return Err(failure!(Unavailable, "no {api} driver with compute shaders is installed"));
+            return Err(failure!(Unavailable, "no {api} driver that is installed offers compute shaders"));
         }
         adapters.sort_by_key(|(_, info)| info.kind);
         Ok(adapters)
@@ -69,6 +69,13 @@ impl Driver for Wgpu {
         let (adapter, info) = found.ok_or_else(|| failure!(Unavailable, "there is no {} device {index}", self.api))?;
         Ok(Arc::new(device::WgpuDevice::open(&adapter, info)?))
     }
+}
+
+/// wgpu asks for OpenGL 3.3. A driver that gives it no more, as NVIDIA's does, has no shading language for compute.
+fn can_compute(adapter: &Adapter) -> bool {
+    let info = adapter.get_info();
+    let is_old = info.backend == wgpu::Backend::Gl && info.driver_info.starts_with("3.3");
+    !is_old && adapter.get_downlevel_capabilities().flags.contains(DownlevelFlags::COMPUTE_SHADERS)
 }
 
 fn describe(adapter: &Adapter) -> DeviceInfo {
