@@ -2,7 +2,7 @@
 //! outside. It sees the final offsets, so it also catches a broken promise and a fault in any earlier pass.
 
 use kallitype_ir::{
-    Combiner, ErrorKind, Expr, ExprSet, LoopKind, Op, Piece, Result, Service, Stmt, Store, Symbol, Traits, Type, deep,
+    Combiner, ErrorKind, Expr, ExprMap, LoopKind, Op, Piece, Result, Service, Stmt, Store, Symbol, Traits, Type, deep,
 };
 use rustc_hash::FxHashMap;
 
@@ -56,11 +56,15 @@ impl Checker<'_> {
 
     fn list(&mut self, body: &mut Vec<Stmt>) {
         for mut stmt in std::mem::take(body) {
-            let mut seen = ExprSet::default();
-            stmt.exprs().into_iter().for_each(|expr| self.loads(expr, &mut seen, body));
+            let mut reads = Reads::default();
+            for expr in stmt.exprs() {
+                reads.gather(expr);
+            }
+            reads.spans.sort_by_key(|(depth, ..)| *depth);
+            body.extend(reads.spans.into_iter().filter_map(|(_, buffer, span)| self.test("read", &buffer, span)));
             match &stmt {
                 Stmt::Store(Store { buffer, index, value, mask, .. }) => {
-                    body.extend(self.access("written", buffer, &index[0], value.ty().lanes, mask.as_ref()));
+                    body.extend(self.test("written", buffer, span(&index[0], value.ty().lanes, mask.as_ref())));
                 }
                 Stmt::Allocate(allocation) => {
                     let times = |len: Expr, extent: &Expr| Expr::binary(Op::Mul, &len, &extent.cast(Type::OFFSET));
@@ -74,29 +78,8 @@ impl Checker<'_> {
         }
     }
 
-    /// A load is tested after those that its offset is made from.
-    fn loads(&mut self, expr: &Expr, seen: &mut ExprSet, out: &mut Vec<Stmt>) {
-        if expr.has(Traits::READ) && seen.insert(expr.clone()) {
-            expr.args().iter().for_each(|arg| deep(|| self.loads(arg, seen, out)));
-            if let (Op::Load { buffer, .. }, [offset, mask @ ..]) = expr.parts() {
-                out.extend(self.access("read", buffer, offset, expr.ty().lanes, mask.first()));
-            }
-        }
-    }
-
-    fn access(&mut self, verb: &str, buffer: &Symbol, offset: &Expr, lanes: u16, mask: Option<&Expr>) -> Option<Stmt> {
+    fn test(&mut self, verb: &str, buffer: &Symbol, [low, high]: [Expr; 2]) -> Option<Stmt> {
         let [first, last] = self.limits.get(buffer)?.clone();
-        let spread = |expr: &Expr| if expr.ty().is_vector() { expr.clone() } else { expr.broadcast(lanes) };
-        let mut offsets = offset.cast(Type::OFFSET);
-        if lanes > offsets.ty().lanes {
-            let steps = Expr::new(Type::OFFSET.with_lanes(lanes), Op::Lanes((0..lanes.into()).collect()), []);
-            offsets = Expr::binary(Op::Add, &spread(&offsets), &steps);
-        }
-        let end = |combiner, idle: i64| {
-            let used = mask.map_or(offsets.clone(), |mask| Expr::select(&spread(mask), &offsets, &spread(&wide(idle))));
-            if lanes == 1 { used } else { Expr::new(Type::OFFSET, Op::Reduce(combiner), [used]) }
-        };
-        let (low, high) = (end(Combiner::Min, i64::MAX), end(Combiner::Max, i64::MIN));
         let (under, over) = (Expr::binary(Op::Lt, &low, &first), Expr::binary(Op::Lt, &last, &high));
         let text = [&format!("KALLITYPE_CHECK: {buffer} is {verb} at offset "), ", outside its ", " to "];
         let message = text.iter().flat_map(|text| [Piece::Text((*text).into()), Piece::Value]).collect();
@@ -104,4 +87,52 @@ impl Checker<'_> {
         let fail = self.cx.request(fail, vec![Expr::select(&under, &low, &high), first, last]);
         Some(Stmt::when(Expr::binary(Op::Or, &under, &over), vec![fail]))
     }
+}
+
+/// The loads of one statement. They share a test for each buffer, since a branch for each would take minutes to compile.
+#[derive(Default)]
+struct Reads {
+    depths: ExprMap<u32>,
+    /// A load is deeper than those that its offset is made from, and is tested after them.
+    spans: Vec<(u32, Symbol, [Expr; 2])>,
+}
+
+impl Reads {
+    fn gather(&mut self, expr: &Expr) -> u32 {
+        if !expr.has(Traits::READ) {
+            return 0;
+        }
+        if let Some(depth) = self.depths.get(expr) {
+            return *depth;
+        }
+        let mut depth = deep(|| expr.args().iter().map(|arg| self.gather(arg)).max().unwrap_or(0));
+        if let (Op::Load { buffer, .. }, [offset, mask @ ..]) = expr.parts() {
+            depth += 1;
+            let [low, high] = span(offset, expr.ty().lanes, mask.first());
+            match self.spans.iter_mut().find(|(level, other, _)| *level == depth && other == buffer) {
+                Some((.., all)) => *all = [Expr::binary(Op::Min, &all[0], &low), Expr::binary(Op::Max, &all[1], &high)],
+                None => self.spans.push((depth, buffer.clone(), [low, high])),
+            }
+        }
+        self.depths.insert(expr.clone(), depth);
+        depth
+    }
+}
+
+/// The least and greatest offsets that an access touches.
+fn span(offset: &Expr, lanes: u16, mask: Option<&Expr>) -> [Expr; 2] {
+    let mut offsets = offset.cast(Type::OFFSET);
+    if !offsets.ty().is_vector() && mask.is_none() {
+        let last = Expr::binary(Op::Add, &offsets, &wide(i64::from(lanes) - 1));
+        return [offsets, last];
+    }
+    let spread = |expr: &Expr| if expr.ty().is_vector() { expr.clone() } else { expr.broadcast(lanes) };
+    if lanes > offsets.ty().lanes {
+        let steps = Expr::new(Type::OFFSET.with_lanes(lanes), Op::Lanes((0..lanes.into()).collect()), []);
+        offsets = Expr::binary(Op::Add, &spread(&offsets), &steps);
+    }
+    [(Combiner::Min, i64::MAX), (Combiner::Max, i64::MIN)].map(|(combiner, idle)| {
+        let used = mask.map_or(offsets.clone(), |mask| Expr::select(&spread(mask), &offsets, &spread(&wide(idle))));
+        if lanes == 1 { used } else { Expr::new(Type::OFFSET, Op::Reduce(combiner), [used]) }
+    })
 }

@@ -1,5 +1,7 @@
 //! Lowering: from a checked plan to flat loops over vectors, which a back end can translate one for one.
 
+#![allow(clippy::ptr_arg, reason = "all passes have one signature")]
+
 mod arguments;
 mod checked;
 mod context;

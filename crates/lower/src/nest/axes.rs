@@ -176,8 +176,8 @@ impl Builder<'_> {
     /// The extent to give a loop: a constant bound on `extent`, if its kind needs one.
     fn fixed_extent(&mut self, nest: &plan::Loop, label: &str, extent: &Expr) -> Result<Expr> {
         let (verb, limit) = match nest.kind {
-            LoopKind::Vectorized => ("vectorize", plan::MAX_LANES as i64),
-            LoopKind::Unrolled => ("unroll", plan::MAX_UNROLL as i64),
+            LoopKind::Vectorized => ("vectorize", plan::MAX_LANES),
+            LoopKind::Unrolled => ("unroll", plan::MAX_UNROLL),
             _ => return Ok(extent.clone()),
         };
         let error = match self.cx.arith.constant_max(extent) {

@@ -97,7 +97,7 @@ impl Vectorizer<'_> {
         } else {
             let sources = |lane: usize| args.iter().map(|arg| arg.source(lane)).collect::<Vec<u32>>();
             let (mut lanes, mut map) = distinct((0..self.lane_count()).map(sources));
-            if self.lane_count() % lanes.len() != 0 {
+            if !self.lane_count().is_multiple_of(lanes.len()) {
                 (lanes, map) = ((0..self.lane_count()).collect(), (0..self.lane_count() as u32).collect());
             }
             (args.iter().map(|arg| arg.pick(lanes.iter().copied())).collect(), map)
