@@ -12,7 +12,6 @@ mod value;
 
 use kallitype_arith::{Linear, Simplifier};
 use kallitype_ir::{Allocation, Expr, ExprMap, Loop, LoopKind, Result, Stmt, Symbol, Symbols, Type, deep, error};
-use kallitype_lang::plan::MAX_LANES;
 use rustc_hash::FxHashMap;
 
 use self::address::Layout;
@@ -20,6 +19,9 @@ use self::lanes::Spread;
 use self::siblings::Neighbourhood;
 use self::store::Pending;
 use crate::context::Context;
+
+/// A vectorised loop inside another runs serially past this many lanes, which no longer fit in registers.
+const MAX_NESTED_LANES: usize = 256;
 
 struct Vectorizer<'a> {
     arith: &'a mut Simplifier,
@@ -37,12 +39,8 @@ struct Vectorizer<'a> {
     varies: ExprMap<bool>,
 }
 
-/// Why a list of statements was not translated.
-enum Stop {
-    /// Control flow or an effect differs among lanes.
-    NotUniform,
-    Error(kallitype_ir::Error),
-}
+/// Control flow or an effect differs among lanes.
+struct Divergent;
 
 pub fn vectorize_and_flatten(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     let layout = |buffer: &kallitype_ir::BufferArgument| Layout {
@@ -62,10 +60,7 @@ pub fn vectorize_and_flatten(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<(
         values: ExprMap::default(),
         varies: ExprMap::default(),
     };
-    *body = vectorizer.list(body).map_err(|stop| match stop {
-        Stop::Error(error) => error,
-        Stop::NotUniform => error!(Internal, "lanes diverge outside a vectorised loop"),
-    })?;
+    *body = vectorizer.list(body).map_err(|Divergent| error!(Internal, "lanes diverge outside a vectorised loop"))?;
     Ok(())
 }
 
@@ -74,7 +69,7 @@ impl Vectorizer<'_> {
         self.lanes.iter().map(|(_, extent)| *extent as usize).product()
     }
 
-    fn list(&mut self, body: &[Stmt]) -> Result<Vec<Stmt>, Stop> {
+    fn list(&mut self, body: &[Stmt]) -> Result<Vec<Stmt>, Divergent> {
         let (mut out, mut pending) = (Vec::new(), Pending::default());
         self.extend(body, false, &mut out, &mut pending)?;
         self.flush(&mut pending, &mut out);
@@ -88,7 +83,7 @@ impl Vectorizer<'_> {
         is_surveyed: bool,
         out: &mut Vec<Stmt>,
         pending: &mut Pending,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), Divergent> {
         let outer = (std::mem::take(&mut self.values), std::mem::take(&mut self.varies));
         let mark = self.arith.mark();
         let result = body.chunk_by(|a, b| Neighbourhood::admits(a) && Neighbourhood::admits(b)).try_for_each(|run| {
@@ -103,11 +98,11 @@ impl Vectorizer<'_> {
         result
     }
 
-    fn uniform(&mut self, expr: &Expr) -> Result<Expr, Stop> {
-        Some(self.value(expr).expr).filter(|expr| !expr.ty().is_vector()).ok_or(Stop::NotUniform)
+    fn uniform(&mut self, expr: &Expr) -> Result<Expr, Divergent> {
+        Some(self.value(expr).expr).filter(|expr| !expr.ty().is_vector()).ok_or(Divergent)
     }
 
-    fn statement(&mut self, stmt: &Stmt, out: &mut Vec<Stmt>, pending: &mut Pending) -> Result<(), Stop> {
+    fn statement(&mut self, stmt: &Stmt, out: &mut Vec<Stmt>, pending: &mut Pending) -> Result<(), Divergent> {
         match stmt {
             Stmt::Store(store) => {
                 self.store(store, pending, out);
@@ -137,7 +132,7 @@ impl Vectorizer<'_> {
                 Stmt::If { condition: flat, then: then?, otherwise: self.list(otherwise)? }
             }
             Stmt::Allocate(allocation) => self.allocate(allocation)?,
-            Stmt::Request(_) if !self.lanes.is_empty() => return Err(Stop::NotUniform),
+            Stmt::Request(_) if !self.lanes.is_empty() => return Err(Divergent),
             Stmt::Prefetch { buffer, ty, index } => {
                 let offset = self.offset(buffer, index).to_expr(Type::OFFSET);
                 Stmt::Prefetch { buffer: buffer.clone(), ty: *ty, index: vec![self.value(&offset).lane(0)] }
@@ -158,9 +153,9 @@ impl Vectorizer<'_> {
         self.varies.clear();
     }
 
-    fn serial_loop(&mut self, nest: &Loop, kind: LoopKind) -> Result<Stmt, Stop> {
+    fn serial_loop(&mut self, nest: &Loop, kind: LoopKind) -> Result<Stmt, Divergent> {
         if kind != LoopKind::Serial && !self.lanes.is_empty() {
-            return Err(Stop::NotUniform);
+            return Err(Divergent);
         }
         let (begin, end) = (self.uniform(&nest.begin)?, self.uniform(&nest.end)?);
         let (mark, was_on_gpu) = (self.arith.mark(), self.on_gpu);
@@ -172,12 +167,13 @@ impl Vectorizer<'_> {
         Ok(Stmt::For(Loop { var: nest.var.clone(), begin, end, kind, partition: nest.partition, body: body? }))
     }
 
-    fn vector_loop(&mut self, nest: &Loop, out: &mut Vec<Stmt>, pending: &mut Pending) -> Result<(), Stop> {
-        let extent = nest.end.as_i64().filter(|_| nest.begin.as_i64() == Some(0)).ok_or(Stop::NotUniform)? as usize;
-        let total = self.lane_count() * extent;
-        if total > MAX_LANES as usize {
-            let error = error!(Limit, "{} makes vectors of {total} lanes, and the limit is {MAX_LANES}", nest.var);
-            return Err(Stop::Error(error));
+    fn vector_loop(&mut self, nest: &Loop, out: &mut Vec<Stmt>, pending: &mut Pending) -> Result<(), Divergent> {
+        let extent = nest.end.as_i64().filter(|_| nest.begin.as_i64() == Some(0)).ok_or(Divergent)? as usize;
+        if !self.lanes.is_empty() && self.lane_count() * extent > MAX_NESTED_LANES {
+            self.flush(pending, out);
+            let serial = self.serial_loop(nest, LoopKind::Serial)?;
+            out.push(serial);
+            return Ok(());
         }
         let (length, before, mark) = (out.len(), pending.clone(), self.arith.mark());
         self.lanes.push((nest.var.clone(), extent as u32));
@@ -186,7 +182,7 @@ impl Vectorizer<'_> {
         self.arith.rewind(mark);
         self.lanes.pop();
         match result {
-            Err(Stop::NotUniform) if self.lanes.is_empty() => {
+            Err(Divergent) if self.lanes.is_empty() => {
                 out.truncate(length);
                 *pending = before;
                 self.flush(pending, out);
@@ -199,7 +195,7 @@ impl Vectorizer<'_> {
     }
 
     /// Inside a vectorised loop each lane has its own copy, and the copies are interleaved.
-    fn allocate(&mut self, allocation: &Allocation) -> Result<Stmt, Stop> {
+    fn allocate(&mut self, allocation: &Allocation) -> Result<Stmt, Divergent> {
         let (mut own_lanes, mut copies) = (Linear::default(), 1);
         for (var, extent) in self.lanes.iter().rev() {
             own_lanes = own_lanes.plus(&Expr::var(Type::INDEX, var).cast(Type::OFFSET), copies);
