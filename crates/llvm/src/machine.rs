@@ -26,7 +26,7 @@ pub struct Machine {
     pub gathers_quickly: bool,
     /// The narrowest lane, in bits, that one instruction can load or store under a mask.
     pub narrowest_masked_lane: u32,
-    pub has_ssse3: bool,
+    pub has_sse41: bool,
     pub strict_float: bool,
 }
 
@@ -93,7 +93,7 @@ impl Machine {
             // On AMD, and on earlier Intel processors with current microcode, it does not.
             gathers_quickly: target.has(Feature::Avx512SapphireRapids) && target.processor == Processor::Generic,
             narrowest_masked_lane: masked_lanes.iter().find(|entry| target.has(entry.0)).map_or(128, |entry| entry.1),
-            has_ssse3: target.has(Feature::Sse41),
+            has_sse41: target.has(Feature::Sse41),
             strict_float: target.has(Feature::StrictFloat),
         })
     }
@@ -115,7 +115,7 @@ impl Machine {
             converts_float16: true,
             gathers_quickly: false,
             narrowest_masked_lane: 8,
-            has_ssse3: false,
+            has_sse41: false,
             strict_float: target.has(Feature::StrictFloat),
         })
     }

@@ -76,6 +76,13 @@ impl Emitter<'_> {
                 let element = Self::lane_ty(ty.element());
                 Value::vector(&lanes.iter().map(|&bits| self.constant(ty, element, bits)).collect::<Vec<_>>())
             }
+            (Op::Shuffle(lanes), [offsets])
+                if ty.is_integer()
+                    && let [lane] = lanes[..] =>
+            {
+                let offsets = self.as_lanes(offsets);
+                self.offset_lane(&offsets, lane)
+            }
             (Op::Shuffle(lanes), args) => self.shuffle(lanes, args),
             (Op::Reduce(combiner), [vector]) => self.reduce(*combiner, vector),
             (Op::Select, [condition, a, b]) => {

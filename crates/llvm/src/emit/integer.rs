@@ -152,7 +152,7 @@ impl Emitter<'_> {
             }
             (FixedOp::RoundingMulShiftRight, [a, b, shift])
                 if in_x86_vector
-                    && self.machine.has_ssse3
+                    && self.machine.has_sse41
                     && ty.element() == Type::I16
                     && uniform_int(shift) == Some(15) =>
             {
@@ -178,6 +178,10 @@ impl Emitter<'_> {
         let packs = !self.machine.is_gpu() && to.is_vector() && u32::from(to.bits) < value.ty.bits && to.bits <= 16;
         let as_signed = signed || top_bit_clear;
         let both = packs && as_signed && !within(range, (low, high));
+        if both && let Some(packed) = self.x86_pack(value, to) {
+            let is_done = packed.ty.bits == to.bits.into();
+            return if is_done { packed } else { self.saturate(&packed, true, Type::I16.range(), to) };
+        }
         let mut value = value.clone();
         if both || range.0 < low {
             value = self.code.overloaded("smax", &[&value, &Value::int(value.ty, low)]);
@@ -187,17 +191,5 @@ impl Emitter<'_> {
                 self.code.overloaded(if as_signed { "smin" } else { "umin" }, &[&value, &Value::int(value.ty, high)]);
         }
         self.code.resize(&value, to.bits.into(), signed)
-    }
-
-    /// An x86 instruction on 16-bit lanes that gives lanes of `result_bits`. `first_in` is the set that introduced it.
-    pub(super) fn x86_words(&mut self, result_bits: u32, first_in: &str, name: &str, args: &[&Value]) -> Value {
-        let width = (16 * args[0].ty.lanes).next_power_of_two().clamp(128, self.machine.int_bits);
-        let name = match width {
-            128 => format!("x86.{first_in}.{name}{}", if first_in == "ssse3" { ".128" } else { "" }),
-            256 => format!("x86.avx2.{name}"),
-            _ => format!("x86.avx512.{}.512", name.replace("pmadd.wd", "pmaddw.d")),
-        };
-        let result = Ty::int(result_bits).with_lanes(width / result_bits);
-        self.code.piecewise(width / 16, args, |code, pieces| code.intrinsic(result, &name, pieces))
     }
 }

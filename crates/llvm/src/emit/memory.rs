@@ -8,7 +8,6 @@ use super::counter::Counter;
 use super::host::in_bytes;
 use super::unit::alias_tag;
 use super::value::{Ty, Value};
-use crate::machine::Family;
 
 /// How many terms of an offset are looked at one by one.
 const MOST_TERMS: usize = 16;
@@ -119,27 +118,14 @@ impl Emitter<'_> {
         Place { buffer, ty: stored, base, origin, offsets, align: 1 << align.trailing_zeros(), tags }
     }
 
-    fn offset_lane(&mut self, offsets: &Value, lane: &Value) -> Value {
-        let (Ty { bits, lanes, .. }, code) = (offsets.ty, &mut self.code);
-        let per_word = 64 / bits;
-        let in_words = self.machine.family == Family::X86 && bits < 64 && lanes.is_multiple_of(per_word);
-        let Some(lane) = lane.as_int().filter(|_| in_words && !offsets.is_constant()).map(|lane| lane as u32) else {
-            return code.pure(offsets.ty.element(), format!("extractelement {offsets}, {lane}"));
-        };
-        // Moves out of a vector are what limits a gather, so each takes 64 bits. The empty assembly keeps LLVM from
-        // undoing that, and hides which bits are zero: knowing them, LLVM 22 drops the mask that picks the low lane.
-        let words = code.convert("bitcast", offsets, Ty::I64.with_lanes(lanes / per_word));
-        let word = code.lane(&words, lane / per_word);
-        let word = code.pure(word.ty, format!(r#"call i64 asm "", "=r,0"({word}) nounwind memory(none)"#));
-        let shifted = code.with_int("lshr", &word, lane % per_word * bits);
-        code.resize(&shifted, bits, false)
-    }
-
     /// One lane of an access, as an access of its own.
     fn lane_place<'s>(&mut self, place: &Place<'s>, lane: &Value) -> Place<'s> {
         let offset = match &place.offsets {
             Some((offsets, signed)) => {
-                let offset = self.offset_lane(offsets, lane);
+                let offset = match lane.as_int() {
+                    Some(lane) => self.offset_lane(offsets, lane as u32),
+                    None => self.code.pure(offsets.ty.element(), format!("extractelement {offsets}, {lane}")),
+                };
                 self.code.resize(&offset, 64, *signed)
             }
             None => lane.clone(),

@@ -19,6 +19,7 @@ mod sums;
 mod tile;
 mod unit;
 mod value;
+mod x86;
 
 use kallitype_ir::{Code, Error, Expr, ExprMap, Result, Symbol, Type, error};
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -1,0 +1,75 @@
+//! x86 instructions that LLVM does not reliably find by itself.
+
+use kallitype_ir::Type;
+
+use super::Emitter;
+use super::value::{Ty, Value};
+use crate::machine::Family;
+
+/// The intrinsic for registers of `width` bits. `first_in` is the instruction set that introduced it.
+fn intrinsic_name(first_in: &str, name: &str, width: u32) -> String {
+    match width {
+        128 if first_in == "ssse3" || first_in == "sse2" && name.starts_with("pack") => {
+            format!("x86.{first_in}.{name}.128")
+        }
+        128 => format!("x86.{first_in}.{name}"),
+        256 => format!("x86.avx2.{name}"),
+        _ => format!("x86.avx512.{}.512", name.replace("pmadd.wd", "pmaddw.d")),
+    }
+}
+
+impl Emitter<'_> {
+    /// An instruction on 16-bit lanes that gives lanes of `result_bits`.
+    pub(super) fn x86_words(&mut self, result_bits: u32, first_in: &str, name: &str, args: &[&Value]) -> Value {
+        let width = (16 * args[0].ty.lanes).next_power_of_two().clamp(128, self.machine.int_bits);
+        let (name, result) =
+            (intrinsic_name(first_in, name, width), Ty::int(result_bits).with_lanes(width / result_bits));
+        self.code.piecewise(width / 16, args, |code, pieces| code.intrinsic(result, &name, pieces))
+    }
+
+    /// Saturates signed lanes to half their width: to `to` if that is it, or else to a signed type on the way there.
+    pub(super) fn x86_pack(&mut self, value: &Value, to: Type) -> Option<Value> {
+        let Ty { bits, lanes, .. } = value.ty;
+        let to_unsigned = !to.is_signed() && 2 * u32::from(to.bits) == bits;
+        let (first_in, name) = match (bits, to_unsigned) {
+            _ if self.machine.family != Family::X86
+                || !(bits * lanes).is_multiple_of(256)
+                || !lanes.is_power_of_two() =>
+            {
+                return None;
+            }
+            (16, false) => ("sse2", "packsswb"),
+            (16, true) => ("sse2", "packuswb"),
+            (32, false) => ("sse2", "packssdw"),
+            (32, true) if self.machine.has_sse41 => ("sse41", "packusdw"),
+            _ => return None,
+        };
+        let width = (bits * lanes / 2).min(self.machine.int_bits);
+        let (name, per_register, per_block) = (intrinsic_name(first_in, name, width), width / bits, 128 / bits);
+        // The instruction takes 128 bits of each operand in turn.
+        let place = |lane: u32| {
+            lane % per_register / per_block * 2 * per_block + lane / per_register * per_block + lane % per_block
+        };
+        let in_order: Vec<_> = (0..2 * per_register).map(|lane| (0, place(lane))).collect();
+        Some(self.code.piecewise(2 * per_register, &[value], |code, pair| {
+            let [a, b] = [0, per_register].map(|start| code.slice(pair[0], start, per_register));
+            let packed = code.intrinsic(pair[0].ty.ints(bits / 2), &name, &[&a, &b]);
+            code.shuffle(&[packed], &in_order)
+        }))
+    }
+
+    /// One lane of offsets. Moves out of a vector are what limits a gather, so each takes 64 bits.
+    pub(super) fn offset_lane(&mut self, offsets: &Value, lane: u32) -> Value {
+        let (Ty { bits, lanes, .. }, code) = (offsets.ty, &mut self.code);
+        let in_words =
+            self.machine.family == Family::X86 && (8..64).contains(&bits) && (bits * lanes).is_multiple_of(64);
+        if !in_words || offsets.is_constant() {
+            return code.lane(offsets, lane);
+        }
+        let words = code.convert("bitcast", offsets, Ty::I64.with_lanes(bits * lanes / 64));
+        let word = code.lane(&words, lane * bits / 64);
+        let word = code.freeze(&word);
+        let shifted = code.with_int("lshr", &word, lane * bits % 64);
+        code.resize(&shifted, bits, false)
+    }
+}
