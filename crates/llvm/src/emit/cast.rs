@@ -91,7 +91,7 @@ impl Emitter<'_> {
         let reach = (range.low as i128, range.high as i128);
         if !range.may_be_nan && within(reach, int32) && ty.bits <= 32 {
             let value = self.code.convert("fptosi", x, to.ints(32));
-            let value = self.code.freeze(&value);
+
             return self.saturate(&value, true, if ty.bits < 32 { int32 } else { reach }, ty);
         }
         match self.machine.family {

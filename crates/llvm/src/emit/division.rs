@@ -30,7 +30,7 @@ impl Emitter<'_> {
         };
         if !size.is_constant() {
             // Also where the divisor is known not to be zero, because this may run ahead of the code that needs it.
-            size = self.code.freeze(&size);
+
             size = self.code.overloaded("umax", &[&size, &Value::int(size.ty, 1)]);
         }
 

@@ -29,11 +29,6 @@ impl Builder {
         self.pure(a.ty, format!("select {condition}, {a}, {b}"))
     }
 
-    /// `a`, but never poison, and opaque to most of LLVM's rewrites.
-    pub fn freeze(&mut self, a: &Value) -> Value {
-        if a.is_constant() { a.clone() } else { self.pure(a.ty, format!("freeze {a}")) }
-    }
-
     pub fn negate(&mut self, a: &Value) -> Value {
         self.binary("sub", &Value::zero(a.ty), a)
     }

@@ -112,11 +112,8 @@ impl Emitter<'_> {
         let mut total = None;
         for pair in products.chunks(2) {
             let [a, b] = [0, 1].map(|side| {
-                let sources = [&pair[0][side], pair.get(1).map_or(&zero, |second| &second[side])].map(|factor| {
-                    // Merged with shuffles that made the factor, an unpack would become several instructions.
-                    let factor = self.expr(factor);
-                    self.code.freeze(&factor)
-                });
+                let sources =
+                    [&pair[0][side], pair.get(1).map_or(&zero, |second| &second[side])].map(|factor| self.expr(factor));
                 self.code.shuffle(&sources, &interleaved)
             });
             let two = self.x86_words(32, "sse2", "pmadd.wd", &[&a, &b]);

@@ -31,13 +31,12 @@ impl Emitter<'_> {
     pub(super) fn x86_pack(&mut self, value: &Value, to: Type) -> Option<Value> {
         let Ty { bits, lanes, .. } = value.ty;
         let to_unsigned = !to.is_signed() && 2 * u32::from(to.bits) == bits;
+        // AVX-512 narrows a single register with one instruction, which LLVM finds.
+        let fewest_bits = if self.machine.int_bits == 512 { 1024 } else { 256 };
+        if self.machine.family != Family::X86 || bits * lanes < fewest_bits || !lanes.is_power_of_two() {
+            return None;
+        }
         let (first_in, name) = match (bits, to_unsigned) {
-            _ if self.machine.family != Family::X86
-                || !(bits * lanes).is_multiple_of(256)
-                || !lanes.is_power_of_two() =>
-            {
-                return None;
-            }
             (16, false) => ("sse2", "packsswb"),
             (16, true) => ("sse2", "packuswb"),
             (32, false) => ("sse2", "packssdw"),
@@ -68,7 +67,9 @@ impl Emitter<'_> {
         }
         let words = code.convert("bitcast", offsets, Ty::I64.with_lanes(bits * lanes / 64));
         let word = code.lane(&words, lane * bits / 64);
-        let word = code.freeze(&word);
+        // The empty assembly keeps LLVM from undoing this, and hides which bits are zero: knowing them through a
+        // `freeze`, LLVM 22 drops the mask that picks the low lane.
+        let word = code.pure(word.ty, format!(r#"call i64 asm "", "=r,0"({word}) nounwind memory(none)"#));
         let shifted = code.with_int("lshr", &word, lane * bits % 64);
         code.resize(&shifted, bits, false)
     }

@@ -63,6 +63,23 @@ fn gathers_take_offsets_of_any_form() {
 }
 
 #[test]
+fn gathers_from_small_tables() {
+    for (ty, lanes) in
+        [Type::U8, Type::I16, Type::U16, Type::I32].into_iter().flat_map(|ty| [2, 4, 8, 32].map(|lanes| (ty, lanes)))
+    {
+        let (table, keys) = (Array::of_ints(Type::I32, 100..132), Array::of_ints(ty, (0..32).map(|i| i * 37 - 90)));
+        let found = map(&Target::host(), lanes, &[table.clone(), keys.clone()], |operands| {
+            let offset = with(Op::Mod, &operands[1], 4).cast(Type::INDEX);
+            let last = Expr::new(Type::INDEX, Op::Shuffle([u32::from(lanes) - 1].into()), [offset.clone()]);
+            vec![table.load(&offset, lanes), table.load(&last, 1).broadcast(lanes)]
+        });
+        let expected: Vec<_> = keys.ints().iter().map(|key| 100 + key.rem_euclid(4)).collect();
+        let of_last: Vec<_> = (0..32).map(|i| expected[i | (usize::from(lanes) - 1)]).collect();
+        assert_eq!((found[0].ints(), found[1].ints()), (expected, of_last), "{ty} x {lanes}");
+    }
+}
+
+#[test]
 fn gathers_reach_across_buffers_of_any_size() {
     let (table, mut rows, mut output) = (counting(Type::U8, 0), counting(Type::I32, 4), Array::zeros(Type::U8, 4));
     let [min, extent, stride] = ["min", "extent", "stride"].map(Symbol::unique);
