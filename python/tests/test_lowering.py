@@ -150,3 +150,27 @@ def test_bounds_are_tight(coordinate, needed):
     out = define("out", x, image[hl.i32(coordinate(p, hl.Buffer(noise(20, np.uint8))[x]))])
     out.infer_input_bounds([20])
     assert (image.get().dim(0).min(), image.get().dim(0).max()) == needed
+
+
+def test_a_prefetch_covers_what_inner_producers_read(lowered):
+    image = hl.ImageParam(hl.Int(32), 2, "image")
+    inner = define("inner", (x, y), image[x, y] + 1)
+    out = define("out", (x, y), inner[x, y] * 2).prefetch(image, y, y, 2)
+    inner.compute_at(out, y)
+    assert lowered(out, image).count("prefetch image") == 1
+
+
+@pytest.mark.parametrize(
+    ("align", "order"),
+    [
+        (hl.LoopAlignStrategy.NoAlign, "a0 a1 b1 a2 b2 a3"),
+        (hl.LoopAlignStrategy.AlignStart, "a0 b1 a1 b2 a2 a3"),
+        (hl.LoopAlignStrategy.AlignEnd, "a0 a1 a2 b1 a3 b2"),
+    ],
+)
+def test_shared_loops_line_up_as_asked(align, order, capfd):
+    a, b = (define(name, x, x).compute_root().trace_stores() for name in "ab")
+    b.compute_with(a, x, align)
+    same(computed(define("out", x, a[x] + a[x + 2] + b[x + 1]), 2), [3, 6])
+    stored = re.findall(r"Store (\w)\S*\((\d)\)", "".join(capfd.readouterr()))
+    assert " ".join(map("".join, stored)) == order

@@ -1,8 +1,8 @@
 //! Applies a stage's splits and fuses: finds the extent of each loop, and each root in terms of the loops.
 
-use kallitype_arith::{Linear, add, offset, strip_hints, sub};
+use kallitype_arith::{Linear, add, offset, scale, strip_hints, sub};
 use kallitype_ir::{Expr, Interval, LoopKind, Op, Result, Stmt, Symbol, Traits, Type, deep, error};
-use kallitype_lang::plan::{self, AxisId, Node, Split, StageId, Tail};
+use kallitype_lang::plan::{self, AxisId, LoopAlign, Node, Split, StageId, Tail};
 
 use super::{Builder, extent, index_var};
 use crate::prepare::RootRange;
@@ -146,7 +146,8 @@ impl Builder<'_> {
             members.iter_mut().filter_map(|axes| Some((axis_of(axes)?, axes))).collect();
         let (axis, first) = &sharing[0];
         let label = self.label(first.stage, *axis);
-        let ends = sharing.iter().map(|(axis, axes)| axes.extents[axis.0].clone());
+        let delays = self.delays(nest.align, &sharing);
+        let ends = sharing.iter().zip(&delays).map(|((axis, axes), delay)| add(&axes.extents[axis.0], delay));
         let longest = ends.reduce(|a, b| self.cx.arith.max(&a, &b)).unwrap_or(Expr::index(0));
         let end = self.fixed_extent(nest, &label, &longest)?;
 
@@ -155,10 +156,15 @@ impl Builder<'_> {
             LoopVariables { scope: vec![(var.clone(), from_zero(&end))], var, end, bindings: Vec::new() };
         let value = if variables.is_single() { Expr::index(0) } else { index_var(&variables.var) };
         let is_plain = sharing.len() == 1 && !matches!(nest.kind, LoopKind::Vectorized | LoopKind::Unrolled);
-        for (axis, axes) in &mut sharing {
-            let own = axes.extents[axis.0].clone();
-            axes.values[axis.0] =
-                Some(if own == variables.end { value.clone() } else { self.limit(&value, &own, axes) });
+        for ((axis, axes), delay) in sharing.iter_mut().zip(&delays) {
+            let (own, step) = (axes.extents[axis.0].clone(), sub(&value, delay));
+            let mut limited =
+                if add(&own, delay) == variables.end { step.clone() } else { self.limit(&step, &own, axes) };
+            if delay.as_i64() != Some(0) {
+                axes.running.guards.push(self.cx.arith.le(delay, &value));
+                limited = Expr::new(Type::INDEX, Op::Promise, [limited, Expr::index(0), step]);
+            }
+            axes.values[axis.0] = Some(limited);
             if is_plain && !variables.is_single() {
                 self.name_fused_axes(*axis, axes, &mut variables);
             }
@@ -166,6 +172,20 @@ impl Builder<'_> {
             axes.running.axes.push((*axis, variables.var.clone()));
         }
         Ok(variables)
+    }
+
+    /// How many iterations of a shared loop each stage waits before it starts.
+    fn delays(&mut self, align: LoopAlign, sharing: &[(AxisId, &mut Axes)]) -> Vec<Expr> {
+        let place = |(axis, axes): &(AxisId, &mut Axes)| match align {
+            LoopAlign::AlignStart => None,
+            LoopAlign::AlignEnd => Some(scale(&axes.extents[axis.0], -1)),
+            // Loops that come from a split count from zero, so they line up at their starts.
+            LoopAlign::Auto | LoopAlign::NoAlign => axes.mins.get(axis.0).cloned(),
+        };
+        let places: Option<Vec<Expr>> = sharing.iter().map(place).collect();
+        let Some(places) = places.filter(|places| places.len() > 1) else { return vec![Expr::index(0); sharing.len()] };
+        let earliest = places[1..].iter().fold(places[0].clone(), |least, place| self.cx.arith.min(&least, place));
+        places.iter().map(|place| sub(place, &earliest)).collect()
     }
 
     fn label(&self, stage: StageId, axis: AxisId) -> String {

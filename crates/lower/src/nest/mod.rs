@@ -264,8 +264,8 @@ impl Builder<'_> {
         }
         self.loops.push(OpenLoop { variables: variables.clone(), kind: nest.kind });
         let mut built = self.guarded(&members, &nest.inside.body, |this| {
-            let mut built = Built { body: this.prefetches(nest), ..Built::default() };
-            built.append(this.level(&nest.inside)?);
+            let mut built = this.level(&nest.inside)?;
+            built.body.splice(0..0, this.prefetches(nest, &built.executed));
             built.body.extend(this.lookahead(nest, &built.executed));
             Ok(built)
         })?;

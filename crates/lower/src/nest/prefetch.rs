@@ -4,34 +4,32 @@ use kallitype_arith::{add, scale};
 use kallitype_ir::{Expr, Loop, LoopKind, Partition, Stmt};
 use kallitype_lang::plan::{self, Prefetch, StageId};
 
-use super::{Builder, CACHE_LINE, extent, index_var};
+use super::{Builder, CACHE_LINE, Executed, extent, index_var};
 use crate::prepare::SourceId;
 
 impl Builder<'_> {
-    /// The prefetches that open the body of `nest`.
-    pub(super) fn prefetches(&mut self, nest: &plan::Loop) -> Vec<Stmt> {
+    /// The prefetches that open the body of `nest`, one iteration of which runs `executed`.
+    pub(super) fn prefetches(&mut self, nest: &plan::Loop, executed: &[Executed]) -> Vec<Stmt> {
         let mut body = Vec::new();
         for (stage, axis) in &nest.axes {
             for prefetch in self.plan.stages[stage.0].prefetches.iter().filter(|prefetch| prefetch.at == *axis) {
-                body.extend(self.prefetch(*stage, prefetch).into_iter().flatten());
+                body.extend(self.prefetch(*stage, prefetch, executed).into_iter().flatten());
             }
         }
         body
     }
 
     /// Gives nothing where there is nothing to fetch yet, as when the source is stored inside the loop.
-    fn prefetch(&mut self, stage: StageId, prefetch: &Prefetch) -> Option<Vec<Stmt>> {
+    fn prefetch(&mut self, stage: StageId, prefetch: &Prefetch, executed: &[Executed]) -> Option<Vec<Stmt>> {
         let names =
             self.plan.funcs.iter().map(|func| &func.symbol).chain(self.plan.inputs.iter().map(|input| &input.symbol));
         let id: SourceId = names.into_iter().position(|name| *name == prefetch.source)?;
         let source = &self.algorithm.sources[id];
         let (_, from) = self.running.get(&stage)?.axes.iter().find(|(axis, _)| *axis == prefetch.from)?.clone();
-        let access = self.definition_of(stage).reads.iter().find(|access| access.source == id)?;
         if source.argument.is_none() && !self.storage.contains_key(&id) {
             return None;
         }
-        let scope = self.remaining_ranges(stage);
-        let region = access.region(&mut self.cx.arith, &scope);
+        let region = self.touched(id, executed).ok()??;
         let ahead = [(from.clone(), add(&index_var(&from), &self.index(&prefetch.offset)))];
         let func = self.plan.funcs.get(id);
         let types =
