@@ -53,9 +53,14 @@ def terms(values: Value | Iterable[Value]) -> list[Term]:
         return [term(value) for value in values]
     if isinstance(values, Operand | Tuple):
         return values._terms()
-    if isinstance(values, Iterable) and getattr(values, "ndim", 1) != 0 and not isinstance(values, str):
-        return [term(value) for value in values]
-    return [term(values)]  # type: ignore[arg-type]
+    found: Any = values
+    return [term(value) for value in found] if is_sequence(found) else [term(found)]
+
+
+def is_sequence(values: object) -> bool:
+    """Whether something other than an Operand stands for several values, as a user's own complex number may."""
+    has_items = hasattr(values, "__len__") or hasattr(values, "__next__")
+    return has_items and getattr(values, "ndim", 1) != 0 and not isinstance(values, str | Operand)
 
 
 def expr_of(node: Node | None) -> Expr:

@@ -9,7 +9,7 @@ from typing import Any
 from . import _native
 from ._enums import TargetArch, TargetFeature, TargetOS
 from ._errors import error
-from ._expr import Expr, Term, Tuple, Value, expr_of, term, terms, typed
+from ._expr import Expr, Term, Tuple, Value, expr_of, is_sequence, term, terms, typed
 from ._func import Func, lambda_func
 from ._native import apply, apply_typed
 from ._reference import FuncRef
@@ -129,7 +129,7 @@ def max(*args: Value) -> Expr:
 
 
 def _is_tuple(value: object) -> bool:
-    return isinstance(value, tuple | list | Tuple) or (isinstance(value, FuncRef) and len(value) > 1)
+    return len(value) > 1 if isinstance(value, FuncRef) else is_sequence(value)
 
 
 def _columns(name: str, rows: Sequence[list[Term]], shared: Iterable[int]) -> Iterable[Sequence[Term]]:

@@ -21,7 +21,7 @@ def _accumulating(index: int, name: str) -> Callable[[FuncRef, Any], Any]:
     def method(self: FuncRef, other: Any) -> Any:
         if not self._func.defined:
             return Accumulation(self, index, terms(other))
-        if len(self) == 1 and not isinstance(other, tuple | Tuple):
+        if len(self) == 1 and not isinstance(other, tuple | list | Tuple):
             return plain(self, other)
         values = terms(other)
         if len(values) != len(self):

@@ -190,7 +190,10 @@ class RDom(Operand):
 
     def __repr__(self) -> str:
         lines = "".join(f"  {each._describe()}\n" for each in self._vars)
-        return f"<halide.RDom RDom(\n{lines})>" if lines else "<halide.RDom RDom()>"
+        if not lines:
+            return "<halide.RDom RDom()>"
+        predicate = self.domain().predicate
+        return f"<halide.RDom RDom(\n{lines})" + (f" where ({predicate})>" if predicate else ">")
 
 
 class VarOrRVar:

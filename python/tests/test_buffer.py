@@ -156,7 +156,7 @@ def test_elements_are_checked():
     with refusal("300", "uint8"):
         buffer[10, 20] = 300
     buffer[np.int64(11), np.int32(21)] = np.uint8(7)
-    assert buffer[[11, 21]] == 7
+    assert [buffer[[11, 21]], buffer[np.array([11, 21])]] == [7, 7]
 
 
 def test_reshaping_shares_memory():

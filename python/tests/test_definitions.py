@@ -162,6 +162,21 @@ def test_tuples_unpack_and_accumulate():
     same(computed(define("f", x, first + second), 3), [112, 126, 140])
 
 
+def test_any_sequence_is_a_tuple():
+    class Complex:
+        def __init__(self, real, imaginary):
+            self.parts = real, imaginary
+
+        def __len__(self):
+            return 2
+
+        def __getitem__(self, index):
+            return self.parts[index]
+
+    f = define("f", x, Complex(x, 1))
+    same(computed(define("g", Complex(x, y), hl.select(x > 0, f[x], Complex(7, y))), 2, 1), [[[7, 1]], [[0, 1]]])
+
+
 def test_a_call_is_an_index():
     data = noise(9, np.uint8)
     lut, codes = define("lut", x, x * 3), define("codes", x, hl.Buffer(data)[x])

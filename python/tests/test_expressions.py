@@ -129,6 +129,30 @@ def test_reprs():
     assert repr(hl.Pipeline(hl.Func("shown"))) == "<halide.Pipeline ['shown']>"
 
 
+@pytest.mark.parametrize(
+    ("source", "text"),
+    [
+        ("(x + 1) * y - x / 2", "int32: (((x + 1)*y) - (x/2))"),
+        ("hl.u8(x + y) + 1", "uint8: (uint8(x + y) + (uint8)1)"),
+        (
+            "hl.select((x > 0) & (x <= y), hl.sqrt(x), 1.5)",
+            "float32: select((x > 0) && (x <= y), (float32)sqrt_f32(float32(x)), 1.500000f)",
+        ),
+        ("hl.clamp(x << 2, 0, 9)", "int32: max(min(shift_left(x, 2), 9), 0)"),
+        ("define('f', x, hl.f64(x))[x % 2] * 2", "float64: ((float64)f(x % 2)*2.000000)"),
+    ],
+)
+def test_repr_of_an_expression(source, text):
+    assert repr(eval(source)) == f"<halide.Expr of type {text}>"
+
+
+def test_repr_writes_what_is_shared_once():
+    doubled = hl.Expr(x)
+    for _ in range(60):
+        doubled = doubled * doubled
+    assert len(repr(doubled)) < 5000
+
+
 def test_types():
     i16 = hl.Int(16)
     assert (i16.code(), i16.bits(), i16.bytes(), i16.lanes()) == (hl.TypeCode.Int, 16, 2, 1)

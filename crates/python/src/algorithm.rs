@@ -185,6 +185,11 @@ impl RDom {
         axes(self.0.vars())
     }
 
+    #[getter]
+    fn predicate(&self) -> Option<Node> {
+        self.0.predicate().map(Node)
+    }
+
     fn only_var(&self) -> Result<Node> {
         Ok(Node(self.0.only_var()?.expr()))
     }

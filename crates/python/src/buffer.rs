@@ -8,7 +8,7 @@ use kallitype_ir::{Value, error};
 use kallitype_runtime::{self as runtime, Access, Dim, Dims, dense_dims};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
 use pyo3::{ffi, intern};
 
 use crate::call::DEVICE_USERS;
@@ -45,9 +45,8 @@ impl Buffer {
 
     /// The element that `key` names, or none if it is not made of integers.
     fn element(view: &runtime::View, key: &Bound<'_, PyAny>) -> PyResult<Option<Vec<i32>>> {
-        let is_sequence = key.is_instance_of::<PyTuple>() || key.is_instance_of::<PyList>();
-        let given = if is_sequence { key.extract::<Vec<i64>>() } else { key.extract().map(|index| vec![index]) };
-        let Ok(given) = given else { return Ok(None) };
+        let single = if key.is_instance_of::<PyTuple>() { None } else { key.extract::<i64>().ok() };
+        let Some(given) = single.map(|index| vec![index]).or_else(|| key.extract().ok()) else { return Ok(None) };
         if given.len() != view.dims().len() {
             let (has, given) = (view.dims().len(), given.len());
             return Err(PyValueError::new_err(format!(

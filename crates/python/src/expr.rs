@@ -10,7 +10,7 @@ use crate::error::{Result, warn};
 use crate::target::member;
 use crate::value::{AnyType, TypeKey, UNDEFINED, number_of, type_key, value_of};
 
-#[pyclass(frozen, eq, str = "{0}")]
+#[pyclass(frozen, eq)]
 #[derive(PartialEq)]
 pub struct Node(pub Expr);
 
@@ -105,6 +105,10 @@ impl Node {
     #[getter]
     fn ty(&self) -> TypeKey {
         type_key(self.0.ty())
+    }
+
+    fn __str__(&self) -> String {
+        crate::repr::repr(&self.0)
     }
 
     /// The name of a variable.

@@ -9,6 +9,7 @@ mod error;
 mod expr;
 mod pipeline;
 mod protocol;
+mod repr;
 mod schedule;
 mod stored;
 mod target;
