@@ -138,7 +138,7 @@ def test_reprs():
             "hl.select((x > 0) & (x <= y), hl.sqrt(x), 1.5)",
             "float32: select((x > 0) && (x <= y), (float32)sqrt_f32(float32(x)), 1.500000f)",
         ),
-        ("hl.clamp(x << 2, 0, 9)", "int32: max(min(shift_left(x, 2), 9), 0)"),
+        ("hl.clamp(x << 2, 0, 9)", "int32: max(min(shift_left(x, (uint32)2), 9), 0)"),
         ("define('f', x, hl.f64(x))[x % 2] * 2", "float64: ((float64)f(x % 2)*2.000000)"),
     ],
 )
