@@ -10,7 +10,7 @@ use libloading::Library;
 use crate::api::Api;
 
 /// The oldest release that reads the IR this crate writes.
-const OLDEST_VERSION: u32 = 20;
+const OLDEST_VERSION: u32 = 21;
 /// The newest release whose file name is looked for among the system's libraries.
 const NEWEST_VERSION: u32 = 26;
 const BACK_ENDS: [&str; 3] = ["X86", "AArch64", "NVPTX"];
