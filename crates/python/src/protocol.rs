@@ -126,10 +126,8 @@ pub unsafe fn export(owner: Bound<'_, PyAny>, view: Arc<View>, raw: *mut ffi::Py
     let orders =
         [(needs_c_order, b'C'), (asks(ffi::PyBUF_F_CONTIGUOUS), b'F'), (asks(ffi::PyBUF_ANY_CONTIGUOUS), b'A')];
     // SAFETY: the description has a shape and strides.
-    if orders
-        .iter()
-        .any(|&(needed, order)| needed && unsafe { ffi::PyBuffer_IsContiguous(&described, order as _) } == 0)
-    {
+    let is_in_order = |order: u8| unsafe { ffi::PyBuffer_IsContiguous(&described, order as _) } != 0;
+    if orders.into_iter().any(|(needed, order)| needed && !is_in_order(order)) {
         return Err(PyBufferError::new_err("the Buffer is not contiguous; pass a copy of it").into());
     }
     described.format = if asks(ffi::PyBUF_FORMAT) { format.as_ptr().cast_mut() } else { null_mut() };
