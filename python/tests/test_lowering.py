@@ -174,3 +174,9 @@ def test_shared_loops_line_up_as_asked(align, order, capfd):
     same(computed(define("out", x, a[x] + a[x + 2] + b[x + 1]), 2), [3, 6])
     stored = re.findall(r"Store (\w)\S*\((\d)\)", "".join(capfd.readouterr()))
     assert " ".join(map("".join, stored)) == order
+
+
+def test_a_stored_value_that_wraps_can_be_a_coordinate():
+    wrapped = define("wrapped", x, hl.i32(1 - hl.i64(x + x))).compute_root()
+    out = define("out", x, wrapped[hl.i32(hl.u8(wrapped[x]) >> 6)])
+    same(computed(out, 4), [1, -5, -5, -5])

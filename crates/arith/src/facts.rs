@@ -72,9 +72,18 @@ impl Simplifier {
         &mut self.frames[at]
     }
 
-    fn open_frame(&mut self, oldest: u64) {
-        self.frames.push(Frame { oldest, ..Frame::default() });
+    /// Starts the caches for a new assumption. They serve no expression until a fact is recorded.
+    fn open_frame(&mut self) {
+        self.frames.push(Frame { oldest: u64::MAX, ..Frame::default() });
         self.undo.push(Undo::Frame);
+    }
+
+    /// Keeps whatever follows from a fact about `subject` out of the enclosing scopes' caches.
+    fn record(&mut self, subject: &Expr, undo: Undo) {
+        if let Some(frame) = self.frames.last_mut() {
+            *frame = Frame { oldest: frame.oldest.min(subject.newest()), ..Frame::default() };
+        }
+        self.undo.push(undo);
     }
 
     pub fn mark(&self) -> Mark {
@@ -96,32 +105,31 @@ impl Simplifier {
     /// Assumes that the index `var` lies in `begin..end`, both simplified.
     pub fn assume_loop(&mut self, var: &Symbol, begin: &Expr, end: &Expr) {
         let var = Expr::var(Type::INDEX, var);
-        let from_below = self.file(Linear::difference(begin, &var));
-        let from_above = self.file(Linear::difference(&var, end).shifted(1));
-        self.open_frame(var.newest().min(from_below).min(from_above));
+        self.open_frame();
+        self.file(Linear::difference(begin, &var));
+        self.file(Linear::difference(&var, end).shifted(1));
     }
 
     /// Assumes that `var` has the simplified `value`, and replaces it wherever it occurs.
     pub fn assume_equal(&mut self, var: &Expr, value: &Expr) {
+        self.open_frame();
         self.learn(var, value.clone());
-        self.open_frame(var.newest());
     }
 
     /// Assumes that the integer `var` lies in `range`.
     pub fn assume_range(&mut self, var: &Expr, range: Range) {
+        self.open_frame();
         self.declare(var, range);
-        self.open_frame(var.newest());
     }
 
     /// Assumes a simplified condition. What depends on memory is left out, since memory changes.
     pub fn assume(&mut self, condition: &Expr) {
-        let mut oldest = u64::MAX;
+        self.open_frame();
         for fact in conjuncts(condition).iter().filter(|fact| !fact.has(Traits::READ) && !fact.is_const()) {
-            oldest = oldest.min(fact.newest());
             self.learn(fact, Expr::bool(true));
             match fact.parts() {
                 (Op::Not, [inner]) => self.learn(inner, Expr::bool(false)),
-                (Op::Le, [a, b]) if a.ty().is_index() => oldest = oldest.min(self.file(Linear::difference(a, b))),
+                (Op::Le, [a, b]) if a.ty().is_index() => self.file(Linear::difference(a, b)),
                 (Op::Eq, [a, b]) if a.ty().is_integer() && b.is_const() => {
                     self.learn(a, b.clone());
                     if let (Op::Cast, [inner]) = a.parts()
@@ -135,24 +143,23 @@ impl Simplifier {
                 _ => {}
             }
         }
-        self.open_frame(oldest);
     }
 
     fn learn(&mut self, expr: &Expr, value: Expr) {
         let old = self.known.insert(expr.clone(), value);
-        self.undo.push(Undo::Known(expr.clone(), old));
+        self.record(expr, Undo::Known(expr.clone(), old));
     }
 
     fn declare(&mut self, expr: &Expr, range: Range) {
         let old = self.declared.get(expr).copied();
         self.declared.insert(expr.clone(), old.map_or(range, |old| old.intersect(range)));
-        self.undo.push(Undo::Declared(expr.clone(), old));
+        self.record(expr, Undo::Declared(expr.clone(), old));
     }
 
-    /// Records `form <= 0`, and returns how new an expression must be for that to matter.
-    fn file(&mut self, form: Linear) -> u64 {
+    /// Records `form <= 0`.
+    fn file(&mut self, form: Linear) {
         let form = form.unmarked();
-        let Some((atom, coefficient)) = form.terms.last().cloned() else { return u64::MAX };
+        let Some((atom, coefficient)) = form.terms.last().cloned() else { return };
         let rest = form.without(form.terms.len() - 1);
         let limit = self.upper_bound(&rest.clone().times(-1)).div_euclid(coefficient.unsigned_abs().into());
         let range =
@@ -160,11 +167,11 @@ impl Simplifier {
         self.declare(&atom, range);
         if !rest.terms.is_empty() {
             self.inequalities.entry(atom.clone()).or_default().push(form);
-            self.undo.push(Undo::Inequality(atom.clone()));
+            self.record(&atom, Undo::Inequality(atom.clone()));
         }
         // A bound on the greater of two bounds both.
         let bounds_both = *atom.op() == if coefficient > 0 { Op::Max } else { Op::Min } && atom.height() < 8;
         let sides = if bounds_both { atom.args() } else { &[] };
-        sides.iter().map(|side| self.file(rest.clone().plus(side, coefficient))).fold(atom.newest(), u64::min)
+        sides.iter().for_each(|side| self.file(rest.clone().plus(side, coefficient)));
     }
 }

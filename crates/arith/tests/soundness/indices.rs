@@ -119,3 +119,21 @@ fn a_sum_of_100_000_terms_does_not_overflow_the_stack() {
     let sum = (0..100_000).fold(Expr::index(0), |sum, _| Expr::binary(Op::Add, &sum, &x));
     assert_eq!(Simplifier::default().simplify(&sum), scale(&x, 100_000));
 }
+
+#[test]
+fn nothing_is_left_of_an_assumption_once_it_is_rewound() {
+    let all = variables([("n", Type::INDEX), ("m", Type::INDEX), ("x", Type::INDEX)]);
+    for seed in 0..2000 {
+        let (mut rng, mut arith) = (Rng::with_seed(seed), Simplifier::default());
+        let parts: Vec<Expr> = (0..3).map(|_| arith.simplify(&random(&mut rng, &all, 1))).collect();
+        let mut fact = || Expr::binary(Op::Le, &random(&mut rng, &parts, 1), &random(&mut rng, &parts, 0));
+        let facts = [fact(), fact(), fact()].into_iter().reduce(|a, b| Expr::binary(Op::And, &a, &b)).unwrap();
+        let (facts, mark) = (Simplifier::default().simplify(&facts), arith.mark());
+        arith.assume(&facts);
+        arith.rewind(mark);
+        facts.visit(|part| {
+            assert_eq!(arith.range(part), Simplifier::default().range(part), "seed {seed}: {part} after {facts}");
+            true
+        });
+    }
+}

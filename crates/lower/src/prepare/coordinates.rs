@@ -222,10 +222,16 @@ impl Coordinates {
         }
         let anywhere = Interval { min: Expr::index(i32::MIN.into()), max: Expr::index(i32::MAX.into()) };
         let scope: Vec<_> = self.pure.iter().map(|symbol| (symbol.clone(), anywhere.clone())).collect();
-        let mut clamped = Rewriter::new(
-            |expr| expr.has(Traits::READ) && !expr.ty().is_index(),
-            |expr| if let Op::Element(buffer) = expr.op() { self.clamp_to_values(arith, buffer, &expr) } else { expr },
-        );
+        let restate = |expr: Expr| match expr.parts() {
+            (Op::Element(buffer), _) => self.clamp_to_values(arith, buffer, &expr),
+            // Arithmetic on the extremes of `anywhere` overflows, as that on real coordinates does not.
+            (Op::Cast, [index]) if index.ty().is_index() && !expr.ty().is_index() => {
+                let capped = Expr::binary(Op::Min, index, &anywhere.max.cast(index.ty()));
+                expr.with_args([Expr::binary(Op::Max, &capped, &anywhere.min.cast(index.ty()))])
+            }
+            _ => expr,
+        };
+        let mut clamped = Rewriter::new(|expr| !expr.ty().is_index(), restate);
         let value = clamped.apply(value);
         drop(clamped);
         let bounds = arith.bounds(&value, &scope);
