@@ -22,6 +22,10 @@ def test_workload(path, target):
     for name, image in images.items():
         image.set(arrays[name])
     got = np.full(workload.output(workload.SMALL)[0], 77, workload.output(workload.SMALL)[1])
+    if path.stem == "hist_equalize" and target.has_feature(hl.TargetFeature.OpenGLCompute):
+        with pytest.raises(hl.HalideError, match=r"lift needs u?int64"):
+            out.realize(hl.Buffer(got), target)
+        return
     out.realize(hl.Buffer(got), target)
 
     want = np.asarray(workload.reference(**arrays), np.float64)
