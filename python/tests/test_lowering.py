@@ -180,3 +180,15 @@ def test_a_stored_value_that_wraps_can_be_a_coordinate():
     wrapped = define("wrapped", x, hl.i32(1 - hl.i64(x + x))).compute_root()
     out = define("out", x, wrapped[hl.i32(hl.u8(wrapped[x]) >> 6)])
     same(computed(out, 4), [1, -5, -5, -5])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int32, np.uint64])
+def test_a_constant_divisor_that_is_zero_in_one_lane_gives_zero_there(dtype):
+    data = noise(4, dtype) | 1
+    value = hl.Buffer(data)[x]
+    divisor = hl.cast(value.type(), x)
+    quotients, remainders = computed(
+        define("out", x, (value / divisor, value % divisor)).bound(x, 0, 4).vectorize(x), 4
+    )
+    same(quotients, np.array([0, *(data[1:] // np.arange(1, 4, dtype=dtype))], dtype))
+    same(remainders, np.array([0, *(data[1:] % np.arange(1, 4, dtype=dtype))], dtype))

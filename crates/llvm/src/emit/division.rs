@@ -28,9 +28,8 @@ impl Emitter<'_> {
             None if low < 0 => self.code.overloaded("abs", &[&b, &Value::int(b.ty.ints(1).element(), 0)]),
             None => b.clone(),
         };
-        if !size.is_constant() {
+        if uniform_int(divisor).is_none() {
             // Also where the divisor is known not to be zero, because this may run ahead of the code that needs it.
-
             size = self.code.overloaded("umax", &[&size, &Value::int(size.ty, 1)]);
         }
 

@@ -261,7 +261,9 @@ impl Builder<'_> {
                     });
                 }
                 Split::Fuse { inner, outer, fused } if axes.values[inner.0].is_none() => {
-                    let (fused, divisor) = (value(&axes, fused), &axes.extents[inner.0]);
+                    // An empty axis never runs, and a divisor of known sign gives tighter bounds.
+                    let (fused, divisor) =
+                        (value(&axes, fused), &self.cx.arith.max(&axes.extents[inner.0], &Expr::index(1)));
                     axes.values[inner.0] = Some(self.cx.arith.rem(&fused, divisor));
                     axes.values[outer.0] = Some(self.cx.arith.div(&fused, divisor));
                 }
