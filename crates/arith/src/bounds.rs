@@ -235,7 +235,13 @@ impl Analysis<'_> {
     }
 
     fn span(&mut self, bounds: &Bounds) -> Range {
-        Range { low: self.arith.range(&bounds.min).low, high: self.arith.range(&bounds.max).high }
+        let low = if bounds.min.ty().is_index() {
+            self.arith.tight_range(&bounds.min)
+        } else {
+            self.arith.range(&bounds.min)
+        }
+        .low;
+        Range { low, high: self.arith.range(&bounds.max).high }
     }
 
     fn cast(&mut self, expr: &Expr, a: &Bounds) -> Option<Bounds> {
