@@ -260,3 +260,24 @@ def test_boundary_conditions(name, mode, kind, lanes):
 def test_a_boundary_condition_in_one_dimension():
     clamped = hl.BoundaryConditions.repeat_edge(define("f", (x, y), x + 10 * y), [(hl.Expr(), hl.Expr()), (1, 1)])
     same(computed(clamped, 2, 3), [[10, 11]] * 3)
+
+
+@pytest.mark.parametrize("factored", [False, True])
+def test_the_bounds_of_a_domain_can_read_a_buffer_at_each_run(factored):
+    values, row = np.array([2, 5, -1], np.int8), hl.Param(hl.Int(32), "row", 1)
+    lengths, f = hl.Buffer(values, "lengths"), hl.Func("f")
+    r = hl.RDom([(lengths[row - 1], lengths[row] + 1)])
+    f[x] = x
+    f[x] += r.x
+    if factored:
+        f.update().split(r.x, outer := hl.RVar(), hl.RVar(), 4).rfactor(outer, y).compute_root()
+    assert list(np.asarray(f.realize([2]))) == [27, 28]
+    values[1] = 2
+    assert list(np.asarray(f.realize([2]))) == [9, 10]
+    row.set(2)
+    assert list(np.asarray(f.realize([2]))) == [0, 1]
+    row.set(3)
+    with pytest.raises(hl.HalideError, match="reduction domain read lengths"):
+        f.realize([2])
+    with pytest.raises(hl.HalideError, match="only parameters"):
+        hl.RDom([(0, lengths[x])])

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use kallitype_ir::{BufferArgument, Error, Field, Module, Result, Value, error};
+use kallitype_ir::{BufferArgument, Error, Field, Result, ScalarArgument, Value, error};
 use kallitype_runtime::{Buffer, Dim, View, may_overlap_itself};
 
 use crate::signature::{Signature, Slots};
@@ -23,9 +23,9 @@ pub(crate) fn check_count(what: &str, wanted: usize, given: usize) -> Result<()>
     if given == wanted { Ok(()) } else { Err(error!(Argument, "the pipeline takes {wanted} {what}, but got {given}")) }
 }
 
-pub(crate) fn check_scalars(module: &Module, scalars: &[Value]) -> Result<()> {
-    check_count("parameters", module.scalars.len(), scalars.len())?;
-    match module.scalars.iter().zip(scalars).find(|(scalar, value)| scalar.ty != value.ty()) {
+pub(crate) fn check_scalars(wanted: &[ScalarArgument], scalars: &[Value]) -> Result<()> {
+    check_count("parameters", wanted.len(), scalars.len())?;
+    match wanted.iter().zip(scalars).find(|(scalar, value)| scalar.ty != value.ty()) {
         None => Ok(()),
         Some((scalar, value)) => {
             Err(error!(Argument, "the parameter {} has type {}, but got {}", scalar.symbol, scalar.ty, value.ty()))

@@ -23,7 +23,8 @@ pub(crate) struct Code {
 
 /// Lowers a plan for any target, and compiles nothing.
 pub fn lower(plan: &Plan, target: &Target) -> Result<Module> {
-    let module = dump::timed("lowering", || kallitype_lower::lower(plan, target))?;
+    let (plan, _) = crate::lookup::separate(plan)?;
+    let module = dump::timed("lowering", || kallitype_lower::lower(&plan, target))?;
     dump::show("stmt", || Ok(module.to_string()))?;
     Ok(module)
 }

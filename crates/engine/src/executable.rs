@@ -1,5 +1,6 @@
 //! A compiled pipeline, and the ways to call it.
 
+use std::borrow::Cow;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use kallitype_ir::{BufferArgument, Error, Module, Result, ScalarArgument, Target, Value};
@@ -11,6 +12,7 @@ use crate::admit::{self, refuse, title};
 use crate::backend::{self, Code};
 use crate::convert::without_panic;
 use crate::disk::PipelineEntry;
+use crate::lookup::{self, Lookup};
 use crate::signature::{Signature, Slots, slots};
 use crate::{IntoCompilerError, context, element_type, query};
 
@@ -24,6 +26,7 @@ pub struct Executable {
     guarded_plan: Option<Plan>,
     guarded: OnceLock<Result<Variant>>,
     input_count: usize,
+    lookups: Vec<Lookup>,
     last: Mutex<LastCall>,
 }
 
@@ -49,10 +52,18 @@ struct LastCall {
 pub fn compile(plan: &Plan, target: &Target) -> Result<Executable> {
     target.check_supported()?;
     target.check_runs_here()?;
-    let usual = Variant::lower(plan, target)?;
+    let (plan, lookups) = lookup::separate(plan)?;
+    let usual = Variant::lower(&plan, target)?;
     usual.code()?;
     let (guarded, last) = Default::default();
-    Ok(Executable { usual, guarded_plan: plan.with_guarded_tails(), guarded, input_count: plan.inputs.len(), last })
+    Ok(Executable {
+        usual,
+        guarded_plan: plan.with_guarded_tails(),
+        guarded,
+        input_count: plan.inputs.len(),
+        lookups,
+        last,
+    })
 }
 
 impl Variant {
@@ -106,7 +117,8 @@ impl Executable {
     }
 
     pub fn scalars(&self) -> &[ScalarArgument] {
-        &self.module().scalars
+        let all = &self.module().scalars;
+        &all[..all.len() - self.lookups.len()]
     }
 
     pub fn inputs(&self) -> &[BufferArgument] {
@@ -116,6 +128,18 @@ impl Executable {
     /// One for each value of each output.
     pub fn outputs(&self) -> &[BufferArgument] {
         &self.module().buffers[self.input_count..]
+    }
+
+    /// The caller's scalars, checked, and then those that are read from `inputs`.
+    #[inline]
+    fn all_scalars<'a>(&self, given: &'a [Value], inputs: &[Arc<View>]) -> Result<Cow<'a, [Value]>> {
+        admit::check_scalars(self.scalars(), given)?;
+        let mut scalars = Cow::Borrowed(given);
+        for lookup in &self.lookups {
+            let value = lookup.value(&scalars, inputs)?;
+            scalars.to_mut().push(value);
+        }
+        Ok(scalars)
     }
 
     /// What `attempt` gives for the usual variant, or if it fails and there is a guarded one, for that.
@@ -130,8 +154,8 @@ impl Executable {
 
     /// Computes all of each output. Work on a device may still be queued when this returns.
     pub fn run(&self, scalars: &[Value], buffers: &[Arc<View>]) -> Result<()> {
-        admit::check_scalars(self.module(), scalars)?;
         admit::check_kinds(&self.module().buffers, buffers)?;
+        let scalars = &*self.all_scalars(scalars, buffers)?;
         if buffers[self.input_count..].iter().all(|view| view.is_empty()) {
             return Ok(());
         }
@@ -171,8 +195,8 @@ impl Executable {
     /// Computes a region, whose strides are ignored, of each of [`Executable::outputs`]. Where the pipeline writes
     /// more than that, or constraints call for more, the result is a crop of a larger buffer.
     pub fn realize_regions(&self, scalars: &[Value], inputs: &[Arc<View>], regions: &[Dims]) -> Result<Vec<Buffer>> {
-        admit::check_scalars(self.module(), scalars)?;
         admit::check_kinds(self.inputs(), inputs)?;
+        let scalars = &*self.all_scalars(scalars, inputs)?;
         admit::check_count("output buffers", self.outputs().len(), regions.len())?;
         let mut asked: Vec<Dims> = inputs.iter().map(|view| view.dims().into()).collect();
         let mut idle = true;
@@ -228,8 +252,8 @@ impl Executable {
     /// A bounds query. Gives the shape that each buffer with no memory must have: for an input the region that is
     /// read, and for an output the region given, grown to what is written. The other shapes are as they were.
     pub fn infer_bounds(&self, scalars: &[Value], buffers: &[Arc<View>]) -> Result<Vec<Dims>> {
-        admit::check_scalars(self.module(), scalars)?;
         admit::check_kinds(&self.module().buffers, buffers)?;
+        let scalars = &*self.all_scalars(scalars, buffers)?;
         let mut shapes: Vec<Dims> = buffers.iter().map(|view| view.dims().into()).collect();
         query::solve(&self.usual.signature, scalars, &mut shapes, |index| !buffers[index].is_allocated())?;
         Ok(shapes)

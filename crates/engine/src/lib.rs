@@ -11,6 +11,7 @@ mod embedded;
 mod executable;
 mod external;
 mod gpu;
+mod lookup;
 mod memoize;
 mod mirror;
 mod print;

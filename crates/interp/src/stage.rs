@@ -57,7 +57,7 @@ impl Stage {
         }
         Ok(Self {
             pure,
-            bounds: Tape::new(&variables, bounds)?,
+            bounds: Tape::open(&variables, bounds)?,
             reduction_rank,
             conditions,
             stores: Tape::open(&variables, &results)?,

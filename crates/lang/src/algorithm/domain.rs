@@ -2,9 +2,9 @@
 
 use std::sync::{Arc, Mutex};
 
-use kallitype_ir::{Expr, Op, Result, Symbol, Type, error};
+use kallitype_ir::{Expr, Op, Result, Symbol, Traits, Type, error};
 
-use super::{Var, check_rank, disown, lock, owner_of};
+use super::{Input, Param, Var, check_rank, disown, lock, owner_of};
 use crate::plan::{Domain, Root};
 
 #[derive(Clone)]
@@ -151,6 +151,15 @@ impl RDom {
     }
 }
 
+/// Whether this reads an embedded buffer at a place that only parameters decide, so is known before a run starts.
+fn is_lookup(expr: &Expr) -> bool {
+    let Op::Call { callee, .. } = expr.op() else { return false };
+    let varies = |node: &Expr| node.as_var().is_some_and(|symbol| Param::of(symbol).is_none());
+    let unusual = Traits::READ | Traits::UNDEF | Traits::BUNDLE | Traits::EFFECT;
+    Input::of(callee).is_some_and(|input| input.is_embedded())
+        && expr.args().iter().all(|coordinate| !coordinate.has(unusual) && !coordinate.any(varies))
+}
+
 fn checked_bound(name: &str, bound: &Expr) -> Result<Expr> {
     if !bound.ty().is_integer() {
         return Err(error!(Algorithm, "the bounds of {name} must be integers, not {}", bound.ty()));
@@ -158,7 +167,8 @@ fn checked_bound(name: &str, bound: &Expr) -> Result<Expr> {
     if bound.as_int().is_some_and(|value| i32::try_from(value).is_err()) {
         return Err(error!(Algorithm, "the bounds of {name} must fit in int32"));
     }
-    super::shape::check_uniform(bound, || format!("the bounds of {name}"))?;
+    let without_lookups = bound.rewrite(|node| if is_lookup(&node) { Expr::number(node.ty(), 0) } else { node });
+    super::shape::check_uniform(&without_lookups, || format!("the bounds of {name}"))?;
     Ok(crate::ops::convert(bound, Type::I32))
 }
 
