@@ -192,3 +192,16 @@ def test_a_constant_divisor_that_is_zero_in_one_lane_gives_zero_there(dtype):
     )
     same(quotients, np.array([0, *(data[1:] // np.arange(1, 4, dtype=dtype))], dtype))
     same(remainders, np.array([0, *(data[1:] % np.arange(1, 4, dtype=dtype))], dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16, np.int32])
+@pytest.mark.parametrize("lanes", [1, 8])
+def test_constants_past_the_first_hundreds_stay_out_of_llvms_pool(dtype, lanes, monkeypatch, capfd):
+    values, weights = (np.arange(816) % 3).astype(dtype), np.arange(-400, 2000, 3).astype(dtype)
+    image, at, f = hl.Buffer(values), hl.Var("at"), hl.Func("f")
+    f[at] = sum(image[at + n] * weight for n, weight in enumerate(weights))
+    f.bound(at, 0, 16).vectorize(at, lanes)
+    monkeypatch.setenv("KALLITYPE_DUMP", "llvm")
+    np.testing.assert_array_equal(f.realize([16]), [values[n : n + 800] @ weights for n in range(16)])
+    is_pooled = lanes > 1 or np.issubdtype(dtype, np.floating)
+    assert (capfd.readouterr().err.count("load volatile") > 200) == is_pooled

@@ -19,7 +19,10 @@ impl Emitter<'_> {
 
     pub(super) fn expr(&mut self, expr: &Expr) -> Value {
         match expr.op() {
-            Op::Const(bits) => return self.constant(expr.ty(), self.ty(expr.ty()), *bits),
+            Op::Const(bits) => {
+                let constant = self.constant(expr.ty(), self.ty(expr.ty()), *bits);
+                return if expr.ty().is_float() { self.unpooled(constant) } else { constant };
+            }
             Op::Var(symbol) => return self.bound.get(symbol).cloned().unwrap_or_else(|| self.input(symbol, expr.ty())),
             _ => {}
         }
@@ -70,6 +73,7 @@ impl Emitter<'_> {
             (Op::Load { buffer, align }, args @ [_, ..]) => self.load(buffer, *align, ty, args),
             (Op::Broadcast, [scalar]) => {
                 let scalar = self.as_lanes(scalar);
+                let scalar = if ty.is_index() { scalar } else { self.unpooled(scalar) };
                 self.code.splat(&scalar, ty.lanes.into())
             }
             (Op::Lanes(lanes), _) => {

@@ -3,6 +3,7 @@
 mod atomic;
 mod builder;
 mod cast;
+mod constants;
 mod counter;
 mod division;
 mod expr;
@@ -44,6 +45,8 @@ struct Emitter<'a> {
     /// Those that do read memory, which are forgotten when one of `read_buffers` may have changed.
     reads: ExprMap<Value>,
     read_buffers: FxHashSet<Symbol>,
+    /// The constants that LLVM has been given as such.
+    pooled: FxHashSet<String>,
     ranges: range::Ranges,
     narrowed: narrow::Narrowed,
     tiles: tile::Tiles,
@@ -72,6 +75,7 @@ impl<'a> Emitter<'a> {
             emitted: Vec::new(),
             reads: ExprMap::default(),
             read_buffers: FxHashSet::default(),
+            pooled: FxHashSet::default(),
             ranges: range::Ranges::default(),
             narrowed: narrow::Narrowed::default(),
             tiles: tile::Tiles::default(),
