@@ -182,18 +182,24 @@ impl Callable {
     pub fn arrange(&self, arguments: &[Argument]) -> Result<(Scalars, Views)> {
         let executable = &self.program.executable;
         admit::check_count("arguments", self.parameters.len() + executable.outputs().len(), arguments.len())?;
-        let scalars = self.scalars.iter().map(|&at| match &arguments[at] {
-            Argument::Scalar(value) => Ok(*value),
-            Argument::Buffer(_) => {
-                Err(error!(Argument, "the parameter {} was given a buffer", self.parameters[at].symbol()))
-            }
-        });
-        let views = self.buffers.iter().enumerate().map(|(index, at)| match at.map(|at| &arguments[at]) {
-            None => bound_view(&self.program.inputs[index]),
-            Some(Argument::Buffer(view)) => Ok(view.clone()),
-            Some(Argument::Scalar(_)) => Err(admit::refuse(&executable.module().buffers[index], "was given a scalar")),
-        });
-        Ok((scalars.collect::<Result<_>>()?, views.collect::<Result<_>>()?))
+        // Plain loops, because collecting results costs a small call a tenth of its time.
+        let (mut scalars, mut views) = (Scalars::new(), Views::new());
+        for &at in &self.scalars {
+            let Argument::Scalar(value) = arguments[at] else {
+                return Err(error!(Argument, "the parameter {} was given a buffer", self.parameters[at].symbol()));
+            };
+            scalars.push(value);
+        }
+        for (index, at) in self.buffers.iter().enumerate() {
+            views.push(match at.map(|at| &arguments[at]) {
+                None => bound_view(&self.program.inputs[index])?,
+                Some(Argument::Buffer(view)) => view.clone(),
+                Some(Argument::Scalar(_)) => {
+                    return Err(admit::refuse(&executable.module().buffers[index], "was given a scalar"));
+                }
+            });
+        }
+        Ok((scalars, views))
     }
 
     pub fn call(&self, arguments: &[Argument]) -> Result<()> {

@@ -44,7 +44,7 @@ pub(crate) fn slots<'a>(scalars: &[Value], shapes: impl IntoIterator<Item = &'a 
     for dims in shapes {
         slots.push(0);
         for dim in dims {
-            slots.extend_from_slice(&[dim.min as u64, dim.extent as u64, dim.stride as u64]);
+            slots.extend([dim.min as u64, dim.extent as u64, dim.stride as u64]);
         }
     }
     slots

@@ -115,8 +115,11 @@ impl Callable {
         if kwargs.is_some() || args.len() != callable.parameters().len() + executable.outputs().len() {
             return Ok(this.call_method(intern!(py, "_call_by_name"), args, kwargs).map(drop)?);
         }
-        let arguments = args.iter().enumerate().map(|(index, given)| this.get().argument(index, &given));
-        let (scalars, views) = callable.arrange(&arguments.collect::<Result<Vec<_>>>()?)?;
+        let mut arguments = Vec::with_capacity(args.len());
+        for (index, given) in args.iter_borrowed().enumerate() {
+            arguments.push(this.get().argument(index, &given)?);
+        }
+        let (scalars, views) = callable.arrange(&arguments)?;
         if !views.iter().all(|view| view.is_allocated()) {
             let buffers = args.iter().filter_map(|given| Some(given.cast::<Buffer>().ok()?.get().handle()));
             return Ok(answer_query(executable, &scalars, &views, &buffers.collect::<Vec<_>>())?);
