@@ -48,3 +48,36 @@ def test_the_schedule_keeps_the_result(build, sizes):
     want = computed(out, *sizes)
     schedule()
     same(computed(out, *sizes), want)
+
+
+@pytest.mark.any_target
+@pytest.mark.parametrize("limit", [-(2**31), -3, 2**31 - 1])
+def test_a_coordinate_compares_rightly_with_any_parameter(limit, target):
+    p = hl.Param(hl.Int(32), "p", limit)
+    out = define("out", x, hl.select(x - 8 < p, 1, 0) + hl.select(p <= x + 5, 2, 0)).vectorize(x, 4)
+    if target.has_gpu_feature():
+        out.gpu_tile(x, hl.Var(), 2)
+    at = np.arange(16)
+    same(computed(out, 16), (at - 8 < limit) + 2 * (limit <= at + 5))
+
+
+def test_data_that_is_compared_inside_a_coordinate_does_not_overflow():
+    data = np.array([-(2**31), 2**31 - 1] * 5, np.int32)
+    values = hl.Buffer(data)
+    out = define("out", x, values[hl.select(values[x] < values[x + 1], x, x + 1)]).vectorize(x, 4)
+    same(computed(out, 8), np.full(8, -(2**31)))
+
+
+def test_a_running_minimum_of_coordinates_starts_from_the_greatest_value():
+    r = hl.RDom([(0, 2)])
+    least = define("least", x, (hl.Int(32).max(), 0))
+    is_less = x + r.x - 9 < least[x][0]
+    least[x] = (hl.select(is_less, x + r.x - 9, least[x][0]), hl.select(is_less, r.x + 1, least[x][1]))
+    least.update().vectorize(x, 4)
+    same(computed(least, 8), [np.arange(8) - 9, np.ones(8)])
+
+
+def test_undef_beside_a_constant_bool():
+    flag = define("flag", x, hl.cast(hl.Bool(), 0))
+    flag[x] = hl.select(x < 2, hl.cast(hl.Bool(), 1), hl.undef(hl.Bool()))
+    same(computed(flag, 4), [True, True, False, False])

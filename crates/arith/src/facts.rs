@@ -18,6 +18,8 @@ pub struct Simplifier {
     undo: Vec<Undo>,
     /// Whether every float operation is to be treated as strict.
     pub(crate) strict_float: bool,
+    /// An expression no newer than this is known before the pipeline starts. A newer `int32` variable holds data.
+    pub last_argument: u64,
     /// While loops are being unrolled, the source of new variables.
     pub(crate) unrolling: Option<kallitype_ir::Symbols>,
 }
@@ -63,6 +65,7 @@ impl Simplifier {
             alignments: ExprMap::default(),
             undo: Vec::new(),
             strict_float,
+            last_argument: u64::MAX,
             unrolling: None,
         }
     }

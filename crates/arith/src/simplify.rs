@@ -129,6 +129,8 @@ impl Simplifier {
             (Op::Mux, [selector, choices @ ..]) if selector.is_const() => {
                 usize::try_from(selector.as_int()?).ok().and_then(|at| choices.get(at)).or(choices.last()).cloned()
             }
+            // Where `undef` is decides which stores happen, so no rule may move or absorb it.
+            _ if expr.has(Traits::UNDEF) => None,
             (_, [_, ..]) if expr.args().iter().all(Expr::is_const) => expr.fold(),
             (Op::Cast, [a]) => self.cast_node(a, ty),
             (Op::Fixed(FixedOp::SaturatingCast), [a]) if a.ty().is_integer() && ty.is_integer() => {
@@ -243,8 +245,10 @@ impl Simplifier {
         }
         let mut lift = |expr: &Expr| {
             let small = expr.as_i64().is_some_and(|value| value.unsigned_abs() <= MAX_COORDINATE_OFFSET);
-            coordinate(expr)
-                .or_else(|| (small || compares && !expr.has(Traits::READ)).then(|| self.cast(expr, Type::INDEX)))
+            coordinate(expr).or_else(|| {
+                (small || compares && !expr.has(Traits::READ) && expr.newest() <= self.last_argument)
+                    .then(|| self.cast(expr, Type::INDEX))
+            })
         };
         let (a, b) = (lift(a)?, lift(b)?);
         let result = self.binary(op.clone(), &a, &b);

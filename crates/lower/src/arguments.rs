@@ -40,7 +40,7 @@ impl Arguments {
         for (at, buffer) in buffers.iter().enumerate() {
             declare_buffer(cx, buffer, at >= plan.inputs.len(), &mut values);
         }
-        cx.last_argument = cx.symbols.fresh("").id();
+        cx.arith.last_argument = cx.symbols.fresh("").id();
 
         // Constraints and checks are stated on the actual arguments, before anything is assumed of them.
         let mut arguments = Self { values, shapes: Vec::new() };

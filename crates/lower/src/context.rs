@@ -15,8 +15,6 @@ pub struct Context {
     pub arith: Simplifier,
     /// The strides of each argument buffer, with its constraints applied.
     pub strides: FxHashMap<Symbol, Vec<Expr>>,
-    /// The id of the last argument. An expression no newer than this is known before the pipeline starts.
-    pub last_argument: u64,
     pub origins: crate::gpu::Origins,
 }
 
@@ -54,14 +52,7 @@ impl Context {
             services: Vec::new(),
         };
         let arith = Simplifier::new(target.has(Feature::StrictFloat));
-        Self {
-            module,
-            symbols: Symbols::default(),
-            arith,
-            strides: FxHashMap::default(),
-            last_argument: 0,
-            origins: Default::default(),
-        }
+        Self { module, symbols: Symbols::default(), arith, strides: FxHashMap::default(), origins: Default::default() }
     }
 
     pub fn service(&mut self, service: Service) -> ServiceId {

@@ -122,7 +122,7 @@ impl Hoister<'_> {
         let result = deep(|| match expr.parts() {
             (Op::Promise, [value, ..]) => self.value(value, at),
             (Op::Linear { .. }, _) => self.sum(&Linear::of(expr), expr.ty(), at),
-            (Op::Le | Op::Eq, [left, right]) if matches!(left.op(), Op::Linear { .. }) => {
+            (Op::Le | Op::Eq, [left, right]) if matches!(left.op(), Op::Linear { .. }) && right.is_const() => {
                 let (inner, outer) = self.by_invariance(&Linear::difference(left, right), at);
                 let sides = [inner, outer.times(-1)].map(|side| self.value(&side.to_expr(left.ty()), at));
                 expr.with_args(sides)

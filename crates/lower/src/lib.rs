@@ -7,6 +7,7 @@ mod checked;
 mod context;
 mod gpu;
 mod hoist;
+mod limits;
 mod nest;
 mod overlap;
 mod partition;
@@ -34,6 +35,7 @@ const PASSES: &[(&str, Pass, Phase)] = &[
     ("drop hints", drop_hints, Phase::Nest),
     ("unroll", unroll::unroll_loops, Phase::Nest),
     ("spread prefetches", overlap::spread_prefetches, Phase::Nest),
+    ("saturate limits", limits::saturate_limits, Phase::Nest),
     ("vectorize and flatten", vectorize::vectorize_and_flatten, Phase::Flat),
     ("place allocations", placement::place_allocations, Phase::Flat),
     ("hoist invariants", hoist::hoist_invariants, Phase::Flat),

@@ -84,7 +84,9 @@ impl Builder<'_> {
         let (mut key, mut seen) = (Vec::new(), ExprSet::default());
         for expr in exprs {
             expr.visit_unseen(&mut seen, |node| {
-                key.extend(node.as_var().filter(|symbol| symbol.id() <= self.cx.last_argument).map(|_| node.clone()));
+                key.extend(
+                    node.as_var().filter(|symbol| symbol.id() <= self.cx.arith.last_argument).map(|_| node.clone()),
+                );
                 true
             });
         }

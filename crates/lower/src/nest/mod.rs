@@ -327,7 +327,7 @@ impl Builder<'_> {
 
     /// Makes sure of a simplified condition: before the pipeline starts if it can be known then, else right here.
     fn ensure(&mut self, condition: Expr, failure: Failure) -> Option<Stmt> {
-        let is_early = |expr: &Expr| expr.newest() <= self.cx.last_argument && !expr.has(Traits::READ);
+        let is_early = |expr: &Expr| expr.newest() <= self.cx.arith.last_argument && !expr.has(Traits::READ);
         if self.specializations == 0 && is_early(&condition) && failure.shown.iter().all(is_early) {
             self.cx.check_first(condition, failure);
             return None;

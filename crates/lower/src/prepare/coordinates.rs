@@ -93,7 +93,7 @@ impl Coordinates {
         let power =
             |amount: &Expr| amount.as_i64().filter(|bits| (0..31).contains(bits)).map(|bits| Expr::index(1 << bits));
         let lifted = match (expr.op(), args.as_slice()) {
-            (op @ (Op::Eq | Op::Ne | Op::Lt | Op::Le), [a, b]) if a.ty() == Type::I32 => {
+            (op @ (Op::Eq | Op::Ne | Op::Lt | Op::Le), [a, b]) if a.ty() == Type::I32 && !expr.has(Traits::READ) => {
                 let (a, b) = (index(a), index(b));
                 return arith.binary(op.clone(), &a, &b);
             }

@@ -4,7 +4,7 @@ mod coordinates;
 mod external;
 mod footprint;
 
-use kallitype_ir::{Combiner, Expr, Interval, Op, Result, Rewriter, Symbol, Traits, Type, error};
+use kallitype_ir::{Combiner, Expr, Interval, Op, Result, Rewriter, Symbol, Type, error};
 use kallitype_lang::plan::{self, Domain, Plan};
 use rustc_hash::FxHashMap;
 
@@ -86,7 +86,7 @@ pub fn prepare(cx: &mut Context, plan: &Plan, arguments: Arguments) -> Result<Al
     let mut preparation = Preparation {
         algorithm: Algorithm { arguments, owners: owners.collect(), sources },
         callees: names.cloned().zip(0..).collect(),
-        coordinates: Coordinates::new(cx.last_argument),
+        coordinates: Coordinates::new(cx.arith.last_argument),
         inlined: FxHashMap::default(),
         cx,
         plan,
@@ -201,8 +201,6 @@ impl Preparation<'_> {
                     Expr::new(expr.ty(), Op::Element(self.algorithm.sources[id].buffers[*value as usize].clone()), at)
                 }
             }
-            // What was simplified away could not be left alone, or would not print.
-            _ if expr.has(Traits::UNDEF) && *expr.op() != Op::Select => expr,
             _ => self.cx.arith.node(expr),
         }
     }
