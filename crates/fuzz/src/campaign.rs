@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 use std::{fmt, io};
 
 use kallitype_ir::Target;
@@ -25,6 +26,8 @@ pub struct Campaign {
     pub max_failures: usize,
     /// How many smaller cases to try for each failure.
     pub shrink_budget: usize,
+    /// How long to wait for one case.
+    pub patience: Duration,
 }
 
 #[derive(Debug, Default)]
@@ -32,6 +35,8 @@ pub struct Report {
     pub right: usize,
     /// The seeds that were refused, by the wording of the error.
     pub refused: BTreeMap<String, Vec<u64>>,
+    /// The seeds that gave no answer in time.
+    pub slow: Vec<u64>,
     /// The seeds that failed.
     pub failed: Vec<u64>,
 }
@@ -42,13 +47,14 @@ impl Campaign {
         let (done, report) = (AtomicU64::new(0), Mutex::new(Report::default()));
         let lock = || report.lock().unwrap_or_else(PoisonError::into_inner);
         let job = || -> io::Result<()> {
-            let mut worker = Worker::new(&self.program, &self.target);
+            let mut worker = Worker::new(&self.program, &self.target, self.patience);
             let seeds = std::iter::repeat_with(|| done.fetch_add(1, Ordering::Relaxed)).take_while(|n| *n < self.count);
             for seed in seeds.map(|n| self.seed.wrapping_add(n)).take_while(|_| lock().failed.len() < self.max_failures)
             {
                 let outcome = worker.ask(&seed.to_string())?;
                 match outcome.verdict {
                     Verdict::Right => lock().right += 1,
+                    Verdict::Slow => lock().slow.push(seed),
                     Verdict::Refused => lock().refused.entry(wording(&outcome.detail)).or_default().push(seed),
                     _ => {
                         lock().failed.push(seed);
@@ -80,7 +86,7 @@ impl Campaign {
 
     /// Runs one seed or tree of choices, and shows it. Also gives whether it failed.
     pub fn replay(&self, request: &str) -> io::Result<(String, bool)> {
-        let mut worker = Worker::new(&self.program, &self.target);
+        let mut worker = Worker::new(&self.program, &self.target, self.patience);
         let outcome = worker.ask(request)?;
         Ok((self.explain(&mut worker, request, outcome.clone()), outcome.is_failure()))
     }
@@ -89,7 +95,7 @@ impl Campaign {
     fn explain(&self, worker: &mut Worker, request: &str, mut outcome: Outcome) -> String {
         let (text, choices) = self.describe(request);
         let mut known = BTreeMap::from([(text, Some(outcome.clone()))]);
-        let budget = if outcome.verdict == Verdict::Right { 0 } else { self.shrink_budget };
+        let budget = if outcome.verdict <= Verdict::Slow { 0 } else { self.shrink_budget };
         let smallest = shrink(choices, budget, |choices| {
             let (text, used) = self.describe(&choices.to_string());
             let found = known.entry(text).or_insert_with(|| worker.ask(&used.to_string()).ok()).as_ref()?;
@@ -111,7 +117,7 @@ fn wording(message: &str) -> String {
 
 impl Report {
     pub fn total(&self) -> usize {
-        self.right + self.failed.len() + self.refused.values().map(Vec::len).sum::<usize>()
+        self.right + self.slow.len() + self.failed.len() + self.refused.values().map(Vec::len).sum::<usize>()
     }
 
     /// The share of cases that compiled and ran.
@@ -124,6 +130,9 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (wording, seeds) in &self.refused {
             writeln!(f, "{:6} refused, first seed {}: {wording} ...", seeds.len(), seeds[0])?;
+        }
+        if !self.slow.is_empty() {
+            writeln!(f, "{:6} gave no answer in time: {:?}", self.slow.len(), self.slow)?;
         }
         let (total, share) = (self.total(), 100.0 * self.accepted());
         write!(

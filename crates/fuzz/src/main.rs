@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use kallitype_fuzz::{Campaign, serve};
 use kallitype_ir::Target;
@@ -14,6 +15,7 @@ const USAGE: &str = "Runs random pipelines under random schedules, and compares 
   --jobs N       how many worker processes (one for each core)
   --failures N   stop after this many failures (5)
   --shrink N     how many smaller cases to try for each failure (1000)
+  --patience N   how many seconds to wait for one case (60)
   --replay CASE  run and show one seed, or the choices that a failure printed";
 
 fn main() -> ExitCode {
@@ -44,6 +46,7 @@ fn run() -> Result<bool, Box<dyn Error>> {
         jobs: args.opt_value_from_str("--jobs")?.unwrap_or(std::thread::available_parallelism()?).get(),
         max_failures: args.opt_value_from_str("--failures")?.unwrap_or(5),
         shrink_budget: args.opt_value_from_str("--shrink")?.unwrap_or(1000),
+        patience: Duration::from_secs(args.opt_value_from_str("--patience")?.unwrap_or(60)),
     };
     let (serves, replay) = (args.contains("--serve"), args.opt_value_from_str::<_, String>("--replay")?);
     if let Some(unknown) = args.finish().first() {

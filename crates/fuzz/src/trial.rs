@@ -15,12 +15,14 @@ use crate::{Call, Case, Layout};
 pub enum Verdict {
     /// At least one call ran, and all that did were right.
     Right,
+    /// No answer in time. A random schedule can recompute a stage billions of times.
+    Slow,
     /// An error that blames the schedule or the arguments.
     Refused,
     Wrong,
     /// An internal error, a panic, an access out of bounds, or an error that blames the algorithm.
     Fault,
-    /// The process died, or never answered.
+    /// The process died.
     Crash,
 }
 

@@ -6,16 +6,13 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::panic::catch_unwind;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
 use kallitype_ir::Target;
 
 use crate::choices::Source;
 use crate::{Case, Outcome, Verdict};
-
-/// Far more than any case needs, also on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(300);
 
 const VERDICTS: [Verdict; 4] = [Verdict::Right, Verdict::Refused, Verdict::Wrong, Verdict::Fault];
 
@@ -37,15 +34,16 @@ pub fn serve(target: &Target) -> io::Result<()> {
 
 pub(crate) struct Worker {
     command: Command,
+    patience: Duration,
     running: Option<(Child, Receiver<String>)>,
 }
 
 impl Worker {
     /// `program` is the fuzzer's own binary.
-    pub fn new(program: &Path, target: &Target) -> Self {
+    pub fn new(program: &Path, target: &Target, patience: Duration) -> Self {
         let mut command = Command::new(program);
         command.args(["--serve", "--target", &target.to_string()]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        Self { command, running: None }
+        Self { command, patience, running: None }
     }
 
     fn start(&mut self) -> io::Result<(Child, Receiver<String>)> {
@@ -60,15 +58,20 @@ impl Worker {
         let (mut child, answers) = self.running.take().map_or_else(|| self.start(), Ok)?;
         // If the child has died, the missing answer says so.
         let _ = child.stdin.as_mut().map(|input| writeln!(input, "{request}"));
-        while let Ok(line) = answers.recv_timeout(PATIENCE) {
+        let silence = loop {
+            let line = match answers.recv_timeout(self.patience) {
+                Ok(line) => line,
+                Err(silence) => break silence,
+            };
             let (word, detail) = line.split_once(' ').unwrap_or_default();
             if let Some(verdict) = VERDICTS.into_iter().find(|verdict| format!("{verdict:?}") == word) {
                 self.running = Some((child, answers));
                 return Ok(Outcome { verdict, detail: detail.replace('\r', "\n") });
             }
-        }
+        };
         child.kill()?;
-        Ok(Outcome { verdict: Verdict::Crash, detail: format!("the worker ended with {}", child.wait()?) })
+        let verdict = if silence == RecvTimeoutError::Timeout { Verdict::Slow } else { Verdict::Crash };
+        Ok(Outcome { verdict, detail: format!("the worker ended with {}", child.wait()?) })
     }
 }
 

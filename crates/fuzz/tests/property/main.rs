@@ -14,7 +14,9 @@ fn random_schedules_give_the_interpreters_values() {
         jobs: std::thread::available_parallelism().unwrap().get(),
         max_failures: 1,
         shrink_budget: 300,
+        // Far more than any of these cases needs, also on a busy machine.
+        patience: std::time::Duration::from_secs(300),
     };
     let report = campaign.run().unwrap();
-    assert!(report.failed.is_empty() && report.accepted() > 0.8, "{report}");
+    assert!(report.failed.is_empty() && report.slow.is_empty() && report.accepted() > 0.8, "{report}");
 }
