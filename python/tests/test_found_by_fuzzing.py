@@ -81,3 +81,10 @@ def test_undef_beside_a_constant_bool():
     flag = define("flag", x, hl.cast(hl.Bool(), 0))
     flag[x] = hl.select(x < 2, hl.cast(hl.Bool(), 1), hl.undef(hl.Bool()))
     same(computed(flag, 4), [True, True, False, False])
+
+
+def test_a_bounds_query_settles_when_a_vector_is_wider_than_its_tile():
+    image, inner = hl.ImageParam(hl.Int(32), 1, "image"), hl.Var("inner")
+    out = define("out", x, image[x]).split(x, x, inner, hl.Param(hl.Int(32), "tile", 2)).vectorize(inner, 4)
+    out.infer_input_bounds([10])
+    assert (image.get().dim(0).min(), image.get().dim(0).extent()) == (0, 10)

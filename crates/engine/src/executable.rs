@@ -142,12 +142,15 @@ impl Executable {
         Ok(scalars)
     }
 
+    fn guarded_variant(&self) -> Option<&Variant> {
+        let plan = self.guarded_plan.as_ref()?;
+        self.guarded.get_or_init(|| Variant::lower(plan, self.target())).as_ref().ok()
+    }
+
     /// What `attempt` gives for the usual variant, or if it fails and there is a guarded one, for that.
     fn first_that_suits<T>(&self, mut attempt: impl FnMut(&Variant) -> Result<T>) -> Result<(&Variant, T)> {
         attempt(&self.usual).map(|found| (&self.usual, found)).or_else(|error| {
-            let Some(plan) = &self.guarded_plan else { return Err(error) };
-            let guarded =
-                self.guarded.get_or_init(|| Variant::lower(plan, self.target())).as_ref().map_err(|_| error)?;
+            let guarded = self.guarded_variant().ok_or(error)?;
             Ok((guarded, attempt(guarded)?))
         })
     }
@@ -254,8 +257,16 @@ impl Executable {
     pub fn infer_bounds(&self, scalars: &[Value], buffers: &[Arc<View>]) -> Result<Vec<Dims>> {
         admit::check_kinds(&self.module().buffers, buffers)?;
         let scalars = &*self.all_scalars(scalars, buffers)?;
-        let mut shapes: Vec<Dims> = buffers.iter().map(|view| view.dims().into()).collect();
-        query::solve(&self.usual.signature, scalars, &mut shapes, |index| !buffers[index].is_allocated())?;
-        Ok(shapes)
+        let solve = |variant: &Variant| {
+            let mut shapes: Vec<Dims> = buffers.iter().map(|view| view.dims().into()).collect();
+            let settled =
+                query::solve(&variant.signature, scalars, &mut shapes, |index| !buffers[index].is_allocated())?;
+            Ok((shapes, settled))
+        };
+        // A tail inside a tile that is smaller than its factor overruns an output of any size, so it must be guarded.
+        match solve(&self.usual)? {
+            (_, false) if let Some(guarded) = self.guarded_variant() => Ok(solve(guarded)?.0),
+            (shapes, _) => Ok(shapes),
+        }
     }
 }

@@ -12,13 +12,13 @@ use crate::signature::{Demands, Signature, slots};
 const MOST_ROUNDS: usize = 16;
 
 /// Changes each of `shapes` for which `is_open` holds: an output's grows from what it is, and an input's becomes what
-/// is read.
+/// is read. Returns whether the shapes settled.
 pub(crate) fn solve(
     signature: &Signature,
     scalars: &[Value],
     shapes: &mut [Dims],
     is_open: impl Fn(usize) -> bool,
-) -> Result<()> {
+) -> Result<bool> {
     let mut registers = Vec::new();
     for _ in 0..MOST_ROUNDS {
         let demands = signature.evaluate(&slots(scalars, shapes.iter().map(|dims| &dims[..])), &mut registers)?;
@@ -29,10 +29,10 @@ pub(crate) fn solve(
             shapes[index] = shape;
         }
         if settled {
-            break;
+            return Ok(true);
         }
     }
-    Ok(())
+    Ok(false)
 }
 
 fn meet_demands(demands: &Demands<'_>, index: usize, buffer: &BufferArgument, old: &[Dim]) -> Result<Dims> {
