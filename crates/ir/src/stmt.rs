@@ -133,6 +133,12 @@ impl Stmt {
         Self::If { condition, then, otherwise: Vec::new() }
     }
 
+    /// A serial loop that is not to be partitioned.
+    pub fn serial(var: &Symbol, begin: &Expr, end: &Expr, body: Vec<Stmt>) -> Self {
+        let (var, begin, end) = (var.clone(), begin.clone(), end.clone());
+        Self::For(Loop { var, begin, end, kind: LoopKind::Serial, partition: Partition::Never, body })
+    }
+
     /// The statement's own expressions, without those of statements inside it.
     pub fn exprs(&self) -> Vec<&Expr> {
         match self {

@@ -1,10 +1,7 @@
 //! A kernel cannot ask its caller for anything, so a check that fails in one leaves a note in a buffer, and skips
 //! what it protects. The host reads the notes once the kernel is done.
 
-use kallitype_ir::{
-    Allocation, Expr, Loop, LoopKind, Memory, Op, Partition, Request, Result, Service, Stmt, Store, Symbol, Traits,
-    Type, error,
-};
+use kallitype_ir::{Allocation, Expr, Memory, Op, Request, Result, Service, Stmt, Store, Symbol, Traits, Type, error};
 
 use super::grid::ends_run;
 use crate::context::Context;
@@ -125,14 +122,7 @@ impl Notes {
                 extents: vec![end.clone()],
                 memory: Memory::Heap,
             }),
-            Stmt::For(Loop {
-                var,
-                begin: Expr::index(0),
-                end,
-                kind: LoopKind::Serial,
-                partition: Partition::Never,
-                body: vec![clear],
-            }),
+            Stmt::serial(&var, &Expr::index(0), &end, vec![clear]),
         ];
         before.into_iter().chain(launch).chain(self.reports).chain([Stmt::Free(self.buffer)]).collect()
     }

@@ -1,7 +1,7 @@
 //! Prefetches: touches one element in each cache line of what a later iteration will read.
 
 use kallitype_arith::{add, scale};
-use kallitype_ir::{Expr, Loop, LoopKind, Partition, Stmt};
+use kallitype_ir::{Expr, Stmt};
 use kallitype_lang::plan::{self, Prefetch, StageId};
 
 use super::{Builder, CACHE_LINE, Executed, extent, index_var};
@@ -51,16 +51,12 @@ impl Builder<'_> {
                 loops.push((var, self.cx.arith.div_up(&size, &Expr::index(step))));
             }
             let touch = Stmt::Prefetch { buffer: buffer.clone(), ty, index };
-            body.push(loops.into_iter().rev().fold(touch, |inner, (var, end)| {
-                Stmt::For(Loop {
-                    var,
-                    begin: Expr::index(0),
-                    end,
-                    kind: LoopKind::Serial,
-                    partition: Partition::Never,
-                    body: vec![inner],
-                })
-            }));
+            body.push(
+                loops
+                    .into_iter()
+                    .rev()
+                    .fold(touch, |inner, (var, end)| Stmt::serial(&var, &Expr::index(0), &end, vec![inner])),
+            );
         }
         Some(body)
     }

@@ -6,7 +6,7 @@
 use kallitype_arith::{Simplifier, add, offset, scale, sub};
 use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Stmt, StoreMode, Symbol, Symbols, Traits, Type};
 
-use super::ranges::{find_shift, serial, solve};
+use super::ranges::{find_shift, solve};
 use super::{Place, as_border, interior, is_small, tightest};
 
 /// The one vectorised loop that `body` consists of, but for small loops and guards around it.
@@ -96,7 +96,7 @@ pub fn split_by_element(arith: &mut Simplifier, nest: &Loop, outer: Place) -> Op
     *scalar = vector.body;
     as_border(&mut body, &resolved.involved, false);
     let border =
-        serial(&nest.var, &arith.select(&is_first, &begin, &last), &arith.select(&is_first, &first, &end), body);
+        Stmt::serial(&nest.var, &arith.select(&is_first, &begin, &last), &arith.select(&is_first, &first, &end), body);
 
     // The turns are the vector before the first aligned one, the aligned ones, and the vector after them.
     let width = Expr::index(lanes);
@@ -116,7 +116,7 @@ pub fn split_by_element(arith: &mut Simplifier, nest: &Loop, outer: Place) -> Op
     let turns = arith.select(&has_interior, &Expr::index(3), &Expr::index(0));
     let zero = Expr::index(0);
     Some(vec![
-        serial(&side, &zero, &turns, vec![serial(&nest.var, &zero, &count, fast)]),
-        serial(&side, &zero, &Expr::index(2), vec![border]),
+        Stmt::serial(&side, &zero, &turns, vec![Stmt::serial(&nest.var, &zero, &count, fast)]),
+        Stmt::serial(&side, &zero, &Expr::index(2), vec![border]),
     ])
 }

@@ -5,11 +5,6 @@ use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Rewriter, Stmt, Symbol, 
 
 use super::is_small;
 
-pub fn serial(var: &Symbol, begin: &Expr, end: &Expr, body: Vec<Stmt>) -> Stmt {
-    let (var, begin, end) = (var.clone(), begin.clone(), end.clone());
-    Stmt::For(Loop { var, begin, end, kind: LoopKind::Serial, partition: Partition::Never, body })
-}
-
 /// The part of `begin..end` in which `condition` holds, and what is left of the condition.
 pub fn solve(
     arith: &mut Simplifier,
@@ -38,7 +33,7 @@ pub fn split_range(arith: &mut Simplifier, nest: &Loop) -> Option<Vec<Stmt>> {
         return None;
     }
     let (mut first, last, invariant) = solve(arith, &nest.var, condition, &nest.begin, &nest.end)?;
-    let over = |begin: &Expr, end: &Expr, body: &Vec<Stmt>| serial(&nest.var, begin, end, body.clone());
+    let over = |begin: &Expr, end: &Expr, body: &Vec<Stmt>| Stmt::serial(&nest.var, begin, end, body.clone());
     let has_prologue = first != nest.begin;
     if has_prologue {
         first = arith.min(&first, &nest.end);
@@ -54,7 +49,7 @@ pub fn split_range(arith: &mut Simplifier, nest: &Loop) -> Option<Vec<Stmt>> {
     let border =
         over(&arith.select(&is_before, &nest.begin, &last), &arith.select(&is_before, &first, &nest.end), otherwise);
     let body = vec![border, Stmt::when(is_before, vec![over(&first, &last, then)])];
-    Some(vec![serial(&side, &Expr::index(0), &Expr::index(2), body)])
+    Some(vec![Stmt::serial(&side, &Expr::index(0), &Expr::index(2), body)])
 }
 
 /// Runs the shifted last iteration of an innermost loop as a second turn of the same body, so that the addresses in
@@ -85,7 +80,7 @@ pub fn shift_last_turn(arith: &mut Simplifier, nest: &Loop) -> Option<Stmt> {
     let (begin, end) =
         (arith.select(&is_first, &nest.begin, &unshifted), arith.select(&is_first, &unshifted, &nest.end));
     let turns = offset(&sub(&nest.end, &unshifted), 1);
-    Some(serial(&side, &Expr::index(0), &turns, vec![serial(&nest.var, &begin, &end, body)]))
+    Some(Stmt::serial(&side, &Expr::index(0), &turns, vec![Stmt::serial(&nest.var, &begin, &end, body)]))
 }
 
 /// The `min(step × var, limit)` by which a tail is shifted inwards, with its step and limit.
