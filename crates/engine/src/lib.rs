@@ -25,6 +25,7 @@ pub use convert::{IntoCompilerError, element_type, scalar_type, without_panic};
 pub use embedded::{embed, embedded_contents};
 pub use executable::{Executable, compile};
 pub use external::{RawBuffer, RawDim, register_extern};
+pub use kallitype_llvm::search_first;
 pub use memoize::{evict_memoized, set_memoization_limit};
 pub use print::{PrintHandler, set_print_handler};
 pub use program::{Argument, Callable, Parameter, Program, Scalars, Views, bound_buffer};

@@ -38,6 +38,8 @@ mod _native {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         kallitype_engine::set_print_handler(Some(std::sync::Arc::new(print)));
+        // The wheel has LLVM beside this module.
+        kallitype_engine::search_first(module.filename()?.extract::<std::path::PathBuf>()?.with_file_name(""));
         module.add("version", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -7,6 +7,7 @@ const ENVIRONMENT: &str = "target/bench-venv";
 
 pub fn bench(args: &[&str]) -> Result {
     setup::environment(ENVIRONMENT, "benchmarks/requirements.txt")?;
-    setup::install_wheel(ENVIRONMENT, "--release")?;
-    run(command(&format!("{ENVIRONMENT}/bin/python benchmarks/bench.py")).args(args).env_remove("PYTHONPATH"))
+    let python = format!("{ENVIRONMENT}/bin/python");
+    setup::install(&python, &setup::wheel(ENVIRONMENT, "--release")?)?;
+    run(command(&format!("{python} benchmarks/bench.py")).args(args).env_remove("PYTHONPATH"))
 }

@@ -1,35 +1,53 @@
-//! Installs what the tests need: Python tools in `.venv`, the wheel, and GPU drivers that run on the processor.
+//! Installs what the tests need: Python tools in `.venv`, the wheel, and Debian's packages.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::shell::{Result, command, output, run};
 
-/// A GPU target that needs no GPU.
-pub struct SoftwareGpu {
-    pub target: &'static str,
+/// Debian's packages that some tests need. Outside CI, those tests skip themselves if one is missing.
+pub struct Need {
+    pub name: &'static str,
     pub packages: &'static [&'static str],
 }
 
-pub const SOFTWARE_GPUS: [SoftwareGpu; 3] = [
-    SoftwareGpu { target: "host-opencl", packages: &["pocl-opencl-icd", "ocl-icd-libopencl1"] },
-    SoftwareGpu { target: "host-vulkan", packages: &["mesa-vulkan-drivers", "libvulkan1"] },
-    SoftwareGpu { target: "host-openglcompute", packages: &["libegl1", "libegl-mesa0", "libgl1-mesa-dri"] },
+/// GPU targets that need no GPU.
+pub const SOFTWARE_GPUS: &[Need] = &[
+    Need { name: "host-opencl", packages: &["pocl-opencl-icd", "ocl-icd-libopencl1"] },
+    Need { name: "host-vulkan", packages: &["mesa-vulkan-drivers", "libvulkan1"] },
+    Need { name: "host-openglcompute", packages: &["libegl1", "libegl-mesa0", "libgl1-mesa-dri"] },
+];
+
+pub const TOOLS: &[Need] = &[
+    Need { name: "C and C++ callers", packages: &["g++", "cmake", "valgrind"] },
+    Need { name: "AArch64 code", packages: &["qemu-user", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"] },
+    Need { name: "HTML pages", packages: &["chromium"] },
 ];
 
 pub fn python_tools() -> Result {
     environment(".venv", "crates/xtask/requirements.txt")
 }
 
+pub const TORCH_PYTHON: &str = "target/torch/bin/python";
+
+/// An environment with conda-forge's PyTorch for the processor alone, since PyPI's brings 3 GB of CUDA.
+pub fn torch() -> Result {
+    if Path::new(TORCH_PYTHON).exists() {
+        return Ok(());
+    }
+    let create = "micromamba create --yes --quiet --override-channels --channel conda-forge --prefix ./target/torch";
+    run(command(create).args(["python=3.11", "pytorch=2.13.0=cpu*", "numpy", "pip", "pytest", "scipy"]))
+}
+
 pub fn environment(folder: &str, requirements: &str) -> Result {
     if !Path::new(folder).join("bin/pip").exists() {
         run(command("python3 -m venv").arg(folder))?;
     }
-    run(pip_install(folder).args(["-r", requirements]))
+    run(pip_install(&format!("{folder}/bin/python")).args(["-r", requirements]))
 }
 
-fn pip_install(environment: &str) -> Command {
-    command(&format!("{environment}/bin/pip install --quiet --disable-pip-version-check"))
+fn pip_install(python: &str) -> Command {
+    command(&format!("{python} -m pip install --quiet --disable-pip-version-check --no-compile"))
 }
 
 /// The `ptxas` of NVIDIA's wheel, which exists only for Linux.
@@ -38,31 +56,36 @@ pub fn ptxas() -> Option<PathBuf> {
     Some(Path::new(&packages).join("nvidia/cuda_nvcc/bin/ptxas")).filter(|ptxas| ptxas.exists())
 }
 
-/// Builds the wheel in the profile of the Rust tests, so that the two share dependencies, and installs it.
-pub fn wheel() -> Result {
-    install_wheel(".venv", "--profile dev --features wgpu,shared-build")
+/// Builds the wheel in the profile of the Rust tests, so that the two share dependencies.
+pub fn test_wheel() -> Result<PathBuf> {
+    wheel(".venv", "--profile dev --features wgpu,shared-build")
 }
 
-pub fn install_wheel(environment: &str, options: &str) -> Result {
+pub fn wheel(environment: &str, options: &str) -> Result<PathBuf> {
     let folder = Path::new("target/wheel");
     if folder.exists() {
         std::fs::remove_dir_all(folder)?;
     }
-    run(command(&format!("{environment}/bin/maturin build {options} --compatibility linux --out")).arg(folder))?;
-    let wheel = std::fs::read_dir(folder)?.next().ok_or("maturin built no wheel")??.path();
-    run(pip_install(environment).args(["--no-deps", "--force-reinstall"]).arg(wheel))
+    let local = "--compatibility linux --compression-method stored";
+    run(command(&format!("{environment}/bin/maturin build {options} {local} --out")).arg(folder))?;
+    Ok(std::fs::read_dir(folder)?.next().ok_or("maturin built no wheel")??.path())
 }
 
-impl SoftwareGpu {
+pub fn install(python: &str, wheel: &Path) -> Result {
+    run(pip_install(python).args(["--no-deps", "--force-reinstall"]).arg(wheel))
+}
+
+impl Need {
     pub fn is_installed(&self) -> bool {
         let statuses = output(command(r"dpkg-query --show --showformat=${db:Status-Status}\n").args(self.packages));
         statuses.is_some_and(|statuses| statuses.lines().all(|status| status == "installed"))
     }
 }
 
-/// Installs the missing drivers, if this is Debian or its like and that takes no password.
-pub fn software_gpus() -> Result {
-    let missing: Vec<_> = SOFTWARE_GPUS.iter().filter(|gpu| !gpu.is_installed()).flat_map(|gpu| gpu.packages).collect();
+/// Installs the missing packages, if this is Debian or its like and that takes no password.
+pub fn debian<'a>(needs: impl IntoIterator<Item = &'a Need>) -> Result {
+    let missing: Vec<_> =
+        needs.into_iter().filter(|need| !need.is_installed()).flat_map(|need| need.packages).collect();
     if missing.is_empty() {
         return Ok(());
     }
