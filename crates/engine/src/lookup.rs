@@ -10,19 +10,19 @@ use kallitype_runtime::View;
 
 use crate::IntoCompilerError;
 
-pub(crate) struct Lookup {
+pub struct Lookup {
     /// A position in [`Plan::inputs`].
-    input: usize,
-    ty: Type,
+    pub input: usize,
     /// From the parameters before this one.
-    coordinates: Tape,
-    rank: usize,
-    what: String,
-    location: Location,
+    pub coordinates: Vec<Expr>,
+    pub what: String,
+    pub location: Location,
+    ty: Type,
+    tape: Tape,
 }
 
 /// The plan with no read in any bound, and a lookup for each parameter that was added to its end.
-pub(crate) fn separate(plan: &Plan) -> Result<(Cow<'_, Plan>, Vec<Lookup>)> {
+pub fn separate(plan: &Plan) -> Result<(Cow<'_, Plan>, Vec<Lookup>)> {
     let reads = |definition: &Definition| {
         definition.roots.iter().any(|root| match &root.domain {
             Domain::Reduction { min, extent } => min.has(Traits::READ) || extent.has(Traits::READ),
@@ -41,10 +41,10 @@ pub(crate) fn separate(plan: &Plan) -> Result<(Cow<'_, Plan>, Vec<Lookup>)> {
             let Some(input) = plan.inputs.iter().position(|input| input.symbol == *callee) else { return node };
             let parameter = replaced.entry(node.clone()).or_insert_with(|| {
                 let known: Vec<_> = plan.params.iter().map(|param| (param.symbol.clone(), param.ty)).collect();
-                let (symbol, ty, rank) = (Symbol::unique(callee.name()), node.ty(), coordinates.len());
-                lookups.push(Tape::new(&known, coordinates).map(|coordinates| {
+                let (symbol, ty) = (Symbol::unique(callee.name()), node.ty());
+                lookups.push(Tape::new(&known, coordinates).map(|tape| {
                     let what = format!("the bounds of a reduction domain read {callee}");
-                    Lookup { input, ty, coordinates, rank, what, location: location.clone() }
+                    Lookup { input, coordinates: coordinates.to_vec(), what, location: location.clone(), ty, tape }
                 }));
                 plan.params.push(Param {
                     symbol: symbol.clone(),
@@ -68,11 +68,12 @@ pub(crate) fn separate(plan: &Plan) -> Result<(Cow<'_, Plan>, Vec<Lookup>)> {
 
 impl Lookup {
     /// `scalars` has the parameters before this one, and `inputs` a view of the right kind for each input.
-    pub fn value(&self, scalars: &[Value], inputs: &[Arc<View>]) -> Result<Value> {
+    pub(crate) fn value(&self, scalars: &[Value], inputs: &[Arc<View>]) -> Result<Value> {
         let (slots, mut registers): (Vec<_>, _) = (scalars.iter().map(|value| value.to_slot()).collect(), Vec::new());
         let overflow = |_| error!(Argument, "{} at coordinates that overflow", self.what).at(&self.location);
-        self.coordinates.run(&slots, &mut registers).map_err(overflow)?;
-        let at: Vec<_> = (0..self.rank).map(|dim| self.coordinates.result(&registers, dim).as_int() as i32).collect();
+        self.tape.run(&slots, &mut registers).map_err(overflow)?;
+        let at: Vec<_> =
+            (0..self.coordinates.len()).map(|dim| self.tape.result(&registers, dim).as_int() as i32).collect();
         let bits = inputs[self.input].get_bits(&at).about(&self.what).map_err(|error| error.at(&self.location))?;
         Ok(Value::from_slot(self.ty, bits))
     }

@@ -9,7 +9,7 @@ pub struct ServiceId(pub u32);
 #[derive(Clone, Debug, PartialEq)]
 pub enum Service {
     /// Ends the pipeline with an error. The arguments are the values shown, of these `types`.
-    Fail { kind: ErrorKind, message: Vec<Piece>, types: Vec<Type>, location: Option<Location> },
+    Fail { kind: ErrorKind, fault: Fault, message: Vec<Piece>, types: Vec<Type>, location: Option<Location> },
     /// Prints a line. The arguments are the values shown, of these `types`.
     Print { message: Vec<Piece>, types: Vec<Type> },
     /// Gives a mirror of [`Module::buffers`](crate::Module::buffers)`[buffer]` as a `HANDLE`. A mirror knows which
@@ -46,6 +46,20 @@ pub enum Service {
     /// In a `query` an array is passed as only the min and extent of each dimension, and the results are those
     /// (`INDEX`) as the function left them.
     Extern { function: String, label: String, parameters: Vec<ExternParameter>, query: bool, location: Location },
+}
+
+/// Why a pipeline fails, numbered as Halide's error codes are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    BoundsTooSmall = -2,
+    OutOfBounds = -4,
+    ParamTooSmall = -9,
+    ParamTooLarge = -10,
+    FoldTooSmall = -26,
+    Requirement = -27,
+    NoSpecialization = -31,
+    StorageTooSmall = -45,
+    FactorNotPositive = -46,
 }
 
 /// A box of a buffer on the host. It is passed as the buffer (`HANDLE`), the `OFFSET` of the box's first element,

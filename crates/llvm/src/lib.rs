@@ -19,7 +19,7 @@ pub use emit::kernel_name;
 pub use jit::{Entry, JitCode};
 pub use library::search_first;
 use machine::Machine;
-pub use source::{Source, version};
+pub use source::{Form, Piece, Source, version};
 
 /// Compiles a module's host code and links it into this process.
 pub fn compile_host(module: &Module) -> Result<JitCode> {

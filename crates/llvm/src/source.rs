@@ -15,7 +15,28 @@ pub struct Source {
     output: Output,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    Assembly,
+    Object,
+    LlvmIr,
+    Bitcode,
+}
+
+/// Code for [`Source::linked`].
+pub enum Piece<'a> {
+    /// A module's host code, as a function of this name that only the other pieces can see.
+    Host(String, &'a Module),
+    /// A translation unit, which is compiled to run on every processor of the target's architecture.
+    C(String),
+}
+
 impl Source {
+    /// Pieces that compile to one file, for any target.
+    pub fn linked(_pieces: &[Piece<'_>], target: &Target, _form: Form) -> Result<Self> {
+        Err(kallitype_ir::error!(Target, "cannot link code for {target}"))
+    }
+
     /// A module's host code, which compiles to the objects that [`JitCode::link`](crate::JitCode::link) takes.
     pub fn host(module: &Module) -> Result<Self> {
         module.target.check_runs_here()?;

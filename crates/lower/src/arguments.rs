@@ -2,7 +2,7 @@
 
 use kallitype_arith::Range;
 use kallitype_ir::{
-    BufferArgument, Constraint, Dimension, ErrorKind, Expr, Field, Op, Piece, ScalarArgument, Symbol, Type,
+    BufferArgument, Constraint, Dimension, ErrorKind, Expr, Fault, Field, Op, Piece, ScalarArgument, Symbol, Type,
 };
 use kallitype_lang::plan::{Buffer, Plan};
 use rustc_hash::FxHashMap;
@@ -78,7 +78,8 @@ impl Arguments {
                 let condition = if is_min { cx.arith.le(&limit, value) } else { cx.arith.le(value, &limit) };
                 let side = if is_min { ", but must be at least " } else { ", but must be at most " };
                 let parts = [&format!("the parameter {} is ", param.symbol), side, ""];
-                let failure = Failure::of_schedule(&parts, &[value, &limit], Some(&param.location));
+                let fault = if is_min { Fault::ParamTooSmall } else { Fault::ParamTooLarge };
+                let failure = Failure::of_schedule(fault, &parts, &[value, &limit], Some(&param.location));
                 cx.check_first(condition, Failure { kind: ErrorKind::Argument, ..failure });
             }
         }
@@ -87,7 +88,10 @@ impl Arguments {
             let shown = requirement.shown.iter().map(|value| self.translate(cx, value)).collect();
             let message: Vec<Piece> = requirement.message.clone();
             let location = Some(requirement.location.clone());
-            cx.check_first(condition, Failure { kind: ErrorKind::Argument, message, shown, location });
+            cx.check_first(
+                condition,
+                Failure { kind: ErrorKind::Argument, fault: Fault::Requirement, message, shown, location },
+            );
         }
     }
 

@@ -2,7 +2,8 @@
 //! outside. It sees the final offsets, so it also catches a broken promise and a fault in any earlier pass.
 
 use kallitype_ir::{
-    Combiner, ErrorKind, Expr, ExprMap, LoopKind, Op, Piece, Result, Service, Stmt, Store, Symbol, Traits, Type, deep,
+    Combiner, ErrorKind, Expr, ExprMap, Fault, LoopKind, Op, Piece, Result, Service, Stmt, Store, Symbol, Traits, Type,
+    deep,
 };
 use rustc_hash::FxHashMap;
 
@@ -83,7 +84,13 @@ impl Checker<'_> {
         let (under, over) = (Expr::binary(Op::Lt, &low, &first), Expr::binary(Op::Lt, &last, &high));
         let text = [&format!("KALLITYPE_CHECK: {buffer} is {verb} at offset "), ", outside its ", " to "];
         let message = text.iter().flat_map(|text| [Piece::Text((*text).into()), Piece::Value]).collect();
-        let fail = Service::Fail { kind: ErrorKind::Run, message, types: vec![Type::OFFSET; 3], location: None };
+        let fail = Service::Fail {
+            kind: ErrorKind::Run,
+            fault: Fault::OutOfBounds,
+            message,
+            types: vec![Type::OFFSET; 3],
+            location: None,
+        };
         let fail = self.cx.request(fail, vec![Expr::select(&under, &low, &high), first, last]);
         Some(Stmt::when(Expr::binary(Op::Or, &under, &over), vec![fail]))
     }

@@ -2,8 +2,8 @@
 
 use kallitype_arith::Simplifier;
 use kallitype_ir::{
-    Check, ErrorKind, Expr, Feature, Location, Module, Phase, Piece, Request, Result, Service, ServiceId, Stmt, Symbol,
-    Symbols, Target, Type, error, verify,
+    Check, ErrorKind, Expr, Fault, Feature, Location, Module, Phase, Piece, Request, Result, Service, ServiceId, Stmt,
+    Symbol, Symbols, Target, Type, error, verify,
 };
 use rustc_hash::FxHashMap;
 
@@ -21,6 +21,7 @@ pub struct Context {
 /// An error to raise while running. Each `Piece::Value` of the message shows the next of `shown`.
 pub struct Failure {
     pub kind: ErrorKind,
+    pub fault: Fault,
     pub message: Vec<Piece>,
     pub shown: Vec<Expr>,
     pub location: Option<Location>,
@@ -28,10 +29,11 @@ pub struct Failure {
 
 impl Failure {
     /// A fault of the schedule, told as `parts` with one of `shown` between each two.
-    pub fn of_schedule(parts: &[&str], shown: &[&Expr], location: Option<&Location>) -> Self {
+    pub fn of_schedule(fault: Fault, parts: &[&str], shown: &[&Expr], location: Option<&Location>) -> Self {
         let pieces = parts.iter().flat_map(|part| [Piece::Value, Piece::Text((*part).to_owned())]);
         Self {
             kind: ErrorKind::Schedule,
+            fault,
             message: pieces.skip(1).collect(),
             shown: shown.iter().copied().cloned().collect(),
             location: location.cloned(),
@@ -72,8 +74,8 @@ impl Context {
         (Request { service: self.service(service), args, results }, answers)
     }
 
-    fn failure_service(Failure { kind, message, shown, location }: Failure) -> (Service, Vec<Expr>) {
-        (Service::Fail { kind, message, types: shown.iter().map(Expr::ty).collect(), location }, shown)
+    fn failure_service(Failure { kind, fault, message, shown, location }: Failure) -> (Service, Vec<Expr>) {
+        (Service::Fail { kind, fault, message, types: shown.iter().map(Expr::ty).collect(), location }, shown)
     }
 
     /// A statement that ends the pipeline unless the simplified `condition` holds.

@@ -35,6 +35,11 @@ pub(crate) fn compile(source: &Source) -> Result<(Vec<Vec<u8>>, Option<Key>)> {
     Ok((parts, Some(key)))
 }
 
+/// What [`Source::compile`] gives, from the cache if it is there.
+pub fn compile_cached(source: &Source) -> Result<Vec<Vec<u8>>> {
+    Ok(compile(source)?.0)
+}
+
 /// The place in the cache of one plan for one target.
 pub(crate) struct PipelineEntry {
     store: Store,

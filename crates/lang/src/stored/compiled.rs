@@ -2,8 +2,8 @@
 //! can change freely.
 
 use kallitype_ir::{
-    Allocation, Array, BufferArgument, Check, Dimension, ErrorKind, Expr, ExternParameter, GpuAxis, Interval, LoopKind,
-    Memory, Module, Request, Result, ScalarArgument, Service, ServiceId, Stmt, Symbol, Target, Type,
+    Allocation, Array, BufferArgument, Check, Dimension, ErrorKind, Expr, ExternParameter, Fault, GpuAxis, Interval,
+    LoopKind, Memory, Module, Request, Result, ScalarArgument, Service, ServiceId, Stmt, Symbol, Target, Type,
 };
 
 use super::codec::{Reader, Stored, Writer, stored_as, stored_enums, stored_structs};
@@ -110,12 +110,17 @@ stored_enums! {
     GpuAxis { 0 X, 1 Y, 2 Z }
 
     Service {
-        0 Fail { kind, message, types, location }, 1 Print { message, types }, 2 MirrorArgument { buffer, overwritten },
+        0 Fail { kind, fault, message, types, location },
+        1 Print { message, types }, 2 MirrorArgument { buffer, overwritten },
         3 Mirror { label, ty, rank, on_host }, 4 DropMirror, 5 UseOnHost { write }, 6 Launch { forms },
         7 Recall { keys, inputs, arrays }, 8 Remember { arrays, evictable },
         9 Extern { function, label, parameters, query, location }
     }
     ExternParameter { 0 Scalar(ty), 1 Array(array) }
+    Fault {
+        0 BoundsTooSmall, 1 OutOfBounds, 2 ParamTooSmall, 3 ParamTooLarge, 4 FoldTooSmall, 5 Requirement,
+        6 NoSpecialization, 7 StorageTooSmall, 8 FactorNotPositive
+    }
     ErrorKind {
         0 Algorithm, 1 Schedule, 2 Argument, 3 Target, 4 Limit, 5 Run, 6 Internal;
         else other => unreachable_kind(other)

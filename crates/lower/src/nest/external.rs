@@ -4,7 +4,9 @@
 //! it reads. An inner answer must lie within the next one out, which is what sizes the storage outside the loop.
 
 use kallitype_arith::{add, offset};
-use kallitype_ir::{Array, ErrorKind, Expr, ExternParameter, Interval, Op, Result, Service, Stmt, Symbol, Type, error};
+use kallitype_ir::{
+    Array, ErrorKind, Expr, ExternParameter, Fault, Interval, Op, Result, Service, Stmt, Symbol, Type, error,
+};
 use kallitype_lang::plan::{External, ExternalArg};
 
 use super::arrays::ranges;
@@ -99,7 +101,7 @@ impl<'a> Builder<'a> {
             let opening = format!("for one piece the extern Func {} touches ", func.symbol);
             let parts = [&opening, " to ", ", but for the whole only ", " to ", ". Compute it at the root"];
             let shown = [&inner.min, &inner.max, &outer.min, &outer.max];
-            let failure = Failure::of_schedule(&parts, &shown, Some(&func.location));
+            let failure = Failure::of_schedule(Fault::OutOfBounds, &parts, &shown, Some(&func.location));
             out.extend(self.cx.assertion(&condition, Failure { kind: ErrorKind::Run, ..failure }));
             // An empty answer is moved to where the scope says that it is.
             let before = offset(&outer.min, -1);

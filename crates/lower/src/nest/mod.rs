@@ -19,7 +19,7 @@ mod trace;
 
 use kallitype_arith::offset;
 use kallitype_ir::{
-    Allocation, ErrorKind, Expr, Interval, Loop, LoopKind, Op, Piece, Result, Stmt, Symbol, Traits, Type, deep,
+    Allocation, ErrorKind, Expr, Fault, Interval, Loop, LoopKind, Op, Piece, Result, Stmt, Symbol, Traits, Type, deep,
 };
 use kallitype_lang::plan::{self, Level, Node, Plan, StageId};
 use rustc_hash::FxHashMap;
@@ -182,8 +182,13 @@ impl Builder<'_> {
             Node::Branch { condition, then, otherwise } => self.branch(condition, then, otherwise),
             Node::Fail { message, location } => {
                 let message = vec![Piece::Text(message.clone())];
-                let failure =
-                    Failure { kind: ErrorKind::Run, message, shown: Vec::new(), location: Some(location.clone()) };
+                let failure = Failure {
+                    kind: ErrorKind::Run,
+                    fault: Fault::NoSpecialization,
+                    message,
+                    shown: Vec::new(),
+                    location: Some(location.clone()),
+                };
                 Ok(Built {
                     body: self.cx.assertion(&Expr::bool(false), failure).into_iter().collect(),
                     ..Built::default()
@@ -350,7 +355,12 @@ impl Builder<'_> {
     ) -> Expr {
         let value = self.index(expr);
         let condition = self.cx.arith.le(&Expr::index(1), &value);
-        let failure = Failure::of_schedule(&[&format!("{what} is "), ", but must be positive"], &[&value], location);
+        let failure = Failure::of_schedule(
+            Fault::FactorNotPositive,
+            &[&format!("{what} is "), ", but must be positive"],
+            &[&value],
+            location,
+        );
         checks.extend(self.ensure(condition, failure));
         self.cx.arith.max(&value, &Expr::index(1))
     }

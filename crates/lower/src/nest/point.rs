@@ -2,7 +2,8 @@
 
 use kallitype_arith::{Simplifier, strip_hints};
 use kallitype_ir::{
-    ErrorKind, Expr, ExprMap, Location, Op, Piece, Rewriter, Service, Stmt, Store, StoreMode, Symbol, Traits, deep,
+    ErrorKind, Expr, ExprMap, Fault, Location, Op, Piece, Rewriter, Service, Stmt, Store, StoreMode, Symbol, Traits,
+    deep,
 };
 use kallitype_lang::plan::StageId;
 
@@ -88,8 +89,13 @@ fn perform_effects(cx: &mut Context, exprs: &mut [Expr], location: &Location) ->
         }
         (Op::Require(message), [condition, value, shown @ ..]) => {
             let message: Vec<Piece> = message.to_vec();
-            let failure =
-                Failure { kind: ErrorKind::Run, message, shown: shown.to_vec(), location: Some(location.clone()) };
+            let failure = Failure {
+                kind: ErrorKind::Run,
+                fault: Fault::Requirement,
+                message,
+                shown: shown.to_vec(),
+                location: Some(location.clone()),
+            };
             effects.extend(cx.assertion(condition, failure));
             value.clone()
         }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kallitype_arith::{add, offset, sub};
-use kallitype_ir::{Expr, Interval, Result, Stmt, Symbol, error};
+use kallitype_ir::{Expr, Fault, Interval, Result, Stmt, Symbol, error};
 use kallitype_lang::plan::{Level, Node, StageId};
 
 use super::{Builder, Region, extent, visit};
@@ -209,7 +209,10 @@ impl<'a> Builder<'a> {
                 let opening = format!("the bounds given for {} of {} run from ", func.args[dim], func.symbol);
                 let parts = [&opening, " to ", ", but it is needed from ", " to ", ""];
                 let shown = [&interval.min, &interval.max, &wanted.min, &wanted.max];
-                let check = self.ensure(condition, Failure::of_schedule(&parts, &shown, bound.location.as_ref()));
+                let check = self.ensure(
+                    condition,
+                    Failure::of_schedule(Fault::BoundsTooSmall, &parts, &shown, bound.location.as_ref()),
+                );
                 checks.extend(check);
             }
             if let Some(modulus) = &bound.modulus {

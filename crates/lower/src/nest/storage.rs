@@ -1,7 +1,7 @@
 //! Sizes, folds and allocates each Func's storage, and makes its coordinates count from its first element.
 
 use kallitype_arith::{offset, scale, sub};
-use kallitype_ir::{Allocation, Expr, Interval, LoopKind, Op, Result, Rewriter, Stmt, Symbol, Traits};
+use kallitype_ir::{Allocation, Expr, Fault, Interval, LoopKind, Op, Result, Rewriter, Stmt, Symbol, Traits};
 use kallitype_lang::plan::{FuncId, Level, Node, StorageDim};
 use rustc_hash::FxHashMap;
 
@@ -162,9 +162,10 @@ impl Builder<'_> {
                     }
                     let parts = [&format!("{what} is "), ", but ", " are needed at once. Use a larger factor"];
                     let fits = self.cx.arith.le(&needed, &factor);
-                    checks.extend(
-                        self.ensure(fits, Failure::of_schedule(&parts, &[&factor, &needed], location.as_ref())),
-                    );
+                    checks.extend(self.ensure(
+                        fits,
+                        Failure::of_schedule(Fault::FoldTooSmall, &parts, &[&factor, &needed], location.as_ref()),
+                    ));
                     factor
                 }
                 // Folding the dimension that vectors run along would turn their loads into gathers.
@@ -217,7 +218,10 @@ impl Builder<'_> {
                     self.positive(bound, &format!("the bound_storage size of {name}"), location.as_ref(), checks);
                 let parts = [&format!("bound_storage gives {name} room for "), ", but ", " are needed"];
                 let fits = self.cx.arith.le(&size, &bound);
-                checks.extend(self.ensure(fits, Failure::of_schedule(&parts, &[&bound, &size], location.as_ref())));
+                checks.extend(self.ensure(
+                    fits,
+                    Failure::of_schedule(Fault::StorageTooSmall, &parts, &[&bound, &size], location.as_ref()),
+                ));
                 size = bound;
             }
             if let Some(alignment) = alignment {

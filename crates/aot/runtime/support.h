@@ -1,0 +1,155 @@
+/* What a pipeline's generated tables, its code and the runtime know of one another.
+
+   Every library carries its own copy of what it needs, as weak symbols, and the linker keeps one of each. So a part
+   reaches another only through KT_WEAK functions, and all data is static. The names carry a version, which changes
+   with any layout here, so that libraries from two releases can share a program. */
+
+#define KT_WEAK __attribute__((weak))
+
+#define kallitype_run kallitype_1_run
+#define kallitype_fail kallitype_1_fail
+#define kallitype_print kallitype_1_print
+#define kallitype_take_array kallitype_1_take_array
+#define kallitype_end_extern kallitype_1_end_extern
+#define kallitype_span kallitype_1_span
+#define kallitype_recall kallitype_1_recall
+#define kallitype_remember kallitype_1_remember
+
+typedef struct kallitype_context kallitype_context;
+typedef struct kallitype_call kallitype_call;
+typedef int32_t (*kallitype_task)(kallitype_context *, int64_t index, const void *closure);
+typedef int32_t (*kallitype_code)(kallitype_context *, const uint64_t *slots);
+typedef int32_t (*kallitype_server)(kallitype_context *, uint32_t service, uint64_t *slots);
+
+/* One thread's part in a call. Generated code knows the first four fields. */
+struct kallitype_context {
+    kallitype_server request;
+    void *(*allocate)(kallitype_context *, uint64_t bytes, uint64_t symbol);
+    void (*free)(kallitype_context *, void *);
+    int32_t (*parallel_for)(kallitype_context *, kallitype_task, int64_t begin, int64_t end, const void *closure);
+    kallitype_call *call;
+    struct kallitype_allocation *live;
+};
+
+/* A field (0 min, 1 extent, 2 stride) must have a value, which may depend on that field itself. */
+typedef struct {
+    uint8_t dim, field;
+    bool is_circular;
+} kallitype_constraint;
+
+/* An input, or one value of an output. */
+typedef struct {
+    /* As in "blur.py:7: the input photo". */
+    const char *title;
+    /* Its place among the function's arguments, unless it is embedded. */
+    int32_t argument;
+    halide_buffer_t *embedded;
+    struct halide_type_t type;
+    int32_t rank, alignment;
+    /* The place of its address among the slots, and of its first constraint among the demands. If it is touched, the
+       least and greatest coordinates of each dimension follow its constraints there. */
+    int32_t slot, demand;
+    int32_t constraint_count;
+    const kallitype_constraint *constraints;
+    bool is_output, is_touched;
+    /* Whether the code asks for a mirror of it, and so sees to its memory and flags itself. */
+    bool is_mirrored;
+} kallitype_buffer;
+
+/* Unless a demand is true, a service fails and shows the demands after it. */
+typedef struct {
+    int32_t demand;
+    uint32_t service;
+} kallitype_check;
+
+typedef struct {
+    uint64_t symbol;
+    const char *name;
+} kallitype_label;
+
+/* One lowered form of a pipeline. */
+typedef struct {
+    kallitype_code body;
+    /* Takes one more slot: the address of the demands, which it fills. The first says whether they overflowed. */
+    kallitype_code demand;
+    kallitype_server serve;
+    /* Null, or what releases `kallitype_call.state` after the body, whether that failed or not. */
+    void (*finish)(kallitype_call *);
+    const kallitype_buffer *buffers;
+    int32_t check_count;
+    const kallitype_check *checks;
+    /* The names of the allocations, up to a null one. */
+    const kallitype_label *labels;
+} kallitype_variant;
+
+/* A scalar that is read from an input before each call. `locate` is like `demand`, and gives the coordinates. */
+typedef struct {
+    const char *title;
+    int32_t slot, buffer;
+    kallitype_code locate;
+} kallitype_lookup;
+
+/* The first variant that admits the arguments runs. */
+typedef struct {
+    int32_t slot_count, buffer_count, variant_count, lookup_count;
+    const kallitype_variant *variants;
+    const kallitype_lookup *lookups;
+    /* Whether a buffer whose newest values are elsewhere is copied to the host, or refused. */
+    bool copies_to_host;
+    bool answers_queries;
+} kallitype_pipeline;
+
+/* What the threads of a call share. The function fills it up to `copies`, with arrays on its stack. */
+struct kallitype_call {
+    void *user_context;
+    const kallitype_pipeline *pipeline;
+    /* With the scalars already in place. */
+    uint64_t *slots;
+    int64_t *demands;
+    /* In the order of the variants' tables. */
+    halide_buffer_t **buffers;
+    halide_buffer_t *copies;
+    const kallitype_variant *variant;
+    /* The first failure. While `is_trial` holds, failures are neither kept nor reported. */
+    int32_t status;
+    bool is_trial;
+    /* For the services of mirrors and kernels; null at first. */
+    void *state;
+};
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+int kallitype_run(kallitype_call *call, void **arguments);
+
+/* Reports a call's first failure to halide_error, and returns `code`. In `format` these take the next of `shown`:
+   %d int64, %u uint64, %x address, %b bool, %h float16, %B bfloat16, %f float32, %e float64 (floats as their bits),
+   %s a string, %t a type's code, bits and lanes as one number. %% is itself. */
+int32_t kallitype_fail(kallitype_call *call, int32_t code, const char *format, const uint64_t *shown);
+int32_t kallitype_print(kallitype_call *call, const char *format, const uint64_t *shown);
+#define KT_TEXT(text) ((uint64_t)(uintptr_t)(text))
+
+/* Fills a buffer, whose type, dimensions and dim are set, from the slots of an array. In a query those hold only
+   mins and extents. Fails if one, or a stride, is past 32 bits. */
+int32_t kallitype_take_array(kallitype_call *call, const char *title, const uint64_t *slots, bool is_query,
+                             halide_buffer_t *buffer);
+
+/* Reports a function's failure. Otherwise brings back what it left on a device. Either way frees that memory. */
+int32_t kallitype_end_extern(kallitype_call *call, const char *title, int status, halide_buffer_t *buffers,
+                             int32_t count);
+
+/* The bytes from a buffer's lowest address to its highest: none if it is empty. `before` gets how many are before
+   its first element. */
+uint64_t kallitype_span(const halide_buffer_t *buffer, uint64_t *before);
+
+/* `site` tells memoized Funcs apart. The answer has three slots: whether the values were found, and their identity. */
+int32_t kallitype_recall(kallitype_call *call, const void *site, const uint64_t *keys, int32_t key_count,
+                         const int32_t *inputs, int32_t input_count, halide_buffer_t *arrays, int32_t array_count,
+                         uint64_t *answer);
+void kallitype_remember(const uint64_t *identity, halide_buffer_t *arrays, int32_t array_count,
+                        const uint64_t *eviction_key);
+
+#ifdef __cplusplus
+}
+#endif

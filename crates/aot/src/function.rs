@@ -1,0 +1,139 @@
+//! The C function that a pipeline becomes: its name and arguments.
+
+use kallitype_ir::{Feature, Result, Symbol, Target, Type, Value, error};
+use kallitype_lang::algorithm::{Input, Param, Shape};
+use kallitype_lang::plan::Plan;
+
+use crate::parts;
+use crate::text::{c_type, identifier, join};
+
+/// The name of the argument that is handed to the error handler, the allocator and so on.
+pub const USER_CONTEXT: &str = "__user_context";
+
+/// In the order of Halide's numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Scalar,
+    Input,
+    Output,
+}
+
+/// All but the first four fields are only for the function's metadata, and can be changed freely.
+#[derive(Clone, Debug)]
+pub struct Argument {
+    /// What the plan knows it by.
+    pub symbol: Symbol,
+    pub kind: Kind,
+    pub ty: Type,
+    pub rank: usize,
+    pub name: String,
+    pub default: Option<Value>,
+    pub min: Option<Value>,
+    pub max: Option<Value>,
+    pub estimate: Option<Value>,
+    /// A min and an extent for each dimension.
+    pub estimates: Vec<Option<(i64, i64)>>,
+}
+
+impl Argument {
+    fn new(symbol: &Symbol, kind: Kind, ty: Type, rank: usize) -> Self {
+        let (default, min, max, estimate) = Default::default();
+        let (symbol, name) = (symbol.clone(), symbol.name().into());
+        Self { symbol, kind, ty, rank, name, default, min, max, estimate, estimates: Vec::new() }
+    }
+
+    /// Its default is the value that the parameter has now.
+    pub fn scalar(param: &Param) -> Self {
+        let (min, max) = param.range();
+        let plain = Self::new(param.symbol(), Kind::Scalar, param.ty(), 0);
+        Self { default: param.value(), min, max, estimate: param.estimate(), ..plain }
+    }
+
+    pub fn input(input: &Input) -> Self {
+        Self { kind: Kind::Input, symbol: input.symbol().clone(), ..Self::output(&input.shape()) }
+    }
+
+    pub fn output(shape: &Shape) -> Self {
+        Self { estimates: shape.estimates(), ..Self::new(shape.symbol(), Kind::Output, shape.ty(), shape.rank()) }
+    }
+
+    pub fn is_user_context(&self) -> bool {
+        (self.kind, self.ty, self.symbol.name()) == (Kind::Scalar, Type::HANDLE, USER_CONTEXT)
+    }
+
+    pub fn c_type(&self) -> String {
+        match self.kind {
+            Kind::Scalar if self.is_user_context() => "const void *".into(),
+            Kind::Scalar => c_type(self.ty),
+            _ => "struct halide_buffer_t *".into(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    /// Outermost first. C does not see them.
+    pub namespaces: Vec<String>,
+    /// An identifier.
+    pub name: String,
+    /// Whether it has C++ linkage.
+    pub is_mangled: bool,
+    /// The user context if there is one, the inputs, and then each value of each output.
+    pub arguments: Vec<Argument>,
+}
+
+impl Function {
+    pub(crate) fn new(name: &str, mut arguments: Vec<Argument>, plan: &Plan, target: &Target) -> Result<Self> {
+        let mut namespaces: Vec<_> = name.trim_start_matches("::").split("::").map(identifier).collect();
+        let name = namespaces.pop().expect("a split has a part");
+        if let Some(taken) = namespaces.first().into_iter().chain([&name]).find(|name| parts::is_reserved(name)) {
+            return Err(error!(Argument, "{taken} is a name that the runtime uses; give the function another"));
+        }
+        if target.has(Feature::UserContext) && !arguments.iter().any(Argument::is_user_context) {
+            arguments.insert(0, Argument::new(&Symbol::unique(USER_CONTEXT), Kind::Scalar, Type::HANDLE, 0));
+        }
+        if arguments.iter().all(|argument| argument.kind != Kind::Output) {
+            let outputs = plan.outputs.iter().flat_map(|output| &output.buffers);
+            arguments.extend(outputs.map(|out| Argument::new(&out.symbol, Kind::Output, out.ty, out.dims.len())));
+        }
+        let function = Self { namespaces, name, is_mangled: target.has(Feature::CPlusPlusMangling), arguments };
+        let mut arguments = function.arguments.iter().enumerate();
+        match arguments.find(|(at, argument)| function.position(&argument.symbol) != Some(*at)) {
+            Some((_, twice)) => Err(error!(Argument, "{} is in the list of arguments twice", twice.name)),
+            None => Ok(function),
+        }
+    }
+
+    pub(crate) fn position(&self, symbol: &Symbol) -> Option<usize> {
+        self.arguments.iter().position(|argument| argument.symbol == *symbol)
+    }
+
+    /// The name as C++ spells it.
+    pub fn qualified_name(&self) -> String {
+        self.namespaces.iter().map(|namespace| format!("{namespace}::")).collect::<String>() + &self.name
+    }
+
+    /// The function, its `_argv` and its `_metadata`, without their semicolons. `names` are those of the arguments.
+    pub(crate) fn prototypes(&self, names: &[String]) -> [String; 3] {
+        let declare =
+            |(argument, name): (&Argument, &String)| format!("{} {name}", argument.c_type()).replace("* ", "*");
+        let name = &self.name;
+        [
+            format!("int {name}({})", join(self.arguments.iter().zip(names).map(declare))),
+            format!("int {name}_argv(void **kt_arguments)"),
+            format!("const struct halide_filter_metadata_t *{name}_metadata(void)"),
+        ]
+    }
+
+    /// Puts declarations or definitions in the function's namespaces, with its linkage.
+    pub fn enclose(&self, text: &str) -> String {
+        let mut open: String = self.namespaces.iter().map(|namespace| format!("namespace {namespace} {{\n")).collect();
+        let mut close = "}\n".repeat(self.namespaces.len());
+        if self.is_mangled {
+            open += "#elif !defined(KALLITYPE_FRONT_END)\n#error \"With c_plus_plus_name_mangling this needs C++\"\n";
+        } else {
+            (open, close) = (open + "extern \"C\" {\n", close + "}\n");
+        }
+        format!("#ifdef __cplusplus\n{open}#endif\n\n{text}\n#ifdef __cplusplus\n{close}#endif\n")
+    }
+}

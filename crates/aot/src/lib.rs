@@ -1,0 +1,23 @@
+//! Ahead-of-time compilation: from a plan to files that need no compiler to run, with Halide's C ABI.
+//!
+//! A pipeline's code is what the JIT would run. What the engine does around that code is done here by C: tables and
+//! entry points that are written for each pipeline, and the runtime in `runtime/`, whose README gives the rules.
+
+mod archive;
+mod demands;
+mod entry;
+mod function;
+mod gpu;
+mod header;
+mod mangle;
+mod metadata;
+mod module;
+mod parts;
+mod pipeline;
+mod services;
+mod text;
+
+pub use function::{Argument, Function, Kind, USER_CONTEXT};
+pub use module::{Module, Objects, Output};
+pub use parts::ABI;
+pub use text::{c_string, c_type, identifier};

@@ -1,0 +1,109 @@
+//! The symbols that C++ compilers give a pipeline's three functions.
+
+use kallitype_ir::{Code, Os, Target, Type};
+
+use crate::function::{Function, Kind};
+
+#[derive(Clone, PartialEq)]
+enum Cxx {
+    Void,
+    Scalar(Type),
+    Struct(&'static str),
+    Const(Box<Cxx>),
+    Pointer(Box<Cxx>),
+}
+
+fn pointer(to: Cxx) -> Cxx {
+    Cxx::Pointer(to.into())
+}
+
+/// In the order of [`Function::prototypes`].
+pub fn symbols(function: &Function, target: &Target) -> [String; 3] {
+    let parameters = function.arguments.iter().map(|argument| match argument.kind {
+        Kind::Scalar if argument.is_user_context() => pointer(Cxx::Const(Cxx::Void.into())),
+        Kind::Scalar if argument.ty == Type::HANDLE => pointer(Cxx::Void),
+        Kind::Scalar if argument.ty.is_float() && argument.ty.bits == 16 => Cxx::Scalar(Type::U16),
+        Kind::Scalar => Cxx::Scalar(argument.ty),
+        _ => pointer(Cxx::Struct("halide_buffer_t")),
+    });
+    let metadata = pointer(Cxx::Const(Cxx::Struct("halide_filter_metadata_t").into()));
+    let forms = [
+        ("", Cxx::Scalar(Type::I32), parameters.collect()),
+        ("_argv", Cxx::Scalar(Type::I32), vec![pointer(pointer(Cxx::Void))]),
+        ("_metadata", metadata, vec![Cxx::Void]),
+    ];
+    forms.map(|(suffix, result, parameters)| {
+        let path = [&function.namespaces[..], &[format!("{}{suffix}", function.name)]].concat();
+        if target.os == Os::Windows {
+            microsoft(&path, &result, &parameters, target)
+        } else {
+            itanium(&path, &parameters, target)
+        }
+    })
+}
+
+/// `codes` has those of `bool`, the signed integers, the unsigned ones, and the two floats.
+fn scalar(ty: Type, codes: &str) -> String {
+    let size = ty.bytes().ilog2() as usize;
+    let position = match ty.code {
+        _ if ty.is_bool() => 0,
+        Code::Int => 1 + size,
+        Code::Float => 7 + size,
+        _ => 5 + size,
+    };
+    codes.split(' ').nth(position).expect("there is a code for each type").into()
+}
+
+fn itanium(path: &[String], parameters: &[Cxx], target: &Target) -> String {
+    /// Each namespace and compound type is numbered when first seen, and is then named by that number.
+    fn encode(ty: &Cxx, seen: &mut Vec<Option<Cxx>>, codes: &str) -> String {
+        if let Some(position) = seen.iter().position(|other| other.as_ref() == Some(ty)) {
+            let digit = |value: usize| char::from_digit(value as u32 % 36, 36).expect("it is below 36");
+            let number = |n: usize| (n >= 36).then(|| digit(n / 36)).into_iter().chain([digit(n)]).collect::<String>();
+            return format!("S{}_", position.checked_sub(1).map(number).unwrap_or_default().to_uppercase());
+        }
+        let text = match ty {
+            Cxx::Void => return "v".into(),
+            Cxx::Scalar(ty) => return scalar(*ty, codes),
+            Cxx::Struct(name) => format!("{}{name}", name.len()),
+            Cxx::Const(inner) => format!("K{}", encode(inner, seen, codes)),
+            Cxx::Pointer(inner) => format!("P{}", encode(inner, seen, codes)),
+        };
+        seen.push(Some(ty.clone()));
+        text
+    }
+    let int64_is_long = target.bits == 64 && !matches!(target.os, Os::Osx | Os::Ios);
+    let codes = if int64_is_long { "b a s i l h t j m f d" } else { "b a s i x h t j y f d" };
+    let name: String = path.iter().map(|part| format!("{}{part}", part.len())).collect();
+    let mut seen = vec![None; path.len() - 1];
+    let parameters: String = parameters.iter().map(|ty| encode(ty, &mut seen, codes)).collect();
+    if path.len() > 1 { format!("_ZN{name}E{parameters}") } else { format!("_Z{name}{parameters}") }
+}
+
+fn microsoft(path: &[String], result: &Cxx, parameters: &[Cxx], target: &Target) -> String {
+    /// The first ten names, and the first ten types of several letters, are each repeated as a digit.
+    fn once<T: PartialEq>(item: T, seen: &mut Vec<T>, spell: impl FnOnce() -> String) -> String {
+        seen.iter().take(10).position(|other| *other == item).map(|digit| digit.to_string()).unwrap_or_else(|| {
+            let text = spell();
+            seen.extend((text.len() > 1).then_some(item));
+            text
+        })
+    }
+    fn encode(ty: &Cxx, names: &mut Vec<String>, pointer: &str) -> String {
+        match ty {
+            Cxx::Void => "X".into(),
+            Cxx::Scalar(ty) => scalar(*ty, "_N C F H _J E G I _K M N"),
+            Cxx::Struct(name) => format!("U{}@", once(name.to_string(), names, || format!("{name}@"))),
+            Cxx::Const(inner) => encode(inner, names, pointer),
+            Cxx::Pointer(inner) => {
+                let qualifier = if matches!(**inner, Cxx::Const(_)) { 'B' } else { 'A' };
+                format!("{pointer}{qualifier}{}", encode(inner, names, pointer))
+            }
+        }
+    }
+    let (mut names, mut types, pointer) = (Vec::new(), Vec::new(), if target.bits == 64 { "PE" } else { "P" });
+    let name: String = path.iter().rev().map(|part| once(part.clone(), &mut names, || format!("{part}@"))).collect();
+    let result = encode(result, &mut names, pointer);
+    let list: String = parameters.iter().map(|ty| once(ty, &mut types, || encode(ty, &mut names, pointer))).collect();
+    format!("?{name}@YA{result}{list}{}Z", if list == "X" { "" } else { "@" })
+}

@@ -1,0 +1,63 @@
+//! The text of the runtime, in the parts that a library may or may not need.
+
+use crate::text::with_c_linkage;
+
+/// Halide's C ABI, as a header that stands alone.
+pub const ABI: &str = include_str!("../runtime/abi.h");
+
+const SYSTEM: &str = include_str!("../runtime/system.h");
+
+/// What comes before any other C.
+pub fn prelude() -> String {
+    let start = "#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n#define KALLITYPE_SOURCE\n";
+    [start, ABI, SYSTEM, include_str!("../runtime/support.h")].join("\n")
+}
+
+/// Files that share their static names, and are one member of a static library.
+#[derive(PartialEq)]
+pub struct Part {
+    pub name: &'static str,
+    pub files: &'static [&'static str],
+}
+
+/// What every pipeline needs. It calls nothing but libc and Halide's public functions, so `no_runtime` keeps it.
+pub static SUPPORT: Part = Part {
+    name: "support",
+    files: &[
+        include_str!("../runtime/message.c"),
+        include_str!("../runtime/context.c"),
+        include_str!("../runtime/overlap.c"),
+        include_str!("../runtime/admit.c"),
+        include_str!("../runtime/query.c"),
+        include_str!("../runtime/call.c"),
+    ],
+};
+
+pub static MEMOIZE: Part = Part { name: "memoize", files: &[include_str!("../runtime/memoize.c")] };
+
+/// Halide's public functions.
+pub static RUNTIME: Part = Part {
+    name: "runtime",
+    files: &[
+        include_str!("../runtime/handlers.c"),
+        include_str!("../runtime/threads.c"),
+        include_str!("../runtime/pool.c"),
+        include_str!("../runtime/memory.c"),
+        include_str!("../runtime/processor.c"),
+    ],
+};
+
+impl Part {
+    pub fn text(&self) -> String {
+        with_c_linkage(&self.files.join("\n"))
+    }
+}
+
+/// Whether a pipeline with this name would take the place of something that the runtime declares.
+pub fn is_reserved(name: &str) -> bool {
+    let declares = |text: &str| [" ", "*"].iter().any(|before| text.contains(&format!("{before}{name}(")));
+    ["kt_", "KT_", "kallitype_"].iter().any(|prefix| name.starts_with(prefix))
+        || name.starts_with("halide_") && declares(ABI)
+        || name == "main"
+        || declares(SYSTEM)
+}
