@@ -1,7 +1,9 @@
 //! What differs among the languages that the printer writes. Types are those that `native` leaves, and operands are
-//! names or literals.
+//! names or literals. The defaults are C's.
 
-use kallitype_ir::{Combiner, MathFn, Type};
+use kallitype_ir::{Combiner, Expr, MathFn, Result, Stmt, Type};
+
+use crate::printer::Printer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
@@ -31,39 +33,69 @@ impl Array {
     }
 }
 
-pub trait Dialect {
+pub trait Dialect: Sized {
+    /// Whether the code runs on a CPU, where there are vectors and pointers, and an index has 64 bits.
+    const IS_HOST: bool = false;
     /// Whether `load` and `store` can move several aligned elements at once.
     const WIDE_ACCESSES: bool;
     /// Whether comparisons with a NaN are sure to be false.
     const COMPARES_NAN: bool;
     /// A `uint32` zero that the driver's compiler cannot see through.
-    const HIDDEN_ZERO: &str;
-    const BARRIER: &str;
+    const HIDDEN_ZERO: &str = "0u";
+    const BARRIER: &str = "";
     const FLOAT_ABS: &str;
     const POP_COUNT: &str;
     const LEADING_ZEROS: &str;
 
     /// `bits` is encoded as in `Op::Const`.
     fn literal(ty: Type, bits: u64) -> String;
-    fn declaration(ty: Type, name: &str, value: &str, mutable: bool) -> String;
-    fn private_array(ty: Type, name: &str, len: u64) -> String;
-    fn convert(ty: Type, value: &str) -> String;
+    fn type_name(ty: Type) -> String;
     fn reinterpret(ty: Type, value: &str) -> String;
-    fn select(condition: &str, if_true: &str, if_false: &str) -> String;
     /// A built-in function, if it is accurate for all arguments.
-    fn function(function: MathFn) -> Option<&'static str>;
-    /// A float that the driver's compiler can neither fuse nor reassociate with what is done to it.
-    fn opaque(ty: Type, value: &str) -> String;
+    fn function(function: MathFn, ty: Type) -> Option<&'static str>;
 
-    /// The zero-extended bits of consecutive elements.
+    fn declaration(ty: Type, name: &str, value: &str, _mutable: bool) -> String {
+        format!("{} {name} = {value}", Self::type_name(ty))
+    }
+
+    fn private_array(ty: Type, name: &str, len: u64) -> String {
+        format!("{} {name}[{len}]", Self::type_name(ty))
+    }
+
+    fn convert(ty: Type, value: &str) -> String {
+        format!("({}){value}", Self::type_name(ty))
+    }
+
+    fn select(condition: &str, if_true: &str, if_false: &str) -> String {
+        format!("{condition} ? {if_true} : {if_false}")
+    }
+
+    /// A float that a compiler can neither fuse nor reassociate with what is done to it. In C it is enough that a
+    /// function with strict operations is compiled without contraction.
+    fn opaque(_ty: Type, value: &str) -> String {
+        value.to_owned()
+    }
+
+    /// The zero-extended bits of consecutive elements; on the host, their values.
     fn load(array: &Array, offset: &str, lanes: u16) -> String;
-    fn store(array: &Array, offset: &str, bits: &[String]) -> String;
+    /// There is text for each lane; on the host, for the whole vector.
+    fn store(array: &Array, offset: &str, lanes: u16, bits: &[String]) -> String;
 
     /// A pointer to the word that holds an element, and the position of the element's lowest bit in it.
     fn atomic_cell(array: &Array, offset: &str) -> Option<(String, String)>;
     /// The update of a `uint32` cell by anything but `Mul`.
-    fn atomic_function(how: Combiner) -> String;
+    fn atomic_function(how: Combiner) -> Option<String>;
     fn atomic_load(cell: &str) -> String;
     /// Leaves the loop if `new` can replace `old` in the cell, and otherwise sets `old` to what is there.
     fn exchange_or_retry(word: Type, cell: &str, old: &str, new: &str) -> String;
+
+    /// Text for an operation that the dialect writes in its own way.
+    fn own_operation(&mut self, _expr: &Expr, _args: &[String]) -> Option<String> {
+        None
+    }
+
+    /// Prints a statement that the dialect writes in its own way, and says whether this is one.
+    fn own_statement(_printer: &mut Printer<Self>, _stmt: &Stmt) -> Result<bool> {
+        Ok(false)
+    }
 }

@@ -1,8 +1,10 @@
-//! Rewrites scalar expressions into operations that mean the same in every C-like language as they do in the IR.
+//! Rewrites expressions into operations that mean the same in every C-like language as they do in the IR.
 //!
 //! What is left has only `bool` and 32- and 64-bit types: a narrower integer is held extended, and a 16-bit float as
 //! its bits. Signed arithmetic is only on indices, which never overflow. Divisors are unsigned and not zero, shift
-//! amounts are `uint32` and below the width, and a float that is out of range for an integer is never used as one.
+//! amounts are `uint32` and below the width, and a float that is out of range for an integer is never made one.
+//!
+//! Vectors, which only the host has, keep their widths, since C does not promote their lanes.
 
 use std::marker::PhantomData;
 
@@ -22,23 +24,46 @@ pub struct Native<D> {
 pub fn held(ty: Type) -> Type {
     match ty.code {
         _ if ty.is_bool() => ty,
-        Code::Float | Code::BFloat if ty.bits < 32 => Type::U32,
-        Code::Handle => Type::U64,
-        _ => ty.with_bits(ty.bits.max(32)),
+        Code::Float | Code::BFloat if ty.bits < 32 => word(ty),
+        Code::Handle => word(ty),
+        _ => ty.with_bits(word(ty).bits),
     }
 }
 
 /// The type that holds the bits of `ty`.
 pub fn word(ty: Type) -> Type {
-    Type::uint(ty.bits.max(32))
+    Type::uint(ty.bits.max(if ty.is_vector() { 8 } else { 32 })).with_lanes(ty.lanes)
+}
+
+/// The type that stands for `ty` in the host's memory.
+pub fn stored(ty: Type) -> Type {
+    let is_plain = !ty.is_bool() && held(ty).code == ty.code;
+    if is_plain { ty } else { ty.with_code(Code::UInt).with_bits(ty.bits.max(8)) }
+}
+
+fn int(ty: Type, value: impl Into<i128>) -> Expr {
+    Expr::int(ty.element(), value).broadcast(ty.lanes)
+}
+
+fn real(ty: Type, value: f64) -> Expr {
+    Expr::float(ty.element(), value).broadcast(ty.lanes)
+}
+
+/// The scalar that is in every lane, if there is one.
+fn uniform(expr: &Expr) -> &Expr {
+    if let (Op::Broadcast, [scalar]) = expr.parts() { scalar } else { expr }
 }
 
 fn make<const N: usize>(ty: Type, op: Op, args: [&Expr; N]) -> Expr {
-    folded(Expr::new(ty, op, args.map(Expr::clone)))
+    folded(Expr::new(ty.with_lanes(args[0].ty().lanes), op, args.map(Expr::clone)))
 }
 
 fn folded(expr: Expr) -> Expr {
-    expr.fold().unwrap_or(expr)
+    if expr.args().is_empty() || !expr.args().iter().all(|arg| uniform(arg).is_const()) {
+        return expr;
+    }
+    let lane = Expr::new(expr.ty().element(), expr.op().clone(), expr.args().iter().map(uniform).cloned());
+    lane.fold().map_or_else(|| expr.clone(), |constant| constant.broadcast(expr.ty().lanes))
 }
 
 fn binary(op: Op, a: &Expr, b: &Expr) -> Expr {
@@ -46,11 +71,11 @@ fn binary(op: Op, a: &Expr, b: &Expr) -> Expr {
 }
 
 fn with(op: Op, a: &Expr, b: impl Into<i128>) -> Expr {
-    binary(op, a, &Expr::int(a.ty(), b))
+    binary(op, a, &int(a.ty(), b))
 }
 
 fn select(condition: &Expr, a: &Expr, b: &Expr) -> Expr {
-    match condition.as_bool() {
+    match uniform(condition).as_bool() {
         Some(holds) => if holds { a } else { b }.clone(),
         None => Expr::select(condition, a, b),
     }
@@ -68,8 +93,13 @@ fn unsigned(a: &Expr) -> Expr {
     reinterpret(word(a.ty()), a)
 }
 
+/// The type of the amount that `a` is shifted by.
+fn amount_type(a: &Expr) -> Type {
+    if a.ty().is_vector() { word(a.ty()) } else { Type::U32 }
+}
+
 fn shifted(op: Op, a: &Expr, amount: u8) -> Expr {
-    if amount == 0 { a.clone() } else { binary(op, a, &Expr::int(Type::U32, amount)) }
+    if amount == 0 { a.clone() } else { binary(op, a, &int(amount_type(a), amount)) }
 }
 
 /// Arithmetic that wraps at the width that holds the operands.
@@ -82,19 +112,20 @@ fn magnitude(a: &Expr) -> Expr {
     if !a.ty().is_signed() {
         return a.clone();
     }
-    select(&with(Op::Lt, a, 0), &binary(Op::Sub, &Expr::int(word(a.ty()), 0), &unsigned(a)), &unsigned(a))
+    select(&with(Op::Lt, a, 0), &binary(Op::Sub, &int(word(a.ty()), 0), &unsigned(a)), &unsigned(a))
 }
 
 /// Converts a held integer to the integer type `ty`, wrapping.
 fn wrap(ty: Type, a: &Expr) -> Expr {
+    let ty = ty.with_lanes(a.ty().lanes);
     if a.ty().is_bool() {
-        return if ty.is_bool() { a.clone() } else { select(a, &Expr::int(held(ty), 1), &Expr::int(held(ty), 0)) };
+        return if ty.is_bool() { a.clone() } else { select(a, &int(held(ty), 1), &int(held(ty), 0)) };
     }
-    let bits = ty.bits.max(32);
+    let bits = word(ty).bits;
     let resized = if a.ty().bits == bits { a.clone() } else { make(a.ty().with_bits(bits), Op::Cast, [a]) };
     let spare = bits - ty.bits;
     match ty {
-        Type::BOOL => with(Op::Ne, &with(Op::And, &resized, 1), 0),
+        _ if ty.is_bool() => with(Op::Ne, &with(Op::And, &resized, 1), 0),
         _ if spare == 0 => reinterpret(held(ty), &resized),
         _ if ty.is_signed() => {
             shifted(Op::Shr, &reinterpret(held(ty), &shifted(Op::Shl, &unsigned(&resized), spare)), spare)
@@ -106,7 +137,7 @@ fn wrap(ty: Type, a: &Expr) -> Expr {
 /// The zero-extended bits of a held value of type `ty`.
 pub fn to_bits(ty: Type, a: &Expr) -> Expr {
     match ty {
-        Type::BOOL => wrap(Type::U32, a),
+        _ if ty.is_bool() => wrap(word(ty), a),
         _ if ty.is_signed() => wrap(Type::uint(ty.bits), a),
         _ => unsigned(a),
     }
@@ -118,19 +149,20 @@ pub fn from_bits(ty: Type, bits: &Expr) -> Expr {
 }
 
 fn float_to_integer(ty: Type, a: &Expr) -> Expr {
-    let wide = if ty.is_bool() { Type::U32 } else { held(ty) };
+    let wide = if ty.bits < 32 { Type::I32.with_lanes(ty.lanes) } else { held(ty) };
     let (min, max) = ty.range();
-    let limit = |value: i128| Expr::float(a.ty(), value as f64);
-    let inside = select(&binary(Op::Lt, &limit(min), a), &make(wide, Op::Cast, [a]), &Expr::int(wide, min));
-    let saturated = select(&binary(Op::Le, &limit(max + 1), a), &Expr::int(wide, max), &inside);
-    let result = select(&classify(MathFn::IsNan, a), &Expr::int(wide, 0), &saturated);
-    if ty.is_bool() { wrap(ty, &result) } else { result }
+    let limit = |value: i128| real(a.ty(), value as f64);
+    let above = binary(Op::Le, &limit(max + 1), a);
+    let fits = binary(Op::And, &binary(Op::Lt, &limit(min), a), &make(Type::BOOL, Op::Not, [&above]));
+    let saturated = select(&above, &int(wide, max), &make(wide, Op::Cast, [&select(&fits, a, &limit(min))]));
+    let result = select(&classify(MathFn::IsNan, a), &int(wide, 0), &saturated);
+    if ty.is_bool() || ty.is_vector() { wrap(ty, &result) } else { reinterpret(held(ty), &result) }
 }
 
 /// By its bits, since a shader compiler may take every float to be finite.
 fn classify(test: MathFn, a: &Expr) -> Expr {
     let size = with(Op::And, &unsigned(a), Type::int(a.ty().bits).range().1);
-    let infinity = unsigned(&Expr::float(a.ty(), f64::INFINITY));
+    let infinity = unsigned(&real(a.ty(), f64::INFINITY));
     match test {
         MathFn::IsNan => binary(Op::Lt, &infinity, &size),
         MathFn::IsInf => binary(Op::Eq, &size, &infinity),
@@ -138,21 +170,31 @@ fn classify(test: MathFn, a: &Expr) -> Expr {
     }
 }
 
-/// Some drivers round a `float64` tie the wrong way, but all add correctly.
-fn round_double(a: &Expr) -> Expr {
-    let (size, whole) = (Expr::unary(Op::Abs, a), Expr::float(Type::F64, 2f64.powi(52)));
-    let rounded =
-        Expr::binary(Op::Sub, &Expr::binary(Op::Add, &size, &whole).with_strict(true), &whole).with_strict(true);
-    let signed = binary(Op::Or, &unsigned(&rounded), &with(Op::And, &unsigned(a), 1u64 << 63));
-    select(&binary(Op::Lt, &size, &whole), &reinterpret(Type::F64, &signed), a)
+/// A whole number next to `a`. Adding a number that has no fraction bits rounds to the nearest.
+fn rounded(how: MathFn, a: &Expr) -> Expr {
+    let ty = a.ty();
+    let strictly = |op, a: &Expr, b: &Expr| Expr::binary(op, a, b).with_strict(true);
+    let (size, whole) = (Expr::unary(Op::Abs, a), real(ty, 2f64.powi(if ty.bits == 64 { 52 } else { 23 })));
+    let nearest = strictly(Op::Sub, &strictly(Op::Add, &size, &whole), &whole);
+    let down = binary(Op::Sub, &nearest, &binary(Op::Lt, &size, &nearest).cast(ty));
+    let up = binary(Op::Add, &nearest, &binary(Op::Lt, &nearest, &size).cast(ty));
+    let negative = binary(Op::Lt, a, &real(ty, 0.0));
+    let rounded = match how {
+        MathFn::Floor => select(&negative, &up, &down),
+        MathFn::Ceil => select(&negative, &down, &up),
+        MathFn::Trunc => down,
+        _ => nearest,
+    };
+    let signed = binary(Op::Or, &unsigned(&rounded), &with(Op::And, &unsigned(a), 1u64 << (ty.bits - 1)));
+    select(&binary(Op::Lt, &size, &whole), &reinterpret(ty, &signed), a)
 }
 
 /// Euclidean division. With `sign` all ones for a negative dividend, `(a ^ sign) / |b| ^ sign` rounds down.
 fn divide(op: &Op, a: &Expr, b: &Expr) -> Expr {
-    if let Some(divisor) = b.as_int().filter(|divisor| *divisor > 0 && divisor.count_ones() == 1) {
+    if let Some(divisor) = uniform(b).as_int().filter(|divisor| *divisor > 0 && divisor.count_ones() == 1) {
         return if *op == Op::Div { shifted(Op::Shr, a, divisor.ilog2() as u8) } else { with(Op::And, a, divisor - 1) };
     }
-    let zero = Expr::int(a.ty(), 0);
+    let zero = int(a.ty(), 0);
     let divisor = with(Op::Max, &magnitude(b), 1);
     let result = if a.ty().is_signed() {
         let sign = unsigned(&shifted(Op::Shr, a, a.ty().bits - 1));
@@ -169,8 +211,8 @@ fn divide(op: &Op, a: &Expr, b: &Expr) -> Expr {
 
 fn shift(left: bool, ty: Type, a: &Expr, amount: &Expr) -> Expr {
     let size = magnitude(amount);
-    let within = wrap(Type::U32, &with(Op::Min, &size, ty.bits - 1));
-    let or_zero = |value: Expr| select(&with(Op::Lt, &size, ty.bits), &value, &Expr::int(a.ty(), 0));
+    let within = wrap(amount_type(a), &with(Op::Min, &size, ty.bits - 1));
+    let or_zero = |value: Expr| select(&with(Op::Lt, &size, ty.bits), &value, &int(a.ty(), 0));
     let up = or_zero(wrap(ty, &binary(Op::Shl, &unsigned(a), &within)));
     let down = binary(Op::Shr, a, &within);
     let down = if ty.is_signed() { down } else { or_zero(down) };
@@ -204,14 +246,14 @@ fn integer(op: &Op, ty: Type, of: Type, args: &[Expr]) -> Expr {
             Op::Xor => binary(Op::Ne, a, b),
             Op::Not => make(ty, Op::Not, [a]),
             Op::LeadingZeros | Op::TrailingZeros => wrap(ty, &make(of, Op::Not, [a])),
-            _ => integer(op, ty, Type::U32, &[wrap(Type::U32, a), wrap(Type::U32, b)]),
+            _ => integer(op, ty, word(of), &[wrap(word(of), a), wrap(word(of), b)]),
         };
     }
     let exact = |value: Expr| if ty == of { value } else { wrap(ty, &value) };
     match op {
         Op::Add | Op::Sub | Op::Mul if of.is_index() => binary(op.clone(), a, b),
         Op::Add | Op::Sub | Op::Mul => wrap(ty, &wrapping(op.clone(), a, b)),
-        Op::Neg => wrap(ty, &wrapping(Op::Sub, &Expr::int(a.ty(), 0), a)),
+        Op::Neg => wrap(ty, &wrapping(Op::Sub, &int(a.ty(), 0), a)),
         Op::Div if of.is_signed() => wrap(ty, &divide(op, a, b)),
         Op::Div | Op::Mod => exact(divide(op, a, b)),
         Op::Not => wrap(ty, &make(a.ty(), Op::Not, [a])),
@@ -238,6 +280,11 @@ fn float(expr: &Expr, args: &[Expr], compares_nan: bool) -> Expr {
     }
 }
 
+/// Whether a cast between integers leaves the held bits as they are.
+fn widens_in_place(from: Type, to: Type) -> bool {
+    from.bits < to.bits && to.bits < 32 && !from.is_bool() && !from.is_signed() && !to.is_vector()
+}
+
 impl<D: Dialect> Native<D> {
     pub fn new() -> Self {
         Self { private: FxHashSet::default(), done: ExprMap::default(), dialect: PhantomData }
@@ -256,20 +303,30 @@ impl<D: Dialect> Native<D> {
     }
 
     /// The same value from other operations, where the IR has a way that every back end shares.
-    fn expansion(expr: &Expr) -> Option<Expr> {
-        let on_floats = expr.args().first().is_some_and(|first| first.ty().is_float());
+    pub fn expansion(expr: &Expr) -> Option<Expr> {
+        use MathFn::{Ceil, Floor, Round, Trunc};
+        let ty = expr.ty();
         expr.expand_half().or_else(|| match expr.op() {
-            Op::Math(MathFn::Round) if expr.ty() == Type::F64 => Some(round_double(&expr.args()[0])),
-            Op::Math(function) if D::function(*function).is_some() => None,
-            Op::Math(_) => expr.expand_math().map(|expansion| expansion.merged()),
-            Op::Abs if on_floats => None,
+            Op::Math(function) if D::function(*function, ty).is_some() => None,
+            Op::Math(how @ (Floor | Ceil | Round | Trunc)) => Some(rounded(*how, &expr.args()[0])),
+            Op::Math(_) => expr.expand_math().map(|mut expansion| {
+                if D::IS_HOST && expansion.rare.is_some() {
+                    expansion.usual = Expr::unary(Op::Likely, &expansion.usual);
+                }
+                expansion.merged()
+            }),
+            Op::Abs if ty.is_float() && !ty.is_vector() => None,
+            // A fused quotient could fall on the wrong side of a whole number.
+            Op::Mod if ty.is_float() && D::IS_HOST => expr.with_strict(true).expand(),
             _ => expr.expand(),
         })
     }
 
     fn rewrite(&mut self, expr: &Expr) -> Expr {
         let ty = expr.ty();
-        if let (Op::Shuffle(_), [load]) = expr.parts() {
+        if let (Op::Shuffle(_), [load]) = expr.parts()
+            && !D::IS_HOST
+        {
             let lanes = word(ty).with_lanes(load.ty().lanes);
             let load = Expr::new(lanes, load.op().clone(), [self.apply(&load.args()[0])]);
             return from_bits(ty, &Expr::new(word(ty), expr.op().clone(), [load]));
@@ -280,18 +337,24 @@ impl<D: Dialect> Native<D> {
             (Op::Const(bits), _) if !ty.is_float() => Expr::new(held(ty), Op::Const(*bits), []),
             (Op::Const(_), _) if ty.bits < 32 => wrap(Type::U32, &reinterpret(Type::U16, expr)),
             (Op::Const(_), _) => expr.clone(),
+            (Op::Load { .. }, _) if D::IS_HOST => {
+                let value = Expr::new(stored(ty), expr.op().clone(), args);
+                if ty.is_bool() { with(Op::Ne, &value, 0) } else { value.cast(held(ty)) }
+            }
             (Op::Load { buffer, .. }, _) if !self.private.contains(buffer) => {
                 from_bits(ty, &Expr::new(word(ty), expr.op().clone(), args))
             }
-            (Op::Var(_) | Op::Load { .. } | Op::Extern(_), _) => Expr::new(held(ty), expr.op().clone(), args),
+            (Op::Broadcast, [a]) => folded(a.cast(held(ty).element())).broadcast(ty.lanes),
+            (Op::Var(_) | Op::Load { .. } | Op::Extern(_) | Op::Shuffle(_) | Op::Likely, _) => {
+                Expr::new(held(ty), expr.op().clone(), args)
+            }
             (Op::Reinterpret, [a]) => from_bits(ty, &to_bits(of, a)),
             (Op::Cast, [a]) => match (of.is_float(), ty.is_float()) {
-                (false, false) if of.bits < ty.bits && ty.bits < 32 && !of.is_bool() && !of.is_signed() => {
-                    reinterpret(held(ty), a)
-                }
+                (false, false) if widens_in_place(of, ty) => reinterpret(held(ty), a),
                 (false, false) => wrap(ty, a),
                 (true, false) => float_to_integer(ty, a),
-                (false, true) if of.is_bool() => select(a, &Expr::float(ty, 1.0), &Expr::float(ty, 0.0)),
+                (false, true) if of.is_bool() => select(a, &real(ty, 1.0), &real(ty, 0.0)),
+                (false, true) if of.bits < 32 && of.is_vector() => make(ty, Op::Cast, [&wrap(Type::I32, a)]),
                 (_, true) => make(ty, Op::Cast, [a]),
             },
             (Op::Select, [condition, a, b]) => select(condition, a, b),

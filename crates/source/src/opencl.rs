@@ -24,7 +24,7 @@ pub fn opencl(names: &[&str], kernels: &[&Kernel], missing_types: &[Type]) -> Re
 }
 
 fn function(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<String> {
-    let mut printer = Printer::<OpenCl>::new(kernel, missing_types);
+    let mut printer = Printer::new(OpenCl, &kernel.label, missing_types);
     let mut parameters = Vec::new();
     for (index, buffer) in kernel.buffers.iter().enumerate() {
         let (constness, element) = (if buffer.written { "" } else { "const " }, memory_type(buffer.ty, 1));
@@ -55,7 +55,7 @@ fn function(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<Strin
     };
     let strict = Stmt::any(&kernel.body, &mut |stmt| stmt.exprs().iter().any(|expr| expr.any(Expr::is_strict)));
     let (contract, parameters) = (if strict { "OFF" } else { "ON" }, parameters.join(", "));
-    let body = printer.finish()?;
+    let body = printer.finish(&kernel.body)?.0;
     Ok(format!("#pragma OPENCL FP_CONTRACT {contract}\nkernel {size}void {name}({parameters}) {{\n{body}}}\n"))
 }
 
@@ -104,28 +104,18 @@ impl Dialect for OpenCl {
         }
     }
 
-    fn declaration(ty: Type, name: &str, value: &str, _: bool) -> String {
-        format!("{} {name} = {value}", type_name(ty))
-    }
-
-    fn private_array(ty: Type, name: &str, len: u64) -> String {
-        format!("{} {name}[{len}]", type_name(ty))
-    }
-
-    fn convert(ty: Type, value: &str) -> String {
-        format!("({}){value}", type_name(ty))
+    fn type_name(ty: Type) -> String {
+        type_name(ty)
     }
 
     fn reinterpret(ty: Type, value: &str) -> String {
         format!("as_{}({value})", type_name(ty))
     }
 
-    fn select(condition: &str, if_true: &str, if_false: &str) -> String {
-        format!("{condition} ? {if_true} : {if_false}")
-    }
-
-    fn function(function: MathFn) -> Option<&'static str> {
+    fn function(function: MathFn, ty: Type) -> Option<&'static str> {
         Some(match function {
+            // Some drivers round a tie the wrong way.
+            MathFn::Round if ty == Type::F64 => return None,
             MathFn::Sqrt => "sqrt",
             MathFn::Floor => "floor",
             MathFn::Ceil => "ceil",
@@ -153,11 +143,6 @@ impl Dialect for OpenCl {
         })
     }
 
-    /// A kernel with strict operations is compiled without contraction, and nothing allows reassociation.
-    fn opaque(_: Type, value: &str) -> String {
-        value.to_owned()
-    }
-
     fn load(array: &Array, offset: &str, lanes: u16) -> String {
         if lanes == 1 {
             return array.element(offset);
@@ -166,11 +151,11 @@ impl Dialect for OpenCl {
         format!("convert_{wide}(*({} const {stored} *)({} + {offset}))", space(array), array.name)
     }
 
-    fn store(array: &Array, offset: &str, bits: &[String]) -> String {
+    fn store(array: &Array, offset: &str, lanes: u16, bits: &[String]) -> String {
         if let [bits] = bits {
             return format!("{} = {bits};", array.element(offset));
         }
-        let stored = memory_type(array.ty, bits.len() as u16);
+        let stored = memory_type(array.ty, lanes);
         format!("*({} {stored} *)({} + {offset}) = ({stored})({});", space(array), array.name, bits.join(", "))
     }
 
@@ -183,8 +168,8 @@ impl Dialect for OpenCl {
         Some((format!("(volatile {space} uint *)(({space} uchar *){address} - {past})"), format!("{past} * 8")))
     }
 
-    fn atomic_function(how: Combiner) -> String {
-        format!("atomic_{how:?}").to_lowercase()
+    fn atomic_function(how: Combiner) -> Option<String> {
+        Some(format!("atomic_{how:?}").to_lowercase())
     }
 
     fn atomic_load(cell: &str) -> String {

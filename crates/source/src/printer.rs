@@ -1,17 +1,20 @@
-//! Prints a kernel's body in any dialect: one declaration for each operation, so that shared subexpressions stay
+//! Prints a function's body in any dialect: one declaration for each operation, so that shared subexpressions stay
 //! shared. Every name is made up here, so nothing of the user's reaches the source.
 
 use kallitype_ir::{
-    Combiner, Expr, ExprMap, Kernel, Loop, Op, Result, Stmt, Store, StoreMode, Symbol, Traits, Type, deep, error,
+    Combiner, Expr, ExprMap, Loop, Op, Result, Stmt, Store, StoreMode, Symbol, Traits, Type, deep, error,
 };
 use rustc_hash::FxHashMap;
 
 use crate::dialect::{Array, Dialect, Space};
-use crate::lanes::Lanes;
+use crate::lanes::{Lanes, Registers, pieces};
+use crate::masks;
 use crate::native::{Native, from_bits, held, to_bits, word};
 
 pub struct Printer<'a, D> {
-    pub kernel: &'a Kernel,
+    pub dialect: D,
+    /// What the function computes, for messages.
+    label: &'a str,
     missing_types: &'a [Type],
     text: String,
     names: usize,
@@ -25,9 +28,10 @@ pub struct Printer<'a, D> {
 }
 
 impl<'a, D: Dialect> Printer<'a, D> {
-    pub fn new(kernel: &'a Kernel, missing_types: &'a [Type]) -> Self {
+    pub fn new(dialect: D, label: &'a str, missing_types: &'a [Type]) -> Self {
         Self {
-            kernel,
+            dialect,
+            label,
             missing_types,
             text: String::new(),
             names: 0,
@@ -39,17 +43,23 @@ impl<'a, D: Dialect> Printer<'a, D> {
         }
     }
 
-    /// The lines so far, then the kernel's body.
-    pub fn finish(mut self) -> Result<String> {
-        self.body(&self.kernel.body)?;
-        Ok(self.text)
+    /// Keeps vectors, in pieces that fit registers of this size.
+    pub fn with_registers(mut self, bytes: u16) -> Self {
+        self.lanes.registers = Some(Registers { bytes, expansion: Native::<D>::expansion });
+        self
+    }
+
+    /// The lines so far, then those of `body`.
+    pub fn finish(mut self, body: &[Stmt]) -> Result<(String, D)> {
+        self.body(body)?;
+        Ok((self.text, self.dialect))
     }
 
     pub fn line(&mut self, line: &str) {
         self.text.extend(std::iter::repeat_n("  ", self.scopes.len().min(16)).chain([line, "\n"]));
     }
 
-    fn fresh_name(&mut self) -> String {
+    pub fn fresh_name(&mut self) -> String {
         self.names += 1;
         format!("v{}", self.names)
     }
@@ -60,7 +70,7 @@ impl<'a, D: Dialect> Printer<'a, D> {
         if !self.missing_types.contains(&ty) {
             return Ok(());
         }
-        let label = &self.kernel.label;
+        let label = self.label;
         Err(error!(
             Target,
             "{label} needs {ty}, which this device lacks; use a narrower type, or compute it on the host"
@@ -102,7 +112,9 @@ impl<'a, D: Dialect> Printer<'a, D> {
 
     pub fn add_array(&mut self, symbol: &Symbol, array: Array) -> Result<()> {
         self.require(array.ty)?;
-        if array.space == Space::Private {
+        if D::IS_HOST {
+            self.bind(symbol, Type::HANDLE, &format!("(uintptr_t){}", array.name));
+        } else if array.space == Space::Private {
             self.native.private.insert(symbol.clone());
         } else if D::WIDE_ACCESSES {
             self.lanes.wide_buffers.insert(symbol.clone());
@@ -111,11 +123,17 @@ impl<'a, D: Dialect> Printer<'a, D> {
         Ok(())
     }
 
-    fn array(&self, buffer: &Symbol) -> Result<Array> {
-        self.arrays
-            .get(buffer)
-            .cloned()
-            .ok_or_else(|| error!(Internal, "a kernel uses {buffer}, which it was not given"))
+    /// On the host any handle is an array, of whichever type it is used at.
+    pub fn array(&mut self, buffer: &Symbol, ty: Type) -> Result<Array> {
+        match self.arrays.get(buffer) {
+            Some(array) if D::IS_HOST => Ok(Array { ty: ty.element(), ..array.clone() }),
+            Some(array) => Ok(array.clone()),
+            None if D::IS_HOST => {
+                let address = self.scalar(&Expr::var(Type::HANDLE, buffer))?;
+                Ok(Array::new(format!("(uintptr_t){address}"), ty.element(), Space::Global))
+            }
+            None => Err(error!(Internal, "a kernel uses {buffer}, which it was not given")),
+        }
     }
 
     /// Text for the value of a scalar expression.
@@ -125,7 +143,11 @@ impl<'a, D: Dialect> Printer<'a, D> {
     }
 
     fn lane(&mut self, expr: &Expr, lane: u16) -> Expr {
-        self.native.apply(&self.lanes.lane(expr, lane))
+        self.slice(expr, lane, 1)
+    }
+
+    fn slice(&mut self, expr: &Expr, first: u16, count: u16) -> Expr {
+        self.native.apply(&self.lanes.slice(expr, first, count))
     }
 
     fn print(&mut self, expr: &Expr) -> Result<String> {
@@ -136,14 +158,27 @@ impl<'a, D: Dialect> Printer<'a, D> {
         if let Op::Const(bits) = expr.op() {
             return Ok(D::literal(expr.ty(), *bits));
         }
+        if let (Op::Select, [condition, rare, usual]) = expr.parts()
+            && let (Op::Likely, [usual]) = usual.parts()
+        {
+            let name = deep(|| self.rarely(condition, rare, usual))?;
+            self.remember(expr.clone(), name.clone());
+            return Ok(name);
+        }
+        if let Some(simpler) = D::IS_HOST.then(|| masks::spelled_out(expr)).flatten() {
+            let name = deep(|| self.print(&simpler))?;
+            self.remember(expr.clone(), name.clone());
+            return Ok(name);
+        }
         let args = deep(|| expr.args().iter().map(|arg| self.print(arg)).collect::<Result<Vec<_>>>())?;
         let name = match (expr.op(), &args[..]) {
             (Op::Load { buffer, .. }, [offset, mask]) => {
                 let name = self.declare_mutable(expr.ty(), &D::literal(expr.ty(), 0));
-                let value = self.load(buffer, offset, 1)?;
+                let value = self.load(buffer, offset, expr.ty())?;
                 self.line(&format!("if ({mask}) {{ {name} = {value}; }}"));
                 name
             }
+            (Op::Reinterpret, [a]) if D::IS_HOST && is_change_of_sign(expr) => D::convert(expr.ty(), a),
             _ => {
                 let value = self.operation(expr, args)?;
                 self.declare(expr.ty(), &value)
@@ -153,12 +188,28 @@ impl<'a, D: Dialect> Printer<'a, D> {
         Ok(name)
     }
 
-    fn load(&self, buffer: &Symbol, offset: &str, lanes: u16) -> Result<String> {
-        let array = self.array(buffer)?;
-        Ok(if array.space == Space::Private { array.element(offset) } else { D::load(&array, offset, lanes) })
+    /// A choice that computes `rare` only if a lane needs it.
+    fn rarely(&mut self, condition: &Expr, rare: &Expr, usual: &Expr) -> Result<String> {
+        let (value, needed) = (self.print(usual)?, self.print(&masks::any(condition))?);
+        let (name, reads) = (self.declare_mutable(usual.ty(), &value), self.reads.clone());
+        self.block(&format!("if ({needed})"), |this| {
+            let chosen = this.print(&Expr::select(condition, rare, usual))?;
+            this.line(&format!("{name} = {chosen};"));
+            Ok(())
+        })?;
+        self.reads = reads;
+        Ok(name)
     }
 
-    fn operation(&self, expr: &Expr, mut args: Vec<String>) -> Result<String> {
+    fn load(&mut self, buffer: &Symbol, offset: &str, ty: Type) -> Result<String> {
+        let array = self.array(buffer, ty)?;
+        Ok(if array.space == Space::Private { array.element(offset) } else { D::load(&array, offset, ty.lanes) })
+    }
+
+    fn operation(&mut self, expr: &Expr, mut args: Vec<String>) -> Result<String> {
+        if let Some(text) = self.dialect.own_operation(expr, &args) {
+            return Ok(text);
+        }
         let ty = expr.ty();
         let strict = expr.is_strict() && ty.is_float() && matches!(expr.op(), Op::Add | Op::Sub | Op::Mul | Op::Div);
         if strict {
@@ -170,9 +221,10 @@ impl<'a, D: Dialect> Printer<'a, D> {
                 *text = format!("{text} | {}", D::convert(ty, D::HIDDEN_ZERO));
             }
         }
-        let unknown = || error!(Internal, "{} has an operation that no kernel can: {:?}", self.kernel.label, expr.op());
+        let label = self.label;
+        let unknown = || error!(Internal, "{label} has an operation that cannot be printed: {:?}", expr.op());
         let text = match (expr.op(), &args[..]) {
-            (Op::Load { buffer, .. }, [offset]) => self.load(buffer, offset, ty.lanes)?,
+            (Op::Load { buffer, .. }, [offset]) => self.load(buffer, offset, ty)?,
             (Op::Shuffle(picks), [vector]) => format!("{vector}.s{:x}", picks[0]),
             (Op::Cast, [a]) => D::convert(ty, a),
             (Op::Reinterpret, [a]) => D::reinterpret(ty, a),
@@ -184,14 +236,16 @@ impl<'a, D: Dialect> Printer<'a, D> {
             (Op::Abs, [a]) => format!("{}({a})", D::FLOAT_ABS),
             (Op::PopCount, [a]) => format!("{}({a})", D::POP_COUNT),
             (Op::LeadingZeros, [a]) => format!("{}({a})", D::LEADING_ZEROS),
-            (Op::Math(function), _) => format!("{}({})", D::function(*function).ok_or_else(unknown)?, args.join(", ")),
+            (Op::Math(function), _) => {
+                format!("{}({})", D::function(*function, ty).ok_or_else(unknown)?, args.join(", "))
+            }
             (op, [a, b]) => format!("{a} {} {b}", operator(op).ok_or_else(unknown)?),
             _ => return Err(unknown()),
         };
         Ok(if strict { D::opaque(ty, &text) } else { text })
     }
 
-    fn block(&mut self, head: &str, inside: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub fn block(&mut self, head: &str, inside: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.line(&format!("{head} {{"));
         self.scopes.push(ExprMap::default());
         deep(|| inside(self))?;
@@ -201,7 +255,7 @@ impl<'a, D: Dialect> Printer<'a, D> {
         Ok(())
     }
 
-    fn body(&mut self, body: &[Stmt]) -> Result<()> {
+    pub fn body(&mut self, body: &[Stmt]) -> Result<()> {
         body.iter().try_for_each(|stmt| {
             self.reads.clear();
             self.statement(stmt)
@@ -209,19 +263,25 @@ impl<'a, D: Dialect> Printer<'a, D> {
     }
 
     fn statement(&mut self, stmt: &Stmt) -> Result<()> {
+        if D::own_statement(self, stmt)? {
+            return Ok(());
+        }
         match stmt {
             Stmt::Let(symbol, value) => {
-                for lane in 0..value.ty().lanes {
-                    let (native, variable) = (self.lane(value, lane), self.lanes.variable(symbol, lane));
-                    let text = self.print(&native)?;
-                    self.bind(&variable, native.ty(), &text);
+                let variable = Expr::var(value.ty(), symbol);
+                for (first, count) in self.lanes.pieces(&variable) {
+                    let [piece, value] = [&variable, value].map(|side| masks::kept(&self.slice(side, first, count)));
+                    let text = self.print(&value)?;
+                    let name = self.declare(piece.ty(), &text);
+                    self.remember(piece, name);
                 }
             }
             Stmt::For(Loop { var, begin, end, body, .. }) => {
                 let (begin, end, name) = (self.scalar(begin)?, self.scalar(end)?, self.fresh_name());
-                let start = D::declaration(Type::INDEX, &name, &begin, true);
+                let counter = self.lane(&Expr::var(Type::INDEX, var), 0);
+                let start = D::declaration(counter.ty(), &name, &begin, true);
                 self.block(&format!("for ({start}; {name} < {end}; {name}++)"), |this| {
-                    this.remember(Expr::var(Type::INDEX, var), name.clone());
+                    this.remember(counter, name.clone());
                     this.body(body)
                 })?;
             }
@@ -242,38 +302,42 @@ impl<'a, D: Dialect> Printer<'a, D> {
             }
             Stmt::Barrier => self.line(D::BARRIER),
             Stmt::Free(_) | Stmt::Prefetch { .. } => {}
-            Stmt::Request(_) => return Err(error!(Internal, "{} has a request in a kernel", self.kernel.label)),
+            Stmt::Request(_) => return Err(error!(Internal, "{} has a request in a kernel", self.label)),
         }
         Ok(())
     }
 
     /// Reads for all lanes come before any write.
     fn store(&mut self, store: &Store) -> Result<()> {
-        let (array, ty) = (self.array(&store.buffer)?, store.value.ty());
+        let ty = store.value.ty();
+        let array = self.array(&store.buffer, self.lanes.in_memory(ty))?;
         let dense = store.mask.is_none() && store.mode == StoreMode::Plain && !store.index[0].ty().is_vector();
         let width = if dense { self.lanes.width(&store.buffer, ty, store.align) } else { 1 };
         let mut writes = Vec::new();
-        for first in (0..ty.lanes).step_by(width.into()) {
+        for (first, count) in pieces(ty.lanes, width) {
             let offset = self.native.apply(&self.lanes.offset(&store.index[0], first));
             let mask = store.mask.as_ref().map(|mask| self.lane(mask, first));
-            let values = (first..first + width).map(|lane| {
-                let value = self.lane(&store.value, lane);
-                self.print(&if array.space == Space::Private { value } else { to_bits(array.ty, &value) })
+            let at_once = if D::IS_HOST { count } else { 1 };
+            let as_bits =
+                if D::IS_HOST { ty.is_bool() || store.mode != StoreMode::Plain } else { array.space != Space::Private };
+            let values = (first..first + count).step_by(at_once.into()).map(|lane| {
+                let value = self.slice(&store.value, lane, at_once);
+                self.print(&if as_bits { to_bits(array.ty.with_lanes(at_once), &value) } else { value })
             });
             let values = values.collect::<Result<Vec<_>>>()?;
-            writes.push((self.print(&offset)?, values, mask.map(|mask| self.print(&mask)).transpose()?));
+            writes.push((self.print(&offset)?, count, values, mask.map(|mask| self.print(&mask)).transpose()?));
         }
-        for (offset, values, mask) in writes {
+        for (offset, count, values, mask) in writes {
             let write = |this: &mut Self| {
                 match (store.mode, array.space) {
                     (StoreMode::Plain, Space::Private) => {
                         this.line(&format!("{} = {};", array.element(&offset), values[0]))
                     }
-                    (StoreMode::Plain, _) => this.line(&D::store(&array, &offset, &values)),
+                    (StoreMode::Plain, _) => this.line(&D::store(&array, &offset, count, &values)),
                     (StoreMode::Atomic(how), Space::Global | Space::Shared) => {
                         this.atomic(&array, &offset, &values[0], how)?
                     }
-                    _ => return Err(error!(Internal, "{} has a combining store left", this.kernel.label)),
+                    _ => return Err(error!(Internal, "{} has a combining store left", this.label)),
                 }
                 Ok(())
             };
@@ -289,12 +353,13 @@ impl<'a, D: Dialect> Printer<'a, D> {
     fn atomic(&mut self, array: &Array, offset: &str, bits: &str, how: Combiner) -> Result<()> {
         let (ty, word) = (array.ty, word(array.ty));
         let Some((cell, shift)) = D::atomic_cell(array, offset) else {
-            let label = &self.kernel.label;
+            let label = self.label;
             return Err(error!(Target, "{label} updates {ty} atomically, which this device cannot; use a 32-bit type"));
         };
         let ordered = matches!(how, Combiner::Min | Combiner::Max);
-        if ty.is_integer() && ty.bits == 32 && how != Combiner::Mul && !(ordered && ty.is_signed()) {
-            self.line(&format!("{}({cell}, {bits});", D::atomic_function(how)));
+        let is_simple = ty.is_integer() && ty.bits == 32 && how != Combiner::Mul && !(ordered && ty.is_signed());
+        if let Some(function) = D::atomic_function(how).filter(|_| is_simple) {
+            self.line(&format!("{function}({cell}, {bits});"));
             return Ok(());
         }
         let old = self.declare_mutable(word, &D::atomic_load(&cell));
@@ -319,6 +384,11 @@ impl<'a, D: Dialect> Printer<'a, D> {
     }
 }
 
+/// Such a cast is written where it is used, since wrapping arithmetic is mostly these.
+fn is_change_of_sign(expr: &Expr) -> bool {
+    !expr.ty().is_vector() && expr.ty().is_integer() && expr.args()[0].ty().is_integer()
+}
+
 fn is_negation(expr: &Expr) -> bool {
     match expr.parts() {
         (Op::Reinterpret, [inner]) => is_negation(inner),
@@ -328,7 +398,7 @@ fn is_negation(expr: &Expr) -> bool {
     }
 }
 
-fn operator(op: &Op) -> Option<&'static str> {
+pub fn operator(op: &Op) -> Option<&'static str> {
     Some(match op {
         Op::Add => "+",
         Op::Sub => "-",

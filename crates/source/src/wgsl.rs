@@ -17,7 +17,7 @@ const ZERO: &str = "slots[0].x";
 
 /// A module whose entry point is `name`. A kernel that needs one of `missing_types` is refused.
 pub fn wgsl(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<String> {
-    let mut printer = Printer::<Wgsl>::new(kernel, missing_types);
+    let mut printer = Printer::new(Wgsl, &kernel.label, missing_types);
     let slot = |index: usize, half: usize| format!("slots[{}][{}]", 1 + index / 2, index % 2 * 2 + half);
     let slots = 1 + (kernel.buffers.len() + kernel.scalars.len()).div_ceil(2);
     let mut head = format!("@group(0) @binding(0) var<uniform> slots: array<vec4<u32>, {slots}>;\n");
@@ -52,7 +52,7 @@ pub fn wgsl(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<Strin
         )?;
     }
     let ids = "@builtin(workgroup_id) block: vec3<u32>, @builtin(local_invocation_id) thread: vec3<u32>";
-    let mut body = printer.finish()?;
+    let mut body = printer.finish(&kernel.body)?.0;
     if body.contains("for (") || body.contains("while (") {
         body += "  after_loops();\n";
     }
@@ -124,6 +124,10 @@ impl Dialect for Wgsl {
         }
     }
 
+    fn type_name(ty: Type) -> String {
+        type_name(ty)
+    }
+
     fn declaration(ty: Type, name: &str, value: &str, mutable: bool) -> String {
         format!("{} {name}: {} = {value}", if mutable { "var" } else { "let" }, type_name(ty))
     }
@@ -144,12 +148,12 @@ impl Dialect for Wgsl {
         format!("select({if_false}, {if_true}, {condition})")
     }
 
-    fn function(function: MathFn) -> Option<&'static str> {
+    fn function(function: MathFn, ty: Type) -> Option<&'static str> {
         match function {
             MathFn::Sqrt => Some("sqrt"),
             MathFn::Floor => Some("floor"),
             MathFn::Ceil => Some("ceil"),
-            MathFn::Round => Some("round"),
+            MathFn::Round if ty != Type::F64 => Some("round"),
             MathFn::Trunc => Some("trunc"),
             MathFn::FastInverseSqrt => Some("inverseSqrt"),
             _ => None,
@@ -170,7 +174,7 @@ impl Dialect for Wgsl {
         }
     }
 
-    fn store(array: &Array, offset: &str, bits: &[String]) -> String {
+    fn store(array: &Array, offset: &str, _: u16, bits: &[String]) -> String {
         let bits = &bits[0];
         let write = |word, bits| {
             if array.atomic { format!("atomicStore(&{word}, {bits});") } else { format!("{word} = {bits};") }
@@ -196,8 +200,8 @@ impl Dialect for Wgsl {
         (array.ty.bits <= 32).then(|| (format!("&{word}"), shift.unwrap_or_else(|| "0u".to_owned())))
     }
 
-    fn atomic_function(how: Combiner) -> String {
-        format!("atomic{how:?}")
+    fn atomic_function(how: Combiner) -> Option<String> {
+        Some(format!("atomic{how:?}"))
     }
 
     fn atomic_load(cell: &str) -> String {

@@ -50,6 +50,15 @@ pub fn plus(index: &Expr, constant: usize) -> Expr {
     Expr::binary(Op::Add, index, &Expr::index(constant as i64))
 }
 
+pub fn to_bytes(values: &[Value]) -> impl Iterator<Item = u8> {
+    values.iter().flat_map(|value| value.to_slot().to_le_bytes().into_iter().take(value.ty().bytes()))
+}
+
+pub fn from_bytes(ty: Type, bytes: &[u8]) -> Vec<Value> {
+    let slot = |bytes: &[u8]| bytes.iter().rfold(0, |slot, byte| slot << 8 | u64::from(*byte));
+    bytes.chunks(ty.bytes()).map(|bytes| Value::from_slot(ty, slot(bytes))).collect()
+}
+
 impl Test {
     pub fn new() -> Self {
         let kernel = Kernel {
@@ -117,12 +126,8 @@ impl Test {
         // Each buffer starts some way into its memory, as a crop does.
         const OFFSET: usize = 16;
         let kernel = device.load(source, &["subject"]).unwrap_or_else(|error| panic!("{error}")).remove(0);
-        let bytes = |value: &Value| value.to_slot().to_le_bytes().into_iter().take(value.ty().bytes());
-        let mut contents: Vec<Vec<u8>> = self
-            .buffers
-            .iter()
-            .map(|values| [0; OFFSET].into_iter().chain(values.iter().flat_map(bytes)).collect())
-            .collect();
+        let mut contents: Vec<Vec<u8>> =
+            self.buffers.iter().map(|values| [0; OFFSET].into_iter().chain(to_bytes(values)).collect()).collect();
         let memory: Vec<_> =
             contents.iter().map(|bytes| DeviceMemory::new(device, bytes.len() as u64).unwrap()).collect();
         let buffers: Vec<_> =
@@ -141,10 +146,7 @@ impl Test {
             }
             buffers.iter().zip(&mut contents).for_each(|(from, to)| device.download(from.memory, to).unwrap());
         }
-        let values = |(bytes, buffer): (&Vec<u8>, &KernelBuffer)| {
-            let slot = |bytes: &[u8]| bytes.iter().rfold(0, |slot, byte| slot << 8 | u64::from(*byte));
-            bytes[OFFSET..].chunks(buffer.ty.bytes()).map(|bytes| Value::from_slot(buffer.ty, slot(bytes))).collect()
-        };
+        let values = |(bytes, buffer): (&Vec<u8>, &KernelBuffer)| from_bytes(buffer.ty, &bytes[OFFSET..]);
         contents.iter().zip(&self.kernel.buffers).map(values).collect()
     }
 

@@ -1,8 +1,13 @@
 //! Every operation on every type, over all pairs of awkward values.
 
-use kallitype_ir::{Code, ErrorKind, Expr, FixedOp, MathFn, Op, Stmt, Store, Type, Value};
+use kallitype_ir::{
+    Code, ErrorKind, Expr, FixedOp, Loop, LoopKind, MathFn, Op, Partition, Stmt, Store, Symbol, Type, Value,
+};
 
+use crate::c;
 use crate::harness::{THREADS, TYPES, Test, load, plus};
+
+const PAIRS: usize = 16 * 16;
 
 fn awkward(ty: Type) -> [Value; 16] {
     if ty.is_float() {
@@ -46,12 +51,15 @@ fn operations(a: &Expr, b: &Expr) -> Vec<Expr> {
         all.extend(
             [Sqrt, Floor, Ceil, Round, Trunc, Exp, Log, Sin, Tanh].map(|function| Expr::unary(Op::Math(function), a)),
         );
-        all.extend([IsNan, IsInf, IsFinite].map(|test| Expr::new(Type::BOOL, Op::Math(test), [a.clone()])));
+        all.extend(
+            [IsNan, IsInf, IsFinite]
+                .map(|test| Expr::new(Type::BOOL.with_lanes(ty.lanes), Op::Math(test), [a.clone()])),
+        );
         all.push(Expr::unary(Op::Neg, a));
     } else {
         binary.extend([Op::Mod, Op::And, Op::Or, Op::Xor]);
         all.extend([Op::Not, Op::PopCount, Op::LeadingZeros, Op::TrailingZeros].map(|op| Expr::unary(op, a)));
-        all.push(Expr::new(ty, Op::Mux, [a.clone(), b.clone(), a.clone(), Expr::int(ty, 1)]));
+        all.push(Expr::new(ty, Op::Mux, [a.clone(), b.clone(), a.clone(), Expr::number(ty, 1)]));
     }
     if ty.is_integer() && !ty.is_bool() {
         use FixedOp::*;
@@ -59,7 +67,7 @@ fn operations(a: &Expr, b: &Expr) -> Vec<Expr> {
         binary
             .extend([SaturatingAdd, SaturatingSub, HalvingSub, RoundingHalvingAdd, RoundingShiftRight].map(Op::Fixed));
         for op in [Op::Div, Op::Mod, Op::Shl, Op::Shr] {
-            all.extend([0, 4, 7, -3].map(|constant| Expr::binary(op.clone(), a, &Expr::int(ty, constant))));
+            all.extend([0, 4, 7, -3].map(|constant| Expr::binary(op.clone(), a, &Expr::number(ty, constant))));
         }
     }
     all.extend(binary.into_iter().map(|op| Expr::binary(op, a, b)));
@@ -70,7 +78,7 @@ fn agrees(operation: &Expr, got: Value, want: Value) -> bool {
     if !want.ty().is_float() {
         return got.to_slot() == want.to_slot();
     }
-    let (got, want, ty) = (got.as_float(), want.as_float(), operation.ty());
+    let (ty, got, want) = (want.ty(), got.as_float(), want.as_float());
     let digits = if ty == Type::BF16 { 7 } else { [10, 21, 50][usize::from(ty.bits / 32)] };
     let slack = if matches!(operation.op(), Op::Div | Op::Math(_)) {
         want.abs().min(f64::MAX) * 0.5f64.powi(digits)
@@ -80,37 +88,75 @@ fn agrees(operation: &Expr, got: Value, want: Value) -> bool {
     got == want || (got - want).abs() <= slack || (got.is_nan() && want.is_nan())
 }
 
+fn pairs(ty: Type) -> Vec<[Value; 2]> {
+    awkward(ty).into_iter().flat_map(|a| awkward(ty).map(|b| [a, b])).collect()
+}
+
+/// Stores the bits of each operation in a row of `results`.
+fn stores(operations: &[Expr], results: &Symbol, word: Type, position: &Expr) -> Vec<Stmt> {
+    let store = |(row, operation): (usize, &Expr)| {
+        let bits = Expr::new(operation.ty().with_code(Code::UInt), Op::Reinterpret, [operation.clone()]);
+        Stmt::Store(Store::plain(results, vec![plus(position, row * PAIRS)], bits.cast(word)))
+    };
+    operations.iter().enumerate().map(store).collect()
+}
+
+fn check(place: &str, operations: &[Expr], [a, b]: &[Expr; 2], results: &[Value]) {
+    assert_eq!(results.len(), operations.len() * PAIRS);
+    for (operation, row) in operations.iter().zip(results.chunks(PAIRS)) {
+        let ty = operation.ty().element();
+        for (pair, got) in pairs(a.ty().element()).iter().zip(row) {
+            let operand = |arg: &Expr| match arg.op() {
+                Op::Broadcast => arg.args()[0].as_value().unwrap(),
+                _ => arg.as_value().unwrap_or(pair[usize::from(arg == b)]),
+            };
+            let operands: Vec<_> = operation.args().iter().map(operand).collect();
+            let want = if operation == a { pair[0] } else { operation.op().apply(ty, &operands).unwrap() };
+            let got = Value::from_slot(ty, got.to_slot());
+            assert!(agrees(operation, got, want), "{place}: {operation} of {pair:?} is {got:?}, not {want:?}");
+        }
+    }
+}
+
 #[test]
 fn operations_match_their_evaluation() {
     for ty in TYPES {
-        let pairs: Vec<_> = awkward(ty).into_iter().flat_map(|a| awkward(ty).map(|b| [a, b])).collect();
         let mut test = Test::new();
         let position = test.position();
-        let [a, b] =
-            [0, 1].map(|side| load(&test.buffer(pairs.iter().map(|pair| pair[side]).collect(), false), ty, &position));
-        let operations = operations(&a, &b);
+        let operands = [0, 1]
+            .map(|side| load(&test.buffer(pairs(ty).iter().map(|pair| pair[side]).collect(), false), ty, &position));
+        let operations = operations(&operands[0], &operands[1]);
         let word = Type::uint(ty.bits.max(32));
-        let results = test.buffer(vec![Value::int(word, 0); pairs.len() * operations.len()], true);
-        for (row, operation) in operations.iter().enumerate() {
-            let bits = Expr::new(Type::uint(operation.ty().bits), Op::Reinterpret, [operation.clone()]).cast(word);
-            test.push(Stmt::Store(Store::plain(&results, vec![plus(&position, row * pairs.len())], bits)));
-        }
-        test.run(pairs.len() as u32 / THREADS, |api, buffers| {
-            for (operation, row) in operations.iter().zip(buffers[2].chunks(pairs.len())) {
-                for (pair, got) in pairs.iter().zip(row) {
-                    let operand = |arg: &Expr| arg.as_value().unwrap_or(pair[usize::from(*arg == b)]);
-                    let operands: Vec<_> = operation.args().iter().map(operand).collect();
-                    let want = if *operation == a {
-                        pair[0]
-                    } else {
-                        operation.op().apply(operation.ty(), &operands).unwrap()
-                    };
-                    let got = Value::from_slot(operation.ty(), got.to_slot());
-                    assert!(agrees(operation, got, want), "{api}: {operation} of {pair:?} is {got:?}, not {want:?}");
-                }
-            }
-        });
+        let results = test.buffer(vec![Value::int(word, 0); PAIRS * operations.len()], true);
+        test.kernel.body = stores(&operations, &results, word, &position);
+        test.run(PAIRS as u32 / THREADS, |api, buffers| check(api, &operations, &operands, &buffers[2]));
     }
+}
+
+#[test]
+fn operations_in_c_match_their_evaluation() {
+    let (mut buffers, mut body, mut expected) = (Vec::new(), Vec::new(), Vec::new());
+    let mut buffer = |values: Vec<Value>| {
+        buffers.push((Symbol::unique("*/ not a name"), values));
+        (buffers[buffers.len() - 1].0.clone(), buffers.len() - 1)
+    };
+    for ty in TYPES {
+        let inputs = [0, 1].map(|side| buffer(pairs(ty).iter().map(|pair| pair[side]).collect()).0);
+        for lanes in [1, (32 / ty.bytes() as u16).min(16)] {
+            let var = Symbol::unique("step");
+            let position = Expr::binary(Op::Mul, &Expr::var(Type::INDEX, &var), &Expr::index(lanes.into()));
+            let operands = inputs.each_ref().map(|input| load(input, ty.with_lanes(lanes), &position));
+            let (operations, word) = (operations(&operands[0], &operands[1]), Type::uint(ty.bits.max(32)));
+            let (results, index) = buffer(vec![Value::int(word, 0); PAIRS * operations.len()]);
+            let inner = stores(&operations, &results, word, &position);
+            let (begin, end) = (Expr::index(0), Expr::index(PAIRS as i64 / i64::from(lanes)));
+            let (kind, partition) = (LoopKind::Parallel, Partition::Never);
+            body.push(Stmt::For(Loop { var, begin, end, kind, partition, body: inner }));
+            expected.push((operations, operands, index));
+        }
+    }
+    let after = c::run(&buffers, body);
+    expected.iter().for_each(|(operations, operands, index)| check("C", operations, operands, &after[*index]));
 }
 
 #[test]
