@@ -214,7 +214,9 @@ impl Module {
         text.extend(self.parts()?.into_iter().map(Part::text));
         match &self.pipelines[..] {
             [] => {}
-            [pipeline] => text += &(c_code(&pipeline.code(0))? + &entry::entry(pipeline, 0, &pipeline.function)?),
+            [pipeline] => {
+                text += &(kallitype_source::c(&pipeline.code(0))? + &entry::entry(pipeline, 0, &pipeline.function)?)
+            }
             _ => return Err(error!(Argument, "C source is for one target; the C compiler chooses its instructions")),
         }
         Ok(text)
@@ -223,9 +225,4 @@ impl Module {
 
 fn part_piece<'a>(part: &Part) -> Piece<'a> {
     Piece::C(prelude() + &part.text())
-}
-
-/// A static function for each module.
-fn c_code(_code: &[(String, &ir::Module)]) -> Result<String> {
-    Err(error!(Target, "there is no C back end"))
 }

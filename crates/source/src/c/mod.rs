@@ -45,25 +45,27 @@ struct C {
     on_heap: FxHashSet<Symbol>,
 }
 
-/// Defines `static int32_t name(kallitype_context *, const uint64_t *slots)`, the entry point of `module`. The type of
-/// the context must be declared before it. Its other names start with `name_`, `kt_c_` or `KT_C_`.
-pub fn c(module: &Module, name: &str) -> Result<String> {
+/// For each name and module, defines the entry point `static int32_t name(kallitype_context *, const uint64_t *slots)`.
+/// The type of the context must be declared before. All other names start with `name_`, `kt_c_` or `KT_C_`.
+pub fn c(modules: &[(String, &Module)]) -> Result<String> {
     let mut text = "#pragma GCC diagnostic push\n".to_owned();
     text.extend(
         QUIET.iter().chain(&GUESSES).map(|warning| format!("#pragma GCC diagnostic ignored \"-W{warning}\"\n")),
     );
     text += include_str!("prelude.h");
-    let body = with_declared_externs(&module.body, name, &mut text)?;
-    let version = |register_bytes| {
-        let all_exact = module.target.has(Feature::StrictFloat);
-        let c = C { name: name.to_owned(), register_bytes, all_exact, ..C::default() };
-        Ok(c.function(name, None, &module.slots(), &body)?.text)
-    };
-    // Vectors longer than the C compiler's registers are slow, and only its command line tells how long those are.
-    let (narrow, wide): (String, Result<String>) = (version(16)?, version(32));
-    match wide? {
-        wide if wide == narrow || module.target.vector_bytes() < 32 => text += &narrow,
-        wide => text += &format!("#ifdef __AVX2__\n{wide}#else\n{narrow}#endif\n"),
+    for (name, module) in modules {
+        let body = with_declared_externs(&module.body, name, &mut text)?;
+        let version = |register_bytes| {
+            let all_exact = module.target.has(Feature::StrictFloat);
+            let c = C { name: name.clone(), register_bytes, all_exact, ..C::default() };
+            c.function(name, None, &module.slots(), &body).map(|c| c.text)
+        };
+        // Vectors longer than the C compiler's registers are slow, and only its command line tells how long those are.
+        let (narrow, wide) = (version(16)?, (module.target.vector_bytes() >= 32).then(|| version(32)).transpose()?);
+        match wide.filter(|wide| *wide != narrow) {
+            Some(wide) => text += &format!("#ifdef __AVX2__\n{wide}#else\n{narrow}#endif\n"),
+            None => text += &narrow,
+        }
     }
     Ok(text + "#pragma GCC diagnostic pop\n")
 }

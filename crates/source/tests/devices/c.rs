@@ -59,7 +59,7 @@ pub fn run(buffers: &[(Symbol, Vec<Value>)], body: Vec<Stmt>) -> Vec<Vec<Value>>
     let folder = env!("CARGO_TARGET_TMPDIR");
     fs::write(
         format!("{folder}/subject.c"),
-        [CONTEXT, &kallitype_source::c(&module, "subject").unwrap(), &main].concat(),
+        [CONTEXT, &kallitype_source::c(&[("subject".into(), &module)]).unwrap(), &main].concat(),
     )
     .unwrap();
     fs::write(format!("{folder}/memory"), memory).unwrap();
