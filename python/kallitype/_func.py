@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, Self
 
@@ -308,8 +309,9 @@ class Func(Scheduled, Compilable):
     def add_trace_tag(self, trace_tag: str) -> Self:
         return self._direct("TraceTag", trace_tag)
 
-    def debug_to_file(self, filename: str, /) -> NoReturn:
-        raise error(f"debug_to_file is not supported; realize {self.name()} and save the result with numpy.save")
+    def debug_to_file(self, filename: str | os.PathLike[str], /) -> None:
+        """Writes the values whenever they are computed: as `.npy`, `.mat` or `.tiff`, or else as ImageStack does."""
+        self._direct("DebugToFile", os.fspath(filename))
 
 
 def func_of(handle: _native.Func) -> Func:

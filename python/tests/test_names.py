@@ -27,7 +27,6 @@ REFUSED = {
     "no automatic differentiation": ["Derivative", "propagate_adjoints"],
     "no user context": ["user_context_value"],
     "no Hexagon": ["Func.hexagon", "Stage.hexagon"],
-    "numpy.save": ["Func.debug_to_file"],
 }
 REASONS = {name: reason for reason, names in REFUSED.items() for name in names}
 

@@ -61,6 +61,18 @@ fn statements(variant: usize, module: &Module, at: usize, service: &Service, ext
             let title = located(location, format_args!("the {what} of the extern Func {label}"));
             call_extern(function, &title, parameters, *query, externs)
         }
+        Service::Save { path, .. } => {
+            return Err(error!(
+                Schedule,
+                "debug_to_file({path:?}) works only just in time; remove it to compile ahead"
+            ));
+        }
+        Service::Profile(_) => {
+            return Err(error!(
+                Target,
+                "`profile` works only just in time; profile with realize, or leave the feature out"
+            ));
+        }
         _ => gpu::statements(variant, module, at)?,
     })
 }

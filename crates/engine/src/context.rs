@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 
-use kallitype_ir::{Array, Error, Module, Result, Service, Stmt, Type, Value, error};
+use kallitype_ir::{Array, Error, Module, Probe, Result, Service, Stmt, Type, Value, error};
 use kallitype_runtime::{Access, Buffer, Dim, Dims, Scratch, View, parallel_for};
 use smallvec::SmallVec;
 
@@ -11,8 +11,9 @@ use crate::admit::title;
 use crate::backend::Code;
 use crate::convert::without_panic;
 use crate::mirror::{Mirror, Mirrors};
+use crate::profile::{Mark, Recorder};
 use crate::signature::Signature;
-use crate::{IntoCompilerError, element_type, print};
+use crate::{IntoCompilerError, element_type, print, save};
 
 const FAILED: i32 = -1;
 
@@ -27,6 +28,8 @@ struct Context<'c, 'a> {
     parallel_for: unsafe extern "C" fn(&mut Context<'_, '_>, Task, i64, i64, *const c_void) -> i32,
     call: &'c Call<'a>,
     scratch: Scratch,
+    /// What the profiler sees this thread doing.
+    mark: Option<Mark>,
 }
 
 /// What the threads of a call share.
@@ -36,19 +39,26 @@ struct Call<'a> {
     code: &'a Code,
     views: &'a [Arc<View>],
     mirrors: Mirrors<'a>,
+    recorder: Option<&'a Recorder>,
     /// The first failure.
     error: OnceLock<Error>,
 }
 
 /// # Safety
 /// `code` was compiled from the signature's module, whose demands `slots` meets. The addresses in it are those of `views`.
-pub(crate) unsafe fn run(signature: &Signature, code: &Code, slots: &[u64], views: &[Arc<View>]) -> Result<()> {
+pub(crate) unsafe fn run(
+    signature: &Signature,
+    code: &Code,
+    slots: &[u64],
+    views: &[Arc<View>],
+    recorder: Option<&Recorder>,
+) -> Result<()> {
     let module = &signature.module;
     for &index in &code.host_buffers {
         let buffer = &module.buffers[index];
         views[index].on_host(if buffer.is_output { Access::Write } else { Access::Read }).about(title(buffer))?;
     }
-    let call = Call { module, signature, code, views, mirrors: Mirrors::default(), error: OnceLock::new() };
+    let call = Call { module, signature, code, views, mirrors: Mirrors::default(), recorder, error: OnceLock::new() };
     // SAFETY: the caller vouches for the slots, and this is the context that the code expects.
     let status = unsafe { code.host.entry()(std::ptr::from_mut(&mut Context::new(&call)).cast(), slots.as_ptr()) };
     match call.error.into_inner() {
@@ -60,7 +70,7 @@ pub(crate) unsafe fn run(signature: &Signature, code: &Code, slots: &[u64], view
 
 impl<'c, 'a> Context<'c, 'a> {
     fn new(call: &'c Call<'a>) -> Self {
-        Self { request, allocate, free, parallel_for: share_loop, call, scratch: Scratch::default() }
+        Self { request, allocate, free, parallel_for: share_loop, call, scratch: Scratch::default(), mark: None }
     }
 }
 
@@ -97,6 +107,8 @@ unsafe extern "C" fn share_loop(
     closure: *const c_void,
 ) -> i32 {
     let (call, closure) = (context.call, closure.expose_provenance());
+    // The code marks its Func again after the loop.
+    context.mark.iter().for_each(Mark::clear);
     let succeeded = parallel_for(begin, end, &|mut indices| {
         let mut context = Context::new(call);
         // SAFETY: the task came with this closure, which lives until the loop returns.
@@ -108,7 +120,8 @@ unsafe extern "C" fn share_loop(
 unsafe extern "C" fn request(context: &mut Context<'_, '_>, service: u32, slots: *mut u64) -> i32 {
     let call = context.call;
     // SAFETY: generated code passes what the service's description says.
-    call.attempt(|| unsafe { call.serve(service as usize, Exchange::new(slots)) }).map_or(FAILED, |()| 0)
+    call.attempt(|| unsafe { call.serve(service as usize, Exchange::new(slots), &mut context.mark) })
+        .map_or(FAILED, |()| 0)
 }
 
 /// The slots of a request: its arguments are read in turn, and then its results are written over them.
@@ -181,7 +194,7 @@ pub(crate) fn failure(service: &Service, shown: impl Iterator<Item = Value>) -> 
 impl Call<'_> {
     /// # Safety
     /// The arguments are those that the service describes.
-    unsafe fn serve(&self, position: usize, mut args: Exchange) -> Result<()> {
+    unsafe fn serve(&self, position: usize, mut args: Exchange, mark: &mut Option<Mark>) -> Result<()> {
         match &self.module.services[position] {
             service @ Service::Fail { types, .. } => return Err(failure(service, args.values(types))),
             Service::Print { message, types } => print::print_line(Value::format(message, args.values(types))),
@@ -198,10 +211,18 @@ impl Call<'_> {
                 args.reply([self.mirrors.keep(mirror)]);
             }
             Service::DropMirror => self.mirrors.release(args.next()),
-            // SAFETY: the argument is a live mirror.
-            Service::UseOnHost { write } => unsafe { Mirror::from_handle(args.next()) }.on_host(*write)?,
-            // SAFETY: by this function's contract.
-            Service::Launch { forms } => unsafe { self.code.gpu.launch(self.module, forms, args)? },
+            Service::UseOnHost { write } => {
+                self.lap(Recorder::end_host_work)?;
+                // SAFETY: the argument is a live mirror.
+                unsafe { Mirror::from_handle(args.next()) }.on_host(*write)?;
+                self.lap(Recorder::end_copies)?;
+            }
+            Service::Launch { forms } => {
+                self.lap(Recorder::end_host_work)?;
+                // SAFETY: by this function's contract.
+                unsafe { self.code.gpu.launch(self.module, forms, args, || self.lap(Recorder::end_copies))? };
+                self.lap(|recorder| recorder.end_kernel(mark.as_ref()))?;
+            }
             Service::Recall { keys, inputs, arrays } => {
                 let inputs = inputs.iter().map(|&input| &*self.views[input]);
                 // SAFETY: by this function's contract.
@@ -213,7 +234,22 @@ impl Call<'_> {
             },
             // SAFETY: by this function's contract; whoever defined the stage vouched for the function.
             Service::Extern { .. } => unsafe { self.signature.externs.call(self.module, position, args)? },
+            // SAFETY: by this function's contract.
+            Service::Save { path, array } => save::save(path, &*unsafe { args.array(*array)? })?,
+            Service::Profile(probe) => {
+                let recorder = self.recorder.ok_or_else(|| error!(Internal, "profiled code has no recorder"))?;
+                match probe {
+                    Probe::Mark { .. } => args.reply([mark.get_or_insert_with(|| recorder.mark()).handle()]),
+                    Probe::Step { func } => recorder.begin_step(*func),
+                    Probe::Hold { func } => recorder.hold(*func, args.integer()),
+                }
+            }
         }
         Ok(())
+    }
+
+    /// If the call is profiled, waits for the devices and then has `end` account for the time since the last lap.
+    fn lap(&self, end: impl FnOnce(&Recorder)) -> Result<()> {
+        self.recorder.map_or(Ok(()), |recorder| self.code.gpu.synchronize().map(|()| end(recorder)))
     }
 }

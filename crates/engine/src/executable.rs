@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
 
 use kallitype_ir::{BufferArgument, Error, Module, Result, ScalarArgument, Target, Value};
 use kallitype_lang::plan::Plan;
-use kallitype_runtime::{Buffer, Dim, Dims, View, dense_dims};
+use kallitype_runtime::{Buffer, Dim, Dims, View, dense_dims, lock};
 use smallvec::SmallVec;
 
 use crate::admit::{self, refuse, title};
@@ -13,6 +14,7 @@ use crate::backend::{self, Code};
 use crate::convert::without_panic;
 use crate::disk::PipelineEntry;
 use crate::lookup::{self, Lookup};
+use crate::profile::{self, Recorder, Run};
 use crate::signature::{Signature, Slots, slots};
 use crate::{IntoCompilerError, context, element_type, query};
 
@@ -37,6 +39,8 @@ struct Variant {
     entry: Option<PipelineEntry>,
     /// The plan, if the module came from disk, and so has no real body.
     restored: Option<Plan>,
+    /// Of the last run, if the target asks for one.
+    profile: Mutex<Option<Arc<Run>>>,
 }
 
 /// Shapes and scalars that were admitted, so that the next call need not evaluate anything.
@@ -77,7 +81,7 @@ impl Variant {
                 }
                 None => (backend::lower(plan, target)?, OnceLock::new(), None),
             };
-            Ok(Self { signature: Signature::new(module)?, code, entry, restored })
+            Ok(Self { signature: Signature::new(module)?, code, entry, restored, profile: Mutex::default() })
         })
     }
 
@@ -95,8 +99,15 @@ impl Variant {
             admit::check_memory(buffer, view)?;
             slots[self.signature.address_slot(index)] = view.address().expose_provenance() as u64;
         }
+        let code = self.code()?;
         // SAFETY: the slots were admitted, and hold the addresses of views with those shapes that do not overlap.
-        unsafe { context::run(&self.signature, self.code()?, slots, views) }
+        let run = |recorder: Option<&Recorder>| unsafe { context::run(&self.signature, code, slots, views, recorder) };
+        if !module.target.is_profiled() {
+            return run(None);
+        }
+        let profile = profile::record(module, |recorder| code.gpu.synchronize().and_then(|()| run(Some(recorder))))?;
+        *lock(&self.profile) = Some(Run { profile, slots: slots.to_vec(), when: Instant::now() }.into());
+        Ok(())
     }
 }
 
@@ -110,6 +121,12 @@ impl Executable {
     /// The lowered pipeline, whose body may be left out.
     pub fn module(&self) -> &Module {
         &self.usual.signature.module
+    }
+
+    /// The last run that was profiled.
+    pub fn last_run(&self) -> Option<Arc<Run>> {
+        let variants = self.guarded.get().into_iter().flatten().chain([&self.usual]);
+        variants.filter_map(|variant| lock(&variant.profile).clone()).max_by_key(|run| run.when)
     }
 
     pub fn target(&self) -> &Target {

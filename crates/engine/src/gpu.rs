@@ -48,9 +48,21 @@ impl Kernels {
         self.devices.len() <= 1
     }
 
+    pub fn synchronize(&self) -> Result<()> {
+        self.devices.iter().try_for_each(|(_, device)| device.synchronize()).lift()
+    }
+
+    /// Calls `staged` once the buffers are on their way to the device.
+    ///
     /// # Safety
     /// The arguments are as [`Service::Launch`] describes.
-    pub unsafe fn launch(&self, module: &Module, forms: &[usize], mut args: Exchange) -> Result<()> {
+    pub unsafe fn launch(
+        &self,
+        module: &Module,
+        forms: &[usize],
+        mut args: Exchange,
+        staged: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let first = &module.kernels[forms[0]];
         let flags: SmallVec<[bool; 8]> = forms.iter().map(|_| args.next() & 1 != 0).collect();
         let [blocks, threads] = [(); 2].map(|()| [(); 3].map(|()| args.integer().max(0) as u64));
@@ -83,6 +95,7 @@ impl Kernels {
                 buffers[position] = mirrors[position].on_device(device, written)?;
             }
         }
+        staged()?;
         let scalars = first.scalars.iter().map(|(_, ty)| ScalarArgument { bits: args.next(), bytes: ty.bytes() as u8 });
         let scalars: SmallVec<[ScalarArgument; 32]> = scalars.collect();
         let threads = threads.map(|count| count as u32);

@@ -15,8 +15,10 @@ mod lookup;
 mod memoize;
 mod mirror;
 mod print;
+mod profile;
 mod program;
 mod query;
+mod save;
 mod signature;
 
 pub use backend::{device, drivers, lower, register_driver, release_cached_memory};
@@ -30,4 +32,5 @@ pub use kallitype_llvm::search_first;
 pub use lookup::{Lookup, separate as separate_lookups};
 pub use memoize::{evict_memoized, set_memoization_limit};
 pub use print::{PrintHandler, set_print_handler};
+pub use profile::{FuncProfile, Profile, Run, profiled};
 pub use program::{Argument, Callable, Parameter, Program, Scalars, Views, bound_buffer};

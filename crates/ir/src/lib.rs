@@ -25,7 +25,7 @@ pub use kernel::{DeviceApi, GpuAxis, Kernel, KernelBuffer, SharedBuffer};
 pub use math::MathExpansion;
 pub use module::{BufferArgument, Check, Constraint, Dimension, Field, Interval, Module, ScalarArgument};
 pub use op::{Combiner, FixedOp, MathFn, Op, Piece};
-pub use service::{Array, ExternParameter, Fault, Service, ServiceId};
+pub use service::{Array, ExternParameter, Fault, Probe, Service, ServiceId};
 pub use stmt::{Allocation, Loop, LoopKind, Memory, Partition, Request, Stmt, Store, StoreMode};
 pub use symbol::{Owner, Symbol, Symbols};
 pub use tape::{Overflow, Tape};

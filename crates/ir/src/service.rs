@@ -46,6 +46,22 @@ pub enum Service {
     /// In a `query` an array is passed as only the min and extent of each dimension, and the results are those
     /// (`INDEX`) as the function left them.
     Extern { function: String, label: String, parameters: Vec<ExternParameter>, query: bool, location: Location },
+    /// Writes an array to the file that `debug_to_file` named.
+    Save { path: String, array: Array },
+    /// Only with the target feature `profile`.
+    Profile(Probe),
+}
+
+/// What profiled code tells its caller. A `func` is a position in the list that [`Probe::Mark`] has.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Probe {
+    /// Gives the `HANDLE` of a `uint32`, where this thread is to keep the `func` that it is working on. The list has
+    /// the name of each Func that is not inlined, and the most bytes that it takes of a stack.
+    Mark { funcs: Vec<(String, u64)> },
+    /// A statement at the root begins, whose purpose is to compute `func`.
+    Step { func: usize },
+    /// The argument is how many bytes (`OFFSET`) were allocated for `func`; negative if they are being freed.
+    Hold { func: usize },
 }
 
 /// Why a pipeline fails, numbered as Halide's error codes are.
@@ -87,6 +103,7 @@ impl Service {
         match self {
             Self::Recall { arrays, .. } | Self::Remember { arrays, .. } => arrays.clone(),
             Self::Extern { parameters, query: false, .. } => parameters.iter().filter_map(array).collect(),
+            Self::Save { array, .. } => vec![*array],
             _ => Vec::new(),
         }
     }

@@ -180,6 +180,8 @@ pub struct Trace {
     pub stores: bool,
     pub realizations: bool,
     pub tags: Vec<String>,
+    /// Where `debug_to_file` writes the values. Such a Func is stored where it is computed.
+    pub file: Option<String>,
 }
 
 /// One definition under one schedule. A definition has several where it is specialised.

@@ -16,6 +16,7 @@ pub struct Context {
     /// The strides of each argument buffer, with its constraints applied.
     pub strides: FxHashMap<Symbol, Vec<Expr>>,
     pub origins: crate::gpu::Origins,
+    pub computed: crate::profile::Computed,
 }
 
 /// An error to raise while running. Each `Piece::Value` of the message shows the next of `shown`.
@@ -54,7 +55,8 @@ impl Context {
             services: Vec::new(),
         };
         let arith = Simplifier::new(target.has(Feature::StrictFloat));
-        Self { module, symbols: Symbols::default(), arith, strides: FxHashMap::default(), origins: Default::default() }
+        let (symbols, strides, origins, computed) = Default::default();
+        Self { module, symbols, arith, strides, origins, computed }
     }
 
     pub fn service(&mut self, service: Service) -> ServiceId {

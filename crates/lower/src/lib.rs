@@ -13,6 +13,7 @@ mod overlap;
 mod partition;
 mod placement;
 mod prepare;
+mod profile;
 mod unroll;
 mod vectorize;
 
@@ -40,6 +41,7 @@ const PASSES: &[(&str, Pass, Phase)] = &[
     ("place allocations", placement::place_allocations, Phase::Flat),
     ("hoist invariants", hoist::hoist_invariants, Phase::Flat),
     ("check accesses", checked::check_accesses, Phase::Flat),
+    ("profile", profile::add_probes, Phase::Flat),
     ("extract GPU kernels", gpu::extract_kernels, Phase::Flat),
 ];
 
@@ -55,6 +57,7 @@ pub fn lower_observed(plan: &Plan, target: &Target, observe: &mut dyn FnMut(&str
     let arguments = Arguments::declare(&mut cx, plan);
     let algorithm = prepare::prepare(&mut cx, plan, arguments)?;
     cx.origins = gpu::Origins::of(plan, &algorithm);
+    cx.computed = profile::Computed::of(plan, &algorithm);
     let mut body = nest::build(&mut cx, plan, &algorithm)?;
     let mut finished = |cx: &Context, name: &str, body: &[Stmt], phase: Phase| {
         observe(name, body);

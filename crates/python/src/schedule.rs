@@ -131,7 +131,7 @@ fn directive(name: &str, parts: &Bound<'_, PyTuple>) -> Result<Directive> {
         AlignBounds { var, modulus, remainder } Estimate { var, min, extent } ReorderStorage { 0 }
         AlignStorage { var, alignment } BoundStorage { var, bound } FoldStorage { var, extent, forward } StoreIn { 0 }
         Async {} RingBuffer { 0 } Memoize { eviction_key } TraceLoads {} TraceStores {} TraceRealizations {}
-        TraceTag { 0 }
+        TraceTag { 0 } DebugToFile { 0 }
     })
 }
 

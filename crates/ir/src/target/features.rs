@@ -80,7 +80,6 @@ impl Feature {
                 Some("code is not built for sanitizers; set KALLITYPE_CHECK=1 to check every load and store")
             }
             CheckUnsafePromises => Some("set KALLITYPE_CHECK=1 to check every load and store"),
-            Profile | ProfileByTimer => Some("there is no built-in profiler"),
             Debug | EnableBacktraces => Some("the runtime has no debug build"),
             FuzzFloatStores => Some("floats are always stored as computed"),
             EmbedBitcode => Some("no bitcode is embedded"),
@@ -90,6 +89,11 @@ impl Feature {
 }
 
 impl Target {
+    /// Whether code measures itself. Halide's two profilers are one here.
+    pub fn is_profiled(&self) -> bool {
+        self.has(Profile) || self.has(ProfileByTimer)
+    }
+
     /// The highest CUDA compute capability named, as ten times its version.
     pub fn cuda_capability(&self) -> Option<u32> {
         self.features().filter_map(|feature| feature.name().strip_prefix("cuda_capability_")?.parse().ok()).max()

@@ -84,7 +84,7 @@ fn gpu_features() {
 
 #[test]
 fn unimplemented_features_parse_but_are_refused_by_name() {
-    assert!(target("host-profile").check_supported().unwrap_err().message.contains("`profile`"));
+    assert!(target("host-msan").check_supported().unwrap_err().message.contains("`msan`"));
 }
 
 #[test]

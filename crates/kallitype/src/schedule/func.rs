@@ -147,4 +147,11 @@ impl Stage<'_> {
     pub fn trace_tag(&mut self, tag: &str) -> &mut Self {
         self.give(|| Ok(Directive::TraceTag(tag.into())))
     }
+
+    /// Writes the Func's values to a file each time that they are computed. A name that ends in `.npy`, `.mat`, `.tif`
+    /// or `.tiff` chooses that format, and any other ImageStack's.
+    #[track_caller]
+    pub fn debug_to_file(&mut self, path: &str) -> &mut Self {
+        self.give(|| Ok(Directive::DebugToFile(path.into())))
+    }
 }

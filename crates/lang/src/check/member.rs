@@ -156,6 +156,10 @@ impl Member {
                 None => self.set(&applied.directive, &applied.location),
             }
         }
+        if self.func.trace.file.is_some() {
+            // A sliding window would never hold all the values at once.
+            self.store = None;
+        }
         self.check_placement(log)
     }
 
@@ -170,7 +174,7 @@ impl Member {
         let needs_loops = directive.is_for_storage()
             || matches!(directive, D::Split { .. } | D::Tile { .. } | D::Fuse { .. } | D::Prefetch { .. })
             || matches!(directive, D::Bound { .. } | D::AlignBounds { .. })
-            || matches!(directive, D::TraceLoads | D::TraceStores | D::TraceRealizations);
+            || matches!(directive, D::TraceLoads | D::TraceStores | D::TraceRealizations | D::DebugToFile(_));
         if self.func.inlined && needs_loops {
             Some(format!("{name} is inlined; give it a place with compute_root or compute_at"))
         } else if self.is_output && directive.is_for_storage() {
@@ -225,6 +229,7 @@ impl Member {
             D::TraceStores => func.trace.stores = true,
             D::TraceRealizations => func.trace.realizations = true,
             D::TraceTag(tag) => func.trace.tags.push(tag.clone()),
+            D::DebugToFile(path) => func.trace.file = Some(path.clone()),
             _ => {}
         }
     }

@@ -237,6 +237,7 @@ pub enum Directive {
     TraceStores,
     TraceRealizations,
     TraceTag(String),
+    DebugToFile(String),
     /// Made by [`Schedules::wrap`](super::Schedules::wrap). With no consumers, it is for all.
     In {
         consumers: Vec<Symbol>,
@@ -298,6 +299,7 @@ impl Directive {
                 | TraceStores
                 | TraceRealizations
                 | TraceTag(_)
+                | DebugToFile(_)
         ) && !self.is_for_storage()
     }
 

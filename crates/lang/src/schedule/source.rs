@@ -155,6 +155,7 @@ impl Directive {
             D::TraceStores => call("trace_stores"),
             D::TraceRealizations => call("trace_realizations"),
             D::TraceTag(tag) => call("add_trace_tag").arg(format!("{tag:?}")),
+            D::DebugToFile(path) => call("debug_to_file").arg(format!("{path:?}")),
             D::In { consumers, .. } if consumers.len() < 2 => call("in_").args(consumers),
             D::In { consumers, .. } => call("in_").list(consumers),
             D::CloneIn { consumers, .. } if consumers.len() < 2 => call("clone_in").args(consumers),

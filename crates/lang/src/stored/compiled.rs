@@ -3,7 +3,7 @@
 
 use kallitype_ir::{
     Allocation, Array, BufferArgument, Check, Dimension, ErrorKind, Expr, ExternParameter, Fault, GpuAxis, Interval,
-    LoopKind, Memory, Module, Request, Result, ScalarArgument, Service, ServiceId, Stmt, Symbol, Target, Type,
+    LoopKind, Memory, Module, Probe, Request, Result, ScalarArgument, Service, ServiceId, Stmt, Symbol, Target, Type,
 };
 
 use super::codec::{Reader, Stored, Writer, stored_as, stored_enums, stored_structs};
@@ -84,7 +84,7 @@ stored_structs! {
     Bound { min, extent, modulus, remainder, location }
     StorageDim { dim, alignment, bound, fold, location }
     Memoize { eviction_key }
-    Trace { loads, stores, realizations, tags }
+    Trace { loads, stores, realizations, tags, file }
     Stage { func, definition, axes, splits, automatic_tails, atomic, contended, prefetches }
     Prefetch { source, at, from, offset }
     Level { allocated, stored, computed, body }
@@ -114,8 +114,9 @@ stored_enums! {
         1 Print { message, types }, 2 MirrorArgument { buffer, overwritten },
         3 Mirror { label, ty, rank, on_host }, 4 DropMirror, 5 UseOnHost { write }, 6 Launch { forms },
         7 Recall { keys, inputs, arrays }, 8 Remember { arrays, evictable },
-        9 Extern { function, label, parameters, query, location }
+        9 Extern { function, label, parameters, query, location }, 20 Save { path, array }, 21 Profile(probe)
     }
+    Probe { 0 Mark { funcs }, 1 Step { func }, 2 Hold { func } }
     ExternParameter { 0 Scalar(ty), 1 Array(array) }
     Fault {
         0 BoundsTooSmall, 1 OutOfBounds, 2 ParamTooSmall, 3 ParamTooLarge, 4 FoldTooSmall, 5 Requirement,

@@ -152,7 +152,7 @@ stored_enums! {
         28 Estimate { var, min, extent }, 29 ReorderStorage(vars), 30 AlignStorage { var, alignment },
         31 BoundStorage { var, bound }, 32 FoldStorage { var, extent, forward }, 33 StoreIn(memory), 34 Async,
         35 RingBuffer(extent), 36 Memoize { eviction_key }, 37 TraceLoads, 38 TraceStores, 39 TraceRealizations,
-        40 TraceTag(tag), 41 In { consumers, wrapper }, 42 CloneIn { consumers, clone }
+        40 TraceTag(tag), 41 In { consumers, wrapper }, 42 CloneIn { consumers, clone }, 43 DebugToFile(path)
     }
 }
 

@@ -41,6 +41,7 @@ pub fn refuse_host_work(cx: &Context, label: &str, body: &[Stmt]) -> Result<()> 
             Stmt::Request(request) => match &cx.module.services[request.service.0 as usize] {
                 Service::Fail { .. } => {}
                 Service::Print { .. } => what = Some("print".to_owned()),
+                Service::Save { .. } => what = Some("write a file for debug_to_file".to_owned()),
                 _ => what = Some("trace, memoize, run asynchronously or call an extern stage".to_owned()),
             },
             _ => stmt.exprs().into_iter().for_each(|expr| {

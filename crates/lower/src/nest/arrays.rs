@@ -92,8 +92,8 @@ impl Builder<'_> {
         folded.map_or(Ok(()), |func| {
             let location = func.storage.iter().find_map(|storage| storage.location.as_ref()).unwrap_or(&func.location);
             let name = &func.symbol;
-            Err(error!(Schedule, "{name} is memoized, extern or read by an extern Func, so remove its fold_storage")
-                .at(location))
+            const USES: &str = "memoized, extern, read by an extern Func or written to a file";
+            Err(error!(Schedule, "{name} is {USES}, so remove its fold_storage").at(location))
         })
     }
 }

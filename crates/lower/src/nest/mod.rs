@@ -155,6 +155,7 @@ impl Builder<'_> {
         }
         for func in &level.computed {
             self.memoize(func.0, level, &mut parts);
+            self.save_to_file(func.0, level, &mut parts)?;
             self.mark_async(func.0, level, &mut parts)?;
         }
         self.trace_level(level, &mut parts)?;

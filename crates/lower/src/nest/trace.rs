@@ -1,7 +1,7 @@
 //! Tracing: lines in Halide's format, printed like any other. A vector is traced one lane at a time.
 
 use kallitype_ir::{
-    Expr, ExprSet, Feature, Op, Piece, Result, Service, Stmt, Store, StoreMode, Symbol, Traits, Type, deep,
+    Expr, ExprSet, Feature, Op, Piece, Result, Service, Stmt, Store, StoreMode, Symbol, Traits, Type, deep, error,
 };
 use kallitype_lang::plan::{Level, Trace};
 
@@ -112,6 +112,20 @@ impl Builder<'_> {
             let Some(region) = self.touched(func, &executed)? else { continue };
             parts[0].body.insert(after_checks, self.trace_event("Begin realization", func, ranges(&region).collect()));
             parts[end].body.push(self.trace_event("End realization", func, ranges(&region).collect()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn save_to_file(&mut self, func: SourceId, level: &Level, parts: &mut [Built]) -> Result<()> {
+        let planned = &self.plan.funcs[func];
+        let (Some(path), Some(regions)) = (planned.trace.file.clone(), self.regions.get(&func)) else { return Ok(()) };
+        let mut args = Vec::new();
+        let [array] = self.pass_arrays(func, &regions[0], false, &mut args)[..] else {
+            let fault = "has several values, but debug_to_file writes one; use it on a Func that picks one out";
+            return Err(error!(Schedule, "{} {fault}", planned.symbol).at(&planned.location));
+        };
+        if let Some(&last) = parts_of(func, level, self.plan).last() {
+            parts[last].body.push(self.cx.request(Service::Save { path, array }, args));
         }
         Ok(())
     }
