@@ -153,6 +153,7 @@ from ._parameter import (
     Parameter as Parameter,
 )
 from ._pipeline import AutoschedulerParams as AutoschedulerParams, Pipeline as Pipeline
+from ._profile import FuncProfile as FuncProfile, Profile as Profile
 from ._reference import FuncRef as FuncRef, FuncTupleElementRef as FuncTupleElementRef
 from ._serialize import (
     deserialize_parameters as deserialize_parameters,

@@ -15,6 +15,7 @@ from ._enums import OutputFileType, StmtOutputFormat, TargetFeature
 from ._errors import error
 from ._image import ImageParam
 from ._parameter import Argument, Param, Parameter
+from ._profile import FuncProfile, Profile
 from ._target import Target, get_target_from_environment, is_specified, or_jit_target
 from ._unsupported import AHEAD_OF_TIME, refusal, refused
 
@@ -74,6 +75,14 @@ class Compilable:
             return self._pipeline.run(buffers, handle)
         results = tuple(map(Buffer, self._pipeline.realize(sizes, handle)))
         return results[0] if len(results) == 1 else results
+
+    def profile(self, dst: Any = (), target: Target | None = None) -> Profile:
+        """Runs as `realize` does, and gives the time and memory that each Func took. Halide has no such method."""
+        fields = self._pipeline.profile(lambda: self.realize(dst), None if target is None else target._handle)
+        if fields is None:
+            raise error("nothing ran, so there is no profile: the output is empty, or a Buffer has no memory")
+        whole, funcs, report = fields
+        return Profile(*whole, tuple(FuncProfile(*each) for each in funcs), report)
 
     def compile_jit(self, target: Target | None = None) -> None:
         """Compiles now, for later calls of `realize`."""

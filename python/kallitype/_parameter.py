@@ -22,6 +22,9 @@ class Param(Operand):
 
     __slots__ = ("_handle", "_node")
 
+    # So that it can be a key of the inputs of `kallitype.dask.realize`. Keys with different hashes are never compared.
+    __hash__ = object.__hash__
+
     def __init__(self, type: Type, name: Any = "", value: float | None = None) -> None:
         if not isinstance(name, str) and value is None:
             name, value = "", name

@@ -56,18 +56,9 @@ struct LastCall {
 pub fn compile(plan: &Plan, target: &Target) -> Result<Executable> {
     target.check_supported()?;
     target.check_runs_here()?;
-    let (plan, lookups) = lookup::separate(plan)?;
-    let usual = Variant::lower(&plan, target)?;
-    usual.code()?;
-    let (guarded, last) = Default::default();
-    Ok(Executable {
-        usual,
-        guarded_plan: plan.with_guarded_tails(),
-        guarded,
-        input_count: plan.inputs.len(),
-        lookups,
-        last,
-    })
+    let executable = Executable::lower(plan, target)?;
+    executable.usual.code()?;
+    Ok(executable)
 }
 
 impl Variant {
@@ -112,6 +103,27 @@ impl Variant {
 }
 
 impl Executable {
+    /// Leaves the making of machine code to the first run, before which the target must be found to run here.
+    pub(crate) fn lower(plan: &Plan, target: &Target) -> Result<Self> {
+        let (plan, lookups) = lookup::separate(plan)?;
+        let (usual, (guarded, last)) = (Variant::lower(&plan, target)?, Default::default());
+        Ok(Self {
+            usual,
+            guarded_plan: plan.with_guarded_tails(),
+            guarded,
+            input_count: plan.inputs.len(),
+            lookups,
+            last,
+        })
+    }
+
+    /// Whether buffers of these shapes would be admitted. `views` are as for [`Executable::infer_bounds`].
+    pub(crate) fn check_shapes(&self, scalars: &[Value], views: &[Arc<View>], shapes: &[Dims]) -> Result<()> {
+        let dims: Vec<&[Dim]> = shapes.iter().map(|dims| &dims[..]).collect();
+        let mut slots = slots(&self.all_scalars(scalars, views)?, dims.iter().copied());
+        admit::check_shapes(&self.usual.signature, &dims, &mut slots, &mut Vec::new())
+    }
+
     /// The lowered pipeline, for people to read.
     pub fn lowered(&self) -> String {
         let again = self.usual.restored.as_ref().map(|plan| without_panic(|| backend::lower(plan, self.target())));

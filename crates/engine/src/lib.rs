@@ -3,6 +3,7 @@
 mod admit;
 mod backend;
 mod cache;
+mod chunked;
 mod context;
 mod convert;
 mod disk;
@@ -23,6 +24,7 @@ mod signature;
 
 pub use backend::{device, drivers, lower, register_driver, release_cached_memory};
 pub use cache::ProgramCache;
+pub use chunked::{Chunked, Given, Need, Span};
 pub use convert::{IntoCompilerError, element_type, scalar_type, without_panic};
 pub use disk::compile_cached;
 pub use embedded::{embed, embedded_contents};

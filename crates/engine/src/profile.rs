@@ -60,7 +60,7 @@ pub struct FuncProfile {
 /// A profile, and the arguments that it is for.
 pub struct Run {
     pub profile: Profile,
-    pub(crate) slots: Vec<u64>,
+    pub slots: Vec<u64>,
     pub(crate) when: Instant,
 }
 
@@ -70,11 +70,9 @@ thread_local! {
 }
 
 /// Does `work`, and gives the profile of the last pipeline that it ran in place of printing it.
-pub fn profiled<T>(work: impl FnOnce() -> Result<T>) -> Result<Option<Profile>> {
+pub fn profiled<T>(work: impl FnOnce() -> T) -> (T, Option<Profile>) {
     let outer = WANTED.replace(Some(None));
-    let outcome = work();
-    let profile = WANTED.replace(outer).flatten();
-    outcome.map(|_| profile)
+    (work(), WANTED.replace(outer).flatten())
 }
 
 /// Measures and reports a run of a module that was lowered with `profile`.

@@ -14,7 +14,7 @@ use crate::buffer::convert::sealed::Loan;
 use crate::buffer::{extents, region_of};
 use crate::error::{Blame, refuse};
 use crate::types::value_of;
-use crate::{Element, Error, ErrorKind, Input, IntoView, Outputs, Param, Result, Results, Target};
+use crate::{Element, Error, ErrorKind, Input, IntoView, Outputs, Param, Profile, Result, Results, Target};
 
 /// Machine code for one pipeline, schedule and target. Any number of threads can run it at once.
 #[derive(Clone)]
@@ -125,6 +125,18 @@ impl<'a> Call<'a> {
         let mut loan = Loan::default();
         outputs.lend(&mut loan)?;
         self.fill(&loan)
+    }
+
+    /// As [`Call::run_into`], and gives the time and memory that each Func took, which is then not printed. The
+    /// target must have the feature `profile`.
+    #[track_caller]
+    pub fn profile(&self, outputs: impl Outputs) -> Result<Profile> {
+        if !self.program.executable().target().is_profiled() {
+            refuse!(Target, "the pipeline was compiled with no profiler; use a target such as `host-profile`");
+        }
+        let (outcome, profile) = kallitype_engine::profiled(|| self.run_into(outputs));
+        outcome?;
+        profile.ok_or_else(|| error!(Argument, "the outputs are empty, so nothing ran")).blame()
     }
 
     /// A bounds query: the coordinates of `input` that are read to compute `region` of each output.

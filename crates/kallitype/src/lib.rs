@@ -28,7 +28,7 @@ pub use external::{ExternArg, register_extern};
 pub use func::{Boundary, Func};
 pub use half::{bf16, f16};
 pub use input::{Input, Param, Shape};
-pub use kallitype_engine::{RawBuffer, RawDim};
+pub use kallitype_engine::{FuncProfile, Profile, RawBuffer, RawDim};
 pub use list::{Exprs, Loops};
 pub use pipeline::Pipeline;
 pub use process::{evict_memoized, release_cached_memory, set_memoization_limit, set_print_handler};

@@ -5,8 +5,10 @@ mod algorithm;
 mod argument;
 mod buffer;
 mod call;
+mod chunked;
 mod error;
 mod expr;
+mod inspect;
 mod pipeline;
 mod protocol;
 mod repr;
@@ -27,6 +29,7 @@ mod _native {
         argument::{Input, Param, Shape},
         buffer::{Buffer, Shared, View},
         call::Callable,
+        chunked::Chunked,
         error::{HalideError, located_error},
         expr::{Node, apply, apply_typed, can_represent, target_query, with_message},
         pipeline::Pipeline,

@@ -17,6 +17,7 @@ use crate::buffer::{Buffer, Shared};
 use crate::call::{answer_query, in_step};
 use crate::error::{Result, detached, user_line, warn};
 use crate::expr::{Term, words};
+use crate::inspect::{self, ProfileFields};
 use crate::protocol::is_exported;
 use crate::target::Target;
 
@@ -44,17 +45,23 @@ impl Pipeline {
         requirements.into_iter().try_fold(bare, algorithm::Pipeline::with_requirement)
     }
 
-    fn check(&self, target: &ir::Target) -> ir::Result<Checked> {
+    pub fn check(&self, target: &ir::Target) -> ir::Result<Checked> {
         let algorithm = self.algorithm()?;
         check(&algorithm, &Schedule::attached_to(&algorithm), target)
     }
 
-    /// The code for `target`; if that is unspecified, for the one used last or else the environment's.
-    pub fn program(&self, py: Python<'_>, target: Option<&Target>) -> Result<Arc<Program>> {
-        let target = match target.map(|target| &target.0).filter(|target| target.arch != ir::Arch::Unknown) {
-            Some(target) => lock(&self.last_target).insert(target.clone()).clone(),
-            None => lock(&self.last_target).clone().map_or_else(ir::Target::jit_from_environment, Ok)?,
-        };
+    /// The target given; if that is unspecified, the one used last or else the environment's.
+    fn target(&self, given: Option<&Target>) -> ir::Result<ir::Target> {
+        let given = specified(given).cloned().or_else(|| lock(&self.last_target).clone());
+        given.map_or_else(ir::Target::jit_from_environment, Ok)
+    }
+
+    /// The code for [`Self::target`].
+    pub fn program(&self, py: Python<'_>, given: Option<&Target>) -> Result<Arc<Program>> {
+        let target = self.target(given)?;
+        if specified(given).is_some() {
+            *lock(&self.last_target) = Some(target.clone());
+        }
         if let Some(program) = self.cache.current(&target) {
             return Ok(program);
         }
@@ -64,6 +71,10 @@ impl Pipeline {
         warnings.iter().try_for_each(|warning| warn(&format!("{}: {}", warning.location, warning.message)))?;
         Ok(program)
     }
+}
+
+fn specified(target: Option<&Target>) -> Option<&ir::Target> {
+    target.map(|target| &target.0).filter(|target| target.arch != ir::Arch::Unknown)
 }
 
 /// Answers a bounds query, if any of the program's buffers has no memory.
@@ -116,6 +127,17 @@ impl Pipeline {
 
     fn compile(&self, py: Python<'_>, target: Option<&Target>) -> Result<()> {
         self.program(py, target).map(drop)
+    }
+
+    /// Calls `realize`, which is to run this pipeline on the last target, with the profiler on and silent.
+    fn profile(&self, realize: Bound<'_, PyAny>, target: Option<&Target>) -> Result<Option<ProfileFields>> {
+        let mut target = self.target(target)?;
+        target.set(ir::Feature::Profile, true);
+        let before = lock(&self.last_target).replace(target);
+        let (outcome, profile) = kallitype_engine::profiled(|| realize.call0());
+        *lock(&self.last_target) = before;
+        outcome?;
+        Ok(profile.map(inspect::fields))
     }
 
     /// Fills `outputs`.
