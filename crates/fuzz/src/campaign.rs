@@ -12,12 +12,14 @@ use kallitype_ir::Target;
 
 use crate::shrink::shrink;
 use crate::worker::{Worker, source};
-use crate::{Case, Choices, Outcome, Verdict};
+use crate::{Ahead, Case, Choices, Outcome, Verdict};
 
 pub struct Campaign {
     /// The fuzzer's binary, which the workers run.
     pub program: PathBuf,
     pub target: Target,
+    /// Without this, cases are compiled just in time.
+    pub ahead: Option<Ahead>,
     /// The first seed. The others follow it.
     pub seed: u64,
     pub count: u64,
@@ -47,7 +49,7 @@ impl Campaign {
         let (done, report) = (AtomicU64::new(0), Mutex::new(Report::default()));
         let lock = || report.lock().unwrap_or_else(PoisonError::into_inner);
         let job = || -> io::Result<()> {
-            let mut worker = Worker::new(&self.program, &self.target, self.patience);
+            let mut worker = Worker::new(self);
             let seeds = std::iter::repeat_with(|| done.fetch_add(1, Ordering::Relaxed)).take_while(|n| *n < self.count);
             for seed in seeds.map(|n| self.seed.wrapping_add(n)).take_while(|_| lock().failed.len() < self.max_failures)
             {
@@ -86,7 +88,7 @@ impl Campaign {
 
     /// Runs one seed or tree of choices, and shows it. Also gives whether it failed.
     pub fn replay(&self, request: &str) -> io::Result<(String, bool)> {
-        let mut worker = Worker::new(&self.program, &self.target, self.patience);
+        let mut worker = Worker::new(self);
         let outcome = worker.ask(request)?;
         Ok((self.explain(&mut worker, request, outcome.clone()), outcome.is_failure()))
     }

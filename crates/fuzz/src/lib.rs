@@ -3,6 +3,7 @@
 //! A case is made from a tree of random choices. It is compiled and run in a worker process, and compared with the
 //! interpreter. A failure is shrunk by editing the tree and making the case again.
 
+mod ahead;
 mod algorithm;
 mod campaign;
 mod case;
@@ -14,6 +15,7 @@ mod shrink;
 mod trial;
 mod worker;
 
+pub use ahead::Ahead;
 pub use campaign::{Campaign, Report};
 pub use case::{Call, Case, Layout};
 pub use choices::Choices;

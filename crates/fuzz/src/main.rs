@@ -4,7 +4,7 @@ use std::error::Error;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use kallitype_fuzz::{Campaign, serve};
+use kallitype_fuzz::{Ahead, Campaign, serve};
 use kallitype_ir::Target;
 
 const USAGE: &str = "Runs random pipelines under random schedules, and compares them with the interpreter.
@@ -12,6 +12,9 @@ const USAGE: &str = "Runs random pipelines under random schedules, and compares 
   --seed N       the first seed (0)
   --count N      how many seeds (1000)
   --target T     the target (HL_JIT_TARGET, or else host)
+  --ahead FORM   compile ahead of time, to `c` source or an `object` library, and call that from C
+  --cc WORDS     with --ahead, the C or C++ compiler for the target, and its options (cc -O1 -pthread)
+  --runner WORDS with --ahead, what runs a program for the target, such as qemu-aarch64
   --jobs N       how many worker processes (one for each core)
   --failures N   stop after this many failures (5)
   --shrink N     how many smaller cases to try for each failure (1000)
@@ -38,7 +41,17 @@ fn run() -> Result<bool, Box<dyn Error>> {
         println!("{USAGE}");
         return Ok(true);
     }
+    let ahead = match args.opt_value_from_str::<_, String>("--ahead")?.as_deref() {
+        None => None,
+        Some(form @ ("c" | "object")) => Some(Ahead {
+            as_c: form == "c",
+            cc: args.opt_value_from_str("--cc")?.unwrap_or("cc -O1 -pthread".into()),
+            runner: args.opt_value_from_str("--runner")?.unwrap_or_default(),
+        }),
+        Some(other) => return Err(format!("--ahead takes c or object, not {other}").into()),
+    };
     let campaign = Campaign {
+        ahead,
         program: std::env::current_exe()?,
         target: args.opt_value_from_str("--target")?.map_or_else(Target::jit_from_environment, Ok)?,
         seed: args.opt_value_from_str("--seed")?.unwrap_or(0),
@@ -53,7 +66,7 @@ fn run() -> Result<bool, Box<dyn Error>> {
         return Err(format!("{} is not an option", unknown.display()).into());
     }
     if serves {
-        return Ok(serve(&campaign.target).map(|()| true)?);
+        return Ok(serve(&campaign.target, campaign.ahead.as_ref()).map(|()| true)?);
     }
     if let Some(request) = replay {
         let (text, failed) = campaign.replay(&request)?;

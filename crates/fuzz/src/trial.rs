@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use kallitype_engine::{Executable, IntoCompilerError, compile, element_type};
 use kallitype_interp::{Array, Interpreter};
-use kallitype_ir::{BufferArgument, Error, ErrorKind, Field, Result, Symbol, Target, Type, Value, error};
+use kallitype_ir::{BufferArgument, Error, ErrorKind, Field, Module, Result, Symbol, Target, Type, Value, error};
 use kallitype_lang::check::{Checked, check};
 use kallitype_lang::plan::{Split, Tail};
-use kallitype_runtime::{Buffer, Dim, View, dense_dims};
+use kallitype_runtime::{Buffer, Dim, Dims, View, dense_dims};
 
-use crate::{Call, Case, Layout};
+use crate::{Ahead, Call, Case, Layout};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
@@ -55,26 +55,51 @@ const GUARD: i128 = 0x5d;
 /// A run that needs a larger buffer is left out.
 const MAX_ELEMENTS: i64 = 60_000;
 
+/// A compiled pipeline.
+pub(crate) trait Subject {
+    fn module(&self) -> &Module;
+    fn infer_bounds(&self, scalars: &[Value], views: &[Arc<View>]) -> Result<Vec<Dims>>;
+    /// Each view lies inside its frame.
+    fn run(&self, scalars: &[Value], views: &[Arc<View>], frames: &[Arc<View>]) -> Result<()>;
+}
+
+impl Subject for Executable {
+    fn module(&self) -> &Module {
+        self.module()
+    }
+
+    fn infer_bounds(&self, scalars: &[Value], views: &[Arc<View>]) -> Result<Vec<Dims>> {
+        self.infer_bounds(scalars, views)
+    }
+
+    fn run(&self, scalars: &[Value], views: &[Arc<View>], _: &[Arc<View>]) -> Result<()> {
+        self.run(scalars, views)
+    }
+}
+
 impl Case {
-    pub fn try_on(&self, target: &Target) -> Outcome {
-        let compiled = check(&self.pipeline, &self.schedule, target)
-            .and_then(|checked| Ok((compile(&checked.plan, target)?, checked)));
-        let (executable, checked) = match compiled {
-            Ok(compiled) => compiled,
-            Err(error) => return error.into(),
+    /// Compiles it just in time, unless `ahead` says how else.
+    pub fn try_on(&self, target: &Target, ahead: Option<&Ahead>) -> Result<Outcome> {
+        let checked = check(&self.pipeline, &self.schedule, target)?;
+        let subject: Box<dyn Subject> = match ahead {
+            Some(ahead) => Box::new(ahead.build(&checked, target)?),
+            None => Box::new(compile(&checked.plan, target)?),
         };
-        let trial = Trial { case: self, checked, executable };
+        let (inputs, outputs) = subject.module().buffers.split_at(checked.plan.inputs.len());
+        let trial = Trial { case: self, checked, subject: &*subject, inputs, outputs };
         let mut outcomes: Vec<Outcome> =
             self.calls.iter().map(|call| trial.call(call).unwrap_or_else(Outcome::from)).collect();
         outcomes.sort_by_key(|outcome| (!outcome.is_failure(), outcome.verdict));
-        outcomes.swap_remove(0)
+        Ok(outcomes.swap_remove(0))
     }
 }
 
 struct Trial<'a> {
     case: &'a Case,
     checked: Checked,
-    executable: Executable,
+    subject: &'a dyn Subject,
+    inputs: &'a [BufferArgument],
+    outputs: &'a [BufferArgument],
 }
 
 /// A buffer in the middle of a larger one.
@@ -89,8 +114,7 @@ impl Trial<'_> {
         let value = |symbol| call.params.iter().find(|(own, _)| own == symbol).map(|(_, value)| *value);
         let scalars: Option<Vec<Value>> = self.checked.plan.params.iter().map(|param| value(&param.symbol)).collect();
         let scalars = scalars.ok_or_else(|| error!(Internal, "a parameter has no value"))?;
-        let asked: Vec<Region> =
-            self.executable.outputs().iter().map(|out| call.region[..out.dims.len()].to_vec()).collect();
+        let asked: Vec<Region> = self.outputs.iter().map(|out| call.region[..out.dims.len()].to_vec()).collect();
         let (inputs, grown) = self.query(call, &scalars, &asked)?;
         let large =
             |region: &Region| region.iter().map(|(_, extent)| i64::from(*extent)).product::<i64>() > MAX_ELEMENTS;
@@ -132,17 +156,17 @@ impl Trial<'_> {
             Some((_, region)) => Buffer::with_dims(element_type(buffer.ty), &dims(region, Layout::Rows)?).lift(),
             None => open(buffer, &vec![(0, 0); buffer.dims.len()]),
         };
-        let outputs = self.executable.outputs().iter().zip(asked).map(|(buffer, region)| open(buffer, region));
-        let views = self.executable.inputs().iter().map(input).chain(outputs).map(|buffer| Ok(buffer?.view()));
-        let shapes = self.executable.infer_bounds(scalars, &views.collect::<Result<Vec<_>>>()?)?;
+        let outputs = self.outputs.iter().zip(asked).map(|(buffer, region)| open(buffer, region));
+        let views = self.inputs.iter().map(input).chain(outputs).map(|buffer| Ok(buffer?.view()));
+        let shapes = self.subject.infer_bounds(scalars, &views.collect::<Result<Vec<_>>>()?)?;
         let mut inputs: Vec<Region> =
             shapes.iter().map(|dims| dims.iter().map(|dim| (dim.min, dim.extent)).collect()).collect();
-        let outputs = inputs.split_off(self.executable.inputs().len());
+        let outputs = inputs.split_off(self.inputs.len());
         Ok((inputs, outputs))
     }
 
     fn compare(&self, call: &Call, scalars: &[Value], inputs: &[Region], outputs: &[Region]) -> Result<Outcome> {
-        let arguments = self.executable.inputs().iter().chain(self.executable.outputs());
+        let arguments = self.inputs.iter().chain(self.outputs);
         let mut buffers = Vec::new();
         for (index, (argument, region)) in arguments.zip(inputs.iter().chain(outputs)).enumerate() {
             let guard = Value::int(Type::I32, GUARD);
@@ -152,9 +176,11 @@ impl Trial<'_> {
             let value = |point: &[i32]| if is_input { sample(argument.ty, index, point) } else { guard };
             buffers.push(Framed::new(argument.ty, region, layout, value)?);
         }
-        self.executable.run(scalars, &buffers.iter().map(|buffer| buffer.inner.clone()).collect::<Vec<_>>())?;
+        let (views, frames): (Vec<_>, Vec<_>) =
+            buffers.iter().map(|each| (each.inner.clone(), each.whole.clone())).unzip();
+        self.subject.run(scalars, &views, &frames)?;
 
-        let pipeline = self.case.pipeline.for_target(self.executable.target());
+        let pipeline = self.case.pipeline.for_target(&self.subject.module().target);
         // The interpreter also evaluates operands that cannot matter, which compiled code need not ask for.
         let beyond = |symbol: &Symbol, point: &[i32]| {
             let index = self.checked.plan.inputs.iter().position(|input| input.symbol == *symbol)?;
@@ -168,11 +194,11 @@ impl Trial<'_> {
             let ty = entry.input.ty();
             interpreter = interpreter.input(&entry.input, Array::from_fn(ty, region, |point| sample(ty, index, point)));
         }
-        let results = self.executable.outputs().iter().zip(outputs);
+        let results = self.outputs.iter().zip(outputs);
         let mut wanted: Vec<_> = results.map(|(buffer, region)| Array::zeros(buffer.ty, region)).collect();
         interpreter.realize_into(&mut wanted).map_err(|error| error!(Internal, "the interpreter failed: {error}"))?;
 
-        for ((argument, buffer), wanted) in self.executable.outputs().iter().zip(&buffers[inputs.len()..]).zip(wanted) {
+        for ((argument, buffer), wanted) in self.outputs.iter().zip(&buffers[inputs.len()..]).zip(wanted) {
             for (point, before) in buffer.frame.points().zip(buffer.frame.values()) {
                 let found = Value::from_slot(argument.ty, buffer.whole.get_bits(&point).lift()?);
                 let wanted = wanted.get(&point).unwrap_or(*before);

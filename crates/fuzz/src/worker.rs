@@ -4,15 +4,14 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::panic::catch_unwind;
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
-use kallitype_ir::Target;
+use kallitype_ir::{Target, error};
 
 use crate::choices::Source;
-use crate::{Case, Outcome, Verdict};
+use crate::{Ahead, Campaign, Case, Outcome, Verdict};
 
 const VERDICTS: [Verdict; 4] = [Verdict::Right, Verdict::Refused, Verdict::Wrong, Verdict::Fault];
 
@@ -22,11 +21,11 @@ pub(crate) fn source(request: &str) -> Result<Source, String> {
 }
 
 /// Answers requests from standard input until it ends.
-pub fn serve(target: &Target) -> io::Result<()> {
+pub fn serve(target: &Target, ahead: Option<&Ahead>) -> io::Result<()> {
     for request in io::stdin().lines() {
         let mut source = source(&request?).map_err(io::Error::other)?;
-        let trial = move || Case::generate(&mut source, target).map_or_else(Outcome::from, |case| case.try_on(target));
-        let outcome = catch_unwind(trial).unwrap_or(Outcome { verdict: Verdict::Fault, detail: "a panic".into() });
+        let trial = move || Case::generate(&mut source, target)?.try_on(target, ahead);
+        let outcome = catch_unwind(trial).unwrap_or(Err(error!(Internal, "a panic"))).unwrap_or_else(Outcome::from);
         println!("{:?} {}", outcome.verdict, outcome.detail.replace('\n', "\r"));
     }
     Ok(())
@@ -39,11 +38,11 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    /// `program` is the fuzzer's own binary.
-    pub fn new(program: &Path, target: &Target, patience: Duration) -> Self {
+    pub fn new(Campaign { program, target, ahead, patience, .. }: &Campaign) -> Self {
         let mut command = Command::new(program);
         command.args(["--serve", "--target", &target.to_string()]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        Self { command, patience, running: None }
+        command.args(ahead.iter().flat_map(Ahead::options));
+        Self { command, patience: *patience, running: None }
     }
 
     fn start(&mut self) -> io::Result<(Child, Receiver<String>)> {

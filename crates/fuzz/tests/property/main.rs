@@ -1,22 +1,41 @@
-//! A short, seeded run of the fuzzer on the target that `HL_JIT_TARGET` names, and cases that it once found.
+//! Short, seeded runs of the fuzzer on the target that `HL_JIT_TARGET` names.
 
-use kallitype_fuzz::Campaign;
-use kallitype_ir::Target;
+use kallitype_fuzz::{Ahead, Campaign};
+use kallitype_ir::{Feature, Target};
 
-#[test]
-fn random_schedules_give_the_interpreters_values() {
-    let target = Target::jit_from_environment().unwrap();
+fn run(target: Target, count: u64, ahead: Option<Ahead>) {
     let campaign = Campaign {
         program: env!("CARGO_BIN_EXE_kallitype-fuzz").into(),
-        count: if target.default_gpu_api().is_some() { 40 } else { 200 },
+        shrink_budget: if ahead.is_some() { 0 } else { 300 },
         target,
+        ahead,
         seed: 0,
+        count,
         jobs: std::thread::available_parallelism().unwrap().get(),
         max_failures: 1,
-        shrink_budget: 300,
         // Far more than any of these cases needs, also on a busy machine.
         patience: std::time::Duration::from_secs(300),
     };
     let report = campaign.run().unwrap();
     assert!(report.failed.is_empty() && report.slow.is_empty() && report.accepted() > 0.8, "{report}");
+}
+
+#[test]
+fn random_schedules_give_the_interpreters_values() {
+    let target = Target::jit_from_environment().unwrap();
+    let count = if target.default_gpu_api().is_some() { 40 } else { 200 };
+    run(target, count, None);
+}
+
+#[test]
+fn so_does_c_source_as_c_and_as_cpp() {
+    let target = Target::jit_from_environment().unwrap().without(Feature::Jit);
+    let sanitized = "cc -fsanitize=undefined,float-cast-overflow -fno-sanitize-recover=all";
+    // A run for a GPU would only repeat the host's.
+    for (cc, count) in
+        [(sanitized, 12), ("c++ -O1 -march=native", 4)].into_iter().filter(|_| target.default_gpu_api().is_none())
+    {
+        let cc = format!("{cc} -pthread -Wall -Wextra -Werror");
+        run(target.clone(), count, Some(Ahead { as_c: true, cc, runner: String::new() }));
+    }
 }
