@@ -3,12 +3,13 @@
 import argparse
 import sys
 
-from driver import calls, floors, scaling, speed, usage
+from driver import ahead, calls, floors, scaling, speed, usage
 from driver.harness import Failed, add_common_options
 
 COMMANDS = {
     "speed": speed.speed,
     "growth": speed.growth,
+    "ahead": ahead.ahead,
     "cache": usage.cache,
     "memory": usage.memory,
     "calls": calls.calls,

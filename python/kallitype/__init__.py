@@ -4,6 +4,7 @@ import os as _os
 
 from . import BoundaryConditions as BoundaryConditions, _native
 from ._buffer import Buffer as Buffer, BufferDimension as BufferDimension
+from ._command import main as main
 from ._compile import Callable as Callable
 from ._enums import (
     ArgInfoDirection as ArgInfoDirection,
@@ -28,6 +29,14 @@ from ._enums import (
 from ._errors import HalideError as HalideError
 from ._expr import EvictionKey as EvictionKey, Expr as Expr, Range as Range, Tuple as Tuple
 from ._func import ExternFuncArgument as ExternFuncArgument, Func as Func, funcs as funcs, lambda_func as lambda_func
+from ._generator import (
+    Generator as Generator,
+    GeneratorContext as GeneratorContext,
+    active_generator_context as active_generator_context,
+    alias as alias,
+    create_callable_from_generator as create_callable_from_generator,
+    generator as generator,
+)
 from ._image import Dimension as Dimension, ImageParam as ImageParam, OutputImageParam as OutputImageParam
 from ._math import (
     abs as abs,
@@ -146,13 +155,27 @@ from ._math import (
     widening_shift_right as widening_shift_right,
     widening_sub as widening_sub,
 )
+from ._module import (
+    Module as Module,
+    compile_standalone_runtime as compile_standalone_runtime,
+    link_modules as link_modules,
+)
 from ._parameter import (
     Argument as Argument,
     ArgumentEstimates as ArgumentEstimates,
     Param as Param,
     Parameter as Parameter,
+    user_context_value as user_context_value,
 )
 from ._pipeline import AutoschedulerParams as AutoschedulerParams, Pipeline as Pipeline
+from ._ports import (
+    ArgInfo as ArgInfo,
+    GeneratorParam as GeneratorParam,
+    InputBuffer as InputBuffer,
+    InputScalar as InputScalar,
+    OutputBuffer as OutputBuffer,
+    OutputScalar as OutputScalar,
+)
 from ._profile import FuncProfile as FuncProfile, Profile as Profile
 from ._reference import FuncRef as FuncRef, FuncTupleElementRef as FuncTupleElementRef
 from ._serialize import (
@@ -179,27 +202,10 @@ from ._types import (
     UInt as UInt,
 )
 from ._unsupported import (
-    ArgInfo as ArgInfo,
     AutoSchedulerResults as AutoSchedulerResults,
     Derivative as Derivative,
-    Generator as Generator,
-    GeneratorContext as GeneratorContext,
-    GeneratorParam as GeneratorParam,
-    InputBuffer as InputBuffer,
-    InputScalar as InputScalar,
-    Module as Module,
-    OutputBuffer as OutputBuffer,
-    OutputScalar as OutputScalar,
-    active_generator_context as active_generator_context,
-    alias as alias,
-    compile_standalone_runtime as compile_standalone_runtime,
-    create_callable_from_generator as create_callable_from_generator,
-    generator as generator,
-    link_modules as link_modules,
     load_plugin as load_plugin,
-    main as main,
     propagate_adjoints as propagate_adjoints,
-    user_context_value as user_context_value,
 )
 from ._variables import RDom as RDom, RVar as RVar, Var as Var, VarOrRVar as VarOrRVar, vars as vars
 

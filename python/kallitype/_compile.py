@@ -5,19 +5,19 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, SupportsIndex
 
 from . import _native
+from ._ahead import AheadOfTime, or_target
 from ._buffer import Buffer, as_buffer
-from ._enums import OutputFileType, StmtOutputFormat, TargetFeature
+from ._enums import StmtOutputFormat, TargetFeature
 from ._errors import error
 from ._image import ImageParam
-from ._parameter import Argument, Param, Parameter
+from ._parameter import USER_CONTEXT, Argument, Param, Parameter
 from ._profile import FuncProfile, Profile
 from ._target import Target, get_target_from_environment, is_specified, or_jit_target
-from ._unsupported import AHEAD_OF_TIME, refusal, refused
 
 
 class Callable(_native.Callable):
@@ -57,9 +57,8 @@ def _destination(dst: Any) -> tuple[list[Buffer], Sequence[int]]:
     return [], dst
 
 
-class Compilable:
+class Compilable(AheadOfTime):
     __slots__ = ()
-    _pipeline: _native.Pipeline
 
     def realize(self, dst: Any = (), target: Target | None = None, *, sizes: Sequence[int] | None = None) -> Any:
         """Compiles if need be, and runs.
@@ -100,7 +99,8 @@ class Compilable:
         """The ImageParams and then the Params that the pipeline uses, each in the order of their names."""
         inputs, params = self._pipeline.arguments(_any_gpu()._handle)
         images = sorted((ImageParam()._adopt(each) for each in inputs), key=ImageParam.name)
-        return [Argument(each) for each in (*images, *sorted(map(Param._of, params), key=Param.name))]
+        scalars = (Param._of(each) for each in params if each.node.name != USER_CONTEXT.name())
+        return [Argument(each) for each in (*images, *sorted(scalars, key=Param.name))]
 
     def parameters(self) -> dict[str, Parameter]:
         """The Params and ImageParams that the pipeline uses, by name. Halide has no such method."""
@@ -127,7 +127,7 @@ class Compilable:
         target: Target | None = None,
     ) -> None:
         """Writes the loops and statements that the pipeline compiles to. They name its arguments themselves."""
-        target = target if target is not None and is_specified(target) else get_target_from_environment()
+        target = or_target(target)
         text = self._pipeline.lowered(target._handle)
         if fmt is StmtOutputFormat.HTML:
             import html
@@ -136,33 +136,6 @@ class Compilable:
         Path(filename).write_text(text, encoding="utf-8")
 
     compile_to_conceptual_stmt = compile_to_lowered_stmt
-
-    def compile_to(
-        self,
-        outputs: Mapping[OutputFileType, str],
-        arguments: Sequence[Any],
-        fn_name: str = "",
-        target: Target | None = None,
-    ) -> None:
-        """Writes each of `outputs`, which must be forms of the lowered statement."""
-        for kind in outputs:
-            if "stmt" not in kind.name:
-                raise refusal(f"the output {kind.name}", AHEAD_OF_TIME)
-        for kind, filename in outputs.items():
-            fmt = StmtOutputFormat.HTML if "html" in kind.name else StmtOutputFormat.Text
-            self.compile_to_lowered_stmt(filename, arguments, fmt, target)
-
-    compile_to_assembly = refused("compile_to_assembly", AHEAD_OF_TIME)
-    compile_to_bitcode = refused("compile_to_bitcode", AHEAD_OF_TIME)
-    compile_to_c = refused("compile_to_c", AHEAD_OF_TIME)
-    compile_to_file = refused("compile_to_file", AHEAD_OF_TIME)
-    compile_to_header = refused("compile_to_header", AHEAD_OF_TIME)
-    compile_to_llvm_assembly = refused("compile_to_llvm_assembly", AHEAD_OF_TIME)
-    compile_to_module = refused("compile_to_module", AHEAD_OF_TIME)
-    compile_to_multitarget_object_files = refused("compile_to_multitarget_object_files", AHEAD_OF_TIME)
-    compile_to_multitarget_static_library = refused("compile_to_multitarget_static_library", AHEAD_OF_TIME)
-    compile_to_object = refused("compile_to_object", AHEAD_OF_TIME)
-    compile_to_static_library = refused("compile_to_static_library", AHEAD_OF_TIME)
 
 
 def _any_gpu() -> Target:

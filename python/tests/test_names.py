@@ -9,29 +9,16 @@ import kallitype as hl
 
 ROWS = [line.split() for line in (Path(__file__).parent / "halide_names.txt").read_text().splitlines()[1:]]
 
-AHEAD_OF_TIME = [
-    f"compile_to_{output}"
-    for output in (
-        *("assembly", "bitcode", "c", "file", "header", "llvm_assembly", "module", "object", "static_library"),
-        *("multitarget_object_files", "multitarget_static_library"),
-    )
-]
 REFUSED = {
-    "just in time": ["Module", "compile_standalone_runtime", "link_modules"]
-    + [f"{owner}.{method}" for owner in ("Func", "Pipeline") for method in AHEAD_OF_TIME],
-    "no generators": [
-        *("ArgInfo", "Generator", "GeneratorContext", "GeneratorParam", "InputBuffer", "InputScalar", "OutputBuffer"),
-        *("OutputScalar", "active_generator_context", "alias", "create_callable_from_generator", "generator", "main"),
-    ],
     "no autoscheduler": ["AutoSchedulerResults", "load_plugin", "Pipeline.apply_autoscheduler"],
     "no automatic differentiation": ["Derivative", "propagate_adjoints"],
-    "no user context": ["user_context_value"],
     "no Hexagon": ["Func.hexagon", "Stage.hexagon"],
 }
 REASONS = {name: reason for reason, names in REFUSED.items() for name in names}
 
 # Classes whose members are set on each instance.
 INSTANCES = {
+    "ArgInfo": hl.ArgInfo,
     "Argument": hl.Argument,
     "ArgumentEstimates": hl.ArgumentEstimates,
     "AutoschedulerParams": hl.AutoschedulerParams,

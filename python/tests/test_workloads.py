@@ -1,5 +1,6 @@
 """The benchmark pipelines, under their hand schedules, agree with their NumPy references at a small, odd size."""
 
+import importlib
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
@@ -32,3 +33,11 @@ def test_workload(path, target):
     limit = workload.TOLERANCE * (np.maximum(1, np.abs(want)) if got.dtype.kind == "f" else 1)
     assert got.shape == want.shape
     assert np.mean(~(np.abs(got - want) <= limit)) <= getattr(workload, "OUTLIERS", 0)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("path", WORKLOADS, ids=lambda path: path.stem)
+def test_workload_called_from_c(path, monkeypatch):
+    monkeypatch.syspath_prepend(path.parents[1])
+    # It raises if a value is wrong.
+    importlib.import_module("driver.ahead").check(hl, SimpleNamespace(suite="workloads", target="host"), path.stem)

@@ -7,11 +7,11 @@ use crate::parts::ABI;
 use crate::text::identifier;
 
 /// With no function, that of a standalone runtime.
-pub fn header(function: Option<&Function>, targets: &[&Target]) -> String {
+pub fn header(functions: &[&Function], targets: &[&Target]) -> String {
     let targets: Vec<_> = targets.iter().map(ToString::to_string).collect();
-    let declarations = function.map(declarations).unwrap_or_default();
+    let declarations: String = functions.iter().copied().map(declarations).collect();
     // Lengths keep `a::b` and `a_b` apart.
-    let path = function.into_iter().flat_map(|function| function.namespaces.iter().chain([&function.name]));
+    let path = functions.iter().flat_map(|function| function.namespaces.iter().chain([&function.name]));
     let guard = format!("KALLITYPE_{}H", path.map(|part| format!("{}{part}_", part.len())).collect::<String>());
     format!(
         "/* Made by Kallitype for {}. */

@@ -16,6 +16,7 @@ mod parts;
 mod pipeline;
 mod services;
 mod text;
+mod wrappers;
 
 pub use function::{Argument, Function, Kind, USER_CONTEXT};
 pub use module::{Module, Objects, Output};

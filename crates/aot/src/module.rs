@@ -9,12 +9,13 @@ use crate::function::{Argument, Function};
 use crate::parts::{MEMOIZE, Part, RUNTIME, SUPPORT, prelude};
 use crate::pipeline::Pipeline;
 use crate::text::identifier;
-use crate::{archive, entry, gpu, header};
+use crate::{archive, entry, gpu, header, wrappers};
 
-/// A pipeline for one target or several, or a standalone runtime.
+/// A pipeline for one target or several, several pipelines for one target, or a standalone runtime.
 pub struct Module {
-    /// In the order that they are tried.
     pipelines: Vec<Pipeline>,
+    /// Whether the pipelines are one function, in the order that they are tried.
+    chooses: bool,
     /// That of the last pipeline, if there is one.
     target: Target,
 }
@@ -31,6 +32,12 @@ pub enum Output {
     Statement,
     /// One file that is both C and C++.
     CSource,
+    /// C++ for a module of CPython, whose functions take arrays.
+    PythonExtension,
+    /// C++ that announces the functions to a runner, such as Halide's RunGen.
+    Registration,
+    /// A C++ header with the arguments as a constant.
+    FunctionInfo,
 }
 
 /// What a static library for several targets holds, as separate objects.
@@ -47,13 +54,13 @@ impl Module {
     /// outputs, which are added if there are none. `name` may have namespaces, and is made into an identifier.
     pub fn new(name: &str, arguments: Vec<Argument>, checked: &Checked, target: &Target) -> Result<Self> {
         let pipeline = without_panic(|| Pipeline::new(name, arguments, checked, target))?;
-        Ok(Self { pipelines: vec![pipeline], target: target.clone() })
+        Ok(Self { pipelines: vec![pipeline], chooses: false, target: target.clone() })
     }
 
     /// What pipelines that are compiled with `no_runtime` need.
     pub fn runtime(target: &Target) -> Result<Self> {
         target.check_supported()?;
-        Ok(Self { pipelines: Vec::new(), target: target.without(Feature::NoRuntime) })
+        Ok(Self { pipelines: Vec::new(), chooses: false, target: target.without(Feature::NoRuntime) })
     }
 
     /// One function, with the name of the last module's, that runs the first that the processor can; else the last.
@@ -80,7 +87,21 @@ impl Module {
                 return Err(error!(Argument, "the pipeline has other arguments for {other} than for {target}"));
             }
         }
-        Ok(Self { pipelines, target })
+        Ok(Self { chooses: pipelines.len() > 1, pipelines, target })
+    }
+
+    /// The functions of all of `modules`, each of which is for `target` alone. With none, a standalone runtime.
+    pub fn linked(modules: Vec<Self>, target: &Target) -> Result<Self> {
+        let pipelines: Vec<_> = modules.into_iter().flat_map(|module| module.pipelines).collect();
+        for (at, Pipeline { function, .. }) in pipelines.iter().enumerate() {
+            if pipelines[..at].iter().any(|earlier| earlier.function.name == function.name) {
+                return Err(error!(Argument, "two of the functions are named {}; rename one", function.name));
+            }
+        }
+        if pipelines.is_empty() {
+            return Self::runtime(target);
+        }
+        Ok(Self { pipelines, chooses: false, target: target.clone() })
     }
 
     /// With several, the last.
@@ -104,6 +125,9 @@ impl Module {
             let pieces = self.members()?.into_iter().flat_map(|member| member.1).collect();
             Ok(self.compile(vec![pieces], form)?.remove(0))
         };
+        let public = self.pipelines.iter().skip(if self.chooses { self.pipelines.len() - 1 } else { 0 });
+        let functions: Vec<_> = public.map(|pipeline| &pipeline.function).collect();
+        let header = || header::header(&functions, &self.targets().collect::<Vec<_>>());
         without_panic(|| match output {
             Output::Object => whole(Form::Object),
             Output::Assembly => whole(Form::Assembly),
@@ -113,10 +137,10 @@ impl Module {
                 let (names, groups): (Vec<_>, _) = self.members()?.into_iter().unzip();
                 archive::archive(names.into_iter().zip(self.compile(groups, Form::Object)?).collect(), &self.target)
             }
-            Output::Header => {
-                let targets: Vec<_> = self.targets().collect();
-                Ok(header::header(self.function(), &targets).into())
-            }
+            Output::Header => Ok(header().into()),
+            Output::PythonExtension => Ok(wrappers::python_extension(&header(), &functions)?.into()),
+            Output::Registration => Ok(wrappers::registration(&header(), &functions).into()),
+            Output::FunctionInfo => Ok(wrappers::function_info(&header(), &functions).into()),
             Output::Statement => Ok(self.lowered().map(ToString::to_string).collect::<Vec<_>>().join("\n").into()),
             Output::CSource => Ok(self.c_source()?.into()),
         })
@@ -161,7 +185,7 @@ impl Module {
     /// The function that has the code for one target.
     fn function_for(&self, at: usize) -> Function {
         let Pipeline { function, .. } = &self.pipelines[at];
-        if self.pipelines.len() == 1 {
+        if !self.chooses {
             return function.clone();
         }
         let public = self.function().expect("there are pipelines").qualified_name();
@@ -181,7 +205,7 @@ impl Module {
     }
 
     fn dispatcher(&self) -> Option<Piece<'_>> {
-        let function = self.function().filter(|_| self.pipelines.len() > 1)?;
+        let function = self.function().filter(|_| self.chooses)?;
         let choices: Vec<_> = self.targets().enumerate().map(|(at, target)| (self.function_for(at), target)).collect();
         Some(Piece::C(prelude() + &entry::dispatcher(function, &choices)))
     }
@@ -217,7 +241,7 @@ impl Module {
             [pipeline] => {
                 text += &(kallitype_source::c(&pipeline.code(0))? + &entry::entry(pipeline, 0, &pipeline.function)?)
             }
-            _ => return Err(error!(Argument, "C source is for one target; the C compiler chooses its instructions")),
+            _ => return Err(error!(Argument, "C source holds one function for one target; write a file for each")),
         }
         Ok(text)
     }

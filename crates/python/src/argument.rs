@@ -95,7 +95,7 @@ impl Input {
     }
 
     #[getter]
-    fn bound(&self) -> Option<Shared> {
+    pub fn bound(&self) -> Option<Shared> {
         bound_buffer(&self.0).map(|buffer| Shared(Arc::unwrap_or_clone(buffer)))
     }
 

@@ -4,6 +4,7 @@ use std::ffi::CString;
 
 use kallitype_engine::without_panic;
 use kallitype_ir::{Error, ErrorKind, Location, error};
+use kallitype_lang::plan::Warning;
 use pyo3::exceptions::{PyException, PyRuntimeWarning};
 use pyo3::prelude::*;
 use pyo3::{create_exception, ffi, intern};
@@ -72,6 +73,10 @@ pub fn warn(message: &str) -> PyResult<()> {
         let depth = user_frame(py).map_or(1, |found| found.1);
         PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(message.replace('\0', " "))?, depth)
     })
+}
+
+pub fn warn_of(warnings: &[Warning]) -> PyResult<()> {
+    warnings.iter().try_for_each(|warning| warn(&format!("{}: {}", warning.location, warning.message)))
 }
 
 /// A `HalideError` for the Python side to raise.

@@ -1,6 +1,7 @@
 //! The native half of the Python package. It converts values and holds handles; Halide's spelling and overloads are
 //! in `python/kallitype`, and every rule is in the compiler's crates.
 
+mod ahead;
 mod algorithm;
 mod argument;
 mod buffer;
@@ -25,6 +26,7 @@ mod _native {
 
     #[pymodule_export]
     use crate::{
+        ahead::{Function, Library},
         algorithm::{Func, RDom},
         argument::{Input, Param, Shape},
         buffer::{Buffer, Shared, View},

@@ -15,7 +15,7 @@ use crate::algorithm::Func;
 use crate::argument::{Input, Param};
 use crate::buffer::{Buffer, Shared};
 use crate::call::{answer_query, in_step};
-use crate::error::{Result, detached, user_line, warn};
+use crate::error::{Result, detached, user_line, warn_of};
 use crate::expr::{Term, words};
 use crate::inspect::{self, ProfileFields};
 use crate::protocol::is_exported;
@@ -24,7 +24,7 @@ use crate::target::Target;
 #[pyclass(frozen)]
 pub struct Pipeline {
     #[pyo3(get)]
-    outputs: Vec<Func>,
+    pub outputs: Vec<Func>,
     location: Location,
     requirements: Mutex<Vec<Requirement>>,
     cache: ProgramCache,
@@ -68,7 +68,7 @@ impl Pipeline {
         let mut warnings = Vec::new();
         let check = || self.check(&target).inspect(|checked| warnings.clone_from(&checked.plan.warnings));
         let program = detached(py, || self.cache.get(&target, check))?;
-        warnings.iter().try_for_each(|warning| warn(&format!("{}: {}", warning.location, warning.message)))?;
+        warn_of(&warnings)?;
         Ok(program)
     }
 }
