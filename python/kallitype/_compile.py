@@ -15,7 +15,7 @@ from ._buffer import Buffer, as_buffer
 from ._enums import StmtOutputFormat, TargetFeature
 from ._errors import error
 from ._image import ImageParam
-from ._parameter import USER_CONTEXT, Argument, Param, Parameter
+from ._parameter import Argument, Param, Parameter
 from ._profile import FuncProfile, Profile
 from ._target import Target, get_target_from_environment, is_specified, or_jit_target
 
@@ -89,7 +89,8 @@ class Compilable(AheadOfTime):
 
     def compile_to_callable(self, arguments: Sequence[Any], target: Target | None = None) -> Callable:
         """A function that takes `arguments` and then the outputs. Later changes to the schedule do not affect it."""
-        return Callable(self._pipeline, [Argument(each)._handle() for each in arguments], or_jit_target(target)._handle)
+        target = or_jit_target(target).without_feature(TargetFeature.UserContext)
+        return Callable(self._pipeline, [Argument(each)._handle() for each in arguments], target._handle)
 
     def infer_input_bounds(self, dst: Any, target: Target | None = None) -> None:
         """Binds each unbound ImageParam to a new Buffer that covers what `realize(dst)` would read."""
@@ -99,8 +100,7 @@ class Compilable(AheadOfTime):
         """The ImageParams and then the Params that the pipeline uses, each in the order of their names."""
         inputs, params = self._pipeline.arguments(_any_gpu()._handle)
         images = sorted((ImageParam()._adopt(each) for each in inputs), key=ImageParam.name)
-        scalars = (Param._of(each) for each in params if each.node.name != USER_CONTEXT.name())
-        return [Argument(each) for each in (*images, *sorted(scalars, key=Param.name))]
+        return [Argument(each) for each in (*images, *sorted(map(Param._of, params), key=Param.name))]
 
     def parameters(self) -> dict[str, Parameter]:
         """The Params and ImageParams that the pipeline uses, by name. Halide has no such method."""
@@ -141,6 +141,6 @@ class Compilable(AheadOfTime):
 def _any_gpu() -> Target:
     """A target on which every schedule can be planned, for questions whose answers do not depend on it."""
     gpus = (TargetFeature.CUDA, TargetFeature.OpenCL, TargetFeature.Vulkan, TargetFeature.Metal)
-    target = get_target_from_environment()
+    target = get_target_from_environment().without_feature(TargetFeature.UserContext)
     target.set_features([*gpus, TargetFeature.D3D12Compute, TargetFeature.WebGPU, TargetFeature.OpenGLCompute])
     return target

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from . import _native
 from ._buffer import Buffer
-from ._enums import ArgumentKind, MemoryType, TargetFeature
+from ._enums import ArgumentKind, MemoryType
 from ._errors import error
-from ._expr import Expr, Operand, Range, Value, constant, expr_of, optional_term, term
+from ._expr import Expr, Operand, Range, Value, expr_of, optional_term, term
 from ._image import EXTENT, MIN, STRIDE, ImageParam, OutputImageParam
 from ._names import name_or_fresh
 from ._types import Handle, Type, type_of
@@ -83,9 +83,7 @@ USER_CONTEXT = Param(Handle(), "__user_context", 0)
 
 def user_context_value() -> Expr:
     """The first argument of a function that is compiled with the feature `user_context`. Otherwise it is null."""
-    from ._math import select, target_has_feature
-
-    return Expr(select(target_has_feature(TargetFeature.UserContext), USER_CONTEXT, constant(Handle(), 0)))
+    return Expr(USER_CONTEXT)
 
 
 @dataclass

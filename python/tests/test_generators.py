@@ -62,7 +62,7 @@ class Outer:
     def generate(g):
         inner = Scale.call(g.image, g.factor * 2, generator_params={"offset": 1})
         inner.compute_root()
-        g.out[x, y] = inner[x, y] + Scale.call(factor=3, image=g.image)[x, y]
+        g.out[x, y] = inner[x, y] + Scale.call(factor=3, image=g.image).compute_root()[x, y]
         g.add_requirement(g.factor > 0, "the factor is", g.factor)
 
 
@@ -166,7 +166,7 @@ def test_autoscheduler_setting():
         (lambda: setattr(Scale(), "offset", 1), "cannot be replaced"),
         (lambda: Scale().add_input("late", hl.InputScalar(int)), "only in configure"),
         (lambda: hl.create_callable_from_generator(HOST, "missing"), "scale_and_add_five"),
-        (lambda: hl.generator("scale")(Mode), "already belongs"),
+        (lambda: hl.generator("scale")(Untyped), "already belongs"),
         (lambda: hl.generator(Scale), "must be called"),
         (lambda: hl.GeneratorParam([1]), "holds a bool"),
     ],
@@ -232,7 +232,7 @@ def generate(tmp_path, kallitype_command):
         ("-g Add source.type=uint8 target=host", "Add.a Add.h Add.registration.cpp"),
         ("target=x86-64-windows -g Add -f ns::add source.type=int8 -e o,static_library -t 300", "add.lib add.obj"),
         (
-            "-g Add -f add -n file -d 0 source.type=uint8 target=host-no_runtime -e assembly,bitcode,cpp,py.c,stmt,html",
+            "-g Add -f add -n file -d 0 source.type=int8 target=host-no_runtime -e assembly,bitcode,cpp,py.c,stmt,html",
             "file.bc file.halide_generated.cpp file.py.cpp file.s file.stmt file.stmt.html",
         ),
         (

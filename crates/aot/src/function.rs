@@ -2,13 +2,11 @@
 
 use kallitype_ir::{Feature, Result, Symbol, Target, Type, Value, error};
 use kallitype_lang::algorithm::{Input, Param, Shape};
+use kallitype_lang::ops::USER_CONTEXT;
 use kallitype_lang::plan::Plan;
 
 use crate::parts;
 use crate::text::{c_type, identifier, join};
-
-/// The name of the argument that is handed to the error handler, the allocator and so on.
-pub const USER_CONTEXT: &str = "__user_context";
 
 /// In the order of Halide's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -18,7 +18,7 @@ mod services;
 mod text;
 mod wrappers;
 
-pub use function::{Argument, Function, Kind, USER_CONTEXT};
+pub use function::{Argument, Function, Kind};
 pub use module::{Module, Objects, Output};
 pub use parts::ABI;
 pub use text::{c_string, c_type, identifier};

@@ -199,6 +199,7 @@ impl Pipeline {
         for node in &mut pipeline.funcs {
             node.body = Arc::new(node.body.map(resolve));
         }
+        pipeline.arguments.params.retain(|(param, _)| !ops::is_absent_context(param.symbol(), param.ty(), target));
         let inputs = pipeline.arguments.inputs.iter_mut().map(|entry| &mut entry.buffer);
         let buffers = inputs.chain(pipeline.outputs.iter_mut().flat_map(|output| &mut output.buffers));
         let constraints = buffers.flat_map(|buffer| &mut buffer.constraints).map(|constraint| &mut constraint.value);

@@ -25,4 +25,4 @@ pub use lerp::lerp;
 pub use math::*;
 pub use random::{random_float, random_int, random_uint};
 pub use reduce::*;
-pub use target::{TargetQuery, resolve_target};
+pub use target::{TargetQuery, USER_CONTEXT, is_absent_context, resolve_target};

@@ -2,9 +2,17 @@
 
 use std::sync::Arc;
 
-use kallitype_ir::{Arch, Expr, Feature, Os, Rewriter, Symbol, Target, Type};
+use kallitype_ir::{Arch, Expr, Feature, Os, Rewriter, Symbol, Target, Type, Value};
 
 use crate::algorithm::owner_of;
+
+/// The name of the parameter that is handed to the error handler, the allocator and so on.
+pub const USER_CONTEXT: &str = "__user_context";
+
+/// Whether a variable is the user context on a target that has none, where it is null and no argument.
+pub fn is_absent_context(symbol: &Symbol, ty: Type, target: &Target) -> bool {
+    ty == Type::HANDLE && symbol.name() == USER_CONTEXT && !target.has(Feature::UserContext)
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TargetQuery {
@@ -46,7 +54,10 @@ impl TargetQuery {
 
 /// `expr` as it is on `target`; see [`Pipeline::for_target`](crate::algorithm::Pipeline::for_target).
 pub fn resolve_target(expr: &Expr, target: &Target) -> Expr {
-    let answer = |node: Expr| node.as_var().and_then(TargetQuery::of).map_or(node, |query| query.answer(target));
+    let answer = |node: Expr| match node.as_var() {
+        Some(symbol) if is_absent_context(symbol, node.ty(), target) => Value::zero(node.ty()).into(),
+        symbol => symbol.and_then(TargetQuery::of).map_or(node, |query| query.answer(target)),
+    };
     let resolved = Rewriter::new(|node| node.newest() > 0, answer).apply(expr);
     if target.has(Feature::StrictFloat) { super::strict_float(resolved) } else { resolved }
 }
