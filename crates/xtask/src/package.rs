@@ -57,8 +57,10 @@ fn crates(url: &str) -> Result {
     run(building("cargo package --quiet --workspace")?.current_dir("clone"))?;
     for entry in fs::read_dir("target/package")? {
         let unpacked = entry?.path();
+        let is_published =
+            fs::read_to_string(unpacked.join("Cargo.toml")).is_ok_and(|it| !it.contains("publish = false"));
         let lacks = ["README.md", "LICENSE-MIT", "LICENSE-APACHE"].into_iter().find(|it| !unpacked.join(it).exists());
-        if let Some(file) = lacks.filter(|_| unpacked.join("Cargo.toml").exists()) {
+        if let Some(file) = lacks.filter(|_| is_published) {
             return Err(format!("{} has no {file}", unpacked.display()).into());
         }
     }
