@@ -339,4 +339,5 @@ def buffer_of(view: View, name: str = "") -> Buffer:
 
 
 def as_buffer(source: Any) -> Buffer:
-    return source if isinstance(source, Buffer) else Buffer(source)
+    """A Buffer as it is. A bare array gets one that every run keeps in step with the devices."""
+    return source if isinstance(source, Buffer) else buffer_of(View.of(source, is_bare=True))

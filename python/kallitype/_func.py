@@ -15,8 +15,7 @@ from ._expr import EvictionKey, Expr, Region, Term, Value, expr_of, optional_ter
 from ._image import ImageParam, OutputImageParam, output_of
 from ._names import name_or_fresh
 from ._reference import Accumulation, FuncRef
-from ._stage import LoopLevel, Scheduled, Stage, checked, level, loops, stage_of
-from ._target import gpu_api
+from ._stage import LoopLevel, Scheduled, Stage, api_name, checked, level, loops, stage_of
 from ._types import Type, type_of
 from ._variables import Loop, RVar, Var, loop, rvar_of, var_of
 
@@ -168,7 +167,7 @@ class Func(Scheduled, Compilable):
             [ExternFuncArgument(each)._native_form() for each in params],
             [types] if isinstance(types, Type) else types,
             [name._node for name in names],
-            None if device_api is DeviceAPI.Host else gpu_api(None, device_api),
+            None if device_api is DeviceAPI.Host else [api_name(device_api)],
         )
 
     def is_extern(self) -> bool:

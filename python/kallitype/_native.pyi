@@ -62,7 +62,7 @@ class Func:
         arguments: Sequence[Func | Input | _Term],
         types: Sequence[Type],
         args: Sequence[Node],
-        api: str | None,
+        device: list[str | None] | None,
     ) -> None: ...
     def output_shapes(self) -> list[Shape]: ...
 
@@ -168,7 +168,7 @@ class View:
     state: tuple[bool, bool, bool]
     copies: tuple[int, int]
     @staticmethod
-    def of(object: Any) -> View: ...
+    def of(object: Any, is_bare: bool = False) -> View: ...
     @staticmethod
     def dense(ty: Type, sizes: Sequence[int], order: Sequence[int]) -> View: ...
     @staticmethod

@@ -1,6 +1,7 @@
 """What the tests share."""
 
 import contextlib
+import re
 
 import numpy as np
 import pytest
@@ -32,6 +33,13 @@ def computed(func, *sizes):
     if not isinstance(result, tuple):
         result.copy_to_host()
     return tuple(map(np.array, result)) if isinstance(result, tuple) else np.array(result)
+
+
+def kernels(func, folder):
+    """The text of a Func lowered for CUDA, which needs no device: its host code, then each form of each kernel."""
+    path = folder / "lowered"
+    func.compile_to_lowered_stmt(str(path), [], hl.StmtOutputFormat.Text, hl.Target("host-cuda"))
+    return re.split(r"(?m)^\d+: ", path.read_text())
 
 
 def same(got, want):

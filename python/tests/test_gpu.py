@@ -1,5 +1,9 @@
 """Values stay in step between NumPy, Buffers and a device, with no more copies than that needs."""
 
+import ctypes
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support import computed, define, noise, refusal, same, x, xi, xo, y, yi, yo
@@ -105,3 +109,45 @@ def test_host_and_device_stages_mix():
     first = define("first", x, x * x).compute_root().gpu_tile(x, xi, 8)
     middle = define("middle", x, first[x + 1] - first[x]).compute_root()
     same(computed(define("last", x, middle[x] + first[x]).gpu_tile(x, xi, 8), 20), np.arange(1, 21) ** 2)
+
+
+def test_a_bare_array_is_always_in_step():
+    image, data, got = hl.ImageParam(hl.Int(32), 2), noise((2, 8)), np.zeros((2, 8), np.int32)
+    doubled = define("doubled", (x, y), image[x, y] * 2).gpu_tile(x, xi, 8)
+    image.set(data)
+    for _ in range(2):
+        data += 1
+        doubled.realize(got)
+        same(got, data * 2)
+
+
+def test_an_array_is_fetched_when_it_is_used_again_or_its_buffer_goes(doubler):
+    doubled, image = doubler
+    got, other = np.zeros(16, np.int32), hl.ImageParam(hl.Int(32), 1)
+    image.set(noise(16))
+    sink = hl.Buffer(got)
+    doubled.realize(sink)
+    other.set(got[4:])
+    same(define("on_host", x, other[x]).realize([12], hl.get_host_target()), noise(16)[4:] * 2)
+    image.set(noise(16) + 1)
+    doubled.realize(sink)
+    del sink
+    same(got, noise(16) * 2 + 2)
+
+
+@pytest.mark.parametrize("piecewise", [False, True])
+def test_an_extern_stage_on_the_device(piecewise, target, tmp_path):
+    source = Path(__file__).with_name("device_shift.c")
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", tmp_path / "shift.so", "-ldl"], check=True)
+    ctypes.CDLL(tmp_path / "shift.so", ctypes.RTLD_GLOBAL)
+    squares, shifted = define("squares", x, x * x).compute_root().gpu_tile(x, xi, 8), hl.Func("shifted")
+    is_cuda = target.has_feature(hl.TargetFeature.CUDA)
+    arguments = [squares, hl.Expr(3), hl.Expr(int(is_cuda))]
+    shifted.define_extern("device_shift", arguments, hl.Int(32), 1, device_api=hl.DeviceAPI.Default_GPU)
+    out = define("out", x, shifted[x + 1]).split(x, xo, xi, 8)
+    shifted.compute_at(out, xo) if piecewise else shifted.compute_root()
+    if is_cuda or target.has_feature(hl.TargetFeature.OpenCL):
+        same(computed(out, 24), np.arange(4, 28) ** 2)
+    else:
+        with refusal("shifted", "use cuda, opencl or the host"):
+            out.compile_jit()

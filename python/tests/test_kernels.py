@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from support import computed, define, noise, refusal, same, x, xi, xo, y, yi
+from support import close, computed, define, kernels, noise, refusal, same, x, xi, xo, y, yi, yo
 
 import kallitype as hl
 
@@ -15,14 +15,7 @@ on_gpu = pytest.mark.gpu
 
 @pytest.fixture
 def lowered(tmp_path):
-    """The text of a Func lowered for CUDA, which needs no device: its host code, then each form of each kernel."""
-
-    def lower(func):
-        path = tmp_path / "lowered"
-        func.compile_to_lowered_stmt(str(path), [], hl.StmtOutputFormat.Text, hl.Target("host-cuda"))
-        return re.split(r"(?m)^\d+: ", path.read_text())
-
-    return lower
+    return lambda func: kernels(func, tmp_path)
 
 
 def stencil(reach, tile=8):
@@ -92,6 +85,14 @@ def test_registers_that_a_neighbour_reads_are_refused(lowered):
     near.store_in(Memory.Register)
     with refusal("near is stored in registers"):
         lowered(out)
+
+
+@pytest.mark.parametrize("api", [hl.DeviceAPI.OpenCL, hl.DeviceAPI.Default_GPU])
+def test_an_extern_stage_needs_its_api_in_the_target(api):
+    filled = hl.Func("filled")
+    filled.define_extern("fill", [], hl.Int(32), 1, device_api=api)
+    with refusal("filled", "lacks"):
+        filled.compile_jit(hl.get_host_target())
 
 
 def test_printing_in_a_kernel_is_refused(lowered):
@@ -223,3 +224,51 @@ def test_a_long_loop_runs_to_its_end_or_is_refused():
         same(computed(total, 4), want)
     except hl.HalideError as error:
         assert "total: a thread's loops take over 65535 turns" in str(error)
+
+
+def product(left, right, width, height, rows, depth):
+    """Each thread sums `rows` by 4 values in registers, from tiles that the block stages in shared memory."""
+    k, guard = hl.RDom([(0, left.width())]).x, hl.TailStrategy.GuardWithIf
+    (xt, yt, turn), ko, ki = hl.vars("xt yt turn"), hl.RVar("ko"), hl.RVar("ki")
+    dot = define("dot", (x, y), 0.0)
+    dot[x, y] += left[k, y] * right[x, k]
+    out = define("out", (x, y), dot[x, y]).tile(x, y, xo, yo, x, y, width, height, guard).gpu_blocks(xo, yo)
+    for stage in (out, dot.compute_at(out, xo), dot.update()):
+        stage.tile(x, y, xt, yt, xi, yi, 4, rows, guard).vectorize(xi).unroll(yi).gpu_threads(xt, yt)
+    dot.update().split(k, ko, ki, depth).reorder(xi, yi, ki, xt, yt, ko).unroll(ki)
+    for staged, across in ((left.in_(), depth), (right.in_(), width)):
+        column, row = staged.compute_at(dot, ko).store_in(Memory.GPUShared).args()
+        staged.split(column, column, xi, across, guard).split(xi, xt, xi, 4).fuse(xt, row, turn)
+        staged.split(turn, turn, xt, width // 4 * height // rows, guard).split(xt, yt, xt, width // 4)
+        staged.reorder(xi, turn, column, xt, yt).vectorize(xi).unroll(turn).unroll(column).gpu_threads(xt, yt)
+    return out
+
+
+def test_whole_tiles_of_a_product_have_no_guards_and_are_fetched_a_step_ahead(lowered):
+    left, right = (hl.ImageParam(hl.Float(32), 2, name) for name in ("left", "right"))
+    whole, cut = lowered(product(left, right, 64, 64, 8, 8))[1].split("for dot.ko")[1:]
+    filling, summing, _ = whole.split("barrier")
+    assert " if " not in whole and "= left[" in filling and "= right[" in filling and "left[" not in summing
+    # At an edge the sums are guarded only along k.
+    assert cut.split("barrier")[1].count(" if ") < 16
+
+
+@on_gpu
+def test_a_product_is_right_at_any_size():
+    left, right = hl.ImageParam(hl.Float(32), 2), hl.ImageParam(hl.Float(32), 2)
+    out = product(left, right, 8, 4, 2, 4)
+    for width, height, depth in [(20, 9, 16), (4, 1, 4), (16, 8, 12)]:
+        a, b = noise((height, depth), np.float32), noise((depth, width), np.float32, 1)
+        left.set(a)
+        right.set(b)
+        close(computed(out, width, height), a @ b)
+
+
+def test_a_kernel_works_out_what_will_not_fit_among_its_parameters(lowered):
+    scale = hl.Param(hl.Int(32), "scale")
+    terms = sum((x ^ (scale * (scale + n)) for n in range(600)), hl.Expr(0))
+    header = lowered(define("out", x, terms).gpu_tile(x, xi, 8))[1].partition("\n")[0]
+    assert "scale" in header and header.count(":") < 10
+    terms = sum((x ^ hl.Param(hl.Int(32)) for _ in range(600)), hl.Expr(0))
+    with pytest.raises(hl.HalideError, match="kernel of many needs .* more than a launch can pass"):
+        lowered(define("many", x, terms).gpu_tile(x, xi, 8))

@@ -52,7 +52,7 @@ fn statements(variant: usize, module: &Module, at: usize, service: &Service, ext
             let key = if *evictable { format!("kt_slots + {end}") } else { "NULL".into() };
             format!("{taken}kallitype_remember(kt_slots, kt_arrays, {}, {key});\nreturn 0;", arrays.len())
         }
-        Service::Extern { function, label, parameters, query, location } => {
+        Service::Extern { function, label, parameters, query, device: None, location } => {
             if identifier(function) != *function || function.starts_with("kt_") {
                 return Err(error!(Algorithm, "{label} is computed by {function:?}, which cannot name a C function")
                     .at(location));

@@ -74,6 +74,7 @@ entry_points! {
     cuDevicePrimaryCtxRetain(*mut Handle, i32);
     cuCtxGetCurrent(*mut Handle);
     cuCtxSetCurrent(Handle);
+    cuCtxSynchronize();
     cuStreamCreate(*mut Handle, u32);
     cuStreamSynchronize(Handle);
     cuMemAlloc_v2(*mut u64, usize);
@@ -129,9 +130,13 @@ impl Api {
         let (kind, advice) = match status {
             2 => (ErrorKind::OutOfMemory, ""),
             3 => (ErrorKind::Unavailable, "; CUDA cannot be used in a child of fork once the parent has used it"),
-            222 => (ErrorKind::Unavailable, "; update the NVIDIA driver"),
+            46 => (ErrorKind::Unavailable, "; another process may have the GPU to itself"),
+            221 | 222 => (ErrorKind::Unavailable, "; update the NVIDIA driver, with its PTX compiler"),
+            223 => (ErrorKind::Unavailable, "; unset CUDA_DISABLE_PTX_JIT"),
             701 => (ErrorKind::Limit, "; use fewer threads in a block"),
-            700 | 702 | 710 | 714..=719 => (ErrorKind::Device, "; CUDA cannot be used again in this process"),
+            226 | 700 | 702 | 709 | 710 | 714..=719 | 721 | 810 | 911 => {
+                (ErrorKind::Device, "; CUDA cannot be used again in this process")
+            }
             _ => (ErrorKind::Device, ""),
         };
         Error { kind, message: format!("{function} failed with {name} ({status}): {meaning}{advice}") }

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use kallitype_runtime::{Device, DeviceInfo, ErrorKind, Kernel, MemoryHandle, Result, failure, lock};
+use kallitype_runtime::{BufferArgument, Device, DeviceInfo, ErrorKind, Kernel, MemoryHandle, Result, failure, lock};
 
 use crate::api::{Api, Queue, call};
 use crate::pool::Pool;
@@ -93,5 +93,15 @@ impl Device for Gpu {
     fn release_cached_memory(&self) {
         let idle = lock(&self.pool).shrink(0);
         self.release(idle);
+    }
+
+    unsafe fn lend(&self, buffers: &[BufferArgument], work: &mut dyn FnMut(&[u64])) -> Result<()> {
+        let addresses: Vec<_> = buffers.iter().map(|buffer| buffer.memory.0.wrapping_add(buffer.offset)).collect();
+        self.queue.synchronize()?;
+        self.queue.enter(|api| {
+            work(&addresses);
+            // SAFETY: a context is current. The work may be on any of its streams.
+            unsafe { call!(api.cuCtxSynchronize()) }
+        })
     }
 }

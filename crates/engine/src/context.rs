@@ -155,13 +155,19 @@ impl Exchange {
     ///
     /// # Safety
     /// The next arguments are such an array, which outlives the view.
-    pub unsafe fn array(&mut self, Array { ty, rank, written }: Array) -> Result<Arc<View>> {
-        let buffer = std::ptr::with_exposed_provenance_mut::<u8>(self.next() as usize);
-        let first = buffer.wrapping_offset((self.integer() as isize).wrapping_mul(ty.bytes() as isize));
+    pub unsafe fn array(&mut self, array: Array) -> Result<Arc<View>> {
+        let (buffer, offset, dims) = self.layout(array)?;
+        let first = std::ptr::with_exposed_provenance_mut(buffer.wrapping_add(offset) as usize);
+        // SAFETY: by this function's contract.
+        Ok(unsafe { Buffer::from_raw(first, element_type(array.ty), &dims, !array.written, None) }.lift()?.view())
+    }
+
+    /// An array's buffer, the offset in bytes of its first element, and its shape.
+    pub fn layout(&mut self, Array { ty, rank, .. }: Array) -> Result<(u64, u64, Dims)> {
+        let (buffer, offset) = (self.next(), self.next().wrapping_mul(ty.bytes() as u64));
         let strides: SmallVec<[i64; 8]> = (0..rank).map(|_| self.integer()).collect();
         let dims = strides.into_iter().map(|stride| Ok(Dim { stride, ..self.range()? })).collect::<Result<Dims>>()?;
-        // SAFETY: by this function's contract.
-        Ok(unsafe { Buffer::from_raw(first, element_type(ty), &dims, !written, None) }.lift()?.view())
+        Ok((buffer, offset, dims))
     }
 
     /// A min and an extent.
@@ -233,7 +239,10 @@ impl Call<'_> {
                 self.code.memoized.remember(arrays, *evictable, args)?
             },
             // SAFETY: by this function's contract; whoever defined the stage vouched for the function.
-            Service::Extern { .. } => unsafe { self.signature.externs.call(self.module, position, args)? },
+            Service::Extern { device, .. } => unsafe {
+                let device = device.map(|api| self.code.gpu.device(api));
+                self.signature.externs.call(self.module, position, device, args)?
+            },
             // SAFETY: by this function's contract.
             Service::Save { path, array } => save::save(path, &*unsafe { args.array(*array)? })?,
             Service::Profile(probe) => {

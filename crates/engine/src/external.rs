@@ -3,19 +3,23 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use kallitype_ir::{ExternParameter, Module, Result, Service, Type, error};
-use kallitype_runtime::{Dim, Dims, lock};
+use kallitype_runtime::{BufferArgument, Device, Dim, Dims, lock};
 
 use crate::context::Exchange;
-use crate::element_type;
+use crate::mirror::Mirror;
+use crate::{IntoCompilerError, element_type};
 
 /// Under the x86-64 System V and AArch64 conventions, integers and floats fill separate registers and the caller
 /// cleans up. So any function with at most this many of each can be called through one signature.
 const MOST_INTEGERS: usize = if cfg!(all(target_arch = "aarch64", target_vendor = "apple")) { 8 } else { 24 };
 const MOST_FLOATS: usize = 8;
 const CONVENTION_IS_KNOWN: bool = cfg!(all(unix, any(target_arch = "x86_64", target_arch = "aarch64")));
+
+/// A flag of `halide_buffer_t`.
+const DEVICE_DIRTY: u64 = 2;
 
 static REGISTERED: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
 
@@ -34,7 +38,7 @@ pub unsafe fn register_extern(name: &str, function: *const c_void) {
 pub struct RawBuffer {
     pub device: u64,
     pub device_interface: *const c_void,
-    /// Null in a bounds query.
+    /// Null in a bounds query, and for a stage on a device.
     pub host: *mut u8,
     pub flags: u64,
     pub code: u8,
@@ -97,11 +101,17 @@ impl Externs {
 
     /// # Safety
     /// The arguments are as [`Service::Extern`] describes, and the function takes them.
-    pub unsafe fn call(&self, module: &Module, service: usize, mut args: Exchange) -> Result<()> {
+    pub unsafe fn call(
+        &self,
+        module: &Module,
+        service: usize,
+        device: Option<&Arc<dyn Device>>,
+        mut args: Exchange,
+    ) -> Result<()> {
         let Service::Extern { label, parameters, query, location, .. } = &module.services[service] else {
             return Err(error!(Internal, "a query names a service that is not extern"));
         };
-        let (mut integers, mut floats) = (Vec::new(), Vec::new());
+        let (mut integers, mut floats, mut lent) = (Vec::new(), Vec::new(), Vec::new());
         // Never grown past this, so the addresses of its elements stay valid.
         let mut buffers = Vec::with_capacity(parameters.len());
         for parameter in parameters {
@@ -117,6 +127,13 @@ impl Externs {
                 ExternParameter::Array(array) if *query => {
                     (array, null_mut(), (0..array.rank).map(|_| args.range()).collect::<Result<Dims>>()?)
                 }
+                ExternParameter::Array(array) if let Some(device) = device => {
+                    let (mirror, offset, dims) = args.layout(array)?;
+                    // SAFETY: by this function's contract.
+                    let whole = unsafe { Mirror::from_handle(mirror) }.on_device(device, array.written)?;
+                    lent.push(BufferArgument { offset: whole.offset.wrapping_add(offset), ..whole });
+                    (array, null_mut(), dims)
+                }
                 ExternParameter::Array(array) => {
                     // SAFETY: by this function's contract.
                     let view = unsafe { args.array(array)? };
@@ -127,8 +144,19 @@ impl Externs {
             let (buffer, _) = buffers.push_mut(raw_buffer(array.ty, host, &dims).ok_or_else(too_far)?);
             integers.push(std::ptr::from_mut(buffer).expose_provenance() as u64);
         }
-        // SAFETY: by this function's contract; `new` checked the numbers of arguments.
-        let status = unsafe { invoke(self.0[&service], &integers, &floats) };
+        let mut status = 0;
+        let mut run = |handles: &[u64]| {
+            for ((buffer, _), handle) in buffers.iter_mut().zip(handles) {
+                (buffer.device, buffer.flags) = (*handle, DEVICE_DIRTY);
+            }
+            // SAFETY: by this function's contract; `new` checked the numbers of arguments.
+            status = unsafe { invoke(self.0[&service], &integers, &floats) };
+        };
+        match device {
+            // SAFETY: the mirrors outlive the call.
+            Some(device) => unsafe { device.lend(&lent, &mut run) }.about(label)?,
+            None => run(&[]),
+        }
         if status != 0 {
             let what = if *query { "bounds query" } else { "function" };
             return Err(error!(Run, "the {what} of the extern Func {label} gave the error code {status}").at(location));

@@ -22,6 +22,7 @@ impl Kernels {
         let mut kernels =
             Self { devices: Vec::new(), loaded: module.kernels.iter().map(|_| OnceLock::new()).collect() };
         let mut apis: Vec<_> = module.kernels.iter().map(|kernel| kernel.api).collect();
+        apis.extend(module.services.iter().filter_map(Service::device));
         apis.sort();
         apis.dedup();
         for api in apis {
@@ -42,6 +43,10 @@ impl Kernels {
             kernels.devices.push((api, device));
         }
         Ok(kernels)
+    }
+
+    pub fn device(&self, api: DeviceApi) -> &Arc<dyn Device> {
+        &self.devices.iter().find(|(known, _)| *known == api).expect("every API has a device").1
     }
 
     pub fn is_one_device(&self) -> bool {
@@ -70,7 +75,7 @@ impl Kernels {
         if blocks.contains(&0) || threads.contains(&0) {
             return Ok(());
         }
-        let (_, device) = self.devices.iter().find(|(api, _)| *api == first.api).expect("every API has a device");
+        let device = self.device(first.api);
         device.info().check_block(threads, shared_bytes).about(&first.label)?;
         if let Some(count) = blocks.into_iter().find(|&count| count > i32::MAX as u64) {
             return Err(error!(Limit, "{}: a grid has {count} blocks along one axis, past 32 bits", first.label));

@@ -94,7 +94,9 @@ impl Signature {
             tape.run(&known, registers).map_err(overflow)?;
             let mut exchange: Vec<u64> = (0..query.args.len()).map(|at| tape.result(registers, at).to_slot()).collect();
             // SAFETY: these are the query's arguments, and it has no more results than that.
-            unsafe { self.externs.call(&self.module, query.service.0 as usize, Exchange::new(exchange.as_mut_ptr()))? };
+            unsafe {
+                self.externs.call(&self.module, query.service.0 as usize, None, Exchange::new(exchange.as_mut_ptr()))?
+            };
             known.to_mut().extend(&exchange[..query.results.len()]);
         }
         self.tape.run(&known, registers).map_err(overflow)?;

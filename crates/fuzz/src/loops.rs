@@ -196,7 +196,7 @@ impl Scheduler<'_> {
             api,
         };
         let tile = Directive::Tile { cuts: cuts.clone(), tail };
-        let (kernel, threads) = match (source.weighted(&[10, 2, 2, 1, 1]), &vars[..]) {
+        let (kernel, threads) = match (source.weighted(&[10, 2, 2, 4, 1]), &vars[..]) {
             (_, []) | (4, _) => (vec![Directive::GpuSingleThread { api }], vec![gpu(&[], &[LoopVar::outermost()])]),
             (0, _) => (vec![Directive::GpuTile { cuts, tail, api }], vec![gpu(&[], &vars[..vars.len().min(2)])]),
             (1, _) => (vec![gpu(&vars, &[])], vec![tile, gpu(&[], &inners)]),

@@ -40,8 +40,9 @@ impl Outcome {
 
 impl From<Error> for Outcome {
     fn from(error: Error) -> Self {
-        let strayed = error.message.starts_with("KALLITYPE_CHECK");
-        let ours = strayed || matches!(error.kind, ErrorKind::Internal | ErrorKind::Algorithm);
+        // No case asks to fail while running, so that is an access out of bounds, or a driver that rejects a kernel.
+        let broke = error.kind == ErrorKind::Run && !error.message.contains("out of memory");
+        let ours = broke || matches!(error.kind, ErrorKind::Internal | ErrorKind::Algorithm);
         Self { verdict: if ours { Verdict::Fault } else { Verdict::Refused }, detail: error.message }
     }
 }

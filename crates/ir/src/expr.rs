@@ -32,7 +32,7 @@ struct Node {
 pub struct Traits(u8);
 
 impl Traits {
-    /// `Call`, `Element` or `Load`.
+    /// `Call`, `Element`, `Load` or `InThread`.
     pub const READ: Self = Self(1);
     /// `Print` or `Require`.
     pub const EFFECT: Self = Self(2);
@@ -40,10 +40,13 @@ impl Traits {
     pub const LIKELY: Self = Self(8);
     pub const PROMISE: Self = Self(16);
     pub const BUNDLE: Self = Self(32);
+    /// `InThread`.
+    pub const WARP: Self = Self(64);
 
     fn of(op: &Op) -> Self {
         match op {
             Op::Call { .. } | Op::Element(_) | Op::Load { .. } => Self::READ,
+            Op::InThread => Self::READ | Self::WARP,
             Op::Print(_) | Op::Require(_) => Self::EFFECT,
             Op::Undef => Self::UNDEF,
             Op::Likely => Self::LIKELY,

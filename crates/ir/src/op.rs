@@ -106,6 +106,10 @@ pub enum Op {
     Shuffle(Arc<[u32]>),
     /// Combines all lanes of a vector into a scalar, in any order.
     Reduce(Combiner),
+    /// `[value, thread]`: the scalar `value` as it is in another thread of the same warp, which is given by its
+    /// position (`INDEX`) in the block; any other position gives junk.
+    /// Only in CUDA kernels, and where every thread of a block evaluates it.
+    InThread,
 }
 
 /// A float function. The `Is` tests give `bool`; `Pow` and `Atan2` take two operands.

@@ -1,6 +1,6 @@
 //! What generated code asks of its caller. Describing such work in a table keeps it out of every back end.
 
-use crate::{ErrorKind, Location, Piece, Type};
+use crate::{DeviceApi, ErrorKind, Location, Piece, Type};
 
 /// A position in [`Module::services`](crate::Module::services).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,8 +44,16 @@ pub enum Service {
     /// Calls a C function of the process that follows Halide's convention for extern stages.
     ///
     /// In a `query` an array is passed as only the min and extent of each dimension, and the results are those
-    /// (`INDEX`) as the function left them.
-    Extern { function: String, label: String, parameters: Vec<ExternParameter>, query: bool, location: Location },
+    /// (`INDEX`) as the function left them. With a `device`, which a query never has, the buffer of each array is a
+    /// mirror, and the function gets its memory on that device.
+    Extern {
+        function: String,
+        label: String,
+        parameters: Vec<ExternParameter>,
+        query: bool,
+        device: Option<DeviceApi>,
+        location: Location,
+    },
     /// Writes an array to the file that `debug_to_file` named.
     Save { path: String, array: Array },
     /// Only with the target feature `profile`.
@@ -78,7 +86,7 @@ pub enum Fault {
     FactorNotPositive = -46,
 }
 
-/// A box of a buffer on the host. It is passed as the buffer (`HANDLE`), the `OFFSET` of the box's first element,
+/// A box of a buffer. It is passed as the buffer (`HANDLE`), the `OFFSET` of the box's first element,
 /// each dimension's stride, and then each dimension's min and extent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Array {
@@ -94,7 +102,12 @@ pub enum ExternParameter {
 }
 
 impl Service {
-    /// The arrays that the service touches on the host, in the order of its arguments.
+    /// The device on which it touches its [`Self::arrays`], if not on the host.
+    pub fn device(&self) -> Option<DeviceApi> {
+        if let Self::Extern { device, .. } = self { *device } else { None }
+    }
+
+    /// The arrays that the service touches, in the order of its arguments.
     pub fn arrays(&self) -> Vec<Array> {
         let array = |parameter: &ExternParameter| match parameter {
             ExternParameter::Array(array) => Some(*array),

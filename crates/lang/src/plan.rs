@@ -138,7 +138,8 @@ pub enum Domain {
 pub struct External {
     pub name: String,
     pub args: Vec<ExternalArg>,
-    pub device: Option<kallitype_ir::DeviceApi>,
+    /// None on the host; `Some(None)` on the target's default GPU.
+    pub device: Option<Option<kallitype_ir::DeviceApi>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -4,12 +4,14 @@ use std::ffi::{CStr, CString};
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex};
 
-use cl3::device::{CL_DEVICE_SINGLE_FP_CONFIG, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, cl_device_id};
+use cl3::device::{CL_DEVICE_PLATFORM, CL_DEVICE_SINGLE_FP_CONFIG, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, cl_device_id};
 use cl3::{command_queue as queue, context, event, kernel, memory, program};
-use kallitype_runtime::{Device, DeviceInfo, Kernel, Launch, MemoryHandle, Result, Spares, failure, lock};
+use kallitype_runtime::{
+    BufferArgument, Device, DeviceInfo, Kernel, Launch, MemoryHandle, Result, Spares, failure, lock,
+};
 
 use crate::ask;
-use crate::object::{Checked, Object};
+use crate::object::{ALLOCATING, Checked, Object};
 
 pub struct OpenClDevice {
     info: DeviceInfo,
@@ -48,7 +50,10 @@ impl OpenClDevice {
     pub fn open(id: cl_device_id, info: DeviceInfo) -> Result<Self> {
         let exact = ask::<u64>(id, CL_DEVICE_SINGLE_FP_CONFIG)? & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0;
         let options = if exact { c"-w -cl-fp32-correctly-rounded-divide-sqrt" } else { c"-w" };
-        let context = context::create_context(&[id], null(), None, null_mut()).checked("starting a device")?;
+        // Without a platform, which one the context gets is up to the implementation.
+        let properties = [context::CL_CONTEXT_PLATFORM, ask::<isize>(id, CL_DEVICE_PLATFORM)?, 0];
+        let context =
+            context::create_context(&[id], properties.as_ptr(), None, null_mut()).checked("starting a device")?;
         // SAFETY: each object is new, but for the device, which is not counted; the context is the device's.
         unsafe {
             let context = Object::new(context, context::release_context);
@@ -91,14 +96,14 @@ impl Device for OpenClDevice {
             let object = unsafe {
                 let buffer =
                     memory::create_buffer(self.context.raw, memory::CL_MEM_READ_WRITE, bytes as usize, null_mut());
-                Object::new(buffer.checked("allocating")?, memory::release_mem_object)
+                Object::new(buffer.checked(ALLOCATING)?, memory::release_mem_object)
             };
             // A driver takes the memory only when it is first used, and a failure then could not name the buffer.
             let flags = memory::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
             // SAFETY: the list is one live buffer.
             let command =
                 unsafe { queue::enqueue_migrate_mem_object(self.queue.raw, 1, &object.raw, flags, 0, null()) };
-            queued(command, "allocating")?;
+            queued(command, ALLOCATING)?;
             Ok(Box::new(Memory { object, bytes }))
         };
         let memory: Result<_> = self.spares.take(bytes).map_or_else(create, Ok).or_else(|_| {
@@ -136,6 +141,17 @@ impl Device for OpenClDevice {
 
     fn release_cached_memory(&self) {
         self.spares.clear();
+    }
+
+    unsafe fn lend(&self, buffers: &[BufferArgument], work: &mut dyn FnMut(&[u64])) -> Result<()> {
+        /// What `halide_buffer_t::device` points to on OpenCL.
+        #[repr(C)]
+        struct Handle(u64, memory::cl_mem);
+        // SAFETY: the caller vouches for the memory.
+        let handles: Vec<_> = buffers.iter().map(|it| Handle(it.offset, unsafe { raw_memory(it.memory) })).collect();
+        self.synchronize()?;
+        work(&handles.iter().map(|handle| std::ptr::from_ref(handle).expose_provenance() as u64).collect::<Vec<_>>());
+        Ok(())
     }
 }
 

@@ -40,15 +40,18 @@ fn devices() -> Result<Vec<(cl_device_id, DeviceInfo)>> {
         Err(PLATFORM_NOT_FOUND) => return Err(failure!(Unavailable, "no OpenCL driver is installed")),
         found => found.checked("listing platforms")?,
     };
-    let mut devices = Vec::new();
+    let (mut devices, mut trouble) = (Vec::new(), None);
+    // One vendor's broken driver must not hide another's devices.
     for platform in platforms {
         let ids = match query::get_device_ids(platform, query::CL_DEVICE_TYPE_ALL) {
             Err(CL_DEVICE_NOT_FOUND) => continue,
-            found => found.checked("listing devices")?,
+            found => found.checked("listing devices").map_err(|error| trouble = Some(error)).unwrap_or_default(),
         };
-        for id in ids {
-            devices.push((id, describe(id)?));
-        }
+        devices
+            .extend(ids.into_iter().filter_map(|id| Some((id, describe(id).map_err(|why| trouble = Some(why)).ok()?))));
+    }
+    if let Some(why) = trouble.filter(|_| devices.is_empty()) {
+        return Err(why);
     }
     devices.sort_by_key(|(_, info)| info.kind);
     Ok(devices)
@@ -62,7 +65,10 @@ fn describe(id: cl_device_id) -> Result<DeviceInfo> {
     let kind = match ask::<u64>(id, query::CL_DEVICE_TYPE)? {
         kind if kind & query::CL_DEVICE_TYPE_CPU != 0 => DeviceKind::Cpu,
         kind if kind & query::CL_DEVICE_TYPE_GPU == 0 => DeviceKind::Other,
-        _ if ask::<u32>(id, query::CL_DEVICE_HOST_UNIFIED_MEMORY)? != 0 => DeviceKind::IntegratedGpu,
+        // OpenCL 2.0 deprecated this question.
+        _ if ask::<u32>(id, query::CL_DEVICE_HOST_UNIFIED_MEMORY).is_ok_and(|unified| unified != 0) => {
+            DeviceKind::IntegratedGpu
+        }
         _ => DeviceKind::DiscreteGpu,
     };
     // "OpenCL <major>.<minor> <vendor's words>"
@@ -70,12 +76,28 @@ fn describe(id: cl_device_id) -> Result<DeviceInfo> {
     let mut numbers = version.split([' ', '.']).filter_map(|word| word.parse().ok());
     let narrow = |size: usize| size.try_into().unwrap_or(u32::MAX);
     let sizes = ask::<Vec<usize>>(id, query::CL_DEVICE_MAX_WORK_ITEM_SIZES)?;
-    let has_doubles = ask::<String>(id, query::CL_DEVICE_EXTENSIONS)?.split(' ').any(|name| name == "cl_khr_fp64");
+    let version = (numbers.next().unwrap_or(1), numbers.next().unwrap_or(0));
+    let (name, extensions) = (ask(id, query::CL_DEVICE_NAME)?, ask::<String>(id, query::CL_DEVICE_EXTENSIONS)?);
+    let has = |extension| extensions.split(' ').any(|name| name == extension);
+    let is = |what| ask::<u32>(id, what).map(|answer| answer != 0);
+    let needs = [
+        (version >= (1, 2), "has no OpenCL 1.2"),
+        (is(query::CL_DEVICE_AVAILABLE)?, "is not available"),
+        (is(query::CL_DEVICE_COMPILER_AVAILABLE)?, "has no compiler"),
+        (is(query::CL_DEVICE_ENDIAN_LITTLE)? == cfg!(target_endian = "little"), "has another byte order than the host"),
+        (
+            ask::<String>(id, query::CL_DEVICE_PROFILE)? == "FULL_PROFILE" || has("cles_khr_int64"),
+            "has no 64-bit integers",
+        ),
+    ];
+    if let Some((_, lack)) = needs.into_iter().find(|(is_met, _)| !is_met) {
+        return Err(failure!(Unavailable, "the OpenCL device {name} {lack}"));
+    }
     Ok(DeviceInfo {
-        name: ask(id, query::CL_DEVICE_NAME)?,
+        name,
         kind,
-        version: (numbers.next().unwrap_or(1), numbers.next().unwrap_or(0)),
-        missing_types: if has_doubles { Vec::new() } else { vec![f64::TYPE] },
+        version,
+        missing_types: if has("cl_khr_fp64") { Vec::new() } else { vec![f64::TYPE] },
         limits: Limits {
             threads_per_block: narrow(ask(id, query::CL_DEVICE_MAX_WORK_GROUP_SIZE)?),
             threads: [0, 1, 2].map(|axis| sizes.get(axis).copied().map_or(1, narrow)),

@@ -32,6 +32,8 @@ impl Drop for Object {
     }
 }
 
+pub const ALLOCATING: &str = "allocating";
+
 pub trait Checked<T> {
     fn checked(self, doing: &str) -> Result<T>;
 }
@@ -39,7 +41,8 @@ pub trait Checked<T> {
 impl<T> Checked<T> for Result<T, i32> {
     fn checked(self, doing: &str) -> Result<T> {
         self.map_err(|status| match (status, error_text(status)) {
-            (code::CL_MEM_OBJECT_ALLOCATION_FAILURE | code::CL_OUT_OF_HOST_MEMORY, text) => {
+            (code::CL_MEM_OBJECT_ALLOCATION_FAILURE | code::CL_OUT_OF_HOST_MEMORY | code::CL_OUT_OF_RESOURCES, text)
+                if status != code::CL_OUT_OF_RESOURCES || doing == ALLOCATING => {
                 failure!(OutOfMemory, "OpenCL ran out of memory while {doing} ({text})")
             }
             (code::CL_OUT_OF_RESOURCES | code::CL_INVALID_WORK_GROUP_SIZE, text) => failure!(

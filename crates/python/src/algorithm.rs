@@ -156,13 +156,13 @@ impl Func {
         arguments: Vec<ExternArgument>,
         types: Vec<AnyType>,
         args: Vec<PyRef<'_, Node>>,
-        api: Option<&str>,
+        device: Option<[Option<String>; 1]>,
     ) -> Result<()> {
         let argument = |argument: &ExternArgument| match argument {
             ExternArgument::Buffer(source) => Ok(ExternalArg::Buffer(source.owning_symbol())),
             ExternArgument::Scalar(term) => term.expr().map(ExternalArg::Scalar),
         };
-        let device = api.map(api_named).transpose()?;
+        let device = device.map(|[api]| api.as_deref().map(api_named).transpose()).transpose()?;
         let external = External { name, args: arguments.iter().map(argument).collect::<Result<_>>()?, device };
         let types: Vec<_> = types.into_iter().map(|ty| ty.0).collect();
         Ok(self.0.define_extern(external, &types, &vars(&args)?, user_line(py))?)

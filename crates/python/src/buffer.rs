@@ -136,8 +136,9 @@ impl Buffer {
 #[pymethods]
 impl View {
     #[staticmethod]
-    fn of(object: &Bound<'_, PyAny>) -> Result<Self> {
-        protocol::import(object).map(Self)
+    #[pyo3(signature = (object, is_bare = false))]
+    fn of(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Self> {
+        protocol::import(object, is_bare).map(Self)
     }
 
     /// A shape with no gaps and no memory; `order` starts with the innermost dimension.

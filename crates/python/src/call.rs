@@ -13,7 +13,7 @@ use crate::argument::{Input, Param};
 use crate::buffer::Buffer;
 use crate::error::{Result, detached};
 use crate::pipeline::Pipeline;
-use crate::protocol::{self, assume_written, is_exported};
+use crate::protocol::{self, assume_written, is_exposed};
 use crate::target::Target;
 use crate::value::value_of;
 
@@ -28,7 +28,7 @@ pub fn in_step<T>(
     is_watched: impl Fn(&Arc<runtime::Storage>) -> bool,
     run: impl FnOnce() -> ir::Result<T>,
 ) -> ir::Result<T> {
-    if executable.module().kernels.is_empty() {
+    if executable.module().target.default_gpu_api().is_none() {
         return run();
     }
     let _shared = DEVICE_USERS.read();
@@ -36,6 +36,7 @@ pub fn in_step<T>(
     watched().try_for_each(|view| assume_written(view)).lift()?;
     let result = run()?;
     watched().try_for_each(|view| view.on_host(Access::Read).map(drop)).lift()?;
+    views.iter().filter_map(|view| view.storage().ok()).for_each(protocol::note_behind);
     Ok(result)
 }
 
@@ -81,7 +82,7 @@ impl Callable {
             let name = &self.names()[index];
             return Err(error!(Argument, "the argument {name} must be a Buffer or an array, not {given:?}").into());
         }
-        protocol::import(given).map(Argument::Buffer)
+        protocol::import(given, true).map(Argument::Buffer)
     }
 }
 
@@ -125,7 +126,7 @@ impl Callable {
             return Ok(answer_query(executable, &scalars, &views, &buffers.collect::<Vec<_>>())?);
         }
         // As in Halide, a call leaves every array up to date.
-        let is_watched = |storage: &Arc<runtime::Storage>| storage.owner().is_some() || is_exported(storage);
+        let is_watched = |storage: &Arc<runtime::Storage>| storage.owner().is_some() || is_exposed(storage);
         detached(py, || in_step(executable, &views, is_watched, || executable.run(&scalars, &views)))
     }
 }

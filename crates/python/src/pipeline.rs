@@ -18,7 +18,7 @@ use crate::call::{answer_query, in_step};
 use crate::error::{Result, detached, user_line, warn_of};
 use crate::expr::{Term, words};
 use crate::inspect::{self, ProfileFields};
-use crate::protocol::is_exported;
+use crate::protocol::is_exposed;
 use crate::target::Target;
 
 #[pyclass(frozen)]
@@ -154,7 +154,7 @@ impl Pipeline {
         if !views.iter().all(|view| view.is_allocated()) {
             return query(&program, &views, &outputs);
         }
-        detached(py, || in_step(executable, &views, is_exported, || executable.run(&scalars, &views)))
+        detached(py, || in_step(executable, &views, is_exposed, || executable.run(&scalars, &views)))
     }
 
     /// Computes new buffers of these sizes.
@@ -162,9 +162,7 @@ impl Pipeline {
         let program = self.program(py, target)?;
         let (executable, scalars, inputs) = (program.executable(), program.scalars()?, program.input_views()?);
         let buffers = if inputs.iter().all(|view| view.is_allocated()) {
-            detached(py, || {
-                in_step(executable, &inputs, is_exported, || executable.realize(&scalars, &inputs, &sizes))
-            })?
+            detached(py, || in_step(executable, &inputs, is_exposed, || executable.realize(&scalars, &inputs, &sizes)))?
         } else {
             let outputs = program.output_shapes(&sizes)?;
             query(&program, &[&inputs[..], &outputs].concat(), &[])?;

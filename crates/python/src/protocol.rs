@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use kallitype_engine::{element_type, scalar_type};
 use kallitype_ir::{Code, Type, error};
@@ -15,7 +15,11 @@ use pyo3::prelude::*;
 use crate::error::Result;
 
 /// An object's memory, which can be neither freed nor resized while this lives.
-struct Imported(ffi::Py_buffer);
+struct Imported {
+    raw: ffi::Py_buffer,
+    /// Whether it came with no Buffer, through which to say that it changed or to ask for its values.
+    is_bare: bool,
+}
 
 // SAFETY: the description is not changed after it is filled in, and is released while attached.
 unsafe impl Send for Imported {}
@@ -25,7 +29,7 @@ unsafe impl Sync for Imported {}
 impl Drop for Imported {
     fn drop(&mut self) {
         // SAFETY: the description is one that was filled in, or has no object.
-        Python::try_attach(|_| unsafe { ffi::PyBuffer_Release(&raw mut self.0) });
+        Python::try_attach(|_| unsafe { ffi::PyBuffer_Release(&raw mut self.raw) });
     }
 }
 
@@ -47,14 +51,14 @@ fn type_of(format: &CStr, item_bytes: usize) -> PyResult<Type> {
 }
 
 /// A view of any object that has the protocol, which keeps the object alive.
-pub fn import(object: &Bound<'_, PyAny>) -> Result<Arc<View>> {
+pub fn import(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Arc<View>> {
     // Boxed first, since an exporter may point into the description.
-    let mut imported = Box::new(Imported(ffi::Py_buffer::new()));
+    let mut imported = Box::new(Imported { raw: ffi::Py_buffer::new(), is_bare });
     // SAFETY: the object is alive, and the description can be written.
-    if unsafe { ffi::PyObject_GetBuffer(object.as_ptr(), &raw mut imported.0, ffi::PyBUF_RECORDS_RO) } != 0 {
+    if unsafe { ffi::PyObject_GetBuffer(object.as_ptr(), &raw mut imported.raw, ffi::PyBUF_RECORDS_RO) } != 0 {
         return Err(PyErr::fetch(object.py()).into());
     }
-    let raw = &imported.0;
+    let raw = &imported.raw;
     // SAFETY: a format is a C string, and none means bytes.
     let format = if raw.format.is_null() { c"B" } else { unsafe { CStr::from_ptr(raw.format) } };
     let ty = type_of(format, raw.itemsize as usize)?;
@@ -71,9 +75,27 @@ pub fn import(object: &Bound<'_, PyAny>) -> Result<Arc<View>> {
             .map_err(|_| error!(Limit, "the array has an axis of {extent} elements, past 2**31 - 1; reshape it"))?;
         dims.push(Dim { min: 0, extent, stride: (stride / raw.itemsize) as i64 });
     }
-    let (first, read_only) = (raw.buf.cast(), raw.readonly != 0);
+    let (first, read_only) = (raw.buf.cast::<u8>(), raw.readonly != 0);
     // SAFETY: the exporter vouches for this layout until `imported` is dropped.
-    Ok(unsafe { Buffer::from_raw(first, element_type(ty), &dims, read_only, Some(imported)) }?.view())
+    let view = unsafe { Buffer::from_raw(first, element_type(ty), &dims, read_only, Some(imported)) }?.view();
+    let behind: Vec<_> = lock(&BEHIND).iter().filter_map(Weak::upgrade).filter(|it| it.device_dirty()).collect();
+    for storage in behind {
+        let [start, end] = [view.span().start, view.span().end].map(|by| first.addr().wrapping_add_signed(by));
+        storage.share_with(&(start..end))?;
+    }
+    Ok(view)
+}
+
+/// The storage of arrays whose newest values may be on a device. Importing such an array again fetches them.
+static BEHIND: Mutex<Vec<Weak<Storage>>> = Mutex::new(Vec::new());
+
+/// Notes that a pipeline may have left values for `storage` on a device.
+pub fn note_behind(storage: &Arc<Storage>) {
+    if storage.owner().is_some() && storage.device_dirty() {
+        let mut behind = lock(&BEHIND);
+        behind.retain(|other| other.strong_count() > 0 && other.as_ptr() != Arc::as_ptr(storage));
+        behind.push(Arc::downgrade(storage));
+    }
 }
 
 /// What an exported description points to.
@@ -86,9 +108,10 @@ struct Exported {
 /// The address of the storage behind each export that is alive.
 static EXPORTS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
-/// Whether an array or memoryview made from a Buffer can now read or write this storage unseen.
-pub fn is_exported(storage: &Arc<Storage>) -> bool {
-    lock(&EXPORTS).contains(&Arc::as_ptr(storage).addr())
+/// Whether Python may use this storage unseen: as a bare array, or through an array or memoryview made from a Buffer.
+pub fn is_exposed(storage: &Arc<Storage>) -> bool {
+    let imported = storage.owner().and_then(|owner| owner.downcast_ref::<Imported>());
+    imported.is_some_and(|imported| imported.is_bare) || lock(&EXPORTS).contains(&Arc::as_ptr(storage).addr())
 }
 
 fn format_of(ty: Type) -> PyResult<&'static CStr> {

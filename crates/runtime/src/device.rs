@@ -50,6 +50,15 @@ pub trait Device: Send + Sync {
 
     /// Gives back memory that is being kept for later allocations.
     fn release_cached_memory(&self) {}
+
+    /// Runs foreign code on `buffers`, giving it for each what `halide_buffer_t` has as `device` on this API. It comes
+    /// after all queued work, and before all later work.
+    ///
+    /// # Safety
+    /// As for `free`.
+    unsafe fn lend(&self, _buffers: &[BufferArgument], _work: &mut dyn FnMut(&[u64])) -> Result<()> {
+        Err(failure!(Unavailable, "{} cannot run extern stages", self.info().name))
+    }
 }
 
 pub trait Kernel: Send + Sync {

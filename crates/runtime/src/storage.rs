@@ -162,6 +162,12 @@ impl Storage {
         Ok(())
     }
 
+    /// Brings the newest values to the host if that memory overlaps `addresses`, where another may now use it.
+    pub fn share_with(&self, addresses: &std::ops::Range<usize>) -> Result<()> {
+        let overlaps = self.start.addr() < addresses.end && addresses.start < self.start.addr() + self.bytes;
+        if overlaps { self.on_host(Access::Write) } else { Ok(()) }
+    }
+
     pub fn host_dirty(&self) -> bool {
         self.host_dirty.load(Ordering::Acquire)
     }

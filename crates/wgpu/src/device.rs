@@ -1,5 +1,6 @@
 //! One wgpu device: its memory, its copies, and the turning of wgpu's errors into results.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, mpsc};
 
 use kallitype_runtime::{Device, DeviceInfo, Error, Kernel, MemoryHandle, Result, Spares, failure, lock};
@@ -74,7 +75,9 @@ impl Gpu {
 
     fn wait(&self) -> Result<()> {
         let doing = "waiting for its work";
-        let status = self.checked(doing, || self.device.poll(wgpu::PollType::wait_indefinitely()))?;
+        // No error scope catches the loss of a device here: wgpu panics.
+        let poll = AssertUnwindSafe(|| self.device.poll(wgpu::PollType::wait_indefinitely()));
+        let status = self.checked(doing, || catch_unwind(poll))?.map_err(|_| failed(doing, &"it was lost"))?;
         status.map(drop).map_err(|error| failed(doing, &error))
     }
 }

@@ -77,6 +77,7 @@ pub fn is_well_typed(expr: &Expr) -> bool {
                 && picks.iter().all(|pick| *pick < available)
                 && types.iter().all(|each| each.element() == ty.element())
         }
+        (Op::InThread, [value, thread]) => *value == ty && !ty.is_vector() && *thread == Type::INDEX,
         (Op::Reduce(_), [a]) => a.element() == ty,
         _ => false,
     };

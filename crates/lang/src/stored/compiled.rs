@@ -114,7 +114,8 @@ stored_enums! {
         1 Print { message, types }, 2 MirrorArgument { buffer, overwritten },
         3 Mirror { label, ty, rank, on_host }, 4 DropMirror, 5 UseOnHost { write }, 6 Launch { forms },
         7 Recall { keys, inputs, arrays }, 8 Remember { arrays, evictable },
-        9 Extern { function, label, parameters, query, location }, 20 Save { path, array }, 21 Profile(probe)
+        9 Extern { function, label, parameters, query, device, location },
+        20 Save { path, array }, 21 Profile(probe)
     }
     Probe { 0 Mark { funcs }, 1 Step { func }, 2 Hold { func } }
     ExternParameter { 0 Scalar(ty), 1 Array(array) }

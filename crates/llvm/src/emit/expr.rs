@@ -89,6 +89,7 @@ impl Emitter<'_> {
             }
             (Op::Shuffle(lanes), args) => self.shuffle(lanes, args),
             (Op::Reduce(combiner), [vector]) => self.reduce(*combiner, vector),
+            (Op::InThread, [value, thread]) if self.machine.is_gpu() => self.in_thread(value, thread),
             (Op::Select, [condition, a, b]) => {
                 let (condition, a, b) = (self.uniform_or_vector(condition), self.expr(a), self.expr(b));
                 self.code.select(&condition, &a, &b)

@@ -1,6 +1,6 @@
 //! CUDA kernels: their parameters, their place in the grid and their shared memory.
 
-use kallitype_ir::{Kernel, Result};
+use kallitype_ir::{Expr, Kernel, Result, Stmt};
 
 use super::host::in_bytes;
 use super::value::{Ty, Value};
@@ -18,13 +18,17 @@ pub fn kernel_name(index: usize) -> String {
 pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Function> {
     let mut emitter = Emitter::new(machine);
     let mut parameters = Vec::new();
+    // NVIDIA's assembler moves a read-only load past a barrier, which would undo fetching a step ahead.
+    let waits = |body: &Vec<Stmt>| body.contains(&Stmt::Barrier);
+    let works_in_steps = Stmt::any(&kernel.body, &mut |stmt| matches!(stmt, Stmt::For(nest) if waits(&nest.body)));
     for buffer in &kernel.buffers {
+        let is_read_only = !buffer.written && !works_in_steps;
         let address = emitter.code.register(GLOBAL);
         let align = usize::from(buffer.align).max(buffer.ty.bytes());
-        let access = if buffer.written { "" } else { "readonly " };
+        let access = if is_read_only { "readonly " } else { "" };
         parameters.push(format!("{GLOBAL} noalias {access}align {align} {}", address.name));
         emitter.bind(&buffer.symbol, address);
-        emitter.read_only.extend((!buffer.written).then(|| buffer.symbol.clone()));
+        emitter.read_only.extend(is_read_only.then(|| buffer.symbol.clone()));
     }
     for (symbol, ty) in &kernel.scalars {
         let held = emitter.ty(*ty);
@@ -72,6 +76,22 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
 }
 
 impl Emitter<'_> {
+    /// A warp shuffle, which moves 32 bits at a time and uses the low five bits of the thread's position.
+    pub(super) fn in_thread(&mut self, value: &Expr, thread: &Expr) -> Value {
+        let (value, thread) = (self.expr(value), self.expr(thread));
+        let bits = self.code.convert("bitcast", &value, Ty::int(value.ty.bits));
+        let wide = self.code.resize(&bits, bits.ty.bits.max(32), false);
+        let words = self.code.convert("bitcast", &wide, Ty::I32.with_lanes(wide.ty.bits / 32));
+        let [all_lanes, last_lane] = [-1, 31].map(|number| Value::int(Ty::I32, number));
+        let moved = self.code.lanewise(&[&words], |code, word| {
+            let call = code.call(Ty::I32, "@llvm.nvvm.shfl.sync.idx.i32", &[&all_lanes, word[0], &thread, &last_lane]);
+            code.here(Ty::I32, call)
+        });
+        let moved = self.code.convert("bitcast", &moved, wide.ty);
+        let moved = self.code.resize(&moved, bits.ty.bits, false);
+        self.code.convert("bitcast", &moved, value.ty)
+    }
+
     pub(super) fn barrier(&mut self) {
         let call = self.code.call(Ty::VOID, "@llvm.nvvm.barrier0", &[]);
         self.code.here(Ty::VOID, call);

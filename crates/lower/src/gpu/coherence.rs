@@ -1,4 +1,4 @@
-//! Gives each buffer that a kernel touches a mirror, and says before each stretch of host code which of them it uses.
+//! Gives each buffer that a device touches a mirror, and says before each stretch of host code which of them it uses.
 //! The caller then copies only what is stale. A buffer that the host never touches gets no memory there.
 
 use kallitype_ir::{
@@ -10,6 +10,10 @@ use crate::context::Context;
 
 /// Buffers, each with whether it is written.
 type Uses = FxHashMap<Symbol, bool>;
+
+fn add_uses(found: &mut Uses, more: Vec<(Symbol, bool)>) {
+    more.into_iter().for_each(|(buffer, written)| *found.entry(buffer).or_default() |= written);
+}
 
 fn add_own_uses(stmt: &Stmt, seen: &mut ExprSet, found: &mut Uses) {
     for expr in stmt.exprs() {
@@ -36,14 +40,14 @@ pub fn uses(body: &[Stmt]) -> Uses {
 
 struct Keeper<'a> {
     cx: &'a mut Context,
-    /// For each buffer that a kernel touches, the variable that holds its mirror, once that has been opened.
+    /// For each buffer that a device touches, the variable that holds its mirror, once that has been opened.
     mirrors: FxHashMap<Symbol, Symbol>,
 }
 
 pub fn keep_coherent(cx: &mut Context, body: &mut Vec<Stmt>) {
-    let touched = cx.module.kernels.iter().flat_map(|kernel| &kernel.buffers);
-    let mirrors = touched.map(|buffer| (buffer.symbol.clone(), buffer.symbol.clone())).collect();
-    let mut keeper = Keeper { cx, mirrors };
+    let mut keeper = Keeper { cx, mirrors: FxHashMap::default() };
+    let touched = keeper.uses_by_side(body).1.into_values().flat_map(Uses::into_keys);
+    keeper.mirrors = touched.map(|buffer| (buffer.clone(), buffer)).collect();
     let mut whole = Vec::new();
     for buffer in 0..keeper.cx.module.buffers.len() {
         let symbol = keeper.cx.module.buffers[buffer].symbol.clone();
@@ -67,22 +71,24 @@ impl Keeper<'_> {
         self.cx.request(service, vec![mirror])
     }
 
-    fn launched(&self, stmt: &Stmt) -> Option<&kallitype_ir::Kernel> {
-        let Stmt::Request(request) = stmt else { return None };
-        let Service::Launch { forms } = &self.cx.module.services[request.service.0 as usize] else { return None };
-        Some(&self.cx.module.kernels[forms[0]])
+    /// The device on which a request works, if any, and the buffers that it touches.
+    fn requested(&self, stmt: &Stmt) -> (Option<DeviceApi>, Vec<(Symbol, bool)>) {
+        let (Stmt::Request(request), module) = (stmt, &self.cx.module) else { return Default::default() };
+        let service = &module.services[request.service.0 as usize];
+        if let Service::Launch { forms } = service {
+            let kernel = &module.kernels[forms[0]];
+            return (Some(kernel.api), kernel.buffers.iter().map(|it| (it.symbol.clone(), it.written)).collect());
+        }
+        let handles = request.args.iter().filter(|arg| arg.ty() == Type::HANDLE).filter_map(Expr::as_var);
+        let buffers = handles.filter(|handle| module.scalars.iter().all(|scalar| scalar.symbol != **handle));
+        (service.device(), buffers.cloned().zip(service.arrays().iter().map(|array| array.written)).collect())
     }
 
     /// Adds what one statement does on the host.
     fn add_host_uses(&self, stmt: &Stmt, seen: &mut ExprSet, found: &mut Uses) {
         add_own_uses(stmt, seen, found);
-        if let (Stmt::Request(request), None) = (stmt, self.launched(stmt)) {
-            let module = &self.cx.module;
-            let handles = request.args.iter().filter(|arg| arg.ty() == Type::HANDLE).filter_map(Expr::as_var);
-            let buffers = handles.filter(|handle| module.scalars.iter().all(|scalar| scalar.symbol != **handle));
-            for (buffer, array) in buffers.zip(module.services[request.service.0 as usize].arrays()) {
-                *found.entry(buffer.clone()).or_default() |= array.written;
-            }
+        if let (None, buffers) = self.requested(stmt) {
+            add_uses(found, buffers);
         }
     }
 
@@ -91,10 +97,8 @@ impl Keeper<'_> {
         let (mut seen, mut host, mut devices) = (ExprSet::default(), Uses::default(), FxHashMap::<_, Uses>::default());
         Stmt::visit_all(body, &mut |stmt| {
             self.add_host_uses(stmt, &mut seen, &mut host);
-            if let Some(kernel) = self.launched(stmt) {
-                for buffer in &kernel.buffers {
-                    *devices.entry(kernel.api).or_default().entry(buffer.symbol.clone()).or_default() |= buffer.written;
-                }
+            if let (Some(api), buffers) = self.requested(stmt) {
+                add_uses(devices.entry(api).or_default(), buffers);
             }
         });
         (host, devices)
@@ -135,7 +139,7 @@ impl Keeper<'_> {
                 }
             }
             current.retain(|buffer, _| devices.values().all(|used| !used.contains_key(buffer)));
-            let is_launch = self.launched(&stmt).is_some();
+            let on_device = self.requested(&stmt).0.is_some();
             match &mut stmt {
                 Stmt::Allocate(Allocation { buffer, ty, extents, .. }) if self.mirrors.contains_key(buffer) => {
                     let on_host = on_host.contains_key(buffer);
@@ -153,7 +157,7 @@ impl Keeper<'_> {
                         continue;
                     }
                 }
-                Stmt::Request(request) if is_launch => {
+                Stmt::Request(request) if on_device => {
                     for arg in &mut request.args {
                         if let Some(mirror) = arg.as_var().and_then(|buffer| self.mirrors.get(buffer)) {
                             *arg = Expr::var(Type::HANDLE, mirror);

@@ -1,8 +1,8 @@
 //! Replaces each nest of block and thread loops by a launch of the kernel inside it.
 
 use kallitype_ir::{
-    Allocation, DeviceApi, Expr, ExprSet, Kernel, KernelBuffer, Loop, LoopKind, Memory, Op, Result, Service, Stmt,
-    Symbol, Type, deep, error,
+    Allocation, DeviceApi, Expr, ExprSet, Kernel, KernelBuffer, Loop, LoopKind, Memory, Op, Result, Rewriter, Service,
+    Stmt, Symbol, Type, deep, error,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -19,7 +19,8 @@ pub struct Host {
 }
 
 pub fn extract_kernels(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
-    if Stmt::any(body, &mut |stmt| super::is_gpu_loop(stmt)) {
+    let lends = cx.module.services.iter().any(|service| service.device().is_some());
+    if lends || Stmt::any(body, &mut |stmt| super::is_gpu_loop(stmt)) {
         extract(cx, &mut Host::default(), body)?;
         coherence::keep_coherent(cx, body);
     }
@@ -96,6 +97,7 @@ fn launch(cx: &mut Context, host: &Host, api: DeviceApi, nest: Stmt, out: &mut V
         body: parts.body,
     };
     find_parameters(&mut kernel);
+    fit_parameters(host, &mut kernel)?;
     let values = kernel.scalars.iter().map(|(symbol, ty)| Expr::var(*ty, symbol)).collect::<Vec<_>>();
     let (mut args, kernels): (Vec<_>, Vec<_>) = forms::of(cx, host, kernel).into_iter().unzip();
     args.extend(counts.into_iter().flatten().chain([shared_bytes]));
@@ -107,8 +109,42 @@ fn launch(cx: &mut Context, host: &Host, api: DeviceApi, nest: Stmt, out: &mut V
     Ok(())
 }
 
+/// Has the kernel work out for itself what the host would, until the rest fits the space that its API promises.
+fn fit_parameters(host: &Host, kernel: &mut Kernel) -> Result<()> {
+    // A scalar takes at most a slot of eight bytes, and a buffer two. The launch itself needs four.
+    let most = match kernel.api {
+        DeviceApi::Cuda => 4096,
+        DeviceApi::OpenCl => 1024,
+        _ => 16384,
+    } / 8
+        - 4;
+    while 2 * kernel.buffers.len() + kernel.scalars.len() > most {
+        let value = |symbol: &Symbol| host.values.get(symbol).filter(|value| !value.any(needs_host));
+        let bindings = kernel.scalars.iter().filter_map(|(symbol, _)| Some((symbol.clone(), value(symbol)?.clone())));
+        let bindings: FxHashMap<_, _> = bindings.collect();
+        if bindings.is_empty() {
+            let (label, buffers, scalars) = (&kernel.label, kernel.buffers.len(), kernel.scalars.len());
+            return Err(error!(
+                Limit,
+                "the kernel of {label} needs {buffers} buffers and {scalars} scalars, which is more than a launch can \
+                 pass; compute it in several stages, or put parameters in a buffer"
+            ));
+        }
+        let bind = |expr: Expr| expr.as_var().and_then(|symbol| bindings.get(symbol)).cloned().unwrap_or(expr);
+        let mut rewriter = Rewriter::new(|_| true, bind);
+        Stmt::map_exprs(&mut kernel.body, |expr| rewriter.apply(expr));
+        find_parameters(kernel);
+    }
+    Ok(())
+}
+
+fn needs_host(expr: &Expr) -> bool {
+    matches!(expr.op(), Op::Load { .. } | Op::Extern(_))
+}
+
 /// Makes a parameter of each buffer and variable that the kernel uses and does not bind.
 fn find_parameters(kernel: &mut Kernel) {
+    (kernel.buffers, kernel.scalars) = Default::default();
     let ids = kernel.block_ids.iter().chain(&kernel.thread_ids);
     let mut known: FxHashSet<_> = ids.chain(kernel.shared.iter().map(|shared| &shared.symbol)).cloned().collect();
     let mut exprs: Vec<_> = kernel.shared.iter().flat_map(|shared| [&shared.offset, &shared.len]).collect();

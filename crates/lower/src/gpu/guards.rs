@@ -1,8 +1,8 @@
 //! Turns a kernel's block and thread loops into conditions on their ids, in such a way that every thread of a block
-//! reaches every barrier.
+//! reaches every barrier and shuffle.
 
 use kallitype_arith::{Simplifier, offset};
-use kallitype_ir::{Expr, Interval, Loop, Op, Partition, Result, Stmt, Symbol, Traits, Type, deep, error};
+use kallitype_ir::{Expr, Interval, Loop, Op, Result, Stmt, Symbol, Traits, Type, deep, error};
 
 use super::grid::{Grid, place};
 
@@ -17,8 +17,8 @@ pub fn loops_to_guards(arith: &mut Simplifier, grid: &Grid, body: Vec<Stmt>) -> 
     Guards { arith, grid, loaded: Vec::new() }.list(body)
 }
 
-fn has_barrier(stmt: &Stmt) -> bool {
-    Stmt::any(std::slice::from_ref(stmt), &mut |stmt| *stmt == Stmt::Barrier)
+fn has_collective(stmt: &Stmt) -> bool {
+    Stmt::any(std::slice::from_ref(stmt), &mut |stmt| super::is_collective(stmt))
 }
 
 fn below(var: &Symbol, end: &Expr) -> Expr {
@@ -32,7 +32,7 @@ impl Guards<'_> {
             for inner in stmt.bodies_mut() {
                 *inner = deep(|| self.list(std::mem::take(inner)))?;
             }
-            let (is_gpu_loop, waits) = (place(&stmt).is_some(), has_barrier(&stmt));
+            let (is_gpu_loop, waits) = (place(&stmt).is_some(), has_collective(&stmt));
             match stmt {
                 Stmt::For(nest) if is_gpu_loop => {
                     self.branch(below(&nest.var, &nest.end), nest.body, Vec::new(), waits, &mut out)?
@@ -85,14 +85,14 @@ impl Guards<'_> {
         Ok(())
     }
 
-    /// Makes all of `body` but its barriers depend on `condition`.
+    /// Makes all of `body` but its barriers and shuffles depend on `condition`.
     fn between_barriers(&mut self, condition: &Expr, body: Vec<Stmt>) -> Result<Vec<Stmt>> {
         let mut out = Vec::new();
         for mut stmt in body {
             match (&mut stmt, out.last_mut()) {
                 (Stmt::Let(..), _) => return self.refusal(),
                 (Stmt::Allocate(_) | Stmt::Free(_), _) => out.push(stmt),
-                (inner, _) if has_barrier(inner) => {
+                (inner, _) if has_collective(inner) => {
                     for body in inner.bodies_mut() {
                         *body = deep(|| self.between_barriers(condition, std::mem::take(body)))?;
                     }
@@ -107,7 +107,6 @@ impl Guards<'_> {
 
     /// Makes all threads run a loop for as long as any of them needs to.
     fn in_step(&mut self, mut nest: Loop) -> Result<Stmt> {
-        nest.partition = Partition::Never;
         if self.depends_on_memory(&nest.begin) || self.depends_on_memory(&nest.end) {
             return self.refusal();
         }

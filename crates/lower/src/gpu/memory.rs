@@ -1,5 +1,5 @@
-//! Decides where each buffer allocated inside a kernel lives: in a thread's registers or stack, in the block's
-//! shared memory, or in a slice of a buffer on the device's heap.
+//! Decides where each buffer allocated inside a kernel lives: in a thread's registers or stack, in those of a warp's
+//! lanes, in the block's shared memory, or in a slice of a buffer on the device's heap.
 
 use kallitype_arith::Linear;
 use kallitype_ir::{
@@ -8,6 +8,7 @@ use kallitype_ir::{
 };
 
 use super::grid::{Grid, Level, has_loops, place};
+use super::lanes;
 use super::ownership::{Access, Accesses};
 use crate::context::Context;
 
@@ -25,6 +26,8 @@ struct Placer<'a> {
     cx: &'a mut Context,
     grid: &'a Grid,
     lifted: Lifted,
+    /// Whether lanes may read one another's registers.
+    shuffles: bool,
     /// How much more a thread's stack can take.
     stack_bytes_left: u64,
     /// The axes of the enclosing thread loops.
@@ -35,13 +38,14 @@ struct Placer<'a> {
     lanes: Vec<(Symbol, Expr)>,
 }
 
-pub fn place_buffers(cx: &mut Context, grid: &Grid, body: &mut Vec<Stmt>) -> Result<Lifted> {
+pub fn place_buffers(cx: &mut Context, grid: &Grid, body: &mut Vec<Stmt>, shuffles: bool) -> Result<Lifted> {
     // Drivers that emulate a GPU keep the arrays of a whole block on one stack of the host's.
     let stack_bytes_left = if grid.api == DeviceApi::Cuda { 32 << 10 } else { 4 << 10 };
     let mut placer = Placer {
         cx,
         grid,
         lifted: Lifted::default(),
+        shuffles,
         stack_bytes_left,
         thread_axes: Vec::new(),
         unrolled: Vec::new(),
@@ -86,11 +90,12 @@ impl Placer<'_> {
                 let allocation = allocation.clone();
                 let free = Stmt::Free(allocation.buffer.clone());
                 let end = body[at..].iter().position(|stmt| *stmt == free).map_or(body.len(), |after| at + after);
-                let Some(private) = self.place(allocation, &mut body[at + 1..end])? else {
-                    body.remove(end);
-                    body.remove(at);
+                let mut scope: Vec<_> = body.drain(at + 1..end).collect();
+                let Some(private) = self.place(allocation, &mut scope)? else {
+                    body.splice(at..at + 2, scope);
                     continue;
                 };
+                body.splice(at + 1..at + 1, scope);
                 body[at] = Stmt::Allocate(private);
             }
             self.inside(&mut body[at])?;
@@ -118,7 +123,7 @@ impl Placer<'_> {
     }
 
     /// Gives the allocation back if each thread is to have its own. `scope` is where it is live.
-    fn place(&mut self, mut allocation: Allocation, scope: &mut [Stmt]) -> Result<Option<Allocation>> {
+    fn place(&mut self, mut allocation: Allocation, scope: &mut Vec<Stmt>) -> Result<Option<Allocation>> {
         let (buffer, asked) = (allocation.buffer.clone(), allocation.memory);
         let together = scope.iter().any(|stmt| has_loops(stmt, Level::Thread));
         if !together && !matches!(asked, Memory::Heap | Memory::GpuShared) {
@@ -140,10 +145,11 @@ impl Placer<'_> {
             self.thread_axes.iter().rev().map(|axis| (&threads.ids[*axis], &threads.extents[*axis])),
         );
         if together && !matches!(asked, Memory::Heap | Memory::GpuShared) {
-            if let Some(own) = self.divide_among_threads(&allocation, scope) {
+            let own = self.divide_among_threads(&allocation, scope);
+            if let Some(own) = own.or_else(|| self.divide_among_lanes(&allocation, scope)) {
                 return Ok(Some(self.make_private(own, scope)));
             }
-            // Lanes of a warp may read one another's values. They do so through shared memory.
+            // Lanes may read one another's values, and do so through shared memory where shuffles will not do.
             if asked == Memory::Register && !self.grid.has_lanes {
                 return Err(self.cx.origins.blame(&buffer, error!(
                     Schedule,
@@ -186,11 +192,41 @@ impl Placer<'_> {
 
     /// The part of a block's buffer that one thread uses, if no other thread uses it too.
     fn divide_among_threads(&mut self, allocation: &Allocation, scope: &mut [Stmt]) -> Option<Allocation> {
+        let (own, origins, is_static) = self.part(allocation, scope, 0)?;
+        let worthwhile = is_static && bytes(&own)? <= MOST_REGISTER_BYTES;
+        if !self.fits_on_stack(&own) || (allocation.memory == Memory::Auto && !worthwhile) {
+            return None;
+        }
+        count_from(&origins, &own.buffer, scope);
+        Some(own)
+    }
+
+    /// The part that one lane holds, if only the lanes of its row use that.
+    fn divide_among_lanes(&mut self, allocation: &Allocation, scope: &mut Vec<Stmt>) -> Option<Allocation> {
+        let (row, origins, _) = self.shuffles.then(|| self.part(allocation, scope, 1))??;
+        let mut striped = scope.clone();
+        count_from(&origins, &row.buffer, &mut striped);
+        let own = lanes::stripe(self.cx, self.grid, row, &mut striped)?;
+        if !self.fits_on_stack(&own) || (allocation.memory == Memory::Auto && bytes(&own)? > MOST_REGISTER_BYTES) {
+            return None;
+        }
+        *scope = striped;
+        Some(own)
+    }
+
+    /// The part used by threads whose ids agree from the axis `first` on, if no others use it too. With it come its
+    /// origin, and whether its coordinates are constants once loops are unrolled.
+    fn part(
+        &mut self,
+        allocation: &Allocation,
+        scope: &mut [Stmt],
+        first: usize,
+    ) -> Option<(Allocation, Vec<Linear>, bool)> {
         let mut accesses = Accesses::new(self.grid, |buffer| *buffer == allocation.buffer);
         accesses.unrolled.clone_from(&self.unrolled);
         scope.iter_mut().for_each(|stmt| accesses.add_all(&mut self.cx.arith, stmt));
         let all: &[Access] = &accesses.found;
-        if all.iter().any(|a| all.iter().any(|b| a.may_meet(b))) {
+        if all.iter().any(|a| all.iter().any(|b| a.may_meet_along(b, first..3))) {
             return None;
         }
         let (mut own, mut origins, mut is_static) = (allocation.clone(), Vec::new(), true);
@@ -198,21 +234,23 @@ impl Placer<'_> {
             let coordinates = || all.iter().map(|access| &access.coordinates[dim]);
             let (anchor, reach) =
                 (&coordinates().next()?.anchor, coordinates().map(|at| at.reach).reduce(|a, b| a.hull(b))?);
-            let anchored = coordinates().all(|at| at.anchor == *anchor) && reach.fits(Type::I16);
+            let is_common = |id: &Symbol| anchor.coefficient(&Expr::var(Type::INDEX, id)) == 0;
+            let anchored = coordinates().all(|at| at.anchor == *anchor)
+                && reach.fits(Type::I16)
+                && self.grid.threads.ids[..first].iter().all(is_common);
             is_static &= anchored && coordinates().all(|at| at.is_static);
             origins.push(if anchored { anchor.clone().shifted(reach.low as i64) } else { Linear::default() });
             if anchored {
                 *extent = Expr::index((reach.high - reach.low + 1).max(1) as i64);
             }
         }
-        let worthwhile = is_static && bytes(&own)? <= MOST_REGISTER_BYTES;
-        if !self.fits_on_stack(&own) || (allocation.memory == Memory::Auto && !worthwhile) {
-            return None;
-        }
-        let within = |(at, origin): (&Expr, &Linear)| Linear::of(at).unmarked().plus_linear(origin, -1).to_index();
-        readdress(scope, &own.buffer, &own.buffer, |index| index.iter().zip(&origins).map(within).collect());
-        Some(own)
+        Some((own, origins, is_static))
     }
+}
+
+fn count_from(origins: &[Linear], buffer: &Symbol, scope: &mut [Stmt]) {
+    let within = |(at, origin): (&Expr, &Linear)| Linear::of(at).unmarked().plus_linear(origin, -1).to_index();
+    readdress(scope, buffer, buffer, |index| index.iter().zip(origins).map(within).collect());
 }
 
 /// Makes one buffer hold a copy for each value of some ids, by adding a dimension for each.

@@ -4,6 +4,7 @@
 //! loops, the allocations in shared memory, three thread loops, and the code that every thread runs.
 //! [`extract_kernels`] runs last, and replaces each such nest by a launch.
 
+mod ahead;
 mod alignment;
 mod barriers;
 mod coherence;
@@ -12,11 +13,17 @@ mod failures;
 mod forms;
 mod grid;
 mod guards;
+mod lanes;
 mod memory;
 mod ownership;
 mod shared;
+mod tails;
 
-use kallitype_ir::{DeviceApi, Error, Location, Loop, LoopKind, Result, Stmt, Symbol, Traits, deep, error};
+use kallitype_arith::Simplifier;
+use kallitype_ir::{
+    Allocation, DeviceApi, Error, Expr, ExprSet, Location, Loop, LoopKind, Memory, Op, Result, Stmt, Symbol, Traits,
+    Type, deep, error,
+};
 use kallitype_lang::plan::Plan;
 use rustc_hash::FxHashMap;
 
@@ -54,6 +61,11 @@ impl Origins {
 
 pub fn is_gpu_loop(stmt: &Stmt) -> bool {
     place(stmt).is_some()
+}
+
+/// Whether every thread of a block must run a statement, and at the same point: a barrier, or one with a shuffle.
+pub fn is_collective(stmt: &Stmt) -> bool {
+    matches!(stmt, Stmt::Store(store) if store.value.has(Traits::WARP)) || *stmt == Stmt::Barrier
 }
 
 pub fn map_threads(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
@@ -108,9 +120,19 @@ fn map_kernel(cx: &mut Context, api: DeviceApi, subject: &Symbol, nest: Stmt) ->
     let mut body = vec![nest];
     refuse_host_work(cx, subject.name(), &body)?;
     let grid = Grid::of(cx, subject.name().to_owned(), api, &mut body)?;
-    let lifted = memory::place_buffers(cx, &grid, &mut body)?;
-    barriers::insert_barriers(&mut cx.arith, &grid, &mut body);
-    let mut body = guards::loops_to_guards(&mut cx.arith, &grid, body)?;
+    let arrange = |cx: &mut Context, mut body: Vec<Stmt>, shuffles: bool| {
+        let lifted = memory::place_buffers(cx, &grid, &mut body, shuffles)?;
+        tails::drop_guards(&mut cx.arith, &grid, &lifted.shared, &mut body);
+        barriers::insert_barriers(&mut cx.arith, &grid, &mut body);
+        Ok((guards::loops_to_guards(&mut cx.arith, &grid, body)?, lifted))
+    };
+    // Where data decides which threads run, they cannot all meet at a shuffle, but they can use shared memory.
+    let mark = cx.arith.mark();
+    let shuffled: Option<Result<_>> =
+        (grid.has_lanes && api == DeviceApi::Cuda).then(|| arrange(cx, body.clone(), true));
+    cx.arith.rewind(mark);
+    let (mut body, lifted) = shuffled.filter(Result::is_ok).unwrap_or_else(|| arrange(cx, body, false))?;
+    ahead::fetch_ahead(cx, &grid, &lifted.shared, &mut body);
     let notes = Notes::take(cx, &mut body);
     for (level, allocations) in [(Level::Thread, lifted.shared), (Level::Block, lifted.heap)] {
         let extents = grid.axes(level).extents.iter().enumerate();
@@ -120,4 +142,34 @@ fn map_kernel(cx: &mut Context, api: DeviceApi, subject: &Symbol, nest: Stmt) ->
     }
     let body = notes.around(cx, body);
     Ok(cx.arith.simplify_body(body))
+}
+
+/// Shows `see` each statement, parents first, with what is known where it stands assumed.
+fn each_in_context(arith: &mut Simplifier, body: &mut [Stmt], see: &mut impl FnMut(&mut Simplifier, &mut Stmt)) {
+    for stmt in body {
+        see(arith, stmt);
+        let Ok(()) = arith.within(stmt, |arith, inner| {
+            each_in_context(arith, inner, see);
+            Ok::<_, std::convert::Infallible>(())
+        });
+    }
+}
+
+/// The elements of buffers that a statement's own expressions read.
+fn elements_read(stmt: &Stmt) -> Vec<Expr> {
+    let (mut seen, mut found) = (ExprSet::default(), Vec::new());
+    for expr in stmt.exprs() {
+        expr.visit_unseen(&mut seen, |part| {
+            found.extend(matches!(part.op(), Op::Element(_)).then(|| part.clone()));
+            part.has(Traits::READ)
+        });
+    }
+    found
+}
+
+/// A thread's own array with an element for each turn of some loops, outermost first, and that element's coordinates.
+fn private_array(cx: &mut Context, name: &str, ty: Type, loops: &[(Symbol, Expr)]) -> (Allocation, Vec<Expr>) {
+    let dims = loops.iter().rev().map(|(var, extent)| (Expr::var(Type::INDEX, var), extent.clone()));
+    let (index, extents) = dims.unzip();
+    (Allocation { buffer: cx.symbols.fresh(name), ty, extents, memory: Memory::Stack }, index)
 }

@@ -2,7 +2,7 @@
 //! Such accesses need no barrier between them, and a buffer that has no others can live in registers.
 
 use kallitype_arith::{Linear, Range, Simplifier};
-use kallitype_ir::{Combiner, Expr, ExprSet, LoopKind, Op, Stmt, StoreMode, Symbol, Traits, Type};
+use kallitype_ir::{Combiner, Expr, LoopKind, Op, Stmt, StoreMode, Symbol, Traits, Type};
 
 use super::grid::Grid;
 
@@ -56,6 +56,11 @@ impl Claim {
 impl Access {
     /// Whether two different threads might make these accesses to one element.
     pub fn may_meet(&self, other: &Self) -> bool {
+        self.may_meet_along(other, 0..3)
+    }
+
+    /// The same, for threads whose ids differ along one of `axes`.
+    pub fn may_meet_along(&self, other: &Self, mut axes: std::ops::Range<usize>) -> bool {
         let same_id = |axis: usize| {
             let threads = self.threads[axis].max(other.threads[axis]);
             let agree = |(a, b): (&Coordinate, &Coordinate)| {
@@ -63,7 +68,7 @@ impl Access {
             };
             threads <= 1 || self.coordinates.iter().zip(&other.coordinates).any(agree)
         };
-        self.buffer == other.buffer && !(0..3).all(same_id)
+        self.buffer == other.buffer && !axes.all(same_id)
     }
 
     pub fn conflicts_with(&self, other: &Self) -> bool {
@@ -99,14 +104,10 @@ impl<'a, Wanted: Fn(&Symbol) -> bool> Accesses<'a, Wanted> {
     }
 
     pub fn add_own(&mut self, arith: &mut Simplifier, stmt: &Stmt) {
-        let mut seen = ExprSet::default();
-        for expr in stmt.exprs() {
-            expr.visit_unseen(&mut seen, |expr| {
-                if let Op::Element(buffer) = expr.op() {
-                    self.add(arith, buffer, Use::Read, expr.args());
-                }
-                expr.has(Traits::READ)
-            });
+        for read in super::elements_read(stmt) {
+            if let Op::Element(buffer) = read.op() {
+                self.add(arith, buffer, Use::Read, read.args());
+            }
         }
         if let Stmt::Store(store) = stmt {
             let how = if let StoreMode::Atomic(combiner) = store.mode { Use::Atomic(combiner) } else { Use::Write };

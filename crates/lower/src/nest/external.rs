@@ -5,7 +5,8 @@
 
 use kallitype_arith::{add, offset};
 use kallitype_ir::{
-    Array, ErrorKind, Expr, ExternParameter, Fault, Interval, Op, Result, Service, Stmt, Symbol, Type, error,
+    Array, DeviceApi, ErrorKind, Expr, ExternParameter, Fault, Feature, Interval, Op, Result, Service, Stmt, Symbol,
+    Type, error,
 };
 use kallitype_lang::plan::{External, ExternalArg};
 
@@ -34,7 +35,13 @@ impl<'a> Builder<'a> {
     }
 
     /// The service and arguments of a call or query, given the region of each buffer: the inputs, then the output.
-    fn exchange(&mut self, func: SourceId, regions: &[Region], query: bool) -> (Service, Vec<Expr>) {
+    fn exchange(
+        &mut self,
+        func: SourceId,
+        regions: &[Region],
+        query: bool,
+        device: Option<DeviceApi>,
+    ) -> (Service, Vec<Expr>) {
         let (planned, definition) = (&self.plan.funcs[func], &self.algorithm.sources[func].definitions[0]);
         let mut boxes = definition.reads.iter().chain([&definition.writes]).zip(regions);
         let (mut parameters, mut args) = (Vec::new(), Vec::new());
@@ -55,7 +62,7 @@ impl<'a> Builder<'a> {
             }
         }
         let (function, label) = (self.external(func).name.clone(), planned.symbol.to_string());
-        (Service::Extern { function, label, parameters, query, location: planned.location.clone() }, args)
+        (Service::Extern { function, label, parameters, query, device, location: planned.location.clone() }, args)
     }
 
     /// Asks what computing `wanted` touches, and gives the range of each root of the stand-in definition.
@@ -67,7 +74,7 @@ impl<'a> Builder<'a> {
             _ => vec![Interval { min: Expr::index(0), max: Expr::index(-1) }; access.coordinates.len()],
         };
         let regions: Vec<Region> = definition.reads.iter().map(start).chain([wanted.clone()]).collect();
-        let (service, args) = self.exchange(func, &regions, true);
+        let (service, args) = self.exchange(func, &regions, true, None);
         let accesses = || definition.reads.iter().chain([&definition.writes]);
         let values = |source: SourceId| self.algorithm.sources[source].buffers.len();
         let count: usize = accesses().map(|access| 2 * values(access.source) * access.coordinates.len()).sum();
@@ -127,14 +134,37 @@ impl<'a> Builder<'a> {
         built
     }
 
+    fn device_of(&self, func: SourceId) -> Result<Option<DeviceApi>> {
+        let Some(asked) = self.external(func).device else { return Ok(None) };
+        let (name, target) = (&self.plan.funcs[func].symbol, &self.cx.module.target);
+        let lacking =
+            |what: &str| error!(Schedule, "the extern Func {name} needs {what}, which the target {target} lacks");
+        let api = asked.or(target.default_gpu_api()).ok_or_else(|| lacking("a GPU feature"))?;
+        let feature = Feature::of_api(api);
+        if !target.has_api(api) {
+            return Err(lacking(&format!("the feature {feature}")));
+        }
+        if api.uses_wgsl() {
+            return Err(error!(
+                Schedule,
+                "the extern Func {name} cannot be given buffers on {feature}; use cuda, opencl or the host"
+            ));
+        }
+        Ok(Some(api))
+    }
+
     pub(super) fn call_external(&mut self, func: SourceId) -> Result<Built> {
         let (planned, definition) = (&self.plan.funcs[func], &self.algorithm.sources[func].definitions[0]);
         let on_gpu = self.loops.iter().any(|open| matches!(open.kind, kallitype_ir::LoopKind::GpuBlock(..)));
-        if on_gpu || self.external(func).device.is_some() {
-            let error =
-                error!(Schedule, "the extern Func {} can run only on the host, not on a device", planned.symbol);
+        if on_gpu {
+            let error = error!(
+                Schedule,
+                "the extern Func {} cannot be called inside a GPU kernel; compute it outside the block loops",
+                planned.symbol
+            );
             return Err(error.at(&planned.location));
         }
+        let device = self.device_of(func).map_err(|error| error.at(&planned.location))?;
         let Some(query) = self.queries.iter().rfind(|query| query.func == func) else { return Ok(Built::default()) };
         let (roots, mut regions) = (query.answer.clone(), Vec::<Region>::new());
         let mut rest = roots.iter().cloned();
@@ -142,7 +172,7 @@ impl<'a> Builder<'a> {
             regions.push(rest.by_ref().take(access.coordinates.len()).collect());
         }
         regions.rotate_left(1);
-        let (service, args) = self.exchange(func, &regions, false);
+        let (service, args) = self.exchange(func, &regions, false, device);
         let (body, executed) = (vec![self.cx.request(service, args)], vec![Executed { func, definition: 0, roots }]);
         Ok(Built { body, executed, rising: Vec::new() })
     }

@@ -124,7 +124,7 @@ fn is_small(nest: &Loop) -> bool {
 fn version(arith: &mut Simplifier, body: Vec<Stmt>, place: Place, is_innermost: bool) -> (Vec<Stmt>, bool) {
     let is_marked = Stmt::any(&body, &mut |stmt| stmt.exprs().iter().any(|expr| expr.has(Traits::LIKELY)));
     // All threads must meet at one barrier, and a kernel has one nest of block and thread loops.
-    let is_single = |stmt: &Stmt| *stmt == Stmt::Barrier || crate::gpu::is_gpu_loop(stmt);
+    let is_single = |stmt: &Stmt| crate::gpu::is_collective(stmt) || crate::gpu::is_gpu_loop(stmt);
     if !is_marked || Stmt::any(&body, &mut |stmt| is_single(stmt)) {
         return (body, false);
     }

@@ -1,0 +1,184 @@
+//! Stripes a buffer over the registers of a warp's lanes, which read one another's with shuffles.
+//!
+//! Runs of `step` elements along one dimension go to the lanes in turn. That is right only if each lane writes just its
+//! own elements and each row of lanes reads just its own row's. A shuffle needs the lane that has the value to take
+//! part, so it is a statement of its own, which [`super::guards`] makes every thread of the block run.
+
+use kallitype_arith::{Linear, add, offset, scale, strip_hints};
+use kallitype_ir::{
+    Allocation, Expr, Loop, LoopKind, Op, Partition, Rewriter, Stmt, Store, Symbol, Traits, Type, deep,
+};
+
+use super::grid::Grid;
+use super::{elements_read, private_array};
+use crate::context::Context;
+
+const WARP: i64 = 32;
+/// A lane may not know which of its registers another wants, so offers up to this many.
+const MOST_OFFERED: usize = 8;
+
+struct Stripes<'a> {
+    cx: &'a mut Context,
+    grid: &'a Grid,
+    /// One lane's part.
+    own: Allocation,
+    dim: usize,
+    step: i64,
+    lanes: i64,
+}
+
+/// How many lanes a row of threads has, if no row lies in two warps.
+fn width(grid: &Grid) -> Option<i64> {
+    let [lanes, rest @ ..] = grid.threads.extents.each_ref().map(Expr::as_i64);
+    lanes.filter(|lanes| (1..=WARP).contains(lanes) && (WARP % lanes == 0 || rest == [Some(1); 2]))
+}
+
+/// Rewrites `scope` to use one lane's part of a buffer that rows do not share, and gives that part.
+pub fn stripe(cx: &mut Context, grid: &Grid, row: Allocation, scope: &mut Vec<Stmt>) -> Option<Allocation> {
+    let (lanes, id) = (width(grid)?, Expr::var(Type::INDEX, &grid.threads.ids[0]));
+    let mut along = None;
+    Stmt::visit_all(scope, &mut |stmt| match stmt {
+        Stmt::Store(store) if store.buffer == row.buffer && along.is_none() => {
+            along = store.index.iter().map(|at| Linear::of(at).coefficient(&id)).enumerate().find(|(_, by)| *by > 0);
+        }
+        _ => {}
+    });
+    let ((dim, step), mut own) = (along?, row);
+    let turns = (own.extents[dim].as_i64()? - 1) / step.checked_mul(lanes)? + 1;
+    own.extents[dim] = Expr::index(turns * step);
+    let mut stripes = Stripes { cx, grid, own, dim, step, lanes };
+    stripes.list(scope)?;
+    Some(stripes.own)
+}
+
+impl Stripes<'_> {
+    fn id(&self, axis: usize) -> Expr {
+        Expr::var(Type::INDEX, &self.grid.threads.ids[axis])
+    }
+
+    fn list(&mut self, body: &mut Vec<Stmt>) -> Option<()> {
+        for mut stmt in std::mem::take(body) {
+            let mut shuffles = Vec::new();
+            match &stmt {
+                Stmt::For(nest) if nest.kind == LoopKind::Vectorized => self.vector_loop(&mut stmt, &mut shuffles)?,
+                _ => {
+                    self.accesses(&mut stmt, &[], &mut shuffles)?;
+                    self.within(&mut stmt, |this, inner| this.list(inner))?;
+                }
+            }
+            let free = |stmt: &Stmt| if let Stmt::Allocate(it) = stmt { Some(it.buffer.clone()) } else { None };
+            let frees: Vec<_> = shuffles.iter().filter_map(free).map(Stmt::Free).collect();
+            body.extend(shuffles.into_iter().chain([stmt]).chain(frees));
+        }
+        Some(())
+    }
+
+    fn within(&mut self, stmt: &mut Stmt, mut work: impl FnMut(&mut Self, &mut Vec<Stmt>) -> Option<()>) -> Option<()> {
+        let mark = self.cx.arith.mark();
+        if let Stmt::For(nest) = stmt {
+            self.cx.arith.assume_loop(&nest.var, &nest.begin, &nest.end);
+        }
+        let done = stmt.bodies_mut().try_for_each(|inner| deep(|| work(self, inner)));
+        self.cx.arith.rewind(mark);
+        done
+    }
+
+    /// The shuffles for all of a vector go before its loop, which must therefore not write what they fetch.
+    fn vector_loop(&mut self, stmt: &mut Stmt, shuffles: &mut Vec<Stmt>) -> Option<()> {
+        self.nested(stmt, &mut Vec::new(), shuffles)?;
+        let (buffer, whole) = (&self.own.buffer, std::slice::from_ref(stmt));
+        let writes = Stmt::any(whole, &mut |stmt| matches!(stmt, Stmt::Store(store) if store.buffer == *buffer));
+        let binds = Stmt::any(whole, &mut |stmt| matches!(stmt, Stmt::Let(..)));
+        (shuffles.is_empty() || !writes && !binds).then_some(())
+    }
+
+    fn nested(&mut self, stmt: &mut Stmt, loops: &mut Vec<(Symbol, Expr)>, shuffles: &mut Vec<Stmt>) -> Option<()> {
+        self.accesses(stmt, loops, shuffles)?;
+        let outside = loops.len();
+        if let Stmt::For(nest) = stmt {
+            (nest.begin.as_i64() == Some(0) && nest.end.is_const()).then_some(())?;
+            loops.push((nest.var.clone(), nest.end.clone()));
+        }
+        self.within(stmt, |this, body| body.iter_mut().try_for_each(|inner| this.nested(inner, loops, shuffles)))?;
+        loops.truncate(outside);
+        Some(())
+    }
+
+    /// Rewrites a statement's own accesses. The shuffles that they need, in all turns of `loops`, join `shuffles`.
+    fn accesses(&mut self, stmt: &mut Stmt, loops: &[(Symbol, Expr)], shuffles: &mut Vec<Stmt>) -> Option<()> {
+        let buffer = self.own.buffer.clone();
+        let mut values = Vec::new();
+        for read in elements_read(stmt).into_iter().filter(|read| read.op().symbol() == Some(&buffer)) {
+            let (lane, slot) = self.place(read.args())?;
+            let value = match lane {
+                None => read.with_args(slot),
+                Some(lane) => {
+                    let (array, index) = private_array(self.cx, buffer.name(), read.ty(), loops);
+                    let fetched = self.fetch(&lane, &slot)?;
+                    let store = Stmt::Store(Store::plain(&array.buffer, index.clone(), fetched));
+                    let value = Expr::new(read.ty(), Op::Element(array.buffer.clone()), index);
+                    shuffles.extend([Stmt::Allocate(array), loops.iter().rfold(store, unrolled)]);
+                    value
+                }
+            };
+            values.push((read, value));
+        }
+        let replace = |expr: Expr| values.iter().find(|(read, _)| *read == expr).map_or(expr, |(_, new)| new.clone());
+        let mut rewriter = Rewriter::new(|expr| expr.has(Traits::READ), replace);
+        stmt.exprs_mut().into_iter().for_each(|expr| *expr = rewriter.apply(expr));
+        if let Stmt::Store(store) = stmt
+            && store.buffer == buffer
+        {
+            let (None, slot) = self.place(&store.index)? else { return None };
+            store.index = slot;
+        }
+        Some(())
+    }
+
+    /// The lane that has an element, unless it is this one, and its coordinates there.
+    fn place(&mut self, index: &[Expr]) -> Option<(Option<Expr>, Vec<Expr>)> {
+        if index.iter().any(|at| at.has(Traits::READ)) {
+            return None;
+        }
+        let (id, arith, mut strip) = (self.id(0), &mut self.cx.arith, strip_hints(Traits::LIKELY | Traits::PROMISE));
+        let mut slot: Vec<_> = index.iter().map(|at| arith.simplify(&strip.apply(at))).collect();
+        let (step, lanes) = (Expr::index(self.step), Expr::index(self.lanes));
+        let run = arith.div(&slot[self.dim], &step);
+        slot[self.dim] = add(&scale(&arith.div(&run, &lanes), self.step), &arith.rem(&slot[self.dim], &step));
+        let lane = arith.rem(&run, &lanes);
+        Some(((arith.simplify(&id) != lane).then_some(lane), slot))
+    }
+
+    /// What another lane has at some coordinates. Threads that do not want it evaluate this too.
+    fn fetch(&mut self, lane: &Expr, slot: &[Expr]) -> Option<Expr> {
+        let ([_, y, z], id) = ([0, 1, 2].map(|axis| self.id(axis)), &self.grid.threads.ids[0]);
+        let row = add(&y, &Expr::binary(Op::Mul, &z, &self.grid.threads.extents[1]));
+        let thread = add(&scale(&row, self.lanes), lane);
+        // Each choice is coordinates on which a row agrees, and the condition on which this lane wants them.
+        let mut choices = vec![(Vec::new(), Expr::bool(true))];
+        for (at, extent) in slot.iter().zip(&self.own.extents) {
+            let (varying, agreed) = Linear::of(at).split(|atom, _| atom.mentions(id));
+            let range = self.cx.arith.linear_range(&varying);
+            if (range.high - range.low + 1).saturating_mul(choices.len() as i128) > MOST_OFFERED as i128 {
+                return None;
+            }
+            let extend = |(index, wanted): &(Vec<Expr>, Expr), value: i128| {
+                let at = agreed.clone().shifted(value as i64).to_index();
+                let safe = Expr::binary(Op::Max, &Expr::binary(Op::Min, &at, &offset(extent, -1)), &Expr::index(0));
+                let is_it = Expr::binary(Op::Eq, &varying.to_index(), &Expr::index(value as i64));
+                ([&index[..], &[safe]].concat(), Expr::binary(Op::And, wanted, &is_it))
+            };
+            choices = choices.iter().flat_map(|it| (range.low..=range.high).map(|value| extend(it, value))).collect();
+        }
+        let (ty, buffer) = (self.own.ty, &self.own.buffer);
+        let shuffled = choices.into_iter().map(|(index, wanted)| {
+            (Expr::new(ty, Op::InThread, [Expr::new(ty, Op::Element(buffer.clone()), index), thread.clone()]), wanted)
+        });
+        shuffled.reduce(|(others, _), (value, wanted)| (Expr::select(&wanted, &value, &others), wanted)).map(|it| it.0)
+    }
+}
+
+fn unrolled(stmt: Stmt, (var, end): &(Symbol, Expr)) -> Stmt {
+    let (var, begin, end) = (var.clone(), Expr::index(0), end.clone());
+    Stmt::For(Loop { var, begin, end, kind: LoopKind::Unrolled, partition: Partition::Never, body: vec![stmt] })
+}

@@ -1,0 +1,115 @@
+//! Takes tail guards off work on a thread's own tile, so that a block at the edge runs the same straight code as any.
+//!
+//! If every store to a private buffer keeps a coordinate below some limit, nothing needs the elements past it. They
+//! may then hold junk, provided that computing it stays within the kernel's own buffers.
+
+use kallitype_arith::{Linear, Simplifier, conjuncts, offset};
+use kallitype_ir::{Allocation, Expr, Op, Stmt, Store, Symbol, Traits, Type};
+use rustc_hash::FxHashMap;
+
+use super::grid::Grid;
+use super::{each_in_context, elements_read};
+
+/// That a coordinate of a buffer, plus what is fixed in a thread, is at most zero.
+#[derive(Clone, PartialEq)]
+struct Limit {
+    buffer: Symbol,
+    dim: usize,
+    rest: Linear,
+}
+
+struct Tails<'a> {
+    grid: &'a Grid,
+    private: FxHashMap<Symbol, Vec<Expr>>,
+    shared: &'a [Allocation],
+}
+
+pub fn drop_guards(arith: &mut Simplifier, grid: &Grid, shared: &[Allocation], body: &mut [Stmt]) {
+    let (mut tails, mut repeated) = (Tails { grid, private: FxHashMap::default(), shared }, Vec::new());
+    Stmt::visit_all(body, &mut |stmt| {
+        if let Stmt::Allocate(Allocation { buffer, extents, .. }) = stmt {
+            repeated.extend(tails.private.insert(buffer.clone(), extents.clone()).map(|_| buffer));
+        }
+    });
+    tails.private.retain(|buffer, _| !repeated.contains(&buffer));
+
+    let mut limits = Vec::new();
+    Stmt::visit_all(body, &mut |stmt| {
+        if let Stmt::If { condition, then, .. } = stmt {
+            for limit in conjuncts(condition).iter().filter_map(|part| tails.limit(part, then)) {
+                limits.extend((!limits.contains(&limit)).then_some(limit));
+            }
+        }
+    });
+    if limits.is_empty() {
+        return;
+    }
+    each_in_context(arith, body, &mut |arith, stmt| {
+        if let Stmt::Store(Store { buffer, index, .. }) = stmt {
+            limits.retain(|it| it.buffer != *buffer || arith.at_most_zero(&it.rest.clone().plus(&index[it.dim], 1)));
+        }
+    });
+    each_in_context(arith, body, &mut |arith, stmt| {
+        let Stmt::If { condition, then, otherwise } = stmt else { return };
+        let (spare, needed): (Vec<_>, Vec<_>) = conjuncts(condition)
+            .into_iter()
+            .partition(|part| tails.limit(part, then).is_some_and(|limit| limits.contains(&limit)));
+        if !spare.is_empty() && otherwise.is_empty() && tails.stays_inside(arith, then) {
+            let needed = needed.iter().fold(Expr::bool(true), |all, part| arith.and(&all, part));
+            *condition = if *condition.op() == Op::Likely { Expr::unary(Op::Likely, &needed) } else { needed };
+        }
+    });
+}
+
+impl Tails<'_> {
+    /// The limit that `condition` stands for in every store of `body`.
+    fn limit(&self, condition: &Expr, body: &[Stmt]) -> Option<Limit> {
+        let (Op::Le, [a, b]) = condition.parts() else { return None };
+        let excess = (a.ty() == Type::INDEX).then(|| Linear::difference(a, b).unmarked())?;
+        let is_fixed = |atom: &Expr| atom.newest() <= self.grid.threads.ids[0].id() && !atom.has(Traits::READ);
+        let of = |Store { buffer, index, .. }: &Store| {
+            self.private.get(buffer)?;
+            index.iter().enumerate().find_map(|(dim, at)| {
+                let rest = excess.clone().plus(at, -1).unmarked();
+                let limit = Limit { buffer: buffer.clone(), dim, rest };
+                (!is_fixed(at) && limit.rest.terms.iter().all(|(atom, _)| is_fixed(atom))).then_some(limit)
+            })
+        };
+        let mut all = Vec::new();
+        Stmt::visit_all(body, &mut |stmt| match stmt {
+            Stmt::Store(store) => all.push(of(store)),
+            Stmt::For(_) | Stmt::If { .. } => {}
+            _ => all.push(None),
+        });
+        all.dedup();
+        all.pop().filter(|_| all.is_empty())?
+    }
+
+    /// Whether `body` touches only elements of the kernel's own buffers, whichever of its conditions hold.
+    fn stays_inside(&self, arith: &mut Simplifier, body: &[Stmt]) -> bool {
+        body.iter().all(|stmt| {
+            let reads = elements_read(stmt);
+            let written = if let Stmt::Store(store) = stmt { Some((&store.buffer, &store.index[..])) } else { None };
+            let mut accesses = reads.iter().filter_map(|read| Some((read.op().symbol()?, read.args()))).chain(written);
+            let mark = arith.mark();
+            let own = accesses.all(|(buffer, index)| self.is_inside(arith, buffer, index));
+            if let Stmt::For(nest) = stmt {
+                arith.assume_loop(&nest.var, &nest.begin, &nest.end);
+            }
+            let all = own && stmt.bodies().all(|inner| self.stays_inside(arith, inner));
+            arith.rewind(mark);
+            all
+        })
+    }
+
+    fn is_inside(&self, arith: &mut Simplifier, buffer: &Symbol, index: &[Expr]) -> bool {
+        let shared = || self.shared.iter().find(|it| it.buffer == *buffer).map(|it| &it.extents);
+        self.private.get(buffer).or_else(shared).is_some_and(|extents| {
+            index.iter().zip(extents).all(|(at, extent)| {
+                !at.has(Traits::READ | Traits::PROMISE)
+                    && arith.proves_le(&Expr::index(0), at)
+                    && arith.proves_le(at, &offset(extent, -1))
+            })
+        })
+    }
+}
