@@ -1,6 +1,6 @@
-//! Lets coordinates, values and loops be written as one item, a tuple of mixed items, or an array.
+//! Lets coordinates, values, loops and arguments be written as one item, a tuple of mixed items, or an array.
 
-use crate::{Expr, Loop};
+use crate::{Argument, Expr, Loop};
 
 macro_rules! list_trait {
     ($(#[$doc:meta])* $name:ident of $item:ty) => {
@@ -73,5 +73,16 @@ mod loops {
     }
 }
 
+mod arguments {
+    use super::Argument;
+
+    list_trait! {
+        /// The inputs and parameters of a [`Library`](crate::Library), in order: `&image`, `(&image, &gain)`, a `Vec`
+        /// of [`Argument`], or `()` for none.
+        Arguments of Argument
+    }
+}
+
+pub use arguments::Arguments;
 pub use exprs::Exprs;
 pub use loops::Loops;

@@ -7,6 +7,7 @@ use kallitype_engine::{Program, without_panic};
 use kallitype_ir::Location;
 use kallitype_lang::algorithm as lang;
 use kallitype_lang::check::{Checked, check};
+use kallitype_lang::plan::Plan;
 
 use crate::error::{Blame, refuse};
 use crate::expr::build::words;
@@ -38,8 +39,7 @@ impl Pipeline {
     pub fn compile(&self, schedule: &Schedule, target: &Target) -> Result<Compiled> {
         let Checked { plan, arguments } = self.check(schedule, target)?;
         let program = Program::compile(&plan, &arguments, &target.0).blame()?.into();
-        let warnings = plan.warnings.iter().map(|warning| format!("{}: {}", warning.location, warning.message));
-        Ok(Compiled { program, warnings: warnings.collect() })
+        Ok(Compiled { program, warnings: warnings(&plan).collect() })
     }
 
     /// Checks the schedule, and gives an outline of its loops for people to read. The target can be any.
@@ -49,7 +49,7 @@ impl Pipeline {
     }
 
     #[track_caller]
-    fn check(&self, schedule: &Schedule, target: &Target) -> Result<Checked> {
+    pub(crate) fn check(&self, schedule: &Schedule, target: &Target) -> Result<Checked> {
         let directives = self.directives(schedule)?;
         without_panic(|| check(&self.0, directives, &target.0)).blame()
     }
@@ -66,6 +66,10 @@ impl Pipeline {
     fn outputs(&self) -> impl Iterator<Item = &lang::Func> {
         self.0.outputs().iter().map(|output| &self.0.funcs()[output.func.0].func)
     }
+}
+
+pub(crate) fn warnings(plan: &Plan) -> impl Iterator<Item = String> {
+    plan.warnings.iter().map(|warning| format!("{}: {}", warning.location, warning.message))
 }
 
 impl fmt::Debug for Pipeline {

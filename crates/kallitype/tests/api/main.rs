@@ -1,5 +1,6 @@
 //! The public API, used as a program would use it.
 
+mod ahead;
 mod bad_input;
 mod buffers;
 mod devices;
