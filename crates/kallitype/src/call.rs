@@ -120,6 +120,17 @@ impl<'a> Call<'a> {
     /// Computes each output at all the coordinates of the memory given for it.
     ///
     /// What a GPU computes for a [`Buffer`](crate::Buffer) stays on the device until it is read.
+    ///
+    /// ```
+    /// # use kallitype::*;
+    /// let x = Var::new("x");
+    /// let pipeline = Pipeline::new([&Func::new("square", [x], x * x)])?;
+    /// let compiled = pipeline.compile(&Schedule::new(&pipeline), &Target::host())?;
+    /// let mut squares = [0; 3];
+    /// compiled.call().run_into(ViewMut::from_slice([3], &mut squares)?.with_min([10])?)?;
+    /// assert_eq!(squares, [100, 121, 144]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn run_into(&self, mut outputs: impl Outputs) -> Result<()> {
         let mut loan = Loan::default();
@@ -142,6 +153,15 @@ impl<'a> Call<'a> {
     /// A bounds query: the coordinates of `input` that are read to compute `region` of each output.
     ///
     /// Inputs need not be bound, unless the algorithm uses their shapes, as a boundary condition does.
+    ///
+    /// ```
+    /// # use kallitype::*;
+    /// let (x, samples) = (Var::new("x"), Input::<u8, 1>::new("samples"));
+    /// let pipeline = Pipeline::new([&Func::new("out", [x], samples.at(2 * x - 1) + samples.at(2 * x + 1))])?;
+    /// # let compiled = pipeline.compile(&Schedule::new(&pipeline), &Target::host())?;
+    /// assert_eq!(compiled.call().required(&samples, [0..10])?, [-1..20]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn required<T: Element, const N: usize>(
         &self,

@@ -97,6 +97,19 @@ impl Func {
     ///
     /// It is done for each point of the one [`RDom`](crate::RDom) that it may use, and for each [`Var`] that is in
     /// its own place in `site`. A Func gets all its updates before any other uses it.
+    ///
+    /// ```
+    /// # use kallitype::*;
+    /// let x = Var::new("x");
+    /// let [n] = RDom::new("n", [(2, 6)]).vars();
+    /// let fibonacci = Func::new("fibonacci", [x], x);
+    /// fibonacci.update(&n, fibonacci.at(&n - 1) + fibonacci.at(&n - 2))?;
+    /// # let pipeline = Pipeline::new([&fibonacci])?;
+    /// # let compiled = pipeline.compile(&Schedule::new(&pipeline), &Target::host())?;
+    /// let first: Buffer<i32, 1> = compiled.call().run([8])?;
+    /// assert_eq!(first.as_slice()?, [0, 1, 1, 2, 3, 5, 8, 13]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn update(&self, site: impl Exprs, values: impl Exprs) -> Result<()> {
         let func = self.0.clone()?;

@@ -13,6 +13,16 @@ use crate::types::{type_of, value_of};
 use crate::{Boundary, Buffer, Element, Expr, Exprs, Func, Result};
 
 /// An array of `N` dimensions that is given when the pipeline runs. A clone is the same input.
+///
+/// ```
+/// # use kallitype::*;
+/// let (x, samples) = (Var::new("x"), Input::<i32, 1>::new("samples"));
+/// let pipeline = Pipeline::new([&Func::new("steps", [x], samples.at(x + 1) - samples.at(x))])?;
+/// let compiled = pipeline.compile(&Schedule::new(&pipeline), &Target::host())?;
+/// let steps: Buffer<i32, 1> = compiled.bind(&samples, &[1, 4, 9, 16][..]).run([3])?;
+/// assert_eq!(steps.as_slice()?, [3, 5, 7]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Input<T, const N: usize> {
     pub(crate) lang: Result<lang::Input>,
@@ -31,6 +41,17 @@ impl<T: Element, const N: usize> Input<T, N> {
     }
 
     /// An input that is always `values`, such as a look-up table. It is part of the algorithm, and is never bound.
+    ///
+    /// ```
+    /// # use kallitype::*;
+    /// let squares = Input::constant("squares", Buffer::from_fn([256], |[level]| level * level)?);
+    /// let (x, bytes) = (Var::new("x"), Input::<u8, 1>::new("bytes"));
+    /// let pipeline = Pipeline::new([&Func::new("out", [x], squares.at(bytes.at(x)))])?;
+    /// # let compiled = pipeline.compile(&Schedule::new(&pipeline), &Target::host())?;
+    /// let out: Buffer<i32, 1> = compiled.bind(&bytes, &[3, 200][..]).run([2])?;
+    /// assert_eq!(out.as_slice()?, [9, 40000]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn constant(label: &str, values: Buffer<T, N>) -> Self {
         let values = Arc::new(runtime::Buffer::from(values.raw));
@@ -47,6 +68,16 @@ impl<T: Element, const N: usize> Input<T, N> {
     }
 
     /// A Func that has the input's values, and a value at every point outside it too.
+    ///
+    /// ```
+    /// # use kallitype::*;
+    /// let (x, samples) = (Var::new("x"), Input::<u8, 1>::new("samples"));
+    /// let pipeline = Pipeline::new([&Func::new("out", [x], samples.extend(Boundary::MirrorInterior).at(x - 2))])?;
+    /// # let compiled = pipeline.compile(&Schedule::new(&pipeline), &Target::host())?;
+    /// let out: Buffer<u8, 1> = compiled.bind(&samples, &[1, 2, 3][..]).run([7])?;
+    /// assert_eq!(out.as_slice()?, [3, 2, 1, 2, 3, 2, 1]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn extend(&self, boundary: Boundary) -> Func {
         let location = Location::caller();
@@ -79,6 +110,17 @@ impl<T: Element, const N: usize> Input<T, N> {
 ///
 /// A constraint makes code faster, and a run whose buffer breaks it is refused. To begin with, the only one is that
 /// dimension 0 has stride 1. A [`Pipeline`](crate::Pipeline) takes the constraints that there are when it is made.
+///
+/// ```
+/// # use kallitype::*;
+/// let (x, point) = (Var::new("x"), Input::<f32, 1>::new("point"));
+/// point.shape().set_min(0, 0)?.set_extent(0, 3)?;
+/// let pipeline = Pipeline::new([&Func::new("half", [x], point.at(x) / 2)])?;
+/// # let compiled = pipeline.compile(&Schedule::new(&pipeline), &Target::host())?;
+/// let refusal = compiled.bind(&point, &[1.0, 2.0][..]).run::<Buffer<f32, 1>, 1>([2]).unwrap_err();
+/// assert_eq!(refusal.kind(), ErrorKind::Argument);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Shape(pub(crate) Result<lang::Shape>);
 
@@ -159,6 +201,16 @@ impl Shape {
 }
 
 /// A scalar that is given when the pipeline runs. A clone is the same parameter.
+///
+/// ```
+/// # use kallitype::*;
+/// let (x, step) = (Var::new("x"), Param::<i32>::with_default("step", 1));
+/// let pipeline = Pipeline::new([&Func::new("ramp", [x], x * &step)])?;
+/// let compiled = pipeline.compile(&Schedule::new(&pipeline), &Target::host())?;
+/// let ramp: Buffer<i32, 1> = compiled.set(&step, 5).run([3])?;
+/// assert_eq!(ramp.as_slice()?, [0, 5, 10]);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Param<T> {
     pub(crate) lang: lang::Param,

@@ -15,6 +15,17 @@ use crate::expr::operands;
 use crate::{Compiled, Expr, Exprs, Func, Result, Schedule, Target};
 
 /// Some output Funcs and all that they need. It no longer changes, and is cheap to clone.
+///
+/// ```
+/// # use kallitype::*;
+/// let x = Var::new("x");
+/// let (square, is_odd) = (Func::new("square", [x], x * x), Func::new("is_odd", [x], (x % 2).eq(1)));
+/// let pipeline = Pipeline::new([&square, &is_odd])?;
+/// let compiled = pipeline.compile(&Schedule::new(&pipeline), &Target::host())?;
+/// let (squares, odd): (Buffer<i32, 1>, Buffer<bool, 1>) = compiled.call().run([4])?;
+/// assert_eq!((squares.get([3])?, odd.get([3])?), (9, true));
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Pipeline(pub(crate) Arc<lang::Pipeline>);
 
@@ -28,6 +39,17 @@ impl Pipeline {
 
     /// The same pipeline, which refuses to run unless a `condition` on parameters and shapes holds. The error has
     /// `message` followed by `shown`.
+    ///
+    /// ```
+    /// # use kallitype::*;
+    /// let (x, parts) = (Var::new("x"), Param::<i32>::new("parts"));
+    /// let pipeline = Pipeline::new([&Func::new("share", [x], x / &parts)])?;
+    /// let pipeline = pipeline.require(Expr::from(&parts).gt(0), "too few parts:", &parts)?;
+    /// # let compiled = pipeline.compile(&Schedule::new(&pipeline), &Target::host())?;
+    /// let refusal = compiled.set(&parts, 0).run::<Buffer<i32, 1>, 1>([8]).unwrap_err();
+    /// assert!(refusal.message().contains("too few parts: 0"));
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn require(self, condition: impl Into<Expr>, message: &str, shown: impl Exprs) -> Result<Self> {
         let (condition, message) = (condition.into().ir()?, words(message, &operands(shown)?));

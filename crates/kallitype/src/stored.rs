@@ -12,6 +12,19 @@ use crate::{Element, Func, Input, Param, Pipeline, Result, Schedule};
 /// Saving and loading.
 impl Pipeline {
     /// The pipeline and a schedule, in a versioned format that the Python package also reads.
+    ///
+    /// ```
+    /// # use kallitype::*;
+    /// let (x, step) = (Var::new("x"), Param::<i32>::new("step"));
+    /// let pipeline = Pipeline::new([&Func::new("ramp", [x], x * &step)])?;
+    /// let bytes = pipeline.save(&Schedule::new(&pipeline))?;
+    ///
+    /// let (loaded, schedule) = Pipeline::load(&bytes)?;
+    /// let compiled = loaded.compile(&schedule, &Target::host())?;
+    /// let ramp: Buffer<i32, 1> = compiled.set(&compiled.param("step")?, 2).run([3])?;
+    /// assert_eq!(ramp.as_slice()?, [0, 2, 4]);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn save(&self, schedule: &Schedule) -> Result<Vec<u8>> {
         stored::save(&self.0, self.directives(schedule)?, embedded_contents).blame()

@@ -12,6 +12,15 @@ use crate::error::Blame;
 use crate::{Element, Result};
 
 /// Values that a pipeline can read, borrowed from a [`Buffer`], a slice, an `ndarray` array or an `image` image.
+///
+/// ```
+/// # use kallitype::*;
+/// let rows = View::from_slice([3, 2], &[1, 2, 3, 4, 5, 6])?;
+/// let columns = rows.crop(0, 1..3)?.permute([1, 0])?;
+/// assert_eq!(columns.region(), [0..2, 1..3]);
+/// assert_eq!(columns.get([1, 2])?, 6);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone)]
 pub struct View<'a, T, const N: usize> {
     pub(crate) raw: Arc<runtime::View>,

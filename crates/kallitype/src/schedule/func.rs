@@ -2,13 +2,9 @@
 
 use kallitype_lang::schedule::{Directive, LoopLevel};
 
-use super::loops::{name, names};
+use super::loops::{level, name, names};
 use super::{Loop, Memory, Stage};
 use crate::{Expr, Func, Loops, Result, Var};
-
-fn level(func: &Func, var: impl Into<Loop>) -> Result<LoopLevel> {
-    Ok(LoopLevel::at(func.0.clone()?.symbol(), name(var)?))
-}
 
 macro_rules! plain {
     ($($(#[$doc:meta])+ $method:ident => $directive:expr;)+) => {$(
@@ -21,11 +17,18 @@ macro_rules! plain {
 }
 
 macro_rules! sited {
-    ($($(#[$doc:meta])+ $method:ident => $Directive:ident;)+) => {$(
+    ($($(#[$doc:meta])+ $method:ident, $in_stage:ident => $Directive:ident;)+) => {$(
         $(#[$doc])+
         #[track_caller]
         pub fn $method(&mut self, consumer: &Func, var: impl Into<Loop>) -> &mut Self {
-            self.give(|| level(consumer, var).map(Directive::$Directive))
+            self.give(|| Ok(Directive::$Directive(LoopLevel::at(consumer.0.clone()?.symbol(), name(var)?))))
+        }
+
+        #[doc = concat!("As [`", stringify!($method), "`](Self::", stringify!($method), "), in the loop of just one")]
+        /// stage of the consumer: an update, or with `None` its pure definition.
+        #[track_caller]
+        pub fn $in_stage(&mut self, consumer: &Func, update: Option<usize>, var: impl Into<Loop>) -> &mut Self {
+            self.give(|| level(consumer, update, var).map(Directive::$Directive))
         }
     )+};
 }
@@ -34,11 +37,11 @@ macro_rules! sited {
 impl Stage<'_> {
     sited! {
         /// Computes, in each iteration of a consumer's loop, what that iteration needs.
-        compute_at => ComputeAt;
+        compute_at, compute_at_stage => ComputeAt;
         /// Keeps values for an iteration of a loop outside the one they are computed in, so that they are reused.
-        store_at => StoreAt;
+        store_at, store_at_stage => StoreAt;
         /// Allocates once in each iteration of an outer loop, without reusing values.
-        hoist_storage => HoistStorage;
+        hoist_storage, hoist_storage_at_stage => HoistStorage;
     }
 
     plain! {
@@ -112,7 +115,7 @@ impl Stage<'_> {
         self.give(|| Ok(Directive::BoundStorage { var: name(var)?, bound: extent.into().ir()? }))
     }
 
-    /// Stores a dimension in a circular buffer of this extent.
+    /// Stores a dimension in a circular buffer of this extent, whichever way its consumers move along it.
     #[track_caller]
     pub fn fold_storage(&mut self, var: Var, extent: impl Into<Expr>) -> &mut Self {
         self.give(|| Ok(Directive::FoldStorage { var: name(var)?, extent: extent.into().ir()?, forward: true }))

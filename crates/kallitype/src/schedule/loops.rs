@@ -13,6 +13,12 @@ pub(super) fn names(vars: impl Loops) -> Result<Vec<LoopVar>> {
     vars.into_list().into_iter().map(name).collect()
 }
 
+/// The loop `var` of an update of `func`, or of its pure definition.
+pub(super) fn level(func: &Func, update: Option<usize>, var: impl Into<Loop>) -> Result<LoopLevel> {
+    let definition = Some(update.map_or(0, |index| index.saturating_add(1)));
+    Ok(LoopLevel::At { func: func.0.clone()?.symbol().with_owner(None), var: name(var)?, definition })
+}
+
 /// Each outer loop keeps the name of the loop that it comes from.
 fn cuts<const N: usize>(
     vars: [impl Into<Loop>; N],
@@ -59,6 +65,17 @@ impl Stage<'_> {
     }
 
     /// Makes `vars` loop over tiles of this `size`, and `inner` over the points of a tile.
+    ///
+    /// ```
+    /// # use kallitype::*;
+    /// let [x, y, xi, yi, tile] = vars(["x", "y", "xi", "yi", "tile"]);
+    /// let out = Func::new("out", [x, y], x * y);
+    /// let pipeline = Pipeline::new([&out])?;
+    /// let mut schedule = Schedule::new(&pipeline);
+    /// schedule.of(&out).tile([x, y], [xi, yi], [64, 16]).fuse(x, y, tile).parallel(tile).vectorize_by(xi, 8);
+    /// # pipeline.compile(&schedule, &Target::host())?;
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn tile<const N: usize>(
         &mut self,
@@ -146,9 +163,22 @@ impl Stage<'_> {
         align: Align,
     ) -> &mut Self {
         self.give(|| {
-            let definition = Some(update.map_or(0, |index| index.saturating_add(1)));
-            let level = LoopLevel::At { func: other.0.clone()?.symbol().clone(), var: name(var)?, definition };
-            Ok(Directive::ComputeWith { level, align: vec![(None, align.lang())] })
+            Ok(Directive::ComputeWith { level: level(other, update, var)?, align: vec![(None, align.lang())] })
+        })
+    }
+
+    /// As [`compute_with`](Self::compute_with), with an alignment for each loop listed and [`Align::Auto`] for the rest.
+    #[track_caller]
+    pub fn compute_with_each(
+        &mut self,
+        other: &Func,
+        update: Option<usize>,
+        var: impl Into<Loop>,
+        aligns: impl IntoIterator<Item = (impl Into<Loop>, Align)>,
+    ) -> &mut Self {
+        let align = aligns.into_iter().map(|(var, align)| Ok((Some(name(var)?), align.lang())));
+        self.give(|| {
+            Ok(Directive::ComputeWith { level: level(other, update, var)?, align: align.collect::<Result<_>>()? })
         })
     }
 

@@ -84,6 +84,22 @@ impl Schedule {
     /// A new Func that copies `source`, and that `consumers` call in its place; all do if none is listed.
     ///
     /// Scheduling it stages a tile in a cache, in registers or in shared memory. This is Halide's `in`.
+    ///
+    /// ```
+    /// # use kallitype::*;
+    /// let ([x, y, xi, yi], image) = (vars(["x", "y", "xi", "yi"]), Input::<f32, 2>::new("image"));
+    /// let rows = Func::new("rows", [x, y], image.at((x, y)));
+    /// let turned = Func::new("turned", [x, y], rows.at((y, x)));
+    /// let pipeline = Pipeline::new([&turned])?;
+    ///
+    /// // Read each tile a row at a time, and turn it in the cache.
+    /// let mut schedule = Schedule::new(&pipeline);
+    /// schedule.of(&turned).tile([x, y], [xi, yi], [8, 8]).vectorize(xi);
+    /// let tile = schedule.wrap(&rows, &[&turned]);
+    /// schedule.of(&tile).compute_at(&turned, x).vectorize(x);
+    /// # pipeline.compile(&schedule, &Target::host())?;
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn wrap(&mut self, source: impl Into<Source>, consumers: &[&Func]) -> Func {
         let made = match (self.known(source.into()), symbols(consumers)) {
@@ -163,6 +179,20 @@ impl Stage<'_> {
     }
 
     /// A copy of this stage as it is so far, for runs in which a `condition` on parameters and shapes holds.
+    ///
+    /// ```
+    /// # use kallitype::*;
+    /// let (x, samples) = (Var::new("x"), Input::<f32, 1>::new("samples"));
+    /// samples.shape().free_stride(0)?;
+    /// let half = Func::new("half", [x], samples.at(x) / 2);
+    /// let pipeline = Pipeline::new([&half])?;
+    ///
+    /// // Any stride works, and a dense input gets vectors.
+    /// let mut schedule = Schedule::new(&pipeline);
+    /// schedule.of(&half).specialize(samples.shape().stride(0).eq(1)).vectorize_by(x, 8);
+    /// # pipeline.compile(&schedule, &Target::host())?;
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn specialize(&mut self, condition: impl Into<Expr>) -> Stage<'_> {
         let (condition, location) = (condition.into().ir(), Location::caller());
@@ -179,6 +209,22 @@ impl Stage<'_> {
     /// Moves this update, which must be associative, into a new Func of partial results, and leaves it to merge them.
     ///
     /// Each reduction variable in `preserved` becomes a pure dimension of the new Func, which can run in parallel.
+    ///
+    /// ```
+    /// # use kallitype::*;
+    /// let (row, [x, y]) = (Var::new("row"), RDom::new("all", [(0, 100), (0, 100)]).vars());
+    /// let total = Func::new("total", [], 0);
+    /// total.accumulate((), &x * &y)?;
+    /// let pipeline = Pipeline::new([&total])?;
+    ///
+    /// // Sum the rows in parallel, and then the sums.
+    /// let mut schedule = Schedule::new(&pipeline);
+    /// let sums = schedule.of(&total).update(0).rfactor(&[(&y, row)]);
+    /// schedule.of(&sums).compute_root().update(0).parallel(row);
+    /// let total: Buffer<i32, 0> = pipeline.compile(&schedule, &Target::host())?.call().run([])?;
+    /// assert_eq!(total.get([])?, 4950 * 4950);
+    /// # Ok::<(), Error>(())
+    /// ```
     #[track_caller]
     pub fn rfactor(&mut self, preserved: &[(&RVar, Var)]) -> Func {
         let pair = |(reduction, pure): &(&RVar, Var)| Ok((Loop::from(*reduction).0?, pure.0.into()));

@@ -116,3 +116,38 @@ fn threads_share_compiled_code() -> Result<()> {
     assert_eq!(got, [Ok(99), Ok(198), Ok(297)]);
     Ok(())
 }
+
+#[test]
+fn a_producer_can_be_placed_in_one_stage_and_folded_backwards() -> Result<()> {
+    let [x, y] = vars(["x", "y"]);
+    let ramp = Func::new("ramp", [x, y], x + y * 10);
+    let out = Func::new("out", [x, y], 1);
+    out.accumulate((x, y), ramp.at((x, -y)) + ramp.at((x, 1 - y)))?;
+    let pipeline = Pipeline::new([&out])?;
+    let place = |update| {
+        let mut schedule = Schedule::new(&pipeline);
+        schedule.of(&ramp).compute_at_stage(&out, update, y).store_root().fold_storage(y, 2);
+        pipeline.compile(&schedule, &Target::host())
+    };
+    let got: Buffer<i32, 2> = place(Some(0))?.call().run([2, 3])?;
+    assert_eq!(got.as_slice()?, [11, 13, -9, -7, -29, -27]);
+    assert_eq!(place(None).unwrap_err().kind(), ErrorKind::Schedule);
+    Ok(())
+}
+
+#[test]
+fn each_shared_loop_has_its_own_alignment() -> Result<()> {
+    let [x, y] = vars(["x", "y"]);
+    let (a, b) = (Func::new("a", [x, y], x + y), Func::new("b", [x, y], x * y));
+    let pipeline = Pipeline::new([&Func::new("out", [x, y], a.at((x, y)) + b.at((x + 2, y + 3)))])?;
+    let lowered = |aligns: [Align; 2]| {
+        let mut schedule = Schedule::new(&pipeline);
+        schedule.of(&a).compute_root();
+        schedule.of(&b).compute_root().compute_with_each(&a, None, x, [x, y].into_iter().zip(aligns));
+        let compiled = pipeline.compile(&schedule, &Target::host())?;
+        assert_eq!(compiled.call().run::<Buffer<i32, 2>, 2>([2, 2])?.as_slice()?, [6, 10, 9, 14]);
+        Ok::<_, Error>(compiled.lowered())
+    };
+    assert_ne!(lowered([Align::Start, Align::Coordinates])?, lowered([Align::Coordinates, Align::Start])?);
+    Ok(())
+}
