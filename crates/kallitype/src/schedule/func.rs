@@ -4,7 +4,7 @@ use kallitype_lang::schedule::{Directive, LoopLevel};
 
 use super::loops::{level, name, names};
 use super::{Loop, Memory, Stage};
-use crate::{Expr, Func, Loops, Result, Var};
+use crate::{Expr, Func, Loops, Var};
 
 macro_rules! plain {
     ($($(#[$doc:meta])+ $method:ident => $directive:expr;)+) => {$(
