@@ -38,6 +38,7 @@ from ._generator import (
     generator as generator,
 )
 from ._image import Dimension as Dimension, ImageParam as ImageParam, OutputImageParam as OutputImageParam
+from ._inspect import Explanation as Explanation, FuncProfile as FuncProfile, Profile as Profile
 from ._math import (
     abs as abs,
     absd as absd,
@@ -176,7 +177,6 @@ from ._ports import (
     OutputBuffer as OutputBuffer,
     OutputScalar as OutputScalar,
 )
-from ._profile import FuncProfile as FuncProfile, Profile as Profile
 from ._reference import FuncRef as FuncRef, FuncTupleElementRef as FuncTupleElementRef
 from ._serialize import (
     deserialize_parameters as deserialize_parameters,

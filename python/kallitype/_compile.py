@@ -15,8 +15,8 @@ from ._buffer import Buffer, as_buffer
 from ._enums import StmtOutputFormat, TargetFeature
 from ._errors import error
 from ._image import ImageParam
+from ._inspect import Explanation, FuncProfile, Profile
 from ._parameter import Argument, Param, Parameter
-from ._profile import FuncProfile, Profile
 from ._target import Target, get_target_from_environment, is_specified, or_jit_target
 
 
@@ -83,6 +83,13 @@ class Compilable(AheadOfTime):
         whole, funcs, report = fields
         return Profile(*whole, tuple(FuncProfile(*each) for each in funcs), report)
 
+    def explain(self, sizes: Sequence[int] | None = None, target: Target | None = None) -> Explanation:
+        """One HTML page with the stages, loops, sizes and code, and the last profile. It runs nothing.
+
+        The figures are for an output of `sizes`, or else of the profiled or estimated ones. Halide has no such method.
+        """
+        return Explanation(self._pipeline.explain(sizes, None if target is None else target._handle))
+
     def compile_jit(self, target: Target | None = None) -> None:
         """Compiles now, for later calls of `realize`."""
         self._pipeline.compile(or_jit_target(target)._handle)
@@ -128,11 +135,7 @@ class Compilable(AheadOfTime):
     ) -> None:
         """Writes the loops and statements that the pipeline compiles to. They name its arguments themselves."""
         target = or_target(target)
-        text = self._pipeline.lowered(target._handle)
-        if fmt is StmtOutputFormat.HTML:
-            import html
-
-            text = f'<!DOCTYPE html><meta charset="utf-8"><title>Lowered code</title><pre>{html.escape(text)}</pre>'
+        text = self.explain(None, target) if fmt is StmtOutputFormat.HTML else self._pipeline.lowered(target._handle)
         Path(filename).write_text(text, encoding="utf-8")
 
     compile_to_conceptual_stmt = compile_to_lowered_stmt

@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
-use kallitype_ir::{Result, Target};
+use kallitype_ir::{Feature, Result, Target};
 use kallitype_lang::check::Checked;
 use kallitype_lang::plan::Plan;
 use kallitype_runtime::lock;
 
-use crate::Program;
 use crate::convert::without_panic;
+use crate::{Program, Run, unprofiled};
 
 /// A program that is run for a GPU and for the host in turn keeps both.
 const MOST_TARGETS: usize = 4;
@@ -55,6 +55,19 @@ impl ProgramCache {
             surplus.map(|position| entries.remove(position))
         };
         Ok(program)
+    }
+
+    /// The last run of this plan that was profiled, on `target` with a profiler.
+    pub fn last_run(&self, plan: &Plan, target: &Target) -> Option<Arc<Run>> {
+        let machine = |target: &Target| unprofiled(target).without(Feature::Jit);
+        let suits =
+            |entry: &&Entry| machine(entry.program.executable().target()) == machine(target) && *entry.plan == *plan;
+        let entries = lock(&self.0);
+        entries
+            .iter()
+            .filter(suits)
+            .filter_map(|entry| entry.program.executable().last_run())
+            .max_by_key(|run| run.when)
     }
 
     /// For a change that [`kallitype_lang::revision`] does not count, such as a new requirement.

@@ -91,10 +91,9 @@ impl Chunked {
                 return Err(error!(Argument, "{name} has {rank} dimensions, but its shape has {given}"));
             }
             plan.requirements.extend(buffer.constraints.iter().filter_map(|each| requirement(buffer, each)));
-            for (symbol, value) in detach(buffer, spans) {
-                let (constant, location) = (Some(Expr::int(Type::I32, value)), buffer.location.clone());
-                plan.params.push(Param { symbol, ty: Type::I32, min: constant.clone(), max: constant, location });
-                scalars.push(Value::int(Type::I32, value));
+            for (param, value) in detach(buffer, spans) {
+                plan.params.push(param);
+                scalars.push(value);
             }
         }
         let mut unwrapper = Unwrapper { plan, inputs, sources, done: ExprMap::default(), known: Vec::new() };
@@ -169,15 +168,24 @@ fn requirement(buffer: &plan::Buffer, Constraint { dim, field, value }: &Constra
 }
 
 /// Makes `buffer` a dense crop. Gives the variables that held its mins and extents, with their values for the whole.
-fn detach(buffer: &mut plan::Buffer, spans: &[Span]) -> Vec<(Symbol, i32)> {
-    // The schedule may rely on a constant extent, as to unroll the channels.
+fn detach(buffer: &mut plan::Buffer, spans: &[Span]) -> Vec<(Param, Value)> {
+    let mut params = Vec::new();
+    for (index, (dim, span)) in buffer.dims.iter_mut().zip(spans).enumerate() {
+        for (field, symbol, value) in [(Field::Min, &mut dim.min, 0), (Field::Extent, &mut dim.extent, span.extent)] {
+            // The compiler knows as much as it would of the whole, so it unrolls and rounds alike.
+            let is_known = buffer.constraints.iter().any(|each| (each.dim, each.field) == (index, field));
+            let [min, max] =
+                if is_known { [value; 2] } else { [0, i32::MAX] }.map(|end| Some(Expr::int(Type::I32, end)));
+            let symbol = std::mem::replace(symbol, Symbol::unique(symbol.name()));
+            let param = Param { symbol, ty: Type::I32, min, max, location: buffer.location.clone() };
+            params.push((param, Value::int(Type::I32, value)));
+        }
+    }
     buffer.constraints.retain(|each| each.field != Field::Stride && !spans[each.dim].is_cut);
     let dense = Constraint { dim: 0, field: Field::Stride, value: Expr::int(Type::I32, 1) };
     buffer.constraints.extend((!spans.is_empty()).then_some(dense));
     buffer.alignment = 0;
-    let fields =
-        buffer.dims.iter_mut().zip(spans).flat_map(|(dim, span)| [(&mut dim.min, 0), (&mut dim.extent, span.extent)]);
-    fields.map(|(symbol, value)| (std::mem::replace(symbol, Symbol::unique(symbol.name())), value)).collect()
+    params
 }
 
 struct Unwrapper<'a> {

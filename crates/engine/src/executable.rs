@@ -97,7 +97,9 @@ impl Variant {
             return run(None);
         }
         let profile = profile::record(module, |recorder| code.gpu.synchronize().and_then(|()| run(Some(recorder))))?;
-        *lock(&self.profile) = Some(Run { profile, slots: slots.to_vec(), when: Instant::now() }.into());
+        let scalars = module.scalars.iter().zip(&*slots).map(|(each, slot)| Value::from_slot(each.ty, *slot)).collect();
+        let shapes = views.iter().map(|view| view.dims().into()).collect();
+        *lock(&self.profile) = Some(Run { profile, scalars, shapes, when: Instant::now() }.into());
         Ok(())
     }
 }

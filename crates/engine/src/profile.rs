@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use kallitype_ir::{Module, Probe, Result, Service};
-use kallitype_runtime::lock;
+use kallitype_ir::{Feature, Module, Probe, Result, Service, Target, Value};
+use kallitype_runtime::{Dims, lock};
 
 use crate::print::print_line;
 
@@ -60,7 +60,9 @@ pub struct FuncProfile {
 /// A profile, and the arguments that it is for.
 pub struct Run {
     pub profile: Profile,
-    pub slots: Vec<u64>,
+    pub scalars: Vec<Value>,
+    /// Of the inputs, and then of each value of each output.
+    pub shapes: Vec<Dims>,
     pub(crate) when: Instant,
 }
 
@@ -73,6 +75,10 @@ thread_local! {
 pub fn profiled<T>(work: impl FnOnce() -> T) -> (T, Option<Profile>) {
     let outer = WANTED.replace(Some(None));
     (work(), WANTED.replace(outer).flatten())
+}
+
+pub fn unprofiled(target: &Target) -> Target {
+    target.without(Feature::Profile).without(Feature::ProfileByTimer)
 }
 
 /// Measures and reports a run of a module that was lowered with `profile`.

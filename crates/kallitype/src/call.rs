@@ -5,8 +5,11 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use kallitype_engine::{Program, Scalars, Views, bound_buffer, element_type};
+use kallitype_engine::{Program, Scalars, Views, bound_buffer, element_type, without_panic};
+use kallitype_explain::{Subject, page};
 use kallitype_ir::{Value, error};
+use kallitype_lang::check::Checked;
+use kallitype_lang::schedule::Schedule;
 use kallitype_runtime::{self as runtime, Access, Dim};
 use smallvec::{SmallVec, smallvec};
 
@@ -21,6 +24,7 @@ use crate::{Element, Error, ErrorKind, Input, IntoView, Outputs, Param, Profile,
 pub struct Compiled {
     pub(crate) program: Arc<Program>,
     pub(crate) warnings: Arc<[String]>,
+    pub(crate) source: Arc<(Checked, Schedule)>,
 }
 
 /// The arguments of a run. It can be run any number of times.
@@ -73,6 +77,15 @@ impl Compiled {
     /// The loops, loads and stores that it runs, for people to read. The form of the text may change.
     pub fn lowered(&self) -> String {
         self.program.executable().lowered()
+    }
+
+    /// The page of [`Pipeline::explain`](crate::Pipeline::explain), with the arguments and the profile of the last
+    /// run if the target has the feature `profile`.
+    #[track_caller]
+    pub fn explain(&self) -> Result<String> {
+        let (executable, (checked, schedule)) = (self.program.executable(), &*self.source);
+        let (target, run) = (executable.target(), executable.last_run());
+        without_panic(|| page(Subject { checked, schedule, reasons: None, target, sizes: None, run: run.as_deref() })).blame()
     }
 }
 

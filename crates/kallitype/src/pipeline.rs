@@ -4,11 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use kallitype_engine::{Program, without_panic};
+use kallitype_explain::{Subject, page};
 use kallitype_ir::Location;
 use kallitype_lang::algorithm as lang;
 use kallitype_lang::check::{Checked, check};
 use kallitype_lang::plan::Plan;
 
+use crate::buffer::extents;
 use crate::error::{Blame, refuse};
 use crate::expr::build::words;
 use crate::expr::operands;
@@ -59,15 +61,27 @@ impl Pipeline {
     /// Checks the schedule, and makes machine code that runs on this machine.
     #[track_caller]
     pub fn compile(&self, schedule: &Schedule, target: &Target) -> Result<Compiled> {
-        let Checked { plan, arguments } = self.check(schedule, target)?;
-        let program = Program::compile(&plan, &arguments, &target.0).blame()?.into();
-        Ok(Compiled { program, warnings: warnings(&plan).collect() })
+        let checked = self.check(schedule, target)?;
+        let program = Program::compile(&checked.plan, &checked.arguments, &target.0).blame()?.into();
+        let warnings = warnings(&checked.plan).collect();
+        Ok(Compiled { program, warnings, source: (checked, schedule.lang.clone()).into() })
     }
 
     /// Checks the schedule, and gives an outline of its loops for people to read. The target can be any.
     #[track_caller]
     pub fn loop_nest(&self, schedule: &Schedule, target: &Target) -> Result<String> {
         Ok(self.check(schedule, target)?.plan.loop_nest())
+    }
+
+    /// One self-contained HTML page with the stages, loops, sizes and code. The target can be any, and nothing is run.
+    ///
+    /// The figures are for outputs of `size`, or if that is empty for the estimates. [`Compiled::explain`] adds a profile.
+    #[track_caller]
+    pub fn explain<const N: usize>(&self, schedule: &Schedule, target: &Target, size: [usize; N]) -> Result<String> {
+        let (checked, sizes) = (&self.check(schedule, target)?, extents(size)?);
+        let sizes = (N > 0).then_some(&sizes[..]);
+        without_panic(|| page(Subject { checked, schedule: &schedule.lang, reasons: None, target: &target.0, sizes, run: None }))
+            .blame()
     }
 
     #[track_caller]

@@ -18,8 +18,9 @@ mod unroll;
 mod vectorize;
 
 use kallitype_arith::strip_hints;
-use kallitype_ir::{Module, Phase, Result, Stmt, Target, Traits};
-use kallitype_lang::plan::Plan;
+use kallitype_ir::{Module, Phase, Result, Stmt, Symbol, Target, Traits};
+use kallitype_lang::plan::{FuncId, Plan};
+use rustc_hash::FxHashMap;
 
 use crate::arguments::Arguments;
 pub use crate::checked::checks_accesses;
@@ -52,13 +53,7 @@ pub fn lower(plan: &Plan, target: &Target) -> Result<Module> {
 
 /// Like [`lower`], showing `observe` the name of each pass and the body after it.
 pub fn lower_observed(plan: &Plan, target: &Target, observe: &mut dyn FnMut(&str, &[Stmt])) -> Result<Module> {
-    let plan = &*nest::with_ring_buffers(plan);
-    let mut cx = Context::new(target);
-    let arguments = Arguments::declare(&mut cx, plan);
-    let algorithm = prepare::prepare(&mut cx, plan, arguments)?;
-    cx.origins = gpu::Origins::of(plan, &algorithm);
-    cx.computed = profile::Computed::of(plan, &algorithm);
-    let mut body = nest::build(&mut cx, plan, &algorithm)?;
+    let (mut cx, mut body) = build_nest(plan, target)?;
     let mut finished = |cx: &Context, name: &str, body: &[Stmt], phase: Phase| {
         observe(name, body);
         if cfg!(debug_assertions) { cx.verify(name, body, phase) } else { Ok(()) }
@@ -73,6 +68,26 @@ pub fn lower_observed(plan: &Plan, target: &Target, observe: &mut dyn FnMut(&str
         module.verify()?;
     }
     Ok(module)
+}
+
+/// The module before any loop is transformed, and the Func of each buffer that is not an input.
+pub fn outline(plan: &Plan, target: &Target) -> Result<(Module, FxHashMap<Symbol, FuncId>)> {
+    let (mut cx, mut body) = build_nest(plan, target)?;
+    simplify(&mut cx, &mut body)?;
+    let computed: Vec<_> = (0..plan.funcs.len()).filter(|func| !plan.funcs[*func].inlined).map(FuncId).collect();
+    let owners = cx.computed.owners.into_iter().map(|(buffer, func)| (buffer, computed[func]));
+    Ok((Module { body, ..cx.module }, owners.collect()))
+}
+
+fn build_nest(plan: &Plan, target: &Target) -> Result<(Context, Vec<Stmt>)> {
+    let plan = &*nest::with_ring_buffers(plan);
+    let mut cx = Context::new(target);
+    let arguments = Arguments::declare(&mut cx, plan);
+    let algorithm = prepare::prepare(&mut cx, plan, arguments)?;
+    cx.origins = gpu::Origins::of(plan, &algorithm);
+    cx.computed = profile::Computed::of(plan, &algorithm);
+    let body = nest::build(&mut cx, plan, &algorithm)?;
+    Ok((cx, body))
 }
 
 fn simplify(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {

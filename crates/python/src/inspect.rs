@@ -1,4 +1,4 @@
-//! Profiles and explanations, as Python's values.
+//! A profile as Python's values.
 
 use kallitype_engine::{FuncProfile, Profile};
 

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use kallitype_engine::{Program, ProgramCache, bound_buffer};
+use kallitype_explain::{Subject, page};
 use kallitype_ir::{self as ir, Location};
 use kallitype_lang::check::{Checked, check};
 use kallitype_lang::plan::Requirement;
@@ -131,13 +132,24 @@ impl Pipeline {
 
     /// Calls `realize`, which is to run this pipeline on the last target, with the profiler on and silent.
     fn profile(&self, realize: Bound<'_, PyAny>, target: Option<&Target>) -> Result<Option<ProfileFields>> {
-        let mut target = self.target(target)?;
-        target.set(ir::Feature::Profile, true);
-        let before = lock(&self.last_target).replace(target);
+        let before = lock(&self.last_target).clone();
+        let profiled = self.target(target)?.with(ir::Feature::Profile);
+        *lock(&self.last_target) = Some(profiled);
         let (outcome, profile) = kallitype_engine::profiled(|| realize.call0());
-        *lock(&self.last_target) = before;
+        *lock(&self.last_target) = specified(target).cloned().or(before);
         outcome?;
         Ok(profile.map(inspect::fields))
+    }
+
+    /// One HTML page, with the last profile of this schedule if there is one.
+    fn explain(&self, py: Python<'_>, sizes: Option<Vec<i32>>, target: Option<&Target>) -> Result<String> {
+        detached(py, || {
+            let (algorithm, target) = (self.algorithm()?, &self.target(target)?);
+            let schedule = &Schedule::attached_to(&algorithm);
+            let checked = &check(&algorithm, schedule, target)?;
+            let run = self.cache.last_run(&checked.plan, target);
+            page(Subject { checked, schedule, reasons: None, target, sizes: sizes.as_deref(), run: run.as_deref() })
+        })
     }
 
     /// Fills `outputs`.

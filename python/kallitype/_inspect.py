@@ -1,8 +1,11 @@
-"""What the profiler measured, as data."""
+"""What `profile` and `explain` give."""
 
 from __future__ import annotations
 
+import html
+import os
 from dataclasses import dataclass, field
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -46,3 +49,21 @@ class Profile:
 
     def __str__(self) -> str:
         return self._report
+
+
+class Explanation(str):
+    """The text of a self-contained HTML page, which a notebook shows inline."""
+
+    __slots__ = ()
+
+    def save(self, filename: str | os.PathLike[str]) -> None:
+        """Writes the page, for a browser to open."""
+        Path(filename).write_text(self, encoding="utf-8")
+
+    def _repr_html_(self) -> str:
+        # A sandboxed frame keeps the page's styles and script apart from the notebook's.
+        style = "width:100%;height:720px;box-sizing:border-box;border:1px solid #8884;border-radius:8px;resize:vertical"
+        return f'<iframe title="Stages" sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(self)}"></iframe>'
+
+    def __repr__(self) -> str:
+        return f"<an HTML page of {len(self)} characters; save(filename) writes it>"

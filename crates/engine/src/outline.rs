@@ -1,0 +1,37 @@
+//! A plan's loops before any is transformed, with arguments that suit them, for working out sizes without running.
+
+use kallitype_ir::{Module, Result, Symbol, Target, Type, Value};
+use kallitype_lang::plan::{FuncId, Plan};
+use kallitype_runtime::Dims;
+
+use crate::signature::{Signature, slots};
+use crate::{lookup, query};
+
+pub struct Outline {
+    pub module: Module,
+    /// The Func of each buffer that is not an input.
+    pub owners: std::collections::HashMap<Symbol, FuncId>,
+    /// One for each of the module's buffers.
+    pub shapes: Vec<Dims>,
+    /// The values of [`Module::slots`], with no addresses.
+    pub slots: Vec<u64>,
+}
+
+impl Outline {
+    /// The shapes for which `is_open` holds are changed as by a bounds query. Bounds that are read from an input are
+    /// taken to be one, unless they follow the parameters in `scalars`.
+    pub fn of(
+        plan: &Plan,
+        target: &Target,
+        mut scalars: Vec<Value>,
+        mut shapes: Vec<Dims>,
+        is_open: impl Fn(usize) -> bool,
+    ) -> Result<Self> {
+        let (module, owners) = kallitype_lower::outline(&lookup::separate(plan)?.0, target)?;
+        scalars.extend(module.scalars[scalars.len()..].iter().map(|each| Value::int(Type::I32, 1).cast(each.ty)));
+        let signature = Signature::new(module)?;
+        query::solve(&signature, &scalars, &mut shapes, is_open)?;
+        let slots = slots(&scalars, shapes.iter().map(|dims| &dims[..])).to_vec();
+        Ok(Self { module: signature.module, owners: owners.into_iter().collect(), shapes, slots })
+    }
+}
