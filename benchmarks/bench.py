@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from driver import ahead, calls, floors, scaling, speed, usage
+from driver import ahead, calls, cluster, floors, scaling, speed, usage
 from driver.harness import Failed, add_common_options
 
 COMMANDS = {
@@ -13,6 +13,8 @@ COMMANDS = {
     "cache": usage.cache,
     "memory": usage.memory,
     "calls": calls.calls,
+    "profiler": usage.profiler,
+    "cluster": cluster.cluster,
     "floors": floors.floors,
     "scaling": scaling.scaling,
 }

@@ -1,4 +1,4 @@
-"""What a workload costs besides its run time: memory, and starting up from the compile cache."""
+"""What a workload costs besides its run time: memory, starting up from the compile cache, and profiling."""
 
 import argparse
 import tempfile
@@ -10,6 +10,7 @@ from .harness import (
     Table,
     Trial,
     best_in_turns,
+    best_seconds,
     both,
     in_child,
     load,
@@ -65,3 +66,22 @@ def cache(args: argparse.Namespace) -> None:
         shares.append(hit["compile"] / miss["compile"])
         table.row(f"`{name}`", hit["define"], miss["compile"], hit["compile"], shares[-1])
     print("\n" + summary("Hit / compile", shares, max))
+
+
+def with_and_without(hl: Any, args: argparse.Namespace, name: str) -> Figures:
+    workload = load(args.suite, name)
+    trial = Trial(hl, args, workload, workload.FULL)
+    trial.define()
+    trial.bind()
+    runs = {"plain": trial.run, "profiled": lambda: trial.pipeline.profile(trial.sink, trial.target)}
+    return {key: best_seconds(run, args.seconds) * 1e3 for key, run in runs.items()}
+
+
+def profiler(args: argparse.Namespace) -> None:
+    """Run time with and without the target feature `profile`."""
+    table, ratios = Table("Workload", "Plain, ms", "Profiled, ms", "Ratio"), []
+    for name in workload_names(args):
+        (times,) = best_in_turns(args, with_and_without, {"module": OURS, "name": name})
+        ratios.append(times["profiled"] / times["plain"])
+        table.row(f"`{name}`", times["plain"], times["profiled"], ratios[-1])
+    print("\n" + summary("Ratio", ratios, max))

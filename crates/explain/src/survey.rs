@@ -7,7 +7,9 @@
 use std::collections::BTreeMap;
 
 use kallitype_engine::Outline;
-use kallitype_ir::{Allocation, Expr, ExprSet, Loop, LoopKind, Op, Service, Stmt, Symbol, Tape, Traits, Type, Value, deep};
+use kallitype_ir::{
+    Allocation, Expr, ExprSet, Loop, LoopKind, Op, Service, Stmt, Symbol, Tape, Traits, Type, Value, deep,
+};
 use rustc_hash::FxHashMap;
 
 /// After this many statements, each loop is judged by its middle iteration.

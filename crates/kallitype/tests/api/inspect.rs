@@ -1,0 +1,24 @@
+//! Profiles and the page that explains a pipeline.
+
+use kallitype::*;
+
+use crate::{Blur, fails};
+
+#[test]
+fn a_profile_is_data_and_is_on_the_page() -> Result<()> {
+    let Blur { image, across, out, pipeline, y, .. } = Blur::new();
+    let mut schedule = Schedule::new(&pipeline);
+    schedule.of(&across).compute_at(&out, y);
+    assert!(pipeline.explain(&schedule, &"arm-64-linux".parse()?, [16, 10])?.contains(">2.50×<"));
+
+    let (photo, mut result) = (Buffer::from_fn([18, 12], |_| 9u16)?, Buffer::<u16, 2>::zeros([16, 10])?);
+    let plain = pipeline.compile(&schedule, &Target::host())?;
+    fails(plain.bind(&image, &photo).profile(&mut result), ErrorKind::Target, "host-profile", line!());
+    let compiled = pipeline.compile(&schedule, &"host-profile".parse()?)?;
+    let profile = compiled.bind(&image, &photo).profile(&mut result)?;
+    let used: Vec<_> = profile.funcs.iter().map(|func| (&*func.name, func.allocations, func.peak_bytes)).collect();
+    assert_eq!(used, [("across", 10, 16 * 3 * 2), ("out", 0, 0)]);
+    assert_eq!(result.get([15, 9])?, 9);
+    assert!(compiled.explain()?.contains("as profiled"));
+    Ok(())
+}
