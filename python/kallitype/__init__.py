@@ -3,6 +3,11 @@
 import os as _os
 
 from . import BoundaryConditions as BoundaryConditions, _native
+from ._autoschedule import (
+    AutoschedulerParams as AutoschedulerParams,
+    AutoSchedulerResults as AutoSchedulerResults,
+    load_plugin as load_plugin,
+)
 from ._buffer import Buffer as Buffer, BufferDimension as BufferDimension
 from ._command import main as main
 from ._compile import Callable as Callable
@@ -168,7 +173,7 @@ from ._parameter import (
     Parameter as Parameter,
     user_context_value as user_context_value,
 )
-from ._pipeline import AutoschedulerParams as AutoschedulerParams, Pipeline as Pipeline
+from ._pipeline import Pipeline as Pipeline
 from ._ports import (
     ArgInfo as ArgInfo,
     GeneratorParam as GeneratorParam,
@@ -202,9 +207,7 @@ from ._types import (
     UInt as UInt,
 )
 from ._unsupported import (
-    AutoSchedulerResults as AutoSchedulerResults,
     Derivative as Derivative,
-    load_plugin as load_plugin,
     propagate_adjoints as propagate_adjoints,
 )
 from ._variables import RDom as RDom, RVar as RVar, Var as Var, VarOrRVar as VarOrRVar, vars as vars

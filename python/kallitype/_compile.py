@@ -44,7 +44,7 @@ class Callable(_native.Callable):
         self(*(given[index] for index in range(len(names))))
 
 
-def _destination(dst: Any) -> tuple[list[Buffer], Sequence[int]]:
+def destination(dst: Any) -> tuple[list[Buffer], Sequence[int]]:
     """The buffers that `dst` is, or else none and the sizes that it is."""
     if not isinstance(dst, list | tuple | range):
         if isinstance(dst, SupportsIndex) and not getattr(dst, "ndim", 0):
@@ -69,7 +69,7 @@ class Compilable(AheadOfTime):
         if isinstance(dst, Buffer) and (target is None or type(target) is Target):
             return self._pipeline.run((dst,), None if target is None else target._handle)
         handle = target._handle if target is not None and is_specified(target) else None
-        buffers, sizes = _destination(dst) if sizes is None else ([], sizes)
+        buffers, sizes = destination(dst) if sizes is None else ([], sizes)
         if buffers:
             return self._pipeline.run(buffers, handle)
         results = tuple(map(Buffer, self._pipeline.realize(sizes, handle)))
@@ -101,7 +101,7 @@ class Compilable(AheadOfTime):
 
     def infer_input_bounds(self, dst: Any, target: Target | None = None) -> None:
         """Binds each unbound ImageParam to a new Buffer that covers what `realize(dst)` would read."""
-        self._pipeline.infer_input_bounds(*_destination(dst), or_jit_target(target)._handle)
+        self._pipeline.infer_input_bounds(*destination(dst), or_jit_target(target)._handle)
 
     def infer_arguments(self) -> list[Argument]:
         """The ImageParams and then the Params that the pipeline uses, each in the order of their names."""

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, NoReturn
 
 from ._errors import HalideError, error
 
-AUTOSCHEDULERS = "there is no autoscheduler; write a schedule, or run without one"
 GRADIENTS = "there is no automatic differentiation; define the gradient as a Func"
 
 
@@ -28,13 +27,8 @@ class _Refused:
         raise refusal(type(self).__name__, self._reason)
 
 
-class AutoSchedulerResults(_Refused):
-    _reason = AUTOSCHEDULERS
-
-
 class Derivative(_Refused):
     _reason = GRADIENTS
 
 
-load_plugin = refused("load_plugin", AUTOSCHEDULERS)
 propagate_adjoints = refused("propagate_adjoints", GRADIENTS)

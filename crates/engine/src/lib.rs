@@ -28,6 +28,7 @@ pub use cache::ProgramCache;
 pub use chunked::{Chunked, Given, Need, Span};
 pub use convert::{IntoCompilerError, element_type, scalar_type, without_panic};
 pub use disk::compile_cached;
+pub use disk::{recall_tuning, remember_tuning};
 pub use embedded::{embed, embedded_contents};
 pub use executable::{Executable, compile};
 pub use external::{RawBuffer, RawDim, register_extern};

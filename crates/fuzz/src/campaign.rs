@@ -20,6 +20,8 @@ pub struct Campaign {
     pub target: Target,
     /// Without this, cases are compiled just in time.
     pub ahead: Option<Ahead>,
+    /// Whether the schedules are automatic, and not random.
+    pub is_automatic: bool,
     /// The first seed. The others follow it.
     pub seed: u64,
     pub count: u64,
@@ -79,7 +81,7 @@ impl Campaign {
             Ok(source) => source,
             Err(error) => return (error, Choices::default()),
         };
-        let text = catch_unwind(AssertUnwindSafe(|| match Case::generate(&mut source, &self.target) {
+        let text = catch_unwind(AssertUnwindSafe(|| match Case::generate(&mut source, &self.target, self.is_automatic) {
             Ok(case) => case.to_string(),
             Err(error) => format!("it cannot be made: {error}\n"),
         }));

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use kallitype_ir::{Result, Symbol, Target, Type, Value};
+use kallitype_autoschedule::{Options, autoschedule};
+use kallitype_ir::{Location, Result, Symbol, Target, Type, Value};
 use kallitype_lang::algorithm::Pipeline;
 use kallitype_lang::plan::Domain;
 use kallitype_lang::schedule::Schedule;
@@ -38,11 +39,16 @@ pub enum Layout {
 }
 
 impl Case {
-    pub(crate) fn generate(source: &mut Source, target: &Target) -> Result<Self> {
+    pub(crate) fn generate(source: &mut Source, target: &Target, is_automatic: bool) -> Result<Self> {
         let Algorithm { pipeline, world, bounded } = source.part(|source| algorithm(source, target))?;
-        let schedule = source.part(|source| placement::schedule(source, &pipeline, &world, target))?;
+        let schedule = source.part(|source| match is_automatic {
+            true => automatic(source, &pipeline, target),
+            false => placement::schedule(source, &pipeline, &world, target),
+        })?;
         let region = |source: &mut Source| {
             let extents: [&[i32]; 3] = [&[8, 1, 2, 3, 5, 9, 16, 17, 21, 35], &[4, 1, 2, 3, 7, 8, 9], &[2, 1, 3]];
+            // An automatic schedule has large tiles, and smaller outputs than those take its guarded code.
+            let extents = if is_automatic && source.chance(60) { [&[70, 33, 131][..], &[37, 18], &[3, 4]] } else { extents };
             extents.map(|extents| (if source.chance(40) { source.offset(7) } else { 0 }, source.pick(extents))).to_vec()
         };
         let calls = source.several(1..=3, |source| Call {
@@ -59,6 +65,20 @@ impl Case {
         });
         Ok(Self { pipeline, schedule, calls })
     }
+}
+
+/// One of the automatic schedules for some typical size and machine.
+fn automatic(source: &mut Source, pipeline: &Pipeline, target: &Target) -> Result<Schedule> {
+    let sizes: [&[i64]; 3] = [&[64, 1, 9, 33, 131, 2000], &[32, 1, 5, 18, 1500], &[3, 1, 4, 40]];
+    let extents = sizes.map(|sizes| (0, source.pick(sizes))).to_vec();
+    let outputs = pipeline.outputs().iter().map(|output| pipeline.funcs()[output.func.0].func.symbol().clone());
+    let options = Options {
+        parallelism: Some(source.pick(&[2, 1, 16])),
+        last_level_cache: source.pick(&[None, Some(1 << 16)]),
+        buffers: outputs.map(|output| (output, extents.clone())).collect(),
+        variation: source.pick(&[0, 0, 3, 7, 11, 15, 19]),
+    };
+    autoschedule(pipeline, &Schedule::default(), target, &options, &Location::caller())
 }
 
 fn listed<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {

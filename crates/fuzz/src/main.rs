@@ -12,6 +12,7 @@ const USAGE: &str = "Runs random pipelines under random schedules, and compares 
   --seed N       the first seed (0)
   --count N      how many seeds (1000)
   --target T     the target (HL_JIT_TARGET, or else host)
+  --auto         use automatic schedules, in place of random ones
   --ahead FORM   compile ahead of time, to `c` source or an `object` library, and call that from C
   --cc WORDS     with --ahead, the C or C++ compiler for the target, and its options (cc -O1 -pthread)
   --runner WORDS with --ahead, what runs a program for the target, such as qemu-aarch64
@@ -52,6 +53,7 @@ fn run() -> Result<bool, Box<dyn Error>> {
     };
     let campaign = Campaign {
         ahead,
+        is_automatic: args.contains("--auto"),
         program: std::env::current_exe()?,
         target: args.opt_value_from_str("--target")?.map_or_else(Target::jit_from_environment, Ok)?,
         seed: args.opt_value_from_str("--seed")?.unwrap_or(0),
@@ -66,7 +68,7 @@ fn run() -> Result<bool, Box<dyn Error>> {
         return Err(format!("{} is not an option", unknown.display()).into());
     }
     if serves {
-        return Ok(serve(&campaign.target, campaign.ahead.as_ref()).map(|()| true)?);
+        return Ok(serve(&campaign.target, campaign.ahead.as_ref(), campaign.is_automatic).map(|()| true)?);
     }
     if let Some(request) = replay {
         let (text, failed) = campaign.replay(&request)?;

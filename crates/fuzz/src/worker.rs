@@ -21,10 +21,10 @@ pub(crate) fn source(request: &str) -> Result<Source, String> {
 }
 
 /// Answers requests from standard input until it ends.
-pub fn serve(target: &Target, ahead: Option<&Ahead>) -> io::Result<()> {
+pub fn serve(target: &Target, ahead: Option<&Ahead>, is_automatic: bool) -> io::Result<()> {
     for request in io::stdin().lines() {
         let mut source = source(&request?).map_err(io::Error::other)?;
-        let trial = move || Case::generate(&mut source, target)?.try_on(target, ahead);
+        let trial = move || Case::generate(&mut source, target, is_automatic)?.try_on(target, ahead);
         let outcome = catch_unwind(trial).unwrap_or(Err(error!(Internal, "a panic"))).unwrap_or_else(Outcome::from);
         println!("{:?} {}", outcome.verdict, outcome.detail.replace('\n', "\r"));
     }
@@ -38,10 +38,10 @@ pub(crate) struct Worker {
 }
 
 impl Worker {
-    pub fn new(Campaign { program, target, ahead, patience, .. }: &Campaign) -> Self {
+    pub fn new(Campaign { program, target, ahead, is_automatic, patience, .. }: &Campaign) -> Self {
         let mut command = Command::new(program);
         command.args(["--serve", "--target", &target.to_string()]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        command.args(ahead.iter().flat_map(Ahead::options));
+        command.args(ahead.iter().flat_map(Ahead::options)).args(is_automatic.then_some("--auto"));
         Self { command, patience: *patience, running: None }
     }
 

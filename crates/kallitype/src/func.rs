@@ -147,6 +147,13 @@ impl Func {
         Ok(self.0.clone()?.args().blame()?.into_iter().map(Var).collect())
     }
 
+    /// The reduction variables of one update, counted from zero. The innermost is first.
+    #[track_caller]
+    pub fn rvars(&self, update: usize) -> Result<Vec<crate::RVar>> {
+        let (_, vars) = self.0.clone()?.definition(update.saturating_add(1)).blame()?;
+        Ok(vars.into_iter().map(|var| crate::RVar(Ok(var))).collect())
+    }
+
     /// The type of each value.
     #[track_caller]
     pub fn types(&self) -> Result<Vec<Type>> {

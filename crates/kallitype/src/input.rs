@@ -193,6 +193,12 @@ impl Shape {
         self.set_extent(2, &channels)?.set_min(2, 0)?.set_stride(2, 1)?.set_stride(0, channels)
     }
 
+    /// Gives a typical range of a dimension, for [`Schedule::auto`](crate::Schedule::auto). Any other still works.
+    #[track_caller]
+    pub fn set_estimate(&self, dim: usize, min: i32, extent: i32) -> Result<&Self> {
+        self.0.clone()?.set_estimate(dim, min.into(), extent.into()).blame().map(|()| self)
+    }
+
     /// Requires the address of the first element to be a multiple of `bytes`, which is a power of two.
     #[track_caller]
     pub fn set_alignment(&self, bytes: u32) -> Result<&Self> {
@@ -234,6 +240,12 @@ impl<T: Element> Param<T> {
         let param = Self::new(label);
         param.lang.set(value_of(default)).expect("the value has the parameter's type");
         param
+    }
+
+    /// Gives a typical value, for [`Schedule::auto`](crate::Schedule::auto). Any other still works.
+    #[track_caller]
+    pub fn set_estimate(&self, value: T) -> Result<()> {
+        self.lang.set_estimate(value_of(value)).blame()
     }
 
     /// Refuses runs with a value outside `range`, which the compiler can then rely on.

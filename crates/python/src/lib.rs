@@ -4,6 +4,7 @@
 mod ahead;
 mod algorithm;
 mod argument;
+mod automatic;
 mod buffer;
 mod call;
 mod chunked;
@@ -29,6 +30,7 @@ mod _native {
         ahead::{Function, Library},
         algorithm::{Func, RDom},
         argument::{Input, Param, Shape},
+        automatic::Automatic,
         buffer::{Buffer, Shared, View},
         call::Callable,
         chunked::Chunked,

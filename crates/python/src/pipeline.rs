@@ -111,6 +111,11 @@ impl Pipeline {
         Ok(self.algorithm()?.funcs().iter().map(|node| Func(node.func.clone())).collect())
     }
 
+    /// Every input, embedded ones too, in the order of first use.
+    fn inputs(&self) -> Result<Vec<Input>> {
+        Ok(self.algorithm()?.arguments().inputs.iter().map(|entry| Input(entry.input.clone())).collect())
+    }
+
     /// The inputs that callers pass, and the parameters.
     fn arguments(&self, py: Python<'_>, target: &Target) -> Result<(Vec<Input>, Vec<Param>)> {
         let arguments = detached(py, || self.check(&target.0))?.arguments;

@@ -1,4 +1,4 @@
-//! The compile cache, which outlives the process. It has two kinds of entry.
+//! The compile cache, which outlives the process. It keeps code, pipelines and the winners of tuning.
 //!
 //! *Code* is what LLVM made of a [`Source`], which holds no names or lines. A *pipeline* is the interface of a lowered
 //! plan, with the key of its code. Messages quote names and lines, so these are part of a pipeline's key: a program
@@ -38,6 +38,24 @@ pub(crate) fn compile(source: &Source) -> Result<(Vec<Vec<u8>>, Option<Key>)> {
 /// What [`Source::compile`] gives, from the cache if it is there.
 pub fn compile_cached(source: &Source) -> Result<Vec<Vec<u8>>> {
     Ok(compile(source)?.0)
+}
+
+/// The number that [`remember_tuning`] was given with the same arguments, if the cache still has it.
+pub fn recall_tuning(plan: &Plan, target: &Target, conditions: &str) -> Result<Option<u64>> {
+    let key = tuning_key(plan, target, conditions)?;
+    let parts = Store::from_environment().and_then(|store| store.read(key));
+    Ok(parts.and_then(|parts| Some(u64::from_le_bytes(parts.concat().try_into().ok()?))))
+}
+
+/// Keeps which variation of an automatic schedule ran fastest. `plan` is that of the first.
+pub fn remember_tuning(plan: &Plan, target: &Target, conditions: &str, variation: u64) -> Result<()> {
+    let key = tuning_key(plan, target, conditions)?;
+    Store::from_environment().inspect(|store| store.write(key, &[variation.to_le_bytes().into()]));
+    Ok(())
+}
+
+fn tuning_key(plan: &Plan, target: &Target, conditions: &str) -> Result<Key> {
+    key("tuning", (plan_bytes(plan), target, conditions))
 }
 
 /// The place in the cache of one plan for one target.

@@ -3,8 +3,9 @@
 use kallitype_fuzz::{Ahead, Campaign};
 use kallitype_ir::{Feature, Target};
 
-fn run(target: Target, count: u64, ahead: Option<Ahead>) {
-    let campaign = Campaign {
+fn campaign(target: Target, count: u64, ahead: Option<Ahead>) -> Campaign {
+    Campaign {
+        is_automatic: false,
         program: env!("CARGO_BIN_EXE_kallitype-fuzz").into(),
         shrink_budget: if ahead.is_some() { 0 } else { 300 },
         target,
@@ -15,8 +16,11 @@ fn run(target: Target, count: u64, ahead: Option<Ahead>) {
         max_failures: 1,
         // Far more than any of these cases needs, also on a busy machine.
         patience: std::time::Duration::from_secs(300),
-    };
-    let report = campaign.run().unwrap();
+    }
+}
+
+fn run(target: Target, count: u64, ahead: Option<Ahead>) {
+    let report = campaign(target, count, ahead).run().unwrap();
     assert!(report.failed.is_empty() && report.slow.is_empty() && report.accepted() > 0.8, "{report}");
 }
 
@@ -25,6 +29,15 @@ fn random_schedules_give_the_interpreters_values() {
     let target = Target::jit_from_environment().unwrap();
     let count = if target.default_gpu_api().is_some() { 40 } else { 200 };
     run(target, count, None);
+}
+
+#[test]
+fn automatic_schedules_are_never_refused_and_give_the_same_values() {
+    let target = Target::jit_from_environment().unwrap();
+    let count = if target.default_gpu_api().is_some() { 16 } else { 60 };
+    let report = Campaign { is_automatic: true, ..campaign(target, count, None) }.run().unwrap();
+    let blames_the_test = |wording: &String| wording.contains("too large for the interpreter");
+    assert!(report.failed.is_empty() && report.slow.is_empty() && report.refused.keys().all(blames_the_test), "{report}");
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! Schedules: how a pipeline is computed, kept apart from what it computes.
 
+mod automatic;
 mod choices;
 mod func;
 mod loops;
 
 use std::fmt;
+use std::sync::Arc;
 
 pub use choices::{Align, Loop, Memory, Partition, Tail};
 use kallitype_ir::{self as ir, Location, error};
@@ -37,6 +39,8 @@ pub struct Schedule {
     pub(crate) pipeline: Pipeline,
     pub(crate) lang: lang::Schedule,
     pub(crate) fault: Option<Error>,
+    /// What the automatic scheduler added, until another directive follows.
+    pub(crate) source: Option<Arc<str>>,
 }
 
 /// Gives directives to a Func's pure definition, an [update](Self::update) or a [specialisation](Self::specialize).
@@ -70,7 +74,7 @@ impl<T: Element, const N: usize> From<&Input<T, N>> for Source {
 impl Schedule {
     /// A schedule with no directives.
     pub fn new(pipeline: &Pipeline) -> Self {
-        Self { pipeline: pipeline.clone(), lang: lang::Schedule::default(), fault: None }
+        Self { pipeline: pipeline.clone(), lang: lang::Schedule::default(), fault: None, source: None }
     }
 
     /// The pure definition of a Func of the pipeline, or of one that this schedule made.
@@ -130,6 +134,7 @@ impl Schedule {
 
     /// Keeps the first fault.
     fn note<T>(&mut self, result: Result<T>) -> Result<T> {
+        self.source = None;
         result.inspect_err(|fault| _ = self.fault.get_or_insert_with(|| fault.clone()))
     }
 

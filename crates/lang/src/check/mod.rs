@@ -19,9 +19,9 @@ use rustc_hash::FxHashMap;
 use self::member::Member;
 use self::resolve::{Resolved, calls_in};
 use self::tree::Tree;
-use crate::algorithm::{Arguments, Pipeline};
+use crate::algorithm::{Arguments, Func, Pipeline};
 use crate::ops::resolve_target;
-use crate::plan::{FuncId, Output, Plan};
+use crate::plan::{self, FuncId, Output, Plan};
 use crate::schedule::{Directive, FuncSchedule, Schedule};
 
 /// A plan, with the handles of its parameters and inputs in the same order.
@@ -34,7 +34,7 @@ pub struct Checked {
 pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Result<Checked> {
     let pipeline = &pipeline.for_target(target);
     let mut warnings = Vec::new();
-    let Resolved { members, callees } = resolve::resolve(pipeline, schedule, &mut warnings)?;
+    let Resolved { members, callees, .. } = resolve::resolve(pipeline, schedule, &mut warnings)?;
     let groups = order::groups(&members, &callees)?;
     let mut ids = vec![FuncId(0); members.len()];
     groups.iter().flatten().enumerate().for_each(|(id, member)| ids[*member] = FuncId(id));
@@ -90,6 +90,14 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
         warnings,
     };
     Ok(Checked { plan, arguments })
+}
+
+/// The Funcs that a plan would have, producers first, whether or not their places can work.
+pub fn resolve_funcs(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Result<Vec<(Func, plan::Func)>> {
+    let Resolved { mut members, callees, funcs } = resolve::resolve(pipeline, schedule, &mut Vec::new())?;
+    members.iter_mut().for_each(|member| member.map_exprs(|expr| resolve_target(expr, target)));
+    let order = order::groups(&members, &callees)?.into_iter().flatten();
+    Ok(order.map(|member| (funcs[member].clone(), members[member].func.clone())).collect())
 }
 
 /// `callees`, with each inlined one replaced by what it reads.

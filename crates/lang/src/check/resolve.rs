@@ -14,6 +14,8 @@ pub(super) struct Resolved {
     pub members: Vec<Member>,
     /// For each member, the others that it calls.
     pub callees: Vec<Vec<usize>>,
+    /// The handle of each member.
+    pub funcs: Vec<Func>,
 }
 
 struct Resolver<'a> {
@@ -50,7 +52,7 @@ pub(super) fn resolve(pipeline: &Pipeline, schedule: &Schedule, warnings: &mut V
         let log = schedule.get(member.symbol()).map(FuncSchedule::in_force).unwrap_or_default();
         member.obey(log, feeds_extern.contains(&position), warnings)?;
     }
-    Ok(Resolved { members, callees })
+    Ok(Resolved { members, callees, funcs })
 }
 
 fn derived(pipeline: &Pipeline, schedule: &Schedule) -> FxHashMap<Symbol, Func> {

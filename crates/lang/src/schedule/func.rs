@@ -18,6 +18,7 @@ pub struct FuncSchedule {
     pub(super) inherited: usize,
     /// For the first definitions; the rest have the default.
     pub(super) stages: Vec<StageSchedule>,
+    pub(super) reason: Option<String>,
 }
 
 impl PartialEq for FuncSchedule {
@@ -28,7 +29,16 @@ impl PartialEq for FuncSchedule {
 
 impl FuncSchedule {
     pub fn is_empty(&self) -> bool {
-        self.log.is_empty() && self.stages.is_empty()
+        self.log.is_empty() && self.stages.is_empty() && self.reason.is_none()
+    }
+
+    /// Why the automatic scheduler chose this. The next directive outdates it.
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref()
+    }
+
+    pub fn set_reason(&mut self, reason: String) {
+        self.reason = Some(reason);
     }
 
     /// What was said of this Func, in order. [`Schedules::replay`](super::Schedules::replay) takes each.
@@ -113,6 +123,7 @@ impl FuncSchedule {
 
     pub(super) fn record(&mut self, applied: Applied) {
         self.log.push(applied);
+        self.reason = None;
         crate::revision::changed();
     }
 

@@ -19,6 +19,31 @@ pub(crate) struct Legality<'a> {
     reduction: OnceCell<Option<Reduction>>,
 }
 
+/// What a schedule may do with the reduction loops of a definition.
+#[derive(Clone, Debug, Default)]
+pub struct Freedom {
+    /// For each root, whether the result can depend on the order of its iterations.
+    pub ordered: Vec<bool>,
+    pub is_associative: bool,
+    pub is_commutative: bool,
+    /// Whether hardware can apply it atomically.
+    pub has_atomics: bool,
+}
+
+impl Freedom {
+    pub fn of(func: &Symbol, update: &Definition) -> Self {
+        let stage = StageSchedule::new(update);
+        let legality = Legality::new(func, update, true, &stage);
+        let reduction = legality.reduction();
+        Self {
+            ordered: legality.ordered_roots(),
+            is_associative: reduction.is_some(),
+            is_commutative: reduction.is_some_and(Reduction::is_commutative),
+            has_atomics: reduction.and_then(Reduction::combiners).is_some(),
+        }
+    }
+}
+
 impl<'a> Legality<'a> {
     pub fn new(func: &'a Symbol, definition: &'a Definition, is_update: bool, stage: &'a StageSchedule) -> Self {
         Self { func, definition, is_update, stage, accesses: OnceCell::new(), reduction: OnceCell::new() }

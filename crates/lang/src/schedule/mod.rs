@@ -18,6 +18,7 @@ pub(crate) use derive::restore;
 pub use derive::{Attached, Producer, Schedules};
 pub use directive::{Applied, Cut, Directive, LateLevel, LoopLevel, LoopVar, StagePath};
 pub use func::FuncSchedule;
+pub use legality::Freedom;
 pub(crate) use legality::Legality;
 pub use source::stage_name;
 pub(crate) use stage::{Kind, Loop, StageSchedule, Step, With};
@@ -47,6 +48,20 @@ impl Schedule {
             }
         }
         schedule
+    }
+
+    /// Makes this what is [`Attached`] to the Funcs and inputs of `pipeline`, and to the Funcs derived from them.
+    pub fn attach_to(&self, pipeline: &Pipeline) {
+        let mut pending = Producer::all_of(pipeline);
+        let mut seen = rustc_hash::FxHashSet::default();
+        while let Some(producer) = pending.pop() {
+            if seen.insert(producer.symbol().id()) {
+                let own = self.get(producer.symbol()).cloned().unwrap_or_default();
+                pending.extend(own.derived().filter_map(|symbol| producer.member(symbol)).map(Producer::Func));
+                *producer.attached() = own;
+            }
+        }
+        crate::revision::changed();
     }
 
     /// The directives for the Func or input with this symbol, if it has any.

@@ -1,0 +1,7 @@
+//! Schedules for a processor: what they cost, and the directives that make them.
+
+mod cost;
+mod loops;
+
+pub use cost::cycles;
+pub use loops::write_loops;

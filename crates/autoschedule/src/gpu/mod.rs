@@ -1,0 +1,9 @@
+//! Schedules for a GPU: how a kernel's stages share its threads, what that costs, and the directives that make it.
+
+mod cost;
+mod kernel;
+mod loops;
+
+pub use cost::{cycles, round_trip};
+pub use kernel::{has_vectors, padded_row};
+pub use loops::write_loops;

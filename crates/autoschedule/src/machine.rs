@@ -1,0 +1,58 @@
+//! The processor or GPU that a schedule is for. It follows from the target and the options alone.
+
+use kallitype_ir::{Arch, DeviceApi, Target};
+
+use crate::Options;
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    /// Cores, or a GPU's multiprocessors.
+    pub cores: f64,
+    pub vector_bytes: i64,
+    pub registers: f64,
+    /// The capacity of each core's two caches, and of the one that they share.
+    pub caches: [f64; 3],
+    pub gpu: Option<Gpu>,
+}
+
+/// Limits that every device of an API meets.
+#[derive(Clone, Debug)]
+pub struct Gpu {
+    pub threads: i64,
+    pub shared_bytes: f64,
+    /// The least that an element of shared memory takes.
+    pub shared_element: f64,
+    pub buffer_bytes: f64,
+    pub has_wide_types: bool,
+}
+
+const KIB: f64 = 1024.0;
+const MIB: f64 = KIB * KIB;
+
+impl Machine {
+    pub fn new(target: &Target, options: &Options) -> Self {
+        let gpu = target.default_gpu_api().map(|api| match api {
+            DeviceApi::Cuda => Gpu::new(1024, 48.0, 1.0, 4096.0, true),
+            DeviceApi::OpenCl => Gpu::new(256, 32.0, 1.0, 512.0, true),
+            _ => Gpu::new(256, 16.0, 4.0, 128.0, false),
+        });
+        let cores = match options.parallelism {
+            Some(cores) => cores.max(1),
+            None if gpu.is_some() => 132,
+            None if target.check_runs_here().is_ok() => std::thread::available_parallelism().map_or(1, usize::from),
+            None => 8,
+        };
+        let vector_bytes = target.vector_bytes() as i64;
+        let has_many = vector_bytes == 64 || (target.arch != Arch::X86 && target.bits == 64);
+        let (near, middle) = if vector_bytes == 64 { (48.0, 1024.0) } else { (32.0, 512.0) };
+        let shared = options.last_level_cache.map_or(16.0 * MIB, |bytes| bytes.max(1 << 16) as f64);
+        let caches = [near * KIB, (middle * KIB).min(shared), shared];
+        Self { cores: cores as f64, vector_bytes, registers: if has_many { 32.0 } else { 16.0 }, caches, gpu }
+    }
+}
+
+impl Gpu {
+    fn new(threads: i64, shared_kib: f64, shared_element: f64, buffer_mib: f64, has_wide_types: bool) -> Self {
+        Self { threads, shared_bytes: shared_kib * KIB, shared_element, buffer_bytes: buffer_mib * MIB, has_wide_types }
+    }
+}

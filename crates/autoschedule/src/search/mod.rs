@@ -1,0 +1,231 @@
+//! Looks for the cheapest choices: from a few starting points, it changes one Func at a time while that helps.
+
+mod moves;
+mod start;
+
+use rustc_hash::FxHashMap;
+
+use self::moves::Knob;
+use crate::analysis::Rule;
+use crate::model::{Choice, Group, Level, Model, Place, Sites};
+use crate::{cpu, gpu, hash, mix};
+
+/// The effort after which the best choices so far are taken. It is about half a second of one core.
+const EFFORT: u64 = 16_000_000;
+const MAX_SWEEPS: usize = 4;
+
+/// The cost of a group that cannot be compiled. It is finite so that mending one of several counts as progress.
+pub const IMPOSSIBLE: f64 = 1e18;
+
+struct Search<'a> {
+    model: &'a Model<'a>,
+    choices: Vec<Choice>,
+    cost: f64,
+    known: FxHashMap<u64, f64>,
+    variation: u64,
+    deadline: u64,
+}
+
+/// The choices that the model likes best. A `variation` other than zero distorts it, to give a nearby schedule.
+pub fn search(model: &Model<'_>, variation: u64) -> Vec<Choice> {
+    let starts = start::starts(model);
+    let mut search =
+        Search { model, choices: Vec::new(), cost: 0.0, known: FxHashMap::default(), variation, deadline: 0 };
+    let mut results: Vec<(f64, Vec<Choice>)> = Vec::new();
+    for (done, choices) in starts.iter().enumerate() {
+        let left = (EFFORT * 2 / 3).saturating_sub(model.effort());
+        search.deadline = model.effort() + left / (starts.len() - done) as u64;
+        search.restart(choices.clone());
+        search.sweep(2);
+        results.push((search.cost, search.choices.clone()));
+    }
+    let best = results.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choices)| choices);
+    search.deadline = EFFORT;
+    search.restart(best.unwrap_or_default());
+    search.sweep(MAX_SWEEPS);
+    if search.cost >= IMPOSSIBLE { start::plainest(model) } else { search.choices }
+}
+
+/// The stored Funcs of each group, from last to first.
+pub fn groups(model: &Model<'_>, sites: &Sites) -> Vec<Vec<usize>> {
+    let (mut groups, mut places) = (Vec::<Vec<usize>>::new(), vec![0; sites.paths.len()]);
+    for at in (0..places.len()).rev().filter(|at| !sites.is_inlined[*at] && model.graph.nodes[*at].rule != Rule::Kept) {
+        if sites.site(at).is_none() {
+            places[at] = groups.len();
+            groups.push(Vec::new());
+        }
+        groups[places[sites.head(at)]].push(at);
+    }
+    groups
+}
+
+impl Search<'_> {
+    fn restart(&mut self, choices: Vec<Choice>) {
+        self.choices = choices;
+        self.cost = self.evaluate();
+    }
+
+    fn is_spent(&self) -> bool {
+        self.model.effort() > self.deadline
+    }
+
+    fn evaluate(&mut self) -> f64 {
+        let (model, choices) = (self.model, &self.choices);
+        let sites = Sites::new(model, choices);
+        // A group also depends on the layout of what it reads.
+        let mut layouts: Vec<u64> = Vec::with_capacity(choices.len());
+        for node in &model.graph.nodes {
+            let of = |callee: &usize| {
+                if sites.is_inlined[*callee] { layouts[*callee] } else { choices[*callee].vector as u64 }
+            };
+            let key = node.stages.iter().flat_map(|stage| &stage.callees).map(of).fold(0, mix);
+            layouts.push(key);
+        }
+        let mut total = 0.0;
+        for nodes in groups(model, &sites) {
+            let part = |at: &usize| hash((&choices[*at], sites.site(*at), sites.inlining[*at], layouts[*at]));
+            model.spend(2 * nodes.len());
+            total += *self.known.entry(nodes.iter().map(part).fold(0, mix)).or_insert_with(|| {
+                model.spend(40 * nodes.len());
+                let Some(group) = Group::new(model, &sites, choices, &nodes) else { return IMPOSSIBLE };
+                let on_gpu = model.machine.gpu.is_some() && !sites.on_host[nodes[0]];
+                let cycles = if on_gpu { gpu::cycles(&group) } else { cpu::cycles(&group) + gpu::round_trip(&group) };
+                if cycles < IMPOSSIBLE { cycles * distortion(&group, self.variation) } else { IMPOSSIBLE }
+            });
+        }
+        total
+    }
+
+    /// Keeps the present choices if they are better, and otherwise goes back to `before`.
+    fn settle(&mut self, cost: f64, before: impl FnOnce(&mut Vec<Choice>)) -> bool {
+        let is_better = cost < self.cost * (1.0 - 1e-5);
+        if is_better {
+            self.cost = cost;
+        } else {
+            before(&mut self.choices);
+        }
+        is_better
+    }
+
+    fn sweep(&mut self, most: usize) {
+        for _ in 0..most {
+            let before = self.cost;
+            for node in (0..self.choices.len()).rev() {
+                self.tune(node, Knob::ALL);
+                self.relocate(node);
+                self.turn_vectors(node);
+            }
+            if self.cost > 0.995 * before {
+                break;
+            }
+        }
+    }
+
+    /// Tries each value of each knob of one Func.
+    fn tune(&mut self, node: usize, knobs: &[Knob]) {
+        if self.choices[node].place == Place::Inline || self.model.graph.nodes[node].rule > Rule::Root {
+            return;
+        }
+        let sites = Sites::new(self.model, &self.choices);
+        for knob in knobs {
+            for _ in 0..knob.rounds() {
+                let mut improved = false;
+                for choice in knob.alternatives(self.model, &sites, node, &self.choices[node]) {
+                    if self.is_spent() {
+                        return;
+                    }
+                    let old = std::mem::replace(&mut self.choices[node], choice);
+                    let cost = self.evaluate();
+                    improved |= self.settle(cost, |choices| choices[node] = old);
+                }
+                if !improved {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Tries each other place for a Func. A place may pay only once the loops around it have been tuned for it.
+    fn relocate(&mut self, node: usize) {
+        let origin = self.choices.clone();
+        let mut seen = vec![landing(&Sites::new(self.model, &origin), node)];
+        let mut trials: Vec<(f64, Vec<Choice>)> = Vec::new();
+        let best = (self.cost, origin.clone());
+        for changes in moves::relocations(self.model, &origin, node) {
+            if self.is_spent() {
+                break;
+            }
+            self.choices.clone_from(&origin);
+            let is_plain = changes.len() == 1;
+            changes.into_iter().for_each(|(at, choice)| self.choices[at] = choice);
+            let landed = landing(&Sites::new(self.model, &self.choices), node);
+            if !is_plain || !seen.contains(&landed) {
+                seen.push(landed);
+                trials.push((self.evaluate(), self.choices.clone()));
+            }
+        }
+        trials.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let mut best = best;
+        for (cost, choices) in trials.into_iter().take(4) {
+            (self.cost, self.choices) = (cost, choices);
+            self.retune_around(node);
+            if self.cost < best.0 * (1.0 - 1e-5) {
+                best = (self.cost, self.choices.clone());
+            }
+        }
+        (self.cost, self.choices) = best;
+    }
+
+    fn retune_around(&mut self, node: usize) {
+        let sites = Sites::new(self.model, &self.choices);
+        let path = &sites.paths[node];
+        let host = path.last().map(|site| site.node).into_iter();
+        let users = self.model.graph.nodes[node].consumers.iter().map(|(user, _)| *user).take(2);
+        let mut around: Vec<usize> = host.chain(users.filter(|_| sites.is_inlined[node])).collect();
+        around.dedup();
+        self.tune(node, Knob::OWN);
+        let is_tight = sites.is_inlined[node] || path.last().is_some_and(|site| site.level == Level::Block);
+        around.into_iter().filter(|_| is_tight).for_each(|other| self.tune(other, &[Knob::Block]));
+        if let Some(head) = path.first() {
+            self.tune(head.node, &[Knob::Row, Knob::Tile]);
+        }
+    }
+
+    /// Tries vectors along another dimension, in a Func alone and with the neighbours that share the dimension.
+    fn turn_vectors(&mut self, node: usize) {
+        for changes in moves::revectorings(self.model, &self.choices, node) {
+            if self.is_spent() {
+                return;
+            }
+            let (cost, origin) = (self.cost, self.choices.clone());
+            changes.into_iter().for_each(|(at, choice)| self.choices[at] = choice);
+            self.cost = self.evaluate();
+            if self.cost < 1.5 * cost {
+                self.tune(node, Knob::OWN);
+            }
+            let reached = std::mem::replace(&mut self.cost, cost);
+            self.settle(reached, |choices| *choices = origin);
+        }
+    }
+}
+
+fn landing(sites: &Sites, node: usize) -> (bool, Option<crate::model::Scope>) {
+    (sites.is_inlined[node], sites.site(node).filter(|_| !sites.is_inlined[node]))
+}
+
+/// A factor near one that depends on each decision in the group, as the model's errors do.
+fn distortion(group: &Group<'_>, variation: u64) -> f64 {
+    if variation == 0 {
+        return 1.0;
+    }
+    let noise = |key: u64| (mix(variation, key) >> 11) as f64 / (1u64 << 53) as f64 - 0.5;
+    let member = |member: &crate::model::Member| {
+        let (at, choice) = (member.node, &group.choices[member.node]);
+        let level = member.site.map(|site| site.level);
+        noise(hash((at, level)))
+            + noise(hash((at, &choice.block, choice.taps)))
+            + noise(hash((at, choice.vector, &choice.tile))) / 2.0
+    };
+    let strength = 0.1 * (1 + variation % 4) as f64 / (group.members.len() as f64).sqrt();
+    (strength * group.members.iter().map(member).sum::<f64>()).exp()
+}

@@ -1,0 +1,74 @@
+//! Automatic schedules, and the handles that their printed source needs.
+
+use kallitype_autoschedule::{Language, Options, autoschedule, script};
+use kallitype_engine::without_panic;
+use kallitype_ir::Location;
+use kallitype_lang::schedule::Producer;
+
+use super::Source;
+use crate::error::{Blame, refuse};
+use crate::{Func, Pipeline, Result, Schedule, Target};
+
+impl Schedule {
+    /// A schedule that is tuned for `target` and for outputs of about `size`. It is right at every size.
+    ///
+    /// [Estimates](crate::Shape::set_estimate) come before `size`, which may be `[]`. The size of an input with no
+    /// estimate is taken from the output's.
+    ///
+    /// ```
+    /// # use kallitype::*;
+    /// let [x, y] = vars(["x", "y"]);
+    /// let rows = Func::new("rows", [x, y], x * y);
+    /// let out = Func::new("out", [x, y], rows.at((x, y - 1)) + rows.at((x, y + 1)));
+    /// let pipeline = Pipeline::new([&out])?;
+    ///
+    /// let schedule = Schedule::auto(&pipeline, &Target::host(), [1920, 1080])?;
+    /// println!("{}", schedule.source().unwrap());
+    /// let sums: Buffer<i32, 2> = pipeline.compile(&schedule, &Target::host())?.call().run([4, 3])?;
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn auto<const N: usize>(pipeline: &Pipeline, target: &Target, size: [usize; N]) -> Result<Self> {
+        Self::new(pipeline).complete(target, size)
+    }
+
+    /// As [`Schedule::auto`], for the Funcs that have no directives yet. What this schedule says is kept.
+    #[track_caller]
+    pub fn complete<const N: usize>(&self, target: &Target, size: [usize; N]) -> Result<Self> {
+        let (pipeline, given) = (&*self.pipeline.0, self.pipeline.directives(self)?);
+        let outputs = pipeline.outputs().iter().map(|output| &pipeline.funcs()[output.func.0]);
+        if N > 0 && outputs.clone().all(|node| node.body.args.len() != N) {
+            refuse!(Argument, "the size has {N} dimensions, but no output of {:?} has", self.pipeline);
+        }
+        let extents: Vec<_> = size.iter().map(|extent| (0, (*extent).min(i32::MAX as usize) as i64)).collect();
+        let buffers = outputs.map(|node| (node.func.symbol().clone(), extents.clone())).collect();
+        let (options, location) = (Options { buffers, ..Options::default() }, Location::caller());
+        let lang = without_panic(|| autoschedule(pipeline, given, &target.0, &options, &location)).blame()?;
+        let source = Some(script(pipeline, given, &lang, Language::Rust).into());
+        Ok(Self { lang, source, ..self.clone() })
+    }
+
+    /// If this was made automatically, Rust statements that give the same directives to a mutable `schedule` of
+    /// `pipeline`. Each Func has a comment that says why it is where it is.
+    pub fn source(&self) -> Option<&str> {
+        self.source.as_deref()
+    }
+}
+
+impl Pipeline {
+    /// Every Func that the outputs need, producers first.
+    pub fn funcs(&self) -> Vec<Func> {
+        self.0.funcs().iter().map(|node| Func(Ok(node.func.clone()))).collect()
+    }
+
+    /// Every input, in the order of first use, for [`Schedule::wrap`].
+    pub fn inputs(&self) -> Vec<Source> {
+        self.0.arguments().inputs.iter().map(|entry| Source(Ok(Producer::from(&entry.input)))).collect()
+    }
+}
+
+impl From<&Source> for Source {
+    fn from(source: &Source) -> Self {
+        source.clone()
+    }
+}
