@@ -81,10 +81,11 @@ impl Campaign {
             Ok(source) => source,
             Err(error) => return (error, Choices::default()),
         };
-        let text = catch_unwind(AssertUnwindSafe(|| match Case::generate(&mut source, &self.target, self.is_automatic) {
-            Ok(case) => case.to_string(),
-            Err(error) => format!("it cannot be made: {error}\n"),
-        }));
+        let text =
+            catch_unwind(AssertUnwindSafe(|| match Case::generate(&mut source, &self.target, self.is_automatic) {
+                Ok(case) => case.to_string(),
+                Err(error) => format!("it cannot be made: {error}\n"),
+            }));
         (text.unwrap_or("making it panics\n".into()), source.drawn)
     }
 

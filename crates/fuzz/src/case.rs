@@ -48,7 +48,8 @@ impl Case {
         let region = |source: &mut Source| {
             let extents: [&[i32]; 3] = [&[8, 1, 2, 3, 5, 9, 16, 17, 21, 35], &[4, 1, 2, 3, 7, 8, 9], &[2, 1, 3]];
             // An automatic schedule has large tiles, and smaller outputs than those take its guarded code.
-            let extents = if is_automatic && source.chance(60) { [&[70, 33, 131][..], &[37, 18], &[3, 4]] } else { extents };
+            let extents =
+                if is_automatic && source.chance(60) { [&[70, 33, 131][..], &[37, 18], &[3, 4]] } else { extents };
             extents.map(|extents| (if source.chance(40) { source.offset(7) } else { 0 }, source.pick(extents))).to_vec()
         };
         let calls = source.several(1..=3, |source| Call {

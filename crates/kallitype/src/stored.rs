@@ -104,7 +104,10 @@ fn only<'a, T>(what: &str, label: &str, all: impl IntoIterator<Item = &'a T>, na
 fn read(bytes: &[u8]) -> Result<(Schedule, Option<&'static str>)> {
     let mut directives = Default::default();
     let loaded = stored::load(bytes, &mut directives, &mut Constants, &Location::caller()).blame()?;
-    Ok((Schedule { pipeline: Pipeline(loaded.pipeline.into()), lang: directives, fault: None, source: None }, loaded.unchecked))
+    Ok((
+        Schedule { pipeline: Pipeline(loaded.pipeline.into()), lang: directives, fault: None, source: None },
+        loaded.unchecked,
+    ))
 }
 
 struct Constants;

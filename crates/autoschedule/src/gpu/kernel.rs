@@ -64,14 +64,20 @@ impl<'a> Kernel<'a> {
         let layout = |nest: &Nest, access: &Access| {
             let dim = |root: usize| access.at.iter().position(|form| *form == Form::root(root, 0));
             let axis = |root: &usize| Some((dim(*root)?, nest.axes[*root].steps(), nest.axes[*root].block));
-            nest.threaded.iter().map(axis).collect::<Option<SmallVec<[_; 3]>>>().filter(|_| !nest.is_flat && !nest.is_atomic)
+            nest.threaded
+                .iter()
+                .map(axis)
+                .collect::<Option<SmallVec<[_; 3]>>>()
+                .filter(|_| !nest.is_flat && !nest.is_atomic)
         };
         let own = member.nests.first().and_then(|nest| layout(nest, &nest.point.stores[0]));
         let agrees = |nest: &Nest| {
-            let mut accesses = nest.point.reads.iter().chain(&nest.point.stores).filter(|each| each.source == member.node);
+            let mut accesses =
+                nest.point.reads.iter().chain(&nest.point.stores).filter(|each| each.source == member.node);
             accesses.all(|access| access.irregular == 0 && layout(nest, access) == own)
         };
-        let fills = |nest: &Nest| nest.free.iter().all(|root| nest.threaded.contains(root) || nest.axes[*root].is_one_block());
+        let fills =
+            |nest: &Nest| nest.free.iter().all(|root| nest.threaded.contains(root) || nest.axes[*root].is_one_block());
         let is_small = |nest: &Nest| nest.block.stores.len() <= 128 && nest.free.len() == nodes[nest.node].args.len();
         member.site.is_some_and(|site| site.level == Level::Tile)
             && own.as_ref().is_some_and(|own| !own.is_empty())

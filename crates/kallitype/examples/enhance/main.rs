@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use filter::Filter;
 use image::{DynamicImage, ImageBuffer, Pixel};
-use kallitype::{Element, Target};
+use kallitype::{Element, Schedule, Target};
 use photo::Photo;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -103,12 +103,13 @@ fn enhance<T: Element, P: Pixel<Subpixel = T>>(pixels: &mut ImageBuffer<P, Vec<T
     let channels = P::CHANNEL_COUNT.into();
     let start = Instant::now();
     let filter = Filter::<T>::new(channels)?;
-    let compiled = filter.pipeline.compile(&filter.schedule(target), target)?;
+    let size = [pixels.width() as usize, pixels.height() as usize, channels];
+    let compiled = filter.pipeline.compile(&Schedule::auto(&filter.pipeline, target, size)?, target)?;
     let compile = start.elapsed();
 
     let start = Instant::now();
     let call = compiled.bind(&filter.photo, &*pixels);
-    let mut enhanced = call.run([pixels.width() as usize, pixels.height() as usize, channels])?;
+    let mut enhanced = call.run(size)?;
     let first_run = start.elapsed();
 
     let start = Instant::now();

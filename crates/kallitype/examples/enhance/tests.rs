@@ -48,8 +48,12 @@ fn the_sample_gains_detail_and_keeps_its_brightness() -> Result<()> {
 #[test]
 fn the_schedule_agrees_with_a_plain_one_at_any_size() -> Result<()> {
     let (filter, target) = (Filter::<u8>::new(4)?, Target::from_environment()?);
-    let fast = filter.pipeline.compile(&filter.schedule(&target), &target)?;
-    let plain = filter.pipeline.compile(&filter.plain_schedule(), &Target::host())?;
+    let fast = filter.pipeline.compile(&Schedule::auto(&filter.pipeline, &target, [131, 75, 4])?, &target)?;
+    let mut each_in_full = Schedule::new(&filter.pipeline);
+    for func in filter.pipeline.funcs() {
+        each_in_full.of(&func).compute_root();
+    }
+    let plain = filter.pipeline.compile(&each_in_full, &Target::host())?;
     for (width, height) in [(1, 1), (3, 70), (67, 2), (131, 75)] {
         let photo = RgbaImage::from_fn(width, height, |x, y| Rgba([x * 3, x * y, y * 5, x + y].map(|v| v as u8)));
         let size = [width as usize, height as usize, 4];
