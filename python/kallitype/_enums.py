@@ -161,6 +161,7 @@ class TargetArch(_Numbered):
     POWERPC = 4
     WebAssembly = 5
     RISCV = 6
+    MIPS = 7
 
 
 class TargetFeature(_Numbered):

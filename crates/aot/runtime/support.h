@@ -5,6 +5,12 @@
    with any layout here, so that libraries from two releases can share a program. */
 
 #define KT_WEAK __attribute__((weak))
+#define KT_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define KT_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define KT_INT32_MAX 2147483647
+#define KT_MOST_DIMENSIONS 32
+/* More than any buffer can have, and far from overflow. */
+#define KT_MOST_BYTES (sizeof(void *) == 4 ? 0x7fff0000ull : 1ull << 56)
 
 #define kallitype_run kallitype_1_run
 #define kallitype_fail kallitype_1_fail
@@ -117,6 +123,19 @@ struct kallitype_call {
     void *state;
 };
 
+static inline uint32_t kt_element_bytes(const halide_buffer_t *buffer) {
+    return (buffer->type.bits + 7u) / 8;
+}
+
+static inline float kt_from_float16(uint16_t half) {
+    uint32_t bits = (half & 0x7fffu) << 13 | (half & 0x8000u) << 16, scale_bits = 239u << 23;
+    if ((half & 0x7c00) == 0x7c00) bits |= 255u << 23;
+    float value, scale;
+    memcpy(&value, &bits, sizeof value);
+    memcpy(&scale, &scale_bits, sizeof scale);
+    return value * scale;
+}
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -143,8 +162,8 @@ int32_t kallitype_end_extern(kallitype_call *call, const char *title, int status
    its first element. */
 uint64_t kallitype_span(const halide_buffer_t *buffer, uint64_t *before);
 
-/* `site` tells memoized Funcs apart. The answer has three slots: whether the values were found, and their identity. */
-int32_t kallitype_recall(kallitype_call *call, const void *site, const uint64_t *keys, int32_t key_count,
+/* Each memoized Func has a `site`, zero at first. The answer has three slots: whether the values were found, and their identity. */
+int32_t kallitype_recall(kallitype_call *call, uintptr_t *site, const uint64_t *keys, int32_t key_count,
                          const int32_t *inputs, int32_t input_count, halide_buffer_t *arrays, int32_t array_count,
                          uint64_t *answer);
 void kallitype_remember(const uint64_t *identity, halide_buffer_t *arrays, int32_t array_count,

@@ -73,7 +73,8 @@ pub fn dispatcher(function: &Function, choices: &[(Function, &Target)]) -> Strin
     for (choice, target) in choices {
         let [_, argv, metadata] = choice.prototypes(&[]);
         text += &format!("{argv};\n{metadata};\n");
-        let bits = target.features().filter(|feature| *feature < Feature::OpenGlCompute);
+        let bits =
+            Feature::ALL.iter().copied().filter(|feature| target.has(*feature) && *feature < Feature::OpenGlCompute);
         let bits = bits.fold(0u128, |bits, feature| bits | 1 << feature as u32);
         let (low, high, name) = (bits as u64, bits >> 64, &choice.name);
         rows.push(format!("{{{{{low:#x}ull, {high:#x}ull}}, {name}_argv, {name}_metadata}}"));

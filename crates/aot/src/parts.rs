@@ -1,5 +1,7 @@
 //! The text of the runtime, in the parts that a library may or may not need.
 
+use kallitype_ir::Feature;
+
 use crate::text::with_c_linkage;
 
 /// Halide's C ABI, as a header that stands alone.
@@ -10,7 +12,9 @@ const SYSTEM: &str = include_str!("../runtime/system.h");
 /// What comes before any other C.
 pub fn prelude() -> String {
     let start = "#ifndef _GNU_SOURCE\n#define _GNU_SOURCE\n#endif\n#define KALLITYPE_SOURCE\n";
-    [start, ABI, SYSTEM, include_str!("../runtime/support.h")].join("\n")
+    let features = Feature::ALL.iter().filter(|feature| feature.arch().is_some());
+    let features: String = features.map(|feature| format!("#define KT_{feature} {}\n", *feature as u32)).collect();
+    [start, ABI, SYSTEM, &features, include_str!("../runtime/support.h")].join("\n")
 }
 
 /// Files that share their static names, and are one member of a static library.

@@ -42,7 +42,7 @@ fn statements(variant: usize, module: &Module, at: usize, service: &Service, ext
             let (taken, _) = take_arrays("a memoized Func", *keys, arrays);
             let (count, inputs) = (inputs.len(), join(inputs.iter().chain(&[0])));
             format!(
-                "static char kt_site;\nstatic const int32_t kt_inputs[] = {{{inputs}}};\n{taken}\
+                "static uintptr_t kt_site;\nstatic const int32_t kt_inputs[] = {{{inputs}}};\n{taken}\
                  return kallitype_recall(kt_call, &kt_site, kt_slots, {keys}, kt_inputs, {count}, kt_arrays, {}, kt_slots);",
                 arrays.len()
             )

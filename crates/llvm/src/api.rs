@@ -45,6 +45,13 @@ functions! {
     LLVMDisposeMemoryBuffer(Ref);
     LLVMParseIRInContext(Ref, Ref, *mut Ref, *mut OwnedText) -> c_int;
     LLVMVerifyModule(Ref, c_int, *mut OwnedText) -> c_int;
+    LLVMLinkModules2(Ref, Ref) -> c_int;
+    LLVMGetFirstFunction(Ref) -> Ref;
+    LLVMGetNextFunction(Ref) -> Ref;
+    LLVMGetVisibility(Ref) -> c_int;
+    LLVMSetLinkage(Ref, c_int);
+    LLVMPrintModuleToString(Ref) -> OwnedText;
+    LLVMWriteBitcodeToMemoryBuffer(Ref) -> Ref;
 
     LLVMGetTargetFromTriple(Text, *mut Ref, *mut OwnedText) -> c_int;
     LLVMCreateTargetMachine(Ref, Text, Text, Text, c_int, c_int, c_int) -> Ref;

@@ -14,25 +14,28 @@ use crate::machine::Machine;
 const STACK_BYTES: usize = 256 << 20;
 const MOST_IDLE_GENERATORS: usize = 32;
 
-#[derive(Clone, Copy, Hash)]
-pub enum Output {
-    Assembly = 0,
-    Object = 1,
+/// The first two are numbered as LLVM numbers them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Form {
+    Assembly,
+    Object,
+    LlvmIr,
+    Bitcode,
 }
 
-/// Compiles each unit on a thread of its own.
-pub fn compile_all(units: &[Unit], machine: &Machine, output: Output) -> Result<Vec<Vec<u8>>> {
+/// Compiles each group of units to one file, on a thread of its own.
+pub fn compile_all(groups: &[&[Unit]], machine: &Machine, form: Form) -> Result<Vec<Vec<u8>>> {
     let api = llvm()?;
-    let compile = |unit| {
+    let compile = |units| {
         let generator = Generator::take(api, machine)?;
-        let code = generator.compile(unit, output);
+        let code = generator.compile(units, form);
         generator.put_back();
         code
     };
     std::thread::scope(|scope| {
         let spawn =
-            |unit| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || compile(unit));
-        let threads: Result<Vec<_>, _> = units.iter().map(spawn).collect();
+            |units| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || compile(units));
+        let threads: Result<Vec<_>, _> = groups.iter().copied().map(spawn).collect();
         let threads = threads.map_err(|cause| error!(Limit, "cannot start a thread to compile on: {cause}"))?;
         threads
             .into_iter()
@@ -64,6 +67,7 @@ impl Generator {
             return Ok(idle.remove(index));
         }
         const DEFAULT_OPTIMISATION: i32 = 2;
+        const STATIC: i32 = 1;
         const POSITION_INDEPENDENT: i32 = 2;
         const DEFAULT_CODE_MODEL: i32 = 0;
         let [triple, cpu, features] = [&machine.triple, &machine.cpu, &machine.features].map(|text| c_string(text));
@@ -80,7 +84,7 @@ impl Generator {
                 cpu.as_ptr(),
                 features.as_ptr(),
                 DEFAULT_OPTIMISATION,
-                POSITION_INDEPENDENT,
+                if machine.triple.starts_with("wasm") { STATIC } else { POSITION_INDEPENDENT },
                 DEFAULT_CODE_MODEL,
             );
             let data = (api.LLVMCreateTargetDataLayout)(raw);
@@ -100,13 +104,13 @@ impl Generator {
         }
     }
 
-    fn compile(&self, unit: &Unit, output: Output) -> Result<Vec<u8>> {
+    fn compile(&self, units: &[Unit], form: Form) -> Result<Vec<u8>> {
         let mut complaints = String::new();
         // SAFETY: the context, which owns the module, is used on this thread only and dies before `complaints`.
         let code = unsafe {
             let context = (self.api.LLVMContextCreate)();
             (self.api.LLVMContextSetDiagnosticHandler)(context, note_error, (&raw mut complaints).cast());
-            let code = self.compile_in(context, unit, output);
+            let code = self.compile_in(context, units, form);
             (self.api.LLVMContextDispose)(context);
             code
         };
@@ -116,10 +120,54 @@ impl Generator {
 
     /// # Safety
     /// `context` must be a live `LLVMContextRef` that no other thread uses.
-    unsafe fn compile_in(&self, context: Ref, unit: &Unit, output: Output) -> Result<Vec<u8>, String> {
+    unsafe fn compile_in(&self, context: Ref, units: &[Unit], form: Form) -> Result<Vec<u8>, String> {
+        const HIDDEN: i32 = 1;
+        const INTERNAL: i32 = 8;
+        let api = self.api;
+        let (mut message, mut code) = (null_mut(), null_mut());
+        // SAFETY: linking consumes a module; every other reference is used after its call succeeded, and freed once.
+        unsafe {
+            let module = self.load(context, &units[0])?;
+            for unit in &units[1..] {
+                if (api.LLVMLinkModules2)(module, self.load(context, unit)?) != 0 {
+                    return Err("its parts do not link".into());
+                }
+            }
+            // What is hidden was only for the other units to see.
+            let mut function = (api.LLVMGetFirstFunction)(module);
+            while units.len() > 1 && !function.is_null() {
+                if (api.LLVMGetVisibility)(function) == HIDDEN {
+                    (api.LLVMSetLinkage)(function, INTERNAL);
+                }
+                function = (api.LLVMGetNextFunction)(function);
+            }
+            match form {
+                Form::LlvmIr => return Ok(api.take_message((api.LLVMPrintModuleToString)(module)).into()),
+                Form::Bitcode => code = (api.LLVMWriteBitcodeToMemoryBuffer)(module),
+                _ if (api.LLVMTargetMachineEmitToMemoryBuffer)(
+                    self.raw,
+                    module,
+                    form as i32,
+                    &mut message,
+                    &mut code,
+                ) == 0 => {}
+                _ => return Err(api.take_message(message)),
+            }
+            let bytes = std::slice::from_raw_parts((api.LLVMGetBufferStart)(code), (api.LLVMGetBufferSize)(code));
+            let bytes = bytes.to_vec();
+            (api.LLVMDisposeMemoryBuffer)(code);
+            Ok(bytes)
+        }
+    }
+
+    /// Parses, verifies and optimises a unit.
+    ///
+    /// # Safety
+    /// As for [`Self::compile_in`].
+    unsafe fn load(&self, context: Ref, unit: &Unit) -> Result<Ref, String> {
         const RETURN_STATUS: i32 = 2;
         let api = self.api;
-        let (mut module, mut message, mut code) = (null_mut(), null_mut(), null_mut());
+        let (mut module, mut message) = (null_mut(), null_mut());
         // SAFETY: parsing consumes the buffer; every other reference is used after its call succeeded, and freed once.
         unsafe {
             let text = api.buffer([self.header.as_str(), &unit.text].concat().as_bytes());
@@ -137,14 +185,7 @@ impl Generator {
                 (api.LLVMDisposePassBuilderOptions)(options);
                 api.check(failure)?;
             }
-            if (api.LLVMTargetMachineEmitToMemoryBuffer)(self.raw, module, output as i32, &mut message, &mut code) != 0
-            {
-                return Err(api.take_message(message));
-            }
-            let bytes = std::slice::from_raw_parts((api.LLVMGetBufferStart)(code), (api.LLVMGetBufferSize)(code));
-            let bytes = bytes.to_vec();
-            (api.LLVMDisposeMemoryBuffer)(code);
-            Ok(bytes)
+            Ok(module)
         }
     }
 }

@@ -4,22 +4,25 @@
 //! registers. The functions of a pipeline are shared among modules, which are compiled side by side.
 
 mod api;
+mod c;
 mod codegen;
 mod emit;
 mod jit;
 mod library;
 mod machine;
+mod platform;
 mod source;
 
 use kallitype_ir::{Kernel, Module, Result, Target};
 
-use codegen::{Output, compile_all};
-use emit::Unit;
+pub use codegen::Form;
+use codegen::compile_all;
 pub use emit::kernel_name;
+use emit::{ENTRY_NAME, Unit};
 pub use jit::{Entry, JitCode};
 pub use library::search_first;
 use machine::Machine;
-pub use source::{Form, Piece, Source, version};
+pub use source::{Piece, Source, version};
 
 /// Compiles a module's host code and links it into this process.
 pub fn compile_host(module: &Module) -> Result<JitCode> {
@@ -44,19 +47,19 @@ pub enum Dump {
 /// A module's host code, as text.
 pub fn dump(module: &Module, form: Dump) -> Result<String> {
     let machine = Machine::cpu(&module.target)?;
-    let unit = Unit::new(&emit::host(module, &machine)?, &machine);
+    let unit = Unit::new(&emit::host(module, ENTRY_NAME, &machine)?, &machine);
     match form {
         Dump::LlvmIr => Ok(format!("target triple = \"{}\"\n{}", machine.triple, unit.text)),
-        Dump::Assembly => Ok(String::from_utf8_lossy(&compile_one(unit, &machine, Output::Assembly)?).into_owned()),
+        Dump::Assembly => Ok(String::from_utf8_lossy(&compile_one(unit, &machine, Form::Assembly)?).into_owned()),
     }
 }
 
 /// A module's host code, as an object file that defines `kallitype_entry`.
 pub fn object(module: &Module) -> Result<Vec<u8>> {
     let machine = Machine::cpu(&module.target)?;
-    compile_one(Unit::new(&emit::host(module, &machine)?, &machine), &machine, Output::Object)
+    compile_one(Unit::new(&emit::host(module, ENTRY_NAME, &machine)?, &machine), &machine, Form::Object)
 }
 
-fn compile_one(unit: Unit, machine: &Machine, output: Output) -> Result<Vec<u8>> {
-    Ok(compile_all(&[unit], machine, output)?.remove(0))
+fn compile_one(unit: Unit, machine: &Machine, form: Form) -> Result<Vec<u8>> {
+    Ok(compile_all(&[&[unit]], machine, form)?.remove(0))
 }

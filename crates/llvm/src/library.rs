@@ -13,7 +13,7 @@ use crate::api::Api;
 const OLDEST_VERSION: u32 = 21;
 /// The newest release whose file name is looked for among the system's libraries.
 const NEWEST_VERSION: u32 = 26;
-const BACK_ENDS: [&str; 3] = ["X86", "AArch64", "NVPTX"];
+const BACK_ENDS: [&str; 8] = ["X86", "AArch64", "NVPTX", "ARM", "RISCV", "PowerPC", "Mips", "WebAssembly"];
 
 static FIRST_FOLDER: OnceLock<PathBuf> = OnceLock::new();
 static LOADED: OnceLock<Result<Api>> = OnceLock::new();
@@ -90,7 +90,7 @@ fn load(path: &Path) -> Result<Api, String> {
         return Err(format!("it is version {major}"));
     }
     for back_end in BACK_ENDS {
-        for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter"] {
+        for part in ["TargetInfo", "Target", "TargetMC", "AsmPrinter", "AsmParser"] {
             let name = format!("LLVMInitialize{back_end}{part}");
             // SAFETY: these functions take nothing. A back end that was left out is reported when it is asked for.
             unsafe {

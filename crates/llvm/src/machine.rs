@@ -1,12 +1,17 @@
 //! What the emitter and LLVM need to know about a target.
 
-use kallitype_ir::{Arch, Feature, Os, Processor, Result, Target, error};
+use kallitype_ir::{Arch, Feature, Processor, Result, Target, error};
+
+use crate::platform::Platform;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Family {
     X86,
+    /// With 64 bits.
     Arm,
     Ptx,
+    /// Any for which LLVM alone picks the instructions.
+    Other,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +22,11 @@ pub struct Machine {
     /// The processor that instructions are ordered for.
     pub tune: &'static str,
     pub features: String,
+    pub pointer_bits: u32,
+    /// That of a 64-bit field in a C struct, in bytes.
+    pub widest_alignment: u64,
+    /// What a C compiler would define.
+    pub macros: Vec<&'static str>,
     /// The widths of the widest vector registers, in bits.
     pub int_bits: u32,
     pub float_bits: u32,
@@ -30,7 +40,8 @@ pub struct Machine {
     pub strict_float: bool,
 }
 
-const X86_FEATURES: [(Feature, &str); 14] = [
+/// Those of one architecture are together.
+const FEATURES: [(Feature, &str); 24] = [
     (Feature::Sse41, "+sse4.1"),
     (Feature::Avx, "+avx,+popcnt"),
     (Feature::Fma, "+fma"),
@@ -45,9 +56,17 @@ const X86_FEATURES: [(Feature, &str); 14] = [
     (Feature::Avx2, "+fast-variable-crosslane-shuffle,+fast-variable-perlane-shuffle"),
     (Feature::Avx10_1, "+avx512fp16"),
     (Feature::X86Apx, "+egpr,+push2pop2,+ppx,+ndd"),
+    (Feature::ArmDotProd, "+dotprod"),
+    (Feature::ArmFp16, "+fullfp16"),
+    (Feature::NoNeon, "-neon"),
+    (Feature::Vsx, "+altivec,+vsx"),
+    (Feature::PowerArch207, "+power8-altivec,+direct-move"),
+    (Feature::Rvv, "+v"),
+    (Feature::WasmSimd128, "+simd128"),
+    (Feature::WasmBulkMemory, "+bulk-memory"),
+    (Feature::WasmThreads, "+atomics,+bulk-memory"),
+    (Feature::WasmMvpOnly, "-sign-ext,-nontrapping-fptoint"),
 ];
-
-const ARM_FEATURES: [(Feature, &str); 2] = [(Feature::ArmDotProd, "+dotprod"), (Feature::ArmFp16, "+fullfp16")];
 
 /// Each compute capability, with the oldest PTX version that has it and every instruction that the emitter uses.
 /// A driver compiles PTX for any later card too.
@@ -56,26 +75,24 @@ const PTX_VERSIONS: [(u32, u32); 9] =
 
 impl Machine {
     pub fn cpu(target: &Target) -> Result<Self> {
-        let (family, arch, cpu, features) = match (target.arch, target.bits) {
-            (Arch::X86, 64) => (Family::X86, "x86_64", "x86-64", &X86_FEATURES[..]),
-            (Arch::Arm, 64) => (Family::Arm, "aarch64", "generic", &ARM_FEATURES[..]),
-            _ => return Err(error!(Target, "cannot compile for {target}: the processor must be x86-64 or arm-64")),
+        let Platform { triple, cpu, features: base, widest_alignment, macros } = Platform::of(target)?;
+        let family = match (target.arch, target.bits) {
+            (Arch::X86, _) => Family::X86,
+            (Arch::Arm, 64) => Family::Arm,
+            _ => Family::Other,
         };
-        let system = match target.os {
-            Os::Linux => "unknown-linux-gnu",
-            Os::Android => "unknown-linux-android",
-            Os::Osx => "apple-macosx",
-            Os::Ios => "apple-ios",
-            Os::Windows => "pc-windows-msvc",
-            os => return Err(error!(Target, "cannot compile for {target}: the system `{os}` is not supported")),
-        };
-        let features: Vec<_> = features.iter().filter(|entry| target.has(entry.0)).map(|entry| entry.1).collect();
+        let features = FEATURES.iter().filter(|entry| target.has(entry.0)).map(|entry| entry.1);
+        let features: Vec<_> = base.split_terminator(',').chain(features).collect();
         let masked_lanes = [(Feature::Avx512Skylake, 8), (Feature::Avx, 32)];
         Ok(Self {
             family,
-            triple: format!("{arch}-{system}"),
+            triple,
             cpu: cpu.into(),
+            pointer_bits: target.bits.into(),
+            widest_alignment,
+            macros,
             tune: match target.processor {
+                _ if family != Family::X86 => "",
                 Processor::K8Sse3 => "k8-sse3",
                 processor => processor.name().trim_start_matches("tune_"),
             },
@@ -98,6 +115,51 @@ impl Machine {
         })
     }
 
+    /// For code that runs on every processor of the target's kind. Of several libraries in a program, any may supply
+    /// the runtime for all.
+    pub fn baseline(target: &Target) -> Result<Self> {
+        let mut plain = Target::new(target.arch, target.bits, target.os);
+        let is_kept = |feature: &Feature| {
+            matches!(feature, Feature::NoNeon | Feature::ArmV7s | Feature::SoftFloatAbi | Feature::Simulator)
+                || feature.arch() == Some(Arch::Wasm)
+        };
+        target.features().filter(is_kept).for_each(|feature| plain.set(feature, true));
+        Self::cpu(&plain)
+    }
+
+    /// Those of each function.
+    pub fn attributes(&self) -> String {
+        if self.is_gpu() {
+            return String::new();
+        }
+        let mut text = format!(r#""target-cpu"="{}" "target-features"="{}""#, self.cpu, self.features);
+        if !self.tune.is_empty() {
+            text += &format!(r#" "tune-cpu"="{}""#, self.tune);
+        }
+        // Windows has its own probes.
+        if self.family != Family::Other && !self.triple.contains("windows") {
+            text += r#" "probe-stack"="inline-asm""#;
+        }
+        text
+    }
+
+    /// The attribute with which C passes an integer in a wider register.
+    pub fn extension(&self, bits: u32, signed: bool) -> &'static str {
+        let is = |names: &[&str]| names.iter().any(|name| self.triple.starts_with(name));
+        match bits {
+            32 if is(&["riscv64", "mips64"]) => "signext ",
+            32 if !is(&["powerpc64"]) => "",
+            ..=32 => {
+                if signed {
+                    "signext "
+                } else {
+                    "zeroext "
+                }
+            }
+            _ => "",
+        }
+    }
+
     pub fn ptx(capability: u32, target: &Target) -> Result<Self> {
         let Some((capability, version)) = PTX_VERSIONS.into_iter().rfind(|entry| entry.0 <= capability) else {
             let (major, minor) = (capability / 10, capability % 10);
@@ -108,6 +170,9 @@ impl Machine {
             triple: "nvptx64-nvidia-cuda".into(),
             cpu: format!("sm_{capability}"),
             tune: "",
+            pointer_bits: 64,
+            widest_alignment: 8,
+            macros: Vec::new(),
             features: format!("+ptx{version}"),
             int_bits: 32,
             float_bits: 32,

@@ -2,8 +2,9 @@
 
 use kallitype_ir::{Kernel, Module, Result, Target};
 
-use crate::codegen::{Output, compile_all};
-use crate::emit::{self, Unit};
+use crate::c;
+use crate::codegen::{Form, compile_all};
+use crate::emit::{self, ENTRY_NAME, Unit};
 use crate::library::llvm;
 use crate::machine::Machine;
 
@@ -12,15 +13,9 @@ use crate::machine::Machine;
 pub struct Source {
     units: Vec<Unit>,
     machine: Machine,
-    output: Output,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Form {
-    Assembly,
-    Object,
-    LlvmIr,
-    Bitcode,
+    form: Form,
+    /// Whether the units make one file, or one each.
+    is_linked: bool,
 }
 
 /// Code for [`Source::linked`].
@@ -33,8 +28,16 @@ pub enum Piece<'a> {
 
 impl Source {
     /// Pieces that compile to one file, for any target.
-    pub fn linked(_pieces: &[Piece<'_>], target: &Target, _form: Form) -> Result<Self> {
-        Err(kallitype_ir::error!(Target, "cannot link code for {target}"))
+    pub fn linked(pieces: &[Piece<'_>], target: &Target, form: Form) -> Result<Self> {
+        let machine = Machine::baseline(target)?;
+        let unit = |piece: &Piece<'_>| match piece {
+            Piece::Host(name, module) => {
+                let machine = Machine::cpu(&module.target)?;
+                Ok(Unit::new(&emit::host(module, name, &machine)?, &machine))
+            }
+            Piece::C(text) => c::translate(text, &machine),
+        };
+        Ok(Self { units: pieces.iter().map(unit).collect::<Result<_>>()?, machine, form, is_linked: true })
     }
 
     /// A module's host code, which compiles to the objects that [`JitCode::link`](crate::JitCode::link) takes.
@@ -42,8 +45,8 @@ impl Source {
         module.target.check_runs_here()?;
         let machine = Machine::cpu(&module.target)?;
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        let units = Unit::balanced(emit::host(module, &machine)?, threads, &machine);
-        Ok(Self { units, machine, output: Output::Object })
+        let units = Unit::balanced(emit::host(module, ENTRY_NAME, &machine)?, threads, &machine);
+        Ok(Self { units, machine, form: Form::Object, is_linked: false })
     }
 
     /// Kernels, which compile to the one module that [`emit_ptx`](crate::emit_ptx) describes.
@@ -51,14 +54,15 @@ impl Source {
         let machine = Machine::ptx(capability, target)?;
         let functions = kernels.iter().enumerate().map(|(index, kernel)| emit::kernel(kernel, index, &machine));
         let units = vec![Unit::new(&functions.collect::<Result<Vec<_>>>()?, &machine)];
-        Ok(Self { units, machine, output: Output::Assembly })
+        Ok(Self { units, machine, form: Form::Assembly, is_linked: false })
     }
 
     pub fn compile(&self) -> Result<Vec<Vec<u8>>> {
-        let compiled = compile_all(&self.units, &self.machine, self.output)?;
-        Ok(match self.output {
-            Output::Assembly => vec![hide_negations(&String::from_utf8_lossy(&compiled.concat())).into()],
-            _ => compiled,
+        let groups: Vec<_> = self.units.chunks(if self.is_linked { self.units.len() } else { 1 }).collect();
+        let compiled = compile_all(&groups, &self.machine, self.form)?;
+        Ok(match self.machine.is_gpu() {
+            true => vec![hide_negations(&String::from_utf8_lossy(&compiled.concat())).into()],
+            false => compiled,
         })
     }
 }

@@ -114,7 +114,7 @@ impl Target {
             Arch::RiscV if self.has(Feature::Rvv) => scalable,
             Arch::Wasm if self.has(Feature::WasmSimd128) => 16,
             Arch::Hexagon if self.has(Feature::Hvx) && !ty.is_float() => 128,
-            Arch::RiscV | Arch::Wasm | Arch::Hexagon => 0,
+            Arch::RiscV | Arch::Wasm | Arch::Hexagon | Arch::Mips => 0,
             _ => 16,
         };
         (bytes / ty.bytes().max(1)).max(1)

@@ -32,9 +32,10 @@ macro_rules! words {
 }
 
 words! {
+    /// `Mips` is not in Halide 21.
     Arch {
         Unknown = "arch_unknown", X86 = "x86", Arm = "arm", Hexagon = "hexagon", PowerPc = "powerpc", Wasm = "wasm",
-        RiscV = "riscv",
+        RiscV = "riscv", Mips = "mips",
     }
 }
 

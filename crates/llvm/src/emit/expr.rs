@@ -164,21 +164,21 @@ impl Emitter<'_> {
         if self.machine.is_gpu() {
             return self.fail(held, error!(Schedule, "the C function `{name}` cannot be called in a GPU kernel"));
         }
-        if name.is_empty() || name.contains('\0') || name.starts_with("llvm.") || name.starts_with("kallitype_") {
+        if name.is_empty()
+            || name.contains('\0')
+            || ["llvm.", "kallitype_", "kt_"].iter().any(|prefix| name.starts_with(prefix))
+        {
             return self.fail(held, error!(Algorithm, "{name:?} cannot be the name of a C function"));
         }
         // C passes 16-bit floats in float registers, and narrow integers extended.
         let passed =
             |ty: Type| if ty.is_float() { Ty::I32.floats(ty.bits.into()) } else { Self::lane_ty(ty.element()) };
-        let extension = |ty: Type| match ty.code {
-            Code::Int if ty.bits < 32 => "signext ",
-            Code::UInt if ty.bits < 32 => "zeroext ",
-            _ => "",
-        };
+        let machine = self.machine;
+        let extension = |ty: Type| if ty.is_integer() { machine.extension(ty.bits.into(), ty.is_signed()) } else { "" };
         let values: Vec<_> = args.iter().map(|arg| self.as_lanes(arg)).collect();
         let function = global(name);
-        // One declaration serves calls with any signature.
-        self.code.declarations.insert(format!("declare void {function}()"));
+        let types = list(args.iter().map(|arg| passed(arg.ty())));
+        self.code.declarations.insert(format!("declare {} {function}({types})", passed(ty)));
         self.code.by_lane(held.lanes, |code, lane| {
             let pass = |(value, arg): (&Value, &Expr)| {
                 let value = code.lane(value, lane);

@@ -22,6 +22,8 @@ enum Callback {
 
 /// What a host function has besides its statements.
 pub struct Frame {
+    /// The name of the entry point.
+    entry: String,
     context: Value,
     /// The entry point's slots, or a task's closure.
     inputs: Value,
@@ -37,20 +39,29 @@ pub struct Frame {
     request_slots: Option<(Value, usize)>,
 }
 
-/// The entry point, then the tasks.
-pub fn host(module: &Module, machine: &Machine) -> Result<Vec<Function>> {
+/// The entry point, then the tasks. Unless it has the usual `name`, only the units that it is linked with see it.
+pub fn host(module: &Module, name: &str, machine: &Machine) -> Result<Vec<Function>> {
     let mut emitter = Emitter::new(machine);
     let (context, inputs) = (emitter.code.register(Ty::PTR), emitter.code.register(Ty::PTR));
-    let signature = format!("i32 @{ENTRY_NAME}({context}, {inputs}) #0");
+    let (visibility, status) = (if name == ENTRY_NAME { "" } else { "hidden " }, machine.extension(32, true));
+    let signature = format!("{visibility}{status}i32 @{name}({context}, {inputs}) #0");
     let offsets = module.slots().into_iter().zip((0..).step_by(8)).map(|((symbol, _), at)| (symbol, at)).collect();
     let is_small =
         module.buffers.iter().map(|buffer| (buffer.symbol.clone(), has_small_offsets(&buffer.dims))).collect();
-    emitter.host =
-        Some(Frame { context, inputs, offsets, is_small, closure: None, tasks: Vec::new(), request_slots: None });
+    emitter.host = Some(Frame {
+        entry: name.into(),
+        context,
+        inputs,
+        offsets,
+        is_small,
+        closure: None,
+        tasks: Vec::new(),
+        request_slots: None,
+    });
     emitter.block(&module.body);
     emitter.code.effect(format_args!("ret i32 0"));
     let mut functions = std::mem::take(&mut emitter.frame().tasks);
-    functions.insert(0, emitter.finish(format!("@{ENTRY_NAME}"), &signature)?);
+    functions.insert(0, emitter.finish(format!("@{name}"), &signature)?);
     Ok(functions)
 }
 
@@ -97,17 +108,28 @@ impl Emitter<'_> {
             }
             (None, None) => return self.unexpected(held, format_args!("the unbound {symbol:?}")),
         };
-        let inputs = frame.inputs.clone();
+        let (inputs, is_slot) = (frame.inputs.clone(), frame.closure.is_none());
         let address = self.code.offset(Ty::I8, &inputs, &Value::int(Ty::I64, offset));
-        let value = self.code.pure(stored, format!("load {stored}, {address}, align 8, !invariant.load !{{}}"));
+        let address = if is_slot { self.low_end(&address, stored) } else { address };
+        let align = if is_slot { (stored.bits / 8).min(self.machine.pointer_bits / 8) } else { 8 };
+        let value = self.code.pure(stored, format!("load {stored}, {address}, align {align}, !invariant.load !{{}}"));
         self.code.convert("trunc", &value, held)
+    }
+
+    /// Where a value of type `ty` is in a slot.
+    fn low_end(&mut self, slot: &Value, ty: Ty) -> Value {
+        let bits = if ty == Ty::PTR { self.machine.pointer_bits } else { ty.bits };
+        let before = if self.machine.triple.starts_with("powerpc-") { 8 - bits / 8 } else { 0 };
+        self.code.offset(Ty::I8, slot, &Value::int(Ty::I64, before))
     }
 
     fn call_context(&mut self, ty: Ty, callback: Callback, args: &[&Value]) -> Value {
         let context = self.frame().context.clone();
         let field = self.code.offset(Ty::PTR, &context, &Value::int(Ty::I64, callback as u8));
-        let function = self.code.here(Ty::PTR, format!("load ptr, {field}, align 8"));
-        self.code.here(ty, format!("call {ty} {}({context}, {})", function.name, list(args)))
+        let function = self.code.here(Ty::PTR, format!("load ptr, {field}"));
+        let extension = |ty: Ty| if ty == Ty::I32 { self.machine.extension(32, false) } else { "" };
+        let args = list(args.iter().map(|arg| format!("{} {}{}", arg.ty, extension(arg.ty), arg.name)));
+        self.code.here(ty, format!("call {ty} {}({context}, {args})", function.name))
     }
 
     /// Makes a call that can write any buffer, and passes on its failure.
@@ -126,6 +148,7 @@ impl Emitter<'_> {
         let (closure, tasks) = (Some((Vec::new(), 0)), std::mem::take(&mut self.frame().tasks));
         let is_small = std::mem::take(&mut self.frame().is_small);
         task.host = Some(Frame {
+            entry: self.frame().entry.clone(),
             context,
             inputs,
             offsets: FxHashMap::default(),
@@ -140,12 +163,13 @@ impl Emitter<'_> {
 
         let Frame { offsets, closure, is_small, mut tasks, .. } = task.host.take().expect("set above");
         self.frame().is_small = is_small;
-        let mut name = format!("@kallitype_task{}_", tasks.len());
+        let mut name = format!("@{}_task{}_", self.frame().entry, tasks.len());
         for letter in parallel.var.name().chars().take(40) {
             let _ = name.write_char(if letter.is_ascii_alphanumeric() { letter } else { '_' });
         }
         self.code.declarations.insert(format!("declare hidden i32 {name}(ptr, i64, ptr)"));
-        match task.finish(name.clone(), &format!("hidden i32 {name}({parameters}) #0")) {
+        let status = self.machine.extension(32, true);
+        match task.finish(name.clone(), &format!("hidden {status}i32 {name}({parameters}) #0")) {
             Ok(function) => tasks.push(function),
             Err(error) => drop(self.fail(Ty::VOID, error)),
         }
@@ -178,7 +202,9 @@ impl Emitter<'_> {
         };
         for (index, arg) in (0..).zip(&request.args) {
             let mut value = self.expr(arg);
-            if arg.ty().code != Code::Handle {
+            if arg.ty().code == Code::Handle {
+                value = self.address_bits(&value);
+            } else {
                 let bits = self.code.convert("bitcast", &value, Ty::int(value.ty.bits));
                 value = self.code.resize(&bits, 64, arg.ty().is_signed());
             }
@@ -189,7 +215,8 @@ impl Emitter<'_> {
         for (index, (symbol, ty)) in (0..).zip(&request.results) {
             let held = self.ty(*ty);
             let slot = self.code.offset(Ty::I64, &slots, &Value::int(Ty::I64, index));
-            let value = self.code.here(in_bytes(held), format!("load {}, {slot}, align 8", in_bytes(held)));
+            let slot = self.low_end(&slot, in_bytes(held));
+            let value = self.code.here(in_bytes(held), format!("load {}, {slot}", in_bytes(held)));
             let value = self.code.convert("trunc", &value, held);
             self.bind(symbol, value);
         }

@@ -31,6 +31,7 @@ pub use host::{ENTRY_NAME, host};
 pub use kernel::{kernel, kernel_name};
 pub use unit::{Function, Unit};
 use value::{Ty, Value};
+pub use value::{global, list};
 
 /// Translates one function.
 struct Emitter<'a> {

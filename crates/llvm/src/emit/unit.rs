@@ -48,19 +48,16 @@ impl Unit {
     }
     pub fn new(functions: &[Function], machine: &Machine) -> Self {
         let mut text: String = functions.iter().map(|function| function.definition.as_str()).collect();
-        let defined: BTreeSet<_> = functions.iter().map(|function| function.name.as_str()).collect();
+        let mut known: BTreeSet<_> = functions.iter().map(|function| function.name.as_str()).collect();
         let declarations: BTreeSet<_> = functions.iter().flat_map(|function| &function.declarations).collect();
         for declaration in declarations {
+            // The first declaration of a C function serves calls with any signature.
             let name = declaration.find('@').and_then(|start| declaration[start..].split('(').next());
-            if !name.is_some_and(|name| defined.contains(name)) {
+            if name.is_none_or(|name| known.insert(name)) {
                 text.extend([declaration, "\n"]);
             }
         }
-        text += "attributes #0 = { nounwind ";
-        if !machine.is_gpu() {
-            let _ = write!(text, r#""tune-cpu"="{}" "probe-stack"="inline-asm" "#, machine.tune);
-        }
-        text += "}\n!0 = !{!\"buffers\"}\n";
+        let _ = writeln!(text, "attributes #0 = {{ nounwind {} }}\n!0 = !{{!\"buffers\"}}", machine.attributes());
         for set in 0..functions.iter().map(|function| function.alias_sets).max().unwrap_or(0) {
             let (kind, tag) = (2 * set + 1, 2 * set + 2);
             let _ = writeln!(text, "!{kind} = !{{!\"{set}\", !0, i64 0}}\n!{tag} = !{{!{kind}, !{kind}, i64 0}}");
