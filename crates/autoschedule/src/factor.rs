@@ -67,6 +67,11 @@ fn choose(machine: &Machine, at: usize, node: &Node, stage: &Stage, first: bool)
     let is_long = |root: &usize| extent(*root) >= 8 && stage.dims[*root].is_some();
     // Lanes along an independent root need it to be innermost in some operand, or to be absent from all that are large.
     let has_lanes = (0..stage.dims.len()).filter(is_long).any(|root| runs_along(root) || !runs_along(inner));
+    // A product of matrices does better to turn an operand as it stages it.
+    let is_reused = |root: &usize| {
+        extent(*root) >= 32 && reads().any(|read| read.varies >> inner & 1 == 1 && read.varies >> *root & 1 == 0)
+    };
+    let has_lanes = has_lanes || (0..stage.dims.len()).filter(is_long).filter(is_reused).count() >= 2;
     let can_have_lanes = stage.freedom.is_commutative && !scatters;
 
     let mut plan = Factoring::default();

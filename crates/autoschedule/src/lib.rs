@@ -33,8 +33,8 @@ use self::machine::Machine;
 use self::model::Model;
 use self::writer::Writer;
 
-/// How often partial results are themselves factored.
-const FACTORING_ROUNDS: usize = 3;
+/// A GPU has so many partial results that merging them is factored in turn.
+const GPU_FACTORING_ROUNDS: usize = 3;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -62,7 +62,7 @@ pub fn autoschedule(
     let kept = Kept::new(pipeline, &mut schedule, target, location)?;
     let mut writer = Writer::new(schedule, location.clone());
     let mut graph = Graph::new(pipeline, &writer.schedule, &kept, sizes.clone(), target)?;
-    for round in 0..FACTORING_ROUNDS {
+    for round in 0..if machine.gpu.is_some() { GPU_FACTORING_ROUNDS } else { 1 } {
         if !factor::factor_reductions(&graph, &machine, round == 0, &mut writer)? {
             break;
         }

@@ -22,7 +22,7 @@ pub enum Copies {
 impl Copies {
     pub const ONE: Self = Self::From(1, 1);
 
-    fn count(self) -> i64 {
+    pub fn count(self) -> i64 {
         let (Self::From(count, _) | Self::Whole(_, count)) = self;
         count
     }
@@ -128,7 +128,7 @@ pub fn trace(
 
 impl Tracer<'_> {
     fn finish(mut self) -> Work {
-        self.work.size = self.values.len();
+        (self.work.size, self.work.steps) = (self.values.len(), self.visited.len());
         self.work.live /= self.clock.max(1) as f64;
         let mut lengths = FxHashMap::<u64, u16>::default();
         for row in self.rows.iter().flatten() {
@@ -325,6 +325,7 @@ impl Tracer<'_> {
         };
         let bytes = expr.args().iter().chain([expr]).map(|each| each.ty().bytes()).max().unwrap_or(4);
         let group = self.group(varies, varies & !fine);
+        group.floats += if ty.is_float() { count } else { 0.0 };
         *(if is_index { &mut group.indexing } else { &mut group.by_width[bytes.ilog2().min(3) as usize] }) += count;
         id
     }
@@ -344,7 +345,7 @@ impl Tracer<'_> {
         let groups = &mut self.work.operations;
         let place = groups.iter().position(|group| (group.varies, group.coarse) == (varies, coarse));
         let place = place.unwrap_or_else(|| {
-            groups.push(Operations { varies, coarse, by_width: [0.0; 4], indexing: 0.0 });
+            groups.push(Operations { varies, coarse, by_width: [0.0; 4], floats: 0.0, indexing: 0.0 });
             groups.len() - 1
         });
         &mut groups[place]

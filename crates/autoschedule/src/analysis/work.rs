@@ -17,6 +17,8 @@ pub struct Work {
     pub reads: Vec<Access>,
     /// How many distinct values it makes.
     pub size: usize,
+    /// How many operations were looked at to find those.
+    pub steps: usize,
     /// How many values are live at once on average, if they are computed in order.
     pub live: f64,
     /// The values that wait long between uses, and those uses: the stores and loads if no register can keep them.
@@ -35,6 +37,8 @@ pub struct Operations {
     pub coarse: Roots,
     /// Instructions, for elements of 1, 2, 4 and 8 bytes.
     pub by_width: [f64; 4],
+    /// Those of them that are on floats.
+    pub floats: f64,
     /// Instructions on coordinates, which a processor mostly folds into addresses.
     pub indexing: f64,
 }
@@ -64,6 +68,11 @@ impl Access {
 }
 
 impl Work {
+    /// Each load and store, and whether it is a store.
+    pub fn accesses(&self) -> impl Iterator<Item = (&Access, bool)> {
+        self.loads.iter().map(|load| (load, false)).chain(self.stores.iter().map(|store| (store, true)))
+    }
+
     /// The size of the narrowest element that varies along `root`, which decides how many lanes fill a vector.
     pub fn narrowest(&self, root: usize) -> i64 {
         let is_dense = |access: &&Access| access.varies >> root & 1 == 1 && access.irregular >> root & 1 == 0;

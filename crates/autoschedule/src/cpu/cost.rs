@@ -1,5 +1,7 @@
 //! Estimates the cycles that a group takes on a processor: instructions, caches, memory and the spread over cores.
 
+use smallvec::SmallVec;
+
 use crate::analysis::{Access, Span, points};
 use crate::machine::Machine;
 use crate::model::{Group, Level, Member, Nest, Scope, View, evaluations};
@@ -23,6 +25,8 @@ const SHORT_ROW_BYTES: f64 = 128.0;
 
 const LOOP_START: f64 = 10.0;
 const RUN_START: f64 = 25.0;
+/// Cycles to fetch and decode an instruction for the first time. It also keeps small stages quick to compile.
+const COLD_INSTRUCTION: f64 = 40.0;
 const TASK_START: f64 = 150.0;
 const FORK_AND_JOIN: f64 = 8000.0;
 
@@ -90,9 +94,7 @@ fn instructions(group: &Group<'_>, member: &Member, nest: &Nest) -> f64 {
     let accumulators: f64 = nest.block.stores.iter().map(|store| vectors(store.bytes as f64)).sum();
     let has_room = accumulators + 2.0 + vectors(4.0) <= machine.registers;
     let mut waits = 0.0;
-    for (access, is_store) in
-        nest.block.loads.iter().map(|load| (load, false)).chain(nest.block.stores.iter().map(|store| (store, true)))
-    {
+    for (access, is_store) in nest.block.accesses() {
         let is_own = access.source == nest.node;
         let one = transfer(group, nest, access, is_store);
         if is_own && has_room && member.is_in_registers() {
@@ -108,14 +110,8 @@ fn instructions(group: &Group<'_>, member: &Member, nest: &Nest) -> f64 {
     let spilled = (1.0 - (machine.registers - 4.0) / (nest.block.live * vectors(4.0).min(2.0))).max(0.0)
         * vectors(nest.block.stores[0].bytes as f64);
     mix.add(Mix { arithmetic: 0.0, loads: nest.block.waiting.1, stores: nest.block.waiting.0 }, spilled * blocks);
-    // Long bodies overflow the cache of decoded instructions, and take long to compile.
     let length = (mix.arithmetic + mix.loads) / blocks;
-    let crowding =
-        1.0 + length.min(400.0) / 4000.0 + (length - 400.0).max(0.0) / 2500.0 + 0.04 * (vectors(4.0) - 4.0).max(0.0);
-    // Each row that a loop walks along takes a register for its address, and a prefetcher.
-    let streams =
-        nest.block.stores.len() as f64 + nest.block.loads.iter().map(|load| 1.0 / siblings(group, load)).sum::<f64>();
-    let crowding = crowding + if member.is_in_registers() { 0.0 } else { 0.008 * (streams - 8.0).clamp(0.0, 40.0) };
+    let crowding = crowding(group, member, nest, length) + 0.04 * (vectors(4.0) - 4.0).max(0.0);
     let straight =
         (mix.cycles() + 0.7 * blocks) * if has_room || nest.ordered.is_empty() { crowding } else { 1.3 * crowding };
     let mut total = straight.max(blocks * latency(member, nest, &loops)) + waits;
@@ -135,7 +131,20 @@ fn instructions(group: &Group<'_>, member: &Member, nest: &Nest) -> f64 {
     } else {
         RUN_START
     };
-    (total * member.weight() + start * member.runs) * nest.tiles()
+    (total * member.weight() + start * member.runs) * nest.tiles() + COLD_INSTRUCTION * length
+}
+
+/// The factor by which a block of `length` instructions is slower than they are one by one.
+fn crowding(group: &Group<'_>, member: &Member, nest: &Nest, length: f64) -> f64 {
+    // Long bodies overflow the cache of decoded instructions.
+    let decoding = length.min(400.0) / 3000.0 + (length - 400.0).max(0.0) / 2500.0;
+    // Each row that a loop walks along takes a register for its address, and in memory a prefetcher and a way of a set.
+    let stream = |(access, _): (&Access, bool)| {
+        let is_far = group.sites.site(access.source).is_none() && group.model.graph.nodes[access.source].bytes() > 1e5;
+        (if is_far { 2.0 } else { 1.0 }) / siblings(group, access)
+    };
+    let streams: f64 = nest.block.accesses().filter(|_| !member.is_in_registers()).map(stream).sum();
+    1.0 + decoding + 0.008 * (streams - 10.0).clamp(0.0, 100.0)
 }
 
 /// Clamps matter only where something is read beyond the edge, which takes a stencil.
@@ -168,7 +177,7 @@ fn transfer(group: &Group<'_>, nest: &Nest, access: &Access, is_store: bool) -> 
             moves(vectors * stride / siblings.min(stride), 1.2 * stride * vectors)
         }
         _ => {
-            let shared = if is_store { 1.0 } else { siblings.min(4.0) };
+            let shared = if is_store { 1.0 } else { siblings.min(if is_regular { 8.0 } else { 4.0 }) };
             moves(lanes / shared, lanes * if is_regular { 1.2 } else { 2.4 } / shared + 2.0 * vectors * shared.log2())
         }
     }
@@ -213,44 +222,64 @@ fn byte_cycles(machine: &Machine, distance: f64) -> f64 {
     steps.iter().zip(machine.caches).map(|(step, capacity)| step * ramp(capacity)).sum()
 }
 
+/// The bytes of each buffer that a nest touches while its roots run over `roots`, and in how many pieces.
+fn footprints(group: &Group<'_>, nest: &Nest, roots: &[Span]) -> SmallVec<[(usize, f64, f64); 6]> {
+    let loads = points(roots) * nest.point.loads.len().max(1) as f64;
+    let footprint = |access: &Access| {
+        let (region, node) = (access.region(roots, true), &group.model.graph.nodes[access.source]);
+        let is_far = group.sites.site(access.source).is_none() && node.bytes() > group.model.machine.caches[1];
+        let row = group.innermost(access.source).filter(|_| is_far).map(|dim| row_length(&region, &node.region, dim));
+        let touched = points(&region).min(loads);
+        (access.source, touched * node.point_bytes(), row.map_or(0.0, |row| touched / row))
+    };
+    nest.point
+        .reads
+        .iter()
+        .filter(|read| read.source != nest.node)
+        .chain(nest.point.stores.first())
+        .map(footprint)
+        .collect()
+}
+
 /// The cycles that a nest waits for what its group has touched before.
 fn refetches(group: &Group<'_>, member: &Member, nest: &Nest) -> f64 {
-    let (graph, machine) = (group.model.graph, group.model.machine);
-    let footprint = |roots: &[Span]| {
-        let loads = points(roots) * nest.point.loads.len().max(1) as f64;
-        let bytes = |access: &Access| {
-            let region = access.region(roots, true);
-            let (node, innermost) = (&graph.nodes[access.source], group.innermost(access.source));
-            let is_far = group.sites.site(access.source).is_none() && node.bytes() > machine.caches[1];
-            let row = innermost.filter(|_| is_far).map_or(f64::MAX, |dim| row_length(&region, &node.region, dim));
-            points(&region).min(loads) * (node.point_bytes() + SHORT_ROW_BYTES / row)
-        };
-        nest.point
-            .reads
-            .iter()
-            .filter(|read| read.source != nest.node)
-            .chain(nest.point.stores.first())
-            .map(bytes)
-            .sum::<f64>()
+    let machine = group.model.machine;
+    let rate = |view: &View| byte_cycles(machine, view.working_set);
+    let bytes = |roots: &[Span]| {
+        let all = footprints(group, nest, roots);
+        (all.iter().map(|(_, bytes, pieces)| bytes + SHORT_ROW_BYTES * pieces).sum::<f64>(), all)
     };
     let mut around = group.sites.paths[member.node].iter().rev().filter(|scope| scope.level != Level::Block);
     let own = [Level::Turn, Level::Row].into_iter().find_map(|level| group.find_view(nest.scope(level)));
     let Some(view) = own.or_else(|| around.next().map(|scope| group.view(*scope))) else { return 0.0 };
     let (roots, count) = nest.iteration(own.map_or(Level::Tile, |view| view.scope.level));
-    let (bytes, rate) = (footprint(&roots), byte_cycles(machine, group.working_set(view)));
     let is_streamed = member.site.is_some_and(|site| site.level == Level::Block);
-    let mut cycles =
-        if is_streamed { bytes * rate * (bytes / machine.caches[0]).min(1.0) } else { bytes * rate } * count;
+    let beyond_first_cache = |bytes: f64| bytes * (bytes / machine.caches[0]).min(1.0);
+    let (touched, parts) = bytes(&roots);
+    let mut cycles = count * rate(view) * if is_streamed { beyond_first_cache(touched) } else { touched };
+    if nest.has_turns {
+        // No prefetcher follows a few bytes of each of many rows.
+        cycles += count * parts.iter().map(|(_, _, pieces)| (pieces - 8.0).max(0.0) * 0.2 * ROW_START).sum::<f64>();
+    }
     // An inner reduction that is larger than the first cache is fetched again for each block.
     if !is_streamed && nest.ordered.iter().any(|root| nest.axes[*root].steps() > 1) {
         let (mut block, mut blocks) = nest.iteration(Level::Block);
         for root in &nest.ordered {
             (block[*root], blocks) = (nest.axes[*root].part, blocks / nest.axes[*root].steps() as f64);
         }
-        let bytes = footprint(&block);
-        cycles = cycles.max(bytes * blocks * rate * (bytes / machine.caches[0]).min(1.0));
+        cycles = cycles.max(beyond_first_cache(bytes(&block).0) * blocks * rate(view));
     }
-    cycles * member.weight()
+    cycles *= member.weight();
+    // What is stored further out than `view` comes from further away, once in each iteration there.
+    for (node, ..) in parts {
+        let Some(home) = group.sites.site(node).filter(|site| site.level != Level::Block).map(|site| group.view(site))
+        else {
+            continue;
+        };
+        let stored = home.need(node).map_or(0.0, |need| need.bytes(group.model));
+        cycles += stored * home.count * (rate(home) - rate(view)).max(0.0);
+    }
+    cycles
 }
 
 /// The cycles that the tiles of one stage wait for buffers outside the group.

@@ -29,6 +29,9 @@ pub fn write_loops(
     writer: &mut StageWriter<'_>,
     loops: &mut Loops,
 ) -> Result<()> {
+    if nest.is_atomic {
+        writer.give(Directive::Atomic { trusted: false })?;
+    }
     let Mapping { serial, threads, mut grid } = match member.site {
         None => over_grid(nest, writer, &loops.free)?,
         Some(_) if group.sites.is_private(nest.node) => Mapping { serial: loops.free.clone(), ..Mapping::default() },

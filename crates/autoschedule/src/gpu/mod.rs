@@ -1,6 +1,7 @@
 //! Schedules for a GPU: how a kernel's stages share its threads, what that costs, and the directives that make it.
 
 mod cost;
+mod demand;
 mod kernel;
 mod loops;
 

@@ -34,7 +34,7 @@ pub struct Choice {
     /// The dimension of a tile's outermost loop.
     pub row: usize,
     /// For each dimension, the points that the innermost loop computes at once. Along a processor's `vector`, whole
-    /// vectors are counted instead.
+    /// vectors are counted instead, and zero means scalar code.
     pub block: SmallVec<[i64; 6]>,
     /// At the root, the blocks in a tile along each dimension. On a GPU each has a thread.
     pub tile: SmallVec<[i64; 6]>,

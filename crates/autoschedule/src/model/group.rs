@@ -31,6 +31,8 @@ pub struct View {
     pub scope: Scope,
     pub count: f64,
     pub needs: Vec<Need>,
+    /// The bytes that it keeps live: of what is stored there or further out.
+    pub working_set: f64,
 }
 
 pub struct Need {
@@ -100,13 +102,19 @@ impl<'a> Group<'a> {
                     };
                     if is_wanted {
                         let (roots, count) = nest.iteration(level);
-                        let mut view = View { scope, count: count * member.weight(), needs: Vec::new() };
+                        let mut view =
+                            View { scope, count: count * member.weight(), needs: Vec::new(), working_set: 0.0 };
                         view.add(model, nest, &roots);
                         group.views.push(view);
                     }
                 }
             }
             group.members.push(member);
+        }
+        for view in &mut group.views {
+            let is_deeper = |node: usize| sites.paths[node].iter().rev().skip(1).any(|scope| *scope == view.scope);
+            view.working_set =
+                view.needs.iter().filter(|need| !is_deeper(need.node)).map(|need| need.bytes(model)).sum();
         }
         Some(group)
     }
@@ -152,12 +160,6 @@ impl<'a> Group<'a> {
             member.slide = Some((dim, all[dim].extent as f64 / (fresh[dim].extent as f64 * rows)));
         }
         fresh
-    }
-
-    /// The bytes that one iteration keeps live: of what is stored there or further out.
-    pub fn working_set(&self, view: &View) -> f64 {
-        let is_deeper = |node: usize| self.sites.paths[node].iter().rev().skip(1).any(|scope| *scope == view.scope);
-        view.needs.iter().filter(|need| !is_deeper(need.node)).map(|need| need.bytes(self.model)).sum()
     }
 
     /// The dimension of a stored node that is innermost in memory, if any is known to be.

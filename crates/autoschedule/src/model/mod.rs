@@ -18,8 +18,8 @@ use crate::analysis::{Copies, Graph, Work, trace};
 use crate::machine::Machine;
 use crate::{hash, mix};
 
-/// The most values that inlining and unrolling may put in one block, beyond those of one point.
-const MAX_BLOCK: usize = 12_000;
+/// The most operations that inlining and unrolling may put in one block, beyond those of a few points.
+const MAX_STEPS: usize = 8000;
 
 pub struct Model<'a> {
     pub graph: &'a Graph,
@@ -46,9 +46,9 @@ impl<'a> Model<'a> {
     fn work(&self, sites: &Sites, node: usize, stage: usize, copies: &[Copies]) -> Option<Rc<Work>> {
         let key = mix(sites.inlining[node], hash((stage, copies)));
         let traced = || {
-            let limit = MAX_BLOCK + 8 * self.graph.nodes[node].stages[stage].work.size;
+            let limit = MAX_STEPS + 4 * self.graph.nodes[node].stages[stage].work.steps;
             let work = trace(self.graph, (node, stage), copies, &|callee| sites.is_inlined[callee], limit);
-            self.spend(3 * work.as_ref().map_or(limit, |(work, _)| work.size));
+            self.spend(6 * work.as_ref().map_or(limit, |(work, _)| work.steps));
             work.map(|(work, _)| Rc::new(work))
         };
         self.traces.borrow_mut().entry(key).or_insert_with(traced).clone()

@@ -3,9 +3,10 @@
 
 use std::rc::Rc;
 
+use kallitype_ir::Traits;
 use smallvec::SmallVec;
 
-use super::{Choice, Level, Model, Scope, Sites};
+use super::{Choice, Level, MAX_STEPS, Model, Scope, Sites};
 use crate::analysis::{Copies, Region, Roots, Rule, Span, Stage, Work};
 
 pub const WARP: i64 = 32;
@@ -107,7 +108,7 @@ impl Nest {
         }
         let site = sites.site(node);
         let is_innermost = site.is_some_and(|site| site.level == Level::Block) || on_gpu && sites.is_private(node);
-        nest.choose_vector(stage, choice, is_innermost && !on_gpu);
+        nest.choose_vector(stage, choice, is_innermost, on_gpu);
         nest.choose_blocks(model, stage, choice, is_innermost);
         nest.choose_reduction_loops(model, choice);
         match (site, on_gpu) {
@@ -117,13 +118,21 @@ impl Nest {
             _ => {}
         }
         let copies: SmallVec<[Copies; 6]> = (0..nest.axes.len()).map(|root| nest.copies(root, on_gpu)).collect();
+        let count = copies.iter().fold(1usize, |count, each| count.saturating_mul(each.count() as usize));
+        if count > 1 && count.saturating_mul(nest.point.steps) > 2 * MAX_STEPS {
+            return None;
+        }
         nest.block = model.work(sites, node, index, &copies)?;
         Some(nest)
     }
 
-    fn choose_vector(&mut self, stage: &Stage, choice: &Choice, follows_host: bool) {
+    fn choose_vector(&mut self, stage: &Stage, choice: &Choice, is_innermost: bool, on_gpu: bool) {
+        let follows_host = is_innermost && !on_gpu;
         let long = self.free.iter().copied().filter(|root| self.axes[*root].whole.extent > 1);
+        // Lanes that a predicate on data tells apart run one after another.
+        let diverges = !on_gpu && stage.definition.predicate.as_ref().is_some_and(|each| each.has(Traits::READ));
         self.vector = match () {
+            () if diverges || !follows_host && choice.block.get(choice.vector) == Some(&0) => None,
             () if follows_host => long.rev().max_by_key(|root| self.axes[*root].whole.extent),
             () if self.is_atomic => stage.reductions().next(),
             () => long.clone().find(|root| stage.dims[*root] == Some(choice.vector)),
@@ -142,7 +151,7 @@ impl Nest {
         let is_whole = is_innermost && fits && self.free.iter().all(|root| self.axes[*root].whole.is_fixed);
         for root in self.free.iter().copied() {
             let (axis, is_vector) = (&mut self.axes[root], self.vector == Some(root));
-            let (wanted, extent) = (stage.dims[root].map_or(1, |dim| choice.block[dim]), axis.whole.extent);
+            let (wanted, extent) = (stage.dims[root].map_or(1, |dim| choice.block[dim].max(1)), axis.whole.extent);
             axis.block = match () {
                 () if is_whole && (!is_vector || extent < lanes || extent % lanes == 0) => extent,
                 () if is_vector && !on_gpu => (wanted * lanes).min(1 << extent.ilog2()),

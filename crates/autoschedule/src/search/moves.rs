@@ -4,6 +4,9 @@ use super::start::shaped;
 use crate::analysis::{Node, Rule};
 use crate::model::{Choice, Level, Model, Place, Sites, Turn};
 
+/// The most points or vectors in a block.
+const MAX_BLOCK: i64 = 32;
+
 /// New choices for some nodes.
 pub type Changes = Vec<(usize, Choice)>;
 
@@ -48,7 +51,11 @@ impl Knob {
             Self::Block => {
                 for dim in dims() {
                     for size in block_sizes(node, dim, dim == now.vector, on_gpu) {
-                        with(&|choice| resize_block(choice, dim, size, on_gpu));
+                        if size <= now.block[dim]
+                            || now.block.iter().product::<i64>() / now.block[dim].max(1) * size <= MAX_BLOCK
+                        {
+                            with(&|choice| resize_block(choice, dim, size, on_gpu));
+                        }
                     }
                 }
             }
@@ -108,6 +115,7 @@ fn turns(node: &Node, on_gpu: bool) -> impl Iterator<Item = Turn> {
 fn block_sizes(node: &Node, dim: usize, is_vector: bool, on_gpu: bool) -> Vec<i64> {
     let extent = node.region[dim].extent;
     match (is_vector, on_gpu) {
+        (true, false) if node.stages.len() > 1 => vec![0, 1, 2, 4],
         (true, false) => vec![1, 2, 4],
         (true, true) if extent == 3 => vec![1, 3],
         (true, true) => vec![1, 2, 4, 8],
@@ -120,7 +128,7 @@ fn block_sizes(node: &Node, dim: usize, is_vector: bool, on_gpu: bool) -> Vec<i6
 /// On a processor the tile keeps its size; on a GPU, its threads.
 fn resize_block(choice: &mut Choice, dim: usize, size: i64, on_gpu: bool) {
     if !on_gpu {
-        choice.tile[dim] = (choice.tile[dim].saturating_mul(choice.block[dim]) / size).clamp(1, 1 << 30);
+        choice.tile[dim] = (choice.tile[dim].saturating_mul(choice.block[dim]) / size.max(1)).clamp(1, 1 << 30);
     }
     choice.block[dim] = size;
 }
@@ -129,7 +137,8 @@ fn resize_block(choice: &mut Choice, dim: usize, size: i64, on_gpu: bool) {
 fn blocks(model: &Model<'_>, node: &Node, choice: &Choice, dim: usize) -> i64 {
     let has_lanes = dim == choice.vector && model.machine.gpu.is_none();
     let lanes = if has_lanes { model.machine.vector_bytes / node.types[0].bytes() as i64 } else { 1 };
-    (node.region[dim].extent + choice.block[dim] * lanes - 1) / (choice.block[dim] * lanes)
+    let block = (choice.block[dim] * lanes).max(1);
+    (node.region[dim].extent + block - 1) / block
 }
 
 fn tile_counts(model: &Model<'_>, node: &Node, choice: &Choice, dim: usize) -> Vec<i64> {

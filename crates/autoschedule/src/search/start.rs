@@ -196,7 +196,9 @@ fn block_contraction(model: &Model<'_>, choices: &mut [Choice], at: usize) {
         let root = stage.dims.iter().position(|dim| *dim == Some(vector)).unwrap_or(0);
         for read in stage.work.reads.iter().filter(|read| read.source != at && read.varies >> root & 1 == 1) {
             if nodes[read.source].rule <= Rule::Stored {
-                choices[read.source].place = Place::Tile;
+                let along = read.at.iter().position(|form| form.coefficient(root) != 0.0);
+                let packed = shaped(model, read.source, along.unwrap_or(choices[read.source].vector));
+                choices[read.source] = Choice { place: Place::Tile, ..packed };
             }
         }
     }
