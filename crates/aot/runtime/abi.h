@@ -299,6 +299,41 @@ void halide_memoization_cache_set_size(int64_t size);
 void halide_memoization_cache_evict(void *user_context, uint64_t eviction_key);
 void halide_memoization_cache_cleanup(void);
 
+/* These are only in the runtime for a target with a GPU. A buffer is on one kind of device at a time. */
+int halide_device_malloc(void *user_context, halide_buffer_t *buffer, const struct halide_device_interface_t *api);
+int halide_device_free(void *user_context, halide_buffer_t *buffer);
+int halide_device_and_host_malloc(void *user_context, halide_buffer_t *buffer, const struct halide_device_interface_t *api);
+int halide_device_and_host_free(void *user_context, halide_buffer_t *buffer);
+int halide_copy_to_host(void *user_context, halide_buffer_t *buffer);
+int halide_copy_to_device(void *user_context, halide_buffer_t *buffer, const struct halide_device_interface_t *api);
+/* Fills `to` on a device, or on the host if `api` is null. */
+int halide_buffer_copy(void *user_context, halide_buffer_t *from, const struct halide_device_interface_t *api,
+                       halide_buffer_t *to);
+int halide_device_sync(void *user_context, halide_buffer_t *buffer);
+int halide_device_sync_global(void *user_context, const struct halide_device_interface_t *api);
+void halide_device_release(void *user_context, const struct halide_device_interface_t *api);
+
+/* A part shares the whole's memory on the device, but has flags of its own. */
+int halide_device_crop(void *user_context, const halide_buffer_t *whole, halide_buffer_t *part);
+int halide_device_slice(void *user_context, const halide_buffer_t *whole, int dimension, int position, halide_buffer_t *part);
+int halide_device_release_crop(void *user_context, halide_buffer_t *part);
+int halide_device_wrap_native(void *user_context, halide_buffer_t *buffer, uint64_t handle,
+                              const struct halide_device_interface_t *api);
+int halide_device_detach_native(void *user_context, halide_buffer_t *buffer);
+
+/* Until it is set, the number is HL_GPU_DEVICE. -1 stands for the best device. */
+void halide_set_gpu_device(int number);
+int halide_get_gpu_device(void *user_context);
+
+/* At first, memory that is freed on a device is kept for reuse. */
+struct halide_device_allocation_pool {
+    int (*release_unused)(void *user_context);
+    struct halide_device_allocation_pool *next;
+};
+int halide_reuse_device_allocations(void *user_context, bool reuses);
+bool halide_can_reuse_device_allocations(void *user_context);
+void halide_register_device_allocation_pool(struct halide_device_allocation_pool *pool);
+
 float halide_float16_bits_to_float(uint16_t bits);
 double halide_float16_bits_to_double(uint16_t bits);
 

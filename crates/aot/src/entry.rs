@@ -129,8 +129,8 @@ fn public_functions(function: &Function, target: &Target, argv_body: &str, metad
 /// Adds a variant's server and tables to `text`, and gives its initialiser.
 fn variant(text: &mut String, pipeline: &Pipeline, number: usize, at: usize, externs: &mut Externs) -> Result<String> {
     let module = &pipeline.variants[at].module;
-    let (declarations, finish) = gpu::declarations(at, module)?;
-    *text += &(declarations + &server(at, module, externs)?);
+    let (declarations, finish) = gpu::declarations(module);
+    *text += &(declarations.to_owned() + &server(at, module, externs)?);
 
     let (mut rows, mut slot, mut demand) = (Vec::new(), module.scalars.len(), 1);
     for (index, (buffer, origin)) in module.buffers.iter().zip(&pipeline.buffers).enumerate() {

@@ -3,11 +3,13 @@
 use kallitype_ir::Target;
 
 use crate::function::{Function, Kind};
+use crate::gpu;
 use crate::parts::ABI;
 use crate::text::identifier;
 
 /// With no function, that of a standalone runtime.
 pub fn header(functions: &[&Function], targets: &[&Target]) -> String {
+    let devices = gpu::headers(targets);
     let targets: Vec<_> = targets.iter().map(ToString::to_string).collect();
     let declarations: String = functions.iter().copied().map(declarations).collect();
     // Lengths keep `a::b` and `a_b` apart.
@@ -35,7 +37,7 @@ struct halide_filter_metadata_t;
 #endif
 #endif
 
-{ABI}
+{ABI}{devices}
 #endif
 ",
         targets.join(", ")

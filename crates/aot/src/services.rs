@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kallitype_ir::{Array, Code, ExternParameter, Module, Piece, Result, Service, Type, error};
+use kallitype_ir::{Array, Code, DeviceApi, ExternParameter, Module, Piece, Result, Service, Type, error};
 
 use crate::gpu;
 use crate::text::{bits_type, c_string, c_type, halide_type, identifier, join, located};
@@ -14,7 +14,7 @@ pub type Externs = BTreeMap<String, String>;
 pub fn server(variant: usize, module: &Module, externs: &mut Externs) -> Result<String> {
     let mut cases = String::new();
     for (at, service) in module.services.iter().enumerate() {
-        let body = statements(variant, module, at, service, externs)?.replace('\n', "\n        ");
+        let body = statements(module, service, externs)?.replace('\n', "\n        ");
         cases += &format!("    case {at}: {{\n        {body}\n    }}\n");
     }
     Ok(format!(
@@ -29,7 +29,7 @@ pub fn server(variant: usize, module: &Module, externs: &mut Externs) -> Result<
     ))
 }
 
-fn statements(variant: usize, module: &Module, at: usize, service: &Service, externs: &mut Externs) -> Result<String> {
+fn statements(module: &Module, service: &Service, externs: &mut Externs) -> Result<String> {
     Ok(match service {
         Service::Fail { fault, message, types, location, .. } => {
             let start = location.as_ref().map(|location| located(location, "")).unwrap_or_default();
@@ -52,14 +52,14 @@ fn statements(variant: usize, module: &Module, at: usize, service: &Service, ext
             let key = if *evictable { format!("kt_slots + {end}") } else { "NULL".into() };
             format!("{taken}kallitype_remember(kt_slots, kt_arrays, {}, {key});\nreturn 0;", arrays.len())
         }
-        Service::Extern { function, label, parameters, query, device: None, location } => {
+        Service::Extern { function, label, parameters, query, device, location } => {
             if identifier(function) != *function || function.starts_with("kt_") {
                 return Err(error!(Algorithm, "{label} is computed by {function:?}, which cannot name a C function")
                     .at(location));
             }
             let what = if *query { "bounds query" } else { "function" };
             let title = located(location, format_args!("the {what} of the extern Func {label}"));
-            call_extern(function, &title, parameters, *query, externs)
+            call_extern(function, &title, parameters, *query, *device, externs)
         }
         Service::Save { path, .. } => {
             return Err(error!(
@@ -73,7 +73,7 @@ fn statements(variant: usize, module: &Module, at: usize, service: &Service, ext
                 "`profile` works only just in time; profile with realize, or leave the feature out"
             ));
         }
-        _ => gpu::statements(variant, module, at)?,
+        _ => gpu::statements(module, service)?,
     })
 }
 
@@ -129,9 +129,10 @@ fn call_extern(
     title: &str,
     parameters: &[ExternParameter],
     query: bool,
+    device: Option<DeviceApi>,
     externs: &mut Externs,
 ) -> String {
-    let (mut text, mut slot) = (String::new(), 0);
+    let (mut text, mut slot, mut starts) = (String::new(), 0, Vec::new());
     let (mut arrays, mut types, mut values) = (Vec::new(), Vec::new(), Vec::new());
     for parameter in parameters {
         match *parameter {
@@ -146,8 +147,9 @@ fn call_extern(
                 slot += 1;
             }
             ExternParameter::Array(array) => {
+                starts.push(format!("kt_slots + {slot}"));
                 text += &take_array(title, arrays.len(), &array, query, &mut slot);
-                if !query && !array.written {
+                if !query && !array.written && device.is_none() {
                     text += &format!("kt_arrays[{}].flags = halide_buffer_flag_host_dirty;\n", arrays.len());
                 }
                 types.push("halide_buffer_t *".into());
@@ -162,6 +164,16 @@ fn call_extern(
         true => function.into(),
         false => format!("((int (*)({types}))(void (*)(void)){function})"),
     };
+    let count = arrays.len();
+    if let Some(api) = device {
+        let (api, starts) = (gpu::interface(api), join(starts));
+        let written = arrays.iter().filter(|array| array.written).count();
+        text += &format!(
+            "const uint64_t *kt_starts[] = {{{starts}}};\n\
+             int kt_lent = kallitype_lend(kt_call, {api}(), kt_starts, kt_arrays, {count}, {written});\n\
+             if (kt_lent) return kt_lent;\n"
+        );
+    }
     text += &format!("int kt_status = {callee}({});\n", join(values));
     if query {
         for dim in 0..arrays.iter().map(|array| array.rank).sum() {
@@ -169,6 +181,7 @@ fn call_extern(
             text += &format!("kt_slots[{min}] = kt_dims[{dim}].min, kt_slots[{extent}] = kt_dims[{dim}].extent;\n");
         }
     }
-    let (declared, title, count) = (declare_arrays(&arrays), c_string(title), arrays.len());
-    format!("{declared}{text}return kallitype_end_extern(kt_call, {title}, kt_status, kt_arrays, {count});")
+    let (declared, title) = (declare_arrays(&arrays), c_string(title));
+    let end = if device.is_some() { "kallitype_take_back" } else { "kallitype_end_extern" };
+    format!("{declared}{text}return {end}(kt_call, {title}, kt_status, kt_arrays, {count});")
 }
