@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from ._autoschedule import load_plugin
 from ._enums import DeviceAPI, OutputFileType as Kind, TargetFeature
 from ._errors import HalideError, error
 from ._generator import GeneratorContext, create, registry
@@ -79,8 +80,6 @@ def _common(targets: Sequence[Target]) -> Target:
 
 
 def _run(args: argparse.Namespace, names: list[str], settings: dict[str, str]) -> list[FileName]:
-    from . import load_plugin
-
     targets, written = [Target(name) for name in names], []
     for plugin in args.plugins:
         load_plugin(plugin)

@@ -16,7 +16,7 @@ from ._stage import checked
 from ._target import Target
 
 if TYPE_CHECKING:
-    from . import AutoSchedulerResults
+    from ._autoschedule import AutoSchedulerResults
 
 FileName: TypeAlias = str | os.PathLike[str]
 Outputs: TypeAlias = Mapping[Kind, FileName]

@@ -220,7 +220,7 @@ def generate(tmp_path, kallitype_command):
     (tmp_path / "out").mkdir()
 
     def run(line):
-        done = kallitype_command("add.py", "-o", "out", *line.split(), cwd=tmp_path)
+        done = kallitype_command(tmp_path / "add.py", "-o", tmp_path / "out", *line.split())
         return done, " ".join(sorted(path.name for path in (tmp_path / "out").iterdir()))
 
     return run
@@ -251,7 +251,7 @@ def generate(tmp_path, kallitype_command):
 def test_command_line_names_files_as_halide_does(generate, line, files):
     done, written = generate(line + " -v 1")
     assert (done.returncode, written) == (0, files), done.stderr
-    assert done.stdout.count("Generated file: out/") == len(files.split())
+    assert done.stdout.count("Generated file: ") == len(files.split())
 
 
 @pytest.mark.parametrize(
