@@ -109,21 +109,28 @@ methods! {
     ViewMut: &'a mut [T], *mut T, as_mut_ptr, "For `'a` they can be written, and nothing else uses them.";
 }
 
-/// A buffer of no dimensions is one value.
-impl<'a, T> From<&'a T> for View<'a, T, 0> {
-    fn from(value: &'a T) -> Self {
-        // SAFETY: a reference promises the same.
-        unsafe { Self::from_raw(value, [], []) }
-    }
+/// A buffer of no dimensions is one value. The types are listed because an `ndarray` array must not count as one.
+macro_rules! single_values {
+    ($($T:ty),+) => {$(
+        impl<'a> From<&'a $T> for View<'a, $T, 0> {
+            fn from(value: &'a $T) -> Self {
+                // SAFETY: a reference promises the same.
+                unsafe { Self::from_raw(value, [], []) }
+            }
+        }
+
+        impl<'a> From<&'a mut $T> for ViewMut<'a, $T, 0> {
+            fn from(value: &'a mut $T) -> Self {
+                // SAFETY: a mutable reference promises the same.
+                unsafe { Self::from_raw(value, [], []) }
+            }
+        }
+    )+};
 }
 
-/// A buffer of no dimensions is one value.
-impl<'a, T> From<&'a mut T> for ViewMut<'a, T, 0> {
-    fn from(value: &'a mut T) -> Self {
-        // SAFETY: a mutable reference promises the same.
-        unsafe { Self::from_raw(value, [], []) }
-    }
-}
+single_values!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64);
+#[cfg(feature = "half")]
+single_values!(half::f16, half::bf16);
 
 #[cfg(feature = "ndarray")]
 mod arrays {
