@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from driver import ahead, calls, cluster, floors, scaling, speed, usage
+from driver import ahead, calls, cluster, floors, gradients, scaling, speed, usage
 from driver.harness import Failed, add_common_options
 
 COMMANDS = {
@@ -15,6 +15,7 @@ COMMANDS = {
     "calls": calls.calls,
     "profiler": usage.profiler,
     "cluster": cluster.cluster,
+    "gradients": gradients.gradients,
     "floors": floors.floors,
     "scaling": scaling.scaling,
 }

@@ -11,6 +11,7 @@ from ._autoschedule import (
 from ._buffer import Buffer as Buffer, BufferDimension as BufferDimension
 from ._command import main as main
 from ._compile import Callable as Callable
+from ._derivative import Derivative as Derivative, propagate_adjoints as propagate_adjoints
 from ._enums import (
     ArgInfoDirection as ArgInfoDirection,
     ArgInfoKind as ArgInfoKind,
@@ -205,10 +206,6 @@ from ._types import (
     Int as Int,
     Type as Type,
     UInt as UInt,
-)
-from ._unsupported import (
-    Derivative as Derivative,
-    propagate_adjoints as propagate_adjoints,
 )
 from ._variables import RDom as RDom, RVar as RVar, Var as Var, VarOrRVar as VarOrRVar, vars as vars
 

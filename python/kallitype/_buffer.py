@@ -48,7 +48,7 @@ def _dense(type: Type, sizes: Sequence[int], order: Sequence[int] | None = None)
 
 
 class Buffer(_native.Buffer):
-    """`Buffer(array, name="", reverse_axes=True)` shares an array's memory, and keeps it alive.
+    """`Buffer(array, name="", reverse_axes=True)` shares an array's or tensor's memory, and keeps it alive.
     `Buffer(type, sizes[, storage_order], name="")` allocates zeros.
 
     Dimension 0 is an array's last axis, so `buffer[x, y]` is `array[y, x]`. Indexed with integers, a Buffer gives or
@@ -77,7 +77,6 @@ class Buffer(_native.Buffer):
                 view = view.translated(dim, -min)
         else:
             view = View.of(buffer)
-            view.set_dirty(on_device=False, dirty=True)
         self._view, self._name = view if reverse_axes else _reversed(view), name_or_fresh(name, "b")
 
     @staticmethod
@@ -295,7 +294,7 @@ class Buffer(_native.Buffer):
         self.device_free()
 
     def device_detach_native(self) -> int:
-        """As `device_free`, since a Buffer never wraps another's device memory."""
+        """As `device_free`."""
         return self.device_free()
 
     def _input(self) -> _native.Input:

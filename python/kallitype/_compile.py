@@ -50,9 +50,9 @@ def destination(dst: Any) -> tuple[list[Buffer], Sequence[int]]:
         if isinstance(dst, SupportsIndex) and not getattr(dst, "ndim", 0):
             raise TypeError(f"expected a list of sizes, such as [{dst}], or a Buffer")
         # As in Halide, a row of integers is sizes. To fill one, wrap it in a Buffer.
-        is_sizes = getattr(dst, "ndim", None) == 1 and dst.dtype.kind in "iu"
+        is_sizes = getattr(dst, "ndim", None) == 1 and getattr(dst.dtype, "kind", None) in ("i", "u")
         return ([], dst.tolist()) if is_sizes else ([as_buffer(dst)], ())
-    if dst and (isinstance(dst[0], Buffer) or getattr(dst[0], "ndim", 0) > 0):
+    if dst and getattr(dst[0], "ndim", hasattr(dst[0], "__dlpack__")):
         return list(map(as_buffer, dst)), ()
     return [], dst
 

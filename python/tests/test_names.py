@@ -11,7 +11,6 @@ ROWS = [line.split() for line in (Path(__file__).parent / "halide_names.txt").re
 
 REFUSED = {
     "no autoscheduler": ["AutoSchedulerResults", "load_plugin", "Pipeline.apply_autoscheduler"],
-    "no automatic differentiation": ["Derivative", "propagate_adjoints"],
     "no Hexagon": ["Func.hexagon", "Stage.hexagon"],
 }
 REASONS = {name: reason for reason, names in REFUSED.items() for name in names}

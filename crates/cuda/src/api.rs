@@ -9,7 +9,7 @@ use libloading::Library;
 
 const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 
-/// A context, stream, module or function.
+/// A context, stream, event, module or function.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Handle(*mut c_void);
@@ -21,6 +21,14 @@ unsafe impl Sync for Handle {}
 
 impl Handle {
     pub const NULL: Self = Self(null_mut());
+
+    pub fn at(address: u64) -> Self {
+        Self(std::ptr::with_exposed_provenance_mut(address as usize))
+    }
+
+    pub fn address(self) -> u64 {
+        self.0.expose_provenance() as u64
+    }
 }
 
 /// Values of `CUdevice_attribute`.
@@ -77,6 +85,10 @@ entry_points! {
     cuCtxSynchronize();
     cuStreamCreate(*mut Handle, u32);
     cuStreamSynchronize(Handle);
+    cuStreamIsCapturing(Handle, *mut i32);
+    cuStreamWaitEvent(Handle, Handle, u32);
+    cuEventCreate(*mut Handle, u32);
+    cuEventRecord(Handle, Handle);
     cuMemAlloc_v2(*mut u64, usize);
     cuMemFree_v2(u64);
     cuMemcpyHtoDAsync_v2(u64, *const u8, usize, Handle);

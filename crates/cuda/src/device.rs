@@ -2,21 +2,30 @@
 
 use std::sync::Mutex;
 
-use kallitype_runtime::{BufferArgument, Device, DeviceInfo, ErrorKind, Kernel, MemoryHandle, Result, failure, lock};
+use kallitype_runtime::{
+    BufferArgument, Device, DeviceInfo, ErrorKind, Kernel, MemoryHandle, Result, Streams, failure, lock,
+};
 
-use crate::api::{Api, Queue, call};
+use crate::api::{Api, Handle, Queue, call};
 use crate::pool::Pool;
 
 pub struct Gpu {
     info: DeviceInfo,
     queue: Queue,
     pool: Mutex<Pool>,
+    ordinal: i32,
+    /// A wait is for the latest record, so one event serves all.
+    event: Mutex<Handle>,
 }
 
 impl Gpu {
-    pub fn open(api: &'static Api, device: i32, info: DeviceInfo) -> Result<Self> {
+    pub fn open(api: &'static Api, ordinal: i32, info: DeviceInfo) -> Result<Self> {
+        const NO_TIMING: u32 = 2;
         let pool = Mutex::new(Pool::new(info.limits.buffer_bytes / 8));
-        Ok(Self { queue: Queue::open(api, device)?, info, pool })
+        let (queue, mut event) = (Queue::open(api, api.device(ordinal)?)?, Handle::NULL);
+        // SAFETY: the pointer is to a local.
+        queue.enter(|api| unsafe { call!(api.cuEventCreate(&mut event, NO_TIMING)) })?;
+        Ok(Self { queue, info, pool, ordinal, event: event.into() })
     }
 
     fn allocate_new(&self, bytes: u64) -> Result<u64> {
@@ -38,9 +47,46 @@ impl Gpu {
     }
 }
 
+impl Streams for Gpu {
+    fn ordinal(&self) -> i32 {
+        self.ordinal
+    }
+
+    fn own(&self) -> u64 {
+        self.queue.stream.address()
+    }
+
+    unsafe fn order(&self, earlier: u64, later: u64) -> Result<()> {
+        let (event, foreign, mut capturing) =
+            (lock(&self.event), if earlier == self.own() { later } else { earlier }, 0);
+        // SAFETY: the caller vouches for the streams, and the pointer is to a local.
+        self.queue.enter(|api| unsafe {
+            // A graph would go on using the memory of intermediates after the pool had given it to others.
+            call!(api.cuStreamIsCapturing(Handle::at(foreign), &mut capturing))?;
+            if capturing != 0 {
+                return Err(failure!(
+                    Argument,
+                    "a pipeline cannot be captured in a CUDA graph; call it outside the capture"
+                ));
+            }
+            call!(api.cuEventRecord(*event, Handle::at(earlier)))?;
+            call!(api.cuStreamWaitEvent(Handle::at(later), *event, 0))
+        })
+    }
+
+    fn synchronize_all(&self) -> Result<()> {
+        // SAFETY: there are no preconditions.
+        self.queue.enter(|api| unsafe { call!(api.cuCtxSynchronize()) })
+    }
+}
+
 impl Device for Gpu {
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    fn streams(&self) -> Option<&dyn Streams> {
+        Some(self)
     }
 
     fn load(&self, source: &str, entries: &[&str]) -> Result<Vec<Box<dyn Kernel>>> {

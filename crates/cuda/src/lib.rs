@@ -29,8 +29,7 @@ impl Driver for Cuda {
 
     fn open(&self, index: usize) -> Result<Arc<dyn Device>> {
         let api = Api::get()?;
-        let device = api.device(index as i32)?;
-        Ok(Arc::new(device::Gpu::open(api, device, describe(api, device)?)?))
+        Ok(Arc::new(device::Gpu::open(api, index as i32, describe(api, api.device(index as i32)?)?)?))
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod buffer;
 mod call;
+mod derivative;
 pub mod device;
 mod error;
 mod expr;
@@ -22,6 +23,7 @@ mod var;
 pub use buffer::convert::{IntoView, IntoViewMut, Outputs, Results};
 pub use buffer::{Buffer, View, ViewMut};
 pub use call::{Call, Compiled};
+pub use derivative::Derivative;
 pub use error::{Error, ErrorKind, Result};
 pub use expr::Expr;
 pub use expr::build::{call_extern, concat_bits, gather, mux, random_f32, random_u32, scatter, select, undef};

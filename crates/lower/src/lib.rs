@@ -25,6 +25,7 @@ use rustc_hash::FxHashMap;
 use crate::arguments::Arguments;
 pub use crate::checked::checks_accesses;
 use crate::context::Context;
+pub use crate::prepare::{limits_of, to_index};
 
 /// A pass rewrites the module's body in place.
 type Pass = fn(&mut Context, &mut Vec<Stmt>) -> Result<()>;

@@ -29,7 +29,7 @@ fn axes(vars: Vec<algorithm::RVar>) -> Axes {
     vars.into_iter().filter_map(axis).collect()
 }
 
-fn range((min, extent): &(Term, Term)) -> Result<(Expr, Expr)> {
+pub fn range((min, extent): &(Term, Term)) -> Result<(Expr, Expr)> {
     Ok((min.expr()?, extent.expr()?))
 }
 

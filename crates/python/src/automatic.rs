@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use kallitype_autoschedule::{Extents, Language, Options, autoschedule, script, typical_outputs};
-use kallitype_engine::{bound_buffer, recall_tuning, remember_tuning};
+use kallitype_engine::{Program, bound_buffer, recall_tuning, remember_tuning};
+use kallitype_ir::{Location, Symbol};
 use kallitype_lang::algorithm;
 use kallitype_lang::check::check;
 use kallitype_lang::schedule::Schedule;
@@ -12,6 +13,26 @@ use pyo3::prelude::*;
 use crate::error::{Result, detached, user_line};
 use crate::pipeline::Pipeline;
 use crate::target::Target;
+
+/// Compiles with a schedule that is all automatic, and leaves the Funcs' own as they are. `sizes` has the extents of
+/// each of `inputs`, and then of each output's buffers.
+pub fn compile(
+    pipeline: &Pipeline,
+    inputs: impl Iterator<Item = Symbol>,
+    sizes: &[Vec<i64>],
+    target: &kallitype_ir::Target,
+    location: &Location,
+) -> kallitype_ir::Result<Program> {
+    let algorithm = pipeline.algorithm()?;
+    let outputs = algorithm.outputs().iter().flat_map(|output| {
+        std::iter::repeat_n(algorithm.funcs()[output.func.0].func.symbol().clone(), output.buffers.len())
+    });
+    let extents = sizes.iter().map(|sizes| sizes.iter().map(|size| (0, *size)).collect());
+    let options = Options { buffers: inputs.chain(outputs).zip(extents).collect(), ..Options::default() };
+    let checked =
+        check(&algorithm, &autoschedule(&algorithm, &Schedule::default(), target, &options, location)?, target)?;
+    Program::compile(&checked.plan, &checked.arguments, target)
+}
 
 /// A schedule that is not yet attached.
 #[pyclass(frozen)]

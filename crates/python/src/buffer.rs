@@ -13,9 +13,9 @@ use pyo3::{ffi, intern};
 
 use crate::call::DEVICE_USERS;
 use crate::error::{Result, detached};
-use crate::protocol;
 use crate::target::api_named;
 use crate::value::{AnyType, TypeKey, UNDEFINED, number_of, type_key, value_of};
+use crate::{dlpack, protocol};
 
 /// Python's `Buffer` extends this.
 #[pyclass(frozen, subclass)]
@@ -121,13 +121,30 @@ impl Buffer {
         Ok(view.set_bits(&at, value_of(scalar_type(view.ty()), value)?.to_slot())?)
     }
 
+    /// The memory as a DLPack capsule, with no copy. It is CUDA's if that has newer values than the host.
+    #[pyo3(signature = (*, stream = None, max_version = None, dl_device = None, copy = None))]
+    fn __dlpack__<'py>(
+        &self,
+        py: Python<'py>,
+        stream: Option<i64>,
+        max_version: Option<(u32, u32)>,
+        dl_device: Option<(i32, i32)>,
+        copy: Option<bool>,
+    ) -> Result<Bound<'py, PyAny>> {
+        dlpack::export(py, self.view()?, stream, max_version, dl_device, copy)
+    }
+
+    fn __dlpack_device__(&self) -> Result<(i32, i32)> {
+        Ok(dlpack::device_of(&*self.view()?))
+    }
+
     unsafe fn __getbuffer__(this: Bound<'_, Self>, raw: *mut ffi::Py_buffer, flags: c_int) -> Result<()> {
         let view = this.get().view()?;
         // SAFETY: Python passes a description to fill in, and releases it below.
         unsafe { protocol::export(this.into_any(), view, raw, flags) }
     }
 
-    unsafe fn __releasebuffer__(&self, raw: *mut ffi::Py_buffer) -> Result<()> {
+    unsafe fn __releasebuffer__(&self, raw: *mut ffi::Py_buffer) {
         // SAFETY: Python releases once each description that was filled in.
         unsafe { protocol::release(raw) }
     }
@@ -138,7 +155,9 @@ impl View {
     #[staticmethod]
     #[pyo3(signature = (object, is_bare = false))]
     fn of(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Self> {
-        protocol::import(object, is_bare).map(Self)
+        let view = protocol::import(object, is_bare)?;
+        protocol::assume_written(&view)?;
+        Ok(Self(view))
     }
 
     /// A shape with no gaps and no memory; `order` starts with the innermost dimension.
@@ -248,6 +267,9 @@ impl View {
     }
 
     fn to_host(&self, py: Python<'_>) -> Result<()> {
+        if self.0.storage().is_ok_and(|storage| storage.is_borrowed()) {
+            return Ok(());
+        }
         detached(py, || self.0.on_host(Access::Read).map(drop).lift())
     }
 

@@ -4,14 +4,15 @@ use std::sync::{Arc, RwLock};
 
 use kallitype_engine::{self as engine, Argument, Executable, IntoCompilerError, Parameter};
 use kallitype_ir::{self as ir, Value, error};
-use kallitype_runtime::{self as runtime, Access, View};
+use kallitype_runtime::{self as runtime, Access, Turns, View};
+use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use pyo3::{ffi, intern};
 
 use crate::argument::{Input, Param};
+use crate::automatic;
 use crate::buffer::Buffer;
-use crate::error::{Result, detached};
+use crate::error::{Result, detached, user_line};
 use crate::pipeline::Pipeline;
 use crate::protocol::{self, assume_written, is_exposed};
 use crate::target::Target;
@@ -34,7 +35,11 @@ pub fn in_step<T>(
     let _shared = DEVICE_USERS.read();
     let watched = || views.iter().filter(|view| view.storage().is_ok_and(&is_watched));
     watched().try_for_each(|view| assume_written(view)).lift()?;
-    let result = run()?;
+    let turns = Turns::take(views.iter().filter_map(|view| Some(&**view.storage().ok()?))).lift()?;
+    // A run that fails may have queued some of its work.
+    let result = run();
+    turns.finish().lift()?;
+    let result = result?;
     watched().try_for_each(|view| view.on_host(Access::Read).map(drop)).lift()?;
     views.iter().filter_map(|view| view.storage().ok()).for_each(protocol::note_behind);
     Ok(result)
@@ -66,6 +71,14 @@ pub enum Declared {
 pub struct Callable(engine::Callable);
 
 impl Callable {
+    fn of(program: Arc<engine::Program>, arguments: Vec<Declared>) -> Result<Self> {
+        let parameter = |declared| match declared {
+            Declared::Scalar(param) => Parameter::Scalar(param.0),
+            Declared::Buffer(input) => Parameter::Buffer(input.0),
+        };
+        Ok(Self(engine::Callable::new(program, arguments.into_iter().map(parameter).collect())?))
+    }
+
     fn argument(&self, index: usize, given: &Bound<'_, PyAny>) -> Result<Argument> {
         if let Some(Parameter::Scalar(param)) = self.0.parameters().get(index) {
             let refusal = |cause| error!(Argument, "the parameter {} is a {}: {cause}", param.name(), param.ty());
@@ -77,12 +90,9 @@ impl Callable {
         if let Ok(buffer) = given.cast::<Buffer>() {
             return buffer.get().view().map(Argument::Buffer);
         }
-        // SAFETY: the object is alive.
-        if unsafe { ffi::PyObject_CheckBuffer(given.as_ptr()) } == 0 {
-            let name = &self.names()[index];
-            return Err(error!(Argument, "the argument {name} must be a Buffer or an array, not {given:?}").into());
-        }
-        protocol::import(given, true).map(Argument::Buffer)
+        let unfit =
+            || error!(Argument, "the argument {} must be a Buffer or an array, not {given:?}", self.names()[index]);
+        Ok(Argument::Buffer(protocol::try_import(given, true)?.ok_or_else(unfit)?))
     }
 }
 
@@ -90,12 +100,25 @@ impl Callable {
 impl Callable {
     #[new]
     fn new(py: Python<'_>, pipeline: &Pipeline, arguments: Vec<Declared>, target: &Target) -> Result<Self> {
-        let parameter = |declared| match declared {
-            Declared::Scalar(param) => Parameter::Scalar(param.0),
-            Declared::Buffer(input) => Parameter::Buffer(input.0),
-        };
-        let program = pipeline.program(py, Some(target))?;
-        Ok(Self(engine::Callable::new(program, arguments.into_iter().map(parameter).collect())?))
+        Self::of(pipeline.program(py, Some(target))?, arguments)
+    }
+
+    /// Scheduled automatically, for buffers of these sizes.
+    #[staticmethod]
+    fn automatic(
+        py: Python<'_>,
+        pipeline: &Pipeline,
+        arguments: Vec<Declared>,
+        target: &Target,
+        sizes: Vec<Vec<i64>>,
+    ) -> Result<Self> {
+        let inputs = arguments.iter().filter_map(|declared| match declared {
+            Declared::Scalar(_) => None,
+            Declared::Buffer(input) => Some(input.0.symbol().clone()),
+        });
+        let location = user_line(py);
+        let program = detached(py, || automatic::compile(pipeline, inputs, &sizes, &target.0, &location))?;
+        Self::of(program.into(), arguments)
     }
 
     /// The name of each argument, the outputs included.

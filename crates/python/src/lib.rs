@@ -8,6 +8,8 @@ mod automatic;
 mod buffer;
 mod call;
 mod chunked;
+mod derivative;
+mod dlpack;
 mod error;
 mod expr;
 mod inspect;
@@ -34,6 +36,7 @@ mod _native {
         buffer::{Buffer, Shared, View},
         call::Callable,
         chunked::Chunked,
+        derivative::Derivative,
         error::{HalideError, located_error},
         expr::{Node, apply, apply_typed, can_represent, target_query, with_message},
         pipeline::Pipeline,

@@ -6,19 +6,22 @@ use std::sync::{Arc, Mutex, Weak};
 
 use kallitype_engine::{element_type, scalar_type};
 use kallitype_ir::{Code, Type, error};
-use kallitype_runtime::{Access, Buffer, Dim, Dims, Storage, View, lock};
+use kallitype_runtime::{Access, Buffer, Dim, Dims, ElementType, Owner, Storage, View, lock};
 use pyo3::buffer::ElementType as Format;
-use pyo3::exceptions::{PyBufferError, PyValueError};
-use pyo3::ffi;
+use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::{ffi, intern};
 
 use crate::error::Result;
 
 /// An object's memory, which can be neither freed nor resized while this lives.
-struct Imported {
-    raw: ffi::Py_buffer,
+struct Imported(ffi::Py_buffer);
+
+/// What owns the memory of an array or tensor on the host.
+pub struct Array {
+    pub _memory: Owner,
     /// Whether it came with no Buffer, through which to say that it changed or to ask for its values.
-    is_bare: bool,
+    pub is_bare: bool,
 }
 
 // SAFETY: the description is not changed after it is filled in, and is released while attached.
@@ -29,7 +32,7 @@ unsafe impl Sync for Imported {}
 impl Drop for Imported {
     fn drop(&mut self) {
         // SAFETY: the description is one that was filled in, or has no object.
-        Python::try_attach(|_| unsafe { ffi::PyBuffer_Release(&raw mut self.raw) });
+        Python::try_attach(|_| unsafe { ffi::PyBuffer_Release(&raw mut self.0) });
     }
 }
 
@@ -50,15 +53,36 @@ fn type_of(format: &CStr, item_bytes: usize) -> PyResult<Type> {
     }
 }
 
-/// A view of any object that has the protocol, which keeps the object alive.
+pub fn narrow(extent: i64) -> Result<i32> {
+    let too_long = |_| error!(Limit, "the array has an axis of {extent} elements, past 2**31 - 1; reshape it");
+    Ok(i32::try_from(extent).map_err(too_long)?)
+}
+
+/// A view of any object that has this protocol or DLPack, which keeps the object alive.
 pub fn import(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Arc<View>> {
+    let unfit = || PyTypeError::new_err(format!("a Buffer is made from an array or a tensor, not from {object:?}"));
+    Ok(try_import(object, is_bare)?.ok_or_else(unfit)?)
+}
+
+/// As [`import`], but none if the object has neither.
+pub fn try_import(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Option<Arc<View>>> {
+    // SAFETY: the object is alive.
+    let direct = (unsafe { ffi::PyObject_CheckBuffer(object.as_ptr()) } != 0).then(|| import_buffer(object, is_bare));
+    // An array on a GPU may offer the protocol and then refuse.
+    if matches!(direct, Some(Ok(_))) || !object.hasattr(intern!(object.py(), "__dlpack__"))? {
+        return direct.transpose();
+    }
+    crate::dlpack::import(object, is_bare).or_else(|error| direct.unwrap_or(Err(error))).map(Some)
+}
+
+fn import_buffer(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Arc<View>> {
     // Boxed first, since an exporter may point into the description.
-    let mut imported = Box::new(Imported { raw: ffi::Py_buffer::new(), is_bare });
+    let mut imported = Box::new(Imported(ffi::Py_buffer::new()));
     // SAFETY: the object is alive, and the description can be written.
-    if unsafe { ffi::PyObject_GetBuffer(object.as_ptr(), &raw mut imported.raw, ffi::PyBUF_RECORDS_RO) } != 0 {
+    if unsafe { ffi::PyObject_GetBuffer(object.as_ptr(), &raw mut imported.0, ffi::PyBUF_RECORDS_RO) } != 0 {
         return Err(PyErr::fetch(object.py()).into());
     }
-    let raw = &imported.raw;
+    let raw = &imported.0;
     // SAFETY: a format is a C string, and none means bytes.
     let format = if raw.format.is_null() { c"B" } else { unsafe { CStr::from_ptr(raw.format) } };
     let ty = type_of(format, raw.itemsize as usize)?;
@@ -71,13 +95,24 @@ pub fn import(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Arc<View>> {
         if extent > 1 && stride % raw.itemsize != 0 {
             return Err(error!(Argument, "the array's strides are not whole elements; pass a copy of it").into());
         }
-        let extent = i32::try_from(extent)
-            .map_err(|_| error!(Limit, "the array has an axis of {extent} elements, past 2**31 - 1; reshape it"))?;
-        dims.push(Dim { min: 0, extent, stride: (stride / raw.itemsize) as i64 });
+        dims.push(Dim { min: 0, extent: narrow(extent as i64)?, stride: (stride / raw.itemsize) as i64 });
     }
     let (first, read_only) = (raw.buf.cast::<u8>(), raw.readonly != 0);
     // SAFETY: the exporter vouches for this layout until `imported` is dropped.
-    let view = unsafe { Buffer::from_raw(first, element_type(ty), &dims, read_only, Some(imported)) }?.view();
+    unsafe { view_of_array(first, element_type(ty), &dims, read_only, Array { _memory: imported, is_bare }) }
+}
+
+/// # Safety
+/// As for [`Buffer::from_raw`].
+pub unsafe fn view_of_array(
+    first: *mut u8,
+    ty: ElementType,
+    dims: &[Dim],
+    read_only: bool,
+    array: Array,
+) -> Result<Arc<View>> {
+    // SAFETY: by the contract.
+    let view = unsafe { Buffer::from_raw(first, ty, dims, read_only, Some(Box::new(array))) }?.view();
     let behind: Vec<_> = lock(&BEHIND).iter().filter_map(Weak::upgrade).filter(|it| it.device_dirty()).collect();
     for storage in behind {
         let [start, end] = [view.span().start, view.span().end].map(|by| first.addr().wrapping_add_signed(by));
@@ -100,7 +135,7 @@ pub fn note_behind(storage: &Arc<Storage>) {
 
 /// What an exported description points to.
 struct Exported {
-    view: Arc<View>,
+    host: HostExport,
     shape: Vec<isize>,
     strides: Vec<isize>,
 }
@@ -108,10 +143,32 @@ struct Exported {
 /// The address of the storage behind each export that is alive.
 static EXPORTS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
+/// Host memory that has been given to an array.
+pub struct HostExport(Arc<View>, usize);
+
+impl HostExport {
+    pub fn new(view: Arc<View>) -> Result<Self> {
+        let storage = Arc::as_ptr(view.storage()?).addr();
+        lock(&EXPORTS).push(storage);
+        Ok(Self(view, storage))
+    }
+}
+
+impl Drop for HostExport {
+    fn drop(&mut self) {
+        let mut exports = lock(&EXPORTS);
+        if let Some(position) = exports.iter().rposition(|address| *address == self.1) {
+            exports.swap_remove(position);
+        }
+        // This fails only if another thread is writing to the buffer on a device, whose values then win.
+        let _ = assume_written(&self.0);
+    }
+}
+
 /// Whether Python may use this storage unseen: as a bare array, or through an array or memoryview made from a Buffer.
 pub fn is_exposed(storage: &Arc<Storage>) -> bool {
-    let imported = storage.owner().and_then(|owner| owner.downcast_ref::<Imported>());
-    imported.is_some_and(|imported| imported.is_bare) || lock(&EXPORTS).contains(&Arc::as_ptr(storage).addr())
+    let array = storage.owner().and_then(|owner| owner.downcast_ref::<Array>());
+    array.is_some_and(|array| array.is_bare) || lock(&EXPORTS).contains(&Arc::as_ptr(storage).addr())
 }
 
 fn format_of(ty: Type) -> PyResult<&'static CStr> {
@@ -125,25 +182,27 @@ fn format_of(ty: Type) -> PyResult<&'static CStr> {
     }
 }
 
-/// Describes `view`, with its newest values, on behalf of `owner`.
+/// Describes `view`, with its newest values, on behalf of `owner`. One that is only on a device is copied.
 ///
 /// # Safety
 /// `raw` can be written, and on success is later passed to [`release`].
 pub unsafe fn export(owner: Bound<'_, PyAny>, view: Arc<View>, raw: *mut ffi::Py_buffer, flags: c_int) -> Result<()> {
     let asks = |flag| flags & flag == flag;
-    let storage = Arc::as_ptr(view.storage()?).addr();
+    let is_copied = view.storage()?.is_borrowed();
+    let (view, read_only) =
+        if is_copied { (Arc::new(view.copy()?), true) } else { (view.clone(), view.is_read_only()) };
     let (item, format) = (view.ty().bytes() as isize, format_of(scalar_type(view.ty()))?);
-    if view.is_read_only() && asks(ffi::PyBUF_WRITABLE) {
+    if read_only && asks(ffi::PyBUF_WRITABLE) {
         return Err(PyBufferError::new_err("the Buffer is read-only").into());
     }
     let axes = view.dims().iter().rev();
     let (shape, strides) = axes.map(|dim| (dim.extent as isize, dim.stride as isize * item)).unzip();
-    let mut exported = Box::new(Exported { view, shape, strides });
-    let view = &exported.view;
+    let mut exported = Box::new(Exported { host: HostExport::new(view)?, shape, strides });
+    let view = &exported.host.0;
     let mut described = ffi::Py_buffer::new();
-    described.buf = view.on_host(if view.is_read_only() { Access::Read } else { Access::Write })?.cast();
+    described.buf = view.on_host(if read_only { Access::Read } else { Access::Write })?.cast();
     (described.len, described.itemsize) = ((view.len() as isize).saturating_mul(item), item);
-    (described.readonly, described.ndim) = (view.is_read_only().into(), view.dims().len() as c_int);
+    (described.readonly, described.ndim) = (read_only.into(), view.dims().len() as c_int);
     (described.shape, described.strides) = (exported.shape.as_mut_ptr(), exported.strides.as_mut_ptr());
     let needs_c_order = asks(ffi::PyBUF_C_CONTIGUOUS) || !asks(ffi::PyBUF_STRIDES);
     let orders =
@@ -160,7 +219,6 @@ pub unsafe fn export(owner: Bound<'_, PyAny>, view: Arc<View>, raw: *mut ffi::Py
     if !asks(ffi::PyBUF_ND) {
         (described.shape, described.ndim) = (null_mut(), 1);
     }
-    lock(&EXPORTS).push(storage);
     (described.obj, described.internal) = (owner.into_ptr(), Box::into_raw(exported).cast());
     // SAFETY: by the contract.
     unsafe { raw.write(described) };
@@ -169,16 +227,9 @@ pub unsafe fn export(owner: Bound<'_, PyAny>, view: Arc<View>, raw: *mut ffi::Py
 
 /// # Safety
 /// `raw` was filled in by [`export`], and is not used again.
-pub unsafe fn release(raw: *mut ffi::Py_buffer) -> Result<()> {
+pub unsafe fn release(raw: *mut ffi::Py_buffer) {
     // SAFETY: `export` left this box there.
-    let exported = unsafe { Box::from_raw((*raw).internal.cast::<Exported>()) };
-    let storage = exported.view.storage()?;
-    let mut exports = lock(&EXPORTS);
-    if let Some(position) = exports.iter().rposition(|address| *address == Arc::as_ptr(storage).addr()) {
-        exports.swap_remove(position);
-    }
-    drop(exports);
-    Ok(assume_written(&exported.view)?)
+    drop(unsafe { Box::from_raw((*raw).internal.cast::<Exported>()) });
 }
 
 /// Notes that the host's memory may have been written through an array, unless a device has newer values.

@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex};
 use crate::copy::{Axis, copy};
 use crate::shape::{self, element_count, span, storage_order};
 use crate::{
-    Access, BufferArgument, Device, Dim, Dims, Element, ElementType, Owner, Result, Storage, dense_dims, failure, lock,
+    Access, BufferArgument, Device, Dim, Dims, Element, ElementType, Owner, Result, Sharer, Storage, dense_dims,
+    failure, lock,
 };
 
 /// A handle to a [`View`]. Clones share it, so all of them see an [`assign`](Buffer::assign).
@@ -64,6 +65,23 @@ impl Buffer {
         shape::check(dims, ty.bytes())?;
         let start = first.wrapping_offset(span(dims, ty.bytes()).start);
         Ok(View::whole(ty, Storage::foreign(start, dims, ty.bytes(), read_only, owner)).into())
+    }
+
+    /// Wraps another library's device memory, given the address of the element at the minimum coordinates. Only that
+    /// device can write to the buffer, and the host can only copy from it. Running a pipeline needs [`Turns`](crate::Turns).
+    ///
+    /// # Safety
+    /// As for [`Buffer::from_raw`], on the lender's device and for as long as the lender lives.
+    pub unsafe fn from_device(
+        first: u64,
+        ty: ElementType,
+        dims: &[Dim],
+        read_only: bool,
+        lender: Arc<dyn Sharer>,
+    ) -> Result<Self> {
+        shape::check(dims, ty.bytes())?;
+        let start = first.wrapping_add_signed(span(dims, ty.bytes()).start as i64);
+        Ok(View::whole(ty, Storage::borrowed(start, dims, ty.bytes(), read_only, lender)).into())
     }
 
     /// A copy of `values`, in which dimension 0 is innermost.
@@ -183,15 +201,16 @@ impl View {
         self.storage.as_ref().is_some_and(|storage| storage.read_only)
     }
 
-    /// Where the element at the minimum coordinates is on the host, or null. Its value there may be stale.
+    /// Where the element at the minimum coordinates is on the host, or null. Its value there may be stale. For
+    /// borrowed memory this is an address on the device.
     #[inline]
     pub fn address(&self) -> *mut u8 {
         self.storage.as_ref().map_or(std::ptr::null_mut(), |storage| storage.start.wrapping_offset(self.offset))
     }
 
-    /// How far the element at the minimum coordinates is from the start of the storage, in bytes.
+    /// How far the element at the minimum coordinates is from the start of a device's memory, in bytes.
     pub fn offset(&self) -> u64 {
-        self.offset as u64
+        self.offset as u64 + self.storage.as_ref().map_or(0, |storage| storage.lead())
     }
 
     /// Readies the host's memory for `access`, and gives [`View::address`].
@@ -230,8 +249,14 @@ impl View {
     /// An element's bits, zero-extended.
     pub fn get_bits(&self, coordinates: &[i32]) -> Result<u64> {
         let (offset, mut bytes) = (self.offset_of(coordinates)?, [0; 8]);
-        // SAFETY: the coordinates are inside, and no element has more than eight bytes.
-        unsafe { self.on_host(Access::Read)?.offset(offset).copy_to(bytes.as_mut_ptr(), self.ty.bytes().min(8)) };
+        let (storage, element) = (self.storage()?, &mut bytes[..self.ty.bytes().min(8)]);
+        // SAFETY: the coordinates are inside.
+        unsafe {
+            match storage.is_borrowed() {
+                true => storage.fetch(self.address().wrapping_offset(offset), element)?,
+                false => self.on_host(Access::Read)?.offset(offset).copy_to(element.as_mut_ptr(), element.len()),
+            }
+        }
         Ok(u64::from_le_bytes(bytes))
     }
 
@@ -327,7 +352,15 @@ impl View {
             let Ok(extent @ 1..) = i32::try_from(a.max().min(b.max()) + 1 - i64::from(min)) else { return Ok(()) };
             (from, to) = (from.cropped(index, min, extent)?, to.cropped(index, min, extent)?);
         }
-        if from.may_overlap(&to) {
+        if from.storage()?.is_borrowed() {
+            let (staged, span) = (Buffer::with_dims(from.ty, &from.dims)?.view(), from.span());
+            // SAFETY: the two have one layout, and the new one is ours alone.
+            unsafe {
+                let bytes = std::slice::from_raw_parts_mut(staged.address().offset(span.start), span.len());
+                from.storage()?.fetch(from.address().wrapping_offset(span.start), bytes)?;
+            }
+            from = View::clone(&staged);
+        } else if from.may_overlap(&to) {
             from = from.copy()?;
         }
         let bytes = self.ty.bytes();

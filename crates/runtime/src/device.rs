@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use crate::{Result, failure};
+use crate::{Result, Streams, failure};
 
 /// Finds the devices of one API. Nothing is loaded until `list` or `open` is called.
 pub trait Driver: Send + Sync {
@@ -20,6 +20,11 @@ pub trait Driver: Send + Sync {
 
 pub trait Device: Send + Sync {
     fn info(&self) -> &DeviceInfo;
+
+    /// Its streams, if its memory can be shared with other libraries.
+    fn streams(&self) -> Option<&dyn Streams> {
+        None
+    }
 
     /// Compiles a module, in the API's own language, and gives its kernels of these names.
     fn load(&self, source: &str, entries: &[&str]) -> Result<Vec<Box<dyn Kernel>>>;

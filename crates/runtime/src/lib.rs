@@ -13,6 +13,7 @@ mod registry;
 mod reshape;
 mod scratch;
 mod shape;
+mod sharing;
 mod spares;
 mod storage;
 
@@ -29,5 +30,6 @@ pub use process::{PerProcess, lock};
 pub use registry::{device, drivers, open_devices, register_driver};
 pub use scratch::{Scratch, cached_bytes, release_cached_memory};
 pub use shape::{Dim, Dims, dense_dims};
+pub use sharing::{Sharer, Streams, Turn, Turns, streams_of};
 pub use spares::Spares;
 pub use storage::{Access, Copies, Owner, Storage};

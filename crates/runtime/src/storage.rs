@@ -1,7 +1,7 @@
 //! The memory behind a buffer and all its views, and which side has its newest values.
 //!
 //! A device holds a mirror of the whole, laid out as on the host. Whoever is about to touch either side says so
-//! first, and gets the newest values.
+//! first, and gets the newest values. Memory that is borrowed from another library is only on its device.
 
 use std::any::Any;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use crate::block::Block;
 use crate::copy::{Axis, copy};
 use crate::shape::{element_count, span};
-use crate::{Device, DeviceMemory, Dim, Dims, MemoryHandle, Result, failure, lock, may_overlap_itself};
+use crate::{Device, DeviceMemory, Dim, Dims, MemoryHandle, Result, Sharer, Turns, failure, lock, may_overlap_itself};
 
 /// Whatever keeps foreign memory alive.
 pub type Owner = Box<dyn Any + Send + Sync>;
@@ -33,7 +33,7 @@ pub struct Copies {
 }
 
 pub struct Storage {
-    /// The lowest address.
+    /// The lowest address: on the host, unless the memory is borrowed.
     pub(crate) start: *mut u8,
     bytes: usize,
     element_bytes: usize,
@@ -51,13 +51,19 @@ pub struct Storage {
 enum Memory {
     Own { _block: Block },
     Foreign(Option<Owner>),
+    Borrowed(Arc<dyn Sharer>),
 }
+
+/// What [`Device::allocate`] promises, and so what kernels may assume of a [`MemoryHandle`].
+const DEVICE_ALIGNMENT: u64 = 16;
 
 #[derive(Default)]
 struct Mirrors {
     /// The one used last comes first.
     all: Vec<Mirror>,
     copies: Copies,
+    /// The libraries that have been given device memory.
+    sharers: Vec<Arc<dyn Sharer>>,
 }
 
 struct Mirror {
@@ -86,6 +92,19 @@ impl Storage {
         Self::new(start, dims, element_bytes, read_only, Memory::Foreign(owner))
     }
 
+    pub(crate) fn borrowed(
+        start: u64,
+        dims: &[Dim],
+        element_bytes: usize,
+        read_only: bool,
+        from: Arc<dyn Sharer>,
+    ) -> Self {
+        let start = std::ptr::without_provenance_mut(start as usize);
+        let storage = Self::new(start, dims, element_bytes, read_only, Memory::Borrowed(from));
+        storage.device_dirty.store(true, Ordering::Release);
+        storage
+    }
+
     fn new(start: *mut u8, dims: &[Dim], element_bytes: usize, read_only: bool, memory: Memory) -> Self {
         let (bytes, dims) = (span(dims, element_bytes).len(), dims.into());
         let (host_dirty, device_dirty, mirrors) = Default::default();
@@ -97,9 +116,70 @@ impl Storage {
         if let Memory::Foreign(owner) = &self.memory { owner.as_ref() } else { None }
     }
 
+    fn lender(&self) -> Option<&Arc<dyn Sharer>> {
+        if let Memory::Borrowed(lender) = &self.memory { Some(lender) } else { None }
+    }
+
+    /// Whether this is another library's device memory, and has none on the host.
+    pub fn is_borrowed(&self) -> bool {
+        self.lender().is_some()
+    }
+
+    /// How far the lowest address is from the start of a device's memory.
+    pub(crate) fn lead(&self) -> u64 {
+        if self.is_borrowed() { self.start.addr() as u64 % DEVICE_ALIGNMENT } else { 0 }
+    }
+
+    pub(crate) fn sharers(&self) -> impl Iterator<Item = Arc<dyn Sharer>> {
+        self.lender().cloned().into_iter().chain(lock(&self.mirrors).sharers.clone())
+    }
+
+    /// Notes that another library has been given the memory on its device, until [`Storage::unshare`].
+    pub fn share(&self, sharer: Arc<dyn Sharer>) {
+        lock(&self.mirrors).sharers.push(sharer);
+    }
+
+    /// Orders all later use of the memory, by this buffer or the next to get it, after that library's work.
+    pub fn unshare(&self, sharer: &Arc<dyn Sharer>) -> Result<()> {
+        let waited = Turns::of(&**sharer).map(drop);
+        lock(&self.mirrors).sharers.retain(|other| !Arc::ptr_eq(other, sharer));
+        waited
+    }
+
+    /// The device that has newer values than the host, if any.
+    pub fn newest_device(&self) -> Option<Arc<dyn Device>> {
+        let mirror = || Some(lock(&self.mirrors).all.iter().find(|mirror| mirror.current)?.memory.device().clone());
+        self.lender().map(|lender| lender.device().clone()).or_else(mirror).filter(|_| self.device_dirty())
+    }
+
+    /// Copies borrowed memory, from the address `from` on, to the host.
+    ///
+    /// # Safety
+    /// The bytes are within the storage.
+    pub(crate) unsafe fn fetch(&self, from: *const u8, to: &mut [u8]) -> Result<()> {
+        let Some(lender) = self.lender().filter(|_| !to.is_empty()) else { return Ok(()) };
+        let turns = Turns::take([self])?;
+        // SAFETY: the lender keeps the memory alive.
+        unsafe { lender.device().download(MemoryHandle(from.addr() as u64), to)? };
+        lock(&self.mirrors).copies.to_host += 1;
+        turns.finish()
+    }
+
+    #[cold]
+    fn only_on_its_device(&self, user: &str) -> Result<()> {
+        let Some(lender) = self.lender() else { return Ok(()) };
+        Err(failure!(
+            Argument,
+            "the buffer is a tensor in the memory of {}, which {user} cannot use in place; compute all that touches it on \
+             that GPU with CUDA, or move the tensor to the CPU",
+            lender.device().info().name
+        ))
+    }
+
     #[inline]
     pub(crate) fn on_host(&self, access: Access) -> Result<()> {
         if self.device_dirty() {
+            self.only_on_its_device("the host")?;
             let mut mirrors = lock(&self.mirrors);
             match access {
                 Access::Overwrite => self.device_dirty.store(false, Ordering::Release),
@@ -113,6 +193,10 @@ impl Storage {
     }
 
     pub(crate) fn on_device(&self, device: &Arc<dyn Device>, access: Access) -> Result<MemoryHandle> {
+        if self.lender().is_some_and(|lender| Arc::ptr_eq(lender.device(), device)) {
+            return Ok(MemoryHandle(self.start.addr() as u64 - self.lead()));
+        }
+        self.only_on_its_device("another device or API")?;
         let mirrors = &mut *lock(&self.mirrors);
         let position = mirrors.on(device, self.bytes)?;
         if self.host_dirty() {
@@ -122,6 +206,7 @@ impl Storage {
         let handle = mirrors.all[position].memory.handle();
         if !mirrors.all[position].current && access != Access::Overwrite && self.bytes > 0 {
             self.bring_home(mirrors)?;
+            mirrors.wait_for_sharers()?;
             // SAFETY: the mirror is as large as the host's memory, which `self` keeps alive.
             unsafe { device.upload(handle, std::slice::from_raw_parts(self.start, self.bytes))? };
             mirrors.copies.to_device += 1;
@@ -140,6 +225,7 @@ impl Storage {
             && self.bytes > 0
             && let Some(Mirror { memory, .. }) = mirrors.all.iter().find(|mirror| mirror.current)
         {
+            mirrors.wait_for_sharers()?;
             // SAFETY: `to` is the storage or a block of its size, as is the mirror.
             let download = |to| unsafe {
                 memory.device().download(memory.handle(), std::slice::from_raw_parts_mut(to, self.bytes))
@@ -179,6 +265,9 @@ impl Storage {
 
     /// Says whether the host's memory was written behind the runtime's back.
     pub fn set_host_dirty(&self, dirty: bool) -> Result<()> {
+        if dirty {
+            self.only_on_its_device("the host")?;
+        }
         if dirty && self.device_dirty() {
             return Err(failure!(
                 Argument,
@@ -192,6 +281,9 @@ impl Storage {
 
     /// Says whether the device's memory was written behind the runtime's back. Clearing the flag drops what was.
     pub fn set_device_dirty(&self, dirty: bool) -> Result<()> {
+        if self.is_borrowed() {
+            return if dirty { Ok(()) } else { self.only_on_its_device("the host") };
+        }
         if dirty && self.read_only {
             return Err(failure!(Argument, "a read-only buffer cannot be marked device-dirty"));
         }
@@ -210,11 +302,14 @@ impl Storage {
     }
 
     pub fn has_device_allocation(&self) -> bool {
-        !lock(&self.mirrors).all.is_empty()
+        self.is_borrowed() || !lock(&self.mirrors).all.is_empty()
     }
 
     /// Makes a mirror without filling it.
     pub fn device_malloc(&self, device: &Arc<dyn Device>) -> Result<()> {
+        if self.is_borrowed() {
+            return self.on_device(device, Access::Read).map(drop);
+        }
         lock(&self.mirrors).on(device, self.bytes).map(drop)
     }
 
@@ -224,6 +319,9 @@ impl Storage {
     /// No pipeline is running on the buffer.
     pub unsafe fn device_free(&self) -> Result<()> {
         let mut mirrors = lock(&self.mirrors);
+        if self.is_borrowed() || !mirrors.sharers.is_empty() {
+            return Err(failure!(Argument, "the buffer shares its device memory with a tensor, so cannot free it"));
+        }
         self.bring_home(&mut mirrors)?;
         mirrors.all.clear();
         Ok(())
@@ -231,6 +329,7 @@ impl Storage {
 
     /// Waits for every device that has a mirror.
     pub fn device_sync(&self) -> Result<()> {
+        self.lender().map_or(Ok(()), |lender| lender.device().synchronize())?;
         lock(&self.mirrors).all.iter().try_for_each(|mirror| mirror.memory.device().synchronize())
     }
 
@@ -240,6 +339,11 @@ impl Storage {
 }
 
 impl Mirrors {
+    /// For a copy, which the host waits for, so that there is nothing to finish.
+    fn wait_for_sharers(&self) -> Result<()> {
+        self.sharers.iter().try_for_each(|sharer| Turns::of(&**sharer).map(drop))
+    }
+
     /// The position of the mirror on a device, which is made if need be.
     fn on(&mut self, device: &Arc<dyn Device>, bytes: usize) -> Result<usize> {
         if let Some(position) = self.all.iter().position(|mirror| Arc::ptr_eq(mirror.memory.device(), device)) {

@@ -72,9 +72,10 @@ impl<T: Element, const N: usize> From<&Input<T, N>> for Source {
 }
 
 impl Schedule {
-    /// A schedule with no directives.
+    /// A schedule with no directives, except that the inner stages of a [`Derivative`](crate::Derivative) are computed
+    /// at the root.
     pub fn new(pipeline: &Pipeline) -> Self {
-        Self { pipeline: pipeline.clone(), lang: lang::Schedule::default(), fault: None, source: None }
+        Self { pipeline: pipeline.clone(), lang: lang::Schedule::attached_to(&pipeline.0), fault: None, source: None }
     }
 
     /// The pure definition of a Func of the pipeline, or of one that this schedule made.

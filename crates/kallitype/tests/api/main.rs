@@ -4,6 +4,7 @@ mod ahead;
 mod bad_input;
 mod buffers;
 mod devices;
+mod gradients;
 mod inspect;
 mod language;
 mod schedules;

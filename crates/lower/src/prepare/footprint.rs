@@ -71,7 +71,7 @@ pub fn summarize(arith: &mut Simplifier, owners: &FxHashMap<Symbol, SourceId>, d
 }
 
 /// For each variable that a `where` clause limits, the variable with that promise attached.
-fn limits_of(arith: &mut Simplifier, predicate: &Expr) -> Vec<(Symbol, Expr)> {
+pub fn limits_of(arith: &mut Simplifier, predicate: &Expr) -> Vec<(Symbol, Expr)> {
     let mut limited: Vec<(Symbol, Expr)> = Vec::new();
     let conditions = conjuncts(predicate);
     let orders =

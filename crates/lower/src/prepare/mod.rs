@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use self::coordinates::Coordinates;
 pub use self::coordinates::{as_condition, to_index};
-pub use self::footprint::Access;
+pub use self::footprint::{Access, limits_of};
 use crate::arguments::Arguments;
 use crate::context::Context;
 

@@ -1,0 +1,246 @@
+//! The chain rule within one definition: from the adjoints of its values to those of what it reads.
+
+use std::f64::consts::FRAC_2_SQRT_PI;
+
+use kallitype_ir::{Expr, ExprMap, ExprSet, FixedOp, MathFn, Op, Symbol, Traits, Type};
+use kallitype_lang::algorithm::Param;
+use rustc_hash::FxHashMap;
+
+use crate::index::{ordered, wide};
+
+#[derive(Default)]
+pub struct Chain {
+    /// Each read or parameter, with its adjoint.
+    pub leaves: Vec<(Expr, Expr)>,
+    /// Variables that stand, in the adjoints, for costly factors that several have in common. Each may use earlier ones.
+    shared: Vec<(Symbol, Expr)>,
+    /// The operations that have no known derivative.
+    pub opaque: Vec<Expr>,
+}
+
+impl Chain {
+    /// What each shared variable stands for, in full.
+    pub fn expansions(&self) -> FxHashMap<Symbol, Expr> {
+        let mut all = FxHashMap::default();
+        for (symbol, value) in &self.shared {
+            all.insert(symbol.clone(), value.substitute(&all));
+        }
+        all
+    }
+
+    /// The leaves, with nothing shared.
+    pub fn expanded(self) -> Vec<(Expr, Expr)> {
+        let all = self.expansions();
+        self.leaves.into_iter().map(|(leaf, adjoint)| (leaf, adjoint.substitute(&all))).collect()
+    }
+}
+
+#[derive(Clone)]
+struct Adjoint {
+    value: Expr,
+    /// Whether it reads more than a seed or a shared factor.
+    is_costly: bool,
+    /// Whether a `select` can make it zero.
+    is_masked: bool,
+}
+
+/// `seeds` pairs each value with its adjoint, which has the [`wide`] type.
+pub fn chain(seeds: &[(Expr, Expr)]) -> Chain {
+    let nodes = ordered(seeds.iter().map(|(value, _)| value), |node| node.ty().is_float());
+    let (mut active, mut singular) = (ExprSet::default(), ExprSet::default());
+    for node in &nodes {
+        let is_active = match node.op() {
+            Op::Call { .. } | Op::Reinterpret | Op::Extern(_) => true,
+            Op::Var(symbol) => Param::of(symbol).is_some(),
+            Op::Math(MathFn::Floor | MathFn::Ceil | MathFn::Round | MathFn::Trunc) => false,
+            _ => node.args().iter().any(|arg| active.contains(arg)),
+        };
+        active.extend(is_active.then(|| node.clone()));
+        singular.extend(is_singular(node, &singular).then(|| node.clone()));
+    }
+
+    let (mut result, mut adjoints) = (Chain::default(), ExprMap::default());
+    for (value, seed) in seeds.iter().filter(|(value, _)| active.contains(value)) {
+        accumulate(&mut adjoints, value, Adjoint { value: seed.clone(), is_costly: false, is_masked: false });
+    }
+    for node in nodes.iter().rev() {
+        let Some(mut adjoint) = adjoints.remove(node) else { continue };
+        match node.op() {
+            Op::Call { .. } | Op::Var(_) => result.leaves.push((node.clone(), adjoint.value)),
+            Op::Reinterpret | Op::Extern(_) => result.opaque.push(node.clone()),
+            _ => {
+                let operands: Vec<usize> =
+                    (0..node.args().len()).filter(|at| active.contains(&node.args()[*at])).collect();
+                if adjoint.is_costly && operands.iter().any(|at| node.args()[*at] != node.args()[operands[0]]) {
+                    let symbol = Symbol::unique("shared");
+                    let var = Expr::var(adjoint.value.ty(), &symbol);
+                    result.shared.push((symbol, std::mem::replace(&mut adjoint.value, var)));
+                    adjoint.is_costly = false;
+                }
+                for at in &operands {
+                    let operand = &node.args()[*at];
+                    let mut passed = match flow(node, *at, operands.len() == 1) {
+                        Flow::Same => adjoint.clone(),
+                        Flow::When(condition) => adjoint.when(&condition, node, operand),
+                        Flow::Times(factor) => adjoint.times(&factor, singular.contains(node)),
+                    };
+                    passed.value = passed.value.cast(wide(operand.ty()));
+                    accumulate(&mut adjoints, operand, passed);
+                }
+            }
+        }
+    }
+    result.leaves.reverse();
+    result
+}
+
+/// Whether finite reads can make this node, or one of its derivatives, infinite or NaN.
+fn is_singular(node: &Expr, known: &ExprSet) -> bool {
+    use MathFn::*;
+    match node.parts() {
+        (Op::Call { .. }, _) => false,
+        (Op::Div | Op::Mod, [_, divisor]) if !divisor.is_const() => true,
+        (Op::Math(function), _)
+            if !matches!(function, Floor | Ceil | Round | Trunc | Sin | Cos | Atan | Tanh | Erf) =>
+        {
+            true
+        }
+        (_, args) => args.iter().any(|arg| known.contains(arg)),
+    }
+}
+
+fn accumulate(adjoints: &mut ExprMap<Adjoint>, node: &Expr, part: Adjoint) {
+    let sum = match adjoints.remove(node) {
+        Some(other) => Adjoint {
+            value: add(&other.value, &part.value),
+            is_costly: other.is_costly || part.is_costly,
+            is_masked: other.is_masked || part.is_masked,
+        },
+        None => part,
+    };
+    adjoints.insert(node.clone(), sum);
+}
+
+impl Adjoint {
+    fn when(&self, condition: &Expr, node: &Expr, operand: &Expr) -> Self {
+        let value = if *operand.op() == Op::Likely { Expr::unary(Op::Likely, &self.value) } else { self.value.clone() };
+        Self {
+            value: Expr::select(condition, &value, &Expr::number(value.ty(), 0)),
+            is_costly: self.is_costly || condition.has(Traits::READ),
+            is_masked: self.is_masked || matches!(node.op(), Op::Select | Op::Mux),
+        }
+    }
+
+    /// A value that does not count must not spoil the gradient by being infinite or NaN, so zero times that is zero.
+    fn times(&self, factor: &Expr, is_singular: bool) -> Self {
+        let (zero, reads) = (Expr::number(factor.ty(), 0), factor.has(Traits::READ));
+        let factor = if !factor.is_const() && (is_singular || self.is_masked && reads) {
+            let is_finite = Expr::new(Type::BOOL, Op::Math(MathFn::IsFinite), [factor.clone()]);
+            Expr::select(&Expr::binary(Op::Or, &Expr::binary(Op::Ne, &self.value, &zero), &is_finite), factor, &zero)
+        } else {
+            factor.clone()
+        };
+        Self { value: mul(&self.value, &factor), is_costly: self.is_costly || reads, is_masked: self.is_masked }
+    }
+}
+
+/// How the adjoint of a node reaches one of its operands.
+enum Flow {
+    Same,
+    When(Expr),
+    Times(Expr),
+}
+
+/// `is_alone` says that no other operand has an adjoint. A tie then goes to this one, and otherwise to the first.
+fn flow(node: &Expr, at: usize, is_alone: bool) -> Flow {
+    let (ty, args) = (wide(node.ty()), node.args());
+    let (operand, number) = (|at: usize| args[at].cast(ty), |value: i64| Expr::number(ty, value));
+    let not = |condition: &Expr| Expr::unary(Op::Not, condition);
+    match (node.op(), at) {
+        (Op::Add | Op::Cast | Op::Likely, _) | (Op::Sub | Op::Mod, 0) => Flow::Same,
+        (Op::Sub | Op::Neg, _) => Flow::Times(number(-1)),
+        (Op::Mul, _) => Flow::Times(operand(1 - at)),
+        (Op::Div, 0) => Flow::Times(inverse(&operand(1))),
+        (Op::Div, _) => Flow::Times(neg(&mul(&node.cast(ty), &inverse(&operand(1))))),
+        (Op::Mod, _) => Flow::Times(neg(&math(MathFn::Floor, &Expr::binary(Op::Div, &args[0], &args[1])).cast(ty))),
+        (Op::Abs, _) => {
+            let is_below = |a: &Expr, b: &Expr| Expr::binary(Op::Lt, a, b);
+            let negative = Expr::select(&is_below(&operand(0), &number(0)), &number(-1), &number(0));
+            Flow::Times(Expr::select(&is_below(&number(0), &operand(0)), &number(1), &negative))
+        }
+        (op @ (Op::Min | Op::Max), _) => {
+            let (low, high) = if *op == Op::Min { (&args[0], &args[1]) } else { (&args[1], &args[0]) };
+            let first_wins = Expr::binary(if is_alone && at == 1 { Op::Lt } else { Op::Le }, low, high);
+            Flow::When(if at == 0 { first_wins } else { not(&first_wins) })
+        }
+        (Op::Select, _) => Flow::When(if at == 1 { args[0].clone() } else { not(&args[0]) }),
+        (Op::Mux, _) => {
+            let is_this = (1..args.len()).map(|choice| Expr::bool(choice == at));
+            Flow::When(Expr::new(Type::BOOL, Op::Mux, [args[0].clone()].into_iter().chain(is_this)))
+        }
+        (Op::Fixed(FixedOp::SaturatingCast), _) => Flow::When(Expr::binary(Op::Eq, node, &args[0].cast(node.ty()))),
+        (Op::Math(function), _) => {
+            Flow::Times(slope(*function, at, &node.cast(ty), &operand(0), &operand(args.len() - 1)))
+        }
+        (op, _) => unreachable!("{op:?} is not an operation on floats"),
+    }
+}
+
+/// The derivative of `y = function(x)`, or of `y = function(x, z)` with respect to operand `at`.
+fn slope(function: MathFn, at: usize, y: &Expr, x: &Expr, z: &Expr) -> Expr {
+    use MathFn::*;
+    let number = |value: f64| Expr::float(y.ty(), value);
+    let (zero, one, square) = (number(0.0), number(1.0), mul(x, x));
+    let unless_zero = |test: &Expr, value: Expr| Expr::select(&Expr::binary(Op::Eq, test, &zero), &zero, &value);
+    match (function, at) {
+        (Sqrt, _) => mul(&number(0.5), &inverse(y)),
+        (Exp | FastExp, _) => y.clone(),
+        (Log | FastLog, _) => inverse(x),
+        (Pow | FastPow, 0) => unless_zero(z, mul(z, &Expr::binary(Op::Math(Pow), x, &sub(z, &one)))),
+        (Pow | FastPow, _) => unless_zero(x, mul(y, &math(Log, x))),
+        (Sin, _) => math(Cos, x),
+        (Cos, _) => neg(&math(Sin, x)),
+        (FastSin, _) => math(FastCos, x),
+        (FastCos, _) => neg(&math(FastSin, x)),
+        (Tan, _) => add(&one, &mul(y, y)),
+        (Asin, _) => inverse(&math(Sqrt, &sub(&one, &square))),
+        (Acos, _) => neg(&slope(Asin, at, y, x, z)),
+        (Atan, _) => inverse(&add(&one, &square)),
+        (Atan2, _) => mul(&if at == 0 { z.clone() } else { neg(x) }, &inverse(&add(&square, &mul(z, z)))),
+        (Sinh, _) => math(Cosh, x),
+        (Cosh, _) => math(Sinh, x),
+        (Tanh, _) => sub(&one, &mul(y, y)),
+        (Asinh, _) => inverse(&math(Sqrt, &add(&square, &one))),
+        (Acosh, _) => inverse(&math(Sqrt, &sub(&square, &one))),
+        (Atanh, _) => inverse(&sub(&one, &square)),
+        (Erf, _) => mul(&number(FRAC_2_SQRT_PI), &math(Exp, &neg(&square))),
+        (FastInverse, _) => neg(&mul(y, y)),
+        (FastInverseSqrt, _) => mul(&number(-0.5), &mul(y, &mul(y, y))),
+        (Floor | Ceil | Round | Trunc | IsNan | IsInf | IsFinite, _) => zero,
+    }
+}
+
+pub fn add(a: &Expr, b: &Expr) -> Expr {
+    Expr::binary(Op::Add, a, b)
+}
+
+fn sub(a: &Expr, b: &Expr) -> Expr {
+    Expr::binary(Op::Sub, a, b)
+}
+
+fn mul(a: &Expr, b: &Expr) -> Expr {
+    Expr::binary(Op::Mul, a, b)
+}
+
+fn neg(a: &Expr) -> Expr {
+    Expr::unary(Op::Neg, a)
+}
+
+fn inverse(a: &Expr) -> Expr {
+    let quotient = Expr::binary(Op::Div, &Expr::number(a.ty(), 1), a);
+    if a.is_const() { quotient.fold().unwrap_or(quotient) } else { quotient }
+}
+
+fn math(function: MathFn, a: &Expr) -> Expr {
+    Expr::unary(Op::Math(function), a)
+}

@@ -1,0 +1,99 @@
+//! Sums all that is owed to one Func, input or parameter into its adjoint.
+
+use kallitype_arith::offset;
+use kallitype_ir::{Expr, Interval, Op, Result, Symbol};
+use kallitype_lang::algorithm::Func;
+
+use crate::build::{Builder, Store, read};
+use crate::chain::add;
+use crate::index::{Loop, extent, is_zero, loops_over, mentions_any, vars};
+use crate::invert::Inverse;
+
+/// A sum with no more terms than this is written out, so that its Func stays pure and can be fused.
+const MAX_WRITTEN_OUT: i64 = 16;
+
+/// At each iteration of `loops`, `value` is owed to the point `at`.
+#[derive(Clone)]
+pub struct Term {
+    pub loops: Vec<Loop>,
+    pub at: Vec<Expr>,
+    pub value: Expr,
+}
+
+impl Term {
+    /// Each point of `region` is owed what one value of a padded Func has there.
+    pub fn whole(func: &Func, value: usize, region: &[Interval]) -> Result<Self> {
+        let loops = loops_over(region);
+        Ok(Self { value: read(func, value, &vars(&loops))?, at: vars(&loops), loops })
+    }
+}
+
+impl Builder {
+    /// The padded Func that has the sum of `terms`, of which there is at least one, over `region`.
+    pub fn gather(&mut self, name: &str, region: &[Interval], terms: &[Term]) -> Result<Func> {
+        let pure = loops_over(region);
+        let targets = vars(&pure);
+        let (mut taps, mut updates) = (Vec::new(), Vec::<Term>::new());
+        for Term { loops, at, value } in terms {
+            let mut inverse = Inverse::new(&mut self.arith, loops, at, &targets);
+            let scatters = inverse.unsolved.iter().flatten().any(|index| mentions_any(index, &inverse.free));
+            if let Some(points) = few_points(&inverse.free).filter(|_| !scatters) {
+                inverse.test_unsolved(&targets);
+                for point in points {
+                    let mut tap = inverse.clone();
+                    tap.substitute(&mut self.arith, &point);
+                    taps.push(self.counted(&tap, value, &pure));
+                }
+                continue;
+            }
+            // Terms with the same loops and site share an update, and so its reads.
+            let loops = updates.iter().map(|update| &update.loops).find(|loops| has_same_ranges(loops, &inverse.free));
+            let loops = loops.unwrap_or(&inverse.free).clone();
+            let renamed: Vec<_> = inverse.free.iter().map(|each| each.symbol.clone()).zip(vars(&loops)).collect();
+            inverse.substitute(&mut self.arith, &renamed);
+            let value = self.counted(&inverse, value, &[&loops[..], &pure].concat());
+            let at: Vec<Expr> =
+                inverse.unsolved.into_iter().zip(&targets).map(|(index, own)| index.unwrap_or(own.clone())).collect();
+            match updates.iter_mut().find(|update| update.at == at && has_same_ranges(&update.loops, &loops)) {
+                Some(update) => update.value = add(&update.value, &value),
+                None => updates.push(Term { loops, at, value }),
+            }
+        }
+
+        taps.retain(|tap| !is_zero(tap));
+        let sum = taps.iter().cloned().reduce(|a, b| add(&a, &b)).unwrap_or(Expr::number(terms[0].value.ty(), 0));
+        let func = self.define(name, &pure, &[sum])?;
+        if taps.len() > 1 && updates.is_empty() {
+            self.store_whole(&func)?;
+        }
+        for Term { loops, at, value } in updates {
+            let store = Store { values: vec![add(&read(&func, 0, &at)?, &value)], site: at };
+            self.update(&func, &[loops, pure.clone()].concat(), &[store], &Expr::bool(true))?;
+        }
+        self.pad(func)
+    }
+
+    /// `value` at the iteration that `inverse` finds, or zero if there is none.
+    fn counted(&mut self, inverse: &Inverse, value: &Expr, loops: &[Loop]) -> Expr {
+        let (condition, value) = (self.within(&inverse.limits, loops), self.arith.substitute(value, &inverse.values));
+        let is_range =
+            !condition.is_const() && !condition.any(|node| matches!(node.op(), Op::Eq | Op::Mod | Op::Call { .. }));
+        let value = if is_range { self.arith.node(Expr::unary(Op::Likely, &value)) } else { value };
+        self.when(&condition, &value)
+    }
+}
+
+fn has_same_ranges(a: &[Loop], b: &[Loop]) -> bool {
+    a.iter().map(|each| &each.range).eq(b.iter().map(|each| &each.range))
+}
+
+/// Every iteration of `loops`, if they are few.
+fn few_points(loops: &[Loop]) -> Option<Vec<Vec<(Symbol, Expr)>>> {
+    let mut points = vec![Vec::new()];
+    for each in loops {
+        let count = extent(&each.range).as_i64().filter(|count| count * points.len() as i64 <= MAX_WRITTEN_OUT)?;
+        let values = (0..count).map(|step| [(each.symbol.clone(), offset(&each.range.min, step))]);
+        points = values.flat_map(|value| points.iter().map(move |point| [&point[..], &value].concat())).collect();
+    }
+    Some(points)
+}

@@ -1,0 +1,191 @@
+//! Expressions with their coordinates as indices, in which form they can be solved and bounded, and the way back.
+
+use kallitype_arith::{Linear, Simplifier};
+use kallitype_ir::{Expr, ExprMap, Interval, Op, Rewriter, Symbol, Traits, Type, deep};
+use kallitype_lang::algorithm::Var;
+use kallitype_lower::to_index;
+use rustc_hash::FxHashMap;
+
+/// A constant this large in a bound comes from the range of a type.
+const HUGE: u64 = 1 << 30;
+
+pub type Region = Vec<Interval>;
+
+#[derive(Clone, Debug)]
+pub struct Loop {
+    pub symbol: Symbol,
+    pub range: Interval,
+    /// Whether every adjoint that is read inside the loop is zero beyond its range, as for a pure variable. The range
+    /// then needs no test.
+    pub is_pure: bool,
+}
+
+impl Loop {
+    pub fn pure(label: &str, range: &Interval) -> Self {
+        Self { symbol: Var::new(label).symbol(), range: range.clone(), is_pure: true }
+    }
+
+    pub fn reduction(min: Expr, max: Expr) -> Self {
+        Self { symbol: Var::new("r").symbol(), range: Interval { min, max }, is_pure: false }
+    }
+
+    pub fn var(&self) -> Expr {
+        Expr::var(Type::INDEX, &self.symbol)
+    }
+}
+
+pub fn dimension_label(dim: usize) -> &'static str {
+    ["x", "y", "z", "w"].get(dim).copied().unwrap_or("")
+}
+
+/// New pure loops over each dimension of `region`.
+pub fn loops_over(region: &[Interval]) -> Vec<Loop> {
+    region.iter().enumerate().map(|(dim, range)| Loop::pure(dimension_label(dim), range)).collect()
+}
+
+pub fn vars(loops: &[Loop]) -> Vec<Expr> {
+    loops.iter().map(Loop::var).collect()
+}
+
+pub fn scope(loops: &[Loop]) -> Vec<(Symbol, Interval)> {
+    loops.iter().map(|each| (each.symbol.clone(), each.range.clone())).collect()
+}
+
+pub fn extent(range: &Interval) -> Expr {
+    Linear::difference(&range.max, &range.min).shifted(1).to_index()
+}
+
+pub fn mentions_any(expr: &Expr, loops: &[Loop]) -> bool {
+    loops.iter().any(|each| expr.mentions(&each.symbol))
+}
+
+/// Whether an index is the same throughout a run.
+pub fn is_uniform(expr: &Expr) -> bool {
+    !expr.has(Traits::READ) && !expr.any(|node| node.as_var().is_some() && node.ty().is_index())
+}
+
+/// The type in which the adjoint of a `ty` is summed.
+pub fn wide(ty: Type) -> Type {
+    if ty == Type::F64 { ty } else { Type::F32 }
+}
+
+pub fn is_zero(expr: &Expr) -> bool {
+    expr.as_float() == Some(0.0)
+}
+
+/// Restates expressions of an algorithm, with `variables` replaced by indices. Printing and checks are left out.
+pub fn import(arith: &mut Simplifier, exprs: &[Expr], variables: &FxHashMap<Symbol, Expr>) -> Vec<Expr> {
+    let is_coordinate = |expr: &Expr| *expr.op() == Op::Cast && expr.args()[0].ty().is_index();
+    let restate = |node: Expr| match node.parts() {
+        (Op::Var(symbol), _) => variables.get(symbol).map_or(node.clone(), |index| arith.cast(index, Type::I32)),
+        (Op::Call { .. }, args) => node.with_args(args.iter().map(|arg| to_index(arith, arg))),
+        (Op::Print(_) | Op::Require(_), [_, value, ..]) => value.clone(),
+        (op @ (Op::Lt | Op::Le), [a, b])
+            if a.ty() == Type::I32 && (is_coordinate(a) && is_uniform(b) || is_uniform(a) && is_coordinate(b)) =>
+        {
+            let (a, b) = (to_index(arith, a), to_index(arith, b));
+            arith.binary(op.clone(), &a, &b)
+        }
+        _ => arith.node(node),
+    };
+    let mut rewriter = Rewriter::new(|_| true, restate);
+    exprs.iter().map(|expr| rewriter.apply(expr)).collect()
+}
+
+/// Turns indices back into `int32`, and replaces the variables that are in `done` to begin with.
+pub fn export(expr: &Expr, done: &mut ExprMap<Expr>) -> Expr {
+    if let Some(known) = done.get(expr) {
+        return known.clone();
+    }
+    let ty = if expr.ty().is_index() { Type::I32 } else { expr.ty() };
+    let result = deep(|| match expr.parts() {
+        (Op::Linear { coefficients, constant }, atoms) => {
+            let mut sum: Option<Expr> = None;
+            for (atom, coefficient) in atoms.iter().zip(coefficients) {
+                let (atom, size) = (export(atom, done), coefficient.abs());
+                let term = if size == 1 { atom } else { Expr::binary(Op::Mul, &atom, &Expr::int(ty, size)) };
+                sum = Some(match (sum, *coefficient > 0) {
+                    (Some(sum), true) => Expr::binary(Op::Add, &sum, &term),
+                    (None, true) => term,
+                    (sum, false) => Expr::binary(Op::Sub, &sum.unwrap_or(Expr::int(ty, 0)), &term),
+                });
+            }
+            let sum = sum.expect("a linear form has a term");
+            if *constant == 0 { sum } else { Expr::binary(Op::Add, &sum, &Expr::int(ty, *constant)) }
+        }
+        // Lowering can reason about a comparison that has coordinates on one side and arguments on the other.
+        (op @ (Op::Le | Op::Eq), [a, b]) if a.ty().is_index() => {
+            let (fixed, varying) = Linear::difference(a, b).split(|atom, _| is_uniform(atom));
+            Expr::binary(op.clone(), &export(&varying.to_index(), done), &export(&fixed.times(-1).to_index(), done))
+        }
+        (Op::Cast, [a]) => export(a, done).cast(ty),
+        (op, args) => Expr::new(ty, op.clone(), args.iter().map(|arg| export(arg, done))).with_strict(expr.is_strict()),
+    });
+    done.insert(expr.clone(), result.clone());
+    result
+}
+
+/// Bounds on an index over `loops` that cannot overflow an `int32`, unless nothing limits it.
+pub fn span(arith: &mut Simplifier, index: &Expr, loops: &[Loop]) -> Option<Interval> {
+    let Interval { min, max } = arith.bounds(index, &scope(loops));
+    let is_infinite = |expr: &Expr| expr.as_float().is_some_and(f64::is_infinite);
+    let mut absorb = |node: Expr| match node.parts() {
+        (Op::Add | Op::Sub, [a, b]) if is_infinite(a) != is_infinite(b) => {
+            let zeroed = |side: &Expr| if is_infinite(side) { side.clone() } else { Expr::number(side.ty(), 0) };
+            arith.node(node.with_args([zeroed(a), zeroed(b)]))
+        }
+        _ => arith.node(node),
+    };
+    let [min, max] = [min, max].map(|end| if end.any(is_infinite) { end.rewrite(&mut absorb) } else { end });
+    Some(Interval { min: finite(arith, &min, &Op::Max)?, max: finite(arith, &max, &Op::Min)? })
+}
+
+/// Loosens a bound until it has no huge constants. `tightens` is the operation whose operands may be dropped.
+fn finite(arith: &mut Simplifier, bound: &Expr, tightens: &Op) -> Option<Expr> {
+    let is_huge = |node: &Expr| node.ty().is_index() && Linear::of(node).constant.unsigned_abs() >= HUGE;
+    if !bound.any(is_huge) {
+        return Some(bound.clone());
+    }
+    match bound.parts() {
+        (op @ (Op::Min | Op::Max), [a, b]) => match (finite(arith, a, tightens), finite(arith, b, tightens)) {
+            (Some(a), Some(b)) => Some(arith.binary(op.clone(), &a, &b)),
+            (a, b) => a.or(b).filter(|_| op == tightens),
+        },
+        (Op::Div, [a, b]) if b.is_const() => finite(arith, a, tightens).map(|a| arith.div(&a, b)),
+        (Op::Linear { coefficients, constant }, atoms) if !is_huge(bound) => {
+            let opposite = if *tightens == Op::Min { Op::Max } else { Op::Min };
+            let mut sum = Linear::constant(*constant);
+            for (atom, coefficient) in atoms.iter().zip(coefficients) {
+                sum =
+                    sum.plus(&finite(arith, atom, if *coefficient > 0 { tightens } else { &opposite })?, *coefficient);
+            }
+            Some(sum.to_index())
+        }
+        _ => None,
+    }
+}
+
+/// The position of `point` among all the points of a box, with the first dimension innermost, and their number.
+pub fn flatten(arith: &mut Simplifier, point: &[Expr], ranges: &[Interval]) -> (Expr, Expr) {
+    let (mut position, mut count) = (Linear::default(), Expr::index(1));
+    for (coordinate, range) in point.iter().zip(ranges) {
+        position = position.plus(&arith.mul(&kallitype_arith::sub(coordinate, &range.min), &count), 1);
+        let size = arith.max(&extent(range), &Expr::index(0));
+        count = arith.mul(&count, &size);
+    }
+    (position.to_index(), count)
+}
+
+/// The distinct nodes of `exprs` that `enter` accepts, operands first.
+pub fn ordered<'a>(exprs: impl IntoIterator<Item = &'a Expr>, enter: impl Fn(&Expr) -> bool) -> Vec<Expr> {
+    let (mut seen, mut nodes) = (Default::default(), Vec::new());
+    for expr in exprs {
+        expr.visit_unseen(&mut seen, |node| {
+            let enters = enter(node);
+            nodes.extend(enters.then(|| node.clone()));
+            enters
+        });
+    }
+    nodes.sort_by_key(Expr::height);
+    nodes
+}
