@@ -264,6 +264,25 @@ def test_a_product_is_right_at_any_size():
         close(computed(out, width, height), a @ b)
 
 
+def guarded_stencil(width=4, rows=2, unrolled=3):
+    guard, turn = hl.TailStrategy.GuardWithIf, hl.Var("turn")
+    near = define("near", (x, y), x * 100 + y * y)
+    out = define("out", (x, y), near[x, y + 2] - near[x, y]).gpu_tile(x, y, xi, yi, width, rows * unrolled, guard)
+    out.split(yi, yi, turn, unrolled).unroll(turn)
+    near.compute_at(out, x).split(y, turn, yi, rows, guard).reorder(turn, x, yi).unroll(turn).gpu_threads(x, yi)
+    return out
+
+
+def test_a_block_that_no_edge_cuts_has_no_guards(lowered):
+    whole = lowered(guarded_stencil())[1].partition("\n  else:")[0]
+    assert whole.count(" if ") == 1 and whole.count("out[") == 3
+
+
+@on_gpu
+def test_guarded_tiles():
+    same(computed(guarded_stencil(), 9, 14), np.add.outer(4 * np.arange(14) + 4, np.zeros(9)))
+
+
 def test_a_kernel_works_out_what_will_not_fit_among_its_parameters(lowered):
     scale = hl.Param(hl.Int(32), "scale")
     terms = sum((x ^ (scale * (scale + n)) for n in range(600)), hl.Expr(0))

@@ -30,8 +30,9 @@ pub(crate) struct Built<'a> {
     module: Module,
 }
 
-/// The codes that the JIT's checks of arguments stand for, and Halide's code for a bug.
+/// The codes that the JIT's checks of arguments and schedules stand for, and Halide's code for a bug.
 const BLAME_ARGUMENTS: [i64; 7] = [-2, -4, -5, -6, -7, -8, -28];
+const BLAME_SCHEDULE: [i64; 3] = [-26, -45, -46];
 const INTERNAL: i64 = -22;
 
 fn ours(cause: io::Error) -> Error {
@@ -109,6 +110,9 @@ impl Built<'_> {
             0 => {}
             INTERNAL => return Err(error!(Internal, "{message}")),
             code if BLAME_ARGUMENTS.contains(&code) => return Err(error!(Argument, "{message}")),
+            code if BLAME_SCHEDULE.contains(&code) || message.contains("use smaller tiles") => {
+                return Err(error!(Schedule, "{message}"));
+            }
             _ => return Err(error!(Run, "{message}")),
         }
         let mut shapes = Vec::new();

@@ -1,20 +1,22 @@
 //! Fetches a step ahead. Where each turn of a loop fills shared memory and then waits at a barrier, the loads for the
 //! next turn go into registers just before that barrier, so that they are under way while this turn computes.
 
-use kallitype_arith::{Linear, offset};
+use kallitype_arith::offset;
 use kallitype_ir::{
-    Allocation, Expr, ExprSet, Loop, LoopKind, Op, Partition, Rewriter, Stmt, Store, Symbol, Traits, Type, deep,
+    Allocation, Expr, Loop, LoopKind, Op, Partition, Rewriter, Stmt, Store, Symbol, Traits, Type, deep,
 };
 use rustc_hash::FxHashSet;
 
 use super::grid::Grid;
+use super::tails::separate_whole_tiles;
 use super::{elements_read, private_array};
 use crate::context::Context;
 
 /// How many registers a thread may spend on this in one loop.
 const MOST_WORDS: u64 = 48;
 
-pub fn fetch_ahead(cx: &mut Context, grid: &Grid, shared: &[Allocation], body: &mut Vec<Stmt>) {
+/// Tells whether there was such a loop.
+pub fn fetch_ahead(cx: &mut Context, grid: &Grid, shared: &[Allocation], body: &mut Vec<Stmt>) -> bool {
     let mut changing = FxHashSet::default();
     Stmt::visit_all(body, &mut |stmt| match stmt {
         Stmt::Store(Store { buffer, .. }) | Stmt::Allocate(Allocation { buffer, .. }) => {
@@ -22,7 +24,7 @@ pub fn fetch_ahead(cx: &mut Context, grid: &Grid, shared: &[Allocation], body: &
         }
         _ => {}
     });
-    Fetcher { cx, grid, shared, changing, loops: Vec::new(), arrays: Vec::new() }.list(body);
+    Fetcher { cx, grid, shared, changing, loops: Vec::new(), arrays: Vec::new() }.list(body)
 }
 
 struct Fetcher<'a> {
@@ -36,17 +38,20 @@ struct Fetcher<'a> {
 }
 
 impl Fetcher<'_> {
-    fn list(&mut self, body: &mut Vec<Stmt>) {
+    fn list(&mut self, body: &mut Vec<Stmt>) -> bool {
+        let mut found = false;
         for mut stmt in std::mem::take(body) {
-            stmt.bodies_mut().for_each(|inner| deep(|| self.list(inner)));
+            stmt.bodies_mut().for_each(|inner| found |= deep(|| self.list(inner)));
             let Stmt::For(nest @ Loop { kind: LoopKind::Serial, .. }) = &mut stmt else {
                 body.push(stmt);
                 continue;
             };
             let first = self.rotate(nest);
+            found |= first.is_some();
             let frees: Vec<_> = self.arrays.iter().map(|array| Stmt::Free(array.buffer.clone())).collect();
             body.extend(self.arrays.drain(..).map(Stmt::Allocate).chain(first).chain([stmt]).chain(frees));
         }
+        found
     }
 
     /// Gives the loads for the first turn.
@@ -74,39 +79,10 @@ impl Fetcher<'_> {
         };
         let (first, next) = (for_turn(nest.begin.clone()), for_turn(offset(&Expr::var(Type::INDEX, &nest.var), 1)));
         nest.body.insert(barrier, next);
-        self.separate_whole_tiles(nest);
-        Some(first)
-    }
-
-    /// Gives the turns in which no edge cuts the block's tiles a copy of the body, which then needs no guards. All
-    /// threads take the same side, so both may have barriers.
-    fn separate_whole_tiles(&mut self, nest: &mut Loop) {
-        let (grid, mut seen, mut whole) = (self.grid, ExprSet::default(), Expr::bool(true));
-        let (var, last_block_id) = (&nest.var, grid.blocks.ids[0].id());
-        let is_own = |part: &Expr| part.as_var().is_some_and(|it| it.id() > last_block_id && it != var);
-        let rises = |(atom, factor): &(Expr, i64)| {
-            *factor > 0 && atom.as_var().is_some_and(|it| it == var || grid.blocks.ids.contains(it))
-        };
-        Stmt::visit_all(&nest.body, &mut |stmt| {
-            let Stmt::If { condition, .. } = stmt else { return };
-            condition.visit_unseen(&mut seen, |part| {
-                if let (Op::Min, [a, b]) = part.parts()
-                    && part.ty() == Type::INDEX
-                    && !part.has(Traits::READ)
-                    && !part.any(is_own)
-                    && let Some((end, edge)) =
-                        [(a, b), (b, a)].into_iter().find(|(end, _)| Linear::of(end).unmarked().terms.iter().any(rises))
-                {
-                    let fits = self.cx.arith.le(end, edge);
-                    whole = self.cx.arith.and(&whole, &fits);
-                }
-                true
-            });
-        });
-        if !whole.is_const() && nest.partition != Partition::Never {
-            let (condition, cut) = (Expr::unary(Op::Likely, &whole), std::mem::take(&mut nest.body));
-            nest.body = vec![Stmt::If { condition, then: cut.clone(), otherwise: cut }];
+        if nest.partition != Partition::Never {
+            separate_whole_tiles(&mut self.cx.arith, self.grid, Some(&nest.var), &mut nest.body);
         }
+        Some(first)
     }
 
     /// Makes `stmt` take what it loads from new arrays, and gives the statements that fill those.

@@ -132,7 +132,9 @@ fn map_kernel(cx: &mut Context, api: DeviceApi, subject: &Symbol, nest: Stmt) ->
         (grid.has_lanes && api == DeviceApi::Cuda).then(|| arrange(cx, body.clone(), true));
     cx.arith.rewind(mark);
     let (mut body, lifted) = shuffled.filter(Result::is_ok).unwrap_or_else(|| arrange(cx, body, false))?;
-    ahead::fetch_ahead(cx, &grid, &lifted.shared, &mut body);
+    if !ahead::fetch_ahead(cx, &grid, &lifted.shared, &mut body) && !lifted.shared.is_empty() {
+        tails::separate_whole_tiles(&mut cx.arith, &grid, None, &mut body);
+    }
     let notes = Notes::take(cx, &mut body);
     for (level, allocations) in [(Level::Thread, lifted.shared), (Level::Block, lifted.heap)] {
         let extents = grid.axes(level).extents.iter().enumerate();

@@ -22,7 +22,11 @@ fn lifetimes(body: &[Stmt], buffers: &[&Symbol]) -> Vec<Lifetime> {
         users.extend(is_user.then_some(stmt));
     }
     match users[..] {
-        [Stmt::If { then, otherwise, .. }] if otherwise.is_empty() => lifetimes(then, buffers),
+        [Stmt::If { then, otherwise, .. }] => {
+            let both =
+                |(a, b): (Lifetime, Lifetime)| a.into_iter().chain(b).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+            lifetimes(then, buffers).into_iter().zip(lifetimes(otherwise, buffers)).map(both).collect()
+        }
         _ => found,
     }
 }

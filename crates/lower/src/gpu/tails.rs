@@ -1,10 +1,7 @@
-//! Takes tail guards off work on a thread's own tile, so that a block at the edge runs the same straight code as any.
-//!
-//! If every store to a private buffer keeps a coordinate below some limit, nothing needs the elements past it. They
-//! may then hold junk, provided that computing it stays within the kernel's own buffers.
+//! Takes tail guards out of a kernel's tiles. Each is a branch, across which loads can be neither shared nor overlapped.
 
 use kallitype_arith::{Linear, Simplifier, conjuncts, offset};
-use kallitype_ir::{Allocation, Expr, Op, Stmt, Store, Symbol, Traits, Type};
+use kallitype_ir::{Allocation, Expr, ExprSet, LoopKind, Op, Stmt, Store, Symbol, Traits, Type};
 use rustc_hash::FxHashMap;
 
 use super::grid::Grid;
@@ -24,6 +21,8 @@ struct Tails<'a> {
     shared: &'a [Allocation],
 }
 
+/// If every store to a private buffer keeps a coordinate below some limit, nothing needs the elements past it. They
+/// may then hold junk, provided that computing it stays within the kernel's own buffers.
 pub fn drop_guards(arith: &mut Simplifier, grid: &Grid, shared: &[Allocation], body: &mut [Stmt]) {
     let (mut tails, mut repeated) = (Tails { grid, private: FxHashMap::default(), shared }, Vec::new());
     Stmt::visit_all(body, &mut |stmt| {
@@ -59,6 +58,40 @@ pub fn drop_guards(arith: &mut Simplifier, grid: &Grid, shared: &[Allocation], b
             *condition = if *condition.op() == Op::Likely { Expr::unary(Op::Likely, &needed) } else { needed };
         }
     });
+}
+
+/// Where no edge cuts a block's tiles, runs a copy of `body` that then needs no guards. That may depend on the `turn`
+/// of a loop around it. All threads take the same side, so both may have barriers.
+pub fn separate_whole_tiles(arith: &mut Simplifier, grid: &Grid, turn: Option<&Symbol>, body: &mut Vec<Stmt>) {
+    let (mut seen, mut whole, mut is_worthwhile) = (ExprSet::default(), Expr::bool(true), turn.is_some());
+    let is_own = |part: &Expr| part.as_var().is_some_and(|it| it.id() > grid.blocks.ids[0].id() && Some(it) != turn);
+    let rises = |(atom, factor): &(Expr, i64)| {
+        *factor > 0 && atom.as_var().is_some_and(|it| Some(it) == turn || grid.blocks.ids.contains(it))
+    };
+    let is_guard = |stmt: &Stmt| matches!(stmt, Stmt::If { condition, .. } if *condition.op() == Op::Likely);
+    Stmt::visit_all(body, &mut |stmt| match stmt {
+        Stmt::For(nest) if nest.kind == LoopKind::Unrolled => {
+            is_worthwhile |= Stmt::any(&nest.body, &mut |it| is_guard(it))
+        }
+        Stmt::If { condition, .. } => condition.visit_unseen(&mut seen, |part| {
+            if let (Op::Min, [a, b]) = part.parts()
+                && part.ty() == Type::INDEX
+                && !part.has(Traits::READ)
+                && !part.any(is_own)
+                && let Some((end, edge)) =
+                    [(a, b), (b, a)].into_iter().find(|(end, _)| Linear::of(end).unmarked().terms.iter().any(rises))
+            {
+                let fits = arith.le(end, edge);
+                whole = arith.and(&whole, &fits);
+            }
+            true
+        }),
+        _ => {}
+    });
+    if is_worthwhile && !whole.is_const() {
+        let (condition, cut) = (Expr::unary(Op::Likely, &whole), std::mem::take(body));
+        *body = vec![Stmt::If { condition, then: cut.clone(), otherwise: cut }];
+    }
 }
 
 impl Tails<'_> {

@@ -147,7 +147,8 @@ impl Interior<'_> {
         }
         let involves = |kind: LoopKind| involved.iter().any(|(_, other)| *other == kind);
         let is_here = forms.iter().flat_map(|form| &form.terms).any(|(atom, _)| atom.newest() >= self.place.home);
-        let must = is_guard && involves(LoopKind::Vectorized);
+        // A guard between unrolled copies would make a GPU thread wait for each copy's loads in turn.
+        let must = is_guard && (involves(LoopKind::Vectorized) || self.place.on_gpu && involves(LoopKind::Unrolled));
         let should = involves(LoopKind::Vectorized) || (is_guard && involves(LoopKind::Unrolled));
         if !must && (self.place.policy == Partition::Never || !(is_here || should)) {
             return false;
