@@ -23,6 +23,8 @@ pub struct Loops {
     pub turns: Vec<LoopVar>,
     /// For each free root, the loop over its blocks.
     pub free: Vec<LoopVar>,
+    /// On a GPU, the loop over the tiles of each root that has threads.
+    pub tiles: Vec<(usize, LoopVar)>,
     /// The loop that stands for each level.
     pub levels: Vec<(Level, LoopVar)>,
 }
@@ -97,7 +99,11 @@ fn lay_out(group: &Group<'_>, member: &Member, func: &mut StageWriter<'_>) -> Re
         func.give(Directive::ReorderStorage([innermost].into_iter().chain(0..innermost).map(var).collect()))?;
     }
     match gpu::padded_row(group, member) {
-        Some(length) => func.give(Directive::AlignStorage { var: var(innermost), alignment: int(length) }),
+        Some(length) if length % 2 == 1 => {
+            func.give(Directive::AlignStorage { var: var(innermost), alignment: int(length) })
+        }
+        Some(length) => func
+            .give(Directive::AlignStorage { var: var(innermost), alignment: int(1 << length.trailing_zeros().min(2)) }),
         None => Ok(()),
     }
 }
@@ -107,6 +113,9 @@ fn write_stage(group: &Group<'_>, member: &Member, nest: &Nest, writer: &mut Sta
     let mut loops = Loops::default();
     if node.rule != Rule::Serial && !group.sites.on_host[nest.node] {
         let stage = &node.stages[nest.stage];
+        if nest.is_atomic {
+            writer.give(Directive::Atomic { trusted: false })?;
+        }
         write_block(group, nest, stage, writer, &mut loops)?;
         match group.model.machine.gpu {
             Some(_) => gpu::write_loops(group, member, nest, writer, &mut loops)?,
@@ -130,11 +139,18 @@ fn write_block(
 ) -> Result<()> {
     let on_gpu = group.model.machine.gpu.is_some();
     for root in nest.free.iter().copied() {
-        let (axis, var) = (&nest.axes[root], loop_of(&stage.definition.roots[root]));
+        let (axis, mut var) = (&nest.axes[root], loop_of(&stage.definition.roots[root]));
+        let mut tail = tail(group, nest, stage, root);
+        // On a GPU the tile comes first, so that all within it has constant bounds.
+        if let Some(length) = axis.cut.filter(|_| on_gpu && nest.threaded.contains(&root)) {
+            let shifts = nest.stage == 0 && tail.is_none() && axis.parts() >= 4;
+            loops.tiles.push((root, var.clone()));
+            var = writer.split(&var, "t", length, (!shifts).then_some(Tail::GuardWithIf))?;
+            tail = None;
+        }
         if axis.block > 1 {
             let is_lanes = nest.vector == Some(root) && (!on_gpu || gpu::has_vectors(nest));
-            let inner =
-                writer.split(&var, if is_lanes { "v" } else { "u" }, axis.block, tail(group, nest, stage, root))?;
+            let inner = writer.split(&var, if is_lanes { "v" } else { "u" }, axis.block, tail)?;
             if is_lanes { writer.vectorize(&inner) } else { writer.unroll(&inner) }?;
             loops.block.push(inner);
         }
@@ -178,13 +194,15 @@ fn tail(group: &Group<'_>, nest: &Nest, stage: &Stage, root: usize) -> Option<Ta
     let can_round = stage.is_pure(root)
         && graph.nodes[nest.node].rule < Rule::Root
         && !nest.point.reads.iter().chain(&nest.point.stores).any(overruns);
+    let (on_gpu, is_shared) = (group.model.machine.gpu.is_some(), group.sites.site(nest.node).is_some());
     match () {
-        () if axis.whole.is_fixed && axis.whole.extent % axis.block == 0 && nest.stage == 0 => None,
-        () if group.model.machine.gpu.is_some() => {
-            (nest.stage > 0 || axis.is_aligned || gpu::has_vectors(nest) && nest.vector == Some(root))
-                .then_some(Tail::GuardWithIf)
+        () if axis.whole.is_fixed && axis.whole.extent % axis.block == 0 => {
+            (nest.stage > 0).then_some(Tail::GuardWithIf)
         }
-        () if nest.stage > 0 && can_round && nest.vector == Some(root) => Some(Tail::RoundUp),
+        () if on_gpu && is_shared && can_round => Some(Tail::RoundUp),
+        // A shifted vector would not be aligned.
+        () if on_gpu && !is_shared && gpu::has_vectors(nest) && nest.vector == Some(root) => Some(Tail::GuardWithIf),
+        () if !on_gpu && nest.stage > 0 && can_round && nest.vector == Some(root) => Some(Tail::RoundUp),
         () => (nest.stage > 0 || axis.is_aligned).then_some(Tail::GuardWithIf),
     }
 }

@@ -74,10 +74,13 @@ fn choose(machine: &Machine, at: usize, node: &Node, stage: &Stage, first: bool)
     let has_lanes = has_lanes || (0..stage.dims.len()).filter(is_long).filter(is_reused).count() >= 2;
     let can_have_lanes = stage.freedom.is_commutative && !scatters;
 
+    if !first && steps <= 8.0 * WARP as f64 && stage.can_be_atomic() {
+        return None;
+    }
     let mut plan = Factoring::default();
     let (wanted, least_steps) = if machine.gpu.is_some() {
         let wanted = machine.cores * 1024.0;
-        if can_have_lanes && extent(inner) >= 4 * WARP && (!has_lanes || elements < 1024.0) {
+        if can_have_lanes && extent(inner) >= 4 * WARP && (!has_lanes || elements < WARP as f64) {
             plan.lanes =
                 Some(if elements * (WARP as f64) < wanted / 8.0 && extent(inner) >= 1024 { 8 * WARP } else { WARP });
         }
@@ -100,7 +103,7 @@ fn choose(machine: &Machine, at: usize, node: &Node, stage: &Stage, first: bool)
     let affordable = (steps / lanes / least_steps).min(points(&stage.roots) / lanes / points(&node.region) / 8.0);
     let length = (extent(outer) as f64 / if inner == outer { lanes } else { 1.0 }).ceil();
     let strips = (wanted / have).min(affordable).min(length);
-    plan.strip = (strips >= 2.0).then(|| (length / strips).ceil() as i64);
+    plan.strip = (strips >= if machine.gpu.is_some() { 4.0 } else { 2.0 }).then(|| (length / strips).ceil() as i64);
     let needs_accumulators = first && node.is_output && !scatters && steps >= 8.0;
     (plan.lanes.is_some() || plan.strip.is_some() || needs_accumulators).then_some(plan)
 }

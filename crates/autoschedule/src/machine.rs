@@ -32,7 +32,7 @@ const MIB: f64 = KIB * KIB;
 impl Machine {
     pub fn new(target: &Target, options: &Options) -> Self {
         let gpu = target.default_gpu_api().map(|api| match api {
-            DeviceApi::Cuda => Gpu::new(1024, 48.0, 1.0, 4096.0, true),
+            DeviceApi::Cuda => Gpu::new(512, 48.0, 1.0, 4096.0, true),
             DeviceApi::OpenCl => Gpu::new(256, 32.0, 1.0, 512.0, true),
             _ => Gpu::new(256, 16.0, 4.0, 128.0, false),
         });

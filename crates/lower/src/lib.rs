@@ -5,6 +5,7 @@
 mod arguments;
 mod checked;
 mod context;
+mod forward;
 mod gpu;
 mod hoist;
 mod limits;
@@ -37,6 +38,7 @@ const PASSES: &[(&str, Pass, Phase)] = &[
     ("partition loops", partition::partition_loops, Phase::Nest),
     ("drop hints", drop_hints, Phase::Nest),
     ("unroll", unroll::unroll_loops, Phase::Nest),
+    ("forward stores", forward::forward_stores, Phase::Nest),
     ("spread prefetches", overlap::spread_prefetches, Phase::Nest),
     ("saturate limits", limits::saturate_limits, Phase::Nest),
     ("vectorize and flatten", vectorize::vectorize_and_flatten, Phase::Flat),

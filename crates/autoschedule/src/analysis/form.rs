@@ -228,13 +228,16 @@ impl Form {
             is_fixed &= roots[usize::from(*root)].is_fixed;
             drift += coefficient * roots[usize::from(*root)].drift;
         }
-        // A clamp may be further out at another size, so it cannot narrow a span that has to hold at all of them.
-        if !is_fixed {
+        // The compiler finds no constant size for a range between two clamps.
+        if self.is_clamped() {
+            is_fixed = false;
             (low, high) = (low.max(self.floor).min(self.ceiling), high.max(self.floor).min(self.ceiling));
         }
         let min = (low - 1e-6).ceil().clamp(-FAR, FAR) as i64;
         let max = (high + 1e-6).floor().clamp(-FAR, FAR) as i64;
-        Span { min, extent: (max - min + 1).max(1), is_fixed, drift }
+        // After a division, the length of a range depends on where it starts.
+        let longest = if is_fixed && drift != 0.0 { (high - low + 1e-6).floor() as i64 + 1 } else { 1 };
+        Span { min, extent: (max - min + 1).max(longest), is_fixed, drift }
     }
 
     /// What the compiler has to provide for it, which for a wrapping form is everything between the clamps.

@@ -398,6 +398,8 @@ impl Tracer<'_> {
             }
             _ => Form::any(ty),
         };
+        // The compiler finds no constant size for a range that is computed in floats.
+        let form = Form { is_loose: form.is_loose || ty.is_float() && !form.terms.is_empty(), ..form };
         let (whole, reach) = (Form::any(ty), form.flattened(roots));
         let wraps = ty.is_integer() && ty != Type::I32 && (reach.low < whole.low || reach.high > whole.high);
         if wraps { whole } else { form }

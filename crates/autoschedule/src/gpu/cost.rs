@@ -4,10 +4,10 @@
 use super::demand::{Counts, Demand};
 use super::kernel::Kernel;
 use crate::analysis::points;
-use crate::model::{Group, Member, Nest, WARP};
+use crate::model::{Group, Level, Member, Nest, WARP};
 use crate::search::IMPOSSIBLE;
 
-const LAUNCH: f64 = 4000.0;
+const LAUNCH: f64 = 5500.0;
 
 /// What one multiprocessor holds.
 const RESIDENT_WARPS: f64 = 64.0;
@@ -15,6 +15,8 @@ const RESIDENT_BLOCKS: f64 = 32.0;
 const RESIDENT_REGISTERS: f64 = 65536.0;
 const RESIDENT_SHARED: f64 = 200e3;
 const MAX_REGISTERS: f64 = 255.0;
+/// Tails and rounding make the compiler's allocations a little larger than the regions.
+const SHARED_MARGIN: f64 = 0.75;
 const MAX_PRIVATE_BYTES: f64 = 1024.0;
 
 pub fn cycles(group: &Group<'_>) -> f64 {
@@ -37,13 +39,14 @@ fn fits(kernel: &Kernel<'_>) -> bool {
     let is_sound = |(member, nest): &(&Member, &Nest)| {
         let bytes = points(&member.region) * group.model.graph.nodes[member.node].point_bytes();
         let is_bounded = member.site.is_none() || member.region.iter().all(|span| span.is_fixed);
-        let has_threads = !nest.has_turns || !nest.threaded.is_empty();
+        let stages = |other: &Member| other.site == Some(nest.scope(Level::Turn));
+        let has_threads = !nest.has_turns || !nest.threaded.is_empty() && group.members.iter().any(stages);
         is_bounded && has_threads && (!group.sites.is_private(member.node) || bytes <= MAX_PRIVATE_BYTES)
     };
     kernel.nests.iter().all(is_sound)
         && kernel.size() <= gpu.threads
         && kernel.threads[2] <= 64
-        && kernel.shared_total() <= gpu.shared_bytes
+        && kernel.shared_total() <= SHARED_MARGIN * gpu.shared_bytes
 }
 
 fn kernel_cycles(kernel: &Kernel<'_>) -> f64 {
@@ -53,28 +56,27 @@ fn kernel_cycles(kernel: &Kernel<'_>) -> f64 {
     let (demand, cores, blocks) = (Demand::of(kernel), kernel.group.model.machine.cores, kernel.outer.tiles());
     let (warps, each, shared) =
         ((kernel.size() as f64 / WARP as f64).ceil(), (blocks / cores).ceil(), kernel.shared_total());
-    let wanted = 24.0 + demand.live + 0.6 * demand.loads.min(100.0) + demand.held;
+    let wanted = 32.0 + 1.5 * demand.live + 0.2 * demand.loads.min(100.0) + demand.held;
     let registers = wanted.min(MAX_REGISTERS).min(RESIDENT_REGISTERS / 32.0 / warps);
     let room =
         [RESIDENT_WARPS / warps, RESIDENT_REGISTERS / 32.0 / warps / registers, RESIDENT_SHARED / (shared + 1024.0)];
     let resident = room.into_iter().fold(RESIDENT_BLOCKS, f64::min).floor().max(1.0);
-    let crowding = wanted / registers * (1.0 + demand.code / 4000.0);
+    let crowding = wanted / registers * (1.0 + demand.code / 6000.0);
     let Demand { block, thread, .. } = &demand;
-    let uncached = demand.distinct_bytes * (1.0 - (24e6 / demand.distinct_bytes).min(1.0).powi(2));
-    let waits = 600.0 * thread.far_waits + 50.0 * thread.near_waits + 200.0 * thread.barriers;
+    let uncached = demand.distinct_bytes * (1.0 - (40e6 / demand.distinct_bytes).min(1.0).powi(2));
+    let cached = demand.read_bytes + 1.5 * demand.written_bytes - uncached;
+    let waits = 400.0 * thread.far_waits + 50.0 * thread.near_waits + 500.0 * thread.barriers;
     let bounds = [
-        each * (instructions(block) + 12.0 * warps) / 3.2 * crowding,
-        each * (1.3 * block.load_passes + 2.0 * block.store_passes + 1.0 * block.shared_passes),
-        (uncached / 12.0 + (demand.read_bytes + demand.written_bytes - uncached) / 20.0) / cores
-            + 0.03 * demand.atomics
-            + 2.0 * demand.collisions,
-        (waits + 4.0 * instructions(thread) * crowding) * (each / resident + 0.5).max(1.0),
-        each * 12.0,
+        each * (instructions(block) + 12.0 * warps) / 5.5 * crowding,
+        each * (0.9 * block.load_passes + 3.0 * block.store_passes + 0.8 * block.shared_passes),
+        (uncached / 12.0 + cached / 40.0) / cores + 0.006 * demand.atomics + 2.0 * demand.collisions,
+        (waits + 5.0 * instructions(thread) * crowding) * (each / resident + 0.5).max(1.0),
+        each * 100.0,
     ];
-    LAUNCH + bounds.iter().map(|cycles| cycles.powi(2)).sum::<f64>().sqrt()
+    LAUNCH + 5.0 * demand.code + bounds.iter().map(|cycles| cycles.powi(3)).sum::<f64>().cbrt()
 }
 
 fn instructions(counts: &Counts) -> f64 {
-    let arithmetic = counts.floats + 1.4 * (counts.integers + counts.indexing);
-    arithmetic + 2.5 * counts.global + 1.2 * counts.shared + 8.0 * (counts.turns + counts.barriers)
+    let arithmetic = counts.floats + 2.0 * counts.integers + 1.3 * counts.indexing + 5.0 * counts.border;
+    arithmetic + 3.0 * counts.global + 1.6 * counts.shared + 20.0 * counts.turns + 10.0 * counts.barriers
 }

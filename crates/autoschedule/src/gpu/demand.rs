@@ -1,6 +1,6 @@
 //! Counts what a kernel asks of a GPU: instructions, passes through the nearest cache, bytes, and waits.
 
-use super::kernel::{Kernel, Steps};
+use super::kernel::{Kernel, Steps, has_vectors};
 use crate::analysis::{Access, points};
 use crate::model::{Level, Member, Nest, WARP, evaluations};
 
@@ -27,6 +27,8 @@ pub struct Counts {
     pub far_waits: f64,
     pub near_waits: f64,
     pub barriers: f64,
+    /// Instructions of the scalar copy of a stage that warps at the edge of an image run as well.
+    pub border: f64,
 }
 
 #[derive(Debug, Default)]
@@ -64,6 +66,7 @@ impl Counts {
         self.far_waits += times * other.far_waits;
         self.near_waits += times * other.near_waits;
         self.barriers += times * other.barriers;
+        self.border += times * other.border;
     }
 }
 
@@ -151,6 +154,15 @@ impl Demand {
         // Unrolled rounds wait for their loads together.
         let together = if nest.is_flat && nest.ordered.is_empty() { rounds.min(8.0) } else { 1.0 };
         once.far_waits /= together;
+        // What is staged for a turn of a reduction is loaded during the turn before.
+        if member.site.is_some_and(|site| site.level == Level::Turn) && nest.ordered.is_empty() && rounds <= 8.0 {
+            once.far_waits /= in_block;
+        }
+        if let Some(root) = nest.vector.filter(|root| work.bordered >> root & 1 == 1 && has_vectors(nest)) {
+            let row = model.graph.nodes[nest.node].stages[nest.stage].roots[root].extent as f64;
+            let share = (2.0 * kernel.width(threaded) * nest.axes[root].block as f64 / row).min(1.0);
+            once.border = share * blocks * (code + 2.0 * work.loads.len() as f64);
+        }
         self.code += code * together;
         self.block.add(&once, warps * runs);
         self.thread.add(&once, runs);

@@ -158,7 +158,8 @@ pub fn has_vectors(nest: &Nest) -> bool {
     })
 }
 
-/// The odd length that the rows of a member in shared memory get, if a warp reads down its columns.
+/// The length that the rows of a member in shared memory are padded to: an odd one if a warp reads down its
+/// columns, and otherwise one that aligns its vectors.
 pub fn padded_row(group: &Group<'_>, member: &Member) -> Option<i64> {
     let is_shared = group.model.machine.gpu.is_some() && member.site.is_some() && !group.sites.is_private(member.node);
     let innermost = group.innermost(member.node).filter(|_| is_shared)?;
@@ -171,5 +172,9 @@ pub fn padded_row(group: &Group<'_>, member: &Member) -> Option<i64> {
             .is_some_and(|root| nest.point.reads.iter().any(|read| read.source == member.node && down(read, *root)))
     };
     let length = member.region[innermost].extent;
-    (length % 2 == 0 && group.members.iter().flat_map(|user| &user.nests).any(reads_down)).then_some(length + 1)
+    let lanes =
+        member.nests.iter().filter(|nest| has_vectors(nest)).filter_map(|nest| Some(nest.axes[nest.vector?].block));
+    let whole = (length as u64).next_multiple_of(lanes.max().unwrap_or(1) as u64) as i64;
+    let padded = if group.members.iter().flat_map(|user| &user.nests).any(reads_down) { whole | 1 } else { whole };
+    (padded != length).then_some(padded)
 }

@@ -29,14 +29,11 @@ pub fn write_loops(
     writer: &mut StageWriter<'_>,
     loops: &mut Loops,
 ) -> Result<()> {
-    if nest.is_atomic {
-        writer.give(Directive::Atomic { trusted: false })?;
-    }
     let Mapping { serial, threads, mut grid } = match member.site {
-        None => over_grid(nest, writer, &loops.free)?,
+        None => over_grid(nest, writer, loops)?,
         Some(_) if group.sites.is_private(nest.node) => Mapping { serial: loops.free.clone(), ..Mapping::default() },
         Some(_) if nest.is_flat => in_turn(&Kernel::around(group, nest), nest, writer, &loops.free)?,
-        Some(_) => one_each(nest, &loops.free),
+        Some(_) => one_each(group, nest, writer, &loops.free)?,
     };
     writer.reorder([&loops.block, &loops.steps, &serial, &threads, &loops.turns, &grid].into_iter().flatten())?;
     if grid.len() > 3 {
@@ -58,16 +55,17 @@ pub fn write_loops(
     Ok(())
 }
 
-fn over_grid(nest: &Nest, writer: &mut StageWriter<'_>, free: &[LoopVar]) -> Result<Mapping> {
+fn over_grid(nest: &Nest, writer: &mut StageWriter<'_>, loops: &Loops) -> Result<Mapping> {
     let mut mapping = Mapping::default();
-    for (root, var) in nest.free.iter().zip(free) {
-        let axis = &nest.axes[*root];
-        if let Some(length) = axis.cut.filter(|_| nest.threaded.contains(root)) {
-            let tail = if nest.stage == 0 && axis.parts() >= 4 { None } else { GUARD };
-            mapping.threads.push(writer.split(var, "t", length / axis.block, tail)?);
+    for (root, var) in nest.free.iter().zip(&loops.free) {
+        match loops.tiles.iter().find(|(tiled, _)| tiled == root) {
+            Some((_, tiles)) => {
+                mapping.threads.push(var.clone());
+                mapping.grid.push(tiles.clone());
+            }
+            None if nest.axes[*root].is_one_block() => mapping.serial.push(var.clone()),
+            None => mapping.grid.push(var.clone()),
         }
-        let is_single = axis.parts() == 1 && axis.whole.is_fixed && !nest.threaded.contains(root);
-        if is_single { &mut mapping.serial } else { &mut mapping.grid }.push(var.clone());
     }
     if mapping.threads.is_empty() {
         mapping.threads.push(writer.split(&LoopVar::outermost(), "t", WARP, GUARD)?);
@@ -77,15 +75,22 @@ fn over_grid(nest: &Nest, writer: &mut StageWriter<'_>, free: &[LoopVar]) -> Res
 }
 
 /// A thread for each block of the stage.
-fn one_each(nest: &Nest, free: &[LoopVar]) -> Mapping {
+fn one_each(group: &Group<'_>, nest: &Nest, writer: &mut StageWriter<'_>, free: &[LoopVar]) -> Result<Mapping> {
+    // Behind a division, the compiler may find a region a little longer, and the block must not grow with it.
+    let divides = |nest: &Nest| nest.point.loads.iter().any(|load| load.coarse != 0);
+    let may_grow = group.members.iter().flat_map(|member| &member.nests).any(divides);
     let mut mapping = Mapping::default();
     for (root, var) in nest.free.iter().zip(free) {
-        if nest.threaded.contains(root) { &mut mapping.threads } else { &mut mapping.serial }.push(var.clone());
+        let is_threaded = nest.threaded.contains(root);
+        if is_threaded && may_grow {
+            mapping.threads.push(writer.split(var, "t", nest.axes[*root].steps(), GUARD)?);
+        }
+        if is_threaded && !may_grow { &mut mapping.threads } else { &mut mapping.serial }.push(var.clone());
     }
     if mapping.threads.is_empty() {
         mapping.threads.push(LoopVar::outermost());
     }
-    mapping
+    Ok(mapping)
 }
 
 /// All the kernel's threads take the blocks of the stage in turn.

@@ -45,4 +45,6 @@ pub struct Choice {
     pub is_atomic: bool,
     /// On a GPU, whether a block's threads take its points in turn, whatever their shape.
     pub is_flat: bool,
+    /// Whether it is part of a form that is known to beat whatever the model prefers. Only its tile may change.
+    pub is_settled: bool,
 }

@@ -196,7 +196,7 @@ impl Member {
                 && nest.free.iter().all(|root| nest.axes[*root].is_one_block())
                 && nest.ordered.iter().all(|root| nest.point.stores[0].varies >> root & 1 == 0)
         };
-        self.site.is_some() && self.nests.iter().all(is_one_block)
+        self.site.is_some_and(|site| site.level == Level::Block) && self.nests.iter().all(is_one_block)
     }
 
     fn vector_dim(&self, model: &Model<'_>) -> Option<usize> {

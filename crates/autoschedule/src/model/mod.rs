@@ -19,7 +19,7 @@ use crate::machine::Machine;
 use crate::{hash, mix};
 
 /// The most operations that inlining and unrolling may put in one block, beyond those of a few points.
-const MAX_STEPS: usize = 8000;
+const MAX_STEPS: usize = 10_000;
 
 pub struct Model<'a> {
     pub graph: &'a Graph,

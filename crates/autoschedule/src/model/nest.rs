@@ -155,7 +155,13 @@ impl Nest {
             axis.block = match () {
                 () if is_whole && (!is_vector || extent < lanes || extent % lanes == 0) => extent,
                 () if is_vector && !on_gpu => (wanted * lanes).min(1 << extent.ilog2()),
-                () if self.is_atomic => 1,
+                () if self.is_atomic => {
+                    if is_vector {
+                        choice.taps.min(4).min(1 << extent.ilog2())
+                    } else {
+                        1
+                    }
+                }
                 () => wanted.min(extent),
             };
             let divides = self.point.loads.iter().any(|load| load.coarse >> root & 1 == 1);
@@ -175,7 +181,7 @@ impl Nest {
         for root in &self.ordered {
             let axis = &mut self.axes[*root];
             if !axis.part.is_fixed || axis.part.extent > taps {
-                let most = if model.machine.gpu.is_some() { 16 } else { 4 };
+                let most = if model.machine.gpu.is_some() { 32 } else { 4 };
                 axis.block = 1 << taps.min(most).min(axis.part.extent).ilog2();
                 break;
             }

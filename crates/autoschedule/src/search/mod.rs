@@ -11,8 +11,11 @@ use crate::model::{Choice, Group, Level, Model, Place, Sites};
 use crate::{cpu, gpu, hash, mix};
 
 /// The effort after which the best choices so far are taken. It is about half a second of one core.
-const EFFORT: u64 = 16_000_000;
+const EFFORT: u64 = 12_000_000;
 const MAX_SWEEPS: usize = 4;
+/// A search that took less than this is shaken, and tries again.
+const SHAKING_EFFORT: u64 = EFFORT / 2;
+const MAX_SHAKES: u64 = 6;
 
 /// The cost of a group that cannot be compiled. It is finite so that mending one of several counts as progress.
 pub const IMPOSSIBLE: f64 = 1e18;
@@ -28,22 +31,37 @@ struct Search<'a> {
 
 /// The choices that the model likes best. A `variation` other than zero distorts it, to give a nearby schedule.
 pub fn search(model: &Model<'_>, variation: u64) -> Vec<Choice> {
-    let starts = start::starts(model);
-    let mut search =
-        Search { model, choices: Vec::new(), cost: 0.0, known: FxHashMap::default(), variation, deadline: 0 };
+    let (starts, known) = (start::starts(model), FxHashMap::default());
+    let mut search = Search { model, choices: Vec::new(), cost: 0.0, known, variation, deadline: 0 };
     let mut results: Vec<(f64, Vec<Choice>)> = Vec::new();
     for (done, choices) in starts.iter().enumerate() {
-        let left = (EFFORT * 2 / 3).saturating_sub(model.effort());
+        let left = (EFFORT / 2).saturating_sub(model.effort());
         search.deadline = model.effort() + left / (starts.len() - done) as u64;
-        search.restart(choices.clone());
+        search.restart(choices.clone(), variation);
+        // A form that does not fit this pipeline has to be taken apart.
+        if search.cost >= IMPOSSIBLE {
+            search.choices.iter_mut().for_each(|choice| choice.is_settled = false);
+        }
         search.sweep(2);
         results.push((search.cost, search.choices.clone()));
     }
-    let best = results.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, choices)| choices);
+    let is_free = |choices: &[Choice]| !choices.iter().any(|choice| choice.is_settled);
+    let best = results.into_iter().min_by(|a, b| is_free(&a.1).cmp(&is_free(&b.1)).then(a.0.total_cmp(&b.0)));
     search.deadline = EFFORT;
-    search.restart(best.unwrap_or_default());
+    search.restart(best.map(|(_, choices)| choices).unwrap_or_default(), variation);
     search.sweep(MAX_SWEEPS);
-    if search.cost >= IMPOSSIBLE { start::plainest(model) } else { search.choices }
+    let mut best = (search.cost, search.choices.clone());
+    // No single change helps now. A sweep under a distorted model makes several, from which a true one may do better.
+    for shake in (1..=MAX_SHAKES).take_while(|_| model.effort() < SHAKING_EFFORT) {
+        search.restart(best.1.clone(), mix(variation, shake) | 3);
+        search.sweep(1);
+        search.restart(search.choices.clone(), variation);
+        search.sweep(2);
+        if search.cost < 0.995 * best.0 {
+            best = (search.cost, search.choices.clone());
+        }
+    }
+    if best.0 >= IMPOSSIBLE { start::plainest(model) } else { best.1 }
 }
 
 /// The stored Funcs of each group, from last to first.
@@ -60,8 +78,8 @@ pub fn groups(model: &Model<'_>, sites: &Sites) -> Vec<Vec<usize>> {
 }
 
 impl Search<'_> {
-    fn restart(&mut self, choices: Vec<Choice>) {
-        self.choices = choices;
+    fn restart(&mut self, choices: Vec<Choice>, variation: u64) {
+        (self.choices, self.variation) = (choices, variation);
         self.cost = self.evaluate();
     }
 
@@ -85,13 +103,15 @@ impl Search<'_> {
         for nodes in groups(model, &sites) {
             let part = |at: &usize| hash((&choices[*at], sites.site(*at), sites.inlining[*at], layouts[*at]));
             model.spend(2 * nodes.len());
-            total += *self.known.entry(nodes.iter().map(part).fold(0, mix)).or_insert_with(|| {
+            let cycles = *self.known.entry(nodes.iter().map(part).fold(0, mix)).or_insert_with(|| {
                 model.spend(40 * nodes.len());
                 let Some(group) = Group::new(model, &sites, choices, &nodes) else { return IMPOSSIBLE };
                 let on_gpu = model.machine.gpu.is_some() && !sites.on_host[nodes[0]];
                 let cycles = if on_gpu { gpu::cycles(&group) } else { cpu::cycles(&group) + gpu::round_trip(&group) };
-                if cycles < IMPOSSIBLE { cycles * distortion(&group, self.variation) } else { IMPOSSIBLE }
+                if cycles < IMPOSSIBLE { cycles } else { IMPOSSIBLE }
             });
+            total +=
+                cycles * if cycles < IMPOSSIBLE { distortion(&nodes, &sites, choices, self.variation) } else { 1.0 };
         }
         total
     }
@@ -213,19 +233,18 @@ fn landing(sites: &Sites, node: usize) -> (bool, Option<crate::model::Scope>) {
     (sites.is_inlined[node], sites.site(node).filter(|_| !sites.is_inlined[node]))
 }
 
-/// A factor near one that depends on each decision in the group, as the model's errors do.
-fn distortion(group: &Group<'_>, variation: u64) -> f64 {
+/// A factor near one that depends on each decision in a group, as the model's errors do.
+fn distortion(nodes: &[usize], sites: &Sites, choices: &[Choice], variation: u64) -> f64 {
     if variation == 0 {
         return 1.0;
     }
     let noise = |key: u64| (mix(variation, key) >> 11) as f64 / (1u64 << 53) as f64 - 0.5;
-    let member = |member: &crate::model::Member| {
-        let (at, choice) = (member.node, &group.choices[member.node]);
-        let level = member.site.map(|site| site.level);
-        noise(hash((at, level)))
-            + noise(hash((at, &choice.block, choice.taps)))
-            + noise(hash((at, choice.vector, &choice.tile))) / 2.0
+    let member = |at: &usize| {
+        let (choice, level) = (&choices[*at], sites.site(*at).map(|site| site.level));
+        let shape =
+            noise(hash((at, &choice.block, choice.taps))) + noise(hash((at, choice.vector, &choice.tile))) / 2.0;
+        2.0 * noise(hash((at, level))) + shape
     };
-    let strength = 0.1 * (1 + variation % 4) as f64 / (group.members.len() as f64).sqrt();
-    (strength * group.members.iter().map(member).sum::<f64>()).exp()
+    let strength = 0.1 * (1 + variation % 4) as f64 / (nodes.len() as f64).sqrt();
+    (strength * nodes.iter().map(member).sum::<f64>()).exp()
 }

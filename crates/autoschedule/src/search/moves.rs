@@ -47,6 +47,7 @@ impl Knob {
         };
         let dims = || (0..node.args.len()).filter(|dim| node.region[*dim].extent > 1);
         match self {
+            Self::Block | Self::Reduction | Self::Threads if now.is_settled => {}
             Self::Block if is_innermost => {}
             Self::Block => {
                 for dim in dims() {
@@ -77,12 +78,16 @@ impl Knob {
                 }
             }
             Self::Tile if is_root => {
+                let has_members = (0..at)
+                    .any(|other| !sites.is_inlined[other] && sites.head(other) == at && !sites.is_private(other));
                 for dim in dims() {
-                    for count in tile_counts(model, node, now, dim) {
+                    for count in tile_counts(model, node, now, dim, has_members) {
                         with(&|choice| choice.tile[dim] = count);
                     }
                     // Another shape of the same size.
-                    for other in dims().filter(|other| *other != dim && now.tile[*other] > 1) {
+                    for other in dims().filter(|other| {
+                        *other != dim && now.tile[*other] > if on_gpu && *other == now.vector { 16 } else { 1 }
+                    }) {
                         let halved = (now.tile[other].min(blocks(model, node, now, other)) + 1) / 2;
                         with(&|choice| {
                             (choice.tile[dim], choice.tile[other]) =
@@ -141,14 +146,19 @@ fn blocks(model: &Model<'_>, node: &Node, choice: &Choice, dim: usize) -> i64 {
     (node.region[dim].extent + block - 1) / block
 }
 
-fn tile_counts(model: &Model<'_>, node: &Node, choice: &Choice, dim: usize) -> Vec<i64> {
+fn tile_counts(model: &Model<'_>, node: &Node, choice: &Choice, dim: usize, has_members: bool) -> Vec<i64> {
     let whole = blocks(model, node, choice, dim);
     let now = choice.tile[dim].min(whole);
     let power = (now as u64).next_power_of_two() as i64;
     if model.machine.gpu.is_some() {
         // A few threads short of a power of two leaves room for a producer's margin.
-        let near = [power / 2, power * 2, power, power - 1, power - 2, power - 4];
-        return near.into_iter().filter(|count| (1..=1024).contains(count)).collect();
+        let near = [power / 2, power * 2, power, power - 1, power - 2];
+        let least = if dim == choice.vector { whole.min(16) } else { 1 };
+        return near
+            .into_iter()
+            .take(if has_members { 5 } else { 3 })
+            .filter(|count| (least..=256).contains(count))
+            .collect();
     }
     // Equal tiles, so that the last is not a sliver.
     let even = |count: i64| {
@@ -166,7 +176,8 @@ fn tile_counts(model: &Model<'_>, node: &Node, choice: &Choice, dim: usize) -> V
 
 pub fn relocations(model: &Model<'_>, choices: &[Choice], at: usize) -> Vec<Changes> {
     let (node, on_gpu) = (&model.graph.nodes[at], model.machine.gpu.is_some());
-    if node.rule > Rule::Stored {
+    let wraps_settled = node.copies().is_some_and(|original| choices[original].is_settled);
+    if node.rule > Rule::Stored || choices[at].is_settled || wraps_settled {
         return Vec::new();
     }
     let placed = |at: usize, place| (at, Choice { place, ..choices[at].clone() });
@@ -201,7 +212,10 @@ pub fn relocations(model: &Model<'_>, choices: &[Choice], at: usize) -> Vec<Chan
 
 pub fn revectorings(model: &Model<'_>, choices: &[Choice], at: usize) -> Vec<Changes> {
     let nodes = &model.graph.nodes;
-    if choices[at].place == Place::Inline || nodes[at].rule > Rule::Root {
+    if matches!(choices[at].place, Place::Inline | Place::Block)
+        || nodes[at].rule > Rule::Root
+        || choices[at].is_settled
+    {
         return Vec::new();
     }
     let turned = |(at, dim): (usize, usize)| (at, Choice { place: choices[at].place, ..shaped(model, at, dim) });

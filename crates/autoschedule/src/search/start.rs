@@ -77,6 +77,7 @@ pub fn shaped(model: &Model<'_>, at: usize, vector: usize) -> Choice {
         taps: 9,
         is_atomic: false,
         is_flat: false,
+        is_settled: false,
     };
     let is_small = |dim: &usize| extent(*dim) <= 4 && node.region[*dim].is_fixed;
     others().filter(is_small).take(2).for_each(|dim| choice.block[dim] = extent(dim));
@@ -131,6 +132,7 @@ fn placed(model: &Model<'_>, mut choices: Vec<Choice>, stencils: Place) -> Vec<C
     }
     for at in 0..nodes.len() {
         block_contraction(model, &mut choices, at);
+        share_histogram(model, &mut choices, at);
     }
     choices
 }
@@ -181,11 +183,17 @@ fn block_contraction(model: &Model<'_>, choices: &mut [Choice], at: usize) {
         let is_large = gpu.shared_bytes >= 32768.0 && points(&node.region) >= model.machine.cores * 7000.0;
         let (lanes, steps) = if is_large { (32, 32) } else { (16, 16) };
         (outer.block[vector], outer.block[across], outer.tile[vector], outer.tile[across]) = (4, 8, lanes, 8);
+        let rows = (node.region[across].extent + 7) / 8;
+        outer.tile[across] =
+            (4..=8).rev().min_by_key(|count| (rows + count - 1) / count * count * 16 / rows).unwrap_or(8);
+        let depth = stage.reductions().next().map_or(0, |root| stage.roots[root].extent);
+        outer.is_settled =
+            node.region[vector].extent >= 64 && rows >= 4 && depth >= 2 * steps && points(&node.region) >= 1e5;
         let turn = Some(Turn { first: 0, steps });
         choices[at] = Choice { place: Place::Tile, turn, taps: steps, ..outer.clone() };
         for operand in operands {
             let choice = &mut choices[operand];
-            (choice.place, choice.is_flat) = (Place::Turn, true);
+            (choice.place, choice.is_flat, choice.is_settled) = (Place::Turn, true, outer.is_settled);
             choice.block.fill(1);
             choice.block.iter_mut().skip(choice.vector).take(1).for_each(|size| *size = 4);
         }
@@ -203,4 +211,30 @@ fn block_contraction(model: &Model<'_>, choices: &mut [Choice], at: usize) {
         }
     }
     choices[host] = outer;
+}
+
+/// On a GPU, gives each block a histogram of its own in shared memory, which all its threads count into.
+fn share_histogram(model: &Model<'_>, choices: &mut [Choice], at: usize) {
+    let (nodes, node) = (&model.graph.nodes, &model.graph.nodes[at]);
+    let Some(stage) = node.stages.last().filter(|stage| stage.can_be_atomic() && !is_accumulator(node)) else { return };
+    let own: f64 = (0..stage.dims.len())
+        .filter(|root| stage.dims[*root].is_some())
+        .map(|root| stage.roots[root].extent as f64)
+        .product();
+    if model.machine.gpu.is_none() || node.rule > Rule::Root || own >= 256.0 * model.machine.cores {
+        return;
+    }
+    choices[at].is_atomic = true;
+    let bins: Vec<usize> = (0..node.args.len()).filter(|dim| !stage.dims.contains(&Some(*dim))).collect();
+    if let (Some(_), [dim]) = (nodes.get(at + 1).filter(|next| next.copies() == Some(at)), &bins[..])
+        && node.region[*dim].is_fixed
+        && node.region[*dim].extent <= 2048
+    {
+        let mut outer = shaped(model, at, *dim);
+        outer.tile.fill(1);
+        outer.block.fill(1);
+        (outer.tile[*dim], outer.block[*dim]) = (256, (node.region[*dim].extent + 255) / 256);
+        choices[at] = Choice { place: Place::Tile, is_atomic: true, is_flat: true, ..outer.clone() };
+        choices[at + 1] = outer;
+    }
 }
