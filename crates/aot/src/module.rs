@@ -6,7 +6,7 @@ use kallitype_lang::check::Checked;
 use kallitype_llvm::{Form, Piece, Source};
 
 use crate::function::{Argument, Function};
-use crate::parts::{MEMOIZE, Part, RUNTIME, SUPPORT, prelude};
+use crate::parts::{MEMOIZE, Part, RUNTIME, SUPPORT, arithmetic, prelude};
 use crate::pipeline::Pipeline;
 use crate::text::identifier;
 use crate::{archive, entry, gpu, header, wrappers};
@@ -224,7 +224,8 @@ impl Module {
     }
 
     /// Compiles each group to one file, all at once. Each is cached by itself, so the runtime is compiled only once.
-    fn compile(&self, groups: Vec<Vec<Piece<'_>>>, form: Form) -> Result<Vec<Vec<u8>>> {
+    fn compile(&self, mut groups: Vec<Vec<Piece<'_>>>, form: Form) -> Result<Vec<Vec<u8>>> {
+        groups.iter_mut().for_each(|pieces| pieces.extend(arithmetic(&self.target).map(|text| Piece::C(text.into()))));
         let compile =
             |pieces| without_panic(|| Ok(compile_cached(&Source::linked(pieces, &self.target, form)?)?.remove(0)));
         std::thread::scope(|scope| {

@@ -1,6 +1,6 @@
 //! The text of the runtime, in the parts that a library may or may not need.
 
-use kallitype_ir::Feature;
+use kallitype_ir::{Feature, Os, Target};
 
 use crate::text::with_c_linkage;
 
@@ -50,6 +50,12 @@ pub static RUNTIME: Part = Part {
         include_str!("../runtime/processor.c"),
     ],
 };
+
+/// What goes into every object for a target, if anything. Other systems have it in their C libraries.
+pub fn arithmetic(target: &Target) -> Option<&'static str> {
+    let is_needed = target.bits == 32 && matches!(target.os, Os::Linux | Os::Android | Os::WasmRt);
+    is_needed.then_some(include_str!("../runtime/arithmetic.c"))
+}
 
 impl Part {
     pub fn text(&self) -> String {

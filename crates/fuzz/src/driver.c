@@ -1,6 +1,6 @@
 /* Makes one call of the pipeline `subject`, with arguments from standard input. It is C and C++.
 
-   Numbers are of 64 bits. The input is the count of scalars and of buffers, each scalar's bits, and for each buffer:
+   Numbers are of 64 bits, and all is little-endian. The input is the count of scalars and of buffers, each scalar's bits, and for each buffer:
    its type code, bits, rank, the size of its memory, the place of its first element there (or -1 if it has none),
    each dimension's min, extent and stride, and the memory. The output is the status, and each buffer's dimensions
    and memory. */
@@ -11,13 +11,32 @@
 
 enum { MOST = 64 };
 
+/* Goes between this machine's byte order and little-endian. */
+static void reorder(void *start, size_t size, size_t element) {
+    const uint16_t one = 1;
+    if (*(const uint8_t *)&one) return;
+    for (uint8_t *first = (uint8_t *)start; first != (uint8_t *)start + size; first += element) {
+        for (uint8_t *low = first, *high = first + element - 1; low < high; low++, high--) {
+            uint8_t byte = *low;
+            *low = *high;
+            *high = byte;
+        }
+    }
+}
+
+static size_t bytes_of(struct halide_type_t type) { return (type.bits + 7u) / 8; }
+
 static int64_t next(void) {
     int64_t number;
     if (!fread(&number, sizeof number, 1, stdin)) abort();
+    reorder(&number, sizeof number, sizeof number);
     return number;
 }
 
-static void put(int64_t number) { fwrite(&number, sizeof number, 1, stdout); }
+static void put(int64_t number) {
+    reorder(&number, sizeof number, sizeof number);
+    fwrite(&number, sizeof number, 1, stdout);
+}
 
 static void show(void *user_context, const char *message) {
     (void)user_context;
@@ -33,7 +52,8 @@ int main(void) {
     void *arguments[2 * MOST];
     int64_t scalar_count = next(), buffer_count = next();
     for (int i = 0; i < scalar_count; i++) {
-        scalars[i] = next();
+        if (!fread(&scalars[i], sizeof *scalars, 1, stdin)) abort();
+        reorder(&scalars[i], sizeof *scalars, bytes_of(subject_metadata()->arguments[i].type));
         arguments[i] = &scalars[i];
     }
     for (int i = 0; i < buffer_count; i++) {
@@ -52,6 +72,7 @@ int main(void) {
         }
         memory[i] = (uint8_t *)malloc(sizes[i] + !sizes[i]);
         if (fread(memory[i], 1, sizes[i], stdin) != sizes[i]) abort();
+        reorder(memory[i], sizes[i], bytes_of(buffer->type));
         buffer->host = first < 0 ? NULL : memory[i] + first;
         buffer->flags = first < 0 ? 0 : halide_buffer_flag_host_dirty;
         arguments[scalar_count + i] = buffer;
@@ -66,6 +87,7 @@ int main(void) {
             put(dims[i][d].extent);
             put(dims[i][d].stride);
         }
+        reorder(memory[i], sizes[i], bytes_of(buffers[i].type));
         fwrite(memory[i], 1, sizes[i], stdout);
         free(memory[i]);
     }

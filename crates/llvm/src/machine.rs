@@ -143,6 +143,12 @@ impl Machine {
         text
     }
 
+    /// In bits.
+    pub fn widest_atomic(&self) -> u32 {
+        let is_narrow = ["__mips__", "__powerpc__", "__riscv"].iter().any(|name| self.macros.contains(name));
+        if is_narrow { self.pointer_bits } else { 64 }
+    }
+
     /// The attribute with which C passes an integer in a wider register.
     pub fn extension(&self, bits: u32, signed: bool) -> &'static str {
         let is = |names: &[&str]| names.iter().any(|name| self.triple.starts_with(name));

@@ -1,6 +1,7 @@
 //! The project's chores, run as `cargo xtask TASK`.
 
 mod bench;
+mod cross;
 mod package;
 mod setup;
 mod shell;
@@ -18,6 +19,7 @@ usage: cargo xtask TASK
   lint          run the linters alone
   package       install the last commit as users do, outside the checkout: by pip, by Cargo, and as crates
   bench [ARGS]  measure a release build beside Halide; see benchmarks/README.md
+  cross [ARGS]  run code for other processors under qemu-user and Node; see docs/ahead-of-time.md
   fuzz [ARGS]   compare random pipelines and schedules with the interpreter; see `fuzz --help`";
 
 fn main() -> ExitCode {
@@ -34,6 +36,7 @@ fn perform(args: &[&str]) -> Result {
         ["lint"] => test::lint(),
         ["package"] => package::package(),
         ["bench", rest @ ..] => bench::bench(rest),
+        ["cross", rest @ ..] => cross::cross(rest),
         ["fuzz", rest @ ..] => {
             run(command("cargo run --release --package kallitype-fuzz --all-features --").args(rest))
         }

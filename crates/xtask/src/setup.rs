@@ -6,9 +6,9 @@ use std::process::Command;
 use crate::shell::{Result, command, output, run};
 
 /// Debian's packages that some tests need. Outside CI, those tests skip themselves if one is missing.
-pub struct Need {
+pub struct Need<'a> {
     pub name: &'static str,
-    pub packages: &'static [&'static str],
+    pub packages: &'a [&'a str],
 }
 
 /// GPU targets that need no GPU.
@@ -75,7 +75,7 @@ pub fn install(python: &str, wheel: &Path) -> Result {
     run(pip_install(python).args(["--no-deps", "--force-reinstall"]).arg(wheel))
 }
 
-impl Need {
+impl Need<'_> {
     pub fn is_installed(&self) -> bool {
         let statuses = output(command(r"dpkg-query --show --showformat=${db:Status-Status}\n").args(self.packages));
         statuses.is_some_and(|statuses| statuses.lines().all(|status| status == "installed"))
@@ -83,7 +83,7 @@ impl Need {
 }
 
 /// Installs the missing packages, if this is Debian or its like and that takes no password.
-pub fn debian<'a>(needs: impl IntoIterator<Item = &'a Need>) -> Result {
+pub fn debian<'a>(needs: impl IntoIterator<Item = &'a Need<'a>>) -> Result {
     let missing: Vec<_> =
         needs.into_iter().filter(|need| !need.is_installed()).flat_map(|need| need.packages).collect();
     if missing.is_empty() {

@@ -1,6 +1,6 @@
 //! Updates of one element that other threads may make at the same time.
 
-use kallitype_ir::{Combiner, Expr, Type};
+use kallitype_ir::{Combiner, Expr, Type, error};
 
 use super::Emitter;
 use super::builder::{Carried, Writes};
@@ -9,6 +9,10 @@ use super::value::{Kind, Ty, Value};
 impl Emitter<'_> {
     /// Combines `value`, which has its type in memory, into the element at `address`.
     pub(super) fn atomic(&mut self, combiner: Combiner, ty: Type, address: &Value, value: &Value) {
+        if value.ty.bits > self.machine.widest_atomic() {
+            let cause = format!("{} has no atomic operations on {ty}", self.machine.triple);
+            return drop(self.fail(Ty::VOID, error!(Schedule, "{cause}; use rfactor in place of atomic")));
+        }
         let scope = if self.machine.is_gpu() { "syncscope(\"device\") " } else { "" };
         let operation = match (combiner, value.ty.kind) {
             (Combiner::Add, Kind::Float) => Some("fadd"),

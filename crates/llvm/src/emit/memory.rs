@@ -1,6 +1,6 @@
 //! Addresses, loads and stores.
 
-use kallitype_ir::{Expr, Op, Store, StoreMode, Symbol, Traits, Type};
+use kallitype_ir::{Expr, Op, Store, StoreMode, Symbol, Traits, Type, error};
 
 use super::Emitter;
 use super::builder::{RARELY, Span, Writes};
@@ -89,6 +89,9 @@ impl Emitter<'_> {
 
     fn place<'s>(&mut self, buffer: &'s Symbol, ty: Type, offset: &Expr, align: u16) -> Place<'s> {
         let stored = in_bytes(Self::lane_ty(ty));
+        if ty.element() == Type::HANDLE && self.machine.pointer_bits == 32 {
+            self.fail(stored, error!(Target, "{buffer} holds handles, which needs a 64-bit target; use uint64"));
+        }
         let mut scalars = Vec::new();
         let offsets = match offset.parts() {
             // A GPU adds 32-bit terms more cheaply than it adds to an address.
