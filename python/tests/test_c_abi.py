@@ -64,8 +64,8 @@ def outside():
 
 
 def counted():
-    source = hl.ImageParam(hl.Int(32), 1, "source")
-    return define("counted", x, hl.sum(source[hl.RDom([(0, source[0])]).x])), [source]
+    source = hl.Buffer(hl.Int(32), [4], "source")
+    return define("counted", x, hl.sum(source[hl.RDom([(0, source[hl.i32(0)])]).x])), [source]
 
 
 def chatty():
@@ -109,11 +109,15 @@ def test_libraries_from_c_under_valgrind():
 def test_other_forms_from_c(kind, extension):
     link("cc", *libraries(kind, extension, HOST))
     assert run("./caller") == "done"
-    assert not re.search("device|gpu|cuda|opencl|dlopen", run("nm", "caller"))
+    assert not re.search("halide_device|gpu|cuda|opencl|dlopen", run("nm", "caller"))
 
 
 def test_aarch64_from_c():
-    link("aarch64-linux-gnu-gcc", "-static", *reversed(libraries(hl.OutputFileType.static_library, "a", hl.Target("arm-64-linux"))))
+    link(
+        "aarch64-linux-gnu-gcc",
+        "-static",
+        *reversed(libraries(hl.OutputFileType.static_library, "a", hl.Target("arm-64-linux"))),
+    )
     assert run("qemu-aarch64", "./caller") == "done"
 
 
@@ -159,10 +163,17 @@ def test_a_programs_own_definitions_replace_the_runtimes(method):
 def test_the_first_target_that_the_processor_has_is_used():
     out, arguments = ramp()
     names = ["avx512_knl", "avx2", "sse41"]
-    out.compile_to_multitarget_static_library("ramp", arguments, [hl.Target(f"{PLAIN}-{name}") for name in names] + [PLAIN])
+    out.compile_to_multitarget_static_library(
+        "ramp", arguments, [hl.Target(f"{PLAIN}-{name}") for name in names] + [PLAIN]
+    )
     program = '#include <stdio.h>\n#include "ramp.h"\nint main() { CALL_RAMP printf("%d %d %s", code, out[2], ramp_metadata()->target); }'
     output_of(program.replace("CALL_RAMP", CALL_RAMP), "ramp.a")
-    for processor, features in [("Haswell", "-avx2"), ("Haswell,-xsave", "-sse41"), ("Nehalem", "-sse41"), ("qemu64", "")]:
+    for processor, features in [
+        ("Haswell", "-avx2"),
+        ("Haswell,-xsave", "-sse41"),
+        ("Nehalem", "-sse41"),
+        ("qemu64", ""),
+    ]:
         assert run("qemu-x86_64", "-cpu", processor, "./main") == f"0 14 {PLAIN}{features}"
 
 

@@ -1,7 +1,12 @@
-/* What LLVM calls for arithmetic that a 32-bit processor lacks. Each object has its own private copy, so that it needs
+/* What LLVM calls for arithmetic that a 32-bit processor lacks. Each object has its own copy, so that it needs
    neither libgcc nor compiler-rt. This is not in C source output, whose compiler sees to such things. */
 
+#if defined(__mips__) || defined(__powerpc__)
+/* There these calls reach only global symbols. */
+#define KT_HELPER __attribute__((weak))
+#else
 #define KT_HELPER static __attribute__((used))
+#endif
 
 #ifdef __wasm__
 KT_HELPER __uint128_t __multi3(__uint128_t a, __uint128_t b) {

@@ -118,3 +118,25 @@ KT_WEAK void halide_default_free(void *user_context, void *start) {
     kt_trim(shelf, bound);
     kt_unlock_shelf(shelf);
 }
+
+/* Programs set this whatever their pipelines were compiled for, so it is here. Whoever keeps memory registers. */
+static int kt_frees_at_once;
+static struct halide_device_allocation_pool *kt_pools;
+
+KT_WEAK void halide_register_device_allocation_pool(struct halide_device_allocation_pool *pool) {
+    pool->next = KT_LOAD(kt_pools);
+    while (!KT_REPLACE(kt_pools, pool->next, pool)) {}
+}
+
+KT_WEAK bool halide_can_reuse_device_allocations(void *user_context) {
+    (void)user_context;
+    return !KT_LOAD(kt_frees_at_once);
+}
+
+KT_WEAK int halide_reuse_device_allocations(void *user_context, bool reuses) {
+    int status = 0;
+    KT_STORE(kt_frees_at_once, !reuses);
+    for (struct halide_device_allocation_pool *pool = KT_LOAD(kt_pools); pool && !reuses && !status; pool = pool->next)
+        status = pool->release_unused(user_context);
+    return status;
+}

@@ -1,5 +1,8 @@
 //! What is compiled ahead of time, and the files that it gives.
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
 use kallitype_engine::{compile_cached, without_panic};
 use kallitype_ir::{self as ir, Feature, Result, Service, Target, error};
 use kallitype_lang::check::Checked;
@@ -10,6 +13,9 @@ use crate::parts::{MEMOIZE, Part, RUNTIME, SUPPORT, arithmetic, prelude};
 use crate::pipeline::Pipeline;
 use crate::text::identifier;
 use crate::{archive, entry, gpu, header, wrappers};
+
+/// Starts the names of the members of a static library that hold the runtime, and that of no function.
+const PART_PREFIX: &str = "kallitype_";
 
 /// A pipeline for one target or several, several pipelines for one target, or a standalone runtime.
 pub struct Module {
@@ -133,10 +139,7 @@ impl Module {
             Output::Assembly => whole(Form::Assembly),
             Output::LlvmIr => whole(Form::LlvmIr),
             Output::Bitcode => whole(Form::Bitcode),
-            Output::StaticLibrary => {
-                let (names, groups): (Vec<_>, _) = self.members()?.into_iter().unzip();
-                archive::archive(names.into_iter().zip(self.compile(groups, Form::Object)?).collect(), &self.target)
-            }
+            Output::StaticLibrary => self.static_library(),
             Output::Header => Ok(header().into()),
             Output::PythonExtension => Ok(wrappers::python_extension(&header(), &functions)?.into()),
             Output::Registration => Ok(wrappers::registration(&header(), &functions).into()),
@@ -218,20 +221,43 @@ impl Module {
         }
         members
             .extend(self.function().zip(self.dispatcher()).map(|(function, code)| (function.name.clone(), vec![code])));
-        members
-            .extend(self.parts()?.into_iter().map(|part| (format!("kallitype_{}", part.name), vec![part_piece(part)])));
+        members.extend(
+            self.parts()?.into_iter().map(|part| (format!("{PART_PREFIX}{}", part.name), vec![part_piece(part)])),
+        );
         Ok(members)
     }
 
-    /// Compiles each group to one file, all at once. Each is cached by itself, so the runtime is compiled only once.
-    fn compile(&self, mut groups: Vec<Vec<Piece<'_>>>, form: Form) -> Result<Vec<Vec<u8>>> {
-        groups.iter_mut().for_each(|pieces| pieces.extend(arithmetic(&self.target).map(|text| Piece::C(text.into()))));
-        let compile =
-            |pieces| without_panic(|| Ok(compile_cached(&Source::linked(pieces, &self.target, form)?)?.remove(0)));
+    /// Compiles each group to one file, all at once.
+    fn compile(&self, groups: Vec<Vec<Piece<'_>>>, form: Form) -> Result<Vec<Vec<u8>>> {
+        let compile = |mut pieces: Vec<Piece<'_>>| {
+            pieces.extend(arithmetic(&self.target).map(|text| Piece::C(text.into())));
+            Ok(compile_cached(&Source::linked(&pieces, &self.target, form)?)?.remove(0))
+        };
         std::thread::scope(|scope| {
-            let threads: Vec<_> = groups.iter().map(|pieces| scope.spawn(|| compile(pieces))).collect();
+            let threads: Vec<_> =
+                groups.into_iter().map(|pieces| scope.spawn(|| without_panic(|| compile(pieces)))).collect();
             threads.into_iter().map(|thread| thread.join().expect("panics are caught")).collect()
         })
+    }
+
+    /// The parts of the runtime take longer to compile than most pipelines, so a process keeps them.
+    fn static_library(&self) -> Result<Vec<u8>> {
+        static PARTS: Mutex<BTreeMap<(String, String), Vec<u8>>> = Mutex::new(BTreeMap::new());
+        let (parts, key) =
+            (|| PARTS.lock().expect("no holder panics"), |name: &str| (name.into(), self.target.to_string()));
+        let (mut members, mut new) = (Vec::new(), Vec::new());
+        for (name, pieces) in self.members()? {
+            let known = parts().get(&key(&name)).cloned();
+            new.extend(known.is_none().then_some(pieces));
+            members.push((name, known));
+        }
+        let mut compiled = self.compile(new, Form::Object)?.into_iter();
+        let finish = |(name, known): (String, Option<_>)| {
+            let object: Vec<u8> = known.or_else(|| compiled.next()).expect("each that was not known is compiled");
+            parts().extend(name.starts_with(PART_PREFIX).then(|| (key(&name), object.clone())));
+            (name, object)
+        };
+        archive::archive(members.into_iter().map(finish).collect(), &self.target)
     }
 
     fn c_source(&self) -> Result<String> {

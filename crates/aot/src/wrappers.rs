@@ -59,6 +59,12 @@ pub fn registration(header: &str, functions: &[&Function]) -> String {
 extern \"C\" const char *const *HALIDE_REGISTER_EXTRA_KEY_VALUE_PAIRS_FUNC();
 #endif
 
+/* RunGen needs this, and a library must not depend on dlsym for it. */
+#ifndef _WIN32
+#include <dlfcn.h>
+extern \"C\" __attribute__((weak)) void *halide_get_symbol(const char *name) {{ return dlsym(RTLD_DEFAULT, name); }}
+#endif
+
 static const bool kallitype_registered = [] {{
     const char *const *pairs = nullptr;
 #ifdef HALIDE_REGISTER_EXTRA_KEY_VALUE_PAIRS_FUNC

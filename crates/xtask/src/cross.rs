@@ -11,7 +11,12 @@ const LINUX: [(&str, &str, &str, &str); 11] = [
     ("arm-64-linux-arm_dot_prod-arm_fp16", "aarch64-linux-gnu", "arm64", "qemu-aarch64"),
     ("arm-32-linux", "arm-linux-gnueabihf", "armhf", "qemu-arm"),
     ("riscv-64-linux", "riscv64-linux-gnu", "riscv64", "qemu-riscv64"),
-    ("riscv-64-linux-rvv-vector_bits_128", "riscv64-linux-gnu", "riscv64", "qemu-riscv64 -cpu rv64,v=true,vext_spec=v1.0"),
+    (
+        "riscv-64-linux-rvv-vector_bits_128",
+        "riscv64-linux-gnu",
+        "riscv64",
+        "qemu-riscv64 -cpu rv64,v=true,vext_spec=v1.0",
+    ),
     ("powerpc-64-linux-vsx", "powerpc64le-linux-gnu", "ppc64el", "qemu-ppc64le"),
     ("powerpc-32-linux", "powerpc-linux-gnu", "powerpc", "qemu-ppc"),
     ("mips-32-linux", "mipsel-linux-gnu", "mipsel", "qemu-mipsel"),

@@ -71,7 +71,7 @@ static bool blurs(int width, int height) {
         for (int x = 0; x < width; x++)
             if (out[y * width + x] != 3 * (photo[y][x] + photo[y][x + 2] + photo[y + 2][x] + photo[y + 2][x + 2]))
                 return false;
-    return b.buffer.flags == halide_buffer_flag_host_dirty && !a.buffer.flags;
+    return b.buffer.flags == (width ? halide_buffer_flag_host_dirty : 0) && !a.buffer.flags;
 }
 
 static void *blur_often(void *is_right) {
@@ -183,9 +183,10 @@ static void services(void) {
     a.dims[0].extent = 3;
     REFUSED(outside(&a.buffer, 7, &b.buffer), access_out_of_bounds, "read from 1 to 3");
 
+    a.dims[0].extent = 4;
     CHECK(counted(&a.buffer, &b.buffer) == 0 && out[0] == 22);
-    values[0] = 4;
-    REFUSED(counted(&a.buffer, &b.buffer), access_out_of_bounds, "read from 0 to 3");
+    values[0] = 5;
+    REFUSED(counted(&a.buffer, &b.buffer), access_out_of_bounds, "read from 0 to 4");
 
     halide_set_custom_print(note_print);
     b.dims[0].extent = 1;

@@ -1,8 +1,7 @@
 /* Halide's functions for buffers on any device. */
 
 static int kt_chosen_gpu;
-static bool kt_is_gpu_chosen, kt_frees_at_once;
-static struct halide_device_allocation_pool *kt_foreign_pools;
+static bool kt_is_gpu_chosen;
 
 /* Begins a session, and says whether the buffer is in a state that makes sense. */
 static bool kt_begin_on(kallitype_session *session, void *user_context, const halide_buffer_t *buffer) {
@@ -208,31 +207,4 @@ KT_WEAK int halide_get_gpu_device(void *user_context) {
     const char *text = kt_is_gpu_chosen ? NULL : getenv("HL_GPU_DEVICE");
     (void)user_context;
     return kt_is_gpu_chosen ? kt_chosen_gpu : text && *text ? atoi(text) : -1;
-}
-
-KT_WEAK bool halide_can_reuse_device_allocations(void *user_context) {
-    (void)user_context;
-    return !kt_frees_at_once;
-}
-
-KT_WEAK void halide_register_device_allocation_pool(struct halide_device_allocation_pool *pool) {
-    halide_mutex_lock(&kt_device_lock);
-    pool->next = kt_foreign_pools, kt_foreign_pools = pool;
-    halide_mutex_unlock(&kt_device_lock);
-}
-
-KT_WEAK int halide_reuse_device_allocations(void *user_context, bool reuses) {
-    /* There are two kinds of device. */
-    kallitype_api apis[] = {NULL, NULL};
-    int status = 0;
-    halide_mutex_lock(&kt_device_lock);
-    kt_frees_at_once = !reuses;
-    for (kt_device_block *block = kt_device_blocks; block && !reuses; block = block->next)
-        apis[block->api->impl->has_handles] = block->api;
-    struct halide_device_allocation_pool *pool = reuses ? NULL : kt_foreign_pools;
-    halide_mutex_unlock(&kt_device_lock);
-    for (int at = 0; at < 2 && !status; at++)
-        if (apis[at]) status = kallitype_release_unused(user_context, apis[at]);
-    for (; pool && !status; pool = pool->next) status = pool->release_unused(user_context);
-    return status;
 }

@@ -194,6 +194,19 @@ static void kt_detach(halide_buffer_t *buffer) {
     buffer->flags &= ~(uint64_t)halide_buffer_flag_device_dirty;
 }
 
+static int kt_release_idle_blocks(void *user_context) {
+    /* There are two kinds of device. */
+    kallitype_api apis[] = {NULL, NULL};
+    int status = 0;
+    halide_mutex_lock(&kt_device_lock);
+    for (kt_device_block *block = kt_device_blocks; block; block = block->next)
+        apis[block->api->impl->has_handles] = block->api;
+    halide_mutex_unlock(&kt_device_lock);
+    for (int at = 0; at < 2 && !status; at++)
+        if (apis[at]) status = kallitype_release_unused(user_context, apis[at]);
+    return status;
+}
+
 /* Keeping a block needs no driver, so a static buffer can be freed after the driver has shut down. */
 static int kt_free_on_device(kallitype_session *session, halide_buffer_t *buffer) {
     kt_device_block **link = kt_block_of(buffer), *block = *link;
@@ -201,6 +214,8 @@ static int kt_free_on_device(kallitype_session *session, halide_buffer_t *buffer
     if (!block || block->constant) return 0;
     *link = block->next, block->next = kt_device_blocks, kt_device_blocks = block;
     block->is_idle = true;
+    static struct halide_device_allocation_pool pool;
+    if (!pool.release_unused) pool.release_unused = kt_release_idle_blocks, halide_register_device_allocation_pool(&pool);
     if (halide_can_reuse_device_allocations(session->user_context)) return 0;
     if (!kt_open_api(session, block->api, true)) kt_trim_blocks(session, 0);
     return session->status;

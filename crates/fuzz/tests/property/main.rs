@@ -55,3 +55,17 @@ fn so_does_c_source_as_c_and_as_cpp() {
         run(target.clone(), count, Some(Ahead { as_c: true, cc, runner: String::new() }));
     }
 }
+
+#[test]
+fn so_does_a_library_for_aarch64_in_an_emulator() {
+    let (cc, runner) = ("aarch64-linux-gnu-gcc", "qemu-aarch64");
+    let is_missing = |tool| std::process::Command::new(tool).arg("--version").output().is_err();
+    if std::env::var_os("CI").is_none() && [cc, runner].into_iter().any(is_missing) {
+        return eprintln!("skipped: this needs {cc} and {runner}");
+    }
+    // A run for a GPU would only repeat the host's.
+    if Target::jit_from_environment().unwrap().default_gpu_api().is_none() {
+        let ahead = Ahead { as_c: false, cc: format!("{cc} -static -pthread"), runner: runner.into() };
+        run("arm-64-linux".parse().unwrap(), 16, Some(ahead));
+    }
+}

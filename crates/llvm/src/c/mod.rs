@@ -99,6 +99,9 @@ pub fn translate(source: &str, machine: &Machine) -> Result<Unit> {
         );
     }
     let _ = writeln!(text, "attributes #0 = {{ nounwind {} }}", machine.attributes());
+    if !machine.macros.contains(&"__wasm__") {
+        text += "!llvm.module.flags = !{!0}\n!0 = !{i32 8, !\"PIC Level\", i32 2}\n";
+    }
     let passes = c"globaldce,function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,simplifycfg)";
     Ok(Unit { text, passes: Some(passes) })
 }

@@ -113,7 +113,8 @@ pub fn predefined(machine: &Machine) -> FxHashMap<&'static str, Name> {
     ]);
     let integers = pairs.flat_map(|(signed, unsigned, bits)| [(signed, int(bits, true)), (unsigned, int(bits, false))]);
     let others = [
-        ("void", Type::Void), ("__uint128_t", int(128, false)),
+        ("void", Type::Void),
+        ("__uint128_t", int(128, false)),
         ("bool", Type::Bool),
         ("char", Type::CHAR),
         ("float", Type::Float(32)),
