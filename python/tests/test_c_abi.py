@@ -152,7 +152,9 @@ def test_a_programs_own_definitions_replace_the_runtimes(method):
         void *halide_malloc(void *, size_t bytes) { return printf("malloc "), malloc(bytes); }
         void halide_free(void *, void *block) { printf("free "), free(block); }
         void halide_error(void *, const char *) { printf("error "); }
-        int halide_do_par_for(void *, halide_task_t, int min, int count, uint8_t *) { return printf("%d+%d ", min, count), 7; }
+        int halide_do_par_for(void *, halide_task_t, int min, int count, uint8_t *) {
+            return printf("%d+%d ", min, count), 7;
+        }
         int main() { CALL_RAMP printf("%d", code); }
     """
     file = "ramp.o" if method == "file" else "ramp.a"
@@ -166,7 +168,11 @@ def test_the_first_target_that_the_processor_has_is_used():
     out.compile_to_multitarget_static_library(
         "ramp", arguments, [hl.Target(f"{PLAIN}-{name}") for name in names] + [PLAIN]
     )
-    program = '#include <stdio.h>\n#include "ramp.h"\nint main() { CALL_RAMP printf("%d %d %s", code, out[2], ramp_metadata()->target); }'
+    program = """
+        #include <stdio.h>
+        #include "ramp.h"
+        int main() { CALL_RAMP printf("%d %d %s", code, out[2], ramp_metadata()->target); }
+    """
     output_of(program.replace("CALL_RAMP", CALL_RAMP), "ramp.a")
     for processor, features in [
         ("Haswell", "-avx2"),
@@ -192,7 +198,8 @@ def test_namespaces_and_cpp_linkage(kind, file):
             halide_buffer_t buffer{0, nullptr, (uint8_t *)out, 0, halide_type_of<double>(), 1, &dim, nullptr};
             int code = a::b::f(nullptr, 1, -2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, nullptr, nullptr, nullptr, &buffer);
             int (*volatile argv)(void **) = a::b::f_argv;
-            printf("%d %g %d %zu %s", code + !argv, out[1], buffer.host_dirty(), buffer.size_in_bytes(), a::b::f_metadata()->name);
+            printf("%d %g %d %zu %s", code + !argv, out[1], buffer.host_dirty(), buffer.size_in_bytes(),
+                   a::b::f_metadata()->name);
         }
     """
     assert output_of(program, file) == "0 -2 1 16 a::b::f"
