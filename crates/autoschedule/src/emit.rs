@@ -29,7 +29,8 @@ pub struct Loops {
     pub levels: Vec<(Level, LoopVar)>,
 }
 
-pub fn write(model: &Model<'_>, choices: &[Choice], kept: &Kept, writer: &mut Writer) -> Result<()> {
+/// Gives the Func of each node that has one.
+pub fn write(model: &Model<'_>, choices: &[Choice], kept: &Kept, writer: &mut Writer) -> Result<Vec<Option<Func>>> {
     let (graph, sites) = (model.graph, Sites::new(model, choices));
     let mut funcs: Vec<Option<Func>> = Vec::new();
     for (node, is_inlined) in graph.nodes.iter().zip(&sites.is_inlined) {
@@ -69,7 +70,7 @@ pub fn write(model: &Model<'_>, choices: &[Choice], kept: &Kept, writer: &mut Wr
             writer.schedule.edit(&func.into(), |own| own.set_reason(reasons::unscheduled(graph, at)));
         }
     }
-    Ok(())
+    Ok(funcs)
 }
 
 fn place(
@@ -197,7 +198,8 @@ fn tail(group: &Group<'_>, nest: &Nest, stage: &Stage, root: usize) -> Option<Ta
     let (on_gpu, is_shared) = (group.model.machine.gpu.is_some(), group.sites.site(nest.node).is_some());
     match () {
         () if axis.whole.is_fixed && axis.whole.extent % axis.block == 0 => {
-            (nest.stage > 0).then_some(Tail::GuardWithIf)
+            // At the edge a tile is smaller, and a shift would move points from one thread to another.
+            (nest.stage > 0 || on_gpu && is_shared).then_some(Tail::GuardWithIf)
         }
         () if on_gpu && is_shared && can_round => Some(Tail::RoundUp),
         // A shifted vector would not be aligned.

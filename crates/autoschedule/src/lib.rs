@@ -1,6 +1,6 @@
 //! Algorithm in, schedule out.
 //!
-//! The search works on numbers alone and never lowers. It takes a Func's place, block and tile as [`model::Choice`]s,
+//! The search works on numbers alone. It takes a Func's place, block and tile as [`model::Choice`]s,
 //! derives the loops and regions that they lead to, and prices those with a model of the processor or GPU. The
 //! result is a list of ordinary directives, which the checker judges like any other.
 
@@ -27,7 +27,7 @@ use kallitype_lang::schedule::Schedule;
 use rustc_hash::{FxHashMap, FxHasher};
 pub use script::{Language, script};
 
-use self::analysis::{Graph, Sizes};
+use self::analysis::{Graph, Rule, Sizes};
 use self::kept::Kept;
 use self::machine::Machine;
 use self::model::Model;
@@ -35,6 +35,9 @@ use self::writer::Writer;
 
 /// A GPU has so many partial results that merging them is factored in turn.
 const GPU_FACTORING_ROUNDS: usize = 3;
+
+/// How often Funcs that the compiler cannot bound are moved out of kernels, before all are.
+const REPAIRS: usize = 3;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -68,10 +71,23 @@ pub fn autoschedule(
         }
         graph = Graph::new(pipeline, &writer.schedule, &kept, sizes.clone(), target)?;
     }
-    let model = Model::new(&graph, &machine);
-    emit::write(&model, &search::search(&model, options.variation), &kept, &mut writer)?;
-    check(pipeline, &writer.schedule, target)?;
-    Ok(writer.schedule)
+    let mut model = Model::new(&graph, &machine);
+    let mut choices = search::search(&model, options.variation);
+    let mut repairs = 0;
+    loop {
+        let mut writer = writer.clone();
+        let funcs = emit::write(&model, &choices, &kept, &mut writer)?;
+        let unbounded = gpu::unbounded(&check(pipeline, &writer.schedule, target)?.plan, target)?;
+        let is_at_fault = |node: &usize| funcs[*node].as_ref().is_some_and(|func| unbounded.contains(func.symbol()));
+        let faults: Vec<usize> =
+            (0..funcs.len()).filter(|node| graph.nodes[*node].rule < Rule::Root).filter(is_at_fault).collect();
+        if faults.is_empty() || repairs > REPAIRS {
+            return Ok(writer.schedule);
+        }
+        model.unbounded.extend(faults);
+        choices = if repairs < REPAIRS { search::repair(&model, choices) } else { search::plainest(&model) };
+        repairs += 1;
+    }
 }
 
 /// The region of each output that [`autoschedule`] takes as typical.

@@ -6,6 +6,7 @@ use kallitype_lang::plan::{Domain, Root, Tail};
 use kallitype_lang::schedule::{Cut, Directive, LoopVar, Schedule, Schedules, StagePath};
 use rustc_hash::FxHashMap;
 
+#[derive(Clone)]
 pub struct Writer {
     pub schedule: Schedule,
     pub location: Location,

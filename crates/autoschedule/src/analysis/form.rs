@@ -192,7 +192,7 @@ impl Form {
             floor: self.floor.min(other.floor),
             ceiling: self.ceiling.max(other.ceiling),
             drift: if together { self.drift } else { self.drift.abs() + other.drift.abs() },
-            is_loose: self.is_loose || other.is_loose || !together,
+            is_loose: self.is_loose || other.is_loose || !together || self.is_clamped() != other.is_clamped(),
             wraps: self.wraps || other.wraps,
         }
     }

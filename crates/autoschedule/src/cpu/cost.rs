@@ -7,8 +7,8 @@ use crate::machine::Machine;
 use crate::model::{Group, Level, Member, Nest, Scope, View, evaluations};
 
 /// Instructions of each kind that a core starts in a cycle.
-const ARITHMETIC_PER_CYCLE: f64 = 2.6;
-const LOADS_PER_CYCLE: f64 = 1.7;
+const ARITHMETIC_PER_CYCLE: f64 = 2.3;
+const LOADS_PER_CYCLE: f64 = 2.3;
 
 /// Cycles to bring a byte from the second cache, from the shared one, and from memory.
 const BYTE_CYCLES: [f64; 3] = [0.02, 0.09, 0.2];
@@ -18,12 +18,12 @@ const LINE_BYTES: f64 = 64.0;
 /// Cycles for the prefetcher to pick up a new row of a buffer in memory.
 const ROW_START: f64 = 200.0;
 /// Cycles for a load that takes a new page each time, which no prefetcher follows and few sets can hold.
-const PAGE_STEP: f64 = 4.0;
+const PAGE_STEP: f64 = 4.9;
 
 /// What fetching a piece of a row again costs beyond its bytes, as bytes.
-const SHORT_ROW_BYTES: f64 = 128.0;
+const SHORT_ROW_BYTES: f64 = 140.0;
 
-const LOOP_START: f64 = 10.0;
+const LOOP_START: f64 = 11.0;
 const RUN_START: f64 = 25.0;
 /// Cycles to fetch and decode an instruction for the first time. It also keeps small stages quick to compile.
 const COLD_INSTRUCTION: f64 = 40.0;
@@ -46,9 +46,9 @@ impl Mix {
     }
 
     fn cycles(self) -> f64 {
-        let ports = [self.arithmetic / ARITHMETIC_PER_CYCLE, self.loads / LOADS_PER_CYCLE, self.stores];
+        let ports = [self.arithmetic / ARITHMETIC_PER_CYCLE, self.loads / LOADS_PER_CYCLE, self.stores * 1.5];
         let busiest = ports.into_iter().fold(0.0, f64::max);
-        busiest + 0.25 * (ports.iter().sum::<f64>() - busiest)
+        busiest + 0.36 * (ports.iter().sum::<f64>() - busiest)
     }
 }
 
@@ -62,7 +62,7 @@ pub fn cycles(group: &Group<'_>) -> f64 {
         let work = |(member, nest)| instructions(group, member, nest) + refetches(group, member, nest);
         let busy: f64 = nests.chain([(head, outer)]).map(work).sum();
         let (waiting, tasks) = (memory(group, group.view(tile)), outer.tiles());
-        let serial = busy.max(waiting) + 0.6 * busy.min(waiting) + tasks * TASK_START;
+        let serial = busy.max(waiting) + 0.91 * busy.min(waiting) + tasks * TASK_START;
         if tasks == 1.0 || cores == 1.0 {
             return serial;
         }
@@ -85,7 +85,7 @@ fn instructions(group: &Group<'_>, member: &Member, nest: &Nest) -> f64 {
         let share = if operations.coarse & along != 0 { 0.5 } else { 1.0 };
         let widths = operations.by_width.iter().zip([1.0, 2.0, 4.0, 8.0]);
         let count = match operations.varies & along {
-            0 => 0.8 * operations.by_width.iter().sum::<f64>() + 0.5 * operations.indexing,
+            0 => 0.69 * operations.by_width.iter().sum::<f64>() + 0.5 * operations.indexing,
             _ => widths.map(|(count, bytes)| count * vectors(bytes * share)).sum::<f64>() + 0.15 * operations.indexing,
         };
         mix.arithmetic += count * evaluations(&loops, operations.varies);
@@ -93,6 +93,13 @@ fn instructions(group: &Group<'_>, member: &Member, nest: &Nest) -> f64 {
     }
     let accumulators: f64 = nest.block.stores.iter().map(|store| vectors(store.bytes as f64)).sum();
     let has_room = accumulators + 2.0 + vectors(4.0) <= machine.registers;
+    // Lanes that do not fill a block run one by one, where they cannot be shifted or rounded up.
+    let is_guarded = |root: &usize| {
+        nest.stage > 0 && !nest.axes[*root].is_one_block() && nest.axes[*root].part.extent % nest.axes[*root].block != 0
+    };
+    let stragglers = nest.vector.filter(is_guarded).map_or(0.0, |root| {
+        (nest.axes[root].part.extent % nest.axes[root].block) as f64 / nest.axes[root].steps() as f64
+    });
     let mut waits = 0.0;
     for (access, is_store) in nest.block.accesses() {
         let is_own = access.source == nest.node;
@@ -109,9 +116,9 @@ fn instructions(group: &Group<'_>, member: &Member, nest: &Nest) -> f64 {
     }
     let spilled = (1.0 - (machine.registers - 4.0) / (nest.block.live * vectors(4.0).min(2.0))).max(0.0)
         * vectors(nest.block.stores[0].bytes as f64);
-    mix.add(Mix { arithmetic: 0.0, loads: nest.block.waiting.1, stores: nest.block.waiting.0 }, spilled * blocks);
+    mix.add(Mix { arithmetic: 0.0, loads: nest.block.waiting.1, stores: nest.block.waiting.0 }, 0.9 * spilled * blocks);
     let length = (mix.arithmetic + mix.loads) / blocks;
-    let crowding = crowding(group, member, nest, length) + 0.04 * (vectors(4.0) - 4.0).max(0.0);
+    let crowding = crowding(group, member, nest, length) + 0.036 * (vectors(4.0) - 4.0).max(0.0);
     let straight =
         (mix.cycles() + 0.7 * blocks) * if has_room || nest.ordered.is_empty() { crowding } else { 1.3 * crowding };
     let mut total = straight.max(blocks * latency(member, nest, &loops)) + waits;
@@ -126,6 +133,7 @@ fn instructions(group: &Group<'_>, member: &Member, nest: &Nest) -> f64 {
         });
         total += blocks * (2.0 / steps as f64).min(1.0) * lanes * scalar.cycles() * border_share(nest);
     }
+    total += 0.5 * blocks * stragglers * scalar.cycles();
     let start = if member.site.is_some_and(|site| site.level == Level::Block) && member.is_in_registers() {
         1.0
     } else {
@@ -137,14 +145,14 @@ fn instructions(group: &Group<'_>, member: &Member, nest: &Nest) -> f64 {
 /// The factor by which a block of `length` instructions is slower than they are one by one.
 fn crowding(group: &Group<'_>, member: &Member, nest: &Nest, length: f64) -> f64 {
     // Long bodies overflow the cache of decoded instructions.
-    let decoding = length.min(400.0) / 3000.0 + (length - 400.0).max(0.0) / 2500.0;
+    let decoding = length.min(400.0) / 3000.0 + (length - 400.0).max(0.0) / 2700.0;
     // Each row that a loop walks along takes a register for its address, and in memory a prefetcher and a way of a set.
     let stream = |(access, _): (&Access, bool)| {
         let is_far = group.sites.site(access.source).is_none() && group.model.graph.nodes[access.source].bytes() > 1e5;
         (if is_far { 2.0 } else { 1.0 }) / siblings(group, access)
     };
     let streams: f64 = nest.block.accesses().filter(|_| !member.is_in_registers()).map(stream).sum();
-    1.0 + decoding + 0.008 * (streams - 10.0).clamp(0.0, 100.0)
+    1.0 + decoding + 0.0093 * (streams - 10.0).clamp(0.0, 100.0)
 }
 
 /// Clamps matter only where something is read beyond the edge, which takes a stencil.
@@ -152,7 +160,7 @@ fn border_share(nest: &Nest) -> f64 {
     let reaches = |read: &Access| {
         nest.vector.is_some_and(|root| read.at.iter().any(|form| form.coefficient(root) != 0.0 && !form.is_exact()))
     };
-    if nest.point.reads.iter().any(reaches) { 1.0 } else { 0.3 }
+    if nest.point.reads.iter().any(reaches) { 1.0 } else { 0.33 }
 }
 
 /// The instructions of one load or store of a block.
@@ -169,7 +177,7 @@ fn transfer(group: &Group<'_>, nest: &Nest, access: &Access, is_store: bool) -> 
     let siblings = siblings(group, access);
     match stride {
         Some(1.0) if access.coarse >> root & 1 == 0 => moves(vectors, 0.0),
-        Some(stride) if stride <= 1.0 => moves((vectors * stride).max(1.0), vectors),
+        Some(stride) if stride <= 1.0 => moves((vectors * stride).max(1.0), 1.0 * vectors),
         Some(stride) if stride <= 4.0 && is_store && nest.block.stores.len() as f64 >= stride => {
             moves(vectors, 2.5 * vectors)
         }
@@ -178,7 +186,19 @@ fn transfer(group: &Group<'_>, nest: &Nest, access: &Access, is_store: bool) -> 
         }
         _ => {
             let shared = if is_store { 1.0 } else { siblings.min(if is_regular { 8.0 } else { 4.0 }) };
-            moves(lanes / shared, lanes * if is_regular { 1.2 } else { 2.4 } / shared + 2.0 * vectors * shared.log2())
+            moves(
+                lanes / shared,
+                lanes
+                    * if is_store {
+                        3.6
+                    } else if is_regular {
+                        2.0
+                    } else {
+                        2.1
+                    }
+                    / shared
+                    + 2.0 * vectors * shared.log2(),
+            )
         }
     }
 }
@@ -209,16 +229,16 @@ fn latency(member: &Member, nest: &Nest, loops: &[(usize, f64)]) -> f64 {
         return 1.5;
     }
     let taps: f64 = nest.ordered.iter().map(|root| nest.axes[*root].block as f64).product();
-    let chain = 4.0 * taps + if member.is_in_registers() { 0.0 } else { 7.0 };
+    let chain = 2.7 * taps + if member.is_in_registers() { 0.0 } else { 7.0 };
     // The processor runs ahead into the next block's chain when this one is short.
     chain * (length * chain / 200.0).min(1.0)
 }
 
 /// The cycles to fetch a byte that was last touched this many bytes ago.
 fn byte_cycles(machine: &Machine, distance: f64) -> f64 {
-    let ramp = |capacity: f64| ((distance / capacity).log2() + 1.0).clamp(0.0, 2.0) / 2.0;
+    let ramp = |capacity: f64| ((distance / capacity * 0.68).log2() + 1.0).clamp(0.0, 2.0) / 2.0;
     let memory = BYTE_CYCLES[2] * (machine.cores / CORES_PER_BUS).max(1.0);
-    let steps = [BYTE_CYCLES[0], BYTE_CYCLES[1] - BYTE_CYCLES[0], memory - BYTE_CYCLES[1]];
+    let steps = [BYTE_CYCLES[0] * 0.8, (BYTE_CYCLES[1] - BYTE_CYCLES[0]) * 0.81, (memory - BYTE_CYCLES[1]) * 0.74];
     steps.iter().zip(machine.caches).map(|(step, capacity)| step * ramp(capacity)).sum()
 }
 
@@ -259,7 +279,7 @@ fn refetches(group: &Group<'_>, member: &Member, nest: &Nest) -> f64 {
     let mut cycles = count * rate(view) * if is_streamed { beyond_first_cache(touched) } else { touched };
     if nest.has_turns {
         // No prefetcher follows a few bytes of each of many rows.
-        cycles += count * parts.iter().map(|(_, _, pieces)| (pieces - 8.0).max(0.0) * 0.2 * ROW_START).sum::<f64>();
+        cycles += count * parts.iter().map(|(_, _, pieces)| (pieces - 8.0).max(0.0) * 0.16 * ROW_START).sum::<f64>();
     }
     // An inner reduction that is larger than the first cache is fetched again for each block.
     if !is_streamed && nest.ordered.iter().any(|root| nest.axes[*root].steps() > 1) {
@@ -277,7 +297,7 @@ fn refetches(group: &Group<'_>, member: &Member, nest: &Nest) -> f64 {
             continue;
         };
         let stored = home.need(node).map_or(0.0, |need| need.bytes(group.model));
-        cycles += stored * home.count * (rate(home) - rate(view)).max(0.0);
+        cycles += 0.85 * stored * home.count * (rate(home) - rate(view)).max(0.0);
     }
     cycles
 }

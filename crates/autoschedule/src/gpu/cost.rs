@@ -7,7 +7,7 @@ use crate::analysis::points;
 use crate::model::{Group, Level, Member, Nest, WARP};
 use crate::search::IMPOSSIBLE;
 
-const LAUNCH: f64 = 5500.0;
+const LAUNCH: f64 = 6300.0;
 
 /// What one multiprocessor holds.
 const RESIDENT_WARPS: f64 = 64.0;
@@ -38,7 +38,8 @@ fn fits(kernel: &Kernel<'_>) -> bool {
     let (group, Some(gpu)) = (kernel.group, &kernel.group.model.machine.gpu) else { return false };
     let is_sound = |(member, nest): &(&Member, &Nest)| {
         let bytes = points(&member.region) * group.model.graph.nodes[member.node].point_bytes();
-        let is_bounded = member.site.is_none() || member.region.iter().all(|span| span.is_fixed);
+        let is_bounded = member.site.is_none()
+            || member.region.iter().all(|span| span.is_fixed) && !group.model.unbounded.contains(&member.node);
         let stages = |other: &Member| other.site == Some(nest.scope(Level::Turn));
         let has_threads = !nest.has_turns || !nest.threaded.is_empty() && group.members.iter().any(stages);
         is_bounded && has_threads && (!group.sites.is_private(member.node) || bytes <= MAX_PRIVATE_BYTES)
@@ -56,27 +57,30 @@ fn kernel_cycles(kernel: &Kernel<'_>) -> f64 {
     let (demand, cores, blocks) = (Demand::of(kernel), kernel.group.model.machine.cores, kernel.outer.tiles());
     let (warps, each, shared) =
         ((kernel.size() as f64 / WARP as f64).ceil(), (blocks / cores).ceil(), kernel.shared_total());
-    let wanted = 32.0 + 1.5 * demand.live + 0.2 * demand.loads.min(100.0) + demand.held;
+    let wanted = 37.0 + 1.5 * demand.live + 0.2 * demand.loads.min(100.0) + demand.held;
     let registers = wanted.min(MAX_REGISTERS).min(RESIDENT_REGISTERS / 32.0 / warps);
     let room =
         [RESIDENT_WARPS / warps, RESIDENT_REGISTERS / 32.0 / warps / registers, RESIDENT_SHARED / (shared + 1024.0)];
     let resident = room.into_iter().fold(RESIDENT_BLOCKS, f64::min).floor().max(1.0);
-    let crowding = wanted / registers * (1.0 + demand.code / 6000.0);
+    let crowding = wanted / registers * (1.0 + demand.code / 6600.0);
     let Demand { block, thread, .. } = &demand;
-    let uncached = demand.distinct_bytes * (1.0 - (40e6 / demand.distinct_bytes).min(1.0).powi(2));
-    let cached = demand.read_bytes + 1.5 * demand.written_bytes - uncached;
-    let waits = 400.0 * thread.far_waits + 50.0 * thread.near_waits + 500.0 * thread.barriers;
+    let uncached = demand.distinct_bytes * (1.0 - (40000000.0 / demand.distinct_bytes).min(1.0).powi(2));
+    let cached = demand.read_bytes + 1.4 * demand.written_bytes - uncached;
+    let waits = 360.0 * thread.far_waits + 50.0 * thread.near_waits + 370.0 * thread.barriers;
+    // What the resident blocks read together has to fit in the nearest cache, to be found there again.
+    let misses = (resident.min(each) * demand.read_bytes / blocks / 130000.0).clamp(1.0, 2.1.max(1.0));
     let bounds = [
-        each * (instructions(block) + 12.0 * warps) / 5.5 * crowding,
-        each * (0.9 * block.load_passes + 3.0 * block.store_passes + 0.8 * block.shared_passes),
-        (uncached / 12.0 + cached / 40.0) / cores + 0.006 * demand.atomics + 2.0 * demand.collisions,
-        (waits + 5.0 * instructions(thread) * crowding) * (each / resident + 0.5).max(1.0),
+        each * (instructions(block) + 12.0 * warps) / 7.3 * crowding,
+        each * (0.8 * misses * block.load_passes + 2.7 * block.store_passes + 0.99 * block.shared_passes),
+        (uncached / 15.0 + cached / 44.0) / cores + 0.0065 * demand.atomics + 2.0 * demand.collisions,
+        (waits + 4.5 * instructions(thread) * crowding) * (each / resident + 0.41).max(1.0),
+        each * 0.4 * (block.integers + block.indexing),
         each * 100.0,
     ];
-    LAUNCH + 5.0 * demand.code + bounds.iter().map(|cycles| cycles.powi(3)).sum::<f64>().cbrt()
+    LAUNCH + 6.0 * demand.code + bounds.iter().map(|cycles| cycles.powi(3)).sum::<f64>().cbrt()
 }
 
 fn instructions(counts: &Counts) -> f64 {
-    let arithmetic = counts.floats + 2.0 * counts.integers + 1.3 * counts.indexing + 5.0 * counts.border;
-    arithmetic + 3.0 * counts.global + 1.6 * counts.shared + 20.0 * counts.turns + 10.0 * counts.barriers
+    let arithmetic = counts.floats + 1.5 * counts.integers + 1.4 * counts.indexing + 5.7 * counts.border;
+    arithmetic + 4.2 * counts.global + 1.4 * counts.shared + 16.0 * counts.turns + 10.0 * counts.barriers
 }

@@ -140,6 +140,8 @@ impl Demand {
             };
             *instructions += times * count;
             *all_passes += times * passes;
+            // Elements that share a word are taken apart, or put together.
+            once.indexing += times * if access.bytes < 4 && count < 1.0 { 1.3 } else { 0.0 };
             if is_store || nest.is_atomic && access.source == nest.node {
                 continue;
             }
@@ -165,7 +167,17 @@ impl Demand {
         }
         self.code += code * together;
         self.block.add(&once, warps * runs);
-        self.thread.add(&once, runs);
+        // Independent points hide the latency of one another's instructions.
+        let overlap = (work.stores.len() as f64).min(16.0).powf(-0.56);
+        self.thread.add(
+            &Counts {
+                floats: once.floats * overlap,
+                integers: once.integers * overlap,
+                shared: once.shared * overlap,
+                ..once
+            },
+            runs,
+        );
         if member.site.is_some() && is_threaded {
             self.block.barriers += in_block * kernel.size() as f64 / WARP as f64;
             self.thread.barriers += in_block;
@@ -207,7 +219,7 @@ fn transfer(
     let rows = if access.varies & moving(1) != 0 { (WARP as f64 / width).floor() } else { 1.0 };
     if access.irregular & moving(0) != 0 {
         let table = group.model.graph.nodes[access.source].bytes();
-        return (1.0, if home.is_some() { 2.5 } else { (table / PASS_BYTES).clamp(1.0, 8.0) });
+        return (1.0, if home.is_some() { 2.5 } else { (table / PASS_BYTES).clamp(1.0, 6.8.max(1.0)) });
     }
     let along =
         |dim: usize| access.at[dim].terms.iter().map(|(root, factor)| factor * steps[usize::from(*root)][0]).sum();
@@ -225,11 +237,12 @@ fn transfer(
         _ => 1.0,
     };
     let merged = adjacent.log2().floor().exp2().min(16.0 / bytes).min(aligned);
-    let merged = if adjacent % merged == 0.0 { merged } else { merged.sqrt() };
+    // A row that is no whole number of groups is partly loaded one by one.
+    let merged = merged.powf(if adjacent % merged == 0.0 { 1.0 } else { 0.55 }.min(1.0));
     let spread = match (stride, home) {
         (Some(stride), _) => (width * stride * bytes / PASS_BYTES).min(width),
         (None, Some(_)) => width / WARP as f64,
-        (None, None) => width,
+        (None, None) => width * 0.73,
     };
     let passes = if home.is_some() { (spread * rows).max(1.0) } else { spread.max(1.0) * rows };
     (1.0 / merged, passes / merged)

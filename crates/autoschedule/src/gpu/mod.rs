@@ -4,7 +4,9 @@ mod cost;
 mod demand;
 mod kernel;
 mod loops;
+mod verify;
 
 pub use cost::{cycles, round_trip};
 pub use kernel::{has_vectors, padded_row};
 pub use loops::write_loops;
+pub use verify::unbounded;

@@ -24,6 +24,8 @@ const MAX_STEPS: usize = 10_000;
 pub struct Model<'a> {
     pub graph: &'a Graph,
     pub machine: &'a Machine,
+    /// The nodes that the compiler has found no constant size for inside a kernel.
+    pub unbounded: Vec<usize>,
     traces: RefCell<FxHashMap<u64, Option<Rc<Work>>>>,
     /// How much has been computed, which stands in for time so that the result does not depend on a clock.
     effort: Cell<u64>,
@@ -31,7 +33,7 @@ pub struct Model<'a> {
 
 impl<'a> Model<'a> {
     pub fn new(graph: &'a Graph, machine: &'a Machine) -> Self {
-        Self { graph, machine, traces: RefCell::default(), effort: Cell::new(0) }
+        Self { graph, machine, unbounded: Vec::new(), traces: RefCell::default(), effort: Cell::new(0) }
     }
 
     pub fn effort(&self) -> u64 {

@@ -128,7 +128,11 @@ impl Nest {
 
     fn choose_vector(&mut self, stage: &Stage, choice: &Choice, is_innermost: bool, on_gpu: bool) {
         let follows_host = is_innermost && !on_gpu;
-        let long = self.free.iter().copied().filter(|root| self.axes[*root].whole.extent > 1);
+        let leaps = |root: usize| {
+            let mut forms = self.point.reads.iter().flat_map(|read| &read.at);
+            !on_gpu && stage.definition.predicate.is_some() && forms.any(|form| form.coefficient(root).abs() > 16.0)
+        };
+        let long = self.free.iter().copied().filter(|root| self.axes[*root].whole.extent > 1 && !leaps(*root));
         // Lanes that a predicate on data tells apart run one after another.
         let diverges = !on_gpu && stage.definition.predicate.as_ref().is_some_and(|each| each.has(Traits::READ));
         self.vector = match () {

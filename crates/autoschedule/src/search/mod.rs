@@ -6,12 +6,13 @@ mod start;
 use rustc_hash::FxHashMap;
 
 use self::moves::Knob;
+pub use self::start::plainest;
 use crate::analysis::Rule;
 use crate::model::{Choice, Group, Level, Model, Place, Sites};
 use crate::{cpu, gpu, hash, mix};
 
 /// The effort after which the best choices so far are taken. It is about half a second of one core.
-const EFFORT: u64 = 12_000_000;
+const EFFORT: u64 = 9_000_000;
 const MAX_SWEEPS: usize = 4;
 /// A search that took less than this is shaken, and tries again.
 const SHAKING_EFFORT: u64 = EFFORT / 2;
@@ -52,8 +53,8 @@ pub fn search(model: &Model<'_>, variation: u64) -> Vec<Choice> {
     search.sweep(MAX_SWEEPS);
     let mut best = (search.cost, search.choices.clone());
     // No single change helps now. A sweep under a distorted model makes several, from which a true one may do better.
-    for shake in (1..=MAX_SHAKES).take_while(|_| model.effort() < SHAKING_EFFORT) {
-        search.restart(best.1.clone(), mix(variation, shake) | 3);
+    for shake in (1..=MAX_SHAKES).take_while(|_| variation == 0 && model.effort() < SHAKING_EFFORT) {
+        search.restart(best.1.clone(), 4 * shake + 3);
         search.sweep(1);
         search.restart(search.choices.clone(), variation);
         search.sweep(2);
@@ -61,7 +62,23 @@ pub fn search(model: &Model<'_>, variation: u64) -> Vec<Choice> {
             best = (search.cost, search.choices.clone());
         }
     }
-    if best.0 >= IMPOSSIBLE { start::plainest(model) } else { best.1 }
+    if best.0 >= IMPOSSIBLE { plainest(model) } else { best.1 }
+}
+
+/// Moves the [`Model::unbounded`] Funcs to the root, and looks for what is best from there.
+pub fn repair(model: &Model<'_>, mut choices: Vec<Choice>) -> Vec<Choice> {
+    for node in model.unbounded.iter().copied().filter(|node| choices[*node].place != Place::Inline).collect::<Vec<_>>()
+    {
+        choices[node] = start::shaped(model, node, choices[node].vector);
+    }
+    let (known, deadline) = (FxHashMap::default(), model.effort() + EFFORT / 8);
+    let mut search = Search { model, choices: Vec::new(), cost: 0.0, known, variation: 0, deadline };
+    search.restart(choices, 0);
+    if search.cost >= IMPOSSIBLE {
+        search.choices.iter_mut().for_each(|choice| choice.is_settled = false);
+    }
+    search.sweep(1);
+    if search.cost >= IMPOSSIBLE { plainest(model) } else { search.choices }
 }
 
 /// The stored Funcs of each group, from last to first.
