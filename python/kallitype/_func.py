@@ -250,6 +250,8 @@ class Func(Scheduled, Compilable):
         return self._direct("Estimate", loop(var), term(min), term(extent))
 
     def set_estimates(self, estimates: Region) -> Self:
+        if not self.defined():
+            raise error(f"{self.name()} has no definition; define it before giving its estimates")
         if len(estimates) != self.dimensions():
             raise error(f"{self.name()} has {self.dimensions()} dimensions, but was given {len(estimates)} estimates")
         for var, each in zip(self.args(), ranges(estimates)):

@@ -168,6 +168,7 @@ def test_autoscheduler_setting():
         (lambda: hl.create_callable_from_generator(HOST, "missing"), "scale_and_add_five"),
         (lambda: hl.generator("scale")(Untyped), "already belongs"),
         (lambda: hl.generator(Scale), "must be called"),
+        (lambda: hl.Func(hl.Int(32), 1, "out").set_estimates([(0, 9)]), "define it before"),
         (lambda: hl.GeneratorParam([1]), "holds a bool"),
     ],
 )
