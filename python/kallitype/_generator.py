@@ -9,10 +9,11 @@ from contextvars import ContextVar
 from typing import Any, ClassVar, Self
 
 from ._compile import Callable
+from ._derivative import propagate_adjoints
 from ._errors import error
-from ._expr import Value
+from ._expr import Value, constant
 from ._func import Func
-from ._image import ImageParam
+from ._image import ImageParam, OutputImageParam
 from ._module import Module
 from ._parameter import Param
 from ._pipeline import AutoschedulerParams, Pipeline
@@ -20,6 +21,7 @@ from ._ports import GeneratorParam, InputScalar, OutputScalar, Port, as_types
 from ._stage import checked
 from ._target import Target, or_jit_target
 from ._types import Type
+from ._variables import Var
 
 _contexts: ContextVar[tuple[GeneratorContext, ...]] = ContextVar("generator contexts", default=())
 
@@ -241,10 +243,36 @@ class Generator:
 
     def _module(self, name: str, is_gradient: bool) -> Module:
         inputs, outputs = self._generate()
+        if is_gradient:
+            inputs, outputs = _gradients(inputs, outputs)
         pipeline, results = self._pipeline(outputs)
         module = pipeline.compile_to_module(inputs, name, self.target())
         module.set_auto_scheduler_results(results)
         return module
+
+
+def _gradients(inputs: list[Param | ImageParam], outputs: list[Func]) -> tuple[list[Param | ImageParam], list[Func]]:
+    """The inputs and then an adjoint for each output; and for each output, its gradient for each input buffer."""
+    images = [each for each in inputs if isinstance(each, ImageParam)]
+    adjoints, gradients = [], []
+    for output in outputs:
+        adjoint = ImageParam(output.type(), output.dimensions(), f"_grad_loss_for_{output.name()}")
+        _copy_estimates(output.output_buffer(), adjoint)
+        adjoints.append(adjoint)
+        derivative = propagate_adjoints(output, adjoint)
+        for image in images:
+            found, site = derivative[image], list(map(Var.implicit, range(image.dimensions())))
+            zero = constant(output.type() if image.type().is_float() else image.type(), 0)
+            gradients.append(gradient := Func(f"_grad_loss_{output.name()}_wrt_{image.name()}"))
+            gradient[site] = found[site] if found.defined() else zero
+            _copy_estimates(image, gradient.output_buffer())
+    return [*inputs, *adjoints], gradients
+
+
+def _copy_estimates(source: OutputImageParam, to: OutputImageParam) -> None:
+    for dim, estimate in enumerate(source._shape.estimates):
+        if estimate:
+            to.dim(dim).set_estimate(*estimate)
 
 
 def _register(name: str, cls: type[Generator], settings: Mapping[str, Any]) -> None:

@@ -1,7 +1,11 @@
 """What the tests share."""
 
 import contextlib
+import importlib.util
 import re
+import subprocess
+import sysconfig
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -58,3 +62,12 @@ def refusal(*words):
     message = str(caught.value)
     assert all(word in message for word in words), message
     assert "tests" in message.partition(": ")[0] and "internal" not in message, message
+
+
+def load_extension(path, *sources):
+    """Builds a CPython module at `path`, and imports it."""
+    options = ["-Wall", "-Werror", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}"]
+    subprocess.run(["c++", *options, *sources, "-o", path], check=True)
+    return importlib.util.module_from_spec(
+        importlib.util.spec_from_file_location(Path(path).stem, Path(path).resolve())
+    )

@@ -1,13 +1,11 @@
 """What `compile_to` and its relatives write, used as programs use it: from C, C++ and Python."""
 
 import array
-import importlib.util
 import subprocess
-import sysconfig
 
 import numpy as np
 import pytest
-from support import define, noise, refusal, same, x, y
+from support import define, load_extension, noise, refusal, same, x, y
 
 import kallitype as hl
 
@@ -160,13 +158,6 @@ def test_metadata_registration_and_user_context_from_cpp():
     assert got == "__user_context picture amount f.0 f.1 480 1.5 4 0 1"
 
 
-def load_extension(name, *files):
-    command = ["c++", "-Wall", "-Werror", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}", "-o", f"{name}.so"]
-    subprocess.run([*command, *files], check=True)
-    spec = importlib.util.spec_from_file_location(name, f"./{name}.so")
-    return importlib.util.module_from_spec(spec)
-
-
 def test_python_extension(capsys):
     image = hl.ImageParam(hl.Int(16), 2, "image")
     types = {"flag": hl.Bool(), "small": hl.Int(8), "large": hl.UInt(64), "real": hl.Float(64)}
@@ -174,7 +165,7 @@ def test_python_extension(capsys):
     value = hl.f64(image[x, y]) + 100 * x + hl.select(flag, small, 0) + hl.f64(large >> 60) + real
     f = define("out", (x, y), hl.print_when(real > 9, value, "is large"))
     f.compile_to({Kind.object: "mix.o", Kind.python_extension: "mix.cpp"}, [image, *scalars], "mix")
-    mix = load_extension("mix", "mix.cpp", "mix.o").mix
+    mix = load_extension("mix.so", "mix.cpp", "mix.o").mix
 
     source, out, given = noise((3, 4), np.int16), np.zeros((3, 4)), (True, -128, 2**64 - 1, 0.5)
     mix(source, *given, out)
@@ -219,7 +210,7 @@ def test_python_extension_of_several_libraries():
     assert hl.compile_standalone_runtime(outputs, HOST) == outputs
     macros = ["OMIT_MODULE_DEFINITION", "MODULE_NAME=both", "FUNCTIONS=X(add) X(ramp)"]
     files = ["add.cpp", "ramp.cpp", "module.cpp", "ramp.o", "add.a", "runtime.a"]
-    both = load_extension("both", *(f"-DHALIDE_PYTHON_EXTENSION_{macro}" for macro in macros), *files)
+    both = load_extension("both.so", *(f"-DHALIDE_PYTHON_EXTENSION_{macro}" for macro in macros), *files)
     first, second = array.array("i", [0] * 5), array.array("i", [0] * 5)
     both.ramp(first)
     both.add(first, 2, second)

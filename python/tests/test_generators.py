@@ -4,7 +4,7 @@ import enum
 
 import numpy as np
 import pytest
-from support import close, computed, noise, refusal, same, x, y
+from support import close, computed, load_extension, noise, refusal, same, x, y
 
 import kallitype as hl
 
@@ -205,7 +205,7 @@ class Add:
     out = hl.OutputBuffer(hl.Float(32), 1)
 
     def generate(g):
-        g.out[x] = hl.f32(g.source[x]) * g.source[x] + g.amount + 100 * g.natural_vector_size(hl.Float(32))
+        g.out[x] = hl.f32(g.source[x]) * g.source[x] + g.amount
         g.source.set_estimates([(0, 1000)])
         g.out.set_estimates([(0, 1000)])
 
@@ -253,6 +253,15 @@ def test_command_line_names_files_as_halide_does(generate, line, files):
     done, written = generate(line + " -v 1")
     assert (done.returncode, written) == (0, files), done.stderr
     assert done.stdout.count("Generated file: ") == len(files.split())
+
+
+def test_gradient_library(generate, tmp_path):
+    done, _ = generate("-g Add -d 1 -e object,python_extension source.type=float32 target=host autoscheduler=Li2018")
+    assert done.returncode == 0, done.stderr
+    gradient = load_extension(tmp_path / "Add.so", *(tmp_path / "out").iterdir()).Add
+    source, adjoint, result = noise(37, np.float32), noise(37, np.float32, seed=1), np.zeros(37, np.float32)
+    gradient(source, _grad_loss_for_out=adjoint, _grad_loss_out_wrt_source=result)
+    close(result, 2 * source * adjoint)
 
 
 @pytest.mark.parametrize(
