@@ -11,7 +11,7 @@ use crate::kept::{Kept, is_only_a_default};
 use crate::model::{Choice, Group, Level, Member, Model, Nest, Scope, Sites};
 use crate::search::groups;
 use crate::writer::{StageWriter, Writer, int, loop_of};
-use crate::{cpu, gpu, reasons};
+use crate::{cpu, gpu, reasons, tails};
 
 /// The loops of a stage while they are being written. Each list is innermost first.
 #[derive(Default)]
@@ -141,7 +141,7 @@ fn write_block(
     let on_gpu = group.model.machine.gpu.is_some();
     for root in nest.free.iter().copied() {
         let (axis, mut var) = (&nest.axes[root], loop_of(&stage.definition.roots[root]));
-        let mut tail = tail(group, nest, stage, root);
+        let mut tail = tails::of_block(group, nest, root);
         // On a GPU the tile comes first, so that all within it has constant bounds.
         if let Some(length) = axis.cut.filter(|_| on_gpu && nest.threaded.contains(&root)) {
             let shifts = nest.stage == 0 && tail.is_none() && axis.parts() >= 4;
@@ -179,32 +179,4 @@ fn write_block(
         loops.steps.push(var);
     }
     Ok(())
-}
-
-/// The tail of a free root's block. `None` shifts the last block back, or guards it in a buffer that is too small.
-fn tail(group: &Group<'_>, nest: &Nest, stage: &Stage, root: usize) -> Option<Tail> {
-    let (graph, axis) = (group.model.graph, &nest.axes[root]);
-    let follows = |form: &crate::analysis::Form| form.coefficient(root) != 0.0;
-    // Running past the end reads junk from padded Funcs, which is harmless, but must not overrun an input.
-    let overruns = |read: &crate::analysis::Access| {
-        let is_open =
-            |form: &crate::analysis::Form| follows(form) && !(form.floor.is_finite() && form.ceiling.is_finite());
-        let is_ours = graph.nodes[read.source].rule < Rule::Root;
-        read.irregular >> root & 1 == 1 || (!is_ours && read.at.iter().any(is_open))
-    };
-    let can_round = stage.is_pure(root)
-        && graph.nodes[nest.node].rule < Rule::Root
-        && !nest.point.reads.iter().chain(&nest.point.stores).any(overruns);
-    let (on_gpu, is_shared) = (group.model.machine.gpu.is_some(), group.sites.site(nest.node).is_some());
-    match () {
-        () if axis.whole.is_fixed && axis.whole.extent % axis.block == 0 => {
-            // At the edge a tile is smaller, and a shift would move points from one thread to another.
-            (nest.stage > 0 || on_gpu && is_shared).then_some(Tail::GuardWithIf)
-        }
-        () if on_gpu && is_shared && can_round => Some(Tail::RoundUp),
-        // A shifted vector would not be aligned.
-        () if on_gpu && !is_shared && gpu::has_vectors(nest) && nest.vector == Some(root) => Some(Tail::GuardWithIf),
-        () if !on_gpu && nest.stage > 0 && can_round && nest.vector == Some(root) => Some(Tail::RoundUp),
-        () => (nest.stage > 0 || axis.is_aligned).then_some(Tail::GuardWithIf),
-    }
 }

@@ -15,6 +15,7 @@ mod model;
 mod reasons;
 mod script;
 mod search;
+mod tails;
 mod writer;
 
 use std::hash::{Hash, Hasher};

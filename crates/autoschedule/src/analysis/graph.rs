@@ -121,6 +121,11 @@ impl Node {
         self.types.iter().map(|ty| ty.bytes() as f64).sum()
     }
 
+    /// About how many operations computing all of it once takes.
+    pub fn operations(&self) -> f64 {
+        self.stages.iter().map(|stage| points(&stage.roots) * stage.work.size as f64).sum()
+    }
+
     pub fn bytes(&self) -> f64 {
         points(&self.region) * self.point_bytes()
     }

@@ -1,10 +1,12 @@
 //! Estimates the cycles that a group takes on a processor: instructions, caches, memory and the spread over cores.
 
+use kallitype_lang::plan::Tail;
 use smallvec::SmallVec;
 
 use crate::analysis::{Access, Span, points};
 use crate::machine::Machine;
 use crate::model::{Group, Level, Member, Nest, Scope, View, evaluations};
+use crate::tails;
 
 /// Instructions of each kind that a core starts in a cycle.
 const ARITHMETIC_PER_CYCLE: f64 = 2.3;
@@ -95,7 +97,8 @@ fn instructions(group: &Group<'_>, member: &Member, nest: &Nest) -> f64 {
     let has_room = accumulators + 2.0 + vectors(4.0) <= machine.registers;
     // Lanes that do not fill a block run one by one, where they cannot be shifted or rounded up.
     let is_guarded = |root: &usize| {
-        nest.stage > 0 && !nest.axes[*root].is_one_block() && nest.axes[*root].part.extent % nest.axes[*root].block != 0
+        tails::of_block(group, nest, *root) == Some(Tail::GuardWithIf)
+            && nest.axes[*root].part.extent % nest.axes[*root].block != 0
     };
     let stragglers = nest.vector.filter(is_guarded).map_or(0.0, |root| {
         (nest.axes[root].part.extent % nest.axes[root].block) as f64 / nest.axes[root].steps() as f64

@@ -17,7 +17,7 @@ pub fn write_loops(member: &Member, nest: &Nest, writer: &mut StageWriter<'_>, l
             Some(1) => None,
             Some(blocks) => {
                 // Tiles of one size give what is inside constant bounds, which is worth some repeated points.
-                let shifts = nest.stage == 0 && axis.parts() >= 8 && !axis.is_aligned && nest.row() != Some(*root);
+                let shifts = nest.stage == 0 && axis.parts() >= 8 && nest.row() != Some(*root);
                 Some(writer.split(var, "i", blocks, (!shifts).then_some(Tail::GuardWithIf))?)
             }
         };

@@ -15,11 +15,20 @@ use crate::{cpu, gpu, hash, mix};
 const EFFORT: u64 = 9_000_000;
 const MAX_SWEEPS: usize = 4;
 /// A search that took less than this is shaken, and tries again.
-const SHAKING_EFFORT: u64 = EFFORT / 2;
+const SHAKING_EFFORT: u64 = EFFORT / 3;
 const MAX_SHAKES: u64 = 6;
 
 /// The cost of a group that cannot be compiled. It is finite so that mending one of several counts as progress.
 pub const IMPOSSIBLE: f64 = 1e18;
+
+/// The most inputs and Funcs of a pipeline that can be searched in full from each start.
+const SHORT_PIPELINE: usize = 18;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    Glance,
+    Full,
+}
 
 struct Search<'a> {
     model: &'a Model<'a>,
@@ -43,21 +52,21 @@ pub fn search(model: &Model<'_>, variation: u64) -> Vec<Choice> {
         if search.cost >= IMPOSSIBLE {
             search.choices.iter_mut().for_each(|choice| choice.is_settled = false);
         }
-        search.sweep(2);
+        search.sweep(Depth::Glance, 2);
         results.push((search.cost, search.choices.clone()));
     }
     let is_free = |choices: &[Choice]| !choices.iter().any(|choice| choice.is_settled);
     let best = results.into_iter().min_by(|a, b| is_free(&a.1).cmp(&is_free(&b.1)).then(a.0.total_cmp(&b.0)));
     search.deadline = EFFORT;
     search.restart(best.map(|(_, choices)| choices).unwrap_or_default(), variation);
-    search.sweep(MAX_SWEEPS);
+    search.sweep(Depth::Full, MAX_SWEEPS);
     let mut best = (search.cost, search.choices.clone());
     // No single change helps now. A sweep under a distorted model makes several, from which a true one may do better.
     for shake in (1..=MAX_SHAKES).take_while(|_| variation == 0 && model.effort() < SHAKING_EFFORT) {
         search.restart(best.1.clone(), 4 * shake + 3);
-        search.sweep(1);
+        search.sweep(Depth::Glance, 1);
         search.restart(search.choices.clone(), variation);
-        search.sweep(2);
+        search.sweep(Depth::Full, 2);
         if search.cost < 0.995 * best.0 {
             best = (search.cost, search.choices.clone());
         }
@@ -77,7 +86,7 @@ pub fn repair(model: &Model<'_>, mut choices: Vec<Choice>) -> Vec<Choice> {
     if search.cost >= IMPOSSIBLE {
         search.choices.iter_mut().for_each(|choice| choice.is_settled = false);
     }
-    search.sweep(1);
+    search.sweep(Depth::Glance, 1);
     if search.cost >= IMPOSSIBLE { plainest(model) } else { search.choices }
 }
 
@@ -144,18 +153,29 @@ impl Search<'_> {
         is_better
     }
 
-    fn sweep(&mut self, most: usize) {
+    fn sweep(&mut self, depth: Depth, most: usize) {
         for _ in 0..most {
             let before = self.cost;
             for node in (0..self.choices.len()).rev() {
-                self.tune(node, Knob::ALL);
-                self.relocate(node);
-                self.turn_vectors(node);
+                // A long pipeline is first looked over as a whole, since the effort may not last for the details.
+                let is_brief =
+                    depth == Depth::Glance && self.choices.len() > SHORT_PIPELINE || self.is_negligible(node);
+                self.tune(node, if is_brief { &[Knob::Tile] } else { Knob::ALL });
+                self.relocate(node, is_brief);
+                if !is_brief {
+                    self.turn_vectors(node);
+                }
             }
             if self.cost > 0.995 * before {
                 break;
             }
         }
+    }
+
+    /// Whether a Func has too few points, beside the largest, to be worth much effort.
+    fn is_negligible(&self, node: usize) -> bool {
+        let nodes = &self.model.graph.nodes;
+        nodes.len() > SHORT_PIPELINE && nodes.iter().any(|other| other.operations() > 200.0 * nodes[node].operations())
     }
 
     /// Tries each value of each knob of one Func.
@@ -183,7 +203,7 @@ impl Search<'_> {
     }
 
     /// Tries each other place for a Func. A place may pay only once the loops around it have been tuned for it.
-    fn relocate(&mut self, node: usize) {
+    fn relocate(&mut self, node: usize, is_brief: bool) {
         let origin = self.choices.clone();
         let mut seen = vec![landing(&Sites::new(self.model, &origin), node)];
         let mut trials: Vec<(f64, Vec<Choice>)> = Vec::new();
@@ -203,9 +223,11 @@ impl Search<'_> {
         }
         trials.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut best = best;
-        for (cost, choices) in trials.into_iter().take(4) {
+        for (cost, choices) in trials.into_iter().take(if is_brief { 1 } else { 4 }) {
             (self.cost, self.choices) = (cost, choices);
-            self.retune_around(node);
+            if !is_brief {
+                self.retune_around(node);
+            }
             if self.cost < best.0 * (1.0 - 1e-5) {
                 best = (self.cost, self.choices.clone());
             }
