@@ -11,6 +11,14 @@
 
 #if defined(__cplusplus) && !defined(KALLITYPE_SOURCE)
 #define KALLITYPE_METHODS
+/* Halide's other headers count on these. */
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#if __cplusplus >= 201703L || defined(_MSVC_LANG)
+#include <string_view>
+#endif
 #endif
 
 #ifdef __cplusplus

@@ -58,7 +58,8 @@ static int kt_run_task(void *user_context, int index, uint8_t *closure) {
     context.live = NULL;
     int32_t status = loop->task(&context, index, loop->closure);
     kt_free_all(&context);
-    return status ? __atomic_load_n(&context.call->status, __ATOMIC_RELAXED) : 0;
+    int32_t cause = status ? __atomic_load_n(&context.call->status, __ATOMIC_RELAXED) : 0;
+    return cause ? cause : status;
 }
 
 static int32_t kt_parallel_for(kallitype_context *context, kallitype_task task, int64_t begin, int64_t end,

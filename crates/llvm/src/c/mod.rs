@@ -215,3 +215,65 @@ impl<'a> Parser<'a> {
         self.end_block(format_args!("br label %b{target}"), block);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use kallitype_ir::Target;
+
+    use crate::{Form, JitCode, Piece, Source};
+
+    fn compile(text: &str, target: &str, form: Form) -> kallitype_ir::Result<Vec<Vec<u8>>> {
+        Source::linked(&[Piece::C(text.into())], &target.parse()?, form)?.compile()
+    }
+
+    #[test]
+    fn expressions_have_the_values_that_c_gives_them() {
+        let cases = [
+            ("-1 < 1u", 0),
+            ("-one < 1ll && (uint8_t)-one == 255 && (int8_t)(200 * one) == -56", 1),
+            ("-7 * one / 2 * 10 + -7 * one % 2", -31),
+            ("(~0u * one >> 28) + (-16 * one >> 2)", 11),
+            ("(bool)(256 * one) + (one ? 0.5 : 1) * 4", 3),
+            ("TWICE(TWICE(one + 1)) + B", 14),
+            ("sizeof table / sizeof *table * 100 + table[1].wide + table[2].narrow + last->narrow", 304),
+            ("(last - table) * 10 + (one++ || one++) + ONLY_ONE", 21),
+            ("classify(1) * 100 + classify(2) * 10 + classify(9)", 327),
+        ];
+        for (expression, wanted) in cases {
+            let text = format!(
+                "#define TWICE(x) (2 * (x))
+                #if !defined(KALLITYPE_FRONT_END) || defined(NOTHING)
+                #error
+                #elif defined(KALLITYPE_FRONT_END) && !(defined(NOTHING))
+                #define ONLY_ONE 0
+                #endif
+                enum {{ A = 5, B }};
+                static const struct row {{ char narrow; int64_t wide; }} table[] = {{{{1}}, {{2, 4}}, {{0}}}}, *last = table + 2;
+                static int classify(int n) {{
+                    int sum = 0;
+                    switch (n) {{ case 1: sum++; case 2: sum += 2; break; default: do sum++; while (sum < 7); }}
+                    return sum;
+                }}
+                int kallitype_entry(void *unused, const uint64_t *slots) {{ int one = *slots; return {expression}; }}"
+            );
+            let code = JitCode::link(&compile(&text, &Target::host().to_string(), Form::Object).unwrap()).unwrap();
+            // SAFETY: the function reads one slot.
+            assert_eq!(unsafe { code.entry()(std::ptr::null_mut(), &1) }, wanted, "{expression}");
+        }
+    }
+
+    #[test]
+    fn records_are_laid_out_as_each_system_does() {
+        let text = "int size = sizeof(struct { char a; int64_t b; void *c; });";
+        for (target, size) in [("x86-64-linux", 24), ("x86-32-linux", 16), ("x86-32-windows", 24), ("arm-32-ios", 16)] {
+            let ir = String::from_utf8(compile(text, target, Form::LlvmIr).unwrap().remove(0)).unwrap();
+            assert!(ir.contains(&format!("[i32 {size}]")), "{target}: {ir}");
+        }
+    }
+
+    #[test]
+    fn what_is_outside_the_subset_is_refused_with_its_line() {
+        let message = compile("int a;\nlong b;", "host", Form::Object).unwrap_err().message;
+        assert!(message.contains("`long` in place of a type, in `long b;`"), "{message}");
+    }
+}
