@@ -310,7 +310,8 @@ void halide_memoization_cache_cleanup(void);
 /* These are only in the runtime for a target with a GPU. A buffer is on one kind of device at a time. */
 int halide_device_malloc(void *user_context, halide_buffer_t *buffer, const struct halide_device_interface_t *api);
 int halide_device_free(void *user_context, halide_buffer_t *buffer);
-int halide_device_and_host_malloc(void *user_context, halide_buffer_t *buffer, const struct halide_device_interface_t *api);
+int halide_device_and_host_malloc(void *user_context, halide_buffer_t *buffer,
+                                  const struct halide_device_interface_t *api);
 int halide_device_and_host_free(void *user_context, halide_buffer_t *buffer);
 int halide_copy_to_host(void *user_context, halide_buffer_t *buffer);
 int halide_copy_to_device(void *user_context, halide_buffer_t *buffer, const struct halide_device_interface_t *api);
@@ -323,7 +324,8 @@ void halide_device_release(void *user_context, const struct halide_device_interf
 
 /* A part shares the whole's memory on the device, but has flags of its own. */
 int halide_device_crop(void *user_context, const halide_buffer_t *whole, halide_buffer_t *part);
-int halide_device_slice(void *user_context, const halide_buffer_t *whole, int dimension, int position, halide_buffer_t *part);
+int halide_device_slice(void *user_context, const halide_buffer_t *whole, int dimension, int position,
+                        halide_buffer_t *part);
 int halide_device_release_crop(void *user_context, halide_buffer_t *part);
 int halide_device_wrap_native(void *user_context, halide_buffer_t *buffer, uint64_t handle,
                               const struct halide_device_interface_t *api);

@@ -32,15 +32,16 @@ static int32_t kt_check_kind(kallitype_call *call, const kallitype_buffer *wante
     for (int d = 0; d < wanted->rank; d++) {
         int64_t min = buffer->dim[d].min, extent = buffer->dim[d].extent;
         if (extent < 0)
-            return KT_REFUSE(halide_error_code_buffer_extents_negative, title, "was given the extent %d in dimension %d",
-                             extent, d);
+            return KT_REFUSE(halide_error_code_buffer_extents_negative, title,
+                             "was given the extent %d in dimension %d", extent, d);
         if (min + extent - 1 > KT_INT32_MAX)
             return KT_REFUSE(halide_error_code_buffer_extents_too_large, title,
                              "was given coordinates past 32 bits in dimension %d", d, 0);
     }
     uint64_t before;
     if (kallitype_span(buffer, &before) > KT_MOST_BYTES)
-        return KT_REFUSE(halide_error_code_buffer_allocation_too_large, title, "was given a buffer larger than memory", 0, 0);
+        return KT_REFUSE(halide_error_code_buffer_allocation_too_large, title, "was given a buffer larger than memory",
+                         0, 0);
     return 0;
 }
 
@@ -144,11 +145,13 @@ static int32_t kt_check_memory(kallitype_call *call, const kallitype_buffer *wan
     if (buffer->flags & halide_buffer_flag_device_dirty) {
         if (!call->pipeline->copies_to_host)
             return KT_REFUSE(halide_error_code_device_dirty_with_no_device_support, title,
-                             "is dirty on a device, but the pipeline is for the host alone; copy it to the host first", 0, 0);
+                             "is dirty on a device, but the pipeline is for the host alone; copy it to the host first",
+                             0, 0);
         if (buffer->flags & halide_buffer_flag_host_dirty)
             return KT_REFUSE(halide_error_code_host_and_device_dirty, title, "is dirty on both sides", 0, 0);
         if (!buffer->device_interface)
-            return KT_REFUSE(halide_error_code_no_device_interface, title, "is dirty on a device, but names none", 0, 0);
+            return KT_REFUSE(halide_error_code_no_device_interface, title, "is dirty on a device, but names none", 0,
+                             0);
     }
     if (kt_is_empty(buffer)) return 0;
     if (!buffer->host && (is_on_host || !buffer->device))
@@ -157,6 +160,7 @@ static int32_t kt_check_memory(kallitype_call *call, const kallitype_buffer *wan
         return KT_REFUSE(halide_error_code_unaligned_host_ptr, title, "must be aligned to %d bytes, but is at %x",
                          wanted->alignment, (int64_t)(uintptr_t)buffer->host);
     if (wanted->is_output && kt_may_overlap_itself(buffer))
-        return KT_REFUSE(halide_error_code_constraint_violated, title, "has strides that make its elements overlap", 0, 0);
+        return KT_REFUSE(halide_error_code_constraint_violated, title, "has strides that make its elements overlap", 0,
+                         0);
     return 0;
 }

@@ -27,13 +27,9 @@ static uint64_t kt_divide(uint64_t a, uint64_t b) {
     return quotient;
 }
 
-static double kt_unsigned_to_double(uint64_t x) {
-    return (uint32_t)(x >> 32) * 4294967296.0 + (uint32_t)x;
-}
+static double kt_unsigned_to_double(uint64_t x) { return (uint32_t)(x >> 32) * 4294967296.0 + (uint32_t)x; }
 
-static double kt_signed_to_double(int64_t x) {
-    return (int32_t)(x >> 32) * 4294967296.0 + (uint32_t)x;
-}
+static double kt_signed_to_double(int64_t x) { return (int32_t)(x >> 32) * 4294967296.0 + (uint32_t)x; }
 
 /* Bits that a double would round away are gathered into one that it keeps, so that there is only one rounding. */
 static float kt_unsigned_to_float(uint64_t x) {
@@ -49,9 +45,7 @@ static uint64_t kt_to_unsigned(double x) {
     return (uint64_t)high << 32 | (uint32_t)(x - high * 4294967296.0);
 }
 
-static int64_t kt_to_signed(double x) {
-    return (int64_t)(x < 0 ? 0 - kt_to_unsigned(-x) : kt_to_unsigned(x));
-}
+static int64_t kt_to_signed(double x) { return (int64_t)(x < 0 ? 0 - kt_to_unsigned(-x) : kt_to_unsigned(x)); }
 
 #ifdef __arm__
 /* These pass floats in integer registers, and return a remainder after the quotient. */
@@ -63,9 +57,7 @@ static int64_t kt_to_signed(double x) {
 #define KT_TO_INTEGER(name, arm_name, from, to, bits, convert) \
     KT_HELPER to arm_name(bits x) { return convert(*(from *)&x); }
 
-KT_HELPER uint32_t __aeabi_uidiv(uint32_t a, uint32_t b) {
-    return (uint32_t)((double)a / b);
-}
+KT_HELPER uint32_t __aeabi_uidiv(uint32_t a, uint32_t b) { return (uint32_t)((double)a / b); }
 
 KT_HELPER uint64_t __aeabi_uidivmod(uint32_t a, uint32_t b) {
     uint32_t quotient = __aeabi_uidiv(a, b);
@@ -77,16 +69,14 @@ KT_HELPER __uint128_t __aeabi_uldivmod(uint64_t a, uint64_t b) {
     return (__uint128_t)(a - quotient * b) << 64 | quotient;
 }
 #else
-#define KT_FROM_INTEGER(name, arm_name, from, to, bits, convert) KT_HELPER to name(from x) { return convert(x); }
-#define KT_TO_INTEGER(name, arm_name, from, to, bits, convert) KT_HELPER to name(from x) { return convert(x); }
+#define KT_FROM_INTEGER(name, arm_name, from, to, bits, convert) \
+    KT_HELPER to name(from x) { return convert(x); }
+#define KT_TO_INTEGER(name, arm_name, from, to, bits, convert) \
+    KT_HELPER to name(from x) { return convert(x); }
 
-KT_HELPER uint64_t __udivdi3(uint64_t a, uint64_t b) {
-    return kt_divide(a, b);
-}
+KT_HELPER uint64_t __udivdi3(uint64_t a, uint64_t b) { return kt_divide(a, b); }
 
-KT_HELPER uint64_t __umoddi3(uint64_t a, uint64_t b) {
-    return a - kt_divide(a, b) * b;
-}
+KT_HELPER uint64_t __umoddi3(uint64_t a, uint64_t b) { return a - kt_divide(a, b) * b; }
 #endif
 
 #ifndef __i386__

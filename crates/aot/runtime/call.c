@@ -17,8 +17,8 @@ static int32_t kt_look_up(kallitype_call *call, kallitype_context *context, cons
     for (int d = 0; d < wanted->rank; d++) {
         int64_t at = call->demands[1 + d] - buffer->dim[d].min;
         if (at < 0 || at >= buffer->dim[d].extent)
-            return KT_REFUSE(halide_error_code_access_out_of_bounds, lookup->title, "at %d in dimension %d, which is outside it",
-                             call->demands[1 + d], d);
+            return KT_REFUSE(halide_error_code_access_out_of_bounds, lookup->title,
+                             "at %d in dimension %d, which is outside it", call->demands[1 + d], d);
         offset += at * buffer->dim[d].stride;
     }
     if ((status = kt_bring_to_host(call, buffer))) return status;
@@ -38,12 +38,15 @@ static int32_t kt_copy_input(kallitype_call *call, kallitype_context *context, i
     const kallitype_buffer *wanted = call->variant->buffers + position;
     halide_buffer_t *given = call->buffers[position], *copy = call->copies + position;
     if (!given->host)
-        return KT_REFUSE(halide_error_code_host_is_null, wanted->title, "is also an output, so needs memory on the host", 0, 0);
+        return KT_REFUSE(halide_error_code_host_is_null, wanted->title,
+                         "is also an output, so needs memory on the host", 0, 0);
     if (kt_bring_to_host(call, given)) return call->status;
     uint64_t before, span = kallitype_span(given, &before);
     size_t alignment = (size_t)KT_MAX(wanted->alignment, 64), padding = (0 - (size_t)before) & (alignment - 1);
     uint8_t *start = (uint8_t *)kt_take_memory(context, span + padding, alignment);
-    if (!start) return KT_REFUSE(halide_error_code_out_of_memory, wanted->title, "overlaps an output, and cannot be copied", 0, 0);
+    if (!start)
+        return KT_REFUSE(halide_error_code_out_of_memory, wanted->title, "overlaps an output, and cannot be copied", 0,
+                         0);
     memcpy(start + padding, given->host - (size_t)before, (size_t)span);
     *copy = *given;
     copy->host = start + padding + (size_t)before;

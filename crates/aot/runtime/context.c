@@ -70,12 +70,11 @@ static int32_t kt_parallel_for(kallitype_context *context, kallitype_task task, 
         int count = (int)KT_MIN(end - begin, KT_INT32_MAX);
         status = halide_do_par_for(context->call->user_context, kt_run_task, (int)begin, count, (uint8_t *)&loop);
     }
-    return status ? kt_refuse(context->call, status, "%s gave the error code %d", "a parallel loop", status, 0, 0, 0, 0) : 0;
+    return status ? kt_refuse(context->call, status, "%s gave the error code %d", "a parallel loop", status, 0, 0, 0, 0)
+                  : 0;
 }
 
-static bool kt_fits_int32(int64_t value) {
-    return value == (int32_t)value;
-}
+static bool kt_fits_int32(int64_t value) { return value == (int32_t)value; }
 
 KT_WEAK int32_t kallitype_take_array(kallitype_call *call, const char *title, const uint64_t *slots, bool is_query,
                                      halide_buffer_t *buffer) {
@@ -85,7 +84,8 @@ KT_WEAK int32_t kallitype_take_array(kallitype_call *call, const char *title, co
     for (int d = 0; d < buffer->dimensions; d++) {
         int64_t min = ranges[2 * d], extent = KT_MAX(ranges[2 * d + 1], 0), stride = is_query ? 0 : strides[d];
         if (!kt_fits_int32(min) || !kt_fits_int32(extent) || !kt_fits_int32(stride))
-            return KT_REFUSE(halide_error_code_buffer_extents_too_large, title, "would need a shape past 32 bits", 0, 0);
+            return KT_REFUSE(halide_error_code_buffer_extents_too_large, title, "would need a shape past 32 bits", 0,
+                             0);
         halide_dimension_t dim = {(int32_t)min, (int32_t)extent, (int32_t)stride, 0};
         buffer->dim[d] = dim;
     }

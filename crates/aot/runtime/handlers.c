@@ -17,21 +17,13 @@ KT_HANDLER(halide_do_par_for_t, kt_loop_handler, halide_set_custom_do_par_for, h
 KT_HANDLER(halide_can_use_target_features_t, kt_features_handler, halide_set_custom_can_use_target_features,
            halide_default_can_use_target_features)
 
-KT_WEAK void halide_print(void *user_context, const char *text) {
-    kt_print_handler(user_context, text);
-}
+KT_WEAK void halide_print(void *user_context, const char *text) { kt_print_handler(user_context, text); }
 
-KT_WEAK void halide_error(void *user_context, const char *message) {
-    kt_error_handler(user_context, message);
-}
+KT_WEAK void halide_error(void *user_context, const char *message) { kt_error_handler(user_context, message); }
 
-KT_WEAK void *halide_malloc(void *user_context, size_t bytes) {
-    return kt_malloc_handler(user_context, bytes);
-}
+KT_WEAK void *halide_malloc(void *user_context, size_t bytes) { return kt_malloc_handler(user_context, bytes); }
 
-KT_WEAK void halide_free(void *user_context, void *block) {
-    kt_free_handler(user_context, block);
-}
+KT_WEAK void halide_free(void *user_context, void *block) { kt_free_handler(user_context, block); }
 
 KT_WEAK int halide_do_task(void *user_context, halide_task_t task, int index, uint8_t *closure) {
     return kt_task_handler(user_context, task, index, closure);
@@ -72,10 +64,6 @@ KT_WEAK void halide_default_error(void *user_context, const char *message) {
     kt_write(2, "\n");
 }
 
-KT_WEAK float halide_float16_bits_to_float(uint16_t bits) {
-    return kt_from_float16(bits);
-}
+KT_WEAK float halide_float16_bits_to_float(uint16_t bits) { return kt_from_float16(bits); }
 
-KT_WEAK double halide_float16_bits_to_double(uint16_t bits) {
-    return kt_from_float16(bits);
-}
+KT_WEAK double halide_float16_bits_to_double(uint16_t bits) { return kt_from_float16(bits); }

@@ -38,7 +38,8 @@ static void kt_add_entry(kt_entry *entry) {
 
 /* Forgets the oldest entries until the rest are within a limit, and any with the key. Then gives up the lock. */
 static void kt_forget_and_unlock(int64_t limit, const uint64_t *key) {
-    for (kt_entry *entry = kt_ring.newer, *newer; entry != &kt_ring && (key || kt_cached_bytes > limit); entry = newer) {
+    for (kt_entry *entry = kt_ring.newer, *newer; entry != &kt_ring && (key || kt_cached_bytes > limit);
+         entry = newer) {
         newer = entry->newer;
         if (!key || (entry->is_evictable && entry->eviction_key == *key)) kt_remove_entry(entry), free(entry);
     }
@@ -74,8 +75,10 @@ static void kt_mix(uint64_t *v, uint64_t word) {
 static void kt_mix_bytes(uint64_t *state, const void *bytes, size_t count) {
     for (size_t at = 0; at < count; at += 8) {
         uint64_t word = 0;
-        if (count - at >= 8) memcpy(&word, (const uint8_t *)bytes + at, 8);
-        else memcpy(&word, (const uint8_t *)bytes + at, count - at);
+        if (count - at >= 8)
+            memcpy(&word, (const uint8_t *)bytes + at, 8);
+        else
+            memcpy(&word, (const uint8_t *)bytes + at, count - at);
         kt_mix(state, word);
     }
 }
@@ -96,7 +99,8 @@ static uint8_t *kt_copy_box(const halide_buffer_t *array, int rank, uint8_t *fir
 
 static void kt_copy_entry(kt_entry *entry, const halide_buffer_t *arrays, int32_t count, bool unpacks) {
     uint8_t *packed = (uint8_t *)(entry + 1);
-    for (int i = 0; i < count; i++) packed = kt_copy_box(arrays + i, arrays[i].dimensions, arrays[i].host, packed, unpacks);
+    for (int i = 0; i < count; i++)
+        packed = kt_copy_box(arrays + i, arrays[i].dimensions, arrays[i].host, packed, unpacks);
 }
 
 KT_WEAK int32_t kallitype_recall(kallitype_call *call, uintptr_t *site, const uint64_t *keys, int32_t key_count,
@@ -116,9 +120,12 @@ KT_WEAK int32_t kallitype_recall(kallitype_call *call, uintptr_t *site, const ui
         halide_buffer_t *input = call->buffers[inputs[i]];
         uint64_t before, span = kallitype_span(input, &before);
         if (span && !input->host)
-            return kallitype_fail(call, halide_error_code_host_is_null, "a memoized Func's input has no memory on the host", NULL);
-        if (input->flags & halide_buffer_flag_device_dirty && input->device_interface->copy_to_host(call->user_context, input))
-            return kallitype_fail(call, halide_error_code_copy_to_host_failed, "a memoized Func's input is out of reach", NULL);
+            return kallitype_fail(call, halide_error_code_host_is_null,
+                                  "a memoized Func's input has no memory on the host", NULL);
+        if (input->flags & halide_buffer_flag_device_dirty &&
+            input->device_interface->copy_to_host(call->user_context, input))
+            return kallitype_fail(call, halide_error_code_copy_to_host_failed,
+                                  "a memoized Func's input is out of reach", NULL);
         kt_mix_bytes(state, input->dim, (size_t)input->dimensions * sizeof *input->dim);
         kt_mix_bytes(state, input->host - (size_t)before, (size_t)span);
     }
@@ -150,7 +157,13 @@ KT_WEAK void kallitype_remember(const uint64_t *identity, halide_buffer_t *array
     /* With no memory to spare, the values are just computed again. */
     kt_entry *entry = (int64_t)bytes <= kt_cache_limit && !*kt_find_entry(identity) ? (kt_entry *)malloc(bytes) : NULL;
     if (entry) {
-        kt_entry header = {NULL, NULL, NULL, {identity[0], identity[1]}, eviction_key ? *eviction_key : 0, bytes, eviction_key != NULL};
+        kt_entry header = {NULL,
+                           NULL,
+                           NULL,
+                           {identity[0], identity[1]},
+                           eviction_key ? *eviction_key : 0,
+                           bytes,
+                           eviction_key != NULL};
         *entry = header;
         kt_copy_entry(entry, arrays, array_count, false);
         kt_add_entry(entry);

@@ -32,9 +32,7 @@ static bool kt_lock_shelf(kt_shelf *shelf) {
     return false;
 }
 
-static void kt_unlock_shelf(kt_shelf *shelf) {
-    __atomic_store_n(&shelf->is_locked, 0, __ATOMIC_RELEASE);
-}
+static void kt_unlock_shelf(kt_shelf *shelf) { __atomic_store_n(&shelf->is_locked, 0, __ATOMIC_RELEASE); }
 
 /* Threads are told apart by where their stacks are. */
 static kt_shelf *kt_shelf_for(size_t bytes) {
@@ -125,7 +123,8 @@ static struct halide_device_allocation_pool *kt_pools;
 
 KT_WEAK void halide_register_device_allocation_pool(struct halide_device_allocation_pool *pool) {
     pool->next = KT_LOAD(kt_pools);
-    while (!KT_REPLACE(kt_pools, pool->next, pool)) {}
+    while (!KT_REPLACE(kt_pools, pool->next, pool)) {
+    }
 }
 
 KT_WEAK bool halide_can_reuse_device_allocations(void *user_context) {

@@ -92,7 +92,8 @@ static void kt_say(kallitype_call *call, const char *format, const uint64_t *sho
 
 KT_WEAK int32_t kallitype_fail(kallitype_call *call, int32_t code, const char *format, const uint64_t *shown) {
     int32_t none = 0;
-    if (!call->is_trial && __atomic_compare_exchange_n(&call->status, &none, code, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+    if (!call->is_trial &&
+        __atomic_compare_exchange_n(&call->status, &none, code, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
         kt_say(call, format, shown, true);
     return code;
 }
@@ -103,8 +104,8 @@ KT_WEAK int32_t kallitype_print(kallitype_call *call, const char *format, const 
 }
 
 /* Fails with a message that starts with a title, and shows up to five numbers. */
-static int32_t kt_refuse(kallitype_call *call, int32_t code, const char *format, const char *title, int64_t a, int64_t b,
-                         int64_t c, int64_t d, int64_t e) {
+static int32_t kt_refuse(kallitype_call *call, int32_t code, const char *format, const char *title, int64_t a,
+                         int64_t b, int64_t c, int64_t d, int64_t e) {
     uint64_t shown[] = {KT_TEXT(title), (uint64_t)a, (uint64_t)b, (uint64_t)c, (uint64_t)d, (uint64_t)e};
     return kallitype_fail(call, code, format, shown);
 }

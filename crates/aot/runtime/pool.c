@@ -91,7 +91,8 @@ static void kt_take_part(kt_job *job, uint32_t rank, uintptr_t *other) {
             if (__atomic_load_n(&job->status, __ATOMIC_RELAXED) || (other && !KT_LOAD(*other))) return;
             uint32_t claimed = __atomic_fetch_add(&lane->next, 1, __ATOMIC_RELAXED);
             if (claimed >= lane->end) break;
-            int status = halide_do_task(job->user_context, job->task, (int)((uint32_t)job->min + claimed), job->closure);
+            int status =
+                halide_do_task(job->user_context, job->task, (int)((uint32_t)job->min + claimed), job->closure);
             if (status) KT_STORE(job->status, status);
         }
     }

@@ -41,8 +41,11 @@ static void kt_ask_processor(uint32_t *words) {
     __asm__ volatile("cpuid" : "=a"(a), "=b"(b), "=c"(words[KT_C_EXTENDED]), "=d"(d) : "a"(0x80000001), "c"(0));
     if (words[KT_C_1] & 1u << 27) __asm__ volatile("xgetbv" : "=a"(words[KT_SAVED]), "=d"(d) : "c"(0));
     if (leaves < 7) return;
-    __asm__ volatile("cpuid" : "=a"(parts), "=b"(words[KT_B_7]), "=c"(words[KT_C_7]), "=d"(words[KT_D_7]) : "a"(7), "c"(0));
-    if (parts) __asm__ volatile("cpuid" : "=a"(words[KT_A_7_1]), "=b"(b), "=c"(c), "=d"(words[KT_D_7_1]) : "a"(7), "c"(1));
+    __asm__ volatile("cpuid"
+                     : "=a"(parts), "=b"(words[KT_B_7]), "=c"(words[KT_C_7]), "=d"(words[KT_D_7])
+                     : "a"(7), "c"(0));
+    if (parts)
+        __asm__ volatile("cpuid" : "=a"(words[KT_A_7_1]), "=b"(b), "=c"(c), "=d"(words[KT_D_7_1]) : "a"(7), "c"(1));
 }
 #else
 /* As Linux reports them. */

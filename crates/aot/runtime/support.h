@@ -123,9 +123,7 @@ struct kallitype_call {
     void *state;
 };
 
-static inline uint32_t kt_element_bytes(const halide_buffer_t *buffer) {
-    return (buffer->type.bits + 7u) / 8;
-}
+static inline uint32_t kt_element_bytes(const halide_buffer_t *buffer) { return (buffer->type.bits + 7u) / 8; }
 
 static inline float kt_from_float16(uint16_t half) {
     uint32_t bits = (half & 0x7fffu) << 13 | (half & 0x8000u) << 16, scale_bits = 239u << 23;
@@ -162,7 +160,8 @@ int32_t kallitype_end_extern(kallitype_call *call, const char *title, int status
    its first element. */
 uint64_t kallitype_span(const halide_buffer_t *buffer, uint64_t *before);
 
-/* Each memoized Func has a `site`, zero at first. The answer has three slots: whether the values were found, and their identity. */
+/* Each memoized Func has a `site`, zero at first. The answer has three slots: whether the values were found, and their
+ * identity. */
 int32_t kallitype_recall(kallitype_call *call, uintptr_t *site, const uint64_t *keys, int32_t key_count,
                          const int32_t *inputs, int32_t input_count, halide_buffer_t *arrays, int32_t array_count,
                          uint64_t *answer);

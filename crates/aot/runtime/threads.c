@@ -41,9 +41,7 @@ typedef struct {
 static kt_gate kt_gates[KT_GATES];
 
 #ifdef _WIN32
-static void kt_yield(void) {
-    SwitchToThread();
-}
+static void kt_yield(void) { SwitchToThread(); }
 
 static void kt_sleep_while(uintptr_t *word, uintptr_t value) {
     kt_gate *gate = kt_gates + (uintptr_t)word % KT_GATES;
@@ -75,9 +73,7 @@ static void kt_join(struct halide_thread *thread) {
     CloseHandle(thread->handle);
 }
 #else
-static void kt_yield(void) {
-    sched_yield();
-}
+static void kt_yield(void) { sched_yield(); }
 
 /* Zero at first, one while the gates are being made, and then two. */
 static uintptr_t kt_gates_state;
@@ -121,9 +117,7 @@ static bool kt_start(struct halide_thread *thread) {
     return !failure;
 }
 
-static void kt_join(struct halide_thread *thread) {
-    pthread_join(thread->handle, NULL);
-}
+static void kt_join(struct halide_thread *thread) { pthread_join(thread->handle, NULL); }
 #endif
 #endif
 
@@ -178,6 +172,4 @@ KT_WEAK void halide_cond_broadcast(struct halide_cond *cond) {
     kt_wake(cond->_private);
 }
 
-KT_WEAK void halide_cond_signal(struct halide_cond *cond) {
-    halide_cond_broadcast(cond);
-}
+KT_WEAK void halide_cond_signal(struct halide_cond *cond) { halide_cond_broadcast(cond); }

@@ -43,7 +43,8 @@ pub fn entry(pipeline: &Pipeline, number: usize, function: &Function) -> Result<
         "    uint64_t kt_slots[{}];
     int64_t kt_demands[{}];
     halide_buffer_t *kt_buffers[{buffers}], kt_copies[{buffers}];
-    kallitype_call kt_call = {{{user_context}, &kt_pipeline, kt_slots, kt_demands, kt_buffers, kt_copies, NULL, 0, false, NULL}};
+    kallitype_call kt_call = {{{user_context}, &kt_pipeline, kt_slots, kt_demands, kt_buffers,
+        kt_copies, NULL, 0, false, NULL}};
 ",
         slots + 1,
         demands.unwrap_or(1)

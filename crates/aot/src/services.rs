@@ -43,7 +43,8 @@ fn statements(module: &Module, service: &Service, externs: &mut Externs) -> Resu
             let (count, inputs) = (inputs.len(), join(inputs.iter().chain(&[0])));
             format!(
                 "static uintptr_t kt_site;\nstatic const int32_t kt_inputs[] = {{{inputs}}};\n{taken}\
-                 return kallitype_recall(kt_call, &kt_site, kt_slots, {keys}, kt_inputs, {count}, kt_arrays, {}, kt_slots);",
+                 return kallitype_recall(kt_call, &kt_site, kt_slots, {keys}, kt_inputs, {count}, \
+                 kt_arrays, {}, kt_slots);",
                 arrays.len()
             )
         }

@@ -104,8 +104,10 @@ static void wrong_buffers(void) {
 #define WRONG(change, code, words) \
     wrap(&a, *photo, 2, W + 2, H + 2), wrap(&b, out, 2, W, H), gain = 3, change; \
     REFUSED(blur(&errors, &a.buffer, gain, &b.buffer), code, words); \
-    CHECK(!memcmp(out, zeros, sizeof out) && !(b.buffer.flags & halide_buffer_flag_host_dirty) && context_seen == &errors)
-    WRONG(a.buffer.type.code = halide_type_float, bad_type, "the input photo has type int32, but was given a buffer of float32");
+    CHECK(!memcmp(out, zeros, sizeof out) && !(b.buffer.flags & halide_buffer_flag_host_dirty) && \
+          context_seen == &errors)
+    WRONG(a.buffer.type.code = halide_type_float, bad_type,
+          "the input photo has type int32, but was given a buffer of float32");
     WRONG(b.buffer.type.lanes = 4, bad_type, "int32x4");
     WRONG(b.buffer.dimensions = 1, bad_dimensions, "has 2 dimensions, but was given 1");
     WRONG(a.buffer.dim = NULL, buffer_argument_is_null, "photo");
@@ -144,7 +146,8 @@ static void handlers(void) {
     CHECK(blurs(W, H) && loops > 1 && tasks > loops && blocks == 0 && context_seen == &errors);
     for (int allowed = 0; allowed < 3; allowed++) {
         budget = allowed;
-        REFUSED(blur(NULL, wrap(&a, *photo, 2, W + 2, H + 2), 3, wrap(&b, out, 2, W, H)), out_of_memory, "memory ran out");
+        REFUSED(blur(NULL, wrap(&a, *photo, 2, W + 2, H + 2), 3, wrap(&b, out, 2, W, H)), out_of_memory,
+                "memory ran out");
         CHECK(blocks == 0);
     }
     halide_set_custom_malloc(halide_default_malloc), halide_set_custom_free(halide_default_free);
@@ -165,7 +168,8 @@ static void shared_memory(void) {
 int twice(halide_buffer_t *in, float factor, int8_t bias, halide_buffer_t *out) {
     if (!in->host) return in->dim[0].min = out->dim[0].min + 1, in->dim[0].extent = out->dim[0].extent, 0;
     for (int x = 0; x < out->dim[0].extent; x++)
-        ((int32_t *)out->host)[x] = (int32_t)(factor * ((int32_t *)in->host)[x + out->dim[0].min + 1 - in->dim[0].min]) + bias;
+        ((int32_t *)out->host)[x] =
+            (int32_t)(factor * ((int32_t *)in->host)[x + out->dim[0].min + 1 - in->dim[0].min]) + bias;
     return extern_runs++, extern_status;
 }
 
@@ -179,7 +183,8 @@ static void services(void) {
     CHECK(outside(&a.buffer, 7, &b.buffer) == 0 && out[2] == 87 && extern_runs == 2);
     halide_memoization_cache_evict(NULL, 7);
     extern_status = 55, errors = 0;
-    CHECK(outside(&a.buffer, 7, &b.buffer) == 55 && errors == 1 && strstr(message, "extern Func doubled gave the error code 55"));
+    CHECK(outside(&a.buffer, 7, &b.buffer) == 55 && errors == 1 &&
+          strstr(message, "extern Func doubled gave the error code 55"));
     a.dims[0].extent = 3;
     REFUSED(outside(&a.buffer, 7, &b.buffer), access_out_of_bounds, "read from 1 to 3");
 
@@ -199,15 +204,19 @@ static void arguments(void) {
     double out[12], wanted[] = {1, -2, 250, -300, 60000, -70000, 4e9, -5e12, 9223372036854775808.0, 0.5, 0.25, 1.5};
     Image a;
     wrap(&a, (int32_t *)out, 1, 12, 1)->type.code = halide_type_float, a.buffer.type.bits = 64;
-    CHECK(!scalars(true, -2, 250, -300, 60000, -70000, 4000000000u, -5000000000000, 1ull << 63, 0.5f, 0.25, 0x3e00, &a.buffer));
+    CHECK(!scalars(true, -2, 250, -300, 60000, -70000, 4000000000u, -5000000000000, 1ull << 63, 0.5f, 0.25, 0x3e00,
+                   &a.buffer));
     CHECK(!memcmp(out, wanted, sizeof out));
 
     const struct halide_filter_metadata_t *about = blur_metadata();
     const struct halide_filter_argument_t *input = about->arguments + 1, *gain = input + 1, *output = gain + 1;
-    CHECK(about->version == 1 && about->num_arguments == 4 && !strcmp(about->name, "blur") && strstr(about->target, "user_context"));
+    CHECK(about->version == 1 && about->num_arguments == 4 && !strcmp(about->name, "blur") &&
+          strstr(about->target, "user_context"));
     CHECK(!strcmp(input->name, "photo") && input->kind == halide_argument_kind_input_buffer && input->dimensions == 2);
-    CHECK(!input->buffer_estimates[0] && *input->buffer_estimates[3] == 480 && output->kind == halide_argument_kind_output_buffer);
-    CHECK(gain->scalar_def->u.i32 == 2 && gain->scalar_min->u.i32 == 1 && gain->scalar_max->u.i32 == 9 && !gain->scalar_estimate);
+    CHECK(!input->buffer_estimates[0] && *input->buffer_estimates[3] == 480 &&
+          output->kind == halide_argument_kind_output_buffer);
+    CHECK(gain->scalar_def->u.i32 == 2 && gain->scalar_min->u.i32 == 1 && gain->scalar_max->u.i32 == 9 &&
+          !gain->scalar_estimate);
 }
 
 int main(int count, char **words) {

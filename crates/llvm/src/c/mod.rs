@@ -248,7 +248,8 @@ mod tests {
                 #define ONLY_ONE 0
                 #endif
                 enum {{ A = 5, B }};
-                static const struct row {{ char narrow; int64_t wide; }} table[] = {{{{1}}, {{2, 4}}, {{0}}}}, *last = table + 2;
+                static const struct row {{ char narrow; int64_t wide; }} table[] = {{{{1}}, {{2, 4}}, {{0}}}},
+                    *last = table + 2;
                 static int classify(int n) {{
                     int sum = 0;
                     switch (n) {{ case 1: sum++; case 2: sum += 2; break; default: do sum++; while (sum < 7); }}
