@@ -315,7 +315,6 @@ def _gather(
 
 
 def _index(axes: list[NDArray[np.intp]]) -> Any:
-    """Slices if they will do, being much faster."""
-    if all(len(axis) and (np.diff(axis) == 1).all() for axis in axes):
-        return tuple(slice(axis[0], axis[-1] + 1) for axis in axes)
-    return np.ix_(*axes)
+    """`np.ix_`, but with slices if they will do for all axes but one, being much faster."""
+    index = tuple(slice(a[0], a[-1] + 1) if len(a) and (np.diff(a) == 1).all() else a for a in axes)
+    return index if sum(not isinstance(each, slice) for each in index) <= 1 else np.ix_(*axes)
