@@ -245,13 +245,23 @@ def _tasks(name: str, job: _Job, arrays: dict[str, da.Array], chunks: _Chunks) -
         greedy &= read_whole
         layout = tuple((array, start) for (_, array), start in pieces.items())
         tasks[key] = Task(key, _compute, TaskRef(job_key), box, layout, *(TaskRef(source) for source, _ in pieces))
-    if greedy and any(len(sizes) > 1 for sizes in chunks):
+    if greedy and any(len(sizes) > 1 for sizes in chunks) and (greedy := greedy & _read_from_afar(program, chunks)):
         raise error(
             f"every chunk of the result needs the whole of the input {list(arrays)[min(greedy)]}, as for a histogram, "
             "a scan, or coordinates that come from data. Compute that step by itself and pass its result as an input, "
             "or clamp the coordinates to near x and y. If the array fits in a worker's memory, pass its rechunk(-1)"
         )
     return tasks
+
+
+def _read_from_afar(program: _Program, chunks: _Chunks) -> set[int]:
+    """The arrays that even a point far outside the result reads all of. The others are just smaller than a halo."""
+    far = [(-(2**20), 1) if is_cut else (0, extent) for extent, is_cut in _spans(chunks)]
+    return {
+        array
+        for _, array, region in program.native.needs(far)
+        if all(start <= 0 and start + extent >= size for (start, extent), size in zip(region, program.extents[array]))
+    }
 
 
 def _check_whole(program: _Program, names: list[str], chunks: _Chunks) -> None:

@@ -69,6 +69,8 @@ def test_wrapping_with_two_chunks_a_side_does_not_count_as_the_whole(image):
 
 def test_a_halo_wider_than_the_chunks_and_the_image(image):
     check(blur(BC.mirror_interior(image), 60)[1], image, chunks=(20, 7))
+    edge = BC.repeat_edge(image)
+    check(define("far", (x, y), edge[x - 60, y - 60] + edge[x + 60, y + 60]), image)
     check(blur(BC.repeat_edge(image), 23)[1], image, pieces=((1, 0, 30, 6), (49, 1)))
 
 
@@ -139,6 +141,13 @@ def test_no_dask_inputs_and_odd_shapes(image):
     assert (
         realize(define("one", (), image[3, 20]), {image: da.from_array(PHOTO, 8)}, shape=()).compute() == PHOTO[20, 3]
     )
+
+
+def test_an_automatic_schedule_made_for_the_whole(image):
+    pipeline = hl.Pipeline(blur(BC.mirror_image(image))[1])
+    image.set_estimates([(0, 4096), (0, 4096)])
+    pipeline.autoschedule(hl.Target("host"), [4096, 4096])
+    assert len(blocks_read(check(pipeline, image), 2, 2)) == 9
 
 
 def test_needing_the_whole_input_is_refused(image):

@@ -1,19 +1,21 @@
-"""The tutorial's code runs."""
+"""The code of the tutorial and of other pages runs."""
 
 import re
 from pathlib import Path
 
 import pytest
 
-TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.any_target
-def test_tutorial():
-    text, names = TUTORIAL.read_text(encoding="utf-8"), {}
+@pytest.mark.parametrize("name", [pytest.param("tutorial", marks=pytest.mark.any_target), "dask", "profiling"])
+def test_page(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = DOCS / f"{name}.md"
+    text, names = path.read_text(encoding="utf-8"), {}
     blocks = list(re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
     assert blocks
     for block in blocks:
         # A block that shows an error must meet it.
         code = re.sub(r"^except ", "    raise AssertionError('no error')\nexcept ", block[1], flags=re.MULTILINE)
-        exec(compile("\n" * text.count("\n", 0, block.start(1)) + code, TUTORIAL, "exec"), names)
+        exec(compile("\n" * text.count("\n", 0, block.start(1)) + code, path, "exec"), names)

@@ -93,6 +93,13 @@ def test_lowered_stmt_as_html_for_any_target(tmp_path, target, code):
     assert code in text(page) and "class=warning" not in page
 
 
+def test_the_autoscheduler_gives_its_reasons():
+    pipeline = hl.Pipeline(blur()[2])
+    assert "class=reason" not in pipeline.explain()
+    pipeline.autoschedule(hl.Target("host"), [512, 512])
+    assert pipeline.explain().count("class=reason") == 2
+
+
 def test_what_has_no_bounds_is_still_explained():
     square, data = define("square", x, x * x), hl.ImageParam(hl.Int(32), 1, "data")
     assert rows(define("out", x, square[data[x]]).explain([8]))["out"].startswith("out output 8 1.00x")

@@ -106,6 +106,15 @@ def test_async_memoized_and_specialised_stages_are_profiled():
         same(result, want)
 
 
+def test_ahead_of_time_both_are_refused(tmp_path):
+    out = define("out", x, x)
+    with refusal("`profile` works only just in time"):
+        out.compile_to_object(str(tmp_path / "out.o"), [], "out", hl.Target("host-profile"))
+    out.debug_to_file(tmp_path / "out.npy")
+    with refusal("debug_to_file", "only just in time"):
+        out.compile_to_c(str(tmp_path / "out.c"), [], "out", hl.Target("host"))
+
+
 @pytest.mark.gpu
 def test_kernels_and_copies_are_timed():
     heavy, light, out = chain()

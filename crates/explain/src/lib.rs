@@ -12,10 +12,9 @@ mod stages;
 mod survey;
 
 use kallitype_engine::{Profile, Run, unprofiled};
-use kallitype_ir::{Result, Symbol, Target};
+use kallitype_ir::{Result, Target};
 use kallitype_lang::check::Checked;
 use kallitype_lang::schedule::Schedule;
-use rustc_hash::FxHashMap;
 
 use crate::arguments::Arguments;
 use crate::figures::Figures;
@@ -27,8 +26,6 @@ use crate::stages::Stages;
 pub struct Subject<'a> {
     pub checked: &'a Checked,
     pub schedule: &'a Schedule,
-    /// Why the autoscheduler put each Func where it is, if it made the schedule.
-    pub reasons: Option<&'a FxHashMap<Symbol, String>>,
     pub target: &'a Target,
     /// Of each output. Without them, those of the run, or else estimates, or else a guess.
     pub sizes: Option<&'a [i32]>,

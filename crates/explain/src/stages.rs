@@ -141,7 +141,7 @@ impl<'a> Stages<'a> {
             if is_timed {
                 cell("Time", "time", stage.profile.map(|(own, share)| bar(share) + &duration(own.time)));
             }
-            if let Some(reason) = self.subject.reasons.and_then(|reasons| reasons.get(stage.symbol)) {
+            if let Some(reason) = self.subject.schedule.get(stage.symbol).and_then(|own| own.reason()) {
                 put!(html, "<span class=reason>{}</span>", Text(reason));
             }
             put!(html, "</summary>{}</details>\n", self.details(id, stage));

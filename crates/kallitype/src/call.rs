@@ -85,8 +85,7 @@ impl Compiled {
     pub fn explain(&self) -> Result<String> {
         let (executable, (checked, schedule)) = (self.program.executable(), &*self.source);
         let (target, run) = (executable.target(), executable.last_run());
-        without_panic(|| page(Subject { checked, schedule, reasons: None, target, sizes: None, run: run.as_deref() }))
-            .blame()
+        without_panic(|| page(Subject { checked, schedule, target, sizes: None, run: run.as_deref() })).blame()
     }
 }
 

@@ -80,10 +80,8 @@ impl Pipeline {
     pub fn explain<const N: usize>(&self, schedule: &Schedule, target: &Target, size: [usize; N]) -> Result<String> {
         let (checked, sizes) = (&self.check(schedule, target)?, extents(size)?);
         let sizes = (N > 0).then_some(&sizes[..]);
-        without_panic(|| {
-            page(Subject { checked, schedule: &schedule.lang, reasons: None, target: &target.0, sizes, run: None })
-        })
-        .blame()
+        without_panic(|| page(Subject { checked, schedule: &schedule.lang, target: &target.0, sizes, run: None }))
+            .blame()
     }
 
     #[track_caller]

@@ -153,7 +153,7 @@ impl Pipeline {
             let schedule = &Schedule::attached_to(&algorithm);
             let checked = &check(&algorithm, schedule, target)?;
             let run = self.cache.last_run(&checked.plan, target);
-            page(Subject { checked, schedule, reasons: None, target, sizes: sizes.as_deref(), run: run.as_deref() })
+            page(Subject { checked, schedule, target, sizes: sizes.as_deref(), run: run.as_deref() })
         })
     }
 
