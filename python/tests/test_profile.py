@@ -25,11 +25,17 @@ def by_name(profile):
     return {each.name: each for each in profile.funcs}
 
 
-@pytest.mark.parametrize("fused", [False, True])
-def test_time_goes_to_the_func_that_spends_it(fused):
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        lambda heavy, out: heavy.compute_root().parallel(y),
+        lambda heavy, out: heavy.compute_at(out, y),
+        lambda heavy, out: heavy.store_at(out, y).compute_at(out, x),
+    ],
+)
+def test_time_goes_to_the_func_that_spends_it(schedule):
     heavy, light, out = chain()
-    out.parallel(y)
-    heavy.compute_at(out, y) if fused else heavy.compute_root().parallel(y)
+    schedule(heavy, out.parallel(y))
     profile = out.profile([512, 256])
     assert [each.name for each in profile.funcs] == ["heavy", "out"]
     assert max(profile.funcs, key=lambda each: each.time).name == "heavy"

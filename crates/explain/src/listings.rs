@@ -20,8 +20,8 @@ pub fn profile(stages: &Stages<'_>, profile: Option<&Profile>) -> String {
             .into();
     };
     let mut html = format!(
-        "<p class=quiet>One run of {}, with {} samples. The time of an inlined Func is in its consumers', and that of a \
-         GPU kernel goes to the last Func that it computes.</p><div class=scroll><table class=profile><tr><th>Func\
+        "<p class=quiet>One run of {}, with {} samples. An inlined Func counts toward its consumers, and a GPU \
+         kernel toward its last Func.</p><div class=scroll><table class=profile><tr><th>Func\
          <th colspan=2>Share<th>Time<th>Threads<th>Peak memory<th>Allocations<th>Stack\n",
         duration(profile.time),
         profile.samples

@@ -219,6 +219,7 @@ impl Emitter<'_> {
             let value = self.code.here(in_bytes(held), format!("load {}, {slot}", in_bytes(held)));
             let value = self.code.convert("trunc", &value, held);
             self.bind(symbol, value);
+            self.watched.insert(symbol.clone());
         }
     }
 

@@ -345,6 +345,10 @@ impl Emitter<'_> {
 
     fn store_whole(&mut self, place: &Place<'_>, value: &Value) {
         let Place { buffer, ty, base, align, tags, .. } = place;
+        if place.offsets.is_none() && self.watched.contains(*buffer) {
+            self.code.effect(format_args!("store volatile {value}, {base}, align {align}{tags}"));
+            return self.code.wrote(buffer);
+        }
         if place.offsets.is_none() {
             self.accumulates_in_memory |= self.code.is_invariant(base);
 

@@ -59,6 +59,8 @@ struct Emitter<'a> {
     alias_sets: FxHashMap<Symbol, usize>,
     /// The buffers that nothing writes while a kernel runs.
     read_only: FxHashSet<Symbol>,
+    /// The results of requests. The caller may watch such a buffer, as the profiler does, so no store to it can wait.
+    watched: FxHashSet<Symbol>,
     /// Set inside a maths function, whose multiply-adds are fused in one fixed way whatever the number of lanes.
     in_maths: bool,
     /// Whether a loop stores to one address again and again.
@@ -84,6 +86,7 @@ impl<'a> Emitter<'a> {
             host: None,
             alias_sets: FxHashMap::default(),
             read_only: FxHashSet::default(),
+            watched: FxHashSet::default(),
             in_maths: false,
             accumulates_in_memory: false,
             first_error: None,
