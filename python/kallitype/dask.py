@@ -42,7 +42,7 @@ def realize(
     func: Func | Pipeline,
     inputs: Mapping[ImageParam | Param, Any] | None = None,
     *,
-    shape: Sequence[int] | None = None,
+    shape: Sequence[int] | int | None = None,
     chunks: Any = None,
     target: Target | None = None,
 ) -> Any:
@@ -58,7 +58,6 @@ def realize(
         raise TypeError(f"expected a Func or a Pipeline, not {func!r}")
     values, given = _arguments(func, inputs or {})
     arrays = {name: value for name, value in given.items() if isinstance(value, da.Array)}
-    values.update((name, np.array(value, order="C")) for name, value in given.items() if isinstance(value, np.ndarray))
     outputs = [func] if isinstance(func, Func) else func.outputs()
     dtypes = _dtypes(outputs)
     chunks = _output_chunks(outputs[0], given, shape, chunks, dtypes[0])
@@ -82,7 +81,7 @@ def realize(
 
 
 def _arguments(func: Func | Pipeline, inputs: Mapping[Any, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """By name: the values of the Params and the Buffers that are bound, and then the arrays among `inputs`."""
+    """By name: all that goes to each worker whole, and then the arrays among `inputs`."""
     parameters = func.parameters()
     values: dict[str, Any] = {}
     arrays: dict[str, Any] = {}
@@ -100,11 +99,13 @@ def _arguments(func: Func | Pipeline, inputs: Mapping[Any, Any]) -> tuple[dict[s
         else:
             values.pop(name, None)
             value = value if isinstance(value, da.Array) else np.asarray(value)
-            if (value.dtype, value.ndim) != (_dtype(key.type()), key.dimensions()):
+            if (value.dtype.newbyteorder("="), value.ndim) != (_dtype(key.type()), key.dimensions()):
                 wanted = f"{key.dimensions()} dimensions of {key.type()}"
                 raise error(f"the input {name} has {wanted}, but was given {value.ndim} of {value.dtype}")
             if any(map(math.isnan, value.shape)):
                 raise error(f"the shape of the array for {name} is unknown; call its compute_chunk_sizes")
+            if isinstance(value, np.ndarray):
+                values[name] = value.astype(_dtype(key.type()), order="C")
         if isinstance(key, ImageParam):
             arrays[name] = value
     return values, arrays
@@ -123,6 +124,7 @@ def _output_chunks(output: Func, arrays: dict[str, Any], shape: Any, chunks: Any
     has_like_input = first is not None and np.ndim(first) == output.dimensions()
     if shape is None and has_like_input:
         shape = np.shape(first)
+    shape = [shape] if isinstance(shape, int) else shape
     if shape is None or len(shape) != output.dimensions() or not all(0 <= extent < 2**31 for extent in shape):
         raise error(f"{output.name()} needs a shape of {output.dimensions()} sizes below 2**31, last dimension first")
     if chunks is None and has_like_input and isinstance(first, da.Array):

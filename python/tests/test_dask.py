@@ -137,6 +137,8 @@ def test_no_dask_inputs_and_odd_shapes(image):
     ramp = define("ramp", (x, y), x + 10 * y + hl.random_int() % 3)
     same(realize(ramp, shape=(5, 6), chunks=2), computed(ramp, 6, 5))
     same(realize(define("twice", (x, y), image[x, y] * 2), {image: PHOTO}, chunks=20), PHOTO * 2)
+    for swapped in (PHOTO.astype(">i4"), da.from_array(PHOTO.astype(">i4"), 20)):
+        same(realize(define("row", x, image[x, 3]), {image: swapped}, shape=50, chunks=20), PHOTO[3])
     assert realize(ramp, shape=(0, 6), chunks=2).compute().shape == (0, 6)
     assert (
         realize(define("one", (), image[3, 20]), {image: da.from_array(PHOTO, 8)}, shape=()).compute() == PHOTO[20, 3]

@@ -37,6 +37,7 @@ def rows(page):
         (lambda f, out: f.compute_at(out, y), "at out.y 30 x 22 2.73x 360 B"),
         (lambda f, out: f.store_root().compute_at(out, y), "at out.y , stored at root 30 x 22 1.00x 480 B"),
         (lambda f, out: f.compute_at(out.tile(x, y, xi, yi, 10, 5), x), "at out.x 30 x 22 1.27x 280 B"),
+        (lambda f, out: f.compute_at(out.tile(x, y, xi, yi, 64, 64), x), "at out.x 30 x 22 1.00x"),
     ],
 )
 def test_sizes_and_recomputation(schedule, row):

@@ -37,6 +37,13 @@ pub struct Figures {
 impl Figures {
     pub fn of(plan: &Plan, target: &Target, arguments: &Arguments) -> Result<Self> {
         let mut figures = Self::count(plan.clone(), target, arguments)?;
+        // As in a call, tails are guarded if the output is smaller than a tile.
+        let mut outputs = figures.outline.shapes.iter().zip(&arguments.shapes).skip(plan.inputs.len());
+        if outputs.any(|(has, (asked, _))| has.iter().zip(asked).any(|(has, asked)| has.extent > asked.extent))
+            && let Some(guarded) = plan.with_guarded_tails()
+        {
+            figures = Self::count(guarded, target, arguments)?;
+        }
         figures.count_inlined(plan);
         // A Func that is called at unbounded coordinates can only be inlined.
         let count_plain = |keeps_inlined| Self::count(plain(plan, keeps_inlined), target, arguments);
