@@ -7,7 +7,6 @@ use crate::html::{Text, extents, put, shortened};
 use crate::stages::{Role, Stage, Stages};
 
 const BOX_HEIGHT: f64 = 46.0;
-const TRACK_HEIGHT: f64 = 0.0;
 const ROW_GAP: f64 = 12.0;
 const COLUMN_GAP: f64 = 40.0;
 const MARGIN: f64 = 16.0;
@@ -31,7 +30,7 @@ struct Layout {
 
 impl Slot {
     fn height(&self) -> f64 {
-        if self.is_box { BOX_HEIGHT } else { TRACK_HEIGHT }
+        if self.is_box { BOX_HEIGHT } else { 0.0 }
     }
 
     /// The stages whose slots in the column before lead here.
@@ -133,8 +132,8 @@ pub fn draw(stages: &Stages<'_>) -> String {
                 spans[first].1,
                 layout.y(producer, first)
             );
-            for column in first + 1..=last {
-                let (from, (left, right)) = (layout.y(producer, column - 1), spans[column]);
+            for (column, &(left, right)) in (first + 1..).zip(&spans[first + 1..=last]) {
+                let from = layout.y(producer, column - 1);
                 let (to, middle) =
                     (layout.y(if column == last { id } else { producer }, column), left - COLUMN_GAP / 2.0);
                 put!(svg, "C{middle} {from} {middle} {to} {} {to}", left - 6.0);
