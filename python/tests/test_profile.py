@@ -12,9 +12,9 @@ import kallitype as hl
 
 
 def chain():
-    """`heavy` does hundreds of times the work of the others."""
+    """`heavy` does a hundred times the work of the others."""
     value = hl.f32(x + y)
-    for _ in range(40):
+    for _ in range(12):
         value = hl.sin(value)
     heavy = define("heavy", (x, y), value)
     light = define("light", (x, y), heavy[x, y] + heavy[x + 1, y])
