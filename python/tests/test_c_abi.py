@@ -161,6 +161,20 @@ def test_a_programs_own_definitions_replace_the_runtimes(method):
     assert output_of(program.replace("CALL_RAMP", CALL_RAMP), file) == "malloc 0+3 error free 7"
 
 
+def test_an_error_handler_can_throw():
+    out, arguments = ramp()
+    out.compile_to_static_library("ramp", arguments, "ramp")
+    program = """
+        #include <cstdio>
+        #include "ramp.h"
+        int main() {
+            halide_set_error_handler([](void *, const char *) { throw 7; });
+            try { ramp(1, nullptr); } catch (int thrown) { printf("%d", thrown); }
+        }
+    """
+    assert output_of(program, "ramp.a") == "7"
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the features are x86's")
 def test_the_first_target_that_the_processor_has_is_used():
     out, arguments = ramp()

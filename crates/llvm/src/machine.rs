@@ -38,6 +38,8 @@ pub struct Machine {
     pub narrowest_masked_lane: u32,
     pub has_sse41: bool,
     pub strict_float: bool,
+    /// Whether debuggers, profilers and exceptions are told how to pass through the code.
+    pub has_unwind_tables: bool,
 }
 
 /// Those of one architecture are together.
@@ -112,10 +114,17 @@ impl Machine {
             narrowest_masked_lane: masked_lanes.iter().find(|entry| target.has(entry.0)).map_or(128, |entry| entry.1),
             has_sse41: target.has(Feature::Sse41),
             strict_float: target.has(Feature::StrictFloat),
+            has_unwind_tables: false,
         })
     }
 
-    /// For code that runs on every processor of the target's kind. Of several libraries in a program, any may supply
+    /// For code that is linked into a program. On 32-bit ARM, unwind tables would need libgcc.
+    pub fn linked(target: &Target) -> Result<Self> {
+        let has_unwind_tables = !matches!((target.arch, target.bits), (Arch::Arm | Arch::Wasm, 32));
+        Ok(Self { has_unwind_tables, ..Self::cpu(target)? })
+    }
+
+    /// For such code that runs on every processor of the target's kind. Of several libraries in a program, any may supply
     /// the runtime for all.
     pub fn baseline(target: &Target) -> Result<Self> {
         let mut plain = Target::new(target.arch, target.bits, target.os);
@@ -124,7 +133,7 @@ impl Machine {
                 || feature.arch() == Some(Arch::Wasm)
         };
         target.features().filter(is_kept).for_each(|feature| plain.set(feature, true));
-        Self::cpu(&plain)
+        Self::linked(&plain)
     }
 
     /// Those of each function.
@@ -133,6 +142,9 @@ impl Machine {
             return String::new();
         }
         let mut text = format!(r#""target-cpu"="{}" "target-features"="{}""#, self.cpu, self.features);
+        if self.has_unwind_tables {
+            text += " uwtable";
+        }
         if !self.tune.is_empty() {
             text += &format!(r#" "tune-cpu"="{}""#, self.tune);
         }
@@ -188,6 +200,7 @@ impl Machine {
             narrowest_masked_lane: 8,
             has_sse41: false,
             strict_float: target.has(Feature::StrictFloat),
+            has_unwind_tables: false,
         })
     }
 

@@ -32,7 +32,7 @@ impl Source {
         let machine = Machine::baseline(target)?;
         let unit = |piece: &Piece<'_>| match piece {
             Piece::Host(name, module) => {
-                let machine = Machine::cpu(&module.target)?;
+                let machine = Machine::linked(&module.target)?;
                 Ok(Unit::new(&emit::host(module, name, &machine)?, &machine))
             }
             Piece::C(text) => c::translate(text, &machine),

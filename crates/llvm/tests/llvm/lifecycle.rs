@@ -77,5 +77,5 @@ fn objects_are_reproducible_and_can_be_for_other_machines() {
     for target in ["x86-64-linux-avx512_sapphirerapids", "x86-64-windows-avx2", "arm-64-linux", "arm-64-osx"] {
         assert_eq!(build(target).unwrap(), build(target).unwrap());
     }
-    assert_eq!(build("wasm-32-wasmrt").unwrap_err().kind, ErrorKind::Target);
+    assert_eq!(build("hexagon-32-qurt").unwrap_err().kind, ErrorKind::Target);
 }
