@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any, ClassVar, Self
 
+from ._autoschedule import AutoschedulerParams
 from ._compile import Callable
 from ._derivative import propagate_adjoints
 from ._errors import error
@@ -16,7 +17,7 @@ from ._func import Func
 from ._image import ImageParam, OutputImageParam
 from ._module import Module
 from ._parameter import Param
-from ._pipeline import AutoschedulerParams, Pipeline
+from ._pipeline import Pipeline
 from ._ports import GeneratorParam, InputScalar, OutputScalar, Port, as_types
 from ._stage import checked
 from ._target import Target, or_jit_target
