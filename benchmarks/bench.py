@@ -8,6 +8,7 @@ from driver.harness import Failed, add_common_options
 
 COMMANDS = {
     "speed": speed.speed,
+    "auto": speed.auto,
     "growth": speed.growth,
     "ahead": ahead.ahead,
     "cache": usage.cache,

@@ -125,10 +125,15 @@ class Trial:
         shape, dtype = workload.output(size)
         self.result = np.full(shape, 77, dtype)
 
-    def define(self) -> None:
+    def define(self, by_hand: bool = True) -> None:
         schedule = "gpu" if self.target.has_gpu_feature() else "cpu"
-        out, self.params = self.workload.build(self.hl, schedule, self.target)
+        out, self.params = self.workload.build(self.hl, schedule if by_hand else "none", self.target)
         self.pipeline = self.hl.Pipeline(out)
+
+    def autoschedule(self) -> None:
+        for key, param in self.params.items():
+            param.set_estimates([(0, extent) for extent in reversed(self.arrays[key].shape)])
+        self.pipeline.autoschedule(self.target, list(reversed(self.result.shape)))
 
     def compile(self) -> None:
         self.pipeline.compile_jit(self.target)

@@ -46,13 +46,17 @@ def check(hl: Any, args: argparse.Namespace, name: str) -> Figures:
     return {}
 
 
-def times(hl: Any, args: argparse.Namespace, name: str, larger: bool = False, save: str = "") -> Figures:
+def times(
+    hl: Any, args: argparse.Namespace, name: str, larger: bool = False, save: str = "", by_hand: bool = True
+) -> Figures:
     workload = load(args.suite, name)
     size = list(workload.FULL)
     if larger:
         size[:2] = (extent * factor for extent, factor in zip(size, TEN_TIMES))
     trial = Trial(hl, args, workload, size)
-    compiling = seconds(trial.define) + seconds(trial.compile)
+    compiling = seconds(lambda: trial.define(by_hand))
+    scheduling = 0 if by_hand else seconds(trial.autoschedule)
+    compiling += seconds(trial.compile)
     trial.bind()
     first = seconds(trial.run)
     if save:
@@ -60,7 +64,8 @@ def times(hl: Any, args: argparse.Namespace, name: str, larger: bool = False, sa
     batch = 20 if trial.target.has_gpu_feature() else 1
     run = best_seconds(lambda: trial.run(batch), args.seconds) / batch
     # Whatever is put off until the first run counts as compiling.
-    return {"run": run * 1e3, "compile": (compiling + max(0, first - run)) * 1e3, "pixels": math.prod(size)}
+    compiling += max(0, first - run)
+    return {"run": run * 1e3, "compile": compiling * 1e3, "schedule": scheduling * 1e3, "pixels": math.prod(size)}
 
 
 def speed(args: argparse.Namespace) -> None:
@@ -77,6 +82,21 @@ def speed(args: argparse.Namespace) -> None:
             values.append(peer[key] / ours[key])
         table.row(f"`{name}`", *(cell for key in ratios for cell in (ours[key], peer[key], ratios[key][-1])))
     print("\n" + " ".join(summary(f"Speed-up in {key} time", values, min) for key, values in ratios.items()))
+
+
+def auto(args: argparse.Namespace) -> None:
+    """Run time of the automatic schedule, beside Halide's with the hand schedule."""
+    names, ratios = workload_names(args), []
+    table = Table("Workload", "Automatic, ms", "Halide by hand", "Speed-up", "Scheduling, ms")
+    for name in names:
+        with tempfile.TemporaryDirectory() as scratch:
+            files = {module: f"{scratch}/{module}.npy" for module in (OURS, PEER)}
+            sides = [{"module": key, "name": name, "save": file, "by_hand": key == PEER} for key, file in files.items()]
+            ours, peer = best_in_turns(args, times, *sides)
+            require_close(np.load(files[OURS]), np.load(files[PEER]), load(args.suite, name))
+        ratios.append(peer["run"] / ours["run"])
+        table.row(f"`{name}`", ours["run"], peer["run"], ratios[-1], ours["schedule"])
+    print("\n" + summary("Speed-up", ratios, min))
 
 
 def growth(args: argparse.Namespace) -> None:

@@ -8,7 +8,9 @@ import pytest
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize("name", [pytest.param("tutorial", marks=pytest.mark.any_target), "dask", "profiling"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("tutorial", marks=pytest.mark.any_target), "autoscheduling", "dask", "profiling"]
+)
 def test_page(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     path = DOCS / f"{name}.md"

@@ -274,8 +274,9 @@ def guarded_stencil(width=4, rows=2, unrolled=3):
 
 
 def test_a_block_that_no_edge_cuts_has_no_guards(lowered):
-    whole = lowered(guarded_stencil())[1].partition("\n  else:")[0]
-    assert whole.count(" if ") == 1 and whole.count("out[") == 3
+    stages = lowered(guarded_stencil())[1].split("\n  barrier")
+    near, out = (stage.partition("\n  else:")[0] for stage in stages)
+    assert near.count(" if ") == out.count(" if ") == 1 and out.count("out[") == 3
 
 
 @on_gpu
@@ -291,3 +292,11 @@ def test_a_kernel_works_out_what_will_not_fit_among_its_parameters(lowered):
     terms = sum((x ^ hl.Param(hl.Int(32)) for _ in range(600)), hl.Expr(0))
     with pytest.raises(hl.HalideError, match="kernel of many needs .* more than a launch can pass"):
         lowered(define("many", x, terms).gpu_tile(x, xi, 8))
+
+
+def test_no_barrier_is_inside_the_test_for_whole_tiles(tmp_path):
+    near = define("near", (x, y), x * y)
+    out = define("out", (x, y), near[x, y] + near[x + 1, y + 2])
+    out.gpu_tile(x, y, xi, yi, 16, 16, hl.TailStrategy.GuardWithIf).unroll(yi, 2)
+    near.compute_at(out, x).gpu_threads(x, y)
+    assert [line for line in kernels(out, tmp_path)[1].splitlines() if "barrier" in line] == ["  barrier"]

@@ -10,7 +10,6 @@ import kallitype as hl
 ROWS = [line.split() for line in (Path(__file__).parent / "halide_names.txt").read_text().splitlines()[1:]]
 
 REFUSED = {
-    "no autoscheduler": ["AutoSchedulerResults", "load_plugin", "Pipeline.apply_autoscheduler"],
     "no Hexagon": ["Func.hexagon", "Stage.hexagon"],
 }
 REASONS = {name: reason for reason, names in REFUSED.items() for name in names}
@@ -21,6 +20,7 @@ INSTANCES = {
     "Argument": hl.Argument,
     "ArgumentEstimates": hl.ArgumentEstimates,
     "AutoschedulerParams": hl.AutoschedulerParams,
+    "AutoSchedulerResults": hl.AutoSchedulerResults,
 }
 
 

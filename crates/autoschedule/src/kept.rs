@@ -74,7 +74,7 @@ impl Kept {
             D::ComputeAt(LoopLevel::Inlined) => Rule::Inline,
             D::Bound { .. } | D::AlignBounds { .. } => Rule::Stored,
             D::ComputeAt(LoopLevel::Root) => Rule::Root,
-            D::ReorderStorage(_) | D::AlignStorage { .. } | D::Memoize { .. } | D::DebugToFile(_) => Rule::Root,
+            D::ReorderStorage(_) | D::AlignStorage { .. } | D::Memoize { .. } => Rule::Root,
             D::TraceLoads | D::TraceStores | D::TraceRealizations => Rule::Serial,
             _ => Rule::Kept,
         };

@@ -66,6 +66,7 @@ pub fn autoschedule(
     let kept = Kept::new(pipeline, &mut schedule, target, location)?;
     let mut writer = Writer::new(schedule, location.clone());
     let mut graph = Graph::new(pipeline, &writer.schedule, &kept, sizes.clone(), target)?;
+    writer.is_exact = graph.nodes.iter().any(|node| node.rule == Rule::Serial);
     for round in 0..if machine.gpu.is_some() { GPU_FACTORING_ROUNDS } else { 1 } {
         if !factor::factor_reductions(&graph, &machine, round == 0, &mut writer)? {
             break;

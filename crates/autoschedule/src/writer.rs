@@ -10,6 +10,8 @@ use rustc_hash::FxHashMap;
 pub struct Writer {
     pub schedule: Schedule,
     pub location: Location,
+    /// Whether no point may be computed that is not needed, because it could print or fail.
+    pub is_exact: bool,
     /// The same kind of loop over the same variable has one name throughout.
     made: FxHashMap<(Option<Symbol>, String), LoopVar>,
 }
@@ -31,7 +33,7 @@ pub fn loop_of(root: &Root) -> LoopVar {
 
 impl Writer {
     pub fn new(schedule: Schedule, location: Location) -> Self {
-        Self { schedule, location, made: FxHashMap::default() }
+        Self { schedule, location, is_exact: false, made: FxHashMap::default() }
     }
 
     pub fn stage(&mut self, func: &Func, definition: usize) -> StageWriter<'_> {
@@ -62,6 +64,7 @@ impl StageWriter<'_> {
     /// Splits `var`, which then names the outer loop. Gives the inner one.
     pub fn split(&mut self, var: &LoopVar, suffix: &str, factor: i64, tail: Option<Tail>) -> Result<LoopVar> {
         let inner = self.writer.name(var, suffix);
+        let tail = if self.writer.is_exact { Some(Tail::GuardWithIf) } else { tail };
         let cut = Cut { old: var.clone(), outer: var.clone(), inner: inner.clone(), factor: int(factor) };
         self.give(Directive::Split { cut, tail }).map(|()| inner)
     }

@@ -1,6 +1,7 @@
 //! The public API, used as a program would use it.
 
 mod ahead;
+mod automatic;
 mod bad_input;
 mod buffers;
 mod devices;

@@ -1,11 +1,11 @@
 //! Takes tail guards out of a kernel's tiles. Each is a branch, across which loads can be neither shared nor overlapped.
 
 use kallitype_arith::{Linear, Simplifier, conjuncts, offset};
-use kallitype_ir::{Allocation, Expr, ExprSet, LoopKind, Op, Stmt, Store, Symbol, Traits, Type};
+use kallitype_ir::{Allocation, DeviceApi, Expr, ExprSet, LoopKind, Op, Stmt, Store, Symbol, Traits, Type, deep};
 use rustc_hash::FxHashMap;
 
 use super::grid::Grid;
-use super::{each_in_context, elements_read};
+use super::{each_in_context, elements_read, is_collective};
 
 /// That a coordinate of a buffer, plus what is fixed in a thread, is at most zero.
 #[derive(Clone, PartialEq)]
@@ -61,19 +61,48 @@ pub fn drop_guards(arith: &mut Simplifier, grid: &Grid, shared: &[Allocation], b
 }
 
 /// Where no edge cuts a block's tiles, runs a copy of `body` that then needs no guards. That may depend on the `turn`
-/// of a loop around it. All threads take the same side, so both may have barriers.
+/// of a loop around it. Barriers stay outside both copies, since PoCL gets those on two sides of a branch wrong.
+/// Only a CUDA loop is copied whole, so that it becomes one loop over whole tiles and one over the rest.
 pub fn separate_whole_tiles(arith: &mut Simplifier, grid: &Grid, turn: Option<&Symbol>, body: &mut Vec<Stmt>) {
-    let (mut seen, mut whole, mut is_worthwhile) = (ExprSet::default(), Expr::bool(true), turn.is_some());
+    let whole = tiles_are_whole(arith, grid, turn, body);
+    if whole.is_const() {
+        return;
+    }
+    let condition = Expr::unary(Op::Likely, &whole);
+    if turn.is_some() && grid.api == DeviceApi::Cuda {
+        *body = vec![Stmt::If { condition, then: body.clone(), otherwise: std::mem::take(body) }];
+    } else {
+        copy_between_barriers(&condition, turn.is_some(), body);
+    }
+}
+
+/// Unless `always`, only what has guards in unrolled loops is worth a copy.
+fn copy_between_barriers(condition: &Expr, always: bool, body: &mut Vec<Stmt>) {
+    let has = |stmt: &Stmt, test: &dyn Fn(&Stmt) -> bool| Stmt::any(std::slice::from_ref(stmt), &mut |it| test(it));
+    let is_plain = |stmt: &Stmt| matches!(stmt, Stmt::For(_) | Stmt::If { .. }) && !has(stmt, &is_collective);
+    let is_guard = |stmt: &Stmt| matches!(stmt, Stmt::If { condition, .. } if *condition.op() == Op::Likely);
+    let unrolls_guards =
+        |it: &Stmt| matches!(it, Stmt::For(nest) if nest.kind == LoopKind::Unrolled && has(it, &is_guard));
+    for run in std::mem::take(body).chunk_by(|a, b| is_plain(a) && is_plain(b)) {
+        let mut run = run.to_vec();
+        if !is_plain(&run[0]) {
+            run[0].bodies_mut().for_each(|inner| deep(|| copy_between_barriers(condition, always, inner)));
+        } else if always || run.iter().any(|stmt| has(stmt, &unrolls_guards)) {
+            run = vec![Stmt::If { condition: condition.clone(), then: run.clone(), otherwise: run }];
+        }
+        body.append(&mut run);
+    }
+}
+
+fn tiles_are_whole(arith: &mut Simplifier, grid: &Grid, turn: Option<&Symbol>, body: &[Stmt]) -> Expr {
+    let (mut seen, mut whole) = (ExprSet::default(), Expr::bool(true));
     let is_own = |part: &Expr| part.as_var().is_some_and(|it| it.id() > grid.blocks.ids[0].id() && Some(it) != turn);
     let rises = |(atom, factor): &(Expr, i64)| {
         *factor > 0 && atom.as_var().is_some_and(|it| Some(it) == turn || grid.blocks.ids.contains(it))
     };
-    let is_guard = |stmt: &Stmt| matches!(stmt, Stmt::If { condition, .. } if *condition.op() == Op::Likely);
-    Stmt::visit_all(body, &mut |stmt| match stmt {
-        Stmt::For(nest) if nest.kind == LoopKind::Unrolled => {
-            is_worthwhile |= Stmt::any(&nest.body, &mut |it| is_guard(it))
-        }
-        Stmt::If { condition, .. } => condition.visit_unseen(&mut seen, |part| {
+    Stmt::visit_all(body, &mut |stmt| {
+        let Stmt::If { condition, .. } = stmt else { return };
+        condition.visit_unseen(&mut seen, |part| {
             if let (Op::Min, [a, b]) = part.parts()
                 && part.ty() == Type::INDEX
                 && !part.has(Traits::READ)
@@ -85,13 +114,9 @@ pub fn separate_whole_tiles(arith: &mut Simplifier, grid: &Grid, turn: Option<&S
                 whole = arith.and(&whole, &fits);
             }
             true
-        }),
-        _ => {}
+        });
     });
-    if is_worthwhile && !whole.is_const() {
-        let (condition, cut) = (Expr::unary(Op::Likely, &whole), std::mem::take(body));
-        *body = vec![Stmt::If { condition, then: cut.clone(), otherwise: cut }];
-    }
+    whole
 }
 
 impl Tails<'_> {

@@ -1,0 +1,70 @@
+//! Automatic schedules from Rust.
+
+use kallitype::*;
+
+struct Smoothing {
+    image: Input<f32, 2>,
+    means: Func,
+    pipeline: Pipeline,
+}
+
+/// Each pixel's neighbourhood, less the mean of its row.
+fn smoothing() -> Result<Smoothing> {
+    let ([x, y], image) = (vars(["x", "y"]), Input::<f32, 2>::new("image"));
+    let (padded, row) = (image.extend(Boundary::RepeatEdge), RDom::new("row", [(0, image.width())]));
+    let [r] = row.vars();
+    let means = Func::new("means", [y], row.sum(image.at((&r, y))) / image.width());
+    let across = Func::new("across", [x, y], (-2..=2).map(|i| padded.at((x + i, y)).abs().sqrt()).sum::<Expr>());
+    let out = Func::new("out", [x, y], (-2..=2).map(|i| across.at((x, y + i))).sum::<Expr>() - means.at(y));
+    Ok(Smoothing { image, means, pipeline: Pipeline::new([&out])? })
+}
+
+fn check_values(Smoothing { image, pipeline, .. }: &Smoothing, schedule: &Schedule, target: &Target) -> Result<()> {
+    let (fast, plain) = (pipeline.compile(schedule, target)?, pipeline.compile(&Schedule::new(pipeline), target)?);
+    for size in [[1, 1], [150, 70]] {
+        let values = Buffer::from_fn(size, |[x, y]| ((x * 7 + y * 13) % 31) as f32)?;
+        let run = |compiled: &Compiled| compiled.bind(image, &values).run::<Buffer<f32, 2>, 2>(size);
+        let (got, expected) = (run(&fast)?, run(&plain)?);
+        assert!(got.as_slice()?.iter().zip(expected.as_slice()?).all(|(a, b)| (a - b).abs() < 1e-3), "{size:?}");
+    }
+    Ok(())
+}
+
+#[test]
+fn it_is_right_at_other_sizes_and_can_be_saved() -> Result<()> {
+    let (filter, target) = (smoothing()?, Target::from_environment()?);
+    let schedule = Schedule::auto(&filter.pipeline, &target, [1920, 1080])?;
+    check_values(&filter, &schedule, &target)?;
+    let (loaded, again) = Pipeline::load(&filter.pipeline.save(&schedule)?)?;
+    assert_eq!(loaded.loop_nest(&again, &target)?, filter.pipeline.loop_nest(&schedule, &target)?);
+    Ok(())
+}
+
+#[test]
+fn it_keeps_what_is_scheduled_and_refuses_a_size_of_another_rank() -> Result<()> {
+    let (filter, target) = (smoothing()?, Target::host());
+    let mut given = Schedule::new(&filter.pipeline);
+    given.of(&filter.means).compute_root().unroll_by(filter.means.vars()?[0], 3);
+    let mut completed = given.complete(&target, [1920, 1080])?;
+    assert!(completed.source().unwrap().contains("// means: left as it was scheduled"));
+    check_values(&filter, &completed, &target)?;
+    completed.of(&filter.means).store_in(Memory::Heap);
+    assert_eq!(completed.source(), None);
+    assert_eq!(given.complete(&target, [5]).unwrap_err().kind(), ErrorKind::Argument);
+    Ok(())
+}
+
+/// `automatic_source.rs` is what the scheduler printed. When it chooses otherwise, paste the new text there.
+#[test]
+fn its_source_compiles_and_gives_the_same_loops() -> Result<()> {
+    let (Smoothing { pipeline, .. }, target) = (smoothing()?, "arm-64-linux".parse()?);
+    let automatic = Schedule::auto(&pipeline, &target, [1920, 1080])?;
+    let (source, pasted) = (automatic.source().unwrap(), include_str!("automatic_source.rs"));
+    assert!(pasted.contains(source), "{source}");
+    let typed: fn(&Pipeline, &mut Schedule) -> Result<()> = include!("automatic_source.rs");
+    let mut schedule = Schedule::new(&pipeline);
+    typed(&pipeline, &mut schedule)?;
+    let lines = |schedule| pipeline.loop_nest(schedule, &target).map(|nest| nest.lines().count());
+    assert_eq!(lines(&schedule)?, lines(&automatic)?);
+    Ok(())
+}

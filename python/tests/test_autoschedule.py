@@ -1,0 +1,268 @@
+"""Automatic schedules: their values, their forms, their source, and Halide's names for them."""
+
+import re
+
+import numpy as np
+import pytest
+from kinds import KINDS
+from support import c, close, computed, define, noise, refusal, same, x, xi, y, yi
+
+import kallitype as hl
+
+AVX2 = hl.Target("x86-64-linux-avx2")
+CUDA = hl.Target("host-cuda")
+TWO_CORES = hl.AutoschedulerParams("Kallitype", {"parallelism": 2})
+
+
+def blur(size=(1920, 1080)):
+    image = hl.ImageParam(hl.Float(32), 2, "image")
+    padded = hl.BoundaryConditions.repeat_edge(image)
+    across = define("across", (x, y), sum(hl.sqrt(padded[x + i, y]) for i in range(-3, 4)))
+    out = define("out", (x, y), sum(across[x, y + i] for i in range(-3, 4)))
+    if size:
+        image.set_estimates([(0, n) for n in size])
+        out.set_estimates([(0, n) for n in size])
+    return image, across, out
+
+
+def blurred(values):
+    roots = np.sqrt(np.pad(values, 3, "edge"))
+    return sum(roots[j : j + values.shape[0], i : i + values.shape[1]] for i in range(7) for j in range(7))
+
+
+def product(side=1024):
+    left, right = hl.ImageParam(hl.Float(32), 2, "left"), hl.ImageParam(hl.Float(32), 2, "right")
+    k = hl.RDom([(0, left.width())], "k")
+    out = define("out", (x, y), hl.sum(left[k.x, y] * right[x, k.x]))
+    for each in (left, right, out):
+        each.set_estimates([(0, side)] * 2)
+    return left, right, out
+
+
+def results(pipeline, sizes, target):
+    got = pipeline.realize(sizes, target)
+    return [np.array(each, np.float64) for each in (got if isinstance(got, tuple) else [got])]
+
+
+def lowered(pipeline, target, folder):
+    pipeline.compile_to_lowered_stmt(folder / "lowered", [], hl.StmtOutputFormat.Text, target)
+    return (folder / "lowered").read_text()
+
+
+def plainly(kind, size):
+    out, sizes = KINDS[kind](*size)
+    pipeline = hl.Pipeline(out)
+    for func in pipeline._pipeline.funcs():
+        hl._func.func_of(func).compute_root()
+    return results(pipeline, sizes, hl.Target("host"))
+
+
+def check_kind(kind, size, target):
+    """The schedule is for a photo, whatever it runs on."""
+    out, sizes = KINDS[kind](*size)
+    pipeline, (photo, photo_sizes) = hl.Pipeline(out), KINDS[kind](640, 480)
+    for index in range(len(pipeline._pipeline.inputs())):
+        model = hl.Pipeline(photo).get_input(index).get()
+        pipeline.get_input(index).set_estimates([(0, model.dim(d).extent()) for d in range(model.dimensions())])
+    pipeline.autoschedule(target, photo_sizes)
+    for got, want in zip(results(pipeline, sizes, target), plainly(kind, size)):
+        close(got, want, 1e-3)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_of_pipeline_keeps_its_values(kind, target):
+    check_kind(kind, (203, 131), target)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kind", ["summed_area", "normalize", "histogram", "brightest", "gram_matrix", "transpose"])
+def test_reductions_scans_and_tiles_on_a_gpu(kind, target):
+    check_kind(kind, (203, 131), target)
+
+
+@pytest.mark.any_target
+def test_a_schedule_is_right_at_every_size(target):
+    image, _, out = blur()
+    hl.Pipeline(out).autoschedule(target)
+    for width, height in [(1, 1), (3, 70), (67, 2), (300, 150)]:
+        image.set(values := noise((height, width), np.float32))
+        close(computed(out, width, height), blurred(values), 1e-4)
+
+
+@pytest.mark.any_target
+def test_a_blocked_product_is_right_at_every_size(target):
+    left, right, out = product()
+    hl.Pipeline(out).autoschedule(target)
+    for rows, depth, columns in [(1, 1, 1), (70, 45, 133)]:
+        left.set(a := noise((rows, depth), np.float32))
+        right.set(b := noise((depth, columns), np.float32))
+        close(computed(out, columns, rows), a @ b, 1e-4)
+
+
+def test_a_stencil_slides_in_parallel_strips():
+    source = hl.Pipeline(blur()[2]).apply_autoscheduler(AVX2, TWO_CORES).schedule_source
+    assert "# across: slides along y in each tile of out" in source
+    assert ".parallel(" in source and "across.store_at(out" in source
+
+
+def test_a_product_gets_twelve_accumulators_and_a_packed_operand():
+    pipeline = hl.Pipeline(product()[2])
+    source = pipeline.apply_autoscheduler(AVX2, TWO_CORES).schedule_source
+    assert "# sum: in registers, in the innermost loop of out: 384 bytes" in source
+    assert "# right_global_wrapper: for each tile of out" in source
+
+
+def test_on_a_gpu_it_stages_both_operands_and_accumulates_in_registers(tmp_path):
+    pipeline = hl.Pipeline(product()[2])
+    pipeline.autoschedule(CUDA)
+    shared = re.findall(r"shared (\w+):", lowered(pipeline, CUDA, tmp_path))
+    assert set(shared) == {"left_global_wrapper", "right_global_wrapper"}
+
+
+@pytest.mark.parametrize(("api", "threads", "kib"), [("cuda", 1024, 48), ("opencl", 256, 32), ("vulkan", 256, 16)])
+@pytest.mark.parametrize("kind", ["summed_area", "normalize", "gram_matrix", "convolution", "enlarge_rgb"])
+def test_blocks_fit_every_device_at_every_size(kind, api, threads, kib, tmp_path):
+    out, sizes = KINDS[kind](1280, 720)
+    pipeline, target = hl.Pipeline(out), hl.Target(f"host-{api}")
+    pipeline.autoschedule(target, sizes)
+    kernels = re.split(r"(?m)^\d+: ", lowered(pipeline, target, tmp_path))[1:]
+    assert kernels
+    for kernel in kernels:
+        assert 32 <= np.prod([int(n) for n in re.search(r"\) of (\S+) x (\S+) x (\S+)", kernel).groups()]) <= threads
+        ends = [int(start) + 4 * int(count) for count, start in re.findall(r"shared .*\[(.*)\] at byte (.*)", kernel)]
+        assert max(ends, default=0) <= kib << 10
+        assert "in heap" not in kernel
+
+
+@pytest.mark.parametrize("on", [AVX2, CUDA], ids=["cpu", "gpu"])
+@pytest.mark.parametrize("kind", ["normalize", "gram_matrix", "dilation", "summed_area"])
+def test_the_source_can_be_pasted_and_the_schedule_saved(kind, on, tmp_path):
+    def loops(pipeline):
+        return re.sub(r"[\w$.]+'?\d*", "_", pipeline._pipeline.loop_nest(on._handle))
+
+    first, second = (hl.Pipeline(KINDS[kind](640, 480)[0]) for _ in range(2))
+    plain = loops(second)
+    exec(first.autoschedule(on, KINDS[kind](640, 480)[1]).schedule_source, {"hl": hl, "pipeline": second})
+    assert loops(first) == loops(second) != plain
+    assert loops(hl.deserialize_pipeline(hl.serialize_pipeline(first))) == loops(first)
+
+
+def test_names_stay_text_in_the_source():
+    def build():
+        u, v = hl.Var("for"), hl.Var("forv")
+        inner = define("hl\nraise SystemExit", (u, v), hl.sin(hl.f32(u * v)))
+        return hl.Pipeline(define("pipeline", (u, v), sum(inner[u + i, v + i] for i in range(9))))
+
+    first, second = build(), build()
+    exec(first.autoschedule(sizes=[500, 400]).schedule_source, {"hl": hl, "pipeline": second})
+    close(second.realize([20, 9]), np.array(first.realize([20, 9])))
+
+
+def test_it_is_deterministic_and_replaces_its_own_schedule():
+    pipeline = hl.Pipeline(blur()[2])
+    first = pipeline.autoschedule(AVX2).schedule_source
+    assert "gpu_blocks" in pipeline.autoschedule(CUDA).schedule_source
+    assert pipeline.autoschedule(AVX2).schedule_source == first == str(hl.Pipeline(blur()[2]).autoschedule(AVX2))
+
+
+def test_sizes_come_from_estimates_then_buffers_then_defaults():
+    def size_of_output(estimate, bound):
+        image, _, out = blur(estimate)
+        if bound:
+            image.set(np.zeros(bound[::-1], np.float32))
+        return re.search(r"an output: (.*?),", str(hl.Pipeline(out).autoschedule(AVX2)))[1]
+
+    assert size_of_output((64, 8), (16, 8)) == "2 KiB"
+    assert size_of_output(None, (16, 8)) == "512 bytes"
+    assert size_of_output(None, None) == "4.0 MiB"
+
+
+def test_what_the_user_scheduled_is_kept(capsys):
+    image, across, out = blur()
+    doubled = define("doubled", (x, y, c), out[x, y] * c)
+    out.compute_root().tile(x, y, xi, yi, 5, 3)
+    across.compute_at(out, yi)
+    source = hl.Pipeline(doubled).autoschedule(sizes=[1920, 1080, 3]).schedule_source
+    assert "# out: left as it was scheduled" in source and "# across: left as it was scheduled" in source
+    doubled.print_loop_nest()
+    assert re.search(r"for yi in \[0, 2\]:\s+produce across", nest := capsys.readouterr().out) and "vectorized" in nest
+    image.set(values := noise((9, 11), np.float32))
+    close(computed(doubled, 11, 9, 3)[2], 2 * blurred(values), 1e-4)
+
+
+def test_a_place_alone_is_kept_and_gets_loops():
+    _, across, out = blur()
+    across.compute_root()
+    assert re.search(
+        r"# across: at the root, as it has to be.*tasks", str(hl.Pipeline(out).apply_autoscheduler(AVX2, TWO_CORES))
+    )
+
+
+@pytest.mark.any_target
+def test_effects_run_once_and_in_order(capsys, target):
+    noisy = define("noisy", x, hl.print(x))
+    out = define("out", x, noisy[x] + noisy[x + 1])
+    hl.Pipeline(out).autoschedule(target)
+    same(computed(out, 3), [1, 3, 5])
+    assert capsys.readouterr().out.split() == ["0", "1", "2", "3"]
+
+
+def test_an_index_map_stays_bounded():
+    half = define("half", x, hl.i32(hl.sqrt(hl.f32(x))))
+    table = hl.Buffer(np.arange(10, dtype=np.int32) * 7)
+    out = define("out", (x, y), table[half[x]] + y)
+    hl.Pipeline(out).autoschedule(sizes=[100, 4000])
+    same(computed(out, 100, 2)[0], np.sqrt(np.arange(100)).astype(int) * 7)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("Mullapudi2016", {"parallelism": "2", "balance": "40", "experimental_gpu_schedule": "0"}),
+        ("Adams2019", {"parallelism": "2", "beam_size": "1"}),
+        ("Anderson2021", {"parallelism": 2}),
+        ("Li2018", {"parallelism": "2"}),
+    ],
+)
+def test_halides_names_give_the_same_schedule(name, settings):
+    hl.load_plugin(f"libautoschedule_{name.lower()}.so")
+    found = hl.Pipeline(blur()[2]).apply_autoscheduler(AVX2, hl.AutoschedulerParams(name, settings))
+    assert found.schedule_source == str(hl.Pipeline(blur()[2]).apply_autoscheduler(AVX2, TWO_CORES))
+    assert (found.target, found.autoscheduler_params.name) == (AVX2, name)
+
+
+def test_bad_settings_are_refused_and_change_nothing():
+    pipeline = hl.Pipeline(blur()[2])
+    before = pipeline._pipeline.loop_nest(AVX2._handle)
+    for words, name, settings in [
+        (["no autoscheduler named 'Best'", "Adams2019"], "Best", {}),
+        (["no parameter 'beam_size'"], "Kallitype", {"beam_size": 3}),
+        (["no parameter 'paralelism'"], "Adams2019", {"paralelism": 3}),
+        (["parallelism must be a positive"], "Li2018", {"parallelism": "0"}),
+    ]:
+        with refusal(*words):
+            pipeline.apply_autoscheduler(AVX2, hl.AutoschedulerParams(name, settings))
+    with refusal("cannot load 'libmine.so'"):
+        hl.load_plugin("libmine.so")
+    with refusal("positive number of seconds"):
+        pipeline.autotune(seconds=0)
+    with refusal("image is not bound"):
+        pipeline.autotune(seconds=1)
+    assert pipeline._pipeline.loop_nest(AVX2._handle) == before
+
+
+@pytest.mark.any_target
+def test_autotune_reports_keeps_the_buffers_and_remembers(target):
+    def tune():
+        (image, _, out), lines = blur(None), []
+        image.set(values)
+        source = hl.Pipeline(out).autotune(target, seconds=1, sizes=hl.Buffer(into), progress=lines.append)
+        return out, str(source), lines
+
+    values, into = noise((60, 90), np.float32), np.full((60, 90), 7, np.float32)
+    (out, source, lines), (_, again, later) = [tune() for _ in range(2)]
+    assert lines[0].startswith("schedule 0: ") and lines[-1].startswith("kept schedule")
+    assert not any("left out" in line for line in lines)
+    assert again == source and len(later) == 1 and "won before" in later[0]
+    same(into, 7)
+    close(computed(out, 90, 60), blurred(values), 1e-4)
