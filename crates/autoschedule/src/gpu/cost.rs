@@ -68,7 +68,7 @@ fn kernel_cycles(kernel: &Kernel<'_>) -> f64 {
     let cached = demand.read_bytes + 1.4 * demand.written_bytes - uncached;
     let waits = 360.0 * thread.far_waits + 50.0 * thread.near_waits + 370.0 * thread.barriers;
     // What the resident blocks read together has to fit in the nearest cache, to be found there again.
-    let misses = (resident.min(each) * demand.read_bytes / blocks / 130000.0).clamp(1.0, 2.1.max(1.0));
+    let misses = (resident.min(each) * demand.read_bytes / blocks / 130000.0).clamp(1.0, 2.1);
     let bounds = [
         each * (instructions(block) + 12.0 * warps) / 7.3 * crowding,
         each * (0.8 * misses * block.load_passes + 2.7 * block.store_passes + 0.99 * block.shared_passes),

@@ -219,7 +219,7 @@ fn transfer(
     let rows = if access.varies & moving(1) != 0 { (WARP as f64 / width).floor() } else { 1.0 };
     if access.irregular & moving(0) != 0 {
         let table = group.model.graph.nodes[access.source].bytes();
-        return (1.0, if home.is_some() { 2.5 } else { (table / PASS_BYTES).clamp(1.0, 6.8.max(1.0)) });
+        return (1.0, if home.is_some() { 2.5 } else { (table / PASS_BYTES).clamp(1.0, 6.8) });
     }
     let along =
         |dim: usize| access.at[dim].terms.iter().map(|(root, factor)| factor * steps[usize::from(*root)][0]).sum();
@@ -238,7 +238,7 @@ fn transfer(
     };
     let merged = adjacent.log2().floor().exp2().min(16.0 / bytes).min(aligned);
     // A row that is no whole number of groups is partly loaded one by one.
-    let merged = merged.powf(if adjacent % merged == 0.0 { 1.0 } else { 0.55 }.min(1.0));
+    let merged = merged.powf(if adjacent % merged == 0.0 { 1.0 } else { 0.55 });
     let spread = match (stride, home) {
         (Some(stride), _) => (width * stride * bytes / PASS_BYTES).min(width),
         (None, Some(_)) => width / WARP as f64,
