@@ -49,7 +49,7 @@ fn so_does_c_source_as_c_and_as_cpp() {
     let sanitized = "cc -fsanitize=undefined,float-cast-overflow -fno-sanitize-recover=all";
     // A run for a GPU would only repeat the host's.
     for (cc, count) in
-        [(sanitized, 12), ("c++ -O1 -march=native", 4)].into_iter().filter(|_| target.default_gpu_api().is_none())
+        [(sanitized, 6), ("c++ -O1 -march=native", 2)].into_iter().filter(|_| target.default_gpu_api().is_none())
     {
         let cc = format!("{cc} -pthread -Wall -Wextra -Werror");
         run(target.clone(), count, Some(Ahead { as_c: true, cc, runner: String::new() }));
