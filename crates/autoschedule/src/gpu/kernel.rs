@@ -154,7 +154,9 @@ pub fn has_vectors(nest: &Nest) -> bool {
     nest.vector.is_some_and(|root| {
         let block = nest.axes[root].block;
         let divides = nest.point.loads.iter().any(|load| load.coarse >> root & 1 == 1);
-        block.count_ones() == 1 && (2..=16).contains(&block) && !divides
+        // The compiler overlaps the loads of a scan only in scalar code.
+        let scans = nest.ordered.iter().any(|root| nest.point.stores.iter().any(|store| store.varies >> root & 1 == 1));
+        block.count_ones() == 1 && (2..=16).contains(&block) && !divides && !scans
     })
 }
 
