@@ -290,7 +290,7 @@ def test_a_kernel_works_out_what_will_not_fit_among_its_parameters(lowered):
     header = lowered(define("out", x, terms).gpu_tile(x, xi, 8))[1].partition("\n")[0]
     assert "scale" in header and header.count(":") < 10
     terms = sum((x ^ hl.Param(hl.Int(32)) for _ in range(600)), hl.Expr(0))
-    with pytest.raises(hl.HalideError, match="kernel of many needs .* more than a launch can pass"):
+    with pytest.raises(hl.HalideError, match=r"kernel of many needs .* more than a launch can pass"):
         lowered(define("many", x, terms).gpu_tile(x, xi, 8))
 
 
