@@ -4,6 +4,7 @@
 //! registers. The functions of a pipeline are shared among modules, which are compiled side by side.
 
 mod api;
+mod assembler;
 mod c;
 mod codegen;
 mod emit;

@@ -61,23 +61,10 @@ impl Source {
         let groups: Vec<_> = self.units.chunks(if self.is_linked { self.units.len() } else { 1 }).collect();
         let compiled = compile_all(&groups, &self.machine, self.form)?;
         Ok(match self.machine.is_gpu() {
-            true => vec![hide_negations(&String::from_utf8_lossy(&compiled.concat())).into()],
+            true => vec![crate::assembler::avoid_faults(&String::from_utf8_lossy(&compiled.concat())).into()],
             false => compiled,
         })
     }
-}
-
-/// NVIDIA's assembler (seen in CUDA 13.0, for `sm_90`) can lose a negation that feeds a three-way `min` or `max`. A
-/// subtraction from a zero that it cannot see costs the same, and is left alone.
-fn hide_negations(ptx: &str) -> String {
-    let rewrite = |line: &str| match line.trim().strip_prefix("neg.s32").and_then(|operands| operands.split_once(',')) {
-        Some((result, rest)) => {
-            format!("\t{{ .reg .b32 zero; ld.const.b32 zero, [hidden_zero]; sub.s32 {result}, zero,{rest} }}\n")
-        }
-        None if line.starts_with(".address_size") => format!("{line}\n.visible .const .b32 hidden_zero = 0;\n"),
-        None => format!("{line}\n"),
-    };
-    ptx.lines().map(rewrite).collect()
 }
 
 /// The major, minor and patch numbers of the LLVM in use.
