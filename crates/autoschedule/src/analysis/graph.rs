@@ -7,17 +7,14 @@ use kallitype_lang::plan::{self, Buffer, Definition, Domain, ExternalArg};
 use kallitype_lang::schedule::{Freedom, Producer, Schedule};
 use rustc_hash::FxHashMap;
 
-use super::{Copies, Form, Region, Sizes, Span, Work, merge, points, trace};
+use super::{Form, Region, Sizes, Span, Work, points};
 use crate::kept::Kept;
-
-/// The extent that is assumed where nothing bounds a region.
-const UNBOUNDED: i64 = 1 << 16;
 
 pub struct Graph {
     /// Producers before their consumers.
     pub nodes: Vec<Node>,
     pub sizes: Sizes,
-    positions: FxHashMap<Symbol, usize>,
+    pub(super) positions: FxHashMap<Symbol, usize>,
 }
 
 pub struct Node {
@@ -271,103 +268,6 @@ impl Graph {
             }
         }
     }
-
-    /// A Func that turns its own coordinates into another's has bounds only where it is inlined.
-    fn inline_coordinates(&mut self) {
-        let mut follows_site = vec![false; self.nodes.len()];
-        for (at, node) in self.nodes.iter().enumerate().filter(|(_, node)| node.stages.len() == 1) {
-            unclamped(&node.stages[0].definition.values, |part| match part.op() {
-                Op::Var(symbol) => follows_site[at] |= node.args.contains(symbol),
-                Op::Call { callee, .. } => follows_site[at] |= follows_site[self.positions[callee]],
-                _ => {}
-            });
-        }
-        let mut is_coordinate = vec![false; self.nodes.len()];
-        for (at, node) in self.nodes.iter().enumerate().rev() {
-            let (mut seen, mut coordinates) = (ExprSet::default(), Vec::new());
-            for Stage { definition, .. } in &node.stages {
-                coordinates.extend(
-                    definition.site.iter().chain(definition.values.iter().filter(|_| is_coordinate[at])).cloned(),
-                );
-                for expr in definition.exprs() {
-                    expr.visit_unseen(&mut seen, |part| {
-                        coordinates
-                            .extend(part.args().iter().filter(|_| matches!(part.op(), Op::Call { .. })).cloned());
-                        part.has(Traits::READ)
-                    });
-                }
-            }
-            unclamped(&coordinates, |part| {
-                if let Op::Call { callee, .. } = part.op() {
-                    is_coordinate[self.positions[callee]] = follows_site[self.positions[callee]];
-                }
-            });
-        }
-        for (node, _) in
-            self.nodes.iter_mut().zip(is_coordinate).filter(|(node, is)| *is && node.rule == Rule::Anywhere)
-        {
-            node.rule = Rule::Inline;
-        }
-    }
-
-    /// One point of a stage, with wrappers and what must be inlined.
-    fn plain(&self, node: usize, stage: usize) -> (Work, Vec<Form>) {
-        let copies = vec![Copies::ONE; self.nodes[node].stages[stage].roots.len()];
-        let is_inlined = |callee: usize| self.nodes[callee].rule == Rule::Inline;
-        let traced = trace(self, (node, stage), &copies, &is_inlined, 1 << 18);
-        traced.or_else(|| trace(self, (node, stage), &copies, &|_| false, usize::MAX)).unwrap_or_default()
-    }
-
-    fn find_values(&mut self) {
-        for at in 0..self.nodes.len() {
-            if let [stage] = &self.nodes[at].stages[..] {
-                let flat = self.plain(at, 0).1.iter().map(|form| form.flattened(&stage.roots)).collect::<Vec<_>>();
-                // A stored constant is still loaded, so it must not fold.
-                let opaque = |form: Form| Form { high: form.high + if form.is_exact() { 1e-3 } else { 0.0 }, ..form };
-                if flat.len() == self.nodes[at].types.len() {
-                    self.nodes[at].values = flat.into_iter().map(opaque).collect();
-                }
-            }
-        }
-    }
-
-    fn find_regions(&mut self, given: Vec<(usize, Region)>, funcs: &[(Func, plan::Func)]) {
-        let mut needs: Vec<Option<Region>> = vec![None; self.nodes.len()];
-        given.into_iter().for_each(|(node, region)| merge(&mut needs[node], region));
-        let bounds: FxHashMap<usize, _> =
-            funcs.iter().map(|(_, func)| (self.positions[&func.symbol], &func.bounds)).collect();
-        for at in (0..self.nodes.len()).rev() {
-            let node = &self.nodes[at];
-            let mut region = needs[at].take().unwrap_or_else(|| node.args.iter().map(|_| Span::POINT).collect());
-            let whole = node.copies().map_or(node, |original| &self.nodes[original]);
-            for (dim, span) in region.iter_mut().enumerate().filter(|(_, span)| span.extent >= 1 << 31) {
-                let unknown = Span { extent: UNBOUNDED, is_fixed: false, ..Span::POINT };
-                *span = whole.region.get(dim).copied().unwrap_or(unknown);
-            }
-            for (span, bound) in region.iter_mut().zip(bounds.get(&at).into_iter().copied().flatten()) {
-                let Some(extent) = &bound.extent else { continue };
-                let given = self.sizes.span(bound.min.as_ref().unwrap_or(extent), extent);
-                *span = if bound.min.is_some() { given } else { Span { min: span.min, drift: span.drift, ..given } };
-            }
-            for _ in 0..node.stages.len().min(2) {
-                for index in 0..self.nodes[at].stages.len() {
-                    let stage = &mut self.nodes[at].stages[index];
-                    stage.roots = stage.roots_for(&region);
-                    self.nodes[at].stages[index].work = self.plain(at, index).0;
-                }
-                self.nodes[at].widen(at, &mut region);
-            }
-            let node = &self.nodes[at];
-            for stage in &node.stages {
-                for read in stage.work.reads.iter().filter(|read| read.source != at) {
-                    let source = &self.nodes[read.source];
-                    let is_input = self.nodes[source.copies().unwrap_or(read.source)].is_input();
-                    merge(&mut needs[read.source], read.region(&stage.roots, is_input));
-                }
-            }
-            self.nodes[at].region = region;
-        }
-    }
 }
 
 impl Node {
@@ -413,24 +313,4 @@ fn layout(buffer: &Buffer) -> Vec<Option<i64>> {
         constraints.find(|each| each.dim == dim && each.field == kallitype_ir::Field::Stride)?.value.as_i64()
     };
     (0..buffer.dims.len()).map(stride).collect()
-}
-
-/// Shows the parts of `exprs` whose range passes through to the result.
-fn unclamped(exprs: &[Expr], mut show: impl FnMut(&Expr)) {
-    let mut seen = ExprSet::default();
-    for expr in exprs {
-        expr.visit_unseen(&mut seen, |part| {
-            show(part);
-            let is_clamp = |outer: Op, inner: Op| {
-                *part.op() == outer
-                    && part.args()[0].op() == &inner
-                    && part.has(Traits::READ)
-                    && !part.args()[1].has(Traits::READ)
-            };
-            let stops = matches!(part.op(), Op::Call { .. } | Op::Mod)
-                || is_clamp(Op::Max, Op::Min)
-                || is_clamp(Op::Min, Op::Max);
-            !stops && !part.ty().is_bool() && (part.ty().bits > 16 || !part.has(Traits::READ))
-        });
-    }
 }

@@ -1,7 +1,10 @@
 //! What a pipeline touches and computes, as numbers at its typical sizes. Nothing here decides a schedule.
 
+mod coordinates;
 mod form;
 mod graph;
+mod operations;
+mod regions;
 mod sizes;
 mod span;
 mod trace;

@@ -1,5 +1,5 @@
 //! Estimates the cycles that a group takes on a GPU: about the longest of its instructions, its cache accesses, its
-//! memory traffic and the latency that too few threads cannot hide.
+//! memory traffic and the latency that too few threads cannot hide. The plain numbers are fitted to timings.
 
 use super::demand::{Counts, Demand};
 use super::kernel::Kernel;

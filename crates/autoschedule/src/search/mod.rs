@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use self::moves::Knob;
 pub use self::start::plainest;
 use crate::analysis::Rule;
-use crate::model::{Choice, Group, Level, Model, Place, Sites};
+use crate::model::{Choice, Group, Level, Model, Place, Scope, Sites};
 use crate::{cpu, gpu, hash, mix};
 
 /// The effort after which the best choices so far are taken. It is about half a second of one core.
@@ -35,6 +35,8 @@ struct Search<'a> {
     choices: Vec<Choice>,
     cost: f64,
     known: FxHashMap<u64, f64>,
+    /// The Funcs of the groups that could not be compiled, when the choices were last evaluated.
+    impossible: Vec<usize>,
     variation: u64,
     deadline: u64,
 }
@@ -42,16 +44,14 @@ struct Search<'a> {
 /// The choices that the model likes best. A `variation` other than zero distorts it, to give a nearby schedule.
 pub fn search(model: &Model<'_>, variation: u64) -> Vec<Choice> {
     let (starts, known) = (start::starts(model), FxHashMap::default());
-    let mut search = Search { model, choices: Vec::new(), cost: 0.0, known, variation, deadline: 0 };
+    let mut search =
+        Search { model, choices: Vec::new(), cost: 0.0, known, impossible: Vec::new(), variation, deadline: 0 };
     let mut results: Vec<(f64, Vec<Choice>)> = Vec::new();
     for (done, choices) in starts.iter().enumerate() {
         let left = (EFFORT / 2).saturating_sub(model.effort());
         search.deadline = model.effort() + left / (starts.len() - done) as u64;
         search.restart(choices.clone(), variation);
-        // A form that does not fit this pipeline has to be taken apart.
-        if search.cost >= IMPOSSIBLE {
-            search.choices.iter_mut().for_each(|choice| choice.is_settled = false);
-        }
+        search.take_apart_what_cannot_be();
         search.sweep(Depth::Glance, 2);
         results.push((search.cost, search.choices.clone()));
     }
@@ -81,11 +81,10 @@ pub fn repair(model: &Model<'_>, mut choices: Vec<Choice>) -> Vec<Choice> {
         choices[node] = start::shaped(model, node, choices[node].vector);
     }
     let (known, deadline) = (FxHashMap::default(), model.effort() + EFFORT / 8);
-    let mut search = Search { model, choices: Vec::new(), cost: 0.0, known, variation: 0, deadline };
+    let mut search =
+        Search { model, choices: Vec::new(), cost: 0.0, known, impossible: Vec::new(), variation: 0, deadline };
     search.restart(choices, 0);
-    if search.cost >= IMPOSSIBLE {
-        search.choices.iter_mut().for_each(|choice| choice.is_settled = false);
-    }
+    search.take_apart_what_cannot_be();
     search.sweep(Depth::Glance, 1);
     if search.cost >= IMPOSSIBLE { plainest(model) } else { search.choices }
 }
@@ -109,6 +108,19 @@ impl Search<'_> {
         self.cost = self.evaluate();
     }
 
+    /// Gives each Func of an impossible group a plain place at the root, and then what is inlined into those.
+    fn take_apart_what_cannot_be(&mut self) {
+        for also_inlined in [false, true] {
+            let (model, plain) = (self.model, plainest(self.model));
+            for at in std::mem::take(&mut self.impossible) {
+                let callees = model.graph.nodes[at].stages.iter().flat_map(|stage| &stage.callees);
+                let moved = callees.copied().filter(|_| also_inlined).chain([at]);
+                moved.for_each(|node| self.choices[node] = plain[node].clone());
+            }
+            self.cost = self.evaluate();
+        }
+    }
+
     fn is_spent(&self) -> bool {
         self.model.effort() > self.deadline
     }
@@ -126,6 +138,7 @@ impl Search<'_> {
             layouts.push(key);
         }
         let mut total = 0.0;
+        self.impossible.clear();
         for nodes in groups(model, &sites) {
             let part = |at: &usize| hash((&choices[*at], sites.site(*at), sites.inlining[*at], layouts[*at]));
             model.spend(2 * nodes.len());
@@ -136,8 +149,12 @@ impl Search<'_> {
                 let cycles = if on_gpu { gpu::cycles(&group) } else { cpu::cycles(&group) + gpu::round_trip(&group) };
                 if cycles < IMPOSSIBLE { cycles } else { IMPOSSIBLE }
             });
-            total +=
-                cycles * if cycles < IMPOSSIBLE { distortion(&nodes, &sites, choices, self.variation) } else { 1.0 };
+            if cycles < IMPOSSIBLE {
+                total += cycles * distortion(&nodes, &sites, choices, self.variation);
+            } else {
+                total += IMPOSSIBLE;
+                self.impossible.extend(nodes);
+            }
         }
         total
     }
@@ -207,7 +224,7 @@ impl Search<'_> {
         let origin = self.choices.clone();
         let mut seen = vec![landing(&Sites::new(self.model, &origin), node)];
         let mut trials: Vec<(f64, Vec<Choice>)> = Vec::new();
-        let best = (self.cost, origin.clone());
+        let mut best = (self.cost, origin.clone());
         for changes in moves::relocations(self.model, &origin, node) {
             if self.is_spent() {
                 break;
@@ -222,7 +239,6 @@ impl Search<'_> {
             }
         }
         trials.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let mut best = best;
         for (cost, choices) in trials.into_iter().take(if is_brief { 1 } else { 4 }) {
             (self.cost, self.choices) = (cost, choices);
             if !is_brief {
@@ -268,7 +284,7 @@ impl Search<'_> {
     }
 }
 
-fn landing(sites: &Sites, node: usize) -> (bool, Option<crate::model::Scope>) {
+fn landing(sites: &Sites, node: usize) -> (bool, Option<Scope>) {
     (sites.is_inlined[node], sites.site(node).filter(|_| !sites.is_inlined[node]))
 }
 
