@@ -16,11 +16,13 @@ pub enum Language {
     Rust,
 }
 
-/// The words of either language that cannot name a variable, and the names that the statements rely on.
+/// The words of either language that cannot name a variable, the names that the statements rely on, and the builtins
+/// of Python that the code around them may.
 const RESERVED: &str = "abstract and as assert async await become box break class const continue crate def del do dyn \
     elif else enum except extern false final finally fn for from gen global if impl import in is lambda let loop macro \
     match mod move mut nonlocal not or override pass priv pub raise ref return self static struct super trait true try \
-    type typeof unsafe unsized use virtual where while with yield hl pipeline schedule";
+    type typeof unsafe unsized use virtual where while with yield hl pipeline schedule abs all any filter float input int len \
+    list map max min pow print range round sum";
 
 struct Script<'a> {
     pipeline: &'a Pipeline,
