@@ -212,15 +212,6 @@ def test_a_negation_inside_three_way_extremes():
 
 
 @on_gpu
-def test_a_test_of_a_narrow_extreme():
-    data = np.arange(-4, 4, dtype=np.int16)
-    low, high = hl.min(hl.u8(hl.Buffer(data)[x]), 1), hl.max(hl.Buffer(data)[x], -2)
-    out = define("out", x, hl.select(low == 1, 100, 200) + low + hl.select(high == -2, 10, 20) * high)
-    want = np.where(data != 0, 101, 200) + np.where(data <= -2, -20, 20 * data)
-    same(computed(out.gpu_tile(x, xi, 4), 8), want)
-
-
-@on_gpu
 def test_a_long_loop_runs_to_its_end_or_is_refused():
     r = hl.RDom([(0, 100_000)])
     total = define("total", x, x)

@@ -68,4 +68,13 @@ mod tests {
             "{guarded}"
         );
     }
+
+    #[test]
+    fn a_narrow_extreme_is_widened_by_its_own_sign() {
+        let guarded = super::avoid_faults("min.u16 %rs2, %rs1, 1;\nmax.s16 %rs3, %rs2, -2;\n");
+        for wanted in ["cvt.u32.u16 a, %rs1;", "min.u32 a", "cvt.s32.s16 a, %rs2;", "max.s32 a", "cvt.u16.u32 %rs3, a;"]
+        {
+            assert!(guarded.contains(wanted), "no {wanted} in {guarded}");
+        }
+    }
 }
