@@ -12,8 +12,8 @@ use kallitype_runtime::{Dims, lock};
 
 use crate::print::print_line;
 
-/// Samples are this far apart at first, and then a hundredth of the time so far, up to the longest interval.
-const SHORTEST_INTERVAL: Duration = Duration::from_micros(100);
+/// Samples are this far apart at first, and then a twentieth of the time so far, up to the longest interval.
+const SHORTEST_INTERVAL: Duration = Duration::from_micros(250);
 const LONGEST_INTERVAL: Duration = Duration::from_millis(1);
 const IDLE: u32 = u32::MAX;
 
@@ -238,7 +238,7 @@ impl Recorder {
     fn sample_until(&self, finished: &AtomicBool) {
         let (start, mut busy) = (Instant::now(), Vec::new());
         while !finished.load(Relaxed) {
-            let interval = (start.elapsed() / 100).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
+            let interval = (start.elapsed() / 20).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL);
             let mut clock = lock(&self.clock);
             busy.clear();
             busy.extend(clock.places.iter().map(|place| place.0.load(Relaxed)).filter(|func| *func != IDLE));
