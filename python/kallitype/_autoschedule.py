@@ -15,12 +15,28 @@ from ._target import Target
 NAMES = ("Kallitype", "Mullapudi2016", "Adams2019", "Anderson2021", "Li2018")
 
 # Halide's settings that steer searches and cost models which Kallitype does not have.
-_SEARCH_SETTINGS = frozenset(
-    """active_block_limit active_warp_limit balance beam_size disable_memoized_blocks disable_memoized_features
-    disable_subtiling experimental_gpu_schedule freeze_inline_compute_root memory_limit num_passes
-    partial_schedule_path random_dropout random_dropout_seed randomize_tilings search_space_options
-    shared_memory_limit_kb shared_memory_sm_limit_kb stack_factor weights_path""".split()
-)
+_SEARCH_SETTINGS = {
+    "active_block_limit",
+    "active_warp_limit",
+    "balance",
+    "beam_size",
+    "disable_memoized_blocks",
+    "disable_memoized_features",
+    "disable_subtiling",
+    "experimental_gpu_schedule",
+    "freeze_inline_compute_root",
+    "memory_limit",
+    "num_passes",
+    "partial_schedule_path",
+    "random_dropout",
+    "random_dropout_seed",
+    "randomize_tilings",
+    "search_space_options",
+    "shared_memory_limit_kb",
+    "shared_memory_sm_limit_kb",
+    "stack_factor",
+    "weights_path",
+}
 
 Extents = Sequence[tuple[int, int]]
 
