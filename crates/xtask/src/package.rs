@@ -12,7 +12,8 @@ use kallitype::{Func, Pipeline, Schedule, Target, vars};
 fn main() -> Result<(), kallitype::Error> {
     let [x] = vars(["x"]);
     let squares = Pipeline::new([&Func::new("squares", [x], x * x)])?;
-    let result: kallitype::Buffer<i32, 1> = squares.compile(&Schedule::new(&squares), &Target::host())?.run([5])?;
+    let compiled = squares.compile(&Schedule::new(&squares), &Target::host())?;
+    let result: kallitype::Buffer<i32, 1> = compiled.call().run([5])?;
     assert_eq!(result.as_slice()?, [0, 1, 4, 9, 16]);
     Ok(())
 }
