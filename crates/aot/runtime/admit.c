@@ -94,8 +94,7 @@ static int32_t kt_meet_constraints(kallitype_call *call, bool adjusts) {
     static const char *const messages[] = {
         "%s is constrained to min %d in dimension %d, but was given %d",
         "%s is constrained to extent %d in dimension %d, but was given %d",
-        ("%s is constrained to stride %d in dimension %d, but was given %d; pass a copy with that layout, or lift the "
-         "constraint with set_stride")};
+        "%s is constrained to stride %d in dimension %d, but was given %d; pass a copy with that layout, or lift the constraint with set_stride"};
     int32_t adjusted = 0;
     for (int i = 0; i < call->pipeline->buffer_count; i++) {
         const kallitype_buffer *wanted = call->variant->buffers + i;
