@@ -2,6 +2,7 @@
 
 import os
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ BC = hl.BoundaryConditions
 F64 = hl.Float(64)
 
 
-def check(build, shapes, sizes, seed=0, schedule=None):
+def check(build, shapes, sizes, seed=0, is_scheduled=False):
     """`build` makes a Func from an input of each shape. Compares each gradient with differences along some directions."""
     rng = np.random.default_rng(seed)
     arrays = [rng.uniform(0.2, 0.8, shape[::-1]) for shape in shapes]
@@ -29,8 +30,8 @@ def check(build, shapes, sizes, seed=0, schedule=None):
     gradients = [hl.Buffer(F64, [size + 2 for size in shapes[at]]) for at in used]
     for gradient in gradients:
         gradient.set_min([-1] * gradient.dimensions())
-    if schedule:
-        schedule(backward, gradients)
+    if is_scheduled:
+        backward.autoschedule(sizes=gradients)
     backward.realize(gradients)
 
     def loss(at, array):
@@ -291,7 +292,13 @@ def random_pipeline(rng, a, b):
 
 @pytest.mark.parametrize("seed", range(*map(int, os.environ.get("KALLITYPE_GRADIENT_SEEDS", "0:6").split(":"))))
 def test_random_pipeline(seed):
-    check(lambda a, b: random_pipeline(random.Random(seed), a, b), [(5, 4), (3, 2)], (4, 3), seed)
+    check(lambda a, b: random_pipeline(random.Random(seed), a, b), [(5, 4), (3, 2)], (4, 3), seed, seed % 3 == 0)
+
+
+def test_the_guides_example():
+    text = (Path(__file__).parents[2] / "docs" / "gradients.md").read_text(encoding="utf-8")
+    exec(text.split("```python")[1].split("```")[0], names := {})
+    assert names["d"][names["pairs"]].defined()
 
 
 def test_halides_interface():

@@ -47,14 +47,16 @@ impl From<kallitype_runtime::Error> for Failure {
     }
 }
 
-/// The innermost line being run that is outside this package, and how many frames out it is, counting from 1.
+/// The innermost line being run that is outside this package, and outside PyTorch, which calls operators back; and how
+/// many frames out it is, counting from 1.
 fn user_frame(py: Python<'_>) -> PyResult<(Location, i32)> {
     // SAFETY: the thread is attached, and the result is a borrowed frame or null.
     let mut frame = unsafe { Bound::from_borrowed_ptr_or_err(py, ffi::PyEval_GetFrame().cast()) }?;
     let mut depth = 1;
     loop {
         let globals = frame.getattr(intern!(py, "f_globals"))?;
-        if globals.call_method1(intern!(py, "get"), (intern!(py, "__package__"),))?.ne(intern!(py, "kallitype"))? {
+        let package = globals.call_method1(intern!(py, "get"), (intern!(py, "__package__"),))?.str()?;
+        if !matches!(package.to_string_lossy().split('.').next(), Some("kallitype" | "torch")) {
             let file = frame.getattr(intern!(py, "f_code"))?.getattr(intern!(py, "co_filename"))?.str()?;
             let line = frame.getattr(intern!(py, "f_lineno"))?.extract()?;
             return Ok((Location { file: file.to_string_lossy().into(), line }, depth));

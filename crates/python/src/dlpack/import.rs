@@ -124,6 +124,10 @@ fn take<M: Managed>(capsule: &Bound<'_, PyAny>) -> Option<Lease<M>> {
 /// A view of an object that has `__dlpack__`, which keeps its memory alive.
 pub fn import(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Arc<View>> {
     let py = object.py();
+    // PyTorch exports the memory of such a view, and says nothing of the sign.
+    if object.getattr_opt(intern!(py, "is_neg"))?.map_or(Ok(false), |is_neg| is_neg.call0()?.is_truthy())? {
+        return Err(error!(Argument, "the tensor is a negated view of its memory; pass tensor.resolve_neg()").into());
+    }
     if let Some(exchange) = exchange_of(object)? {
         let mut managed = null_mut();
         // SAFETY: the object is of the table's class, and the pointer is to a local.
