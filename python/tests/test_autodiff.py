@@ -15,7 +15,7 @@ F64 = hl.Float(64)
 
 
 def check(build, shapes, sizes, seed=0, is_scheduled=False):
-    """`build` makes a Func from an input of each shape. Compares each gradient with differences along some directions."""
+    """`build` makes a Func from an input of each shape. Compares each gradient with finite differences."""
     rng = np.random.default_rng(seed)
     arrays = [rng.uniform(0.2, 0.8, shape[::-1]) for shape in shapes]
     inputs = [hl.ImageParam(F64, len(shape), f"in{at}") for at, shape in enumerate(shapes)]
@@ -61,8 +61,15 @@ def bin_of(value, count):
 def test_every_function():
     def build(a, b):
         u, v = a[x, y], b[x, y]
-        unary = "sqrt exp log sin cos tan asin acos atan sinh cosh tanh asinh atanh erf floor abs fract".split()
-        terms = [getattr(hl, name)(u) for name in unary] + [hl.acosh(u + 1), hl.abs(-u), u / v, -u * v, (u * 7) % v]
+        unary = "sqrt exp log sin cos tan asin acos atan sinh cosh tanh asinh atanh erf floor abs fract"
+        terms = [getattr(hl, name)(u) for name in unary.split()]
+        terms += [
+            hl.acosh(u + 1),
+            hl.abs(-u),
+            u / v,
+            -u * v,
+            (u * 7) % v,
+        ]
         terms += [hl.pow(u, v), hl.pow(u, 3), hl.atan2(u, v), hl.hypot(u, v), hl.min(u, v), hl.max(u, v), hl.absd(u, v)]
         terms += [hl.clamp(u, 0.4, 0.6), hl.lerp(u, v, u), hl.select(u < v, u * u, v), hl.mux(x, [u, v, u * v])]
         terms += [hl.print_when(u < 0, u), hl.require(u > 0, v), hl.strict_float(u * v), hl.likely(u)]

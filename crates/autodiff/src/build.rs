@@ -7,7 +7,7 @@ use kallitype_lang::ops::{self, Operand, boundary::Boundary};
 use kallitype_lang::schedule::{Attached, Directive, LoopLevel, Schedules, StagePath};
 use rustc_hash::FxHashMap;
 
-use crate::index::{Loop, Region, export, extent, scope};
+use crate::index::{Loop, Region, export, extent, ordered, scope};
 
 /// One of the stores that a point of an update makes.
 #[derive(Clone)]
@@ -19,13 +19,24 @@ pub struct Store {
 /// An index, and the range that it must be in.
 pub type Limit = (Expr, Interval);
 
+struct Padding {
+    /// A Func that really is zero outside.
+    func: Func,
+    /// The dimensions along which the Func itself can be read anywhere, and comes out as zero outside. Such a stencil of
+    /// adjoints needs no clamp, and a chain of them has none within another.
+    open: Vec<bool>,
+}
+
+/// A dimension this short is kept closed, since each point outside would add much to the work.
+const MAX_SHORT_EXTENT: i64 = 32;
+
 pub struct Builder {
     pub arith: Simplifier,
     pub location: Location,
     /// Where each Func and input can be read without reading any input beyond what the original pipeline does.
     pub regions: FxHashMap<Symbol, Region>,
-    /// For each Func that stands for zero outside its region, a Func that really is.
-    padded: FxHashMap<Symbol, Func>,
+    /// The Funcs that stand for zero outside their regions.
+    padded: FxHashMap<Symbol, Padding>,
     /// Variables that stand for the elements of buffers in the bounds of reduction domains.
     pub lookups: ExprMap<Expr>,
 }
@@ -124,18 +135,46 @@ impl Builder {
 
     /// Makes a finished Func count as zero outside its region.
     pub fn pad(&mut self, func: Func) -> Result<Func> {
+        let open = vec![false; func.rank()?];
+        self.pad_unless(func, open)
+    }
+
+    /// As [`Builder::pad`], for a Func that needs nothing in the dimensions that are `open`.
+    pub fn pad_unless(&mut self, func: Func, open: Vec<bool>) -> Result<Func> {
         let mut done = self.lookups.clone();
-        let range = |range: &Interval| Some((export(&range.min, &mut done), export(&extent(range), &mut done)));
-        let ranges: Vec<_> = self.regions[func.symbol()].iter().map(range).collect();
+        let range = |(range, is_open): (&Interval, &bool)| {
+            (!is_open).then(|| (export(&range.min, &mut done), export(&extent(range), &mut done)))
+        };
+        let ranges: Vec<_> = self.regions[func.symbol()].iter().zip(&open).map(range).collect();
         let zeros = func.types()?.into_iter().map(|ty| Expr::number(ty, 0).into()).collect();
         let name = format!("{}_padded", func.name());
         let padded = Boundary::ConstantExterior(zeros).of_func(&name, &func, &ranges, self.location.clone())?;
-        self.padded.insert(func.symbol().clone(), padded);
+        self.padded.insert(func.symbol().clone(), Padding { func: padded, open });
         Ok(func)
     }
 
     pub fn padded(&self, func: &Func) -> &Func {
-        &self.padded[func.symbol()]
+        &self.padded[func.symbol()].func
+    }
+
+    /// Marks those of `loops` along which `value` reads adjoints beyond their regions, or ones that are open.
+    pub fn find_open(&mut self, value: &Expr, loops: &[Loop], open: &mut [bool]) {
+        for node in ordered([value], |node| node.has(Traits::READ)) {
+            let Some((callee, padding)) = node.op().symbol().and_then(|callee| self.padded.get_key_value(callee))
+            else {
+                continue;
+            };
+            let dims = self.regions[callee].clone().into_iter().zip(padding.open.clone());
+            for (index, (range, is_open)) in node.args().iter().zip(dims).filter(|(index, _)| !index.has(Traits::READ))
+            {
+                if is_open || self.may_leave(index, &range, loops).contains(&true) {
+                    for (each, open) in loops.iter().zip(&mut *open) {
+                        let is_long = extent(&each.range).as_i64().is_none_or(|size| size > MAX_SHORT_EXTENT);
+                        *open |= is_long && index.mentions(&each.symbol);
+                    }
+                }
+            }
+        }
     }
 
     /// The same expressions wherever their reads are inside the regions. Other reads are clamped, or give zero.
@@ -143,9 +182,10 @@ impl Builder {
         let confine = |node: Expr| {
             let (Op::Call { callee, .. }, at) = node.parts() else { return node };
             let clamped = self.clamp(callee, at, loops);
-            let Some(padded) = self.padded.get(callee).filter(|_| clamped != at) else {
-                return node.with_args(clamped);
-            };
+            let Some(Padding { func: padded, open }) = self.padded.get(callee) else { return node.with_args(clamped) };
+            if (0..at.len()).all(|dim| clamped[dim] == at[dim] || open[dim] && !at[dim].has(Traits::READ)) {
+                return node;
+            }
             // A coordinate that comes from data needs bounds even so.
             let near = |(index, range): (&Expr, &Interval)| {
                 if !index.has(Traits::READ) {

@@ -4,7 +4,7 @@ use kallitype_arith::offset;
 use kallitype_ir::{Expr, Interval, Op, Result, Symbol};
 use kallitype_lang::algorithm::Func;
 
-use crate::build::{Builder, Store, read};
+use crate::build::{Builder, Limit, Store, read};
 use crate::chain::add;
 use crate::index::{Loop, extent, is_zero, loops_over, mentions_any, vars};
 use crate::invert::Inverse;
@@ -42,7 +42,7 @@ impl Builder {
                 for point in points {
                     let mut tap = inverse.clone();
                     tap.substitute(&mut self.arith, &point);
-                    taps.push(self.counted(&tap, value, &pure));
+                    taps.push((self.arith.substitute(value, &tap.values), tap.limits));
                 }
                 continue;
             }
@@ -51,7 +51,8 @@ impl Builder {
             let loops = loops.unwrap_or(&inverse.free).clone();
             let renamed: Vec<_> = inverse.free.iter().map(|each| each.symbol.clone()).zip(vars(&loops)).collect();
             inverse.substitute(&mut self.arith, &renamed);
-            let value = self.counted(&inverse, value, &[&loops[..], &pure].concat());
+            let value = self.arith.substitute(value, &inverse.values);
+            let value = self.counted(&value, &inverse.limits, &[&loops[..], &pure].concat());
             let at: Vec<Expr> =
                 inverse.unsolved.into_iter().zip(&targets).map(|(index, own)| index.unwrap_or(own.clone())).collect();
             match updates.iter_mut().find(|update| update.at == at && has_same_ranges(&update.loops, &loops)) {
@@ -60,9 +61,17 @@ impl Builder {
             }
         }
 
+        let mut open = vec![false; pure.len()];
+        if updates.is_empty() {
+            taps.iter().for_each(|(value, _)| self.find_open(value, &pure, &mut open));
+        }
+        let widen = |(each, is_open): (&Loop, &bool)| if *is_open { each.endless() } else { each.clone() };
+        let widened: Vec<Loop> = pure.iter().zip(&open).map(widen).collect();
+        let mut taps: Vec<Expr> = taps.iter().map(|(value, limits)| self.counted(value, limits, &widened)).collect();
         taps.retain(|tap| !is_zero(tap));
         let sum = taps.iter().cloned().reduce(|a, b| add(&a, &b)).unwrap_or(Expr::number(terms[0].value.ty(), 0));
-        let func = self.define(name, &pure, &[sum])?;
+        let func = self.define(name, &widened, &[sum])?;
+        self.regions.insert(func.symbol().clone(), region.to_vec());
         if taps.len() > 1 && updates.is_empty() {
             self.store_whole(&func)?;
         }
@@ -70,15 +79,15 @@ impl Builder {
             let store = Store { values: vec![add(&read(&func, 0, &at)?, &value)], site: at };
             self.update(&func, &[loops, pure.clone()].concat(), &[store], &Expr::bool(true))?;
         }
-        self.pad(func)
+        self.pad_unless(func, open)
     }
 
-    /// `value` at the iteration that `inverse` finds, or zero if there is none.
-    fn counted(&mut self, inverse: &Inverse, value: &Expr, loops: &[Loop]) -> Expr {
-        let (condition, value) = (self.within(&inverse.limits, loops), self.arith.substitute(value, &inverse.values));
+    /// `value` where `limits` are kept, and elsewhere zero.
+    fn counted(&mut self, value: &Expr, limits: &[Limit], loops: &[Loop]) -> Expr {
+        let condition = self.within(limits, loops);
         let is_range =
             !condition.is_const() && !condition.any(|node| matches!(node.op(), Op::Eq | Op::Mod | Op::Call { .. }));
-        let value = if is_range { self.arith.node(Expr::unary(Op::Likely, &value)) } else { value };
+        let value = if is_range { self.arith.node(Expr::unary(Op::Likely, value)) } else { value.clone() };
         self.when(&condition, &value)
     }
 }

@@ -29,6 +29,14 @@ impl Loop {
         Self { symbol: Var::new("r").symbol(), range: Interval { min, max }, is_pure: false }
     }
 
+    /// The same variable, with a range that nothing can be shown to contain.
+    pub fn endless(&self) -> Self {
+        Self {
+            range: Interval { min: Expr::index(i32::MIN.into()), max: Expr::index(i32::MAX.into()) },
+            ..self.clone()
+        }
+    }
+
     pub fn var(&self) -> Expr {
         Expr::var(Type::INDEX, &self.symbol)
     }
