@@ -1,12 +1,13 @@
 //! Sums all that is owed to one Func, input or parameter into its adjoint.
 
 use kallitype_arith::offset;
-use kallitype_ir::{Expr, Interval, Op, Result, Symbol};
+use kallitype_ir::{Expr, ExprMap, Interval, Op, Result, Symbol};
 use kallitype_lang::algorithm::Func;
+use rustc_hash::FxHashMap;
 
 use crate::build::{Builder, Limit, Store, read};
 use crate::chain::add;
-use crate::index::{Loop, extent, is_zero, loops_over, mentions_any, vars};
+use crate::index::{Loop, extent, is_zero, loops_over, mentions_any, ordered, vars};
 use crate::invert::Inverse;
 
 /// A sum with no more terms than this is written out, so that its Func stays pure and can be fused.
@@ -69,7 +70,7 @@ impl Builder {
         let widened: Vec<Loop> = pure.iter().zip(&open).map(widen).collect();
         let mut taps: Vec<Expr> = taps.iter().map(|(value, limits)| self.counted(value, limits, &widened)).collect();
         taps.retain(|tap| !is_zero(tap));
-        let sum = taps.iter().cloned().reduce(|a, b| add(&a, &b)).unwrap_or(Expr::number(terms[0].value.ty(), 0));
+        let sum = factored_sum(&taps).unwrap_or(Expr::number(terms[0].value.ty(), 0));
         let func = self.define(name, &widened, &[sum])?;
         self.regions.insert(func.symbol().clone(), region.to_vec());
         if taps.len() > 1 && updates.is_empty() {
@@ -90,6 +91,35 @@ impl Builder {
         let value = if is_range { self.arith.node(Expr::unary(Op::Likely, value)) } else { value.clone() };
         self.when(&condition, &value)
     }
+}
+
+/// The sum of `taps`, in which those with the same factor, as the taps of a window have, are multiplied by it once.
+fn factored_sum(taps: &[Expr]) -> Option<Expr> {
+    let times =
+        |part: Expr, factor: Option<&Expr>| factor.map_or(part.clone(), |factor| Expr::binary(Op::Mul, &part, factor));
+    let mut counts = ExprMap::<f64>::default();
+    taps.iter().for_each(|tap| *counts.entry(tap.clone()).or_default() += 1.0);
+    for sum in ordered(taps, |node| *node.op() == Op::Add).iter().rev() {
+        let count = counts.remove(sum).unwrap_or_default();
+        sum.args().iter().for_each(|part| *counts.entry(part.clone()).or_default() += count);
+    }
+    let (mut seen, mut places, mut groups) = (Default::default(), FxHashMap::default(), Vec::new());
+    for tap in taps {
+        tap.visit_unseen(&mut seen, |node| {
+            let Some(count) = counts.get(node) else { return true };
+            let (part, factor) = if let (Op::Mul, [a, b]) = node.parts() { (a, Some(b.clone())) } else { (node, None) };
+            match *places.entry((factor.clone(), count.to_bits())).or_insert(groups.len()) {
+                at if at == groups.len() => groups.push((part.clone(), factor, *count)),
+                at => groups[at].0 = add(&groups[at].0, part),
+            }
+            false
+        });
+    }
+    let product = |(part, factor, count): (Expr, Option<Expr>, f64)| {
+        let count = (count != 1.0).then(|| Expr::float(part.ty(), count));
+        times(times(part, factor.as_ref()), count.as_ref())
+    };
+    groups.into_iter().map(product).reduce(|a, b| add(&a, &b))
 }
 
 fn has_same_ranges(a: &[Loop], b: &[Loop]) -> bool {
