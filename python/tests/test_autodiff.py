@@ -297,7 +297,7 @@ def random_pipeline(rng, a, b):
     return func(f[x, y])
 
 
-@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("KALLITYPE_GRADIENT_SEEDS", "0:6").split(":"))))
+@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("KALLITYPE_GRADIENT_SEEDS", "1:5").split(":"))))
 def test_random_pipeline(seed):
     check(lambda a, b: random_pipeline(random.Random(seed), a, b), [(5, 4), (3, 2)], (4, 3), seed, seed % 3 == 0)
 

@@ -145,6 +145,8 @@ def test_work_is_ordered_with_the_callers_stream(wrap, make_stream):
     function, stream = f.compile_to_callable([image]), make_stream()
     source, result = rand(4096, 4096), rand(4096, 4096)
     kept = hl.Buffer(wrap(source))
+    # The first use of a kernel loads it, which may wait for the GPU.
+    source.fill_(1)
     function(kept, wrap(result))
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
@@ -158,6 +160,7 @@ def test_work_is_ordered_with_the_callers_stream(wrap, make_stream):
 
 
 @pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
 def test_cuda_memory_goes_only_where_it_can():
     image, f = doubling(hl.Float(64))
     source = rand(4, 4)
