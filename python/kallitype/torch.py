@@ -144,7 +144,7 @@ def _call(program: _Program, values: Sequence[Any], shapes: Sequence[_Shape]) ->
                 return _dispatch(program, values, shapes)
             is_tracked |= value.requires_grad
     if is_tracked and torch.is_grad_enabled():
-        return _Eager.apply(program, shapes, *values)
+        return list(_Eager.apply(program, shapes, *values))
     return program.run(values, shapes)
 
 
@@ -165,7 +165,7 @@ def _find(key: str) -> _Program:
 
 def _dispatch(program: _Program, values: Sequence[Any], shapes: Sequence[_Shape]) -> Sequence[torch.Tensor]:
     tensors = [value if isinstance(value, torch.Tensor) else _scalar(value) for value in values]
-    return torch.ops.kallitype.run(program.key, tensors, [size for shape in shapes for size in shape])
+    return list(torch.ops.kallitype.run(program.key, tensors, [size for shape in shapes for size in shape]))
 
 
 def _scalar(value: float) -> torch.Tensor:
