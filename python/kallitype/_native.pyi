@@ -286,7 +286,6 @@ class Automatic:
         target: Target,
         machine: tuple[int | None, int | None],
         sizes: Sequence[Sequence[tuple[int, int]]],
-        previous: Automatic | None,
         variation: int,
     ) -> None: ...
     @property

@@ -23,12 +23,11 @@ from ._types import Type
 class Pipeline(Compilable):
     """One or more output Funcs. It follows later changes to their schedules."""
 
-    __slots__ = ("__weakref__", "_automatic", "_outputs", "_pipeline")
+    __slots__ = ("__weakref__", "_outputs", "_pipeline")
 
     def __init__(self, outputs: Func | Sequence[Func] = (), /) -> None:
         self._outputs = [checked(each, Func) for each in ([outputs] if isinstance(outputs, Func) else outputs)]
         self._pipeline = _native.Pipeline([each._handle for each in self._outputs])
-        self._automatic: _native.Automatic | None = None
 
     def defined(self) -> bool:
         return bool(self._outputs)
@@ -100,21 +99,19 @@ class Pipeline(Compilable):
             reporter(progress),
         )
         try:
-            self._automatic = tuner.tune(seconds, repr(first.output_extents))
+            best = tuner.tune(seconds, repr(first.output_extents))
         except BaseException:
             first.detach()
             raise
-        self._automatic.attach()
-        return results_of(self._automatic, target, AutoschedulerParams("Kallitype"))
+        best.attach()
+        return results_of(best, target, AutoschedulerParams("Kallitype"))
 
     def _schedule(
         self, target: Target, machine: tuple[int | None, int | None], extents: Sequence[Extents], variation: int = 0
     ) -> _native.Automatic:
-        self._automatic = _native.Automatic(
-            self._pipeline, target._handle, machine, extents, self._automatic, variation
-        )
-        self._automatic.attach()
-        return self._automatic
+        automatic = _native.Automatic(self._pipeline, target._handle, machine, extents, variation)
+        automatic.attach()
+        return automatic
 
     def _extents(self, buffers: Sequence[Buffer], sizes: Sequence[int]) -> list[Extents]:
         """For each output, the region that a call of `realize` with these would compute."""

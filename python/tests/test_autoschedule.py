@@ -165,6 +165,23 @@ def test_it_is_deterministic_and_replaces_its_own_schedule():
     assert pipeline.autoschedule(AVX2).schedule_source == first == str(hl.Pipeline(blur()[2]).autoschedule(AVX2))
 
 
+def test_pipelines_that_share_funcs_each_keep_their_own_schedule(tmp_path):
+    image, across, out = blur()
+    values = np.random.default_rng(0).random((30, 40), np.float32)
+    image.set(values)
+    other, plain = (define(name, (x, y), across[x, y - 2] + across[x, y] + across[x, y + 2]) for name in ("other", "plain"))
+    first, second = hl.Pipeline(out), hl.Pipeline(other)
+    unscheduled = lowered(hl.Pipeline(plain), AVX2, tmp_path)
+    first.autoschedule()
+    alone = lowered(first, AVX2, tmp_path)
+    assert "across.store_at(other" in str(second.autoschedule())
+    assert lowered(first, AVX2, tmp_path) == alone
+    assert lowered(hl.Pipeline(plain), AVX2, tmp_path) == unscheduled
+    close(computed(out, 40, 30), blurred(values), 1e-4)
+    close(computed(other, 40, 30), computed(plain, 40, 30), 1e-4)
+    assert "gpu_blocks" in str(hl.Pipeline(out).autoschedule(CUDA))
+
+
 def test_sizes_come_from_estimates_then_buffers_then_defaults():
     def size_of_output(estimate, bound):
         image, _, out = blur(estimate)

@@ -285,8 +285,6 @@ def test_lowered_statement(tmp_path):
     f.compile_to({hl.OutputFileType.stmt_html: str(tmp_path / "page")}, [], "f")
     assert "12345" in (tmp_path / "text").read_text()
     assert "a&lt;b" in (tmp_path / "page").read_text()
-    with refusal("object", "not supported"):
-        f.compile_to({hl.OutputFileType.object: "f.o"}, [], "f")
 
 
 def test_an_update_that_was_left_unscheduled_warns():

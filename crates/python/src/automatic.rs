@@ -49,23 +49,21 @@ pub struct Automatic {
 
 #[pymethods]
 impl Automatic {
-    /// Starts from what `previous` started from, if that is still what is attached. `machine` has the cores and the
-    /// bytes of the last cache, and `sizes` the extents of each output's buffer, where they are known.
+    /// `machine` has the cores and the bytes of the last cache, and `sizes` the extents of each output's buffer, where
+    /// they are known.
     #[new]
     fn new(
         pipeline: &Bound<'_, Pipeline>,
         target: &Target,
         machine: (Option<usize>, Option<u64>),
         sizes: Vec<Extents>,
-        previous: Option<&Self>,
         variation: u64,
     ) -> Result<Self> {
         let (py, pipeline) = (pipeline.py(), pipeline.get());
         let (location, target) = (user_line(py), target.0.clone());
         detached(py, || {
             let algorithm = Arc::new(pipeline.algorithm()?);
-            let attached = Schedule::attached_to(&algorithm);
-            let given = previous.filter(|last| last.schedule == attached).map_or(attached, |last| last.given.clone());
+            let given = Schedule::given_to(&algorithm);
             let inputs = algorithm.arguments().inputs.iter().filter_map(|entry| {
                 let view = bound_buffer(&entry.input)?.view();
                 Some((
@@ -84,12 +82,12 @@ impl Automatic {
     }
 
     fn attach(&self) {
-        self.schedule.attach_to(&self.algorithm);
+        self.schedule.attach_to(&self.algorithm, &self.given);
     }
 
     /// Puts back what the user had scheduled.
     fn detach(&self) {
-        self.given.attach_to(&self.algorithm);
+        self.given.attach_to(&self.algorithm, &self.given);
     }
 
     fn source(&self, in_rust: bool) -> String {

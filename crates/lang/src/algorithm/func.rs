@@ -1,6 +1,6 @@
 //! The handle to a Func: asking about it, calling it, and deriving others from it.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use kallitype_ir::{Expr, Location, Op, Result, Symbol, Type, error};
 
@@ -16,6 +16,22 @@ use crate::schedule::FuncSchedule;
 pub struct Func {
     pub(super) family: Arc<Family>,
     pub(super) member: Arc<Member>,
+}
+
+/// A Func's identity, which does not keep it alive.
+#[derive(Clone, Debug)]
+pub(crate) struct WeakFunc(Weak<Member>);
+
+impl WeakFunc {
+    pub(crate) fn is_alive(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+}
+
+impl PartialEq for WeakFunc {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
 }
 
 /// What a defined Func computes. Its loop variables, and calls within its family, have no owners.
@@ -134,6 +150,10 @@ impl Func {
         }
         let state = Mutex::new(State { body: Some(Arc::new(body)), frozen: true });
         Self::join(family, Member { state, ..Member::new(symbol.with_owner(None), location) })
+    }
+
+    pub(crate) fn downgrade(&self) -> WeakFunc {
+        WeakFunc(Arc::downgrade(&self.member))
     }
 
     /// The schedule that a front end with mutable handles keeps for this Func.

@@ -17,6 +17,7 @@ mod var;
 pub use define::Accumulate;
 pub(crate) use define::Survey;
 pub use domain::{RDom, RVar};
+pub(crate) use func::WeakFunc;
 pub use func::{Body, Func};
 pub use input::{Binding, Input, WeakInput};
 pub use param::Param;

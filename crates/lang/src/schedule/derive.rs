@@ -305,7 +305,7 @@ fn renamed(expr: &Expr, old: &Symbol, new: &Symbol) -> Expr {
 }
 
 fn cloned_schedule(original: &FuncSchedule, old: &Symbol, new: &Symbol) -> FuncSchedule {
-    let mut copy = original.clone();
+    let mut copy = FuncSchedule { origin: None, ..original.clone() };
     copy.log.retain(|applied| applied.directive.consumers().is_none());
     copy.inherited = copy.log.len();
     let mut pending: Vec<_> = copy.stages.iter_mut().collect();

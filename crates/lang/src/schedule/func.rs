@@ -1,7 +1,10 @@
 //! The schedule of one Func: the directives that it was given, and the loops that they lead to.
 
+use std::sync::Arc;
+
 use kallitype_ir::{Error, Expr, Location, Op, Result, Symbol, error};
 
+use super::attached::Origin;
 use super::legality::Legality;
 use super::source::{listed, stage_name};
 use super::stage::{StageSchedule, as_int32, as_positive};
@@ -19,6 +22,8 @@ pub struct FuncSchedule {
     /// For the first definitions; the rest have the default.
     pub(super) stages: Vec<StageSchedule>,
     pub(super) reason: Option<String>,
+    /// Only in a schedule that is attached, and that was automatic.
+    pub(super) origin: Option<Arc<Origin>>,
 }
 
 impl PartialEq for FuncSchedule {

@@ -4,6 +4,7 @@
 //! the target, is left to [`check`](crate::check).
 
 mod associative;
+mod attached;
 mod dependence;
 mod derive;
 mod directive;
@@ -36,34 +37,6 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// A copy of what is [`Attached`] to the Funcs and inputs of `pipeline`, and to the Funcs derived from them.
-    pub fn attached_to(pipeline: &Pipeline) -> Self {
-        let mut schedule = Self::default();
-        let mut pending = Producer::all_of(pipeline);
-        while let Some(producer) = pending.pop() {
-            let own = producer.attached().clone();
-            if !own.is_empty() && !schedule.by_id.contains_key(&producer.symbol().id()) {
-                pending.extend(own.derived().filter_map(|symbol| producer.member(symbol)).map(Producer::Func));
-                schedule.by_id.insert(producer.symbol().id(), own);
-            }
-        }
-        schedule
-    }
-
-    /// Makes this what is [`Attached`] to the Funcs and inputs of `pipeline`, and to the Funcs derived from them.
-    pub fn attach_to(&self, pipeline: &Pipeline) {
-        let mut pending = Producer::all_of(pipeline);
-        let mut seen = rustc_hash::FxHashSet::default();
-        while let Some(producer) = pending.pop() {
-            if seen.insert(producer.symbol().id()) {
-                let own = self.get(producer.symbol()).cloned().unwrap_or_default();
-                pending.extend(own.derived().filter_map(|symbol| producer.member(symbol)).map(Producer::Func));
-                *producer.attached() = own;
-            }
-        }
-        crate::revision::changed();
-    }
-
     /// The directives for the Func or input with this symbol, if it has any.
     pub fn get(&self, symbol: &Symbol) -> Option<&FuncSchedule> {
         self.by_id.get(&symbol.id())
