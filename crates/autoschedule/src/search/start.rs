@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::analysis::{Node, Rule, Stage, points};
+use crate::analysis::{Form, Node, Rule, Stage, points};
 use crate::model::{Choice, Model, Place, Turn};
 
 /// A Func is inlined at first if that repeats at most this many operations.
@@ -163,17 +163,16 @@ fn block_contraction(model: &Model<'_>, choices: &mut [Choice], at: usize) {
     let (node, vector) = (&nodes[at], choices[at].vector);
     let Some(across) = reuse_dim(node, at, vector).filter(|_| node.rule == Rule::Stored) else { return };
     let Some(wrapper) = nodes.get(at + 1).filter(|next| next.copies() == Some(at)).map(|_| at + 1) else { return };
-    // The consumer is the host if it has the same dimensions, and otherwise the wrapper is.
-    let mut host = wrapper;
+    // The consumer is the host if it has the same dimensions, in any order, and otherwise the wrapper is.
+    let (mut host, mut dims): (usize, Vec<usize>) = (wrapper, (0..node.args.len()).collect());
     while let [(user, _)] = nodes[host].consumers[..]
         && choices[host].place == Place::Inline
         && choices[at].place == Place::Block
-        && nodes[user].stages.last().is_some_and(|stage| stage.reductions().next().is_none())
-        && nodes[user].region.iter().map(|span| span.extent).eq(node.region.iter().map(|span| span.extent))
+        && let Some(renamed) = dims_in_consumer(&nodes[user], host)
     {
-        host = user;
+        (host, dims) = (user, dims.iter().map(|dim| renamed[*dim]).collect());
     }
-    let mut outer = Choice { row: across, ..shaped(model, host, vector) };
+    let mut outer = Choice { row: across, ..shaped(model, at, vector) };
     let stage = &node.stages[1];
     let operands = stage.callees.iter().copied().filter(|callee| nodes[*callee].rule <= Rule::Stored);
     outer.block.fill(1);
@@ -210,7 +209,20 @@ fn block_contraction(model: &Model<'_>, choices: &mut [Choice], at: usize) {
             }
         }
     }
-    choices[host] = outer;
+    let mut renamed = Choice { vector: dims[outer.vector], row: dims[outer.row], ..outer.clone() };
+    for (own, dim) in dims.into_iter().enumerate() {
+        (renamed.block[dim], renamed.tile[dim]) = (outer.block[own], outer.tile[own]);
+    }
+    choices[host] = renamed;
+}
+
+/// The consumer's dimension for each of the producer's, if it reads one point for each of its own.
+fn dims_in_consumer(consumer: &Node, producer: usize) -> Option<Vec<usize>> {
+    let stage = consumer.stages.last().filter(|stage| stage.reductions().next().is_none())?;
+    let read = stage.work.reads.iter().find(|read| read.source == producer)?;
+    let dim_of = |form: &Form| stage.dims[(0..stage.dims.len()).find(|root| *form == Form::root(*root, 0))?];
+    let dims: Vec<usize> = read.at.iter().map(dim_of).collect::<Option<_>>()?;
+    (dims.len() == consumer.args.len() && (0..dims.len()).all(|dim| dims.contains(&dim))).then_some(dims)
 }
 
 /// On a GPU, gives each block a histogram of its own in shared memory, which all its threads count into.
