@@ -11,6 +11,7 @@ use std::{fmt, io};
 use kallitype_ir::Target;
 
 use crate::shrink::shrink;
+use crate::trial::TOO_LARGE;
 use crate::worker::{Worker, source};
 use crate::{Ahead, Case, Choices, Outcome, Verdict};
 
@@ -37,6 +38,8 @@ pub struct Campaign {
 #[derive(Debug, Default)]
 pub struct Report {
     pub right: usize,
+    /// How many cases were too large to try. They count nowhere else.
+    pub left_out: usize,
     /// The seeds that were refused, by the wording of the error.
     pub refused: BTreeMap<String, Vec<u64>>,
     /// The seeds that gave no answer in time.
@@ -59,6 +62,7 @@ impl Campaign {
                 match outcome.verdict {
                     Verdict::Right => lock().right += 1,
                     Verdict::Slow => lock().slow.push(seed),
+                    Verdict::Refused if outcome.detail == TOO_LARGE => lock().left_out += 1,
                     Verdict::Refused => lock().refused.entry(wording(&outcome.detail)).or_default().push(seed),
                     _ => {
                         lock().failed.push(seed);
@@ -135,6 +139,9 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (wording, seeds) in &self.refused {
             writeln!(f, "{:6} refused, first seed {}: {wording} ...", seeds.len(), seeds[0])?;
+        }
+        if self.left_out > 0 {
+            writeln!(f, "{:6} left out: {TOO_LARGE}", self.left_out)?;
         }
         if !self.slow.is_empty() {
             writeln!(f, "{:6} gave no answer in time: {:?}", self.slow.len(), self.slow)?;

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use kallitype_engine::{Executable, IntoCompilerError, compile, element_type};
+use kallitype_engine::{Executable, IntoCompilerError, compile, element_type, lower};
 use kallitype_interp::{Array, Interpreter};
-use kallitype_ir::{BufferArgument, Error, ErrorKind, Field, Module, Result, Symbol, Target, Type, Value, error};
+use kallitype_ir::{
+    BufferArgument, DeviceApi, Error, ErrorKind, Field, Kernel, Module, Result, Stmt, Symbol, Target, Type, Value,
+    error,
+};
 use kallitype_lang::check::{Checked, check};
 use kallitype_lang::plan::{Split, Tail};
 use kallitype_runtime::{Buffer, Dim, Dims, View, dense_dims};
@@ -53,8 +56,12 @@ type Region = Vec<(i32, i32)>;
 const MARGINS: (i32, i32) = (9, 1);
 /// What they hold.
 const GUARD: i128 = 0x5d;
+/// The refusal of a case that is left out.
+pub(crate) const TOO_LARGE: &str = "it is too large for the test";
 /// A run that needs a larger buffer is left out.
 const MAX_ELEMENTS: i64 = 60_000;
+/// So is a longer shader, which Mesa's software drivers can take minutes to compile.
+const MAX_SHADER_OPERATIONS: usize = 1_500;
 
 /// A compiled pipeline.
 pub(crate) trait Subject {
@@ -82,6 +89,14 @@ impl Case {
     /// Compiles it just in time, unless `ahead` says how else.
     pub fn try_on(&self, target: &Target, ahead: Option<&Ahead>) -> Result<Outcome> {
         let checked = check(&self.pipeline, &self.schedule, target)?;
+        if target.gpu_apis().any(|api| !matches!(api, DeviceApi::Cuda | DeviceApi::OpenCl))
+            && lower(&checked.plan, target)?
+                .kernels
+                .iter()
+                .any(|kernel| scalar_operations(kernel) > MAX_SHADER_OPERATIONS)
+        {
+            return Err(error!(Limit, "{TOO_LARGE}"));
+        }
         let subject: Box<dyn Subject> = match ahead {
             Some(ahead) => Box::new(ahead.build(&checked, target)?),
             None => Box::new(compile(&checked.plan, target)?),
@@ -93,6 +108,20 @@ impl Case {
         outcomes.sort_by_key(|outcome| (!outcome.is_failure(), outcome.verdict));
         Ok(outcomes.swap_remove(0))
     }
+}
+
+fn scalar_operations(kernel: &Kernel) -> usize {
+    let mut count = 0;
+    Stmt::visit_all(&kernel.body, &mut |stmt| {
+        let mut seen = Default::default();
+        for expr in stmt.exprs() {
+            expr.visit_unseen(&mut seen, |node| {
+                count += usize::from(node.ty().lanes) * usize::from(!node.args().is_empty());
+                true
+            });
+        }
+    });
+    count
 }
 
 struct Trial<'a> {
@@ -120,7 +149,7 @@ impl Trial<'_> {
         let large =
             |region: &Region| region.iter().map(|(_, extent)| i64::from(*extent)).product::<i64>() > MAX_ELEMENTS;
         if inputs.iter().chain(&grown).any(large) {
-            return Err(error!(Limit, "the buffers are too large for the interpreter"));
+            return Err(error!(Limit, "{TOO_LARGE}"));
         }
         let outcome = match self.compare(call, &scalars, &inputs, &asked) {
             Err(error) if error.kind == ErrorKind::Argument && asked != grown => {

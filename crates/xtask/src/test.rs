@@ -66,7 +66,7 @@ pub fn test() -> Result {
     jobs.extend(has_wheel.then(|| on("host", PYTHON_TESTS)));
     let with_torch = format!("{TORCH_PYTHON} -m pytest --quiet python/tests/test_torch.py");
     jobs.extend((has_wheel && torch.is_ok()).then(|| on("host", &with_torch)));
-    let on_gpus = format!("{RUST_TESTS} --test property --example enhance");
+    let on_gpus = format!("{RUST_TESTS} --test property --example enhance schedule");
     jobs.extend(gpus.iter().filter(|_| has_rust_tests).map(|gpu| on(gpu, &on_gpus)));
     jobs.extend(LINTERS.map(command));
     jobs.extend(gpus.iter().filter(|_| has_wheel).map(|gpu| on(gpu, PYTHON_TESTS)));

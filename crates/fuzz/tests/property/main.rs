@@ -36,11 +36,7 @@ fn automatic_schedules_are_never_refused_and_give_the_same_values() {
     let target = Target::jit_from_environment().unwrap();
     let count = if target.default_gpu_api().is_some() { 16 } else { 60 };
     let report = Campaign { is_automatic: true, ..campaign(target, count, None) }.run().unwrap();
-    let blames_the_test = |wording: &String| wording.contains("too large for the interpreter");
-    assert!(
-        report.failed.is_empty() && report.slow.is_empty() && report.refused.keys().all(blames_the_test),
-        "{report}"
-    );
+    assert!(report.accepted() == 1.0 && report.failed.is_empty() && report.right > 2 * report.left_out, "{report}");
 }
 
 #[test]
