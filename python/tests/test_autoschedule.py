@@ -112,6 +112,13 @@ def test_a_product_gets_twelve_accumulators_and_a_packed_operand():
     assert "# right_global_wrapper: for each tile of out" in source
 
 
+def test_a_row_reduction_has_lanes_along_the_row_though_it_reads_a_value_for_each_row():
+    image, means = hl.ImageParam(hl.Float(32), 2), hl.ImageParam(hl.Float(32), 1)
+    r = hl.RDom([(0, 768)])
+    out = define("out", y, hl.sum(hl.abs(image[r.x, y] - means[y])))
+    assert re.search(r"rfactor\(.*lane", str(hl.Pipeline(out).autoschedule(AVX2, sizes=[4096])))
+
+
 def test_on_a_gpu_it_stages_both_operands_and_accumulates_in_registers(tmp_path):
     pipeline = hl.Pipeline(product()[2])
     pipeline.autoschedule(CUDA)

@@ -4,7 +4,7 @@ use kallitype_ir::Result;
 use kallitype_lang::plan::Tail;
 use kallitype_lang::schedule::LoopVar;
 
-use crate::analysis::{Graph, Node, Rule, Stage, points};
+use crate::analysis::{Form, Graph, Node, Rule, Stage, points};
 use crate::machine::Machine;
 use crate::model::WARP;
 use crate::writer::{Writer, loop_of};
@@ -62,11 +62,13 @@ fn choose(machine: &Machine, at: usize, node: &Node, stage: &Stage, first: bool)
     }
     let scatters = stage.reductions().any(|root| stage.work.stores[0].varies >> root & 1 == 1);
     let reads = || stage.work.reads.iter().filter(|read| read.source != at);
-    let runs_along =
-        |root: usize| reads().any(|read| read.at.first().is_some_and(|form| form.coefficient(root) != 0.0));
+    let is_across = |root: usize| {
+        let crosses = |row: &Form| row.coefficient(inner) != 0.0 && row.coefficient(root) == 0.0;
+        reads().any(|read| read.varies >> root & 1 == 1 && read.at.first().is_some_and(crosses))
+    };
     let is_long = |root: &usize| extent(*root) >= 8 && stage.dims[*root].is_some();
-    // Lanes along an independent root need it to be innermost in some operand, or to be absent from all that are large.
-    let has_lanes = (0..stage.dims.len()).filter(is_long).any(|root| runs_along(root) || !runs_along(inner));
+    // Lanes along an independent root are slow if each walks its own row of an operand.
+    let has_lanes = (0..stage.dims.len()).filter(is_long).any(|root| !is_across(root));
     // A product of matrices does better to turn an operand as it stages it.
     let is_reused = |root: &usize| {
         extent(*root) >= 32 && reads().any(|read| read.varies >> inner & 1 == 1 && read.varies >> *root & 1 == 0)

@@ -58,10 +58,25 @@ impl Narrower<'_> {
         if let Some(done) = self.memory.rewritten.get(expr) {
             return done.clone();
         }
+        if let Some(kept) = deep(|| self.paired_products(expr)) {
+            return kept;
+        }
         let rebuilt = deep(|| expr.with_args(expr.args().iter().map(|arg| self.rewrite(arg))));
         let result = self.node(&rebuilt);
         self.memory.rewritten.insert(expr.clone(), result.clone());
         result
+    }
+
+    /// A sum of neighbouring 32-bit products stays wide, since one instruction does it from narrow factors.
+    fn paired_products(&mut self, sum: &Expr) -> Option<Expr> {
+        let (Op::Add, halves @ [even, odd]) = sum.parts() else { return None };
+        let ((Op::Shuffle(_), [product]), Op::Shuffle(_)) = (even.parts(), odd.op()) else { return None };
+        if *product.op() != Op::Mul || odd.args() != even.args() || !matches!(sum.ty().element(), Type::I32 | Type::U32)
+        {
+            return None;
+        }
+        let product = product.with_args(product.args().iter().map(|factor| self.rewrite(factor)));
+        Some(sum.with_args(halves.iter().map(|half| half.with_args([product.clone()]))))
     }
 
     /// Narrows one operation, whose operands are already as narrow as they get.

@@ -81,6 +81,21 @@ fn fixed_point_has_its_own_instructions() {
 }
 
 #[test]
+fn neighbouring_products_of_bytes_take_one_multiplication() {
+    let (a, b, output) = (Array::zeros(Type::U8, 0), Array::zeros(Type::I8, 0), Array::zeros(Type::I32, 0));
+    let body = serial(at(100), |i| {
+        let offset = with(Op::Mul, i, 16);
+        let products = Expr::binary(Op::Mul, &wide(&a.load(&offset, 16)), &wide(&b.load(&offset, 16)));
+        let [even, odd] = [0, 1].map(|first| {
+            Expr::new(Type::I32.with_lanes(8), Op::Shuffle((first..16).step_by(2).collect()), [products.clone()])
+        });
+        vec![output.store(&offset, Expr::binary(Op::Add, &even, &odd))]
+    });
+    let found = inner_loop(&AVX2.parse().unwrap(), &[&a, &b, &output], vec![body]);
+    assert_eq!((count(&found, "pmaddwd"), count(&found, "pmull")), (1, 0), "{found:#?}");
+}
+
+#[test]
 fn bytes_are_widened_only_to_words() {
     expect(Type::U8, "pmulhuw", 17, |a, b, _| {
         with(Op::Div, &add(&with(Op::Mul, &wide(a), 2), &wide(b)), 3).cast(Type::U8)
