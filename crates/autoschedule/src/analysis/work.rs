@@ -76,7 +76,10 @@ impl Work {
     /// The size of the narrowest element that varies along `root`, which decides how many lanes fill a vector.
     pub fn narrowest(&self, root: usize) -> i64 {
         let is_dense = |access: &&Access| access.varies >> root & 1 == 1 && access.irregular >> root & 1 == 0;
-        self.loads.iter().filter(is_dense).chain(&self.stores).map(|access| access.bytes).min().unwrap_or(4)
+        let narrowest = self.loads.iter().filter(is_dense).chain(&self.stores).map(|access| access.bytes).min();
+        // Gathers go lane by lane, so where they are most of the work, more lanes only make the code longer.
+        let gathers = self.loads.iter().filter(|load| load.irregular >> root & 1 == 1).count();
+        narrowest.unwrap_or(4).max(if gathers >= 4 && gathers >= self.loads.len() / 2 { 4 } else { 1 })
     }
 }
 

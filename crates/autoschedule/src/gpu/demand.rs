@@ -130,6 +130,8 @@ impl Demand {
                 let updates = kernel.outer.tiles() * warps * runs * times * WARP as f64;
                 let is_spread = nest.vector.is_some_and(|root| access.varies >> root & 1 == 1);
                 passes += 4.0 * if is_spread { 2.0 } else { kernel.width(nest) };
+                // Threads that update one shared element take turns, each with a load and an exchange.
+                once.near_waits += if is_spread || home.is_none() { 0.0 } else { 2.0 * times * kernel.width(nest) };
                 self.atomics += if home.is_none() { updates } else { 0.0 };
                 self.collisions += if home.is_none() { updates / points(&member.region) } else { 0.0 };
             }

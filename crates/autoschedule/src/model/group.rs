@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{Choice, Level, Model, Nest, Scope, Sites};
-use crate::analysis::{Access, Region, Span, points};
+use crate::analysis::{Access, Form, Region, Span, points};
 
 pub struct Group<'a> {
     pub model: &'a Model<'a>,
@@ -53,6 +53,7 @@ impl View {
         let loads = points(roots) * nest.point.loads.len().max(1) as f64;
         for access in nest.point.reads.iter().filter(|read| read.source != nest.node).chain(nest.point.stores.first()) {
             let region = access.region(roots, model.graph.nodes[access.source].is_input());
+            let loads = loads * scattering(access, roots);
             match self.needs.iter_mut().find(|need| need.node == access.source) {
                 Some(_) if access.source == nest.node => {}
                 Some(need) => {
@@ -62,6 +63,19 @@ impl View {
                 None => self.needs.push(Need { node: access.source, region, loads }),
             }
         }
+    }
+}
+
+/// How much more than its elements a warp in an unknown direction fetches. A thin piece uses little of each line.
+fn scattering(access: &Access, roots: &[Span]) -> f64 {
+    let is_unknown = |form: &&Form| form.terms.is_empty() && !form.is_exact();
+    let mut sides =
+        (0..roots.len()).filter(|root| access.irregular >> root & 1 == 1).map(|root| roots[root].extent as f64);
+    match (sides.next(), sides.next()) {
+        (Some(a), Some(b)) if access.at.iter().filter(is_unknown).count() >= 2 => {
+            ((a + b) / (2.0 * (a * b).sqrt())).min(8.0)
+        }
+        _ => 1.0,
     }
 }
 
