@@ -90,6 +90,22 @@ def gram_matrix(w, h):
 
 
 @kind
+def byte_product(w, h):
+    side, depth = -(-w // 4), -(-h // 2)
+    a, b = noise(np.uint8, depth, side), noise(np.int16, depth, side)
+    k = hl.RDom([(0, a.width())])
+    return func("out", (x, y), hl.sum(hl.i32(a[k.x, x]) * b[k.x, y])), [side, side]
+
+
+@kind
+def squared_error(w, h):
+    a, b = noise(np.uint8, w, h), noise(np.uint8, w, h, 2)
+    r = hl.RDom(a)
+    difference = hl.i32(a[r.x, r.y]) - b[r.x, r.y, 1]
+    return func("out", (), hl.sum(difference * difference)), []
+
+
+@kind
 def convolution(w, h):
     image, taps = hl.BoundaryConditions.mirror_interior(noise(np.float32, w + 1, h + 1)), noise(np.float32, 7, 7)
     r = hl.RDom([(0, 7), (0, 7)])

@@ -119,6 +119,15 @@ def test_a_row_reduction_has_lanes_along_the_row_though_it_reads_a_value_for_eac
     assert re.search(r"rfactor\(.*lane", str(hl.Pipeline(out).autoschedule(AVX2, sizes=[4096])))
 
 
+def test_a_long_sum_of_narrow_products_takes_them_in_pairs(tmp_path):
+    out, size = KINDS["byte_product"](2560, 1536)
+    pipeline = hl.Pipeline(out)
+    assert ".atomic()" in str(pipeline.autoschedule(AVX2, sizes=size))
+    pipeline.compile_to_assembly(str(tmp_path / "code"), pipeline.infer_arguments(), "f", AVX2)
+    code = (tmp_path / "code").read_text()
+    assert "vpmaddwd" in code and "vpmulld" not in code
+
+
 def test_on_a_gpu_it_stages_both_operands_and_accumulates_in_registers(tmp_path):
     pipeline = hl.Pipeline(product()[2])
     pipeline.autoschedule(CUDA)

@@ -166,6 +166,12 @@ fn write_block(
             }
             var = writer.split(&var, "i", steps, None)?;
         }
+        if nest.pairs == Some(root) {
+            writer.give(Directive::Atomic { trusted: false })?;
+            writer.vectorize(&var)?;
+            loops.block.insert(0, var);
+            continue;
+        }
         if axis.part.is_fixed && axis.block == axis.part.extent && loops.steps.is_empty() {
             writer.unroll(&var)?;
             loops.block.push(var);

@@ -1,10 +1,10 @@
 //! Factors the reductions that have too few independent elements to fill the machine, before the search starts.
 
-use kallitype_ir::Result;
+use kallitype_ir::{Result, Type};
 use kallitype_lang::plan::Tail;
 use kallitype_lang::schedule::LoopVar;
 
-use crate::analysis::{Form, Graph, Node, Rule, Stage, points};
+use crate::analysis::{Access, Form, Graph, Node, Rule, Stage, points};
 use crate::machine::Machine;
 use crate::model::WARP;
 use crate::writer::{Writer, loop_of};
@@ -14,6 +14,8 @@ use crate::writer::{Writer, loop_of};
 struct Factoring {
     /// This many results take the steps of the innermost root in turn.
     lanes: Option<i64>,
+    /// Whether each lane takes two neighbouring steps at a time.
+    takes_pairs: bool,
     /// Each result takes this many consecutive steps of the outermost root.
     strip: Option<i64>,
 }
@@ -33,7 +35,12 @@ pub fn factor_reductions(graph: &Graph, machine: &Machine, first: bool, writer: 
             let mut update = writer.stage(func, index);
             let mut preserved: Vec<(LoopVar, LoopVar)> = Vec::new();
             if let Some(lanes) = plan.lanes {
-                preserved.push((update.split(&inner, &format!("l{rank}"), lanes, Some(Tail::GuardWithIf))?, lane));
+                let steps = if plan.takes_pairs { 2 * lanes } else { lanes };
+                let lanes = update.split(&inner, &format!("l{rank}"), steps, Some(Tail::GuardWithIf))?;
+                if plan.takes_pairs {
+                    update.split(&lanes, "p", 2, None)?;
+                }
+                preserved.push((lanes, lane));
             }
             if let Some(steps) = plan.strip {
                 if steps > 1 {
@@ -95,6 +102,9 @@ fn choose(machine: &Machine, at: usize, node: &Node, stage: &Stage, first: bool)
     } else {
         let lanes = 2 * machine.vector_bytes / stage.work.narrowest(inner).max(2);
         plan.lanes = (can_have_lanes && !has_lanes && extent(inner) >= 4 * lanes).then_some(lanes);
+        if can_have_lanes && is_narrow_dot_product(at, node, stage, inner) {
+            (plan.lanes, plan.takes_pairs) = (Some(machine.vector_bytes / 4), true);
+        }
         let is_heavy = points(&stage.roots) * stage.work.size as f64 >= 1e6 && machine.cores > 1.0;
         let per_task = if has_lanes && !scatters { 512.0 } else { 1.0 };
         (if is_heavy { 4.0 * machine.cores * per_task } else { 0.0 }, 64.0)
@@ -108,4 +118,16 @@ fn choose(machine: &Machine, at: usize, node: &Node, stage: &Stage, first: bool)
     plan.strip = (strips >= if machine.gpu.is_some() { 4.0 } else { 2.0 }).then(|| (length / strips).ceil() as i64);
     let needs_accumulators = first && node.is_output && !scatters && steps >= 8.0;
     (plan.lanes.is_some() || plan.strip.is_some() || needs_accumulators).then_some(plan)
+}
+
+/// Whether it sums long rows of two 8- or 16-bit operands into 32 bits, which one instruction does in pairs.
+fn is_narrow_dot_product(at: usize, node: &Node, stage: &Stage, inner: usize) -> bool {
+    let operands = || stage.work.loads.iter().filter(|load| load.source != at && load.varies >> inner & 1 == 1);
+    let is_narrow_row =
+        |load: &Access| load.bytes <= 2 && load.at.first().is_some_and(|form| form.coefficient(inner) == 1.0);
+    matches!(node.types[..], [Type::I32 | Type::U32])
+        && stage.can_be_atomic()
+        && stage.roots[inner].extent >= 128
+        && operands().count() == 2
+        && operands().all(is_narrow_row)
 }

@@ -185,6 +185,7 @@ fn transfer(group: &Group<'_>, nest: &Nest, access: &Access, is_store: bool) -> 
     let siblings = siblings(group, access);
     match stride {
         Some(1.0) if access.coarse >> root & 1 == 0 => moves(vectors, 0.0),
+        Some(2.0) if nest.pairs.is_some() => moves(vectors, 0.0),
         Some(stride) if stride <= 1.0 => moves((vectors * stride).max(1.0), vectors),
         Some(stride) if stride <= 4.0 && is_store && nest.block.stores.len() as f64 >= stride => {
             moves(vectors, 2.5 * vectors)
@@ -222,6 +223,10 @@ fn crosses_pages(group: &Group<'_>, nest: &Nest, access: &Access, root: usize) -
 fn latency(member: &Member, nest: &Nest, loops: &[(usize, f64)]) -> f64 {
     let Some((root, length)) = loops.first().filter(|(root, _)| nest.ordered.contains(root)) else { return 0.0 };
     let store = &nest.point.stores[0];
+    // Only an integer addition is on the chain.
+    if nest.pairs.is_some() {
+        return 0.0;
+    }
     if store.irregular >> root & 1 == 1 {
         return 1.5;
     }

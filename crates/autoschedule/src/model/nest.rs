@@ -7,7 +7,7 @@ use kallitype_ir::Traits;
 use smallvec::SmallVec;
 
 use super::{Choice, Level, MAX_STEPS, Model, Scope, Sites};
-use crate::analysis::{Copies, Region, Roots, Rule, Span, Stage, Work};
+use crate::analysis::{Access, Copies, Form, Region, Roots, Rule, Span, Stage, Work};
 
 pub const WARP: i64 = 32;
 
@@ -28,6 +28,8 @@ pub struct Nest {
     pub vector: Option<usize>,
     /// On a GPU, the roots that have threads, from the x axis on.
     pub threaded: SmallVec<[usize; 3]>,
+    /// On a processor, a reduction root whose two steps each lane finds side by side, and sums in one instruction.
+    pub pairs: Option<usize>,
     pub has_turns: bool,
     pub is_atomic: bool,
     pub is_flat: bool,
@@ -95,6 +97,7 @@ impl Nest {
             free,
             ordered: ordered.into_iter().collect(),
             vector: None,
+            pairs: None,
             threaded: SmallVec::new(),
             has_turns: choice.turns(stage, &sites.paths[node]),
             is_atomic,
@@ -111,6 +114,7 @@ impl Nest {
         nest.choose_vector(stage, choice, is_innermost, on_gpu);
         nest.choose_blocks(model, stage, choice, is_innermost);
         nest.choose_reduction_loops(model, choice);
+        nest.pairs = nest.find_pairs(stage).filter(|_| !on_gpu);
         match (site, on_gpu) {
             (None, false) => nest.cut_tasks(stage, choice),
             (None, true) => nest.cut_grid(model, stage, choice),
@@ -251,10 +255,19 @@ impl Nest {
     fn copies(&self, root: usize, on_gpu: bool) -> Copies {
         let axis = &self.axes[root];
         match () {
-            () if self.vector == Some(root) && !on_gpu => Copies::ONE,
+            () if self.vector == Some(root) && !on_gpu || self.pairs == Some(root) => Copies::ONE,
             () if axis.is_one_block() && axis.whole.is_anchored() => Copies::Whole(axis.whole.min, axis.whole.extent),
             () => Copies::From(axis.block, if axis.is_aligned { axis.block } else { 1 }),
         }
+    }
+
+    fn find_pairs(&self, stage: &Stage) -> Option<usize> {
+        let (root, lanes) = (*self.ordered.first()?, self.vector?);
+        let is_paired = |form: &Form| form.coefficient(root) == 1.0 && form.coefficient(lanes) == 2.0;
+        let is_narrow_pair = |load: &Access| load.bytes <= 2 && load.at.first().is_some_and(is_paired);
+        let is_whole = self.axes[root].is_one_block() && self.axes[root].block == 2 && self.axes[root].cut.is_none();
+        let stays = self.point.stores.iter().all(|store| store.varies >> root & 1 == 0);
+        (is_whole && stays && stage.can_be_atomic() && self.point.loads.iter().any(is_narrow_pair)).then_some(root)
     }
 
     pub fn scope(&self, level: Level) -> Scope {
