@@ -1,6 +1,7 @@
 //! CUDA kernels: their parameters, their place in the grid and their shared memory.
 
-use kallitype_ir::{Expr, Kernel, Result, Stmt};
+use kallitype_ir::{Expr, ExprSet, Kernel, Op, Result, Stmt, Symbol, Traits, deep};
+use rustc_hash::FxHashSet;
 
 use super::host::in_bytes;
 use super::value::{Ty, Value};
@@ -19,10 +20,10 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
     let mut emitter = Emitter::new(machine);
     let mut parameters = Vec::new();
     // NVIDIA's assembler moves a read-only load past a barrier, which would undo fetching a step ahead.
-    let waits = |body: &Vec<Stmt>| body.contains(&Stmt::Barrier);
-    let works_in_steps = Stmt::any(&kernel.body, &mut |stmt| matches!(stmt, Stmt::For(nest) if waits(&nest.body)));
+    let mut fetched = FxHashSet::default();
+    note_fetches(&kernel.body, false, &mut fetched);
     for buffer in &kernel.buffers {
-        let is_read_only = !buffer.written && !works_in_steps;
+        let is_read_only = !buffer.written && !fetched.contains(&buffer.symbol);
         let address = emitter.code.register(GLOBAL);
         let align = usize::from(buffer.align).max(buffer.ty.bytes());
         let access = if is_read_only { "readonly " } else { "" };
@@ -73,6 +74,22 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
     let signature =
         format!(r#"ptx_kernel void {name}({}) #0 convergent "nvvm.maxntid"="{bounds}""#, parameters.join(", "));
     emitter.finish(name, &signature)
+}
+
+/// Finds the buffers that a loop with a barrier loads from, other than in its inner loops.
+fn note_fetches(body: &[Stmt], is_in_step: bool, fetched: &mut FxHashSet<Symbol>) {
+    for stmt in body {
+        for expr in stmt.exprs().into_iter().filter(|_| is_in_step) {
+            expr.visit_unseen(&mut ExprSet::default(), |node| {
+                if let Op::Load { buffer, .. } = node.op() {
+                    fetched.insert(buffer.clone());
+                }
+                node.has(Traits::READ)
+            });
+        }
+        let is_in_step = if let Stmt::For(nest) = stmt { nest.body.contains(&Stmt::Barrier) } else { is_in_step };
+        stmt.bodies().for_each(|inner| deep(|| note_fetches(inner, is_in_step, fetched)));
+    }
 }
 
 impl Emitter<'_> {

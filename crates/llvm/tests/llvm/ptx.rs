@@ -71,6 +71,20 @@ fn memory_spaces_vectors_and_bounds() {
 }
 
 #[test]
+fn only_what_a_loop_with_a_barrier_fetches_avoids_read_only_loads() {
+    let is_read_only = |in_step: bool| {
+        let stepped = kernel(Type::F32, |[input, output, shared], i| {
+            let fill = |step: &Expr| shared.store(i, input.load(&add(i, step), 1));
+            let drain = |step: &Expr| [Stmt::Barrier, output.store(step, shared.load(step, 1)), Stmt::Barrier];
+            let steps = serial(at(100), |step| in_step.then(|| fill(step)).into_iter().chain(drain(step)).collect());
+            vec![fill(&at(0)), steps]
+        });
+        assembled(&[stepped], 86).contains("ld.global.nc")
+    };
+    assert!(is_read_only(false) && !is_read_only(true));
+}
+
+#[test]
 fn strict_floats_are_neither_fused_nor_approximated() {
     let strict = kernel(Type::F32, |[input, output, _], i| {
         let x = input.load(i, 1);
