@@ -164,12 +164,16 @@ def _find(key: str) -> _Program:
 
 
 def _dispatch(program: _Program, values: Sequence[Any], shapes: Sequence[_Shape]) -> Sequence[torch.Tensor]:
-    tensors = [value if isinstance(value, torch.Tensor) else _scalar(value) for value in values]
-    return list(torch.ops.kallitype.run(program.key, tensors, [size for shape in shapes for size in shape]))
+    # Making a tensor of a number would have Inductor run a C++ compiler, even for a graph that is all on the GPU.
+    kinds = "".join(["T" if isinstance(value, torch.Tensor) else "N" for value in values])
+    tensors, numbers = ([value for value, own in zip(values, kinds) if own == kind] for kind in "TN")
+    sizes = [size for shape in shapes for size in shape]
+    return list(torch.ops.kallitype.run(program.key, kinds, tensors, numbers, sizes))
 
 
-def _scalar(value: float) -> torch.Tensor:
-    return torch.full((), value, dtype=torch.float64 if isinstance(value, float) else torch.int64, device="cpu")
+def _merged(kinds: str, tensors: Sequence[Any], numbers: Sequence[Any]) -> list[Any]:
+    sources = {"T": iter(tensors), "N": iter(numbers)}
+    return [next(sources[kind]) for kind in kinds]
 
 
 def _shapes(program: _Program, sizes: Sequence[int]) -> list[_Shape]:
@@ -177,32 +181,35 @@ def _shapes(program: _Program, sizes: Sequence[int]) -> list[_Shape]:
     return [list(itertools.islice(remaining, rank)) for _, rank in program.results]
 
 
-def _run(key: str, values: list[torch.Tensor], sizes: list[int]) -> list[torch.Tensor]:
+def _run(key: str, kinds: str, tensors: list[Any], numbers: list[Any], sizes: list[int]) -> list[torch.Tensor]:
     program = _find(key)
-    return program.run(values, _shapes(program, sizes))
+    return program.run(_merged(kinds, tensors, numbers), _shapes(program, sizes))
 
 
-def _pretend(key: str, values: list[torch.Tensor], sizes: list[int]) -> list[torch.Tensor]:
+def _pretend(key: str, kinds: str, tensors: list[Any], numbers: list[Any], sizes: list[int]) -> list[torch.Tensor]:
     program = _find(key)
     _in_graphs.add(program)
-    return program.allocate(program.device(values), _shapes(program, sizes))
+    return program.allocate(program.device(_merged(kinds, tensors, numbers)), _shapes(program, sizes))
 
 
 def _remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-    ctx.program, ctx.sizes = _find(inputs[0]), len(inputs[2])
-    ctx.save_for_backward(*inputs[1])
+    key, ctx.kinds, tensors, ctx.numbers, sizes = inputs
+    ctx.program, ctx.sizes = _find(key), len(sizes)
+    ctx.save_for_backward(*tensors)
 
 
 def _backward(ctx: Any, adjoints: Sequence[Any]) -> tuple[Any, ...]:
-    return (
-        None,
-        ctx.program.backward(_dispatch, ctx.saved_tensors, ctx.needs_input_grad[1], adjoints),
-        None if ctx.sizes else [],
-    )
+    values = _merged(ctx.kinds, ctx.saved_tensors, ctx.numbers)
+    needs = _merged(ctx.kinds, ctx.needs_input_grad[2], [False] * len(ctx.numbers))
+    gradients = ctx.program.backward(_dispatch, values, needs, adjoints)
+    of_tensors = [gradient for gradient, kind in zip(gradients, ctx.kinds) if kind == "T"]
+    # PyTorch takes an empty list for one of tensors.
+    return None, None, of_tensors, None if ctx.numbers else [], None if ctx.sizes else []
 
 
 _tags = torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe
-torch.library.define("kallitype::run", "(str key, Tensor[] values, SymInt[] sizes) -> Tensor[]", tags=_tags)
+_schema = "(str key, str kinds, Tensor[] tensors, Scalar[] numbers, SymInt[] sizes) -> Tensor[]"
+torch.library.define("kallitype::run", _schema, tags=_tags)
 torch.library.impl("kallitype::run", "default", _run)
 torch.library.register_fake("kallitype::run", _pretend)
 torch.library.register_autograd("kallitype::run", _backward, setup_context=_remember)

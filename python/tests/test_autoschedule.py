@@ -185,7 +185,9 @@ def test_pipelines_that_share_funcs_each_keep_their_own_schedule(tmp_path):
     image, across, out = blur()
     values = np.random.default_rng(0).random((30, 40), np.float32)
     image.set(values)
-    other, plain = (define(name, (x, y), across[x, y - 2] + across[x, y] + across[x, y + 2]) for name in ("other", "plain"))
+    other, plain = (
+        define(name, (x, y), across[x, y - 2] + across[x, y] + across[x, y + 2]) for name in ("other", "plain")
+    )
     first, second = hl.Pipeline(out), hl.Pipeline(other)
     unscheduled = lowered(hl.Pipeline(plain), AVX2, tmp_path)
     first.autoschedule()

@@ -80,15 +80,13 @@ def test_first_and_second_derivatives():
 
 
 def test_inside_torch_compile():
-    # On the CPU, Inductor spends half a minute in the C++ compiler.
-    backend = "inductor" if DEVICE == "cuda" else "aot_eager"
     operator, weights = sharpen(), rand(3, requires_grad=True)
     compiled = torch.compile(
-        lambda image, weights: operator(image.T, weights, 0.5), fullgraph=True, dynamic=True, backend=backend
+        lambda image, weights, gain: operator(image.T, weights, gain), fullgraph=True, dynamic=True
     )
-    for shape in [(5, 4), (7, 9)]:
+    for shape, gain in [((5, 4), 0.5), ((7, 9), 0.5), ((7, 9), 3), ((4, 6), rand(1)[0])]:
         image, adjoint = rand(*shape, requires_grad=True), rand(*shape).T
-        got, want = compiled(image, weights), sharpen_in_torch(image.T, weights, 0.5)
+        got, want = compiled(image, weights, gain), sharpen_in_torch(image.T, weights, gain)
         torch.testing.assert_close(got, want)
         torch.testing.assert_close(*(torch.autograd.grad(each, [image, weights], adjoint) for each in (got, want)))
 
