@@ -200,6 +200,12 @@ def test_pipelines_that_share_funcs_each_keep_their_own_schedule(tmp_path):
     assert "gpu_blocks" in str(hl.Pipeline(out).autoschedule(CUDA))
 
 
+def test_one_of_several_outputs_keeps_the_schedule_of_all(tmp_path):
+    _, across, out = blur()
+    hl.Pipeline([out, define("other", (x, y), across[x, y + 1])]).autoschedule(AVX2)
+    assert "parallel" in lowered(hl.Pipeline(out), AVX2, tmp_path)
+
+
 def test_sizes_come_from_estimates_then_buffers_then_defaults():
     def size_of_output(estimate, bound):
         image, _, out = blur(estimate)

@@ -20,14 +20,14 @@ pub(super) struct Origin {
 
 impl Schedule {
     /// A copy of what is attached to the Funcs and inputs of `pipeline`, and to the Funcs derived from them. It has
-    /// no automatic directives that were made for an output which `pipeline` lacks.
+    /// no automatic directives that were made only for outputs which `pipeline` lacks.
     pub fn attached_to(pipeline: &Pipeline) -> Self {
         let outputs = outputs_of(pipeline);
         let is_inside = |output: &WeakFunc| pipeline.funcs().iter().any(|node| node.func.downgrade() == *output);
         Self::gather(pipeline, |own| {
             let Some(Origin { given, made }) = own.unedited_origin() else { return own };
             let exact = made.iter().find(|(others, _)| *others == outputs);
-            let within = || made.iter().rev().find(|(others, _)| others.iter().all(is_inside));
+            let within = || made.iter().rev().find(|(others, _)| others.iter().any(is_inside));
             exact.or_else(within).map_or(given, |(_, schedule)| schedule)
         })
     }
@@ -50,7 +50,7 @@ impl Schedule {
     pub fn attach_to(&self, pipeline: &Pipeline, given: &Self) {
         let outputs = outputs_of(pipeline);
         let is_still_needed =
-            |(others, _): &&(Vec<WeakFunc>, _)| *others != outputs && others.iter().all(WeakFunc::is_alive);
+            |(others, _): &&(Vec<WeakFunc>, _)| *others != outputs && others.iter().any(WeakFunc::is_alive);
         for_each_producer(pipeline, |producer| {
             let [own, given] = [self, given].map(|from| from.get(producer.symbol()).cloned().unwrap_or_default());
             let mut attached = producer.attached();
