@@ -135,6 +135,12 @@ def test_on_a_gpu_it_stages_both_operands_and_accumulates_in_registers(tmp_path)
     assert set(shared) == {"left_global_wrapper", "right_global_wrapper"}
 
 
+def test_a_product_stays_short_for_compilers_of_shaders(tmp_path):
+    pipeline, vulkan = hl.Pipeline(product()[2]), hl.Target("host-vulkan")
+    pipeline.autoschedule(vulkan)
+    assert lowered(pipeline, vulkan, tmp_path).count("\n") < 700
+
+
 @pytest.mark.parametrize(("api", "threads", "kib"), [("cuda", 1024, 48), ("opencl", 256, 32), ("vulkan", 256, 16)])
 @pytest.mark.parametrize("kind", ["summed_area", "normalize", "gram_matrix", "convolution", "enlarge_rgb"])
 def test_blocks_fit_every_device_at_every_size(kind, api, threads, kib, tmp_path):

@@ -24,6 +24,8 @@ pub struct Gpu {
     pub shared_element: f64,
     pub buffer_bytes: f64,
     pub has_wide_types: bool,
+    /// The most steps of a product to unroll. Some compilers of shaders take minutes over a long body.
+    pub product_steps: i64,
 }
 
 const KIB: f64 = 1024.0;
@@ -32,9 +34,9 @@ const MIB: f64 = KIB * KIB;
 impl Machine {
     pub fn new(target: &Target, options: &Options) -> Self {
         let gpu = target.default_gpu_api().map(|api| match api {
-            DeviceApi::Cuda => Gpu::new(512, 48.0, 1.0, 4096.0, true),
-            DeviceApi::OpenCl => Gpu::new(256, 32.0, 1.0, 512.0, true),
-            _ => Gpu::new(256, 16.0, 4.0, 128.0, false),
+            DeviceApi::Cuda => Gpu::for_kernels(512, 48.0, 4096.0),
+            DeviceApi::OpenCl => Gpu::for_kernels(256, 32.0, 512.0),
+            _ => Gpu::FOR_SHADERS,
         });
         let cores = match options.parallelism {
             Some(cores) => cores.max(1),
@@ -52,7 +54,17 @@ impl Machine {
 }
 
 impl Gpu {
-    fn new(threads: i64, shared_kib: f64, shared_element: f64, buffer_mib: f64, has_wide_types: bool) -> Self {
-        Self { threads, shared_bytes: shared_kib * KIB, shared_element, buffer_bytes: buffer_mib * MIB, has_wide_types }
+    const FOR_SHADERS: Self = Self {
+        threads: 256,
+        shared_bytes: 16.0 * KIB,
+        shared_element: 4.0,
+        buffer_bytes: 128.0 * MIB,
+        has_wide_types: false,
+        product_steps: 2,
+    };
+
+    fn for_kernels(threads: i64, shared_kib: f64, buffer_mib: f64) -> Self {
+        let (shared_bytes, buffer_bytes) = (shared_kib * KIB, buffer_mib * MIB);
+        Self { threads, shared_bytes, shared_element: 1.0, buffer_bytes, has_wide_types: true, product_steps: 32 }
     }
 }

@@ -189,7 +189,7 @@ fn block_contraction(model: &Model<'_>, choices: &mut [Choice], at: usize) {
         outer.is_settled =
             node.region[vector].extent >= 64 && rows >= 4 && depth >= 2 * steps && points(&node.region) >= 1e5;
         let turn = Some(Turn { first: 0, steps });
-        choices[at] = Choice { place: Place::Tile, turn, taps: steps, ..outer.clone() };
+        choices[at] = Choice { place: Place::Tile, turn, taps: steps.min(gpu.product_steps), ..outer.clone() };
         for operand in operands {
             let choice = &mut choices[operand];
             (choice.place, choice.is_flat, choice.is_settled) = (Place::Turn, true, outer.is_settled);
