@@ -258,7 +258,7 @@ def _gradients(inputs: list[Param | ImageParam], outputs: list[Func]) -> tuple[l
     adjoints, gradients = [], []
     for output in outputs:
         adjoint = ImageParam(output.type(), output.dimensions(), f"_grad_loss_for_{output.name()}")
-        _copy_estimates(output.output_buffer(), adjoint)
+        _set_estimates(adjoint, output._handle.estimates())
         adjoints.append(adjoint)
         derivative = propagate_adjoints(output, adjoint)
         for image in images:
@@ -266,12 +266,12 @@ def _gradients(inputs: list[Param | ImageParam], outputs: list[Func]) -> tuple[l
             zero = constant(output.type() if image.type().is_float() else image.type(), 0)
             gradients.append(gradient := Func(f"_grad_loss_{output.name()}_wrt_{image.name()}"))
             gradient[site] = found[site] if found.defined() else zero
-            _copy_estimates(image, gradient.output_buffer())
+            _set_estimates(gradient.output_buffer(), image._shape.estimates)
     return [*inputs, *adjoints], gradients
 
 
-def _copy_estimates(source: OutputImageParam, to: OutputImageParam) -> None:
-    for dim, estimate in enumerate(source._shape.estimates):
+def _set_estimates(to: OutputImageParam, estimates: list[tuple[int, int] | None]) -> None:
+    for dim, estimate in enumerate(estimates):
         if estimate:
             to.dim(dim).set_estimate(*estimate)
 

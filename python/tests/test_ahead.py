@@ -119,6 +119,22 @@ def test_failure_writes_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_metadata_has_an_outputs_estimates_however_they_were_given():
+    f = define("f", (x, y), (x, y))
+    f.set_estimate(x, 3, 640)
+    f.output_buffers()[0].dim(1).set_estimate(5, 480)
+    f.compile_to_file("f", [], "f")
+    program = r"""
+    #include <stdio.h>
+    #include "f.h"
+
+    int main(void) {
+        for (int at = 0; at < 8; at++) printf("%d ", (int)*f_metadata()->arguments[at / 4].buffer_estimates[at % 4]);
+    }
+    """
+    assert output_of(program, "f.o").split() == ["3", "640", "5", "480"] * 2
+
+
 def test_metadata_registration_and_user_context_from_cpp():
     source, amount = hl.ImageParam(hl.UInt(8), 2, "source"), hl.Param(hl.Float(32), "amount", 1.5)
     source.set_estimates([(0, 640), (0, 480)])

@@ -2,8 +2,8 @@
 
 use kallitype_ir::{Feature, Result, Symbol, Target, Type, Value, error};
 use kallitype_lang::algorithm::{Input, Param, Shape};
+use kallitype_lang::check::Checked;
 use kallitype_lang::ops::USER_CONTEXT;
-use kallitype_lang::plan::Plan;
 
 use crate::parts;
 use crate::text::{c_type, identifier, join};
@@ -81,7 +81,7 @@ pub struct Function {
 }
 
 impl Function {
-    pub(crate) fn new(name: &str, mut arguments: Vec<Argument>, plan: &Plan, target: &Target) -> Result<Self> {
+    pub(crate) fn new(name: &str, mut arguments: Vec<Argument>, checked: &Checked, target: &Target) -> Result<Self> {
         let mut namespaces: Vec<_> = name.trim_start_matches("::").split("::").map(identifier).collect();
         let name = namespaces.pop().expect("a split has a part");
         if let Some(taken) = namespaces.first().into_iter().chain([&name]).find(|name| parts::is_reserved(name)) {
@@ -91,8 +91,12 @@ impl Function {
             arguments.insert(0, Argument::new(&Symbol::unique(USER_CONTEXT), Kind::Scalar, Type::HANDLE, 0));
         }
         if arguments.iter().all(|argument| argument.kind != Kind::Output) {
-            let outputs = plan.outputs.iter().flat_map(|output| &output.buffers);
+            let outputs = checked.plan.outputs.iter().flat_map(|output| &output.buffers);
             arguments.extend(outputs.map(|out| Argument::new(&out.symbol, Kind::Output, out.ty, out.dims.len())));
+        }
+        for (output, estimates) in checked.plan.outputs.iter().zip(&checked.estimates) {
+            let is_own = |argument: &&mut Argument| output.buffers.iter().any(|out| out.symbol == argument.symbol);
+            arguments.iter_mut().filter(is_own).for_each(|argument| argument.estimates.clone_from(estimates));
         }
         let function = Self { namespaces, name, is_mangled: target.has(Feature::CPlusPlusMangling), arguments };
         let mut arguments = function.arguments.iter().enumerate();

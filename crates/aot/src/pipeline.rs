@@ -32,7 +32,7 @@ pub enum Origin {
 impl Pipeline {
     pub fn new(name: &str, arguments: Vec<Argument>, checked: &Checked, target: &Target) -> Result<Self> {
         target.check_supported()?;
-        let function = Function::new(name, arguments, &checked.plan, target)?;
+        let function = Function::new(name, arguments, checked, target)?;
         let listed = |symbol: &Symbol, location: &Location| {
             let missing = || error!(Argument, "the pipeline uses {symbol}, which is not in the list of arguments");
             function.position(symbol).ok_or_else(|| missing().at(location))

@@ -39,7 +39,7 @@ impl ProgramCache {
             return Ok(program);
         }
         let revision = kallitype_lang::revision();
-        let Checked { plan, arguments } = without_panic(check)?;
+        let Checked { plan, arguments, .. } = without_panic(check)?;
         let is_for_target = |entry: &Entry| entry.program.executable().target() == target;
         let old = lock(&self.0).iter().find(|entry| is_for_target(entry)).cloned();
         let entry = match old {

@@ -3,8 +3,6 @@
 use kallitype_engine::{Profile, bound_buffer};
 use kallitype_ir::{Result, Value, error};
 use kallitype_lang::algorithm::{InputEntry, Param};
-use kallitype_lang::plan::Output;
-use kallitype_lang::schedule::Directive;
 use kallitype_runtime::{Dim, Dims};
 
 use crate::Subject;
@@ -40,8 +38,8 @@ impl Arguments {
         }
         let known: Vec<_> = checked.arguments.inputs.iter().map(known_shape).collect();
         let mut outputs = Vec::new();
-        for output in &checked.plan.outputs {
-            outputs.extend(std::iter::repeat_n(output_shape(subject, output, &known)?, output.buffers.len()));
+        for (index, output) in checked.plan.outputs.iter().enumerate() {
+            outputs.extend(std::iter::repeat_n(output_shape(subject, index, &known)?, output.buffers.len()));
         }
         // A boundary condition needs some shape to start from.
         let like_output =
@@ -102,8 +100,9 @@ fn known_shape(entry: &InputEntry) -> Option<(Dims, Origin)> {
     bound.or(estimates.map(|ranges| (shape(ranges), Origin::Estimated)))
 }
 
-fn output_shape(subject: Subject<'_>, output: &Output, inputs: &[Option<(Dims, Origin)>]) -> Result<(Dims, Origin)> {
-    let func = &subject.checked.plan.funcs[output.func.0];
+fn output_shape(subject: Subject<'_>, index: usize, inputs: &[Option<(Dims, Origin)>]) -> Result<(Dims, Origin)> {
+    let plan = &subject.checked.plan;
+    let func = &plan.funcs[plan.outputs[index].func.0];
     let rank = func.args.len();
     if let Some(sizes) = subject.sizes {
         if sizes.len() != rank || sizes.iter().any(|size| *size < 1) {
@@ -111,16 +110,10 @@ fn output_shape(subject: Subject<'_>, output: &Output, inputs: &[Option<(Dims, O
         }
         return Ok((shape(sizes.iter().map(|size| (0, (*size).into()))), Origin::Given));
     }
-    let directives = subject.schedule.get(&func.symbol).map_or(&[][..], |own| own.directives());
     let estimate = |dim: usize| {
-        let estimate = directives.iter().rev().find_map(|applied| match &applied.directive {
-            Directive::Estimate { var, min, extent } if var.symbol == func.args[dim] => {
-                min.as_i64().zip(extent.as_i64())
-            }
-            _ => None,
-        });
         let bound = &func.bounds[dim];
-        estimate.or_else(|| Some((bound.min.as_ref()?.as_i64()?, bound.extent.as_ref()?.as_i64()?)))
+        subject.checked.estimates[index][dim]
+            .or_else(|| Some((bound.min.as_ref()?.as_i64()?, bound.extent.as_ref()?.as_i64()?)))
     };
     let like = inputs.iter().flatten().map(|(dims, _)| dims).find(|dims| dims.len() == rank);
     let assumed = |dim: usize| (0, like.map_or(guess(dim), |dims| dims[dim].extent.max(1).into()));

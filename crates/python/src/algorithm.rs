@@ -5,6 +5,7 @@ use kallitype_lang::algorithm::{self, Accumulate, Var};
 use kallitype_lang::ops::boundary::Boundary;
 use kallitype_lang::ops::{self, Reduction};
 use kallitype_lang::plan::{External, ExternalArg};
+use kallitype_lang::schedule::{Attached, Producer, Schedules};
 use pyo3::prelude::*;
 
 use crate::argument::{Input, Shape};
@@ -170,6 +171,10 @@ impl Func {
 
     fn output_shapes(&self) -> Result<Vec<Shape>> {
         Ok(self.0.output_shapes()?.into_iter().map(Shape).collect())
+    }
+
+    fn estimates(&self) -> Result<Vec<Option<(i64, i64)>>> {
+        Ok(Attached.edit(&Producer::Func(self.0.clone()), |own| own.estimates(&self.0))?)
     }
 }
 

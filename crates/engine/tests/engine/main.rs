@@ -93,7 +93,7 @@ fn checked(output: &Func, target: &Target) -> Result<Checked> {
 
 fn compile_for(output: &Func, target: &str) -> Result<Program> {
     let target = target.parse()?;
-    let Checked { plan, arguments } = checked(output, &target)?;
+    let Checked { plan, arguments, .. } = checked(output, &target)?;
     Program::compile(&plan, &arguments, &target)
 }
 

@@ -29,6 +29,8 @@ use crate::schedule::{Directive, FuncSchedule, Schedule};
 pub struct Checked {
     pub plan: Plan,
     pub arguments: Arguments,
+    /// For each output. They are not in the plan, since they do not change the code.
+    pub estimates: Vec<Vec<Option<(i64, i64)>>>,
 }
 
 pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Result<Checked> {
@@ -89,7 +91,11 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
         root,
         warnings,
     };
-    Ok(Checked { plan, arguments })
+    let estimates = pipeline.outputs().iter().map(|output| {
+        let func = &pipeline.funcs()[output.func.0].func;
+        schedule.get(func.symbol()).unwrap_or(&FuncSchedule::default()).estimates(func)
+    });
+    Ok(Checked { plan, arguments, estimates: estimates.collect::<Result<_>>()? })
 }
 
 /// The Funcs that a plan would have, producers first, whether or not their places can work.

@@ -61,6 +61,21 @@ impl FuncSchedule {
         self.log.iter().filter_map(|applied| applied.directive.derived())
     }
 
+    /// The min and extent of each dimension of `func` as an output: the constants of an estimate here, or else the
+    /// estimate of its output buffer.
+    pub fn estimates(&self, func: &Func) -> Result<Vec<Option<(i64, i64)>>> {
+        let args = &func.body()?.args;
+        let mut estimates = func.output_shapes()?[0].estimates();
+        for applied in &self.log {
+            if let Directive::Estimate { var, min, extent } = &applied.directive
+                && let Some(dim) = args.iter().position(|arg| *arg == var.symbol)
+            {
+                estimates[dim] = min.as_i64().zip(extent.as_i64()).or(estimates[dim]);
+            }
+        }
+        Ok(estimates)
+    }
+
     /// The names of a stage's loops, innermost first.
     pub fn loops(&self, func: &Func, stage: &StagePath) -> Result<Vec<LoopVar>> {
         let stage = self.stage(func.name(), &*func.body()?, stage)?;
