@@ -1,7 +1,7 @@
 //! Runs random pipelines, compiled ahead of time for other processors, in an emulator and beside the interpreter.
 
 use crate::setup::{Need, debian};
-use crate::shell::{Result, command, run};
+use crate::shell::{Result, command, output, run};
 
 /// Each target, the prefix of its GNU tools, Debian's name for it, and its emulator.
 const LINUX: [(&str, &str, &str, &str); 11] = [
@@ -60,6 +60,11 @@ pub fn cross(args: &[&str]) -> Result {
         let mut fuzz = command("cargo run --quiet --package kallitype-fuzz --no-default-features -- --ahead object");
         run(fuzz.args(["--target", target, "--cc", cc, "--runner", runner]).args(count).args(options)).is_err()
     };
-    let failed: Vec<_> = settings.iter().filter(fails).map(|setting| setting.0).collect();
+    let has_old_qemu = output(&mut command("qemu-riscv64 --version")).is_some_and(|it| it.contains("version 7."));
+    let (skipped, settings): (Vec<_>, Vec<_>) = settings.iter().partition(|it| has_old_qemu && it.0.contains("rvv"));
+    let failed: Vec<_> = settings.into_iter().filter(fails).map(|setting| setting.0).collect();
+    for (target, ..) in skipped {
+        eprintln!("skipped {target}: QEMU 7 aborts on its conversions of floats; put a later one on the PATH");
+    }
     if failed.is_empty() { Ok(()) } else { Err(format!("failed: {}", failed.join(", ")).into()) }
 }
