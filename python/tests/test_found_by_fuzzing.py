@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import computed, define, same, x, y
+from support import computed, define, noise, same, x, xi, y
 
 import kallitype as hl
 
@@ -88,3 +88,22 @@ def test_a_bounds_query_settles_when_a_vector_is_wider_than_its_tile():
     out = define("out", x, image[x]).split(x, x, inner, hl.Param(hl.Int(32), "tile", 2)).vectorize(inner, 4)
     out.infer_input_bounds([10])
     assert (image.get().dim(0).min(), image.get().dim(0).extent()) == (0, 10)
+
+
+@pytest.mark.parametrize("is_on", [False, True])
+@pytest.mark.parametrize("splits_specialised", [False, True])
+def test_both_sides_of_a_specialisation_need_all_that_a_func_reads_in_two_places(is_on, splits_specialised):
+    image, switch, r = hl.ImageParam(hl.Int(32), 1, "image"), hl.Param(hl.Bool(), "switch", is_on), hl.RDom([(0, 2)])
+    doubled, total = define("doubled", x, image[x]), define("total", x, 0)
+    doubled[x] += image[x]
+    total[x] += doubled[x + r.x]
+    out = define("out", x, total[x] + doubled[x])
+    total.compute_at(out, x)
+    specialised = out.specialize(switch)
+    (specialised if splits_specialised else out).split(x, x, xi, 2)
+    values = noise(9, np.int32)
+    image.set(values[:8])
+    with pytest.raises(hl.HalideError, match="image"):
+        out.realize([8])
+    image.set(values)
+    same(computed(out, 8), 4 * values[:8] + 2 * values[1:])

@@ -17,6 +17,8 @@ mod sliding;
 mod storage;
 mod trace;
 
+use std::collections::BTreeMap;
+
 use kallitype_arith::offset;
 use kallitype_ir::{
     Allocation, ErrorKind, Expr, Fault, Interval, Loop, LoopKind, Op, Piece, Result, Stmt, Symbol, Traits, Type, deep,
@@ -314,21 +316,37 @@ impl Builder<'_> {
         self.cx.arith.rewind(mark);
         self.specializations -= 1;
 
-        // Only one side runs, so its tails must not count against the other.
-        second.executed.retain(|other| {
-            let same =
-                |executed: &&mut Executed| (executed.func, executed.definition) == (other.func, other.definition);
-            let Some(executed) = first.executed.iter_mut().rfind(same) else { return true };
-            for (root, alternative) in executed.roots.iter_mut().zip(&other.roots) {
-                root.min = self.cx.arith.select(&condition, &root.min, &alternative.min);
-                root.max = self.cx.arith.select(&condition, &root.max, &alternative.max);
-            }
-            false
-        });
+        first.executed = self.either(&condition, [&first.executed, &std::mem::take(&mut second.executed)]);
         let (then, otherwise) = (std::mem::take(&mut first.body), std::mem::take(&mut second.body));
         first.append(second);
         first.body = vec![Stmt::If { condition, then, otherwise }];
         Ok(first)
+    }
+
+    /// What a branch executes. Only one side runs, so its tails must not count against the other.
+    fn either(&mut self, condition: &Expr, sides: [&[Executed]; 2]) -> Vec<Executed> {
+        // An inlined Func with updates runs in any number of places on each side.
+        let mut places: BTreeMap<_, [Vec<&Executed>; 2]> = BTreeMap::new();
+        for (side, all) in sides.into_iter().enumerate() {
+            all.iter().for_each(|each| places.entry((each.func, each.definition)).or_default()[side].push(each));
+        }
+        let mut merged = Vec::new();
+        for [then, otherwise] in places.into_values() {
+            let (Some(last), Some(other_last)) = (then.last(), otherwise.last()) else {
+                merged.extend(then.into_iter().chain(otherwise).cloned());
+                continue;
+            };
+            for at in 0..then.len().max(otherwise.len()) {
+                let mut executed = Executed::clone(then.get(at).unwrap_or(last));
+                for (root, alternative) in executed.roots.iter_mut().zip(&otherwise.get(at).unwrap_or(other_last).roots)
+                {
+                    root.min = self.cx.arith.select(condition, &root.min, &alternative.min);
+                    root.max = self.cx.arith.select(condition, &root.max, &alternative.max);
+                }
+                merged.push(executed);
+            }
+        }
+        merged
     }
 
     /// Makes sure of a simplified condition: before the pipeline starts if it can be known then, else right here.
