@@ -2,6 +2,7 @@
 //! what it protects. The host reads the notes once the kernel is done.
 
 use kallitype_ir::{Allocation, Expr, Memory, Op, Request, Result, Service, Stmt, Store, Symbol, Traits, Type, error};
+use rustc_hash::FxHashSet;
 
 use super::grid::ends_run;
 use crate::context::Context;
@@ -19,12 +20,19 @@ pub fn skip_rest_on_failure(mut body: Vec<Stmt>) -> Vec<Stmt> {
         let after_read = condition.has(Traits::READ) || body[..at].iter().any(|stmt| matches!(stmt, Stmt::Let(..)));
         let end =
             body[at + 1..].iter().position(|stmt| after_read && ends_run(stmt)).map_or(body.len(), |len| at + 1 + len);
-        let allocated_before =
-            |buffer| body[..at].iter().any(|stmt| matches!(stmt, Stmt::Allocate(it) if it.buffer == buffer));
+        // One buffer can be allocated several times in a list. Only the `Free` of a live one stays outside.
+        let mut live = FxHashSet::default();
+        for stmt in &body[..at] {
+            match stmt {
+                Stmt::Allocate(allocation) => drop(live.insert(&allocation.buffer)),
+                Stmt::Free(buffer) => drop(live.remove(buffer)),
+                _ => {}
+            }
+        }
         let (frees, skipped): (Vec<_>, Vec<_>) = body[at + 1..end]
             .iter()
             .cloned()
-            .partition(|stmt| matches!(stmt, Stmt::Free(buffer) if allocated_before(buffer.clone())));
+            .partition(|stmt| matches!(stmt, Stmt::Free(buffer) if live.remove(buffer)));
         body.splice(at + 1..end, frees);
         if let Stmt::If { then, otherwise, .. } = &mut body[at] {
             if fails_if_true { otherwise } else { then }.extend(skipped);
