@@ -1,5 +1,8 @@
 """Schedules that the fuzzer once found to fail. Each must give what the algorithm gives with no schedule."""
 
+import itertools
+import operator
+
 import numpy as np
 import pytest
 from support import computed, define, noise, same, x, xi, y
@@ -50,15 +53,42 @@ def test_the_schedule_keeps_the_result(build, sizes):
     same(computed(out, *sizes), want)
 
 
+@pytest.fixture(params=itertools.product([-(2**31), -3, 2**31 - 1], ["parameter", "constant"]), ids=str)
+def limit(request):
+    value, kind = request.param
+    return value, hl.Param(hl.Int(32), "p", value) if kind == "parameter" else hl.i32(value)
+
+
+def around_zero(out):
+    result = hl.Buffer(hl.Int(32), [16])
+    result.set_min([-7])
+    out.realize(result)
+    return np.array(result)
+
+
 @pytest.mark.any_target
-@pytest.mark.parametrize("limit", [-(2**31), -3, 2**31 - 1])
-def test_a_coordinate_compares_rightly_with_any_parameter(limit, target):
-    p = hl.Param(hl.Int(32), "p", limit)
-    out = define("out", x, hl.select(x - 8 < p, 1, 0) + hl.select(p <= x + 5, 2, 0)).vectorize(x, 4)
+def test_a_coordinate_compares_rightly_with_any_limit(limit, target):
+    (value, p), at, table = limit, np.arange(-7, 9), hl.Buffer(np.arange(4, dtype=np.int32))
+    out = define("out", x, table[hl.select(x - 8 < p, 1, 0) + hl.select(p <= x + 5, 2, 0)])
+    out.split(x, x, u, 4).vectorize(u).partition(x, hl.Partition.Never)
     if target.has_gpu_feature():
-        out.gpu_tile(x, hl.Var(), 2)
-    at = np.arange(16)
-    same(computed(out, 16), (at - 8 < limit) + 2 * (limit <= at + 5))
+        out.gpu_tile(x, xi, 2)
+    same(around_zero(out), (at - 8 < value) + 2 * (value <= at + 5))
+
+
+@pytest.mark.any_target
+@pytest.mark.parametrize("compare", [operator.lt, operator.gt])
+def test_a_reduction_and_its_producer_are_cut_rightly_by_any_limit(limit, compare, target):
+    (value, p), r = limit, hl.RDom([(0, 5)])
+    r.where(compare(x + r.x + 5, p))
+    term, out = define("term", x, x * 2), define("out", x, 0)
+    out[x] += term[x + r.x]
+    if target.has_gpu_feature():
+        out.update().gpu_tile(x, xi, 8)
+        term.gpu_threads(x)
+    term.compute_at(out, x)
+    at = np.arange(-7, 9)[:, None] + np.arange(5)
+    same(around_zero(out), (2 * at * compare(at + 5, value)).sum(1))
 
 
 def test_data_that_is_compared_inside_a_coordinate_does_not_overflow():
@@ -107,3 +137,18 @@ def test_both_sides_of_a_specialisation_need_all_that_a_func_reads_in_two_places
         out.realize([8])
     image.set(values)
     same(computed(out, 8), 4 * values[:8] + 2 * values[1:])
+
+
+@pytest.mark.gpu
+def test_a_check_in_a_kernel_between_two_allocations_of_one_func():
+    r, inner = hl.RDom([(0, 2)]), define("inner", (x, y), x)
+    inner[x, y] += x + r.x
+    outer = define("outer", (x, y, z := hl.Var("z")), inner[x, y])
+    outer[x, y, z] += inner[x, y]
+    out = define("out", x, outer[x, x, x])
+    partial = inner.update().rfactor(r.x, u).compute_at(inner, hl.Var.outermost())
+    partial.split(x, x, xi, hl.Param(hl.Int(32), "factor", 2))
+    wrapper = outer.in_().compute_root()
+    wrapper.specialize(hl.Param(hl.Bool(), "switch", False))
+    wrapper.gpu_tile(z, hl.Var(), 4)
+    same(computed(out, 8), 6 * np.arange(8) + 2)
