@@ -1,15 +1,40 @@
 //! A kernel cannot ask its caller for anything, so a check that fails in one leaves a note in a buffer, and skips
 //! what it protects. The host reads the notes once the kernel is done.
 
-use kallitype_ir::{Allocation, Expr, Memory, Op, Request, Result, Service, Stmt, Store, Symbol, Traits, Type, error};
+use kallitype_ir::{
+    Allocation, Expr, Memory, Op, Request, Result, Service, Stmt, Store, Symbol, Traits, Type, deep, error,
+};
 use rustc_hash::FxHashSet;
 
 use super::grid::ends_run;
+use super::memory::readdress;
 use crate::context::Context;
+
+/// Renames each later allocation of a buffer in a list that has a check, since skipping may put it inside an earlier one.
+pub fn separate_allocations(cx: &mut Context, body: &mut [Stmt]) {
+    let has_check = |stmt: &Stmt| stmt.bodies().any(|branch| fails(branch));
+    let (is_checked, mut seen) = (body.iter().any(has_check), FxHashSet::default());
+    for at in 0..body.len() {
+        body[at].bodies_mut().for_each(|inner| deep(|| separate_allocations(cx, inner)));
+        let Stmt::Allocate(allocation) = &mut body[at] else { continue };
+        if !is_checked || seen.insert(allocation.buffer.clone()) {
+            continue;
+        }
+        let renamed = cx.symbols.fresh(allocation.buffer.name());
+        let buffer = std::mem::replace(&mut allocation.buffer, renamed.clone());
+        let free = Stmt::Free(buffer.clone());
+        let end = at + body[at..].iter().position(|stmt| *stmt == free).expect("an allocation is freed in its list");
+        readdress(&mut body[at..end], &buffer, &renamed, <[Expr]>::to_vec);
+        body[end] = Stmt::Free(renamed);
+    }
+}
+
+fn fails(branch: &[Stmt]) -> bool {
+    matches!(branch.last(), Some(Stmt::Request(_)))
+}
 
 /// Moves what follows each check into the branch where it has passed.
 pub fn skip_rest_on_failure(mut body: Vec<Stmt>) -> Vec<Stmt> {
-    let fails = |branch: &[Stmt]| matches!(branch.last(), Some(Stmt::Request(_)));
     for at in (0..body.len()).rev() {
         let Stmt::If { condition, then, otherwise } = &body[at] else { continue };
         let fails_if_true = fails(then);
@@ -20,19 +45,12 @@ pub fn skip_rest_on_failure(mut body: Vec<Stmt>) -> Vec<Stmt> {
         let after_read = condition.has(Traits::READ) || body[..at].iter().any(|stmt| matches!(stmt, Stmt::Let(..)));
         let end =
             body[at + 1..].iter().position(|stmt| after_read && ends_run(stmt)).map_or(body.len(), |len| at + 1 + len);
-        // One buffer can be allocated several times in a list. Only the `Free` of a live one stays outside.
-        let mut live = FxHashSet::default();
-        for stmt in &body[..at] {
-            match stmt {
-                Stmt::Allocate(allocation) => drop(live.insert(&allocation.buffer)),
-                Stmt::Free(buffer) => drop(live.remove(buffer)),
-                _ => {}
-            }
-        }
+        let allocated_before =
+            |buffer| body[..at].iter().any(|stmt| matches!(stmt, Stmt::Allocate(it) if it.buffer == buffer));
         let (frees, skipped): (Vec<_>, Vec<_>) = body[at + 1..end]
             .iter()
             .cloned()
-            .partition(|stmt| matches!(stmt, Stmt::Free(buffer) if live.remove(buffer)));
+            .partition(|stmt| matches!(stmt, Stmt::Free(buffer) if allocated_before(buffer.clone())));
         body.splice(at + 1..end, frees);
         if let Stmt::If { then, otherwise, .. } = &mut body[at] {
             if fails_if_true { otherwise } else { then }.extend(skipped);

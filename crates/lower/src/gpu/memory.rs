@@ -56,7 +56,7 @@ pub fn place_buffers(cx: &mut Context, grid: &Grid, body: &mut Vec<Stmt>, shuffl
 }
 
 /// Sends every access to `buffer` to other coordinates of `to`.
-fn readdress(body: &mut [Stmt], buffer: &Symbol, to: &Symbol, change: impl Fn(&[Expr]) -> Vec<Expr>) {
+pub fn readdress(body: &mut [Stmt], buffer: &Symbol, to: &Symbol, change: impl Fn(&[Expr]) -> Vec<Expr>) {
     let mut reads = Rewriter::new(
         |expr| expr.has(Traits::READ),
         |expr| {

@@ -119,6 +119,7 @@ fn subject(body: &[Stmt]) -> Option<Symbol> {
 fn map_kernel(cx: &mut Context, api: DeviceApi, subject: &Symbol, nest: Stmt) -> Result<Vec<Stmt>> {
     let mut body = vec![nest];
     refuse_host_work(cx, subject.name(), &body)?;
+    failures::separate_allocations(cx, &mut body);
     let grid = Grid::of(cx, subject.name().to_owned(), api, &mut body)?;
     let arrange = |cx: &mut Context, mut body: Vec<Stmt>, shuffles: bool| {
         let lifted = memory::place_buffers(cx, &grid, &mut body, shuffles)?;
