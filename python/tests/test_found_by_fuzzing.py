@@ -152,3 +152,15 @@ def test_a_check_in_a_kernel_between_two_allocations_of_one_func():
     wrapper.specialize(hl.Param(hl.Bool(), "switch", False))
     wrapper.gpu_tile(z, hl.Var(), 4)
     same(computed(out, 8), 6 * np.arange(8) + 2)
+
+
+def test_opencl_has_no_barrier_in_a_branch(tmp_path):
+    count, (inner, lane, row) = hl.Param(hl.Int(32), "count"), hl.vars("inner lane row")
+    out = define("out", (x, y), x).split(x, x, xi, 5).split(xi, xi, inner, count)
+    out.reorder(inner, x, xi).gpu_tile(xi, y, lane, row, 4, 4).unroll(xi, 2)
+
+    def barriers(target):
+        out.compile_to_lowered_stmt(tmp_path / "lowered", [], hl.StmtOutputFormat.Text, hl.Target(target))
+        return {line for line in (tmp_path / "lowered").read_text().splitlines() if line.endswith(" barrier")}
+
+    assert barriers("host-opencl") == {"  barrier"} != barriers("host-cuda")

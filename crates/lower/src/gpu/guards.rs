@@ -2,7 +2,7 @@
 //! reaches every barrier and shuffle.
 
 use kallitype_arith::{Simplifier, offset};
-use kallitype_ir::{Expr, Interval, Loop, Op, Result, Stmt, Symbol, Traits, Type, deep, error};
+use kallitype_ir::{DeviceApi, Expr, Interval, Loop, Op, Result, Stmt, Symbol, Traits, Type, deep, error};
 
 use super::grid::{Grid, place};
 
@@ -74,7 +74,11 @@ impl Guards<'_> {
         waits: bool,
         out: &mut Vec<Stmt>,
     ) -> Result<()> {
-        if !waits || !self.depends_on_thread(&condition) && !self.depends_on_memory(&condition) {
+        let is_uniform = || !self.depends_on_thread(&condition) && !self.depends_on_memory(&condition);
+        // PoCL miscompiles some barriers in a branch, even one that the whole block takes.
+        let binds = |body: &[Stmt]| Stmt::any(body, &mut |stmt| matches!(stmt, Stmt::Let(..)));
+        let may_branch = || self.grid.api != DeviceApi::OpenCl || binds(&then) || binds(&otherwise);
+        if !waits || is_uniform() && may_branch() {
             out.push(Stmt::If { condition, then, otherwise });
         } else if condition.has(Traits::READ) {
             return self.refusal();
