@@ -48,11 +48,12 @@ impl Argument {
     }
 
     pub fn input(input: &Input) -> Self {
-        Self { kind: Kind::Input, symbol: input.symbol().clone(), ..Self::output(&input.shape()) }
+        let shape = input.shape();
+        Self { kind: Kind::Input, symbol: input.symbol().clone(), estimates: shape.estimates(), ..Self::output(&shape) }
     }
 
     pub fn output(shape: &Shape) -> Self {
-        Self { estimates: shape.estimates(), ..Self::new(shape.symbol(), Kind::Output, shape.ty(), shape.rank()) }
+        Self::new(shape.symbol(), Kind::Output, shape.ty(), shape.rank())
     }
 
     pub fn is_user_context(&self) -> bool {

@@ -7,7 +7,7 @@ use kallitype_ir::{
 use rustc_hash::FxHashSet;
 
 use super::grid::ends_run;
-use super::memory::readdress;
+use super::memory::{freed_at, readdress};
 use crate::context::Context;
 
 /// Renames each later allocation of a buffer in a list that has a check, since skipping may put it inside an earlier one.
@@ -22,8 +22,7 @@ pub fn separate_allocations(cx: &mut Context, body: &mut [Stmt]) {
         }
         let renamed = cx.symbols.fresh(allocation.buffer.name());
         let buffer = std::mem::replace(&mut allocation.buffer, renamed.clone());
-        let free = Stmt::Free(buffer.clone());
-        let end = at + body[at..].iter().position(|stmt| *stmt == free).expect("an allocation is freed in its list");
+        let end = freed_at(body, at, &buffer);
         readdress(&mut body[at..end], &buffer, &renamed, <[Expr]>::to_vec);
         body[end] = Stmt::Free(renamed);
     }

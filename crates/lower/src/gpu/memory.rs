@@ -55,6 +55,12 @@ pub fn place_buffers(cx: &mut Context, grid: &Grid, body: &mut Vec<Stmt>, shuffl
     Ok(placer.lifted)
 }
 
+/// The position of the `Free` for the allocation of `buffer` at `at`.
+pub fn freed_at(body: &[Stmt], at: usize, buffer: &Symbol) -> usize {
+    let frees = |stmt: &Stmt| matches!(stmt, Stmt::Free(freed) if freed == buffer);
+    at + body[at..].iter().position(frees).expect("an allocation is freed in its list")
+}
+
 /// Sends every access to `buffer` to other coordinates of `to`.
 pub fn readdress(body: &mut [Stmt], buffer: &Symbol, to: &Symbol, change: impl Fn(&[Expr]) -> Vec<Expr>) {
     let mut reads = Rewriter::new(
@@ -88,8 +94,7 @@ impl Placer<'_> {
         while at < body.len() {
             if let Stmt::Allocate(allocation) = &body[at] {
                 let allocation = allocation.clone();
-                let free = Stmt::Free(allocation.buffer.clone());
-                let end = body[at..].iter().position(|stmt| *stmt == free).map_or(body.len(), |after| at + after);
+                let end = freed_at(body, at, &allocation.buffer);
                 let mut scope: Vec<_> = body.drain(at + 1..end).collect();
                 let Some(private) = self.place(allocation, &mut scope)? else {
                     body.splice(at..at + 2, scope);
