@@ -59,6 +59,16 @@ def limit(request):
     return value, hl.Param(hl.Int(32), "p", value) if kind == "parameter" else hl.i32(value)
 
 
+@pytest.mark.any_target
+def test_a_coordinate_compares_rightly_with_any_limit_in_a_value(limit, target):
+    value, p = limit
+    out = define("out", x, hl.select(x - 8 < p, 1, 0) + hl.select(p <= x + 5, 2, 0)).vectorize(x, 4)
+    if target.has_gpu_feature():
+        out.gpu_tile(x, hl.Var(), 2)
+    at = np.arange(16)
+    same(computed(out, 16), (at - 8 < value) + 2 * (value <= at + 5))
+
+
 def around_zero(out):
     result = hl.Buffer(hl.Int(32), [16])
     result.set_min([-7])
