@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from support import close, computed, define, kernels, noise, refusal, same, x, xi, xo, y, yi, yo
+from support import close, computed, define, kernels, noise, refusal, same, x, xi, xo, y, yi, yo, z
 
 import kallitype as hl
 
@@ -300,3 +300,27 @@ def test_no_barrier_is_inside_the_test_for_whole_tiles(tmp_path):
     out.gpu_tile(x, y, xi, yi, 16, 16, hl.TailStrategy.GuardWithIf).unroll(yi, 2)
     near.compute_at(out, x).gpu_threads(x, y)
     assert [line for line in kernels(out, tmp_path)[1].splitlines() if "barrier" in line] == ["  barrier"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("memory", [hl.MemoryType.Auto, hl.MemoryType.Register])
+def test_arrays_too_large_for_a_threads_stack_are_reused_by_waves_of_blocks(memory):
+    """A slice for every thread would be 2.3 GiB."""
+    r = hl.RDom([(0, 2)])
+    own = define("own", (z, x, y), x + 1000 * y + z)
+    f = define("f", (x, y), hl.sum(own[r, x, y] * (r + 1))).gpu_tile(x, y, xi, yi, 16, 4)
+    own.compute_at(f, xi).bound_storage(z, 8192).store_in(memory)
+    same(computed(f, 250, 301), 3 * (np.arange(250) + 1000 * np.arange(301)[:, None]) + 2)
+
+
+@pytest.mark.gpu
+def test_atomic_sums_keep_denormals_on_cuda(target):
+    if not target.has_feature(hl.TargetFeature.CUDA):
+        pytest.skip("other devices may flush them")
+    tiny, least = np.float32(1e-42), np.finfo(np.float32).tiny
+    terms = np.zeros((256, 4), np.float32)
+    terms[:, 0], terms[0, 1], terms[:2, 2], terms[:, 3] = tiny, tiny, [1.5 * least, -least], 1
+    r, values, f = hl.RDom([(0, 4), (0, 256)]), hl.Buffer(terms), define("f", x, hl.f32(0))
+    f[r.x] += values[r.x, r.y]
+    f.update().atomic().gpu_tile(r.y, hl.RVar("block"), hl.RVar("thread"), 32)
+    same(computed(f, 4), terms.sum(0))

@@ -3,8 +3,12 @@
 use kallitype_ir::{Combiner, Expr, Type, error};
 
 use super::Emitter;
-use super::builder::{Carried, Writes};
+use super::builder::{Carried, RARELY, Writes};
 use super::value::{Kind, Ty, Value};
+
+/// The bits of the `float32` 2^-101. Adding a denormal to a number this large changes nothing, and adding any other
+/// float to it gives no denormal.
+const CLEAR_OF_DENORMALS: u32 = (127 - 101) << 23;
 
 impl Emitter<'_> {
     /// Combines `value`, which has its type in memory, into the element at `address`.
@@ -13,7 +17,6 @@ impl Emitter<'_> {
             let cause = format!("{} has no atomic operations on {ty}", self.machine.triple);
             return drop(self.fail(Ty::VOID, error!(Schedule, "{cause}; use rfactor in place of atomic")));
         }
-        let scope = if self.machine.is_gpu() { "syncscope(\"device\") " } else { "" };
         let operation = match (combiner, value.ty.kind) {
             (Combiner::Add, Kind::Float) => Some("fadd"),
             _ if ty.is_float() => None,
@@ -26,14 +29,39 @@ impl Emitter<'_> {
             (Combiner::Xor, _) => Some("xor"),
             (Combiner::Mul, _) => None,
         };
-        if let Some(operation) = operation {
-            self.code.here(value.ty, format!("atomicrmw {operation} {address}, {value} {scope}monotonic"));
+        let Some(operation) = operation else { return self.compare_and_swap(combiner, ty, address, value) };
+        let instruction = format!("atomicrmw {operation} {address}, {value} {}monotonic", self.atomic_scope());
+        if !self.machine.is_gpu() || ty != Type::F32 {
+            self.code.here(value.ty, instruction);
             return;
         }
 
-        // A wrong first guess costs only another try, so it can be an ordinary load.
+        // The GPU's instruction flushes denormals, so it takes only the terms for which that makes no difference.
+        let bits = self.code.convert("bitcast", value, Ty::I32);
+        let magnitude = self.code.with_int("and", &bits, i32::MAX);
+        let is_tiny = self.code.compare_int("ult", &magnitude, CLEAR_OF_DENORMALS);
+        let exact = self.arm(|this| {
+            this.compare_and_swap(combiner, ty, address, value);
+            Vec::new()
+        });
+        let quick = self.arm(|this| {
+            this.code.here(value.ty, instruction);
+            Vec::new()
+        });
+        self.code.branch(&is_tiny, RARELY, exact, quick);
+    }
+
+    fn atomic_scope(&self) -> &'static str {
+        if self.machine.is_gpu() { "syncscope(\"device\") " } else { "" }
+    }
+
+    /// Any update, as a loop that tries until no other thread has come in between.
+    fn compare_and_swap(&mut self, combiner: Combiner, ty: Type, address: &Value, value: &Value) {
+        let scope = self.atomic_scope();
         let bits = Ty::int(value.ty.bits);
-        let guess = self.code.here(bits, format!("load volatile {bits}, {address}"));
+        let guess = self
+            .code
+            .here(bits, format!("load atomic volatile {bits}, {address} {scope}monotonic, align {}", bits.bits / 8));
         self.code.open_loop(Writes::default());
         let old = self.code.register(bits);
         let [a, b] = [&old, value].map(|operand| {
@@ -43,8 +71,14 @@ impl Emitter<'_> {
         let new = self.scoped(|this| this.expr(&Expr::binary(combiner.op(), &a, &b)));
         let new = self.code.convert("bitcast", &new, Ty::int(new.ty.bits));
         let new = self.code.resize(&new, bits.bits, false);
-        let pair = self.code.here(bits, format!("cmpxchg {address}, {old}, {new} {scope}monotonic monotonic")).name;
-        let found = self.code.here(bits, format!("extractvalue {{{bits}, i1}} {pair}, 0"));
+        // An update that changes nothing, such as adding zero, need not contend with the others.
+        let changes = self.code.compare("ne", &new, &old);
+        let swap = self.arm(|this| {
+            let pair = this.code.here(bits, format!("cmpxchg {address}, {old}, {new} {scope}monotonic monotonic")).name;
+            vec![this.code.here(bits, format!("extractvalue {{{bits}, i1}} {pair}, 0"))]
+        });
+        let leave = self.code.empty_arm(vec![old.clone()]);
+        let found = self.code.branch(&changes, "", swap, leave).remove(0);
         let again = self.code.compare("ne", &found, &old);
         self.code.close_loop(&again, &[Carried { phi: old, first: guess, next: found }]);
     }

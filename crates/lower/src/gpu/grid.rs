@@ -39,6 +39,8 @@ pub struct Axes {
 pub struct Grid {
     pub label: String,
     pub api: DeviceApi,
+    /// For each axis, the host's variable for the part of the grid that it launches, if it launches parts.
+    pub waves: [Symbol; 3],
     pub blocks: Axes,
     pub threads: Axes,
     pub has_lanes: bool,
@@ -70,6 +72,8 @@ pub fn has_loops(stmt: &Stmt, level: Level) -> bool {
 impl Grid {
     /// Rewrites `body`, which is one outermost block loop.
     pub fn of(cx: &mut Context, label: String, api: DeviceApi, body: &mut Vec<Stmt>) -> Result<Self> {
+        let [wave_z, wave_y, wave_x] = ["z", "y", "x"].map(|axis| cx.symbols.fresh(&format!("wave_{axis}")));
+        let waves = [wave_x, wave_y, wave_z];
         let mut axes = |level, name: &str| {
             let used = depth(body, level);
             if used > 3 {
@@ -82,8 +86,12 @@ impl Grid {
         };
         let (blocks, threads) = (axes(Level::Block, "block")?, axes(Level::Thread, "thread")?);
         let has_lanes = Stmt::any(body, &mut |stmt| matches!(stmt, Stmt::For(Loop { kind: LoopKind::GpuLane, .. })));
-        let mut mapper =
-            Mapper { cx, grid: Self { label, api, blocks, threads, has_lanes }, loops: Vec::new(), local: Vec::new() };
+        let mut mapper = Mapper {
+            cx,
+            grid: Self { label, api, waves, blocks, threads, has_lanes },
+            loops: Vec::new(),
+            local: Vec::new(),
+        };
         *body = mapper.list(std::mem::take(body))?;
         let Mapper { mut grid, local, .. } = mapper;
         let local: Vec<_> = local.into_iter().map(|(buffer, _)| buffer).collect();
@@ -113,6 +121,14 @@ impl Grid {
         };
         let var = self.axes(level).ids[axis].clone();
         Stmt::For(Loop { var, begin: Expr::index(0), end, kind, partition: Partition::Never, body })
+    }
+
+    /// `body` inside a loop along each axis of a level.
+    pub fn nest(&self, level: Level, extents: &[Expr; 3], mut body: Vec<Stmt>) -> Vec<Stmt> {
+        for (axis, extent) in extents.iter().enumerate() {
+            body = vec![self.repeat(level, axis, extent.clone(), body)];
+        }
+        body
     }
 
     /// Whether `expr` has one value throughout a block.

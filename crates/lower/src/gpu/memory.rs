@@ -3,8 +3,7 @@
 
 use kallitype_arith::Linear;
 use kallitype_ir::{
-    Allocation, DeviceApi, Expr, LoopKind, Memory, Op, Result, Rewriter, Stmt, StoreMode, Symbol, Traits, Type, deep,
-    error,
+    Allocation, Expr, LoopKind, Memory, Op, Result, Rewriter, Stmt, StoreMode, Symbol, Traits, Type, deep, error,
 };
 
 use super::grid::{Grid, Level, has_loops, place};
@@ -15,7 +14,14 @@ use crate::context::Context;
 /// The most that a thread's part of a block's buffer takes up before shared memory is the better place.
 const MOST_REGISTER_BYTES: u64 = 256;
 
-/// The allocations that have left the kernel's body.
+/// All of a thread's stack. CUDA reserves that much, for good, for every thread that the card can hold; drivers that
+/// emulate a GPU keep the arrays of a whole block on one stack of the host's.
+const MOST_STACK_BYTES: u64 = 4 << 10;
+
+/// The most that a schedule may ask a thread to keep to itself. What the stack cannot take goes on the heap.
+const MOST_PRIVATE_BYTES: u64 = 32 << 10;
+
+/// The allocations that have left the kernel's body. Each is as large as one block needs.
 #[derive(Default)]
 pub struct Lifted {
     pub shared: Vec<Allocation>,
@@ -39,14 +45,12 @@ struct Placer<'a> {
 }
 
 pub fn place_buffers(cx: &mut Context, grid: &Grid, body: &mut Vec<Stmt>, shuffles: bool) -> Result<Lifted> {
-    // Drivers that emulate a GPU keep the arrays of a whole block on one stack of the host's.
-    let stack_bytes_left = if grid.api == DeviceApi::Cuda { 32 << 10 } else { 4 << 10 };
     let mut placer = Placer {
         cx,
         grid,
         lifted: Lifted::default(),
         shuffles,
-        stack_bytes_left,
+        stack_bytes_left: MOST_STACK_BYTES,
         thread_axes: Vec::new(),
         unrolled: Vec::new(),
         lanes: Vec::new(),
@@ -86,6 +90,10 @@ pub fn readdress(body: &mut [Stmt], buffer: &Symbol, to: &Symbol, change: impl F
 
 fn bytes(allocation: &Allocation) -> Option<u64> {
     allocation.constant_len()?.checked_mul(allocation.ty.bytes() as u64)
+}
+
+fn may_be_private(allocation: &Allocation) -> bool {
+    bytes(allocation).is_some_and(|bytes| bytes <= MOST_PRIVATE_BYTES)
 }
 
 impl Placer<'_> {
@@ -129,13 +137,13 @@ impl Placer<'_> {
 
     /// Gives the allocation back if each thread is to have its own. `scope` is where it is live.
     fn place(&mut self, mut allocation: Allocation, scope: &mut Vec<Stmt>) -> Result<Option<Allocation>> {
-        let (buffer, asked) = (allocation.buffer.clone(), allocation.memory);
+        let (buffer, mut asked) = (allocation.buffer.clone(), allocation.memory);
         let together = scope.iter().any(|stmt| has_loops(stmt, Level::Thread));
         if !together && !matches!(asked, Memory::Heap | Memory::GpuShared) {
             if self.fits_on_stack(&allocation) {
                 return Ok(Some(self.make_private(allocation, scope)));
             }
-            if asked == Memory::Register {
+            if asked == Memory::Register && !may_be_private(&allocation) {
                 let why = "cannot be stored in registers, since its size is not a small constant";
                 return Err(self
                     .cx
@@ -144,15 +152,17 @@ impl Placer<'_> {
             }
         }
         let threads = &self.grid.threads;
-        slice(
-            &mut allocation,
-            scope,
-            self.thread_axes.iter().rev().map(|axis| (&threads.ids[*axis], &threads.extents[*axis])),
-        );
+        let enclosing_threads =
+            self.thread_axes.iter().rev().map(|axis| (&threads.ids[*axis], &threads.extents[*axis]));
+        let own_rank = allocation.extents.len();
+        slice(&mut allocation, scope, enclosing_threads);
         if together && !matches!(asked, Memory::Heap | Memory::GpuShared) {
             let own = self.divide_among_threads(&allocation, scope);
             if let Some(own) = own.or_else(|| self.divide_among_lanes(&allocation, scope)) {
                 return Ok(Some(self.make_private(own, scope)));
+            }
+            if asked != Memory::Auto && self.part(&allocation, scope, 0).is_some_and(|part| may_be_private(&part.0)) {
+                asked = Memory::Heap;
             }
             // Lanes may read one another's values, and do so through shared memory where shuffles will not do.
             if asked == Memory::Register && !self.grid.has_lanes {
@@ -166,13 +176,14 @@ impl Placer<'_> {
         }
         // A Func can be allocated in several places, which are about to become one.
         allocation.buffer = self.cx.symbols.fresh(buffer.name());
-        readdress(scope, &buffer, &allocation.buffer, <[Expr]>::to_vec);
+        // Neighbouring threads go through their own arrays in step, so on the heap their elements are interleaved.
+        let rotation = if together || asked == Memory::GpuShared { 0 } else { own_rank };
+        allocation.extents.rotate_left(rotation);
+        readdress(scope, &buffer, &allocation.buffer, |index| [&index[rotation..], &index[..rotation]].concat());
         slice(&mut allocation, scope, self.lanes.iter().map(|(var, extent)| (var, extent)));
         if asked == Memory::GpuShared || (together && asked != Memory::Heap) {
             self.lifted.shared.push(Allocation { memory: Memory::GpuShared, ..allocation });
         } else {
-            let blocks = &self.grid.blocks;
-            slice(&mut allocation, scope, blocks.ids.iter().zip(&blocks.extents).take(blocks.used));
             self.lifted.heap.push(Allocation { memory: Memory::Heap, ..allocation });
         }
         Ok(None)
@@ -259,7 +270,7 @@ fn count_from(origins: &[Linear], buffer: &Symbol, scope: &mut [Stmt]) {
 }
 
 /// Makes one buffer hold a copy for each value of some ids, by adding a dimension for each.
-fn slice<'a>(allocation: &mut Allocation, scope: &mut [Stmt], by: impl Iterator<Item = (&'a Symbol, &'a Expr)>) {
+pub fn slice<'a>(allocation: &mut Allocation, scope: &mut [Stmt], by: impl Iterator<Item = (&'a Symbol, &'a Expr)>) {
     let (ids, extents): (Vec<_>, Vec<_>) = by.map(|(id, extent)| (Expr::var(Type::INDEX, id), extent.clone())).unzip();
     allocation.extents.extend(extents);
     readdress(scope, &allocation.buffer, &allocation.buffer, |index| [index, &ids].concat());

@@ -18,6 +18,7 @@ mod memory;
 mod ownership;
 mod shared;
 mod tails;
+mod waves;
 
 use kallitype_arith::Simplifier;
 use kallitype_ir::{
@@ -137,14 +138,18 @@ fn map_kernel(cx: &mut Context, api: DeviceApi, subject: &Symbol, nest: Stmt) ->
         tails::separate_whole_tiles(&mut cx.arith, &grid, None, &mut body);
     }
     let notes = Notes::take(cx, &mut body);
-    for (level, allocations) in [(Level::Thread, lifted.shared), (Level::Block, lifted.heap)] {
-        let extents = grid.axes(level).extents.iter().enumerate();
-        body = extents.fold(body, |body, (axis, end)| vec![grid.repeat(level, axis, end.clone(), body)]);
-        let frees: Vec<_> = allocations.iter().map(|allocation| Stmt::Free(allocation.buffer.clone())).collect();
-        body = allocations.into_iter().map(Stmt::Allocate).chain(body).chain(frees).collect();
-    }
+    let body = with_allocations(lifted.shared, grid.nest(Level::Thread, &grid.threads.extents, body));
+    let body = match lifted.heap.is_empty() {
+        true => grid.nest(Level::Block, &grid.blocks.extents, body),
+        false => waves::launch_in_waves(cx, &grid, lifted.heap, body),
+    };
     let body = notes.around(cx, body);
     Ok(cx.arith.simplify_body(body))
+}
+
+fn with_allocations(allocations: Vec<Allocation>, body: Vec<Stmt>) -> Vec<Stmt> {
+    let frees: Vec<_> = allocations.iter().map(|allocation| Stmt::Free(allocation.buffer.clone())).collect();
+    allocations.into_iter().map(Stmt::Allocate).chain(body).chain(frees).collect()
 }
 
 /// Shows `see` each statement, parents first, with what is known where it stands assumed.
