@@ -61,6 +61,17 @@ pub fn redirect(call: &Expr, func: &Func, at: impl IntoIterator<Item = Expr>) ->
     Expr::new(call.ty(), Op::Call { callee: func.owning_symbol(), value: *value }, at)
 }
 
+/// Schedules a Func that users have no handle to, and that would be computed again for each use if inlined.
+pub fn store_whole(func: &Func, location: &Location) -> Result<()> {
+    Attached.apply(func, &StagePath::PURE, Directive::ComputeAt(LoopLevel::Root), location.clone())?;
+    leave_open(func, 0, location)
+}
+
+/// Tells the autoscheduler that it may replace the schedule.
+pub fn leave_open(func: &Func, definition: usize, location: &Location) -> Result<()> {
+    Attached.apply(func, &StagePath { definition, ..StagePath::PURE }, Directive::Unscheduled, location.clone())
+}
+
 impl Builder {
     pub fn new(location: &Location) -> Self {
         let (regions, padded, lookups) = Default::default();
@@ -105,7 +116,7 @@ impl Builder {
         let columns = (0..rows[0].len()).map(column).collect::<Result<Vec<_>>>()?;
         let (site, values) = columns.split_at(body.args.len());
         if body.definitions.len() == 1 {
-            self.store_whole(func)?;
+            store_whole(func, &self.location)?;
         }
         if let Some(domain) = domain.as_ref().filter(|_| predicate.as_bool() != Some(true)) {
             domain.restrict(&export(&self.confine(std::slice::from_ref(predicate), loops)[0], &mut done))?;
@@ -114,23 +125,7 @@ impl Builder {
             Some(domain) => func.update_over(&domain, site, values, self.location.clone())?,
             None => func.define(site, values, self.location.clone())?,
         }
-        self.leave_open(func, body.definitions.len())
-    }
-
-    /// Schedules a Func that users have no handle to, and that would be computed again for each use if inlined.
-    pub fn store_whole(&self, func: &Func) -> Result<()> {
-        Attached.apply(func, &StagePath::PURE, Directive::ComputeAt(LoopLevel::Root), self.location.clone())?;
-        self.leave_open(func, 0)
-    }
-
-    /// Tells the autoscheduler that it may replace the schedule.
-    fn leave_open(&self, func: &Func, definition: usize) -> Result<()> {
-        Attached.apply(
-            func,
-            &StagePath { definition, ..StagePath::PURE },
-            Directive::Unscheduled,
-            self.location.clone(),
-        )
+        leave_open(func, body.definitions.len(), &self.location)
     }
 
     /// Makes a finished Func count as zero outside its region.

@@ -1,4 +1,5 @@
-//! The chain rule within one definition: from the adjoints of its values to those of what it reads.
+//! The chain rule within one definition: from the adjoints of its values to those of what it reads. Tangents go the
+//! other way through the same rules.
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
@@ -35,42 +36,75 @@ impl Chain {
     }
 }
 
+/// An adjoint or a tangent.
 #[derive(Clone)]
-struct Adjoint {
-    value: Expr,
+pub struct Change {
+    pub value: Expr,
     /// Whether it reads more than a seed or a shared factor.
     is_costly: bool,
     /// Whether a `select` can make it zero.
     is_masked: bool,
 }
 
-/// `seeds` pairs each value with its adjoint, which has the [`wide`] type.
-pub fn chain(seeds: &[(Expr, Expr)]) -> Chain {
-    let nodes = ordered(seeds.iter().map(|(value, _)| value), |node| node.ty().is_float());
-    let (mut active, mut singular) = (ExprSet::default(), ExprSet::default());
-    for node in &nodes {
-        let is_active = match node.op() {
-            Op::Call { .. } | Op::Reinterpret | Op::Extern(_) => true,
-            Op::Var(symbol) => Param::of(symbol).is_some(),
-            Op::Math(MathFn::Floor | MathFn::Ceil | MathFn::Round | MathFn::Trunc) => false,
-            _ => node.args().iter().any(|arg| active.contains(arg)),
-        };
-        active.extend(is_active.then(|| node.clone()));
-        singular.extend(is_singular(node, &singular).then(|| node.clone()));
+/// What is known of the float nodes of some values.
+pub struct Activity {
+    /// Operands first.
+    nodes: Vec<Expr>,
+    /// Those that change smoothly with a read or a parameter.
+    active: ExprSet,
+    singular: ExprSet,
+}
+
+impl Activity {
+    pub fn of<'a>(values: impl IntoIterator<Item = &'a Expr>) -> Self {
+        let nodes = ordered(values, |node| node.ty().is_float());
+        let (mut active, mut singular) = (ExprSet::default(), ExprSet::default());
+        for node in &nodes {
+            let is_active = match node.op() {
+                Op::Call { .. } | Op::Reinterpret | Op::Extern(_) => true,
+                Op::Var(symbol) => Param::of(symbol).is_some(),
+                Op::Math(MathFn::Floor | MathFn::Ceil | MathFn::Round | MathFn::Trunc) => false,
+                _ => node.args().iter().any(|arg| active.contains(arg)),
+            };
+            active.extend(is_active.then(|| node.clone()));
+            singular.extend(is_singular(node, &singular).then(|| node.clone()));
+        }
+        Self { nodes, active, singular }
     }
 
-    let (mut result, mut adjoints) = (Chain::default(), ExprMap::default());
-    for (value, seed) in seeds.iter().filter(|(value, _)| active.contains(value)) {
-        accumulate(&mut adjoints, value, Adjoint { value: seed.clone(), is_costly: false, is_masked: false });
+    /// The nodes through which a change can reach `values`, operands first.
+    pub fn differentiable(&self, values: &[Expr]) -> Vec<Expr> {
+        ordered(values, |node| self.active.contains(node))
     }
-    for node in nodes.iter().rev() {
+
+    fn active_operands(&self, node: &Expr) -> Vec<usize> {
+        (0..node.args().len()).filter(|at| self.active.contains(&node.args()[*at])).collect()
+    }
+
+    /// `change` times the derivative of `node` with respect to one operand. Both have the node's [`wide`] type.
+    pub fn pass(&self, change: &Change, node: &Expr, at: usize) -> Change {
+        match flow(node, at, self.active_operands(node).len() == 1) {
+            Flow::Same => change.clone(),
+            Flow::When(condition) => change.when(&condition, node, &node.args()[at]),
+            Flow::Times(factor) => change.times(&factor, self.singular.contains(node)),
+        }
+    }
+}
+
+/// `seeds` pairs each value with its adjoint, which has the [`wide`] type.
+pub fn chain(seeds: &[(Expr, Expr)]) -> Chain {
+    let activity = Activity::of(seeds.iter().map(|(value, _)| value));
+    let (mut result, mut adjoints) = (Chain::default(), ExprMap::default());
+    for (value, seed) in seeds.iter().filter(|(value, _)| activity.active.contains(value)) {
+        accumulate(&mut adjoints, value, Change::new(seed.clone()));
+    }
+    for node in activity.nodes.iter().rev() {
         let Some(mut adjoint) = adjoints.remove(node) else { continue };
         match node.op() {
             Op::Call { .. } | Op::Var(_) => result.leaves.push((node.clone(), adjoint.value)),
             Op::Reinterpret | Op::Extern(_) => result.opaque.push(node.clone()),
             _ => {
-                let operands: Vec<usize> =
-                    (0..node.args().len()).filter(|at| active.contains(&node.args()[*at])).collect();
+                let operands = activity.active_operands(node);
                 if adjoint.is_costly && operands.iter().any(|at| node.args()[*at] != node.args()[operands[0]]) {
                     let symbol = Symbol::unique("shared");
                     let var = Expr::var(adjoint.value.ty(), &symbol);
@@ -79,13 +113,7 @@ pub fn chain(seeds: &[(Expr, Expr)]) -> Chain {
                 }
                 for at in &operands {
                     let operand = &node.args()[*at];
-                    let mut passed = match flow(node, *at, operands.len() == 1) {
-                        Flow::Same => adjoint.clone(),
-                        Flow::When(condition) => adjoint.when(&condition, node, operand),
-                        Flow::Times(factor) => adjoint.times(&factor, singular.contains(node)),
-                    };
-                    passed.value = passed.value.cast(wide(operand.ty()));
-                    accumulate(&mut adjoints, operand, passed);
+                    accumulate(&mut adjoints, operand, activity.pass(&adjoint, node, *at).cast(wide(operand.ty())));
                 }
             }
         }
@@ -109,19 +137,31 @@ fn is_singular(node: &Expr, known: &ExprSet) -> bool {
     }
 }
 
-fn accumulate(adjoints: &mut ExprMap<Adjoint>, node: &Expr, part: Adjoint) {
+fn accumulate(adjoints: &mut ExprMap<Change>, node: &Expr, part: Change) {
     let sum = match adjoints.remove(node) {
-        Some(other) => Adjoint {
-            value: add(&other.value, &part.value),
-            is_costly: other.is_costly || part.is_costly,
-            is_masked: other.is_masked || part.is_masked,
-        },
+        Some(other) => other.plus(&part),
         None => part,
     };
     adjoints.insert(node.clone(), sum);
 }
 
-impl Adjoint {
+impl Change {
+    pub fn new(value: Expr) -> Self {
+        Self { value, is_costly: false, is_masked: false }
+    }
+
+    pub fn plus(&self, other: &Self) -> Self {
+        Self {
+            value: add(&self.value, &other.value),
+            is_costly: self.is_costly || other.is_costly,
+            is_masked: self.is_masked || other.is_masked,
+        }
+    }
+
+    pub fn cast(&self, ty: Type) -> Self {
+        Self { value: self.value.cast(ty), ..*self }
+    }
+
     fn when(&self, condition: &Expr, node: &Expr, operand: &Expr) -> Self {
         let value = if *operand.op() == Op::Likely { Expr::unary(Op::Likely, &self.value) } else { self.value.clone() };
         Self {
@@ -144,7 +184,7 @@ impl Adjoint {
     }
 }
 
-/// How the adjoint of a node reaches one of its operands.
+/// How a change passes between a node and one of its operands.
 enum Flow {
     Same,
     When(Expr),

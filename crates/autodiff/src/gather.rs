@@ -5,7 +5,7 @@ use kallitype_ir::{Expr, ExprMap, Interval, Op, Result, Symbol};
 use kallitype_lang::algorithm::Func;
 use rustc_hash::FxHashMap;
 
-use crate::build::{Builder, Limit, Store, read};
+use crate::build::{Builder, Limit, Store, read, store_whole};
 use crate::chain::add;
 use crate::index::{Loop, extent, is_zero, loops_over, mentions_any, ordered, vars};
 use crate::invert::Inverse;
@@ -74,7 +74,7 @@ impl Builder {
         let func = self.define(name, &widened, &[sum])?;
         self.regions.insert(func.symbol().clone(), region.to_vec());
         if taps.len() > 1 && updates.is_empty() {
-            self.store_whole(&func)?;
+            store_whole(&func, &self.location)?;
         }
         for Term { loops, at, value } in updates {
             let store = Store { values: vec![add(&read(&func, 0, &at)?, &value)], site: at };

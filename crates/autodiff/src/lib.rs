@@ -1,4 +1,6 @@
-//! Reverse-mode differentiation: from an algorithm, the Funcs that compute its gradients.
+//! Differentiation: from an algorithm, the Funcs that compute its gradients or its tangents.
+//!
+//! Forward mode is all in [`tangent`], and shares the rules in [`chain`]. The rest is reverse mode.
 //!
 //! [`stage`] finds the box over which each definition runs. [`sweep`] then goes from consumers to producers. For each
 //! definition, [`chain`] says what every read is owed, as a [`Term`](gather::Term); [`gather`] sums the terms of a
@@ -15,12 +17,14 @@ mod index;
 mod invert;
 mod stage;
 mod sweep;
+mod tangent;
 mod tape;
 mod update;
 
 use kallitype_ir::{Expr, Location, Result, Symbol, Type, error};
 use kallitype_lang::algorithm::{Func, RDom};
 use rustc_hash::FxHashMap;
+pub use tangent::{Motion, tangents};
 
 /// An output, with the gradient of some loss with respect to it.
 pub struct Seed {

@@ -254,7 +254,7 @@ impl<'a> Survey<'a> {
 }
 
 /// `value`, or `old` where it is undefined.
-fn without_undef(value: &Expr, old: &Expr) -> Expr {
+pub fn without_undef(value: &Expr, old: &Expr) -> Expr {
     let mut skips = ExprMap::<Expr>::default();
     for node in ordered([value], |node| node.has(Traits::UNDEF)) {
         let skip = |arg: &Expr| skips.get(arg).cloned().unwrap_or(Expr::bool(false));

@@ -5,7 +5,7 @@ use kallitype_lang::algorithm::{Func, Node, Param, Pipeline, Var};
 use rustc_hash::FxHashMap;
 
 use crate::Seed;
-use crate::build::{Builder, read};
+use crate::build::{Builder, read, store_whole};
 use crate::chain::{Chain, chain};
 use crate::gather::Term;
 use crate::index::{Loop, dimension_label, is_zero, loops_over, ordered, vars, wide};
@@ -181,7 +181,7 @@ impl Sweep {
             }
             let values: Vec<Expr> = kept.iter().map(|part| part.substitute(&expanded)).collect();
             let parts = self.builder.define(&format!("d_{}_parts", func.name()), &stage.loops, &values)?;
-            self.builder.store_whole(&parts)?;
+            store_whole(&parts, &self.builder.location)?;
             let parts = self.builder.pad(parts)?;
             for (value, part) in kept.into_iter().enumerate() {
                 stored.insert(part, read(&parts, value, &vars(&stage.loops))?);
