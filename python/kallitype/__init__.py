@@ -11,7 +11,11 @@ from ._autoschedule import (
 from ._buffer import Buffer as Buffer, BufferDimension as BufferDimension
 from ._command import main as main
 from ._compile import Callable as Callable
-from ._derivative import Derivative as Derivative, propagate_adjoints as propagate_adjoints
+from ._derivative import (
+    Derivative as Derivative,
+    propagate_adjoints as propagate_adjoints,
+    propagate_tangents as propagate_tangents,
+)
 from ._enums import (
     ArgInfoDirection as ArgInfoDirection,
     ArgInfoKind as ArgInfoKind,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from . import _native
@@ -66,3 +66,24 @@ def differentiate(seeds: Iterable[tuple[Func, Func, Region]]) -> Derivative:
         for output, adjoint, region in seeds
     ]
     return Derivative(_native.Derivative(handles))
+
+
+def propagate_tangents(outputs: Func | Sequence[Func], tangents: Mapping[Any, Any] | Iterable[tuple[Any, Any]]) -> Any:
+    """How fast an output changes as inputs move in one direction, as a Func like it. Halide has no such function.
+
+    `tangents` gives the rate of each input that moves: a Func, ImageParam, Buffer or array for an ImageParam or
+    Buffer, and a number or Expr for a Param. A list of outputs gives a list of Funcs, which share their work.
+    """
+    inputs, params = [], []
+    for subject, tangent in tangents.items() if isinstance(tangents, Mapping) else tangents:
+        if isinstance(subject, Param):
+            params.append((subject._handle, term(tangent)))
+        elif isinstance(subject, Buffer | ImageParam):
+            if not isinstance(tangent, Func):
+                tangent = Func(tangent if isinstance(tangent, ImageParam) else as_buffer(tangent))
+            inputs.append((subject._input(), tangent._handle))
+        else:
+            raise TypeError(f"a tangent is that of a Buffer, ImageParam or Param, not of {subject!r}")
+    listed = [outputs] if isinstance(outputs, Func) else outputs
+    found = _native.tangents([checked(each, Func)._handle for each in listed], inputs, params)
+    return func_of(found[0]) if isinstance(outputs, Func) else [func_of(each) for each in found]

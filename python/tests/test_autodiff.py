@@ -1,4 +1,4 @@
-"""Gradients, checked against finite differences of the same pipeline in float64."""
+"""Gradients and tangents, checked against finite differences of the same pipeline in float64."""
 
 import os
 import random
@@ -15,7 +15,7 @@ F64 = hl.Float(64)
 
 
 def check(build, shapes, sizes, seed=0, is_scheduled=False):
-    """`build` makes a Func from an input of each shape. Compares each gradient with finite differences."""
+    """`build` makes a Func from an input of each shape. Compares both modes with finite differences."""
     rng = np.random.default_rng(seed)
     arrays = [rng.uniform(0.2, 0.8, shape[::-1]) for shape in shapes]
     inputs = [hl.ImageParam(F64, len(shape), f"in{at}") for at, shape in enumerate(shapes)]
@@ -47,6 +47,20 @@ def check(build, shapes, sizes, seed=0, is_scheduled=False):
             padded = np.pad(direction, 1, constant_values=1) if direction.ndim else direction
             np.testing.assert_allclose((gradient * padded).sum(), slope, rtol=2e-5, atol=2e-5 + abs(slope - rough))
         inputs[at].set(np.asarray(arrays[at]))
+
+    directions = [np.asarray(rng.normal(size=array.shape)) for array in arrays]
+    forward = hl.Pipeline(hl.propagate_tangents(out, zip(inputs, directions)))
+    if is_scheduled:
+        forward.autoschedule(sizes=sizes)
+    tangent = computed(forward, *sizes)
+
+    def moved(step):
+        for each, array, direction in zip(inputs, arrays, directions):
+            each.set(np.asarray(array + step * direction))
+        return computed(out, *sizes)
+
+    slope, rough = ((moved(h) - moved(-h)) / (2 * h) for h in (1e-7, 2e-7))
+    np.testing.assert_array_less(abs(tangent - slope), 2e-5 * (1 + abs(slope)) + abs(slope - rough))
     return backward
 
 
@@ -86,6 +100,7 @@ def test_fast_functions_and_narrow_types():
     d = hl.propagate_adjoints(out, np.ones(8, np.float32))
     close(computed(d[a], 8), np.exp(values) + 1 / values + 1.5 * values**0.5 - values**-2 - 0.5 * values**-1.5, 1e-2)
     same(computed(d[half], 8), 2 * values.astype(np.float16))
+    same(computed(hl.propagate_tangents(out, [(half, np.ones(8, np.float16))]), 8), 2 * values.astype(np.float16))
 
 
 GATHERS = {
@@ -340,12 +355,18 @@ def test_zeros_and_values_that_do_not_count_give_no_nan():
     d = hl.propagate_adjoints(func(hl.sum(guarded) + hl.product(a[s]), ()))
     close(computed(d[a], 4), [3 + 2, 3 + 1.5 - 1 / 4, 0, 3 + 0.75 - 1 / 16])
     close(computed(d[w]), np.log(8) + 6)
+    tangent = hl.propagate_tangents(func(hl.sum(guarded), ()), [(a, np.ones(4, np.float32)), (w, 1)])
+    close(computed(tangent), 3 + 4.25 + 3.6875 + np.log(8) + 6)
+    roots = hl.propagate_tangents(func(hl.sqrt(a[x]), x), [(a, np.array([0, 1], np.float32))])
+    close(computed(roots, 2), [0, 8**-0.5])
 
 
 def test_a_tie_counts_once():
     a, r = hl.Buffer(np.array([0, 1, 1], np.float32)), hl.RDom([(0, 3)])
     same(computed(hl.propagate_adjoints(func(hl.maximum(a[r]), ()))[a], 3), [0, 1, 0])
     same(computed(hl.propagate_adjoints(func(hl.sum(hl.clamp(a[r], 0, 1) + hl.max(0, a[r])), ()))[a], 3), [2, 2, 2])
+    ties = func((hl.maximum(a[r]), hl.sum(hl.clamp(a[r], 0, 1) + hl.max(0, a[r]))), ())
+    same(computed(hl.propagate_tangents(ties, [(a, np.array([1, 10, 100], np.float32))])), [10, 222])
 
 
 def test_what_has_no_gradient_is_refused():
@@ -358,6 +379,9 @@ def test_what_has_no_gradient_is_refused():
         assert d[b].defined()
         with refusal("pass through", words):
             d[a]
+        assert hl.propagate_tangents(func(source * b[x], x), {b: a}).defined()
+        with refusal("pass through", words):
+            hl.propagate_tangents(func(source * b[x], x), {a: b})
 
     edge = BC.repeat_edge(a)
     d = hl.propagate_adjoints(func(edge[hl.i32(b[x])], x), b)
@@ -373,3 +397,27 @@ def test_what_has_no_gradient_is_refused():
         hl.propagate_adjoints(edge, edge)
     with refusal("only parameters"):
         hl.propagate_adjoints(edge, edge, [(0, c)])
+
+
+def test_tangents_of_parameters_tuples_and_several_outputs():
+    gain, rate, idle = hl.Param(F64, "gain", 3), hl.Param(F64, "rate", 2), hl.Param(F64, "idle", 1)
+    pair, still = func((x, gain * gain * x), x), func(idle * x, x)
+    of_pair, of_still = hl.propagate_tangents([pair, still], {gain: rate})
+    same(computed(of_pair, 3), [[0, 0, 0], [0, 12, 24]])
+    same(computed(of_still, 3), [0, 0, 0])
+    same(computed(hl.propagate_tangents(of_pair, {gain: 0.1}), 2)[1], [0, 0.4])
+
+
+def test_bad_tangents_are_refused():
+    a, count = hl.ImageParam(F64, 1, "a"), hl.Param(hl.Int(32), "count")
+    f = func(a[x] * count, x)
+    with refusal("count holds no floats"):
+        hl.propagate_tangents(f, {count: 1})
+    with refusal("f holds no floats"):
+        hl.propagate_tangents(func(hl.i32(a[x]), x), {a: a})
+    with refusal("tangent of a", "1 dimensions"):
+        hl.propagate_tangents(f, {a: np.zeros((2, 2))})
+    with refusal("two tangents"):
+        hl.propagate_tangents(f, [(a, a), (a, a)])
+    with pytest.raises(TypeError, match="ImageParam or Param"):
+        hl.propagate_tangents(f, [(f, a)])

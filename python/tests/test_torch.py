@@ -55,6 +55,75 @@ def test_a_buffer_keeps_its_tensor_alive():
     same(buffer, np.arange(1000))
 
 
+def test_a_buffer_keeps_the_storage_that_its_tensor_leaves():
+    for replace in (lambda layer: layer.half(), lambda layer: layer.weight.set_(torch.zeros(1, device=DEVICE))):
+        layer = torch.nn.Linear(1024, 1024, device=DEVICE).requires_grad_(False)
+        buffer = hl.Buffer(layer.weight.fill_(3))
+        replace(layer)
+        torch.zeros(1024, 1024, device=DEVICE)
+        same(buffer, np.full((1024, 1024), 3))
+
+
+def test_memory_cannot_move_from_under_a_buffer():
+    tensor, (image, f) = torch.ones(4, 4, dtype=torch.bfloat16), doubling(hl.BFloat(16))
+    image.set(tensor)
+    tensor.resize_(1000, 1000)
+    with refusal("has moved"):
+        f.realize([4, 4])
+    buffer = hl.Buffer(tensor.fill_(2))
+    with pytest.raises(RuntimeError, match="not resizable"):
+        tensor.resize_(2000, 2000)
+    assert buffer[3, 3] == 2
+    tensor.share_memory_()
+    with refusal("has moved"):
+        buffer[3, 3]
+
+
+def seven():
+    f = define("seven", x, hl.f64(7))
+    return f.gpu_tile(x, xi, 4) if DEVICE == "cuda" else f
+
+
+WRITES = {
+    "realize": lambda tensor: seven().realize(tensor),
+    "realize into a crop": lambda tensor: seven().realize(hl.Buffer(tensor).cropped(0, 0, 4)),
+    "callable": lambda tensor: seven().compile_to_callable([])(tensor),
+    "callable on a view": lambda tensor: seven().compile_to_callable([])(hl.Buffer(tensor[:4])),
+}
+if DEVICE == "cpu":
+    WRITES["element"] = lambda tensor: hl.Buffer(tensor).__setitem__(0, 7)
+    WRITES["fill"] = lambda tensor: hl.Buffer(tensor).fill(7)
+    WRITES["copy_from"] = lambda tensor: hl.Buffer(tensor).copy_from(np.full(8, 7.0))
+
+
+@pytest.mark.parametrize("name", WRITES)
+def test_autograd_notices_each_way_of_writing(name):
+    weight, saved = rand(8, requires_grad=True), rand(8)
+    loss = (weight * saved).sum()
+    WRITES[name](saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+    for tracked in (weight, weight * 1):
+        with pytest.raises(RuntimeError, match="in-place"):
+            WRITES[name](tracked)
+        assert tracked[0] != 7
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(RuntimeError, match="in-place"):
+        WRITES[name](torch.autograd.forward_ad.make_dual(saved, rand(8)))
+    with torch.no_grad():
+        WRITES[name](weight)
+    assert weight[0] == 7
+
+
+def test_reading_a_saved_tensor_is_no_write():
+    weight, (image, f) = rand(4, 4, requires_grad=True), doubling(hl.Float(64))
+    loss = (weight * weight).sum()
+    image.set(weight)
+    f.realize([4, 4])
+    np.array(hl.Buffer(weight))
+    torch.testing.assert_close(torch.autograd.grad(loss, weight)[0], 2 * weight)
+
+
 def test_lazily_negated_tensors_are_refused():
     with refusal("resolve_neg"):
         hl.Buffer(torch.ones(2, dtype=torch.complex64, device=DEVICE).conj().imag)
@@ -69,7 +138,7 @@ def sharpen():
 
 def sharpen_in_torch(image, weights, gain):
     padded = torch.cat([image[:, :1], image, image[:, -1:]], 1)
-    return torch.tanh(gain * (padded.unfold(1, 3, 1) * weights).sum(-1))
+    return torch.tanh(gain * (padded[:, :-2] * weights[0] + image * weights[1] + padded[:, 2:] * weights[2]))
 
 
 def test_first_and_second_derivatives():
@@ -126,56 +195,3 @@ def test_the_guide_trains_its_model():
     with torch.device(DEVICE):
         exec("\n".join(re.findall(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL)), names)
     assert names["loss"] < 1e-4
-
-
-class Plain:
-    """A tensor of a library that does not tell its stream."""
-
-    def __init__(self, tensor):
-        self.__dlpack__ = tensor.__dlpack__
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("wrap", [lambda tensor: tensor, Plain])
-@pytest.mark.parametrize("make_stream", [torch.cuda.default_stream, torch.cuda.Stream])
-def test_work_is_ordered_with_the_callers_stream(wrap, make_stream):
-    image, f = doubling(hl.Float(64))
-    function, stream = f.compile_to_callable([image]), make_stream()
-    source, result = rand(4096, 4096), rand(4096, 4096)
-    kept = hl.Buffer(wrap(source))
-    # The first use of a kernel loads it, which may wait for the GPU.
-    source.fill_(1)
-    function(kept, wrap(result))
-    torch.cuda.synchronize()
-    with torch.cuda.stream(stream):
-        torch.cuda._sleep(400_000_000)
-        source.fill_(3)
-        function(kept, wrap(result))
-        assert wrap is Plain or not stream.query(), "the host waited"
-        source.fill_(0)
-        assert (result == 6).all()
-    assert kept._view.copies == (0, 0)
-
-
-@pytest.mark.gpu
-@pytest.mark.filterwarnings("ignore:The CUDA Graph is empty")
-def test_cuda_memory_goes_only_where_it_can():
-    image, f = doubling(hl.Float(64))
-    source = rand(4, 4)
-    image.set(source)
-    with refusal("tensor in the memory of", "the host"):
-        define("on_host", (x, y), image[x, y]).realize([4, 4])
-    with refusal("tensor in the memory of"):
-        hl.Buffer(source).fill(0)
-    result = f.realize([4, 4])
-    shared = torch.from_dlpack(result)
-    with refusal("shares its device memory"):
-        result.device_free()
-    shared += 1
-    same(np.from_dlpack(result, device="cpu"), (2 * source + 1).cpu())
-
-    expected, function = 2 * source, f.compile_to_callable([image])
-    function(source, source)
-    assert torch.equal(source, expected)
-    with refusal("CUDA graph"), torch.cuda.graph(torch.cuda.CUDAGraph()):
-        function(source, expected)

@@ -50,6 +50,8 @@ pub struct Options {
     pub buffers: FxHashMap<Symbol, Extents>,
     /// Zero gives the schedule that the model likes best, and each other number one that it finds nearly as good.
     pub variation: u64,
+    /// Whether every run must give the same bits. Threads then never add floats to one element as they arrive.
+    pub is_deterministic: bool,
 }
 
 /// Completes `given`, and changes nothing that it says. New directives are blamed on `location`.
@@ -65,13 +67,20 @@ pub fn autoschedule(
     let mut schedule = given.clone();
     let kept = Kept::new(pipeline, &mut schedule, target, location)?;
     let mut writer = Writer::new(schedule, location.clone());
-    let mut graph = Graph::new(pipeline, &writer.schedule, &kept, sizes.clone(), target)?;
+    let analyse = |schedule: &Schedule| {
+        let mut graph = Graph::new(pipeline, schedule, &kept, sizes.clone(), target)?;
+        if options.is_deterministic {
+            graph.forbid_float_atomics();
+        }
+        Result::Ok(graph)
+    };
+    let mut graph = analyse(&writer.schedule)?;
     writer.is_exact = graph.nodes.iter().any(|node| node.rule == Rule::Serial);
     for round in 0..if machine.gpu.is_some() { GPU_FACTORING_ROUNDS } else { 1 } {
         if !factor::factor_reductions(&graph, &machine, round == 0, &mut writer)? {
             break;
         }
-        graph = Graph::new(pipeline, &writer.schedule, &kept, sizes.clone(), target)?;
+        graph = analyse(&writer.schedule)?;
     }
     let mut model = Model::new(&graph, &machine);
     let mut choices = search::search(&model, options.variation);

@@ -7,9 +7,12 @@ use std::sync::OnceLock;
 use kallitype_runtime::{Error, ErrorKind, Result, failure};
 use libloading::Library;
 
+use crate::graph;
+use crate::memory::PoolProperties;
+
 const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 
-/// A context, stream, event, module or function.
+/// A context, stream, event, module, function, pool or graph.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Handle(*mut c_void);
@@ -48,6 +51,7 @@ pub enum Attribute {
     CapabilityMajor = 75,
     CapabilityMinor = 76,
     SharedBytesOnRequest = 97,
+    MemoryPools = 115,
 }
 
 macro_rules! entry_points {
@@ -86,11 +90,21 @@ entry_points! {
     cuStreamCreate(*mut Handle, u32);
     cuStreamSynchronize(Handle);
     cuStreamIsCapturing(Handle, *mut i32);
+    cuStreamGetCaptureInfo_v2(Handle, *mut i32, *mut u64, *mut Handle, *mut c_void, *mut usize);
+    cuThreadExchangeStreamCaptureMode(*mut i32);
+    cuUserObjectCreate(*mut Handle, *mut c_void, unsafe extern "system" fn(*mut c_void), u32, u32);
+    cuGraphRetainUserObject(Handle, Handle, u32, u32);
     cuStreamWaitEvent(Handle, Handle, u32);
     cuEventCreate(*mut Handle, u32);
     cuEventRecord(Handle, Handle);
     cuMemAlloc_v2(*mut u64, usize);
     cuMemFree_v2(u64);
+    cuMemPoolCreate(*mut Handle, *const PoolProperties);
+    cuMemPoolGetAttribute(Handle, i32, *mut u64);
+    cuMemPoolSetAttribute(Handle, i32, *const u64);
+    cuMemPoolTrimTo(Handle, usize);
+    cuMemAllocFromPoolAsync(*mut u64, usize, Handle, Handle);
+    cuMemFreeAsync(u64, Handle);
     cuMemcpyHtoDAsync_v2(u64, *const u8, usize, Handle);
     cuMemcpyDtoHAsync_v2(*mut u8, u64, usize, Handle);
     cuModuleLoadDataEx(*mut Handle, *const c_char, u32, *mut i32, *mut usize);
@@ -119,7 +133,8 @@ impl Api {
             let unavailable = |why: &dyn std::fmt::Display| {
                 failure!(
                     Unavailable,
-                    "no CUDA GPU is available ({why}); use an NVIDIA GPU with its driver, or a target without cuda"
+                    "no CUDA GPU is available ({why}); use an NVIDIA GPU with a driver for CUDA 11.3 or later, or a \
+                     target without cuda"
                 )
             };
             let api = Self::load().map_err(|error| unavailable(&error))?;
@@ -190,17 +205,25 @@ impl Queue {
     }
 
     /// Runs `work` with the context current. If the thread had another, it gets that back.
+    ///
+    /// By default a graph capture on any thread is spoilt by every call that allocates, frees or waits. Ours concern
+    /// only our own stream and memory, so the thread is exempt from that rule meanwhile.
     #[inline]
     pub fn enter<T>(&self, work: impl FnOnce(&'static Api) -> Result<T>) -> Result<T> {
+        const RELAXED: i32 = 2;
         let (api, mut before) = (self.api, Handle::NULL);
-        // SAFETY: the pointer is to a local, and the context is never released.
+        let mut capture_mode = RELAXED;
+        // SAFETY: the pointers are to locals, and the context is never released.
         unsafe {
             call!(api.cuCtxGetCurrent(&mut before))?;
             if before != self.context {
                 call!(api.cuCtxSetCurrent(self.context))?;
             }
+            call!(api.cuThreadExchangeStreamCaptureMode(&mut capture_mode))?;
         }
         let result = work(api);
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(api.cuThreadExchangeStreamCaptureMode(&mut capture_mode))? };
         if before != self.context && before != Handle::NULL {
             // SAFETY: it was this thread's context a moment ago.
             unsafe { call!(api.cuCtxSetCurrent(before))? };
@@ -208,7 +231,26 @@ impl Queue {
         result
     }
 
+    /// The stream that this thread's launches, allocations and frees go to.
+    #[inline]
+    pub fn target(&self) -> Handle {
+        graph::recording().unwrap_or(self.stream)
+    }
+
+    /// Refuses work in which the host takes part, if this thread is recording a graph.
+    pub fn check_not_recording(&self) -> Result<()> {
+        if graph::recording().is_some() {
+            return Err(failure!(
+                Argument,
+                "a CUDA graph cannot hold a pipeline that passes values between the host and the GPU, as a stage on \
+                 the host, an extern stage or a require in a kernel does; call it outside the capture"
+            ));
+        }
+        Ok(())
+    }
+
     pub fn synchronize(&self) -> Result<()> {
+        self.check_not_recording()?;
         // SAFETY: the stream is never destroyed.
         self.enter(|api| unsafe { call!(api.cuStreamSynchronize(self.stream)) })
     }

@@ -3,16 +3,18 @@
 use std::sync::Mutex;
 
 use kallitype_runtime::{
-    BufferArgument, Device, DeviceInfo, ErrorKind, Kernel, MemoryHandle, Result, Streams, failure, lock,
+    BufferArgument, Device, DeviceInfo, ErrorKind, Kernel, MemoryHandle, Owner, Result, Streams, failure, lock,
+    report_shortage,
 };
 
 use crate::api::{Api, Handle, Queue, call};
-use crate::pool::Pool;
+use crate::graph;
+use crate::memory::Memory;
 
 pub struct Gpu {
     info: DeviceInfo,
     queue: Queue,
-    pool: Mutex<Pool>,
+    memory: Memory,
     ordinal: i32,
     /// A wait is for the latest record, so one event serves all.
     event: Mutex<Handle>,
@@ -21,29 +23,29 @@ pub struct Gpu {
 impl Gpu {
     pub fn open(api: &'static Api, ordinal: i32, info: DeviceInfo) -> Result<Self> {
         const NO_TIMING: u32 = 2;
-        let pool = Mutex::new(Pool::new(info.limits.buffer_bytes / 8));
-        let (queue, mut event) = (Queue::open(api, api.device(ordinal)?)?, Handle::NULL);
+        let device = api.device(ordinal)?;
+        let queue = Queue::open(api, device)?;
+        let memory = Memory::new(queue, device, info.limits.buffer_bytes / 8)?;
+        let mut event = Handle::NULL;
         // SAFETY: the pointer is to a local.
         queue.enter(|api| unsafe { call!(api.cuEventCreate(&mut event, NO_TIMING)) })?;
-        Ok(Self { queue, info, pool, ordinal, event: event.into() })
+        Ok(Self { queue, info, memory, ordinal, event: event.into() })
     }
 
-    fn allocate_new(&self, bytes: u64) -> Result<u64> {
-        let mut address = 0;
-        // SAFETY: the pointer is to a local.
-        self.queue.enter(|api| unsafe { call!(api.cuMemAlloc_v2(&mut address, bytes as usize)) })?;
-        lock(&self.pool).adopt(address, bytes);
-        Ok(address)
-    }
-
-    /// Freeing fails only once the context is lost, and its memory with it; the next use reports that.
-    fn release(&self, addresses: Vec<u64>) {
-        if !addresses.is_empty() && self.queue.synchronize().is_ok() {
-            for address in addresses {
-                // SAFETY: the pool has given the block up, and the work that used it has finished.
-                let _ = self.queue.enter(|api| unsafe { call!(api.cuMemFree_v2(address)) });
-            }
+    /// Allocates once all memory that is only cached, by us or by another library, has gone back to the driver.
+    #[cold]
+    fn allocate_in_shortage(&self, bytes: u64) -> Result<u64> {
+        if graph::recording().is_none() {
+            self.memory.release_idle()?;
+            report_shortage(self.ordinal);
         }
+        self.memory.allocate(bytes).map_err(|error| match error.kind {
+            ErrorKind::OutOfMemory => {
+                let (name, total) = (&self.info.name, self.info.limits.buffer_bytes);
+                failure!(OutOfMemory, "out of memory: {bytes} bytes are not free of the {total} on {name}")
+            }
+            _ => error,
+        })
     }
 }
 
@@ -57,21 +59,32 @@ impl Streams for Gpu {
     }
 
     unsafe fn order(&self, earlier: u64, later: u64) -> Result<()> {
-        let (event, foreign, mut capturing) =
-            (lock(&self.event), if earlier == self.own() { later } else { earlier }, 0);
-        // SAFETY: the caller vouches for the streams, and the pointer is to a local.
+        let foreign = if earlier == self.own() { later } else { earlier };
+        // An event would draw our stream, and with it the work of every thread, into the graph.
+        // SAFETY: the caller vouches for the streams.
+        if unsafe { self.is_capturing(foreign)? } {
+            return Err(failure!(
+                Argument,
+                "a CUDA graph is being captured, and can hold only operators and callables whose arguments are all \
+                 tensors on its stream and do not overlap; use compile_to_callable, or do this outside the capture"
+            ));
+        }
+        let event = lock(&self.event);
+        // SAFETY: likewise.
         self.queue.enter(|api| unsafe {
-            // A graph would go on using the memory of intermediates after the pool had given it to others.
-            call!(api.cuStreamIsCapturing(Handle::at(foreign), &mut capturing))?;
-            if capturing != 0 {
-                return Err(failure!(
-                    Argument,
-                    "a pipeline cannot be captured in a CUDA graph; call it outside the capture"
-                ));
-            }
             call!(api.cuEventRecord(*event, Handle::at(earlier)))?;
             call!(api.cuStreamWaitEvent(Handle::at(later), *event, 0))
         })
+    }
+
+    unsafe fn is_capturing(&self, stream: u64) -> Result<bool> {
+        // SAFETY: the caller vouches for the stream.
+        unsafe { graph::is_capturing(self.queue, Handle::at(stream)) }
+    }
+
+    unsafe fn record(&self, stream: u64, kept: Owner, work: &mut dyn FnMut()) -> Result<()> {
+        // SAFETY: the contracts are the same.
+        unsafe { graph::record(self.queue, Handle::at(stream), kept, work) }
     }
 
     fn synchronize_all(&self) -> Result<()> {
@@ -94,51 +107,48 @@ impl Device for Gpu {
     }
 
     fn allocate(&self, bytes: u64) -> Result<MemoryHandle> {
-        let idle = lock(&self.pool).take(bytes);
-        let address = idle.map_or_else(|| self.allocate_new(bytes), Ok).or_else(|_| {
-            self.release_cached_memory();
-            self.allocate_new(bytes)
-        });
-        address.map(MemoryHandle).map_err(|error| match error.kind {
-            ErrorKind::OutOfMemory => {
-                let (name, total) = (&self.info.name, self.info.limits.buffer_bytes);
-                failure!(OutOfMemory, "out of memory: {bytes} bytes are not free of the {total} on {name}")
-            }
-            _ => error,
-        })
+        match self.memory.allocate(bytes) {
+            Err(error) if error.kind == ErrorKind::OutOfMemory => self.allocate_in_shortage(bytes).map(MemoryHandle),
+            result => result.map(MemoryHandle),
+        }
     }
 
     unsafe fn free(&self, memory: MemoryHandle) {
-        let surplus = lock(&self.pool).give_back(memory.0);
-        self.release(surplus);
+        // Freeing fails only once the context is lost, and its memory with it; the next use reports that.
+        // SAFETY: the caller vouches for `memory`.
+        let _ = unsafe { self.memory.free(memory.0) };
     }
 
     unsafe fn upload(&self, memory: MemoryHandle, from: &[u8]) -> Result<()> {
+        self.queue.check_not_recording()?;
         let (queue, MemoryHandle(address)) = (self.queue, memory);
         // SAFETY: the caller vouches for `memory`, and `from` is borrowed until the copy has finished.
         queue.enter(|api| unsafe {
             call!(api.cuMemcpyHtoDAsync_v2(address, from.as_ptr(), from.len(), queue.stream))
         })?;
         // Pinned memory is read after the call returns.
-        self.queue.synchronize()
+        self.synchronize()
     }
 
     unsafe fn download(&self, memory: MemoryHandle, to: &mut [u8]) -> Result<()> {
+        self.queue.check_not_recording()?;
         let (queue, MemoryHandle(address)) = (self.queue, memory);
         // SAFETY: as in `upload`.
         queue.enter(|api| unsafe {
             call!(api.cuMemcpyDtoHAsync_v2(to.as_mut_ptr(), address, to.len(), queue.stream))
         })?;
-        self.queue.synchronize()
+        self.synchronize()
     }
 
     fn synchronize(&self) -> Result<()> {
+        self.memory.limit_idle_bytes()?;
         self.queue.synchronize()
     }
 
     fn release_cached_memory(&self) {
-        let idle = lock(&self.pool).shrink(0);
-        self.release(idle);
+        graph::drop_released();
+        // As in `free`.
+        let _ = self.memory.release_idle();
     }
 
     unsafe fn lend(&self, buffers: &[BufferArgument], work: &mut dyn FnMut(&[u64])) -> Result<()> {

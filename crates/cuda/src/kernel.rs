@@ -108,7 +108,19 @@ impl Kernel for Function {
         let (queue, shared, parameters) = (self.module.queue, launch.shared_bytes as u32, parameters.as_mut_ptr());
         // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
         queue.enter(|api| unsafe {
-            call!(api.cuLaunchKernel(self.handle, gx, gy, gz, tx, ty, tz, shared, queue.stream, parameters, null_mut()))
+            call!(api.cuLaunchKernel(
+                self.handle,
+                gx,
+                gy,
+                gz,
+                tx,
+                ty,
+                tz,
+                shared,
+                queue.target(),
+                parameters,
+                null_mut()
+            ))
         })
     }
 }

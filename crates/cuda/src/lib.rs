@@ -2,8 +2,9 @@
 
 mod api;
 mod device;
+mod graph;
 mod kernel;
-mod pool;
+mod memory;
 
 use std::ffi::CStr;
 use std::sync::Arc;

@@ -78,6 +78,7 @@ fn automatic(source: &mut Source, pipeline: &Pipeline, target: &Target) -> Resul
         last_level_cache: source.pick(&[None, Some(1 << 16)]),
         buffers: outputs.map(|output| (output, extents.clone())).collect(),
         variation: source.pick(&[0, 0, 3, 7, 11, 15, 19]),
+        is_deterministic: false,
     };
     autoschedule(pipeline, &Schedule::default(), target, &options, &Location::caller())
 }

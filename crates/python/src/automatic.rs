@@ -21,6 +21,7 @@ pub fn compile(
     inputs: impl Iterator<Item = Symbol>,
     sizes: &[Vec<i64>],
     target: &kallitype_ir::Target,
+    is_deterministic: bool,
     location: &Location,
 ) -> kallitype_ir::Result<Program> {
     let algorithm = pipeline.algorithm()?;
@@ -28,7 +29,8 @@ pub fn compile(
         std::iter::repeat_n(algorithm.funcs()[output.func.0].func.symbol().clone(), output.buffers.len())
     });
     let extents = sizes.iter().map(|sizes| sizes.iter().map(|size| (0, *size)).collect());
-    let options = Options { buffers: inputs.chain(outputs).zip(extents).collect(), ..Options::default() };
+    let options =
+        Options { buffers: inputs.chain(outputs).zip(extents).collect(), is_deterministic, ..Options::default() };
     let checked =
         check(&algorithm, &autoschedule(&algorithm, &Schedule::default(), target, &options, location)?, target)?;
     Program::compile(&checked.plan, &checked.arguments, target)
@@ -74,7 +76,13 @@ impl Automatic {
             let outputs =
                 algorithm.outputs().iter().map(|output| algorithm.funcs()[output.func.0].func.symbol().clone());
             let buffers = inputs.chain(outputs.zip(sizes)).collect();
-            let options = Options { parallelism: machine.0, last_level_cache: machine.1, buffers, variation };
+            let options = Options {
+                parallelism: machine.0,
+                last_level_cache: machine.1,
+                buffers,
+                variation,
+                is_deterministic: false,
+            };
             let schedule = autoschedule(&algorithm, &given, &target, &options, &location)?;
             let output_extents = typical_outputs(&algorithm, &given, &options);
             Ok(Self { algorithm, given, schedule, target, output_extents })

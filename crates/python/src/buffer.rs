@@ -13,6 +13,7 @@ use pyo3::{ffi, intern};
 
 use crate::call::DEVICE_USERS;
 use crate::error::{Result, detached};
+use crate::protocol::Holder;
 use crate::target::api_named;
 use crate::value::{AnyType, TypeKey, UNDEFINED, number_of, type_key, value_of};
 use crate::{dlpack, protocol};
@@ -39,8 +40,10 @@ impl Buffer {
 
     pub fn view(&self) -> Result<Arc<runtime::View>> {
         let view = Some(self.0.view()).filter(|view| view.ty().bits != 0);
-        Ok(view
-            .ok_or_else(|| error!(Argument, "the Buffer is undefined; make it from an array, or a type and sizes"))?)
+        let view = view
+            .ok_or_else(|| error!(Argument, "the Buffer is undefined; make it from an array, or a type and sizes"))?;
+        dlpack::check_unmoved(&view)?;
+        Ok(view)
     }
 
     /// The element that `key` names, or none if it is not made of integers.
@@ -118,6 +121,7 @@ impl Buffer {
         let at = Self::element(&view, key)?.ok_or_else(|| {
             error!(Argument, "a Buffer is written at integer coordinates; only a Func can be defined")
         })?;
+        dlpack::prepare_write(key.py(), &view)?;
         Ok(view.set_bits(&at, value_of(scalar_type(view.ty()), value)?.to_slot())?)
     }
 
@@ -155,7 +159,7 @@ impl View {
     #[staticmethod]
     #[pyo3(signature = (object, is_bare = false))]
     fn of(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Self> {
-        let view = protocol::import(object, is_bare)?;
+        let view = protocol::import(object, if is_bare { Holder::Bare } else { Holder::Buffer })?;
         protocol::assume_written(&view)?;
         Ok(Self(view))
     }
@@ -245,10 +249,12 @@ impl View {
     }
 
     fn copy_from(&self, py: Python<'_>, source: &View) -> Result<()> {
+        dlpack::prepare_write(py, &self.0)?;
         Ok(py.detach(|| self.0.copy_from(&source.0))?)
     }
 
     fn fill(&self, value: &Bound<'_, PyAny>) -> Result<()> {
+        dlpack::prepare_write(value.py(), &self.0)?;
         Ok(self.0.fill_bits(value_of(scalar_type(self.0.ty()), value)?.to_slot())?)
     }
 

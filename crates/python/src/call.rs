@@ -12,9 +12,11 @@ use pyo3::types::{PyDict, PyTuple};
 use crate::argument::{Input, Param};
 use crate::automatic;
 use crate::buffer::Buffer;
+use crate::capture::Capture;
+use crate::dlpack;
 use crate::error::{Result, detached, user_line};
 use crate::pipeline::Pipeline;
-use crate::protocol::{self, assume_written, is_exposed};
+use crate::protocol::{self, Holder, assume_written, is_exposed};
 use crate::target::Target;
 use crate::value::value_of;
 
@@ -92,7 +94,7 @@ impl Callable {
         }
         let unfit =
             || error!(Argument, "the argument {} must be a Buffer or an array, not {given:?}", self.names()[index]);
-        Ok(Argument::Buffer(protocol::try_import(given, true)?.ok_or_else(unfit)?))
+        Ok(Argument::Buffer(protocol::try_import(given, Holder::Call)?.ok_or_else(unfit)?))
     }
 }
 
@@ -111,13 +113,15 @@ impl Callable {
         arguments: Vec<Declared>,
         target: &Target,
         sizes: Vec<Vec<i64>>,
+        is_deterministic: bool,
     ) -> Result<Self> {
         let inputs = arguments.iter().filter_map(|declared| match declared {
             Declared::Scalar(_) => None,
             Declared::Buffer(input) => Some(input.0.symbol().clone()),
         });
         let location = user_line(py);
-        let program = detached(py, || automatic::compile(pipeline, inputs, &sizes, &target.0, &location))?;
+        let program =
+            detached(py, || automatic::compile(pipeline, inputs, &sizes, &target.0, is_deterministic, &location))?;
         Self::of(program.into(), arguments)
     }
 
@@ -147,6 +151,10 @@ impl Callable {
         if !views.iter().all(|view| view.is_allocated()) {
             let buffers = args.iter().filter_map(|given| Some(given.cast::<Buffer>().ok()?.get().handle()));
             return Ok(answer_query(executable, &scalars, &views, &buffers.collect::<Vec<_>>())?);
+        }
+        dlpack::prepare_run(py, &views, executable.outputs().len())?;
+        if let Some(capture) = Capture::of(py, &arguments)? {
+            return detached(py, || capture.record(callable.program(), &scalars, &views));
         }
         // As in Halide, a call leaves every array up to date.
         let is_watched = |storage: &Arc<runtime::Storage>| storage.owner().is_some() || is_exposed(storage);

@@ -71,7 +71,8 @@ impl Chunked {
     }
 
     fn run(&self, py: Python<'_>, region: Region, crops: Vec<Bound<'_, PyAny>>) -> Result<Vec<Shared>> {
-        let crops = crops.iter().map(|crop| protocol::import(crop, true)).collect::<Result<Vec<_>>>()?;
+        let crops =
+            crops.iter().map(|crop| protocol::import(crop, protocol::Holder::Call)).collect::<Result<Vec<_>>>()?;
         Ok(detached(py, || self.0.run(&dims(&region), &crops))?.into_iter().map(Shared).collect())
     }
 }

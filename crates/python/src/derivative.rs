@@ -1,10 +1,11 @@
-//! The handle to the gradients of a pipeline.
+//! The handle to the gradients of a pipeline, and its tangents.
 
-use kallitype_autodiff::{self as autodiff, Seed};
+use kallitype_autodiff::{self as autodiff, Motion, Seed};
+use kallitype_lang::ops;
 use pyo3::prelude::*;
 
 use crate::algorithm::{Func, range};
-use crate::argument::Param;
+use crate::argument::{Input, Param};
 use crate::error::{Result, detached, user_line};
 use crate::expr::Term;
 use crate::schedule::Source;
@@ -45,4 +46,21 @@ impl Derivative {
         };
         Ok(self.0.of(&symbol, definition)?.map(Func))
     }
+}
+
+#[pyfunction]
+pub fn tangents(
+    py: Python<'_>,
+    outputs: Vec<Func>,
+    inputs: Vec<(Input, Func)>,
+    params: Vec<(Param, Term)>,
+) -> Result<Vec<Func>> {
+    let outputs: Vec<_> = outputs.into_iter().map(|output| output.0).collect();
+    let mut motions: Vec<_> = inputs.into_iter().map(|(input, tangent)| Motion::Input(input.0, tangent.0)).collect();
+    for (param, tangent) in params {
+        let tangent = ops::cast(param.0.ty(), tangent.0)?;
+        motions.push(Motion::Param(param.0, tangent));
+    }
+    let location = user_line(py);
+    Ok(detached(py, || autodiff::tangents(&outputs, &motions, &location))?.into_iter().map(Func).collect())
 }

@@ -2,18 +2,25 @@
 
 mod export;
 mod import;
+mod torch;
 
 use std::ffi::{CStr, c_void};
 
 use kallitype_runtime::{ElementCode, ElementType};
 
 pub use export::{device_of, export};
-pub use import::import;
+pub use import::{import, lender_of};
+pub use torch::{TorchTensor, check_unmoved, prepare_run, prepare_write};
 
 /// The version whose structures these are. Those of one major version differ only in the codes that they allow.
 const VERSION: [u32; 2] = [1, 0];
 const READ_ONLY: u64 = 1;
 const IS_COPIED: u64 = 2;
+
+/// What a consumer passes when it orders the work itself, for CUDA's default stream, and for each thread's own.
+const NO_STREAM: i64 = -1;
+const DEFAULT_STREAM: i64 = 1;
+const PER_THREAD_STREAM: i64 = 2;
 
 const CPU: i32 = 1;
 const CUDA: i32 = 2;

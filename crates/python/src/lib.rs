@@ -7,12 +7,14 @@ mod argument;
 mod automatic;
 mod buffer;
 mod call;
+mod capture;
 mod chunked;
 mod derivative;
 mod dlpack;
 mod error;
 mod expr;
 mod inspect;
+mod neighbours;
 mod pipeline;
 mod protocol;
 mod repr;
@@ -36,7 +38,7 @@ mod _native {
         buffer::{Buffer, Shared, View},
         call::Callable,
         chunked::Chunked,
-        derivative::Derivative,
+        derivative::{Derivative, tangents},
         error::{HalideError, located_error},
         expr::{Node, apply, apply_typed, can_represent, target_query, with_message},
         pipeline::Pipeline,
@@ -48,6 +50,7 @@ mod _native {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         kallitype_engine::set_print_handler(Some(std::sync::Arc::new(print)));
+        kallitype_runtime::on_shortage(neighbours::release_cached_memory);
         // The wheel has LLVM beside this module.
         kallitype_engine::search_first(module.filename()?.extract::<std::path::PathBuf>()?.with_file_name(""));
         module.add("version", env!("CARGO_PKG_VERSION"))

@@ -16,6 +16,7 @@ use crate::algorithm::Func;
 use crate::argument::{Input, Param};
 use crate::buffer::{Buffer, Shared};
 use crate::call::{answer_query, in_step};
+use crate::dlpack;
 use crate::error::{Result, detached, user_line, warn_of};
 use crate::expr::{Term, words};
 use crate::inspect::{self, ProfileFields};
@@ -116,6 +117,11 @@ impl Pipeline {
         Ok(self.algorithm()?.arguments().inputs.iter().map(|entry| Input(entry.input.clone())).collect())
     }
 
+    /// Every parameter that the algorithm uses, in the order of first use.
+    fn params(&self) -> Result<Vec<Param>> {
+        Ok(self.algorithm()?.arguments().params.iter().map(|(param, _)| Param(param.clone())).collect())
+    }
+
     /// The inputs that callers pass, and the parameters.
     fn arguments(&self, py: Python<'_>, target: &Target) -> Result<(Vec<Input>, Vec<Param>)> {
         let arguments = detached(py, || self.check(&target.0))?.arguments;
@@ -171,6 +177,7 @@ impl Pipeline {
         if !views.iter().all(|view| view.is_allocated()) {
             return query(&program, &views, &outputs);
         }
+        dlpack::prepare_run(py, &views, outputs.len())?;
         detached(py, || in_step(executable, &views, is_exposed, || executable.run(&scalars, &views)))
     }
 
@@ -179,6 +186,7 @@ impl Pipeline {
         let program = self.program(py, target)?;
         let (executable, scalars, inputs) = (program.executable(), program.scalars()?, program.input_views()?);
         let buffers = if inputs.iter().all(|view| view.is_allocated()) {
+            dlpack::prepare_run(py, &inputs, 0)?;
             detached(py, || in_step(executable, &inputs, is_exposed, || executable.realize(&scalars, &inputs, &sizes)))?
         } else {
             let outputs = program.output_shapes(&sizes)?;

@@ -12,6 +12,7 @@ use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::{ffi, intern};
 
+use crate::dlpack::TorchTensor;
 use crate::error::Result;
 
 /// An object's memory, which can be neither freed nor resized while this lives.
@@ -20,8 +21,19 @@ struct Imported(ffi::Py_buffer);
 /// What owns the memory of an array or tensor on the host.
 pub struct Array {
     pub _memory: Owner,
-    /// Whether it came with no Buffer, through which to say that it changed or to ask for its values.
-    pub is_bare: bool,
+    pub holder: Holder,
+    pub torch: Option<TorchTensor>,
+}
+
+/// What an array or tensor was given to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Holder {
+    /// A callable, for one call.
+    Call,
+    /// Anything else that takes a Buffer, such as an `ImageParam`.
+    Bare,
+    /// A Buffer, through which the user can say that it changed or ask for its values.
+    Buffer,
 }
 
 // SAFETY: the description is not changed after it is filled in, and is released while attached.
@@ -59,23 +71,23 @@ pub fn narrow(extent: i64) -> Result<i32> {
 }
 
 /// A view of any object that has this protocol or DLPack, which keeps the object alive.
-pub fn import(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Arc<View>> {
+pub fn import(object: &Bound<'_, PyAny>, holder: Holder) -> Result<Arc<View>> {
     let unfit = || PyTypeError::new_err(format!("a Buffer is made from an array or a tensor, not from {object:?}"));
-    Ok(try_import(object, is_bare)?.ok_or_else(unfit)?)
+    Ok(try_import(object, holder)?.ok_or_else(unfit)?)
 }
 
 /// As [`import`], but none if the object has neither.
-pub fn try_import(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Option<Arc<View>>> {
+pub fn try_import(object: &Bound<'_, PyAny>, holder: Holder) -> Result<Option<Arc<View>>> {
     // SAFETY: the object is alive.
-    let direct = (unsafe { ffi::PyObject_CheckBuffer(object.as_ptr()) } != 0).then(|| import_buffer(object, is_bare));
+    let direct = (unsafe { ffi::PyObject_CheckBuffer(object.as_ptr()) } != 0).then(|| import_buffer(object, holder));
     // An array on a GPU may offer the protocol and then refuse.
     if matches!(direct, Some(Ok(_))) || !object.hasattr(intern!(object.py(), "__dlpack__"))? {
         return direct.transpose();
     }
-    crate::dlpack::import(object, is_bare).or_else(|error| direct.unwrap_or(Err(error))).map(Some)
+    crate::dlpack::import(object, holder).or_else(|error| direct.unwrap_or(Err(error))).map(Some)
 }
 
-fn import_buffer(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Arc<View>> {
+fn import_buffer(object: &Bound<'_, PyAny>, holder: Holder) -> Result<Arc<View>> {
     // Boxed first, since an exporter may point into the description.
     let mut imported = Box::new(Imported(ffi::Py_buffer::new()));
     // SAFETY: the object is alive, and the description can be written.
@@ -99,7 +111,9 @@ fn import_buffer(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Arc<View>> 
     }
     let (first, read_only) = (raw.buf.cast::<u8>(), raw.readonly != 0);
     // SAFETY: the exporter vouches for this layout until `imported` is dropped.
-    unsafe { view_of_array(first, element_type(ty), &dims, read_only, Array { _memory: imported, is_bare }) }
+    unsafe {
+        view_of_array(first, element_type(ty), &dims, read_only, Array { _memory: imported, holder, torch: None })
+    }
 }
 
 /// # Safety
@@ -168,7 +182,7 @@ impl Drop for HostExport {
 /// Whether Python may use this storage unseen: as a bare array, or through an array or memoryview made from a Buffer.
 pub fn is_exposed(storage: &Arc<Storage>) -> bool {
     let array = storage.owner().and_then(|owner| owner.downcast_ref::<Array>());
-    array.is_some_and(|array| array.is_bare) || lock(&EXPORTS).contains(&Arc::as_ptr(storage).addr())
+    array.is_some_and(|array| array.holder != Holder::Buffer) || lock(&EXPORTS).contains(&Arc::as_ptr(storage).addr())
 }
 
 fn format_of(ty: Type) -> PyResult<&'static CStr> {

@@ -93,6 +93,16 @@ thread_local! {
     static RANK: Cell<usize> = const { Cell::new(0) };
     /// The lineage of the loop that this thread is in.
     static INSIDE: Cell<u64> = const { Cell::new(0) };
+    /// Whether this thread keeps its loops to itself.
+    static IS_ALONE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work`, which must not unwind, with no other thread taking part in its parallel loops.
+pub fn on_this_thread<T>(work: impl FnOnce() -> T) -> T {
+    let was_alone = IS_ALONE.replace(true);
+    let result = work();
+    IS_ALONE.set(was_alone);
+    result
 }
 
 /// How many threads run a loop, the caller included: `HL_NUM_THREADS`, or else the number of processors.
@@ -118,7 +128,7 @@ pub fn parallel_for(begin: i64, end: i64, work: &(dyn Fn(Claims<'_>) -> bool + S
     }
     let job = Job { begin, lanes: &lanes[..used as usize], work, failed: AtomicBool::new(false) };
     // A full board means that every thread is busy already.
-    let posting = if used > 1 { pool.post(&job) } else { None };
+    let posting = if used > 1 && !IS_ALONE.get() { pool.post(&job) } else { None };
     job.take_part(posting.as_ref().map_or(INSIDE.get(), |posting| pool.slots[posting.index].lineage.load(Relaxed)));
     drop(posting);
     !job.failed.into_inner()

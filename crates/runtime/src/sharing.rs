@@ -1,11 +1,12 @@
 //! Device memory that another library also uses. Its work and ours are on different streams, so each use of such
 //! memory is ordered after the other's work so far, and before its work to come.
 
-use std::sync::Arc;
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
-use crate::{Device, Result, Storage, failure};
+use crate::{Device, Owner, Result, Storage, failure};
 
 /// A device whose memory has addresses, and whose queue is one of many streams, as in CUDA.
 pub trait Streams {
@@ -23,6 +24,33 @@ pub trait Streams {
 
     /// Waits for the work of every stream.
     fn synchronize_all(&self) -> Result<()>;
+
+    /// Whether work that is queued on `stream` goes into a graph, to be run later.
+    ///
+    /// # Safety
+    /// It is a live stream of this device.
+    unsafe fn is_capturing(&self, stream: u64) -> Result<bool>;
+
+    /// Runs `work`, and puts this thread's launches, allocations and frees into the graph that `stream` is capturing.
+    /// Copying and waiting fail meanwhile. `kept` lives as long as the graph.
+    ///
+    /// # Safety
+    /// The stream is alive and capturing. `work` frees just what it allocates, and does not unwind.
+    unsafe fn record(&self, stream: u64, kept: Owner, work: &mut dyn FnMut()) -> Result<()>;
+}
+
+static ON_SHORTAGE: OnceLock<fn(i32)> = OnceLock::new();
+
+/// Names the function that has other libraries free the memory that they only cache, given a [`Streams::ordinal`].
+pub fn on_shortage(relieve: fn(i32)) {
+    ON_SHORTAGE.get_or_init(|| relieve);
+}
+
+/// For a device that has run out of memory, to call before it tries again.
+pub fn report_shortage(ordinal: i32) {
+    if let Some(relieve) = ON_SHORTAGE.get() {
+        relieve(ordinal);
+    }
 }
 
 /// Where another library's work on some memory is.
@@ -38,7 +66,7 @@ pub enum Turn {
 ///
 /// # Safety
 /// A stream that it names is alive until the caller's work on the storage is queued.
-pub unsafe trait Sharer: Send + Sync {
+pub unsafe trait Sharer: Any + Send + Sync {
     fn device(&self) -> &Arc<dyn Device>;
 
     /// Asked on the calling thread, before each use of the storage.

@@ -116,7 +116,8 @@ impl Storage {
         if let Memory::Foreign(owner) = &self.memory { owner.as_ref() } else { None }
     }
 
-    fn lender(&self) -> Option<&Arc<dyn Sharer>> {
+    /// The library whose device memory this is, if it is borrowed.
+    pub fn lender(&self) -> Option<&Arc<dyn Sharer>> {
         if let Memory::Borrowed(lender) = &self.memory { Some(lender) } else { None }
     }
 

@@ -7,7 +7,7 @@ use crate::setup::{self, SOFTWARE_GPUS, TOOLS, TORCH_PYTHON};
 use crate::shell::{Result, command, conclude, run, run_together};
 
 const RUST_TESTS: &str = "cargo test --workspace --no-fail-fast";
-const PYTHON_TESTS: &str = ".venv/bin/pytest --quiet --ignore python/tests/test_torch.py";
+const PYTHON_TESTS: &str = ".venv/bin/pytest --quiet --ignore-glob python/tests/test_torch*";
 const LINTERS: [&str; 5] = [
     "cargo clippy --workspace --all-targets --keep-going -- --deny warnings",
     ".venv/bin/mypy python/kallitype",
@@ -64,7 +64,8 @@ pub fn test() -> Result {
     let mut jobs = Vec::new();
     jobs.extend(has_rust_tests.then(|| on("host", RUST_TESTS)));
     jobs.extend(has_wheel.then(|| on("host", PYTHON_TESTS)));
-    let with_torch = format!("{TORCH_PYTHON} -m pytest --quiet python/tests/test_torch.py");
+    let with_torch =
+        format!("{TORCH_PYTHON} -m pytest --quiet python/tests/test_torch.py python/tests/test_torch_transforms.py");
     jobs.extend((has_wheel && torch.is_ok()).then(|| on("host", &with_torch)));
     let on_gpus = format!("{RUST_TESTS} --test property --example enhance schedule");
     jobs.extend(gpus.iter().filter(|_| has_rust_tests).map(|gpu| on(gpu, &on_gpus)));

@@ -226,6 +226,12 @@ impl Graph {
         buffer.dims.iter().map(|dim| self.sizes.span(&field(&dim.min), &field(&dim.extent))).collect()
     }
 
+    pub fn forbid_float_atomics(&mut self) {
+        for stage in self.nodes.iter_mut().flat_map(|node| &mut node.stages) {
+            stage.freedom.has_atomics &= !stage.definition.values.iter().any(|value| value.ty().is_float());
+        }
+    }
+
     fn stage(&self, func: &plan::Func, definition: &Definition) -> Stage {
         let (mut seen, mut callees) = (ExprSet::default(), Vec::new());
         for expr in definition.exprs() {

@@ -9,14 +9,14 @@ use pyo3::exceptions::{PyBufferError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 
-use super::{CPU, CUDA, DataType, IS_COPIED, Legacy, Managed, READ_ONLY, Tensor, VERSION, Versioned, delete};
+use super::{
+    CPU, CUDA, DEFAULT_STREAM, DataType, IS_COPIED, Legacy, Managed, NO_STREAM, PER_THREAD_STREAM, READ_ONLY, Tensor,
+    VERSION, Versioned, delete,
+};
 use crate::call::DEVICE_USERS;
 use crate::error::{Result, detached};
+use crate::neighbours::owner_of_stream;
 use crate::protocol::HostExport;
-
-/// What a consumer passes for CUDA's default stream, and when it orders the work itself.
-const DEFAULT_STREAM: i64 = 1;
-const NO_STREAM: i64 = -1;
 
 /// What an exported description points to.
 struct Exported {
@@ -41,9 +41,10 @@ impl Drop for DeviceExport {
 struct Consumer {
     device: Arc<dyn Device>,
     turn: Turn,
+    _stream_owner: Option<Py<PyAny>>,
 }
 
-// SAFETY: the only stream that is named is the default one, which is never destroyed.
+// SAFETY: a stream that is named is the default one, which is never destroyed, or one that its owner keeps alive.
 unsafe impl Sharer for Consumer {
     fn device(&self) -> &Arc<dyn Device> {
         &self.device
@@ -109,8 +110,10 @@ pub fn export<'py>(
         }
         (Some(device), stream) => {
             // Any other stream may be gone by the time that the memory is used again.
-            let turn = if stream == DEFAULT_STREAM { Turn::On(stream as u64) } else { Turn::Unknown };
-            let consumer: Arc<dyn Sharer> = Arc::new(Consumer { device: device.clone(), turn });
+            let owner = if stream > PER_THREAD_STREAM { owner_of_stream(py, place.1, stream as u64)? } else { None };
+            let turn =
+                if stream == DEFAULT_STREAM || owner.is_some() { Turn::On(stream as u64) } else { Turn::Unknown };
+            let consumer: Arc<dyn Sharer> = Arc::new(Consumer { device: device.clone(), turn, _stream_owner: owner });
             let share = || {
                 let (_shared, storage, streams) = (DEVICE_USERS.read(), view.storage()?, streams_of(&device)?);
                 let turns = Turns::take([&**storage])?;

@@ -1,5 +1,6 @@
 //! Views of other libraries' tensors, on the host or in CUDA memory.
 
+use std::any::Any;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -11,9 +12,12 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use pyo3::{ffi, intern};
 
-use super::{CPU, CUDA, CUDA_HOST, CUDA_MANAGED, Legacy, Managed, READ_ONLY, Tensor, VERSION, Versioned, delete};
+use super::{
+    CPU, CUDA, CUDA_HOST, CUDA_MANAGED, Legacy, Managed, NO_STREAM, READ_ONLY, Tensor, TorchTensor, VERSION, Versioned,
+    delete,
+};
 use crate::error::Result;
-use crate::protocol::{Array, narrow, view_of_array};
+use crate::protocol::{Array, Holder, narrow, view_of_array};
 
 /// The C functions that a tensor's class may offer. They are much faster than `__dlpack__`, and tell its stream.
 #[repr(C)]
@@ -47,14 +51,63 @@ impl<M: Managed> Drop for Lease<M> {
 /// The way to order our work with that of a tensor's library.
 enum Ordering {
     Ask(CurrentStream),
+    /// `__cuda_array_interface__` names the stream, as CuPy's does.
+    ReadInterface(Py<PyAny>),
     /// `__dlpack__` makes a given stream wait, so it is called again for each use.
     ExportAgain(Py<PyAny>),
 }
 
-struct Lender {
+/// What is known of a tensor beside its description.
+struct Origin {
+    holder: Holder,
+    ordering: Ordering,
+    torch: Option<TorchTensor>,
+}
+
+/// A tensor in CUDA memory.
+pub struct Lender {
     _lease: runtime::Owner,
     device: Arc<dyn Device>,
-    ordering: Ordering,
+    ordinal: i32,
+    origin: Origin,
+}
+
+pub fn lender_of(view: &View) -> Option<&Lender> {
+    let lender: &dyn Any = &**view.storage().ok()?.lender()?;
+    lender.downcast_ref()
+}
+
+impl Lender {
+    pub fn torch(&self) -> Option<&TorchTensor> {
+        self.origin.torch.as_ref()
+    }
+
+    /// Where the library now queues its work, if it tells.
+    pub fn current_stream(&self, py: Python<'_>) -> PyResult<Option<u64>> {
+        match &self.origin.ordering {
+            Ordering::Ask(current_stream) => {
+                let mut stream = 0;
+                // SAFETY: the pointer is to a local.
+                let status = unsafe { current_stream(CUDA, self.ordinal, &mut stream) };
+                if status == 0 { Ok(Some(stream)) } else { Err(PyErr::fetch(py)) }
+            }
+            Ordering::ReadInterface(object) => Ok(stream_in_interface(object.bind(py))),
+            Ordering::ExportAgain(_) => Ok(None),
+        }
+    }
+
+    fn take_turn(&self, py: Python<'_>, own_stream: u64) -> PyResult<Turn> {
+        if let Some(stream) = self.current_stream(py)? {
+            if let Some(tensor) = self.torch() {
+                tensor.record_stream(py, self.ordinal, stream)?;
+            }
+            return Ok(Turn::On(stream));
+        }
+        if let Ordering::ExportAgain(object) | Ordering::ReadInterface(object) = &self.origin.ordering {
+            capsule_of(object.bind(py), Some(own_stream as i64))?;
+        }
+        Ok(Turn::Yielded)
+    }
 }
 
 // SAFETY: a library keeps its current stream alive, and only this thread can change which that is.
@@ -64,18 +117,17 @@ unsafe impl Sharer for Lender {
     }
 
     fn turn(&self) -> runtime::Result<Turn> {
-        let streams = streams_of(&self.device)?;
-        let turn = Python::attach(|py| match &self.ordering {
-            Ordering::Ask(current_stream) => {
-                let mut stream = 0;
-                // SAFETY: the pointer is to a local.
-                let status = unsafe { current_stream(CUDA, streams.ordinal(), &mut stream) };
-                if status == 0 { Ok(Turn::On(stream)) } else { Err(PyErr::fetch(py)) }
-            }
-            Ordering::ExportAgain(object) => capsule_of(object.bind(py), Some(streams.own())).map(|_| Turn::Yielded),
-        });
+        let own_stream = streams_of(&self.device)?.own();
+        let turn = Python::attach(|py| self.take_turn(py, own_stream));
         turn.map_err(|cause| failure!(Argument, "the tensor's library could not order its work with ours: {cause}"))
     }
+}
+
+/// The stream that an array's `__cuda_array_interface__` names, if any. Its 1 and 2 are the driver's own handles for
+/// the default streams, and its 0 is forbidden.
+fn stream_in_interface(object: &Bound<'_, PyAny>) -> Option<u64> {
+    let interface = object.getattr(intern!(object.py(), "__cuda_array_interface__")).ok()?;
+    interface.get_item(intern!(object.py(), "stream")).ok()?.extract().ok().filter(|stream| *stream != 0)
 }
 
 fn exchange_of(object: &Bound<'_, PyAny>) -> PyResult<Option<&'static Exchange>> {
@@ -97,7 +149,7 @@ fn pointer<T>(capsule: &Bound<'_, PyAny>, name: &std::ffi::CStr) -> Option<*mut 
     unsafe { (ffi::PyCapsule_IsValid(capsule, name) != 0).then(|| ffi::PyCapsule_GetPointer(capsule, name).cast()) }
 }
 
-fn capsule_of<'py>(object: &Bound<'py, PyAny>, stream: Option<u64>) -> PyResult<Bound<'py, PyAny>> {
+fn capsule_of<'py>(object: &Bound<'py, PyAny>, stream: Option<i64>) -> PyResult<Bound<'py, PyAny>> {
     let (py, options) = (object.py(), PyDict::new(object.py()));
     let export = || object.call_method(intern!(py, "__dlpack__"), (), Some(&options));
     let set_stream = || stream.map_or(Ok(()), |stream| options.set_item("stream", stream));
@@ -122,31 +174,35 @@ fn take<M: Managed>(capsule: &Bound<'_, PyAny>) -> Option<Lease<M>> {
 }
 
 /// A view of an object that has `__dlpack__`, which keeps its memory alive.
-pub fn import(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Arc<View>> {
-    let py = object.py();
-    // PyTorch exports the memory of such a view, and says nothing of the sign.
-    if object.getattr_opt(intern!(py, "is_neg"))?.map_or(Ok(false), |is_neg| is_neg.call0()?.is_truthy())? {
-        return Err(error!(Argument, "the tensor is a negated view of its memory; pass tensor.resolve_neg()").into());
-    }
+pub fn import(given: &Bound<'_, PyAny>, holder: Holder) -> Result<Arc<View>> {
+    let py = given.py();
+    let torch = TorchTensor::of(given, holder)?;
+    let object = &torch.as_ref().map_or(given, |torch| torch.tensor(py)).clone();
     if let Some(exchange) = exchange_of(object)? {
         let mut managed = null_mut();
         // SAFETY: the object is of the table's class, and the pointer is to a local.
         if unsafe { (exchange.export)(object.as_ptr(), &mut managed) } != 0 {
             return Err(PyErr::fetch(py).into());
         }
-        return versioned(Lease(managed), Ordering::Ask(exchange.current_stream), is_bare);
+        return versioned(Lease(managed), Origin { holder, ordering: Ordering::Ask(exchange.current_stream), torch });
     }
-    let (capsule, ordering) = (capsule_of(object, None)?, Ordering::ExportAgain(object.clone().unbind()));
+    // Given no stream, a library makes the default one wait for its own, which spoils a graph that it is capturing.
+    let (stream, ordering) = match stream_in_interface(object) {
+        Some(_) => (Some(NO_STREAM), Ordering::ReadInterface(object.clone().unbind())),
+        None => (None, Ordering::ExportAgain(object.clone().unbind())),
+    };
+    let capsule = capsule_of(object, stream)?;
+    let origin = Origin { holder, ordering, torch };
     if let Some(lease) = take::<Versioned>(&capsule) {
-        return versioned(lease, ordering, is_bare);
+        return versioned(lease, origin);
     }
     let lease = take::<Legacy>(&capsule)
         .ok_or_else(|| PyTypeError::new_err("__dlpack__ did not give a fresh DLPack capsule"))?;
     // SAFETY: the lease keeps the description alive.
-    unsafe { view_of(&(*lease.0).tensor, false, Box::new(lease), ordering, is_bare) }
+    unsafe { view_of(&(*lease.0).tensor, false, Box::new(lease), origin) }
 }
 
-fn versioned(lease: Lease<Versioned>, ordering: Ordering, is_bare: bool) -> Result<Arc<View>> {
+fn versioned(lease: Lease<Versioned>, origin: Origin) -> Result<Arc<View>> {
     // SAFETY: the lease keeps the description alive. Every version begins alike, and the rest is read only in ours.
     unsafe {
         let managed = lease.0;
@@ -155,19 +211,13 @@ fn versioned(lease: Lease<Versioned>, ordering: Ordering, is_bare: bool) -> Resu
         {
             return Err(error!(Argument, "the tensor is in DLPack {major}.{minor}, but only version 1 is known").into());
         }
-        view_of(&(*managed).tensor, (*managed).flags & READ_ONLY != 0, Box::new(lease), ordering, is_bare)
+        view_of(&(*managed).tensor, (*managed).flags & READ_ONLY != 0, Box::new(lease), origin)
     }
 }
 
 /// # Safety
 /// `tensor`, and the memory that it describes, live as long as `lease`.
-unsafe fn view_of(
-    tensor: *const Tensor,
-    read_only: bool,
-    lease: runtime::Owner,
-    ordering: Ordering,
-    is_bare: bool,
-) -> Result<Arc<View>> {
+unsafe fn view_of(tensor: *const Tensor, read_only: bool, lease: runtime::Owner, origin: Origin) -> Result<Arc<View>> {
     // SAFETY: by the contract.
     let Tensor { data, device, rank, ty, shape, strides, byte_offset } = unsafe { tensor.read() };
     let ty = ty.element().ok_or_else(|| {
@@ -189,10 +239,14 @@ unsafe fn view_of(
     }
     let first = data.wrapping_add(byte_offset as usize);
     match device {
-        // SAFETY: the exporter vouches for this layout until the lease is dropped.
-        [CPU | CUDA_HOST, _] => unsafe {
-            view_of_array(first, ty, &dims, read_only, Array { _memory: lease, is_bare })
-        },
+        [CPU | CUDA_HOST, _] => {
+            let Origin { holder, torch, .. } = origin;
+            if let (Some(tensor), Holder::Buffer) = (&torch, holder) {
+                Python::attach(|py| tensor.fix_size(py))?;
+            }
+            // SAFETY: the exporter vouches for this layout until the lease is dropped.
+            unsafe { view_of_array(first, ty, &dims, read_only, Array { _memory: lease, holder, torch }) }
+        }
         [CUDA | CUDA_MANAGED, ordinal] => {
             let device = kallitype_engine::device(DeviceApi::Cuda)?;
             let ours = streams_of(&device)?.ordinal();
@@ -204,8 +258,8 @@ unsafe fn view_of(
                 )
                 .into());
             }
-            let lender = Arc::new(Lender { _lease: lease, device, ordering });
-            // SAFETY: likewise.
+            let lender = Arc::new(Lender { _lease: lease, device, ordinal, origin });
+            // SAFETY: as on the host.
             Ok(unsafe { Buffer::from_device(first.addr() as u64, ty, &dims, read_only, lender) }?.view())
         }
         [kind, _] => {
