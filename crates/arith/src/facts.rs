@@ -8,6 +8,7 @@ use kallitype_ir::{Expr, ExprMap, Op, Symbol, Traits, Type};
 use crate::{Alignment, Linear, Range, conjuncts};
 
 pub struct Simplifier {
+    /// In the order of the oldest variable that each serves.
     frames: Vec<Frame>,
     /// For each atom, linear forms that are known to be at most zero.
     pub(crate) inequalities: ExprMap<Vec<Linear>>,
@@ -33,6 +34,8 @@ pub(crate) struct Frame {
 
 enum Undo {
     Frame,
+    /// The frames whose expressions the innermost has taken over.
+    Hidden(Vec<Frame>),
     Inequality(Expr),
     Known(Expr, Option<Expr>),
     Declared(Expr, Option<Range>),
@@ -71,8 +74,8 @@ impl Simplifier {
     }
 
     pub(crate) fn frame(&mut self, expr: &Expr) -> &mut Frame {
-        let at = self.frames.iter().rposition(|frame| frame.oldest <= expr.newest()).unwrap_or(0);
-        &mut self.frames[at]
+        let serving = self.frames.partition_point(|frame| frame.oldest <= expr.newest());
+        &mut self.frames[serving - 1]
     }
 
     /// Starts the caches for a new assumption. They serve no expression until a fact is recorded.
@@ -83,9 +86,12 @@ impl Simplifier {
 
     /// Keeps whatever follows from a fact about `subject` out of the enclosing scopes' caches.
     fn record(&mut self, subject: &Expr, undo: Undo) {
-        if let Some(frame) = self.frames.last_mut() {
-            *frame = Frame { oldest: frame.oldest.min(subject.newest()), ..Frame::default() };
+        let oldest = self.frames.pop().map_or(0, |frame| frame.oldest).min(subject.newest());
+        let in_use = self.frames.partition_point(|frame| frame.oldest <= oldest);
+        if in_use < self.frames.len() {
+            self.undo.push(Undo::Hidden(self.frames.split_off(in_use)));
         }
+        self.frames.push(Frame { oldest, ..Frame::default() });
         self.undo.push(undo);
     }
 
@@ -98,6 +104,10 @@ impl Simplifier {
         for undo in self.undo.drain(mark.0..).rev() {
             match undo {
                 Undo::Frame => drop(self.frames.pop()),
+                Undo::Hidden(frames) => {
+                    let innermost = self.frames.pop();
+                    self.frames.extend(frames.into_iter().chain(innermost));
+                }
                 Undo::Inequality(atom) => drop(self.inequalities.get_mut(&atom).and_then(Vec::pop)),
                 Undo::Known(expr, old) => restore(&mut self.known, expr, old),
                 Undo::Declared(expr, old) => restore(&mut self.declared, expr, old),

@@ -2,7 +2,8 @@
 
 use kallitype_arith::Range;
 use kallitype_ir::{
-    BufferArgument, Constraint, Dimension, ErrorKind, Expr, Fault, Field, Op, Piece, ScalarArgument, Symbol, Type,
+    BufferArgument, Constraint, Dimension, ErrorKind, Expr, Fault, Field, Op, Piece, Rewriter, ScalarArgument, Symbol,
+    Type,
 };
 use kallitype_lang::plan::{Buffer, Plan};
 use rustc_hash::FxHashMap;
@@ -60,7 +61,8 @@ impl Arguments {
 
     /// An expression of the algorithm that mentions only arguments, simplified.
     pub fn translate(&self, cx: &mut Context, expr: &Expr) -> Expr {
-        cx.arith.simplify(&expr.substitute(&self.values))
+        let replace = |node: Expr| node.as_var().and_then(|symbol| self.values.get(symbol)).cloned().unwrap_or(node);
+        cx.arith.simplify(&expr.rewrite(replace))
     }
 
     /// The same, as an index.
@@ -97,28 +99,32 @@ impl Arguments {
 
     /// Replaces each constrained field by the value that it is known to equal, which says more about it.
     fn apply_constraints(&mut self, cx: &mut Context, buffers: &[&Buffer]) {
-        let mut equal: Vec<(Symbol, Expr)> = Vec::new();
+        let mut stated: FxHashMap<Symbol, Expr> = FxHashMap::default();
         for buffer in &cx.module.buffers {
             for Constraint { dim, field, value } in &buffer.constraints {
-                let symbol = buffer.dims[*dim].field(*field);
-                if equal.iter().all(|(other, _)| other != symbol) {
-                    equal.push((symbol.clone(), value.clone()));
-                }
+                stated.entry(buffer.dims[*dim].field(*field).clone()).or_insert_with(|| value.clone());
             }
         }
         // One constraint may be stated in terms of another. Each round keeps every equation true.
-        let mut values: Vec<Expr> = equal.iter().map(|(_, value)| value.clone()).collect();
-        for _ in 0..3 {
-            let plain: Vec<_> = equal.iter().filter(|(symbol, value)| !value.mentions(symbol)).cloned().collect();
-            values = cx.arith.substitute_all(&values, &plain);
+        let mut equal = stated.clone();
+        stated.retain(|symbol, value| !value.mentions(symbol));
+        let replace = |node: Expr| match node.as_var().and_then(|symbol| stated.get(symbol)) {
+            Some(value) => value.clone(),
+            None => cx.arith.node(node),
+        };
+        let mut round = Rewriter::new(|expr| expr.newest() > 0, replace);
+        for value in equal.values_mut() {
+            for _ in 0..3 {
+                *value = round.apply(value);
+            }
         }
-        equal.iter_mut().zip(values).for_each(|((_, old), new)| *old = new);
+        drop(round);
 
         for (argument, buffer) in cx.module.buffers.iter().zip(buffers) {
             let (mut spans, mut strides) = (Vec::new(), Vec::new());
             for (dim, declared) in argument.dims.iter().zip(&buffer.dims) {
                 let [min, extent, stride] = FIELDS.map(|(field, ty)| {
-                    let value = cx.arith.substitute(&Expr::var(ty, dim.field(field)), &equal);
+                    let value = equal.get(dim.field(field)).cloned().unwrap_or_else(|| Expr::var(ty, dim.field(field)));
                     self.values.insert(declared.field(field).clone(), as_int32(&value));
                     value
                 });

@@ -1,11 +1,12 @@
 //! Replaces each unrolled loop by copies of its body, and simplifies everything with the constants that appear.
 
-use kallitype_ir::{Expr, ExprSet, Loop, LoopKind, Partition, Result, Stmt, deep, error};
+use kallitype_ir::{Expr, ExprSet, Loop, LoopKind, Partition, Result, Stmt, Symbol, deep, error};
 
 use crate::context::Context;
 
-/// How many statements unrolling may make in all.
-const MAX_STATEMENTS: u64 = 200_000;
+/// How many operations unrolling may add in all, and how many each statement counts as at least.
+const MAX_ADDED_OPERATIONS: u64 = 2_000_000;
+const STATEMENT_OPERATIONS: u64 = 10;
 
 /// A serial loop is unrolled unasked if it is at most this long, and the copies have at most this many operations.
 const SHORT_LOOP: i64 = 16;
@@ -13,12 +14,18 @@ const SHORT_LOOP_OPERATIONS: u64 = 400;
 
 pub fn unroll_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     mark_short_loops(body, false);
-    let size = unrolled_size(body);
-    if size > MAX_STATEMENTS {
-        return Err(error!(
+    let mut growth = Growth::default();
+    growth.measure(body, 1);
+    if growth.added > MAX_ADDED_OPERATIONS
+        && let Some(func) = growth.largest_func
+    {
+        let error = error!(
             Limit,
-            "unrolling would make {size} statements, and the limit is {MAX_STATEMENTS}. Unroll less"
-        ));
+            "unrolling would add {} operations, most of all to {func}, and the limit is {MAX_ADDED_OPERATIONS}. Unroll \
+             less, or move what is computed inside the unrolled loops out of them with compute_root or compute_at",
+            growth.added
+        );
+        return Err(cx.origins.blame(&func, error));
     }
     *body = cx.arith.simplify_and_unroll(std::mem::take(body), &mut cx.symbols);
     Ok(())
@@ -69,16 +76,36 @@ fn sum(a: Option<u64>, b: Option<u64>) -> Option<u64> {
     a?.checked_add(b?)
 }
 
-fn unrolled_size(body: &[Stmt]) -> u64 {
-    let size = |stmt: &Stmt| {
-        let copies = match stmt {
-            Stmt::For(Loop { kind: LoopKind::Unrolled, end, .. }) => Expr::as_i64(end).unwrap_or(1).unsigned_abs(),
-            _ => 1,
-        };
-        stmt.bodies()
-            .fold(0u64, |sum, inner| sum.saturating_add(deep(|| unrolled_size(inner))))
-            .max(1)
-            .saturating_mul(copies)
-    };
-    body.iter().map(size).fold(0, u64::saturating_add)
+/// What unrolling adds to a body, before the copies share anything.
+#[derive(Default)]
+struct Growth {
+    added: u64,
+    /// The most that it adds for one store, and the buffer of that store.
+    largest: u64,
+    largest_func: Option<Symbol>,
+}
+
+impl Growth {
+    fn measure(&mut self, body: &[Stmt], copies: u64) {
+        let mut seen = ExprSet::default();
+        for stmt in body {
+            let inner_copies = match stmt {
+                Stmt::For(Loop { kind: LoopKind::Unrolled, end, .. }) => Expr::as_i64(end).unwrap_or(1).unsigned_abs(),
+                _ => 1,
+            };
+            stmt.bodies().for_each(|inner| deep(|| self.measure(inner, copies.saturating_mul(inner_copies))));
+            if copies <= 1 || stmt.bodies().next().is_some() {
+                continue;
+            }
+            let before = seen.len();
+            stmt.exprs().into_iter().for_each(|expr| expr.visit_unseen(&mut seen, |part| !part.ty().is_index()));
+            let added = ((seen.len() - before) as u64).max(STATEMENT_OPERATIONS).saturating_mul(copies - 1);
+            self.added = self.added.saturating_add(added);
+            if let Stmt::Store(store) = stmt
+                && added > self.largest
+            {
+                (self.largest, self.largest_func) = (added, Some(store.buffer.clone()));
+            }
+        }
+    }
 }

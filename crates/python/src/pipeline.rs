@@ -97,7 +97,8 @@ impl Pipeline {
     fn require(&self, py: Python<'_>, condition: Term, message: Vec<Bound<'_, PyAny>>) -> Result<()> {
         let (message, shown) = ops::message(&words(&message)?);
         let requirement = Requirement { condition: condition.expr()?, message, shown, location: user_line(py) };
-        self.algorithm()?.with_requirement(requirement.clone())?;
+        let outputs: Vec<_> = self.outputs.iter().map(|func| func.0.clone()).collect();
+        algorithm::Pipeline::check_requirement(&outputs, &requirement)?;
         lock(&self.requirements).push(requirement);
         self.invalidate();
         Ok(())

@@ -75,19 +75,27 @@ impl Survey {
 impl Func {
     /// `self[site] = values`: the pure definition if there is none yet, and otherwise an update.
     pub fn define(&self, site: &[Expr], values: &[Expr], location: Location) -> Result<()> {
-        let result = match self.body() {
-            Ok(body) => self.checked_update(&body, None, site, values, &location).map(|update| (Some(body), update)),
-            Err(_) => self.checked_pure(site, values, &location).map(|pure| (None, pure)),
+        let result = if self.is_defined() {
+            self.update(None, site, values, &location)
+        } else {
+            self.checked_pure(site, values, &location).and_then(|body| self.commit(0, body))
         };
-        result.and_then(|(old, new)| self.commit(old.as_ref(), new)).map_err(|error| error.at(&location))
+        result.map_err(|error| error.at(&location))
     }
 
     /// An update that loops over `domain` even if it does not mention it.
     pub fn update_over(&self, domain: &RDom, site: &[Expr], values: &[Expr], location: Location) -> Result<()> {
-        let update = |body: Arc<Body>| {
-            self.commit(Some(&body), self.checked_update(&body, Some(domain), site, values, &location)?)
-        };
-        self.body().and_then(update).map_err(|error| error.at(&location))
+        self.update(Some(domain), site, values, &location).map_err(|error| error.at(&location))
+    }
+
+    fn update(&self, over: Option<&RDom>, site: &[Expr], values: &[Expr], location: &Location) -> Result<()> {
+        let body = self.body()?;
+        let earlier = body.definitions.len();
+        let definitions = vec![self.checked_update(&body, over, site, values, location)?];
+        let added = Body { args: body.args.clone(), types: body.types.clone(), definitions, external: None };
+        // A body that nothing else holds grows in place.
+        drop(body);
+        self.commit(earlier, added)
     }
 
     /// `self[site] += values` and the like. A Func with no definition starts as zero, or as one for `*=` and `/=`.
@@ -154,7 +162,7 @@ impl Func {
             }
             let args: Vec<Symbol> = args.iter().map(|var| var.symbol()).collect();
             self.check_signature(&args, types)?;
-            self.commit(None, Body { args, types: types.to_vec(), definitions: Vec::new(), external: Some(external) })
+            self.commit(0, Body { args, types: types.to_vec(), definitions: Vec::new(), external: Some(external) })
         };
         define().map_err(|error| error.at(&location))
     }
@@ -230,7 +238,7 @@ impl Func {
         site: &[Expr],
         values: &[Expr],
         location: &Location,
-    ) -> Result<Body> {
+    ) -> Result<Definition> {
         let name = self.name();
         if body.external.is_some() {
             return Err(error!(Algorithm, "{name} is extern, so it cannot be updated"));
@@ -262,10 +270,7 @@ impl Func {
         let definition = Definition { site, values: values.to_vec(), roots, predicate, location: location.clone() };
         let definition = self.closed(definition, &survey)?;
         domain.inspect(RDom::mark_used);
-        let mut body = body.clone();
-        body.definitions
-            .push(definition.map(|expr| disown(expr, |symbol| self.family.owns(symbol) || RDom::of(symbol).is_some())));
-        Ok(body)
+        Ok(definition.map(|expr| disown(expr, |symbol| self.family.owns(symbol) || RDom::of(symbol).is_some())))
     }
 
     /// Points that differ in a pure variable are independent, which is what lets a schedule reorder them.
@@ -306,7 +311,8 @@ impl Func {
         Ok(if survey.random { ops::random::tie_to_points(&definition) } else { definition })
     }
 
-    fn commit(&self, old: Option<&Arc<Body>>, new: Body) -> Result<()> {
+    /// Adds the definitions of `added`, which were checked when the Func had `earlier` ones.
+    fn commit(&self, earlier: usize, added: Body) -> Result<()> {
         let name = self.name();
         let frozen = || {
             error!(
@@ -318,7 +324,6 @@ impl Func {
             return Err(frozen());
         }
         // Callees freeze before this Func changes, so no two threads can make Funcs that call each other.
-        let added = Body { definitions: new.definitions.last().cloned().into_iter().collect(), ..new.clone() };
         for callee in added.callees().iter().filter(|callee| *callee != self.symbol()) {
             Func::of(callee).or_else(|| self.member(callee.id())).inspect(|func| func.freeze());
         }
@@ -326,10 +331,13 @@ impl Func {
         if state.frozen {
             return Err(frozen());
         }
-        if state.body.as_ref().map(Arc::as_ptr) != old.map(Arc::as_ptr) {
-            return Err(error!(Algorithm, "{name} was given two definitions at once, by different threads"));
+        match &mut state.body {
+            None if earlier == 0 => state.body = Some(Arc::new(added)),
+            Some(body) if earlier > 0 && earlier == body.definitions.len() => {
+                Arc::make_mut(body).definitions.extend(added.definitions);
+            }
+            _ => return Err(error!(Algorithm, "{name} was given two definitions at once, by different threads")),
         }
-        state.body = Some(Arc::new(new));
         Ok(())
     }
 }

@@ -77,6 +77,19 @@ impl Arguments {
         self.add(buffer.constraints.iter().map(|constraint| &constraint.value));
     }
 
+    fn add_requirement(&mut self, Requirement { condition, shown, location, .. }: &Requirement) -> Result<()> {
+        let mut check = || {
+            if !condition.ty().is_bool() {
+                return Err(error!(Algorithm, "a requirement must be a bool, not {}", condition.ty()));
+            }
+            let exprs = shown.iter().chain([condition]);
+            exprs.clone().try_for_each(|expr| check_uniform(expr, || "a requirement".into()))?;
+            self.add(exprs.clone());
+            self.check_known(exprs, &[])
+        };
+        check().map_err(|error| error.at(location))
+    }
+
     /// Checks that every variable of `exprs` is known or among `roots`. Only the shape of a buffer that is not part
     /// of the pipeline can be missing.
     pub fn check_known<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>, roots: &[plan::Root]) -> Result<()> {
@@ -176,19 +189,18 @@ impl Pipeline {
 
     /// As [`Pipeline::require`], for a requirement of an earlier snapshot.
     pub fn with_requirement(mut self, requirement: Requirement) -> Result<Self> {
-        let Requirement { condition, shown, location, .. } = &requirement;
-        let mut check = || {
-            if !condition.ty().is_bool() {
-                return Err(error!(Algorithm, "a requirement must be a bool, not {}", condition.ty()));
-            }
-            let exprs = shown.iter().chain([condition]);
-            exprs.clone().try_for_each(|expr| check_uniform(expr, || "a requirement".into()))?;
-            self.arguments.add(exprs.clone());
-            self.arguments.check_known(exprs, &[])
-        };
-        check().map_err(|error| error.at(location))?;
+        self.arguments.add_requirement(&requirement)?;
         self.requirements.push(requirement);
         Ok(self)
+    }
+
+    /// Whether a pipeline of `outputs` would take `requirement`. It looks at no definition.
+    pub fn check_requirement(outputs: &[Func], requirement: &Requirement) -> Result<()> {
+        let mut arguments = Arguments::default();
+        for output in outputs {
+            output.output_shapes()?.iter().for_each(|shape| arguments.add_buffer(&shape.snapshot()));
+        }
+        arguments.add_requirement(requirement)
     }
 
     /// The same pipeline as it is on `target`: its questions about the target are answered, and with the feature

@@ -1,5 +1,7 @@
 //! One Func of a plan while it is being checked: its definitions, and its schedule gathered from the directives.
 
+use std::sync::Arc;
+
 use kallitype_ir::{Expr, Location, Result, Symbol, deep, error};
 
 use crate::plan::{self, Bound, Definition, ExternalArg, Memoize, StorageDim, Warning};
@@ -62,7 +64,9 @@ impl Member {
 
     fn choice(&mut self, index: usize, first: usize, written: &Definition, mut stage: StageSchedule) -> Choice {
         let special: Vec<_> = (std::mem::take(&mut stage.specializations).into_iter())
-            .map(|(condition, inner)| (condition, deep(|| self.choice(index, first, written, inner))))
+            .map(|(condition, inner)| {
+                (condition, deep(|| self.choice(index, first, written, Arc::unwrap_or_clone(inner))))
+            })
             .collect();
         let general = if let Some((message, location)) = stage.failure.take() {
             Choice::Fail(message, location)

@@ -23,13 +23,23 @@ struct Resolver<'a> {
     schedule: &'a Schedule,
     /// The Funcs that directives made.
     derived: FxHashMap<Symbol, Func>,
+    /// For each Func or input that has been called, its wrappers and clones.
+    stand_ins: FxHashMap<Symbol, StandIns>,
     /// Each pair of a stand-in and a consumer that has been sent to it.
     sent: FxHashSet<(Symbol, Symbol)>,
 }
 
+#[derive(Default)]
+struct StandIns {
+    all: FxHashSet<Symbol>,
+    by_consumer: FxHashMap<Symbol, Symbol>,
+    /// The one for the consumers that have none of their own.
+    general: Option<Symbol>,
+}
+
 pub(super) fn resolve(pipeline: &Pipeline, schedule: &Schedule, warnings: &mut Vec<Warning>) -> Result<Resolved> {
-    let mut resolver =
-        Resolver { pipeline, schedule, derived: derived(pipeline, schedule), sent: FxHashSet::default() };
+    let (stand_ins, sent) = Default::default();
+    let mut resolver = Resolver { pipeline, schedule, derived: derived(pipeline, schedule), stand_ins, sent };
     let mut funcs: Vec<Func> = pipeline.outputs().iter().map(|out| pipeline.funcs()[out.func.0].func.clone()).collect();
     let mut positions: FxHashMap<Symbol, usize> = funcs.iter().map(|func| func.symbol().clone()).zip(0..).collect();
     let (mut members, mut callees) = (Vec::new(), Vec::new());
@@ -133,12 +143,10 @@ impl Resolver<'_> {
     fn stand_in(&mut self, callee: &Symbol, consumer: &Symbol) -> Option<Symbol> {
         let mut current = callee.clone();
         while let Some(own) = self.schedule.get(&current) {
-            let offers = || own.in_force().iter().filter_map(|a| a.directive.consumers().zip(a.directive.derived()));
-            let for_all = || offers().find(|(consumers, _)| consumers.is_empty());
-            let is_stand_in = offers().any(|(_, made)| made == consumer);
-            let offer =
-                offers().find(|(consumers, _)| consumers.contains(consumer)).or(for_all().filter(|_| !is_stand_in));
-            let Some((_, made)) = offer.filter(|(_, made)| *made != consumer) else { break };
+            let stand_ins = self.stand_ins.entry(current.clone()).or_insert_with(|| StandIns::of(own));
+            let general = stand_ins.general.as_ref().filter(|_| !stand_ins.all.contains(consumer));
+            let offer = stand_ins.by_consumer.get(consumer).or(general);
+            let Some(made) = offer.filter(|made| *made != consumer) else { break };
             self.sent.insert((made.clone(), consumer.clone()));
             current = made.clone();
         }
@@ -166,6 +174,23 @@ impl Resolver<'_> {
             }
         }
         Ok(())
+    }
+}
+
+impl StandIns {
+    fn of(schedule: &FuncSchedule) -> Self {
+        let mut stand_ins = Self::default();
+        for directive in schedule.in_force().iter().map(|applied| &applied.directive) {
+            let Some((consumers, made)) = directive.consumers().zip(directive.derived()) else { continue };
+            stand_ins.all.insert(made.clone());
+            if consumers.is_empty() {
+                stand_ins.general.get_or_insert_with(|| made.clone());
+            }
+            for consumer in consumers {
+                stand_ins.by_consumer.entry(consumer.clone()).or_insert_with(|| made.clone());
+            }
+        }
+        stand_ins
     }
 }
 

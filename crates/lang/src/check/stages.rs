@@ -1,6 +1,7 @@
 //! Turns each definition under each of its schedules into a stage of the plan, making the automatic choices.
 
 use kallitype_ir::{Expr, Result, error};
+use rustc_hash::FxHashSet;
 
 use super::member::Member;
 use crate::plan::{self, FuncId, Split, Tail, Warning};
@@ -22,9 +23,9 @@ pub(super) fn stages_of(id: FuncId, member: &mut Member, warnings: &mut Vec<Warn
     if member.func.inlined {
         return Ok(Vec::new());
     }
-    let is_touched = |index| variants.iter().any(|variant| variant.index == index && variant.schedule.touched);
-    let (touched, forgotten): (Vec<_>, Vec<_>) = (0..member.choices.len()).partition(|index| is_touched(*index));
-    for index in forgotten.into_iter().filter(|index| *index > 0 && !touched.is_empty()) {
+    let touched: FxHashSet<usize> =
+        variants.iter().filter(|variant| variant.schedule.touched).map(|variant| variant.index).collect();
+    for index in (1..member.choices.len()).filter(|index| !touched.is_empty() && !touched.contains(index)) {
         let name = stage_name(&member.func.symbol, index);
         let message = format!(
             "{name} has no schedule, though another stage of {} has; if that is meant, call {name}.unscheduled()",

@@ -1,6 +1,6 @@
 //! The ways to give directives, among them those that make a new Func: wrappers, clones and factored reductions.
 
-use std::sync::MutexGuard;
+use std::sync::{Arc, MutexGuard};
 
 use kallitype_ir::{Expr, Location, Op, Result, Symbol, error};
 
@@ -311,7 +311,7 @@ fn cloned_schedule(original: &FuncSchedule, old: &Symbol, new: &Symbol) -> FuncS
     let mut pending: Vec<_> = copy.stages.iter_mut().collect();
     while let Some(stage) = pending.pop() {
         stage.factored = stage.factored.take().map(|factored| factored.map(|expr| renamed(expr, old, new)));
-        pending.extend(stage.specializations.iter_mut().map(|(_, inner)| inner));
+        pending.extend(stage.specializations.iter_mut().map(|(_, inner)| Arc::make_mut(inner)));
     }
     copy
 }

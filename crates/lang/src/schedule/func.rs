@@ -97,7 +97,7 @@ impl FuncSchedule {
         for branch in &path.branches {
             let Some((condition, inner)) = stage.and_then(|stage| stage.specializations.get(*branch)) else { break };
             text += &format!(".specialize({condition})");
-            stage = Some(inner);
+            stage = Some(&**inner);
         }
         text
     }
@@ -132,7 +132,7 @@ impl FuncSchedule {
         let missing = body.definitions[..=path.definition].iter().skip(self.stages.len());
         self.stages.extend(missing.map(StageSchedule::new));
         let whole = &mut self.stages[path.definition];
-        *path.branches.iter().fold(whole, |stage, branch| &mut stage.specializations[*branch].1) = stage;
+        *path.branches.iter().fold(whole, |stage, branch| Arc::make_mut(&mut stage.specializations[*branch].1)) = stage;
     }
 
     /// Says which directive an error is about.

@@ -1,5 +1,7 @@
 //! The loops of one definition, and what each loop directive does to them.
 
+use std::sync::Arc;
+
 use kallitype_ir::{DeviceApi, Expr, Location, Partition, Result, Symbol, Type, error};
 
 use super::source::listed;
@@ -22,7 +24,8 @@ pub(crate) struct StageSchedule {
     pub touched: bool,
     pub prefetches: Vec<Prefetch>,
     pub with: Option<With>,
-    pub specializations: Vec<(Expr, StageSchedule)>,
+    /// Shared, since each directive is tried on a copy of its stage.
+    pub specializations: Vec<(Expr, Arc<StageSchedule>)>,
     /// What happens instead of the stage when no specialisation applies.
     pub failure: Option<(String, Location)>,
 }
@@ -300,7 +303,7 @@ impl StageSchedule {
             let earlier = std::mem::take(&mut self.specializations);
             let copy = self.clone();
             self.specializations = earlier;
-            self.specializations.push((condition.clone(), copy));
+            self.specializations.push((condition.clone(), Arc::new(copy)));
         }
         Ok(())
     }
@@ -406,7 +409,7 @@ impl StageSchedule {
         let mut all = vec![self];
         let mut next = 0;
         while let Some(stage) = all.get(next).copied() {
-            all.extend(stage.specializations.iter().map(|(_, inner)| inner));
+            all.extend(stage.specializations.iter().map(|(_, inner)| &**inner));
             next += 1;
         }
         all

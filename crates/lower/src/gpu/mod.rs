@@ -55,7 +55,7 @@ impl Origins {
         origins
     }
 
-    fn blame(&self, buffer: &Symbol, error: Error) -> Error {
+    pub fn blame(&self, buffer: &Symbol, error: Error) -> Error {
         Error { location: error.location.or_else(|| self.locations.get(buffer).cloned()), ..error }
     }
 }

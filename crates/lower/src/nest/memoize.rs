@@ -5,15 +5,16 @@ use std::collections::BTreeSet;
 use kallitype_ir::{Expr, ExprSet, Service, Stmt, Symbol, Type};
 use kallitype_lang::plan::{ExternalArg, FuncId, Level};
 
-use super::{Builder, Built, gather, index_var, produced_by};
+use super::{Builder, Built, gather, index_var};
 use crate::prepare::{RootRange, SourceId};
 
 impl Builder<'_> {
-    pub(super) fn memoize(&mut self, func: SourceId, level: &Level, parts: &mut [Built]) {
+    /// `produced` has the Funcs that each node of the level computes.
+    pub(super) fn memoize(&mut self, func: SourceId, level: &Level, produced: &[Vec<SourceId>], parts: &mut [Built]) {
         let Some(memoize) = &self.plan.funcs[func].memoize else { return };
         let Some(region) = self.regions.get(&func).and_then(|regions| regions.last().cloned()) else { return };
         let ancestors = self.ancestors(func);
-        let skipped = self.needed_only_by(func, &ancestors, level);
+        let skipped = self.needed_only_by(func, &ancestors, level, produced);
         let positions: Vec<usize> = (1..).zip(&skipped).filter(|(_, skipped)| **skipped).map(|(at, _)| at).collect();
         let Some(part) = gather(parts, &positions) else { return };
 
@@ -44,20 +45,27 @@ impl Builder<'_> {
     }
 
     /// For each node of the level, whether it is there only for the sake of `func`.
-    fn needed_only_by(&self, func: SourceId, ancestors: &BTreeSet<SourceId>, level: &Level) -> Vec<bool> {
-        let produced: Vec<_> = level.body.iter().map(|node| produced_by(level, node, self.plan)).collect();
-        let mut private = ancestors.clone();
-        let is_shared = |source: SourceId, private: &BTreeSet<SourceId>| {
-            let readers = self.algorithm.sources.iter().enumerate().filter(|(reader, _)| !private.contains(reader));
-            let mut reads = readers.flat_map(|(_, reader)| &reader.definitions).flat_map(|each| &each.reads);
-            let shares_loops = |funcs: &Vec<SourceId>| funcs.len() > 1 && funcs.contains(&source);
-            let outlives = !level.allocated.contains(&FuncId(source))
-                && (self.regions.contains_key(&source) || self.algorithm.sources[source].argument.is_some());
-            outlives || produced.iter().any(shares_loops) || reads.any(|access| access.source == source)
-        };
-        for source in ancestors.iter().rev().filter(|source| **source != func) {
-            if is_shared(*source, &private) {
-                private.remove(source);
+    fn needed_only_by(
+        &self,
+        func: SourceId,
+        ancestors: &BTreeSet<SourceId>,
+        level: &Level,
+        produced: &[Vec<SourceId>],
+    ) -> Vec<bool> {
+        let mut shared = vec![false; self.algorithm.sources.len()];
+        produced.iter().filter(|funcs| funcs.len() > 1).flatten().for_each(|func| shared[*func] = true);
+        let mut private = BTreeSet::from([func]);
+        // Consumers come first, so each Func's readers are known by the time that it is judged.
+        for id in (0..self.plan.funcs.len()).rev().filter(|id| *id != func) {
+            let source = &self.algorithm.sources[id];
+            let outlives = level.allocated.binary_search(&FuncId(id)).is_err()
+                && (self.regions.contains_key(&id) || source.argument.is_some());
+            if ancestors.contains(&id) && !shared[id] && !outlives {
+                private.insert(id);
+                continue;
+            }
+            for access in source.definitions.iter().flat_map(|definition| &definition.reads) {
+                shared[access.source] = true;
             }
         }
         produced.iter().map(|funcs| funcs.first().is_some_and(|func| private.contains(func))).collect()
@@ -65,35 +73,18 @@ impl Builder<'_> {
 
     /// The scalars that, with the region and the inputs, decide the values.
     fn key(&mut self, ancestors: &BTreeSet<SourceId>, level: &Level) -> Vec<Expr> {
-        let mut exprs = Vec::new();
-        for source in ancestors.range(..self.plan.funcs.len()) {
-            for definition in &self.algorithm.sources[*source].definitions {
-                exprs.extend(definition.site.iter().chain(&definition.values).chain([&definition.predicate]).cloned());
-                for root in &definition.roots {
-                    if let RootRange::Reduction(range) = &root.range {
-                        exprs.extend([range.min.clone(), range.max.clone()]);
-                    }
-                }
-            }
-            for arg in self.plan.funcs[*source].external.iter().flat_map(|external| &external.args) {
-                if let ExternalArg::Scalar(scalar) = arg {
-                    exprs.push(self.algorithm.arguments.translate(self.cx, scalar));
-                }
-            }
-        }
         let (mut key, mut seen) = (Vec::new(), ExprSet::default());
-        for expr in exprs {
-            expr.visit_unseen(&mut seen, |node| {
-                key.extend(
-                    node.as_var().filter(|symbol| symbol.id() <= self.cx.arith.last_argument).map(|_| node.clone()),
-                );
-                true
-            });
+        for &source in ancestors.range(..self.plan.funcs.len()) {
+            if !self.scalars_used.contains_key(&source) {
+                let scalars = self.scalars_of(source);
+                self.scalars_used.insert(source, scalars);
+            }
+            key.extend(self.scalars_used[&source].iter().filter(|scalar| seen.insert((*scalar).clone())).cloned());
         }
         // A consumer's tail can take the region past what an outer level computed. Such junk is right only here.
         if ancestors
             .iter()
-            .any(|source| self.regions.contains_key(source) && !level.computed.contains(&FuncId(*source)))
+            .any(|source| self.regions.contains_key(source) && level.computed.binary_search(&FuncId(*source)).is_err())
         {
             let is_address = |symbol: &Symbol| self.cx.strides.contains_key(symbol);
             key = self
@@ -107,5 +98,33 @@ impl Builder<'_> {
             key.extend(self.loops.iter().map(|open| index_var(&open.variables.var)));
         }
         key
+    }
+
+    /// The parameters and fields of shapes that a Func's own definitions mention.
+    fn scalars_of(&mut self, func: SourceId) -> Vec<Expr> {
+        let mut exprs = Vec::new();
+        for definition in &self.algorithm.sources[func].definitions {
+            exprs.extend(definition.site.iter().chain(&definition.values).chain([&definition.predicate]).cloned());
+            for root in &definition.roots {
+                if let RootRange::Reduction(range) = &root.range {
+                    exprs.extend([range.min.clone(), range.max.clone()]);
+                }
+            }
+        }
+        for arg in self.plan.funcs[func].external.iter().flat_map(|external| &external.args) {
+            if let ExternalArg::Scalar(scalar) = arg {
+                exprs.push(self.algorithm.arguments.translate(self.cx, scalar));
+            }
+        }
+        let (mut scalars, mut seen) = (Vec::new(), ExprSet::default());
+        for expr in exprs {
+            expr.visit_unseen(&mut seen, |node| {
+                if node.as_var().is_some_and(|symbol| symbol.id() <= self.cx.arith.last_argument) {
+                    scalars.push(node.clone());
+                }
+                true
+            });
+        }
+        scalars
     }
 }

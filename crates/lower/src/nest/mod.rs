@@ -54,6 +54,8 @@ struct Builder<'a> {
     queries: Vec<external::Query>,
     /// The loops of one iteration that mark where async Funcs are computed.
     asynchronous: FxHashMap<Symbol, SourceId>,
+    /// For each Func that a memoized one depends on, the scalar arguments that it mentions.
+    scalars_used: FxHashMap<SourceId, Vec<Expr>>,
 }
 
 struct OpenLoop {
@@ -90,6 +92,7 @@ pub fn build(cx: &mut Context, plan: &Plan, algorithm: &Algorithm) -> Result<Vec
         specializations: 0,
         queries: Vec::new(),
         asynchronous: FxHashMap::default(),
+        scalars_used: FxHashMap::default(),
     };
     let mut built = builder.level(&plan.root)?;
     builder.bind_arguments(&mut built)?;
@@ -122,7 +125,9 @@ fn produced_by(level: &Level, node: &Node, plan: &Plan) -> Vec<SourceId> {
         Node::External(func) => funcs.push(*func),
         _ => {}
     });
-    level.computed.iter().filter(|func| funcs.contains(func)).map(|func| func.0).collect()
+    funcs.sort_unstable();
+    funcs.dedup();
+    funcs.into_iter().filter(|func| level.computed.binary_search(func).is_ok()).map(|func| func.0).collect()
 }
 
 /// Where `func` is computed among the parts of `level`, which are its checks and then one for each node.
@@ -155,8 +160,12 @@ impl Builder<'_> {
         for node in &level.body {
             parts.push(deep(|| self.node(node))?);
         }
+        let mut produced = Vec::new();
+        if level.computed.iter().any(|func| self.plan.funcs[func.0].memoize.is_some()) {
+            produced.extend(level.body.iter().map(|node| produced_by(level, node, self.plan)));
+        }
         for func in &level.computed {
-            self.memoize(func.0, level, &mut parts);
+            self.memoize(func.0, level, &produced, &mut parts);
             self.save_to_file(func.0, level, &mut parts)?;
             self.mark_async(func.0, level, &mut parts)?;
         }

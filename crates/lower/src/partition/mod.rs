@@ -21,7 +21,7 @@ const SHORT_LOOP: i64 = 16;
 const REGISTER_BYTES: u64 = 4096;
 
 pub fn partition_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
-    let place = Place { home: 0, policy: Partition::Auto, on_gpu: false, in_lanes: false };
+    let place = Place { home: 0, policy: Partition::Auto, on_gpu: false, in_lanes: false, in_branch: false };
     partition_list(&mut cx.arith, body, place);
     Ok(())
 }
@@ -34,9 +34,15 @@ pub struct Place {
     policy: Partition,
     on_gpu: bool,
     in_lanes: bool,
+    /// Whether the list is one side of a choice that has been tried as a whole.
+    in_branch: bool,
 }
 
 fn partition_list(arith: &mut Simplifier, body: &mut Vec<Stmt>, place: Place) {
+    // Trying what is left of a chain of specialisations, at each link, would take quadratic time.
+    if place.in_branch && matches!(body.as_slice(), [Stmt::If { otherwise, .. }] if !otherwise.is_empty()) {
+        return partition_inside(arith, &mut body[0], place);
+    }
     let mark = arith.mark();
     let mut rest = std::mem::take(body).into_iter().collect::<std::collections::VecDeque<Stmt>>();
     while let Some(Stmt::Let(..)) = rest.front().filter(|stmt| !stmt.exprs().iter().any(|expr| expr.has(Traits::READ)))
@@ -101,7 +107,9 @@ fn partition_inside(arith: &mut Simplifier, stmt: &mut Stmt, outer: Place) {
             policy: nest.partition,
             on_gpu: outer.on_gpu || matches!(nest.kind, LoopKind::GpuBlock(..)),
             in_lanes: outer.in_lanes || nest.kind == LoopKind::Vectorized,
+            in_branch: false,
         },
+        Stmt::If { otherwise, .. } => Place { in_branch: !otherwise.is_empty(), ..outer },
         _ => outer,
     };
     if !place.in_lanes {

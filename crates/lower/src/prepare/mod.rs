@@ -3,14 +3,16 @@
 mod coordinates;
 mod external;
 mod footprint;
+mod inline;
 
-use kallitype_ir::{Combiner, Expr, Interval, Op, Result, Rewriter, Symbol, Type, error};
+use kallitype_ir::{Combiner, Expr, Interval, Op, Result, Rewriter, Symbol, Traits, Type, error};
 use kallitype_lang::plan::{self, Domain, Plan};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::coordinates::Coordinates;
 pub use self::coordinates::{as_condition, to_index};
 pub use self::footprint::{Access, limits_of};
+use self::inline::Inliner;
 use crate::arguments::Arguments;
 use crate::context::Context;
 
@@ -71,7 +73,9 @@ struct Preparation<'a> {
     pure: Vec<Symbol>,
     reduction: Vec<Symbol>,
     coordinates: Coordinates,
-    inlined: FxHashMap<(SourceId, Vec<Expr>), Vec<Expr>>,
+    inliner: Inliner,
+    /// Each Func and definition that is applied with atomic instructions.
+    atomic: FxHashSet<(SourceId, usize)>,
 }
 
 pub fn prepare(cx: &mut Context, plan: &Plan, arguments: Arguments) -> Result<Algorithm> {
@@ -87,7 +91,8 @@ pub fn prepare(cx: &mut Context, plan: &Plan, arguments: Arguments) -> Result<Al
         algorithm: Algorithm { arguments, owners: owners.collect(), sources },
         callees: names.cloned().zip(0..).collect(),
         coordinates: Coordinates::new(cx.arith.last_argument),
-        inlined: FxHashMap::default(),
+        inliner: Inliner::new(&pure),
+        atomic: plan.stages.iter().filter(|stage| stage.atomic).map(|stage| (stage.func.0, stage.definition)).collect(),
         cx,
         plan,
         pure,
@@ -125,14 +130,15 @@ impl Preparation<'_> {
     fn func(&mut self, id: SourceId) -> Result<()> {
         let func = &self.plan.funcs[id];
         for (at, definition) in func.definitions.iter().enumerate() {
-            let atomic =
-                self.plan.stages.iter().any(|stage| stage.atomic && stage.func.0 == id && stage.definition == at);
+            let atomic = self.atomic.contains(&(id, at));
             let prepared = self.definition(id, definition, atomic).map_err(|error| error.at(&definition.location))?;
             self.algorithm.sources[id].definitions.push(prepared);
         }
         let source = &self.algorithm.sources[id];
-        if let ([only], false) = (source.definitions.as_slice(), func.inlined) {
-            self.coordinates.define(&source.buffers, &only.values, &self.pure);
+        match source.definitions.as_slice() {
+            [only] if func.inlined => self.inliner.define(&func.symbol, &source.buffers, &only.values),
+            [only] => self.coordinates.define(&source.buffers, &only.values, &self.pure),
+            _ => {}
         }
         if let Some(external) = &func.external {
             let stand_in = self.stand_in(id, external);
@@ -174,7 +180,13 @@ impl Preparation<'_> {
         let mut translate = Rewriter::new(|_| true, |expr| self.translate_node(expr, &variables));
         site.iter_mut().chain(&mut values).chain([&mut predicate]).for_each(|expr| *expr = translate.apply(expr));
         drop(translate);
-        site.iter_mut().for_each(|expr| *expr = self.coordinates.convert(&mut self.cx.arith, expr));
+        site.iter_mut().for_each(|expr| *expr = self.coordinate(expr));
+        if !func.inlined {
+            for expr in values.iter_mut().chain([&mut predicate]) {
+                *expr = self.inliner.expand(&mut self.cx.arith, expr);
+            }
+        }
+        self.inliner.finish_definition(&func.symbol)?;
 
         let writes = Access { source: id, coordinates: Vec::new() };
         let mut prepared = Definition { roots, stores, site, values, combiners, predicate, writes, reads: Vec::new() };
@@ -193,24 +205,24 @@ impl Preparation<'_> {
                 None => expr,
             },
             (Op::Call { callee, value }, args) => {
-                let id = self.callees[callee];
-                let at: Vec<Expr> = args.iter().map(|arg| self.coordinates.convert(&mut self.cx.arith, arg)).collect();
-                if self.plan.funcs.get(id).is_some_and(|func| func.inlined) {
-                    self.inline(id, at, *value as usize)
-                } else {
-                    Expr::new(expr.ty(), Op::Element(self.algorithm.sources[id].buffers[*value as usize].clone()), at)
+                let (id, value) = (self.callees[callee], *value as usize);
+                let at: Vec<Expr> = args.iter().map(|arg| self.coordinate(arg)).collect();
+                let source = &self.algorithm.sources[id];
+                let read = Expr::new(expr.ty(), Op::Element(source.buffers[value].clone()), at);
+                // The simplifier must see an `undef`, so as not to absorb it.
+                let is_inlined = self.plan.funcs.get(id).is_some_and(|func| func.inlined);
+                if is_inlined && source.definitions[0].values[value].has(Traits::UNDEF) {
+                    return self.inliner.expand(&mut self.cx.arith, &read);
                 }
+                read
             }
             _ => self.cx.arith.node(expr),
         }
     }
 
-    fn inline(&mut self, id: SourceId, at: Vec<Expr>, value: usize) -> Expr {
-        let values = self.inlined.entry((id, at)).or_insert_with_key(|(_, at)| {
-            let moved = self.pure.iter().zip(at).filter(|(symbol, at)| at.as_var() != Some(symbol));
-            let moved: Vec<_> = moved.map(|(symbol, at)| (symbol.clone(), at.clone())).collect();
-            self.cx.arith.substitute_all(&self.algorithm.sources[id].definitions[0].values, &moved)
-        });
-        values[value].clone()
+    /// A translated `int32` as an index. Bounds have to see through the inlined Funcs in it.
+    fn coordinate(&mut self, expr: &Expr) -> Expr {
+        let expanded = self.inliner.expand(&mut self.cx.arith, expr);
+        self.coordinates.convert(&mut self.cx.arith, &expanded)
     }
 }
