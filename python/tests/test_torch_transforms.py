@@ -14,7 +14,7 @@ import kallitype as hl
 torch = pytest.importorskip("torch")
 from test_torch import DEVICE, rand, sharpen, sharpen_in_torch  # noqa: E402
 from torch import func  # noqa: E402
-from torch.autograd import forward_ad  # noqa: E402
+from torch.autograd import forward_ad, functional  # noqa: E402
 from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 
@@ -83,6 +83,12 @@ TRANSFORMS = {
     "hessian": lambda f: func.hessian(total(f), 1),
     "jacfwd of jacfwd": lambda f: func.jacfwd(func.jacfwd(f, 1), 1),
     "jacrev of jacfwd": lambda f: func.jacrev(func.jacfwd(f, 1), 1),
+    "vectorized jacobian": lambda f: lambda *values: functional.jacobian(f, values, vectorize=True),
+    "vectorized hessian": lambda f: (
+        lambda image, *rest: functional.hessian(
+            lambda it: total(f)(it, *rest), image, vectorize=True, outer_jacobian_strategy="forward-mode"
+        )
+    ),
     "functionalize": func.functionalize,
     "checkpoint": lambda f: (
         lambda image, *rest: torch.autograd.grad(
@@ -125,6 +131,14 @@ def test_a_traced_graph_computes_again_and_can_be_transformed(mode):
     image, weights, _ = arguments()
     assert_close(graph(image, weights), sharpen_in_torch(image, weights, 0.5) + 1)
     assert_close(func.jacfwd(graph, 1)(image, weights), func.jacfwd(sharpen_in_torch, 1)(image, weights, 0.5))
+
+
+def test_what_a_tracer_would_miss_is_refused():
+    function = define("f", x, hl.f64(x)).compile_to_callable([])
+    with pytest.raises(RuntimeError, match="would leave out"):
+        make_fx(lambda values: function(values))(torch.zeros(3, dtype=torch.float64))
+    with refusal("torch.jit.trace", "torch.export"):
+        torch.jit.trace(lambda values: scaling(2)(values), rand(3))
 
 
 def test_opcheck(operator):

@@ -17,6 +17,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
+from .._errors import error
 from ._keys import find, keep_for_graphs, key_of
 from ._program import FORWARD, REVERSE, Program, Shape, Step, dtype_of
 
@@ -34,7 +35,9 @@ def call(program: Program, values: Sequence[Any], shapes: Sequence[Shape], batch
     """Goes through the dispatcher, unless that would do nothing but take its time."""
     tensors = [value for value in values if isinstance(value, torch.Tensor)]
     if not _are_plain(tensors):
-        if get_proxy_mode() is not None or torch.jit.is_tracing():
+        if torch.jit.is_tracing():
+            raise error("torch.jit.trace cannot record an operator; use torch.export")
+        if get_proxy_mode() is not None:
             keep_for_graphs(program)
         return dispatch(key_of(program), values, shapes, batch)
     if _needs_autograd(tensors):
@@ -197,6 +200,24 @@ def _map(info: Any, axes: Sequence[Any], key: str, kinds: str, tensors: list[Any
     return results, [0] * len(results)
 
 
+def _map_gradients(key: str, kinds: str, tensors: list[Any], *rest: Any) -> list[torch.Tensor]:
+    """The rule for PyTorch's older `vmap`, which `is_grads_batched` and `jacobian(vectorize=True)` still use."""
+    torch._C._vmapmode_increment_nesting()
+    depth = torch._C._vmapmode_decrement_nesting()
+    levels: list[int] = []
+    batch = rest[-1]
+    for level in range(depth, 0, -1):
+        # A tensor that lacks the level gets an axis of the size that is given here.
+        sizes = {len(torch._remove_batch_dim(tensor, level, 1, 0)) for tensor in tensors}
+        size = max(sizes - {1}, default=1)
+        tensors = [torch._remove_batch_dim(tensor, level, size, 0) for tensor in tensors]
+        levels, batch = [level, *levels], [size, *batch]
+    results: list[torch.Tensor] = _run(key, kinds, tensors, *rest[:-1], batch)
+    for level in levels:
+        results = [torch._add_batch_dim(result, 0, level) for result in results]
+    return results
+
+
 def _autocast(dispatch_key: Any, key: str, kinds: str, tensors: list[Any], *rest: Any) -> Any:
     """Under autocast the layers before choose their own precision, so floats are cast to what the pipeline declares."""
     program = find(key)
@@ -215,6 +236,7 @@ _library.define(_SCHEMA, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_
 _run = torch.ops.kallitype.run.default
 _library.impl("run", _compute, "CompositeExplicitAutograd")
 _library.impl("run", _differentiate, "Autograd", with_keyset=True)
+_library.impl("run", _map_gradients, "Batched")
 _library.impl("run", functools.partial(_autocast, _Key.AutocastCPU), "AutocastCPU")
 _library.impl("run", functools.partial(_autocast, _Key.AutocastCUDA), "AutocastCUDA")
 torch.library.register_fake(_run, _pretend, lib=_library)

@@ -56,7 +56,7 @@ class Program:
         self.ranks = [func.dimensions() for func in pipeline.outputs() for _ in func.types()]
         self.key: str | None = None
         """What graphs know it by, once any does."""
-        self._compiled: dict[tuple[str, int, bool], _native.Callable] = {}
+        self._compiled: dict[tuple[bool, int, bool], _native.Callable] = {}
         self._derived: dict[Step, Derived] = {}
 
     def run(self, values: Sequence[Any], shapes: Sequence[Shape], batch: Shape = ()) -> list[torch.Tensor]:
@@ -89,12 +89,12 @@ class Program:
                 given.append(value.contiguous())
             else:
                 given.append(_number_in(value, argument) if isinstance(value, torch.Tensor) else value)
-        device = outputs[0].device.type
-        is_deterministic = device == "cuda" and torch.are_deterministic_algorithms_enabled()
-        kind = device, size.bit_length() // _SIZE_CLASS_BITS, is_deterministic
+        is_cuda = outputs[0].is_cuda
+        is_deterministic = is_cuda and torch.are_deterministic_algorithms_enabled()
+        kind = is_cuda, size.bit_length() // _SIZE_CLASS_BITS, is_deterministic
         if (compiled := self._compiled.get(kind)) is None:
             tensors = [*itertools.compress(given, self.is_image), *outputs]
-            compiled = self._compiled[kind] = self._compile(device, tensors, is_deterministic)
+            compiled = self._compiled[kind] = self._compile(outputs[0].device.type, tensors, is_deterministic)
         compiled(*given, *outputs)
 
     def _compile(self, device: str, tensors: Sequence[torch.Tensor], is_deterministic: bool) -> _native.Callable:

@@ -4,7 +4,6 @@ use std::sync::{Arc, Mutex};
 
 use kallitype_ir::error;
 use kallitype_runtime::{View, lock};
-use pyo3::exceptions::PyRuntimeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -37,7 +36,7 @@ pub fn check_unmoved(view: &View) -> Result<()> {
 
 /// Does what PyTorch's own operations do before they write in place, if `view` is of a tensor.
 pub fn prepare_write(py: Python<'_>, view: &View) -> PyResult<()> {
-    tensor_of(view).map_or(Ok(()), |tensor| tensor.prepare_write(py))
+    tensor_of(view).map_or(Ok(()), |tensor| tensor.torch.prepare_write.call1(py, (&tensor.given,)).map(drop))
 }
 
 fn tensor_of(view: &View) -> Option<&TorchTensor> {
@@ -51,8 +50,7 @@ fn tensor_of(view: &View) -> Option<&TorchTensor> {
 struct Torch {
     module: Py<PyModule>,
     tensor_class: Py<PyAny>,
-    increment_version: Py<PyAny>,
-    forward_ad: Py<PyAny>,
+    prepare_write: Py<PyAny>,
 }
 
 static TORCH: PyOnceLock<Torch> = PyOnceLock::new();
@@ -70,8 +68,7 @@ impl Torch {
             let module = py.import("torch")?;
             PyResult::Ok(Self {
                 tensor_class: module.getattr("Tensor")?.unbind(),
-                increment_version: py.import("torch.autograd.graph")?.getattr("increment_version")?.unbind(),
-                forward_ad: py.import("torch.autograd.forward_ad")?.into_any().unbind(),
+                prepare_write: py.import("kallitype._tensors")?.getattr("prepare_write")?.unbind(),
                 module: module.unbind(),
             })
         };
@@ -128,34 +125,6 @@ impl TorchTensor {
         let byte = self.torch.module.bind(py).getattr("uint8")?;
         let nothing = self.tensor(py).call_method1("as_strided", ((0,), (1,), 0))?;
         nothing.call_method1("view", (byte,))?.call_method0("numpy").map(drop)
-    }
-
-    fn prepare_write(&self, py: Python<'_>) -> PyResult<()> {
-        let given = self.given.bind(py);
-        let is_tracked = given.getattr(intern!(py, "requires_grad"))?.is_truthy()?
-            && self.torch.module.bind(py).call_method0(intern!(py, "is_grad_enabled"))?.is_truthy()?;
-        if is_tracked || self.has_tangent(py)? {
-            return Err(PyRuntimeError::new_err(
-                "a tensor that requires grad or has a tangent is being used in an in-place operation that autograd \
-                 cannot follow; use kallitype.torch.Operator, or write into tensor.detach()",
-            ));
-        }
-        // A backward pass that saved the tensor then fails, where it would have used the new values.
-        self.torch.increment_version.call1(py, (self.tensor(py),)).map(drop)
-    }
-
-    fn has_tangent(&self, py: Python<'_>) -> PyResult<bool> {
-        let forward_ad = self.torch.forward_ad.bind(py);
-        if forward_ad.getattr(intern!(py, "_current_level"))?.lt(0)? {
-            return Ok(false);
-        }
-        // Inside an operator's kernel, tangents are that operator's concern, and cannot even be asked for.
-        let native = self.torch.module.bind(py).getattr("_C")?;
-        let autograd = native.getattr("DispatchKey")?.getattr("AutogradFunctionality")?;
-        if native.call_method1("_dispatch_tls_is_dispatch_key_excluded", (autograd,))?.is_truthy()? {
-            return Ok(false);
-        }
-        Ok(!forward_ad.call_method1("unpack_dual", (&self.given,))?.get_item(1)?.is_none())
     }
 
     /// Tells PyTorch's allocator that `stream`, the current one, uses the memory. If the tensor was made on another
