@@ -319,7 +319,7 @@ def test_random_pipeline(seed):
 
 def test_the_guides_example():
     text = (Path(__file__).parents[2] / "docs" / "gradients.md").read_text(encoding="utf-8")
-    exec(text.split("```python")[1].split("```")[0], names := {})
+    exec("".join(part.split("```")[0] for part in text.split("```python")[1:]), names := {})
     assert names["d"][names["pairs"]].defined()
 
 
