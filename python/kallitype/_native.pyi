@@ -179,6 +179,7 @@ class View:
     span: int
     state: tuple[bool, bool, bool]
     copies: tuple[int, int]
+    bytes_copied: tuple[int, int]
     @staticmethod
     def of(object: Any, is_bare: bool = False) -> View: ...
     @staticmethod

@@ -2,11 +2,12 @@
 
 import ctypes
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import computed, define, noise, refusal, same, x, xi, xo, y, yi, yo
+from support import c, computed, define, noise, refusal, same, x, xi, xo, y, yi, yo
 
 import kallitype as hl
 
@@ -26,7 +27,7 @@ def copies(buffer):
 
 def test_data_stays_on_the_device_until_it_is_read(doubler):
     doubled, image = doubler
-    source, middle = hl.Buffer(noise(16)), hl.Buffer(hl.Int(32), [16])
+    source, middle = hl.Buffer(noise(16)).copy(), hl.Buffer(hl.Int(32), [16])
     image.set(source)
     for _ in range(3):
         doubled.realize(middle)
@@ -121,18 +122,136 @@ def test_a_bare_array_is_always_in_step():
         same(got, data * 2)
 
 
-def test_an_array_is_fetched_when_it_is_used_again_or_its_buffer_goes(doubler):
+def test_a_wrapped_array_is_always_in_step(doubler):
     doubled, image = doubler
-    got, other = np.zeros(16, np.int32), hl.ImageParam(hl.Int(32), 1)
-    image.set(noise(16))
+    data, got = noise(16), np.zeros(16, np.int32)
     sink = hl.Buffer(got)
-    doubled.realize(sink)
-    other.set(got[4:])
-    same(define("on_host", x, other[x]).realize([12], hl.get_host_target()), noise(16)[4:] * 2)
-    image.set(noise(16) + 1)
-    doubled.realize(sink)
+    image.set(hl.Buffer(data))
+    for _ in range(2):
+        data += 1
+        doubled.realize(sink)
+        same(got, data * 2)
+    assert copies(sink) == (0, 2)
+    got[:] = 7
     del sink
-    same(got, noise(16) * 2 + 2)
+    same(got, [7] * 16)
+
+
+def test_a_wrapped_array_stays_on_the_device_when_asked_to(doubler):
+    doubled, image = doubler
+    data, got = noise(16), np.zeros(16, np.int32)
+    source, sink = hl.Buffer(data), hl.Buffer(got)
+    assert source.copy_to_device() == sink.copy_to_device() == 0
+    image.set(source)
+    doubled.realize(sink)
+    doubled.compile_to_callable([image])(source, sink)
+    assert (copies(source), copies(sink), sink.device_dirty()) == ((1, 0), (1, 0), True)
+
+    data += 1
+    source.copy_to_device()
+    doubled.realize(sink)
+    got[8:] = 7
+    sink.cropped(0, 0, 8).copy_to_host()
+    del sink
+    same(got, [*data[:8] * 2, *[7] * 8])
+
+    source.device_free()
+    for _ in range(2):
+        data += 1
+        same(computed(doubled, 16), data * 2)
+
+
+def test_a_failed_run_leaves_no_junk_in_its_output():
+    limit = hl.Param(hl.Int(32), "limit", 8)
+    checked = define("checked", x, hl.require(x < limit, x, "too far")).split(x, xo, xi, 4).gpu_tile(xi, yo, yi, 4)
+    for sink in (hl.Buffer(np.full(16, -1, np.int32)), hl.Buffer(np.full(16, -1, np.int32)).copy()):
+        with refusal("too far"):
+            checked.realize(sink)
+        same(np.array(sink)[12:], [-1] * 4)
+
+
+def test_the_tasks_of_a_parallel_loop_fill_one_buffer():
+    rows = define("rows", (x, y), x + 100 * y).gpu_tile(x, xi, 8).parallel(y)
+    for _ in range(5):
+        same(computed(rows, 16, 64), np.add.outer(range(0, 6400, 100), range(16)))
+
+
+@pytest.mark.parametrize("dim", [0, 1, 2], ids=["columns", "rows", "channels"])
+@pytest.mark.parametrize("home", ["host", "device", "array"])
+def test_threads_keep_their_own_crops(dim, home):
+    value, adders = hl.Param(hl.UInt(8), "value"), []
+    for on_gpu in (True, False):
+        adder = define("adder", (x, y, c), hl.undef(hl.UInt(8)))
+        adder[x, y, c] += value
+        adder.output_buffer().dim(0).set_stride(3)
+        if on_gpu:
+            adder.update().gpu_tile(x, xi, 4, hl.TailStrategy.GuardWithIf)
+        adders.append(adder.compile_to_callable([value], None if on_gpu else hl.get_host_target()))
+
+    def job(whole, part):
+        size = whole.dim(dim).extent() // 3
+        crop = whole.cropped(dim, part * size, size)
+        for turn in range(3):
+            adders[part == 1 or turn == part](part + 1, crop)
+        return crop.all_equal(3 * part + 3)
+
+    with ThreadPoolExecutor(3) as pool:
+        for _ in range(8):
+            whole = hl.Buffer.make_interleaved(hl.UInt(8), 15, 9, 3)
+            if home == "array":
+                whole = hl.Buffer(np.asarray(whole))
+            if home == "device":
+                whole.copy_to_device()
+            assert all(pool.map(job, [whole] * 3, range(3)))
+            want = np.repeat([3, 6, 9], whole.dim(dim).extent() // 3)
+            assert (np.moveaxis(np.array(whole), 2 - dim, -1) == want).all()
+
+
+@pytest.mark.parametrize("with_host_stage", [False, True])
+@pytest.mark.parametrize("index", [np.s_[:, 1001:1014], np.s_[::-2, 5:18]])
+def test_a_strip_moves_only_its_elements(index, with_host_stage):
+    image, data, got = hl.ImageParam(hl.UInt(8), 2), noise((40, 4000), np.uint8), np.zeros((40, 4000), np.uint8)
+    halved = define("halved", (x, y), image[x, y] / 2).compute_root()
+    out = define("out", (x, y), image[x, y] - halved[x, y]).gpu_tile(x, xi, 8)
+    if with_host_stage:
+        out[0, y] += 0
+        out.update().unscheduled()
+    else:
+        halved.gpu_tile(x, xi, 8)
+    source, sink = hl.Buffer(data[index]), hl.Buffer(got[index])
+    image.set(source)
+    out.realize(sink)
+    want = np.zeros_like(got)
+    want[index] = data[index] - data[index] // 2
+    same(got, want)
+    assert max(*source._view.bytes_copied, *sink._view.bytes_copied) <= data[index].size
+
+
+def test_a_strip_stays_on_the_device_by_itself_or_in_the_whole():
+    f = define("f", (x, y), hl.u8(x + y)).gpu_tile(x, xi, 8)
+    for is_resident in (False, True):
+        whole = hl.Buffer(hl.UInt(8), [1003, 40])
+        if is_resident:
+            whole.copy_to_device()
+        strip = whole.cropped(0, 990, 13)
+        f.realize(strip)
+        f.realize(strip)
+        assert copies(whole) == (is_resident, 0)
+        same(whole, np.add.outer(range(40), range(1003)).astype(np.uint8) * (np.arange(1003) >= 990))
+        assert whole._view.bytes_copied[1] == 13 * 40
+
+
+def test_a_strip_keeps_the_strides_that_the_pipeline_reads_or_demands():
+    data = noise((6, 500, 3))
+    image = hl.ImageParam(hl.Int(32), 2)
+    image.dim(0).set_stride(3)
+    image.dim(1).set_stride(image.dim(1).stride() / 4 * 4)
+    source = hl.Buffer(data[:, 10:17, 1])
+    image.set(source)
+    same(computed(define("f", (x, y), image[x, y]).gpu_tile(x, xi, 4), 7, 6), data[:, 10:17, 1])
+    assert source._view.bytes_copied[0] < 6 * 24 * 4
+    reader = define("reader", (x, y), image[x, y] + image.dim(1).stride()).gpu_tile(x, xi, 4)
+    same(computed(reader, 7, 6), data[:, 10:17, 1] + 1500)
 
 
 @pytest.mark.parametrize("piecewise", [False, True])

@@ -86,7 +86,7 @@ pub fn interface(api: DeviceApi) -> String {
 /// C that serves one of the module's mirrors or launches, from `kt_call` and `kt_slots`, and returns.
 pub fn statements(module: &Module, service: &Service) -> Result<String> {
     Ok(match service {
-        Service::MirrorArgument { buffer, overwritten } => {
+        Service::MirrorArgument { buffer, overwritten, .. } => {
             format!("return kallitype_mirror_argument(kt_call, {buffer}, {overwritten}, kt_slots);")
         }
         Service::Mirror { label, ty, rank, on_host } => {

@@ -54,6 +54,36 @@ pub enum Attribute {
     MemoryPools = 115,
 }
 
+/// `CUDA_MEMCPY2D`.
+#[repr(C)]
+pub struct RectangleCopy {
+    pub from: CopySide,
+    pub to: CopySide,
+    pub row_bytes: usize,
+    pub rows: usize,
+}
+
+#[repr(C)]
+pub struct CopySide {
+    corner: [usize; 2],
+    /// A `CUmemorytype`, which says which of the next three is used.
+    kind: u32,
+    host: *mut u8,
+    device: u64,
+    array: Handle,
+    pitch: usize,
+}
+
+impl CopySide {
+    pub fn on_host(host: *mut u8, pitch: usize) -> Self {
+        Self { corner: [0; 2], kind: 1, host, device: 0, array: Handle::NULL, pitch }
+    }
+
+    pub fn on_device(device: u64, pitch: usize) -> Self {
+        Self { corner: [0; 2], kind: 2, host: null_mut(), device, array: Handle::NULL, pitch }
+    }
+}
+
 macro_rules! entry_points {
     ($($name:ident($($parameter:ty),*);)*) => {
         #[allow(non_snake_case)]
@@ -107,6 +137,7 @@ entry_points! {
     cuMemFreeAsync(u64, Handle);
     cuMemcpyHtoDAsync_v2(u64, *const u8, usize, Handle);
     cuMemcpyDtoHAsync_v2(*mut u8, u64, usize, Handle);
+    cuMemcpy2DAsync_v2(*const RectangleCopy, Handle);
     cuModuleLoadDataEx(*mut Handle, *const c_char, u32, *mut i32, *mut usize);
     cuModuleUnload(Handle);
     cuModuleGetFunction(*mut Handle, Handle, *const c_char);

@@ -3,11 +3,11 @@
 use std::sync::Mutex;
 
 use kallitype_runtime::{
-    BufferArgument, Device, DeviceInfo, ErrorKind, Kernel, MemoryHandle, Owner, Result, Streams, failure, lock,
+    BufferArgument, Device, DeviceInfo, ErrorKind, Kernel, MemoryHandle, Owner, Result, Rows, Streams, failure, lock,
     report_shortage,
 };
 
-use crate::api::{Api, Handle, Queue, call};
+use crate::api::{Api, CopySide, Handle, Queue, RectangleCopy, call};
 use crate::graph;
 use crate::memory::Memory;
 
@@ -137,6 +137,24 @@ impl Device for Gpu {
         queue.enter(|api| unsafe {
             call!(api.cuMemcpyDtoHAsync_v2(to.as_mut_ptr(), address, to.len(), queue.stream))
         })?;
+        self.synchronize()
+    }
+
+    unsafe fn download_rows(&self, memory: MemoryHandle, rows: Rows, to: &mut [u8]) -> Result<()> {
+        let address = memory.0 + rows.offset;
+        if to.len() == rows.bytes {
+            // SAFETY: a handle is an address, and the caller vouches for the row there.
+            return unsafe { self.download(MemoryHandle(address), to) };
+        }
+        self.queue.check_not_recording()?;
+        let copy = RectangleCopy {
+            from: CopySide::on_device(address, rows.pitch),
+            to: CopySide::on_host(to.as_mut_ptr(), rows.bytes),
+            row_bytes: rows.bytes,
+            rows: to.len() / rows.bytes,
+        };
+        // SAFETY: as in `upload`.
+        self.queue.enter(|api| unsafe { call!(api.cuMemcpy2DAsync_v2(&copy, self.queue.stream)) })?;
         self.synchronize()
     }
 

@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, Once};
 
-use kallitype_ir::{self as ir, DeviceApi, Feature, Module, Result, Service, Target, error};
+use kallitype_ir::{self as ir, DeviceApi, Feature, Module, Result, Target, error};
 use kallitype_lang::plan::Plan;
 use kallitype_llvm::{self as llvm, Dump, JitCode, Source};
 use kallitype_runtime::{self as runtime, Device, Driver, Kernel};
 
 use crate::disk::{self, PipelineEntry};
 use crate::gpu::Kernels;
+use crate::layout::DeviceArgument;
 use crate::memoize::Memoized;
 use crate::{IntoCompilerError, dump};
 
@@ -19,6 +20,7 @@ pub(crate) struct Code {
     pub memoized: Memoized,
     /// The arguments that no kernel touches.
     pub host_buffers: Vec<usize>,
+    pub device_arguments: Vec<DeviceArgument>,
 }
 
 /// Lowers a plan for any target, and compiles nothing.
@@ -43,13 +45,10 @@ impl Code {
     }
 
     pub fn new(module: &Module, host: JitCode) -> Result<Self> {
+        let device_arguments = DeviceArgument::all_of(module);
         let mut host_buffers: Vec<_> = (0..module.buffers.len()).collect();
-        for service in &module.services {
-            if let Service::MirrorArgument { buffer, .. } = service {
-                host_buffers.retain(|index| index != buffer);
-            }
-        }
-        Ok(Self { host, gpu: Kernels::new(module)?, memoized: Memoized::new(), host_buffers })
+        host_buffers.retain(|index| device_arguments.iter().all(|argument| argument.buffer != *index));
+        Ok(Self { host, gpu: Kernels::new(module)?, memoized: Memoized::new(), host_buffers, device_arguments })
     }
 }
 
@@ -91,11 +90,11 @@ fn register_built_in_drivers() {
     static REGISTERED: Once = Once::new();
     REGISTERED.call_once(|| {
         #[cfg(feature = "cuda")]
-        runtime::register_driver(Arc::new(kallitype_cuda::Cuda));
+        runtime::register_driver(runtime::unforkable(kallitype_cuda::Cuda));
         #[cfg(feature = "opencl")]
-        runtime::register_driver(Arc::new(kallitype_opencl::OpenCl));
+        runtime::register_driver(runtime::unforkable(kallitype_opencl::OpenCl));
         #[cfg(feature = "wgpu")]
-        kallitype_wgpu::Wgpu::all().into_iter().for_each(|driver| runtime::register_driver(Arc::new(driver)));
+        kallitype_wgpu::Wgpu::all().into_iter().map(runtime::unforkable).for_each(runtime::register_driver);
     });
 }
 

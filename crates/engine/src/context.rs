@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 
-use kallitype_ir::{Array, Error, Module, Probe, Result, Service, Stmt, Type, Value, error};
+use kallitype_ir::{Array, Error, Field, Module, Probe, Result, Service, Stmt, Type, Value, error};
 use kallitype_runtime::{Access, Buffer, Dim, Dims, Scratch, View, parallel_for};
 use smallvec::SmallVec;
 
@@ -37,6 +37,7 @@ struct Call<'a> {
     module: &'a Module,
     signature: &'a Signature,
     code: &'a Code,
+    slots: &'a [u64],
     views: &'a [Arc<View>],
     mirrors: Mirrors<'a>,
     recorder: Option<&'a Recorder>,
@@ -58,9 +59,16 @@ pub(crate) unsafe fn run(
         let buffer = &module.buffers[index];
         views[index].on_host(if buffer.is_output { Access::Write } else { Access::Read }).about(title(buffer))?;
     }
-    let call = Call { module, signature, code, views, mirrors: Mirrors::default(), recorder, error: OnceLock::new() };
+    let call =
+        Call { module, signature, code, slots, views, mirrors: Mirrors::default(), recorder, error: OnceLock::new() };
     // SAFETY: the caller vouches for the slots, and this is the context that the code expects.
     let status = unsafe { code.host.entry()(std::ptr::from_mut(&mut Context::new(&call)).cast(), slots.as_ptr()) };
+    if status != 0 {
+        call.mirrors.discard_junk();
+    }
+    for &index in code.host_buffers.iter().filter(|index| module.buffers[**index].is_output) {
+        views[index].end_host_write().about(title(&module.buffers[index]))?;
+    }
     match call.error.into_inner() {
         Some(error) => Err(error),
         None if status == 0 => Ok(()),
@@ -204,8 +212,11 @@ impl Call<'_> {
         match &self.module.services[position] {
             service @ Service::Fail { types, .. } => return Err(failure(service, args.values(types))),
             Service::Print { message, types } => print::print_line(Value::format(message, args.values(types))),
-            Service::MirrorArgument { buffer, overwritten } => {
-                let mirror = Mirror::of_argument(&self.module.buffers[*buffer], &self.views[*buffer], *overwritten);
+            Service::MirrorArgument { buffer, overwritten, .. } => {
+                let view = &self.views[*buffer];
+                let stride = |dim| self.slots[self.signature.field_slot(*buffer, dim, Field::Stride)] as i64;
+                let strides = (0..view.dims().len()).map(stride).collect();
+                let mirror = Mirror::of_argument(&self.module.buffers[*buffer], view, strides, *overwritten);
                 args.reply([self.mirrors.keep(mirror)]);
             }
             Service::Mirror { label, ty, rank, on_host } => {
@@ -225,8 +236,9 @@ impl Call<'_> {
             }
             Service::Launch { forms } => {
                 self.lap(Recorder::end_host_work)?;
+                let staged = || self.lap(Recorder::end_copies);
                 // SAFETY: by this function's contract.
-                unsafe { self.code.gpu.launch(self.module, forms, args, || self.lap(Recorder::end_copies))? };
+                unsafe { self.code.gpu.launch(self.module, forms, &self.mirrors, args, staged)? };
                 self.lap(|recorder| recorder.end_kernel(mark.as_ref()))?;
             }
             Service::Recall { keys, inputs, arrays } => {
@@ -240,8 +252,8 @@ impl Call<'_> {
             },
             // SAFETY: by this function's contract; whoever defined the stage vouched for the function.
             Service::Extern { device, .. } => unsafe {
-                let device = device.map(|api| self.code.gpu.device(api));
-                self.signature.externs.call(self.module, position, device, args)?
+                let work = device.map(|api| self.mirrors.begin_work(self.code.gpu.device(api)));
+                self.signature.externs.call(self.module, position, work, args)?
             },
             // SAFETY: by this function's contract.
             Service::Save { path, array } => save::save(path, &*unsafe { args.array(*array)? })?,

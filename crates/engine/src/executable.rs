@@ -16,7 +16,7 @@ use crate::disk::PipelineEntry;
 use crate::lookup::{self, Lookup};
 use crate::profile::{self, Recorder, Run};
 use crate::signature::{Signature, Slots, slots};
-use crate::{IntoCompilerError, context, element_type, query};
+use crate::{IntoCompilerError, context, element_type, layout, query};
 
 /// Machine code for one plan. Any number of threads can call it at once.
 ///
@@ -86,11 +86,45 @@ impl Variant {
         let module = &self.signature.module;
         let separated = admit::separate(&module.buffers, views)?;
         let views = separated.as_deref().unwrap_or(views);
-        for (index, (buffer, view)) in module.buffers.iter().zip(views).enumerate() {
+        for (buffer, view) in module.buffers.iter().zip(views) {
             admit::check_memory(buffer, view)?;
-            slots[self.signature.address_slot(index)] = view.address().expose_provenance() as u64;
         }
         let code = self.code()?;
+        if code.device_arguments.is_empty() {
+            self.run_code(code, slots, views)
+        } else {
+            self.run_in_step(code, slots, views)
+        }
+    }
+
+    /// Runs code that uses a device. However that ends, memory that the user can reach is left with the newest values.
+    fn run_in_step(&self, code: &Code, slots: &mut Slots, views: &[Arc<View>]) -> Result<()> {
+        let buffers = &self.signature.module.buffers;
+        for argument in &code.device_arguments {
+            views[argument.buffer].begin_run().about(title(&buffers[argument.buffer]))?;
+        }
+        let stand_ins = layout::tighten(&self.signature, code, views, slots)?;
+        let mut used = Cow::Borrowed(views);
+        for stand_in in &stand_ins {
+            used.to_mut()[stand_in.buffer] = stand_in.view.clone();
+        }
+        let mut outcome = self.run_code(code, slots, &used);
+        for stand_in in stand_ins.iter().filter(|stand_in| buffers[stand_in.buffer].is_output) {
+            let copy_back =
+                |()| views[stand_in.buffer].copy_from(&stand_in.view).about(title(&buffers[stand_in.buffer]));
+            outcome = outcome.and_then(copy_back);
+        }
+        for argument in code.device_arguments.iter().filter(|argument| buffers[argument.buffer].is_output) {
+            outcome = outcome.and(views[argument.buffer].end_run().about(title(&buffers[argument.buffer])));
+        }
+        outcome
+    }
+
+    fn run_code(&self, code: &Code, slots: &mut Slots, views: &[Arc<View>]) -> Result<()> {
+        let module = &self.signature.module;
+        for (index, view) in views.iter().enumerate() {
+            slots[self.signature.address_slot(index)] = view.address().expose_provenance() as u64;
+        }
         // SAFETY: the slots were admitted, and hold the addresses of views with those shapes that do not overlap.
         let run = |recorder: Option<&Recorder>| unsafe { context::run(&self.signature, code, slots, views, recorder) };
         if !module.target.is_profiled() {
@@ -186,7 +220,8 @@ impl Executable {
         })
     }
 
-    /// Computes all of each output. Work on a device may still be queued when this returns.
+    /// Computes all of each output. Work on a device may still be queued when this returns, unless the user can
+    /// reach the memory that it writes.
     pub fn run(&self, scalars: &[Value], buffers: &[Arc<View>]) -> Result<()> {
         admit::check_kinds(&self.module().buffers, buffers)?;
         let scalars = &*self.all_scalars(scalars, buffers)?;

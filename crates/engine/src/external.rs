@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use kallitype_ir::{ExternParameter, Module, Result, Service, Type, error};
-use kallitype_runtime::{BufferArgument, Device, Dim, Dims, lock};
+use kallitype_runtime::{BufferArgument, Dim, Dims, lock};
 
 use crate::context::Exchange;
-use crate::mirror::Mirror;
+use crate::mirror::{Mirror, Work};
 use crate::{IntoCompilerError, element_type};
 
 /// Under the x86-64 System V and AArch64 conventions, integers and floats fill separate registers and the caller
@@ -105,7 +105,7 @@ impl Externs {
         &self,
         module: &Module,
         service: usize,
-        device: Option<&Arc<dyn Device>>,
+        mut work: Option<Work<'_>>,
         mut args: Exchange,
     ) -> Result<()> {
         let Service::Extern { label, parameters, query, location, .. } = &module.services[service] else {
@@ -127,10 +127,10 @@ impl Externs {
                 ExternParameter::Array(array) if *query => {
                     (array, null_mut(), (0..array.rank).map(|_| args.range()).collect::<Result<Dims>>()?)
                 }
-                ExternParameter::Array(array) if let Some(device) = device => {
+                ExternParameter::Array(array) if let Some(work) = &mut work => {
                     let (mirror, offset, dims) = args.layout(array)?;
                     // SAFETY: by this function's contract.
-                    let whole = unsafe { Mirror::from_handle(mirror) }.on_device(device, array.written)?;
+                    let whole = work.add(unsafe { Mirror::from_handle(mirror) }, array.written)?;
                     lent.push(BufferArgument { offset: whole.offset.wrapping_add(offset), ..whole });
                     (array, null_mut(), dims)
                 }
@@ -152,9 +152,12 @@ impl Externs {
             // SAFETY: by this function's contract; `new` checked the numbers of arguments.
             status = unsafe { invoke(self.0[&service], &integers, &floats) };
         };
-        match device {
-            // SAFETY: the mirrors outlive the call.
-            Some(device) => unsafe { device.lend(&lent, &mut run) }.about(label)?,
+        match work {
+            Some(work) => {
+                // SAFETY: the work keeps the memory alive.
+                unsafe { work.device.lend(&lent, &mut run) }.about(label)?;
+                work.queued()?;
+            }
             None => run(&[]),
         }
         if status != 0 {

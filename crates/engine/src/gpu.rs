@@ -7,7 +7,7 @@ use kallitype_runtime::{BufferArgument, Device, Kernel, Launch, ScalarArgument};
 use smallvec::SmallVec;
 
 use crate::context::Exchange;
-use crate::mirror::Mirror;
+use crate::mirror::{Mirror, Mirrors};
 use crate::{IntoCompilerError, backend};
 
 pub(crate) struct Kernels {
@@ -49,6 +49,10 @@ impl Kernels {
         &self.devices.iter().find(|(known, _)| *known == api).expect("every API has a device").1
     }
 
+    pub fn uses(&self, device: &Arc<dyn Device>) -> bool {
+        self.devices.iter().any(|(_, own)| Arc::ptr_eq(own, device))
+    }
+
     pub fn is_one_device(&self) -> bool {
         self.devices.len() <= 1
     }
@@ -65,6 +69,7 @@ impl Kernels {
         &self,
         module: &Module,
         forms: &[usize],
+        live: &Mirrors<'_>,
         mut args: Exchange,
         staged: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
@@ -84,22 +89,24 @@ impl Kernels {
         // SAFETY: these arguments are live mirrors.
         let mirrors = first.buffers.iter().map(|_| unsafe { Mirror::from_handle(args.next()) });
         let mirrors: SmallVec<[&Mirror; 16]> = mirrors.collect();
+
+        // What is only read comes first, so that a failure to fetch it leaves the outputs as they were.
+        let mut work = live.begin_work(device);
+        let mut buffers: SmallVec<[BufferArgument; 16]> = smallvec::smallvec![BufferArgument::default(); mirrors.len()];
+        for written in [false, true] {
+            for (position, _) in first.buffers.iter().enumerate().filter(|(_, buffer)| buffer.written == written) {
+                buffers[position] = work.add(mirrors[position], written)?;
+            }
+        }
+
         let suits = |form: usize| {
-            let mut demands = module.kernels[form].buffers.iter().zip(&mirrors);
-            demands.all(|(buffer, mirror)| buffer.align == 0 || mirror.offset().is_multiple_of(buffer.align.into()))
+            let mut demands = module.kernels[form].buffers.iter().zip(&buffers);
+            demands.all(|(buffer, place)| buffer.align == 0 || place.offset.is_multiple_of(buffer.align.into()))
         };
         let chosen = forms.iter().zip(flags).find(|(form, flag)| *flag && suits(**form)).map(|(form, _)| form);
         let form = *chosen.unwrap_or(&forms[forms.len() - 1]);
         let load = || Ok(backend::load(&**device, &[&module.kernels[form]], &module.target)?.remove(0));
         let kernel = self.loaded[form].get_or_init(load).as_ref().map_err(Error::clone)?;
-
-        // What is only read comes first, so that a failure to fetch it leaves the outputs as they were.
-        let mut buffers: SmallVec<[BufferArgument; 16]> = smallvec::smallvec![BufferArgument::default(); mirrors.len()];
-        for written in [false, true] {
-            for (position, _) in first.buffers.iter().enumerate().filter(|(_, buffer)| buffer.written == written) {
-                buffers[position] = mirrors[position].on_device(device, written)?;
-            }
-        }
         staged()?;
         let scalars = first.scalars.iter().map(|(_, ty)| ScalarArgument { bits: args.next(), bytes: ty.bytes() as u8 });
         let scalars: SmallVec<[ScalarArgument; 32]> = scalars.collect();
@@ -109,7 +116,7 @@ impl Kernels {
             // SAFETY: these are the kernel's parameters, and lowering keeps it within its buffers.
             unsafe { kernel.launch(&launch) }.about(&first.label)?;
         }
-        Ok(())
+        work.queued()
     }
 }
 

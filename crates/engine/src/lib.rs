@@ -12,6 +12,7 @@ mod embedded;
 mod executable;
 mod external;
 mod gpu;
+mod layout;
 mod lookup;
 mod memoize;
 mod mirror;

@@ -16,7 +16,10 @@ pub enum Service {
     /// sides (the host, and each device) hold a buffer's newest values. The caller treats arguments without one as
     /// used on the host. With `overwritten`, the pipeline writes every element before it reads any, so the old
     /// values need no copying.
-    MirrorArgument { buffer: usize, overwritten: bool },
+    ///
+    /// Unless the host uses it too (`on_host`), the strides in its slots need be only those of its memory on devices.
+    /// What the pipeline computes depends on the strides of the dimensions in `fixed_strides`, and on no others.
+    MirrorArgument { buffer: usize, overwritten: bool, on_host: bool, fixed_strides: Vec<usize> },
     /// Gives a mirror of a dense intermediate that has no values yet. The arguments are its host address (only if
     /// `on_host`) and then `rank` extents. It takes memory on a device when first used there.
     Mirror { label: String, ty: Type, rank: usize, on_host: bool },
@@ -31,7 +34,7 @@ pub enum Service {
     /// The arguments are a `bool` flag for each form, three block counts and three thread counts (`INDEX`), the
     /// bytes of shared memory (`OFFSET`), a mirror for each of the kernel's buffers, and its scalars. Nothing
     /// happens if a count is not positive. Otherwise each buffer's newest values are brought to the device, and the
-    /// other sides of those written become stale. A kernel sees a buffer with the strides that the host sees.
+    /// other sides of those written become stale. Kernels and the host use the same strides for a buffer.
     Launch { forms: Vec<usize> },
     /// Looks for the values of a memoized Func, and copies them in if they are known. The arguments are `keys`
     /// scalars and then the arrays. Values are identified by those scalars, the arrays' coordinates and the contents

@@ -10,7 +10,7 @@ use kallitype_explain::{Subject, page};
 use kallitype_ir::{Value, error};
 use kallitype_lang::check::Checked;
 use kallitype_lang::schedule::Schedule;
-use kallitype_runtime::{self as runtime, Access, Dim};
+use kallitype_runtime::{self as runtime, Dim};
 use smallvec::{SmallVec, smallvec};
 
 use crate::buffer::convert::sealed::Loan;
@@ -132,7 +132,8 @@ impl<'a> Call<'a> {
 
     /// Computes each output at all the coordinates of the memory given for it.
     ///
-    /// What a GPU computes for a [`Buffer`](crate::Buffer) stays on the device until it is read.
+    /// What a GPU computes for a [`Buffer`](crate::Buffer) stays on the device until it is read. Any other memory
+    /// has the results when this returns.
     ///
     /// ```
     /// # use kallitype::*;
@@ -207,13 +208,7 @@ impl<'a> Call<'a> {
             refuse!(Argument, "the pipeline makes {wanted} buffers, not {given}; use a tuple with one for each");
         }
         views.extend(loan.views.iter().cloned());
-        let mut outcome = executable.run(&scalars, &views).blame();
-        // The borrow ends here, so whatever failed, nothing may be left for the runtime to write later.
-        for view in &loan.foreign {
-            outcome = outcome.and(view.on_host(Access::Read).map(drop).blame());
-            outcome = outcome.and(view.storage().and_then(|storage| storage.set_device_dirty(false)).blame());
-        }
-        outcome
+        executable.run(&scalars, &views).blame()
     }
 
     #[track_caller]

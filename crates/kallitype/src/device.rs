@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 pub use kallitype_runtime::{
     BufferArgument, Device, DeviceInfo, DeviceKind, Driver, ElementCode, ElementType, Error, ErrorKind, Kernel, Launch,
-    Limits, MemoryHandle, Result, ScalarArgument,
+    Limits, MemoryHandle, Result, Rows, ScalarArgument,
 };
 
 /// The drivers that this build has, and those that were registered. None is loaded until it is asked for devices.

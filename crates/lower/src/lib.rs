@@ -90,6 +90,7 @@ fn build_nest(plan: &Plan, target: &Target) -> Result<(Context, Vec<Stmt>)> {
     cx.origins = gpu::Origins::of(plan, &algorithm);
     cx.computed = profile::Computed::of(plan, &algorithm);
     let body = nest::build(&mut cx, plan, &algorithm)?;
+    cx.origins.note_strides_read(&cx.module, &body);
     Ok((cx, body))
 }
 

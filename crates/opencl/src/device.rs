@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use cl3::device::{CL_DEVICE_PLATFORM, CL_DEVICE_SINGLE_FP_CONFIG, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, cl_device_id};
 use cl3::{command_queue as queue, context, event, kernel, memory, program};
 use kallitype_runtime::{
-    BufferArgument, Device, DeviceInfo, Kernel, Launch, MemoryHandle, Result, Spares, failure, lock,
+    BufferArgument, Device, DeviceInfo, Kernel, Launch, MemoryHandle, Result, Rows, Spares, failure, lock,
 };
 
 use crate::ask;
@@ -132,6 +132,40 @@ impl Device for OpenClDevice {
         // SAFETY: the caller vouches for the memory, and the call blocks until `to` has been written.
         let command =
             unsafe { queue::enqueue_read_buffer(self.queue.raw, raw_memory(memory), 1, 0, len, to, 0, null()) };
+        queued(command, "copying from the device")
+    }
+
+    unsafe fn download_rows(&self, memory: MemoryHandle, rows: Rows, to: &mut [u8]) -> Result<()> {
+        let Rows { offset, bytes, pitch } = rows;
+        let offset = offset as usize;
+        let count = to.len() / bytes;
+        let queue = self.queue.raw;
+        let to = to.as_mut_ptr().cast();
+        // SAFETY: the caller vouches for the memory, and the call blocks until `to` has been written.
+        let command = unsafe {
+            let memory = raw_memory(memory);
+            if count == 1 {
+                queue::enqueue_read_buffer(queue, memory, 1, offset, bytes, to, 0, null())
+            } else {
+                let corners = [[offset % pitch, offset / pitch, 0], [0; 3], [bytes, count, 1]];
+                let [from, landing, size] = corners.each_ref().map(|corner| corner.as_ptr());
+                queue::enqueue_read_buffer_rect(
+                    queue,
+                    memory,
+                    1,
+                    from,
+                    landing,
+                    size,
+                    pitch,
+                    0,
+                    bytes,
+                    0,
+                    to,
+                    0,
+                    null(),
+                )
+            }
+        };
         queued(command, "copying from the device")
     }
 

@@ -11,7 +11,6 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{ffi, intern};
 
-use crate::call::DEVICE_USERS;
 use crate::error::{Result, detached};
 use crate::protocol::Holder;
 use crate::target::api_named;
@@ -159,9 +158,7 @@ impl View {
     #[staticmethod]
     #[pyo3(signature = (object, is_bare = false))]
     fn of(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Self> {
-        let view = protocol::import(object, if is_bare { Holder::Bare } else { Holder::Buffer })?;
-        protocol::assume_written(&view)?;
-        Ok(Self(view))
+        Ok(Self(protocol::import(object, if is_bare { Holder::Bare } else { Holder::Buffer })?))
     }
 
     /// A shape with no gaps and no memory; `order` starts with the innermost dimension.
@@ -187,16 +184,22 @@ impl View {
 
     /// Whether the host is dirty, whether a device is, and whether there is memory on one.
     #[getter]
-    fn state(&self) -> (bool, bool, bool) {
-        let storage = self.0.storage();
-        storage.map(|it| (it.host_dirty(), it.device_dirty(), it.has_device_allocation())).unwrap_or_default()
+    fn state(&self) -> Result<(bool, bool, bool)> {
+        Ok((self.0.host_dirty()?, self.0.device_dirty()?, !self.0.devices()?.is_empty()))
     }
 
     /// How often the memory went to a device, and to the host.
     #[getter]
     fn copies(&self) -> Result<(u64, u64)> {
-        let copies = self.0.storage()?.copies();
+        let copies = self.0.storage()?.copies()?;
         Ok((copies.to_device, copies.to_host))
+    }
+
+    /// How many bytes did.
+    #[getter]
+    fn bytes_copied(&self) -> Result<(u64, u64)> {
+        let copies = self.0.storage()?.copies()?;
+        Ok((copies.bytes_to_device, copies.bytes_to_host))
     }
 
     #[staticmethod]
@@ -268,8 +271,7 @@ impl View {
     }
 
     fn set_dirty(&self, on_device: bool, dirty: bool) -> Result<()> {
-        let Ok(storage) = self.0.storage() else { return Ok(()) };
-        Ok(if on_device { storage.set_device_dirty(dirty) } else { storage.set_host_dirty(dirty) }?)
+        Ok(if on_device { self.0.set_device_dirty(dirty) } else { self.0.set_host_dirty(dirty) }?)
     }
 
     fn to_host(&self, py: Python<'_>) -> Result<()> {
@@ -283,22 +285,16 @@ impl View {
     fn to_device(&self, py: Python<'_>, api: &str, fill: bool) -> Result<()> {
         let api = api_named(api)?;
         detached(py, || {
-            let (device, _shared) = (engine::device(api)?, DEVICE_USERS.read());
-            self.0.storage().and_then(|storage| storage.device_malloc(&device)).lift()?;
-            if fill { self.0.on_device(&device, Access::Read).map(drop).lift() } else { Ok(()) }
+            let device = engine::device(api)?;
+            if fill { self.0.copy_to_device(&device) } else { self.0.device_malloc(&device) }.lift()
         })
     }
 
     fn device_sync(&self, py: Python<'_>) -> Result<()> {
-        detached(py, || self.0.storage().map_or(Ok(()), |storage| storage.device_sync().lift()))
+        detached(py, || self.0.device_sync().lift())
     }
 
     fn device_free(&self, py: Python<'_>) -> Result<()> {
-        let Ok(storage) = self.0.storage() else { return Ok(()) };
-        detached(py, || {
-            let _alone = DEVICE_USERS.write();
-            // SAFETY: no pipeline is running on a device while the lock is held.
-            unsafe { storage.device_free() }.lift()
-        })
+        detached(py, || self.0.device_free().lift())
     }
 }

@@ -1,10 +1,10 @@
 //! Running compiled pipelines on Python's buffers and arrays.
 
-use std::sync::{Arc, RwLock};
+use std::sync::Arc;
 
 use kallitype_engine::{self as engine, Argument, Executable, IntoCompilerError, Parameter};
 use kallitype_ir::{self as ir, Value, error};
-use kallitype_runtime::{self as runtime, Access, Turns, View};
+use kallitype_runtime::{self as runtime, Turns, View};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -16,35 +16,20 @@ use crate::capture::Capture;
 use crate::dlpack;
 use crate::error::{Result, detached, user_line};
 use crate::pipeline::Pipeline;
-use crate::protocol::{self, Holder, assume_written, is_exposed};
+use crate::protocol::{self, Holder};
 use crate::target::Target;
 use crate::value::value_of;
 
-/// Shared while anything uses device memory, so that `device_free` can wait until nothing does.
-pub static DEVICE_USERS: RwLock<()> = RwLock::new(());
-
-/// Does `run`, and keeps in step with the devices each of `views` for which `is_watched` holds: those that Python
-/// can read and write without asking.
-pub fn in_step<T>(
-    executable: &Executable,
-    views: &[Arc<View>],
-    is_watched: impl Fn(&Arc<runtime::Storage>) -> bool,
-    run: impl FnOnce() -> ir::Result<T>,
-) -> ir::Result<T> {
+/// Does `run` after the work that other libraries have queued on any of `views`, and before their work to come.
+pub fn in_turn<T>(executable: &Executable, views: &[Arc<View>], run: impl FnOnce() -> ir::Result<T>) -> ir::Result<T> {
     if executable.module().target.default_gpu_api().is_none() {
         return run();
     }
-    let _shared = DEVICE_USERS.read();
-    let watched = || views.iter().filter(|view| view.storage().is_ok_and(&is_watched));
-    watched().try_for_each(|view| assume_written(view)).lift()?;
     let turns = Turns::take(views.iter().filter_map(|view| Some(&**view.storage().ok()?))).lift()?;
     // A run that fails may have queued some of its work.
     let result = run();
     turns.finish().lift()?;
-    let result = result?;
-    watched().try_for_each(|view| view.on_host(Access::Read).map(drop)).lift()?;
-    views.iter().filter_map(|view| view.storage().ok()).for_each(protocol::note_behind);
-    Ok(result)
+    result
 }
 
 /// Gives each of `buffers` that has no memory, and whose view is among `views`, the shape that the pipeline needs.
@@ -156,8 +141,6 @@ impl Callable {
         if let Some(capture) = Capture::of(py, &arguments)? {
             return detached(py, || capture.record(callable.program(), &scalars, &views));
         }
-        // As in Halide, a call leaves every array up to date.
-        let is_watched = |storage: &Arc<runtime::Storage>| storage.owner().is_some() || is_exposed(storage);
-        detached(py, || in_step(executable, &views, is_watched, || executable.run(&scalars, &views)))
+        detached(py, || in_turn(executable, &views, || executable.run(&scalars, &views)))
     }
 }

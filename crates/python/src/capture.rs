@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kallitype_engine::{self as engine, IntoCompilerError, Program, without_panic};
 use kallitype_ir::{self as ir, Value, error};
-use kallitype_runtime::{self as runtime, Access, Buffer, Device, Sharer, View, streams_of};
+use kallitype_runtime::{self as runtime, Access, Buffer, Device, Sharer, View, streams_of, strides_of};
 use pyo3::prelude::*;
 
 use crate::dlpack::lender_of;
@@ -60,7 +60,7 @@ impl Capture {
     fn copy_to_device(&self, view: &View) -> runtime::Result<Arc<View>> {
         let copy = Buffer::with_dims(view.ty(), view.dims())?.view();
         copy.copy_from(view)?;
-        copy.on_device(&self.device, Access::Read)?;
+        copy.on_device(&self.device, &strides_of(copy.dims()), Access::Read)?.queued()?;
         self.device.synchronize()?;
         Ok(copy)
     }

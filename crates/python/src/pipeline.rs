@@ -15,12 +15,11 @@ use pyo3::prelude::*;
 use crate::algorithm::Func;
 use crate::argument::{Input, Param};
 use crate::buffer::{Buffer, Shared};
-use crate::call::{answer_query, in_step};
+use crate::call::{answer_query, in_turn};
 use crate::dlpack;
 use crate::error::{Result, detached, user_line, warn_of};
 use crate::expr::{Term, words};
 use crate::inspect::{self, ProfileFields};
-use crate::protocol::is_exposed;
 use crate::target::Target;
 
 #[pyclass(frozen)]
@@ -179,7 +178,7 @@ impl Pipeline {
             return query(&program, &views, &outputs);
         }
         dlpack::prepare_run(py, &views, outputs.len())?;
-        detached(py, || in_step(executable, &views, is_exposed, || executable.run(&scalars, &views)))
+        detached(py, || in_turn(executable, &views, || executable.run(&scalars, &views)))
     }
 
     /// Computes new buffers of these sizes.
@@ -188,7 +187,7 @@ impl Pipeline {
         let (executable, scalars, inputs) = (program.executable(), program.scalars()?, program.input_views()?);
         let buffers = if inputs.iter().all(|view| view.is_allocated()) {
             dlpack::prepare_run(py, &inputs, 0)?;
-            detached(py, || in_step(executable, &inputs, is_exposed, || executable.realize(&scalars, &inputs, &sizes)))?
+            detached(py, || in_turn(executable, &inputs, || executable.realize(&scalars, &inputs, &sizes)))?
         } else {
             let outputs = program.output_shapes(&sizes)?;
             query(&program, &[&inputs[..], &outputs].concat(), &[])?;

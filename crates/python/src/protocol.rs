@@ -2,11 +2,11 @@
 
 use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
 use kallitype_engine::{element_type, scalar_type};
 use kallitype_ir::{Code, Type, error};
-use kallitype_runtime::{Access, Buffer, Dim, Dims, ElementType, Owner, Storage, View, lock};
+use kallitype_runtime::{Buffer, Dim, Dims, ElementType, Exposure, Owner, View};
 use pyo3::buffer::ElementType as Format;
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -21,7 +21,6 @@ struct Imported(ffi::Py_buffer);
 /// What owns the memory of an array or tensor on the host.
 pub struct Array {
     pub _memory: Owner,
-    pub holder: Holder,
     pub torch: Option<TorchTensor>,
 }
 
@@ -32,7 +31,7 @@ pub enum Holder {
     Call,
     /// Anything else that takes a Buffer, such as an `ImageParam`.
     Bare,
-    /// A Buffer, through which the user can say that it changed or ask for its values.
+    /// A Buffer that the user holds.
     Buffer,
 }
 
@@ -79,7 +78,7 @@ pub fn import(object: &Bound<'_, PyAny>, holder: Holder) -> Result<Arc<View>> {
 /// As [`import`], but none if the object has neither.
 pub fn try_import(object: &Bound<'_, PyAny>, holder: Holder) -> Result<Option<Arc<View>>> {
     // SAFETY: the object is alive.
-    let direct = (unsafe { ffi::PyObject_CheckBuffer(object.as_ptr()) } != 0).then(|| import_buffer(object, holder));
+    let direct = (unsafe { ffi::PyObject_CheckBuffer(object.as_ptr()) } != 0).then(|| import_buffer(object));
     // An array on a GPU may offer the protocol and then refuse.
     if matches!(direct, Some(Ok(_))) || !object.hasattr(intern!(object.py(), "__dlpack__"))? {
         return direct.transpose();
@@ -87,7 +86,7 @@ pub fn try_import(object: &Bound<'_, PyAny>, holder: Holder) -> Result<Option<Ar
     crate::dlpack::import(object, holder).or_else(|error| direct.unwrap_or(Err(error))).map(Some)
 }
 
-fn import_buffer(object: &Bound<'_, PyAny>, holder: Holder) -> Result<Arc<View>> {
+fn import_buffer(object: &Bound<'_, PyAny>) -> Result<Arc<View>> {
     // Boxed first, since an exporter may point into the description.
     let mut imported = Box::new(Imported(ffi::Py_buffer::new()));
     // SAFETY: the object is alive, and the description can be written.
@@ -111,9 +110,7 @@ fn import_buffer(object: &Bound<'_, PyAny>, holder: Holder) -> Result<Arc<View>>
     }
     let (first, read_only) = (raw.buf.cast::<u8>(), raw.readonly != 0);
     // SAFETY: the exporter vouches for this layout until `imported` is dropped.
-    unsafe {
-        view_of_array(first, element_type(ty), &dims, read_only, Array { _memory: imported, holder, torch: None })
-    }
+    unsafe { view_of_array(first, element_type(ty), &dims, read_only, Array { _memory: imported, torch: None }) }
 }
 
 /// # Safety
@@ -126,63 +123,14 @@ pub unsafe fn view_of_array(
     array: Array,
 ) -> Result<Arc<View>> {
     // SAFETY: by the contract.
-    let view = unsafe { Buffer::from_raw(first, ty, dims, read_only, Some(Box::new(array))) }?.view();
-    let behind: Vec<_> = lock(&BEHIND).iter().filter_map(Weak::upgrade).filter(|it| it.device_dirty()).collect();
-    for storage in behind {
-        let [start, end] = [view.span().start, view.span().end].map(|by| first.addr().wrapping_add_signed(by));
-        storage.share_with(&(start..end))?;
-    }
-    Ok(view)
-}
-
-/// The storage of arrays whose newest values may be on a device. Importing such an array again fetches them.
-static BEHIND: Mutex<Vec<Weak<Storage>>> = Mutex::new(Vec::new());
-
-/// Notes that a pipeline may have left values for `storage` on a device.
-pub fn note_behind(storage: &Arc<Storage>) {
-    if storage.owner().is_some() && storage.device_dirty() {
-        let mut behind = lock(&BEHIND);
-        behind.retain(|other| other.strong_count() > 0 && other.as_ptr() != Arc::as_ptr(storage));
-        behind.push(Arc::downgrade(storage));
-    }
+    Ok(unsafe { Buffer::from_raw(first, ty, dims, read_only, Some(Box::new(array))) }?.view())
 }
 
 /// What an exported description points to.
 struct Exported {
-    host: HostExport,
+    host: Exposure,
     shape: Vec<isize>,
     strides: Vec<isize>,
-}
-
-/// The address of the storage behind each export that is alive.
-static EXPORTS: Mutex<Vec<usize>> = Mutex::new(Vec::new());
-
-/// Host memory that has been given to an array.
-pub struct HostExport(Arc<View>, usize);
-
-impl HostExport {
-    pub fn new(view: Arc<View>) -> Result<Self> {
-        let storage = Arc::as_ptr(view.storage()?).addr();
-        lock(&EXPORTS).push(storage);
-        Ok(Self(view, storage))
-    }
-}
-
-impl Drop for HostExport {
-    fn drop(&mut self) {
-        let mut exports = lock(&EXPORTS);
-        if let Some(position) = exports.iter().rposition(|address| *address == self.1) {
-            exports.swap_remove(position);
-        }
-        // This fails only if another thread is writing to the buffer on a device, whose values then win.
-        let _ = assume_written(&self.0);
-    }
-}
-
-/// Whether Python may use this storage unseen: as a bare array, or through an array or memoryview made from a Buffer.
-pub fn is_exposed(storage: &Arc<Storage>) -> bool {
-    let array = storage.owner().and_then(|owner| owner.downcast_ref::<Array>());
-    array.is_some_and(|array| array.holder != Holder::Buffer) || lock(&EXPORTS).contains(&Arc::as_ptr(storage).addr())
 }
 
 fn format_of(ty: Type) -> PyResult<&'static CStr> {
@@ -196,13 +144,13 @@ fn format_of(ty: Type) -> PyResult<&'static CStr> {
     }
 }
 
-/// Describes `view`, with its newest values, on behalf of `owner`. One that is only on a device is copied.
+/// Describes `view`, with its newest values, on behalf of `owner`. One that a tensor has on a device is copied.
 ///
 /// # Safety
 /// `raw` can be written, and on success is later passed to [`release`].
 pub unsafe fn export(owner: Bound<'_, PyAny>, view: Arc<View>, raw: *mut ffi::Py_buffer, flags: c_int) -> Result<()> {
     let asks = |flag| flags & flag == flag;
-    let is_copied = view.storage()?.is_borrowed();
+    let is_copied = view.is_shared();
     let (view, read_only) =
         if is_copied { (Arc::new(view.copy()?), true) } else { (view.clone(), view.is_read_only()) };
     let (item, format) = (view.ty().bytes() as isize, format_of(scalar_type(view.ty()))?);
@@ -211,10 +159,10 @@ pub unsafe fn export(owner: Bound<'_, PyAny>, view: Arc<View>, raw: *mut ffi::Py
     }
     let axes = view.dims().iter().rev();
     let (shape, strides) = axes.map(|dim| (dim.extent as isize, dim.stride as isize * item)).unzip();
-    let mut exported = Box::new(Exported { host: HostExport::new(view)?, shape, strides });
-    let view = &exported.host.0;
+    let mut exported = Box::new(Exported { host: view.expose()?, shape, strides });
+    let view = exported.host.view();
     let mut described = ffi::Py_buffer::new();
-    described.buf = view.on_host(if read_only { Access::Read } else { Access::Write })?.cast();
+    described.buf = view.address().cast();
     (described.len, described.itemsize) = ((view.len() as isize).saturating_mul(item), item);
     (described.readonly, described.ndim) = (read_only.into(), view.dims().len() as c_int);
     (described.shape, described.strides) = (exported.shape.as_mut_ptr(), exported.strides.as_mut_ptr());
@@ -244,10 +192,4 @@ pub unsafe fn export(owner: Bound<'_, PyAny>, view: Arc<View>, raw: *mut ffi::Py
 pub unsafe fn release(raw: *mut ffi::Py_buffer) {
     // SAFETY: `export` left this box there.
     drop(unsafe { Box::from_raw((*raw).internal.cast::<Exported>()) });
-}
-
-/// Notes that the host's memory may have been written through an array, unless a device has newer values.
-pub fn assume_written(view: &View) -> kallitype_runtime::Result<()> {
-    let storage = view.storage()?;
-    if storage.device_dirty() { Ok(()) } else { storage.set_host_dirty(true) }
 }

@@ -4,11 +4,14 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use smallvec::SmallVec;
+
 use crate::copy::{Axis, copy};
-use crate::shape::{self, element_count, span, storage_order};
+use crate::region::Region;
+use crate::shape::{self, dense_like, element_count, span, storage_order};
+use crate::storage::Memory;
 use crate::{
-    Access, BufferArgument, Device, Dim, Dims, Element, ElementType, Owner, Result, Sharer, Storage, dense_dims,
-    failure, lock,
+    Access, Dim, Dims, Element, ElementType, Owner, Result, Sharer, Storage, dense_dims, failure, lock, strides_of,
 };
 
 /// A handle to a [`View`]. Clones share it, so all of them see an [`assign`](Buffer::assign).
@@ -27,8 +30,12 @@ struct Named {
 pub struct View {
     pub(crate) ty: ElementType,
     pub(crate) dims: Dims,
-    /// In bytes from the start of the storage to the element at the minimum coordinates.
+    /// In bytes from the storage's element at the minimum coordinates to this view's.
     pub(crate) offset: isize,
+    /// The storage's elements that it has.
+    pub(crate) region: Region,
+    /// For each dimension, the storage's that it runs along, unless it was added.
+    pub(crate) sources: SmallVec<[Option<usize>; 4]>,
     pub(crate) storage: Option<Arc<Storage>>,
 }
 
@@ -47,10 +54,11 @@ impl Buffer {
     /// A shape with no memory, as for a bounds query.
     pub fn unallocated(ty: ElementType, dims: &[Dim]) -> Result<Self> {
         shape::check(dims, ty.bytes())?;
-        Ok(View { ty, dims: dims.into(), offset: 0, storage: None }.into())
+        Ok(View::new(ty, dims, None).into())
     }
 
-    /// Wraps foreign memory, given the address of the element at the minimum coordinates.
+    /// Wraps foreign memory, given the address of the element at the minimum coordinates. Each run keeps it in step
+    /// with the devices, since its owner may use it at any other time.
     ///
     /// # Safety
     /// All from the lowest element to the highest can be read, and unless `read_only` the elements can be written,
@@ -63,8 +71,7 @@ impl Buffer {
         owner: Option<Owner>,
     ) -> Result<Self> {
         shape::check(dims, ty.bytes())?;
-        let start = first.wrapping_offset(span(dims, ty.bytes()).start);
-        Ok(View::whole(ty, Storage::foreign(start, dims, ty.bytes(), read_only, owner)).into())
+        Ok(View::whole(ty, Storage::new(first, dims, ty.bytes(), read_only, Memory::Foreign(owner))).into())
     }
 
     /// Wraps another library's device memory, given the address of the element at the minimum coordinates. Only that
@@ -80,20 +87,27 @@ impl Buffer {
         lender: Arc<dyn Sharer>,
     ) -> Result<Self> {
         shape::check(dims, ty.bytes())?;
-        let start = first.wrapping_add_signed(span(dims, ty.bytes()).start as i64);
-        Ok(View::whole(ty, Storage::borrowed(start, dims, ty.bytes(), read_only, lender)).into())
+        let first = std::ptr::without_provenance_mut(first as usize);
+        Ok(View::whole(ty, Storage::new(first, dims, ty.bytes(), read_only, Memory::Borrowed(lender))).into())
+    }
+
+    /// Takes over `values`, in which dimension 0 is innermost.
+    pub fn from_vec<T: Element>(mut values: Vec<T>, extents: &[i32]) -> Result<Self> {
+        let dims = dense_dims(extents, 0..extents.len())?;
+        shape::check(&dims, size_of::<T>())?;
+        if element_count(&dims) != values.len() as u64 {
+            return Err(failure!(Argument, "{} values do not fill the extents {extents:?}", values.len()));
+        }
+        let first = values.as_mut_ptr().cast();
+        let memory = Memory::Own { _owner: Box::new(values) };
+        Ok(View::whole(T::TYPE, Storage::new(first, &dims, size_of::<T>(), false, memory)).into())
     }
 
     /// A copy of `values`, in which dimension 0 is innermost.
     pub fn from_slice<T: Element>(values: &[T], extents: &[i32]) -> Result<Self> {
-        let buffer = Self::new(T::TYPE, extents)?;
-        let view = buffer.view();
-        if view.len() != values.len() as u64 {
-            return Err(failure!(Argument, "{} values do not fill the extents {extents:?}", values.len()));
-        }
-        // SAFETY: the new buffer is dense, and has as many elements.
-        unsafe { view.on_host(Access::Write)?.copy_from_nonoverlapping(values.as_ptr().cast(), size_of_val(values)) };
-        Ok(buffer)
+        // SAFETY: an element has no padding.
+        let bytes = unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) };
+        Self::from_bytes(T::TYPE, bytes, extents)
     }
 
     /// A copy of elements that are laid out as [`View::to_bytes`] gives them.
@@ -149,8 +163,13 @@ impl From<Arc<View>> for Buffer {
 
 impl View {
     fn whole(ty: ElementType, storage: Storage) -> Self {
-        let dims = storage.dims.clone();
-        Self { ty, offset: -span(&dims, ty.bytes()).start, dims, storage: Some(Arc::new(storage)) }
+        let storage = Arc::new(storage);
+        Self::new(ty, &storage.host.dims, Some(storage.clone()))
+    }
+
+    fn new(ty: ElementType, dims: &[Dim], storage: Option<Arc<Storage>>) -> Self {
+        let sources = (0..dims.len()).map(Some).collect();
+        Self { ty, dims: dims.into(), offset: 0, region: Region::whole(dims), sources, storage }
     }
 
     pub fn ty(&self) -> ElementType {
@@ -185,7 +204,7 @@ impl View {
         coordinates.len() == self.dims.len() && self.dims.iter().zip(coordinates).all(|(dim, &at)| dim.contains(at))
     }
 
-    /// The memory, with Halide's explicit calls on it. A bounds query has none.
+    /// The memory. A bounds query has none.
     #[inline]
     pub fn storage(&self) -> Result<&Arc<Storage>> {
         self.storage.as_ref().ok_or_else(|| failure!(Argument, "the buffer has a shape but no memory; allocate it"))
@@ -205,37 +224,7 @@ impl View {
     /// borrowed memory this is an address on the device.
     #[inline]
     pub fn address(&self) -> *mut u8 {
-        self.storage.as_ref().map_or(std::ptr::null_mut(), |storage| storage.start.wrapping_offset(self.offset))
-    }
-
-    /// How far the element at the minimum coordinates is from the start of a device's memory, in bytes.
-    pub fn offset(&self) -> u64 {
-        self.offset as u64 + self.storage.as_ref().map_or(0, |storage| storage.lead())
-    }
-
-    /// Readies the host's memory for `access`, and gives [`View::address`].
-    #[inline]
-    pub fn on_host(&self, access: Access) -> Result<*mut u8> {
-        let (storage, access) = self.allow(access)?;
-        storage.on_host(access)?;
-        Ok(self.address())
-    }
-
-    /// Readies a mirror on `device` for `access`, and gives the place of the element at the minimum coordinates.
-    pub fn on_device(&self, device: &Arc<dyn Device>, access: Access) -> Result<BufferArgument> {
-        let (storage, access) = self.allow(access)?;
-        Ok(BufferArgument { memory: storage.on_device(device, access)?, offset: self.offset() })
-    }
-
-    /// What an access to the view means for the whole of its storage.
-    #[inline]
-    fn allow(&self, access: Access) -> Result<(&Storage, Access)> {
-        let storage = self.storage()?;
-        if access != Access::Read && storage.read_only {
-            return Err(failure!(Argument, "the buffer is read-only; write to a copy of it"));
-        }
-        let partial = access == Access::Overwrite && self.len() != element_count(&storage.dims);
-        Ok((storage, if partial { Access::Write } else { access }))
+        self.storage.as_ref().map_or(std::ptr::null_mut(), |storage| storage.host.first.wrapping_offset(self.offset))
     }
 
     fn offset_of(&self, coordinates: &[i32]) -> Result<isize> {
@@ -246,28 +235,34 @@ impl View {
         Ok(steps.sum::<i64>() as isize * self.ty.bytes() as isize)
     }
 
-    /// An element's bits, zero-extended.
+    /// An element's bits, zero-extended. Those of a `bool` are 1 for any byte but zero.
     pub fn get_bits(&self, coordinates: &[i32]) -> Result<u64> {
-        let (offset, mut bytes) = (self.offset_of(coordinates)?, [0; 8]);
-        let (storage, element) = (self.storage()?, &mut bytes[..self.ty.bytes().min(8)]);
-        // SAFETY: the coordinates are inside.
-        unsafe {
-            match storage.is_borrowed() {
-                true => storage.fetch(self.address().wrapping_offset(offset), element)?,
-                false => self.on_host(Access::Read)?.offset(offset).copy_to(element.as_mut_ptr(), element.len()),
+        let offset = self.offset_of(coordinates)?;
+        let mut bytes = [0; 8];
+        if self.is_shared() {
+            // It must be fetched each time, so alone.
+            let mut element = self.clone();
+            for (index, &coordinate) in coordinates.iter().enumerate().rev() {
+                element = element.sliced(index, coordinate)?;
             }
+            // SAFETY: no element is larger than the array.
+            unsafe { element.read_into(bytes.as_mut_ptr(), &[])? };
+        } else {
+            // SAFETY: the coordinates are inside.
+            unsafe { self.on_host(Access::Read)?.offset(offset).copy_to(bytes.as_mut_ptr(), self.ty.bytes().min(8)) };
         }
-        Ok(u64::from_le_bytes(bytes))
+        let bits = u64::from_le_bytes(bytes);
+        Ok(if self.ty == bool::TYPE { bits.min(1) } else { bits })
     }
 
     /// Sets an element to the low end of `bits`.
     pub fn set_bits(&self, coordinates: &[i32], bits: u64) -> Result<()> {
         let offset = self.offset_of(coordinates)?;
-        // SAFETY: as in `get_bits`.
+        // SAFETY: the coordinates are inside.
         unsafe {
             self.on_host(Access::Write)?.offset(offset).copy_from(bits.to_le_bytes().as_ptr(), self.ty.bytes().min(8))
         };
-        Ok(())
+        self.end_host_write()
     }
 
     /// Sets every element to the low end of `bits`.
@@ -275,7 +270,7 @@ impl View {
         let axes = self.dims.iter().map(|dim| Axis::new(dim.extent, 0, dim.stride, self.ty.bytes()));
         // SAFETY: the source does not advance, and the target has this view's layout.
         unsafe { copy(bits.to_le_bytes().as_ptr(), self.on_host(Access::Overwrite)?, self.ty.bytes().min(8), axes) };
-        Ok(())
+        self.end_host_write()
     }
 
     pub fn get<T: Element>(&self, coordinates: &[i32]) -> Result<T> {
@@ -305,11 +300,17 @@ impl View {
         Ok(values)
     }
 
-    /// The bytes of the elements, with dimension 0 innermost.
+    /// The bytes of the elements, with dimension 0 innermost. That of a `bool` is 0 or 1.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let dense = self.copy_in_order(0..self.dims.len())?;
         // SAFETY: the copy is ours alone, and has no gaps.
-        Ok(unsafe { std::slice::from_raw_parts(dense.address(), dense.span().len()) }.to_vec())
+        let mut bytes = unsafe { std::slice::from_raw_parts(dense.address(), dense.span().len()) }.to_vec();
+        if self.ty == bool::TYPE {
+            for byte in &mut bytes {
+                *byte = u8::from(*byte != 0);
+            }
+        }
+        Ok(bytes)
     }
 
     fn check_type(&self, ty: ElementType) -> Result<()> {
@@ -322,8 +323,7 @@ impl View {
     }
 
     fn blank(&self, ty: ElementType, order: impl IntoIterator<Item = usize>) -> Result<View> {
-        let mut dims = dense_dims(&self.extents(), order)?;
-        dims.iter_mut().zip(&self.dims).for_each(|(new, old)| new.min = old.min);
+        let dims = dense_like(&self.dims, order)?;
         shape::check(&dims, ty.bytes())?;
         Ok(Self::whole(ty, Storage::zeroed(&dims, ty.bytes())?))
     }
@@ -352,14 +352,12 @@ impl View {
             let Ok(extent @ 1..) = i32::try_from(a.max().min(b.max()) + 1 - i64::from(min)) else { return Ok(()) };
             (from, to) = (from.cropped(index, min, extent)?, to.cropped(index, min, extent)?);
         }
+        // The source is fetched first, so that a failure to get it loses nothing of the target's.
         if from.storage()?.is_borrowed() {
-            let (staged, span) = (Buffer::with_dims(from.ty, &from.dims)?.view(), from.span());
-            // SAFETY: the two have one layout, and the new one is ours alone.
-            unsafe {
-                let bytes = std::slice::from_raw_parts_mut(staged.address().offset(span.start), span.len());
-                from.storage()?.fetch(from.address().wrapping_offset(span.start), bytes)?;
-            }
-            from = View::clone(&staged);
+            let staged = from.with_same_shape(from.ty)?;
+            // SAFETY: the two have the same extents, and the new one is ours alone.
+            unsafe { from.read_into(staged.address(), &strides_of(&staged.dims))? };
+            from = staged;
         } else if from.may_overlap(&to) {
             from = from.copy()?;
         }
@@ -367,7 +365,7 @@ impl View {
         let axes = from.dims.iter().zip(&to.dims).map(|(from, to)| Axis::new(to.extent, from.stride, to.stride, bytes));
         // SAFETY: the two have the same extents, and do not overlap.
         unsafe { copy(from.on_host(Access::Read)?, to.on_host(Access::Overwrite)?, bytes, axes) };
-        Ok(())
+        to.end_host_write()
     }
 }
 

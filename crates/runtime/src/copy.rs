@@ -16,6 +16,10 @@ impl Axis {
         let in_bytes = |stride: i64| (stride as isize).wrapping_mul(element_bytes as isize);
         Self { extent: extent as usize, from: in_bytes(from), to: in_bytes(to) }
     }
+
+    pub fn reversed(self) -> Self {
+        Self { from: self.to, to: self.from, ..self }
+    }
 }
 
 /// # Safety

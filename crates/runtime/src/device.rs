@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use crate::block::Block;
 use crate::{Result, Streams, failure};
 
 /// Finds the devices of one API. Nothing is loaded until `list` or `open` is called.
@@ -49,6 +50,28 @@ pub trait Device: Send + Sync {
     /// # Safety
     /// As for `free`.
     unsafe fn download(&self, memory: MemoryHandle, to: &mut [u8]) -> Result<()>;
+
+    /// Fills `to` with rows of `memory`, end to end, and waits for that. Unless a device does better, it copies all
+    /// that comes before the end of the last.
+    ///
+    /// # Safety
+    /// As for `free`.
+    unsafe fn download_rows(&self, memory: MemoryHandle, rows: Rows, to: &mut [u8]) -> Result<()> {
+        let count = to.len() / rows.bytes;
+        if rows.offset == 0 && count == 1 {
+            // SAFETY: the contract is the same.
+            return unsafe { self.download(memory, to) };
+        }
+        let block = Block::new(rows.start_of(count - 1) + rows.bytes as u64, true)?;
+        // SAFETY: the block is zeroed, and ours alone.
+        let all = unsafe { std::slice::from_raw_parts_mut(block.start(), block.bytes()) };
+        // SAFETY: the memory reaches the end of the last row.
+        unsafe { self.download(memory, all)? };
+        for (index, row) in to.chunks_exact_mut(rows.bytes).enumerate() {
+            row.copy_from_slice(&all[rows.start_of(index) as usize..][..rows.bytes]);
+        }
+        Ok(())
+    }
 
     /// Waits for all queued work.
     fn synchronize(&self) -> Result<()>;
@@ -109,6 +132,23 @@ pub struct Limits {
 /// Whatever identifies an allocation to its device: an address, a pointer to an object or a key.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct MemoryHandle(pub u64);
+
+/// Evenly spaced stretches of an allocation, of which there is at least one. All three are in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rows {
+    /// Where the first starts.
+    pub offset: u64,
+    /// The length of each, which is not zero.
+    pub bytes: usize,
+    /// From the start of one to the start of the next. It is at least `bytes`.
+    pub pitch: usize,
+}
+
+impl Rows {
+    pub fn start_of(&self, row: usize) -> u64 {
+        self.offset + row as u64 * self.pitch as u64
+    }
+}
 
 /// One run of a kernel, whose parameters are `buffers`, then `scalars`. No size in it is zero.
 #[derive(Clone, Debug)]

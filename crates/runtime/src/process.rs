@@ -41,7 +41,13 @@ impl<T: Send + Sync> PerProcess<T> {
     }
 }
 
-fn count_forks() {
+/// How many forks lie between this process and the first that [counted](count_forks) them.
+#[inline]
+pub(crate) fn generation() -> usize {
+    GENERATION.load(Ordering::Relaxed)
+}
+
+pub(crate) fn count_forks() {
     static COUNTING: AtomicBool = AtomicBool::new(false);
     extern "C" fn forked() {
         GENERATION.fetch_add(1, Ordering::Relaxed);

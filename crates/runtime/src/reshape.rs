@@ -26,6 +26,10 @@ impl View {
         }
         self.changed(|view| {
             view.dims[index] = new;
+            if let Some(source) = view.sources[index] {
+                let start = view.region.0[source].start + (min - old.min);
+                view.region.0[source] = start..start + extent;
+            }
             if !view.is_empty() {
                 view.offset += (i64::from(min - old.min) * old.stride) as isize * view.ty.bytes() as isize;
             }
@@ -36,6 +40,7 @@ impl View {
     pub fn sliced(&self, index: usize, coordinate: i32) -> Result<View> {
         let mut view = self.cropped(index, coordinate, 1)?;
         view.dims.remove(index);
+        view.sources.remove(index);
         Ok(view)
     }
 
@@ -45,7 +50,10 @@ impl View {
             self.dim(before)?;
         }
         let stride = self.dims.last().map_or(1, |last| last.stride.saturating_mul(last.extent.into()));
-        self.changed(|view| view.dims.insert(index, Dim { min: coordinate, extent: 1, stride }))
+        self.changed(|view| {
+            view.dims.insert(index, Dim { min: coordinate, extent: 1, stride });
+            view.sources.insert(index, None);
+        })
     }
 
     /// Gives the same elements other coordinates along a dimension.
@@ -63,13 +71,19 @@ impl View {
     /// Swaps two dimensions.
     pub fn transposed(&self, a: usize, b: usize) -> Result<View> {
         self.dim(a.max(b))?;
-        self.changed(|view| view.dims.swap(a, b))
+        self.changed(|view| {
+            view.dims.swap(a, b);
+            view.sources.swap(a, b);
+        })
     }
 
     /// Makes dimension `order[d]` into dimension `d`.
     pub fn permuted(&self, order: &[usize]) -> Result<View> {
         check_permutation(order, self.dims.len())?;
-        self.changed(|view| view.dims = order.iter().map(|&index| self.dims[index]).collect())
+        self.changed(|view| {
+            view.dims = order.iter().map(|&index| self.dims[index]).collect();
+            view.sources = order.iter().map(|&index| self.sources[index]).collect();
+        })
     }
 
     /// The shape alone, with no memory.

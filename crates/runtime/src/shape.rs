@@ -15,6 +15,7 @@ pub struct Dim {
 }
 
 pub type Dims = SmallVec<[Dim; 4]>;
+pub type Strides = SmallVec<[i64; 4]>;
 
 impl Dim {
     /// The last coordinate.
@@ -38,6 +39,20 @@ pub fn dense_dims(extents: &[i32], order: impl IntoIterator<Item = usize>) -> Re
         stride = stride.saturating_mul(extents[dim].max(0).into());
     }
     Ok(dims)
+}
+
+/// As [`dense_dims`], with the coordinates of `dims`.
+pub(crate) fn dense_like(dims: &[Dim], order: impl IntoIterator<Item = usize>) -> Result<Dims> {
+    let extents: SmallVec<[i32; 8]> = dims.iter().map(|dim| dim.extent).collect();
+    let mut dense = dense_dims(&extents, order)?;
+    for (new, old) in dense.iter_mut().zip(dims) {
+        new.min = old.min;
+    }
+    Ok(dense)
+}
+
+pub fn strides_of(dims: &[Dim]) -> Strides {
+    dims.iter().map(|dim| dim.stride).collect()
 }
 
 pub(crate) fn check_permutation(order: &[usize], rank: usize) -> Result<()> {
@@ -83,9 +98,9 @@ pub(crate) fn span(dims: &[Dim], element_bytes: usize) -> Range<isize> {
     low * element_bytes as isize..high * element_bytes as isize
 }
 
-/// The dimensions from the innermost in memory outwards.
+/// The dimensions from the innermost in memory outwards. Those that are broadcast come last.
 pub(crate) fn storage_order(dims: &[Dim]) -> SmallVec<[usize; 8]> {
     let mut order: SmallVec<[usize; 8]> = (0..dims.len()).collect();
-    order.sort_by_key(|&dim| (dims[dim].stride.unsigned_abs(), dims[dim].extent > 1));
+    order.sort_by_key(|&dim| (dims[dim].stride == 0, dims[dim].stride.unsigned_abs(), dims[dim].extent > 1));
     order
 }

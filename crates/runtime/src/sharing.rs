@@ -85,8 +85,10 @@ impl Turns {
     /// Makes work that is queued from now on wait for that of all who share `storages`.
     pub fn take<'a>(storages: impl IntoIterator<Item = &'a Storage>) -> Result<Self> {
         let mut turns = Self(SmallVec::new());
-        for sharer in storages.into_iter().flat_map(Storage::sharers) {
-            turns.wait_for(&*sharer)?;
+        for storage in storages {
+            for sharer in storage.sharers()? {
+                turns.wait_for(&*sharer)?;
+            }
         }
         Ok(turns)
     }

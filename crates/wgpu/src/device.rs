@@ -3,13 +3,15 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, mpsc};
 
-use kallitype_runtime::{Device, DeviceInfo, Error, Kernel, MemoryHandle, Result, Spares, failure, lock};
+use kallitype_runtime::{Device, DeviceInfo, Error, Kernel, MemoryHandle, Result, Rows, Spares, failure, lock};
 use wgpu::{Buffer, BufferUsages, ErrorFilter, Features};
 
 use crate::kernel::WgpuKernel;
 
 /// Copies are staged in pieces of this size, so that they need little memory beside the buffer's.
 const PIECE_BYTES: usize = 64 << 20;
+/// How many copies go in one submission.
+const MOST_PIECES: usize = 4096;
 
 pub struct WgpuDevice {
     info: DeviceInfo,
@@ -24,6 +26,22 @@ pub struct Gpu {
     /// Also keeps one thread's writes to the queue with its own submission.
     turn: Mutex<()>,
     lost: Arc<Mutex<Option<String>>>,
+}
+
+/// A stretch of a buffer, and where on the host it goes. wgpu copies only whole words, so it is padded at both ends.
+struct Piece<'a> {
+    start: u64,
+    to: &'a mut [u8],
+}
+
+impl Piece<'_> {
+    fn lead(&self) -> u64 {
+        self.start % wgpu::COPY_BUFFER_ALIGNMENT
+    }
+
+    fn padded_bytes(&self) -> u64 {
+        (self.lead() + self.to.len() as u64).next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT)
+    }
 }
 
 impl Gpu {
@@ -54,21 +72,57 @@ impl Gpu {
         self.queue.submit([encoder.finish()]);
     }
 
+    /// Fills `to` from the start of `buffer`.
     pub fn read(&self, buffer: &Buffer, to: &mut [u8]) -> Result<()> {
+        self.read_rows(buffer, Rows { offset: 0, bytes: to.len().max(1), pitch: to.len() }, to)
+    }
+
+    fn read_rows(&self, buffer: &Buffer, rows: Rows, to: &mut [u8]) -> Result<()> {
+        let mut batch = Vec::new();
+        let mut batch_bytes = 0;
+        for (index, row) in to.chunks_mut(rows.bytes).enumerate() {
+            for (start, to) in (rows.start_of(index)..).step_by(PIECE_BYTES).zip(row.chunks_mut(PIECE_BYTES)) {
+                batch_bytes += to.len();
+                batch.push(Piece { start, to });
+                if batch_bytes >= PIECE_BYTES || batch.len() == MOST_PIECES {
+                    self.read_pieces(buffer, std::mem::take(&mut batch))?;
+                    batch_bytes = 0;
+                }
+            }
+        }
+        if batch.is_empty() { Ok(()) } else { self.read_pieces(buffer, batch) }
+    }
+
+    fn read_pieces(&self, buffer: &Buffer, pieces: Vec<Piece<'_>>) -> Result<()> {
         let doing = "copying from it";
-        for (start, piece) in (0..).step_by(PIECE_BYTES).zip(to.chunks_mut(PIECE_BYTES)) {
-            let (sender, mapped) = mpsc::channel();
-            let staging = self.checked(doing, || {
-                let size = piece.len().next_multiple_of(4) as u64;
-                let staging = self.buffer(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
-                self.submit(|encoder| encoder.copy_buffer_to_buffer(buffer, start, &staging, 0, size));
-                staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
-                staging
-            })?;
-            self.wait()?;
-            mapped.recv().map_err(|error| failed(doing, &error))?.map_err(|error| failed(doing, &error))?;
-            let view = staging.get_mapped_range(..).map_err(|error| failed(doing, &error))?;
-            piece.copy_from_slice(&view[..piece.len()]);
+        let (sender, mapped) = mpsc::channel();
+        let staging = self.checked(doing, || {
+            let size = pieces.iter().map(Piece::padded_bytes).sum();
+            let staging = self.buffer(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
+            self.submit(|encoder| {
+                let mut at = 0;
+                for piece in &pieces {
+                    encoder.copy_buffer_to_buffer(
+                        buffer,
+                        piece.start - piece.lead(),
+                        &staging,
+                        at,
+                        piece.padded_bytes(),
+                    );
+                    at += piece.padded_bytes();
+                }
+            });
+            staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
+            staging
+        })?;
+        self.wait()?;
+        mapped.recv().map_err(|error| failed(doing, &error))?.map_err(|error| failed(doing, &error))?;
+        let staged = staging.get_mapped_range(..).map_err(|error| failed(doing, &error))?;
+        let mut at = 0;
+        for piece in pieces {
+            let first = (at + piece.lead()) as usize;
+            at += piece.padded_bytes();
+            piece.to.copy_from_slice(&staged[first..first + piece.to.len()]);
         }
         Ok(())
     }
@@ -161,6 +215,11 @@ impl Device for WgpuDevice {
     unsafe fn download(&self, memory: MemoryHandle, to: &mut [u8]) -> Result<()> {
         // SAFETY: the caller vouches for the memory.
         self.gpu.read(unsafe { buffer(memory) }, to)
+    }
+
+    unsafe fn download_rows(&self, memory: MemoryHandle, rows: Rows, to: &mut [u8]) -> Result<()> {
+        // SAFETY: the caller vouches for the memory.
+        self.gpu.read_rows(unsafe { buffer(memory) }, rows, to)
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -48,7 +48,7 @@ fn unsuitable_buffers_are_refused_and_nothing_is_written() {
     assert_eq!(values(&target), [0, 1, 2, 3]);
     program.run([target.clone()]).unwrap();
     assert_eq!(values(&target), [1, 3, 5, 7]);
-    assert!(target.storage().unwrap().host_dirty());
+    assert!(target.host_dirty().unwrap());
     // What was admitted last time says nothing of other shapes.
     assert_refused(program.run([ramp(&[5])]), &["from 0 to 5"]);
 }

@@ -33,22 +33,17 @@ impl<T: Lend> Outputs for T {}
 impl<T: Allocate<N>, const N: usize> Results<N> for T {}
 
 pub(crate) mod sealed {
-    use std::sync::Arc;
-
     use crate::{Element, Result, ViewMut};
 
     /// Memory that is borrowed for writing. It must not outlive the `&mut` that it came from.
     #[derive(Debug, Default)]
     pub struct Loan {
         pub(crate) views: kallitype_engine::Views,
-        /// Those that are [`ViewMut::foreign`].
-        pub(crate) foreign: Vec<Arc<kallitype_runtime::View>>,
     }
 
     impl Loan {
         pub(crate) fn add<T: Element, const N: usize>(&mut self, view: &ViewMut<'_, T, N>) -> Result<()> {
             self.views.push(view.raw.clone());
-            self.foreign.extend(view.foreign.then(|| view.raw.clone()));
             Ok(())
         }
     }

@@ -101,11 +101,9 @@ impl<T: Element, const N: usize> Buffer<T, N> {
 
     /// Takes over `values` without copying them.
     #[track_caller]
-    pub fn from_vec(size: [usize; N], mut values: Vec<T>) -> Result<Self> {
-        let (dims, first) = (dense_over(values.len(), size)?, values.as_mut_ptr().cast());
-        // SAFETY: the shape covers exactly the vector, whose elements stay in place while the buffer owns it.
-        let raw = unsafe { runtime::Buffer::from_raw(first, T::TYPE, &dims, false, Some(Box::new(values))) };
-        raw.map(Self::wrap).blame()
+    pub fn from_vec(size: [usize; N], values: Vec<T>) -> Result<Self> {
+        dense_over(values.len(), size)?;
+        runtime::Buffer::from_vec(values, &extents(size)?).map(Self::wrap).blame()
     }
 
     /// A buffer with the value of `value_at` at each coordinate.
@@ -170,13 +168,13 @@ impl<T: Element, const N: usize> Buffer<T, N> {
 
     /// Lends the buffer for writing, with its copy on a device.
     pub fn view_mut(&mut self) -> ViewMut<'_, T, N> {
-        ViewMut { raw: self.raw.clone(), foreign: false, borrow: PhantomData }
+        ViewMut { raw: self.raw.clone(), borrow: PhantomData }
     }
 
     /// Waits for GPU work on the buffer, without fetching its values. Only timing needs this.
     #[track_caller]
     pub fn synchronize(&self) -> Result<()> {
-        self.raw.storage().blame()?.device_sync().blame()
+        self.raw.device_sync().blame()
     }
 }
 

@@ -30,8 +30,6 @@ pub struct View<'a, T, const N: usize> {
 /// Memory that a pipeline can write, borrowed like a [`View`].
 pub struct ViewMut<'a, T, const N: usize> {
     pub(crate) raw: Arc<runtime::View>,
-    /// Its owner reads it without asking the runtime, so results cannot be left on a device.
-    pub(crate) foreign: bool,
     pub(super) borrow: PhantomData<&'a mut [T]>,
 }
 
@@ -99,7 +97,7 @@ impl<'a, T: Element, const N: usize> ViewMut<'a, T, N> {
     #[track_caller]
     pub unsafe fn from_raw(first: *mut T, size: [usize; N], strides: [isize; N]) -> Result<Self> {
         // SAFETY: passed on to the caller.
-        Ok(Self { raw: unsafe { borrow(first, size, strides, false) }?, foreign: true, borrow: PhantomData })
+        Ok(Self { raw: unsafe { borrow(first, size, strides, false) }?, borrow: PhantomData })
     }
 }
 

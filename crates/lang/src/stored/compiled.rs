@@ -111,7 +111,7 @@ stored_enums! {
 
     Service {
         0 Fail { kind, fault, message, types, location },
-        1 Print { message, types }, 2 MirrorArgument { buffer, overwritten },
+        1 Print { message, types }, 2 MirrorArgument { buffer, overwritten, on_host, fixed_strides },
         3 Mirror { label, ty, rank, on_host }, 4 DropMirror, 5 UseOnHost { write }, 6 Launch { forms },
         7 Recall { keys, inputs, arrays }, 8 Remember { arrays, evictable },
         9 Extern { function, label, parameters, query, device, location },

@@ -46,13 +46,19 @@ struct Keeper<'a> {
 
 pub fn keep_coherent(cx: &mut Context, body: &mut Vec<Stmt>) {
     let mut keeper = Keeper { cx, mirrors: FxHashMap::default() };
-    let touched = keeper.uses_by_side(body).1.into_values().flat_map(Uses::into_keys);
+    let (host, devices) = keeper.uses_by_side(body);
+    let touched = devices.into_values().flat_map(Uses::into_keys);
     keeper.mirrors = touched.map(|buffer| (buffer.clone(), buffer)).collect();
     let mut whole = Vec::new();
     for buffer in 0..keeper.cx.module.buffers.len() {
         let symbol = keeper.cx.module.buffers[buffer].symbol.clone();
         let overwritten = keeper.cx.origins.overwritten.contains(&symbol);
-        whole.extend(keeper.open(&symbol, Service::MirrorArgument { buffer, overwritten }, Vec::new()));
+        let dims = &keeper.cx.module.buffers[buffer].dims;
+        let is_read = |dim: &usize| keeper.cx.origins.strides_read.contains(&dims[*dim].stride);
+        let fixed_strides = (0..dims.len()).filter(is_read).collect();
+        let service =
+            Service::MirrorArgument { buffer, overwritten, on_host: host.contains_key(&symbol), fixed_strides };
+        whole.extend(keeper.open(&symbol, service, Vec::new()));
     }
     whole.extend(keeper.list(std::mem::take(body)));
     *body = whole;

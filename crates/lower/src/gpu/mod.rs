@@ -22,11 +22,11 @@ mod waves;
 
 use kallitype_arith::Simplifier;
 use kallitype_ir::{
-    Allocation, DeviceApi, Error, Expr, ExprSet, Location, Loop, LoopKind, Memory, Op, Result, Stmt, Symbol, Traits,
-    Type, deep, error,
+    Allocation, DeviceApi, Error, Expr, ExprSet, Location, Loop, LoopKind, Memory, Module, Op, Result, Stmt, Symbol,
+    Traits, Type, deep, error,
 };
 use kallitype_lang::plan::Plan;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::extract::extract_kernels;
 use self::failures::{Notes, refuse_host_work};
@@ -40,6 +40,8 @@ pub struct Origins {
     pub locations: FxHashMap<Symbol, Location>,
     /// The buffers whose pure definition writes every element.
     pub overwritten: Vec<Symbol>,
+    /// The strides of arguments that are used as values, and not only to find elements.
+    pub strides_read: Vec<Symbol>,
 }
 
 impl Origins {
@@ -53,6 +55,24 @@ impl Origins {
             }
         }
         origins
+    }
+
+    /// Finds [`Origins::strides_read`] in a loop nest, whose coordinates are not yet offsets.
+    pub fn note_strides_read(&mut self, module: &Module, nest: &[Stmt]) {
+        if module.target.default_gpu_api().is_none() {
+            return;
+        }
+        let dims = module.buffers.iter().flat_map(|buffer| &buffer.dims);
+        let mut unread: FxHashSet<_> = dims.map(|dim| &dim.stride).collect();
+        let mut seen = ExprSet::default();
+        Stmt::visit_all(nest, &mut |stmt| {
+            for expr in stmt.exprs() {
+                expr.visit_unseen(&mut seen, |expr| {
+                    self.strides_read.extend(expr.as_var().and_then(|symbol| unread.take(symbol)).cloned());
+                    true
+                });
+            }
+        });
     }
 
     pub fn blame(&self, buffer: &Symbol, error: Error) -> Error {

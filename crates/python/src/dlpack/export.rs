@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::sync::Arc;
 
 use kallitype_engine::IntoCompilerError;
-use kallitype_runtime::{self as runtime, Access, Device, Sharer, Turn, Turns, View, streams_of};
+use kallitype_runtime::{self as runtime, Device, Exposure, Sharer, Turn, Turns, View, streams_of};
 use pyo3::exceptions::{PyBufferError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -13,16 +13,14 @@ use super::{
     CPU, CUDA, DEFAULT_STREAM, DataType, IS_COPIED, Legacy, Managed, NO_STREAM, PER_THREAD_STREAM, READ_ONLY, Tensor,
     VERSION, Versioned, delete,
 };
-use crate::call::DEVICE_USERS;
 use crate::error::{Result, detached};
 use crate::neighbours::owner_of_stream;
-use crate::protocol::HostExport;
 
 /// What an exported description points to.
 struct Exported {
     shape: Vec<i64>,
     strides: Vec<i64>,
-    _host: Option<HostExport>,
+    _host: Option<Exposure>,
     _device: Option<DeviceExport>,
 }
 
@@ -57,7 +55,7 @@ unsafe impl Sharer for Consumer {
 
 /// The CUDA device that has the newest values of `view`, if one does and the host does not.
 fn cuda_device(view: &View) -> Option<Arc<dyn Device>> {
-    view.storage().ok()?.newest_device().filter(|device| device.streams().is_some())
+    view.newer_device().ok()?.filter(|device| device.streams().is_some())
 }
 
 /// `__dlpack_device__`.
@@ -84,9 +82,11 @@ pub fn export<'py>(
             "the Buffer is on the device {own:?}, and can go only there or to the CPU, not to {place:?}"
         ));
     }
-    let is_copied = copy == Some(true) || place != own && view.storage()?.is_borrowed();
+    let is_copied = copy == Some(true) || place != own && view.is_shared();
     if is_copied && copy == Some(false) {
-        return refuse("the Buffer is only in CUDA memory, so it cannot go to the CPU without a copy".into());
+        return refuse(
+            "the Buffer is in CUDA memory that a tensor has too, so it cannot go to the CPU without a copy".into(),
+        );
     }
     if is_copied {
         view = Arc::new(detached(py, || view.copy().lift())?);
@@ -94,7 +94,6 @@ pub fn export<'py>(
     if view.is_read_only() && !is_versioned {
         return refuse("the Buffer is read-only, which DLPack can say only from version 1; pass a copy".into());
     }
-    let access = if view.is_read_only() { Access::Read } else { Access::Write };
     let (shape, strides) = view.dims().iter().rev().map(|dim| (i64::from(dim.extent), dim.stride)).unzip();
     let mut exported = Box::new(Exported { shape, strides, _host: None, _device: None });
     let data = match (device, stream.unwrap_or(DEFAULT_STREAM)) {
@@ -102,8 +101,8 @@ pub fn export<'py>(
             return Err(PyValueError::new_err("the Buffer is on the CPU, which has no streams").into());
         }
         (None, _) => {
-            exported._host = Some(HostExport::new(view.clone())?);
-            view.on_host(access)?
+            exported._host = Some(view.clone().expose()?);
+            view.address()
         }
         (Some(_), stream) if stream == 0 || stream < NO_STREAM => {
             return Err(PyValueError::new_err(format!("{stream} is not a CUDA stream")).into());
@@ -115,19 +114,21 @@ pub fn export<'py>(
                 if stream == DEFAULT_STREAM || owner.is_some() { Turn::On(stream as u64) } else { Turn::Unknown };
             let consumer: Arc<dyn Sharer> = Arc::new(Consumer { device: device.clone(), turn, _stream_owner: owner });
             let share = || {
-                let (_shared, storage, streams) = (DEVICE_USERS.read(), view.storage()?, streams_of(&device)?);
-                let turns = Turns::take([&**storage])?;
-                let place = view.on_device(&device, access)?;
+                let streams = streams_of(&device)?;
+                let turns = Turns::take([&**view.storage()?])?;
+                let shared = view.share(consumer.clone())?;
+                let export = DeviceExport { view: view.clone(), consumer: consumer.clone() };
                 if stream != NO_STREAM {
                     // SAFETY: the consumer vouches for its stream during this call.
                     unsafe { streams.order(streams.own(), stream as u64)? };
                 }
                 turns.finish()?;
-                storage.share(consumer.clone());
-                runtime::Result::Ok(place.memory.0 + place.offset)
+                runtime::Result::Ok((shared, export))
             };
-            let address = detached(py, || share().lift())?;
-            exported._device = Some(DeviceExport { view: view.clone(), consumer });
+            let (shared, export) = detached(py, || share().lift())?;
+            exported._device = Some(export);
+            exported.strides = shared.strides.into_iter().rev().collect();
+            let address = shared.place.memory.0 + shared.place.offset;
             std::ptr::without_provenance_mut(address as usize)
         }
     };

@@ -245,7 +245,7 @@ unsafe fn view_of(tensor: *const Tensor, read_only: bool, lease: runtime::Owner,
                 Python::attach(|py| tensor.fix_size(py))?;
             }
             // SAFETY: the exporter vouches for this layout until the lease is dropped.
-            unsafe { view_of_array(first, ty, &dims, read_only, Array { _memory: lease, holder, torch }) }
+            unsafe { view_of_array(first, ty, &dims, read_only, Array { _memory: lease, torch }) }
         }
         [CUDA | CUDA_MANAGED, ordinal] => {
             let device = kallitype_engine::device(DeviceApi::Cuda)?;

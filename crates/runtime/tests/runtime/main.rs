@@ -3,7 +3,10 @@
 mod buffers;
 mod coherence;
 mod memory;
+mod pretend;
 mod threads;
+
+use std::sync::Mutex;
 
 use kallitype_runtime::{Buffer, View};
 
