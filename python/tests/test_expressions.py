@@ -325,3 +325,27 @@ def test_a_very_long_sum():
     for index in range(5000):
         total += hl.u32(x) ^ index
     same(computed(define("f", x, total), 2), [sum(range(5000))] * 2)
+
+
+@pytest.mark.any_target
+@pytest.mark.parametrize("lanes", [1, 8])
+def test_any_nonzero_byte_is_true(lanes, target):
+    bytes_ = np.uint8([0, 1, 2, 128, 254, 255, 0, 64] * 2)
+    mask = hl.ImageParam(hl.Bool(), 1, "mask")
+    mask.set(hl.Buffer(bytes_.view(bool)))
+    out = define("out", x, (hl.u8(mask[x]), ~mask[x * 7 % 16])).vectorize(x, lanes)
+    if target.has_gpu_feature():
+        out.gpu_tile(x, hl.Var("thread"), 2)
+    numbers, negated = computed(out, 16)
+    same(numbers, bytes_ != 0)
+    same(negated.view(np.uint8), bytes_[np.arange(16) * 7 % 16] == 0)
+
+
+def test_bools_are_counted_or_refused():
+    r, count = hl.RDom([(0, 20)]), hl.Func("count")
+    same(computed(define("above", x, hl.sum(r.x >= 14 + x)), 2), np.int32([6, 5]))
+    for parity in (lambda: (x < 1) + (x < 2), lambda: (x < 1) - (x < 2), lambda: sum([x < 1, x < 2])):
+        with refusal("bool", "cast"):
+            parity()
+    with refusal("bool", "cast"):
+        count[x] += r.x >= 14

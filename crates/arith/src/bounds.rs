@@ -13,6 +13,9 @@ pub type Scope = [(Symbol, Interval)];
 /// Each side of a `Select` is analysed afresh, so deeper ones are bounded without regard to their conditions.
 const MAX_CASE_HEIGHT: u32 = 12;
 
+/// Below 2³¹ by more than a few roundings to `float32` can hide.
+const SURELY_INT32: f64 = 2.147e9;
+
 #[derive(Clone)]
 struct Bounds {
     min: Expr,
@@ -275,7 +278,7 @@ impl Analysis<'_> {
         let (ty, left, right) = (expr.ty(), self.span(a), self.span(b));
         let exact = Range::apply(expr.op(), left, right);
         if !ty.is_index() && !exact.fits(ty) {
-            return None;
+            return self.unless_it_wraps(expr, a, b);
         }
         Some(match expr.op() {
             Op::Add => self.pairwise(expr, a, &b.min, &b.max),
@@ -308,6 +311,36 @@ impl Analysis<'_> {
             }
             _ => Bounds::constant(ty, exact),
         })
+    }
+
+    /// For `int32` arithmetic that may wrap: the usual bounds where floats show that it does not, else the whole range.
+    fn unless_it_wraps(&mut self, expr: &Expr, a: &Bounds, b: &Bounds) -> Option<Bounds> {
+        let ends = [&a.min, &a.max, &b.min, &b.max];
+        let is_huge = |end: &&Expr| end.as_i64().is_some_and(|value| value.abs() >= 1 << 30);
+        if expr.ty() != Type::I32 || ends.iter().any(is_huge) {
+            return None;
+        }
+        let corners: &[[&Expr; 2]] = match expr.op() {
+            Op::Add => &[[&a.min, &b.min], [&a.max, &b.max]],
+            Op::Sub => &[[&a.min, &b.max], [&a.max, &b.min]],
+            Op::Mul => &[[&a.min, &b.min], [&a.max, &b.min], [&a.min, &b.max], [&a.max, &b.max]],
+            _ => return None,
+        };
+        let mut fits = Expr::bool(true);
+        let mut hull: Option<Bounds> = None;
+        for [left, right] in corners {
+            let rough = Expr::binary(expr.op().clone(), &left.cast(Type::F32), &right.cast(Type::F32));
+            let is_small = Expr::binary(Op::Lt, &Expr::unary(Op::Abs, &rough), &Expr::float(Type::F32, SURELY_INT32));
+            let is_small = self.arith.simplify(&is_small);
+            fits = self.arith.and(&fits, &is_small);
+            let corner = Bounds::point(&self.apply(expr, [left, right]));
+            hull = Some(hull.map_or(corner.clone(), |hull| self.hull(&hull, &corner)));
+        }
+        let (hull, whole) = (hull?, Bounds::constant(Type::I32, Range::ALL));
+        Some(Bounds::new(
+            self.arith.select(&fits, &hull.min, &whole.min),
+            self.arith.select(&fits, &hull.max, &whole.max),
+        ))
     }
 
     /// For a rising function that is computed only to within a few units in the last place.

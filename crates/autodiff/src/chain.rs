@@ -208,8 +208,9 @@ fn flow(node: &Expr, at: usize, is_alone: bool) -> Flow {
             let negative = Expr::select(&is_below(&operand(0), &number(0)), &number(-1), &number(0));
             Flow::Times(Expr::select(&is_below(&number(0), &operand(0)), &number(1), &negative))
         }
-        (op @ (Op::Min | Op::Max), _) => {
-            let (low, high) = if *op == Op::Min { (&args[0], &args[1]) } else { (&args[1], &args[0]) };
+        (op @ (Op::Min | Op::Max | Op::Minimum | Op::Maximum), _) => {
+            let (low, high) =
+                if matches!(op, Op::Min | Op::Minimum) { (&args[0], &args[1]) } else { (&args[1], &args[0]) };
             let first_wins = Expr::binary(if is_alone && at == 1 { Op::Lt } else { Op::Le }, low, high);
             Flow::When(if at == 0 { first_wins } else { not(&first_wins) })
         }

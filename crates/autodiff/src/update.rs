@@ -348,8 +348,10 @@ fn choice(value: &Expr, old: &Expr, recursive: &ExprSet) -> Option<(Expr, Expr)>
             _ if new == old => return Some((Expr::bool(false), Expr::number(old.ty(), 0))),
             (Op::Select, [condition, a, b]) if b == old => (condition.clone(), a),
             (Op::Select, [condition, a, b]) if a == old => (not(condition), b),
-            (op @ (Op::Min | Op::Max), [a, b]) if recursive.contains(a) != recursive.contains(b) => {
-                let (low, high) = if *op == Op::Min { (a, b) } else { (b, a) };
+            (op @ (Op::Min | Op::Max | Op::Minimum | Op::Maximum), [a, b])
+                if recursive.contains(a) != recursive.contains(b) =>
+            {
+                let (low, high) = if matches!(op, Op::Min | Op::Minimum) { (a, b) } else { (b, a) };
                 match (a == old, b == old) {
                     (true, _) => (not(&Expr::binary(Op::Le, low, high)), b),
                     (_, true) => (Expr::binary(Op::Lt, low, high), a),

@@ -107,8 +107,6 @@ impl Kept {
             _ if func.external.is_some() => Rule::Kept,
             Some(Rule::Inline) if func.definitions.len() > 1 => Rule::Kept,
             None | Some(Rule::Stored | Rule::Root) if exprs(func).any(needs_host) => Rule::Serial,
-            // A value that is `undef` skips the store of whatever it is inlined into, and of nothing else.
-            None if func.definitions.len() == 1 && exprs(func).any(|expr| expr.has(Traits::UNDEF)) => Rule::Inline,
             rule => rule.copied().unwrap_or(Rule::Anywhere),
         }
     }

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
-use kallitype_ir::{BufferArgument, Error, Module, Result, ScalarArgument, Target, Value};
-use kallitype_lang::plan::Plan;
+use kallitype_ir::{BufferArgument, Error, Fault, Module, Result, ScalarArgument, Service, Target, Value};
+use kallitype_lang::plan::{Parameters, Plan};
 use kallitype_runtime::{Buffer, Dim, Dims, View, dense_dims, lock};
 use smallvec::SmallVec;
 
@@ -23,13 +23,28 @@ use crate::{IntoCompilerError, context, element_type, layout, query};
 /// Scalars are passed in the order of [`Plan::params`], and buffers are the inputs and then each output's.
 pub struct Executable {
     usual: Variant,
-    /// A tail that the user left to the compiler is fastest in a form that needs a whole tile. For smaller buffers
-    /// this plan, with guarded tails, is compiled when first needed.
-    guarded_plan: Option<Plan>,
-    guarded: OnceLock<Result<Variant>>,
+    /// A tail that the user left to the compiler is fastest in a form that needs a whole tile. This is for smaller
+    /// buffers.
+    guarded: Option<Fallback>,
+    /// For parameters so large that they overflow a coordinate.
+    wrapping: Option<Fallback>,
     input_count: usize,
     lookups: Vec<Lookup>,
     last: Mutex<LastCall>,
+}
+
+/// A variant that is compiled when it is first needed.
+struct Fallback {
+    plan: Plan,
+    variant: OnceLock<Result<Variant>>,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Choice {
+    #[default]
+    Usual,
+    Guarded,
+    Wrapping,
 }
 
 struct Variant {
@@ -48,7 +63,7 @@ struct Variant {
 struct LastCall {
     given: Slots,
     admitted: Slots,
-    guarded: bool,
+    choice: Choice,
     registers: Vec<u64>,
 }
 
@@ -142,14 +157,20 @@ impl Executable {
     /// Leaves the making of machine code to the first run, before which the target must be found to run here.
     pub(crate) fn lower(plan: &Plan, target: &Target) -> Result<Self> {
         let (plan, lookups) = lookup::separate(plan)?;
-        let (usual, (guarded, last)) = (Variant::lower(&plan, target)?, Default::default());
+        let usual = Variant::lower(&plan, target)?;
+        let guarded = plan.with_guarded_tails();
+        let overflows = |service: &Service| matches!(service, Service::Fail { fault: Fault::Overflow, .. });
+        let may_overflow = usual.signature.module.services.iter().any(overflows);
+        let wrapping =
+            may_overflow.then(|| Plan { parameters: Parameters::Data, ..guarded.as_ref().unwrap_or(&plan).clone() });
+        let fallback = |plan| Fallback { plan, variant: OnceLock::new() };
         Ok(Self {
             usual,
-            guarded_plan: plan.with_guarded_tails(),
-            guarded,
+            guarded: guarded.map(fallback),
+            wrapping: wrapping.map(fallback),
             input_count: plan.inputs.len(),
             lookups,
-            last,
+            last: Mutex::default(),
         })
     }
 
@@ -173,7 +194,8 @@ impl Executable {
 
     /// The last run that was profiled.
     pub fn last_run(&self) -> Option<Arc<Run>> {
-        let variants = self.guarded.get().into_iter().flatten().chain([&self.usual]);
+        let fallbacks = self.guarded.iter().chain(&self.wrapping);
+        let variants = fallbacks.filter_map(|fallback| fallback.variant.get()?.as_ref().ok()).chain([&self.usual]);
         variants.filter_map(|variant| lock(&variant.profile).clone()).max_by_key(|run| run.when)
     }
 
@@ -207,17 +229,35 @@ impl Executable {
         Ok(scalars)
     }
 
-    fn guarded_variant(&self) -> Option<&Variant> {
-        let plan = self.guarded_plan.as_ref()?;
-        self.guarded.get_or_init(|| Variant::lower(plan, self.target())).as_ref().ok()
+    /// `None` if the pipeline needs no such variant, or cannot have one.
+    fn variant(&self, choice: Choice) -> Option<&Variant> {
+        let fallback = match choice {
+            Choice::Usual => return Some(&self.usual),
+            Choice::Guarded => self.guarded.as_ref()?,
+            Choice::Wrapping => self.wrapping.as_ref()?,
+        };
+        fallback.variant.get_or_init(|| Variant::lower(&fallback.plan, self.target())).as_ref().ok()
     }
 
-    /// What `attempt` gives for the usual variant, or if it fails and there is a guarded one, for that.
-    fn first_that_suits<T>(&self, mut attempt: impl FnMut(&Variant) -> Result<T>) -> Result<(&Variant, T)> {
-        attempt(&self.usual).map(|found| (&self.usual, found)).or_else(|error| {
-            let guarded = self.guarded_variant().ok_or(error)?;
-            Ok((guarded, attempt(guarded)?))
-        })
+    /// The first variant for which `attempt` succeeds, and what it gives.
+    fn first_that_suits<T>(&self, mut attempt: impl FnMut(&Variant) -> Result<T>) -> Result<(Choice, T)> {
+        let mut outcome = attempt(&self.usual).map(|found| (Choice::Usual, found));
+        if outcome.is_err()
+            && let Some(guarded) = self.variant(Choice::Guarded)
+        {
+            outcome = attempt(guarded).map(|found| (Choice::Guarded, found));
+        }
+        if outcome.is_err()
+            && let Some(Ok(found)) = self.variant(Choice::Wrapping).map(attempt)
+        {
+            outcome = Ok((Choice::Wrapping, found));
+        }
+        outcome
+    }
+
+    /// A variant that [`Executable::first_that_suits`] has chosen.
+    fn chosen(&self, choice: Choice) -> &Variant {
+        self.variant(choice).unwrap_or(&self.usual)
     }
 
     /// Computes all of each output. Work on a device may still be queued when this returns, unless the user can
@@ -241,18 +281,16 @@ impl Executable {
         // An extern stage may answer differently each time.
         if last.given != *slots || !self.module().queries.is_empty() {
             let shapes: SmallVec<[&[Dim]; 16]> = buffers.iter().map(|view| view.dims()).collect();
-            let (variant, admitted) = self.first_that_suits(|variant| {
+            let (choice, admitted) = self.first_that_suits(|variant| {
                 let mut slots = slots.clone();
                 admit::check_shapes(&variant.signature, &shapes, &mut slots, &mut last.registers).map(|()| slots)
             })?;
             last.given.clone_from(slots);
-            (last.admitted, last.guarded) = (admitted, !std::ptr::eq(variant, &self.usual));
+            last.admitted = admitted;
+            last.choice = choice;
         }
         slots.copy_from_slice(&last.admitted);
-        Ok(match self.guarded.get() {
-            Some(Ok(guarded)) if last.guarded => guarded,
-            _ => &self.usual,
-        })
+        Ok(self.chosen(last.choice))
     }
 
     /// Computes each output from zero up to `sizes`, into new buffers.
@@ -283,8 +321,8 @@ impl Executable {
         for (output, shape) in self.outputs().iter().zip(&shapes[self.input_count..]) {
             views.push(Buffer::with_dims(element_type(output.ty), shape).about(title(output))?.view());
         }
-        if let Some((variant, (_, mut slots))) = plan {
-            variant.run(&mut slots, &views)?;
+        if let Some((choice, (_, mut slots))) = plan {
+            self.chosen(choice).run(&mut slots, &views)?;
         }
         let results = self.outputs().iter().zip(regions).zip(&views[self.input_count..]);
         let crop = |((output, region), view): ((&BufferArgument, &Dims), &Arc<View>)| {
@@ -331,7 +369,7 @@ impl Executable {
         };
         // A tail inside a tile that is smaller than its factor overruns an output of any size, so it must be guarded.
         match solve(&self.usual)? {
-            (_, false) if let Some(guarded) = self.guarded_variant() => Ok(solve(guarded)?.0),
+            (_, false) if let Some(guarded) = self.variant(Choice::Guarded) => Ok(solve(guarded)?.0),
             (shapes, _) => Ok(shapes),
         }
     }

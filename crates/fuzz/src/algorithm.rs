@@ -39,16 +39,21 @@ pub(crate) fn algorithm(source: &mut Source, target: &Target) -> Result<Algorith
     let bounded: Vec<_> =
         source.several(0..=2, |source| input(source, &mut world)).into_iter().collect::<Result<_>>()?;
     let first = world.funcs.len();
-    source.several(0..=4, |source| func(source, &mut world, &[])).into_iter().collect::<Result<()>>()?;
+    // What an output leaves as `undef` has no value that a consumer could read.
+    let has_two_outputs = source.chance(12);
+    source
+        .several(0..=4, |source| func(source, &mut world, &[], !has_two_outputs))
+        .into_iter()
+        .collect::<Result<()>>()?;
 
     // The output reads every Func that no other does.
     let bodies: Vec<_> = world.funcs.iter().map(|func| Ok((func.clone(), func.body()?))).collect::<Result<_>>()?;
     let is_read =
         |func: &Func| bodies.iter().any(|(other, body)| other != func && body.callees().contains(func.symbol()));
     let unread: Vec<_> = world.funcs[first..].iter().filter(|func| !is_read(func)).cloned().collect();
-    source.part(|source| func(source, &mut world, &unread))?;
+    source.part(|source| func(source, &mut world, &unread, false))?;
     let mut outputs = Vec::from_iter(world.funcs.last().cloned());
-    if source.chance(12) && world.funcs.len() > first + 1 {
+    if has_two_outputs && world.funcs.len() > first + 1 {
         outputs.push(source.pick(&world.funcs[first..world.funcs.len() - 1]));
     }
     for output in &outputs {
@@ -90,7 +95,7 @@ fn input(source: &mut Source, world: &mut World) -> Result<Option<Input>> {
 }
 
 /// Adds a Func, which reads at least `callees`.
-fn func(source: &mut Source, world: &mut World, callees: &[Func]) -> Result<()> {
+fn func(source: &mut Source, world: &mut World, callees: &[Func], may_start_as_undef: bool) -> Result<()> {
     let func = Func::new(&world.name("f"), Location::caller());
     let site = vars(rank(source));
     let mut types = vec![source.pick(&world.types)];
@@ -104,6 +109,9 @@ fn func(source: &mut Source, world: &mut World, callees: &[Func]) -> Result<()> 
     let mut scope = Scope { world, vars: site.clone(), offsets: Vec::new(), calls: 3 };
     let value = |ty: &Type| if whole && ty.is_float() { scope.small(source, *ty) } else { scope.value(source, *ty, 2) };
     let mut values: Vec<_> = types.iter().map(value).collect::<Result<_>>()?;
+    if may_start_as_undef && source.chance(5) {
+        values = types.iter().map(|ty| ops::undef(*ty)).collect::<Result<_>>()?;
+    }
     for callee in callees {
         let ty = if types[0].is_integer() && !types[0].is_bool() { types[0] } else { Type::U8 };
         let read = ops::convert(&source.part(|source| scope.call_func(source, callee))?, ty);
@@ -181,17 +189,25 @@ impl Update<'_> {
 
     fn values(&self, source: &mut Source, scope: &mut Scope, old: &[Expr]) -> Result<Vec<Expr>> {
         let is_number = |value: &Expr| value.ty().is_integer() && !value.ty().is_bool();
-        let mut term = |source: &mut Source, old: &Expr| {
+        let term = |scope: &mut Scope, source: &mut Source, old: &Expr| {
             if old.ty().is_float() { scope.small(source, old.ty()) } else { scope.value(source, old.ty(), 1) }
         };
         match (source.below(4), old) {
             (1 | 2, [key, other]) if is_number(key) => {
-                let new = [term(source, key)?, term(source, other)?];
+                let new = [term(scope, source, key)?, term(scope, source, other)?];
                 let better = source.pick(&[ops::lt, ops::gt, ops::le, ops::ge])(&new[0], key)?;
                 Ok(new.iter().zip(old).map(|(new, old)| Expr::select(&better, new, old)).collect())
             }
+            (1 | 2, [key, other]) if key.ty().is_float() && !self.whole => {
+                let new_key = scope.value(source, key.ty(), 1)?;
+                let new = term(scope, source, other)?;
+                let better = source.pick(&[ops::lt, ops::gt, ops::le, ops::ge])(&new_key, key)?;
+                let extremum = Expr::binary(source.pick(&[Op::Min, Op::Max]), key, &new_key).with_strict(true);
+                let best = if source.chance(50) { extremum } else { Expr::select(&better, &new_key, key) };
+                Ok(vec![best, Expr::select(&better, &new, other)])
+            }
             (3, [re, im]) if is_number(re) && re.ty() == im.ty() => {
-                let (a, b) = (term(source, re)?, term(source, im)?);
+                let (a, b) = (term(scope, source, re)?, term(scope, source, im)?);
                 let real = ops::sub(ops::mul(re, &a)?, ops::mul(im, &b)?)?;
                 Ok(vec![real, ops::add(ops::mul(re, b)?, ops::mul(im, a)?)?])
             }
@@ -202,6 +218,11 @@ impl Update<'_> {
     fn value(&self, source: &mut Source, scope: &mut Scope, old: &Expr) -> Result<Expr> {
         let ty = old.ty();
         if ty.is_float() {
+            if !self.whole && source.chance(50) {
+                let term = scope.value(source, ty, 1)?;
+                let [a, b] = if source.chance(50) { [old, &term] } else { [&term, old] };
+                return Ok(Expr::binary(source.pick(&[Op::Max, Op::Min]), a, b).with_strict(true));
+            }
             // Sixteen bits do not hold a long sum exactly.
             return Ok(if self.whole {
                 let op = source.pick(if ty.bits > 16 { &[Op::Add, Op::Max, Op::Min] } else { &[Op::Max, Op::Min] });

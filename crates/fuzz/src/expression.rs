@@ -3,7 +3,7 @@
 //! Results are compared exactly. So a float operation is either strict, or works on small whole numbers, which no
 //! fusing or reassociation can change.
 
-use kallitype_ir::{Code, Expr, Location, MathFn, Op, Result, Type};
+use kallitype_ir::{Expr, Location, MathFn, Op, Result, Traits, Type};
 use kallitype_lang::algorithm::{Func, Input, Param, RDom};
 use kallitype_lang::ops::{self, Operand, Reduction};
 
@@ -166,7 +166,7 @@ impl Scope<'_> {
     }
 
     fn coordinate(&mut self, source: &mut Source, dim: usize) -> Result<Expr> {
-        let form = source.weighted(&[50, 6, 7, 3, 3, 5, 2, 2, 2, 2, 3, 1]);
+        let form = source.weighted(&[50, 6, 7, 3, 3, 5, 2, 2, 2, 2, 3, 1, 2, 2]);
         let mut at = self.var(source, dim);
         if let Some(offset) = self.offsets.get(dim).filter(|_| !source.chance(25)) {
             at = ops::add(at, offset)?;
@@ -188,8 +188,28 @@ impl Scope<'_> {
             8 => source.pick(&[ops::add, ops::div, ops::mul, ops::min, ops::max])(at, self.world.count.expr()),
             9 => ops::select(source.part(|source| self.test(source, 0))?, shifted(at.clone())?, ops::add(at, 1)?),
             10 => self.bin(source),
-            _ => ops::add(at, self.bin(source)?),
+            11 => ops::add(at, self.bin(source)?),
+            12 => self.thrown_far(source, at),
+            _ => shifted(self.resampled(source, at)?),
         }
+    }
+
+    /// A coordinate that overflows on the way, and is then brought back.
+    fn thrown_far(&mut self, source: &mut Source, at: Expr) -> Result<Expr> {
+        let ty = source.pick(&[Type::I32, Type::F32]);
+        let offset = ops::convert(&self.value(source, ty, 1)?, Type::I32);
+        // The compiler may assume that arithmetic on loop variables and parameters alone does not overflow.
+        let offset = if offset.has(Traits::READ) { offset } else { ops::modulo(offset, 7)? };
+        let far = ops::add(ops::mul(offset, source.pick(&[1, 2, -1]))?, at)?;
+        if source.chance(30) { ops::modulo(far, 5) } else { ops::clamp(far, source.offset(2), source.between(2..=12)) }
+    }
+
+    /// A coordinate that a float scales.
+    fn resampled(&mut self, source: &mut Source, at: Expr) -> Result<Expr> {
+        let count = ops::convert(&self.world.count.expr(), Type::F32);
+        let scaled = if source.chance(50) { ops::div(at, count)? } else { ops::mul(at, source.pick(&[0.3, 1.5]))? };
+        let rounded = ops::convert(&ops::strict_float(ops::math(MathFn::Floor, scaled)?), Type::I32);
+        if source.chance(30) { ops::clamp(ops::add(rounded, 1)?, 0, 9) } else { Ok(rounded) }
     }
 
     /// A small coordinate that depends on data.
@@ -262,7 +282,7 @@ impl Scope<'_> {
 
     fn float(&mut self, source: &mut Source, ty: Type, depth: usize) -> Result<Expr> {
         let exact = u32::from(self.world.exact_floats);
-        let rounded = match source.weighted(&[3, 2, 8 * exact, 2 * exact]) {
+        let rounded = match source.weighted(&[3, 2, 8 * exact, 2 * exact, 2 * exact]) {
             0 => return ops::add(ops::mul(self.small(source, ty)?, self.small(source, ty)?)?, self.small(source, ty)?),
             1 => {
                 let [a, b] = self.pair(source, ty, depth)?;
@@ -271,6 +291,11 @@ impl Scope<'_> {
             2 => {
                 let [a, b] = self.pair(source, ty, depth)?;
                 Expr::binary(source.pick(&[Op::Add, Op::Sub, Op::Mul, Op::Div]), &a, &b)
+            }
+            3 => {
+                let awkward = [f64::NAN, -0.0, 0.0, f64::INFINITY, -1e10].map(|value| Expr::float(ty, value));
+                let choices = awkward.into_iter().chain([self.value(source, ty, depth)?]).map(Operand::from);
+                return ops::mux(self.small(source, Type::I32)?, &choices.collect::<Vec<_>>());
             }
             _ => {
                 let [floor, round, sqrt, trunc] =
@@ -284,12 +309,14 @@ impl Scope<'_> {
         Ok(rounded.with_strict(true))
     }
 
-    /// `sum`, `argmin` and the like, of integers.
+    /// `sum`, `argmin` and the like.
     fn reduction(&mut self, source: &mut Source) -> Result<Expr> {
         let kinds =
             [Reduction::Sum, Reduction::Maximum, Reduction::Argmin, Reduction::SaturatingSum, Reduction::Product];
         let (kind, ty) = (source.pick(&kinds), source.pick(&self.world.types));
-        let ty = if ty.code == Code::Int || ty.code == Code::UInt && !ty.is_bool() { ty } else { Type::I32 };
+        let keeps_a_term = matches!(kind, Reduction::Maximum | Reduction::Argmin);
+        let is_exact = if ty.is_float() { keeps_a_term && self.world.exact_floats } else { !ty.is_bool() };
+        let ty = if is_exact { ty } else { Type::I32 };
         let domain = self.world.domain(source, 1)?;
         let outer = std::mem::replace(&mut self.offsets, vec![domain.only_var()?.expr()]);
         let term = self.value(source, ty, 1);

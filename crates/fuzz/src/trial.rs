@@ -244,7 +244,7 @@ impl Trial<'_> {
 }
 
 fn same(a: Value, b: Value) -> bool {
-    a == b || a.ty().is_float() && (a.as_float() == b.as_float() || a.as_float().is_nan() && b.as_float().is_nan())
+    a == b || a.ty().is_float() && a.as_float().is_nan() && b.as_float().is_nan()
 }
 
 /// An element of input number `input`: any bits for an integer, and a small whole number for a float.

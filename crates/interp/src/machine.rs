@@ -64,9 +64,9 @@ impl<'a> Machine<'a> {
                 return Ok(value);
             }
         }
-        let name = self.pipeline.funcs()[func].func.name();
-        let initial = self.initial.get(&(func, index)).and_then(|array| array.get(point));
-        initial.ok_or_else(|| error!(Run, "{name} is read at {point:?}, where it is undef"))
+        let node = &self.pipeline.funcs()[func];
+        let Some(output) = self.initial.get(&(func, index)) else { return Ok(Value::zero(node.body.types[index])) };
+        output.get(point).ok_or_else(|| error!(Run, "{} is read at {point:?}, where it is undef", node.func.name()))
     }
 
     fn run_slice(&mut self, func: usize, definition: usize, slice: &[i32]) -> Result<()> {

@@ -3,8 +3,8 @@
 use crate::{Code, Expr, FixedOp, MathFn, Op, Type};
 
 impl Expr {
-    /// This one node, scalar or vector, without its `Fixed`, `AbsDiff`, `Abs`, `Mux` or float `Mod`; `None` for any
-    /// other. The result has none of those outside the operands, and no type wider than 64 bits.
+    /// This one node, scalar or vector, without its `Fixed`, `AbsDiff`, `Abs`, `Minimum`, `Maximum`, `Mux` or float
+    /// `Mod`; `None` for any other. The result has none of those outside the operands, and no type wider than 64 bits.
     pub fn expand(&self) -> Option<Expr> {
         let ty = self.ty();
         let float =
@@ -16,6 +16,8 @@ impl Expr {
             }
             (Op::Abs, [a]) if ty.is_float() => clear_sign(a),
             (Op::AbsDiff, [a, b]) if ty.is_float() => clear_sign(&float(Op::Sub, &[a, b])),
+            (Op::Minimum, [a, b]) => ordered_extremum(Op::Min, a, b),
+            (Op::Maximum, [a, b]) => ordered_extremum(Op::Max, a, b),
             (Op::Abs, [a]) => distance(a, &constant(a, 0), ty),
             (Op::AbsDiff, [a, b]) => distance(a, b, ty),
             (Op::Mux, [selector, choices @ .., last]) => {
@@ -55,6 +57,21 @@ shorthand!(add => Add, sub => Sub, mul => Mul, min => Min, max => Max, and => An
 fn clear_sign(a: &Expr) -> Expr {
     let bits = Expr::new(a.ty().with_code(Code::UInt), Op::Reinterpret, [a.clone()]);
     Expr::new(a.ty(), Op::Reinterpret, [apply(Op::And, &bits, bits.ty().range().1 >> 1)])
+}
+
+/// Taken both ways round, `Min` and `Max` disagree only about a NaN or about two zeros. Either way the union of their
+/// bits is right, but for the sign of a maximum.
+fn ordered_extremum(op: Op, a: &Expr, b: &Expr) -> Expr {
+    let word = a.ty().with_code(Code::UInt);
+    let bits = |a, b| Expr::new(word, Op::Reinterpret, [Expr::binary(op.clone(), a, b).with_strict(true)]);
+    let forwards = bits(a, b);
+    let backwards = bits(b, a);
+    let mut union = or(&forwards, &backwards);
+    if op == Op::Max {
+        let disputed_sign = apply(Op::And, &xor(&forwards, &backwards), 1 << (word.bits - 1));
+        union = xor(&union, &disputed_sign);
+    }
+    Expr::new(a.ty(), Op::Reinterpret, [union])
 }
 
 fn distance(a: &Expr, b: &Expr, ty: Type) -> Expr {
@@ -166,7 +183,7 @@ mod tests {
     /// The ends of the range, and what lies around zero and some powers of two.
     fn samples(ty: Type) -> Vec<u64> {
         if ty.is_float() {
-            return [0.0, -0.0, 1.0, -2.5, 7.25, 1e4, f64::INFINITY]
+            return [0.0, -0.0, 1.0, -2.5, 7.25, 1e4, f64::INFINITY, f64::NAN]
                 .map(|value| Value::float(ty, value).to_slot())
                 .into();
         }
@@ -255,6 +272,8 @@ mod tests {
             let pair = [(ty, samples(ty)), (ty, samples(ty))];
             check(Op::Mod, ty, &pair);
             check(Op::AbsDiff, ty, &pair);
+            check(Op::Minimum, ty, &pair);
+            check(Op::Maximum, ty, &pair);
             check(Op::Abs, ty, &pair[..1]);
         }
     }

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::Symbol;
+use crate::{Symbol, Type};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -29,6 +29,10 @@ pub enum Op {
     Min,
     /// `a > b ? a : b`, so a NaN on either side gives `b`.
     Max,
+    /// Of floats, as in IEEE 754-2019: NaN if either is, and -0 is below 0. Unlike `Min`, it can combine terms in any
+    /// order.
+    Minimum,
+    Maximum,
     /// Flips the sign of a float. Integers use `0 - a`.
     Neg,
     /// The magnitude; unsigned for a signed integer.
@@ -174,16 +178,32 @@ pub enum FixedOp {
 pub enum Combiner {
     Add,
     Mul,
+    /// Of integers, like `Max`.
     Min,
     Max,
+    /// Of floats, like `Maximum`.
+    Minimum,
+    Maximum,
     And,
     Or,
     Xor,
 }
 
 impl Combiner {
-    pub fn of(op: &Op) -> Option<Self> {
-        [Self::Add, Self::Mul, Self::Min, Self::Max, Self::And, Self::Or, Self::Xor].into_iter().find(|c| c.op() == *op)
+    /// The combiner that `op` is on values of type `ty`.
+    pub fn of(op: &Op, ty: Type) -> Option<Self> {
+        match op {
+            Op::Add => Some(Self::Add),
+            Op::Mul => Some(Self::Mul),
+            Op::Min if ty.is_integer() => Some(Self::Min),
+            Op::Max if ty.is_integer() => Some(Self::Max),
+            Op::Minimum => Some(Self::Minimum),
+            Op::Maximum => Some(Self::Maximum),
+            Op::And => Some(Self::And),
+            Op::Or => Some(Self::Or),
+            Op::Xor => Some(Self::Xor),
+            _ => None,
+        }
     }
 
     pub fn op(self) -> Op {
@@ -192,6 +212,8 @@ impl Combiner {
             Self::Mul => Op::Mul,
             Self::Min => Op::Min,
             Self::Max => Op::Max,
+            Self::Minimum => Op::Minimum,
+            Self::Maximum => Op::Maximum,
             Self::And => Op::And,
             Self::Or => Op::Or,
             Self::Xor => Op::Xor,

@@ -80,6 +80,8 @@ pub enum Probe {
 pub enum Fault {
     BoundsTooSmall = -2,
     OutOfBounds = -4,
+    /// A coordinate does not fit an `int32`.
+    Overflow = -6,
     ParamTooSmall = -9,
     ParamTooLarge = -10,
     FoldTooSmall = -26,

@@ -25,6 +25,16 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     pub root: Level,
     pub warnings: Vec<Warning>,
+    pub parameters: Parameters,
+}
+
+/// What lowering assumes of the parameters in a coordinate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parameters {
+    /// That they do not overflow it. Each call is checked for that.
+    Trusted,
+    /// Nothing: arithmetic on them wraps, as it does on data, and so gives slower code.
+    Data,
 }
 
 /// A directive that is legal but does not do what it seems to.

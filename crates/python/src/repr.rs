@@ -60,6 +60,8 @@ fn written(expr: &Expr, enclosed: bool, room: &mut usize) -> Option<String> {
         Op::Var(symbol) => return Some(typed(symbol.name())),
         Op::Cast => type_name(ty),
         op @ (Op::Min | Op::Max | Op::Select) => format!("{op:?}").to_lowercase(),
+        Op::Minimum => "min".into(),
+        Op::Maximum => "max".into(),
         op @ (Op::Abs | Op::Mux | Op::Likely | Op::Undef) => typed(&format!("{op:?}").to_lowercase()),
         op @ (Op::And | Op::Or | Op::Xor | Op::Not) => typed(&format!("bitwise_{op:?}").to_lowercase()),
         Op::Shl => typed("shift_left"),

@@ -17,6 +17,7 @@ pub struct Native<D> {
     /// Arrays of a thread's own, which hold values. Other buffers hold bits: `uint32` or `uint64`, zero-extended.
     pub private: FxHashSet<Symbol>,
     done: ExprMap<Expr>,
+    rounded: ExprMap<Expr>,
     dialect: PhantomData<D>,
 }
 
@@ -143,9 +144,13 @@ pub fn to_bits(ty: Type, a: &Expr) -> Expr {
     }
 }
 
-/// The held value of type `ty` that has these zero-extended bits.
+/// The held value of type `ty` that has these zero-extended bits. Any but zero are true.
 pub fn from_bits(ty: Type, bits: &Expr) -> Expr {
-    if ty.is_bool() || ty.is_signed() { wrap(ty, bits) } else { reinterpret(held(ty), bits) }
+    match ty {
+        _ if ty.is_bool() => with(Op::Ne, bits, 0),
+        _ if ty.is_signed() => wrap(ty, bits),
+        _ => reinterpret(held(ty), bits),
+    }
 }
 
 fn float_to_integer(ty: Type, a: &Expr) -> Expr {
@@ -287,15 +292,36 @@ fn widens_in_place(from: Type, to: Type) -> bool {
 
 impl<D: Dialect> Native<D> {
     pub fn new() -> Self {
-        Self { private: FxHashSet::default(), done: ExprMap::default(), dialect: PhantomData }
+        Self {
+            private: FxHashSet::default(),
+            done: ExprMap::default(),
+            rounded: ExprMap::default(),
+            dialect: PhantomData,
+        }
     }
 
     pub fn apply(&mut self, expr: &Expr) -> Expr {
+        let rounded = if D::IS_HOST { expr.clone() } else { self.correctly_rounded(expr) };
+        self.translate(&rounded)
+    }
+
+    /// Makes strict quotients and roots independent of the device. Those inside maths functions have no need to be.
+    fn correctly_rounded(&mut self, expr: &Expr) -> Expr {
+        if let Some(done) = self.rounded.get(expr) {
+            return done.clone();
+        }
+        let rebuilt = deep(|| expr.with_args(expr.args().iter().map(|arg| self.correctly_rounded(arg))));
+        let rounded = rebuilt.expand_exactly().unwrap_or(rebuilt);
+        self.rounded.insert(expr.clone(), rounded.clone());
+        rounded
+    }
+
+    fn translate(&mut self, expr: &Expr) -> Expr {
         if let Some(done) = self.done.get(expr) {
             return done.clone();
         }
         let native = deep(|| match Self::expansion(expr) {
-            Some(simpler) => self.apply(&simpler),
+            Some(simpler) => self.translate(&simpler),
             None => self.rewrite(expr),
         });
         self.done.insert(expr.clone(), native.clone());
@@ -328,10 +354,10 @@ impl<D: Dialect> Native<D> {
             && !D::IS_HOST
         {
             let lanes = word(ty).with_lanes(load.ty().lanes);
-            let load = Expr::new(lanes, load.op().clone(), [self.apply(&load.args()[0])]);
+            let load = Expr::new(lanes, load.op().clone(), [self.translate(&load.args()[0])]);
             return from_bits(ty, &Expr::new(word(ty), expr.op().clone(), [load]));
         }
-        let args: Vec<_> = expr.args().iter().map(|arg| self.apply(arg)).collect();
+        let args: Vec<_> = expr.args().iter().map(|arg| self.translate(arg)).collect();
         let of = expr.args().first().map_or(ty, Expr::ty);
         match (expr.op(), &args[..]) {
             (Op::Const(bits), _) if !ty.is_float() => Expr::new(held(ty), Op::Const(*bits), []),

@@ -52,7 +52,7 @@ fn undef_leaves_an_output_as_it_was() -> Result<()> {
     let mut outputs = [row(Type::I32, &[10, 20, 30]).1];
     Interpreter::new(&Pipeline::new(std::slice::from_ref(&f), &here())?).realize_into(&mut outputs)?;
     assert_eq!(outputs[0], row(Type::I32, &[11, 21, 30]).1);
-    assert_refused(ints(&func([&x], at(&f, [&x]))?, &[], &[(0, 1)]), "where it is undef");
+    assert_eq!(ints(&func([&x], at(&f, [&x]))?, &[], &[(0, 3)])?, [1, 1, 0], "an intermediate starts as zeros");
     Ok(())
 }
 

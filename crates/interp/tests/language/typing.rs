@@ -21,7 +21,7 @@ fn results_have_halides_types() {
         (add(u32, 1i64 << 31), "int64"),
         (add(u16, i8), "int16"),
         (add(b, u8), "uint8"),
-        (add(b, b), "bool"),
+        (mul(b, b), "bool"),
         (add(f16, i32), "float16"),
         (add(f16, bf16), "bfloat16"),
         (mul(u8, 1.5), "float32"),
@@ -63,6 +63,7 @@ fn what_would_lose_a_value_is_refused() {
     assert_refused(select(b, u8, 300), "300 would change");
     assert_refused(select(b, u8, u16), "one type");
     assert_refused(select(u8, 1, 2), "must be a bool");
+    assert_refused(add(lt(u8, 1).unwrap(), true), "cast them");
     assert_refused(clamp(u8, 0, i32), "cannot hold the bound");
     assert_refused(and(u8, i8), "both signed");
     assert_refused(shl(f32, 1), "needs integers");

@@ -25,6 +25,8 @@ impl Expr {
             | Op::Div
             | Op::Min
             | Op::Max
+            | Op::Minimum
+            | Op::Maximum
             | Op::Neg
             | Op::Abs
             | Op::AbsDiff

@@ -3,6 +3,7 @@
 //! An expansion on `float32` uses only 32-bit operations. Its nodes are strict: it is wrong if reassociated. A back
 //! end may fuse an `Add` whose first operand is a `Mul`, and the error bounds in `docs/maths.md` hold either way.
 
+mod exact;
 mod exponential;
 mod half;
 #[allow(clippy::approx_constant)]

@@ -29,6 +29,7 @@ pub fn is_well_typed(expr: &Expr) -> bool {
         (Op::Cast | Op::Fixed(FixedOp::SaturatingCast), [a]) => a.lanes == ty.lanes,
         (Op::Reinterpret, [a]) => u32::from(a.bits) * u32::from(a.lanes) == u32::from(ty.bits) * u32::from(ty.lanes),
         (Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Mod | Op::Min | Op::Max, _) => numeric && same(2),
+        (Op::Minimum | Op::Maximum, _) => ty.is_float() && same(2),
         (Op::Neg, _) => ty.is_float() && same(1),
         (Op::Abs, [a]) => magnitude(*a),
         (Op::AbsDiff, [a, b]) => a == b && magnitude(*a),

@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use super::func::{coordinates, expand_placeholder};
 use super::shape::{check_uniform, is_uniform};
 use super::var::implicit_index;
-use super::{Body, Func, Input, MAX_NODES, RDom, Var, check_rank, disown, lock};
+use super::{Body, Func, Input, MAX_NODES, RDom, Var, check_rank, disown, extrema, lock};
 use crate::ops::{self, Operand};
 use crate::plan::{Definition, Domain, External, ExternalArg, Root};
 
@@ -267,7 +267,8 @@ impl Func {
         self.check_recursion(&pure, &survey)?;
         check_bundles(name, &survey.bundles, predicate.as_ref())?;
         roots.extend(pure);
-        let definition = Definition { site, values: values.to_vec(), roots, predicate, location: location.clone() };
+        let values = if domain.is_some() { extrema::restate(self.symbol(), values) } else { values.to_vec() };
+        let definition = Definition { site, values, roots, predicate, location: location.clone() };
         let definition = self.closed(definition, &survey)?;
         domain.inspect(RDom::mark_used);
         Ok(definition.map(|expr| disown(expr, |symbol| self.family.owns(symbol) || RDom::of(symbol).is_some())))

@@ -6,6 +6,7 @@
 
 mod define;
 mod domain;
+mod extrema;
 mod family;
 mod func;
 mod input;

@@ -75,6 +75,7 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
         own.iter().any(|applied| applied.directive == Directive::TraceLoads)
     };
     let plan = Plan {
+        parameters: crate::plan::Parameters::Trusted,
         params: arguments.params.iter().map(|(_, param)| param.clone()).collect(),
         inputs: arguments.inputs.iter().map(|entry| entry.buffer.clone()).collect(),
         traced_inputs: arguments

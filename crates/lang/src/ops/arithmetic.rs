@@ -30,7 +30,14 @@ matched! {
 
 fn binary(op: Op, a: Operand, b: Operand) -> Result<Expr> {
     let (a, b) = match_types(a, b)?;
-    if a.ty().is_bool() && matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Mod) {
+    if a.ty().is_bool() && matches!(op, Op::Add | Op::Sub) {
+        return Err(error!(
+            Algorithm,
+            "a sum or difference of bools would keep only its lowest bit; cast them to an integer type to count them, \
+             or combine them with |, & or ^"
+        ));
+    }
+    if a.ty().is_bool() && matches!(op, Op::Mul | Op::Div | Op::Mod) {
         // Back ends are spared arithmetic on one bit.
         return Ok(Expr::binary(op, &convert(&a, Type::U8), &convert(&b, Type::U8)).cast(Type::BOOL));
     }

@@ -3,11 +3,12 @@
 use kallitype_ir::{Expr, Location, Result, Type, Value, error};
 
 use super::coerce::number;
-use super::{Operand, add, gt, lt, max, min, mul, saturating_add};
+use super::{Contest, Operand, add, convert, max, min, mul, saturating_add};
 use crate::algorithm::{Func, RDom, Survey, Var};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reduction {
+    /// Of a `bool`, how many are true, as an `int32`.
     Sum,
     SaturatingSum,
     Product,
@@ -61,7 +62,8 @@ fn define(kind: Reduction, domain: Option<&RDom>, term: Expr, func: &Func, locat
     if func.is_defined() {
         return Err(error!(Algorithm, "{name} needs a Func with no definition, but {} has one", func.name()));
     }
-    let term = number(term)?;
+    let counts = kind == Reduction::Sum && term.ty().is_bool();
+    let term = if counts { convert(&term, Type::I32) } else { number(term)? };
     let domain = match (domain, &Survey::of([&term])?.domains[..]) {
         (Some(domain), _) | (None, [domain]) => domain.clone(),
         (None, []) => {
@@ -94,7 +96,8 @@ fn define(kind: Reduction, domain: Option<&RDom>, term: Expr, func: &Func, locat
         Reduction::Minimum => vec![min(best, term)?],
         Reduction::Maximum => vec![max(best, term)?],
         Reduction::Argmin | Reduction::Argmax => {
-            let wins = if kind == Reduction::Argmin { lt(&term, best)? } else { gt(&term, best)? };
+            let least = kind == Reduction::Argmin;
+            let wins = Contest { least, ties_replace: false, nan_wins: term.ty().is_float() }.wins(&term, best);
             indices.iter().chain([&term]).zip(&old).map(|(new, old)| Expr::select(&wins, new, old)).collect()
         }
     };

@@ -6,6 +6,7 @@
 use kallitype_ir::{Combiner, Expr, ExprMap, ExprSet, FixedOp, Op, Symbol, Traits, Type, deep};
 
 use super::polynomial::Polynomial;
+use crate::ops::Contest;
 use crate::plan::Definition;
 
 /// An update of the form `f(site) = op(f(site), terms)`.
@@ -21,11 +22,11 @@ enum Group {
         op: Op,
         term: Expr,
     },
-    /// The `values` are all replaced when the new key, the first of them, is better than the old.
+    /// The `values` are all replaced when `key`, the new value of the first of them, wins.
     Best {
         values: Vec<usize>,
-        least: bool,
-        ties_replace: bool,
+        contest: Contest,
+        key: Expr,
     },
     Polynomial {
         values: Vec<usize>,
@@ -51,7 +52,11 @@ impl Reduction {
             });
             groups.push(group?);
         }
-        Some(Self { groups, types: definition.values.iter().map(Expr::ty).collect() })
+        let reduction = Self { groups, types: definition.values.iter().map(Expr::ty).collect() };
+        // A partial result has one flag to say whether it has seen a term.
+        let mut conditions = reduction.groups.iter().filter_map(Group::counts_term);
+        let first = conditions.next();
+        conditions.all(|other| Some(other) == first).then_some(reduction)
     }
 
     pub fn is_commutative(&self) -> bool {
@@ -66,15 +71,16 @@ impl Reduction {
     /// The operation and term of each value, if all are operations that hardware can apply atomically.
     pub fn combiners(&self) -> Option<Vec<(Combiner, Expr)>> {
         let combiner = |group: &Group| match group {
-            Group::Single { op, term, .. } => Some((Combiner::of(op)?, term.clone())),
+            Group::Single { op, term, .. } => Some((Combiner::of(op, term.ty())?, term.clone())),
             _ => None,
         };
         self.groups.iter().map(combiner).collect()
     }
 
-    /// Whether no values leave every other unchanged, so that a partial result must say if it has seen any term.
-    pub fn lacks_identity(&self) -> bool {
-        self.groups.iter().any(|group| matches!(group, Group::Best { ties_replace: true, .. }))
+    /// If no values leave every other unchanged, a partial result must say whether it has seen a term. This is then
+    /// the condition that a point has one.
+    pub fn counts_term(&self) -> Option<Expr> {
+        self.groups.iter().find_map(Group::counts_term)
     }
 
     /// What a partial result starts from.
@@ -83,8 +89,8 @@ impl Reduction {
         for group in &self.groups {
             match group {
                 Group::Single { value, op, .. } => identity[*value] = identity_of(op, self.types[*value]),
-                Group::Best { values, least, .. } => {
-                    identity[values[0]] = identity_of(if *least { &Op::Min } else { &Op::Max }, self.types[values[0]]);
+                Group::Best { values, contest, .. } => {
+                    identity[values[0]] = identity_of(&extremum_of(*contest), self.types[values[0]]);
                 }
                 Group::Polynomial { values, polynomial } => {
                     for (value, number) in values.iter().zip(&polynomial.identity) {
@@ -96,7 +102,7 @@ impl Reduction {
         identity
     }
 
-    /// Combines an `earlier` result with a `later` one.
+    /// Combines an `earlier` result with a `later` one, which ends with a flag if [`Reduction::counts_term`] says so.
     pub fn combine(&self, earlier: &[Expr], later: &[Expr]) -> Vec<Expr> {
         let mut result = earlier.to_vec();
         for group in &self.groups {
@@ -104,11 +110,14 @@ impl Reduction {
                 Group::Single { value, op, .. } => {
                     result[*value] = Expr::binary(op.clone(), &earlier[*value], &later[*value]);
                 }
-                Group::Best { values, least, ties_replace } => {
-                    let (old, new) = (&earlier[values[0]], &later[values[0]]);
-                    let (low, high) = if *least { (new, old) } else { (old, new) };
-                    let better = Expr::binary(if *ties_replace { Op::Le } else { Op::Lt }, low, high);
-                    values.iter().for_each(|i| result[*i] = Expr::select(&better, &later[*i], &earlier[*i]));
+                Group::Best { values, contest, .. } => {
+                    let mut wins = contest.wins(&later[values[0]], &earlier[values[0]]);
+                    if contest.ties_replace {
+                        wins = Expr::binary(Op::And, &later[earlier.len()], &wins);
+                    }
+                    for value in values {
+                        result[*value] = Expr::select(&wins, &later[*value], &earlier[*value]);
+                    }
                 }
                 Group::Polynomial { values, polynomial } => {
                     let pick = |all: &[Expr]| values.iter().map(|value| all[*value].clone()).collect::<Vec<_>>();
@@ -121,10 +130,27 @@ impl Reduction {
     }
 }
 
+impl Group {
+    fn counts_term(&self) -> Option<Expr> {
+        match self {
+            Self::Best { contest, .. } if !contest.ties_replace => None,
+            Self::Best { contest, key, .. } if key.ty().is_float() && !contest.nan_wins => {
+                Some(Expr::binary(Op::Eq, key, key))
+            }
+            Self::Best { .. } => Some(Expr::bool(true)),
+            _ => None,
+        }
+    }
+}
+
+fn extremum_of(contest: Contest) -> Op {
+    if contest.least { Op::Min } else { Op::Max }
+}
+
 fn identity_of(op: &Op, ty: Type) -> Expr {
     match op {
-        Op::Min if ty.is_float() => Expr::float(ty, f64::INFINITY),
-        Op::Max if ty.is_float() => Expr::float(ty, f64::NEG_INFINITY),
+        Op::Min | Op::Minimum if ty.is_float() => Expr::float(ty, f64::INFINITY),
+        Op::Max | Op::Maximum if ty.is_float() => Expr::float(ty, f64::NEG_INFINITY),
         Op::Min => Expr::int(ty, ty.range().1),
         Op::Max => Expr::int(ty, ty.range().0),
         Op::And => Expr::int(ty, -1),
@@ -133,12 +159,11 @@ fn identity_of(op: &Op, ty: Type) -> Expr {
     }
 }
 
-/// A test that `key`, a new term, is better than an old value.
-#[derive(PartialEq)]
-struct Contest {
+/// A choice that keeps an old value, unless `key` wins against an old key.
+struct Replacement {
+    contest: Contest,
     key: Expr,
-    least: bool,
-    ties_replace: bool,
+    new: Expr,
 }
 
 /// Where a definition reads the Func that it updates.
@@ -246,52 +271,48 @@ impl<'a> Reads<'a> {
             (op, [a, b]) => {
                 let saturates = *op == Op::Fixed(FixedOp::SaturatingAdd) && !ty.is_signed();
                 let (rest, term) = if self.any(b) { (b, a) } else { (a, b) };
-                ((saturates || Combiner::of(op).is_some()) && !self.any(term))
+                ((saturates || Combiner::of(op, ty).is_some()) && !self.any(term))
                     .then(|| (op.clone(), rest.clone(), term.clone()))
             }
             _ => {
-                let (contest, new) = self.replacement(old, old, expr)?;
-                // A NaN never wins a comparison, but `Min` and `Max` let it through.
-                (new == contest.key && !ty.is_float())
-                    .then(|| (if contest.least { Op::Min } else { Op::Max }, old.clone(), new))
+                let Replacement { contest, key, new } = self.replacement(old, old, expr)?;
+                (new == key && !ty.is_float()).then(|| (extremum_of(contest), old.clone(), new))
             }
         }
     }
 
-    /// Reads `expr` as "keep `old`, unless a new key is better than `old_key`", and gives what replaces it.
-    fn replacement(&mut self, old_key: &Expr, old: &Expr, expr: &Expr) -> Option<(Contest, Expr)> {
+    /// Reads `expr` as a choice between `old` and a new value, by a contest with `old_key`.
+    fn replacement(&mut self, old_key: &Expr, old: &Expr, expr: &Expr) -> Option<Replacement> {
         let (Op::Select, [condition, if_true, if_false]) = expr.parts() else { return None };
-        let (order @ (Op::Lt | Op::Le), [low, high]) = condition.parts() else { return None };
-        let (new, replaces_if) = if if_false == old { (if_true, true) } else { (if_false, false) };
-        let (key, key_is_low) = if high == old_key { (low, true) } else { (high, false) };
-        let fits = (if_true == old || if_false == old) && (low == old_key || high == old_key);
-        let contest = Contest {
-            key: key.clone(),
-            least: key_is_low == replaces_if,
-            ties_replace: (*order == Op::Le) == replaces_if,
+        let (contest, key) = Contest::recognize(condition, old_key)?;
+        let replacement = if if_false == old {
+            Replacement { contest, key, new: if_true.clone() }
+        } else if if_true == old && !key.ty().is_float() {
+            // With floats a NaN would replace anything, and then be replaced by anything.
+            Replacement { contest: contest.opposite(), key, new: if_false.clone() }
+        } else {
+            return None;
         };
-        (fits && !self.any(new) && !self.any(key)).then(|| (contest, new.clone()))
+        (!self.any(&replacement.new) && !self.any(&replacement.key)).then_some(replacement)
     }
 
     fn best(&mut self, group: &[usize], exprs: &[Expr]) -> Option<Group> {
-        group.iter().find_map(|&key| {
+        group.iter().find_map(|&leader| {
             let old = self.old.clone();
-            let values: Vec<_> = [key].into_iter().chain(group.iter().copied().filter(|value| *value != key)).collect();
+            let others = group.iter().copied().filter(|value| *value != leader);
+            let values: Vec<_> = [leader].into_iter().chain(others).collect();
             let last = *values.last()?;
-            let (contest, _) = self.replacement(&old[key], &old[last], &exprs[last])?;
+            let Replacement { contest, key, .. } = self.replacement(&old[leader], &old[last], &exprs[last])?;
             let mut follows = |value: usize| {
-                let (own, new) = self.replacement(&old[key], &old[value], &exprs[value])?;
-                (own == contest).then_some(new)
+                let own = self.replacement(&old[leader], &old[value], &exprs[value])?;
+                (own.contest == contest && own.key == key).then_some(own.new)
             };
-            let extreme = if contest.least { Op::Min } else { Op::Max };
-            let keeps_key = follows(key).is_some_and(|new| new == contest.key)
-                || exprs[key] == Expr::binary(extreme.clone(), &old[key], &contest.key)
-                || exprs[key] == Expr::binary(extreme, &contest.key, &old[key]);
-            (keeps_key && values[1..].iter().all(|value| follows(*value).is_some())).then_some(Group::Best {
-                values,
-                least: contest.least,
-                ties_replace: contest.ties_replace,
-            })
+            let is_extremum = |a, b| !key.ty().is_float() && exprs[leader] == Expr::binary(extremum_of(contest), a, b);
+            let keeps_key = follows(leader).is_some_and(|new| new == key)
+                || is_extremum(&old[leader], &key)
+                || is_extremum(&key, &old[leader]);
+            let all_follow = values[1..].iter().all(|value| follows(*value).is_some());
+            (keeps_key && all_follow).then_some(Group::Best { values, contest, key })
         })
     }
 }

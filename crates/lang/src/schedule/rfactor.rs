@@ -83,11 +83,16 @@ impl Update<'_> {
             .filter_map(|place| leaves.iter().find(|leaf| leaf.axis == self.stage.loops[place].axis))
             .collect();
         let args: Vec<Symbol> = self.args.iter().chain(kept.iter().flat_map(|leaf| &leaf.pure)).cloned().collect();
-        let seen = reduction.lacks_identity();
-        let start = reduction.identity().into_iter().chain(seen.then(|| Expr::bool(false))).collect();
+        let mut start = reduction.identity();
+        let mut steps = self.definition.values.clone();
+        if let Some(counts) = reduction.counts_term() {
+            let flag = Op::Call { callee: self.func.clone(), value: steps.len() as u32 };
+            let has_seen_term = Expr::new(Type::BOOL, flag, self.definition.site.iter().cloned());
+            start.push(Expr::bool(false));
+            steps.push(op(Op::Or, &has_seen_term, &counts));
+        }
         let start = Definition::pure(&args, start, location);
-        let mut update = self.partial_update(partial, &args, &leaves, &extents);
-        update.values.extend(seen.then(|| Expr::bool(true)));
+        let update = self.partial_update(partial, &args, &steps, &leaves, &extents);
 
         let mut merge = Definition::pure(self.args, self.definition.values.clone(), location);
         merge.roots.splice(..0, leaves.iter().filter(|leaf| leaf.pure.is_some()).map(|leaf| leaf.root.clone()));
@@ -95,11 +100,6 @@ impl Update<'_> {
         let parts = Definition { site: slice, ..start.clone() }.old_values(partial);
         let old = merge.old_values(self.func);
         merge.values = reduction.combine(&old, &parts);
-        if seen {
-            let flag = &parts[old.len()];
-            let if_seen = |(new, old): (&Expr, &Expr)| Expr::select(flag, new, old);
-            merge.values = merge.values.iter().zip(&old).map(if_seen).collect();
-        }
 
         let in_partial = |leaf: &Leaf| Some(leaf.pure.clone().unwrap_or_else(|| leaf.root.symbol.clone()));
         let update_stage = self.carry_over(&update, &leaves, in_partial, true);
@@ -191,11 +191,12 @@ impl Update<'_> {
         }
     }
 
-    /// The original update, made to run over the `leaves` and to accumulate into `partial`.
+    /// The original update with these `values`, made to run over the `leaves` and to accumulate into `partial`.
     fn partial_update(
         &self,
         partial: &Symbol,
         args: &[Symbol],
+        values: &[Expr],
         leaves: &[Leaf],
         extents: &FxHashMap<AxisId, Expr>,
     ) -> Definition {
@@ -217,7 +218,7 @@ impl Update<'_> {
         let rest = leaves.iter().filter(|leaf| leaf.pure.is_none()).map(|leaf| leaf.root.clone());
         Definition {
             site: self.definition.site.iter().map(|at| at.substitute(&promised)).chain(slice.clone()).collect(),
-            values: self.definition.values.iter().map(|e| e.substitute(&promised).rewrite(redirect)).collect(),
+            values: values.iter().map(|e| e.substitute(&promised).rewrite(redirect)).collect(),
             roots: rest.chain(pure).chain(new).collect(),
             predicate: guards.into_iter().chain(predicate).reduce(|a, b| op(Op::And, &a, &b)),
             location: self.definition.location.clone(),

@@ -10,8 +10,8 @@ use super::codec::{Reader, Stored, Writer, stored_as, stored_enums, stored_struc
 use super::damaged;
 use super::format::Record;
 use crate::plan::{
-    AxisId, Bound, Buffer, Definition, Domain, Func, FuncId, Level, Loop, Memoize, Node, Output, Param, Plan, Prefetch,
-    Root, Split, Stage, StageId, StorageDim, Trace, Warning,
+    AxisId, Bound, Buffer, Definition, Domain, Func, FuncId, Level, Loop, Memoize, Node, Output, Param, Parameters,
+    Plan, Prefetch, Root, Split, Stage, StageId, StorageDim, Trace, Warning,
 };
 
 /// All of a plan, with its names and lines. Symbols are numbered by first use, so a program gives the same bytes in
@@ -70,7 +70,7 @@ pub fn load_interface(bytes: &[u8], target: &Target) -> Result<Module> {
 }
 
 stored_structs! {
-    Plan { params, inputs, traced_inputs, funcs, outputs, requirements, stages, root, warnings }
+    Plan { params, inputs, traced_inputs, funcs, outputs, requirements, stages, root, warnings, parameters }
     Warning { message, location }
     Param { symbol, ty, min, max, location }
     Buffer { symbol, ty, dims, constraints, alignment, location }
@@ -119,9 +119,10 @@ stored_enums! {
     }
     Probe { 0 Mark { funcs }, 1 Step { func }, 2 Hold { func } }
     ExternParameter { 0 Scalar(ty), 1 Array(array) }
+    Parameters { 0 Trusted, 1 Data }
     Fault {
         0 BoundsTooSmall, 1 OutOfBounds, 2 ParamTooSmall, 3 ParamTooLarge, 4 FoldTooSmall, 5 Requirement,
-        6 NoSpecialization, 7 StorageTooSmall, 8 FactorNotPositive
+        6 NoSpecialization, 7 StorageTooSmall, 8 FactorNotPositive, 9 Overflow
     }
     ErrorKind {
         0 Algorithm, 1 Schedule, 2 Argument, 3 Target, 4 Limit, 5 Run, 6 Internal;

@@ -112,7 +112,7 @@ stored_enums! {
         12 Abs, 13 AbsDiff, 14 Eq, 15 Ne, 16 Lt, 17 Le, 18 And, 19 Or, 20 Xor, 21 Not, 22 Shl, 23 Shr, 24 PopCount,
         25 LeadingZeros, 26 TrailingZeros, 27 Select, 28 Mux, 29 Math(function), 30 Fixed(op), 31 Extern(name),
         32 Call { callee, value }, 33 Undef, 34 Bundle, 35 Print(message), 36 Require(message), 37 Likely, 38 Promise,
-        39 Linear { coefficients, constant };
+        39 Linear { coefficients, constant }, 40 Minimum, 41 Maximum;
         else lowered => not_in_algorithms(lowered)
     }
     MathFn {

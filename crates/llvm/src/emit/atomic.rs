@@ -27,7 +27,7 @@ impl Emitter<'_> {
             (Combiner::And, _) => Some("and"),
             (Combiner::Or, _) => Some("or"),
             (Combiner::Xor, _) => Some("xor"),
-            (Combiner::Mul, _) => None,
+            (Combiner::Mul | Combiner::Minimum | Combiner::Maximum, _) => None,
         };
         let Some(operation) = operation else { return self.compare_and_swap(combiner, ty, address, value) };
         let instruction = format!("atomicrmw {operation} {address}, {value} {}monotonic", self.atomic_scope());

@@ -5,6 +5,7 @@ use kallitype_ir::{Expr, MathFn, Op};
 use super::Emitter;
 use super::builder::RARELY;
 use super::value::Value;
+use crate::machine::Family;
 
 impl Emitter<'_> {
     pub(super) fn float_operation(&mut self, expr: &Expr) -> Value {
@@ -41,6 +42,10 @@ impl Emitter<'_> {
                 }
                 let first_wins = self.code.compare(if *op == Op::Min { "olt" } else { "ogt" }, &a, &b);
                 self.code.select(&first_wins, &a, &b)
+            }
+            (op @ (Op::Minimum | Op::Maximum), [a, b]) if matches!(self.machine.family, Family::Arm | Family::Ptx) => {
+                let operands = [&self.expr(a), &self.expr(b)];
+                self.code.overloaded(if *op == Op::Minimum { "minimum" } else { "maximum" }, &operands)
             }
             (op @ (Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Eq | Op::Ne | Op::Lt | Op::Le), [a, b]) => {
                 let (a, b) = (self.expr(a), self.expr(b));

@@ -155,17 +155,26 @@ impl Emitter<'_> {
         } else if mask.is_none()
             && let Some(value) = self.gather_in_32_bits(buffer, ty, &args[0])
         {
-            self.code.convert("trunc", &value, lanes)
+            self.as_loaded(&value, ty)
         } else {
             let place = self.place(buffer, ty, &args[0], align);
             let value = match mask {
                 Some(mask) => self.load_masked(&place, &mask),
                 None => self.load_whole(&place),
             };
-            self.code.convert("trunc", &value, lanes)
+            self.as_loaded(&value, ty)
         };
         self.read_buffers.insert(buffer.clone());
         value
+    }
+
+    /// The value that bits from memory stand for. Any byte but zero is true, as it is in NumPy and C.
+    fn as_loaded(&mut self, bits: &Value, ty: Type) -> Value {
+        if ty.is_bool() {
+            self.code.compare_int("ne", bits, 0)
+        } else {
+            self.code.convert("trunc", bits, Self::lane_ty(ty))
+        }
     }
 
     /// Arithmetic on 64-bit lanes is slow, and only a buffer of over two billion elements needs it.

@@ -30,7 +30,7 @@ pub use self::asynchronous::with_ring_buffers;
 use self::axes::{LoopVariables, Running};
 use self::storage::Storage;
 use crate::context::{Context, Failure};
-use crate::prepare::{Algorithm, SourceId};
+use crate::prepare::{Algorithm, SourceId, covers};
 
 const CACHE_LINE: i64 = 64;
 
@@ -96,6 +96,7 @@ pub fn build(cx: &mut Context, plan: &Plan, algorithm: &Algorithm) -> Result<Vec
     };
     let mut built = builder.level(&plan.root)?;
     builder.bind_arguments(&mut built)?;
+    builder.check_sums_with_parameters(&built.executed);
     builder.assume_output_is_large_enough();
     builder.run_concurrently(&mut built.body)?;
     builder.describe_arrays(&mut built.body)?;
@@ -226,7 +227,40 @@ impl Builder<'_> {
         let contents = outermost.map_or(&[][..], |nest| &nest.inside.body);
         built.append(self.guarded(members, contents, inside)?);
         beginning.iter().for_each(|stage| drop(self.running.remove(stage)));
+        if let ([stage], [_]) = (beginning.as_slice(), members) {
+            self.skip_if_overwritten(*stage, contents, &mut built.body);
+        }
         Ok(built)
+    }
+
+    /// Skips the zeros of a Func that starts as `undef` if its updates will fill all that is needed of it.
+    fn skip_if_overwritten(&mut self, id: StageId, contents: &[Node], body: &mut Vec<Stmt>) {
+        let stage = &self.plan.stages[id.0];
+        let first_writes = &self.algorithm.sources[stage.func.0].first_writes;
+        let mut is_alone = true;
+        visit(contents, &mut |node| is_alone &= !matches!(node, Node::Point(other) if *other != id));
+        if stage.definition == 0 && !first_writes.is_empty() && is_alone {
+            let is_overwritten = covers(&mut self.cx.arith, first_writes, &self.regions[&stage.func.0][0]);
+            *body = vec![Stmt::when(self.cx.arith.not(&is_overwritten), std::mem::take(body))];
+        }
+    }
+
+    /// Has the caller test that no parameter is large enough to overflow a coordinate.
+    fn check_sums_with_parameters(&mut self, executed: &[Executed]) {
+        for Executed { func, definition, roots } in executed {
+            let prepared = &self.algorithm.sources[*func].definitions[*definition];
+            let arith = &mut self.cx.arith;
+            let bounds = arith.bounds_of_all(&prepared.sums_with_parameters, &prepared.scope(roots));
+            let Some(Interval { min, max }) = bounds.into_iter().reduce(|a, b| arith.hull(&a, &b)) else { continue };
+            let above = arith.le(&Expr::index(i32::MIN.into()), &min);
+            let below = arith.le(&max, &Expr::index(i32::MAX.into()));
+            let fits = arith.and(&above, &below);
+            let func = &self.plan.funcs[*func];
+            let opening = format!("with these parameters a coordinate in {} runs from ", func.symbol);
+            let parts = [&opening, " to ", ", which overflows int32; clamp the parameter"];
+            let failure = Failure::of_schedule(Fault::Overflow, &parts, &[&min, &max], Some(&func.location));
+            self.cx.check_first(fits, Failure { kind: ErrorKind::Argument, ..failure });
+        }
     }
 
     /// Wraps what `inside` builds in each guard of a lone stage that can be tested here and has not been yet.

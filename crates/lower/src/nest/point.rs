@@ -1,14 +1,14 @@
 //! The statements that compute and store one point of a stage.
 
-use kallitype_arith::{Simplifier, strip_hints};
+use kallitype_arith::strip_hints;
 use kallitype_ir::{
-    ErrorKind, Expr, ExprMap, Fault, Location, Op, Piece, Rewriter, Service, Stmt, Store, StoreMode, Symbol, Traits,
-    deep,
+    ErrorKind, Expr, Fault, Location, Op, Piece, Rewriter, Service, Stmt, Store, StoreMode, Symbol, Traits,
 };
 use kallitype_lang::plan::StageId;
 
 use super::{Builder, Built, Executed};
 use crate::context::{Context, Failure};
+use crate::prepare::Defined;
 
 impl Builder<'_> {
     pub(super) fn point(&mut self, id: StageId) -> Built {
@@ -39,7 +39,7 @@ impl Builder<'_> {
         let (rank, width) = (site.len() / definition.stores, source.buffers.len());
         for (at, value) in values.iter().enumerate() {
             let operands = site[at / width * rank..][..rank].iter().chain([value]);
-            let mut defined = Defined { arith: &mut self.cx.arith, done: ExprMap::default() };
+            let mut defined = Defined::new(&mut self.cx.arith);
             let Some((mut index, condition)) = defined.all(operands) else { continue };
             let Some(value) = index.pop() else { continue };
             let mode = match definition.combiners.get(at) {
@@ -105,54 +105,4 @@ fn perform_effects(cx: &mut Context, exprs: &mut [Expr], location: &Location) ->
     exprs.iter_mut().for_each(|expr| *expr = rewriter.apply(expr));
     drop(rewriter);
     effects
-}
-
-/// Separates what an expression with `undef` in it evaluates to from when it is defined at all.
-struct Defined<'a> {
-    arith: &'a mut Simplifier,
-    done: ExprMap<Option<(Expr, Expr)>>,
-}
-
-impl Defined<'_> {
-    /// The value and the condition, or nothing if it is never defined.
-    fn part(&mut self, expr: &Expr) -> Option<(Expr, Expr)> {
-        if !expr.has(Traits::UNDEF) {
-            return Some((expr.clone(), Expr::bool(true)));
-        }
-        if let Some(done) = self.done.get(expr) {
-            return done.clone();
-        }
-        let found = deep(|| self.node(expr));
-        self.done.insert(expr.clone(), found.clone());
-        found
-    }
-
-    /// The values, and the condition under which all are defined.
-    fn all<'e>(&mut self, exprs: impl IntoIterator<Item = &'e Expr>) -> Option<(Vec<Expr>, Expr)> {
-        let parts: Vec<(Expr, Expr)> = exprs.into_iter().map(|expr| self.part(expr)).collect::<Option<_>>()?;
-        let condition = parts.iter().fold(Expr::bool(true), |all, (_, one)| self.arith.and(&all, one));
-        Some((parts.into_iter().map(|(value, _)| value).collect(), condition))
-    }
-
-    fn node(&mut self, expr: &Expr) -> Option<(Expr, Expr)> {
-        match expr.parts() {
-            (Op::Undef, _) => None,
-            (Op::Select, [test, a, b]) => {
-                let (test, is_tested) = self.part(test)?;
-                let (value, condition) = match (self.part(a), self.part(b)) {
-                    (Some(a), Some(b)) => (self.arith.select(&test, &a.0, &b.0), self.arith.select(&test, &a.1, &b.1)),
-                    (Some((value, condition)), None) => (value, self.arith.and(&test, &condition)),
-                    (None, Some((value, condition))) => {
-                        (value, self.arith.select(&test, &Expr::bool(false), &condition))
-                    }
-                    (None, None) => return None,
-                };
-                Some((value, self.arith.and(&is_tested, &condition)))
-            }
-            (_, args) => {
-                let (args, condition) = self.all(args)?;
-                Some((self.arith.node(expr.with_args(args)), condition))
-            }
-        }
-    }
 }

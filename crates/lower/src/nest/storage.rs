@@ -112,7 +112,10 @@ impl Builder<'_> {
 
         let is_open =
             |source: SourceId| self.storage.contains_key(&source) || self.algorithm.sources[source].argument.is_some();
-        built.executed.retain(|executed| self.sources_of(executed).any(is_open));
+        let is_checked = |executed: &Executed| {
+            !self.algorithm.sources[executed.func].definitions[executed.definition].sums_with_parameters.is_empty()
+        };
+        built.executed.retain(|executed| self.sources_of(executed).any(is_open) || is_checked(executed));
         Ok(built)
     }
 
@@ -127,9 +130,7 @@ impl Builder<'_> {
         for Executed { func, definition, roots } in executed {
             let definition = &self.algorithm.sources[*func].definitions[*definition];
             for access in definition.reads.iter().chain([&definition.writes]).filter(|access| access.source == source) {
-                let scope: Vec<_> =
-                    definition.roots.iter().map(|root| root.symbol.clone()).zip(roots.iter().cloned()).collect();
-                let region = access.region(&mut self.cx.arith, &scope);
+                let region = access.region(&mut self.cx.arith, &definition.scope(roots));
                 self.refuse_unbounded(&region, source, *func)?;
                 all = Some(match all {
                     Some(all) => self.union(&all, &region),

@@ -37,6 +37,7 @@ impl Preparation<'_> {
             predicate: Expr::bool(true),
             writes,
             reads,
+            sums_with_parameters: Vec::new(),
         }
     }
 }

@@ -51,7 +51,7 @@ impl Access {
 pub fn summarize(arith: &mut Simplifier, owners: &FxHashMap<Symbol, SourceId>, definition: &mut Definition) {
     let limits = limits_of(arith, &definition.predicate);
     let (mut seen, mut reads) = (ExprSet::default(), Vec::<Access>::new());
-    for expr in definition.site.iter().chain(&definition.values).chain([&definition.predicate]) {
+    for expr in definition.exprs() {
         expr.visit_unseen(&mut seen, |expr| {
             if let (Op::Element(buffer), coordinates) = expr.parts() {
                 let source = owners[buffer];

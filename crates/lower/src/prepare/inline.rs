@@ -62,7 +62,7 @@ impl Inliner {
     /// A simplified expression, whose coordinates are expanded already, with no read of an inlined Func left. Past
     /// the limit some are left, and [`Inliner::finish_definition`] fails.
     pub fn expand(&mut self, arith: &mut Simplifier, expr: &Expr) -> Expr {
-        if !expr.has(Traits::READ) || self.copied_operations > MAX_COPIED_OPERATIONS {
+        if !expr.has(Traits::READ) || !self.has_room() {
             return expr.clone();
         }
         if let Some(done) = self.expanded.get(expr) {
@@ -88,22 +88,36 @@ impl Inliner {
         if let Some(values) = self.copies.get(&place) {
             return values[read.value].clone();
         }
-        let func = &mut self.funcs[read.func];
-        let count = self.copy_counts.entry(read.func).or_default();
-        *count += 1;
-        if *count > 1 {
-            self.copied_operations += *func.operations.get_or_insert_with(|| count_operations(&func.values));
-        }
+        self.count_copy(read.func);
         let mut moved = Vec::new();
         for (symbol, coordinate) in self.pure.iter().zip(coordinates) {
             if coordinate.as_var() != Some(symbol) {
                 moved.push((symbol.clone(), coordinate.clone()));
             }
         }
-        let values = arith.substitute_all(&func.values, &moved);
+        let values = arith.substitute_all(&self.funcs[read.func].values, &moved);
         let value = values[read.value].clone();
         self.copies.insert(place, values);
         value
+    }
+
+    /// Counts a copy that the caller makes of the Func with this buffer.
+    pub fn count_copy_of(&mut self, buffer: &Symbol) {
+        self.count_copy(self.reads[buffer].func);
+    }
+
+    fn count_copy(&mut self, func: usize) {
+        let count = self.copy_counts.entry(func).or_default();
+        *count += 1;
+        if *count > 1 {
+            let func = &mut self.funcs[func];
+            self.copied_operations += *func.operations.get_or_insert_with(|| count_operations(&func.values));
+        }
+    }
+
+    /// Whether the definition at hand is still within the limit.
+    pub fn has_room(&self) -> bool {
+        self.copied_operations <= MAX_COPIED_OPERATIONS
     }
 
     /// Refuses the definition of `consumer` that has just been expanded, if it grew past the limit.

@@ -4,8 +4,12 @@ mod coordinates;
 mod external;
 mod footprint;
 mod inline;
+mod overflow;
+mod rounding;
+mod undef;
+mod values;
 
-use kallitype_ir::{Combiner, Expr, Interval, Op, Result, Rewriter, Symbol, Traits, Type, error};
+use kallitype_ir::{Combiner, Expr, Interval, Op, Result, Rewriter, Symbol, Type, error};
 use kallitype_lang::plan::{self, Domain, Plan};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -13,6 +17,7 @@ use self::coordinates::Coordinates;
 pub use self::coordinates::{as_condition, to_index};
 pub use self::footprint::{Access, limits_of};
 use self::inline::Inliner;
+pub use self::undef::{Defined, covers};
 use crate::arguments::Arguments;
 use crate::context::Context;
 
@@ -32,6 +37,8 @@ pub struct Source {
     /// For an input or output, the position of its first buffer in `Module::buffers`.
     pub argument: Option<usize>,
     pub definitions: Vec<Definition>,
+    /// For an intermediate that starts as `undef`, the boxes that its updates fill before they are read.
+    pub first_writes: Vec<undef::Written>,
 }
 
 /// Reads are `Op::Element` at the source's own coordinates, until its storage is laid out.
@@ -46,6 +53,8 @@ pub struct Definition {
     pub predicate: Expr,
     pub writes: Access,
     pub reads: Vec<Access>,
+    /// The indices that each call must be checked not to overflow.
+    pub sums_with_parameters: Vec<Expr>,
 }
 
 pub struct Root {
@@ -59,6 +68,15 @@ pub enum RootRange {
 }
 
 impl Definition {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.site.iter().chain(&self.values).chain([&self.predicate])
+    }
+
+    /// Pairs each root with its range in `roots`.
+    pub fn scope(&self, roots: &[Interval]) -> Vec<(Symbol, Interval)> {
+        self.roots.iter().map(|root| root.symbol.clone()).zip(roots.iter().cloned()).collect()
+    }
+
     pub fn is_pure_in(&self, dim: usize) -> bool {
         self.roots.iter().any(|root| matches!(root.range, RootRange::Pure(pure) if pure == dim))
     }
@@ -74,6 +92,7 @@ struct Preparation<'a> {
     reduction: Vec<Symbol>,
     coordinates: Coordinates,
     inliner: Inliner,
+    inlined_at_data: FxHashMap<(SourceId, Vec<Expr>), Vec<Expr>>,
     /// Each Func and definition that is applied with atomic instructions.
     atomic: FxHashSet<(SourceId, usize)>,
 }
@@ -90,8 +109,9 @@ pub fn prepare(cx: &mut Context, plan: &Plan, arguments: Arguments) -> Result<Al
     let mut preparation = Preparation {
         algorithm: Algorithm { arguments, owners: owners.collect(), sources },
         callees: names.cloned().zip(0..).collect(),
-        coordinates: Coordinates::new(cx.arith.last_argument),
+        coordinates: Coordinates::new(cx.arith.last_argument, plan.parameters),
         inliner: Inliner::new(&pure),
+        inlined_at_data: FxHashMap::default(),
         atomic: plan.stages.iter().filter(|stage| stage.atomic).map(|stage| (stage.func.0, stage.definition)).collect(),
         cx,
         plan,
@@ -110,12 +130,13 @@ fn declare_sources(cx: &mut Context, plan: &Plan) -> Vec<Source> {
         let label =
             |value| if func.types.len() == 1 { func.symbol.to_string() } else { format!("{}.{value}", func.symbol) };
         let buffers = (0..func.types.len()).map(|value| cx.symbols.fresh(&label(value))).collect();
-        sources.push(Source { buffers, argument: None, definitions: Vec::new() });
+        sources.push(Source { buffers, argument: None, definitions: Vec::new(), first_writes: Vec::new() });
     }
     let passed = |first: usize, count: usize| Source {
         buffers: cx.module.buffers[first..first + count].iter().map(|buffer| buffer.symbol.clone()).collect(),
         argument: Some(first),
         definitions: Vec::new(),
+        first_writes: Vec::new(),
     };
     sources.extend((0..plan.inputs.len()).map(|at| passed(at, 1)));
     let mut next = plan.inputs.len();
@@ -134,10 +155,13 @@ impl Preparation<'_> {
             let prepared = self.definition(id, definition, atomic).map_err(|error| error.at(&definition.location))?;
             self.algorithm.sources[id].definitions.push(prepared);
         }
-        let source = &self.algorithm.sources[id];
+        let source = &mut self.algorithm.sources[id];
+        if source.argument.is_none() {
+            undef::start_as_zeros(&mut self.cx.arith, source);
+        }
         match source.definitions.as_slice() {
             [only] if func.inlined => self.inliner.define(&func.symbol, &source.buffers, &only.values),
-            [only] => self.coordinates.define(&source.buffers, &only.values, &self.pure),
+            [only] => self.coordinates.values.define(&source.buffers, &only.values, &self.pure),
             _ => {}
         }
         if let Some(external) = &func.external {
@@ -169,7 +193,7 @@ impl Preparation<'_> {
         if atomic {
             for value in &mut values {
                 let is_own = |arg: &Expr| matches!(arg.op(), Op::Call { callee, .. } if *callee == func.symbol);
-                let parts = Combiner::of(value.op()).zip(value.args().iter().find(|arg| !is_own(arg)));
+                let parts = Combiner::of(value.op(), value.ty()).zip(value.args().iter().find(|arg| !is_own(arg)));
                 let (combiner, term) = parts.ok_or_else(|| error!(Internal, "{} is not a reduction", func.symbol))?;
                 combiners.push(combiner);
                 *value = term.clone();
@@ -180,7 +204,10 @@ impl Preparation<'_> {
         let mut translate = Rewriter::new(|_| true, |expr| self.translate_node(expr, &variables));
         site.iter_mut().chain(&mut values).chain([&mut predicate]).for_each(|expr| *expr = translate.apply(expr));
         drop(translate);
-        site.iter_mut().for_each(|expr| *expr = self.coordinate(expr));
+        for coordinate in &mut site {
+            let expanded = self.inliner.expand(&mut self.cx.arith, coordinate);
+            *coordinate = self.coordinates.convert(&mut self.cx.arith, &expanded);
+        }
         if !func.inlined {
             for expr in values.iter_mut().chain([&mut predicate]) {
                 *expr = self.inliner.expand(&mut self.cx.arith, expr);
@@ -189,9 +216,20 @@ impl Preparation<'_> {
         self.inliner.finish_definition(&func.symbol)?;
 
         let writes = Access { source: id, coordinates: Vec::new() };
-        let mut prepared = Definition { roots, stores, site, values, combiners, predicate, writes, reads: Vec::new() };
+        let mut prepared = Definition {
+            roots,
+            stores,
+            site,
+            values,
+            combiners,
+            predicate,
+            writes,
+            reads: Vec::new(),
+            sums_with_parameters: Vec::new(),
+        };
         if !func.inlined {
-            coordinates::round_as_bounds_do(&mut prepared);
+            rounding::round_as_bounds_do(&mut prepared);
+            prepared.sums_with_parameters = overflow::sums_with_parameters(&mut self.cx.arith, prepared.exprs());
             footprint::summarize(&mut self.cx.arith, &self.algorithm.owners, &mut prepared);
         }
         Ok(prepared)
@@ -206,23 +244,44 @@ impl Preparation<'_> {
             },
             (Op::Call { callee, value }, args) => {
                 let (id, value) = (self.callees[callee], *value as usize);
-                let at: Vec<Expr> = args.iter().map(|arg| self.coordinate(arg)).collect();
-                let source = &self.algorithm.sources[id];
-                let read = Expr::new(expr.ty(), Op::Element(source.buffers[value].clone()), at);
-                // The simplifier must see an `undef`, so as not to absorb it.
+                let buffer = self.algorithm.sources[id].buffers[value].clone();
+                // Bounds have to see through the inlined Funcs in a coordinate.
+                let args: Vec<Expr> = args.iter().map(|arg| self.inliner.expand(&mut self.cx.arith, arg)).collect();
                 let is_inlined = self.plan.funcs.get(id).is_some_and(|func| func.inlined);
-                if is_inlined && source.definitions[0].values[value].has(Traits::UNDEF) {
-                    return self.inliner.expand(&mut self.cx.arith, &read);
+                if is_inlined
+                    && args.iter().any(|arg| self.coordinates.overflow.holds_data(arg))
+                    && self.inliner.has_room()
+                {
+                    return self.inline_at_data(id, args, value);
                 }
-                read
+                let at = args.iter().map(|arg| self.coordinates.convert(&mut self.cx.arith, arg));
+                Expr::new(expr.ty(), Op::Element(buffer), at)
             }
             _ => self.cx.arith.node(expr),
         }
     }
 
-    /// A translated `int32` as an index. Bounds have to see through the inlined Funcs in it.
-    fn coordinate(&mut self, expr: &Expr) -> Expr {
-        let expanded = self.inliner.expand(&mut self.cx.arith, expr);
-        self.coordinates.convert(&mut self.cx.arith, &expanded)
+    /// The prepared definition takes its coordinates for indices, which data are not, so this starts from the user's.
+    fn inline_at_data(&mut self, id: SourceId, at: Vec<Expr>, value: usize) -> Expr {
+        let call = (id, at);
+        if !self.inlined_at_data.contains_key(&call) {
+            self.inliner.count_copy_of(&self.algorithm.sources[id].buffers[0]);
+            let func = &self.plan.funcs[id];
+            let mut variables = FxHashMap::default();
+            for (arg, coordinate) in func.args.iter().zip(&call.1) {
+                let coordinate = if self.coordinates.overflow.holds_data(coordinate) {
+                    coordinate.clone()
+                } else {
+                    self.coordinates.convert(&mut self.cx.arith, coordinate).cast(Type::I32)
+                };
+                variables.insert(arg.clone(), coordinate);
+            }
+            let mut translate = Rewriter::new(|_| true, |expr| self.translate_node(expr, &variables));
+            let values: Vec<Expr> = func.definitions[0].values.iter().map(|value| translate.apply(value)).collect();
+            drop(translate);
+            let values = values.iter().map(|value| undef::or_zero(&mut self.cx.arith, value)).collect();
+            self.inlined_at_data.insert(call.clone(), values);
+        }
+        self.inlined_at_data[&call][value].clone()
     }
 }
