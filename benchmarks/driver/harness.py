@@ -140,10 +140,14 @@ class Trial:
 
     def bind(self) -> None:
         for key, param in self.params.items():
-            source = self.hl.Buffer(self.arrays[key])
+            source = self.buffer(self.arrays[key])
             source.set_host_dirty()
             param.set(source)
-        self.sink = self.hl.Buffer(self.result)
+        self.sink = self.buffer(self.result)
+
+    def buffer(self, array: np.ndarray) -> Any:
+        """On a GPU it has memory of its own, so that its values stay on the device between runs."""
+        return self.hl.Buffer(array).copy() if self.target.has_gpu_feature() else self.hl.Buffer(array)
 
     def run(self, times: int = 1) -> None:
         # realize() leaves data on the device between calls; Halide's Callable would copy it each time.
@@ -153,7 +157,7 @@ class Trial:
 
     def fetch(self) -> np.ndarray:
         self.sink.copy_to_host()
-        return self.result
+        return np.array(self.sink)
 
 
 class Table:

@@ -171,6 +171,11 @@ from ._module import (
     compile_standalone_runtime as compile_standalone_runtime,
     link_modules as link_modules,
 )
+from ._native import (
+    evict_memoized as evict_memoized,
+    release_cached_memory as release_cached_memory,
+    set_memoization_limit as set_memoization_limit,
+)
 from ._parameter import (
     Argument as Argument,
     ArgumentEstimates as ArgumentEstimates,

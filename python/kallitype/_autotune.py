@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._buffer import Buffer
+from ._buffer import Buffer, buffer_of
 from ._errors import HalideError, error
+from ._target import Target
 
 if TYPE_CHECKING:
     import numpy as np
@@ -113,6 +115,23 @@ def _agree(got: np.ndarray[Any, Any], expected: np.ndarray[Any, Any]) -> bool:
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
     tolerance = math.sqrt(np.finfo(expected.dtype).eps)
     return bool(np.allclose(got, expected, rtol=tolerance, atol=tolerance * scale, equal_nan=True))
+
+
+@contextlib.contextmanager
+def resident_inputs(pipeline: _native.Pipeline, target: Target) -> Iterator[None]:
+    """For a GPU, binds each input to a copy that stays on the device, so that no time goes to uploading arrays."""
+    inputs = pipeline.inputs() if target.has_gpu_feature() else []
+    bound = [(each, Buffer(each.bound)) for each in inputs if each.bound is not None]
+    try:
+        for each, buffer in bound:
+            if not buffer.device_dirty():
+                resident = buffer_of(buffer._view.allocated())
+                resident.copy_from(buffer)
+                each.bind(resident)
+        yield
+    finally:
+        for each, buffer in bound:
+            each.bind(buffer)
 
 
 def reporter(progress: bool | Callable[[str], object]) -> Callable[[str], object]:

@@ -253,20 +253,23 @@ class Buffer(_native.Buffer):
         return self._view.state[2]
 
     def set_host_dirty(self, dirty: bool = True) -> None:
-        """Says that the array that this buffer wraps was written, so that devices fetch it again."""
+        """After `copy_to_device`, says that the array that this buffer wraps was written, so devices fetch it again."""
         self._view.set_dirty(on_device=False, dirty=dirty)
 
     def set_device_dirty(self, dirty: bool = True) -> None:
         self._view.set_dirty(on_device=True, dirty=dirty)
 
     def copy_to_host(self) -> int:
-        """Fetches newer values from a device into the array that this buffer wraps. Other reads do so themselves."""
+        """Fetches newer values from a device. Only an array that was left there by `copy_to_device` needs this."""
         self._view.to_host()
         return 0
 
     def copy_to_device(
         self, device_api: DeviceAPI | Target = DeviceAPI.Default_GPU, target: Target | None = None
     ) -> int:
+        """Puts the values on a device. Those of a wrapped array then stay there between runs, until `device_free`:
+        call `copy_to_host` before reading the array, and `set_host_dirty` after writing it.
+        """
         return self._to_device(device_api, target, fill=True)
 
     def device_malloc(
@@ -286,7 +289,7 @@ class Buffer(_native.Buffer):
         return 0
 
     def device_free(self) -> int:
-        """Frees the memory on devices, after fetching any newer values from it."""
+        """Frees the memory on devices, after fetching any newer values. A wrapped array is then in step again."""
         self._view.device_free()
         return 0
 
@@ -316,7 +319,7 @@ class Buffer(_native.Buffer):
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         sizes, mins = ([dim[field] for dim in self._view.dims] for field in (1, 0))
-        return _unpickle, (self.type(), sizes, mins, self._name, self._view.to_bytes())
+        return _unpickle, (self.type(), sizes, mins, self._name, self._view.to_bytes(), self._view.faithful_strides)
 
     def __repr__(self) -> str:
         if not self.defined():
@@ -325,8 +328,11 @@ class Buffer(_native.Buffer):
         return f"<halide.Buffer of type {self.type()} shape:[{shape}]>"
 
 
-def _unpickle(type: Type, sizes: list[int], mins: list[int], name: str, data: bytes) -> Buffer:
-    made = buffer_of(View.from_bytes(type, sizes, data), name)
+def _unpickle(
+    type: Type, sizes: list[int], mins: list[int], name: str, data: bytes, strides: list[int] | None = None
+) -> Buffer:
+    view = View.from_bytes(type, sizes, data)
+    made = buffer_of(view if strides is None else view.with_strides(strides), name)
     made.set_min(mins)
     return made
 
@@ -338,5 +344,5 @@ def buffer_of(view: View, name: str = "") -> Buffer:
 
 
 def as_buffer(source: Any) -> Buffer:
-    """A Buffer as it is. A bare array gets one that every run keeps in step with the devices."""
+    """A Buffer as it is, or a new one for a bare array."""
     return source if isinstance(source, Buffer) else buffer_of(View.of(source, is_bare=True))

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, SupportsIndex
+from typing import Any
 
 from . import _native
 from ._ahead import AheadOfTime, or_target
@@ -44,36 +44,42 @@ class Callable(_native.Callable):
         self(*(given[index] for index in range(len(names))))
 
 
-def destination(dst: Any) -> tuple[list[Buffer], Sequence[int]]:
-    """The buffers that `dst` is, or else none and the sizes that it is."""
-    if not isinstance(dst, list | tuple | range):
-        if isinstance(dst, SupportsIndex) and not getattr(dst, "ndim", 0):
-            raise TypeError(f"expected a list of sizes, such as [{dst}], or a Buffer")
-        # As in Halide, a row of integers is sizes. To fill one, wrap it in a Buffer.
-        is_sizes = getattr(dst, "ndim", None) == 1 and getattr(dst.dtype, "kind", None) in ("i", "u")
-        return ([], dst.tolist()) if is_sizes else ([as_buffer(dst)], ())
-    if dst and getattr(dst[0], "ndim", hasattr(dst[0], "__dlpack__")):
-        return list(map(as_buffer, dst)), ()
-    return [], dst
-
-
 class Compilable(AheadOfTime):
     __slots__ = ()
 
     def realize(self, dst: Any = (), target: Target | None = None, *, sizes: Sequence[int] | None = None) -> Any:
         """Compiles if need be, and runs.
 
-        Given sizes, returns a new Buffer, or a tuple of them if there are several. Given one Buffer or a list of
-        them, fills those. With no target, uses the last one given, or else `HL_JIT_TARGET`, or else the host.
+        Given sizes, returns a new Buffer, or a tuple of them if there are several. Given one Buffer or array, or a list
+        of them, fills those. With no target, uses the last one given, or else `HL_JIT_TARGET`, or else the host.
         """
         if isinstance(dst, Buffer) and (target is None or type(target) is Target):
             return self._pipeline.run((dst,), None if target is None else target._handle)
         handle = target._handle if target is not None and is_specified(target) else None
-        buffers, sizes = destination(dst) if sizes is None else ([], sizes)
+        buffers, sizes = self._destination(dst) if sizes is None else ([], sizes)
         if buffers:
             return self._pipeline.run(buffers, handle)
         results = tuple(map(Buffer, self._pipeline.realize(sizes, handle)))
         return results[0] if len(results) == 1 else results
+
+    def _destination(self, dst: Any) -> tuple[list[Buffer], Sequence[int]]:
+        """The buffers that `dst` is, or else none and the sizes that it is."""
+        if isinstance(dst, list | tuple | range):
+            return ([], dst) if not dst or self._is_size(dst[0]) else (list(map(as_buffer, dst)), ())
+        if self._is_size(dst):
+            raise TypeError(f"expected a list of sizes, such as [{dst}], or a Buffer")
+        is_row = getattr(dst, "ndim", None) == 1 and getattr(getattr(dst, "dtype", None), "kind", None) in ("i", "u")
+        # A row of integers is sizes, as in Halide, but only where it cannot be an output.
+        return ([], dst.tolist()) if is_row and not self._starts_with_rank(1) else ([as_buffer(dst)], ())
+
+    def _is_size(self, given: Any) -> bool:
+        """Whether it is a number. An array of no dimensions is one, unless it can be an output."""
+        if not hasattr(given, "__dlpack__"):
+            return hasattr(given, "__index__") or isinstance(given, float)
+        return getattr(given, "ndim", None) == 0 and not self._starts_with_rank(0)
+
+    def _starts_with_rank(self, rank: int) -> bool:
+        return any(output.rank == rank for output in self._pipeline.outputs[:1])
 
     def profile(self, dst: Any = (), target: Target | None = None) -> Profile:
         """Runs as `realize` does, and gives the time and memory that each Func took. Halide has no such method."""
@@ -101,7 +107,7 @@ class Compilable(AheadOfTime):
 
     def infer_input_bounds(self, dst: Any, target: Target | None = None) -> None:
         """Binds each unbound ImageParam to a new Buffer that covers what `realize(dst)` would read."""
-        self._pipeline.infer_input_bounds(*destination(dst), or_jit_target(target)._handle)
+        self._pipeline.infer_input_bounds(*self._destination(dst), or_jit_target(target)._handle)
 
     def infer_arguments(self) -> list[Argument]:
         """The ImageParams and then the Params that the pipeline uses, each in the order of their names."""

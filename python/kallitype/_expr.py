@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, SupportsFloat, SupportsIndex, TypeAlias
 
 from ._errors import error
-from ._native import Node, apply
+from ._native import Node, apply, refuse_masked
 from ._types import Type, type_of
 
 Value: TypeAlias = "Operand | SupportsIndex | SupportsFloat"
@@ -28,6 +28,7 @@ def term(value: Value) -> Term:
     # NumPy is not imported for this: whoever holds one of its scalars already has.
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(value, numpy.generic | numpy.ndarray) and value.ndim == 0 and value.dtype.kind in "biuf":
+        refuse_masked(value)
         number: int | float = value.item()
         return number
     if isinstance(value, SupportsIndex) and not hasattr(value, "__len__"):

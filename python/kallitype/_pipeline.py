@@ -7,9 +7,9 @@ from typing import Any
 
 from . import _native
 from ._autoschedule import AutoschedulerParams, AutoSchedulerResults, Extents, machine_of, results_of
-from ._autotune import Tuner, check_seconds, reporter
+from ._autotune import Tuner, check_seconds, reporter, resident_inputs
 from ._buffer import Buffer
-from ._compile import Compilable, destination
+from ._compile import Compilable
 from ._errors import error
 from ._expr import Value, term
 from ._func import Func, func_of
@@ -69,7 +69,7 @@ class Pipeline(Compilable):
         inputs stand in for them. Called again, it replaces its own earlier schedule.
         """
         target = or_jit_target(target)
-        automatic = self._schedule(target, (None, None), self._extents(*destination(sizes)))
+        automatic = self._schedule(target, (None, None), self._extents(*self._destination(sizes)))
         return results_of(automatic, target, AutoschedulerParams("Kallitype"))
 
     def autotune(
@@ -85,7 +85,7 @@ class Pipeline(Compilable):
         the winner, so the same call later returns at once. Buffers in `sizes` are left as they were.
         """
         check_seconds(seconds)
-        target, (buffers, sizes) = or_jit_target(target), destination(sizes)
+        target, (buffers, sizes) = or_jit_target(target), self._destination(sizes)
         extents = self._extents(buffers, sizes)
         first = self._schedule(target, (None, None), extents)
         outputs = [each.copy() for each in buffers]
@@ -99,7 +99,8 @@ class Pipeline(Compilable):
             reporter(progress),
         )
         try:
-            best = tuner.tune(seconds, repr(first.output_extents))
+            with resident_inputs(self._pipeline, target):
+                best = tuner.tune(seconds, repr(first.output_extents))
         except BaseException:
             first.detach()
             raise

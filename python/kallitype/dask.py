@@ -98,6 +98,7 @@ def _arguments(func: Func | Pipeline, inputs: Mapping[Any, Any]) -> tuple[dict[s
             values[name] = value
         else:
             values.pop(name, None)
+            _native.refuse_masked(value._meta if isinstance(value, da.Array) else value)
             value = value if isinstance(value, da.Array) else np.asarray(value)
             if (value.dtype.newbyteorder("="), value.ndim) != (_dtype(key.type()), key.dimensions()):
                 wanted = f"{key.dimensions()} dimensions of {key.type()}"
@@ -280,7 +281,13 @@ def _check_whole(program: _Program, names: list[str], chunks: _Chunks) -> None:
 
 
 def _cut(block: Any, cut: tuple[slice, ...]) -> NDArray[Any]:
-    return np.array(block[cut])
+    return np.array(_plain(block[cut]))
+
+
+def _plain(block: Any) -> NDArray[Any]:
+    """A block may be masked though its array does not say so."""
+    _native.refuse_masked(block)
+    return np.asarray(block)
 
 
 def _pick(values: tuple[NDArray[Any], ...], position: int) -> NDArray[Any]:
@@ -293,7 +300,7 @@ def _compute(job: _Job, box: _Box, layout: Sequence[tuple[int, tuple[int, ...]]]
 
     def gathered(crop: int, array: int, needed: list[tuple[int, int]]) -> NDArray[Any]:
         indices = [program.indices(crop, array, dim, *span) for dim, span in enumerate(needed)][::-1]
-        own = [(start, np.asarray(piece)) for (source, start), piece in zip(layout, pieces) if source == array]
+        own = [(start, _plain(piece)) for (source, start), piece in zip(layout, pieces) if source == array]
         return _gather(indices, own, program.input_dtypes[array])
 
     if all(box):
@@ -311,6 +318,8 @@ def _gather(
     crop = np.empty([len(axis) for axis in indices], dtype)
     is_filled = np.zeros(crop.shape, bool)
     for start, piece in pieces:
+        if not np.can_cast(piece.dtype, dtype, "same_kind" if dtype.kind == "f" else "safe"):
+            raise error(f"a Dask array declares {dtype}, but has a block of {piece.dtype}; give it its true dtype")
         places = [
             np.flatnonzero((first <= axis) & (axis < first + size))
             for axis, first, size in zip(indices, start, piece.shape)

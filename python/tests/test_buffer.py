@@ -1,6 +1,7 @@
 """Buffers, and sharing memory with NumPy."""
 
 import array
+import copy
 import ctypes
 import gc
 import hashlib
@@ -183,14 +184,75 @@ def test_reshaping_shares_memory():
 
 def test_copying():
     data = noise((3, 4))
-    copy = hl.Buffer(data).translated([2, 1]).copy()
+    moved = hl.Buffer(data).translated([2, 1]).copy()
     target = hl.Buffer(hl.Int(32), [4, 3])
-    target.copy_from(copy)
+    target.copy_from(moved)
     same(target, np.pad(data[:2, :2], ((1, 0), (2, 0))))
-    assert not np.shares_memory(copy, data) and not copy.same_as(target)
-    restored = pickle.loads(pickle.dumps(copy.transposed(0, 1)))
+    assert not np.shares_memory(moved, data) and not moved.same_as(target)
+    restored = pickle.loads(pickle.dumps(moved.transposed(0, 1)))
     same(restored, data.T)
     assert (restored.left(), restored.top()) == (1, 2)
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda buffer: pickle.loads(pickle.dumps(buffer))])
+def test_a_duplicate_keeps_the_layout(duplicate):
+    pixels = noise((5, 6, 4))
+    for data in (pixels.transpose(2, 0, 1), pixels[..., :3], pixels[::-1, 1:4], pixels[..., 2], pixels[:0]):
+        buffer = hl.Buffer(data).translated([3, -4])
+        buffer.set_name("photo")
+        made = duplicate(buffer)
+        same(made, data)
+        assert (shape(made), made.name()) == (shape(buffer), "photo") and not np.shares_memory(made, pixels)
+    strip = np.zeros((1000, 1000, 3), np.uint8)[:, :4, 1]
+    assert shape(duplicate(hl.Buffer(strip))) == [(0, 4, 3), (0, 1000, 16)]
+    rows = hl.Buffer(np.broadcast_to(noise(4), (3, 4)))
+    assert shape(duplicate(rows)) == shape(rows.copy()) == [(0, 4, 1), (0, 3, 4)]
+
+
+def test_any_nonzero_byte_is_true():
+    flags = np.array([0, 1, 2, 128, 255], np.uint8).view(bool)
+    buffer = hl.Buffer(flags)
+    saved = hl.deserialize_pipeline(hl.serialize_pipeline(hl.Pipeline(define("f", x, hl.u8(buffer[x])))))
+    same(saved.realize([5]), [0, 1, 1, 1, 1])
+    for each in (buffer, buffer.copy(), copy.deepcopy(buffer)):
+        assert [each[i] for i in range(5)] == flags.tolist() and each.cropped(0, 1, 4).all_equal(True)
+
+
+def test_a_masked_array_must_be_filled():
+    masked, plain = np.ma.masked_equal(np.float32([1, -9999]), -9999), np.zeros(2, np.float32)
+    image, gain = hl.ImageParam(hl.Float(32), 1), hl.Param(hl.Float(32), "gain", 1)
+    f = define("f", x, image[x] * gain)
+    call = f.compile_to_callable([image, gain])
+    image.set(masked.filled(0))
+    uses = [hl.Buffer, image.set, f.realize, hl.Buffer(plain).copy_from, lambda it: f.realize([it])]
+    for use in [*uses, lambda it: call(it, 1, plain), lambda it: call(plain.copy(), 1, it)]:
+        with refusal("masked", "fill"):
+            use(masked)
+    for use in [gain.set, hl.Expr, hl.Buffer(plain).fill, lambda it: image[x] * it, lambda it: call(plain, it, plain)]:
+        for scalar in (masked[1], np.ma.array(3, mask=True)):
+            with refusal("masked", "fill"):
+                use(scalar)
+
+
+def test_other_subclasses_are_their_values(tmp_path):
+    mapped = np.memmap(tmp_path / "values", np.int16, "w+", shape=(2, 3))
+    mapped[:] = 4
+    same(hl.Buffer(mapped), mapped)
+    same(hl.Buffer(np.rec.fromarrays([[1, 2], [3, 4]], names="a,b").b), [3, 4])
+
+
+def test_records_that_call_themselves_bytes():
+    class Either(ctypes.Union):
+        _fields_ = [("whole", ctypes.c_int32), ("real", ctypes.c_float)]
+
+    with pytest.raises(ValueError, match="Buffer holds"):
+        hl.Buffer((Either * 2)())
+
+
+def test_an_axis_that_is_too_long():
+    assert hl.Buffer(np.broadcast_to(np.uint8(1), 2**31 - 1)).width() == 2**31 - 1
+    with pytest.raises(ValueError, match="2147483648 elements"):
+        hl.Buffer(np.broadcast_to(np.uint8(1), 2**31))
 
 
 def test_for_each_element():

@@ -213,3 +213,15 @@ def test_a_cluster_compiles_once_a_worker_and_survives_the_loss_of_one(image, tm
         assert max(client.run(lambda: kallitype.dask._load.cache_info().misses).values()) == 1
         same(lazy.map_blocks(die_once, meta=lazy._meta).compute(), want)
     assert (tmp_path / "died").exists()
+
+
+def test_masks_and_false_dtypes_are_refused():
+    image = hl.ImageParam(hl.Int(32), 1, "image")
+    f, values = define("f", x, image[x]), da.arange(8, chunks=4, dtype=np.int32)
+    for masked in (da.ma.masked_equal(values, 3), np.ma.masked_equal(values.compute(), 3)):
+        with refusal("masked", "fill"):
+            realize(f, {image: masked})
+    same(realize(f, {image: da.ma.filled(da.ma.masked_equal(values, 3), 0)}), [0, 1, 2, 0, 4, 5, 6, 7])
+    for change, words in [(lambda block: np.ma.masked_equal(block, 3), "fill"), (lambda block: block / 2, "float64")]:
+        with pytest.raises(hl.HalideError, match=words):
+            realize(f, {image: values.map_blocks(change, meta=np.empty(0, np.int32))}).compute()

@@ -1,6 +1,7 @@
 """Values stay in step between NumPy, Buffers and a device, with no more copies than that needs."""
 
 import ctypes
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -270,3 +271,34 @@ def test_an_extern_stage_on_the_device(piecewise, target, tmp_path):
     else:
         with refusal("shifted", "use cuda, opencl or the host"):
             out.compile_jit()
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("HL_OCL_PLATFORM_NAME", "No Such Vendor", "HL_OCL_PLATFORM_NAME"),
+        ("HL_OCL_DEVICE_TYPE", "acc", "no such OpenCL device"),
+        ("HL_OCL_DEVICE_TYPE", "abacus", "cpu, gpu or acc"),
+        ("HL_OCL_DEVICE_TYPE", "cpu,gpu", None),
+        ("HL_OCL_BUILD_OPTIONS", "-no-such-option", "compiling"),
+    ],
+)
+def test_opencl_settings(name, value, words, target, kallitype_command, monkeypatch):
+    if not target.has_feature(hl.TargetFeature.OpenCL):
+        pytest.skip("needs OpenCL")
+    script = Path(__file__).with_name("cases") / "gpu_wrapped_array_stays_in_step.py"
+    monkeypatch.setenv(name, value)
+    done = kallitype_command(script)
+    assert done.returncode == 0 if words is None else words in done.stderr, done.stderr
+    if platforms := re.search(r'platforms are \["(.*?)"', done.stderr):
+        monkeypatch.setenv(name, platforms[1][1:])
+        assert kallitype_command(script).returncode == 0
+
+
+def test_tuning_does_not_upload_the_users_array_for_each_run():
+    image, source = hl.ImageParam(hl.Int(32), 1), hl.Buffer(noise(64))
+    image.set(source)
+    pipeline = hl.Pipeline(define("f", x, image[x] + source[x]))
+    pipeline.autotune(seconds=0.01, sizes=[64], progress=False)
+    assert copies(source) == (0, 0) and image.get().same_as(source)
+    same(pipeline.realize([64]), 2 * noise(64))

@@ -39,8 +39,45 @@ def test_arrays_serve_as_buffers(stencil):
     got = np.zeros((1, 3), np.int32)
     define("rows", (x, y), out[x]).realize(got)
     same(got, [[4, 8, 12]])
-    same(out.realize(np.array([2])), [4, 8])
     same(out.realize(sizes=(1,), target=hl.Target()), [4])
+
+
+def test_an_array_of_integers_is_sizes_only_where_it_cannot_be_filled():
+    line, point = define("line", x, x + 5), define("point", (), (7, 8))
+    for size in (1, 3):
+        got = np.full(size, 2, np.int32)
+        assert line.realize(got) is None
+        same(got, range(5, 5 + size))
+    with refusal("int32", "int64"):
+        line.realize(np.array([2]))
+    same(define("table", (x, y), line[x]).realize(np.array([2, 1])), [[5, 6]])
+    same(line.realize([np.array(2)]), [5, 6])
+    pair = [np.zeros((), np.int32), np.zeros((), np.int32)]
+    point.realize(pair)
+    same(pair, [7, 8])
+
+
+def test_memoized_values_can_be_evicted_and_limited(capsys):
+    kept = define("kept", x, hl.print(x)).compute_root().memoize(hl.EvictionKey(-7))
+    out = define("out", x, kept[x] + 1)
+
+    def is_computed():
+        same(computed(out, 1), [1])
+        return bool(capsys.readouterr().out)
+
+    assert is_computed()
+    hl.release_cached_memory()
+    hl.evict_memoized(7)
+    assert not is_computed()
+    hl.evict_memoized(-7)
+    assert is_computed()
+    try:
+        hl.set_memoization_limit(0)
+        assert is_computed() and is_computed()
+    finally:
+        hl.set_memoization_limit(64 << 20)
+    with refusal("negative"):
+        hl.set_memoization_limit(-1)
 
 
 def test_outputs_of_different_shapes():

@@ -279,3 +279,26 @@ def test_torch_compile_with_cuda_graphs():
     for _ in range(4):
         image = rand(8, 8)
         assert_close(compiled(image), sharpen_in_torch(image.sin(), weights, 0.5).cos())
+
+
+def test_a_tensor_of_a_buffer_is_one_memory_with_it():
+    image, f = doubling(hl.Float(64))
+    source = rand(40, 8)
+    image.set(source)
+    whole = hl.Buffer(hl.Float(64), [1000, 40])
+    strip = whole.cropped(0, 0, 8)
+    f.realize(strip)
+    shared = torch.from_dlpack(strip)
+    for added in (1, 2):
+        shared += 1
+        assert strip[3, 5] == shared[5, 3].item()
+        torch.testing.assert_close(torch.tensor(np.array(strip)), (2 * source + added).cpu())
+    with refusal("shares its memory", "tensor"):
+        strip.fill(0)
+    whole.cropped(0, 8, 992).fill(1)
+    f.realize(strip)
+    assert torch.equal(shared, 2 * source)
+    shared.zero_()
+    del shared
+    assert np.array(whole).sum() == 992 * 40
+    same(hl.Buffer(source[::2, 1:3]).copy(), source[::2, 1:3].cpu())

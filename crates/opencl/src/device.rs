@@ -1,6 +1,6 @@
 //! One OpenCL device, with a context and an in-order queue of its own.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CString;
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex};
 
@@ -12,6 +12,7 @@ use kallitype_runtime::{
 
 use crate::ask;
 use crate::object::{ALLOCATING, Checked, Object};
+use crate::settings::build_options;
 
 pub struct OpenClDevice {
     info: DeviceInfo,
@@ -19,7 +20,7 @@ pub struct OpenClDevice {
     queue: Arc<Object>,
     context: Object,
     id: Object,
-    options: &'static CStr,
+    options: CString,
 }
 
 struct Memory {
@@ -49,7 +50,7 @@ fn queued(command: Result<event::cl_event, i32>, doing: &str) -> Result<()> {
 impl OpenClDevice {
     pub fn open(id: cl_device_id, info: DeviceInfo) -> Result<Self> {
         let exact = ask::<u64>(id, CL_DEVICE_SINGLE_FP_CONFIG)? & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0;
-        let options = if exact { c"-w -cl-fp32-correctly-rounded-divide-sqrt" } else { c"-w" };
+        let options = build_options(if exact { "-w -cl-fp32-correctly-rounded-divide-sqrt" } else { "-w" });
         // Without a platform, which one the context gets is up to the implementation.
         let properties = [context::CL_CONTEXT_PLATFORM, ask::<isize>(id, CL_DEVICE_PLATFORM)?, 0];
         let context =
@@ -74,7 +75,7 @@ impl Device for OpenClDevice {
         // SAFETY: the program is new.
         let program = unsafe { Object::new(program, program::release_program) };
         if let Err(mut error) =
-            program::build_program(program.raw, &[self.id.raw], self.options, None, null_mut()).checked("compiling")
+            program::build_program(program.raw, &[self.id.raw], &self.options, None, null_mut()).checked("compiling")
         {
             let log = program::get_program_build_info(program.raw, self.id.raw, program::CL_PROGRAM_BUILD_LOG);
             error.message += &format!("\n{}", String::from(log.checked("reading the compiler's log")?));

@@ -2,6 +2,7 @@
 
 mod device;
 mod object;
+mod settings;
 
 use std::sync::Arc;
 
@@ -33,17 +34,18 @@ impl Driver for OpenCl {
     }
 }
 
-/// The devices of every platform, best first.
+/// The devices that the [`settings`] allow, best first.
 fn devices() -> Result<Vec<(cl_device_id, DeviceInfo)>> {
     let platforms = match cl3::platform::get_platform_ids() {
         Err(DLOPEN_RUNTIME_LOAD_FAILED) => return Err(failure!(Unavailable, "the OpenCL library is not installed")),
         Err(PLATFORM_NOT_FOUND) => return Err(failure!(Unavailable, "no OpenCL driver is installed")),
         found => found.checked("listing platforms")?,
     };
+    let types = settings::chosen_device_types()?;
     let (mut devices, mut trouble) = (Vec::new(), None);
     // One vendor's broken driver must not hide another's devices.
-    for platform in platforms {
-        let ids = match query::get_device_ids(platform, query::CL_DEVICE_TYPE_ALL) {
+    for platform in settings::chosen_platforms(platforms)? {
+        let ids = match query::get_device_ids(platform, types) {
             Err(CL_DEVICE_NOT_FOUND) => continue,
             found => found.checked("listing devices").map_err(|error| trouble = Some(error)).unwrap_or_default(),
         };
@@ -52,6 +54,9 @@ fn devices() -> Result<Vec<(cl_device_id, DeviceInfo)>> {
     }
     if let Some(why) = trouble.filter(|_| devices.is_empty()) {
         return Err(why);
+    }
+    if let Some(wanted) = settings::setting("HL_OCL_DEVICE_TYPE").filter(|_| devices.is_empty()) {
+        return Err(failure!(Unavailable, "HL_OCL_DEVICE_TYPE is {wanted:?}, but there is no such OpenCL device"));
     }
     devices.sort_by_key(|(_, info)| info.kind);
     Ok(devices)

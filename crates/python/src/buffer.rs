@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kallitype_engine::{self as engine, IntoCompilerError, element_type, scalar_type};
 use kallitype_ir::{Value, error};
-use kallitype_runtime::{self as runtime, Access, Dim, Dims, dense_dims};
+use kallitype_runtime::{self as runtime, Access, Dim, Dims, dense_dims, faithful_layout, strides_of};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -205,6 +205,23 @@ impl View {
     #[staticmethod]
     fn from_bytes(ty: AnyType, sizes: Vec<i32>, data: &[u8]) -> Result<Self> {
         Ok(Self(runtime::Buffer::from_bytes(element_type(ty.scalar()?), data, &sizes)?.view()))
+    }
+
+    /// The strides for a copy that is to serve wherever this does.
+    #[getter]
+    fn faithful_strides(&self) -> Result<Vec<i64>> {
+        Ok(strides_of(&faithful_layout(self.0.dims())?).to_vec())
+    }
+
+    /// The same values with these strides, which is a copy unless it has them already.
+    fn with_strides(&self, strides: Vec<i64>) -> Result<Self> {
+        let dims: Dims = self.0.dims().iter().zip(strides).map(|(dim, stride)| Dim { stride, ..*dim }).collect();
+        if dims[..] == *self.0.dims() {
+            return Ok(Self(self.0.clone()));
+        }
+        let copy = runtime::Buffer::with_dims(self.0.ty(), &dims)?.view();
+        copy.copy_from(&self.0)?;
+        Ok(Self(copy))
     }
 
     fn to_bytes(&self) -> Result<Vec<u8>> {

@@ -71,7 +71,7 @@ impl Callable {
             let refusal = |cause| error!(Argument, "the parameter {} is a {}: {cause}", param.name(), param.ty());
             return match value_of(param.ty(), given) {
                 Ok(value) => Ok(Argument::Scalar(value)),
-                Err(_) => Err(refusal(format!("it cannot hold {given:?}")).into()),
+                Err(_) => protocol::refuse_masked(given).and(Err(refusal(format!("it cannot hold {given:?}")).into())),
             };
         }
         if let Ok(buffer) = given.cast::<Buffer>() {

@@ -14,6 +14,7 @@ mod dlpack;
 mod error;
 mod expr;
 mod inspect;
+mod memory;
 mod neighbours;
 mod pipeline;
 mod protocol;
@@ -41,7 +42,9 @@ mod _native {
         derivative::{Derivative, tangents},
         error::{HalideError, located_error},
         expr::{Node, apply, apply_typed, can_represent, target_query, with_message},
+        memory::{evict_memoized, release_cached_memory, set_memoization_limit},
         pipeline::Pipeline,
+        protocol::refuse_masked,
         schedule::{LoopLevel, Stage, clone_in, trace_input, wrap},
         stored::{load, save},
         target::{Target, describe_devices, has_device},

@@ -54,6 +54,10 @@ fn type_of(format: &CStr, item_bytes: usize) -> PyResult<Type> {
         _ if item_bytes > 1 && format.to_bytes().first().is_some_and(|order| swapped.contains(order)) => {
             Err(PyValueError::new_err("the array's bytes are not in this machine's order; convert it with astype()"))
         }
+        // ctypes describes a union or a packed structure as one byte, whatever its size.
+        Format::UnsignedInteger { bytes: 1 } if item_bytes != 1 => Err(PyValueError::new_err(format!(
+            "a Buffer holds integers, floats or bools, not records of {item_bytes} bytes"
+        ))),
         Format::Bool => Ok(Type::BOOL),
         Format::SignedInteger { .. } => Ok(Type::int(bits)),
         Format::UnsignedInteger { .. } => Ok(Type::uint(bits)),
@@ -65,7 +69,8 @@ fn type_of(format: &CStr, item_bytes: usize) -> PyResult<Type> {
 }
 
 pub fn narrow(extent: i64) -> Result<i32> {
-    let too_long = |_| error!(Limit, "the array has an axis of {extent} elements, past 2**31 - 1; reshape it");
+    let too_long =
+        |_| PyValueError::new_err(format!("the array has an axis of {extent} elements, past 2**31 - 1; reshape it"));
     Ok(i32::try_from(extent).map_err(too_long)?)
 }
 
@@ -77,6 +82,7 @@ pub fn import(object: &Bound<'_, PyAny>, holder: Holder) -> Result<Arc<View>> {
 
 /// As [`import`], but none if the object has neither.
 pub fn try_import(object: &Bound<'_, PyAny>, holder: Holder) -> Result<Option<Arc<View>>> {
+    refuse_masked(object)?;
     // SAFETY: the object is alive.
     let direct = (unsafe { ffi::PyObject_CheckBuffer(object.as_ptr()) } != 0).then(|| import_buffer(object));
     // An array on a GPU may offer the protocol and then refuse.
@@ -84,6 +90,28 @@ pub fn try_import(object: &Bound<'_, PyAny>, holder: Holder) -> Result<Option<Ar
         return direct.transpose();
     }
     crate::dlpack::import(object, holder).or_else(|error| direct.unwrap_or(Err(error))).map(Some)
+}
+
+/// Refuses an array or a scalar of `numpy.ma` or its like, which offers its values with no word of the mask.
+#[pyfunction]
+pub fn refuse_masked(object: &Bound<'_, PyAny>) -> Result<()> {
+    let py = object.py();
+    let class = object.get_type();
+    // SAFETY: the class is alive.
+    let flags = unsafe { ffi::PyType_GetFlags(class.as_type_ptr()) };
+    // Plain arrays and numbers have classes that are written in C, and are spared the slow look-ups.
+    let is_subclass = flags & ffi::Py_TPFLAGS_HEAPTYPE != 0
+        // SAFETY: the object is alive.
+        && unsafe { ffi::PyObject_CheckBuffer(object.as_ptr()) } != 0;
+    if is_subclass && class.hasattr(intern!(py, "mask"))? && class.hasattr(intern!(py, "filled"))? {
+        return Err(error!(
+            Argument,
+            "the array is masked, and a pipeline would not see the mask; fill it first, as with array.filled(0), and \
+             pass the mask as another input if it is needed"
+        )
+        .into());
+    }
+    Ok(())
 }
 
 fn import_buffer(object: &Bound<'_, PyAny>) -> Result<Arc<View>> {

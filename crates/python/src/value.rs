@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::{IntoPyObjectExt, intern};
 
 use crate::error::Result;
+use crate::protocol::refuse_masked;
 
 /// A `TypeCode`'s number, the bits and the lanes.
 pub type TypeKey = (usize, u8, u16);
@@ -45,6 +46,7 @@ impl AnyType {
 
 /// A Python or NumPy number as a value of `ty`. Floats are rounded, but an integer must keep its value.
 pub fn value_of(ty: Type, number: &Bound<'_, PyAny>) -> Result<Value> {
+    refuse_masked(number)?;
     if ty.is_float() {
         return Ok(Value::float(ty, number.extract()?));
     }

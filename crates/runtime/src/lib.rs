@@ -46,4 +46,4 @@ pub use shape::{Dim, Dims, Strides, dense_dims, strides_of};
 pub use sharing::{Sharer, Streams, Turn, Turns, on_shortage, report_shortage, streams_of};
 pub use spares::Spares;
 pub use storage::{Copies, Owner, Storage};
-pub use unforkable::unforkable;
+pub use unforkable::{skip_exit_handlers_in_children, unforkable};

@@ -15,6 +15,33 @@ pub fn unforkable(driver: impl Driver + 'static) -> Arc<dyn Driver> {
     Arc::new(GuardedDriver { driver, first_use: OnceLock::new() })
 }
 
+/// Makes `exit` in a child of `fork` flush C's streams and end the process, before the exit handlers that have been
+/// registered so far. This is for a driver whose handler joins its threads, which crashes where they do not exist.
+pub fn skip_exit_handlers_in_children() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        use std::ffi::{c_int, c_void};
+
+        unsafe extern "C" {
+            fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+        }
+
+        extern "C" fn leave_if_child(status: c_int, registered_in: *mut c_void) {
+            if registered_in.addr() != generation() {
+                // SAFETY: null stands for every stream, and the process is ending anyway.
+                unsafe {
+                    libc::fflush(std::ptr::null_mut());
+                    libc::_exit(status);
+                }
+            }
+        }
+
+        count_forks();
+        // SAFETY: the handler takes its argument only as a number.
+        unsafe { on_exit(leave_if_child, std::ptr::without_provenance_mut(generation())) };
+    }
+}
+
 struct GuardedDriver<D> {
     driver: D,
     first_use: OnceLock<Origin>,

@@ -6,7 +6,9 @@ mod kernel;
 use std::mem::ManuallyDrop;
 use std::sync::{Arc, OnceLock};
 
-use kallitype_runtime::{Device, DeviceInfo, DeviceKind, Driver, Element, Limits, Result, failure};
+use kallitype_runtime::{
+    Device, DeviceInfo, DeviceKind, Driver, Element, Limits, Result, failure, skip_exit_handlers_in_children,
+};
 use wgpu::{Adapter, Backends, DeviceType, DownlevelFlags, Features};
 
 pub use kernel::ending;
@@ -47,6 +49,8 @@ impl Wgpu {
             .filter(can_compute)
             .map(|adapter| (adapter.clone(), describe(&adapter)))
             .collect();
+        // Mesa has started its threads by now, or does when a device is opened.
+        skip_exit_handlers_in_children();
         if adapters.is_empty() {
             return Err(failure!(Unavailable, "no {api} driver that is installed offers compute shaders"));
         }
@@ -67,7 +71,9 @@ impl Driver for Wgpu {
     fn open(&self, index: usize) -> Result<Arc<dyn Device>> {
         let found = self.adapters()?.into_iter().nth(index);
         let (adapter, info) = found.ok_or_else(|| failure!(Unavailable, "there is no {} device {index}", self.api))?;
-        Ok(Arc::new(device::WgpuDevice::open(&adapter, info)?))
+        let device = device::WgpuDevice::open(&adapter, info);
+        skip_exit_handlers_in_children();
+        Ok(Arc::new(device?))
     }
 }
 
