@@ -111,7 +111,7 @@ class Parameter:
     def __init__(self, p: Any = None, is_buffer: bool = False, dimensions: int = 0, name: str = "") -> None:
         if isinstance(p, Type):
             p = ImageParam(p, dimensions, name) if is_buffer else Param(p, name)
-        self._subject: Any = p._subject if isinstance(p, Parameter) else p
+        self._subject: Any = p._subject if isinstance(p, Parameter | Argument) else p
         self._default = Expr()
 
     def _as(self, kind: Any, description: str) -> Any:

@@ -11,6 +11,7 @@ from . import _native
 from ._buffer import Buffer
 from ._compile import Compilable
 from ._func import Func, func_of
+from ._image import ImageParam
 from ._parameter import Argument, Parameter
 from ._pipeline import Pipeline
 from ._stage import checked
@@ -39,7 +40,11 @@ def deserialize_pipeline(
     """
     source = data if filename is None else filename
     saved = Path(source).read_bytes() if isinstance(source, str | os.PathLike) else bytes(memoryview(source))
-    handle = _native.load(saved, {name: Argument(each)._handle() for name, each in (user_params or {}).items()})
+    given = {name: Argument(each)._handle() for name, each in (user_params or {}).items()}
+    return _pipeline_of(_native.load(saved, given))
+
+
+def _pipeline_of(handle: _native.Pipeline) -> Pipeline:
     made = Pipeline([func_of(each) for each in handle.outputs])
     made._pipeline = handle
     return made
@@ -53,14 +58,21 @@ def deserialize_parameters(
 
 
 def pickled(subject: Compilable) -> tuple[Any, ...]:
-    bound = {name: each.buffer() for name, each in subject.parameters().items() if each.is_buffer()}
-    bound = {name: buffer for name, buffer in bound.items() if buffer.defined()}
+    """The saved pipeline, and what is bound to its ImageParams. Names may repeat, so those go by position."""
+    bound = {}
+    for position, handle in enumerate(_native.saved_inputs(subject._pipeline)):
+        if handle.bound is not None:
+            bound[position] = ImageParam()._adopt(handle).get()
     return _unpickle, (_native.save(subject._pipeline), bound, isinstance(subject, Func))
 
 
-def _unpickle(data: bytes, bound: dict[str, Buffer], is_func: bool) -> Pipeline | Func:
-    pipeline = deserialize_pipeline(data)
-    for name, each in pipeline.parameters().items():
-        if name in bound:
-            each.set_buffer(bound[name])
+def _unpickle(data: bytes, bound: dict[int | str, Buffer], is_func: bool) -> Pipeline | Func:
+    """The pickles of 0.1.0 have names where later ones have positions."""
+    handle, inputs = _native.load_with_inputs(data)
+    for position, each in enumerate(inputs):
+        image = ImageParam()._adopt(each)
+        buffer = bound.get(position, bound.get(image.name()))
+        if buffer is not None:
+            image.set(buffer)
+    pipeline = _pipeline_of(handle)
     return pipeline.outputs()[0] if is_func else pipeline

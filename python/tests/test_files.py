@@ -1,14 +1,15 @@
-"""Saved pipelines, and image files."""
+"""Saved and pickled pipelines."""
 
 import copy
+import os
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support import computed, define, noise, refusal, same, x, xi, y
 
 import kallitype as hl
-from kallitype import imageio
 
 DATA, WEIGHTS = noise(12), np.array([1, 2, 3], np.int32)
 FILTERED = np.correlate(DATA, WEIGHTS)
@@ -66,19 +67,41 @@ def test_damaged_files(pipeline):
         hl.deserialize_pipeline(data, {"gain": hl.Param(hl.Float(32)).parameter()})
 
 
-@pytest.mark.parametrize(
-    ("shape", "dtype"), [((5, 7), np.uint8), ((5, 7), np.uint16), ((3, 5, 7), np.uint8), ((4, 6, 7), np.uint8)]
-)
-def test_images_are_planar(shape, dtype, tmp_path):
-    image = noise(shape, dtype)
-    imageio.imwrite(tmp_path / "image.png", hl.Buffer(image))
-    read = imageio.imread(tmp_path / "image.png")
-    same(read, image)
-    assert read.flags.c_contiguous and not imageio.is_interleaved(read)
+def namesakes():
+    """Two of each thing with one name. One ImageParam is used only by the schedule."""
+    first, second, sizer = (hl.ImageParam(hl.Int(32), 1, "same") for _ in range(3))
+    for image, values in [(first, DATA), (second, DATA[::-1].copy()), (sizer, WEIGHTS)]:
+        image.set(hl.Buffer(values))
+    tables = [hl.Buffer(WEIGHTS * scale, "same") for scale in (1, 10)]
+    inner = define("same", x, (first[x] + tables[0][x % 3]) * hl.Param(hl.Int(32), "gain", 2)).compute_root()
+    outer = define("same", x, (inner[x] - second[x] + tables[1][x % 3]) * hl.Param(hl.Int(32), "gain", 3))
+    outer.specialize(sizer.width() == 3)
+    outer.specialize_fail("the wrong buffer is bound")
+    return outer
 
 
-def test_interleaving():
-    pixels = noise((5, 7, 3), np.float32)
-    same(imageio.copy_to_planar(pixels), pixels.transpose(2, 0, 1))
-    same(imageio.copy_to_interleaved(imageio.copy_to_planar(pixels)), pixels)
-    assert imageio.copy_to_interleaved(pixels) is pixels
+def test_names_may_repeat():
+    original = namesakes()
+    for loaded in (pickle.loads(pickle.dumps(hl.Pipeline(original))), copy.deepcopy(original)):
+        same(computed(loaded, 12), computed(original, 12))
+        gains = [hl.Parameter(each) for each in loaded.infer_arguments() if each.name == "gain"]
+        assert [gain.scalar() for gain in gains] == [2, 3]
+        gains[1].set_scalar(6)
+        same(computed(loaded, 12), computed(original, 12) * 2)
+
+
+def test_one_given_argument_cannot_stand_for_two():
+    data = hl.serialize_pipeline(hl.Pipeline(namesakes()))
+    for given in (hl.Param(hl.Int(32), "gain"), hl.ImageParam(hl.Int(32), 1, "same")):
+        with refusal("more than one", given.name()):
+            hl.deserialize_pipeline(data, {given.name(): given})
+
+
+def test_no_output_names_the_folder_of_the_source(pipeline, tmp_path):
+    kinds = "assembly bitcode c_header c_source conceptual_stmt hlpipe llvm_assembly object python_extension stmt"
+    paths = {getattr(hl.OutputFileType, kind): tmp_path / kind for kind in f"{kinds} static_library stmt_html".split()}
+    pipeline.compile_to(paths, pipeline.infer_arguments(), "filter")
+    outputs = [path.read_bytes() for path in paths.values()]
+    outputs += [hl.serialize_pipeline(pipeline), pickle.dumps(pipeline), str(pipeline.explain([8])).encode()]
+    assert not [at for at, output in enumerate(outputs) if os.fsencode(Path(__file__).parent) in output]
+    assert b"test_files.py" in outputs[-3]

@@ -53,7 +53,7 @@ pub fn page(subject: Subject<'_>) -> Result<String> {
         summary(&stages, figures.as_ref().ok(), profile)
     );
     for warning in &plan.warnings {
-        put!(page, "<p class=warning>{}: {}</p>", Text(&warning.location), Text(&warning.message));
+        put!(page, "<p class=warning>{}: {}</p>", Text(warning.location.without_folder()), Text(&warning.message));
     }
     let (passed, nest) = match &figures {
         Ok(figures) => (arguments.table(figures), loops::nest(plan, figures)),

@@ -181,7 +181,7 @@ impl<'a> Stages<'a> {
         let consumers = (0..self.all.len()).filter(|other| self.all[*other].producers.contains(&id));
         item("Reads", joined(stage.producers.iter().map(|other| self.link(*other)), ", "));
         item("Read by", joined(consumers.map(|other| self.link(other)), ", "));
-        item("Declared", Text(stage.location).to_string());
+        item("Declared", Text(stage.location.without_folder()).to_string());
         html + "</dl>"
     }
 }

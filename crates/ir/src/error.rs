@@ -17,6 +17,12 @@ impl Location {
         let caller = std::panic::Location::caller();
         Self { file: caller.file().into(), line: caller.line() }
     }
+
+    /// The same line, for a file that others will read: the folder says things about its author's machine.
+    pub fn without_folder(&self) -> Self {
+        let name = self.file.rsplit(['/', '\\']).next().unwrap_or_default();
+        Self { file: name.into(), line: self.line }
+    }
 }
 
 impl fmt::Display for Location {

@@ -46,7 +46,7 @@ mod _native {
         pipeline::Pipeline,
         protocol::refuse_masked,
         schedule::{LoopLevel, Stage, clone_in, trace_input, wrap},
-        stored::{load, save},
+        stored::{load, load_with_inputs, save, saved_inputs},
         target::{Target, describe_devices, has_device},
     };
 

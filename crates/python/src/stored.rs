@@ -9,6 +9,7 @@ use kallitype_lang::schedule::{Attached, Schedule};
 use kallitype_lang::stored::{self, Contents, Linker};
 use pyo3::prelude::*;
 
+use crate::argument::Input;
 use crate::call::Declared;
 use crate::error::{Result, detached, user_line};
 use crate::pipeline::Pipeline;
@@ -43,4 +44,25 @@ pub fn load(py: Python<'_>, file: &[u8], given: HashMap<String, Declared>) -> Re
     let location = user_line(py);
     let loaded = detached(py, || stored::load(file, &mut Attached, &mut Given(given), &location))?;
     Ok(Pipeline::of(py, &loaded.pipeline))
+}
+
+/// The inputs that [`save`] writes without their values, in the order in which [`load_with_inputs`] gives them.
+#[pyfunction]
+pub fn saved_inputs(py: Python<'_>, pipeline: &Pipeline) -> Result<Vec<Input>> {
+    detached(py, || {
+        let algorithm = pipeline.algorithm()?;
+        let inputs = stored::saved_inputs(&algorithm, &Schedule::attached_to(&algorithm))?;
+        Ok(bindable(inputs))
+    })
+}
+
+#[pyfunction]
+pub fn load_with_inputs(py: Python<'_>, file: &[u8]) -> Result<(Pipeline, Vec<Input>)> {
+    let location = user_line(py);
+    let loaded = detached(py, || stored::load(file, &mut Attached, &mut Given(HashMap::new()), &location))?;
+    Ok((Pipeline::of(py, &loaded.pipeline), bindable(loaded.inputs)))
+}
+
+fn bindable(inputs: Vec<algorithm::Input>) -> Vec<Input> {
+    inputs.into_iter().filter(|input| !input.is_embedded()).map(Input).collect()
 }

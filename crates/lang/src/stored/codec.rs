@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use kallitype_ir::{Expr, ExprMap, Result, Symbol, deep};
+use kallitype_ir::{Expr, ExprMap, Location, Result, Symbol, deep};
 use rustc_hash::FxHashMap;
 
 use super::damaged;
@@ -23,6 +23,8 @@ pub(super) struct Writer {
     current: Vec<u8>,
     symbols: FxHashMap<u64, usize>,
     exprs: ExprMap<usize>,
+    /// Whether a location keeps its folder, which only bytes that stay on this machine may.
+    keeps_folders: bool,
 }
 
 pub(super) struct Reader<'a> {
@@ -33,6 +35,11 @@ pub(super) struct Reader<'a> {
 }
 
 impl Writer {
+    /// For the compile cache, whose messages must be those of a fresh compile.
+    pub fn keeping_folders() -> Self {
+        Self { keeps_folders: true, ..Self::default() }
+    }
+
     /// Writes a record that adds `symbols` to the table.
     pub fn record<'a>(&mut self, record: Record, symbols: impl IntoIterator<Item = &'a Symbol>) {
         let outer = std::mem::take(&mut self.current);
@@ -197,6 +204,18 @@ impl<A: Stored, B: Stored> Stored for (A, B) {
 
     fn read(reader: &mut Reader<'_>) -> Result<Self> {
         Ok((A::read(reader)?, B::read(reader)?))
+    }
+}
+
+impl Stored for Location {
+    fn write(&self, writer: &mut Writer) {
+        let Location { file, line } = if writer.keeps_folders { self.clone() } else { self.without_folder() };
+        file.write(writer);
+        line.write(writer);
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self> {
+        Ok(Self { file: Stored::read(reader)?, line: Stored::read(reader)? })
     }
 }
 

@@ -17,7 +17,7 @@ use crate::plan::{
 /// All of a plan, with its names and lines. Symbols are numbered by first use, so a program gives the same bytes in
 /// every process.
 pub fn plan_bytes(plan: &Plan) -> Vec<u8> {
-    let mut writer = Writer::default();
+    let mut writer = Writer::keeping_folders();
     plan.write(&mut writer);
     writer.finish()
 }
@@ -32,7 +32,7 @@ pub fn save_interface(module: &Module) -> Vec<u8> {
             allocations.push((buffer.id(), buffer.name().to_owned()));
         }
     });
-    let mut writer = Writer::default();
+    let mut writer = Writer::keeping_folders();
     scalars.write(&mut writer);
     buffers.write(&mut writer);
     queries.write(&mut writer);

@@ -157,7 +157,6 @@ stored_enums! {
 }
 
 stored_structs! {
-    Location { file, line }
     Contents { region, bytes }
     Constraint { dim, field, value }
     External { name, args, device }

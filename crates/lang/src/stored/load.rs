@@ -1,7 +1,7 @@
 //! Builds a pipeline again from its records, through the calls and checks that built it first.
 
 use kallitype_ir::{Expr, Field, Location, Op, Piece, Result, Symbol, Type, Value, error, is_well_typed};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::codec::{Reader, Stored};
 use super::format::Record;
@@ -31,6 +31,8 @@ pub trait Linker {
 
 pub struct Loaded {
     pub pipeline: Pipeline,
+    /// In the order of the file, which tells apart those that share a label.
+    pub inputs: Vec<Input>,
     /// The name of something in it that can break memory safety, if there is any.
     pub unchecked: Option<&'static str>,
 }
@@ -43,14 +45,15 @@ pub fn load(
     location: &Location,
 ) -> Result<Loaded> {
     let reader = Reader { rest: unseal(file).map_err(|error| error.at(location))?, symbols: vec![], exprs: vec![] };
-    let mut loader = Loader { reader, objects: FxHashMap::default(), shapes: FxHashMap::default(), unchecked: None };
+    let (objects, shapes, inputs, replaced) = Default::default();
+    let mut loader = Loader { reader, objects, shapes, inputs, replaced, unchecked: None };
     loop {
         let step =
             Record::read(&mut loader.reader).and_then(|record| loader.apply(record, schedules, linker, location));
         // The lines in the file are not those of the program that is running.
         let blame = |error: kallitype_ir::Error| kallitype_ir::Error { location: Some(location.clone()), ..error };
         if let Some(pipeline) = step.map_err(blame)? {
-            return Ok(Loaded { pipeline, unchecked: loader.unchecked });
+            return Ok(Loaded { pipeline, inputs: loader.inputs, unchecked: loader.unchecked });
         }
     }
 }
@@ -68,6 +71,9 @@ struct Loader<'a> {
     objects: FxHashMap<Symbol, Object>,
     /// Those that the file may constrain.
     shapes: FxHashMap<Symbol, Shape>,
+    inputs: Vec<Input>,
+    /// The labels of the arguments that the caller has given its own for.
+    replaced: FxHashSet<String>,
     unchecked: Option<&'static str>,
 }
 
@@ -87,6 +93,7 @@ impl Loader<'_> {
             Record::Query(query) => self.add_variable(query.expr()),
             Record::Param { name, ty, range, estimate, value, location } => {
                 let param = match linker.param(&name) {
+                    Some(_) if !self.replaced.insert(name.clone()) => return Err(ambiguous(&name)),
                     Some(given) if given.ty() == ty => given,
                     Some(given) => {
                         return Err(error!(Argument, "the saved parameter {name} is a {ty}, not a {}", given.ty()));
@@ -182,6 +189,7 @@ impl Loader<'_> {
         linker: &mut impl Linker,
     ) -> Result<()> {
         let input = match (linker.input(name), contents) {
+            (Some(_), _) if !self.replaced.insert(name.into()) => return Err(ambiguous(name)),
             (Some(given), _) => given,
             (None, Some(contents)) => {
                 check_contents(ty, &contents)
@@ -202,7 +210,9 @@ impl Loader<'_> {
             ));
         }
         self.add(input.symbol(), Object::Producer((&input).into()));
-        self.add_fields(&input.shape())
+        self.add_fields(&input.shape())?;
+        self.inputs.push(input);
+        Ok(())
     }
 
     fn variable(&self, symbol: &Symbol) -> Result<&Expr> {
@@ -305,6 +315,11 @@ impl Loader<'_> {
         let outputs: Vec<Func> = outputs.iter().map(|output| self.func(output)).collect::<Result<_>>()?;
         requirements.into_iter().try_fold(Pipeline::new(&outputs, caller)?, Pipeline::with_requirement)
     }
+}
+
+/// One argument of the caller's in the place of two would make them one.
+fn ambiguous(name: &str) -> kallitype_ir::Error {
+    error!(Argument, "more than one saved argument is named {name}; load the pipeline without it, and then set each")
 }
 
 fn new_param(

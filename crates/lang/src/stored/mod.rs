@@ -15,7 +15,7 @@ use kallitype_ir::{Error, Result, error};
 
 pub use compiled::{load_interface, plan_bytes, save_interface};
 pub use load::{Linker, Loaded, load};
-pub use save::save;
+pub use save::{save, saved_inputs};
 
 const MAGIC: &[u8; 8] = b"\x89KALLI\r\n";
 

@@ -17,10 +17,7 @@ pub fn save(
     contents: impl Fn(&Input) -> Result<Contents>,
 ) -> Result<Vec<u8>> {
     let origins = origins(pipeline, schedule)?;
-    let mut arguments = pipeline.arguments().clone();
-    for (_, applied) in origins.iter().flat_map(|origin| &origin.directives) {
-        arguments.add(applied.directive.clone().exprs_mut().into_iter().map(|expr| &*expr));
-    }
+    let arguments = arguments(pipeline, &origins);
     let mut saver = Saver { writer: Writer::default(), pipeline, restricted: FxHashSet::default() };
     saver.declare_arguments(&arguments, contents)?;
     saver.declare_funcs(&origins);
@@ -51,6 +48,21 @@ pub fn save(
     }
     saver.writer.record(Record::Pipeline { outputs, requirements: pipeline.requirements().to_vec() }, []);
     Ok(seal(&saver.writer.records))
+}
+
+/// The inputs that [`save`] writes, in the order of [`Loaded::inputs`](super::Loaded::inputs).
+pub fn saved_inputs(pipeline: &Pipeline, schedule: &Schedule) -> Result<Vec<Input>> {
+    let arguments = arguments(pipeline, &origins(pipeline, schedule)?);
+    Ok(arguments.inputs.into_iter().map(|entry| entry.input).collect())
+}
+
+/// Those of the algorithm, and then those that only its directives use.
+fn arguments(pipeline: &Pipeline, origins: &[Origin]) -> Arguments {
+    let mut arguments = pipeline.arguments().clone();
+    for (_, applied) in origins.iter().flat_map(|origin| &origin.directives) {
+        arguments.add(applied.directive.clone().exprs_mut().into_iter().map(|expr| &*expr));
+    }
+    arguments
 }
 
 /// An input or Func that no directive makes, with its directives and then those of the Funcs that they make.
