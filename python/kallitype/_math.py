@@ -149,7 +149,10 @@ def select(*args: Any) -> Any:
         raise ValueError("select() takes an odd number of arguments: conditions and values in turn, then a last value")
     if not any(map(_is_tuple, args)):
         return expr_of(apply("select", [term(each) for each in args]))
-    columns = _columns("select", [terms(each) for each in args], range(0, len(args) - 1, 2))
+    conditions = range(0, len(args) - 1, 2)
+    if len({_is_tuple(args[index]) for index in conditions}) > 1:
+        raise error("the conditions of select must all be tuples, or all be single values")
+    columns = _columns("select", [terms(each) for each in args], conditions)
     return tuple(expr_of(apply("select", column)) for column in columns)
 
 

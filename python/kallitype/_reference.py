@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from . import _native
-from ._errors import error
+from ._errors import HalideError, error
 from ._expr import Expr, Operand, Term, Tuple, Value, expr_of, term, terms
 from ._native import Node, apply, apply_typed
 from ._types import Type, type_of
@@ -101,6 +101,10 @@ class FuncTupleElementRef(Expr):
         return self._index
 
 
+class _NotAValue(HalideError, TypeError):
+    """Using an Accumulation as an Expr, which in Halide is a TypeError."""
+
+
 class Accumulation(Operand):
     """`f[x] + e` where `f` has no definition, which can only be assigned to `f[x]`: it starts from zero, or one."""
 
@@ -112,9 +116,12 @@ class Accumulation(Operand):
     @property
     def _node(self) -> NoReturn:  # type: ignore[override]
         name = self._reference._func.name
-        raise error(f"{name} has no definition yet; define it before using it, or write {name}[...] += value")
+        fault = error(f"{name} has no definition yet; define it before using it, or write {name}[...] += value")
+        raise _NotAValue(*fault.args)
 
     def assign(self, func: _native.Func, site: list[Term]) -> None:
         if (func, site) != (self._reference._func, self._reference._site):
             self._node  # noqa: B018
+        if func.defined:
+            raise error(f"{func.name} had no definition when this value was made from it; make the value again")
         func.accumulate(site, self._operator, self._values)

@@ -18,7 +18,9 @@ class Type:
 
     __slots__ = ("_key",)
 
-    def __init__(self, code: TypeCode = TypeCode.Handle, bits: int = 0, lanes: int = 1) -> None:
+    def __init__(self, code: TypeCode = TypeCode.Handle, bits: int = 0, lanes: int | None = None) -> None:
+        if lanes is None:
+            lanes = 1 if bits else 0
         self._key: _native.TypeKey = (operator.index(code), operator.index(bits), operator.index(lanes))
 
     def code(self) -> TypeCode:
@@ -112,7 +114,7 @@ class Type:
 
     def __str__(self) -> str:
         element = "bool" if self.is_bool() else f"{self.code().name.lower()}{self.bits()}"
-        return element if self.is_scalar() else f"{element}x{self.lanes()}"
+        return f"{element}x{self.lanes()}" if self.lanes() > 1 else element
 
     def __repr__(self) -> str:
         return f"<halide.Type {self}>"

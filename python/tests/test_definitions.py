@@ -56,6 +56,22 @@ def test_accumulating_into_an_undefined_func():
     same(computed(hl.Pipeline([total, product, difference, spelled]), 2), [[0, 10], [24, 24], [-10, -10], [2, 2]])
 
 
+def test_adding_to_an_undefined_func_makes_one_update():
+    f = hl.Func(hl.UInt(8), 1, "f")
+    value = f[x] + 1
+    with pytest.raises(TypeError, match="no definition"):
+        value += 1
+    f[x] = value
+    with refusal("had no definition"):
+        f[x] = value
+    np.testing.assert_array_equal(computed(f, 2), np.ones(2, np.uint8), strict=True)
+
+
+def test_the_conditions_of_a_select_are_all_tuples_or_none():
+    with refusal("all be tuples"):
+        hl.select((x < 1, x < 2), (1, 2), x < 3, (3, 4), (5, 6))
+
+
 def test_adding_to_a_call_does_not_update_the_func():
     f = define("f", x, x)
     value = f[x]

@@ -154,6 +154,7 @@ def test_repr_writes_what_is_shared_once():
 
 
 def test_types():
+    assert (hl.Type().lanes(), str(hl.Type())) == (0, "handle0")
     i16 = hl.Int(16)
     assert (i16.code(), i16.bits(), i16.bytes(), i16.lanes()) == (hl.TypeCode.Int, 16, 2, 1)
     assert i16.with_code(hl.TypeCode.UInt).with_bits(8).with_lanes(4) == hl.UInt(8, 4) != hl.UInt(8)

@@ -88,7 +88,10 @@ impl Arguments {
         for requirement in &plan.requirements {
             let condition = self.translate(cx, &requirement.condition);
             let shown = requirement.shown.iter().map(|value| self.translate(cx, value)).collect();
-            let message: Vec<Piece> = requirement.message.clone();
+            let mut message = requirement.message.clone();
+            if message.is_empty() {
+                message.push(Piece::Text("a requirement of the pipeline does not hold".into()));
+            }
             let location = Some(requirement.location.clone());
             cx.check_first(
                 condition,
