@@ -106,7 +106,10 @@ class Compilable(AheadOfTime):
         return Callable(self._pipeline, [Argument(each)._handle() for each in arguments], target._handle)
 
     def infer_input_bounds(self, dst: Any, target: Target | None = None) -> None:
-        """Binds each unbound ImageParam to a new Buffer that covers what `realize(dst)` would read."""
+        """Binds each unbound ImageParam to a new Buffer that covers what `realize(dst)` would read.
+
+        A Buffer from `make_bounds_query` takes the shape that the output must have.
+        """
         self._pipeline.infer_input_bounds(*self._destination(dst), or_jit_target(target)._handle)
 
     def infer_arguments(self) -> list[Argument]:
@@ -120,7 +123,8 @@ class Compilable(AheadOfTime):
         arguments = self.infer_arguments()
         found = {each.name: Parameter(each._subject) for each in arguments}
         if len(found) != len(arguments):
-            raise error(f"the arguments {[each.name for each in arguments]} cannot be told apart by name; rename one")
+            names = [each.name for each in arguments]
+            raise error(f"the arguments {names} cannot be told apart by name; rename one, or use infer_arguments")
         return found
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -95,6 +95,18 @@ static void any_layout_is_copied(void) {
     CHECK(!halide_device_free(NULL, &flipped) && !halide_device_and_host_free(NULL, &part) && !part.host);
 }
 
+/* Only the pages that are touched take memory on the host. */
+static void strips_take_only_their_own_memory(void) {
+    enum { WIDE = 1 << 25 };
+    int32_t *image = calloc((size_t)WIDE * H, sizeof *image);
+    halide_buffer_t left = IMAGE(image, {0, W, 1}, {0, H, WIDE}), right = IMAGE(image + W + (size_t)WIDE * (H - 1), {0, W, 1}, {0, H, -WIDE});
+    CHECK(image);
+    EACH(left) AT(left) = given(x, y);
+    CHECK(!twice(&left, 8, &right) && !left.device && !right.device && !halide_copy_to_host(NULL, &right));
+    EACH(right) CHECK(AT(right) == doubled(given(x, y), x) && AT(left) == given(x, y) && !image[2 * W + (size_t)WIDE * y]);
+    free(image);
+}
+
 static void failures_leave_the_outputs_alone(void) {
     halide_buffer_t huge = IMAGE(NULL, {0, 1 << 24, 1}, {0, 1 << 24, 1 << 24});
     second[0] = 7;
@@ -127,6 +139,7 @@ int main(void) {
     buffers_on_the_device_alone();
     parts_leave_the_rest();
     any_layout_is_copied();
+    strips_take_only_their_own_memory();
     failures_leave_the_outputs_alone();
     for (int at = 0; at < 3; at++) pthread_create(threads + at, NULL, stages_on_each_side, NULL);
     for (int at = 0; at < 3; at++) pthread_join(threads[at], NULL);

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import define, x, xi, y, yi
+from support import define, noise, x, xi, y, yi
 
 import kallitype as hl
 
@@ -109,7 +109,7 @@ def test_libraries_from_c_under_valgrind():
 def test_other_forms_from_c(kind, extension):
     link("cc", *libraries(kind, extension, HOST))
     assert run("./caller") == "done"
-    assert not re.search("halide_device|gpu|cuda|opencl|dlopen", run("nm", "caller"))
+    assert not re.search("launch|mirror|cuda|opencl|dlopen", run("nm", "caller"))
 
 
 def test_aarch64_from_c():
@@ -229,6 +229,57 @@ def test_any_name_gives_valid_source():
         run("c++", *STRICT, "-fsyntax-only", "main.c", "f.c")
     with pytest.raises(hl.HalideError, match="malloc is a name that the runtime uses"):
         out.compile_to_header("f.h", arguments, "malloc")
+
+
+@pytest.mark.parametrize(
+    ("name", "symbol"),
+    [
+        ("select", "select"),
+        ("gamma", "gamma"),
+        ("timeval", "timeval"),
+        ("index", "index_"),
+        ("expf", "expf_"),
+        ("int8_t", "int8_t_"),
+    ],
+)
+def test_names_from_the_c_library(name, symbol):
+    out, arguments = ramp(name)
+    kinds = {"c_source": "f.c", "c_header": "f.h", "object": "f.o", "registration": "announce.cpp"}
+    out.compile_to({getattr(hl.OutputFileType, kind): file for kind, file in kinds.items()}, arguments, name)
+    program = f'#include "f.h"\nint main(void) {{ {CALL_RAMP} return code + out[2] - 14; }}'.replace(
+        "ramp(", f"{symbol}("
+    )
+    for file in ("f.o", "f.c"):
+        output_of(program, file, source="main.c")
+    run("c++", *STRICT, "-fsyntax-only", "f.c", "announce.cpp")
+
+
+def test_an_extern_stage_with_a_name_from_the_c_library():
+    stage = hl.Func("stage")
+    stage.define_extern("select", [], hl.Int(32), 1)
+    define("ramp", x, stage.compute_root()[x]).compile_to_c("f.c", [], "ramp")
+    run("cc", *STRICT, "-c", "f.c")
+    assert "U select" in run("nm", "f.o")
+
+
+def test_functions_for_devices_in_a_library_for_the_host():
+    out, arguments = ramp()
+    out.compile_to_static_library("ramp", arguments, "ramp")
+    run("cc", *STRICT, "-I.", str(CALLER.with_name("pretend_device.c")), "ramp.a", "-lm", "-pthread", "-o", "main")
+    assert run("./main") == "done"
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float64])
+def test_a_constant_of_several_megabytes(dtype):
+    table = noise((3 << 20) // np.dtype(dtype).itemsize + 1, dtype)
+    start = hl.Param(hl.Int(32), "start")
+    last = hl.Buffer(table)[table.size - 1 - x * start]
+    out = define("ramp", x, hl.i32(hl.f64(last) * 1000))
+    show = 'printf("%d %d %d", code, out[0], out[2]);'
+    program = f'#include <stdio.h>\n#include "ramp.h"\nint main(void) {{ {CALL_RAMP} {show} }}'
+    out.compile_to_file("ramp", [start], "ramp")
+    wanted = [0, *(int(float(value) * 1000) for value in table[[-1, -21]])]
+    assert list(map(int, output_of(program, "ramp.o").split())) == wanted
 
 
 ELF, MACH_O = b"\x7fELF", b"\xcf\xfa\xed\xfe"

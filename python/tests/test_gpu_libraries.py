@@ -52,7 +52,7 @@ def link(folder, *files):
     return folder / "main"
 
 
-def build_caller(folder, target):
+def build_caller(folder, target, caller="device_caller.c"):
     """An object, an archive with no runtime, and the host's library with a runtime of its own, in one program."""
     source = hl.ImageParam(hl.Int(32), 2)
     define("plus_one", (x, y), source[x, y] + 1).compile_to_static_library(
@@ -63,7 +63,7 @@ def build_caller(folder, target):
     mixed(target.has_feature(hl.TargetFeature.CUDA)).compile_to_static_library(
         str(folder / "mixed"), [], "mixed", target.with_feature(hl.TargetFeature.NoRuntime)
     )
-    return link(folder, HERE / "device_caller.c", HERE / "device_shift.c", "mixed.a", "plus_one.a", "twice.o")
+    return link(folder, HERE / caller, HERE / "device_shift.c", "mixed.a", "plus_one.a", "twice.o")
 
 
 def output_of(program):
@@ -77,6 +77,29 @@ def test_a_program_mixes_them_with_one_for_the_host(tmp_path, target):
     else:
         with refusal("ahead of time", "use cuda or opencl"):
             build_caller(tmp_path, target)
+
+
+@pytest.mark.gpu
+def test_a_program_whose_interface_is_another_runtimes(tmp_path, target):
+    if not target.has_feature(hl.TargetFeature.OpenCL):
+        pytest.skip("the stand-in is for OpenCL")
+    assert output_of(build_caller(tmp_path, target, "c/other_runtime.c")) == "ok"
+
+
+def slow():
+    """Its second kernel reads an intermediate for long after the call has freed that."""
+    seed, r = hl.Param(hl.Int(32), "seed"), hl.RDom([(0, 100_000)])
+    seeds = define("seeds", x, seed).compute_root().gpu_tile(x, xi, 32)
+    return define("slow", x, hl.sum(seeds[(x + r.x * 7) & 0xFFFF])).gpu_tile(x, xi, 32), [seed]
+
+
+@pytest.mark.gpu
+def test_threads_on_their_own_default_streams(tmp_path, target):
+    if not target.has_feature(hl.TargetFeature.CUDA):
+        pytest.skip("only CUDA has them")
+    f, arguments = slow()
+    f.compile_to_static_library(str(tmp_path / "slow"), arguments, "slow", target)
+    assert output_of(link(tmp_path, HERE / "c/stream_per_thread.c", "slow.a")) == "0"
 
 
 @pytest.mark.parametrize(("api", "form"), [("cuda", "object"), ("opencl", "c")])

@@ -255,6 +255,19 @@ def test_an_output_may_be_the_input():
     same(data, range(7, -1, -1))
 
 
+def test_a_query_reports_the_shape_that_the_output_must_have():
+    source = hl.ImageParam(hl.Int(32), 1, "source")
+    out = define("out", x, source[x + 1])
+    out[x] += 3
+    out.update().vectorize(x, 4)
+    out.output_buffer().dim(0).set_min(0)
+    query = hl.Buffer.make_bounds_query(hl.Int(32), [7])
+    query.set_min([2])
+    out.infer_input_bounds(query)
+    assert [(each.dim(0).min(), each.dim(0).extent()) for each in (query, source.get())] == [(0, 12), (1, 12)]
+    same(computed(out, 9), [3] * 9)
+
+
 def test_infer_input_bounds(stencil):
     out, image, gain = stencil
     gain.set(1)

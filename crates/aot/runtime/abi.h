@@ -307,7 +307,7 @@ void halide_memoization_cache_set_size(int64_t size);
 void halide_memoization_cache_evict(void *user_context, uint64_t eviction_key);
 void halide_memoization_cache_cleanup(void);
 
-/* These are only in the runtime for a target with a GPU. A buffer is on one kind of device at a time. */
+/* A buffer is on one kind of device at a time. These work with the interfaces of any library in the program. */
 int halide_device_malloc(void *user_context, halide_buffer_t *buffer, const struct halide_device_interface_t *api);
 int halide_device_free(void *user_context, halide_buffer_t *buffer);
 int halide_device_and_host_malloc(void *user_context, halide_buffer_t *buffer,

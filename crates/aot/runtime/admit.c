@@ -34,7 +34,7 @@ static int32_t kt_check_kind(kallitype_call *call, const kallitype_buffer *wante
         if (extent < 0)
             return KT_REFUSE(halide_error_code_buffer_extents_negative, title,
                              "was given the extent %d in dimension %d", extent, d);
-        if (min + extent - 1 > KT_INT32_MAX)
+        if (min + extent > KT_INT32_MAX)
             return KT_REFUSE(halide_error_code_buffer_extents_too_large, title,
                              "was given coordinates past 32 bits in dimension %d", d, 0);
     }
@@ -129,8 +129,8 @@ static int32_t kt_check_shapes(kallitype_call *call, kallitype_context *context)
             if (ranges[2 * d] >= min && ranges[2 * d + 1] <= max) continue;
             return kt_refuse(call, halide_error_code_access_out_of_bounds,
                              wanted->is_output
-                                 ? "%s is written from %d to %d in dimension %d, beyond the %d to %d that it was given"
-                                 : "%s is read from %d to %d in dimension %d, beyond the %d to %d that it was given",
+                                 ? "%s is written from %d to %d in dimension %d, beyond the %d to %d that it was given; pass a larger buffer, or split with the tail strategy GuardWithIf"
+                                 : "%s is read from %d to %d in dimension %d, beyond the %d to %d that it was given; pass a larger buffer, ask for a smaller output or add a boundary condition",
                              wanted->title, ranges[2 * d], ranges[2 * d + 1], d, min, max);
         }
     }

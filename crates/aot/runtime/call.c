@@ -29,7 +29,7 @@ static int32_t kt_look_up(kallitype_call *call, kallitype_context *context, cons
                     : bytes == 4 ? *(const uint32_t *)element
                                  : *(const uint64_t *)element;
     uint64_t sign = wanted->type.code == halide_type_int ? 1ull << (8 * bytes - 1) : 0;
-    call->slots[lookup->slot] = (bits ^ sign) - sign;
+    call->slots[lookup->slot] = wanted->type.bits == 1 ? bits != 0 : (bits ^ sign) - sign;
     return 0;
 }
 
@@ -41,15 +41,12 @@ static int32_t kt_copy_input(kallitype_call *call, kallitype_context *context, i
         return KT_REFUSE(halide_error_code_host_is_null, wanted->title,
                          "is also an output, so needs memory on the host", 0, 0);
     if (kt_bring_to_host(call, given)) return call->status;
-    uint64_t before, span = kallitype_span(given, &before);
-    size_t alignment = (size_t)KT_MAX(wanted->alignment, 64), padding = (0 - (size_t)before) & (alignment - 1);
-    uint8_t *start = (uint8_t *)kt_take_memory(context, span + padding, alignment);
-    if (!start)
+    *copy = *given;
+    if (!kt_take_elements(context, copy, wanted->alignment))
         return KT_REFUSE(halide_error_code_out_of_memory, wanted->title, "overlaps an output, and cannot be copied", 0,
                          0);
-    memcpy(start + padding, given->host - (size_t)before, (size_t)span);
-    *copy = *given;
-    copy->host = start + padding + (size_t)before;
+    uint64_t before, span = kallitype_span(given, &before);
+    memcpy(copy->host - (size_t)before, given->host - (size_t)before, (size_t)span);
     copy->device = 0, copy->device_interface = NULL, copy->flags = halide_buffer_flag_host_dirty;
     call->buffers[position] = copy;
     return 0;
@@ -87,8 +84,10 @@ static int32_t kt_admit_and_run(kallitype_call *call, kallitype_context *context
         if (call->status) return call->status;
     }
     if (kt_place_buffers(call, context)) return call->status;
-    status = call->variant->body(context, call->slots);
+    kt_packed *packed = kt_pack_buffers(call, context);
+    status = call->status ? call->status : call->variant->body(context, call->slots);
     if (call->variant->finish) call->variant->finish(call);
+    kt_unpack_buffers(call, packed);
     /* A body that fails may have written some of them. */
     for (int i = 0; i < call->pipeline->buffer_count; i++) {
         const kallitype_buffer *wanted = call->variant->buffers + i;

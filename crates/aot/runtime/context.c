@@ -20,6 +20,15 @@ static void *kt_take_memory(kallitype_context *context, uint64_t bytes, size_t a
     return start;
 }
 
+/* Gives a buffer that has a shape such memory, with its first element aligned. Says whether there was any. */
+static bool kt_take_elements(kallitype_context *context, halide_buffer_t *buffer, int32_t least_alignment) {
+    uint64_t before, span = kallitype_span(buffer, &before);
+    size_t alignment = (size_t)KT_MAX(least_alignment, 64), padding = (0 - (size_t)before) & (alignment - 1);
+    uint8_t *start = (uint8_t *)kt_take_memory(context, span + padding, alignment);
+    if (start) buffer->host = start + padding + (size_t)before;
+    return start != NULL;
+}
+
 static void *kt_allocate(kallitype_context *context, uint64_t bytes, uint64_t symbol) {
     void *start = kt_take_memory(context, bytes, 64);
     if (start) return start;

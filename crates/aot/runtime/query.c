@@ -22,7 +22,7 @@ static void kt_choose_strides(kt_dim *shape, int rank, uint64_t fixed) {
 }
 
 /* An output's shape grows to what is written, and an input's becomes what is read. */
-static void kt_meet_demands(kallitype_call *call, const kallitype_buffer *wanted, kt_dim *shape) {
+static void kt_meet_demands(kallitype_call *call, const kallitype_buffer *wanted, kt_dim *shape, bool rounds_up) {
     const int64_t *ranges = kt_required(call, wanted);
     bool grew = false;
     for (int d = 0; ranges && d < wanted->rank; d++) {
@@ -30,6 +30,10 @@ static void kt_meet_demands(kallitype_call *call, const kallitype_buffer *wanted
         if (wanted->is_output) min = KT_MIN(min, shape[d].min), end = KT_MAX(end, shape[d].min + shape[d].extent);
         if (min != shape[d].min || end - min != shape[d].extent) grew = true;
         shape[d].min = min, shape[d].extent = end - min;
+    }
+    for (int d = 0; rounds_up && wanted->tile && d < wanted->rank; d++) {
+        int64_t rest = shape[d].extent % wanted->tile[d];
+        if (rest > 0) shape[d].extent += wanted->tile[d] - rest, grew = true;
     }
     uint64_t fixed = 0;
     for (int field = 0; field < 3; field++) {
@@ -48,7 +52,7 @@ static void kt_meet_demands(kallitype_call *call, const kallitype_buffer *wanted
 }
 
 /* Changes the shapes in the slots. Gives an error code, or 1 if they did not settle. */
-static int32_t kt_solve(kallitype_call *call, kallitype_context *context) {
+static int32_t kt_solve(kallitype_call *call, kallitype_context *context, bool rounds_up) {
     for (int round = 0; round < KT_MOST_ROUNDS; round++) {
         int32_t status = kt_evaluate(context, call->variant->demand);
         if (status) return status;
@@ -59,9 +63,10 @@ static int32_t kt_solve(kallitype_call *call, kallitype_context *context) {
             kt_dim *shape = kt_shape(call, wanted), old[KT_MOST_DIMENSIONS];
             size_t bytes = (size_t)wanted->rank * sizeof *shape;
             memcpy(old, shape, bytes);
-            kt_meet_demands(call, wanted, shape);
+            kt_meet_demands(call, wanted, shape, rounds_up);
             for (kt_dim *dim = shape; dim != shape + wanted->rank; dim++)
-                if (!kt_fits_int32(dim->min) || !kt_fits_int32(dim->extent) || !kt_fits_int32(dim->stride))
+                if (!kt_fits_int32(dim->min) || !kt_fits_int32(dim->extent) || !kt_fits_int32(dim->min + dim->extent) ||
+                    !kt_fits_int32(dim->stride))
                     return KT_REFUSE(halide_error_code_buffer_extents_too_large, wanted->title,
                                      "would need a shape past 32 bits", 0, 0);
             if (memcmp(old, shape, bytes)) is_settled = false;
@@ -72,12 +77,15 @@ static int32_t kt_solve(kallitype_call *call, kallitype_context *context) {
 }
 
 static int32_t kt_answer_query(kallitype_call *call, kallitype_context *context) {
+    /* Outputs grow to whole tiles if their constraints allow it. */
+    kt_choose_variant(call, context, 0);
+    int32_t unsettled = kt_solve(call, context, true);
     /* A tail inside a tile that is smaller than its factor overruns an output of any size, so it must be guarded. */
-    for (int at = 0; at < call->pipeline->variant_count; at++) {
+    for (int at = 0; unsettled && !call->status && at < call->pipeline->variant_count; at++) {
         kt_choose_variant(call, context, at);
-        if (!kt_solve(call, context)) break;
-        if (call->status) return call->status;
+        unsettled = kt_solve(call, context, false);
     }
+    if (call->status) return call->status;
     for (int i = 0; i < call->pipeline->buffer_count; i++) {
         halide_buffer_t *buffer = call->buffers[i];
         if (!kt_is_query(call, buffer)) continue;

@@ -5,6 +5,14 @@
    with any layout here, so that libraries from two releases can share a program. */
 
 #define KT_WEAK __attribute__((weak))
+/* After a declaration, gives the linker's name for it. */
+#ifdef KALLITYPE_FRONT_END
+#define KT_SYMBOL(name) __asm__(name)
+#else
+#define KT_QUOTE(text) #text
+#define KT_PREFIXED(prefix, name) __asm__(KT_QUOTE(prefix) name)
+#define KT_SYMBOL(name) KT_PREFIXED(__USER_LABEL_PREFIX__, name)
+#endif
 #define KT_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define KT_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define KT_INT32_MAX 2147483647
@@ -12,14 +20,15 @@
 /* More than any buffer can have, and far from overflow. */
 #define KT_MOST_BYTES (sizeof(void *) == 4 ? 0x7fff0000ull : 1ull << 56)
 
-#define kallitype_run kallitype_1_run
-#define kallitype_fail kallitype_1_fail
-#define kallitype_print kallitype_1_print
-#define kallitype_take_array kallitype_1_take_array
-#define kallitype_end_extern kallitype_1_end_extern
-#define kallitype_span kallitype_1_span
-#define kallitype_recall kallitype_1_recall
-#define kallitype_remember kallitype_1_remember
+#define kallitype_run kallitype_2_run
+#define kallitype_fail kallitype_2_fail
+#define kallitype_print kallitype_2_print
+#define kallitype_take_array kallitype_2_take_array
+#define kallitype_end_extern kallitype_2_end_extern
+#define kallitype_span kallitype_2_span
+#define kallitype_copy_on_host kallitype_2_copy_on_host
+#define kallitype_recall kallitype_2_recall
+#define kallitype_remember kallitype_2_remember
 
 typedef struct kallitype_context kallitype_context;
 typedef struct kallitype_call kallitype_call;
@@ -57,9 +66,13 @@ typedef struct {
     int32_t slot, demand;
     int32_t constraint_count;
     const kallitype_constraint *constraints;
+    /* Null, or for each dimension what a bounds query rounds the extent up to a multiple of. */
+    const int32_t *tile;
     bool is_output, is_touched;
     /* Whether the code asks for a mirror of it, and so sees to its memory and flags itself. */
     bool is_mirrored;
+    /* A bit for each dimension whose stride the pipeline uses as a value. */
+    uint32_t fixed_strides;
 } kallitype_buffer;
 
 /* Unless a demand is true, a service fails and shows the demands after it. */
@@ -159,6 +172,9 @@ int32_t kallitype_end_extern(kallitype_call *call, const char *title, int status
 /* The bytes from a buffer's lowest address to its highest: none if it is empty. `before` gets how many are before
    its first element. */
 uint64_t kallitype_span(const halide_buffer_t *buffer, uint64_t *before);
+
+/* Fills `to` from the same coordinates of `from`. */
+void kallitype_copy_on_host(const halide_buffer_t *from, const halide_buffer_t *to);
 
 /* Each memoized Func has a `site`, zero at first. The answer has three slots: whether the values were found, and their
  * identity. */

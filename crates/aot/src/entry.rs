@@ -1,7 +1,6 @@
 //! The C that is written for each pipeline: the tables that `support.h` describes, and the three public functions.
 
-use kallitype_ir::{BufferArgument, Feature, Memory, Module, Result, Service, Stmt, Target};
-use kallitype_lang::stored::Contents;
+use kallitype_ir::{Feature, Memory, Module, Result, Service, Stmt, Target};
 
 use crate::function::{Function, Kind};
 use crate::pipeline::{Origin, Pipeline, code_name};
@@ -9,14 +8,13 @@ use crate::services::{Externs, server};
 use crate::text::{bits_type, c_string, halide_type, join, located, table, with_c_linkage};
 use crate::{gpu, mangle, metadata};
 
-/// Defines `function`, which is the pipeline's own unless a dispatcher has that. [`Pipeline::code`] comes first.
+/// Defines `function`, which is the pipeline's own unless a dispatcher has that. [`Pipeline::code`], and the values
+/// of [`Pipeline::embedded`], come first.
 pub fn entry(pipeline: &Pipeline, number: usize, function: &Function) -> Result<String> {
     let (target, usual) = (pipeline.target(), &pipeline.variants[0].module);
     let (mut text, mut externs) = (metadata::metadata(&pipeline.function, target), Externs::new());
-    for (at, (origin, buffer)) in pipeline.buffers.iter().zip(&usual.buffers).enumerate() {
-        if let Origin::Embedded(contents) = origin {
-            text += &embedded(at, buffer, contents);
-        }
+    for (position, values, embedded) in pipeline.embedded(number) {
+        text += &embedded.descriptor(position, &values);
     }
     let variants = (0..pipeline.variants.len()).map(|at| variant(&mut text, pipeline, number, at, &mut externs));
     let variants = variants.collect::<Result<Vec<_>>>()?;
@@ -50,10 +48,13 @@ pub fn entry(pipeline: &Pipeline, number: usize, function: &Function) -> Result<
         demands.unwrap_or(1)
     );
     for (slot, &at) in pipeline.scalars.iter().enumerate() {
+        let ty = function.arguments[at].ty;
+        // Any byte but zero is true.
+        let widen = if ty.is_bool() { "!!" } else { "(uint64_t)" };
         body += &format!(
             "    {} kt_bits{slot};\n    memcpy(&kt_bits{slot}, kt_arguments[{at}], sizeof kt_bits{slot});\n    \
-             kt_slots[{slot}] = (uint64_t)kt_bits{slot};\n",
-            bits_type(function.arguments[at].ty)
+             kt_slots[{slot}] = {widen}kt_bits{slot};\n",
+            bits_type(ty)
         );
     }
     body += "    return kallitype_run(&kt_call, kt_arguments);\n";
@@ -72,7 +73,7 @@ pub fn dispatcher(function: &Function, choices: &[(Function, &Target)]) -> Strin
     .to_owned();
     let mut rows = Vec::new();
     for (choice, target) in choices {
-        let [_, argv, metadata] = choice.prototypes(&[]);
+        let [_, argv, metadata] = choice.prototypes(&choice.name, &[]);
         text += &format!("{argv};\n{metadata};\n");
         let bits =
             Feature::ALL.iter().copied().filter(|feature| target.has(*feature) && *feature < Feature::OpenGlCompute);
@@ -98,22 +99,26 @@ pub fn dispatcher(function: &Function, choices: &[(Function, &Target)]) -> Strin
     text + &public_functions(function, choices[0].1, body, "kt_choose()->metadata()")
 }
 
+/// Only the linker sees their names, so that no declaration or macro of the system's can clash with them. With C++
+/// linkage a C++ compiler must make those names itself.
 fn public_functions(function: &Function, target: &Target, argv_body: &str, metadata_value: &str) -> String {
     let names: Vec<_> = (0..function.arguments.len()).map(|at| format!("kt_argument{at}")).collect();
-    let prototypes = function.prototypes(&names);
+    let (name, symbols) = match function.is_mangled {
+        true => (&*function.name, mangle::symbols(function, target)),
+        false => ("kt_public", ["", "_argv", "_metadata"].map(|suffix| function.name.clone() + suffix)),
+    };
+    let prototypes = function.prototypes(name, &names);
     let mut labels = String::new();
-    if function.is_mangled {
-        let symbols = mangle::symbols(function, target);
-        labels.extend(prototypes.iter().zip(symbols).map(|(text, symbol)| format!("{text} __asm__(\"{symbol}\");\n")));
-        labels = format!("#ifdef KALLITYPE_FRONT_END\n{labels}#endif\n");
+    for (prototype, symbol) in prototypes.iter().zip(symbols) {
+        labels += &format!("{prototype} KT_SYMBOL(\"{symbol}\");\n");
     }
     let pointers = function.arguments.iter().zip(&names).map(|(argument, name)| match argument.kind {
         Kind::Scalar => format!("(void *)&{name}"),
         _ => name.clone(),
     });
-    let ([plain, argv, metadata], pointers, name) = (prototypes, join(pointers), &function.name);
-    function.enclose(&format!(
-        "{labels}{argv} {{\n{argv_body}}}
+    let ([plain, argv, metadata], pointers) = (prototypes, join(pointers));
+    let definitions = format!(
+        "{argv} {{\n{argv_body}}}
 
 {plain} {{
     void *kt_arguments[] = {{{pointers}}};
@@ -124,7 +129,11 @@ fn public_functions(function: &Function, target: &Target, argv_body: &str, metad
     return {metadata_value};
 }}
 "
-    ))
+    );
+    match function.is_mangled {
+        true => function.enclose(&format!("#undef {name}\n#ifdef KALLITYPE_FRONT_END\n{labels}#endif\n{definitions}")),
+        false => with_c_linkage(&(labels + &definitions)),
+    }
 }
 
 /// Adds a variant's server and tables to `text`, and gives its initialiser.
@@ -140,6 +149,9 @@ fn variant(text: &mut String, pipeline: &Pipeline, number: usize, at: usize, ext
             format!("{{{}, {}, {is_circular}}}", each.dim, each.field as u8)
         });
         let constraints = table(text, "kallitype_constraint", &format!("kt_constraints{at}_{index}"), constraints);
+        let tile = (index + pipeline.output_tiles.len()).checked_sub(module.buffers.len());
+        let tile = tile.map(|output| &pipeline.output_tiles[output][..]).unwrap_or_default();
+        let tile = table(text, "int32_t", &format!("kt_tile{at}_{index}"), tile);
         let (name, origin) = match origin {
             Origin::Argument(position) => (&*pipeline.function.arguments[*position].name, format!("{position}, NULL")),
             Origin::Embedded(_) => (buffer.symbol.name(), format!("-1, &kt_embedded{index}")),
@@ -148,9 +160,16 @@ fn variant(text: &mut String, pipeline: &Pipeline, number: usize, at: usize, ext
         let title = c_string(&located(&buffer.location, format_args!("the {role} {name}")));
         let alignment = buffer.ty.bytes().max(buffer.alignment as usize);
         let numbers = join([buffer.dims.len(), alignment, slot, demand, buffer.constraints.len()]);
-        let mirrors = |service: &Service| matches!(service, Service::MirrorArgument { buffer, .. } if *buffer == index);
-        let flags = join([buffer.is_output, buffer.required.is_some(), module.services.iter().any(mirrors)]);
-        rows.push(format!("{{{title}, {origin}, {}, {numbers}, {constraints}, {flags}}}", halide_type(buffer.ty)));
+        let fixed_strides = module.services.iter().find_map(|service| match service {
+            Service::MirrorArgument { buffer, fixed_strides, .. } if *buffer == index => Some(fixed_strides),
+            _ => None,
+        });
+        let flags = join([buffer.is_output, buffer.required.is_some(), fixed_strides.is_some()]);
+        let fixed_strides: u32 = fixed_strides.into_iter().flatten().map(|dim| 1 << dim).sum();
+        rows.push(format!(
+            "{{{title}, {origin}, {}, {numbers}, {constraints}, {tile}, {flags}, {fixed_strides}u}}",
+            halide_type(buffer.ty)
+        ));
         slot += 1 + 3 * buffer.dims.len();
         demand += buffer.constraints.len() + 2 * buffer.required.as_ref().map_or(0, Vec::len);
     }
@@ -173,29 +192,4 @@ fn labels(module: &Module) -> Vec<String> {
         _ => {}
     });
     names.into_iter().map(|(id, name)| format!("{{{id}, {}}}", c_string(name))).chain(["{0, NULL}".into()]).collect()
-}
-
-/// Elements are written as numbers, so that they suit either byte order.
-fn embedded(at: usize, buffer: &BufferArgument, contents: &Contents) -> String {
-    let size = buffer.ty.bytes();
-    let mut values = String::new();
-    for (index, element) in contents.bytes.chunks(size).enumerate() {
-        let value = element.iter().rfold(0u64, |value, byte| value << 8 | u64::from(*byte));
-        values += &format!("{value:#x},{}", if index % 16 == 15 { "\n" } else { "" });
-    }
-    let mut stride = 1;
-    let dims = contents.region.iter().map(|&(min, extent)| {
-        let dim = format!("{{{min}, {extent}, {stride}, 0}}, ");
-        stride *= i64::from(extent);
-        dim
-    });
-    let (dims, bits, ty, rank) = (dims.collect::<String>(), 8 * size, halide_type(buffer.ty), buffer.dims.len());
-    let alignment = buffer.alignment.max(64);
-    format!(
-        "static const uint{bits}_t kt_contents{at}[] __attribute__((aligned({alignment}))) = {{\n{values}0}};
-static halide_dimension_t kt_shape{at}[] = {{{dims}{{0, 0, 0, 0}}}};
-static halide_buffer_t kt_embedded{at} = {{
-    0, NULL, (uint8_t *)kt_contents{at}, halide_buffer_flag_host_dirty, {ty}, {rank}, kt_shape{at}, NULL}};
-"
-    )
 }

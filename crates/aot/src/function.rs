@@ -5,7 +5,7 @@ use kallitype_lang::algorithm::{Input, Param, Shape};
 use kallitype_lang::check::Checked;
 use kallitype_lang::ops::USER_CONTEXT;
 
-use crate::parts;
+use crate::names::{function_name, unreserved_name};
 use crate::text::{c_type, identifier, join};
 
 /// In the order of Halide's numbers.
@@ -83,10 +83,12 @@ pub struct Function {
 
 impl Function {
     pub(crate) fn new(name: &str, mut arguments: Vec<Argument>, checked: &Checked, target: &Target) -> Result<Self> {
-        let mut namespaces: Vec<_> = name.trim_start_matches("::").split("::").map(identifier).collect();
-        let name = namespaces.pop().expect("a split has a part");
-        if let Some(taken) = namespaces.first().into_iter().chain([&name]).find(|name| parts::is_reserved(name)) {
-            return Err(error!(Argument, "{taken} is a name that the runtime uses; give the function another"));
+        let mut path = name.trim_start_matches("::").rsplit("::");
+        let name = function_name(path.next().expect("a split has a part"))?;
+        let mut namespaces: Vec<_> = path.map(identifier).collect();
+        namespaces.reverse();
+        if let Some(outermost) = namespaces.first() {
+            unreserved_name(outermost)?;
         }
         if target.has(Feature::UserContext) && !arguments.iter().any(Argument::is_user_context) {
             arguments.insert(0, Argument::new(&Symbol::unique(USER_CONTEXT), Kind::Scalar, Type::HANDLE, 0));
@@ -116,13 +118,12 @@ impl Function {
         self.namespaces.iter().map(|namespace| format!("{namespace}::")).collect::<String>() + &self.name
     }
 
-    /// The function, its `_argv` and its `_metadata`, without their semicolons. `names` are those of the arguments.
-    pub(crate) fn prototypes(&self, names: &[String]) -> [String; 3] {
+    /// The function, its `_argv` and its `_metadata`, under `name` and without their semicolons.
+    pub(crate) fn prototypes(&self, name: &str, argument_names: &[String]) -> [String; 3] {
         let declare =
             |(argument, name): (&Argument, &String)| format!("{} {name}", argument.c_type()).replace("* ", "*");
-        let name = &self.name;
         [
-            format!("int {name}({})", join(self.arguments.iter().zip(names).map(declare))),
+            format!("int {name}({})", join(self.arguments.iter().zip(argument_names).map(declare))),
             format!("int {name}_argv(void **kt_arguments)"),
             format!("const struct halide_filter_metadata_t *{name}_metadata(void)"),
         ]

@@ -12,15 +12,15 @@ use crate::text::{c_string, join};
 /// The oldest cards that there is PTX for. A driver compiles it for any later one.
 const OLDEST_CUDA_CAPABILITY: u32 = 50;
 
-const DRIVER: &str = include_str!("../runtime/gpu/driver.h");
+const DRIVER: &str = concat!(include_str!("../runtime/device.h"), include_str!("../runtime/gpu/driver.h"));
 
-static DEVICES: Part = Part {
-    name: "devices",
+static GPU: Part = Part {
+    name: "gpu",
     files: &[
         DRIVER,
         include_str!("../runtime/gpu/session.c"),
         include_str!("../runtime/gpu/transfer.c"),
-        include_str!("../runtime/gpu/interface.c"),
+        include_str!("../runtime/gpu/operations.c"),
         include_str!("../runtime/gpu/mirror.c"),
         include_str!("../runtime/gpu/launch.c"),
     ],
@@ -63,7 +63,7 @@ fn driver(api: DeviceApi, target: &Target) -> Result<&'static Part> {
 /// The parts of the runtime that the target's devices need.
 pub fn parts(target: &Target) -> Result<Vec<&'static Part>> {
     let mut parts = target.gpu_apis().map(|api| driver(api, target)).collect::<Result<Vec<_>>>()?;
-    parts.extend((!parts.is_empty()).then_some(&DEVICES));
+    parts.extend((!parts.is_empty()).then_some(&GPU));
     Ok(if target.has(Feature::NoRuntime) { Vec::new() } else { parts })
 }
 

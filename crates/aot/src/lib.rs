@@ -5,6 +5,7 @@
 
 mod archive;
 mod demands;
+mod embedded;
 mod entry;
 mod function;
 mod gpu;
@@ -12,6 +13,7 @@ mod header;
 mod mangle;
 mod metadata;
 mod module;
+mod names;
 mod parts;
 mod pipeline;
 mod services;

@@ -9,7 +9,8 @@ use kallitype_lang::check::Checked;
 use kallitype_llvm::{Form, Piece, Source};
 
 use crate::function::{Argument, Function};
-use crate::parts::{MEMOIZE, Part, RUNTIME, SUPPORT, arithmetic, prelude};
+use crate::header::Declares::{All, ArgvAndMetadata};
+use crate::parts::{DEVICE, MEMOIZE, Part, RUNTIME, SUPPORT, arithmetic, prelude};
 use crate::pipeline::Pipeline;
 use crate::text::identifier;
 use crate::{archive, entry, gpu, header, wrappers};
@@ -133,17 +134,17 @@ impl Module {
         };
         let public = self.pipelines.iter().skip(if self.chooses { self.pipelines.len() - 1 } else { 0 });
         let functions: Vec<_> = public.map(|pipeline| &pipeline.function).collect();
-        let header = || header::header(&functions, &self.targets().collect::<Vec<_>>());
+        let header = |declares| header::header(&functions, &self.targets().collect::<Vec<_>>(), declares);
         without_panic(|| match output {
             Output::Object => whole(Form::Object),
             Output::Assembly => whole(Form::Assembly),
             Output::LlvmIr => whole(Form::LlvmIr),
             Output::Bitcode => whole(Form::Bitcode),
             Output::StaticLibrary => self.static_library(),
-            Output::Header => Ok(header().into()),
-            Output::PythonExtension => Ok(wrappers::python_extension(&header(), &functions)?.into()),
-            Output::Registration => Ok(wrappers::registration(&header(), &functions).into()),
-            Output::FunctionInfo => Ok(wrappers::function_info(&header(), &functions).into()),
+            Output::Header => Ok(header(All).into()),
+            Output::PythonExtension => Ok(wrappers::python_extension(&header(ArgvAndMetadata), &functions)?.into()),
+            Output::Registration => Ok(wrappers::registration(&header(ArgvAndMetadata), &functions).into()),
+            Output::FunctionInfo => Ok(wrappers::function_info(&header(All), &functions).into()),
             Output::Statement => Ok(self.lowered().map(ToString::to_string).collect::<Vec<_>>().join("\n").into()),
             Output::CSource => Ok(self.c_source()?.into()),
         })
@@ -176,7 +177,9 @@ impl Module {
         let memoizes =
             self.lowered().flat_map(|module| &module.services).any(|each| matches!(each, Service::Recall { .. }));
         let mut parts = vec![&SUPPORT];
-        parts.extend(self.has_runtime().then_some(&RUNTIME));
+        if self.has_runtime() {
+            parts.extend([&RUNTIME, &DEVICE]);
+        }
         parts.extend((self.has_runtime() || memoizes).then_some(&MEMOIZE));
         for target in self.targets() {
             let new: Vec<_> = gpu::parts(target)?.into_iter().filter(|part| !parts.contains(part)).collect();
@@ -202,6 +205,10 @@ impl Module {
         for (name, module) in pipeline.code(at) {
             text += &format!("int32_t {name}(kallitype_context *, const uint64_t *);\n");
             pieces.push(Piece::Host(name, module));
+        }
+        for (_, values, embedded) in pipeline.embedded(at) {
+            text += &format!("extern const uint8_t {values}[];\n");
+            pieces.push(Piece::Constant(embedded.constant(values, &self.target)));
         }
         pieces.push(Piece::C(text + &entry::entry(pipeline, at, &self.function_for(at))?));
         Ok(pieces)
@@ -266,7 +273,11 @@ impl Module {
         match &self.pipelines[..] {
             [] => {}
             [pipeline] => {
-                text += &(kallitype_source::c(&pipeline.code(0))? + &entry::entry(pipeline, 0, &pipeline.function)?)
+                text += &kallitype_source::c(&pipeline.code(0))?;
+                for (_, values, embedded) in pipeline.embedded(0) {
+                    embedded.write_values(&mut text, &values);
+                }
+                text += &entry::entry(pipeline, 0, &pipeline.function)?;
             }
             _ => return Err(error!(Argument, "C source holds one function for one target; write a file for each")),
         }

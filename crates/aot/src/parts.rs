@@ -7,7 +7,7 @@ use crate::text::with_c_linkage;
 /// Halide's C ABI, as a header that stands alone.
 pub const ABI: &str = include_str!("../runtime/abi.h");
 
-const SYSTEM: &str = include_str!("../runtime/system.h");
+pub const SYSTEM: &str = include_str!("../runtime/system.h");
 
 /// What comes before any other C.
 pub fn prelude() -> String {
@@ -31,8 +31,10 @@ pub static SUPPORT: Part = Part {
         include_str!("../runtime/message.c"),
         include_str!("../runtime/context.c"),
         include_str!("../runtime/overlap.c"),
+        include_str!("../runtime/copy.c"),
         include_str!("../runtime/admit.c"),
         include_str!("../runtime/query.c"),
+        include_str!("../runtime/pack.c"),
         include_str!("../runtime/call.c"),
     ],
 };
@@ -51,6 +53,10 @@ pub static RUNTIME: Part = Part {
     ],
 };
 
+/// Halide's public functions for devices, which need no driver.
+pub static DEVICE: Part =
+    Part { name: "device", files: &[include_str!("../runtime/device.h"), include_str!("../runtime/device.c")] };
+
 /// What goes into every object for a target, if anything. Other systems have it in their C libraries.
 pub fn arithmetic(target: &Target) -> Option<&'static str> {
     let is_needed = target.bits == 32 && matches!(target.os, Os::Linux | Os::Android | Os::WasmRt);
@@ -61,13 +67,4 @@ impl Part {
     pub fn text(&self) -> String {
         with_c_linkage(&self.files.join("\n"))
     }
-}
-
-/// Whether a pipeline with this name would take the place of something that the runtime declares.
-pub fn is_reserved(name: &str) -> bool {
-    let declares = |text: &str| [" ", "*"].iter().any(|before| text.contains(&format!("{before}{name}(")));
-    ["kt_", "KT_", "kallitype_"].iter().any(|prefix| name.starts_with(prefix))
-        || name.starts_with("halide_") && declares(ABI)
-        || name == "main"
-        || declares(SYSTEM)
 }

@@ -1,11 +1,11 @@
 //! One plan, lowered for one target and matched with the arguments of its function.
 
-use kallitype_engine::{Lookup, embedded_contents, lower, separate_lookups};
+use kallitype_engine::{Lookup, lower, separate_lookups};
 use kallitype_ir::{Expr, Location, Module, Result, Symbol, Target, error};
 use kallitype_lang::check::Checked;
-use kallitype_lang::stored::Contents;
 
 use crate::demands::evaluator;
+use crate::embedded::Embedded;
 use crate::function::{Argument, Function, Kind};
 
 pub struct Pipeline {
@@ -16,6 +16,8 @@ pub struct Pipeline {
     pub scalars: Vec<usize>,
     pub lookups: Vec<(Lookup, Module)>,
     pub buffers: Vec<Origin>,
+    /// For the last of the buffers, which are the outputs.
+    pub output_tiles: Vec<Vec<i32>>,
 }
 
 pub struct Variant {
@@ -26,7 +28,7 @@ pub struct Variant {
 
 pub enum Origin {
     Argument(usize),
-    Embedded(Contents),
+    Embedded(Embedded),
 }
 
 impl Pipeline {
@@ -42,7 +44,7 @@ impl Pipeline {
         let mut buffers = Vec::new();
         for (buffer, entry) in checked.plan.inputs.iter().zip(&checked.arguments.inputs) {
             buffers.push(match listed(&buffer.symbol, &buffer.location) {
-                Err(_) if entry.input.is_embedded() => Origin::Embedded(embedded_contents(&entry.input)?),
+                Err(_) if entry.input.is_embedded() => Origin::Embedded(Embedded::new(&entry.input, buffer)?),
                 position => Origin::Argument(position?),
             });
         }
@@ -64,7 +66,7 @@ impl Pipeline {
             (lookup, evaluator(module, false, &coordinates))
         };
         let lookups = lookups.into_iter().map(locate).collect();
-        Ok(Self { function, variants, scalars, lookups, buffers })
+        Ok(Self { function, variants, scalars, lookups, buffers, output_tiles: plan.output_tiles() })
     }
 
     pub fn target(&self) -> &Target {
@@ -81,6 +83,14 @@ impl Pipeline {
         }
         code.extend(self.lookups.iter().enumerate().map(|(at, lookup)| (code_name("locate", number, at), &lookup.1)));
         code
+    }
+
+    /// Each embedded buffer, with its position and the name of its array of values.
+    pub fn embedded(&self, number: usize) -> impl Iterator<Item = (usize, String, &Embedded)> {
+        self.buffers.iter().enumerate().filter_map(move |(position, origin)| match origin {
+            Origin::Embedded(embedded) => Some((position, code_name("values", number, position), embedded)),
+            Origin::Argument(_) => None,
+        })
     }
 }
 

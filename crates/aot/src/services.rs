@@ -160,10 +160,11 @@ fn call_extern(
         }
     }
     let types = join(types);
-    let declaration = format!("int {function}({types});\n");
+    let alias = format!("kt_extern_{function}");
+    let declaration = format!("int {alias}({types}) KT_SYMBOL(\"{function}\");\n");
     let callee = match *externs.entry(function.into()).or_insert(declaration.clone()) == declaration {
-        true => function.into(),
-        false => format!("((int (*)({types}))(void (*)(void)){function})"),
+        true => alias,
+        false => format!("((int (*)({types}))(void (*)(void)){alias})"),
     };
     let count = arrays.len();
     if let Some(api) = device {
@@ -183,6 +184,9 @@ fn call_extern(
         }
     }
     let (declared, title) = (declare_arrays(&arrays), c_string(title));
-    let end = if device.is_some() { "kallitype_take_back" } else { "kallitype_end_extern" };
-    format!("{declared}{text}return {end}(kt_call, {title}, kt_status, kt_arrays, {count});")
+    let end = match device {
+        Some(api) => format!("kallitype_take_back(kt_call, {}()", gpu::interface(api)),
+        None => "kallitype_end_extern(kt_call".into(),
+    };
+    format!("{declared}{text}return {end}, {title}, kt_status, kt_arrays, {count});")
 }

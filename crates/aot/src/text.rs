@@ -6,7 +6,8 @@ use kallitype_engine::element_type;
 use kallitype_ir::{Code, Location, Type};
 
 /// The words of C and C++ that cannot be names, and the macros that compilers define unasked.
-const KEYWORDS: &str = "NULL alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t \
+const KEYWORDS: &str = "NULL _Alignas _Alignof _Atomic _Bool _Complex _Generic _Noreturn _Pragma _Static_assert \
+    _Thread_local typeof_unqual alignas alignof and and_eq asm auto bitand bitor bool break case catch char char16_t \
     char32_t char8_t class co_await co_return co_yield compl concept const const_cast consteval constexpr constinit \
     continue decltype default delete do double dynamic_cast else enum explicit export extern false float for friend \
     goto i386 if inline int linux long mips mutable namespace new noexcept not not_eq nullptr operator or or_eq \
@@ -69,7 +70,7 @@ pub fn halide_type(ty: Type) -> String {
 
 /// Starts a message with the user's line. The file's folder is left out, so that output does not depend on it.
 pub fn located(location: &Location, message: impl Display) -> String {
-    format!("{}:{}: {message}", location.file.rsplit(['/', '\\']).next().unwrap_or_default(), location.line)
+    format!("{}: {message}", location.without_folder())
 }
 
 pub fn join(items: impl IntoIterator<Item = impl Display>) -> String {

@@ -38,11 +38,11 @@ pub(crate) fn check_rank(buffer: &BufferArgument, given: usize) -> Result<()> {
     if given == rank { Ok(()) } else { Err(refuse(buffer, format!("has {rank} dimensions, but was given {given}"))) }
 }
 
-/// Checks the type and rank of each view.
+/// Checks the type and rank of each view. One with no memory is a question, to which the type is part of the answer.
 pub(crate) fn check_kinds(buffers: &[BufferArgument], views: &[Arc<View>]) -> Result<()> {
     check_count("buffers", buffers.len(), views.len())?;
     for (buffer, view) in buffers.iter().zip(views) {
-        if view.ty() != element_type(buffer.ty) {
+        if view.ty() != element_type(buffer.ty) && view.is_allocated() {
             return Err(refuse(buffer, format!("has type {}, but was given a buffer of {}", buffer.ty, view.ty())));
         }
         check_rank(buffer, view.dims().len())?;
@@ -78,6 +78,8 @@ pub(crate) fn separate(buffers: &[BufferArgument], views: &[Arc<View>]) -> Resul
         if buffer.is_output {
             return Err(refuse(buffer, format!("overlaps {} in memory; give each its own", title(output))));
         }
+        // Whether an input is admitted must not depend on what lies beside it.
+        check_memory(buffer, view)?;
         let copy = Buffer::with_dims(view.ty(), view.dims()).about(title(buffer))?.view();
         copy.copy_from(view).about(title(buffer))?;
         separated.get_or_insert_with(|| views.to_vec())[index] = copy;
@@ -113,7 +115,11 @@ pub(crate) fn check_shapes(
         }
         match broken {
             _ if adjusted => rounds_left -= 1,
-            Some((index, dim, field, wanted, given)) => return Err(unmet(&buffers[index], dim, field, wanted, given)),
+            Some((index, dim, field, wanted, given)) => {
+                // A constraint may be unmet only because a parameter is out of range.
+                demands.pass_checks()?;
+                return Err(unmet(&buffers[index], dim, field, wanted, given));
+            }
             None => break demands,
         }
     };

@@ -29,6 +29,8 @@ pub struct Executable {
     /// For parameters so large that they overflow a coordinate.
     wrapping: Option<Fallback>,
     input_count: usize,
+    /// As [`Plan::output_tiles`] gives them.
+    output_tiles: Vec<Vec<i32>>,
     lookups: Vec<Lookup>,
     last: Mutex<LastCall>,
 }
@@ -169,6 +171,7 @@ impl Executable {
             guarded: guarded.map(fallback),
             wrapping: wrapping.map(fallback),
             input_count: plan.inputs.len(),
+            output_tiles: plan.output_tiles(),
             lookups,
             last: Mutex::default(),
         })
@@ -264,10 +267,10 @@ impl Executable {
     /// reach the memory that it writes.
     pub fn run(&self, scalars: &[Value], buffers: &[Arc<View>]) -> Result<()> {
         admit::check_kinds(&self.module().buffers, buffers)?;
-        let scalars = &*self.all_scalars(scalars, buffers)?;
         if buffers[self.input_count..].iter().all(|view| view.is_empty()) {
-            return Ok(());
+            return admit::check_scalars(self.scalars(), scalars);
         }
+        let scalars = &*self.all_scalars(scalars, buffers)?;
         let mut slots = slots(scalars, buffers.iter().map(|view| view.dims()));
         // A thread that finds the record in use checks for itself, and never waits.
         let variant = match self.last.try_lock() {
@@ -303,7 +306,7 @@ impl Executable {
     /// more than that, or constraints call for more, the result is a crop of a larger buffer.
     pub fn realize_regions(&self, scalars: &[Value], inputs: &[Arc<View>], regions: &[Dims]) -> Result<Vec<Buffer>> {
         admit::check_kinds(self.inputs(), inputs)?;
-        let scalars = &*self.all_scalars(scalars, inputs)?;
+        admit::check_scalars(self.scalars(), scalars)?;
         admit::check_count("output buffers", self.outputs().len(), regions.len())?;
         let mut asked: Vec<Dims> = inputs.iter().map(|view| view.dims().into()).collect();
         let mut idle = true;
@@ -315,7 +318,11 @@ impl Executable {
             idle &= Buffer::unallocated(element_type(output.ty), &dims).about(title(output))?.view().is_empty();
             asked.push(dims);
         }
-        let plan = if idle { None } else { Some(self.first_that_suits(|variant| self.fit(variant, scalars, &asked))?) };
+        let mut plan = None;
+        if !idle {
+            let scalars = self.all_scalars(scalars, inputs)?;
+            plan = Some(self.first_that_suits(|variant| self.fit(variant, &scalars, &asked))?);
+        }
         let shapes = plan.as_ref().map_or(&asked, |(_, (shapes, _))| shapes);
         let mut views = inputs.to_vec();
         for (output, shape) in self.outputs().iter().zip(&shapes[self.input_count..]) {
@@ -338,7 +345,7 @@ impl Executable {
     /// Shapes that a variant admits and whose outputs contain those `asked` for, and their slots.
     fn fit(&self, variant: &Variant, scalars: &[Value], asked: &[Dims]) -> Result<(Vec<Dims>, Slots)> {
         let mut shapes = asked.to_vec();
-        query::solve(&variant.signature, scalars, &mut shapes, |index| index >= self.input_count)?;
+        query::solve(&variant.signature, scalars, &mut shapes, |index| index >= self.input_count, &[])?;
         for ((buffer, shape), asked) in self.module().buffers.iter().zip(&shapes).zip(asked) {
             let mut dims = shape.iter().zip(asked).enumerate();
             if let Some((dim, (has, asked))) =
@@ -356,21 +363,40 @@ impl Executable {
         Ok((shapes, slots))
     }
 
-    /// A bounds query. Gives the shape that each buffer with no memory must have: for an input the region that is
+    /// A bounds query, with Halide's answer: as [`Executable::infer_bounds`], but outputs also grow to whole tiles
+    /// where their constraints allow it.
+    pub fn answer_query(&self, scalars: &[Value], buffers: &[Arc<View>]) -> Result<Vec<Dims>> {
+        match self.solve(&self.usual, scalars, buffers, &self.output_tiles)? {
+            (shapes, true) => Ok(shapes),
+            _ => self.infer_bounds(scalars, buffers),
+        }
+    }
+
+    /// Gives the least shape that each buffer with no memory must have: for an input the region that is
     /// read, and for an output the region given, grown to what is written. The other shapes are as they were.
     pub fn infer_bounds(&self, scalars: &[Value], buffers: &[Arc<View>]) -> Result<Vec<Dims>> {
-        admit::check_kinds(&self.module().buffers, buffers)?;
-        let scalars = &*self.all_scalars(scalars, buffers)?;
-        let solve = |variant: &Variant| {
-            let mut shapes: Vec<Dims> = buffers.iter().map(|view| view.dims().into()).collect();
-            let settled =
-                query::solve(&variant.signature, scalars, &mut shapes, |index| !buffers[index].is_allocated())?;
-            Ok((shapes, settled))
-        };
         // A tail inside a tile that is smaller than its factor overruns an output of any size, so it must be guarded.
-        match solve(&self.usual)? {
-            (_, false) if let Some(guarded) = self.variant(Choice::Guarded) => Ok(solve(guarded)?.0),
+        match self.solve(&self.usual, scalars, buffers, &[])? {
+            (_, false) if let Some(guarded) = self.variant(Choice::Guarded) => {
+                Ok(self.solve(guarded, scalars, buffers, &[])?.0)
+            }
             (shapes, _) => Ok(shapes),
         }
+    }
+
+    /// The shapes that a variant asks for, and whether they settled.
+    fn solve(
+        &self,
+        variant: &Variant,
+        scalars: &[Value],
+        buffers: &[Arc<View>],
+        tiles: &[Vec<i32>],
+    ) -> Result<(Vec<Dims>, bool)> {
+        admit::check_kinds(&self.module().buffers, buffers)?;
+        let scalars = &*self.all_scalars(scalars, buffers)?;
+        let mut shapes: Vec<Dims> = buffers.iter().map(|view| view.dims().into()).collect();
+        let is_open = |index: usize| !buffers[index].is_allocated();
+        let settled = query::solve(&variant.signature, scalars, &mut shapes, is_open, tiles)?;
+        Ok((shapes, settled))
     }
 }

@@ -70,10 +70,12 @@ impl Lookup {
     /// `scalars` has the parameters before this one, and `inputs` a view of the right kind for each input.
     pub(crate) fn value(&self, scalars: &[Value], inputs: &[Arc<View>]) -> Result<Value> {
         let (slots, mut registers): (Vec<_>, _) = (scalars.iter().map(|value| value.to_slot()).collect(), Vec::new());
-        let overflow = |_| error!(Argument, "{} at coordinates that overflow", self.what).at(&self.location);
-        self.tape.run(&slots, &mut registers).map_err(overflow)?;
-        let at: Vec<_> =
-            (0..self.coordinates.len()).map(|dim| self.tape.result(&registers, dim).as_int() as i32).collect();
+        let overflow = || error!(Argument, "{} at coordinates that overflow", self.what).at(&self.location);
+        self.tape.run(&slots, &mut registers).map_err(|_| overflow())?;
+        let mut at = Vec::new();
+        for dim in 0..self.coordinates.len() {
+            at.push(i32::try_from(self.tape.result(&registers, dim).as_int()).map_err(|_| overflow())?);
+        }
         let bits = inputs[self.input].get_bits(&at).about(&self.what).map_err(|error| error.at(&self.location))?;
         Ok(Value::from_slot(self.ty, bits))
     }

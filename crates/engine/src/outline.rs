@@ -30,7 +30,7 @@ impl Outline {
         let (module, owners) = kallitype_lower::outline(&lookup::separate(plan)?.0, target)?;
         scalars.extend(module.scalars[scalars.len()..].iter().map(|each| Value::int(Type::I32, 1).cast(each.ty)));
         let signature = Signature::new(module)?;
-        query::solve(&signature, &scalars, &mut shapes, is_open)?;
+        query::solve(&signature, &scalars, &mut shapes, is_open, &[])?;
         let slots = slots(&scalars, shapes.iter().map(|dims| &dims[..])).to_vec();
         Ok(Self { module: signature.module, owners: owners.into_iter().collect(), shapes, slots })
     }

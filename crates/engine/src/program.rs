@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kallitype_ir::{Result, Target, Value, error};
 use kallitype_lang::algorithm::{Arguments, Input, Param};
 use kallitype_lang::plan::Plan;
-use kallitype_runtime::{Buffer, Dim, View, dense_dims};
+use kallitype_runtime::{Buffer, Dim, Dims, View, dense_dims};
 use smallvec::SmallVec;
 
 use crate::{Executable, IntoCompilerError, admit, compile, element_type};
@@ -94,8 +94,9 @@ impl Program {
         self.executable.outputs().iter().map(|output| shape(output.ty)).collect()
     }
 
-    /// Binds each unbound input to a new buffer that covers what computing `outputs` reads of it.
-    pub fn infer_input_bounds(&self, outputs: &[Arc<View>]) -> Result<()> {
+    /// Binds each unbound input to a new buffer that covers what computing `outputs` reads of it. Gives the shape
+    /// that each output must have.
+    pub fn infer_input_bounds(&self, outputs: &[Arc<View>]) -> Result<Vec<Dims>> {
         let unbound: Vec<bool> = self.inputs.iter().map(|input| input.binding().is_none()).collect();
         let view = |(input, unbound): (&Input, &bool)| match unbound {
             true => {
@@ -104,13 +105,14 @@ impl Program {
             false => bound_view(input),
         };
         let views = self.inputs.iter().zip(&unbound).map(view).chain(outputs.iter().cloned().map(Ok));
-        let shapes = self.executable.infer_bounds(&self.scalars()?, &views.collect::<Result<Views>>()?)?;
+        let mut shapes = self.executable.answer_query(&self.scalars()?, &views.collect::<Result<Views>>()?)?;
+        let output_shapes = shapes.split_off(self.inputs.len());
         for ((input, shape), _) in self.inputs.iter().zip(shapes).zip(unbound).filter(|(_, unbound)| *unbound) {
             let buffer = Buffer::with_dims(element_type(input.ty()), &shape).about(input.name())?;
             buffer.set_name(input.name());
             input.bind(Some(Arc::new(buffer)));
         }
-        Ok(())
+        Ok(output_shapes)
     }
 }
 

@@ -12,19 +12,22 @@ use crate::signature::{Demands, Signature, slots};
 const MOST_ROUNDS: usize = 16;
 
 /// Changes each of `shapes` for which `is_open` holds: an output's grows from what it is, and an input's becomes what
-/// is read. Returns whether the shapes settled.
+/// is read. The last buffers also grow to whole `tiles`, if any are given. Returns whether the shapes settled.
 pub(crate) fn solve(
     signature: &Signature,
     scalars: &[Value],
     shapes: &mut [Dims],
     is_open: impl Fn(usize) -> bool,
+    tiles: &[Vec<i32>],
 ) -> Result<bool> {
     let mut registers = Vec::new();
+    let first_tiled = shapes.len() - tiles.len();
     for _ in 0..MOST_ROUNDS {
         let demands = signature.evaluate(&slots(scalars, shapes.iter().map(|dims| &dims[..])), &mut registers)?;
         let mut settled = true;
         for (index, buffer) in signature.module.buffers.iter().enumerate().filter(|(index, _)| is_open(*index)) {
-            let shape = meet_demands(&demands, index, buffer, &shapes[index])?;
+            let tile = index.checked_sub(first_tiled).map(|output| &tiles[output][..]);
+            let shape = meet_demands(&demands, index, buffer, &shapes[index], tile.unwrap_or_default())?;
             settled &= shape == shapes[index];
             shapes[index] = shape;
         }
@@ -35,9 +38,16 @@ pub(crate) fn solve(
     Ok(false)
 }
 
-fn meet_demands(demands: &Demands<'_>, index: usize, buffer: &BufferArgument, old: &[Dim]) -> Result<Dims> {
+fn meet_demands(
+    demands: &Demands<'_>,
+    index: usize,
+    buffer: &BufferArgument,
+    old: &[Dim],
+    tile: &[i32],
+) -> Result<Dims> {
     let narrow = |value: i64| {
-        i32::try_from(value).map_err(|_| refuse(buffer, format!("would need a min or extent of {value}, past 32 bits")))
+        i32::try_from(value)
+            .map_err(|_| refuse(buffer, format!("would need a shape past 32 bits, with a bound of {value}")))
     };
     let mut shape = Dims::from(old);
     for (dim, needed) in shape.iter_mut().zip(demands.required(index).into_iter().flatten()) {
@@ -46,6 +56,10 @@ fn meet_demands(demands: &Demands<'_>, index: usize, buffer: &BufferArgument, ol
             (min, max) = (min.min(dim.min.into()), max.max(dim.max()));
         }
         (dim.min, dim.extent) = (narrow(min)?, narrow(max.saturating_sub(min).saturating_add(1))?);
+    }
+    for (dim, &tile) in shape.iter_mut().zip(tile) {
+        let (extent, tile) = (i64::from(dim.extent), i64::from(tile));
+        dim.extent = narrow((extent + tile - 1) / tile * tile)?;
     }
     // Constraints were evaluated on the old shape. One that held there may still hold, so it waits a round.
     let grew = shape.iter().zip(old).any(|(new, old)| (new.min, new.extent) != (old.min, old.extent));
@@ -67,6 +81,9 @@ fn meet_demands(demands: &Demands<'_>, index: usize, buffer: &BufferArgument, ol
         if field == Field::Extent && !(grew && constraint.value.mentions(&buffer.dims[dim].extent)) {
             shape[dim].extent = narrow(value.max(0))?;
         }
+    }
+    for dim in &shape {
+        narrow(dim.max() + 1)?;
     }
     choose_strides(&mut shape, &fixed);
     Ok(shape)

@@ -165,6 +165,7 @@ fn plain(plan: &Plan, keeps_inlined: bool) -> Plan {
                 axes: vec![String::new(); roots.len() + 1],
                 splits: Vec::new(),
                 automatic_tails: Vec::new(),
+                output_tails: Vec::new(),
                 atomic: false,
                 contended: false,
                 prefetches: Vec::new(),

@@ -4,7 +4,9 @@
 //! calls name [`Func::symbol`] or an input's [`Buffer::symbol`], and their variables name a parameter, a field of a
 //! buffer's shape (as `int32`), or a [`Root`] of the definition.
 
-use kallitype_ir::{Constraint, Dimension, Expr, Location, LoopKind, Memory, Op, Partition, Piece, Symbol, Type};
+use kallitype_ir::{
+    Constraint, Dimension, Expr, Field, Location, LoopKind, Memory, Op, Partition, Piece, Symbol, Type,
+};
 
 /// The most lanes that the vectorised loops around one point may have between them.
 pub const MAX_LANES: i64 = 1024;
@@ -208,6 +210,8 @@ pub struct Stage {
     pub splits: Vec<Split>,
     /// The positions in `splits` of those whose tail the user left open, and that is not `GuardWithIf`.
     pub automatic_tails: Vec<usize>,
+    /// The positions of those whose tail would be `RoundUp`, but is guarded because the Func is an output.
+    pub output_tails: Vec<usize>,
     /// Whether iterations that update one element may run at once. Each value of the definition is then a
     /// [`Combiner`](kallitype_ir::Combiner) of its own old value and, second, a term that does not read the Func.
     pub atomic: bool,
@@ -317,6 +321,55 @@ impl Plan {
             }
         }
         Some(plan)
+    }
+
+    /// For each buffer of each output, what a bounds query rounds its extents up to a multiple of, as Halide's does:
+    /// the tiles of the updates whose tails were left open. Any other size works too, and ends in a guarded tile.
+    pub fn output_tiles(&self) -> Vec<Vec<i32>> {
+        let mut all = Vec::new();
+        for Output { func: id, buffers } in &self.outputs {
+            let func = &self.funcs[id.0];
+            let mut tiles = vec![1; func.args.len()];
+            for stage in self.stages.iter().filter(|stage| stage.func == *id) {
+                stage.widen_tiles(&func.definitions[stage.definition].roots, &mut tiles);
+            }
+            for (dim, tile) in tiles.iter_mut().enumerate() {
+                if func.bounds[dim].extent.is_some() || buffers.iter().any(|buffer| buffer.has_fixed_extent(dim)) {
+                    *tile = 1;
+                }
+            }
+            all.extend(std::iter::repeat_n(tiles, buffers.len()));
+        }
+        all
+    }
+}
+
+impl Buffer {
+    /// Whether a constraint gives the extent, and does not just adjust it.
+    fn has_fixed_extent(&self, dim: usize) -> bool {
+        let mut constraints = self.constraints.iter().filter(|each| (each.dim, each.field) == (dim, Field::Extent));
+        constraints.any(|each| !each.value.mentions(&self.dims[dim].extent))
+    }
+}
+
+impl Stage {
+    /// Raises the tile of each dimension to what the [`output_tails`](Self::output_tails) cover in one step.
+    fn widen_tiles(&self, roots: &[Root], tiles: &mut [i32]) {
+        for (position, root) in roots.iter().enumerate() {
+            let Domain::Pure(dim) = root.domain else { continue };
+            let mut axis = AxisId(position);
+            let mut tile: i32 = 1;
+            for split in self.output_tails.iter().map(|at| &self.splits[*at]) {
+                if let Split::Split { old, outer, factor, .. } = split
+                    && *old == axis
+                    && let Some(wider) = factor.as_i64().and_then(|factor| tile.checked_mul(factor.try_into().ok()?))
+                {
+                    axis = *outer;
+                    tile = wider;
+                }
+            }
+            tiles[dim] = tiles[dim].max(tile);
+        }
     }
 }
 

@@ -50,6 +50,10 @@ functions! {
     LLVMGetNextFunction(Ref) -> Ref;
     LLVMGetVisibility(Ref) -> c_int;
     LLVMSetLinkage(Ref, c_int);
+    LLVMGetNamedGlobal(Ref, Text) -> Ref;
+    LLVMSetInitializer(Ref, Ref);
+    LLVMConstStringInContext2(Ref, *const u8, usize, c_int) -> Ref;
+    LLVMConstStructInContext(Ref, *mut Ref, c_uint, c_int) -> Ref;
     LLVMPrintModuleToString(Ref) -> OwnedText;
     LLVMWriteBitcodeToMemoryBuffer(Ref) -> Ref;
 

@@ -133,6 +133,9 @@ impl Generator {
                     return Err("its parts do not link".into());
                 }
             }
+            for constant in units.iter().filter_map(|unit| unit.constant.as_ref()) {
+                constant.fill(api, context, module);
+            }
             // What is hidden was only for the other units to see.
             let mut function = (api.LLVMGetFirstFunction)(module);
             while units.len() > 1 && !function.is_null() {

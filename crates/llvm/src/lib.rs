@@ -7,6 +7,7 @@ mod api;
 mod assembler;
 mod c;
 mod codegen;
+mod constant;
 mod emit;
 mod jit;
 mod library;
@@ -18,6 +19,7 @@ use kallitype_ir::{Kernel, Module, Result, Target};
 
 pub use codegen::Form;
 use codegen::compile_all;
+pub use constant::Constant;
 pub use emit::kernel_name;
 use emit::{ENTRY_NAME, Unit};
 pub use jit::{Entry, JitCode};

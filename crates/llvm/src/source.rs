@@ -4,6 +4,7 @@ use kallitype_ir::{Kernel, Module, Result, Target};
 
 use crate::c;
 use crate::codegen::{Form, compile_all};
+use crate::constant::Constant;
 use crate::emit::{self, ENTRY_NAME, Unit};
 use crate::library::llvm;
 use crate::machine::Machine;
@@ -24,6 +25,7 @@ pub enum Piece<'a> {
     Host(String, &'a Module),
     /// A translation unit, which is compiled to run on every processor of the target's architecture.
     C(String),
+    Constant(Constant),
 }
 
 impl Source {
@@ -36,6 +38,7 @@ impl Source {
                 Ok(Unit::new(&emit::host(module, name, &machine)?, &machine))
             }
             Piece::C(text) => c::translate(text, &machine),
+            Piece::Constant(constant) => Ok(constant.unit()),
         };
         Ok(Self { units: pieces.iter().map(unit).collect::<Result<_>>()?, machine, form, is_linked: true })
     }

@@ -39,9 +39,10 @@ pub fn answer_query(
     views: &[Arc<View>],
     buffers: &[runtime::Buffer],
 ) -> ir::Result<()> {
-    for (view, dims) in views.iter().zip(executable.infer_bounds(scalars, views)?) {
+    let answers = executable.module().buffers.iter().zip(executable.answer_query(scalars, views)?);
+    for (view, (argument, dims)) in views.iter().zip(answers) {
         for buffer in buffers.iter().filter(|buffer| !view.is_allocated() && Arc::ptr_eq(&buffer.view(), view)) {
-            buffer.assign(runtime::Buffer::unallocated(view.ty(), &dims).lift()?.view());
+            buffer.assign(runtime::Buffer::unallocated(engine::element_type(argument.ty), &dims).lift()?.view());
         }
     }
     Ok(())

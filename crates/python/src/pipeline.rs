@@ -196,7 +196,8 @@ impl Pipeline {
         Ok(buffers.into_iter().map(Shared).collect())
     }
 
-    /// Binds each unbound input to a new buffer, as large as computing `outputs`, or else `sizes`, needs.
+    /// Binds each unbound input to a new buffer, as large as computing `outputs`, or else `sizes`, needs. An
+    /// output with no memory takes the shape that it must have.
     fn infer_input_bounds(
         &self,
         py: Python<'_>,
@@ -209,6 +210,13 @@ impl Pipeline {
             true => program.output_shapes(&sizes)?,
             false => outputs.iter().map(|buffer| buffer.view()).collect::<Result<_>>()?,
         };
-        Ok(program.infer_input_bounds(&views)?)
+        let shapes = program.infer_input_bounds(&views)?;
+        for (output, (argument, dims)) in outputs.iter().zip(program.executable().outputs().iter().zip(&shapes)) {
+            if !output.view()?.is_allocated() {
+                let ty = kallitype_engine::element_type(argument.ty);
+                output.handle().assign(runtime::Buffer::unallocated(ty, dims)?.view());
+            }
+        }
+        Ok(())
     }
 }

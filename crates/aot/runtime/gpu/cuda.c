@@ -2,6 +2,8 @@
 
 #define KT_MOST_GPUS 64
 #define KT_USUAL_SHARED_BYTES (48 << 10)
+/* CU_STREAM_PER_THREAD: one handle, which on each thread stands for another stream. */
+#define KT_STREAM_PER_THREAD 2
 
 /* One side of CUDA_MEMCPY2D. */
 typedef struct {
@@ -21,7 +23,7 @@ static const char kt_cuda_names[] =
     "cuDevicePrimaryCtxRetain\0cuDevicePrimaryCtxRelease_v2\0cuCtxGetCurrent\0cuCtxSetCurrent\0cuCtxGetDevice\0"
     "cuCtxSynchronize\0cuStreamSynchronize\0cuMemAlloc_v2\0cuMemFree_v2\0cuMemcpyHtoDAsync_v2\0cuMemcpyDtoHAsync_v2\0"
     "cuMemcpyDtoDAsync_v2\0cuMemcpy2DUnaligned_v2\0cuModuleLoadDataEx\0cuModuleUnload\0cuModuleGetFunction\0"
-    "cuFuncSetAttribute\0cuLaunchKernel\0";
+    "cuFuncSetAttribute\0cuLaunchKernel\0cuStreamIsCapturing\0";
 
 typedef int (*kt_cuda_copier)(void *to, const void *from, size_t bytes, void *stream);
 
@@ -49,6 +51,7 @@ static struct {
     int (*function)(void **, void *, const char *);
     int (*set_attribute)(void *, int, int);
     int (*launch)(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, const void **, void **);
+    int (*is_capturing)(void *, int *);
 } kt_cu;
 
 /* Guards what follows, since an extern stage may ask for the context outside any session. */
@@ -129,8 +132,21 @@ KT_WEAK int halide_cuda_get_stream(void *user_context, void *context, void **str
     return kt_cuda_streamer(user_context, context, stream);
 }
 
+/* The next step may be on another thread: the next task of a parallel loop, a copy of the result, or a call that is
+   given the same memory. Nothing there can name this thread's own stream, so work on it ends with the session. */
+static void kt_cuda_note_work(kallitype_session *session) {
+    int is_capturing = 0;
+    if ((uintptr_t)session->queue != KT_STREAM_PER_THREAD) return;
+    kt_cu.is_capturing(session->queue, &is_capturing);
+    session->must_wait = !is_capturing;
+}
+
 /* A thread that had no context keeps ours, which extern stages rely on. */
 static void kt_cuda_close(kallitype_session *session) {
+    if (session->must_wait)
+        kt_cuda_check(session, kt_cu.wait_for_stream(session->queue), halide_error_code_device_sync_failed,
+                      "waiting for the thread's stream");
+    session->must_wait = false;
     if (session->outer_context && session->outer_context != session->context) kt_cu.set_context(session->outer_context);
     halide_cuda_release_context(session->user_context);
 }
@@ -208,6 +224,7 @@ static int kt_cuda_copy(kallitype_session *session, const kallitype_rows *from, 
     int status;
     kt_cuda_side(from, &rectangle.from), kt_cuda_side(to, &rectangle.to);
     rectangle.bytes = bytes, rectangle.rows = rows;
+    kt_cuda_note_work(session);
     /* The only copy that takes any pitch runs on the default stream. */
     if (rows == 1) status = copier(rectangle.to.host, rectangle.from.host, bytes, session->queue);
     else if (!(status = kt_cu.wait_for_stream(session->queue)) && !(status = kt_cu.copy_rectangle(&rectangle)))
@@ -248,6 +265,7 @@ static int kt_cuda_launch(kallitype_session *session, void *function, const kall
     for (int at = 0; at < run->scalar_count; at++) *next++ = run->scalars + at;
     for (int axis = 0; axis < 3; axis++) *next++ = run->first_block + axis;
     int status = 0;
+    kt_cuda_note_work(session);
     if (run->shared_bytes > KT_USUAL_SHARED_BYTES)
         status = kt_cu.set_attribute(function, MOST_DYNAMIC_SHARED_BYTES, (int)run->shared_bytes);
     if (!status)
@@ -260,7 +278,30 @@ static int kt_cuda_capability(void *user_context, int *major_version, int *minor
     return kallitype_capability(user_context, kallitype_cuda(), major_version, minor_version);
 }
 
-static const struct halide_device_interface_impl_t kt_cuda_driver = {
+static int kt_cuda_allocate_buffer(void *user_context, halide_buffer_t *buffer) {
+    return kallitype_allocate(user_context, buffer, kallitype_cuda());
+}
+
+static int kt_cuda_allocate_both(void *user_context, halide_buffer_t *buffer) {
+    return kallitype_allocate_both(user_context, buffer, kallitype_cuda());
+}
+
+static int kt_cuda_wrap(void *user_context, halide_buffer_t *buffer, uint64_t handle) {
+    return kallitype_wrap(user_context, buffer, handle, kallitype_cuda());
+}
+
+static int kt_cuda_sync(void *user_context, halide_buffer_t *buffer) {
+    (void)buffer;
+    return kallitype_wait(user_context, kallitype_cuda());
+}
+
+static int kt_cuda_release_all(void *user_context) {
+    return kallitype_shut(user_context, kallitype_cuda());
+}
+
+static const kallitype_driver kt_cuda_driver = {
+    KT_OPERATIONS(kt_cuda_allocate_buffer, kt_cuda_sync, kt_cuda_release_all, kt_cuda_allocate_both, kt_cuda_wrap),
+    halide_cuda_device_interface,
     false,        kt_cuda_open, kt_cuda_close, kt_cuda_shut,   kt_cuda_describe, kt_cuda_allocate, kt_cuda_release,
     kt_cuda_copy, kt_cuda_wait, kt_cuda_load,  kt_cuda_unload, kt_cuda_launch};
 static const struct halide_device_interface_t kt_cuda_interface = KT_DEVICE_INTERFACE(kt_cuda_capability, kt_cuda_driver);

@@ -2,22 +2,36 @@
 #ifndef KALLITYPE_DRIVER_H
 #define KALLITYPE_DRIVER_H
 
-#define kallitype_device_fail kallitype_1_device_fail
-#define kallitype_load_driver kallitype_1_load_driver
-#define kallitype_release_unused kallitype_1_release_unused
-#define kallitype_capability kallitype_1_capability
-#define kallitype_mirror_argument kallitype_1_mirror_argument
-#define kallitype_mirror_intermediate kallitype_1_mirror_intermediate
-#define kallitype_drop_mirror kallitype_1_drop_mirror
-#define kallitype_drop_mirrors kallitype_1_drop_mirrors
-#define kallitype_use_on_host kallitype_1_use_on_host
-#define kallitype_launch kallitype_1_launch
-#define kallitype_lend kallitype_1_lend
-#define kallitype_take_back kallitype_1_take_back
-#define kallitype_cuda kallitype_1_cuda
-#define kallitype_opencl kallitype_1_opencl
+#define kallitype_device_fail kallitype_2_device_fail
+#define kallitype_load_driver kallitype_2_load_driver
+#define kallitype_release_unused kallitype_2_release_unused
+#define kallitype_do_nothing kallitype_2_do_nothing
+#define kallitype_allocate kallitype_2_allocate
+#define kallitype_release kallitype_2_release
+#define kallitype_allocate_both kallitype_2_allocate_both
+#define kallitype_release_both kallitype_2_release_both
+#define kallitype_wait kallitype_2_wait
+#define kallitype_shut kallitype_2_shut
+#define kallitype_download kallitype_2_download
+#define kallitype_upload kallitype_2_upload
+#define kallitype_copy kallitype_2_copy
+#define kallitype_crop kallitype_2_crop
+#define kallitype_slice kallitype_2_slice
+#define kallitype_wrap kallitype_2_wrap
+#define kallitype_detach kallitype_2_detach
+#define kallitype_capability kallitype_2_capability
+#define kallitype_mirror_argument kallitype_2_mirror_argument
+#define kallitype_mirror_intermediate kallitype_2_mirror_intermediate
+#define kallitype_drop_mirror kallitype_2_drop_mirror
+#define kallitype_drop_mirrors kallitype_2_drop_mirrors
+#define kallitype_use_on_host kallitype_2_use_on_host
+#define kallitype_launch kallitype_2_launch
+#define kallitype_lend kallitype_2_lend
+#define kallitype_take_back kallitype_2_take_back
+#define kallitype_cuda kallitype_2_cuda
+#define kallitype_opencl kallitype_2_opencl
 
-typedef const struct halide_device_interface_t *kallitype_api;
+typedef struct kallitype_driver kallitype_driver;
 
 /* A byte of a device's memory. On OpenCL a buffer's `device` points to one of these, as in Halide. */
 typedef struct {
@@ -30,7 +44,12 @@ typedef struct {
     void *user_context;
     /* Null until an API is opened. */
     kallitype_api api;
+    const kallitype_driver *driver;
     void *context, *queue, *outer_context;
+    /* Whether it is a step of a pipeline, which holds kallitype_buffer_lock as a public function does. */
+    bool is_step;
+    /* Whether it has queued work that the driver must wait for when it closes. */
+    bool must_wait;
     int status;
     const char *format;
     uint64_t shown[5];
@@ -60,7 +79,10 @@ typedef struct {
 } kallitype_run_of_kernel;
 
 /* A driver. Those of its functions that give an int fail through kallitype_device_fail. Work is done in order. */
-struct halide_device_interface_impl_t {
+struct kallitype_driver {
+    struct halide_device_interface_impl_t operations;
+    /* The interface that the program knows this API by. It is Halide's if the linker met Halide's runtime first. */
+    kallitype_api (*public_api)(void);
     /* Whether a buffer's `device` points to a place. Otherwise it is an address. */
     bool has_handles;
     /* Fills in the context and queue. Without `creates`, the context may stay null. */
@@ -84,7 +106,13 @@ struct halide_device_interface_impl_t {
     {halide_device_malloc, halide_device_free, halide_device_sync, halide_device_release, halide_copy_to_host,        \
      halide_copy_to_device, halide_device_and_host_malloc, halide_device_and_host_free, halide_buffer_copy,           \
      halide_device_crop, halide_device_slice, halide_device_release_crop, halide_device_wrap_native,                  \
-     halide_device_detach_native, capability, &driver}
+     halide_device_detach_native, capability, (const struct halide_device_interface_impl_t *)&driver}
+
+/* The parameters are the operations that no buffer tells the API of. */
+#define KT_OPERATIONS(allocate, wait, shut, allocate_both, wrap)                                                      \
+    {kallitype_do_nothing, kallitype_do_nothing, allocate, kallitype_release, wait, shut, kallitype_download,         \
+     kallitype_upload, allocate_both, kallitype_release_both, kallitype_copy, kallitype_crop, kallitype_slice,        \
+     kallitype_detach, wrap, kallitype_detach}
 
 /* One form of a kernel. Its source has one entry, `kernel0`, and is identified by `key`. */
 typedef struct {
@@ -122,6 +150,22 @@ const char *kallitype_load_driver(const char *libraries, const char *names, void
 int kallitype_release_unused(void *user_context, kallitype_api);
 int kallitype_capability(void *user_context, kallitype_api, int *major_version, int *minor_version);
 
+/* For KT_OPERATIONS. */
+void kallitype_do_nothing(void);
+int kallitype_allocate(void *user_context, halide_buffer_t *, kallitype_api);
+int kallitype_release(void *user_context, halide_buffer_t *);
+int kallitype_allocate_both(void *user_context, halide_buffer_t *, kallitype_api);
+int kallitype_release_both(void *user_context, halide_buffer_t *);
+int kallitype_wait(void *user_context, kallitype_api);
+int kallitype_shut(void *user_context, kallitype_api);
+int kallitype_download(void *user_context, halide_buffer_t *);
+int kallitype_upload(void *user_context, halide_buffer_t *);
+int kallitype_copy(void *user_context, halide_buffer_t *from, kallitype_api, halide_buffer_t *to);
+int kallitype_crop(void *user_context, const halide_buffer_t *whole, halide_buffer_t *part);
+int kallitype_slice(void *user_context, const halide_buffer_t *whole, int sliced, int position, halide_buffer_t *part);
+int kallitype_wrap(void *user_context, halide_buffer_t *, uint64_t handle, kallitype_api);
+int kallitype_detach(void *user_context, halide_buffer_t *);
+
 /* The services of the same names. Each takes its arguments from `slots`, and leaves its result there. */
 int32_t kallitype_mirror_argument(kallitype_call *, int32_t buffer, bool is_overwritten, uint64_t *slots);
 int32_t kallitype_mirror_intermediate(kallitype_call *, const char *title, int32_t bits, int32_t rank, bool is_on_host,
@@ -135,7 +179,8 @@ int32_t kallitype_launch(kallitype_call *, const kallitype_kernel *, const uint6
    `arrays` has the slots of each. Then, unless that failed, the stage's status is given back with them. */
 int32_t kallitype_lend(kallitype_call *, kallitype_api, const uint64_t *const *arrays, halide_buffer_t *buffers,
                        int32_t count, int32_t written);
-int32_t kallitype_take_back(kallitype_call *, const char *title, int status, halide_buffer_t *buffers, int32_t count);
+int32_t kallitype_take_back(kallitype_call *, kallitype_api, const char *title, int status, halide_buffer_t *buffers,
+                            int32_t count);
 
 #ifdef __cplusplus
 }

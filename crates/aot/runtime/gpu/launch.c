@@ -6,7 +6,7 @@ static kt_loaded_kernel *kt_find_kernel(kallitype_session *session, uint64_t key
     if (kernel) return kernel;
     kernel = (kt_loaded_kernel *)calloc(1, sizeof *kernel);
     if (!kernel) KT_DEVICE_FAIL(halide_error_code_out_of_memory, "ran out of memory");
-    if (!kernel || session->api->impl->describe(session, &kernel->limits)) {
+    if (!kernel || session->driver->describe(session, &kernel->limits)) {
         free(kernel);
         return NULL;
     }
@@ -36,7 +36,7 @@ static int kt_check_limits(kallitype_session *session, const kallitype_limits *l
 
 static bool kt_form_suits(const kallitype_session *session, const kallitype_form *form, const kallitype_run_of_kernel *run) {
     for (int at = 0; at < run->buffer_count; at++) {
-        uint64_t base = session->api->impl->has_handles ? 0 : (uintptr_t)run->buffers[at].memory;
+        uint64_t base = session->driver->has_handles ? 0 : (uintptr_t)run->buffers[at].memory;
         if ((base + run->buffers[at].offset) & (uint64_t)(form->alignments[at] - 1)) return false;
     }
     return true;
@@ -45,7 +45,7 @@ static bool kt_form_suits(const kallitype_session *session, const kallitype_form
 /* Covers the grid along the axes below `axes`, in parts that the device allows. */
 static int kt_launch_parts(kallitype_session *session, const kt_loaded_kernel *kernel, const uint64_t *grid, int axes,
                            kallitype_run_of_kernel *run) {
-    if (!axes--) return session->api->impl->launch(session, kernel->function, run);
+    if (!axes--) return session->driver->launch(session, kernel->function, run);
     uint64_t most = kernel->limits.blocks[axes];
     for (uint64_t first = 0; first < grid[axes] && !session->status; first += most) {
         run->first_block[axes] = (uint32_t)first;
@@ -64,17 +64,17 @@ KT_WEAK int32_t kallitype_launch(kallitype_call *call, const kallitype_kernel *k
                                    (uint32_t)sizes[6], kernel->buffer_count, kernel->scalar_count, places,
                                    mirrors + kernel->buffer_count};
     kallitype_session session;
-    kt_begin_session(&session, call->user_context);
+    kt_begin_step(&session, call);
     for (int at = 0; at < kernel->buffer_count; at++) {
         kt_mirror *mirror = kt_mirror_in(mirrors[at]);
         if (kt_use_on_device(&session, mirror, kernel->api())) return kt_end_session(&session, call, mirror->title);
-        kt_locate(mirror->buffer, places + at);
+        kt_locate(session.api, mirror->buffer, places + at);
     }
     int form = 0;
     while (form + 1 < kernel->form_count && !(slots[form] & 1 && kt_form_suits(&session, kernel->forms + form, &run))) form++;
     kt_loaded_kernel *loaded = kt_find_kernel(&session, kernel->forms[form].key);
     if (loaded && !kt_check_limits(&session, &loaded->limits, sizes) && !loaded->function)
-        session.api->impl->load(&session, kernel->forms[form].source, &loaded->module, &loaded->function);
+        session.driver->load(&session, kernel->forms[form].source, &loaded->module, &loaded->function);
     if (!session.status) kt_launch_parts(&session, loaded, sizes, 3, &run);
     for (int at = 0; at < kernel->buffer_count && !session.status; at++)
         if (kernel->written[at]) kt_wrote_on_device(kt_mirror_in(mirrors[at]));

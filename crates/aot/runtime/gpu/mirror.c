@@ -33,7 +33,9 @@ KT_WEAK int32_t kallitype_mirror_argument(kallitype_call *call, int32_t position
     const kallitype_buffer *wanted = call->variant->buffers + position;
     halide_buffer_t *buffer = call->buffers[position];
     kallitype_session session;
-    kt_mirror *mirror = kt_begin_on(&session, call->user_context, buffer) ? kt_new_mirror(&session, call, wanted->title, 0) : NULL;
+    kt_begin_step(&session, call);
+    session.status = kallitype_buffer_fault(buffer, &session.format);
+    kt_mirror *mirror = session.status ? NULL : kt_new_mirror(&session, call, wanted->title, 0);
     if (mirror && buffer == wanted->embedded) {
         /* Its address would not do as an identity, since a library can be unloaded. */
         if (!buffer->padding) buffer->padding = (void *)++embedded_so_far;
@@ -48,7 +50,7 @@ KT_WEAK int32_t kallitype_mirror_argument(kallitype_call *call, int32_t position
 KT_WEAK int32_t kallitype_mirror_intermediate(kallitype_call *call, const char *title, int32_t bits, int32_t rank,
                                               bool is_on_host, uint64_t *slots) {
     kallitype_session session;
-    kt_begin_session(&session, call->user_context);
+    kt_begin_step(&session, call);
     kt_mirror *mirror = kt_new_mirror(&session, call, title, rank);
     if (!mirror) return kt_end_session(&session, call, title);
     mirror->is_blank = true, mirror->own.type.bits = (uint8_t)bits, mirror->own.type.lanes = 1;
@@ -70,7 +72,7 @@ KT_WEAK int32_t kallitype_drop_mirror(kallitype_call *call, const uint64_t *slot
     kallitype_session session;
     kt_mirror *mirror = kt_mirror_in(*slots);
     const char *title = mirror->title;
-    kt_begin_session(&session, call->user_context);
+    kt_begin_step(&session, call);
     if (call->state == mirror) call->state = mirror->next;
     for (kt_mirror *other = (kt_mirror *)call->state; other; other = other->next)
         if (other->next == mirror) other->next = mirror->next;
@@ -84,15 +86,35 @@ KT_WEAK void kallitype_drop_mirrors(kallitype_call *call) {
     for (uint64_t first; (first = (uintptr_t)call->state);) kallitype_drop_mirror(call, &first);
 }
 
+/* Has a public function allocate or copy a buffer whose interface is another runtime's. That takes its own locks. */
+static int kt_delegate(kallitype_session *session, int (*function)(void *, halide_buffer_t *, kallitype_api),
+                       halide_buffer_t *buffer, kallitype_api api) {
+    kt_unlock(session);
+    int status = function(session->user_context, buffer, api);
+    kt_lock(session);
+    return status ? KT_DEVICE_FAIL(status, "could not be moved by its device interface") : session->status;
+}
+
+static int kt_copy_to_host_by(void *user_context, halide_buffer_t *buffer, kallitype_api api) {
+    return api->copy_to_host(user_context, buffer);
+}
+
+/* As kt_download, for any interface. */
+static int kt_fetch(kallitype_session *session, halide_buffer_t *buffer) {
+    kallitype_api api = buffer->device_interface;
+    if (!api || api->impl->download == kallitype_download) return kt_download(session, buffer);
+    return buffer->flags & KT_DEVICE_DIRTY ? kt_delegate(session, kt_copy_to_host_by, buffer, api) : 0;
+}
+
 KT_WEAK int32_t kallitype_use_on_host(kallitype_call *call, bool writes, const uint64_t *slots) {
     kallitype_session session;
     kt_mirror *mirror = kt_mirror_in(*slots);
     halide_buffer_t *buffer = mirror->buffer;
     uint64_t before;
-    kt_begin_session(&session, call->user_context);
+    kt_begin_step(&session, call);
     if (!buffer->host && kallitype_span(buffer, &before))
         kallitype_device_fail(&session, halide_error_code_host_is_null, "%s has no memory on the host", 0, 0, 0, 0);
-    else if (((writes && mirror->is_blank) || !kt_download(&session, buffer)) && writes)
+    else if (((writes && mirror->is_blank) || !kt_fetch(&session, buffer)) && writes)
         kt_mark_dirty(buffer, KT_HOST_DIRTY), mirror->is_blank = false;
     return kt_end_session(&session, call, mirror->title);
 }
@@ -119,15 +141,27 @@ static int kt_upload_constant(kallitype_session *session, kt_mirror *mirror, kal
     return session->status;
 }
 
+/* Whether Halide's runtime can give a buffer memory. It ends the program if a stride is negative. */
+static bool kt_suits_halide(const halide_buffer_t *buffer) {
+    for (int d = 0; d < buffer->dimensions; d++)
+        if (buffer->dim[d].stride < 0 || buffer->dim[d].extent < 1) return false;
+    return true;
+}
+
 /* Brings a mirror's newest values to `api`, and opens that. */
 static int kt_use_on_device(kallitype_session *session, kt_mirror *mirror, kallitype_api api) {
     halide_buffer_t *buffer = mirror->buffer;
-    if (buffer->device && buffer->device_interface != api && kt_leave_device(session, mirror)) return session->status;
+    kallitype_api public_api = kt_driver_of(api)->public_api(), present = buffer->device_interface;
+    if (present && present != api && present != public_api && kt_leave_device(session, mirror)) return session->status;
     if (mirror->embedded && !buffer->device) return kt_upload_constant(session, mirror, api);
-    if (!mirror->is_blank) return kt_upload(session, buffer, api);
     /* Until a kernel has run, the host has the only values. */
     if (!buffer->device && buffer->host) kt_mark_dirty(buffer, KT_HOST_DIRTY);
-    return kt_make_room(session, buffer, api);
+    /* The caller may pass its buffers on to Halide's pipelines, which take only those of the public interface. */
+    bool is_public = buffer->device ? present == public_api : buffer != &mirror->own && kt_suits_halide(buffer);
+    if (!is_public || public_api == api) return mirror->is_blank ? kt_make_room(session, buffer, api) : kt_upload(session, buffer, api);
+    if (kt_delegate(session, mirror->is_blank ? halide_device_malloc : halide_copy_to_device, buffer, public_api))
+        return session->status;
+    return kt_open_api(session, api, true);
 }
 
 static void kt_wrote_on_device(kt_mirror *mirror) {
@@ -138,7 +172,7 @@ KT_WEAK int32_t kallitype_lend(kallitype_call *call, kallitype_api api, const ui
                                halide_buffer_t *buffers, int32_t count, int32_t written) {
     kallitype_session session;
     const char *title = NULL;
-    kt_begin_session(&session, call->user_context);
+    kt_begin_step(&session, call);
     for (int at = 0; at < count && !session.status; at++) {
         kt_mirror *mirror = kt_mirror_in(arrays[at][0]);
         int64_t offset = (int64_t)arrays[at][1] * kt_element_bytes(buffers + at);
@@ -146,23 +180,29 @@ KT_WEAK int32_t kallitype_lend(kallitype_call *call, kallitype_api api, const ui
         if (kt_use_on_device(&session, mirror, api)) break;
         if (at >= count - written) kt_wrote_on_device(mirror);
         buffers[at].host = mirror->buffer->host ? mirror->buffer->host + (ptrdiff_t)offset : NULL;
-        kt_alias(&session, mirror->buffer, offset, buffers + at);
-        /* So that the stage may write an output on either side. */
-        if (at >= count - written) buffers[at].flags = 0;
+        kt_alias(&session, api, mirror->buffer, offset, buffers + at);
+        /* An output is clean, so that the stage may write it on either side. */
+        buffers[at].flags = at >= count - written ? 0 : mirror->buffer->flags & KT_DEVICE_DIRTY;
     }
-    if (!session.status) api->impl->wait(&session, false);
-    for (int at = 0; at < count && session.status; at++) kt_detach(buffers + at);
+    if (!session.status) session.driver->wait(&session, false);
+    for (int at = 0; at < count; at++) {
+        /* The stage may be one of Halide's pipelines. */
+        if (!session.status) buffers[at].device_interface = session.driver->public_api();
+        else kt_detach(buffers + at);
+    }
     return kt_end_session(&session, call, title);
 }
 
-KT_WEAK int32_t kallitype_take_back(kallitype_call *call, const char *title, int status, halide_buffer_t *buffers,
-                                    int32_t count) {
+KT_WEAK int32_t kallitype_take_back(kallitype_call *call, kallitype_api api, const char *title, int status,
+                                    halide_buffer_t *buffers, int32_t count) {
     kallitype_session session;
-    kt_begin_session(&session, call->user_context);
+    kt_begin_step(&session, call);
     if (status) kallitype_device_fail(&session, status, "%s gave the error code %d", (uint64_t)(int64_t)status, 0, 0, 0);
-    if (!kt_open_api(&session, buffers->device_interface, true)) session.api->impl->wait(&session, true);
+    if (!kt_open_api(&session, api, true)) session.driver->wait(&session, true);
     for (halide_buffer_t *buffer = buffers; buffer != buffers + count; buffer++) {
-        if (!session.status && !kt_check_state(&session, buffer)) kt_upload(&session, buffer, session.api);
+        if (buffer->device) buffer->device_interface = api;
+        if (!session.status) session.status = kallitype_buffer_fault(buffer, &session.format);
+        if (!session.status) kt_upload(&session, buffer, api);
         kt_detach(buffer);
     }
     return kt_end_session(&session, call, title);

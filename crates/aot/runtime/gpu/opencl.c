@@ -307,7 +307,30 @@ static int kt_cl_capability(void *user_context, int *major_version, int *minor_v
     return kallitype_capability(user_context, kallitype_opencl(), major_version, minor_version);
 }
 
-static const struct halide_device_interface_impl_t kt_cl_driver = {
+static int kt_cl_allocate_buffer(void *user_context, halide_buffer_t *buffer) {
+    return kallitype_allocate(user_context, buffer, kallitype_opencl());
+}
+
+static int kt_cl_allocate_both(void *user_context, halide_buffer_t *buffer) {
+    return kallitype_allocate_both(user_context, buffer, kallitype_opencl());
+}
+
+static int kt_cl_wrap(void *user_context, halide_buffer_t *buffer, uint64_t handle) {
+    return kallitype_wrap(user_context, buffer, handle, kallitype_opencl());
+}
+
+static int kt_cl_sync(void *user_context, halide_buffer_t *buffer) {
+    (void)buffer;
+    return kallitype_wait(user_context, kallitype_opencl());
+}
+
+static int kt_cl_release_all(void *user_context) {
+    return kallitype_shut(user_context, kallitype_opencl());
+}
+
+static const kallitype_driver kt_cl_driver = {
+    KT_OPERATIONS(kt_cl_allocate_buffer, kt_cl_sync, kt_cl_release_all, kt_cl_allocate_both, kt_cl_wrap),
+    halide_opencl_device_interface,
     true,       kt_cl_open, kt_cl_close, kt_cl_shut,   kt_cl_describe, kt_cl_allocate, kt_cl_release,
     kt_cl_copy, kt_cl_wait, kt_cl_load,  kt_cl_unload, kt_cl_launch};
 static const struct halide_device_interface_t kt_cl_interface = KT_DEVICE_INTERFACE(kt_cl_capability, kt_cl_driver);

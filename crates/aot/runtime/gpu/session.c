@@ -25,10 +25,12 @@ typedef struct kt_device_block {
     kallitype_place place;
     struct kt_device_block *next;
     kallitype_api api;
-    /* The queue is the one that used it last, and so the only one on which it can be reused at once. */
+    /* The queue is the one that it was given out on, and so the only one on which it can be reused at once. */
     void *context, *queue;
     uint64_t bytes;
     bool is_idle;
+    /* Whether several queues have used it, so that it can be reused on none. */
+    bool is_shared;
     /* Null, or the identity of the embedded buffer whose values stay here. */
     void *constant;
 } kt_device_block;
@@ -42,7 +44,7 @@ typedef struct kt_loaded_kernel {
     void *module, *function;
 } kt_loaded_kernel;
 
-/* Guards these lists, and the flags and device of every buffer. */
+/* Guards these lists. It is taken after kallitype_buffer_lock, if both are. */
 static struct halide_mutex kt_device_lock;
 /* The most recently freed comes first. */
 static kt_device_block *kt_device_blocks;
@@ -71,31 +73,64 @@ KT_WEAK int kallitype_device_fail(kallitype_session *session, int code, const ch
 
 #define KT_DEVICE_FAIL(code, fault) kallitype_device_fail(session, code, "%s " fault, 0, 0, 0, 0)
 
-static void kt_begin_session(kallitype_session *session, void *user_context) {
-    memset(session, 0, sizeof *session);
-    session->user_context = user_context;
+/* Only for an interface of this runtime's. */
+static const kallitype_driver *kt_driver_of(kallitype_api api) {
+    return (const kallitype_driver *)api->impl;
+}
+
+static void kt_lock(kallitype_session *session) {
+    if (session->is_step) halide_mutex_lock(kallitype_buffer_lock());
     halide_mutex_lock(&kt_device_lock);
 }
 
+static void kt_begin_session(kallitype_session *session, void *user_context) {
+    memset(session, 0, sizeof *session);
+    session->user_context = user_context;
+    kt_lock(session);
+}
+
+static void kt_begin_step(kallitype_session *session, const kallitype_call *call) {
+    memset(session, 0, sizeof *session);
+    session->user_context = call->user_context, session->is_step = true;
+    kt_lock(session);
+}
+
 static void kt_close_api(kallitype_session *session) {
-    if (session->api) session->api->impl->close(session);
+    if (session->api) session->driver->close(session);
     session->api = NULL, session->context = NULL;
+}
+
+/* The API closes last, since it may wait for the device. */
+static void kt_unlock(kallitype_session *session) {
+    halide_mutex_unlock(&kt_device_lock);
+    if (session->is_step) halide_mutex_unlock(kallitype_buffer_lock());
+    kt_close_api(session);
+}
+
+/* Halide's hooks for the context work only once its runtime has loaded the driver, which any question makes it do. */
+static void kt_start_other_runtime(kallitype_session *session, kallitype_api api) {
+    static bool is_started[2];
+    kallitype_api public_api = kt_driver_of(api)->public_api();
+    bool *started = is_started + kt_driver_of(api)->has_handles;
+    int major_version, minor_version;
+    if (public_api != api && !*started)
+        *started = !public_api->compute_capability(session->user_context, &major_version, &minor_version);
 }
 
 static int kt_open_api(kallitype_session *session, kallitype_api api, bool creates) {
     if (!api) return KT_DEVICE_FAIL(halide_error_code_no_device_interface, "names no device interface");
     if (session->api == api) return 0;
     kt_close_api(session);
-    if (api->impl->open(session, creates)) return session->status;
-    session->api = api;
+    if (creates) kt_start_other_runtime(session, api);
+    if (kt_driver_of(api)->open(session, creates)) return session->status;
+    session->api = api, session->driver = kt_driver_of(api);
     return 0;
 }
 
 /* Reports any failure as one of `call`, or of no call if that is null, and returns its code. */
 static int kt_end_session(kallitype_session *session, kallitype_call *call, const char *title) {
     kallitype_call alone;
-    kt_close_api(session);
-    halide_mutex_unlock(&kt_device_lock);
+    kt_unlock(session);
     if (session->status) {
         memset(&alone, 0, sizeof alone);
         alone.user_context = session->user_context;
@@ -110,13 +145,14 @@ static kallitype_place *kt_handle(const halide_buffer_t *buffer) {
     return (kallitype_place *)(uintptr_t)buffer->device;
 }
 
-static void kt_locate(const halide_buffer_t *buffer, kallitype_place *place) {
+/* The buffer is on the API that `api` drives, but its interface may be Halide's. */
+static void kt_locate(kallitype_api api, const halide_buffer_t *buffer, kallitype_place *place) {
     place->offset = 0, place->memory = kt_handle(buffer);
-    if (buffer->device_interface->impl->has_handles) *place = *kt_handle(buffer);
+    if (kt_driver_of(api)->has_handles) *place = *kt_handle(buffer);
 }
 
 static uint64_t kt_device_of(kallitype_api api, const kallitype_place *place) {
-    return api->impl->has_handles ? (uintptr_t)place : (uintptr_t)place->memory + place->offset;
+    return kt_driver_of(api)->has_handles ? (uintptr_t)place : (uintptr_t)place->memory + place->offset;
 }
 
 /* The link to the block that was allocated for a buffer, or to none if the memory is another's. */
@@ -136,7 +172,7 @@ static void kt_trim_blocks(kallitype_session *session, uint64_t most) {
         bool is_spare = block->is_idle && block->context == session->context;
         if (is_spare && (block->bytes > most || ++kept > KT_MOST_IDLE_BLOCKS)) {
             *link = block->next;
-            block->api->impl->release(block->place.memory);
+            kt_driver_of(block->api)->release(block->place.memory);
             free(block);
             continue;
         }
@@ -146,7 +182,7 @@ static void kt_trim_blocks(kallitype_session *session, uint64_t most) {
 }
 
 static kt_device_block *kt_new_device_block(kallitype_session *session, uint64_t bytes) {
-    const struct halide_device_interface_impl_t *driver = session->api->impl;
+    const kallitype_driver *driver = session->driver;
     kt_device_block *block = (kt_device_block *)calloc(1, sizeof *block);
     kallitype_limits limits;
     for (int attempt = 0; block && attempt < 2; attempt++) {
@@ -179,7 +215,7 @@ static int kt_allocate_on_device(kallitype_session *session, halide_buffer_t *bu
     if (span > KT_MOST_BYTES) return KT_DEVICE_FAIL(halide_error_code_buffer_allocation_too_large, "has a buffer whose size overflows");
     kt_device_block *best = NULL;
     for (kt_device_block *block = kt_device_blocks; block; block = block->next)
-        if (block->is_idle && block->context == session->context && block->queue == session->queue &&
+        if (block->is_idle && !block->is_shared && block->context == session->context && block->queue == session->queue &&
             block->bytes >= bytes && block->bytes / 2 <= bytes && (!best || block->bytes < best->bytes))
             best = block;
     if (!best && !(best = kt_new_device_block(session, bytes))) return session->status;
@@ -189,9 +225,9 @@ static int kt_allocate_on_device(kallitype_session *session, halide_buffer_t *bu
 
 /* Forgets a buffer's memory on a device, and any newer values in it. */
 static void kt_detach(halide_buffer_t *buffer) {
-    if (buffer->device && buffer->device_interface->impl->has_handles && !*kt_block_of(buffer)) free(kt_handle(buffer));
+    if (buffer->device && kt_driver_of(buffer->device_interface)->has_handles && !*kt_block_of(buffer)) free(kt_handle(buffer));
     buffer->device = 0, buffer->device_interface = NULL;
-    buffer->flags &= ~(uint64_t)halide_buffer_flag_device_dirty;
+    buffer->flags &= ~KT_DEVICE_DIRTY;
 }
 
 static int kt_release_idle_blocks(void *user_context) {
@@ -200,7 +236,7 @@ static int kt_release_idle_blocks(void *user_context) {
     int status = 0;
     halide_mutex_lock(&kt_device_lock);
     for (kt_device_block *block = kt_device_blocks; block; block = block->next)
-        apis[block->api->impl->has_handles] = block->api;
+        apis[kt_driver_of(block->api)->has_handles] = block->api;
     halide_mutex_unlock(&kt_device_lock);
     for (int at = 0; at < 2 && !status; at++)
         if (apis[at]) status = kallitype_release_unused(user_context, apis[at]);
@@ -223,11 +259,20 @@ static int kt_free_on_device(kallitype_session *session, halide_buffer_t *buffer
 
 /* Makes `part` stand for memory that is another's. */
 static int kt_attach(kallitype_session *session, kallitype_api api, const kallitype_place *place, halide_buffer_t *part) {
-    kallitype_place *handle = api->impl->has_handles ? (kallitype_place *)malloc(sizeof *handle) : NULL;
-    if (api->impl->has_handles && !handle) return KT_DEVICE_FAIL(halide_error_code_out_of_memory, "ran out of memory");
+    kallitype_place *handle = kt_driver_of(api)->has_handles ? (kallitype_place *)malloc(sizeof *handle) : NULL;
+    if (kt_driver_of(api)->has_handles && !handle) return KT_DEVICE_FAIL(halide_error_code_out_of_memory, "ran out of memory");
     if (handle) *handle = *place;
     part->device_interface = api, part->device = kt_device_of(api, handle ? handle : place);
     return 0;
+}
+
+/* Makes `part` stand for the device's memory of `whole`, from an offset in bytes. */
+static int kt_alias(kallitype_session *session, kallitype_api api, const halide_buffer_t *whole, int64_t offset,
+                    halide_buffer_t *part) {
+    kallitype_place place;
+    kt_locate(api, whole, &place);
+    place.offset += (uint64_t)offset;
+    return kt_attach(session, api, &place, part);
 }
 
 KT_WEAK int kallitype_release_unused(void *user_context, kallitype_api api) {
@@ -239,7 +284,7 @@ KT_WEAK int kallitype_release_unused(void *user_context, kallitype_api api) {
 
 /* Memory that buffers still have stays valid, and so does its context. */
 static void kt_release_context(kallitype_session *session) {
-    const struct halide_device_interface_impl_t *driver = session->api->impl;
+    const kallitype_driver *driver = session->driver;
     bool is_in_use = false;
     driver->wait(session, false);
     for (kt_device_block *block = kt_device_blocks; block; block = block->next) {

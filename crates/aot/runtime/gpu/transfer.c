@@ -1,24 +1,9 @@
 /* Copies between the host and a device. They touch only a buffer's elements, since the gaps may be another's. */
 
-#define KT_HOST_DIRTY ((uint64_t)halide_buffer_flag_host_dirty)
-#define KT_DEVICE_DIRTY ((uint64_t)halide_buffer_flag_device_dirty)
-
 /* The steps are in bytes, in the source and then the destination. */
 typedef struct {
     int64_t extent, steps[2];
 } kt_copy_axis;
-
-static void kt_mark_dirty(halide_buffer_t *buffer, uint64_t side) {
-    buffer->flags = (buffer->flags & ~(KT_HOST_DIRTY | KT_DEVICE_DIRTY)) | side;
-}
-
-static int kt_copy_rows(kallitype_session *session, const kallitype_rows *ends, size_t bytes, size_t rows) {
-    if (!ends[0].is_on_host || !ends[1].is_on_host) return session->api->impl->copy(session, ends, ends + 1, bytes, rows);
-    for (size_t row = 0; row < rows; row++)
-        memmove((char *)ends[1].place.memory + (size_t)ends[1].place.offset + row * ends[1].pitch,
-                (char *)ends[0].place.memory + (size_t)ends[0].place.offset + row * ends[0].pitch, bytes);
-    return 0;
-}
 
 /* Copies runs of `bytes` along some axes, innermost first. */
 static int kt_copy_along(kallitype_session *session, const kallitype_rows *start, size_t bytes, const kt_copy_axis *axes,
@@ -26,20 +11,20 @@ static int kt_copy_along(kallitype_session *session, const kallitype_rows *start
     kallitype_rows ends[2];
     memcpy(ends, start, sizeof ends);
     ends[0].pitch = ends[1].pitch = bytes;
-    if (!count) return kt_copy_rows(session, ends, bytes, 1);
+    if (!count) return session->driver->copy(session, ends, ends + 1, bytes, 1);
     const kt_copy_axis *axis = axes + count - 1;
     bool are_rows = count == 1;
     for (int end = 0; end < 2; end++) {
         if (axis->steps[end] < (int64_t)bytes || axis->steps[end] >> 31) are_rows = false;
         ends[end].pitch = (size_t)axis->steps[end];
     }
-    if (are_rows) return kt_copy_rows(session, ends, bytes, (size_t)axis->extent);
+    if (are_rows) return session->driver->copy(session, ends, ends + 1, bytes, (size_t)axis->extent);
     for (int64_t at = 0; at < axis->extent && !kt_copy_along(session, ends, bytes, axes, count - 1); at++)
         for (int end = 0; end < 2; end++) ends[end].place.offset += (uint64_t)axis->steps[end];
     return session->status;
 }
 
-/* Copies to all of `to` from the same coordinates of `from`, and waits. A side that is not the host is the open API. */
+/* Copies to all of `to` from the same coordinates of `from`, and waits. One side or both are the open API. */
 static int kt_copy_elements(kallitype_session *session, const halide_buffer_t *from, bool from_host,
                             const halide_buffer_t *to, bool to_host) {
     const halide_buffer_t *buffers[] = {from, to};
@@ -50,7 +35,7 @@ static int kt_copy_elements(kallitype_session *session, const halide_buffer_t *f
     ends[0].is_on_host = from_host, ends[1].is_on_host = to_host;
     for (int end = 0; end < 2; end++) {
         ends[end].place.offset = 0, ends[end].place.memory = buffers[end]->host;
-        if (!ends[end].is_on_host) kt_locate(buffers[end], &ends[end].place);
+        if (!ends[end].is_on_host) kt_locate(session->api, buffers[end], &ends[end].place);
         if (!ends[end].place.memory) return KT_DEVICE_FAIL(halide_error_code_host_is_null, "needs memory on the host, but has none");
     }
 
@@ -78,22 +63,8 @@ static int kt_copy_elements(kallitype_session *session, const halide_buffer_t *f
             axes[++merged] = axes[at];
     }
     kt_copy_along(session, ends, (size_t)axes->extent, axes + 1, merged);
-    if (from_host != to_host) session->api->impl->wait(session, false);
+    if (from_host != to_host) session->driver->wait(session, false);
     return session->status;
-}
-
-static int kt_check_state(kallitype_session *session, const halide_buffer_t *buffer) {
-    if (!buffer || (buffer->dimensions > 0 && !buffer->dim))
-        return KT_DEVICE_FAIL(halide_error_code_buffer_is_null, "was given a null buffer or shape");
-    if (buffer->dimensions < 0 || buffer->dimensions > KT_MOST_DIMENSIONS)
-        return KT_DEVICE_FAIL(halide_error_code_bad_dimensions, "was given an impossible number of dimensions");
-    if (!buffer->device_interface && buffer->device)
-        return KT_DEVICE_FAIL(halide_error_code_no_device_interface, "has a buffer on a device, but no device interface");
-    if (buffer->device_interface && !buffer->device)
-        return KT_DEVICE_FAIL(halide_error_code_device_interface_no_device, "has a device interface, but no memory there");
-    if (buffer->flags & KT_HOST_DIRTY && buffer->flags & KT_DEVICE_DIRTY)
-        return KT_DEVICE_FAIL(halide_error_code_host_and_device_dirty, "has a buffer that is dirty on both sides");
-    return 0;
 }
 
 static int kt_download(kallitype_session *session, halide_buffer_t *buffer) {
@@ -113,7 +84,7 @@ static int kt_make_room(kallitype_session *session, halide_buffer_t *buffer, kal
     kt_device_block *block = *kt_block_of(buffer);
     if (block && block->context != session->context)
         return KT_DEVICE_FAIL(halide_error_code_incompatible_device_interface, "has a buffer in another device's context");
-    if (block) block->queue = session->queue;
+    if (block && block->queue != session->queue) block->is_shared = true;
     return 0;
 }
 

@@ -37,13 +37,14 @@ pub(super) fn stages_of(id: FuncId, member: &mut Member, warnings: &mut Vec<Warn
     for variant in variants {
         let mut schedule = variant.schedule;
         let name = stage_name(&member.func.symbol, variant.index);
-        let (splits, automatic_tails) = splits(&schedule, variant.index > 0, member.is_output);
+        let Splits { splits, automatic_tails, output_tails } = splits(&schedule, variant.index > 0, member.is_output);
         let mut stage = plan::Stage {
             func: id,
             definition: variant.definition,
             axes: schedule.axes.iter().map(|axis| axis.label.clone()).collect(),
             splits,
             automatic_tails,
+            output_tails,
             atomic: false,
             contended: false,
             prefetches: prefetches(&schedule, &name)?,
@@ -54,8 +55,15 @@ pub(super) fn stages_of(id: FuncId, member: &mut Member, warnings: &mut Vec<Warn
     Ok(all)
 }
 
-fn splits(schedule: &StageSchedule, is_update: bool, is_output: bool) -> (Vec<Split>, Vec<usize>) {
-    let (mut splits, mut automatic) = (Vec::new(), Vec::new());
+/// The fields of [`plan::Stage`] with these names.
+struct Splits {
+    splits: Vec<Split>,
+    automatic_tails: Vec<usize>,
+    output_tails: Vec<usize>,
+}
+
+fn splits(schedule: &StageSchedule, is_update: bool, is_output: bool) -> Splits {
+    let (mut splits, mut automatic_tails, mut output_tails) = (Vec::new(), Vec::new(), Vec::new());
     for step in &schedule.steps {
         splits.push(match step.clone() {
             Step::Fuse { inner, outer, fused } => Split::Fuse { inner, outer, fused },
@@ -70,14 +78,16 @@ fn splits(schedule: &StageSchedule, is_update: bool, is_output: bool) -> (Vec<Sp
                     true => Tail::GuardWithIf,
                 };
                 if split.tail.is_none() && chosen != Tail::GuardWithIf {
-                    automatic.push(splits.len());
+                    automatic_tails.push(splits.len());
+                } else if split.tail.is_none() && is_update && is_output && axis.spare && !split.exact {
+                    output_tails.push(splits.len());
                 }
                 let (tail, factor, location) = (split.tail.unwrap_or(chosen), split.factor, split.location);
                 Split::Split { old: split.old, outer: split.outer, inner: split.inner, factor, tail, location }
             }
         });
     }
-    (splits, automatic)
+    Splits { splits, automatic_tails, output_tails }
 }
 
 fn prefetches(schedule: &StageSchedule, name: &str) -> Result<Vec<plan::Prefetch>> {

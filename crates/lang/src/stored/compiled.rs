@@ -85,7 +85,7 @@ stored_structs! {
     StorageDim { dim, alignment, bound, fold, location }
     Memoize { eviction_key }
     Trace { loads, stores, realizations, tags, file }
-    Stage { func, definition, axes, splits, automatic_tails, atomic, contended, prefetches }
+    Stage { func, definition, axes, splits, automatic_tails, output_tails, atomic, contended, prefetches }
     Prefetch { source, at, from, offset }
     Level { allocated, stored, computed, body }
     Loop { axes, kind, partition, align, location, inside }

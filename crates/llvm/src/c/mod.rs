@@ -103,7 +103,7 @@ pub fn translate(source: &str, machine: &Machine) -> Result<Unit> {
         text += "!llvm.module.flags = !{!0}\n!0 = !{i32 8, !\"PIC Level\", i32 2}\n";
     }
     let passes = c"globaldce,function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,simplifycfg)";
-    Ok(Unit { text, passes: Some(passes) })
+    Ok(Unit { text, passes: Some(passes), constant: None })
 }
 
 impl std::fmt::Display for Operand {

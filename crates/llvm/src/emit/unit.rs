@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::ffi::CStr;
 use std::fmt::Write;
 
+use crate::constant::Constant;
 use crate::machine::Machine;
 
 pub struct Function {
@@ -22,6 +23,7 @@ pub struct Unit {
     pub text: String,
     /// What LLVM's optimiser should do before code is generated.
     pub passes: Option<&'static CStr>,
+    pub constant: Option<Constant>,
 }
 
 /// The metadata for an access to the buffer numbered `set`.
@@ -63,6 +65,6 @@ impl Unit {
             let _ = writeln!(text, "!{kind} = !{{!\"{set}\", !0, i64 0}}\n!{tag} = !{{!{kind}, !{kind}, i64 0}}");
         }
         let accumulates = functions.iter().any(|function| function.accumulates_in_memory);
-        Self { text, passes: accumulates.then_some(c"function(loop-mssa(licm))") }
+        Self { text, passes: accumulates.then_some(c"function(loop-mssa(licm))"), constant: None }
     }
 }

@@ -1,0 +1,14 @@
+"""A 20 MB table of weights that is compiled into an object file costs a small multiple of its size."""
+
+import resource
+import tempfile
+
+import halide as hl
+import numpy as np
+
+x, f = hl.Var("x"), hl.Func("f")
+f[x] = hl.Buffer(np.random.default_rng(0).random(5 << 20, np.float32), "weights")[x]
+with tempfile.TemporaryDirectory() as folder:
+    f.compile_to_object(f"{folder}/table.o", [], "table")
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+assert peak < 600, f"the process peaked at {peak} MB"
