@@ -85,6 +85,12 @@ def scheduled():
 
 
 @pipeline
+def shifted():
+    source, shift = image(1), hl.Param(hl.Int(32), "shift")
+    return define("out", x, hl.BoundaryConditions.repeat_edge(source)[x + shift]).vectorize(x, 4), [source, shift]
+
+
+@pipeline
 def hungry():
     size = hl.Param(hl.Int(32), "size")
     cube = hl.Func("cube")
@@ -254,6 +260,8 @@ CALLS = [
     Call(scheduled, "no factor", lambda m: [0, 2, m.array(8)], -46, "positive"),
     Call(scheduled, "past the bound", lambda m: [3, 9, m.array(8)], -2, "from 0 to 15"),
     Call(scheduled, "no specialisation", lambda m: [50, 2, m.array(8)], -31, "too coarse"),
+    Call(shifted, "plain", lambda m: [m.array(8), 2, m.array(8)]),
+    Call(shifted, "so far that it wraps", lambda m: [m.array(8), END - 2, m.array(8)]),
     Call(hungry, "plain", lambda m: [3, m.array(2)]),
     Call(hungry, "more than there is", lambda m: [1 << 16, m.array(2)], -11, "memory"),
     Call(hungry, "a size that overflows", lambda m: [1 << 30, m.array(2)], -5, "its size overflows"),

@@ -1,6 +1,6 @@
 //! One plan, lowered for one target and matched with the arguments of its function.
 
-use kallitype_engine::{Lookup, lower, separate_lookups};
+use kallitype_engine::{Lookup, lower, separate_lookups, wrapping_plan};
 use kallitype_ir::{Expr, Location, Module, Result, Symbol, Target, error};
 use kallitype_lang::check::Checked;
 
@@ -10,7 +10,7 @@ use crate::function::{Argument, Function, Kind};
 
 pub struct Pipeline {
     pub function: Function,
-    /// The usual form, and then any with guarded tails, which suits outputs smaller than a tile.
+    /// The usual form; then any for outputs smaller than a tile, and any for parameters that overflow a coordinate.
     pub variants: Vec<Variant>,
     /// For each of the modules' scalars, its place among the arguments. The rest are looked up.
     pub scalars: Vec<usize>,
@@ -57,7 +57,9 @@ impl Pipeline {
 
         let (plan, lookups) = separate_lookups(&checked.plan)?;
         let mut variants = vec![Variant::new(lower(&plan, target)?)];
-        variants.extend(plan.with_guarded_tails().and_then(|plan| lower(&plan, target).ok()).map(Variant::new));
+        for fallback in [plan.with_guarded_tails(), wrapping_plan(&plan, &variants[0].module)].into_iter().flatten() {
+            variants.extend(lower(&fallback, target).ok().map(Variant::new));
+        }
         let module = &variants[0].module;
         let lowered = plan.params.iter().zip(&module.scalars);
         let lowered = lowered.map(|(old, new)| (old.symbol.clone(), Expr::var(new.ty, &new.symbol))).collect();

@@ -78,6 +78,12 @@ pub fn compile(plan: &Plan, target: &Target) -> Result<Executable> {
     Ok(executable)
 }
 
+/// The plan for calls whose parameters overflow a coordinate of `usual`, which is `plan` lowered; nothing if none can.
+pub fn wrapping_plan(plan: &Plan, usual: &Module) -> Option<Plan> {
+    usual.services.iter().find(|service| matches!(service, Service::Fail { fault: Fault::Overflow, .. }))?;
+    Some(Plan { parameters: Parameters::Data, ..plan.with_guarded_tails().unwrap_or_else(|| plan.clone()) })
+}
+
 impl Variant {
     fn lower(plan: &Plan, target: &Target) -> Result<Self> {
         without_panic(|| {
@@ -161,10 +167,7 @@ impl Executable {
         let (plan, lookups) = lookup::separate(plan)?;
         let usual = Variant::lower(&plan, target)?;
         let guarded = plan.with_guarded_tails();
-        let overflows = |service: &Service| matches!(service, Service::Fail { fault: Fault::Overflow, .. });
-        let may_overflow = usual.signature.module.services.iter().any(overflows);
-        let wrapping =
-            may_overflow.then(|| Plan { parameters: Parameters::Data, ..guarded.as_ref().unwrap_or(&plan).clone() });
+        let wrapping = wrapping_plan(&plan, &usual.signature.module);
         let fallback = |plan| Fallback { plan, variant: OnceLock::new() };
         Ok(Self {
             usual,

@@ -31,7 +31,7 @@ pub use convert::{IntoCompilerError, element_type, scalar_type, without_panic};
 pub use disk::compile_cached;
 pub use disk::{recall_tuning, remember_tuning};
 pub use embedded::{embed, embedded_contents};
-pub use executable::{Executable, compile};
+pub use executable::{Executable, compile, wrapping_plan};
 pub use external::{RawBuffer, RawDim, register_extern};
 pub use kallitype_llvm::search_first;
 pub use lookup::{Lookup, separate as separate_lookups};
