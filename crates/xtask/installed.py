@@ -1,6 +1,7 @@
-"""Checks an installed wheel: it is abi3, runs on its own LLVM, and has its licences, types and extras."""
+"""Checks an installed wheel: it is abi3 and manylinux, runs on its own LLVM, and has its licences, types and extras."""
 
 import os
+import re
 import sys
 from importlib.metadata import distribution
 from pathlib import Path
@@ -20,9 +21,13 @@ loaded = {
 assert {path.parent for path in loaded} == {Path(hl.install_dir()).resolve()}, loaded
 
 wheel = distribution("kallitype")
-assert "Tag: cp311-abi3-" in wheel.read_text("WHEEL")
-missing = {"py.typed", "_native.pyi", "LICENSE-LLVM", "LICENSE-MIT", "LICENSE-APACHE"} - {it.name for it in wheel.files}
+assert "Tag: cp311-abi3-manylinux_" in wheel.read_text("WHEEL")
+licences = {f"LICENSE-{name}" for name in ("APACHE", "CRATES", "LLVM", "MIT")}
+missing = {"py.typed", "_native.pyi", *licences} - {it.name for it in wheel.files}
 assert not missing, missing
+
+relative_links = re.findall(r"\]\((?!https://)[^)]*\)", wheel.metadata["Description"])
+assert not relative_links, relative_links
 
 extras = {"dask", "imageio", "torch"}
 assert set(wheel.metadata.get_all("Provides-Extra")) == extras

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::{self, Command};
 use std::{env, fs};
 
-use crate::shell::{Result, command, conclude, run};
+use crate::shell::{Result, command, conclude, output, run};
 
 const PROGRAM: &str = r#"
 use kallitype::{Func, Pipeline, Schedule, Target, vars};
@@ -42,7 +42,23 @@ fn wheel(root: &Path, url: &str) -> Result {
     run(building("venv/bin/pip wheel --quiet --wheel-dir wheels")?.arg(format!("git+{url}")))?;
     let without_rust = |command: &mut Command| run(command.env_clear().env("PATH", ""));
     without_rust(&mut command("venv/bin/pip install --quiet --no-index --find-links wheels kallitype"))?;
-    without_rust(command("venv/bin/python").arg(root.join("crates/xtask/installed.py")))
+    without_rust(command("venv/bin/python").arg(root.join("crates/xtask/installed.py")))?;
+    suits_pypi()
+}
+
+/// Maturin looks only at the module when it picks a tag, and `auditwheel` at LLVM too.
+fn suits_pypi() -> Result {
+    let mut names = fs::read_dir("wheels")?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned());
+    let name = names.find(|name| name.starts_with("kallitype-")).ok_or("pip built no wheel")?;
+    let tag = name.trim_end_matches(".whl").rsplit('-').next().unwrap_or_default();
+    run(&mut command("venv/bin/pip install --quiet auditwheel twine"))?;
+    run(&mut command(&format!("venv/bin/twine check --strict wheels/{name}")))?;
+    let report = output(&mut command(&format!("venv/bin/auditwheel show wheels/{name}"))).unwrap_or_default();
+    if report.contains(&format!("\"{tag}\"")) {
+        Ok(())
+    } else {
+        Err(format!("auditwheel does not confirm {tag}:\n{report}").into())
+    }
 }
 
 fn git_dependency(url: &str) -> Result {

@@ -66,8 +66,7 @@ pub fn wheel(environment: &str, options: &str) -> Result<PathBuf> {
     if folder.exists() {
         std::fs::remove_dir_all(folder)?;
     }
-    let local = "--compatibility linux --compression-method stored";
-    run(command(&format!("{environment}/bin/maturin build {options} {local} --out")).arg(folder))?;
+    run(command(&format!("{environment}/bin/maturin build {options} --compression-method stored --out")).arg(folder))?;
     Ok(std::fs::read_dir(folder)?.next().ok_or("maturin built no wheel")??.path())
 }
 

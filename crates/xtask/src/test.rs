@@ -8,12 +8,13 @@ use crate::shell::{Result, command, conclude, run, run_together};
 
 const RUST_TESTS: &str = "cargo test --workspace --no-fail-fast";
 const PYTHON_TESTS: &str = ".venv/bin/pytest --quiet --ignore-glob python/tests/test_torch*";
-const LINTERS: [&str; 5] = [
+const LINTERS: [&str; 6] = [
     "cargo clippy --workspace --all-targets --keep-going -- --deny warnings",
     ".venv/bin/mypy python/kallitype",
     "cargo fmt --all --check",
     ".venv/bin/ruff check",
     ".venv/bin/ruff format --check",
+    ".venv/bin/python crates/xtask/notices.py --check",
 ];
 
 pub fn lint() -> Result {
