@@ -302,3 +302,11 @@ def test_tuning_does_not_upload_the_users_array_for_each_run():
     pipeline.autotune(seconds=0.01, sizes=[64], progress=False)
     assert copies(source) == (0, 0) and image.get().same_as(source)
     same(pipeline.realize([64]), 2 * noise(64))
+
+
+@pytest.mark.gpu
+def test_an_input_of_which_only_the_shape_is_used_stays_on_the_device():
+    image, ramp = hl.ImageParam(hl.Int(32), 1), define("ramp", x, x).gpu_tile(x, xi, 8).realize([16])
+    image.set(ramp)
+    same(define("f", x, x + image.width()).gpu_tile(x, xi, 8).realize([8]), np.arange(16, 24))
+    assert ramp.device_dirty()

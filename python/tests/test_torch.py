@@ -174,6 +174,12 @@ def test_several_results_and_unused_arguments():
     assert operator(values.to("meta"), other.to("meta"))[1].shape == (3,)
 
 
+def test_a_gradient_that_needs_only_the_shape_of_an_input():
+    image, values = hl.ImageParam(hl.Float(64), 1), rand(4, requires_grad=True)
+    shift = Operator(define("shift", x, hl.BoundaryConditions.repeat_edge(image)[x + 1]), [image])
+    assert torch.autograd.grad(shift(values).sum(), values)[0].tolist() == [0, 1, 1, 2]
+
+
 def test_bad_calls_are_refused():
     operator, image = sharpen(), rand(3, 4)
     with refusal("expected 3 arguments", "image, weights, gain"):

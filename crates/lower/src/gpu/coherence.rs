@@ -48,7 +48,10 @@ pub fn keep_coherent(cx: &mut Context, body: &mut Vec<Stmt>) {
     let mut keeper = Keeper { cx, mirrors: FxHashMap::default() };
     let (host, devices) = keeper.uses_by_side(body);
     let touched = devices.into_values().flat_map(Uses::into_keys);
-    keeper.mirrors = touched.map(|buffer| (buffer.clone(), buffer)).collect();
+    // An argument with no mirror is brought to the host, so an input of which only the shape is used gets one too.
+    let inputs = keeper.cx.module.buffers.iter().filter(|buffer| !buffer.is_output).map(|buffer| buffer.symbol.clone());
+    let off_host = inputs.filter(|input| !host.contains_key(input));
+    keeper.mirrors = touched.chain(off_host).map(|buffer| (buffer.clone(), buffer)).collect();
     let mut whole = Vec::new();
     for buffer in 0..keeper.cx.module.buffers.len() {
         let symbol = keeper.cx.module.buffers[buffer].symbol.clone();
