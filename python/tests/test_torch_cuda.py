@@ -238,7 +238,6 @@ def test_memory_that_is_only_cached_goes_to_whoever_needs_it():
     source, result = rand(size // 8), rand(size // 8)
     wanted = free_bytes() - size // 2
     function(source, result)
-    torch.cuda.synchronize()
     torch.empty(wanted, dtype=torch.uint8, device="cuda")
     assert free_bytes() < size
     function(source, result.zero_())

@@ -130,7 +130,6 @@ entry_points! {
     cuMemAlloc_v2(*mut u64, usize);
     cuMemFree_v2(u64);
     cuMemPoolCreate(*mut Handle, *const PoolProperties);
-    cuMemPoolGetAttribute(Handle, i32, *mut u64);
     cuMemPoolSetAttribute(Handle, i32, *const u64);
     cuMemPoolTrimTo(Handle, usize);
     cuMemAllocFromPoolAsync(*mut u64, usize, Handle, Handle);

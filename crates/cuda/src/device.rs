@@ -25,7 +25,7 @@ impl Gpu {
         const NO_TIMING: u32 = 2;
         let device = api.device(ordinal)?;
         let queue = Queue::open(api, device)?;
-        let memory = Memory::new(queue, device, info.limits.buffer_bytes / 8)?;
+        let memory = Memory::new(queue, device, info.limits.buffer_bytes)?;
         let mut event = Handle::NULL;
         // SAFETY: the pointer is to a local.
         queue.enter(|api| unsafe { call!(api.cuEventCreate(&mut event, NO_TIMING)) })?;
@@ -159,8 +159,7 @@ impl Device for Gpu {
     }
 
     fn synchronize(&self) -> Result<()> {
-        self.memory.limit_idle_bytes()?;
-        self.queue.synchronize()
+        self.memory.synchronize()
     }
 
     fn release_cached_memory(&self) {

@@ -2,14 +2,23 @@
 //!
 //! Allocating and freeing are ordered on a stream like any other work, so neither waits, and a graph can record both.
 //! The driver takes idle memory back from the pool when another library of the process would otherwise run out.
+//! But it counts memory as idle only once the host has waited for the stream that freed it. So when much has been freed,
+//! the host waits. The kernels that used so much take far longer than it then takes to queue the next ones.
 
-use kallitype_runtime::Result;
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use kallitype_runtime::{Result, lock};
 
 use crate::api::{Attribute, Handle, Queue, call};
+use crate::graph;
 
-// Values of `CUmemPool_attribute`.
+/// The parts of the card's memory that may be idle in the pool, and that may be so without the driver's knowing.
+const IDLE_SHARE: u64 = 8;
+const UNSEEN_SHARE: u64 = 128;
+
+/// A `CUmemPool_attribute`.
 const RELEASE_THRESHOLD: i32 = 4;
-const USED_BYTES: i32 = 7;
 
 /// `CUmemPoolProps`.
 #[repr(C)]
@@ -25,11 +34,21 @@ pub struct Memory {
     queue: Queue,
     /// Some virtual GPUs have no pools. There each allocation is made and freed by itself.
     pool: Option<Handle>,
-    most_idle_bytes: u64,
+    card_bytes: u64,
+    ledger: Mutex<Ledger>,
+}
+
+#[derive(Default)]
+struct Ledger {
+    /// By address.
+    sizes: HashMap<u64, u64>,
+    used_bytes: u64,
+    /// Freed since the host last waited, and not allocated again.
+    unseen_bytes: u64,
 }
 
 impl Memory {
-    pub fn new(queue: Queue, device: i32, most_idle_bytes: u64) -> Result<Self> {
+    pub fn new(queue: Queue, device: i32, card_bytes: u64) -> Result<Self> {
         const PINNED: i32 = 1;
         const ON_DEVICE: i32 = 1;
         let pool = queue.enter(|api| {
@@ -43,57 +62,102 @@ impl Memory {
             unsafe { call!(api.cuMemPoolCreate(&mut pool, &properties))? };
             Ok(Some(pool))
         })?;
-        let memory = Self { queue, pool, most_idle_bytes };
-        memory.limit_idle_bytes()?;
+        let memory = Self { queue, pool, card_bytes, ledger: Mutex::default() };
+        memory.synchronize()?;
         Ok(memory)
     }
 
     pub fn allocate(&self, bytes: u64) -> Result<u64> {
         let mut address = 0;
-        // SAFETY: the pointer is to a local, and the pool is never destroyed.
+        let Some(pool) = self.pool else {
+            self.queue.check_not_recording()?;
+            // SAFETY: the pointer is to a local.
+            self.queue.enter(|api| unsafe { call!(api.cuMemAlloc_v2(&mut address, bytes as usize)) })?;
+            return Ok(address);
+        };
+        // SAFETY: likewise, and the pool is never destroyed.
         self.queue.enter(|api| unsafe {
-            match self.pool {
-                Some(pool) => {
-                    call!(api.cuMemAllocFromPoolAsync(&mut address, bytes as usize, pool, self.queue.target()))
-                }
-                None => self
-                    .queue
-                    .check_not_recording()
-                    .and_then(|()| call!(api.cuMemAlloc_v2(&mut address, bytes as usize))),
-            }
+            call!(api.cuMemAllocFromPoolAsync(&mut address, bytes as usize, pool, self.queue.target()))
         })?;
+        // A graph's memory is its own, and not the pool's.
+        if graph::recording().is_none() {
+            lock(&self.ledger).add(address, bytes);
+        }
         Ok(address)
     }
 
     /// # Safety
     /// `address` came from [`Memory::allocate`], and no work that is queued later uses it.
     pub unsafe fn free(&self, address: u64) -> Result<()> {
+        if self.pool.is_none() {
+            self.queue.synchronize()?;
+            // SAFETY: by the contract, and the earlier work is done.
+            return self.queue.enter(|api| unsafe { call!(api.cuMemFree_v2(address)) });
+        }
+        // This comes first, since another thread may get the address as soon as it is free.
+        let unseen_bytes = lock(&self.ledger).remove(address);
         // SAFETY: by the contract.
-        self.queue.enter(|api| unsafe {
-            match self.pool {
-                Some(_) => call!(api.cuMemFreeAsync(address, self.queue.target())),
-                None => self.queue.synchronize().and_then(|()| call!(api.cuMemFree_v2(address))),
-            }
-        })
+        self.queue.enter(|api| unsafe { call!(api.cuMemFreeAsync(address, self.queue.target())) })?;
+        if unseen_bytes > self.card_bytes / UNSEEN_SHARE && graph::recording().is_none() {
+            self.synchronize()?;
+        }
+        Ok(())
     }
 
-    /// The driver shrinks the pool to a threshold whenever the host waits. It counts the memory in use too, so the
-    /// threshold has to follow that.
-    pub fn limit_idle_bytes(&self) -> Result<()> {
-        let Some(pool) = self.pool else { return Ok(()) };
-        let mut used_bytes = 0;
-        // SAFETY: both attributes are 64-bit integers, and the pointers are to locals.
-        self.queue.enter(|api| unsafe {
-            call!(api.cuMemPoolGetAttribute(pool, USED_BYTES, &mut used_bytes))?;
-            call!(api.cuMemPoolSetAttribute(pool, RELEASE_THRESHOLD, &(used_bytes + self.most_idle_bytes)))
-        })
+    /// Waits for the stream. The driver then shrinks the pool to a threshold, which counts the memory in use too.
+    pub fn synchronize(&self) -> Result<()> {
+        if let Some(pool) = self.pool {
+            let threshold = lock(&self.ledger).settle() + self.card_bytes / IDLE_SHARE;
+            // SAFETY: the attribute is a 64-bit integer, and the pointer is to a local.
+            self.queue.enter(|api| unsafe { call!(api.cuMemPoolSetAttribute(pool, RELEASE_THRESHOLD, &threshold)) })?;
+        }
+        self.queue.synchronize()
     }
 
     pub fn release_idle(&self) -> Result<()> {
         let Some(pool) = self.pool else { return Ok(()) };
-        // Memory is idle only once the host has seen that the work before its freeing is done.
-        self.queue.synchronize()?;
+        self.synchronize()?;
         // SAFETY: the pool is never destroyed.
         self.queue.enter(|api| unsafe { call!(api.cuMemPoolTrimTo(pool, 0)) })
+    }
+}
+
+impl Ledger {
+    fn add(&mut self, address: u64, bytes: u64) {
+        self.sizes.insert(address, bytes);
+        self.used_bytes += bytes;
+        self.unseen_bytes = self.unseen_bytes.saturating_sub(bytes);
+    }
+
+    /// Gives the bytes that are now unseen.
+    fn remove(&mut self, address: u64) -> u64 {
+        let bytes = self.sizes.remove(&address).unwrap_or(0);
+        self.used_bytes -= bytes;
+        self.unseen_bytes += bytes;
+        self.unseen_bytes
+    }
+
+    /// Notes that the host is about to wait, and gives the bytes in use.
+    fn settle(&mut self) -> u64 {
+        self.unseen_bytes = 0;
+        self.used_bytes
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn memory_that_is_reused_is_counted_once() {
+        let mut ledger = Ledger::default();
+        ledger.add(1, 500);
+        for _ in 0..3 {
+            ledger.add(2, 100);
+            ledger.add(3, 10);
+            assert_eq!([ledger.remove(2), ledger.remove(3)], [100, 110]);
+        }
+        assert_eq!(ledger.settle(), 500);
+        assert_eq!(ledger.remove(1), 500);
     }
 }

@@ -89,7 +89,11 @@ pub fn try_import(object: &Bound<'_, PyAny>, holder: Holder) -> Result<Option<Ar
     if matches!(direct, Some(Ok(_))) || !object.hasattr(intern!(object.py(), "__dlpack__"))? {
         return direct.transpose();
     }
-    crate::dlpack::import(object, holder).or_else(|error| direct.unwrap_or(Err(error))).map(Some)
+    match (crate::dlpack::import(object, holder), direct) {
+        // Of two refusals, the one that counts is that of the protocol which suits the array.
+        (Err(_), Some(refusal)) if !object.hasattr("__cuda_array_interface__")? => refusal.map(Some),
+        (result, _) => result.map(Some),
+    }
 }
 
 /// Refuses an array or a scalar of `numpy.ma` or its like, which offers its values with no word of the mask.
