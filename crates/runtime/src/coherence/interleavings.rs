@@ -89,8 +89,8 @@ fn run_side_by_side(start: Start, jobs: [Job; 2]) {
     let device = Pretend::new();
     let own = Buffer::from_slice(&[OLD; 4], &[2, 2]).unwrap().view();
     let whole = match start {
-        // SAFETY: `own` outlives every view of this.
         Start::InUsersArray => {
+            // SAFETY: `own` outlives every view of this.
             unsafe { Buffer::from_raw(own.address(), i32::TYPE, own.dims(), false, None) }.unwrap().view()
         }
         _ => own.clone(),
