@@ -63,3 +63,33 @@ def test_unrolling_counts_the_size_of_what_it_copies():
     box[x, y] = sum(image[x + i, y + j] for i in range(24) for j in range(24))
     with pytest.raises(hl.HalideError, match="most of all to box, and the limit is 2000000"):
         box.unroll(x, 64).unroll(y, 64).compile_jit()
+
+
+def test_a_func_memoized_by_rows_reads_its_input_once_in_a_call():
+    """Reading all 16 MB for each of the rows would take many minutes."""
+    rows = np.ones((16_384, 256), np.float32)
+    doubled, out = hl.Func("doubled"), hl.Func("out")
+    doubled[x, y] = hl.Buffer(rows)[x, y] * 2
+    out[x, y] = doubled[x, y] + 1
+    doubled.compute_at(out, y).memoize()
+    for row in (0, 16_383):
+        rows[row, 5] += 1
+        assert np.array_equal(out.realize([256, 16_384]), rows * 2 + 1)
+
+
+def test_a_memoized_strip_is_found_again_whatever_lies_beside_it(capsys):
+    image = np.ones((4, 64), np.int32)
+    noisy, out = hl.Func("noisy"), hl.Func("out")
+    noisy[x, y] = hl.print(hl.Buffer(image[:, :2])[x, y])
+    out[x, y] = noisy[x, y]
+    noisy.compute_root().memoize()
+
+    def points_computed():
+        assert np.array_equal(out.realize([2, 4]), image[:, :2])
+        return capsys.readouterr().out.count("\n")
+
+    assert points_computed() == 8
+    image[1, 30] = 5
+    assert points_computed() == 0
+    image[3, 1] = 5
+    assert points_computed() == 8

@@ -2,6 +2,7 @@
 
 #define KT_USUAL_LIMIT ((int64_t)64 << 20)
 #define KT_BUCKETS 1024
+#define KT_FIRST_STATE {0x736f6d6570736575, 0x646f72616e646f6d, 0x6c7967656e657261, 0x7465646279746573}
 
 /* The values follow it. Entries form a ring from the newest to the oldest, and a chain in each bucket. */
 typedef struct kt_entry {
@@ -83,6 +84,43 @@ static void kt_mix_bytes(uint64_t *state, const void *bytes, size_t count) {
     }
 }
 
+/* Gives two words. */
+static void kt_finish_hash(uint64_t *state, uint64_t *hash) {
+    for (int half = 0; half < 2; half++) {
+        state[half + 1] ^= 0xee;
+        for (int round = 0; round < 3; round++) kt_mix(state, 0);
+        hash[half] = state[0] ^ state[1] ^ state[2] ^ state[3];
+    }
+}
+
+/* Mixes in a hash of an input's shape and values. No input changes during a call, so the call keeps that hash. */
+static int32_t kt_mix_input(uint64_t *state, kallitype_call *call, int32_t index) {
+    uint64_t *kept = call->digests + 2 * index;
+    halide_mutex_lock(&kt_cache_lock);
+    uint64_t digest[] = {kept[0], kept[1]};
+    halide_mutex_unlock(&kt_cache_lock);
+    if (!digest[0] && !digest[1]) {
+        halide_buffer_t *input = call->buffers[index];
+        uint64_t before, span = kallitype_span(input, &before);
+        if (span && !input->host)
+            return kallitype_fail(call, halide_error_code_host_is_null,
+                                  "a memoized Func's input has no memory on the host", NULL);
+        if (input->flags & halide_buffer_flag_device_dirty &&
+            input->device_interface->copy_to_host(call->user_context, input))
+            return kallitype_fail(call, halide_error_code_copy_to_host_failed,
+                                  "a memoized Func's input is out of reach", NULL);
+        uint64_t own[] = KT_FIRST_STATE;
+        kt_mix_bytes(own, input->dim, (size_t)input->dimensions * sizeof *input->dim);
+        kt_mix_bytes(own, input->host - (size_t)before, (size_t)span);
+        kt_finish_hash(own, digest);
+        halide_mutex_lock(&kt_cache_lock);
+        memcpy(kept, digest, sizeof digest);
+        halide_mutex_unlock(&kt_cache_lock);
+    }
+    kt_mix_bytes(state, digest, sizeof digest);
+    return 0;
+}
+
 /* Copies the box of an array's first `rank` dimensions at `first` to or from packed memory. Gives the end of that. */
 static uint8_t *kt_copy_box(const halide_buffer_t *array, int rank, uint8_t *first, uint8_t *packed, bool unpacks) {
     size_t bytes = kt_element_bytes(array);
@@ -111,31 +149,18 @@ KT_WEAK int32_t kallitype_recall(kallitype_call *call, uintptr_t *site, const ui
     halide_mutex_lock(&kt_cache_lock);
     if (!sites) atexit(halide_memoization_cache_cleanup);
     if (!*site) *site = ++sites;
-    uint64_t state[] = {0x736f6d6570736575, 0x646f72616e646f6d, 0x6c7967656e657261, 0x7465646279746573};
+    uint64_t state[] = KT_FIRST_STATE;
     kt_mix(state, *site);
     halide_mutex_unlock(&kt_cache_lock);
 
     kt_mix_bytes(state, keys, (size_t)key_count * sizeof *keys);
     for (int i = 0; i < input_count; i++) {
-        halide_buffer_t *input = call->buffers[inputs[i]];
-        uint64_t before, span = kallitype_span(input, &before);
-        if (span && !input->host)
-            return kallitype_fail(call, halide_error_code_host_is_null,
-                                  "a memoized Func's input has no memory on the host", NULL);
-        if (input->flags & halide_buffer_flag_device_dirty &&
-            input->device_interface->copy_to_host(call->user_context, input))
-            return kallitype_fail(call, halide_error_code_copy_to_host_failed,
-                                  "a memoized Func's input is out of reach", NULL);
-        kt_mix_bytes(state, input->dim, (size_t)input->dimensions * sizeof *input->dim);
-        kt_mix_bytes(state, input->host - (size_t)before, (size_t)span);
+        int32_t status = kt_mix_input(state, call, inputs[i]);
+        if (status) return status;
     }
     for (int i = 0; i < array_count; i++)
         for (int d = 0; d < arrays[i].dimensions; d++) kt_mix_bytes(state, arrays[i].dim + d, 2 * sizeof(int32_t));
-    for (int half = 1; half <= 2; half++) {
-        state[half] ^= 0xee;
-        for (int round = 0; round < 3; round++) kt_mix(state, 0);
-        answer[half] = state[0] ^ state[1] ^ state[2] ^ state[3];
-    }
+    kt_finish_hash(state, answer + 1);
 
     halide_mutex_lock(&kt_cache_lock);
     kt_entry *entry = *kt_find_entry(answer + 1);

@@ -134,6 +134,8 @@ struct kallitype_call {
     bool is_trial;
     /* For the services of mirrors and kernels; null at first. */
     void *state;
+    /* If a Func is memoized, two words for each buffer: the hash of its values, or zeros until that is needed. */
+    uint64_t *digests;
 };
 
 static inline uint32_t kt_element_bytes(const halide_buffer_t *buffer) { return (buffer->type.bits + 7u) / 8; }

@@ -42,11 +42,15 @@ pub fn entry(pipeline: &Pipeline, number: usize, function: &Function) -> Result<
     int64_t kt_demands[{}];
     halide_buffer_t *kt_buffers[{buffers}], kt_copies[{buffers}];
     kallitype_call kt_call = {{{user_context}, &kt_pipeline, kt_slots, kt_demands, kt_buffers,
-        kt_copies, NULL, 0, false, NULL}};
+        kt_copies, NULL, 0, false, NULL, NULL}};
 ",
         slots + 1,
         demands.unwrap_or(1)
     );
+    let mut services = pipeline.variants.iter().flat_map(|variant| &variant.module.services);
+    if services.any(|service| matches!(service, Service::Recall { .. })) {
+        body += &format!("    uint64_t kt_digests[{}] = {{0}};\n    kt_call.digests = kt_digests;\n", 2 * buffers);
+    }
     for (slot, &at) in pipeline.scalars.iter().enumerate() {
         let ty = function.arguments[at].ty;
         // Any byte but zero is true.

@@ -1,6 +1,6 @@
 //! Simplifies statements, learning from each loop and condition on the way in.
 
-use kallitype_ir::{Expr, Loop, LoopKind, Op, Stmt, Symbols, Traits, Type, deep};
+use kallitype_ir::{Expr, Loop, LoopKind, Op, Stmt, Symbols, Traits, Type, deep, interrupt};
 
 use crate::{Linear, Simplifier, conjuncts, offset, sub};
 
@@ -19,10 +19,10 @@ impl Simplifier {
         unrolled
     }
 
-    /// Appends the simplified statements to `out`.
+    /// Appends the simplified statements to `out`; only some, if the thread is interrupted.
     pub fn simplify_into(&mut self, body: Vec<Stmt>, out: &mut Vec<Stmt>) {
         let mark = self.mark();
-        for mut stmt in body {
+        for mut stmt in body.into_iter().take_while(|_| interrupt::check().is_ok()) {
             stmt.exprs_mut().into_iter().for_each(|expr| *expr = self.simplify(expr));
             deep(|| match stmt {
                 Stmt::Let(symbol, value) if value.args().is_empty() && !value.has(Traits::READ) => {

@@ -21,7 +21,7 @@ mod writer;
 use std::hash::{Hash, Hasher};
 
 pub use analysis::Extents;
-use kallitype_ir::{Dimension, Location, Result, Symbol, Target};
+use kallitype_ir::{Dimension, Location, Result, Symbol, Target, interrupt};
 use kallitype_lang::algorithm::Pipeline;
 use kallitype_lang::check::check;
 use kallitype_lang::schedule::Schedule;
@@ -86,6 +86,7 @@ pub fn autoschedule(
     let mut choices = search::search(&model, options.variation);
     let mut repairs = 0;
     loop {
+        interrupt::check()?;
         let mut writer = writer.clone();
         let funcs = emit::write(&model, &choices, &kept, &mut writer)?;
         let unbounded = gpu::unbounded(&check(pipeline, &writer.schedule, target)?.plan, target)?;

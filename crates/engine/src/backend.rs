@@ -70,6 +70,7 @@ pub(crate) fn load(device: &dyn Device, kernels: &[&ir::Kernel], target: &Target
         _ => kallitype_source::wgsl(names[0], kernels[0], &missing_types),
     })?;
     dump::show("kernels", || Ok(source.clone()))?;
+    ir::interrupt::check()?;
     dump::timed("driver", || device.load(&source, &names)).lift()
 }
 

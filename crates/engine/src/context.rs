@@ -1,31 +1,36 @@
 //! The other side of the calling convention in [`kallitype_ir::Module`]: what generated code calls while it runs.
 
 use std::ffi::c_void;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use kallitype_ir::{Array, Error, Field, Module, Probe, Result, Service, Stmt, Type, Value, error};
+use kallitype_ir::{Array, Error, Field, Module, Probe, Result, Service, Stmt, Type, Value, error, interrupt};
 use kallitype_runtime::{Access, Buffer, Dim, Dims, Scratch, View, parallel_for};
 use smallvec::SmallVec;
 
 use crate::admit::title;
 use crate::backend::Code;
 use crate::convert::without_panic;
+use crate::memoize::Digests;
 use crate::mirror::{Mirror, Mirrors};
 use crate::profile::{Mark, Recorder};
 use crate::signature::Signature;
-use crate::{IntoCompilerError, element_type, print, save};
+use crate::{IntoCompilerError, element_type, print, save, ticks};
 
 const FAILED: i32 = -1;
 
 type Task = unsafe extern "C" fn(*mut Context<'_, '_>, i64, *const c_void) -> i32;
 
-/// One thread's part in a call. Generated code knows the first four fields.
+/// One thread's part in a call. Generated code knows the fields that come before `call`.
 #[repr(C)]
 struct Context<'c, 'a> {
     request: unsafe extern "C" fn(&mut Context<'_, '_>, u32, *mut u64) -> i32,
     allocate: extern "C" fn(&mut Context<'_, '_>, u64, u64) -> *mut u8,
     free: extern "C" fn(&mut Context<'_, '_>, *mut u8),
     parallel_for: unsafe extern "C" fn(&mut Context<'_, '_>, Task, i64, i64, *const c_void) -> i32,
+    poll: extern "C" fn(&mut Context<'_, '_>) -> i32,
+    ticks: &'static AtomicU32,
+    seen_ticks: u32,
     call: &'c Call<'a>,
     scratch: Scratch,
     /// What the profiler sees this thread doing.
@@ -40,6 +45,7 @@ struct Call<'a> {
     slots: &'a [u64],
     views: &'a [Arc<View>],
     mirrors: Mirrors<'a>,
+    digests: Digests<'a>,
     recorder: Option<&'a Recorder>,
     /// The first failure.
     error: OnceLock<Error>,
@@ -59,8 +65,17 @@ pub(crate) unsafe fn run(
         let buffer = &module.buffers[index];
         views[index].on_host(if buffer.is_output { Access::Write } else { Access::Read }).about(title(buffer))?;
     }
-    let call =
-        Call { module, signature, code, slots, views, mirrors: Mirrors::default(), recorder, error: OnceLock::new() };
+    let call = Call {
+        module,
+        signature,
+        code,
+        slots,
+        views,
+        mirrors: Mirrors::default(),
+        digests: Digests::of(views),
+        recorder,
+        error: OnceLock::new(),
+    };
     // SAFETY: the caller vouches for the slots, and this is the context that the code expects.
     let status = unsafe { code.host.entry()(std::ptr::from_mut(&mut Context::new(&call)).cast(), slots.as_ptr()) };
     if status != 0 {
@@ -78,7 +93,24 @@ pub(crate) unsafe fn run(
 
 impl<'c, 'a> Context<'c, 'a> {
     fn new(call: &'c Call<'a>) -> Self {
-        Self { request, allocate, free, parallel_for: share_loop, call, scratch: Scratch::default(), mark: None }
+        Self {
+            request,
+            allocate,
+            free,
+            parallel_for: share_loop,
+            poll,
+            ticks: &ticks::TICKS,
+            seen_ticks: ticks::now(),
+            call,
+            scratch: Scratch::default(),
+            mark: None,
+        }
+    }
+
+    /// What an outer loop of generated code does on each turn.
+    #[inline]
+    fn may_go_on(&mut self) -> bool {
+        self.ticks.load(Ordering::Relaxed) == self.seen_ticks || poll(self) == 0
     }
 }
 
@@ -87,6 +119,14 @@ impl Call<'_> {
     fn attempt<T>(&self, work: impl FnOnce() -> Result<T>) -> Option<T> {
         without_panic(work).map_err(|error| self.error.set(error)).ok()
     }
+}
+
+/// Fails if the thread that made the call is to stop. Other threads learn of that, or of any failure, from the call.
+#[cold]
+extern "C" fn poll(context: &mut Context<'_, '_>) -> i32 {
+    context.seen_ticks = ticks::now();
+    context.call.attempt(interrupt::check);
+    if context.call.error.get().is_some() { FAILED } else { 0 }
 }
 
 extern "C" fn allocate(context: &mut Context<'_, '_>, bytes: u64, symbol: u64) -> *mut u8 {
@@ -114,18 +154,25 @@ unsafe extern "C" fn share_loop(
     end: i64,
     closure: *const c_void,
 ) -> i32 {
+    if !context.may_go_on() {
+        return FAILED;
+    }
     let (call, closure) = (context.call, closure.expose_provenance());
     // The code marks its Func again after the loop.
     context.mark.iter().for_each(Mark::clear);
     let succeeded = parallel_for(begin, end, &|mut indices| {
         let mut context = Context::new(call);
+        let closure = std::ptr::with_exposed_provenance(closure);
         // SAFETY: the task came with this closure, which lives until the loop returns.
-        indices.all(|index| unsafe { task(&mut context, index, std::ptr::with_exposed_provenance(closure)) } == 0)
+        indices.all(|index| context.may_go_on() && unsafe { task(&mut context, index, closure) } == 0)
     });
     if succeeded { 0 } else { FAILED }
 }
 
 unsafe extern "C" fn request(context: &mut Context<'_, '_>, service: u32, slots: *mut u64) -> i32 {
+    if !context.may_go_on() {
+        return FAILED;
+    }
     let call = context.call;
     // SAFETY: generated code passes what the service's description says.
     call.attempt(|| unsafe { call.serve(service as usize, Exchange::new(slots), &mut context.mark) })
@@ -242,7 +289,7 @@ impl Call<'_> {
                 self.lap(|recorder| recorder.end_kernel(mark.as_ref()))?;
             }
             Service::Recall { keys, inputs, arrays } => {
-                let inputs = inputs.iter().map(|&input| &*self.views[input]);
+                let inputs = inputs.iter().map(|&input| self.digests.get(input));
                 // SAFETY: by this function's contract.
                 unsafe { self.code.memoized.recall(position, *keys, inputs, arrays, args)? };
             }

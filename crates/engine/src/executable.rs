@@ -1,10 +1,10 @@
 //! A compiled pipeline, and the ways to call it.
 
 use std::borrow::Cow;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use kallitype_ir::{BufferArgument, Error, Fault, Module, Result, ScalarArgument, Service, Target, Value};
+use kallitype_ir::{BufferArgument, Fault, Module, Result, ScalarArgument, Service, Target, Value};
 use kallitype_lang::plan::{Parameters, Plan};
 use kallitype_runtime::{Buffer, Dim, Dims, View, dense_dims, lock};
 use smallvec::SmallVec;
@@ -14,6 +14,7 @@ use crate::backend::{self, Code};
 use crate::convert::without_panic;
 use crate::disk::PipelineEntry;
 use crate::lookup::{self, Lookup};
+use crate::once::CompiledOnce;
 use crate::profile::{self, Recorder, Run};
 use crate::signature::{Signature, Slots, slots};
 use crate::{IntoCompilerError, context, element_type, layout, query};
@@ -38,7 +39,7 @@ pub struct Executable {
 /// A variant that is compiled when it is first needed.
 struct Fallback {
     plan: Plan,
-    variant: OnceLock<Result<Variant>>,
+    variant: CompiledOnce<Variant>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -51,7 +52,7 @@ enum Choice {
 
 struct Variant {
     signature: Signature,
-    code: OnceLock<Result<Code>>,
+    code: CompiledOnce<Code>,
     /// Where the code is to be kept on disk.
     entry: Option<PipelineEntry>,
     /// The plan, if the module came from disk, and so has no real body.
@@ -90,19 +91,17 @@ impl Variant {
             let entry = PipelineEntry::of(plan, target)?;
             let (module, code, restored) = match entry.as_ref().and_then(|entry| entry.restore(target)) {
                 Some((module, host)) => {
-                    let code = Code::new(&module, host).into();
+                    let code = CompiledOnce::ready(Code::new(&module, host)?);
                     (module, code, Some(plan.clone()))
                 }
-                None => (backend::lower(plan, target)?, OnceLock::new(), None),
+                None => (backend::lower(plan, target)?, CompiledOnce::new(), None),
             };
             Ok(Self { signature: Signature::new(module)?, code, entry, restored, profile: Mutex::default() })
         })
     }
 
     fn code(&self) -> Result<&Code> {
-        let code =
-            self.code.get_or_init(|| without_panic(|| Code::compile(&self.signature.module, self.entry.as_ref())));
-        code.as_ref().map_err(Error::clone)
+        self.code.get_or_compile(|| without_panic(|| Code::compile(&self.signature.module, self.entry.as_ref())))
     }
 
     fn run(&self, slots: &mut Slots, views: &[Arc<View>]) -> Result<()> {
@@ -168,7 +167,7 @@ impl Executable {
         let usual = Variant::lower(&plan, target)?;
         let guarded = plan.with_guarded_tails();
         let wrapping = wrapping_plan(&plan, &usual.signature.module);
-        let fallback = |plan| Fallback { plan, variant: OnceLock::new() };
+        let fallback = |plan| Fallback { plan, variant: CompiledOnce::new() };
         Ok(Self {
             usual,
             guarded: guarded.map(fallback),
@@ -201,7 +200,7 @@ impl Executable {
     /// The last run that was profiled.
     pub fn last_run(&self) -> Option<Arc<Run>> {
         let fallbacks = self.guarded.iter().chain(&self.wrapping);
-        let variants = fallbacks.filter_map(|fallback| fallback.variant.get()?.as_ref().ok()).chain([&self.usual]);
+        let variants = fallbacks.filter_map(|fallback| fallback.variant.get()).chain([&self.usual]);
         variants.filter_map(|variant| lock(&variant.profile).clone()).max_by_key(|run| run.when)
     }
 
@@ -242,7 +241,7 @@ impl Executable {
             Choice::Guarded => self.guarded.as_ref()?,
             Choice::Wrapping => self.wrapping.as_ref()?,
         };
-        fallback.variant.get_or_init(|| Variant::lower(&fallback.plan, self.target())).as_ref().ok()
+        fallback.variant.get_or_compile(|| Variant::lower(&fallback.plan, self.target())).ok()
     }
 
     /// The first variant for which `attempt` succeeds, and what it gives.

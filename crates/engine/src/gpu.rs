@@ -1,26 +1,27 @@
 //! A pipeline's kernels: compiled once for their devices, checked against those devices' limits, and launched.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use kallitype_ir::{self as ir, DeviceApi, Error, Module, Result, Service, error};
+use kallitype_ir::{self as ir, DeviceApi, Module, Result, Service, error};
 use kallitype_runtime::{BufferArgument, Device, Kernel, Launch, ScalarArgument};
 use smallvec::SmallVec;
 
 use crate::context::Exchange;
 use crate::mirror::{Mirror, Mirrors};
+use crate::once::CompiledOnce;
 use crate::{IntoCompilerError, backend};
 
 pub(crate) struct Kernels {
     devices: Vec<(DeviceApi, Arc<dyn Device>)>,
     /// In the order of [`Module::kernels`].
-    loaded: Vec<OnceLock<Result<Box<dyn Kernel>>>>,
+    loaded: Vec<CompiledOnce<Box<dyn Kernel>>>,
 }
 
 impl Kernels {
     /// Compiles the usual form of each launch. A module with no kernels touches no driver.
     pub fn new(module: &Module) -> Result<Self> {
         let mut kernels =
-            Self { devices: Vec::new(), loaded: module.kernels.iter().map(|_| OnceLock::new()).collect() };
+            Self { devices: Vec::new(), loaded: module.kernels.iter().map(|_| CompiledOnce::new()).collect() };
         let mut apis: Vec<_> = module.kernels.iter().map(|kernel| kernel.api).collect();
         apis.extend(module.services.iter().filter_map(Service::device));
         apis.sort();
@@ -37,7 +38,7 @@ impl Kernels {
             if !usual.is_empty() {
                 let sources: Vec<_> = usual.iter().map(|&index| &module.kernels[index]).collect();
                 for (index, kernel) in usual.into_iter().zip(backend::load(&*device, &sources, &module.target)?) {
-                    kernels.loaded[index] = Ok(kernel).into();
+                    kernels.loaded[index] = CompiledOnce::ready(kernel);
                 }
             }
             kernels.devices.push((api, device));
@@ -106,7 +107,7 @@ impl Kernels {
         let chosen = forms.iter().zip(flags).find(|(form, flag)| *flag && suits(**form)).map(|(form, _)| form);
         let form = *chosen.unwrap_or(&forms[forms.len() - 1]);
         let load = || Ok(backend::load(&**device, &[&module.kernels[form]], &module.target)?.remove(0));
-        let kernel = self.loaded[form].get_or_init(load).as_ref().map_err(Error::clone)?;
+        let kernel = self.loaded[form].get_or_compile(load)?;
         staged()?;
         let scalars = first.scalars.iter().map(|(_, ty)| ScalarArgument { bits: args.next(), bytes: ty.bytes() as u8 });
         let scalars: SmallVec<[ScalarArgument; 32]> = scalars.collect();

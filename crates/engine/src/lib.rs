@@ -16,6 +16,7 @@ mod layout;
 mod lookup;
 mod memoize;
 mod mirror;
+mod once;
 mod outline;
 mod print;
 mod profile;
@@ -23,6 +24,7 @@ mod program;
 mod query;
 mod save;
 mod signature;
+mod ticks;
 
 pub use backend::{device, drivers, lower, register_driver, release_cached_memory};
 pub use cache::ProgramCache;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::hash::{Hash, Hasher};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use kallitype_ir::{Array, Result, Symbol};
 use kallitype_runtime::{Access, PerProcess, View, lock};
@@ -87,6 +87,39 @@ impl Cache {
     }
 }
 
+/// A hash of the shape and values of each input of one call. No input changes during a call, so each is read once.
+pub(crate) struct Digests<'a> {
+    views: &'a [Arc<View>],
+    /// Made by the first look-up, so that other calls pay nothing.
+    known: OnceLock<Vec<OnceLock<Result<u128>>>>,
+}
+
+impl<'a> Digests<'a> {
+    pub fn of(views: &'a [Arc<View>]) -> Self {
+        Self { views, known: OnceLock::new() }
+    }
+
+    pub fn get(&self, input: usize) -> Result<u128> {
+        let known = self.known.get_or_init(|| vec![OnceLock::new(); self.views.len()]);
+        known[input].get_or_init(|| digest(&self.views[input])).clone()
+    }
+}
+
+fn digest(input: &View) -> Result<u128> {
+    let mut hasher = SipHasher13::new();
+    input.dims().hash(&mut hasher);
+    let span = input.span();
+    // A strip of a large image is mostly gaps.
+    if span.len() as u64 > input.len().saturating_mul(2 * input.ty().bytes() as u64) {
+        hasher.write(&input.to_bytes().lift()?);
+    } else if !span.is_empty() {
+        let first = input.on_host(Access::Read).lift()?;
+        // SAFETY: all of a view's span can be read.
+        hasher.write(unsafe { std::slice::from_raw_parts(first.offset(span.start), span.len()) });
+    }
+    Ok(hasher.finish128().as_u128())
+}
+
 /// One pipeline's share of the cache, which goes when this does.
 pub(crate) struct Memoized(u64);
 
@@ -95,25 +128,22 @@ impl Memoized {
         Self(Symbol::unique_id())
     }
 
+    /// `inputs` has the [`Digests`] of what the Func depends on.
+    ///
     /// # Safety
     /// The arguments are as [`Service::Recall`](kallitype_ir::Service::Recall) describes.
-    pub unsafe fn recall<'a>(
+    pub unsafe fn recall(
         &self,
         site: usize,
         keys: usize,
-        inputs: impl Iterator<Item = &'a View>,
+        inputs: impl Iterator<Item = Result<u128>>,
         arrays: &[Array],
         mut args: Exchange,
     ) -> Result<()> {
         let mut hasher = SipHasher13::new_with_keys(self.0, site as u64);
         (0..keys).for_each(|_| hasher.write_u64(args.next()));
-        for input in inputs {
-            input.dims().hash(&mut hasher);
-            let (first, span) = (input.on_host(Access::Read).lift()?, input.span());
-            if !span.is_empty() {
-                // SAFETY: all of a view's span can be read.
-                hasher.write(unsafe { std::slice::from_raw_parts(first.offset(span.start), span.len()) });
-            }
+        for digest in inputs {
+            hasher.write_u128(digest?);
         }
         // SAFETY: by this function's contract.
         let views = arrays.iter().map(|array| unsafe { args.array(*array) }).collect::<Result<Vec<_>>>()?;

@@ -47,6 +47,8 @@ pub enum ErrorKind {
     Limit,
     /// The pipeline failed while running.
     Run,
+    /// Whoever started the work asked for it to stop.
+    Interrupted,
     /// A bug in Kallitype.
     Internal,
 }

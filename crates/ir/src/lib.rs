@@ -4,6 +4,7 @@ mod error;
 mod eval;
 mod expand;
 mod expr;
+pub mod interrupt;
 mod kernel;
 mod math;
 mod module;

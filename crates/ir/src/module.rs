@@ -13,6 +13,10 @@
 //!     void (*free)(Context *, void *);
 //!     int32_t (*parallel_for)(Context *, int32_t (*task)(Context *, int64_t index, const void *closure),
 //!                             int64_t begin, int64_t end, const void *closure);
+//!     // Only code that is compiled just in time knows the rest.
+//!     int32_t (*poll)(Context *);  // called by outer loops while *ticks != seen_ticks
+//!     const _Atomic uint32_t *ticks;
+//!     uint32_t seen_ticks;
 //! };
 //! ```
 //!

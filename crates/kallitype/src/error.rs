@@ -29,6 +29,8 @@ pub enum ErrorKind {
     Limit,
     /// The pipeline failed while running, or memory ran out.
     Run,
+    /// The call was [stopped](crate::interruptible).
+    Interrupted,
     /// A bug in Kallitype.
     Internal,
 }
@@ -48,6 +50,7 @@ impl Error {
             ir::ErrorKind::Target => ErrorKind::Target,
             ir::ErrorKind::Limit => ErrorKind::Limit,
             ir::ErrorKind::Run => ErrorKind::Run,
+            ir::ErrorKind::Interrupted => ErrorKind::Interrupted,
             _ => ErrorKind::Internal,
         }
     }

@@ -37,7 +37,7 @@ pub use kallitype_engine::{FuncProfile, Profile, RawBuffer, RawDim};
 pub use library::{Argument, Format, Library};
 pub use list::{Arguments, Exprs, Loops};
 pub use pipeline::Pipeline;
-pub use process::{evict_memoized, release_cached_memory, set_memoization_limit, set_print_handler};
+pub use process::{evict_memoized, interruptible, release_cached_memory, set_memoization_limit, set_print_handler};
 pub use schedule::{Align, Loop, Memory, Partition, Schedule, Source, Stage, Tail};
 pub use target::{GpuApi, Target};
 pub use types::{Element, Type};

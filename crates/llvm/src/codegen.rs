@@ -9,9 +9,8 @@ use crate::api::{Api, Ref, c_string};
 use crate::emit::Unit;
 use crate::library::llvm;
 use crate::machine::Machine;
+use crate::threads;
 
-/// LLVM recurses along chains of instructions. Only the pages that it touches cost memory.
-const STACK_BYTES: usize = 256 << 20;
 const MOST_IDLE_GENERATORS: usize = 32;
 
 /// The first two are numbered as LLVM numbers them.
@@ -26,22 +25,16 @@ pub enum Form {
 /// Compiles each group of units to one file, on a thread of its own.
 pub fn compile_all(groups: &[&[Unit]], machine: &Machine, form: Form) -> Result<Vec<Vec<u8>>> {
     let api = llvm()?;
-    let compile = |units| {
-        let generator = Generator::take(api, machine)?;
-        let code = generator.compile(units, form);
-        generator.put_back();
-        code
+    let job = |units: &&[Unit]| {
+        let (units, machine) = (units.to_vec(), machine.clone());
+        move || {
+            let generator = Generator::take(api, &machine)?;
+            let code = generator.compile(&units, form);
+            generator.put_back();
+            code
+        }
     };
-    std::thread::scope(|scope| {
-        let spawn =
-            |units| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, move || compile(units));
-        let threads: Result<Vec<_>, _> = groups.iter().copied().map(spawn).collect();
-        let threads = threads.map_err(|cause| error!(Limit, "cannot start a thread to compile on: {cause}"))?;
-        threads
-            .into_iter()
-            .map(|thread| thread.join().map_err(|_| error!(Internal, "a compiling thread panicked"))?)
-            .collect()
-    })
+    threads::run_all(groups.iter().map(job).collect())
 }
 
 /// An `LLVMTargetMachineRef`. Making one takes as long as compiling a small function, so they are kept.

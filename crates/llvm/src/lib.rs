@@ -14,6 +14,7 @@ mod library;
 mod machine;
 mod platform;
 mod source;
+mod threads;
 
 use kallitype_ir::{Kernel, Module, Result, Target};
 

@@ -4,7 +4,7 @@
 //! computed once on the host and not in every task and GPU thread.
 
 use kallitype_arith::Linear;
-use kallitype_ir::{Expr, ExprMap, Op, Result, Stmt, Symbol, Symbols, Traits, Type, deep};
+use kallitype_ir::{Expr, ExprMap, Op, Result, Stmt, Symbol, Symbols, Traits, Type, deep, interrupt};
 use rustc_hash::FxHashMap;
 
 use crate::context::Context;
@@ -47,7 +47,7 @@ impl Hoister<'_> {
         let here = self.lists.len();
         self.lists.push(List { is_loop_body: loop_var.is_some(), ..List::default() });
         self.bound.extend(loop_var.map(|var| (var.clone(), here)));
-        for mut stmt in body {
+        for mut stmt in body.into_iter().take_while(|_| interrupt::check().is_ok()) {
             stmt.exprs_mut().into_iter().for_each(|expr| *expr = self.value(expr, here));
             let var = match &stmt {
                 Stmt::For(nest) => Some(nest.var.clone()),

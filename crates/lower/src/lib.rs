@@ -19,7 +19,7 @@ mod unroll;
 mod vectorize;
 
 use kallitype_arith::strip_hints;
-use kallitype_ir::{Module, Phase, Result, Stmt, Symbol, Target, Traits};
+use kallitype_ir::{Module, Phase, Result, Stmt, Symbol, Target, Traits, interrupt};
 use kallitype_lang::plan::{FuncId, Plan};
 use rustc_hash::FxHashMap;
 
@@ -58,6 +58,8 @@ pub fn lower(plan: &Plan, target: &Target) -> Result<Module> {
 pub fn lower_observed(plan: &Plan, target: &Target, observe: &mut dyn FnMut(&str, &[Stmt])) -> Result<Module> {
     let (mut cx, mut body) = build_nest(plan, target)?;
     let mut finished = |cx: &Context, name: &str, body: &[Stmt], phase: Phase| {
+        // A pass that was interrupted may have skipped statements.
+        interrupt::check()?;
         observe(name, body);
         if cfg!(debug_assertions) { cx.verify(name, body, phase) } else { Ok(()) }
     };
@@ -77,6 +79,7 @@ pub fn lower_observed(plan: &Plan, target: &Target, observe: &mut dyn FnMut(&str
 pub fn outline(plan: &Plan, target: &Target) -> Result<(Module, FxHashMap<Symbol, FuncId>)> {
     let (mut cx, mut body) = build_nest(plan, target)?;
     simplify(&mut cx, &mut body)?;
+    interrupt::check()?;
     let computed: Vec<_> = (0..plan.funcs.len()).filter(|func| !plan.funcs[*func].inlined).map(FuncId).collect();
     let owners = cx.computed.owners.into_iter().map(|(buffer, func)| (buffer, computed[func]));
     Ok((Module { body, ..cx.module }, owners.collect()))

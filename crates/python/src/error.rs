@@ -9,6 +9,8 @@ use pyo3::exceptions::{PyException, PyRuntimeWarning};
 use pyo3::prelude::*;
 use pyo3::{create_exception, ffi, intern};
 
+use crate::signals;
+
 create_exception!(kallitype, HalideError, PyException, "A program, schedule or argument was refused, or a run failed.");
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -30,6 +32,9 @@ impl From<PyErr> for Failure {
 
 impl From<Error> for Failure {
     fn from(mut error: Error) -> Self {
+        if error.kind == ErrorKind::Interrupted {
+            return Self(signals::take_raised());
+        }
         let call = Python::attach(user_line);
         // A bad argument is the fault of the call that passed it, and not of the line that declared it.
         if error.kind == ErrorKind::Argument
@@ -87,7 +92,7 @@ pub fn located_error(message: &str) -> PyErr {
     Failure::from(error!(Argument, "{message}")).0
 }
 
-/// Does long work while other Python threads run. A panic becomes an error that `except Exception` catches.
+/// Does long work while other Python threads and signal handlers run. A panic becomes an error that `except Exception` catches.
 pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T> {
-    Ok(py.detach(|| without_panic(work))?)
+    Ok(py.detach(|| signals::handled_during(|| without_panic(work)))?)
 }

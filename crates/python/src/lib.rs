@@ -20,10 +20,13 @@ mod pipeline;
 mod protocol;
 mod repr;
 mod schedule;
+mod signals;
 mod stored;
 mod target;
 mod value;
 
+use kallitype_ir::interrupt::is_watched;
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
 #[pymodule(gil_used = true)]
@@ -64,8 +67,11 @@ mod _native {
 fn print(text: &str) {
     Python::try_attach(|py| {
         let stream = py.import("sys").and_then(|sys| sys.getattr("stdout"));
-        if let Err(error) = stream.and_then(|stream| stream.call_method1("write", (text,))) {
-            error.write_unraisable(py, None);
+        match stream.and_then(|stream| stream.call_method1("write", (text,))) {
+            Ok(_) => {}
+            // Writing runs signal handlers, so Ctrl-C can arrive here.
+            Err(error) if !error.is_instance_of::<PyException>(py) && is_watched() => signals::stop_with(error),
+            Err(error) => error.write_unraisable(py, None),
         }
     });
 }

@@ -3,6 +3,7 @@
 mod moves;
 mod start;
 
+use kallitype_ir::interrupt;
 use rustc_hash::FxHashMap;
 
 use self::moves::Knob;
@@ -122,7 +123,7 @@ impl Search<'_> {
     }
 
     fn is_spent(&self) -> bool {
-        self.model.effort() > self.deadline
+        self.model.effort() > self.deadline || interrupt::check().is_err()
     }
 
     fn evaluate(&mut self) -> f64 {
@@ -174,6 +175,9 @@ impl Search<'_> {
         for _ in 0..most {
             let before = self.cost;
             for node in (0..self.choices.len()).rev() {
+                if self.is_spent() {
+                    return;
+                }
                 // A long pipeline is first looked over as a whole, since the effort may not last for the details.
                 let is_brief =
                     depth == Depth::Glance && self.choices.len() > SHORT_PIPELINE || self.is_negligible(node);

@@ -13,11 +13,14 @@ pub const ENTRY_NAME: &str = "kallitype_entry";
 
 /// The fields of the context, in order.
 #[derive(Clone, Copy)]
-enum Callback {
+pub enum Field {
     Request,
     Allocate,
     Free,
     ParallelFor,
+    Poll,
+    Ticks,
+    SeenTicks,
 }
 
 /// What a host function has besides its statements.
@@ -123,17 +126,29 @@ impl Emitter<'_> {
         self.code.offset(Ty::I8, slot, &Value::int(Ty::I64, before))
     }
 
-    fn call_context(&mut self, ty: Ty, callback: Callback, args: &[&Value]) -> Value {
+    /// A library's context has no means to stop a call.
+    pub(super) fn is_interruptible(&self) -> bool {
+        self.host.as_ref().is_some_and(|frame| frame.entry == ENTRY_NAME)
+    }
+
+    /// The address of a field.
+    pub(super) fn context_field(&mut self, field: Field) -> Value {
         let context = self.frame().context.clone();
-        let field = self.code.offset(Ty::PTR, &context, &Value::int(Ty::I64, callback as u8));
+        self.code.offset(Ty::PTR, &context, &Value::int(Ty::I64, field as u8))
+    }
+
+    pub(super) fn call_context(&mut self, ty: Ty, callback: Field, args: &[&Value]) -> Value {
+        let context = self.frame().context.to_string();
+        let field = self.context_field(callback);
         let function = self.code.here(Ty::PTR, format!("load ptr, {field}"));
         let extension = |ty: Ty| if ty == Ty::I32 { self.machine.extension(32, false) } else { "" };
-        let args = list(args.iter().map(|arg| format!("{} {}{}", arg.ty, extension(arg.ty), arg.name)));
-        self.code.here(ty, format!("call {ty} {}({context}, {args})", function.name))
+        let args = args.iter().map(|arg| format!("{} {}{}", arg.ty, extension(arg.ty), arg.name));
+        let args = list([context].into_iter().chain(args));
+        self.code.here(ty, format!("call {ty} {}({args})", function.name))
     }
 
     /// Makes a call that can write any buffer, and passes on its failure.
-    fn call_checked(&mut self, callback: Callback, args: &[&Value]) {
+    fn call_checked(&mut self, callback: Field, args: &[&Value]) {
         let status = self.call_context(Ty::I32, callback, args);
         let failed = self.code.compare_int("ne", &status, 0);
         self.code.return_if(&failed, &status);
@@ -185,7 +200,7 @@ impl Emitter<'_> {
             let address = self.code.offset(Ty::I8, &closure, &Value::int(Ty::I64, offset));
             self.code.effect(format_args!("store {value}, {address}, align 8"));
         }
-        self.call_checked(Callback::ParallelFor, &[&Value::new(Ty::PTR, name), &begin, &end, &closure]);
+        self.call_checked(Field::ParallelFor, &[&Value::new(Ty::PTR, name), &begin, &end, &closure]);
         self.end_stack_space(&closure);
     }
 
@@ -211,7 +226,7 @@ impl Emitter<'_> {
             let slot = self.code.offset(Ty::I64, &slots, &Value::int(Ty::I64, index));
             self.code.effect(format_args!("store {value}, {slot}, align 8"));
         }
-        self.call_checked(Callback::Request, &[&Value::int(Ty::I32, request.service.0), &slots]);
+        self.call_checked(Field::Request, &[&Value::int(Ty::I32, request.service.0), &slots]);
         for (index, (symbol, ty)) in (0..).zip(&request.results) {
             let held = self.ty(*ty);
             let slot = self.code.offset(Ty::I64, &slots, &Value::int(Ty::I64, index));
@@ -245,14 +260,14 @@ impl Emitter<'_> {
         let is_small = self.operand(is_small, Type::BOOL);
         self.note_size(&allocation.buffer, is_small);
         let id = Value::int(Ty::I64, allocation.buffer.id());
-        let address = self.call_context(Ty::PTR, Callback::Allocate, &[&bytes, &id]);
+        let address = self.call_context(Ty::PTR, Field::Allocate, &[&bytes, &id]);
         let failed = self.code.compare("eq", &address, &Value::zero(Ty::PTR));
         self.code.return_if(&failed, &Value::int(Ty::I32, 1));
         address
     }
 
     pub(super) fn free_on_heap(&mut self, address: &Value) {
-        self.call_context(Ty::VOID, Callback::Free, &[address]);
+        self.call_context(Ty::VOID, Field::Free, &[address]);
     }
 }
 

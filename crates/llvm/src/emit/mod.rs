@@ -14,6 +14,7 @@ mod integer;
 mod kernel;
 mod memory;
 mod narrow;
+mod poll;
 mod range;
 mod stmt;
 mod sums;
@@ -53,6 +54,8 @@ struct Emitter<'a> {
     tiles: tile::Tiles,
     /// Those of the open loops, outermost first.
     counters: Vec<counter::Counter>,
+    /// How many of the open loops look for an interruption.
+    polling_loops: usize,
     /// Absent in a kernel.
     host: Option<host::Frame>,
     /// A number for each buffer, by which alias metadata tells them apart.
@@ -83,6 +86,7 @@ impl<'a> Emitter<'a> {
             narrowed: narrow::Narrowed::default(),
             tiles: tile::Tiles::default(),
             counters: Vec::new(),
+            polling_loops: 0,
             host: None,
             alias_sets: FxHashMap::default(),
             read_only: FxHashSet::default(),

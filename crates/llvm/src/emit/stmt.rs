@@ -1,6 +1,6 @@
 //! Statements and control flow.
 
-use kallitype_ir::{Allocation, Expr, Loop, LoopKind, Memory, Stmt, Symbol, deep};
+use kallitype_ir::{Allocation, Expr, Loop, LoopKind, Memory, Stmt, Symbol, deep, interrupt};
 use rustc_hash::FxHashSet;
 
 use super::Emitter;
@@ -18,6 +18,9 @@ impl Emitter<'_> {
             self.scoped(|this| {
                 let mut on_heap = FxHashSet::default();
                 for (index, stmt) in body.iter().enumerate() {
+                    if let Err(error) = interrupt::check() {
+                        return drop(this.fail(Ty::VOID, error));
+                    }
                     this.stmt(stmt, &body[index + 1..], &mut on_heap);
                     this.code.end_statement();
                 }
@@ -147,7 +150,13 @@ impl Emitter<'_> {
         self.bind(&serial.var, index.clone());
         let is_innermost = !Stmt::any(&serial.body, &mut |stmt| matches!(stmt, Stmt::For(_)));
         self.counters.push(Counter::new(index, serial.var.id(), is_innermost && !self.machine.is_gpu()));
+        let polls = self.should_poll(&serial.body);
+        if polls {
+            self.poll();
+        }
+        self.polling_loops += usize::from(polls);
         self.block(&serial.body);
+        self.polling_loops -= usize::from(polls);
         let counter = self.counters.pop().expect("pushed above");
 
         let at_bottom = self.tiles.values();

@@ -18,7 +18,7 @@ pub struct Function {
     pub accumulates_in_memory: bool,
 }
 
-#[derive(Hash)]
+#[derive(Clone, Hash)]
 pub struct Unit {
     pub text: String,
     /// What LLVM's optimiser should do before code is generated.

@@ -140,6 +140,10 @@ pub struct Context {
     allocate: unsafe extern "C" fn(*mut Context, u64, u64) -> *mut u8,
     free: unsafe extern "C" fn(*mut Context, *mut u8),
     parallel_for: unsafe extern "C" fn(*mut Context, Task, i64, i64, *const c_void) -> i32,
+    /// Never called, because `ticks` stays at `seen_ticks`.
+    poll: usize,
+    ticks: &'static u32,
+    seen_ticks: u32,
     /// The bytes of every allocation asked for.
     pub sizes: Vec<u64>,
     pub frees: usize,
@@ -193,7 +197,19 @@ impl Context {
                 threads.into_iter().map(|thread| thread.join().unwrap()).max().unwrap_or(0)
             })
         }
-        Self { request, allocate, free, parallel_for, sizes: Vec::new(), frees: 0, requests: Vec::new(), status: 0 }
+        Self {
+            request,
+            allocate,
+            free,
+            parallel_for,
+            poll: 0,
+            ticks: &0,
+            seen_ticks: 0,
+            sizes: Vec::new(),
+            frees: 0,
+            requests: Vec::new(),
+            status: 0,
+        }
     }
 }
 

@@ -22,6 +22,7 @@ use std::collections::BTreeMap;
 use kallitype_arith::offset;
 use kallitype_ir::{
     Allocation, ErrorKind, Expr, Fault, Interval, Loop, LoopKind, Op, Piece, Result, Stmt, Symbol, Traits, Type, deep,
+    interrupt,
 };
 use kallitype_lang::plan::{self, Level, Node, Plan, StageId};
 use rustc_hash::FxHashMap;
@@ -185,6 +186,7 @@ impl Builder<'_> {
     }
 
     fn node(&mut self, node: &Node) -> Result<Built> {
+        interrupt::check()?;
         match node {
             Node::Loop(nest) => {
                 let members: Vec<StageId> = nest.axes.iter().map(|(stage, _)| *stage).collect();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kallitype_arith::{add, offset, sub};
-use kallitype_ir::{Expr, Fault, Interval, Result, Stmt, Symbol, error};
+use kallitype_ir::{Expr, Fault, Interval, Result, Stmt, Symbol, error, interrupt};
 use kallitype_lang::plan::{Level, Node, StageId};
 
 use super::{Builder, Region, extent, visit};
@@ -74,6 +74,7 @@ impl<'a> Builder<'a> {
 
         let mut checks = Vec::new();
         while let Some((func, need)) = needs.found.pop_last() {
+            interrupt::check()?;
             let is_here = computed.contains(&func);
             if self.plan.funcs[func].external.is_some() {
                 let wanted = self.apply_bounds(func, &need.full, is_here.then_some(&mut checks));

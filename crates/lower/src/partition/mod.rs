@@ -10,7 +10,7 @@ mod positions;
 mod ranges;
 
 use kallitype_arith::{Linear, Simplifier, conjuncts, strip_hints, sub};
-use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Result, Stmt, Symbol, Traits, Type};
+use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Result, Stmt, Symbol, Traits, Type, interrupt};
 
 use self::interior::Resolved;
 use crate::context::Context;
@@ -58,7 +58,7 @@ fn partition_list(arith: &mut Simplifier, body: &mut Vec<Stmt>, place: Place) {
     });
     let as_one = is_tile || (place.home != 0 && !binds && rest.iter().any(is_register));
     let groups: Vec<Vec<Stmt>> = if as_one { vec![rest] } else { rest.into_iter().map(|stmt| vec![stmt]).collect() };
-    for group in groups {
+    for group in groups.into_iter().take_while(|_| interrupt::check().is_ok()) {
         let is_whole = as_one || matches!(group[0], Stmt::For(_) | Stmt::If { .. });
         let (mut group, is_split) =
             if is_whole && !place.in_lanes { version(arith, group, place, is_tile) } else { (group, false) };

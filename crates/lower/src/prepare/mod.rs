@@ -9,7 +9,7 @@ mod rounding;
 mod undef;
 mod values;
 
-use kallitype_ir::{Combiner, Expr, Interval, Op, Result, Rewriter, Symbol, Type, error};
+use kallitype_ir::{Combiner, Expr, Interval, Op, Result, Rewriter, Symbol, Type, error, interrupt};
 use kallitype_lang::plan::{self, Domain, Plan};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -151,6 +151,7 @@ impl Preparation<'_> {
     fn func(&mut self, id: SourceId) -> Result<()> {
         let func = &self.plan.funcs[id];
         for (at, definition) in func.definitions.iter().enumerate() {
+            interrupt::check()?;
             let atomic = self.atomic.contains(&(id, at));
             let prepared = self.definition(id, definition, atomic).map_err(|error| error.at(&definition.location))?;
             self.algorithm.sources[id].definitions.push(prepared);

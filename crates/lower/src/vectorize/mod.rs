@@ -11,7 +11,9 @@ mod store;
 mod value;
 
 use kallitype_arith::{Linear, Simplifier};
-use kallitype_ir::{Allocation, Expr, ExprMap, Loop, LoopKind, Result, Stmt, Symbol, Symbols, Type, deep, error};
+use kallitype_ir::{
+    Allocation, Expr, ExprMap, Loop, LoopKind, Result, Stmt, Symbol, Symbols, Type, deep, error, interrupt,
+};
 use rustc_hash::FxHashMap;
 
 use self::address::Layout;
@@ -91,7 +93,8 @@ impl Vectorizer<'_> {
                 let has_lanes = !self.lanes.is_empty() || run.iter().any(|stmt| matches!(stmt, Stmt::For(_)));
                 self.nearby = Neighbourhood::of(if has_lanes && Neighbourhood::admits(&run[0]) { run } else { &[] });
             }
-            run.iter().try_for_each(|stmt| deep(|| self.statement(stmt, out, pending)))
+            let mut wanted = run.iter().take_while(|_| interrupt::check().is_ok());
+            wanted.try_for_each(|stmt| deep(|| self.statement(stmt, out, pending)))
         });
         self.arith.rewind(mark);
         (self.values, self.varies) = outer;
