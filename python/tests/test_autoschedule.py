@@ -313,3 +313,58 @@ def test_autotune_reports_keeps_the_buffers_and_remembers(target):
     assert again == source and len(later) == 1 and "won before" in later[0]
     same(into, 7)
     close(computed(out, 90, 60), blurred(values), 1e-4)
+
+
+SCATTERED = {
+    "flip": lambda b, size: b[x, y] + b[x, size - 1 - y],
+    "flip across": lambda b, size: b[x, y] + b[size - 1 - x, y],
+    "transpose": lambda b, size: b[x, y] + b[y, x],
+    "middle row": lambda b, size: b[x, y] + b[x, size / 2],
+    "half way down": lambda b, size: b[x, y] + b[x, y + size / 2],
+    "zoom about the middle": lambda b, size: b[x, y] + b[x, y / 2 + size / 4],
+    "fold": lambda b, size: b[x, hl.select(x % 2 == 0, y, size - 1 - y)],
+    "wrap": lambda b, size: b[x, y] + b[x, (y + 1) % size],
+    "warp": lambda b, size: b[x, y] + b[x, hl.clamp(hl.i32(b[x, y]), 0, size - 1)],
+}
+
+
+@pytest.mark.parametrize("side", [128, 3000])
+@pytest.mark.parametrize("kind", SCATTERED)
+def test_reads_that_lie_far_apart_do_not_repeat_work_at_any_size(kind, side):
+    image, _, blurry = blur(size=None)
+    image.set_estimates([(0, side)] * 2)
+    pipeline = hl.Pipeline(define("far", (x, y), SCATTERED[kind](blurry, image.height())))
+    pipeline.autoschedule(AVX2, [side, side])
+    image.set_estimates([(0, 16_000)] * 2)
+    work = re.search(r"<dt>Work</dt><dd><b>([\d.,]+)", pipeline.explain([16_000, 16_000], AVX2))
+    assert float(work[1].replace(",", "")) < 2.5
+
+
+def burst(frames, shape):
+    """The sum of many inputs: one after another, in pairs, or all in one Func."""
+    terms = [hl.Buffer(np.full((40, 40), n, np.float32)) for n in range(frames)]
+    while len(terms) > 1:
+        taken = terms if shape == "at once" else terms[:2]
+        partial = define("partial", (x, y), sum(term[x, y] for term in taken))
+        terms = [partial, *terms[2:]] if shape == "chain" else [*terms[len(taken) :], partial]
+    return hl.Pipeline(terms[0])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", ["chain", "pairs", "at once"])
+def test_a_gpu_schedule_merges_a_burst_of_frames(shape, target):
+    pipeline = burst(48, shape)
+    source = str(pipeline.autoschedule(target, [40, 40]))
+    assert ("on the host" in source) == (shape == "at once" and "cannot bind so many buffers" in source)
+    same(results(pipeline, [40, 40], target)[0], np.full((40, 40), sum(range(48))))
+
+
+@pytest.mark.parametrize(("api", "most"), [("vulkan", 8), ("opencl", 59)])
+def test_a_long_sum_is_cut_into_few_kernels_that_every_device_can_bind(api, most, tmp_path):
+    frames, target = most + 20, hl.Target(f"host-{api}")
+    pipeline = burst(frames, "chain")
+    assert "on the host" not in str(pipeline.autoschedule(target, [40, 40]))
+    pipeline.compile_to_lowered_stmt(str(tmp_path / "stmt"), [], hl.StmtOutputFormat.Text, target)
+    requests = re.findall(r"request \d+\(.*", (tmp_path / "stmt").read_text())
+    buffers = [count for count in (request.count(".mirror") for request in requests) if count > 1]
+    assert 2 <= len(buffers) <= 2 + frames // (most - 2) and max(buffers) <= most

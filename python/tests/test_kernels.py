@@ -290,8 +290,21 @@ def test_a_kernel_works_out_what_will_not_fit_among_its_parameters(lowered):
     header = lowered(define("out", x, terms).gpu_tile(x, xi, 8))[1].partition("\n")[0]
     assert "scale" in header and header.count(":") < 10
     terms = sum((x ^ hl.Param(hl.Int(32)) for _ in range(600)), hl.Expr(0))
+    assert "parameters" in lowered(define("out", x, terms).gpu_tile(x, xi, 8))[1].partition("\n")[0]
+    terms = sum((hl.ImageParam(hl.Int(32), 1)[x] for _ in range(260)), hl.Expr(0))
     with pytest.raises(hl.HalideError, match=r"kernel of many needs .* more than a launch can pass"):
         lowered(define("many", x, terms).gpu_tile(x, xi, 8))
+
+
+@on_gpu
+def test_a_kernel_takes_hundreds_of_parameters():
+    types = [hl.Bool(), hl.Int(8), hl.UInt(16), hl.Int(32), hl.UInt(32), hl.Float(32)]
+    values = [(n % 4 == 0, -(n % 100), 60000 + n, -n, 2**31 + n, n + 0.5)[n % 6] for n in range(540)]
+    params = [hl.Param(types[n % 6], f"p{n}", value) for n, value in enumerate(values)]
+    picked = hl.f32(0)
+    for n, param in enumerate(params):
+        picked += hl.f32(hl.select(x == n, param, hl.cast(param.type(), 0)))
+    same(computed(define("out", x, picked).gpu_tile(x, xi, 32), 540), np.array(values, np.float32))
 
 
 def test_no_barrier_is_inside_the_test_for_whole_tiles(tmp_path):

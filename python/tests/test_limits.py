@@ -20,7 +20,7 @@ def pyramid(levels):
 
 def test_an_inlined_pyramid_is_refused_until_its_levels_have_a_place():
     funcs = pyramid(9)
-    with pytest.raises(hl.HalideError, match="operations to down8, .* computes repeat_edge .* compute_root"):
+    with pytest.raises(hl.HalideError, match=r"operations to down8, .* computes repeat_edge .* compute_root"):
         funcs[-1].realize([1, 1])
     for level in funcs[2::2]:
         level.compute_root()
@@ -54,7 +54,7 @@ def test_unrolled_loops_inside_each_other_are_refused():
         half[x] = funcs[-1][2 * x] + funcs[-1][2 * x + 1]
         funcs[-1].compute_at(half.split(x, x, inner, 2).unroll(inner), inner)
         funcs.append(half)
-    with pytest.raises(hl.HalideError, match="unrolling would add .* most of all to .* compute_root"):
+    with pytest.raises(hl.HalideError, match=r"unrolling would add .* most of all to .* compute_root"):
         funcs[-1].compile_jit()
 
 

@@ -23,6 +23,8 @@ pub struct Gpu {
     /// The least that an element of shared memory takes.
     pub shared_element: f64,
     pub buffer_bytes: f64,
+    /// The most buffers of one kernel. Where they are parameters, a few slots are left for scalars.
+    pub buffers: usize,
     pub has_wide_types: bool,
     /// The most steps of a product to unroll. Some compilers of shaders take minutes over a long body.
     pub product_steps: i64,
@@ -34,8 +36,8 @@ const MIB: f64 = KIB * KIB;
 impl Machine {
     pub fn new(target: &Target, options: &Options) -> Self {
         let gpu = target.default_gpu_api().map(|api| match api {
-            DeviceApi::Cuda => Gpu::for_kernels(512, 48.0, 4096.0),
-            DeviceApi::OpenCl => Gpu::for_kernels(256, 32.0, 512.0),
+            DeviceApi::Cuda => Gpu::for_kernels(512, 48.0, 4096.0, 248),
+            DeviceApi::OpenCl => Gpu::for_kernels(256, 32.0, 512.0, 56),
             _ => Gpu::FOR_SHADERS,
         });
         let cores = match options.parallelism {
@@ -59,12 +61,21 @@ impl Gpu {
         shared_bytes: 16.0 * KIB,
         shared_element: 4.0,
         buffer_bytes: 128.0 * MIB,
+        buffers: 8,
         has_wide_types: false,
         product_steps: 2,
     };
 
-    fn for_kernels(threads: i64, shared_kib: f64, buffer_mib: f64) -> Self {
+    fn for_kernels(threads: i64, shared_kib: f64, buffer_mib: f64, buffers: usize) -> Self {
         let (shared_bytes, buffer_bytes) = (shared_kib * KIB, buffer_mib * MIB);
-        Self { threads, shared_bytes, shared_element: 1.0, buffer_bytes, has_wide_types: true, product_steps: 32 }
+        Self {
+            threads,
+            shared_bytes,
+            shared_element: 1.0,
+            buffer_bytes,
+            buffers,
+            has_wide_types: true,
+            product_steps: 32,
+        }
     }
 }

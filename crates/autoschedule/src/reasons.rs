@@ -1,6 +1,6 @@
 //! Says in a line why each Func is where it is.
 
-use crate::analysis::{Graph, Rule, points};
+use crate::analysis::{Graph, Rule, Stage, points};
 use crate::model::{Group, Level, Member};
 
 pub fn unscheduled(graph: &Graph, node: usize) -> String {
@@ -18,8 +18,13 @@ pub fn stored(group: &Group<'_>, member: &Member) -> String {
     let size = size(points(&member.region) * node.point_bytes());
     let Some(site) = member.site else {
         let tiles = member.nests.iter().map(|nest| nest.tiles()).fold(1.0, f64::max);
+        let has_too_many_buffers =
+            |stage: &Stage| group.model.machine.gpu.iter().any(|gpu| stage.buffers > gpu.buffers);
         let spread = match () {
             () if node.rule == Rule::Serial => "serially on the host, because it has effects or calls C".into(),
+            () if group.sites.on_host[member.node] && node.stages.iter().any(has_too_many_buffers) => {
+                "on the host, because some devices cannot bind so many buffers at once".into()
+            }
             () if group.sites.on_host[member.node] => "on the host, because some devices lack 64-bit types".into(),
             () if on_gpu => format!("one kernel of {tiles} blocks"),
             () if tiles > 1.0 => format!("{tiles} parallel tasks"),

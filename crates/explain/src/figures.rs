@@ -36,6 +36,18 @@ pub struct Figures {
 
 impl Figures {
     pub fn of(plan: &Plan, target: &Target, arguments: &Arguments) -> Result<Self> {
+        let mut figures = Self::as_scheduled(plan, target, arguments)?;
+        // A Func that is called at unbounded coordinates can only be inlined.
+        let count_plain = |keeps_inlined| Self::count(plain(plan, keeps_inlined), target, arguments);
+        let plain = count_plain(false).or_else(|_| count_plain(true))?;
+        for (own, least) in figures.funcs.iter_mut().zip(plain.funcs) {
+            (own.needed, own.extents) = (least.computed, least.extents);
+        }
+        Ok(figures)
+    }
+
+    /// What is computed and stored, without what is needed.
+    pub fn as_scheduled(plan: &Plan, target: &Target, arguments: &Arguments) -> Result<Self> {
         let mut figures = Self::count(plan.clone(), target, arguments)?;
         // As in a call, tails are guarded if the output is smaller than a tile.
         let mut outputs = figures.outline.shapes.iter().zip(&arguments.shapes).skip(plan.inputs.len());
@@ -45,12 +57,6 @@ impl Figures {
             figures = Self::count(guarded, target, arguments)?;
         }
         figures.count_inlined(plan);
-        // A Func that is called at unbounded coordinates can only be inlined.
-        let count_plain = |keeps_inlined| Self::count(plain(plan, keeps_inlined), target, arguments);
-        let plain = count_plain(false).or_else(|_| count_plain(true))?;
-        for (own, least) in figures.funcs.iter_mut().zip(plain.funcs) {
-            (own.needed, own.extents) = (least.computed, least.extents);
-        }
         Ok(figures)
     }
 

@@ -75,6 +75,14 @@ pub fn page(subject: Subject<'_>) -> Result<String> {
     Ok(page)
 }
 
+/// How many points of all Funcs, inlined ones too, a call computes. The outputs have the sizes of their estimates.
+pub fn points_computed(checked: &Checked, target: &Target) -> Result<f64> {
+    let subject = Subject { checked, schedule: &Schedule::default(), target, sizes: None, run: None };
+    let (arguments, _) = Arguments::choose(subject)?;
+    let figures = Figures::as_scheduled(&checked.plan, target, &arguments)?;
+    Ok(figures.funcs.iter().map(|func| func.computed).sum())
+}
+
 fn summary(stages: &Stages<'_>, figures: Option<&Figures>, profile: Option<&Profile>) -> String {
     let funcs = stages.all.iter().filter_map(|stage| stage.func);
     let (count, inlined) = (funcs.clone().count(), funcs.filter(|func| func.inlined).count());

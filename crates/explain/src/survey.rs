@@ -212,7 +212,9 @@ fn add_iterations(total: &mut [f64], trips: i64, uses: Option<Use>, mut iteratio
         None => return add(&middle, trips as f64),
         Some(Use::Divided) if stretch >= 4 => {
             [0, trips - 1].into_iter().for_each(|end| add(&iteration(end).0, 1.0));
-            return (1..=stretch).for_each(|index| add(&iteration(index).0, (trips - 2) as f64 / stretch as f64));
+            // In the middle, so that work which also grows along the loop comes out at its mean.
+            let (first, times) = ((trips - stretch) / 2, (trips - 2) as f64 / stretch as f64);
+            return (first..first + stretch).for_each(|index| add(&iteration(index).0, times));
         }
         Some(_) => {}
     }

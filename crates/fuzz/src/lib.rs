@@ -13,6 +13,7 @@ mod loops;
 mod placement;
 mod shrink;
 mod trial;
+mod work;
 mod worker;
 
 pub use ahead::Ahead;
@@ -20,4 +21,5 @@ pub use campaign::{Campaign, Report};
 pub use case::{Call, Case, Layout};
 pub use choices::Choices;
 pub use trial::{Outcome, Verdict};
+pub use work::{WorkReport, compare_work};
 pub use worker::serve;

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use kallitype_fuzz::{Ahead, Campaign, serve};
+use kallitype_fuzz::{Ahead, Campaign, compare_work, serve};
 use kallitype_ir::Target;
 
 const USAGE: &str = "Runs random pipelines under random schedules, and compares them with the interpreter.
@@ -13,6 +13,7 @@ const USAGE: &str = "Runs random pipelines under random schedules, and compares 
   --count N      how many seeds (1000)
   --target T     the target (HL_JIT_TARGET, or else host)
   --auto         use automatic schedules, in place of random ones
+  --work         run nothing, but check that automatic schedules compute few more points than none
   --ahead FORM   compile ahead of time, to `c` source or an `object` library, and call that from C
   --cc WORDS     with --ahead, the C or C++ compiler for the target, and its options (cc -O1 -pthread)
   --runner WORDS with --ahead, what runs a program for the target, such as qemu-aarch64
@@ -64,11 +65,17 @@ fn run() -> Result<bool, Box<dyn Error>> {
         patience: Duration::from_secs(args.opt_value_from_str("--patience")?.unwrap_or(60)),
     };
     let (serves, replay) = (args.contains("--serve"), args.opt_value_from_str::<_, String>("--replay")?);
+    let compares_work = args.contains("--work");
     if let Some(unknown) = args.finish().first() {
         return Err(format!("{} is not an option", unknown.display()).into());
     }
     if serves {
         return Ok(serve(&campaign.target, campaign.ahead.as_ref(), campaign.is_automatic).map(|()| true)?);
+    }
+    if compares_work {
+        let report = compare_work((0..campaign.count).map(|n| campaign.seed.wrapping_add(n)), &campaign.target)?;
+        println!("{report}");
+        return Ok(report.failed.is_empty() && report.compared > 0);
     }
     if let Some(request) = replay {
         let (text, failed) = campaign.replay(&request)?;

@@ -3,7 +3,7 @@
 use kallitype_ir::Type;
 use smallvec::SmallVec;
 
-use super::span::{Span, same};
+use super::span::{SHORT, Span, same};
 
 /// No coordinate is further from zero.
 const FAR: f64 = (1u64 << 31) as f64;
@@ -224,7 +224,9 @@ impl Form {
     pub fn span(&self, roots: &[Span]) -> Span {
         let (mut low, mut high) = self.ends(roots);
         let (mut is_fixed, mut drift) = (!self.is_loose && low > -FAR && high < FAR, self.drift);
+        let mut pace = 0.0;
         for (root, coefficient) in &self.terms {
+            pace += coefficient * roots[usize::from(*root)].pace;
             is_fixed &= roots[usize::from(*root)].is_fixed;
             drift += coefficient * roots[usize::from(*root)].drift;
         }
@@ -237,7 +239,13 @@ impl Form {
         let max = (high + 1e-6).floor().clamp(-FAR, FAR) as i64;
         // After a division, the length of a range depends on where it starts.
         let longest = if is_fixed && drift != 0.0 { (high - low + 1e-6).floor() as i64 + 1 } else { 1 };
-        Span { min, extent: (max - min + 1).max(longest), is_fixed, drift }
+        Span { min, extent: (max - min + 1).max(longest), is_fixed, drift, pace }
+    }
+
+    /// Whether one point may need a range that grows with the image.
+    pub fn is_far_reaching(&self) -> bool {
+        let slack = self.high - self.low;
+        self.wraps || self.is_loose && slack > if self.terms.is_empty() { 0.0 } else { SHORT as f64 }
     }
 
     /// What the compiler has to provide for it, which for a wrapping form is everything between the clamps.

@@ -68,6 +68,8 @@ pub struct Stage {
     pub callees: Vec<usize>,
     /// One point of it, with only what must be inlined.
     pub work: Work,
+    /// How many buffers that point reads and writes.
+    pub buffers: usize,
 }
 
 impl Stage {
@@ -269,7 +271,13 @@ impl Graph {
             if !node.is_input() {
                 node.rule = node.rule.max(Rule::Root);
                 node.layout = Some((0..node.args.len()).map(|dim| (dim == 0).then_some(1)).collect());
-                let span = |dim| Span { min: 0, extent: if dim < 2 { 512 } else { 3 }, is_fixed: false, drift: 0.618 };
+                let span = |dim| Span {
+                    min: 0,
+                    extent: if dim < 2 { 512 } else { 3 },
+                    is_fixed: false,
+                    drift: 0.618,
+                    pace: 0.0,
+                };
                 needs.push((at, (0..node.args.len()).map(span).collect()));
             }
         }
@@ -307,9 +315,9 @@ impl Stage {
             }
         };
         let dims = definition.roots.iter().enumerate().map(dim).collect();
-        let anywhere = Span { min: -1 << 30, extent: 1 << 31, is_fixed: false, drift: 1.0 };
+        let anywhere = Span { min: -1 << 30, extent: 1 << 31, is_fixed: false, drift: 1.0, pace: 0.0 };
         let roots = definition.roots.iter().map(|_| anywhere).collect();
-        Self { definition, roots, dims, freedom, callees, work: Work::default() }
+        Self { definition, roots, dims, freedom, callees, work: Work::default(), buffers: 0 }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use kallitype_lang::algorithm::Func;
 use kallitype_lang::plan;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Copies, Form, Graph, Region, Rule, Span, Work, merge, trace};
 
@@ -53,7 +53,12 @@ impl Graph {
                 for index in 0..self.nodes[at].stages.len() {
                     let stage = &mut self.nodes[at].stages[index];
                     stage.roots = stage.roots_for(&region);
-                    self.nodes[at].stages[index].work = self.plain(at, index).0;
+                    let work = self.plain(at, index).0;
+                    let sources: FxHashSet<usize> = work.reads.iter().map(|read| read.source).chain([at]).collect();
+                    let buffers = sources.iter().map(|source| self.nodes[*source].types.len()).sum();
+                    let stage = &mut self.nodes[at].stages[index];
+                    stage.work = work;
+                    stage.buffers = buffers;
                 }
                 self.nodes[at].widen(at, &mut region);
             }

@@ -112,6 +112,7 @@ impl Sizes {
             extent: self.evaluate(extent).unwrap_or(16).max(1),
             is_fixed: is_constant(extent),
             drift: if is_constant(min) { 0.0 } else { min.as_var().map_or(1.618, |symbol| self.get(symbol).1) },
+            pace: 0.0,
         }
     }
 

@@ -10,16 +10,21 @@ pub struct Span {
     pub is_fixed: bool,
     /// Stands for the part of `min` that is known only at run time. Spans with the same drift move together.
     pub drift: f64,
+    /// The part of `drift` that comes from loops over tiles or rows.
+    pub pace: f64,
 }
 
 /// A span for each dimension of a Func, or for each root of a stage.
 pub type Region = SmallVec<[Span; 6]>;
 
+/// A distance that counts as nearby, wherever the pieces of a span lie within it.
+pub const SHORT: i64 = 32;
+
 impl Span {
     pub const POINT: Self = Self::constant(0, 1);
 
     pub const fn constant(min: i64, extent: i64) -> Self {
-        Self { min, extent, is_fixed: true, drift: 0.0 }
+        Self { min, extent, is_fixed: true, drift: 0.0, pace: 0.0 }
     }
 
     pub fn max(&self) -> i64 {
@@ -42,7 +47,13 @@ impl Span {
             extent: length.min(self.extent),
             is_fixed: true,
             drift: self.drift + drift(salt),
+            pace: self.pace + if self.is_fixed && self.extent <= SHORT { 0.0 } else { drift(salt) },
         }
+    }
+
+    /// Whether the two stay near each other in every iteration, and not just in the typical one.
+    pub fn keeps_up_with(&self, other: &Self) -> bool {
+        same(self.pace, other.pace) && (same(self.drift, other.drift) || self.min.abs_diff(other.min) <= SHORT as u64)
     }
 
     pub fn union(&self, other: &Self) -> Self {
@@ -52,6 +63,7 @@ impl Span {
             extent: self.max().max(other.max()) - min + 1,
             is_fixed: self.is_fixed && other.is_fixed && together,
             drift: if together { self.drift } else { self.drift.abs().max(other.drift.abs()) + 0.137 },
+            pace: self.pace,
         }
     }
 }

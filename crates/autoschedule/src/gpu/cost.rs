@@ -1,6 +1,7 @@
 //! Estimates the cycles that a group takes on a GPU: about the longest of its instructions, its cache accesses, its
 //! memory traffic and the latency that too few threads cannot hide. The plain numbers are fitted to timings.
 
+use super::buffers;
 use super::demand::{Counts, Demand};
 use super::kernel::Kernel;
 use crate::analysis::points;
@@ -47,6 +48,7 @@ fn fits(kernel: &Kernel<'_>) -> bool {
     kernel.nests.iter().all(is_sound)
         && kernel.size() <= gpu.threads
         && kernel.threads[2] <= 64
+        && buffers::bound_by(kernel) <= gpu.buffers
         && kernel.shared_total() <= SHARED_MARGIN * gpu.shared_bytes
 }
 

@@ -1,5 +1,6 @@
 //! Schedules for a GPU: how a kernel's stages share its threads, what that costs, and the directives that make it.
 
+pub mod buffers;
 mod cost;
 mod demand;
 mod kernel;

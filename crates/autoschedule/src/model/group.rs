@@ -40,6 +40,9 @@ pub struct Need {
     pub region: Region,
     /// How many loads there are, which for a gather can be far fewer than the region has points.
     loads: f64,
+    /// Whether the region can span much of the image, as it does between a row and its mirror image. In the typical
+    /// iteration it may look small all the same.
+    is_scattered: bool,
 }
 
 impl View {
@@ -54,13 +57,16 @@ impl View {
         for access in nest.point.reads.iter().filter(|read| read.source != nest.node).chain(nest.point.stores.first()) {
             let region = access.region(roots, model.graph.nodes[access.source].is_input());
             let loads = loads * scattering(access, roots);
+            let is_scattered = access.at.iter().any(Form::is_far_reaching);
             match self.needs.iter_mut().find(|need| need.node == access.source) {
                 Some(_) if access.source == nest.node => {}
                 Some(need) => {
+                    let keeps_up = need.region.iter().zip(&region).all(|(all, part)| all.keeps_up_with(part));
+                    need.is_scattered |= is_scattered || !keeps_up;
                     need.region.iter_mut().zip(&region).for_each(|(all, part)| *all = all.union(part));
                     need.loads += loads;
                 }
-                None => self.needs.push(Need { node: access.source, region, loads }),
+                None => self.needs.push(Need { node: access.source, region, loads, is_scattered }),
             }
         }
     }
@@ -88,13 +94,17 @@ impl Need {
 }
 
 impl<'a> Group<'a> {
-    /// `nodes` has the stored Funcs of the group, from last to first. Gives `None` if a block is too large.
+    /// `nodes` has the stored Funcs of the group, from last to first. Gives `None` if a block is too large, or
+    /// if a Func's work would grow faster than the image.
     pub fn new(model: &'a Model<'a>, sites: &'a Sites, choices: &'a [Choice], nodes: &[usize]) -> Option<Self> {
         let mut group = Self { model, sites, choices, members: Vec::new(), views: Vec::new() };
         for &at in nodes {
             let (node, site) = (&model.graph.nodes[at], sites.site(at));
             let region = site.map_or_else(|| node.region.clone(), |site| group.computed(site, at));
             let runs = site.map_or(1.0, |site| group.view(site).count);
+            if runs > 1.0 && site.and_then(|site| group.view(site).need(at)).is_some_and(|need| need.is_scattered) {
+                return None;
+            }
             let mut member = Member { node: at, site, region, runs, slide: None, nests: Vec::new() };
             let fresh = group.slide(&mut member);
             for stage in (0..node.stages.len()).filter(|stage| !node.stages[*stage].is_idle()) {

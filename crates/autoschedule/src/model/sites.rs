@@ -4,6 +4,7 @@ use smallvec::SmallVec;
 
 use super::{Choice, Model, Place};
 use crate::analysis::{Rule, Stage};
+use crate::gpu::buffers;
 use crate::mix;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,8 +49,10 @@ impl Sites {
             is_wide.push(inlined.fold(own, |wide, callee| wide || is_wide[*callee]));
         }
         let needs_host = |at: usize| {
-            let lacks_types = |gpu: &crate::machine::Gpu| is_wide[at] && !gpu.has_wide_types;
-            model.machine.gpu.as_ref().is_some_and(|gpu| nodes[at].rule == Rule::Serial || lacks_types(gpu))
+            let Some(gpu) = &model.machine.gpu else { return false };
+            nodes[at].rule == Rule::Serial
+                || is_wide[at] && !gpu.has_wide_types
+                || buffers::are_too_many(model.graph, at, &is_inlined, gpu.buffers)
         };
         let on_host = (0..nodes.len()).map(needs_host).collect();
         let mut sites = Self { is_inlined, paths: vec![Path::new(); nodes.len()], inlining, on_host };

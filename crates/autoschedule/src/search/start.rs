@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::analysis::{Form, Node, Rule, Stage, points};
+use crate::gpu::buffers;
 use crate::model::{Choice, Model, Place, Turn};
 
 /// A Func is inlined at first if that repeats at most this many operations.
@@ -134,6 +135,7 @@ fn placed(model: &Model<'_>, mut choices: Vec<Choice>, stencils: Place) -> Vec<C
         block_contraction(model, &mut choices, at);
         share_histogram(model, &mut choices, at);
     }
+    buffers::store_partial_results(model, &mut choices);
     choices
 }
 

@@ -1,6 +1,6 @@
 //! Short, seeded runs of the fuzzer on the target that `HL_JIT_TARGET` names.
 
-use kallitype_fuzz::{Ahead, Campaign};
+use kallitype_fuzz::{Ahead, Campaign, compare_work};
 use kallitype_ir::{Feature, Target};
 
 fn campaign(target: Target, count: u64, ahead: Option<Ahead>) -> Campaign {
@@ -64,4 +64,10 @@ fn so_does_a_library_for_aarch64_in_an_emulator() {
         let ahead = Ahead { as_c: false, cc: format!("{cc} -static -pthread"), runner: runner.into() };
         run("arm-64-linux".parse().unwrap(), 16, Some(ahead));
     }
+}
+
+#[test]
+fn automatic_schedules_compute_few_more_points_than_none() {
+    let report = compare_work(0..60, &Target::jit_from_environment().unwrap()).unwrap();
+    assert!(report.failed.is_empty() && report.compared > 2 * report.left_out, "{report}");
 }

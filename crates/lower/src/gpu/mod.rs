@@ -16,6 +16,7 @@ mod guards;
 mod lanes;
 mod memory;
 mod ownership;
+mod parameters;
 mod shared;
 mod tails;
 mod waves;
