@@ -5,6 +5,7 @@ use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex};
 
 use cl3::device::{CL_DEVICE_PLATFORM, CL_DEVICE_SINGLE_FP_CONFIG, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, cl_device_id};
+use cl3::types::{cl_command_queue, cl_event};
 use cl3::{command_queue as queue, context, event, kernel, memory, program};
 use kallitype_runtime::{
     BufferArgument, Device, DeviceInfo, Kernel, Launch, MemoryHandle, Result, Rows, Spares, failure, lock,
@@ -17,7 +18,7 @@ use crate::settings::build_options;
 pub struct OpenClDevice {
     info: DeviceInfo,
     spares: Spares<Box<Memory>>,
-    queue: Arc<Object>,
+    queue: Arc<Queue>,
     context: Object,
     id: Object,
     options: CString,
@@ -31,7 +32,7 @@ struct Memory {
 struct OpenClKernel {
     /// Held from setting the arguments until the launch is queued.
     object: Mutex<Object>,
-    queue: Arc<Object>,
+    queue: Arc<Queue>,
 }
 
 /// # Safety
@@ -41,10 +42,21 @@ unsafe fn raw_memory(handle: MemoryHandle) -> memory::cl_mem {
     unsafe { &*(handle.0 as *const Memory) }.object.raw
 }
 
-/// Drops the event of a command, since the queue's order is all that is needed.
-fn queued(command: Result<event::cl_event, i32>, doing: &str) -> Result<()> {
-    // SAFETY: the call that gave the event passed its reference on.
-    command.and_then(|event| unsafe { event::release_event(event) }).checked(doing)
+/// Takes one call at a time. OpenCL allows several at once, but NVIDIA's driver has been reported to hang on them, and
+/// the commands run one after another anyway.
+struct Queue(Mutex<Object>);
+
+impl Queue {
+    /// Queues a command, and drops its event, since the queue's order is all that is needed.
+    fn submit(&self, doing: &str, command: impl FnOnce(cl_command_queue) -> Result<cl_event, i32>) -> Result<()> {
+        // SAFETY: the call that gave the event passed its reference on.
+        self.call(doing, |queue| command(queue).and_then(|event| unsafe { event::release_event(event) }))
+    }
+
+    fn call(&self, doing: &str, call: impl FnOnce(cl_command_queue) -> Result<(), i32>) -> Result<()> {
+        let queue = lock(&self.0);
+        call(queue.raw).checked(doing)
+    }
 }
 
 impl OpenClDevice {
@@ -59,7 +71,7 @@ impl OpenClDevice {
         unsafe {
             let context = Object::new(context, context::release_context);
             let queue = queue::create_command_queue(context.raw, id, 0).checked("starting a device")?;
-            let queue = Arc::new(Object::new(queue, queue::release_command_queue));
+            let queue = Arc::new(Queue(Object::new(queue, queue::release_command_queue).into()));
             Ok(Self { info, spares: Spares::default(), queue, context, id: Object::new(id, |_| Ok(())), options })
         }
     }
@@ -102,9 +114,9 @@ impl Device for OpenClDevice {
             // A driver takes the memory only when it is first used, and a failure then could not name the buffer.
             let flags = memory::CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
             // SAFETY: the list is one live buffer.
-            let command =
-                unsafe { queue::enqueue_migrate_mem_object(self.queue.raw, 1, &object.raw, flags, 0, null()) };
-            queued(command, ALLOCATING)?;
+            self.queue.submit(ALLOCATING, |queue| unsafe {
+                queue::enqueue_migrate_mem_object(queue, 1, &object.raw, flags, 0, null())
+            })?;
             Ok(Box::new(Memory { object, bytes }))
         };
         let memory: Result<_> = self.spares.take(bytes).map_or_else(create, Ok).or_else(|_| {
@@ -123,27 +135,26 @@ impl Device for OpenClDevice {
     unsafe fn upload(&self, memory: MemoryHandle, from: &[u8]) -> Result<()> {
         let (len, from) = (from.len(), from.as_ptr().cast());
         // SAFETY: the caller vouches for the memory, and the call blocks until `from` has been read.
-        let command =
-            unsafe { queue::enqueue_write_buffer(self.queue.raw, raw_memory(memory), 1, 0, len, from, 0, null()) };
-        queued(command, "copying to the device")
+        self.queue.submit("copying to the device", |queue| unsafe {
+            queue::enqueue_write_buffer(queue, raw_memory(memory), 1, 0, len, from, 0, null())
+        })
     }
 
     unsafe fn download(&self, memory: MemoryHandle, to: &mut [u8]) -> Result<()> {
         let (len, to) = (to.len(), to.as_mut_ptr().cast());
         // SAFETY: the caller vouches for the memory, and the call blocks until `to` has been written.
-        let command =
-            unsafe { queue::enqueue_read_buffer(self.queue.raw, raw_memory(memory), 1, 0, len, to, 0, null()) };
-        queued(command, "copying from the device")
+        self.queue.submit("copying from the device", |queue| unsafe {
+            queue::enqueue_read_buffer(queue, raw_memory(memory), 1, 0, len, to, 0, null())
+        })
     }
 
     unsafe fn download_rows(&self, memory: MemoryHandle, rows: Rows, to: &mut [u8]) -> Result<()> {
         let Rows { offset, bytes, pitch } = rows;
         let offset = offset as usize;
         let count = to.len() / bytes;
-        let queue = self.queue.raw;
         let to = to.as_mut_ptr().cast();
         // SAFETY: the caller vouches for the memory, and the call blocks until `to` has been written.
-        let command = unsafe {
+        self.queue.submit("copying from the device", |queue| unsafe {
             let memory = raw_memory(memory);
             if count == 1 {
                 queue::enqueue_read_buffer(queue, memory, 1, offset, bytes, to, 0, null())
@@ -166,12 +177,11 @@ impl Device for OpenClDevice {
                     null(),
                 )
             }
-        };
-        queued(command, "copying from the device")
+        })
     }
 
     fn synchronize(&self) -> Result<()> {
-        queue::finish(self.queue.raw).checked("waiting for the device")
+        self.queue.call("waiting for the device", queue::finish)
     }
 
     fn release_cached_memory(&self) {
@@ -214,19 +224,9 @@ impl Kernel for OpenClKernel {
         let local = launch.threads.map(|threads| threads as usize);
         let global = [0, 1, 2].map(|axis| local[axis] * launch.blocks[axis] as usize);
         // SAFETY: every argument is set, and the caller vouches for what the kernel does with them.
-        let command = unsafe {
-            queue::enqueue_nd_range_kernel(
-                self.queue.raw,
-                object.raw,
-                3,
-                null(),
-                global.as_ptr(),
-                local.as_ptr(),
-                0,
-                null(),
-            )
-        };
-        queued(command, "launching a kernel")?;
-        queue::flush(self.queue.raw).checked("launching a kernel")
+        self.queue.submit("launching a kernel", |queue| unsafe {
+            queue::enqueue_nd_range_kernel(queue, object.raw, 3, null(), global.as_ptr(), local.as_ptr(), 0, null())
+        })?;
+        self.queue.call("launching a kernel", queue::flush)
     }
 }
