@@ -81,6 +81,32 @@ static void parts_leave_the_rest(void) {
     CHECK(halide_device_crop(NULL, &b, &part) == halide_error_code_access_out_of_bounds);
 }
 
+static void parts_on_the_device_alone_may_not_overlap(void) {
+    halide_buffer_t whole = IMAGE(NULL, {0, W, 1}, {0, H, W}), from = IMAGE(NULL, {0, W, 1}, {0, 2, W});
+    CHECK(!halide_device_malloc(NULL, &whole, API) && !halide_device_crop(NULL, &whole, &from));
+    for (int row = 1; row < 3; row++) {
+        halide_buffer_t to = IMAGE(NULL, {0, W, 1}, {row, 2, W});
+        CHECK(!halide_device_crop(NULL, &whole, &to));
+        to.dim[1].min = 0;
+        CHECK(twice(&from, 8, &to) == (row == 1 ? halide_error_code_constraint_violated : 0));
+        CHECK(!halide_device_release_crop(NULL, &to));
+    }
+    CHECK(!halide_device_release_crop(NULL, &from) && !halide_device_free(NULL, &whole));
+}
+
+/* Computes and fetches seven columns of `b`, while other threads do the rest. */
+static void *own_columns(void *number) {
+    int start = 7 * (int)(intptr_t)number;
+    for (int turn = 0; turn < 20; turn++) {
+        halide_buffer_t part = IMAGE(second + start, {start, 7, 1}, {0, H, W});
+        EACH(part) AT(part) = -1;
+        CHECK(!halide_device_crop(NULL, &b, &part) && !twice(&a, 8, &part) && !halide_copy_to_host(NULL, &part));
+        EACH(part) CHECK(AT(part) == doubled(given(x, y), x));
+        CHECK(!halide_device_release_crop(NULL, &part));
+    }
+    return NULL;
+}
+
 static void any_layout_is_copied(void) {
     halide_buffer_t flipped = IMAGE(third + H - 1, {0, W, H}, {0, H, -1}), part = IMAGE(NULL, {5, 7, 1}, {1, 4, 8});
     CHECK(!twice(&a, 8, &flipped) && !halide_device_and_host_malloc(NULL, &part, API));
@@ -138,10 +164,13 @@ int main(void) {
     host_and_device_take_turns();
     buffers_on_the_device_alone();
     parts_leave_the_rest();
+    parts_on_the_device_alone_may_not_overlap();
     any_layout_is_copied();
     strips_take_only_their_own_memory();
     failures_leave_the_outputs_alone();
     for (int at = 0; at < 3; at++) pthread_create(threads + at, NULL, stages_on_each_side, NULL);
+    for (int at = 0; at < 3; at++) pthread_join(threads[at], NULL);
+    for (intptr_t at = 0; at < 3; at++) pthread_create(threads + at, NULL, own_columns, (void *)at);
     for (int at = 0; at < 3; at++) pthread_join(threads[at], NULL);
     CHECK(!halide_reuse_device_allocations(NULL, false));
     /* Everything starts again after a release, whether or not buffers were still on the device. */

@@ -304,6 +304,14 @@ def test_each_system_gets_its_own_format(target):
     assert Path("f.o").read_bytes().startswith(FORMATS[target])
 
 
+@pytest.mark.parametrize(("target", "order"), [("powerpc-32-linux", ">"), ("arm-32-linux", "<")])
+def test_32_bit_objects_have_their_own_byte_order_and_need_no_helpers(target, order):
+    table = noise(64, np.uint32)
+    define("f", x, hl.Buffer(table)[x & 63]).compile_to_object("f.o", [], "f", hl.Target(target))
+    assert table.astype(f"{order}u4").tobytes() in Path("f.o").read_bytes()
+    assert " __" not in run("nm", "--undefined-only", "f.o")
+
+
 def test_what_a_target_lacks_is_refused():
     r, total = hl.RDom([(0, 9)]), define("total", x, hl.i64(0))
     total[r.x % 2] += 1

@@ -60,7 +60,7 @@ static int32_t kt_place_buffers(kallitype_call *call, kallitype_context *context
         if (kt_check_memory(call, wanted + i, call->buffers[i], !wanted[i].is_mirrored)) return call->status;
     for (int i = count; i-- > 0;) {
         for (int output = count - 1; output > i && wanted[output].is_output; output--) {
-            if (!kt_may_overlap(call->buffers[i], call->buffers[output])) continue;
+            if (!kallitype_may_overlap(call->buffers[i], call->buffers[output])) continue;
             if (wanted[i].is_output)
                 return KT_REFUSE(halide_error_code_constraint_violated, wanted[i].title,
                                  "overlaps another output in memory; give each its own", 0, 0);

@@ -15,7 +15,8 @@ static void kt_copy_dimensions(const halide_buffer_t *from, const uint8_t *sourc
         return;
     }
     for (ptrdiff_t at = 0; at < written->extent; at++)
-        kt_copy_dimensions(from, source + at * read->stride * bytes, to, destination + at * written->stride * bytes, rank - 1);
+        kt_copy_dimensions(from, source + at * read->stride * bytes, to, destination + at * written->stride * bytes,
+                           rank - 1);
 }
 
 KT_WEAK void kallitype_copy_on_host(const halide_buffer_t *from, const halide_buffer_t *to) {

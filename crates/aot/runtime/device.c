@@ -4,9 +4,7 @@
 static int kt_chosen_gpu;
 static bool kt_is_gpu_chosen;
 
-KT_WEAK void halide_set_gpu_device(int number) {
-    kt_chosen_gpu = number, kt_is_gpu_chosen = true;
-}
+KT_WEAK void halide_set_gpu_device(int number) { kt_chosen_gpu = number, kt_is_gpu_chosen = true; }
 
 KT_WEAK int halide_get_gpu_device(void *user_context) {
     const char *text = kt_is_gpu_chosen ? NULL : getenv("HL_GPU_DEVICE");
@@ -62,16 +60,12 @@ static bool kt_deny(kt_request *request, int code, const char *fault) {
     return false;
 }
 
-static bool kt_went_well(kt_request *request, int status) {
-    return !(request->status = status);
-}
+static bool kt_went_well(kt_request *request, int status) { return !(request->status = status); }
 
 static bool kt_is_api(kt_request *request, kallitype_api api) {
     if (!api) return kt_deny(request, halide_error_code_no_device_interface, "%s names no device interface");
-    /* The table of version 0.1.0 starts with a bool. */
-    if ((uintptr_t)api->impl->retain_code > 1) return true;
-    return kt_deny(request, halide_error_code_incompatible_device_interface,
-                   "%s was given a device interface of Kallitype 0.1.0; compile that library again");
+    return !kt_is_outdated(api) ||
+           kt_deny(request, halide_error_code_incompatible_device_interface, KT_OUTDATED_INTERFACE);
 }
 
 static bool kt_is_buffer(kt_request *request, const halide_buffer_t *buffer) {
@@ -188,7 +182,8 @@ KT_WEAK int halide_device_wrap_native(void *user_context, halide_buffer_t *buffe
     kt_request request;
     kt_begin_request(&request, user_context, "halide_device_wrap_native");
     if (buffer && (buffer->device || !handle))
-        kt_deny(&request, halide_error_code_device_wrap_native_failed, "%s needs memory, and a buffer that is on no device");
+        kt_deny(&request, halide_error_code_device_wrap_native_failed,
+                "%s needs memory, and a buffer that is on no device");
     else if ((buffer || kt_is_buffer(&request, buffer)) && kt_is_api(&request, api))
         request.status = api->impl->wrap(user_context, buffer, handle);
     return kt_end_request(&request);
@@ -227,7 +222,8 @@ static bool kt_is_inside(kt_request *request, const halide_buffer_t *whole, int 
         int64_t start = (int64_t)(d == sliced ? position : part->dim[next].min) - whole->dim[d].min;
         int64_t extent = d == sliced ? 1 : part->dim[next++].extent;
         if (extent > 0 && (start < 0 || start + extent > whole->dim[d].extent))
-            return kt_deny(request, halide_error_code_access_out_of_bounds, "%s was given a part that leaves the whole");
+            return kt_deny(request, halide_error_code_access_out_of_bounds,
+                           "%s was given a part that leaves the whole");
     }
     return true;
 }
@@ -266,12 +262,15 @@ static bool kt_copy_buffer(kt_request *request, halide_buffer_t *from, kallitype
     bool is_foreign = api && from->device_interface != api;
     if (is_foreign && !kt_copy_to_host(request, from)) return false;
     halide_buffer_t source = *from;
-    if (is_foreign || (from->host && !(from->flags & KT_DEVICE_DIRTY))) source.device = 0, source.device_interface = NULL;
+    if (is_foreign || (from->host && !(from->flags & KT_DEVICE_DIRTY)))
+        source.device = 0, source.device_interface = NULL;
     if (!source.device && !kt_has_host(request, from)) return false;
     if (api ? !kt_give_device_memory(request, to, api) : !kt_has_host(request, to)) return false;
     kallitype_api copier = api ? api : source.device_interface;
-    if (copier) request->status = copier->impl->copy(request->user_context, &source, api, to);
-    else kallitype_copy_on_host(from, to);
+    if (copier)
+        request->status = copier->impl->copy(request->user_context, &source, api, to);
+    else
+        kallitype_copy_on_host(from, to);
     if (!request->status) kt_mark_dirty(to, api ? KT_DEVICE_DIRTY : KT_HOST_DIRTY);
     return !request->status;
 }

@@ -31,6 +31,10 @@ struct halide_device_interface_impl_t {
     kallitype_operation detach;
 };
 
+/* The table of Kallitype 0.1.0 starts with a bool, and its public functions know no other. */
+#define KT_OUTDATED_INTERFACE "%s met a device interface of Kallitype 0.1.0; compile that library again"
+static inline bool kt_is_outdated(kallitype_api api) { return (uintptr_t)api->impl->retain_code <= 1; }
+
 static inline void kt_mark_dirty(halide_buffer_t *buffer, uint64_t side) {
     buffer->flags = (buffer->flags & ~(KT_HOST_DIRTY | KT_DEVICE_DIRTY)) | side;
 }

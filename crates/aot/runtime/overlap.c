@@ -62,8 +62,7 @@ static bool kt_may_sum_to(const halide_buffer_t *const *pair, uintptr_t total, u
     return false;
 }
 
-/* False only if the two are known to share no byte. */
-static bool kt_may_overlap(const halide_buffer_t *a, const halide_buffer_t *b) {
+KT_WEAK bool kallitype_may_overlap(const halide_buffer_t *a, const halide_buffer_t *b) {
     const halide_buffer_t *pair[] = {a, b};
     uintptr_t starts[2], ends[2];
     if (!a->host || !b->host) return a->device && a->device == b->device;

@@ -36,7 +36,8 @@ static bool kt_is_worth_packing(const kallitype_call *call, int position, kt_pac
     if (!wanted->is_mirrored || given->device || kallitype_span(given, &before) <= KT_MOST_BYTES_IN_GAPS) return false;
     if (kt_may_overlap_itself(given)) return false;
     packed->position = position, packed->given = given, packed->copy = *given;
-    packed->copy.dim = (halide_dimension_t *)memcpy(packed->dims, given->dim, sizeof *given->dim * (size_t)wanted->rank);
+    packed->copy.dim =
+        (halide_dimension_t *)memcpy(packed->dims, given->dim, sizeof *given->dim * (size_t)wanted->rank);
     kt_close_gaps(&packed->copy, wanted->fixed_strides);
     return kallitype_span(given, &before) - kallitype_span(&packed->copy, &before) > KT_MOST_BYTES_IN_GAPS;
 }

@@ -32,8 +32,9 @@ static void kt_meet_demands(kallitype_call *call, const kallitype_buffer *wanted
         shape[d].min = min, shape[d].extent = end - min;
     }
     for (int d = 0; rounds_up && wanted->tile && d < wanted->rank; d++) {
-        int64_t rest = shape[d].extent % wanted->tile[d];
-        if (rest > 0) shape[d].extent += wanted->tile[d] - rest, grew = true;
+        /* Unsigned, since that is the division that every 32-bit target is given. */
+        int64_t rest = (int64_t)((uint64_t)shape[d].extent % (uint64_t)wanted->tile[d]);
+        if (rest && shape[d].extent > 0) shape[d].extent += wanted->tile[d] - rest, grew = true;
     }
     uint64_t fixed = 0;
     for (int field = 0; field < 3; field++) {

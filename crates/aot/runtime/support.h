@@ -2,7 +2,7 @@
 
    Every library carries its own copy of what it needs, as weak symbols, and the linker keeps one of each. So a part
    reaches another only through KT_WEAK functions, and all data is static. The names carry a version, which changes
-   with any layout here, so that libraries from two releases can share a program. */
+   with any layout here, so that libraries for the host from two releases can share a program. */
 
 #define KT_WEAK __attribute__((weak))
 /* After a declaration, gives the linker's name for it. */
@@ -26,6 +26,7 @@
 #define kallitype_take_array kallitype_2_take_array
 #define kallitype_end_extern kallitype_2_end_extern
 #define kallitype_span kallitype_2_span
+#define kallitype_may_overlap kallitype_2_may_overlap
 #define kallitype_copy_on_host kallitype_2_copy_on_host
 #define kallitype_recall kallitype_2_recall
 #define kallitype_remember kallitype_2_remember
@@ -174,6 +175,10 @@ int32_t kallitype_end_extern(kallitype_call *call, const char *title, int status
 /* The bytes from a buffer's lowest address to its highest: none if it is empty. `before` gets how many are before
    its first element. */
 uint64_t kallitype_span(const halide_buffer_t *buffer, uint64_t *before);
+
+/* False only if the two are known to share no byte on the host, or if one has no memory there and they start at
+   different places on a device. */
+bool kallitype_may_overlap(const halide_buffer_t *, const halide_buffer_t *);
 
 /* Fills `to` from the same coordinates of `from`. */
 void kallitype_copy_on_host(const halide_buffer_t *from, const halide_buffer_t *to);

@@ -9,7 +9,11 @@
 
 #define CHECK(holds) ((holds) ? (void)0 : (printf("line %d: %s", __LINE__, #holds), exit(0)))
 #define IMAGE(first, row_stride) \
-    {.host = (uint8_t *)(first), .type = {halide_type_int, 32, 1}, .dimensions = 2, .dim = (halide_dimension_t[]){{0, 4, 1}, {0, 2, row_stride}}}
+    { \
+        .host = (uint8_t *)(first), .type = {halide_type_int, 32, 1}, .dimensions = 2, .dim = (halide_dimension_t[]) { \
+            {0, 4, 1}, { 0, 2, row_stride } \
+        } \
+    }
 
 enum { ALLOCATE = 2, RELEASE = 3, DOWNLOAD = 6, UPLOAD = 7 };
 typedef int (*operation)(void *, halide_buffer_t *);
@@ -38,9 +42,7 @@ static void *const operations[] = {count_users, count_users, allocate, release, 
 static const struct halide_device_interface_t api = {
     .copy_to_host = halide_copy_to_host, .compute_capability = answer, .impl = (const void *)operations};
 
-const struct halide_device_interface_t *halide_opencl_device_interface(void) {
-    return &api;
-}
+const struct halide_device_interface_t *halide_opencl_device_interface(void) { return &api; }
 
 int main(void) {
     int32_t first[8] = {1, 2, 3, 4, 5, 6, 7, 8}, second[8], third[8];

@@ -7,7 +7,10 @@
 
 #define CHECK(holds) ((holds) ? (void)0 : (printf("line %d: %s", __LINE__, #holds), exit(0)))
 #define ROW(first, min, extent) \
-    {.host = (uint8_t *)(first), .type = {halide_type_int, 32, 1}, .dimensions = 1, .dim = &(halide_dimension_t){min, extent, 1, 0}}
+    {.host = (uint8_t *)(first), \
+     .type = {halide_type_int, 32, 1}, \
+     .dimensions = 1, \
+     .dim = &(halide_dimension_t){min, extent, 1, 0}}
 #define ON_DEVICE(buffer) ((int32_t *)(uintptr_t)(buffer)->device)
 #define UNUSED __attribute__((unused))
 
@@ -16,9 +19,7 @@ static int waits, errors;
 
 static void count_users(void) {}
 
-static void count_error(void *user_context UNUSED, const char *message UNUSED) {
-    errors++;
-}
+static void count_error(void *user_context UNUSED, const char *message UNUSED) { errors++; }
 
 static int wrap(void *user_context UNUSED, halide_buffer_t *buffer, uint64_t handle) {
     buffer->device = handle, buffer->device_interface = &api;
@@ -51,9 +52,7 @@ static int copy(void *user_context UNUSED, halide_buffer_t *from, const struct h
     return 0;
 }
 
-static int download(void *user_context, halide_buffer_t *buffer) {
-    return copy(user_context, buffer, NULL, buffer);
-}
+static int download(void *user_context, halide_buffer_t *buffer) { return copy(user_context, buffer, NULL, buffer); }
 
 static int upload(void *user_context UNUSED, halide_buffer_t *buffer) {
     memcpy(ON_DEVICE(buffer), buffer->host, 4 * buffer->dim->extent);
@@ -75,14 +74,16 @@ static int crop(void *user_context, const halide_buffer_t *whole, halide_buffer_
     return wrap(user_context, part, (uintptr_t)(ON_DEVICE(whole) + part->dim->min - whole->dim->min));
 }
 
-static void *const operations[] = {count_users, count_users, allocate,      release,      wait_for_device, NULL,
-                                   download,    upload,      allocate_both, release_both, copy,            crop,
-                                   NULL,        detach,      wrap,          detach};
-static const struct halide_device_interface_t api = {.copy_to_host = halide_copy_to_host, .impl = (const void *)operations};
+static void *const operations[] = {
+    count_users,  count_users, allocate, release, wait_for_device, NULL, download, upload, allocate_both,
+    release_both, copy,        crop,     NULL,    detach,          wrap, detach};
+static const struct halide_device_interface_t api = {.copy_to_host = halide_copy_to_host,
+                                                     .impl = (const void *)operations};
 
 int main(void) {
     int32_t values[4], others[2];
-    halide_buffer_t whole = ROW(values, 0, 4), part = ROW(values + 2, 2, 2), other = ROW(others, 1, 2), both = ROW(NULL, 0, 4);
+    halide_buffer_t whole = ROW(values, 0, 4), part = ROW(values + 2, 2, 2), other = ROW(others, 1, 2),
+                    both = ROW(NULL, 0, 4);
     halide_set_error_handler(count_error);
     halide_set_gpu_device(3);
     CHECK(halide_get_gpu_device(NULL) == 3);
@@ -94,11 +95,14 @@ int main(void) {
 
     CHECK(!halide_copy_to_device(NULL, &whole, &api) && !whole.flags && ON_DEVICE(&whole)[3] == 16);
     ON_DEVICE(&whole)[1] = ON_DEVICE(&whole)[2] = 7, whole.flags = halide_buffer_flag_device_dirty;
-    CHECK(!halide_device_crop(NULL, &whole, &part) && !halide_copy_to_host(NULL, &part) && values[1] == 12 && values[2] == 7);
+    CHECK(!halide_device_crop(NULL, &whole, &part) && !halide_copy_to_host(NULL, &part) && values[1] == 12 &&
+          values[2] == 7);
     CHECK(!halide_device_release_crop(NULL, &part) && !part.device);
     CHECK(!halide_device_and_host_malloc(NULL, &both, &api) && !halide_buffer_copy(NULL, &whole, &api, &both));
-    CHECK(!halide_buffer_copy(NULL, &both, NULL, &other) && others[0] == 7 && !halide_device_and_host_free(NULL, &both));
+    CHECK(!halide_buffer_copy(NULL, &both, NULL, &other) && others[0] == 7 &&
+          !halide_device_and_host_free(NULL, &both));
     CHECK(!halide_device_wrap_native(NULL, &other, whole.device, &api) && !halide_device_detach_native(NULL, &other));
-    CHECK(!halide_device_sync(NULL, &whole) && waits == 1 && !halide_device_free(NULL, &whole) && !whole.device && !whole.flags);
+    CHECK(!halide_device_sync(NULL, &whole) && waits == 1 && !halide_device_free(NULL, &whole) && !whole.device &&
+          !whole.flags);
     printf("done");
 }

@@ -33,12 +33,14 @@ int main(void) {
     for (int round = 0; round < ROUNDS; round++) {
         for (Job *job = jobs; job != jobs + THREADS; job++) {
             job->seed = round * THREADS + (job - jobs), job->dim = (halide_dimension_t){0, WIDTH, 1};
-            job->buffer = (halide_buffer_t){.host = (uint8_t *)job->values, .type = {halide_type_int, 32, 1}, .dimensions = 1, .dim = &job->dim};
+            job->buffer = (halide_buffer_t){
+                .host = (uint8_t *)job->values, .type = {halide_type_int, 32, 1}, .dimensions = 1, .dim = &job->dim};
             pthread_create(threads + (job - jobs), NULL, work, job);
         }
         for (Job *job = jobs; job != jobs + THREADS; job++) {
             pthread_join(threads[job - jobs], NULL);
-            if (job->status || halide_copy_to_host(NULL, &job->buffer) || halide_device_free(NULL, &job->buffer)) return 1;
+            if (job->status || halide_copy_to_host(NULL, &job->buffer) || halide_device_free(NULL, &job->buffer))
+                return 1;
             for (int x = 0; x < WIDTH; x++) wrong += job->values[x] != job->seed * 100000;
         }
     }

@@ -28,6 +28,25 @@ static kt_mirror *kt_new_mirror(kallitype_session *session, kallitype_call *call
     return mirror;
 }
 
+static bool kt_is_ours(kallitype_api api) {
+    return api->impl->download == kallitype_download;
+}
+
+/* Whether two crops of one buffer share elements on a device. Their addresses on the host tell, if they have any. */
+static bool kt_overlap_on_device_alone(const halide_buffer_t *a, const halide_buffer_t *b) {
+    kallitype_api api = a->device_interface;
+    if ((a->host && b->host) || !a->device || !b->device || b->device_interface != api || !kt_is_ours(api)) return false;
+    halide_buffer_t pair[2];
+    kallitype_place places[2];
+    pair[0] = *a, pair[1] = *b;
+    for (int side = 0; side < 2; side++) {
+        kt_locate(api, pair + side, places + side);
+        pair[side].host = (uint8_t *)((uintptr_t)places[side].memory + (uintptr_t)places[side].offset);
+    }
+    if (kt_driver_of(api)->has_handles && places[0].memory != places[1].memory) return false;
+    return kallitype_may_overlap(pair, pair + 1);
+}
+
 KT_WEAK int32_t kallitype_mirror_argument(kallitype_call *call, int32_t position, bool is_overwritten, uint64_t *slots) {
     static uintptr_t embedded_so_far;
     const kallitype_buffer *wanted = call->variant->buffers + position;
@@ -35,6 +54,10 @@ KT_WEAK int32_t kallitype_mirror_argument(kallitype_call *call, int32_t position
     kallitype_session session;
     kt_begin_step(&session, call);
     session.status = kallitype_buffer_fault(buffer, &session.format);
+    for (int other = 0; wanted->is_output && other < position && !session.status; other++)
+        if (kt_overlap_on_device_alone(buffer, call->buffers[other]))
+            kallitype_device_fail(&session, halide_error_code_constraint_violated,
+                                  "%s overlaps another argument on the device; give each its own memory", 0, 0, 0, 0);
     kt_mirror *mirror = session.status ? NULL : kt_new_mirror(&session, call, wanted->title, 0);
     if (mirror && buffer == wanted->embedded) {
         /* Its address would not do as an identity, since a library can be unloaded. */
@@ -102,7 +125,7 @@ static int kt_copy_to_host_by(void *user_context, halide_buffer_t *buffer, kalli
 /* As kt_download, for any interface. */
 static int kt_fetch(kallitype_session *session, halide_buffer_t *buffer) {
     kallitype_api api = buffer->device_interface;
-    if (!api || api->impl->download == kallitype_download) return kt_download(session, buffer);
+    if (!api || kt_is_ours(api)) return kt_download(session, buffer);
     return buffer->flags & KT_DEVICE_DIRTY ? kt_delegate(session, kt_copy_to_host_by, buffer, api) : 0;
 }
 

@@ -27,7 +27,8 @@ static int kt_allocate_on_host(kallitype_session *session, halide_buffer_t *buff
 KT_WEAK int kallitype_allocate_both(void *user_context, halide_buffer_t *buffer, kallitype_api api) {
     kallitype_session session;
     kt_begin_session(&session, user_context);
-    if (!kt_allocate_on_host(&session, buffer) && kt_make_room(&session, buffer, api)) kt_free_on_host(user_context, buffer);
+    if (!kt_allocate_on_host(&session, buffer) && kt_make_room(&session, buffer, api))
+        kt_free_on_host(user_context, buffer);
     return kt_end_session(&session, NULL, "halide_device_and_host_malloc");
 }
 
@@ -69,7 +70,8 @@ KT_WEAK int kallitype_upload(void *user_context, halide_buffer_t *buffer) {
 KT_WEAK int kallitype_copy(void *user_context, halide_buffer_t *from, kallitype_api api, halide_buffer_t *to) {
     bool is_foreign = api && from->device_interface != api;
     /* This answer tells Halide's halide_buffer_copy to go by way of the host, and is no failure. */
-    if (is_foreign && (!from->host || from->flags & KT_DEVICE_DIRTY)) return halide_error_code_incompatible_device_interface;
+    if (is_foreign && (!from->host || from->flags & KT_DEVICE_DIRTY))
+        return halide_error_code_incompatible_device_interface;
     bool from_host = is_foreign || (api && from->host && from->flags & KT_HOST_DIRTY);
     kallitype_session session;
     kt_begin_session(&session, user_context);

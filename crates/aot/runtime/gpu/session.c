@@ -121,6 +121,8 @@ static int kt_open_api(kallitype_session *session, kallitype_api api, bool creat
     if (!api) return KT_DEVICE_FAIL(halide_error_code_no_device_interface, "names no device interface");
     if (session->api == api) return 0;
     kt_close_api(session);
+    if (kt_is_outdated(kt_driver_of(api)->public_api()))
+        return kallitype_device_fail(session, halide_error_code_incompatible_device_interface, KT_OUTDATED_INTERFACE, 0, 0, 0, 0);
     if (creates) kt_start_other_runtime(session, api);
     if (kt_driver_of(api)->open(session, creates)) return session->status;
     session->api = api, session->driver = kt_driver_of(api);
