@@ -9,7 +9,14 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param("tutorial", marks=pytest.mark.any_target), "autoscheduling", "dask", "profiling"]
+    "name",
+    [
+        pytest.param("tutorial", marks=pytest.mark.any_target),
+        "autoscheduling",
+        "dask",
+        "profiling",
+        "../crates/python/README",
+    ],
 )
 def test_page(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
