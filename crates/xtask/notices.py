@@ -51,9 +51,8 @@ def notices_of(crate: dict) -> list[str]:
     if files:
         return [path.read_text(encoding="utf-8").strip("\n") for path in files]
     if "Apache-2.0" not in crate["license"]:
-        return [
-            f"By {', '.join(crate['authors'])}. Used under the licence {crate['license']}, whose terms are in this file."
-        ]
+        authors = ", ".join(crate["authors"])
+        return [f"By {authors}. Used under the licence {crate['license']}, whose terms are in this file."]
     return ["These have no notice of their own, and are used under the terms in LICENSE-APACHE."]
 
 
