@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use kallitype_ir::Target;
@@ -27,6 +27,8 @@ pub struct Campaign {
     pub seed: u64,
     pub count: u64,
     pub jobs: usize,
+    /// It starts no seed after this long, so those that it has run are still consecutive.
+    pub time_limit: Duration,
     /// It stops after this many failures.
     pub max_failures: usize,
     /// How many smaller cases to try for each failure.
@@ -52,12 +54,16 @@ impl Campaign {
     /// Prints each failure as it is found.
     pub fn run(&self) -> io::Result<Report> {
         let (done, report) = (AtomicU64::new(0), Mutex::new(Report::default()));
+        let started = Instant::now();
         let lock = || report.lock().unwrap_or_else(PoisonError::into_inner);
         let job = || -> io::Result<()> {
             let mut worker = Worker::new(self);
-            let seeds = std::iter::repeat_with(|| done.fetch_add(1, Ordering::Relaxed)).take_while(|n| *n < self.count);
-            for seed in seeds.map(|n| self.seed.wrapping_add(n)).take_while(|_| lock().failed.len() < self.max_failures)
-            {
+            while started.elapsed() < self.time_limit && lock().failed.len() < self.max_failures {
+                let position = done.fetch_add(1, Ordering::Relaxed);
+                if position >= self.count {
+                    break;
+                }
+                let seed = self.seed.wrapping_add(position);
                 let outcome = worker.ask(&seed.to_string())?;
                 match outcome.verdict {
                     Verdict::Right => lock().right += 1,

@@ -11,6 +11,7 @@ const USAGE: &str = "Runs random pipelines under random schedules, and compares 
 
   --seed N       the first seed (0)
   --count N      how many seeds (1000)
+  --seconds N    start no more seeds after this long
   --target T     the target (HL_JIT_TARGET, or else host)
   --auto         use automatic schedules, in place of random ones
   --work         run nothing, but check that automatic schedules compute few more points than none
@@ -60,6 +61,7 @@ fn run() -> Result<bool, Box<dyn Error>> {
         seed: args.opt_value_from_str("--seed")?.unwrap_or(0),
         count: args.opt_value_from_str("--count")?.unwrap_or(1000),
         jobs: args.opt_value_from_str("--jobs")?.unwrap_or(std::thread::available_parallelism()?).get(),
+        time_limit: args.opt_value_from_str("--seconds")?.map_or(Duration::MAX, Duration::from_secs),
         max_failures: args.opt_value_from_str("--failures")?.unwrap_or(5),
         shrink_budget: args.opt_value_from_str("--shrink")?.unwrap_or(1000),
         patience: Duration::from_secs(args.opt_value_from_str("--patience")?.unwrap_or(60)),

@@ -90,7 +90,7 @@ impl Scheduler<'_> {
         }
         let shares = source.part(|source| self.share_loops(source, func, &level))?;
         self.placed.push((func.clone(), level.clone()));
-        let storage = source.several(0..=2, |source| self.storage(source, func, is_output));
+        let storage = source.several(0..=2, |source| self.storage(source, func, &level, is_output));
         storage.into_iter().collect::<Result<()>>()?;
         for definition in (0..definitions).filter(|_| !shares) {
             source.part(|source| self.stage(source, func, &StagePath { definition, branches: vec![] }, &level))?;
@@ -170,10 +170,12 @@ impl Scheduler<'_> {
         Ok(shares)
     }
 
-    fn storage(&mut self, source: &mut Source, func: &Func, is_output: bool) -> Result<()> {
+    fn storage(&mut self, source: &mut Source, func: &Func, level: &LoopLevel, is_output: bool) -> Result<()> {
         let vars: Vec<LoopVar> = func.args()?.into_iter().map(LoopVar::from).collect();
         let own = u32::from(!is_output);
-        let form = source.weighted(&[30, 3, 1, 1, 4 * own, 2 * own, own, 2 * own, 3 * own, 2 * own, 2 * own, own]);
+        // At the root all of a Func is live at once, so a fold there is nearly always refused as too small.
+        let folds = 3 * u32::from(*level != LoopLevel::Root);
+        let form = source.weighted(&[30, 3, 1, 1, 4 * own, 2 * own, own, folds, 3 * own, 2 * own, 2 * own, own]);
         if form == 0 || vars.is_empty() {
             return Ok(());
         }
@@ -184,12 +186,12 @@ impl Scheduler<'_> {
                 let remainder = source.chance(70).then(|| size(source, &[0, 1]));
                 Directive::AlignBounds { var, modulus: size(source, &[2, 3, 4]), remainder }
             }
-            2 => Directive::Bound { var, min: Some(int(-24)), extent: Some(size(source, &[64, 67])) },
-            3 => Directive::Bound { var, min: None, extent: Some(size(source, &[32, 41])) },
+            2 => Directive::Bound { var, min: Some(int(-40)), extent: Some(size(source, &[128, 131])) },
+            3 => Directive::Bound { var, min: None, extent: Some(size(source, &[48, 61])) },
             4 => Directive::ReorderStorage(source.shuffled(vars)),
             5 => Directive::AlignStorage { var, alignment: size(source, &[4, 3, 16]) },
             6 => Directive::BoundStorage { var, bound: int(128) },
-            7 => Directive::FoldStorage { var, extent: size(source, &[32, 16, 24, 8]), forward: true },
+            7 => Directive::FoldStorage { var, extent: size(source, &[32, 48, 24, 16, 64, 8]), forward: true },
             8 => Directive::StoreIn(source.pick(&[Memory::Heap, Memory::Stack, Memory::GpuShared, Memory::Heap])),
             9 => Directive::Async,
             10 => Directive::RingBuffer(size(source, &[2, 3])),

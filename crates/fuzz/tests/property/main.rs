@@ -13,6 +13,7 @@ fn campaign(target: Target, count: u64, ahead: Option<Ahead>) -> Campaign {
         seed: 0,
         count,
         jobs: std::thread::available_parallelism().unwrap().get(),
+        time_limit: std::time::Duration::MAX,
         max_failures: 1,
         // Far more than any of these cases needs, also on a busy machine.
         patience: std::time::Duration::from_secs(300),
