@@ -34,7 +34,17 @@ pub fn evaluator(module: &Module, queries: bool, values: &[Expr]) -> Module {
         location: Location::caller(),
     });
     let (target, scalars, services) = (module.target.clone(), module.scalars.clone(), module.services.clone());
-    Module { target, scalars, buffers, queries: Vec::new(), checks: Vec::new(), body, kernels: Vec::new(), services }
+    Module {
+        target,
+        scalars,
+        buffers,
+        queries: Vec::new(),
+        checks: Vec::new(),
+        body,
+        kernels: Vec::new(),
+        services,
+        remarks: Vec::new(),
+    }
 }
 
 /// An expression, and a bound on its magnitude.

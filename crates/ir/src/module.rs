@@ -25,7 +25,7 @@
 //! context that it is given. A size that overflows is passed to `allocate` as `u64::MAX`. No buffer that is written
 //! overlaps another.
 
-use crate::{Expr, Kernel, Location, Request, Service, ServiceId, Stmt, Symbol, Target, Type};
+use crate::{Expr, Kernel, Location, Remark, Request, Service, ServiceId, Stmt, Symbol, Target, Type};
 
 #[derive(Clone, Debug)]
 pub struct Module {
@@ -40,6 +40,7 @@ pub struct Module {
     pub body: Vec<Stmt>,
     pub kernels: Vec<Kernel>,
     pub services: Vec<Service>,
+    pub remarks: Vec<Remark>,
 }
 
 #[derive(Clone, Debug)]

@@ -473,7 +473,7 @@ mod tests {
         let extents = vec![Expr::index(16)];
         let body = [
             Stmt::Allocate(Allocation { buffer: buffer.clone(), ty: Type::U8, extents, memory: Memory::Stack }),
-            Stmt::For(Loop { var: x, begin, end, kind, partition: Partition::Auto, body: vec![store] }),
+            Stmt::For(Loop { partition: Partition::Auto, ..Loop::new(&x, &begin, &end, kind, vec![store]) }),
             Stmt::Free(buffer),
         ];
         let text = "allocate f: uint8[16] in stack\nparallel x in 0 .. 4:\n  f[x] = uint8x8<0, 1, .., 7>\nfree f\n";

@@ -39,7 +39,22 @@ pub struct Loop {
     pub end: Expr,
     pub kind: LoopKind,
     pub partition: Partition,
+    pub role: LoopRole,
+    /// Reserved for a loop that partitioning may put around this one. It was made just before `var`, since inner
+    /// variables must be newer than outer ones.
+    pub outer_var: Option<Symbol>,
     pub body: Vec<Stmt>,
+}
+
+/// Why a loop is there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoopRole {
+    /// The schedule has it. If it is serial and short, it is unrolled unasked.
+    Scheduled,
+    /// Lowering made it, or has it run a border, where size matters more than speed.
+    Derived,
+    /// Lists prefetches, which are to be spread over another loop. It never runs as it stands.
+    PrefetchHint,
 }
 
 /// Back ends see only `Serial` and, on the host, `Parallel`.
@@ -115,6 +130,22 @@ pub struct Request {
     pub results: Vec<(Symbol, Type)>,
 }
 
+impl Loop {
+    /// A derived loop, which is not to be partitioned.
+    pub fn new(var: &Symbol, begin: &Expr, end: &Expr, kind: LoopKind, body: Vec<Stmt>) -> Self {
+        Self {
+            var: var.clone(),
+            begin: begin.clone(),
+            end: end.clone(),
+            kind,
+            partition: Partition::Never,
+            role: LoopRole::Derived,
+            outer_var: None,
+            body,
+        }
+    }
+}
+
 impl Store {
     pub fn plain(buffer: &Symbol, index: Vec<Expr>, value: Expr) -> Self {
         Self { buffer: buffer.clone(), index, value, mask: None, align: 0, mode: StoreMode::Plain }
@@ -135,8 +166,7 @@ impl Stmt {
 
     /// A serial loop that is not to be partitioned.
     pub fn serial(var: &Symbol, begin: &Expr, end: &Expr, body: Vec<Stmt>) -> Self {
-        let (var, begin, end) = (var.clone(), begin.clone(), end.clone());
-        Self::For(Loop { var, begin, end, kind: LoopKind::Serial, partition: Partition::Never, body })
+        Self::For(Loop::new(var, begin, end, LoopKind::Serial, body))
     }
 
     /// The statement's own expressions, without those of statements inside it.

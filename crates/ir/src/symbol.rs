@@ -90,12 +90,7 @@ pub struct Symbols {
 
 impl Symbols {
     pub fn fresh(&mut self, name: &str) -> Symbol {
-        self.made += 2;
+        self.made += 1;
         Symbol::with_id(self.made, name)
-    }
-
-    /// The spare symbol that is numbered just before a fresh one, for a loop that is later put around its loop.
-    pub fn just_before(symbol: &Symbol, name: &str) -> Symbol {
-        Symbol::with_id(symbol.id() - 1, name)
     }
 }

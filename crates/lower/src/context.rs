@@ -53,6 +53,7 @@ impl Context {
             body: Vec::new(),
             kernels: Vec::new(),
             services: Vec::new(),
+            remarks: Vec::new(),
         };
         let arith = Simplifier::new(target.has(Feature::StrictFloat));
         let (symbols, strides, origins, computed) = Default::default();

@@ -31,23 +31,31 @@ pub use crate::prepare::{limits_of, to_index};
 /// A pass rewrites the module's body in place.
 type Pass = fn(&mut Context, &mut Vec<Stmt>) -> Result<()>;
 
+/// The name of the step that builds the loop nest.
+const FIRST_STEP: &str = "build_nest";
+
 /// The passes that follow the building of the loop nest, in order, each with the form that it leaves.
 const PASSES: &[(&str, Pass, Phase)] = &[
     ("simplify", simplify, Phase::Nest),
-    ("map GPU threads", gpu::map_threads, Phase::Nest),
-    ("partition loops", partition::partition_loops, Phase::Nest),
-    ("drop hints", drop_hints, Phase::Nest),
+    ("map_threads", gpu::map_threads, Phase::Nest),
+    ("partition", partition::partition_loops, Phase::Nest),
+    ("drop_hints", drop_hints, Phase::Nest),
     ("unroll", unroll::unroll_loops, Phase::Nest),
-    ("forward stores", forward::forward_stores, Phase::Nest),
-    ("spread prefetches", overlap::spread_prefetches, Phase::Nest),
-    ("saturate limits", limits::saturate_limits, Phase::Nest),
-    ("vectorize and flatten", vectorize::vectorize_and_flatten, Phase::Flat),
-    ("place allocations", placement::place_allocations, Phase::Flat),
-    ("hoist invariants", hoist::hoist_invariants, Phase::Flat),
-    ("check accesses", checked::check_accesses, Phase::Flat),
+    ("forward_stores", forward::forward_stores, Phase::Nest),
+    ("spread_prefetches", overlap::spread_prefetches, Phase::Nest),
+    ("saturate_limits", limits::saturate_limits, Phase::Nest),
+    ("vectorize", vectorize::vectorize_and_flatten, Phase::Flat),
+    ("place_allocations", placement::place_allocations, Phase::Flat),
+    ("hoist", hoist::hoist_invariants, Phase::Flat),
+    ("check_accesses", checked::check_accesses, Phase::Flat),
     ("profile", profile::add_probes, Phase::Flat),
-    ("extract GPU kernels", gpu::extract_kernels, Phase::Flat),
+    ("extract_kernels", gpu::extract_kernels, Phase::Flat),
 ];
+
+/// What [`lower_observed`] calls each step, in order.
+pub fn pass_names() -> impl Iterator<Item = &'static str> {
+    [FIRST_STEP].into_iter().chain(PASSES.iter().map(|(name, ..)| *name))
+}
 
 /// The module's scalars and buffers are in the order of the plan's parameters, inputs and outputs.
 pub fn lower(plan: &Plan, target: &Target) -> Result<Module> {
@@ -63,7 +71,7 @@ pub fn lower_observed(plan: &Plan, target: &Target, observe: &mut dyn FnMut(&str
         observe(name, body);
         if cfg!(debug_assertions) { cx.verify(name, body, phase) } else { Ok(()) }
     };
-    finished(&cx, "build loop nest", &body, Phase::Nest)?;
+    finished(&cx, FIRST_STEP, &body, Phase::Nest)?;
     for (name, pass, phase) in PASSES {
         pass(&mut cx, &mut body)?;
         finished(&cx, name, &body, *phase)?;

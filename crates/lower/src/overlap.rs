@@ -4,7 +4,7 @@
 //! never runs as it stands: it moves into the heaviest vectorised loop of that list, or is dropped.
 
 use kallitype_arith::{Simplifier, sub};
-use kallitype_ir::{Expr, ExprSet, Loop, LoopKind, Op, Partition, Result, Stmt, Symbol, Type, deep};
+use kallitype_ir::{Expr, ExprSet, Loop, LoopKind, LoopRole, Op, Result, Stmt, Symbol, Type, deep};
 
 use crate::context::Context;
 
@@ -12,12 +12,12 @@ use crate::context::Context;
 const OPERATIONS_PER_PREFETCH: usize = 3;
 
 pub fn hint(position: Symbol, length: Expr, prefetches: Vec<Stmt>) -> Stmt {
-    let (begin, kind) = (Expr::index(0), LoopKind::Serial);
-    Stmt::For(Loop { var: position, begin, end: length, kind, partition: Partition::Always, body: prefetches })
+    let along_row = Loop::new(&position, &Expr::index(0), &length, LoopKind::Serial, prefetches);
+    Stmt::For(Loop { role: LoopRole::PrefetchHint, ..along_row })
 }
 
 fn is_hint(stmt: &Stmt) -> bool {
-    matches!(stmt, Stmt::For(Loop { partition: Partition::Always, body, .. }) if body.iter().all(|stmt| matches!(stmt, Stmt::Prefetch { .. })))
+    matches!(stmt, Stmt::For(Loop { role: LoopRole::PrefetchHint, .. }))
 }
 
 pub fn spread_prefetches(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Replaces each unrolled loop by copies of its body, and simplifies everything with the constants that appear.
 
-use kallitype_ir::{Expr, ExprSet, Loop, LoopKind, Partition, Result, Stmt, Symbol, deep, error};
+use kallitype_ir::{Expr, ExprSet, Loop, LoopKind, LoopRole, Result, Stmt, Symbol, deep, error};
 
 use crate::context::Context;
 
@@ -54,7 +54,7 @@ fn mark_short_loops(body: &mut [Stmt], is_repeated: bool) -> Option<u64> {
                 let all = once.zip(copies).map(|(once, copies)| (once + 1).saturating_mul(copies.unsigned_abs()));
                 let is_short = copies.is_some_and(|copies| copies <= SHORT_LOOP)
                     && all.is_some_and(|all| all <= SHORT_LOOP_OPERATIONS);
-                if is_serial && is_short && is_repeated && nest.partition != Partition::Never {
+                if is_serial && is_short && is_repeated && nest.role == LoopRole::Scheduled {
                     nest.kind = LoopKind::Unrolled;
                 }
                 match nest.kind {

@@ -1,7 +1,7 @@
 //! Each invariant, broken once.
 
 use super::*;
-use crate::{Combiner, Partition};
+use crate::Combiner;
 
 fn allocate(buffer: &Symbol) -> Stmt {
     let extents = vec![Expr::index(8)];
@@ -18,7 +18,7 @@ fn bind(value: &Expr) -> Stmt {
 
 fn repeat(var: &Symbol, kind: LoopKind, body: Vec<Stmt>) -> Stmt {
     let (begin, end) = (Expr::index(0), Expr::index(8));
-    Stmt::For(Loop { var: var.clone(), begin, end, kind, partition: Partition::Auto, body })
+    Stmt::For(Loop::new(var, &begin, &end, kind, body))
 }
 
 #[track_caller]

@@ -3,7 +3,8 @@
 
 use kallitype_ir::{
     Allocation, Array, BufferArgument, Check, Dimension, ErrorKind, Expr, ExternParameter, Fault, GpuAxis, Interval,
-    LoopKind, Memory, Module, Probe, Request, Result, ScalarArgument, Service, ServiceId, Stmt, Symbol, Target, Type,
+    LoopKind, Memory, Module, Probe, Remark, RemarkKind, Request, Result, ScalarArgument, Service, ServiceId, Stmt,
+    Symbol, Target, Type,
 };
 
 use super::codec::{Reader, Stored, Writer, stored_as, stored_enums, stored_structs};
@@ -24,7 +25,7 @@ pub fn plan_bytes(plan: &Plan) -> Vec<u8> {
 
 /// What the caller of a module's host code needs of the module. It must have no kernels.
 pub fn save_interface(module: &Module) -> Vec<u8> {
-    let Module { target: _, scalars, buffers, queries, checks, body, kernels, services } = module;
+    let Module { target: _, scalars, buffers, queries, checks, body, kernels, services, remarks } = module;
     assert!(kernels.is_empty(), "kernels are compiled on demand, from their bodies");
     let mut allocations = Vec::new();
     Stmt::visit_all(body, &mut |stmt| {
@@ -38,6 +39,7 @@ pub fn save_interface(module: &Module) -> Vec<u8> {
     queries.write(&mut writer);
     checks.write(&mut writer);
     services.write(&mut writer);
+    remarks.write(&mut writer);
     allocations.write(&mut writer);
     writer.finish()
 }
@@ -64,12 +66,14 @@ pub fn load_interface(bytes: &[u8], target: &Target) -> Result<Module> {
         queries: Stored::read(reader)?,
         checks: Stored::read(reader)?,
         services: Stored::read(reader)?,
+        remarks: Stored::read(reader)?,
         body: Vec::read(reader)?.into_iter().map(allocation).collect(),
         kernels: Vec::new(),
     })
 }
 
 stored_structs! {
+    Remark { kind, func, location, reason, advice }
     Plan { params, inputs, traced_inputs, funcs, outputs, requirements, stages, root, warnings, parameters }
     Warning { message, location }
     Param { symbol, ty, min, max, location }
@@ -107,6 +111,7 @@ stored_enums! {
         4 Fail { message, location }
     }
     LoopKind { 0 Serial, 1 Parallel, 2 Unrolled, 3 Vectorized, 4 GpuBlock(api, axis), 5 GpuThread(axis), 6 GpuLane }
+    RemarkKind { 0 NotVectorized, 1 Gathered, 2 NotPartitioned, 3 NotSlid, 4 NotFolded, 5 NotParallel }
     GpuAxis { 0 X, 1 Y, 2 Z }
 
     Service {

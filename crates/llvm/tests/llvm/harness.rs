@@ -97,7 +97,7 @@ pub fn lanes_of(ty: Type, values: &[i64]) -> Expr {
 pub fn repeat(kind: LoopKind, end: Expr, body: impl FnOnce(&Expr) -> Vec<Stmt>) -> Stmt {
     let var = Symbol::unique("i");
     let body = body(&Expr::var(Type::INDEX, &var));
-    Stmt::For(Loop { var, begin: at(0), end, kind, partition: Partition::Auto, body })
+    Stmt::For(Loop::new(&var, &at(0), &end, kind, body))
 }
 
 pub fn serial(end: Expr, body: impl FnOnce(&Expr) -> Vec<Stmt>) -> Stmt {
@@ -121,6 +121,7 @@ pub fn module<'a>(target: &Target, arrays: impl IntoIterator<Item = &'a Array>, 
     };
     let buffers = arrays.into_iter().map(argument).collect();
     Module {
+        remarks: Vec::new(),
         target: target.clone(),
         scalars: vec![],
         buffers,

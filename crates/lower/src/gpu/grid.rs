@@ -7,8 +7,7 @@
 
 use kallitype_arith::{add, offset, sub};
 use kallitype_ir::{
-    Allocation, DeviceApi, Expr, GpuAxis, Interval, Loop, LoopKind, Op, Partition, Result, Stmt, Symbol, Traits, Type,
-    deep, error,
+    Allocation, DeviceApi, Expr, GpuAxis, Interval, Loop, LoopKind, Op, Result, Stmt, Symbol, Traits, Type, deep, error,
 };
 
 use super::failures::skip_rest_on_failure;
@@ -119,8 +118,7 @@ impl Grid {
         } else {
             LoopKind::GpuThread(AXES[axis])
         };
-        let var = self.axes(level).ids[axis].clone();
-        Stmt::For(Loop { var, begin: Expr::index(0), end, kind, partition: Partition::Never, body })
+        Stmt::For(Loop::new(&self.axes(level).ids[axis], &Expr::index(0), &end, kind, body))
     }
 
     /// `body` inside a loop along each axis of a level.
@@ -272,6 +270,7 @@ impl Mapper<'_> {
             let Stmt::For(mapped) = self.grid.repeat(level, axis, extent, nest.body) else { unreachable!() };
             nest = mapped;
         } else {
+            nest.outer_var = Some(self.cx.symbols.fresh("side"));
             nest.var = self.cx.symbols.fresh(nest.var.name());
             if nest.kind == LoopKind::Parallel {
                 nest.kind = LoopKind::Serial;

@@ -5,9 +5,7 @@
 //! part, so it is a statement of its own, which [`super::guards`] makes every thread of the block run.
 
 use kallitype_arith::{Linear, add, offset, scale, strip_hints};
-use kallitype_ir::{
-    Allocation, Expr, Loop, LoopKind, Op, Partition, Rewriter, Stmt, Store, Symbol, Traits, Type, deep,
-};
+use kallitype_ir::{Allocation, Expr, Loop, LoopKind, Op, Rewriter, Stmt, Store, Symbol, Traits, Type, deep};
 
 use super::grid::Grid;
 use super::{elements_read, private_array};
@@ -179,6 +177,5 @@ impl Stripes<'_> {
 }
 
 fn unrolled(stmt: Stmt, (var, end): &(Symbol, Expr)) -> Stmt {
-    let (var, begin, end) = (var.clone(), Expr::index(0), end.clone());
-    Stmt::For(Loop { var, begin, end, kind: LoopKind::Unrolled, partition: Partition::Never, body: vec![stmt] })
+    Stmt::For(Loop::new(var, &Expr::index(0), end, LoopKind::Unrolled, vec![stmt]))
 }

@@ -8,8 +8,8 @@ use std::borrow::Cow;
 
 use kallitype_arith::offset;
 use kallitype_ir::{
-    Allocation, Expr, ExprSet, Loop, LoopKind, Op, Partition, Request, Result, Rewriter, Service, Stmt, Store, Symbol,
-    Traits, deep, error,
+    Allocation, Expr, ExprSet, Loop, LoopKind, LoopRole, Op, Partition, Request, Result, Rewriter, Service, Stmt,
+    Store, Symbol, Traits, deep, error,
 };
 use kallitype_lang::plan::{FuncId, Level, Node, Plan};
 use rustc_hash::FxHashSet;
@@ -229,7 +229,9 @@ impl Builder<'_> {
         let has_next = self.cx.arith.le(&offset(&var, 1), &end);
         let has_last = self.cx.arith.le(&Expr::index(1), &var);
         nest.body = vec![self.side_by_side(vec![Stmt::when(has_last, late)], vec![Stmt::when(has_next, early)])];
-        (nest.end, nest.partition) = (offset(&end, 1), Partition::Never);
+        nest.end = offset(&end, 1);
+        nest.partition = Partition::Never;
+        nest.role = LoopRole::Derived;
         rings.extend(handed);
         Ok(())
     }
@@ -277,7 +279,7 @@ impl Builder<'_> {
 }
 
 fn counted(var: Symbol, count: i64, kind: LoopKind, body: Vec<Stmt>) -> Stmt {
-    Stmt::For(Loop { var, begin: Expr::index(0), end: Expr::index(count), kind, partition: Partition::Never, body })
+    Stmt::For(Loop::new(&var, &Expr::index(0), &Expr::index(count), kind, body))
 }
 
 /// Adds the half of the ring as a last coordinate to each use of `buffers`.

@@ -11,6 +11,7 @@ use crate::prepare::RootRange;
 #[derive(Clone)]
 pub struct LoopVariables {
     pub var: Symbol,
+    pub outer_var: Symbol,
     pub end: Expr,
     /// Definitions of the axes that were fused into this one, where their extents are not constants.
     pub bindings: Vec<Stmt>,
@@ -151,9 +152,10 @@ impl Builder<'_> {
         let longest = ends.reduce(|a, b| self.cx.arith.max(&a, &b)).unwrap_or(Expr::index(0));
         let end = self.fixed_extent(nest, &label, &longest)?;
 
+        let outer_var = self.cx.symbols.fresh("side");
         let var = self.cx.symbols.fresh(&label);
         let mut variables =
-            LoopVariables { scope: vec![(var.clone(), from_zero(&end))], var, end, bindings: Vec::new() };
+            LoopVariables { scope: vec![(var.clone(), from_zero(&end))], var, outer_var, end, bindings: Vec::new() };
         let value = if variables.is_single() { Expr::index(0) } else { index_var(&variables.var) };
         let is_plain = sharing.len() == 1 && !matches!(nest.kind, LoopKind::Vectorized | LoopKind::Unrolled);
         for ((axis, axes), delay) in sharing.iter_mut().zip(&delays) {

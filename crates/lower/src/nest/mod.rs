@@ -21,8 +21,8 @@ use std::collections::BTreeMap;
 
 use kallitype_arith::offset;
 use kallitype_ir::{
-    Allocation, ErrorKind, Expr, Fault, Interval, Loop, LoopKind, Op, Piece, Result, Stmt, Symbol, Traits, Type, deep,
-    interrupt,
+    Allocation, ErrorKind, Expr, Fault, Interval, Loop, LoopKind, LoopRole, Op, Piece, Result, Stmt, Symbol, Traits,
+    Type, deep, interrupt,
 };
 use kallitype_lang::plan::{self, Level, Node, Plan, StageId};
 use rustc_hash::FxHashMap;
@@ -328,10 +328,18 @@ impl Builder<'_> {
         if !variables.is_single() {
             self.widen(&mut built, &variables.scope);
         }
-        let LoopVariables { var, end, bindings, .. } = variables;
+        let LoopVariables { var, outer_var, end, bindings, .. } = variables;
         let body = bindings.into_iter().chain(built.body).collect();
-        built.body =
-            vec![Stmt::For(Loop { var, begin: Expr::index(0), end, kind: nest.kind, partition: nest.partition, body })];
+        built.body = vec![Stmt::For(Loop {
+            var,
+            begin: Expr::index(0),
+            end,
+            kind: nest.kind,
+            partition: nest.partition,
+            role: LoopRole::Scheduled,
+            outer_var: Some(outer_var),
+            body,
+        })];
         Ok(built)
     }
 

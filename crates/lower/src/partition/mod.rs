@@ -10,7 +10,7 @@ mod positions;
 mod ranges;
 
 use kallitype_arith::{Linear, Simplifier, conjuncts, strip_hints, sub};
-use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Result, Stmt, Symbol, Traits, Type, interrupt};
+use kallitype_ir::{Expr, Loop, LoopKind, LoopRole, Op, Partition, Result, Stmt, Symbol, Traits, Type, interrupt};
 
 use self::interior::Resolved;
 use crate::context::Context;
@@ -164,6 +164,9 @@ fn as_border(body: &mut [Stmt], involved: &[Symbol], on_gpu: bool) {
     Stmt::edit_all(body, &mut |stmt| {
         if let Stmt::For(nest) = stmt {
             nest.partition = Partition::Never;
+            if nest.role == LoopRole::Scheduled {
+                nest.role = LoopRole::Derived;
+            }
             if involved.contains(&nest.var) && nest.kind != LoopKind::Serial {
                 // On a GPU only constant indices keep an array in registers.
                 nest.kind = if on_gpu { LoopKind::Unrolled } else { LoopKind::Serial };

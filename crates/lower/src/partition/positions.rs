@@ -4,7 +4,7 @@
 //! interior overlap their neighbours, and the rest keep their alignment.
 
 use kallitype_arith::{Simplifier, add, offset, scale, sub};
-use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Stmt, StoreMode, Symbol, Symbols, Traits, Type};
+use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Stmt, StoreMode, Symbol, Traits, Type};
 
 use super::ranges::{find_shift, solve};
 use super::{Place, as_border, interior, is_small, tightest};
@@ -87,7 +87,7 @@ pub fn split_by_element(arith: &mut Simplifier, nest: &Loop, outer: Place) -> Op
     let has_interior = arith.and(&fits, &invariant);
     let (first, last) = (arith.select(&has_interior, &first, &end), arith.select(&has_interior, &last, &end));
 
-    let side = Symbols::just_before(&nest.var, "side");
+    let side = nest.outer_var.clone()?;
     let turn_is_at_most =
         |arith: &mut Simplifier, turn: i64| arith.le(&Expr::var(Type::INDEX, &side), &Expr::index(turn));
     let (is_first, is_early) = (turn_is_at_most(arith, 0), turn_is_at_most(arith, 1));

@@ -1,7 +1,7 @@
 //! Moves tests out of serial loops and into their bounds.
 
 use kallitype_arith::{Linear, Simplifier, add, conjuncts, offset, scale, sub};
-use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Rewriter, Stmt, Symbol, Symbols, Traits, Type};
+use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Rewriter, Stmt, Symbol, Traits, Type};
 
 use super::is_small;
 
@@ -44,7 +44,7 @@ pub fn split_range(arith: &mut Simplifier, nest: &Loop) -> Option<Vec<Stmt>> {
         return Some(vec![over(&first, &last, then), over(&last, &nest.end, otherwise)]);
     }
     // Two turns of one loop run the border before and after the interior, in order and from one copy.
-    let side = Symbols::just_before(&nest.var, "side");
+    let side = nest.outer_var.clone()?;
     let is_before = arith.le(&Expr::var(Type::INDEX, &side), &Expr::index(0));
     let border =
         over(&arith.select(&is_before, &nest.begin, &last), &arith.select(&is_before, &first, &nest.end), otherwise);
@@ -68,7 +68,7 @@ pub fn shift_last_turn(arith: &mut Simplifier, nest: &Loop) -> Option<Stmt> {
     let unshifted = arith.min(&unshifted, &nest.end);
     let unshifted = arith.max(&unshifted, &nest.begin);
 
-    let side = Symbols::just_before(&nest.var, "side");
+    let side = nest.outer_var.clone()?;
     let turn = Expr::var(Type::INDEX, &side);
     let is_first = arith.le(&turn, &Expr::index(0));
     let correction = arith.select(&is_first, &Expr::index(0), &sub(&limit, &scale(&unshifted, step)));

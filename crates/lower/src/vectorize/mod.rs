@@ -167,7 +167,7 @@ impl Vectorizer<'_> {
         let body = self.list(&nest.body);
         self.arith.rewind(mark);
         self.on_gpu = was_on_gpu;
-        Ok(Stmt::For(Loop { var: nest.var.clone(), begin, end, kind, partition: nest.partition, body: body? }))
+        Ok(Stmt::For(Loop { partition: nest.partition, ..Loop::new(&nest.var, &begin, &end, kind, body?) }))
     }
 
     fn vector_loop(&mut self, nest: &Loop, out: &mut Vec<Stmt>, pending: &mut Pending) -> Result<(), Divergent> {

@@ -31,6 +31,7 @@ pub fn run(buffers: &[(Symbol, Vec<Value>)], body: Vec<Stmt>) -> Vec<Vec<Value>>
         location: Location::caller(),
     };
     let module = Module {
+        remarks: Vec::new(),
         target: Target::host(),
         scalars: Vec::new(),
         buffers: buffers.iter().map(argument).collect(),

@@ -1,8 +1,6 @@
 //! Every operation on every type, over all pairs of awkward values.
 
-use kallitype_ir::{
-    Code, ErrorKind, Expr, FixedOp, Loop, LoopKind, MathFn, Op, Partition, Stmt, Store, Symbol, Type, Value,
-};
+use kallitype_ir::{Code, ErrorKind, Expr, FixedOp, Loop, LoopKind, MathFn, Op, Stmt, Store, Symbol, Type, Value};
 
 use crate::c;
 use crate::harness::{THREADS, TYPES, Test, load, plus};
@@ -150,8 +148,7 @@ fn operations_in_c_match_their_evaluation() {
             let (results, index) = buffer(vec![Value::int(word, 0); PAIRS * operations.len()]);
             let inner = stores(&operations, &results, word, &position);
             let (begin, end) = (Expr::index(0), Expr::index(PAIRS as i64 / i64::from(lanes)));
-            let (kind, partition) = (LoopKind::Parallel, Partition::Never);
-            body.push(Stmt::For(Loop { var, begin, end, kind, partition, body: inner }));
+            body.push(Stmt::For(Loop::new(&var, &begin, &end, LoopKind::Parallel, inner)));
             expected.push((operations, operands, index));
         }
     }
