@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use kallitype_ir::{Feature, Result, Target};
+use kallitype_lang::Watch;
 use kallitype_lang::check::Checked;
 use kallitype_lang::plan::Plan;
 use kallitype_runtime::lock;
@@ -19,17 +20,17 @@ pub struct ProgramCache(Mutex<Vec<Entry>>);
 
 #[derive(Clone)]
 struct Entry {
-    revision: u64,
+    watch: Watch,
     plan: Arc<Plan>,
     program: Arc<Program>,
 }
 
 impl ProgramCache {
-    /// The program for a target, if nothing in the process has changed since it was found to be right.
+    /// The program for a target, if nothing that it was planned from has changed.
     pub fn current(&self, target: &Target) -> Option<Arc<Program>> {
-        let (entries, revision) = (lock(&self.0), kallitype_lang::revision());
+        let entries = lock(&self.0);
         let entry =
-            entries.iter().find(|entry| entry.revision == revision && entry.program.executable().target() == target);
+            entries.iter().find(|entry| entry.watch.is_current() && entry.program.executable().target() == target);
         entry.map(|entry| entry.program.clone())
     }
 
@@ -38,13 +39,13 @@ impl ProgramCache {
         if let Some(program) = self.current(target) {
             return Ok(program);
         }
-        let revision = kallitype_lang::revision();
-        let Checked { plan, arguments, .. } = without_panic(check)?;
+        let (watch, checked) = Watch::over(|| without_panic(check));
+        let Checked { plan, arguments, .. } = checked?;
         let is_for_target = |entry: &Entry| entry.program.executable().target() == target;
         let old = lock(&self.0).iter().find(|entry| is_for_target(entry)).cloned();
         let entry = match old {
-            Some(old) if *old.plan == plan => Entry { revision, ..old },
-            _ => Entry { revision, program: Program::compile(&plan, &arguments, target)?.into(), plan: plan.into() },
+            Some(old) if *old.plan == plan => Entry { watch, ..old },
+            _ => Entry { watch, program: Program::compile(&plan, &arguments, target)?.into(), plan: plan.into() },
         };
         let program = entry.program.clone();
         // A program can hold the last handle to a foreign buffer, so is dropped outside the lock.
@@ -70,7 +71,7 @@ impl ProgramCache {
             .max_by_key(|run| run.when)
     }
 
-    /// For a change that [`kallitype_lang::revision`] does not count, such as a new requirement.
+    /// For a change that a [`Watch`] does not see, such as a new requirement.
     pub fn clear(&self) {
         let _entries = std::mem::take(&mut *lock(&self.0));
     }

@@ -4,8 +4,8 @@ pub mod algorithm;
 pub mod check;
 pub mod ops;
 pub mod plan;
-mod revision;
 pub mod schedule;
 pub mod stored;
+mod watch;
 
-pub use revision::revision;
+pub use watch::Watch;

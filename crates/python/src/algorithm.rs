@@ -5,7 +5,6 @@ use kallitype_lang::algorithm::{self, Accumulate, Var};
 use kallitype_lang::ops::boundary::Boundary;
 use kallitype_lang::ops::{self, Reduction};
 use kallitype_lang::plan::{External, ExternalArg};
-use kallitype_lang::schedule::{Attached, Producer, Schedules};
 use pyo3::prelude::*;
 
 use crate::argument::{Input, Shape};
@@ -174,7 +173,7 @@ impl Func {
     }
 
     fn estimates(&self) -> Result<Vec<Option<(i64, i64)>>> {
-        Ok(Attached.edit(&Producer::Func(self.0.clone()), |own| own.estimates(&self.0))?)
+        Ok(self.0.schedule().estimates(&self.0)?)
     }
 }
 

@@ -6,6 +6,7 @@ use kallitype_ir::{Expr, Op, Result, Symbol, Traits, Type, error};
 
 use super::{Input, Param, Var, check_rank, disown, lock, owner_of};
 use crate::plan::{Domain, Root};
+use crate::schedule::LoopVar;
 
 #[derive(Clone)]
 pub struct RDom(Arc<Data>);
@@ -216,6 +217,18 @@ impl RDom {
     /// `symbol` with this domain as its owner, if it is one of the domain's variables.
     pub(super) fn adopt(&self, symbol: &Symbol) -> Option<Symbol> {
         self.0.axes.iter().any(|axis| axis.symbol == *symbol).then(|| symbol.with_owner(Some(self.0.clone())))
+    }
+}
+
+impl From<&RVar> for LoopVar {
+    fn from(var: &RVar) -> Self {
+        Self { symbol: var.symbol(), reduction: true }
+    }
+}
+
+impl From<RVar> for LoopVar {
+    fn from(var: RVar) -> Self {
+        Self::from(&var)
     }
 }
 

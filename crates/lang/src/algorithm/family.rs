@@ -9,6 +9,7 @@ use super::input::InputData;
 use super::shape::ShapeData;
 use super::{Body, lock, owner_of};
 use crate::schedule::FuncSchedule;
+use crate::watch::Watched;
 
 #[derive(Default)]
 pub(super) struct Family {
@@ -24,7 +25,7 @@ pub(super) struct Member {
     pub declared_rank: Option<usize>,
     pub state: Mutex<State>,
     pub outputs: OnceLock<Vec<Arc<ShapeData>>>,
-    pub schedule: Mutex<FuncSchedule>,
+    pub schedule: Watched<FuncSchedule>,
 }
 
 #[derive(Default)]

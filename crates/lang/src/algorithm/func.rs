@@ -1,37 +1,23 @@
 //! The handle to a Func: asking about it, calling it, and deriving others from it.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
+use std::ops::Deref;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use kallitype_ir::{Expr, Location, Op, Result, Symbol, Type, error};
 
 use super::family::{Family, Member, State};
 use super::shape::{OutputField, ShapeData};
-use super::{Input, RDom, RVar, Shape, Var, check_rank, disown, lock, map_symbols, owner_of};
+use super::{Input, RDom, RVar, Shape, Var, WeakFunc, check_rank, disown, lock, map_symbols, owner_of};
 use crate::ops;
 use crate::plan::{Definition, Domain, External, ExternalArg};
 use crate::schedule::FuncSchedule;
+use crate::watch::Watched;
 
 /// A function over a grid of integers. Clones of the handle are the same Func.
 #[derive(Clone)]
 pub struct Func {
     pub(super) family: Arc<Family>,
     pub(super) member: Arc<Member>,
-}
-
-/// A Func's identity, which does not keep it alive.
-#[derive(Clone, Debug)]
-pub(crate) struct WeakFunc(Weak<Member>);
-
-impl WeakFunc {
-    pub(crate) fn is_alive(&self) -> bool {
-        self.0.strong_count() > 0
-    }
-}
-
-impl PartialEq for WeakFunc {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.ptr_eq(&other.0)
-    }
 }
 
 /// What a defined Func computes. Its loop variables, and calls within its family, have no owners.
@@ -153,12 +139,16 @@ impl Func {
     }
 
     pub(crate) fn downgrade(&self) -> WeakFunc {
-        WeakFunc(Arc::downgrade(&self.member))
+        WeakFunc(Arc::<Member>::downgrade(&self.member))
     }
 
     /// The schedule that a front end with mutable handles keeps for this Func.
-    pub fn schedule(&self) -> MutexGuard<'_, FuncSchedule> {
-        lock(&self.member.schedule)
+    pub fn schedule(&self) -> impl Deref<Target = FuncSchedule> {
+        self.member.schedule.read()
+    }
+
+    pub(crate) fn edit_schedule(&self) -> MutexGuard<'_, FuncSchedule> {
+        self.member.schedule.edit()
     }
 
     pub fn id(&self) -> u64 {
@@ -270,7 +260,7 @@ impl Func {
 
 impl Member {
     fn new(symbol: Symbol, location: Location) -> Self {
-        let (state, outputs, schedule) = (Mutex::default(), OnceLock::new(), Mutex::default());
+        let (state, outputs, schedule) = (Mutex::default(), OnceLock::new(), Watched::default());
         Self { symbol, location, declared_types: None, declared_rank: None, state, outputs, schedule }
     }
 }

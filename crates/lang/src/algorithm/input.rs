@@ -1,6 +1,7 @@
 //! Input buffers: those given when the pipeline runs, and those that the algorithm names directly.
 
 use std::any::Any;
+use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use kallitype_ir::{Expr, Location, Op, Result, Symbol, Type};
@@ -10,6 +11,7 @@ use super::func::coordinates;
 use super::shape::ShapeData;
 use super::{Body, Func, Shape, check_rank, lock, owner_of};
 use crate::schedule::FuncSchedule;
+use crate::watch::Watched;
 
 /// The buffer that a front end has bound to an input. This crate does not look inside.
 pub type Binding = Arc<dyn Any + Send + Sync>;
@@ -25,7 +27,7 @@ pub(super) struct InputData {
     pub shape: Arc<ShapeData>,
     embedded: bool,
     binding: Mutex<Option<Binding>>,
-    schedule: Mutex<FuncSchedule>,
+    schedule: Watched<FuncSchedule>,
 }
 
 impl Input {
@@ -42,8 +44,12 @@ impl Input {
     fn build(name: &str, ty: Type, rank: usize, binding: Option<Binding>, location: Location) -> Result<Self> {
         check_rank(name, rank).and(crate::ops::check_type(ty)).map_err(|error| error.at(&location))?;
         let shape = ShapeData::new(name, ty, rank, location);
-        let data =
-            InputData { shape, embedded: binding.is_some(), binding: Mutex::new(binding), schedule: Mutex::default() };
+        let data = InputData {
+            shape,
+            embedded: binding.is_some(),
+            binding: Mutex::new(binding),
+            schedule: Watched::default(),
+        };
         Ok(Self(Arc::new(Family { input: Some(data), members: Mutex::default() })))
     }
 
@@ -129,8 +135,12 @@ impl Input {
     }
 
     /// As [`Func::schedule`].
-    pub fn schedule(&self) -> MutexGuard<'_, FuncSchedule> {
-        lock(&self.data().schedule)
+    pub fn schedule(&self) -> impl Deref<Target = FuncSchedule> {
+        self.data().schedule.read()
+    }
+
+    pub(crate) fn edit_schedule(&self) -> MutexGuard<'_, FuncSchedule> {
+        self.data().schedule.edit()
     }
 
     pub fn downgrade(&self) -> WeakInput {

@@ -14,17 +14,18 @@ mod param;
 mod pipeline;
 mod shape;
 mod var;
+mod weak;
 
 pub use define::Accumulate;
 pub(crate) use define::Survey;
 pub use domain::{RDom, RVar};
-pub(crate) use func::WeakFunc;
 pub use func::{Body, Func};
 pub use input::{Binding, Input, WeakInput};
 pub use param::Param;
 pub use pipeline::{Arguments, InputEntry, Node, Pipeline};
 pub use shape::{Shape, check_uniform};
 pub use var::Var;
+pub(crate) use weak::WeakFunc;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 

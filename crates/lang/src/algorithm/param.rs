@@ -7,6 +7,7 @@ use kallitype_ir::{Expr, Location, Result, Symbol, Type, Value, error};
 use super::{lock, owner_of};
 use crate::ops::Operand;
 use crate::plan;
+use crate::watch::Watched;
 
 /// A scalar that is given when the pipeline runs.
 #[derive(Clone)]
@@ -17,20 +18,32 @@ struct Data {
     ty: Type,
     location: Location,
     state: Mutex<State>,
+    range: Watched<Range>,
 }
 
 #[derive(Default)]
 struct State {
     value: Option<Value>,
+    estimate: Option<Value>,
+}
+
+/// The part of a parameter that a plan depends on.
+#[derive(Default)]
+struct Range {
     min: Option<Value>,
     max: Option<Value>,
-    estimate: Option<Value>,
 }
 
 impl Param {
     pub fn new(name: &str, ty: Type, location: Location) -> Result<Self> {
         crate::ops::check_type(ty).map_err(|error| error.at(&location))?;
-        Ok(Self(Arc::new(Data { symbol: Symbol::unique(name), ty, location, state: Mutex::default() })))
+        Ok(Self(Arc::new(Data {
+            symbol: Symbol::unique(name),
+            ty,
+            location,
+            state: Mutex::default(),
+            range: Watched::default(),
+        })))
     }
 
     /// The parameter that a variable in an expression stands for.
@@ -71,19 +84,17 @@ impl Param {
 
     /// The least and greatest values allowed.
     pub fn range(&self) -> (Option<Value>, Option<Value>) {
-        let state = lock(&self.0.state);
-        (state.min, state.max)
+        let range = self.0.range.read();
+        (range.min, range.max)
     }
 
     pub fn set_min(&self, min: Option<Operand>) -> Result<()> {
-        lock(&self.0.state).min = min.map(|min| self.constant("minimum", min)).transpose()?;
-        crate::revision::changed();
+        self.0.range.edit().min = min.map(|min| self.constant("minimum", min)).transpose()?;
         Ok(())
     }
 
     pub fn set_max(&self, max: Option<Operand>) -> Result<()> {
-        lock(&self.0.state).max = max.map(|max| self.constant("maximum", max)).transpose()?;
-        crate::revision::changed();
+        self.0.range.edit().max = max.map(|max| self.constant("maximum", max)).transpose()?;
         Ok(())
     }
 

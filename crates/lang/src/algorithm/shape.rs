@@ -1,13 +1,14 @@
 //! The shape of an input or output buffer: the variables that hold it, and what the user promises about it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use kallitype_ir::{Constraint, Dimension, Expr, Field, Location, Op, Owner, Result, Symbol, Traits, Type, error};
 use rustc_hash::FxHashSet;
 
-use super::{Input, Param, disown, lock, owner_of};
+use super::{Input, Param, disown, owner_of};
 use crate::ops::{self, Operand, TargetQuery};
 use crate::plan;
+use crate::watch::Watched;
 
 const FIELDS: [Field; 3] = [Field::Min, Field::Extent, Field::Stride];
 
@@ -23,7 +24,7 @@ pub(super) struct ShapeData {
     ty: Type,
     dims: Vec<Dimension>,
     location: Location,
-    state: Mutex<State>,
+    state: Watched<State>,
 }
 
 /// Owns the fields of every output. They mean something only in a pipeline that has the output, and so holds it.
@@ -44,7 +45,7 @@ impl ShapeData {
             Dimension { min, extent, stride }
         };
         let constraints = (0..rank).map(|dim| [None, None, (dim == 0).then(|| Expr::int(Type::I32, 1))]).collect();
-        let state = Mutex::new(State { constraints, estimates: vec![None; rank], alignment: 0 });
+        let state = Watched::new(State { constraints, estimates: vec![None; rank], alignment: 0 });
         Arc::new(Self { symbol: Symbol::unique(name), ty, dims: (0..rank).map(dimension).collect(), location, state })
     }
 
@@ -125,8 +126,7 @@ impl Shape {
     pub fn constrain(&self, dim: usize, field: Field, value: Option<Operand>) -> Result<()> {
         self.check_dim(dim)?;
         let value = value.map(|value| self.checked_constraint(value.expr())).transpose()?;
-        lock(&self.data.state).constraints[dim][field as usize] = value;
-        crate::revision::changed();
+        self.data.state.edit().constraints[dim][field as usize] = value;
         Ok(())
     }
 
@@ -155,7 +155,7 @@ impl Shape {
     }
 
     pub fn constraints(&self) -> Vec<Constraint> {
-        let state = lock(&self.data.state);
+        let state = self.data.state.read();
         let of_dim = |(dim, values): (usize, &[Option<Expr>; 3])| {
             FIELDS
                 .into_iter()
@@ -167,26 +167,25 @@ impl Shape {
 
     /// In bytes; zero if none was asked for.
     pub fn alignment(&self) -> u32 {
-        lock(&self.data.state).alignment
+        self.data.state.read().alignment
     }
 
     pub fn set_alignment(&self, bytes: u32) -> Result<()> {
         if !bytes.is_power_of_two() {
             return Err(error!(Algorithm, "the alignment of {} must be a power of two, not {bytes}", self.name()));
         }
-        lock(&self.data.state).alignment = bytes;
-        crate::revision::changed();
+        self.data.state.edit().alignment = bytes;
         Ok(())
     }
 
     /// A typical min and extent for each dimension, where one was given.
     pub fn estimates(&self) -> Vec<Option<(i64, i64)>> {
-        lock(&self.data.state).estimates.clone()
+        self.data.state.read().estimates.clone()
     }
 
     pub fn set_estimate(&self, dim: usize, min: i64, extent: i64) -> Result<()> {
         self.check_dim(dim)?;
-        lock(&self.data.state).estimates[dim] = Some((min, extent));
+        self.data.state.edit().estimates[dim] = Some((min, extent));
         Ok(())
     }
 

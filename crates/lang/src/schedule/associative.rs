@@ -2,6 +2,10 @@
 //!
 //! The values of a tuple are grouped by which read which. A group is a single operation such as a sum, a choice by
 //! a key such as argmin, or a polynomial such as a complex product.
+//!
+//! ```text
+//! f[] = select(c, f[] - a, f[]) + b      is      f[] + (select(c, -a, 0) + b),  with identity 0
+//! ```
 
 use kallitype_ir::{Combiner, Expr, ExprMap, ExprSet, FixedOp, Op, Symbol, Traits, Type, deep};
 
@@ -122,7 +126,9 @@ impl Reduction {
                 Group::Polynomial { values, polynomial } => {
                     let pick = |all: &[Expr]| values.iter().map(|value| all[*value].clone()).collect::<Vec<_>>();
                     let combined = polynomial.combine(&pick(earlier), &pick(later));
-                    values.iter().zip(combined).for_each(|(value, expr)| result[*value] = expr);
+                    for (value, expr) in values.iter().zip(combined) {
+                        result[*value] = expr;
+                    }
                 }
             }
         }
@@ -196,8 +202,13 @@ impl<'a> Reads<'a> {
         for (index, value) in values.iter().enumerate() {
             value.visit_unseen(&mut ExprSet::default(), |node| {
                 if let Some(read) = self.old.iter().position(|old| old == node) {
-                    let (from, to) = (leader[read], leader[index]);
-                    leader.iter_mut().filter(|leader| **leader == from).for_each(|leader| *leader = to);
+                    let absorbed = leader[read];
+                    let survivor = leader[index];
+                    for each in &mut leader {
+                        if *each == absorbed {
+                            *each = survivor;
+                        }
+                    }
                     return false;
                 }
                 let reads = self.any(node);
@@ -238,8 +249,11 @@ impl<'a> Reads<'a> {
                     (None, None) => Some(None),
                     (a, b) => {
                         let identity = identity_of(op.as_ref()?, old.ty());
-                        let [a, b] = [a, b].map(|term| term.unwrap_or_else(|| identity.clone()));
-                        Some(Some(Expr::select(condition, &a, &b)))
+                        Some(Some(Expr::select(
+                            condition,
+                            a.as_ref().unwrap_or(&identity),
+                            b.as_ref().unwrap_or(&identity),
+                        )))
                     }
                 }
             }

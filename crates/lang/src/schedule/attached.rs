@@ -1,4 +1,4 @@
-//! Whole schedules, to and from the handles that they are [`Attached`](super::Attached) to.
+//! Schedules that live in the handles of Funcs and inputs, as in Halide, and whole schedules to and from there.
 //!
 //! An automatic schedule suits one pipeline, and pipelines can share Funcs. So each Func remembers what the user had
 //! given it, and what was made of that for each pipeline.
@@ -6,16 +6,19 @@
 use std::sync::Arc;
 
 use kallitype_ir::Symbol;
+use rustc_hash::FxHashSet;
 
-use super::{FuncSchedule, Producer, Schedule};
+use super::func::{MadeFor, Origin};
+use super::{FuncSchedule, Producer, Schedule, Schedules};
 use crate::algorithm::{Pipeline, WeakFunc};
 
-/// How a Func came by its automatic directives.
-#[derive(Debug)]
-pub(super) struct Origin {
-    given: FuncSchedule,
-    /// The outputs of each pipeline, and its directives. The last are those that were attached.
-    made: Vec<(Vec<WeakFunc>, FuncSchedule)>,
+/// The schedules that live in the Func and input handles themselves.
+pub struct Attached;
+
+impl Schedules for Attached {
+    fn edit<R>(&mut self, of: &Producer, change: impl FnOnce(&mut FuncSchedule) -> R) -> R {
+        change(&mut of.edit_attached())
+    }
 }
 
 impl Schedule {
@@ -26,9 +29,9 @@ impl Schedule {
         let is_inside = |output: &WeakFunc| pipeline.funcs().iter().any(|node| node.func.downgrade() == *output);
         Self::gather(pipeline, |own| {
             let Some(Origin { given, made }) = own.unedited_origin() else { return own };
-            let exact = made.iter().find(|(others, _)| *others == outputs);
-            let within = || made.iter().rev().find(|(others, _)| others.iter().any(is_inside));
-            exact.or_else(within).map_or(given, |(_, schedule)| schedule)
+            let for_this_pipeline = made.iter().find(|made| made.outputs == outputs);
+            let for_a_part = || made.iter().rev().find(|made| made.outputs.iter().any(is_inside));
+            for_this_pipeline.or_else(for_a_part).map_or(given, |made| &made.schedule)
         })
     }
 
@@ -36,9 +39,10 @@ impl Schedule {
     pub fn given_to(pipeline: &Pipeline) -> Self {
         let mut is_edited = false;
         for_each_producer(pipeline, |producer| {
-            let own = producer.attached();
-            is_edited |= own.origin.is_some() && own.unedited_origin().is_none();
-            own.derived().cloned().collect()
+            producer.read_attached(|own| {
+                is_edited |= own.origin.is_some() && own.unedited_origin().is_none();
+                own.derived().cloned().collect()
+            })
         });
         if is_edited {
             return Self::attached_to(pipeline);
@@ -49,25 +53,27 @@ impl Schedule {
     /// Attaches this, as the automatic schedule that was made for `pipeline` from `given`.
     pub fn attach_to(&self, pipeline: &Pipeline, given: &Self) {
         let outputs = outputs_of(pipeline);
-        let is_still_needed =
-            |(others, _): &&(Vec<WeakFunc>, _)| *others != outputs && others.iter().any(WeakFunc::is_alive);
+        let is_still_needed = |made: &&MadeFor| made.outputs != outputs && made.outputs.iter().any(WeakFunc::is_alive);
         for_each_producer(pipeline, |producer| {
-            let [own, given] = [self, given].map(|from| from.get(producer.symbol()).cloned().unwrap_or_default());
-            let mut attached = producer.attached();
-            let earlier = attached.unedited_origin().filter(|origin| origin.given == given);
-            let mut made: Vec<_> =
-                earlier.iter().flat_map(|origin| &origin.made).filter(is_still_needed).cloned().collect();
-            made.push((outputs.clone(), own.clone()));
+            let own = self.get(producer.symbol()).cloned().unwrap_or_default();
+            let given = given.get(producer.symbol()).cloned().unwrap_or_default();
+            let mut attached = producer.edit_attached();
+            let mut made = Vec::new();
+            if let Some(earlier) = attached.unedited_origin()
+                && earlier.given == given
+            {
+                made.extend(earlier.made.iter().filter(is_still_needed).cloned());
+            }
+            made.push(MadeFor { outputs: outputs.clone(), schedule: own.clone() });
             *attached = FuncSchedule { origin: Some(Arc::new(Origin { given, made })), ..own };
             attached.derived().cloned().collect()
         });
-        crate::revision::changed();
     }
 
     fn gather(pipeline: &Pipeline, pick: impl Fn(&FuncSchedule) -> &FuncSchedule) -> Self {
         let mut schedule = Self::default();
         for_each_producer(pipeline, |producer| {
-            let own = FuncSchedule { origin: None, ..pick(&producer.attached()).clone() };
+            let own = producer.read_attached(|attached| FuncSchedule { origin: None, ..pick(attached).clone() });
             let derived = own.derived().cloned().collect();
             if !own.is_empty() {
                 schedule.by_id.insert(producer.symbol().id(), own);
@@ -79,10 +85,10 @@ impl Schedule {
 }
 
 impl FuncSchedule {
+    /// Its origin, if it is automatic and the user has added nothing since.
     fn unedited_origin(&self) -> Option<&Origin> {
-        self.origin
-            .as_deref()
-            .filter(|origin| origin.made.last().is_some_and(|(_, last)| last.log.len() == self.log.len()))
+        let origin = self.origin.as_deref()?;
+        (origin.made.last()?.schedule.log.len() == self.log.len()).then_some(origin)
     }
 }
 
@@ -92,10 +98,12 @@ fn outputs_of(pipeline: &Pipeline) -> Vec<WeakFunc> {
 
 /// Visits each Func and input of `pipeline` once, and the derived Funcs that `visit` names.
 fn for_each_producer(pipeline: &Pipeline, mut visit: impl FnMut(&Producer) -> Vec<Symbol>) {
-    let (mut pending, mut seen) = (Producer::all_of(pipeline), rustc_hash::FxHashSet::default());
+    let mut pending = Producer::all_of(pipeline);
+    let mut seen = FxHashSet::default();
     while let Some(producer) = pending.pop() {
         if seen.insert(producer.symbol().id()) {
-            pending.extend(visit(&producer).iter().filter_map(|symbol| producer.member(symbol)).map(Producer::Func));
+            let derived = visit(&producer);
+            pending.extend(derived.iter().filter_map(|symbol| producer.member(symbol)).map(Producer::Func));
         }
     }
 }

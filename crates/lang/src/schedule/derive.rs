@@ -1,98 +1,14 @@
 //! The ways to give directives, among them those that make a new Func: wrappers, clones and factored reductions.
 
-use std::sync::{Arc, MutexGuard};
+use std::sync::Arc;
 
 use kallitype_ir::{Expr, Location, Op, Result, Symbol, error};
 
 use super::rfactor::Update;
 use super::source::listed;
-use super::{Applied, Directive, FuncSchedule, LoopVar, StagePath};
-use crate::algorithm::{Body, Func, Input, Pipeline, Var};
+use super::{Applied, Directive, FuncSchedule, LoopVar, Producer, StagePath};
+use crate::algorithm::{Body, Func, Input, Var};
 use crate::plan::Definition;
-
-/// What a Func can call.
-#[derive(Clone, Debug)]
-pub enum Producer {
-    Func(Func),
-    Input(Input),
-}
-
-impl From<&Func> for Producer {
-    fn from(func: &Func) -> Self {
-        Self::Func(func.clone())
-    }
-}
-
-impl From<&Input> for Producer {
-    fn from(input: &Input) -> Self {
-        Self::Input(input.clone())
-    }
-}
-
-impl Producer {
-    /// The inputs of `pipeline`, then its Funcs.
-    pub fn all_of(pipeline: &Pipeline) -> Vec<Self> {
-        let inputs = pipeline.arguments().inputs.iter().map(|entry| Self::from(&entry.input));
-        inputs.chain(pipeline.funcs().iter().map(|node| Self::from(&node.func))).collect()
-    }
-
-    pub fn symbol(&self) -> &Symbol {
-        match self {
-            Self::Func(func) => func.symbol(),
-            Self::Input(input) => input.symbol(),
-        }
-    }
-
-    /// The Func with this symbol that was derived from this one, or from the same origin.
-    pub fn member(&self, symbol: &Symbol) -> Option<Func> {
-        match self {
-            Self::Func(func) => func.member(symbol.id()),
-            Self::Input(input) => input.member(symbol.id()),
-        }
-    }
-
-    pub(super) fn attached(&self) -> MutexGuard<'_, FuncSchedule> {
-        match self {
-            Self::Func(func) => func.schedule(),
-            Self::Input(input) => input.schedule(),
-        }
-    }
-
-    fn add_member(&self, symbol: &Symbol, body: Body, location: &Location) -> Func {
-        match self {
-            Self::Func(func) => func.add_member(symbol, body, location.clone()),
-            Self::Input(input) => input.add_member(symbol, body, location.clone()),
-        }
-    }
-
-    /// The body of a Func that copies this one.
-    fn copy(&self, location: &Location) -> Result<Body> {
-        let vars = match self {
-            Self::Func(func) => func.args()?,
-            Self::Input(input) => Var::implicits(input.rank()).to_vec(),
-        };
-        let site: Vec<Expr> = vars.iter().map(|var| var.expr()).collect();
-        let values = match self {
-            Self::Func(func) => func.call(&site)?,
-            Self::Input(input) => vec![input.call(&site)?],
-        };
-        let args: Vec<Symbol> = vars.iter().map(|var| var.symbol()).collect();
-        Ok(body(args.clone(), vec![Definition::pure(&args, values, location)]))
-    }
-}
-
-fn body(args: Vec<Symbol>, definitions: Vec<Definition>) -> Body {
-    Body { args, types: definitions[0].values.iter().map(Expr::ty).collect(), definitions, external: None }
-}
-
-/// The schedules that live in the Func and input handles themselves, as in Halide.
-pub struct Attached;
-
-impl Schedules for Attached {
-    fn edit<R>(&mut self, of: &Producer, change: impl FnOnce(&mut FuncSchedule) -> R) -> R {
-        change(&mut of.attached())
-    }
-}
 
 /// Somewhere that keeps a schedule for each Func. A method that fails changes nothing.
 pub trait Schedules {
@@ -107,10 +23,16 @@ pub trait Schedules {
     fn specialize(&mut self, func: &Func, stage: &StagePath, condition: Expr, at: Location) -> Result<StagePath> {
         self.edit(&func.into(), |own| {
             own.apply(func, stage, Directive::Specialize(condition), at)?;
+            // The recorded condition has had its constants folded, like those that it is compared with.
+            let recorded = own.log.last().map(|applied| &applied.directive);
             let known = own.stage(func.name(), &*func.body()?, stage)?.specializations;
-            let given = own.log.last().map(|applied| &applied.directive);
-            let branch = known.into_iter().position(|(known, _)| given == Some(&Directive::Specialize(known)));
-            Ok(StagePath { branches: stage.branches.iter().copied().chain(branch).collect(), ..stage.clone() })
+            let mut path = stage.clone();
+            if let Some(branch) =
+                known.into_iter().position(|(known, _)| recorded == Some(&Directive::Specialize(known)))
+            {
+                path.branches.push(branch);
+            }
+            Ok(path)
         })
     }
 
@@ -186,16 +108,56 @@ fn make_wrapper(
     applied: Applied,
 ) -> Result<Func> {
     schedules.edit(producer, |own| {
-        let made = existing(own, producer, &applied).and_then(|existing| match existing {
-            Some(func) => Ok((func, false)),
-            None => Ok((producer.add_member(wrapper, producer.copy(&applied.location)?, &applied.location), true)),
-        });
-        let (func, is_new) = made.map_err(|error| own.blame(producer.symbol(), &applied, error))?;
-        if is_new {
-            own.record(applied);
+        let blame = |error| own.blame(producer.symbol(), &applied, error);
+        if let Some(known) = existing(own, producer, &applied).map_err(blame)? {
+            return Ok(known);
         }
-        Ok(func)
+        let body = copy_of(producer, &applied.location).map_err(blame)?;
+        let made = producer.add_member(wrapper, body, &applied.location);
+        own.record(applied);
+        Ok(made)
     })
+}
+
+/// The body of a Func that copies `producer`.
+fn copy_of(producer: &Producer, location: &Location) -> Result<Body> {
+    let vars = match producer {
+        Producer::Func(func) => func.args()?,
+        Producer::Input(input) => Var::implicits(input.rank()).to_vec(),
+    };
+    let site: Vec<Expr> = vars.iter().map(|var| var.expr()).collect();
+    let values = match producer {
+        Producer::Func(func) => func.call(&site)?,
+        Producer::Input(input) => vec![input.call(&site)?],
+    };
+    let args: Vec<Symbol> = vars.iter().map(|var| var.symbol()).collect();
+    let definition = Definition::pure(&args, values, location);
+    Ok(body_of(args, vec![definition]))
+}
+
+fn body_of(args: Vec<Symbol>, definitions: Vec<Definition>) -> Body {
+    Body { args, types: definitions[0].values.iter().map(Expr::ty).collect(), definitions, external: None }
+}
+
+/// A Func that a directive gave, and the schedule that it starts with if it is new.
+struct Derived {
+    func: Func,
+    schedule: Option<FuncSchedule>,
+}
+
+/// Lets `derive` add a Func to `func`'s family, and then gives that Func its schedule.
+fn make_derived(
+    schedules: &mut (impl Schedules + ?Sized),
+    func: &Func,
+    applied: &Applied,
+    derive: impl FnOnce(&mut FuncSchedule) -> Result<Derived>,
+) -> Result<Func> {
+    let derived =
+        schedules.edit(&func.into(), |own| derive(own).map_err(|error| own.blame(func.symbol(), applied, error)))?;
+    if let Some(schedule) = derived.schedule {
+        schedules.edit(&Producer::from(&derived.func), |own| *own = schedule);
+    }
+    Ok(derived.func)
 }
 
 fn make_clone(
@@ -204,26 +166,21 @@ fn make_clone(
     clone: &Symbol,
     applied: Applied,
 ) -> Result<Func> {
-    let producer = &Producer::from(func);
-    let (made, schedule) = schedules.edit(producer, |own| -> Result<_> {
-        let mut make = || {
-            if applied.directive.consumers().unwrap_or_default().is_empty() {
-                return Err(error!(Schedule, "name at least one Func that is to call the clone"));
-            }
-            if let Some(known) = existing(own, producer, &applied)? {
-                return Ok((known, None));
-            }
-            func.body()?;
-            func.freeze();
-            let body = func.body()?.map(|expr| renamed(expr, func.symbol(), clone));
-            let schedule = cloned_schedule(own, func.symbol(), clone);
-            own.record(applied.clone());
-            Ok((func.add_member(clone, body, applied.location.clone()), Some(schedule)))
-        };
-        make().map_err(|error| own.blame(func.symbol(), &applied, error))
-    })?;
-    schedule.into_iter().for_each(|schedule| schedules.edit(&(&made).into(), |own| *own = schedule));
-    Ok(made)
+    make_derived(schedules, func, &applied, |own| {
+        if applied.directive.consumers().unwrap_or_default().is_empty() {
+            return Err(error!(Schedule, "name at least one Func that is to call the clone"));
+        }
+        if let Some(known) = existing(own, &func.into(), &applied)? {
+            return Ok(Derived { func: known, schedule: None });
+        }
+        // An undefined Func is refused before it is frozen, and the body that is copied is read after.
+        func.body()?;
+        func.freeze();
+        let body = func.body()?.map(|expr| renamed(expr, func.symbol(), clone));
+        let schedule = cloned_schedule(own, func.symbol(), clone);
+        own.record(applied.clone());
+        Ok(Derived { func: func.add_member(clone, body, applied.location.clone()), schedule: Some(schedule) })
+    })
 }
 
 fn make_intermediate(
@@ -233,26 +190,21 @@ fn make_intermediate(
     partial: &Symbol,
     applied: Applied,
 ) -> Result<Func> {
-    let Applied { stage, location, .. } = &applied;
-    let (made, stages) = schedules.edit(&func.into(), |own| -> Result<_> {
-        let mut make = || {
-            let whole = func.body()?;
-            let old = own.stage(func.name(), &whole, stage)?;
-            if stage.definition == 0 {
-                return Err(error!(Schedule, "only an update can be factored; call update() first"));
-            }
-            let definition = old.factored.as_ref().unwrap_or(&whole.definitions[stage.definition]);
-            let update = Update { func: func.symbol(), args: &whole.args, definition, stage: &old };
-            let factored = update.factor(preserved, partial, location)?;
-            let (definitions, stages) = factored.partial.into_iter().unzip();
-            own.set_stage(&whole, stage, factored.merge);
-            own.record(applied.clone());
-            Ok((func.add_member(partial, body(factored.args, definitions), location.clone()), stages))
-        };
-        make().map_err(|error| own.blame(func.symbol(), &applied, error))
-    })?;
-    schedules.edit(&(&made).into(), |own| own.stages = stages);
-    Ok(made)
+    let Applied { stage: path, location, .. } = &applied;
+    make_derived(schedules, func, &applied, |own| {
+        let body = func.body()?;
+        let stage = own.stage(func.name(), &body, path)?;
+        if path.definition == 0 {
+            return Err(error!(Schedule, "only an update can be factored; call update() first"));
+        }
+        let definition = stage.factored.as_ref().unwrap_or(&body.definitions[path.definition]);
+        let update = Update { func: func.symbol(), args: &body.args, definition, stage: &stage };
+        let factored = update.factor(preserved, partial, location)?;
+        own.set_stage(&body, path, factored.merge);
+        own.record(applied.clone());
+        let made = func.add_member(partial, body_of(factored.args, factored.definitions), location.clone());
+        Ok(Derived { func: made, schedule: Some(FuncSchedule { stages: factored.stages, ..FuncSchedule::default() }) })
+    })
 }
 
 /// As [`Schedules::replay`], but a Func that it makes has the symbol in the directive, which nothing has yet.

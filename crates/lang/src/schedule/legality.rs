@@ -1,4 +1,10 @@
 //! The rules that one stage's loops must obey so that the result does not change: order, races and tails.
+//!
+//! ```text
+//! total[] += in[r]         parallel(r)             refused: two iterations may update one element
+//!                          atomic().parallel(r)    allowed, since + is associative
+//! scan[r] += scan[r - 1]   atomic().parallel(r)    refused: the order of the iterations decides the result
+//! ```
 
 use std::cell::OnceCell;
 
@@ -53,10 +59,12 @@ impl<'a> Legality<'a> {
         self.check_sizes()?;
         self.check_order()?;
         self.check_races()?;
-        self.stage.steps.iter().try_for_each(|step| match step {
-            Step::Split(split) => self.check_tail(split),
-            Step::Fuse { .. } => Ok(()),
-        })
+        for step in &self.stage.steps {
+            if let Step::Split(split) = step {
+                self.check_tail(split)?;
+            }
+        }
+        Ok(())
     }
 
     pub fn reduction(&self) -> Option<&Reduction> {
@@ -101,7 +109,9 @@ impl<'a> Legality<'a> {
                     }
                 }
                 Step::Fuse { inner, outer, fused } => match (place(inner), place(outer)) {
-                    (Some(first), Some(second)) if second == first + 1 => drop(order.splice(first..=second, [*fused])),
+                    (Some(first), Some(second)) if second == first + 1 => {
+                        order.splice(first..=second, [*fused]);
+                    }
                     (Some(first), Some(second)) if second < first => return Some((*outer, *inner)),
                     (Some(first), Some(second)) => return Some((order[first + 1], order[second])),
                     (Some(place), None) | (None, Some(place)) => order[place] = *fused,
@@ -120,7 +130,8 @@ impl<'a> Legality<'a> {
             return Ok(());
         }
         let Some((inner, outer)) = self.swapped(&self.ordered_roots()) else { return Ok(()) };
-        let (inner, outer) = (self.label(inner), self.label(outer));
+        let inner = self.label(inner);
+        let outer = self.label(outer);
         Err(error!(
             Schedule,
             "this changes the order of the reduction, and the update is not associative and commutative, so the \
@@ -130,24 +141,27 @@ impl<'a> Legality<'a> {
 
     /// The places of the loops whose iterations run at once and may touch one element.
     pub fn racing_loops(&self) -> Vec<usize> {
+        (0..self.stage.loops.len()).filter(|place| self.races(*place)).collect()
+    }
+
+    fn races(&self, place: usize) -> bool {
         let loops = &self.stage.loops;
-        let races = |place: &usize| {
-            let (each, axis) = (&loops[*place], self.stage.axis(&loops[*place]));
-            if each.kind.is_ordered() || !axis.reduction || axis.extent == Some(1) {
-                return false;
-            }
-            // A root is fixed if all its loops are further out and in order. GPU threads do not wait for one
-            // another between the iterations of such loops, and a loop outside a vector need not either.
-            let mut fixed = vec![loops.iter().all(|each| !each.kind.is_gpu()); self.definition.roots.len()];
-            for (other, each) in loops.iter().enumerate() {
-                if other <= *place || !each.kind.is_ordered() {
-                    self.stage.axis(each).roots.iter().for_each(|root| fixed[*root] = false);
+        let axis = self.stage.axis(&loops[place]);
+        if loops[place].kind.is_ordered() || !axis.reduction || axis.extent == Some(1) {
+            return false;
+        }
+        // A root is fixed if all its loops are further out and in order. GPU threads do not wait for one another
+        // between the iterations of such loops, and a loop outside a vector need not either.
+        let mut fixed = vec![loops.iter().all(|each| !each.kind.is_gpu()); self.definition.roots.len()];
+        for (other, each) in loops.iter().enumerate() {
+            if other <= place || !each.kind.is_ordered() {
+                for root in &self.stage.axis(each).roots {
+                    fixed[*root] = false;
                 }
             }
-            let independent = self.independent(&fixed);
-            axis.roots.iter().any(|root| self.stage.axes[*root].reduction && !independent[*root])
-        };
-        (0..loops.len()).filter(races).collect()
+        }
+        let independent = self.independent(&fixed);
+        axis.roots.iter().any(|root| self.stage.axes[*root].reduction && !independent[*root])
     }
 
     fn check_races(&self) -> Result<()> {
@@ -162,7 +176,8 @@ impl<'a> Legality<'a> {
             (None, Some(_)) => "call atomic() first, or use rfactor",
             (_, None) => "the update is not associative, so atomic() and rfactor cannot help: keep the loop serial",
         };
-        let (label, kind) = (self.label(each.axis), each.kind.adjective());
+        let label = self.label(each.axis);
+        let kind = each.kind.adjective();
         Err(error!(
             Schedule,
             "iterations of {label} may update the same element, so a {kind} loop is a race condition; {way_out}"
@@ -174,21 +189,19 @@ impl<'a> Legality<'a> {
         let axis = &self.stage.axes[split.old.0];
         let overruns = !axis.spare && !split.exact;
         let fault = match tail {
-            Tail::GuardWithIf | Tail::Predicate => None,
-            _ if axis.reduction => Some("would add or repeat steps of the reduction"),
-            Tail::ShiftInwards if self.is_update => Some("would apply the update twice to some points"),
+            Tail::GuardWithIf | Tail::Predicate => return Ok(()),
+            _ if axis.reduction => "would add or repeat steps of the reduction",
+            Tail::ShiftInwards if self.is_update => "would apply the update twice to some points",
             Tail::RoundUp if self.is_update && overruns => {
-                Some("would run into the next tile, and apply the update twice to some points")
+                "would run into the next tile, and apply the update twice to some points"
             }
-            Tail::PredicateLoads if overruns => Some("would store unloaded values over points of the next tile"),
+            Tail::PredicateLoads if overruns => "would store unloaded values over points of the next tile",
             Tail::ShiftInwardsAndBlend | Tail::RoundUpAndBlend if !split.exact && self.blend_races(split) => {
-                Some("rewrites points that another thread or lane may be writing, which is a race condition")
+                "rewrites points that another thread or lane may be writing, which is a race condition"
             }
-            _ => None,
+            _ => return Ok(()),
         };
-        fault.map_or(Ok(()), |fault| {
-            Err(error!(Schedule, "splitting {} with the tail {tail:?} {fault}; use GuardWithIf", axis.label))
-        })
+        Err(error!(Schedule, "splitting {} with the tail {tail:?} {fault}; use GuardWithIf", axis.label))
     }
 
     /// Whether the points that a blending tail reads and writes back can be written at the same time.

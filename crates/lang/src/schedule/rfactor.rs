@@ -1,5 +1,17 @@
 //! Factors a reduction in two: a new Func of partial results, and an update that merges them.
 //!
+//! ```text
+//! total[] += in[r.x, r.y]
+//! ```
+//!
+//! becomes, with `rfactor(r.y, row)`,
+//!
+//! ```text
+//! partial[row] = 0
+//! partial[row] += in[r.x, row]      the rows are independent, so they can run in parallel
+//! total[] += partial[r.y]
+//! ```
+//!
 //! The splits and fuses of reduction variables become part of the new definitions. Those of pure variables, and the
 //! order of the loops, carry over to both schedules.
 
@@ -14,8 +26,10 @@ use crate::plan::{AxisId, Definition, Domain, Root};
 pub(super) struct Factored {
     /// The intermediate Func's variables.
     pub args: Vec<Symbol>,
-    /// Its pure definition and its update, with their schedules.
-    pub partial: [(Definition, StageSchedule); 2],
+    /// Its pure definition and its update.
+    pub definitions: Vec<Definition>,
+    /// The schedule of each.
+    pub stages: Vec<StageSchedule>,
     /// What takes the place of the original stage.
     pub merge: StageSchedule,
 }
@@ -79,9 +93,12 @@ impl Update<'_> {
             self.check_outermost(&leaves, &legality.ordered_roots())?;
         }
 
-        let kept: Vec<&Leaf> = (self.stage.find_all(preserved.iter().map(|(rvar, _)| rvar))?.into_iter())
-            .filter_map(|place| leaves.iter().find(|leaf| leaf.axis == self.stage.loops[place].axis))
-            .collect();
+        let mut kept: Vec<&Leaf> = Vec::new();
+        for place in self.stage.find_all(preserved.iter().map(|(rvar, _)| rvar))? {
+            if let Some(leaf) = leaves.iter().find(|leaf| leaf.axis == self.stage.loops[place].axis) {
+                kept.push(leaf);
+            }
+        }
         let args: Vec<Symbol> = self.args.iter().chain(kept.iter().flat_map(|leaf| &leaf.pure)).cloned().collect();
         let mut start = reduction.identity();
         let mut steps = self.definition.values.clone();
@@ -112,8 +129,8 @@ impl Update<'_> {
             ..self.carry_over(&merge, &leaves, in_merge, false)
         };
         Legality::new(partial, &update, true, &update_stage).check()?;
-        let start_stage = StageSchedule::new(&start);
-        Ok(Factored { args, partial: [(start, start_stage), (update, update_stage)], merge: merge_stage })
+        let stages = vec![StageSchedule::new(&start), update_stage];
+        Ok(Factored { args, definitions: vec![start, update], stages, merge: merge_stage })
     }
 
     /// The extent of each reduction axis.
@@ -228,7 +245,8 @@ impl Update<'_> {
     fn coordinates(&self, leaves: &[Leaf], extents: &FxHashMap<AxisId, Expr>) -> Coordinates {
         let mut positions: FxHashMap<AxisId, Expr> =
             leaves.iter().map(|leaf| (leaf.axis, var(leaf.pure.as_ref().unwrap_or(&leaf.root.symbol)))).collect();
-        let (mut guards, mut guarded) = (Vec::new(), Vec::new());
+        let mut guards = Vec::new();
+        let mut guarded = Vec::new();
         for step in self.stage.steps.iter().rev() {
             match step {
                 Step::Split(split) if extents.contains_key(&split.old) => {
@@ -241,8 +259,10 @@ impl Update<'_> {
                     positions.insert(split.old, position);
                 }
                 Step::Fuse { inner, outer, fused } if extents.contains_key(fused) => {
-                    let (whole, size) = (positions[fused].clone(), at_least(&extents[inner], 1));
-                    positions.extend([(*inner, op(Op::Mod, &whole, &size)), (*outer, op(Op::Div, &whole, &size))]);
+                    let whole = positions[fused].clone();
+                    let size = at_least(&extents[inner], 1);
+                    positions.insert(*inner, op(Op::Mod, &whole, &size));
+                    positions.insert(*outer, op(Op::Div, &whole, &size));
                 }
                 _ => {}
             }
@@ -253,7 +273,8 @@ impl Update<'_> {
             let position = &positions[&AxisId(index)];
             let is_leaf = leaves.iter().any(|leaf| leaf.axis.0 == index);
             let plain = if is_leaf { position.clone() } else { op(Op::Add, min, position) };
-            let (mut ranged, mut safe) = (plain.clone(), plain.clone());
+            let mut promised = plain.clone();
+            let mut clamped = plain.clone();
             if guarded.contains(&index) {
                 // A schedule can compute slices on either side of those that are needed.
                 let sliced = leaves.iter().flat_map(|leaf| &leaf.pure).any(|pure| position.mentions(pure));
@@ -261,12 +282,12 @@ impl Update<'_> {
                 let missing: Vec<_> = ends.into_iter().filter(|end| sliced && !guards.contains(end)).collect();
                 guards.extend(missing);
                 let max = op(Op::Add, min, &op(Op::Sub, extent, &int(1)));
-                ranged = Expr::new(Type::I32, Op::Promise, [plain.clone(), min.clone(), max.clone()]);
-                safe = op(Op::Max, &op(Op::Min, &plain, &max), min);
+                promised = Expr::new(Type::I32, Op::Promise, [plain.clone(), min.clone(), max.clone()]);
+                clamped = op(Op::Max, &op(Op::Min, &plain, &max), min);
             }
             values.plain.insert(root.symbol.clone(), plain);
-            values.promised.insert(root.symbol.clone(), ranged);
-            values.clamped.insert(root.symbol.clone(), safe);
+            values.promised.insert(root.symbol.clone(), promised);
+            values.clamped.insert(root.symbol.clone(), clamped);
         }
         Coordinates { guards, ..values }
     }
@@ -281,12 +302,16 @@ impl Update<'_> {
     ) -> StageSchedule {
         let mut stage = StageSchedule::new(definition);
         let axis_of = |symbol: &Symbol| definition.roots.iter().position(|root| root.symbol == *symbol).map(AxisId);
-        let old_roots = self.definition.roots.iter().enumerate();
-        let mut axes: FxHashMap<AxisId, AxisId> = (old_roots
-            .filter(|(_, root)| matches!(root.domain, Domain::Pure(_))))
-        .filter_map(|(index, root)| Some((AxisId(index), axis_of(&root.symbol)?)))
-        .chain([(AxisId(self.definition.roots.len()), AxisId(definition.roots.len()))])
-        .collect();
+        // For each old axis that stays, the new one. The outermost loop's follows those of the roots.
+        let mut axes: FxHashMap<AxisId, AxisId> = FxHashMap::default();
+        for (index, root) in self.definition.roots.iter().enumerate() {
+            if matches!(root.domain, Domain::Pure(_))
+                && let Some(axis) = axis_of(&root.symbol)
+            {
+                axes.insert(AxisId(index), axis);
+            }
+        }
+        axes.insert(AxisId(self.definition.roots.len()), AxisId(definition.roots.len()));
         for step in &self.stage.steps {
             match step {
                 Step::Split(split) => {
@@ -300,8 +325,14 @@ impl Update<'_> {
                 }
             }
         }
-        axes.iter().for_each(|(old, new)| stage.axes[new.0].label.clone_from(&self.stage.axes[old.0].label));
-        axes.extend(leaves.iter().filter_map(|leaf| Some((leaf.axis, axis_of(&root_of(leaf)?)?))));
+        for (old, new) in &axes {
+            stage.axes[new.0].label.clone_from(&self.stage.axes[old.0].label);
+        }
+        for leaf in leaves {
+            if let Some(axis) = root_of(leaf).as_ref().and_then(axis_of) {
+                axes.insert(leaf.axis, axis);
+            }
+        }
 
         let defaults = std::mem::take(&mut stage.loops);
         for old in &self.stage.loops {
@@ -321,8 +352,9 @@ impl Update<'_> {
             let place = stage.loops.iter().rposition(|other| !stage.axis(other).roots.is_empty());
             stage.loops.insert(place.map_or(0, |place| place + 1), each);
         }
-        let stays =
-            |prefetch: &&Prefetch| is_partial && stage.find(&prefetch.at).and(stage.find(&prefetch.from)).is_ok();
+        let stays = |prefetch: &&Prefetch| {
+            is_partial && stage.position(&prefetch.at).is_some() && stage.position(&prefetch.from).is_some()
+        };
         let prefetches = self.stage.prefetches.iter().filter(stays).cloned().collect();
         StageSchedule {
             atomic: self.stage.atomic.clone(),

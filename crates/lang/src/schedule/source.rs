@@ -1,11 +1,239 @@
 //! Prints directives as the Python calls that make them, for messages and for pasting.
+//!
+//! A directive prints as the first of its methods in [the table](super::table) that fits, without the arguments at
+//! the end that have their defaults: `vectorize(x, 8)`, `compute_root()`.
 
 use std::fmt::{self, Display};
 
 use kallitype_ir::{DeviceApi, Expr, Memory, Partition, Symbol};
 
-use super::{Cut, Directive, LoopLevel, LoopVar};
+use super::directive::{Cut, Directive};
+use super::level::{LoopLevel, LoopVar};
 use crate::plan::{LoopAlign, Tail};
+
+impl Display for Directive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let call = as_call(self.settled().as_ref().unwrap_or(self));
+        write!(f, "{}({})", call.method, listed(call.arguments))
+    }
+}
+
+macro_rules! define_as_call {
+    ($(
+        $(#[doc = $doc:literal])+ $reach:ident $scope:ident
+        fn $name:ident($($parameter:ident: $kind:ident $(= $default:tt)?),*; $($option:ident: $option_kind:ident),*)
+        = [$($pattern:tt)+]
+    )+) => {
+        fn as_call(directive: &Directive) -> Call {
+            match directive {
+                // Overloads that read better than the table's one method.
+                Directive::Tile { cuts, tail } if cuts.len() != 2 => {
+                    Call::new("tile").with_lists(columns_of(cuts)).with(tail)
+                }
+                Directive::Gpu { blocks, threads, api } if blocks.is_empty() => {
+                    Call::new("gpu_threads").with(threads).with(api)
+                }
+                Directive::Gpu { blocks, threads, api } if threads.is_empty() => {
+                    Call::new("gpu_blocks").with(blocks).with(api)
+                }
+                Directive::ComputeWith { level: level @ LoopLevel::At { .. }, align } => {
+                    Call::new("compute_with").with_text(level).with(align)
+                }
+                Directive::Memoize { eviction_key: Some(key) } => {
+                    Call::new("memoize").with_text(format!("hl.EvictionKey({key})"))
+                }
+
+                // Those that return something, and so have no method in the table.
+                Directive::Specialize(condition) => Call::new("specialize").with(condition),
+                Directive::Rfactor { preserved, .. } => Call::new("rfactor").with(preserved),
+                Directive::In { consumers, .. } => Call::new("in_").with(consumers),
+                Directive::CloneIn { consumers, .. } => Call::new("clone_in").with(consumers),
+
+                $(Directive::$($pattern)+ => Call::new(stringify!($name))
+                    $(.with($parameter))*
+                    $(.with($option))*
+                    $($(.without_last(stringify!($default)))?)*,)+
+            }
+        }
+    };
+}
+
+crate::directive_methods!(define_as_call);
+
+struct Call {
+    method: &'static str,
+    arguments: Vec<String>,
+}
+
+impl Call {
+    fn new(method: &'static str) -> Self {
+        Self { method, arguments: Vec::new() }
+    }
+
+    fn with(mut self, field: &impl Printed) -> Self {
+        self.arguments.extend(field.arguments());
+        self
+    }
+
+    fn with_text(mut self, argument: impl Display) -> Self {
+        self.arguments.push(argument.to_string());
+        self
+    }
+
+    fn with_lists(mut self, lists: Vec<Vec<String>>) -> Self {
+        self.arguments.extend(lists.into_iter().map(python_list));
+        self
+    }
+
+    /// Leaves out the last argument if it is `default`, which is spelled as in Rust.
+    fn without_last(mut self, default: &str) -> Self {
+        self.arguments.pop_if(|last| last.eq_ignore_ascii_case(default));
+        self
+    }
+}
+
+/// A field of a directive, as the arguments that stand for it.
+trait Printed {
+    fn arguments(&self) -> Vec<String>;
+}
+
+impl Printed for bool {
+    fn arguments(&self) -> Vec<String> {
+        vec![if *self { "True" } else { "False" }.into()]
+    }
+}
+
+impl Printed for String {
+    fn arguments(&self) -> Vec<String> {
+        vec![format!("{self:?}")]
+    }
+}
+
+impl Printed for Expr {
+    fn arguments(&self) -> Vec<String> {
+        vec![self.to_string()]
+    }
+}
+
+impl Printed for Option<Expr> {
+    fn arguments(&self) -> Vec<String> {
+        vec![self.as_ref().map_or("None".into(), Expr::to_string)]
+    }
+}
+
+impl Printed for Symbol {
+    fn arguments(&self) -> Vec<String> {
+        vec![self.to_string()]
+    }
+}
+
+impl Printed for Vec<Symbol> {
+    fn arguments(&self) -> Vec<String> {
+        if self.len() < 2 { self.iter().map(Symbol::to_string).collect() } else { vec![python_list(self)] }
+    }
+}
+
+impl Printed for LoopVar {
+    fn arguments(&self) -> Vec<String> {
+        vec![self.to_string()]
+    }
+}
+
+impl Printed for Vec<LoopVar> {
+    fn arguments(&self) -> Vec<String> {
+        self.iter().map(LoopVar::to_string).collect()
+    }
+}
+
+impl Printed for Vec<Cut> {
+    fn arguments(&self) -> Vec<String> {
+        columns_of(self).concat()
+    }
+}
+
+impl Printed for LoopLevel {
+    fn arguments(&self) -> Vec<String> {
+        match self {
+            Self::At { func, var, definition: None } => vec![func.to_string(), var.to_string()],
+            _ => vec![self.to_string()],
+        }
+    }
+}
+
+impl Printed for Option<Tail> {
+    fn arguments(&self) -> Vec<String> {
+        self.iter().map(|tail| format!("hl.TailStrategy.{tail:?}")).collect()
+    }
+}
+
+impl Printed for Option<DeviceApi> {
+    fn arguments(&self) -> Vec<String> {
+        let name = match self {
+            None => return Vec::new(),
+            Some(DeviceApi::Cuda) => "CUDA",
+            Some(DeviceApi::OpenCl) => "OpenCL",
+            Some(DeviceApi::Vulkan) => "Vulkan",
+            Some(DeviceApi::Metal) => "Metal",
+            Some(DeviceApi::D3d12) => "D3D12Compute",
+            Some(DeviceApi::WebGpu) => "WebGPU",
+            Some(DeviceApi::OpenGl) => "OpenGLCompute",
+        };
+        vec![format!("device_api=hl.DeviceAPI.{name}")]
+    }
+}
+
+impl Printed for Partition {
+    fn arguments(&self) -> Vec<String> {
+        vec![format!("hl.Partition.{self:?}")]
+    }
+}
+
+impl Printed for Memory {
+    fn arguments(&self) -> Vec<String> {
+        match self {
+            Self::GpuShared => vec!["hl.MemoryType.GPUShared".into()],
+            _ => vec![format!("hl.MemoryType.{self:?}")],
+        }
+    }
+}
+
+impl Printed for Vec<(Option<LoopVar>, LoopAlign)> {
+    fn arguments(&self) -> Vec<String> {
+        let strategy = |align: &LoopAlign| format!("hl.LoopAlignStrategy.{align:?}");
+        match &self[..] {
+            [] => Vec::new(),
+            [(None, align)] => vec![strategy(align)],
+            pairs => {
+                vec![python_list(pairs.iter().map(|(var, align)| format!("({}, {})", listed(var), strategy(align))))]
+            }
+        }
+    }
+}
+
+impl Printed for Vec<(LoopVar, LoopVar)> {
+    fn arguments(&self) -> Vec<String> {
+        match &self[..] {
+            [(rvar, var)] => vec![rvar.to_string(), var.to_string()],
+            pairs => vec![python_list(pairs.iter().map(|(rvar, var)| format!("({rvar}, {var})")))],
+        }
+    }
+}
+
+/// The old loops of a tile, the outer ones unless they keep the old names, the inner ones, and the factors.
+fn columns_of(cuts: &[Cut]) -> Vec<Vec<String>> {
+    let column = |part: fn(&Cut) -> String| cuts.iter().map(part).collect();
+    let mut columns = vec![column(|cut| cut.old.to_string())];
+    if cuts.iter().any(|cut| cut.outer != cut.old) {
+        columns.push(column(|cut| cut.outer.to_string()));
+    }
+    columns.push(column(|cut| cut.inner.to_string()));
+    columns.push(column(|cut| cut.factor.to_string()));
+    columns
+}
+
+fn python_list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    format!("[{}]", listed(items))
+}
 
 /// `items` with commas between them.
 pub(crate) fn listed<T: Display>(items: impl IntoIterator<Item = T>) -> String {
@@ -15,160 +243,6 @@ pub(crate) fn listed<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 /// How the user writes a Func's definition number `index`: `f` or `f.update(0)`.
 pub fn stage_name(func: &Symbol, index: usize) -> String {
     if index == 0 { func.to_string() } else { format!("{func}.update({})", index - 1) }
-}
-
-/// The name of a method, and its arguments so far.
-struct Call(String, Vec<String>);
-
-fn call(name: &str) -> Call {
-    Call(name.into(), Vec::new())
-}
-
-impl Call {
-    fn arg(self, arg: impl Display) -> Self {
-        self.args([arg])
-    }
-
-    fn args<T: Display>(mut self, args: impl IntoIterator<Item = T>) -> Self {
-        self.1.extend(args.into_iter().map(|arg| arg.to_string()));
-        self
-    }
-
-    fn list<T: Display>(self, items: impl IntoIterator<Item = T>) -> Self {
-        self.arg(format!("[{}]", listed(items)))
-    }
-
-    fn tail(self, tail: &Option<Tail>) -> Self {
-        self.args(tail.map(|tail| format!("hl.TailStrategy.{tail:?}")))
-    }
-
-    fn api(self, api: &Option<DeviceApi>) -> Self {
-        let name = |api| match api {
-            DeviceApi::Cuda => "CUDA",
-            DeviceApi::OpenCl => "OpenCL",
-            DeviceApi::Vulkan => "Vulkan",
-            DeviceApi::Metal => "Metal",
-            DeviceApi::D3d12 => "D3D12Compute",
-            DeviceApi::WebGpu => "WebGPU",
-            DeviceApi::OpenGl => "OpenGLCompute",
-        };
-        self.args(api.map(|api| format!("device_api=hl.DeviceAPI.{}", name(api))))
-    }
-
-    fn cuts(self, cuts: &[Cut], as_lists: bool) -> Self {
-        let parts: [fn(&Cut) -> String; 4] =
-            [|c| c.old.to_string(), |c| c.outer.to_string(), |c| c.inner.to_string(), |c| c.factor.to_string()];
-        let short = cuts.iter().all(|cut| cut.outer == cut.old) && self.0 != "split";
-        let parts = parts.into_iter().enumerate().filter(|(index, _)| !(short && *index == 1));
-        parts.fold(
-            self,
-            |call, (_, part)| {
-                if as_lists { call.list(cuts.iter().map(part)) } else { call.args(cuts.iter().map(part)) }
-            },
-        )
-    }
-
-    fn marked(self, var: &LoopVar, factor: &Option<Expr>, tail: &Option<Tail>) -> Self {
-        self.arg(var).args(factor).tail(tail)
-    }
-}
-
-fn placed(level: &LoopLevel, at: &str, root: &str) -> Call {
-    match level.settled() {
-        Ok(LoopLevel::Root) => call(root),
-        Ok(LoopLevel::At { func, var, definition: None }) => call(at).arg(func).arg(var),
-        _ => call(at).arg(level),
-    }
-}
-
-impl Directive {
-    fn as_call(&self) -> Call {
-        use Directive as D;
-        match self {
-            D::Split { cut, tail } => call("split").cuts(std::slice::from_ref(cut), false).tail(tail),
-            D::Tile { cuts, tail } => call("tile").cuts(cuts, cuts.len() != 2).tail(tail),
-            D::Fuse { inner, outer, fused } => call("fuse").args([inner, outer, fused]),
-            D::Reorder(vars) => call("reorder").args(vars),
-            D::Rename { old, new } => call("rename").args([old, new]),
-            D::Serial(var) => call("serial").arg(var),
-            D::Parallel { var, factor, tail } => call("parallel").marked(var, factor, tail),
-            D::Vectorize { var, factor, tail } => call("vectorize").marked(var, factor, tail),
-            D::Unroll { var, factor, tail } => call("unroll").marked(var, factor, tail),
-            D::Gpu { blocks, threads, api } => {
-                let name = match (blocks.len(), threads.len()) {
-                    (0, _) => "gpu_threads",
-                    (_, 0) => "gpu_blocks",
-                    _ => "gpu",
-                };
-                call(name).args(blocks).args(threads).api(api)
-            }
-            D::GpuLanes { var, api } => call("gpu_lanes").arg(var).api(api),
-            D::GpuTile { cuts, tail, api } => call("gpu_tile").cuts(cuts, false).tail(tail).api(api),
-            D::GpuSingleThread { api } => call("gpu_single_thread").api(api),
-            D::Partition { var, policy } => call("partition").arg(var).arg(format!("hl.Partition.{policy:?}")),
-            D::PartitionAll(Partition::Never) => call("never_partition_all"),
-            D::PartitionAll(Partition::Always) => call("always_partition_all"),
-            D::PartitionAll(Partition::Auto) => call("partition_all").arg("hl.Partition.Auto"),
-            D::Atomic { trusted } => call("atomic").args(trusted.then_some("True")),
-            D::AllowRaceConditions => call("allow_race_conditions"),
-            D::Prefetch { source, at, from, offset } => call("prefetch").arg(source).args([at, from]).arg(offset),
-            D::ComputeWith { level, align } => {
-                let start = call("compute_with").arg(level);
-                let strategy = |align: &LoopAlign| format!("hl.LoopAlignStrategy.{align:?}");
-                match &align[..] {
-                    [] => start,
-                    [(None, align)] => start.arg(strategy(align)),
-                    _ => start.list(align.iter().map(|(var, align)| format!("({}, {})", listed(var), strategy(align)))),
-                }
-            }
-            D::Specialize(condition) => call("specialize").arg(condition),
-            D::SpecializeFail(message) => call("specialize_fail").arg(format!("{message:?}")),
-            D::Rfactor { preserved, .. } => match &preserved[..] {
-                [(rvar, var)] => call("rfactor").args([rvar, var]),
-                _ => call("rfactor").list(preserved.iter().map(|(rvar, var)| format!("({rvar}, {var})"))),
-            },
-            D::Unscheduled => call("unscheduled"),
-            D::ComputeAt(LoopLevel::Inlined) => call("compute_inline"),
-            D::ComputeAt(level) => placed(level, "compute_at", "compute_root"),
-            D::StoreAt(level) => placed(level, "store_at", "store_root"),
-            D::HoistStorage(level) => placed(level, "hoist_storage", "hoist_storage_root"),
-            D::Bound { var, min: None, extent } => call("bound_extent").arg(var).args(extent),
-            D::Bound { var, min, extent: None } => call("bound").arg(var).args(min).arg("hl.Expr()"),
-            D::Bound { var, min, extent } => call("bound").arg(var).args(min).args(extent),
-            D::AlignBounds { var, modulus, remainder: None } => call("align_extent").arg(var).arg(modulus),
-            D::AlignBounds { var, modulus, remainder } => call("align_bounds").arg(var).arg(modulus).args(remainder),
-            D::Estimate { var, min, extent } => call("set_estimate").arg(var).args([min, extent]),
-            D::ReorderStorage(vars) => call("reorder_storage").args(vars),
-            D::AlignStorage { var, alignment } => call("align_storage").arg(var).arg(alignment),
-            D::BoundStorage { var, bound } => call("bound_storage").arg(var).arg(bound),
-            D::FoldStorage { var, extent, forward } => {
-                call("fold_storage").arg(var).arg(extent).args((!forward).then_some("False"))
-            }
-            D::StoreIn(Memory::GpuShared) => call("store_in").arg("hl.MemoryType.GPUShared"),
-            D::StoreIn(memory) => call("store_in").arg(format!("hl.MemoryType.{memory:?}")),
-            D::Async => call("async_"),
-            D::RingBuffer(extent) => call("ring_buffer").arg(extent),
-            D::Memoize { eviction_key } => {
-                call("memoize").args(eviction_key.as_ref().map(|key| format!("hl.EvictionKey({key})")))
-            }
-            D::TraceLoads => call("trace_loads"),
-            D::TraceStores => call("trace_stores"),
-            D::TraceRealizations => call("trace_realizations"),
-            D::TraceTag(tag) => call("add_trace_tag").arg(format!("{tag:?}")),
-            D::DebugToFile(path) => call("debug_to_file").arg(format!("{path:?}")),
-            D::In { consumers, .. } if consumers.len() < 2 => call("in_").args(consumers),
-            D::In { consumers, .. } => call("in_").list(consumers),
-            D::CloneIn { consumers, .. } if consumers.len() < 2 => call("clone_in").args(consumers),
-            D::CloneIn { consumers, .. } => call("clone_in").list(consumers),
-        }
-    }
-}
-
-impl Display for Directive {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Call(name, args) = self.as_call();
-        write!(f, "{name}({})", listed(args))
-    }
 }
 
 impl Display for LoopVar {

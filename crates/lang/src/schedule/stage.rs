@@ -1,4 +1,12 @@
 //! The loops of one definition, and what each loop directive does to them.
+//!
+//! An *axis* is a range of iterations, and a loop runs over one. Splits and fuses make new axes from old ones, and are
+//! kept as *steps*, from which lowering works out the coordinates.
+//!
+//! ```text
+//! f[x, y] = ...                  axes x y            loops x y        steps
+//! f.split(x, xo, xi, 8)          axes x y xo xi      loops xi xo y    steps x -> xo, xi
+//! ```
 
 use std::sync::Arc;
 
@@ -7,6 +15,9 @@ use kallitype_ir::{DeviceApi, Expr, Location, Partition, Result, Symbol, Type, e
 use super::source::listed;
 use super::{Cut, Directive, LoopLevel, LoopVar};
 use crate::plan::{AxisId, Definition, Domain, LoopAlign, Tail};
+
+/// A fused extent past this counts as unknown, so that arithmetic on it cannot overflow.
+const MAX_KNOWN_EXTENT: i64 = 1 << 62;
 
 /// The state that the directives on one definition, or on one specialisation of it, have led to.
 #[derive(Clone, Debug)]
@@ -169,9 +180,10 @@ impl StageSchedule {
             failure: None,
         };
         for (index, root) in definition.roots.iter().enumerate() {
-            let (reduction, extent) = match &root.domain {
-                Domain::Pure(_) => (false, None),
-                Domain::Reduction { extent, .. } => (true, constant(extent).map(|extent| extent.max(0) as i64)),
+            let reduction = matches!(root.domain, Domain::Reduction { .. });
+            let extent = match &root.domain {
+                Domain::Pure(_) => None,
+                Domain::Reduction { extent, .. } => constant(extent).map(|extent| extent.max(0) as i64),
             };
             let label = root.symbol.name().replace('$', ".");
             this.add_root(&root.symbol, Axis { label, extent, roots: vec![index], reduction, spare: !reduction });
@@ -267,14 +279,23 @@ impl StageSchedule {
                 let place = self.find(var)?;
                 self.loops[place].partition = *policy;
             }
-            D::PartitionAll(policy) => self.loops.iter_mut().for_each(|each| each.partition = *policy),
+            D::PartitionAll(policy) => {
+                for each in &mut self.loops {
+                    each.partition = *policy;
+                }
+            }
             D::Atomic { trusted } => self.atomic = Some(Atomic { trusted: *trusted, location: location.clone() }),
             D::AllowRaceConditions => self.allow_races = true,
             D::Prefetch { source, at, from, offset } => {
-                self.find(at).and(self.find(from))?;
-                let (source, offset) = (source.with_owner(None), as_int32(offset, "offset")?);
-                let (at, from, location) = (at.clone(), from.clone(), location.clone());
-                self.prefetches.push(Prefetch { source, at, from, offset, location });
+                self.find(at)?;
+                self.find(from)?;
+                self.prefetches.push(Prefetch {
+                    source: source.with_owner(None),
+                    at: at.clone(),
+                    from: from.clone(),
+                    offset: as_int32(offset, "offset")?,
+                    location: location.clone(),
+                });
             }
             D::ComputeWith { level, align } => {
                 self.find_all(align.iter().filter_map(|(var, _)| var.as_ref()))?;
@@ -385,11 +406,13 @@ impl StageSchedule {
     }
 
     pub fn fuse_axes(&mut self, inner: AxisId, outer: AxisId) -> AxisId {
-        let (a, b) = (&self.axes[inner.0], &self.axes[outer.0]);
+        let a = &self.axes[inner.0];
+        let b = &self.axes[outer.0];
         let mut roots = [&a.roots[..], &b.roots].concat();
         roots.sort_unstable();
         roots.dedup();
-        let extent = a.extent.zip(b.extent).and_then(|(a, b)| a.checked_mul(b)).filter(|extent| *extent < 1 << 62);
+        let extent =
+            a.extent.zip(b.extent).and_then(|(a, b)| a.checked_mul(b)).filter(|extent| *extent < MAX_KNOWN_EXTENT);
         let reduction = a.reduction || b.reduction;
         let fused =
             self.add_axis(Axis { label: a.label.clone(), extent, roots, reduction, spare: b.spare && !reduction });
@@ -401,7 +424,9 @@ impl StageSchedule {
     fn reorder(&mut self, mut places: Vec<usize>) {
         let moved: Vec<_> = places.iter().map(|place| self.loops[*place].clone()).collect();
         places.sort_unstable();
-        places.into_iter().zip(moved).for_each(|(place, each)| self.loops[place] = each);
+        for (place, each) in places.into_iter().zip(moved) {
+            self.loops[place] = each;
+        }
     }
 
     /// This stage and all its specialisations.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use kallitype_ir::{Expr, ExprMap, Location, Result, Symbol, deep};
 use rustc_hash::FxHashMap;
 
-use super::damaged;
-use super::format::Record;
+use super::envelope::damaged;
+use super::record::Record;
 use crate::algorithm::Var;
 use crate::ops::TargetQuery;
 
@@ -176,7 +176,11 @@ stored_as! {
 impl<T: Stored> Stored for Vec<T> {
     fn write(&self, writer: &mut Writer) {
         self.len().write(writer);
-        deep(|| self.iter().for_each(|item| item.write(writer)));
+        deep(|| {
+            for item in self {
+                item.write(writer);
+            }
+        });
     }
 
     /// Each item takes a byte or more, so a false length costs no more memory than the file's size allows.
@@ -188,11 +192,13 @@ impl<T: Stored> Stored for Vec<T> {
 impl<T: Stored> Stored for Option<T> {
     fn write(&self, writer: &mut Writer) {
         self.is_some().write(writer);
-        self.iter().for_each(|item| item.write(writer));
+        if let Some(item) = self {
+            item.write(writer);
+        }
     }
 
     fn read(reader: &mut Reader<'_>) -> Result<Self> {
-        bool::read(reader)?.then(|| T::read(reader)).transpose()
+        if bool::read(reader)? { T::read(reader).map(Some) } else { Ok(None) }
     }
 }
 
@@ -238,7 +244,8 @@ impl Stored for Symbol {
 impl Stored for Expr {
     fn write(&self, writer: &mut Writer) {
         if !writer.exprs.contains_key(self) {
-            let (op, args) = (self.op().clone(), self.args().to_vec());
+            let op = self.op().clone();
+            let args = self.args().to_vec();
             writer.record(Record::Node { ty: self.ty(), op, strict: self.is_strict(), args }, []);
             writer.exprs.insert(self.clone(), writer.exprs.len());
         }

@@ -8,8 +8,8 @@ use kallitype_ir::{
 };
 
 use super::codec::{Reader, Stored, Writer, stored_as, stored_enums, stored_structs};
-use super::damaged;
-use super::format::Record;
+use super::envelope::damaged;
+use super::record::Record;
 use crate::plan::{
     AxisId, Bound, Buffer, Definition, Domain, Func, FuncId, Level, Loop, Memoize, Node, Output, Param, Parameters,
     Plan, Prefetch, Root, Split, Stage, StageId, StorageDim, Trace, Warning,

@@ -3,99 +3,16 @@
 use std::sync::Arc;
 
 use kallitype_ir::{
-    Arch, Code, Constraint, DeviceApi, Expr, Feature, Field, FixedOp, Location, MathFn, Memory, Op, Os, Partition,
-    Piece, Result, Symbol, Type, Value,
+    Arch, Code, Constraint, DeviceApi, Feature, Field, FixedOp, MathFn, Memory, Op, Os, Partition, Piece, Result, Type,
+    Value,
 };
 
 use super::codec::{Reader, Stored, Writer, stored_as, stored_enums, stored_structs};
-use super::{Contents, damaged};
+use super::envelope::damaged;
+use super::record::{Contents, Record};
 use crate::ops::TargetQuery;
 use crate::plan::{External, ExternalArg, LoopAlign, Requirement, Tail};
 use crate::schedule::{Applied, Cut, Directive, LoopLevel, LoopVar, StagePath};
-
-/// One step in building a pipeline. Those up to `Domain` add symbols to the table, and `Node` adds an expression.
-pub(super) enum Record {
-    /// A pure variable or the name of a loop. A `named` one is that of `Var::named`.
-    Variable {
-        label: String,
-        named: bool,
-    },
-    Query(TargetQuery),
-    Param {
-        name: String,
-        ty: Type,
-        range: (Option<Value>, Option<Value>),
-        estimate: Option<Value>,
-        value: Option<Value>,
-        location: Location,
-    },
-    /// Adds the input, and then the min, extent and stride of each dimension.
-    Input {
-        name: String,
-        ty: Type,
-        rank: usize,
-        contents: Option<Contents>,
-        location: Location,
-    },
-    Func {
-        name: String,
-        types: Vec<Type>,
-        rank: usize,
-        location: Location,
-    },
-    /// A Func that a later directive makes.
-    Derived {
-        name: String,
-    },
-    /// Adds symbols as `Input` does, for each of the Func's output buffers.
-    Output {
-        func: Symbol,
-    },
-    /// Adds a variable for each range.
-    Domain {
-        name: String,
-        ranges: Vec<(Expr, Expr)>,
-    },
-    Node {
-        ty: Type,
-        op: Op,
-        strict: bool,
-        args: Vec<Expr>,
-    },
-    /// A domain is named by its first variable.
-    Restrict {
-        domain: Symbol,
-        condition: Expr,
-    },
-    Define {
-        func: Symbol,
-        domain: Option<Symbol>,
-        site: Vec<Expr>,
-        values: Vec<Expr>,
-        location: Location,
-    },
-    DefineExtern {
-        func: Symbol,
-        external: External,
-        args: Vec<Symbol>,
-        location: Location,
-    },
-    Layout {
-        buffer: Symbol,
-        constraints: Vec<Constraint>,
-        alignment: u32,
-        estimates: Vec<Option<(i64, i64)>>,
-    },
-    Schedule {
-        of: Symbol,
-        applied: Applied,
-    },
-    /// The last record.
-    Pipeline {
-        outputs: Vec<Symbol>,
-        requirements: Vec<Requirement>,
-    },
-}
 
 stored_enums! {
     Record {
@@ -140,21 +57,19 @@ stored_enums! {
         0 Inlined, 1 Root, 2 At { func, var, definition };
         else LoopLevel::Late(cell) => cell.get().unwrap_or_default()
     }
-    Directive {
-        0 Split { cut, tail }, 1 Tile { cuts, tail }, 2 Fuse { inner, outer, fused }, 3 Reorder(vars),
-        4 Rename { old, new }, 5 Serial(var), 6 Parallel { var, factor, tail }, 7 Vectorize { var, factor, tail },
-        8 Unroll { var, factor, tail }, 9 Gpu { blocks, threads, api }, 10 GpuLanes { var, api },
-        11 GpuTile { cuts, tail, api }, 12 GpuSingleThread { api }, 13 Partition { var, policy }, 14 PartitionAll(policy),
-        15 Atomic { trusted }, 16 AllowRaceConditions, 17 Prefetch { source, at, from, offset },
-        18 ComputeWith { level, align }, 19 Specialize(condition), 20 SpecializeFail(message),
-        21 Rfactor { preserved, intermediate }, 22 Unscheduled, 23 ComputeAt(level), 24 StoreAt(level),
-        25 HoistStorage(level), 26 Bound { var, min, extent }, 27 AlignBounds { var, modulus, remainder },
-        28 Estimate { var, min, extent }, 29 ReorderStorage(vars), 30 AlignStorage { var, alignment },
-        31 BoundStorage { var, bound }, 32 FoldStorage { var, extent, forward }, 33 StoreIn(memory), 34 Async,
-        35 RingBuffer(extent), 36 Memoize { eviction_key }, 37 TraceLoads, 38 TraceStores, 39 TraceRealizations,
-        40 TraceTag(tag), 41 In { consumers, wrapper }, 42 CloneIn { consumers, clone }, 43 DebugToFile(path)
-    }
 }
+
+macro_rules! stored_directives {
+    ($(
+        $(#[doc = $doc:literal])* $number:literal $scope:ident $variant:ident
+        $({ $($field:ident: $field_type:ty),+ })? $(($only:ident: $only_type:ty))? [$($methods:tt)*]
+    )+) => {
+        stored_enums! { Directive { $($number $variant $(($only))? $({ $($field),+ })?),+ } }
+    };
+}
+
+// The directives have their numbers in the table.
+crate::directive_table!(stored_directives);
 
 stored_structs! {
     Contents { region, bytes }

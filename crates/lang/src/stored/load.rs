@@ -1,14 +1,14 @@
 //! Builds a pipeline again from its records, through the calls and checks that built it first.
 
-use kallitype_ir::{Expr, Field, Location, Op, Piece, Result, Symbol, Type, Value, error, is_well_typed};
+use kallitype_ir::{Constraint, Expr, Field, Location, Op, Piece, Result, Symbol, Type, Value, error, is_well_typed};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::codec::{Reader, Stored};
-use super::format::Record;
-use super::{Contents, damaged, unseal};
+use super::envelope::{damaged, unseal};
+use super::record::{Contents, Record};
 use crate::algorithm::{Func, Input, Param, Pipeline, RDom, Shape, Var};
 use crate::ops::{self, Operand};
-use crate::plan::{ExternalArg, Requirement};
+use crate::plan::{External, ExternalArg, Requirement};
 use crate::schedule::{Applied, Directive, Producer, Schedules, restore};
 
 const FIELDS: [Field; 3] = [Field::Min, Field::Extent, Field::Stride];
@@ -45,8 +45,14 @@ pub fn load(
     location: &Location,
 ) -> Result<Loaded> {
     let reader = Reader { rest: unseal(file).map_err(|error| error.at(location))?, symbols: vec![], exprs: vec![] };
-    let (objects, shapes, inputs, replaced) = Default::default();
-    let mut loader = Loader { reader, objects, shapes, inputs, replaced, unchecked: None };
+    let mut loader = Loader {
+        reader,
+        objects: FxHashMap::default(),
+        shapes: FxHashMap::default(),
+        inputs: Vec::new(),
+        replaced: FxHashSet::default(),
+        unchecked: None,
+    };
     loop {
         let step =
             Record::read(&mut loader.reader).and_then(|record| loader.apply(record, schedules, linker, location));
@@ -118,7 +124,9 @@ impl Loader<'_> {
                 }
             }
             Record::Domain { name, ranges } => {
-                RDom::new(&name, &ranges)?.vars().iter().for_each(|var| self.add_variable(var.expr()))
+                for var in RDom::new(&name, &ranges)?.vars() {
+                    self.add_variable(var.expr());
+                }
             }
             Record::Node { ty, op, strict, args } => {
                 let node = self.node(Expr::new(ty, op, args))?;
@@ -131,30 +139,12 @@ impl Loader<'_> {
             Record::Define { func, domain: Some(domain), site, values, location } => {
                 self.func(&func)?.update_over(&self.domain(&domain)?, &site, &values, location)?;
             }
-            Record::DefineExtern { func, mut external, args, location } => {
-                self.unchecked = Some("define_extern");
-                for arg in &mut external.args {
-                    if let ExternalArg::Buffer(symbol) = arg {
-                        *symbol = match self.producer(symbol)? {
-                            Producer::Func(func) => func.owning_symbol(),
-                            Producer::Input(input) => input.owning_symbol(),
-                        };
-                    }
-                }
-                let (func, args) =
-                    (self.func(&func)?, args.iter().map(|arg| self.pure_var(arg)).collect::<Result<Vec<_>>>()?);
-                func.define_extern(external, &func.types()?, &args, location)?;
+            Record::DefineExtern { func, external, args, location } => {
+                self.define_extern(&func, external, &args, location)?
             }
             Record::Layout { buffer, constraints, alignment, estimates } => {
                 if let Some(shape) = self.shapes.get(&buffer) {
-                    (0..shape.rank().min(1)).try_for_each(|dim| shape.constrain(dim, Field::Stride, None))?;
-                    constraints
-                        .into_iter()
-                        .try_for_each(|each| shape.constrain(each.dim, each.field, Some(each.value.into())))?;
-                    (alignment > 0).then(|| shape.set_alignment(alignment)).transpose()?;
-                    for (dim, estimate) in estimates.into_iter().enumerate() {
-                        estimate.map(|(min, extent)| shape.set_estimate(dim, min, extent)).transpose()?;
-                    }
+                    restore_layout(shape, constraints, alignment, &estimates)?;
                 }
             }
             Record::Schedule { of, applied } => self.schedule(&of, applied, schedules)?,
@@ -173,8 +163,10 @@ impl Loader<'_> {
     }
 
     fn add_fields(&mut self, shape: &Shape) -> Result<()> {
-        for (dim, field) in (0..shape.rank()).flat_map(|dim| FIELDS.map(|field| (dim, field))) {
-            self.add_variable(shape.field(dim, field)?);
+        for dim in 0..shape.rank() {
+            for field in FIELDS {
+                self.add_variable(shape.field(dim, field)?);
+            }
         }
         Ok(())
     }
@@ -202,17 +194,26 @@ impl Loader<'_> {
                 input
             }
         };
-        if (input.ty(), input.rank()) != (ty, rank) {
-            let (given_type, given_rank) = (input.ty(), input.rank());
-            return Err(error!(
-                Argument,
-                "the saved input {name} has {rank} dimensions of {ty}, not {given_rank} of {given_type}"
-            ));
+        if input.ty() != ty || input.rank() != rank {
+            let given = format!("{} of {}", input.rank(), input.ty());
+            return Err(error!(Argument, "the saved input {name} has {rank} dimensions of {ty}, not {given}"));
         }
         self.add(input.symbol(), Object::Producer((&input).into()));
         self.add_fields(&input.shape())?;
         self.inputs.push(input);
         Ok(())
+    }
+
+    fn define_extern(&mut self, func: &Symbol, mut external: External, args: &[Symbol], at: Location) -> Result<()> {
+        self.unchecked = Some("define_extern");
+        for arg in &mut external.args {
+            if let ExternalArg::Buffer(symbol) = arg {
+                *symbol = self.producer(symbol)?.owning_symbol();
+            }
+        }
+        let func = self.func(func)?;
+        let args = args.iter().map(|arg| self.pure_var(arg)).collect::<Result<Vec<_>>>()?;
+        func.define_extern(external, &func.types()?, &args, at)
     }
 
     fn variable(&self, symbol: &Symbol) -> Result<&Expr> {
@@ -252,7 +253,8 @@ impl Loader<'_> {
         if saved.ty().is_index() || !is_well_typed(&saved) {
             return Err(impossible());
         }
-        let (ty, operands) = (saved.ty(), || saved.args().iter().map(Operand::from).collect::<Vec<_>>());
+        let ty = saved.ty();
+        let operands = || saved.args().iter().map(Operand::from).collect::<Vec<_>>();
         let built = match saved.parts() {
             (Op::Var(symbol), _) => self.variable(symbol)?.clone(),
             (Op::Call { callee, value }, args) => match self.producer(callee)? {
@@ -313,7 +315,11 @@ impl Loader<'_> {
             return Err(damaged("its last record is malformed"));
         }
         let outputs: Vec<Func> = outputs.iter().map(|output| self.func(output)).collect::<Result<_>>()?;
-        requirements.into_iter().try_fold(Pipeline::new(&outputs, caller)?, Pipeline::with_requirement)
+        let mut pipeline = Pipeline::new(&outputs, caller)?;
+        for requirement in requirements {
+            pipeline = pipeline.with_requirement(requirement)?;
+        }
+        Ok(pipeline)
     }
 }
 
@@ -330,9 +336,37 @@ fn new_param(
 ) -> Result<Param> {
     param.set_min(min.map(Operand::from))?;
     param.set_max(max.map(Operand::from))?;
-    estimate.map(|estimate| param.set_estimate(estimate)).transpose()?;
-    value.map(|value| param.set(value)).transpose()?;
+    if let Some(estimate) = estimate {
+        param.set_estimate(estimate)?;
+    }
+    if let Some(value) = value {
+        param.set(value)?;
+    }
     Ok(param)
+}
+
+fn restore_layout(
+    shape: &Shape,
+    constraints: Vec<Constraint>,
+    alignment: u32,
+    estimates: &[Option<(i64, i64)>],
+) -> Result<()> {
+    // A new shape starts with this constraint, which the saved ones include if it is still there.
+    if shape.rank() > 0 {
+        shape.constrain(0, Field::Stride, None)?;
+    }
+    for constraint in constraints {
+        shape.constrain(constraint.dim, constraint.field, Some(constraint.value.into()))?;
+    }
+    if alignment > 0 {
+        shape.set_alignment(alignment)?;
+    }
+    for (dim, estimate) in estimates.iter().enumerate() {
+        if let Some((min, extent)) = estimate {
+            shape.set_estimate(dim, *min, *extent)?;
+        }
+    }
+    Ok(())
 }
 
 /// Whether there is a value for each point, and no coordinate overflows.

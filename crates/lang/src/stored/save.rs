@@ -4,11 +4,11 @@ use kallitype_ir::{Expr, Result, Symbol, Type};
 use rustc_hash::FxHashSet;
 
 use super::codec::Writer;
-use super::format::Record;
-use super::{Contents, seal};
+use super::envelope::seal;
+use super::record::{Contents, Record};
 use crate::algorithm::{Arguments, Input, InputEntry, Node, Pipeline, RDom, Shape};
 use crate::plan::{Buffer, Definition, Output};
-use crate::schedule::{Applied, Directive, LoopLevel, Producer, Schedule};
+use crate::schedule::{Applied, Producer, Schedule};
 
 /// The bytes that [`load`](super::load) takes. `contents` gives the values of each embedded input.
 pub fn save(
@@ -30,7 +30,9 @@ pub fn save(
         let used: Vec<_> = origin.derived().filter(|made| pipeline.position(made).is_some()).collect();
         if !used.is_empty() {
             saver.schedule(origin);
-            used.into_iter().for_each(|made| saver.declare_output(made));
+            for made in used {
+                saver.declare_output(made);
+            }
         }
     }
     for origin in origins.iter().filter(|origin| origin.derived().all(|made| pipeline.position(made).is_none())) {
@@ -43,7 +45,9 @@ pub fn save(
     let mut outputs = Vec::new();
     for Output { func, buffers } in pipeline.outputs() {
         let func = &pipeline.funcs()[func.0].func;
-        buffers.iter().zip(func.output_shapes()?).for_each(|(buffer, shape)| saver.layout(buffer, &shape));
+        for (buffer, shape) in buffers.iter().zip(func.output_shapes()?) {
+            saver.layout(buffer, &shape);
+        }
         outputs.push(func.symbol().clone());
     }
     saver.writer.record(Record::Pipeline { outputs, requirements: pipeline.requirements().to_vec() }, []);
@@ -80,12 +84,13 @@ impl Origin {
 fn origins(pipeline: &Pipeline, schedule: &Schedule) -> Result<Vec<Origin>> {
     let mut origins = Vec::new();
     for producer in Producer::all_of(pipeline) {
-        let (mut directives, mut pending) = (Vec::new(), vec![producer.symbol()]);
+        let mut directives = Vec::new();
+        let mut pending = vec![producer.symbol()];
         while let Some(symbol) = pending.pop() {
             let Some(own) = schedule.get(symbol) else { continue };
             // A clone that is saved without its original has nothing to inherit from.
             for applied in if symbol == producer.symbol() { own.in_force() } else { own.directives() } {
-                check_placed(applied)?;
+                applied.directive.settled().map_err(|error| error.at(&applied.location))?;
                 pending.extend(applied.directive.derived());
                 directives.push((symbol.clone(), applied.clone()));
             }
@@ -95,16 +100,6 @@ fn origins(pipeline: &Pipeline, schedule: &Schedule) -> Result<Vec<Origin>> {
     let derived: FxHashSet<Symbol> = origins.iter().flat_map(Origin::derived).cloned().collect();
     origins.retain(|origin| !derived.contains(origin.producer.symbol()));
     Ok(origins)
-}
-
-fn check_placed(Applied { directive, location, .. }: &Applied) -> Result<()> {
-    use Directive::*;
-    match directive {
-        ComputeAt(level) | StoreAt(level) | HoistStorage(level) | ComputeWith { level, .. } => {
-            LoopLevel::settled(level).map(drop).map_err(|error| error.at(location))
-        }
-        _ => Ok(()),
-    }
 }
 
 /// The symbols of a buffer, in the order of the table.
@@ -130,20 +125,27 @@ impl<'a> Saver<'a> {
         contents: impl Fn(&Input) -> Result<Contents>,
     ) -> Result<()> {
         for (param, snapshot) in &arguments.params {
-            let (name, ty, location) = (param.name().into(), param.ty(), param.location().clone());
-            let [min, max] = [&snapshot.min, &snapshot.max].map(|bound| bound.as_ref().and_then(Expr::as_value));
-            // An address means nothing in another process.
-            let value = param.value().filter(|_| ty != Type::HANDLE);
-            let record = Record::Param { name, ty, range: (min, max), estimate: param.estimate(), value, location };
+            let limit = |bound: &Option<Expr>| bound.as_ref().and_then(Expr::as_value);
+            let record = Record::Param {
+                name: param.name().into(),
+                ty: param.ty(),
+                range: (limit(&snapshot.min), limit(&snapshot.max)),
+                estimate: param.estimate(),
+                // An address means nothing in another process.
+                value: if param.ty() == Type::HANDLE { None } else { param.value() },
+                location: param.location().clone(),
+            };
             self.writer.record(record, [param.symbol()]);
         }
         for InputEntry { input, buffer } in &arguments.inputs {
-            let contents = input.is_embedded().then(|| contents(input)).transpose()?;
-            let (name, location) = (input.name().into(), input.location().clone());
-            self.writer.record(
-                Record::Input { name, ty: input.ty(), rank: input.rank(), contents, location },
-                symbols_of(buffer),
-            );
+            let record = Record::Input {
+                name: input.name().into(),
+                ty: input.ty(),
+                rank: input.rank(),
+                contents: if input.is_embedded() { Some(contents(input)?) } else { None },
+                location: input.location().clone(),
+            };
+            self.writer.record(record, symbols_of(buffer));
         }
         Ok(())
     }
@@ -151,7 +153,8 @@ impl<'a> Saver<'a> {
     fn declare_funcs(&mut self, origins: &[Origin]) {
         let nodes: Vec<&Node> = origins.iter().filter_map(|origin| self.node(origin.producer.symbol())).collect();
         for Node { func, body, .. } in &nodes {
-            let (name, location) = (func.name().into(), func.location().clone());
+            let name = func.name().into();
+            let location = func.location().clone();
             self.writer.record(
                 Record::Func { name, types: body.types.clone(), rank: body.args.len(), location },
                 [func.symbol()],
@@ -181,7 +184,8 @@ impl<'a> Saver<'a> {
     }
 
     fn define(&mut self, Node { func, body, .. }: &Node) {
-        let (location, func) = (func.location().clone(), func.symbol());
+        let location = func.location().clone();
+        let func = func.symbol();
         if let Some(external) = body.external.clone() {
             self.writer
                 .record(Record::DefineExtern { func: func.clone(), external, args: body.args.clone(), location }, []);

@@ -1,7 +1,8 @@
 use std::sync::Arc;
 
-use kallitype_ir::{Expr, Feature, Field, Location, MathFn, Target, Type};
+use kallitype_ir::{Error, Expr, Feature, Field, Location, MathFn, Result, Target, Type};
 
+use super::envelope::{checksum, seal, unseal};
 use super::*;
 use crate::algorithm::{Accumulate, Func, Input, Param, Pipeline, RDom, RVar, Var};
 use crate::check::check;
@@ -42,9 +43,14 @@ fn loaded(file: &[u8]) -> Result<(Pipeline, Schedule)> {
 /// Has something of every kind, and labels that repeat.
 fn sample() -> Result<(Pipeline, Schedule)> {
     let int = |value: i32| Expr::int(Type::I32, value);
-    let (x, y, lane, mut schedule) = (Var::named("x"), Var::new("x"), Var::new("lane"), Schedule::default());
-    let (site, row) = ([x.expr(), y.expr()], [y.expr()]);
-    let (gain, width) = (Param::new("gain", Type::F32, at())?, Param::new("width", Type::I32, at())?);
+    let x = Var::named("x");
+    let y = Var::new("x");
+    let lane = Var::new("lane");
+    let mut schedule = Schedule::default();
+    let site = [x.expr(), y.expr()];
+    let row = [y.expr()];
+    let gain = Param::new("gain", Type::F32, at())?;
+    let width = Param::new("width", Type::I32, at())?;
     gain.set(1.5).and(gain.set_max(Some(4.into()))).and(width.set_estimate(8))?;
     let image = Input::new("image", Type::U8, 2, at())?;
     image.shape().constrain(0, Field::Stride, None)?;
@@ -59,7 +65,8 @@ fn sample() -> Result<(Pipeline, Schedule)> {
 
     let edge = Boundary::MirrorImage.of_input("same", &image, None, at())?;
     let staged = schedule.wrap(&edge, &[], at())?;
-    let (r, totals) = (RDom::new("r", &[(int(0), image.shape().field(0, Field::Extent)?)])?, Func::new("same", at()));
+    let r = RDom::new("r", &[(int(0), image.shape().field(0, Field::Extent)?)])?;
+    let totals = Func::new("same", at());
     r.restrict(&ops::ne(&r.var(0)?, &width)?)?;
     totals.accumulate(&row, Accumulate::Add, &[staged.call_one(&[r.var(0)?.expr(), y.expr()])?.into()], at())?;
     let scaled = ops::strict_float(ops::math(MathFn::Sqrt, ops::mul(totals.call_one(&row)?, &gain)?)?);
@@ -69,7 +76,8 @@ fn sample() -> Result<(Pipeline, Schedule)> {
     out.define(&site, &[ops::print_when(pick, scaled, &[Shown::Text("here".into())])?, other], at())?;
     let extent = out.output_shapes()?[0].field(1, Field::Extent)?;
 
-    let (outer, inner) = (RVar::new("outer"), RVar::named("inner"));
+    let outer = RVar::new("outer");
+    let inner = RVar::named("inner");
     let cut = Cut { old: r.var(0)?.into(), outer: (&outer).into(), inner: inner.into(), factor: int(16) };
     let late = LateLevel::default();
     schedule.apply(&staged, &StagePath::PURE, Directive::ComputeAt(LoopLevel::Late(late.clone())), at())?;
@@ -108,7 +116,8 @@ fn what_is_loaded_is_what_was_saved() -> Result<()> {
 
 #[test]
 fn version_1_still_loads() -> Result<()> {
-    let ((old, old_schedule), (new, new_schedule)) = (loaded(VERSION_1)?, sample()?);
+    let (old, old_schedule) = loaded(VERSION_1)?;
+    let (new, new_schedule) = sample()?;
     assert_eq!(old_schedule.source(&old), new_schedule.source(&new));
     assert_eq!(summary(&old, &old_schedule)?, summary(&new, &new_schedule)?);
     assert_eq!(unseal(&saved(&old, &old_schedule))?, unseal(VERSION_1)?);
@@ -129,7 +138,8 @@ fn a_parameter_can_be_replaced_by_the_callers() -> Result<()> {
 
 #[test]
 fn what_can_break_memory_safety_is_reported() -> Result<()> {
-    let (source, func) = (ops::lambda("source", &[], &[Expr::bool(true)], at())?, Func::new("f", at()));
+    let source = ops::lambda("source", &[], &[Expr::bool(true)], at())?;
+    let func = Func::new("f", at());
     let external =
         External { name: "fill".into(), args: vec![ExternalArg::Buffer(source.owning_symbol())], device: None };
     func.define_extern(external, &[Type::U8], &[Var::new("x")], at())?;
@@ -169,7 +179,8 @@ fn damaged_and_newer_files_are_refused() {
 #[test]
 fn mutated_records_are_refused_or_give_a_sound_pipeline() {
     let rounds = std::env::var("KALLITYPE_FUZZ_ROUNDS").map_or(3_000, |rounds| rounds.parse().unwrap());
-    let (target, mut accepted) = ("x86-64-linux".parse::<Target>().unwrap(), 0);
+    let target = "x86-64-linux".parse::<Target>().unwrap();
+    let mut accepted = 0;
     for round in 0..rounds as u64 {
         let mut draws = 0u64;
         let mut below = |limit: usize| {

@@ -1,0 +1,192 @@
+//! Gives a directive to one Func: checks it against the Func's definitions, and carries it out on its loops.
+
+use std::sync::Arc;
+
+use kallitype_ir::{Expr, Location, Op, Result, error};
+
+use super::legality::Legality;
+use super::source::listed;
+use super::stage::{StageSchedule, as_int32, as_positive};
+use super::{Applied, Directive, FuncSchedule, LoopLevel, LoopVar, StagePath};
+use crate::algorithm::{Body, Func, Input, check_uniform};
+
+/// Specialisations of one definition, nested ones included, each of which is compiled separately.
+const MAX_SPECIALIZATIONS: usize = 1024;
+
+impl FuncSchedule {
+    /// Adds a directive for `func`, whose schedule this is. On an error nothing changes. Directives that make a
+    /// Func go through [`Schedules`](super::Schedules).
+    pub fn apply(&mut self, func: &Func, stage: &StagePath, directive: Directive, location: Location) -> Result<()> {
+        let mut applied = Applied { stage: stage.clone(), directive, location };
+        self.try_apply(func, &mut applied).map_err(|error| self.blame(func.symbol(), &applied, error))?;
+        self.record(applied);
+        Ok(())
+    }
+
+    fn try_apply(&mut self, func: &Func, applied: &mut Applied) -> Result<()> {
+        let Applied { stage: path, directive, location } = applied;
+        if directive.derived().is_some() {
+            return Err(error!(Schedule, "this directive makes a Func, so it has a method of its own"));
+        }
+        for expr in directive.exprs_mut() {
+            check_uniform(expr, || "a directive".into()).map_err(|error| error!(Schedule, "{}", error.message))?;
+            *expr = folded(expr, func);
+        }
+        if !directive.is_for_stage() {
+            if *path != StagePath::PURE {
+                return Err(error!(Schedule, "this directive is for {} as a whole, not for one stage", func.name()));
+            }
+            return check_whole(func, directive);
+        }
+        let body = func.body()?;
+        let mut stage = self.stage(func.name(), &body, path)?;
+        if matches!(directive, Directive::Specialize(_))
+            && self.stages.get(path.definition).is_some_and(|whole| whole.variants().len() > MAX_SPECIALIZATIONS)
+        {
+            return Err(error!(Limit, "a definition may have at most {MAX_SPECIALIZATIONS} specialisations"));
+        }
+        stage.apply(directive, location)?;
+        let definition = stage.factored.as_ref().unwrap_or(&body.definitions[path.definition]);
+        Legality::new(func.symbol(), definition, path.definition > 0, &stage).check()?;
+        self.set_stage(&body, path, stage);
+        Ok(())
+    }
+
+    /// The min and extent of each dimension of `func` as an output: the constants of an estimate here, or else the
+    /// estimate of its output buffer.
+    pub fn estimates(&self, func: &Func) -> Result<Vec<Option<(i64, i64)>>> {
+        let args = &func.body()?.args;
+        let mut estimates = func.output_shapes()?[0].estimates();
+        for applied in &self.log {
+            if let Directive::Estimate { var, min, extent } = &applied.directive
+                && let Some(dim) = args.iter().position(|arg| *arg == var.symbol)
+            {
+                estimates[dim] = min.as_i64().zip(extent.as_i64()).or(estimates[dim]);
+            }
+        }
+        Ok(estimates)
+    }
+
+    /// The names of a stage's loops, innermost first.
+    pub fn loops(&self, func: &Func, stage: &StagePath) -> Result<Vec<LoopVar>> {
+        let stage = self.stage(func.name(), &*func.body()?, stage)?;
+        Ok(stage.loops.into_iter().filter_map(|each| each.var).collect())
+    }
+
+    /// One for each definition of `body`.
+    pub(crate) fn all_stages(&self, body: &Body) -> Vec<StageSchedule> {
+        let mut stages = self.stages.clone();
+        stages.extend(body.definitions.iter().skip(self.stages.len()).map(StageSchedule::new));
+        stages
+    }
+
+    pub(super) fn stage(&self, name: &str, body: &Body, path: &StagePath) -> Result<StageSchedule> {
+        let definition = body.definitions.get(path.definition).ok_or_else(|| match body.definitions.len() {
+            0 => error!(Schedule, "{name} is extern, so it has no loops; schedule a wrapper from in_() instead"),
+            count => {
+                error!(Schedule, "{name} has {} updates, so there is no update {}", count - 1, path.definition - 1)
+            }
+        })?;
+        let default = StageSchedule::new(definition);
+        let mut stage = self.stages.get(path.definition).unwrap_or(&default);
+        for branch in &path.branches {
+            let missing = || error!(Schedule, "{name} has no such specialisation in this schedule");
+            stage = &stage.specializations.get(*branch).ok_or_else(missing)?.1;
+        }
+        Ok(stage.clone())
+    }
+
+    /// Replaces the stage at `path`, which exists.
+    pub(super) fn set_stage(&mut self, body: &Body, path: &StagePath, stage: StageSchedule) {
+        let missing = body.definitions[..=path.definition].iter().skip(self.stages.len());
+        self.stages.extend(missing.map(StageSchedule::new));
+        let mut place = &mut self.stages[path.definition];
+        for branch in &path.branches {
+            place = Arc::make_mut(&mut place.specializations[*branch].1);
+        }
+        *place = stage;
+    }
+}
+
+/// `expr` with constants folded, and no longer keeping alive the input that `func` is a wrapper of.
+fn folded(expr: &Expr, func: &Func) -> Expr {
+    let origin = func.origin_input();
+    let is_origin = |input: Input| origin.as_ref().is_some_and(|origin| origin.symbol() == input.symbol());
+    expr.rewrite(|node| match node.op() {
+        Op::Var(symbol) if Input::of(symbol).is_some_and(is_origin) => Expr::var(node.ty(), &symbol.with_owner(None)),
+        _ => node.fold().unwrap_or(node),
+    })
+}
+
+/// Checks a directive that is about the Func as a whole.
+fn check_whole(func: &Func, directive: &Directive) -> Result<()> {
+    use Directive as D;
+    match directive {
+        D::ComputeAt(level) | D::StoreAt(level) | D::HoistStorage(level) => {
+            if matches!(level, LoopLevel::At { func: host, .. } if host == func.symbol()) {
+                return Err(error!(
+                    Schedule,
+                    "a Func cannot be inside its own loops; name a loop of a Func that uses it"
+                ));
+            }
+        }
+        D::Bound { var, min, extent } => {
+            if let Some(min) = min {
+                as_int32(min, "min")?;
+            }
+            if let Some(extent) = extent
+                && as_int32(extent, "extent")?.as_int().is_some_and(|extent| extent < 0)
+            {
+                return Err(error!(Schedule, "the extent must not be negative"));
+            }
+            check_dimension(func, var)?;
+        }
+        D::Estimate { var, min, extent } => {
+            as_int32(min, "min")?;
+            as_int32(extent, "extent")?;
+            check_dimension(func, var)?;
+        }
+        D::AlignBounds { var, modulus, remainder } => {
+            if let Some(remainder) = remainder {
+                as_int32(remainder, "remainder")?;
+            }
+            as_positive(modulus, "modulus")?;
+            check_dimension(func, var)?;
+        }
+        D::ReorderStorage(vars) => {
+            for (index, var) in vars.iter().enumerate() {
+                if vars[..index].contains(var) {
+                    return Err(error!(Schedule, "{var} is named twice"));
+                }
+                check_dimension(func, var)?;
+            }
+        }
+        D::AlignStorage { var, alignment: size }
+        | D::BoundStorage { var, bound: size }
+        | D::FoldStorage { var, extent: size, .. } => {
+            as_positive(size, "size")?;
+            check_dimension(func, var)?;
+        }
+        D::RingBuffer(extent) => {
+            as_positive(extent, "extent")?;
+        }
+        D::Memoize { eviction_key: Some(key) } if key.ty().is_float() => {
+            return Err(error!(Schedule, "the eviction key must be an integer or a handle, but it is a {}", key.ty()));
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn check_dimension(func: &Func, var: &LoopVar) -> Result<()> {
+    let args = &func.body()?.args;
+    if !args.contains(&var.symbol) {
+        return Err(error!(
+            Schedule,
+            "{var} is not one of the dimensions of {}, which are {}",
+            func.name(),
+            listed(args)
+        ));
+    }
+    Ok(())
+}
