@@ -119,6 +119,18 @@ def test_tangents_of_several_results():
     assert func.jvp(lambda it: operator(values, it)[1], (values,), (rates,))[1] == 0
 
 
+def test_nested_batches_of_gradients():
+    values, adjoints = rand(3, requires_grad=True), rand(2, 4, 3)
+    result = scaling(2)(values)
+
+    def gradients(rows):
+        return torch.autograd.grad(result, values, rows, retain_graph=True, is_grads_batched=True)[0]
+
+    vmap = torch._vmap_internals._vmap
+    assert_close(vmap(gradients)(adjoints), 4 * values * adjoints)
+    assert_close(vmap(lambda row: row + gradients(adjoints[0]))(adjoints), adjoints + 4 * values * adjoints[0])
+
+
 def test_an_empty_batch():
     assert func.vmap(scaling(2))(rand(0, 3)).shape == (0, 3)
 

@@ -51,6 +51,8 @@ class Operator:
     def _adopt(self, program: Program, shape: _ShapeRule | None) -> None:
         self._program, self._shape = program, shape
         self._names = [each.name() for each in program.arguments]
+        # Transforms ask a function for its name, and `torch.compile` cannot trace their `repr` in its place.
+        self.__name__ = program.pipeline.outputs()[0].name()
         self._name_for_tracing = name_for_tracing(program)
 
     def __getstate__(self) -> tuple[bytes, _ShapeRule | None]:

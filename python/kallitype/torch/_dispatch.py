@@ -202,20 +202,27 @@ def _map(info: Any, axes: Sequence[Any], key: str, kinds: str, tensors: list[Any
 
 def _map_gradients(key: str, kinds: str, tensors: list[Any], *rest: Any) -> list[torch.Tensor]:
     """The rule for PyTorch's older `vmap`, which `is_grads_batched` and `jacobian(vectorize=True)` still use."""
-    torch._C._vmapmode_increment_nesting()
-    depth = torch._C._vmapmode_decrement_nesting()
     levels: list[int] = []
-    batch = rest[-1]
-    for level in range(depth, 0, -1):
-        # A tensor that lacks the level gets an axis of the size that is given here.
-        sizes = {len(torch._remove_batch_dim(tensor, level, 1, 0)) for tensor in tensors}
-        size = max(sizes - {1}, default=1)
-        tensors = [torch._remove_batch_dim(tensor, level, size, 0) for tensor in tensors]
-        levels, batch = [level, *levels], [size, *batch]
-    results: list[torch.Tensor] = _run(key, kinds, tensors, *rest[:-1], batch)
-    for level in levels:
-        results = [torch._add_batch_dim(result, 0, level) for result in results]
+    batch: list[int] = []
+    # How deeply it is nested cannot be asked on the thread that runs a backward pass for a GPU.
+    for level in itertools.count(1):
+        if not any(map(torch._C._functorch.is_legacy_batchedtensor, tensors)):
+            break
+        sizes = [size for tensor in tensors if (size := _size_at_level(tensor, level)) is not None]
+        if sizes:
+            tensors = [torch._remove_batch_dim(tensor, level, sizes[0], 0) for tensor in tensors]
+            levels.insert(0, level)
+            batch.insert(0, sizes[0])
+    results: list[torch.Tensor] = _run(key, kinds, tensors, *rest[:-1], [*batch, *rest[-1]])
+    for axis, level in reversed(list(enumerate(levels))):
+        results = [torch._add_batch_dim(result, axis, level) for result in results]
     return results
+
+
+def _size_at_level(tensor: torch.Tensor, level: int) -> int | None:
+    """A tensor that is not batched at the level gets an axis of whatever size is proposed."""
+    first, second = [torch._remove_batch_dim(tensor, level, proposed, 0).size(0) for proposed in (1, 2)]
+    return int(first) if first == second else None
 
 
 def _autocast(dispatch_key: Any, key: str, kinds: str, tensors: list[Any], *rest: Any) -> Any:
