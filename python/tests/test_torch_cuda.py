@@ -244,14 +244,15 @@ def test_memory_that_is_only_cached_goes_to_whoever_needs_it():
     assert_close(result[-5:], 2 * source[-5:])
 
 
-def test_a_large_array_for_each_thread_reserves_no_memory():
-    r = hl.RDom([(1, 7999)])
+@pytest.mark.parametrize("length", [1000, 8000])
+def test_a_large_array_for_each_thread_reserves_no_memory(length):
+    r = hl.RDom([(1, length - 1)])
     scan = define("scan", (y, x), x)
     scan[r, x] = scan[r - 1, x] + 1
     f = define("f", x, hl.sum(scan[r, x])).gpu_tile(x, xi, 64)
     scan.compute_at(f, xi)
     before = free_bytes()
-    same(computed(f, 256), 7999 * np.arange(256) + 7999 * 4000)
+    same(computed(f, 256), (length - 1) * (np.arange(256) + length // 2))
     assert before - free_bytes() < GIB // 4
 
 

@@ -3,7 +3,8 @@
 
 use kallitype_arith::Linear;
 use kallitype_ir::{
-    Allocation, Expr, LoopKind, Memory, Op, Result, Rewriter, Stmt, StoreMode, Symbol, Traits, Type, deep, error,
+    Allocation, DeviceApi, Expr, LoopKind, Memory, Op, Result, Rewriter, Stmt, StoreMode, Symbol, Traits, Type, deep,
+    error,
 };
 
 use super::grid::{Grid, Level, has_loops, place};
@@ -17,6 +18,10 @@ const MOST_REGISTER_BYTES: u64 = 256;
 /// All of a thread's stack. CUDA reserves that much, for good, for every thread that the card can hold; drivers that
 /// emulate a GPU keep the arrays of a whole block on one stack of the host's.
 const MOST_STACK_BYTES: u64 = 4 << 10;
+
+/// The largest array that a CUDA thread's registers could hold, and the stack that CUDA reserves anyway. A larger one
+/// would only be in memory that is as slow as the heap.
+const MOST_CUDA_ARRAY_BYTES: u64 = 1 << 10;
 
 /// The most that a schedule may ask a thread to keep to itself. What the stack cannot take goes on the heap.
 const MOST_PRIVATE_BYTES: u64 = 32 << 10;
@@ -140,7 +145,8 @@ impl Placer<'_> {
         let (buffer, mut asked) = (allocation.buffer.clone(), allocation.memory);
         let together = scope.iter().any(|stmt| has_loops(stmt, Level::Thread));
         if !together && !matches!(asked, Memory::Heap | Memory::GpuShared) {
-            if self.fits_on_stack(&allocation) {
+            let is_large = self.grid.api == DeviceApi::Cuda && bytes(&allocation) > Some(MOST_CUDA_ARRAY_BYTES);
+            if self.fits_on_stack(&allocation) && !is_large {
                 return Ok(Some(self.make_private(allocation, scope)));
             }
             if asked == Memory::Register && !may_be_private(&allocation) {
