@@ -337,3 +337,25 @@ def test_atomic_sums_keep_denormals_on_cuda(target):
     f[r.x] += values[r.x, r.y]
     f.update().atomic().gpu_tile(r.y, hl.RVar("block"), hl.RVar("thread"), 32)
     same(computed(f, 4), terms.sum(0))
+
+
+@pytest.mark.gpu
+def test_barriers_in_nested_loops_between_guarded_work():
+    """PoCL 3.1 gets this wrong if it is allowed to optimise the kernel."""
+    pixels, count = noise((8, 24)), hl.Param(hl.Int(32), "count", 2)
+    image = hl.ImageParam(hl.Int(32), 2, "image")
+    image.set(pixels)
+    edge = hl.BoundaryConditions.repeat_edge(image)
+    row = define("row", x, edge[3 * x + 2, x + 1])
+    out = define("out", x, row[x + 2] + row[x + count + 2])
+    across, down = edge.args()
+    inner, a, b, thread = hl.vars("inner a b thread")
+    row.compute_root().vectorize(x, 3).split(x, x, xi, 8, hl.TailStrategy.GuardWithIf)
+    row.gpu_tile(x, thread, 3, hl.TailStrategy.RoundUp)
+    edge.compute_at(row, xi).fold_storage(down, 8).vectorize(across, 3)
+    edge.split(across, across, inner, 5, hl.TailStrategy.RoundUp)
+    edge.tile(inner, across, a, b, 2, count, hl.TailStrategy.PredicateStores)
+    edge.unroll(across, 3).gpu_threads(inner, across)
+    at = np.arange(14)
+    wanted = pixels[(at + 1).clip(0, 7), (3 * at + 2).clip(0, 23)]
+    same(computed(out, 8), wanted[2:10] + wanted[4:12])

@@ -17,6 +17,10 @@ const PREAMBLE: &str = "#ifdef cl_khr_fp64
 #endif
 ";
 
+/// PoCL's optimiser can copy a barrier that is in a loop or a branch into paths that it then takes to diverge, and the
+/// kernel gives wrong values. Only PoCL defines this macro.
+const NOT_OPTIMIZED_BY_POCL: &str = "#ifdef POCL_DEVICE_ADDRESS_BITS\n__attribute__((optnone))\n#endif\n";
+
 /// One program with each kernel under its name. A kernel that needs one of `missing_types` is refused.
 pub fn opencl(names: &[&str], kernels: &[&Kernel], missing_types: &[Type]) -> Result<String> {
     let functions = names.iter().zip(kernels).map(|(name, kernel)| function(name, kernel, missing_types));
@@ -56,7 +60,12 @@ fn function(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<Strin
     let strict = Stmt::any(&kernel.body, &mut |stmt| stmt.exprs().iter().any(|expr| expr.any(Expr::is_strict)));
     let (contract, parameters) = (if strict { "OFF" } else { "ON" }, parameters.join(", "));
     let body = printer.finish(&kernel.body)?.0;
-    Ok(format!("#pragma OPENCL FP_CONTRACT {contract}\nkernel {size}void {name}({parameters}) {{\n{body}}}\n"))
+    let caution = if has_nested_barrier(kernel) { NOT_OPTIMIZED_BY_POCL } else { "" };
+    Ok(format!("#pragma OPENCL FP_CONTRACT {contract}\n{caution}kernel {size}void {name}({parameters}) {{\n{body}}}\n"))
+}
+
+fn has_nested_barrier(kernel: &Kernel) -> bool {
+    kernel.body.iter().flat_map(Stmt::bodies).any(|inner| Stmt::any(inner, &mut |stmt| *stmt == Stmt::Barrier))
 }
 
 fn type_name(ty: Type) -> String {

@@ -141,11 +141,12 @@ static void kt_cl_start_device(void *user_context) {
     char name[KT_CL_TEXT_BYTES];
     unsigned platform_count, device_count;
     int number = halide_get_gpu_device(user_context), version[2], status;
+    const char *wanted = halide_opencl_get_device_type(user_context);
     if (number == -1) number = 0;
     kt_cl_trouble = "finding a device that the settings allow";
     if (kt_cl.platforms(KT_MOST_CL_DEVICES, platforms, &platform_count)) return;
     for (int type = 0; type < 3; type++) {
-        if (!kt_cl_contains(type_names[type], halide_opencl_get_device_type(user_context))) continue;
+        if (wanted && *wanted && !kt_cl_contains(wanted, type_names[type])) continue;
         for (unsigned at = 0; at < platform_count && at < KT_MOST_CL_DEVICES; at++) {
             if (kt_cl.ask_platform(platforms[at], KT_CL_PLATFORM_NAME, sizeof name, name, NULL) ||
                 !kt_cl_contains(name, halide_opencl_get_platform_name(user_context)) ||
