@@ -8,6 +8,9 @@ use kallitype_lang::ops::USER_CONTEXT;
 use crate::names::{function_name, unreserved_name};
 use crate::text::{c_type, identifier, join};
 
+/// What follows the name of each of a pipeline's three functions, in the order of [`Prototypes`].
+pub(crate) const SUFFIXES: [&str; 3] = ["", "_argv", "_metadata"];
+
 /// In the order of Halide's numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -35,9 +38,18 @@ pub struct Argument {
 
 impl Argument {
     fn new(symbol: &Symbol, kind: Kind, ty: Type, rank: usize) -> Self {
-        let (default, min, max, estimate) = Default::default();
-        let (symbol, name) = (symbol.clone(), symbol.name().into());
-        Self { symbol, kind, ty, rank, name, default, min, max, estimate, estimates: Vec::new() }
+        Self {
+            symbol: symbol.clone(),
+            kind,
+            ty,
+            rank,
+            name: symbol.name().into(),
+            default: None,
+            min: None,
+            max: None,
+            estimate: None,
+            estimates: Vec::new(),
+        }
     }
 
     /// Its default is the value that the parameter has now.
@@ -57,7 +69,7 @@ impl Argument {
     }
 
     pub fn is_user_context(&self) -> bool {
-        (self.kind, self.ty, self.symbol.name()) == (Kind::Scalar, Type::HANDLE, USER_CONTEXT)
+        self.kind == Kind::Scalar && self.ty == Type::HANDLE && self.symbol.name() == USER_CONTEXT
     }
 
     pub fn c_type(&self) -> String {
@@ -81,6 +93,13 @@ pub struct Function {
     pub arguments: Vec<Argument>,
 }
 
+/// Without their semicolons.
+pub(crate) struct Prototypes {
+    pub plain: String,
+    pub argv: String,
+    pub metadata: String,
+}
+
 impl Function {
     pub(crate) fn new(name: &str, mut arguments: Vec<Argument>, checked: &Checked, target: &Target) -> Result<Self> {
         let mut path = name.trim_start_matches("::").rsplit("::");
@@ -98,15 +117,19 @@ impl Function {
             arguments.extend(outputs.map(|out| Argument::new(&out.symbol, Kind::Output, out.ty, out.dims.len())));
         }
         for (output, estimates) in checked.plan.outputs.iter().zip(&checked.estimates) {
-            let is_own = |argument: &&mut Argument| output.buffers.iter().any(|out| out.symbol == argument.symbol);
-            arguments.iter_mut().filter(is_own).for_each(|argument| argument.estimates.clone_from(estimates));
+            for argument in &mut arguments {
+                if output.buffers.iter().any(|buffer| buffer.symbol == argument.symbol) {
+                    argument.estimates.clone_from(estimates);
+                }
+            }
         }
         let function = Self { namespaces, name, is_mangled: target.has(Feature::CPlusPlusMangling), arguments };
-        let mut arguments = function.arguments.iter().enumerate();
-        match arguments.find(|(at, argument)| function.position(&argument.symbol) != Some(*at)) {
-            Some((_, twice)) => Err(error!(Argument, "{} is in the list of arguments twice", twice.name)),
-            None => Ok(function),
+        for (at, argument) in function.arguments.iter().enumerate() {
+            if function.position(&argument.symbol) != Some(at) {
+                return Err(error!(Argument, "{} is in the list of arguments twice", argument.name));
+            }
         }
+        Ok(function)
     }
 
     pub(crate) fn position(&self, symbol: &Symbol) -> Option<usize> {
@@ -118,15 +141,17 @@ impl Function {
         self.namespaces.iter().map(|namespace| format!("{namespace}::")).collect::<String>() + &self.name
     }
 
-    /// The function, its `_argv` and its `_metadata`, under `name` and without their semicolons.
-    pub(crate) fn prototypes(&self, name: &str, argument_names: &[String]) -> [String; 3] {
-        let declare =
-            |(argument, name): (&Argument, &String)| format!("{} {name}", argument.c_type()).replace("* ", "*");
-        [
-            format!("int {name}({})", join(self.arguments.iter().zip(argument_names).map(declare))),
-            format!("int {name}_argv(void **kt_arguments)"),
-            format!("const struct halide_filter_metadata_t *{name}_metadata(void)"),
-        ]
+    /// The function, its `_argv` and its `_metadata`, under `name`.
+    pub(crate) fn prototypes(&self, name: &str, argument_names: &[String]) -> Prototypes {
+        let mut parameters = Vec::new();
+        for (argument, name) in self.arguments.iter().zip(argument_names) {
+            parameters.push(format!("{} {name}", argument.c_type()).replace("* ", "*"));
+        }
+        Prototypes {
+            plain: format!("int {name}({})", join(parameters)),
+            argv: format!("int {name}_argv(void **kt_arguments)"),
+            metadata: format!("const struct halide_filter_metadata_t *{name}_metadata(void)"),
+        }
     }
 
     /// Puts declarations or definitions in the function's namespaces, with its linkage.
@@ -136,7 +161,8 @@ impl Function {
         if self.is_mangled {
             open += "#elif !defined(KALLITYPE_FRONT_END)\n#error \"With c_plus_plus_name_mangling this needs C++\"\n";
         } else {
-            (open, close) = (open + "extern \"C\" {\n", close + "}\n");
+            open += "extern \"C\" {\n";
+            close += "}\n";
         }
         format!("#ifdef __cplusplus\n{open}#endif\n\n{text}\n#ifdef __cplusplus\n{close}#endif\n")
     }

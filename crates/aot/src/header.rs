@@ -2,7 +2,7 @@
 
 use kallitype_ir::Target;
 
-use crate::function::{Function, Kind};
+use crate::function::{Function, Kind, Prototypes};
 use crate::gpu;
 use crate::parts::ABI;
 use crate::text::identifier;
@@ -66,7 +66,8 @@ struct halide_filter_metadata_t;
 }
 
 fn declarations(function: &Function, declares: Declares) -> String {
-    let (mut names, mut comment) = (Vec::<String>::new(), String::new());
+    let mut names: Vec<String> = Vec::new();
+    let mut comment = String::new();
     for argument in &function.arguments {
         // With this ending a name is no keyword or macro, and can hide no type.
         let mut name = identifier(argument.name.trim_start_matches('_')) + "_arg";
@@ -80,8 +81,8 @@ fn declarations(function: &Function, declares: Declares) -> String {
         };
         names.push(name);
     }
-    let [plain, argv, metadata] =
-        function.prototypes(&function.name, &names).map(|text| format!("HALIDE_FUNCTION_ATTRS {text};\n"));
+    let Prototypes { plain, argv, metadata } = function.prototypes(&function.name, &names);
+    let [plain, argv, metadata] = [plain, argv, metadata].map(|text| format!("HALIDE_FUNCTION_ATTRS {text};\n"));
     if declares == Declares::ArgvAndMetadata {
         return function.enclose(&(argv + &metadata));
     }

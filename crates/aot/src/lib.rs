@@ -5,8 +5,10 @@
 
 mod archive;
 mod demands;
+mod dispatcher;
 mod embedded;
 mod entry;
+mod external;
 mod function;
 mod gpu;
 mod header;
@@ -16,10 +18,12 @@ mod module;
 mod names;
 mod parts;
 mod pipeline;
+mod request;
 mod services;
 mod text;
 mod wrappers;
 
+pub use embedded::ReadEmbedded;
 pub use function::{Argument, Function, Kind};
 pub use module::{Module, Objects, Output};
 pub use parts::ABI;

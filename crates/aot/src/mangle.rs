@@ -1,8 +1,11 @@
 //! The symbols that C++ compilers give a pipeline's three functions.
+//!
+//! `int ns::blur(halide_buffer_t *, halide_buffer_t *)` is `_ZN2ns4blurEP15halide_buffer_tS1_` under the Itanium ABI,
+//! which all systems but Windows follow, and `?blur@ns@@YAHPEAUhalide_buffer_t@@0@Z` under Microsoft's.
 
 use kallitype_ir::{Code, Os, Target, Type};
 
-use crate::function::{Function, Kind};
+use crate::function::{Function, Kind, SUFFIXES};
 
 #[derive(Clone, PartialEq)]
 enum Cxx {
@@ -17,7 +20,7 @@ fn pointer(to: Cxx) -> Cxx {
     Cxx::Pointer(to.into())
 }
 
-/// In the order of [`Function::prototypes`].
+/// In the order of [`SUFFIXES`].
 pub fn symbols(function: &Function, target: &Target) -> [String; 3] {
     let parameters = function.arguments.iter().map(|argument| match argument.kind {
         Kind::Scalar if argument.is_user_context() => pointer(Cxx::Const(Cxx::Void.into())),
@@ -27,19 +30,22 @@ pub fn symbols(function: &Function, target: &Target) -> [String; 3] {
         _ => pointer(Cxx::Struct("halide_buffer_t")),
     });
     let metadata = pointer(Cxx::Const(Cxx::Struct("halide_filter_metadata_t").into()));
-    let forms = [
-        ("", Cxx::Scalar(Type::I32), parameters.collect()),
-        ("_argv", Cxx::Scalar(Type::I32), vec![pointer(pointer(Cxx::Void))]),
-        ("_metadata", metadata, vec![Cxx::Void]),
-    ];
-    forms.map(|(suffix, result, parameters)| {
-        let path = [&function.namespaces[..], &[format!("{}{suffix}", function.name)]].concat();
+    let parameters: Vec<Cxx> = parameters.collect();
+    let symbol = |suffix: &str, result: &Cxx, parameters: &[Cxx]| {
+        let mut path = function.namespaces.clone();
+        path.push(format!("{}{suffix}", function.name));
         if target.os == Os::Windows {
-            microsoft(&path, &result, &parameters, target)
+            microsoft(&path, result, parameters, target)
         } else {
-            itanium(&path, &parameters, target)
+            itanium(&path, parameters, target)
         }
-    })
+    };
+    let int = Cxx::Scalar(Type::I32);
+    [
+        symbol(SUFFIXES[0], &int, &parameters),
+        symbol(SUFFIXES[1], &int, &[pointer(pointer(Cxx::Void))]),
+        symbol(SUFFIXES[2], &metadata, &[Cxx::Void]),
+    ]
 }
 
 /// `codes` has those of `bool`, the signed integers, the unsigned ones, and the two floats.
@@ -55,12 +61,16 @@ fn scalar(ty: Type, codes: &str) -> String {
 }
 
 fn itanium(path: &[String], parameters: &[Cxx], target: &Target) -> String {
+    /// `S_`, `S0_`, `S1_` and so on, in base 36.
+    fn substitution(position: usize) -> String {
+        let Some(number) = position.checked_sub(1) else { return "S_".into() };
+        let digit = |value: usize| char::from(b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"[value % 36]);
+        if number < 36 { format!("S{}_", digit(number)) } else { format!("S{}{}_", digit(number / 36), digit(number)) }
+    }
     /// Each namespace and compound type is numbered when first seen, and is then named by that number.
     fn encode(ty: &Cxx, seen: &mut Vec<Option<Cxx>>, codes: &str) -> String {
         if let Some(position) = seen.iter().position(|other| other.as_ref() == Some(ty)) {
-            let digit = |value: usize| char::from_digit(value as u32 % 36, 36).expect("it is below 36");
-            let number = |n: usize| (n >= 36).then(|| digit(n / 36)).into_iter().chain([digit(n)]).collect::<String>();
-            return format!("S{}_", position.checked_sub(1).map(number).unwrap_or_default().to_uppercase());
+            return substitution(position);
         }
         let text = match ty {
             Cxx::Void => return "v".into(),
@@ -83,11 +93,14 @@ fn itanium(path: &[String], parameters: &[Cxx], target: &Target) -> String {
 fn microsoft(path: &[String], result: &Cxx, parameters: &[Cxx], target: &Target) -> String {
     /// The first ten names, and the first ten types of several letters, are each repeated as a digit.
     fn once<T: PartialEq>(item: T, seen: &mut Vec<T>, spell: impl FnOnce() -> String) -> String {
-        seen.iter().take(10).position(|other| *other == item).map(|digit| digit.to_string()).unwrap_or_else(|| {
-            let text = spell();
-            seen.extend((text.len() > 1).then_some(item));
-            text
-        })
+        if let Some(digit) = seen.iter().take(10).position(|other| *other == item) {
+            return digit.to_string();
+        }
+        let text = spell();
+        if text.len() > 1 {
+            seen.push(item);
+        }
+        text
     }
     fn encode(ty: &Cxx, names: &mut Vec<String>, pointer: &str) -> String {
         match ty {
@@ -101,7 +114,9 @@ fn microsoft(path: &[String], result: &Cxx, parameters: &[Cxx], target: &Target)
             }
         }
     }
-    let (mut names, mut types, pointer) = (Vec::new(), Vec::new(), if target.bits == 64 { "PE" } else { "P" });
+    let pointer = if target.bits == 64 { "PE" } else { "P" };
+    let mut names = Vec::new();
+    let mut types = Vec::new();
     let name: String = path.iter().rev().map(|part| once(part.clone(), &mut names, || format!("{part}@"))).collect();
     let result = encode(result, &mut names, pointer);
     let list: String = parameters.iter().map(|ty| once(ty, &mut types, || encode(ty, &mut names, pointer))).collect();

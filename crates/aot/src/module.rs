@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use kallitype_engine::{compile_cached, without_panic};
+use kallitype_compile::{compile_source, without_panic};
 use kallitype_ir::{self as ir, Feature, Result, Service, Target, error};
 use kallitype_lang::check::Checked;
 use kallitype_llvm::{Form, Piece, Source};
 
+use crate::archive::{self, Member};
+use crate::dispatcher::{Choice, dispatcher};
+use crate::embedded::ReadEmbedded;
 use crate::function::{Argument, Function};
 use crate::header::Declares::{All, ArgvAndMetadata};
 use crate::parts::{DEVICE, MEMOIZE, Part, RUNTIME, SUPPORT, arithmetic, prelude};
 use crate::pipeline::Pipeline;
 use crate::text::identifier;
-use crate::{archive, entry, gpu, header, wrappers};
+use crate::{entry, gpu, header, wrappers};
 
 /// Starts the names of the members of a static library that hold the runtime, and that of no function.
 const PART_PREFIX: &str = "kallitype_";
@@ -22,7 +25,7 @@ const PART_PREFIX: &str = "kallitype_";
 pub struct Module {
     pipelines: Vec<Pipeline>,
     /// Whether the pipelines are one function, in the order that they are tried.
-    chooses: bool,
+    is_multi_target: bool,
     /// That of the last pipeline, if there is one.
     target: Target,
 }
@@ -56,18 +59,31 @@ pub struct Objects {
     pub runtime: Option<Vec<u8>>,
 }
 
+/// A member of a static library, before it is compiled.
+struct MemberSource<'a> {
+    name: String,
+    pieces: Vec<Piece<'a>>,
+    is_runtime: bool,
+}
+
 impl Module {
     /// `arguments` has every parameter and every input that is not embedded, and may have others. Then come the
     /// outputs, which are added if there are none. `name` may have namespaces, and is made into an identifier.
-    pub fn new(name: &str, arguments: Vec<Argument>, checked: &Checked, target: &Target) -> Result<Self> {
-        let pipeline = without_panic(|| Pipeline::new(name, arguments, checked, target))?;
-        Ok(Self { pipelines: vec![pipeline], chooses: false, target: target.clone() })
+    pub fn new(
+        name: &str,
+        arguments: Vec<Argument>,
+        checked: &Checked,
+        target: &Target,
+        read_embedded: ReadEmbedded,
+    ) -> Result<Self> {
+        let pipeline = without_panic(|| Pipeline::new(name, arguments, checked, target, read_embedded))?;
+        Ok(Self { pipelines: vec![pipeline], is_multi_target: false, target: target.clone() })
     }
 
     /// What pipelines that are compiled with `no_runtime` need.
     pub fn runtime(target: &Target) -> Result<Self> {
         target.check_supported()?;
-        Ok(Self { pipelines: Vec::new(), chooses: false, target: target.without(Feature::NoRuntime) })
+        Ok(Self { pipelines: Vec::new(), is_multi_target: false, target: target.without(Feature::NoRuntime) })
     }
 
     /// One function, with the name of the last module's, that runs the first that the processor can; else the last.
@@ -76,25 +92,13 @@ impl Module {
         let last = pipelines.last().ok_or_else(|| error!(Argument, "a library needs at least one target"))?;
         let target = last.target().clone();
         for (at, pipeline) in pipelines.iter().enumerate() {
-            let other = pipeline.target();
-            let shared = [Feature::NoRuntime, Feature::UserContext, Feature::CPlusPlusMangling];
-            let kinds = |function: &Function| -> Vec<_> {
-                function.arguments.iter().map(|argument| (argument.kind, argument.ty, argument.rank)).collect()
-            };
-            if (other.arch, other.bits, other.os) != (target.arch, target.bits, target.os) {
-                return Err(error!(
-                    Target,
-                    "{other} and {target} differ in architecture, bits or system, so cannot share a library"
-                ));
-            } else if let Some(feature) = shared.into_iter().find(|&each| other.has(each) != target.has(each)) {
-                return Err(error!(Target, "only one of {other} and {target} has `{feature}`; give it to all or none"));
-            } else if pipelines[..at].iter().any(|earlier| earlier.target() == other) {
-                return Err(error!(Target, "the target {other} is listed twice"));
-            } else if kinds(&pipeline.function) != kinds(&last.function) {
-                return Err(error!(Argument, "the pipeline has other arguments for {other} than for {target}"));
+            check_can_share_library(pipeline, last)?;
+            if pipelines[..at].iter().any(|earlier| earlier.target() == pipeline.target()) {
+                return Err(error!(Target, "the target {} is listed twice", pipeline.target()));
             }
+            check_same_arguments(pipeline, last)?;
         }
-        Ok(Self { chooses: pipelines.len() > 1, pipelines, target })
+        Ok(Self { is_multi_target: pipelines.len() > 1, pipelines, target })
     }
 
     /// The functions of all of `modules`, each of which is for `target` alone. With none, a standalone runtime.
@@ -108,7 +112,7 @@ impl Module {
         if pipelines.is_empty() {
             return Self::runtime(target);
         }
-        Ok(Self { pipelines, chooses: false, target: target.clone() })
+        Ok(Self { pipelines, is_multi_target: false, target: target.clone() })
     }
 
     /// With several, the last.
@@ -123,16 +127,16 @@ impl Module {
 
     /// One for each target.
     pub fn lowered(&self) -> impl Iterator<Item = &ir::Module> {
-        self.pipelines.iter().map(|pipeline| &pipeline.variants[0].module)
+        self.pipelines.iter().map(Pipeline::usual)
     }
 
     /// The same module always gives the same bytes.
     pub fn emit(&self, output: Output) -> Result<Vec<u8>> {
         let whole = |form| {
-            let pieces = self.members()?.into_iter().flat_map(|member| member.1).collect();
+            let pieces = self.members()?.into_iter().flat_map(|member| member.pieces).collect();
             Ok(self.compile(vec![pieces], form)?.remove(0))
         };
-        let public = self.pipelines.iter().skip(if self.chooses { self.pipelines.len() - 1 } else { 0 });
+        let public = self.pipelines.iter().skip(if self.is_multi_target { self.pipelines.len() - 1 } else { 0 });
         let functions: Vec<_> = public.map(|pipeline| &pipeline.function).collect();
         let header = |declares| header::header(&functions, &self.targets().collect::<Vec<_>>(), declares);
         without_panic(|| match output {
@@ -152,16 +156,27 @@ impl Module {
 
     pub fn objects(&self) -> Result<Objects> {
         without_panic(|| {
-            let mut groups =
-                (0..self.pipelines.len()).map(|at| self.pipeline_pieces(at)).collect::<Result<Vec<_>>>()?;
-            let (support, runtime) =
-                self.parts()?.into_iter().partition(|part| **part == SUPPORT || !self.has_runtime());
-            let pieces = |parts: Vec<&Part>| parts.into_iter().map(part_piece).collect::<Vec<_>>();
-            groups.push(self.dispatcher().into_iter().chain(pieces(support)).collect());
-            groups.extend(self.has_runtime().then(|| pieces(runtime)));
-            let mut targets = self.compile(groups, Form::Object)?;
-            let runtime = self.has_runtime().then(|| targets.pop()).flatten();
-            Ok(Objects { wrapper: targets.pop().expect("it was compiled"), targets, runtime })
+            let mut groups = Vec::new();
+            for at in 0..self.pipelines.len() {
+                groups.push(self.pipeline_pieces(at)?);
+            }
+            let mut wrapper = Vec::from_iter(self.dispatcher());
+            let mut runtime = Vec::new();
+            for part in self.parts()? {
+                if *part == SUPPORT || !self.has_runtime() {
+                    wrapper.push(part_piece(part));
+                } else {
+                    runtime.push(part_piece(part));
+                }
+            }
+            groups.push(wrapper);
+            if self.has_runtime() {
+                groups.push(runtime);
+            }
+            let mut objects = self.compile(groups, Form::Object)?;
+            let runtime = if self.has_runtime() { objects.pop() } else { None };
+            let wrapper = objects.pop().expect("it was compiled");
+            Ok(Objects { targets: objects, wrapper, runtime })
         })
     }
 
@@ -180,10 +195,15 @@ impl Module {
         if self.has_runtime() {
             parts.extend([&RUNTIME, &DEVICE]);
         }
-        parts.extend((self.has_runtime() || memoizes).then_some(&MEMOIZE));
+        if self.has_runtime() || memoizes {
+            parts.push(&MEMOIZE);
+        }
         for target in self.targets() {
-            let new: Vec<_> = gpu::parts(target)?.into_iter().filter(|part| !parts.contains(part)).collect();
-            parts.extend(new);
+            for part in gpu::parts(target)? {
+                if !parts.contains(&part) {
+                    parts.push(part);
+                }
+            }
         }
         Ok(parts)
     }
@@ -191,7 +211,7 @@ impl Module {
     /// The function that has the code for one target.
     fn function_for(&self, at: usize) -> Function {
         let Pipeline { function, .. } = &self.pipelines[at];
-        if !self.chooses {
+        if !self.is_multi_target {
             return function.clone();
         }
         let public = self.function().expect("there are pipelines").qualified_name();
@@ -200,45 +220,55 @@ impl Module {
     }
 
     fn pipeline_pieces(&self, at: usize) -> Result<Vec<Piece<'_>>> {
-        let (pipeline, mut text) = (&self.pipelines[at], prelude());
+        let pipeline = &self.pipelines[at];
+        let mut text = prelude();
         let mut pieces = Vec::new();
         for (name, module) in pipeline.code(at) {
             text += &format!("int32_t {name}(kallitype_context *, const uint64_t *);\n");
             pieces.push(Piece::Host(name, module));
         }
-        for (_, values, embedded) in pipeline.embedded(at) {
-            text += &format!("extern const uint8_t {values}[];\n");
-            pieces.push(Piece::Constant(embedded.constant(values, &self.target)));
+        for array in pipeline.embedded(at) {
+            text += &format!("extern const uint8_t {}[];\n", array.name);
+            pieces.push(Piece::Constant(array.embedded.constant(array.name, &self.target)));
         }
         pieces.push(Piece::C(text + &entry::entry(pipeline, at, &self.function_for(at))?));
         Ok(pieces)
     }
 
     fn dispatcher(&self) -> Option<Piece<'_>> {
-        let function = self.function().filter(|_| self.chooses)?;
-        let choices: Vec<_> = self.targets().enumerate().map(|(at, target)| (self.function_for(at), target)).collect();
-        Some(Piece::C(prelude() + &entry::dispatcher(function, &choices)))
+        let function = self.function().filter(|_| self.is_multi_target)?;
+        let mut choices = Vec::new();
+        for (at, target) in self.targets().enumerate() {
+            choices.push(Choice { function: self.function_for(at), target });
+        }
+        Some(Piece::C(prelude() + &dispatcher(function, &choices)))
     }
 
-    /// The members of the static library, with their names.
-    fn members(&self) -> Result<Vec<(String, Vec<Piece<'_>>)>> {
+    fn members(&self) -> Result<Vec<MemberSource<'_>>> {
         let mut members = Vec::new();
         for at in 0..self.pipelines.len() {
-            members.push((self.function_for(at).name, self.pipeline_pieces(at)?));
+            let name = self.function_for(at).name;
+            members.push(MemberSource { name, pieces: self.pipeline_pieces(at)?, is_runtime: false });
         }
-        members
-            .extend(self.function().zip(self.dispatcher()).map(|(function, code)| (function.name.clone(), vec![code])));
-        members.extend(
-            self.parts()?.into_iter().map(|part| (format!("{PART_PREFIX}{}", part.name), vec![part_piece(part)])),
-        );
+        if let Some(function) = self.function()
+            && let Some(dispatcher) = self.dispatcher()
+        {
+            members.push(MemberSource { name: function.name.clone(), pieces: vec![dispatcher], is_runtime: false });
+        }
+        for part in self.parts()? {
+            let name = format!("{PART_PREFIX}{}", part.name);
+            members.push(MemberSource { name, pieces: vec![part_piece(part)], is_runtime: true });
+        }
         Ok(members)
     }
 
     /// Compiles each group to one file, all at once.
     fn compile(&self, groups: Vec<Vec<Piece<'_>>>, form: Form) -> Result<Vec<Vec<u8>>> {
         let compile = |mut pieces: Vec<Piece<'_>>| {
-            pieces.extend(arithmetic(&self.target).map(|text| Piece::C(text.into())));
-            Ok(compile_cached(&Source::linked(&pieces, &self.target, form)?)?.remove(0))
+            if let Some(text) = arithmetic(&self.target) {
+                pieces.push(Piece::C(text.into()));
+            }
+            Ok(compile_source(&Source::linked(&pieces, &self.target, form)?)?.remove(0))
         };
         std::thread::scope(|scope| {
             let threads: Vec<_> =
@@ -249,22 +279,31 @@ impl Module {
 
     /// The parts of the runtime take longer to compile than most pipelines, so a process keeps them.
     fn static_library(&self) -> Result<Vec<u8>> {
-        static PARTS: Mutex<BTreeMap<(String, String), Vec<u8>>> = Mutex::new(BTreeMap::new());
-        let (parts, key) =
-            (|| PARTS.lock().expect("no holder panics"), |name: &str| (name.into(), self.target.to_string()));
-        let (mut members, mut new) = (Vec::new(), Vec::new());
-        for (name, pieces) in self.members()? {
-            let known = parts().get(&key(&name)).cloned();
-            new.extend(known.is_none().then_some(pieces));
-            members.push((name, known));
+        /// By the name of the member, and the target.
+        static RUNTIME_OBJECTS: Mutex<BTreeMap<[String; 2], Vec<u8>>> = Mutex::new(BTreeMap::new());
+        let runtime_objects = || RUNTIME_OBJECTS.lock().expect("no holder panics");
+        let key = |name: &str| [name.to_owned(), self.target.to_string()];
+
+        let mut sources = self.members()?;
+        let mut known = Vec::new();
+        let mut to_compile = Vec::new();
+        for source in &mut sources {
+            let object = runtime_objects().get(&key(&source.name)).cloned();
+            if object.is_none() {
+                to_compile.push(std::mem::take(&mut source.pieces));
+            }
+            known.push(object);
         }
-        let mut compiled = self.compile(new, Form::Object)?.into_iter();
-        let finish = |(name, known): (String, Option<_>)| {
-            let object: Vec<u8> = known.or_else(|| compiled.next()).expect("each that was not known is compiled");
-            parts().extend(name.starts_with(PART_PREFIX).then(|| (key(&name), object.clone())));
-            (name, object)
-        };
-        archive::archive(members.into_iter().map(finish).collect(), &self.target)
+        let mut compiled = self.compile(to_compile, Form::Object)?.into_iter();
+        let mut members = Vec::new();
+        for (source, known) in sources.into_iter().zip(known) {
+            let object = known.or_else(|| compiled.next()).expect("each that was not known is compiled");
+            if source.is_runtime {
+                runtime_objects().insert(key(&source.name), object.clone());
+            }
+            members.push(Member { name: source.name, object });
+        }
+        archive::archive(members, &self.target)
     }
 
     fn c_source(&self) -> Result<String> {
@@ -274,8 +313,8 @@ impl Module {
             [] => {}
             [pipeline] => {
                 text += &kallitype_source::c(&pipeline.code(0))?;
-                for (_, values, embedded) in pipeline.embedded(0) {
-                    embedded.write_values(&mut text, &values);
+                for array in pipeline.embedded(0) {
+                    array.embedded.write_values(&mut text, &array.name);
                 }
                 text += &entry::entry(pipeline, 0, &pipeline.function)?;
             }
@@ -283,6 +322,31 @@ impl Module {
         }
         Ok(text)
     }
+}
+
+fn check_can_share_library(pipeline: &Pipeline, last: &Pipeline) -> Result<()> {
+    let own = pipeline.target();
+    let other = last.target();
+    if own.arch != other.arch || own.bits != other.bits || own.os != other.os {
+        return Err(error!(
+            Target,
+            "{own} and {other} differ in architecture, bits or system, so cannot share a library"
+        ));
+    }
+    for feature in [Feature::NoRuntime, Feature::UserContext, Feature::CPlusPlusMangling] {
+        if own.has(feature) != other.has(feature) {
+            return Err(error!(Target, "only one of {own} and {other} has `{feature}`; give it to all or none"));
+        }
+    }
+    Ok(())
+}
+
+fn check_same_arguments(pipeline: &Pipeline, last: &Pipeline) -> Result<()> {
+    let signature = |argument: &Argument| (argument.kind, argument.ty, argument.rank);
+    if pipeline.function.arguments.iter().map(signature).eq(last.function.arguments.iter().map(signature)) {
+        return Ok(());
+    }
+    Err(error!(Argument, "the pipeline has other arguments for {} than for {}", pipeline.target(), last.target()))
 }
 
 fn part_piece<'a>(part: &Part) -> Piece<'a> {

@@ -1,11 +1,12 @@
 //! One plan, lowered for one target and matched with the arguments of its function.
 
-use kallitype_engine::{Lookup, lower, separate_lookups, wrapping_plan};
+use kallitype_compile::{Lookup, lower, separate_lookups, wrapping_plan};
 use kallitype_ir::{Expr, Location, Module, Result, Symbol, Target, error};
 use kallitype_lang::check::Checked;
+use kallitype_lang::plan::Plan;
 
 use crate::demands::evaluator;
-use crate::embedded::Embedded;
+use crate::embedded::{Embedded, ReadEmbedded};
 use crate::function::{Argument, Function, Kind};
 
 pub struct Pipeline {
@@ -14,7 +15,7 @@ pub struct Pipeline {
     pub variants: Vec<Variant>,
     /// For each of the modules' scalars, its place among the arguments. The rest are looked up.
     pub scalars: Vec<usize>,
-    pub lookups: Vec<(Lookup, Module)>,
+    pub lookups: Vec<Locator>,
     pub buffers: Vec<Origin>,
     /// For the last of the buffers, which are the outputs.
     pub output_tiles: Vec<Vec<i32>>,
@@ -26,53 +27,61 @@ pub struct Variant {
     pub demands: Module,
 }
 
+/// A lookup, and the code that gives its coordinates.
+pub struct Locator {
+    pub lookup: Lookup,
+    pub coordinates: Module,
+}
+
+/// Where a buffer comes from.
 pub enum Origin {
     Argument(usize),
     Embedded(Embedded),
 }
 
+pub struct EmbeddedArray<'a> {
+    pub embedded: &'a Embedded,
+    /// Among the pipeline's buffers.
+    pub position: usize,
+    /// Of the C array with its values.
+    pub name: String,
+}
+
 impl Pipeline {
-    pub fn new(name: &str, arguments: Vec<Argument>, checked: &Checked, target: &Target) -> Result<Self> {
+    pub fn new(
+        name: &str,
+        arguments: Vec<Argument>,
+        checked: &Checked,
+        target: &Target,
+        read_embedded: ReadEmbedded,
+    ) -> Result<Self> {
         target.check_supported()?;
         let function = Function::new(name, arguments, checked, target)?;
-        let listed = |symbol: &Symbol, location: &Location| {
-            let missing = || error!(Argument, "the pipeline uses {symbol}, which is not in the list of arguments");
-            function.position(symbol).ok_or_else(|| missing().at(location))
-        };
-        let scalars = checked.plan.params.iter().map(|param| listed(&param.symbol, &param.location));
-        let scalars = scalars.collect::<Result<Vec<_>>>()?;
-        let mut buffers = Vec::new();
-        for (buffer, entry) in checked.plan.inputs.iter().zip(&checked.arguments.inputs) {
-            buffers.push(match listed(&buffer.symbol, &buffer.location) {
-                Err(_) if entry.input.is_embedded() => Origin::Embedded(Embedded::new(&entry.input, buffer)?),
-                position => Origin::Argument(position?),
-            });
+        let mut scalars = Vec::new();
+        for param in &checked.plan.params {
+            scalars.push(position_of(&param.symbol, &param.location, &function)?);
         }
-        let given: Vec<_> = (0..).zip(&function.arguments).filter(|(_, each)| each.kind == Kind::Output).collect();
-        let outputs = checked.plan.outputs.iter().flat_map(|output| &output.buffers);
-        if !outputs.map(|out| (out.ty, out.dims.len())).eq(given.iter().map(|(_, each)| (each.ty, each.rank))) {
-            return Err(error!(Argument, "the outputs in the list of arguments are not those of the pipeline"));
-        }
-        buffers.extend(given.into_iter().map(|(position, _)| Origin::Argument(position)));
+        let buffers = buffer_origins(&function, checked, read_embedded)?;
 
         let (plan, lookups) = separate_lookups(&checked.plan)?;
         let mut variants = vec![Variant::new(lower(&plan, target)?)];
-        for fallback in [plan.with_guarded_tails(), wrapping_plan(&plan, &variants[0].module)].into_iter().flatten() {
-            variants.extend(lower(&fallback, target).ok().map(Variant::new));
+        let fallbacks = [plan.with_guarded_tails(), wrapping_plan(&plan, &variants[0].module)];
+        for fallback in fallbacks.into_iter().flatten() {
+            // If it cannot be lowered, the calls that would need it are refused.
+            if let Ok(module) = lower(&fallback, target) {
+                variants.push(Variant::new(module));
+            }
         }
-        let module = &variants[0].module;
-        let lowered = plan.params.iter().zip(&module.scalars);
-        let lowered = lowered.map(|(old, new)| (old.symbol.clone(), Expr::var(new.ty, &new.symbol))).collect();
-        let locate = |lookup: Lookup| {
-            let coordinates: Vec<_> = lookup.coordinates.iter().map(|at| at.substitute(&lowered)).collect();
-            (lookup, evaluator(module, false, &coordinates))
-        };
-        let lookups = lookups.into_iter().map(locate).collect();
+        let lookups = lookups.into_iter().map(|lookup| Locator::new(lookup, &plan, &variants[0].module)).collect();
         Ok(Self { function, variants, scalars, lookups, buffers, output_tiles: plan.output_tiles() })
     }
 
+    pub fn usual(&self) -> &Module {
+        &self.variants[0].module
+    }
+
     pub fn target(&self) -> &Target {
-        &self.variants[0].module.target
+        &self.usual().target
     }
 
     /// The functions that back ends write, with the names that the tables give them. Several pipelines can be in one
@@ -83,21 +92,61 @@ impl Pipeline {
             code.push((code_name("body", number, at), &variant.module));
             code.push((code_name("demand", number, at), &variant.demands));
         }
-        code.extend(self.lookups.iter().enumerate().map(|(at, lookup)| (code_name("locate", number, at), &lookup.1)));
+        for (at, locator) in self.lookups.iter().enumerate() {
+            code.push((code_name("locate", number, at), &locator.coordinates));
+        }
         code
     }
 
-    /// Each embedded buffer, with its position and the name of its array of values.
-    pub fn embedded(&self, number: usize) -> impl Iterator<Item = (usize, String, &Embedded)> {
-        self.buffers.iter().enumerate().filter_map(move |(position, origin)| match origin {
-            Origin::Embedded(embedded) => Some((position, code_name("values", number, position), embedded)),
-            Origin::Argument(_) => None,
-        })
+    /// The modules that are made by [`evaluator`].
+    pub fn evaluators(&self) -> impl Iterator<Item = &Module> {
+        let demands = self.variants.iter().map(|variant| &variant.demands);
+        demands.chain(self.lookups.iter().map(|locator| &locator.coordinates))
+    }
+
+    pub fn embedded(&self, number: usize) -> Vec<EmbeddedArray<'_>> {
+        let mut arrays = Vec::new();
+        for (position, origin) in self.buffers.iter().enumerate() {
+            if let Origin::Embedded(embedded) = origin {
+                arrays.push(EmbeddedArray { embedded, position, name: code_name("values", number, position) });
+            }
+        }
+        arrays
     }
 }
 
 pub fn code_name(role: &str, number: usize, position: usize) -> String {
     format!("kt_{role}{number}_{position}")
+}
+
+fn position_of(symbol: &Symbol, location: &Location, function: &Function) -> Result<usize> {
+    let missing = || error!(Argument, "the pipeline uses {symbol}, which is not in the list of arguments").at(location);
+    function.position(symbol).ok_or_else(missing)
+}
+
+/// Of the inputs, and then of each value of each output.
+fn buffer_origins(function: &Function, checked: &Checked, read_embedded: ReadEmbedded) -> Result<Vec<Origin>> {
+    let mut origins = Vec::new();
+    for (buffer, entry) in checked.plan.inputs.iter().zip(&checked.arguments.inputs) {
+        origins.push(match position_of(&buffer.symbol, &buffer.location, function) {
+            Err(_) if entry.input.is_embedded() => {
+                Origin::Embedded(Embedded::new(read_embedded(&entry.input)?, buffer))
+            }
+            position => Origin::Argument(position?),
+        });
+    }
+    let mut listed_outputs = Vec::new();
+    for (position, argument) in function.arguments.iter().enumerate() {
+        if argument.kind == Kind::Output {
+            listed_outputs.push((argument.ty, argument.rank));
+            origins.push(Origin::Argument(position));
+        }
+    }
+    let outputs = checked.plan.outputs.iter().flat_map(|output| &output.buffers);
+    if !outputs.map(|buffer| (buffer.ty, buffer.dims.len())).eq(listed_outputs) {
+        return Err(error!(Argument, "the outputs in the list of arguments are not those of the pipeline"));
+    }
+    Ok(origins)
 }
 
 impl Variant {
@@ -107,8 +156,20 @@ impl Variant {
             values.extend(buffer.constraints.iter().map(|constraint| constraint.value.clone()));
             values.extend(buffer.required.iter().flatten().flat_map(|range| [range.min.clone(), range.max.clone()]));
         }
-        values
-            .extend(module.checks.iter().flat_map(|check| [&check.condition].into_iter().chain(&check.args)).cloned());
-        Self { demands: evaluator(&module, true, &values), module }
+        for check in &module.checks {
+            values.push(check.condition.clone());
+            values.extend_from_slice(&check.args);
+        }
+        Self { demands: evaluator(&module, &module.queries, &values), module }
+    }
+}
+
+impl Locator {
+    /// `module` is `plan` lowered.
+    fn new(lookup: Lookup, plan: &Plan, module: &Module) -> Self {
+        let scalars = plan.params.iter().zip(&module.scalars);
+        let renamed = scalars.map(|(old, new)| (old.symbol.clone(), Expr::var(new.ty, &new.symbol))).collect();
+        let coordinates: Vec<_> = lookup.coordinates.iter().map(|at| at.substitute(&renamed)).collect();
+        Self { coordinates: evaluator(module, &[], &coordinates), lookup }
     }
 }

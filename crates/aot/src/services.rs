@@ -1,14 +1,14 @@
 //! The C function that serves a module's requests.
 
-use std::collections::BTreeMap;
+use kallitype_ir::{Array, Code, Module, Piece, Result, Service, Type, error};
 
-use kallitype_ir::{Array, Code, DeviceApi, ExternParameter, Module, Piece, Result, Service, Type, error};
-
+use crate::external::{ExternCall, Externs};
 use crate::gpu;
-use crate::text::{bits_type, c_string, c_type, halide_type, identifier, join, located};
+use crate::request::Reader;
+use crate::text::{c_string, identifier, join, located};
 
-/// The declaration of each extern stage's function, by its name.
-pub type Externs = BTreeMap<String, String>;
+/// The identity of memoized values has 128 bits.
+const IDENTITY_SLOTS: usize = 2;
 
 /// Defines `kt_serve` followed by the number of the `variant`.
 pub fn server(variant: usize, module: &Module, externs: &mut Externs) -> Result<String> {
@@ -39,8 +39,10 @@ fn statements(module: &Module, service: &Service, externs: &mut Externs) -> Resu
             format!("return kallitype_print(kt_call, {}, kt_slots);", pattern("", message, types))
         }
         Service::Recall { keys, inputs, arrays } => {
-            let (taken, _) = take_arrays("a memoized Func", *keys, arrays);
-            let (count, inputs) = (inputs.len(), join(inputs.iter().chain(&[0])));
+            let taken = read_memoized(*keys, arrays).statements();
+            let count = inputs.len();
+            // C has no empty arrays.
+            let inputs = join(inputs.iter().chain(&[0]));
             format!(
                 "static uintptr_t kt_site;\nstatic const int32_t kt_inputs[] = {{{inputs}}};\n{taken}\
                  return kallitype_recall(kt_call, &kt_site, kt_slots, {keys}, kt_inputs, {count}, \
@@ -49,8 +51,9 @@ fn statements(module: &Module, service: &Service, externs: &mut Externs) -> Resu
             )
         }
         Service::Remember { arrays, evictable } => {
-            let (taken, end) = take_arrays("a memoized Func", 2, arrays);
-            let key = if *evictable { format!("kt_slots + {end}") } else { "NULL".into() };
+            let reader = read_memoized(IDENTITY_SLOTS, arrays);
+            let taken = reader.statements();
+            let key = if *evictable { format!("kt_slots + {}", reader.slot) } else { "NULL".into() };
             format!("{taken}kallitype_remember(kt_slots, kt_arrays, {}, {key});\nreturn 0;", arrays.len())
         }
         Service::Extern { function, label, parameters, query, device, location } => {
@@ -60,7 +63,7 @@ fn statements(module: &Module, service: &Service, externs: &mut Externs) -> Resu
             }
             let what = if *query { "bounds query" } else { "function" };
             let title = located(location, format_args!("the {what} of the extern Func {label}"));
-            call_extern(function, &title, parameters, *query, *device, externs)
+            externs.call(ExternCall { function, title: &title, parameters, is_query: *query, device: *device })
         }
         Service::Save { path, .. } => {
             return Err(error!(
@@ -97,96 +100,11 @@ fn pattern(start: &str, message: &[Piece], types: &[Type]) -> String {
     c_string(&(start.replace('%', "%%") + &pieces.collect::<String>()))
 }
 
-/// Declares `kt_arrays`, with room for the arrays' shapes.
-fn declare_arrays(arrays: &[Array]) -> String {
-    let (mut rows, mut dims) = (Vec::new(), 0);
-    for array in arrays {
-        rows.push(format!("{{0, NULL, NULL, 0, {}, {}, kt_dims + {dims}, NULL}}", halide_type(array.ty), array.rank));
-        dims += array.rank;
+/// Reads the arrays of a memoized Func, which start at `slot`.
+fn read_memoized(slot: usize, arrays: &[Array]) -> Reader {
+    let mut reader = Reader { slot, ..Reader::default() };
+    for &array in arrays {
+        reader.array(array, false, "a memoized Func");
     }
-    format!("halide_dimension_t kt_dims[{}];\nhalide_buffer_t kt_arrays[] = {{{}}};\n", dims + 1, join(rows))
-}
-
-/// Fills one of `kt_arrays` from the slots at `slot`, and moves that past them.
-fn take_array(title: &str, position: usize, array: &Array, query: bool, slot: &mut usize) -> String {
-    let first = *slot;
-    *slot += if query { 2 * array.rank } else { 2 + 3 * array.rank };
-    format!(
-        "if (kallitype_take_array(kt_call, {}, kt_slots + {first}, {query}, kt_arrays + {position}))\n    \
-         return halide_error_code_buffer_extents_too_large;\n",
-        c_string(title)
-    )
-}
-
-/// Statements that fill `kt_arrays`, and the slot after the last.
-fn take_arrays(title: &str, mut slot: usize, arrays: &[Array]) -> (String, usize) {
-    let taken: String =
-        arrays.iter().enumerate().map(|(at, array)| take_array(title, at, array, false, &mut slot)).collect();
-    (declare_arrays(arrays) + &taken, slot)
-}
-
-fn call_extern(
-    function: &str,
-    title: &str,
-    parameters: &[ExternParameter],
-    query: bool,
-    device: Option<DeviceApi>,
-    externs: &mut Externs,
-) -> String {
-    let (mut text, mut slot, mut starts) = (String::new(), 0, Vec::new());
-    let (mut arrays, mut types, mut values) = (Vec::new(), Vec::new(), Vec::new());
-    for parameter in parameters {
-        match *parameter {
-            ExternParameter::Scalar(ty) => {
-                let (held, bits) = (c_type(ty), bits_type(ty));
-                text += &format!(
-                    "{bits} kt_bits{slot} = ({bits})kt_slots[{slot}];\n{held} kt_scalar{slot};\n\
-                     memcpy(&kt_scalar{slot}, &kt_bits{slot}, sizeof kt_bits{slot});\n"
-                );
-                types.push(held);
-                values.push(format!("kt_scalar{slot}"));
-                slot += 1;
-            }
-            ExternParameter::Array(array) => {
-                starts.push(format!("kt_slots + {slot}"));
-                text += &take_array(title, arrays.len(), &array, query, &mut slot);
-                if !query && !array.written && device.is_none() {
-                    text += &format!("kt_arrays[{}].flags = halide_buffer_flag_host_dirty;\n", arrays.len());
-                }
-                types.push("halide_buffer_t *".into());
-                values.push(format!("kt_arrays + {}", arrays.len()));
-                arrays.push(array);
-            }
-        }
-    }
-    let types = join(types);
-    let alias = format!("kt_extern_{function}");
-    let declaration = format!("int {alias}({types}) KT_SYMBOL(\"{function}\");\n");
-    let callee = match *externs.entry(function.into()).or_insert(declaration.clone()) == declaration {
-        true => alias,
-        false => format!("((int (*)({types}))(void (*)(void)){alias})"),
-    };
-    let count = arrays.len();
-    if let Some(api) = device {
-        let (api, starts) = (gpu::interface(api), join(starts));
-        let written = arrays.iter().filter(|array| array.written).count();
-        text += &format!(
-            "const uint64_t *kt_starts[] = {{{starts}}};\n\
-             int kt_lent = kallitype_lend(kt_call, {api}(), kt_starts, kt_arrays, {count}, {written});\n\
-             if (kt_lent) return kt_lent;\n"
-        );
-    }
-    text += &format!("int kt_status = {callee}({});\n", join(values));
-    if query {
-        for dim in 0..arrays.iter().map(|array| array.rank).sum() {
-            let (min, extent) = (2 * dim, 2 * dim + 1);
-            text += &format!("kt_slots[{min}] = kt_dims[{dim}].min, kt_slots[{extent}] = kt_dims[{dim}].extent;\n");
-        }
-    }
-    let (declared, title) = (declare_arrays(&arrays), c_string(title));
-    let end = match device {
-        Some(api) => format!("kallitype_take_back(kt_call, {}()", gpu::interface(api)),
-        None => "kallitype_end_extern(kt_call".into(),
-    };
-    format!("{declared}{text}return {end}, {title}, kt_status, kt_arrays, {count});")
+    reader
 }

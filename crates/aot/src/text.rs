@@ -1,8 +1,7 @@
 //! Pieces of C. Every name and message of the user's goes through here, and so cannot be taken for code.
 
-use std::fmt::{Display, Write};
+use std::fmt::Display;
 
-use kallitype_engine::element_type;
 use kallitype_ir::{Code, Location, Type};
 
 /// The words of C and C++ that cannot be names, and the macros that compilers define unasked.
@@ -38,7 +37,7 @@ pub fn c_string(text: &str) -> String {
             // Two question marks could start a trigraph.
             b'"' | b'\\' | b'?' => literal.extend(['\\', byte.into()]),
             b' '..=b'~' => literal.push(byte.into()),
-            _ => drop(write!(literal, "\\{byte:03o}")),
+            _ => literal += &format!("\\{byte:03o}"),
         }
     }
     literal + "\""
@@ -65,7 +64,18 @@ pub fn bits_type(ty: Type) -> String {
 
 /// The initialiser of a `halide_type_t`.
 pub fn halide_type(ty: Type) -> String {
-    format!("{{{}, {}, 1}}", element_type(ty).code as u8, ty.bits)
+    format!("{{{}, {}, 1}}", halide_type_code(ty), ty.bits)
+}
+
+/// As `halide_type_code_t` numbers them.
+pub fn halide_type_code(ty: Type) -> u8 {
+    match ty.code {
+        Code::Int | Code::Index => 0,
+        Code::UInt => 1,
+        Code::Float => 2,
+        Code::Handle => 3,
+        Code::BFloat => 4,
+    }
 }
 
 /// Starts a message with the user's line. The file's folder is left out, so that output does not depend on it.

@@ -1,11 +1,10 @@
 //! C++ that goes with a library: a Python extension, a registration for runners, and a description of the arguments.
 //! Each has the library's header in it, and so stands alone.
 
-use kallitype_engine::element_type;
 use kallitype_ir::{Result, error};
 
 use crate::function::{Argument, Function, Kind};
-use crate::text::{c_string, identifier};
+use crate::text::{c_string, halide_type_code, identifier};
 
 /// With no function, only the module's definition, for the files of several pipelines to share.
 pub fn python_extension(header: &str, functions: &[&Function]) -> Result<String> {
@@ -13,14 +12,16 @@ pub fn python_extension(header: &str, functions: &[&Function]) -> Result<String>
     if let Some(Argument { name, ty, .. }) = functions.iter().flat_map(|function| &function.arguments).find(is_half) {
         return Err(error!(Argument, "a Python extension cannot take the {ty} scalar {name}; make it a float32"));
     }
-    let (call, module) = (include_str!("../python/call.cpp"), include_str!("../python/module.cpp"));
+    let call = include_str!("../python/call.cpp");
+    let module = include_str!("../python/module.cpp");
     let mut text = format!(
         "#include <Python.h>\n\n#include <algorithm>\n#include <string>\n#include <vector>\n\n{header}\n{call}\n"
     );
     let Some(first) = functions.first() else { return Ok(text + module) };
     text += "namespace Halide {\nnamespace PythonExtensions {\n";
     for function in functions {
-        let (name, path) = (&function.name, function.qualified_name());
+        let name = &function.name;
+        let path = function.qualified_name();
         text += &format!(
             "PyObject *{name}(PyObject *, PyObject *args, PyObject *named) {{
     return ::kallitype_python::call(::{path}_argv, *::{path}_metadata(), args, named);
@@ -96,7 +97,9 @@ struct ArgumentInfo {
 pub fn function_info(header: &str, functions: &[&Function]) -> String {
     let row = |Argument { name, kind, rank, ty, .. }: &Argument| {
         let kind = ["InputScalar", "InputBuffer", "OutputBuffer"][*kind as usize];
-        let (name, code, bits) = (c_string(name), element_type(*ty).code as u8, ty.bits);
+        let name = c_string(name);
+        let code = halide_type_code(*ty);
+        let bits = ty.bits;
         format!("        {{{name}, ::HalideFunctionInfo::{kind}, {rank}, {{halide_type_code_t({code}), {bits}}}}},\n")
     };
     let mut text = format!("#include <array>\n#include <string_view>\n\n{header}\n{ARGUMENT_INFO}");
@@ -104,18 +107,19 @@ pub fn function_info(header: &str, functions: &[&Function]) -> String {
         let Function { namespaces, name, arguments, .. } = function;
         let guard = format!("KALLITYPE_INFO_{}", identifier(&function.qualified_name()));
         let open: String = namespaces.iter().map(|namespace| format!("namespace {namespace} {{\n")).collect();
-        let (count, rows, close) = (arguments.len(), arguments.iter().map(row), "}\n".repeat(namespaces.len()));
+        let close = "}\n".repeat(namespaces.len());
+        let count = arguments.len();
+        let rows: String = arguments.iter().map(row).collect();
         text += &format!(
             "
 #ifndef {guard}
 #define {guard}
 {open}constexpr std::array<::HalideFunctionInfo::ArgumentInfo, {count}> {name}_argument_info() {{
     return {{{{
-{}    }}}};
+{rows}    }}}};
 }}
 {close}#endif
-",
-            rows.collect::<String>()
+"
         );
     }
     text

@@ -1,13 +1,14 @@
 //! Deciding whether arguments suit a pipeline. Once they are admitted, its code can touch nothing outside them.
 
 use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use kallitype_ir::{BufferArgument, Error, Field, Result, ScalarArgument, Value, error};
 use kallitype_runtime::{Buffer, Dim, View, may_overlap_itself};
 
-use crate::signature::{Signature, Slots};
-use crate::{IntoCompilerError, element_type};
+use crate::convert::{IntoCompilerError, element_type};
+use crate::signature::{Demands, FieldDemand, Signature, Slots};
 
 /// "the input photo", for messages.
 pub(crate) fn title(buffer: &BufferArgument) -> impl Display {
@@ -25,12 +26,13 @@ pub(crate) fn check_count(what: &str, wanted: usize, given: usize) -> Result<()>
 
 pub(crate) fn check_scalars(wanted: &[ScalarArgument], scalars: &[Value]) -> Result<()> {
     check_count("parameters", wanted.len(), scalars.len())?;
-    match wanted.iter().zip(scalars).find(|(scalar, value)| scalar.ty != value.ty()) {
-        None => Ok(()),
-        Some((scalar, value)) => {
-            Err(error!(Argument, "the parameter {} has type {}, but got {}", scalar.symbol, scalar.ty, value.ty()))
+    for (scalar, value) in wanted.iter().zip(scalars) {
+        let given = value.ty();
+        if given != scalar.ty {
+            return Err(error!(Argument, "the parameter {} has type {}, but got {given}", scalar.symbol, scalar.ty));
         }
     }
+    Ok(())
 }
 
 pub(crate) fn check_rank(buffer: &BufferArgument, given: usize) -> Result<()> {
@@ -58,12 +60,11 @@ pub(crate) fn check_memory(buffer: &BufferArgument, view: &View) -> Result<()> {
     if buffer.is_output && view.is_read_only() {
         return Err(refuse(buffer, "was given a read-only buffer"));
     }
-    let (address, alignment) = (view.address().addr(), buffer.ty.bytes().max(buffer.alignment as usize));
+    let address = view.address().addr();
+    let alignment = buffer.ty.bytes().max(buffer.alignment as usize);
     if !address.is_multiple_of(alignment) && !view.is_empty() {
-        return Err(refuse(
-            buffer,
-            format!("must be aligned to {alignment} bytes, but is at {address:#x}; pass a copy"),
-        ));
+        let fault = format!("must be aligned to {alignment} bytes, but is at {address:#x}; pass a copy");
+        return Err(refuse(buffer, fault));
     }
     Ok(())
 }
@@ -74,7 +75,8 @@ pub(crate) fn separate(buffers: &[BufferArgument], views: &[Arc<View>]) -> Resul
     let mut separated: Option<Vec<_>> = None;
     for (index, (buffer, view)) in buffers.iter().zip(views).enumerate() {
         let mut later = buffers.iter().zip(views).skip(index + 1);
-        let Some((output, _)) = later.find(|(other, seen)| other.is_output && seen.may_overlap(view)) else { continue };
+        let overlapped = later.find(|(other, other_view)| other.is_output && other_view.may_overlap(view));
+        let Some((output, _)) = overlapped else { continue };
         if buffer.is_output {
             return Err(refuse(buffer, format!("overlaps {} in memory; give each its own", title(output))));
         }
@@ -98,61 +100,76 @@ pub(crate) fn check_shapes(
     let buffers = &signature.module.buffers;
     // One constraint may mention a stride that another sets.
     let mut rounds_left = buffers.iter().map(|buffer| buffer.constraints.len()).sum::<usize>();
-    let demands = loop {
+    loop {
         let demands = signature.evaluate(slots, registers)?;
-        let (mut adjusted, mut broken) = (false, None);
+        let mut changed_a_stride = false;
+        let mut first_unmet = None;
         for (index, shape) in shapes.iter().enumerate() {
-            for (dim, field, wanted) in demands.constraints(index) {
-                let slot = &mut slots[signature.field_slot(index, dim, field)];
-                let idle =
-                    field == Field::Stride && (shape[dim].extent == 1 || shape.iter().any(|dim| dim.extent == 0));
-                if *slot as i64 != wanted && idle && rounds_left > 0 {
-                    (*slot, adjusted) = (wanted as u64, true);
-                } else if *slot as i64 != wanted {
-                    broken.get_or_insert((index, dim, field, wanted, *slot as i64));
+            for demand in demands.constraints(index) {
+                let slot = &mut slots[signature.field_slot(index, demand.dim, demand.field)];
+                let given = *slot as i64;
+                if given == demand.value {
+                    continue;
+                }
+                if demand.field == Field::Stride && !stride_matters(shape, demand.dim) && rounds_left > 0 {
+                    *slot = demand.value as u64;
+                    changed_a_stride = true;
+                } else if first_unmet.is_none() {
+                    first_unmet = Some(unmet(&buffers[index], demand, given));
                 }
             }
         }
-        match broken {
-            _ if adjusted => rounds_left -= 1,
-            Some((index, dim, field, wanted, given)) => {
-                // A constraint may be unmet only because a parameter is out of range.
-                demands.pass_checks()?;
-                return Err(unmet(&buffers[index], dim, field, wanted, given));
-            }
-            None => break demands,
+        if changed_a_stride {
+            rounds_left -= 1;
+            continue;
         }
+        // These come first, since a constraint may be unmet only because a parameter is out of range.
+        demands.pass_checks()?;
+        return match first_unmet {
+            Some(error) => Err(error),
+            None => check_regions(buffers, shapes, &demands),
+        };
+    }
+}
+
+fn stride_matters(shape: &[Dim], dim: usize) -> bool {
+    shape[dim].extent != 1 && shape.iter().all(|dim| dim.extent != 0)
+}
+
+fn unmet(buffer: &BufferArgument, demand: FieldDemand, given: i64) -> Error {
+    let FieldDemand { dim, field, value } = demand;
+    let (name, advice) = match field {
+        Field::Min => ("min", ""),
+        Field::Extent => ("extent", ""),
+        Field::Stride => ("stride", "; pass a copy with that layout, or lift the constraint with set_stride"),
     };
-    demands.pass_checks()?;
+    refuse(buffer, format!("is constrained to {name} {value} in dimension {dim}, but was given {given}{advice}"))
+}
+
+/// Checks that each buffer has an element of its own for all the coordinates that may be touched.
+fn check_regions(buffers: &[BufferArgument], shapes: &[&[Dim]], demands: &Demands<'_>) -> Result<()> {
     for (index, (buffer, shape)) in buffers.iter().zip(shapes).enumerate() {
         if buffer.is_output && may_overlap_itself(shape) {
             return Err(refuse(buffer, "was given a buffer whose strides make its elements overlap"));
         }
-        for (dim, (needed, given)) in demands.required(index).into_iter().flatten().zip(*shape).enumerate() {
+        for (dim, (needed, given)) in demands.required(index).into_iter().zip(*shape).enumerate() {
             if *needed.start() < given.min.into() || *needed.end() > given.max() {
-                let (verb, advice) = match buffer.is_output {
-                    true => ("written", "pass a larger buffer, or split with the tail strategy GuardWithIf"),
-                    false => ("read", "pass a larger buffer, ask for a smaller output or add a boundary condition"),
-                };
-                let ((from, to), min, max) = (needed.into_inner(), given.min, given.max());
-                return Err(refuse(
-                    buffer,
-                    format!(
-                        "is {verb} from {from} to {to} in dimension {dim}, which is beyond the {min} to {max} that \
-                         it was given; {advice}"
-                    ),
-                ));
+                return Err(too_small(buffer, dim, needed, given));
             }
         }
     }
     Ok(())
 }
 
-fn unmet(buffer: &BufferArgument, dim: usize, field: Field, wanted: i64, given: i64) -> Error {
-    let (name, advice) = match field {
-        Field::Min => ("min", ""),
-        Field::Extent => ("extent", ""),
-        Field::Stride => ("stride", "; pass a copy with that layout, or lift the constraint with set_stride"),
+fn too_small(buffer: &BufferArgument, dim: usize, needed: RangeInclusive<i64>, given: &Dim) -> Error {
+    let (verb, advice) = if buffer.is_output {
+        ("written", "pass a larger buffer, or split with the tail strategy GuardWithIf")
+    } else {
+        ("read", "pass a larger buffer, ask for a smaller output or add a boundary condition")
     };
-    refuse(buffer, format!("is constrained to {name} {wanted} in dimension {dim}, but was given {given}{advice}"))
+    let needed = format!("{} to {}", needed.start(), needed.end());
+    let given = format!("{} to {}", given.min, given.max());
+    let fault =
+        format!("is {verb} from {needed} in dimension {dim}, which is beyond the {given} that it was given; {advice}");
+    refuse(buffer, fault)
 }

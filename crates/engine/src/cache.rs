@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
+use kallitype_compile::without_panic;
 use kallitype_ir::{Feature, Result, Target};
 use kallitype_lang::Watch;
 use kallitype_lang::check::Checked;
 use kallitype_lang::plan::Plan;
 use kallitype_runtime::lock;
 
-use crate::convert::without_panic;
 use crate::{Program, Run, unprofiled};
 
 /// A program that is run for a GPU and for the host in turn keeps both.

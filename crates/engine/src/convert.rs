@@ -1,8 +1,6 @@
 //! The runtime knows no compiler crate, so its types and errors are translated here.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use kallitype_ir::{Code, Error, ErrorKind, Result, Type, error};
+use kallitype_ir::{Code, Error, ErrorKind, Result, Type};
 use kallitype_runtime::{self as runtime, ElementCode, ElementType};
 
 pub fn element_type(ty: Type) -> ElementType {
@@ -49,12 +47,4 @@ impl<T> IntoCompilerError<T> for runtime::Result<T> {
             Error::new(kind, error.message)
         })
     }
-}
-
-/// Reports a panic as an internal error.
-pub fn without_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
-        Err(error!(Internal, "{}", text.unwrap_or("a panic with no message")))
-    })
 }

@@ -7,7 +7,8 @@ use kallitype_lang::algorithm::Input;
 use kallitype_lang::stored::Contents;
 use kallitype_runtime::Buffer;
 
-use crate::{IntoCompilerError, bound_buffer, element_type};
+use crate::convert::{IntoCompilerError, element_type};
+use crate::program::bound_buffer;
 
 /// The values of an embedded input, for [`save`](kallitype_lang::stored::save).
 pub fn embedded_contents(input: &Input) -> Result<Contents> {
@@ -18,7 +19,7 @@ pub fn embedded_contents(input: &Input) -> Result<Contents> {
 
 /// An embedded input with these values, for [`Linker::embed`](kallitype_lang::stored::Linker::embed).
 pub fn embed(name: &str, ty: Type, contents: Contents, location: Location) -> Result<Input> {
-    let extents: Vec<i32> = contents.region.iter().map(|range| range.1).collect();
+    let extents: Vec<i32> = contents.region.iter().map(|(_, extent)| *extent).collect();
     let buffer = Buffer::from_bytes(element_type(ty), &contents.bytes, &extents).about(name)?;
     for (dim, (min, _)) in contents.region.into_iter().enumerate() {
         buffer.assign(buffer.view().with_min(dim, min).about(name)?);

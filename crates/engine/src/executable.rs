@@ -2,22 +2,20 @@
 
 use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
-use kallitype_ir::{BufferArgument, Fault, Module, Result, ScalarArgument, Service, Target, Value};
-use kallitype_lang::plan::{Parameters, Plan};
-use kallitype_runtime::{Buffer, Dim, Dims, View, dense_dims, lock};
+use kallitype_compile::{Lookup, separate_lookups, without_panic, wrapping_plan};
+use kallitype_ir::{BufferArgument, Module, Result, ScalarArgument, Target, Value};
+use kallitype_lang::plan::Plan;
+use kallitype_runtime::{Buffer, Dim, Dims, View, dense_dims};
 use smallvec::SmallVec;
 
 use crate::admit::{self, refuse, title};
-use crate::backend::{self, Code};
-use crate::convert::without_panic;
-use crate::disk::PipelineEntry;
-use crate::lookup::{self, Lookup};
+use crate::convert::{IntoCompilerError, element_type};
 use crate::once::CompiledOnce;
-use crate::profile::{self, Recorder, Run};
-use crate::signature::{Signature, Slots, slots};
-use crate::{IntoCompilerError, context, element_type, layout, query};
+use crate::profile::Run;
+use crate::query;
+use crate::signature::{Slots, slots};
+use crate::variant::Variant;
 
 /// Machine code for one plan. Any number of threads can call it at once.
 ///
@@ -33,7 +31,7 @@ pub struct Executable {
     /// As [`Plan::output_tiles`] gives them.
     output_tiles: Vec<Vec<i32>>,
     lookups: Vec<Lookup>,
-    last: Mutex<LastCall>,
+    last_call: Mutex<LastCall>,
 }
 
 /// A variant that is compiled when it is first needed.
@@ -50,15 +48,17 @@ enum Choice {
     Wrapping,
 }
 
-struct Variant {
-    signature: Signature,
-    code: CompiledOnce<Code>,
-    /// Where the code is to be kept on disk.
-    entry: Option<PipelineEntry>,
-    /// The plan, if the module came from disk, and so has no real body.
-    restored: Option<Plan>,
-    /// Of the last run, if the target asks for one.
-    profile: Mutex<Option<Arc<Run>>>,
+/// Shapes that a variant admits, and their slots.
+struct Fit {
+    shapes: Vec<Dims>,
+    slots: Slots,
+}
+
+/// The answer of one variant to a bounds query.
+struct Answer {
+    shapes: Vec<Dims>,
+    /// Whether the variant asks for no further change to them.
+    is_settled: bool,
 }
 
 /// Shapes and scalars that were admitted, so that the next call need not evaluate anything.
@@ -79,91 +79,10 @@ pub fn compile(plan: &Plan, target: &Target) -> Result<Executable> {
     Ok(executable)
 }
 
-/// The plan for calls whose parameters overflow a coordinate of `usual`, which is `plan` lowered; nothing if none can.
-pub fn wrapping_plan(plan: &Plan, usual: &Module) -> Option<Plan> {
-    usual.services.iter().find(|service| matches!(service, Service::Fail { fault: Fault::Overflow, .. }))?;
-    Some(Plan { parameters: Parameters::Data, ..plan.with_guarded_tails().unwrap_or_else(|| plan.clone()) })
-}
-
-impl Variant {
-    fn lower(plan: &Plan, target: &Target) -> Result<Self> {
-        without_panic(|| {
-            let entry = PipelineEntry::of(plan, target)?;
-            let (module, code, restored) = match entry.as_ref().and_then(|entry| entry.restore(target)) {
-                Some((module, host)) => {
-                    let code = CompiledOnce::ready(Code::new(&module, host)?);
-                    (module, code, Some(plan.clone()))
-                }
-                None => (backend::lower(plan, target)?, CompiledOnce::new(), None),
-            };
-            Ok(Self { signature: Signature::new(module)?, code, entry, restored, profile: Mutex::default() })
-        })
-    }
-
-    fn code(&self) -> Result<&Code> {
-        self.code.get_or_compile(|| without_panic(|| Code::compile(&self.signature.module, self.entry.as_ref())))
-    }
-
-    fn run(&self, slots: &mut Slots, views: &[Arc<View>]) -> Result<()> {
-        let module = &self.signature.module;
-        let separated = admit::separate(&module.buffers, views)?;
-        let views = separated.as_deref().unwrap_or(views);
-        for (buffer, view) in module.buffers.iter().zip(views) {
-            admit::check_memory(buffer, view)?;
-        }
-        let code = self.code()?;
-        if code.device_arguments.is_empty() {
-            self.run_code(code, slots, views)
-        } else {
-            self.run_in_step(code, slots, views)
-        }
-    }
-
-    /// Runs code that uses a device. However that ends, memory that the user can reach is left with the newest values.
-    fn run_in_step(&self, code: &Code, slots: &mut Slots, views: &[Arc<View>]) -> Result<()> {
-        let buffers = &self.signature.module.buffers;
-        for argument in &code.device_arguments {
-            views[argument.buffer].begin_run().about(title(&buffers[argument.buffer]))?;
-        }
-        let stand_ins = layout::tighten(&self.signature, code, views, slots)?;
-        let mut used = Cow::Borrowed(views);
-        for stand_in in &stand_ins {
-            used.to_mut()[stand_in.buffer] = stand_in.view.clone();
-        }
-        let mut outcome = self.run_code(code, slots, &used);
-        for stand_in in stand_ins.iter().filter(|stand_in| buffers[stand_in.buffer].is_output) {
-            let copy_back =
-                |()| views[stand_in.buffer].copy_from(&stand_in.view).about(title(&buffers[stand_in.buffer]));
-            outcome = outcome.and_then(copy_back);
-        }
-        for argument in code.device_arguments.iter().filter(|argument| buffers[argument.buffer].is_output) {
-            outcome = outcome.and(views[argument.buffer].end_run().about(title(&buffers[argument.buffer])));
-        }
-        outcome
-    }
-
-    fn run_code(&self, code: &Code, slots: &mut Slots, views: &[Arc<View>]) -> Result<()> {
-        let module = &self.signature.module;
-        for (index, view) in views.iter().enumerate() {
-            slots[self.signature.address_slot(index)] = view.address().expose_provenance() as u64;
-        }
-        // SAFETY: the slots were admitted, and hold the addresses of views with those shapes that do not overlap.
-        let run = |recorder: Option<&Recorder>| unsafe { context::run(&self.signature, code, slots, views, recorder) };
-        if !module.target.is_profiled() {
-            return run(None);
-        }
-        let profile = profile::record(module, |recorder| code.gpu.synchronize().and_then(|()| run(Some(recorder))))?;
-        let scalars = module.scalars.iter().zip(&*slots).map(|(each, slot)| Value::from_slot(each.ty, *slot)).collect();
-        let shapes = views.iter().map(|view| view.dims().into()).collect();
-        *lock(&self.profile) = Some(Run { profile, scalars, shapes, when: Instant::now() }.into());
-        Ok(())
-    }
-}
-
 impl Executable {
     /// Leaves the making of machine code to the first run, before which the target must be found to run here.
     pub(crate) fn lower(plan: &Plan, target: &Target) -> Result<Self> {
-        let (plan, lookups) = lookup::separate(plan)?;
+        let (plan, lookups) = separate_lookups(plan)?;
         let usual = Variant::lower(&plan, target)?;
         let guarded = plan.with_guarded_tails();
         let wrapping = wrapping_plan(&plan, &usual.signature.module);
@@ -175,7 +94,7 @@ impl Executable {
             input_count: plan.inputs.len(),
             output_tiles: plan.output_tiles(),
             lookups,
-            last: Mutex::default(),
+            last_call: Mutex::default(),
         })
     }
 
@@ -188,8 +107,7 @@ impl Executable {
 
     /// The lowered pipeline, for people to read.
     pub fn lowered(&self) -> String {
-        let again = self.usual.restored.as_ref().map(|plan| without_panic(|| backend::lower(plan, self.target())));
-        again.map_or_else(|| self.module().to_string(), |again| again.map_or_else(|e| e.to_string(), |m| m.to_string()))
+        without_panic(|| self.usual.lowered.listing()).unwrap_or_else(|error| error.to_string())
     }
 
     /// The lowered pipeline, whose body may be left out.
@@ -201,7 +119,7 @@ impl Executable {
     pub fn last_run(&self) -> Option<Arc<Run>> {
         let fallbacks = self.guarded.iter().chain(&self.wrapping);
         let variants = fallbacks.filter_map(|fallback| fallback.variant.get()).chain([&self.usual]);
-        variants.filter_map(|variant| lock(&variant.profile).clone()).max_by_key(|run| run.when)
+        variants.filter_map(Variant::last_run).max_by_key(|run| run.when)
     }
 
     pub fn target(&self) -> &Target {
@@ -228,8 +146,10 @@ impl Executable {
         admit::check_scalars(self.scalars(), given)?;
         let mut scalars = Cow::Borrowed(given);
         for lookup in &self.lookups {
-            let value = lookup.value(&scalars, inputs)?;
-            scalars.to_mut().push(value);
+            let coordinates = lookup.locate(&scalars)?;
+            let element = inputs[lookup.input].get_bits(&coordinates).about(&lookup.description);
+            let bits = element.map_err(|error| error.at(&lookup.location))?;
+            scalars.to_mut().push(Value::from_slot(lookup.ty, bits));
         }
         Ok(scalars)
     }
@@ -275,13 +195,14 @@ impl Executable {
         let scalars = &*self.all_scalars(scalars, buffers)?;
         let mut slots = slots(scalars, buffers.iter().map(|view| view.dims()));
         // A thread that finds the record in use checks for itself, and never waits.
-        let variant = match self.last.try_lock() {
+        let variant = match self.last_call.try_lock() {
             Ok(mut last) => self.admit(&mut last, &mut slots, buffers)?,
             Err(_) => self.admit(&mut LastCall::default(), &mut slots, buffers)?,
         };
         variant.run(&mut slots, buffers)
     }
 
+    /// The variant that suits `slots`, which are changed to what its code expects.
     fn admit(&self, last: &mut LastCall, slots: &mut Slots, buffers: &[Arc<View>]) -> Result<&Variant> {
         // An extern stage may answer differently each time.
         if last.given != *slots || !self.module().queries.is_empty() {
@@ -311,94 +232,110 @@ impl Executable {
         admit::check_scalars(self.scalars(), scalars)?;
         admit::check_count("output buffers", self.outputs().len(), regions.len())?;
         let mut asked: Vec<Dims> = inputs.iter().map(|view| view.dims().into()).collect();
-        let mut idle = true;
+        let mut is_empty = true;
         for (output, region) in self.outputs().iter().zip(regions) {
-            admit::check_rank(output, region.len())?;
-            let extents: SmallVec<[i32; 8]> = region.iter().map(|dim| dim.extent).collect();
-            let mut dims = dense_dims(&extents, 0..extents.len()).lift()?;
-            dims.iter_mut().zip(region).for_each(|(dim, asked)| dim.min = asked.min);
-            idle &= Buffer::unallocated(element_type(output.ty), &dims).about(title(output))?.view().is_empty();
+            let dims = dense_shape(output, region)?;
+            is_empty &= Buffer::unallocated(element_type(output.ty), &dims).about(title(output))?.view().is_empty();
             asked.push(dims);
         }
-        let mut plan = None;
-        if !idle {
+        let views = if is_empty {
+            self.with_new_outputs(inputs, &asked)?
+        } else {
             let scalars = self.all_scalars(scalars, inputs)?;
-            plan = Some(self.first_that_suits(|variant| self.fit(variant, &scalars, &asked))?);
+            let (choice, mut fit) = self.first_that_suits(|variant| self.fit(variant, &scalars, &asked))?;
+            let views = self.with_new_outputs(inputs, &fit.shapes)?;
+            self.chosen(choice).run(&mut fit.slots, &views)?;
+            views
+        };
+        let mut results = Vec::new();
+        for ((output, region), view) in self.outputs().iter().zip(regions).zip(&views[self.input_count..]) {
+            results.push(crop(output, view, region)?);
         }
-        let shapes = plan.as_ref().map_or(&asked, |(_, (shapes, _))| shapes);
+        Ok(results)
+    }
+
+    /// `inputs`, and then a new buffer for each output. `shapes` has those of both.
+    fn with_new_outputs(&self, inputs: &[Arc<View>], shapes: &[Dims]) -> Result<Vec<Arc<View>>> {
         let mut views = inputs.to_vec();
         for (output, shape) in self.outputs().iter().zip(&shapes[self.input_count..]) {
             views.push(Buffer::with_dims(element_type(output.ty), shape).about(title(output))?.view());
         }
-        if let Some((choice, (_, mut slots))) = plan {
-            self.chosen(choice).run(&mut slots, &views)?;
-        }
-        let results = self.outputs().iter().zip(regions).zip(&views[self.input_count..]);
-        let crop = |((output, region), view): ((&BufferArgument, &Dims), &Arc<View>)| {
-            let mut dims = region.iter().enumerate();
-            let view = dims.try_fold(View::clone(view), |view, (index, dim)| view.cropped(index, dim.min, dim.extent));
-            let buffer = Buffer::from(view.about(title(output))?);
-            buffer.set_name(output.symbol.name());
-            Ok(buffer)
-        };
-        results.map(crop).collect()
+        Ok(views)
     }
 
-    /// Shapes that a variant admits and whose outputs contain those `asked` for, and their slots.
-    fn fit(&self, variant: &Variant, scalars: &[Value], asked: &[Dims]) -> Result<(Vec<Dims>, Slots)> {
+    /// Shapes that a variant admits, and whose outputs contain those `asked` for.
+    fn fit(&self, variant: &Variant, scalars: &[Value], asked: &[Dims]) -> Result<Fit> {
         let mut shapes = asked.to_vec();
         query::solve(&variant.signature, scalars, &mut shapes, |index| index >= self.input_count, &[])?;
         for ((buffer, shape), asked) in self.module().buffers.iter().zip(&shapes).zip(asked) {
-            let mut dims = shape.iter().zip(asked).enumerate();
-            if let Some((dim, (has, asked))) =
-                dims.find(|(_, (has, asked))| has.min > asked.min || has.max() < asked.max())
-            {
-                let (min, max, from, to) = (has.min, has.max(), asked.min, asked.max());
-                let fault =
-                    format!("is constrained to {min} to {max} in dimension {dim}, but {from} to {to} was asked for");
-                return Err(refuse(buffer, fault));
-            }
+            check_contains(buffer, shape, asked)?;
         }
         let dims: Vec<&[Dim]> = shapes.iter().map(|dims| &dims[..]).collect();
         let mut slots = slots(scalars, dims.iter().copied());
         admit::check_shapes(&variant.signature, &dims, &mut slots, &mut Vec::new())?;
-        Ok((shapes, slots))
+        Ok(Fit { shapes, slots })
     }
 
     /// A bounds query, with Halide's answer: as [`Executable::infer_bounds`], but outputs also grow to whole tiles
     /// where their constraints allow it.
     pub fn answer_query(&self, scalars: &[Value], buffers: &[Arc<View>]) -> Result<Vec<Dims>> {
-        match self.solve(&self.usual, scalars, buffers, &self.output_tiles)? {
-            (shapes, true) => Ok(shapes),
-            _ => self.infer_bounds(scalars, buffers),
-        }
+        let answer = self.solve(&self.usual, scalars, buffers, &self.output_tiles)?;
+        if answer.is_settled { Ok(answer.shapes) } else { self.infer_bounds(scalars, buffers) }
     }
 
     /// Gives the least shape that each buffer with no memory must have: for an input the region that is
     /// read, and for an output the region given, grown to what is written. The other shapes are as they were.
     pub fn infer_bounds(&self, scalars: &[Value], buffers: &[Arc<View>]) -> Result<Vec<Dims>> {
+        let answer = self.solve(&self.usual, scalars, buffers, &[])?;
         // A tail inside a tile that is smaller than its factor overruns an output of any size, so it must be guarded.
-        match self.solve(&self.usual, scalars, buffers, &[])? {
-            (_, false) if let Some(guarded) = self.variant(Choice::Guarded) => {
-                Ok(self.solve(guarded, scalars, buffers, &[])?.0)
-            }
-            (shapes, _) => Ok(shapes),
+        if !answer.is_settled
+            && let Some(guarded) = self.variant(Choice::Guarded)
+        {
+            return Ok(self.solve(guarded, scalars, buffers, &[])?.shapes);
         }
+        Ok(answer.shapes)
     }
 
-    /// The shapes that a variant asks for, and whether they settled.
-    fn solve(
-        &self,
-        variant: &Variant,
-        scalars: &[Value],
-        buffers: &[Arc<View>],
-        tiles: &[Vec<i32>],
-    ) -> Result<(Vec<Dims>, bool)> {
+    fn solve(&self, variant: &Variant, scalars: &[Value], buffers: &[Arc<View>], tiles: &[Vec<i32>]) -> Result<Answer> {
         admit::check_kinds(&self.module().buffers, buffers)?;
         let scalars = &*self.all_scalars(scalars, buffers)?;
         let mut shapes: Vec<Dims> = buffers.iter().map(|view| view.dims().into()).collect();
         let is_open = |index: usize| !buffers[index].is_allocated();
-        let settled = query::solve(&variant.signature, scalars, &mut shapes, is_open, tiles)?;
-        Ok((shapes, settled))
+        let is_settled = query::solve(&variant.signature, scalars, &mut shapes, is_open, tiles)?;
+        Ok(Answer { shapes, is_settled })
     }
+}
+
+/// A dense shape for an output, with the mins and extents of `region`.
+fn dense_shape(output: &BufferArgument, region: &[Dim]) -> Result<Dims> {
+    admit::check_rank(output, region.len())?;
+    let extents: SmallVec<[i32; 8]> = region.iter().map(|dim| dim.extent).collect();
+    let mut dims = dense_dims(&extents, 0..extents.len()).lift()?;
+    for (dim, asked) in dims.iter_mut().zip(region) {
+        dim.min = asked.min;
+    }
+    Ok(dims)
+}
+
+fn check_contains(buffer: &BufferArgument, shape: &[Dim], asked: &[Dim]) -> Result<()> {
+    for (dim, (has, asked)) in shape.iter().zip(asked).enumerate() {
+        if has.min > asked.min || has.max() < asked.max() {
+            let has = format!("{} to {}", has.min, has.max());
+            let asked = format!("{} to {}", asked.min, asked.max());
+            let fault = format!("is constrained to {has} in dimension {dim}, but {asked} was asked for");
+            return Err(refuse(buffer, fault));
+        }
+    }
+    Ok(())
+}
+
+/// The part of a computed output that was asked for.
+fn crop(output: &BufferArgument, computed: &View, region: &[Dim]) -> Result<Buffer> {
+    let mut view = computed.clone();
+    for (index, dim) in region.iter().enumerate() {
+        view = view.cropped(index, dim.min, dim.extent).about(title(output))?;
+    }
+    let buffer = Buffer::from(view);
+    buffer.set_name(output.symbol.name());
+    Ok(buffer)
 }

@@ -2,56 +2,61 @@
 
 use std::sync::Arc;
 
-use kallitype_ir::{self as ir, DeviceApi, Module, Result, Service, error};
-use kallitype_runtime::{BufferArgument, Device, Kernel, Launch, ScalarArgument};
-use smallvec::SmallVec;
+use kallitype_compile::{Capabilities, kernel_source, timed};
+use kallitype_ir::{self as ir, DeviceApi, Module, Result, Service, Target, error};
+use kallitype_runtime::{BufferArgument, Device, DeviceInfo, Kernel, Launch, ScalarArgument};
+use smallvec::{SmallVec, smallvec};
 
-use crate::context::Exchange;
+use crate::convert::{IntoCompilerError, scalar_type};
+use crate::devices;
+use crate::exchange::Exchange;
 use crate::mirror::{Mirror, Mirrors};
 use crate::once::CompiledOnce;
-use crate::{IntoCompilerError, backend};
 
 pub(crate) struct Kernels {
-    devices: Vec<(DeviceApi, Arc<dyn Device>)>,
+    devices: Vec<UsedDevice>,
     /// In the order of [`Module::kernels`].
     loaded: Vec<CompiledOnce<Box<dyn Kernel>>>,
+}
+
+struct UsedDevice {
+    api: DeviceApi,
+    device: Arc<dyn Device>,
 }
 
 impl Kernels {
     /// Compiles the usual form of each launch. A module with no kernels touches no driver.
     pub fn new(module: &Module) -> Result<Self> {
-        let mut kernels =
-            Self { devices: Vec::new(), loaded: module.kernels.iter().map(|_| CompiledOnce::new()).collect() };
         let mut apis: Vec<_> = module.kernels.iter().map(|kernel| kernel.api).collect();
         apis.extend(module.services.iter().filter_map(Service::device));
         apis.sort();
         apis.dedup();
+        let mut devices = Vec::new();
+        let mut loaded: Vec<_> = module.kernels.iter().map(|_| CompiledOnce::new()).collect();
         for api in apis {
-            let device = backend::device(api)?;
-            let usual = module.services.iter().filter_map(|service| match service {
-                Service::Launch { forms } => forms.first().copied(),
-                _ => None,
-            });
+            let device = devices::device(api)?;
             // A driver might choke on what is past its limits. That is refused if it is ever launched.
-            let wanted = |&index: &usize| module.kernels[index].api == api && may_fit(&module.kernels[index], &*device);
-            let usual: Vec<_> = usual.filter(wanted).collect();
-            if !usual.is_empty() {
-                let sources: Vec<_> = usual.iter().map(|&index| &module.kernels[index]).collect();
-                for (index, kernel) in usual.into_iter().zip(backend::load(&*device, &sources, &module.target)?) {
-                    kernels.loaded[index] = CompiledOnce::ready(kernel);
+            let wanted = |&form: &usize| module.kernels[form].api == api && may_fit(&module.kernels[form], &*device);
+            let forms: Vec<usize> = usual_forms(module).filter(wanted).collect();
+            // A module of WGSL holds one kernel.
+            let batch_size = if api.uses_wgsl() { 1 } else { forms.len().max(1) };
+            for batch in forms.chunks(batch_size) {
+                let sources: Vec<_> = batch.iter().map(|&form| &module.kernels[form]).collect();
+                for (&form, kernel) in batch.iter().zip(load(&*device, &sources, &module.target)?) {
+                    loaded[form] = CompiledOnce::ready(kernel);
                 }
             }
-            kernels.devices.push((api, device));
+            devices.push(UsedDevice { api, device });
         }
-        Ok(kernels)
+        Ok(Self { devices, loaded })
     }
 
     pub fn device(&self, api: DeviceApi) -> &Arc<dyn Device> {
-        &self.devices.iter().find(|(known, _)| *known == api).expect("every API has a device").1
+        &self.devices.iter().find(|used| used.api == api).expect("every API has a device").device
     }
 
     pub fn uses(&self, device: &Arc<dyn Device>) -> bool {
-        self.devices.iter().any(|(_, own)| Arc::ptr_eq(own, device))
+        self.devices.iter().any(|used| Arc::ptr_eq(&used.device, device))
     }
 
     pub fn is_one_device(&self) -> bool {
@@ -59,10 +64,13 @@ impl Kernels {
     }
 
     pub fn synchronize(&self) -> Result<()> {
-        self.devices.iter().try_for_each(|(_, device)| device.synchronize()).lift()
+        for used in &self.devices {
+            used.device.synchronize().lift()?;
+        }
+        Ok(())
     }
 
-    /// Calls `staged` once the buffers are on their way to the device.
+    /// Calls `after_copies` once the buffers are on their way to the device.
     ///
     /// # Safety
     /// The arguments are as [`Service::Launch`] describes.
@@ -72,12 +80,13 @@ impl Kernels {
         forms: &[usize],
         live: &Mirrors<'_>,
         mut args: Exchange,
-        staged: impl FnOnce() -> Result<()>,
+        after_copies: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         let first = &module.kernels[forms[0]];
-        let flags: SmallVec<[bool; 8]> = forms.iter().map(|_| args.next() & 1 != 0).collect();
-        let [blocks, threads] = [(); 2].map(|()| [(); 3].map(|()| args.integer().max(0) as u64));
-        let shared_bytes = args.integer().max(0) as u64;
+        let is_allowed: SmallVec<[bool; 8]> = forms.iter().map(|_| args.next() & 1 != 0).collect();
+        let blocks = [args.count(), args.count(), args.count()];
+        let threads = [args.count(), args.count(), args.count()];
+        let shared_bytes = args.count();
         if blocks.contains(&0) || threads.contains(&0) {
             return Ok(());
         }
@@ -93,26 +102,24 @@ impl Kernels {
 
         // What is only read comes first, so that a failure to fetch it leaves the outputs as they were.
         let mut work = live.begin_work(device);
-        let mut buffers: SmallVec<[BufferArgument; 16]> = smallvec::smallvec![BufferArgument::default(); mirrors.len()];
+        let mut buffers: SmallVec<[BufferArgument; 16]> = smallvec![BufferArgument::default(); mirrors.len()];
         for written in [false, true] {
-            for (position, _) in first.buffers.iter().enumerate().filter(|(_, buffer)| buffer.written == written) {
-                buffers[position] = work.add(mirrors[position], written)?;
+            for (position, buffer) in first.buffers.iter().enumerate() {
+                if buffer.written == written {
+                    buffers[position] = work.add(mirrors[position], written)?;
+                }
             }
         }
 
-        let suits = |form: usize| {
-            let mut demands = module.kernels[form].buffers.iter().zip(&buffers);
-            demands.all(|(buffer, place)| buffer.align == 0 || place.offset.is_multiple_of(buffer.align.into()))
-        };
-        let chosen = forms.iter().zip(flags).find(|(form, flag)| *flag && suits(**form)).map(|(form, _)| form);
-        let form = *chosen.unwrap_or(&forms[forms.len() - 1]);
-        let load = || Ok(backend::load(&**device, &[&module.kernels[form]], &module.target)?.remove(0));
-        let kernel = self.loaded[form].get_or_compile(load)?;
-        staged()?;
+        let form = choose_form(module, forms, &is_allowed, &buffers);
+        let load_form = || Ok(load(&**device, &[&module.kernels[form]], &module.target)?.remove(0));
+        let kernel = self.loaded[form].get_or_compile(load_form)?;
+        after_copies()?;
         let scalars = first.scalars.iter().map(|(_, ty)| ScalarArgument { bits: args.next(), bytes: ty.bytes() as u8 });
         let scalars: SmallVec<[ScalarArgument; 32]> = scalars.collect();
         let threads = threads.map(|count| count as u32);
-        for (first_block, blocks) in parts(blocks.map(|count| count as u32), device.info().limits.blocks) {
+        let grid = blocks.map(|count| count as u32);
+        for GridPart { first_block, blocks } in parts(grid, device.info().limits.blocks) {
             let launch = Launch { first_block, blocks, threads, shared_bytes, buffers: &buffers, scalars: &scalars };
             // SAFETY: these are the kernel's parameters, and lowering keeps it within its buffers.
             unsafe { kernel.launch(&launch) }.about(&first.label)?;
@@ -121,28 +128,89 @@ impl Kernels {
     }
 }
 
+/// The first form of each launch, as a position in [`Module::kernels`].
+fn usual_forms(module: &Module) -> impl Iterator<Item = usize> {
+    module.services.iter().filter_map(|service| match service {
+        Service::Launch { forms } => forms.first().copied(),
+        _ => None,
+    })
+}
+
+/// The first form that is allowed, and whose buffers are aligned as it asks; or else the last.
+fn choose_form(module: &Module, forms: &[usize], is_allowed: &[bool], places: &[BufferArgument]) -> usize {
+    for (&form, &is_allowed) in forms.iter().zip(is_allowed) {
+        let mut buffers = module.kernels[form].buffers.iter().zip(places);
+        let is_aligned =
+            buffers.all(|(buffer, place)| buffer.align == 0 || place.offset.is_multiple_of(buffer.align.into()));
+        if is_allowed && is_aligned {
+            return form;
+        }
+    }
+    forms[forms.len() - 1]
+}
+
+/// Has a device's driver compile kernels of its API, as one module.
+fn load(device: &dyn Device, kernels: &[&ir::Kernel], target: &Target) -> Result<Vec<Box<dyn Kernel>>> {
+    let info = device.info();
+    let missing_types: Vec<_> = info.missing_types.iter().copied().map(scalar_type).collect();
+    let cuda_capability = if kernels[0].api == DeviceApi::Cuda { cuda_capability(info, target)? } else { 0 };
+    let source = kernel_source(kernels, target, Capabilities { cuda_capability, missing_types: &missing_types })?;
+    ir::interrupt::check()?;
+    let names: Vec<&str> = source.names.iter().map(String::as_str).collect();
+    timed("driver", || device.load(&source.text, &names)).lift()
+}
+
+/// That of the card, which must have at least what the target names.
+fn cuda_capability(card: &DeviceInfo, target: &Target) -> Result<u32> {
+    let DeviceInfo { name, version: (major, minor), .. } = card;
+    let capability = major * 10 + minor;
+    match target.cuda_capability() {
+        Some(asked) if asked > capability => Err(error!(
+            Target,
+            "the target has cuda_capability_{asked}, but {name} has compute capability {major}.{minor}; leave it out"
+        )),
+        _ => Ok(capability),
+    }
+}
+
 /// Whether what is known of a kernel's blocks before launch is within the device's limits.
 fn may_fit(kernel: &ir::Kernel, device: &dyn Device) -> bool {
     let known = |expr: &ir::Expr| expr.as_i64().unwrap_or(0) as u64;
-    let ends = kernel
-        .shared
-        .iter()
-        .map(|array| known(&array.len).saturating_mul(array.ty.bytes() as u64).saturating_add(known(&array.offset)));
-    device.info().check_block(kernel.threads.map(|count| count.unwrap_or(1).into()), ends.max().unwrap_or(0)).is_ok()
+    let mut shared_bytes = 0;
+    for array in &kernel.shared {
+        let end = known(&array.len).saturating_mul(array.ty.bytes() as u64).saturating_add(known(&array.offset));
+        shared_bytes = shared_bytes.max(end);
+    }
+    let threads = kernel.threads.map(|count| count.unwrap_or(1).into());
+    device.info().check_block(threads, shared_bytes).is_ok()
 }
 
-/// Cuts a grid into parts of at most `most` blocks along each axis, each given by its first block and its size.
-fn parts(grid: [u32; 3], most: [u32; 3]) -> impl Iterator<Item = ([u32; 3], [u32; 3])> {
+/// As much of a grid as one launch can take.
+#[derive(Debug, PartialEq)]
+struct GridPart {
+    first_block: [u32; 3],
+    blocks: [u32; 3],
+}
+
+/// Cuts a grid into parts of at most `most` blocks along each axis.
+fn parts(grid: [u32; 3], most: [u32; 3]) -> impl Iterator<Item = GridPart> {
     let starts = move |axis: usize| (0..grid[axis]).step_by(most[axis] as usize);
-    let firsts = starts(2).flat_map(move |z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z])));
-    firsts.map(move |first| (first, [0, 1, 2].map(|axis| most[axis].min(grid[axis] - first[axis]))))
+    let corners = starts(2).flat_map(move |z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z])));
+    corners.map(move |first_block| GridPart {
+        first_block,
+        blocks: [0, 1, 2].map(|axis| most[axis].min(grid[axis] - first_block[axis])),
+    })
 }
 
 #[cfg(test)]
 mod tests {
+    use super::{GridPart, parts};
+
     #[test]
     fn a_large_grid_is_cut_into_parts() {
-        let parts: Vec<_> = super::parts([7, 70_000, 1], [i32::MAX as u32, 65_535, 65_535]).collect();
-        assert_eq!(parts, [([0, 0, 0], [7, 65_535, 1]), ([0, 65_535, 0], [7, 4465, 1])]);
+        let parts: Vec<_> = parts([7, 70_000, 1], [i32::MAX as u32, 65_535, 65_535]).collect();
+        let first = GridPart { first_block: [0, 0, 0], blocks: [7, 65_535, 1] };
+        let rest = GridPart { first_block: [0, 65_535, 0], blocks: [7, 4465, 1] };
+        assert_eq!(parts, [first, rest]);
     }
 }

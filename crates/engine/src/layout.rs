@@ -11,9 +11,9 @@ use kallitype_ir::{Field, Module, Result, Service};
 use kallitype_runtime::{Buffer, Dim, Dims, Strides, View, has_wide_gaps, strides_of, tighter_layouts};
 use smallvec::SmallVec;
 
-use crate::IntoCompilerError;
 use crate::admit::{self, title};
-use crate::backend::Code;
+use crate::convert::IntoCompilerError;
+use crate::gpu::Kernels;
 use crate::signature::{Signature, Slots};
 
 /// What a [`Service::MirrorArgument`] says of an argument that a device uses.
@@ -46,25 +46,29 @@ impl DeviceArgument {
 /// Changes the strides in `slots`, which have been admitted and stay so, and gives the copies that this calls for.
 pub(crate) fn tighten(
     signature: &Signature,
-    code: &Code,
+    arguments: &[DeviceArgument],
+    kernels: &Kernels,
     views: &[Arc<View>],
     slots: &mut Slots,
 ) -> Result<Vec<StandIn>> {
     let mut stand_ins = Vec::new();
-    for argument in &code.device_arguments {
+    for argument in arguments {
         let view = &views[argument.buffer];
         if !has_wide_gaps(view.dims()) {
             continue;
         }
         let buffer = &signature.module.buffers[argument.buffer];
-        let resident = view.resident_strides(|device| code.gpu.uses(device)).about(title(buffer))?;
+        let resident = view.resident_strides(|device| kernels.uses(device)).about(title(buffer))?;
         if resident == Some(strides_of(view.dims())) {
             continue;
         }
-        let tighter = tighter_layouts(view.dims()).into_iter().map(|dims| strides_of(&dims));
-        let mut choices = resident.into_iter().filter(|_| !argument.on_host).chain(tighter);
+        let mut candidates: Vec<Strides> = Vec::new();
+        if !argument.on_host {
+            candidates.extend(resident);
+        }
+        candidates.extend(tighter_layouts(view.dims()).iter().map(|dims| strides_of(dims)));
         let admit = |strides: Strides| Some((admitted(signature, argument, views, slots, &strides)?, strides));
-        let Some((tightened, strides)) = choices.find_map(admit) else { continue };
+        let Some((tightened, strides)) = candidates.into_iter().find_map(admit) else { continue };
         if argument.on_host {
             let dims: Dims = view.dims().iter().zip(strides).map(|(dim, stride)| Dim { stride, ..*dim }).collect();
             let copy = Buffer::with_dims(view.ty(), &dims).about(title(buffer))?.view();

@@ -1,19 +1,26 @@
-//! From a plan to results: lowers it, drives the back ends, checks each call's arguments and serves the running code.
+//! Runs what `compile` makes of a plan: checks each call's arguments, and serves the running code.
+//!
+//! A call goes down through these files:
+//!
+//! 1. `program` takes the arguments from the user's handles.
+//! 2. `executable` picks the `variant` of the code that `admit` finds them to suit, by its `signature`.
+//! 3. `context` enters the code, which calls back to allocate, to run parallel loops and to make requests.
+//! 4. `call` serves each request, through `gpu`, `mirror`, `memoize`, `external`, `print`, `save` or `recorder`.
 
 mod admit;
-mod backend;
 mod cache;
+mod call;
 mod chunked;
+mod code;
 mod context;
 mod convert;
-mod disk;
-mod dump;
+mod devices;
 mod embedded;
+mod exchange;
 mod executable;
 mod external;
 mod gpu;
 mod layout;
-mod lookup;
 mod memoize;
 mod mirror;
 mod once;
@@ -22,21 +29,21 @@ mod print;
 mod profile;
 mod program;
 mod query;
+mod recorder;
 mod save;
 mod signature;
 mod ticks;
+mod unwrap;
+mod variant;
 
-pub use backend::{device, drivers, lower, register_driver, release_cached_memory};
 pub use cache::ProgramCache;
 pub use chunked::{Chunked, Given, Need, Span};
-pub use convert::{IntoCompilerError, element_type, scalar_type, without_panic};
-pub use disk::compile_cached;
-pub use disk::{recall_tuning, remember_tuning};
+pub use convert::{IntoCompilerError, element_type, scalar_type};
+pub use devices::{device, drivers, register_driver, release_cached_memory};
 pub use embedded::{embed, embedded_contents};
-pub use executable::{Executable, compile, wrapping_plan};
+pub use executable::{Executable, compile};
 pub use external::{RawBuffer, RawDim, register_extern};
-pub use kallitype_llvm::search_first;
-pub use lookup::{Lookup, separate as separate_lookups};
+pub use kallitype_compile::{lower, recall_tuning, remember_tuning, search_first, without_panic};
 pub use memoize::{evict_memoized, set_memoization_limit};
 pub use outline::Outline;
 pub use print::{PrintHandler, set_print_handler};

@@ -8,8 +8,8 @@ use kallitype_ir::{Array, Result, Symbol};
 use kallitype_runtime::{Access, PerProcess, View, lock};
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use crate::IntoCompilerError;
-use crate::context::Exchange;
+use crate::convert::IntoCompilerError;
+use crate::exchange::Exchange;
 
 const DEFAULT_LIMIT: usize = 64 << 20;
 /// What an array costs beside its values.
@@ -27,7 +27,8 @@ struct Cache {
 struct Entry {
     owner: u64,
     eviction_key: Option<u64>,
-    used: u64,
+    /// On the cache's clock.
+    last_used: u64,
     bytes: usize,
     values: Arc<[View]>,
 }
@@ -51,7 +52,7 @@ pub fn evict_memoized(key: u64) {
 impl Cache {
     fn take(&mut self, identity: u128) -> Option<Entry> {
         let entry = self.entries.remove(&identity)?;
-        self.ages.remove(&entry.used);
+        self.ages.remove(&entry.last_used);
         self.bytes -= entry.bytes;
         Some(entry)
     }
@@ -62,7 +63,7 @@ impl Cache {
         self.clock += 1;
         self.bytes += entry.bytes;
         self.ages.insert(self.clock, identity);
-        self.entries.insert(identity, Entry { used: self.clock, ..entry });
+        self.entries.insert(identity, Entry { last_used: self.clock, ..entry });
         self.trim();
     }
 
@@ -83,7 +84,9 @@ impl Cache {
 
     fn forget(&mut self, unwanted: impl Fn(&Entry) -> bool) {
         let identities: Vec<_> = self.entries.iter().filter(|(_, entry)| unwanted(entry)).map(|(id, _)| *id).collect();
-        identities.into_iter().for_each(|identity| drop(self.take(identity)));
+        for identity in identities {
+            self.take(identity);
+        }
     }
 }
 
@@ -121,11 +124,13 @@ fn digest(input: &View) -> Result<u128> {
 }
 
 /// One pipeline's share of the cache, which goes when this does.
-pub(crate) struct Memoized(u64);
+pub(crate) struct Memoized {
+    owner: u64,
+}
 
 impl Memoized {
     pub fn new() -> Self {
-        Self(Symbol::unique_id())
+        Self { owner: Symbol::unique_id() }
     }
 
     /// `inputs` has the [`Digests`] of what the Func depends on.
@@ -140,14 +145,19 @@ impl Memoized {
         arrays: &[Array],
         mut args: Exchange,
     ) -> Result<()> {
-        let mut hasher = SipHasher13::new_with_keys(self.0, site as u64);
-        (0..keys).for_each(|_| hasher.write_u64(args.next()));
+        let mut hasher = SipHasher13::new_with_keys(self.owner, site as u64);
+        for _ in 0..keys {
+            hasher.write_u64(args.next());
+        }
         for digest in inputs {
             hasher.write_u128(digest?);
         }
         // SAFETY: by this function's contract.
         let views = arrays.iter().map(|array| unsafe { args.array(*array) }).collect::<Result<Vec<_>>>()?;
-        views.iter().flat_map(|view| view.dims()).for_each(|dim| (dim.min, dim.extent).hash(&mut hasher));
+        for dim in views.iter().flat_map(|view| view.dims()) {
+            hasher.write_i32(dim.min);
+            hasher.write_i32(dim.extent);
+        }
         let identity = hasher.finish128().as_u128();
         let known = lock(CACHE.get()).get(identity);
         for (view, known) in views.iter().zip(known.as_deref().unwrap_or_default()) {
@@ -160,14 +170,17 @@ impl Memoized {
     /// # Safety
     /// The arguments are as [`Service::Remember`](kallitype_ir::Service::Remember) describes.
     pub unsafe fn remember(&self, arrays: &[Array], evictable: bool, mut args: Exchange) -> Result<()> {
-        let identity = u128::from(args.next()) | u128::from(args.next()) << 64;
+        let low = u128::from(args.next());
+        let high = u128::from(args.next());
+        let identity = high << 64 | low;
         // SAFETY: by this function's contract.
         let views = arrays.iter().map(|array| unsafe { args.array(*array) }).collect::<Result<Vec<_>>>()?;
         let bytes = views.iter().map(|view| view.len() as usize * view.ty().bytes() + OVERHEAD).sum();
         let fits = bytes <= lock(CACHE.get()).limit;
         // With no memory to spare, the values are just computed again.
         if fits && let Ok(values) = views.iter().map(|view| view.copy()).collect() {
-            let entry = Entry { owner: self.0, eviction_key: evictable.then(|| args.next()), used: 0, bytes, values };
+            let eviction_key = evictable.then(|| args.next());
+            let entry = Entry { owner: self.owner, eviction_key, last_used: 0, bytes, values };
             lock(CACHE.get()).put(identity, entry);
         }
         Ok(())
@@ -176,6 +189,6 @@ impl Memoized {
 
 impl Drop for Memoized {
     fn drop(&mut self) {
-        lock(CACHE.get()).forget(|entry| entry.owner == self.0);
+        lock(CACHE.get()).forget(|entry| entry.owner == self.owner);
     }
 }

@@ -9,7 +9,9 @@ use kallitype_runtime::{
 };
 use smallvec::SmallVec;
 
-use crate::{IntoCompilerError, element_type};
+use crate::convert::{IntoCompilerError, element_type};
+
+/// One buffer of a call, as the host and the devices see it.
 
 pub(crate) struct Mirror<'a> {
     label: &'a str,
@@ -25,6 +27,7 @@ enum State {
     },
 }
 
+/// A buffer whose values may move between the host and devices.
 struct Shared {
     view: Arc<View>,
     /// Those that kernels use.
@@ -45,12 +48,12 @@ pub(crate) struct Mirrors<'a> {
 
 /// The buffers of one piece of work for a device, until it is queued.
 ///
-/// The tasks of a parallel loop may each write a part of one buffer. They take turns, so that each finds the memory
-/// that the one before it wrote.
+/// The tasks of a parallel loop may each write a part of one buffer. They queue their work under a lock, so that each
+/// finds the memory that the one before it wrote.
 pub(crate) struct Work<'a> {
     pub device: &'a Arc<dyn Device>,
     uses: SmallVec<[(&'a Shared, DeviceUse<'a>); 8]>,
-    _turn: MutexGuard<'a, ()>,
+    _queueing: MutexGuard<'a, ()>,
 }
 
 impl<'a> Mirrors<'a> {
@@ -65,7 +68,7 @@ impl<'a> Mirrors<'a> {
     }
 
     pub fn begin_work<'w>(&'w self, device: &'w Arc<dyn Device>) -> Work<'w> {
-        Work { device, uses: SmallVec::new(), _turn: lock(&self.queueing) }
+        Work { device, uses: SmallVec::new(), _queueing: lock(&self.queueing) }
     }
 
     /// After a failure, keeps what the device's memory happened to hold from passing for an output's values.
@@ -102,7 +105,8 @@ impl<'a> Mirror<'a> {
             let bytes = extents.iter().fold(ty.bytes() as u64, |bytes, &extent| bytes.saturating_mul(extent as u64));
             return Ok(Self { label, state: State::Resident { bytes, memory: OnceLock::new() } });
         }
-        let (ty, dims) = (element_type(ty), dense_dims(&extents, 0..extents.len()).lift()?);
+        let ty = element_type(ty);
+        let dims = dense_dims(&extents, 0..extents.len()).lift()?;
         let buffer = match host {
             // SAFETY: the caller vouches for the memory, and dropping a buffer does not touch it.
             Some(host) => unsafe { Buffer::from_raw(host, ty, &dims, false, None) },
@@ -133,11 +137,11 @@ impl Shared {
     }
 
     fn access(&self, write: bool) -> Access {
-        match write {
-            false => Access::Read,
-            true if self.is_blank.swap(false, Ordering::Relaxed) => Access::Overwrite,
-            true => Access::Write,
+        if !write {
+            return Access::Read;
         }
+        let was_blank = self.is_blank.swap(false, Ordering::Relaxed);
+        if was_blank { Access::Overwrite } else { Access::Write }
     }
 }
 

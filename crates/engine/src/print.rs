@@ -20,7 +20,9 @@ pub(crate) fn print_line(mut line: String) {
     let handler = lock(&HANDLER).clone();
     match handler {
         Some(handler) => handler(&line),
-        // A closed pipe is no reason to stop a pipeline.
-        None => drop(std::io::stdout().write_all(line.as_bytes())),
+        None => {
+            // A closed pipe is no reason to stop a pipeline.
+            let _ = std::io::stdout().write_all(line.as_bytes());
+        }
     }
 }

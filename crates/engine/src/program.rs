@@ -8,7 +8,9 @@ use kallitype_lang::plan::Plan;
 use kallitype_runtime::{Buffer, Dim, Dims, View, dense_dims};
 use smallvec::SmallVec;
 
-use crate::{Executable, IntoCompilerError, admit, compile, element_type};
+use crate::admit;
+use crate::convert::{IntoCompilerError, element_type};
+use crate::executable::{Executable, compile};
 
 pub type Scalars = SmallVec<[Value; 8]>;
 pub type Views = SmallVec<[Arc<View>; 8]>;
@@ -34,19 +36,17 @@ fn bound_view(input: &Input) -> Result<Arc<View>> {
 impl Program {
     /// `arguments` has a handle for each of the plan's parameters and inputs.
     pub fn compile(plan: &Plan, arguments: &Arguments, target: &Target) -> Result<Self> {
-        let params = plan.params.iter().map(|wanted| {
-            arguments.params.iter().find(|(param, _)| *param.symbol() == wanted.symbol).map(|(param, _)| param.clone())
-        });
-        let inputs = plan.inputs.iter().map(|wanted| {
-            arguments
-                .inputs
-                .iter()
-                .find(|entry| *entry.input.symbol() == wanted.symbol)
-                .map(|entry| entry.input.clone())
-        });
-        let (Some(params), Some(inputs)) = (params.collect(), inputs.collect()) else {
-            return Err(error!(Internal, "an argument of the plan has no handle"));
-        };
+        let no_handle = || error!(Internal, "an argument of the plan has no handle");
+        let mut params = Vec::new();
+        for wanted in &plan.params {
+            let mut handles = arguments.params.iter().map(|(param, _)| param);
+            params.push(handles.find(|param| *param.symbol() == wanted.symbol).ok_or_else(no_handle)?.clone());
+        }
+        let mut inputs = Vec::new();
+        for wanted in &plan.inputs {
+            let mut handles = arguments.inputs.iter().map(|entry| &entry.input);
+            inputs.push(handles.find(|input| *input.symbol() == wanted.symbol).ok_or_else(no_handle)?.clone());
+        }
         Ok(Self { executable: compile(plan, target)?, params, inputs })
     }
 
@@ -97,22 +97,26 @@ impl Program {
     /// Binds each unbound input to a new buffer that covers what computing `outputs` reads of it. Gives the shape
     /// that each output must have.
     pub fn infer_input_bounds(&self, outputs: &[Arc<View>]) -> Result<Vec<Dims>> {
-        let unbound: Vec<bool> = self.inputs.iter().map(|input| input.binding().is_none()).collect();
-        let view = |(input, unbound): (&Input, &bool)| match unbound {
-            true => {
-                Ok(Buffer::unallocated(element_type(input.ty()), &vec![Dim::default(); input.rank()]).lift()?.view())
+        let mut views = Views::new();
+        let mut unbound = Vec::new();
+        for (position, input) in self.inputs.iter().enumerate() {
+            if input.binding().is_some() {
+                views.push(bound_view(input)?);
+            } else {
+                let dims = vec![Dim::default(); input.rank()];
+                views.push(Buffer::unallocated(element_type(input.ty()), &dims).lift()?.view());
+                unbound.push(position);
             }
-            false => bound_view(input),
-        };
-        let views = self.inputs.iter().zip(&unbound).map(view).chain(outputs.iter().cloned().map(Ok));
-        let mut shapes = self.executable.answer_query(&self.scalars()?, &views.collect::<Result<Views>>()?)?;
-        let output_shapes = shapes.split_off(self.inputs.len());
-        for ((input, shape), _) in self.inputs.iter().zip(shapes).zip(unbound).filter(|(_, unbound)| *unbound) {
-            let buffer = Buffer::with_dims(element_type(input.ty()), &shape).about(input.name())?;
+        }
+        views.extend(outputs.iter().cloned());
+        let mut shapes = self.executable.answer_query(&self.scalars()?, &views)?;
+        for position in unbound {
+            let input = &self.inputs[position];
+            let buffer = Buffer::with_dims(element_type(input.ty()), &shapes[position]).about(input.name())?;
             buffer.set_name(input.name());
             input.bind(Some(Arc::new(buffer)));
         }
-        Ok(output_shapes)
+        Ok(shapes.split_off(self.inputs.len()))
     }
 }
 
@@ -153,9 +157,10 @@ impl Callable {
     /// The list has every parameter and every input that is not embedded, and may have others.
     pub fn new(program: Arc<Program>, parameters: Vec<Parameter>) -> Result<Self> {
         let position = |symbol| parameters.iter().position(|parameter| parameter.symbol() == symbol);
-        if let Some((_, twice)) = parameters.iter().enumerate().find(|(at, each)| position(each.symbol()) != Some(*at))
-        {
-            return Err(error!(Argument, "{} is in the list of arguments twice", twice.symbol()));
+        for (at, parameter) in parameters.iter().enumerate() {
+            if position(parameter.symbol()) != Some(at) {
+                return Err(error!(Argument, "{} is in the list of arguments twice", parameter.symbol()));
+            }
         }
         let listed = |symbol, location| {
             let missing = || error!(Argument, "the pipeline uses {symbol}, which is not in the list of arguments");
@@ -163,12 +168,17 @@ impl Callable {
         };
         let scalars =
             program.params.iter().map(|param| listed(param.symbol(), param.location())).collect::<Result<_>>()?;
-        let inputs = program.inputs.iter().map(|input| match input.is_embedded() {
-            true => Ok(position(input.symbol())),
-            false => listed(input.symbol(), input.location()).map(Some),
-        });
-        let outputs = (parameters.len()..).take(program.executable.outputs().len()).map(|at| Ok(Some(at)));
-        let buffers = inputs.chain(outputs).collect::<Result<_>>()?;
+        let mut buffers = Vec::new();
+        for input in &program.inputs {
+            if input.is_embedded() {
+                buffers.push(position(input.symbol()));
+            } else {
+                buffers.push(Some(listed(input.symbol(), input.location())?));
+            }
+        }
+        for output in 0..program.executable.outputs().len() {
+            buffers.push(Some(parameters.len() + output));
+        }
         Ok(Self { program, parameters, scalars, buffers })
     }
 
@@ -185,7 +195,8 @@ impl Callable {
         let executable = &self.program.executable;
         admit::check_count("arguments", self.parameters.len() + executable.outputs().len(), arguments.len())?;
         // Plain loops, because collecting results costs a small call a tenth of its time.
-        let (mut scalars, mut views) = (Scalars::new(), Views::new());
+        let mut scalars = Scalars::new();
+        let mut views = Views::new();
         for &at in &self.scalars {
             let Argument::Scalar(value) = arguments[at] else {
                 return Err(error!(Argument, "the parameter {} was given a buffer", self.parameters[at].symbol()));

@@ -1,11 +1,11 @@
 //! Bounds queries: the shapes that buffers must have for a pipeline to accept them.
 
-use kallitype_ir::{BufferArgument, Field, Result, Value};
+use kallitype_ir::{BufferArgument, Constraint, Field, Result, Value};
 use kallitype_runtime::{Dim, Dims};
 use smallvec::{SmallVec, smallvec};
 
 use crate::admit::refuse;
-use crate::signature::{Demands, Signature, slots};
+use crate::signature::{Demands, FieldDemand, Signature, slots};
 
 /// Demands can mention the shapes that they decide, so the answer is found by repetition. Should that not settle,
 /// the last attempt stands, and the pipeline says what is wrong with it when called.
@@ -25,7 +25,10 @@ pub(crate) fn solve(
     for _ in 0..MOST_ROUNDS {
         let demands = signature.evaluate(&slots(scalars, shapes.iter().map(|dims| &dims[..])), &mut registers)?;
         let mut settled = true;
-        for (index, buffer) in signature.module.buffers.iter().enumerate().filter(|(index, _)| is_open(*index)) {
+        for (index, buffer) in signature.module.buffers.iter().enumerate() {
+            if !is_open(index) {
+                continue;
+            }
             let tile = index.checked_sub(first_tiled).map(|output| &tiles[output][..]);
             let shape = meet_demands(&demands, index, buffer, &shapes[index], tile.unwrap_or_default())?;
             settled &= shape == shapes[index];
@@ -38,6 +41,7 @@ pub(crate) fn solve(
     Ok(false)
 }
 
+/// One round for the buffer at `index`: its `old` shape, changed to what is demanded given the old shapes.
 fn meet_demands(
     demands: &Demands<'_>,
     index: usize,
@@ -50,42 +54,46 @@ fn meet_demands(
             .map_err(|_| refuse(buffer, format!("would need a shape past 32 bits, with a bound of {value}")))
     };
     let mut shape = Dims::from(old);
-    for (dim, needed) in shape.iter_mut().zip(demands.required(index).into_iter().flatten()) {
+    for (dim, needed) in shape.iter_mut().zip(demands.required(index)) {
         let (mut min, mut max) = needed.into_inner();
         if buffer.is_output {
-            (min, max) = (min.min(dim.min.into()), max.max(dim.max()));
+            min = min.min(dim.min.into());
+            max = max.max(dim.max());
         }
-        (dim.min, dim.extent) = (narrow(min)?, narrow(max.saturating_sub(min).saturating_add(1))?);
+        dim.min = narrow(min)?;
+        dim.extent = narrow(max.saturating_sub(min).saturating_add(1))?;
     }
     for (dim, &tile) in shape.iter_mut().zip(tile) {
-        let (extent, tile) = (i64::from(dim.extent), i64::from(tile));
-        dim.extent = narrow((extent + tile - 1) / tile * tile)?;
+        let tile = i64::from(tile);
+        dim.extent = narrow((i64::from(dim.extent) + tile - 1) / tile * tile)?;
     }
+
     // Constraints were evaluated on the old shape. One that held there may still hold, so it waits a round.
-    let grew = shape.iter().zip(old).any(|(new, old)| (new.min, new.extent) != (old.min, old.extent));
-    let mut fixed: SmallVec<[bool; 8]> = smallvec![false; shape.len()];
-    for ((dim, field, value), constraint) in demands.constraints(index).zip(&buffer.constraints) {
-        let waits = grew && constraint.value.mentions(buffer.dims[dim].field(field));
-        match field {
-            Field::Stride => (shape[dim].stride, fixed[dim]) = (value, true),
-            _ if waits => {}
-            Field::Min => {
-                let max = shape[dim].max();
-                shape[dim].min = narrow(value)?;
-                shape[dim].extent = narrow((max - value + 1).max(shape[dim].extent.into()))?;
-            }
-            Field::Extent => {}
+    let grew = shape.iter().zip(old).any(|(new, old)| new.min != old.min || new.extent != old.extent);
+    let must_wait = |constraint: &Constraint| {
+        grew && constraint.value.mentions(buffer.dims[constraint.dim].field(constraint.field))
+    };
+    let mut has_fixed_stride: SmallVec<[bool; 8]> = smallvec![false; shape.len()];
+    for (FieldDemand { dim, field, value }, constraint) in demands.constraints(index).zip(&buffer.constraints) {
+        if field == Field::Stride {
+            shape[dim].stride = value;
+            has_fixed_stride[dim] = true;
+        } else if field == Field::Min && !must_wait(constraint) {
+            let max = shape[dim].max();
+            shape[dim].min = narrow(value)?;
+            shape[dim].extent = narrow((max - value + 1).max(shape[dim].extent.into()))?;
         }
     }
-    for ((dim, field, value), constraint) in demands.constraints(index).zip(&buffer.constraints) {
-        if field == Field::Extent && !(grew && constraint.value.mentions(&buffer.dims[dim].extent)) {
+    // Extents go last, because moving a min changes one.
+    for (FieldDemand { dim, field, value }, constraint) in demands.constraints(index).zip(&buffer.constraints) {
+        if field == Field::Extent && !must_wait(constraint) {
             shape[dim].extent = narrow(value.max(0))?;
         }
     }
     for dim in &shape {
         narrow(dim.max() + 1)?;
     }
-    choose_strides(&mut shape, &fixed);
+    choose_strides(&mut shape, &has_fixed_stride);
     Ok(shape)
 }
 

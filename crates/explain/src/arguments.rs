@@ -1,13 +1,12 @@
 //! Chooses the sizes and parameters that the figures are for, and says where each came from.
 
-use kallitype_engine::{Profile, bound_buffer};
-use kallitype_ir::{Result, Value, error};
+use kallitype_engine::{Outline, Profile, bound_buffer};
+use kallitype_ir::{Result, Type, Value, error};
 use kallitype_lang::algorithm::{InputEntry, Param};
 use kallitype_runtime::{Dim, Dims};
 
-use crate::Subject;
-use crate::figures::Figures;
 use crate::html::{Text, extents, put};
+use crate::subject::Subject;
 
 /// The extents of an output about which nothing is known. Further dimensions get one.
 const GUESS: [i32; 3] = [1024, 1024, 3];
@@ -21,9 +20,20 @@ pub enum Origin {
 }
 
 pub struct Arguments {
-    pub scalars: Vec<(Value, Origin)>,
+    pub scalars: Vec<Scalar>,
     /// The inputs, and then each value of each output.
-    pub shapes: Vec<(Dims, Origin)>,
+    pub shapes: Vec<Shape>,
+}
+
+pub struct Scalar {
+    pub value: Value,
+    pub origin: Origin,
+}
+
+#[derive(Clone)]
+pub struct Shape {
+    pub dims: Dims,
+    pub origin: Origin,
 }
 
 impl Arguments {
@@ -32,26 +42,28 @@ impl Arguments {
         let Subject { checked, sizes, run, .. } = subject;
         let has_sizes = |dims: &Dims| sizes.is_none_or(|sizes| dims.iter().map(|dim| &dim.extent).eq(sizes));
         if let Some(run) = run.filter(|run| run.shapes.last().is_some_and(has_sizes)) {
-            let scalars = run.scalars.iter().map(|value| (*value, Origin::Profiled)).collect();
-            let shapes = run.shapes.iter().map(|dims| (dims.clone(), Origin::Profiled)).collect();
+            let origin = Origin::Profiled;
+            let scalars = run.scalars.iter().map(|&value| Scalar { value, origin }).collect();
+            let shapes = run.shapes.iter().map(|dims| Shape { dims: dims.clone(), origin }).collect();
             return Ok((Self { scalars, shapes }, Some(&run.profile)));
         }
-        let known: Vec<_> = checked.arguments.inputs.iter().map(known_shape).collect();
+        let known_inputs: Vec<_> = checked.arguments.inputs.iter().map(known_shape).collect();
         let mut outputs = Vec::new();
         for (index, output) in checked.plan.outputs.iter().enumerate() {
-            outputs.extend(std::iter::repeat_n(output_shape(subject, index, &known)?, output.buffers.len()));
+            outputs.extend(std::iter::repeat_n(output_shape(subject, index, &known_inputs)?, output.buffers.len()));
         }
-        // A boundary condition needs some shape to start from.
-        let like_output =
-            |rank| shape((0..rank).map(|dim| (0, outputs[0].0.get(dim).map_or(guess(dim), |it| it.extent.into()))));
-        let inputs = known.into_iter().zip(&checked.plan.inputs);
-        let inputs =
-            inputs.map(|(known, input)| known.unwrap_or_else(|| (like_output(input.dims.len()), Origin::Assumed)));
+        // A boundary condition needs some shape to start from, so an unknown input is taken to be like the output.
+        let like_output = |dim: usize| (0, outputs[0].dims.get(dim).map_or(guess(dim), |own| own.extent.into()));
+        let mut shapes = Vec::new();
+        for (known, input) in known_inputs.into_iter().zip(&checked.plan.inputs) {
+            shapes.push(known.unwrap_or_else(|| dense((0..input.dims.len()).map(like_output), Origin::Assumed)));
+        }
+        shapes.extend(outputs);
         let scalars = checked.arguments.params.iter().map(|(param, _)| scalar(param)).collect();
-        Ok((Self { scalars, shapes: inputs.chain(outputs.iter().cloned()).collect() }, None))
+        Ok((Self { scalars, shapes }, None))
     }
 
-    pub fn table(&self, figures: &Figures) -> String {
+    pub fn table(&self, outline: &Outline) -> String {
         let mut html = String::from("<h3>The figures are for these arguments</h3><table class=arguments>");
         let mut row = |name: &str, ty: String, value: String, origin: Origin| {
             let (class, origin) = match origin {
@@ -62,13 +74,12 @@ impl Arguments {
             };
             put!(html, "<tr><th>{}<td class=quiet>{ty}<td>{value}<td class={class}>{origin}", Text(name));
         };
-        let outline = &figures.outline;
-        for ((buffer, dims), (_, origin)) in outline.module.buffers.iter().zip(&outline.shapes).zip(&self.shapes) {
+        for ((buffer, dims), shape) in outline.module.buffers.iter().zip(&outline.shapes).zip(&self.shapes) {
             let sizes: Vec<_> = dims.iter().map(|dim| dim.extent.into()).collect();
-            row(buffer.symbol.name(), buffer.ty.to_string(), extents(&sizes), *origin);
+            row(buffer.symbol.name(), buffer.ty.to_string(), extents(&sizes), shape.origin);
         }
         for (position, (scalar, slot)) in outline.module.scalars.iter().zip(&outline.slots).enumerate() {
-            let origin = self.scalars.get(position).map_or(Origin::Assumed, |(_, origin)| *origin);
+            let origin = self.scalars.get(position).map_or(Origin::Assumed, |scalar| scalar.origin);
             row(scalar.symbol.name(), scalar.ty.to_string(), Value::from_slot(scalar.ty, *slot).show(), origin);
         }
         html + "</table>"
@@ -79,28 +90,36 @@ fn guess(dim: usize) -> i64 {
     GUESS.get(dim).copied().unwrap_or(1).into()
 }
 
-fn shape(ranges: impl IntoIterator<Item = (i64, i64)>) -> Dims {
+/// `ranges` has the min and extent of each dimension.
+fn dense(ranges: impl IntoIterator<Item = (i64, i64)>, origin: Origin) -> Shape {
+    let mut dims = Dims::new();
     let mut stride = 1i64;
-    let dim = |(min, extent): (i64, i64)| {
-        let next = stride.saturating_mul(extent);
-        Dim { min: min as i32, extent: extent as i32, stride: std::mem::replace(&mut stride, next) }
-    };
-    ranges.into_iter().map(dim).collect()
+    for (min, extent) in ranges {
+        dims.push(Dim { min: min as i32, extent: extent as i32, stride });
+        stride = stride.saturating_mul(extent);
+    }
+    Shape { dims, origin }
 }
 
-fn scalar(param: &Param) -> (Value, Origin) {
-    let known = param.value().map(|value| (value, Origin::Given));
-    let one = (Value::int(kallitype_ir::Type::I32, 1).cast(param.ty()), Origin::Assumed);
-    known.or(param.estimate().map(|value| (value, Origin::Estimated))).unwrap_or(one)
+fn scalar(param: &Param) -> Scalar {
+    if let Some(value) = param.value() {
+        Scalar { value, origin: Origin::Given }
+    } else if let Some(value) = param.estimate() {
+        Scalar { value, origin: Origin::Estimated }
+    } else {
+        Scalar { value: Value::int(Type::I32, 1).cast(param.ty()), origin: Origin::Assumed }
+    }
 }
 
-fn known_shape(entry: &InputEntry) -> Option<(Dims, Origin)> {
-    let bound = bound_buffer(&entry.input).map(|buffer| (buffer.view().dims().into(), Origin::Given));
-    let estimates: Option<Vec<_>> = entry.input.shape().estimates().into_iter().collect();
-    bound.or(estimates.map(|ranges| (shape(ranges), Origin::Estimated)))
+fn known_shape(entry: &InputEntry) -> Option<Shape> {
+    if let Some(buffer) = bound_buffer(&entry.input) {
+        return Some(Shape { dims: buffer.view().dims().into(), origin: Origin::Given });
+    }
+    let estimates: Vec<_> = entry.input.shape().estimates().into_iter().collect::<Option<_>>()?;
+    Some(dense(estimates, Origin::Estimated))
 }
 
-fn output_shape(subject: Subject<'_>, index: usize, inputs: &[Option<(Dims, Origin)>]) -> Result<(Dims, Origin)> {
+fn output_shape(subject: Subject<'_>, index: usize, inputs: &[Option<Shape>]) -> Result<Shape> {
     let plan = &subject.checked.plan;
     let func = &plan.funcs[plan.outputs[index].func.0];
     let rank = func.args.len();
@@ -108,15 +127,15 @@ fn output_shape(subject: Subject<'_>, index: usize, inputs: &[Option<(Dims, Orig
         if sizes.len() != rank || sizes.iter().any(|size| *size < 1) {
             return Err(error!(Argument, "{} needs {rank} positive sizes, not {sizes:?}", func.symbol));
         }
-        return Ok((shape(sizes.iter().map(|size| (0, (*size).into()))), Origin::Given));
+        return Ok(dense(sizes.iter().map(|size| (0, (*size).into())), Origin::Given));
     }
     let estimate = |dim: usize| {
         let bound = &func.bounds[dim];
         subject.checked.estimates[index][dim]
             .or_else(|| Some((bound.min.as_ref()?.as_i64()?, bound.extent.as_ref()?.as_i64()?)))
     };
-    let like = inputs.iter().flatten().map(|(dims, _)| dims).find(|dims| dims.len() == rank);
-    let assumed = |dim: usize| (0, like.map_or(guess(dim), |dims| dims[dim].extent.max(1).into()));
+    let similar_input = inputs.iter().flatten().map(|shape| &shape.dims).find(|dims| dims.len() == rank);
+    let assumed = |dim: usize| (0, similar_input.map_or(guess(dim), |dims| dims[dim].extent.max(1).into()));
     let origin = if (0..rank).all(|dim| estimate(dim).is_some()) { Origin::Estimated } else { Origin::Assumed };
-    Ok((shape((0..rank).map(|dim| estimate(dim).unwrap_or_else(|| assumed(dim)))), origin))
+    Ok(dense((0..rank).map(|dim| estimate(dim).unwrap_or_else(|| assumed(dim))), origin))
 }

@@ -25,13 +25,27 @@ pub struct FuncFigures {
     pub bytes: f64,
 }
 
+/// One definition of one Func, as positions in the plan.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DefinitionId {
+    pub func: usize,
+    /// Zero for the pure definition.
+    pub index: usize,
+}
+
+/// A call of an inlined Func.
+struct InlinedCall {
+    func: usize,
+    coordinates: Vec<Expr>,
+}
+
 pub struct Figures {
     pub outline: Outline,
     pub survey: Survey,
     /// In the plan's order.
     pub funcs: Vec<FuncFigures>,
-    /// The Func and the definition that each print stands for.
-    marks: FxHashMap<String, (usize, usize)>,
+    /// By the text that is printed for each of its points.
+    marks: FxHashMap<String, DefinitionId>,
 }
 
 impl Figures {
@@ -41,7 +55,8 @@ impl Figures {
         let count_plain = |keeps_inlined| Self::count(plain(plan, keeps_inlined), target, arguments);
         let plain = count_plain(false).or_else(|_| count_plain(true))?;
         for (own, least) in figures.funcs.iter_mut().zip(plain.funcs) {
-            (own.needed, own.extents) = (least.computed, least.extents);
+            own.needed = least.computed;
+            own.extents = least.extents;
         }
         Ok(figures)
     }
@@ -51,7 +66,7 @@ impl Figures {
         let mut figures = Self::count(plan.clone(), target, arguments)?;
         // As in a call, tails are guarded if the output is smaller than a tile.
         let mut outputs = figures.outline.shapes.iter().zip(&arguments.shapes).skip(plan.inputs.len());
-        if outputs.any(|(has, (asked, _))| has.iter().zip(asked).any(|(has, asked)| has.extent > asked.extent))
+        if outputs.any(|(has, asked)| has.iter().zip(&asked.dims).any(|(has, asked)| has.extent > asked.extent))
             && let Some(guarded) = plan.with_guarded_tails()
         {
             figures = Self::count(guarded, target, arguments)?;
@@ -62,89 +77,80 @@ impl Figures {
 
     /// Over the Funcs that are not inlined, the points computed for each that is needed.
     pub fn recomputation(&self) -> Option<f64> {
-        let stored = self.outline.owners.values().collect::<FxHashSet<_>>().into_iter().map(|func| &self.funcs[func.0]);
-        let (computed, needed) = stored.fold((0.0, 0.0), |(a, b), func| (a + func.computed, b + func.needed));
+        let stored: FxHashSet<&FuncId> = self.outline.owners.values().collect();
+        let computed: f64 = stored.iter().map(|func| self.funcs[func.0].computed).sum();
+        let needed: f64 = stored.iter().map(|func| self.funcs[func.0].needed).sum();
         (needed > 0.0).then(|| computed / needed)
     }
 
-    /// The Func and the definition of which a line computes one point.
-    pub fn point(&self, line: &Line) -> Option<(usize, usize)> {
+    /// The definition of which a line computes one point.
+    pub fn point(&self, line: &Line) -> Option<DefinitionId> {
         let What::Request(Service::Print { message, .. }) = &line.what else { return None };
         let [Piece::Text(text)] = &message[..] else { return None };
         self.marks.get(text).copied()
     }
 
     fn count(mut plan: Plan, target: &Target, arguments: &Arguments) -> Result<Self> {
-        let mut marks = FxHashMap::default();
-        for (id, func) in plan.funcs.iter_mut().enumerate().filter(|(_, func)| !func.inlined) {
-            for (index, definition) in func.definitions.iter_mut().enumerate() {
-                let text = format!("\0{id} {index}");
-                let mark =
-                    Expr::new(Type::BOOL, Op::Print([Piece::Text(text.clone())].into()), [true; 2].map(Expr::bool));
-                definition.predicate =
-                    Some(definition.predicate.iter().fold(mark, |a, b| Expr::binary(Op::And, &a, b)));
-                marks.insert(text, (id, index));
-            }
-        }
-        let scalars = arguments.scalars.iter().map(|(value, _)| *value).collect();
-        let shapes = arguments.shapes.iter().map(|(dims, _)| dims.clone()).collect();
-        let is_open = |index: usize| index >= plan.inputs.len() || arguments.shapes[index].1 == Origin::Assumed;
+        let marks = mark_points(&mut plan);
+        let scalars = arguments.scalars.iter().map(|scalar| scalar.value).collect();
+        let shapes = arguments.shapes.iter().map(|shape| shape.dims.clone()).collect();
+        let is_open = |index: usize| index >= plan.inputs.len() || arguments.shapes[index].origin == Origin::Assumed;
         let outline = Outline::of(&plan, target, scalars, shapes, is_open)?;
         let mut figures = Self { survey: Survey::of(&outline), outline, funcs: Vec::new(), marks };
+        figures.funcs = figures.tally(plan.funcs.len());
+        Ok(figures)
+    }
 
-        let (mut funcs, mut largest) = (vec![FuncFigures::default(); plan.funcs.len()], FxHashMap::<_, f64>::default());
-        for line in figures.survey.lines.iter().filter(|line| line.runs > 0.0) {
-            if let Some((func, _)) = figures.point(line) {
-                funcs[func].computed += line.runs;
+    /// Adds up the survey's lines for each Func.
+    fn tally(&self, func_count: usize) -> Vec<FuncFigures> {
+        let owners = &self.outline.owners;
+        let mut funcs = vec![FuncFigures::default(); func_count];
+        let mut largest_bytes: FxHashMap<&Symbol, f64> = FxHashMap::default();
+        for line in self.survey.lines.iter().filter(|line| line.runs > 0.0) {
+            if let Some(definition) = self.point(line) {
+                funcs[definition.func].computed += line.runs;
             } else if let What::Allocate { buffer, ty } = &line.what {
-                let bytes = line.extents.iter().fold(ty.bytes() as f64, |bytes, extent| bytes * *extent as f64);
-                largest.entry(buffer).and_modify(|most| *most = most.max(bytes)).or_insert(bytes);
-                funcs[figures.outline.owners[buffer].0].extents = Some(line.extents.clone());
+                let largest = largest_bytes.entry(buffer).or_default();
+                *largest = largest.max(line.bytes_of(*ty));
+                funcs[owners[buffer].0].extents = Some(line.extents.clone());
             }
         }
-        largest.into_iter().for_each(|(buffer, bytes)| funcs[figures.outline.owners[buffer].0].bytes += bytes);
-        for (buffer, dims) in figures.outline.module.buffers.iter().zip(&figures.outline.shapes) {
-            if let Some(func) = figures.outline.owners.get(&buffer.symbol) {
+        for (buffer, bytes) in largest_bytes {
+            funcs[owners[buffer].0].bytes += bytes;
+        }
+        for (buffer, dims) in self.outline.module.buffers.iter().zip(&self.outline.shapes) {
+            if let Some(func) = owners.get(&buffer.symbol) {
                 funcs[func.0].extents = Some(dims.iter().map(|dim| dim.extent.into()).collect());
             }
         }
-        figures.funcs = funcs;
-        Ok(figures)
+        funcs
     }
 
     /// An inlined Func is computed once for each distinct place that a point of its consumer calls it at.
     fn count_inlined(&mut self, plan: &Plan) {
         let inlined = plan.funcs.iter().enumerate().filter(|(_, func)| func.inlined);
         let inlined: FxHashMap<&Symbol, usize> = inlined.map(|(id, func)| (&func.symbol, id)).collect();
-        let mut points = BTreeMap::<_, f64>::new();
+        let mut points: BTreeMap<DefinitionId, f64> = BTreeMap::new();
         for line in &self.survey.lines {
-            self.point(line).into_iter().for_each(|point| *points.entry(point).or_default() += line.runs);
-        }
-        let calls = |definition: &plan::Definition| {
-            let (mut calls, mut seen) = (Vec::new(), ExprSet::default());
-            for expr in definition.exprs() {
-                expr.visit_unseen(&mut seen, |node| {
-                    if let (Op::Call { callee, .. }, at) = node.parts() {
-                        calls.extend(inlined.get(callee).map(|id| (*id, at.to_vec())));
-                    }
-                    node.has(Traits::READ)
-                });
+            if let Some(definition) = self.point(line) {
+                *points.entry(definition).or_default() += line.runs;
             }
-            calls
-        };
-        let mut arith = Simplifier::new(false);
-        for ((func, definition), runs) in points {
-            let mut pending = BTreeMap::<usize, FxHashSet<Vec<Expr>>>::new();
-            let own = calls(&plan.funcs[func].definitions[definition]);
-            own.into_iter()
-                .for_each(|(id, at)| _ = pending.entry(id).or_default().insert(arith.substitute_all(&at, &[])));
+        }
+        let mut simplifier = Simplifier::new(false);
+        for (definition, runs) in points {
+            // The places that each Func is called at. Consumers come later in a plan, and so are taken first.
+            let mut pending: BTreeMap<usize, FxHashSet<Vec<Expr>>> = BTreeMap::new();
+            for call in inlined_calls(&plan.funcs[definition.func].definitions[definition.index], &inlined) {
+                pending.entry(call.func).or_default().insert(simplifier.substitute_all(&call.coordinates, &[]));
+            }
             while let Some((id, places)) = pending.pop_last() {
+                let func = &plan.funcs[id];
                 self.funcs[id].computed += runs * places.len() as f64;
-                for (callee, at) in calls(&plan.funcs[id].definitions[0]) {
+                for call in inlined_calls(&func.definitions[0], &inlined) {
                     for place in &places {
-                        let values = plan.funcs[id].args.iter().cloned().zip(place.iter().cloned()).collect();
-                        let moved = at.iter().map(|coordinate| arith.simplify(&coordinate.substitute(&values)));
-                        pending.entry(callee).or_default().insert(moved.collect());
+                        let values = func.args.iter().cloned().zip(place.iter().cloned()).collect();
+                        let moved = call.coordinates.iter().map(|at| simplifier.simplify(&at.substitute(&values)));
+                        pending.entry(call.func).or_default().insert(moved.collect());
                     }
                 }
             }
@@ -152,23 +158,66 @@ impl Figures {
     }
 }
 
+/// Makes each point of each Func that is not inlined print a text, and gives the definition that each text stands for.
+fn mark_points(plan: &mut Plan) -> FxHashMap<String, DefinitionId> {
+    let mut marks = FxHashMap::default();
+    for (id, func) in plan.funcs.iter_mut().enumerate().filter(|(_, func)| !func.inlined) {
+        for (index, definition) in func.definitions.iter_mut().enumerate() {
+            let text = format!("\0{id} {index}");
+            let print = Op::Print([Piece::Text(text.clone())].into());
+            let mark = Expr::new(Type::BOOL, print, [Expr::bool(true), Expr::bool(true)]);
+            definition.predicate = Some(match &definition.predicate {
+                Some(predicate) => Expr::binary(Op::And, &mark, predicate),
+                None => mark,
+            });
+            marks.insert(text, DefinitionId { func: id, index });
+        }
+    }
+    marks
+}
+
+/// `inlined` has the position in the plan of each inlined Func.
+fn inlined_calls(definition: &plan::Definition, inlined: &FxHashMap<&Symbol, usize>) -> Vec<InlinedCall> {
+    let mut calls = Vec::new();
+    let mut seen = ExprSet::default();
+    for expr in definition.exprs() {
+        expr.visit_unseen(&mut seen, |node| {
+            if let (Op::Call { callee, .. }, coordinates) = node.parts()
+                && let Some(&func) = inlined.get(callee)
+            {
+                calls.push(InlinedCall { func, coordinates: coordinates.to_vec() });
+            }
+            node.has(Traits::READ)
+        });
+    }
+    calls
+}
+
 /// The same algorithm with each Func computed at the root, and nothing else scheduled.
 fn plain(plan: &Plan, keeps_inlined: bool) -> Plan {
     let mut plain = Plan { stages: Vec::new(), root: Level::default(), ..plan.clone() };
-    for (id, func) in plain.funcs.iter_mut().enumerate().filter(|(_, func)| !(keeps_inlined && func.inlined)) {
+    for (id, func) in plain.funcs.iter_mut().enumerate() {
+        if keeps_inlined && func.inlined {
+            continue;
+        }
         // An alignment, even of one, keeps rows from being padded.
         let alignment = Some(Expr::int(Type::I32, 1));
         let storage = |dim| StorageDim { dim, alignment: alignment.clone(), bound: None, fold: None, location: None };
-        (func.storage, func.bounds) = (0..func.args.len()).map(|dim| (storage(dim), Bound::default())).unzip();
-        (func.inlined, func.asynchronous, func.memoize) = (false, false, None);
+        func.storage = (0..func.args.len()).map(storage).collect();
+        func.bounds = vec![Bound::default(); func.args.len()];
+        func.inlined = false;
+        func.asynchronous = false;
+        func.memoize = None;
         plain.root.computed.push(FuncId(id));
-        plain.root.body.extend(func.external.as_ref().map(|_| Node::External(FuncId(id))));
-        for (definition, plan::Definition { roots, .. }) in func.definitions.iter().enumerate() {
-            let stage = StageId(plain.stages.len());
+        if func.external.is_some() {
+            plain.root.body.push(Node::External(FuncId(id)));
+        }
+        for (index, definition) in func.definitions.iter().enumerate() {
+            plain.root.body.push(serial_nest(StageId(plain.stages.len()), definition));
             plain.stages.push(Stage {
                 func: FuncId(id),
-                definition,
-                axes: vec![String::new(); roots.len() + 1],
+                definition: index,
+                axes: vec![String::new(); definition.roots.len() + 1],
                 splits: Vec::new(),
                 automatic_tails: Vec::new(),
                 output_tails: Vec::new(),
@@ -176,23 +225,31 @@ fn plain(plan: &Plan, keeps_inlined: bool) -> Plan {
                 contended: false,
                 prefetches: Vec::new(),
             });
-            // The bounds of a reduction may mention the pure variables, so it goes inside them.
-            let mut axes: Vec<usize> = (0..roots.len()).collect();
-            axes.sort_by_key(|axis| matches!(roots[*axis].domain, plan::Domain::Pure(_)));
-            plain.root.body.push(axes.into_iter().chain([roots.len()]).fold(Node::Point(stage), |inner, axis| {
-                Node::Loop(plan::Loop {
-                    axes: vec![(stage, AxisId(axis))],
-                    kind: LoopKind::Serial,
-                    partition: Partition::Never,
-                    align: Default::default(),
-                    location: None,
-                    inside: Level { body: vec![inner], ..Level::default() },
-                })
-            }));
         }
     }
     let is_intermediate = |func: &FuncId| plan.outputs.iter().all(|output| output.func != *func);
     plain.root.stored = plain.root.computed.iter().copied().filter(is_intermediate).collect();
     plain.root.allocated = plain.root.stored.clone();
     plain
+}
+
+/// A serial loop for each variable of a definition, inside its outermost axis.
+fn serial_nest(stage: StageId, definition: &plan::Definition) -> Node {
+    let outermost = definition.roots.len();
+    // The bounds of a reduction may mention the pure variables, so it goes inside them.
+    let mut axes: Vec<usize> = (0..outermost).collect();
+    axes.sort_by_key(|axis| matches!(definition.roots[*axis].domain, plan::Domain::Pure(_)));
+    axes.push(outermost);
+    let mut nest = Node::Point(stage);
+    for axis in axes {
+        nest = Node::Loop(plan::Loop {
+            axes: vec![(stage, AxisId(axis))],
+            kind: LoopKind::Serial,
+            partition: Partition::Never,
+            align: Default::default(),
+            location: None,
+            inside: Level { body: vec![nest], ..Level::default() },
+        });
+    }
+    nest
 }

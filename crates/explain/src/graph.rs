@@ -11,8 +11,85 @@ const ROW_GAP: f64 = 12.0;
 const COLUMN_GAP: f64 = 40.0;
 const MARGIN: f64 = 16.0;
 const PADDING: f64 = 10.0;
+const LEAST_TEXT_WIDTH: f64 = 40.0;
+const ARROW_LENGTH: f64 = 6.0;
 /// The widths of a letter of the monospaced font, in a box's first line and its second.
-const LETTER: [f64; 2] = [7.6, 6.4];
+const LETTER_WIDTHS: [f64; 2] = [7.6, 6.4];
+/// How often the slots are moved towards their neighbours, from left to right and back.
+const SWEEPS: usize = 4;
+
+pub fn draw(stages: &Stages<'_>) -> String {
+    let stages = &stages.all[..];
+    let layout = Layout::of(stages);
+    let width = layout.spans.last().map_or(0.0, |span| span.right) + MARGIN;
+    let height = layout.columns.iter().flatten().map(|slot| slot.y + slot.height() / 2.0).fold(0.0, f64::max) + MARGIN;
+    let mut svg = format!(
+        "<figure><div class=graph tabindex=0><svg width={width} height={height} viewBox='0 0 {width} {height}' role=img \
+         aria-label='Stage graph'><marker id=tip viewBox='0 0 6 6' refX=1 refY=3 markerWidth=6 markerHeight=6 \
+         markerUnits=userSpaceOnUse><path d='M0 0L6 3L0 6z'/></marker>\n"
+    );
+    for (id, stage) in stages.iter().enumerate() {
+        for &producer in &stage.producers {
+            svg += &edge(&layout, producer, id);
+        }
+    }
+    for (id, stage) in stages.iter().enumerate() {
+        svg += &stage_box(&layout, id, stage);
+    }
+    svg + "</svg></div>" + &legend(stages) + "</figure>\n"
+}
+
+fn edge(layout: &Layout, producer: usize, consumer: usize) -> String {
+    let first = layout.column_of[producer];
+    let last = layout.column_of[consumer];
+    let mut y = layout.y(producer, first);
+    let mut svg =
+        format!("<path class=edge data-from={producer} data-to={consumer} d='M{} {y}", layout.spans[first].right);
+    for column in first + 1..=last {
+        let Span { left, right } = layout.spans[column];
+        let next_y = layout.y(if column == last { consumer } else { producer }, column);
+        let middle = left - COLUMN_GAP / 2.0;
+        put!(svg, "C{middle} {y} {middle} {next_y} {} {next_y}", left - ARROW_LENGTH);
+        if column < last {
+            put!(svg, "H{right}");
+        }
+        y = next_y;
+    }
+    svg + "'/>\n"
+}
+
+fn stage_box(layout: &Layout, id: usize, stage: &Stage<'_>) -> String {
+    let column = layout.column_of[id];
+    let Span { left, right } = layout.spans[column];
+    let width = right - left;
+    let top = layout.y(id, column) - BOX_HEIGHT / 2.0;
+    let [name, size] = labels(stage).map(Text);
+    let mut svg = format!(
+        "<g class={} data-func={id} transform='translate({left} {top})'><title>{}</title>\
+         <rect width={width} height={BOX_HEIGHT} rx=7 /><text x={PADDING} y=19>{name}</text>\
+         <text class=size x={PADDING} y=34>{size}</text>",
+        stage.role.class(),
+        Text(stage.symbol),
+    );
+    if let Some(measured) = stage.measured {
+        let length = measured.share * (width - 2.0 * PADDING);
+        put!(svg, "<rect class=share x={PADDING} y=39 width={length:.1} height=3 rx=1.5 />");
+    }
+    svg + "</g>\n"
+}
+
+fn legend(stages: &[Stage<'_>]) -> String {
+    let mut html = String::from("<figcaption>");
+    for role in Role::ALL {
+        if stages.iter().any(|stage| stage.role == role) {
+            put!(html, "<span class='name {}'>{}</span>", role.class(), role.meaning());
+        }
+    }
+    if stages.iter().any(|stage| stage.measured.is_some()) {
+        html += "<span class='name share'>share of the time</span>";
+    }
+    html + "<button class=fit aria-pressed=false hidden>Fit to width</button></figcaption>"
+}
 
 /// A stage's box, or its track, in one column.
 struct Slot {
@@ -22,10 +99,31 @@ struct Slot {
     y: f64,
 }
 
+/// The sides of a column.
+#[derive(Clone, Copy)]
+struct Span {
+    left: f64,
+    right: f64,
+}
+
 struct Layout {
-    /// The column of each stage.
-    homes: Vec<usize>,
+    /// For each stage.
+    column_of: Vec<usize>,
     columns: Vec<Vec<Slot>>,
+    /// For each column.
+    spans: Vec<Span>,
+}
+
+/// Neighbouring slots that would overlap, and so move as one: to the mean of where each would put the column's top.
+struct Stack {
+    sum_of_tops: f64,
+    slots: usize,
+}
+
+impl Stack {
+    fn top(&self) -> f64 {
+        self.sum_of_tops / self.slots as f64
+    }
 }
 
 impl Slot {
@@ -41,57 +139,63 @@ impl Slot {
 
 impl Layout {
     fn of(stages: &[Stage<'_>]) -> Self {
-        // Counted from the right, for each stage: its own column, and that of its last consumer.
-        let (mut own, mut reach) = (vec![0; stages.len()], vec![usize::MAX; stages.len()]);
+        // Columns are first counted from the right.
+        let mut own_column = vec![0; stages.len()];
+        let mut last_consumer = vec![usize::MAX; stages.len()];
         for (id, stage) in stages.iter().enumerate().rev() {
             for &producer in &stage.producers {
-                (own[producer], reach[producer]) = (own[producer].max(own[id] + 1), reach[producer].min(own[id]));
+                own_column[producer] = own_column[producer].max(own_column[id] + 1);
+                last_consumer[producer] = last_consumer[producer].min(own_column[id]);
             }
         }
-        let last = own.iter().copied().max().unwrap_or(0);
+        let last = own_column.iter().copied().max().unwrap_or(0);
         let mut columns: Vec<Vec<Slot>> = (0..=last).map(|_| Vec::new()).collect();
-        for stage in 0..stages.len() {
-            for column in reach[stage].saturating_add(1).min(own[stage])..=own[stage] {
-                columns[last - column].push(Slot { stage, is_box: column == own[stage], y: 0.0 });
+        for (stage, &own) in own_column.iter().enumerate() {
+            for column in last_consumer[stage].saturating_add(1).min(own)..=own {
+                columns[last - column].push(Slot { stage, is_box: column == own, y: 0.0 });
             }
         }
-        let mut layout = Self { homes: own.iter().map(|column| last - column).collect(), columns };
-        for _ in 0..4 {
-            (0..=last).for_each(|column| layout.settle(stages, column, column.checked_sub(1)));
-            (0..last).rev().for_each(|column| layout.settle(stages, column, Some(column + 1)));
-        }
-        let top = layout.columns.iter().flatten().map(|slot| slot.y - slot.height() / 2.0).fold(f64::MAX, f64::min);
-        layout.columns.iter_mut().flatten().for_each(|slot| slot.y += MARGIN - top);
+        let column_of = own_column.iter().map(|column| last - column).collect();
+        let mut layout = Self { column_of, spans: spans(&columns, stages), columns };
+        layout.arrange(stages);
         layout
     }
 
+    /// Gives each slot its height.
+    fn arrange(&mut self, stages: &[Stage<'_>]) {
+        let last = self.columns.len() - 1;
+        for _ in 0..SWEEPS {
+            pack(&mut self.columns[0]);
+            for column in 1..=last {
+                self.align(stages, column, column - 1);
+            }
+            for column in (0..last).rev() {
+                self.align(stages, column, column + 1);
+            }
+        }
+        let top = self.columns.iter().flatten().map(|slot| slot.y - slot.height() / 2.0).fold(f64::MAX, f64::min);
+        for slot in self.columns.iter_mut().flatten() {
+            slot.y += MARGIN - top;
+        }
+    }
+
     /// Moves a column's slots as near as they fit to the mean of their neighbours in the column `towards`.
-    fn settle(&mut self, stages: &[Stage<'_>], column: usize, towards: Option<usize>) {
+    fn align(&mut self, stages: &[Stage<'_>], column: usize, towards: usize) {
         let mut slots = std::mem::take(&mut self.columns[column]);
-        for (slot, towards) in slots.iter_mut().zip(towards.iter().cycle()) {
+        for slot in &mut slots {
             let are_joined = |other: &&Slot| {
-                let (left, right) = if *towards < column { (*other, &*slot) } else { (&*slot, *other) };
-                right.sources(stages).contains(&left.stage)
+                if towards < column {
+                    slot.sources(stages).contains(&other.stage)
+                } else {
+                    other.sources(stages).contains(&slot.stage)
+                }
             };
-            let ys: Vec<f64> = self.columns[*towards].iter().filter(are_joined).map(|other| other.y).collect();
+            let ys: Vec<f64> = self.columns[towards].iter().filter(are_joined).map(|other| other.y).collect();
             if !ys.is_empty() {
                 slot.y = ys.iter().sum::<f64>() / ys.len() as f64;
             }
         }
-        slots.sort_by(|a, b| a.y.total_cmp(&b.y));
-        // Slots that would overlap form a stack, which goes to the mean of where each would put its top.
-        let (mut stacks, mut offsets, mut offset) = (Vec::<(f64, usize)>::new(), Vec::new(), 0.0);
-        for slot in &slots {
-            offsets.push(offset + slot.height() / 2.0);
-            let (mut sum, mut size) = (slot.y - offset - slot.height() / 2.0, 1);
-            while let Some(above) = stacks.pop_if(|above| above.0 / above.1 as f64 > sum / size as f64) {
-                (sum, size) = (sum + above.0, size + above.1);
-            }
-            stacks.push((sum, size));
-            offset += slot.height() + ROW_GAP;
-        }
-        let tops = stacks.into_iter().flat_map(|(sum, size)| std::iter::repeat_n(sum / size as f64, size));
-        slots.iter_mut().zip(tops.zip(offsets)).for_each(|(slot, (top, offset))| slot.y = (top + offset).round());
+        pack(&mut slots);
         self.columns[column] = slots;
     }
 
@@ -100,75 +204,49 @@ impl Layout {
     }
 }
 
+/// Sorts a column's slots by height, and moves them as little as it can so that none overlap.
+fn pack(slots: &mut [Slot]) {
+    slots.sort_by(|a, b| a.y.total_cmp(&b.y));
+    let mut stacks: Vec<Stack> = Vec::new();
+    // Of each slot's middle from the column's top, were there no gaps.
+    let mut offsets = Vec::new();
+    let mut height_so_far = 0.0;
+    for slot in &*slots {
+        offsets.push(height_so_far + slot.height() / 2.0);
+        let mut stack = Stack { sum_of_tops: slot.y - height_so_far - slot.height() / 2.0, slots: 1 };
+        while let Some(above) = stacks.pop_if(|above| above.top() > stack.top()) {
+            stack.sum_of_tops += above.sum_of_tops;
+            stack.slots += above.slots;
+        }
+        stacks.push(stack);
+        height_so_far += slot.height() + ROW_GAP;
+    }
+    let tops = stacks.iter().flat_map(|stack| std::iter::repeat_n(stack.top(), stack.slots));
+    for ((slot, top), offset) in slots.iter_mut().zip(tops).zip(offsets) {
+        slot.y = (top + offset).round();
+    }
+}
+
+/// Makes each column as wide as its longest label.
+fn spans(columns: &[Vec<Slot>], stages: &[Stage<'_>]) -> Vec<Span> {
+    let mut spans = Vec::new();
+    let mut left = MARGIN;
+    for column in columns {
+        let mut text_width = LEAST_TEXT_WIDTH;
+        for slot in column.iter().filter(|slot| slot.is_box) {
+            for (line, letter_width) in labels(&stages[slot.stage]).iter().zip(LETTER_WIDTHS) {
+                text_width = text_width.max(line.chars().count() as f64 * letter_width);
+            }
+        }
+        let right = left + text_width.ceil() + 2.0 * PADDING;
+        spans.push(Span { left, right });
+        left = right + COLUMN_GAP;
+    }
+    spans
+}
+
+/// The two lines of a stage's box.
 fn labels(stage: &Stage<'_>) -> [String; 2] {
     let size = stage.figures.extents.as_deref().map(|each| extents(each).replace(' ', "")).unwrap_or_default();
     [shortened(stage.symbol.name(), 22), shortened(&size, 24)]
-}
-
-pub fn draw(stages: &Stages<'_>) -> String {
-    let (all, layout) = (&stages.all[..], Layout::of(&stages.all));
-    let (mut spans, mut left) = (Vec::new(), MARGIN);
-    for column in &layout.columns {
-        let lines =
-            column.iter().filter(|slot| slot.is_box).flat_map(|slot| labels(&all[slot.stage]).into_iter().zip(LETTER));
-        let width = lines.map(|(line, letter)| line.chars().count() as f64 * letter).fold(40.0, f64::max).ceil()
-            + 2.0 * PADDING;
-        spans.push((left, left + width));
-        left += width + COLUMN_GAP;
-    }
-    let bottom = layout.columns.iter().flatten().map(|slot| slot.y + slot.height() / 2.0).fold(0.0, f64::max);
-    let (width, height) = (left - COLUMN_GAP + MARGIN, bottom + MARGIN);
-    let mut svg = format!(
-        "<figure><div class=graph tabindex=0><svg width={width} height={height} viewBox='0 0 {width} {height}' role=img \
-         aria-label='Stage graph'><marker id=tip viewBox='0 0 6 6' refX=1 refY=3 markerWidth=6 markerHeight=6 \
-         markerUnits=userSpaceOnUse><path d='M0 0L6 3L0 6z'/></marker>\n"
-    );
-    for (id, stage) in all.iter().enumerate() {
-        for &producer in &stage.producers {
-            let (first, last) = (layout.homes[producer], layout.homes[id]);
-            put!(
-                svg,
-                "<path class=edge data-from={producer} data-to={id} d='M{} {}",
-                spans[first].1,
-                layout.y(producer, first)
-            );
-            for (column, &(left, right)) in (first + 1..).zip(&spans[first + 1..=last]) {
-                let from = layout.y(producer, column - 1);
-                let (to, middle) =
-                    (layout.y(if column == last { id } else { producer }, column), left - COLUMN_GAP / 2.0);
-                put!(svg, "C{middle} {from} {middle} {to} {} {to}", left - 6.0);
-                if column < last {
-                    put!(svg, "H{right}");
-                }
-            }
-            svg += "'/>\n";
-        }
-    }
-    for (id, stage) in all.iter().enumerate() {
-        let (column, [name, size]) = (layout.homes[id], labels(stage).map(Text));
-        let ((left, right), top) = (spans[column], layout.y(id, column) - BOX_HEIGHT / 2.0);
-        put!(
-            svg,
-            "<g class={} data-func={id} transform='translate({left} {top})'><title>{}</title>\
-             <rect width={} height={BOX_HEIGHT} rx=7 /><text x={PADDING} y=19>{name}</text>\
-             <text class=size x={PADDING} y=34>{size}</text>",
-            stage.role.names().0,
-            Text(stage.symbol),
-            right - left,
-        );
-        if let Some((_, share)) = stage.profile {
-            let length = share * (right - left - 2.0 * PADDING);
-            put!(svg, "<rect class=share x={PADDING} y=39 width={length:.1} height=3 rx=1.5 />");
-        }
-        svg += "</g>\n";
-    }
-    svg += "</svg></div><figcaption>";
-    for (class, meaning) in Role::ALL.into_iter().filter(|role| all.iter().any(|it| it.role == *role)).map(Role::names)
-    {
-        put!(svg, "<span class='name {class}'>{meaning}</span>");
-    }
-    if all.iter().any(|stage| stage.profile.is_some()) {
-        svg += "<span class='name share'>share of the time</span>";
-    }
-    svg + "<button class=fit aria-pressed=false hidden>Fit to width</button></figcaption></figure>\n"
 }

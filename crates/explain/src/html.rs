@@ -14,14 +14,35 @@ pub struct Text<T>(pub T);
 
 impl<T: Display> Display for Text<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.to_string().chars().try_for_each(|letter| match letter {
-            '&' => f.write_str("&amp;"),
-            '<' => f.write_str("&lt;"),
-            '>' => f.write_str("&gt;"),
-            '"' | '\'' => write!(f, "&#{};", letter as u32),
-            _ => f.write_char(letter),
-        })
+        for letter in self.0.to_string().chars() {
+            match letter {
+                '&' => f.write_str("&amp;")?,
+                '<' => f.write_str("&lt;")?,
+                '>' => f.write_str("&gt;")?,
+                '"' | '\'' => write!(f, "&#{};", letter as u32)?,
+                _ => f.write_char(letter)?,
+            }
+        }
+        Ok(())
     }
+}
+
+/// One tab of the page.
+pub struct Section {
+    pub name: &'static str,
+    pub body: String,
+}
+
+pub fn tabs(sections: &[Section]) -> String {
+    let mut html = String::from("<nav role=tablist hidden>");
+    for section in sections {
+        put!(html, "<button role=tab>{}</button>", section.name);
+    }
+    html += "</nav>\n<main>";
+    for Section { name, body } in sections {
+        put!(html, "<section role=tabpanel aria-label='{name}'><h2>{name}</h2>\n{body}</section>\n");
+    }
+    html + "</main>\n"
 }
 
 /// At most `most` letters of `text`.
@@ -41,7 +62,8 @@ pub fn extents(extents: &[i64]) -> String {
 fn scaled(mut value: f64, units: &[&str]) -> String {
     let mut unit = 0;
     while value >= 999.5 && unit + 1 < units.len() {
-        (value, unit) = (value / 1e3, unit + 1);
+        value /= 1e3;
+        unit += 1;
     }
     let decimals = if unit == 0 { 0 } else { usize::from(value < 99.95) + usize::from(value < 9.995) };
     format!("{value:.decimals$}{}", units[unit])

@@ -1,12 +1,16 @@
-//! The sections that list things: the profile, the schedule, and the code at each step.
+//! The sections that list things: the profile, the remarks, the schedule, and the code at each step.
 
+use kallitype_compile::{Capabilities, kernel_source};
 use kallitype_engine::Profile;
-use kallitype_ir::{DeviceApi, Kernel, Module, Result, Target};
+use kallitype_ir::{Kernel, Module, Remark, Result, Target};
 use kallitype_llvm::{self as llvm, Dump};
 
-use crate::Subject;
-use crate::html::{Text, bar, bytes, count, duration, put};
-use crate::stages::Stages;
+use crate::html::{Section, Text, bar, bytes, count, duration, put};
+use crate::stages::{Measured, Stages};
+use crate::subject::Subject;
+
+/// PTX is shown for this, unless the target names another.
+const CUDA_CAPABILITY: u32 = 80;
 
 const KEYWORDS: [&str; 14] = [
     "allocate", "barrier", "check", "else:", "for", "free", "if", "input", "let", "output", "parallel", "param",
@@ -26,49 +30,74 @@ pub fn profile(stages: &Stages<'_>, profile: Option<&Profile>) -> String {
         duration(profile.time),
         profile.samples
     );
-    let mut rows: Vec<_> = stages.all.iter().enumerate().filter_map(|(id, stage)| Some((id, stage.profile?))).collect();
-    rows.sort_by_key(|(_, (func, _))| std::cmp::Reverse(func.time));
-    let begin = |name: &str, share: f64| format!("<tr><th>{name}<td>{}<td>{:.1}%", bar(share), 100.0 * share);
+    let mut rows: Vec<_> =
+        stages.all.iter().enumerate().filter_map(|(id, stage)| Some((id, stage.measured?))).collect();
+    rows.sort_by_key(|(_, measured)| std::cmp::Reverse(measured.func.time));
+    let row_start = |name: &str, share: f64| format!("<tr><th>{name}<td>{}<td>{:.1}%", bar(share), 100.0 * share);
     let unless_zero = |value: u64, show: fn(f64) -> String| if value > 0 { show(value as f64) } else { String::new() };
-    for (id, (func, share)) in rows {
+    for (id, Measured { func, share }) in rows {
+        let start = row_start(&stages.link(id), share);
+        let time = duration(func.time);
         let threads = if func.time.is_zero() { String::new() } else { format!("{:.1}", func.threads) };
-        let [peak, stack] = [func.peak_bytes, func.stack_bytes].map(|size| unless_zero(size, bytes));
-        let (start, time, allocations) =
-            (begin(&stages.link(id), share), duration(func.time), unless_zero(func.allocations, count));
+        let peak = unless_zero(func.peak_bytes, bytes);
+        let allocations = unless_zero(func.allocations, count);
+        let stack = unless_zero(func.stack_bytes, bytes);
         put!(html, "{start}<td>{time}<td>{threads}<td>{peak}<td>{allocations}<td>{stack}\n");
     }
     if !profile.copy_time.is_zero() {
         let share = profile.copy_time.div_duration_f64(profile.time);
-        put!(html, "{}<td>{}<td colspan=4>", begin("device copies", share), duration(profile.copy_time));
+        put!(html, "{}<td>{}<td colspan=4>", row_start("device copies", share), duration(profile.copy_time));
     }
     html + "</table></div>"
 }
 
-pub fn code(subject: Subject<'_>, module: &Module) -> Vec<(&'static str, String)> {
-    let plan = &subject.checked.plan;
-    let symbols = plan.inputs.iter().map(|input| &input.symbol).chain(plan.funcs.iter().map(|func| &func.symbol));
-    let schedule: String =
-        symbols.rev().filter_map(|symbol| Some(subject.schedule.get(symbol)?.source(symbol))).collect();
-    let schedule = match schedule.is_empty() {
-        true => "<p class=empty>Nothing is scheduled.</p>".into(),
-        false => format!("<pre>{}</pre>", Text(schedule)),
-    };
-    let mut sections = vec![("Schedule", schedule), ("Lowered", listing(Ok(module.to_string())))];
-    if !module.kernels.is_empty() {
-        sections.push(("Kernels", module.kernels.iter().map(|kernel| kernel_source(kernel, &module.target)).collect()));
+pub fn remarks(remarks: &[Remark]) -> String {
+    let mut html = String::from(
+        "<p class=quiet>Where the compiler gave up an optimisation. The results are the same either way.</p>\
+         <ul class=remarks>\n",
+    );
+    for Remark { kind, func, location, reason, advice } in remarks {
+        put!(html, "<li><code>{}</code> <span class=notable>{}</span>", Text(func), kind.name());
+        put!(html, " <small>{}</small>", Text(location.without_folder()));
+        put!(html, "<p>{}; {}.</p>\n", Text(reason), Text(advice));
     }
-    sections.push(("Assembly", listing(llvm::dump(module, Dump::Assembly))));
+    html + "</ul>"
+}
+
+pub fn code(subject: Subject<'_>, module: &Module) -> Vec<Section> {
+    let mut sections = vec![
+        Section { name: "Schedule", body: schedule(subject) },
+        Section { name: "Lowered", body: listing(Ok(module.to_string())) },
+    ];
+    if !module.kernels.is_empty() {
+        let body = module.kernels.iter().map(|kernel| kernel_listing(kernel, &module.target)).collect();
+        sections.push(Section { name: "Kernels", body });
+    }
+    sections.push(Section { name: "Assembly", body: listing(llvm::dump(module, Dump::Assembly)) });
     sections
 }
 
-fn kernel_source(kernel: &Kernel, target: &Target) -> String {
-    let name = llvm::kernel_name(0);
-    let source = match kernel.api {
-        DeviceApi::Cuda => llvm::emit_ptx(&[kernel], target.cuda_capability().unwrap_or(80), target),
-        DeviceApi::OpenCl => kallitype_source::opencl(&[&name], &[kernel], &[]),
-        _ => kallitype_source::wgsl(&name, kernel, &[]),
-    };
-    format!("<h3>{}</h3>{}", Text(&kernel.label), listing(source))
+/// The directives, consumers first.
+fn schedule(subject: Subject<'_>) -> String {
+    let plan = &subject.checked.plan;
+    let symbols = plan.inputs.iter().map(|input| &input.symbol).chain(plan.funcs.iter().map(|func| &func.symbol));
+    let mut source = String::new();
+    for symbol in symbols.rev() {
+        if let Some(own) = subject.schedule.get(symbol) {
+            source += &own.source(symbol);
+        }
+    }
+    if source.is_empty() {
+        "<p class=empty>Nothing is scheduled.</p>".into()
+    } else {
+        format!("<pre>{}</pre>", Text(source))
+    }
+}
+
+fn kernel_listing(kernel: &Kernel, target: &Target) -> String {
+    let cuda_capability = target.cuda_capability().unwrap_or(CUDA_CAPABILITY);
+    let source = kernel_source(&[kernel], target, Capabilities { cuda_capability, missing_types: &[] });
+    format!("<h3>{}</h3>{}", Text(&kernel.label), listing(source.map(|source| source.text)))
 }
 
 /// Code, with its keywords and labels stressed and what is only for the assembler dimmed.

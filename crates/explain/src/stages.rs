@@ -5,12 +5,15 @@ use kallitype_ir::{ExprSet, Location, Op, Symbol, Traits, deep};
 use kallitype_lang::plan::{Definition, ExternalArg, Func, Level, Node, Plan};
 use rustc_hash::FxHashMap;
 
-use crate::Subject;
 use crate::figures::{Figures, FuncFigures};
 use crate::html::{Text, bar, bytes, count, duration, extents, joined, put, shortened, times};
+use crate::subject::Subject;
 
 /// From here on, recomputation is pointed out.
 const MUCH_RECOMPUTATION: f64 = 1.5;
+/// From here on, it shows as more than 1.00.
+const ANY_RECOMPUTATION: f64 = 1.005;
+const MOST_LETTERS_IN_DEFINITION: usize = 1500;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -29,12 +32,18 @@ pub struct Stage<'a> {
     /// Positions in [`Stages::all`].
     pub producers: Vec<usize>,
     pub figures: FuncFigures,
-    /// With its share of the whole time.
-    pub profile: Option<(&'a FuncProfile, f64)>,
+    pub measured: Option<Measured<'a>>,
     types: String,
     location: &'a Location,
     computed_at: Vec<String>,
     stored_at: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Measured<'a> {
+    pub func: &'a FuncProfile,
+    /// Of the whole time.
+    pub share: f64,
 }
 
 pub struct Stages<'a> {
@@ -46,14 +55,35 @@ pub struct Stages<'a> {
 impl Role {
     pub const ALL: [Self; 5] = [Self::Input, Self::Inlined, Self::Fused, Self::Root, Self::Output];
 
-    /// Its class in the style sheet, and what the legend says.
-    pub fn names(self) -> (&'static str, &'static str) {
+    fn of(plan: &Plan, func: usize) -> Self {
+        if plan.funcs[func].inlined {
+            Self::Inlined
+        } else if plan.outputs.iter().any(|output| output.func.0 == func) {
+            Self::Output
+        } else if plan.root.computed.iter().any(|computed| computed.0 == func) {
+            Self::Root
+        } else {
+            Self::Fused
+        }
+    }
+
+    /// In the style sheet.
+    pub fn class(self) -> &'static str {
         match self {
-            Self::Input => ("input", "input"),
-            Self::Inlined => ("inlined", "inlined"),
-            Self::Fused => ("fused", "in a consumer's loop"),
-            Self::Root => ("root", "at the root"),
-            Self::Output => ("output", "output"),
+            Self::Input => "input",
+            Self::Inlined => "inlined",
+            Self::Fused => "fused",
+            Self::Root => "root",
+            Self::Output => "output",
+        }
+    }
+
+    /// What the legend says.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Fused => "in a consumer's loop",
+            Self::Root => "at the root",
+            _ => self.class(),
         }
     }
 }
@@ -63,16 +93,17 @@ impl<'a> Stages<'a> {
         let plan = &subject.checked.plan;
         let symbols = plan.funcs.iter().map(|func| &func.symbol).chain(plan.inputs.iter().map(|input| &input.symbol));
         let positions: FxHashMap<&Symbol, usize> = symbols.zip(0..).collect();
-        let share = |whole: &Profile, func: &FuncProfile| func.time.as_secs_f64() / whole.time.as_secs_f64().max(1e-12);
-        let mut measured =
-            profile.into_iter().flat_map(|whole| whole.funcs.iter().map(move |it| (it, share(whole, it))));
+        let mut measured = profile.into_iter().flat_map(|whole| {
+            let seconds = whole.time.as_secs_f64().max(1e-12);
+            whole.funcs.iter().map(move |func| Measured { func, share: func.time.as_secs_f64() / seconds })
+        });
         let stage = |symbol, location, types: String| Stage {
             symbol,
             func: None,
             role: Role::Input,
             producers: Vec::new(),
             figures: FuncFigures::default(),
-            profile: None,
+            measured: None,
             types,
             location,
             computed_at: Vec::new(),
@@ -80,18 +111,12 @@ impl<'a> Stages<'a> {
         };
         let mut all = Vec::new();
         for (id, func) in plan.funcs.iter().enumerate() {
-            let role = match func.inlined {
-                true => Role::Inlined,
-                _ if plan.outputs.iter().any(|output| output.func.0 == id) => Role::Output,
-                _ if plan.root.computed.iter().any(|computed| computed.0 == id) => Role::Root,
-                _ => Role::Fused,
-            };
             all.push(Stage {
                 func: Some(func),
-                role,
+                role: Role::of(plan, id),
                 producers: callees(func).iter().filter_map(|callee| positions.get(callee).copied()).collect(),
                 figures: figures.map(|figures| figures.funcs[id].clone()).unwrap_or_default(),
-                profile: if func.inlined { None } else { measured.next() },
+                measured: if func.inlined { None } else { measured.next() },
                 ..stage(&func.symbol, &func.location, joined(&func.types, ", "))
             });
         }
@@ -107,12 +132,13 @@ impl<'a> Stages<'a> {
 
     /// Producers before their consumers.
     fn in_order(&self) -> impl Iterator<Item = (usize, &Stage<'a>)> {
-        let (all, funcs) = (self.all.iter().enumerate(), self.subject.checked.plan.funcs.len());
+        let all = self.all.iter().enumerate();
+        let funcs = self.subject.checked.plan.funcs.len();
         all.clone().skip(funcs).chain(all.take(funcs))
     }
 
     pub fn table(&self) -> String {
-        let is_timed = self.all.iter().any(|stage| stage.profile.is_some());
+        let is_timed = self.all.iter().any(|stage| stage.measured.is_some());
         let mut html = format!(
             "<div class='stages{}'><div class=row aria-hidden=true><span>Func</span><span>Computed</span>\
              <span class=number>Size</span>\
@@ -123,7 +149,8 @@ impl<'a> Stages<'a> {
         );
         for (id, stage) in self.in_order() {
             let FuncFigures { needed, computed, bytes: stored, .. } = stage.figures;
-            let (role, name) = (stage.role.names().0, Text(stage.symbol));
+            let role = stage.role.class();
+            let name = Text(stage.symbol);
             put!(html, "<details id=f{id}><summary class=row><span class='name {role}'>{name}</span>");
             put!(html, "<span class=place>{}</span>", stage.place());
             let mut cell = |label: &str, class: &str, value: Option<String>| {
@@ -132,14 +159,14 @@ impl<'a> Stages<'a> {
             let ratio = (needed > 0.0).then(|| computed / needed);
             let emphasis = match ratio.unwrap_or(0.0) {
                 MUCH_RECOMPUTATION.. => "notable",
-                1.005.. => "",
+                ANY_RECOMPUTATION.. => "",
                 _ => "quiet",
             };
             cell("Size", "", stage.figures.extents.as_deref().map(extents));
             cell("Recomputed", emphasis, ratio.map(times));
             cell("Storage", "", (stored > 0.0).then(|| bytes(stored)));
             if is_timed {
-                cell("Time", "time", stage.profile.map(|(own, share)| bar(share) + &duration(own.time)));
+                cell("Time", "time", stage.measured.map(|own| bar(own.share) + &duration(own.func.time)));
             }
             if let Some(reason) = self.subject.schedule.get(stage.symbol).and_then(|own| own.reason()) {
                 put!(html, "<span class=reason>{}</span>", Text(reason));
@@ -164,7 +191,10 @@ impl<'a> Stages<'a> {
         let code = |text: &str| if text.is_empty() { String::new() } else { format!("<pre>{}</pre>", Text(text)) };
         if let Some(func) = stage.func {
             let external = func.external.iter().map(|external| format!("extern {}", external.name));
-            let definitions = func.definitions.iter().map(|each| shortened(&definition(&func.symbol, each), 1500));
+            let definitions = func
+                .definitions
+                .iter()
+                .map(|each| shortened(&definition(&func.symbol, each), MOST_LETTERS_IN_DEFINITION));
             item("Definition", code(&joined(external.chain(definitions), "\n")));
         }
         item(
@@ -192,7 +222,7 @@ impl Stage<'_> {
         match self.role {
             Role::Fused if self.stored_at == self.computed_at => format!("at {}", at(&self.computed_at)),
             Role::Fused => format!("at {}, stored at {}", at(&self.computed_at), at(&self.stored_at)),
-            role => role.names().1.into(),
+            role => role.meaning().into(),
         }
     }
 }
@@ -204,16 +234,20 @@ fn definition(func: &Symbol, Definition { site, values, predicate, .. }: &Defini
 
 /// The Funcs and inputs that `func` reads, other than itself.
 fn callees(func: &Func) -> Vec<Symbol> {
-    let arguments = func.external.iter().flat_map(|external| &external.args);
-    let buffers = arguments.filter_map(|arg| if let ExternalArg::Buffer(symbol) = arg { Some(symbol) } else { None });
-    let (mut found, mut seen) = (buffers.cloned().collect::<Vec<_>>(), ExprSet::default());
+    let mut found = Vec::new();
+    for arg in func.external.iter().flat_map(|external| &external.args) {
+        if let ExternalArg::Buffer(symbol) = arg {
+            found.push(symbol.clone());
+        }
+    }
+    let mut seen = ExprSet::default();
     for expr in func.definitions.iter().flat_map(Definition::exprs) {
         expr.visit_unseen(&mut seen, |node| {
-            match node.op() {
-                Op::Call { callee, .. } if *callee != func.symbol && !found.contains(callee) => {
-                    found.push(callee.clone())
-                }
-                _ => {}
+            if let Op::Call { callee, .. } = node.op()
+                && *callee != func.symbol
+                && !found.contains(callee)
+            {
+                found.push(callee.clone());
             }
             node.has(Traits::READ)
         });
@@ -223,14 +257,23 @@ fn callees(func: &Func) -> Vec<Symbol> {
 
 /// Notes the label of each loop in which a Func is computed or stored.
 fn note_places(plan: &Plan, level: &Level, label: &str, stages: &mut [Stage<'_>]) {
-    let note = |places: &mut Vec<String>| places.extend(places.iter().all(|it| it != label).then(|| label.to_owned()));
-    level.computed.iter().for_each(|func| note(&mut stages[func.0].computed_at));
-    level.stored.iter().for_each(|func| note(&mut stages[func.0].stored_at));
+    let note = |places: &mut Vec<String>| {
+        if !places.iter().any(|place| place == label) {
+            places.push(label.to_owned());
+        }
+    };
+    for func in &level.computed {
+        note(&mut stages[func.0].computed_at);
+    }
+    for func in &level.stored {
+        note(&mut stages[func.0].stored_at);
+    }
     let mut pending: Vec<&Node> = level.body.iter().collect();
     while let Some(node) = pending.pop() {
         match node {
             Node::Loop(nest) => {
-                let (stage, axis) = (&plan.stages[nest.axes[0].0.0], nest.axes[0].1);
+                let (stage, axis) = nest.axes[0];
+                let stage = &plan.stages[stage.0];
                 let label = format!("{}.{}", plan.funcs[stage.func.0].symbol, stage.axes[axis.0]);
                 deep(|| note_places(plan, &nest.inside, &label, stages));
             }

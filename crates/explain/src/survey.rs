@@ -13,11 +13,12 @@ use kallitype_ir::{
 use rustc_hash::FxHashMap;
 
 /// After this many statements, each loop is judged by its middle iteration.
-const PATIENCE: u64 = 2_000_000;
+const MOST_STEPS: u64 = 2_000_000;
 /// How many iterations of one loop are evaluated at most.
 const MOST_SAMPLES: usize = 40;
-/// How many statements a stretch of iterations may take, and how long it is at most.
-const STRETCH: (u64, u64) = (50_000, 64);
+const MOST_STEPS_IN_STRETCH: u64 = 50_000;
+const LONGEST_STRETCH: u64 = 64;
+const SHORTEST_STRETCH: i64 = 4;
 
 pub enum What {
     Loop {
@@ -49,13 +50,32 @@ pub struct Survey {
     pub peak_bytes: f64,
 }
 
+/// A statement, reduced to what decides how often others run. A `line` is a position in [`Survey::lines`].
 enum Step {
     Let(Symbol, Formula),
-    Loop { line: usize, lines: usize, var: Symbol, end: Formula, uses: Option<Use>, body: Vec<Step> },
+    Loop(LoopStep),
     If(Formula, Vec<Step>, Vec<Step>),
     Allocate { line: usize, buffer: Symbol, bytes: f64, extents: Vec<Formula> },
     Free(Symbol),
     Count(usize),
+}
+
+struct LoopStep {
+    line: usize,
+    /// How many of the lines that follow it are in its body.
+    inner_lines: usize,
+    var: Symbol,
+    end: Formula,
+    uses: Option<Use>,
+    body: Vec<Step>,
+}
+
+/// What one iteration of a loop does.
+struct Iteration {
+    /// For each line of the body.
+    runs: Vec<f64>,
+    /// How many steps it took to find that out.
+    cost: u64,
 }
 
 /// How formulas use a variable.
@@ -65,8 +85,15 @@ enum Use {
     Divided,
 }
 
-/// Has no tape if it depends on data.
-struct Formula(Option<(Vec<Symbol>, Tape)>);
+enum Formula {
+    Known { variables: Vec<Symbol>, tape: Tape },
+    DependsOnData,
+}
+
+struct LiveAllocation {
+    buffer: Symbol,
+    bytes: f64,
+}
 
 #[derive(Default)]
 struct Surveyor {
@@ -74,9 +101,16 @@ struct Surveyor {
     uses: FxHashMap<Symbol, Use>,
     values: FxHashMap<Symbol, u64>,
     registers: Vec<u64>,
-    steps: u64,
-    live: Vec<(Symbol, f64)>,
+    steps_taken: u64,
+    live: Vec<LiveAllocation>,
     peak_bytes: f64,
+}
+
+impl Line {
+    /// The size of an allocation of `ty` with this line's extents.
+    pub fn bytes_of(&self, ty: Type) -> f64 {
+        self.extents.iter().fold(ty.bytes() as f64, |bytes, extent| bytes * *extent as f64)
+    }
 }
 
 impl Survey {
@@ -86,7 +120,9 @@ impl Survey {
         let steps = surveyor.list(&outline.module.body, &outline.module.services, 0);
         let mut runs = vec![0.0; surveyor.lines.len()];
         surveyor.run(&steps, 0, &mut runs);
-        surveyor.lines.iter_mut().zip(runs).for_each(|(line, runs)| line.runs = runs);
+        for (line, runs) in surveyor.lines.iter_mut().zip(runs) {
+            line.runs = runs;
+        }
         Self { lines: surveyor.lines, peak_bytes: surveyor.peak_bytes }
     }
 }
@@ -94,11 +130,14 @@ impl Survey {
 impl Surveyor {
     fn formula(&mut self, expr: &Expr) -> Formula {
         if expr.has(Traits::READ) {
-            return Formula(None);
+            return Formula::DependsOnData;
         }
-        let (mut variables, mut divided) = (Vec::new(), ExprSet::default());
+        let mut variables = Vec::new();
+        let mut divided = ExprSet::default();
         expr.visit(|node| {
-            variables.extend(node.as_var().map(|symbol| (symbol.clone(), node.ty())));
+            if let Some(symbol) = node.as_var() {
+                variables.push((symbol.clone(), node.ty()));
+            }
             if matches!(node.op(), Op::Div | Op::Mod) {
                 node.visit_unseen(&mut divided, |_| true);
             }
@@ -106,10 +145,13 @@ impl Surveyor {
         });
         for (symbol, ty) in &variables {
             let now = if divided.contains(&Expr::var(*ty, symbol)) { Use::Divided } else { Use::Plain };
-            self.uses.entry(symbol.clone()).and_modify(|before| *before = now.max(*before)).or_insert(now);
+            let so_far = self.uses.entry(symbol.clone()).or_insert(now);
+            *so_far = now.max(*so_far);
         }
-        let symbols = variables.iter().map(|(symbol, _)| symbol.clone()).collect();
-        Formula(Tape::new(&variables, [expr]).ok().map(|tape| (symbols, tape)))
+        match Tape::new(&variables, [expr]) {
+            Ok(tape) => Formula::Known { variables: variables.into_iter().map(|(symbol, _)| symbol).collect(), tape },
+            Err(_) => Formula::DependsOnData,
+        }
     }
 
     fn line(&mut self, what: What, depth: usize, extents: usize) -> usize {
@@ -126,13 +168,18 @@ impl Surveyor {
             Stmt::Let(symbol, value) => Step::Let(symbol.clone(), self.formula(value)),
             Stmt::For(Loop { var, end, kind, body, .. }) => {
                 let line = self.line(What::Loop { label: var.name().into(), kind: *kind }, depth, 1);
-                let (end, body) = (self.formula(end), self.list(body, services, depth + 1));
-                let (lines, uses) = (self.lines.len() - line - 1, self.uses.get(var).copied());
-                Step::Loop { line, lines, var: var.clone(), end, uses, body }
+                let end = self.formula(end);
+                let body = self.list(body, services, depth + 1);
+                let inner_lines = self.lines.len() - line - 1;
+                let uses = self.uses.get(var).copied();
+                Step::Loop(LoopStep { line, inner_lines, var: var.clone(), end, uses, body })
             }
             Stmt::If { condition, then, otherwise } => {
-                let [then, otherwise] = [then, otherwise].map(|side| self.list(side, services, depth));
-                then.first().or(otherwise.first())?;
+                let then = self.list(then, services, depth);
+                let otherwise = self.list(otherwise, services, depth);
+                if then.is_empty() && otherwise.is_empty() {
+                    return None;
+                }
                 Step::If(self.formula(condition), then, otherwise)
             }
             Stmt::Allocate(Allocation { buffer, ty, extents, .. }) => Step::Allocate {
@@ -151,7 +198,7 @@ impl Surveyor {
     }
 
     fn value(&mut self, formula: &Formula) -> Option<Value> {
-        let (variables, tape) = formula.0.as_ref()?;
+        let Formula::Known { variables, tape } = formula else { return None };
         let slots: Vec<u64> = variables.iter().map(|symbol| self.values.get(symbol).copied()).collect::<Option<_>>()?;
         tape.run(&slots, &mut self.registers).ok()?;
         Some(tape.result(&self.registers, 0))
@@ -166,12 +213,14 @@ impl Surveyor {
     /// Adds one run of `steps` to `runs`, which starts at the line `first`.
     fn run(&mut self, steps: &[Step], first: usize, runs: &mut [f64]) {
         for step in steps {
-            self.steps += 1;
+            self.steps_taken += 1;
             match step {
-                Step::Let(symbol, formula) => match self.value(formula) {
-                    Some(value) => _ = self.values.insert(symbol.clone(), value.to_slot()),
-                    None => _ = self.values.remove(symbol),
-                },
+                Step::Let(symbol, formula) => {
+                    match self.value(formula) {
+                        Some(value) => self.values.insert(symbol.clone(), value.to_slot()),
+                        None => self.values.remove(symbol),
+                    };
+                }
                 Step::If(condition, then, otherwise) => {
                     let holds = self.value(condition).is_none_or(Value::as_bool);
                     deep(|| self.run(if holds { then } else { otherwise }, first, runs));
@@ -179,57 +228,89 @@ impl Surveyor {
                 Step::Count(line) => runs[line - first] += 1.0,
                 Step::Allocate { line, buffer, bytes, extents } => {
                     runs[line - first] += 1.0;
-                    let len: f64 =
-                        extents.iter().enumerate().map(|(dim, each)| self.extent(each, *line, dim) as f64).product();
-                    self.live.push((buffer.clone(), len * bytes));
-                    self.peak_bytes = self.peak_bytes.max(self.live.iter().map(|(_, bytes)| bytes).sum());
+                    let mut elements = 1.0;
+                    for (dim, extent) in extents.iter().enumerate() {
+                        elements *= self.extent(extent, *line, dim) as f64;
+                    }
+                    self.live.push(LiveAllocation { buffer: buffer.clone(), bytes: elements * bytes });
+                    self.peak_bytes = self.peak_bytes.max(self.live.iter().map(|live| live.bytes).sum());
                 }
-                Step::Free(buffer) => self.live.retain(|(other, _)| other != buffer),
-                Step::Loop { line, lines, var, end, uses, body } => {
-                    runs[line - first] += 1.0;
-                    let (trips, uses) = (self.extent(end, *line, 0), uses.filter(|_| self.steps < PATIENCE));
-                    add_iterations(&mut runs[line - first + 1..][..*lines], trips, uses, |index| {
-                        let (mut runs, before) = (vec![0.0; *lines], self.steps);
-                        self.values.insert(var.clone(), index as u64);
-                        deep(|| self.run(body, line + 1, &mut runs));
-                        (runs, self.steps - before)
-                    });
+                Step::Free(buffer) => self.live.retain(|live| live.buffer != *buffer),
+                Step::Loop(step) => {
+                    runs[step.line - first] += 1.0;
+                    self.run_loop(step, &mut runs[step.line - first + 1..][..step.inner_lines]);
                 }
             }
         }
     }
+
+    /// Adds all the iterations of a loop to `total`, which has the lines of its body.
+    fn run_loop(&mut self, step: &LoopStep, total: &mut [f64]) {
+        let trips = self.extent(&step.end, step.line, 0);
+        if trips == 0 {
+            return;
+        }
+        let uses = if self.steps_taken < MOST_STEPS { step.uses } else { None };
+        let middle = self.iteration(step, trips / 2);
+        let affordable = (MOST_STEPS_IN_STRETCH / middle.cost.max(1)).clamp(1, LONGEST_STRETCH);
+        // A power of two, as periods mostly are.
+        let stretch = (1 << affordable.ilog2()).min(trips - 2);
+        match uses {
+            None => add(total, &middle.runs, trips as f64),
+            Some(Use::Divided) if stretch >= SHORTEST_STRETCH => self.run_stretch(step, trips, stretch, total),
+            Some(_) => self.search_for_changes(step, trips, middle, total),
+        }
+    }
+
+    /// Evaluates the first and last iterations, and lets `stretch` of the others stand for the rest.
+    fn run_stretch(&mut self, step: &LoopStep, trips: i64, stretch: i64, total: &mut [f64]) {
+        for end in [0, trips - 1] {
+            add(total, &self.iteration(step, end).runs, 1.0);
+        }
+        // In the middle, so that work which also grows along the loop comes out at its mean.
+        let first = (trips - stretch) / 2;
+        let weight = (trips - 2) as f64 / stretch as f64;
+        for index in first..first + stretch {
+            add(total, &self.iteration(step, index).runs, weight);
+        }
+    }
+
+    /// Bisects between samples that differ. The iterations between two samples count as the mean of those.
+    fn search_for_changes(&mut self, step: &LoopStep, trips: i64, middle: Iteration, total: &mut [f64]) {
+        let mut samples = BTreeMap::from([(trips / 2, middle.runs)]);
+        let mut wanted = vec![0, 1, trips - 1];
+        while !wanted.is_empty() && samples.len() < MOST_SAMPLES {
+            for index in wanted.drain(..).filter(|index| (0..trips).contains(index)) {
+                samples.entry(index).or_insert_with(|| self.iteration(step, index).runs);
+            }
+            for ((&low, low_runs), (&high, high_runs)) in samples.iter().zip(samples.iter().skip(1)) {
+                if low_runs != high_runs && high - low > 1 {
+                    // Most often it is only the last iteration that differs.
+                    wanted.push(if high == trips - 1 { high - 1 } else { low.midpoint(high) });
+                }
+            }
+        }
+        for runs in samples.values() {
+            add(total, runs, 1.0);
+        }
+        for ((low, low_runs), (high, high_runs)) in samples.iter().zip(samples.iter().skip(1)) {
+            let between = (high - low - 1) as f64;
+            add(total, low_runs, between / 2.0);
+            add(total, high_runs, between / 2.0);
+        }
+    }
+
+    fn iteration(&mut self, step: &LoopStep, index: i64) -> Iteration {
+        let steps_before = self.steps_taken;
+        let mut runs = vec![0.0; step.inner_lines];
+        self.values.insert(step.var.clone(), index as u64);
+        deep(|| self.run(&step.body, step.line + 1, &mut runs));
+        Iteration { runs, cost: self.steps_taken - steps_before }
+    }
 }
 
-/// Adds to `total` the sum of `iteration` from zero up to `trips`. It also gives how many statements it took.
-fn add_iterations(total: &mut [f64], trips: i64, uses: Option<Use>, mut iteration: impl FnMut(i64) -> (Vec<f64>, u64)) {
-    let mut add = |runs: &[f64], times: f64| total.iter_mut().zip(runs).for_each(|(sum, runs)| *sum += runs * times);
-    if trips == 0 {
-        return;
-    }
-    let (middle, cost) = iteration(trips / 2);
-    let stretch = (1 << (STRETCH.0 / cost.max(1)).clamp(1, STRETCH.1).ilog2()).min(trips - 2);
-    match uses {
-        None => return add(&middle, trips as f64),
-        Some(Use::Divided) if stretch >= 4 => {
-            [0, trips - 1].into_iter().for_each(|end| add(&iteration(end).0, 1.0));
-            // In the middle, so that work which also grows along the loop comes out at its mean.
-            let (first, times) = ((trips - stretch) / 2, (trips - 2) as f64 / stretch as f64);
-            return (first..first + stretch).for_each(|index| add(&iteration(index).0, times));
-        }
-        Some(_) => {}
-    }
-    let mut samples = BTreeMap::from([(trips / 2, middle)]);
-    let mut wanted = vec![0, 1, trips - 1];
-    while !wanted.is_empty() && samples.len() < MOST_SAMPLES {
-        for index in wanted.drain(..).filter(|index| (0..trips).contains(index)) {
-            samples.entry(index).or_insert_with(|| iteration(index).0);
-        }
-        let changes = samples.iter().zip(samples.iter().skip(1)).filter(|(a, b)| a.1 != b.1 && b.0 - a.0 > 1);
-        // Most often it is only the last iteration that differs.
-        wanted.extend(changes.map(|((a, _), (b, _))| if *b == trips - 1 { b - 1 } else { a.midpoint(*b) }));
-    }
-    samples.values().for_each(|runs| add(runs, 1.0));
-    for (a, b) in samples.iter().zip(samples.iter().skip(1)) {
-        [a.1, b.1].into_iter().for_each(|runs| add(runs, (b.0 - a.0 - 1) as f64 / 2.0));
+fn add(total: &mut [f64], runs: &[f64], weight: f64) {
+    for (sum, runs) in total.iter_mut().zip(runs) {
+        *sum += runs * weight;
     }
 }

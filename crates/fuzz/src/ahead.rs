@@ -48,7 +48,13 @@ impl Ahead {
     pub(crate) fn build(&self, checked: &Checked, target: &Target) -> Result<Built<'_>> {
         let scalars = checked.arguments.params.iter().map(|(param, _)| Argument::scalar(param));
         let inputs = checked.arguments.inputs.iter().map(|entry| Argument::input(&entry.input));
-        let library = kallitype_aot::Module::new("subject", scalars.chain(inputs).collect(), checked, target)?;
+        let library = kallitype_aot::Module::new(
+            "subject",
+            scalars.chain(inputs).collect(),
+            checked,
+            target,
+            kallitype_engine::embedded_contents,
+        )?;
         let module = library.lowered().next().expect("it has a pipeline").clone();
         let built =
             Built { ahead: self, folder: env::temp_dir().join(format!("kallitype-fuzz-{}", process::id())), module };

@@ -15,6 +15,7 @@ mod machine;
 mod platform;
 mod source;
 mod threads;
+mod trampoline;
 
 use kallitype_ir::{Kernel, Module, Result, Target};
 

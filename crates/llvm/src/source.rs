@@ -1,6 +1,6 @@
 //! Code that is written but not yet compiled. Writing is the quick part, so a cache can be keyed by the result.
 
-use kallitype_ir::{Kernel, Module, Result, Target};
+use kallitype_ir::{Kernel, Module, Result, Target, Type};
 
 use crate::c;
 use crate::codegen::{Form, compile_all};
@@ -8,6 +8,7 @@ use crate::constant::Constant;
 use crate::emit::{self, ENTRY_NAME, Unit};
 use crate::library::llvm;
 use crate::machine::Machine;
+use crate::trampoline::trampoline;
 
 /// Everything that LLVM is given. With the same [`version`], equal sources compile to the same code.
 #[derive(Hash)]
@@ -49,6 +50,14 @@ impl Source {
         let machine = Machine::cpu(&module.target)?;
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let units = Unit::balanced(emit::host(module, ENTRY_NAME, &machine)?, threads, &machine);
+        Ok(Self { units, machine, form: Form::Object, is_linked: false })
+    }
+
+    /// Like [`Source::host`], but its entry takes a C function with these parameters in place of a context, and calls
+    /// it with the values in the slots.
+    pub fn trampoline(parameters: &[Type]) -> Result<Self> {
+        let machine = Machine::cpu(&Target::host())?;
+        let units = vec![trampoline(parameters, &machine)];
         Ok(Self { units, machine, form: Form::Object, is_linked: false })
     }
 

@@ -52,7 +52,13 @@ impl Function {
     fn module(&self, names: &HashMap<String, String>) -> ir::Result<aot::Module> {
         let renamed =
             |each: &Argument| Argument { name: names.get(&each.name).unwrap_or(&each.name).clone(), ..each.clone() };
-        aot::Module::new(&self.name, self.arguments.iter().map(renamed).collect(), &self.checked, &self.target)
+        aot::Module::new(
+            &self.name,
+            self.arguments.iter().map(renamed).collect(),
+            &self.checked,
+            &self.target,
+            kallitype_engine::embedded_contents,
+        )
     }
 }
 

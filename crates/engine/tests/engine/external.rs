@@ -1,8 +1,9 @@
 //! Stages computed by C functions.
 
-use kallitype_engine::{RawBuffer, RawDim, bound_buffer, register_extern};
+use kallitype_engine::{RawBuffer, RawDim, bound_buffer, register_extern, scalar_type};
+use kallitype_ir::Value;
 use kallitype_lang::plan::{External, ExternalArg};
-use kallitype_runtime::Dim;
+use kallitype_runtime::{Dim, Element};
 
 use crate::*;
 
@@ -72,6 +73,43 @@ fn a_missing_or_failing_function_is_an_error() {
     assert_refused(compile(&stage("shifted", source.owning_symbol(), 0, 0.0)).realize(&[2]), &["stage", "17"]);
 }
 
+/// Registers a function `many` with these parameters, which writes each to one element of its output. Gives the values.
+macro_rules! many {
+    ($($name:ident: $ty:ty = $value:expr),* $(,)?) => {{
+        unsafe extern "C" fn many($($name: $ty,)* to: &RawBuffer) -> i32 {
+            if !to.host.is_null() {
+                let values = [$($name as i128 as f64),*];
+                // SAFETY: the test asks for a dense output with an element for each argument.
+                unsafe { to.host.cast::<f64>().copy_from(values.as_ptr(), values.len()) };
+            }
+            0
+        }
+        // SAFETY: the stage is defined with the arguments that follow.
+        unsafe { register_extern("many", many as _) };
+        [$(Value::from_slot(scalar_type(<$ty>::TYPE), <$ty>::to_slot($value))),*]
+    }};
+}
+
+#[test]
+fn a_function_takes_any_number_of_arguments_of_any_type() {
+    let arguments = many!(
+        a0: bool = true, a1: i8 = -128, a2: f32 = -3.0, a3: u8 = 255, a4: f64 = 1e15, a5: i16 = -30_000,
+        a6: u16 = 60_000, a7: i32 = i32::MIN, a8: u32 = u32::MAX, a9: i64 = -(1 << 50),
+        b0: u64 = 1 << 63, b1: f32 = 11.0, b2: f64 = 12.0, b3: f32 = 13.0, b4: f64 = 14.0, b5: f32 = 15.0,
+        b6: f64 = 16.0, b7: f32 = 17.0, b8: f64 = 18.0, b9: f32 = 19.0,
+        c0: bool = false, c1: i8 = -21, c2: u8 = 222, c3: i16 = -23, c4: u16 = 24, c5: i32 = -25, c6: u32 = 26,
+        c7: i64 = -27, c8: u64 = 28, c9: bool = true,
+        d0: i8 = -30, d1: f32 = 31.0, d2: i8 = 32, d3: i16 = -33, d4: i32 = 34, d5: i64 = -35, d6: u8 = 36,
+        d7: f64 = -37.0, d8: u16 = 38, d9: i8 = -39,
+    );
+    let args = arguments.iter().map(|value| ExternalArg::Scalar(Expr::from(*value))).collect();
+    let stage = Func::new("stage", Location::caller());
+    let external = External { name: "many".into(), args, device: None };
+    stage.define_extern(external, &[Type::F64], &[Var::named("x")], Location::caller()).unwrap();
+    let received = compile(&stage).realize(&[arguments.len() as i32]).unwrap()[0].view().to_vec::<f64>().unwrap();
+    assert_eq!(received, arguments.map(|value| f64::from_slot(value.cast(Type::F64).to_slot())));
+}
+
 /// `to(x, y) = first(y, x) - second(y, x)`, for whole groups of four columns.
 unsafe extern "C" fn transposed_difference(first: &RawBuffer, second: &RawBuffer, to: &RawBuffer) -> i32 {
     // SAFETY: all three have two dimensions, and the inputs cover what the query asked for.
@@ -79,7 +117,9 @@ unsafe extern "C" fn transposed_difference(first: &RawBuffer, second: &RawBuffer
         let [x, y] = &mut *to.dim.cast::<[RawDim; 2]>();
         if to.host.is_null() {
             x.extent = (x.extent + 3) / 4 * 4;
-            [first, second].iter().for_each(|from| *from.dim.cast() = [*y, *x]);
+            for from in [first, second] {
+                *from.dim.cast() = [*y, *x];
+            }
             return 0;
         }
         let element = |buffer: &RawBuffer, at: [i32; 2]| {

@@ -103,7 +103,7 @@ impl Library {
             // The user context leads the error handler to the call that failed.
             let target =
                 target.with(Feature::UserContext).without(Feature::NoRuntime).without(Feature::CPlusPlusMangling);
-            aot::Module::new(&symbol, arguments.clone(), checked, &target)
+            aot::Module::new(&symbol, arguments.clone(), checked, &target, kallitype_engine::embedded_contents)
         });
         let module = aot::Module::multi_target(modules.collect::<ir::Result<_>>()?)?;
         let arguments = &module.function().expect("it has pipelines").arguments[1..];

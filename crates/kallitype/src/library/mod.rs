@@ -85,7 +85,9 @@ impl Pipeline {
     ) -> Result<Library> {
         let arguments = arguments.into_list().into_iter().map(|argument| argument.0).collect::<Result<Vec<_>>>()?;
         let checked = self.check(schedule, target)?;
-        let module = aot::Module::new(name, arguments.clone(), &checked, &target.0).blame()?;
+        let module =
+            aot::Module::new(name, arguments.clone(), &checked, &target.0, kallitype_engine::embedded_contents)
+                .blame()?;
         Ok(Library {
             module,
             recipes: vec![Recipe { name: name.into(), arguments, checked, target: target.0.clone() }],

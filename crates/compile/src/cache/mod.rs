@@ -14,30 +14,35 @@ use kallitype_lang::stored::{load_interface, plan_bytes, save_interface};
 use kallitype_llvm::{JitCode, Source};
 use siphasher::sip128::{Hasher128, SipHasher13};
 
-use crate::dump;
+use crate::dump::timed;
 use store::{Key, Store};
+
+/// What [`Source::compile`] gives, from the cache if it is there.
+pub fn compile_source(source: &Source) -> Result<Vec<Vec<u8>>> {
+    compile_and_keep(source, |_| {})
+}
+
+/// Like [`compile_source`]. If the cache is on, tells `kept` the key that the code is under.
+pub(crate) fn compile_and_keep(source: &Source, kept: impl FnOnce(Key)) -> Result<Vec<Vec<u8>>> {
+    let compile = || timed("LLVM", || source.compile());
+    let Some(store) = Store::from_environment() else { return compile() };
+    let key = key("code", source)?;
+    let parts = match store.read(key) {
+        Some(parts) => parts,
+        None => {
+            let parts = compile()?;
+            store.write(key, &parts);
+            parts
+        }
+    };
+    kept(key);
+    Ok(parts)
+}
 
 fn key(kind: &str, content: impl Hash) -> Result<Key> {
     let mut hasher = SipHasher13::new();
     (env!("KALLITYPE_BUILD"), kallitype_llvm::version()?, kind, content).hash(&mut hasher);
     Ok(hasher.finish128().as_u128())
-}
-
-/// What [`Source::compile`] gives, and the key that it is kept under, if the cache is on.
-pub(crate) fn compile(source: &Source) -> Result<(Vec<Vec<u8>>, Option<Key>)> {
-    let compile = || dump::timed("LLVM", || source.compile());
-    let Some(store) = Store::from_environment() else { return Ok((compile()?, None)) };
-    let key = key("code", source)?;
-    let parts = match store.read(key) {
-        Some(parts) => parts,
-        None => compile().inspect(|parts| store.write(key, parts))?,
-    };
-    Ok((parts, Some(key)))
-}
-
-/// What [`Source::compile`] gives, from the cache if it is there.
-pub fn compile_cached(source: &Source) -> Result<Vec<Vec<u8>>> {
-    Ok(compile(source)?.0)
 }
 
 /// The number that [`remember_tuning`] was given with the same arguments, if the cache still has it.
@@ -50,7 +55,9 @@ pub fn recall_tuning(plan: &Plan, target: &Target, conditions: &str) -> Result<O
 /// Keeps which variation of an automatic schedule ran fastest. `plan` is that of the first.
 pub fn remember_tuning(plan: &Plan, target: &Target, conditions: &str, variation: u64) -> Result<()> {
     let key = tuning_key(plan, target, conditions)?;
-    Store::from_environment().inspect(|store| store.write(key, &[variation.to_le_bytes().into()]));
+    if let Some(store) = Store::from_environment() {
+        store.write(key, &[variation.to_le_bytes().into()]);
+    }
     Ok(())
 }
 
@@ -64,20 +71,28 @@ pub(crate) struct PipelineEntry {
     key: Key,
 }
 
+/// A pipeline as the cache has it.
+pub(crate) struct Restored {
+    /// As [`load_interface`] gives it.
+    pub module: Module,
+    pub code: JitCode,
+}
+
 impl PipelineEntry {
-    /// Nothing if the cache is off, or if the user wants to see a step that it would skip.
+    /// Nothing if the cache is off.
     pub fn of(plan: &Plan, target: &Target) -> Result<Option<Self>> {
-        let Some(store) = Store::from_environment().filter(|_| !dump::shows_code()) else { return Ok(None) };
+        let Some(store) = Store::from_environment() else { return Ok(None) };
         let key = key("pipeline", (plan_bytes(plan), target, kallitype_lower::checks_accesses()))?;
         Ok(Some(Self { store, key }))
     }
 
-    /// A module as [`load_interface`] gives it, and its host code.
-    pub fn restore(&self, target: &Target) -> Option<(Module, JitCode)> {
+    pub fn restore(&self, target: &Target) -> Option<Restored> {
         let [interface, code_key] = self.store.read(self.key)?.try_into().ok()?;
         let objects = self.store.read(Key::from_le_bytes(code_key.try_into().ok()?))?;
-        dump::timed("loading from the cache", || {
-            Some((load_interface(&interface, target).ok()?, JitCode::link(&objects).ok()?))
+        timed("loading from the cache", || {
+            let module = load_interface(&interface, target).ok()?;
+            let code = JitCode::link(&objects).ok()?;
+            Some(Restored { module, code })
         })
     }
 

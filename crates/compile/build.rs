@@ -5,15 +5,18 @@ use std::path::Path;
 
 /// The crates beside this one that decide what a plan compiles to. Published crates are not beside one another, but
 /// they never change, and depend on one another's exact versions.
-const CRATES: [&str; 6] = ["arith", "engine", "ir", "lang", "llvm", "lower"];
+const CRATES: [&str; 6] = ["arith", "compile", "ir", "lang", "llvm", "lower"];
 
 fn main() {
     let mut hasher = DefaultHasher::new();
     env!("CARGO_PKG_VERSION").hash(&mut hasher);
     println!("cargo::rerun-if-changed=build.rs");
-    for source in CRATES.map(|name| Path::new("..").join(name).join("src")).iter().filter(|source| source.exists()) {
-        println!("cargo::rerun-if-changed={}", source.display());
-        fingerprint(source, &mut hasher);
+    for name in CRATES {
+        let source = Path::new("..").join(name).join("src");
+        if source.exists() {
+            println!("cargo::rerun-if-changed={}", source.display());
+            fingerprint(&source, &mut hasher);
+        }
     }
     println!("cargo::rustc-env=KALLITYPE_BUILD={:016x}", hasher.finish());
 }
@@ -24,7 +27,9 @@ fn fingerprint(path: &Path, hasher: &mut impl Hasher) {
         Ok(entries) => {
             let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
             paths.sort();
-            paths.iter().for_each(|path| fingerprint(path, hasher));
+            for path in &paths {
+                fingerprint(path, hasher);
+            }
         }
         Err(_) => std::fs::read(path).ok().hash(hasher),
     }

@@ -1,6 +1,8 @@
 //! A bounded folder of checksummed files that any number of processes share with no lock.
 //!
 //! Nothing here can fail: what cannot be read is absent, and what cannot be written is not kept.
+//!
+//! A file holds a list of parts, each after its length, and then a checksum.
 
 use std::fs::{self, DirBuilder, File, Metadata, OpenOptions};
 use std::hash::Hasher;
@@ -27,8 +29,13 @@ pub(crate) struct Store {
 impl Store {
     /// Nothing if the cache is turned off, or has nowhere to be.
     pub fn from_environment() -> Option<Self> {
-        let asked = std::env::var("KALLITYPE_CACHE_MIB").ok().filter(|text| !text.is_empty());
-        let mebibytes = asked.map_or(Some(DEFAULT_MEBIBYTES), |text| text.trim().parse().ok().filter(|&n| n > 0))?;
+        let mebibytes: u64 = match std::env::var("KALLITYPE_CACHE_MIB") {
+            Ok(text) if !text.is_empty() => text.trim().parse().ok()?,
+            _ => DEFAULT_MEBIBYTES,
+        };
+        if mebibytes == 0 {
+            return None;
+        }
         let folder = path_from("KALLITYPE_CACHE_DIR").or_else(|| Some(platform_folder()?.join("kallitype")))?;
         Some(Self { folder, shard_bytes: mebibytes.saturating_mul((1 << 20) / SHARDS) })
     }
@@ -43,10 +50,16 @@ impl Store {
 
     pub fn read(&self, key: Key) -> Option<Vec<Vec<u8>>> {
         let mut file = File::open(self.path(key)).ok()?;
-        file.metadata().ok().filter(|facts| is_private(facts) && facts.len() <= self.shard_bytes)?;
+        let metadata = file.metadata().ok()?;
+        if !is_private(&metadata) || metadata.len() > self.shard_bytes {
+            return None;
+        }
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).ok()?;
-        let (mut rest, _) = bytes.split_last_chunk().filter(|(body, sum)| checksum(key, body) == **sum)?;
+        let (mut rest, sum) = bytes.split_last_chunk()?;
+        if checksum(key, rest) != *sum {
+            return None;
+        }
         let mut parts = Vec::new();
         while let Some((len, after)) = rest.split_first_chunk() {
             rest = after;
@@ -78,18 +91,34 @@ impl Store {
 
     /// Removes the entries that were used least recently. Files that are not ours stay.
     fn evict(&self, shard: &Path) {
-        let paths = shard.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut files: Vec<_> = (paths.filter(|path| path.extension().is_some_and(|extension| extension == EXTENSION)))
-            .filter_map(|path| path.metadata().and_then(|facts| Ok((facts.modified()?, facts.len(), path))).ok())
-            .collect();
+        let Ok(listing) = shard.read_dir() else { return };
+        let mut files: Vec<_> = listing.flatten().filter_map(|entry| CacheFile::at(entry.path())).collect();
         files.sort();
-        let mut total = 0;
-        for (newer, (_, len, path)) in files.iter().rev().enumerate() {
-            total += len;
-            if total > self.shard_bytes || newer >= MOST_FILES_IN_SHARD {
-                let _ = fs::remove_file(path);
+        let mut total_bytes = 0;
+        for (newer_files, file) in files.iter().rev().enumerate() {
+            total_bytes += file.bytes;
+            if total_bytes > self.shard_bytes || newer_files >= MOST_FILES_IN_SHARD {
+                let _ = fs::remove_file(&file.path);
             }
         }
+    }
+}
+
+/// Ordered by when it was last used.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct CacheFile {
+    last_used: SystemTime,
+    bytes: u64,
+    path: PathBuf,
+}
+
+impl CacheFile {
+    fn at(path: PathBuf) -> Option<Self> {
+        if path.extension()? != EXTENSION {
+            return None;
+        }
+        let metadata = path.metadata().ok()?;
+        Some(Self { last_used: metadata.modified().ok()?, bytes: metadata.len(), path })
     }
 }
 
@@ -117,7 +146,8 @@ fn platform_folder() -> Option<PathBuf> {
 
 /// Creates a file, and any missing folders, for this user alone.
 fn create_private(folder: &Path, file: &Path) -> io::Result<File> {
-    let (mut folders, mut options) = (DirBuilder::new(), OpenOptions::new());
+    let mut folders = DirBuilder::new();
+    let mut options = OpenOptions::new();
     #[cfg(unix)]
     {
         std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
@@ -129,10 +159,12 @@ fn create_private(folder: &Path, file: &Path) -> io::Result<File> {
 
 /// Whether only this user can have written a file. Entries are run as machine code.
 #[cfg(unix)]
-fn is_private(facts: &Metadata) -> bool {
+fn is_private(metadata: &Metadata) -> bool {
     use std::os::unix::fs::MetadataExt;
+    const WRITABLE_BY_OTHERS: u32 = 0o022;
     // SAFETY: the call has no preconditions.
-    facts.uid() == unsafe { libc::geteuid() } && facts.mode() & 0o022 == 0
+    let user = unsafe { libc::geteuid() };
+    metadata.uid() == user && metadata.mode() & WRITABLE_BY_OTHERS == 0
 }
 
 /// The default folder is inside the user's profile, and inherits its permissions.
