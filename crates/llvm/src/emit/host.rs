@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use kallitype_ir::{Allocation, Code, Dimension, Expr, Loop, Module, Op, Request, Result, Symbol, Type};
+use kallitype_ir::{Allocation, Code, Dimension, Expr, Loop, Module, Op, Request, Result, Stmt, Symbol, Type};
 use rustc_hash::FxHashMap;
 
 use super::value::{Kind, Ty, Value, list};
@@ -40,6 +40,12 @@ pub struct Frame {
     tasks: Vec<Function>,
     /// Room for the slots of any request so far, and how many fit.
     request_slots: Option<(Value, usize)>,
+}
+
+struct Task {
+    function: Value,
+    /// On the stack, until the caller ends its life.
+    closure: Value,
 }
 
 /// The entry point, then the tasks. Unless it has the usual `name`, only the units that it is linked with see it.
@@ -150,13 +156,34 @@ impl Emitter<'_> {
     /// Makes a call that can write any buffer, and passes on its failure.
     fn call_checked(&mut self, callback: Field, args: &[&Value]) {
         let status = self.call_context(Ty::I32, callback, args);
-        let failed = self.code.compare_int("ne", &status, 0);
-        self.code.return_if(&failed, &status);
+        self.pass_on_failure(&status);
+    }
+
+    fn pass_on_failure(&mut self, status: &Value) {
+        let failed = self.code.compare_int("ne", status, 0);
+        self.code.return_if(&failed, status);
         self.code.wrote_anything();
         self.forget_reads();
     }
 
     pub(super) fn parallel_loop(&mut self, parallel: &Loop) {
+        let (begin, end) = (self.expr(&parallel.begin), self.expr(&parallel.end));
+        let Task { function, closure } = self.task(&parallel.var, &parallel.body);
+        self.call_checked(Field::ParallelFor, &[&function, &begin, &end, &closure]);
+        self.end_stack_space(&closure);
+    }
+
+    /// Runs the serial loop `nest` over `var` in a function of its own.
+    pub(super) fn loop_apart(&mut self, var: &Symbol, nest: &Stmt) {
+        let Task { function, closure } = self.task(var, std::slice::from_ref(nest));
+        let context = self.frame().context.clone();
+        let status = self.code.here(Ty::I32, format!("call i32 {}({context}, i64 0, {closure})", function.name));
+        self.pass_on_failure(&status);
+        self.end_stack_space(&closure);
+    }
+
+    /// Makes a function of `body`, whose second parameter is `var`, and fills its closure.
+    fn task(&mut self, var: &Symbol, body: &[Stmt]) -> Task {
         let mut task = Emitter::new(self.machine);
         let [context, index, inputs] = [Ty::PTR, Ty::I64, Ty::PTR].map(|ty| task.code.register(ty));
         let parameters = list([&context, &index, &inputs]);
@@ -172,14 +199,14 @@ impl Emitter<'_> {
             tasks,
             request_slots: None,
         });
-        task.bound.insert(parallel.var.clone(), index);
-        task.block(&parallel.body);
+        task.bound.insert(var.clone(), index);
+        task.block(body);
         task.code.effect(format_args!("ret i32 0"));
 
         let Frame { offsets, closure, is_small, mut tasks, .. } = task.host.take().expect("set above");
         self.frame().is_small = is_small;
         let mut name = format!("@{}_task{}_", self.frame().entry, tasks.len());
-        for letter in parallel.var.name().chars().take(40) {
+        for letter in var.name().chars().take(40) {
             let _ = name.write_char(if letter.is_ascii_alphanumeric() { letter } else { '_' });
         }
         self.code.declarations.insert(format!("declare hidden i32 {name}(ptr, i64, ptr)"));
@@ -191,7 +218,6 @@ impl Emitter<'_> {
         self.frame().tasks = tasks;
 
         let (variables, size) = closure.expect("set above");
-        let (begin, end) = (self.expr(&parallel.begin), self.expr(&parallel.end));
         let closure = self.start_stack_space(size, 8);
         for variable in &variables {
             let value = self.expr(variable);
@@ -200,8 +226,7 @@ impl Emitter<'_> {
             let address = self.code.offset(Ty::I8, &closure, &Value::int(Ty::I64, offset));
             self.code.effect(format_args!("store {value}, {address}, align 8"));
         }
-        self.call_checked(Field::ParallelFor, &[&Value::new(Ty::PTR, name), &begin, &end, &closure]);
-        self.end_stack_space(&closure);
+        Task { function: Value::new(Ty::PTR, name), closure }
     }
 
     pub(super) fn request(&mut self, request: &Request) {

@@ -54,6 +54,8 @@ struct Emitter<'a> {
     tiles: tile::Tiles,
     /// Those of the open loops, outermost first.
     counters: Vec<counter::Counter>,
+    /// How many loops the function has so far.
+    loop_count: usize,
     /// How many of the open loops look for an interruption.
     polling_loops: usize,
     /// Absent in a kernel.
@@ -86,6 +88,7 @@ impl<'a> Emitter<'a> {
             narrowed: narrow::Narrowed::default(),
             tiles: tile::Tiles::default(),
             counters: Vec::new(),
+            loop_count: 0,
             polling_loops: 0,
             host: None,
             alias_sets: FxHashMap::default(),

@@ -11,7 +11,7 @@ use super::host::Field;
 use super::value::{Ty, Value};
 
 /// The turns that a loop of unknown length is taken to have.
-const USUAL_TURNS: u64 = 1024;
+pub const USUAL_TURNS: u64 = 1024;
 
 impl Emitter<'_> {
     /// Whether a loop with this body is to poll: the outermost one around a row's work, and any around an image's.
@@ -38,7 +38,7 @@ impl Emitter<'_> {
 }
 
 /// About how many turns all the loops of `body` take.
-fn turns(body: &[Stmt]) -> u64 {
+pub fn turns(body: &[Stmt]) -> u64 {
     let mut total = 0u64;
     for stmt in body {
         let inner = stmt.bodies().map(|inner| deep(|| turns(inner))).max().unwrap_or(0);

@@ -6,7 +6,11 @@ use rustc_hash::FxHashSet;
 use super::Emitter;
 use super::builder::{Arm, Carried, RARELY, Writes};
 use super::counter::Counter;
+use super::poll::{USUAL_TURNS, turns};
 use super::value::{Ty, Value};
+
+/// LLVM's register allocator takes time that is quadratic in the loops of a function.
+const MANY_LOOPS: usize = 128;
 
 impl Emitter<'_> {
     pub(super) fn bind(&mut self, symbol: &Symbol, value: Value) {
@@ -34,6 +38,9 @@ impl Emitter<'_> {
             Stmt::Let(symbol, expr) => {
                 let value = self.root(expr);
                 self.bind(symbol, value);
+            }
+            Stmt::For(Loop { kind: LoopKind::Serial, var, .. }) if is_host && self.is_better_apart(stmt) => {
+                self.loop_apart(var, stmt)
             }
             Stmt::For(serial @ Loop { kind: LoopKind::Serial, .. }) => self.serial_loop(serial),
             Stmt::For(parallel @ Loop { kind: LoopKind::Parallel, .. }) if is_host => self.parallel_loop(parallel),
@@ -118,7 +125,15 @@ impl Emitter<'_> {
         self.tiles.set_values(&after);
     }
 
+    /// Whether the function is long already, and `nest` has enough work to pay for a call.
+    fn is_better_apart(&self, nest: &Stmt) -> bool {
+        self.loop_count >= MANY_LOOPS
+            && self.tiles.values().is_empty()
+            && turns(std::slice::from_ref(nest)) >= USUAL_TURNS
+    }
+
     fn serial_loop(&mut self, serial: &Loop) {
+        self.loop_count += 1;
         let (begin, end) = (self.root(&serial.begin), self.root(&serial.end));
         match (begin.as_int(), end.as_int()) {
             (Some(first), Some(past)) if first >= past => {}
