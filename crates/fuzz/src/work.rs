@@ -16,8 +16,11 @@ use crate::algorithm::algorithm;
 use crate::case::Case;
 use crate::choices::Source;
 
-/// Copies, tiles that overlap and lanes past the end all add points, and pay for them.
-const MOST_TIMES_THE_POINTS: f64 = 4.0;
+/// Copies and tiles that overlap add points, and pay for them.
+const HARMLESS_RATIO: f64 = 4.0;
+/// A vector along a diagonal needs a whole square, which takes no longer than the diagonal would lane by lane. Such a
+/// ratio must not grow with the size.
+const MOST_STEADY_RATIO: f64 = 16.0;
 /// So few points take no longer than a call does.
 const NEGLIGIBLE_POINTS: f64 = 20_000.0;
 /// How much longer the first two sides of the larger size are.
@@ -61,14 +64,14 @@ pub fn compare_work(seeds: impl Iterator<Item = u64>, target: &Target) -> Result
         };
         let schedule = autoschedule(&pipeline, &Schedule::default(), target, &options, &Location::caller())?;
         report.compared += 1;
-        for (size, unscheduled) in sizes.into_iter().zip([unscheduled, larger]) {
-            let counts = Counts { size, automatic: points(&pipeline, &schedule, target, size)?, unscheduled };
-            if counts.automatic > MOST_TIMES_THE_POINTS * counts.unscheduled + NEGLIGIBLE_POINTS {
-                let case = Case { pipeline, schedule, calls: Vec::new() };
-                println!("seed {seed}, scheduled for {:?}: {counts}\n{case}", sizes[0]);
-                report.failed.push(seed);
-                break;
-            }
+        let count = |size, unscheduled| {
+            points(&pipeline, &schedule, target, size).map(|automatic| Counts { size, automatic, unscheduled })
+        };
+        let (small, large) = (count(sizes[0], unscheduled)?, count(sizes[1], larger)?);
+        let grows = large.exceeds(HARMLESS_RATIO) && large.ratio() > 2.0 * small.ratio();
+        if grows || small.exceeds(MOST_STEADY_RATIO) || large.exceeds(MOST_STEADY_RATIO) {
+            println!("seed {seed}: {small}, and {large}\n{}", Case { pipeline, schedule, calls: Vec::new() });
+            report.failed.push(seed);
         }
     }
     Ok(report)
@@ -82,10 +85,20 @@ fn points(pipeline: &Pipeline, schedule: &Schedule, target: &Target, size: [i64;
     points_computed(&checked, target)
 }
 
+impl Counts {
+    fn ratio(&self) -> f64 {
+        self.automatic / self.unscheduled.max(1.0)
+    }
+
+    fn exceeds(&self, ratio: f64) -> bool {
+        self.automatic > ratio * self.unscheduled + NEGLIGIBLE_POINTS
+    }
+}
+
 impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { size, automatic, unscheduled } = self;
-        write!(f, "{automatic:.0} points at {size:?}, {:.1} times those of no schedule", automatic / unscheduled)
+        let Self { size, automatic, .. } = self;
+        write!(f, "{automatic:.0} points at {size:?}, {:.1} times those of no schedule", self.ratio())
     }
 }
 

@@ -61,9 +61,17 @@ impl View {
             match self.needs.iter_mut().find(|need| need.node == access.source) {
                 Some(_) if access.source == nest.node => {}
                 Some(need) => {
-                    let keeps_up = need.region.iter().zip(&region).all(|(all, part)| all.keeps_up_with(part));
-                    need.is_scattered |= is_scattered || !keeps_up;
-                    need.region.iter_mut().zip(&region).for_each(|(all, part)| *all = all.union(part));
+                    need.is_scattered |= is_scattered;
+                    let wholes = &model.graph.nodes[access.source].region;
+                    for ((all, part), whole) in need.region.iter_mut().zip(&region).zip(wholes) {
+                        let drifts_apart = !all.keeps_up_with(part);
+                        *all = all.union(part);
+                        // The mean distance between two places that have nothing to do with each other.
+                        if drifts_apart && !model.graph.nodes[access.source].is_input() {
+                            need.is_scattered = true;
+                            all.extent = all.extent.max(whole.extent / 3);
+                        }
+                    }
                     need.loads += loads;
                 }
                 None => self.needs.push(Need { node: access.source, region, loads, is_scattered }),
@@ -102,7 +110,10 @@ impl<'a> Group<'a> {
             let (node, site) = (&model.graph.nodes[at], sites.site(at));
             let region = site.map_or_else(|| node.region.clone(), |site| group.computed(site, at));
             let runs = site.map_or(1.0, |site| group.view(site).count);
-            if runs > 1.0 && site.and_then(|site| group.view(site).need(at)).is_some_and(|need| need.is_scattered) {
+            let is_scattered = site.and_then(|site| group.view(site).need(at)).is_some_and(|need| need.is_scattered);
+            // A Func with updates cannot be inlined, and the innermost loop is where no schedule would put it.
+            let is_as_if_inlined = node.stages.len() > 1 && site.is_some_and(|site| site.level == Level::Block);
+            if is_scattered && runs > 1.0 && !is_as_if_inlined {
                 return None;
             }
             let mut member = Member { node: at, site, region, runs, slide: None, nests: Vec::new() };
