@@ -368,3 +368,11 @@ def test_a_long_sum_is_cut_into_few_kernels_that_every_device_can_bind(api, most
     requests = re.findall(r"request \d+\(.*", (tmp_path / "stmt").read_text())
     buffers = [count for count in (request.count(".mirror") for request in requests) if count > 1]
     assert 2 <= len(buffers) <= 2 + frames // (most - 2) and max(buffers) <= most
+
+
+def test_a_func_that_is_read_along_a_diagonal_is_not_computed_over_the_square():
+    image, taps = hl.ImageParam(hl.UInt(8), 2, "image"), hl.RDom([(0, 3)])
+    costly = define("costly", (x, y), hl.sum(image[x + taps.x, y]))
+    pipeline = hl.Pipeline(define("diagonal", x, costly[x, x] + costly[x + 1, x]))
+    source = str(pipeline.autoschedule(AVX2, [24]))
+    assert "compute_root" not in source and "outermost" not in source

@@ -33,6 +33,8 @@ pub struct Node {
     /// The strides, where they are constants, of a buffer whose layout is not ours to choose.
     pub layout: Option<Vec<Option<i64>>>,
     pub is_output: bool,
+    /// Whether most of its region is never read, as when its consumers follow a diagonal.
+    pub is_sparse: bool,
     /// The dimensions that `bound` gives their whole region, wherever the Func is computed.
     bounded: Vec<usize>,
 }
@@ -186,6 +188,7 @@ impl Graph {
         graph.inline_coordinates();
         graph.find_values();
         graph.find_regions(needs, &funcs);
+        graph.find_sparse();
         Ok(graph)
     }
 
@@ -298,6 +301,7 @@ impl Node {
             consumers,
             layout: None,
             is_output: false,
+            is_sparse: false,
             bounded: Vec::new(),
         }
     }

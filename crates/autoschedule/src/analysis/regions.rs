@@ -4,7 +4,7 @@ use kallitype_lang::algorithm::Func;
 use kallitype_lang::plan;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Copies, Form, Graph, Region, Rule, Span, Work, merge, trace};
+use super::{Copies, Form, Graph, Region, Rule, Span, Work, merge, points, trace};
 
 /// The extent that is assumed where nothing bounds a region.
 const UNBOUNDED: i64 = 1 << 16;
@@ -71,6 +71,20 @@ impl Graph {
                 }
             }
             self.nodes[at].region = region;
+        }
+    }
+
+    pub(super) fn find_sparse(&mut self) {
+        // How often each node is read, if nothing is computed that is not read.
+        let mut reads = vec![0.0; self.nodes.len()];
+        for (at, node) in self.nodes.iter_mut().enumerate().rev() {
+            let share_read = if node.rule > Rule::Stored { 1.0 } else { (reads[at] / points(&node.region)).min(1.0) };
+            node.is_sparse = share_read < 0.5;
+            for stage in &node.stages {
+                for load in &stage.work.loads {
+                    reads[load.source] += share_read * points(&stage.roots);
+                }
+            }
         }
     }
 }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use self::moves::Knob;
 pub use self::start::plainest;
 use crate::analysis::Rule;
-use crate::model::{Choice, Group, Level, Model, Place, Scope, Sites};
+use crate::model::{Choice, Group, Level, Member, Model, Place, Scope, Sites};
 use crate::{cpu, gpu, hash, mix};
 
 /// The effort after which the best choices so far are taken. It is about half a second of one core.
@@ -21,6 +21,9 @@ const MAX_SHAKES: u64 = 6;
 
 /// The cost of a group that cannot be compiled. It is finite so that mending one of several counts as progress.
 pub const IMPOSSIBLE: f64 = 1e18;
+
+/// The box around a diagonal grows faster than the diagonal, so it must be this much cheaper at the typical size.
+const SPARSE_PENALTY: f64 = 16.0;
 
 /// The most inputs and Funcs of a pipeline that can be searched in full from each start.
 const SHORT_PIPELINE: usize = 18;
@@ -148,6 +151,8 @@ impl Search<'_> {
                 let Some(group) = Group::new(model, &sites, choices, &nodes) else { return IMPOSSIBLE };
                 let on_gpu = model.machine.gpu.is_some() && !sites.on_host[nodes[0]];
                 let cycles = if on_gpu { gpu::cycles(&group) } else { cpu::cycles(&group) + gpu::round_trip(&group) };
+                let fills_a_box = |member: &Member| member.runs <= 1.0 && model.graph.nodes[member.node].is_sparse;
+                let cycles = cycles * if group.members.iter().any(fills_a_box) { SPARSE_PENALTY } else { 1.0 };
                 if cycles < IMPOSSIBLE { cycles } else { IMPOSSIBLE }
             });
             if cycles < IMPOSSIBLE {
