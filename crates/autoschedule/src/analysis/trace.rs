@@ -202,6 +202,7 @@ impl Tracer<'_> {
                 return self.call(callee, *value, expr.ty(), at);
             }
             (Op::Likely, [inner]) => return self.value(inner, frame),
+            (Op::Select, [_, a, b]) if a == b => return self.value(a, frame),
             (Op::Select | Op::Mux, [selector, choices @ ..]) => {
                 let selector = self.value(selector, frame)?;
                 if let Some(known) = self.values[selector].form.constant() {

@@ -14,6 +14,9 @@ pub fn starts(model: &Model<'_>) -> Vec<Vec<Choice>> {
     let fused = if model.machine.gpu.is_some() { Place::Tile } else { Place::Row };
     let mut all = vec![placed(model, widely.clone(), Place::Root), placed(model, widely, fused)];
     all.push(placed(model, narrowly, Place::Root));
+    if model.graph.nodes.iter().any(|node| node.is_sparse && node.func().is_some()) {
+        all.push(point_by_point(model));
+    }
     let mut seen = Vec::new();
     all.retain(|start| {
         !seen.contains(start) && {
@@ -31,6 +34,23 @@ pub fn plainest(model: &Model<'_>) -> Vec<Choice> {
         choice.place = if node.rule == Rule::Inline || node.copies().is_some() { Place::Inline } else { Place::Root };
         choice.block.fill(1);
         choice.taps = 1;
+    }
+    choices
+}
+
+/// As with no schedule, each Func is computed where it is read, and in scalar code. A vector of points along a diagonal
+/// would need a whole square of its producers.
+fn point_by_point(model: &Model<'_>) -> Vec<Choice> {
+    let mut choices = plainest(model);
+    for (choice, node) in choices.iter_mut().zip(&model.graph.nodes) {
+        match node.rule {
+            Rule::Anywhere => choice.place = Place::Inline,
+            Rule::Stored => choice.place = Place::Block,
+            _ => {}
+        }
+        if let Some(vectors) = choice.block.get_mut(choice.vector).filter(|_| model.machine.gpu.is_none()) {
+            *vectors = 0;
+        }
     }
     choices
 }
