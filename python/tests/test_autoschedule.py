@@ -376,3 +376,11 @@ def test_a_func_that_is_read_along_a_diagonal_is_not_computed_over_the_square():
     pipeline = hl.Pipeline(define("diagonal", x, costly[x, x] + costly[x + 1, x]))
     source = str(pipeline.autoschedule(AVX2, [24]))
     assert "compute_root" not in source and "outermost" not in source
+
+
+def test_a_value_that_is_never_read_brings_no_work_with_it():
+    image, _, blurry = blur()
+    pair = hl.Func("pair")
+    pair[x, y] = (blurry[x, y], hl.exp(hl.sin(image[x, y])))
+    pipeline = hl.Pipeline(define("second", (x, y), sum(pair[x + i, y + i][1] for i in range(5))))
+    assert "# pair: inlined" in str(pipeline.autoschedule(AVX2, [1000, 1000]))

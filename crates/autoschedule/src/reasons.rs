@@ -5,8 +5,9 @@ use crate::model::{Group, Level, Member};
 
 pub fn unscheduled(graph: &Graph, node: usize) -> String {
     match graph.nodes[node].rule {
+        Rule::Kept if graph.nodes[node].is_sparse => "computed at each use, since few of its points are read",
         Rule::Kept => "left as it was scheduled",
-        Rule::Inline => "inlined, as its schedule or its use in a coordinate requires",
+        Rule::Inline => "inlined, as its schedule, its use in a coordinate or a value that is never read requires",
         _ => "inlined: computing it where it is used costs less than storing it",
     }
     .into()

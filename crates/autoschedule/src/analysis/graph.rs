@@ -36,7 +36,7 @@ pub struct Node {
     /// Whether most of its region is never read, as when its consumers follow a diagonal.
     pub is_sparse: bool,
     /// The dimensions that `bound` gives their whole region, wherever the Func is computed.
-    bounded: Vec<usize>,
+    pub(super) bounded: Vec<usize>,
 }
 
 pub enum Origin {
@@ -186,9 +186,10 @@ impl Graph {
             graph.feed_extern(func, &mut needs);
         }
         graph.inline_coordinates();
+        graph.inline_partly_read();
         graph.find_values();
         graph.find_regions(needs, &funcs);
-        graph.find_sparse();
+        graph.find_sparse(target.default_gpu_api().is_some());
         Ok(graph)
     }
 

@@ -8,6 +8,7 @@ mod regions;
 mod sizes;
 mod span;
 mod trace;
+mod unread;
 mod work;
 
 pub use form::Form;

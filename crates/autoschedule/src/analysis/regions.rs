@@ -74,15 +74,30 @@ impl Graph {
         }
     }
 
-    pub(super) fn find_sparse(&mut self) {
-        // How often each node is read, if nothing is computed that is not read.
+    /// No one loop is around the uses of a sparse Func that several stages read. On a processor, one that has updates
+    /// is left with no schedule, which computes it in each of those stages.
+    pub(super) fn find_sparse(&mut self, on_gpu: bool) {
+        // How often each node is read, if nothing is computed that is not read, and in which stored stages.
         let mut reads = vec![0.0; self.nodes.len()];
+        let mut readers = vec![FxHashSet::default(); self.nodes.len()];
         for (at, node) in self.nodes.iter_mut().enumerate().rev() {
             let share_read = if node.rule > Rule::Stored { 1.0 } else { (reads[at] / points(&node.region)).min(1.0) };
             node.is_sparse = share_read < 0.5;
-            for stage in &node.stages {
+            let own_readers = std::mem::take(&mut readers[at]);
+            if share_read < 0.1 && node.stages.len() > 1 && own_readers.len() > 1 && node.bounded.is_empty() && !on_gpu
+            {
+                node.rule = Rule::Kept;
+            }
+            for (index, stage) in node.stages.iter().enumerate() {
                 for load in &stage.work.loads {
                     reads[load.source] += share_read * points(&stage.roots);
+                }
+                for read in &stage.work.reads {
+                    if node.is_sparse {
+                        readers[read.source].extend(own_readers.iter().copied());
+                    } else {
+                        readers[read.source].insert((at, index));
+                    }
                 }
             }
         }
