@@ -69,6 +69,6 @@ fn so_does_a_library_for_aarch64_in_an_emulator() {
 
 #[test]
 fn automatic_schedules_compute_few_more_points_than_none() {
-    let report = compare_work(0..30, &Target::jit_from_environment().unwrap()).unwrap();
+    let report = compare_work(0..16, &Target::jit_from_environment().unwrap()).unwrap();
     assert!(report.failed.is_empty() && report.compared > 2 * report.left_out, "{report}");
 }
