@@ -1,4 +1,10 @@
 //! Monotonicity: which way an index moves as a variable grows.
+//!
+//! ```text
+//! min(y / 2, height) + 1     rises with y
+//! height - y                 falls
+//! y % 2                      does neither
+//! ```
 
 use kallitype_ir::{Expr, ExprMap, Op, Symbol, deep};
 

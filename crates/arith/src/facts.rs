@@ -5,7 +5,10 @@
 
 use kallitype_ir::{Expr, ExprMap, Op, Symbol, Traits, Type};
 
-use crate::{Alignment, Linear, Range, conjuncts};
+use crate::{Alignment, FloatRange, Linear, Range, conjuncts};
+
+/// A bound on a `min` or `max` that is taller than this is not passed on to its operands.
+const MAX_SPLIT_HEIGHT: u32 = 7;
 
 pub struct Simplifier {
     /// In the order of the oldest variable that each serves.
@@ -30,6 +33,7 @@ pub(crate) struct Frame {
     oldest: u64,
     pub simplified: ExprMap<Expr>,
     pub ranges: ExprMap<Range>,
+    pub float_ranges: ExprMap<FloatRange>,
 }
 
 enum Undo {
@@ -103,12 +107,18 @@ impl Simplifier {
     pub fn rewind(&mut self, mark: Mark) {
         for undo in self.undo.drain(mark.0..).rev() {
             match undo {
-                Undo::Frame => drop(self.frames.pop()),
+                Undo::Frame => {
+                    self.frames.pop();
+                }
                 Undo::Hidden(frames) => {
                     let innermost = self.frames.pop();
                     self.frames.extend(frames.into_iter().chain(innermost));
                 }
-                Undo::Inequality(atom) => drop(self.inequalities.get_mut(&atom).and_then(Vec::pop)),
+                Undo::Inequality(atom) => {
+                    if let Some(facts) = self.inequalities.get_mut(&atom) {
+                        facts.pop();
+                    }
+                }
                 Undo::Known(expr, old) => restore(&mut self.known, expr, old),
                 Undo::Declared(expr, old) => restore(&mut self.declared, expr, old),
             }
@@ -119,8 +129,8 @@ impl Simplifier {
     pub fn assume_loop(&mut self, var: &Symbol, begin: &Expr, end: &Expr) {
         let var = Expr::var(Type::INDEX, var);
         self.open_frame();
-        self.file(Linear::difference(begin, &var));
-        self.file(Linear::difference(&var, end).shifted(1));
+        self.assume_at_most_zero(Linear::difference(begin, &var));
+        self.assume_at_most_zero(Linear::difference(&var, end).shifted(1));
     }
 
     /// Assumes that `var` has the simplified `value`, and replaces it wherever it occurs.
@@ -142,19 +152,24 @@ impl Simplifier {
             self.learn(fact, Expr::bool(true));
             match fact.parts() {
                 (Op::Not, [inner]) => self.learn(inner, Expr::bool(false)),
-                (Op::Le, [a, b]) if a.ty().is_index() => self.file(Linear::difference(a, b)),
+                (Op::Le, [a, b]) if a.ty().is_index() => self.assume_at_most_zero(Linear::difference(a, b)),
                 (Op::Eq, [a, b]) if a.ty().is_integer() && b.is_const() => {
-                    self.learn(a, b.clone());
-                    if let (Op::Cast, [inner]) = a.parts()
-                        && a.ty().is_index()
-                        && inner.ty() == Type::I32
-                        && let Some(value) = b.as_int()
-                    {
-                        self.learn(inner, Expr::int(Type::I32, value));
-                    }
+                    self.learn_constant(a, b);
                 }
                 _ => {}
             }
+        }
+    }
+
+    /// An index that is known also tells the value of the `int32` that it was made from.
+    fn learn_constant(&mut self, expr: &Expr, constant: &Expr) {
+        self.learn(expr, constant.clone());
+        if let (Op::Cast, [inner]) = expr.parts()
+            && expr.ty().is_index()
+            && inner.ty() == Type::I32
+            && let Some(value) = constant.as_int()
+        {
+            self.learn(inner, Expr::int(Type::I32, value));
         }
     }
 
@@ -169,22 +184,25 @@ impl Simplifier {
         self.record(expr, Undo::Declared(expr.clone(), old));
     }
 
-    /// Records `form <= 0`.
-    fn file(&mut self, form: Linear) {
+    /// Files the fact under its innermost atom.
+    fn assume_at_most_zero(&mut self, form: Linear) {
         let form = form.unmarked();
         let Some((atom, coefficient)) = form.terms.last().cloned() else { return };
         let rest = form.without(form.terms.len() - 1);
         let limit = self.upper_bound(&rest.clone().times(-1)).div_euclid(coefficient.unsigned_abs().into());
-        let range =
-            if coefficient > 0 { Range { high: limit, ..Range::ALL } } else { Range { low: -limit, ..Range::ALL } };
+        let widest = Range::of_type(Type::OFFSET);
+        let range = if coefficient > 0 { Range { high: limit, ..widest } } else { Range { low: -limit, ..widest } };
         self.declare(&atom, range);
         if !rest.terms.is_empty() {
             self.inequalities.entry(atom.clone()).or_default().push(form);
             self.record(&atom, Undo::Inequality(atom.clone()));
         }
         // A bound on the greater of two bounds both.
-        let bounds_both = *atom.op() == if coefficient > 0 { Op::Max } else { Op::Min } && atom.height() < 8;
-        let sides = if bounds_both { atom.args() } else { &[] };
-        sides.iter().for_each(|side| self.file(rest.clone().plus(side, coefficient)));
+        let bounds_both = if coefficient > 0 { Op::Max } else { Op::Min };
+        if *atom.op() == bounds_both && atom.height() <= MAX_SPLIT_HEIGHT {
+            for side in atom.args() {
+                self.assume_at_most_zero(rest.clone().plus(side, coefficient));
+            }
+        }
     }
 }

@@ -1,12 +1,25 @@
 //! Canonical forms of the operations on indices that are not linear. All operands are already simplified.
+//!
+//! ```text
+//! (8 * tile + lane) / 8     becomes   tile, where lane is in 0..8
+//! min(x + 1, x + 3)         becomes   x + 1
+//! 2 * x + 1 <= 8            becomes   x <= 3
+//! ```
 
 use kallitype_ir::{Expr, Op, Type};
 
 use crate::linear::{gcd, order};
-use crate::{Linear, Simplifier, offset, scale};
+use crate::{Linear, Magnitude, Simplifier, offset, scale};
 
 /// Longer chains of `min` or `max` are not searched for redundant operands.
 const MAX_CHAIN: usize = 8;
+
+/// A linear form as `coarse × factor + fine`, where `fine` is in `0..factor`.
+struct Digits {
+    coarse: Linear,
+    fine: Linear,
+    factor: i64,
+}
 
 impl Simplifier {
     pub fn mul(&mut self, a: &Expr, b: &Expr) -> Expr {
@@ -19,7 +32,8 @@ impl Simplifier {
             (_, Some(factor)) => scale(a, factor),
             (Some(factor), _) => scale(b, factor),
             _ => {
-                let ((a, first), (b, second)) = (factored(a), factored(b));
+                let (a, first) = factored(a);
+                let (b, second) = factored(b);
                 let (a, b) = if order(&a) <= order(&b) { (a, b) } else { (b, a) };
                 scale(&Expr::binary(Op::Mul, &a, &b), first.saturating_mul(second))
             }
@@ -63,13 +77,13 @@ impl Simplifier {
         if let Some(period) = self.single_period(&remainder, divisor) {
             return result.shifted(period);
         }
-        if let Some((coarse, _, factor)) = self.split_fine_part(&remainder, divisor) {
+        if let Some(Digits { coarse, factor, .. }) = self.digits(&remainder, divisor) {
             return result.plus_linear(&self.quotient(coarse, divisor / factor, ty), 1);
         }
         if let [(atom, 1)] = remainder.terms.as_slice()
             && let (Op::Div, [inner, first]) = atom.parts()
             && let Some(first) = first.as_i64().filter(|first| *first > 0)
-            && let Some(both) = first.checked_mul(divisor).filter(|both| *both < 1 << 30)
+            && let Some(both) = first.checked_mul(divisor).filter(|both| Magnitude::of(*both).is_moderate())
         {
             let inner = Linear::of(inner).shifted(remainder.constant * first);
             return result.plus_linear(&self.quotient(inner, both, ty), 1);
@@ -81,16 +95,18 @@ impl Simplifier {
     fn single_period(&mut self, form: &Linear, divisor: i64) -> Option<i64> {
         let range = self.linear_range(form);
         let period = range.low.div_euclid(divisor.into());
-        (period == range.high.div_euclid(divisor.into())).then(|| period.try_into().ok()).flatten()
+        if period == range.high.div_euclid(divisor.into()) { period.try_into().ok() } else { None }
     }
 
-    /// Writes `form` as `coarse × factor + fine`, where `factor` divides `divisor` and `fine` is in `0..factor`.
-    fn split_fine_part(&mut self, form: &Linear, divisor: i64) -> Option<(Linear, Linear, i64)> {
+    /// Splits `form` at a factor of `divisor`.
+    fn digits(&mut self, form: &Linear, divisor: i64) -> Option<Digits> {
         form.terms.iter().find_map(|(_, coefficient)| {
             let factor = Some(gcd(*coefficient, divisor)).filter(|factor| *factor > 1)?;
             let (coarse, fine) = form.split(|_, coefficient| coefficient % factor == 0);
             let period = self.single_period(&fine, factor)?;
-            Some((coarse.divided(factor).shifted(period), fine.shifted(period.checked_mul(-factor)?), factor))
+            let coarse = coarse.divided(factor).shifted(period);
+            let fine = fine.shifted(period.checked_mul(-factor)?);
+            Some(Digits { coarse, fine, factor })
         })
     }
 
@@ -116,7 +132,7 @@ impl Simplifier {
         if let Some(period) = self.single_period(&rest, divisor) {
             return rest.shifted(period.saturating_mul(-divisor));
         }
-        if let Some((coarse, fine, factor)) = self.split_fine_part(&rest, divisor) {
+        if let Some(Digits { coarse, fine, factor }) = self.digits(&rest, divisor) {
             return fine.plus_linear(&self.remainder(coarse, divisor / factor, ty), factor);
         }
         Linear::of(&Expr::binary(Op::Mod, &rest.to_expr(ty), &Expr::int(ty, divisor)))
@@ -143,9 +159,11 @@ impl Simplifier {
         if beats(self, b, a) {
             return b.clone();
         }
-        let (mut left, mut right) = (chain(op, a), chain(op, b));
+        let mut left = chain(op, a);
+        let mut right = chain(op, b);
         if left.len() + right.len() > MAX_CHAIN {
-            (left, right) = (vec![a.clone()], vec![b.clone()]);
+            left = vec![a.clone()];
+            right = vec![b.clone()];
         } else if left.len() + right.len() > 2 {
             right.retain(|candidate| !left.iter().any(|other| beats(self, other, candidate)));
             left.retain(|candidate| !right.iter().any(|other| beats(self, other, candidate)));
@@ -197,7 +215,8 @@ impl Simplifier {
 fn chain(op: &Op, expr: &Expr) -> Vec<Expr> {
     let form = Linear::of(expr);
     let [(atom, 1)] = form.terms.as_slice() else { return vec![expr.clone()] };
-    let (mut operands, mut rest) = (Vec::new(), atom);
+    let mut operands = Vec::new();
+    let mut rest = atom;
     while rest.op() == op && operands.len() <= MAX_CHAIN {
         operands.push(offset(&rest.args()[0], form.constant));
         rest = &rest.args()[1];

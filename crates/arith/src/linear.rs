@@ -16,9 +16,11 @@ pub(crate) fn order(atom: &Expr) -> (u64, u32, u128) {
 }
 
 pub fn gcd(a: i64, b: i64) -> i64 {
-    let (mut a, mut b) = (a.unsigned_abs(), b.unsigned_abs());
+    let mut a = a.unsigned_abs();
+    let mut b = b.unsigned_abs();
     while b != 0 {
-        (a, b) = (b, a % b);
+        a %= b;
+        std::mem::swap(&mut a, &mut b);
     }
     a.try_into().unwrap_or(1)
 }
@@ -92,14 +94,18 @@ impl Linear {
         if factor == 0 {
             return Self::default();
         }
-        self.terms.iter_mut().for_each(|(_, coefficient)| *coefficient = coefficient.saturating_mul(factor));
+        for (_, coefficient) in self.terms.iter_mut() {
+            *coefficient = coefficient.saturating_mul(factor);
+        }
         self.constant = self.constant.saturating_mul(factor);
         self
     }
 
     /// Divides by a common factor of the coefficients, rounding the constant down.
     pub fn divided(mut self, factor: i64) -> Self {
-        self.terms.iter_mut().for_each(|(_, coefficient)| *coefficient /= factor);
+        for (_, coefficient) in self.terms.iter_mut() {
+            *coefficient /= factor;
+        }
         self.constant = self.constant.div_euclid(factor);
         self
     }

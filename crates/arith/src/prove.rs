@@ -1,20 +1,28 @@
 //! Bounds on linear forms, found by eliminating atoms from the innermost outwards until only a constant is left.
 //!
+//! ```text
+//! min(x + 5, n) - min(x, n)     is at most   5, whichever operand of the second `min` is the lesser
+//! ```
+//!
 //! The search branches on each `min`, `max` and fact, so it runs on a budget. Running out gives a weaker bound,
 //! never a wrong one.
 
 use kallitype_ir::{Expr, Op};
 
-use crate::{Linear, Range, Simplifier};
+use crate::{Linear, Magnitude, Range, Simplifier};
 
 /// Steps for a question that only decides whether an expression gets simpler.
 const QUICK: u32 = 40;
 /// Steps for a question that decides whether a schedule is possible.
 const THOROUGH: u32 = 600;
-/// A bound this large says no more than the type does.
-const HOPELESS: i128 = 1 << 30;
 /// Larger coefficients could saturate when they are multiplied.
 const MAX_COEFFICIENT: u64 = 1 << 31;
+
+/// A way to bound a form: `factor × form <= bound`.
+struct Candidate {
+    bound: Linear,
+    factor: i64,
+}
 
 /// How the branches of an atom bound it from above.
 #[derive(PartialEq)]
@@ -23,33 +31,6 @@ enum Branches {
     Any,
     /// The greatest branch is a bound.
     All,
-}
-
-fn branches(atom: &Expr, coefficient: i64) -> Option<(Branches, &[Expr])> {
-    match atom.parts() {
-        (Op::Select, [_, choices @ ..]) => Some((Branches::All, choices)),
-        (op @ (Op::Min | Op::Max), both) => {
-            Some((if (*op == Op::Min) == (coefficient > 0) { Branches::Any } else { Branches::All }, both))
-        }
-        _ => None,
-    }
-}
-
-/// The term to eliminate first, among those with the innermost variable.
-fn choose(form: &Linear) -> usize {
-    let last = form.terms.len() - 1;
-    let newest = form.terms[last].0.newest();
-    let innermost = || (0..=last).rev().take_while(|at| form.terms[*at].0.newest() == newest);
-    let holds_another = |choice: &Expr| {
-        let atoms = if matches!(choice.op(), Op::Linear { .. }) { choice.args() } else { std::slice::from_ref(choice) };
-        atoms.iter().any(|atom| atom.height() > 0 && atom.newest() == newest && form.coefficient(atom) != 0)
-    };
-    let branching = |at: &usize| branches(&form.terms[*at].0, form.terms[*at].1);
-    innermost()
-        .find(|at| branching(at).is_some_and(|(_, choices)| choices.iter().any(holds_another)))
-        // A choice among `Any` branches can depend on the `All` branch only if it is made afterwards.
-        .or_else(|| innermost().find(|at| branching(at).is_some_and(|(kind, _)| kind == Branches::All)))
-        .unwrap_or(last)
 }
 
 impl Simplifier {
@@ -75,13 +56,13 @@ impl Simplifier {
     /// The least constant upper bound on a simplified index that a thorough search finds, if it is of any use.
     pub fn constant_max(&mut self, index: &Expr) -> Option<i64> {
         let bound = self.search(Linear::of(index), None, &mut { THOROUGH });
-        (bound.abs() < HOPELESS).then_some(bound as i64)
+        Magnitude::of(bound).is_moderate().then_some(bound as i64)
     }
 
     /// The value of a simplified index that is constant without looking so.
     pub fn constant_value(&mut self, index: &Expr) -> Option<i64> {
         let form = Linear::of(index);
-        let most = i64::try_from(self.upper_bound(&form)).ok().filter(|most| i128::from(*most).abs() < HOPELESS)?;
+        let most = i64::try_from(self.upper_bound(&form)).ok().filter(|most| Magnitude::of(*most).is_moderate())?;
         self.at_most_zero(&form.times(-1).shifted(most)).then_some(most)
     }
 
@@ -97,11 +78,7 @@ impl Simplifier {
         let range = self.linear_range(&form);
         let mut best = range.high;
         let settled = |best: i128| best <= range.low || goal.is_some_and(|goal| best <= goal || range.low > goal);
-        let modest = |form: &Linear| {
-            form.terms.iter().all(|(_, coefficient)| coefficient.unsigned_abs() < MAX_COEFFICIENT)
-                && form.constant.unsigned_abs() < MAX_COEFFICIENT * 2
-        };
-        if form.terms.is_empty() || *fuel == 0 || settled(best) || !modest(&form) {
+        if form.terms.is_empty() || *fuel == 0 || settled(best) || !is_modest(&form) {
             return best;
         }
         *fuel -= 1;
@@ -112,59 +89,107 @@ impl Simplifier {
             return best.min(self.search(form.divided(content), goal, fuel) * i128::from(content) + remainder);
         }
 
-        let at = choose(&form);
+        let at = next_to_eliminate(&form);
         let (atom, coefficient) = &form.terms[at];
         let rest = form.without(at);
-        // Each candidate is `(f, k)` with `k × form <= f`.
-        let mut candidates: Vec<(Linear, i64)> = Vec::new();
-        for fact in self.inequalities.get(atom).into_iter().flatten().rev().filter(|fact| modest(fact)) {
-            let other = fact.coefficient(atom);
-            if (other > 0) == (*coefficient > 0) {
-                candidates.push((form.clone().times(other.abs()).plus_linear(fact, -coefficient.abs()), other.abs()));
+        let mut candidates = self.bounds_from_facts(&form, atom, *coefficient);
+        match branches(atom, *coefficient)
+            .filter(|(_, choices)| choices.iter().all(|choice| is_modest(&Linear::of(choice))))
+        {
+            Some((Branches::Any, choices)) => {
+                for choice in choices {
+                    candidates.push(Candidate { bound: rest.clone().plus(choice, *coefficient), factor: 1 });
+                }
+                candidates.sort_by_key(|candidate| candidate.bound.terms.len());
             }
-        }
-        match (branches(atom, *coefficient), atom.parts()) {
-            (Some((kind, choices)), _) if choices.iter().all(|choice| modest(&Linear::of(choice))) => {
-                let forms = choices.iter().map(|choice| rest.clone().plus(choice, *coefficient));
-                if kind == Branches::Any {
-                    candidates.extend(forms.map(|form| (form, 1)));
-                    candidates.sort_by_key(|(form, _)| form.terms.len());
-                } else {
-                    let mut worst = i128::MIN;
-                    for form in forms {
-                        if worst < best && goal.is_none_or(|goal| worst <= goal) {
-                            worst = worst.max(self.search(form, goal, fuel));
-                        } else {
-                            worst = best;
-                        }
+            Some((Branches::All, choices)) => {
+                let mut worst = i128::MIN;
+                for choice in choices {
+                    if worst < best && goal.is_none_or(|goal| worst <= goal) {
+                        worst = worst.max(self.search(rest.clone().plus(choice, *coefficient), goal, fuel));
+                    } else {
+                        worst = best;
                     }
-                    best = best.min(worst);
                 }
+                best = best.min(worst);
             }
-            (_, (Op::Div, [a, b])) if modest(&Linear::of(a)) => {
-                if let Some(divisor) = b.as_i64().filter(|divisor| (1..1 << 30).contains(divisor)) {
-                    let slack = if *coefficient > 0 { 0 } else { -coefficient * (divisor - 1) };
-                    candidates.push((rest.clone().times(divisor).plus(a, *coefficient).shifted(slack), divisor));
-                }
-            }
-            (_, (Op::Mod, [_, b])) if *coefficient > 0 && !b.is_const() && self.range(b).low > 0 => {
-                candidates.push((rest.clone().plus(b, *coefficient).shifted(-coefficient), 1));
-            }
-            _ => {}
+            None => candidates.extend(self.bound_from_division(&rest, atom, *coefficient)),
         }
         let alone = self.range(atom);
         let extreme = if *coefficient > 0 { alone.high } else { alone.low };
-        if extreme.abs() < HOPELESS && rest.terms.len() + usize::from(atom.height() > 0) > 0 {
-            candidates.push((rest.shifted(extreme as i64 * coefficient), 1));
+        if Magnitude::of(extreme).is_moderate() && (!rest.terms.is_empty() || atom.height() > 0) {
+            candidates.push(Candidate { bound: rest.shifted(extreme as i64 * coefficient), factor: 1 });
         }
-        for (candidate, factor) in candidates {
+        for Candidate { bound, factor } in candidates {
             if settled(best) {
                 break;
             }
             let factor = i128::from(factor);
             let goal = goal.map(|goal| goal.saturating_mul(factor).saturating_add(factor - 1));
-            best = best.min(self.search(candidate, goal, fuel).div_euclid(factor));
+            best = best.min(self.search(bound, goal, fuel).div_euclid(factor));
         }
         best
     }
+
+    /// What is left of `form` when each fact about `atom` cancels it, newest fact first.
+    fn bounds_from_facts(&self, form: &Linear, atom: &Expr, coefficient: i64) -> Vec<Candidate> {
+        let mut candidates = Vec::new();
+        for fact in self.inequalities.get(atom).into_iter().flatten().rev() {
+            let other = fact.coefficient(atom);
+            if is_modest(fact) && (other > 0) == (coefficient > 0) {
+                let bound = form.clone().times(other.abs()).plus_linear(fact, -coefficient.abs());
+                candidates.push(Candidate { bound, factor: other.abs() });
+            }
+        }
+        candidates
+    }
+
+    /// A bound on `rest + coefficient × atom`, where `atom` is a quotient or a remainder.
+    fn bound_from_division(&mut self, rest: &Linear, atom: &Expr, coefficient: i64) -> Option<Candidate> {
+        match atom.parts() {
+            (Op::Div, [a, b]) if is_modest(&Linear::of(a)) => {
+                let divisor = b.as_i64().filter(|divisor| *divisor > 0 && Magnitude::of(*divisor).is_moderate())?;
+                let slack = if coefficient > 0 { 0 } else { -coefficient * (divisor - 1) };
+                let bound = rest.clone().times(divisor).plus(a, coefficient).shifted(slack);
+                Some(Candidate { bound, factor: divisor })
+            }
+            (Op::Mod, [_, b]) if coefficient > 0 && !b.is_const() && self.range(b).low > 0 => {
+                Some(Candidate { bound: rest.clone().plus(b, coefficient).shifted(-coefficient), factor: 1 })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// Whether two such forms can be multiplied and added without saturating.
+fn is_modest(form: &Linear) -> bool {
+    form.terms.iter().all(|(_, coefficient)| coefficient.unsigned_abs() < MAX_COEFFICIENT)
+        && form.constant.unsigned_abs() < MAX_COEFFICIENT * 2
+}
+
+fn branches(atom: &Expr, coefficient: i64) -> Option<(Branches, &[Expr])> {
+    match atom.parts() {
+        (Op::Select, [_, choices @ ..]) => Some((Branches::All, choices)),
+        (op @ (Op::Min | Op::Max), both) => {
+            Some((if (*op == Op::Min) == (coefficient > 0) { Branches::Any } else { Branches::All }, both))
+        }
+        _ => None,
+    }
+}
+
+/// The term to eliminate first, among those with the innermost variable.
+fn next_to_eliminate(form: &Linear) -> usize {
+    let last = form.terms.len() - 1;
+    let newest = form.terms[last].0.newest();
+    let innermost = || (0..=last).rev().take_while(|at| form.terms[*at].0.newest() == newest);
+    let holds_another = |choice: &Expr| {
+        let atoms = if matches!(choice.op(), Op::Linear { .. }) { choice.args() } else { std::slice::from_ref(choice) };
+        atoms.iter().any(|atom| atom.height() > 0 && atom.newest() == newest && form.coefficient(atom) != 0)
+    };
+    let branching = |at: &usize| branches(&form.terms[*at].0, form.terms[*at].1);
+    innermost()
+        .find(|at| branching(at).is_some_and(|(_, choices)| choices.iter().any(holds_another)))
+        // A choice among `Any` branches can depend on the `All` branch only if it is made afterwards.
+        .or_else(|| innermost().find(|at| branching(at).is_some_and(|(kind, _)| kind == Branches::All)))
+        .unwrap_or(last)
 }

@@ -143,7 +143,11 @@ mod tests {
     fn slots(pattern: &Pattern, found: &mut Vec<usize>) {
         match pattern {
             Pattern::Any(slot) | Pattern::Constant(slot) if !found.contains(slot) => found.push(*slot),
-            Pattern::Apply(_, args) => args.iter().for_each(|arg| slots(arg, found)),
+            Pattern::Apply(_, args) => {
+                for arg in *args {
+                    slots(arg, found);
+                }
+            }
             _ => {}
         }
     }
@@ -191,7 +195,8 @@ mod tests {
                         values[*slot] = type_of(*slot).wrap(case);
                         case >>= type_of(*slot).bits;
                     }
-                    let (before, after) = (evaluate(&rule.before, ty, &values), evaluate(&rule.after, ty, &values));
+                    let before = evaluate(&rule.before, ty, &values);
+                    let after = evaluate(&rule.after, ty, &values);
                     assert_eq!(before, after, "rule {number} on {ty} {values:?}");
                 }
             }

@@ -1,4 +1,12 @@
 //! The simplifier's walk, and what it does at each node.
+//!
+//! Indices go to canonical forms, so that equal ones are the same node. Other values are folded, decided by their
+//! ranges, or rewritten by the table of rules.
+//!
+//! ```text
+//! (x + 3) * 2 - x               becomes   x + 6
+//! min(int32(a: uint8), 300)     becomes   int32(a)
+//! ```
 
 use kallitype_ir::{Expr, FixedOp, Op, Rewriter, Symbol, Traits, Type, deep};
 
@@ -7,32 +15,10 @@ use crate::{Linear, Range, Simplifier, add, rules, sub};
 /// `int32` sums of coordinates count as coordinates while their coefficients add up to no more than this.
 const MAX_COORDINATE_WEIGHT: u64 = 4;
 const MAX_COORDINATE_OFFSET: u64 = 1 << 24;
-
-/// The conditions that a chain of `And` joins, without their `Likely` marks.
-pub fn conjuncts(condition: &Expr) -> Vec<Expr> {
-    let mut found = Vec::new();
-    condition.visit(|expr| {
-        let joins = matches!(expr.op(), Op::And | Op::Likely);
-        if !joins {
-            found.push(expr.clone());
-        }
-        joins
-    });
-    found
-}
-
-/// A rewriter that removes `Likely` marks, `Promise` marks, or both. Its results need simplifying.
-pub fn strip_hints(hints: Traits) -> Rewriter<impl Fn(&Expr) -> bool, impl FnMut(Expr) -> Expr> {
-    let is_hint = move |expr: &Expr| match expr.op() {
-        Op::Likely => hints | Traits::LIKELY == hints,
-        Op::Promise => hints | Traits::PROMISE == hints,
-        _ => false,
-    };
-    Rewriter::new(
-        move |expr: &Expr| expr.has(hints),
-        move |expr| if is_hint(&expr) { expr.args()[0].clone() } else { expr },
-    )
-}
+/// A negation is not pushed into an `Or` whose operands are taller than this.
+const MAX_NEGATED_HEIGHT: u32 = 15;
+/// The float divisors whose reciprocals are far from overflow and from the denormals.
+const INVERTIBLE: std::ops::Range<f64> = 1e-30..1e30;
 
 impl Simplifier {
     pub fn simplify(&mut self, expr: &Expr) -> Expr {
@@ -117,8 +103,11 @@ impl Simplifier {
                 (range.low == range.high).then(|| Expr::int(ty, range.low))
             }
             (Op::Linear { coefficients, constant }, atoms) => {
-                let terms = atoms.iter().zip(coefficients);
-                Some(terms.fold(Linear::constant(*constant), |sum, (atom, k)| sum.plus(atom, *k)).to_expr(ty))
+                let mut sum = Linear::constant(*constant);
+                for (atom, coefficient) in atoms.iter().zip(coefficients) {
+                    sum = sum.plus(atom, *coefficient);
+                }
+                Some(sum.to_expr(ty))
             }
             (Op::Likely | Op::Promise, [a, ..]) if a.is_const() => Some(a.clone()),
             (Op::Likely, [a]) => (*a.op() == Op::Likely).then(|| a.clone()),
@@ -164,8 +153,9 @@ impl Simplifier {
         match condition.parts() {
             (Op::Le, [a, b]) if a.ty().is_integer() => Some(self.binary(Op::Lt, b, a)),
             (Op::Lt, [a, b]) if a.ty().is_integer() => Some(self.binary(Op::Le, b, a)),
-            (Op::Or, [a, b]) if a.height().max(b.height()) < 16 => {
-                let (a, b) = (self.not(a), self.not(b));
+            (Op::Or, [a, b]) if a.height().max(b.height()) <= MAX_NEGATED_HEIGHT => {
+                let a = self.not(a);
+                let b = self.not(b);
                 Some(self.and(&a, &b))
             }
             _ => None,
@@ -177,12 +167,11 @@ impl Simplifier {
         match a.parts() {
             _ if from == to => Some(a.clone()),
             (Op::Linear { coefficients, constant }, atoms) if to == Type::OFFSET => {
-                let terms = atoms.iter().zip(coefficients);
-                Some(
-                    terms
-                        .fold(Linear::constant(*constant), |sum, (atom, k)| sum.plus(&self.cast(atom, to), *k))
-                        .to_expr(to),
-                )
+                let mut sum = Linear::constant(*constant);
+                for (atom, coefficient) in atoms.iter().zip(coefficients) {
+                    sum = sum.plus(&self.cast(atom, to), *coefficient);
+                }
+                Some(sum.to_expr(to))
             }
             // This one says that a wide value fits a coordinate, which is worth remembering.
             (Op::Cast, [inner]) if from == Type::INDEX && inner.ty() == Type::I64 => None,
@@ -221,7 +210,7 @@ impl Simplifier {
                 && !strict
                 && b.ty().bits >= 32
                 && let Some(divisor) = b.as_float()
-                && (1e-30..1e30).contains(&divisor.abs())
+                && INVERTIBLE.contains(&divisor.abs())
             {
                 return Some(self.binary(Op::Mul, a, &Expr::float(b.ty(), divisor.recip())));
             }
@@ -250,7 +239,8 @@ impl Simplifier {
                     .then(|| self.cast(expr, Type::INDEX))
             })
         };
-        let (a, b) = (lift(a)?, lift(b)?);
+        let a = lift(a)?;
+        let b = lift(b)?;
         let result = self.binary(op.clone(), &a, &b);
         if compares {
             return Some(result);
@@ -271,9 +261,12 @@ impl Simplifier {
         if !matches!(op, Op::Min | Op::Max | Op::Lt | Op::Le | Op::Eq | Op::Ne | Op::Div | Op::Mod) {
             return None;
         }
-        let (left, right) = if a == b { (Range::new(0, 0), Range::new(0, 0)) } else { (self.range(a), self.range(b)) };
-        let (below, above) = (left.high < right.low, left.low > right.high);
-        let (at_most, at_least) = (left.high <= right.low, left.low >= right.high);
+        let (left, right) =
+            if a == b { (Range::exactly(0), Range::exactly(0)) } else { (self.range(a), self.range(b)) };
+        let below = left.high < right.low;
+        let above = left.low > right.high;
+        let at_most = left.high <= right.low;
+        let at_least = left.low >= right.high;
         match op {
             Op::Min | Op::Max if at_most || at_least => Some(if at_most == (*op == Op::Min) { a } else { b }.clone()),
             Op::Lt if below || at_least => Some(Expr::bool(below)),

@@ -1,8 +1,12 @@
 //! Simplifies statements, learning from each loop and condition on the way in.
+//!
+//! ```text
+//! for x in 0..n { if x < 8 { f[min(x, 7)] = 0 } }     becomes     for x in 0..min(n, 8) { f[x] = 0 }
+//! ```
 
-use kallitype_ir::{Expr, Loop, LoopKind, Op, Stmt, Symbols, Traits, Type, deep, interrupt};
+use kallitype_ir::{Expr, Loop, LoopKind, Op, Stmt, Symbol, Symbols, Traits, Type, deep, interrupt};
 
-use crate::{Linear, Simplifier, conjuncts, offset, sub};
+use crate::{Linear, Simplifier, conjuncts, offset, scale, sub};
 
 impl Simplifier {
     pub fn simplify_body(&mut self, body: Vec<Stmt>) -> Vec<Stmt> {
@@ -23,7 +27,9 @@ impl Simplifier {
     pub fn simplify_into(&mut self, body: Vec<Stmt>, out: &mut Vec<Stmt>) {
         let mark = self.mark();
         for mut stmt in body.into_iter().take_while(|_| interrupt::check().is_ok()) {
-            stmt.exprs_mut().into_iter().for_each(|expr| *expr = self.simplify(expr));
+            for expr in stmt.exprs_mut() {
+                *expr = self.simplify(expr);
+            }
             deep(|| match stmt {
                 Stmt::Let(symbol, value) if value.args().is_empty() && !value.has(Traits::READ) => {
                     self.assume_equal(&Expr::var(value.ty(), &symbol), &value);
@@ -159,7 +165,7 @@ impl Simplifier {
     }
 
     /// Narrows `begin..end` to exactly where `condition` holds, if that is linear in `var`; else returns false.
-    pub fn narrow(&mut self, var: &kallitype_ir::Symbol, condition: &Expr, begin: &mut Expr, end: &mut Expr) -> bool {
+    pub fn narrow(&mut self, var: &Symbol, condition: &Expr, begin: &mut Expr, end: &mut Expr) -> bool {
         let (Op::Le, [a, b]) = condition.parts() else { return false };
         if a.ty() != Type::INDEX || condition.has(Traits::READ) || condition.newest() != var.id() {
             return false;
@@ -173,7 +179,7 @@ impl Simplifier {
         if *coefficient > 0 {
             *end = self.min(end, &offset(&limit, 1));
         } else {
-            *begin = self.max(begin, &crate::scale(&limit, -1));
+            *begin = self.max(begin, &scale(&limit, -1));
         }
         true
     }

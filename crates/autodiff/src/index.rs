@@ -1,13 +1,10 @@
 //! Expressions with their coordinates as indices, in which form they can be solved and bounded, and the way back.
 
-use kallitype_arith::{Linear, Simplifier};
+use kallitype_arith::{Linear, Magnitude, Simplifier};
 use kallitype_ir::{Expr, ExprMap, Interval, Op, Rewriter, Symbol, Traits, Type, deep};
 use kallitype_lang::algorithm::Var;
 use kallitype_lower::to_index;
 use rustc_hash::FxHashMap;
-
-/// A constant this large in a bound comes from the range of a type.
-const HUGE: u64 = 1 << 30;
 
 pub type Region = Vec<Interval>;
 
@@ -150,7 +147,7 @@ pub fn span(arith: &mut Simplifier, index: &Expr, loops: &[Loop]) -> Option<Inte
 
 /// Loosens a bound until it has no huge constants. `tightens` is the operation whose operands may be dropped.
 fn finite(arith: &mut Simplifier, bound: &Expr, tightens: &Op) -> Option<Expr> {
-    let is_huge = |node: &Expr| node.ty().is_index() && Linear::of(node).constant.unsigned_abs() >= HUGE;
+    let is_huge = |node: &Expr| node.ty().is_index() && !Magnitude::of(Linear::of(node).constant).is_moderate();
     if !bound.any(is_huge) {
         return Some(bound.clone());
     }

@@ -74,7 +74,9 @@ pub(crate) fn points(region: &[(i32, i32)]) -> impl Iterator<Item = Vec<i32>> {
         let dim = point.iter().zip(region).position(|(x, (min, extent))| x.wrapping_sub(*min) + 1 < *extent)?;
         let mut next = point.clone();
         next[dim] = next[dim].wrapping_add(1);
-        next.iter_mut().zip(&region[..dim]).for_each(|(x, (min, _))| *x = *min);
+        for (x, (min, _)) in next.iter_mut().zip(&region[..dim]) {
+            *x = *min;
+        }
         Some(next)
     })
 }

@@ -13,7 +13,7 @@ use kallitype_lang::plan::{Buffer, Requirement};
 use rustc_hash::FxHashMap;
 
 pub use array::Array;
-use machine::Machine;
+use machine::{Beyond, Machine, ValueId};
 use stage::Stage;
 
 /// A pipeline with its arguments.
@@ -24,9 +24,6 @@ pub struct Interpreter<'a> {
     params: FxHashMap<Symbol, Value>,
     beyond: Option<Beyond<'a>>,
 }
-
-/// The value of an input at a point outside its array.
-type Beyond<'a> = &'a dyn Fn(&Symbol, &[i32]) -> Option<Value>;
 
 impl<'a> Interpreter<'a> {
     pub fn new(pipeline: &'a Pipeline) -> Self {
@@ -52,7 +49,8 @@ impl<'a> Interpreter<'a> {
     /// Each value of each output over `region`, which has a min and an extent for each dimension.
     pub fn realize(&self, region: &[(i32, i32)]) -> Result<Vec<Array>> {
         let mut outputs: Vec<_> = self.output_buffers().map(|(_, buffer)| Array::zeros(buffer.ty, region)).collect();
-        self.realize_into(&mut outputs).map(|_| outputs)
+        self.realize_into(&mut outputs)?;
+        Ok(outputs)
     }
 
     /// Fills one array for each value of each output, and gives the lines printed. Undef leaves an element as it is.
@@ -66,7 +64,9 @@ impl<'a> Interpreter<'a> {
             ));
         }
         let uniforms = self.uniforms(outputs)?;
-        self.pipeline.requirements().iter().try_for_each(|requirement| check(requirement, &uniforms))?;
+        for requirement in self.pipeline.requirements().iter() {
+            check(requirement, &uniforms)?;
+        }
         let prepare = |Node { func, body, .. }: &Node| match body.external {
             Some(_) => Err(error!(Target, "the interpreter cannot run the extern Func {}", func.name())),
             None => body.definitions.iter().map(|definition| Stage::new(definition, &uniforms)).collect(),
@@ -77,37 +77,40 @@ impl<'a> Interpreter<'a> {
         let places = || self.output_buffers().map(|(place, _)| place);
         let mut machine = Machine::new(self.pipeline, &stages, &self.inputs, places().zip(&initial).collect());
         machine.beyond = self.beyond;
-        for ((func, index), array) in places().zip(outputs) {
-            *array = array
-                .with_values(array.points().map(|point| machine.finished(func, index, &point)).collect::<Result<_>>()?);
+        for (id, array) in places().zip(outputs) {
+            let values = array.points().map(|point| machine.finished(id, &point)).collect::<Result<_>>()?;
+            *array = array.with_values(values);
         }
         Ok(machine.printed)
     }
 
-    /// Each with the position of its Func, and which of the Func's values it holds.
-    fn output_buffers(&self) -> impl Iterator<Item = ((usize, usize), &Buffer)> {
-        self.pipeline.outputs().iter().flat_map(|output| (0..).map(|index| (output.func.0, index)).zip(&output.buffers))
+    /// Each with the value that it holds.
+    fn output_buffers(&self) -> impl Iterator<Item = (ValueId, &Buffer)> {
+        self.pipeline
+            .outputs()
+            .iter()
+            .flat_map(|output| (0..).map(|index| ValueId { func: output.func.0, index }).zip(&output.buffers))
     }
 
     /// The value of each parameter and each field of a shape.
     fn uniforms(&self, outputs: &[Array]) -> Result<FxHashMap<Symbol, Expr>> {
         let mut uniforms = FxHashMap::default();
         for (param, _) in &self.pipeline.arguments().params {
-            let (symbol, ty) = (param.symbol(), param.ty());
+            let symbol = param.symbol();
+            let ty = param.ty();
             let value = self.params.get(symbol).copied().or(param.value()).filter(|value| value.ty() == ty);
             let value =
                 value.ok_or_else(|| error!(Argument, "the parameter {symbol} needs a {ty}").at(param.location()))?;
             uniforms.insert(symbol.clone(), value.into());
         }
-        let inputs = self
-            .pipeline
-            .arguments()
-            .inputs
-            .iter()
-            .map(|InputEntry { buffer, .. }| (buffer, self.inputs.get(&buffer.symbol)));
-        for (buffer, array) in
-            inputs.chain(self.output_buffers().map(|(_, buffer)| buffer).zip(outputs.iter().map(Some)))
-        {
+        let mut arrays = Vec::new();
+        for InputEntry { buffer, .. } in &self.pipeline.arguments().inputs {
+            arrays.push((buffer, self.inputs.get(&buffer.symbol)));
+        }
+        for ((_, buffer), array) in self.output_buffers().zip(outputs) {
+            arrays.push((buffer, Some(array)));
+        }
+        for (buffer, array) in arrays {
             let Buffer { symbol, ty, dims, location, .. } = buffer;
             let array = array.filter(|array| array.ty() == *ty && array.region().len() == dims.len());
             let array = array.ok_or_else(|| {
@@ -129,7 +132,8 @@ fn check(
     uniforms: &FxHashMap<Symbol, Expr>,
 ) -> Result<()> {
     let exprs: Vec<Expr> = shown.iter().chain([condition]).map(|expr| expr.substitute(uniforms)).collect();
-    let (tape, mut registers) = (Tape::new(&[], &exprs)?, Vec::new());
+    let tape = Tape::new(&[], &exprs)?;
+    let mut registers = Vec::new();
     tape.run(&[], &mut registers).map_err(|_| error!(Internal, "an algorithm has no indices to overflow"))?;
     let values: Vec<Value> = (0..exprs.len()).map(|position| tape.result(&registers, position)).collect();
     if values[shown.len()].as_bool() {

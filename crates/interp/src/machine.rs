@@ -6,20 +6,29 @@
 
 use kallitype_ir::{Error, ErrorKind, Op, Result, Symbol, Tape, Type, Value, deep, error};
 use kallitype_lang::algorithm::Pipeline;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::array::points;
+use crate::array::{Array, points};
 use crate::stage::Stage;
-use crate::{Array, Beyond};
 
 type Point = SmallVec<[i32; 4]>;
+
+/// The value of an input at a point outside its array.
+pub(crate) type Beyond<'a> = &'a dyn Fn(&Symbol, &[i32]) -> Option<Value>;
+
+/// One value of a Func's tuple.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct ValueId {
+    pub func: usize,
+    pub index: usize,
+}
 
 /// What one definition has stored so far.
 #[derive(Default)]
 struct Stored {
     /// The pure coordinates of the slices that have begun.
-    slices: rustc_hash::FxHashSet<Point>,
+    slices: FxHashSet<Point>,
     /// For each point, each of the Func's values that was stored.
     values: FxHashMap<Point, SmallVec<[Option<Value>; 2]>>,
 }
@@ -31,7 +40,7 @@ pub(crate) struct Machine<'a> {
     stored: Vec<Vec<Stored>>,
     inputs: &'a FxHashMap<Symbol, Array>,
     /// What each value of each output held before the pipeline ran.
-    initial: FxHashMap<(usize, usize), &'a Array>,
+    initial: FxHashMap<ValueId, &'a Array>,
     pub printed: Vec<String>,
     pub beyond: Option<Beyond<'a>>,
 }
@@ -41,19 +50,20 @@ impl<'a> Machine<'a> {
         pipeline: &'a Pipeline,
         stages: &'a [Vec<Stage>],
         inputs: &'a FxHashMap<Symbol, Array>,
-        initial: FxHashMap<(usize, usize), &'a Array>,
+        initial: FxHashMap<ValueId, &'a Array>,
     ) -> Self {
         let stored = stages.iter().map(|stages| stages.iter().map(|_| Stored::default()).collect()).collect();
         Self { pipeline, stages, stored, inputs, initial, printed: Vec::new(), beyond: None }
     }
 
     /// One value of a Func after all its definitions.
-    pub fn finished(&mut self, func: usize, index: usize, point: &[i32]) -> Result<Value> {
-        self.after(func, self.stages[func].len(), index, point)
+    pub fn finished(&mut self, id: ValueId, point: &[i32]) -> Result<Value> {
+        self.after(id, self.stages[id.func].len(), point)
     }
 
     /// One value of a Func after its first `count` definitions. The last of them may be in the middle of a slice.
-    fn after(&mut self, func: usize, count: usize, index: usize, point: &[i32]) -> Result<Value> {
+    fn after(&mut self, id: ValueId, count: usize, point: &[i32]) -> Result<Value> {
+        let ValueId { func, index } = id;
         for definition in (0..count).rev() {
             let stage = &self.stages[func][definition];
             let slice: Point = stage.pure.iter().map(|dim| point[*dim]).collect();
@@ -65,14 +75,15 @@ impl<'a> Machine<'a> {
             }
         }
         let node = &self.pipeline.funcs()[func];
-        let Some(output) = self.initial.get(&(func, index)) else { return Ok(Value::zero(node.body.types[index])) };
+        let Some(output) = self.initial.get(&id) else { return Ok(Value::zero(node.body.types[index])) };
         output.get(point).ok_or_else(|| error!(Run, "{} is read at {point:?}, where it is undef", node.func.name()))
     }
 
     fn run_slice(&mut self, func: usize, definition: usize, slice: &[i32]) -> Result<()> {
         let stage = &self.stages[func][definition];
         let body = &self.pipeline.funcs()[func].body;
-        let (rank, width) = (body.args.len(), body.types.len());
+        let rank = body.args.len();
+        let width = body.types.len();
         let mut slots: SmallVec<[u64; 8]> = SmallVec::from_elem(0, stage.reduction_rank);
         slots.extend(slice.iter().map(|x| *x as u64));
         let registers = &mut Vec::new();
@@ -83,7 +94,9 @@ impl<'a> Machine<'a> {
         let domain: Vec<_> = (0..stage.reduction_rank).map(|dim| (bound(2 * dim), bound(2 * dim + 1))).collect();
 
         'points: for point in points(&domain) {
-            slots.iter_mut().zip(point).for_each(|(slot, x)| *slot = x as u64);
+            for (slot, x) in slots.iter_mut().zip(point) {
+                *slot = x as u64;
+            }
             for condition in &stage.conditions {
                 self.run_tape(func, definition, condition, &slots, registers)?;
                 if !condition.result(registers, 0).as_bool() {
@@ -116,38 +129,45 @@ impl<'a> Machine<'a> {
         slots: &[u64],
         registers: &mut Vec<u64>,
     ) -> Result<()> {
-        tape.run_with(slots, registers, |op, ty, operands| self.other(func, definition, op, ty, operands))
+        tape.run_with(slots, registers, |op, ty, operands| self.read_or_effect(func, definition, op, ty, operands))
     }
 
     /// An operation, in one definition of `func`, that its operands do not decide.
-    fn other(&mut self, func: usize, definition: usize, op: &Op, ty: Type, operands: &[Value]) -> Result<Value> {
+    fn read_or_effect(
+        &mut self,
+        func: usize,
+        definition: usize,
+        op: &Op,
+        ty: Type,
+        operands: &[Value],
+    ) -> Result<Value> {
         match (op, operands) {
             (Op::Call { callee, value }, _) => {
                 let point: Point = operands.iter().map(|x| x.to_const() as i32).collect();
-                match self.pipeline.position(callee) {
-                    Some(callee) if callee.0 == func => self.after(func, definition + 1, *value as usize, &point),
-                    Some(callee) => self.finished(callee.0, *value as usize, &point),
-                    None => {
-                        let array = &self.inputs[callee];
-                        let region = array.region();
-                        let outside = || {
-                            error!(Argument, "{callee} is read at {point:?}, outside its mins and extents {region:?}")
-                        };
-                        array.get(&point).or_else(|| self.beyond?(callee, &point)).ok_or_else(outside)
-                    }
-                }
+                let Some(position) = self.pipeline.position(callee) else { return self.input(callee, &point) };
+                let id = ValueId { func: position.0, index: *value as usize };
+                if id.func == func { self.after(id, definition + 1, &point) } else { self.finished(id, &point) }
             }
             (Op::Undef, _) => Ok(Value::zero(ty)),
             (Op::Print(message), [condition, value, shown @ ..]) => {
-                self.printed.extend(condition.as_bool().then(|| Value::format(message, shown.to_vec())));
+                if condition.as_bool() {
+                    self.printed.push(Value::format(message, shown.to_vec()));
+                }
                 Ok(*value)
             }
-            (Op::Require(message), [condition, value, shown @ ..]) => condition
-                .as_bool()
-                .then_some(*value)
-                .ok_or_else(|| Error::new(ErrorKind::Run, Value::format(message, shown.to_vec()))),
+            (Op::Require(_), [condition, value, ..]) if condition.as_bool() => Ok(*value),
+            (Op::Require(message), [_, _, shown @ ..]) => {
+                Err(Error::new(ErrorKind::Run, Value::format(message, shown.to_vec())))
+            }
             (Op::Extern(name), _) => Err(error!(Target, "the interpreter cannot call the C function {name}")),
             _ => Err(error!(Internal, "{op:?} is not part of the language")),
         }
+    }
+
+    fn input(&self, input: &Symbol, point: &[i32]) -> Result<Value> {
+        let array = &self.inputs[input];
+        let region = array.region();
+        let value = array.get(point).or_else(|| self.beyond?(input, point));
+        value.ok_or_else(|| error!(Argument, "{input} is read at {point:?}, outside its mins and extents {region:?}"))
     }
 }

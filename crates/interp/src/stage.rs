@@ -22,8 +22,10 @@ pub(crate) struct Stage {
 impl Stage {
     pub fn new(definition: &Definition, uniforms: &FxHashMap<Symbol, Expr>) -> Result<Self> {
         let definition = definition.map(|expr| expr.substitute(uniforms));
-        let (mut pure, mut bounds, mut variables, mut pure_variables) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let mut pure = Vec::new();
+        let mut bounds = Vec::new();
+        let mut variables = Vec::new();
+        let mut pure_variables = Vec::new();
         for root in &definition.roots {
             match &root.domain {
                 Domain::Pure(dim) => {
@@ -39,7 +41,8 @@ impl Stage {
         let reduction_rank = variables.len();
         variables.extend(pure_variables);
 
-        let (mut conditions, mut pending) = (Vec::new(), Vec::from_iter(&definition.predicate));
+        let mut conditions = Vec::new();
+        let mut pending = Vec::from_iter(&definition.predicate);
         while let Some(condition) = pending.pop() {
             match condition.parts() {
                 (Op::And, [a, b]) => pending.extend([b, a]),
@@ -48,7 +51,8 @@ impl Stage {
         }
 
         let stores = definition.stores();
-        let (mut results, mut memo) = (Vec::new(), ExprMap::default());
+        let mut results = Vec::new();
+        let mut memo = ExprMap::default();
         for (site, values) in &stores {
             results.extend_from_slice(site);
             let placed = site.iter().fold(Expr::bool(true), |all, x| and(&all, &is_defined(x, &mut memo)));

@@ -52,7 +52,8 @@ fn scale(value: i128, amount: i128) -> i128 {
 
 /// An operation on one integer, given twice, or on two.
 fn integer(op: &Op, ty: Type, first: Value, second: Value) -> Option<Value> {
-    let (a, b) = (first.as_int(), second.as_int());
+    let a = first.as_int();
+    let b = second.as_int();
     let width = u32::from(first.ty().bits);
     let pattern = a as u64 & u64::MAX >> (64 - width);
     let result = match op {
@@ -151,7 +152,8 @@ fn saturating_cast(ty: Type, value: Value) -> Value {
 }
 
 fn fixed(op: FixedOp, ty: Type, first: Value, second: Value, shift: Option<Value>) -> Value {
-    let (a, b) = (first.as_int(), second.as_int());
+    let a = first.as_int();
+    let b = second.as_int();
     match op {
         FixedOp::SaturatingCast => saturating_cast(ty, first),
         FixedOp::SaturatingAdd => Value::saturated(ty, a + b),

@@ -1,4 +1,8 @@
 //! Compound operations in terms of basic ones, for back ends that lack them.
+//!
+//! ```text
+//! halving_add(a, b)     becomes     (a & b) + ((a ^ b) >> 1)
+//! ```
 
 use crate::{Code, Expr, FixedOp, MathFn, Op, Type};
 
@@ -21,11 +25,13 @@ impl Expr {
             (Op::Abs, [a]) => distance(a, &constant(a, 0), ty),
             (Op::AbsDiff, [a, b]) => distance(a, b, ty),
             (Op::Mux, [selector, choices @ .., last]) => {
-                let reachable =
-                    choices.iter().enumerate().take_while(|(index, _)| *index as i128 <= selector.ty().range().1);
-                reachable.collect::<Vec<_>>().into_iter().rev().fold(last.clone(), |rest, (index, choice)| {
-                    Expr::select(&apply(Op::Eq, selector, index as i128), choice, &rest)
-                })
+                let mut chosen = last.clone();
+                for (index, choice) in choices.iter().enumerate().rev() {
+                    if index as i128 <= selector.ty().range().1 {
+                        chosen = Expr::select(&with_constant(Op::Eq, selector, index as i128), choice, &chosen);
+                    }
+                }
+                chosen
             }
             (Op::Fixed(FixedOp::SaturatingCast), [a]) => saturating_cast(a, ty),
             (Op::Fixed(op), [a, b]) => two_operands(*op, a, b)?,
@@ -40,7 +46,7 @@ fn constant(like: &Expr, value: i128) -> Expr {
     Expr::int(like.ty().element(), value).broadcast(like.ty().lanes)
 }
 
-fn apply(op: Op, a: &Expr, b: i128) -> Expr {
+fn with_constant(op: Op, a: &Expr, b: i128) -> Expr {
     Expr::binary(op, a, &constant(a, b))
 }
 
@@ -56,7 +62,7 @@ shorthand!(add => Add, sub => Sub, mul => Mul, min => Min, max => Max, and => An
 
 fn clear_sign(a: &Expr) -> Expr {
     let bits = Expr::new(a.ty().with_code(Code::UInt), Op::Reinterpret, [a.clone()]);
-    Expr::new(a.ty(), Op::Reinterpret, [apply(Op::And, &bits, bits.ty().range().1 >> 1)])
+    Expr::new(a.ty(), Op::Reinterpret, [with_constant(Op::And, &bits, bits.ty().range().1 >> 1)])
 }
 
 /// Taken both ways round, `Min` and `Max` disagree only about a NaN or about two zeros. Either way the union of their
@@ -68,7 +74,7 @@ fn ordered_extremum(op: Op, a: &Expr, b: &Expr) -> Expr {
     let backwards = bits(b, a);
     let mut union = or(&forwards, &backwards);
     if op == Op::Max {
-        let disputed_sign = apply(Op::And, &xor(&forwards, &backwards), 1 << (word.bits - 1));
+        let disputed_sign = with_constant(Op::And, &xor(&forwards, &backwards), 1 << (word.bits - 1));
         union = xor(&union, &disputed_sign);
     }
     Expr::new(a.ty(), Op::Reinterpret, [union])
@@ -82,24 +88,26 @@ fn saturating_cast(a: &Expr, ty: Type) -> Expr {
     if ty.is_float() || a.ty().is_float() {
         return a.cast(ty);
     }
-    let ((low, high), (least, greatest)) = (ty.range(), a.ty().range());
-    let a = if greatest > high { apply(Op::Min, a, high) } else { a.clone() };
-    if least < low { apply(Op::Max, &a, low) } else { a }.cast(ty)
+    let (low, high) = ty.range();
+    let (least, greatest) = a.ty().range();
+    let a = if greatest > high { with_constant(Op::Min, a, high) } else { a.clone() };
+    if least < low { with_constant(Op::Max, &a, low) } else { a }.cast(ty)
 }
 
 fn two_operands(op: FixedOp, a: &Expr, b: &Expr) -> Option<Expr> {
     let (least, greatest) = a.ty().range();
     let signed = a.ty().is_signed();
-    let half_of_unshared = || apply(Op::Shr, &xor(a, b), 1);
+    let half_of_unshared = || with_constant(Op::Shr, &xor(a, b), 1);
     // `a` is first clamped to where the result has room for `b`.
     let clamped = |low: Expr, high: Expr| max(&min(a, &high), &low);
-    let (below, above) = (apply(Op::Min, b, 0), apply(Op::Max, b, 0));
+    let below = with_constant(Op::Min, b, 0);
+    let above = with_constant(Op::Max, b, 0);
     Some(match op {
         FixedOp::SaturatingAdd if signed => {
             add(&clamped(sub(&constant(a, least), &below), sub(&constant(a, greatest), &above)), b)
         }
         FixedOp::SaturatingSub if signed => {
-            sub(&clamped(apply(Op::Add, &above, least), apply(Op::Add, &below, greatest)), b)
+            sub(&clamped(with_constant(Op::Add, &above, least), with_constant(Op::Add, &below, greatest)), b)
         }
         FixedOp::SaturatingAdd => add(&min(a, &Expr::unary(Op::Not, b)), b),
         FixedOp::SaturatingSub => sub(&max(a, b), b),
@@ -113,13 +121,12 @@ fn two_operands(op: FixedOp, a: &Expr, b: &Expr) -> Option<Expr> {
 
 /// The highest bit that shifting right by `amount` drops; zero if it drops none.
 fn last_bit_out(a: &Expr, amount: &Expr) -> Expr {
-    let known = if *amount.op() == Op::Broadcast { &amount.args()[0] } else { amount }.as_int();
-    match known {
+    match amount.as_uniform_int() {
         Some(..=0) => constant(a, 0),
-        Some(known) => apply(Op::And, &shr(a, &constant(amount, known - 1)), 1),
+        Some(known) => with_constant(Op::And, &shr(a, &constant(amount, known - 1)), 1),
         None => {
-            let bit = apply(Op::And, &shr(a, &apply(Op::Sub, amount, 1)), 1);
-            Expr::select(&apply(Op::Le, amount, 0), &constant(a, 0), &bit)
+            let bit = with_constant(Op::And, &shr(a, &with_constant(Op::Sub, amount, 1)), 1);
+            Expr::select(&with_constant(Op::Le, amount, 0), &constant(a, 0), &bit)
         }
     }
 }
@@ -130,46 +137,50 @@ fn scaled_product(a: &Expr, b: &Expr, shift: &Expr, round: bool) -> Expr {
         return scaled_long_product(a, b, shift, round);
     }
     let wide = ty.with_bits(ty.bits * 2);
-    let (product, shift) = (mul(&a.cast(wide), &b.cast(wide)), widened_amount(shift, wide.with_code(Code::UInt)));
+    let product = mul(&a.cast(wide), &b.cast(wide));
+    let shift = widened_amount(shift, wide.with_code(Code::UInt));
     let shifted = shr(&product, &shift);
     saturating_cast(&if round { add(&shifted, &last_bit_out(&product, &shift)) } else { shifted }, ty)
 }
 
 /// A cast that leaves a constant amount plain to see.
 fn widened_amount(amount: &Expr, ty: Type) -> Expr {
-    let scalar = if *amount.op() == Op::Broadcast { &amount.args()[0] } else { amount };
-    scalar.as_int().map_or_else(|| amount.cast(ty), |known| Expr::int(ty.element(), known).broadcast(ty.lanes))
+    amount.as_uniform_int().map_or_else(|| amount.cast(ty), |known| Expr::int(ty.element(), known).broadcast(ty.lanes))
 }
 
 /// Works on the 128-bit product as two words, built from 32-bit halves.
 fn scaled_long_product(a: &Expr, b: &Expr, shift: &Expr, round: bool) -> Expr {
-    let (ty, word) = (a.ty(), shift.ty());
-    let halves = |x: &Expr| (apply(Op::And, &x.cast(word), 0xffff_ffff), apply(Op::Shr, &x.cast(word), 32));
-    let ((a0, a1), (b0, b1)) = (halves(a), halves(b));
+    let ty = a.ty();
+    let word = shift.ty();
+    let halves =
+        |x: &Expr| (with_constant(Op::And, &x.cast(word), 0xffff_ffff), with_constant(Op::Shr, &x.cast(word), 32));
+    let (a0, a1) = halves(a);
+    let (b0, b1) = halves(b);
     let first = halves(&add(&mul(&a1, &b0), &halves(&mul(&a0, &b0)).1));
     let second = halves(&add(&mul(&a0, &b1), &first.0));
     let mut high = add(&add(&mul(&a1, &b1), &first.1), &second.1).cast(ty);
     if ty.is_signed() {
-        high = sub(&sub(&high, &and(&apply(Op::Shr, a, 63), b)), &and(&apply(Op::Shr, b, 63), a));
+        high = sub(&sub(&high, &and(&with_constant(Op::Shr, a, 63), b)), &and(&with_constant(Op::Shr, b, 63), a));
     }
     let low = mul(a, b).cast(word);
 
     // The low word of the product shifted right. A signed amount lets `high` move either way.
     let low_word = |amount: &Expr| {
-        let onward = apply(Op::Sub, &apply(Op::Min, amount, 192).cast(word.with_code(Code::Int)), 64);
+        let onward = with_constant(Op::Sub, &with_constant(Op::Min, amount, 192).cast(word.with_code(Code::Int)), 64);
         let up = shl(&high, &sub(&constant(&onward, 0), &onward));
         or(&shr(&low, amount), &up.cast(word)).cast(ty)
     };
-    let (result, rest) = (low_word(shift), shr(&high, shift));
+    let result = low_word(shift);
+    let rest = shr(&high, shift);
     let (least, greatest) = ty.range();
-    let extension = if ty.is_signed() { apply(Op::Shr, &result, 63) } else { constant(a, 0) };
+    let extension = if ty.is_signed() { with_constant(Op::Shr, &result, 63) } else { constant(a, 0) };
     let mut rounded = result.clone();
     if round {
-        let half = apply(Op::And, &low_word(&apply(Op::Sub, shift, 1)), 1);
-        let stays = or(&apply(Op::Eq, shift, 0), &apply(Op::Eq, &result, greatest));
+        let half = with_constant(Op::And, &low_word(&with_constant(Op::Sub, shift, 1)), 1);
+        let stays = or(&with_constant(Op::Eq, shift, 0), &with_constant(Op::Eq, &result, greatest));
         rounded = Expr::select(&stays, &result, &add(&result, &half));
     }
-    let limit = Expr::select(&apply(Op::Lt, &rest, 0), &constant(a, least), &constant(a, greatest));
+    let limit = Expr::select(&with_constant(Op::Lt, &rest, 0), &constant(a, least), &constant(a, greatest));
     Expr::select(&Expr::binary(Op::Eq, &rest, &extension), &rounded, &limit)
 }
 
@@ -206,10 +217,12 @@ mod tests {
         let expanded = node.expand().unwrap();
         assert!(!expanded.any(|inner| inner.expand().is_some() || inner.ty().bits > 64));
         let tape = Tape::new(&variables, [&node, &expanded]).unwrap();
-        let (mut slots, mut registers) = (vec![0; operands.len()], Vec::new());
+        let mut slots = vec![0; operands.len()];
+        let mut registers = Vec::new();
         for mut case in 0..operands.iter().map(|(_, values)| values.len()).product() {
             for (slot, (_, values)) in slots.iter_mut().zip(operands) {
-                (*slot, case) = (values[case % values.len()], case / values.len());
+                *slot = values[case % values.len()];
+                case /= values.len();
             }
             tape.run(&slots, &mut registers).unwrap();
             let [want, got] = [0, 1].map(|position| tape.result(&registers, position));
@@ -245,7 +258,8 @@ mod tests {
     #[test]
     fn scaled_products() {
         for ty in INTEGERS {
-            let (unsigned, top) = (ty.with_code(Code::UInt), u64::from(ty.bits) - 1);
+            let unsigned = ty.with_code(Code::UInt);
+            let top = u64::from(ty.bits) - 1;
             for op in [FixedOp::MulShiftRight, FixedOp::RoundingMulShiftRight] {
                 check(Op::Fixed(op), ty, &[(ty, every_byte(ty)), (ty, every_byte(ty)), (unsigned, vec![top])]);
                 check(Op::Fixed(op), ty, &[(ty, samples(ty)), (ty, samples(ty)), (unsigned, samples(unsigned))]);

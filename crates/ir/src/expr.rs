@@ -217,6 +217,21 @@ impl Expr {
         }
     }
 
+    /// The value of an integer constant, or of one that is in every lane.
+    pub fn as_uniform_int(&self) -> Option<i128> {
+        self.unbroadcast().as_int()
+    }
+
+    /// The scalar that a `Broadcast` has in every lane; any other expression as it is.
+    pub fn unbroadcast(&self) -> &Expr {
+        if let (Op::Broadcast, [scalar]) = self.parts() { scalar } else { self }
+    }
+
+    /// The value of a constant.
+    pub fn as_value(&self) -> Option<Value> {
+        if let Op::Const(bits) = self.op() { Some(Value::from_const(self.ty(), *bits)) } else { None }
+    }
+
     pub fn as_i64(&self) -> Option<i64> {
         self.as_int()?.try_into().ok()
     }
@@ -238,6 +253,12 @@ impl Expr {
 
     pub fn is_const(&self) -> bool {
         matches!(self.op(), Op::Const(_))
+    }
+}
+
+impl From<Value> for Expr {
+    fn from(value: Value) -> Self {
+        Expr::new(value.ty(), Op::Const(value.to_const()), [])
     }
 }
 

@@ -1,31 +1,6 @@
 //! Code that runs on a GPU.
 
-use crate::{Expr, Stmt, Symbol, Type};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum DeviceApi {
-    Cuda,
-    OpenCl,
-    Vulkan,
-    Metal,
-    D3d12,
-    WebGpu,
-    OpenGl,
-}
-
-impl DeviceApi {
-    /// Whether its kernels are written in WGSL, which has only 32-bit offsets, and no memory narrower than a word.
-    pub fn uses_wgsl(self) -> bool {
-        !matches!(self, Self::Cuda | Self::OpenCl)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum GpuAxis {
-    X,
-    Y,
-    Z,
-}
+use crate::{DeviceApi, Expr, Stmt, Symbol, Type};
 
 /// A body that every thread of a grid of blocks runs. Its parameters are `buffers`, then `scalars`.
 ///

@@ -9,7 +9,8 @@ use std::fmt::{self, Write};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Code, Expr, ExprMap, Kernel, LoopKind, Module, Op, Partition, Piece, Stmt, Store, StoreMode, Symbol, Type, deep,
+    Allocation, Code, Constraint, Expr, ExprMap, Kernel, LoopKind, Module, Op, Partition, Piece, Stmt, Store,
+    StoreMode, Symbol, Type, deep,
 };
 
 /// A shared subexpression with more nodes than this gets a name.
@@ -90,7 +91,8 @@ fn suffix(ty: Type) -> String {
 
 /// Lists lanes, with each long run of equal steps cut short: `0, 2, .., 14`.
 fn runs(lanes: &[i128]) -> String {
-    let (mut parts, mut rest) = (Vec::new(), lanes);
+    let mut parts = Vec::new();
+    let mut rest = lanes;
     while let [first, ..] = rest {
         let run = 1 + rest.windows(2).take_while(|pair| pair[1] - pair[0] == rest[1] - first).count();
         let taken = if run > 4 && rest[1] != *first { run } else { 1 };
@@ -173,7 +175,8 @@ impl Printer {
     }
 
     fn put_node(&mut self, out: &mut String, expr: &Expr) {
-        let (ty, args) = (expr.ty(), expr.args());
+        let ty = expr.ty();
+        let args = expr.args();
         if let (Some((sign, level)), [a, b]) = (infix(expr.op()), args) {
             self.put_operand(out, a, level.max(2));
             put!(out, " {sign} ");
@@ -229,7 +232,12 @@ impl Printer {
     }
 
     fn put_linear(&mut self, out: &mut String, coefficients: &[i64], terms: &[Expr], constant: i64) {
-        let sign = |first: bool, value: i64| [[" + ", " - "], ["", "-"]][usize::from(first)][usize::from(value < 0)];
+        let sign = |is_first: bool, value: i64| match (is_first, value < 0) {
+            (true, true) => "-",
+            (true, false) => "",
+            (false, true) => " - ",
+            (false, false) => " + ",
+        };
         for (position, (coefficient, term)) in coefficients.iter().zip(terms).enumerate() {
             out.push_str(sign(position == 0, *coefficient));
             if coefficient.unsigned_abs() != 1 {
@@ -249,8 +257,12 @@ impl Printer {
     /// Writes the abbreviations that `exprs` need and that have not been written yet.
     fn prepare<'a>(&mut self, depth: usize, exprs: impl IntoIterator<Item = &'a Expr>) {
         let mut definitions = Vec::new();
-        exprs.into_iter().for_each(|expr| _ = self.abbreviate(expr, &mut definitions));
-        definitions.iter().for_each(|definition| self.line(depth, definition));
+        for expr in exprs {
+            self.abbreviate(expr, &mut definitions);
+        }
+        for definition in definitions.iter() {
+            self.line(depth, definition);
+        }
     }
 
     fn typed<'a>(&mut self, symbols: impl IntoIterator<Item = &'a (Symbol, Type)>) -> Vec<String> {
@@ -258,7 +270,11 @@ impl Printer {
     }
 
     fn whole_body(&mut self, depth: usize, body: &[Stmt]) {
-        Stmt::visit_all(body, &mut |stmt| stmt.exprs().into_iter().for_each(|expr| self.count(expr)));
+        Stmt::visit_all(body, &mut |stmt| {
+            for expr in stmt.exprs() {
+                self.count(expr);
+            }
+        });
         self.body(depth, body);
     }
 
@@ -279,16 +295,19 @@ impl Printer {
     fn head(&mut self, stmt: &Stmt) -> String {
         match stmt {
             Stmt::Let(symbol, value) => format!("let {} = {}", self.name(symbol), self.expr(value)),
-            Stmt::For(l) => {
-                let kind = if l.kind == LoopKind::Serial { "for".to_owned() } else { word(&l.kind) };
-                let partition = (l.partition != Partition::Auto).then(|| format!(" partition {}", word(&l.partition)));
-                let (var, begin, end) = (self.name(&l.var), self.expr(&l.begin), self.expr(&l.end));
+            Stmt::For(nest) => {
+                let kind = if nest.kind == LoopKind::Serial { "for".to_owned() } else { word(&nest.kind) };
+                let partition =
+                    (nest.partition != Partition::Auto).then(|| format!(" partition {}", word(&nest.partition)));
+                let var = self.name(&nest.var);
+                let begin = self.expr(&nest.begin);
+                let end = self.expr(&nest.end);
                 format!("{kind} {var} in {begin} .. {end}{}:", partition.unwrap_or_default())
             }
             Stmt::If { condition, .. } => format!("if {}:", self.expr(condition)),
             Stmt::Store(store) => self.store(store),
-            Stmt::Allocate(a) => {
-                format!("allocate {}: {}[{}] in {}", self.name(&a.buffer), a.ty, self.list(&a.extents), word(&a.memory))
+            Stmt::Allocate(Allocation { buffer, ty, extents, memory }) => {
+                format!("allocate {}: {ty}[{}] in {}", self.name(buffer), self.list(extents), word(memory))
             }
             Stmt::Free(buffer) => format!("free {}", self.name(buffer)),
             Stmt::Request(request) => {
@@ -308,7 +327,9 @@ impl Printer {
             StoreMode::Combine(combiner) => word(&combiner),
             StoreMode::Atomic(combiner) => format!("atomic {}", word(&combiner)),
         };
-        let (buffer, index, value) = (self.name(&store.buffer), self.list(&store.index), self.expr(&store.value));
+        let buffer = self.name(&store.buffer);
+        let index = self.list(&store.index);
+        let value = self.expr(&store.value);
         let mask = store.mask.as_ref().map(|mask| format!(" if {}", self.expr(mask))).unwrap_or_default();
         format!("{buffer}[{index}{align}] {mode}= {value}{mask}")
     }
@@ -326,7 +347,9 @@ impl Printer {
         let size = kernel.threads.map(|count| count.map_or("?".to_owned(), |count| count.to_string())).join(" x ");
         self.line(1, &format!("block ({blocks}), thread ({threads}) of {size}"));
         for shared in &kernel.shared {
-            let (name, len, offset) = (self.name(&shared.symbol), self.expr(&shared.len), self.expr(&shared.offset));
+            let name = self.name(&shared.symbol);
+            let len = self.expr(&shared.len);
+            let offset = self.expr(&shared.offset);
             self.line(1, &format!("shared {name}: {}[{len}] at byte {offset}", shared.ty));
         }
         self.whole_body(1, &kernel.body);
@@ -339,7 +362,9 @@ impl Printer {
         });
         let checks = module.checks.iter().flat_map(|check| check.args.iter().chain([&check.condition]));
         let exprs: Vec<_> = conditions.chain(checks).collect();
-        exprs.iter().for_each(|expr| self.count(expr));
+        for expr in exprs.iter() {
+            self.count(expr);
+        }
         for scalar in &module.scalars {
             let line = format!("param {}: {}", self.name(&scalar.symbol), scalar.ty);
             self.line(0, &line);
@@ -348,8 +373,8 @@ impl Printer {
         for buffer in &module.buffers {
             let role = if buffer.is_output { "output" } else { "input" };
             let mut line = format!("{role} {}: {}, rank {}", self.name(&buffer.symbol), buffer.ty, buffer.dims.len());
-            for c in &buffer.constraints {
-                put!(line, "\n  {} {} == {}", word(&c.field), c.dim, self.expr(&c.value));
+            for Constraint { dim, field, value } in &buffer.constraints {
+                put!(line, "\n  {} {dim} == {}", word(field), self.expr(value));
             }
             for (dim, interval) in buffer.required.iter().flatten().enumerate() {
                 put!(line, "\n  dim {dim} needs {} ..= {}", self.expr(&interval.min), self.expr(&interval.max));
@@ -357,7 +382,8 @@ impl Printer {
             self.line(0, &line);
         }
         for check in &module.checks {
-            let (condition, args) = (self.expr(&check.condition), self.list(&check.args));
+            let condition = self.expr(&check.condition);
+            let args = self.list(&check.args);
             self.line(0, &format!("check {condition} else request {}({args})", check.failure.0));
         }
     }
@@ -433,7 +459,7 @@ impl fmt::Display for Module {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Allocation, Loop, Memory};
+    use crate::{Loop, Memory};
 
     fn var(name: &str) -> Expr {
         Expr::var(Type::INDEX, &Symbol::unique(name))
@@ -441,7 +467,8 @@ mod tests {
 
     #[test]
     fn parentheses_are_only_where_needed() {
-        let (a, b) = (var("a"), var("b"));
+        let a = var("a");
+        let b = var("b");
         let difference = Expr::binary(Op::Sub, &a, &b);
         let nested = Expr::binary(Op::Sub, &difference, &difference);
         let linear = Op::Linear { coefficients: [-1, 4].into(), constant: -3 };
@@ -451,7 +478,8 @@ mod tests {
 
     #[test]
     fn symbols_with_one_label_are_told_apart() {
-        let (x, other) = (var("x"), var("x"));
+        let x = var("x");
+        let other = var("x");
         assert_eq!(Expr::binary(Op::Min, &x, &Expr::binary(Op::Add, &other, &x)).to_string(), "min(x, x'2 + x)");
     }
 
@@ -466,10 +494,13 @@ mod tests {
 
     #[test]
     fn statements_are_indented() {
-        let (x, buffer) = (Symbol::unique("x"), Symbol::unique("f"));
+        let x = Symbol::unique("x");
+        let buffer = Symbol::unique("f");
         let lanes = Expr::new(Type::U8.with_lanes(8), Op::Lanes((0..8).collect()), []);
         let store = Stmt::Store(Store::plain(&buffer, vec![Expr::var(Type::INDEX, &x)], lanes));
-        let (begin, end, kind) = (Expr::index(0), Expr::index(4), LoopKind::Parallel);
+        let begin = Expr::index(0);
+        let end = Expr::index(4);
+        let kind = LoopKind::Parallel;
         let extents = vec![Expr::index(16)];
         let body = [
             Stmt::Allocate(Allocation { buffer: buffer.clone(), ty: Type::U8, extents, memory: Memory::Stack }),

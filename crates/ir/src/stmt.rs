@@ -217,7 +217,9 @@ impl Stmt {
     pub fn visit_all<'a>(body: &'a [Stmt], see: &mut impl FnMut(&'a Stmt)) {
         for stmt in body {
             see(stmt);
-            stmt.bodies().for_each(|inner| deep(|| Self::visit_all(inner, see)));
+            for inner in stmt.bodies() {
+                deep(|| Self::visit_all(inner, see));
+            }
         }
     }
 
@@ -225,7 +227,9 @@ impl Stmt {
     pub fn edit_all(body: &mut [Stmt], edit: &mut impl FnMut(&mut Stmt)) {
         for stmt in body {
             edit(stmt);
-            stmt.bodies_mut().for_each(|inner| deep(|| Self::edit_all(inner, edit)));
+            for inner in stmt.bodies_mut() {
+                deep(|| Self::edit_all(inner, edit));
+            }
         }
     }
 
@@ -236,6 +240,10 @@ impl Stmt {
 
     /// Replaces every expression of `body`, at any depth.
     pub fn map_exprs(body: &mut [Stmt], mut change: impl FnMut(&Expr) -> Expr) {
-        Self::edit_all(body, &mut |stmt| stmt.exprs_mut().into_iter().for_each(|expr| *expr = change(expr)));
+        Self::edit_all(body, &mut |stmt| {
+            for expr in stmt.exprs_mut() {
+                *expr = change(expr);
+            }
+        });
     }
 }

@@ -138,9 +138,15 @@ impl Step {
     #[inline]
     fn run(&self, operands: &[Operand], registers: &[u64]) -> Option<u64> {
         let index = |position: usize| registers[operands[position].register as usize] as i64;
-        let result = match (&self.op, operands.first().is_some_and(|operand| operand.ty.is_index())) {
-            (Op::Linear { coefficients, constant }, _) => (coefficients.iter().enumerate())
-                .try_fold(*constant, |sum, (position, c)| sum.checked_add(c.checked_mul(index(position))?))?,
+        let is_on_indices = operands.first().is_some_and(|operand| operand.ty.is_index());
+        let result = match (&self.op, is_on_indices) {
+            (Op::Linear { coefficients, constant }, _) => {
+                let mut sum = *constant;
+                for (position, coefficient) in coefficients.iter().enumerate() {
+                    sum = sum.checked_add(coefficient.checked_mul(index(position))?)?;
+                }
+                sum
+            }
             (Op::Add, true) => index(0).checked_add(index(1))?,
             (Op::Sub, true) => index(0).checked_sub(index(1))?,
             (Op::Mul, true) => index(0).checked_mul(index(1))?,

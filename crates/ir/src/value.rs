@@ -4,13 +4,13 @@ use std::fmt;
 
 use half::{bf16, f16};
 
-use crate::{Code, Expr, Op, Piece, Type};
+use crate::{Code, Piece, Type};
 
 /// A scalar of any type. Two are equal when their types and bits are, so a NaN equals itself.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Value {
     ty: Type,
-    /// As in [`Op::Const`].
+    /// As in [`Op::Const`](crate::Op::Const).
     bits: u64,
 }
 
@@ -39,12 +39,12 @@ impl Value {
         Self { ty, bits: 0 }
     }
 
-    /// From the encoding of [`Op::Const`] and [`Op::Lanes`].
+    /// From the encoding of [`Op::Const`](crate::Op::Const) and [`Op::Lanes`](crate::Op::Lanes).
     pub fn from_const(ty: Type, bits: u64) -> Self {
         Self { ty, bits }
     }
 
-    /// The encoding of [`Op::Const`] and [`Op::Lanes`].
+    /// The encoding of [`Op::Const`](crate::Op::Const) and [`Op::Lanes`](crate::Op::Lanes).
     pub fn to_const(self) -> u64 {
         self.bits
     }
@@ -93,7 +93,7 @@ impl Value {
         self.bits != 0
     }
 
-    /// Converts as [`Op::Cast`] does.
+    /// Converts as [`Op::Cast`](crate::Op::Cast) does.
     pub fn cast(self, ty: Type) -> Self {
         match (self.ty.is_float(), ty.is_float()) {
             (false, false) => Self::int(ty, self.as_int()),
@@ -150,19 +150,6 @@ fn round_to_odd(value: f64) -> f32 {
     }
     let truncated = nearest.to_bits() - u32::from(f64::from(nearest).abs() > value.abs());
     f32::from_bits(truncated | 1)
-}
-
-impl From<Value> for Expr {
-    fn from(value: Value) -> Self {
-        Expr::new(value.ty, Op::Const(value.bits), [])
-    }
-}
-
-impl Expr {
-    /// The value of a constant.
-    pub fn as_value(&self) -> Option<Value> {
-        if let Op::Const(bits) = self.op() { Some(Value::from_const(self.ty(), *bits)) } else { None }
-    }
 }
 
 impl fmt::Display for Value {

@@ -2,15 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Expr, Op, Symbol};
+use crate::{Expr, Op, Symbol, deep};
 
 pub type ExprMap<T> = FxHashMap<Expr, T>;
 pub type ExprSet = FxHashSet<Expr>;
-
-/// Runs one level of a recursion whose depth the user decides, growing the stack if it is nearly full.
-pub fn deep<R>(level: impl FnOnce() -> R) -> R {
-    stacker::maybe_grow(128 << 10, 4 << 20, level)
-}
 
 /// Rebuilds expressions from the leaves up, remembering results across calls.
 pub struct Rewriter<Enter, Leave> {

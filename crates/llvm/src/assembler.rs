@@ -40,7 +40,8 @@ fn guard_kernel(text: &str) -> String {
             with_zero(bits, format!("mad.lo.s{bits} {result}, {a}, {b}, zero"))
         }
         Some((name @ ("min.s16" | "min.u16" | "max.s16" | "max.u16"), [result, a, b])) => {
-            let (extreme, sign) = (&name[..3], &name[4..5]);
+            let extreme = &name[..3];
+            let sign = &name[4..5];
             format!(
                 "\t{{ .reg .b16 narrow; .reg .b32 a, b; cvt.{sign}32.{sign}16 a, {a}; mov.b16 narrow, {b}; \
                  cvt.{sign}32.{sign}16 b, narrow; {extreme}.{sign}32 a, a, b; cvt.u16.u32 {result}, a; }}\n"

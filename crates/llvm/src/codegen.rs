@@ -26,7 +26,8 @@ pub enum Form {
 pub fn compile_all(groups: &[&[Unit]], machine: &Machine, form: Form) -> Result<Vec<Vec<u8>>> {
     let api = llvm()?;
     let job = |units: &&[Unit]| {
-        let (units, machine) = (units.to_vec(), machine.clone());
+        let units = units.to_vec();
+        let machine = machine.clone();
         move || {
             let generator = Generator::take(api, &machine)?;
             let code = generator.compile(&units, form);
@@ -66,7 +67,8 @@ impl Generator {
         let [triple, cpu, features] = [&machine.triple, &machine.cpu, &machine.features].map(|text| c_string(text));
         // SAFETY: the strings outlive the calls, and each reference is used only after it is known to be valid.
         unsafe {
-            let (mut target, mut message) = (null_mut(), null_mut());
+            let mut target = null_mut();
+            let mut message = null_mut();
             if (api.LLVMGetTargetFromTriple)(triple.as_ptr(), &mut target, &mut message) != 0 {
                 let cause = api.take_message(message);
                 return Err(error!(Target, "this LLVM cannot compile for {}: {cause}", machine.triple));
@@ -117,7 +119,8 @@ impl Generator {
         const HIDDEN: i32 = 1;
         const INTERNAL: i32 = 8;
         let api = self.api;
-        let (mut message, mut code) = (null_mut(), null_mut());
+        let mut message = null_mut();
+        let mut code = null_mut();
         // SAFETY: linking consumes a module; every other reference is used after its call succeeded, and freed once.
         unsafe {
             let module = self.load(context, &units[0])?;
@@ -140,14 +143,12 @@ impl Generator {
             match form {
                 Form::LlvmIr => return Ok(api.take_message((api.LLVMPrintModuleToString)(module)).into()),
                 Form::Bitcode => code = (api.LLVMWriteBitcodeToMemoryBuffer)(module),
-                _ if (api.LLVMTargetMachineEmitToMemoryBuffer)(
-                    self.raw,
-                    module,
-                    form as i32,
-                    &mut message,
-                    &mut code,
-                ) == 0 => {}
-                _ => return Err(api.take_message(message)),
+                Form::Assembly | Form::Object => {
+                    let emit = api.LLVMTargetMachineEmitToMemoryBuffer;
+                    if emit(self.raw, module, form as i32, &mut message, &mut code) != 0 {
+                        return Err(api.take_message(message));
+                    }
+                }
             }
             let bytes = std::slice::from_raw_parts((api.LLVMGetBufferStart)(code), (api.LLVMGetBufferSize)(code));
             let bytes = bytes.to_vec();
@@ -163,7 +164,8 @@ impl Generator {
     unsafe fn load(&self, context: Ref, unit: &Unit) -> Result<Ref, String> {
         const RETURN_STATUS: i32 = 2;
         let api = self.api;
-        let (mut module, mut message) = (null_mut(), null_mut());
+        let mut module = null_mut();
+        let mut message = null_mut();
         // SAFETY: parsing consumes the buffer; every other reference is used after its call succeeded, and freed once.
         unsafe {
             let text = api.buffer([self.header.as_str(), &unit.text].concat().as_bytes());

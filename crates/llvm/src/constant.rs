@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::api::{Api, Ref, c_string};
-use crate::emit::{Unit, global, list};
+use crate::emit::{global, list};
 
 /// Writing bitcode takes eight bytes for each byte of an array, so a constant is several arrays in a row.
 const PART_BYTES: usize = 1 << 20;
@@ -19,11 +19,11 @@ pub struct Constant {
 
 impl Constant {
     /// Defines it as zeros, for [`Self::fill`] to replace.
-    pub(crate) fn unit(&self) -> Unit {
+    pub(crate) fn definition(&self) -> String {
         let parts = list(self.bytes.chunks(PART_BYTES).map(|part| format!("[{} x i8]", part.len())));
-        let (name, alignment) = (global(&self.name), self.alignment);
-        let text = format!("{name} = hidden constant <{{ {parts} }}> zeroinitializer, align {alignment}\n");
-        Unit { text, passes: None, constant: Some(self.clone()) }
+        let name = global(&self.name);
+        let alignment = self.alignment;
+        format!("{name} = hidden constant <{{ {parts} }}> zeroinitializer, align {alignment}\n")
     }
 
     /// Gives it its values, and hides it from the linker.
@@ -34,7 +34,7 @@ impl Constant {
         const PRIVATE: i32 = 9;
         const HAS_NO_TERMINATOR: i32 = 1;
         const IS_PACKED: i32 = 1;
-        // SAFETY: LLVM copies the bytes, and the value has the type that `unit` gave the global.
+        // SAFETY: LLVM copies the bytes, and the value has the type that `definition` gave the global.
         unsafe {
             let mut parts = Vec::new();
             for part in self.bytes.chunks(PART_BYTES) {

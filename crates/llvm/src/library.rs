@@ -83,7 +83,9 @@ fn load(path: &Path) -> Result<Api, String> {
     // SAFETY: a library that is named as LLVM, and has all of its functions, is taken to be LLVM.
     let api =
         unsafe { Library::new(path).and_then(|library| Api::bind(library)) }.map_err(|cause| cause.to_string())?;
-    let (mut major, mut minor, mut patch) = (0, 0, 0);
+    let mut major = 0;
+    let mut minor = 0;
+    let mut patch = 0;
     // SAFETY: the three pointers are to live integers.
     unsafe { (api.LLVMGetVersion)(&mut major, &mut minor, &mut patch) };
     if major < OLDEST_VERSION {

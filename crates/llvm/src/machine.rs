@@ -83,7 +83,7 @@ impl Machine {
             (Arch::Arm, 64) => Family::Arm,
             _ => Family::Other,
         };
-        let features = FEATURES.iter().filter(|entry| target.has(entry.0)).map(|entry| entry.1);
+        let features = FEATURES.iter().filter(|(feature, _)| target.has(*feature)).map(|(_, names)| *names);
         let features: Vec<_> = base.split_terminator(',').chain(features).collect();
         let masked_lanes = [(Feature::Avx512Skylake, 8), (Feature::Avx, 32)];
         Ok(Self {
@@ -111,7 +111,10 @@ impl Machine {
             converts_float16: family == Family::Arm || target.has(Feature::F16c),
             // On AMD, and on earlier Intel processors with current microcode, it does not.
             gathers_quickly: target.has(Feature::Avx512SapphireRapids) && target.processor == Processor::Generic,
-            narrowest_masked_lane: masked_lanes.iter().find(|entry| target.has(entry.0)).map_or(128, |entry| entry.1),
+            narrowest_masked_lane: masked_lanes
+                .iter()
+                .find(|(feature, _)| target.has(*feature))
+                .map_or(128, |(_, bits)| *bits),
             has_sse41: target.has(Feature::Sse41),
             strict_float: target.has(Feature::StrictFloat),
             has_unwind_tables: false,
@@ -132,7 +135,9 @@ impl Machine {
             matches!(feature, Feature::NoNeon | Feature::ArmV7s | Feature::SoftFloatAbi | Feature::Simulator)
                 || feature.arch() == Some(Arch::Wasm)
         };
-        target.features().filter(is_kept).for_each(|feature| plain.set(feature, true));
+        for feature in target.features().filter(is_kept) {
+            plain.set(feature, true);
+        }
         Self::linked(&plain)
     }
 
@@ -167,20 +172,16 @@ impl Machine {
         match bits {
             32 if is(&["riscv64", "mips64"]) => "signext ",
             32 if !is(&["powerpc64"]) => "",
-            ..=32 => {
-                if signed {
-                    "signext "
-                } else {
-                    "zeroext "
-                }
-            }
+            ..=32 if signed => "signext ",
+            ..=32 => "zeroext ",
             _ => "",
         }
     }
 
     pub fn ptx(capability: u32, target: &Target) -> Result<Self> {
-        let Some((capability, version)) = PTX_VERSIONS.into_iter().rfind(|entry| entry.0 <= capability) else {
-            let (major, minor) = (capability / 10, capability % 10);
+        let Some((capability, version)) = PTX_VERSIONS.into_iter().rfind(|(oldest, _)| *oldest <= capability) else {
+            let major = capability / 10;
+            let minor = capability % 10;
             return Err(error!(Target, "CUDA needs compute capability 5.0 or later, not {major}.{minor}"));
         };
         Ok(Self {

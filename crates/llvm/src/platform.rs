@@ -53,7 +53,8 @@ impl Platform {
             _ => return Err(unsupported()),
         };
         let packs_tightly = bits == 32 && (arch == X86 && os != Windows || is_apple);
-        let (triple, macros) = (format!("{name}-{system}"), [macros, &[defined]].concat());
+        let triple = format!("{name}-{system}");
+        let macros = [macros, &[defined]].concat();
         Ok(Self { triple, cpu, features, widest_alignment: if packs_tightly { 4 } else { 8 }, macros })
     }
 }

@@ -39,7 +39,7 @@ impl Source {
                 Ok(Unit::new(&emit::host(module, name, &machine)?, &machine))
             }
             Piece::C(text) => c::translate(text, &machine),
-            Piece::Constant(constant) => Ok(constant.unit()),
+            Piece::Constant(constant) => Ok(Unit::of_constant(constant)),
         };
         Ok(Self { units: pieces.iter().map(unit).collect::<Result<_>>()?, machine, form, is_linked: true })
     }
@@ -72,10 +72,10 @@ impl Source {
     pub fn compile(&self) -> Result<Vec<Vec<u8>>> {
         let groups: Vec<_> = self.units.chunks(if self.is_linked { self.units.len() } else { 1 }).collect();
         let compiled = compile_all(&groups, &self.machine, self.form)?;
-        Ok(match self.machine.is_gpu() {
-            true => vec![crate::assembler::avoid_faults(&String::from_utf8_lossy(&compiled.concat())).into()],
-            false => compiled,
-        })
+        if !self.machine.is_gpu() {
+            return Ok(compiled);
+        }
+        Ok(vec![crate::assembler::avoid_faults(&String::from_utf8_lossy(&compiled.concat())).into()])
     }
 }
 

@@ -152,7 +152,8 @@ impl Arguments {
         for param in plan.params.iter().filter(|param| param.ty.is_integer()) {
             let mut constant = |limit: &Option<Expr>| self.translate(cx, limit.as_ref()?).as_int();
             let (low, high) = (constant(&param.min), constant(&param.max));
-            let range = Range::new(low.unwrap_or(Range::ALL.low), high.unwrap_or(Range::ALL.high));
+            let whole = Range::of_type(param.ty);
+            let range = Range::new(low.unwrap_or(whole.low), high.unwrap_or(whole.high));
             cx.arith.assume_range(&self.values[&param.symbol], range);
         }
     }

@@ -3,6 +3,7 @@
 #![allow(clippy::ptr_arg, reason = "all passes have one signature")]
 
 mod arguments;
+mod arithmetic;
 mod checked;
 mod context;
 mod forward;
@@ -24,6 +25,7 @@ use kallitype_lang::plan::{FuncId, Plan};
 use rustc_hash::FxHashMap;
 
 use crate::arguments::Arguments;
+pub use crate::arithmetic::cheapen_host_arithmetic;
 pub use crate::checked::checks_accesses;
 use crate::context::Context;
 pub use crate::prepare::{limits_of, to_index};
@@ -50,6 +52,7 @@ const PASSES: &[(&str, Pass, Phase)] = &[
     ("check_accesses", checked::check_accesses, Phase::Flat),
     ("profile", profile::add_probes, Phase::Flat),
     ("extract_kernels", gpu::extract_kernels, Phase::Flat),
+    ("cheapen arithmetic", arithmetic::cheapen_arithmetic, Phase::Flat),
 ];
 
 /// What [`lower_observed`] calls each step, in order.

@@ -1,9 +1,7 @@
 //! What differs among the languages that the printer writes. Types are those that `native` leaves, and operands are
 //! names or literals. The defaults are C's.
 
-use kallitype_ir::{Combiner, Expr, MathFn, Result, Stmt, Type};
-
-use crate::printer::Printer;
+use kallitype_ir::{Combiner, Expr, MathFn, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
@@ -92,10 +90,5 @@ pub trait Dialect: Sized {
     /// Text for an operation that the dialect writes in its own way.
     fn own_operation(&mut self, _expr: &Expr, _args: &[String]) -> Option<String> {
         None
-    }
-
-    /// Prints a statement that the dialect writes in its own way, and says whether this is one.
-    fn own_statement(_printer: &mut Printer<Self>, _stmt: &Stmt) -> Result<bool> {
-        Ok(false)
     }
 }

@@ -22,21 +22,38 @@ pub struct Lanes {
     pub wide_buffers: FxHashSet<Symbol>,
     variables: FxHashMap<(Symbol, u16), Symbol>,
     expanded: ExprMap<Expr>,
-    done: FxHashMap<(Expr, u16, u16), Expr>,
+    done: FxHashMap<(Expr, Piece), Expr>,
 }
 
-/// A piece, and one of its lanes.
-type Pick = (Expr, u16);
+/// Consecutive lanes of a vector.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Piece {
+    pub first: u16,
+    pub count: u16,
+}
+
+/// One lane of the value of a piece.
+#[derive(Clone)]
+struct Pick {
+    source: Expr,
+    lane: u16,
+}
 
 /// The offset `lane` elements after `offset`.
 fn after(offset: &Expr, lane: u16) -> Expr {
     if lane == 0 { offset.clone() } else { Expr::binary(Op::Add, offset, &Expr::int(offset.ty(), lane)) }
 }
 
-/// The first lane and the length of each piece. Lengths are powers of two, like `widest`, and never grow.
-pub fn pieces(lanes: u16, widest: u16) -> Vec<(u16, u16)> {
-    let piece = |first: u16| (first < lanes).then(|| (first, widest.min(1 << (lanes - first).ilog2())));
-    std::iter::successors(piece(0), |(first, count)| piece(first + count)).collect()
+/// Cuts a vector up. The lengths are powers of two, like `widest`, and never grow.
+pub fn pieces(lanes: u16, widest: u16) -> Vec<Piece> {
+    let mut pieces = Vec::new();
+    let mut first = 0;
+    while first < lanes {
+        let count = widest.min(1 << (lanes - first).ilog2());
+        pieces.push(Piece { first, count });
+        first += count;
+    }
+    pieces
 }
 
 impl Lanes {
@@ -77,7 +94,7 @@ impl Lanes {
     }
 
     /// The pieces in which `expr` is computed. One of `bool` must still fit a register as a mask of 32-bit lanes.
-    pub fn pieces(&self, expr: &Expr) -> Vec<(u16, u16)> {
+    pub fn pieces(&self, expr: &Expr) -> Vec<Piece> {
         let most = self.registers.filter(|_| expr.ty().is_bool()).map_or(u16::MAX, |registers| registers.bytes / 4);
         pieces(expr.ty().lanes, self.widest(expr).min(most))
     }
@@ -102,7 +119,7 @@ impl Lanes {
     /// `count` lanes of `expr`, from `first` on. A scalar stays one.
     pub fn slice(&mut self, expr: &Expr, first: u16, count: u16) -> Expr {
         let (first, count) = if expr.ty().is_vector() { (first, count) } else { (0, 1) };
-        let key = (expr.clone(), first, count);
+        let key = (expr.clone(), Piece { first, count });
         if let Some(done) = self.done.get(&key) {
             return done.clone();
         }
@@ -134,18 +151,19 @@ impl Lanes {
             Op::Cast => count > 1,
             _ => expr.ty().is_bool(),
         };
-        is_cheap && count <= self.widest(expr) || self.pieces(expr).contains(&(first, count))
+        is_cheap && count <= self.widest(expr) || self.pieces(expr).contains(&Piece { first, count })
     }
 
     fn pick(&mut self, expr: &Expr, lane: u16) -> Pick {
         let expr = &self.expanded(expr);
-        let (first, count) = self.pieces(expr).into_iter().rfind(|(first, _)| *first <= lane).expect("one is at 0");
-        (self.slice(expr, first, count), lane - first)
+        let piece = self.pieces(expr).into_iter().rfind(|piece| piece.first <= lane).expect("one is at 0");
+        Pick { source: self.slice(expr, piece.first, piece.count), lane: lane - piece.first }
     }
 
     fn split(&mut self, expr: &Expr, lane: u16, count: u16) -> Expr {
         let element = self.element(expr.ty());
-        let (ty, lanes) = (element.with_lanes(count), usize::from(lane)..usize::from(lane + count));
+        let ty = element.with_lanes(count);
+        let lanes = usize::from(lane)..usize::from(lane + count);
         match expr.parts() {
             (Op::Var(symbol), _) => Expr::var(ty, &self.variable(symbol, lane)),
             (Op::Broadcast, [value]) => self.lane(value, 0).cast(element).broadcast(count),
@@ -154,7 +172,7 @@ impl Lanes {
                     Code::Int => Expr::int(element, *bits),
                     _ => Expr::new(element, Op::Const(*bits), []),
                 };
-                shuffled(&values[lanes].iter().map(|bits| (constant(bits), 0)).collect::<Vec<_>>())
+                shuffled(&values[lanes].iter().map(|bits| Pick { source: constant(bits), lane: 0 }).collect::<Vec<_>>())
             }
             (Op::Shuffle(picks), sources) => self.shuffle(&picks[lanes], sources, element),
             (Op::Reduce(combiner), [vector]) if self.registers.is_some() && vector.ty().lanes % 2 == 0 => {
@@ -209,17 +227,19 @@ impl Lanes {
             return self.slice(source, first, picks.len() as u16).cast(element);
         }
         let picks = picked.iter().map(|(source, lane)| self.pick(source, *lane));
-        shuffled(&picks.map(|(piece, lane)| (piece.cast(element), lane)).collect::<Vec<_>>())
+        shuffled(&picks.map(|pick| Pick { source: pick.source.cast(element), ..pick }).collect::<Vec<_>>())
     }
 
     /// One lane of the bits of `value`, read as little-endian elements of another width.
     fn regroup(&mut self, value: &Expr, ty: Type, lane: u16) -> Expr {
-        let (from, to) = (u32::from(value.ty().bits), u32::from(ty.bits));
+        let from = u32::from(value.ty().bits);
+        let to = u32::from(ty.bits);
         let wide = Type::uint(from.max(to) as u8);
         let start = u32::from(lane) * to;
         let pieces = (start / from..(start + to).div_ceil(from)).map(|source| {
             let bits = Expr::new(wide.with_bits(from as u8), Op::Reinterpret, [self.lane(value, source as u16)]);
-            let (op, distance) = (if from > to { Op::Shr } else { Op::Shl }, (source * from).abs_diff(start));
+            let op = if from > to { Op::Shr } else { Op::Shl };
+            let distance = (source * from).abs_diff(start);
             Expr::binary(op, &bits.cast(wide), &Expr::int(wide, distance))
         });
         let bits = pieces.reduce(|a, b| Expr::binary(Op::Or, &a, &b)).expect("a lane has bits");
@@ -230,14 +250,16 @@ impl Lanes {
 /// The distinct pieces that `picks` come from, in order.
 fn sources(picks: &[Pick]) -> Vec<Expr> {
     let mut seen = FxHashSet::default();
-    picks.iter().filter(|(piece, _)| seen.insert(piece)).map(|(piece, _)| piece.clone()).collect()
+    picks.iter().map(|pick| &pick.source).filter(|source| seen.insert(*source)).cloned().collect()
 }
 
 /// A vector of the picked lanes, or a scalar if there is just one.
 fn shuffled(picks: &[Pick]) -> Expr {
-    let (count, from) = (picks.len() as u16, sources(picks));
-    let (ty, length) = (from[0].ty().with_lanes(count), from[0].ty().lanes);
-    if from.len() == 1 && length == count && picks.iter().zip(0..).all(|((_, lane), place)| *lane == place) {
+    let count = picks.len() as u16;
+    let from = sources(picks);
+    let ty = from[0].ty().with_lanes(count);
+    let length = from[0].ty().lanes;
+    if from.len() == 1 && length == count && picks.iter().zip(0..).all(|(pick, place)| pick.lane == place) {
         return from[0].clone();
     }
     if from.iter().any(|piece| !piece.ty().is_vector()) {
@@ -245,7 +267,7 @@ fn shuffled(picks: &[Pick]) -> Expr {
         return Expr::new(ty, Op::Shuffle((0..count.into()).collect()), scalars);
     }
     if from.len() <= 2 && from.iter().all(|piece| piece.ty() == from[0].ty()) {
-        let place = |(piece, lane): &Pick| u32::from(if *piece == from[0] { *lane } else { length + lane });
+        let place = |pick: &Pick| u32::from(if pick.source == from[0] { pick.lane } else { length + pick.lane });
         return Expr::new(ty, Op::Shuffle(picks.iter().map(place).collect()), from.iter().cloned());
     }
     let (low, high) = picks.split_at(picks.len() / 2);
@@ -256,9 +278,11 @@ fn shuffled(picks: &[Pick]) -> Expr {
     // Each half of the sources puts its lanes in place, and the two are blended.
     let (early, late) = from.split_at(from.len().div_ceil(2));
     let placed = [early, late].map(|half| {
-        let own = |pick: &Pick| if half.contains(&pick.0) { pick.clone() } else { (half[0].clone(), 0) };
+        let own = |pick: &Pick| {
+            if half.contains(&pick.source) { pick.clone() } else { Pick { source: half[0].clone(), lane: 0 } }
+        };
         shuffled(&picks.iter().map(own).collect::<Vec<_>>())
     });
-    let place = |(pick, lane): (&Pick, u16)| u32::from(if early.contains(&pick.0) { lane } else { count + lane });
+    let place = |(pick, lane): (&Pick, u16)| u32::from(if early.contains(&pick.source) { lane } else { count + lane });
     Expr::new(ty, Op::Shuffle(picks.iter().zip(0..).map(place).collect()), placed)
 }

@@ -7,22 +7,22 @@ use kallitype_ir::{Combiner, Expr, Op, Type};
 /// The width of a mask that nothing else decides.
 const USUAL_BITS: u8 = 32;
 
-fn is_truths(expr: &Expr) -> bool {
+fn is_bool_vector(expr: &Expr) -> bool {
     expr.ty().is_bool() && expr.ty().is_vector()
 }
 
-fn mask(truths: &Expr, bits: u8) -> Expr {
-    Expr::new(Type::int(bits).with_lanes(truths.ty().lanes), Op::Reinterpret, [truths.clone()])
+fn mask(conditions: &Expr, bits: u8) -> Expr {
+    Expr::new(Type::int(bits).with_lanes(conditions.ty().lanes), Op::Reinterpret, [conditions.clone()])
 }
 
 /// `value` as a variable keeps it.
 pub fn kept(value: &Expr) -> Expr {
-    if is_truths(value) { mask(value, USUAL_BITS) } else { value.clone() }
+    if is_bool_vector(value) { mask(value, USUAL_BITS) } else { value.clone() }
 }
 
 /// Whether `condition` holds in any lane.
 pub fn any(condition: &Expr) -> Expr {
-    if is_truths(condition) {
+    if is_bool_vector(condition) {
         Expr::new(Type::BOOL, Op::Reduce(Combiner::Or), [kept(condition)])
     } else {
         condition.clone()
@@ -33,25 +33,30 @@ pub fn any(condition: &Expr) -> Expr {
 pub fn spelled_out(expr: &Expr) -> Option<Expr> {
     let ty = expr.ty();
     Some(match expr.parts() {
-        (Op::Reinterpret, [truths]) if is_truths(truths) => mask_of(truths, ty),
+        (Op::Reinterpret, [conditions]) if is_bool_vector(conditions) => mask_of(conditions, ty),
         (Op::Min, [a, b]) if ty.is_vector() => Expr::select(&Expr::binary(Op::Lt, a, b), a, b),
         (Op::Max, [a, b]) if ty.is_vector() => Expr::select(&Expr::binary(Op::Lt, b, a), a, b),
-        (Op::Select, [truths, a, b]) if is_truths(truths) => Expr::select(&mask(truths, ty.bits), a, b),
-        (Op::Shuffle(_), [truths]) if is_truths(truths) => {
-            Expr::binary(Op::Ne, &Expr::new(Type::I32, expr.op().clone(), [kept(truths)]), &Expr::int(Type::I32, 0))
+        (Op::Select, [conditions, a, b]) if is_bool_vector(conditions) => {
+            Expr::select(&mask(conditions, ty.bits), a, b)
+        }
+        (Op::Shuffle(_), [conditions]) if is_bool_vector(conditions) => {
+            Expr::binary(Op::Ne, &Expr::new(Type::I32, expr.op().clone(), [kept(conditions)]), &Expr::int(Type::I32, 0))
         }
         _ => return None,
     })
 }
 
-fn mask_of(truths: &Expr, ty: Type) -> Expr {
-    let operand = |arg: &Expr, bits: u8| match arg.ty().is_vector() {
-        true => mask(arg, bits),
-        false => Expr::select(arg, &Expr::int(Type::int(bits), -1), &Expr::int(Type::int(bits), 0)),
+fn mask_of(conditions: &Expr, ty: Type) -> Expr {
+    let operand = |arg: &Expr, bits: u8| {
+        if arg.ty().is_vector() {
+            return mask(arg, bits);
+        }
+        Expr::select(arg, &Expr::int(Type::int(bits), -1), &Expr::int(Type::int(bits), 0))
     };
-    let at = |bits: u8, op: Op| Expr::new(ty.with_bits(bits), op, truths.args().iter().map(|arg| operand(arg, bits)));
-    match truths.parts() {
-        (Op::Var(_), _) => kept(truths).cast(ty),
+    let at =
+        |bits: u8, op: Op| Expr::new(ty.with_bits(bits), op, conditions.args().iter().map(|arg| operand(arg, bits)));
+    match conditions.parts() {
+        (Op::Var(_), _) => kept(conditions).cast(ty),
         (Op::Select, [condition, a, b]) => Expr::select(condition, &mask(a, ty.bits), &mask(b, ty.bits)),
         (Op::Ne, [a, _]) if a.ty().is_bool() => at(ty.bits, Op::Xor),
         (Op::Eq, [a, _]) if a.ty().is_bool() => Expr::unary(Op::Not, &at(ty.bits, Op::Xor)),

@@ -4,10 +4,13 @@
 //! its bits. Signed arithmetic is only on indices, which never overflow. Divisors are unsigned and not zero, shift
 //! amounts are `uint32` and below the width, and a float that is out of range for an integer is never made one.
 //!
+//! The checks that this takes are left out where ranges show that they can never fire.
+//!
 //! Vectors, which only the host has, keep their widths, since C does not promote their lanes.
 
 use std::marker::PhantomData;
 
+use kallitype_arith::Ranges;
 use kallitype_ir::{Code, Expr, ExprMap, MathFn, Op, Symbol, Type, deep};
 use rustc_hash::FxHashSet;
 
@@ -18,6 +21,7 @@ pub struct Native<D> {
     pub private: FxHashSet<Symbol>,
     done: ExprMap<Expr>,
     rounded: ExprMap<Expr>,
+    ranges: Ranges,
     dialect: PhantomData<D>,
 }
 
@@ -50,20 +54,15 @@ fn real(ty: Type, value: f64) -> Expr {
     Expr::float(ty.element(), value).broadcast(ty.lanes)
 }
 
-/// The scalar that is in every lane, if there is one.
-fn uniform(expr: &Expr) -> &Expr {
-    if let (Op::Broadcast, [scalar]) = expr.parts() { scalar } else { expr }
-}
-
 fn make<const N: usize>(ty: Type, op: Op, args: [&Expr; N]) -> Expr {
     folded(Expr::new(ty.with_lanes(args[0].ty().lanes), op, args.map(Expr::clone)))
 }
 
 fn folded(expr: Expr) -> Expr {
-    if expr.args().is_empty() || !expr.args().iter().all(|arg| uniform(arg).is_const()) {
+    if expr.args().is_empty() || !expr.args().iter().all(|arg| arg.unbroadcast().is_const()) {
         return expr;
     }
-    let lane = Expr::new(expr.ty().element(), expr.op().clone(), expr.args().iter().map(uniform).cloned());
+    let lane = Expr::new(expr.ty().element(), expr.op().clone(), expr.args().iter().map(Expr::unbroadcast).cloned());
     lane.fold().map_or_else(|| expr.clone(), |constant| constant.broadcast(expr.ty().lanes))
 }
 
@@ -76,7 +75,7 @@ fn with(op: Op, a: &Expr, b: impl Into<i128>) -> Expr {
 }
 
 fn select(condition: &Expr, a: &Expr, b: &Expr) -> Expr {
-    match uniform(condition).as_bool() {
+    match condition.unbroadcast().as_bool() {
         Some(holds) => if holds { a } else { b }.clone(),
         None => Expr::select(condition, a, b),
     }
@@ -153,15 +152,24 @@ pub fn from_bits(ty: Type, bits: &Expr) -> Expr {
     }
 }
 
+/// The type that a float is converted to on its way to the integer type `ty`.
+fn truncated_as(ty: Type) -> Type {
+    if ty.bits < 32 { Type::I32.with_lanes(ty.lanes) } else { held(ty) }
+}
+
+/// A value of `truncated_as(ty)` that fits `ty`, as that is held.
+fn from_truncated(ty: Type, a: &Expr) -> Expr {
+    if ty.is_bool() || ty.is_vector() { wrap(ty, a) } else { reinterpret(held(ty), a) }
+}
+
 fn float_to_integer(ty: Type, a: &Expr) -> Expr {
-    let wide = if ty.bits < 32 { Type::I32.with_lanes(ty.lanes) } else { held(ty) };
+    let wide = truncated_as(ty);
     let (min, max) = ty.range();
     let limit = |value: i128| real(a.ty(), value as f64);
     let above = binary(Op::Le, &limit(max + 1), a);
     let fits = binary(Op::And, &binary(Op::Lt, &limit(min), a), &make(Type::BOOL, Op::Not, [&above]));
     let saturated = select(&above, &int(wide, max), &make(wide, Op::Cast, [&select(&fits, a, &limit(min))]));
-    let result = select(&classify(MathFn::IsNan, a), &int(wide, 0), &saturated);
-    if ty.is_bool() || ty.is_vector() { wrap(ty, &result) } else { reinterpret(held(ty), &result) }
+    from_truncated(ty, &select(&classify(MathFn::IsNan, a), &int(wide, 0), &saturated))
 }
 
 /// By its bits, since a shader compiler may take every float to be finite.
@@ -179,7 +187,8 @@ fn classify(test: MathFn, a: &Expr) -> Expr {
 fn rounded(how: MathFn, a: &Expr) -> Expr {
     let ty = a.ty();
     let strictly = |op, a: &Expr, b: &Expr| Expr::binary(op, a, b).with_strict(true);
-    let (size, whole) = (Expr::unary(Op::Abs, a), real(ty, 2f64.powi(if ty.bits == 64 { 52 } else { 23 })));
+    let size = Expr::unary(Op::Abs, a);
+    let whole = real(ty, 2f64.powi(if ty.bits == 64 { 52 } else { 23 }));
     let nearest = strictly(Op::Sub, &strictly(Op::Add, &size, &whole), &whole);
     let down = binary(Op::Sub, &nearest, &binary(Op::Lt, &size, &nearest).cast(ty));
     let up = binary(Op::Add, &nearest, &binary(Op::Lt, &nearest, &size).cast(ty));
@@ -196,7 +205,7 @@ fn rounded(how: MathFn, a: &Expr) -> Expr {
 
 /// Euclidean division. With `sign` all ones for a negative dividend, `(a ^ sign) / |b| ^ sign` rounds down.
 fn divide(op: &Op, a: &Expr, b: &Expr) -> Expr {
-    if let Some(divisor) = uniform(b).as_int().filter(|divisor| *divisor > 0 && divisor.count_ones() == 1) {
+    if let Some(divisor) = b.unbroadcast().as_int().filter(|divisor| *divisor > 0 && divisor.count_ones() == 1) {
         return if *op == Op::Div { shifted(Op::Shr, a, divisor.ilog2() as u8) } else { with(Op::And, a, divisor - 1) };
     }
     let zero = int(a.ty(), 0);
@@ -244,7 +253,8 @@ fn count_bits(op: &Op, ty: Type, a: &Expr) -> Expr {
 
 /// An operation whose first operand is of the integer type `of`.
 fn integer(op: &Op, ty: Type, of: Type, args: &[Expr]) -> Expr {
-    let (a, b) = (&args[0], &args[args.len() - 1]);
+    let a = &args[0];
+    let b = &args[args.len() - 1];
     if of.is_bool() {
         return match op {
             Op::And | Op::Or | Op::Eq | Op::Ne => binary(op.clone(), a, b),
@@ -269,7 +279,8 @@ fn integer(op: &Op, ty: Type, of: Type, args: &[Expr]) -> Expr {
 }
 
 fn float(expr: &Expr, args: &[Expr], compares_nan: bool) -> Expr {
-    let (a, b) = (&args[0], &args[args.len() - 1]);
+    let a = &args[0];
+    let b = &args[args.len() - 1];
     let compare = |op, a: &Expr, b: &Expr| {
         let doubts = [a, b].into_iter().filter(|_| !compares_nan).map(|side| classify(MathFn::IsNan, side));
         let doubts = doubts.filter(|is_nan| is_nan.as_bool() != Some(false));
@@ -296,6 +307,7 @@ impl<D: Dialect> Native<D> {
             private: FxHashSet::default(),
             done: ExprMap::default(),
             rounded: ExprMap::default(),
+            ranges: Ranges::default(),
             dialect: PhantomData,
         }
     }
@@ -378,6 +390,9 @@ impl<D: Dialect> Native<D> {
             (Op::Cast, [a]) => match (of.is_float(), ty.is_float()) {
                 (false, false) if widens_in_place(of, ty) => reinterpret(held(ty), a),
                 (false, false) => wrap(ty, a),
+                (true, false) if self.converts_as_it_is(&expr.args()[0], ty) => {
+                    from_truncated(ty, &make(truncated_as(ty), Op::Cast, [a]))
+                }
                 (true, false) => float_to_integer(ty, a),
                 (false, true) if of.is_bool() => select(a, &real(ty, 1.0), &real(ty, 0.0)),
                 (false, true) if of.bits < 32 && of.is_vector() => make(ty, Op::Cast, [&wrap(Type::I32, a)]),
@@ -385,7 +400,34 @@ impl<D: Dialect> Native<D> {
             },
             (Op::Select, [condition, a, b]) => select(condition, a, b),
             _ if of.is_float() => float(expr, &args, D::COMPARES_NAN),
+            (op @ (Op::Div | Op::Mod), [a, b]) if self.divides_as_unsigned(expr) => {
+                reinterpret(a.ty(), &binary(op.clone(), &unsigned(a), &unsigned(b)))
+            }
+            (op @ (Op::Add | Op::Sub | Op::Mul), [a, b]) if self.needs_no_wrapping(expr) => wrapping(op.clone(), a, b),
             (op, _) => integer(op, ty, of, &args),
         }
+    }
+
+    /// Whether `float` is always a number whose whole part fits `ty`.
+    fn converts_as_it_is(&mut self, float: &Expr, ty: Type) -> bool {
+        let range = self.ranges.of_float(float);
+        // Some devices leave even a negative fraction undefined as an unsigned integer.
+        let has_right_sign = truncated_as(ty).is_signed() || range.low >= 0.0;
+        !range.may_be_nan && range.truncated().fits(ty) && has_right_sign
+    }
+
+    /// Whether nothing is negative and the divisor is not zero. A power of two is better left to become a shift.
+    fn divides_as_unsigned(&mut self, division: &Expr) -> bool {
+        let [dividend, divisor] = division.args() else { return false };
+        let is_power_of_two = divisor.as_uniform_int().is_some_and(|divisor| divisor.count_ones() == 1);
+        !is_power_of_two
+            && !division.ty().is_bool()
+            && self.ranges.of(divisor).low > 0
+            && self.ranges.of(dividend).low >= 0
+    }
+
+    /// Whether a result that is held in more bits than its type has is sure to fit the type.
+    fn needs_no_wrapping(&mut self, expr: &Expr) -> bool {
+        held(expr.ty()).bits > expr.ty().bits && self.ranges.is_exact(expr)
     }
 }

@@ -5,7 +5,7 @@ use kallitype_ir::{Combiner, Expr, Kernel, MathFn, Result, Stmt, Type};
 
 use crate::dialect::{Array, Dialect, Space};
 use crate::native::word;
-use crate::printer::Printer;
+use crate::printer::{Printer, Statements};
 
 struct OpenCl;
 
@@ -31,7 +31,8 @@ fn function(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<Strin
     let mut printer = Printer::new(OpenCl, &kernel.label, missing_types);
     let mut parameters = Vec::new();
     for (index, buffer) in kernel.buffers.iter().enumerate() {
-        let (constness, element) = (if buffer.written { "" } else { "const " }, memory_type(buffer.ty, 1));
+        let constness = if buffer.written { "" } else { "const " };
+        let element = memory_type(buffer.ty, 1);
         let size = buffer.ty.bytes();
         // Threads of a block may pass values through a buffer, which `restrict` would let a compiler miss.
         let restrict = if buffer.written { "" } else { "restrict " };
@@ -49,7 +50,8 @@ fn function(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<Strin
         printer.bind(&kernel.thread_ids[axis], Type::INDEX, &format!("get_local_id({axis})"));
     }
     for (index, buffer) in kernel.shared.iter().enumerate() {
-        let (element, offset) = (memory_type(buffer.ty, 1), printer.scalar(&buffer.offset)?);
+        let element = memory_type(buffer.ty, 1);
+        let offset = printer.scalar(&buffer.offset)?;
         printer.line(&format!("local {element} *s{index} = (local {element} *)(shared + {offset} / 16);"));
         printer.add_array(&buffer.symbol, Array::new(format!("s{index}"), buffer.ty, Space::Shared))?;
     }
@@ -58,7 +60,8 @@ fn function(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<Strin
         _ => String::new(),
     };
     let strict = Stmt::any(&kernel.body, &mut |stmt| stmt.exprs().iter().any(|expr| expr.any(Expr::is_strict)));
-    let (contract, parameters) = (if strict { "OFF" } else { "ON" }, parameters.join(", "));
+    let contract = if strict { "OFF" } else { "ON" };
+    let parameters = parameters.join(", ");
     let body = printer.finish(&kernel.body)?.0;
     let caution = if has_nested_barrier(kernel) { NOT_OPTIMIZED_BY_POCL } else { "" };
     Ok(format!("#pragma OPENCL FP_CONTRACT {contract}\n{caution}kernel {size}void {name}({parameters}) {{\n{body}}}\n"))
@@ -90,6 +93,8 @@ fn memory_type(ty: Type, lanes: u16) -> String {
 fn space(array: &Array) -> &'static str {
     if array.space == Space::Shared { "local" } else { "global" }
 }
+
+impl Statements for OpenCl {}
 
 impl Dialect for OpenCl {
     const WIDE_ACCESSES: bool = true;
@@ -156,7 +161,8 @@ impl Dialect for OpenCl {
         if lanes == 1 {
             return array.element(offset);
         }
-        let (wide, stored) = (type_name(word(array.ty).with_lanes(lanes)), memory_type(array.ty, lanes));
+        let wide = type_name(word(array.ty).with_lanes(lanes));
+        let stored = memory_type(array.ty, lanes);
         format!("convert_{wide}(*({} const {stored} *)({} + {offset}))", space(array), array.name)
     }
 
@@ -169,7 +175,8 @@ impl Dialect for OpenCl {
     }
 
     fn atomic_cell(array: &Array, offset: &str) -> Option<(String, String)> {
-        let (space, address) = (space(array), format!("({} + {offset})", array.name));
+        let space = space(array);
+        let address = format!("({} + {offset})", array.name);
         if array.ty.bits >= 32 {
             return Some((format!("(volatile {space} {} *){address}", memory_type(array.ty, 1)), "0u".to_owned()));
         }
@@ -186,7 +193,8 @@ impl Dialect for OpenCl {
     }
 
     fn exchange_or_retry(word: Type, cell: &str, old: &str, new: &str) -> String {
-        let (ty, exchange) = (type_name(word), if word.bits == 64 { "atom_cmpxchg" } else { "atomic_cmpxchg" });
+        let ty = type_name(word);
+        let exchange = if word.bits == 64 { "atom_cmpxchg" } else { "atomic_cmpxchg" };
         format!("{ty} seen = {exchange}({cell}, {old}, {new}); if (seen == {old}) break; {old} = seen;")
     }
 }

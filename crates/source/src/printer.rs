@@ -7,7 +7,7 @@ use kallitype_ir::{
 use rustc_hash::FxHashMap;
 
 use crate::dialect::{Array, Dialect, Space};
-use crate::lanes::{Lanes, Registers, pieces};
+use crate::lanes::{Lanes, Piece, Registers, pieces};
 use crate::masks;
 use crate::native::{Native, from_bits, held, to_bits, word};
 
@@ -27,7 +27,23 @@ pub struct Printer<'a, D> {
     reads: ExprMap<String>,
 }
 
-impl<'a, D: Dialect> Printer<'a, D> {
+/// The statements that a dialect has besides those of a kernel.
+pub trait Statements: Dialect {
+    /// Prints a statement that the dialect writes in its own way, and says whether this is one.
+    fn own_statement(_printer: &mut Printer<Self>, _stmt: &Stmt) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+/// One piece of a store, with all its operands printed.
+struct Write {
+    offset: String,
+    lanes: u16,
+    values: Vec<String>,
+    mask: Option<String>,
+}
+
+impl<'a, D: Statements> Printer<'a, D> {
     pub fn new(dialect: D, label: &'a str, missing_types: &'a [Type]) -> Self {
         Self {
             dialect,
@@ -165,7 +181,9 @@ impl<'a, D: Dialect> Printer<'a, D> {
             self.remember(expr.clone(), name.clone());
             return Ok(name);
         }
-        if let Some(simpler) = D::IS_HOST.then(|| masks::spelled_out(expr)).flatten() {
+        if D::IS_HOST
+            && let Some(simpler) = masks::spelled_out(expr)
+        {
             let name = deep(|| self.print(&simpler))?;
             self.remember(expr.clone(), name.clone());
             return Ok(name);
@@ -190,8 +208,10 @@ impl<'a, D: Dialect> Printer<'a, D> {
 
     /// A choice that computes `rare` only if a lane needs it.
     fn rarely(&mut self, condition: &Expr, rare: &Expr, usual: &Expr) -> Result<String> {
-        let (value, needed) = (self.print(usual)?, self.print(&masks::any(condition))?);
-        let (name, reads) = (self.declare_mutable(usual.ty(), &value), self.reads.clone());
+        let value = self.print(usual)?;
+        let needed = self.print(&masks::any(condition))?;
+        let name = self.declare_mutable(usual.ty(), &value);
+        let reads = self.reads.clone();
         self.block(&format!("if ({needed})"), |this| {
             let chosen = this.print(&Expr::select(condition, rare, usual))?;
             this.line(&format!("{name} = {chosen};"));
@@ -213,7 +233,9 @@ impl<'a, D: Dialect> Printer<'a, D> {
         let ty = expr.ty();
         let strict = expr.is_strict() && ty.is_float() && matches!(expr.op(), Op::Add | Op::Sub | Op::Mul | Op::Div);
         if strict {
-            args.iter_mut().for_each(|arg| *arg = D::opaque(ty, arg));
+            for arg in &mut args {
+                *arg = D::opaque(ty, arg);
+            }
         }
         // NVIDIA's assembler can lose a negation that feeds a three-way minimum or maximum.
         if matches!(expr.op(), Op::Min | Op::Max) && ty.bits == 32 {
@@ -256,10 +278,11 @@ impl<'a, D: Dialect> Printer<'a, D> {
     }
 
     pub fn body(&mut self, body: &[Stmt]) -> Result<()> {
-        body.iter().try_for_each(|stmt| {
+        for stmt in body {
             self.reads.clear();
-            self.statement(stmt)
-        })
+            self.statement(stmt)?;
+        }
+        Ok(())
     }
 
     fn statement(&mut self, stmt: &Stmt) -> Result<()> {
@@ -269,7 +292,7 @@ impl<'a, D: Dialect> Printer<'a, D> {
         match stmt {
             Stmt::Let(symbol, value) => {
                 let variable = Expr::var(value.ty(), symbol);
-                for (first, count) in self.lanes.pieces(&variable) {
+                for Piece { first, count } in self.lanes.pieces(&variable) {
                     let [piece, value] = [&variable, value].map(|side| masks::kept(&self.slice(side, first, count)));
                     let text = self.print(&value)?;
                     let name = self.declare(piece.ty(), &text);
@@ -277,7 +300,9 @@ impl<'a, D: Dialect> Printer<'a, D> {
                 }
             }
             Stmt::For(Loop { var, begin, end, body, .. }) => {
-                let (begin, end, name) = (self.scalar(begin)?, self.scalar(end)?, self.fresh_name());
+                let begin = self.scalar(begin)?;
+                let end = self.scalar(end)?;
+                let name = self.fresh_name();
                 let counter = self.lane(&Expr::var(Type::INDEX, var), 0);
                 let start = D::declaration(counter.ty(), &name, &begin, true);
                 self.block(&format!("for ({start}; {name} < {end}; {name}++)"), |this| {
@@ -314,7 +339,7 @@ impl<'a, D: Dialect> Printer<'a, D> {
         let dense = store.mask.is_none() && store.mode == StoreMode::Plain && !store.index[0].ty().is_vector();
         let width = if dense { self.lanes.width(&store.buffer, ty, store.align) } else { 1 };
         let mut writes = Vec::new();
-        for (first, count) in pieces(ty.lanes, width) {
+        for Piece { first, count } in pieces(ty.lanes, width) {
             let offset = self.native.apply(&self.lanes.offset(&store.index[0], first));
             let mask = store.mask.as_ref().map(|mask| self.lane(mask, first));
             let at_once = if D::IS_HOST { count } else { 1 };
@@ -325,33 +350,34 @@ impl<'a, D: Dialect> Printer<'a, D> {
                 self.print(&if as_bits { to_bits(array.ty.with_lanes(at_once), &value) } else { value })
             });
             let values = values.collect::<Result<Vec<_>>>()?;
-            writes.push((self.print(&offset)?, count, values, mask.map(|mask| self.print(&mask)).transpose()?));
+            let offset = self.print(&offset)?;
+            let mask = mask.map(|mask| self.print(&mask)).transpose()?;
+            writes.push(Write { offset, lanes: count, values, mask });
         }
-        for (offset, count, values, mask) in writes {
-            let write = |this: &mut Self| {
-                match (store.mode, array.space) {
-                    (StoreMode::Plain, Space::Private) => {
-                        this.line(&format!("{} = {};", array.element(&offset), values[0]))
-                    }
-                    (StoreMode::Plain, _) => this.line(&D::store(&array, &offset, count, &values)),
-                    (StoreMode::Atomic(how), Space::Global | Space::Shared) => {
-                        this.atomic(&array, &offset, &values[0], how)?
-                    }
-                    _ => return Err(error!(Internal, "{} has a combining store left", this.label)),
-                }
-                Ok(())
-            };
-            match mask {
-                Some(mask) => self.block(&format!("if ({mask})"), write)?,
-                None => write(self)?,
+        for write in writes {
+            match &write.mask {
+                Some(mask) => self.block(&format!("if ({mask})"), |this| this.write(&array, &write, store.mode))?,
+                None => self.write(&array, &write, store.mode)?,
             }
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, array: &Array, write: &Write, mode: StoreMode) -> Result<()> {
+        let Write { offset, lanes, values, .. } = write;
+        match (mode, array.space) {
+            (StoreMode::Plain, Space::Private) => self.line(&format!("{} = {};", array.element(offset), values[0])),
+            (StoreMode::Plain, _) => self.line(&D::store(array, offset, *lanes, values)),
+            (StoreMode::Atomic(how), Space::Global | Space::Shared) => self.atomic(array, offset, &values[0], how)?,
+            _ => return Err(error!(Internal, "{} has a combining store left", self.label)),
         }
         Ok(())
     }
 
     /// One instruction where there is one, and otherwise a loop that exchanges the word that holds the element.
     fn atomic(&mut self, array: &Array, offset: &str, bits: &str, how: Combiner) -> Result<()> {
-        let (ty, word) = (array.ty, word(array.ty));
+        let ty = array.ty;
+        let word = word(array.ty);
         let Some((cell, shift)) = D::atomic_cell(array, offset) else {
             let label = self.label;
             return Err(error!(Target, "{label} updates {ty} atomically, which this device cannot; use a 32-bit type"));
@@ -369,14 +395,14 @@ impl<'a, D: Dialect> Printer<'a, D> {
                 this.bind(&symbol, ty, text);
                 Expr::var(ty, &symbol)
             };
-            let (seen, operand, shift) =
-                (operand(&old, word), operand(bits, word), operand(&shift, Type::U32).cast(word));
+            let seen = operand(&old, word);
+            let term = operand(bits, word);
+            let shift = operand(&shift, Type::U32).cast(word);
             let in_memory = Type::uint(ty.bits);
             let value = |bits: &Expr| Expr::new(ty, Op::Reinterpret, [bits.cast(in_memory)]);
             let current = value(&Expr::binary(Op::Shr, &seen, &shift));
             let bits = |value: Expr| Expr::new(in_memory, Op::Reinterpret, [value]).cast(word);
-            let change =
-                Expr::binary(Op::Xor, &bits(Expr::binary(how.op(), &current, &value(&operand))), &bits(current));
+            let change = Expr::binary(Op::Xor, &bits(Expr::binary(how.op(), &current, &value(&term))), &bits(current));
             let new = this.scalar(&Expr::binary(Op::Xor, &seen, &Expr::binary(Op::Shl, &change, &shift)))?;
             this.line(&D::exchange_or_retry(word, &cell, &old, &new));
             Ok(())

@@ -9,7 +9,7 @@
 use kallitype_ir::{Combiner, Kernel, MathFn, Result, Stmt, StoreMode, Symbol, Type};
 
 use crate::dialect::{Array, Dialect, Space};
-use crate::printer::Printer;
+use crate::printer::{Printer, Statements};
 
 struct Wgsl;
 
@@ -98,6 +98,8 @@ fn locate(array: &Array, offset: &str, part: u8) -> (String, Option<String>) {
 fn mask(array: &Array) -> String {
     format!("{:#x}u", (1u32 << (array.ty.bytes() * 8)) - 1)
 }
+
+impl Statements for Wgsl {}
 
 impl Dialect for Wgsl {
     const WIDE_ACCESSES: bool = false;

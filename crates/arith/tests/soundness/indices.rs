@@ -29,7 +29,8 @@ fn random(rng: &mut Rng, leaves: &[Expr], depth: u32) -> Expr {
 fn every_analysis_agrees_with_evaluation() {
     let all = variables([("n", Type::INDEX), ("outer", Type::INDEX), ("inner", Type::INDEX)]);
     let [n, outer, inner] = &all;
-    let (outer_symbol, inner_symbol) = (outer.as_var().unwrap(), inner.as_var().unwrap());
+    let outer_symbol = outer.as_var().unwrap();
+    let inner_symbol = inner.as_var().unwrap();
     for seed in 0..2500 {
         let mut rng = Rng::with_seed(seed);
         let mut arith = Simplifier::default();
@@ -46,8 +47,9 @@ fn every_analysis_agrees_with_evaluation() {
         let shared = [&all[..], &[random(&mut rng, &all, 2)]].concat();
         let expr = random(&mut rng, &shared, 3);
         let simple = arith.simplify(&expr);
-        let (range, most, alignment) =
-            (arith.tight_range(&simple), arith.constant_max(&simple), arith.alignment(&simple));
+        let range = arith.tight_range(&simple);
+        let most = arith.constant_max(&simple);
+        let alignment = arith.alignment(&simple);
         let scope = [
             (outer_symbol.clone(), Interval { min: begin.clone(), max: offset(&end, -1) }),
             (inner_symbol.clone(), Interval { min: Expr::index(0), max: Expr::index(lanes - 1) }),
@@ -98,11 +100,13 @@ fn every_analysis_agrees_with_evaluation() {
 #[test]
 fn the_identities_that_tiling_relies_on_are_found() {
     let [n, tile, lane] = variables([("n", Type::INDEX), ("tile", Type::INDEX), ("lane", Type::INDEX)]);
-    let (mut arith, eight) = (Simplifier::default(), Expr::index(8));
+    let mut arith = Simplifier::default();
+    let eight = Expr::index(8);
     let tiles = arith.div_up(&n, &eight);
     arith.assume_loop(tile.as_var().unwrap(), &Expr::index(0), &tiles);
     arith.assume_loop(lane.as_var().unwrap(), &Expr::index(0), &eight);
-    let (start, x) = (scale(&tile, 8), add(&scale(&tile, 8), &lane));
+    let start = scale(&tile, 8);
+    let x = add(&scale(&tile, 8), &lane);
 
     assert_eq!(sub(&offset(&x, 3), &x), Expr::index(3));
     assert_eq!((arith.div(&x, &eight), arith.rem(&x, &eight)), (tile.clone(), lane.clone()));
@@ -124,11 +128,13 @@ fn a_sum_of_100_000_terms_does_not_overflow_the_stack() {
 fn nothing_is_left_of_an_assumption_once_it_is_rewound() {
     let all = variables([("n", Type::INDEX), ("m", Type::INDEX), ("x", Type::INDEX)]);
     for seed in 0..2000 {
-        let (mut rng, mut arith) = (Rng::with_seed(seed), Simplifier::default());
+        let mut rng = Rng::with_seed(seed);
+        let mut arith = Simplifier::default();
         let parts: Vec<Expr> = (0..3).map(|_| arith.simplify(&random(&mut rng, &all, 1))).collect();
         let mut fact = || Expr::binary(Op::Le, &random(&mut rng, &parts, 1), &random(&mut rng, &parts, 0));
         let facts = [fact(), fact(), fact()].into_iter().reduce(|a, b| Expr::binary(Op::And, &a, &b)).unwrap();
-        let (facts, mark) = (Simplifier::default().simplify(&facts), arith.mark());
+        let facts = Simplifier::default().simplify(&facts);
+        let mark = arith.mark();
         arith.assume(&facts);
         arith.rewind(mark);
         facts.visit(|part| {

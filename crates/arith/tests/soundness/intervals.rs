@@ -1,6 +1,6 @@
 //! Interval rules, checked against every pair of 8-bit operands.
 
-use kallitype_arith::{Range, Simplifier};
+use kallitype_arith::{Range, Ranges, Simplifier};
 use kallitype_ir::{Expr, FixedOp, Interval, MathFn, Op, Symbol, Type, Value};
 
 use crate::{Evaluator, variables};
@@ -70,6 +70,14 @@ fn covers(ty: Type, ranges: [Range; 2], actual: Range, build: impl Fn(&Expr, &Ex
     let expr = build(&a, &b);
     assert!(actual.within(arith.range(&expr)), "{expr} on {ty} {ranges:?}");
 
+    let mut ranges_in_lanes = Ranges::default();
+    let vectors = [&a, &b].map(|var| Expr::var(ty.with_lanes(4), var.as_var().unwrap()));
+    ranges_in_lanes.learn(&vectors[0], ranges[0]);
+    ranges_in_lanes.learn(&vectors[1], ranges[1]);
+    let scalar = build(&vectors[0], &vectors[1]);
+    let vector = Expr::new(scalar.ty().with_lanes(4), scalar.op().clone(), scalar.args().iter().cloned());
+    assert_eq!(ranges_in_lanes.of(&vector), arith.range(&expr), "lanes of {expr} on {ty} {ranges:?}");
+
     let interval = |range: Range| Interval { min: Expr::index(range.low as i64), max: Expr::index(range.high as i64) };
     let scope: Vec<(Symbol, Interval)> =
         [&x, &y].into_iter().zip(ranges).map(|(var, range)| (var.as_var().unwrap().clone(), interval(range))).collect();
@@ -101,6 +109,42 @@ fn binary_rules_cover_every_pair_of_8_bit_operands() {
             }
         }
     }
+}
+
+#[test]
+fn scaled_products_have_exact_ranges() {
+    for ty in [Type::I8, Type::U8] {
+        for op in [FixedOp::MulShiftRight, FixedOp::RoundingMulShiftRight].map(Op::Fixed) {
+            let [a, b, shift] = variables([("a", ty), ("b", ty), ("shift", Type::U8)]);
+            let product = Expr::new(ty, op.clone(), [a.clone(), b.clone(), shift.clone()]);
+            let factors = [Range::new(-9, 3), Range::new(2, 7), Range::new(120, 127), Range::new(-128, -120)];
+            let factors: Vec<Range> = factors.into_iter().filter(|range| range.fits(ty)).collect();
+            for (left, right) in factors.iter().flat_map(|left| factors.iter().map(move |right| (*left, *right))) {
+                for shifts in [Range::new(0, 3), Range::exactly(7), Range::new(6, 17)] {
+                    let at = |a, b, by| op.apply(ty, &[Value::int(ty, a), Value::int(ty, b), Value::int(Type::U8, by)]);
+                    let over_shifts = |a, b| values_of(shifts, |by| point(at(a, b, by).unwrap()));
+                    let actual = values_of(left, |a| values_of(right, |b| over_shifts(a, b)));
+                    let mut ranges = Ranges::default();
+                    ranges.learn(&a, left);
+                    ranges.learn(&b, right);
+                    ranges.learn(&shift, shifts);
+                    assert_eq!(ranges.of(&product), actual, "{product} on {ty} {left:?} {right:?} {shifts:?}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_vector_has_the_range_of_all_its_lanes() {
+    let [byte] = variables([("byte", Type::U8)]);
+    let ty = Type::I16.with_lanes(2);
+    let constants = Expr::new(ty, Op::Lanes([-7i64 as u64, 3].into()), []);
+    let sum = Expr::binary(Op::Add, &constants, &byte.cast(Type::I16).broadcast(2));
+    let mixed = Expr::new(ty, Op::Shuffle([0, 2].into()), [sum.clone(), Expr::int(Type::I16, 300)]);
+    let mut ranges = Ranges::default();
+    assert_eq!(ranges.of(&sum), Range::new(-7, 258));
+    assert_eq!(ranges.of(&mixed), Range::new(-7, 300));
 }
 
 #[test]

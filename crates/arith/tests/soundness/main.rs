@@ -1,5 +1,7 @@
 //! Every answer of the simplifier and of bounds analysis is compared with what evaluation gives.
 
+mod coordinates;
+mod floats;
 mod indices;
 mod intervals;
 mod values;

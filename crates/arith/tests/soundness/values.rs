@@ -1,7 +1,7 @@
 //! Random expressions on integers that wrap.
 
 use fastrand::Rng;
-use kallitype_arith::Simplifier;
+use kallitype_arith::{Range, Ranges, Simplifier};
 use kallitype_ir::{Expr, FixedOp, Op, Type};
 
 use crate::{Evaluator, variables};
@@ -60,13 +60,16 @@ fn simplifying_keeps_every_value() {
         let expr = random(&mut rng, &leaves, ty, 4);
         let mut arith = Simplifier::default();
         let simple = arith.simplify(&expr);
-        let (range, evaluator) = (arith.range(&simple), Evaluator::new(&all, &[&expr, &simple]));
+        let range = arith.range(&simple);
+        let evaluator = Evaluator::new(&all, &[&expr, &simple]);
+        let without_facts = Ranges::default().of(&expr);
         for _ in 0..8 {
             let mut data = || if rng.bool() { rng.choice(EDGES).unwrap() } else { rng.i64(..) };
             let point = [data(), data(), data(), rng.i64(-300..300)];
             let values = evaluator.at(&point);
             assert_eq!(values[0], values[1], "seed {seed}: {expr} became {simple} at {point:?}");
             assert!((range.low..=range.high).contains(&values[0]), "seed {seed}: {simple} at {point:?}");
+            assert!(Range::exactly(values[0]).within(without_facts), "seed {seed}: {expr} at {point:?}");
         }
     }
 }

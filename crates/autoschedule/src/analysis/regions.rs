@@ -1,5 +1,6 @@
 //! Finds the range of each Func's values, and the whole region of it that the outputs need.
 
+use kallitype_arith::Magnitude;
 use kallitype_lang::algorithm::Func;
 use kallitype_lang::plan;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -7,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Copies, Form, Graph, Region, Rule, Span, Work, merge, points, trace};
 
 /// The extent that is assumed where nothing bounds a region.
-const UNBOUNDED: i64 = 1 << 16;
+const ASSUMED_EXTENT: i64 = 1 << 16;
 
 impl Graph {
     /// One point of a stage, with wrappers and what must be inlined.
@@ -40,8 +41,12 @@ impl Graph {
             let node = &self.nodes[at];
             let mut region = needs[at].take().unwrap_or_else(|| node.args.iter().map(|_| Span::POINT).collect());
             let whole = node.copies().map_or(node, |original| &self.nodes[original]);
-            for (dim, span) in region.iter_mut().enumerate().filter(|(_, span)| span.extent >= 1 << 31) {
-                let unknown = Span { extent: UNBOUNDED, is_fixed: false, ..Span::POINT };
+            for (dim, span) in region
+                .iter_mut()
+                .enumerate()
+                .filter(|(_, span)| Magnitude::of(span.extent.max(0)) == Magnitude::Unbounded)
+            {
+                let unknown = Span { extent: ASSUMED_EXTENT, is_fixed: false, ..Span::POINT };
                 *span = whole.region.get(dim).copied().unwrap_or(unknown);
             }
             for (span, bound) in region.iter_mut().zip(bounds.get(&at).into_iter().copied().flatten()) {

@@ -8,11 +8,13 @@ use super::*;
 
 #[test]
 fn a_scan_and_a_histogram() -> Result<()> {
-    let ([x], data) = (vars(["x"]), row(Type::U8, &[2, 0, 2, 3, 2]));
+    let [x] = vars(["x"]);
+    let data = row(Type::U8, &[2, 0, 2, 3, 2]);
     let (_, [r]) = rdom([(0, 5)]);
     let counts = Func::new("counts", here());
     counts.accumulate(&[data.0.call(&[r])?], Accumulate::Add, &[1.into()], here())?;
-    let (running, (_, [s])) = (func([&x], at(&counts, [&x]))?, rdom([(1, 3)]));
+    let running = func([&x], at(&counts, [&x]))?;
+    let (_, [s]) = rdom([(1, 3)]);
     define(&running, [&s], add(at(&running, [&s]), at(&running, [&sub(&s, 1)?]))?)?;
     assert_eq!(ints(&running, &[data], &[(-1, 6)])?, [0, 1, 1, 4, 5, 0]);
     Ok(())
@@ -20,7 +22,8 @@ fn a_scan_and_a_histogram() -> Result<()> {
 
 #[test]
 fn an_update_sees_earlier_points_of_its_own_slice() -> Result<()> {
-    let ([x, y], (domain, [r])) = (vars(["x", "y"]), rdom([(1, 3)]));
+    let [x, y] = vars(["x", "y"]);
+    let (domain, [r]) = rdom([(1, 3)]);
     let f = func([&x, &y], add(&y, 1)?)?;
     domain.restrict(&lt(at(&f, [&sub(&r, 1)?, &y]), 4)?)?;
     define(&f, [&r, &y], mul(at(&f, [&sub(&r, 1)?, &y]), 2)?)?;
@@ -31,7 +34,8 @@ fn an_update_sees_earlier_points_of_its_own_slice() -> Result<()> {
 
 #[test]
 fn all_values_of_a_point_are_computed_before_any_is_stored() -> Result<()> {
-    let ([x], pair) = (vars(["x"]), Func::new("pair", here()));
+    let [x] = vars(["x"]);
+    let pair = Func::new("pair", here());
     let site = [x.clone()];
     pair.define(&site, &[x.clone(), int(9)], here())?;
     pair.define(&site, &pair.call(&site)?.into_iter().rev().collect::<Vec<_>>(), here())?;
@@ -58,7 +62,8 @@ fn undef_leaves_an_output_as_it_was() -> Result<()> {
 
 #[test]
 fn the_placeholder_stands_for_missing_coordinates() -> Result<()> {
-    let ([x, y], rest) = (vars(["x", "y"]), Var::placeholder().expr());
+    let [x, y] = vars(["x", "y"]);
+    let rest = Var::placeholder().expr();
     let f = func([&x, &y], add(&x, mul(&y, 10)?)?)?;
     let g = func([&rest, &x], at(&f, [&x, &rest]))?;
     assert_eq!(ints(&g, &[], &[(0, 2), (0, 2)])?, [0, 10, 1, 11]);
@@ -69,8 +74,10 @@ fn the_placeholder_stands_for_missing_coordinates() -> Result<()> {
 
 #[test]
 fn inline_reductions_nest() -> Result<()> {
-    let ([x], data) = (vars(["x"]), [row(Type::I16, &[4, 1, 7, 1, 9, 0])]);
-    let ((inner, [i]), (_, [o])) = (rdom([(0, 2)]), rdom([(0, 3)]));
+    let [x] = vars(["x"]);
+    let data = [row(Type::I16, &[4, 1, 7, 1, 9, 0])];
+    let (inner, [i]) = rdom([(0, 2)]);
+    let (_, [o]) = rdom([(0, 3)]);
     let reduce = |kind, domain, term: &Expr| ops::reduce(kind, domain, term, &Func::new("reduced", here()), here());
     let term = data[0].0.call(&[add(add(&i, &o)?, &x)?])?;
     assert_refused(reduce(Reduction::Sum, None, &term), "several reduction domains");
@@ -84,7 +91,9 @@ fn inline_reductions_nest() -> Result<()> {
 
 #[test]
 fn broken_definitions_name_the_cause_and_change_nothing() -> Result<()> {
-    let ([x, y], (_, [r]), (_, [s])) = (vars(["x", "y"]), rdom([(0, 2)]), rdom([(0, 2)]));
+    let [x, y] = vars(["x", "y"]);
+    let (_, [r]) = rdom([(0, 2)]);
+    let (_, [s]) = rdom([(0, 2)]);
     let fresh = Func::new("fresh", here());
     assert_refused(fresh.call(&[]), "fresh has no definition");
     assert_refused(define(&fresh, [&x], &y), "uses y, which it does not loop over");
@@ -115,7 +124,8 @@ fn broken_definitions_name_the_cause_and_change_nothing() -> Result<()> {
 
 #[test]
 fn a_definition_can_be_read_back_and_used_again() -> Result<()> {
-    let ([x], (domain, [r])) = (vars(["x"]), rdom([(0, 4)]));
+    let [x] = vars(["x"]);
+    let (domain, [r]) = rdom([(0, 4)]);
     let f = func([&x], 0)?;
     domain.restrict(&lt(&r, 3)?)?;
     define(&f, [&r], add(at(&f, [&r]), &r)?)?;
@@ -138,7 +148,9 @@ fn pipelines_find_their_arguments_in_order_of_use() -> Result<()> {
 
     assert_refused(ints(&f, &data, &[(0, 1)]), "the parameter bound needs");
     assert_refused(early.set(1.5), "must fit in int32");
-    [&late, &early, &bound].into_iter().try_for_each(|param| param.set(1))?;
+    for param in [&late, &early, &bound] {
+        param.set(1)?;
+    }
     assert_refused(ints(&f, &data, &[(0, 2)]), "row is read at [1]");
     let strict =
         pipeline.require(&lt(&late, 0)?, &[Shown::Text("late is".into()), Shown::Value(late.expr())], here())?;
@@ -162,7 +174,8 @@ fn nothing_outlives_its_last_handle() -> Result<()> {
     let witness = Arc::new(());
     {
         let [a, b] = ["a", "b"].map(|name| Input::embedded(name, Type::I32, 1, witness.clone(), here()).unwrap());
-        let ([x], (domain, [r])) = (vars(["x"]), rdom([(0, 4)]));
+        let [x] = vars(["x"]);
+        let (domain, [r]) = rdom([(0, 4)]);
         let f = func([&x], add(a.call(std::slice::from_ref(&x))?, b.call(std::slice::from_ref(&x))?)?)?;
         domain.restrict(&lt(at(&f, [&r]), 3)?)?;
         define(&f, [&r], at(&f, [&r]))?;

@@ -41,7 +41,8 @@ fn integer_lerp_is_the_nearest_value() -> Result<()> {
 
 #[test]
 fn derived_integer_operations() {
-    let (byte, signed) = (|value| typed(Type::U8, value), |value| typed(Type::I8, value));
+    let byte = |value| typed(Type::U8, value);
+    let signed = |value| typed(Type::I8, value);
     let cases = [
         (div_round_to_zero(-7, 2), -3),
         (div_round_to_zero(signed(-128), signed(-128)), 1),
@@ -68,13 +69,15 @@ fn derived_integer_operations() {
 
 #[test]
 fn random_numbers_are_uniform_and_independent() -> Result<()> {
-    let ([x, y], noise) = (vars(["x", "y"]), random_float(None)?);
+    let [x, y] = vars(["x", "y"]);
+    let noise = random_float(None)?;
     let sample = |value: &Expr| -> Result<Vec<f64>> {
         let arrays = realize(&func([&x, &y], value)?, &[], &[(0, 64), (0, 64)])?;
         Ok(arrays[0].values().iter().map(|value| value.as_float() - 0.5).collect())
     };
     let covariance = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>() / 4096.0;
-    let (first, second) = (sample(&noise)?, sample(&noise)?);
+    let first = sample(&noise)?;
+    let second = sample(&noise)?;
     assert!(first.iter().all(|value| (-0.5..0.5).contains(value)));
     assert!((covariance(&first, &first) - 1.0 / 12.0).abs() < 0.01);
     for other in [&first[1..], &first[64..], &second, &[0.25; 4096]] {
@@ -101,7 +104,9 @@ fn strict_float_marks_every_float_operation() -> Result<()> {
     let strict = strict_float(cast(Type::I32, add(mul(add(&x, 1)?, 0.1)?, 0.5)?)?);
     let mut marks = Vec::new();
     strict.visit(|node| {
-        marks.extend((!node.args().is_empty()).then(|| node.is_strict()));
+        if !node.args().is_empty() {
+            marks.push(node.is_strict());
+        }
         true
     });
     assert_eq!(marks, [true, true, true, true, false]);

@@ -56,7 +56,8 @@ fn split(x: &Term) -> (Term, Term) {
 }
 
 pub fn log(x: &Term) -> Term {
-    let ((m, e), ln_2) = (split(x), x.by_width(tables::LN_2));
+    let (m, e) = split(x);
+    let ln_2 = x.by_width(tables::LN_2);
     let f = m - 1.0;
     let beyond_f = if x.ty().bits == 32 {
         (&f * &f) * f.polynomial(tables::LOG)
@@ -88,24 +89,30 @@ fn upper(x: &Term) -> Term {
 
 /// `log(x)` of a positive finite `x`, as a short upper part and the rest.
 fn precise_log(x: &Term) -> (Term, Term) {
-    let ((m, e), ln_2) = (split(x), x.by_width(tables::LN_2));
+    let (m, e) = split(x);
+    let ln_2 = x.by_width(tables::LN_2);
     // log(m) = 2 atanh(s), where s = f / d.
-    let (f, d) = (&m - 1.0, &m + 1.0);
+    let f = &m - 1.0;
+    let d = &m + 1.0;
     let inverse = x.constant(1.0) / &d;
-    let (s_high, d_high) = (upper(&(&f * &inverse)), upper(&d));
+    let s_high = upper(&(&f * &inverse));
+    let d_high = upper(&d);
     let d_low = m - (&d_high - 1.0);
     let s_low = (-&s_high * d_low + (-&s_high * d_high + f)) * inverse;
     let s = &s_high + &s_low;
     let square = &s * &s;
     let small = ((&square * s) * square.polynomial(tables::ATANH) + s_low) * 2.0 + &e * ln_2[1];
-    let (whole, twice) = (e * ln_2[0], &s_high + &s_high);
+    let whole = e * ln_2[0];
+    let twice = &s_high + &s_high;
     let high = upper(&(&whole + &twice + &small));
     let low = whole - &high + twice + small;
     (high, low)
 }
 
 pub fn pow(x: &Term, y: &Term) -> Term {
-    let (size, ln_2, limit) = (x.abs(), x.by_width(tables::LN_2), exp_limit(x));
+    let size = x.abs();
+    let ln_2 = x.by_width(tables::LN_2);
+    let limit = exp_limit(x);
     let (log_high, log_low) = precise_log(&size);
     // A greater power gives the same result, and an infinite one would give NaN here.
     let power = y.at_most(1e24).at_least(-1e24);
@@ -116,7 +123,8 @@ pub fn pow(x: &Term, y: &Term) -> Term {
     let high = high.at_most(limit).at_least(-limit);
 
     let (n, exponent) = round(&(&high + &low), LOG2_E, 2 * x.bias());
-    let (r_high, r_low) = (&n * -ln_2[0] + high, n * -ln_2[1] + low);
+    let r_high = &n * -ln_2[0] + high;
+    let r_low = n * -ln_2[1] + low;
     let r = &r_high + &r_low;
     let lost = r_high - &r + r_low;
     let value = scale((&r * &r) * r.polynomial(tables::EXP) + lost + &r + 1.0, &exponent);

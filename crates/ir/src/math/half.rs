@@ -12,7 +12,8 @@ impl Expr {
     /// casts between them and `float32`, which expand in turn to integer operations. `Mod` is left to
     /// [`Expr::expand`], since each of its steps rounds.
     pub fn expand_half(&self) -> Option<Expr> {
-        let (ty, operand) = (self.ty(), Term(self.args().first()?.clone()));
+        let ty = self.ty();
+        let operand = Term(self.args().first()?.clone());
         let from = operand.ty();
         let result = match self.op() {
             Op::Cast if is_half(from) && ty.element() == Type::F32 => widen(&operand),
@@ -86,7 +87,8 @@ fn rounded_to_odd(x: &Term) -> Term {
     }
     if ty.is_integer() {
         let dropped = i64::from(ty.bits) - if ty.bits == 32 { 23 } else { 52 };
-        let (float, mask) = (Type::float(ty.bits), (1 << dropped) - 1);
+        let float = Type::float(ty.bits);
+        let mask = (1 << dropped) - 1;
         let sticky = (x & !mask) | ((x & mask).differs(0).cast(ty) << dropped);
         let exact = x.cast(float);
         let wide = exact.unless(&exact.abs().above(2f64.powi(exact.fraction_bits() as i32)), sticky.cast(float));

@@ -37,15 +37,11 @@ impl Operand for i64 {
     }
 }
 
-fn scalar(expr: &Expr) -> &Expr {
-    if let (Op::Broadcast, [scalar]) = expr.parts() { scalar } else { expr }
-}
-
 impl Term {
     fn new(ty: Type, op: Op, args: &[&Term]) -> Self {
-        if args.iter().all(|arg| scalar(&arg.0).is_const())
+        if args.iter().all(|arg| arg.0.unbroadcast().is_const())
             && let Some(known) =
-                Expr::new(ty.element(), op.clone(), args.iter().map(|arg| scalar(&arg.0).clone())).fold()
+                Expr::new(ty.element(), op.clone(), args.iter().map(|arg| arg.0.unbroadcast().clone())).fold()
         {
             return Self(known.broadcast(ty.lanes));
         }
@@ -57,7 +53,7 @@ impl Term {
     }
 
     fn truth(&self) -> Option<bool> {
-        scalar(&self.0).as_bool()
+        self.0.unbroadcast().as_bool()
     }
 
     fn binary(&self, op: Op, other: impl Operand) -> Self {

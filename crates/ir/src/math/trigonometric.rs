@@ -29,14 +29,17 @@ pub fn periodic(x: &Term, function: fn(&Angle) -> Term) -> MathExpansion {
 fn multiply_high(a: &Term, b: &Term) -> Term {
     let half = i64::from(a.ty().bits / 2);
     let halves = |word: &Term| (word >> half, word & ((1 << half) - 1));
-    let ((a1, a0), (b1, b0)) = (halves(a), halves(b));
+    let (a1, a0) = halves(a);
+    let (b1, b0) = halves(b);
     let (carried, middle) = halves(&(&a1 * &b0 + ((&a0 * b0) >> half)));
     a1 * &b1 + carried + ((a0 * b1 + middle) >> half)
 }
 
 /// Payne and Hanek's reduction: multiplies the digits of `x` by the three words of 2/π that matter at its exponent.
 fn reduce_large(x: &Term) -> Angle {
-    let (bits, width, point) = (x.abs().bits(), i64::from(x.ty().bits), x.fraction_bits());
+    let bits = x.abs().bits();
+    let width = i64::from(x.ty().bits);
+    let point = x.fraction_bits();
     let digits = (&bits & ((1 << point) - 1)) | (1 << point);
     // Word 0 is before the point. The window starts at the last bit whose product is not a multiple of four.
     let word = |index: i64| match (index - 1, width) {
@@ -45,7 +48,8 @@ fn reduce_large(x: &Term) -> Angle {
         (index, _) => (tables::TWO_OVER_PI[index as usize / 2] >> (32 * (1 - index % 2))) as i64,
     };
     let start = (&bits >> point) - (x.bias() + point + 2 - width);
-    let (first, shift) = (&start >> i64::from(width.ilog2()), &start & (width - 1));
+    let first = &start >> i64::from(width.ilog2());
+    let shift = &start & (width - 1);
     let choices = 1..=(x.bias() - point - 2 + width) / width;
     let words = [0, 1, 2, 3]
         .map(|k| choices.clone().fold(bits.constant(word(k)), |w, i| w.unless(&first.equals(i), word(i + k))));
@@ -89,7 +93,8 @@ pub fn cos(angle: &Angle) -> Term {
 }
 
 pub fn tan(angle: &Angle) -> Term {
-    let ((sin, cos), is_odd) = (angle.sin_and_cos_of_rest(), angle.is_odd());
+    let (sin, cos) = angle.sin_and_cos_of_rest();
+    let is_odd = angle.is_odd();
     let ratio = sin.unless(&is_odd, &cos) / cos.unless(&is_odd, &sin);
     ratio.flipped_by(&(Angle::as_sign(&angle.quarters, 0) ^ &angle.sign_bit))
 }
@@ -111,7 +116,8 @@ fn subtract_from(whole: f64, x: &Term) -> Term {
 
 /// Whether `|x|` is over ½, and the arcsine of `|x|` if not, or else half of its arccosine.
 fn reduced_asin(x: &Term) -> (Term, Term) {
-    let (size, is_far) = (x.abs(), x.abs().above(0.5));
+    let size = x.abs();
+    let is_far = x.abs().above(0.5);
     let square = (x * x).unless(&is_far, &size * -0.5 + 0.5);
     let root = size.unless(&is_far, square.apply(MathFn::Sqrt));
     (is_far, (&square * &root) * square.polynomial(tables::ASIN) + root)
@@ -130,7 +136,8 @@ pub fn acos(x: &Term) -> Term {
 }
 
 pub fn atan2(y: &Term, x: &Term) -> Term {
-    let (rise, run) = (y.abs(), x.abs());
+    let rise = y.abs();
+    let run = x.abs();
     let is_steep = rise.above(&run);
     let ratio = rise.unless(&is_steep, &run) / run.unless(&is_steep, &rise);
     // This covers 0/0 and ∞/∞.

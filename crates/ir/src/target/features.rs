@@ -1,7 +1,7 @@
 //! How features relate to one another, to architectures and to what Kallitype implements.
 
-use super::Feature::{self, *};
-use super::{Arch, Target};
+use super::names::Arch;
+use super::names::Feature::{self, *};
 use crate::DeviceApi;
 
 /// In the order that the default API is chosen.
@@ -85,17 +85,5 @@ impl Feature {
             EmbedBitcode => Some("no bitcode is embedded"),
             _ => None,
         }
-    }
-}
-
-impl Target {
-    /// Whether code measures itself. Halide's two profilers are one here.
-    pub fn is_profiled(&self) -> bool {
-        self.has(Profile) || self.has(ProfileByTimer)
-    }
-
-    /// The highest CUDA compute capability named, as ten times its version.
-    pub fn cuda_capability(&self) -> Option<u32> {
-        self.features().filter_map(|feature| feature.name().strip_prefix("cuda_capability_")?.parse().ok()).max()
     }
 }

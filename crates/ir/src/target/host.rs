@@ -1,8 +1,43 @@
 //! Finds out what the processor that runs this process can do.
 
-use super::{Arch, Feature, Os, Processor, Target};
+use std::sync::LazyLock;
 
-pub(super) fn detect() -> Target {
+use super::description::Target;
+use super::names::{Arch, Feature, Os, Processor};
+use crate::{Result, error};
+
+impl Target {
+    /// This machine's processor, and never an accelerator.
+    pub fn host() -> Self {
+        static HOST: LazyLock<Target> = LazyLock::new(detect);
+        HOST.clone()
+    }
+
+    /// Refuses a target whose host code this machine cannot run. Whether it has a GPU is the runtime's to say.
+    pub fn check_runs_here(&self) -> Result<()> {
+        self.check_runs_on(&Self::host())
+    }
+
+    pub(super) fn check_runs_on(&self, host: &Self) -> Result<()> {
+        let lacked = |feature: &Feature| feature.arch().is_some() && *feature != Feature::NoNeon && !host.has(*feature);
+        let cause = if (self.arch, self.bits, self.os) != (host.arch, host.bits, host.os) {
+            format!("it is {}-{}-{}", host.arch, host.bits, host.os)
+        } else if let Some(feature) = self.features().find(lacked) {
+            format!("its processor lacks `{feature}`")
+        } else {
+            return Ok(());
+        };
+        Err(error!(Target, "code for {self} cannot run on this machine, because {cause}; start the target with `host`"))
+    }
+}
+
+impl Default for Target {
+    fn default() -> Self {
+        Self::host()
+    }
+}
+
+fn detect() -> Target {
     let arch = match std::env::consts::ARCH {
         "x86" | "x86_64" => Arch::X86,
         "arm" | "aarch64" => Arch::Arm,
@@ -13,7 +48,9 @@ pub(super) fn detect() -> Target {
     let os = if cfg!(target_os = "macos") { Some(Os::Osx) } else { Os::from_name(std::env::consts::OS) };
     let mut target = Target::new(arch, usize::BITS as u8, os.unwrap_or(Os::Unknown));
     target.processor = processor();
-    features().into_iter().for_each(|(feature, present)| target.set(feature, present));
+    for (feature, present) in features() {
+        target.set(feature, present);
+    }
     target
 }
 

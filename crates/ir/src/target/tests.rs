@@ -1,6 +1,7 @@
 //! Target strings and what follows from them. The expected strings and sizes are those that Halide 21 gives.
 
 use super::*;
+use crate::{DeviceApi, Type};
 
 fn target(text: &str) -> Target {
     text.parse().unwrap()

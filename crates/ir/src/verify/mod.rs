@@ -33,6 +33,9 @@ use crate::{
     StoreMode, Symbol, Traits, Type, deep, error,
 };
 
+/// Three counts of blocks, three of threads, and the bytes of shared memory.
+const LAUNCH_SIZES: usize = 7;
+
 /// How far lowering has gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
@@ -47,7 +50,7 @@ pub enum Phase {
 /// Checks a body for the host, in which `bound` is in scope. A `HANDLE` there can be used as any buffer.
 pub fn verify(body: &[Stmt], phase: Phase, bound: &[(Symbol, Type)]) -> Result<()> {
     let mut verifier = Verifier::new(phase);
-    bound.iter().try_for_each(|(symbol, ty)| verifier.bind(symbol, Binding::value(*ty)))?;
+    verifier.bind_values(bound)?;
     verifier.body(body)
 }
 
@@ -80,25 +83,37 @@ impl Module {
     pub fn verify_at(&self, phase: Phase) -> Result<()> {
         // The caller evaluates conditions on arguments, so they need not be in a form that back ends take.
         let mut caller = Verifier { module: Some(self), ..Verifier::new(Phase::Flat) };
-        self.slots().iter().try_for_each(|(symbol, ty)| caller.bind(symbol, Binding::value(*ty)))?;
-        let answers = self.queries.iter().flat_map(|query| &query.results);
-        answers.clone().try_for_each(|(symbol, ty)| caller.bind(symbol, Binding::value(*ty)))?;
+        caller.bind_values(&self.slots())?;
+        for query in &self.queries {
+            caller.bind_values(&query.results)?;
+        }
         for buffer in &self.buffers {
             caller.scope.insert(buffer.symbol.clone(), Binding::buffer(buffer.ty, buffer.is_output));
             let ranks_agree = buffer.required.as_ref().is_none_or(|region| region.len() == buffer.dims.len())
                 && buffer.constraints.iter().all(|constraint| constraint.dim < buffer.dims.len());
             ensure(ranks_agree, || format!("a condition on {} names a dimension that it lacks", buffer.symbol))?;
             let required = buffer.required.iter().flatten().flat_map(|interval| [&interval.min, &interval.max]);
-            required.chain(buffer.constraints.iter().map(|c| &c.value)).try_for_each(|expr| caller.expr(expr))?;
+            for expr in required.chain(buffer.constraints.iter().map(|constraint| &constraint.value)) {
+                caller.expr(expr)?;
+            }
         }
         for check in &self.checks {
             ensure(check.condition.ty() == Type::BOOL, || format!("the check {} is not a bool", check.condition))?;
-            check.args.iter().chain([&check.condition]).try_for_each(|expr| caller.expr(expr))?;
+            for expr in check.args.iter().chain([&check.condition]) {
+                caller.expr(expr)?;
+            }
             caller.service(check.failure, &check.args)?;
         }
-        answers.for_each(|(symbol, _)| _ = caller.scope.remove(symbol));
+        for (answer, _) in self.queries.iter().flat_map(|query| &query.results) {
+            caller.scope.remove(answer);
+        }
         Verifier { phase, valid: ExprMap::default(), ..caller }.body(&self.body)?;
-        if phase == Phase::Final { self.kernels.iter().try_for_each(Kernel::verify) } else { Ok(()) }
+        if phase == Phase::Final {
+            for kernel in &self.kernels {
+                kernel.verify()?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -143,12 +158,26 @@ fn excerpt(ir: &impl ToString) -> String {
 
 impl Verifier<'_> {
     fn new(phase: Phase) -> Self {
-        let (scope, valid, trail) = Default::default();
-        Self { phase, in_kernel: false, module: None, scope, valid, trail, frees: 0 }
+        Self {
+            phase,
+            in_kernel: false,
+            module: None,
+            scope: FxHashMap::default(),
+            valid: ExprMap::default(),
+            trail: Vec::new(),
+            frees: 0,
+        }
     }
 
     fn bind(&mut self, symbol: &Symbol, binding: Binding) -> Result<()> {
         ensure(self.scope.insert(symbol.clone(), binding).is_none(), || format!("{symbol:?} is bound in its own scope"))
+    }
+
+    fn bind_values(&mut self, values: &[(Symbol, Type)]) -> Result<()> {
+        for (symbol, ty) in values {
+            self.bind(symbol, Binding::value(*ty))?;
+        }
+        Ok(())
     }
 
     fn binding(&self, symbol: &Symbol) -> Result<Binding> {
@@ -200,7 +229,8 @@ impl Verifier<'_> {
 
     fn body(&mut self, body: &[Stmt]) -> Result<()> {
         let known = self.trail.len();
-        let (mut bound, mut live) = (Vec::new(), Vec::new());
+        let mut bound = Vec::new();
+        let mut live = Vec::new();
         for stmt in body {
             self.stmt(stmt, &mut live).map_err(|cause| error!(Internal, "{}, in: {}", cause.message, excerpt(stmt)))?;
             match stmt {
@@ -209,20 +239,28 @@ impl Verifier<'_> {
                 Stmt::For(Loop { var, .. }) => self.bind(var, Binding::value(Type::INDEX))?,
                 _ => {}
             }
-            stmt.bodies().try_for_each(|inner| deep(|| self.body(inner)))?;
+            for inner in stmt.bodies() {
+                deep(|| self.body(inner))?;
+            }
             if let Stmt::For(Loop { var, .. }) = stmt {
                 self.scope.remove(var);
             }
         }
         ensure(live.is_empty(), || format!("{live:?} is never freed"))?;
-        bound.into_iter().for_each(|symbol| _ = self.scope.remove(symbol));
-        self.trail.drain(known..).for_each(|expr| _ = self.valid.remove(&expr));
+        for symbol in bound {
+            self.scope.remove(symbol);
+        }
+        for expr in self.trail.drain(known..) {
+            self.valid.remove(&expr);
+        }
         Ok(())
     }
 
     /// Checks a statement, without those inside it. `live` lists what its list has allocated and not freed.
     fn stmt(&mut self, stmt: &Stmt, live: &mut Vec<Symbol>) -> Result<()> {
-        stmt.exprs().into_iter().try_for_each(|expr| self.expr(expr))?;
+        for expr in stmt.exprs() {
+            self.expr(expr)?;
+        }
         let early = self.phase < Phase::Final;
         let all_indices = || stmt.exprs().iter().all(|expr| expr.ty() == Type::INDEX);
         match stmt {
@@ -255,7 +293,7 @@ impl Verifier<'_> {
                 ensure(!self.in_kernel, || "a kernel makes a request".into())?;
                 ensure(request.args.iter().all(|arg| !arg.ty().is_vector()), || "a request takes a vector".into())?;
                 self.service(request.service, &request.args)?;
-                request.results.iter().try_for_each(|(symbol, ty)| self.bind(symbol, Binding::value(*ty)))
+                self.bind_values(&request.results)
             }
             Stmt::Prefetch { buffer, ty, index } => self.access(buffer, *ty).and_then(|_| self.index(index, *ty)),
             Stmt::Barrier => ensure(early || self.in_kernel, || "a barrier is on the host".into()),
@@ -290,7 +328,9 @@ impl Verifier<'_> {
             }
             Some(Service::Launch { forms }) => forms.iter().all(|form| {
                 let kernel = module.kernels.get(*form);
-                kernel.is_some_and(|k| args.len() == forms.len() + 7 + k.buffers.len() + k.scalars.len())
+                kernel.is_some_and(|kernel| {
+                    args.len() == forms.len() + LAUNCH_SIZES + kernel.buffers.len() + kernel.scalars.len()
+                })
             }),
             Some(_) => true,
         };

@@ -17,7 +17,8 @@ fn bind(value: &Expr) -> Stmt {
 }
 
 fn repeat(var: &Symbol, kind: LoopKind, body: Vec<Stmt>) -> Stmt {
-    let (begin, end) = (Expr::index(0), Expr::index(8));
+    let begin = Expr::index(0);
+    let end = Expr::index(8);
     Stmt::For(Loop::new(var, &begin, &end, kind, body))
 }
 
@@ -29,7 +30,8 @@ fn refuses(body: &[Stmt], fault: &str) {
 
 #[test]
 fn operands_must_suit_the_operation() {
-    let (byte, index) = (Expr::int(Type::U8, 1), Expr::index(1));
+    let byte = Expr::int(Type::U8, 1);
+    let index = Expr::index(1);
     refuses(&[bind(&Expr::binary(Op::Add, &byte, &index))], "Add cannot make uint8 from (uint8, index)");
     refuses(&[bind(&Expr::binary(Op::Add, &byte, &byte.broadcast(4)))], "Add cannot");
     refuses(&[bind(&Expr::select(&byte, &byte, &byte))], "Select cannot");
@@ -50,7 +52,8 @@ fn a_symbol_is_bound_once_and_used_inside_its_scope() {
 #[test]
 fn memory_is_used_between_its_allocation_and_its_free() {
     let f = Symbol::unique("f");
-    let (read, free) = (load(&f, Type::U8), Stmt::Free(f.clone()));
+    let read = load(&f, Type::U8);
+    let free = Stmt::Free(f.clone());
     assert_eq!(verify(&[allocate(&f), bind(&read), free.clone()], Phase::Final, &[]), Ok(()));
     refuses(&[allocate(&f)], "never freed");
     refuses(&[allocate(&f), bind(&read), free.clone(), bind(&read)], "not in scope");

@@ -1,54 +1,55 @@
 //! Which iterations of an update can touch one element. Loops whose iterations cannot may run in any order.
+//!
+//! ```text
+//! f[4 * r.y + r.x] += 1         with r.x in 0..4, no two iterations meet
+//! f[2 * r.x] = f[2 * r.y + 1]   no iteration reads what another writes, but those that share r.x write one element
+//! ```
 
-use std::collections::BTreeMap;
-
+use kallitype_arith::{Linear, Range, Ranges, gcd};
 use kallitype_ir::{Expr, ExprMap, ExprSet, Op, Symbol, Type, deep};
 
 use crate::plan::{Definition, Domain};
-
-/// `constant + Σ coefficient × root + Σ coefficient × invariant`, with invariants named by their fingerprints.
-#[derive(Clone, Debug, Default)]
-struct Affine {
-    constant: i128,
-    roots: BTreeMap<usize, i128>,
-    invariants: BTreeMap<u128, i128>,
-}
-
-impl Affine {
-    /// `self + scale × other`, unless a number grows past what a coordinate can hold.
-    fn plus(mut self, scale: i128, other: &Affine) -> Option<Self> {
-        fn add<K: Ord + Copy>(sum: &mut BTreeMap<K, i128>, scale: i128, terms: &BTreeMap<K, i128>) {
-            terms.iter().for_each(|(key, value)| *sum.entry(*key).or_default() += scale * value);
-            sum.retain(|_, value| *value != 0);
-        }
-        self.constant += scale * other.constant;
-        add(&mut self.roots, scale, &other.roots);
-        add(&mut self.invariants, scale, &other.invariants);
-        let fits = |number: &i128| i32::try_from(*number).is_ok();
-        (fits(&self.constant) && self.roots.values().chain(self.invariants.values()).all(fits)).then_some(self)
-    }
-
-    fn as_constant(&self) -> Option<i128> {
-        (self.roots.is_empty() && self.invariants.is_empty()).then_some(self.constant)
-    }
-}
-
-/// Coordinates, where they are affine.
-type Access = Vec<Option<Affine>>;
 
 /// The elements of its own Func that an update writes and reads.
 pub(super) struct Accesses {
     written: Access,
     read: Vec<Access>,
-    /// The first and last value of each root, where they are constants.
-    ranges: Vec<Option<(i128, i128)>>,
-    /// The extent of each root, where it is a constant.
-    extents: Vec<Option<i128>>,
+    variables: Vec<Variable>,
+}
+
+/// Coordinates, where they are affine.
+type Access = Vec<Option<Coordinate>>;
+
+struct Coordinate {
+    /// The multiples of the definition's variables, and the constant.
+    varying: Linear,
+    /// The multiples of what is the same in all iterations.
+    invariant: Linear,
+    /// That of `varying`.
+    range: Range,
+}
+
+/// One of the definition's variables.
+struct Variable {
+    expr: Expr,
+    /// Where it is a constant.
+    extent: Option<i64>,
 }
 
 impl Accesses {
     pub fn of(func: &Symbol, definition: &Definition) -> Self {
-        let mut forms = Forms { definition, func, known: ExprMap::default() };
+        let mut forms = Forms { definition, func, known: ExprMap::default(), ranges: Ranges::default() };
+        let mut variables = Vec::new();
+        for root in &definition.roots {
+            let mut variable = Variable { expr: Expr::var(Type::I32, &root.symbol), extent: None };
+            if let Domain::Reduction { min, extent } = &root.domain {
+                variable.extent = forms.constant(extent);
+                if let (Some(min), Some(extent)) = (forms.constant(min), variable.extent) {
+                    forms.ranges.learn(&variable.expr, Range::new(min, min + extent - 1));
+                }
+            }
+            variables.push(variable);
+        }
         let mut read = Vec::new();
         let mut seen = ExprSet::default();
         for expr in definition.exprs() {
@@ -59,129 +60,169 @@ impl Accesses {
                 true
             });
         }
-        let (ranges, extents) = (definition.roots.iter())
-            .map(|root| match &root.domain {
-                Domain::Pure(_) => (None, None),
-                Domain::Reduction { min, extent } => {
-                    let [min, extent] =
-                        [min, extent].map(|expr| forms.affine(expr).and_then(|form| form.as_constant()));
-                    (min.zip(extent).map(|(min, extent)| (min, min + extent - 1)), extent)
-                }
-            })
-            .unzip();
-        Self { written: forms.access(&definition.site), read, ranges, extents }
+        Self { written: forms.access(&definition.site), read, variables }
     }
 
-    /// For each root, whether it is the same in any two iterations that conflict and agree on the `fixed` roots.
+    /// For each variable, whether it is the same in any two iterations that conflict and agree on the `fixed` ones.
     pub fn independent(&self, fixed: &[bool]) -> Vec<bool> {
         let mut independent = vec![true; fixed.len()];
         for other in self.read.iter().chain([&self.written]) {
-            if let Some(equal) = self.equal_when_meeting(other, fixed) {
-                independent.iter_mut().zip(equal).for_each(|(all, one)| *all &= one);
+            let Some(equal) = self.equal_when_meeting(other, fixed) else { continue };
+            for (is_independent, is_equal) in independent.iter_mut().zip(equal) {
+                *is_independent &= is_equal;
             }
         }
         independent
     }
 
-    /// The roots that must agree if one iteration writes what another accesses at `other`; `None` if none can.
+    /// The variables that must agree if one iteration writes what another accesses at `other`; `None` if none can.
     fn equal_when_meeting(&self, other: &Access, fixed: &[bool]) -> Option<Vec<bool>> {
-        let comparable: Vec<_> = (self.written.iter().zip(other))
-            .filter_map(|(written, other)| written.as_ref().zip(other.as_ref()))
-            .filter(|(written, other)| written.invariants == other.invariants)
-            .collect();
-        if comparable.iter().any(|(written, other)| self.never_equal(written, other)) {
-            return None;
+        // Pairs of coordinates that differ only by a constant.
+        let mut parallel = Vec::new();
+        for (written, other) in self.written.iter().zip(other) {
+            let (Some(written), Some(other)) = (written, other) else { continue };
+            if written.invariant != other.invariant {
+                continue;
+            }
+            if never_equal(written, other) {
+                return None;
+            }
+            if written.varying.terms == other.varying.terms {
+                parallel.push((&written.varying, &other.varying));
+            }
         }
-        let single = |extent: &Option<i128>| extent.is_some_and(|extent| extent <= 1);
-        let mut equal: Vec<bool> = fixed.iter().zip(&self.extents).map(|(fixed, e)| *fixed || single(e)).collect();
+        let mut equal = fixed.to_vec();
+        for (is_equal, variable) in equal.iter_mut().zip(&self.variables) {
+            *is_equal |= variable.extent.is_some_and(|extent| extent <= 1);
+        }
         loop {
-            let mut learnt = false;
-            for (written, other) in comparable.iter().filter(|(written, other)| written.roots == other.roots) {
-                let mut open: Vec<_> = written.roots.iter().filter(|(root, _)| !equal[**root]).collect();
-                open.sort_by_key(|(_, coefficient)| coefficient.abs());
+            let mut has_learnt = false;
+            for (written, other) in &parallel {
                 let gap = (written.constant - other.constant).abs();
-                let Some((&largest, coefficient)) = open.pop() else {
+                let mut unsettled = self.unsettled_terms(written, &equal);
+                let Some(largest) = unsettled.pop() else {
                     if gap != 0 {
                         return None;
                     }
                     continue;
                 };
                 // Like a leading digit, the largest term is settled if the rest cannot make up one step of it.
-                let reach: Option<i128> =
-                    open.iter().map(|(root, scale)| Some(scale.abs() * (self.extents[**root]? - 1))).sum();
-                if reach.is_some_and(|reach| reach + gap < coefficient.abs()) {
-                    equal[largest] = true;
-                    learnt = true;
+                if self.reach(&unsettled).is_some_and(|reach| reach + i128::from(gap) < largest.step.into()) {
+                    equal[largest.variable] = true;
+                    has_learnt = true;
                 }
             }
-            if !learnt {
+            if !has_learnt {
                 return Some(equal);
             }
         }
     }
 
-    /// Whether two coordinates differ in every pair of iterations, by their remainders or by their ranges.
-    fn never_equal(&self, a: &Affine, b: &Affine) -> bool {
-        let step = a.roots.values().chain(b.roots.values()).fold(0, |step, scale| gcd(step, scale.abs()));
-        if step != 0 && (a.constant - b.constant) % step != 0 {
-            return true;
+    /// The terms of `form` whose variables may differ between two iterations, smallest step first.
+    fn unsettled_terms(&self, form: &Linear, equal: &[bool]) -> Vec<Term> {
+        let mut terms = Vec::new();
+        for (variable, Variable { expr, .. }) in self.variables.iter().enumerate() {
+            let step = form.coefficient(expr).abs();
+            if step != 0 && !equal[variable] {
+                terms.push(Term { variable, step });
+            }
         }
-        let range = |form: &Affine| {
-            form.roots.iter().try_fold((form.constant, form.constant), |(low, high), (root, scale)| {
-                let (first, last) = self.ranges[*root]?;
-                Some((low + (scale * first).min(scale * last), high + (scale * first).max(scale * last)))
-            })
-        };
-        range(a).zip(range(b)).is_some_and(|(a, b)| a.1 < b.0 || b.1 < a.0)
+        terms.sort_by_key(|term| term.step);
+        terms
+    }
+
+    /// The most by which the sum of `terms` can differ between two iterations.
+    fn reach(&self, terms: &[Term]) -> Option<i128> {
+        terms.iter().map(|term| Some(i128::from(term.step * (self.variables[term.variable].extent? - 1)))).sum()
     }
 }
 
-fn gcd(a: i128, b: i128) -> i128 {
-    if b == 0 { a } else { gcd(b, a % b) }
+/// How far a coordinate moves for each step of one variable.
+struct Term {
+    variable: usize,
+    step: i64,
+}
+
+/// Whether two coordinates differ in every pair of iterations, by their remainders or by their ranges.
+fn never_equal(a: &Coordinate, b: &Coordinate) -> bool {
+    let step = gcd(a.varying.content(), b.varying.content());
+    let remainders_differ = step != 0 && (a.varying.constant - b.varying.constant) % step != 0;
+    remainders_differ || a.range.high < b.range.low || b.range.high < a.range.low
 }
 
 /// Finds the affine forms of one definition's coordinates.
 struct Forms<'a> {
     definition: &'a Definition,
     func: &'a Symbol,
-    /// The form of each expression, and whether the expression is the same in all iterations.
-    known: ExprMap<(Option<Affine>, bool)>,
+    known: ExprMap<Form>,
+    ranges: Ranges,
+}
+
+#[derive(Clone)]
+struct Form {
+    /// Its atoms are the definition's variables, and invariants.
+    linear: Option<Linear>,
+    /// Whether the expression is the same in all iterations.
+    is_invariant: bool,
 }
 
 impl Forms<'_> {
     fn access(&mut self, coordinates: &[Expr]) -> Access {
-        coordinates.iter().map(|coordinate| self.affine(coordinate)).collect()
+        coordinates.iter().map(|coordinate| self.coordinate(coordinate)).collect()
     }
 
-    fn affine(&mut self, expr: &Expr) -> Option<Affine> {
-        self.analyse(expr).0
+    fn coordinate(&mut self, expr: &Expr) -> Option<Coordinate> {
+        let (invariant, varying) = self.form(expr).linear?.split(|atom, _| !self.is_variable(atom));
+        Some(Coordinate { range: self.ranges.of_linear(&varying), varying, invariant })
     }
 
-    fn analyse(&mut self, expr: &Expr) -> (Option<Affine>, bool) {
+    fn constant(&mut self, expr: &Expr) -> Option<i64> {
+        self.form(expr).linear?.as_constant()
+    }
+
+    fn is_variable(&self, expr: &Expr) -> bool {
+        self.definition.roots.iter().any(|root| Some(&root.symbol) == expr.as_var())
+    }
+
+    fn form(&mut self, expr: &Expr) -> Form {
         if let Some(known) = self.known.get(expr) {
             return known.clone();
         }
-        let (args, steady): (Vec<_>, Vec<_>) = deep(|| expr.args().iter().map(|arg| self.analyse(arg)).unzip());
-        let root = self.definition.roots.iter().position(|root| Some(&root.symbol) == expr.as_var());
-        let varies = root.is_some()
-            || matches!(expr.op(), Op::Extern(_) | Op::Bundle)
-            || matches!(expr.op(), Op::Call { callee, .. } if callee == self.func);
-        let invariant = !varies && steady.iter().all(|steady| *steady);
-        let form = match (expr.op(), &args[..]) {
-            _ if expr.ty() != Type::I32 => None,
-            (Op::Const(_), _) => expr.as_int().map(|constant| Affine { constant, ..Affine::default() }),
-            (Op::Var(_), _) => root.map(|root| Affine { roots: [(root, 1)].into(), ..Affine::default() }),
-            (Op::Likely | Op::Promise, [value, ..]) => value.clone(),
-            (Op::Add, [Some(a), Some(b)]) => a.clone().plus(1, b),
-            (Op::Sub, [Some(a), Some(b)]) => a.clone().plus(-1, b),
-            (Op::Mul, [Some(a), Some(b)]) => [(a, b), (b, a)]
-                .into_iter()
-                .find_map(|(scale, other)| Affine::default().plus(scale.as_constant()?, other)),
-            _ => None,
+        let args: Vec<Form> = deep(|| expr.args().iter().map(|arg| self.form(arg)).collect());
+        let varies = match expr.op() {
+            Op::Extern(_) | Op::Bundle => true,
+            Op::Call { callee, .. } => callee == self.func,
+            _ => self.is_variable(expr),
         };
-        let opaque = || Affine { invariants: [(expr.fingerprint(), 1)].into(), ..Affine::default() };
-        let result = (form.or_else(|| (invariant && expr.ty() == Type::I32).then(opaque)), invariant);
-        self.known.insert(expr.clone(), result.clone());
-        result
+        let is_invariant = !varies && args.iter().all(|arg| arg.is_invariant);
+        let mut linear = None;
+        if expr.ty() == Type::I32 {
+            let is_atom = is_invariant || self.is_variable(expr);
+            linear = combined(expr.op(), &args).filter(fits_a_coordinate).or_else(|| is_atom.then(|| Linear::of(expr)));
+        }
+        let form = Form { linear, is_invariant };
+        self.known.insert(expr.clone(), form.clone());
+        form
     }
+}
+
+/// The result of a linear operation on linear operands.
+fn combined(op: &Op, args: &[Form]) -> Option<Linear> {
+    let operand = |at: usize| args[at].linear.clone();
+    match op {
+        Op::Likely | Op::Promise => operand(0),
+        Op::Add => Some(operand(0)?.plus_linear(&operand(1)?, 1)),
+        Op::Sub => Some(operand(0)?.plus_linear(&operand(1)?, -1)),
+        Op::Mul => match operand(0)?.as_constant() {
+            Some(factor) => Some(operand(1)?.times(factor)),
+            None => Some(operand(0)?.times(operand(1)?.as_constant()?)),
+        },
+        _ => None,
+    }
+}
+
+/// Larger numbers would have wrapped.
+fn fits_a_coordinate(form: &Linear) -> bool {
+    let fits = |number: i64| i32::try_from(number).is_ok();
+    fits(form.constant) && form.terms.iter().all(|(_, coefficient)| fits(*coefficient))
 }

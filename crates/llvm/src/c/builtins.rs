@@ -11,7 +11,8 @@ impl Parser<'_> {
         self.expect("(")?;
         let arguments = self.list(")", Self::assignment)?;
         let place = self.dereference(arguments.first().ok_or("too few arguments")?.clone())?;
-        let (ty, (size, _)) = (place.ty.clone(), self.layout(&place.ty));
+        let ty = place.ty.clone();
+        let size = self.layout(&ty).size;
         if size * 8 > self.machine.pointer_bits.into() {
             return Err("an atomic that is wider than a pointer".into());
         }
@@ -32,7 +33,8 @@ impl Parser<'_> {
             }
             ("compare_exchange_n", [expected, new, _, success, failure]) => {
                 let expected = self.dereference(expected.clone())?;
-                let (old, new) = (self.read(expected.clone()), self.convert(new.clone(), &ty)?);
+                let old = self.read(expected.clone());
+                let new = self.convert(new.clone(), &ty)?;
                 let orders = format!("{} {}", order(success)?, order(failure)?);
                 let pair = self.compute(Type::Void, format_args!("cmpxchg {place}, {old}, {new} {orders}")).operand;
                 let found = self.compute(ty.clone(), format_args!("extractvalue {{{ty}, i1}} {pair}, 0"));
@@ -40,8 +42,8 @@ impl Parser<'_> {
                 self.binary("==", found, old)?
             }
             ("exchange_n" | "fetch_add" | "fetch_sub" | "fetch_and" | "fetch_or", [value, how]) => {
-                let (value, name) =
-                    (self.convert(value.clone(), &ty)?, operation.strip_prefix("fetch_").unwrap_or("xchg"));
+                let value = self.convert(value.clone(), &ty)?;
+                let name = operation.strip_prefix("fetch_").unwrap_or("xchg");
                 self.compute(ty, format_args!("atomicrmw {name} {place}, {value} {}", order(how)?))
             }
             _ => return Err(format!("this use of `__atomic_{operation}`")),
@@ -50,8 +52,10 @@ impl Parser<'_> {
 
     /// The operands are 32-bit, in the x86 registers `a` to `d`. There are no outputs or several.
     pub(super) fn assembly(&mut self) -> Parsed<()> {
-        self.expect("volatile").and_then(|()| self.expect("("))?;
-        let (template, mut constraints) = (self.next()?, Vec::new());
+        self.expect("volatile")?;
+        self.expect("(")?;
+        let template = self.next()?;
+        let mut constraints = Vec::new();
         let [mut outputs, mut inputs] = [Vec::new(), Vec::new()];
         for operands in [&mut outputs, &mut inputs] {
             let mut separator = ":";
@@ -75,6 +79,7 @@ impl Parser<'_> {
                 self.store(output, result)?;
             }
         }
-        self.expect(")").and_then(|()| self.expect(";"))
+        self.expect(")")?;
+        self.expect(";")
     }
 }

@@ -2,9 +2,18 @@
 
 use std::fmt::Write;
 
-use super::types::{Declarator, Qualities, Signature, Type};
+use super::initialisers::Item;
+use super::specifiers::{Declarator, Qualities};
+use super::types::{Layout, Signature, Type};
 use super::{Body, Name, Operand, Parsed, Parser, Value};
 use crate::emit::{global, list};
+
+/// What LLVM is told about who sees a definition.
+struct Linkage {
+    keyword: &'static str,
+    /// What follows the signature.
+    comdat: &'static str,
+}
 
 impl Signature {
     pub(super) fn convention(&self) -> &'static str {
@@ -35,8 +44,9 @@ impl<'a> Parser<'a> {
                     if self.peek() == "{" {
                         return self.function(&symbol, signature, &parameters, &qualities);
                     }
-                    let (convention, result, parameters) =
-                        (signature.convention(), &signature.result, signature.list());
+                    let convention = signature.convention();
+                    let result = &signature.result;
+                    let parameters = signature.list();
                     let declaration = format!("declare {convention}{result} {symbol}({parameters})\n");
                     self.globals.entry(symbol).or_insert(declaration);
                 }
@@ -63,25 +73,24 @@ impl<'a> Parser<'a> {
         symbol
     }
 
-    /// A definition's linkage, and what follows its signature.
-    fn linkage(&mut self, symbol: &str, qualities: &Qualities) -> (&'static str, &'static str) {
-        self.kept.extend(qualities.is_kept.then(|| symbol.to_owned()));
+    fn linkage(&mut self, symbol: &str, qualities: &Qualities) -> Linkage {
+        if qualities.is_kept {
+            self.kept.push(symbol.to_owned());
+        }
         if qualities.is_weak && self.machine.macros.contains(&"_WIN32") {
             // Microsoft's linker merges copies only if each is in a section of its own.
             let name = symbol.replacen('@', "$", 1);
             self.globals.insert(name.clone(), format!("{name} = comdat any\n"));
-            return ("weak ", " comdat");
+            return Linkage { keyword: "weak ", comdat: " comdat" };
         }
-        (
-            if qualities.is_static {
-                "internal "
-            } else if qualities.is_weak {
-                "weak "
-            } else {
-                ""
-            },
-            "",
-        )
+        let keyword = if qualities.is_static {
+            "internal "
+        } else if qualities.is_weak {
+            "weak "
+        } else {
+            ""
+        };
+        Linkage { keyword, comdat: "" }
     }
 
     fn global_variable(&mut self, name: &'a str, mut ty: Type, qualities: &Qualities) -> Parsed<()> {
@@ -92,16 +101,20 @@ impl<'a> Parser<'a> {
         }
         let items = if self.eat("=") { self.initialiser(&mut ty)? } else { Vec::new() };
         self.bind(name, Name::Value(Value::place(ty.clone(), Operand::Constant(symbol.clone()))));
-        let ((size, alignment), (linkage, comdat)) = (self.layout(&ty), self.linkage(&symbol, qualities));
-        let (contents, alignment) = (self.constant_data(&items, size)?, alignment.max(qualities.alignment));
-        let (kind, comdat) = (if qualities.is_const { "constant" } else { "global" }, comdat.replace(' ', ", "));
+        let Layout { size, alignment } = self.layout(&ty);
+        let Linkage { keyword: linkage, comdat } = self.linkage(&symbol, qualities);
+        let contents = self.constant_data(&items, size)?;
+        let alignment = alignment.max(qualities.alignment);
+        let kind = if qualities.is_const { "constant" } else { "global" };
+        let comdat = comdat.replace(' ', ", ");
         self.globals
             .insert(symbol.clone(), format!("{symbol} = {linkage}{kind} {contents}{comdat}, align {alignment}\n"));
         Ok(())
     }
 
     fn allocate(&mut self, name: &'a str, ty: Type, least_alignment: u64) -> Value {
-        let ((size, alignment), address) = (self.layout(&ty), Operand::Register(self.fresh()));
+        let Layout { size, alignment } = self.layout(&ty);
+        let address = Operand::Register(self.fresh());
         let held =
             if matches!(ty, Type::Array(..) | Type::Record(_)) { format!("[{size} x i8]") } else { ty.to_string() };
         let _ = writeln!(self.body.allocas, "  {address} = alloca {held}, align {}", alignment.max(least_alignment));
@@ -117,13 +130,13 @@ impl<'a> Parser<'a> {
             return Ok(());
         }
         let items = self.initialiser(&mut ty)?;
-        let (size, _) = self.layout(&ty);
+        let size = self.layout(&ty).size;
         let place = sized.unwrap_or_else(|| self.allocate(name, ty, qualities.alignment));
-        if items.iter().map(|(_, value)| self.layout(&value.ty).0).sum::<u64>() < size {
+        if items.iter().map(|item| self.layout(&item.value.ty).size).sum::<u64>() < size {
             self.declare_intrinsic("void @llvm.memset.p0.i32(ptr, i8, i32, i1)");
             self.effect(format_args!("call void @llvm.memset.p0.i32({place}, i8 0, i32 {size}, i1 false)"));
         }
-        for (offset, value) in items {
+        for Item { offset, value } in items {
             let part = self.part(&place, value.ty.clone(), offset.into());
             self.store(&part, value)?;
         }
@@ -145,8 +158,8 @@ impl<'a> Parser<'a> {
         self.scopes.push(Default::default());
         let mut parameters = Vec::new();
         for (name, ty) in names.iter().zip(&signature.parameters) {
-            let (value, place) =
-                (Value::new(ty.clone(), Operand::Register(self.fresh())), self.allocate(name, ty.clone(), 0));
+            let value = Value::new(ty.clone(), Operand::Register(self.fresh()));
+            let place = self.allocate(name, ty.clone(), 0);
             parameters.push(value.to_string());
             self.store(&place, value)?;
         }
@@ -154,8 +167,10 @@ impl<'a> Parser<'a> {
         self.scopes.pop();
         let Body { allocas, code, result, .. } = std::mem::take(&mut self.body);
         let end = if result == Type::Void { "ret void".into() } else { format!("ret {result} zeroinitializer") };
-        let ((linkage, comdat), extension) = (self.linkage(symbol, qualities), self.extension(&result));
-        let (convention, parameters) = (signature.convention(), list(parameters));
+        let Linkage { keyword: linkage, comdat } = self.linkage(symbol, qualities);
+        let extension = self.extension(&result);
+        let convention = signature.convention();
+        let parameters = list(parameters);
         let head = format!("define {linkage}{convention}{extension}{result} {symbol}({parameters}) #0{comdat}");
         self.globals.insert(symbol.into(), format!("{head} {{\nb0:\n{allocas}{code}  {end}\n}}\n"));
         Ok(())

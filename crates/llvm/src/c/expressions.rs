@@ -65,18 +65,14 @@ impl Parser<'_> {
         self.expect(":")?;
         let b = self.conditional().map(|b| self.read(b))?;
         let ty = self.common_type(&a.ty, &b.ty);
-        let (b, after_no) = (self.convert(b, &ty)?, self.body.block);
+        let b = self.convert(b, &ty)?;
+        let after_no = self.body.block;
         self.jump(end, convert_yes);
         let a = self.convert(a, &ty)?;
         self.jump(end, end);
         Ok(match condition.operand {
-            Operand::Number(known) if !condition.is_place => {
-                if known != 0 {
-                    a
-                } else {
-                    b
-                }
-            }
+            Operand::Number(0) if !condition.is_place => b,
+            Operand::Number(_) if !condition.is_place => a,
             _ if ty == Type::Void => a,
             _ => {
                 let arms = format!(
@@ -98,15 +94,18 @@ impl Parser<'_> {
         {
             let operator = self.next()?;
             if level > 2 {
-                let (first, second) = (self.read(left), self.operation(level + 1)?);
+                let first = self.read(left);
+                let second = self.operation(level + 1)?;
                 left = self.binary(operator, first, second)?;
                 continue;
             }
-            let ([second, end], before) = ([(); 2].map(|()| self.fresh()), self.body.block);
+            let [second, end] = [(); 2].map(|()| self.fresh());
+            let before = self.body.block;
             let (yes, no) = if operator == "&&" { (second, end) } else { (end, second) };
             self.branch(left, yes, no, second)?;
             let right = self.operation(level + 1).and_then(|right| self.convert(right, &Type::Bool))?;
-            let (after, early) = (self.body.block, u8::from(operator == "||"));
+            let after = self.body.block;
+            let early = u8::from(operator == "||");
             self.jump(end, end);
             left =
                 self.compute(Type::Bool, format_args!("phi i8 [{early}, %b{before}], [{}, %b{after}]", right.bare()));
@@ -118,20 +117,23 @@ impl Parser<'_> {
         let is_cast = |this: &Self| this.peek() == "(" && this.starts_type(this.ahead(1));
         if is_cast(self) {
             self.position += 1;
-            let (ty, value) = (self.type_name()?, self.unary()?);
+            let ty = self.type_name()?;
+            let value = self.unary()?;
             return self.convert(value, &ty);
         }
         if self.eat("sizeof") {
-            let (mark, block) = (self.body.code.len(), self.body.block);
+            let mark = self.body.code.len();
+            let block = self.body.block;
             let ty = if is_cast(self) && self.eat("(") { self.type_name()? } else { self.unary()?.ty };
             self.body.code.truncate(mark);
             self.body.block = block;
-            return Ok(Value::new(self.word(false), Operand::Number(self.layout(&ty).0.into())));
+            return Ok(Value::new(self.word(false), Operand::Number(self.layout(&ty).size.into())));
         }
         if !["-", "+", "!", "~", "*", "&", "++", "--"].contains(&self.peek()) {
             return self.postfix();
         }
-        let (operator, value) = (self.next()?, self.unary()?);
+        let operator = self.next()?;
+        let value = self.unary()?;
         match operator {
             "-" if matches!(value.ty, Type::Float(_)) => self.binary("*", int(-1), value),
             "-" | "+" => self.binary(operator, int(0), value),
@@ -176,9 +178,8 @@ impl Parser<'_> {
     fn field(&mut self, record: &Value) -> Parsed<Value> {
         let name = self.next()?;
         let fields = if let Type::Record(at) = record.ty { &self.records[at].fields[..] } else { &[] };
-        let (_, ty, offset) =
-            fields.iter().find(|field| field.0 == name).ok_or(format!("the unknown field `{name}`"))?;
-        Ok(self.part(record, ty.clone(), (*offset).into()))
+        let field = fields.iter().find(|field| field.name == name).ok_or(format!("the unknown field `{name}`"))?;
+        Ok(self.part(record, field.ty.clone(), field.offset.into()))
     }
 
     fn call(&mut self, function: Value) -> Parsed<Value> {
@@ -197,7 +198,9 @@ impl Parser<'_> {
         if wanted.next().is_some() {
             return Err("too few arguments".into());
         }
-        let (convention, result, types) = (signature.convention(), signature.result.clone(), signature.list());
+        let convention = signature.convention();
+        let result = signature.result.clone();
+        let types = signature.list();
         let call = format!("call {convention}{result} ({types}) {}({})", function.bare(), list(arguments));
         if result == Type::Void {
             self.effect(format_args!("{call}"));
@@ -218,7 +221,9 @@ impl Parser<'_> {
 
     pub(super) fn primary(&mut self) -> Parsed<Value> {
         if self.peek().starts_with('"') {
-            let (symbol, bytes, mut text) = (format!("@.text{}", self.position), self.string()?, String::new());
+            let symbol = format!("@.text{}", self.position);
+            let bytes = self.string()?;
+            let mut text = String::new();
             for &byte in &bytes {
                 let is_plain = (b' '..=b'~').contains(&byte) && !b"\"\\".contains(&byte);
                 let _ = if is_plain { text.write_char(byte.into()) } else { write!(text, "\\{byte:02X}") };
@@ -229,7 +234,11 @@ impl Parser<'_> {
             return Ok(Value::place(Type::Array(Type::CHAR.into(), bytes.len() as u64), Operand::Constant(symbol)));
         }
         match self.next()? {
-            "(" => self.expression().and_then(|value| self.expect(")").map(|()| value)),
+            "(" => {
+                let value = self.expression()?;
+                self.expect(")")?;
+                Ok(value)
+            }
             text if text.starts_with('\'') => Ok(int(unquote(text)[0].into())),
             text if let Some(operation) = text.strip_prefix("__atomic_") => self.atomic(operation),
             text if is_word(text)

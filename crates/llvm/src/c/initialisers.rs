@@ -4,8 +4,14 @@ use super::types::Type;
 use super::{Operand, Parsed, Parser, Value};
 use crate::emit::list;
 
-/// Values with their offsets, in order. All else is zero.
-type Items = Vec<(u64, Value)>;
+/// A scalar of a variable.
+pub struct Item {
+    pub offset: u64,
+    pub value: Value,
+}
+
+/// In order. All else is zero.
+type Items = Vec<Item>;
 
 impl Parser<'_> {
     /// Also gives an array its length, if that was left out.
@@ -23,19 +29,21 @@ impl Parser<'_> {
         let mut count = 0;
         if matches!(ty, Type::Array(..)) && self.peek().starts_with('"') {
             for byte in self.string()? {
-                items.push((offset + count, Value::new(Type::CHAR, Operand::Number((byte as i8).into()))));
+                let value = Value::new(Type::CHAR, Operand::Number((byte as i8).into()));
+                items.push(Item { offset: offset + count, value });
                 count += 1;
             }
         } else if self.peek() == "{" && (self.ahead(1), self.ahead(2)) == ("0", "}") {
-            (self.position, count) = (self.position + 3, 1);
+            self.position = self.position + 3;
+            count = 1;
         } else if self.eat("{") {
             self.list("}", |this| {
                 let (part, within) = match ty {
                     Type::Array(element, length) if *length == 0 || count < *length => {
-                        (Type::clone(element), count * this.layout(element).0)
+                        (Type::clone(element), count * this.layout(element).size)
                     }
                     Type::Record(at) if let Some(field) = this.records[*at].fields.get(count as usize) => {
-                        (field.1.clone(), field.2)
+                        (field.ty.clone(), field.offset)
                     }
                     _ => return Err("too many initialisers".into()),
                 };
@@ -44,26 +52,34 @@ impl Parser<'_> {
             })?;
         } else {
             let value = self.assignment()?;
-            items.push((offset, self.convert(value, ty)?));
+            items.push(Item { offset, value: self.convert(value, ty)? });
         }
         Ok(count)
     }
 
     /// A packed struct of `size` bytes, with its type.
     pub(super) fn constant_data(&self, items: &Items, size: u64) -> Parsed<String> {
-        if items.iter().any(|(_, value)| value.is_place || matches!(value.operand, Operand::Register(_))) {
+        if items.iter().any(|Item { value, .. }| value.is_place || matches!(value.operand, Operand::Register(_))) {
             return Err("an initialiser that is not constant".into());
         }
         let zeros = |bytes: u64| (format!("[{bytes} x i8]"), "zeroinitializer".to_owned());
-        let (mut fields, mut end) = (Vec::new(), 0);
-        for run in items.chunk_by(|a, b| a.1.ty == b.1.ty && a.0 + self.layout(&a.1.ty).0 == b.0) {
-            let (start, ty) = (run[0].0, &run[0].1.ty);
-            fields.extend((start > end).then(|| zeros(start - end)));
-            fields.push((format!("[{} x {ty}]", run.len()), format!("[{}]", list(run.iter().map(|item| &item.1)))));
-            end = start + run.len() as u64 * self.layout(ty).0;
+        let mut fields = Vec::new();
+        let mut end = 0;
+        for run in
+            items.chunk_by(|a, b| a.value.ty == b.value.ty && a.offset + self.layout(&a.value.ty).size == b.offset)
+        {
+            let start = run[0].offset;
+            let ty = &run[0].value.ty;
+            if start > end {
+                fields.push(zeros(start - end));
+            }
+            fields.push((format!("[{} x {ty}]", run.len()), format!("[{}]", list(run.iter().map(|item| &item.value)))));
+            end = start + run.len() as u64 * self.layout(ty).size;
         }
-        fields.extend((size > end).then(|| zeros(size - end)));
+        if size > end {
+            fields.push(zeros(size - end));
+        }
         let values = list(fields.iter().map(|(ty, value)| format!("{ty} {value}")));
-        Ok(format!("<{{ {} }}> <{{ {values} }}>", list(fields.iter().map(|field| &field.0))))
+        Ok(format!("<{{ {} }}> <{{ {values} }}>", list(fields.iter().map(|(ty, _)| ty))))
     }
 }

@@ -9,91 +9,36 @@ mod declarations;
 mod expressions;
 mod initialisers;
 mod operators;
+mod parser;
+mod specifiers;
 mod statements;
 mod tokens;
 mod types;
+mod value;
 
-use std::collections::BTreeMap;
-use std::fmt::{Arguments, Write};
+use std::fmt::Write;
 
 use kallitype_ir::{Result, error};
-use rustc_hash::FxHashMap;
 
 use crate::emit::Unit;
 use crate::machine::Machine;
-use tokens::Token;
-use types::{Record, Type};
-
-/// A failure is told without its place, which the parser knows.
-type Parsed<T> = std::result::Result<T, String>;
-
-#[derive(Clone, Debug, PartialEq)]
-enum Operand {
-    /// Of an integer type, and within its range; or an address.
-    Number(i128),
-    /// Any other constant, as LLVM spells it.
-    Constant(String),
-    Register(u32),
-}
-
-#[derive(Clone, Debug)]
-struct Value {
-    ty: Type,
-    operand: Operand,
-    /// Whether the operand is the address of the value.
-    is_place: bool,
-}
-
-#[derive(Clone)]
-enum Name {
-    Value(Value),
-    Type(Type),
-}
-
-/// The function that is being written.
-#[derive(Default)]
-struct Body {
-    allocas: String,
-    code: String,
-    /// Registers and blocks are numbered together.
-    count: u32,
-    block: u32,
-    result: Type,
-    breaks: Vec<u32>,
-    continues: Vec<u32>,
-    /// For each open `switch`, its cases; one with no value is the default.
-    cases: Vec<Vec<(Option<i128>, u32)>>,
-}
-
-struct Parser<'a> {
-    machine: &'a Machine,
-    tokens: Vec<Token<'a>>,
-    position: usize,
-    scopes: Vec<FxHashMap<&'a str, Name>>,
-    tags: FxHashMap<&'a str, usize>,
-    records: Vec<Record<'a>>,
-    /// The line or lines of IR for each global, by its name.
-    globals: BTreeMap<String, String>,
-    /// The static functions that only LLVM's own code calls.
-    kept: Vec<String>,
-    body: Body,
-}
+use parser::{Body, Case, Name, Parsed, Parser};
+use value::{Operand, Value};
 
 pub fn translate(source: &str, machine: &Machine) -> Result<Unit> {
     let fault = |line: u32, cause| {
         let text = source.lines().nth(line as usize - 1).unwrap_or_default().trim();
         error!(Internal, "the runtime's C has {cause}, in `{text}`")
     };
-    let tokens = tokens::preprocess(source, &machine.macros).map_err(|(line, cause)| fault(line, cause))?;
-    let (tags, records, globals, kept, body) = Default::default();
-    let scopes = vec![types::predefined(machine)];
-    let mut parser = Parser { machine, tokens, position: 0, scopes, tags, records, globals, kept, body };
+    let tokens = tokens::preprocess(source, &machine.macros).map_err(|found| fault(found.line, found.cause))?;
+    let mut parser = Parser::new(machine, tokens, specifiers::predefined(machine));
     while !parser.peek().is_empty() {
         parser.declaration().map_err(|cause| fault(parser.tokens[parser.position.saturating_sub(1)].line, cause))?;
     }
     let mut text: String = parser.globals.into_values().collect();
     if !parser.kept.is_empty() {
-        let (count, kept) = (parser.kept.len(), parser.kept.join(", ptr "));
+        let count = parser.kept.len();
+        let kept = parser.kept.join(", ptr ");
         text += &format!(
             "@llvm.compiler.used = appending global [{count} x ptr] [ptr {kept}], section \"llvm.metadata\"\n"
         );
@@ -104,116 +49,6 @@ pub fn translate(source: &str, machine: &Machine) -> Result<Unit> {
     }
     let passes = c"globaldce,function(sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,simplifycfg)";
     Ok(Unit { text, passes: Some(passes), constant: None })
-}
-
-impl std::fmt::Display for Operand {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Number(number) => write!(f, "{number}"),
-            Self::Constant(text) => f.write_str(text),
-            Self::Register(number) => write!(f, "%r{number}"),
-        }
-    }
-}
-
-impl Value {
-    fn new(ty: Type, operand: Operand) -> Self {
-        Self { ty, operand, is_place: false }
-    }
-
-    fn place(ty: Type, address: Operand) -> Self {
-        Self { ty, operand: address, is_place: true }
-    }
-
-    /// The operand as an instruction takes it, without its type.
-    fn bare(&self) -> String {
-        match &self.operand {
-            Operand::Number(0) if self.is_place || matches!(self.ty, Type::Pointer(_)) => "null".into(),
-            Operand::Number(address) if self.is_place || matches!(self.ty, Type::Pointer(_)) => {
-                format!("inttoptr (i64 {address} to ptr)")
-            }
-            operand => operand.to_string(),
-        }
-    }
-}
-
-impl std::fmt::Display for Value {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        if self.is_place { write!(f, "ptr {}", self.bare()) } else { write!(f, "{} {}", self.ty, self.bare()) }
-    }
-}
-
-impl<'a> Parser<'a> {
-    /// Empty at the end.
-    fn ahead(&self, distance: usize) -> &'a str {
-        self.tokens.get(self.position + distance).map_or("", |token| token.text)
-    }
-
-    fn peek(&self) -> &'a str {
-        self.ahead(0)
-    }
-
-    fn next(&mut self) -> Parsed<&'a str> {
-        let token = self.tokens.get(self.position).ok_or("an early end")?;
-        self.position += 1;
-        Ok(token.text)
-    }
-
-    fn eat(&mut self, text: &str) -> bool {
-        let found = self.peek() == text;
-        self.position += usize::from(found);
-        found
-    }
-
-    fn expect(&mut self, text: &str) -> Parsed<()> {
-        if self.eat(text) { Ok(()) } else { Err(format!("`{}` in place of `{text}`", self.peek())) }
-    }
-
-    /// Items with commas between them, up to and with `end`.
-    fn list<T>(&mut self, end: &str, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
-        let mut items = Vec::new();
-        while !self.eat(end) {
-            items.push(item(self)?);
-            if self.peek() != end {
-                self.expect(",")?;
-            }
-        }
-        Ok(items)
-    }
-
-    fn find(&self, name: &str) -> Option<&Name> {
-        self.scopes.iter().rev().find_map(|scope| scope.get(name))
-    }
-
-    fn bind(&mut self, name: &'a str, meaning: Name) {
-        self.scopes.last_mut().expect("the file is a scope").insert(name, meaning);
-    }
-
-    fn fresh(&mut self) -> u32 {
-        self.body.count += 1;
-        self.body.count
-    }
-
-    fn effect(&mut self, instruction: Arguments<'_>) {
-        let _ = writeln!(self.body.code, "  {instruction}");
-    }
-
-    fn compute(&mut self, ty: Type, instruction: Arguments<'_>) -> Value {
-        let register = Operand::Register(self.fresh());
-        self.effect(format_args!("{register} = {instruction}"));
-        Value::new(ty, register)
-    }
-
-    /// Ends the current block with a `terminator`, and starts `block`.
-    fn end_block(&mut self, terminator: Arguments<'_>, block: u32) {
-        let _ = writeln!(self.body.code, "  {terminator}\nb{block}:");
-        self.body.block = block;
-    }
-
-    /// Goes to `target`, and starts `block`.
-    fn jump(&mut self, target: u32, block: u32) {
-        self.end_block(format_args!("br label %b{target}"), block);
-    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! What operators and conversions do. Constant integers and addresses are folded, so that they can initialise data.
 
 use super::expressions::int;
-use super::types::Type;
+use super::types::{Layout, Type};
 use super::{Operand, Parsed, Parser, Value};
 
 fn wrap(number: i128, (bits, signed): (u32, bool)) -> Operand {
@@ -50,14 +50,15 @@ impl Parser<'_> {
             Type::Array(element, _) => Value::new(Type::Pointer(element.clone()), value.operand),
             Type::Function(_) => Value::new(value.ty.pointer(), value.operand),
             ty => {
-                let (_, alignment) = self.layout(ty);
+                let alignment = self.layout(ty).alignment;
                 self.compute(ty.clone(), format_args!("load {ty}, {value}, align {alignment}"))
             }
         }
     }
 
     pub(super) fn store(&mut self, place: &Value, value: Value) -> Parsed<Value> {
-        let (value, (size, alignment)) = (self.convert(value, &place.ty)?, self.layout(&place.ty));
+        let value = self.convert(value, &place.ty)?;
+        let Layout { size, alignment } = self.layout(&place.ty);
         if !place.is_place {
             return Err("an assignment to what is no place".into());
         } else if value.is_place {
@@ -95,13 +96,8 @@ impl Parser<'_> {
             (_, _, Some((a, b))) => Type::Int { bits: a.max(b).0, signed: !a.max(b).1 },
             (Type::Float(a), Type::Float(b), _) => Type::Float(*a.max(b)),
             (Type::Pointer(to), Type::Pointer(_), _) if **to == Type::Void => b.clone(),
-            _ => {
-                if a.integer().is_some() {
-                    b.clone()
-                } else {
-                    a.clone()
-                }
-            }
+            _ if a.integer().is_some() => b.clone(),
+            _ => a.clone(),
         }
     }
 
@@ -110,7 +106,8 @@ impl Parser<'_> {
             return Ok(Value::new(Type::Void, Operand::Number(0)));
         }
         let value = self.read(value);
-        let (from_integer, to_integer) = (value.ty.integer(), to.integer());
+        let from_integer = value.ty.integer();
+        let to_integer = to.integer();
         let instruction = match (&value.ty, to, &value.operand) {
             (from, ..) if from == to => return Ok(value),
             (_, Type::Bool, _) => return self.binary("!=", value, int(0)),
@@ -123,53 +120,37 @@ impl Parser<'_> {
             }
             (Type::Pointer(_), Type::Int { .. }, _) => "ptrtoint",
             (Type::Int { .. }, Type::Pointer(_), _) => "inttoptr",
-            (Type::Float(from), Type::Float(to), _) => {
-                if to > from {
-                    "fpext"
-                } else {
-                    "fptrunc"
-                }
-            }
-            (Type::Float(_), Type::Int { signed, .. }, _) => {
-                if *signed {
-                    "fptosi"
-                } else {
-                    "fptoui"
-                }
-            }
-            (_, Type::Float(_), _) if let Some((_, signed)) = from_integer => {
-                if signed {
-                    "sitofp"
-                } else {
-                    "uitofp"
-                }
-            }
+            (Type::Float(from), Type::Float(to), _) if to > from => "fpext",
+            (Type::Float(_), Type::Float(_), _) => "fptrunc",
+            (Type::Float(_), Type::Int { signed: true, .. }, _) => "fptosi",
+            (Type::Float(_), Type::Int { .. }, _) => "fptoui",
+            (Type::Int { signed: true, .. }, Type::Float(_), _) => "sitofp",
+            (Type::Int { .. } | Type::Bool, Type::Float(_), _) => "uitofp",
             _ => match from_integer.zip(to_integer).ok_or(format!("a conversion from {:?} to {to:?}", value.ty))? {
                 ((from, _), (to, _)) if from > to => "trunc",
                 ((from, _), (to, _)) if from == to => "bitcast",
-                ((_, signed), _) => {
-                    if signed {
-                        "sext"
-                    } else {
-                        "zext"
-                    }
-                }
+                ((_, true), _) => "sext",
+                ((_, false), _) => "zext",
             },
         };
         Ok(self.compute(to.clone(), format_args!("{instruction} {value} to {to}")))
     }
 
     pub(super) fn binary(&mut self, operator: &str, a: Value, b: Value) -> Parsed<Value> {
-        let (a, b) = (self.read(a), self.read(b));
+        let a = self.read(a);
+        let b = self.read(b);
         match (operator, &a.ty, &b.ty) {
             ("-", Type::Pointer(element), Type::Pointer(_)) => {
-                let (size, word) = (self.layout(element).0, self.word(true));
-                let (a, b) = (self.convert(a, &word)?, self.convert(b, &word)?);
+                let size = self.layout(element).size;
+                let word = self.word(true);
+                let a = self.convert(a, &word)?;
+                let b = self.convert(b, &word)?;
                 return self.binary("-", a, b).and_then(|bytes| self.binary("/", bytes, int(size.into())));
             }
             ("+", _, Type::Pointer(_)) => return self.binary("+", b, a),
             ("+" | "-", Type::Pointer(element), _) => {
-                let (size, count) = (i128::from(self.layout(element).0), self.convert(b, &self.word(true))?);
+                let size = i128::from(self.layout(element).size);
+                let count = self.convert(b, &self.word(true))?;
                 let address = match self.binary("*", count, int(if operator == "+" { size } else { -size }))? {
                     Value { operand: Operand::Number(bytes), .. } => self.part(&a, Type::Void, bytes),
                     bytes => self.compute(Type::Void, format_args!("getelementptr i8, {a}, {bytes}")),
@@ -180,7 +161,9 @@ impl Parser<'_> {
         }
         let (fold, instructions) = meaning(operator).ok_or(format!("the operator `{operator}`"))?;
         let ty = self.common_type(&a.ty, if matches!(operator, "<<" | ">>") { &a.ty } else { &b.ty });
-        let (a, b, compares) = (self.convert(a, &ty)?, self.convert(b, &ty)?, instructions[0].contains("cmp"));
+        let a = self.convert(a, &ty)?;
+        let b = self.convert(b, &ty)?;
+        let compares = instructions[0].contains("cmp");
         if let (Operand::Number(a), Operand::Number(b), Some(integer)) = (&a.operand, &b.operand, ty.integer()) {
             return Ok(Value::new(if compares { Type::Bool } else { ty }, wrap(fold(*a, *b), integer)));
         }

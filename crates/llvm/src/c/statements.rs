@@ -2,7 +2,7 @@
 
 use super::tokens::is_word;
 use super::types::Type;
-use super::{Operand, Parsed, Parser, Value};
+use super::{Case, Operand, Parsed, Parser, Value};
 
 impl Parser<'_> {
     pub(super) fn statement(&mut self) -> Parsed<()> {
@@ -31,17 +31,20 @@ impl Parser<'_> {
             }
             "switch" => self.switch(),
             keyword @ ("case" | "default") => {
-                let (value, block) = ((keyword == "case").then(|| self.constant()).transpose()?, self.fresh());
-                self.body.cases.last_mut().ok_or("a case with no switch")?.push((value, block));
+                let value = (keyword == "case").then(|| self.constant()).transpose()?;
+                let block = self.fresh();
+                self.body.cases.last_mut().ok_or("a case with no switch")?.push(Case { value, block });
                 self.jump(block, block);
-                self.expect(":").and_then(|()| self.statement())
+                self.expect(":")?;
+                self.statement()
             }
             "break" => self.leave(format!("br label %b{}", self.body.breaks.last().ok_or("a stray break")?)),
             "continue" => self.leave(format!("br label %b{}", self.body.continues.last().ok_or("a stray continue")?)),
             "goto" => self.next().and_then(|label| self.leave(format!("br label %at.{label}"))),
             "return" if self.peek() == ";" => self.leave("ret void".into()),
             "return" => {
-                let (value, ty) = (self.expression()?, self.body.result.clone());
+                let value = self.expression()?;
+                let ty = self.body.result.clone();
                 let value = self.convert(value, &ty)?;
                 self.leave(format!("ret {value}"))
             }
@@ -54,7 +57,8 @@ impl Parser<'_> {
             }
             _ => {
                 self.position -= 1;
-                self.expression().and_then(|_| self.expect(";"))
+                self.expression()?;
+                self.expect(";")
             }
         }
     }
@@ -133,10 +137,11 @@ impl Parser<'_> {
         self.statement()?;
         self.body.breaks.pop();
         self.jump(end, choose);
-        let (cases, ty) = (self.body.cases.pop().expect("pushed above"), &value.ty);
-        let default = cases.iter().find(|case| case.0.is_none()).map_or(end, |case| case.1);
+        let cases = self.body.cases.pop().expect("pushed above");
+        let ty = &value.ty;
+        let default = cases.iter().find(|case| case.value.is_none()).map_or(end, |case| case.block);
         let cases: String =
-            cases.iter().filter_map(|(is, to)| Some(format!(" {ty} {}, label %b{to}", (*is)?))).collect();
+            cases.iter().filter_map(|case| Some(format!(" {ty} {}, label %b{}", case.value?, case.block))).collect();
         self.end_block(format_args!("switch {value}, label %b{default} [{cases} ]"), end);
         Ok(())
     }

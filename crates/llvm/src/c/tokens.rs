@@ -11,7 +11,23 @@ pub struct Token<'a> {
 }
 
 /// A line and what is wrong there.
-type Fault = (u32, String);
+pub struct Fault {
+    pub line: u32,
+    pub cause: String,
+}
+
+/// An `#if` whose `#endif` has not come yet.
+struct Conditional {
+    is_taken: bool,
+    /// Whether this branch is taken, or an earlier one was.
+    is_decided: bool,
+}
+
+impl Conditional {
+    fn new(is_taken: bool) -> Self {
+        Self { is_taken, is_decided: is_taken }
+    }
+}
 
 /// Those of several characters, longest first.
 const OPERATORS: [&str; 22] = [
@@ -23,9 +39,76 @@ pub fn is_word(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_')
 }
 
+#[derive(Default)]
+struct Macro<'a> {
+    parameters: Option<Vec<&'a str>>,
+    body: Vec<Token<'a>>,
+}
+
+type Macros<'a> = FxHashMap<&'a str, Macro<'a>>;
+
+pub fn preprocess<'a>(source: &'a str, defined: &[&'a str]) -> Result<Vec<Token<'a>>, Fault> {
+    let mut macros: Macros =
+        defined.iter().chain(&["KALLITYPE_FRONT_END"]).map(|name| (*name, Macro::default())).collect();
+    let tokens = split(source);
+    let mut output = Vec::new();
+    let mut open: Vec<Conditional> = Vec::new();
+    let is_directive = |token: &Token| token.starts_line && token.text == "#";
+    let mut rest = &tokens[..];
+    while let [first, after @ ..] = rest {
+        let ends = |token: &Token| if is_directive(first) { token.starts_line } else { is_directive(token) };
+        let run = &rest[..1 + after.iter().position(ends).unwrap_or(after.len())];
+        rest = &rest[run.len()..];
+        let is_active = open.iter().all(|conditional| conditional.is_taken);
+        if !is_directive(first) {
+            if is_active {
+                expand(run, &macros, &mut Vec::new(), &mut output)?;
+            }
+            continue;
+        }
+        let words: Vec<_> = run.iter().map(|token| token.text).collect();
+        let test = |mut words: &[&str]| condition(&mut words, &macros, 0).filter(|_| words.is_empty());
+        let fault = || Fault { line: first.line, cause: "a directive that is not understood".to_owned() };
+        match words[1..] {
+            ["ifdef" | "ifndef" | "if", ..] if !is_active => {
+                open.push(Conditional { is_taken: false, is_decided: true })
+            }
+            [word @ ("ifdef" | "ifndef"), name] => {
+                open.push(Conditional::new(macros.contains_key(name) == (word == "ifdef")))
+            }
+            ["if", ref words @ ..] => open.push(Conditional::new(test(words).ok_or_else(fault)?)),
+            ["elif" | "else", ref words @ ..] => {
+                let was_taken = open.pop().ok_or_else(fault)?.is_decided;
+                let is_taken = !was_taken && (words.is_empty() || test(words).ok_or_else(fault)?);
+                open.push(Conditional { is_taken, is_decided: was_taken || is_taken });
+            }
+            ["endif"] => {
+                open.pop();
+            }
+            _ if !is_active => {}
+            ["define", name, "(", ..] if !run[3].follows_space => {
+                let end = words.iter().position(|word| *word == ")").ok_or_else(fault)?;
+                let parameters = Some(words[4..end].iter().step_by(2).copied().collect());
+                macros.insert(name, Macro { parameters, body: run[end + 1..].to_vec() });
+            }
+            ["define", name, ..] => {
+                macros.insert(name, Macro { parameters: None, body: run[3..].to_vec() });
+            }
+            ["undef", name] => {
+                macros.remove(name);
+            }
+            _ => return Err(fault()),
+        }
+    }
+    Ok(output)
+}
+
 fn split(source: &str) -> Vec<Token<'_>> {
-    let (mut tokens, mut rest, mut line) = (Vec::new(), source, 1);
-    let (mut starts_line, mut follows_space) = (true, true);
+    let mut tokens = Vec::new();
+    let mut rest = source;
+    let mut line = 1;
+    let mut starts_line = true;
+    let mut follows_space = true;
     while let bytes @ [first, ..] = rest.as_bytes() {
         let (length, is_token) = match bytes {
             [b'/', b'*', ..] => (rest.find("*/").map_or(rest.len(), |end| end + 2), false),
@@ -53,72 +136,17 @@ fn split(source: &str) -> Vec<Token<'_>> {
                 true,
             ),
         };
-        let text;
-        (text, rest) = rest.split_at(length);
+        let text = &rest[..length];
+        rest = &rest[length..];
         if is_token {
             tokens.push(Token { text, line, starts_line, follows_space });
         } else {
             line += text.bytes().filter(|byte| *byte == b'\n').count() as u32;
         }
-        (starts_line, follows_space) = (text == "\n" || starts_line && !is_token, !is_token);
+        starts_line = text == "\n" || starts_line && !is_token;
+        follows_space = !is_token;
     }
     tokens
-}
-
-#[derive(Default)]
-struct Macro<'a> {
-    parameters: Option<Vec<&'a str>>,
-    body: Vec<Token<'a>>,
-}
-
-type Macros<'a> = FxHashMap<&'a str, Macro<'a>>;
-
-pub fn preprocess<'a>(source: &'a str, defined: &[&'a str]) -> Result<Vec<Token<'a>>, Fault> {
-    let mut macros: Macros =
-        defined.iter().chain(&["KALLITYPE_FRONT_END"]).map(|name| (*name, Macro::default())).collect();
-    let (tokens, mut output) = (split(source), Vec::new());
-    // For each open conditional: whether this branch is taken, and whether any has been.
-    let mut open: Vec<(bool, bool)> = Vec::new();
-    let is_directive = |token: &Token| token.starts_line && token.text == "#";
-    let mut rest = &tokens[..];
-    while let [first, after @ ..] = rest {
-        let ends = |token: &Token| if is_directive(first) { token.starts_line } else { is_directive(token) };
-        let run;
-        (run, rest) = rest.split_at(1 + after.iter().position(ends).unwrap_or(after.len()));
-        let is_active = open.iter().all(|branch| branch.0);
-        if !is_directive(first) {
-            if is_active {
-                expand(run, &macros, &mut Vec::new(), &mut output)?;
-            }
-            continue;
-        }
-        let words: Vec<_> = run.iter().map(|token| token.text).collect();
-        let test = |mut words: &[&str]| condition(&mut words, &macros, 0).filter(|_| words.is_empty());
-        let fault = || (first.line, "a directive that is not understood".to_owned());
-        match words[1..] {
-            ["ifdef" | "ifndef" | "if", ..] if !is_active => open.push((false, true)),
-            [word @ ("ifdef" | "ifndef"), name] => {
-                open.push([macros.contains_key(name) == (word == "ifdef"); 2].into())
-            }
-            ["if", ref words @ ..] => open.push([test(words).ok_or_else(fault)?; 2].into()),
-            ["elif" | "else", ref words @ ..] => {
-                let (_, was_taken) = open.pop().ok_or_else(fault)?;
-                let is_taken = !was_taken && (words.is_empty() || test(words).ok_or_else(fault)?);
-                open.push((is_taken, was_taken || is_taken));
-            }
-            ["endif"] => drop(open.pop()),
-            _ if !is_active => {}
-            ["define", name, "(", ..] if !run[3].follows_space => {
-                let end = words.iter().position(|word| *word == ")").ok_or_else(fault)?;
-                let parameters = Some(words[4..end].iter().step_by(2).copied().collect());
-                macros.insert(name, Macro { parameters, body: run[end + 1..].to_vec() });
-            }
-            ["define", name, ..] => drop(macros.insert(name, Macro { parameters: None, body: run[3..].to_vec() })),
-            ["undef", name] => drop(macros.remove(name)),
-            _ => return Err(fault()),
-        }
-    }
-    Ok(output)
 }
 
 /// At `level` zero an `||` of terms, at one an `&&`, and at two a single term.
@@ -159,9 +187,12 @@ fn expand<'a>(
             output.push(*token);
             continue;
         };
-        let (mut arguments, mut depth) = (vec![Vec::new()], 0);
+        let mut arguments = vec![Vec::new()];
+        let mut depth = 0;
         while found.parameters.is_some() {
-            let next = tokens.split_off_first().ok_or((token.line, "a macro's call with no end".to_owned()))?;
+            let next = tokens
+                .split_off_first()
+                .ok_or(Fault { line: token.line, cause: "a macro's call with no end".to_owned() })?;
             depth += i32::from(next.text == "(") - i32::from(next.text == ")");
             match (next.text, depth) {
                 (_, 0) => break,
@@ -186,7 +217,8 @@ fn expand<'a>(
 
 /// The bytes of a string or character literal.
 pub fn unquote(literal: &str) -> Vec<u8> {
-    let (mut bytes, mut rest) = (Vec::new(), literal.as_bytes()[1..literal.len() - 1].iter().copied().peekable());
+    let mut bytes = Vec::new();
+    let mut rest = literal.as_bytes()[1..literal.len() - 1].iter().copied().peekable();
     while let Some(byte) = rest.next() {
         bytes.push(match (byte == b'\\').then(|| rest.next()).flatten() {
             None => byte,

@@ -15,7 +15,7 @@ impl Emitter<'_> {
     pub(super) fn atomic(&mut self, combiner: Combiner, ty: Type, address: &Value, value: &Value) {
         if value.ty.bits > self.machine.widest_atomic() {
             let cause = format!("{} has no atomic operations on {ty}", self.machine.triple);
-            return drop(self.fail(Ty::VOID, error!(Schedule, "{cause}; use rfactor in place of atomic")));
+            return self.report(error!(Schedule, "{cause}; use rfactor in place of atomic"));
         }
         let operation = match (combiner, value.ty.kind) {
             (Combiner::Add, Kind::Float) => Some("fadd"),

@@ -59,7 +59,10 @@ struct RecentStore {
 const MOST_RECENT_STORES: usize = 32;
 
 /// One side of a branch, and the values that it hands on.
-pub type Arm = (Scope, Vec<Value>);
+pub struct Arm {
+    pub scope: Scope,
+    pub values: Vec<Value>,
+}
 
 /// A value that a loop carries from one iteration to the next.
 pub struct Carried {
@@ -166,7 +169,8 @@ impl Builder {
             let block = self.block();
             let scope = &mut self.scopes[depth];
             let _ = writeln!(scope.text, "  callbr void asm \"\", \"\"() to label %b{block} []\nb{block}:");
-            (scope.last_block, scope.block_length) = (block, 0);
+            scope.last_block = block;
+            scope.block_length = 0;
         }
     }
 
@@ -227,17 +231,18 @@ impl Builder {
         if let Some(store) = recent.iter().find(|store| store.what == what) {
             return store.value.clone();
         }
-        for store in
-            recent.iter_mut().filter(|store| !span.as_ref().is_some_and(|span| span.is_apart_from(&store.span)))
-        {
-            store.unread_line = None;
+        for store in recent {
+            if !span.as_ref().is_some_and(|span| span.is_apart_from(&store.span)) {
+                store.unread_line = None;
+            }
         }
         let key = self.read_key(buffer, what);
         if let Some(value) = self.known.get(key.as_str()) {
             return value.clone();
         }
         let leaves_alone = |writes: &Writes| !writes.anything && !writes.buffers.contains(buffer);
-        let (outermost, mut depth) = (self.depth_of(instruction), self.top());
+        let outermost = self.depth_of(instruction);
+        let mut depth = self.top();
         while depth > outermost && self.scopes[depth].writes.as_ref().is_some_and(leaves_alone) {
             depth -= 1;
         }
@@ -305,7 +310,9 @@ impl Builder {
 
     /// Opens the body of a loop that runs at least once.
     pub fn open_loop(&mut self, writes: Writes) {
-        writes.buffers.iter().for_each(|buffer| self.wrote(buffer));
+        for buffer in &writes.buffers {
+            self.wrote(buffer);
+        }
         if writes.anything {
             self.wrote_anything();
         }
@@ -326,7 +333,7 @@ impl Builder {
     /// A side of a branch that does nothing but hand on `values`.
     pub fn empty_arm(&mut self, values: Vec<Value>) -> Arm {
         self.open();
-        (self.close(), values)
+        Arm { scope: self.close(), values }
     }
 
     fn start_block(&mut self, block: u32) {
@@ -338,8 +345,10 @@ impl Builder {
 
     /// Runs one of two closed scopes, and gives the values of the one that ran.
     pub fn branch(&mut self, condition: &Value, weights: &str, then: Arm, otherwise: Arm) -> Vec<Value> {
-        let (join, top) = (self.block(), self.top());
-        let ((yes, if_yes), (no, if_no)) = (then, otherwise);
+        let join = self.block();
+        let top = self.top();
+        let yes = then.scope;
+        let no = otherwise.scope;
         self.effect(format_args!("br {condition}, label %b{}, label %b{}{weights}", yes.first_block, no.first_block));
         for scope in [&yes, &no] {
             let _ = writeln!(self.scopes[top].text, "b{}:\n{}  br label %b{join}", scope.first_block, scope.text);
@@ -352,18 +361,22 @@ impl Builder {
             let phi = format!("phi {} [{}, %b{}], [{}, %b{}]", a.ty, a.name, yes.last_block, b.name, no.last_block);
             self.here(a.ty, phi)
         };
-        if_yes.into_iter().zip(if_no).map(merge).collect()
+        then.values.into_iter().zip(otherwise.values).map(merge).collect()
     }
 
     /// Closes a loop, which repeats while `again` holds. Its values stay valid.
     pub fn close_loop(&mut self, again: &Value, carried: &[Carried]) {
         let body = self.close();
-        let (exit, top) = (self.block(), self.top());
-        let (before, head, latch) = (self.scopes[top].last_block, body.first_block, body.last_block);
+        let exit = self.block();
+        let top = self.top();
+        let before = self.scopes[top].last_block;
+        let head = body.first_block;
+        let latch = body.last_block;
         self.effect(format_args!("br label %b{head}"));
         self.start_block(head);
         for Carried { phi, first, next } in carried {
-            let (name, ty) = (&phi.name, phi.ty);
+            let name = &phi.name;
+            let ty = phi.ty;
             self.effect(format_args!("{name} = phi {ty} [{}, %b{before}], [{}, %b{latch}]", first.name, next.name));
         }
         self.scopes[top].text.push_str(&body.text);
@@ -382,7 +395,8 @@ impl Builder {
     /// Returns `status` from the function if `failed`.
     pub fn return_if(&mut self, failed: &Value, status: &Value) {
         self.recent_stores.clear();
-        let (leave, stay) = (self.block(), self.block());
+        let leave = self.block();
+        let stay = self.block();
         self.effect(format_args!("br {failed}, label %b{leave}, label %b{stay}{RARELY}"));
         self.start_block(leave);
         self.effect(format_args!("ret {status}"));

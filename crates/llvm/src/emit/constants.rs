@@ -15,7 +15,8 @@ impl Emitter<'_> {
         if self.machine.is_gpu() || constant.ty.bits < 8 || !constant.is_constant() {
             return constant;
         }
-        let (ty, text) = (constant.ty, constant.to_string());
+        let ty = constant.ty;
+        let text = constant.to_string();
         if self.pooled.len() < MOST_POOLED || self.pooled.contains(&text) {
             self.pooled.insert(text);
             return constant;

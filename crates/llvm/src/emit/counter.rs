@@ -3,8 +3,8 @@
 //! This stands in for LLVM's strength reduction, which on a CPU would double the compile time to find the row pointers
 //! and displacements that addresses already have. Freezing a counter hides it from that pass.
 
-use super::Emitter;
 use super::builder::Carried;
+use super::emitter::{Counter, Emitter, Multiple};
 use super::value::Value;
 
 /// Each multiple takes a register for the whole loop.
@@ -12,50 +12,44 @@ const MOST_MULTIPLES: usize = 3;
 /// Keeps every multiple far from overflow.
 const GREATEST_STEP: i64 = 1 << 24;
 
-pub struct Counter {
-    pub index: Value,
-    /// The id of its symbol.
-    pub variable: u64,
-    /// Each step, and the register that counts by it. Absent where counting them does not pay.
-    multiples: Option<Vec<(i64, Value)>>,
-}
-
-impl Counter {
-    pub fn new(index: Value, variable: u64, with_multiples: bool) -> Self {
-        Self { index, variable, multiples: with_multiples.then(Vec::new) }
-    }
-}
-
 impl Emitter<'_> {
     /// `a * b`, if that is a multiple of the innermost loop's counter.
     pub(super) fn counted_multiple(&mut self, a: &Value, b: &Value) -> Option<Value> {
         let counter = self.counters.last_mut().filter(|counter| counter.index == *a)?;
-        let (step, multiples) =
-            (b.as_int().filter(|step| (2..=GREATEST_STEP).contains(step))?, counter.multiples.as_mut()?);
-        if multiples.len() < MOST_MULTIPLES && multiples.iter().all(|multiple| multiple.0 != step) {
-            multiples.push((step, self.code.register_beside(a)));
+        let step = b.as_int().filter(|step| (2..=GREATEST_STEP).contains(step))?;
+        let multiples = counter.multiples.as_mut()?;
+        if multiples.len() < MOST_MULTIPLES && multiples.iter().all(|multiple| multiple.step != step) {
+            multiples.push(Multiple { step, register: self.code.register_beside(a) });
         }
-        multiples.iter().find(|multiple| multiple.0 == step).map(|multiple| multiple.1.clone())
+        multiples.iter().find(|multiple| multiple.step == step).map(|multiple| multiple.register.clone())
     }
 
     /// Closes a loop in which `counter` goes from `begin` up to `end`.
     pub(super) fn count_and_close(&mut self, counter: Counter, begin: &Value, end: &Value, mut carried: Vec<Carried>) {
-        let mut again = None;
+        let mut multiples = counter.multiples.unwrap_or_default();
+        multiples.push(Multiple { step: 1, register: counter.index });
         // The test is on a multiple if there is one, so that the plain counter can die.
-        for (step, phi) in counter.multiples.into_iter().flatten().chain([(1, counter.index)]) {
-            let mut scaled = |limit: &Value| match limit.as_int() {
-                _ if step == 1 => limit.clone(),
-                Some(known) => Value::int(limit.ty, i128::from(known) * i128::from(step)),
-                None => self.code.with_int("mul", limit, step),
-            };
-            let (first, past) = (scaled(begin), again.is_none().then(|| scaled(end)));
+        let mut again = None;
+        for Multiple { step, register: phi } in multiples {
+            let first = self.scaled(begin, step);
+            let past = again.is_none().then(|| self.scaled(end, step));
             let mut next = self.code.here(phi.ty, format!("add nsw {phi}, {step}"));
             if !self.machine.is_gpu() {
                 next = self.code.here(phi.ty, format!("freeze {next}"));
             }
-            again = again.or(past.map(|past| self.code.compare("ne", &next, &past)));
+            if let Some(past) = past {
+                again = Some(self.code.compare("ne", &next, &past));
+            }
             carried.push(Carried { phi, first, next });
         }
         self.code.close_loop(&again.expect("there is a counter"), &carried);
+    }
+
+    fn scaled(&mut self, limit: &Value, step: i64) -> Value {
+        match limit.as_int() {
+            _ if step == 1 => limit.clone(),
+            Some(known) => Value::int(limit.ty, i128::from(known) * i128::from(step)),
+            None => self.code.with_int("mul", limit, step),
+        }
     }
 }

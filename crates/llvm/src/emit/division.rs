@@ -1,40 +1,41 @@
 //! Euclidean division and remainder, without a divide instruction for each lane.
 
+use kallitype_arith::Range;
 use kallitype_ir::{Expr, Op};
 
 use super::Emitter;
-use super::range::uniform_int;
 use super::value::Value;
 use crate::machine::Family;
 
 impl Emitter<'_> {
     pub(super) fn divide(&mut self, op: &Op, dividend: &Expr, divisor: &Expr) -> Value {
         let a = self.expr(dividend);
-        if let Some(constant) = uniform_int(divisor).filter(|&constant| constant > 0 && constant.count_ones() == 1) {
+        if let Some(constant) = divisor.as_uniform_int().filter(|&constant| constant > 0 && constant.count_ones() == 1)
+        {
             let shift = if dividend.ty().is_signed() { "ashr" } else { "lshr" };
             return match op {
                 Op::Div => self.code.with_int(shift, &a, constant.ilog2()),
                 _ => self.code.with_int("and", &a, constant - 1),
             };
         }
-        let (low, high) = self.ranges.of(divisor);
-        let b = match uniform_int(divisor) {
+        let Range { low, high } = self.ranges.of(divisor);
+        let b = match divisor.as_uniform_int() {
             Some(0) => return Value::zero(a.ty),
             Some(constant) => Value::int(a.ty.element(), constant),
             None => self.uniform_or_vector(divisor),
         };
-        let mut size = match uniform_int(divisor) {
+        let mut size = match divisor.as_uniform_int() {
             Some(constant) => Value::int(b.ty, constant.abs()),
             None if low < 0 => self.code.overloaded("abs", &[&b, &Value::int(b.ty.ints(1).element(), 0)]),
             None => b.clone(),
         };
-        if uniform_int(divisor).is_none() {
+        if divisor.as_uniform_int().is_none() {
             // Also where the divisor is known not to be zero, because this may run ahead of the code that needs it.
             size = self.code.overloaded("umax", &[&size, &Value::int(size.ty, 1)]);
         }
 
         // Flooring division of a negative `a` is `!(!a / size)`.
-        let mut result = if self.ranges.of(dividend).0 < 0 {
+        let mut result = if self.ranges.of(dividend).low < 0 {
             let sign = self.code.with_int("ashr", &a, a.ty.bits - 1);
             let folded = self.code.binary("xor", &a, &sign);
             let quotient = self.divide_unsigned(&folded, &size, true);
@@ -68,7 +69,8 @@ impl Emitter<'_> {
 
     /// `b` is not zero, and may be a scalar where `a` is a vector. If `top_bit_clear`, that is so in `a`.
     fn divide_unsigned(&mut self, a: &Value, b: &Value, top_bit_clear: bool) -> Value {
-        let (bits, lanes) = (a.ty.bits, a.ty.lanes);
+        let bits = a.ty.bits;
+        let lanes = a.ty.lanes;
         let in_vectors = lanes > 1 && bits <= 32 && !self.machine.is_gpu();
         if b.is_constant() && b.ty.lanes == 1 {
             // LLVM multiplies by a reciprocal, in fewer steps when it can see the spare bit.
@@ -93,9 +95,11 @@ impl Emitter<'_> {
 
     /// Multiplies by a reciprocal that is worked out once, outside the loops (Granlund and Montgomery's method).
     fn divide_by_uniform(&mut self, a: &Value, b: &Value) -> Value {
-        let (bits, lanes) = (a.ty.bits, a.ty.lanes);
+        let bits = a.ty.bits;
+        let lanes = a.ty.lanes;
         if bits == 8 {
-            let (a, b) = (self.code.resize(a, 16, false), self.code.resize(b, 16, false));
+            let a = self.code.resize(a, 16, false);
+            let b = self.code.resize(b, 16, false);
             let quotient = self.divide_by_uniform(&a, &b);
             return self.code.resize(&quotient, 8, false);
         }

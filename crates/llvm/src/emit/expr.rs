@@ -3,20 +3,10 @@
 use kallitype_ir::{Code, Combiner, Expr, Op, Traits, Type, deep, error};
 
 use super::Emitter;
-use super::narrow::Narrower;
+use super::instructions::Pick;
 use super::value::{Kind, Ty, Value, global, list};
 
 impl Emitter<'_> {
-    /// An expression of a statement.
-    pub(super) fn root(&mut self, expr: &Expr) -> Value {
-        if self.machine.is_gpu() {
-            return self.expr(expr);
-        }
-        let (ranges, memory) = (&mut self.ranges, &mut self.narrowed);
-        let narrowed = Narrower { ranges, memory, register_bits: self.machine.int_bits }.rewrite(expr);
-        self.expr(&narrowed)
-    }
-
     pub(super) fn expr(&mut self, expr: &Expr) -> Value {
         match expr.op() {
             Op::Const(bits) => {
@@ -39,10 +29,6 @@ impl Emitter<'_> {
             self.emitted.push(expr.clone());
         }
         value
-    }
-
-    pub(super) fn is_emitted(&self, expr: &Expr) -> bool {
-        self.reads.contains_key(expr) || self.values.contains_key(expr)
     }
 
     /// The value of `expr`, as a scalar if it is the same in every lane.
@@ -91,11 +77,14 @@ impl Emitter<'_> {
             (Op::Reduce(combiner), [vector]) => self.reduce(*combiner, vector),
             (Op::InThread, [value, thread]) if self.machine.is_gpu() => self.in_thread(value, thread),
             (Op::Select, [condition, a, b]) => {
-                let (condition, a, b) = (self.uniform_or_vector(condition), self.expr(a), self.expr(b));
+                let condition = self.uniform_or_vector(condition);
+                let a = self.expr(a);
+                let b = self.expr(b);
                 self.code.select(&condition, &a, &b)
             }
             (Op::Reinterpret, [operand]) => {
-                let (value, to) = (self.as_lanes(operand), Self::lane_ty(ty));
+                let value = self.as_lanes(operand);
+                let to = Self::lane_ty(ty);
                 let value = if operand.ty().code == Code::Handle { self.address_bits(&value) } else { value };
                 let value =
                     self.code.convert("bitcast", &value, if ty.code == Code::Handle { to.ints(64) } else { to });
@@ -123,9 +112,8 @@ impl Emitter<'_> {
     }
 
     fn shuffle(&mut self, lanes: &[u32], args: &[Expr]) -> Value {
-        let places = |(index, arg): (usize, &Expr)| (0..u32::from(arg.ty().lanes)).map(move |lane| (index, lane));
-        let places: Vec<_> = args.iter().enumerate().flat_map(places).collect();
         let sources: Vec<_> = args.iter().map(|arg| self.as_lanes(arg)).collect();
+        let places = Pick::all(&sources);
         self.code.shuffle(&sources, &lanes.iter().map(|&lane| places[lane as usize]).collect::<Vec<_>>())
     }
 
@@ -150,10 +138,14 @@ impl Emitter<'_> {
             let picks = (start..start + lanes).map(u32::from).collect();
             Expr::new(ty.with_lanes(lanes), Op::Shuffle(picks), [whole.clone()])
         };
-        let (mut rest, mut odd_lanes) = (vector.clone(), Vec::new());
+        let mut rest = vector.clone();
+        let mut odd_lanes = Vec::new();
         while rest.ty().is_vector() {
-            let (lanes, half) = (rest.ty().lanes, rest.ty().lanes / 2);
-            odd_lanes.extend((lanes % 2 == 1).then(|| part(&rest, lanes - 1, 1)));
+            let lanes = rest.ty().lanes;
+            let half = rest.ty().lanes / 2;
+            if lanes % 2 == 1 {
+                odd_lanes.push(part(&rest, lanes - 1, 1));
+            }
             rest = Expr::binary(combiner.op(), &part(&rest, 0, half), &part(&rest, half, half));
         }
         self.expr(&odd_lanes.iter().fold(rest, |total, lane| Expr::binary(combiner.op(), &total, lane)))

@@ -36,7 +36,8 @@ impl Emitter<'_> {
             }
             (op @ (Op::Min | Op::Max), [a, b]) => {
                 let is_number = self.machine.is_gpu() && !exact && !self.ranges.of_float(b).may_be_nan;
-                let (a, b) = (self.expr(a), self.expr(b));
+                let a = self.expr(a);
+                let b = self.expr(b);
                 if is_number {
                     return self.code.overloaded(if *op == Op::Min { "minnum" } else { "maxnum" }, &[&a, &b]);
                 }
@@ -48,7 +49,8 @@ impl Emitter<'_> {
                 self.code.overloaded(if *op == Op::Minimum { "minimum" } else { "maximum" }, &operands)
             }
             (op @ (Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Eq | Op::Ne | Op::Lt | Op::Le), [a, b]) => {
-                let (a, b) = (self.expr(a), self.expr(b));
+                let a = self.expr(a);
+                let b = self.expr(b);
                 match op {
                     Op::Add => self.code.binary(&format!("fadd{flags}"), &a, &b),
                     Op::Sub => self.code.binary(&format!("fsub{flags}"), &a, &b),
@@ -70,8 +72,7 @@ impl Emitter<'_> {
     /// Variables that stand for the values of `args`.
     fn operands(&mut self, args: &[Expr]) -> Vec<Expr> {
         let stand_in = |arg: &Expr| {
-            let scalar = if *arg.op() == Op::Broadcast { &arg.args()[0] } else { arg };
-            if scalar.is_const() {
+            if arg.unbroadcast().is_const() {
                 return arg.clone();
             }
             let value = self.expr(arg);
@@ -123,7 +124,8 @@ impl Emitter<'_> {
             vec![this.code.select(&needed, &rare, &usual)]
         });
 
-        let (any, quick) = (self.code.reduce("or", &needed), self.code.empty_arm(vec![usual]));
+        let any = self.code.reduce("or", &needed);
+        let quick = self.code.empty_arm(vec![usual]);
         self.code.branch(&any, RARELY, slow, quick).remove(0)
     }
 }

@@ -1,15 +1,19 @@
 //! Functions for the host: the entry point, parallel tasks, and their calls into the context.
 
-use std::fmt::Write;
-
 use kallitype_ir::{Allocation, Code, Dimension, Expr, Loop, Module, Op, Request, Result, Stmt, Symbol, Type};
 use rustc_hash::FxHashMap;
 
+use super::frame::{Closure, Frame, Slots};
 use super::value::{Kind, Ty, Value, list};
 use super::{Emitter, Function};
 use crate::machine::Machine;
 
 pub const ENTRY_NAME: &str = "kallitype_entry";
+
+/// Requests share their slots, so there are enough for most from the start.
+const FEWEST_REQUEST_SLOTS: usize = 16;
+/// How much of the name of a loop goes into that of its task.
+const MOST_LETTERS: usize = 40;
 
 /// The fields of the context, in order.
 #[derive(Clone, Copy)]
@@ -23,25 +27,6 @@ pub enum Field {
     SeenTicks,
 }
 
-/// What a host function has besides its statements.
-pub struct Frame {
-    /// The name of the entry point.
-    entry: String,
-    context: Value,
-    /// The entry point's slots, or a task's closure.
-    inputs: Value,
-    /// Where in `inputs` each symbol is, in bytes.
-    offsets: FxHashMap<Symbol, u64>,
-    /// In a task, the variables that it has turned out to need, and the bytes that they fill.
-    closure: Option<(Vec<Expr>, u64)>,
-    /// For each buffer whose size is known, whether all its offsets fit in 32 bits.
-    is_small: FxHashMap<Symbol, Expr>,
-    /// All tasks of the module so far.
-    tasks: Vec<Function>,
-    /// Room for the slots of any request so far, and how many fit.
-    request_slots: Option<(Value, usize)>,
-}
-
 struct Task {
     function: Value,
     /// On the stack, until the caller ends its life.
@@ -51,8 +36,10 @@ struct Task {
 /// The entry point, then the tasks. Unless it has the usual `name`, only the units that it is linked with see it.
 pub fn host(module: &Module, name: &str, machine: &Machine) -> Result<Vec<Function>> {
     let mut emitter = Emitter::new(machine);
-    let (context, inputs) = (emitter.code.register(Ty::PTR), emitter.code.register(Ty::PTR));
-    let (visibility, status) = (if name == ENTRY_NAME { "" } else { "hidden " }, machine.extension(32, true));
+    let context = emitter.code.register(Ty::PTR);
+    let inputs = emitter.code.register(Ty::PTR);
+    let visibility = if name == ENTRY_NAME { "" } else { "hidden " };
+    let status = machine.extension(32, true);
     let signature = format!("{visibility}{status}i32 @{name}({context}, {inputs}) #0");
     let offsets = module.slots().into_iter().zip((0..).step_by(8)).map(|((symbol, _), at)| (symbol, at)).collect();
     let is_small =
@@ -97,6 +84,7 @@ impl Emitter<'_> {
             frame.is_small.insert(buffer.clone(), is_small);
         }
     }
+
     fn frame(&mut self) -> &mut Frame {
         self.host.as_mut().expect("only host code has a frame")
     }
@@ -108,16 +96,17 @@ impl Emitter<'_> {
         let Some(frame) = &mut self.host else { return self.unexpected(held, format_args!("the unbound {symbol:?}")) };
         let offset = match (frame.offsets.get(symbol), &mut frame.closure) {
             (Some(&offset), _) => offset,
-            (None, Some((variables, size))) => {
-                let offset = *size;
-                *size += u64::from(stored.bits / 8 * stored.lanes).next_multiple_of(8);
-                variables.push(Expr::var(ty, symbol));
+            (None, Some(closure)) => {
+                let offset = closure.bytes;
+                closure.bytes += u64::from(stored.bits / 8 * stored.lanes).next_multiple_of(8);
+                closure.variables.push(Expr::var(ty, symbol));
                 frame.offsets.insert(symbol.clone(), offset);
                 offset
             }
             (None, None) => return self.unexpected(held, format_args!("the unbound {symbol:?}")),
         };
-        let (inputs, is_slot) = (frame.inputs.clone(), frame.closure.is_none());
+        let inputs = frame.inputs.clone();
+        let is_slot = frame.closure.is_none();
         let address = self.code.offset(Ty::I8, &inputs, &Value::int(Ty::I64, offset));
         let address = if is_slot { self.low_end(&address, stored) } else { address };
         let align = if is_slot { (stored.bits / 8).min(self.machine.pointer_bits / 8) } else { 8 };
@@ -167,7 +156,8 @@ impl Emitter<'_> {
     }
 
     pub(super) fn parallel_loop(&mut self, parallel: &Loop) {
-        let (begin, end) = (self.expr(&parallel.begin), self.expr(&parallel.end));
+        let begin = self.expr(&parallel.begin);
+        let end = self.expr(&parallel.end);
         let Task { function, closure } = self.task(&parallel.var, &parallel.body);
         self.call_checked(Field::ParallelFor, &[&function, &begin, &end, &closure]);
         self.end_stack_space(&closure);
@@ -187,7 +177,8 @@ impl Emitter<'_> {
         let mut task = Emitter::new(self.machine);
         let [context, index, inputs] = [Ty::PTR, Ty::I64, Ty::PTR].map(|ty| task.code.register(ty));
         let parameters = list([&context, &index, &inputs]);
-        let (closure, tasks) = (Some((Vec::new(), 0)), std::mem::take(&mut self.frame().tasks));
+        let closure = Some(Closure::default());
+        let tasks = std::mem::take(&mut self.frame().tasks);
         let is_small = std::mem::take(&mut self.frame().is_small);
         task.host = Some(Frame {
             entry: self.frame().entry.clone(),
@@ -206,19 +197,19 @@ impl Emitter<'_> {
         let Frame { offsets, closure, is_small, mut tasks, .. } = task.host.take().expect("set above");
         self.frame().is_small = is_small;
         let mut name = format!("@{}_task{}_", self.frame().entry, tasks.len());
-        for letter in var.name().chars().take(40) {
-            let _ = name.write_char(if letter.is_ascii_alphanumeric() { letter } else { '_' });
+        for letter in var.name().chars().take(MOST_LETTERS) {
+            name.push(if letter.is_ascii_alphanumeric() { letter } else { '_' });
         }
         self.code.declarations.insert(format!("declare hidden i32 {name}(ptr, i64, ptr)"));
         let status = self.machine.extension(32, true);
         match task.finish(name.clone(), &format!("hidden {status}i32 {name}({parameters}) #0")) {
             Ok(function) => tasks.push(function),
-            Err(error) => drop(self.fail(Ty::VOID, error)),
+            Err(error) => self.report(error),
         }
         self.frame().tasks = tasks;
 
-        let (variables, size) = closure.expect("set above");
-        let closure = self.start_stack_space(size, 8);
+        let Closure { variables, bytes } = closure.expect("set above");
+        let closure = self.start_stack_space(bytes, 8);
         for variable in &variables {
             let value = self.expr(variable);
             let value = self.code.convert("zext", &value, in_bytes(value.ty));
@@ -230,16 +221,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn request(&mut self, request: &Request) {
-        let needed = request.args.len().max(request.results.len());
-        let slots = match self.frame().request_slots.clone() {
-            Some((slots, room)) if room >= needed => slots,
-            _ => {
-                let room = needed.next_power_of_two().max(16);
-                let slots = self.code.alloca(8 * room as u64, 8);
-                self.frame().request_slots = Some((slots.clone(), room));
-                slots
-            }
-        };
+        let slots = self.request_slots(request.args.len().max(request.results.len()));
         for (index, arg) in (0..).zip(&request.args) {
             let mut value = self.expr(arg);
             if arg.ty().code == Code::Handle {
@@ -263,10 +245,22 @@ impl Emitter<'_> {
         }
     }
 
+    /// The address of at least `needed` slots.
+    fn request_slots(&mut self, needed: usize) -> Value {
+        if let Some(slots) = self.frame().request_slots.clone().filter(|slots| slots.count >= needed) {
+            return slots.address;
+        }
+        let count = needed.next_power_of_two().max(FEWEST_REQUEST_SLOTS);
+        let address = self.code.alloca(8 * count as u64, 8);
+        self.frame().request_slots = Some(Slots { address: address.clone(), count });
+        address
+    }
+
     pub(super) fn allocate_on_heap(&mut self, allocation: &Allocation) -> Value {
         // The size saturates after each factor, so no product overflows 128 bits.
         let mut bytes = Value::new(Ty::int(128), allocation.ty.bytes().to_string());
-        let (mut any_bits, limit) = (Value::zero(Ty::I64), Value::new(bytes.ty, u64::MAX.to_string()));
+        let mut any_bits = Value::zero(Ty::I64);
+        let limit = Value::new(bytes.ty, u64::MAX.to_string());
         let mut most = allocation.ty.bytes() as u128;
         for extent in &allocation.extents {
             let value = self.expr(extent);

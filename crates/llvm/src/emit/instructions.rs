@@ -4,7 +4,22 @@ use super::builder::Builder;
 use super::value::{Kind, Ty, Value, list};
 
 /// A lane of one of several vectors.
-pub type Pick = (usize, u32);
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Pick {
+    pub source: usize,
+    pub lane: u32,
+}
+
+impl Pick {
+    /// Every lane of the sources, laid end to end.
+    pub fn all(sources: &[Value]) -> Vec<Self> {
+        let mut picks = Vec::new();
+        for (source, value) in sources.iter().enumerate() {
+            picks.extend((0..value.ty.lanes).map(|lane| Self { source, lane }));
+        }
+        picks
+    }
+}
 
 impl Builder {
     /// `operation` may carry flags, as in `add nsw`.
@@ -89,11 +104,12 @@ impl Builder {
         if lanes == 1 {
             return first;
         }
-        let start = self.insert(&Value::poison(first.ty.with_lanes(lanes)), &first, 0);
-        (1..lanes).fold(start, |vector, index| {
+        let mut vector = self.insert(&Value::poison(first.ty.with_lanes(lanes)), &first, 0);
+        for index in 1..lanes {
             let scalar = lane(self, index);
-            self.insert(&vector, &scalar, index)
-        })
+            vector = self.insert(&vector, &scalar, index);
+        }
+        vector
     }
 
     /// Applies `scalar` to each lane of `args`.
@@ -130,24 +146,23 @@ impl Builder {
         if let [only] = parts {
             return only.clone();
         }
-        let lanes = |(index, part): (usize, &Value)| (0..part.ty.lanes).map(move |lane| (index, lane));
-        self.shuffle(parts, &parts.iter().enumerate().flat_map(lanes).collect::<Vec<_>>())
+        self.shuffle(parts, &Pick::all(parts))
     }
 
     /// Picks lanes of `sources`, which may be scalars or vectors of any lengths.
     pub fn shuffle(&mut self, sources: &[Value], picks: &[Pick]) -> Value {
-        let mut used: Vec<_> = picks.iter().map(|&(source, _)| source).collect();
+        let mut used: Vec<_> = picks.iter().map(|pick| pick.source).collect();
         used.sort_unstable();
         used.dedup();
         if picks.len() == 1 || used.iter().all(|&source| sources[source].ty.lanes == 1) {
             return self.by_lane(picks.len() as u32, |builder, index| {
-                let (source, lane) = picks[index as usize];
+                let Pick { source, lane } = picks[index as usize];
                 builder.lane(&sources[source], lane)
             });
         }
         if let [only] = used[..] {
             let source = &sources[only];
-            return self.shuffle_two(source, &Value::poison(source.ty), picks.iter().map(|&(_, lane)| Some(lane)));
+            return self.shuffle_two(source, &Value::poison(source.ty), picks.iter().map(|pick| Some(pick.lane)));
         }
         // One shuffle of two concatenations is the form in which LLVM recognises an interleaving.
         let (left, right) = used.split_at(used.len().next_power_of_two() / 2);
@@ -162,7 +177,7 @@ impl Builder {
                 start += sources[source].ty.lanes;
             }
         }
-        self.shuffle_two(&a, &b, picks.iter().map(|&(source, lane)| Some(starts[source] + lane)))
+        self.shuffle_two(&a, &b, picks.iter().map(|pick| Some(starts[pick.source] + pick.lane)))
     }
 
     /// Applies `piece` to `lanes` lanes of `args` at a time, for an instruction of one fixed width.

@@ -8,6 +8,8 @@ use super::value::{Ty, Value};
 use super::{Emitter, Function};
 use crate::machine::Machine;
 
+/// In one block.
+const MOST_THREADS: u32 = 1024;
 const GLOBAL: Ty = Ty::pointer(1);
 const SHARED: Ty = Ty::pointer(3);
 
@@ -29,7 +31,9 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
         let access = if is_read_only { "readonly " } else { "" };
         parameters.push(format!("{GLOBAL} noalias {access}align {align} {}", address.name));
         emitter.bind(&buffer.symbol, address);
-        emitter.read_only.extend(is_read_only.then(|| buffer.symbol.clone()));
+        if is_read_only {
+            emitter.read_only.insert(buffer.symbol.clone());
+        }
     }
     for (symbol, ty) in &kernel.scalars {
         let held = emitter.ty(*ty);
@@ -38,6 +42,29 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
         let value = emitter.code.convert("trunc", &parameter, held);
         emitter.bind(symbol, value);
     }
+    bind_place_in_grid(&mut emitter, kernel, &mut parameters);
+    for shared in &kernel.shared {
+        emitter.code.declarations.insert("@shared = external addrspace(3) global [0 x i8], align 16".into());
+        let offset = emitter.expr(&shared.offset);
+        let address = emitter.code.offset(Ty::I8, &Value::new(SHARED, "@shared"), &offset);
+        emitter.bind(&shared.symbol, address);
+    }
+    emitter.block(&kernel.body);
+    emitter.code.effect(format_args!("ret void"));
+
+    // With a size known only at launch, the kernel must stay launchable with the most threads that a block can have.
+    let bounds = match kernel.threads {
+        [Some(x), Some(y), Some(z)] if (1..=MOST_THREADS).contains(&x.saturating_mul(y).saturating_mul(z)) => x * y * z,
+        _ => MOST_THREADS,
+    };
+    let name = format!("@{}", kernel_name(index));
+    let signature =
+        format!(r#"ptx_kernel void {name}({}) #0 convergent "nvvm.maxntid"="{bounds}""#, parameters.join(", "));
+    emitter.finish(name, &signature)
+}
+
+/// Binds the ids of the block and the thread, and adds a parameter for the first block of the launch along each axis.
+fn bind_place_in_grid(emitter: &mut Emitter<'_>, kernel: &Kernel, parameters: &mut Vec<String>) {
     for (axis, letter) in ["x", "y", "z"].into_iter().enumerate() {
         let first_block = emitter.code.register(Ty::I32);
         parameters.push(first_block.to_string());
@@ -50,30 +77,12 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
             Some(1) => Value::int(Ty::I32, 0),
             threads => {
                 let read = emitter.code.call(Ty::I32, &format!("@llvm.nvvm.read.ptx.sreg.tid.{letter}"), &[]);
-                let most = threads.unwrap_or(1024).max(1);
+                let most = threads.unwrap_or(MOST_THREADS).max(1);
                 emitter.code.pure(Ty::I32, format!("{read}, !range !{{i32 0, i32 {most}}}"))
             }
         };
         emitter.bind(&kernel.thread_ids[axis], thread);
     }
-    for shared in &kernel.shared {
-        emitter.code.declarations.insert("@shared = external addrspace(3) global [0 x i8], align 16".into());
-        let offset = emitter.expr(&shared.offset);
-        let address = emitter.code.offset(Ty::I8, &Value::new(SHARED, "@shared"), &offset);
-        emitter.bind(&shared.symbol, address);
-    }
-    emitter.block(&kernel.body);
-    emitter.code.effect(format_args!("ret void"));
-
-    // With a size known only at launch, the kernel must stay launchable with the most threads that a block can have.
-    let bounds = match kernel.threads {
-        [Some(x), Some(y), Some(z)] if (1..=1024).contains(&x.saturating_mul(y).saturating_mul(z)) => x * y * z,
-        _ => 1024,
-    };
-    let name = format!("@{}", kernel_name(index));
-    let signature =
-        format!(r#"ptx_kernel void {name}({}) #0 convergent "nvvm.maxntid"="{bounds}""#, parameters.join(", "));
-    emitter.finish(name, &signature)
 }
 
 /// Finds the buffers that a loop with a barrier loads from, other than in its inner loops.
@@ -88,14 +97,17 @@ fn note_fetches(body: &[Stmt], is_in_step: bool, fetched: &mut FxHashSet<Symbol>
             });
         }
         let is_in_step = if let Stmt::For(nest) = stmt { nest.body.contains(&Stmt::Barrier) } else { is_in_step };
-        stmt.bodies().for_each(|inner| deep(|| note_fetches(inner, is_in_step, fetched)));
+        for inner in stmt.bodies() {
+            deep(|| note_fetches(inner, is_in_step, fetched));
+        }
     }
 }
 
 impl Emitter<'_> {
     /// A warp shuffle, which moves 32 bits at a time and uses the low five bits of the thread's position.
     pub(super) fn in_thread(&mut self, value: &Expr, thread: &Expr) -> Value {
-        let (value, thread) = (self.expr(value), self.expr(thread));
+        let value = self.expr(value);
+        let thread = self.expr(thread);
         let bits = self.code.convert("bitcast", &value, Ty::int(value.ty.bits));
         let wide = self.code.resize(&bits, bits.ty.bits.max(32), false);
         let words = self.code.convert("bitcast", &wide, Ty::I32.with_lanes(wide.ty.bits / 32));

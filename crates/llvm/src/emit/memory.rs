@@ -1,10 +1,11 @@
 //! Addresses, loads and stores.
 
+use kallitype_arith::{LowBits, Range};
 use kallitype_ir::{Expr, Op, Store, StoreMode, Symbol, Traits, Type, error};
 
 use super::Emitter;
-use super::builder::{RARELY, Span, Writes};
-use super::counter::Counter;
+use super::builder::{Arm, RARELY, Span, Writes};
+use super::emitter::Counter;
 use super::host::in_bytes;
 use super::unit::alias_tag;
 use super::value::{Ty, Value};
@@ -18,29 +19,40 @@ struct Place<'a> {
     /// The type in memory.
     ty: Ty,
     base: Value,
-    /// The same, as an address and a constant number of elements.
-    origin: (Value, i64),
-    /// Each lane's distance from `base`, in elements, and whether that is signed. Consecutive if absent.
-    offsets: Option<(Value, bool)>,
+    /// The same, apart from a constant.
+    origin: Origin,
+    /// Absent if the lanes are consecutive.
+    offsets: Option<Offsets>,
     align: u32,
     /// Metadata for the instruction.
     tags: String,
 }
 
+/// An address, and a constant number of elements after it.
+struct Origin {
+    address: Value,
+    displacement: i64,
+}
+
+/// Each lane's distance from a base, in elements.
+struct Offsets {
+    lanes: Value,
+    is_signed: bool,
+}
+
 impl Place<'_> {
     /// Only for consecutive lanes.
     fn span(&self) -> Span {
-        let (origin, start) = self.origin.clone();
-        Span { origin, elements: start..start.saturating_add(self.ty.lanes.into()) }
+        let start = self.origin.displacement;
+        Span { origin: self.origin.address.clone(), elements: start..start.saturating_add(self.ty.lanes.into()) }
     }
 }
 
 /// The operand of a cast that keeps every integer's value.
 fn widened(expr: &Expr) -> Option<&Expr> {
     let (Op::Cast, [operand]) = expr.parts() else { return None };
-    let keeps = |(from, to): ((i128, i128), (i128, i128))| to.0 <= from.0 && from.1 <= to.1;
     let from = operand.ty();
-    (from.is_integer() && !from.is_bool() && keeps((from.range(), expr.ty().range()))).then_some(operand)
+    (from.is_integer() && !from.is_bool() && Range::of_type(from).fits(expr.ty())).then_some(operand)
 }
 
 /// Splits an offset into scalar terms and what remains, if that is a vector.
@@ -70,8 +82,9 @@ impl Emitter<'_> {
 
     /// Adds the terms that change least often first, and the constant last, so that loops share row pointers and
     /// instructions get displacements.
-    fn add_terms(&mut self, element: Ty, mut address: Value, terms: &[&Expr]) -> (Value, i64) {
-        let (mut constant, mut variables) = (0i64, Vec::new());
+    fn add_terms(&mut self, element: Ty, mut address: Value, terms: &[&Expr]) -> Origin {
+        let mut constant = 0i64;
+        let mut variables = Vec::new();
         for term in terms {
             let value = self.expr(term);
             let value = self.code.resize(&value, value.ty.bits.max(self.ty(Type::INDEX).bits), term.ty().is_signed());
@@ -80,17 +93,17 @@ impl Emitter<'_> {
                 None => variables.push((self.code.loop_depth(&value), value)),
             }
         }
-        variables.sort_by_key(|term| term.0);
+        variables.sort_by_key(|(loop_depth, _)| *loop_depth);
         for (_, value) in variables {
             address = self.code.offset(element, &address, &value);
         }
-        (address, constant)
+        Origin { address, displacement: constant }
     }
 
     fn place<'s>(&mut self, buffer: &'s Symbol, ty: Type, offset: &Expr, align: u16) -> Place<'s> {
         let stored = in_bytes(Self::lane_ty(ty));
         if ty.element() == Type::HANDLE && self.machine.pointer_bits == 32 {
-            self.fail(stored, error!(Target, "{buffer} holds handles, which needs a 64-bit target; use uint64"));
+            self.report(error!(Target, "{buffer} holds handles, which needs a 64-bit target; use uint64"));
         }
         let mut scalars = Vec::new();
         let offsets = match offset.parts() {
@@ -107,10 +120,10 @@ impl Emitter<'_> {
         };
         let base = self.address_of(buffer);
         let origin = self.add_terms(stored.element(), base, &scalars);
-        let base = self.code.offset(stored.element(), &origin.0, &Value::int(Ty::I64, origin.1));
+        let base = self.code.offset(stored.element(), &origin.address, &Value::int(Ty::I64, origin.displacement));
         let offsets = match offsets {
-            Some(offsets) => Some((self.expr(offsets), offsets.ty().is_signed())),
-            None => offset.ty().is_vector().then(|| (Value::zero(stored.ints(32)), true)),
+            Some(offsets) => Some(Offsets { lanes: self.expr(offsets), is_signed: offsets.ty().is_signed() }),
+            None => offset.ty().is_vector().then(|| Offsets { lanes: Value::zero(stored.ints(32)), is_signed: true }),
         };
         let align = if offsets.is_some() { 0 } else { u32::from(align) }.max(ty.bytes() as u32);
         let sets = self.alias_sets.len();
@@ -124,12 +137,12 @@ impl Emitter<'_> {
     /// One lane of an access, as an access of its own.
     fn lane_place<'s>(&mut self, place: &Place<'s>, lane: &Value) -> Place<'s> {
         let offset = match &place.offsets {
-            Some((offsets, signed)) => {
+            Some(Offsets { lanes: offsets, is_signed }) => {
                 let offset = match lane.as_int() {
                     Some(lane) => self.offset_lane(offsets, lane as u32),
                     None => self.code.pure(offsets.ty.element(), format!("extractelement {offsets}, {lane}")),
                 };
-                self.code.resize(&offset, 64, *signed)
+                self.code.resize(&offset, 64, *is_signed)
             }
             None => lane.clone(),
         };
@@ -137,7 +150,7 @@ impl Emitter<'_> {
         let base = self.code.offset(ty, &place.base, &offset);
         Place {
             ty,
-            origin: (base.clone(), 0),
+            origin: Origin { address: base.clone(), displacement: 0 },
             base,
             offsets: None,
             align: ty.bits / 8,
@@ -187,7 +200,8 @@ impl Emitter<'_> {
             return None;
         }
         let is_small = self.expr(&is_small);
-        let narrow = self.root(&offset.cast(Type::I32));
+        let narrow = LowBits::default().of(offset, Type::I32.with_lanes(ty.lanes));
+        let narrow = self.expr(&narrow.unwrap_or_else(|| offset.cast(Type::I32)));
         let narrow = self.operand(narrow, Type::I32.with_lanes(ty.lanes));
         let place = self.place(buffer, ty, &narrow, 0);
         if is_small.as_int() == Some(-1) {
@@ -228,9 +242,9 @@ impl Emitter<'_> {
         let (name, address) = match &place.offsets {
             _ if place.ty.lanes == 1 || self.machine.is_gpu() => return None,
             None if place.ty.bits >= self.machine.narrowest_masked_lane => (dense, place.base.clone()),
-            Some((offsets, signed)) if self.gathers_at_once(place) => {
-                let bits = if *signed || offsets.ty.bits < 32 { offsets.ty.bits.max(32) } else { 64 };
-                let offsets = self.code.resize(offsets, bits, *signed);
+            Some(Offsets { lanes: offsets, is_signed }) if self.gathers_at_once(place) => {
+                let bits = if *is_signed || offsets.ty.bits < 32 { offsets.ty.bits.max(32) } else { 64 };
+                let offsets = self.code.resize(offsets, bits, *is_signed);
                 (scattered, self.code.offset(place.ty.element(), &place.base, &offsets))
             }
             _ => return None,
@@ -239,7 +253,8 @@ impl Emitter<'_> {
     }
 
     fn load_masked(&mut self, place: &Place<'_>, mask: &Value) -> Value {
-        let (ty, zero) = (place.ty, Value::zero(place.ty));
+        let ty = place.ty;
+        let zero = Value::zero(place.ty);
         if let Some((function, address)) = self.masked_intrinsic(place, "load", "gather") {
             let call = self.code.call(ty, &function, &[&address, &Value::int(Ty::I32, place.align), mask, &zero]);
             return self.code.read(ty, place.buffer, None, &call, &call);
@@ -258,8 +273,8 @@ impl Emitter<'_> {
         let ty = place.ty;
         if self.machine.is_gpu() {
             let load_lane = |lane| {
-                let (active, lane) = (self.code.lane(mask, lane), Value::int(Ty::I32, lane));
-                let lane = self.lane_place(place, &lane);
+                let active = self.code.lane(mask, lane);
+                let lane = self.lane_place(place, &Value::int(Ty::I32, lane));
                 self.load_masked(&lane, &active)
             };
             let lanes: Vec<_> = (0..ty.lanes).map(load_lane).collect();
@@ -276,10 +291,10 @@ impl Emitter<'_> {
     }
 
     /// One side of a branch that emits no expression, and so leaves what is known of them alone.
-    fn quiet_arm(&mut self, emit: impl FnOnce(&mut Self) -> Vec<Value>) -> super::builder::Arm {
+    fn quiet_arm(&mut self, emit: impl FnOnce(&mut Self) -> Vec<Value>) -> Arm {
         self.code.open();
         let values = emit(self);
-        (self.code.close(), values)
+        Arm { scope: self.code.close(), values }
     }
 
     /// A copy of `value` on the stack.
@@ -306,7 +321,8 @@ impl Emitter<'_> {
         let flag = self.code.here(Ty::I8, format!("load i8, {flag}"));
         let active = self.code.compare_int("ne", &flag, 0);
         let work = self.quiet_arm(|this| {
-            let (lane_place, slot) = (this.lane_place(place, &lane), this.code.offset(place.ty.element(), copy, &lane));
+            let lane_place = this.lane_place(place, &lane);
+            let slot = this.code.offset(place.ty.element(), copy, &lane);
             transfer(this, &lane_place, &slot);
             Vec::new()
         });
@@ -323,10 +339,10 @@ impl Emitter<'_> {
 
     pub(super) fn store(&mut self, store: &Store) {
         let Store { buffer, index, value: expr, mask, align, mode } = store;
-        let [offset] = &index[..] else { return drop(self.unexpected(Ty::VOID, "a store with coordinates")) };
-        let value = self.root(expr);
+        let [offset] = &index[..] else { return self.report_unexpected("a store with coordinates") };
+        let value = self.expr(expr);
         let value = self.fit(&value, Self::lane_ty(expr.ty()));
-        let mask = mask.as_ref().map(|mask| self.root(mask));
+        let mask = mask.as_ref().map(|mask| self.expr(mask));
         if let Some(tile) = self.tiles.position(buffer) {
             self.store_to_tile(tile, offset, &value, mask.as_ref());
         } else {
@@ -344,7 +360,7 @@ impl Emitter<'_> {
                     self.code.branch(&mask.unwrap_or(Value::int(Ty::BOOL, 1)), "", update, skip);
                     self.code.wrote(buffer);
                 }
-                _ => drop(self.unexpected(Ty::VOID, format_args!("a store of mode {mode:?}"))),
+                _ => self.report_unexpected(format_args!("a store of mode {mode:?}")),
             }
         }
         if self.read_buffers.contains(buffer) {
@@ -365,7 +381,8 @@ impl Emitter<'_> {
             return self.code.write(buffer, place.span(), &format!("{ty} {}", base.name), value, instruction);
         }
         for lane in 0..ty.lanes {
-            let (scalar, lane) = (self.code.lane(value, lane), self.lane_place(place, &Value::int(Ty::I32, lane)));
+            let scalar = self.code.lane(value, lane);
+            let lane = self.lane_place(place, &Value::int(Ty::I32, lane));
             self.store_whole(&lane, &scalar);
         }
     }
@@ -393,7 +410,8 @@ impl Emitter<'_> {
     fn store_some(&mut self, place: &Place<'_>, value: &Value, mask: &Value) {
         if self.machine.is_gpu() {
             for lane in 0..place.ty.lanes {
-                let (scalar, active) = (self.code.lane(value, lane), self.code.lane(mask, lane));
+                let scalar = self.code.lane(value, lane);
+                let active = self.code.lane(mask, lane);
                 let lane = self.lane_place(place, &Value::int(Ty::I32, lane));
                 self.store_masked(&lane, &scalar, &active);
             }

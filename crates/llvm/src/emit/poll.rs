@@ -1,6 +1,6 @@
 //! Lets a long serial loop be interrupted, in code that is compiled just in time.
 //!
-//! An outer loop begins each turn by comparing two numbers in the context, and calls back a few times a second, when
+//! An outer loop begins each iteration by comparing two numbers in the context, and calls back a few times a second, when
 //! they differ. Inner loops are left as they are: even a call that is never made takes registers from them.
 
 use kallitype_ir::{Loop, Stmt, deep};
@@ -10,14 +10,14 @@ use super::builder::RARELY;
 use super::host::Field;
 use super::value::{Ty, Value};
 
-/// The turns that a loop of unknown length is taken to have.
-pub const USUAL_TURNS: u64 = 1024;
+/// The iterations that a loop of unknown length is taken to have.
+pub const USUAL_ITERATIONS: u64 = 1024;
 
 impl Emitter<'_> {
     /// Whether a loop with this body is to poll: the outermost one around a row's work, and any around an image's.
     pub(super) fn should_poll(&self, body: &[Stmt]) -> bool {
-        let least = if self.polling_loops == 0 { USUAL_TURNS } else { USUAL_TURNS * USUAL_TURNS };
-        self.is_interruptible() && self.tiles.values().is_empty() && turns(body) >= least
+        let least = if self.polling_loops == 0 { USUAL_ITERATIONS } else { USUAL_ITERATIONS * USUAL_ITERATIONS };
+        self.is_interruptible() && self.tiles.values().is_empty() && iterations(body) >= least
     }
 
     pub(super) fn poll(&mut self) {
@@ -37,15 +37,15 @@ impl Emitter<'_> {
     }
 }
 
-/// About how many turns all the loops of `body` take.
-pub fn turns(body: &[Stmt]) -> u64 {
+/// About how many iterations all the loops of `body` take.
+pub fn iterations(body: &[Stmt]) -> u64 {
     let mut total = 0u64;
     for stmt in body {
-        let inner = stmt.bodies().map(|inner| deep(|| turns(inner))).max().unwrap_or(0);
+        let inner = stmt.bodies().map(|inner| deep(|| iterations(inner))).max().unwrap_or(0);
         total = total.saturating_add(match stmt {
             Stmt::For(Loop { begin, end, .. }) => {
                 let known = end.as_i64().zip(begin.as_i64()).map(|(end, begin)| end.abs_diff(begin));
-                known.unwrap_or(USUAL_TURNS).saturating_mul(inner.max(1))
+                known.unwrap_or(USUAL_ITERATIONS).saturating_mul(inner.max(1))
             }
             _ => inner,
         });

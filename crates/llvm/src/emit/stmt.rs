@@ -1,12 +1,12 @@
 //! Statements and control flow.
 
-use kallitype_ir::{Allocation, Expr, Loop, LoopKind, Memory, Stmt, Symbol, deep, interrupt};
+use kallitype_ir::{Allocation, Expr, Loop, LoopKind, Memory, Stmt, Store, Symbol, deep, interrupt};
 use rustc_hash::FxHashSet;
 
 use super::Emitter;
 use super::builder::{Arm, Carried, RARELY, Writes};
-use super::counter::Counter;
-use super::poll::{USUAL_TURNS, turns};
+use super::emitter::Counter;
+use super::poll::{USUAL_ITERATIONS, iterations};
 use super::value::{Ty, Value};
 
 /// LLVM's register allocator takes time that is quadratic in the loops of a function.
@@ -23,7 +23,7 @@ impl Emitter<'_> {
                 let mut on_heap = FxHashSet::default();
                 for (index, stmt) in body.iter().enumerate() {
                     if let Err(error) = interrupt::check() {
-                        return drop(this.fail(Ty::VOID, error));
+                        return this.report(error);
                     }
                     this.stmt(stmt, &body[index + 1..], &mut on_heap);
                     this.code.end_statement();
@@ -36,7 +36,7 @@ impl Emitter<'_> {
         let is_host = self.host.is_some();
         match stmt {
             Stmt::Let(symbol, expr) => {
-                let value = self.root(expr);
+                let value = self.expr(expr);
                 self.bind(symbol, value);
             }
             Stmt::For(Loop { kind: LoopKind::Serial, var, .. }) if is_host && self.is_better_apart(stmt) => {
@@ -62,7 +62,7 @@ impl Emitter<'_> {
             Stmt::Request(request) if is_host => self.request(request),
             Stmt::Prefetch { buffer, ty, index } if index.len() == 1 => self.prefetch(buffer, *ty, &index[0]),
             Stmt::Barrier if !is_host => self.barrier(),
-            _ => drop(self.unexpected(Ty::VOID, format_args!("a statement that cannot be here:\n{stmt}"))),
+            _ => self.report_unexpected(format_args!("a statement that cannot be here:\n{stmt}")),
         }
     }
 
@@ -99,19 +99,21 @@ impl Emitter<'_> {
     pub(super) fn arm(&mut self, emit: impl FnOnce(&mut Self) -> Vec<Value>) -> Arm {
         self.code.open();
         let values = self.scoped(emit);
-        (self.code.close(), values)
+        Arm { scope: self.code.close(), values }
     }
 
     /// The same, for a side that writes no buffer, so that what is known of memory outlives it.
     pub(super) fn reading_arm(&mut self, emit: impl FnOnce(&mut Self) -> Vec<Value>) -> Arm {
-        let known = (std::mem::take(&mut self.reads), std::mem::take(&mut self.read_buffers));
+        let reads = std::mem::take(&mut self.reads);
+        let read_buffers = std::mem::take(&mut self.read_buffers);
         let arm = self.arm(emit);
-        (self.reads, self.read_buffers) = known;
+        self.reads = reads;
+        self.read_buffers = read_buffers;
         arm
     }
 
     fn if_else(&mut self, condition: &Expr, then: &[Stmt], otherwise: &[Stmt]) {
-        let condition = self.root(condition);
+        let condition = self.expr(condition);
         let before = self.tiles.values();
         let [yes, no] = [then, otherwise].map(|body| {
             self.tiles.set_values(&before);
@@ -129,12 +131,12 @@ impl Emitter<'_> {
     fn is_better_apart(&self, nest: &Stmt) -> bool {
         self.loop_count >= MANY_LOOPS
             && self.tiles.values().is_empty()
-            && turns(std::slice::from_ref(nest)) >= USUAL_TURNS
+            && iterations(std::slice::from_ref(nest)) >= USUAL_ITERATIONS
     }
 
     fn serial_loop(&mut self, serial: &Loop) {
-        self.loop_count += 1;
-        let (begin, end) = (self.root(&serial.begin), self.root(&serial.end));
+        let begin = self.expr(&serial.begin);
+        let end = self.expr(&serial.end);
         match (begin.as_int(), end.as_int()) {
             (Some(first), Some(past)) if first >= past => {}
             (Some(_), Some(_)) => self.nonempty_loop(serial, begin, &end),
@@ -153,7 +155,8 @@ impl Emitter<'_> {
 
     fn nonempty_loop(&mut self, serial: &Loop, begin: Value, end: &Value) {
         let writes = writes_of(&serial.body);
-        let (before, changes) = (self.tiles.values(), self.tiles.which(&writes.buffers));
+        let before = self.tiles.values();
+        let changes = self.tiles.which(&writes.buffers);
         self.forget_reads();
         self.code.open_loop(writes);
         let index = self.code.register(begin.ty);
@@ -189,8 +192,9 @@ impl Emitter<'_> {
 fn writes_of(body: &[Stmt]) -> Writes {
     let mut writes = Writes::default();
     Stmt::visit_all(body, &mut |stmt| match stmt {
-        Stmt::Store(store) => drop(writes.buffers.insert(store.buffer.clone())),
-        Stmt::Allocate(allocation) => drop(writes.buffers.insert(allocation.buffer.clone())),
+        Stmt::Store(Store { buffer, .. }) | Stmt::Allocate(Allocation { buffer, .. }) => {
+            writes.buffers.insert(buffer.clone());
+        }
         Stmt::Request(_) | Stmt::Barrier => writes.anything = true,
         _ => {}
     });

@@ -8,7 +8,6 @@ use std::cmp::Reverse;
 use kallitype_ir::{Expr, ExprSet, LoopKind, Op, Stmt, StoreMode, Symbol, Traits, deep};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Emitter;
 use super::instructions::Pick;
 use super::value::{Ty, Value};
 
@@ -29,10 +28,14 @@ struct Tile {
 /// How statements use one buffer.
 struct Uses<'a> {
     buffer: &'a Symbol,
-    /// The loop depth and the elements of each store.
-    stores: Vec<(usize, Vec<i64>)>,
+    stores: Vec<TileStore>,
     /// Expressions found harmless, outside and inside parallel tasks.
     seen: [ExprSet; 2],
+}
+
+struct TileStore {
+    loop_depth: usize,
+    elements: Vec<i64>,
 }
 
 /// The elements that an access touches, if they are constants.
@@ -53,16 +56,21 @@ impl Uses<'_> {
                 Stmt::Free(buffer) if buffer == self.buffer => break,
                 Stmt::Store(store) if store.buffer == *self.buffer => {
                     let offset = store.index.first().filter(|_| store.mode == StoreMode::Plain && !in_task)?;
-                    self.stores.push((depth, elements(offset, store.value.ty().lanes)?));
+                    self.stores
+                        .push(TileStore { loop_depth: depth, elements: elements(offset, store.value.ty().lanes)? });
                 }
                 _ => {}
             }
-            stmt.exprs().into_iter().try_for_each(|expr| self.scan_expr(expr, in_task))?;
+            for expr in stmt.exprs() {
+                self.scan_expr(expr, in_task)?;
+            }
             let (depth, in_task) = match stmt {
                 Stmt::For(inner) => (depth + 1, in_task || inner.kind == LoopKind::Parallel),
                 _ => (depth, in_task),
             };
-            stmt.bodies().try_for_each(|inner| deep(|| self.scan(inner, depth, in_task)))?;
+            for inner in stmt.bodies() {
+                deep(|| self.scan(inner, depth, in_task))?;
+            }
         }
         Some(())
     }
@@ -86,21 +94,25 @@ impl Tiles {
         if uses.scan(following, 0, false).is_none() {
             return false;
         }
-        uses.stores.sort_by_key(|(depth, elements)| Reverse((*depth, elements.len())));
+        uses.stores.sort_by_key(|store| Reverse((store.loop_depth, store.elements.len())));
         let mut tile = Tile { buffer: buffer.clone(), places: FxHashMap::default(), chunks: Vec::new() };
-        for (_, elements) in uses.stores {
+        for TileStore { elements, .. } in uses.stores {
             let mut width = 0;
             for element in elements {
                 tile.places.entry(element).or_insert_with(|| {
                     width += 1;
-                    (tile.chunks.len(), width - 1)
+                    Pick { source: tile.chunks.len(), lane: width - 1 }
                 });
             }
             // A lane that is read before it is written must still obey any clamp, which poison would not.
-            tile.chunks.extend((width > 0).then(|| Value::zero(element.with_lanes(width))));
+            if width > 0 {
+                tile.chunks.push(Value::zero(element.with_lanes(width)));
+            }
         }
         let fits = tile.chunks.len() <= MOST_CHUNKS;
-        self.0.extend(fits.then_some(tile));
+        if fits {
+            self.0.push(tile);
+        }
         fits
     }
 
@@ -119,7 +131,9 @@ impl Tiles {
     }
 
     pub fn set_values(&mut self, values: &[Value]) {
-        self.0.iter_mut().flat_map(|tile| &mut tile.chunks).zip(values).for_each(|(old, new)| *old = new.clone());
+        for (old, new) in self.0.iter_mut().flat_map(|tile| &mut tile.chunks).zip(values) {
+            *old = new.clone();
+        }
     }
 
     /// The positions in [`Self::values`] of the chunks of `buffers`.
@@ -128,49 +142,17 @@ impl Tiles {
         owners.enumerate().filter_map(|(index, chosen)| chosen.then_some(index)).collect()
     }
 
+    pub fn chunks(&self, tile: usize) -> &[Value] {
+        &self.0[tile].chunks
+    }
+
+    pub fn chunks_mut(&mut self, tile: usize) -> &mut [Value] {
+        &mut self.0[tile].chunks
+    }
+
     /// Where each lane of an access is, if it is ever stored.
-    fn places(&self, tile: usize, offset: &Expr, lanes: u32) -> Vec<Option<Pick>> {
+    pub fn places(&self, tile: usize, offset: &Expr, lanes: u32) -> Vec<Option<Pick>> {
         let elements = elements(offset, lanes as u16).expect("every offset into a tile is constant");
         elements.iter().map(|element| self.0[tile].places.get(element).copied()).collect()
-    }
-}
-
-impl Emitter<'_> {
-    pub(super) fn load_from_tile(&mut self, tile: usize, offset: &Expr, ty: Ty) -> Value {
-        let places = self.tiles.places(tile, offset, ty.lanes);
-        // Any lane will do for an element that is never stored.
-        let Some(stored) = places.iter().flatten().next() else { return Value::zero(ty) };
-        let picks: Vec<_> = places.iter().map(|place| place.unwrap_or(*stored)).collect();
-        self.code.shuffle(&self.tiles.0[tile].chunks, &picks)
-    }
-
-    pub(super) fn store_to_tile(&mut self, tile: usize, offset: &Expr, value: &Value, mask: Option<&Value>) {
-        let places: Vec<_> = self.tiles.places(tile, offset, value.ty.lanes).into_iter().flatten().collect();
-        let Some(mask) = mask else { return self.overwrite(tile, &places, value) };
-        if places.iter().collect::<FxHashSet<_>>().len() == places.len() {
-            let old = self.code.shuffle(&self.tiles.0[tile].chunks, &places);
-            let merged = self.code.select(mask, value, &old);
-            return self.overwrite(tile, &places, &merged);
-        }
-        for (lane, place) in (0..).zip(places) {
-            let old = self.code.shuffle(&self.tiles.0[tile].chunks, &[place]);
-            let (active, new) = (self.code.lane(mask, lane), self.code.lane(value, lane));
-            let merged = self.code.select(&active, &new, &old);
-            self.overwrite(tile, &[place], &merged);
-        }
-    }
-
-    fn overwrite(&mut self, tile: usize, places: &[Pick], value: &Value) {
-        let mut touched: Vec<_> = places.iter().map(|place| place.0).collect();
-        touched.sort_unstable();
-        touched.dedup();
-        for chunk in touched {
-            let old = self.tiles.0[tile].chunks[chunk].clone();
-            let mut picks: Vec<_> = (0..old.ty.lanes).map(|lane| (0, lane)).collect();
-            for (lane, place) in (0..).zip(places).filter(|(_, place)| place.0 == chunk) {
-                picks[place.1 as usize] = (1, lane);
-            }
-            self.tiles.0[tile].chunks[chunk] = self.code.shuffle(&[old, value.clone()], &picks);
-        }
     }
 }

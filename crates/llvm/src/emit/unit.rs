@@ -26,6 +26,13 @@ pub struct Unit {
     pub constant: Option<Constant>,
 }
 
+/// The functions that go into one unit.
+#[derive(Default)]
+struct Group {
+    functions: Vec<Function>,
+    bytes: usize,
+}
+
 /// The metadata for an access to the buffer numbered `set`.
 pub fn alias_tag(set: usize) -> String {
     format!(", !tbaa !{}", 2 * set + 2)
@@ -39,15 +46,22 @@ impl Unit {
     pub fn balanced(mut functions: Vec<Function>, most: usize, machine: &Machine) -> Vec<Self> {
         let size = |function: &Function| function.definition.len();
         let worthwhile = 1 + functions.iter().map(size).sum::<usize>() / TEXT_PER_UNIT;
-        let mut groups: Vec<_> = (0..most.min(worthwhile).min(functions.len())).map(|_| (0, Vec::new())).collect();
+        let mut groups = Vec::new();
+        groups.resize_with(most.min(worthwhile).min(functions.len()), Group::default);
         functions.sort_by_key(|function| Reverse(size(function)));
         for function in functions {
-            let lightest = groups.iter_mut().min_by_key(|group| group.0).expect("there is a group");
-            lightest.0 += size(&function);
-            lightest.1.push(function);
+            let lightest = groups.iter_mut().min_by_key(|group| group.bytes).expect("there is a group");
+            lightest.bytes += size(&function);
+            lightest.functions.push(function);
         }
-        groups.iter().map(|group| Self::new(&group.1, machine)).collect()
+        groups.iter().map(|group| Self::new(&group.functions, machine)).collect()
     }
+
+    /// Defines `constant` as zeros, for [`Constant::fill`] to replace.
+    pub fn of_constant(constant: &Constant) -> Self {
+        Self { text: constant.definition(), passes: None, constant: Some(constant.clone()) }
+    }
+
     pub fn new(functions: &[Function], machine: &Machine) -> Self {
         let mut text: String = functions.iter().map(|function| function.definition.as_str()).collect();
         let mut known: BTreeSet<_> = functions.iter().map(|function| function.name.as_str()).collect();
@@ -61,7 +75,8 @@ impl Unit {
         }
         let _ = writeln!(text, "attributes #0 = {{ nounwind {} }}\n!0 = !{{!\"buffers\"}}", machine.attributes());
         for set in 0..functions.iter().map(|function| function.alias_sets).max().unwrap_or(0) {
-            let (kind, tag) = (2 * set + 1, 2 * set + 2);
+            let kind = 2 * set + 1;
+            let tag = 2 * set + 2;
             let _ = writeln!(text, "!{kind} = !{{!\"{set}\", !0, i64 0}}\n!{tag} = !{{!{kind}, !{kind}, i64 0}}");
         }
         let accumulates = functions.iter().any(|function| function.accumulates_in_memory);

@@ -1,8 +1,10 @@
 //! x86 instructions that LLVM does not reliably find by itself.
 
-use kallitype_ir::Type;
+use kallitype_arith::DotProduct;
+use kallitype_ir::{Expr, Type};
 
 use super::Emitter;
+use super::instructions::Pick;
 use super::value::{Ty, Value};
 use crate::machine::Family;
 
@@ -22,9 +24,53 @@ impl Emitter<'_> {
     /// An instruction on 16-bit lanes that gives lanes of `result_bits`.
     pub(super) fn x86_words(&mut self, result_bits: u32, first_in: &str, name: &str, args: &[&Value]) -> Value {
         let width = (16 * args[0].ty.lanes).next_power_of_two().clamp(128, self.machine.int_bits);
-        let (name, result) =
-            (intrinsic_name(first_in, name, width), Ty::int(result_bits).with_lanes(width / result_bits));
+        let name = intrinsic_name(first_in, name, width);
+        let result = Ty::int(result_bits).with_lanes(width / result_bits);
         self.code.piecewise(width / 16, args, |code, pieces| code.intrinsic(result, &name, pieces))
+    }
+
+    /// Emits a sum of products of 16-bit values two products at a time, with `pmaddwd`.
+    pub(super) fn x86_dot_product(&mut self, sum: &Expr) -> Option<Value> {
+        if self.machine.family != Family::X86 {
+            return None;
+        }
+        let is_emitted = |part: &Expr| self.reads.contains_key(part) || self.values.contains_key(part);
+        let DotProduct { products, others } = DotProduct::of(sum, &mut self.ranges, is_emitted)?;
+
+        // Unpacking works within 128 bits, so lanes are summed in the order it leaves them and put right once.
+        let lanes = u32::from(sum.ty().lanes);
+        let per_register = self.machine.int_bits / 16;
+        let mut order: Vec<u32> = (0..lanes).collect();
+        if lanes.is_multiple_of(per_register) {
+            order.sort_by_key(|lane| (lane / per_register, lane / 4 % 2));
+        }
+        let mut interleaved = Vec::new();
+        let mut restored = vec![Pick { source: 0, lane: 0 }; order.len()];
+        for (place, lane) in (0..).zip(order) {
+            interleaved.extend([Pick { source: 0, lane }, Pick { source: 1, lane }]);
+            restored[lane as usize].lane = place;
+        }
+
+        let zero = Expr::number(Type::I16.with_lanes(sum.ty().lanes), 0);
+        let mut total: Option<Value> = None;
+        for pair in products.chunks(2) {
+            let [a, b] = [0, 1].map(|side| {
+                let first = self.expr(&pair[0][side]);
+                let second = self.expr(pair.get(1).map_or(&zero, |factors| &factors[side]));
+                self.code.shuffle(&[first, second], &interleaved)
+            });
+            let two_products = self.x86_words(32, "sse2", "pmadd.wd", &[&a, &b]);
+            total = Some(match total {
+                Some(total) => self.code.binary("add", &total, &two_products),
+                None => two_products,
+            });
+        }
+        let mut total = self.code.shuffle(&[total?], &restored);
+        for term in others {
+            let value = self.expr(&term.value);
+            total = self.code.binary(if term.is_subtracted { "sub" } else { "add" }, &total, &value);
+        }
+        Some(total)
     }
 
     /// Saturates signed lanes to half their width: to `to` if that is it, or else to a signed type on the way there.
@@ -44,12 +90,14 @@ impl Emitter<'_> {
             _ => return None,
         };
         let width = (bits * lanes / 2).min(self.machine.int_bits);
-        let (name, per_register, per_block) = (intrinsic_name(first_in, name, width), width / bits, 128 / bits);
+        let name = intrinsic_name(first_in, name, width);
+        let per_register = width / bits;
+        let per_block = 128 / bits;
         // The instruction takes 128 bits of each operand in turn.
         let place = |lane: u32| {
             lane % per_register / per_block * 2 * per_block + lane / per_register * per_block + lane % per_block
         };
-        let in_order: Vec<_> = (0..2 * per_register).map(|lane| (0, place(lane))).collect();
+        let in_order: Vec<_> = (0..2 * per_register).map(|lane| Pick { source: 0, lane: place(lane) }).collect();
         Some(self.code.piecewise(2 * per_register, &[value], |code, pair| {
             let [a, b] = [0, per_register].map(|start| code.slice(pair[0], start, per_register));
             let packed = code.intrinsic(pair[0].ty.ints(bits / 2), &name, &[&a, &b]);
@@ -59,7 +107,8 @@ impl Emitter<'_> {
 
     /// One lane of offsets. Moves out of a vector are what limits a gather, so each takes 64 bits.
     pub(super) fn offset_lane(&mut self, offsets: &Value, lane: u32) -> Value {
-        let (Ty { bits, lanes, .. }, code) = (offsets.ty, &mut self.code);
+        let Ty { bits, lanes, .. } = offsets.ty;
+        let code = &mut self.code;
         let in_words =
             self.machine.family == Family::X86 && (8..64).contains(&bits) && (bits * lanes).is_multiple_of(64);
         if !in_words || offsets.is_constant() {

@@ -47,7 +47,8 @@ impl Array {
     }
 
     pub fn get(&self, index: usize) -> Value {
-        let (size, mut slot) = (self.ty.bytes(), [0; 8]);
+        let size = self.ty.bytes();
+        let mut slot = [0; 8];
         slot[..size].copy_from_slice(&self.bytes[index * size..][..size]);
         Value::from_slot(self.ty, u64::from_le_bytes(slot))
     }
@@ -108,7 +109,9 @@ pub fn allocate(buffer: &Symbol, ty: Type, extents: Vec<Expr>, memory: Memory) -
     Stmt::Allocate(Allocation { buffer: buffer.clone(), ty, extents, memory })
 }
 
-pub fn module<'a>(target: &Target, arrays: impl IntoIterator<Item = &'a Array>, body: Vec<Stmt>) -> Module {
+pub fn module<'a>(target: &Target, arrays: impl IntoIterator<Item = &'a Array>, mut body: Vec<Stmt>) -> Module {
+    // What is selected, and whether it is right, depends on this pass and the emitter together.
+    kallitype_lower::cheapen_host_arithmetic(target, &mut body);
     let argument = |array: &Array| BufferArgument {
         symbol: array.symbol.clone(),
         ty: array.ty,
@@ -229,8 +232,10 @@ pub fn run(target: &Target, arrays: &mut [&mut Array], body: Vec<Stmt>) -> Conte
 
 /// Applies each of the expressions that `build` makes from vectors of the `inputs`, and gives the results.
 pub fn map(target: &Target, lanes: u16, inputs: &[Array], build: impl Fn(&[Expr]) -> Vec<Expr>) -> Vec<Array> {
-    let (mut inputs, mut outputs) = (inputs.to_vec(), Vec::new());
-    let (len, width) = (inputs[0].len(), usize::from(lanes));
+    let mut inputs = inputs.to_vec();
+    let mut outputs = Vec::new();
+    let len = inputs[0].len();
+    let width = usize::from(lanes);
     let body = serial(at(len.div_ceil(width) as i64), |step| {
         let offset = with(Op::Min, &with(Op::Mul, step, lanes.into()), (len - width) as i64);
         let results = build(&inputs.iter().map(|input| input.load(&offset, lanes)).collect::<Vec<_>>());

@@ -18,7 +18,11 @@ fn adds(constant: i64) {
 fn threads_compile_at_once() {
     std::thread::scope(|scope| {
         for thread in 0..8 {
-            scope.spawn(move || (0..5).for_each(|round| adds(10 * thread + round)));
+            scope.spawn(move || {
+                for round in 0..5 {
+                    adds(10 * thread + round);
+                }
+            });
         }
     });
 }
@@ -39,10 +43,13 @@ fn dropped_code_is_freed_and_a_forked_child_compiles() {
         return assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
     }
     let pages_after = |rounds: i64| {
-        (0..rounds).for_each(adds);
+        for round in 0..rounds {
+            adds(round);
+        }
         std::fs::read_to_string("/proc/self/statm").unwrap().split(' ').nth(1).unwrap().parse::<i64>().unwrap()
     };
-    let (before, after) = (pages_after(100), pages_after(400));
+    let before = pages_after(100);
+    let after = pages_after(400);
     assert!(after - before < 250, "{before} pages became {after}");
 
     let mut status = -1;

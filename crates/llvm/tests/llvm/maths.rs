@@ -35,7 +35,8 @@ fn arguments(ty: Type) -> [Array; 2] {
     let count = std::env::var("KALLITYPE_MATHS_SAMPLES").map_or(4000, |count| count.parse().unwrap());
     let special = || SPECIAL.into_iter().flat_map(|value| [value, -value]);
     let mut pairs: Vec<_> = special().flat_map(|x| special().map(move |y| (x, y))).collect();
-    let (random, reach) = (&mut Random(5), if ty.bits == 32 { 104.0 } else { 746.0 });
+    let random = &mut Random(5);
+    let reach = if ty.bits == 32 { 104.0 } else { 746.0 };
     for index in 0..count {
         let [any, other] = [0; 2].map(|_| Value::from_slot(ty, random.bits()).as_float());
         let base = random.between(0.5, 2.0);
@@ -95,14 +96,17 @@ fn errors_are_within_the_documented_bounds() {
                 let [vector, scalar] = [8, 1].map(|lanes| map(target, lanes, &inputs, build).remove(0));
                 let mut worst = (0.0, [0.0; 2]);
                 for (i, &exact) in exact.iter().enumerate() {
-                    let (found, alone) = (vector.get(i).as_float(), scalar.get(i).as_float());
+                    let found = vector.get(i).as_float();
+                    let alone = scalar.get(i).as_float();
                     assert_eq!(error_in_last_place(ty, found, alone), 0.0, "{function:?}{:?}", operands[i]);
                     let error = error_in_last_place(ty, found, exact);
                     worst = if error > worst.0 { (error, operands[i]) } else { worst };
                 }
                 let line = format!("{function:?} on {ty}: {:.2} at {:?} for {target}\n", worst.0, worst.1);
                 print!("{line}");
-                report.extend((worst.0 > if ty.bits == 32 { single } else { double + 1.0 }).then_some(line));
+                if worst.0 > if ty.bits == 32 { single } else { double + 1.0 } {
+                    report.push_str(&line);
+                }
             }
         }
     }
@@ -161,7 +165,8 @@ fn fast_functions_are_close() {
 fn constant_operands_and_narrow_floats() {
     let input = Array::of_ints(Type::F16, [0, 1, 4, 9]);
     let results = map(&Target::host(), 4, &[input], |x| {
-        let (half, two) = (Expr::float(Type::F16, 0.5).broadcast(4), Expr::number(Type::F32.with_lanes(4), 2));
+        let half = Expr::float(Type::F16, 0.5).broadcast(4);
+        let two = Expr::number(Type::F32.with_lanes(4), 2);
         vec![apply(Pow, &[x[0].clone(), half]), apply(Pow, &[two.clone(), x[0].cast(Type::F32)]), apply(Exp, &[two])]
     });
     assert_eq!(results.iter().map(Array::ints).collect::<Vec<_>>(), [[0, 1, 2, 3], [1, 2, 16, 512], [7; 4]]);

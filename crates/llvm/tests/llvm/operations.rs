@@ -12,7 +12,8 @@ fn samples(ty: Type, random: &mut Random, count: usize) -> Vec<Value> {
         let sizes = plain.into_iter().chain(limits).chain(limits.map(|limit| limit - 1.0));
         sizes.flat_map(|size| [size, -size]).chain([f64::NAN]).map(|value| Value::float(ty, value)).collect()
     } else {
-        let ((min, max), bits) = (ty.range(), i128::from(ty.bits));
+        let (min, max) = ty.range();
+        let bits = i128::from(ty.bits);
         let plain = [0, 1, 2, 3, 7, 15, 127, 128, 255, 256, 32768, 65535, bits - 1, bits, bits + 1, max / 2 + 1];
         let ties = [(1 << 30) + (1 << 22) + 1, (1 << 62) + (1 << 54) + 1];
         let both_signs = plain.into_iter().chain(ties).flat_map(|size| [size, -size]);
@@ -26,7 +27,8 @@ fn samples(ty: Type, random: &mut Random, count: usize) -> Vec<Value> {
 fn pairs(first: Type, second: Type) -> [Array; 2] {
     const COUNT: usize = 64;
     let random = &mut Random(1);
-    let (a, b) = (samples(first, random, COUNT), samples(second, random, COUNT));
+    let a = samples(first, random, COUNT);
+    let b = samples(second, random, COUNT);
     [
         Array::new(first, (0..COUNT * COUNT).map(|i| a[i % COUNT])),
         Array::new(second, (0..COUNT * COUNT).map(|i| b[i / COUNT])),
@@ -54,7 +56,8 @@ fn check_lanes(inputs: &[Array], widths: &[u16], build: impl Fn(&[Expr]) -> Vec<
             let found = map(&target.with(Feature::StrictFloat), lanes, inputs, &build);
             for ((expr, found), expected) in exprs.iter().zip(found).zip(&expected) {
                 for i in (0..operands.len()).take_while(|_| found.bytes != expected.bytes).take(operands.len()) {
-                    let (found, expected) = (found.get(i), expected.get(i));
+                    let found = found.get(i);
+                    let expected = expected.get(i);
                     let both_nan = found.as_float().is_nan() && expected.as_float().is_nan();
                     let operands = &operands[i];
                     assert!(
@@ -215,7 +218,8 @@ fn random_tree(random: &mut Random, leaves: &[Expr], ty: Type, depth: usize) -> 
         return leaves[random.below(leaves.len())].cast(ty);
     }
     let lower = depth - 1 - random.below(depth) * random.below(2);
-    let (a, b) = (random_tree(random, leaves, ty, depth - 1), random_tree(random, leaves, ty, lower));
+    let a = random_tree(random, leaves, ty, depth - 1);
+    let b = random_tree(random, leaves, ty, lower);
     let constant = [1, 2, 3, 5, 16, 100, 255, -1, -37, 441, 32767, 40000][random.below(12)];
     let other = [Type::U8, Type::I8, Type::U16, Type::I16, Type::U32, Type::I32][random.below(6)];
     match random.below(14) {
@@ -278,7 +282,9 @@ fn widened_idioms() {
     for ty in [Type::U8, Type::I8, Type::U16, Type::I16] {
         check_lanes(&pairs(ty, ty), &[4, 32], |operands| {
             let each_width = |wide: Type| {
-                let (a, b, (low, high)) = (operands[0].cast(wide), operands[1].cast(wide), ty.range());
+                let a = operands[0].cast(wide);
+                let b = operands[1].cast(wide);
+                let (low, high) = ty.range();
                 let product = mul(&a, &b);
                 let wide_results = [
                     add(&a, &b),
@@ -306,7 +312,9 @@ fn shuffles_and_reductions() {
     for ty in [Type::U8, Type::I32, Type::F32, Type::F16, Type::I64] {
         let mut input = Array::of_ints(ty, (0..64).map(|i| (i * 5) % 7));
         let random = &mut Random(4);
-        let (mut body, mut expected, mut output) = (Vec::new(), Vec::new(), Array::zeros(ty, 2000));
+        let mut body = Vec::new();
+        let mut expected = Vec::new();
+        let mut output = Array::zeros(ty, 2000);
         for _ in 0..40 {
             let spans: Vec<_> =
                 (0..1 + random.below(5)).map(|_| (random.below(40), [1, 2, 3, 8, 16][random.below(5)])).collect();

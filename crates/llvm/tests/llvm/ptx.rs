@@ -47,7 +47,8 @@ fn assembled(kernels: &[Kernel], capability: u32) -> String {
 #[test]
 fn memory_spaces_vectors_and_bounds() {
     let staged = kernel(Type::F32, |[input, output, shared], i| {
-        let (tile, offset) = (Symbol::unique("tile"), with(Op::Mul, i, 4));
+        let tile = Symbol::unique("tile");
+        let offset = with(Op::Mul, i, 4);
         let aligned =
             Expr::new(Type::F32.with_lanes(4), Op::Load { buffer: input.symbol.clone(), align: 16 }, [offset.clone()]);
         let [first, last] = [0, 3].map(|index| load(&tile, Type::F32, [at(index)]));
@@ -101,7 +102,9 @@ fn every_operation_needs_no_library() {
     let types = || INTEGERS.into_iter().chain(FLOATS).chain([Type::BOOL]);
     let everything = |ty: Type| {
         kernel(ty, |[input, output, shared], i| {
-            let (a, b, scratch) = (input.load(i, 2), shared.load(i, 2), Symbol::unique("scratch"));
+            let a = input.load(i, 2);
+            let b = shared.load(i, 2);
+            let scratch = Symbol::unique("scratch");
             let mask = Expr::binary(Op::Lt, &a, &b);
             let mut values = [Op::Div, Op::Mod, Op::Min, Op::Mul].map(|op| Expr::binary(op, &a, &b)).to_vec();
             values.extend(types().map(|other| a.cast(other).cast(ty)));

@@ -82,7 +82,9 @@ fn fixed_point_has_its_own_instructions() {
 
 #[test]
 fn neighbouring_products_of_bytes_take_one_multiplication() {
-    let (a, b, output) = (Array::zeros(Type::U8, 0), Array::zeros(Type::I8, 0), Array::zeros(Type::I32, 0));
+    let a = Array::zeros(Type::U8, 0);
+    let b = Array::zeros(Type::I8, 0);
+    let output = Array::zeros(Type::I32, 0);
     let body = serial(at(100), |i| {
         let offset = with(Op::Mul, i, 16);
         let products = Expr::binary(Op::Mul, &wide(&a.load(&offset, 16)), &wide(&b.load(&offset, 16)));
@@ -139,7 +141,8 @@ fn floats() {
 
 #[test]
 fn a_register_tile_never_touches_the_stack() {
-    let ([left, right, output], tile) = ([0; 3].map(|_| Array::zeros(Type::F32, 0)), Symbol::unique("tile"));
+    let [left, right, output] = [0; 3].map(|_| Array::zeros(Type::F32, 0));
+    let tile = Symbol::unique("tile");
     let vector = Type::F32.with_lanes(8);
     let places = || (0..12).map(|index| (index / 2, index % 2, at(8 * index)));
     // Another allocation under the same symbol has no say.

@@ -19,12 +19,14 @@ fn masked_and_scattered_accesses() {
         for (ty, lanes) in [(Type::U8, 16), (Type::I16, 5), (Type::F32, 8), (Type::F64, 8), (Type::I32, 1)] {
             let width = i64::from(lanes);
             for active in [0, 1, width - 1, width] {
-                let (mut input, mut flags) =
-                    (Array::of_ints(ty, 1..=40), Array::of_ints(Type::BOOL, (0..width).map(|i| (i < active).into())));
+                let mut input = Array::of_ints(ty, 1..=40);
+                let mut flags = Array::of_ints(Type::BOOL, (0..width).map(|i| (i < active).into()));
                 // Lanes that are off point far outside.
                 let places: Vec<_> = (0..width).map(|i| if i < active { (i * 7 + 3) % 11 } else { 1 << 30 }).collect();
-                let (mut offsets, mut output) = (Array::of_ints(Type::I32, places.clone()), Array::zeros(ty, 80));
-                let (mask, indices) = (flags.load(&at(0), lanes), offsets.load(&at(0), lanes).cast(Type::INDEX));
+                let mut offsets = Array::of_ints(Type::I32, places.clone());
+                let mut output = Array::zeros(ty, 80);
+                let mask = flags.load(&at(0), lanes);
+                let indices = offsets.load(&at(0), lanes).cast(Type::INDEX);
                 let read = |offset: &Expr| load(&input.symbol, ty.with_lanes(lanes), [offset.clone(), mask.clone()]);
                 let body = vec![
                     output.store(&at(0), read(&at(2))),
@@ -36,7 +38,9 @@ fn masked_and_scattered_accesses() {
                 let mut expected = vec![0; 80];
                 for (lane, &place) in places.iter().enumerate().take(active as usize) {
                     let value = lane as i64 + 1;
-                    (expected[lane], expected[20 + lane], expected[40 + lane]) = (value + 2, place + 1, value);
+                    expected[lane] = value + 2;
+                    expected[20 + lane] = place + 1;
+                    expected[40 + lane] = value;
                     expected[60 + place as usize] = value;
                 }
                 assert_eq!(output.ints(), expected, "{ty} x {lanes}, {active} active, on {target}");
@@ -47,9 +51,11 @@ fn masked_and_scattered_accesses() {
 
 #[test]
 fn gathers_take_offsets_of_any_form() {
-    let (mut table, mut keys) = (counting(Type::I32, 300), Array::of_ints(Type::U8, [255, 0, 128, 7]));
+    let mut table = counting(Type::I32, 300);
+    let mut keys = Array::of_ints(Type::U8, [255, 0, 128, 7]);
     let mut output = Array::zeros(Type::I32, 16);
-    let (narrow, base) = (keys.load(&at(0), 4), keys.load(&at(3), 1).cast(Type::INDEX));
+    let narrow = keys.load(&at(0), 4);
+    let base = keys.load(&at(3), 1).cast(Type::INDEX);
     let offsets = [
         narrow.cast(Type::INDEX),
         add(&base.cast(Type::OFFSET).broadcast(4), &narrow.cast(Type::INDEX).cast(Type::OFFSET)),
@@ -67,7 +73,8 @@ fn gathers_from_small_tables() {
     for (ty, lanes) in
         [Type::U8, Type::I16, Type::U16, Type::I32].into_iter().flat_map(|ty| [2, 4, 8, 32].map(|lanes| (ty, lanes)))
     {
-        let (table, keys) = (Array::of_ints(Type::I32, 100..132), Array::of_ints(ty, (0..32).map(|i| i * 37 - 90)));
+        let table = Array::of_ints(Type::I32, 100..132);
+        let keys = Array::of_ints(ty, (0..32).map(|i| i * 37 - 90));
         let found = map(&Target::host(), lanes, &[table.clone(), keys.clone()], |operands| {
             let offset = with(Op::Mod, &operands[1], 4).cast(Type::INDEX);
             let last = Expr::new(Type::INDEX, Op::Shuffle([u32::from(lanes) - 1].into()), [offset.clone()]);
@@ -81,7 +88,9 @@ fn gathers_from_small_tables() {
 
 #[test]
 fn gathers_reach_across_buffers_of_any_size() {
-    let (table, mut rows, mut output) = (counting(Type::U8, 0), counting(Type::I32, 4), Array::zeros(Type::U8, 4));
+    let table = counting(Type::U8, 0);
+    let mut rows = counting(Type::I32, 4);
+    let mut output = Array::zeros(Type::U8, 4);
     let [min, extent, stride] = ["min", "extent", "stride"].map(Symbol::unique);
     let body = serial(at(1), |i| {
         let row = with(Op::Min, &rows.load(i, 4), 1).cast(Type::OFFSET);
@@ -96,7 +105,9 @@ fn gathers_reach_across_buffers_of_any_size() {
     let mut memory = vec![0u8; (1 << 31) + 8];
     let far = memory.len() - 8;
     for (base, stride) in [(0, 4), (0, far as i64), (far, -(far as i64))] {
-        (0..4).for_each(|x| memory[(base as i64 + x.min(1) * stride + x) as usize] = (stride + x + 9) as u8);
+        for x in 0..4 {
+            memory[(base as i64 + x.min(1) * stride + x) as usize] = (stride + x + 9) as u8;
+        }
         let [rows, results] = [&mut rows, &mut output].map(|array| array.bytes.as_mut_ptr() as u64);
         let slots = [memory.as_ptr().wrapping_add(base) as u64, 0, 2, stride as u64, rows, results];
         // SAFETY: the code uses no context, and stays inside the three arrays.
@@ -107,7 +118,8 @@ fn gathers_reach_across_buffers_of_any_size() {
 
 #[test]
 fn an_empty_loop_reads_nothing() {
-    let (mut count, mut output) = (Array::of_ints(Type::I32, [-3, 1 << 30]), Array::zeros(Type::I32, 1));
+    let mut count = Array::of_ints(Type::I32, [-3, 1 << 30]);
+    let mut output = Array::zeros(Type::I32, 1);
     let [end, far] = [0, 1].map(|index| count.load(&at(index), 1).cast(Type::INDEX));
     let copy = |_: &Expr| vec![output.store(&at(0), count.load(&far, 1))];
     let never = |i: &Expr| vec![Stmt::when(with(Op::Lt, i, 0), copy(i))];
@@ -128,7 +140,8 @@ const LEN: usize = 12;
 impl Program {
     /// Only the first buffer is ever indexed by a variable, so the second can live in registers.
     fn access(&mut self, lanes: u16) -> (Symbol, Expr) {
-        let (which, room) = (self.random.below(2), LEN - usize::from(lanes));
+        let which = self.random.below(2);
+        let room = LEN - usize::from(lanes);
         let offset = match self.random.below(4) {
             0 if which == 0 && !self.loops.is_empty() => {
                 with(Op::Add, &self.loops[self.random.below(self.loops.len())], self.random.below(room - 2) as i64)
@@ -190,7 +203,8 @@ impl Reference {
     }
 
     fn lane(&self, expr: &Expr, lane: usize) -> Value {
-        let (ty, lane) = (expr.ty().element(), if expr.ty().is_vector() { lane } else { 0 });
+        let ty = expr.ty().element();
+        let lane = if expr.ty().is_vector() { lane } else { 0 };
         match expr.parts() {
             (Op::Var(symbol), _) => self.loops[symbol],
             (Op::Broadcast, [scalar]) => self.lane(scalar, 0),
@@ -203,10 +217,12 @@ impl Reference {
     fn run(&mut self, body: &[Stmt]) {
         for stmt in body {
             match stmt {
-                Stmt::For(Loop { var, end, body, .. }) => (0..self.lane(end, 0).as_int()).for_each(|index| {
-                    self.loops.insert(var.clone(), Value::int(Type::INDEX, index));
-                    self.run(body);
-                }),
+                Stmt::For(Loop { var, end, body, .. }) => {
+                    for index in 0..self.lane(end, 0).as_int() {
+                        self.loops.insert(var.clone(), Value::int(Type::INDEX, index));
+                        self.run(body);
+                    }
+                }
                 Stmt::If { condition, then, otherwise } => {
                     self.run(if self.lane(condition, 0).as_bool() { then } else { otherwise })
                 }
@@ -226,11 +242,12 @@ impl Reference {
 #[test]
 fn random_programs_keep_the_order_of_memory() {
     for seed in 0..150 {
-        let (mut array, scratch) =
-            (Array::of_ints(Type::I32, (0..2 * LEN as i64).map(|i| i * 37 % 19)), Symbol::unique("scratch"));
+        let mut array = Array::of_ints(Type::I32, (0..2 * LEN as i64).map(|i| i * 37 % 19));
+        let scratch = Symbol::unique("scratch");
         let mut program =
             Program { random: Random(seed), buffers: [array.symbol.clone(), scratch.clone()], loops: Vec::new() };
-        let (whole, upper) = (Type::I32.with_lanes(LEN as u16), at(LEN as i64));
+        let whole = Type::I32.with_lanes(LEN as u16);
+        let upper = at(LEN as i64);
         let mut body = vec![allocate(&scratch, Type::I32, vec![upper.clone()], Memory::Stack)];
         body.push(store(&scratch, &at(0), array.load(&upper, whole.lanes)));
         body.extend(program.body(3));
@@ -247,7 +264,8 @@ fn random_programs_keep_the_order_of_memory() {
 
 #[test]
 fn tasks_capture_what_they_use() {
-    let (mut input, mut output) = (counting(Type::F32, 8), Array::zeros(Type::F32, 24));
+    let mut input = counting(Type::F32, 8);
+    let mut output = Array::zeros(Type::F32, 24);
     let [vector, flags, scratch] = ["vector", "flags", "scratch"].map(Symbol::unique);
     let floats = Type::F32.with_lanes(4);
     let chosen = Expr::select(
@@ -275,7 +293,8 @@ fn tasks_capture_what_they_use() {
 
 #[test]
 fn a_symbol_can_be_bound_again_in_another_list() {
-    let (mut output, name) = (Array::zeros(Type::I32, 2), Symbol::unique("again"));
+    let mut output = Array::zeros(Type::I32, 2);
+    let name = Symbol::unique("again");
     let copy = |index| {
         let variable = Expr::var(Type::INDEX, &name);
         let body = vec![
@@ -295,7 +314,8 @@ fn atomics_lose_no_update() {
         let all =
             [Combiner::Add, Combiner::Mul, Combiner::Min, Combiner::Max, Combiner::And, Combiner::Or, Combiner::Xor];
         let combiners = &all[..if ty.is_float() { 4 } else { 7 }];
-        let (mut input, mut output) = (Array::of_ints(ty, [1, -1, 1, 3]), Array::of_ints(ty, [1; 7]));
+        let mut input = Array::of_ints(ty, [1, -1, 1, 3]);
+        let mut output = Array::of_ints(ty, [1; 7]);
         let update = |(index, combiner): (i64, &Combiner), task: &Expr| {
             let plain = Store::plain(&output.symbol, vec![at(index)], input.load(task, 1));
             Stmt::Store(Store { mode: StoreMode::Atomic(*combiner), ..plain })
@@ -314,7 +334,8 @@ fn atomics_lose_no_update() {
 
 #[test]
 fn requests_pass_slots_and_failures() {
-    let (mut output, [a, b]) = (Array::zeros(Type::F32, 3), ["a", "b"].map(Symbol::unique));
+    let mut output = Array::zeros(Type::F32, 3);
+    let [a, b] = ["a", "b"].map(Symbol::unique);
     let args = vec![Expr::int(Type::I8, -2), Expr::float(Type::F32, 7.0)];
     let results = vec![(a.clone(), Type::F32), (b.clone(), Type::I8)];
     let body = vec![
@@ -340,7 +361,8 @@ fn heap_sizes_saturate() {
         ([most, most, most], u64::MAX),
         ([most + 1, 1, 1], u64::MAX),
     ] {
-        let (mut sizes, buffer) = (Array::of_ints(Type::I64, extents), Symbol::unique("heap"));
+        let mut sizes = Array::of_ints(Type::I64, extents);
+        let buffer = Symbol::unique("heap");
         let extents = (0..3).map(|dim| sizes.load(&at(dim), 1).cast(Type::INDEX)).collect();
         let body = vec![allocate(&buffer, Type::F32, extents, Memory::Heap), Stmt::Free(buffer)];
         let context = run(&Target::host(), &mut [&mut sizes], body);

@@ -10,9 +10,6 @@ use super::{Builder, Region, extent, visit};
 use crate::context::Failure;
 use crate::prepare::{Definition, RootRange, SourceId};
 
-/// A coordinate this far from zero can only come from the range of a type.
-const UNBOUNDED: i128 = (1 << 31) - (1 << 16);
-
 /// What consumers read of a Func in one iteration.
 #[derive(Clone)]
 struct Need {
@@ -160,11 +157,8 @@ impl<'a> Builder<'a> {
 
     pub(super) fn refuse_unbounded(&mut self, region: &Region, source: SourceId, consumer: SourceId) -> Result<()> {
         let has_bound = |dim: usize| self.plan.funcs.get(source).is_some_and(|func| func.bounds[dim].extent.is_some());
-        let is_unbounded = |(dim, interval): &(usize, &Interval)| {
-            let (low, high) = (self.cx.arith.range(&interval.min).high, self.cx.arith.range(&interval.max).low);
-            !has_bound(*dim)
-                && (low <= -UNBOUNDED || high >= UNBOUNDED || self.cx.arith.range(&extent(interval)).low >= UNBOUNDED)
-        };
+        let is_unbounded =
+            |(dim, interval): &(usize, &Interval)| !has_bound(*dim) && self.cx.arith.is_unbounded(interval);
         let Some((dim, _)) = region.iter().enumerate().find(is_unbounded) else { return Ok(()) };
         let (name, consumer) = (&self.algorithm.sources[source].buffers[0], &self.plan.funcs[consumer]);
         let error = error!(

@@ -54,15 +54,15 @@ impl Overflow {
     /// Whether an integer may be assumed to fit an `int32`, with no step on the way overflowing.
     pub fn fits(&mut self, arith: &mut Simplifier, expr: &Expr) -> bool {
         if self.holds_data(expr) {
-            self.large.of(arith, expr).within(ROOMY)
+            self.large.of(arith, expr).is_some_and(|range| range.within(ROOMY))
         } else {
-            self.small.of(arith, expr).fits(Type::I32)
+            self.small.of(arith, expr).is_some_and(|range| range.fits(Type::I32))
         }
     }
 
     /// The same, for the coordinates of a large image.
     pub fn surely_fits(&mut self, arith: &mut Simplifier, expr: &Expr) -> bool {
-        self.large.of(arith, expr).fits(Type::I32)
+        self.large.of(arith, expr).is_some_and(|range| range.fits(Type::I32))
     }
 }
 
@@ -71,16 +71,17 @@ fn is_from_float(expr: &Expr) -> bool {
     converts && expr.ty().is_integer() && expr.args()[0].ty().is_float()
 }
 
-/// The range that each integer would have, without wrapping, if what is trusted stayed within `reach`.
+/// The range that each integer would have, without wrapping, if what is trusted stayed within `reach`. There
+/// is none once an operand has overflowed.
 struct Ranges {
     reach: Range,
     parameters: Parameters,
     last_argument: u64,
-    done: ExprMap<Range>,
+    done: ExprMap<Option<Range>>,
 }
 
 impl Ranges {
-    fn of(&mut self, arith: &mut Simplifier, expr: &Expr) -> Range {
+    fn of(&mut self, arith: &mut Simplifier, expr: &Expr) -> Option<Range> {
         if let Some(known) = self.done.get(expr) {
             return *known;
         }
@@ -89,37 +90,40 @@ impl Ranges {
         range
     }
 
-    fn of_node(&mut self, arith: &mut Simplifier, expr: &Expr) -> Range {
+    fn of_node(&mut self, arith: &mut Simplifier, expr: &Expr) -> Option<Range> {
         let is_fixed = expr.newest() <= self.last_argument && !expr.has(Traits::READ);
         let is_trusted = is_fixed && self.parameters == Parameters::Trusted;
         match expr.parts() {
-            (Op::Var(_), _) if is_trusted => self.reach,
-            _ if is_from_float(expr) && is_trusted => self.reach,
-            _ if is_from_float(expr) => self.of_conversion(arith, expr),
-            (Op::Cast, [a]) if a.ty().is_index() => self.reach,
+            (Op::Var(_), _) if is_trusted => Some(self.reach),
+            _ if is_from_float(expr) && is_trusted => Some(self.reach),
+            _ if is_from_float(expr) => Some(self.of_conversion(arith, expr)),
+            (Op::Cast, [a]) if a.ty().is_index() => Some(self.reach),
             (Op::Cast, [a]) if a.ty() == Type::I32 && expr.ty() == Type::I64 => self.of(arith, a),
             (Op::Cast, [a]) if matches!(a.op(), Op::Abs | Op::AbsDiff) && a.args()[0].ty() == Type::I32 => {
-                let other = a.args().get(1).map_or(Range::new(0, 0), |other| self.of(arith, other));
-                Range::apply(&Op::AbsDiff, self.of(arith, &a.args()[0]), other)
+                let other = a.args().get(1).map_or(Some(Range::exactly(0)), |other| self.of(arith, other))?;
+                Range::apply(&Op::AbsDiff, self.of(arith, &a.args()[0])?, other)
             }
             (Op::Likely, [a]) => self.of(arith, a),
-            (Op::Promise, [_, low, high]) => Range { low: self.of(arith, low).low, high: self.of(arith, high).high },
+            (Op::Promise, [_, low, high]) => Some(Range::new(self.of(arith, low)?.low, self.of(arith, high)?.high)),
             (Op::Select | Op::Mux, [_, choices @ ..]) => {
-                choices.iter().map(|choice| self.of(arith, choice)).reduce(Range::hull).unwrap_or(Range::ALL)
+                choices.iter().map(|choice| self.of(arith, choice)).reduce(|a, b| Some(a?.hull(b?)))?
             }
             (op @ (Op::Mod | Op::Shr | Op::And | Op::Min | Op::Max), [a, b]) => {
                 // These take what has overflowed as it is, and may bring it back into range.
-                let wrapped = |range: Range| if range.fits(expr.ty()) { range } else { Range::of_type(expr.ty()) };
+                let wrapped = |range: Option<Range>| {
+                    range.filter(|range| range.fits(expr.ty())).unwrap_or(Range::of_type(expr.ty()))
+                };
                 let left = wrapped(self.of(arith, a));
                 let right = wrapped(self.of(arith, b));
-                Range::apply(op, left, right).intersect(arith.range(expr))
+                let whole = arith.range(expr);
+                Some(Range::apply(op, left, right).map_or(whole, |range| range.intersect(whole)))
             }
             (op @ (Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Div), [a, b]) => {
-                let left = self.of(arith, a);
-                let right = self.of(arith, b);
-                if left.fits(expr.ty()) && right.fits(expr.ty()) { Range::apply(op, left, right) } else { Range::ALL }
+                let left = self.of(arith, a)?;
+                let right = self.of(arith, b)?;
+                if left.fits(expr.ty()) && right.fits(expr.ty()) { Range::apply(op, left, right) } else { None }
             }
-            _ => arith.range(expr),
+            _ => Some(arith.range(expr)),
         }
     }
 

@@ -79,16 +79,7 @@ impl Values {
         let value = clamped.apply(value);
         drop(clamped);
         let bounds = arith.bounds(&value, &scope);
-        let mut is_huge = |end: &Expr| match end.as_float() {
-            Some(value) => !value.is_finite(),
-            None => {
-                end.ty().is_integer() && {
-                    let range = arith.range(end);
-                    range.low >= 1 << 30 || range.high <= -(1 << 30)
-                }
-            }
-        };
-        (!is_huge(&bounds.min) && !is_huge(&bounds.max)).then_some(bounds)
+        (arith.magnitude(&bounds.min).is_moderate() && arith.magnitude(&bounds.max).is_moderate()).then_some(bounds)
     }
 }
 

@@ -14,8 +14,8 @@ use rustc_hash::FxHashSet;
 
 use crate::dialect::{Array, Space};
 use crate::native::stored;
-use crate::printer::Printer;
-use syntax::type_name;
+use crate::printer::{Printer, Statements};
+use syntax::{C, type_name};
 
 /// What machine-made code cannot help.
 const QUIET: [&str; 7] = [
@@ -31,27 +31,13 @@ const QUIET: [&str; 7] = [
 /// What compilers guess about paths that are never taken.
 const GUESSES: [&str; 4] = ["array-bounds", "maybe-uninitialized", "uninitialized", "stringop-overflow"];
 
-/// The functions of one module, for one size of register.
-#[derive(Default)]
-struct C {
-    name: String,
-    register_bytes: u16,
-    /// The functions that are finished, callees first.
-    text: String,
-    tasks: usize,
-    /// Whether the function being printed must round exactly as written.
-    is_exact: bool,
-    all_exact: bool,
-    on_heap: FxHashSet<Symbol>,
-}
-
 /// For each name and module, defines the entry point `static int32_t name(kallitype_context *, const uint64_t *slots)`.
 /// The type of the context must be declared before. All other names start with `name_`, `kt_c_` or `KT_C_`.
 pub fn c(modules: &[(String, &Module)]) -> Result<String> {
     let mut text = "#pragma GCC diagnostic push\n".to_owned();
-    text.extend(
-        QUIET.iter().chain(&GUESSES).map(|warning| format!("#pragma GCC diagnostic ignored \"-W{warning}\"\n")),
-    );
+    for warning in QUIET.iter().chain(&GUESSES) {
+        text += &format!("#pragma GCC diagnostic ignored \"-W{warning}\"\n");
+    }
     text += include_str!("prelude.h");
     for (name, module) in modules {
         let body = with_declared_externs(&module.body, name, &mut text)?;
@@ -61,7 +47,8 @@ pub fn c(modules: &[(String, &Module)]) -> Result<String> {
             c.function(name, None, &module.slots(), &body).map(|c| c.text)
         };
         // Vectors longer than the C compiler's registers are slow, and only its command line tells how long those are.
-        let (narrow, wide) = (version(16)?, (module.target.vector_bytes() >= 32).then(|| version(32)).transpose()?);
+        let narrow = version(16)?;
+        let wide = (module.target.vector_bytes() >= 32).then(|| version(32)).transpose()?;
         match wide.filter(|wide| *wide != narrow) {
             Some(wide) => text += &format!("#ifdef __AVX2__\n{wide}#else\n{narrow}#endif\n"),
             None => text += &narrow,
@@ -83,7 +70,8 @@ fn with_declared_externs(body: &[Stmt], name: &str, text: &mut String) -> Result
         });
         Expr::new(expr.ty(), Op::Extern(format!("{name}_extern{number}").into()), expr.args().iter().cloned())
     };
-    let (mut body, mut rewriter) = (body.to_vec(), Rewriter::new(|_| true, rename));
+    let mut body = body.to_vec();
+    let mut rewriter = Rewriter::new(|_| true, rename);
     Stmt::map_exprs(&mut body, |expr| rewriter.apply(expr));
     drop(rewriter);
 
@@ -99,7 +87,8 @@ fn with_declared_externs(body: &[Stmt], name: &str, text: &mut String) -> Result
         }
         let passed = |ty: &Type| if ty.code == Code::Handle { "uintptr_t".to_owned() } else { type_name(*ty) };
         let parameters = types[1..].iter().map(passed).reduce(|list, next| list + ", " + &next);
-        let (result, parameters) = (passed(&types[0]), parameters.unwrap_or("void".to_owned()));
+        let result = passed(&types[0]);
+        let parameters = parameters.unwrap_or("void".to_owned());
         let symbol = format!("KT_C_SYMBOL(__USER_LABEL_PREFIX__, \"{function}\")");
         let _ = writeln!(text, "extern {result} {name}_extern{number}({parameters}) {symbol};");
     }
@@ -120,7 +109,9 @@ impl C {
         let mut printer = Printer::new(self, name, &[]).with_registers(register_bytes);
         let slots = Symbol::unique("slots");
         printer.add_array(&slots, pointer("slots"))?;
-        index.inspect(|index| printer.bind(index, Type::I64, "index"));
+        if let Some(index) = index {
+            printer.bind(index, Type::I64, "index");
+        }
 
         // Compilers heed `restrict` only on parameters, so an outer function passes the buffers to an inner one.
         // It does not hold where the context or another thread may change what this function reads.
@@ -129,7 +120,9 @@ impl C {
             Stmt::Store(store) => store.mode != StoreMode::Plain,
             _ => false,
         });
-        let (mut parameters, mut arguments, mut slot) = (String::new(), String::new(), 0);
+        let mut parameters = String::new();
+        let mut arguments = String::new();
+        let mut slot = 0;
         let buffers = Mentions::of(body).buffers;
         for (symbol, ty) in inputs {
             if buffers.contains(symbol) {
@@ -161,9 +154,10 @@ impl C {
         );
         Ok(c)
     }
+}
 
-    /// Prints a statement that only the host has, and says whether this is one.
-    fn statement(printer: &mut Printer<Self>, stmt: &Stmt) -> Result<bool> {
+impl Statements for C {
+    fn own_statement(printer: &mut Printer<Self>, stmt: &Stmt) -> Result<bool> {
         match stmt {
             Stmt::For(parallel @ Loop { kind: LoopKind::Parallel, .. }) => parallel_loop(printer, parallel)?,
             Stmt::Request(Request { service, args, results }) => {
@@ -180,7 +174,8 @@ impl C {
             }
             Stmt::Prefetch { buffer, ty, index } => {
                 // It may lie outside the buffer, where no pointer may be moved.
-                let (array, offset) = (printer.array(buffer, *ty)?, printer.scalar(&index[0])?);
+                let array = printer.array(buffer, *ty)?;
+                let offset = printer.scalar(&index[0])?;
                 let address = format!("(uintptr_t){} + (uintptr_t){offset} * {}", array.name, ty.bytes());
                 printer.line(&format!("__builtin_prefetch((void *)({address}));"));
             }
@@ -208,7 +203,10 @@ fn from_slots(slots: &Symbol, first: usize, ty: Type) -> Expr {
 
 /// Declares at least `room` slots, with the lanes of `values` in the first. Gives their symbol and their name.
 fn fill_slots(printer: &mut Printer<C>, values: &[Expr], room: usize) -> Result<(Symbol, String)> {
-    let (slots, name, mut stores, mut slot) = (Symbol::unique("slots"), printer.fresh_name(), Vec::new(), 0);
+    let slots = Symbol::unique("slots");
+    let name = printer.fresh_name();
+    let mut stores = Vec::new();
+    let mut slot = 0;
     for value in values {
         let ty = value.ty();
         let bits = Expr::new(Type::uint(ty.bits).with_lanes(ty.lanes), Op::Reinterpret, [value.clone()]);
@@ -223,7 +221,9 @@ fn fill_slots(printer: &mut Printer<C>, values: &[Expr], room: usize) -> Result<
 }
 
 fn allocate(printer: &mut Printer<C>, allocation: &Allocation) -> Result<()> {
-    let (name, buffer, ty) = (printer.fresh_name(), &allocation.buffer, allocation.ty);
+    let name = printer.fresh_name();
+    let buffer = &allocation.buffer;
+    let ty = allocation.ty;
     if let Some(len) = allocation.constant_len().filter(|_| allocation.memory == Memory::Stack) {
         printer.line(&format!("{} {name}[{}] __attribute__((aligned(64)));", type_name(stored(ty)), len.max(1)));
     } else {
@@ -246,7 +246,8 @@ fn parallel_loop(printer: &mut Printer<C>, parallel: &Loop) -> Result<()> {
     let task = format!("{}_task{}", c.name, c.tasks);
     printer.dialect = c.function(&task, Some(&parallel.var), &variables, &parallel.body)?;
 
-    let (begin, end) = (printer.scalar(&parallel.begin)?, printer.scalar(&parallel.end)?);
+    let begin = printer.scalar(&parallel.begin)?;
+    let end = printer.scalar(&parallel.end)?;
     let values: Vec<_> = variables.iter().map(|(symbol, ty)| Expr::var(*ty, symbol)).collect();
     let (_, closure) = fill_slots(printer, &values, 0)?;
     printer.line(&checked(&format!("parallel_for(context, {task}, {begin}, {end}, {closure})")));
@@ -264,12 +265,15 @@ struct Mentions {
 
 impl Mentions {
     fn of(body: &[Stmt]) -> Self {
-        let (mut all, mut seen) = (Self::default(), ExprSet::default());
+        let mut all = Self::default();
+        let mut seen = ExprSet::default();
         Stmt::visit_all(body, &mut |stmt| {
             match stmt {
                 Stmt::Let(symbol, _)
                 | Stmt::For(Loop { var: symbol, .. })
-                | Stmt::Allocate(Allocation { buffer: symbol, .. }) => all.bound.extend([symbol.clone()]),
+                | Stmt::Allocate(Allocation { buffer: symbol, .. }) => {
+                    all.bound.insert(symbol.clone());
+                }
                 Stmt::Request(request) => all.bound.extend(request.results.iter().map(|(symbol, _)| symbol.clone())),
                 Stmt::Store(Store { buffer, .. }) | Stmt::Prefetch { buffer, .. } => all.add_buffer(buffer),
                 _ => {}

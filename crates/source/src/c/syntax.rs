@@ -1,11 +1,25 @@
 //! Types, literals and operations in C. The names that start with `kt_c_` or `KT_C_` are from `prelude.h`.
 
-use kallitype_ir::{Combiner, Expr, MathFn, Op, Result, Stmt, Type};
+use kallitype_ir::{Combiner, Expr, MathFn, Op, Symbol, Type};
+use rustc_hash::FxHashSet;
 
-use super::C;
 use crate::dialect::{Array, Dialect};
 use crate::native::stored;
-use crate::printer::{Printer, operator};
+use crate::printer::operator;
+
+/// The functions of one module, for one size of register.
+#[derive(Default)]
+pub struct C {
+    pub name: String,
+    pub register_bytes: u16,
+    /// The functions that are finished, callees first.
+    pub text: String,
+    pub tasks: usize,
+    /// Whether the function being printed must round exactly as written.
+    pub is_exact: bool,
+    pub all_exact: bool,
+    pub on_heap: FxHashSet<Symbol>,
+}
 
 fn short_name(ty: Type) -> String {
     let kind = match ty {
@@ -28,7 +42,8 @@ pub fn type_name(ty: Type) -> String {
 
 /// Consecutive elements, as something to read or assign to.
 fn place(array: &Array, offset: &str, lanes: u16) -> String {
-    let (ty, name) = (stored(array.ty), &array.name);
+    let ty = stored(array.ty);
+    let name = &array.name;
     match lanes {
         1 => format!("(({} *){name})[{offset}]", type_name(ty)),
         _ => format!("*({}_at *)(({} *){name} + {offset})", type_name(ty.with_lanes(lanes)), type_name(ty)),
@@ -131,7 +146,8 @@ impl Dialect for C {
     }
 
     fn own_operation(&mut self, expr: &Expr, args: &[String]) -> Option<String> {
-        let (ty, of) = (expr.ty(), expr.args().first().map_or(expr.ty(), Expr::ty));
+        let ty = expr.ty();
+        let of = expr.args().first().map_or(ty, Expr::ty);
         self.is_exact |= expr.is_strict() && matches!(expr.op(), Op::Add | Op::Sub | Op::Mul);
         let name = type_name(ty);
         Some(match (expr.op(), args) {
@@ -157,9 +173,5 @@ impl Dialect for C {
             (op @ (Op::Eq | Op::Ne | Op::Lt | Op::Le), [a, b]) => format!("({name})({a} {} {b})", operator(op)?),
             _ => return None,
         })
-    }
-
-    fn own_statement(printer: &mut Printer<Self>, stmt: &Stmt) -> Result<bool> {
-        Self::statement(printer, stmt)
     }
 }

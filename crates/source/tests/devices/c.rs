@@ -41,7 +41,9 @@ pub fn run(buffers: &[(Symbol, Vec<Value>)], body: Vec<Stmt>) -> Vec<Vec<Value>>
         kernels: Vec::new(),
         services: Vec::new(),
     };
-    let (mut memory, mut slots, mut places) = (Vec::new(), String::new(), Vec::new());
+    let mut memory = Vec::new();
+    let mut slots = String::new();
+    let mut places = Vec::new();
     for (_, values) in buffers {
         let start = memory.len();
         memory.extend(to_bytes(values));

@@ -136,15 +136,21 @@ impl Test {
         let scalars: Vec<_> = self.scalars.iter().map(scalar).collect();
         // SAFETY: the memory is as large as the contents, and each test keeps its kernel within them.
         unsafe {
-            buffers.iter().zip(&contents).for_each(|(to, from)| device.upload(to.memory, from).unwrap());
+            for (to, from) in buffers.iter().zip(&contents) {
+                device.upload(to.memory, from).unwrap();
+            }
             for block in 0..blocks.min(2) {
-                let (first_block, blocks) = ([block, 0, 0], [if block == 0 { 1 } else { blocks - 1 }, 1, 1]);
-                let (threads, shared_bytes) = ([THREADS, 1, 1], self.shared_bytes);
+                let first_block = [block, 0, 0];
+                let blocks = [if block == 0 { 1 } else { blocks - 1 }, 1, 1];
+                let threads = [THREADS, 1, 1];
+                let shared_bytes = self.shared_bytes;
                 let launch =
                     Launch { first_block, blocks, threads, shared_bytes, buffers: &buffers, scalars: &scalars };
                 kernel.launch(&launch).unwrap_or_else(|error| panic!("{error}"));
             }
-            buffers.iter().zip(&mut contents).for_each(|(from, to)| device.download(from.memory, to).unwrap());
+            for (from, to) in buffers.iter().zip(&mut contents) {
+                device.download(from.memory, to).unwrap();
+            }
         }
         let values = |(bytes, buffer): (&Vec<u8>, &KernelBuffer)| from_bytes(buffer.ty, &bytes[OFFSET..]);
         contents.iter().zip(&self.kernel.buffers).map(values).collect()

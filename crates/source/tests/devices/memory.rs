@@ -16,9 +16,12 @@ fn slots(values: &[Value]) -> Vec<u64> {
 fn vectors_pass_through_private_and_shared_memory() {
     const LANES: u16 = 4;
     for ty in TYPES {
-        let (mut test, len) = (Test::new(), THREADS as usize * usize::from(LANES));
-        let (input, spare) = (numbers(ty, len), numbers(ty, 3)[2]);
-        let (from, to) = (test.buffer(input.clone(), false), test.buffer(vec![spare; len], true));
+        let mut test = Test::new();
+        let len = THREADS as usize * usize::from(LANES);
+        let input = numbers(ty, len);
+        let spare = numbers(ty, 3)[2];
+        let from = test.buffer(input.clone(), false);
+        let to = test.buffer(vec![spare; len], true);
         let [private, shared] = ["private", "shared"].map(Symbol::unique);
         test.kernel.shared.push(SharedBuffer {
             symbol: shared.clone(),
@@ -32,7 +35,8 @@ fn vectors_pass_through_private_and_shared_memory() {
             Expr::new(ty.with_lanes(LANES), Op::Load { buffer: buffer.clone(), align }, [at.clone()])
         };
         let write = |buffer, at: &Expr, value| Store { align, ..Store::plain(buffer, vec![at.clone()], value) };
-        let (start, mine) = (Expr::index(0), Expr::binary(Op::Mul, &test.thread(), &Expr::index(LANES.into())));
+        let start = Expr::index(0);
+        let mine = Expr::binary(Op::Mul, &test.thread(), &Expr::index(LANES.into()));
         let opposite = Expr::binary(Op::Sub, &Expr::index(len as i64 - i64::from(LANES)), &mine);
         let backwards = Expr::new(ty.with_lanes(LANES), Op::Shuffle([3, 2, 1, 0].into()), [read(&private, &start)]);
         let mask = Expr::new(Type::BOOL.with_lanes(LANES), Op::Lanes([1, 0, 1, 1].into()), []);
@@ -57,7 +61,8 @@ fn vectors_pass_through_private_and_shared_memory() {
 #[test]
 fn scalars_of_every_type_arrive() {
     for ty in TYPES {
-        let (mut test, values) = (Test::new(), numbers(ty, 3));
+        let mut test = Test::new();
+        let values = numbers(ty, 3);
         let to = test.buffer(vec![values[1]; 3], true);
         for (at, value) in (0..).zip(&values) {
             let scalar = test.scalar(*value);
@@ -73,9 +78,11 @@ fn atomic_updates_lose_nothing() {
     for ty in [Type::I8, Type::U16, Type::I32, Type::U32, Type::I64, Type::F16, Type::F32, Type::F64] {
         let combiners = [Combiner::Add, Combiner::Min, Combiner::Max, Combiner::Xor, Combiner::Mul];
         let combiners = &combiners[..if ty.is_float() { 3 } else { 5 }];
-        let (mut test, input) = (Test::new(), numbers(ty, (BLOCKS * THREADS) as usize));
+        let mut test = Test::new();
+        let input = numbers(ty, (BLOCKS * THREADS) as usize);
         let mut want = vec![Value::int(Type::I32, 1).cast(ty); 3 * combiners.len()];
-        let (from, to) = (test.buffer(input.clone(), false), test.buffer(want.clone(), true));
+        let from = test.buffer(input.clone(), false);
+        let to = test.buffer(want.clone(), true);
         for (row, how) in combiners.iter().enumerate() {
             let bin = crate::harness::plus(&Expr::binary(Op::Mod, &test.position(), &Expr::index(3)), 3 * row);
             let store = Store::plain(&to, vec![bin], load(&from, ty, &test.position()));

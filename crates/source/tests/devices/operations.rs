@@ -9,7 +9,8 @@ const PAIRS: usize = 16 * 16;
 
 fn awkward(ty: Type) -> [Value; 16] {
     if ty.is_float() {
-        let (nan, infinity) = (f64::NAN, f64::INFINITY);
+        let nan = f64::NAN;
+        let infinity = f64::INFINITY;
         [
             0.0,
             1.0,
@@ -30,7 +31,8 @@ fn awkward(ty: Type) -> [Value; 16] {
         ]
         .map(|value| Value::float(ty, value))
     } else {
-        let ((min, max), bits) = (ty.range(), i128::from(ty.bits));
+        let (min, max) = ty.range();
+        let bits = i128::from(ty.bits);
         [0, 1, -1, 2, -2, 3, -7, bits - 1, bits, -bits, 100, min, min + 1, max, max / 2 + 2, 0x1234_5678_8100_0001]
             .map(|value| Value::int(ty, value))
     }
@@ -76,7 +78,9 @@ fn agrees(operation: &Expr, got: Value, want: Value) -> bool {
     if !want.ty().is_float() {
         return got.to_slot() == want.to_slot();
     }
-    let (ty, got, want) = (want.ty(), got.as_float(), want.as_float());
+    let ty = want.ty();
+    let got = got.as_float();
+    let want = want.as_float();
     let digits = if ty == Type::BF16 { 7 } else { [10, 21, 50][usize::from(ty.bits / 32)] };
     let slack = if matches!(operation.op(), Op::Div | Op::Math(_)) {
         want.abs().min(f64::MAX) * 0.5f64.powi(digits)
@@ -133,7 +137,9 @@ fn operations_match_their_evaluation() {
 
 #[test]
 fn operations_in_c_match_their_evaluation() {
-    let (mut buffers, mut body, mut expected) = (Vec::new(), Vec::new(), Vec::new());
+    let mut buffers = Vec::new();
+    let mut body = Vec::new();
+    let mut expected = Vec::new();
     let mut buffer = |values: Vec<Value>| {
         buffers.push((Symbol::unique("*/ not a name"), values));
         (buffers[buffers.len() - 1].0.clone(), buffers.len() - 1)
@@ -144,16 +150,20 @@ fn operations_in_c_match_their_evaluation() {
             let var = Symbol::unique("step");
             let position = Expr::binary(Op::Mul, &Expr::var(Type::INDEX, &var), &Expr::index(lanes.into()));
             let operands = inputs.each_ref().map(|input| load(input, ty.with_lanes(lanes), &position));
-            let (operations, word) = (operations(&operands[0], &operands[1]), Type::uint(ty.bits.max(32)));
+            let operations = operations(&operands[0], &operands[1]);
+            let word = Type::uint(ty.bits.max(32));
             let (results, index) = buffer(vec![Value::int(word, 0); PAIRS * operations.len()]);
             let inner = stores(&operations, &results, word, &position);
-            let (begin, end) = (Expr::index(0), Expr::index(PAIRS as i64 / i64::from(lanes)));
+            let begin = Expr::index(0);
+            let end = Expr::index(PAIRS as i64 / i64::from(lanes));
             body.push(Stmt::For(Loop::new(&var, &begin, &end, LoopKind::Parallel, inner)));
             expected.push((operations, operands, index));
         }
     }
     let after = c::run(&buffers, body);
-    expected.iter().for_each(|(operations, operands, index)| check("C", operations, operands, &after[*index]));
+    for (operations, operands, index) in expected.iter() {
+        check("C", operations, operands, &after[*index]);
+    }
 }
 
 #[test]

@@ -1,0 +1,106 @@
+//! Bounds on float operations. Rounding is monotonic, so a strict operation on the ends bounds that on what is between.
+
+use kallitype_ir::{Expr, MathFn, Op};
+
+use super::analysis::{Analysis, Bounds};
+
+/// Some units in the last place of a `float32`, as a part of its value.
+const SLACK: f64 = 1.0 / (1 << 19) as f64;
+/// The same for a 16-bit float.
+const HALF_SLACK: f64 = 1.0 / (1 << 5) as f64;
+/// What the sine, the cosine and the hyperbolic tangent stay within, on every device.
+const ABOUT_ONE: f64 = 1.000_002;
+
+impl Analysis<'_> {
+    pub(super) fn float_unary(&mut self, expr: &Expr, a: &Bounds) -> Option<Bounds> {
+        let ty = expr.ty();
+        let zero = Expr::float(ty, 0.0);
+        match expr.op() {
+            Op::Neg => Some(self.rising(expr, &a.reversed())),
+            Op::Abs => {
+                let ends = self.rising(expr, a);
+                let least = Expr::float(ty, self.arith.float_range(expr).low);
+                Some(Bounds { min: least, max: self.arith.max(&ends.min, &ends.max), may_be_nan: a.may_be_nan })
+            }
+            Op::Math(MathFn::Sin | MathFn::Cos | MathFn::Tanh) => {
+                Some(Bounds { min: Expr::float(ty, -ABOUT_ONE), max: Expr::float(ty, ABOUT_ONE), may_be_nan: true })
+            }
+            Op::Math(MathFn::Exp) => Some(self.approximately_rising(expr, a)),
+            Op::Math(function @ (MathFn::Sqrt | MathFn::Log)) => {
+                let natural = Bounds {
+                    min: self.arith.max(&a.min, &zero),
+                    max: self.arith.max(&a.max, &zero),
+                    may_be_nan: a.may_be_nan || !a.min.as_float().is_some_and(|min| min >= 0.0),
+                };
+                let is_exact = *function == MathFn::Sqrt;
+                Some(if is_exact { self.rising(expr, &natural) } else { self.approximately_rising(expr, &natural) })
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn float_binary(&mut self, expr: &Expr, a: &Bounds, b: &Bounds) -> Option<Bounds> {
+        let is_positive = |end: &Expr| end.as_float().filter(|value| value.is_normal()).map(f64::is_sign_positive);
+        let b_is_positive = is_positive(&b.min).filter(|first| Some(*first) == is_positive(&b.max));
+        let b_keeps_its_sign = b_is_positive.is_some();
+        let are_finite = !is_infinite(a) && !is_infinite(b);
+        let found = match expr.op() {
+            Op::Add => self.pairwise(expr, a, b),
+            Op::Sub if is_fraction(expr) => return None,
+            Op::Sub => self.pairwise(expr, a, &b.reversed()),
+            Op::Mul | Op::Div if b.is_point() && b_is_positive == Some(true) => self.pairwise(expr, a, b),
+            Op::Mul if are_finite || b_keeps_its_sign => self.corners(expr, a, b),
+            Op::Div if (are_finite && b.is_point()) || b_keeps_its_sign => self.corners(expr, a, b),
+            Op::Mod if are_finite && b.is_point() && expr.ty().bits >= 32 => return Some(self.remainder(a, &b.min)),
+            _ => return None,
+        };
+        if [&found.min, &found.max].iter().any(|end| end.as_float().is_some_and(f64::is_nan)) {
+            return None;
+        }
+        Some(Bounds { may_be_nan: found.may_be_nan || (is_infinite(a) && is_infinite(b)), ..found })
+    }
+
+    /// For a rising function that is computed only to within a few units in the last place.
+    fn approximately_rising(&mut self, expr: &Expr, a: &Bounds) -> Bounds {
+        let slack = if expr.ty().bits < 32 { HALF_SLACK } else { SLACK };
+        let ends = self.rising(expr, a);
+        let mut widened = |end: &Expr, op: Op| {
+            let smaller = times(end, 1.0 - slack);
+            let larger = times(end, 1.0 + slack);
+            self.arith.simplify(&Expr::binary(op, &smaller, &larger))
+        };
+        Bounds { min: widened(&ends.min, Op::Min), max: widened(&ends.max, Op::Max), may_be_nan: ends.may_be_nan }
+    }
+
+    /// `a - b * floor(a / b)` is between zero and `b`, but for the rounding of a product that is about as large as `a`.
+    fn remainder(&mut self, a: &Bounds, divisor: &Expr) -> Bounds {
+        let ty = divisor.ty();
+        let zero = Expr::float(ty, 0.0);
+        let size = strictly(Op::Max, &Expr::unary(Op::Abs, &a.min), &Expr::unary(Op::Abs, &a.max));
+        let step = Expr::unary(Op::Abs, divisor);
+        // Found by way of the quotient, it overflows whenever that or the product could.
+        let product = strictly(Op::Mul, &times(&strictly(Op::Div, &size, &step), 2.0), &step);
+        let error = times(&strictly(Op::Add, &product, &step), SLACK);
+        let min = strictly(Op::Sub, &strictly(Op::Min, divisor, &zero), &error);
+        let max = strictly(Op::Add, &strictly(Op::Max, divisor, &zero), &error);
+        Bounds { min: self.arith.simplify(&min), max: self.arith.simplify(&max), may_be_nan: true }
+    }
+}
+
+fn is_infinite(bounds: &Bounds) -> bool {
+    [&bounds.min, &bounds.max].iter().any(|end| end.as_float().is_some_and(|value| !value.is_finite()))
+}
+
+/// Whether a difference is that of a value and its own rounding, which its constant range bounds best.
+fn is_fraction(difference: &Expr) -> bool {
+    let [value, whole] = difference.args() else { return false };
+    matches!(whole.parts(), (Op::Math(MathFn::Floor | MathFn::Ceil | MathFn::Round | MathFn::Trunc), [same]) if same == value)
+}
+
+fn strictly(op: Op, a: &Expr, b: &Expr) -> Expr {
+    Expr::binary(op, a, b).with_strict(true)
+}
+
+fn times(value: &Expr, factor: f64) -> Expr {
+    strictly(Op::Mul, value, &Expr::float(value.ty(), factor))
+}
