@@ -52,7 +52,7 @@ const PASSES: &[(&str, Pass, Phase)] = &[
     ("check_accesses", checked::check_accesses, Phase::Flat),
     ("profile", profile::add_probes, Phase::Flat),
     ("extract_kernels", gpu::extract_kernels, Phase::Flat),
-    ("cheapen arithmetic", arithmetic::cheapen_arithmetic, Phase::Flat),
+    ("cheapen_arithmetic", arithmetic::cheapen_arithmetic, Phase::Flat),
 ];
 
 /// What [`lower_observed`] calls each step, in order.
