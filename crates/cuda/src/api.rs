@@ -7,9 +7,6 @@ use std::sync::OnceLock;
 use kallitype_runtime::{Error, ErrorKind, Result, failure};
 use libloading::Library;
 
-use crate::graph;
-use crate::memory::PoolProperties;
-
 const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 
 /// A context, stream, event, module, function, pool or graph.
@@ -52,6 +49,24 @@ pub enum Attribute {
     CapabilityMinor = 76,
     SharedBytesOnRequest = 97,
     MemoryPools = 115,
+}
+
+/// `CUmemPoolProps`.
+#[repr(C)]
+pub struct PoolProperties {
+    kind: i32,
+    exports: i32,
+    location_kind: i32,
+    device: i32,
+    rest: [u64; 9],
+}
+
+impl PoolProperties {
+    pub fn on_device(device: i32) -> Self {
+        const PINNED: i32 = 1;
+        const ON_DEVICE: i32 = 1;
+        Self { kind: PINNED, exports: 0, location_kind: ON_DEVICE, device, rest: [0; 9] }
+    }
 }
 
 /// `CUDA_MEMCPY2D`.
@@ -211,77 +226,5 @@ impl Api {
         // SAFETY: the pointer is to a local.
         unsafe { call!(self.cuDeviceGetAttribute(&mut value, attribute, device))? };
         Ok(value as u32)
-    }
-}
-
-/// A device's primary context, which other CUDA libraries in the process share, and Kallitype's stream in it.
-#[derive(Clone, Copy)]
-pub struct Queue {
-    api: &'static Api,
-    context: Handle,
-    pub stream: Handle,
-}
-
-impl Queue {
-    /// Both last as long as the process.
-    pub fn open(api: &'static Api, device: i32) -> Result<Self> {
-        const NON_BLOCKING: u32 = 1;
-        let (mut context, mut stream) = (Handle::NULL, Handle::NULL);
-        // SAFETY: the pointer is to a local.
-        unsafe { call!(api.cuDevicePrimaryCtxRetain(&mut context, device))? };
-        // SAFETY: likewise.
-        Self { api, context, stream }.enter(|api| unsafe { call!(api.cuStreamCreate(&mut stream, NON_BLOCKING)) })?;
-        Ok(Self { api, context, stream })
-    }
-
-    /// Runs `work` with the context current. If the thread had another, it gets that back.
-    ///
-    /// By default a graph capture on any thread is spoilt by every call that allocates, frees or waits. Ours concern
-    /// only our own stream and memory, so the thread is exempt from that rule meanwhile.
-    #[inline]
-    pub fn enter<T>(&self, work: impl FnOnce(&'static Api) -> Result<T>) -> Result<T> {
-        const RELAXED: i32 = 2;
-        let (api, mut before) = (self.api, Handle::NULL);
-        let mut capture_mode = RELAXED;
-        // SAFETY: the pointers are to locals, and the context is never released.
-        unsafe {
-            call!(api.cuCtxGetCurrent(&mut before))?;
-            if before != self.context {
-                call!(api.cuCtxSetCurrent(self.context))?;
-            }
-            call!(api.cuThreadExchangeStreamCaptureMode(&mut capture_mode))?;
-        }
-        let result = work(api);
-        // SAFETY: the pointer is to a local.
-        unsafe { call!(api.cuThreadExchangeStreamCaptureMode(&mut capture_mode))? };
-        if before != self.context && before != Handle::NULL {
-            // SAFETY: it was this thread's context a moment ago.
-            unsafe { call!(api.cuCtxSetCurrent(before))? };
-        }
-        result
-    }
-
-    /// The stream that this thread's launches, allocations and frees go to.
-    #[inline]
-    pub fn target(&self) -> Handle {
-        graph::recording().unwrap_or(self.stream)
-    }
-
-    /// Refuses work in which the host takes part, if this thread is recording a graph.
-    pub fn check_not_recording(&self) -> Result<()> {
-        if graph::recording().is_some() {
-            return Err(failure!(
-                Argument,
-                "a CUDA graph cannot hold a pipeline that passes values between the host and the GPU, as a stage on \
-                 the host, an extern stage or a require in a kernel does; call it outside the capture"
-            ));
-        }
-        Ok(())
-    }
-
-    pub fn synchronize(&self) -> Result<()> {
-        self.check_not_recording()?;
-        // SAFETY: the stream is never destroyed.
-        self.enter(|api| unsafe { call!(api.cuStreamSynchronize(self.stream)) })
     }
 }

@@ -7,9 +7,10 @@ use kallitype_runtime::{
     report_shortage,
 };
 
-use crate::api::{Api, CopySide, Handle, Queue, RectangleCopy, call};
+use crate::api::{Api, CopySide, Handle, RectangleCopy, call};
 use crate::graph;
 use crate::memory::Memory;
+use crate::queue::{Queue, recording};
 
 pub struct Gpu {
     info: DeviceInfo,
@@ -35,13 +36,14 @@ impl Gpu {
     /// Allocates once all memory that is only cached, by us or by another library, has gone back to the driver.
     #[cold]
     fn allocate_in_shortage(&self, bytes: u64) -> Result<u64> {
-        if graph::recording().is_none() {
+        if recording().is_none() {
             self.memory.release_idle()?;
             report_shortage(self.ordinal);
         }
         self.memory.allocate(bytes).map_err(|error| match error.kind {
             ErrorKind::OutOfMemory => {
-                let (name, total) = (&self.info.name, self.info.limits.buffer_bytes);
+                let name = &self.info.name;
+                let total = self.info.limits.buffer_bytes;
                 failure!(OutOfMemory, "out of memory: {bytes} bytes are not free of the {total} on {name}")
             }
             _ => error,
@@ -121,7 +123,8 @@ impl Device for Gpu {
 
     unsafe fn upload(&self, memory: MemoryHandle, from: &[u8]) -> Result<()> {
         self.queue.check_not_recording()?;
-        let (queue, MemoryHandle(address)) = (self.queue, memory);
+        let queue = self.queue;
+        let MemoryHandle(address) = memory;
         // SAFETY: the caller vouches for `memory`, and `from` is borrowed until the copy has finished.
         queue.enter(|api| unsafe {
             call!(api.cuMemcpyHtoDAsync_v2(address, from.as_ptr(), from.len(), queue.stream))
@@ -132,7 +135,8 @@ impl Device for Gpu {
 
     unsafe fn download(&self, memory: MemoryHandle, to: &mut [u8]) -> Result<()> {
         self.queue.check_not_recording()?;
-        let (queue, MemoryHandle(address)) = (self.queue, memory);
+        let queue = self.queue;
+        let MemoryHandle(address) = memory;
         // SAFETY: as in `upload`.
         queue.enter(|api| unsafe {
             call!(api.cuMemcpyDtoHAsync_v2(to.as_mut_ptr(), address, to.len(), queue.stream))

@@ -3,27 +3,17 @@
 //! While a thread records, its launches, allocations and frees go to the capturing stream. So the graph owns its
 //! intermediates, and shares nothing with the work on Kallitype's own stream.
 
-use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Mutex;
 
 use kallitype_runtime::{Owner, Result, lock};
 
-use crate::api::{Handle, Queue, call};
-
-thread_local! {
-    static RECORDING: Cell<Option<Handle>> = const { Cell::new(None) };
-}
+use crate::api::{Handle, call};
+use crate::queue::{Queue, while_recording};
 
 /// What graphs have let go of. The driver says so on a thread that may not call it, which dropping these would.
 static RELEASED: Mutex<Vec<Owner>> = Mutex::new(Vec::new());
-
-/// The capturing stream that this thread's work goes to, if any.
-#[inline]
-pub fn recording() -> Option<Handle> {
-    RECORDING.get()
-}
 
 /// # Safety
 /// `stream` is alive.
@@ -40,9 +30,7 @@ pub unsafe fn record(queue: Queue, stream: Handle, kept: Owner, work: &mut dyn F
     drop_released();
     // SAFETY: by the contract.
     unsafe { give_to_graph(queue, stream, kept)? };
-    let outer = RECORDING.replace(Some(stream));
-    work();
-    RECORDING.set(outer);
+    while_recording(stream, work);
     Ok(())
 }
 

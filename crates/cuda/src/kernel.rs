@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex};
 use kallitype_runtime::{Kernel, Launch, Result, failure, lock};
 use smallvec::SmallVec;
 
-use crate::api::{Handle, Queue, call};
+use crate::api::{Handle, call};
+use crate::queue::Queue;
 
 // Values of `CUjit_option`.
 const ERROR_LOG: i32 = 5;
@@ -37,7 +38,9 @@ fn c_string(text: &str) -> Result<CString> {
 }
 
 pub fn load(queue: Queue, ptx: &str, entries: &[&str]) -> Result<Vec<Box<dyn Kernel>>> {
-    let (ptx, mut log, mut handle) = (c_string(ptx)?, [0u8; 4096], Handle::NULL);
+    let ptx = c_string(ptx)?;
+    let mut log = [0u8; 4096];
+    let mut handle = Handle::NULL;
     let mut options = [ERROR_LOG, ERROR_LOG_BYTES];
     let mut values = [log.as_mut_ptr().expose_provenance(), log.len() - 1];
     // SAFETY: the pointers are to locals, and there are two options.
@@ -51,7 +54,9 @@ pub fn load(queue: Queue, ptx: &str, entries: &[&str]) -> Result<Vec<Box<dyn Ker
     }
     let module = Arc::new(Module { queue, handle });
     let find = |entry: &&str| {
-        let (name, mut handle, mut most_threads) = (c_string(entry)?, Handle::NULL, 0);
+        let name = c_string(entry)?;
+        let mut handle = Handle::NULL;
+        let mut most_threads = 0;
         // SAFETY: the pointers are to locals, and the module is loaded.
         queue.enter(|api| unsafe {
             call!(api.cuModuleGetFunction(&mut handle, module.handle, name.as_ptr()))?;
@@ -89,7 +94,8 @@ impl Function {
 
 impl Kernel for Function {
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
-        let (threads, most) = (launch.threads.iter().product::<u32>(), self.most_threads);
+        let threads: u32 = launch.threads.iter().product();
+        let most = self.most_threads;
         if threads > most {
             return Err(failure!(
                 Limit,
@@ -104,8 +110,11 @@ impl Kernel for Function {
         // The driver reads each parameter's own size from the low end of its slot.
         let slots: SmallVec<[u64; 64]> = addresses.chain(scalars).collect();
         let mut parameters: SmallVec<[*const u64; 64]> = slots.iter().map(std::ptr::from_ref).collect();
-        let ([gx, gy, gz], [tx, ty, tz]) = (launch.blocks, launch.threads);
-        let (queue, shared, parameters) = (self.module.queue, launch.shared_bytes as u32, parameters.as_mut_ptr());
+        let parameters = parameters.as_mut_ptr();
+        let [gx, gy, gz] = launch.blocks;
+        let [tx, ty, tz] = launch.threads;
+        let shared = launch.shared_bytes as u32;
+        let queue = self.module.queue;
         // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
         queue.enter(|api| unsafe {
             call!(api.cuLaunchKernel(

@@ -5,6 +5,7 @@ mod device;
 mod graph;
 mod kernel;
 mod memory;
+mod queue;
 
 use std::ffi::CStr;
 use std::sync::Arc;
@@ -35,7 +36,8 @@ impl Driver for Cuda {
 }
 
 fn describe(api: &Api, device: i32) -> Result<DeviceInfo> {
-    let (mut name, mut bytes) = ([0u8; 256], 0);
+    let mut name = [0u8; 256];
+    let mut bytes = 0;
     // SAFETY: the pointers are to locals, and the name's last byte is left alone.
     unsafe {
         call!(api.cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;

@@ -10,8 +10,8 @@ use std::sync::Mutex;
 
 use kallitype_runtime::{Result, lock};
 
-use crate::api::{Attribute, Handle, Queue, call};
-use crate::graph;
+use crate::api::{Attribute, Handle, PoolProperties, call};
+use crate::queue::{Queue, recording};
 
 /// The parts of the card's memory that may be idle in the pool, and that may be so without the driver's knowing.
 const IDLE_SHARE: u64 = 8;
@@ -19,16 +19,6 @@ const UNSEEN_SHARE: u64 = 128;
 
 /// A `CUmemPool_attribute`.
 const RELEASE_THRESHOLD: i32 = 4;
-
-/// `CUmemPoolProps`.
-#[repr(C)]
-pub struct PoolProperties {
-    kind: i32,
-    exports: i32,
-    location_kind: i32,
-    device: i32,
-    rest: [u64; 9],
-}
 
 pub struct Memory {
     queue: Queue,
@@ -49,14 +39,11 @@ struct Ledger {
 
 impl Memory {
     pub fn new(queue: Queue, device: i32, card_bytes: u64) -> Result<Self> {
-        const PINNED: i32 = 1;
-        const ON_DEVICE: i32 = 1;
         let pool = queue.enter(|api| {
             if api.attribute(device, Attribute::MemoryPools)? == 0 {
                 return Ok(None);
             }
-            let properties =
-                PoolProperties { kind: PINNED, exports: 0, location_kind: ON_DEVICE, device, rest: [0; 9] };
+            let properties = PoolProperties::on_device(device);
             let mut pool = Handle::NULL;
             // SAFETY: the pointers are to locals.
             unsafe { call!(api.cuMemPoolCreate(&mut pool, &properties))? };
@@ -80,7 +67,7 @@ impl Memory {
             call!(api.cuMemAllocFromPoolAsync(&mut address, bytes as usize, pool, self.queue.target()))
         })?;
         // A graph's memory is its own, and not the pool's.
-        if graph::recording().is_none() {
+        if recording().is_none() {
             lock(&self.ledger).add(address, bytes);
         }
         Ok(address)
@@ -98,7 +85,7 @@ impl Memory {
         let unseen_bytes = lock(&self.ledger).remove(address);
         // SAFETY: by the contract.
         self.queue.enter(|api| unsafe { call!(api.cuMemFreeAsync(address, self.queue.target())) })?;
-        if unseen_bytes > self.card_bytes / UNSEEN_SHARE && graph::recording().is_none() {
+        if unseen_bytes > self.card_bytes / UNSEEN_SHARE && recording().is_none() {
             self.synchronize()?;
         }
         Ok(())

@@ -37,7 +37,7 @@ pub fn drivers() -> Vec<Arc<dyn Driver>> {
 /// The device that pipelines use for an API.
 pub fn device(api: DeviceApi) -> Result<Arc<dyn Device>> {
     register_built_in_drivers();
-    runtime::device(Feature::of_api(api).name()).lift()
+    runtime::device_for(Feature::of_api(api).name()).lift()
 }
 
 /// Gives back the memory that the host and each device keep between calls.

@@ -11,7 +11,7 @@ use kallitype_runtime::{
     BufferArgument, Device, DeviceInfo, Kernel, Launch, MemoryHandle, Result, Rows, Spares, failure, lock,
 };
 
-use crate::ask;
+use crate::discovery::ask;
 use crate::object::{ALLOCATING, Checked, Object};
 use crate::settings::build_options;
 
@@ -119,11 +119,8 @@ impl Device for OpenClDevice {
             })?;
             Ok(Box::new(Memory { object, bytes }))
         };
-        let memory: Result<_> = self.spares.take(bytes).map_or_else(create, Ok).or_else(|_| {
-            self.spares.clear();
-            create()
-        });
-        Ok(MemoryHandle(Box::into_raw(memory?) as u64))
+        let memory = self.spares.take_or_create(bytes, create, || Ok(()))?;
+        Ok(MemoryHandle(Box::into_raw(memory) as u64))
     }
 
     unsafe fn free(&self, memory: MemoryHandle) {
@@ -133,7 +130,8 @@ impl Device for OpenClDevice {
     }
 
     unsafe fn upload(&self, memory: MemoryHandle, from: &[u8]) -> Result<()> {
-        let (len, from) = (from.len(), from.as_ptr().cast());
+        let len = from.len();
+        let from = from.as_ptr().cast();
         // SAFETY: the caller vouches for the memory, and the call blocks until `from` has been read.
         self.queue.submit("copying to the device", |queue| unsafe {
             queue::enqueue_write_buffer(queue, raw_memory(memory), 1, 0, len, from, 0, null())
@@ -141,7 +139,8 @@ impl Device for OpenClDevice {
     }
 
     unsafe fn download(&self, memory: MemoryHandle, to: &mut [u8]) -> Result<()> {
-        let (len, to) = (to.len(), to.as_mut_ptr().cast());
+        let len = to.len();
+        let to = to.as_mut_ptr().cast();
         // SAFETY: the caller vouches for the memory, and the call blocks until `to` has been written.
         self.queue.submit("copying from the device", |queue| unsafe {
             queue::enqueue_read_buffer(queue, raw_memory(memory), 1, 0, len, to, 0, null())
@@ -191,11 +190,19 @@ impl Device for OpenClDevice {
     unsafe fn lend(&self, buffers: &[BufferArgument], work: &mut dyn FnMut(&[u64])) -> Result<()> {
         /// What `halide_buffer_t::device` points to on OpenCL.
         #[repr(C)]
-        struct Handle(u64, memory::cl_mem);
-        // SAFETY: the caller vouches for the memory.
-        let handles: Vec<_> = buffers.iter().map(|it| Handle(it.offset, unsafe { raw_memory(it.memory) })).collect();
+        struct Handle {
+            offset: u64,
+            memory: memory::cl_mem,
+        }
+        let mut handles = Vec::new();
+        for buffer in buffers {
+            // SAFETY: the caller vouches for the memory.
+            handles.push(Handle { offset: buffer.offset, memory: unsafe { raw_memory(buffer.memory) } });
+        }
+        let addresses: Vec<_> =
+            handles.iter().map(|handle| std::ptr::from_ref(handle).expose_provenance() as u64).collect();
         self.synchronize()?;
-        work(&handles.iter().map(|handle| std::ptr::from_ref(handle).expose_provenance() as u64).collect::<Vec<_>>());
+        work(&addresses);
         Ok(())
     }
 }
@@ -203,11 +210,12 @@ impl Device for OpenClDevice {
 impl Kernel for OpenClKernel {
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
         let object = lock(&self.object);
-        let mut next = 0..;
+        let mut position = 0;
         let mut set = |size: usize, value: *const std::ffi::c_void| {
             // SAFETY: each call below passes a value of that size, or none for shared memory.
-            unsafe { kernel::set_kernel_arg(object.raw, next.next().unwrap_or(u32::MAX), size, value) }
-                .checked("passing an argument")
+            let status = unsafe { kernel::set_kernel_arg(object.raw, position, size, value) };
+            position += 1;
+            status.checked("passing an argument")
         };
         for buffer in launch.buffers {
             // SAFETY: the caller vouches for the memory.

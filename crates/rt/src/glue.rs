@@ -89,9 +89,15 @@ impl<const N: usize> Buffer<N> {
     }
 }
 
-/// The user context of each call in progress, and its message. Any thread of a call may report its failure.
-fn calls() -> MutexGuard<'static, Vec<(usize, Option<String>)>> {
-    static CALLS: Mutex<Vec<(usize, Option<String>)>> = Mutex::new(Vec::new());
+struct CallInProgress {
+    user_context: usize,
+    /// That of the first failure.
+    message: Option<String>,
+}
+
+/// Any thread of a call may report its failure, so this is shared.
+fn calls() -> MutexGuard<'static, Vec<CallInProgress>> {
+    static CALLS: Mutex<Vec<CallInProgress>> = Mutex::new(Vec::new());
     CALLS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -99,9 +105,9 @@ fn calls() -> MutexGuard<'static, Vec<(usize, Option<String>)>> {
 static EARLIER: OnceLock<Option<Handler>> = OnceLock::new();
 
 unsafe extern "C" fn keep_message(user_context: *mut c_void, message: *const c_char) {
-    if let Some((_, kept)) = calls().iter_mut().find(|(context, _)| *context == user_context.addr()) {
+    if let Some(call) = calls().iter_mut().find(|call| call.user_context == user_context.addr()) {
         // SAFETY: an error handler is given a C string.
-        kept.get_or_insert_with(|| unsafe { CStr::from_ptr(message) }.to_string_lossy().trim_end().to_owned());
+        call.message.get_or_insert_with(|| unsafe { CStr::from_ptr(message) }.to_string_lossy().trim_end().to_owned());
         return;
     }
     if let Some(earlier) = EARLIER.wait() {
@@ -118,21 +124,26 @@ pub unsafe fn call<const N: usize>(
     set_error_handler: unsafe extern "C" fn(Handler) -> Option<Handler>,
     mut arguments: [Argument<'_>; N],
 ) -> Result<(), Error> {
+    /// What `_argv` takes.
     #[repr(C)]
-    struct Pointers<const N: usize>(*mut c_void, [*mut c_void; N]);
+    struct Pointers<const N: usize> {
+        user_context: *mut c_void,
+        arguments: [*mut c_void; N],
+    }
 
     // SAFETY: the handler takes any user context.
     EARLIER.get_or_init(|| unsafe { set_error_handler(keep_message) });
     // No other call in progress has this address.
     let mut context = null_mut::<c_void>();
     context = (&raw mut context).cast();
-    let each = arguments.each_mut().map(|argument| match argument {
+    let addresses = arguments.each_mut().map(|argument| match argument {
         Argument::Scalar(value) => value.cast_mut(),
         Argument::Buffer(buffer) => (&raw mut **buffer).cast(),
     });
-    calls().push((context.addr(), None));
+    let mut pointers = Pointers { user_context: (&raw mut context).cast(), arguments: addresses };
+    calls().push(CallInProgress { user_context: context.addr(), message: None });
     // SAFETY: the caller vouches for the arguments, and the pipeline checks the shapes before it touches any memory.
-    let mut status = unsafe { function((&mut Pointers((&raw mut context).cast(), each) as *mut Pointers<N>).cast()) };
+    let mut status = unsafe { function((&raw mut pointers).cast()) };
 
     // The borrows end here, so nothing may stay on a device.
     for argument in arguments {
@@ -149,9 +160,10 @@ pub unsafe fn call<const N: usize>(
         }
     }
     let mut calls = calls();
-    let position = calls.iter().position(|(each, _)| *each == context.addr()).expect("it was added above");
-    match (status, calls.swap_remove(position).1) {
-        (0, _) => Ok(()),
-        (code, message) => Err(Error::new(code, message.unwrap_or_else(|| format!("the pipeline failed with {code}")))),
+    let position = calls.iter().position(|call| call.user_context == context.addr()).expect("it was added above");
+    let message = calls.swap_remove(position).message;
+    if status == 0 {
+        return Ok(());
     }
+    Err(Error::new(status, message.unwrap_or_else(|| format!("the pipeline failed with {status}"))))
 }

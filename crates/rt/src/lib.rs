@@ -11,6 +11,8 @@
 
 #![deny(missing_docs, missing_debug_implementations)]
 
+#[cfg(feature = "ndarray")]
+mod arrays;
 mod error;
 #[doc(hidden)]
 pub mod glue;

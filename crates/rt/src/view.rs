@@ -90,8 +90,12 @@ macro_rules! methods {
                     return Err(Error::new(OUT_OF_BOUNDS, format!("{order:?} does not name each dimension once")));
                 }
                 let Layout { first, min, size, strides } = self.layout;
-                let (min, size) = (order.map(|dim| min[dim]), order.map(|dim| size[dim]));
-                self.layout = Layout { first, min, size, strides: order.map(|dim| strides[dim]) };
+                self.layout = Layout {
+                    first,
+                    min: order.map(|dim| min[dim]),
+                    size: order.map(|dim| size[dim]),
+                    strides: order.map(|dim| strides[dim]),
+                };
                 Ok(self)
             }
         }
@@ -131,43 +135,3 @@ macro_rules! single_values {
 single_values!(bool, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64);
 #[cfg(feature = "half")]
 single_values!(half::f16, half::bf16);
-
-#[cfg(feature = "ndarray")]
-mod arrays {
-    use ndarray::{ArrayBase, ArrayView, ArrayViewMut, Data, DataMut, Dim, Dimension};
-
-    use super::{View, ViewMut};
-
-    fn reversed<T: Copy, const N: usize>(items: &[T]) -> [T; N] {
-        std::array::from_fn(|index| items[N - 1 - index])
-    }
-
-    macro_rules! conversions {
-        ($($View:ident: $ArrayView:ident $as_pointer:ident, $Data:ident $borrowed:ty, $view:ident;)+) => {$(
-            impl<'a, T, const N: usize> From<$ArrayView<'a, T, Dim<[usize; N]>>> for $View<'a, T, N>
-            where
-                Dim<[usize; N]>: Dimension,
-            {
-                #[allow(unused_mut)]
-                fn from(mut array: $ArrayView<'a, T, Dim<[usize; N]>>) -> Self {
-                    // SAFETY: such a view of an array promises the same.
-                    unsafe { Self::from_raw(array.$as_pointer(), reversed(array.shape()), reversed(array.strides())) }
-                }
-            }
-
-            impl<'a, T, S: $Data<Elem = T>, const N: usize> From<$borrowed> for $View<'a, T, N>
-            where
-                Dim<[usize; N]>: Dimension,
-            {
-                fn from(array: $borrowed) -> Self {
-                    array.$view().into()
-                }
-            }
-        )+};
-    }
-
-    conversions! {
-        View: ArrayView as_ptr, Data &'a ArrayBase<S, Dim<[usize; N]>>, view;
-        ViewMut: ArrayViewMut as_mut_ptr, DataMut &'a mut ArrayBase<S, Dim<[usize; N]>>, view_mut;
-    }
-}

@@ -10,6 +10,8 @@ const ALIGNMENT: usize = 128;
 const PAGE: usize = 4096;
 /// Blocks of this size start at differing places in a page, so that one row of each falls in different cache sets.
 const STAGGERED: usize = 64 << 10;
+/// From where one such block starts in its page to where the next does. An odd multiple visits every place.
+const STAGGER_STEP: usize = 13 * ALIGNMENT;
 /// Blocks of this size ask for huge pages.
 pub(crate) const HUGE: usize = 4 << 20;
 
@@ -44,7 +46,7 @@ impl Block {
             unsafe { libc::madvise(aligned.cast(), bytes, libc::MADV_HUGEPAGE) };
         }
         let stagger =
-            if staggered { MADE.fetch_add(1, Ordering::Relaxed).wrapping_mul(13 * ALIGNMENT) % PAGE } else { 0 };
+            if staggered { MADE.fetch_add(1, Ordering::Relaxed).wrapping_mul(STAGGER_STEP) % PAGE } else { 0 };
         Ok(Self { base, layout, start: aligned.wrapping_add(stagger), bytes })
     }
 

@@ -50,10 +50,30 @@ use std::sync::{Arc, Weak};
 
 use crate::allocation::{Allocation, HostMemory, Wanted};
 use crate::region::{Region, Regions};
-use crate::{Access, Copies, Device, Result, Sharer, Turns, failure};
+use crate::sharing::wait_for;
+use crate::{Device, Result, Sharer, failure};
 
 /// Bounds the time of a step.
 const MOST_MIRRORS: usize = 64;
+
+/// What is about to be done to a buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Access {
+    Read,
+    /// Read, written, or both.
+    Write,
+    /// Every element is written before any is read, so the old values need not be fetched.
+    Overwrite,
+}
+
+/// How much of a storage has been copied.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Copies {
+    pub to_device: u64,
+    pub to_host: u64,
+    pub bytes_to_device: u64,
+    pub bytes_to_host: u64,
+}
 
 #[derive(Default)]
 pub(crate) struct Coherence {
@@ -362,7 +382,10 @@ impl Coherence {
 
     /// For a copy, which the host waits for, so that there is nothing to finish.
     fn wait_for_sharers(&self) -> Result<()> {
-        self.sharers().try_for_each(|sharer| Turns::of(&**sharer).map(drop))
+        for sharer in self.sharers() {
+            wait_for(sharer.device(), sharer.turn()?)?;
+        }
+        Ok(())
     }
 }
 

@@ -180,10 +180,11 @@ pub struct ScalarArgument {
 impl DeviceInfo {
     /// Refuses a block that is too large for the device.
     pub fn check_block(&self, threads: [u64; 3], shared_bytes: u64) -> Result<()> {
-        let (name, limits) = (&self.name, &self.limits);
+        let Self { name, limits, .. } = self;
         let total = threads.iter().fold(1u64, |total, &along| total.saturating_mul(along));
         if total > limits.threads_per_block.into() {
-            let ([x, y, z], most) = (threads, limits.threads_per_block);
+            let [x, y, z] = threads;
+            let most = limits.threads_per_block;
             return Err(failure!(
                 Limit,
                 "a block has {total} threads ({x} x {y} x {z}), but {name} allows {most}; use smaller tiles"

@@ -1,14 +1,30 @@
 //! Whether strided views share memory. Halves and channels of one image interleave, so spans alone cannot tell.
+//!
+//! Two views share a byte if steps up from the first byte of one, and down from the last byte of the other, can add up
+//! to the distance between those bytes. That is a bounded knapsack problem, which is searched from the largest step.
+//!
+//! ```text
+//! red[x] at 3x and green[x] at 3x + 1, for x < 10:    3i + 3j = 28 has no solution, so they are apart
+//! ```
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
-use crate::shape::{element_count, storage_order};
-use crate::{Dim, View};
+use crate::Dim;
+use crate::shape::{element_count, span, storage_order};
 
-/// The question is NP-hard in general. After this many steps the answer is "perhaps".
-const PATIENCE: u32 = 10_000;
+/// The question is NP-hard in general. After this many tries the answer is "perhaps".
+const MOST_TRIES: u32 = 10_000;
+
+/// The bytes that a view has.
+pub(crate) struct Footprint<'a> {
+    /// The address of the element at the minimum coordinates.
+    pub first: usize,
+    pub dims: &'a [Dim],
+    pub element_bytes: usize,
+}
 
 /// Any multiple of `step` from zero to `most` times.
 #[derive(Clone, Copy)]
@@ -17,53 +33,76 @@ struct Term {
     most: u64,
 }
 
-impl View {
-    /// False only if the two are known to share no byte.
+/// The largest step first, and no two alike.
+type Terms = SmallVec<[Term; 8]>;
+
+impl Footprint<'_> {
     #[inline]
-    pub fn may_overlap(&self, other: &View) -> bool {
-        let [a, b] = [self, other].map(|view| {
-            let (span, first) = (view.span(), view.address().addr());
-            first.wrapping_add_signed(span.start)..first.wrapping_add_signed(span.end)
-        });
-        let spans_meet = self.is_allocated() && other.is_allocated() && a.start.max(b.start) < a.end.min(b.end);
-        spans_meet && self.meets(other, (b.end - 1 - a.start) as u64)
+    pub fn may_overlap(&self, other: &Footprint<'_>) -> bool {
+        let a = self.addresses();
+        let b = other.addresses();
+        let spans_meet = a.start.max(b.start) < a.end.min(b.end);
+        spans_meet && self.may_cover(other, (b.end - 1 - a.start) as u64)
     }
 
-    /// Whether steps up from this view's first byte and down from the other's last can cover the `gap` between them.
-    fn meets(&self, other: &View, gap: u64) -> bool {
-        let mut terms: SmallVec<[Term; 8]> = smallvec![];
-        for view in [self, other] {
-            let bytes = view.ty.bytes() as u64;
-            let long = view.dims.iter().filter(|dim| dim.extent > 1 && dim.stride != 0);
-            terms.extend(long.map(|dim| Term { step: dim.stride.unsigned_abs() * bytes, most: dim.extent as u64 - 1 }));
-            terms.push(Term { step: 1, most: bytes - 1 });
+    #[inline]
+    fn addresses(&self) -> Range<usize> {
+        let span = span(self.dims, self.element_bytes);
+        self.first.wrapping_add_signed(span.start)..self.first.wrapping_add_signed(span.end)
+    }
+
+    /// Whether steps within the two can add up to `distance`.
+    fn may_cover(&self, other: &Footprint<'_>, distance: u64) -> bool {
+        let mut terms = Terms::new();
+        for footprint in [self, other] {
+            let bytes = footprint.element_bytes as u64;
+            for dim in footprint.dims.iter().filter(|dim| dim.extent > 1 && dim.stride != 0) {
+                add_term(&mut terms, Term { step: dim.stride.unsigned_abs() * bytes, most: dim.extent as u64 - 1 });
+            }
+            add_term(&mut terms, Term { step: 1, most: bytes - 1 });
         }
         terms.sort_by_key(|term| Reverse(term.step));
-        terms.dedup_by(|next, kept| {
-            kept.most += if next.step == kept.step { next.most } else { 0 };
-            next.step == kept.step
-        });
-        may_sum_to(&terms, gap, &mut { PATIENCE })
+        let mut tries_left = MOST_TRIES;
+        may_sum_to(&terms, distance, &mut tries_left)
     }
 }
 
-fn may_sum_to(terms: &[Term], total: u64, patience: &mut u32) -> bool {
+fn add_term(terms: &mut Terms, new: Term) {
+    match terms.iter_mut().find(|term| term.step == new.step) {
+        Some(term) => term.most += new.most,
+        None => terms.push(new),
+    }
+}
+
+fn may_sum_to(terms: &[Term], total: u64, tries_left: &mut u32) -> bool {
     let [first, rest @ ..] = terms else { return total == 0 };
-    let reach: u64 = rest.iter().map(|term| term.step * term.most).sum();
-    (total.saturating_sub(reach).div_ceil(first.step)..=first.most.min(total / first.step)).any(|times| {
-        *patience = patience.saturating_sub(1);
-        *patience == 0 || may_sum_to(rest, total - times * first.step, patience)
-    })
+    let reach_of_rest: u64 = rest.iter().map(|term| term.step * term.most).sum();
+    let fewest = total.saturating_sub(reach_of_rest).div_ceil(first.step);
+    let most = first.most.min(total / first.step);
+    for times in fewest..=most {
+        *tries_left = tries_left.saturating_sub(1);
+        if *tries_left == 0 || may_sum_to(rest, total - times * first.step, tries_left) {
+            return true;
+        }
+    }
+    false
 }
 
 /// False only if every coordinate is known to have an element of its own.
 pub fn may_overlap_itself(dims: &[Dim]) -> bool {
+    if element_count(dims) == 0 {
+        return false;
+    }
+    // The elements that the inner dimensions span.
     let mut reach = 1;
-    let mut long = storage_order(dims).into_iter().map(|dim| dims[dim]).filter(|dim| dim.extent > 1);
-    element_count(dims) > 0
-        && long.any(|dim| {
-            let inside = dim.stride.unsigned_abs() < reach;
-            reach += dim.stride.unsigned_abs() * (dim.extent - 1) as u64;
-            inside
-        })
+    for index in storage_order(dims) {
+        let Dim { extent, stride, .. } = dims[index];
+        if extent > 1 {
+            if stride.unsigned_abs() < reach {
+                return true;
+            }
+            reach += stride.unsigned_abs() * (extent - 1) as u64;
+        }
+    }
+    false
 }

@@ -15,9 +15,13 @@ use crate::{PerProcess, lock};
 
 const MOST_THREADS: usize = 256;
 const MOST_LANES: usize = 32;
+/// How many loops can be on the board: one for each bit of a mask.
+const SLOTS: usize = u64::BITS as usize;
+/// How often an idle thread looks for work before it lets others have the processor.
+const SPINS_PER_YIELD: usize = 64;
 const STACK_BYTES: usize = 32 << 20;
 /// How long an idle thread stays awake. It spans the gap between two calls from Python.
-const PATIENCE: Duration = Duration::from_micros(200);
+const IDLE_SPIN: Duration = Duration::from_micros(200);
 
 /// In [`Slot::state`], beside the number of visitors.
 const OPEN: usize = 1 << (usize::BITS - 1);
@@ -63,7 +67,7 @@ struct Slot {
 struct Pool {
     threads: usize,
     started: AtomicBool,
-    slots: [Slot; 64],
+    slots: [Slot; SLOTS],
     /// One bit for each slot that has an owner.
     owned: Padded<AtomicU64>,
     /// One bit for each slot that may have unclaimed indices.
@@ -90,9 +94,9 @@ static POOL: PerProcess<Pool> = PerProcess::new(|| {
 
 thread_local! {
     /// Workers count from one; every other thread is zero.
-    static RANK: Cell<usize> = const { Cell::new(0) };
+    static WORKER_NUMBER: Cell<usize> = const { Cell::new(0) };
     /// The lineage of the loop that this thread is in.
-    static INSIDE: Cell<u64> = const { Cell::new(0) };
+    static ENCLOSING_LOOPS: Cell<u64> = const { Cell::new(0) };
     /// Whether this thread keeps its loops to itself.
     static IS_ALONE: Cell<bool> = const { Cell::new(false) };
 }
@@ -129,18 +133,26 @@ pub fn parallel_for(begin: i64, end: i64, work: &(dyn Fn(Claims<'_>) -> bool + S
     let job = Job { begin, lanes: &lanes[..used as usize], work, failed: AtomicBool::new(false) };
     // A full board means that every thread is busy already.
     let posting = if used > 1 && !IS_ALONE.get() { pool.post(&job) } else { None };
-    job.take_part(posting.as_ref().map_or(INSIDE.get(), |posting| pool.slots[posting.index].lineage.load(Relaxed)));
+    let lineage = match &posting {
+        Some(posting) => pool.slots[posting.index].lineage.load(Relaxed),
+        None => ENCLOSING_LOOPS.get(),
+    };
+    job.take_part(lineage);
     drop(posting);
     !job.failed.into_inner()
 }
 
 impl Job<'_> {
     fn take_part(&self, lineage: u64) {
-        let outer = INSIDE.replace(lineage);
-        if !(self.work)(Claims { job: self, lane: RANK.get() % self.lanes.len(), lanes_left: self.lanes.len() }) {
+        let outer = ENCLOSING_LOOPS.replace(lineage);
+        if !(self.work)(Claims {
+            job: self,
+            lane: WORKER_NUMBER.get() % self.lanes.len(),
+            lanes_left: self.lanes.len(),
+        }) {
             self.failed.store(true, Relaxed);
         }
-        INSIDE.set(outer);
+        ENCLOSING_LOOPS.set(outer);
     }
 }
 
@@ -172,7 +184,8 @@ struct Posting {
 
 impl Drop for Posting {
     fn drop(&mut self) {
-        let (pool, bit) = (self.pool, 1 << self.index);
+        let pool = self.pool;
+        let bit = 1 << self.index;
         let slot = &pool.slots[self.index];
         pool.posted.0.fetch_and(!bit, Relaxed);
         slot.state.fetch_and(!OPEN, AcqRel);
@@ -185,7 +198,9 @@ impl Drop for Posting {
         };
         let is_empty = || slot.state.load(Acquire) == 0;
         while spin_until(|| is_empty() || inner().is_some()) && !is_empty() {
-            inner().into_iter().for_each(|index| pool.visit(index));
+            if let Some(index) = inner() {
+                pool.visit(index);
+            }
         }
         if !is_empty() {
             let gate = lock(&slot.gate);
@@ -206,7 +221,7 @@ impl Pool {
         let index = self.owned.0.try_update(Acquire, Relaxed, take_lowest_free).ok()?.trailing_ones() as usize;
         let slot = &self.slots[index];
         slot.job.store(std::ptr::from_ref(job).cast_mut().cast(), Relaxed);
-        slot.lineage.store(INSIDE.get() | 1 << index, Relaxed);
+        slot.lineage.store(ENCLOSING_LOOPS.get() | 1 << index, Relaxed);
         slot.state.store(OPEN, Release);
         self.posted.0.fetch_or(1 << index, SeqCst);
         self.wake_one();
@@ -215,10 +230,10 @@ impl Pool {
 
     #[cold]
     fn start_workers(&'static self) {
-        for rank in 1..self.threads {
-            let builder = std::thread::Builder::new().name(format!("kallitype-{rank}")).stack_size(STACK_BYTES);
+        for number in 1..self.threads {
+            let builder = std::thread::Builder::new().name(format!("kallitype-{number}")).stack_size(STACK_BYTES);
             // Callers can do all the work themselves, so a thread that the system refuses costs only speed.
-            if builder.spawn(move || self.serve(rank)).is_err() {
+            if builder.spawn(move || self.serve(number)).is_err() {
                 break;
             }
         }
@@ -231,8 +246,8 @@ impl Pool {
         }
     }
 
-    fn serve(&self, rank: usize) {
-        RANK.set(rank);
+    fn serve(&self, number: usize) {
+        WORKER_NUMBER.set(number);
         loop {
             if !spin_until(|| self.posted.0.load(Relaxed) != 0) {
                 let gate = lock(&self.gate);
@@ -246,9 +261,9 @@ impl Pool {
                 drop(gate);
             }
             // The lowest slot is usually the outermost loop, which has the largest tasks.
-            match self.posted.0.load(Acquire) {
-                0 => {}
-                posted => self.visit(posted.trailing_zeros() as usize),
+            let posted = self.posted.0.load(Acquire);
+            if posted != 0 {
+                self.visit(posted.trailing_zeros() as usize);
             }
         }
     }
@@ -273,17 +288,17 @@ impl Pool {
     }
 }
 
-/// Whether `ready` came to hold within [`PATIENCE`]. Threads that have work get the processor meanwhile.
+/// Whether `ready` came to hold within [`IDLE_SPIN`]. Threads that have work get the processor meanwhile.
 fn spin_until(ready: impl Fn() -> bool) -> bool {
     let mut since = None;
     loop {
-        for _ in 0..64 {
+        for _ in 0..SPINS_PER_YIELD {
             if ready() {
                 return true;
             }
             std::hint::spin_loop();
         }
-        if since.get_or_insert_with(Instant::now).elapsed() > PATIENCE {
+        if since.get_or_insert_with(Instant::now).elapsed() > IDLE_SPIN {
             return false;
         }
         std::thread::yield_now();

@@ -10,8 +10,13 @@ static GENERATION: AtomicUsize = AtomicUsize::new(0);
 
 /// A value made on first use, and again on first use in a child of `fork`. It is never dropped.
 pub struct PerProcess<T: 'static> {
-    current: AtomicPtr<(usize, T)>,
+    current: AtomicPtr<Made<T>>,
     make: fn() -> T,
+}
+
+struct Made<T> {
+    generation: usize,
+    value: T,
 }
 
 impl<T: Send + Sync> PerProcess<T> {
@@ -24,15 +29,15 @@ impl<T: Send + Sync> PerProcess<T> {
         let seen = self.current.load(Ordering::Acquire);
         // SAFETY: what is published here is never freed.
         match unsafe { seen.as_ref() } {
-            Some((generation, value)) if *generation == GENERATION.load(Ordering::Relaxed) => value,
+            Some(made) if made.generation == generation() => &made.value,
             _ => self.replace(seen),
         }
     }
 
     #[cold]
-    fn replace(&self, seen: *mut (usize, T)) -> &'static T {
+    fn replace(&self, seen: *mut Made<T>) -> &'static T {
         count_forks();
-        let made = Box::into_raw(Box::new((GENERATION.load(Ordering::Relaxed), (self.make)())));
+        let made = Box::into_raw(Box::new(Made { generation: generation(), value: (self.make)() }));
         if self.current.compare_exchange(seen, made, Ordering::AcqRel, Ordering::Acquire).is_err() {
             // SAFETY: another thread came first, so this value was never shared.
             drop(unsafe { Box::from_raw(made) });

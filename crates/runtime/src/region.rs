@@ -45,7 +45,8 @@ impl Region {
     fn joined(&self, other: &Region) -> Option<Region> {
         let mut differing = (0..self.0.len()).filter(|&dim| self.0[dim] != other.0[dim]);
         let dim = differing.next()?;
-        let (a, b) = (&self.0[dim], &other.0[dim]);
+        let a = &self.0[dim];
+        let b = &other.0[dim];
         if differing.next().is_some() || (a.end != b.start && b.end != a.start) {
             return None;
         }

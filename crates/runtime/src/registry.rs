@@ -6,9 +6,12 @@ use crate::{Device, Driver, PerProcess, Result, failure, lock};
 
 static DRIVERS: Mutex<Vec<Arc<dyn Driver>>> = Mutex::new(Vec::new());
 
-type Opened = Vec<(Arc<dyn Driver>, Arc<dyn Device>)>;
+struct Opened {
+    driver: Arc<dyn Driver>,
+    device: Arc<dyn Device>,
+}
 
-static OPENED: PerProcess<Mutex<Opened>> = PerProcess::new(Mutex::default);
+static OPENED: PerProcess<Mutex<Vec<Opened>>> = PerProcess::new(Mutex::default);
 
 /// Adds a driver. Pipelines compiled from now on use it in place of any other for the same API.
 pub fn register_driver(driver: Arc<dyn Driver>) {
@@ -22,12 +25,12 @@ pub fn drivers() -> Vec<Arc<dyn Driver>> {
 }
 
 /// The device of an API that `HL_GPU_DEVICE` picks, or else its best. It is started on first use.
-pub fn device(api: &str) -> Result<Arc<dyn Device>> {
+pub fn device_for(api: &str) -> Result<Arc<dyn Device>> {
     let driver = drivers().into_iter().find(|driver| driver.api() == api);
     let driver = driver.ok_or_else(|| failure!(Unavailable, "this build has no {api} back end"))?;
     let mut opened = lock(OPENED.get());
-    if let Some((_, device)) = opened.iter().find(|(known, _)| Arc::ptr_eq(known, &driver)) {
-        return Ok(device.clone());
+    if let Some(known) = opened.iter().find(|known| Arc::ptr_eq(&known.driver, &driver)) {
+        return Ok(known.device.clone());
     }
     let count = driver.list()?.len();
     if count == 0 {
@@ -40,11 +43,11 @@ pub fn device(api: &str) -> Result<Arc<dyn Device>> {
         })?,
     };
     let device = driver.open(index)?;
-    opened.push((driver, device.clone()));
+    opened.push(Opened { driver, device: device.clone() });
     Ok(device)
 }
 
 /// The devices that have been started.
 pub fn open_devices() -> Vec<Arc<dyn Device>> {
-    lock(OPENED.get()).iter().map(|(_, device)| device.clone()).collect()
+    lock(OPENED.get()).iter().map(|opened| opened.device.clone()).collect()
 }

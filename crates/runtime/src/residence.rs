@@ -9,22 +9,12 @@ use crate::coherence::Claim;
 use crate::copy::Axis;
 use crate::shape::{Strides, strides_of};
 use crate::{
-    BufferArgument, Device, DeviceMemory, MemoryHandle, Result, Sharer, Storage, Turns, View, failure,
+    Access, BufferArgument, Device, DeviceMemory, MemoryHandle, Result, Sharer, Storage, Turns, View, failure,
     may_overlap_itself, tighter_layouts, transfer,
 };
 
 /// What [`Device::allocate`] promises, and so what kernels may assume of a [`MemoryHandle`].
 const DEVICE_ALIGNMENT: u64 = 16;
-
-/// What is about to be done to a buffer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Access {
-    Read,
-    /// Read, written, or both.
-    Write,
-    /// Every element is written before any is read, so the old values need not be fetched.
-    Overwrite,
-}
 
 /// A view's memory on a device, from before work on it is queued until after. Dropping this without calling
 /// [`DeviceUse::queued`] says that the work failed.
@@ -366,7 +356,10 @@ impl View {
 
     /// Waits for each of [`View::devices`].
     pub fn device_sync(&self) -> Result<()> {
-        self.devices()?.iter().try_for_each(|device| device.synchronize())
+        for device in self.devices()? {
+            device.synchronize()?;
+        }
+        Ok(())
     }
 
     fn lender(&self) -> Option<&Arc<dyn Sharer>> {

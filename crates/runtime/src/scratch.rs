@@ -9,48 +9,53 @@ use smallvec::SmallVec;
 use crate::block::{Block, HUGE};
 use crate::{PerProcess, Result, lock};
 
-/// Threads are dealt to this many caches of small blocks in turn, so that each normally has its own.
-const SHELVES: usize = 64;
-const SHELF_BYTES: usize = 16 << 20;
+/// Threads are dealt to this many caches of small blocks, so that each normally has its own.
+const THREAD_CACHES: usize = 64;
+const THREAD_CACHE_BYTES: usize = 16 << 20;
 /// The bound on the one cache of huge blocks, which all threads share.
-const HUGE_BYTES: usize = 1 << 30;
+const HUGE_CACHE_BYTES: usize = 1 << 30;
 const MOST_BLOCKS: usize = 256;
 /// Room after the last element, for a vector load that is wider than the values it wants.
 const SLACK: u64 = 64;
 
-/// Oldest first.
-#[derive(Default)]
 #[repr(align(128))]
 struct Cache {
+    /// Oldest first.
     blocks: Vec<Block>,
     bytes: usize,
+    most_bytes: usize,
 }
 
-/// The shelves, then the cache of huge blocks.
-static CACHES: PerProcess<Vec<Mutex<Cache>>> = PerProcess::new(|| (0..=SHELVES).map(|_| Mutex::default()).collect());
+/// Those of the threads, and then that of huge blocks.
+static CACHES: PerProcess<Vec<Mutex<Cache>>> = PerProcess::new(|| {
+    let limits = std::iter::repeat_n(THREAD_CACHE_BYTES, THREAD_CACHES).chain([HUGE_CACHE_BYTES]);
+    limits.map(|most_bytes| Mutex::new(Cache { blocks: Vec::new(), bytes: 0, most_bytes })).collect()
+});
 
-/// The cache for blocks of a size, and the bytes that it may hold.
-fn cache_for(bytes: u64) -> (&'static Mutex<Cache>, usize) {
+/// The cache that this thread uses for blocks of a size.
+fn cache_for(bytes: u64) -> &'static Mutex<Cache> {
     static THREADS: AtomicUsize = AtomicUsize::new(0);
-    thread_local!(static SHELF: usize = THREADS.fetch_add(1, Ordering::Relaxed) % SHELVES);
-    let (index, bound) = if bytes >= HUGE as u64 { (SHELVES, HUGE_BYTES) } else { (SHELF.with(|s| *s), SHELF_BYTES) };
-    (&CACHES.get()[index], bound)
+    thread_local!(static OWN_CACHE: usize = THREADS.fetch_add(1, Ordering::Relaxed) % THREAD_CACHES);
+    let index = if bytes >= HUGE as u64 { THREAD_CACHES } else { OWN_CACHE.with(|own| *own) };
+    &CACHES.get()[index]
 }
 
 impl Cache {
     /// The smallest block that is large enough and not wasteful; of equals the newest, which is the warmest.
     fn take(&mut self, bytes: u64) -> Option<Block> {
-        let mut best: Option<(usize, u64)> = None;
+        let mut best = None;
+        let mut best_size = u64::MAX;
         for (position, block) in self.blocks.iter().enumerate().rev() {
             let size = block.bytes() as u64;
-            if size >= bytes && size / 2 <= bytes && best.is_none_or(|(_, smallest)| size < smallest) {
-                best = Some((position, size));
+            if size >= bytes && size / 2 <= bytes && size < best_size {
+                best = Some(position);
+                best_size = size;
                 if size == bytes {
                     break;
                 }
             }
         }
-        best.map(|(position, _)| self.remove(position))
+        best.map(|position| self.remove(position))
     }
 
     fn remove(&mut self, position: usize) -> Block {
@@ -61,15 +66,16 @@ impl Cache {
 }
 
 fn recycle(block: Block) {
-    let (cache, bound) = cache_for(block.bytes() as u64);
-    if block.bytes() <= bound {
-        let mut cache = lock(cache);
-        while cache.bytes + block.bytes() > bound || cache.blocks.len() == MOST_BLOCKS {
-            cache.remove(0);
-        }
-        cache.bytes += block.bytes();
-        cache.blocks.push(block);
+    let cache = cache_for(block.bytes() as u64);
+    let mut cache = lock(cache);
+    if block.bytes() > cache.most_bytes {
+        return;
     }
+    while cache.bytes + block.bytes() > cache.most_bytes || cache.blocks.len() == MOST_BLOCKS {
+        cache.remove(0);
+    }
+    cache.bytes += block.bytes();
+    cache.blocks.push(block);
 }
 
 /// Rounds up by at most an eighth, so that sizes that differ a little share blocks.
@@ -88,11 +94,14 @@ impl Scratch {
     /// Uninitialised memory, aligned to 64 bytes and followed by 64 that may be read.
     pub fn allocate(&mut self, bytes: u64) -> Result<*mut u8> {
         let class = size_class(bytes);
-        let cached = lock(cache_for(class).0).take(class);
-        let block = cached.map_or_else(|| Block::new(class, false), Ok).or_else(|_| {
-            release_cached_memory();
-            Block::new(bytes.saturating_add(SLACK), false)
-        })?;
+        let cached = lock(cache_for(class)).take(class);
+        let block = match cached {
+            Some(block) => block,
+            None => Block::new(class, false).or_else(|_| {
+                release_cached_memory();
+                Block::new(bytes.saturating_add(SLACK), false)
+            })?,
+        };
         let start = block.start();
         self.live.push(block);
         Ok(start)
@@ -122,6 +131,8 @@ pub fn cached_bytes() -> usize {
 /// Gives the memory that is being kept for later calls back to the system.
 pub fn release_cached_memory() {
     for cache in CACHES.get() {
-        drop(std::mem::take(&mut *lock(cache)));
+        let mut cache = lock(cache);
+        cache.blocks = Vec::new();
+        cache.bytes = 0;
     }
 }

@@ -90,10 +90,12 @@ pub(crate) fn span(dims: &[Dim], element_bytes: usize) -> Range<isize> {
     if element_count(dims) == 0 {
         return 0..0;
     }
-    let (mut low, mut high) = (0, 1);
+    let mut low = 0;
+    let mut high = 1;
     for dim in dims {
         let reach = (dim.stride * i64::from(dim.extent - 1)) as isize;
-        *(if reach < 0 { &mut low } else { &mut high }) += reach;
+        low += reach.min(0);
+        high += reach.max(0);
     }
     low * element_bytes as isize..high * element_bytes as isize
 }

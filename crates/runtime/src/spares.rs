@@ -3,13 +3,18 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use crate::lock;
+use crate::{Result, lock};
 
 const MOST_BYTES: u64 = 512 << 20;
 const MOST_ALLOCATIONS: usize = 256;
 
 /// Allocations by size. Dropping a `T` frees it.
-pub struct Spares<T>(Mutex<VecDeque<(u64, T)>>);
+pub struct Spares<T>(Mutex<VecDeque<Spare<T>>>);
+
+struct Spare<T> {
+    bytes: u64,
+    allocation: T,
+}
 
 impl<T> Default for Spares<T> {
     fn default() -> Self {
@@ -18,17 +23,34 @@ impl<T> Default for Spares<T> {
 }
 
 impl<T> Spares<T> {
-    pub fn take(&self, bytes: u64) -> Option<T> {
+    /// A spare of this size, or else a new allocation. If that fails, frees the spares, calls `settle` and tries again.
+    pub fn take_or_create(
+        &self,
+        bytes: u64,
+        create: impl Fn() -> Result<T>,
+        settle: impl FnOnce() -> Result<()>,
+    ) -> Result<T> {
+        if let Some(spare) = self.take(bytes) {
+            return Ok(spare);
+        }
+        create().or_else(|_| {
+            self.clear();
+            settle()?;
+            create()
+        })
+    }
+
+    fn take(&self, bytes: u64) -> Option<T> {
         let mut spares = lock(&self.0);
-        let position = spares.iter().rposition(|(size, _)| *size == bytes)?;
-        spares.remove(position).map(|(_, allocation)| allocation)
+        let position = spares.iter().rposition(|spare| spare.bytes == bytes)?;
+        spares.remove(position).map(|spare| spare.allocation)
     }
 
     /// Keeps an allocation, freeing the oldest if there are too many.
     pub fn keep(&self, bytes: u64, allocation: T) {
         let mut spares = lock(&self.0);
-        spares.push_back((bytes, allocation));
-        while spares.len() > MOST_ALLOCATIONS || spares.iter().map(|(size, _)| size).sum::<u64>() > MOST_BYTES {
+        spares.push_back(Spare { bytes, allocation });
+        while spares.len() > MOST_ALLOCATIONS || spares.iter().map(|spare| spare.bytes).sum::<u64>() > MOST_BYTES {
             spares.pop_front();
         }
     }

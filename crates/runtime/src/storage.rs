@@ -1,6 +1,5 @@
 //! The memory behind a buffer and all its views, and the lock under which its [coherence](crate::coherence) is kept.
 
-use std::any::Any;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, PoisonError, TryLockError};
 #[cfg(not(test))]
@@ -15,19 +14,8 @@ use crate::block::Block;
 use crate::coherence::Coherence;
 use crate::process::generation;
 use crate::shape::span;
-use crate::{Dim, PerProcess, Result, Sharer, Turns, failure, lock};
-
-/// Whatever keeps foreign memory alive.
-pub type Owner = Box<dyn Any + Send + Sync>;
-
-/// How much of a storage has been copied.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Copies {
-    pub to_device: u64,
-    pub to_host: u64,
-    pub bytes_to_device: u64,
-    pub bytes_to_host: u64,
-}
+use crate::sharing::wait_for;
+use crate::{Copies, Dim, Owner, PerProcess, Result, Sharer, failure, lock};
 
 pub struct Storage {
     /// For borrowed memory, the address in it is one on the device.
@@ -109,7 +97,7 @@ impl Storage {
     /// Ends [`View::share`](crate::View::share). All later use of the memory, by this buffer or the next to get it,
     /// comes after that library's work.
     pub fn unshare(&self, sharer: &Arc<dyn Sharer>) -> Result<()> {
-        let waited = Turns::of(&**sharer).map(drop);
+        let waited = sharer.turn().and_then(|work| wait_for(sharer.device(), work));
         self.coherence()?.unshare(&self.host, sharer);
         waited
     }

@@ -1,17 +1,12 @@
-//! One wgpu device: its memory, its copies, and the turning of wgpu's errors into results.
+//! One wgpu device, as the runtime sees it.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::Arc;
 
-use kallitype_runtime::{Device, DeviceInfo, Error, Kernel, MemoryHandle, Result, Rows, Spares, failure, lock};
-use wgpu::{Buffer, BufferUsages, ErrorFilter, Features};
+use kallitype_runtime::{Device, DeviceInfo, Kernel, MemoryHandle, Result, Rows, Spares};
+use wgpu::{Buffer, BufferUsages};
 
+use crate::gpu::{Gpu, buffer};
 use crate::kernel::WgpuKernel;
-
-/// Copies are staged in pieces of this size, so that they need little memory beside the buffer's.
-const PIECE_BYTES: usize = 64 << 20;
-/// How many copies go in one submission.
-const MOST_PIECES: usize = 4096;
 
 pub struct WgpuDevice {
     info: DeviceInfo,
@@ -19,147 +14,9 @@ pub struct WgpuDevice {
     gpu: Arc<Gpu>,
 }
 
-/// What a device shares with its kernels.
-pub struct Gpu {
-    pub device: wgpu::Device,
-    pub queue: wgpu::Queue,
-    /// Also keeps one thread's writes to the queue with its own submission.
-    turn: Mutex<()>,
-    lost: Arc<Mutex<Option<String>>>,
-}
-
-/// A stretch of a buffer, and where on the host it goes. wgpu copies only whole words, so it is padded at both ends.
-struct Piece<'a> {
-    start: u64,
-    to: &'a mut [u8],
-}
-
-impl Piece<'_> {
-    fn lead(&self) -> u64 {
-        self.start % wgpu::COPY_BUFFER_ALIGNMENT
-    }
-
-    fn padded_bytes(&self) -> u64 {
-        (self.lead() + self.to.len() as u64).next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT)
-    }
-}
-
-impl Gpu {
-    /// Runs `work` alone, and catches what wgpu would otherwise panic on.
-    pub fn checked<T>(&self, doing: &str, work: impl FnOnce() -> T) -> Result<T> {
-        let _turn = lock(&self.turn);
-        let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
-        let scopes = filters.map(|filter| self.device.push_error_scope(filter));
-        let value = work();
-        let errors: Vec<_> = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
-        match (errors.first(), &*lock(&self.lost)) {
-            (_, Some(reason)) => Err(failure!(Device, "the GPU was lost while {doing}: {reason}")),
-            (Some(wgpu::Error::OutOfMemory { .. }), _) => {
-                Err(failure!(OutOfMemory, "the GPU ran out of memory while {doing}"))
-            }
-            (Some(error), _) => Err(failed(doing, error)),
-            (None, None) => Ok(value),
-        }
-    }
-
-    pub fn buffer(&self, size: u64, usage: BufferUsages) -> Buffer {
-        self.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
-    }
-
-    pub fn submit(&self, record: impl FnOnce(&mut wgpu::CommandEncoder)) {
-        let mut encoder = self.device.create_command_encoder(&Default::default());
-        record(&mut encoder);
-        self.queue.submit([encoder.finish()]);
-    }
-
-    /// Fills `to` from the start of `buffer`.
-    pub fn read(&self, buffer: &Buffer, to: &mut [u8]) -> Result<()> {
-        self.read_rows(buffer, Rows { offset: 0, bytes: to.len().max(1), pitch: to.len() }, to)
-    }
-
-    fn read_rows(&self, buffer: &Buffer, rows: Rows, to: &mut [u8]) -> Result<()> {
-        let mut batch = Vec::new();
-        let mut batch_bytes = 0;
-        for (index, row) in to.chunks_mut(rows.bytes).enumerate() {
-            for (start, to) in (rows.start_of(index)..).step_by(PIECE_BYTES).zip(row.chunks_mut(PIECE_BYTES)) {
-                batch_bytes += to.len();
-                batch.push(Piece { start, to });
-                if batch_bytes >= PIECE_BYTES || batch.len() == MOST_PIECES {
-                    self.read_pieces(buffer, std::mem::take(&mut batch))?;
-                    batch_bytes = 0;
-                }
-            }
-        }
-        if batch.is_empty() { Ok(()) } else { self.read_pieces(buffer, batch) }
-    }
-
-    fn read_pieces(&self, buffer: &Buffer, pieces: Vec<Piece<'_>>) -> Result<()> {
-        let doing = "copying from it";
-        let (sender, mapped) = mpsc::channel();
-        let staging = self.checked(doing, || {
-            let size = pieces.iter().map(Piece::padded_bytes).sum();
-            let staging = self.buffer(size, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
-            self.submit(|encoder| {
-                let mut at = 0;
-                for piece in &pieces {
-                    encoder.copy_buffer_to_buffer(
-                        buffer,
-                        piece.start - piece.lead(),
-                        &staging,
-                        at,
-                        piece.padded_bytes(),
-                    );
-                    at += piece.padded_bytes();
-                }
-            });
-            staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
-            staging
-        })?;
-        self.wait()?;
-        mapped.recv().map_err(|error| failed(doing, &error))?.map_err(|error| failed(doing, &error))?;
-        let staged = staging.get_mapped_range(..).map_err(|error| failed(doing, &error))?;
-        let mut at = 0;
-        for piece in pieces {
-            let first = (at + piece.lead()) as usize;
-            at += piece.padded_bytes();
-            piece.to.copy_from_slice(&staged[first..first + piece.to.len()]);
-        }
-        Ok(())
-    }
-
-    fn wait(&self) -> Result<()> {
-        let doing = "waiting for its work";
-        // No error scope catches the loss of a device here: wgpu panics.
-        let poll = AssertUnwindSafe(|| self.device.poll(wgpu::PollType::wait_indefinitely()));
-        let status = self.checked(doing, || catch_unwind(poll))?.map_err(|_| failed(doing, &"it was lost"))?;
-        status.map(drop).map_err(|error| failed(doing, &error))
-    }
-}
-
-fn failed(doing: &str, error: &dyn std::fmt::Display) -> Error {
-    failure!(Device, "the GPU failed while {doing}: {error}")
-}
-
-/// # Safety
-/// The handle is from `allocate`, and is not freed while the result is in use.
-pub unsafe fn buffer<'a>(handle: MemoryHandle) -> &'a Buffer {
-    // SAFETY: such a handle is the address of a `Buffer`.
-    unsafe { &*(handle.0 as *const Buffer) }
-}
-
 impl WgpuDevice {
     pub fn open(adapter: &wgpu::Adapter, info: DeviceInfo) -> Result<Self> {
-        let wishes = wgpu::DeviceDescriptor {
-            required_features: adapter.features() & (Features::SHADER_INT64 | Features::SHADER_F64),
-            required_limits: adapter.limits(),
-            ..Default::default()
-        };
-        let (device, queue) =
-            pollster::block_on(adapter.request_device(&wishes)).map_err(|error| failed("starting", &error))?;
-        let lost = Arc::new(Mutex::new(None));
-        let note = lost.clone();
-        device.set_device_lost_callback(move |_, reason| *lock(&note) = Some(reason));
-        Ok(Self { info, spares: Spares::default(), gpu: Arc::new(Gpu { device, queue, turn: Mutex::default(), lost }) })
+        Ok(Self { info, spares: Spares::default(), gpu: Arc::new(Gpu::open(adapter)?) })
     }
 }
 
@@ -179,11 +36,7 @@ impl Device for WgpuDevice {
     fn allocate(&self, bytes: u64) -> Result<MemoryHandle> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let create = || self.gpu.checked("allocating", || Box::new(self.gpu.buffer(bytes, usage)));
-        let buffer = self.spares.take(bytes).map_or_else(create, Ok).or_else(|_| {
-            self.spares.clear();
-            self.gpu.wait()?;
-            create()
-        })?;
+        let buffer = self.spares.take_or_create(bytes, create, || self.gpu.wait())?;
         Ok(MemoryHandle(Box::into_raw(buffer) as u64))
     }
 
@@ -195,21 +48,7 @@ impl Device for WgpuDevice {
 
     unsafe fn upload(&self, memory: MemoryHandle, from: &[u8]) -> Result<()> {
         // SAFETY: the caller vouches for the memory.
-        let (buffer, queue) = (unsafe { buffer(memory) }, &self.gpu.queue);
-        for (start, piece) in (0..).step_by(PIECE_BYTES).zip(from.chunks(PIECE_BYTES)) {
-            if start > 0 {
-                self.gpu.wait()?;
-            }
-            self.gpu.checked("copying to it", || {
-                let (words, rest) = piece.split_at(piece.len() / 4 * 4);
-                queue.write_buffer(buffer, start, words);
-                if !rest.is_empty() {
-                    queue.write_buffer(buffer, start + words.len() as u64, &[rest, &[0; 3]].concat()[..4]);
-                }
-                queue.submit([]);
-            })?;
-        }
-        Ok(())
+        self.gpu.write(unsafe { buffer(memory) }, from)
     }
 
     unsafe fn download(&self, memory: MemoryHandle, to: &mut [u8]) -> Result<()> {

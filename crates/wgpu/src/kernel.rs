@@ -5,24 +5,28 @@ use std::sync::{Arc, Mutex};
 use kallitype_runtime::{DeviceKind, Error, Kernel, Launch, Result, failure, lock};
 use wgpu::{BindGroupLayout, Buffer, BufferBindingType, BufferUsages, ComputePipeline};
 
-use crate::device::{Gpu, buffer};
+use crate::gpu::{Gpu, buffer};
 
 /// How many shapes of one kernel are kept.
 const MOST_SHAPES: usize = 16;
 
-/// The threads of a block, and its bytes of shared memory.
-type Shape = ([u32; 3], u64);
+#[derive(Clone, Copy, PartialEq)]
+struct BlockShape {
+    threads: [u32; 3],
+    shared_bytes: u64,
+}
 
 pub struct WgpuKernel {
     gpu: Arc<Gpu>,
     source: String,
     entry: String,
     has_alarm: bool,
-    compiled: Mutex<Vec<(Shape, Compiled)>>,
+    compiled: Mutex<Vec<Compiled>>,
 }
 
 #[derive(Clone)]
 struct Compiled {
+    shape: BlockShape,
     pipeline: ComputePipeline,
     layout: BindGroupLayout,
     slots: Buffer,
@@ -30,8 +34,8 @@ struct Compiled {
 
 /// What completes a kernel's source.
 ///
-/// Mesa's software devices allow a thread 65,535 turns of all its loops together, and from then on end each loop after
-/// one turn, in silence. With an `alarm` binding, a last loop of two turns finds that out.
+/// Mesa's software devices allow a thread 65,535 iterations of all its loops together, and from then on end each loop
+/// after one, in silence. With an `alarm` binding, a last loop of two iterations finds that out.
 pub fn ending([x, y, z]: [u32; 3], shared_bytes: u64, alarm: Option<usize>) -> String {
     let words = shared_bytes.div_ceil(4).max(1);
     let after_loops = alarm.map_or("fn after_loops() {}".to_owned(), |binding| {
@@ -67,12 +71,13 @@ impl WgpuKernel {
     }
 
     fn compiled(&self, launch: &Launch<'_>, slot_bytes: u64) -> Result<Compiled> {
-        let (mut compiled, shape) = (lock(&self.compiled), (launch.threads, launch.shared_bytes));
-        if let Some((_, known)) = compiled.iter().find(|(known, _)| *known == shape) {
+        let shape = BlockShape { threads: launch.threads, shared_bytes: launch.shared_bytes };
+        let mut compiled = lock(&self.compiled);
+        if let Some(known) = compiled.iter().find(|known| known.shape == shape) {
             return Ok(known.clone());
         }
-        let (count, most) =
-            (self.storage_buffers(launch), self.gpu.device.limits().max_storage_buffers_per_shader_stage);
+        let count = self.storage_buffers(launch);
+        let most = self.gpu.device.limits().max_storage_buffers_per_shader_stage;
         if count > most as usize {
             return Err(failure!(
                 Limit,
@@ -80,19 +85,19 @@ impl WgpuKernel {
             ));
         }
         let mut log = String::new();
-        let new = self.gpu.checked("compiling", || self.compile(launch, slot_bytes, &mut log));
+        let new = self.gpu.checked("compiling", || self.compile(shape, count, slot_bytes, &mut log));
         let new = new.map_err(|error| Error { message: error.message + &log, ..error })?;
         if compiled.len() == MOST_SHAPES {
             compiled.remove(0);
         }
-        compiled.push((shape, new.clone()));
+        compiled.push(new.clone());
         Ok(new)
     }
 
-    fn compile(&self, launch: &Launch<'_>, slot_bytes: u64, log: &mut String) -> Compiled {
+    /// The slots have binding zero, and the storage buffers those up to `last_binding`.
+    fn compile(&self, shape: BlockShape, last_binding: usize, slot_bytes: u64, log: &mut String) -> Compiled {
         let device = &self.gpu.device;
-        let last_binding = self.storage_buffers(launch);
-        let ending = ending(launch.threads, launch.shared_bytes, self.has_alarm.then_some(last_binding));
+        let ending = ending(shape.threads, shape.shared_bytes, self.has_alarm.then_some(last_binding));
         let source = wgpu::ShaderSource::Wgsl((self.source.clone() + &ending).into());
         let shader = wgpu::ShaderModuleDescriptor { label: None, source };
         // SAFETY: whoever launches a kernel vouches that it stays within its buffers. Its loops end, and it never
@@ -121,6 +126,7 @@ impl WgpuKernel {
             cache: None,
         });
         Compiled {
+            shape,
             pipeline,
             layout,
             slots: self.gpu.buffer(slot_bytes, BufferUsages::UNIFORM | BufferUsages::COPY_DST),
@@ -128,14 +134,25 @@ impl WgpuKernel {
     }
 }
 
+/// The uniform buffer: a zero that the shader's compiler cannot see through, the first block, each buffer's offset, and
+/// the scalars.
+fn slot_bytes(launch: &Launch<'_>) -> Vec<u8> {
+    let [x, y, z] = launch.first_block;
+    let mut bytes = [0, x, y, z].map(u32::to_le_bytes).concat();
+    for buffer in launch.buffers {
+        bytes.extend(buffer.offset.to_le_bytes());
+    }
+    for scalar in launch.scalars {
+        bytes.extend(scalar.bits.to_le_bytes());
+    }
+    bytes.resize(bytes.len().next_multiple_of(16), 0);
+    bytes
+}
+
 impl Kernel for WgpuKernel {
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
-        let values =
-            launch.buffers.iter().map(|buffer| buffer.offset).chain(launch.scalars.iter().map(|scalar| scalar.bits));
-        let head = [0].into_iter().chain(launch.first_block).flat_map(u32::to_le_bytes);
-        let mut bytes: Vec<u8> = head.chain(values.flat_map(u64::to_le_bytes)).collect();
-        bytes.resize(bytes.len().next_multiple_of(16), 0);
-        let Compiled { pipeline, layout, slots } = self.compiled(launch, bytes.len() as u64)?;
+        let bytes = slot_bytes(launch);
+        let Compiled { pipeline, layout, slots, .. } = self.compiled(launch, bytes.len() as u64)?;
         let new_alarm =
             || self.gpu.checked("allocating", || self.gpu.buffer(4, BufferUsages::STORAGE | BufferUsages::COPY_SRC));
         let alarm = self.has_alarm.then(new_alarm).transpose()?;
@@ -152,14 +169,17 @@ impl Kernel for WgpuKernel {
             });
             self.gpu.queue.write_buffer(&slots, 0, &bytes);
             self.gpu.submit(|encoder| {
-                let ([x, y, z], mut pass) = (launch.blocks, encoder.begin_compute_pass(&Default::default()));
+                let [x, y, z] = launch.blocks;
+                let mut pass = encoder.begin_compute_pass(&Default::default());
                 pass.set_pipeline(&pipeline);
                 pass.set_bind_group(0, &group, &[]);
                 pass.dispatch_workgroups(x, y, z);
             });
         })?;
         let mut raised = [0];
-        alarm.iter().try_for_each(|alarm| self.gpu.read(alarm, &mut raised))?;
+        if let Some(alarm) = &alarm {
+            self.gpu.read(alarm, &mut raised)?;
+        }
         if raised != [0] {
             return Err(failure!(
                 Limit,

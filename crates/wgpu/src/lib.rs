@@ -1,6 +1,7 @@
 //! Devices behind Vulkan, Metal, Direct3D 12 and OpenGL, all through wgpu, which loads a driver when asked for it.
 
 mod device;
+mod gpu;
 mod kernel;
 
 use std::mem::ManuallyDrop;
@@ -20,6 +21,11 @@ pub struct Wgpu {
     instance: OnceLock<ManuallyDrop<wgpu::Instance>>,
 }
 
+struct Found {
+    adapter: Adapter,
+    info: DeviceInfo,
+}
+
 impl Wgpu {
     /// A driver for each API. `webgpu` takes whichever of the native ones is best here.
     pub fn all() -> [Self; 5] {
@@ -34,7 +40,7 @@ impl Wgpu {
     }
 
     /// The adapters that can run compute shaders, best first.
-    fn adapters(&self) -> Result<Vec<(Adapter, DeviceInfo)>> {
+    fn adapters(&self) -> Result<Vec<Found>> {
         let Self { api, backends, .. } = *self;
         if !wgpu::Instance::enabled_backend_features().intersects(backends) {
             return Err(failure!(Unavailable, "{api} does not exist on this operating system"));
@@ -47,14 +53,14 @@ impl Wgpu {
         let mut adapters: Vec<_> = pollster::block_on(instance.enumerate_adapters(backends))
             .into_iter()
             .filter(can_compute)
-            .map(|adapter| (adapter.clone(), describe(&adapter)))
+            .map(|adapter| Found { info: describe(&adapter), adapter })
             .collect();
         // Mesa has started its threads by now, or does when a device is opened.
         skip_exit_handlers_in_children();
         if adapters.is_empty() {
             return Err(failure!(Unavailable, "no {api} driver that is installed offers compute shaders"));
         }
-        adapters.sort_by_key(|(_, info)| info.kind);
+        adapters.sort_by_key(|found| found.info.kind);
         Ok(adapters)
     }
 }
@@ -65,12 +71,13 @@ impl Driver for Wgpu {
     }
 
     fn list(&self) -> Result<Vec<DeviceInfo>> {
-        Ok(self.adapters()?.into_iter().map(|(_, info)| info).collect())
+        Ok(self.adapters()?.into_iter().map(|found| found.info).collect())
     }
 
     fn open(&self, index: usize) -> Result<Arc<dyn Device>> {
         let found = self.adapters()?.into_iter().nth(index);
-        let (adapter, info) = found.ok_or_else(|| failure!(Unavailable, "there is no {} device {index}", self.api))?;
+        let Found { adapter, info } =
+            found.ok_or_else(|| failure!(Unavailable, "there is no {} device {index}", self.api))?;
         let device = device::WgpuDevice::open(&adapter, info);
         skip_exit_handlers_in_children();
         Ok(Arc::new(device?))
@@ -85,7 +92,9 @@ fn can_compute(adapter: &Adapter) -> bool {
 }
 
 fn describe(adapter: &Adapter) -> DeviceInfo {
-    let (info, limits, features) = (adapter.get_info(), adapter.limits(), adapter.features());
+    let info = adapter.get_info();
+    let limits = adapter.limits();
+    let features = adapter.features();
     // A `float64` is moved and classified as a `uint64`.
     let needs = [
         (i64::TYPE, Features::SHADER_INT64),

@@ -11,9 +11,11 @@ use crate::*;
 unsafe extern "C" fn shifted(from: &RawBuffer, shift: i32, gain: f32, to: &RawBuffer) -> i32 {
     // SAFETY: both have one dimension, and `from` covers what the query asked for.
     unsafe {
-        let (source, target) = (&mut *from.dim, *to.dim);
+        let source = &mut *from.dim;
+        let target = *to.dim;
         if from.host.is_null() {
-            (source.min, source.extent) = (target.min + shift, target.extent);
+            source.min = target.min + shift;
+            source.extent = target.extent;
             return 0;
         }
         for step in 0..target.extent {
@@ -126,7 +128,8 @@ unsafe extern "C" fn transposed_difference(first: &RawBuffer, second: &RawBuffer
             let steps = (0..2).map(|dim| (at[dim] - (*buffer.dim.add(dim)).min) * (*buffer.dim.add(dim)).stride);
             buffer.host.cast::<i32>().offset(steps.sum::<i32>() as isize)
         };
-        let (x, y) = (*x, *y);
+        let x = *x;
+        let y = *y;
         for (x, y) in (x.min..x.min + x.extent).flat_map(|x| (y.min..y.min + y.extent).map(move |y| (x, y))) {
             *element(to, [x, y]) = *element(first, [y, x]) - *element(second, [y, x]);
         }
@@ -140,7 +143,8 @@ fn a_stage_may_grow_its_output_and_read_tuples_in_any_layout() {
     unsafe { register_extern("transposed_difference", transposed_difference as _) };
     for by_rows in [false, true] {
         let pair = define("pair", "xy", &[mul(var("x"), int(10)), var("y")]);
-        let (stage, dims) = (Func::new("stage", Location::caller()), ["x", "y"].map(Var::named));
+        let stage = Func::new("stage", Location::caller());
+        let dims = ["x", "y"].map(Var::named);
         let args = vec![ExternalArg::Buffer(pair.owning_symbol())];
         let external = External { name: "transposed_difference".into(), args, device: None };
         stage.define_extern(external, &[Type::I32], &dims, Location::caller()).unwrap();

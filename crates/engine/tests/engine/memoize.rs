@@ -15,7 +15,8 @@ fn points_computed(program: &Program, expected: &[i32]) -> usize {
 fn values_are_kept_by_parameters_inputs_and_region() {
     alone(&[], || {
         let [gain, bias] = ["gain", "bias"].map(|name| Param::new(name, Type::I32, Location::caller()).unwrap());
-        let (source, data) = (input("source", 1), ramp(&[3]));
+        let source = input("source", 1);
+        let data = ramp(&[3]);
         let scaled = define("scaled", "x", &[mul(source.call(&[var("x")]).unwrap(), gain.expr())]);
         let kept = define("kept", "x", &[ops::print(at(&scaled, &[var("x")]), &[]).unwrap(), var("x")]);
         let parts = kept.call(&[var("x")]).unwrap();

@@ -65,10 +65,13 @@ fn is_right(program: &Program, width: i32) -> bool {
 #[test]
 fn repeated_calls_allocate_nothing() {
     alone(&[("HL_NUM_THREADS", "1")], || {
-        let (program, target) = (compile(&staged(int(-1))), ramp(&[20, 5]));
+        let program = compile(&staged(int(-1)));
+        let target = ramp(&[20, 5]);
         program.run([target.clone()]).unwrap();
         let before = ALLOCATIONS.load(Relaxed);
-        (0..10_000).for_each(|_| program.run([target.clone()]).unwrap());
+        for _ in 0..10_000 {
+            program.run([target.clone()]).unwrap();
+        }
         assert_eq!(ALLOCATIONS.load(Relaxed), before);
     });
 }
@@ -80,7 +83,9 @@ fn failed_calls_leak_nothing() {
         let program = compile(&staged(bad_row.expr()));
         let live_after = |calls| {
             bad_row.set(int(4)).unwrap();
-            (0..calls).for_each(|_| assert_refused(program.realize(&[100, 9]), &["Requirement Failed: 4"]));
+            for _ in 0..calls {
+                assert_refused(program.realize(&[100, 9]), &["Requirement Failed: 4"]);
+            }
             release_cached_memory();
             LIVE_BYTES.load(Relaxed)
         };
@@ -137,7 +142,8 @@ fn many_threads_compile_and_run_at_once() {
 #[cfg(unix)]
 fn a_child_of_fork_runs_and_compiles() {
     alone(&[("HL_NUM_THREADS", "3")], || {
-        let (program, mut status) = (compile(&staged(int(-1))), -1);
+        let program = compile(&staged(int(-1)));
+        let mut status = -1;
         assert!(is_right(&program, 7));
         // SAFETY: the child exits without returning, and the parent waits for that child.
         unsafe {
@@ -155,7 +161,8 @@ fn a_child_of_fork_runs_and_compiles() {
 
 #[test]
 fn buffers_may_have_three_gibibytes() {
-    let (width, height) = (3 << 26, 16);
+    let width = 3 << 26;
+    let height = 16;
     let source = Input::new("source", Type::U8, 2, Location::caller()).unwrap();
     let read = source.call(&[var("x"), var("y")]).unwrap();
     let out = define("out", "xy", &[ops::add(read, var("y").cast(Type::U8)).unwrap()]);
@@ -187,7 +194,8 @@ fn checking_catches_a_broken_promise() {
             let out = define("out", "x", &[at(&table, &[promised])]);
             schedule(&table, stored.then(root));
             schedule(&out, [vectorize(lanes, Some(Tail::GuardWithIf))]);
-            let (program, indices) = (compile(&out), ramp(&[8]));
+            let program = compile(&out);
+            let indices = ramp(&[8]);
             bind(&source, &indices);
             assert_eq!(realize(&program, &[7]), [0, 1, 2, 3, 4, 5, 6]);
             indices.set(&[5], 1 << 28).unwrap();

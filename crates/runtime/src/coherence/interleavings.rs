@@ -97,12 +97,16 @@ fn run_side_by_side(start: Start, jobs: [Job; 2]) {
     };
     match start {
         Start::OnHost => {}
-        Start::OnBoth => drop(device.run(&whole, Access::Read, |value| value)),
+        Start::OnBoth => {
+            device.run(&whole, Access::Read, |value| value);
+        }
         Start::OnDevice => {
             whole.fill_bits(0).unwrap();
             device.run(&whole, Access::Overwrite, |_| OLD);
         }
-        Start::InUsersArray => drop(device.run(&whole, Access::Write, |value| value)),
+        Start::InUsersArray => {
+            device.run(&whole, Access::Write, |value| value);
+        }
     }
 
     let mut threads = Vec::new();

@@ -52,7 +52,8 @@ fn bad_shapes_and_coordinates_are_errors() {
 #[test]
 fn foreign_memory_is_kept_alive_and_may_run_backwards() {
     let data = Arc::new([0i32, 1, 2, 3, 4, 5]);
-    let (last, owner) = (data.as_ptr().wrapping_add(5).cast_mut().cast(), Box::new(data.clone()));
+    let last = data.as_ptr().wrapping_add(5).cast_mut().cast();
+    let owner = Box::new(data.clone());
     // SAFETY: the elements are in `data`, which the owner keeps.
     let view = unsafe { Buffer::from_raw(last, i32::TYPE, &[dim(0, 3, -2)], true, Some(owner)) }.unwrap().view();
     let crop = view.cropped(0, 1, 2).unwrap();

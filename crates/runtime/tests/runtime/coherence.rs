@@ -26,7 +26,8 @@ fn wrapped(memory: &View, dims: &[Dim]) -> Arc<View> {
 
 #[test]
 fn each_side_sees_the_newest_values_with_no_needless_copy() {
-    let (device, line) = (Pretend::new(), ramp(&[4]));
+    let device = Pretend::new();
+    let line = ramp(&[4]);
     device.run(&line, Access::Write, |value| value + 1);
     device.run(&line, Access::Write, |value| value * 2);
     assert_eq!(copies(&line), (1, 0));
@@ -40,7 +41,8 @@ fn each_side_sees_the_newest_values_with_no_needless_copy() {
 
 #[test]
 fn overwriting_saves_the_upload() {
-    let (device, line) = (Pretend::new(), ramp(&[4]));
+    let device = Pretend::new();
+    let line = ramp(&[4]);
     device.run(&line.cropped(0, 1, 2).unwrap(), Access::Overwrite, |_| 9);
     assert_eq!((values(&line), copies(&line)), (vec![0, 9, 9, 3], (0, 1)));
     line.fill_bits(1).unwrap();
@@ -59,7 +61,8 @@ fn values_pass_between_devices() {
 
 #[test]
 fn a_users_array_is_in_step_and_its_gaps_are_spared() {
-    let (device, memory) = (Pretend::new(), ramp(&[5]));
+    let device = Pretend::new();
+    let memory = ramp(&[5]);
     let evens = wrapped(&memory, &[dim(0, 3, 2)]);
     device.run(&evens, Access::Write, |value| value + 10);
     assert_eq!(values(&memory), [10, 1, 12, 3, 14]);
@@ -69,7 +72,8 @@ fn a_users_array_is_in_step_and_its_gaps_are_spared() {
 
 #[test]
 fn values_that_were_asked_to_stay_come_back_only_when_asked_for() {
-    let (device, memory) = (Pretend::new(), ramp(&[4]));
+    let device = Pretend::new();
+    let memory = ramp(&[4]);
     let array = wrapped(&memory, memory.dims());
     array.copy_to_device(&device.device()).unwrap();
     device.run(&array, Access::Write, |value| value + 10);
@@ -83,7 +87,8 @@ fn values_that_were_asked_to_stay_come_back_only_when_asked_for() {
 
 #[test]
 fn an_exposed_crop_is_in_step_and_the_rest_stays() {
-    let (device, line) = (Pretend::new(), ramp(&[4]));
+    let device = Pretend::new();
+    let line = ramp(&[4]);
     let [left, right] = [0, 2].map(|min| Arc::new(line.cropped(0, min, 2).unwrap()));
     let exposure = left.clone().expose().unwrap();
     for half in [&left, &right] {
@@ -98,7 +103,8 @@ fn an_exposed_crop_is_in_step_and_the_rest_stays() {
 
 #[test]
 fn a_strip_takes_and_moves_only_its_elements() {
-    let (device, image) = (Pretend::new(), ramp(&[1000, 100]));
+    let device = Pretend::new();
+    let image = ramp(&[1000, 100]);
     let strip = image.cropped(0, 500, 4).unwrap();
     device.run(&strip, Access::Write, |value| -value);
     device.run(&strip, Access::Write, |value| 2 * value);
@@ -108,7 +114,8 @@ fn a_strip_takes_and_moves_only_its_elements() {
 
 #[test]
 fn crops_gather_in_the_mirror_of_the_whole() {
-    let (device, image) = (Pretend::new(), ramp(&[400, 8]));
+    let device = Pretend::new();
+    let image = ramp(&[400, 8]);
     device.run(&image, Access::Read, |value| value);
     for min in (0..400).step_by(4) {
         device.run(&image.cropped(0, min, 4).unwrap(), Access::Overwrite, |_| min);
@@ -121,7 +128,8 @@ fn crops_gather_in_the_mirror_of_the_whole() {
 
 #[test]
 fn mirrors_of_overlapping_crops_do_not_pile_up() {
-    let (device, line) = (Pretend::new(), ramp(&[400]));
+    let device = Pretend::new();
+    let line = ramp(&[400]);
     for min in 0..100 {
         device.run(&line.cropped(0, min, 300).unwrap(), Access::Overwrite, |_| min);
         assert!(device.allocated_bytes() <= 2 * 1600);
@@ -141,7 +149,8 @@ fn a_write_shows_in_every_row_of_a_broadcast() {
 
 #[test]
 fn failed_work_leaves_the_old_values() {
-    let (device, line) = (Pretend::new(), ramp(&[2]));
+    let device = Pretend::new();
+    let line = ramp(&[2]);
     for access in [Access::Overwrite, Access::Write] {
         let used = line.on_device(&device.device(), &[1], access).unwrap();
         device.kernel(&line, used.place(), &[1], |_| -1);
@@ -152,7 +161,8 @@ fn failed_work_leaves_the_old_values() {
 
 #[test]
 fn explicit_calls_lose_nothing_unasked() {
-    let (device, line) = (Pretend::new(), ramp(&[2]));
+    let device = Pretend::new();
+    let line = ramp(&[2]);
     device.run(&line, Access::Write, |_| 7);
     assert!(line.set_host_dirty(true).is_err());
     line.set_device_dirty(false).unwrap();
@@ -261,7 +271,7 @@ fn users_can_register_a_driver() {
             Ok(Pretend::new())
         }
     }
-    assert!(device("mine").is_err());
+    assert!(device_for("mine").is_err());
     register_driver(Arc::new(Mine));
-    assert!(Arc::ptr_eq(&device("mine").unwrap(), &device("mine").unwrap()));
+    assert!(Arc::ptr_eq(&device_for("mine").unwrap(), &device_for("mine").unwrap()));
 }

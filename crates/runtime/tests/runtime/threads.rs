@@ -7,7 +7,9 @@ use kallitype_runtime::{parallel_for, thread_count};
 
 fn each(begin: i64, end: i64, task: impl Fn(i64) + Sync) -> bool {
     parallel_for(begin, end, &|indices| {
-        indices.for_each(&task);
+        for index in indices {
+            task(index);
+        }
         true
     })
 }
@@ -31,7 +33,11 @@ fn every_index_runs_once() {
 fn loops_nest_under_more_callers_than_the_board_holds() {
     let total = AtomicI64::new(0);
     let nested = || each(0, 5, |a| _ = each(0, 5, |b| _ = each(0, 4, |c| _ = total.fetch_add(a * b + c, Relaxed))));
-    std::thread::scope(|scope| (0..80).for_each(|_| drop(scope.spawn(|| (0..10).all(|_| nested())))));
+    std::thread::scope(|scope| {
+        for _ in 0..80 {
+            scope.spawn(|| (0..10).all(|_| nested()));
+        }
+    });
     assert_eq!(total.into_inner(), 800 * (400 + 150));
 }
 
