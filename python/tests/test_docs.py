@@ -15,6 +15,7 @@ DOCS = Path(__file__).parents[2] / "docs"
         "autoscheduling",
         "dask",
         "profiling",
+        "runtime",
         "../crates/python/README",
     ],
 )
