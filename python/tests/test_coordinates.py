@@ -110,3 +110,28 @@ def test_strict_quotients_and_roots_are_correctly_rounded(target):
     for value, wanted in [(-first / second, -a / b), (hl.sqrt(first), np.sqrt(a))]:
         for got in under_each_schedule(hl.strict_float(value), len(a), target):
             same(got, wanted)
+
+
+@pytest.mark.parametrize(
+    "coordinate",
+    [
+        lambda word, real, limit: x ^ 1,
+        lambda word, real, limit: hl.halving_add(x, x + 3),
+        lambda word, real, limit: hl.i32(word % limit),
+        lambda word, real, limit: hl.i32(hl.min(word, limit)),
+        lambda word, real, limit: hl.i32(hl.fract(real) * 16) + 16,
+        lambda word, real, limit: hl.i32(hl.atan2(real, 1.0) * 5) + 16,
+        lambda word, real, limit: hl.i32(x * 7.5 % 32.0),
+    ],
+    ids=["xor", "halving_add", "remainder", "min", "fract", "atan2", "float remainder"],
+)
+def test_an_operation_that_limits_a_coordinate_needs_no_clamp(coordinate):
+    rng = np.random.default_rng(3)
+    words = hl.Buffer(rng.integers(0, 2**32, 32, np.uint32))
+    reals = hl.Buffer(rng.normal(0, 100, 32).astype(np.float32))
+    limit = hl.Param(hl.UInt(32), "limit", 7)
+    at = coordinate(words[x], reals[x], limit)
+    position, value = hl.Func("position"), hl.Func("value")
+    position[x] = at
+    value[x] = hl.Buffer(IMAGE)[at]
+    np.testing.assert_array_equal(value.realize([32]), IMAGE[np.array(position.realize([32]))])

@@ -31,6 +31,20 @@ impl Array {
     }
 }
 
+/// The word that holds an element.
+pub struct Cell {
+    pub pointer: String,
+    /// The position of the element's lowest bit in the word.
+    pub shift: String,
+}
+
+impl Cell {
+    /// One that the element has to itself.
+    pub fn whole(pointer: String) -> Self {
+        Self { pointer, shift: "0u".to_owned() }
+    }
+}
+
 pub trait Dialect: Sized {
     /// Whether the code runs on a CPU, where there are vectors and pointers, and an index has 64 bits.
     const IS_HOST: bool = false;
@@ -79,8 +93,8 @@ pub trait Dialect: Sized {
     /// There is text for each lane; on the host, for the whole vector.
     fn store(array: &Array, offset: &str, lanes: u16, bits: &[String]) -> String;
 
-    /// A pointer to the word that holds an element, and the position of the element's lowest bit in it.
-    fn atomic_cell(array: &Array, offset: &str) -> Option<(String, String)>;
+    /// There is none if the language cannot update such an element atomically.
+    fn atomic_cell(array: &Array, offset: &str) -> Option<Cell>;
     /// The update of a `uint32` cell by anything but `Mul`.
     fn atomic_function(how: Combiner) -> Option<String>;
     fn atomic_load(cell: &str) -> String;

@@ -3,6 +3,10 @@
 //! A GPU thread has no vector unit, so each piece is a scalar. All that is worth keeping whole there is an aligned
 //! load, from which a lane is then picked by a `Shuffle`. On the host a piece fills at most one register, because C
 //! compilers do badly with longer vectors. A `Shuffle` there has scalars, one vector, or two of the same type.
+//!
+//! ```text
+//! a[x; 8] + 1     becomes, with 4 lanes to a register,     a[x; 4] + 1   and   a[x + 4; 4] + 1
+//! ```
 
 use kallitype_ir::{Code, Expr, ExprMap, MathFn, Op, Symbol, Type, deep};
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -4,6 +4,11 @@
 //! its bits. Signed arithmetic is only on indices, which never overflow. Divisors are unsigned and not zero, shift
 //! amounts are `uint32` and below the width, and a float that is out of range for an integer is never made one.
 //!
+//! ```text
+//! a + b, of uint8     becomes   (a + b) & 255, of uint32
+//! a / b, of uint32    becomes   select(b == 0, 0, a / max(b, 1))
+//! ```
+//!
 //! The checks that this takes are left out where ranges show that they can never fire.
 //!
 //! Vectors, which only the host has, keep their widths, since C does not promote their lanes.

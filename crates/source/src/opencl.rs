@@ -3,7 +3,7 @@
 
 use kallitype_ir::{Combiner, Expr, Kernel, MathFn, Result, Stmt, Type};
 
-use crate::dialect::{Array, Dialect, Space};
+use crate::dialect::{Array, Cell, Dialect, Space};
 use crate::native::word;
 use crate::printer::{Printer, Statements};
 
@@ -23,28 +23,16 @@ const NOT_OPTIMIZED_BY_POCL: &str = "#ifdef POCL_DEVICE_ADDRESS_BITS\n__attribut
 
 /// One program with each kernel under its name. A kernel that needs one of `missing_types` is refused.
 pub fn opencl(names: &[&str], kernels: &[&Kernel], missing_types: &[Type]) -> Result<String> {
-    let functions = names.iter().zip(kernels).map(|(name, kernel)| function(name, kernel, missing_types));
-    std::iter::once(Ok(PREAMBLE.to_owned())).chain(functions).collect()
+    let mut program = PREAMBLE.to_owned();
+    for (name, kernel) in names.iter().zip(kernels) {
+        program += &function(name, kernel, missing_types)?;
+    }
+    Ok(program)
 }
 
 fn function(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<String> {
     let mut printer = Printer::new(OpenCl, &kernel.label, missing_types);
-    let mut parameters = Vec::new();
-    for (index, buffer) in kernel.buffers.iter().enumerate() {
-        let constness = if buffer.written { "" } else { "const " };
-        let element = memory_type(buffer.ty, 1);
-        let size = buffer.ty.bytes();
-        // Threads of a block may pass values through a buffer, which `restrict` would let a compiler miss.
-        let restrict = if buffer.written { "" } else { "restrict " };
-        parameters.push(format!("global {constness}{element} *{restrict}b{index}, ulong offset{index}"));
-        printer.line(&format!("b{index} += offset{index} / {size};"));
-        printer.add_array(&buffer.symbol, Array::new(format!("b{index}"), buffer.ty, Space::Global))?;
-    }
-    for (index, (symbol, ty)) in kernel.scalars.iter().enumerate() {
-        parameters.push(format!("ulong slot{index}"));
-        printer.bind_slot(symbol, *ty, &OpenCl::convert(word(*ty), &format!("slot{index}")))?;
-    }
-    parameters.push("uint4 first_block, local uint4 *shared".to_owned());
+    let parameters = bind_parameters(&mut printer, kernel)?;
     for axis in 0..3 {
         printer.bind(&kernel.block_ids[axis], Type::INDEX, &format!("get_group_id({axis}) + first_block.s{axis}"));
         printer.bind(&kernel.thread_ids[axis], Type::INDEX, &format!("get_local_id({axis})"));
@@ -61,14 +49,35 @@ fn function(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<Strin
     };
     let strict = Stmt::any(&kernel.body, &mut |stmt| stmt.exprs().iter().any(|expr| expr.any(Expr::is_strict)));
     let contract = if strict { "OFF" } else { "ON" };
-    let parameters = parameters.join(", ");
-    let body = printer.finish(&kernel.body)?.0;
+
+    let body = printer.finish(&kernel.body)?.text;
     let caution = if has_nested_barrier(kernel) { NOT_OPTIMIZED_BY_POCL } else { "" };
     Ok(format!("#pragma OPENCL FP_CONTRACT {contract}\n{caution}kernel {size}void {name}({parameters}) {{\n{body}}}\n"))
 }
 
 fn has_nested_barrier(kernel: &Kernel) -> bool {
     kernel.body.iter().flat_map(Stmt::bodies).any(|inner| Stmt::any(inner, &mut |stmt| *stmt == Stmt::Barrier))
+}
+
+/// Gives the list of the kernel's parameters.
+fn bind_parameters(printer: &mut Printer<OpenCl>, kernel: &Kernel) -> Result<String> {
+    let mut parameters = Vec::new();
+    for (index, buffer) in kernel.buffers.iter().enumerate() {
+        let constness = if buffer.written { "" } else { "const " };
+        let element = memory_type(buffer.ty, 1);
+        let size = buffer.ty.bytes();
+        // Threads of a block may pass values through a buffer, which `restrict` would let a compiler miss.
+        let restrict = if buffer.written { "" } else { "restrict " };
+        parameters.push(format!("global {constness}{element} *{restrict}b{index}, ulong offset{index}"));
+        printer.line(&format!("b{index} += offset{index} / {size};"));
+        printer.add_array(&buffer.symbol, Array::new(format!("b{index}"), buffer.ty, Space::Global))?;
+    }
+    for (index, (symbol, ty)) in kernel.scalars.iter().enumerate() {
+        parameters.push(format!("ulong slot{index}"));
+        printer.bind_slot(symbol, *ty, &OpenCl::convert(word(*ty), &format!("slot{index}")))?;
+    }
+    parameters.push("uint4 first_block, local uint4 *shared".to_owned());
+    Ok(parameters.join(", "))
 }
 
 fn type_name(ty: Type) -> String {
@@ -174,14 +183,15 @@ impl Dialect for OpenCl {
         format!("*({} {stored} *)({} + {offset}) = ({stored})({});", space(array), array.name, bits.join(", "))
     }
 
-    fn atomic_cell(array: &Array, offset: &str) -> Option<(String, String)> {
+    fn atomic_cell(array: &Array, offset: &str) -> Option<Cell> {
         let space = space(array);
         let address = format!("({} + {offset})", array.name);
         if array.ty.bits >= 32 {
-            return Some((format!("(volatile {space} {} *){address}", memory_type(array.ty, 1)), "0u".to_owned()));
+            return Some(Cell::whole(format!("(volatile {space} {} *){address}", memory_type(array.ty, 1))));
         }
         let past = format!("((size_t){address} & 3)");
-        Some((format!("(volatile {space} uint *)(({space} uchar *){address} - {past})"), format!("{past} * 8")))
+        let pointer = format!("(volatile {space} uint *)(({space} uchar *){address} - {past})");
+        Some(Cell { pointer, shift: format!("{past} * 8") })
     }
 
     fn atomic_function(how: Combiner) -> Option<String> {

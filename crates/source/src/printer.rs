@@ -6,7 +6,7 @@ use kallitype_ir::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::dialect::{Array, Dialect, Space};
+use crate::dialect::{Array, Cell, Dialect, Space};
 use crate::lanes::{Lanes, Piece, Registers, pieces};
 use crate::masks;
 use crate::native::{Native, from_bits, held, to_bits, word};
@@ -33,6 +33,12 @@ pub trait Statements: Dialect {
     fn own_statement(_printer: &mut Printer<Self>, _stmt: &Stmt) -> Result<bool> {
         Ok(false)
     }
+}
+
+/// The body of a function, and the dialect with what it has noted on the way.
+pub struct Printed<D> {
+    pub text: String,
+    pub dialect: D,
 }
 
 /// One piece of a store, with all its operands printed.
@@ -66,9 +72,9 @@ impl<'a, D: Statements> Printer<'a, D> {
     }
 
     /// The lines so far, then those of `body`.
-    pub fn finish(mut self, body: &[Stmt]) -> Result<(String, D)> {
+    pub fn finish(mut self, body: &[Stmt]) -> Result<Printed<D>> {
         self.body(body)?;
-        Ok((self.text, self.dialect))
+        Ok(Printed { text: self.text, dialect: self.dialect })
     }
 
     pub fn line(&mut self, line: &str) {
@@ -378,7 +384,7 @@ impl<'a, D: Statements> Printer<'a, D> {
     fn atomic(&mut self, array: &Array, offset: &str, bits: &str, how: Combiner) -> Result<()> {
         let ty = array.ty;
         let word = word(array.ty);
-        let Some((cell, shift)) = D::atomic_cell(array, offset) else {
+        let Some(Cell { pointer: cell, shift }) = D::atomic_cell(array, offset) else {
             let label = self.label;
             return Err(error!(Target, "{label} updates {ty} atomically, which this device cannot; use a 32-bit type"));
         };

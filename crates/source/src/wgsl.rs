@@ -8,7 +8,7 @@
 
 use kallitype_ir::{Combiner, Kernel, MathFn, Result, Stmt, StoreMode, Symbol, Type};
 
-use crate::dialect::{Array, Dialect, Space};
+use crate::dialect::{Array, Cell, Dialect, Space};
 use crate::printer::{Printer, Statements};
 
 struct Wgsl;
@@ -18,15 +18,33 @@ const ZERO: &str = "slots[0].x";
 /// A module whose entry point is `name`. A kernel that needs one of `missing_types` is refused.
 pub fn wgsl(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<String> {
     let mut printer = Printer::new(Wgsl, &kernel.label, missing_types);
+    let mut head = bind_parameters(&mut printer, kernel)?;
+    for axis in 0..3 {
+        printer.bind(&kernel.block_ids[axis], Type::INDEX, &format!("i32(block[{axis}] + slots[0][{}])", axis + 1));
+        printer.bind(&kernel.thread_ids[axis], Type::INDEX, &format!("i32(thread[{axis}])"));
+    }
+    head += &bind_shared_memory(&mut printer, kernel)?;
+    let ids = "@builtin(workgroup_id) block: vec3<u32>, @builtin(local_invocation_id) thread: vec3<u32>";
+    let mut body = printer.finish(&kernel.body)?.text;
+    if body.contains("for (") || body.contains("while (") {
+        body += "  after_loops();\n";
+    }
+    let enable = if body.contains("f64") { "enable wgpu_f64;\n" } else { "" };
+    Ok(format!(
+        "{enable}{head}@compute @workgroup_size(THREADS_X, THREADS_Y, THREADS_Z)\nfn {name}({ids}) {{\n{body}}}\n"
+    ))
+}
+
+/// Gives the declarations of the bindings.
+fn bind_parameters(printer: &mut Printer<Wgsl>, kernel: &Kernel) -> Result<String> {
     let slot = |index: usize, half: usize| format!("slots[{}][{}]", 1 + index / 2, index % 2 * 2 + half);
     let slots = 1 + (kernel.buffers.len() + kernel.scalars.len()).div_ceil(2);
     let mut head = format!("@group(0) @binding(0) var<uniform> slots: array<vec4<u32>, {slots}>;\n");
-    let cell = |atomic| if atomic { "atomic<u32>" } else { "u32" };
     for (index, buffer) in kernel.buffers.iter().enumerate() {
         let atomic = buffer.written && (buffer.ty.bits < 32 || is_updated_atomically(kernel, &buffer.symbol));
         // One allocation can be behind an input and an output, and must then be bound the same way for both.
-        head +=
-            &format!("@group(0) @binding({}) var<storage, read_write> b{index}: array<{}>;\n", index + 1, cell(atomic));
+        let word = word_type(atomic);
+        head += &format!("@group(0) @binding({}) var<storage, read_write> b{index}: array<{word}>;\n", index + 1);
         let origin = printer.declare(Type::I32, &format!("i32({} / {}u)", slot(index, 0), buffer.ty.bytes()));
         let array = Array { origin, atomic, ..Array::new(format!("b{index}"), buffer.ty, Space::Global) };
         printer.add_array(&buffer.symbol, array)?;
@@ -35,14 +53,15 @@ pub fn wgsl(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<Strin
         let bits = if ty.bits == 64 { joined(&slot(index, 0), &slot(index, 1)) } else { slot(index, 0) };
         printer.bind_slot(symbol, *ty, &bits)?;
     }
-    for axis in 0..3 {
-        printer.bind(&kernel.block_ids[axis], Type::INDEX, &format!("i32(block[{axis}] + slots[0][{}])", axis + 1));
-        printer.bind(&kernel.thread_ids[axis], Type::INDEX, &format!("i32(thread[{axis}])"));
+    Ok(head)
+}
+
+/// Gives the declaration of the one array that holds all of it.
+fn bind_shared_memory(printer: &mut Printer<Wgsl>, kernel: &Kernel) -> Result<String> {
+    if kernel.shared.is_empty() {
+        return Ok(String::new());
     }
     let atomic = kernel.shared.iter().any(|buffer| is_updated_atomically(kernel, &buffer.symbol));
-    if !kernel.shared.is_empty() {
-        head += &format!("var<workgroup> pool: array<{}, SHARED_WORDS>;\n", cell(atomic));
-    }
     for buffer in &kernel.shared {
         let offset = printer.scalar(&buffer.offset)?;
         let origin = printer.declare(Type::I32, &format!("i32({offset}) / {}", buffer.ty.bytes().max(4)));
@@ -51,15 +70,11 @@ pub fn wgsl(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<Strin
             Array { origin, atomic, ..Array::new("pool".into(), buffer.ty, Space::Shared) },
         )?;
     }
-    let ids = "@builtin(workgroup_id) block: vec3<u32>, @builtin(local_invocation_id) thread: vec3<u32>";
-    let mut body = printer.finish(&kernel.body)?.0;
-    if body.contains("for (") || body.contains("while (") {
-        body += "  after_loops();\n";
-    }
-    let enable = if body.contains("f64") { "enable wgpu_f64;\n" } else { "" };
-    Ok(format!(
-        "{enable}{head}@compute @workgroup_size(THREADS_X, THREADS_Y, THREADS_Z)\nfn {name}({ids}) {{\n{body}}}\n"
-    ))
+    Ok(format!("var<workgroup> pool: array<{}, SHARED_WORDS>;\n", word_type(atomic)))
+}
+
+fn word_type(is_atomic: bool) -> &'static str {
+    if is_atomic { "atomic<u32>" } else { "u32" }
 }
 
 fn is_updated_atomically(kernel: &Kernel, buffer: &Symbol) -> bool {
@@ -82,15 +97,22 @@ fn joined(low: &str, high: &str) -> String {
     format!("(u64({low}) | (u64({high}) << 32u))")
 }
 
-/// The `part`th word of an element, and the position in it of the element's lowest bit if others share it.
-fn locate(array: &Array, offset: &str, part: u8) -> (String, Option<String>) {
+/// A word of memory.
+struct Place {
+    word: String,
+    /// The position of an element's lowest bit, if others share the word.
+    shift: Option<String>,
+}
+
+/// The `part`th word of an element.
+fn locate(array: &Array, offset: &str, part: u8) -> Place {
     let element = format!("u32({} + {offset})", array.origin);
     match array.ty.bytes() {
-        8 => (array.element(&format!("{element} * 2u + {part}u")), None),
-        bytes if bytes == 4 || array.space == Space::Shared => (array.element(&element), None),
+        8 => Place { word: array.element(&format!("{element} * 2u + {part}u")), shift: None },
+        bytes if bytes == 4 || array.space == Space::Shared => Place { word: array.element(&element), shift: None },
         bytes => {
             let shift = format!("({element} % {}u * {}u)", 4 / bytes, bytes * 8);
-            (array.element(&format!("{element} / {}u", 4 / bytes)), Some(shift))
+            Place { word: array.element(&format!("{element} / {}u", 4 / bytes)), shift: Some(shift) }
         }
     }
 }
@@ -170,9 +192,9 @@ impl Dialect for Wgsl {
     fn load(array: &Array, offset: &str, _: u16) -> String {
         let read = |word: String| if array.atomic { Self::atomic_load(&format!("&{word}")) } else { word };
         match locate(array, offset, 0) {
-            (low, _) if array.ty.bits == 64 => joined(&read(low), &read(locate(array, offset, 1).0)),
-            (word, Some(shift)) => format!("({} >> {shift}) & {}", read(word), mask(array)),
-            (word, None) => read(word),
+            Place { word: low, .. } if array.ty.bits == 64 => joined(&read(low), &read(locate(array, offset, 1).word)),
+            Place { word, shift: Some(shift) } => format!("({} >> {shift}) & {}", read(word), mask(array)),
+            Place { word, shift: None } => read(word),
         }
     }
 
@@ -182,24 +204,25 @@ impl Dialect for Wgsl {
             if array.atomic { format!("atomicStore(&{word}, {bits});") } else { format!("{word} = {bits};") }
         };
         match locate(array, offset, 0) {
-            (low, _) if array.ty.bits == 64 => {
+            Place { word: low, .. } if array.ty.bits == 64 => {
                 write(low, format!("u32({bits} & 0xfffffffflu)"))
-                    + &write(locate(array, offset, 1).0, format!("u32({bits} >> 32u)"))
+                    + &write(locate(array, offset, 1).word, format!("u32({bits} >> 32u)"))
             }
             // No bit of the value is ever cleared, so threads that overlap and write the same value cannot disturb it.
-            (word, Some(shift)) => {
+            Place { word, shift: Some(shift) } => {
                 format!(
                     "atomicAnd(&{word}, ~(({bits} ^ {}) << {shift})); atomicOr(&{word}, {bits} << {shift});",
                     mask(array)
                 )
             }
-            (word, None) => write(word, bits.clone()),
+            Place { word, shift: None } => write(word, bits.clone()),
         }
     }
 
-    fn atomic_cell(array: &Array, offset: &str) -> Option<(String, String)> {
-        let (word, shift) = locate(array, offset, 0);
-        (array.ty.bits <= 32).then(|| (format!("&{word}"), shift.unwrap_or_else(|| "0u".to_owned())))
+    fn atomic_cell(array: &Array, offset: &str) -> Option<Cell> {
+        let Place { word, shift } = locate(array, offset, 0);
+        (array.ty.bits <= 32)
+            .then(|| Cell { pointer: format!("&{word}"), shift: shift.unwrap_or_else(|| "0u".to_owned()) })
     }
 
     fn atomic_function(how: Combiner) -> Option<String> {

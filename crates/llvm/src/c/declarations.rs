@@ -29,7 +29,7 @@ impl Signature {
 impl<'a> Parser<'a> {
     /// How a value is widened by the side that hands it over. The side that takes it never counts on that.
     pub(super) fn extension(&self, ty: &Type) -> &'static str {
-        ty.integer().map_or("", |(bits, signed)| self.machine.extension(bits, signed))
+        ty.integer().map_or("", |integer| self.machine.extension(integer.bits, integer.signed))
     }
 
     pub(super) fn declaration(&mut self) -> Parsed<()> {

@@ -34,7 +34,7 @@ impl Parser<'_> {
                 count += 1;
             }
         } else if self.peek() == "{" && (self.ahead(1), self.ahead(2)) == ("0", "}") {
-            self.position = self.position + 3;
+            self.position += 3;
             count = 1;
         } else if self.eat("{") {
             self.list("}", |this| {

@@ -1,35 +1,46 @@
 //! What operators and conversions do. Constant integers and addresses are folded, so that they can initialise data.
 
 use super::expressions::int;
-use super::types::{Layout, Type};
+use super::types::{Integer, Layout, Type};
 use super::{Operand, Parsed, Parser, Value};
 
-fn wrap(number: i128, (bits, signed): (u32, bool)) -> Operand {
+fn wrap(number: i128, Integer { bits, signed }: Integer) -> Operand {
     let spare = 128 - bits;
     Operand::Number(if signed { number << spare >> spare } else { ((number as u128) << spare >> spare) as i128 })
 }
 
-/// What an operator gives for two constants, and its instructions for signed integers, unsigned ones and floats.
-type Meaning = (fn(i128, i128) -> i128, [&'static str; 3]);
+struct Meaning {
+    /// What the operator gives for two constants.
+    fold: fn(i128, i128) -> i128,
+    on_signed: &'static str,
+    on_unsigned: &'static str,
+    on_floats: &'static str,
+}
 
 fn meaning(operator: &str) -> Option<Meaning> {
+    let row = |fold, [on_signed, on_unsigned, on_floats]: [&'static str; 3]| Meaning {
+        fold,
+        on_signed,
+        on_unsigned,
+        on_floats,
+    };
     Some(match operator {
-        "+" => (|a, b| a + b, ["add", "add", "fadd"]),
-        "-" => (|a, b| a - b, ["sub", "sub", "fsub"]),
-        "*" => (i128::wrapping_mul, ["mul", "mul", "fmul"]),
-        "/" => (|a, b| a / b, ["sdiv", "udiv", "fdiv"]),
-        "%" => (|a, b| a % b, ["srem", "urem", ""]),
-        "&" => (|a, b| a & b, ["and", "and", ""]),
-        "|" => (|a, b| a | b, ["or", "or", ""]),
-        "^" => (|a, b| a ^ b, ["xor", "xor", ""]),
-        "<<" => (|a, b| a << b, ["shl", "shl", ""]),
-        ">>" => (|a, b| a >> b, ["ashr", "lshr", ""]),
-        "==" => (|a, b| (a == b).into(), ["icmp eq", "icmp eq", "fcmp oeq"]),
-        "!=" => (|a, b| (a != b).into(), ["icmp ne", "icmp ne", "fcmp une"]),
-        "<" => (|a, b| (a < b).into(), ["icmp slt", "icmp ult", "fcmp olt"]),
-        "<=" => (|a, b| (a <= b).into(), ["icmp sle", "icmp ule", "fcmp ole"]),
-        ">" => (|a, b| (a > b).into(), ["icmp sgt", "icmp ugt", "fcmp ogt"]),
-        ">=" => (|a, b| (a >= b).into(), ["icmp sge", "icmp uge", "fcmp oge"]),
+        "+" => row(|a, b| a + b, ["add", "add", "fadd"]),
+        "-" => row(|a, b| a - b, ["sub", "sub", "fsub"]),
+        "*" => row(i128::wrapping_mul, ["mul", "mul", "fmul"]),
+        "/" => row(|a, b| a / b, ["sdiv", "udiv", "fdiv"]),
+        "%" => row(|a, b| a % b, ["srem", "urem", ""]),
+        "&" => row(|a, b| a & b, ["and", "and", ""]),
+        "|" => row(|a, b| a | b, ["or", "or", ""]),
+        "^" => row(|a, b| a ^ b, ["xor", "xor", ""]),
+        "<<" => row(|a, b| a << b, ["shl", "shl", ""]),
+        ">>" => row(|a, b| a >> b, ["ashr", "lshr", ""]),
+        "==" => row(|a, b| (a == b).into(), ["icmp eq", "icmp eq", "fcmp oeq"]),
+        "!=" => row(|a, b| (a != b).into(), ["icmp ne", "icmp ne", "fcmp une"]),
+        "<" => row(|a, b| (a < b).into(), ["icmp slt", "icmp ult", "fcmp olt"]),
+        "<=" => row(|a, b| (a <= b).into(), ["icmp sle", "icmp ule", "fcmp ole"]),
+        ">" => row(|a, b| (a > b).into(), ["icmp sgt", "icmp ugt", "fcmp ogt"]),
+        ">=" => row(|a, b| (a >= b).into(), ["icmp sge", "icmp uge", "fcmp oge"]),
         _ => return None,
     })
 }
@@ -91,11 +102,15 @@ impl Parser<'_> {
     }
 
     pub(super) fn common_type(&self, a: &Type, b: &Type) -> Type {
-        let promote = |ty: &Type| ty.integer().map(|(bits, signed)| (bits.max(32), bits >= 32 && !signed));
-        match (a, b, promote(a).zip(promote(b))) {
-            (_, _, Some((a, b))) => Type::Int { bits: a.max(b).0, signed: !a.max(b).1 },
-            (Type::Float(a), Type::Float(b), _) => Type::Float(*a.max(b)),
-            (Type::Pointer(to), Type::Pointer(_), _) if **to == Type::Void => b.clone(),
+        if let (Some(a), Some(b)) = (a.integer(), b.integer()) {
+            // What is narrower than an `int` is promoted to one, and of equal widths the unsigned wins.
+            let bits = a.bits.max(b.bits).max(32);
+            let is_unsigned = |integer: Integer| integer.bits == bits && !integer.signed;
+            return Type::Int { bits, signed: !is_unsigned(a) && !is_unsigned(b) };
+        }
+        match (a, b) {
+            (Type::Float(a), Type::Float(b)) => Type::Float(*a.max(b)),
+            (Type::Pointer(to), Type::Pointer(_)) if **to == Type::Void => b.clone(),
             _ if a.integer().is_some() => b.clone(),
             _ => a.clone(),
         }
@@ -112,7 +127,7 @@ impl Parser<'_> {
             (from, ..) if from == to => return Ok(value),
             (_, Type::Bool, _) => return self.binary("!=", value, int(0)),
             (_, &Type::Int { bits, signed }, &Operand::Number(number)) => {
-                return Ok(Value::new(to.clone(), wrap(number, (bits, signed))));
+                return Ok(Value::new(to.clone(), wrap(number, Integer { bits, signed })));
             }
             (_, &Type::Float(bits), &Operand::Number(number)) => return Ok(Value::float(bits, number as f64)),
             (Type::Pointer(_), Type::Pointer(_), _) | (_, Type::Pointer(_), Operand::Number(_)) => {
@@ -127,10 +142,10 @@ impl Parser<'_> {
             (Type::Int { signed: true, .. }, Type::Float(_), _) => "sitofp",
             (Type::Int { .. } | Type::Bool, Type::Float(_), _) => "uitofp",
             _ => match from_integer.zip(to_integer).ok_or(format!("a conversion from {:?} to {to:?}", value.ty))? {
-                ((from, _), (to, _)) if from > to => "trunc",
-                ((from, _), (to, _)) if from == to => "bitcast",
-                ((_, true), _) => "sext",
-                ((_, false), _) => "zext",
+                (from, to) if from.bits > to.bits => "trunc",
+                (from, to) if from.bits == to.bits => "bitcast",
+                (from, _) if from.signed => "sext",
+                _ => "zext",
             },
         };
         Ok(self.compute(to.clone(), format_args!("{instruction} {value} to {to}")))
@@ -159,18 +174,19 @@ impl Parser<'_> {
             }
             _ => {}
         }
-        let (fold, instructions) = meaning(operator).ok_or(format!("the operator `{operator}`"))?;
+        let Meaning { fold, on_signed, on_unsigned, on_floats } =
+            meaning(operator).ok_or(format!("the operator `{operator}`"))?;
         let ty = self.common_type(&a.ty, if matches!(operator, "<<" | ">>") { &a.ty } else { &b.ty });
         let a = self.convert(a, &ty)?;
         let b = self.convert(b, &ty)?;
-        let compares = instructions[0].contains("cmp");
+        let compares = on_signed.contains("cmp");
         if let (Operand::Number(a), Operand::Number(b), Some(integer)) = (&a.operand, &b.operand, ty.integer()) {
             return Ok(Value::new(if compares { Type::Bool } else { ty }, wrap(fold(*a, *b), integer)));
         }
         let instruction = match ty {
-            Type::Int { signed: true, .. } => instructions[0],
-            Type::Float(_) => instructions[2],
-            _ => instructions[1],
+            Type::Int { signed: true, .. } => on_signed,
+            Type::Float(_) => on_floats,
+            _ => on_unsigned,
         };
         let result = self.compute(ty, format_args!("{instruction} {a}, {}", b.bare()));
         Ok(if compares { self.compute(Type::Bool, format_args!("zext i1 {} to i8", result.operand)) } else { result })

@@ -29,6 +29,12 @@ pub struct Signature {
     pub is_stdcall: bool,
 }
 
+#[derive(Clone, Copy)]
+pub struct Integer {
+    pub bits: u32,
+    pub signed: bool,
+}
+
 /// A struct or a union.
 #[derive(Default)]
 pub struct Record<'a> {
@@ -57,11 +63,11 @@ impl Type {
         Self::Pointer(self.into())
     }
 
-    /// The width and sign of an integer or `bool`.
-    pub fn integer(&self) -> Option<(u32, bool)> {
+    /// A `bool` counts as one.
+    pub fn integer(&self) -> Option<Integer> {
         match *self {
-            Self::Bool => Some((8, false)),
-            Self::Int { bits, signed } => Some((bits, signed)),
+            Self::Bool => Some(Integer { bits: 8, signed: false }),
+            Self::Int { bits, signed } => Some(Integer { bits, signed }),
             _ => None,
         }
     }

@@ -2,7 +2,11 @@
 //!
 //! Control flow is structured, so the open scopes form a stack, and each keeps its own text until it closes. An
 //! instruction without effects is looked up by its text, and if new goes in front of the outermost loop that its
-//! operands do not depend on. That does the work of LLVM's middle end at almost no cost.
+//! operands do not depend on. That does the work of LLVM's middle end at almost no cost:
+//!
+//! ```text
+//! for x { a = mul y, 8;  b = mul y, 8;  c = add a, x }     is written as     a = mul y, 8;  for x { c = add a, x }
+//! ```
 
 use std::collections::BTreeSet;
 use std::fmt::{Arguments, Write};

@@ -14,22 +14,10 @@ impl Emitter<'_> {
         if from == ty {
             return self.expr(operand);
         }
-        if self.machine.converts_float16 {
-            let half = to.floats(16);
-            let single = to.floats(32);
-            match (from.element(), ty.element()) {
-                (Type::F16, Type::F32) => {
-                    let bits = self.expr(operand);
-                    let value = self.code.convert("bitcast", &bits, half);
-                    return self.code.convert("fpext", &value, single);
-                }
-                (Type::F32, Type::F16) => {
-                    let value = self.expr(operand);
-                    let value = self.code.convert("fptrunc", &value, half);
-                    return self.code.convert("bitcast", &value, to);
-                }
-                _ => {}
-            }
+        if self.machine.converts_float16
+            && let Some(value) = self.convert_float16(operand, ty)
+        {
+            return value;
         }
         if let Some(steps) = operand.cast(ty).expand_half() {
             return self.expr(&steps);
@@ -58,6 +46,24 @@ impl Emitter<'_> {
                 let value = self.code.resize(&value, to.bits, from.is_signed());
                 self.code.convert("inttoptr", &value, to)
             }
+        }
+    }
+
+    /// Between `float16`, which is held as its bits, and `float32`.
+    fn convert_float16(&mut self, operand: &Expr, ty: Type) -> Option<Value> {
+        let to = self.ty(ty);
+        match (operand.ty().element(), ty.element()) {
+            (Type::F16, Type::F32) => {
+                let bits = self.expr(operand);
+                let half = self.code.convert("bitcast", &bits, to.floats(16));
+                Some(self.code.convert("fpext", &half, to))
+            }
+            (Type::F32, Type::F16) => {
+                let value = self.expr(operand);
+                let half = self.code.convert("fptrunc", &value, to.floats(16));
+                Some(self.code.convert("bitcast", &half, to))
+            }
+            _ => None,
         }
     }
 

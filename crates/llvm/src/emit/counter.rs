@@ -2,6 +2,10 @@
 //!
 //! This stands in for LLVM's strength reduction, which on a CPU would double the compile time to find the row pointers
 //! and displacements that addresses already have. Freezing a counter hides it from that pass.
+//!
+//! ```text
+//! for x in 0..n { f[8 * x] }     is written as     for m in (0..8 * n).step_by(8) { f[m] }
+//! ```
 
 use super::builder::Carried;
 use super::emitter::{Counter, Emitter, Multiple};

@@ -148,7 +148,10 @@ impl Emitter<'_> {
             }
             rest = Expr::binary(combiner.op(), &part(&rest, 0, half), &part(&rest, half, half));
         }
-        self.expr(&odd_lanes.iter().fold(rest, |total, lane| Expr::binary(combiner.op(), &total, lane)))
+        for lane in &odd_lanes {
+            rest = Expr::binary(combiner.op(), &rest, lane);
+        }
+        self.expr(&rest)
     }
 
     pub(super) fn call_extern(&mut self, name: &str, ty: Type, args: &[Expr]) -> Value {

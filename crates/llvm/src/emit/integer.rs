@@ -165,17 +165,7 @@ impl Emitter<'_> {
                     && ty.element() == Type::I16
                     && shift.as_uniform_int() == Some(15) =>
             {
-                let may_overflow = [a, b].iter().all(|operand| self.ranges.of(operand).low == i16::MIN.into());
-                let a = self.expr(a);
-                let b = self.expr(b);
-                let product = self.x86_words(16, "ssse3", "pmul.hr.sw", &[&a, &b]);
-                if !may_overflow {
-                    return product;
-                }
-                // Only the square of the least value overflows, and only it gives the least value.
-                let overflowed = self.code.compare_int("eq", &product, i16::MIN);
-                let flip = self.code.resize(&overflowed, 16, true);
-                self.code.binary("xor", &product, &flip)
+                self.x86_rounding_product(a, b)
             }
             _ => self.expanded(expr),
         }

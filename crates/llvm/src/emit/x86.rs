@@ -73,6 +73,21 @@ impl Emitter<'_> {
         Some(total)
     }
 
+    /// `rounding_mul_shift_right(a, b, 15)` on `int16`.
+    pub(super) fn x86_rounding_product(&mut self, a: &Expr, b: &Expr) -> Value {
+        let may_overflow = [a, b].iter().all(|operand| self.ranges.of(operand).low == i16::MIN.into());
+        let a = self.expr(a);
+        let b = self.expr(b);
+        let product = self.x86_words(16, "ssse3", "pmul.hr.sw", &[&a, &b]);
+        if !may_overflow {
+            return product;
+        }
+        // Only the square of the least value overflows, and only it gives the least value.
+        let overflowed = self.code.compare_int("eq", &product, i16::MIN);
+        let flip = self.code.resize(&overflowed, 16, true);
+        self.code.binary("xor", &product, &flip)
+    }
+
     /// Saturates signed lanes to half their width: to `to` if that is it, or else to a signed type on the way there.
     pub(super) fn x86_pack(&mut self, value: &Value, to: Type) -> Option<Value> {
         let Ty { bits, lanes, .. } = value.ty;

@@ -21,6 +21,8 @@
 mod clamps;
 mod narrow;
 mod sums;
+#[cfg(test)]
+mod tests;
 
 use kallitype_arith::{DotProduct, Ranges};
 use kallitype_ir::{Arch, Expr, ExprMap, Op, Result, Stmt, Target, deep, interrupt};

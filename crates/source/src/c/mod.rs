@@ -14,7 +14,7 @@ use rustc_hash::FxHashSet;
 
 use crate::dialect::{Array, Space};
 use crate::native::stored;
-use crate::printer::{Printer, Statements};
+use crate::printer::{Printed, Printer, Statements};
 use syntax::{C, type_name};
 
 /// What machine-made code cannot help.
@@ -57,13 +57,20 @@ pub fn c(modules: &[(String, &Module)]) -> Result<String> {
     Ok(text + "#pragma GCC diagnostic pop\n")
 }
 
+#[derive(PartialEq)]
+struct Signature {
+    function: String,
+    /// The result, then the parameters.
+    types: Vec<Type>,
+}
+
 /// Calls each C function by a name of ours, so that its declaration clashes with no header's and no macro.
 fn with_declared_externs(body: &[Stmt], name: &str, text: &mut String) -> Result<Vec<Stmt>> {
-    let mut declared: Vec<(String, Vec<Type>)> = Vec::new();
+    let mut declared: Vec<Signature> = Vec::new();
     let rename = |expr: Expr| {
         let Op::Extern(function) = expr.op() else { return expr };
         let types = std::iter::once(&expr).chain(expr.args()).map(|value| value.ty().element());
-        let signature = (function.to_string(), types.collect());
+        let signature = Signature { function: function.to_string(), types: types.collect() };
         let number = declared.iter().position(|known| *known == signature).unwrap_or_else(|| {
             declared.push(signature);
             declared.len() - 1
@@ -75,7 +82,7 @@ fn with_declared_externs(body: &[Stmt], name: &str, text: &mut String) -> Result
     Stmt::map_exprs(&mut body, |expr| rewriter.apply(expr));
     drop(rewriter);
 
-    for (number, (function, types)) in declared.iter().enumerate() {
+    for (number, Signature { function, types }) in declared.iter().enumerate() {
         if function.is_empty() || !function.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') {
             return Err(error!(Algorithm, "{function:?} cannot be the name of a C function"));
         }
@@ -134,7 +141,7 @@ impl C {
             }
             slot += usize::from(ty.lanes);
         }
-        let (lines, mut c) = printer.finish(body)?;
+        let Printed { text: lines, dialect: mut c } = printer.finish(body)?;
 
         let kind = if std::mem::replace(&mut c.is_exact, outer_is_exact) { "KT_C_EXACT" } else { "KT_C_FUSED" };
         let (head, start, position) = match index {
@@ -161,7 +168,7 @@ impl Statements for C {
         match stmt {
             Stmt::For(parallel @ Loop { kind: LoopKind::Parallel, .. }) => parallel_loop(printer, parallel)?,
             Stmt::Request(Request { service, args, results }) => {
-                let (slots, name) = fill_slots(printer, args, results.len())?;
+                let Slots { symbol: slots, name } = fill_slots(printer, args, results.len())?;
                 printer.line(&checked(&format!("request(context, {}u, {name})", service.0)));
                 for (slot, (symbol, ty)) in results.iter().enumerate() {
                     printer.body(&[Stmt::Let(symbol.clone(), from_slots(&slots, slot, *ty))])?;
@@ -201,8 +208,14 @@ fn from_slots(slots: &Symbol, first: usize, ty: Type) -> Expr {
     if ty.is_integer() { bits.cast(ty) } else { Expr::new(ty, Op::Reinterpret, [bits.cast(Type::uint(ty.bits))]) }
 }
 
-/// Declares at least `room` slots, with the lanes of `values` in the first. Gives their symbol and their name.
-fn fill_slots(printer: &mut Printer<C>, values: &[Expr], room: usize) -> Result<(Symbol, String)> {
+/// An array of slots on the stack.
+struct Slots {
+    symbol: Symbol,
+    name: String,
+}
+
+/// Declares at least `room` slots, with the lanes of `values` in the first.
+fn fill_slots(printer: &mut Printer<C>, values: &[Expr], room: usize) -> Result<Slots> {
     let slots = Symbol::unique("slots");
     let name = printer.fresh_name();
     let mut stores = Vec::new();
@@ -217,7 +230,7 @@ fn fill_slots(printer: &mut Printer<C>, values: &[Expr], room: usize) -> Result<
     printer.line(&format!("uint64_t {name}[{}];", slot.max(room).max(1)));
     printer.add_array(&slots, pointer(&name))?;
     printer.body(&stores)?;
-    Ok((slots, name))
+    Ok(Slots { symbol: slots, name })
 }
 
 fn allocate(printer: &mut Printer<C>, allocation: &Allocation) -> Result<()> {
@@ -249,7 +262,7 @@ fn parallel_loop(printer: &mut Printer<C>, parallel: &Loop) -> Result<()> {
     let begin = printer.scalar(&parallel.begin)?;
     let end = printer.scalar(&parallel.end)?;
     let values: Vec<_> = variables.iter().map(|(symbol, ty)| Expr::var(*ty, symbol)).collect();
-    let (_, closure) = fill_slots(printer, &values, 0)?;
+    let closure = fill_slots(printer, &values, 0)?.name;
     printer.line(&checked(&format!("parallel_for(context, {task}, {begin}, {end}, {closure})")));
     Ok(())
 }

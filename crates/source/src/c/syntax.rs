@@ -3,7 +3,7 @@
 use kallitype_ir::{Combiner, Expr, MathFn, Op, Symbol, Type};
 use rustc_hash::FxHashSet;
 
-use crate::dialect::{Array, Dialect};
+use crate::dialect::{Array, Cell, Dialect};
 use crate::native::stored;
 use crate::printer::operator;
 
@@ -126,9 +126,9 @@ impl Dialect for C {
         format!("{} = {};", place(array, offset, lanes), Self::convert(stored(array.ty).with_lanes(lanes), &value[0]))
     }
 
-    fn atomic_cell(array: &Array, offset: &str) -> Option<(String, String)> {
+    fn atomic_cell(array: &Array, offset: &str) -> Option<Cell> {
         let bits = Array { ty: Type::uint(array.ty.bits), ..array.clone() };
-        Some((format!("&{}", place(&bits, offset, 1)), "0u".to_owned()))
+        Some(Cell::whole(format!("&{}", place(&bits, offset, 1))))
     }
 
     fn atomic_function(how: Combiner) -> Option<String> {

@@ -71,7 +71,37 @@ fn operations(a: &Expr, b: &Expr) -> Vec<Expr> {
         }
     }
     all.extend(binary.into_iter().map(|op| Expr::binary(op, a, b)));
+    all.extend(with_limited_operands(a, b));
     all
+}
+
+/// Operations whose checks are left out, because of the ranges of their operands.
+fn with_limited_operands(a: &Expr, b: &Expr) -> Vec<Expr> {
+    let with = |op, value: &Expr, constant| Expr::binary(op, value, &Expr::number(value.ty(), constant));
+    if a.ty().is_float() {
+        let clamped = |least| with(Op::Max, &with(Op::Min, a, 100), least);
+        return vec![
+            clamped(0).cast(Type::U8),
+            clamped(0).cast(Type::U32),
+            clamped(-100).cast(Type::I8),
+            clamped(-1).cast(Type::U32),
+        ];
+    }
+    if a.ty().is_bool() {
+        return Vec::new();
+    }
+    let natural = with(Op::And, a, 15);
+    let positive = with(Op::Add, &with(Op::And, b, 7), 1);
+    [Op::Div, Op::Mod, Op::Mul, Op::Sub].map(|op| Expr::binary(op, &natural, &positive)).into()
+}
+
+fn evaluate(expr: &Expr, operands: &[Expr; 2], values: &[Value; 2]) -> Value {
+    if let Some(at) = operands.iter().position(|operand| operand == expr) {
+        return values[at];
+    }
+    let expr = expr.unbroadcast();
+    let args: Vec<Value> = expr.args().iter().map(|arg| evaluate(arg, operands, values)).collect();
+    expr.op().apply(expr.ty().element(), &args).unwrap()
 }
 
 fn agrees(operation: &Expr, got: Value, want: Value) -> bool {
@@ -103,17 +133,12 @@ fn stores(operations: &[Expr], results: &Symbol, word: Type, position: &Expr) ->
     operations.iter().enumerate().map(store).collect()
 }
 
-fn check(place: &str, operations: &[Expr], [a, b]: &[Expr; 2], results: &[Value]) {
+fn check(place: &str, operations: &[Expr], operands: &[Expr; 2], results: &[Value]) {
     assert_eq!(results.len(), operations.len() * PAIRS);
     for (operation, row) in operations.iter().zip(results.chunks(PAIRS)) {
         let ty = operation.ty().element();
-        for (pair, got) in pairs(a.ty().element()).iter().zip(row) {
-            let operand = |arg: &Expr| match arg.op() {
-                Op::Broadcast => arg.args()[0].as_value().unwrap(),
-                _ => arg.as_value().unwrap_or(pair[usize::from(arg == b)]),
-            };
-            let operands: Vec<_> = operation.args().iter().map(operand).collect();
-            let want = if operation == a { pair[0] } else { operation.op().apply(ty, &operands).unwrap() };
+        for (pair, got) in pairs(operands[0].ty().element()).iter().zip(row) {
+            let want = evaluate(operation, operands, pair);
             let got = Value::from_slot(ty, got.to_slot());
             assert!(agrees(operation, got, want), "{place}: {operation} of {pair:?} is {got:?}, not {want:?}");
         }
@@ -188,4 +213,20 @@ fn a_type_that_the_device_lacks_is_refused_by_name() {
     test.push(Stmt::Store(Store::plain(&result, vec![Expr::index(0)], value)));
     let error = kallitype_source::wgsl("subject", &test.kernel, &[Type::F64]).unwrap_err();
     assert!(error.kind == ErrorKind::Target && error.message.starts_with("subject needs float64"), "{error}");
+}
+
+#[test]
+fn a_conversion_that_cannot_overflow_has_no_checks() {
+    let choices = |limit: Option<i64>| {
+        let mut test = Test::new();
+        let result = test.buffer(vec![Value::int(Type::I32, 0)], true);
+        let mut float = test.scalar(Value::float(Type::F32, 1.0));
+        if let Some(limit) = limit {
+            float = Expr::binary(Op::Min, &Expr::unary(Op::Abs, &float), &Expr::number(Type::F32, limit));
+        }
+        test.push(Stmt::Store(Store::plain(&result, vec![Expr::index(0)], float.cast(Type::I32))));
+        kallitype_source::opencl(&["subject"], &[&test.kernel], &[]).unwrap().matches('?').count()
+    };
+    assert_eq!(choices(None), 3);
+    assert_eq!(choices(Some(100)), 1, "only the `min` chooses");
 }
