@@ -135,3 +135,18 @@ def test_an_operation_that_limits_a_coordinate_needs_no_clamp(coordinate):
     position[x] = at
     value[x] = hl.Buffer(IMAGE)[at]
     np.testing.assert_array_equal(value.realize([32]), IMAGE[np.array(position.realize([32]))])
+
+
+@pytest.mark.parametrize(
+    "coordinate",
+    [lambda at: hl.select(at < 3, at - 2, at + 1), lambda at: (at + 2) // 2, lambda at: hl.clamp(at * 2 + 1, -50, 50)],
+)
+def test_arithmetic_on_a_float_coordinate_stays_bounded_through_nested_loops(coordinate):
+    image, scale = hl.ImageParam(hl.Int(32), 1, "image"), hl.Param(hl.Float(32), "scale", 0.5)
+    tile = define("tile", x, image[x])
+    out = define("out", x, tile[coordinate(hl.i32(x * scale))])
+    out.split(x, xo, xi, 4).split(xo, x, xo, 2)
+    tile.compute_at(out, xo)
+    image.set(hl.Buffer(np.arange(-2, 16, dtype=np.int32)))
+    image.get().set_min([-2])
+    same(computed(out, 16), computed(define("plain", x, coordinate(hl.i32(x * scale))), 16))

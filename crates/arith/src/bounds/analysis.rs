@@ -170,14 +170,50 @@ impl<'a> Analysis<'a> {
                 may_be_nan: a.may_be_nan || b.may_be_nan,
             };
         }
+        let [condition, if_true, if_false] = expr.args() else { unreachable!("a select has three operands") };
+        // Bounds on arithmetic that may wrap have this form, and stay tight when they are widened over outer loops.
+        if expr.ty() == Type::I32
+            && if_false.as_i64().is_some_and(|end| end == i32::MIN.into() || end == i32::MAX.into())
+        {
+            let always = self.always(condition);
+            let either = self.hull(a, b);
+            return Bounds::new(
+                self.arith.select(&always, &a.min, &either.min),
+                self.arith.select(&always, &a.max, &either.max),
+            );
+        }
         if !expr.ty().is_index() || expr.height() > MAX_CASE_HEIGHT {
             return self.hull(a, b);
         }
-        let [condition, if_true, if_false] = expr.args() else { unreachable!("a select has three operands") };
         let otherwise = self.arith.not(condition);
         let a = self.given(condition, if_true).unwrap_or_else(|| a.clone());
         let b = self.given(&otherwise, if_false).unwrap_or_else(|| b.clone());
         self.hull(&a, &b)
+    }
+
+    /// A condition, free of the scope, under which `condition` holds throughout it.
+    fn always(&mut self, condition: &Expr) -> Expr {
+        match condition.parts() {
+            _ if !self.may_vary(condition) => condition.clone(),
+            (Op::And, _) => {
+                let mut all = Expr::bool(true);
+                for part in conjuncts(condition) {
+                    let holds = self.always(&part);
+                    all = self.arith.and(&all, &holds);
+                }
+                all
+            }
+            (op @ (Op::Lt | Op::Le), [a, b]) => {
+                let low = self.of(a);
+                let high = self.of(b);
+                if low.may_be_nan || high.may_be_nan {
+                    Expr::bool(false)
+                } else {
+                    self.arith.binary(op.clone(), &low.max, &high.min)
+                }
+            }
+            _ => Expr::bool(false),
+        }
     }
 
     /// Bounds on `expr` over only that part of the scope where `condition` can hold, if that is less.
