@@ -72,11 +72,16 @@ struct LastCall {
 
 /// Compiles a plan to run on this machine.
 pub fn compile(plan: &Plan, target: &Target) -> Result<Executable> {
-    target.check_supported()?;
-    target.check_runs_here()?;
-    let executable = Executable::lower(plan, target)?;
+    let executable = compile_lazily(plan, target)?;
     executable.usual.code()?;
     Ok(executable)
+}
+
+/// Like [`compile`], but makes machine code only when a run needs it.
+pub fn compile_lazily(plan: &Plan, target: &Target) -> Result<Executable> {
+    target.check_supported()?;
+    target.check_runs_here()?;
+    Executable::lower(plan, target)
 }
 
 impl Executable {

@@ -41,7 +41,7 @@ pub use chunked::{Chunked, Given, Need, Span};
 pub use convert::{IntoCompilerError, element_type, scalar_type};
 pub use devices::{device, drivers, register_driver, release_cached_memory};
 pub use embedded::{embed, embedded_contents};
-pub use executable::{Executable, compile};
+pub use executable::{Executable, compile, compile_lazily};
 pub use external::{RawBuffer, RawDim, register_extern};
 pub use kallitype_compile::{lower, recall_tuning, remember_tuning, search_first, without_panic};
 pub use memoize::{evict_memoized, set_memoization_limit};

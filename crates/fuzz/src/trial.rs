@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kallitype_engine::{Executable, IntoCompilerError, compile, element_type, lower};
+use kallitype_engine::{Executable, IntoCompilerError, compile_lazily, element_type, lower};
 use kallitype_interp::{Array, Interpreter};
 use kallitype_ir::{
     BufferArgument, DeviceApi, Error, ErrorKind, Field, Kernel, Module, Result, Stmt, Symbol, Target, Type, Value,
@@ -99,7 +99,7 @@ impl Case {
         }
         let subject: Box<dyn Subject> = match ahead {
             Some(ahead) => Box::new(ahead.build(&checked, target)?),
-            None => Box::new(compile(&checked.plan, target)?),
+            None => Box::new(compile_lazily(&checked.plan, target)?),
         };
         let (inputs, outputs) = subject.module().buffers.split_at(checked.plan.inputs.len());
         let trial = Trial { case: self, checked, subject: &*subject, inputs, outputs };
