@@ -5,7 +5,7 @@
 //! buffer's shape (as `int32`), or a [`Root`] of the definition.
 
 use kallitype_ir::{
-    Constraint, Dimension, Expr, Field, Location, LoopKind, Memory, Op, Partition, Piece, Symbol, Type,
+    Constraint, Dimension, Expr, Field, Location, LoopKind, Memory, Op, Partition, Piece, Remark, Symbol, Type,
 };
 
 /// The most lanes that the vectorised loops around one point may have between them.
@@ -27,6 +27,8 @@ pub struct Plan {
     pub stages: Vec<Stage>,
     pub root: Level,
     pub warnings: Vec<Warning>,
+    /// What the checker has already given up on. Lowering adds its own.
+    pub remarks: Vec<Remark>,
     pub parameters: Parameters,
 }
 
@@ -112,6 +114,8 @@ pub struct Func {
     /// Innermost first.
     pub storage: Vec<StorageDim>,
     pub memory: Memory,
+    /// The line of its `store_at` or `store_root`, if it has one.
+    pub store_directive: Option<Location>,
     pub asynchronous: bool,
     pub ring_buffer: Option<Expr>,
     pub memoize: Option<Memoize>,

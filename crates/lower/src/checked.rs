@@ -1,145 +1,205 @@
 //! With `KALLITYPE_CHECK=1`, tests each load and store on the host against its buffer, and fails on the first that is
-//! outside. It sees the final offsets, so it also catches a broken promise and a fault in any earlier pass.
+//! outside.
+//!
+//! Bounds inference makes such tests needless, so this is a way to catch it out. The pass sees the final offsets, so
+//! it also catches a broken promise and a fault in any earlier pass.
+//!
+//! ```text
+//! allocate f[n]
+//! f[x] = 1
+//! ```
+//!
+//! becomes
+//!
+//! ```text
+//! let last = n - 1
+//! allocate f[n]
+//! if x < 0 || last < x { fail "f is written at offset {x}, outside its 0 to {last}" }
+//! f[x] = 1
+//! ```
 
 use kallitype_ir::{
-    Combiner, ErrorKind, Expr, ExprMap, Fault, LoopKind, Op, Piece, Result, Service, Stmt, Store, Symbol, Traits, Type,
-    deep,
+    BufferArgument, Combiner, ErrorKind, Expr, ExprMap, Fault, Interval, Op, Piece, Result, Stmt, Store, Symbol,
+    Traits, Type, deep,
 };
 use rustc_hash::FxHashMap;
 
 use crate::context::Context;
+use crate::exprs::{index_var, offset_constant, product};
+use crate::failure::Failure;
+use crate::walk::is_block_loop;
+
+pub fn check_accesses(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
+    if !checks_accesses() {
+        return Ok(());
+    }
+    let arguments = cx.module.buffers.clone();
+    let mut checker = Checker { cx, valid_offsets: FxHashMap::default() };
+    let mut bindings = Vec::new();
+    for argument in &arguments {
+        checker.declare(&argument.symbol, offsets_of_argument(argument), &mut bindings);
+    }
+    checker.check_list(body);
+    body.splice(0..0, bindings);
+    Ok(())
+}
 
 /// The one thing besides the plan and the target that lowering depends on.
 pub fn checks_accesses() -> bool {
     std::env::var_os("KALLITYPE_CHECK").is_some_and(|value| !value.is_empty() && value != "0")
 }
 
-pub fn check_accesses(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
-    if !checks_accesses() {
-        return Ok(());
+/// The least and greatest offsets of an argument's elements. Its strides may be negative.
+fn offsets_of_argument(buffer: &BufferArgument) -> Interval {
+    let zero = offset_constant(0);
+    let mut min = zero.clone();
+    let mut max = zero.clone();
+    let mut is_empty = Expr::bool(false);
+    for dim in &buffer.dims {
+        let steps = Expr::binary(Op::Sub, &index_var(&dim.extent).cast(Type::OFFSET), &offset_constant(1));
+        let reach = Expr::binary(Op::Mul, &steps, &Expr::var(Type::OFFSET, &dim.stride));
+        min = Expr::binary(Op::Add, &min, &Expr::binary(Op::Min, &reach, &zero));
+        max = Expr::binary(Op::Add, &max, &Expr::binary(Op::Max, &reach, &zero));
+        is_empty = Expr::binary(Op::Or, &is_empty, &Expr::binary(Op::Lt, &steps, &zero));
     }
-    let (mut checker, mut start) = (Checker { cx, limits: FxHashMap::default() }, Vec::new());
-    for buffer in checker.cx.module.buffers.clone() {
-        let (mut first, mut last, mut is_empty) = (wide(0), wide(0), Expr::bool(false));
-        for dim in &buffer.dims {
-            let steps = Expr::binary(Op::Sub, &Expr::var(Type::INDEX, &dim.extent).cast(Type::OFFSET), &wide(1));
-            let reach = Expr::binary(Op::Mul, &steps, &Expr::var(Type::OFFSET, &dim.stride));
-            first = Expr::binary(Op::Add, &first, &Expr::binary(Op::Min, &reach, &wide(0)));
-            last = Expr::binary(Op::Add, &last, &Expr::binary(Op::Max, &reach, &wide(0)));
-            is_empty = Expr::binary(Op::Or, &is_empty, &Expr::binary(Op::Lt, &steps, &wide(0)));
-        }
-        checker.limit(&buffer.symbol, [Expr::select(&is_empty, &wide(i64::MAX), &first), last], &mut start);
-    }
-    checker.list(body);
-    body.splice(0..0, start);
-    Ok(())
-}
-
-fn wide(value: i64) -> Expr {
-    Expr::int(Type::OFFSET, value)
+    Interval { min: Expr::select(&is_empty, &offset_constant(i64::MAX), &min), max }
 }
 
 struct Checker<'a> {
     cx: &'a mut Context,
-    /// The first and last offsets of each buffer.
-    limits: FxHashMap<Symbol, [Expr; 2]>,
+    /// Variables for the first and last offsets of each buffer.
+    valid_offsets: FxHashMap<Symbol, Interval>,
 }
 
 impl Checker<'_> {
-    fn limit(&mut self, buffer: &Symbol, ends: [Expr; 2], out: &mut Vec<Stmt>) {
-        let named = ends.map(|end| {
-            let symbol = self.cx.symbols.fresh("limit");
-            out.push(Stmt::Let(symbol.clone(), end));
-            Expr::var(Type::OFFSET, &symbol)
-        });
-        self.limits.insert(buffer.clone(), named);
-    }
-
-    fn list(&mut self, body: &mut Vec<Stmt>) {
+    fn check_list(&mut self, body: &mut Vec<Stmt>) {
         for mut stmt in std::mem::take(body) {
-            let mut reads = Reads::default();
-            for expr in stmt.exprs() {
-                reads.gather(expr);
+            for load in Loads::of(&stmt) {
+                body.extend(self.test("read", &load.buffer, &load.offsets));
             }
-            reads.spans.sort_by_key(|(depth, ..)| *depth);
-            body.extend(reads.spans.into_iter().filter_map(|(_, buffer, span)| self.test("read", &buffer, span)));
             match &stmt {
                 Stmt::Store(Store { buffer, index, value, mask, .. }) => {
-                    body.extend(self.test("written", buffer, span(&index[0], value.ty().lanes, mask.as_ref())));
+                    let offsets = offsets_touched(&index[0], value.ty().lanes, mask.as_ref());
+                    body.extend(self.test("written", buffer, &offsets));
                 }
                 Stmt::Allocate(allocation) => {
-                    let times = |len: Expr, extent: &Expr| Expr::binary(Op::Mul, &len, &extent.cast(Type::OFFSET));
-                    let last = Expr::binary(Op::Sub, &allocation.extents.iter().fold(wide(1), times), &wide(1));
-                    self.limit(&allocation.buffer, [wide(0), last], body);
+                    let len = product(offset_constant(1), &allocation.extents);
+                    let max = Expr::binary(Op::Sub, &len, &offset_constant(1));
+                    self.declare(&allocation.buffer, Interval { min: offset_constant(0), max }, body);
                 }
-                Stmt::For(nest) if matches!(nest.kind, LoopKind::GpuBlock(..)) => {}
-                _ => stmt.bodies_mut().for_each(|inner| deep(|| self.list(inner))),
+                kernel if is_block_loop(kernel) => {}
+                _ => {
+                    for inner in stmt.bodies_mut() {
+                        deep(|| self.check_list(inner));
+                    }
+                }
             }
             body.push(stmt);
         }
     }
 
-    fn test(&mut self, verb: &str, buffer: &Symbol, [low, high]: [Expr; 2]) -> Option<Stmt> {
-        let [first, last] = self.limits.get(buffer)?.clone();
-        let (under, over) = (Expr::binary(Op::Lt, &low, &first), Expr::binary(Op::Lt, &last, &high));
-        let text = [&format!("KALLITYPE_CHECK: {buffer} is {verb} at offset "), ", outside its ", " to "];
-        let message = text.iter().flat_map(|text| [Piece::Text((*text).into()), Piece::Value]).collect();
-        let fail = Service::Fail {
+    /// Binds the ends of a buffer to variables, in `out`.
+    fn declare(&mut self, buffer: &Symbol, offsets: Interval, out: &mut Vec<Stmt>) {
+        let [min, max] = [offsets.min, offsets.max].map(|end| {
+            let symbol = self.cx.symbols.fresh("limit");
+            out.push(Stmt::Let(symbol.clone(), end));
+            Expr::var(Type::OFFSET, &symbol)
+        });
+        self.valid_offsets.insert(buffer.clone(), Interval { min, max });
+    }
+
+    fn test(&mut self, verb: &str, buffer: &Symbol, touched: &Interval) -> Option<Stmt> {
+        let valid = self.valid_offsets.get(buffer)?.clone();
+        let is_below = Expr::binary(Op::Lt, &touched.min, &valid.min);
+        let is_above = Expr::binary(Op::Lt, &valid.max, &touched.max);
+        let texts = [&format!("KALLITYPE_CHECK: {buffer} is {verb} at offset "), ", outside its ", " to "];
+        let failure = Failure {
             kind: ErrorKind::Run,
             fault: Fault::OutOfBounds,
-            message,
-            types: vec![Type::OFFSET; 3],
+            message: texts.iter().flat_map(|text| [Piece::Text((*text).into()), Piece::Value]).collect(),
+            shown: vec![Expr::select(&is_below, &touched.min, &touched.max), valid.min, valid.max],
             location: None,
         };
-        let fail = self.cx.request(fail, vec![Expr::select(&under, &low, &high), first, last]);
-        Some(Stmt::when(Expr::binary(Op::Or, &under, &over), vec![fail]))
+        let fail = self.cx.request(failure.service(), failure.shown);
+        Some(Stmt::when(Expr::binary(Op::Or, &is_below, &is_above), vec![fail]))
     }
 }
 
-/// The loads of one statement. They share a test for each buffer, since a branch for each would take minutes to compile.
+/// The loads of one statement. They share tests, since a branch for each would take minutes to compile.
 #[derive(Default)]
-struct Reads {
+struct Loads {
     depths: ExprMap<u32>,
-    /// A load is deeper than those that its offset is made from, and is tested after them.
-    spans: Vec<(u32, Symbol, [Expr; 2])>,
+    groups: Vec<LoadGroup>,
 }
 
-impl Reads {
-    fn gather(&mut self, expr: &Expr) -> u32 {
+/// The loads from one buffer that are at one depth.
+struct LoadGroup {
+    /// A load is deeper than those that its offset is made from.
+    depth: u32,
+    buffer: Symbol,
+    offsets: Interval,
+}
+
+impl Loads {
+    /// In an order in which no test makes a load that has not been tested.
+    fn of(stmt: &Stmt) -> Vec<LoadGroup> {
+        let mut loads = Self::default();
+        for expr in stmt.exprs() {
+            loads.collect(expr);
+        }
+        loads.groups.sort_by_key(|group| group.depth);
+        loads.groups
+    }
+
+    /// Returns the depth of the deepest load in `expr`.
+    fn collect(&mut self, expr: &Expr) -> u32 {
         if !expr.has(Traits::READ) {
             return 0;
         }
         if let Some(depth) = self.depths.get(expr) {
             return *depth;
         }
-        let mut depth = deep(|| expr.args().iter().map(|arg| self.gather(arg)).max().unwrap_or(0));
+        let mut depth = 0;
+        for arg in expr.args() {
+            depth = depth.max(deep(|| self.collect(arg)));
+        }
         if let (Op::Load { buffer, .. }, [offset, mask @ ..]) = expr.parts() {
             depth += 1;
-            let [low, high] = span(offset, expr.ty().lanes, mask.first());
-            match self.spans.iter_mut().find(|(level, other, _)| *level == depth && other == buffer) {
-                Some((.., all)) => *all = [Expr::binary(Op::Min, &all[0], &low), Expr::binary(Op::Max, &all[1], &high)],
-                None => self.spans.push((depth, buffer.clone(), [low, high])),
-            }
+            self.add(depth, buffer, offsets_touched(offset, expr.ty().lanes, mask.first()));
         }
         self.depths.insert(expr.clone(), depth);
         depth
     }
+
+    fn add(&mut self, depth: u32, buffer: &Symbol, offsets: Interval) {
+        match self.groups.iter_mut().find(|group| group.depth == depth && group.buffer == *buffer) {
+            Some(group) => {
+                group.offsets.min = Expr::binary(Op::Min, &group.offsets.min, &offsets.min);
+                group.offsets.max = Expr::binary(Op::Max, &group.offsets.max, &offsets.max);
+            }
+            None => self.groups.push(LoadGroup { depth, buffer: buffer.clone(), offsets }),
+        }
+    }
 }
 
 /// The least and greatest offsets that an access touches.
-fn span(offset: &Expr, lanes: u16, mask: Option<&Expr>) -> [Expr; 2] {
+fn offsets_touched(offset: &Expr, lanes: u16, mask: Option<&Expr>) -> Interval {
     let mut offsets = offset.cast(Type::OFFSET);
     if !offsets.ty().is_vector() && mask.is_none() {
-        let last = Expr::binary(Op::Add, &offsets, &wide(i64::from(lanes) - 1));
-        return [offsets, last];
+        let max = Expr::binary(Op::Add, &offsets, &offset_constant(i64::from(lanes) - 1));
+        return Interval { min: offsets, max };
     }
-    let spread = |expr: &Expr| if expr.ty().is_vector() { expr.clone() } else { expr.broadcast(lanes) };
+    let in_all_lanes = |expr: &Expr| if expr.ty().is_vector() { expr.clone() } else { expr.broadcast(lanes) };
     if lanes > offsets.ty().lanes {
-        let steps = Expr::new(Type::OFFSET.with_lanes(lanes), Op::Lanes((0..lanes.into()).collect()), []);
-        offsets = Expr::binary(Op::Add, &spread(&offsets), &steps);
+        let ramp = Expr::new(Type::OFFSET.with_lanes(lanes), Op::Lanes((0..lanes.into()).collect()), []);
+        offsets = Expr::binary(Op::Add, &in_all_lanes(&offsets), &ramp);
     }
-    [(Combiner::Min, i64::MAX), (Combiner::Max, i64::MIN)].map(|(combiner, idle)| {
-        let used = mask.map_or(offsets.clone(), |mask| Expr::select(&spread(mask), &offsets, &spread(&wide(idle))));
-        if lanes == 1 { used } else { Expr::new(Type::OFFSET, Op::Reduce(combiner), [used]) }
-    })
+    let reduce = |combiner: Combiner, identity: i64| {
+        let active = match mask {
+            Some(mask) => Expr::select(&in_all_lanes(mask), &offsets, &in_all_lanes(&offset_constant(identity))),
+            None => offsets.clone(),
+        };
+        if lanes == 1 { active } else { Expr::new(Type::OFFSET, Op::Reduce(combiner), [active]) }
+    };
+    Interval { min: reduce(Combiner::Min, i64::MAX), max: reduce(Combiner::Max, i64::MIN) }
 }

@@ -2,44 +2,33 @@
 
 use kallitype_arith::Simplifier;
 use kallitype_ir::{
-    Check, ErrorKind, Expr, Fault, Feature, Location, Module, Phase, Piece, Request, Result, Service, ServiceId, Stmt,
-    Symbol, Symbols, Target, Type, error, verify,
+    Check, Expr, Feature, Module, Phase, Request, Result, Service, ServiceId, Stmt, Symbol, Symbols, Target, Type,
+    error, verify,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::failure::Failure;
+use crate::funcs::Funcs;
+use crate::remarks::Remarks;
 
 pub struct Context {
-    /// Complete but for its body.
+    /// Complete but for its body and remarks.
     pub module: Module,
     pub symbols: Symbols,
     /// Between passes it knows only what holds of the arguments.
     pub arith: Simplifier,
     /// The strides of each argument buffer, with its constraints applied.
     pub strides: FxHashMap<Symbol, Vec<Expr>>,
-    pub origins: crate::gpu::Origins,
-    pub computed: crate::profile::Computed,
+    /// The strides of arguments that the algorithm uses as values. Known only if the target has a GPU.
+    pub strides_used_as_values: FxHashSet<Symbol>,
+    pub funcs: Funcs,
+    pub remarks: Remarks,
 }
 
-/// An error to raise while running. Each `Piece::Value` of the message shows the next of `shown`.
-pub struct Failure {
-    pub kind: ErrorKind,
-    pub fault: Fault,
-    pub message: Vec<Piece>,
-    pub shown: Vec<Expr>,
-    pub location: Option<Location>,
-}
-
-impl Failure {
-    /// A fault of the schedule, told as `parts` with one of `shown` between each two.
-    pub fn of_schedule(fault: Fault, parts: &[&str], shown: &[&Expr], location: Option<&Location>) -> Self {
-        let pieces = parts.iter().flat_map(|part| [Piece::Value, Piece::Text((*part).to_owned())]);
-        Self {
-            kind: ErrorKind::Schedule,
-            fault,
-            message: pieces.skip(1).collect(),
-            shown: shown.iter().copied().cloned().collect(),
-            location: location.cloned(),
-        }
-    }
+/// A request, and the variables that hold its results.
+pub struct Question {
+    pub request: Request,
+    pub answers: Vec<Expr>,
 }
 
 impl Context {
@@ -55,46 +44,60 @@ impl Context {
             services: Vec::new(),
             remarks: Vec::new(),
         };
-        let arith = Simplifier::new(target.has(Feature::StrictFloat));
-        let (symbols, strides, origins, computed) = Default::default();
-        Self { module, symbols, arith, strides, origins, computed }
+        Self {
+            module,
+            symbols: Symbols::default(),
+            arith: Simplifier::new(target.has(Feature::StrictFloat)),
+            strides: FxHashMap::default(),
+            strides_used_as_values: FxHashSet::default(),
+            funcs: Funcs::default(),
+            remarks: Remarks::default(),
+        }
     }
 
-    pub fn service(&mut self, service: Service) -> ServiceId {
+    pub fn into_module(self, body: Vec<Stmt>) -> Module {
+        Module { body, remarks: self.remarks.into_distinct(), ..self.module }
+    }
+
+    pub fn has_gpu(&self) -> bool {
+        self.module.target.default_gpu_api().is_some()
+    }
+
+    pub fn add_service(&mut self, service: Service) -> ServiceId {
         self.module.services.push(service);
         ServiceId(self.module.services.len() as u32 - 1)
     }
 
+    pub fn service_of(&self, request: &Request) -> &Service {
+        &self.module.services[request.service.0 as usize]
+    }
+
     /// A statement that asks for `service` and expects no results.
     pub fn request(&mut self, service: Service, args: Vec<Expr>) -> Stmt {
-        Stmt::Request(Request { service: self.service(service), args, results: Vec::new() })
+        Stmt::Request(Request { service: self.add_service(service), args, results: Vec::new() })
     }
 
-    /// A statement that asks for `service`, and variables for its results, which have these types.
-    pub fn question(&mut self, service: Service, args: Vec<Expr>, types: &[Type]) -> (Request, Vec<Expr>) {
+    /// Asks for `service`, which gives results of these types.
+    pub fn question(&mut self, service: Service, args: Vec<Expr>, types: &[Type]) -> Question {
         let results: Vec<_> = types.iter().map(|ty| (self.symbols.fresh("answer"), *ty)).collect();
         let answers = results.iter().map(|(symbol, ty)| Expr::var(*ty, symbol)).collect();
-        (Request { service: self.service(service), args, results }, answers)
+        Question { request: Request { service: self.add_service(service), args, results }, answers }
     }
 
-    fn failure_service(Failure { kind, fault, message, shown, location }: Failure) -> (Service, Vec<Expr>) {
-        (Service::Fail { kind, fault, message, types: shown.iter().map(Expr::ty).collect(), location }, shown)
-    }
-
-    /// A statement that ends the pipeline unless the simplified `condition` holds.
+    /// A statement that ends the pipeline unless the simplified `condition` holds; none if it always does.
     pub fn assertion(&mut self, condition: &Expr, failure: Failure) -> Option<Stmt> {
-        (condition.as_bool() != Some(true)).then(|| {
-            let (service, args) = Self::failure_service(failure);
-            Stmt::when(self.arith.not(condition), vec![self.request(service, args)])
-        })
+        if condition.as_bool() == Some(true) {
+            return None;
+        }
+        let fail = self.request(failure.service(), failure.shown);
+        Some(Stmt::when(self.arith.not(condition), vec![fail]))
     }
 
     /// Has the caller test a condition on the arguments before anything runs.
-    pub fn check_first(&mut self, condition: Expr, failure: Failure) {
+    pub fn check_before_running(&mut self, condition: Expr, failure: Failure) {
         if condition.as_bool() != Some(true) {
-            let (service, args) = Self::failure_service(failure);
-            let failure = self.service(service);
-            self.module.checks.push(Check { condition, failure, args });
+            let service = self.add_service(failure.service());
+            self.module.checks.push(Check { condition, failure: service, args: failure.shown });
         }
     }
 

@@ -2,156 +2,182 @@
 //!
 //! Every operation is total, so computing one early is always safe. Back ends then need no such pass, and bounds are
 //! computed once on the host and not in every task and GPU thread.
+//!
+//! ```text
+//! for y in 0..h { for x in 0..w { out[x + y * stride] = gain * 2 } }
+//! ```
+//!
+//! becomes
+//!
+//! ```text
+//! let t = gain * 2
+//! for y in 0..h { let row = y * stride;  for x in 0..w { out[row + x] = t } }
+//! ```
 
 use kallitype_arith::Linear;
 use kallitype_ir::{Expr, ExprMap, Op, Result, Stmt, Symbol, Symbols, Traits, Type, deep, interrupt};
 use rustc_hash::FxHashMap;
 
 use crate::context::Context;
+use crate::walk::{map_own_exprs, variables_bound_by};
 
 pub fn hoist_invariants(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     let mut hoister = Hoister {
         symbols: &mut cx.symbols,
-        lists: Vec::new(),
-        bound: FxHashMap::default(),
-        depths: ExprMap::default(),
+        scopes: Vec::new(),
+        binding_depths: FxHashMap::default(),
+        least_depths: ExprMap::default(),
     };
-    *body = hoister.list(std::mem::take(body), None);
+    *body = hoister.rebuild_list(std::mem::take(body), None);
     Ok(())
-}
-
-/// A list of statements that is being rebuilt.
-#[derive(Default)]
-struct List {
-    done: Vec<Stmt>,
-    is_loop_body: bool,
-    /// What expressions become when they are computed in this list.
-    computed: ExprMap<Expr>,
-    /// The variables that hold expressions for the loops inside this list.
-    named: ExprMap<Expr>,
-    /// The keys of `depths` that lose their meaning when this list ends.
-    measured: Vec<Expr>,
 }
 
 struct Hoister<'a> {
     symbols: &'a mut Symbols,
-    lists: Vec<List>,
-    /// The list that binds each variable. Arguments are bound by the first.
-    bound: FxHashMap<Symbol, usize>,
-    /// The outermost list in which all the variables of an expression are bound.
-    depths: ExprMap<usize>,
+    /// The lists around the statement at hand, outermost first. A *depth* is a position here.
+    scopes: Vec<Scope>,
+    /// The depth at which each variable is bound. That of an argument is zero.
+    binding_depths: FxHashMap<Symbol, usize>,
+    /// The least depth at which all the variables of an expression are bound.
+    least_depths: ExprMap<usize>,
+}
+
+/// A list of statements that is being rebuilt.
+#[derive(Default)]
+struct Scope {
+    statements: Vec<Stmt>,
+    is_loop_body: bool,
+    /// What expressions become when they are computed in this list.
+    rewritten: ExprMap<Expr>,
+    /// The variables that hold expressions for the loops inside this list.
+    hoisted: ExprMap<Expr>,
+    /// The keys of `least_depths` that lose their meaning when this list ends.
+    expiring: Vec<Expr>,
 }
 
 impl Hoister<'_> {
-    fn list(&mut self, body: Vec<Stmt>, loop_var: Option<&Symbol>) -> Vec<Stmt> {
-        let here = self.lists.len();
-        self.lists.push(List { is_loop_body: loop_var.is_some(), ..List::default() });
-        self.bound.extend(loop_var.map(|var| (var.clone(), here)));
-        for mut stmt in body.into_iter().take_while(|_| interrupt::check().is_ok()) {
-            stmt.exprs_mut().into_iter().for_each(|expr| *expr = self.value(expr, here));
-            let var = match &stmt {
-                Stmt::For(nest) => Some(nest.var.clone()),
-                _ => None,
-            };
-            stmt.bodies_mut().for_each(|inner| *inner = deep(|| self.list(std::mem::take(inner), var.as_ref())));
-            let binds = match &stmt {
-                Stmt::Let(symbol, _) | Stmt::Allocate(kallitype_ir::Allocation { buffer: symbol, .. }) => vec![symbol],
-                Stmt::Request(request) => request.results.iter().map(|(symbol, _)| symbol).collect(),
-                _ => Vec::new(),
-            };
-            self.bound.extend(binds.into_iter().map(|symbol| (symbol.clone(), here)));
-            self.lists[here].done.push(stmt);
+    fn rebuild_list(&mut self, body: Vec<Stmt>, loop_var: Option<&Symbol>) -> Vec<Stmt> {
+        let depth = self.scopes.len();
+        self.scopes.push(Scope { is_loop_body: loop_var.is_some(), ..Scope::default() });
+        if let Some(var) = loop_var {
+            self.binding_depths.insert(var.clone(), depth);
         }
-        let list = self.lists.pop().unwrap_or_default();
-        for expr in &list.measured {
-            self.depths.remove(expr);
+        for mut stmt in body {
+            if interrupt::check().is_err() {
+                break;
+            }
+            self.rebuild_statement(&mut stmt, depth);
+            self.scopes[depth].statements.push(stmt);
         }
-        list.done
+        let scope = self.scopes.pop().unwrap_or_default();
+        for expr in &scope.expiring {
+            self.least_depths.remove(expr);
+        }
+        scope.statements
     }
 
-    fn depth(&mut self, expr: &Expr) -> usize {
-        match expr.op() {
-            Op::Var(symbol) => return self.bound.get(symbol).copied().unwrap_or(0),
-            _ if expr.newest() == 0 => return 0,
-            _ => {}
+    fn rebuild_statement(&mut self, stmt: &mut Stmt, depth: usize) {
+        map_own_exprs(stmt, |expr| self.hoist(expr, depth));
+        let loop_var = if let Stmt::For(nest) = stmt { Some(nest.var.clone()) } else { None };
+        for inner in stmt.bodies_mut() {
+            *inner = deep(|| self.rebuild_list(std::mem::take(inner), loop_var.as_ref()));
         }
-        if let Some(depth) = self.depths.get(expr) {
-            return *depth;
+        for var in variables_bound_by(stmt) {
+            self.binding_depths.insert(var.clone(), depth);
         }
-        let depth = deep(|| expr.args().iter().map(|arg| self.depth(arg)).max().unwrap_or(0));
-        self.depths.insert(expr.clone(), depth);
-        self.lists[depth].measured.push(expr.clone());
-        depth
+        if let Stmt::Allocate(allocation) = stmt {
+            self.binding_depths.insert(allocation.buffer.clone(), depth);
+        }
     }
 
-    /// The list to compute `expr` in for use in list `user`: just outside the loops that it does not depend on.
-    fn best_list(&mut self, expr: &Expr, user: usize) -> usize {
-        if expr.has(Traits::READ) || expr.ty().is_vector() || matches!(expr.op(), Op::Extern(_)) {
-            return user;
-        }
-        (self.depth(expr)..user).find(|at| self.lists[at + 1].is_loop_body).unwrap_or(user)
-    }
-
-    /// `expr`, rewritten for use in list `user`.
-    fn value(&mut self, expr: &Expr, user: usize) -> Expr {
+    /// `expr`, rewritten for use at `use_depth`.
+    fn hoist(&mut self, expr: &Expr, use_depth: usize) -> Expr {
         if expr.args().is_empty() {
             return expr.clone();
         }
         if !expr.has(Traits::READ) {
-            let outermost = self.depth(expr);
-            if let Some(named) = self.lists[outermost..=user].iter().find_map(|list| list.named.get(expr)) {
-                return named.clone();
+            let least = self.least_depth(expr);
+            if let Some(var) = self.scopes[least..=use_depth].iter().find_map(|scope| scope.hoisted.get(expr)) {
+                return var.clone();
             }
         }
-        let at = self.best_list(expr, user);
-        let value = self.computed(expr, at);
-        if at == user || value.args().is_empty() {
+        let depth = self.best_depth(expr, use_depth);
+        let value = self.compute_at(expr, depth);
+        if depth == use_depth || value.args().is_empty() {
             return value;
         }
         let symbol = self.symbols.fresh("t");
         let var = Expr::var(expr.ty(), &symbol);
-        self.lists[at].done.push(Stmt::Let(symbol, value));
-        self.lists[at].named.insert(expr.clone(), var.clone());
+        self.scopes[depth].statements.push(Stmt::Let(symbol, value));
+        self.scopes[depth].hoisted.insert(expr.clone(), var.clone());
         var
     }
 
-    fn computed(&mut self, expr: &Expr, at: usize) -> Expr {
-        if let Some(done) = self.lists[at].computed.get(expr) {
-            return done.clone();
+    fn least_depth(&mut self, expr: &Expr) -> usize {
+        if let Some(symbol) = expr.as_var() {
+            return self.binding_depths.get(symbol).copied().unwrap_or(0);
         }
-        let result = deep(|| match expr.parts() {
-            (Op::Promise, [value, ..]) => self.value(value, at),
-            (Op::Linear { .. }, _) => self.sum(&Linear::of(expr), expr.ty(), at),
+        if expr.newest() == 0 {
+            return 0;
+        }
+        if let Some(depth) = self.least_depths.get(expr) {
+            return *depth;
+        }
+        let depth = deep(|| expr.args().iter().map(|arg| self.least_depth(arg)).max().unwrap_or(0));
+        self.least_depths.insert(expr.clone(), depth);
+        self.scopes[depth].expiring.push(expr.clone());
+        depth
+    }
+
+    /// Where to compute `expr` for use at `use_depth`: just outside the loops that it does not depend on.
+    fn best_depth(&mut self, expr: &Expr, use_depth: usize) -> usize {
+        if expr.has(Traits::READ) || expr.ty().is_vector() || matches!(expr.op(), Op::Extern(_)) {
+            return use_depth;
+        }
+        (self.least_depth(expr)..use_depth).find(|depth| self.scopes[depth + 1].is_loop_body).unwrap_or(use_depth)
+    }
+
+    /// `expr` with its outermost operation at `depth`, and its operands hoisted further where they can be.
+    fn compute_at(&mut self, expr: &Expr, depth: usize) -> Expr {
+        if let Some(rewritten) = self.scopes[depth].rewritten.get(expr) {
+            return rewritten.clone();
+        }
+        let rewritten = deep(|| match expr.parts() {
+            (Op::Promise, [value, ..]) => self.hoist(value, depth),
+            (Op::Linear { .. }, _) => self.spell_sum(&Linear::of(expr), expr.ty(), depth),
             (Op::Le | Op::Eq, [left, right]) if matches!(left.op(), Op::Linear { .. }) && right.is_const() => {
-                let (inner, outer) = self.by_invariance(&Linear::difference(left, right), at);
-                let sides = [inner, outer.times(-1)].map(|side| self.value(&side.to_expr(left.ty()), at));
-                expr.with_args(sides)
+                // With all that is invariant on one side, only the comparison is left in the loop.
+                let (varying, invariant) = Linear::difference(left, right).split(|atom, _| self.stays_at(atom, depth));
+                let varying = self.hoist(&varying.to_expr(left.ty()), depth);
+                let invariant = self.hoist(&invariant.times(-1).to_expr(left.ty()), depth);
+                expr.with_args([varying, invariant])
             }
-            (_, args) => expr.with_args(args.iter().map(|arg| self.value(arg, at))),
+            (_, args) => expr.with_args(args.iter().map(|arg| self.hoist(arg, depth))),
         });
-        self.lists[at].computed.insert(expr.clone(), result.clone());
-        result
+        self.scopes[depth].rewritten.insert(expr.clone(), rewritten.clone());
+        rewritten
     }
 
-    /// The terms that must be computed in list `at`, and the rest with the constant.
-    fn by_invariance(&mut self, form: &Linear, at: usize) -> (Linear, Linear) {
-        form.split(|atom, _| self.best_list(atom, at) == at)
+    fn stays_at(&mut self, expr: &Expr, depth: usize) -> bool {
+        self.best_depth(expr, depth) == depth
     }
 
-    fn sum(&mut self, form: &Linear, ty: Type, at: usize) -> Expr {
+    /// A linear form as sums and products, grouped so that its invariant terms are hoisted as one.
+    fn spell_sum(&mut self, form: &Linear, ty: Type, depth: usize) -> Expr {
         // The constant goes last, where an address can absorb it and neighbouring taps share the rest.
         if form.constant != 0 {
-            let varying = self.value(&Linear { constant: 0, ..form.clone() }.to_expr(ty), at);
-            return Expr::binary(Op::Add, &varying, &Expr::int(ty, form.constant));
+            let terms = self.hoist(&Linear { constant: 0, ..form.clone() }.to_expr(ty), depth);
+            return Expr::binary(Op::Add, &terms, &Expr::int(ty, form.constant));
         }
-        let (mut inner, mut outer) = self.by_invariance(form, at);
-        if inner.terms.is_empty() {
-            std::mem::swap(&mut inner, &mut outer);
+        let (mut spelt_here, mut hoisted) = form.split(|atom, _| self.stays_at(atom, depth));
+        if spelt_here.terms.is_empty() {
+            std::mem::swap(&mut spelt_here, &mut hoisted);
         }
-        inner.terms.sort_by_key(|(_, coefficient)| *coefficient < 0);
-        let mut sum = (!outer.terms.is_empty()).then(|| self.value(&outer.to_expr(ty), at));
-        for (atom, coefficient) in &inner.terms {
-            let atom = self.value(atom, at);
+        // With the positive terms first, the others are subtractions.
+        spelt_here.terms.sort_by_key(|(_, coefficient)| *coefficient < 0);
+        let mut sum = if hoisted.terms.is_empty() { None } else { Some(self.hoist(&hoisted.to_expr(ty), depth)) };
+        for (atom, coefficient) in &spelt_here.terms {
+            let atom = self.hoist(atom, depth);
             let times = |factor: i64| {
                 if factor == 1 { atom.clone() } else { Expr::binary(Op::Mul, &atom, &Expr::int(ty, factor)) }
             };

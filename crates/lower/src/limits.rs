@@ -1,87 +1,107 @@
 //! Keeps a comparison with a parameter or a constant right when that is near the end of its range.
 //!
 //! In canonical form `x < p` is `x - p <= -1`, which overflows 32-bit lanes if `p` stands for "no limit". Here the
-//! arguments' side is computed apart, in 64 bits, and is then saturated. A GPU's scalars have 32 bits too, so the bounds
-//! that were solved from such a comparison saturate there.
+//! arguments' side is computed apart, in 64 bits, and is then saturated:
+//!
+//! ```text
+//! x - p <= -1    becomes    x <= index(clamp(offset(p) - 1, -2147483648, 2147483647))
+//! ```
+//!
+//! A GPU's scalars have 32 bits too, so the loop bounds that were solved from such a comparison saturate there.
 
 use kallitype_arith::{Linear, Range, Simplifier};
-use kallitype_ir::{Expr, ExprMap, FixedOp, LoopKind, Op, Result, Rewriter, Stmt, Symbol, Traits, Type, deep};
+use kallitype_ir::{Expr, ExprMap, FixedOp, LoopKind, Op, Result, Rewriter, Stmt, Symbol, Type, deep};
 
 use crate::context::Context;
+use crate::exprs::{depends_only_on_arguments, offset_constant};
+use crate::walk::is_block_loop;
 
 /// A parameter within this range can be added to coordinates.
 const HARMLESS: Range = Range { low: -1 << 24, high: 1 << 24 };
 const LARGE_CONSTANT: u64 = 1 << 30;
+const SIGN_BIT: u32 = 1 << 31;
 
 pub fn saturate_limits(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     let last_argument = cx.arith.last_argument;
-    let moves = |expr: &Expr| expr.newest() > last_argument || expr.has(Traits::READ);
-    let (lanes, saturated, large) = Default::default();
-    let mut limits = Limits {
+    let mut saturator = Saturator {
+        has_gpu: cx.has_gpu(),
         arith: &mut cx.arith,
-        moves,
-        has_gpu: cx.module.target.default_gpu_api().is_some(),
-        lanes,
-        saturated,
-        large,
+        kernel_lanes: Vec::new(),
+        saturated: ExprMap::default(),
+        large: ExprMap::default(),
     };
-    limits.visit_loops(body, false);
-    let mut rewriter = Rewriter::new(moves, |expr| limits.separate(expr));
+    saturator.saturate_loop_bounds(body, false);
+    let varies = |expr: &Expr| !depends_only_on_arguments(expr, last_argument);
+    let mut rewriter = Rewriter::new(varies, |expr| saturator.rewrite_node(expr));
     Stmt::map_exprs(body, |expr| rewriter.apply(expr));
     Ok(())
 }
 
-struct Limits<'a, Moves> {
+struct Saturator<'a> {
     arith: &'a mut Simplifier,
-    /// Whether an expression depends on more than the arguments.
-    moves: Moves,
     has_gpu: bool,
     /// The variables of vectorised loops in kernels.
-    lanes: Vec<Symbol>,
+    kernel_lanes: Vec<Symbol>,
     saturated: ExprMap<Expr>,
     large: ExprMap<bool>,
 }
 
-impl<Moves: Fn(&Expr) -> bool> Limits<'_, Moves> {
-    fn separate(&mut self, expr: Expr) -> Expr {
-        if self.has_gpu && matches!(expr.op(), Op::Min | Op::Max) {
-            let saturate_fixed = |arg: &Expr| if (self.moves)(arg) { arg.clone() } else { self.saturate(arg) };
-            return expr.with_args(expr.args().iter().map(saturate_fixed));
+impl Saturator<'_> {
+    /// Also finds `kernel_lanes`.
+    fn saturate_loop_bounds(&mut self, body: &mut [Stmt], in_kernel: bool) {
+        for stmt in body {
+            match stmt {
+                Stmt::For(nest) if in_kernel && nest.kind == LoopKind::Serial => {
+                    nest.begin = self.saturate(&nest.begin);
+                    nest.end = self.saturate(&nest.end);
+                }
+                Stmt::For(nest) if in_kernel && nest.kind == LoopKind::Vectorized => {
+                    self.kernel_lanes.push(nest.var.clone());
+                }
+                _ => {}
+            }
+            let in_kernel = in_kernel || is_block_loop(stmt);
+            for inner in stmt.bodies_mut() {
+                deep(|| self.saturate_loop_bounds(inner, in_kernel));
+            }
         }
-        let (Op::Le | Op::Eq, [left, right]) = expr.parts() else { return expr };
-        if left.ty() != Type::INDEX {
-            return expr;
-        }
-        let (moving, fixed) = Linear::difference(left, right).split(|atom, _| (self.moves)(atom));
-        let (moving, limit) = (moving.to_index(), fixed.times(-1).to_index());
-        let saturates = self.has_gpu && self.is_large(&moving);
-        if moving.is_const() || !saturates && !self.is_large(&limit) {
-            return expr;
-        }
-        let sides = [if saturates { self.saturate(&moving) } else { moving }, self.saturate(&limit)];
-        if self.lanes.iter().any(|var| expr.mentions(var)) {
-            // This keeps the order, and stops each lane's offset from moving over to the saturated side.
-            let flip = |side: Expr| Expr::binary(Op::Xor, &side.cast(Type::U32), &Expr::int(Type::U32, 1u32 << 31));
-            return expr.with_args(sides.map(flip));
-        }
-        expr.with_args(sides)
     }
 
-    fn visit_loops(&mut self, body: &mut [Stmt], in_kernel: bool) {
-        for stmt in body {
-            let mut is_kernel = false;
-            if let Stmt::For(nest) = stmt {
-                is_kernel = matches!(nest.kind, LoopKind::GpuBlock(..));
-                match nest.kind {
-                    LoopKind::Serial if in_kernel => {
-                        (nest.begin, nest.end) = (self.saturate(&nest.begin), self.saturate(&nest.end));
-                    }
-                    LoopKind::Vectorized if in_kernel => self.lanes.push(nest.var.clone()),
-                    _ => {}
-                }
+    fn rewrite_node(&mut self, expr: Expr) -> Expr {
+        match expr.parts() {
+            (Op::Min | Op::Max, args) if self.has_gpu => {
+                expr.with_args(args.iter().map(|arg| if self.varies(arg) { arg.clone() } else { self.saturate(arg) }))
             }
-            stmt.bodies_mut().for_each(|inner| deep(|| self.visit_loops(inner, in_kernel || is_kernel)));
+            (Op::Le | Op::Eq, [left, right]) if left.ty() == Type::INDEX => {
+                self.separate_sides(&expr, &Linear::difference(left, right))
+            }
+            _ => expr,
         }
+    }
+
+    /// A comparison of `difference` with zero, as one of what varies with what does not, if it could overflow.
+    fn separate_sides(&mut self, comparison: &Expr, difference: &Linear) -> Expr {
+        let (varying, fixed) = difference.split(|atom, _| self.varies(atom));
+        let mut varying = varying.to_index();
+        let limit = fixed.times(-1).to_index();
+        let both_saturate = self.has_gpu && self.is_large(&varying);
+        if varying.is_const() || !both_saturate && !self.is_large(&limit) {
+            return comparison.clone();
+        }
+        if both_saturate {
+            varying = self.saturate(&varying);
+        }
+        let sides = [varying, self.saturate(&limit)];
+        if self.kernel_lanes.iter().any(|var| comparison.mentions(var)) {
+            // This keeps the order, and stops each lane's offset from moving over to the saturated side.
+            let flip = |side: Expr| Expr::binary(Op::Xor, &side.cast(Type::U32), &Expr::int(Type::U32, SIGN_BIT));
+            return comparison.with_args(sides.map(flip));
+        }
+        comparison.with_args(sides)
+    }
+
+    fn varies(&self, expr: &Expr) -> bool {
+        !depends_only_on_arguments(expr, self.arith.last_argument)
     }
 
     /// Whether an index can be far from every coordinate, because a parameter or a constant can.
@@ -89,15 +109,16 @@ impl<Moves: Fn(&Expr) -> bool> Limits<'_, Moves> {
         if let Some(known) = self.large.get(index) {
             return *known;
         }
-        let is_large = match index.parts() {
+        let has_large_part = match index.parts() {
             _ if index.ty() != Type::INDEX => false,
             (Op::Const(_) | Op::Linear { .. }, _) if Linear::of(index).constant.unsigned_abs() > LARGE_CONSTANT => true,
-            (Op::Cast, _) => !(self.moves)(index),
+            (Op::Cast, _) => !self.varies(index),
             (Op::Linear { .. } | Op::Min | Op::Max | Op::Select | Op::Div, args) => {
                 deep(|| args.iter().any(|arg| self.is_large(arg)))
             }
             _ => false,
-        } && !self.arith.range(index).within(HARMLESS);
+        };
+        let is_large = has_large_part && !self.arith.range(index).within(HARMLESS);
         self.large.insert(index.clone(), is_large);
         is_large
     }
@@ -111,10 +132,10 @@ impl<Moves: Fn(&Expr) -> bool> Limits<'_, Moves> {
             return done.clone();
         }
         let result = deep(|| match index.op() {
-            _ if !(self.moves)(index) => {
-                let capped = self.arith.cast(index, Type::OFFSET);
-                let capped = Expr::binary(Op::Min, &capped, &Expr::int(Type::OFFSET, i32::MAX));
-                Expr::binary(Op::Max, &capped, &Expr::int(Type::OFFSET, i32::MIN)).cast(Type::INDEX)
+            _ if !self.varies(index) => {
+                let wide = self.arith.cast(index, Type::OFFSET);
+                let capped = Expr::binary(Op::Min, &wide, &offset_constant(i32::MAX.into()));
+                Expr::binary(Op::Max, &capped, &offset_constant(i32::MIN.into())).cast(Type::INDEX)
             }
             Op::Linear { .. } => self.saturate_sum(&Linear::of(index)),
             _ => index.with_args(index.args().iter().map(|arg| self.saturate(arg))),
@@ -124,8 +145,8 @@ impl<Moves: Fn(&Expr) -> bool> Limits<'_, Moves> {
     }
 
     fn saturate_sum(&mut self, sum: &Linear) -> Expr {
-        let (moving, fixed) = sum.split(|atom, _| (self.moves)(atom));
-        let (large, small) = moving.split(|atom, factor| factor.abs() == 1 && self.is_large(atom));
+        let (varying, fixed) = sum.split(|atom, _| self.varies(atom));
+        let (large, small) = varying.split(|atom, factor| factor.abs() == 1 && self.is_large(atom));
         let mut total = small.to_index().cast(Type::I32);
         for (term, sign) in large.terms.into_iter().chain([(fixed.to_index(), 1)]) {
             let op = if sign < 0 { FixedOp::SaturatingSub } else { FixedOp::SaturatingAdd };

@@ -148,6 +148,7 @@ impl Member {
             self.compute.level = LoopLevel::Root;
         }
         self.func.inlined = self.compute.level == LoopLevel::Inlined && self.choices.len() == 1;
+        self.func.store_directive = self.store.as_ref().map(|store| store.location.clone());
         self.func.bounds = vec![Bound::default(); self.func.args.len()];
         let storage = |dim| StorageDim { dim, alignment: None, bound: None, fold: None, location: None };
         self.func.storage = (0..self.func.args.len()).map(storage).collect();

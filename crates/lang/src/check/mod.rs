@@ -36,6 +36,7 @@ pub struct Checked {
 pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Result<Checked> {
     let pipeline = &pipeline.for_target(target);
     let mut warnings = Vec::new();
+    let mut remarks = Vec::new();
     let Resolved { members, callees, .. } = resolve::resolve(pipeline, schedule, &mut warnings)?;
     let groups = order::groups(&members, &callees)?;
     let mut ids = vec![FuncId(0); members.len()];
@@ -47,7 +48,7 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
     let (mut stages, mut first_stage) = (Vec::new(), vec![0]);
     for (id, member) in members.iter_mut().enumerate() {
         member.map_exprs(|expr| resolve_target(expr, target));
-        stages.extend(stages::stages_of(FuncId(id), member, &mut warnings)?);
+        stages.extend(stages::stages_of(FuncId(id), member, &mut warnings, &mut remarks)?);
         first_stage.push(stages.len());
     }
     let mut func_reads: Vec<Vec<FuncId>> = Vec::new();
@@ -91,6 +92,7 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
         stages: stages.into_iter().map(|staged| staged.stage).collect(),
         root,
         warnings,
+        remarks,
     };
     let estimates = pipeline.outputs().iter().map(|output| {
         let func = &pipeline.funcs()[output.func.0].func;

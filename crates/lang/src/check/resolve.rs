@@ -123,6 +123,7 @@ impl Resolver<'_> {
             bounds: Vec::new(),
             storage: Vec::new(),
             memory: Default::default(),
+            store_directive: None,
             asynchronous: false,
             ring_buffer: None,
             memoize: None,

@@ -1,6 +1,6 @@
 //! Turns each definition under each of its schedules into a stage of the plan, making the automatic choices.
 
-use kallitype_ir::{Expr, Result, error};
+use kallitype_ir::{Expr, Remark, RemarkKind, Result, error};
 use rustc_hash::FxHashSet;
 
 use super::member::Member;
@@ -18,7 +18,7 @@ pub(super) struct Staged {
 }
 
 /// Takes the variants out of `member`.
-pub(super) fn stages_of(id: FuncId, member: &mut Member, warnings: &mut Vec<Warning>) -> Result<Vec<Staged>> {
+pub(super) fn stages_of(id: FuncId, member: &mut Member, warnings: &mut Vec<Warning>, remarks: &mut Vec<Remark>) -> Result<Vec<Staged>> {
     let variants = std::mem::take(&mut member.variants);
     if member.func.inlined {
         return Ok(Vec::new());
@@ -49,7 +49,7 @@ pub(super) fn stages_of(id: FuncId, member: &mut Member, warnings: &mut Vec<Warn
             contended: false,
             prefetches: prefetches(&schedule, &name)?,
         };
-        settle_atomic(&mut member.func, &mut stage, &mut schedule, &name, warnings)?;
+        settle_atomic(&mut member.func, &mut stage, &mut schedule, &name, warnings, remarks)?;
         all.push(Staged { stage, index: variant.index, schedule, name });
     }
     Ok(all)
@@ -112,6 +112,7 @@ fn settle_atomic(
     schedule: &mut StageSchedule,
     name: &str,
     warnings: &mut Vec<Warning>,
+    remarks: &mut Vec<Remark>,
 ) -> Result<()> {
     let Some(atomic) = schedule.atomic.clone() else { return Ok(()) };
     let definition = &mut func.definitions[stage.definition];
@@ -134,6 +135,14 @@ fn settle_atomic(
         if schedule.loops[place].kind.is_gpu() {
             return Err(error!(Schedule, "{cause}, so {label} cannot be a GPU loop; use rfactor").at(&atomic.location));
         }
+        let was_vectorized = schedule.loops[place].kind == Kind::Vectorized;
+        remarks.push(Remark {
+            kind: if was_vectorized { RemarkKind::NotVectorized } else { RemarkKind::NotParallel },
+            func: func.symbol.name().to_owned(),
+            location: atomic.location.clone(),
+            reason: format!("iterations of {label} update one element, and the update has no atomic instruction"),
+            advice: "use rfactor to keep partial results".to_owned(),
+        });
         schedule.loops[place].kind = Kind::Serial;
         let message = format!("{cause}, so the loop over {label} runs serially; rfactor can make it parallel");
         warnings.push(Warning { message, location: atomic.location.clone() });

@@ -74,14 +74,14 @@ pub fn load_interface(bytes: &[u8], target: &Target) -> Result<Module> {
 
 stored_structs! {
     Remark { kind, func, location, reason, advice }
-    Plan { params, inputs, traced_inputs, funcs, outputs, requirements, stages, root, warnings, parameters }
+    Plan { params, inputs, traced_inputs, funcs, outputs, requirements, stages, root, warnings, remarks, parameters }
     Warning { message, location }
     Param { symbol, ty, min, max, location }
     Buffer { symbol, ty, dims, constraints, alignment, location }
     Output { func, buffers }
     Func {
         symbol, types, args, definitions, external, inlined, bounds, storage, memory, asynchronous, ring_buffer,
-        memoize, trace, location
+        memoize, trace, location, store_directive
     }
     Definition { site, values, roots, predicate, location }
     Root { symbol, domain }

@@ -1,16 +1,16 @@
-//! Fetches a step ahead. Where each turn of a loop fills shared memory and then waits at a barrier, the loads for the
-//! next turn go into registers just before that barrier, so that they are under way while this turn computes.
+//! Fetches a step ahead. Where each iteration of a loop fills shared memory and then waits at a barrier, the loads for the
+//! next iteration go into registers just before that barrier, so that they are under way while this iteration computes.
 
 use kallitype_arith::offset;
-use kallitype_ir::{
-    Allocation, Expr, Loop, LoopKind, Op, Partition, Rewriter, Stmt, Store, Symbol, Traits, Type, deep,
-};
+use kallitype_ir::{Allocation, Expr, Loop, LoopKind, Op, Partition, Rewriter, Stmt, Store, Symbol, Traits, deep};
 use rustc_hash::FxHashSet;
 
+use super::buffers::private_array;
 use super::grid::Grid;
 use super::tails::separate_whole_tiles;
-use super::{elements_read, private_array};
 use crate::context::Context;
+use crate::exprs::index_var;
+use crate::walk::elements_read_by;
 
 /// How many registers a thread may spend on this in one loop.
 const MOST_WORDS: u64 = 48;
@@ -41,7 +41,9 @@ impl Fetcher<'_> {
     fn list(&mut self, body: &mut Vec<Stmt>) -> bool {
         let mut found = false;
         for mut stmt in std::mem::take(body) {
-            stmt.bodies_mut().for_each(|inner| found |= deep(|| self.list(inner)));
+            for inner in stmt.bodies_mut() {
+                found |= deep(|| self.list(inner));
+            }
             let Stmt::For(nest @ Loop { kind: LoopKind::Serial, .. }) = &mut stmt else {
                 body.push(stmt);
                 continue;
@@ -54,12 +56,13 @@ impl Fetcher<'_> {
         found
     }
 
-    /// Gives the loads for the first turn.
+    /// Gives the loads for the first iteration.
     fn rotate(&mut self, nest: &mut Loop) -> Option<Stmt> {
         let barrier = nest.body.iter().position(|stmt| *stmt == Stmt::Barrier)?;
         let mut early = Vec::new();
         for stmt in nest.body[..barrier].iter_mut().take_while(|stmt| !matches!(stmt, Stmt::Let(..))) {
-            let (mut late, arrays) = (stmt.clone(), self.arrays.len());
+            let mut late = stmt.clone();
+            let arrays = self.arrays.len();
             let words = |array: &Allocation| array.constant_len().unwrap_or(MOST_WORDS) * u64::from(array.ty.bits);
             match self.split(&mut late) {
                 Some(loads) if self.arrays.iter().map(words).sum::<u64>() <= 32 * MOST_WORDS => {
@@ -72,12 +75,14 @@ impl Fetcher<'_> {
         if self.arrays.is_empty() {
             return None;
         }
-        let mut for_turn = |turn: Expr| {
-            let (mut loads, values) = (early.clone(), [(nest.var.clone(), turn.clone())]);
+        let mut for_iteration = |iteration: Expr| {
+            let mut loads = early.clone();
+            let values = [(nest.var.clone(), iteration.clone())];
             Stmt::map_exprs(&mut loads, |expr| self.cx.arith.substitute(expr, &values));
-            Stmt::when(self.cx.arith.le(&offset(&turn, 1), &nest.end), loads)
+            Stmt::when(self.cx.arith.le(&offset(&iteration, 1), &nest.end), loads)
         };
-        let (first, next) = (for_turn(nest.begin.clone()), for_turn(offset(&Expr::var(Type::INDEX, &nest.var), 1)));
+        let first = for_iteration(nest.begin.clone());
+        let next = for_iteration(offset(&index_var(&nest.var), 1));
         nest.body.insert(barrier, next);
         if nest.partition != Partition::Never {
             separate_whole_tiles(&mut self.cx.arith, self.grid, Some(&nest.var), &mut nest.body);
@@ -87,7 +92,7 @@ impl Fetcher<'_> {
 
     /// Makes `stmt` take what it loads from new arrays, and gives the statements that fill those.
     fn split(&mut self, stmt: &mut Stmt) -> Option<Vec<Stmt>> {
-        let reads = elements_read(stmt);
+        let reads = elements_read_by(stmt);
         if reads.iter().filter_map(|read| read.op().symbol()).any(|buffer| self.changing.contains(buffer)) {
             return None;
         }
@@ -114,10 +119,13 @@ impl Fetcher<'_> {
     }
 
     fn split_store(&mut self, store: &mut Store) -> Vec<Stmt> {
-        let (mut outermost, mut loads) = (Vec::new(), Vec::new());
+        let mut outermost = Vec::new();
+        let mut loads = Vec::new();
         store.value.visit(|part| {
             let is_read = matches!(part.op(), Op::Element(_));
-            outermost.extend(is_read.then(|| part.clone()));
+            if is_read {
+                outermost.push(part.clone());
+            }
             !is_read && part.has(Traits::READ)
         });
         let mut held = Vec::new();

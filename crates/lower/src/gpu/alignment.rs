@@ -4,7 +4,7 @@ use kallitype_arith::{Linear, gcd};
 use kallitype_ir::{Expr, ExprMap, Kernel, Module, Op, Symbol, Type, Value, deep};
 use rustc_hash::FxHashMap;
 
-use super::extract::Host;
+use super::host::Host;
 
 /// That a sum of parameters is a multiple of a power of two.
 #[derive(Clone, PartialEq)]
@@ -91,7 +91,8 @@ impl<'a> Aligner<'a> {
 
     fn find_residue(&mut self, expr: &Expr, modulus: i64) -> Residue {
         let mut both = |a, b| {
-            let ((a, mut demands), (b, more)) = (self.residue(a, modulus)?, self.residue(b, modulus)?);
+            let (a, mut demands) = self.residue(a, modulus)?;
+            let (b, more) = self.residue(b, modulus)?;
             let more: Vec<_> = more.into_iter().filter(|demand| !demands.contains(demand)).collect();
             demands.extend(more);
             Some((a, b, demands))

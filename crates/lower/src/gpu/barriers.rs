@@ -1,11 +1,12 @@
 //! Puts a barrier between two accesses only where different threads may make them to one element, and one writes.
 
-use kallitype_arith::Simplifier;
+use kallitype_arith::{Simplifier, offset};
 use kallitype_ir::{Stmt, Symbol};
 use rustc_hash::FxHashSet;
 
 use super::grid::{Grid, Level, has_loops, place};
 use super::ownership::{Access, Accesses};
+use crate::walk::within;
 
 /// The accesses of some code that no barrier of its own separates from the code around it.
 #[derive(Default)]
@@ -13,7 +14,7 @@ struct Exposed {
     head: Vec<Access>,
     tail: Vec<Access>,
     /// Whether every way through has a barrier.
-    sealed: bool,
+    has_barrier: bool,
 }
 
 struct Inserter<'a> {
@@ -25,8 +26,12 @@ struct Inserter<'a> {
 pub fn insert_barriers(arith: &mut Simplifier, grid: &Grid, body: &mut Vec<Stmt>) {
     let mut contested = FxHashSet::default();
     Stmt::visit_all(body, &mut |stmt| match stmt {
-        Stmt::Store(store) => drop(contested.insert(store.buffer.clone())),
-        Stmt::Free(private) => drop(contested.remove(private)),
+        Stmt::Store(store) => {
+            contested.insert(store.buffer.clone());
+        }
+        Stmt::Free(private) => {
+            contested.remove(private);
+        }
         _ => {}
     });
     Inserter { grid, contested }.list(arith, body);
@@ -44,14 +49,14 @@ impl Inserter<'_> {
             if conflict(&whole.tail, &next.head) {
                 body.push(Stmt::Barrier);
                 whole.tail.clear();
-                whole.sealed = true;
+                whole.has_barrier = true;
             }
-            if !whole.sealed {
+            if !whole.has_barrier {
                 whole.head.extend(next.head);
             }
-            if next.sealed {
+            if next.has_barrier {
                 whole.tail.clear();
-                whole.sealed = true;
+                whole.has_barrier = true;
             }
             whole.tail.extend(next.tail);
             body.push(stmt);
@@ -63,29 +68,28 @@ impl Inserter<'_> {
         let mut accesses = Accesses::new(self.grid, |buffer| self.contested.contains(buffer));
         if place(stmt) == Some((Level::Thread, 0)) || !has_loops(stmt, Level::Thread) {
             accesses.add_all(arith, stmt);
-            return Exposed { head: accesses.found.clone(), tail: accesses.found, sealed: false };
+            return Exposed { head: accesses.found.clone(), tail: accesses.found, has_barrier: false };
         }
         accesses.add_own(arith, stmt);
         let own = accesses.found;
         let repeats = matches!(stmt, Stmt::For(_)) && place(stmt).is_none();
         let always_runs = match &*stmt {
-            Stmt::For(nest) => arith.proves_le(&kallitype_arith::offset(&nest.begin, 1), &nest.end),
+            Stmt::For(nest) => arith.proves_le(&offset(&nest.begin, 1), &nest.end),
             _ => false,
         };
-        let mut whole = Exposed { head: own.clone(), tail: own.clone(), sealed: false };
-        let Ok(()) = arith.within(stmt, |arith, body| {
+        let mut whole = Exposed { head: own.clone(), tail: own.clone(), has_barrier: false };
+        within(arith, stmt, |arith, body| {
             let mut inside = self.list(arith, body);
             if conflict(&own, &inside.head) {
                 body.insert(0, Stmt::Barrier);
             }
             if repeats && conflict(&inside.tail, &inside.head) {
                 body.push(Stmt::Barrier);
-                inside = Exposed { tail: Vec::new(), sealed: true, ..inside };
+                inside = Exposed { tail: Vec::new(), has_barrier: true, ..inside };
             }
             whole.head.extend(inside.head);
             whole.tail.extend(inside.tail);
-            whole.sealed = always_runs && inside.sealed;
-            Ok::<_, std::convert::Infallible>(())
+            whole.has_barrier = always_runs && inside.has_barrier;
         });
         whole
     }

@@ -2,41 +2,14 @@
 //! The caller then copies only what is stale. A buffer that the host never touches gets no memory there.
 
 use kallitype_ir::{
-    Allocation, DeviceApi, Expr, ExprSet, LoopKind, Op, Request, Service, Stmt, Symbol, Traits, Type, deep,
+    Allocation, DeviceApi, Expr, ExprSet, LoopKind, RemarkKind, Request, Service, Stmt, Symbol, Type, deep,
 };
 use rustc_hash::FxHashMap;
 
+use super::uses::{Uses, add_own_uses, add_uses};
 use crate::context::Context;
-
-/// Buffers, each with whether it is written.
-type Uses = FxHashMap<Symbol, bool>;
-
-fn add_uses(found: &mut Uses, more: Vec<(Symbol, bool)>) {
-    more.into_iter().for_each(|(buffer, written)| *found.entry(buffer).or_default() |= written);
-}
-
-fn add_own_uses(stmt: &Stmt, seen: &mut ExprSet, found: &mut Uses) {
-    for expr in stmt.exprs() {
-        expr.visit_unseen(seen, |expr| {
-            if let Op::Load { buffer, .. } = expr.op() {
-                found.entry(buffer.clone()).or_default();
-            }
-            expr.has(Traits::READ)
-        });
-    }
-    match stmt {
-        Stmt::Store(store) => drop(found.insert(store.buffer.clone(), true)),
-        Stmt::Prefetch { buffer, .. } => drop(found.entry(buffer.clone()).or_default()),
-        _ => {}
-    }
-}
-
-/// The buffers that `body` loads from and stores to.
-pub fn uses(body: &[Stmt]) -> Uses {
-    let (mut seen, mut found) = Default::default();
-    Stmt::visit_all(body, &mut |stmt| add_own_uses(stmt, &mut seen, &mut found));
-    found
-}
+use crate::remarks::Explanation;
+use crate::walk::{any_stmt, is_free_of};
 
 struct Keeper<'a> {
     cx: &'a mut Context,
@@ -55,9 +28,9 @@ pub fn keep_coherent(cx: &mut Context, body: &mut Vec<Stmt>) {
     let mut whole = Vec::new();
     for buffer in 0..keeper.cx.module.buffers.len() {
         let symbol = keeper.cx.module.buffers[buffer].symbol.clone();
-        let overwritten = keeper.cx.origins.overwritten.contains(&symbol);
+        let overwritten = keeper.cx.funcs.owner_of(&symbol).is_some_and(|func| func.writes_every_element);
         let dims = &keeper.cx.module.buffers[buffer].dims;
-        let is_read = |dim: &usize| keeper.cx.origins.strides_read.contains(&dims[*dim].stride);
+        let is_read = |dim: &usize| keeper.cx.strides_used_as_values.contains(&dims[*dim].stride);
         let fixed_strides = (0..dims.len()).filter(is_read).collect();
         let service =
             Service::MirrorArgument { buffer, overwritten, on_host: host.contains_key(&symbol), fixed_strides };
@@ -72,7 +45,7 @@ impl Keeper<'_> {
         let mirror = self.mirrors.get_mut(buffer)?;
         *mirror = self.cx.symbols.fresh(&format!("{buffer}.mirror"));
         let results = vec![(mirror.clone(), Type::HANDLE)];
-        Some(Stmt::Request(Request { service: self.cx.service(service), args, results }))
+        Some(Stmt::Request(Request { service: self.cx.add_service(service), args, results }))
     }
 
     fn ask(&mut self, buffer: &Symbol, service: Service) -> Stmt {
@@ -113,23 +86,25 @@ impl Keeper<'_> {
         (host, devices)
     }
 
-    /// Whether a buffer from outside `body` is written in it and also moves between sides, as tasks must not do at once.
-    fn moves_shared_buffer(&self, body: &[Stmt]) -> bool {
+    /// A buffer from outside `body` that is written in it and also moves between sides, as tasks must not do at once.
+    fn moving_shared_buffer(&self, body: &[Stmt]) -> Option<Symbol> {
         let (host, devices) = self.uses_by_side(body);
-        let is_outside =
-            |buffer: &Symbol| !Stmt::any(body, &mut |stmt| matches!(stmt, Stmt::Free(own) if own == buffer));
-        self.mirrors.keys().any(|buffer| {
-            let writes: Vec<_> = devices.values().chain([&host]).filter_map(|side| side.get(buffer)).collect();
-            writes.len() > 1 && writes.contains(&&true) && is_outside(buffer)
-        })
+        let moves = |buffer: &&Symbol| {
+            let writes: Vec<_> = devices.values().chain([&host]).filter_map(|side| side.get(*buffer)).collect();
+            writes.len() > 1 && writes.contains(&&true) && !any_stmt(body, |stmt| is_free_of(stmt, buffer))
+        };
+        self.mirrors.keys().filter(moves).min_by_key(|buffer| buffer.id()).cloned()
     }
 
     fn list(&mut self, body: Vec<Stmt>) -> Vec<Stmt> {
         let sides: Vec<_> = body.iter().map(|stmt| self.uses_by_side(std::slice::from_ref(stmt))).collect();
         // The buffers known to be current on the host, each with whether they are stale everywhere else.
         let mut current = Uses::default();
-        let (mut out, mut on_host) = (Vec::new(), Uses::default());
-        sides.iter().for_each(|(host, _)| on_host.extend(host.clone()));
+        let mut out = Vec::new();
+        let mut on_host = Uses::default();
+        for (host, _) in sides.iter() {
+            on_host.extend(host.clone());
+        }
         for (mut stmt, (mut host, devices)) in body.into_iter().zip(sides) {
             if !devices.is_empty() {
                 host.clear();
@@ -173,7 +148,15 @@ impl Keeper<'_> {
                         }
                     }
                 }
-                Stmt::For(nest) if nest.kind == LoopKind::Parallel && self.moves_shared_buffer(&nest.body) => {
+                Stmt::For(nest)
+                    if nest.kind == LoopKind::Parallel
+                        && let Some(buffer) = self.moving_shared_buffer(&nest.body) =>
+                {
+                    let explanation = Explanation::new(
+                        format!("each of its tasks would move all of {buffer} between the host and a device"),
+                        format!("compute all the stages of {buffer} on one side, or store it inside the parallel loop"),
+                    );
+                    self.cx.remarks.add_at_directive(RemarkKind::NotParallel, &nest.var, explanation);
                     nest.kind = LoopKind::Serial;
                 }
                 _ => {}

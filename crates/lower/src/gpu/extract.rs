@@ -5,21 +5,16 @@ use kallitype_ir::{
 };
 use rustc_hash::FxHashMap;
 
+use super::buffers::subject;
 use super::grid::{Level, place};
+use super::host::Host;
 use super::{coherence, forms, parameters, shared};
 use crate::context::Context;
-
-/// What the host has bound at a launch.
-#[derive(Default)]
-pub struct Host {
-    pub values: FxHashMap<Symbol, Expr>,
-    /// The extents of each allocation.
-    pub extents: FxHashMap<Symbol, Vec<Expr>>,
-}
+use crate::walk::{any_stmt, is_gpu_loop};
 
 pub fn extract_kernels(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     let lends = cx.module.services.iter().any(|service| service.device().is_some());
-    if lends || Stmt::any(body, &mut |stmt| super::is_gpu_loop(stmt)) {
+    if lends || any_stmt(body, is_gpu_loop) {
         extract(cx, &mut Host::default(), body)?;
         coherence::keep_coherent(cx, body);
     }
@@ -33,7 +28,9 @@ fn extract(cx: &mut Context, host: &mut Host, body: &mut Vec<Stmt>) -> Result<()
                 launch(cx, host, *api, stmt, body)?;
                 continue;
             }
-            Stmt::Let(symbol, value) => drop(host.values.insert(symbol.clone(), value.clone())),
+            Stmt::Let(symbol, value) => {
+                host.values.insert(symbol.clone(), value.clone());
+            }
             Stmt::Allocate(allocation) => {
                 drop(host.extents.insert(allocation.buffer.clone(), allocation.extents.clone()))
             }
@@ -78,7 +75,7 @@ impl Parts {
 fn launch(cx: &mut Context, host: &Host, api: DeviceApi, nest: Stmt, out: &mut Vec<Stmt>) -> Result<()> {
     let mut parts = Parts::default();
     parts.add(vec![nest]);
-    let Some(subject) = super::subject(&parts.body) else { return Ok(()) };
+    let Some(subject) = subject(&parts.body) else { return Ok(()) };
     if parts.loops.len() != 6 {
         return Err(error!(Internal, "the kernel of {subject} has lost its loops"));
     }
@@ -99,7 +96,9 @@ fn launch(cx: &mut Context, host: &Host, api: DeviceApi, nest: Stmt, out: &mut V
     let types: FxHashMap<Symbol, Type> = kernel.scalars.iter().cloned().collect();
     let (mut args, mut kernels): (Vec<_>, Vec<_>) = forms::of(cx, host, kernel).into_iter().unzip();
     if let Some(table) = &table {
-        kernels.iter_mut().for_each(|form| table.read_in(form));
+        for form in kernels.iter_mut() {
+            table.read_in(form);
+        }
         out.extend(table.fill());
     }
     args.extend(counts.into_iter().flatten().chain([shared_bytes]));

@@ -6,16 +6,21 @@ use kallitype_ir::{
 };
 use rustc_hash::FxHashSet;
 
+use super::buffers::freed_at;
 use super::grid::ends_run;
-use super::memory::{freed_at, readdress};
 use crate::context::Context;
+use crate::exprs::index_var;
+use crate::walk::{is_allocation_of, rename_buffer};
 
 /// Renames each later allocation of a buffer in a list that has a check, since skipping may put it inside an earlier one.
 pub fn separate_allocations(cx: &mut Context, body: &mut [Stmt]) {
     let has_check = |stmt: &Stmt| stmt.bodies().any(|branch| fails(branch));
-    let (is_checked, mut seen) = (body.iter().any(has_check), FxHashSet::default());
+    let is_checked = body.iter().any(has_check);
+    let mut seen = FxHashSet::default();
     for at in 0..body.len() {
-        body[at].bodies_mut().for_each(|inner| deep(|| separate_allocations(cx, inner)));
+        for inner in body[at].bodies_mut() {
+            deep(|| separate_allocations(cx, inner));
+        }
         let Stmt::Allocate(allocation) = &mut body[at] else { continue };
         if !is_checked || seen.insert(allocation.buffer.clone()) {
             continue;
@@ -23,7 +28,7 @@ pub fn separate_allocations(cx: &mut Context, body: &mut [Stmt]) {
         let renamed = cx.symbols.fresh(allocation.buffer.name());
         let buffer = std::mem::replace(&mut allocation.buffer, renamed.clone());
         let end = freed_at(body, at, &buffer);
-        readdress(&mut body[at..end], &buffer, &renamed, <[Expr]>::to_vec);
+        rename_buffer(&mut body[at..end], &buffer, &renamed);
         body[end] = Stmt::Free(renamed);
     }
 }
@@ -44,12 +49,11 @@ pub fn skip_rest_on_failure(mut body: Vec<Stmt>) -> Vec<Stmt> {
         let after_read = condition.has(Traits::READ) || body[..at].iter().any(|stmt| matches!(stmt, Stmt::Let(..)));
         let end =
             body[at + 1..].iter().position(|stmt| after_read && ends_run(stmt)).map_or(body.len(), |len| at + 1 + len);
-        let allocated_before =
-            |buffer| body[..at].iter().any(|stmt| matches!(stmt, Stmt::Allocate(it) if it.buffer == buffer));
+        let allocated_before = |buffer: &Symbol| body[..at].iter().any(|stmt| is_allocation_of(stmt, buffer));
         let (frees, skipped): (Vec<_>, Vec<_>) = body[at + 1..end]
             .iter()
             .cloned()
-            .partition(|stmt| matches!(stmt, Stmt::Free(buffer) if allocated_before(buffer.clone())));
+            .partition(|stmt| matches!(stmt, Stmt::Free(buffer) if allocated_before(buffer)));
         body.splice(at + 1..end, frees);
         if let Stmt::If { then, otherwise, .. } = &mut body[at] {
             if fails_if_true { otherwise } else { then }.extend(skipped);
@@ -60,7 +64,8 @@ pub fn skip_rest_on_failure(mut body: Vec<Stmt>) -> Vec<Stmt> {
 
 /// Refuses what only the host can do.
 pub fn refuse_host_work(cx: &Context, label: &str, body: &[Stmt]) -> Result<()> {
-    let (mut what, mut seen) = (None, Default::default());
+    let mut what = None;
+    let mut seen = Default::default();
     Stmt::visit_all(body, &mut |stmt| {
         match stmt {
             Stmt::Request(request) => match &cx.module.services[request.service.0 as usize] {
@@ -138,9 +143,9 @@ impl Notes {
         if self.reports.is_empty() {
             return launch;
         }
-        let (var, end) = (cx.symbols.fresh("word"), Expr::index(self.len));
-        let clear =
-            Stmt::Store(Store::plain(&self.buffer, vec![Expr::var(Type::INDEX, &var)], Expr::int(Type::U32, 0)));
+        let var = cx.symbols.fresh("word");
+        let end = Expr::index(self.len);
+        let clear = Stmt::Store(Store::plain(&self.buffer, vec![index_var(&var)], Expr::int(Type::U32, 0)));
         let before = [
             Stmt::Allocate(Allocation {
                 buffer: self.buffer.clone(),

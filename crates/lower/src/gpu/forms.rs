@@ -4,8 +4,10 @@
 use kallitype_ir::{Expr, Kernel, Module, Op, Rewriter, Stmt, Symbol, Traits, Type};
 
 use super::alignment::{Aligner, Demand};
-use super::extract::Host;
+use super::host::Host;
 use crate::context::Context;
+use crate::exprs::index_var;
+use crate::walk::map_own_exprs;
 
 /// Offsets are narrowed while buffers and parameters are below this, which leaves room for sums of a few.
 const NARROW_LIMIT: i64 = 1 << 29;
@@ -13,7 +15,7 @@ const WIDEST_ACCESS_BYTES: usize = 16;
 
 /// Which accesses may be aligned on a condition.
 #[derive(Clone, Copy, PartialEq)]
-enum Hope {
+enum Speculation {
     All,
     /// Inputs are the likeliest to have an odd size, such as that of an apron.
     AllButInputs,
@@ -24,7 +26,9 @@ enum Hope {
 pub fn of(cx: &Context, host: &Host, kernel: Kernel) -> Vec<(Expr, Kernel)> {
     if kernel.api.uses_wgsl() {
         let mut only = narrowed(kernel, false);
-        only.scalars.iter_mut().for_each(|(_, ty)| *ty = narrow_type(*ty));
+        for (_, ty) in only.scalars.iter_mut() {
+            *ty = narrow_type(*ty);
+        }
         return vec![(Expr::bool(true), only)];
     }
     let all = |conditions: Vec<Expr>| {
@@ -32,9 +36,9 @@ pub fn of(cx: &Context, host: &Host, kernel: Kernel) -> Vec<(Expr, Kernel)> {
     };
     let small = smallness(&cx.module, host, &kernel).map(all);
     let mut forms: Vec<(Expr, Kernel)> = Vec::new();
-    for hope in [Hope::All, Hope::AllButInputs, Hope::Nothing] {
-        let (demands, wide) = aligned(&cx.module, host, &kernel, hope);
-        let last = (hope == Hope::Nothing && small.is_some()).then(|| (Expr::bool(true), wide.clone()));
+    for speculation in [Speculation::All, Speculation::AllButInputs, Speculation::Nothing] {
+        let (demands, wide) = aligned(&cx.module, host, &kernel, speculation);
+        let last = (speculation == Speculation::Nothing && small.is_some()).then(|| (Expr::bool(true), wide.clone()));
         let form = if small.is_some() { narrowed(wide, true) } else { wide };
         if forms.last().is_none_or(|(_, previous)| *previous != form) {
             forms.push((all(demands.iter().map(Demand::condition).chain(small.clone()).collect()), form));
@@ -44,18 +48,20 @@ pub fn of(cx: &Context, host: &Host, kernel: Kernel) -> Vec<(Expr, Kernel)> {
     forms
 }
 
-fn aligned(module: &Module, host: &Host, kernel: &Kernel, hope: Hope) -> (Vec<Demand>, Kernel) {
-    let (mut aligner, mut form, mut all) = (Aligner::new(module, host, kernel), kernel.clone(), Vec::new());
+fn aligned(module: &Module, host: &Host, kernel: &Kernel, speculation: Speculation) -> (Vec<Demand>, Kernel) {
+    let mut aligner = Aligner::new(module, host, kernel);
+    let mut form = kernel.clone();
+    let mut all = Vec::new();
     let mut align = |aligner: &mut Aligner, buffer: &Symbol, offset: &Expr, ty: Type| {
         let argument = module.buffers.iter().find(|argument| argument.symbol == *buffer);
-        let hopeful =
-            hope == Hope::All || hope == Hope::AllButInputs && argument.is_none_or(|argument| argument.is_output);
+        let speculates = speculation == Speculation::All
+            || speculation == Speculation::AllButInputs && argument.is_none_or(|argument| argument.is_output);
         let most = (ty.bytes() << ty.lanes.trailing_zeros()).min(WIDEST_ACCESS_BYTES);
         let mut widths =
             std::iter::successors(Some(most), |bytes| Some(bytes / 2)).take_while(|bytes| *bytes > ty.bytes());
         let found = widths.find_map(|bytes| {
             let demands = aligner.demands(offset, (bytes / ty.bytes()) as i64).filter(|_| !offset.ty().is_vector())?;
-            (hopeful || demands.is_empty() && argument.is_none()).then_some((bytes as u16, demands))
+            (speculates || demands.is_empty() && argument.is_none()).then_some((bytes as u16, demands))
         });
         let (bytes, demands) = found.unwrap_or_default();
         for demand in demands {
@@ -77,7 +83,7 @@ fn aligned(module: &Module, host: &Host, kernel: &Kernel, hope: Hope) -> (Vec<De
             _ => expr,
         };
         let mut loads = Rewriter::new(|expr| expr.has(Traits::READ), load);
-        stmt.exprs_mut().into_iter().for_each(|expr| *expr = loads.apply(expr));
+        map_own_exprs(stmt, |expr| loads.apply(expr));
         match stmt {
             Stmt::Let(symbol, value) => aligner.bind(symbol, value),
             Stmt::Store(store) => store.align = align(&mut aligner, &store.buffer, &store.index[0], store.value.ty()),
@@ -91,7 +97,8 @@ fn aligned(module: &Module, host: &Host, kernel: &Kernel, hope: Hope) -> (Vec<De
 fn smallness(module: &Module, host: &Host, kernel: &Kernel) -> Option<Vec<Expr>> {
     let is_large =
         |expr: &Expr| expr.ty() == Type::OFFSET && expr.as_int().is_some_and(|value| value.abs() > NARROW_LIMIT.into());
-    let (mut seen, mut found) = (Default::default(), false);
+    let mut seen = Default::default();
+    let mut found = false;
     Stmt::visit_all(&kernel.body, &mut |stmt| {
         for expr in stmt.exprs() {
             expr.visit_unseen(&mut seen, |expr| {
@@ -104,7 +111,7 @@ fn smallness(module: &Module, host: &Host, kernel: &Kernel) -> Option<Vec<Expr>>
     let magnitude = |value: Expr| Expr::new(Type::U64, Op::Abs, [value.cast(Type::I64)]);
     let span = |buffer: &Symbol| match module.buffers.iter().find(|argument| argument.symbol == *buffer) {
         Some(argument) => argument.dims.iter().fold(number(0), |span, dim| {
-            let extent = Expr::var(Type::INDEX, &dim.extent).cast(Type::U64);
+            let extent = index_var(&dim.extent).cast(Type::U64);
             Expr::binary(
                 Op::Add,
                 &span,

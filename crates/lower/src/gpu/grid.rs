@@ -1,24 +1,10 @@
-//! Gives all the block and thread loops of one kernel the same six variables, and finds how large its grid and its
-//! blocks must be.
-//!
-//! Axes are numbered from the innermost loop outwards. Code that lacks a loop along some axis gets one of extent
-//! one, so that afterwards every store is inside a thread loop for each axis that the kernel has. Bindings that read
-//! no memory are inlined, and the extents of allocations become bounds that hold throughout the kernel.
+//! The blocks and threads of one kernel.
 
-use kallitype_arith::{add, offset, sub};
-use kallitype_ir::{
-    Allocation, DeviceApi, Expr, GpuAxis, Interval, Loop, LoopKind, Op, Result, Stmt, Symbol, Traits, Type, deep, error,
-};
+use kallitype_ir::{DeviceApi, Expr, GpuAxis, Loop, LoopKind, Stmt, Symbol, Traits, deep};
 
-use super::failures::skip_rest_on_failure;
-use crate::context::Context;
+use crate::walk::is_or_contains;
 
 pub const AXES: [GpuAxis; 3] = [GpuAxis::X, GpuAxis::Y, GpuAxis::Z];
-
-/// A constant bound is taken in place of a size that is known at launch if it wastes no more than this.
-const SMALL_EXTENT: i64 = 64;
-const MOST_THREADS: i64 = 1024;
-const MOST_SHARED_BYTES: i64 = 48 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
@@ -65,49 +51,10 @@ pub fn depth(body: &[Stmt], level: Level) -> usize {
 }
 
 pub fn has_loops(stmt: &Stmt, level: Level) -> bool {
-    Stmt::any(std::slice::from_ref(stmt), &mut |stmt| place(stmt).is_some_and(|(found, _)| found == level))
+    is_or_contains(stmt, |stmt| place(stmt).is_some_and(|(found, _)| found == level))
 }
 
 impl Grid {
-    /// Rewrites `body`, which is one outermost block loop.
-    pub fn of(cx: &mut Context, label: String, api: DeviceApi, body: &mut Vec<Stmt>) -> Result<Self> {
-        let [wave_z, wave_y, wave_x] = ["z", "y", "x"].map(|axis| cx.symbols.fresh(&format!("wave_{axis}")));
-        let waves = [wave_x, wave_y, wave_z];
-        let mut axes = |level, name: &str| {
-            let used = depth(body, level);
-            if used > 3 {
-                return Err(error!(Schedule, "{label} nests {used} GPU {name} loops, but a GPU has 3; fuse some"));
-            }
-            // An empty outermost loop leaves nothing to run. Any other may be beside code that lacks it.
-            let least = |axis: usize| level == Level::Thread || axis + 1 != used;
-            let [z, y, x] = ["z", "y", "x"].map(|axis| cx.symbols.fresh(&format!("{name}_{axis}")));
-            Ok(Axes { ids: [x, y, z], extents: [0, 1, 2].map(|axis| Expr::index(least(axis).into())), used })
-        };
-        let (blocks, threads) = (axes(Level::Block, "block")?, axes(Level::Thread, "thread")?);
-        let has_lanes = Stmt::any(body, &mut |stmt| matches!(stmt, Stmt::For(Loop { kind: LoopKind::GpuLane, .. })));
-        let mut mapper = Mapper {
-            cx,
-            grid: Self { label, api, waves, blocks, threads, has_lanes },
-            loops: Vec::new(),
-            local: Vec::new(),
-        };
-        *body = mapper.list(std::mem::take(body))?;
-        let Mapper { mut grid, local, .. } = mapper;
-        let local: Vec<_> = local.into_iter().map(|(buffer, _)| buffer).collect();
-        let leaves_kernel = |stmt: &Stmt| {
-            Stmt::any(
-                std::slice::from_ref(stmt),
-                &mut |stmt| matches!(stmt, Stmt::Store(to) if !local.contains(&to.buffer)),
-            )
-        };
-        grid.fill_in(body, Level::Block, grid.blocks.used, &leaves_kernel);
-        grid.fill_in(body, Level::Thread, grid.threads.used, &|_| true);
-        for extent in grid.blocks.extents.iter_mut().chain(&mut grid.threads.extents) {
-            *extent = cx.arith.simplify(extent);
-        }
-        Ok(grid)
-    }
-
     pub fn axes(&self, level: Level) -> &Axes {
         if level == Level::Block { &self.blocks } else { &self.threads }
     }
@@ -133,189 +80,9 @@ impl Grid {
     pub fn is_fixed_in_block(&self, expr: &Expr) -> bool {
         expr.newest() <= self.blocks.ids[0].id() && !expr.has(Traits::READ)
     }
-
-    /// Puts loops of extent one around what `needs` them and lacks any of the innermost `missing` axes.
-    fn fill_in(&self, body: &mut Vec<Stmt>, level: Level, missing: usize, needs: &impl Fn(&Stmt) -> bool) {
-        let wrap = |body, axes: std::ops::Range<usize>| {
-            axes.fold(body, |body, axis| vec![self.repeat(level, axis, Expr::index(1), body)])
-        };
-        if missing == 0 {
-            return;
-        }
-        let (mut run, mut rest) = (Vec::new(), std::mem::take(body).into_iter());
-        while let Some(mut stmt) = rest.next() {
-            let nests = has_loops(&stmt, level);
-            let stays_outside = match &stmt {
-                Stmt::Let(symbol, _) => level == Level::Block || !is_used_only_in_run(symbol, rest.as_slice()),
-                Stmt::Allocate(_) | Stmt::Free(_) => true,
-                _ => nests || !needs(&stmt),
-            };
-            if !stays_outside {
-                run.push(stmt);
-                continue;
-            }
-            if !run.is_empty() {
-                body.extend(wrap(std::mem::take(&mut run), 0..missing));
-            }
-            let axis = place(&stmt).filter(|(found, _)| *found == level).map(|(_, axis)| axis);
-            for inner in stmt.bodies_mut().filter(|_| nests) {
-                deep(|| self.fill_in(inner, level, axis.unwrap_or(missing), needs));
-            }
-            body.extend(wrap(vec![stmt], axis.map_or(0..0, |axis| axis + 1..missing)));
-        }
-        if !run.is_empty() {
-            body.extend(wrap(run, 0..missing));
-        }
-    }
-}
-
-/// Whether the statements that use a binding follow it with no allocation or thread loop in between.
-fn is_used_only_in_run(symbol: &Symbol, rest: &[Stmt]) -> bool {
-    let end = rest.iter().position(ends_run).unwrap_or(rest.len());
-    !Stmt::any(&rest[end..], &mut |stmt| stmt.exprs().iter().any(|expr| expr.mentions(symbol)))
 }
 
 /// Whether a statement cannot join those before it under one condition that only some threads meet.
 pub fn ends_run(stmt: &Stmt) -> bool {
     matches!(stmt, Stmt::Allocate(_) | Stmt::Free(_)) || has_loops(stmt, Level::Thread)
-}
-
-struct Mapper<'a> {
-    cx: &'a mut Context,
-    grid: Grid,
-    /// The enclosing loops of the kernel, outermost first.
-    loops: Vec<(Symbol, Interval)>,
-    /// The kernel's own buffers, each with the number of block loops around its allocation.
-    local: Vec<(Symbol, usize)>,
-}
-
-impl Mapper<'_> {
-    fn list(&mut self, body: Vec<Stmt>) -> Result<Vec<Stmt>> {
-        let (mark, mut out) = (self.cx.arith.mark(), Vec::new());
-        for mut stmt in body {
-            stmt.exprs_mut().into_iter().for_each(|expr| *expr = self.cx.arith.simplify(expr));
-            match stmt {
-                Stmt::Let(symbol, value) if value.has(Traits::READ) => {
-                    let renamed = self.cx.symbols.fresh(symbol.name());
-                    self.cx.arith.assume_equal(&Expr::var(value.ty(), &symbol), &Expr::var(value.ty(), &renamed));
-                    out.push(Stmt::Let(renamed, value));
-                }
-                Stmt::Let(symbol, value) => self.cx.arith.assume_equal(&Expr::var(value.ty(), &symbol), &value),
-                Stmt::For(_) => out.push(deep(|| self.repeat(stmt))?),
-                Stmt::If { condition, then, otherwise } => {
-                    let outside = self.cx.arith.mark();
-                    self.cx.arith.assume(&condition);
-                    let then = deep(|| self.list(then))?;
-                    self.cx.arith.rewind(outside);
-                    self.cx.arith.assume_not(&condition);
-                    let otherwise = deep(|| self.list(otherwise))?;
-                    self.cx.arith.rewind(outside);
-                    out.push(Stmt::If { condition, then, otherwise });
-                }
-                Stmt::Allocate(allocation) => out.push(Stmt::Allocate(self.allocation(allocation))),
-                Stmt::Store(store) => {
-                    let allocated = self.local.iter().rfind(|(buffer, _)| *buffer == store.buffer);
-                    if allocated.is_some_and(|(_, blocks)| *blocks < self.block_loops()) {
-                        return Err(self.cx.origins.blame(&store.buffer, error!(
-                            Schedule,
-                            "{} has GPU block loops inside those of {}, but blocks cannot wait for one another; use \
-                             gpu_threads, or compute it outside the block loops",
-                            store.buffer,
-                            self.grid.label
-                        )));
-                    }
-                    out.push(Stmt::Store(store));
-                }
-                // A GPU hides latency with other threads.
-                Stmt::Prefetch { .. } => {}
-                other => out.push(other),
-            }
-        }
-        self.cx.arith.rewind(mark);
-        Ok(skip_rest_on_failure(out))
-    }
-
-    fn block_loops(&self) -> usize {
-        self.loops.iter().filter(|(var, _)| self.grid.blocks.ids.contains(var)).count()
-    }
-
-    fn repeat(&mut self, stmt: Stmt) -> Result<Stmt> {
-        let level = place(&stmt).map(|(level, _)| level);
-        let Stmt::For(mut nest) = stmt else { return Ok(stmt) };
-        let label = &self.grid.label;
-        if nest.kind == LoopKind::Vectorized && Stmt::any(&nest.body, &mut |stmt| place(stmt).is_some()) {
-            return Err(error!(
-                Schedule,
-                "{label} has a GPU loop inside the vectorized loop {}; reorder them", nest.var
-            ));
-        }
-        if matches!(nest.kind, LoopKind::GpuBlock(api, _) if api != self.grid.api) {
-            return Err(error!(
-                Schedule,
-                "the loop {} is on another device API than the blocks of {label} around it", nest.var
-            ));
-        }
-        let old = Expr::var(Type::INDEX, &nest.var);
-        let mut start = Expr::index(0);
-        if let Some(level) = level {
-            let (axis, extent) = (depth(&nest.body, level), sub(&nest.end, &nest.begin));
-            let most = match level {
-                Level::Block => self.upper_bound(&extent),
-                Level::Thread => self.constant_or_upper_bound(&extent, MOST_THREADS),
-            };
-            let axes = if level == Level::Block { &mut self.grid.blocks } else { &mut self.grid.threads };
-            // What is known here need not hold of the other loops along the axis.
-            axes.extents[axis] = Expr::binary(Op::Max, &axes.extents[axis], &most);
-            start = nest.begin;
-            let Stmt::For(mapped) = self.grid.repeat(level, axis, extent, nest.body) else { unreachable!() };
-            nest = mapped;
-        } else {
-            nest.outer_var = Some(self.cx.symbols.fresh("side"));
-            nest.var = self.cx.symbols.fresh(nest.var.name());
-            if nest.kind == LoopKind::Parallel {
-                nest.kind = LoopKind::Serial;
-            }
-        }
-        let mark = self.cx.arith.mark();
-        self.cx.arith.assume_loop(&nest.var, &nest.begin, &nest.end);
-        let new = self.cx.arith.simplify(&Expr::var(Type::INDEX, &nest.var));
-        self.cx.arith.assume_equal(&old, &add(&new, &start));
-        self.loops.push((nest.var.clone(), Interval { min: nest.begin.clone(), max: offset(&nest.end, -1) }));
-        nest.body = self.list(nest.body)?;
-        self.loops.pop();
-        self.cx.arith.rewind(mark);
-        Ok(Stmt::For(nest))
-    }
-
-    /// A bound on `extent` that the host can work out.
-    fn upper_bound(&mut self, extent: &Expr) -> Expr {
-        let mut bound = self.cx.arith.bounds(extent, &[]).max;
-        for inner in self.loops.iter().rev() {
-            bound = self.cx.arith.bounds(&bound, std::slice::from_ref(inner)).max;
-        }
-        bound
-    }
-
-    fn constant_or_upper_bound(&mut self, extent: &Expr, limit: i64) -> Expr {
-        let known_at_launch = extent.newest() < self.grid.blocks.ids[2].id();
-        let limit = if known_at_launch { limit.min(SMALL_EXTENT) } else { limit };
-        let constant = self.cx.arith.constant_max(extent).filter(|most| *most <= limit);
-        constant.map_or_else(|| self.upper_bound(extent), Expr::index)
-    }
-
-    fn allocation(&mut self, allocation: Allocation) -> Allocation {
-        self.local.push((allocation.buffer.clone(), self.block_loops()));
-        let constants: Option<Vec<_>> =
-            allocation.extents.iter().map(|extent| self.cx.arith.constant_max(extent)).collect();
-        let bytes = |extents: &[i64]| extents.iter().fold(allocation.ty.bytes() as i64, |a, b| a.saturating_mul(*b));
-        let extents = match constants.filter(|extents| bytes(extents) <= MOST_SHARED_BYTES) {
-            Some(extents) => extents.into_iter().map(|extent| Expr::index(extent.max(1))).collect(),
-            None => {
-                let bounds = allocation.extents.iter().map(|extent| self.constant_or_upper_bound(extent, SMALL_EXTENT));
-                let at_least_one = |bound: Expr| Expr::binary(Op::Max, &bound, &Expr::index(1));
-                bounds.map(at_least_one).map(|bound| bound.fold().unwrap_or(bound)).collect()
-            }
-        };
-        Allocation { extents, ..allocation }
-    }
 }

@@ -2,9 +2,11 @@
 //! reaches every barrier and shuffle.
 
 use kallitype_arith::{Simplifier, offset};
-use kallitype_ir::{DeviceApi, Expr, Interval, Loop, Op, Result, Stmt, Symbol, Traits, Type, deep, error};
+use kallitype_ir::{DeviceApi, Expr, Interval, Loop, Op, Result, Stmt, Symbol, Traits, deep, error};
 
 use super::grid::{Grid, place};
+use crate::exprs::index_var;
+use crate::walk::{any_stmt, is_collective, is_or_contains};
 
 struct Guards<'a> {
     arith: &'a mut Simplifier,
@@ -18,11 +20,11 @@ pub fn loops_to_guards(arith: &mut Simplifier, grid: &Grid, body: Vec<Stmt>) -> 
 }
 
 fn has_collective(stmt: &Stmt) -> bool {
-    Stmt::any(std::slice::from_ref(stmt), &mut |stmt| super::is_collective(stmt))
+    is_or_contains(stmt, is_collective)
 }
 
 fn below(var: &Symbol, end: &Expr) -> Expr {
-    Expr::binary(Op::Lt, &Expr::var(Type::INDEX, var), end)
+    Expr::binary(Op::Lt, &index_var(var), end)
 }
 
 impl Guards<'_> {
@@ -32,7 +34,8 @@ impl Guards<'_> {
             for inner in stmt.bodies_mut() {
                 *inner = deep(|| self.list(std::mem::take(inner)))?;
             }
-            let (is_gpu_loop, waits) = (place(&stmt).is_some(), has_collective(&stmt));
+            let is_gpu_loop = place(&stmt).is_some();
+            let waits = has_collective(&stmt);
             match stmt {
                 Stmt::For(nest) if is_gpu_loop => {
                     self.branch(below(&nest.var, &nest.end), nest.body, Vec::new(), waits, &mut out)?
@@ -76,7 +79,7 @@ impl Guards<'_> {
     ) -> Result<()> {
         let is_uniform = || !self.depends_on_thread(&condition) && !self.depends_on_memory(&condition);
         // PoCL miscompiles some barriers in a branch, even one that the whole block takes.
-        let binds = |body: &[Stmt]| Stmt::any(body, &mut |stmt| matches!(stmt, Stmt::Let(..)));
+        let binds = |body: &[Stmt]| any_stmt(body, |stmt| matches!(stmt, Stmt::Let(..)));
         let may_branch = || self.grid.api != DeviceApi::OpenCl || binds(&then) || binds(&otherwise);
         if !waits || is_uniform() && may_branch() {
             out.push(Stmt::If { condition, then, otherwise });
@@ -122,7 +125,8 @@ impl Guards<'_> {
             let scope: Vec<_> =
                 threads.map(|(id, end)| (id.clone(), Interval { min: Expr::index(0), max: offset(end, -1) })).collect();
             let all = self.arith.widen(&Interval { min: nest.begin, max: nest.end }, &scope);
-            (nest.begin, nest.end) = (all.min, all.max);
+            nest.begin = all.min;
+            nest.end = all.max;
         }
         Ok(Stmt::For(nest))
     }

@@ -5,11 +5,13 @@
 //! part, so it is a statement of its own, which [`super::guards`] makes every thread of the block run.
 
 use kallitype_arith::{Linear, add, offset, scale, strip_hints};
-use kallitype_ir::{Allocation, Expr, Loop, LoopKind, Op, Rewriter, Stmt, Store, Symbol, Traits, Type, deep};
+use kallitype_ir::{Allocation, Expr, Loop, LoopKind, Op, Rewriter, Stmt, Store, Symbol, Traits, deep};
 
+use super::buffers::private_array;
 use super::grid::Grid;
-use super::{elements_read, private_array};
 use crate::context::Context;
+use crate::exprs::index_var;
+use crate::walk::{any_stmt, elements_read_by, map_own_exprs};
 
 const WARP: i64 = 32;
 /// A lane may not know which of its registers another wants, so offers up to this many.
@@ -33,7 +35,8 @@ fn width(grid: &Grid) -> Option<i64> {
 
 /// Rewrites `scope` to use one lane's part of a buffer that rows do not share, and gives that part.
 pub fn stripe(cx: &mut Context, grid: &Grid, row: Allocation, scope: &mut Vec<Stmt>) -> Option<Allocation> {
-    let (lanes, id) = (width(grid)?, Expr::var(Type::INDEX, &grid.threads.ids[0]));
+    let lanes = width(grid)?;
+    let id = index_var(&grid.threads.ids[0]);
     let mut along = None;
     Stmt::visit_all(scope, &mut |stmt| match stmt {
         Stmt::Store(store) if store.buffer == row.buffer && along.is_none() => {
@@ -41,7 +44,8 @@ pub fn stripe(cx: &mut Context, grid: &Grid, row: Allocation, scope: &mut Vec<St
         }
         _ => {}
     });
-    let ((dim, step), mut own) = (along?, row);
+    let (dim, step) = along?;
+    let mut own = row;
     let turns = (own.extents[dim].as_i64()? - 1) / step.checked_mul(lanes)? + 1;
     own.extents[dim] = Expr::index(turns * step);
     let mut stripes = Stripes { cx, grid, own, dim, step, lanes };
@@ -51,7 +55,7 @@ pub fn stripe(cx: &mut Context, grid: &Grid, row: Allocation, scope: &mut Vec<St
 
 impl Stripes<'_> {
     fn id(&self, axis: usize) -> Expr {
-        Expr::var(Type::INDEX, &self.grid.threads.ids[axis])
+        index_var(&self.grid.threads.ids[axis])
     }
 
     fn list(&mut self, body: &mut Vec<Stmt>) -> Option<()> {
@@ -84,9 +88,10 @@ impl Stripes<'_> {
     /// The shuffles for all of a vector go before its loop, which must therefore not write what they fetch.
     fn vector_loop(&mut self, stmt: &mut Stmt, shuffles: &mut Vec<Stmt>) -> Option<()> {
         self.nested(stmt, &mut Vec::new(), shuffles)?;
-        let (buffer, whole) = (&self.own.buffer, std::slice::from_ref(stmt));
-        let writes = Stmt::any(whole, &mut |stmt| matches!(stmt, Stmt::Store(store) if store.buffer == *buffer));
-        let binds = Stmt::any(whole, &mut |stmt| matches!(stmt, Stmt::Let(..)));
+        let buffer = &self.own.buffer;
+        let whole = std::slice::from_ref(stmt);
+        let writes = any_stmt(whole, |stmt| matches!(stmt, Stmt::Store(store) if store.buffer == *buffer));
+        let binds = any_stmt(whole, |stmt| matches!(stmt, Stmt::Let(..)));
         (shuffles.is_empty() || !writes && !binds).then_some(())
     }
 
@@ -97,16 +102,21 @@ impl Stripes<'_> {
             (nest.begin.as_i64() == Some(0) && nest.end.is_const()).then_some(())?;
             loops.push((nest.var.clone(), nest.end.clone()));
         }
-        self.within(stmt, |this, body| body.iter_mut().try_for_each(|inner| this.nested(inner, loops, shuffles)))?;
+        self.within(stmt, |this, body| {
+            for inner in body {
+                this.nested(inner, loops, shuffles)?;
+            }
+            Some(())
+        })?;
         loops.truncate(outside);
         Some(())
     }
 
-    /// Rewrites a statement's own accesses. The shuffles that they need, in all turns of `loops`, join `shuffles`.
+    /// Rewrites a statement's own accesses. The shuffles that they need, in all iterations of `loops`, join `shuffles`.
     fn accesses(&mut self, stmt: &mut Stmt, loops: &[(Symbol, Expr)], shuffles: &mut Vec<Stmt>) -> Option<()> {
         let buffer = self.own.buffer.clone();
         let mut values = Vec::new();
-        for read in elements_read(stmt).into_iter().filter(|read| read.op().symbol() == Some(&buffer)) {
+        for read in elements_read_by(stmt).into_iter().filter(|read| read.op().symbol() == Some(&buffer)) {
             let (lane, slot) = self.place(read.args())?;
             let value = match lane {
                 None => read.with_args(slot),
@@ -123,7 +133,7 @@ impl Stripes<'_> {
         }
         let replace = |expr: Expr| values.iter().find(|(read, _)| *read == expr).map_or(expr, |(_, new)| new.clone());
         let mut rewriter = Rewriter::new(|expr| expr.has(Traits::READ), replace);
-        stmt.exprs_mut().into_iter().for_each(|expr| *expr = rewriter.apply(expr));
+        map_own_exprs(stmt, |expr| rewriter.apply(expr));
         if let Stmt::Store(store) = stmt
             && store.buffer == buffer
         {
@@ -138,9 +148,12 @@ impl Stripes<'_> {
         if index.iter().any(|at| at.has(Traits::READ)) {
             return None;
         }
-        let (id, arith, mut strip) = (self.id(0), &mut self.cx.arith, strip_hints(Traits::LIKELY | Traits::PROMISE));
+        let id = self.id(0);
+        let arith = &mut self.cx.arith;
+        let mut strip = strip_hints(Traits::LIKELY | Traits::PROMISE);
         let mut slot: Vec<_> = index.iter().map(|at| arith.simplify(&strip.apply(at))).collect();
-        let (step, lanes) = (Expr::index(self.step), Expr::index(self.lanes));
+        let step = Expr::index(self.step);
+        let lanes = Expr::index(self.lanes);
         let run = arith.div(&slot[self.dim], &step);
         slot[self.dim] = add(&scale(&arith.div(&run, &lanes), self.step), &arith.rem(&slot[self.dim], &step));
         let lane = arith.rem(&run, &lanes);
@@ -149,7 +162,8 @@ impl Stripes<'_> {
 
     /// What another lane has at some coordinates. Threads that do not want it evaluate this too.
     fn fetch(&mut self, lane: &Expr, slot: &[Expr]) -> Option<Expr> {
-        let ([_, y, z], id) = ([0, 1, 2].map(|axis| self.id(axis)), &self.grid.threads.ids[0]);
+        let [_, y, z] = [0, 1, 2].map(|axis| self.id(axis));
+        let id = &self.grid.threads.ids[0];
         let row = add(&y, &Expr::binary(Op::Mul, &z, &self.grid.threads.extents[1]));
         let thread = add(&scale(&row, self.lanes), lane);
         // Each choice is coordinates on which a row agrees, and the condition on which this lane wants them.
@@ -168,7 +182,8 @@ impl Stripes<'_> {
             };
             choices = choices.iter().flat_map(|it| (range.low..=range.high).map(|value| extend(it, value))).collect();
         }
-        let (ty, buffer) = (self.own.ty, &self.own.buffer);
+        let ty = self.own.ty;
+        let buffer = &self.own.buffer;
         let shuffled = choices.into_iter().map(|(index, wanted)| {
             (Expr::new(ty, Op::InThread, [Expr::new(ty, Op::Element(buffer.clone()), index), thread.clone()]), wanted)
         });

@@ -2,15 +2,15 @@
 //! lanes, in the block's shared memory, or in a slice of a buffer on the device's heap.
 
 use kallitype_arith::Linear;
-use kallitype_ir::{
-    Allocation, DeviceApi, Expr, LoopKind, Memory, Op, Result, Rewriter, Stmt, StoreMode, Symbol, Traits, Type, deep,
-    error,
-};
+use kallitype_ir::{Allocation, Expr, LoopKind, Memory, Result, Stmt, StoreMode, Symbol, Type, deep, error};
 
+use super::buffers::{freed_at, reindex, slice};
 use super::grid::{Grid, Level, has_loops, place};
 use super::lanes;
 use super::ownership::{Access, Accesses};
 use crate::context::Context;
+use crate::exprs::index_var;
+use crate::walk::{constant_bytes, rename_buffer};
 
 /// The most that a thread's part of a block's buffer takes up before shared memory is the better place.
 const MOST_REGISTER_BYTES: u64 = 256;
@@ -64,41 +64,8 @@ pub fn place_buffers(cx: &mut Context, grid: &Grid, body: &mut Vec<Stmt>, shuffl
     Ok(placer.lifted)
 }
 
-/// The position of the `Free` for the allocation of `buffer` at `at`.
-pub fn freed_at(body: &[Stmt], at: usize, buffer: &Symbol) -> usize {
-    let frees = |stmt: &Stmt| matches!(stmt, Stmt::Free(freed) if freed == buffer);
-    at + body[at..].iter().position(frees).expect("an allocation is freed in its list")
-}
-
-/// Sends every access to `buffer` to other coordinates of `to`.
-pub fn readdress(body: &mut [Stmt], buffer: &Symbol, to: &Symbol, change: impl Fn(&[Expr]) -> Vec<Expr>) {
-    let mut reads = Rewriter::new(
-        |expr| expr.has(Traits::READ),
-        |expr| {
-            if matches!(expr.op(), Op::Element(read) if read == buffer) {
-                Expr::new(expr.ty(), Op::Element(to.clone()), change(expr.args()))
-            } else {
-                expr
-            }
-        },
-    );
-    Stmt::edit_all(body, &mut |stmt| {
-        stmt.exprs_mut().into_iter().for_each(|expr| *expr = reads.apply(expr));
-        match stmt {
-            Stmt::Store(store) if store.buffer == *buffer => {
-                (store.buffer, store.index) = (to.clone(), change(&store.index))
-            }
-            _ => {}
-        }
-    });
-}
-
-fn bytes(allocation: &Allocation) -> Option<u64> {
-    allocation.constant_len()?.checked_mul(allocation.ty.bytes() as u64)
-}
-
 fn may_be_private(allocation: &Allocation) -> bool {
-    bytes(allocation).is_some_and(|bytes| bytes <= MOST_PRIVATE_BYTES)
+    constant_bytes(allocation).is_some_and(|bytes| bytes <= MOST_PRIVATE_BYTES)
 }
 
 impl Placer<'_> {
@@ -123,16 +90,21 @@ impl Placer<'_> {
     }
 
     fn inside(&mut self, stmt: &mut Stmt) -> Result<()> {
-        let (mark, outside) = (self.cx.arith.mark(), (self.thread_axes.len(), self.unrolled.len(), self.lanes.len()));
+        let mark = self.cx.arith.mark();
+        let outside = (self.thread_axes.len(), self.unrolled.len(), self.lanes.len());
         self.thread_axes.extend(place(stmt).filter(|(level, _)| *level == Level::Thread).map(|(_, axis)| axis));
         if let Stmt::For(nest) = stmt {
             self.cx.arith.assume_loop(&nest.var, &nest.begin, &nest.end);
-            self.lanes.extend((nest.kind == LoopKind::Vectorized).then(|| (nest.var.clone(), nest.end.clone())));
+            if nest.kind == LoopKind::Vectorized {
+                self.lanes.push((nest.var.clone(), nest.end.clone()));
+            }
             if matches!(nest.kind, LoopKind::Unrolled | LoopKind::Vectorized) {
                 self.unrolled.push(nest.var.clone());
             }
         }
-        stmt.bodies_mut().try_for_each(|body| deep(|| self.list(body)))?;
+        for body in stmt.bodies_mut() {
+            deep(|| self.list(body))?;
+        }
         self.thread_axes.truncate(outside.0);
         self.unrolled.truncate(outside.1);
         self.lanes.truncate(outside.2);
@@ -142,10 +114,11 @@ impl Placer<'_> {
 
     /// Gives the allocation back if each thread is to have its own. `scope` is where it is live.
     fn place(&mut self, mut allocation: Allocation, scope: &mut Vec<Stmt>) -> Result<Option<Allocation>> {
-        let (buffer, mut asked) = (allocation.buffer.clone(), allocation.memory);
+        let buffer = allocation.buffer.clone();
+        let mut asked = allocation.memory;
         let together = scope.iter().any(|stmt| has_loops(stmt, Level::Thread));
         if !together && !matches!(asked, Memory::Heap | Memory::GpuShared) {
-            let is_large = self.grid.api == DeviceApi::Cuda && bytes(&allocation) > Some(MOST_CUDA_ARRAY_BYTES);
+            let is_large = self.grid.api == DeviceApi::Cuda && constant_bytes(&allocation) > Some(MOST_CUDA_ARRAY_BYTES);
             if self.fits_on_stack(&allocation) && !is_large {
                 return Ok(Some(self.make_private(allocation, scope)));
             }
@@ -153,7 +126,7 @@ impl Placer<'_> {
                 let why = "cannot be stored in registers, since its size is not a small constant";
                 return Err(self
                     .cx
-                    .origins
+                    .funcs
                     .blame(&buffer, error!(Schedule, "{buffer} {why}; bound it, or store it elsewhere")));
             }
         }
@@ -172,7 +145,7 @@ impl Placer<'_> {
             }
             // Lanes may read one another's values, and do so through shared memory where shuffles will not do.
             if asked == Memory::Register && !self.grid.has_lanes {
-                return Err(self.cx.origins.blame(&buffer, error!(
+                return Err(self.cx.funcs.blame(&buffer, error!(
                     Schedule,
                     "{buffer} is stored in registers, but a thread of {} may need a value that another thread computed; \
                      store it in shared memory, or compute it inside the thread loops",
@@ -185,7 +158,8 @@ impl Placer<'_> {
         // Neighbouring threads go through their own arrays in step, so on the heap their elements are interleaved.
         let rotation = if together || asked == Memory::GpuShared { 0 } else { own_rank };
         allocation.extents.rotate_left(rotation);
-        readdress(scope, &buffer, &allocation.buffer, |index| [&index[rotation..], &index[..rotation]].concat());
+        rename_buffer(scope, &buffer, &allocation.buffer);
+        reindex(scope, &allocation.buffer, |index| [&index[rotation..], &index[..rotation]].concat());
         slice(&mut allocation, scope, self.lanes.iter().map(|(var, extent)| (var, extent)));
         if asked == Memory::GpuShared || (together && asked != Memory::Heap) {
             self.lifted.shared.push(Allocation { memory: Memory::GpuShared, ..allocation });
@@ -196,11 +170,11 @@ impl Placer<'_> {
     }
 
     fn fits_on_stack(&self, allocation: &Allocation) -> bool {
-        bytes(allocation).is_some_and(|bytes| bytes <= self.stack_bytes_left.max(MOST_REGISTER_BYTES))
+        constant_bytes(allocation).is_some_and(|bytes| bytes <= self.stack_bytes_left.max(MOST_REGISTER_BYTES))
     }
 
     fn make_private(&mut self, allocation: Allocation, scope: &mut [Stmt]) -> Allocation {
-        self.stack_bytes_left = self.stack_bytes_left.saturating_sub(bytes(&allocation).unwrap_or(0));
+        self.stack_bytes_left = self.stack_bytes_left.saturating_sub(constant_bytes(&allocation).unwrap_or(0));
         Stmt::edit_all(scope, &mut |stmt| {
             if let Stmt::Store(store) = stmt
                 && let StoreMode::Atomic(combiner) = store.mode
@@ -215,7 +189,7 @@ impl Placer<'_> {
     /// The part of a block's buffer that one thread uses, if no other thread uses it too.
     fn divide_among_threads(&mut self, allocation: &Allocation, scope: &mut [Stmt]) -> Option<Allocation> {
         let (own, origins, is_static) = self.part(allocation, scope, 0)?;
-        let worthwhile = is_static && bytes(&own)? <= MOST_REGISTER_BYTES;
+        let worthwhile = is_static && constant_bytes(&own)? <= MOST_REGISTER_BYTES;
         if !self.fits_on_stack(&own) || (allocation.memory == Memory::Auto && !worthwhile) {
             return None;
         }
@@ -229,7 +203,9 @@ impl Placer<'_> {
         let mut striped = scope.clone();
         count_from(&origins, &row.buffer, &mut striped);
         let own = lanes::stripe(self.cx, self.grid, row, &mut striped)?;
-        if !self.fits_on_stack(&own) || (allocation.memory == Memory::Auto && bytes(&own)? > MOST_REGISTER_BYTES) {
+        if !self.fits_on_stack(&own)
+            || (allocation.memory == Memory::Auto && constant_bytes(&own)? > MOST_REGISTER_BYTES)
+        {
             return None;
         }
         *scope = striped;
@@ -246,17 +222,21 @@ impl Placer<'_> {
     ) -> Option<(Allocation, Vec<Linear>, bool)> {
         let mut accesses = Accesses::new(self.grid, |buffer| *buffer == allocation.buffer);
         accesses.unrolled.clone_from(&self.unrolled);
-        scope.iter_mut().for_each(|stmt| accesses.add_all(&mut self.cx.arith, stmt));
+        for stmt in scope.iter_mut() {
+            accesses.add_all(&mut self.cx.arith, stmt);
+        }
         let all: &[Access] = &accesses.found;
         if all.iter().any(|a| all.iter().any(|b| a.may_meet_along(b, first..3))) {
             return None;
         }
-        let (mut own, mut origins, mut is_static) = (allocation.clone(), Vec::new(), true);
+        let mut own = allocation.clone();
+        let mut origins = Vec::new();
+        let mut is_static = true;
         for (dim, extent) in own.extents.iter_mut().enumerate() {
             let coordinates = || all.iter().map(|access| &access.coordinates[dim]);
-            let (anchor, reach) =
-                (&coordinates().next()?.anchor, coordinates().map(|at| at.reach).reduce(|a, b| a.hull(b))?);
-            let is_common = |id: &Symbol| anchor.coefficient(&Expr::var(Type::INDEX, id)) == 0;
+            let anchor = &coordinates().next()?.anchor;
+            let reach = coordinates().map(|at| at.reach).reduce(|a, b| a.hull(b))?;
+            let is_common = |id: &Symbol| anchor.coefficient(&index_var(id)) == 0;
             let anchored = coordinates().all(|at| at.anchor == *anchor)
                 && reach.fits(Type::I16)
                 && self.grid.threads.ids[..first].iter().all(is_common);
@@ -272,12 +252,5 @@ impl Placer<'_> {
 
 fn count_from(origins: &[Linear], buffer: &Symbol, scope: &mut [Stmt]) {
     let within = |(at, origin): (&Expr, &Linear)| Linear::of(at).unmarked().plus_linear(origin, -1).to_index();
-    readdress(scope, buffer, buffer, |index| index.iter().zip(origins).map(within).collect());
-}
-
-/// Makes one buffer hold a copy for each value of some ids, by adding a dimension for each.
-pub fn slice<'a>(allocation: &mut Allocation, scope: &mut [Stmt], by: impl Iterator<Item = (&'a Symbol, &'a Expr)>) {
-    let (ids, extents): (Vec<_>, Vec<_>) = by.map(|(id, extent)| (Expr::var(Type::INDEX, id), extent.clone())).unzip();
-    allocation.extents.extend(extents);
-    readdress(scope, &allocation.buffer, &allocation.buffer, |index| [index, &ids].concat());
+    reindex(scope, buffer, |index| index.iter().zip(origins).map(within).collect());
 }

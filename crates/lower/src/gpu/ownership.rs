@@ -1,10 +1,12 @@
 //! Tells from two accesses to a buffer whether they can only meet at an element when the same thread makes both.
 //! Such accesses need no barrier between them, and a buffer that has no others can live in registers.
 
-use kallitype_arith::{Linear, Range, Simplifier};
-use kallitype_ir::{Combiner, Expr, LoopKind, Op, Stmt, StoreMode, Symbol, Traits, Type};
+use kallitype_arith::{Linear, Range, Simplifier, gcd};
+use kallitype_ir::{Combiner, Expr, LoopKind, Op, Stmt, StoreMode, Symbol, Traits};
 
 use super::grid::Grid;
+use crate::exprs::index_var;
+use crate::walk::{elements_read_by, within};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Use {
@@ -33,23 +35,24 @@ pub struct Coordinate {
     claims: [Option<Claim>; 3],
 }
 
-/// A coordinate as `step × id + base + fine + a multiple of period`, for the id along one axis.
+/// A coordinate as `step × id + base + jitter + a multiple of period`, for the id along one axis.
 #[derive(Clone, Debug, PartialEq)]
 struct Claim {
     step: i64,
     base: Linear,
-    fine: Range,
+    jitter: Range,
     period: i64,
 }
 
 impl Claim {
     /// Whether the coordinates can be equal only for equal ids, both below `threads`.
     fn agrees(&self, other: &Self, threads: i128) -> bool {
-        let (step, fine) = (i128::from(self.step).abs(), self.fine.hull(other.fine));
+        let step = i128::from(self.step).abs();
+        let jitter = self.jitter.hull(other.jitter);
         let wraps_late = |period: i64| period == 0 || i128::from(period) >= step.saturating_mul(threads);
         (self.step, &self.base) == (other.step, &other.base)
-            && fine.high - fine.low < step
-            && wraps_late(kallitype_arith::gcd(self.period, other.period))
+            && jitter.high - jitter.low < step
+            && wraps_late(gcd(self.period, other.period))
     }
 }
 
@@ -97,14 +100,15 @@ impl<'a, Wanted: Fn(&Symbol) -> bool> Accesses<'a, Wanted> {
         {
             self.unrolled.push(nest.var.clone());
         }
-        let Ok(()) = arith.within(stmt, |arith, body| {
-            body.iter_mut().for_each(|inner| self.add_all(arith, inner));
-            Ok::<_, std::convert::Infallible>(())
+        within(arith, stmt, |arith, body| {
+            for inner in body.iter_mut() {
+                self.add_all(arith, inner);
+            }
         });
     }
 
     pub fn add_own(&mut self, arith: &mut Simplifier, stmt: &Stmt) {
-        for read in super::elements_read(stmt) {
+        for read in elements_read_by(stmt) {
             if let Op::Element(buffer) = read.op() {
                 self.add(arith, buffer, Use::Read, read.args());
             }
@@ -121,7 +125,7 @@ impl<'a, Wanted: Fn(&Symbol) -> bool> Accesses<'a, Wanted> {
         }
         let axes = &self.grid.threads;
         let threads = [0, 1, 2].map(|axis| {
-            let id = Expr::var(Type::INDEX, &axes.ids[axis]);
+            let id = index_var(&axes.ids[axis]);
             (arith.range(&id).high + 1).min(arith.range(&axes.extents[axis]).high)
         });
         let coordinates = index.iter().map(|coordinate| self.coordinate(arith, coordinate, threads)).collect();
@@ -135,11 +139,11 @@ impl<'a, Wanted: Fn(&Symbol) -> bool> Accesses<'a, Wanted> {
         let form = Linear::of(coordinate).unmarked();
         let (base, moving) = form.split(|atom, _| self.grid.is_fixed_in_block(atom));
         let claims = [0, 1, 2].map(|axis| {
-            let id = Expr::var(Type::INDEX, &self.grid.threads.ids[axis]);
+            let id = index_var(&self.grid.threads.ids[axis]);
             let step = Some(moving.coefficient(&id)).filter(|step| *step != 0)?;
             let span = i128::from(step).abs().saturating_mul(threads[axis]);
-            let (coarse, fine) = moving.clone().plus(&id, -step).split(|_, factor| i128::from(factor).abs() >= span);
-            Some(Claim { step, base: base.clone(), fine: arith.linear_range(&fine), period: coarse.content() })
+            let (coarse, jitter) = moving.clone().plus(&id, -step).split(|_, factor| i128::from(factor).abs() >= span);
+            Some(Claim { step, base: base.clone(), jitter: arith.linear_range(&jitter), period: coarse.content() })
         });
         let (ids, rest) = moving.split(|atom, _| atom.as_var().is_some_and(|var| self.grid.threads.ids.contains(var)));
         let varies =

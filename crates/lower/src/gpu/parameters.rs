@@ -9,7 +9,8 @@ use kallitype_ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::extract::Host;
+use super::host::Host;
+use crate::exprs::offset_constant;
 
 /// Scalars that reach a kernel in a buffer, each as the bits of an `int64`.
 pub struct Table {
@@ -34,7 +35,9 @@ pub fn fit(host: &Host, symbols: &mut Symbols, kernel: &mut Kernel) -> Result<Op
     let movable = kernel.scalars.iter().filter(|(symbol, ty)| !lays_out(symbol) && ty.code != Code::Handle);
     let scalars: Vec<_> = movable.take(wanted).cloned().collect();
     if scalars.len() < wanted || kernel.api.uses_wgsl() {
-        let (label, buffers, scalars) = (&kernel.label, kernel.buffers.len(), kernel.scalars.len());
+        let label = &kernel.label;
+        let buffers = kernel.buffers.len();
+        let scalars = kernel.scalars.len();
         return Err(error!(
             Limit,
             "the kernel of {label} needs {buffers} buffers and {scalars} scalars, which is more than a launch can \
@@ -88,7 +91,7 @@ impl Table {
         let mut body = vec![Stmt::Allocate(allocation)];
         for (position, (symbol, ty)) in (0..).zip(&self.scalars) {
             let bits = reinterpreted(Expr::var(*ty, symbol), bits_of(*ty)).cast(Type::I64);
-            body.push(Stmt::Store(Store::plain(&self.buffer, vec![Expr::int(Type::OFFSET, position)], bits)));
+            body.push(Stmt::Store(Store::plain(&self.buffer, vec![offset_constant(position)], bits)));
         }
         body
     }
@@ -102,7 +105,7 @@ impl Table {
         let mut reads = Vec::new();
         for (position, (symbol, ty)) in (0..).zip(&self.scalars) {
             let load = Op::Load { buffer: self.buffer.clone(), align: 0 };
-            let bits = Expr::new(Type::I64, load, [Expr::int(Type::OFFSET, position)]).cast(bits_of(*ty));
+            let bits = Expr::new(Type::I64, load, [offset_constant(position)]).cast(bits_of(*ty));
             reads.push(Stmt::Let(symbol.clone(), reinterpreted(bits, *ty)));
         }
         kernel.body.splice(..0, reads);

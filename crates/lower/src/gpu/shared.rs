@@ -2,8 +2,9 @@
 
 use kallitype_ir::{Allocation, DeviceApi, Expr, Op, SharedBuffer, Stmt, Symbol, Type};
 
-use super::coherence::uses;
+use super::uses::uses;
 use crate::context::Context;
+use crate::exprs::{index_var, offset_constant};
 
 /// The first and last stretch between barriers in which a buffer is used.
 type Lifetime = Option<(usize, usize)>;
@@ -44,7 +45,7 @@ pub fn lay_out(
     body: &[Stmt],
     host: &mut Vec<Stmt>,
 ) -> (Vec<SharedBuffer>, Expr) {
-    let number = |value: i64| Expr::int(Type::OFFSET, value);
+    let number = |value: i64| offset_constant(value);
     // Far past any device's limit, yet too small to overflow.
     let capped = |size: &Expr| fold(Op::Min, size, &number(i32::MAX.into()));
     let widened = |extent: &Expr| extent.as_i64().map_or_else(|| extent.cast(Type::OFFSET), number);
@@ -72,12 +73,14 @@ pub fn lay_out(
         size.as_i64().map(Expr::index).unwrap_or_else(|| {
             let symbol = cx.symbols.fresh("shared");
             host.push(Stmt::Let(symbol.clone(), size.cast(Type::INDEX)));
-            Expr::var(Type::INDEX, &symbol)
+            index_var(&symbol)
         })
     };
-    let (mut buffers, mut total) = (Vec::new(), number(0));
+    let mut buffers = Vec::new();
+    let mut total = number(0);
     for (tenants, _) in places {
-        let (offset, mut bytes) = (parameter(&total), number(0));
+        let offset = parameter(&total);
+        let mut bytes = number(0);
         for tenant in tenants {
             let element = tenant.ty.bytes().max(if api.uses_wgsl() { 4 } else { 1 });
             bytes = fold(Op::Max, &bytes, &fold(Op::Mul, &len(tenant), &number(element as i64)));

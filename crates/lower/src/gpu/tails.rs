@@ -5,7 +5,7 @@ use kallitype_ir::{Allocation, DeviceApi, Expr, ExprSet, LoopKind, Op, Stmt, Sto
 use rustc_hash::FxHashMap;
 
 use super::grid::Grid;
-use super::{each_in_context, elements_read, is_collective};
+use crate::walk::{elements_read_by, is_collective, is_or_contains, within};
 
 /// That a coordinate of a buffer, plus what is fixed in a thread, is at most zero.
 #[derive(Clone, PartialEq)]
@@ -24,7 +24,8 @@ struct Tails<'a> {
 /// If every store to a private buffer keeps a coordinate below some limit, nothing needs the elements past it. They
 /// may then hold junk, provided that computing it stays within the kernel's own buffers.
 pub fn drop_guards(arith: &mut Simplifier, grid: &Grid, shared: &[Allocation], body: &mut [Stmt]) {
-    let (mut tails, mut repeated) = (Tails { grid, private: FxHashMap::default(), shared }, Vec::new());
+    let mut tails = Tails { grid, private: FxHashMap::default(), shared };
+    let mut repeated = Vec::new();
     Stmt::visit_all(body, &mut |stmt| {
         if let Stmt::Allocate(Allocation { buffer, extents, .. }) = stmt {
             repeated.extend(tails.private.insert(buffer.clone(), extents.clone()).map(|_| buffer));
@@ -60,25 +61,25 @@ pub fn drop_guards(arith: &mut Simplifier, grid: &Grid, shared: &[Allocation], b
     });
 }
 
-/// Where no edge cuts a block's tiles, runs a copy of `body` that then needs no guards. That may depend on the `turn`
+/// Where no edge cuts a block's tiles, runs a copy of `body` that then needs no guards. That may depend on the `iteration`
 /// of a loop around it. Barriers stay outside both copies, since PoCL gets those on two sides of a branch wrong.
 /// Only a CUDA loop is copied whole, so that it becomes one loop over whole tiles and one over the rest.
-pub fn separate_whole_tiles(arith: &mut Simplifier, grid: &Grid, turn: Option<&Symbol>, body: &mut Vec<Stmt>) {
-    let whole = tiles_are_whole(arith, grid, turn, body);
+pub fn separate_whole_tiles(arith: &mut Simplifier, grid: &Grid, iteration: Option<&Symbol>, body: &mut Vec<Stmt>) {
+    let whole = tiles_are_whole(arith, grid, iteration, body);
     if whole.is_const() {
         return;
     }
     let condition = Expr::unary(Op::Likely, &whole);
-    if turn.is_some() && grid.api == DeviceApi::Cuda {
+    if iteration.is_some() && grid.api == DeviceApi::Cuda {
         *body = vec![Stmt::If { condition, then: body.clone(), otherwise: std::mem::take(body) }];
     } else {
-        copy_between_barriers(&condition, turn.is_some(), body);
+        copy_between_barriers(&condition, iteration.is_some(), body);
     }
 }
 
 /// Unless `always`, only what has guards in unrolled loops is worth a copy.
 fn copy_between_barriers(condition: &Expr, always: bool, body: &mut Vec<Stmt>) {
-    let has = |stmt: &Stmt, test: &dyn Fn(&Stmt) -> bool| Stmt::any(std::slice::from_ref(stmt), &mut |it| test(it));
+    let has = |stmt: &Stmt, test: &dyn Fn(&Stmt) -> bool| is_or_contains(stmt, |it| test(it));
     let is_plain = |stmt: &Stmt| matches!(stmt, Stmt::For(_) | Stmt::If { .. }) && !has(stmt, &is_collective);
     let is_guard = |stmt: &Stmt| matches!(stmt, Stmt::If { condition, .. } if *condition.op() == Op::Likely);
     let unrolls_guards =
@@ -86,7 +87,9 @@ fn copy_between_barriers(condition: &Expr, always: bool, body: &mut Vec<Stmt>) {
     for run in std::mem::take(body).chunk_by(|a, b| is_plain(a) && is_plain(b)) {
         let mut run = run.to_vec();
         if !is_plain(&run[0]) {
-            run[0].bodies_mut().for_each(|inner| deep(|| copy_between_barriers(condition, always, inner)));
+            for inner in run[0].bodies_mut() {
+                deep(|| copy_between_barriers(condition, always, inner));
+            }
         } else if always || run.iter().any(|stmt| has(stmt, &unrolls_guards)) {
             run = vec![Stmt::If { condition: condition.clone(), then: run.clone(), otherwise: run }];
         }
@@ -94,11 +97,13 @@ fn copy_between_barriers(condition: &Expr, always: bool, body: &mut Vec<Stmt>) {
     }
 }
 
-fn tiles_are_whole(arith: &mut Simplifier, grid: &Grid, turn: Option<&Symbol>, body: &[Stmt]) -> Expr {
-    let (mut seen, mut whole) = (ExprSet::default(), Expr::bool(true));
-    let is_own = |part: &Expr| part.as_var().is_some_and(|it| it.id() > grid.blocks.ids[0].id() && Some(it) != turn);
+fn tiles_are_whole(arith: &mut Simplifier, grid: &Grid, iteration: Option<&Symbol>, body: &[Stmt]) -> Expr {
+    let mut seen = ExprSet::default();
+    let mut whole = Expr::bool(true);
+    let is_own =
+        |part: &Expr| part.as_var().is_some_and(|it| it.id() > grid.blocks.ids[0].id() && Some(it) != iteration);
     let rises = |(atom, factor): &(Expr, i64)| {
-        *factor > 0 && atom.as_var().is_some_and(|it| Some(it) == turn || grid.blocks.ids.contains(it))
+        *factor > 0 && atom.as_var().is_some_and(|it| Some(it) == iteration || grid.blocks.ids.contains(it))
     };
     Stmt::visit_all(body, &mut |stmt| {
         let Stmt::If { condition, .. } = stmt else { return };
@@ -146,7 +151,7 @@ impl Tails<'_> {
     /// Whether `body` touches only elements of the kernel's own buffers, whichever of its conditions hold.
     fn stays_inside(&self, arith: &mut Simplifier, body: &[Stmt]) -> bool {
         body.iter().all(|stmt| {
-            let reads = elements_read(stmt);
+            let reads = elements_read_by(stmt);
             let written = if let Stmt::Store(store) = stmt { Some((&store.buffer, &store.index[..])) } else { None };
             let mut accesses = reads.iter().filter_map(|read| Some((read.op().symbol()?, read.args()))).chain(written);
             let mark = arith.mark();
@@ -169,5 +174,15 @@ impl Tails<'_> {
                     && arith.proves_le(at, &offset(extent, -1))
             })
         })
+    }
+}
+
+/// Shows `see` each statement, parents first, with what is known where it stands assumed.
+fn each_in_context(arith: &mut Simplifier, body: &mut [Stmt], see: &mut impl FnMut(&mut Simplifier, &mut Stmt)) {
+    for stmt in body {
+        see(arith, stmt);
+        within(arith, stmt, |arith, inner| {
+            each_in_context(arith, inner, see);
+        });
     }
 }

@@ -17,12 +17,12 @@
 //! ```
 
 use kallitype_arith::{add, offset, sub};
-use kallitype_ir::{Allocation, Expr, Rewriter, Stmt, Type};
+use kallitype_ir::{Allocation, Expr, Rewriter, Stmt};
 
+use super::buffers::{slice, with_allocations};
 use super::grid::{Grid, Level};
-use super::memory::slice;
-use super::with_allocations;
 use crate::context::Context;
+use crate::exprs::index_var;
 
 /// What a wave may take, unless one block needs more. WebGPU promises no larger buffer than the second.
 const WAVE_BYTES: i64 = 1 << 30;
@@ -53,8 +53,8 @@ pub fn launch_in_waves(cx: &mut Context, grid: &Grid, mut heap: Vec<Allocation>,
         let extent = &grid.blocks.extents[axis];
         let fitting = arith.min(extent, &room);
         let size = arith.max(&fitting, &one);
-        let first = arith.mul(&Expr::var(Type::INDEX, &grid.waves[axis]), &size);
-        let id = Expr::var(Type::INDEX, &grid.blocks.ids[axis]);
+        let first = arith.mul(&index_var(&grid.waves[axis]), &size);
+        let id = index_var(&grid.blocks.ids[axis]);
         positions.push((id.clone(), add(&id, &first)));
         launched[axis] = arith.min(&size, &sub(extent, &first));
         wave_counts.push(offset(&arith.div(&offset(extent, -1), &size), 1));

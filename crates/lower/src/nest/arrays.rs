@@ -3,30 +3,19 @@
 //! Where a request is made, storage is not laid out yet. So a box starts as a read of its first element, which gets
 //! addressed like any other; once the nest is whole, that read gives way to the buffer, an offset and strides.
 
-use kallitype_ir::{Array, Expr, Op, Result, Stmt, Symbol, Type, error};
+use kallitype_ir::{Array, Expr, Interval, Op, Result, Stmt, Symbol, Type, error};
 use rustc_hash::FxHashMap;
 
-use super::{Builder, Region, extent};
+use super::builder::Builder;
+use crate::exprs::{Region, buffer_read_by, extent, offset_constant};
 use crate::prepare::SourceId;
 
 /// The min and extent of each dimension.
-pub(super) fn ranges(region: &[kallitype_ir::Interval]) -> impl Iterator<Item = Expr> {
+pub fn mins_and_extents(region: &[Interval]) -> impl Iterator<Item = Expr> {
     region.iter().flat_map(|interval| [interval.min.clone(), extent(interval)])
 }
 
-/// The buffer of an argument that stands for a box.
-pub(super) fn boxed(arg: &Expr) -> Option<&Symbol> {
-    if let Op::Element(buffer) = arg.op() { Some(buffer) } else { None }
-}
-
 impl Builder<'_> {
-    pub(super) fn types_of(&self, source: SourceId) -> Vec<Type> {
-        match self.plan.funcs.get(source) {
-            Some(func) => func.types.clone(),
-            None => vec![self.plan.inputs[source - self.plan.funcs.len()].ty],
-        }
-    }
-
     /// Adds `region` of each value of `source` to `args`.
     pub(super) fn pass_arrays(
         &self,
@@ -37,10 +26,15 @@ impl Builder<'_> {
     ) -> Vec<Array> {
         let pass = |(buffer, ty): (&Symbol, Type)| {
             args.push(Expr::new(ty, Op::Element(buffer.clone()), region.iter().map(|interval| interval.min.clone())));
-            args.extend(ranges(region));
+            args.extend(mins_and_extents(region));
             Array { ty, rank: region.len(), written }
         };
-        self.algorithm.sources[source].buffers.iter().zip(self.types_of(source)).map(pass).collect()
+        self.algorithm.sources[source]
+            .buffers
+            .iter()
+            .zip(self.algorithm.sources[source].types.iter().copied())
+            .map(pass)
+            .collect()
     }
 
     pub(super) fn describe_arrays(&mut self, body: &mut [Stmt]) -> Result<()> {
@@ -50,16 +44,16 @@ impl Builder<'_> {
         let (mut strides, mut folded): (FxHashMap<Symbol, Vec<Expr>>, _) = (self.cx.strides.clone(), None);
         Stmt::edit_all(body, &mut |stmt| match stmt {
             Stmt::Allocate(allocation) => {
-                let mut stride = Expr::int(Type::OFFSET, 1);
+                let mut stride = offset_constant(1);
                 let step = |extent: &Expr| {
                     let next = Expr::binary(Op::Mul, &stride, &extent.cast(Type::OFFSET));
                     std::mem::replace(&mut stride, next)
                 };
                 strides.insert(allocation.buffer.clone(), allocation.extents.iter().map(step).collect());
             }
-            Stmt::Request(request) if !self.cx.module.services[request.service.0 as usize].arrays().is_empty() => {
+            Stmt::Request(request) if !self.cx.service_of(request).arrays().is_empty() => {
                 for arg in std::mem::take(&mut request.args) {
-                    let Some(buffer) = boxed(&arg) else {
+                    let Some(buffer) = buffer_read_by(&arg) else {
                         request.args.push(arg);
                         continue;
                     };
@@ -67,7 +61,7 @@ impl Builder<'_> {
                     let add = |sum: Expr, (at, stride): (&Expr, &Expr)| {
                         Expr::binary(Op::Add, &sum, &Expr::binary(Op::Mul, &at.cast(Type::OFFSET), stride))
                     };
-                    let offset = arg.args().iter().zip(&strides[buffer]).fold(Expr::int(Type::OFFSET, 0), add);
+                    let offset = arg.args().iter().zip(&strides[buffer]).fold(offset_constant(0), add);
                     request.args.extend([Expr::var(Type::HANDLE, buffer), offset]);
                     if self.algorithm.sources[source].argument.is_some() {
                         request.args.extend(strides[buffer].iter().cloned());

@@ -1,22 +1,35 @@
 //! Async Funcs, as parallel loops of two tasks. Nothing waits on a semaphore, so nothing can deadlock.
 //!
 //! A Func that is stored outside the loop it is computed in runs one iteration ahead of its consumers, and the two
-//! take turns in the halves of a ring buffer. Any other runs beside the stages around it that do not depend on it.
+//! alternate between the halves of a ring buffer. Any other runs beside the stages around it that do not depend on it.
 //! Either is done only where the buffers that each side touches show it to be right.
+//!
+//! ```text
+//! for y in 0..h { produce f;  consume f }
+//! ```
+//!
+//! becomes
+//!
+//! ```text
+//! for y in 0..h + 1 { parallel { consume f[.., (y - 1) % 2] if y >= 1  |  produce f[.., y % 2] if y < h } }
+//! ```
 
 use std::borrow::Cow;
 
 use kallitype_arith::offset;
 use kallitype_ir::{
-    Allocation, Expr, ExprSet, Loop, LoopKind, LoopRole, Op, Partition, Request, Result, Rewriter, Service, Stmt,
-    Store, Symbol, Traits, deep, error,
+    Allocation, Expr, Loop, LoopKind, LoopRole, Op, Partition, Result, Rewriter, Service, Stmt, Symbol, deep, error,
 };
-use kallitype_lang::plan::{FuncId, Level, Node, Plan};
+use kallitype_lang::plan::{self, FuncId, Level, Node, Plan};
 use rustc_hash::FxHashSet;
 
-use super::arrays::boxed;
-use super::{Builder, Built, gather, index_var, parts_of};
+use super::builder::Builder;
+use super::built::{Built, merge_parts};
+use super::tree::parts_of;
+use crate::exprs::{buffer_read_by, index_var};
 use crate::prepare::SourceId;
+use crate::remarks::LoopOrigin;
+use crate::walk::{elements_read_in, readdress, reads_memory, variables_bound_by};
 
 /// One for the producer and one for the consumer.
 const RING: i64 = 2;
@@ -41,8 +54,8 @@ pub fn with_ring_buffers(plan: &Plan) -> Cow<'_, Plan> {
         }
     }
     let is_moved = |id: &FuncId| plan.funcs[id.0].asynchronous && plan.outputs.iter().all(|output| output.func != *id);
-    let (moved, mut plan): (Vec<_>, _) =
-        ((0..plan.funcs.len()).map(FuncId).filter(is_moved).collect(), Cow::Borrowed(plan));
+    let moved: Vec<_> = (0..plan.funcs.len()).map(FuncId).filter(is_moved).collect();
+    let mut plan = Cow::Borrowed(plan);
     if !moved.is_empty() {
         restore(&mut plan.to_mut().root, &moved);
     }
@@ -80,7 +93,7 @@ impl Builder<'_> {
                 error!(Schedule, "{} is async, so it cannot be computed in a vector or GPU loop", planned.symbol);
             return Err(error.at(&planned.location));
         }
-        if let Some(part) = gather(parts, &parts_of(func, level, self.plan)) {
+        if let Some(part) = merge_parts(parts, &parts_of(func, level, self.plan)) {
             let var = self.cx.symbols.fresh("async");
             self.asynchronous.insert(var.clone(), func);
             part.body = vec![counted(var, 1, LoopKind::Serial, std::mem::take(&mut part.body))];
@@ -114,7 +127,9 @@ impl Builder<'_> {
             {
                 self.run_ahead(nest, rings)?;
             }
-            body[at].bodies_mut().try_for_each(|inner| deep(|| self.overlap(inner, rings)))?;
+            for inner in body[at].bodies_mut() {
+                deep(|| self.overlap(inner, rings))?;
+            }
             at += 1;
         }
         Ok(())
@@ -126,24 +141,20 @@ impl Builder<'_> {
     }
 
     fn touches(&self, body: &[Stmt]) -> Touched {
-        let (mut touched, mut seen, mut own) = (Touched::default(), ExprSet::default(), Vec::new());
-        Stmt::visit_all(body, &mut |stmt| {
-            for expr in stmt.exprs() {
-                expr.visit_unseen(&mut seen, |node| {
-                    touched.read.extend(boxed(node).cloned());
-                    node.has(Traits::READ)
-                });
+        let mut touched = Touched::default();
+        let mut own = Vec::new();
+        touched.read.extend(elements_read_in(body).iter().filter_map(buffer_read_by).cloned());
+        Stmt::visit_all(body, &mut |stmt| match stmt {
+            Stmt::Store(store) => {
+                touched.written.insert(store.buffer.clone());
             }
-            match stmt {
-                Stmt::Store(store) => _ = touched.written.insert(store.buffer.clone()),
-                Stmt::Request(request) => {
-                    let arrays = self.cx.module.services[request.service.0 as usize].arrays();
-                    let boxes = request.args.iter().filter_map(boxed).zip(arrays);
-                    touched.written.extend(boxes.filter(|(_, array)| array.written).map(|(buffer, _)| buffer.clone()));
-                }
-                Stmt::Allocate(allocation) => own.push(&allocation.buffer),
-                _ => {}
+            Stmt::Request(request) => {
+                let arrays = self.cx.service_of(request).arrays();
+                let boxes = request.args.iter().filter_map(buffer_read_by).zip(arrays);
+                touched.written.extend(boxes.filter(|(_, array)| array.written).map(|(buffer, _)| buffer.clone()));
             }
+            Stmt::Allocate(allocation) => own.push(&allocation.buffer),
+            _ => {}
         });
         for set in [&mut touched.read, &mut touched.written] {
             set.retain(|buffer| !own.contains(&buffer));
@@ -151,8 +162,10 @@ impl Builder<'_> {
         touched
     }
 
-    fn side_by_side(&mut self, first: Vec<Stmt>, second: Vec<Stmt>) -> Stmt {
+    fn side_by_side(&mut self, func: &plan::Func, first: Vec<Stmt>, second: Vec<Stmt>) -> Stmt {
         let task = self.cx.symbols.fresh("task");
+        let origin = LoopOrigin { func: func.symbol.clone(), definition: func.location.clone(), directive: None };
+        self.cx.remarks.declare_loop(&task, origin);
         let condition = self.cx.arith.le(&index_var(&task), &Expr::index(0));
         counted(task, 2, LoopKind::Parallel, vec![Stmt::If { condition, then: first, otherwise: second }])
     }
@@ -161,8 +174,7 @@ impl Builder<'_> {
     fn fork(&mut self, body: &mut Vec<Stmt>, at: usize) -> usize {
         let own = self.touches(&body[at..=at]);
         let is_independent = |stmt: &&Stmt| {
-            let binds =
-                matches!(stmt, Stmt::Let(..)) || matches!(stmt, Stmt::Request(call) if !call.results.is_empty());
+            let binds = !variables_bound_by(stmt).is_empty();
             !binds && own.shared_with(&self.touches(std::slice::from_ref(stmt))).next().is_none()
         };
         let first =
@@ -170,9 +182,10 @@ impl Builder<'_> {
         let last = at + body[at + 1..].iter().take_while(is_independent).count();
         let mut window: Vec<Stmt> = body.drain(first..=last).collect();
         let Stmt::For(marked) = window.remove(at - first) else { unreachable!("the statement is marked") };
+        let func = &self.plan.funcs[self.asynchronous[&marked.var]];
         let allocations: Vec<_> = window.extract_if(.., |stmt| matches!(stmt, Stmt::Allocate(_))).collect();
         let frees: Vec<_> = window.extract_if(.., |stmt| matches!(stmt, Stmt::Free(_))).collect();
-        let both = if window.is_empty() { Stmt::For(marked) } else { self.side_by_side(marked.body, window) };
+        let both = if window.is_empty() { Stmt::For(marked) } else { self.side_by_side(func, marked.body, window) };
         let position = first + allocations.len();
         body.splice(first..first, allocations.into_iter().chain([both]).chain(frees));
         position
@@ -211,9 +224,11 @@ impl Builder<'_> {
             .at(&func.location));
         }
 
-        let (var, end) = (index_var(&nest.var), nest.end.clone());
+        let var = index_var(&nest.var);
+        let end = nest.end.clone();
         let mut body = std::mem::take(&mut nest.body);
-        take_turns(&mut body, &handed, &Expr::binary(Op::Mod, &var, &Expr::index(RING)));
+        let half = [Expr::binary(Op::Mod, &var, &Expr::index(RING))];
+        readdress(&mut body, |buffer, coordinates| handed.contains(buffer).then(|| [coordinates, &half].concat()));
         let [early, mut late] = [(true, &producer), (false, &consumer)].map(|(early, touched)| {
             let mut side = body.clone();
             self.keep(&mut side, &mut is_early.iter().map(|is_early| *is_early == early), touched);
@@ -228,7 +243,7 @@ impl Builder<'_> {
         drop(lag);
         let has_next = self.cx.arith.le(&offset(&var, 1), &end);
         let has_last = self.cx.arith.le(&Expr::index(1), &var);
-        nest.body = vec![self.side_by_side(vec![Stmt::when(has_last, late)], vec![Stmt::when(has_next, early)])];
+        nest.body = vec![self.side_by_side(func, vec![Stmt::when(has_last, late)], vec![Stmt::when(has_next, early)])];
         nest.end = offset(&end, 1);
         nest.partition = Partition::Never;
         nest.role = LoopRole::Derived;
@@ -244,20 +259,22 @@ impl Builder<'_> {
 
     fn list_steps<'s>(&self, body: &'s [Stmt], steps: &mut Vec<&'s Stmt>) {
         for stmt in body {
-            match self.guards_async(stmt) {
-                true => stmt.bodies().for_each(|inner| deep(|| self.list_steps(inner, steps))),
-                false => steps.push(stmt),
+            if self.guards_async(stmt) {
+                for inner in stmt.bodies() {
+                    deep(|| self.list_steps(inner, steps));
+                }
+            } else {
+                steps.push(stmt);
             }
         }
     }
 
     /// Whether a statement only binds variables or checks them, so that what comes after may rely on it.
     fn is_preamble(&self, stmt: &Stmt) -> bool {
-        let service = |request: &Request| &self.cx.module.services[request.service.0 as usize];
-        !stmt.exprs().iter().any(|expr| expr.has(Traits::READ))
+        !reads_memory(stmt)
             && match stmt {
                 Stmt::Let(..) => true,
-                Stmt::Request(request) => !matches!(service(request), Service::Print { .. }),
+                Stmt::Request(request) => !matches!(self.cx.service_of(request), Service::Print { .. }),
                 Stmt::If { .. } => stmt.bodies().flatten().all(|inner| deep(|| self.is_preamble(inner))),
                 _ => false,
             }
@@ -267,7 +284,9 @@ impl Builder<'_> {
     fn keep(&self, body: &mut Vec<Stmt>, chosen: &mut dyn Iterator<Item = bool>, touched: &Touched) {
         body.retain_mut(|stmt| {
             if self.guards_async(stmt) {
-                stmt.bodies_mut().for_each(|inner| deep(|| self.keep(inner, chosen, touched)));
+                for inner in stmt.bodies_mut() {
+                    deep(|| self.keep(inner, chosen, touched));
+                }
                 return true;
             }
             match (chosen.next() == Some(true), &*stmt) {
@@ -280,23 +299,4 @@ impl Builder<'_> {
 
 fn counted(var: Symbol, count: i64, kind: LoopKind, body: Vec<Stmt>) -> Stmt {
     Stmt::For(Loop::new(&var, &Expr::index(0), &Expr::index(count), kind, body))
-}
-
-/// Adds the half of the ring as a last coordinate to each use of `buffers`.
-fn take_turns(body: &mut [Stmt], buffers: &FxHashSet<Symbol>, half: &Expr) {
-    let extend = |expr: Expr| match boxed(&expr) {
-        Some(buffer) if buffers.contains(buffer) => {
-            Expr::new(expr.ty(), expr.op().clone(), expr.args().iter().chain([half]).cloned())
-        }
-        _ => expr,
-    };
-    let mut reads = Rewriter::new(|expr| expr.has(Traits::READ), extend);
-    Stmt::edit_all(body, &mut |stmt| {
-        stmt.exprs_mut().into_iter().for_each(|expr| *expr = reads.apply(expr));
-        if let Stmt::Store(Store { buffer, index, .. }) | Stmt::Prefetch { buffer, index, .. } = stmt
-            && buffers.contains(buffer)
-        {
-            index.push(half.clone());
-        }
-    });
 }

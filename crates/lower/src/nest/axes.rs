@@ -1,55 +1,28 @@
-//! Applies a stage's splits and fuses: finds the extent of each loop, and each root in terms of the loops.
+//! Applies a stage's splits and fuses: finds the extent of each loop, and each iterator in terms of the loops.
+//!
+//! ```text
+//! split(x, xo, xi, 8)    gives    xo in 0..(w + 7) / 8,  xi in 0..8,  and by its tail
+//!     RoundUp:         x = min + 8 * xo + xi
+//!     ShiftInwards:    x = min + min(likely(8 * xo), w - 8) + xi
+//!     any other:       x = min + 8 * xo + xi, under the guard 8 * xo + xi < w
+//! ```
 
-use kallitype_arith::{Linear, add, offset, scale, strip_hints, sub};
+use kallitype_arith::{Linear, add, conjuncts, offset, scale, strip_hints, sub};
 use kallitype_ir::{Expr, Interval, LoopKind, Op, Result, Stmt, Symbol, Traits, Type, deep, error};
 use kallitype_lang::plan::{self, AxisId, LoopAlign, Node, Split, StageId, Tail};
 
-use super::{Builder, extent, index_var};
-use crate::prepare::RootRange;
+use super::builder::{Builder, LoopVariables, RunningStage};
+use crate::exprs::{extent, index_var};
+use crate::prepare::Definition;
+use crate::remarks::LoopOrigin;
 
-/// The variables that one loop binds. Every loop counts from zero.
-#[derive(Clone)]
-pub struct LoopVariables {
-    pub var: Symbol,
-    pub outer_var: Symbol,
-    pub end: Expr,
-    /// Definitions of the axes that were fused into this one, where their extents are not constants.
-    pub bindings: Vec<Stmt>,
-    /// The range of `var`, then those of the `bindings`.
-    pub scope: Vec<(Symbol, Interval)>,
-}
-
-impl LoopVariables {
-    pub fn is_single(&self) -> bool {
-        self.end.as_i64() == Some(1) && self.bindings.is_empty()
-    }
-
-    pub fn newest(&self) -> u64 {
-        self.scope.last().map_or(self.var.id(), |(symbol, _)| symbol.id())
-    }
-}
-
-/// A stage whose loops are being built.
-pub struct Running {
-    /// The value of each root of the definition. Promises record what the guards ensure.
-    pub roots: Vec<Expr>,
-    /// The variables of all its loops, outermost first.
-    pub loops: Vec<(Symbol, Interval)>,
-    /// The variable of each axis that is a loop.
-    pub axes: Vec<(AxisId, Symbol)>,
-    /// Conditions that have yet to be tested.
-    pub guards: Vec<Expr>,
-    /// The part of the `where` clause that reads memory, in terms of the definition's roots.
-    pub predicate: Expr,
-}
-
-/// A stage between finding its extents and its roots.
-struct Axes {
+/// A stage between finding its extents and its iterators.
+struct StageAxes {
     stage: StageId,
     mins: Vec<Expr>,
     extents: Vec<Expr>,
     values: Vec<Option<Expr>>,
-    running: Running,
+    running: RunningStage,
 }
 
 fn from_zero(end: &Expr) -> Interval {
@@ -57,15 +30,16 @@ fn from_zero(end: &Expr) -> Interval {
 }
 
 /// The loops from `nodes` down to the point of `stage`, innermost first.
-fn path<'a>(nodes: &'a [Node], stage: StageId, found: &mut Vec<&'a plan::Loop>) {
+fn loops_around<'a>(nodes: &'a [Node], stage: StageId, found: &mut Vec<&'a plan::Loop>) {
     for node in nodes.iter().rev() {
         match node {
             Node::Loop(nest) if nest.axes.iter().any(|(member, _)| *member == stage) => {
-                deep(|| path(&nest.inside.body, stage, found));
+                deep(|| loops_around(&nest.inside.body, stage, found));
                 return found.push(nest);
             }
             Node::Branch { then, otherwise, .. } => {
-                [then, otherwise].into_iter().for_each(|side| path(side, stage, found))
+                loops_around(then, stage, found);
+                loops_around(otherwise, stage, found);
             }
             _ => {}
         }
@@ -76,12 +50,12 @@ impl Builder<'_> {
     /// Starts stages that share their outermost loop. Returns checks on their split factors.
     pub(super) fn begin_stages(&mut self, stages: &[StageId], outermost: Option<&plan::Loop>) -> Result<Vec<Stmt>> {
         let mut checks = Vec::new();
-        let mut members: Vec<Axes> = stages.iter().map(|stage| self.extents(*stage, &mut checks)).collect();
+        let mut members: Vec<StageAxes> = stages.iter().map(|stage| self.extents(*stage, &mut checks)).collect();
         let mut named: Vec<&plan::Loop> = Vec::new();
         for stage in stages {
             let mut loops = Vec::new();
             if let Some(nest) = outermost {
-                path(&nest.inside.body, *stage, &mut loops);
+                loops_around(&nest.inside.body, *stage, &mut loops);
                 loops.push(nest);
             }
             for nest in loops.into_iter().rev() {
@@ -93,21 +67,20 @@ impl Builder<'_> {
             }
         }
         for axes in members {
-            let (stage, running) = (axes.stage, self.roots(axes));
+            let stage = axes.stage;
+            let running = self.solve_iterators(axes);
             self.running.insert(stage, running);
         }
         Ok(checks)
     }
 
-    fn extents(&mut self, id: StageId, checks: &mut Vec<Stmt>) -> Axes {
+    fn extents(&mut self, id: StageId, checks: &mut Vec<Stmt>) -> StageAxes {
         let stage = &self.plan.stages[id.0];
         let definition = &self.algorithm.sources[stage.func.0].definitions[stage.definition];
-        let (mut mins, mut extents) = (Vec::new(), vec![Expr::index(1); stage.axes.len()]);
-        for (at, root) in definition.roots.iter().enumerate() {
-            let range = match &root.range {
-                RootRange::Pure(dim) => &self.regions[&stage.func.0][stage.definition][*dim],
-                RootRange::Reduction(range) => range,
-            };
+        let mut mins = Vec::new();
+        let mut extents = vec![Expr::index(1); stage.axes.len()];
+        for (at, iterator) in definition.iterators.iter().enumerate() {
+            let range = iterator.range_in(&self.regions[&stage.func.0][stage.definition]);
             mins.push(self.cx.arith.simplify(&range.min));
             extents[at] = self.cx.arith.simplify(&extent(range));
             if !extents[at].is_const()
@@ -131,22 +104,28 @@ impl Builder<'_> {
                 }
             }
         }
-        let running = Running {
-            roots: Vec::new(),
+        let running = RunningStage {
+            iterators: Vec::new(),
             loops: Vec::new(),
             axes: Vec::new(),
             guards: Vec::new(),
             predicate: Expr::bool(true),
         };
-        Axes { stage: id, mins, values: vec![None; extents.len()], extents, running }
+        StageAxes { stage: id, mins, values: vec![None; extents.len()], extents, running }
     }
 
-    fn name_loop(&mut self, nest: &plan::Loop, members: &mut [Axes]) -> Result<LoopVariables> {
-        let axis_of = |axes: &Axes| nest.axes.iter().find(|(stage, _)| *stage == axes.stage).map(|(_, axis)| *axis);
-        let mut sharing: Vec<(AxisId, &mut Axes)> =
+    fn name_loop(&mut self, nest: &plan::Loop, members: &mut [StageAxes]) -> Result<LoopVariables> {
+        let axis_of =
+            |axes: &StageAxes| nest.axes.iter().find(|(stage, _)| *stage == axes.stage).map(|(_, axis)| *axis);
+        let mut sharing: Vec<(AxisId, &mut StageAxes)> =
             members.iter_mut().filter_map(|axes| Some((axis_of(axes)?, axes))).collect();
         let (axis, first) = &sharing[0];
         let label = self.label(first.stage, *axis);
+        let origin = LoopOrigin {
+            func: self.plan.funcs[self.plan.stages[first.stage.0].func.0].symbol.clone(),
+            definition: self.location_of(first.stage).clone(),
+            directive: nest.location.clone(),
+        };
         let delays = self.delays(nest.align, &sharing);
         let ends = sharing.iter().zip(&delays).map(|((axis, axes), delay)| add(&axes.extents[axis.0], delay));
         let longest = ends.reduce(|a, b| self.cx.arith.max(&a, &b)).unwrap_or(Expr::index(0));
@@ -154,14 +133,16 @@ impl Builder<'_> {
 
         let outer_var = self.cx.symbols.fresh("side");
         let var = self.cx.symbols.fresh(&label);
+        self.cx.remarks.declare_loop(&var, origin);
         let mut variables =
             LoopVariables { scope: vec![(var.clone(), from_zero(&end))], var, outer_var, end, bindings: Vec::new() };
         let value = if variables.is_single() { Expr::index(0) } else { index_var(&variables.var) };
         let is_plain = sharing.len() == 1 && !matches!(nest.kind, LoopKind::Vectorized | LoopKind::Unrolled);
         for ((axis, axes), delay) in sharing.iter_mut().zip(&delays) {
-            let (own, step) = (axes.extents[axis.0].clone(), sub(&value, delay));
+            let own = axes.extents[axis.0].clone();
+            let step = sub(&value, delay);
             let mut limited =
-                if add(&own, delay) == variables.end { step.clone() } else { self.limit(&step, &own, axes) };
+                if add(&own, delay) == variables.end { step.clone() } else { self.guard_below(&step, &own, axes) };
             if delay.as_i64() != Some(0) {
                 axes.running.guards.push(self.cx.arith.le(delay, &value));
                 limited = Expr::new(Type::INDEX, Op::Promise, [limited, Expr::index(0), step]);
@@ -177,8 +158,8 @@ impl Builder<'_> {
     }
 
     /// How many iterations of a shared loop each stage waits before it starts.
-    fn delays(&mut self, align: LoopAlign, sharing: &[(AxisId, &mut Axes)]) -> Vec<Expr> {
-        let place = |(axis, axes): &(AxisId, &mut Axes)| match align {
+    fn delays(&mut self, align: LoopAlign, sharing: &[(AxisId, &mut StageAxes)]) -> Vec<Expr> {
+        let place = |(axis, axes): &(AxisId, &mut StageAxes)| match align {
             LoopAlign::AlignStart => None,
             LoopAlign::AlignEnd => Some(scale(&axes.extents[axis.0], -1)),
             // Loops that come from a split count from zero, so they line up at their starts.
@@ -219,14 +200,15 @@ impl Builder<'_> {
     }
 
     /// Guards a stage against `value` reaching `end`, and returns `value` with that promise.
-    fn limit(&mut self, value: &Expr, end: &Expr, axes: &mut Axes) -> Expr {
-        let (plain, last) = (self.cx.arith.simplify(&strip_hints(Traits::PROMISE).apply(value)), offset(end, -1));
+    fn guard_below(&mut self, value: &Expr, end: &Expr, axes: &mut StageAxes) -> Expr {
+        let plain = self.cx.arith.simplify(&strip_hints(Traits::PROMISE).apply(value));
+        let last = offset(end, -1);
         axes.running.guards.push(self.cx.arith.le(&plain, &last));
         Expr::new(Type::INDEX, Op::Promise, [value.clone(), value.clone(), last])
     }
 
     /// Gives the parts of a fused axis variables of their own, since a division by an unknown hides their ranges.
-    fn name_fused_axes(&mut self, axis: AxisId, axes: &mut Axes, variables: &mut LoopVariables) {
+    fn name_fused_axes(&mut self, axis: AxisId, axes: &mut StageAxes, variables: &mut LoopVariables) {
         let parts = self.plan.stages[axes.stage.0].splits.iter().find_map(|split| match split {
             Split::Fuse { inner, outer, fused } if *fused == axis => Some((*inner, *outer)),
             _ => None,
@@ -234,8 +216,8 @@ impl Builder<'_> {
         let (Some((inner, outer)), Some(fused)) = (parts, axes.values[axis.0].clone()) else { return };
         let divisor = axes.extents[inner.0].clone();
         for (part, op) in [(outer, Op::Div), (inner, Op::Mod)] {
-            let (symbol, range) =
-                (self.cx.symbols.fresh(&self.label(axes.stage, part)), from_zero(&axes.extents[part.0]));
+            let symbol = self.cx.symbols.fresh(&self.label(axes.stage, part));
+            let range = from_zero(&axes.extents[part.0]);
             let value = [Expr::binary(op, &fused, &divisor), range.min.clone(), range.max.clone()];
             variables.bindings.push(Stmt::Let(symbol.clone(), Expr::new(Type::INDEX, Op::Promise, value)));
             axes.values[part.0] = Some(index_var(&symbol));
@@ -244,14 +226,17 @@ impl Builder<'_> {
         }
     }
 
-    fn roots(&mut self, mut axes: Axes) -> Running {
+    /// Undoes the splits and fuses, last first, to find each iterator in terms of the loops.
+    fn solve_iterators(&mut self, mut axes: StageAxes) -> RunningStage {
         let stage = &self.plan.stages[axes.stage.0];
-        let value = |axes: &Axes, axis: &AxisId| axes.values[axis.0].clone().unwrap_or(Expr::index(0));
+        let value = |axes: &StageAxes, axis: &AxisId| axes.values[axis.0].clone().unwrap_or(Expr::index(0));
         for split in stage.splits.iter().rev() {
             match split {
                 Split::Split { old, outer, inner, tail, .. } => {
-                    let (whole, factor) = (axes.extents[old.0].clone(), axes.extents[inner.0].clone());
-                    let (start, within) = (self.cx.arith.mul(&value(&axes, outer), &factor), value(&axes, inner));
+                    let whole = axes.extents[old.0].clone();
+                    let factor = axes.extents[inner.0].clone();
+                    let start = self.cx.arith.mul(&value(&axes, outer), &factor);
+                    let within = value(&axes, inner);
                     let divides = self.cx.arith.rem(&whole, &factor).as_i64() == Some(0);
                     axes.values[old.0] = Some(match tail {
                         _ if divides || *tail == Tail::RoundUp => add(&start, &within),
@@ -259,29 +244,29 @@ impl Builder<'_> {
                             let start = self.cx.arith.node(Expr::unary(Op::Likely, &start));
                             add(&self.cx.arith.min(&start, &sub(&whole, &factor)), &within)
                         }
-                        _ => self.limit(&add(&start, &within), &whole, &mut axes),
+                        _ => self.guard_below(&add(&start, &within), &whole, &mut axes),
                     });
                 }
                 Split::Fuse { inner, outer, fused } if axes.values[inner.0].is_none() => {
                     // An empty axis never runs, and a divisor of known sign gives tighter bounds.
-                    let (fused, divisor) =
-                        (value(&axes, fused), &self.cx.arith.max(&axes.extents[inner.0], &Expr::index(1)));
+                    let fused = value(&axes, fused);
+                    let divisor = &self.cx.arith.max(&axes.extents[inner.0], &Expr::index(1));
                     axes.values[inner.0] = Some(self.cx.arith.rem(&fused, divisor));
                     axes.values[outer.0] = Some(self.cx.arith.div(&fused, divisor));
                 }
                 Split::Fuse { .. } => {}
             }
         }
-        let roots = axes
+        let iterators = axes
             .mins
             .iter()
             .enumerate()
             .map(|(at, min)| Linear::of(min).plus(&value(&axes, &AxisId(at)), 1).to_index());
-        axes.running.roots = roots.collect();
+        axes.running.iterators = iterators.collect();
 
         let definition = &self.algorithm.sources[stage.func.0].definitions[stage.definition];
-        let bindings = self.root_values(definition, &axes.running);
-        for condition in kallitype_arith::conjuncts(&definition.predicate) {
+        let bindings = self.iterator_values(definition, &axes.running);
+        for condition in conjuncts(&definition.predicate) {
             if condition.has(Traits::READ | Traits::EFFECT) {
                 axes.running.predicate = self.cx.arith.and(&axes.running.predicate, &condition);
             } else {
@@ -292,14 +277,10 @@ impl Builder<'_> {
         axes.running
     }
 
-    /// What to substitute for each root of a definition, where its guards have been tested.
-    pub(super) fn root_values(
-        &mut self,
-        definition: &crate::prepare::Definition,
-        running: &Running,
-    ) -> Vec<(Symbol, Expr)> {
+    /// What to substitute for each iterator of a definition, where its guards have been tested.
+    pub(super) fn iterator_values(&mut self, definition: &Definition, running: &RunningStage) -> Vec<(Symbol, Expr)> {
         let mut strip = strip_hints(Traits::PROMISE);
-        let values = running.roots.iter().map(|value| self.cx.arith.simplify(&strip.apply(value)));
-        definition.roots.iter().map(|root| root.symbol.clone()).zip(values).collect()
+        let values = running.iterators.iter().map(|value| self.cx.arith.simplify(&strip.apply(value)));
+        definition.iterators.iter().map(|iterator| iterator.symbol.clone()).zip(values).collect()
     }
 }

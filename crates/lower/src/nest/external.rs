@@ -3,31 +3,20 @@
 //! The root asks each one about all that is needed of it, and so does each level that computes it or something that
 //! it reads. An inner answer must lie within the next one out, which is what sizes the storage outside the loop.
 
-use kallitype_arith::{add, offset};
+use kallitype_arith::offset;
 use kallitype_ir::{
-    Array, DeviceApi, ErrorKind, Expr, ExternParameter, Fault, Feature, Interval, Op, Result, Service, Stmt, Symbol,
+    Array, DeviceApi, ErrorKind, Expr, ExternParameter, Fault, Feature, Interval, LoopKind, Op, Result, Service, Stmt,
     Type, error,
 };
 use kallitype_lang::plan::{External, ExternalArg};
 
-use super::arrays::ranges;
-use super::{Builder, Built, Executed, Region, index_var};
-use crate::context::Failure;
-use crate::prepare::{Definition, SourceId};
-
-pub struct Query {
-    func: SourceId,
-    /// How many loops are open where it is made.
-    depth: usize,
-    /// The range of each root of the Func's stand-in definition.
-    answer: Vec<Interval>,
-    /// The variables of `answer`, each within the answer further out.
-    scope: Vec<(Symbol, Interval)>,
-}
-
-pub(super) fn scope_of(definition: &Definition, ranges: &[Interval]) -> Vec<(Symbol, Interval)> {
-    definition.roots.iter().map(|root| root.symbol.clone()).zip(ranges.iter().cloned()).collect()
-}
+use super::arrays::mins_and_extents;
+use super::builder::{Builder, Query};
+use super::built::{Built, Executed};
+use crate::context::Question;
+use crate::exprs::{Region, empty_interval, encloses, index_var, interval_from, is_empty};
+use crate::failure::Failure;
+use crate::prepare::{Access, SourceId};
 
 impl<'a> Builder<'a> {
     fn external(&self, func: SourceId) -> &'a External {
@@ -42,9 +31,11 @@ impl<'a> Builder<'a> {
         query: bool,
         device: Option<DeviceApi>,
     ) -> (Service, Vec<Expr>) {
-        let (planned, definition) = (&self.plan.funcs[func], &self.algorithm.sources[func].definitions[0]);
-        let mut boxes = definition.reads.iter().chain([&definition.writes]).zip(regions);
-        let (mut parameters, mut args) = (Vec::new(), Vec::new());
+        let planned = &self.plan.funcs[func];
+        let definition = &self.algorithm.sources[func].definitions[0];
+        let mut boxes = definition.accesses().zip(regions);
+        let mut parameters = Vec::new();
+        let mut args = Vec::new();
         for arg in self.external(func).args.iter().map(Some).chain([None]) {
             if let Some(ExternalArg::Scalar(scalar)) = arg {
                 parameters.push(ExternParameter::Scalar(scalar.ty()));
@@ -52,8 +43,8 @@ impl<'a> Builder<'a> {
             } else if let Some((access, region)) = boxes.next() {
                 let written = arg.is_none();
                 let arrays = if query {
-                    let types = self.types_of(access.source);
-                    args.extend(types.iter().flat_map(|_| ranges(region)));
+                    let types = self.algorithm.sources[access.source].types.clone();
+                    args.extend(types.iter().flat_map(|_| mins_and_extents(region)));
                     types.into_iter().map(|ty| Array { ty, rank: region.len(), written }).collect()
                 } else {
                     self.pass_arrays(access.source, region, written, &mut args)
@@ -61,32 +52,34 @@ impl<'a> Builder<'a> {
                 parameters.extend(arrays.into_iter().map(ExternParameter::Array));
             }
         }
-        let (function, label) = (self.external(func).name.clone(), planned.symbol.to_string());
+        let function = self.external(func).name.clone();
+        let label = planned.symbol.to_string();
         (Service::Extern { function, label, parameters, query, device, location: planned.location.clone() }, args)
     }
 
-    /// Asks what computing `wanted` touches, and gives the range of each root of the stand-in definition.
+    /// Asks what computing `wanted` touches, and gives the range of each iterator of the stand-in definition.
     pub(super) fn query(&mut self, func: SourceId, wanted: &Region, out: &mut Vec<Stmt>) -> Vec<Interval> {
         let definition = &self.algorithm.sources[func].definitions[0];
         // As in Halide, an input starts as its whole shape and a Func as nothing.
-        let start = |access: &crate::prepare::Access| match self.algorithm.sources[access.source].argument {
-            Some(first) if access.source >= self.plan.funcs.len() => self.whole(first),
-            _ => vec![Interval { min: Expr::index(0), max: Expr::index(-1) }; access.coordinates.len()],
+        let start = |access: &Access| match self.algorithm.sources[access.source].argument {
+            Some(first) if access.source >= self.plan.funcs.len() => self.algorithm.arguments.whole_region(first),
+            _ => vec![empty_interval(); access.rank()],
         };
         let regions: Vec<Region> = definition.reads.iter().map(start).chain([wanted.clone()]).collect();
         let (service, args) = self.exchange(func, &regions, true, None);
-        let accesses = || definition.reads.iter().chain([&definition.writes]);
+        let accesses = || definition.accesses();
         let values = |source: SourceId| self.algorithm.sources[source].buffers.len();
-        let count: usize = accesses().map(|access| 2 * values(access.source) * access.coordinates.len()).sum();
-        let (request, results) = self.cx.question(service, args, &vec![Type::INDEX; count]);
-        self.cx.module.queries.extend(self.loops.is_empty().then(|| request.clone()));
+        let count: usize = accesses().map(|access| 2 * values(access.source) * access.rank()).sum();
+        let Question { request, answers: results } = self.cx.question(service, args, &vec![Type::INDEX; count]);
+        if self.loops.is_empty() {
+            self.cx.module.queries.push(request.clone());
+        }
         out.push(Stmt::Request(request));
 
-        let mut intervals =
-            results.chunks(2).map(|pair| Interval { min: pair[0].clone(), max: offset(&add(&pair[0], &pair[1]), -1) });
+        let mut intervals = results.chunks(2).map(|pair| interval_from(&pair[0], &pair[1]));
         let mut answers: Vec<Region> = Vec::new();
         for access in accesses() {
-            let each = (0..values(access.source)).map(|_| intervals.by_ref().take(access.coordinates.len()).collect());
+            let each = (0..values(access.source)).map(|_| intervals.by_ref().take(access.rank()).collect());
             answers.extend(each.reduce(|a, b| self.union(&a, &b)));
         }
         answers.rotate_right(1);
@@ -102,8 +95,8 @@ impl<'a> Builder<'a> {
         let func = &self.plan.funcs[query.func];
         for (inner, outer) in query.answer.iter_mut().zip(outer) {
             let arith = &mut self.cx.arith;
-            let (low, high) = (arith.le(&outer.min, &inner.min), arith.le(&inner.max, &outer.max));
-            let (is_within, is_empty) = (arith.and(&low, &high), arith.le(&offset(&inner.max, 1), &inner.min));
+            let is_within = encloses(arith, outer, inner);
+            let is_empty = is_empty(arith, inner);
             let condition = arith.binary(Op::Or, &is_within, &is_empty);
             let opening = format!("for one piece the extern Func {} touches ", func.symbol);
             let parts = [&opening, " to ", ", but for the whole only ", " to ", ". Compute it at the root"];
@@ -113,7 +106,8 @@ impl<'a> Builder<'a> {
             // An empty answer is moved to where the scope says that it is.
             let before = offset(&outer.min, -1);
             for (end, least) in [(&mut inner.min, outer.min.clone()), (&mut inner.max, before)] {
-                let (symbol, most) = (self.cx.symbols.fresh("asked"), self.cx.arith.max(&outer.max, &least));
+                let symbol = self.cx.symbols.fresh("asked");
+                let most = self.cx.arith.max(&outer.max, &least);
                 out.push(Stmt::Let(symbol.clone(), self.cx.arith.select(&is_empty, &least, end)));
                 *end = index_var(&symbol);
                 query.scope.push((symbol, Interval { min: least, max: most }));
@@ -136,7 +130,8 @@ impl<'a> Builder<'a> {
 
     fn device_of(&self, func: SourceId) -> Result<Option<DeviceApi>> {
         let Some(asked) = self.external(func).device else { return Ok(None) };
-        let (name, target) = (&self.plan.funcs[func].symbol, &self.cx.module.target);
+        let name = &self.plan.funcs[func].symbol;
+        let target = &self.cx.module.target;
         let lacking =
             |what: &str| error!(Schedule, "the extern Func {name} needs {what}, which the target {target} lacks");
         let api = asked.or(target.default_gpu_api()).ok_or_else(|| lacking("a GPU feature"))?;
@@ -154,8 +149,9 @@ impl<'a> Builder<'a> {
     }
 
     pub(super) fn call_external(&mut self, func: SourceId) -> Result<Built> {
-        let (planned, definition) = (&self.plan.funcs[func], &self.algorithm.sources[func].definitions[0]);
-        let on_gpu = self.loops.iter().any(|open| matches!(open.kind, kallitype_ir::LoopKind::GpuBlock(..)));
+        let planned = &self.plan.funcs[func];
+        let definition = &self.algorithm.sources[func].definitions[0];
+        let on_gpu = self.loops.iter().any(|open| matches!(open.kind, LoopKind::GpuBlock(..)));
         if on_gpu {
             let error = error!(
                 Schedule,
@@ -166,14 +162,16 @@ impl<'a> Builder<'a> {
         }
         let device = self.device_of(func).map_err(|error| error.at(&planned.location))?;
         let Some(query) = self.queries.iter().rfind(|query| query.func == func) else { return Ok(Built::default()) };
-        let (roots, mut regions) = (query.answer.clone(), Vec::<Region>::new());
-        let mut rest = roots.iter().cloned();
+        let ranges = query.answer.clone();
+        let mut regions = Vec::<Region>::new();
+        let mut rest = ranges.iter().cloned();
         for access in [&definition.writes].into_iter().chain(&definition.reads) {
-            regions.push(rest.by_ref().take(access.coordinates.len()).collect());
+            regions.push(rest.by_ref().take(access.rank()).collect());
         }
         regions.rotate_left(1);
         let (service, args) = self.exchange(func, &regions, false, device);
-        let (body, executed) = (vec![self.cx.request(service, args)], vec![Executed { func, definition: 0, roots }]);
-        Ok(Built { body, executed, rising: Vec::new() })
+        let body = vec![self.cx.request(service, args)];
+        let executed = vec![Executed { func, definition: 0, ranges }];
+        Ok(Built { body, executed, hoisting: Vec::new() })
     }
 }

@@ -1,14 +1,15 @@
 //! Finds the rows of inputs and outputs that the next iteration of a loop over rows will touch for the first time.
 //!
-//! Stages that take turns on each row leave memory idle while the heavy one computes, and the processor idle while a
+//! Stages that alternate on each row leave memory idle while the heavy one computes, and the processor idle while a
 //! light one waits for memory. The rows found here are fetched during the heavy one; see [`crate::overlap`].
 
 use kallitype_arith::{add, offset, sub};
-use kallitype_ir::{Expr, Interval, LoopKind, Stmt};
+use kallitype_ir::{Expr, Interval, Loop, LoopKind, LoopRole, Stmt, Symbol};
 use kallitype_lang::plan;
 
-use super::{Builder, Executed, Region, extent, index_var};
-use crate::overlap;
+use super::builder::Builder;
+use super::built::Executed;
+use crate::exprs::{Region, extent, index_var};
 
 /// More rows than this would take too many registers and too much of the cache.
 const MAX_ROWS: usize = 8;
@@ -32,22 +33,25 @@ impl Builder<'_> {
             let Ok(Some(now)) = self.touched(id, executed) else { continue };
             let Some((rows, span)) = self.next_rows(&now, &var) else { continue };
             for (at, buffer) in (first..).zip(&source.buffers) {
-                let (position, spans) = (self.cx.symbols.fresh("ahead"), &self.algorithm.arguments.shapes[at]);
+                let position = self.cx.symbols.fresh("ahead");
+                let spans = &self.algorithm.arguments.shapes[at];
                 let prefetch = |row: &Vec<Expr>| {
                     let coordinates = [add(&span.min, &index_var(&position))].into_iter().chain(row.iter().cloned());
                     let index = coordinates.zip(spans).map(|(coordinate, span)| sub(&coordinate, &span.min)).collect();
                     Stmt::Prefetch { buffer: buffer.clone(), ty: self.cx.module.buffers[at].ty, index }
                 };
                 let body = rows.iter().map(prefetch).collect();
-                hints.push(overlap::hint(position, extent(&span), body));
+                let along_row = Loop::new(&position, &Expr::index(0), &extent(&span), LoopKind::Serial, body);
+                hints.push(Stmt::For(Loop { role: LoopRole::PrefetchHint, ..along_row }));
             }
         }
         hints
     }
 
     /// The outer coordinates of each new row, and the span of a row, if a few long rows are all that is new.
-    fn next_rows(&mut self, now: &Region, var: &kallitype_ir::Symbol) -> Option<(Vec<Vec<Expr>>, Interval)> {
-        let (arith, (span, outer)) = (&mut self.cx.arith, now.split_first()?);
+    fn next_rows(&mut self, now: &Region, var: &Symbol) -> Option<(Vec<Vec<Expr>>, Interval)> {
+        let arith = &mut self.cx.arith;
+        let (span, outer) = now.split_first()?;
         let moves = |interval: &Interval| interval.min.mentions(var) || interval.max.mentions(var);
         if moves(span) || arith.constant_max(&extent(span)).is_some() || !outer.iter().any(moves) {
             return None;
@@ -55,7 +59,8 @@ impl Builder<'_> {
         let later = [(var.clone(), offset(&index_var(var), 1))];
         let mut rows = vec![Vec::new()];
         for interval in outer {
-            let (mut min, max) = (arith.substitute(&interval.min, &later), arith.substitute(&interval.max, &later));
+            let mut min = arith.substitute(&interval.min, &later);
+            let max = arith.substitute(&interval.max, &later);
             if moves(interval) {
                 min = arith.max(&min, &offset(&interval.max, 1));
             }

@@ -1,12 +1,19 @@
 //! Memoized Funcs: a look-up in the caller's cache, around the Func and the producers that only it needs.
+//!
+//! ```text
+//! compute f    becomes    found = recall(key, f);  if !found { compute f;  remember(f) }
+//! ```
 
 use std::collections::BTreeSet;
 
 use kallitype_ir::{Expr, ExprSet, Service, Stmt, Symbol, Type};
 use kallitype_lang::plan::{ExternalArg, FuncId, Level};
 
-use super::{Builder, Built, gather, index_var};
-use crate::prepare::{RootRange, SourceId};
+use super::builder::Builder;
+use super::built::{Built, merge_parts};
+use crate::context::Question;
+use crate::exprs::index_var;
+use crate::prepare::SourceId;
 
 impl Builder<'_> {
     /// `produced` has the Funcs that each node of the level computes.
@@ -16,13 +23,14 @@ impl Builder<'_> {
         let ancestors = self.ancestors(func);
         let skipped = self.needed_only_by(func, &ancestors, level, produced);
         let positions: Vec<usize> = (1..).zip(&skipped).filter(|(_, skipped)| **skipped).map(|(at, _)| at).collect();
-        let Some(part) = gather(parts, &positions) else { return };
+        let Some(part) = merge_parts(parts, &positions) else { return };
 
         let mut args = self.key(&ancestors, level);
         let inputs = ancestors.range(self.plan.funcs.len()..).map(|source| source - self.plan.funcs.len()).collect();
         let recall =
             Service::Recall { keys: args.len(), inputs, arrays: self.pass_arrays(func, &region, true, &mut args) };
-        let (recall, mut answers) = self.cx.question(recall, args, &[Type::BOOL, Type::U64, Type::U64]);
+        let Question { request: recall, mut answers } =
+            self.cx.question(recall, args, &[Type::BOOL, Type::U64, Type::U64]);
         let found = answers.remove(0);
         let arrays = self.pass_arrays(func, &region, false, &mut answers);
         let eviction_key = memoize.eviction_key.as_ref().map(|key| self.algorithm.arguments.translate(self.cx, key));
@@ -34,10 +42,11 @@ impl Builder<'_> {
 
     /// `func`, and all that its values come from.
     fn ancestors(&self, func: SourceId) -> BTreeSet<SourceId> {
-        let (mut found, mut pending) = (BTreeSet::new(), vec![func]);
+        let mut found = BTreeSet::new();
+        let mut pending = vec![func];
         while let Some(source) = pending.pop() {
             if found.insert(source) {
-                let reads = self.algorithm.sources[source].definitions.iter().flat_map(|definition| &definition.reads);
+                let reads = self.algorithm.sources[source].reads();
                 pending.extend(reads.map(|access| access.source));
             }
         }
@@ -64,7 +73,7 @@ impl Builder<'_> {
                 private.insert(id);
                 continue;
             }
-            for access in source.definitions.iter().flat_map(|definition| &definition.reads) {
+            for access in source.reads() {
                 shared[access.source] = true;
             }
         }
@@ -73,7 +82,8 @@ impl Builder<'_> {
 
     /// The scalars that, with the region and the inputs, decide the values.
     fn key(&mut self, ancestors: &BTreeSet<SourceId>, level: &Level) -> Vec<Expr> {
-        let (mut key, mut seen) = (Vec::new(), ExprSet::default());
+        let mut key = Vec::new();
+        let mut seen = ExprSet::default();
         for &source in ancestors.range(..self.plan.funcs.len()) {
             if !self.scalars_used.contains_key(&source) {
                 let scalars = self.scalars_of(source);
@@ -104,11 +114,9 @@ impl Builder<'_> {
     fn scalars_of(&mut self, func: SourceId) -> Vec<Expr> {
         let mut exprs = Vec::new();
         for definition in &self.algorithm.sources[func].definitions {
-            exprs.extend(definition.site.iter().chain(&definition.values).chain([&definition.predicate]).cloned());
-            for root in &definition.roots {
-                if let RootRange::Reduction(range) = &root.range {
-                    exprs.extend([range.min.clone(), range.max.clone()]);
-                }
+            exprs.extend(definition.exprs().cloned());
+            for range in definition.iterators.iter().filter_map(|iterator| iterator.reduction_range()) {
+                exprs.extend([range.min.clone(), range.max.clone()]);
             }
         }
         for arg in self.plan.funcs[func].external.iter().flat_map(|external| &external.args) {
@@ -116,7 +124,8 @@ impl Builder<'_> {
                 exprs.push(self.algorithm.arguments.translate(self.cx, scalar));
             }
         }
-        let (mut scalars, mut seen) = (Vec::new(), ExprSet::default());
+        let mut scalars = Vec::new();
+        let mut seen = ExprSet::default();
         for expr in exprs {
             expr.visit_unseen(&mut seen, |node| {
                 if node.as_var().is_some_and(|symbol| symbol.id() <= self.cx.arith.last_argument) {

@@ -6,60 +6,66 @@ use kallitype_ir::{
 };
 use kallitype_lang::plan::StageId;
 
-use super::{Builder, Built, Executed};
-use crate::context::{Context, Failure};
-use crate::prepare::Defined;
+use super::builder::Builder;
+use super::built::{Built, Executed};
+use crate::context::Context;
+use crate::failure::Failure;
+use crate::prepare::UndefSplitter;
 
 impl Builder<'_> {
     pub(super) fn point(&mut self, id: StageId) -> Built {
-        let stage = &self.plan.stages[id.0];
-        let source = &self.algorithm.sources[stage.func.0];
-        let definition = &source.definitions[stage.definition];
-        let location = &self.plan.funcs[stage.func.0].definitions[stage.definition].location;
         let Some(running) = self.running.remove(&id) else { return Built::default() };
-        let bindings = self.root_values(definition, &running);
-        let roots = self.cx.arith.bounds_of_all(&running.roots, &[]);
-        let exprs: Vec<Expr> =
-            [&running.predicate].into_iter().chain(&definition.site).chain(&definition.values).cloned().collect();
+        let stage = &self.plan.stages[id.0];
+        let definition = self.definition_of(id);
+        let bindings = self.iterator_values(definition, &running);
+        let ranges = self.cx.arith.bounds_of_all(&running.iterators, &[]);
+        let exprs = [std::slice::from_ref(&running.predicate), &definition.site, &definition.values].concat();
         self.running.insert(id, running);
 
-        let mut strip = strip_hints(Traits::PROMISE);
         let mut exprs = self.cx.arith.substitute_all(&exprs, &bindings);
-        exprs
-            .iter_mut()
-            .filter(|expr| expr.has(Traits::PROMISE))
-            .for_each(|expr| *expr = self.cx.arith.simplify(&strip.apply(expr)));
-        let mut body = perform_effects(self.cx, &mut exprs[..1], location);
-        let mut then = perform_effects(self.cx, &mut exprs[1..], location);
-        body.extend(self.trace_loads(&exprs[..1]));
-        then.extend(self.trace_loads(&exprs[1..]));
-        let (site, values) = exprs[1..].split_at(definition.site.len());
+        let mut strip = strip_hints(Traits::PROMISE);
+        for expr in exprs.iter_mut().filter(|expr| expr.has(Traits::PROMISE)) {
+            *expr = self.cx.arith.simplify(&strip.apply(expr));
+        }
+        let (predicate, operands) = exprs.split_at_mut(1);
+        let location = self.location_of(id);
+        let mut body = perform_effects(self.cx, predicate, location);
+        let mut then = perform_effects(self.cx, operands, location);
+        body.extend(self.trace_loads(predicate));
+        then.extend(self.trace_loads(operands));
 
+        let (sites, values) = operands.split_at(definition.site.len());
+        let mut stores = self.stores(id, sites, values);
+        if stores.len() > 1 {
+            read_before_writing(self.cx, &self.algorithm.sources[stage.func.0].buffers, &mut stores, &mut then);
+        }
+        then.extend(stores);
+        body.push(Stmt::when(predicate[0].clone(), then));
+        let executed = vec![Executed { func: stage.func.0, definition: stage.definition, ranges }];
+        Built { body, executed, hoisting: Vec::new() }
+    }
+
+    /// A store for each value, under the condition that it is not `undef`.
+    fn stores(&mut self, id: StageId, sites: &[Expr], values: &[Expr]) -> Vec<Stmt> {
+        let stage = &self.plan.stages[id.0];
+        let buffers = &self.algorithm.sources[stage.func.0].buffers;
+        let rank = self.algorithm.sources[stage.func.0].rank;
         let mut stores = Vec::new();
-        let (rank, width) = (site.len() / definition.stores, source.buffers.len());
-        for (at, value) in values.iter().enumerate() {
-            let operands = site[at / width * rank..][..rank].iter().chain([value]);
-            let mut defined = Defined::new(&mut self.cx.arith);
-            let Some((mut index, condition)) = defined.all(operands) else { continue };
+        for (position, value) in values.iter().enumerate() {
+            let site = &sites[position / buffers.len() * rank..][..rank];
+            let mut splitter = UndefSplitter::new(&mut self.cx.arith);
+            let Some(operands) = splitter.split_all(site.iter().chain([value])) else { continue };
+            let mut index = operands.value;
             let Some(value) = index.pop() else { continue };
-            let mode = match definition.combiners.get(at) {
+            let mode = match self.definition_of(id).combiners.get(position) {
                 Some(combiner) if stage.contended => StoreMode::Atomic(*combiner),
                 Some(combiner) => StoreMode::Combine(*combiner),
                 None => StoreMode::Plain,
             };
-            let store = Store { mode, ..Store::plain(&source.buffers[at % width], index, value) };
-            stores.push(Stmt::when(condition, self.trace_store(store)));
+            let store = Store { mode, ..Store::plain(&buffers[position % buffers.len()], index, value) };
+            stores.push(Stmt::when(operands.is_defined, self.trace_store(store)));
         }
-        if stores.len() > 1 {
-            read_before_writing(self.cx, &source.buffers, &mut stores, &mut then);
-        }
-        then.extend(stores);
-        body.push(Stmt::when(exprs[0].clone(), then));
-        Built {
-            body,
-            executed: vec![Executed { func: stage.func.0, definition: stage.definition, roots }],
-            rising: Vec::new(),
-        }
+        stores
     }
 }
 
@@ -102,7 +108,9 @@ fn perform_effects(cx: &mut Context, exprs: &mut [Expr], location: &Location) ->
         _ => cx.arith.node(expr),
     };
     let mut rewriter = Rewriter::new(|expr| expr.has(Traits::EFFECT), perform);
-    exprs.iter_mut().for_each(|expr| *expr = rewriter.apply(expr));
+    for expr in exprs.iter_mut() {
+        *expr = rewriter.apply(expr);
+    }
     drop(rewriter);
     effects
 }

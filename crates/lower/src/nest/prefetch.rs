@@ -4,8 +4,9 @@ use kallitype_arith::{add, scale};
 use kallitype_ir::{Expr, Stmt};
 use kallitype_lang::plan::{self, Prefetch, StageId};
 
-use super::{Builder, CACHE_LINE, Executed, extent, index_var};
-use crate::prepare::SourceId;
+use super::builder::{Builder, CACHE_LINE_BYTES};
+use super::built::Executed;
+use crate::exprs::{extent, index_var};
 
 impl Builder<'_> {
     /// The prefetches that open the body of `nest`, one iteration of which runs `executed`.
@@ -21,9 +22,7 @@ impl Builder<'_> {
 
     /// Gives nothing where there is nothing to fetch yet, as when the source is stored inside the loop.
     fn prefetch(&mut self, stage: StageId, prefetch: &Prefetch, executed: &[Executed]) -> Option<Vec<Stmt>> {
-        let names =
-            self.plan.funcs.iter().map(|func| &func.symbol).chain(self.plan.inputs.iter().map(|input| &input.symbol));
-        let id: SourceId = names.into_iter().position(|name| *name == prefetch.source)?;
+        let id = *self.algorithm.callees.get(&prefetch.source)?;
         let source = &self.algorithm.sources[id];
         let (_, from) = self.running.get(&stage)?.axes.iter().find(|(axis, _)| *axis == prefetch.from)?.clone();
         if source.argument.is_none() && !self.storage.contains_key(&id) {
@@ -32,18 +31,16 @@ impl Builder<'_> {
         let region = self.touched(id, executed).ok()??;
         let ahead = [(from.clone(), add(&index_var(&from), &self.index(&prefetch.offset)))];
         let func = self.plan.funcs.get(id);
-        let types =
-            func.map_or_else(|| vec![self.plan.inputs[id - self.plan.funcs.len()].ty], |func| func.types.clone());
         let order: Vec<usize> = func.map_or_else(
             || (0..region.len()).collect(),
             |func| func.storage.iter().map(|storage| storage.dim).collect(),
         );
 
         let mut body = Vec::new();
-        for (buffer, ty) in source.buffers.iter().zip(types) {
+        for (buffer, ty) in source.buffers.iter().zip(source.types.iter().copied()) {
             let (mut index, mut loops) = (vec![Expr::index(0); region.len()], Vec::new());
             for (place, dim) in order.iter().enumerate().rev() {
-                let step = if place == 0 { CACHE_LINE / ty.bytes() as i64 } else { 1 };
+                let step = if place == 0 { CACHE_LINE_BYTES / ty.bytes() as i64 } else { 1 };
                 let [min, size] =
                     [region[*dim].min.clone(), extent(&region[*dim])].map(|end| self.cx.arith.substitute(&end, &ahead));
                 let var = self.cx.symbols.fresh("prefetch");

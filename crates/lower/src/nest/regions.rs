@@ -1,14 +1,21 @@
 //! Bounds inference: the region of each Func that one iteration of a level needs.
+//!
+//! It starts from the stages whose loops are open, and works back through their producers:
+//!
+//! ```text
+//! h[x, y] = g[x, y - 1] + g[x, y + 1];  g[x, y] = f[x + 1, y]
+//! one iteration of h's y needs    g over (0..w, y - 1..y + 2)    and so    f over (1..w + 1, y - 1..y + 2)
+//! ```
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kallitype_arith::{add, offset, sub};
-use kallitype_ir::{Expr, Fault, Interval, Result, Stmt, Symbol, error, interrupt};
-use kallitype_lang::plan::{Level, Node, StageId};
+use kallitype_ir::{Expr, Interval, Result, Stmt, Symbol, error, interrupt};
+use kallitype_lang::plan::{FuncId, Level, Node, StageId};
 
-use super::{Builder, Region, extent, visit};
-use crate::context::Failure;
-use crate::prepare::{Definition, RootRange, SourceId};
+use super::builder::Builder;
+use super::tree::visit;
+use crate::exprs::{Region, extent};
+use crate::prepare::{Definition, SourceId};
 
 /// What consumers read of a Func in one iteration.
 #[derive(Clone)]
@@ -26,106 +33,124 @@ struct Needs {
     found: BTreeMap<SourceId, Need>,
 }
 
-/// The ranges of a definition's roots when it covers `region`.
-fn scope_over(definition: &Definition, region: &Region) -> Vec<(Symbol, Interval)> {
-    let range = |range: &RootRange| match range {
-        RootRange::Pure(dim) => region[*dim].clone(),
-        RootRange::Reduction(range) => range.clone(),
-    };
-    definition.roots.iter().map(|root| (root.symbol.clone(), range(&root.range))).collect()
-}
-
-impl<'a> Builder<'a> {
+impl Builder<'_> {
     /// Decides the regions of the Funcs that `level` computes. Returns the checks that their bounds need.
     pub(super) fn infer_regions(&mut self, level: &Level) -> Result<Vec<Stmt>> {
         if level.computed.is_empty() {
             return Ok(Vec::new());
         }
-        let (mut owners, mut inside) = (BTreeSet::new(), BTreeSet::new());
-        visit(&level.body, &mut |node| match node {
-            Node::Point(stage) if self.running.contains_key(stage) => drop(owners.insert(*stage)),
-            Node::Point(stage) => drop(inside.insert(self.plan.stages[stage.0].func.0)),
-            Node::External(func) => drop(inside.insert(func.0)),
-            _ => {}
-        });
-        let computed: BTreeSet<SourceId> = level.computed.iter().map(|func| func.0).collect();
-        let mut needs = Needs::default();
-        for func in inside {
-            let mut reads = self.algorithm.sources[func].definitions.iter().flat_map(|definition| &definition.reads);
-            let is_queried = self.loops.is_empty() && self.plan.funcs[func].external.is_some();
-            if is_queried || computed.contains(&func) || reads.any(|access| needs.relevant.contains(&access.source)) {
-                needs.relevant.insert(func);
+        let mut needs = self.needs_of_running_stages(level)?;
+        for func in &level.computed {
+            if let Some(argument) = self.algorithm.sources[func.0].argument {
+                let whole = self.algorithm.arguments.whole_region(argument);
+                needs.found.insert(func.0, Need { full: whole.clone(), fresh: whole });
             }
         }
-
-        for stage in owners {
-            let (definition, scope) = (self.definition_of(stage), self.remaining_ranges(stage));
-            self.demand(definition, self.plan.stages[stage.0].func.0, &scope, &scope, &mut needs)?;
-        }
-        for func in &computed {
-            if let Some(first) = self.algorithm.sources[*func].argument {
-                let whole = self.whole(first);
-                needs.found.insert(*func, Need { full: whole.clone(), fresh: whole });
-            }
-        }
-
+        // Consumers come last in the plan, so all that is needed of a Func is known by the time that it is popped.
         let mut checks = Vec::new();
         while let Some((func, need)) = needs.found.pop_last() {
             interrupt::check()?;
-            let is_here = computed.contains(&func);
+            let is_here = level.computed.binary_search(&FuncId(func)).is_ok();
             if self.plan.funcs[func].external.is_some() {
-                let wanted = self.apply_bounds(func, &need.full, is_here.then_some(&mut checks));
-                let (definition, ranges) =
-                    (&self.algorithm.sources[func].definitions[0], self.query(func, &wanted, &mut checks));
-                let scope = super::external::scope_of(definition, &ranges);
-                self.demand(definition, func, &scope, &scope, &mut needs)?;
-                self.regions.extend(is_here.then(|| (func, vec![ranges[..wanted.len()].to_vec()])));
-                continue;
-            }
-            let slides = is_here && self.is_stored_outside(func) && !self.is_asking_in_a_loop();
-            let needed = if slides { &need.full } else { &need.fresh };
-            let bounded = self.apply_bounds(func, needed, is_here.then_some(&mut checks));
-            let full = if need.full == *needed { bounded.clone() } else { self.apply_bounds(func, &need.full, None) };
-            let fresh = if slides { self.slide(func, &full) } else { bounded };
-            let (full, fresh) = (self.by_definition(func, full), self.by_definition(func, fresh));
-            // A tail that recomputes old points must find their inputs too.
-            let demanded = if slides && self.recomputes_old_points(func) { &full } else { &fresh };
-            for (at, definition) in self.algorithm.sources[func].definitions.iter().enumerate() {
-                self.demand(
-                    definition,
-                    func,
-                    &scope_over(definition, &full[at]),
-                    &scope_over(definition, &demanded[at]),
-                    &mut needs,
-                )?;
-            }
-            if is_here {
-                self.regions.insert(func, fresh);
+                self.infer_extern(func, &need, is_here, &mut needs, &mut checks)?;
+            } else {
+                self.infer_func(func, &need, is_here, &mut needs, &mut checks)?;
             }
         }
         Ok(checks)
     }
 
-    /// All the coordinates of one of the module's buffers.
-    pub(super) fn whole(&self, buffer: usize) -> Region {
-        let spans = self.algorithm.arguments.shapes[buffer].iter();
-        spans.map(|span| Interval { min: span.min.clone(), max: offset(&add(&span.min, &span.extent), -1) }).collect()
+    /// What the stages whose loops are open need in one iteration.
+    fn needs_of_running_stages(&mut self, level: &Level) -> Result<Needs> {
+        let mut running = BTreeSet::new();
+        let mut inside = BTreeSet::new();
+        visit(&level.body, &mut |node| match node {
+            Node::Point(stage) if self.running.contains_key(stage) => {
+                running.insert(*stage);
+            }
+            Node::Point(stage) => {
+                inside.insert(self.plan.stages[stage.0].func.0);
+            }
+            Node::External(func) => {
+                inside.insert(func.0);
+            }
+            _ => {}
+        });
+        let mut needs = Needs::default();
+        for func in inside {
+            let is_queried = self.loops.is_empty() && self.plan.funcs[func].external.is_some();
+            let is_here = level.computed.binary_search(&FuncId(func)).is_ok();
+            let mut reads = self.algorithm.sources[func].reads();
+            if is_queried || is_here || reads.any(|access| needs.relevant.contains(&access.source)) {
+                needs.relevant.insert(func);
+            }
+        }
+        for stage in running {
+            let scope = self.remaining_ranges(stage);
+            self.demand(self.definition_of(stage), self.plan.stages[stage.0].func.0, &scope, &scope, &mut needs)?;
+        }
+        Ok(needs)
     }
 
-    pub(super) fn definition_of(&self, stage: StageId) -> &'a Definition {
-        let stage = &self.plan.stages[stage.0];
-        &self.algorithm.sources[stage.func.0].definitions[stage.definition]
+    /// Decides what to compute of `func`, which the level itself computes if `is_here`, and adds what that needs.
+    fn infer_func(
+        &mut self,
+        func: SourceId,
+        need: &Need,
+        is_here: bool,
+        needs: &mut Needs,
+        checks: &mut Vec<Stmt>,
+    ) -> Result<()> {
+        let slides = is_here && self.may_slide(func);
+        let needed = if slides { &need.full } else { &need.fresh };
+        let bounded = self.apply_bounds(func, needed, is_here.then_some(checks));
+        let full = if need.full == *needed { bounded.clone() } else { self.apply_bounds(func, &need.full, None) };
+        let fresh = if slides { self.slide(func, &full) } else { bounded };
+        let full = self.by_definition(func, full);
+        let fresh = self.by_definition(func, fresh);
+        // A tail that recomputes old points must find their inputs too.
+        let demanded = if slides && self.recomputes_old_points(func) { &full } else { &fresh };
+        for (index, definition) in self.algorithm.sources[func].definitions.iter().enumerate() {
+            let full_scope = definition.scope_covering(&full[index]);
+            self.demand(definition, func, &full_scope, &definition.scope_covering(&demanded[index]), needs)?;
+        }
+        if is_here {
+            self.regions.insert(func, fresh);
+        }
+        Ok(())
     }
 
-    /// The range of each root of a running stage over those of its loops that have not begun.
+    /// The same for an extern Func, which has to be asked.
+    fn infer_extern(
+        &mut self,
+        func: SourceId,
+        need: &Need,
+        is_here: bool,
+        needs: &mut Needs,
+        checks: &mut Vec<Stmt>,
+    ) -> Result<()> {
+        let wanted = self.apply_bounds(func, &need.full, is_here.then_some(&mut *checks));
+        let ranges = self.query(func, &wanted, checks);
+        let definition = &self.algorithm.sources[func].definitions[0];
+        let scope = definition.scope(&ranges);
+        self.demand(definition, func, &scope, &scope, needs)?;
+        if is_here {
+            self.regions.insert(func, vec![ranges[..wanted.len()].to_vec()]);
+        }
+        Ok(())
+    }
+
+    /// The range of each iterator of a running stage over those of its loops that have not begun.
     pub(super) fn remaining_ranges(&mut self, stage: StageId) -> Vec<(Symbol, Interval)> {
-        let (running, bound) = (&self.running[&stage], self.innermost_id());
+        let running = &self.running[&stage];
+        let bound = self.innermost_id();
         let inner: Vec<_> = running.loops.iter().filter(|(symbol, _)| symbol.id() > bound).cloned().collect();
-        let roots: Vec<Expr> = running.roots.iter().map(|root| self.cx.arith.simplify(root)).collect();
-        let ranges = self.cx.arith.bounds_of_all(&roots, &inner);
-        self.definition_of(stage).roots.iter().map(|root| root.symbol.clone()).zip(ranges).collect()
+        let values: Vec<Expr> = running.iterators.iter().map(|value| self.cx.arith.simplify(value)).collect();
+        let ranges = self.cx.arith.bounds_of_all(&values, &inner);
+        self.definition_of(stage).scope(&ranges)
     }
 
+    /// Adds to `needs` what a definition reads while its iterators range over `full`, and over `fresh`.
     fn demand(
         &mut self,
         definition: &Definition,
@@ -151,16 +176,13 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    pub(super) fn union(&mut self, a: &Region, b: &Region) -> Region {
-        a.iter().zip(b).map(|(a, b)| self.cx.arith.hull(a, b)).collect()
-    }
-
     pub(super) fn refuse_unbounded(&mut self, region: &Region, source: SourceId, consumer: SourceId) -> Result<()> {
         let has_bound = |dim: usize| self.plan.funcs.get(source).is_some_and(|func| func.bounds[dim].extent.is_some());
         let is_unbounded =
             |(dim, interval): &(usize, &Interval)| !has_bound(*dim) && self.cx.arith.is_unbounded(interval);
         let Some((dim, _)) = region.iter().enumerate().find(is_unbounded) else { return Ok(()) };
-        let (name, consumer) = (&self.algorithm.sources[source].buffers[0], &self.plan.funcs[consumer]);
+        let name = &self.algorithm.sources[source].buffers[0];
+        let consumer = &self.plan.funcs[consumer];
         let error = error!(
             Algorithm,
             "{} uses {name} at a coordinate that nothing bounds (dimension {dim}). Clamp that coordinate",
@@ -177,57 +199,11 @@ impl<'a> Builder<'a> {
             let mut earlier = regions[at].clone();
             let own = definition.reads.iter().find(|access| access.source == func);
             for access in own.into_iter().chain((!definition.combiners.is_empty()).then_some(&definition.writes)) {
-                let read = access.region(&mut self.cx.arith, &scope_over(definition, &regions[at]));
+                let read = access.region(&mut self.cx.arith, &definition.scope_covering(&regions[at]));
                 earlier = self.union(&earlier, &read);
             }
             regions[at - 1] = earlier;
         }
         regions
-    }
-
-    /// Applies `bound` and its relatives. Without `checks`, `needed` spans many productions.
-    fn apply_bounds(&mut self, func: SourceId, needed: &Region, mut checks: Option<&mut Vec<Stmt>>) -> Region {
-        let func = &self.plan.funcs[func];
-        let mut region = needed.clone();
-        for (dim, (bound, interval)) in func.bounds.iter().zip(&mut region).enumerate() {
-            if let Some(min) = &bound.min {
-                interval.min = self.index(min);
-            }
-            if let Some(size) = bound.extent.as_ref().filter(|_| bound.min.is_some() || checks.is_some()) {
-                interval.max = offset(&add(&interval.min, &self.index(size)), -1);
-            }
-            if let Some(checks) = checks.as_mut().filter(|_| *interval != needed[dim]) {
-                let (wanted, arith) = (&needed[dim], &mut self.cx.arith);
-                let (low, high) = (arith.le(&interval.min, &wanted.min), arith.le(&wanted.max, &interval.max));
-                let (covers, is_empty) = (arith.and(&low, &high), arith.le(&offset(&wanted.max, 1), &wanted.min));
-                let condition = arith.binary(kallitype_ir::Op::Or, &covers, &is_empty);
-                let opening = format!("the bounds given for {} of {} run from ", func.args[dim], func.symbol);
-                let parts = [&opening, " to ", ", but it is needed from ", " to ", ""];
-                let shown = [&interval.min, &interval.max, &wanted.min, &wanted.max];
-                let check = self.ensure(
-                    condition,
-                    Failure::of_schedule(Fault::BoundsTooSmall, &parts, &shown, bound.location.as_ref()),
-                );
-                checks.extend(check);
-            }
-            if let Some(modulus) = &bound.modulus {
-                let what = format!("the alignment of {} of {}", func.args[dim], func.symbol);
-                let mut unused = Vec::new();
-                let modulus = self.positive(
-                    modulus,
-                    &what,
-                    bound.location.as_ref(),
-                    checks.as_deref_mut().unwrap_or(&mut unused),
-                );
-                if let Some(remainder) = &bound.remainder {
-                    let remainder = self.index(remainder);
-                    let steps = self.cx.arith.div(&sub(&interval.min, &remainder), &modulus);
-                    interval.min = add(&self.cx.arith.mul(&steps, &modulus), &remainder);
-                }
-                let steps = self.cx.arith.div_up(&extent(interval), &modulus);
-                interval.max = offset(&add(&interval.min, &self.cx.arith.mul(&steps, &modulus)), -1);
-            }
-        }
-        region
     }
 }

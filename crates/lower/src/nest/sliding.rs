@@ -1,89 +1,201 @@
 //! Sliding windows: a Func that is stored outside a loop computes only what earlier iterations have not.
 //!
+//! ```text
+//! for y in 0..h { compute f over y..y + 3;  use it }
+//! ```
+//!
+//! becomes
+//!
+//! ```text
+//! for y in 0..h { compute f over (if y == 0 { y } else { y + 2 })..y + 3;  use it }
+//! ```
+//!
 //! After each production, all that the iteration could need of the Func is valid, counted as if no consumer slid.
 //! Every Func keeps that invariant alone, so chains of them need no special care.
 
 use kallitype_arith::{Direction, direction, offset};
-use kallitype_ir::{Expr, Interval, LoopKind, Symbol};
-use kallitype_lang::plan::{Split, Tail};
+use kallitype_ir::{Expr, Interval, LoopKind, RemarkKind, Symbol};
+use kallitype_lang::plan::{self, Split, Tail};
 
-use super::{Builder, Region, index_var};
-use crate::prepare::{RootRange, SourceId};
+use super::builder::{Builder, Slide};
+use crate::exprs::{Region, index_var};
+use crate::prepare::SourceId;
+use crate::remarks::Explanation;
 
-/// One loop that a Func slides along.
+/// What one iteration needs of a Func.
+struct Window<'a> {
+    full: &'a Region,
+    /// The part that no earlier iteration of the loops tried so far has computed.
+    fresh: Region,
+    slides: Vec<Slide>,
+    /// Whether it moves with any of those loops.
+    has_moved: bool,
+}
+
+/// How trying one loop went.
+enum Outcome {
+    Slid,
+    /// It does not slide along this loop, but may along the next one out.
+    Skipped(Obstacle),
+    /// It can slide along no loop further out.
+    Stopped(Option<Obstacle>),
+}
+
+/// Why a Func does not slide. A number is a dimension.
 #[derive(Clone, Copy)]
-pub struct Slide {
-    /// How many loops are open just inside it.
-    pub depth: usize,
-    /// The dimension that moves, if any does.
-    pub dim: Option<usize>,
+enum Obstacle {
+    SeveralProductions,
+    ExternQuery,
+    NoDimensions,
+    SeveralDimensions,
+    NotSteady(usize),
+    Scattered(usize),
+    TailRepeatsUpdates(usize),
+    Bounded(usize),
 }
 
 impl Builder<'_> {
-    /// The part of `full` that the current iteration has to compute.
+    /// Whether a Func that the open level computes is stored outside a loop, with a window that can be seen.
+    pub(super) fn may_slide(&mut self, func: SourceId) -> bool {
+        let Some(storage) = self.storage.get(&func).filter(|storage| storage.depth < self.loops.len()) else {
+            return false;
+        };
+        if self.is_asking_in_a_loop() {
+            if self.loops[storage.depth..].iter().any(|open| !open.variables.is_single()) {
+                self.remark_not_slid(func, Obstacle::ExternQuery);
+            }
+            return false;
+        }
+        true
+    }
+
+    /// The part of `full` that the current iteration has to compute. Loops are tried from the innermost outwards.
     pub(super) fn slide(&mut self, func: SourceId, full: &Region) -> Region {
-        let (mut fresh, mut slides) = (full.clone(), Vec::<Slide>::new());
-        let storage = &self.storage[&func];
-        let (outermost, is_alone) = (storage.depth, storage.productions == 1);
-        let mut has_moved = false;
-        for at in (outermost..self.loops.len()).rev().filter(|_| is_alone) {
-            let (variables, kind) = (self.loops[at].variables.clone(), self.loops[at].kind);
-            if variables.is_single() {
+        let mut window = Window { full, fresh: full.clone(), slides: Vec::new(), has_moved: false };
+        let mut first_obstacle = None;
+        for depth in (self.storage[&func].depth..self.loops.len()).rev() {
+            if self.loops[depth].variables.is_single() {
                 continue;
             }
-            let moves = |expr: &Expr| variables.scope.iter().any(|(symbol, _)| expr.mentions(symbol));
-            let moving: Vec<usize> =
-                (0..full.len()).filter(|dim| moves(&full[*dim].min) || moves(&full[*dim].max)).collect();
-            let reshapes_inner_loops = self.loops[at + 1..].iter().any(|inner| moves(&inner.variables.end));
-            // What an inner loop left behind is valid only if later productions never write junk or partial sums.
-            let is_clobbered =
-                has_moved && (self.overshoots(func, None) || self.algorithm.sources[func].definitions.len() > 1);
-            if !matches!(kind, LoopKind::Serial | LoopKind::Unrolled) || reshapes_inner_loops || is_clobbered {
-                break;
-            }
-            let is_first = self.cx.arith.le(&index_var(&variables.var), &Expr::index(0));
-            match moving.as_slice() {
-                [] => {
-                    let Some(dim) = (0..full.len()).find(|dim| self.can_slide(func, *dim)) else { break };
-                    fresh[dim].max = self.cx.arith.select(&is_first, &fresh[dim].max, &offset(&fresh[dim].min, -1));
-                    slides.push(Slide { depth: at + 1, dim: None });
+            match self.slide_along(func, depth, &mut window) {
+                Outcome::Slid => {}
+                Outcome::Skipped(obstacle) => first_obstacle = first_obstacle.or(Some(obstacle)),
+                Outcome::Stopped(obstacle) => {
+                    first_obstacle = first_obstacle.or(obstacle);
+                    break;
                 }
-                [dim] if variables.bindings.is_empty() && self.can_slide(func, *dim) && fresh[*dim] == full[*dim] => {
-                    match self.new_part(&full[*dim], &variables.var, &is_first) {
-                        Some(part) if part != full[*dim] || !has_moved => fresh[*dim] = part,
-                        _ => {
-                            has_moved = true;
-                            continue;
-                        }
-                    }
-                    slides.push(Slide { depth: at + 1, dim: Some(*dim) });
-                    if self.plan.funcs[func].storage.iter().any(|storage| storage.fold.is_some()) {
-                        break;
-                    }
-                }
-                _ => {}
             }
-            has_moved |= !moving.is_empty();
-            if moving.is_empty()
-                && self.plan.funcs[func].storage.iter().any(|storage| storage.fold.is_some())
-                && has_moved
-            {
-                break;
-            }
+        }
+        if let Some(obstacle) = first_obstacle.filter(|_| window.slides.is_empty()) {
+            self.remark_not_slid(func, obstacle);
         }
         if let Some(storage) = self.storage.get_mut(&func) {
-            storage.slides = slides;
+            storage.slides = window.slides;
         }
-        fresh
+        window.fresh
+    }
+
+    /// Takes out of the window what the last iteration of the loop at `depth` left valid.
+    fn slide_along(&mut self, func: SourceId, depth: usize, window: &mut Window) -> Outcome {
+        if self.storage[&func].productions != 1 {
+            return Outcome::Stopped(Some(Obstacle::SeveralProductions));
+        }
+        let variables = self.loops[depth].variables.clone();
+        let moves = |expr: &Expr| variables.scope.iter().any(|(symbol, _)| expr.mentions(symbol));
+        let is_serial = matches!(self.loops[depth].kind, LoopKind::Serial | LoopKind::Unrolled);
+        let reshapes_inner_loops = self.loops[depth + 1..].iter().any(|inner| moves(&inner.variables.end));
+        // What an inner loop left behind is valid only if later productions never write junk or partial sums.
+        let has_updates = self.algorithm.sources[func].definitions.len() > 1;
+        let is_clobbered = window.has_moved && (has_updates || self.overshoots(func, None));
+        if !is_serial || reshapes_inner_loops || is_clobbered {
+            // The checker allows only serial loops here, and the rest follow an inner loop that has been tried.
+            return Outcome::Stopped(None);
+        }
+
+        let Window { full, fresh, .. } = window;
+        let moving: Vec<usize> =
+            (0..full.len()).filter(|dim| moves(&full[*dim].min) || moves(&full[*dim].max)).collect();
+        let had_moved = window.has_moved;
+        window.has_moved |= !moving.is_empty();
+        let is_first = self.cx.arith.le(&index_var(&variables.var), &Expr::index(0));
+        let dim = match moving[..] {
+            [] => {
+                // The window stands still, so all of it is computed in the first iteration and none after.
+                let Some(dim) = (0..full.len()).find(|dim| self.obstacle_in(func, *dim).is_none()) else {
+                    let obstacle =
+                        if full.is_empty() { Some(Obstacle::NoDimensions) } else { self.obstacle_in(func, 0) };
+                    return Outcome::Stopped(obstacle);
+                };
+                fresh[dim].max = self.cx.arith.select(&is_first, &fresh[dim].max, &offset(&fresh[dim].min, -1));
+                None
+            }
+            [dim] if variables.bindings.is_empty() => {
+                if let Some(obstacle) = self.obstacle_in(func, dim) {
+                    return Outcome::Skipped(obstacle);
+                }
+                if fresh[dim] != full[dim] {
+                    return Outcome::Skipped(Obstacle::NotSteady(dim));
+                }
+                match self.new_part(&full[dim], &variables.var, &is_first) {
+                    Some(part) if part != full[dim] || !had_moved => fresh[dim] = part,
+                    _ => return Outcome::Skipped(Obstacle::NotSteady(dim)),
+                }
+                Some(dim)
+            }
+            _ => return Outcome::Skipped(Obstacle::SeveralDimensions),
+        };
+        window.slides.push(Slide { depth: depth + 1, dim });
+        // A fold that the user has sized keeps nothing for the loops further out.
+        let has_own_fold = self.plan.funcs[func].storage.iter().any(|stored| stored.fold.is_some());
+        if has_own_fold && window.has_moved { Outcome::Stopped(None) } else { Outcome::Slid }
+    }
+
+    fn remark_not_slid(&mut self, func: SourceId, obstacle: Obstacle) {
+        let vars = &self.plan.funcs[func].args;
+        let explanation = match obstacle {
+            Obstacle::SeveralProductions => Explanation::new(
+                "it is computed in several loops that share its storage",
+                "compute it in one loop, with no specialisation between there and where it is stored",
+            ),
+            Obstacle::ExternQuery => Explanation::new(
+                "an extern Func is asked for its bounds inside the loop, so what is needed cannot be foreseen",
+                "compute the extern Func and what it reads outside that loop",
+            ),
+            Obstacle::NoDimensions => {
+                Explanation::new("it has no dimension to slide along", "compute it where it is stored")
+            }
+            Obstacle::SeveralDimensions => Explanation::new(
+                "the loop is fused, or moves what is needed of it along several dimensions at once",
+                "compute it at a loop that moves along one dimension",
+            ),
+            Obstacle::NotSteady(dim) => Explanation::new(
+                format!("what is needed of {} cannot be shown to move one way", vars[dim]),
+                "read it at coordinates that only rise or only fall, or compute it where it is stored",
+            ),
+            Obstacle::Scattered(dim) => Explanation::new(
+                format!("an update does not have {} as a pure variable, so cannot be done piece by piece", vars[dim]),
+                "compute it where it is stored",
+            ),
+            Obstacle::TailRepeatsUpdates(dim) => Explanation::new(
+                format!("it has updates, and a tail on {} would overwrite finished points", vars[dim]),
+                "give those splits the tail GuardWithIf",
+            ),
+            Obstacle::Bounded(dim) => Explanation::new(
+                format!("its extent in {} is bounded or aligned", vars[dim]),
+                "remove that bound, or compute it where it is stored",
+            ),
+        };
+        self.remark_on_storage(RemarkKind::NotSlid, func, explanation);
     }
 
     /// The part of a window that was not in it one iteration of `var` earlier.
     fn new_part(&mut self, window: &Interval, var: &Symbol, is_first: &Expr) -> Option<Interval> {
         let arith = &mut self.cx.arith;
         let earlier = [(var.clone(), offset(&index_var(var), -1))];
-        let (before_min, before_max) =
-            (arith.substitute(&window.min, &earlier), arith.substitute(&window.max, &earlier));
-        let (low, high) = (direction(&window.min, var), direction(&window.max, var));
+        let before_min = arith.substitute(&window.min, &earlier);
+        let before_max = arith.substitute(&window.max, &earlier);
+        let low = direction(&window.min, var);
+        let high = direction(&window.max, var);
         let mut part = window.clone();
         if low == Direction::Rising || (low == Direction::Constant && high != Direction::Falling) {
             let unseen = arith.max(&window.min, &offset(&before_max, 1));
@@ -97,15 +209,19 @@ impl Builder<'_> {
         Some(part)
     }
 
-    /// Whether a Func can be computed a piece of `dim` at a time.
-    fn can_slide(&self, func: SourceId, dim: usize) -> bool {
+    /// Why a Func cannot be computed a piece of `dim` at a time, if it cannot.
+    fn obstacle_in(&self, func: SourceId, dim: usize) -> Option<Obstacle> {
         let definitions = &self.algorithm.sources[func].definitions;
         let bound = &self.plan.funcs[func].bounds[dim];
-        !definitions.is_empty()
-            && definitions.iter().all(|definition| definition.is_pure_in(dim))
-            && (definitions.len() == 1 || !self.overshoots(func, Some(dim)))
-            && bound.extent.is_none()
-            && bound.modulus.is_none()
+        if !definitions.iter().all(|definition| definition.is_pure_in(dim)) {
+            Some(Obstacle::Scattered(dim))
+        } else if definitions.len() > 1 && self.overshoots(func, Some(dim)) {
+            Some(Obstacle::TailRepeatsUpdates(dim))
+        } else if bound.extent.is_some() || bound.modulus.is_some() {
+            Some(Obstacle::Bounded(dim))
+        } else {
+            None
+        }
     }
 
     /// Whether a tail can take a sliding Func over points that earlier iterations computed.
@@ -115,22 +231,25 @@ impl Builder<'_> {
 
     /// Whether a stage of the Func can run past its region in `dim`, or in any dimension.
     fn overshoots(&self, func: SourceId, dim: Option<usize>) -> bool {
-        self.plan.stages.iter().filter(|stage| stage.func.0 == func).any(|stage| {
-            let roots = &self.algorithm.sources[func].definitions[stage.definition].roots;
-            let mut affects = vec![dim.is_none(); stage.axes.len()];
-            for (at, root) in roots.iter().enumerate() {
-                affects[at] |= matches!(root.range, RootRange::Pure(pure) if Some(pure) == dim);
+        self.plan.stages.iter().any(|stage| stage.func.0 == func && self.stage_overshoots(stage, dim))
+    }
+
+    fn stage_overshoots(&self, stage: &plan::Stage, dim: Option<usize>) -> bool {
+        // For each axis, whether it runs along the dimension.
+        let mut is_along = vec![dim.is_none(); stage.axes.len()];
+        for (axis, iterator) in self.algorithm.definition_of(stage).iterators.iter().enumerate() {
+            is_along[axis] |= dim.is_some_and(|dim| iterator.is_pure_var_of(dim));
+        }
+        for split in &stage.splits {
+            match split {
+                Split::Split { old, tail: Tail::RoundUp | Tail::ShiftInwards, .. } if is_along[old.0] => return true,
+                Split::Split { old, outer, inner, .. } => {
+                    is_along[outer.0] = is_along[old.0];
+                    is_along[inner.0] = is_along[old.0];
+                }
+                Split::Fuse { inner, outer, fused } => is_along[fused.0] = is_along[inner.0] || is_along[outer.0],
             }
-            stage.splits.iter().any(|split| match split {
-                Split::Split { old, outer, inner, tail, .. } => {
-                    (affects[outer.0], affects[inner.0]) = (affects[old.0], affects[old.0]);
-                    affects[old.0] && matches!(tail, Tail::RoundUp | Tail::ShiftInwards)
-                }
-                Split::Fuse { inner, outer, fused } => {
-                    affects[fused.0] = affects[inner.0] || affects[outer.0];
-                    false
-                }
-            })
-        })
+        }
+        false
     }
 }

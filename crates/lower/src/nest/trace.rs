@@ -5,8 +5,11 @@ use kallitype_ir::{
 };
 use kallitype_lang::plan::{Level, Trace};
 
-use super::arrays::ranges;
-use super::{Builder, Built, parts_of};
+use super::arrays::mins_and_extents;
+use super::builder::Builder;
+use super::built::Built;
+use super::tree::parts_of;
+use crate::failure::with_values_between;
 use crate::prepare::SourceId;
 
 impl Builder<'_> {
@@ -25,13 +28,12 @@ impl Builder<'_> {
     }
 
     fn name_of(&self, source: SourceId) -> &Symbol {
-        let func = self.plan.funcs.get(source).map(|func| &func.symbol);
-        func.unwrap_or_else(|| &self.plan.inputs[source - self.plan.funcs.len()].symbol)
+        &self.algorithm.sources[source].name
     }
 
     /// Prints `text`, in which each `{}` shows the next of `shown`, after a heading in which nothing is replaced.
     fn trace(&mut self, heading: String, text: &str, shown: Vec<Expr>) -> Stmt {
-        let pieces = text.split("{}").flat_map(|text| [Piece::Value, Piece::Text(text.into())]).skip(1);
+        let pieces = with_values_between(text.split("{}"));
         let message = [Piece::Text(heading)].into_iter().chain(pieces).collect();
         self.cx.request(Service::Print { message, types: shown.iter().map(Expr::ty).collect() }, shown)
     }
@@ -50,19 +52,24 @@ impl Builder<'_> {
     }
 
     pub(super) fn trace_loads(&mut self, exprs: &[Expr]) -> Vec<Stmt> {
-        let (mut seen, mut lines) = (ExprSet::default(), Vec::new());
+        let mut seen = ExprSet::default();
+        let mut lines = Vec::new();
         if self.cx.module.target.has(Feature::TraceLoads)
             || !self.plan.traced_inputs.is_empty()
             || self.plan.funcs.iter().any(|func| func.trace.loads)
         {
-            exprs.iter().for_each(|expr| self.trace_loads_in(expr, &mut seen, &mut lines));
+            for expr in exprs.iter() {
+                self.trace_loads_in(expr, &mut seen, &mut lines);
+            }
         }
         lines
     }
 
     fn trace_loads_in(&mut self, expr: &Expr, seen: &mut ExprSet, lines: &mut Vec<Stmt>) {
         if expr.has(Traits::READ) && seen.insert(expr.clone()) {
-            expr.args().iter().for_each(|arg| deep(|| self.trace_loads_in(arg, seen, lines)));
+            for arg in expr.args().iter() {
+                deep(|| self.trace_loads_in(arg, seen, lines));
+            }
             if let (Op::Element(buffer), coordinates) = expr.parts()
                 && self.tracing(self.algorithm.owners[buffer]).loads
                 && !expr.has(Traits::UNDEF)
@@ -91,7 +98,7 @@ impl Builder<'_> {
         let end = parts.len() - 1;
         for func in level.computed.iter().rev().map(|func| func.0) {
             let Some(region) = self.regions.get(&func).filter(|_| self.tracing(func).realizations) else { continue };
-            let (shown, own): (Vec<_>, _) = (ranges(&region[0]).collect(), parts_of(func, level, self.plan));
+            let (shown, own): (Vec<_>, _) = (mins_and_extents(&region[0]).collect(), parts_of(func, level, self.plan));
             let (Some(&first), Some(&last)) = (own.first(), own.last()) else { continue };
             let [produce, produced, consume, consumed] = ["Produce", "End produce", "Consume", "End consume"]
                 .map(|event| self.trace_event(event, func, shown.clone()));
@@ -110,8 +117,10 @@ impl Builder<'_> {
         for func in realized {
             let executed: Vec<_> = parts.iter().flat_map(|part| part.executed.iter().cloned()).collect();
             let Some(region) = self.touched(func, &executed)? else { continue };
-            parts[0].body.insert(after_checks, self.trace_event("Begin realization", func, ranges(&region).collect()));
-            parts[end].body.push(self.trace_event("End realization", func, ranges(&region).collect()));
+            parts[0]
+                .body
+                .insert(after_checks, self.trace_event("Begin realization", func, mins_and_extents(&region).collect()));
+            parts[end].body.push(self.trace_event("End realization", func, mins_and_extents(&region).collect()));
         }
         Ok(())
     }
@@ -131,7 +140,8 @@ impl Builder<'_> {
     }
 
     pub(super) fn trace_pipeline(&mut self, body: Vec<Stmt>) -> Vec<Stmt> {
-        let (funcs, sources) = (self.plan.funcs.len(), self.algorithm.sources.len());
+        let funcs = self.plan.funcs.len();
+        let sources = self.algorithm.sources.len();
         let mut traced: Vec<_> =
             (funcs..sources).chain(0..funcs).map(|source| (source, self.tracing(source))).collect();
         traced.retain(|(_, trace)| trace.loads || trace.stores || trace.realizations);

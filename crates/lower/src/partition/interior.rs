@@ -1,43 +1,97 @@
 //! Finds what must hold for every likely side in some statements to win, and what they become when it does.
 
-use kallitype_arith::{Linear, Simplifier, conjuncts, offset, sub};
-use kallitype_ir::{Expr, ExprMap, Interval, LoopKind, Op, Partition, Stmt, Symbol, Traits, Type, deep};
+use kallitype_arith::{Linear, Simplifier, conjuncts, sub};
+use kallitype_ir::{Expr, ExprMap, Interval, LoopKind, Op, Partition, RemarkKind, Stmt, Symbol, Traits, Type, deep};
 
-use super::{Place, is_small};
+use super::place::{Place, is_small};
+use crate::exprs::loop_range;
+use crate::remarks::{Explanation, Remarks};
+use crate::walk::{is_guard, variables_bound_by};
 
 /// Statements without their clamps and guards.
-pub struct Resolved {
+pub struct Interior {
     pub body: Vec<Stmt>,
-    /// Each must be at most zero.
-    pub conditions: Vec<Linear>,
-    /// The inner loops that the conditions vary with.
+    /// Where `body` does the same as the original.
+    pub condition: Expr,
+    /// Whether any clamp or guard has gone on that condition.
+    pub differs: bool,
+    /// The inner loops that the condition was made to hold for.
     pub involved: Vec<Symbol>,
     /// Whether a clamp or guard would otherwise spoil vectors or register tiles.
-    pub is_worthwhile: bool,
+    pub frees_vectors: bool,
     pub has_select: bool,
+    kept_clamps: Vec<KeptClamp>,
 }
 
-pub fn resolve(arith: &mut Simplifier, mut body: Vec<Stmt>, place: Place) -> Resolved {
-    let found = Resolved {
+/// A clamp that changes from one iteration to the next, and that no range of iterations is known to be free of.
+struct KeptClamp {
+    /// The variable of the innermost loop around it.
+    loop_var: Symbol,
+    reads_memory: bool,
+}
+
+pub fn find_interior(arith: &mut Simplifier, mut body: Vec<Stmt>, place: &Place) -> Interior {
+    let found = Interior {
         body: Vec::new(),
-        conditions: Vec::new(),
+        condition: Expr::bool(true),
+        differs: false,
         involved: Vec::new(),
-        is_worthwhile: false,
+        frees_vectors: false,
         has_select: false,
+        kept_clamps: Vec::new(),
     };
-    let mut interior = Interior { arith, place, inner: Vec::new(), bound_inside: Vec::new(), found };
-    interior.resolve_body(&mut body);
-    Resolved { body, ..interior.found }
+    let mut resolver = Resolver {
+        arith,
+        place,
+        inner: Vec::new(),
+        bound_inside: Vec::new(),
+        in_store: false,
+        excesses: Vec::new(),
+        found,
+    };
+    resolver.resolve_body(&mut body);
+    let condition = tightest(resolver.arith, &resolver.excesses);
+    Interior { body, condition, differs: !resolver.excesses.is_empty(), ..resolver.found }
 }
 
-struct Interior<'a> {
+impl Interior {
+    pub fn remark_on_kept_clamps(&self, remarks: &mut Remarks) {
+        for clamp in &self.kept_clamps {
+            let explanation = if clamp.reads_memory {
+                Explanation::new(
+                    "a boundary condition or likely value depends on data, so every point tests it",
+                    "clamp the data to a small range, and compute the Func that has the boundary condition first",
+                )
+            } else {
+                Explanation::new(
+                    "the condition for a likely value is not a range of coordinates, so every point tests it",
+                    "write it with < and <= on coordinates, joined by &&",
+                )
+            };
+            remarks.add_at_definition(RemarkKind::NotPartitioned, &clamp.loop_var, explanation);
+        }
+    }
+}
+
+struct Resolver<'a> {
     arith: &'a mut Simplifier,
-    place: Place,
-    /// The loops between the list and the statement at hand, with their ranges if they are small.
-    inner: Vec<(Symbol, LoopKind, Option<Interval>)>,
+    place: &'a Place,
+    /// The loops between the list and the statement at hand.
+    inner: Vec<InnerLoop>,
     /// The other variables that are not yet bound where the test goes.
     bound_inside: Vec<Symbol>,
-    found: Resolved,
+    /// Whether the statement at hand is a store.
+    in_store: bool,
+    /// In the interior, each is at most zero.
+    excesses: Vec<Linear>,
+    found: Interior,
+}
+
+struct InnerLoop {
+    var: Symbol,
+    kind: LoopKind,
+    /// Known only if the loop is small.
+    range: Option<Interval>,
 }
 
 /// Whether a value is the likely side of what it is an operand of.
@@ -49,31 +103,27 @@ enum Mark {
     Won(Op),
 }
 
-impl Interior<'_> {
+impl Resolver<'_> {
     fn resolve_body(&mut self, body: &mut [Stmt]) {
         let mut done = ExprMap::default();
         for stmt in body {
-            let is_guard = matches!(stmt, Stmt::If { condition, .. } if *condition.op() == Op::Likely);
+            let is_guard = is_guard(stmt);
+            self.in_store = matches!(stmt, Stmt::Store(_));
             for expr in stmt.exprs_mut() {
                 let (value, mark) = self.resolve(expr, &mut done);
                 *expr = if is_guard && self.assume(&value, true) { Expr::bool(true) } else { marked(value, &mark) };
             }
-            match stmt {
-                Stmt::Let(symbol, _) => self.bound_inside.push(symbol.clone()),
-                Stmt::Request(request) => {
-                    self.bound_inside.extend(request.results.iter().map(|(symbol, _)| symbol.clone()))
-                }
-                _ => {}
-            }
+            self.bound_inside.extend(variables_bound_by(stmt).into_iter().cloned());
             if let Stmt::For(nest) = stmt {
-                let in_lanes = self.inner.iter().any(|(_, kind, _)| *kind == LoopKind::Vectorized);
-                let range = (is_small(nest) || in_lanes)
-                    .then(|| Interval { min: nest.begin.clone(), max: offset(&nest.end, -1) });
-                self.inner.push((nest.var.clone(), nest.kind, range));
+                let in_lanes = self.inner.iter().any(|inner| inner.kind == LoopKind::Vectorized);
+                let range = (is_small(nest) || in_lanes).then(|| loop_range(&nest.begin, &nest.end));
+                self.inner.push(InnerLoop { var: nest.var.clone(), kind: nest.kind, range });
                 deep(|| self.resolve_body(&mut nest.body));
                 self.inner.pop();
             } else {
-                stmt.bodies_mut().for_each(|inner| deep(|| self.resolve_body(inner)));
+                for inner in stmt.bodies_mut() {
+                    deep(|| self.resolve_body(inner));
+                }
             }
         }
     }
@@ -126,14 +176,17 @@ impl Interior<'_> {
         if let Some(holds) = condition.as_bool() {
             return holds;
         }
-        let (mut forms, mut involved) = (Vec::new(), Vec::new());
+        let mut forms = Vec::new();
+        let mut involved = Vec::new();
         for part in conjuncts(condition) {
-            let (Op::Le, [a, b]) = part.parts() else { return false };
-            if a.ty() != Type::INDEX || part.has(Traits::READ) {
-                return false;
-            }
-            let mut excess = sub(a, b);
-            for (var, kind, range) in self.inner.iter().rev() {
+            let mut excess = match part.parts() {
+                (Op::Le, [a, b]) if a.ty() == Type::INDEX && !part.has(Traits::READ) => sub(a, b),
+                _ => {
+                    self.note_kept_clamp(&part);
+                    return false;
+                }
+            };
+            for InnerLoop { var, kind, range } in self.inner.iter().rev() {
                 if excess.mentions(var) {
                     let Some(range) = range else { return false };
                     excess = self.arith.bounds(&excess, &[(var.clone(), range.clone())]).max;
@@ -146,20 +199,45 @@ impl Interior<'_> {
             forms.push(Linear::of(&excess));
         }
         let involves = |kind: LoopKind| involved.iter().any(|(_, other)| *other == kind);
-        let is_here = forms.iter().flat_map(|form| &form.terms).any(|(atom, _)| atom.newest() >= self.place.home);
+        let is_here = forms.iter().flat_map(|form| &form.terms).any(|(atom, _)| self.place.varies(atom));
         // A guard between unrolled copies would make a GPU thread wait for each copy's loads in turn.
         let must = is_guard && (involves(LoopKind::Vectorized) || self.place.on_gpu && involves(LoopKind::Unrolled));
         let should = involves(LoopKind::Vectorized) || (is_guard && involves(LoopKind::Unrolled));
         if !must && (self.place.policy == Partition::Never || !(is_here || should)) {
             return false;
         }
-        self.found.is_worthwhile |= should;
-        self.found.conditions.extend(forms);
+        self.found.frees_vectors |= should;
+        self.excesses.extend(forms);
         self.found.involved.extend(involved.into_iter().map(|(var, _)| var));
         true
+    }
+
+    fn note_kept_clamp(&mut self, condition: &Expr) {
+        // On a GPU, clamps cost less than the branch that would avoid them.
+        let is_unwanted = self.in_store && !self.place.on_gpu && self.place.policy != Partition::Never;
+        let innermost = self.inner.last().map(|inner| &inner.var).or(self.place.loop_var.as_ref());
+        if let Some(loop_var) = innermost.filter(|_| is_unwanted && self.place.varies(condition)) {
+            let reads_memory = condition.has(Traits::READ);
+            self.found.kept_clamps.push(KeptClamp { loop_var: loop_var.clone(), reads_memory });
+        }
     }
 }
 
 fn marked(value: Expr, mark: &Mark) -> Expr {
     if *mark == Mark::Plain || value.is_const() { value } else { Expr::unary(Op::Likely, &value) }
+}
+
+/// The conjunction of `form <= 0` over all forms, without those that differ from a stricter one by a constant.
+fn tightest(arith: &mut Simplifier, forms: &[Linear]) -> Expr {
+    let mut kept: Vec<Linear> = Vec::new();
+    for form in forms {
+        match kept.iter_mut().find(|other| other.terms == form.terms) {
+            Some(other) => other.constant = other.constant.max(form.constant),
+            None => kept.push(form.clone()),
+        }
+    }
+    kept.into_iter().fold(Expr::bool(true), |all, form| {
+        let one = arith.not_above_zero(form, Type::INDEX);
+        arith.and(&all, &one)
+    })
 }

@@ -2,12 +2,20 @@
 //!
 //! Only the elements that really need a clamp or guard then run as scalars. The vectors at the two ends of the
 //! interior overlap their neighbours, and the rest keep their alignment.
+//!
+//! With 8 lanes and an interior from 1 to 29, vectors start at 1, then at 8 and 16, and then at 21. Only the elements
+//! 0 and 29 onwards are scalars.
 
 use kallitype_arith::{Simplifier, add, offset, scale, sub};
-use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Stmt, StoreMode, Symbol, Traits, Type};
+use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Stmt, StoreMode, Traits};
 
-use super::ranges::{find_shift, solve};
-use super::{Place, as_border, interior, is_small, tightest};
+use super::border::as_border;
+use super::interior::find_interior;
+use super::place::{Place, is_small};
+use super::ranges::{Solution, find_shift, solve};
+use crate::exprs::index_var;
+use crate::remarks::Remarks;
+use crate::walk::{any_expr, substitute};
 
 /// The one vectorised loop that `body` consists of, but for small loops and guards around it.
 fn vector_loop(body: &mut Vec<Stmt>) -> Option<&mut Vec<Stmt>> {
@@ -21,12 +29,10 @@ fn vector_loop(body: &mut Vec<Stmt>) -> Option<&mut Vec<Stmt>> {
     }
 }
 
-fn any_expr(body: &[Stmt], mut test: impl FnMut(&Expr) -> bool) -> bool {
-    Stmt::any(body, &mut |stmt| stmt.exprs().into_iter().any(&mut test))
-}
-
 fn can_repeat(body: &[Stmt]) -> bool {
-    let (mut private, mut written, mut has_effects) = (Vec::new(), Vec::new(), false);
+    let mut private = Vec::new();
+    let mut written = Vec::new();
+    let mut has_effects = false;
     Stmt::visit_all(body, &mut |stmt| match stmt {
         Stmt::Allocate(allocation) => private.push(&allocation.buffer),
         Stmt::Store(store) if private.contains(&&store.buffer) => {}
@@ -41,12 +47,12 @@ fn can_repeat(body: &[Stmt]) -> bool {
     !has_effects && !any_expr(body, |expr| expr.any(has_history))
 }
 
-fn substitute(arith: &mut Simplifier, body: &mut [Stmt], var: &Symbol, value: Expr) {
-    let values = [(var.clone(), value)];
-    Stmt::map_exprs(body, |expr| arith.substitute(expr, &values));
-}
-
-pub fn split_by_element(arith: &mut Simplifier, nest: &Loop, outer: Place) -> Option<Vec<Stmt>> {
+pub fn split_by_element(
+    arith: &mut Simplifier,
+    remarks: &mut Remarks,
+    nest: &Loop,
+    outer: &Place,
+) -> Option<Vec<Stmt>> {
     let is_eligible =
         nest.kind == LoopKind::Serial && nest.partition != Partition::Never && nest.begin.as_i64() == Some(0);
     if !is_eligible || outer.on_gpu || !any_expr(&nest.body, |expr| expr.has(Traits::LIKELY)) {
@@ -54,10 +60,11 @@ pub fn split_by_element(arith: &mut Simplifier, nest: &Loop, outer: Place) -> Op
     }
     let mut body = nest.body.clone();
     let [Stmt::For(Loop { var: lane, end, .. })] = vector_loop(&mut body)?.as_slice() else { return None };
-    let (lane, lanes, var) = (lane.clone(), end.as_i64()?, Expr::var(Type::INDEX, &nest.var));
-    let lane_var = Expr::var(Type::INDEX, &lane);
-    let start =
-        find_shift(nest).filter(|(_, step, _)| *step == lanes).map_or(scale(&var, lanes), |(shifted, ..)| shifted);
+    let lane = lane.clone();
+    let lanes = end.as_i64()?;
+    let var = index_var(&nest.var);
+    let lane_var = index_var(&lane);
+    let start = find_shift(nest).filter(|shift| shift.step == lanes).map_or(scale(&var, lanes), |shift| shift.start);
 
     // From here on the loop's variable is the position of one element.
     substitute(arith, &mut body, &lane, sub(&lane_var, &start));
@@ -71,10 +78,9 @@ pub fn split_by_element(arith: &mut Simplifier, nest: &Loop, outer: Place) -> Op
     if any_expr(&body, |expr| expr.any(resamples)) {
         return None;
     }
-    let place = Place { home: nest.var.id(), policy: nest.partition, ..outer };
-    let resolved = interior::resolve(arith, body.clone(), place);
-    let condition = tightest(arith, &resolved.conditions);
-    if !condition.mentions(&nest.var) {
+    let place = Place { loop_var: Some(nest.var.clone()), policy: nest.partition, ..outer.clone() };
+    let mut interior = find_interior(arith, body.clone(), &place);
+    if !interior.condition.mentions(&nest.var) {
         return None;
     }
 
@@ -82,41 +88,44 @@ pub fn split_by_element(arith: &mut Simplifier, nest: &Loop, outer: Place) -> Op
         [Expr::index(0), offset(&nest.end, -1)].map(|at| arith.substitute(&start, &[(nest.var.clone(), at)]));
     let runs = arith.le(&Expr::index(1), &nest.end);
     let end = arith.select(&runs, &offset(&last_start, lanes), &begin);
-    let (first, last, invariant) = solve(arith, &nest.var, &condition, &begin, &end)?;
+    let Solution { first, last, invariant } = solve(arith, &nest.var, &interior.condition, &begin, &end)?;
     let fits = arith.le(&offset(&first, lanes), &last);
     let has_interior = arith.and(&fits, &invariant);
-    let (first, last) = (arith.select(&has_interior, &first, &end), arith.select(&has_interior, &last, &end));
+    let first = arith.select(&has_interior, &first, &end);
+    let last = arith.select(&has_interior, &last, &end);
 
     let side = nest.outer_var.clone()?;
-    let turn_is_at_most =
-        |arith: &mut Simplifier, turn: i64| arith.le(&Expr::var(Type::INDEX, &side), &Expr::index(turn));
-    let (is_first, is_early) = (turn_is_at_most(arith, 0), turn_is_at_most(arith, 1));
+    let phase_is_at_most = |arith: &mut Simplifier, phase: i64| arith.le(&index_var(&side), &Expr::index(phase));
+    let is_first = phase_is_at_most(arith, 0);
+    let is_early = phase_is_at_most(arith, 1);
     let scalar = vector_loop(&mut body)?;
     let Some(Stmt::For(vector)) = scalar.pop() else { return None };
     *scalar = vector.body;
-    as_border(&mut body, &resolved.involved, false);
+    as_border(&mut body, &interior.involved, false);
     let border =
         Stmt::serial(&nest.var, &arith.select(&is_first, &begin, &last), &arith.select(&is_first, &first, &end), body);
 
-    // The turns are the vector before the first aligned one, the aligned ones, and the vector after them.
+    // The phases are the vector before the first aligned one, the aligned ones, and the vector after them.
     let width = Expr::index(lanes);
-    let (aligned, aligned_end) = (arith.div_up(&first, &width), arith.div(&last, &width));
+    let aligned = arith.div_up(&first, &width);
+    let aligned_end = arith.div(&last, &width);
     let [head, tail] = [&first, &last].map(|end| {
         let spare = arith.rem(end, &width);
         arith.min(&spare, &Expr::index(1))
     });
-    let mut by_turn = |values: [&Expr; 3]| {
+    let mut by_phase = |values: [&Expr; 3]| {
         let early = arith.select(&is_first, values[0], values[1]);
         arith.select(&is_early, &early, values[2])
     };
-    let origin = by_turn([&first, &scale(&aligned, lanes), &offset(&last, -lanes)]);
-    let count = by_turn([&head, &sub(&aligned_end, &aligned), &tail]);
-    let mut fast = resolved.body;
+    let origin = by_phase([&first, &scale(&aligned, lanes), &offset(&last, -lanes)]);
+    let count = by_phase([&head, &sub(&aligned_end, &aligned), &tail]);
+    let mut fast = std::mem::take(&mut interior.body);
     substitute(arith, &mut fast, &nest.var, add(&add(&origin, &scale(&var, lanes)), &lane_var));
-    let turns = arith.select(&has_interior, &Expr::index(3), &Expr::index(0));
+    let phases = arith.select(&has_interior, &Expr::index(3), &Expr::index(0));
+    interior.remark_on_kept_clamps(remarks);
     let zero = Expr::index(0);
     Some(vec![
-        Stmt::serial(&side, &zero, &turns, vec![Stmt::serial(&nest.var, &zero, &count, fast)]),
+        Stmt::serial(&side, &zero, &phases, vec![Stmt::serial(&nest.var, &zero, &count, fast)]),
         Stmt::serial(&side, &zero, &Expr::index(2), vec![border]),
     ])
 }

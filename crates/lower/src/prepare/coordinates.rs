@@ -14,6 +14,7 @@ use kallitype_lang::plan::Parameters;
 
 use super::overflow::Overflow;
 use super::values::{Values, is_clamped_data};
+use crate::exprs::depends_only_on_arguments;
 
 /// A simplified `int32` that mentions no Func, as an index.
 pub fn to_index(arith: &mut Simplifier, expr: &Expr) -> Expr {
@@ -24,7 +25,8 @@ pub fn to_index(arith: &mut Simplifier, expr: &Expr) -> Expr {
 pub fn as_condition(arith: &mut Simplifier, condition: &Expr) -> Expr {
     condition.rewrite(|expr| match expr.parts() {
         (op @ (Op::Eq | Op::Ne | Op::Lt | Op::Le), [a, b]) if a.ty() == Type::I32 => {
-            let (a, b) = (arith.cast(a, Type::INDEX), arith.cast(b, Type::INDEX));
+            let a = arith.cast(a, Type::INDEX);
+            let b = arith.cast(b, Type::INDEX);
             arith.binary(op.clone(), &a, &b)
         }
         _ => arith.node(expr),
@@ -51,6 +53,7 @@ fn masked(index: &Expr, mask: i64) -> Option<Expr> {
     is_low(!mask).then(|| Expr::binary(Op::Mul, &Expr::binary(Op::Div, index, &size), &size))
 }
 
+/// Converts coordinates, and remembers the results.
 pub struct Coordinates {
     last_argument: u64,
     pub values: Values,
@@ -81,14 +84,14 @@ impl Coordinates {
         if let Some(done) = self.addresses.get(expr) {
             return done.clone();
         }
-        let is_wild = self.overflow.is_wild(arith, expr);
+        let wraps = self.overflow.may_overflow(arith, expr);
         let index = deep(|| match expr.parts() {
-            (op @ (Op::Add | Op::Sub | Op::Mul), [a, b]) if is_wild => {
+            (op @ (Op::Add | Op::Sub | Op::Mul), [a, b]) if wraps => {
                 let left = self.address(arith, a);
                 let right = self.address(arith, b);
                 arith.binary(op.clone(), &left, &right)
             }
-            (Op::Shl, [a, amount]) if is_wild && let Some(factor) = shift_factor(amount) => {
+            (Op::Shl, [a, amount]) if wraps && let Some(factor) = shift_factor(amount) => {
                 let shifted = self.address(arith, a);
                 arith.mul(&shifted, &factor)
             }
@@ -118,10 +121,10 @@ impl Coordinates {
         if is_clamped_data(arith, expr) {
             return expr.clone();
         }
-        let mut wraps = self.overflow.is_wild(arith, expr);
+        let mut wraps = self.overflow.may_overflow(arith, expr);
         let mut args = Vec::new();
         for arg in expr.args() {
-            wraps |= self.overflow.is_wild(arith, arg);
+            wraps |= self.overflow.may_overflow(arith, arg);
             let is_hash = self.is_hash(arith, expr, arg);
             args.push(if is_hash { arg.clone() } else { self.within_coordinate(arith, arg) });
         }
@@ -157,8 +160,9 @@ impl Coordinates {
             }
             _ if expr.ty() != Type::I32 => None,
             (op @ (Op::Min | Op::Max), [a, b]) => {
-                let (a, b) = (index(a), index(b));
-                Some(Expr::binary(op.clone(), &self.usual_winner(&a, &b), &self.usual_winner(&b, &a)))
+                let a = index(a);
+                let b = index(b);
+                Some(Expr::binary(op.clone(), &self.likely_if_clamped(&a, &b), &self.likely_if_clamped(&b, &a)))
             }
             (op @ (Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Mod), [a, b]) => {
                 Some(Expr::binary(op.clone(), &index(a), &index(b)))
@@ -180,8 +184,8 @@ impl Coordinates {
     }
 
     /// Marks a coordinate that is clamped against a fixed limit as the likely result, as boundary conditions do.
-    fn usual_winner(&self, operand: &Expr, other: &Expr) -> Expr {
-        let is_fixed = |expr: &Expr| expr.newest() <= self.last_argument && !expr.has(Traits::READ);
+    fn likely_if_clamped(&self, operand: &Expr, other: &Expr) -> Expr {
+        let is_fixed = |expr: &Expr| depends_only_on_arguments(expr, self.last_argument);
         let is_affine = Linear::of(operand).terms.iter().all(|(atom, _)| atom.as_var().is_some() || is_fixed(atom));
         if is_affine && !is_fixed(operand) && is_fixed(other) {
             Expr::unary(Op::Likely, operand)

@@ -1,43 +1,43 @@
 //! Gives an extern Func a definition that says only what it touches, so that bounds treat it like any other.
 
-use kallitype_ir::{Expr, Interval, Type};
+use kallitype_ir::{Expr, Symbols};
 use kallitype_lang::plan::{External, ExternalArg};
 
-use super::{Access, Definition, Preparation, Root, RootRange, SourceId};
+use super::access::{Access, SourceId};
+use super::algorithm::{Algorithm, Definition, Domain, IterVar};
+use crate::exprs::{empty_interval, index_var};
 
-impl Preparation<'_> {
-    /// It has a root for each dimension of the Func, and then of each buffer among its arguments, which `reads` lists
-    /// in order. Bounds queries give the roots their ranges.
-    pub(super) fn stand_in(&mut self, id: SourceId, external: &External) -> Definition {
-        let mut roots = Vec::new();
-        let mut access = |source: SourceId| {
-            let rank = match self.plan.funcs.get(source) {
-                Some(func) => func.args.len(),
-                None => self.plan.inputs[source - self.plan.funcs.len()].dims.len(),
-            };
-            let symbols: Vec<_> = (0..rank).map(|_| self.cx.symbols.fresh("asked")).collect();
-            let mut access = Access { source, coordinates: Vec::new() };
-            access.include(&symbols.iter().map(|symbol| Expr::var(Type::INDEX, symbol)).collect::<Vec<_>>());
-            let unknown = || RootRange::Reduction(Interval { min: Expr::index(0), max: Expr::index(-1) });
-            roots.extend(symbols.into_iter().map(|symbol| Root { symbol, range: unknown() }));
-            access
-        };
-        let writes = access(id);
-        let reads = external.args.iter().filter_map(|arg| match arg {
-            ExternalArg::Buffer(symbol) => Some(access(self.callees[symbol])),
-            ExternalArg::Scalar(_) => None,
-        });
-        let reads = reads.collect();
-        Definition {
-            roots,
-            stores: 1,
-            site: vec![],
-            values: vec![],
-            combiners: vec![],
-            predicate: Expr::bool(true),
-            writes,
-            reads,
-            sums_with_parameters: Vec::new(),
+/// The definition has an iterator for each dimension of the Func, and then of each buffer among its arguments, which
+/// `reads` lists in order. Bounds queries give the iterators their ranges.
+pub fn stand_in(symbols: &mut Symbols, algorithm: &Algorithm, func: SourceId, external: &External) -> Definition {
+    let mut iterators = Vec::new();
+    let mut access_to = |source: SourceId| {
+        let mut coordinates = Vec::new();
+        for _ in 0..algorithm.sources[source].rank {
+            let symbol = symbols.fresh("asked");
+            coordinates.push(index_var(&symbol));
+            iterators.push(IterVar { symbol, domain: Domain::Reduction(empty_interval()) });
         }
+        let mut access = Access::new(source);
+        access.include(&coordinates);
+        access
+    };
+    let writes = access_to(func);
+    let mut reads = Vec::new();
+    for arg in &external.args {
+        if let ExternalArg::Buffer(callee) = arg {
+            reads.push(access_to(algorithm.callees[callee]));
+        }
+    }
+    Definition {
+        iterators,
+        store_count: 1,
+        site: Vec::new(),
+        values: Vec::new(),
+        combiners: Vec::new(),
+        predicate: Expr::bool(true),
+        writes,
+        reads,
+        sums_with_parameters: Vec::new(),
     }
 }

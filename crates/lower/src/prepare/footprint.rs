@@ -1,104 +1,60 @@
 //! Summarises where a definition reads and writes, so that bounds inference never walks its values again.
+//!
+//! A `where` clause narrows the summary: under `r <= 9`, a read of `f[r]` is listed as `f[promise(r <= 9)]`.
 
-use kallitype_arith::{Linear, Scope, Simplifier, conjuncts, offset};
-use kallitype_ir::{Expr, ExprSet, Interval, Op, Symbol, Traits, Type};
+use kallitype_arith::{Linear, Simplifier, conjuncts, scale};
+use kallitype_ir::{Expr, Op, Symbol, Traits, Type};
 use rustc_hash::FxHashMap;
 
-use super::{Definition, SourceId};
+use super::access::{Access, SourceId};
+use super::algorithm::Definition;
+use crate::exprs::buffer_read_by;
+use crate::walk::elements_in;
 
-/// All that a definition touches of one source.
-pub struct Access {
-    pub source: SourceId,
-    /// For each dimension, the distinct coordinates used.
-    pub coordinates: Vec<Vec<Taps>>,
-}
-
-/// Coordinates that differ only by a constant.
-pub struct Taps {
-    base: Expr,
-    least: i64,
-    most: i64,
-}
-
-impl Access {
-    pub(super) fn include(&mut self, coordinates: &[Expr]) {
-        self.coordinates.resize_with(coordinates.len(), Vec::new);
-        for (groups, coordinate) in self.coordinates.iter_mut().zip(coordinates) {
-            let form = Linear::of(coordinate);
-            let (shift, base) = (form.constant, Linear { constant: 0, ..form }.to_index());
-            match groups.iter_mut().find(|taps| taps.base == base) {
-                Some(taps) => (taps.least, taps.most) = (taps.least.min(shift), taps.most.max(shift)),
-                None => groups.push(Taps { base, least: shift, most: shift }),
-            }
-        }
-    }
-
-    /// The box that is touched while the definition's roots range over `scope`.
-    pub fn region(&self, arith: &mut Simplifier, scope: &Scope) -> Vec<Interval> {
-        let bases: Vec<Expr> = self.coordinates.iter().flatten().map(|taps| taps.base.clone()).collect();
-        let mut bounds = arith.bounds_of_all(&bases, scope).into_iter();
-        let mut region = Vec::new();
-        for groups in &self.coordinates {
-            let each = groups.iter().zip(&mut bounds);
-            let each = each
-                .map(|(taps, base)| Interval { min: offset(&base.min, taps.least), max: offset(&base.max, taps.most) });
-            region.extend(each.reduce(|a, b| arith.hull(&a, &b)));
-        }
-        region
-    }
-}
-
+/// Fills in the `reads` and `writes` of a definition. `owners` has the source of each buffer.
 pub fn summarize(arith: &mut Simplifier, owners: &FxHashMap<Symbol, SourceId>, definition: &mut Definition) {
     let limits = limits_of(arith, &definition.predicate);
-    let (mut seen, mut reads) = (ExprSet::default(), Vec::<Access>::new());
-    for expr in definition.exprs() {
-        expr.visit_unseen(&mut seen, |expr| {
-            if let (Op::Element(buffer), coordinates) = expr.parts() {
-                let source = owners[buffer];
-                let at = reads.iter().position(|access| access.source == source).unwrap_or_else(|| {
-                    reads.push(Access { source, coordinates: Vec::new() });
-                    reads.len() - 1
-                });
-                reads[at].include(&arith.substitute_all(coordinates, &limits));
-            }
-            expr.has(Traits::READ)
-        });
+    for read in elements_in(definition.exprs()) {
+        let Some(buffer) = buffer_read_by(&read) else { continue };
+        let source = owners[buffer];
+        let access = match definition.reads.iter().position(|access| access.source == source) {
+            Some(position) => &mut definition.reads[position],
+            None => definition.reads.push_mut(Access::new(source)),
+        };
+        access.include(&arith.substitute_all(read.args(), &limits));
     }
-    for site in definition.site.chunks((definition.site.len() / definition.stores).max(1)) {
+    let rank = definition.site.len() / definition.store_count;
+    for site in definition.site.chunks(rank.max(1)) {
         definition.writes.include(&arith.substitute_all(site, &limits));
     }
-    definition.reads = reads;
 }
 
 /// For each variable that a `where` clause limits, the variable with that promise attached.
 pub fn limits_of(arith: &mut Simplifier, predicate: &Expr) -> Vec<(Symbol, Expr)> {
-    let mut limited: Vec<(Symbol, Expr)> = Vec::new();
-    let conditions = conjuncts(predicate);
-    let orders =
-        conditions.iter().filter(|condition| !condition.has(Traits::READ)).flat_map(|condition| {
-            match condition.parts() {
-                (Op::Le, [a, b]) => vec![(a, b)],
-                (Op::Eq, [a, b]) => vec![(a, b), (b, a)],
-                _ => Vec::new(),
-            }
-        });
-    for (a, b) in orders {
-        if a.ty() != Type::INDEX {
+    let mut limited = Vec::new();
+    for condition in conjuncts(predicate) {
+        let (op @ (Op::Le | Op::Eq), [a, b]) = condition.parts() else { continue };
+        if a.ty() != Type::INDEX || condition.has(Traits::READ) {
             continue;
         }
-        let form = Linear::difference(a, b);
-        let Some((atom, coefficient)) = form.terms.last() else { continue };
-        let Some(var) = atom.as_var() else { continue };
-        let rest = form.without(form.terms.len() - 1).times(-1).to_index();
-        let limit = arith.div(&rest, &Expr::index(coefficient.saturating_abs()));
-        let at = limited.iter().position(|(other, _)| other == var).unwrap_or_else(|| {
-            limited.push((var.clone(), atom.clone()));
-            limited.len() - 1
-        });
-        let so_far = limited[at].1.clone();
-        let (low, high) =
-            if *coefficient > 0 { (atom.clone(), limit) } else { (kallitype_arith::scale(&limit, -1), atom.clone()) };
-        limited[at].1 = Expr::new(Type::INDEX, Op::Promise, [so_far, low, high]);
+        add_limit(arith, &Linear::difference(a, b), &mut limited);
+        if *op == Op::Eq {
+            add_limit(arith, &Linear::difference(b, a), &mut limited);
+        }
     }
     limited
+}
+
+/// Solves `form <= 0` for its last term, if that is a variable.
+fn add_limit(arith: &mut Simplifier, form: &Linear, limited: &mut Vec<(Symbol, Expr)>) {
+    let Some((atom, coefficient)) = form.terms.last() else { return };
+    let Some(var) = atom.as_var() else { return };
+    let rest = form.without(form.terms.len() - 1).times(-1).to_index();
+    let limit = arith.div(&rest, &Expr::index(coefficient.saturating_abs()));
+    let (_, promised) = match limited.iter().position(|(other, _)| other == var) {
+        Some(position) => &mut limited[position],
+        None => limited.push_mut((var.clone(), atom.clone())),
+    };
+    let [low, high] = if *coefficient > 0 { [atom.clone(), limit] } else { [scale(&limit, -1), atom.clone()] };
+    *promised = Expr::new(Type::INDEX, Op::Promise, [promised.clone(), low, high]);
 }

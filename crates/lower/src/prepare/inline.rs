@@ -25,7 +25,7 @@ pub struct Inliner {
     funcs: Vec<InlinedFunc>,
     reads: FxHashMap<Symbol, Read>,
     /// The values of a Func at some coordinates, before what they read is expanded.
-    copies: FxHashMap<(usize, Vec<Expr>), Vec<Expr>>,
+    copies: FxHashMap<Call, Vec<Expr>>,
     expanded: ExprMap<Expr>,
     /// For the definition at hand, how often each Func has been copied.
     copy_counts: FxHashMap<usize, usize>,
@@ -44,6 +44,12 @@ struct InlinedFunc {
 struct Read {
     func: usize,
     value: usize,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Call {
+    func: usize,
+    coordinates: Vec<Expr>,
 }
 
 impl Inliner {
@@ -84,8 +90,8 @@ impl Inliner {
     }
 
     fn copy(&mut self, arith: &mut Simplifier, read: Read, coordinates: &[Expr]) -> Expr {
-        let place = (read.func, coordinates.to_vec());
-        if let Some(values) = self.copies.get(&place) {
+        let call = Call { func: read.func, coordinates: coordinates.to_vec() };
+        if let Some(values) = self.copies.get(&call) {
             return values[read.value].clone();
         }
         self.count_copy(read.func);
@@ -97,7 +103,7 @@ impl Inliner {
         }
         let values = arith.substitute_all(&self.funcs[read.func].values, &moved);
         let value = values[read.value].clone();
-        self.copies.insert(place, values);
+        self.copies.insert(call, values);
         value
     }
 

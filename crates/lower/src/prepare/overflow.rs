@@ -9,6 +9,8 @@ use kallitype_arith::{Range, Simplifier};
 use kallitype_ir::{Expr, ExprMap, ExprSet, FixedOp, Interval, Op, Traits, Type, deep};
 use kallitype_lang::plan::Parameters;
 
+use crate::exprs::depends_only_on_arguments;
+
 /// Arithmetic that overflows even when coordinates and parameters are this small is meant to.
 const SMALL: Range = Range { low: -1 << 10, high: 1 << 10 };
 /// What they are taken to reach where they meet data.
@@ -47,7 +49,7 @@ impl Overflow {
     }
 
     /// Whether data can take an `int32` to the end of its range, so that arithmetic on it must wrap.
-    pub fn is_wild(&mut self, arith: &mut Simplifier, expr: &Expr) -> bool {
+    pub fn may_overflow(&mut self, arith: &mut Simplifier, expr: &Expr) -> bool {
         expr.ty() == Type::I32 && self.holds_data(expr) && !self.fits(arith, expr)
     }
 
@@ -91,7 +93,7 @@ impl Ranges {
     }
 
     fn of_node(&mut self, arith: &mut Simplifier, expr: &Expr) -> Option<Range> {
-        let is_fixed = expr.newest() <= self.last_argument && !expr.has(Traits::READ);
+        let is_fixed = depends_only_on_arguments(expr, self.last_argument);
         let is_trusted = is_fixed && self.parameters == Parameters::Trusted;
         match expr.parts() {
             (Op::Var(_), _) if is_trusted => Some(self.reach),
@@ -141,7 +143,7 @@ impl Ranges {
     }
 }
 
-/// The indices in `exprs` that a trusted parameter could overflow to any effect: those that move, and that are then
+/// The indices in `exprs` that a trusted parameter could overflow to any effect: those that vary, and that are then
 /// clamped or divided. One that goes straight to memory is kept in range by the buffer's bounds.
 pub fn sums_with_parameters<'a>(arith: &mut Simplifier, exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<Expr> {
     let mut seen = ExprSet::default();
@@ -149,11 +151,11 @@ pub fn sums_with_parameters<'a>(arith: &mut Simplifier, exprs: impl IntoIterator
     let mut parameters = Vec::new();
     for expr in exprs {
         expr.visit_unseen(&mut seen, |node| {
-            let moves = node.newest() > arith.last_argument;
+            let varies = node.newest() > arith.last_argument;
             match node.op() {
                 _ if node.ty() != Type::INDEX => {}
-                Op::Min | Op::Max | Op::Div | Op::Mod if moves => operands.extend_from_slice(node.args()),
-                Op::Cast if !moves && !node.has(Traits::READ) => parameters.push(node.clone()),
+                Op::Min | Op::Max | Op::Div | Op::Mod if varies => operands.extend_from_slice(node.args()),
+                Op::Cast if !varies && !node.has(Traits::READ) => parameters.push(node.clone()),
                 _ => {}
             }
             true
@@ -166,9 +168,9 @@ pub fn sums_with_parameters<'a>(arith: &mut Simplifier, exprs: impl IntoIterator
     let mut sums = Vec::new();
     let mut listed = ExprSet::default();
     for operand in operands {
-        let moves = operand.newest() > arith.last_argument || operand.has(Traits::READ);
+        let varies = !depends_only_on_arguments(&operand, arith.last_argument);
         let is_sum = matches!(operand.op(), Op::Linear { .. } | Op::Mul | Op::Likely);
-        if moves && is_sum && is_made_from(&operand, &parameters) && listed.insert(operand.clone()) {
+        if varies && is_sum && is_made_from(&operand, &parameters) && listed.insert(operand.clone()) {
             sums.push(operand);
         }
     }

@@ -2,36 +2,34 @@
 //!
 //! Bounds analysis rounds correctly after each step. A fused multiply-add, or a GPU's quick quotient or root, could land
 //! one element outside what it finds.
+//!
+//! ```text
+//! table[int32(x * a + b)]    becomes    table[int32(strict(strict(x * a) + b))]
+//! ```
 
 use kallitype_ir::{Expr, ExprMap, ExprSet, MathFn, Op, deep};
 
-use super::Definition;
+use super::algorithm::Definition;
+use crate::walk::elements_in;
 
 pub fn round_as_bounds_do(definition: &mut Definition) {
     let deciding = deciding_operations(definition);
     if deciding.is_empty() {
         return;
     }
-    let Definition { site, values, predicate, .. } = definition;
     let mut done = ExprMap::default();
-    for expr in site.iter_mut().chain(values).chain([predicate]) {
+    for expr in definition.exprs_mut() {
         *expr = with_strict(expr, &deciding, &mut done);
     }
 }
 
 fn deciding_operations(definition: &Definition) -> ExprSet {
     let mut coordinates = definition.site.clone();
-    let mut seen = ExprSet::default();
-    for expr in definition.exprs() {
-        expr.visit_unseen(&mut seen, |expr| {
-            if let (Op::Element(_), at) = expr.parts() {
-                coordinates.extend_from_slice(at);
-            }
-            true
-        });
+    for read in elements_in(definition.exprs()) {
+        coordinates.extend_from_slice(read.args());
     }
     let mut deciding = ExprSet::default();
-    seen.clear();
+    let mut seen = ExprSet::default();
     for coordinate in &coordinates {
         coordinate.visit_unseen(&mut seen, |expr| {
             let rounds = matches!(expr.op(), Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Math(MathFn::Sqrt));

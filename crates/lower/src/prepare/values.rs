@@ -95,12 +95,12 @@ pub fn is_clamped_data(arith: &mut Simplifier, expr: &Expr) -> bool {
         }
         _ => false,
     };
-    let mut moves = false;
+    let mut varies = false;
     if is_limited {
         expr.visit(|part| {
-            moves |= part.as_var().is_some() && part.newest() > arith.last_argument;
+            varies |= part.as_var().is_some() && part.newest() > arith.last_argument;
             !matches!(part.op(), Op::Element(_))
         });
     }
-    is_limited && !moves && expr.has(Traits::READ)
+    is_limited && !varies && expr.has(Traits::READ)
 }

@@ -1,26 +1,21 @@
 //! Works out where each lane of an access lands: which lanes are a constant distance apart, and from what base.
 
-use kallitype_arith::Linear;
+use kallitype_arith::{Linear, Range};
 use kallitype_ir::{Expr, Op, Symbol, Traits, Type};
 
-use super::Vectorizer;
-use super::lanes::{Spread, constant_lanes, distinct};
+use super::lanes::{LaneValues, constant_lanes, distinct};
+use super::vectorizer::{LaneLoop, Vectorizer};
+use crate::exprs::offset_constant;
 
-pub struct Layout {
-    /// Of type `OFFSET`, one for each coordinate.
-    pub strides: Vec<Expr>,
-    /// The offset of a lane's own copy, for a buffer that is allocated inside vectorised loops.
-    pub own_lanes: Linear,
-    /// Of the first element, in bytes.
-    pub alignment: u32,
-}
+/// Lanes up to this far apart are loaded together with the elements between them.
+pub const MAX_STRIDE: i64 = 4;
 
 /// The offsets of all lanes.
 pub enum Address {
     /// Each lane is a constant distance from one of `bases`.
     Near { bases: Vec<Linear>, lanes: Vec<Place> },
     /// No two lanes are known to be near each other. The offset is a vector of indices or offsets.
-    Scattered(Spread),
+    Scattered(LaneValues),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,10 +34,11 @@ impl Vectorizer<'_> {
         let layout = &self.layouts[buffer];
         let mut offset = layout.own_lanes.clone();
         for (coordinate, stride) in coordinates.iter().zip(&layout.strides) {
-            let (wide, stride) = (self.arith.cast(coordinate, Type::OFFSET), self.arith.simplify(stride));
+            let wide = self.arith.cast(coordinate, Type::OFFSET);
+            let stride = self.arith.simplify(stride);
             // A specialisation knows a stride as the `int32` that the user's condition saw.
             let narrow = self.arith.cast(&stride, Type::INDEX);
-            let stride = narrow.as_i64().map_or(stride, |known| Expr::int(Type::OFFSET, known));
+            let stride = narrow.as_i64().map_or(stride, |known| offset_constant(known));
             offset = offset.plus(&self.arith.mul(&wide, &stride), 1);
         }
         offset
@@ -50,7 +46,8 @@ impl Vectorizer<'_> {
 
     /// The alignment in bytes that is known of an offset, as `Op::Load` wants it.
     pub(super) fn alignment(&mut self, buffer: &Symbol, offset: &Expr, ty: Type) -> u16 {
-        let (base, bytes) = (self.layouts[buffer].alignment.min(64), ty.bytes() as u32);
+        let base = self.layouts[buffer].alignment.min(64);
+        let bytes = ty.bytes() as u32;
         if !ty.is_vector() || base <= bytes {
             return 0;
         }
@@ -67,7 +64,8 @@ impl Vectorizer<'_> {
             common = common.plus(&self.value(atom).expr, *coefficient);
         }
 
-        let (mut regular, mut irregular) = (Linear::default(), Linear::default());
+        let mut regular = Linear::default();
+        let mut irregular = Linear::default();
         for (atom, coefficient) in &varying.terms {
             let pattern = self.is_pattern(atom).then(|| self.value(atom));
             match pattern.as_ref().and_then(|pattern| Some((pattern, constant_lanes(&pattern.expr)?))) {
@@ -128,7 +126,7 @@ impl Vectorizer<'_> {
     /// Whether an atom mentions nothing but lane variables.
     fn is_pattern(&self, atom: &Expr) -> bool {
         !atom.has(Traits::READ)
-            && !atom.any(|expr| expr.as_var().is_some_and(|var| self.lanes.iter().all(|(lane, _)| lane != var)))
+            && !atom.any(|expr| expr.as_var().is_some_and(|var| self.lanes.iter().all(|lane| lane.var != *var)))
     }
 
     /// Whether an atom is better computed once as a vector than once for each lane.
@@ -149,7 +147,7 @@ impl Vectorizer<'_> {
 
     fn in_lane(&mut self, expr: &Expr, mut lane: usize) -> Expr {
         let mut values = Vec::new();
-        for (var, extent) in self.lanes.iter().rev() {
+        for LaneLoop { var, extent, .. } in self.lanes.iter().rev() {
             values.push((var.clone(), Expr::index((lane % *extent as usize) as i64)));
             lane /= *extent as usize;
         }
@@ -167,13 +165,12 @@ impl Vectorizer<'_> {
     }
 
     /// A sum of offsets, in 32-bit lanes if it is known to fit them.
-    fn narrow_sum(&mut self, form: &Linear) -> Spread {
+    fn narrow_sum(&mut self, form: &Linear) -> LaneValues {
         let narrow = |atom: &Expr| {
             matches!(atom.parts(), (Op::Cast, [inner]) if inner.ty() == Type::INDEX).then(|| atom.args()[0].clone())
         };
         let is_coordinate = matches!(form.terms.as_slice(), [(_, 1)]);
-        let fits =
-            is_coordinate || self.arith.linear_range(form).within(kallitype_arith::Range::new(-1 << 30, 1 << 30));
+        let fits = is_coordinate || self.arith.linear_range(form).within(Range::new(-1 << 30, 1 << 30));
         let indices = form
             .terms
             .iter()
@@ -185,8 +182,8 @@ impl Vectorizer<'_> {
     }
 
     /// `common + offsets + distances`, with the part that all lanes share added last and in 64 bits.
-    fn scattered(&mut self, common: &Linear, offsets: &Spread, distances: &[i64]) -> Spread {
-        let widen = |this: &Self, offsets: &Spread| {
+    fn scattered(&mut self, common: &Linear, offsets: &LaneValues, distances: &[i64]) -> LaneValues {
+        let widen = |this: &Self, offsets: &LaneValues| {
             this.lanewise(&Expr::new(Type::OFFSET, Op::Cast, []), std::slice::from_ref(offsets))
         };
         let steps: Vec<u64> = distances.iter().map(|distance| distance.wrapping_sub(distances[0]) as u64).collect();
@@ -196,13 +193,13 @@ impl Vectorizer<'_> {
                 offsets = widen(self, &offsets);
             }
             let ty = offsets.expr.ty().with_lanes(steps.len() as u16);
-            let steps = Spread::new(Expr::new(ty, Op::Lanes(steps.into()), []), (0..ty.lanes.into()).collect());
+            let steps = LaneValues::new(Expr::new(ty, Op::Lanes(steps.into()), []), (0..ty.lanes.into()).collect());
             offsets = self.binary(Op::Add, &offsets, &steps);
         }
         if offsets.expr.ty().bits == 32 {
             offsets = widen(self, &offsets);
         }
         let base = at_distance(common, distances[0]);
-        if base.as_i64() == Some(0) { offsets } else { self.binary(Op::Add, &Spread::uniform(base), &offsets) }
+        if base.as_i64() == Some(0) { offsets } else { self.binary(Op::Add, &LaneValues::uniform(base), &offsets) }
     }
 }

@@ -8,14 +8,14 @@ use std::rc::Rc;
 use kallitype_ir::{Expr, Op};
 
 #[derive(Clone)]
-pub struct Spread {
+pub struct LaneValues {
     /// A scalar if all lanes are the same.
     pub expr: Expr,
     /// For each lane of the loops, the lane of `expr` that holds its value. Empty for a scalar.
     pub map: Rc<[u32]>,
 }
 
-impl Spread {
+impl LaneValues {
     pub fn uniform(expr: Expr) -> Self {
         Self { expr, map: Rc::from([]) }
     }
@@ -53,7 +53,8 @@ impl Spread {
 
 /// Numbers the distinct keys as they first appear. Returns the first position of each, and each position's number.
 pub fn distinct<K: PartialEq>(keys: impl Iterator<Item = K>) -> (Vec<usize>, Rc<[u32]>) {
-    let (mut seen, mut firsts) = (Vec::new(), Vec::new());
+    let mut seen = Vec::new();
+    let mut firsts = Vec::new();
     let number = |(at, key): (usize, K)| {
         seen.iter().rposition(|other| *other == key).unwrap_or_else(|| {
             seen.push(key);

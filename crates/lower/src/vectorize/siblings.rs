@@ -4,24 +4,15 @@
 //! same loads and early shuffles, so they are done once.
 
 use kallitype_arith::Linear;
-use kallitype_ir::{Expr, ExprSet, LoopKind, Op, Stmt, Symbol, Traits, Type};
+use kallitype_ir::{Expr, Op, Symbol, Traits, Type};
 use rustc_hash::FxHashMap;
 
-use super::Vectorizer;
-use super::address::Place;
+use super::address::{MAX_STRIDE, Place};
 use super::lanes::shuffle;
+use super::vectorizer::Vectorizer;
 
 /// Shuffles are cheap only within blocks of this many bytes.
 const BLOCK_BYTES: usize = 16;
-
-/// The reads of a run of statements that always execute together.
-#[derive(Default)]
-pub struct Neighbourhood {
-    reads: Vec<Expr>,
-    written: Vec<Symbol>,
-    /// For each buffer asked about, and each offset without its constant, the constants that go with it.
-    constants: FxHashMap<Symbol, FxHashMap<Linear, Vec<i64>>>,
-}
 
 /// A load's place among adjacent elements that are all read.
 #[derive(Clone, Copy)]
@@ -29,34 +20,6 @@ pub struct Group {
     /// A power of two.
     pub width: i64,
     pub position: i64,
-}
-
-impl Neighbourhood {
-    /// Whether a statement runs straight through, and binds no buffer.
-    pub fn admits(stmt: &Stmt) -> bool {
-        match stmt {
-            Stmt::For(nest) => nest.kind == LoopKind::Vectorized && nest.body.iter().all(Self::admits),
-            other => matches!(other, Stmt::Store(_) | Stmt::Let(..)),
-        }
-    }
-
-    pub fn of(run: &[Stmt]) -> Self {
-        let (mut found, mut seen) = (Self::default(), ExprSet::default());
-        Stmt::visit_all(run, &mut |stmt| {
-            if let Stmt::Store(store) = stmt {
-                found.written.push(store.buffer.clone());
-            }
-            for expr in stmt.exprs() {
-                expr.visit_unseen(&mut seen, |part| {
-                    if matches!(part.op(), Op::Element(_)) {
-                        found.reads.push(part.clone());
-                    }
-                    part.has(Traits::READ)
-                });
-            }
-        });
-        found
-    }
 }
 
 impl Vectorizer<'_> {
@@ -79,7 +42,8 @@ impl Vectorizer<'_> {
         let reach = |step: i64| {
             (1..).take_while(|count| constants.contains(&offset.constant.wrapping_add(step * count))).count()
         };
-        let (below, length) = (reach(-1), reach(-1) + 1 + reach(1));
+        let below = reach(-1);
+        let length = reach(-1) + 1 + reach(1);
         let width = 1 << length.min(BLOCK_BYTES / ty.bytes()).ilog2();
         let start = (below / width * width).min(length - width);
         (width > 1).then_some(Group { width: width as i64, position: (below - start) as i64 })
@@ -94,13 +58,15 @@ impl Vectorizer<'_> {
         group: Group,
         ty: Type,
     ) -> Option<Expr> {
-        let (lanes, block, width) = (places.len(), BLOCK_BYTES / ty.bytes(), group.width as usize);
+        let lanes = places.len();
+        let block = BLOCK_BYTES / ty.bytes();
+        let width = group.width as usize;
         let step =
             |pair: &[Place]| (pair[0].base == pair[1].base).then(|| pair[1].distance.saturating_sub(pair[0].distance));
         let is_packed = places.windows(2).all(|pair| step(pair) == Some(group.width));
-        let is_sparse = places.windows(2).all(|pair| {
-            step(pair).is_none_or(|step| step.saturating_abs() > super::load::MAX_STRIDE.max(group.width - 1))
-        });
+        let is_sparse = places
+            .windows(2)
+            .all(|pair| step(pair).is_none_or(|step| step.saturating_abs() > MAX_STRIDE.max(group.width - 1)));
         if lanes % block != 0 || !(is_packed || is_sparse) {
             return None;
         }

@@ -3,16 +3,16 @@
 use kallitype_arith::Linear;
 use kallitype_ir::{Combiner, Expr, Op, Stmt, Store, StoreMode, Symbol, Traits};
 
-use super::Vectorizer;
 use super::address::{Address, Place, at_distance};
-use super::lanes::{Spread, shuffle};
+use super::lanes::{LaneValues, shuffle};
+use super::vectorizer::Vectorizer;
 
 /// How many elements may wait to be stored together.
 const MAX_PENDING: usize = 1024;
 
 /// Strided stores to one buffer that wait for others to fill their gaps.
 #[derive(Clone, Default)]
-pub struct Pending {
+pub struct PendingStores {
     target: Option<(Symbol, Linear)>,
     values: Vec<Expr>,
     /// The distance of each element from the base, and its lane in `values` laid end to end.
@@ -29,10 +29,12 @@ fn reads(expr: &Expr, buffer: &Symbol) -> bool {
 }
 
 impl Vectorizer<'_> {
-    pub(super) fn store(&mut self, store: &Store, pending: &mut Pending, out: &mut Vec<Stmt>) {
-        let (buffer, total) = (&store.buffer, self.lane_count());
+    pub(super) fn store(&mut self, store: &Store, pending: &mut PendingStores, out: &mut Vec<Stmt>) {
+        let buffer = &store.buffer;
+        let total = self.lane_count();
         let offset = self.offset(buffer, &store.index);
-        let (value, address) = (self.value(&store.value), self.address(&offset, true));
+        let value = self.value(&store.value);
+        let address = self.address(&offset, true);
         let reads_waiting =
             |(waiting, _): &(Symbol, Linear)| store.index.iter().chain([&store.value]).any(|expr| reads(expr, waiting));
         if pending.target.as_ref().is_some_and(reads_waiting) {
@@ -70,11 +72,14 @@ impl Vectorizer<'_> {
         }
 
         self.flush(pending, out);
-        let (mut value, mut bases) = (value, bases);
+        let mut value = value;
+        let mut bases = bases;
         if reads_itself {
             // Every lane reads before any lane writes.
             value = value.with_expr(self.settle(value.expr.clone(), out));
-            bases.iter_mut().for_each(|base| *base = Linear::of(&self.settle(at_distance(base, 0), out)));
+            for base in bases.iter_mut() {
+                *base = Linear::of(&self.settle(at_distance(base, 0), out));
+            }
         }
         for run in runs {
             let Place { base, distance } = lanes[run[0][0]];
@@ -120,7 +125,7 @@ impl Vectorizer<'_> {
         target: (Symbol, Linear),
         value: Expr,
         elements: Vec<(i64, u32)>,
-        pending: &mut Pending,
+        pending: &mut PendingStores,
         out: &mut Vec<Stmt>,
     ) {
         let overlaps =
@@ -143,8 +148,10 @@ impl Vectorizer<'_> {
         }
     }
 
-    pub(super) fn flush(&mut self, pending: &mut Pending, out: &mut Vec<Stmt>) {
-        let Pending { target: Some((buffer, base)), values, mut elements } = std::mem::take(pending) else { return };
+    pub(super) fn flush(&mut self, pending: &mut PendingStores, out: &mut Vec<Stmt>) {
+        let PendingStores { target: Some((buffer, base)), values, mut elements } = std::mem::take(pending) else {
+            return;
+        };
         elements.sort_unstable();
         for run in elements.chunk_by(|a, b| a.0.saturating_add(1) == b.0) {
             let value = shuffle(&values, run.iter().map(|(_, lane)| *lane).collect());
@@ -162,7 +169,7 @@ impl Vectorizer<'_> {
 }
 
 /// For each group of lanes, the combination of their values.
-fn combined(value: &Spread, groups: &[&[usize]], combiner: Combiner) -> Expr {
+fn combined(value: &LaneValues, groups: &[&[usize]], combiner: Combiner) -> Expr {
     let depth = groups[0].len();
     if groups.len() > 1 && groups.iter().all(|group| group.len() == depth) {
         let layers = (0..depth).map(|layer| value.pick(groups.iter().map(|group| group[layer])));

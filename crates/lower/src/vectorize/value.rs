@@ -5,21 +5,21 @@ use std::rc::Rc;
 use kallitype_arith::Linear;
 use kallitype_ir::{Expr, Op, Traits, Type, deep};
 
-use super::Vectorizer;
-use super::lanes::{Spread, constant_lanes, distinct, shuffle};
+use super::lanes::{LaneValues, constant_lanes, distinct, shuffle};
+use super::vectorizer::Vectorizer;
 
 impl Vectorizer<'_> {
     /// Whether the value of `expr` can differ among lanes.
     pub(super) fn varies(&mut self, expr: &Expr) -> bool {
-        let Some((outermost, _)) = self.lanes.first() else { return false };
-        if expr.newest() < outermost.id() && !expr.has(Traits::READ) {
+        let Some(outermost) = self.lanes.first() else { return false };
+        if expr.newest() < outermost.var.id() && !expr.has(Traits::READ) {
             return false;
         }
         if let Some(known) = self.varies.get(expr) {
             return *known;
         }
         let found = match expr.op() {
-            Op::Var(symbol) => self.lanes.iter().any(|(lane, _)| lane == symbol) || self.varying.contains_key(symbol),
+            Op::Var(symbol) => self.lanes.iter().any(|lane| lane.var == *symbol) || self.varying.contains_key(symbol),
             Op::Element(buffer) if !self.layouts[buffer].own_lanes.terms.is_empty() => true,
             _ => deep(|| expr.args().iter().any(|arg| self.varies(arg))),
         };
@@ -27,9 +27,9 @@ impl Vectorizer<'_> {
         found
     }
 
-    pub(super) fn value(&mut self, expr: &Expr) -> Spread {
+    pub(super) fn value(&mut self, expr: &Expr) -> LaneValues {
         if !expr.has(Traits::READ) && !self.varies(expr) {
-            return Spread::uniform(expr.clone());
+            return LaneValues::uniform(expr.clone());
         }
         if let Some(done) = self.values.get(expr) {
             return done.clone();
@@ -39,15 +39,15 @@ impl Vectorizer<'_> {
         result
     }
 
-    fn translate(&mut self, expr: &Expr) -> Spread {
+    fn translate(&mut self, expr: &Expr) -> LaneValues {
         match expr.parts() {
-            (Op::Var(symbol), _) => match self.lanes.iter().position(|(lane, _)| lane == symbol) {
+            (Op::Var(symbol), _) => match self.lanes.iter().position(|lane| lane.var == *symbol) {
                 Some(at) => {
-                    let extent = self.lanes[at].1;
-                    let step: usize = self.lanes[at + 1..].iter().map(|(_, extent)| *extent as usize).product();
+                    let extent = self.lanes[at].extent;
+                    let step: usize = self.lanes[at + 1..].iter().map(|lane| lane.extent as usize).product();
                     let steps =
                         Expr::new(Type::INDEX.with_lanes(extent as u16), Op::Lanes((0..extent.into()).collect()), []);
-                    Spread::new(steps, (0..self.lane_count()).map(|lane| (lane / step) as u32 % extent).collect())
+                    LaneValues::new(steps, (0..self.lane_count()).map(|lane| (lane / step) as u32 % extent).collect())
                 }
                 None => self.varying[symbol].stretched(self.lane_count()),
             },
@@ -55,42 +55,42 @@ impl Vectorizer<'_> {
             (Op::Promise, [value, ..]) => self.value(value),
             (Op::Linear { .. }, _) if self.varies(expr) => self.sum(&Linear::of(expr), expr.ty()),
             (_, args) => {
-                let args: Vec<Spread> = args.iter().map(|arg| self.value(arg)).collect();
+                let args: Vec<LaneValues> = args.iter().map(|arg| self.value(arg)).collect();
                 self.lanewise(expr, &args)
             }
         }
     }
 
-    pub(super) fn sum(&mut self, form: &Linear, ty: Type) -> Spread {
+    pub(super) fn sum(&mut self, form: &Linear, ty: Type) -> LaneValues {
         let (varying, fixed) = form.split(|atom, _| self.varies(atom));
         let fixed = fixed.to_expr(ty);
         let mut sum = (fixed.as_i64() != Some(0)).then(|| self.value(&fixed));
         for (atom, coefficient) in &varying.terms {
             let mut term = self.value(atom);
             if *coefficient != 1 {
-                term = self.binary(Op::Mul, &term, &Spread::uniform(Expr::int(ty, *coefficient)));
+                term = self.binary(Op::Mul, &term, &LaneValues::uniform(Expr::int(ty, *coefficient)));
             }
             sum = Some(sum.map_or(term.clone(), |sum| self.binary(Op::Add, &sum, &term)));
         }
-        sum.unwrap_or(Spread::uniform(fixed))
+        sum.unwrap_or(LaneValues::uniform(fixed))
     }
 
-    pub(super) fn binary(&self, op: Op, a: &Spread, b: &Spread) -> Spread {
+    pub(super) fn binary(&self, op: Op, a: &LaneValues, b: &LaneValues) -> LaneValues {
         let template = Expr::new(a.expr.ty().element(), op, []);
         self.lanewise(&template, &[a.clone(), b.clone()])
     }
 
     /// The operation of the scalar `template`, applied to `args` in each lane.
-    pub(super) fn lanewise(&self, template: &Expr, args: &[Spread]) -> Spread {
+    pub(super) fn lanewise(&self, template: &Expr, args: &[LaneValues]) -> LaneValues {
         let mut vectors = args.iter().filter(|arg| !arg.map.is_empty());
         let Some(first) = vectors.next() else {
-            return Spread::uniform(template.with_args(args.iter().map(|arg| arg.expr.clone())));
+            return LaneValues::uniform(template.with_args(args.iter().map(|arg| arg.expr.clone())));
         };
         if let Some(blend) = self.constant_choice(template, args) {
             return blend;
         }
         let (operands, map): (Vec<Expr>, Rc<[u32]>) = if vectors.all(|other| other.map == first.map) {
-            let widen = |arg: &Spread| {
+            let widen = |arg: &LaneValues| {
                 if arg.map.is_empty() { arg.expr.broadcast(first.expr.ty().lanes) } else { arg.expr.clone() }
             };
             (args.iter().map(widen).collect(), first.map.clone())
@@ -98,7 +98,8 @@ impl Vectorizer<'_> {
             let sources = |lane: usize| args.iter().map(|arg| arg.source(lane)).collect::<Vec<u32>>();
             let (mut lanes, mut map) = distinct((0..self.lane_count()).map(sources));
             if !self.lane_count().is_multiple_of(lanes.len()) {
-                (lanes, map) = ((0..self.lane_count()).collect(), (0..self.lane_count() as u32).collect());
+                lanes = (0..self.lane_count()).collect();
+                map = (0..self.lane_count() as u32).collect();
             }
             (args.iter().map(|arg| arg.pick(lanes.iter().copied())).collect(), map)
         };
@@ -113,18 +114,18 @@ impl Vectorizer<'_> {
             .flatten();
         if let Some(constants) = folded {
             let (firsts, narrow) = distinct(map.iter().map(|source| &constants[*source as usize]));
-            return Spread::new(shuffle(&constants, firsts.iter().map(|lane| map[*lane]).collect()), narrow);
+            return LaneValues::new(shuffle(&constants, firsts.iter().map(|lane| map[*lane]).collect()), narrow);
         }
         if matches!(template.op(), Op::Extern(_)) {
             let calls: Vec<Expr> = (0..width.into()).map(in_lane).collect();
-            return Spread::new(shuffle(&calls, (0..width.into()).collect()), map);
+            return LaneValues::new(shuffle(&calls, (0..width.into()).collect()), map);
         }
         let vector = Expr::new(template.ty().with_lanes(width), template.op().clone(), operands);
-        Spread::new(vector.with_strict(template.is_strict()), map)
+        LaneValues::new(vector.with_strict(template.is_strict()), map)
     }
 
     /// A `Select` or `Mux` whose choice is a constant in each lane, as a shuffle.
-    fn constant_choice(&self, template: &Expr, args: &[Spread]) -> Option<Spread> {
+    fn constant_choice(&self, template: &Expr, args: &[LaneValues]) -> Option<LaneValues> {
         let (Op::Select | Op::Mux, [selector, choices @ ..]) = (template.op(), args) else { return None };
         let selections = constant_lanes(&selector.expr)?;
         let starts: Vec<u32> = choices
@@ -142,6 +143,6 @@ impl Vectorizer<'_> {
         };
         let (lanes, map) = distinct((0..self.lane_count()).map(pick));
         let sources: Vec<Expr> = choices.iter().map(|choice| choice.expr.clone()).collect();
-        Some(Spread::new(shuffle(&sources, lanes.into_iter().map(pick).collect()), map))
+        Some(LaneValues::new(shuffle(&sources, lanes.into_iter().map(pick).collect()), map))
     }
 }

@@ -1,0 +1,93 @@
+//! Gives each kernel one set of blocks and threads, which all its stages share.
+//!
+//! A schedule gives each stage thread loops of its own, but a GPU starts its threads once.
+//!
+//! ```text
+//! gpu_block b { allocate f[18];  gpu_thread i in 0..18 { f[i] = ... }  gpu_thread j in 0..16 { g = f[j + 2] } }
+//! ```
+//!
+//! becomes
+//!
+//! ```text
+//! gpu_block b { allocate f[18] shared;  gpu_thread t in 0..18 { f[t] = ...;  barrier;  if t < 16 { g = f[t + 2] } } }
+//! ```
+
+use kallitype_ir::{DeviceApi, Loop, LoopKind, Result, Stmt, Symbol, deep, error};
+
+use super::buffers::{subject, with_allocations};
+use super::failures::{Notes, refuse_host_work};
+use super::grid::Level;
+use super::unify::unify_loops;
+use super::{ahead, barriers, failures, guards, memory, tails, waves};
+use crate::context::Context;
+use crate::walk::{any_stmt, is_gpu_loop};
+
+pub fn map_threads(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
+    if !any_stmt(body, is_gpu_loop) {
+        return Ok(());
+    }
+    let mark = cx.arith.mark();
+    for mut stmt in std::mem::take(body) {
+        match &mut stmt {
+            Stmt::For(Loop { kind: LoopKind::GpuBlock(api, _), body: inside, .. }) => {
+                if let Some(subject) = subject(inside) {
+                    let mapped = map_kernel(cx, *api, &subject, stmt);
+                    body.extend(mapped.map_err(|error| cx.funcs.blame(&subject, error))?);
+                }
+                continue;
+            }
+            Stmt::For(Loop { kind: LoopKind::GpuThread(_) | LoopKind::GpuLane, var, .. }) => {
+                return Err(error!(
+                    Schedule,
+                    "the GPU thread loop {var} is in no block loop; add gpu_blocks outside it"
+                ));
+            }
+            Stmt::For(nest) => {
+                let outside = cx.arith.mark();
+                cx.arith.assume_loop(&nest.var, &nest.begin, &nest.end);
+                deep(|| map_threads(cx, &mut nest.body))?;
+                cx.arith.rewind(outside);
+            }
+            other => {
+                cx.arith.assume_binding(other);
+                for inner in other.bodies_mut() {
+                    deep(|| map_threads(cx, inner))?;
+                }
+            }
+        }
+        body.push(stmt);
+    }
+    cx.arith.rewind(mark);
+    Ok(())
+}
+
+fn map_kernel(cx: &mut Context, api: DeviceApi, subject: &Symbol, nest: Stmt) -> Result<Vec<Stmt>> {
+    let mut body = vec![nest];
+    refuse_host_work(cx, subject.name(), &body)?;
+    failures::separate_allocations(cx, &mut body);
+    let grid = unify_loops(cx, subject.name().to_owned(), api, &mut body)?;
+    let arrange = |cx: &mut Context, mut body: Vec<Stmt>, shuffles: bool| {
+        let lifted = memory::place_buffers(cx, &grid, &mut body, shuffles)?;
+        tails::drop_guards(&mut cx.arith, &grid, &lifted.shared, &mut body);
+        barriers::insert_barriers(&mut cx.arith, &grid, &mut body);
+        Ok((guards::loops_to_guards(&mut cx.arith, &grid, body)?, lifted))
+    };
+    // Where data decides which threads run, they cannot all meet at a shuffle, but they can use shared memory.
+    let mark = cx.arith.mark();
+    let shuffled: Option<Result<_>> =
+        (grid.has_lanes && api == DeviceApi::Cuda).then(|| arrange(cx, body.clone(), true));
+    cx.arith.rewind(mark);
+    let (mut body, lifted) = shuffled.filter(Result::is_ok).unwrap_or_else(|| arrange(cx, body, false))?;
+    if !ahead::fetch_ahead(cx, &grid, &lifted.shared, &mut body) && !lifted.shared.is_empty() {
+        tails::separate_whole_tiles(&mut cx.arith, &grid, None, &mut body);
+    }
+    let notes = Notes::take(cx, &mut body);
+    let body = with_allocations(lifted.shared, grid.nest(Level::Thread, &grid.threads.extents, body));
+    let body = if lifted.heap.is_empty() {
+        grid.nest(Level::Block, &grid.blocks.extents, body)
+    } else {
+        waves::launch_in_waves(cx, &grid, lifted.heap, body)
+    };
+    let body = notes.around(cx, body);
+    Ok(cx.arith.simplify_body(body))
+}

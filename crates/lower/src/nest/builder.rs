@@ -1,0 +1,171 @@
+//! The state of the walk that builds the nest. Each other file of this folder adds the methods for one job.
+
+use kallitype_ir::{Expr, Interval, Location, LoopKind, RemarkKind, Stmt, Symbol};
+use kallitype_lang::plan::{self, AxisId, Plan, StageId};
+use rustc_hash::FxHashMap;
+
+use super::built::Built;
+use crate::context::Context;
+use crate::exprs::Region;
+use crate::prepare::{Algorithm, Definition, SourceId};
+use crate::remarks::Explanation;
+
+pub const CACHE_LINE_BYTES: i64 = 64;
+
+pub struct Builder<'a> {
+    pub cx: &'a mut Context,
+    pub plan: &'a Plan,
+    pub algorithm: &'a Algorithm,
+    /// The loops around the place being built, outermost first.
+    pub loops: Vec<OpenLoop>,
+    /// The variables of loops whose stage has begun, by the address of the plan's node.
+    pub variables: FxHashMap<*const plan::Loop, LoopVariables>,
+    pub running: FxHashMap<StageId, RunningStage>,
+    /// For each Func that is being computed, the region that each of its definitions is to cover.
+    pub regions: FxHashMap<SourceId, Vec<Region>>,
+    pub storage: FxHashMap<SourceId, Storage>,
+    /// How many branches of specialisations are open.
+    pub specializations: usize,
+    /// The bounds queries to extern Funcs that the open levels have made, outermost first.
+    pub queries: Vec<Query>,
+    /// The loops of one iteration that mark where async Funcs are computed.
+    pub asynchronous: FxHashMap<Symbol, SourceId>,
+    /// For each Func that a memoized one depends on, the scalar arguments that it mentions.
+    pub scalars_used: FxHashMap<SourceId, Vec<Expr>>,
+}
+
+pub struct OpenLoop {
+    pub variables: LoopVariables,
+    pub kind: LoopKind,
+}
+
+/// The variables that one loop binds. Every loop counts from zero.
+#[derive(Clone)]
+pub struct LoopVariables {
+    pub var: Symbol,
+    pub outer_var: Symbol,
+    pub end: Expr,
+    /// Definitions of the axes that were fused into this one, where their extents are not constants.
+    pub bindings: Vec<Stmt>,
+    /// The range of `var`, then those of the `bindings`.
+    pub scope: Vec<(Symbol, Interval)>,
+}
+
+impl LoopVariables {
+    pub fn is_single(&self) -> bool {
+        self.end.as_i64() == Some(1) && self.bindings.is_empty()
+    }
+
+    pub fn newest(&self) -> u64 {
+        self.scope.last().map_or(self.var.id(), |(symbol, _)| symbol.id())
+    }
+}
+
+/// A stage whose loops are being built.
+pub struct RunningStage {
+    /// The value of each iterator of the definition. Promises record what the guards ensure.
+    pub iterators: Vec<Expr>,
+    /// The variables of all its loops, outermost first.
+    pub loops: Vec<(Symbol, Interval)>,
+    /// The variable of each axis that is a loop.
+    pub axes: Vec<(AxisId, Symbol)>,
+    /// Conditions that have yet to be tested.
+    pub guards: Vec<Expr>,
+    /// The part of the `where` clause that reads memory, in terms of the definition's iterators.
+    pub predicate: Expr,
+}
+
+/// A Func whose storage level is being built.
+pub struct Storage {
+    /// How many loops are open at that level.
+    pub depth: usize,
+    /// In how many places it is computed.
+    pub productions: usize,
+    /// Innermost first.
+    pub slides: Vec<Slide>,
+    /// For each dimension, the size of the circular buffer that it becomes.
+    pub folds: Vec<Option<Expr>>,
+    /// Why the dimension that it slides along is not folded, if it could have been expected to be.
+    pub unfolded: Option<Unfolded>,
+}
+
+pub struct Unfolded {
+    pub dim: usize,
+    pub explanation: Explanation,
+}
+
+/// One loop that a Func slides along.
+#[derive(Clone, Copy)]
+pub struct Slide {
+    /// How many loops are open just inside it.
+    pub depth: usize,
+    /// The dimension that moves, if any does.
+    pub dim: Option<usize>,
+}
+
+/// A bounds query to an extern Func.
+pub struct Query {
+    pub func: SourceId,
+    /// How many loops are open where it is made.
+    pub depth: usize,
+    /// The range of each iterator of the Func's stand-in definition.
+    pub answer: Vec<Interval>,
+    /// The variables of `answer`, each within the answer further out.
+    pub scope: Vec<(Symbol, Interval)>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(cx: &'a mut Context, plan: &'a Plan, algorithm: &'a Algorithm) -> Self {
+        Self {
+            cx,
+            plan,
+            algorithm,
+            loops: Vec::new(),
+            variables: FxHashMap::default(),
+            running: FxHashMap::default(),
+            regions: FxHashMap::default(),
+            storage: FxHashMap::default(),
+            specializations: 0,
+            queries: Vec::new(),
+            asynchronous: FxHashMap::default(),
+            scalars_used: FxHashMap::default(),
+        }
+    }
+
+    pub fn definition_of(&self, stage: StageId) -> &'a Definition {
+        self.algorithm.definition_of(&self.plan.stages[stage.0])
+    }
+
+    /// Where the user wrote a stage's definition.
+    pub fn location_of(&self, stage: StageId) -> &'a Location {
+        let stage = &self.plan.stages[stage.0];
+        &self.plan.funcs[stage.func.0].definitions[stage.definition].location
+    }
+
+    /// Adds a remark about how a Func is stored, at the directive that says where.
+    pub fn remark_on_storage(&mut self, kind: RemarkKind, func: SourceId, explanation: Explanation) {
+        let func = &self.plan.funcs[func];
+        self.cx.remarks.add(kind, &func.symbol, func.store_directive.as_ref().unwrap_or(&func.location), explanation);
+    }
+
+    /// The id of the newest variable that the open loops bind.
+    pub fn innermost_id(&self) -> u64 {
+        self.loops.last().map_or(0, |open| open.variables.newest())
+    }
+
+    /// Makes what `built` tells the levels outside hold for all values of the variables of `scope`.
+    pub fn widen(&mut self, built: &mut Built, scope: &[(Symbol, Interval)]) {
+        for executed in &mut built.executed {
+            for range in &mut executed.ranges {
+                *range = self.cx.arith.widen(range, scope);
+            }
+        }
+        for extent in built.hoisting.iter_mut().flat_map(|allocation| &mut allocation.extents) {
+            *extent = self.cx.arith.bounds(extent, scope).max;
+        }
+    }
+
+    pub fn union(&mut self, a: &Region, b: &Region) -> Region {
+        a.iter().zip(b).map(|(a, b)| self.cx.arith.hull(a, b)).collect()
+    }
+}

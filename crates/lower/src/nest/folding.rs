@@ -1,0 +1,122 @@
+//! Folds storage: keeps only the window of a Func that is live at once, in a circular buffer.
+//!
+//! A Func that slides down an image would otherwise leave a trail of dead rows, and fall out of the cache.
+//!
+//! ```text
+//! allocate f[w, h + 2];  ... f[x, y + 2] ...    becomes    allocate f[w, 4];  ... f[x, (y + 2) % 4] ...
+//! ```
+
+use kallitype_ir::{Expr, Fault, Result, Stmt, Symbol};
+use kallitype_lang::plan::{FuncId, Level, StorageDim};
+
+use super::builder::{Builder, Unfolded};
+use super::built::{Built, Executed};
+use crate::exprs::extent;
+use crate::failure::Failure;
+use crate::prepare::SourceId;
+use crate::remarks::Explanation;
+use crate::walk::{any_stmt, is_vector_loop};
+
+impl Builder<'_> {
+    /// Folds the Funcs of which one window is live throughout an iteration of `level`. That runs `bodies`.
+    pub(super) fn fold_windows(&mut self, level: &Level, bodies: &[Vec<Stmt>], built: &mut Built) -> Result<()> {
+        let mut funcs = Vec::new();
+        for (func, storage) in &self.storage {
+            let is_window = match storage.slides.last() {
+                Some(slide) => slide.depth == self.loops.len(),
+                None => level.computed.contains(&FuncId(*func)),
+            };
+            if is_window {
+                funcs.push(*func);
+            }
+        }
+        funcs.sort_unstable();
+        let any_slides = funcs.iter().any(|func| !self.storage[func].slides.is_empty());
+        let has_vectors = any_slides && bodies.iter().any(|body| any_stmt(body, is_vector_loop));
+        for func in funcs {
+            self.fold(func, &built.executed, has_vectors, &mut built.body)?;
+        }
+        Ok(())
+    }
+
+    /// Chooses or checks the folds of a Func, given all that runs while one window of it is live.
+    fn fold(&mut self, func: SourceId, executed: &[Executed], has_vectors: bool, checks: &mut Vec<Stmt>) -> Result<()> {
+        let dims = &self.plan.funcs[func].storage;
+        let sliding_dim = self.storage[&func].slides.last().and_then(|slide| slide.dim);
+        if sliding_dim.is_none() && dims.iter().all(|stored| stored.fold.is_none()) {
+            return Ok(());
+        }
+        let Some(live) = self.touched(func, executed)? else { return Ok(()) };
+        for (position, stored) in dims.iter().enumerate() {
+            let needed = extent(&live[stored.dim]);
+            let factor = match &stored.fold {
+                Some(asked) => Ok(self.checked_factor(func, stored, asked, &needed, checks)),
+                None if sliding_dim == Some(stored.dim) && stored.bound.is_none() => {
+                    self.automatic_factor(&self.plan.funcs[func].args[stored.dim], &needed, position == 0, has_vectors)
+                }
+                None => continue,
+            };
+            let Some(storage) = self.storage.get_mut(&func) else { break };
+            let fold = &mut storage.folds[stored.dim];
+            match (factor, &fold) {
+                (Ok(factor), Some(earlier)) => *fold = Some(self.cx.arith.max(earlier, &factor)),
+                (Ok(factor), None) => *fold = Some(factor),
+                (Err(explanation), _) => storage.unfolded = Some(Unfolded { dim: stored.dim, explanation }),
+            }
+        }
+        Ok(())
+    }
+
+    /// The factor that `fold_storage` asks for, with a check that it has room for what is `needed`.
+    fn checked_factor(
+        &mut self,
+        func: SourceId,
+        stored: &StorageDim,
+        asked: &Expr,
+        needed: &Expr,
+        checks: &mut Vec<Stmt>,
+    ) -> Expr {
+        let planned = &self.plan.funcs[func];
+        let location = stored.location.as_ref();
+        let what = format!("the fold_storage factor of {} of {}", planned.args[stored.dim], planned.symbol);
+        let mut factor = self.positive(asked, &what, location, checks);
+        // The first iteration fills the windows of a whole chain at once, which takes more room.
+        let feeds_sliding_func =
+            self.storage.iter().any(|(other, storage)| *other > func && !storage.slides.is_empty());
+        if feeds_sliding_func && let Some(most) = self.cx.arith.constant_max(needed) {
+            factor = self.cx.arith.max(&factor, &Expr::index(most));
+        }
+        let parts = [&format!("{what} is "), ", but ", " are needed at once. Use a larger factor"];
+        let fits = self.cx.arith.le(needed, &factor);
+        let failure = Failure::of_schedule(Fault::FoldTooSmall, &parts, &[&factor, needed], location);
+        checks.extend(self.ensure(fits, failure));
+        factor
+    }
+
+    /// The factor for the dimension `var`, which a Func slides along.
+    fn automatic_factor(
+        &mut self,
+        var: &Symbol,
+        needed: &Expr,
+        is_innermost: bool,
+        has_vectors: bool,
+    ) -> Result<Expr, Explanation> {
+        if is_innermost && has_vectors {
+            return Err(Explanation::new(
+                format!(
+                    "it slides along {var}, its innermost dimension, where a fold would turn vector loads into gathers"
+                ),
+                "slide it along an outer dimension, or store it inside a split of that loop",
+            ));
+        }
+        let Some(most) = self.cx.arith.constant_max(needed).filter(|most| *most > 0) else {
+            return Err(Explanation::new(
+                format!("no constant bounds how much of {var} is needed at once"),
+                format!("give fold_storage({var}, n) a size that is enough, or give the parameters ranges"),
+            ));
+        };
+        // A power of two makes the remainder a mask. In an outer dimension that is not worth much memory.
+        let power = (most as u64).next_power_of_two() as i64;
+        Ok(Expr::index(if is_innermost || 3 * power <= 4 * most { power } else { most }))
+    }
+}

@@ -1,0 +1,40 @@
+//! Questions about the plan's tree of loops.
+
+use kallitype_ir::deep;
+use kallitype_lang::plan::{Level, Node, Plan};
+
+use crate::prepare::SourceId;
+
+/// Shows `see` every node of `nodes`, at any depth, parents first.
+pub fn visit<'a>(nodes: &'a [Node], see: &mut impl FnMut(&'a Node)) {
+    for node in nodes {
+        see(node);
+        deep(|| match node {
+            Node::Loop(nest) => visit(&nest.inside.body, see),
+            Node::Branch { then, otherwise, .. } => {
+                visit(then, see);
+                visit(otherwise, see);
+            }
+            _ => {}
+        });
+    }
+}
+
+/// The Funcs computed at `level` whose stages are in `node`.
+pub fn produced_by(level: &Level, node: &Node, plan: &Plan) -> Vec<SourceId> {
+    let mut funcs = Vec::new();
+    visit(std::slice::from_ref(node), &mut |node| match node {
+        Node::Point(stage) => funcs.push(plan.stages[stage.0].func),
+        Node::External(func) => funcs.push(*func),
+        _ => {}
+    });
+    funcs.sort_unstable();
+    funcs.dedup();
+    funcs.into_iter().filter(|func| level.computed.binary_search(func).is_ok()).map(|func| func.0).collect()
+}
+
+/// Where `func` is computed among the parts of `level`, which are its checks and then one for each node.
+pub fn parts_of(func: SourceId, level: &Level, plan: &Plan) -> Vec<usize> {
+    let nodes = (1..).zip(&level.body);
+    nodes.filter(|(_, node)| produced_by(level, node, plan).contains(&func)).map(|(at, _)| at).collect()
+}

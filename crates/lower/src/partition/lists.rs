@@ -1,0 +1,146 @@
+//! Walks the nest, and decides which statements are worth a copy for the interior and one for the border.
+
+use kallitype_arith::{Simplifier, conjuncts};
+use kallitype_ir::{Expr, LoopKind, Op, Partition, Result, Stmt, Traits, interrupt};
+
+use super::border::as_border;
+use super::interior::{Interior, find_interior};
+use super::place::{Place, is_small};
+use super::positions::split_by_element;
+use super::ranges::{peel_shifted_tail, split_range};
+use crate::context::Context;
+use crate::remarks::Remarks;
+use crate::walk::{
+    any_expr, any_stmt, constant_bytes, is_collective, is_gpu_loop, is_let, reads_memory, variables_bound_by, within,
+};
+
+/// An allocation this small may live in registers, if the border has a separate one.
+const REGISTER_BYTES: u64 = 4096;
+
+pub fn partition_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
+    let place = Place { loop_var: None, policy: Partition::Auto, on_gpu: false, in_lanes: false, in_branch: false };
+    partition_list(&mut cx.arith, &mut cx.remarks, body, &place);
+    Ok(())
+}
+
+fn partition_list(arith: &mut Simplifier, remarks: &mut Remarks, body: &mut Vec<Stmt>, place: &Place) {
+    // Trying what is left of a chain of specialisations, at each link, would take quadratic time.
+    if place.in_branch && matches!(body.as_slice(), [Stmt::If { otherwise, .. }] if !otherwise.is_empty()) {
+        return partition_inside(arith, remarks, &mut body[0], place);
+    }
+    // The bindings that open the list stay outside both copies, so that the test can use them.
+    let mark = arith.mark();
+    let bindings = body.iter().take_while(|stmt| is_let(stmt) && !reads_memory(stmt)).count();
+    let rest = body.split_off(bindings);
+    for binding in body.iter() {
+        arith.assume_binding(binding);
+    }
+
+    let is_tile = !any_stmt(&rest, |stmt| matches!(stmt, Stmt::For(nest) if !is_small(nest)));
+    let binds = rest.iter().any(|stmt| !variables_bound_by(stmt).is_empty());
+    let as_one = is_tile || (place.loop_var.is_some() && !binds && rest.iter().any(allocates_registers));
+    let groups: Vec<Vec<Stmt>> = if as_one { vec![rest] } else { rest.into_iter().map(|stmt| vec![stmt]).collect() };
+    for group in groups {
+        if interrupt::check().is_err() {
+            break;
+        }
+        let may_copy = !place.in_lanes && (as_one || matches!(group[0], Stmt::For(_) | Stmt::If { .. }));
+        if may_copy && let Some(interior) = worthwhile_interior(arith, remarks, &group, place, is_tile) {
+            body.push(choose_between(arith, remarks, interior, group, place));
+        } else {
+            body.extend(partition_each(arith, remarks, group, place));
+        }
+    }
+    arith.rewind(mark);
+}
+
+fn allocates_registers(stmt: &Stmt) -> bool {
+    let Stmt::Allocate(allocation) = stmt else { return false };
+    constant_bytes(allocation).is_some_and(|bytes| bytes <= REGISTER_BYTES)
+}
+
+/// The interior form of `body`, if that is worth a second copy.
+fn worthwhile_interior(
+    arith: &mut Simplifier,
+    remarks: &mut Remarks,
+    body: &[Stmt],
+    place: &Place,
+    is_innermost: bool,
+) -> Option<Interior> {
+    // All threads must meet at one barrier, and a kernel has one nest of block and thread loops.
+    let must_stay_single = |stmt: &Stmt| is_collective(stmt) || is_gpu_loop(stmt);
+    if !any_expr(body, |expr| expr.has(Traits::LIKELY)) || any_stmt(body, must_stay_single) {
+        return None;
+    }
+    let interior = find_interior(arith, body.to_vec(), place);
+    if is_innermost {
+        interior.remark_on_kept_clamps(remarks);
+    }
+    // A lone clamp is the shift of a tail, which needs no second copy.
+    let has_clamps = interior.has_select || conjuncts(&interior.condition).len() > 1;
+    let has_scalar_clamps = is_innermost && !place.on_gpu && place.loop_var.is_some() && has_clamps;
+    let is_wanted = interior.frees_vectors || has_scalar_clamps || place.policy == Partition::Always;
+    (is_wanted && interior.differs && interior.condition.as_bool() != Some(false)).then_some(interior)
+}
+
+/// A choice between the interior, which is partitioned further, and the border.
+fn choose_between(
+    arith: &mut Simplifier,
+    remarks: &mut Remarks,
+    interior: Interior,
+    mut border: Vec<Stmt>,
+    place: &Place,
+) -> Stmt {
+    as_border(&mut border, &interior.involved, place.on_gpu);
+    let mark = arith.mark();
+    arith.assume(&interior.condition);
+    let simplified = arith.simplify_body(interior.body);
+    arith.rewind(mark);
+    let condition = Expr::unary(Op::Likely, &interior.condition);
+    arith.assume(&condition);
+    let then = partition_each(arith, remarks, simplified, place);
+    arith.rewind(mark);
+    Stmt::If { condition, then, otherwise: border }
+}
+
+/// Partitions what is inside each statement, and moves the resulting tests into loop bounds where that is possible.
+fn partition_each(arith: &mut Simplifier, remarks: &mut Remarks, body: Vec<Stmt>, place: &Place) -> Vec<Stmt> {
+    let mut done = Vec::new();
+    for mut stmt in body {
+        if let Stmt::For(nest) = &stmt
+            && let Some(parts) = split_by_element(arith, remarks, nest, place)
+        {
+            done.extend(parts);
+            continue;
+        }
+        partition_inside(arith, remarks, &mut stmt, place);
+        match &stmt {
+            Stmt::For(nest) if let Some(parts) = split_range(arith, nest) => done.extend(parts),
+            Stmt::For(nest)
+                if !place.on_gpu
+                    && let Some(peeled) = peel_shifted_tail(arith, nest) =>
+            {
+                done.push(peeled)
+            }
+            _ => done.push(stmt),
+        }
+    }
+    done
+}
+
+fn partition_inside(arith: &mut Simplifier, remarks: &mut Remarks, stmt: &mut Stmt, outer: &Place) {
+    let place = match stmt {
+        Stmt::For(nest) => Place {
+            loop_var: Some(nest.var.clone()),
+            policy: nest.partition,
+            on_gpu: outer.on_gpu || matches!(nest.kind, LoopKind::GpuBlock(..)),
+            in_lanes: outer.in_lanes || nest.kind == LoopKind::Vectorized,
+            in_branch: false,
+        },
+        Stmt::If { otherwise, .. } => Place { in_branch: !otherwise.is_empty(), ..outer.clone() },
+        _ => outer.clone(),
+    };
+    if !place.in_lanes {
+        within(arith, stmt, |arith, body| partition_list(arith, remarks, body, &place));
+    }
+}

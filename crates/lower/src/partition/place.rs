@@ -1,0 +1,35 @@
+//! What partitioning knows of the loops around a list of statements.
+
+use kallitype_arith::sub;
+use kallitype_ir::{Expr, Loop, LoopKind, Partition, Symbol};
+
+/// A serial loop this short belongs to the interior or the border as a whole.
+const SHORT_LOOP: i64 = 16;
+
+/// Where a list of statements is.
+#[derive(Clone)]
+pub struct Place {
+    /// The variable of the innermost loop around it.
+    pub loop_var: Option<Symbol>,
+    pub policy: Partition,
+    pub on_gpu: bool,
+    pub in_lanes: bool,
+    /// Whether the list is one side of a choice that has been tried as a whole.
+    pub in_branch: bool,
+}
+
+impl Place {
+    /// Whether `expr` changes in the innermost loop around the list.
+    pub fn varies(&self, expr: &Expr) -> bool {
+        self.loop_var.as_ref().is_none_or(|var| expr.newest() >= var.id())
+    }
+}
+
+/// Whether all the iterations of a loop go to the interior or to the border together.
+pub fn is_small(nest: &Loop) -> bool {
+    match nest.kind {
+        LoopKind::Vectorized | LoopKind::Unrolled => true,
+        LoopKind::Serial => sub(&nest.end, &nest.begin).as_i64().is_some_and(|extent| extent <= SHORT_LOOP),
+        _ => false,
+    }
+}

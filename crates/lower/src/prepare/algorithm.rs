@@ -1,0 +1,125 @@
+//! The prepared algorithm, as plain data.
+
+use kallitype_ir::{Combiner, Expr, Interval, Symbol, Type};
+use kallitype_lang::plan::Stage;
+use rustc_hash::FxHashMap;
+
+use super::access::{Access, SourceId};
+use super::arguments::Arguments;
+
+pub struct Algorithm {
+    pub arguments: Arguments,
+    pub sources: Vec<Source>,
+    /// The source that each buffer belongs to.
+    pub owners: FxHashMap<Symbol, SourceId>,
+    /// The source that each of the plan's symbols for a Func or an input stands for.
+    pub callees: FxHashMap<Symbol, SourceId>,
+}
+
+/// A Func or an input.
+pub struct Source {
+    /// What the plan calls it.
+    pub name: Symbol,
+    pub rank: usize,
+    /// One for each value, like `buffers`.
+    pub types: Vec<Type>,
+    pub buffers: Vec<Symbol>,
+    /// For an input or output, the position of its first buffer in `Module::buffers`.
+    pub argument: Option<usize>,
+    pub definitions: Vec<Definition>,
+    /// For an intermediate that starts as `undef`, the boxes that its updates fill before they are read.
+    pub first_writes: Vec<WrittenBox>,
+}
+
+/// The coordinates of each dimension that an update writes; `None` where it writes all that are needed.
+pub type WrittenBox = Vec<Option<Interval>>;
+
+/// Reads are `Op::Element` at the source's own coordinates, until its storage is laid out.
+pub struct Definition {
+    /// The variables that it loops over, before any split.
+    pub iterators: Vec<IterVar>,
+    /// How many elements a point stores: one, but for a scatter. Their sites and values are laid end to end.
+    pub store_count: usize,
+    /// The coordinates written.
+    pub site: Vec<Expr>,
+    pub values: Vec<Expr>,
+    /// If not empty, each value is to be combined into the element, not stored.
+    pub combiners: Vec<Combiner>,
+    pub predicate: Expr,
+    pub writes: Access,
+    pub reads: Vec<Access>,
+    /// The indices that each call must be checked not to overflow.
+    pub sums_with_parameters: Vec<Expr>,
+}
+
+/// A Var or an RVar of a definition.
+pub struct IterVar {
+    pub symbol: Symbol,
+    pub domain: Domain,
+}
+
+pub enum Domain {
+    /// Whatever is needed of this dimension of the Func.
+    Pure(usize),
+    Reduction(Interval),
+}
+
+impl Algorithm {
+    pub fn definition_of(&self, stage: &Stage) -> &Definition {
+        &self.sources[stage.func.0].definitions[stage.definition]
+    }
+}
+
+impl Source {
+    /// What any of its definitions reads.
+    pub fn reads(&self) -> impl Iterator<Item = &Access> {
+        self.definitions.iter().flat_map(|definition| &definition.reads)
+    }
+}
+
+impl Definition {
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        self.site.iter().chain(&self.values).chain([&self.predicate])
+    }
+
+    pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        self.site.iter_mut().chain(&mut self.values).chain([&mut self.predicate])
+    }
+
+    /// What it reads, and then what it writes.
+    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.reads.iter().chain([&self.writes])
+    }
+
+    /// Pairs each iterator with its range.
+    pub fn scope(&self, ranges: &[Interval]) -> Vec<(Symbol, Interval)> {
+        self.iterators.iter().map(|iterator| iterator.symbol.clone()).zip(ranges.iter().cloned()).collect()
+    }
+
+    /// Pairs each iterator with the range that it has when the definition covers `region`.
+    pub fn scope_covering(&self, region: &[Interval]) -> Vec<(Symbol, Interval)> {
+        self.iterators.iter().map(|iterator| (iterator.symbol.clone(), iterator.range_in(region).clone())).collect()
+    }
+
+    pub fn is_pure_in(&self, dim: usize) -> bool {
+        self.iterators.iter().any(|iterator| iterator.is_pure_var_of(dim))
+    }
+}
+
+impl IterVar {
+    /// Its range when its definition covers `region`.
+    pub fn range_in<'a>(&'a self, region: &'a [Interval]) -> &'a Interval {
+        match &self.domain {
+            Domain::Pure(dim) => &region[*dim],
+            Domain::Reduction(range) => range,
+        }
+    }
+
+    pub fn is_pure_var_of(&self, dim: usize) -> bool {
+        matches!(self.domain, Domain::Pure(own) if own == dim)
+    }
+
+    pub fn reduction_range(&self) -> Option<&Interval> {
+        if let Domain::Reduction(range) = &self.domain { Some(range) } else { None }
+    }
+}

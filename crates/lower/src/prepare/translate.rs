@@ -1,0 +1,271 @@
+//! Translates the plan's definitions one by one, producers first.
+
+use kallitype_ir::{Combiner, Expr, Op, Result, Rewriter, Symbol, Type, error, interrupt};
+use kallitype_lang::plan::{self, Plan};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::access::{Access, SourceId};
+use super::algorithm::{Algorithm, Definition, Domain, IterVar, Source};
+use super::arguments::Arguments;
+use super::coordinates::Coordinates;
+use super::inline::Inliner;
+use super::{external, footprint, overflow, rounding, undef};
+use crate::context::Context;
+use crate::exprs::{index_var, interval_from};
+
+pub fn translate(cx: &mut Context, plan: &Plan, arguments: Arguments) -> Result<Algorithm> {
+    let greatest_rank = plan.funcs.iter().map(|func| func.args.len()).max().unwrap_or(0);
+    let definitions = plan.funcs.iter().flat_map(|func| &func.definitions);
+    let most_iterators = definitions.map(|definition| definition.roots.len()).max().unwrap_or(0);
+    let pure_vars: Vec<_> = (0..greatest_rank).map(|dim| cx.symbols.fresh(&format!("pure{dim}"))).collect();
+    let reduction_vars = (0..most_iterators).map(|at| cx.symbols.fresh(&format!("reduction{at}"))).collect();
+    let atomic_stages = plan.stages.iter().filter(|stage| stage.atomic);
+    let mut translator = Translator {
+        algorithm: declare_sources(cx, plan, arguments),
+        coordinates: Coordinates::new(cx.arith.last_argument, plan.parameters),
+        inliner: Inliner::new(&pure_vars),
+        inlined_at_data: FxHashMap::default(),
+        atomic: atomic_stages.map(|stage| DefinitionId { func: stage.func.0, index: stage.definition }).collect(),
+        cx,
+        plan,
+        pure_vars,
+        reduction_vars,
+    };
+    for func in 0..plan.funcs.len() {
+        translator.translate_func(func)?;
+    }
+    Ok(translator.algorithm)
+}
+
+/// The algorithm with its buffers, and no definitions yet.
+fn declare_sources(cx: &mut Context, plan: &Plan, arguments: Arguments) -> Algorithm {
+    let mut sources = Vec::new();
+    for func in &plan.funcs {
+        let is_tuple = func.types.len() != 1;
+        let label = |value| if is_tuple { format!("{}.{value}", func.symbol) } else { func.symbol.to_string() };
+        sources.push(Source {
+            name: func.symbol.clone(),
+            rank: func.args.len(),
+            types: func.types.clone(),
+            buffers: (0..func.types.len()).map(|value| cx.symbols.fresh(&label(value))).collect(),
+            argument: None,
+            definitions: Vec::new(),
+            first_writes: Vec::new(),
+        });
+    }
+    for (position, input) in plan.inputs.iter().enumerate() {
+        sources.push(Source {
+            name: input.symbol.clone(),
+            rank: input.dims.len(),
+            types: vec![input.ty],
+            buffers: vec![cx.module.buffers[position].symbol.clone()],
+            argument: Some(position),
+            definitions: Vec::new(),
+            first_writes: Vec::new(),
+        });
+    }
+    // An output is computed straight into the caller's buffers.
+    let mut position = plan.inputs.len();
+    for output in &plan.outputs {
+        let passed = &cx.module.buffers[position..][..output.buffers.len()];
+        sources[output.func.0].buffers = passed.iter().map(|buffer| buffer.symbol.clone()).collect();
+        sources[output.func.0].argument = Some(position);
+        position += passed.len();
+    }
+
+    let mut owners = FxHashMap::default();
+    let mut callees = FxHashMap::default();
+    for (id, source) in sources.iter().enumerate() {
+        callees.insert(source.name.clone(), id);
+        for buffer in &source.buffers {
+            owners.insert(buffer.clone(), id);
+        }
+    }
+    Algorithm { arguments, sources, owners, callees }
+}
+
+struct Translator<'a> {
+    cx: &'a mut Context,
+    plan: &'a Plan,
+    algorithm: Algorithm,
+    /// All definitions share their variables, so that inlining at the caller's own coordinates costs nothing.
+    pure_vars: Vec<Symbol>,
+    reduction_vars: Vec<Symbol>,
+    coordinates: Coordinates,
+    inliner: Inliner,
+    /// The values of inlined Funcs at coordinates that hold data.
+    inlined_at_data: FxHashMap<Call, Vec<Expr>>,
+    /// The definitions that are applied with atomic instructions.
+    atomic: FxHashSet<DefinitionId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct DefinitionId {
+    func: SourceId,
+    index: usize,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Call {
+    func: SourceId,
+    coordinates: Vec<Expr>,
+}
+
+/// What the user's Vars and RVars stand for.
+type Variables = FxHashMap<Symbol, Expr>;
+
+impl Translator<'_> {
+    fn translate_func(&mut self, id: SourceId) -> Result<()> {
+        let func = &self.plan.funcs[id];
+        for (index, definition) in func.definitions.iter().enumerate() {
+            interrupt::check()?;
+            let translated = self.translate_definition(DefinitionId { func: id, index });
+            self.algorithm.sources[id].definitions.push(translated.map_err(|error| error.at(&definition.location))?);
+        }
+        let source = &mut self.algorithm.sources[id];
+        if source.argument.is_none() {
+            undef::start_as_zeros(&mut self.cx.arith, source);
+        }
+        match source.definitions.as_slice() {
+            [only] if func.inlined => self.inliner.define(&func.symbol, &source.buffers, &only.values),
+            [only] => self.coordinates.values.define(&source.buffers, &only.values, &self.pure_vars),
+            _ => {}
+        }
+        if let Some(external) = &func.external {
+            let stand_in = external::stand_in(&mut self.cx.symbols, &self.algorithm, id, external);
+            self.algorithm.sources[id].definitions.push(stand_in);
+        }
+        Ok(())
+    }
+
+    fn translate_definition(&mut self, id: DefinitionId) -> Result<Definition> {
+        let func = &self.plan.funcs[id.func];
+        let original = &func.definitions[id.index];
+        let mut variables = Variables::default();
+        let iterators = self.declare_iterators(original, &mut variables);
+        let (sites, values): (Vec<_>, Vec<_>) = original.stores().into_iter().unzip();
+        let mut definition = Definition {
+            iterators,
+            store_count: sites.len(),
+            site: sites.concat(),
+            values: values.concat(),
+            combiners: Vec::new(),
+            predicate: original.predicate.clone().unwrap_or(Expr::bool(true)),
+            writes: Access::new(id.func),
+            reads: Vec::new(),
+            sums_with_parameters: Vec::new(),
+        };
+        if self.atomic.contains(&id) {
+            split_off_combiners(&func.symbol, &mut definition)?;
+        }
+
+        self.translate_exprs(definition.exprs_mut(), &variables);
+        let arith = &mut self.cx.arith;
+        for coordinate in &mut definition.site {
+            let expanded = self.inliner.expand(arith, coordinate);
+            *coordinate = self.coordinates.convert(arith, &expanded);
+        }
+        if !func.inlined {
+            for expr in definition.values.iter_mut().chain([&mut definition.predicate]) {
+                *expr = self.inliner.expand(arith, expr);
+            }
+        }
+        self.inliner.finish_definition(&func.symbol)?;
+
+        if !func.inlined {
+            rounding::round_as_bounds_do(&mut definition);
+            definition.sums_with_parameters = overflow::sums_with_parameters(arith, definition.exprs());
+            footprint::summarize(arith, &self.algorithm.owners, &mut definition);
+        }
+        Ok(definition)
+    }
+
+    fn declare_iterators(&mut self, definition: &plan::Definition, variables: &mut Variables) -> Vec<IterVar> {
+        let mut iterators = Vec::new();
+        for (position, original) in definition.roots.iter().enumerate() {
+            let iterator = match &original.domain {
+                plan::Domain::Pure(dim) => IterVar { symbol: self.pure_vars[*dim].clone(), domain: Domain::Pure(*dim) },
+                plan::Domain::Reduction { min, extent } => {
+                    let min = self.algorithm.arguments.index(self.cx, min);
+                    let extent = self.algorithm.arguments.index(self.cx, extent);
+                    let domain = Domain::Reduction(interval_from(&min, &extent));
+                    IterVar { symbol: self.reduction_vars[position].clone(), domain }
+                }
+            };
+            variables.insert(original.symbol.clone(), index_var(&iterator.symbol).cast(Type::I32));
+            iterators.push(iterator);
+        }
+        iterators
+    }
+
+    fn translate_exprs<'e>(&mut self, exprs: impl Iterator<Item = &'e mut Expr>, variables: &Variables) {
+        let mut rewriter = Rewriter::new(|_| true, |node| self.translate_node(node, variables));
+        for expr in exprs {
+            *expr = rewriter.apply(expr);
+        }
+    }
+
+    fn translate_node(&mut self, node: Expr, variables: &Variables) -> Expr {
+        match node.parts() {
+            (Op::Var(symbol), _) => {
+                let value = variables.get(symbol).or_else(|| self.algorithm.arguments.values.get(symbol));
+                value.map_or(node, |value| self.cx.arith.simplify(value))
+            }
+            (Op::Call { callee, value }, args) => {
+                // Bounds have to see through the inlined Funcs in a coordinate.
+                let coordinates = args.iter().map(|arg| self.inliner.expand(&mut self.cx.arith, arg)).collect();
+                let call = Call { func: self.algorithm.callees[callee], coordinates };
+                self.translate_call(call, *value as usize, node.ty())
+            }
+            _ => self.cx.arith.node(node),
+        }
+    }
+
+    fn translate_call(&mut self, call: Call, value: usize, ty: Type) -> Expr {
+        let is_inlined = self.plan.funcs.get(call.func).is_some_and(|func| func.inlined);
+        if is_inlined
+            && call.coordinates.iter().any(|coordinate| self.coordinates.overflow.holds_data(coordinate))
+            && self.inliner.has_room()
+        {
+            if !self.inlined_at_data.contains_key(&call) {
+                let values = self.inline_at_data(&call);
+                self.inlined_at_data.insert(call.clone(), values);
+            }
+            return self.inlined_at_data[&call][value].clone();
+        }
+        let buffer = self.algorithm.sources[call.func].buffers[value].clone();
+        let indices = call.coordinates.iter().map(|at| self.coordinates.convert(&mut self.cx.arith, at));
+        Expr::new(ty, Op::Element(buffer), indices)
+    }
+
+    /// The prepared definition takes its coordinates for indices, which data are not, so this starts from the user's.
+    fn inline_at_data(&mut self, call: &Call) -> Vec<Expr> {
+        self.inliner.count_copy_of(&self.algorithm.sources[call.func].buffers[0]);
+        let func = &self.plan.funcs[call.func];
+        let mut variables = Variables::default();
+        for (arg, coordinate) in func.args.iter().zip(&call.coordinates) {
+            let coordinate = if self.coordinates.overflow.holds_data(coordinate) {
+                coordinate.clone()
+            } else {
+                self.coordinates.convert(&mut self.cx.arith, coordinate).cast(Type::I32)
+            };
+            variables.insert(arg.clone(), coordinate);
+        }
+        let mut values = func.definitions[0].values.clone();
+        self.translate_exprs(values.iter_mut(), &variables);
+        values.iter().map(|value| undef::or_zero(&mut self.cx.arith, value)).collect()
+    }
+}
+
+/// Takes each value `func[..] + term` of an atomic update apart, into the combiner `+` and the value `term`.
+fn split_off_combiners(func: &Symbol, definition: &mut Definition) -> Result<()> {
+    let is_old_value = |arg: &Expr| matches!(arg.op(), Op::Call { callee, .. } if callee == func);
+    for value in &mut definition.values {
+        let combiner = Combiner::of(value.op(), value.ty());
+        let term = value.args().iter().find(|arg| !is_old_value(arg));
+        let (combiner, term) = combiner.zip(term).ok_or_else(|| error!(Internal, "{func} is not a reduction"))?;
+        definition.combiners.push(combiner);
+        *value = term.clone();
+    }
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! Why the lanes of a loop cannot run as one vector.
+
+use kallitype_ir::Symbol;
+
+use crate::remarks::Explanation;
+
+/// A vectorised loop inside another runs serially past this many lanes, which no longer fit in registers.
+pub const MAX_NESTED_LANES: usize = 256;
+
+#[derive(Clone, Copy)]
+pub enum Divergence {
+    ConditionOnData,
+    ConditionOnLane,
+    LoopBounds,
+    AllocationSize,
+    Effect,
+    ParallelLoop,
+    TooManyLanes,
+}
+
+impl Divergence {
+    pub fn explain(self, var: &Symbol) -> Explanation {
+        let move_out = "compute that Func outside the vectorized loop";
+        match self {
+            Self::ConditionOnData => Explanation::new(
+                format!("data decides which lanes of {var} store, through a where clause or undef"),
+                "use select, with the old value for the other lanes",
+            ),
+            Self::ConditionOnLane => Explanation::new(
+                format!("a where clause, undef or tail holds in only some lanes of {var}"),
+                "use select, or vectorize a loop that the condition does not depend on",
+            ),
+            Self::LoopBounds => Explanation::new(
+                format!("the bounds of a loop inside {var} differ among its lanes"),
+                "make the vectorized loop the innermost, and compute producers outside it",
+            ),
+            Self::AllocationSize => Explanation::new(
+                format!("each lane of {var} needs a different amount of a Func computed in it"),
+                move_out,
+            ),
+            Self::Effect => Explanation::new(
+                format!("{var} has a print, a trace, a check or a call to the runtime, which lanes make one by one"),
+                "remove that, or move it to a Func that is computed outside the loop",
+            ),
+            Self::ParallelLoop => {
+                Explanation::new(format!("{var} has a parallel loop inside it"), "put the parallel loop outside")
+            }
+            Self::TooManyLanes => Explanation::new(
+                format!("{var} and the vectorized loops around it have more than {MAX_NESTED_LANES} lanes in all"),
+                "use fewer lanes, or unroll one of the loops",
+            ),
+        }
+    }
+}

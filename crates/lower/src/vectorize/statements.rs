@@ -1,0 +1,234 @@
+//! Translates statements, and runs a vectorised loop serially where its lanes would part ways.
+
+use kallitype_arith::Linear;
+use kallitype_ir::{
+    Allocation, BufferArgument, Expr, ExprMap, Loop, LoopKind, LoopRole, RemarkKind, Result, Stmt, Type, deep, error,
+    interrupt,
+};
+use rustc_hash::FxHashMap;
+
+use super::divergence::{Divergence, MAX_NESTED_LANES};
+use super::neighbourhood::Neighbourhood;
+use super::store::PendingStores;
+use super::vectorizer::{LaneLoop, Layout, Vectorizer};
+use crate::context::Context;
+use crate::exprs::{index_var, offset_constant};
+use crate::walk::{constant_trip_count, is_or_contains, map_own_exprs, reads_memory};
+
+pub fn vectorize_and_flatten(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
+    let layout = |buffer: &BufferArgument| Layout {
+        strides: cx.strides[&buffer.symbol].clone(),
+        own_lanes: Linear::default(),
+        alignment: buffer.alignment,
+    };
+    let mut vectorizer = Vectorizer {
+        layouts: cx.module.buffers.iter().map(|buffer| (buffer.symbol.clone(), layout(buffer))).collect(),
+        arith: &mut cx.arith,
+        symbols: &mut cx.symbols,
+        remarks: &mut cx.remarks,
+        on_gpu: false,
+        has_wide_multiply: cx.module.target.vector_bytes() >= 64,
+        lanes: Vec::new(),
+        varying: FxHashMap::default(),
+        nearby: Neighbourhood::default(),
+        values: ExprMap::default(),
+        varies: ExprMap::default(),
+    };
+    *body = vectorizer.list(body).map_err(|_| error!(Internal, "lanes diverge outside a vectorised loop"))?;
+    Ok(())
+}
+
+impl Vectorizer<'_> {
+    fn list(&mut self, body: &[Stmt]) -> Result<Vec<Stmt>, Divergence> {
+        let mut out = Vec::new();
+        let mut pending = PendingStores::default();
+        self.extend(body, false, &mut out, &mut pending)?;
+        self.flush(&mut pending, &mut out);
+        Ok(out)
+    }
+
+    /// With `is_surveyed`, the current neighbourhood already covers `body`.
+    fn extend(
+        &mut self,
+        body: &[Stmt],
+        is_surveyed: bool,
+        out: &mut Vec<Stmt>,
+        pending: &mut PendingStores,
+    ) -> Result<(), Divergence> {
+        let outer_values = std::mem::take(&mut self.values);
+        let outer_varies = std::mem::take(&mut self.varies);
+        let mark = self.arith.mark();
+        let result = self.translate_runs(body, is_surveyed, out, pending);
+        self.arith.rewind(mark);
+        self.values = outer_values;
+        self.varies = outer_varies;
+        result
+    }
+
+    fn translate_runs(
+        &mut self,
+        body: &[Stmt],
+        is_surveyed: bool,
+        out: &mut Vec<Stmt>,
+        pending: &mut PendingStores,
+    ) -> Result<(), Divergence> {
+        for run in body.chunk_by(|a, b| Neighbourhood::admits(a) && Neighbourhood::admits(b)) {
+            if !is_surveyed {
+                let has_lanes = !self.lanes.is_empty() || run.iter().any(|stmt| matches!(stmt, Stmt::For(_)));
+                self.nearby = Neighbourhood::of(if has_lanes && Neighbourhood::admits(&run[0]) { run } else { &[] });
+            }
+            for stmt in run.iter().take_while(|_| interrupt::check().is_ok()) {
+                deep(|| self.statement(stmt, out, pending))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The value of `expr`, if all lanes have the same.
+    fn uniform(&mut self, expr: &Expr) -> Option<Expr> {
+        Some(self.value(expr).expr).filter(|expr| !expr.ty().is_vector())
+    }
+
+    fn statement(&mut self, stmt: &Stmt, out: &mut Vec<Stmt>, pending: &mut PendingStores) -> Result<(), Divergence> {
+        match stmt {
+            Stmt::Store(store) => {
+                self.store(store, pending, out);
+                return Ok(());
+            }
+            Stmt::For(nest) if nest.kind == LoopKind::Vectorized => return self.vector_loop(nest, out, pending),
+            _ => self.flush(pending, out),
+        }
+        let translated = match stmt {
+            Stmt::Let(symbol, value) => {
+                let value = self.value(value);
+                if value.expr.ty().is_vector() {
+                    self.varying.insert(symbol.clone(), value.with_expr(Expr::var(value.expr.ty(), symbol)));
+                } else {
+                    self.varying.remove(symbol);
+                    self.arith.assume_binding(stmt);
+                }
+                self.forget();
+                Stmt::Let(symbol.clone(), value.expr)
+            }
+            Stmt::For(nest) => self.serial_loop(nest, nest.kind)?,
+            Stmt::If { condition, then, otherwise } => {
+                let flat = self.uniform(condition).ok_or_else(|| divergence_of_branch(stmt))?;
+                let mark = self.arith.mark();
+                self.arith.assume(condition);
+                let then = self.list(then);
+                self.arith.rewind(mark);
+                Stmt::If { condition: flat, then: then?, otherwise: self.list(otherwise)? }
+            }
+            Stmt::Allocate(allocation) => self.allocate(allocation)?,
+            Stmt::Request(_) if !self.lanes.is_empty() => return Err(Divergence::Effect),
+            Stmt::Prefetch { buffer, ty, index } => {
+                let offset = self.offset(buffer, index).to_expr(Type::OFFSET);
+                Stmt::Prefetch { buffer: buffer.clone(), ty: *ty, index: vec![self.value(&offset).lane(0)] }
+            }
+            _ => {
+                let mut copy = stmt.clone();
+                map_own_exprs(&mut copy, |expr| self.value(expr).expr);
+                copy
+            }
+        };
+        out.push(translated);
+        Ok(())
+    }
+
+    /// Drops cached translations, after a symbol has been bound anew.
+    fn forget(&mut self) {
+        self.values.clear();
+        self.varies.clear();
+    }
+
+    fn serial_loop(&mut self, nest: &Loop, kind: LoopKind) -> Result<Stmt, Divergence> {
+        if kind != LoopKind::Serial && !self.lanes.is_empty() {
+            return Err(Divergence::ParallelLoop);
+        }
+        let begin = self.uniform(&nest.begin).ok_or(Divergence::LoopBounds)?;
+        let end = self.uniform(&nest.end).ok_or(Divergence::LoopBounds)?;
+        let mark = self.arith.mark();
+        let was_on_gpu = self.on_gpu;
+        self.on_gpu |= matches!(kind, LoopKind::GpuBlock(..));
+        self.arith.assume_loop(&nest.var, &nest.begin, &nest.end);
+        let body = self.list(&nest.body);
+        self.arith.rewind(mark);
+        self.on_gpu = was_on_gpu;
+        Ok(Stmt::For(Loop { partition: nest.partition, ..Loop::new(&nest.var, &begin, &end, kind, body?) }))
+    }
+
+    fn vector_loop(&mut self, nest: &Loop, out: &mut Vec<Stmt>, pending: &mut PendingStores) -> Result<(), Divergence> {
+        let extent = constant_trip_count(nest).ok_or(Divergence::LoopBounds)? as usize;
+        if !self.lanes.is_empty() && self.lane_count() * extent > MAX_NESTED_LANES {
+            return self.run_serially(nest, Divergence::TooManyLanes, out, pending);
+        }
+        let out_before = out.len();
+        let pending_before = pending.clone();
+        let remarks_before = self.remarks.mark();
+        let mark = self.arith.mark();
+        self.lanes.push(LaneLoop { var: nest.var.clone(), extent: extent as u32, role: nest.role });
+        self.arith.assume_loop(&nest.var, &nest.begin, &nest.end);
+        let result = self.extend(&nest.body, nest.body.iter().all(Neighbourhood::admits), out, pending);
+        self.arith.rewind(mark);
+        self.lanes.pop();
+        match result {
+            // The outermost vectorised loop gives way, and those inside it get another try.
+            Err(divergence) if self.lanes.is_empty() => {
+                out.truncate(out_before);
+                *pending = pending_before;
+                self.remarks.rewind(remarks_before);
+                self.run_serially(nest, divergence, out, pending)
+            }
+            other => other,
+        }
+    }
+
+    fn run_serially(
+        &mut self,
+        nest: &Loop,
+        cause: Divergence,
+        out: &mut Vec<Stmt>,
+        pending: &mut PendingStores,
+    ) -> Result<(), Divergence> {
+        if nest.role == LoopRole::Scheduled {
+            self.remarks.add_at_directive(RemarkKind::NotVectorized, &nest.var, cause.explain(&nest.var));
+        }
+        self.flush(pending, out);
+        out.push(self.serial_loop(nest, LoopKind::Serial)?);
+        Ok(())
+    }
+
+    /// Inside a vectorised loop each lane has its own copy, and the copies are interleaved.
+    fn allocate(&mut self, allocation: &Allocation) -> Result<Stmt, Divergence> {
+        let mut own_lanes = Linear::default();
+        let mut copies = 1;
+        for LaneLoop { var, extent, .. } in self.lanes.iter().rev() {
+            own_lanes = own_lanes.plus(&index_var(var).cast(Type::OFFSET), copies);
+            copies *= i64::from(*extent);
+        }
+        let mut strides = Vec::new();
+        let mut stride = offset_constant(copies);
+        let mut extents: Vec<Expr> = (copies > 1).then(|| Expr::index(copies)).into_iter().collect();
+        for extent in &allocation.extents {
+            extents.push(self.uniform(extent).ok_or(Divergence::AllocationSize)?);
+            let wide = self.arith.cast(extent, Type::OFFSET);
+            let next = self.arith.mul(&stride, &wide);
+            strides.push(std::mem::replace(&mut stride, next));
+        }
+        let alignment = if self.on_gpu { 16 } else { 64 };
+        self.layouts.insert(allocation.buffer.clone(), Layout { strides, own_lanes, alignment });
+        self.forget();
+        Ok(Stmt::Allocate(Allocation { extents, ..allocation.clone() }))
+    }
+}
+
+/// The cause to give for an `If` whose condition differs among lanes.
+fn divergence_of_branch(branch: &Stmt) -> Divergence {
+    if is_or_contains(branch, |stmt| matches!(stmt, Stmt::Request(_))) {
+        Divergence::Effect
+    } else if reads_memory(branch) {
+        Divergence::ConditionOnData
+    } else {
+        Divergence::ConditionOnLane
+    }
+}
