@@ -18,7 +18,12 @@ pub(super) struct Staged {
 }
 
 /// Takes the variants out of `member`.
-pub(super) fn stages_of(id: FuncId, member: &mut Member, warnings: &mut Vec<Warning>, remarks: &mut Vec<Remark>) -> Result<Vec<Staged>> {
+pub(super) fn stages_of(
+    id: FuncId,
+    member: &mut Member,
+    warnings: &mut Vec<Warning>,
+    remarks: &mut Vec<Remark>,
+) -> Result<Vec<Staged>> {
     let variants = std::mem::take(&mut member.variants);
     if member.func.inlined {
         return Ok(Vec::new());

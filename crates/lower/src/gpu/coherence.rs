@@ -154,7 +154,7 @@ impl Keeper<'_> {
                 {
                     let explanation = Explanation::new(
                         format!("each of its tasks would move all of {buffer} between the host and a device"),
-                        format!("compute all the stages of {buffer} on one side, or store it inside the parallel loop"),
+                        format!("compute {buffer} and its consumers on the same side"),
                     );
                     self.cx.remarks.add_at_directive(RemarkKind::NotParallel, &nest.var, explanation);
                     nest.kind = LoopKind::Serial;

@@ -2,7 +2,7 @@
 //! lanes, in the block's shared memory, or in a slice of a buffer on the device's heap.
 
 use kallitype_arith::Linear;
-use kallitype_ir::{Allocation, Expr, LoopKind, Memory, Result, Stmt, StoreMode, Symbol, Type, deep, error};
+use kallitype_ir::{Allocation, DeviceApi, Expr, LoopKind, Memory, Result, Stmt, StoreMode, Symbol, Type, deep, error};
 
 use super::buffers::{freed_at, reindex, slice};
 use super::grid::{Grid, Level, has_loops, place};
@@ -118,7 +118,8 @@ impl Placer<'_> {
         let mut asked = allocation.memory;
         let together = scope.iter().any(|stmt| has_loops(stmt, Level::Thread));
         if !together && !matches!(asked, Memory::Heap | Memory::GpuShared) {
-            let is_large = self.grid.api == DeviceApi::Cuda && constant_bytes(&allocation) > Some(MOST_CUDA_ARRAY_BYTES);
+            let is_large =
+                self.grid.api == DeviceApi::Cuda && constant_bytes(&allocation) > Some(MOST_CUDA_ARRAY_BYTES);
             if self.fits_on_stack(&allocation) && !is_large {
                 return Ok(Some(self.make_private(allocation, scope)));
             }

@@ -14,7 +14,7 @@ use kallitype_lang::plan::{FuncId, Level, Node, StageId};
 
 use super::builder::Builder;
 use super::tree::visit;
-use crate::exprs::{Region, extent};
+use crate::exprs::Region;
 use crate::prepare::{Definition, SourceId};
 
 /// What consumers read of a Func in one iteration.

@@ -186,7 +186,7 @@ impl Arguments {
     fn assume_parameter_ranges(&self, cx: &mut Context, plan: &Plan) {
         for param in plan.params.iter().filter(|param| param.ty.is_integer()) {
             let mut constant = |limit: &Option<Expr>| self.translate(cx, limit.as_ref()?).as_int();
-let whole = Range::of_type(param.ty);
+            let whole = Range::of_type(param.ty);
             let low = constant(&param.min).unwrap_or(whole.low);
             let high = constant(&param.max).unwrap_or(whole.high);
             cx.arith.assume_range(&self.values[&param.symbol], Range::new(low, high));

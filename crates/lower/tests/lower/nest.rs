@@ -42,11 +42,13 @@ fn sliding() {
     case.with(&f, [compute_at(&out, "y")]).check_effect("sliding", &f, [STORE_ROOT, unfolded]);
 }
 
+/// A Func that slides is folded unasked.
 #[test]
 fn folding() {
     let (f, out, case) = rows();
-    let fold = Directive::FoldStorage { var: var("y"), extent: int(8), forward: true };
-    case.with(&f, [compute_at(&out, "y"), STORE_ROOT]).check_effect("folding", &f, [fold]);
+    let unfolded = Directive::BoundStorage { var: var("y"), bound: int(52) };
+    let before = Case::new(&out, &[100, 50]).with(&f, [compute_at(&out, "y"), STORE_ROOT, unfolded]).nest();
+    check_snapshot("nest/folding", &before, &case.with(&f, [compute_at(&out, "y"), STORE_ROOT]).nest());
 }
 
 #[test]

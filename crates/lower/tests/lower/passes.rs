@@ -99,10 +99,7 @@ fn spread_prefetches() {
 
 #[test]
 fn saturate_limits() {
-    let r = rvar(int(100));
-    r.domain().unwrap().restrict(&ops::lt(mul(&r, &r), param("limit")).unwrap()).unwrap();
-    let out = func("out", [x()], ops::undef(Type::I32).unwrap());
-    update(&out, [r.expr()], int(1));
+    let out = func("out", [x()], ops::select(ops::lt(x(), param("limit")).unwrap(), 1, 0).unwrap());
     Case::new(&out, &[100]).check_pass("saturate_limits");
 }
 

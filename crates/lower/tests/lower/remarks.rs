@@ -3,7 +3,7 @@
 use kallitype_ir::{Expr, Location, Partition, RemarkKind, Type};
 use kallitype_lang::algorithm::Func;
 use kallitype_lang::ops::{self, Operand};
-use kallitype_lang::schedule::{Directive, LoopLevel, Tail};
+use kallitype_lang::schedule::{Directive, Tail};
 
 use crate::support::*;
 
@@ -26,7 +26,8 @@ fn has_none(case: &Case) {
 #[test]
 fn data_decides_which_lanes_store() {
     let value = input(&[ANY]).at([x()]);
-    let out = func("out", [x()], ops::select(ops::gt(&value, 0).unwrap(), &value, ops::undef(Type::I32).unwrap()).unwrap());
+    let out =
+        func("out", [x()], ops::select(ops::gt(&value, 0).unwrap(), &value, ops::undef(Type::I32).unwrap()).unwrap());
     let case = Case::new(&out, &[ANY]).with(&out, [vectorize("x", 8)]);
     has_remark(&case, RemarkKind::NotVectorized, "out", 1, "data decides");
 }
@@ -137,14 +138,12 @@ fn tasks_cannot_move_one_buffer_at_once() {
     let on_device = || Case::new(&out, &[64, 50]).on(CUDA).with(&f, [compute_at(&out, "y"), gpu_tile("x", 32)]);
     has_none(&on_device().with(&out, [parallel(var("y"))]));
 
-    // Each task writes its row of `f` on the device, and then updates it on the host.
+    // One task would write the ring buffer on the device while the other reads it on the host.
     let f = func("f", [x(), y()], mul(x(), y()));
-    update(&f, [x(), y()], add(f.at([x(), y()]), 1));
     let out = func("out", [x(), y()], f.at([x(), y()]));
-    let share = Directive::ComputeWith { level: LoopLevel::at(f.symbol(), var("y")), align: Vec::new() };
-    let case = Case::new(&out, &[64, 50]).on(CUDA).with(&f, [COMPUTE_ROOT, gpu_tile("x", 32), parallel(var("y"))]);
-    let case = case.with_update(&f, [parallel(var("y")), share]);
-    has_remark(&case, RemarkKind::NotParallel, "f", 2, "between the host and a device");
+    let ahead = [compute_at(&out, "y"), STORE_ROOT, gpu_tile("x", 32), Directive::Async];
+    let case = Case::new(&out, &[64, 50]).on(CUDA).with(&f, ahead);
+    has_remark(&case, RemarkKind::NotParallel, "f", 4, "between the host and a device");
 }
 
 #[test]
@@ -161,7 +160,8 @@ fn a_well_scheduled_blur_has_none() {
         has_none(&Case::new(&out, &[ANY, ANY]));
         for tail in [Tail::ShiftInwards, Tail::GuardWithIf] {
             let lanes = Directive::Vectorize { var: var("x"), factor: Some(int(8)), tail: Some(tail) };
-            let case = Case::new(&out, &[ANY, ANY]).with(&out, [split("y", 32, tail), parallel(var("y")), lanes.clone()]);
+            let case =
+                Case::new(&out, &[ANY, ANY]).with(&out, [split("y", 32, tail), parallel(var("y")), lanes.clone()]);
             has_none(&case.with(&across, [Directive::StoreAt(level(&out, "y")), compute_at(&out, "yi"), lanes]));
         }
         has_none(&Case::new(&out, &[ANY, ANY]).on(CUDA).with(&out, [vectorize("x", 4), gpu_tile("x", 32)]));
