@@ -150,3 +150,13 @@ def test_arithmetic_on_a_float_coordinate_stays_bounded_through_nested_loops(coo
     image.set(hl.Buffer(np.arange(-2, 16, dtype=np.int32)))
     image.get().set_min([-2])
     same(computed(out, 16), computed(define("plain", x, coordinate(hl.i32(x * scale))), 16))
+
+
+@pytest.mark.parametrize("level", [0, 2, -1])
+def test_a_shift_by_a_parameter_stays_bounded_through_nested_loops(level):
+    shift = hl.Param(hl.Int(32), "shift", level)
+    tile = define("tile", x, hl.Buffer(np.arange(64, dtype=np.int32))[x])
+    out = define("out", x, tile[x << shift])
+    out.split(x, xo, xi, 4).split(xo, x, xo, 2)
+    tile.compute_at(out, xo)
+    same(computed(out, 16), (np.arange(16) * 2.0**level).astype(np.int32))

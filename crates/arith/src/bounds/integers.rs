@@ -189,12 +189,13 @@ fn does_not_wrap(op: &Op, a: &Expr, b: &Expr) -> Expr {
         let rough = Expr::binary(op.clone(), &a.cast(Type::F32), &b.cast(Type::F32));
         return Expr::binary(Op::Lt, &Expr::unary(Op::Abs, &rough), &Expr::float(Type::F32, SURELY_INT32));
     }
-    // A shift to the right never wraps, and one to the left does not if it can be undone.
+    // Only a shift to the left can wrap. As comparisons, the test can still be decided when outer loops widen `a`.
     let zero = Expr::int(b.ty(), 0);
-    let (goes_right, undo) = match op {
-        Op::Shl => (Expr::binary(Op::Le, b, &zero), Op::Shr),
-        _ => (Expr::binary(Op::Le, &zero, b), Op::Shl),
+    let greatest = Expr::int(Type::I32, i32::MAX);
+    let most = match op {
+        Op::Shl => Expr::binary(Op::Shr, &greatest, &Expr::binary(Op::Max, b, &zero)),
+        _ => Expr::binary(Op::Shl, &greatest, &Expr::binary(Op::Min, b, &zero)),
     };
-    let undone = Expr::binary(undo, &Expr::binary(op.clone(), a, b), b);
-    Expr::binary(Op::Or, &goes_right, &Expr::binary(Op::Eq, &undone, a))
+    let least = Expr::binary(Op::Sub, &Expr::int(Type::I32, 0), &most);
+    Expr::binary(Op::And, &Expr::binary(Op::Le, &least, a), &Expr::binary(Op::Le, a, &most))
 }
