@@ -1,5 +1,9 @@
 //! The chain rule within one definition: from the adjoints of its values to those of what it reads. Tangents go the
 //! other way through the same rules.
+//!
+//! ```text
+//! a(x) * sin(b(x)), with the adjoint d      gives      a(x): d * sin(b(x))      b(x): d * a(x) * cos(b(x))
+//! ```
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
@@ -7,19 +11,68 @@ use kallitype_ir::{Expr, ExprMap, ExprSet, FixedOp, MathFn, Op, Symbol, Traits, 
 use kallitype_lang::algorithm::Param;
 use rustc_hash::FxHashMap;
 
-use crate::index::{ordered, wide};
+use crate::index::{post_order, wide};
+
+/// An expression and its adjoint, which has the [`wide`] type.
+pub struct WithAdjoint {
+    pub expr: Expr,
+    pub adjoint: Expr,
+}
 
 #[derive(Default)]
-pub struct Chain {
+pub struct Gradient {
     /// Each read or parameter, with its adjoint.
-    pub leaves: Vec<(Expr, Expr)>,
+    pub leaves: Vec<WithAdjoint>,
     /// Variables that stand, in the adjoints, for costly factors that several have in common. Each may use earlier ones.
     shared: Vec<(Symbol, Expr)>,
     /// The operations that have no known derivative.
     pub opaque: Vec<Expr>,
 }
 
-impl Chain {
+/// Passes the adjoints of `values` down to the reads and parameters in them.
+pub fn backpropagate(values: &[WithAdjoint]) -> Gradient {
+    let activity = Activity::of(values.iter().map(|value| &value.expr));
+    let mut adjoints = ExprMap::default();
+    for WithAdjoint { expr, adjoint } in values {
+        if activity.active.contains(expr) {
+            accumulate(&mut adjoints, expr, Change::new(adjoint.clone()));
+        }
+    }
+    let mut gradient = Gradient::default();
+    for node in activity.nodes.iter().rev() {
+        let Some(mut adjoint) = adjoints.remove(node) else { continue };
+        match node.op() {
+            Op::Call { .. } | Op::Var(_) => {
+                gradient.leaves.push(WithAdjoint { expr: node.clone(), adjoint: adjoint.value })
+            }
+            Op::Reinterpret | Op::Extern(_) => gradient.opaque.push(node.clone()),
+            _ => {
+                let positions = activity.active_operands(node);
+                let fans_out = positions.iter().any(|position| node.args()[*position] != node.args()[positions[0]]);
+                if adjoint.is_costly && fans_out {
+                    adjoint = gradient.share(adjoint);
+                }
+                for position in positions {
+                    let operand = &node.args()[position];
+                    let part = activity.pass(&adjoint, node, position).cast(wide(operand.ty()));
+                    accumulate(&mut adjoints, operand, part);
+                }
+            }
+        }
+    }
+    gradient.leaves.reverse();
+    gradient
+}
+
+impl Gradient {
+    /// Gives `adjoint` a variable, and returns that.
+    fn share(&mut self, adjoint: Change) -> Change {
+        let symbol = Symbol::unique("shared");
+        let variable = Expr::var(adjoint.value.ty(), &symbol);
+        self.shared.push((symbol, adjoint.value));
+        Change { value: variable, is_costly: false, is_masked: adjoint.is_masked }
+    }
+
     /// What each shared variable stands for, in full.
     pub fn expansions(&self) -> FxHashMap<Symbol, Expr> {
         let mut all = FxHashMap::default();
@@ -30,20 +83,13 @@ impl Chain {
     }
 
     /// The leaves, with nothing shared.
-    pub fn expanded(self) -> Vec<(Expr, Expr)> {
-        let all = self.expansions();
-        self.leaves.into_iter().map(|(leaf, adjoint)| (leaf, adjoint.substitute(&all))).collect()
+    pub fn into_expanded_leaves(mut self) -> Vec<WithAdjoint> {
+        let expansions = self.expansions();
+        for leaf in &mut self.leaves {
+            leaf.adjoint = leaf.adjoint.substitute(&expansions);
+        }
+        self.leaves
     }
-}
-
-/// An adjoint or a tangent.
-#[derive(Clone)]
-pub struct Change {
-    pub value: Expr,
-    /// Whether it reads more than a seed or a shared factor.
-    is_costly: bool,
-    /// Whether a `select` can make it zero.
-    is_masked: bool,
 }
 
 /// What is known of the float nodes of some values.
@@ -52,13 +98,15 @@ pub struct Activity {
     nodes: Vec<Expr>,
     /// Those that change smoothly with a read or a parameter.
     active: ExprSet,
+    /// Those for which [`is_singular`] holds.
     singular: ExprSet,
 }
 
 impl Activity {
     pub fn of<'a>(values: impl IntoIterator<Item = &'a Expr>) -> Self {
-        let nodes = ordered(values, |node| node.ty().is_float());
-        let (mut active, mut singular) = (ExprSet::default(), ExprSet::default());
+        let nodes = post_order(values, |node| node.ty().is_float());
+        let mut active = ExprSet::default();
+        let mut singular = ExprSet::default();
         for node in &nodes {
             let is_active = match node.op() {
                 Op::Call { .. } | Op::Reinterpret | Op::Extern(_) => true,
@@ -66,60 +114,33 @@ impl Activity {
                 Op::Math(MathFn::Floor | MathFn::Ceil | MathFn::Round | MathFn::Trunc) => false,
                 _ => node.args().iter().any(|arg| active.contains(arg)),
             };
-            active.extend(is_active.then(|| node.clone()));
-            singular.extend(is_singular(node, &singular).then(|| node.clone()));
+            if is_active {
+                active.insert(node.clone());
+            }
+            if is_singular(node, &singular) {
+                singular.insert(node.clone());
+            }
         }
         Self { nodes, active, singular }
     }
 
     /// The nodes through which a change can reach `values`, operands first.
     pub fn differentiable(&self, values: &[Expr]) -> Vec<Expr> {
-        ordered(values, |node| self.active.contains(node))
+        post_order(values, |node| self.active.contains(node))
     }
 
     fn active_operands(&self, node: &Expr) -> Vec<usize> {
-        (0..node.args().len()).filter(|at| self.active.contains(&node.args()[*at])).collect()
+        (0..node.args().len()).filter(|position| self.active.contains(&node.args()[*position])).collect()
     }
 
     /// `change` times the derivative of `node` with respect to one operand. Both have the node's [`wide`] type.
-    pub fn pass(&self, change: &Change, node: &Expr, at: usize) -> Change {
-        match flow(node, at, self.active_operands(node).len() == 1) {
+    pub fn pass(&self, change: &Change, node: &Expr, position: usize) -> Change {
+        match flow(node, position, self.active_operands(node).len() == 1) {
             Flow::Same => change.clone(),
-            Flow::When(condition) => change.when(&condition, node, &node.args()[at]),
+            Flow::When(condition) => change.when(&condition, node, &node.args()[position]),
             Flow::Times(factor) => change.times(&factor, self.singular.contains(node)),
         }
     }
-}
-
-/// `seeds` pairs each value with its adjoint, which has the [`wide`] type.
-pub fn chain(seeds: &[(Expr, Expr)]) -> Chain {
-    let activity = Activity::of(seeds.iter().map(|(value, _)| value));
-    let (mut result, mut adjoints) = (Chain::default(), ExprMap::default());
-    for (value, seed) in seeds.iter().filter(|(value, _)| activity.active.contains(value)) {
-        accumulate(&mut adjoints, value, Change::new(seed.clone()));
-    }
-    for node in activity.nodes.iter().rev() {
-        let Some(mut adjoint) = adjoints.remove(node) else { continue };
-        match node.op() {
-            Op::Call { .. } | Op::Var(_) => result.leaves.push((node.clone(), adjoint.value)),
-            Op::Reinterpret | Op::Extern(_) => result.opaque.push(node.clone()),
-            _ => {
-                let operands = activity.active_operands(node);
-                if adjoint.is_costly && operands.iter().any(|at| node.args()[*at] != node.args()[operands[0]]) {
-                    let symbol = Symbol::unique("shared");
-                    let var = Expr::var(adjoint.value.ty(), &symbol);
-                    result.shared.push((symbol, std::mem::replace(&mut adjoint.value, var)));
-                    adjoint.is_costly = false;
-                }
-                for at in &operands {
-                    let operand = &node.args()[*at];
-                    accumulate(&mut adjoints, operand, activity.pass(&adjoint, node, *at).cast(wide(operand.ty())));
-                }
-            }
-        }
-    }
-    result.leaves.reverse();
-    result
 }
 
 /// Whether finite reads can make this node, or one of its derivatives, infinite or NaN.
@@ -143,6 +164,16 @@ fn accumulate(adjoints: &mut ExprMap<Change>, node: &Expr, part: Change) {
         None => part,
     };
     adjoints.insert(node.clone(), sum);
+}
+
+/// An adjoint or a tangent.
+#[derive(Clone)]
+pub struct Change {
+    pub value: Expr,
+    /// Whether it reads more than a seed or a shared factor.
+    is_costly: bool,
+    /// Whether a `select` can make it zero.
+    is_masked: bool,
 }
 
 impl Change {
@@ -173,10 +204,12 @@ impl Change {
 
     /// A value that does not count must not spoil the gradient by being infinite or NaN, so zero times that is zero.
     fn times(&self, factor: &Expr, is_singular: bool) -> Self {
-        let (zero, reads) = (Expr::number(factor.ty(), 0), factor.has(Traits::READ));
+        let zero = Expr::number(factor.ty(), 0);
+        let reads = factor.has(Traits::READ);
         let factor = if !factor.is_const() && (is_singular || self.is_masked && reads) {
             let is_finite = Expr::new(Type::BOOL, Op::Math(MathFn::IsFinite), [factor.clone()]);
-            Expr::select(&Expr::binary(Op::Or, &Expr::binary(Op::Ne, &self.value, &zero), &is_finite), factor, &zero)
+            let counts = Expr::binary(Op::Ne, &self.value, &zero);
+            Expr::select(&Expr::binary(Op::Or, &counts, &is_finite), factor, &zero)
         } else {
             factor.clone()
         };
@@ -192,14 +225,16 @@ enum Flow {
 }
 
 /// `is_alone` says that no other operand has an adjoint. A tie then goes to this one, and otherwise to the first.
-fn flow(node: &Expr, at: usize, is_alone: bool) -> Flow {
-    let (ty, args) = (wide(node.ty()), node.args());
-    let (operand, number) = (|at: usize| args[at].cast(ty), |value: i64| Expr::number(ty, value));
+fn flow(node: &Expr, position: usize, is_alone: bool) -> Flow {
+    let ty = wide(node.ty());
+    let args = node.args();
+    let operand = |position: usize| args[position].cast(ty);
+    let number = |value: i64| Expr::number(ty, value);
     let not = |condition: &Expr| Expr::unary(Op::Not, condition);
-    match (node.op(), at) {
+    match (node.op(), position) {
         (Op::Add | Op::Cast | Op::Likely, _) | (Op::Sub | Op::Mod, 0) => Flow::Same,
         (Op::Sub | Op::Neg, _) => Flow::Times(number(-1)),
-        (Op::Mul, _) => Flow::Times(operand(1 - at)),
+        (Op::Mul, _) => Flow::Times(operand(1 - position)),
         (Op::Div, 0) => Flow::Times(inverse(&operand(1))),
         (Op::Div, _) => Flow::Times(neg(&mul(&node.cast(ty), &inverse(&operand(1))))),
         (Op::Mod, _) => Flow::Times(neg(&math(MathFn::Floor, &Expr::binary(Op::Div, &args[0], &args[1])).cast(ty))),
@@ -209,31 +244,33 @@ fn flow(node: &Expr, at: usize, is_alone: bool) -> Flow {
             Flow::Times(Expr::select(&is_below(&number(0), &operand(0)), &number(1), &negative))
         }
         (op @ (Op::Min | Op::Max | Op::Minimum | Op::Maximum), _) => {
-            let (low, high) =
-                if matches!(op, Op::Min | Op::Minimum) { (&args[0], &args[1]) } else { (&args[1], &args[0]) };
-            let first_wins = Expr::binary(if is_alone && at == 1 { Op::Lt } else { Op::Le }, low, high);
-            Flow::When(if at == 0 { first_wins } else { not(&first_wins) })
+            let [low, high] =
+                if matches!(op, Op::Min | Op::Minimum) { [&args[0], &args[1]] } else { [&args[1], &args[0]] };
+            let first_wins = Expr::binary(if is_alone && position == 1 { Op::Lt } else { Op::Le }, low, high);
+            Flow::When(if position == 0 { first_wins } else { not(&first_wins) })
         }
-        (Op::Select, _) => Flow::When(if at == 1 { args[0].clone() } else { not(&args[0]) }),
+        (Op::Select, _) => Flow::When(if position == 1 { args[0].clone() } else { not(&args[0]) }),
         (Op::Mux, _) => {
-            let is_this = (1..args.len()).map(|choice| Expr::bool(choice == at));
+            let is_this = (1..args.len()).map(|choice| Expr::bool(choice == position));
             Flow::When(Expr::new(Type::BOOL, Op::Mux, [args[0].clone()].into_iter().chain(is_this)))
         }
         (Op::Fixed(FixedOp::SaturatingCast), _) => Flow::When(Expr::binary(Op::Eq, node, &args[0].cast(node.ty()))),
         (Op::Math(function), _) => {
-            Flow::Times(slope(*function, at, &node.cast(ty), &operand(0), &operand(args.len() - 1)))
+            Flow::Times(slope(*function, position, &node.cast(ty), &operand(0), &operand(args.len() - 1)))
         }
         (op, _) => unreachable!("{op:?} is not an operation on floats"),
     }
 }
 
-/// The derivative of `y = function(x)`, or of `y = function(x, z)` with respect to operand `at`.
-fn slope(function: MathFn, at: usize, y: &Expr, x: &Expr, z: &Expr) -> Expr {
+/// The derivative of `y = function(x)`, or of `y = function(x, z)` with respect to operand `position`.
+fn slope(function: MathFn, position: usize, y: &Expr, x: &Expr, z: &Expr) -> Expr {
     use MathFn::*;
     let number = |value: f64| Expr::float(y.ty(), value);
-    let (zero, one, square) = (number(0.0), number(1.0), mul(x, x));
+    let zero = number(0.0);
+    let one = number(1.0);
+    let square = mul(x, x);
     let unless_zero = |test: &Expr, value: Expr| Expr::select(&Expr::binary(Op::Eq, test, &zero), &zero, &value);
-    match (function, at) {
+    match (function, position) {
         (Sqrt, _) => mul(&number(0.5), &inverse(y)),
         (Exp | FastExp, _) => y.clone(),
         (Log | FastLog, _) => inverse(x),
@@ -245,9 +282,9 @@ fn slope(function: MathFn, at: usize, y: &Expr, x: &Expr, z: &Expr) -> Expr {
         (FastCos, _) => neg(&math(FastSin, x)),
         (Tan, _) => add(&one, &mul(y, y)),
         (Asin, _) => inverse(&math(Sqrt, &sub(&one, &square))),
-        (Acos, _) => neg(&slope(Asin, at, y, x, z)),
+        (Acos, _) => neg(&slope(Asin, position, y, x, z)),
         (Atan, _) => inverse(&add(&one, &square)),
-        (Atan2, _) => mul(&if at == 0 { z.clone() } else { neg(x) }, &inverse(&add(&square, &mul(z, z)))),
+        (Atan2, _) => mul(&if position == 0 { z.clone() } else { neg(x) }, &inverse(&add(&square, &mul(z, z)))),
         (Sinh, _) => math(Cosh, x),
         (Cosh, _) => math(Sinh, x),
         (Tanh, _) => sub(&one, &mul(y, y)),

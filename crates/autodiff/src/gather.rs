@@ -1,19 +1,28 @@
-//! Sums all that is owed to one Func, input or parameter into its adjoint.
+//! Sums the terms that have been contributed to one Func, input or parameter into its adjoint.
+//!
+//! A term whose coordinates can be solved, and that leaves few iterations, becomes *taps* of the pure definition. Any
+//! other becomes an update:
+//!
+//! ```text
+//! for x        { d_a(x + 1) += d_f(x) }                    d_a(t) = d_f(t - 1)
+//! for x, for r { d_a(x + r) += d_g(x) }      becomes       d_a(t) += d_g(t - r)
+//! for x        { d_a(bin(x)) += d_h(x) }                   d_a(bin(x)) += d_h(x)
+//! ```
 
 use kallitype_arith::offset;
-use kallitype_ir::{Expr, ExprMap, Interval, Op, Result, Symbol};
+use kallitype_ir::{Expr, ExprMap, ExprSet, Interval, Op, Result};
 use kallitype_lang::algorithm::Func;
 use rustc_hash::FxHashMap;
 
 use crate::build::{Builder, Limit, Store, read, store_whole};
 use crate::chain::add;
-use crate::index::{Loop, extent, is_zero, loops_over, mentions_any, ordered, vars};
+use crate::index::{Loop, Substitution, extent, is_zero, loops_over, mentions_any, post_order, vars};
 use crate::invert::Inverse;
 
 /// A sum with no more terms than this is written out, so that its Func stays pure and can be fused.
 const MAX_WRITTEN_OUT: i64 = 16;
 
-/// At each iteration of `loops`, `value` is owed to the point `at`.
+/// At each iteration of `loops`, `value` is added to the adjoint at the point `at`.
 #[derive(Clone)]
 pub struct Term {
     pub loops: Vec<Loop>,
@@ -22,11 +31,17 @@ pub struct Term {
 }
 
 impl Term {
-    /// Each point of `region` is owed what one value of a padded Func has there.
+    /// Each point of `region` gets what one value of a padded Func has there.
     pub fn whole(func: &Func, value: usize, region: &[Interval]) -> Result<Self> {
         let loops = loops_over(region);
         Ok(Self { value: read(func, value, &vars(&loops))?, at: vars(&loops), loops })
     }
+}
+
+/// One term of the pure definition, which counts where its limits are kept.
+struct Tap {
+    value: Expr,
+    limits: Vec<Limit>,
 }
 
 impl Builder {
@@ -34,44 +49,39 @@ impl Builder {
     pub fn gather(&mut self, name: &str, region: &[Interval], terms: &[Term]) -> Result<Func> {
         let pure = loops_over(region);
         let targets = vars(&pure);
-        let (mut taps, mut updates) = (Vec::new(), Vec::<Term>::new());
-        for Term { loops, at, value } in terms {
-            let mut inverse = Inverse::new(&mut self.arith, loops, at, &targets);
+        let mut taps = Vec::new();
+        let mut updates = Vec::new();
+        for term in terms {
+            let mut inverse = Inverse::new(&mut self.arith, &term.loops, &term.at, &targets);
             let scatters = inverse.unsolved.iter().flatten().any(|index| mentions_any(index, &inverse.free));
-            if let Some(points) = few_points(&inverse.free).filter(|_| !scatters) {
+            if !scatters && let Some(iterations) = few_iterations(&inverse.free) {
                 inverse.test_unsolved(&targets);
-                for point in points {
-                    let mut tap = inverse.clone();
-                    tap.substitute(&mut self.arith, &point);
-                    taps.push((self.arith.substitute(value, &tap.values), tap.limits));
+                for iteration in iterations {
+                    let mut fixed = inverse.clone();
+                    fixed.substitute(&mut self.arith, &iteration);
+                    taps.push(Tap { value: self.arith.substitute(&term.value, &fixed.values), limits: fixed.limits });
                 }
-                continue;
-            }
-            // Terms with the same loops and site share an update, and so its reads.
-            let loops = updates.iter().map(|update| &update.loops).find(|loops| has_same_ranges(loops, &inverse.free));
-            let loops = loops.unwrap_or(&inverse.free).clone();
-            let renamed: Vec<_> = inverse.free.iter().map(|each| each.symbol.clone()).zip(vars(&loops)).collect();
-            inverse.substitute(&mut self.arith, &renamed);
-            let value = self.arith.substitute(value, &inverse.values);
-            let value = self.counted(&value, &inverse.limits, &[&loops[..], &pure].concat());
-            let at: Vec<Expr> =
-                inverse.unsolved.into_iter().zip(&targets).map(|(index, own)| index.unwrap_or(own.clone())).collect();
-            match updates.iter_mut().find(|update| update.at == at && has_same_ranges(&update.loops, &loops)) {
-                Some(update) => update.value = add(&update.value, &value),
-                None => updates.push(Term { loops, at, value }),
+            } else {
+                self.add_to_updates(&mut updates, &term.value, inverse, &pure);
             }
         }
 
         let mut open = vec![false; pure.len()];
         if updates.is_empty() {
-            taps.iter().for_each(|(value, _)| self.find_open(value, &pure, &mut open));
+            for tap in &taps {
+                self.mark_open(&tap.value, &pure, &mut open);
+            }
         }
-        let widen = |(each, is_open): (&Loop, &bool)| if *is_open { each.endless() } else { each.clone() };
-        let widened: Vec<Loop> = pure.iter().zip(&open).map(widen).collect();
-        let mut taps: Vec<Expr> = taps.iter().map(|(value, limits)| self.counted(value, limits, &widened)).collect();
+        let mut loops = pure.clone();
+        for (each, is_open) in loops.iter_mut().zip(&open) {
+            if *is_open {
+                *each = each.endless();
+            }
+        }
+        let mut taps: Vec<Expr> = taps.iter().map(|tap| self.masked(&tap.value, &tap.limits, &loops)).collect();
         taps.retain(|tap| !is_zero(tap));
         let sum = factored_sum(&taps).unwrap_or(Expr::number(terms[0].value.ty(), 0));
-        let func = self.define(name, &widened, &[sum])?;
+        let func = self.define(name, &loops, &[sum])?;
         self.regions.insert(func.symbol().clone(), region.to_vec());
         if taps.len() > 1 && updates.is_empty() {
             store_whole(&func, &self.location)?;
@@ -83,8 +93,25 @@ impl Builder {
         self.pad_unless(func, open)
     }
 
+    /// Terms with the same loops and site share an update, and so its reads.
+    fn add_to_updates(&mut self, updates: &mut Vec<Term>, value: &Expr, mut inverse: Inverse, pure: &[Loop]) {
+        let alike = updates.iter().find(|update| has_same_ranges(&update.loops, &inverse.free));
+        let loops = alike.map_or(&inverse.free, |update| &update.loops).clone();
+        let renaming: Substitution = inverse.free.iter().map(|each| each.symbol.clone()).zip(vars(&loops)).collect();
+        inverse.substitute(&mut self.arith, &renaming);
+
+        let value = self.arith.substitute(value, &inverse.values);
+        let value = self.masked(&value, &inverse.limits, &[&loops[..], pure].concat());
+        let at: Vec<Expr> =
+            inverse.unsolved.into_iter().zip(pure).map(|(index, own)| index.unwrap_or_else(|| own.var())).collect();
+        match updates.iter_mut().find(|update| update.at == at && has_same_ranges(&update.loops, &loops)) {
+            Some(update) => update.value = add(&update.value, &value),
+            None => updates.push(Term { loops, at, value }),
+        }
+    }
+
     /// `value` where `limits` are kept, and elsewhere zero.
-    fn counted(&mut self, value: &Expr, limits: &[Limit], loops: &[Loop]) -> Expr {
+    fn masked(&mut self, value: &Expr, limits: &[Limit], loops: &[Loop]) -> Expr {
         let condition = self.within(limits, loops);
         let is_range =
             !condition.is_const() && !condition.any(|node| matches!(node.op(), Op::Eq | Op::Mod | Op::Call { .. }));
@@ -93,33 +120,61 @@ impl Builder {
     }
 }
 
+/// `sum * factor * count`.
+struct Product {
+    sum: Expr,
+    factor: Option<Expr>,
+    count: f64,
+}
+
+impl Product {
+    fn into_expr(self) -> Expr {
+        let count = (self.count != 1.0).then(|| Expr::float(self.sum.ty(), self.count));
+        let mut product = self.sum;
+        for factor in self.factor.iter().chain(&count) {
+            product = Expr::binary(Op::Mul, &product, factor);
+        }
+        product
+    }
+}
+
 /// The sum of `taps`, in which those with the same factor, as the taps of a window have, are multiplied by it once.
 fn factored_sum(taps: &[Expr]) -> Option<Expr> {
-    let times =
-        |part: Expr, factor: Option<&Expr>| factor.map_or(part.clone(), |factor| Expr::binary(Op::Mul, &part, factor));
-    let mut counts = ExprMap::<f64>::default();
-    taps.iter().for_each(|tap| *counts.entry(tap.clone()).or_default() += 1.0);
-    for sum in ordered(taps, |node| *node.op() == Op::Add).iter().rev() {
-        let count = counts.remove(sum).unwrap_or_default();
-        sum.args().iter().for_each(|part| *counts.entry(part.clone()).or_default() += count);
-    }
-    let (mut seen, mut places, mut groups) = (Default::default(), FxHashMap::default(), Vec::new());
+    let counts = addend_counts(taps);
+    let mut products: Vec<Product> = Vec::new();
+    let mut positions = FxHashMap::default();
+    let mut seen = ExprSet::default();
     for tap in taps {
         tap.visit_unseen(&mut seen, |node| {
-            let Some(count) = counts.get(node) else { return true };
-            let (part, factor) = if let (Op::Mul, [a, b]) = node.parts() { (a, Some(b.clone())) } else { (node, None) };
-            match *places.entry((factor.clone(), count.to_bits())).or_insert(groups.len()) {
-                at if at == groups.len() => groups.push((part.clone(), factor, *count)),
-                at => groups[at].0 = add(&groups[at].0, part),
+            let Some(&count) = counts.get(node) else { return true };
+            let product = match node.parts() {
+                (Op::Mul, [a, b]) => Product { sum: a.clone(), factor: Some(b.clone()), count },
+                _ => Product { sum: node.clone(), factor: None, count },
+            };
+            let position = *positions.entry((product.factor.clone(), count.to_bits())).or_insert(products.len());
+            match products.get_mut(position) {
+                Some(alike) => alike.sum = add(&alike.sum, &product.sum),
+                None => products.push(product),
             }
             false
         });
     }
-    let product = |(part, factor, count): (Expr, Option<Expr>, f64)| {
-        let count = (count != 1.0).then(|| Expr::float(part.ty(), count));
-        times(times(part, factor.as_ref()), count.as_ref())
-    };
-    groups.into_iter().map(product).reduce(|a, b| add(&a, &b))
+    products.into_iter().map(Product::into_expr).reduce(|a, b| add(&a, &b))
+}
+
+/// How many times each expression that is not itself a sum is added in the sum of `taps`.
+fn addend_counts(taps: &[Expr]) -> ExprMap<f64> {
+    let mut counts = ExprMap::<f64>::default();
+    for tap in taps {
+        *counts.entry(tap.clone()).or_default() += 1.0;
+    }
+    for sum in post_order(taps, |node| *node.op() == Op::Add).iter().rev() {
+        let count = counts.remove(sum).unwrap_or_default();
+        for addend in sum.args() {
+            *counts.entry(addend.clone()).or_default() += count;
+        }
+    }
+    counts
 }
 
 fn has_same_ranges(a: &[Loop], b: &[Loop]) -> bool {
@@ -127,12 +182,21 @@ fn has_same_ranges(a: &[Loop], b: &[Loop]) -> bool {
 }
 
 /// Every iteration of `loops`, if they are few.
-fn few_points(loops: &[Loop]) -> Option<Vec<Vec<(Symbol, Expr)>>> {
-    let mut points = vec![Vec::new()];
+fn few_iterations(loops: &[Loop]) -> Option<Vec<Substitution>> {
+    let mut iterations = vec![Substitution::new()];
     for each in loops {
-        let count = extent(&each.range).as_i64().filter(|count| count * points.len() as i64 <= MAX_WRITTEN_OUT)?;
-        let values = (0..count).map(|step| [(each.symbol.clone(), offset(&each.range.min, step))]);
-        points = values.flat_map(|value| points.iter().map(move |point| [&point[..], &value].concat())).collect();
+        let count = extent(&each.range).as_i64()?;
+        if count * iterations.len() as i64 > MAX_WRITTEN_OUT {
+            return None;
+        }
+        let inner_iterations = std::mem::take(&mut iterations);
+        for step in 0..count {
+            for inner in &inner_iterations {
+                let mut iteration = inner.clone();
+                iteration.push((each.symbol.clone(), offset(&each.range.min, step)));
+                iterations.push(iteration);
+            }
+        }
     }
-    Some(points)
+    Some(iterations)
 }

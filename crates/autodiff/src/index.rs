@@ -1,12 +1,15 @@
 //! Expressions with their coordinates as indices, in which form they can be solved and bounded, and the way back.
 
 use kallitype_arith::{Linear, Magnitude, Simplifier};
-use kallitype_ir::{Expr, ExprMap, Interval, Op, Rewriter, Symbol, Traits, Type, deep};
+use kallitype_ir::{Expr, ExprMap, ExprSet, Interval, Op, Rewriter, Symbol, Traits, Type, deep};
 use kallitype_lang::algorithm::Var;
 use kallitype_lower::to_index;
 use rustc_hash::FxHashMap;
 
 pub type Region = Vec<Interval>;
+
+/// Variables, each with what replaces it.
+pub type Substitution = Vec<(Symbol, Expr)>;
 
 #[derive(Clone, Debug)]
 pub struct Loop {
@@ -52,6 +55,15 @@ pub fn vars(loops: &[Loop]) -> Vec<Expr> {
     loops.iter().map(Loop::var).collect()
 }
 
+pub fn ranges(loops: &[Loop]) -> Region {
+    loops.iter().map(|each| each.range.clone()).collect()
+}
+
+/// The smallest box that holds both.
+pub fn hull(arith: &mut Simplifier, a: &Region, b: &Region) -> Region {
+    a.iter().zip(b).map(|(a, b)| arith.hull(a, b)).collect()
+}
+
 pub fn scope(loops: &[Loop]) -> Vec<(Symbol, Interval)> {
     loops.iter().map(|each| (each.symbol.clone(), each.range.clone())).collect()
 }
@@ -88,7 +100,8 @@ pub fn import(arith: &mut Simplifier, exprs: &[Expr], variables: &FxHashMap<Symb
         (op @ (Op::Lt | Op::Le), [a, b])
             if a.ty() == Type::I32 && (is_coordinate(a) && is_uniform(b) || is_uniform(a) && is_coordinate(b)) =>
         {
-            let (a, b) = (to_index(arith, a), to_index(arith, b));
+            let a = to_index(arith, a);
+            let b = to_index(arith, b);
             arith.binary(op.clone(), &a, &b)
         }
         _ => arith.node(node),
@@ -104,20 +117,7 @@ pub fn export(expr: &Expr, done: &mut ExprMap<Expr>) -> Expr {
     }
     let ty = if expr.ty().is_index() { Type::I32 } else { expr.ty() };
     let result = deep(|| match expr.parts() {
-        (Op::Linear { coefficients, constant }, atoms) => {
-            let mut sum: Option<Expr> = None;
-            for (atom, coefficient) in atoms.iter().zip(coefficients) {
-                let (atom, size) = (export(atom, done), coefficient.abs());
-                let term = if size == 1 { atom } else { Expr::binary(Op::Mul, &atom, &Expr::int(ty, size)) };
-                sum = Some(match (sum, *coefficient > 0) {
-                    (Some(sum), true) => Expr::binary(Op::Add, &sum, &term),
-                    (None, true) => term,
-                    (sum, false) => Expr::binary(Op::Sub, &sum.unwrap_or(Expr::int(ty, 0)), &term),
-                });
-            }
-            let sum = sum.expect("a linear form has a term");
-            if *constant == 0 { sum } else { Expr::binary(Op::Add, &sum, &Expr::int(ty, *constant)) }
-        }
+        (Op::Linear { coefficients, constant }, atoms) => export_linear(coefficients, atoms, *constant, done),
         // Lowering can reason about a comparison that has coordinates on one side and arguments on the other.
         (op @ (Op::Le | Op::Eq), [a, b]) if a.ty().is_index() => {
             let (fixed, varying) = Linear::difference(a, b).split(|atom, _| is_uniform(atom));
@@ -128,6 +128,24 @@ pub fn export(expr: &Expr, done: &mut ExprMap<Expr>) -> Expr {
     });
     done.insert(expr.clone(), result.clone());
     result
+}
+
+fn export_linear(coefficients: &[i64], atoms: &[Expr], constant: i64, done: &mut ExprMap<Expr>) -> Expr {
+    let int = |value: i64| Expr::int(Type::I32, value);
+    let mut sum: Option<Expr> = None;
+    for (atom, coefficient) in atoms.iter().zip(coefficients) {
+        let mut term = export(atom, done);
+        if coefficient.abs() != 1 {
+            term = Expr::binary(Op::Mul, &term, &int(coefficient.abs()));
+        }
+        sum = Some(match sum {
+            None if *coefficient > 0 => term,
+            None => Expr::binary(Op::Sub, &int(0), &term),
+            Some(sum) => Expr::binary(if *coefficient > 0 { Op::Add } else { Op::Sub }, &sum, &term),
+        });
+    }
+    let sum = sum.expect("a linear form has a term");
+    if constant == 0 { sum } else { Expr::binary(Op::Add, &sum, &int(constant)) }
 }
 
 /// Bounds on an index over `loops` that cannot overflow an `int32`, unless nothing limits it.
@@ -161,8 +179,8 @@ fn finite(arith: &mut Simplifier, bound: &Expr, tightens: &Op) -> Option<Expr> {
             let opposite = if *tightens == Op::Min { Op::Max } else { Op::Min };
             let mut sum = Linear::constant(*constant);
             for (atom, coefficient) in atoms.iter().zip(coefficients) {
-                sum =
-                    sum.plus(&finite(arith, atom, if *coefficient > 0 { tightens } else { &opposite })?, *coefficient);
+                let atom = finite(arith, atom, if *coefficient > 0 { tightens } else { &opposite })?;
+                sum = sum.plus(&atom, *coefficient);
             }
             Some(sum.to_index())
         }
@@ -170,25 +188,35 @@ fn finite(arith: &mut Simplifier, bound: &Expr, tightens: &Op) -> Option<Expr> {
     }
 }
 
-/// The position of `point` among all the points of a box, with the first dimension innermost, and their number.
-pub fn flatten(arith: &mut Simplifier, point: &[Expr], ranges: &[Interval]) -> (Expr, Expr) {
-    let (mut position, mut count) = (Linear::default(), Expr::index(1));
+/// A point among all those of a box, with the first dimension innermost.
+pub struct Flattened {
+    pub position: Expr,
+    /// The number of points in the box.
+    pub count: Expr,
+}
+
+pub fn flatten(arith: &mut Simplifier, point: &[Expr], ranges: &[Interval]) -> Flattened {
+    let mut position = Linear::default();
+    let mut count = Expr::index(1);
     for (coordinate, range) in point.iter().zip(ranges) {
         position = position.plus(&arith.mul(&kallitype_arith::sub(coordinate, &range.min), &count), 1);
         let size = arith.max(&extent(range), &Expr::index(0));
         count = arith.mul(&count, &size);
     }
-    (position.to_index(), count)
+    Flattened { position: position.to_index(), count }
 }
 
-/// The distinct nodes of `exprs` that `enter` accepts, operands first.
-pub fn ordered<'a>(exprs: impl IntoIterator<Item = &'a Expr>, enter: impl Fn(&Expr) -> bool) -> Vec<Expr> {
-    let (mut seen, mut nodes) = (Default::default(), Vec::new());
+/// The distinct nodes of `exprs` that `enter` accepts, operands first. It does not look inside the others.
+pub fn post_order<'a>(exprs: impl IntoIterator<Item = &'a Expr>, enter: impl Fn(&Expr) -> bool) -> Vec<Expr> {
+    let mut seen = ExprSet::default();
+    let mut nodes = Vec::new();
     for expr in exprs {
         expr.visit_unseen(&mut seen, |node| {
-            let enters = enter(node);
-            nodes.extend(enters.then(|| node.clone()));
-            enters
+            if !enter(node) {
+                return false;
+            }
+            nodes.push(node.clone());
+            true
         });
     }
     nodes.sort_by_key(Expr::height);

@@ -21,10 +21,10 @@ use kallitype_lang::plan::Definition;
 use kallitype_lang::schedule::{Directive, LoopLevel};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::build::{is_read_of, leave_open, store_whole};
+use crate::build::{allow_autoscheduling, is_read_of, store_whole, value_index};
 use crate::chain::{Activity, Change};
 use crate::index::wide;
-use crate::stage::without_undef;
+use crate::undef::without_undef;
 
 /// How fast one argument of a pipeline moves.
 #[derive(Clone, Debug)]
@@ -52,8 +52,11 @@ fn differentiate(outputs: &[Func], motions: &[Motion], location: &Location) -> R
 
 /// Where the tangent of a Func, input or parameter is found.
 enum Source {
-    /// In a Func, at the position that this list has for each value that is a float.
-    Func(Func, Vec<Option<u32>>),
+    /// In a Func, at the position that the list has for each value that is a float.
+    Func {
+        twin: Func,
+        positions: Vec<Option<u32>>,
+    },
     Scalar(Expr),
     /// It cannot be worked out, which matters only if an output needs it.
     Refused(Error),
@@ -77,16 +80,23 @@ struct Step {
 
 impl Walk {
     fn start(&mut self, motion: &Motion) -> Result<()> {
-        let (symbol, ty, source) = match motion {
+        match motion {
             Motion::Input(input, tangent) => {
-                let (name, rank) = (input.name(), input.rank());
+                let name = input.name();
+                let rank = input.rank();
                 if tangent.rank()? != rank || tangent.types()?.len() != 1 {
                     return Err(error!(Algorithm, "the tangent of {name} must have {rank} dimensions and one value"));
                 }
-                (input.symbol(), input.ty(), Source::Func(tangent.clone(), vec![Some(0)]))
+                let source = Source::Func { twin: tangent.clone(), positions: vec![Some(0)] };
+                self.add_source(input.symbol(), input.ty(), source)
             }
-            Motion::Param(param, tangent) => (param.symbol(), param.ty(), Source::Scalar(tangent.clone())),
-        };
+            Motion::Param(param, tangent) => {
+                self.add_source(param.symbol(), param.ty(), Source::Scalar(tangent.clone()))
+            }
+        }
+    }
+
+    fn add_source(&mut self, symbol: &Symbol, ty: Type, source: Source) -> Result<()> {
         if !ty.is_float() {
             return Err(error!(Algorithm, "{symbol} holds no floats, so it has no tangent"));
         }
@@ -125,7 +135,7 @@ impl Walk {
             positions.push(ty.is_float().then_some(tangent_count));
             tangent_count += u32::from(ty.is_float());
         }
-        self.sources.insert(func.symbol().clone(), Source::Func(twin.clone(), positions.clone()));
+        self.sources.insert(func.symbol().clone(), Source::Func { twin: twin.clone(), positions: positions.clone() });
 
         let steps = (0..body.definitions.len()).map(|index| self.step(func, index)).collect::<Result<Vec<_>>>()?;
         let holds_values = steps.iter().any(|step| step.reads(func));
@@ -134,9 +144,11 @@ impl Walk {
         }
         if steps.len() > 1 || is_stored(func) {
             store_whole(&twin, &self.location)?;
-            (1..steps.len()).try_for_each(|update| leave_open(&twin, update, &self.location))?;
+            for update in 1..steps.len() {
+                allow_autoscheduling(&twin, update, &self.location)?;
+            }
         }
-        Ok(Source::Func(twin, positions))
+        Ok(Source::Func { twin, positions })
     }
 
     fn step(&self, func: &Func, index: usize) -> Result<Step> {
@@ -183,12 +195,17 @@ impl Walk {
                     for (at, operand) in operands.iter().enumerate() {
                         let Some(change) = changes.get(operand) else { continue };
                         let part = activity.pass(&change.cast(ty), &node, at);
-                        sum = Some(sum.map_or(part.clone(), |sum| sum.plus(&part)));
+                        sum = Some(match sum {
+                            Some(sum) => sum.plus(&part),
+                            None => part,
+                        });
                     }
                     sum
                 }
             };
-            changes.extend(change.map(|change| (node, change)));
+            if let Some(change) = change {
+                changes.insert(node, change);
+            }
         }
         Ok(values.iter().map(|value| tangent(&changes, value)).collect())
     }
@@ -196,12 +213,11 @@ impl Walk {
     /// The tangent of a read or a parameter, unless it is zero.
     fn tangent_of_leaf(&self, leaf: &Expr) -> Result<Option<Expr>> {
         let ty = wide(leaf.ty());
-        let value = if let Op::Call { value, .. } = leaf.op() { *value as usize } else { 0 };
         Ok(match leaf.op().symbol().and_then(|symbol| self.sources.get(symbol)) {
             None => None,
             Some(Source::Refused(refusal)) => return Err(refusal.clone()),
             Some(Source::Scalar(tangent)) => Some(tangent.cast(ty)),
-            Some(Source::Func(twin, positions)) => positions[value].map(|position| {
+            Some(Source::Func { twin, positions }) => positions[value_index(leaf)].map(|position| {
                 // A twin that is reading itself has no definition yet.
                 let held = twin.types().map_or(ty, |types| types[position as usize]);
                 call(twin, position, held, leaf.args()).cast(ty)
@@ -240,8 +256,11 @@ impl Step {
         let mut domain = None;
         if let Some(original) = &self.domain {
             let ranges: Vec<_> = original.vars().iter().filter_map(|variable| variable.range()).collect();
-            let own = domain.insert(RDom::new(original.name(), &ranges)?);
-            renamed.extend(original.vars().iter().zip(own.vars()).map(|(old, new)| (old.symbol(), new.expr())));
+            let own = RDom::new(original.name(), &ranges)?;
+            for (old, new) in original.vars().iter().zip(own.vars()) {
+                renamed.insert(old.symbol(), new.expr());
+            }
+            domain = Some(own);
         }
         let restate = |node: Expr| match (node.op(), first_value) {
             (Op::Var(symbol), _) => renamed.get(symbol).cloned().unwrap_or(node),
@@ -259,8 +278,8 @@ impl Step {
             values.extend(restate_all(&self.definition.values));
         }
         let Some(domain) = domain else { return twin.define(&site, &values, location.clone()) };
-        for predicate in restate_all(self.definition.predicate.as_slice()) {
-            domain.restrict(&predicate)?;
+        if let Some(predicate) = &self.definition.predicate {
+            domain.restrict(&rewriter.apply(predicate))?;
         }
         twin.update_over(&domain, &site, &values, location.clone())
     }

@@ -1,332 +1,94 @@
 //! Passes adjoints back through one definition. Each common form of update has a cheap rule; the rest go to the tape.
+//!
+//! ```text
+//! f(x) += a(x, r)                 a sum:      every term gets the adjoint, and so does the earlier value
+//! f(r) = f(r - 1) * a(r)          a scan:     no point is stored twice, so the loop can simply run backwards
+//! f(x) = max(f(x), a(x, r))       a choice:   only the iteration that won gets the adjoint
+//! f(x) = sin(f(x)) * a(x, r)      the rest:   record each value that is read, and then go backwards
+//! ```
 
-use kallitype_arith::{add as plus, sub};
-use kallitype_ir::{Expr, ExprSet, Op, Result, Rewriter, Symbol, Traits, Type};
+use kallitype_ir::{Expr, ExprSet, Op, Result, Rewriter, Traits, Type};
 use kallitype_lang::algorithm::Func;
 
-use crate::build::{Builder, Store, is_read_of, read, read_all, redirect};
-use crate::chain::add;
+use crate::backwards::Increment;
+use crate::build::{Builder, Store, is_read_of, read, read_all, redirect, value_index};
+use crate::chain::WithAdjoint;
 use crate::gather::Term;
-use crate::index::{Loop, flatten, loops_over, ordered, vars, wide};
-use crate::invert::Inverse;
+use crate::history::{History, Mark};
+use crate::index::{Loop, flatten, post_order, ranges, vars};
+use crate::ledger::{Adjoint, Adjoints, Ledger, adjoints_at};
 use crate::stage::Stage;
-use crate::sweep::{Adjoints, Sweep};
+use crate::tape::differentiate_with_tape;
+use crate::writer::Writer;
 
-/// A Func as it is after each of its definitions.
-pub struct History<'a> {
-    pub func: &'a Func,
-    pub stages: &'a [Stage],
-    copies: Vec<Func>,
-}
-
-impl<'a> History<'a> {
-    pub fn new(func: &'a Func, stages: &'a [Stage]) -> Self {
-        Self { func, stages, copies: Vec::new() }
-    }
-
-    pub fn after(&mut self, builder: &mut Builder, at: usize) -> Result<Func> {
-        if at + 1 == self.stages.len() {
-            return Ok(self.func.clone());
-        }
-        for stage in &self.stages[self.copies.len().min(at + 1)..=at] {
-            let name = format!("{}_state{}", self.func.name(), self.copies.len());
-            self.copies.push(match self.copies.last() {
-                Some(earlier) => self.replay(builder, &name, earlier, stage, &[])?,
-                None => builder.define(&name, &stage.loops, &stage.stores[0].values)?,
-            });
-        }
-        Ok(self.copies[at].clone())
-    }
-
-    /// A Func that does an update to a copy of `earlier`. It has one more value for each of `marks`, which starts as -1
-    /// and is set to the second expression whenever the first holds.
-    fn replay(
-        &self,
-        builder: &mut Builder,
-        name: &str,
-        earlier: &Func,
-        stage: &Stage,
-        marks: &[(Expr, Expr)],
-    ) -> Result<Func> {
-        let space = stage.space(&stage.before);
-        let mut initial = read_all(earlier, &vars(&space))?;
-        initial.extend(marks.iter().map(|_| Expr::int(Type::I32, -1)));
-        let copy = builder.define(name, &space, &initial)?;
-        let own =
-            |node: Expr| if is_read_of(&node, self.func) { redirect(&node, &copy, node.args().to_vec()) } else { node };
-        let mut own = Rewriter::new(|expr| expr.has(Traits::READ), own);
-        let (mut stores, predicate) = stage.map(|expr| own.apply(expr));
-        for (condition, mark) in marks {
-            let Store { site, values } = &mut stores[0];
-            values.push(Expr::select(&own.apply(condition), mark, &read(&copy, values.len(), site)?));
-        }
-        builder.regions.insert(copy.symbol().clone(), stage.touched.clone());
-        builder.update(&copy, &stage.loops, &stores, &predicate)?;
-        builder.regions.insert(copy.symbol().clone(), stage.before.clone());
-        Ok(copy)
-    }
-}
-
-/// The adjoint of each value at a point. Those of integers are zero.
-pub fn adjoints_at(adjoints: &Adjoints, types: &[Type], at: &[Expr]) -> Result<Vec<Expr>> {
-    let each = |(adjoint, ty): (&Option<(Func, usize)>, &Type)| match adjoint {
-        Some((func, value)) => read(func, *value, at),
-        None => Ok(Expr::number(wide(*ty), 0)),
+/// Contributes to all that definition `index` reads, the Func's earlier values included. If those have the same
+/// adjoints as the values that it leaves, they are returned instead.
+pub fn differentiate_definition(
+    ledger: &mut Ledger,
+    history: &mut History,
+    index: usize,
+    adjoints: &mut Adjoints,
+) -> Result<Option<Adjoints>> {
+    let func = history.func;
+    let stage = &history.stages[index];
+    let [Store { site, values }] = &stage.stores[..] else {
+        differentiate_with_tape(ledger, history, index, adjoints)?;
+        return Ok(None);
     };
-    adjoints.iter().zip(types).map(each).collect()
+    let recursive = nodes_that_read(func, stage);
+    let old = read_all(func, site)?;
+    let with_adjoints: Vec<usize> = (0..values.len()).filter(|value| adjoints[*value].is_some()).collect();
+    let has_fixed_site = site.iter().all(|coordinate| !recursive.contains(coordinate));
+    let has_fixed_stores = has_fixed_site && !recursive.contains(&stage.predicate);
+
+    let is_sum = |value: &usize| only_adds(&values[*value], &old[*value], &recursive);
+    if index == 0 || has_fixed_stores && with_adjoints.iter().all(is_sum) {
+        for leaf in ledger.leaves(func, stage, &pair_with_adjoints(values, adjoints, site)?)? {
+            if !is_read_of(&leaf.expr, func) {
+                ledger.contribute_leaf(stage, &leaf, &stage.predicate);
+            }
+        }
+        return Ok(Some(adjoints.clone()));
+    }
+
+    let choice = |value: &usize| Choice::of(*value, &values[*value], &old[*value], &recursive);
+    if has_fixed_stores && let Some(writer) = Writer::of(&mut ledger.builder, stage) {
+        differentiate_single_assignment(ledger, history, index, adjoints, &writer)?;
+    } else if has_fixed_site && let Some(choices) = with_adjoints.iter().map(choice).collect::<Option<Vec<_>>>() {
+        differentiate_choices(ledger, history, index, adjoints, &choices)?;
+    } else {
+        differentiate_with_tape(ledger, history, index, adjoints)?;
+    }
+    Ok(None)
 }
 
-/// Pairs each value that has an adjoint with that.
-fn seeds(values: &[Expr], adjoints: &Adjoints, site: &[Expr]) -> Result<Vec<(Expr, Expr)>> {
-    let owed = values.iter().zip(adjoints).filter_map(|(value, adjoint)| Some((value, adjoint.as_ref()?)));
-    owed.map(|(value, (func, at))| Ok((value.clone(), read(func, *at, site)?))).collect()
+/// The nodes of `stage` that depend on the values of `func` itself.
+fn nodes_that_read(func: &Func, stage: &Stage) -> ExprSet {
+    let mut recursive = ExprSet::default();
+    for node in post_order(stage.exprs(), |node| node.has(Traits::READ)) {
+        if is_read_of(&node, func) || node.args().iter().any(|arg| recursive.contains(arg)) {
+            recursive.insert(node);
+        }
+    }
+    recursive
 }
 
-impl Sweep {
-    /// Owes its share to all that definition `at` reads, the Func's earlier values included. If those have the same
-    /// adjoints, they are returned instead.
-    pub fn definition(
-        &mut self,
-        history: &mut History,
-        at: usize,
-        adjoints: &mut Adjoints,
-    ) -> Result<Option<Adjoints>> {
-        let (func, stage) = (history.func, &history.stages[at]);
-        let mut recursive = ExprSet::default();
-        for node in ordered(stage.exprs(), |node| node.has(Traits::READ)) {
-            if is_read_of(&node, func) || node.args().iter().any(|arg| recursive.contains(arg)) {
-                recursive.insert(node);
-            }
+/// Those of `values` that have an adjoint, each with its adjoint at `site`.
+fn pair_with_adjoints(values: &[Expr], adjoints: &[Option<Adjoint>], site: &[Expr]) -> Result<Vec<WithAdjoint>> {
+    let mut paired = Vec::new();
+    for (value, adjoint) in values.iter().zip(adjoints) {
+        if let Some(adjoint) = adjoint {
+            paired.push(WithAdjoint { expr: value.clone(), adjoint: adjoint.read(site)? });
         }
-        let [Store { site, values }] = &stage.stores[..] else {
-            return self.taped(history, at, adjoints).map(|()| None);
-        };
-        let old = read_all(func, site)?;
-        let owed = || (0..values.len()).filter(|value| adjoints[*value].is_some());
-        let has_fixed_sites = site.iter().all(|index| !recursive.contains(index));
-        let is_fixed = has_fixed_sites && !recursive.contains(&stage.predicate);
-
-        if at == 0 || is_fixed && owed().all(|value| only_adds(&values[value], &old[value], &recursive)) {
-            for leaf in self.leaves(func, stage, &seeds(values, adjoints, site)?)? {
-                if !is_read_of(&leaf.0, func) {
-                    self.owe_leaf(stage, &leaf, &stage.predicate, None);
-                }
-            }
-            return Ok(Some(adjoints.clone()));
-        }
-        let choices: Option<Vec<_>> =
-            owed().map(|value| Some((value, choice(&values[value], &old[value], &recursive)?))).collect();
-        match (is_fixed.then(|| Writer::of(&mut self.builder, stage)).flatten(), choices) {
-            (Some(writer), _) => self.assigned_once(history, at, adjoints, &writer)?,
-            (_, Some(choices)) if has_fixed_sites => self.chosen(history, at, adjoints, &choices)?,
-            _ => self.taped(history, at, adjoints)?,
-        }
-        Ok(None)
     }
-
-    /// Owes the Func's earlier values the adjoint of one value, at the points where `stays` gives true.
-    fn pass_on(
-        &mut self,
-        history: &History,
-        at: usize,
-        (value, adjoints): (usize, &Adjoints),
-        stays: impl FnOnce(&mut Builder, &[Loop]) -> Result<Expr>,
-    ) -> Result<()> {
-        let Some((adjoint, position)) = &adjoints[value] else { return Ok(()) };
-        let loops = history.stages[at].space(&history.stages[at].after);
-        let (condition, at) = (stays(&mut self.builder, &loops)?, vars(&loops));
-        let owed = self.builder.when(&condition, &read(adjoint, *position, &at)?);
-        self.owe(history.func.symbol(), value, Term { loops, at, value: owed });
-        Ok(())
-    }
-
-    /// For an update that keeps either the old value or a new one, like a maximum: only the last new one counts.
-    fn chosen(
-        &mut self,
-        history: &mut History,
-        at: usize,
-        adjoints: &Adjoints,
-        choices: &[(usize, (Expr, Expr))],
-    ) -> Result<()> {
-        let (func, stage) = (history.func, &history.stages[at]);
-        let (reductions, site) = (stage.split_loops().0, &stage.stores[0].site);
-        let ranges: Vec<_> = reductions.iter().map(|each| each.range.clone()).collect();
-        let turn = flatten(&mut self.builder.arith, &vars(reductions), &ranges).0.cast(Type::I32);
-        let marks: Vec<_> = choices.iter().map(|(_, (wins, _))| (wins.clone(), turn.clone())).collect();
-        let earlier = history.after(&mut self.builder, at - 1)?;
-        let winners =
-            history.replay(&mut self.builder, &format!("{}_winners", func.name()), &earlier, stage, &marks)?;
-        for ((value, (_, new)), mark) in choices.iter().zip(adjoints.len()..) {
-            let won = Expr::binary(Op::Eq, &read(&winners, mark, site)?, &turn);
-            let seed = seeds(std::slice::from_ref(new), &vec![adjoints[*value].clone()], site)?;
-            for leaf in self.leaves(func, stage, &seed)? {
-                self.owe_leaf(stage, &leaf, &won, None);
-            }
-            self.pass_on(history, at, (*value, adjoints), |_, loops| {
-                Ok(Expr::binary(Op::Lt, &read(&winners, mark, &vars(loops))?, &Expr::int(Type::I32, 0)))
-            })?;
-        }
-        Ok(())
-    }
-
-    /// For an update that stores to no point twice, like a scan: each read is of a value from before it or after it.
-    fn assigned_once(
-        &mut self,
-        history: &mut History,
-        at: usize,
-        adjoints: &mut Adjoints,
-        writer: &Writer,
-    ) -> Result<()> {
-        let (func, stage) = (history.func, &history.stages[at]);
-        let (site, types) = (&stage.stores[0].site, func.types()?);
-        let (old, new) = (history.after(&mut self.builder, at - 1)?, history.after(&mut self.builder, at)?);
-        let resolve = |node: Expr| {
-            if !is_read_of(&node, func) {
-                return node;
-            }
-            let is_new = writer.wrote_earlier(&mut self.builder, node.args());
-            let [new, old] = [&new, &old].map(|state| redirect(&node, state, node.args().to_vec()));
-            self.builder.arith.select(&is_new, &new, &old)
-        };
-        let mut resolve = Rewriter::new(|expr| expr.has(Traits::READ), resolve);
-        let values: Vec<Expr> = stage.stores[0].values.iter().map(|value| resolve.apply(value)).collect();
-        drop(resolve);
-        for value in 0..types.len() {
-            self.pass_on(history, at, (value, adjoints), |builder, loops| {
-                let (is_written, _) = writer.find(builder, &vars(loops), loops);
-                Ok(builder.arith.not(&is_written))
-            })?;
-        }
-
-        let is_scan = values.iter().any(|value| value.any(|node| is_read_of(node, &new)));
-        let mut scan = None;
-        if is_scan {
-            let space = stage.space(&stage.touched);
-            let total = self.builder.define(
-                &format!("d_{}_scan", func.name()),
-                &space,
-                &adjoints_at(adjoints, &types, &vars(&space))?,
-            )?;
-            *adjoints =
-                types.iter().enumerate().map(|(value, ty)| ty.is_float().then(|| (total.clone(), value))).collect();
-            scan = Some(total);
-        }
-        let mut carried = Vec::new();
-        for leaf in self.leaves(func, stage, &seeds(&values, adjoints, site)?)? {
-            match leaf.0.op() {
-                Op::Call { callee, value } if callee == new.symbol() => {
-                    carried.push((
-                        leaf.0.args().to_vec(),
-                        *value as usize,
-                        self.builder.when(&stage.predicate, &leaf.1),
-                    ));
-                }
-                _ => self.owe_leaf(stage, &leaf, &stage.predicate, is_read_of(&leaf.0, &old).then_some(func)),
-            }
-        }
-        if let Some(total) = scan {
-            self.builder.add_backwards(&total, stage, &carried, &[], Vec::new())?;
-            self.builder.pad(total)?;
-        }
-        Ok(())
-    }
-}
-
-impl Builder {
-    /// Updates `func` in the loops of `stage`, with its reductions reversed. Each iteration zeroes the points
-    /// `cleared`, adds each of `owed` to one value of a point, and makes the `stores`. The points may coincide.
-    pub fn add_backwards(
-        &mut self,
-        func: &Func,
-        stage: &Stage,
-        owed: &[(Vec<Expr>, usize, Expr)],
-        cleared: &[Vec<Expr>],
-        mut stores: Vec<Store>,
-    ) -> Result<()> {
-        let mut clamp = |at: &[Expr]| self.clamp(func.symbol(), at, &stage.loops);
-        let (cleared, hit): (Vec<_>, Vec<_>) =
-            (cleared.iter().map(|at| clamp(at)).collect(), owed.iter().map(|(at, ..)| clamp(at)).collect());
-        for site in hit.iter().chain(&cleared) {
-            if stores.iter().any(|store| store.site == *site) {
-                continue;
-            }
-            let stays = self.differs_from_all(site, &cleared);
-            let mut values: Vec<Expr> = read_all(func, site)?.iter().map(|value| self.when(&stays, value)).collect();
-            for (at, (_, value, part)) in hit.iter().zip(owed) {
-                let differs = self.differs_from_all(site, std::slice::from_ref(at));
-                let sum = add(&values[*value], part);
-                values[*value] = self.arith.select(&differs, &values[*value], &sum);
-            }
-            stores.push(Store { site: site.clone(), values });
-        }
-        let reversed = |each: &Loop| (each.symbol.clone(), sub(&plus(&each.range.min, &each.range.max), &each.var()));
-        let reversed: Vec<_> = stage.split_loops().0.iter().map(reversed).collect();
-        for Store { site, values } in &mut stores {
-            (*site, *values) =
-                (self.arith.substitute_all(site, &reversed), self.arith.substitute_all(values, &reversed));
-        }
-        if stores.is_empty() { Ok(()) } else { self.update(func, &stage.loops, &stores, &Expr::bool(true)) }
-    }
-
-    pub fn differs_from_all(&mut self, point: &[Expr], others: &[Vec<Expr>]) -> Expr {
-        others.iter().fold(Expr::bool(true), |all, other| {
-            let differs = point.iter().zip(other).fold(Expr::bool(false), |any, (a, b)| {
-                let differs = self.arith.binary(Op::Ne, a, b);
-                self.arith.binary(Op::Or, &any, &differs)
-            });
-            self.arith.and(&all, &differs)
-        })
-    }
-}
-
-/// Says which iteration of an update stores to a point, where at most one does.
-struct Writer<'a> {
-    stage: &'a Stage,
-    point: Vec<Symbol>,
-    inverse: Inverse,
-}
-
-impl<'a> Writer<'a> {
-    fn of(builder: &mut Builder, stage: &'a Stage) -> Option<Self> {
-        let point = loops_over(&stage.after);
-        let mut inverse = Inverse::new(&mut builder.arith, stage.split_loops().0, &stage.stores[0].site, &vars(&point));
-        inverse.test_unsolved(&vars(&point));
-        inverse.free.is_empty().then(|| Self {
-            stage,
-            point: point.into_iter().map(|each| each.symbol).collect(),
-            inverse,
-        })
-    }
-
-    /// Whether a point, which is in terms of `loops`, is stored to; and if so, when.
-    fn find(&self, builder: &mut Builder, at: &[Expr], loops: &[Loop]) -> (Expr, Vec<(Symbol, Expr)>) {
-        let mut inverse = self.inverse.clone();
-        inverse.substitute(&mut builder.arith, &self.point.iter().cloned().zip(at.iter().cloned()).collect::<Vec<_>>());
-        let (exists, runs) =
-            (builder.within(&inverse.limits, loops), builder.arith.substitute(&self.stage.predicate, &inverse.values));
-        (builder.arith.and(&exists, &runs), inverse.values)
-    }
-
-    /// Whether an iteration before the current one stored to a point.
-    fn wrote_earlier(&self, builder: &mut Builder, at: &[Expr]) -> Expr {
-        if at == self.stage.stores[0].site {
-            return Expr::bool(false);
-        }
-        let (is_written, when) = self.find(builder, at, &self.stage.loops);
-        let arith = &mut builder.arith;
-        let is_earlier = when.iter().fold(Expr::bool(false), |inner, (symbol, then)| {
-            let [before, same] = [Op::Lt, Op::Eq].map(|op| arith.binary(op, then, &Expr::var(Type::INDEX, symbol)));
-            let tied = arith.and(&same, &inner);
-            arith.binary(Op::Or, &before, &tied)
-        });
-        arith.and(&is_written, &is_earlier)
-    }
+    Ok(paired)
 }
 
 /// Whether `value` is `old` plus something that does not depend on the Func.
 fn only_adds(value: &Expr, old: &Expr, recursive: &ExprSet) -> bool {
-    let mut sums: ExprSet = [old.clone()].into_iter().collect();
-    for node in ordered([value], |node| recursive.contains(node)) {
+    let mut sums = ExprSet::default();
+    sums.insert(old.clone());
+    for node in post_order([value], |node| recursive.contains(node)) {
         let extends = |sum: &Expr, term: &Expr| sums.contains(sum) && !recursive.contains(term);
         let is_sum = match node.parts() {
             (Op::Add, [a, b]) => extends(a, b) || extends(b, a),
@@ -334,33 +96,167 @@ fn only_adds(value: &Expr, old: &Expr, recursive: &ExprSet) -> bool {
             (Op::Select, [condition, a, b]) => extends(a, condition) && sums.contains(b),
             _ => false,
         };
-        sums.extend(is_sum.then_some(node));
+        if is_sum {
+            sums.insert(node);
+        }
     }
     sums.contains(value)
 }
 
-/// If `value` is either `old` or something that does not depend on the Func: when it is that, and that.
-fn choice(value: &Expr, old: &Expr, recursive: &ExprSet) -> Option<(Expr, Expr)> {
-    let not = |condition: &Expr| Expr::unary(Op::Not, condition);
-    let (mut wins, mut new) = (Expr::bool(true), value);
-    while recursive.contains(new) {
-        let (condition, inner) = match new.parts() {
-            _ if new == old => return Some((Expr::bool(false), Expr::number(old.ty(), 0))),
-            (Op::Select, [condition, a, b]) if b == old => (condition.clone(), a),
-            (Op::Select, [condition, a, b]) if a == old => (not(condition), b),
-            (op @ (Op::Min | Op::Max | Op::Minimum | Op::Maximum), [a, b])
-                if recursive.contains(a) != recursive.contains(b) =>
-            {
-                let (low, high) = if matches!(op, Op::Min | Op::Minimum) { (a, b) } else { (b, a) };
-                match (a == old, b == old) {
-                    (true, _) => (not(&Expr::binary(Op::Le, low, high)), b),
-                    (_, true) => (Expr::binary(Op::Lt, low, high), a),
-                    _ => return None,
-                }
+/// For an update that stores to no point twice, like a scan: each read is of a value from before it or after it.
+fn differentiate_single_assignment(
+    ledger: &mut Ledger,
+    history: &mut History,
+    index: usize,
+    adjoints: &mut Adjoints,
+    writer: &Writer,
+) -> Result<()> {
+    let func = history.func;
+    let stage = &history.stages[index];
+    let types = func.types()?;
+    let before = history.after(&mut ledger.builder, index - 1)?;
+    let after = history.after(&mut ledger.builder, index)?;
+
+    let values: Vec<Expr> = {
+        let read_before_or_after = |node: Expr| {
+            if !is_read_of(&node, func) {
+                return node;
             }
-            _ => return None,
+            let is_written = writer.wrote_earlier(&mut ledger.builder, node.args());
+            let new = redirect(&node, &after, node.args().to_vec());
+            let old = redirect(&node, &before, node.args().to_vec());
+            ledger.builder.arith.select(&is_written, &new, &old)
         };
-        (wins, new) = (Expr::binary(Op::And, &wins, &condition), inner);
+        let mut rewriter = Rewriter::new(|expr| expr.has(Traits::READ), read_before_or_after);
+        stage.stores[0].values.iter().map(|value| rewriter.apply(value)).collect()
+    };
+    for value in 0..types.len() {
+        contribute_to_unchanged(ledger, func, stage, adjoints, value, |builder, loops| {
+            let write = writer.write_to(builder, &vars(loops), loops);
+            Ok(builder.arith.not(&write.happens))
+        })?;
     }
-    Some((wins, new.clone()))
+
+    // In a scan, the adjoint of a point also has what the later iterations that read it carry back.
+    let mut running_total = None;
+    if values.iter().any(|value| value.any(|node| is_read_of(node, &after))) {
+        let space = stage.loops_over(&stage.touched);
+        let initial = adjoints_at(adjoints, &types, &vars(&space))?;
+        let total = ledger.builder.define(&format!("d_{}_scan", func.name()), &space, &initial)?;
+        for (value, ty) in types.iter().enumerate() {
+            adjoints[value] = ty.is_float().then(|| Adjoint { func: total.clone(), value });
+        }
+        running_total = Some(total);
+    }
+    let mut carried = Vec::new();
+    for leaf in ledger.leaves(func, stage, &pair_with_adjoints(&values, adjoints, &stage.stores[0].site)?)? {
+        if is_read_of(&leaf.expr, &after) {
+            let amount = ledger.builder.when(&stage.predicate, &leaf.adjoint);
+            carried.push(Increment { at: leaf.expr.args().to_vec(), value: value_index(&leaf.expr), amount });
+        } else if is_read_of(&leaf.expr, &before) {
+            ledger.contribute_leaf_to(func.symbol(), stage, &leaf, &stage.predicate);
+        } else {
+            ledger.contribute_leaf(stage, &leaf, &stage.predicate);
+        }
+    }
+    if let Some(total) = running_total {
+        ledger.builder.update_backwards(&total, stage, &carried, &[], Vec::new())?;
+        ledger.builder.pad(total)?;
+    }
+    Ok(())
+}
+
+/// A value that each iteration either keeps, or replaces by something that does not depend on the Func.
+struct Choice {
+    /// Its position among the Func's values.
+    value: usize,
+    /// The condition that it is replaced.
+    replaces: Expr,
+    replacement: Expr,
+}
+
+impl Choice {
+    /// `new` as a choice between `old` and something else, if it is one.
+    fn of(value: usize, new: &Expr, old: &Expr, recursive: &ExprSet) -> Option<Self> {
+        let not = |condition: &Expr| Expr::unary(Op::Not, condition);
+        let mut replaces = Expr::bool(true);
+        let mut replacement = new;
+        while recursive.contains(replacement) {
+            if replacement == old {
+                return Some(Self { value, replaces: Expr::bool(false), replacement: Expr::number(old.ty(), 0) });
+            }
+            let (condition, inner) = match replacement.parts() {
+                (Op::Select, [condition, a, b]) if b == old => (condition.clone(), a),
+                (Op::Select, [condition, a, b]) if a == old => (not(condition), b),
+                (op @ (Op::Min | Op::Max | Op::Minimum | Op::Maximum), [a, b])
+                    if recursive.contains(a) != recursive.contains(b) =>
+                {
+                    let [low, high] = if matches!(op, Op::Min | Op::Minimum) { [a, b] } else { [b, a] };
+                    if a == old {
+                        (not(&Expr::binary(Op::Le, low, high)), b)
+                    } else if b == old {
+                        (Expr::binary(Op::Lt, low, high), a)
+                    } else {
+                        return None;
+                    }
+                }
+                _ => return None,
+            };
+            replaces = Expr::binary(Op::And, &replaces, &condition);
+            replacement = inner;
+        }
+        Some(Self { value, replaces, replacement: replacement.clone() })
+    }
+}
+
+/// For an update that keeps either the old value or a new one, like a maximum: only the last new one counts. The update
+/// is done again, recording for each point which iteration that is.
+fn differentiate_choices(
+    ledger: &mut Ledger,
+    history: &mut History,
+    index: usize,
+    adjoints: &Adjoints,
+    choices: &[Choice],
+) -> Result<()> {
+    let func = history.func;
+    let stage = &history.stages[index];
+    let site = &stage.stores[0].site;
+    let reductions = stage.reduction_loops();
+    let iteration = flatten(&mut ledger.builder.arith, &vars(reductions), &ranges(reductions)).position.cast(Type::I32);
+    let marks: Vec<Mark> =
+        choices.iter().map(|choice| Mark { condition: choice.replaces.clone(), value: iteration.clone() }).collect();
+    let before = history.after(&mut ledger.builder, index - 1)?;
+    let winners = history.replay(&mut ledger.builder, &format!("{}_winners", func.name()), &before, stage, &marks)?;
+
+    for (position, choice) in choices.iter().enumerate() {
+        let winner_at = |at: &[Expr]| read(&winners, adjoints.len() + position, at);
+        let is_winner = Expr::binary(Op::Eq, &winner_at(site)?, &iteration);
+        let replacement = std::slice::from_ref(&choice.replacement);
+        let replacement = pair_with_adjoints(replacement, std::slice::from_ref(&adjoints[choice.value]), site)?;
+        for leaf in ledger.leaves(func, stage, &replacement)? {
+            ledger.contribute_leaf(stage, &leaf, &is_winner);
+        }
+        contribute_to_unchanged(ledger, func, stage, adjoints, choice.value, |_, loops| {
+            Ok(Expr::binary(Op::Lt, &winner_at(&vars(loops))?, &Expr::int(Type::I32, 0)))
+        })?;
+    }
+    Ok(())
+}
+
+/// Passes the adjoint of one value to the Func's earlier values, at the points that `stage` leaves unchanged.
+fn contribute_to_unchanged(
+    ledger: &mut Ledger,
+    func: &Func,
+    stage: &Stage,
+    adjoints: &Adjoints,
+    value: usize,
+    is_unchanged: impl FnOnce(&mut Builder, &[Loop]) -> Result<Expr>,
+) -> Result<()> {
+    let Some(adjoint) = &adjoints[value] else { return Ok(()) };
+    let loops = stage.loops_over(&stage.needed_after);
+    let condition = is_unchanged(&mut ledger.builder, &loops)?;
+    let at = vars(&loops);
+    let amount = ledger.builder.when(&condition, &adjoint.read(&at)?);
+    ledger.contribute(func.symbol(), value, Term { loops, at, value: amount });
+    Ok(())
 }

@@ -5,7 +5,8 @@
 //! buffer's shape (as `int32`), or a [`Root`] of the definition.
 
 use kallitype_ir::{
-    Constraint, Dimension, Expr, Field, Location, LoopKind, Memory, Op, Partition, Piece, Remark, Symbol, Type,
+    Constraint, Dimension, Expr, Field, Location, LoopKind, Memory, Op, Partition, Piece, Remark, Rewriter, Symbol,
+    Traits, Type,
 };
 
 /// The most lanes that the vectorised loops around one point may have between them.
@@ -315,7 +316,9 @@ pub enum LoopAlign {
 impl Plan {
     /// The same plan with every automatic tail guarded, which suits outputs of any size; `None` if they all are.
     pub fn with_guarded_tails(&self) -> Option<Plan> {
-        self.stages.iter().find(|stage| !stage.automatic_tails.is_empty())?;
+        if self.stages.iter().all(|stage| stage.automatic_tails.is_empty()) {
+            return None;
+        }
         let mut plan = self.clone();
         for stage in &mut plan.stages {
             for position in std::mem::take(&mut stage.automatic_tails) {
@@ -400,5 +403,66 @@ impl Definition {
             Expr::new(value.ty(), Op::Call { callee: func.clone(), value: index as u32 }, self.site.iter().cloned())
         };
         self.values.iter().enumerate().map(call).collect()
+    }
+
+    /// Every expression in it, the bounds of its roots included.
+    pub fn all_exprs(&self) -> impl Iterator<Item = &Expr> {
+        let bounds = self.roots.iter().filter_map(|root| match &root.domain {
+            Domain::Reduction { min, extent } => Some([min, extent]),
+            Domain::Pure(_) => None,
+        });
+        self.exprs().chain(bounds.flatten())
+    }
+
+    /// The same definition with each expression replaced.
+    pub fn map(&self, mut replace: impl FnMut(&Expr) -> Expr) -> Self {
+        let mut definition = self.clone();
+        for expr in definition.exprs_mut() {
+            *expr = replace(expr);
+        }
+        for root in &mut definition.roots {
+            if let Domain::Reduction { min, extent } = &mut root.domain {
+                *min = replace(min);
+                *extent = replace(extent);
+            }
+        }
+        definition
+    }
+
+    /// The site and values of each store that one point makes: several with `scatter`, and otherwise one. All are
+    /// computed before any is made.
+    pub fn stores(&self) -> Vec<(Vec<Expr>, Vec<Expr>)> {
+        let has_bundle = |expr: &Expr| expr.has(Traits::BUNDLE);
+        let mut count = 1;
+        for expr in self.exprs().filter(|expr| has_bundle(expr)) {
+            expr.any(|node| {
+                count = node.args().len();
+                *node.op() == Op::Bundle
+            });
+        }
+        let store = |index: usize| {
+            let pick = |node: Expr| if *node.op() == Op::Bundle { node.args()[index].clone() } else { node };
+            let mut picker = Rewriter::new(has_bundle, pick);
+            let mut pick_all = |exprs: &[Expr]| exprs.iter().map(|expr| picker.apply(expr)).collect();
+            (pick_all(&self.site), pick_all(&self.values))
+        };
+        (0..count).map(store).collect()
+    }
+}
+
+impl External {
+    pub fn scalars(&self) -> impl Iterator<Item = &Expr> {
+        self.args.iter().filter_map(|arg| match arg {
+            ExternalArg::Scalar(expr) => Some(expr),
+            ExternalArg::Buffer(_) => None,
+        })
+    }
+
+    /// The Funcs and inputs among the arguments.
+    pub fn buffers(&self) -> impl Iterator<Item = &Symbol> {
+        self.args.iter().filter_map(|arg| match arg {
+            ExternalArg::Buffer(symbol) => Some(symbol),
+            ExternalArg::Scalar(_) => None,
+        })
     }
 }

@@ -4,9 +4,16 @@ use std::sync::{Arc, Mutex};
 
 use kallitype_ir::{Expr, Op, Result, Symbol, Traits, Type, error};
 
-use super::{Input, Param, Var, check_rank, disown, lock, owner_of};
+use super::family::Family;
+use super::limits::check_rank;
+use super::param::Param;
+use super::symbols::{disown, owner_of};
+use super::uniform::check_uniform;
+use super::var::Var;
+use crate::ops::{Operand, convert};
 use crate::plan::{Domain, Root};
 use crate::schedule::LoopVar;
+use crate::watch::lock;
 
 #[derive(Clone)]
 pub struct RDom(Arc<Data>);
@@ -42,12 +49,12 @@ impl RDom {
         if ranges.is_empty() {
             return Err(error!(Algorithm, "the reduction domain {name} needs at least one dimension"));
         }
-        let axis = |(dim, (min, extent)): (usize, &(Expr, Expr))| {
+        let mut axes = Vec::new();
+        for (dim, (min, extent)) in ranges.iter().enumerate() {
             let suffix = ["x", "y", "z", "w"].get(dim).map_or_else(|| dim.to_string(), |letter| letter.to_string());
             let symbol = Symbol::unique(&format!("{name}${suffix}"));
-            Ok(Axis { symbol, min: checked_bound(name, min)?, extent: checked_bound(name, extent)? })
-        };
-        let axes = ranges.iter().enumerate().map(axis).collect::<Result<_>>()?;
+            axes.push(Axis { symbol, min: checked_bound(name, min)?, extent: checked_bound(name, extent)? });
+        }
         Ok(Self(Arc::new(Data { name: name.into(), axes, state: Mutex::default() })))
     }
 
@@ -95,7 +102,8 @@ impl RDom {
     /// The variable of a domain that has only one.
     pub fn only_var(&self) -> Result<RVar> {
         if self.rank() > 1 {
-            let (name, rank) = (self.name(), self.rank());
+            let name = self.name();
+            let rank = self.rank();
             return Err(error!(
                 Algorithm,
                 "{name} has {rank} dimensions, so it is not one variable; use {name}.x or another"
@@ -131,9 +139,10 @@ impl RDom {
                 "{name} is already used in a definition, so it cannot be narrowed; call where first"
             ));
         }
-        let earlier = state.predicate.take();
-        state.predicate =
-            Some(earlier.map_or(condition.clone(), |earlier| Expr::binary(Op::And, &earlier, &condition)));
+        state.predicate = Some(match state.predicate.take() {
+            Some(earlier) => Expr::binary(Op::And, &earlier, &condition),
+            None => condition,
+        });
         Ok(())
     }
 
@@ -147,6 +156,11 @@ impl RDom {
         self.0.axes.iter().cloned().map(root).collect()
     }
 
+    /// `symbol` with this domain as its owner, if it is one of the domain's variables.
+    pub(super) fn adopt(&self, symbol: &Symbol) -> Option<Symbol> {
+        self.0.axes.iter().any(|axis| axis.symbol == *symbol).then(|| symbol.with_owner(Some(self.0.clone())))
+    }
+
     pub(super) fn mark_used(&self) {
         lock(&self.0.state).used = true;
     }
@@ -157,7 +171,7 @@ fn is_lookup(expr: &Expr) -> bool {
     let Op::Call { callee, .. } = expr.op() else { return false };
     let varies = |node: &Expr| node.as_var().is_some_and(|symbol| Param::of(symbol).is_none());
     let unusual = Traits::READ | Traits::UNDEF | Traits::BUNDLE | Traits::EFFECT;
-    Input::of(callee).is_some_and(|input| input.is_embedded())
+    Family::of_input(callee).is_some_and(|family| family.input.as_ref().is_some_and(|input| input.embedded))
         && expr.args().iter().all(|coordinate| !coordinate.has(unusual) && !coordinate.any(varies))
 }
 
@@ -169,8 +183,8 @@ fn checked_bound(name: &str, bound: &Expr) -> Result<Expr> {
         return Err(error!(Algorithm, "the bounds of {name} must fit in int32"));
     }
     let without_lookups = bound.rewrite(|node| if is_lookup(&node) { Expr::number(node.ty(), 0) } else { node });
-    super::shape::check_uniform(&without_lookups, || format!("the bounds of {name}"))?;
-    Ok(crate::ops::convert(bound, Type::I32))
+    check_uniform(&without_lookups, || format!("the bounds of {name}"))?;
+    Ok(convert(bound, Type::I32))
 }
 
 impl RVar {
@@ -213,10 +227,9 @@ impl RVar {
     }
 }
 
-impl RDom {
-    /// `symbol` with this domain as its owner, if it is one of the domain's variables.
-    pub(super) fn adopt(&self, symbol: &Symbol) -> Option<Symbol> {
-        self.0.axes.iter().any(|axis| axis.symbol == *symbol).then(|| symbol.with_owner(Some(self.0.clone())))
+impl From<&RVar> for Operand {
+    fn from(var: &RVar) -> Self {
+        Self::Expr(var.expr())
     }
 }
 

@@ -39,7 +39,7 @@ fn is_call_to(func: &Symbol, expr: &Expr) -> bool {
 fn choose_together(func: &Symbol, values: &mut [Expr], key: usize) -> bool {
     let extremum = values[key].clone();
     let (op @ (Op::Min | Op::Max), [a, b]) = extremum.parts() else { return false };
-    let (old, new) = if is_call_to(func, a) { (a, b) } else { (b, a) };
+    let [old, new] = if is_call_to(func, a) { [a, b] } else { [b, a] };
     if !is_call_to(func, old) {
         return false;
     }
@@ -49,8 +49,9 @@ fn choose_together(func: &Symbol, values: &mut [Expr], key: usize) -> bool {
         let follower = values[at].clone();
         let (Op::Select, [condition, if_true, if_false]) = follower.parts() else { continue };
         let Some((written, _)) = Contest::recognize(condition, old).filter(|(_, rival)| rival == new) else { continue };
-        let (contest, if_won, if_lost) =
-            if written.least == least { (written, if_true, if_false) } else { (written.opposite(), if_false, if_true) };
+        let agrees = written.least == least;
+        let contest = if agrees { written } else { written.opposite() };
+        let [if_won, if_lost] = if agrees { [if_true, if_false] } else { [if_false, if_true] };
         let wins = Contest { nan_wins: true, ..contest }.wins(new, old);
         values[at] = Expr::select(&wins, if_won, if_lost);
         values[key] = Expr::select(&wins, new, old);

@@ -1,21 +1,33 @@
 //! A Func or input together with the Funcs that schedules derive from it. They live and die as one, so they can
 //! refer to each other with no owners.
 
+use std::any::Any;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use kallitype_ir::{Location, Symbol, Type};
 
-use super::input::InputData;
-use super::shape::ShapeData;
-use super::{Body, lock, owner_of};
+use super::body::Body;
+use super::shape_data::ShapeData;
+use super::symbols::owner_of;
 use crate::schedule::FuncSchedule;
-use crate::watch::Watched;
+use crate::watch::{Watched, lock};
+
+/// The buffer that a front end has bound to an input. This crate does not look inside.
+pub type Binding = Arc<dyn Any + Send + Sync>;
 
 #[derive(Default)]
 pub(super) struct Family {
     /// The origin, if that is an input; otherwise it is the first member.
     pub input: Option<InputData>,
     pub members: Mutex<Vec<Arc<Member>>>,
+}
+
+pub(super) struct InputData {
+    pub shape: Arc<ShapeData>,
+    /// Whether it is one particular buffer, and so no argument.
+    pub embedded: bool,
+    pub binding: Mutex<Option<Binding>>,
+    pub schedule: Watched<FuncSchedule>,
 }
 
 pub(super) struct Member {
@@ -35,7 +47,30 @@ pub(super) struct State {
     pub frozen: bool,
 }
 
+impl Member {
+    pub fn new(symbol: Symbol, location: Location) -> Self {
+        Self {
+            symbol,
+            location,
+            declared_types: None,
+            declared_rank: None,
+            state: Mutex::default(),
+            outputs: OnceLock::new(),
+            schedule: Watched::default(),
+        }
+    }
+}
+
 impl Family {
+    /// The family of the input that `symbol` calls, or whose shape it is a field of.
+    pub fn of_input(symbol: &Symbol) -> Option<Arc<Self>> {
+        owner_of::<Self>(symbol).filter(|family| family.has_input(symbol))
+    }
+
+    fn has_input(&self, symbol: &Symbol) -> bool {
+        self.input.as_ref().is_some_and(|input| input.shape.has(symbol))
+    }
+
     pub fn member(&self, id: u64) -> Option<Arc<Member>> {
         lock(&self.members).iter().find(|member| member.symbol.id() == id).cloned()
     }
@@ -46,8 +81,7 @@ impl Family {
 
     /// `symbol` with this family as its owner, if it stands for a member, the input or a field of its shape.
     pub fn adopt(self: &Arc<Self>, symbol: &Symbol) -> Option<Symbol> {
-        let is_ours =
-            self.member(symbol.id()).is_some() || self.input.as_ref().is_some_and(|input| input.shape.has(symbol));
+        let is_ours = self.member(symbol.id()).is_some() || self.has_input(symbol);
         is_ours.then(|| symbol.with_owner(Some(self.clone())))
     }
 }

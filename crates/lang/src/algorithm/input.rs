@@ -1,20 +1,21 @@
 //! Input buffers: those given when the pipeline runs, and those that the algorithm names directly.
 
-use std::any::Any;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use kallitype_ir::{Expr, Location, Op, Result, Symbol, Type};
 
-use super::family::Family;
-use super::func::coordinates;
-use super::shape::ShapeData;
-use super::{Body, Func, Shape, check_rank, lock, owner_of};
+use super::body::Body;
+use super::coordinates::coordinates;
+use super::family::{Binding, Family, InputData};
+use super::func::Func;
+use super::limits::check_rank;
+use super::shape::Shape;
+use super::shape_data::ShapeData;
+use super::var::Var;
+use crate::ops::check_type;
 use crate::schedule::FuncSchedule;
-use crate::watch::Watched;
-
-/// The buffer that a front end has bound to an input. This crate does not look inside.
-pub type Binding = Arc<dyn Any + Send + Sync>;
+use crate::watch::{Watched, lock};
 
 #[derive(Clone)]
 pub struct Input(Arc<Family>);
@@ -22,13 +23,6 @@ pub struct Input(Arc<Family>);
 /// Lets a buffer remember the input that stands for it, without the two keeping each other alive.
 #[derive(Clone, Default)]
 pub struct WeakInput(Weak<Family>);
-
-pub(super) struct InputData {
-    pub shape: Arc<ShapeData>,
-    embedded: bool,
-    binding: Mutex<Option<Binding>>,
-    schedule: Watched<FuncSchedule>,
-}
 
 impl Input {
     /// Halide's `ImageParam`.
@@ -42,7 +36,7 @@ impl Input {
     }
 
     fn build(name: &str, ty: Type, rank: usize, binding: Option<Binding>, location: Location) -> Result<Self> {
-        check_rank(name, rank).and(crate::ops::check_type(ty)).map_err(|error| error.at(&location))?;
+        check_rank(name, rank).and(check_type(ty)).map_err(|error| error.at(&location))?;
         let shape = ShapeData::new(name, ty, rank, location);
         let data = InputData {
             shape,
@@ -55,11 +49,7 @@ impl Input {
 
     /// The input that is called by a symbol in an expression, or whose shape it is a field of.
     pub fn of(symbol: &Symbol) -> Option<Self> {
-        Self::origin_of(owner_of(symbol)?).filter(|input| input.data().shape.has(symbol))
-    }
-
-    pub(super) fn origin_of(family: Arc<Family>) -> Option<Self> {
-        family.input.is_some().then_some(Self(family))
+        Family::of_input(symbol).map(Self)
     }
 
     fn data(&self) -> &InputData {
@@ -68,7 +58,7 @@ impl Input {
 
     /// With no owner.
     pub fn symbol(&self) -> &Symbol {
-        self.data().shape.symbol()
+        &self.data().shape.symbol
     }
 
     /// The symbol, keeping the input alive, as an argument of an extern Func needs it.
@@ -81,7 +71,7 @@ impl Input {
     }
 
     pub fn ty(&self) -> Type {
-        self.data().shape.ty()
+        self.data().shape.ty
     }
 
     pub fn rank(&self) -> usize {
@@ -89,7 +79,7 @@ impl Input {
     }
 
     pub fn location(&self) -> &Location {
-        self.data().shape.location()
+        &self.data().shape.location
     }
 
     pub fn shape(&self) -> Shape {
@@ -118,7 +108,7 @@ impl Input {
 
     /// A new Func that reads the input, over the implicit variables.
     pub fn to_func(&self, location: Location) -> Result<Func> {
-        let placeholder = [super::Var::placeholder().expr()];
+        let placeholder = [Var::placeholder().expr()];
         let func = Func::new(&format!("{}_im", self.name()), location.clone());
         func.define(&placeholder, &[self.call(&placeholder)?], location)?;
         Ok(func)
@@ -145,6 +135,13 @@ impl Input {
 
     pub fn downgrade(&self) -> WeakInput {
         WeakInput(Arc::downgrade(&self.0))
+    }
+}
+
+impl Func {
+    /// The input that this Func's family is derived from, if it is not derived from a Func.
+    pub fn origin_input(&self) -> Option<Input> {
+        self.family.input.is_some().then(|| Input(self.family.clone()))
     }
 }
 

@@ -4,10 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use kallitype_ir::{Expr, Location, Result, Symbol, Type, Value, error};
 
-use super::{lock, owner_of};
-use crate::ops::Operand;
+use super::symbols::owner_of;
+use crate::ops::{Operand, check_type};
 use crate::plan;
-use crate::watch::Watched;
+use crate::watch::{Watched, lock};
 
 /// A scalar that is given when the pipeline runs.
 #[derive(Clone)]
@@ -36,7 +36,7 @@ struct Range {
 
 impl Param {
     pub fn new(name: &str, ty: Type, location: Location) -> Result<Self> {
-        crate::ops::check_type(ty).map_err(|error| error.at(&location))?;
+        check_type(ty).map_err(|error| error.at(&location))?;
         Ok(Self(Arc::new(Data {
             symbol: Symbol::unique(name),
             ty,
@@ -109,7 +109,8 @@ impl Param {
 
     /// Floats are rounded; anything else must fit exactly.
     fn constant(&self, what: &str, operand: Operand) -> Result<Value> {
-        let (name, ty) = (self.name(), self.ty());
+        let name = self.name();
+        let ty = self.ty();
         let given = operand.value().ok_or_else(|| error!(Argument, "the {what} of {name} must be a constant"))?;
         let value = given.cast(ty);
         let exact = given.as_int() == value.as_int() && given.as_float() == value.as_float();
@@ -122,8 +123,19 @@ impl Param {
 
     pub fn snapshot(&self) -> plan::Param {
         let (min, max) = self.range();
-        let (symbol, location) = (self.symbol().clone(), self.location().clone());
-        plan::Param { symbol, ty: self.ty(), min: min.map(Expr::from), max: max.map(Expr::from), location }
+        plan::Param {
+            symbol: self.symbol().clone(),
+            ty: self.ty(),
+            min: min.map(Expr::from),
+            max: max.map(Expr::from),
+            location: self.location().clone(),
+        }
+    }
+}
+
+impl From<&Param> for Operand {
+    fn from(param: &Param) -> Self {
+        Self::Expr(param.expr())
     }
 }
 

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use kallitype_ir::{Expr, ExprSet, Location, Result, Symbol, Target, deep, error};
+use kallitype_ir::{Error, Expr, ExprSet, Location, Result, Symbol, Target, deep, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::shape::check_uniform;
-use super::{Body, Func, Input, Param};
+use super::body::Body;
+use super::func::Func;
+use super::input::Input;
+use super::param::Param;
+use super::uniform::check_uniform;
 use crate::ops::{self, Shown};
 use crate::plan::{self, FuncId, Output, Requirement};
 
@@ -50,7 +53,9 @@ impl Arguments {
         let mut seen = ExprSet::default();
         for expr in exprs {
             expr.visit_unseen(&mut seen, |node| {
-                node.op().symbol().inspect(|symbol| self.add_symbol(symbol));
+                if let Some(symbol) = node.op().symbol() {
+                    self.add_symbol(symbol);
+                }
                 true
             });
         }
@@ -77,23 +82,25 @@ impl Arguments {
         self.add(buffer.constraints.iter().map(|constraint| &constraint.value));
     }
 
-    fn add_requirement(&mut self, Requirement { condition, shown, location, .. }: &Requirement) -> Result<()> {
-        let mut check = || {
-            if !condition.ty().is_bool() {
-                return Err(error!(Algorithm, "a requirement must be a bool, not {}", condition.ty()));
-            }
-            let exprs = shown.iter().chain([condition]);
-            exprs.clone().try_for_each(|expr| check_uniform(expr, || "a requirement".into()))?;
-            self.add(exprs.clone());
-            self.check_known(exprs, &[])
-        };
-        check().map_err(|error| error.at(location))
+    fn add_requirement(&mut self, requirement: &Requirement) -> Result<()> {
+        let at = |error: Error| error.at(&requirement.location);
+        let ty = requirement.condition.ty();
+        if !ty.is_bool() {
+            return Err(at(error!(Algorithm, "a requirement must be a bool, not {ty}")));
+        }
+        let exprs = requirement.shown.iter().chain([&requirement.condition]);
+        for expr in exprs.clone() {
+            check_uniform(expr, || "a requirement".into()).map_err(at)?;
+        }
+        self.add(exprs.clone());
+        self.check_known(exprs, &[]).map_err(at)
     }
 
     /// Checks that every variable of `exprs` is known or among `roots`. Only the shape of a buffer that is not part
     /// of the pipeline can be missing.
     pub fn check_known<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>, roots: &[plan::Root]) -> Result<()> {
-        let (mut seen, mut missing) = (ExprSet::default(), None);
+        let mut seen = ExprSet::default();
+        let mut missing = None;
         let is_missing = |symbol: &&Symbol| {
             !self.known.contains(&symbol.id())
                 && ops::TargetQuery::of(symbol).is_none()
@@ -101,16 +108,17 @@ impl Arguments {
         };
         for expr in exprs {
             expr.visit_unseen(&mut seen, |node| {
-                missing = missing.take().or_else(|| node.as_var().filter(is_missing).cloned());
+                if missing.is_none() {
+                    missing = node.as_var().filter(is_missing).cloned();
+                }
                 missing.is_none()
             });
         }
-        missing.map_or(Ok(()), |symbol| {
-            Err(error!(
-                Algorithm,
-                "{symbol} is part of the shape of a buffer that is neither an input nor an output of this pipeline"
-            ))
-        })
+        let Some(symbol) = missing else { return Ok(()) };
+        Err(error!(
+            Algorithm,
+            "{symbol} is part of the shape of a buffer that is neither an input nor an output of this pipeline"
+        ))
     }
 }
 
@@ -124,8 +132,13 @@ impl Pipeline {
         if outputs.is_empty() {
             return Err(error!(Algorithm, "a pipeline needs at least one output"));
         }
-        let (positions, arguments) = Default::default();
-        let mut pipeline = Self { funcs: vec![], positions, outputs: vec![], arguments, requirements: vec![] };
+        let mut pipeline = Self {
+            funcs: Vec::new(),
+            positions: FxHashMap::default(),
+            outputs: Vec::new(),
+            arguments: Arguments::default(),
+            requirements: Vec::new(),
+        };
         for output in outputs {
             let func = pipeline.add_func(output, &mut FxHashSet::default())?;
             if pipeline.outputs.iter().any(|output| output.func == func) {
@@ -134,9 +147,17 @@ impl Pipeline {
             let buffers = output.output_shapes()?.iter().map(|shape| shape.snapshot()).collect();
             pipeline.outputs.push(Output { func, buffers });
         }
-        let Self { funcs, outputs, arguments, .. } = &mut pipeline;
+        for buffer in pipeline.outputs.iter().flat_map(|output| &output.buffers) {
+            pipeline.arguments.add_buffer(buffer);
+        }
+        pipeline.check_shapes_are_known()?;
+        Ok(pipeline)
+    }
+
+    /// Refuses a use of the shape of a buffer that is no part of the pipeline.
+    fn check_shapes_are_known(&self) -> Result<()> {
+        let Self { funcs, outputs, arguments, .. } = self;
         let output_buffers = outputs.iter().flat_map(|output| &output.buffers);
-        output_buffers.clone().for_each(|buffer| arguments.add_buffer(buffer));
         for buffer in arguments.inputs.iter().map(|entry| &entry.buffer).chain(output_buffers) {
             let values = buffer.constraints.iter().map(|constraint| &constraint.value);
             arguments.check_known(values, &[]).map_err(|error| error.at(&buffer.location))?;
@@ -151,7 +172,7 @@ impl Pipeline {
                 arguments.check_known(body.exprs(), &[])?;
             }
         }
-        Ok(pipeline)
+        Ok(())
     }
 
     /// Adds `func` after all that it calls. `open` holds the Funcs that are waiting for it.
@@ -169,9 +190,10 @@ impl Pipeline {
         callees.retain(|callee| callee != func.symbol());
         for callee in &mut callees {
             *callee = func.family.adopt(callee).unwrap_or_else(|| callee.clone());
-            match Func::of(callee) {
-                Some(producer) => _ = deep(|| self.add_func(&producer, open))?,
-                None => self.arguments.add_symbol(callee),
+            if let Some(producer) = Func::of(callee) {
+                deep(|| self.add_func(&producer, open))?;
+            } else {
+                self.arguments.add_symbol(callee);
             }
         }
         self.arguments.add(body.exprs());
@@ -198,7 +220,9 @@ impl Pipeline {
     pub fn check_requirement(outputs: &[Func], requirement: &Requirement) -> Result<()> {
         let mut arguments = Arguments::default();
         for output in outputs {
-            output.output_shapes()?.iter().for_each(|shape| arguments.add_buffer(&shape.snapshot()));
+            for shape in output.output_shapes()? {
+                arguments.add_buffer(&shape.snapshot());
+            }
         }
         arguments.add_requirement(requirement)
     }
@@ -213,11 +237,15 @@ impl Pipeline {
         }
         pipeline.arguments.params.retain(|(param, _)| !ops::is_absent_context(param.symbol(), param.ty(), target));
         let inputs = pipeline.arguments.inputs.iter_mut().map(|entry| &mut entry.buffer);
-        let buffers = inputs.chain(pipeline.outputs.iter_mut().flat_map(|output| &mut output.buffers));
-        let constraints = buffers.flat_map(|buffer| &mut buffer.constraints).map(|constraint| &mut constraint.value);
-        let required =
-            pipeline.requirements.iter_mut().flat_map(|each| each.shown.iter_mut().chain([&mut each.condition]));
-        constraints.chain(required).for_each(|expr| *expr = resolve(expr));
+        for buffer in inputs.chain(pipeline.outputs.iter_mut().flat_map(|output| &mut output.buffers)) {
+            for constraint in &mut buffer.constraints {
+                constraint.value = resolve(&constraint.value);
+            }
+        }
+        for requirement in &mut pipeline.requirements {
+            requirement.shown = requirement.shown.iter().map(resolve).collect();
+            requirement.condition = resolve(&requirement.condition);
+        }
         pipeline
     }
 

@@ -2,73 +2,21 @@
 
 use std::sync::Arc;
 
-use kallitype_ir::{Constraint, Dimension, Expr, Field, Location, Op, Owner, Result, Symbol, Traits, Type, error};
+use kallitype_ir::{Constraint, Expr, Field, Owner, Result, Symbol, Type, error};
 use rustc_hash::FxHashSet;
 
-use super::{Input, Param, disown, owner_of};
-use crate::ops::{self, Operand, TargetQuery};
+use super::family::Family;
+use super::shape_data::ShapeData;
+use super::symbols::disown;
+use super::uniform::check_uniform;
+use crate::ops::{Operand, add, lossless_cast, sub};
 use crate::plan;
-use crate::watch::Watched;
-
-const FIELDS: [Field; 3] = [Field::Min, Field::Extent, Field::Stride];
 
 #[derive(Clone)]
 pub struct Shape {
     data: Arc<ShapeData>,
-    /// The input's family, or an [`OutputField`].
+    /// The input's family, or an `OutputField`.
     owner: Owner,
-}
-
-pub(super) struct ShapeData {
-    symbol: Symbol,
-    ty: Type,
-    dims: Vec<Dimension>,
-    location: Location,
-    state: Watched<State>,
-}
-
-/// Owns the fields of every output. They mean something only in a pipeline that has the output, and so holds it.
-pub(super) struct OutputField;
-
-struct State {
-    /// For each dimension, in the order of `FIELDS`.
-    constraints: Vec<[Option<Expr>; 3]>,
-    estimates: Vec<Option<(i64, i64)>>,
-    alignment: u32,
-}
-
-impl ShapeData {
-    pub(super) fn new(name: &str, ty: Type, rank: usize, location: Location) -> Arc<Self> {
-        let dimension = |dim| {
-            let [min, extent, stride] =
-                ["min", "extent", "stride"].map(|field| Symbol::unique(&format!("{name}.{field}.{dim}")));
-            Dimension { min, extent, stride }
-        };
-        let constraints = (0..rank).map(|dim| [None, None, (dim == 0).then(|| Expr::int(Type::I32, 1))]).collect();
-        let state = Watched::new(State { constraints, estimates: vec![None; rank], alignment: 0 });
-        Arc::new(Self { symbol: Symbol::unique(name), ty, dims: (0..rank).map(dimension).collect(), location, state })
-    }
-
-    pub(super) fn symbol(&self) -> &Symbol {
-        &self.symbol
-    }
-
-    /// Whether `symbol` is the buffer or a field of its shape.
-    pub(super) fn has(&self, symbol: &Symbol) -> bool {
-        self.symbol == *symbol || self.dims.iter().any(|dim| FIELDS.iter().any(|field| dim.field(*field) == symbol))
-    }
-
-    pub(super) fn ty(&self) -> Type {
-        self.ty
-    }
-
-    pub(super) fn rank(&self) -> usize {
-        self.dims.len()
-    }
-
-    pub(super) fn location(&self) -> &Location {
-        &self.location
-    }
 }
 
 impl Shape {
@@ -113,7 +61,7 @@ impl Shape {
 
     /// The last coordinate of a dimension.
     pub fn max(&self, dim: usize) -> Result<Expr> {
-        ops::sub(ops::add(self.field(dim, Field::Min)?, self.field(dim, Field::Extent)?)?, 1)
+        sub(add(self.field(dim, Field::Min)?, self.field(dim, Field::Extent)?)?, 1)
     }
 
     /// The min and extent of each dimension.
@@ -133,36 +81,33 @@ impl Shape {
     fn checked_constraint(&self, value: Expr) -> Result<Expr> {
         let what = || format!("a constraint on {}", self.name());
         check_uniform(&value, what)?;
-        let value = ops::lossless_cast(Type::I32, &value).filter(|_| value.ty().is_integer());
+        let value = lossless_cast(Type::I32, &value).filter(|_| value.ty().is_integer());
         let value = value.ok_or_else(|| error!(Algorithm, "{} must be an int32; cast it", what()))?;
-        Ok(disown(&value, |symbol| Input::of(symbol).is_some_and(|input| input.shape().holds(self))))
+        Ok(disown(&value, |symbol| self.is_kept_alive_by(symbol)))
     }
 
-    /// Whether this is `other`, or keeps it alive through constraints.
-    fn holds(&self, other: &Shape) -> bool {
-        let (mut pending, mut seen) = (vec![self.clone()], FxHashSet::default());
-        while let Some(shape) = pending.pop() {
-            if seen.insert(shape.symbol().clone()) {
-                for constraint in shape.constraints() {
-                    constraint.value.visit(|node| {
-                        pending.extend(node.as_var().and_then(Input::of).map(|input| input.shape()));
-                        true
-                    });
-                }
+    /// Whether `symbol` is a field of this input, or of one that keeps this alive through constraints.
+    fn is_kept_alive_by(&self, symbol: &Symbol) -> bool {
+        let mut pending = vec![symbol.clone()];
+        let mut seen = FxHashSet::default();
+        while let Some(field) = pending.pop() {
+            let family = Family::of_input(&field);
+            let Some(input) = family.as_ref().and_then(|family| family.input.as_ref()) else { continue };
+            if !seen.insert(input.shape.symbol.clone()) {
+                continue;
+            }
+            for constraint in input.shape.constraints() {
+                constraint.value.visit(|node| {
+                    pending.extend(node.as_var().cloned());
+                    true
+                });
             }
         }
-        seen.contains(other.symbol())
+        seen.contains(self.symbol())
     }
 
     pub fn constraints(&self) -> Vec<Constraint> {
-        let state = self.data.state.read();
-        let of_dim = |(dim, values): (usize, &[Option<Expr>; 3])| {
-            FIELDS
-                .into_iter()
-                .zip(values.clone())
-                .filter_map(move |(field, value)| Some(Constraint { dim, field, value: value? }))
-        };
-        state.constraints.iter().enumerate().flat_map(of_dim).collect()
+        self.data.constraints()
     }
 
     /// In bytes; zero if none was asked for.
@@ -190,44 +135,15 @@ impl Shape {
     }
 
     pub fn snapshot(&self) -> plan::Buffer {
-        let ShapeData { symbol, ty, dims, location, .. } = &*self.data;
-        let (constraints, alignment) = (self.constraints(), self.alignment());
         plan::Buffer {
-            symbol: symbol.clone(),
-            ty: *ty,
-            dims: dims.clone(),
-            constraints,
-            alignment,
-            location: location.clone(),
+            symbol: self.data.symbol.clone(),
+            ty: self.data.ty,
+            dims: self.data.dims.clone(),
+            constraints: self.constraints(),
+            alignment: self.alignment(),
+            location: self.data.location.clone(),
         }
     }
-}
-
-/// Whether a variable has one value for a whole run: a parameter, a field of a shape, or a fact about the target.
-pub(crate) fn is_uniform(symbol: &Symbol) -> bool {
-    TargetQuery::of(symbol).is_some()
-        || Param::of(symbol).is_some()
-        || Input::of(symbol).is_some()
-        || owner_of::<OutputField>(symbol).is_some()
-}
-
-/// Checks that `expr` depends only on parameters and shapes. `what` names it in the error.
-pub fn check_uniform(expr: &Expr, what: impl Fn() -> String) -> Result<()> {
-    let mut fault = None;
-    expr.any(|node| {
-        fault = match node.op() {
-            Op::Var(symbol) if !is_uniform(symbol) => Some(format!("the variable {symbol}")),
-            Op::Call { callee, .. } => Some(format!("the values of {callee}")),
-            _ => None,
-        };
-        fault.is_some()
-    });
-    if expr.has(Traits::UNDEF | Traits::BUNDLE | Traits::EFFECT) {
-        fault.get_or_insert("undef, scatter, gather, print or require".into());
-    }
-    fault.map_or(Ok(()), |fault| {
-        Err(error!(Algorithm, "{} may use only parameters and the shapes of buffers, not {fault}", what()))
-    })
 }
 
 impl std::fmt::Debug for Shape {

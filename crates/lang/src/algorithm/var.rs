@@ -7,7 +7,9 @@ use std::sync::{LazyLock, Mutex};
 use kallitype_ir::{Expr, Result, Symbol, Type, error};
 use rustc_hash::FxHashMap;
 
-use super::{MAX_RANK, lock};
+use super::limits::MAX_RANK;
+use crate::ops::Operand;
+use crate::watch::lock;
 
 /// A pure variable. Two are the same when their ids are.
 #[derive(Clone, Copy)]
@@ -100,6 +102,12 @@ impl Var {
 
 pub(super) fn implicit_index(id: u64) -> Option<usize> {
     IMPLICIT.iter().position(|var| var.id == id)
+}
+
+impl From<Var> for Operand {
+    fn from(var: Var) -> Self {
+        Self::Expr(var.expr())
+    }
 }
 
 impl PartialEq for Var {

@@ -17,9 +17,9 @@ use kallitype_ir::{Result, Symbol, Target};
 use rustc_hash::FxHashMap;
 
 use self::member::Member;
-use self::resolve::{Resolved, calls_in};
+use self::resolve::Resolved;
 use self::tree::Tree;
-use crate::algorithm::{Arguments, Func, Pipeline};
+use crate::algorithm::{Arguments, Func, Pipeline, calls_in};
 use crate::ops::resolve_target;
 use crate::plan::{self, FuncId, Output, Plan};
 use crate::schedule::{Directive, FuncSchedule, Schedule};

@@ -1,11 +1,11 @@
 //! Finds the Funcs that a plan computes: those of the algorithm, with each call sent to the wrapper or clone that
 //! the schedule puts in its way, and with the Funcs that `rfactor` adds.
 
-use kallitype_ir::{Expr, ExprSet, Op, Result, Rewriter, Symbol, Traits, error};
+use kallitype_ir::{Expr, Op, Result, Rewriter, Symbol, Traits, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::member::Member;
-use crate::algorithm::{Func, Pipeline};
+use crate::algorithm::{Func, Pipeline, calls_in};
 use crate::plan::{self, ExternalArg, Warning};
 use crate::schedule::{FuncSchedule, Producer, Schedule};
 
@@ -79,27 +79,10 @@ fn derived(pipeline: &Pipeline, schedule: &Schedule) -> FxHashMap<Symbol, Func> 
     found
 }
 
-/// The Funcs and inputs that `exprs` call, in the order of first use.
-pub(super) fn calls_in<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<Symbol> {
-    let (mut seen, mut listed, mut callees) = (ExprSet::default(), FxHashSet::default(), Vec::new());
-    for expr in exprs {
-        expr.visit_unseen(&mut seen, |node| {
-            if let Op::Call { callee, .. } = node.op() {
-                callees.extend(listed.insert(callee.id()).then(|| callee.clone()));
-            }
-            node.has(Traits::READ)
-        });
-    }
-    callees
-}
-
 /// What `func` calls, itself apart.
 fn called_by(func: &plan::Func) -> Vec<Symbol> {
     let mut callees = calls_in(func.definitions.iter().flat_map(plan::Definition::exprs));
-    callees.extend(func.external.iter().flat_map(|external| &external.args).filter_map(|arg| match arg {
-        ExternalArg::Buffer(symbol) => Some(symbol.clone()),
-        ExternalArg::Scalar(_) => None,
-    }));
+    callees.extend(func.external.iter().flat_map(plan::External::buffers).cloned());
     callees.retain(|callee| *callee != func.symbol);
     callees
 }

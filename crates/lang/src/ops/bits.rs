@@ -2,7 +2,7 @@
 
 use kallitype_ir::{Code, Expr, Op, Result, Type, error};
 
-use super::coerce::{exactly, integer, typed};
+use super::coerce::{condition, exactly, integer, typed};
 use super::{Operand, check_type, convert, lossless_cast, reinterpret};
 
 macro_rules! bitwise {
@@ -27,8 +27,10 @@ fn bitwise(op: Op, symbol: &str, a: Operand, b: Operand) -> Result<Expr> {
         _ => None,
     };
     let (a, b) = typed(mask(&a, &b).unwrap_or(a.clone()), mask(&b, &a).unwrap_or(b))?;
-    let (a, b) = (integer(symbol, a)?, integer(symbol, b)?);
-    let (left, right) = (a.ty(), b.ty());
+    let a = integer(symbol, a)?;
+    let b = integer(symbol, b)?;
+    let left = a.ty();
+    let right = b.ty();
     if left.code != right.code {
         return Err(error!(
             Algorithm,
@@ -46,7 +48,7 @@ pub fn not(a: impl Into<Operand>) -> Result<Expr> {
 
 /// As `not`, for `bool` alone.
 pub fn logical_not(a: impl Into<Operand>) -> Result<Expr> {
-    not(super::choice::condition("logical_not", a.into())?)
+    not(condition("logical_not", a.into())?)
 }
 
 /// Has the signedness of `value` and the greater width. A negative amount shifts right.

@@ -79,13 +79,16 @@ impl Boundary {
             ));
         }
         let site: Vec<Expr> = args.iter().map(|arg| arg.expr()).collect();
-        let (mut at, mut outside) = (site.clone(), Vec::new());
-        for (x, (low, extent)) in at.iter_mut().zip(bounds).filter_map(|(x, bounds)| Some((x, bounds.as_ref()?))) {
+        let mut at = site.clone();
+        let mut outside = Vec::new();
+        for (x, bounds) in at.iter_mut().zip(bounds) {
+            let Some((low, extent)) = bounds else { continue };
             let narrow = |bound| {
                 lossless_cast(Type::I32, bound)
                     .ok_or_else(|| error!(Algorithm, "the bounds of {} must be int32", self.name()))
             };
-            let (low, extent) = (narrow(low)?, narrow(extent)?);
+            let low = narrow(low)?;
+            let extent = narrow(extent)?;
             let beyond = or(lt(&*x, &low)?, ge(&*x, add(&low, &extent)?)?)?;
             *x = self.coordinate(x, &low, &extent, &beyond)?;
             outside.push(beyond);
@@ -101,15 +104,14 @@ impl Boundary {
                 ));
             }
             if let Some(outside) = outside.into_iter().reduce(|a, b| Expr::binary(Op::Or, &a, &b)) {
-                values = exterior
-                    .iter()
-                    .zip(values)
-                    .map(|(exterior, value)| select(&outside, exterior, likely(value)))
-                    .collect::<Result<_>>()?;
+                for (value, exterior) in values.iter_mut().zip(exterior) {
+                    *value = select(&outside, exterior, likely(&*value))?;
+                }
             }
         }
         let func = Func::new(name, location.clone());
-        func.define(&site, &values, location.clone()).map(|()| func)
+        func.define(&site, &values, location.clone())?;
+        Ok(func)
     }
 
     /// Where to read for `x`. The last step is always a clamp, from which bounds analysis sees that it is in the box.

@@ -2,17 +2,8 @@
 
 use kallitype_ir::{Expr, Op, Result, Traits, Type, error};
 
-use super::coerce::{exactly, integer};
+use super::coerce::{condition, exactly, integer};
 use super::{Operand, check_type, convert, lossless_cast};
-
-pub(super) fn condition(what: &str, operand: Operand) -> Result<Expr> {
-    let expr = operand.expr();
-    match expr.as_int() {
-        _ if expr.ty().is_bool() => Ok(expr),
-        Some(value @ (0 | 1)) => Ok(Expr::bool(value == 1)),
-        _ => Err(error!(Algorithm, "the condition of {what} must be a bool, not {}; compare it with zero", expr.ty())),
-    }
-}
 
 /// An `int32` constant is taken for a literal even when it has become an expression.
 fn is_whole_literal(operand: &Operand) -> bool {
@@ -58,10 +49,11 @@ pub fn select(test: impl Into<Operand>, if_true: impl Into<Operand>, if_false: i
 pub fn select_first(cases: &[(Operand, Operand)], otherwise: Operand) -> Result<Expr> {
     let values: Vec<Operand> = cases.iter().map(|(_, value)| value.clone()).chain([otherwise]).collect();
     let values = alternatives("select", &values)?;
-    let choose = |rest, ((test, _), value): (&(Operand, _), _)| {
-        Ok(Expr::select(&condition("select", test.clone())?, value, &rest))
-    };
-    cases.iter().zip(&values).rev().try_fold(values[cases.len()].clone(), choose)
+    let mut result = values[cases.len()].clone();
+    for ((test, _), value) in cases.iter().zip(&values).rev() {
+        result = Expr::select(&condition("select", test.clone())?, value, &result);
+    }
+    Ok(result)
 }
 
 /// As [`select_first`], on tuples. Each case has one condition for all values, or one for each.
@@ -91,7 +83,8 @@ pub fn mux(selector: impl Into<Operand>, choices: &[Operand]) -> Result<Expr> {
 
 /// As [`mux`], on tuples.
 pub fn mux_tuple(selector: impl Into<Operand>, choices: &[Vec<Operand>]) -> Result<Vec<Expr>> {
-    let (selector, size) = (selector.into(), choices.first().map_or(0, Vec::len));
+    let selector = selector.into();
+    let size = choices.first().map_or(0, Vec::len);
     if size == 0 || choices.iter().any(|choice| choice.len() != size) {
         return Err(error!(Algorithm, "mux needs one or more tuples, all of the same size"));
     }

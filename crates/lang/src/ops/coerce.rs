@@ -2,8 +2,6 @@
 
 use kallitype_ir::{Expr, Op, Result, Type, Value, error};
 
-use crate::algorithm::{Param, RVar, Var};
-
 /// An expression, or a number that has no type until it meets one.
 #[derive(Clone, Debug)]
 pub enum Operand {
@@ -76,9 +74,6 @@ operand_from! {
     i32 => |value: i32| Self::Int(value.into());
     i64 => |value: i64| Self::Int(value.into());
     f64 => Self::Float;
-    Var => |var: Var| Self::Expr(var.expr());
-    &RVar => |var: &RVar| Self::Expr(var.expr());
-    &Param => |param: &Param| Self::Expr(param.expr());
 }
 
 /// Checks that values can have this type.
@@ -111,7 +106,8 @@ pub fn cast(ty: Type, operand: impl Into<Operand>) -> Result<Expr> {
 /// The same bits as another type.
 pub fn reinterpret(ty: Type, operand: impl Into<Operand>) -> Result<Expr> {
     check_type(ty)?;
-    let (expr, bits) = (operand.into().expr(), ty.bits);
+    let expr = operand.into().expr();
+    let bits = ty.bits;
     match expr.ty() {
         from if from == ty => Ok(expr),
         from if from.bits == bits => Ok(Expr::new(ty, Op::Reinterpret, [expr])),
@@ -157,12 +153,15 @@ pub fn lossless_cast(ty: Type, expr: &Expr) -> Option<Expr> {
 
 /// The two operands, with literals typed after the other.
 pub(super) fn typed(a: Operand, b: Operand) -> Result<(Expr, Expr)> {
-    let (a, b) = match (a, b) {
-        (Operand::Expr(a), b) => (a.clone(), b.beside(a.ty())?),
-        (a, Operand::Expr(b)) => (a.beside(b.ty())?, b),
-        (a, b) => (a.expr(), b.expr()),
+    let left = match &b {
+        Operand::Expr(other) => a.beside(other.ty())?,
+        _ => a.expr(),
     };
-    Ok((number(a)?, number(b)?))
+    let right = match &a {
+        Operand::Expr(other) => b.beside(other.ty())?,
+        _ => b.expr(),
+    };
+    Ok((number(left)?, number(right)?))
 }
 
 pub(super) fn number(expr: Expr) -> Result<Expr> {
@@ -173,16 +172,31 @@ pub(super) fn integer(what: &str, expr: Expr) -> Result<Expr> {
     if expr.ty().is_integer() { Ok(expr) } else { Err(error!(Algorithm, "{what} needs integers, not {}", expr.ty())) }
 }
 
+pub(super) fn condition(what: &str, operand: Operand) -> Result<Expr> {
+    let expr = operand.expr();
+    match expr.as_int() {
+        _ if expr.ty().is_bool() => Ok(expr),
+        Some(value @ (0 | 1)) => Ok(Expr::bool(value == 1)),
+        _ => Err(error!(Algorithm, "the condition of {what} must be a bool, not {}; compare it with zero", expr.ty())),
+    }
+}
+
 /// Gives two operands one type. A float beats an integer, the wider beats the narrower, and signed beats unsigned.
 pub fn match_types(a: impl Into<Operand>, b: impl Into<Operand>) -> Result<(Expr, Expr)> {
     let (a, b) = typed(a.into(), b.into())?;
-    let (left, right) = (a.ty(), b.ty());
-    let ty = match (left.is_float(), right.is_float()) {
-        (true, false) => left,
-        (true, true) if left.bits > right.bits => left,
-        (_, true) => right,
-        (false, false) if left.is_signed() || right.is_signed() => Type::int(left.bits.max(right.bits)),
-        (false, false) => Type::uint(left.bits.max(right.bits)),
-    };
+    let ty = common_type(a.ty(), b.ty());
     Ok((convert(&a, ty), convert(&b, ty)))
+}
+
+fn common_type(left: Type, right: Type) -> Type {
+    let bits = left.bits.max(right.bits);
+    if left.is_float() && (!right.is_float() || left.bits > right.bits) {
+        left
+    } else if right.is_float() {
+        right
+    } else if left.is_signed() || right.is_signed() {
+        Type::int(bits)
+    } else {
+        Type::uint(bits)
+    }
 }

@@ -15,7 +15,7 @@ pub(crate) struct Contest {
 impl Contest {
     /// The condition that `new` replaces `old`.
     pub fn wins(self, new: &Expr, old: &Expr) -> Expr {
-        let (low, high) = if self.least { (new, old) } else { (old, new) };
+        let [low, high] = if self.least { [new, old] } else { [old, new] };
         let is_nan = |key: &Expr| Expr::new(Type::BOOL, Op::Math(MathFn::IsNan), [key.clone()]);
         let not = |condition: Expr| Expr::unary(Op::Not, &condition);
         match (self.ties_replace, self.nan_wins) {

@@ -2,7 +2,7 @@
 
 use kallitype_ir::{Expr, Op, Piece, Result, Type, error};
 
-use super::choice::condition;
+use super::coerce::condition;
 use super::{Operand, check_type};
 
 /// A word of a message.
@@ -14,7 +14,8 @@ pub enum Shown {
 
 /// Joins words with spaces, and sets the values apart.
 pub fn message(words: &[Shown]) -> (Vec<Piece>, Vec<Expr>) {
-    let (mut pieces, mut values) = (Vec::new(), Vec::new());
+    let mut pieces = Vec::new();
+    let mut values = Vec::new();
     for (position, word) in words.iter().enumerate() {
         if position > 0 {
             pieces.push(Piece::Text(" ".into()));
@@ -37,14 +38,16 @@ pub fn print(value: impl Into<Operand>, rest: &[Shown]) -> Result<Expr> {
 
 /// `value`, after printing it and `rest` on a line if `test` holds.
 pub fn print_when(test: impl Into<Operand>, value: impl Into<Operand>, rest: &[Shown]) -> Result<Expr> {
-    let (test, value) = (condition("print_when", test.into())?, value.into().expr());
+    let test = condition("print_when", test.into())?;
+    let value = value.into().expr();
     let (pieces, shown) = message(&[&[Shown::Value(value.clone())], rest].concat());
     Ok(Expr::new(value.ty(), Op::Print(pieces.into()), [test, value].into_iter().chain(shown)))
 }
 
 /// `value` if `test` holds; otherwise the pipeline fails with `words`.
 pub fn require(test: impl Into<Operand>, value: impl Into<Operand>, words: &[Shown]) -> Result<Expr> {
-    let (test, value) = (condition("require", test.into())?, value.into().expr());
+    let test = condition("require", test.into())?;
+    let value = value.into().expr();
     let heading = Shown::Text(if words.is_empty() { "Requirement Failed" } else { "Requirement Failed:" }.into());
     let (pieces, shown) = message(&[&[heading], words].concat());
     Ok(Expr::new(value.ty(), Op::Require(pieces.into()), [test, value].into_iter().chain(shown)))

@@ -105,7 +105,8 @@ widen_right! {
 }
 
 fn widen_right(what: &str, op: Op, a: Expr, b: Expr) -> Result<Expr> {
-    let (left, right) = (a.ty(), b.ty());
+    let left = a.ty();
+    let right = b.ty();
     if wider(what, right) != Ok(left) {
         return Err(error!(
             Algorithm,

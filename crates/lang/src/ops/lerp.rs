@@ -11,7 +11,9 @@ use super::{Operand, add, convert, div, math, mul, not, reinterpret, shr, sub, x
 /// Between integers the weight is first cut to their width, and the result is then the nearest to the exact one.
 pub fn lerp(zero: impl Into<Operand>, one: impl Into<Operand>, weight: impl Into<Operand>) -> Result<Expr> {
     let ends = alternatives("lerp", &[zero.into(), one.into()])?;
-    let (zero, one, ty) = (number(ends[0].clone())?, &ends[1], ends[0].ty());
+    let zero = number(ends[0].clone())?;
+    let one = &ends[1];
+    let ty = zero.ty();
     let weight = match weight.into() {
         Operand::Float(weight) if ty == Type::F64 => Expr::float(ty, weight),
         other => other.expr(),
@@ -48,8 +50,9 @@ pub fn lerp(zero: impl Into<Operand>, one: impl Into<Operand>, weight: impl Into
     }
     // Flipping the sign bit maps signed integers onto unsigned ones in order.
     let sign = Expr::int(unsigned, 1u64 << (ty.bits - 1));
-    let [zero, one] = [&zero, one].map(|end| xor(convert(end, unsigned), &sign));
-    reinterpret(ty, xor(unsigned_lerp(&zero?, &one?, &weight)?, sign)?)
+    let zero = xor(convert(&zero, unsigned), &sign)?;
+    let one = xor(convert(one, unsigned), &sign)?;
+    reinterpret(ty, xor(unsigned_lerp(&zero, &one, &weight)?, sign)?)
 }
 
 /// An unsigned weight as a float of type `ty`.
@@ -66,7 +69,8 @@ fn fixed_weight(weight: &Expr, ty: Type) -> Result<Expr> {
 
 fn unsigned_lerp(zero: &Expr, one: &Expr, weight: &Expr) -> Result<Expr> {
     let ty = zero.ty();
-    let (wide, bits) = (Type::uint(ty.bits * 2), i32::from(ty.bits));
+    let wide = Type::uint(ty.bits * 2);
+    let bits = i32::from(ty.bits);
     // A narrower weight is repeated to fill the width, which keeps its fraction exactly.
     let weight = match i32::from(weight.ty().bits) - bits {
         0 => weight.clone(),

@@ -43,7 +43,8 @@ pub fn atan2(y: impl Into<Operand>, x: impl Into<Operand>) -> Result<Expr> {
 
 /// With a constant integer exponent this is repeated multiplication, and keeps the type of `base`.
 pub fn pow(base: impl Into<Operand>, exponent: impl Into<Operand>) -> Result<Expr> {
-    let (base, exponent) = (base.into(), exponent.into());
+    let base = base.into();
+    let exponent = exponent.into();
     match exponent.expr().as_i64() {
         Some(exponent) => whole_power(number(base.expr())?, exponent),
         None => binary(MathFn::Pow, base, exponent),
@@ -52,7 +53,8 @@ pub fn pow(base: impl Into<Operand>, exponent: impl Into<Operand>) -> Result<Exp
 
 /// As [`pow`], but approximate and in `float32`. The base must not be negative.
 pub fn fast_pow(base: impl Into<Operand>, exponent: impl Into<Operand>) -> Result<Expr> {
-    let (base, exponent) = (base.into(), exponent.into());
+    let base = base.into();
+    let exponent = exponent.into();
     match exponent.expr().as_i64() {
         Some(_) => pow(base, exponent),
         None => binary(MathFn::FastPow, cast(Type::F32, base)?.into(), exponent),
@@ -73,7 +75,8 @@ fn whole_power(base: Expr, exponent: i64) -> Result<Expr> {
 }
 
 pub fn hypot(x: impl Into<Operand>, y: impl Into<Operand>) -> Result<Expr> {
-    let (x, y) = (x.into(), y.into());
+    let x = x.into();
+    let y = y.into();
     math(MathFn::Sqrt, add(mul(&x, &x)?, mul(&y, &y)?)?)
 }
 

@@ -4,7 +4,7 @@ use kallitype_ir::{Expr, Location, Result, Type, Value, error};
 
 use super::coerce::number;
 use super::{Contest, Operand, add, convert, max, min, mul, saturating_add};
-use crate::algorithm::{Func, RDom, Survey, Var};
+use crate::algorithm::{Func, Mentions, RDom, Var};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reduction {
@@ -64,7 +64,7 @@ fn define(kind: Reduction, domain: Option<&RDom>, term: Expr, func: &Func, locat
     }
     let counts = kind == Reduction::Sum && term.ty().is_bool();
     let term = if counts { convert(&term, Type::I32) } else { number(term)? };
-    let domain = match (domain, &Survey::of([&term])?.domains[..]) {
+    let domain = match (domain, &Mentions::of([&term])?.domains[..]) {
         (Some(domain), _) | (None, [domain]) => domain.clone(),
         (None, []) => {
             return Err(error!(
@@ -79,7 +79,7 @@ fn define(kind: Reduction, domain: Option<&RDom>, term: Expr, func: &Func, locat
             ));
         }
     };
-    let (term, args, at) = abstracted(&term, &domain)?;
+    let Lifted { term, args, at } = lift(&term, &domain)?;
     let indices: Vec<Expr> = domain.vars().iter().map(|var| var.expr()).collect();
     let mut initial = vec![kind.identity(term.ty())];
     if matches!(kind, Reduction::Argmin | Reduction::Argmax) {
@@ -105,16 +105,24 @@ fn define(kind: Reduction, domain: Option<&RDom>, term: Expr, func: &Func, locat
     func.call(&at)
 }
 
-/// Makes `term` a function of all its variables but those of `domain`: gives the new term, its pure variables, and
-/// what to call it at. Variables of other domains are replaced by pure ones.
-fn abstracted(term: &Expr, domain: &RDom) -> Result<(Expr, Vec<Expr>, Vec<Expr>)> {
+/// A term as a function of all its variables but those of the domain that it is reduced over.
+struct Lifted {
+    term: Expr,
+    /// The pure variables of `term`.
+    args: Vec<Expr>,
+    /// What to call it at, to get the original.
+    at: Vec<Expr>,
+}
+
+/// Variables of other domains are replaced by pure ones.
+fn lift(term: &Expr, domain: &RDom) -> Result<Lifted> {
     let own: Vec<_> = domain.vars().iter().map(|var| var.symbol()).collect();
-    let survey = Survey::of([term].into_iter().chain(&domain.predicate()))?;
+    let mentions = Mentions::of([term].into_iter().chain(&domain.predicate()))?;
     let mut at: Vec<Expr> =
-        survey.free.iter().filter(|free| !own.contains(free)).map(|free| Expr::var(Type::I32, free)).collect();
+        mentions.free.iter().filter(|free| !own.contains(free)).map(|free| Expr::var(Type::I32, free)).collect();
     let mut args = at.clone();
     let mut stand_ins = rustc_hash::FxHashMap::default();
-    for var in survey.domains.iter().filter(|other| !other.is(domain)).flat_map(RDom::vars) {
+    for var in mentions.domains.iter().filter(|other| !other.is(domain)).flat_map(RDom::vars) {
         if term.mentions(&var.symbol()) {
             let stand_in = Var::new("").expr();
             stand_ins.insert(var.symbol(), stand_in.clone());
@@ -122,13 +130,16 @@ fn abstracted(term: &Expr, domain: &RDom) -> Result<(Expr, Vec<Expr>, Vec<Expr>)
             at.push(var.expr());
         }
     }
-    Ok((term.substitute(&stand_ins), args, at))
+    Ok(Lifted { term: term.substitute(&stand_ins), args, at })
 }
 
 /// A Func of `args`, followed by any implicit variables that `values` use.
 pub fn lambda(name: &str, args: &[Var], values: &[Expr], location: Location) -> Result<Func> {
-    let implicit = args.iter().all(|arg| arg.implicit_index().is_none() && *arg != Var::placeholder());
-    let site: Vec<Expr> = args.iter().copied().chain(implicit.then(Var::placeholder)).map(Var::expr).collect();
+    let mut site: Vec<Expr> = args.iter().map(|arg| arg.expr()).collect();
+    if args.iter().all(|arg| arg.implicit_index().is_none() && *arg != Var::placeholder()) {
+        site.push(Var::placeholder().expr());
+    }
     let func = Func::new(name, location.clone());
-    func.define(&site, values, location).map(|()| func)
+    func.define(&site, values, location)?;
+    Ok(func)
 }
