@@ -10,7 +10,7 @@ use kallitype_ir::{Error, Module, Result, Target, Value, error};
 use kallitype_lang::check::Checked;
 use kallitype_runtime::{Dim, Dims, View};
 
-use crate::trial::Subject;
+use crate::subject::Subject;
 
 /// How to build and run ahead-of-time output.
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ const BLAME_ARGUMENTS: [i64; 7] = [-2, -4, -5, -6, -7, -8, -28];
 const BLAME_SCHEDULE: [i64; 3] = [-26, -45, -46];
 const INTERNAL: i64 = -22;
 
-fn ours(cause: io::Error) -> Error {
+fn internal(cause: io::Error) -> Error {
     error!(Internal, "{cause}")
 }
 
@@ -58,15 +58,12 @@ impl Ahead {
         let module = library.lowered().next().expect("it has a pipeline").clone();
         let built =
             Built { ahead: self, folder: env::temp_dir().join(format!("kallitype-fuzz-{}", process::id())), module };
-        let (file, output) =
-            if self.as_c { ("subject.c", Output::CSource) } else { ("subject.a", Output::StaticLibrary) };
-        let driver = include_bytes!("driver.c").to_vec();
-        fs::create_dir_all(&built.folder).map_err(ours)?;
-        for (name, bytes) in
-            [(file, library.emit(output)?), ("subject.h", library.emit(Output::Header)?), ("driver.c", driver)]
-        {
-            fs::write(built.folder.join(name), bytes).map_err(ours)?;
-        }
+        let file = if self.as_c { "subject.c" } else { "subject.a" };
+        let code = library.emit(if self.as_c { Output::CSource } else { Output::StaticLibrary })?;
+        fs::create_dir_all(&built.folder).map_err(internal)?;
+        fs::write(built.folder.join(file), code).map_err(internal)?;
+        fs::write(built.folder.join("subject.h"), library.emit(Output::Header)?).map_err(internal)?;
+        fs::write(built.folder.join("driver.c"), include_bytes!("driver.c")).map_err(internal)?;
         shell(&built.folder, &format!("{} driver.c {file} -o driver -lm", self.cc))?;
         Ok(built)
     }
@@ -75,18 +72,25 @@ impl Ahead {
 /// The limit ends a program that outlives a worker whose time ran out.
 fn shell(folder: &Path, line: &str) -> Result<process::Output> {
     let script = format!("ulimit -t 600; {line}");
-    let output = Command::new("sh").args(["-c", &script]).current_dir(folder).output().map_err(ours)?;
-    match output.status.success() {
-        true => Ok(output),
-        false => {
-            Err(error!(Internal, "`{line}` ended with {}:\n{}", output.status, String::from_utf8_lossy(&output.stderr)))
-        }
+    let output = Command::new("sh").args(["-c", &script]).current_dir(folder).output().map_err(internal)?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(error!(Internal, "`{line}` ended with {}:\n{said}", output.status));
     }
+    Ok(output)
 }
 
-/// The start and the size of all the memory of `view`.
-fn memory(view: &View) -> (*mut u8, usize) {
-    (view.address().wrapping_offset(view.span().start), if view.is_allocated() { view.span().len() } else { 0 })
+/// All the memory of a view.
+struct Memory {
+    start: *mut u8,
+    size: usize,
+}
+
+impl Memory {
+    fn of(view: &View) -> Self {
+        let size = if view.is_allocated() { view.span().len() } else { 0 };
+        Self { start: view.address().wrapping_offset(view.span().start), size }
+    }
 }
 
 impl Built<'_> {
@@ -96,7 +100,8 @@ impl Built<'_> {
         let mut input: Vec<u8> = words(vec![scalars.len() as i64, views.len() as i64]).collect();
         input.extend(scalars.iter().flat_map(|value| value.to_slot().to_le_bytes()));
         for (view, frame) in views.iter().zip(frames) {
-            let ((start, size), ty) = (memory(frame), view.ty());
+            let Memory { start, size } = Memory::of(frame);
+            let ty = view.ty();
             let first = if view.is_allocated() { view.address().addr().wrapping_sub(start.addr()) as i64 } else { -1 };
             input.extend(words(vec![ty.code as i64, ty.bits.into(), view.dims().len() as i64, size as i64, first]));
             input.extend(view.dims().iter().flat_map(|dim| words(vec![dim.min.into(), dim.extent.into(), dim.stride])));
@@ -105,10 +110,11 @@ impl Built<'_> {
                 input.extend(unsafe { slice::from_raw_parts(start, size) });
             }
         }
-        fs::write(self.folder.join("input"), input).map_err(ours)?;
+        fs::write(self.folder.join("input"), input).map_err(internal)?;
         let output = shell(&self.folder, &format!("{} ./driver < input", self.ahead.runner))?;
 
-        let (mut rest, message) = (&output.stdout[..], String::from_utf8_lossy(&output.stderr));
+        let mut rest = &output.stdout[..];
+        let message = String::from_utf8_lossy(&output.stderr);
         let mut take =
             |size: usize| rest.split_off(..size).ok_or_else(|| error!(Internal, "the driver's output is short"));
         let number = |bytes: &[u8]| i64::from_le_bytes(bytes[..8].try_into().expect("it has eight"));
@@ -126,7 +132,7 @@ impl Built<'_> {
             let dim =
                 |at: &[u8]| Dim { min: number(at) as i32, extent: number(&at[8..]) as i32, stride: number(&at[16..]) };
             shapes.push(take(24 * frame.dims().len())?.chunks(24).map(dim).collect());
-            let (start, size) = memory(frame);
+            let Memory { start, size } = Memory::of(frame);
             // SAFETY: as above, and nothing else reads it meanwhile.
             unsafe { start.copy_from_nonoverlapping(take(size)?.as_ptr(), size) };
         }
@@ -144,7 +150,8 @@ impl Subject for Built<'_> {
     }
 
     fn run(&self, scalars: &[Value], views: &[Arc<View>], frames: &[Arc<View>]) -> Result<()> {
-        self.call(scalars, views, frames).map(drop)
+        self.call(scalars, views, frames)?;
+        Ok(())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Random algorithms: inputs, boundary conditions, and Funcs with every kind of update.
 
-use kallitype_ir::{DeviceApi, Expr, Location, Op, Result, Target, Type};
+use kallitype_ir::{DeviceApi, Expr, Field, Location, Op, Result, Target, Type};
 use kallitype_lang::algorithm::{Func, Input, Param, Pipeline, Var};
 use kallitype_lang::ops::{self, Operand, boundary::Boundary};
 
@@ -20,7 +20,7 @@ fn vars(rank: usize) -> Vec<Expr> {
 }
 
 fn rank(source: &mut Source) -> usize {
-    [1, 2, 3, 0][source.weighted(&[10, 24, 4, 1])]
+    source.pick_weighted(&[(10, 1), (24, 2), (4, 3), (1, 0)])
 }
 
 pub(crate) fn algorithm(source: &mut Source, target: &Target) -> Result<Algorithm> {
@@ -34,17 +34,14 @@ pub(crate) fn algorithm(source: &mut Source, target: &Target) -> Result<Algorith
     if exact_floats {
         types.extend([Type::F16, Type::BF16]);
     }
-    let (count, switch) = (Param::new("count", Type::I32, here())?, Param::new("switch", Type::BOOL, here())?);
+    let count = Param::new("count", Type::I32, here())?;
+    let switch = Param::new("switch", Type::BOOL, here())?;
     let mut world = World { types, exact_floats, inputs: Vec::new(), funcs: Vec::new(), count, switch, names: 0 };
-    let bounded: Vec<_> =
-        source.several(0..=2, |source| input(source, &mut world)).into_iter().collect::<Result<_>>()?;
+    let bounded = source.try_several(0..=2, |source| input(source, &mut world))?;
     let first = world.funcs.len();
     // What an output leaves as `undef` has no value that a consumer could read.
     let has_two_outputs = source.chance(12);
-    source
-        .several(0..=4, |source| func(source, &mut world, &[], !has_two_outputs))
-        .into_iter()
-        .collect::<Result<()>>()?;
+    source.try_several(0..=4, |source| func(source, &mut world, &[], !has_two_outputs))?;
 
     // The output reads every Func that no other does.
     let bodies: Vec<_> = world.funcs.iter().map(|func| Ok((func.clone(), func.body()?))).collect::<Result<_>>()?;
@@ -58,10 +55,9 @@ pub(crate) fn algorithm(source: &mut Source, target: &Target) -> Result<Algorith
     }
     for output in &outputs {
         if source.chance(12) && output.rank()? > 0 {
-            output
-                .output_shapes()?
-                .iter()
-                .try_for_each(|shape| shape.constrain(0, kallitype_ir::Field::Stride, None))?;
+            for shape in output.output_shapes()? {
+                shape.constrain(0, Field::Stride, None)?;
+            }
         }
     }
     Ok(Algorithm {
@@ -73,21 +69,23 @@ pub(crate) fn algorithm(source: &mut Source, target: &Target) -> Result<Algorith
 
 /// Adds an input, which it gives back if it is read through a boundary condition.
 fn input(source: &mut Source, world: &mut World) -> Result<Option<Input>> {
-    let (ty, rank) = (source.pick(&world.types), rank(source));
+    let ty = source.pick(&world.types);
+    let rank = rank(source);
     let input = Input::new(&world.name("in"), ty, rank, Location::caller())?;
     if source.chance(12) && rank > 0 {
-        input.shape().constrain(0, kallitype_ir::Field::Stride, None)?;
+        input.shape().constrain(0, Field::Stride, None)?;
     }
-    let boundary = match source.weighted(&[7, 5, 2, 1, 1, 1]) {
-        0 => {
-            world.inputs.push(input);
-            return Ok(None);
-        }
-        1 => Boundary::RepeatEdge,
-        2 => Boundary::ConstantExterior(vec![Expr::number(ty, 1).into()]),
-        3 => Boundary::RepeatImage,
-        4 => Boundary::MirrorImage,
-        _ => Boundary::MirrorInterior,
+    let boundary = source.pick_weighted(&[
+        (7, None),
+        (5, Some(Boundary::RepeatEdge)),
+        (2, Some(Boundary::ConstantExterior(vec![Expr::number(ty, 1).into()]))),
+        (1, Some(Boundary::RepeatImage)),
+        (1, Some(Boundary::MirrorImage)),
+        (1, Some(Boundary::MirrorInterior)),
+    ]);
+    let Some(boundary) = boundary else {
+        world.inputs.push(input);
+        return Ok(None);
     };
     let name = world.name(boundary.name());
     world.funcs.push(boundary.of_input(&name, &input, None, Location::caller())?);
@@ -119,8 +117,7 @@ fn func(source: &mut Source, world: &mut World, callees: &[Func], may_start_as_u
     }
     func.define(&site, &values, Location::caller())?;
     if source.chance(40) {
-        let updates = source.several(1..=2, |source| Update { func: &func, whole }.add(source, world));
-        updates.into_iter().collect::<Result<()>>()?;
+        source.try_several(1..=2, |source| Update { func: &func, whole }.add(source, world))?;
     }
     world.funcs.push(func);
     Ok(())
@@ -156,13 +153,12 @@ impl Update<'_> {
             })?;
         }
         if let Some(domain) = &domain {
-            let conditions = source.several(0..=2, |source| match source.weighted(&[10, 2, 1, 2]) {
+            source.try_several(0..=2, |source| match source.weighted(&[10, 2, 1, 2]) {
                 0 => Ok(()),
                 1 => domain.restrict(&scope.plain_test(source)?),
                 2 => domain.restrict(&ops::le(ops::add(step(0), step(1))?, source.between(0..=5))?),
                 _ => domain.restrict(&ops::lt(step(0), source.pick(&[&scope.vars[..], &[int(3)]].concat()))?),
-            });
-            conditions.into_iter().collect::<Result<()>>()?;
+            })?;
         }
         let mut from = site.clone();
         for (at, _) in from.iter_mut().zip(&scattered).filter(|(_, scattered)| **scattered) {
@@ -207,7 +203,8 @@ impl Update<'_> {
                 Ok(vec![best, Expr::select(&better, &new, other)])
             }
             (3, [re, im]) if is_number(re) && re.ty() == im.ty() => {
-                let (a, b) = (term(scope, source, re)?, term(scope, source, im)?);
+                let a = term(scope, source, re)?;
+                let b = term(scope, source, im)?;
                 let real = ops::sub(ops::mul(re, &a)?, ops::mul(im, &b)?)?;
                 Ok(vec![real, ops::add(ops::mul(re, b)?, ops::mul(im, a)?)?])
             }

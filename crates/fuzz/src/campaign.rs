@@ -10,10 +10,12 @@ use std::{fmt, io};
 
 use kallitype_ir::Target;
 
+use crate::ahead::Ahead;
+use crate::case::Case;
+use crate::choices::Choices;
+use crate::outcome::{Outcome, TOO_LARGE, Verdict};
 use crate::shrink::shrink;
-use crate::trial::TOO_LARGE;
 use crate::worker::{Worker, source};
-use crate::{Ahead, Case, Choices, Outcome, Verdict};
 
 pub struct Campaign {
     /// The fuzzer's binary, which the workers run.
@@ -53,11 +55,12 @@ pub struct Report {
 impl Campaign {
     /// Prints each failure as it is found.
     pub fn run(&self) -> io::Result<Report> {
-        let (done, report) = (AtomicU64::new(0), Mutex::new(Report::default()));
+        let done = AtomicU64::new(0);
+        let report = Mutex::new(Report::default());
         let started = Instant::now();
         let lock = || report.lock().unwrap_or_else(PoisonError::into_inner);
         let job = || -> io::Result<()> {
-            let mut worker = Worker::new(self);
+            let mut worker = self.worker();
             while started.elapsed() < self.time_limit && lock().failed.len() < self.max_failures {
                 let position = done.fetch_add(1, Ordering::Relaxed);
                 if position >= self.count {
@@ -80,9 +83,16 @@ impl Campaign {
         };
         std::thread::scope(|scope| {
             let jobs: Vec<_> = (0..self.jobs).map(|_| scope.spawn(job)).collect();
-            jobs.into_iter().try_for_each(|job| job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            for job in jobs {
+                job.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+            }
+            io::Result::Ok(())
         })?;
         Ok(std::mem::take(&mut lock()))
+    }
+
+    fn worker(&self) -> Worker {
+        Worker::new(&self.program, &self.target, self.ahead.as_ref(), self.is_automatic, self.patience)
     }
 
     /// The case for a seed or a tree of choices as text, and the choices that it uses.
@@ -101,7 +111,7 @@ impl Campaign {
 
     /// Runs one seed or tree of choices, and shows it. Also gives whether it failed.
     pub fn replay(&self, request: &str) -> io::Result<(String, bool)> {
-        let mut worker = Worker::new(self);
+        let mut worker = self.worker();
         let outcome = worker.ask(request)?;
         Ok((self.explain(&mut worker, request, outcome.clone()), outcome.is_failure()))
     }
@@ -152,7 +162,8 @@ impl fmt::Display for Report {
         if !self.slow.is_empty() {
             writeln!(f, "{:6} gave no answer in time: {:?}", self.slow.len(), self.slow)?;
         }
-        let (total, share) = (self.total(), 100.0 * self.accepted());
+        let total = self.total();
+        let share = 100.0 * self.accepted();
         write!(
             f,
             "{total} pairs, {share:.1}% accepted, {} right, {} failed {:?}",

@@ -41,9 +41,12 @@ pub enum Layout {
 impl Case {
     pub(crate) fn generate(source: &mut Source, target: &Target, is_automatic: bool) -> Result<Self> {
         let Algorithm { pipeline, world, bounded } = source.part(|source| algorithm(source, target))?;
-        let schedule = source.part(|source| match is_automatic {
-            true => automatic(source, &pipeline, target),
-            false => placement::schedule(source, &pipeline, &world, target),
+        let schedule = source.part(|source| {
+            if is_automatic {
+                automatic(source, &pipeline, target)
+            } else {
+                placement::schedule(source, &pipeline, &world, target)
+            }
         })?;
         let region = |source: &mut Source| {
             let extents: [&[i32]; 3] = [&[8, 1, 2, 3, 5, 9, 16, 17, 21, 35], &[4, 1, 2, 3, 7, 8, 9], &[2, 1, 3]];
@@ -100,7 +103,9 @@ impl fmt::Display for Case {
                         write!(f, "  for {} in ({min}, {extent})", root.symbol)?;
                     }
                 }
-                definition.predicate.iter().try_for_each(|predicate| write!(f, "  where {predicate}"))?;
+                if let Some(predicate) = &definition.predicate {
+                    write!(f, "  where {predicate}")?;
+                }
                 writeln!(f)?;
             }
         }

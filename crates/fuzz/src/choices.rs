@@ -54,10 +54,20 @@ impl Source {
     pub fn weighted(&mut self, weights: &[u32]) -> usize {
         let position = self.draw(weights.len(), |random| {
             let mut rest = random.u32(..weights.iter().sum::<u32>());
-            weights.iter().take_while(|weight| rest.checked_sub(**weight).map(|left| rest = left).is_some()).count()
-                as u32
+            let mut position = 0;
+            while rest >= weights[position] {
+                rest -= weights[position];
+                position += 1;
+            }
+            position as u32
         });
         if weights[position] == 0 { 0 } else { position }
+    }
+
+    /// One of `options`, each of which comes after its weight.
+    pub fn pick_weighted<T: Clone>(&mut self, options: &[(u32, T)]) -> T {
+        let weights: Vec<u32> = options.iter().map(|(weight, _)| *weight).collect();
+        options[self.weighted(&weights)].1.clone()
     }
 
     pub fn chance(&mut self, percent: u32) -> bool {
@@ -94,14 +104,27 @@ impl Source {
             (0..count).map(|_| list.part(&mut make)).collect()
         })
     }
+
+    /// As [`Source::several`], for parts that can fail. All are made even so, and the first error is given.
+    pub fn try_several<T, E>(
+        &mut self,
+        count: RangeInclusive<usize>,
+        make: impl FnMut(&mut Source) -> Result<T, E>,
+    ) -> Result<Vec<T>, E> {
+        self.several(count, make).into_iter().collect()
+    }
 }
 
 /// Such as `(3,0,(1,)())`.
 impl fmt::Display for Choices {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("(")?;
-        self.numbers.iter().try_for_each(|number| write!(f, "{number},"))?;
-        self.parts.iter().try_for_each(|part| part.fmt(f))?;
+        for number in &self.numbers {
+            write!(f, "{number},")?;
+        }
+        for part in &self.parts {
+            part.fmt(f)?;
+        }
         f.write_str(")")
     }
 }

@@ -58,21 +58,73 @@ impl World {
     }
 }
 
+/// The kinds of expression. Here and below, the simplest comes first.
+#[derive(Clone, Copy)]
+enum ValueForm {
+    Leaf,
+    Operation,
+    Select,
+    Cast,
+    Mux,
+    Reduction,
+}
+
+/// The kinds of coordinate.
+#[derive(Clone, Copy)]
+enum CoordinateForm {
+    Shifted,
+    Strided,
+    Divided,
+    Constant,
+    Reversed,
+    Clamped,
+    Periodic,
+    Diagonal,
+    WithParameter,
+    Selected,
+    FromData,
+    DisplacedByData,
+    Overflowing,
+    Resampled,
+}
+
+/// The kinds of operation on integers.
+#[derive(Clone, Copy)]
+enum IntegerForm {
+    Add,
+    Plain,
+    ByConstant,
+    Divide,
+    FixedPoint,
+    Shift,
+    Widening,
+    Unary,
+    ScaledProduct,
+    Lerp,
+}
+
 impl Scope<'_> {
     pub fn value(&mut self, source: &mut Source, ty: Type, depth: usize) -> Result<Expr> {
         source.part(|source| {
             let inner = u32::from(depth > 0);
             let depth = depth.saturating_sub(1);
-            let value = match source.weighted(&[4, 14 * inner, 2 * inner, 2 * inner, inner, inner]) {
-                0 => self.leaf(source, ty)?,
-                1 if ty.is_bool() => self.test(source, depth)?,
-                1 if ty.is_float() => self.float(source, ty, depth)?,
-                1 => self.integer(source, ty, depth)?,
-                2 => {
+            let value = match source.pick_weighted(&[
+                (4, ValueForm::Leaf),
+                (14 * inner, ValueForm::Operation),
+                (2 * inner, ValueForm::Select),
+                (2 * inner, ValueForm::Cast),
+                (inner, ValueForm::Mux),
+                (inner, ValueForm::Reduction),
+            ]) {
+                ValueForm::Leaf => self.leaf(source, ty)?,
+                ValueForm::Operation if ty.is_bool() => self.test(source, depth)?,
+                ValueForm::Operation if ty.is_float() => self.float(source, ty, depth)?,
+                ValueForm::Operation => self.integer(source, ty, depth)?,
+                ValueForm::Select => {
                     let [a, b] = self.pair(source, ty, depth)?;
                     Expr::select(&source.part(|source| self.test(source, 0))?, &a, &b)
                 }
-                3 => {
+                ValueForm::Cast => {
                     let from = source.pick(&self.world.types);
                     let value = self.value(source, from, depth)?;
                     if source.chance(30) && !ty.is_bool() && !from.is_bool() {
@@ -81,12 +133,12 @@ impl Scope<'_> {
                         value
                     }
                 }
-                4 => {
+                ValueForm::Mux => {
                     let choices = self.pair(source, ty, depth)?.into_iter().chain([self.value(source, ty, 0)?]);
                     let choices: Vec<Operand> = choices.map(Operand::from).collect();
                     ops::mux(ops::modulo(self.var(source, 0), 3)?, &choices)?
                 }
-                _ => source.part(|source| self.reduction(source))?,
+                ValueForm::Reduction => source.part(|source| self.reduction(source))?,
             };
             Ok(self.convert(&value, ty))
         })
@@ -115,8 +167,12 @@ impl Scope<'_> {
         }
         match source.weighted(&[4, 4, 1, 1]) {
             0 => {
-                let mut terms = self.vars.iter().chain(&self.offsets).zip([1, 7, 29, 3, 11, 5].into_iter().cycle());
-                terms.try_fold(int(source.offset(9)), |sum, (var, scale)| ops::add(ops::mul(var, scale)?, sum))
+                let mut sum = int(source.offset(9));
+                for (var, scale) in self.vars.iter().chain(&self.offsets).zip([1, 7, 29, 3, 11, 5].into_iter().cycle())
+                {
+                    sum = ops::add(ops::mul(var, scale)?, sum)?;
+                }
+                Ok(sum)
             }
             1 => Ok(Self::constant(source, ty)),
             2 => Ok(self.world.count.expr()),
@@ -134,7 +190,8 @@ impl Scope<'_> {
 
     pub fn call(&mut self, source: &mut Source) -> Result<Expr> {
         self.calls = self.calls.saturating_sub(1);
-        let (funcs, inputs) = (self.world.funcs.clone(), self.world.inputs.clone());
+        let funcs = self.world.funcs.clone();
+        let inputs = self.world.inputs.clone();
         // The newest Func comes first, and twice, so that chains grow long.
         let choice = source.below(funcs.len() + inputs.len() + 1).saturating_sub(1);
         match funcs.iter().rev().nth(choice) {
@@ -166,7 +223,22 @@ impl Scope<'_> {
     }
 
     fn coordinate(&mut self, source: &mut Source, dim: usize) -> Result<Expr> {
-        let form = source.weighted(&[50, 6, 7, 3, 3, 5, 2, 2, 2, 2, 3, 1, 2, 2]);
+        let form = source.pick_weighted(&[
+            (50, CoordinateForm::Shifted),
+            (6, CoordinateForm::Strided),
+            (7, CoordinateForm::Divided),
+            (3, CoordinateForm::Constant),
+            (3, CoordinateForm::Reversed),
+            (5, CoordinateForm::Clamped),
+            (2, CoordinateForm::Periodic),
+            (2, CoordinateForm::Diagonal),
+            (2, CoordinateForm::WithParameter),
+            (2, CoordinateForm::Selected),
+            (3, CoordinateForm::FromData),
+            (1, CoordinateForm::DisplacedByData),
+            (2, CoordinateForm::Overflowing),
+            (2, CoordinateForm::Resampled),
+        ]);
         let mut at = self.var(source, dim);
         if let Some(offset) = self.offsets.get(dim).filter(|_| !source.chance(25)) {
             at = ops::add(at, offset)?;
@@ -174,23 +246,27 @@ impl Scope<'_> {
         let shift = source.offset(2);
         let shifted = |at: Expr| if shift == 0 { Ok(at) } else { ops::add(at, shift) };
         match form {
-            0 => shifted(at),
-            1 => shifted(ops::mul(at, source.pick(&[2, 3]))?),
-            2 => ops::add(ops::div(shifted(at)?, source.pick(&[2, 3, 4, -2]))?, source.offset(1)),
-            3 => Ok(int(shift)),
-            4 => ops::sub(shift, at),
-            5 => {
+            CoordinateForm::Shifted => shifted(at),
+            CoordinateForm::Strided => shifted(ops::mul(at, source.pick(&[2, 3]))?),
+            CoordinateForm::Divided => ops::add(ops::div(shifted(at)?, source.pick(&[2, 3, 4, -2]))?, source.offset(1)),
+            CoordinateForm::Constant => Ok(int(shift)),
+            CoordinateForm::Reversed => ops::sub(shift, at),
+            CoordinateForm::Clamped => {
                 let at = if source.chance(50) { ops::likely(shifted(at)?) } else { shifted(at)? };
                 ops::clamp(at, source.offset(2), source.between(2..=12))
             }
-            6 => ops::modulo(shifted(at)?, source.between(2..=5)),
-            7 => ops::add(at, self.var(source, dim + 1)),
-            8 => source.pick(&[ops::add, ops::div, ops::mul, ops::min, ops::max])(at, self.world.count.expr()),
-            9 => ops::select(source.part(|source| self.test(source, 0))?, shifted(at.clone())?, ops::add(at, 1)?),
-            10 => self.bin(source),
-            11 => ops::add(at, self.bin(source)?),
-            12 => self.thrown_far(source, at),
-            _ => shifted(self.resampled(source, at)?),
+            CoordinateForm::Periodic => ops::modulo(shifted(at)?, source.between(2..=5)),
+            CoordinateForm::Diagonal => ops::add(at, self.var(source, dim + 1)),
+            CoordinateForm::WithParameter => {
+                source.pick(&[ops::add, ops::div, ops::mul, ops::min, ops::max])(at, self.world.count.expr())
+            }
+            CoordinateForm::Selected => {
+                ops::select(source.part(|source| self.test(source, 0))?, shifted(at.clone())?, ops::add(at, 1)?)
+            }
+            CoordinateForm::FromData => self.bin(source),
+            CoordinateForm::DisplacedByData => ops::add(at, self.bin(source)?),
+            CoordinateForm::Overflowing => self.thrown_far(source, at),
+            CoordinateForm::Resampled => shifted(self.resampled(source, at)?),
         }
     }
 
@@ -254,29 +330,42 @@ impl Scope<'_> {
         let unary: [fn(Expr) -> Result<Expr>; 5] =
             [ops::abs, ops::not, ops::popcount, ops::count_leading_zeros, ops::count_trailing_zeros];
         let can_widen = self.world.types.iter().any(|wide| wide.is_integer() && wide.bits > ty.bits);
-        let form = source.weighted(&[12, 10, 3, 1, 3, 2, 2 * u32::from(can_widen), 1, 1, u32::from(can_widen)]);
+        let form = source.pick_weighted(&[
+            (12, IntegerForm::Add),
+            (10, IntegerForm::Plain),
+            (3, IntegerForm::ByConstant),
+            (1, IntegerForm::Divide),
+            (3, IntegerForm::FixedPoint),
+            (2, IntegerForm::Shift),
+            (2 * u32::from(can_widen), IntegerForm::Widening),
+            (1, IntegerForm::Unary),
+            (1, IntegerForm::ScaledProduct),
+            (u32::from(can_widen), IntegerForm::Lerp),
+        ]);
         let a = self.value(source, ty, depth)?;
         let mut other = |source: &mut Source| self.value(source, ty, depth);
         let amount = |source: &mut Source| source.between(0..=i32::from(ty.bits));
         match form {
-            0 => ops::add(a, other(source)?),
-            1 => source.pick(&plain)(a, other(source)?),
-            2 => source.pick(&[ops::div, ops::modulo, ops::mul])(a, Self::constant(source, ty)),
-            3 => source.pick(&[ops::div, ops::modulo])(a, other(source)?),
-            4 => source.pick(&fixed)(a, other(source)?),
-            5 if source.chance(25) => source.pick(&shifts)(a, ops::modulo(other(source)?, Expr::int(ty, 70))?),
-            5 => source.pick(&shifts)(a, Expr::int(ty, amount(source))),
-            6 => {
+            IntegerForm::Add => ops::add(a, other(source)?),
+            IntegerForm::Plain => source.pick(&plain)(a, other(source)?),
+            IntegerForm::ByConstant => source.pick(&[ops::div, ops::modulo, ops::mul])(a, Self::constant(source, ty)),
+            IntegerForm::Divide => source.pick(&[ops::div, ops::modulo])(a, other(source)?),
+            IntegerForm::FixedPoint => source.pick(&fixed)(a, other(source)?),
+            IntegerForm::Shift if source.chance(25) => {
+                source.pick(&shifts)(a, ops::modulo(other(source)?, Expr::int(ty, 70))?)
+            }
+            IntegerForm::Shift => source.pick(&shifts)(a, Expr::int(ty, amount(source))),
+            IntegerForm::Widening => {
                 let wide = source.pick(&widening)(a, other(source)?)?;
                 let scaled = source.pick(&[ops::shr, ops::rounding_shift_right])(wide, amount(source))?;
                 if source.chance(50) { ops::saturating_cast(ty, scaled) } else { Ok(scaled) }
             }
-            7 => source.pick(&unary)(a),
-            8 => {
+            IntegerForm::Unary => source.pick(&unary)(a),
+            IntegerForm::ScaledProduct => {
                 let scale = source.pick(&[ops::mul_shift_right, ops::rounding_mul_shift_right]);
                 scale(a, other(source)?, i32::from(ty.bits) - source.between(0..=3))
             }
-            _ => ops::lerp(a, other(source)?, self.value(source, Type::U8, 0)?),
+            IntegerForm::Lerp => ops::lerp(a, other(source)?, self.value(source, Type::U8, 0)?),
         }
     }
 
@@ -313,7 +402,8 @@ impl Scope<'_> {
     fn reduction(&mut self, source: &mut Source) -> Result<Expr> {
         let kinds =
             [Reduction::Sum, Reduction::Maximum, Reduction::Argmin, Reduction::SaturatingSum, Reduction::Product];
-        let (kind, ty) = (source.pick(&kinds), source.pick(&self.world.types));
+        let kind = source.pick(&kinds);
+        let ty = source.pick(&self.world.types);
         let keeps_a_term = matches!(kind, Reduction::Maximum | Reduction::Argmin);
         let is_exact = if ty.is_float() { keeps_a_term && self.world.exact_floats } else { !ty.is_bool() };
         let ty = if is_exact { ty } else { Type::I32 };

@@ -9,6 +9,9 @@ use crate::choices::Source;
 use crate::expression::int;
 use crate::placement::Scheduler;
 
+/// The product of the factors that one stage may be split by.
+const MAX_TILE_POINTS: i32 = 96;
+
 /// A stage, and its loops at the moment.
 struct Stage<'a> {
     func: &'a Func,
@@ -43,42 +46,61 @@ impl Stage<'_> {
 }
 
 fn tail(source: &mut Source) -> Option<Tail> {
-    let tails = [
-        Tail::GuardWithIf,
-        Tail::RoundUp,
-        Tail::ShiftInwards,
-        Tail::Predicate,
-        Tail::PredicateLoads,
-        Tail::PredicateStores,
-        Tail::ShiftInwardsAndBlend,
-        Tail::RoundUpAndBlend,
-    ];
-    source.weighted(&[12, 5, 3, 2, 1, 1, 1, 1, 1]).checked_sub(1).map(|index| tails[index])
+    source.pick_weighted(&[
+        (12, None),
+        (5, Some(Tail::GuardWithIf)),
+        (3, Some(Tail::RoundUp)),
+        (2, Some(Tail::ShiftInwards)),
+        (1, Some(Tail::Predicate)),
+        (1, Some(Tail::PredicateLoads)),
+        (1, Some(Tail::PredicateStores)),
+        (1, Some(Tail::ShiftInwardsAndBlend)),
+        (1, Some(Tail::RoundUpAndBlend)),
+    ])
+}
+
+/// What can be done to the loops of a stage.
+#[derive(Clone, Copy)]
+enum Step {
+    Split,
+    Vectorize,
+    Unroll,
+    Parallel,
+    Reorder,
+    Tile,
+    Fuse,
+    Rename,
+    Partition,
+    Prefetch,
+    Specialize,
+    Rfactor,
 }
 
 impl Scheduler<'_> {
     /// Schedules a stage of a Func that is computed at `level`.
     pub fn stage(&mut self, source: &mut Source, func: &Func, path: &StagePath, level: &LoopLevel) -> Result<()> {
-        self.room = 96;
-        source.several(0..=4, |source| self.step(source, func, path, level)).into_iter().collect::<Result<()>>()?;
+        self.tile_budget = MAX_TILE_POINTS;
+        source.try_several(0..=4, |source| self.step(source, func, path, level))?;
         if self.target.default_gpu_api().is_some() && source.chance(75) {
             let stage = Stage { func, path, loops: self.loops(func, path)? };
             source.part(|source| self.gpu(source, &stage, level))?;
-            source.several(0..=1, |source| self.step(source, func, path, level)).into_iter().collect::<Result<()>>()?;
+            source.try_several(0..=1, |source| self.step(source, func, path, level))?;
         }
         Ok(())
     }
 
     /// Whether the code may grow by this factor.
     fn afford(&mut self, factor: i32) -> bool {
-        let affordable = self.growth >= factor;
-        self.growth /= if affordable { factor } else { 1 };
+        let affordable = self.code_budget >= factor;
+        if affordable {
+            self.code_budget /= factor;
+        }
         affordable
     }
 
     fn size(&mut self, source: &mut Source, sizes: &[i32]) -> Expr {
-        let size = source.pick(sizes).min(self.room.max(2));
-        self.room /= size;
+        let size = source.pick(sizes).min(self.tile_budget.max(2));
+        self.tile_budget /= size;
         int(size)
     }
 
@@ -92,50 +114,66 @@ impl Scheduler<'_> {
         let reduces = u32::from(stage.loops.iter().any(|var| var.reduction));
         // A parallel loop would keep a stage out of a kernel.
         let parallel = if self.target.default_gpu_api().is_some() { 1 } else { 6 };
-        let form = source.weighted(&[10, 14, 7, parallel, 8, 4, 4, 1, 1, 1, 3, 8 * reduces]);
+        let form = source.pick_weighted(&[
+            (10, Step::Split),
+            (14, Step::Vectorize),
+            (7, Step::Unroll),
+            (parallel, Step::Parallel),
+            (8, Step::Reorder),
+            (4, Step::Tile),
+            (4, Step::Fuse),
+            (1, Step::Rename),
+            (1, Step::Partition),
+            (1, Step::Prefetch),
+            (3, Step::Specialize),
+            (8 * reduces, Step::Rfactor),
+        ]);
         let directive = match form {
-            0 => D::Split { cut: stage.cut(stage.any(source), self.factor(source)), tail: tail(source) },
-            1 => {
+            Step::Split => D::Split { cut: stage.cut(stage.any(source), self.factor(source)), tail: tail(source) },
+            Step::Vectorize => {
                 let factor = Some(self.size(source, &[4, 8, 2, 16, 3, 1, 5, 32]));
                 D::Vectorize { var: stage.inner(source), factor, tail: tail(source) }
             }
-            2 => {
+            Step::Unroll => {
                 let factor = source.between(2..=3);
                 if !self.afford(factor) {
                     return Ok(());
                 }
                 D::Unroll { var: stage.any(source), factor: Some(int(factor)), tail: tail(source) }
             }
-            3 if source.chance(50) => {
+            Step::Parallel if source.chance(50) => {
                 D::Parallel { var: stage.any(source), factor: Some(self.factor(source)), tail: tail(source) }
             }
-            3 => D::Parallel { var: stage.any(source), factor: None, tail: None },
-            4 => {
+            Step::Parallel => D::Parallel { var: stage.any(source), factor: None, tail: None },
+            Step::Reorder => {
                 let kept = usize::from(!source.chance(3));
                 D::Reorder(source.shuffled(stage.loops[..stage.loops.len() - kept].to_vec()))
             }
-            5 => {
+            Step::Tile => {
                 let cuts = stage.loops.iter().take(2).map(|var| stage.cut(var.clone(), self.factor(source))).collect();
                 D::Tile { cuts, tail: tail(source) }
             }
-            6 => {
+            Step::Fuse => {
                 let inner = stage.any(source);
                 let next = stage.loops.iter().skip_while(|var| **var != inner).nth(1).filter(|_| !source.chance(30));
                 let outer = next.cloned().unwrap_or_else(|| stage.any(source));
                 D::Fuse { fused: stage.unused("t", inner.reduction || outer.reduction), inner, outer }
             }
-            7 => {
+            Step::Rename => {
                 let old = stage.any(source);
                 D::Rename { new: stage.unused("w", old.reduction), old }
             }
-            8 => D::Partition { var: stage.any(source), policy: source.pick(&[Partition::Never, Partition::Always]) },
-            9 => {
+            Step::Partition => {
+                D::Partition { var: stage.any(source), policy: source.pick(&[Partition::Never, Partition::Always]) }
+            }
+            Step::Prefetch => {
                 let producers = Producer::all_of(self.pipeline);
-                let (at, from) = (stage.any(source), stage.any(source));
+                let at = stage.any(source);
+                let from = stage.any(source);
                 D::Prefetch { source: source.pick(&producers).symbol().clone(), at, from, offset: int(2) }
             }
-            10 => return self.specialize(source, &stage, level),
-            _ => return self.rfactor(source, &stage),
+            Step::Specialize => return self.specialize(source, &stage, level),
+            Step::Rfactor => return self.rfactor(source, &stage),
         };
         self.give_atomically(&stage, vec![directive])
     }
@@ -170,7 +208,11 @@ impl Scheduler<'_> {
         let cut = stage.cut(source.pick(&rvars), self.factor(source));
         let splits = source.chance(60);
         let mut kept = vec![if splits && source.chance(40) { cut.inner.clone() } else { cut.outer.clone() }];
-        kept.extend(rvars.iter().find(|var| **var != cut.old).filter(|_| source.chance(20)).cloned());
+        if let Some(other) = rvars.iter().find(|var| **var != cut.old)
+            && source.chance(20)
+        {
+            kept.push(other.clone());
+        }
         let stems = ["u", "v"].map(|stem| format!("{stem}{}", self.placed.len()));
         let preserved: Vec<_> = kept.into_iter().zip(stems.map(|stem| stage.unused(&stem, false))).collect();
         let partial = self.attempt(|schedule| {
@@ -184,12 +226,14 @@ impl Scheduler<'_> {
 
     /// Makes a kernel of the stage, or spreads it over the threads of the kernel that it is in.
     fn gpu(&mut self, source: &mut Source, stage: &Stage, level: &LoopLevel) -> Result<()> {
-        let (api, with_reductions) = (None, source.chance(20));
+        let api = None;
+        let with_reductions = source.chance(20);
         let usable = |var: &&LoopVar| **var != LoopVar::outermost() && (with_reductions || !var.reduction);
         let mut vars: Vec<_> = stage.loops.iter().filter(usable).cloned().collect();
         vars.drain(..vars.len().saturating_sub(source.between(1..=3) as usize));
         let cuts: Vec<_> = vars.iter().map(|var| stage.cut(var.clone(), int(source.pick(&[4, 2, 3, 8, 1])))).collect();
-        let (inners, tail) = (cuts.iter().map(|cut| cut.inner.clone()).collect::<Vec<_>>(), tail(source));
+        let inners: Vec<_> = cuts.iter().map(|cut| cut.inner.clone()).collect();
+        let tail = tail(source);
         let gpu = |blocks: &[LoopVar], threads: &[LoopVar]| Directive::Gpu {
             blocks: blocks.into(),
             threads: threads.into(),

@@ -66,13 +66,15 @@ fn run() -> Result<bool, Box<dyn Error>> {
         shrink_budget: args.opt_value_from_str("--shrink")?.unwrap_or(1000),
         patience: Duration::from_secs(args.opt_value_from_str("--patience")?.unwrap_or(60)),
     };
-    let (serves, replay) = (args.contains("--serve"), args.opt_value_from_str::<_, String>("--replay")?);
+    let serves = args.contains("--serve");
+    let replay: Option<String> = args.opt_value_from_str("--replay")?;
     let compares_work = args.contains("--work");
     if let Some(unknown) = args.finish().first() {
         return Err(format!("{} is not an option", unknown.display()).into());
     }
     if serves {
-        return Ok(serve(&campaign.target, campaign.ahead.as_ref(), campaign.is_automatic).map(|()| true)?);
+        serve(&campaign.target, campaign.ahead.as_ref(), campaign.is_automatic)?;
+        return Ok(true);
     }
     if compares_work {
         let report = compare_work((0..campaign.count).map(|n| campaign.seed.wrapping_add(n)), &campaign.target)?;

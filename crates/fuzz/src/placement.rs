@@ -10,22 +10,37 @@ use kallitype_lang::schedule::{Directive, LoopAlign, LoopLevel, LoopVar, Produce
 use crate::choices::Source;
 use crate::expression::{World, int};
 
+/// How many times unrolling and specialising may multiply the code of one pipeline.
+const MAX_CODE_GROWTH: i32 = 18;
+
 pub(crate) struct Scheduler<'a> {
     pub pipeline: &'a Pipeline,
     pub world: &'a World,
     pub target: &'a Target,
     pub schedule: Schedule,
     /// The Funcs that have loops, consumers first, with where they are computed.
-    pub placed: Vec<(Func, LoopLevel)>,
+    pub placed: Vec<Placed>,
     /// How many times more the code may be multiplied by unrolling and specialising.
-    pub growth: i32,
+    pub code_budget: i32,
     /// How many times larger the tiles of the stage at hand may become. Tails recompute up to a whole tile.
-    pub room: i32,
+    pub tile_budget: i32,
+}
+
+pub(crate) struct Placed {
+    func: Func,
+    level: LoopLevel,
 }
 
 pub(crate) fn schedule(source: &mut Source, pipeline: &Pipeline, world: &World, target: &Target) -> Result<Schedule> {
-    let mut scheduler =
-        Scheduler { pipeline, world, target, schedule: Schedule::default(), placed: vec![], growth: 18, room: 0 };
+    let mut scheduler = Scheduler {
+        pipeline,
+        world,
+        target,
+        schedule: Schedule::default(),
+        placed: vec![],
+        code_budget: MAX_CODE_GROWTH,
+        tile_budget: 0,
+    };
     for producer in Producer::all_of(pipeline).into_iter().rev() {
         source.part(|source| {
             source.part(|source| scheduler.stand_in(source, &producer))?;
@@ -36,6 +51,23 @@ pub(crate) fn schedule(source: &mut Source, pipeline: &Pipeline, world: &World, 
         })?;
     }
     Ok(scheduler.schedule)
+}
+
+/// What can be said of the bounds and storage of a Func.
+#[derive(Clone, Copy)]
+enum StorageStep {
+    Nothing,
+    AlignBounds,
+    Bound,
+    BoundExtent,
+    Reorder,
+    Align,
+    BoundStorage,
+    Fold,
+    StoreIn,
+    Async,
+    RingBuffer,
+    Memoize,
 }
 
 impl Scheduler<'_> {
@@ -55,7 +87,10 @@ impl Scheduler<'_> {
     /// Gives all of `directives`, or none.
     pub fn give(&mut self, func: &Func, stage: &StagePath, directives: Vec<Directive>) -> Result<bool> {
         let apply = |schedule: &mut Schedule| {
-            directives.into_iter().try_for_each(|directive| schedule.apply(func, stage, directive, Location::caller()))
+            for directive in directives {
+                schedule.apply(func, stage, directive, Location::caller())?;
+            }
+            Ok(())
         };
         Ok(self.attempt(apply)?.is_some())
     }
@@ -89,10 +124,12 @@ impl Scheduler<'_> {
             return Ok(());
         }
         let shares = source.part(|source| self.share_loops(source, func, &level))?;
-        self.placed.push((func.clone(), level.clone()));
-        let storage = source.several(0..=2, |source| self.storage(source, func, &level, is_output));
-        storage.into_iter().collect::<Result<()>>()?;
-        for definition in (0..definitions).filter(|_| !shares) {
+        self.placed.push(Placed { func: func.clone(), level: level.clone() });
+        source.try_several(0..=2, |source| self.storage(source, func, &level, is_output))?;
+        if shares {
+            return Ok(());
+        }
+        for definition in 0..definitions {
             source.part(|source| self.stage(source, func, &StagePath { definition, branches: vec![] }, &level))?;
         }
         Ok(())
@@ -101,11 +138,13 @@ impl Scheduler<'_> {
     /// Every loop so far, and the root.
     fn levels(&self) -> Result<Vec<LoopLevel>> {
         let mut levels = vec![LoopLevel::Root];
-        for (host, _) in &self.placed {
+        for Placed { func: host, .. } in &self.placed {
             for definition in 0..host.body()?.definitions.len() {
                 for var in self.loops(host, &StagePath { definition, branches: vec![] })? {
                     let level = LoopLevel::at(host.symbol(), var);
-                    levels.extend((!levels.contains(&level)).then_some(level));
+                    if !levels.contains(&level) {
+                        levels.push(level);
+                    }
                 }
             }
         }
@@ -150,7 +189,8 @@ impl Scheduler<'_> {
 
     /// Copies the loops of another Func at the same level, and shares some of them.
     fn share_loops(&mut self, source: &mut Source, func: &Func, level: &LoopLevel) -> Result<bool> {
-        let peers: Vec<_> = self.placed.iter().filter(|(_, at)| at == level).map(|(peer, _)| peer.clone()).collect();
+        let peers: Vec<_> =
+            self.placed.iter().filter(|peer| peer.level == *level).map(|peer| peer.func.clone()).collect();
         if !source.chance(50) || peers.is_empty() {
             return Ok(false);
         }
@@ -175,28 +215,49 @@ impl Scheduler<'_> {
         let own = u32::from(!is_output);
         // At the root all of a Func is live at once, so a fold there is nearly always refused as too small.
         let folds = 3 * u32::from(*level != LoopLevel::Root);
-        let form = source.weighted(&[30, 3, 1, 1, 4 * own, 2 * own, own, folds, 3 * own, 2 * own, 2 * own, own]);
-        if form == 0 || vars.is_empty() {
+        let form = source.pick_weighted(&[
+            (30, StorageStep::Nothing),
+            (3, StorageStep::AlignBounds),
+            (1, StorageStep::Bound),
+            (1, StorageStep::BoundExtent),
+            (4 * own, StorageStep::Reorder),
+            (2 * own, StorageStep::Align),
+            (own, StorageStep::BoundStorage),
+            (folds, StorageStep::Fold),
+            (3 * own, StorageStep::StoreIn),
+            (2 * own, StorageStep::Async),
+            (2 * own, StorageStep::RingBuffer),
+            (own, StorageStep::Memoize),
+        ]);
+        if matches!(form, StorageStep::Nothing) || vars.is_empty() {
             return Ok(());
         }
         let var = vars[vars.len() - 1 - source.below(vars.len())].clone();
         let size = |source: &mut Source, sizes: &[i32]| -> Expr { int(source.pick(sizes)) };
         let directive = match form {
-            1 => {
+            StorageStep::Nothing => return Ok(()),
+            StorageStep::AlignBounds => {
                 let remainder = source.chance(70).then(|| size(source, &[0, 1]));
                 Directive::AlignBounds { var, modulus: size(source, &[2, 3, 4]), remainder }
             }
-            2 => Directive::Bound { var, min: Some(int(-40)), extent: Some(size(source, &[128, 131])) },
-            3 => Directive::Bound { var, min: None, extent: Some(size(source, &[48, 61])) },
-            4 => Directive::ReorderStorage(source.shuffled(vars)),
-            5 => Directive::AlignStorage { var, alignment: size(source, &[4, 3, 16]) },
-            6 => Directive::BoundStorage { var, bound: int(128) },
-            7 => Directive::FoldStorage { var, extent: size(source, &[32, 48, 24, 16, 64, 8]), forward: true },
-            8 => Directive::StoreIn(source.pick(&[Memory::Heap, Memory::Stack, Memory::GpuShared, Memory::Heap])),
-            9 => Directive::Async,
-            10 => Directive::RingBuffer(size(source, &[2, 3])),
-            _ => Directive::Memoize { eviction_key: None },
+            StorageStep::Bound => {
+                Directive::Bound { var, min: Some(int(-40)), extent: Some(size(source, &[128, 131])) }
+            }
+            StorageStep::BoundExtent => Directive::Bound { var, min: None, extent: Some(size(source, &[48, 61])) },
+            StorageStep::Reorder => Directive::ReorderStorage(source.shuffled(vars)),
+            StorageStep::Align => Directive::AlignStorage { var, alignment: size(source, &[4, 3, 16]) },
+            StorageStep::BoundStorage => Directive::BoundStorage { var, bound: int(128) },
+            StorageStep::Fold => {
+                Directive::FoldStorage { var, extent: size(source, &[32, 48, 24, 16, 64, 8]), forward: true }
+            }
+            StorageStep::StoreIn => {
+                Directive::StoreIn(source.pick(&[Memory::Heap, Memory::Stack, Memory::GpuShared, Memory::Heap]))
+            }
+            StorageStep::Async => Directive::Async,
+            StorageStep::RingBuffer => Directive::RingBuffer(size(source, &[2, 3])),
+            StorageStep::Memoize => Directive::Memoize { eviction_key: None },
         };
-        self.give(func, &StagePath::PURE, vec![directive]).map(drop)
+        self.give(func, &StagePath::PURE, vec![directive])?;
+        Ok(())
     }
 }

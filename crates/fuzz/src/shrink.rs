@@ -1,6 +1,6 @@
 //! Makes a failing case as small as it can, by editing its choices while it still fails.
 
-use crate::Choices;
+use crate::choices::Choices;
 
 /// `fails` is asked at most `budget` times. It gives back the choices that a failing case really used.
 pub(crate) fn shrink(
@@ -12,16 +12,18 @@ pub(crate) fn shrink(
     loop {
         let before = size(&best);
         for edits in passes {
-            let (mut position, mut attempt) = (0, 0);
+            let mut position = 0;
+            let mut attempt = 0;
             while let Some(node) = nth(&mut best.clone(), position) {
                 let Some(edit) = edits(node).into_iter().nth(attempt) else {
-                    (position, attempt) = (position + 1, 0);
+                    position += 1;
+                    attempt = 0;
                     continue;
                 };
                 let Some(left) = budget.checked_sub(1) else { return best };
                 budget = left;
                 let mut candidate = best.clone();
-                nth(&mut candidate, position).into_iter().for_each(|node| *node = edit.clone());
+                *nth(&mut candidate, position).expect("a copy has the same nodes") = edit;
                 match fails(candidate).filter(|smaller| size(smaller) < size(&best)) {
                     Some(smaller) => best = smaller,
                     None => attempt += 1,
@@ -34,14 +36,26 @@ pub(crate) fn shrink(
     }
 }
 
-/// How many choices are not the simplest, how many parts there are, and the sum of the choices.
-fn size(choices: &Choices) -> (usize, usize, u64) {
-    let own = (
-        choices.numbers.iter().filter(|number| **number != 0).count(),
-        1,
-        choices.numbers.iter().copied().map(u64::from).sum(),
-    );
-    choices.parts.iter().map(size).fold(own, |a, b| (a.0 + b.0, a.1 + b.1, a.2 + b.2))
+/// How far a tree is from the simplest. Earlier fields count first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Size {
+    nonzero_numbers: usize,
+    parts: usize,
+    sum_of_numbers: u64,
+}
+
+fn size(choices: &Choices) -> Size {
+    let mut total = Size {
+        nonzero_numbers: choices.numbers.iter().filter(|number| **number != 0).count(),
+        parts: 1,
+        sum_of_numbers: choices.numbers.iter().copied().map(u64::from).sum(),
+    };
+    for part in choices.parts.iter().map(size) {
+        total.nonzero_numbers += part.nonzero_numbers;
+        total.parts += part.parts;
+        total.sum_of_numbers += part.sum_of_numbers;
+    }
+    total
 }
 
 /// The subtree at `position`, counting level by level, so that large parts come first.
@@ -60,22 +74,34 @@ fn with_fewer_parts(node: &Choices) -> Vec<Choices> {
         fewer.parts.remove(index);
         fewer
     };
-    let mut edits = Vec::from_iter((size(node).0 > 0).then(Choices::default));
+    let mut edits = Vec::new();
+    if size(node).nonzero_numbers > 0 {
+        edits.push(Choices::default());
+    }
     // Only a list has no numbers of its own. Elsewhere a part may be an operand, which can replace the whole.
     if node.numbers.is_empty() {
         edits.extend((0..node.parts.len()).rev().map(without));
     } else {
-        edits.extend(node.parts.iter().filter(|part| !part.numbers.is_empty() && size(part).0 > 0).cloned());
+        edits.extend(
+            node.parts.iter().filter(|part| !part.numbers.is_empty() && size(part).nonzero_numbers > 0).cloned(),
+        );
     }
     edits
 }
 
 fn with_smaller_numbers(node: &Choices) -> Vec<Choices> {
     let mut edits = Vec::new();
-    for (index, number) in node.numbers.iter().enumerate().filter(|(_, number)| **number > 0) {
-        for smaller in [0].into_iter().chain((*number > 1).then_some(number / 2)) {
-            edits.push(node.clone());
-            edits.last_mut().into_iter().for_each(|edit| edit.numbers[index] = smaller);
+    let with = |index: usize, number: u32| {
+        let mut edit = node.clone();
+        edit.numbers[index] = number;
+        edit
+    };
+    for (index, &number) in node.numbers.iter().enumerate() {
+        if number > 0 {
+            edits.push(with(index, 0));
+        }
+        if number > 1 {
+            edits.push(with(index, number / 2));
         }
     }
     edits
@@ -90,7 +116,8 @@ mod tests {
     fn a_list_shrinks_to_the_one_item_that_fails() {
         let make = |source: &mut Source| source.several(0..=30, |item| item.between(0..=99));
         let fails = |mut source: Source| make(&mut source).iter().any(|item| *item >= 50).then_some(source.drawn);
-        let large = (0..).find_map(|seed| fails(Source::random(seed)).filter(|tree| size(tree).0 > 10)).unwrap();
+        let large =
+            (0..).find_map(|seed| fails(Source::random(seed)).filter(|tree| size(tree).nonzero_numbers > 10)).unwrap();
         assert_eq!(large.to_string().parse(), Ok(large.clone()));
         let small = shrink(large, 1000, |choices| fails(Source::playing(choices)));
         assert!(matches!(make(&mut Source::playing(small))[..], [50..=99]));

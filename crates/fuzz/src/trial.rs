@@ -2,99 +2,40 @@
 
 use std::sync::Arc;
 
-use kallitype_engine::{Executable, IntoCompilerError, compile_lazily, element_type, lower};
+use kallitype_engine::{IntoCompilerError, compile_lazily, element_type, lower};
 use kallitype_interp::{Array, Interpreter};
 use kallitype_ir::{
-    BufferArgument, DeviceApi, Error, ErrorKind, Field, Kernel, Module, Result, Stmt, Symbol, Target, Type, Value,
-    error,
+    BufferArgument, DeviceApi, ErrorKind, Field, Kernel, Result, Stmt, Symbol, Target, Type, Value, error,
 };
 use kallitype_lang::check::{Checked, check};
 use kallitype_lang::plan::{Split, Tail};
-use kallitype_runtime::{Buffer, Dim, Dims, View, dense_dims};
+use kallitype_runtime::{Buffer, Dim, View, dense_dims};
 
-use crate::{Ahead, Call, Case, Layout};
+use crate::ahead::Ahead;
+use crate::case::{Call, Case, Layout};
+use crate::outcome::{Outcome, TOO_LARGE, Verdict};
+use crate::subject::Subject;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
-    /// At least one call ran, and all that did were right.
-    Right,
-    /// No answer in time. A random schedule can recompute a stage billions of times.
-    Slow,
-    /// An error that blames the schedule or the arguments.
-    Refused,
-    Wrong,
-    /// An internal error, a panic, an access out of bounds, or an error that blames the algorithm.
-    Fault,
-    /// The process died.
-    Crash,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Outcome {
-    pub verdict: Verdict,
-    pub detail: String,
-}
-
-impl Outcome {
-    pub fn is_failure(&self) -> bool {
-        self.verdict > Verdict::Refused
-    }
-}
-
-impl From<Error> for Outcome {
-    fn from(error: Error) -> Self {
-        // No case asks to fail while running, so that is an access out of bounds, or a driver that rejects a kernel.
-        let broke = error.kind == ErrorKind::Run && !error.message.contains("out of memory");
-        let ours = broke || matches!(error.kind, ErrorKind::Internal | ErrorKind::Algorithm);
-        Self { verdict: if ours { Verdict::Fault } else { Verdict::Refused }, detail: error.message }
-    }
-}
-
+/// The min and extent of each dimension.
 type Region = Vec<(i32, i32)>;
 
 /// The elements on each side of a buffer, in its first dimension and in the others.
-const MARGINS: (i32, i32) = (9, 1);
+const FIRST_MARGIN: i32 = 9;
+const OTHER_MARGIN: i32 = 1;
 /// What they hold.
 const GUARD: i128 = 0x5d;
-/// The refusal of a case that is left out.
-pub(crate) const TOO_LARGE: &str = "it is too large for the test";
 /// A run that needs a larger buffer is left out.
 const MAX_ELEMENTS: i64 = 60_000;
 /// So is a longer shader, which Mesa's software drivers can take minutes to compile.
 const MAX_SHADER_OPERATIONS: usize = 1_500;
 
-/// A compiled pipeline.
-pub(crate) trait Subject {
-    fn module(&self) -> &Module;
-    fn infer_bounds(&self, scalars: &[Value], views: &[Arc<View>]) -> Result<Vec<Dims>>;
-    /// Each view lies inside its frame.
-    fn run(&self, scalars: &[Value], views: &[Arc<View>], frames: &[Arc<View>]) -> Result<()>;
-}
-
-impl Subject for Executable {
-    fn module(&self) -> &Module {
-        self.module()
-    }
-
-    fn infer_bounds(&self, scalars: &[Value], views: &[Arc<View>]) -> Result<Vec<Dims>> {
-        self.infer_bounds(scalars, views)
-    }
-
-    fn run(&self, scalars: &[Value], views: &[Arc<View>], _: &[Arc<View>]) -> Result<()> {
-        self.run(scalars, views)
-    }
-}
-
 impl Case {
     /// Compiles it just in time, unless `ahead` says how else.
     pub fn try_on(&self, target: &Target, ahead: Option<&Ahead>) -> Result<Outcome> {
         let checked = check(&self.pipeline, &self.schedule, target)?;
-        if target.gpu_apis().any(|api| !matches!(api, DeviceApi::Cuda | DeviceApi::OpenCl))
-            && lower(&checked.plan, target)?
-                .kernels
-                .iter()
-                .any(|kernel| scalar_operations(kernel) > MAX_SHADER_OPERATIONS)
-        {
+        let has_shaders = target.gpu_apis().any(|api| !matches!(api, DeviceApi::Cuda | DeviceApi::OpenCl));
+        let is_too_long = |kernel: &Kernel| scalar_operations(kernel) > MAX_SHADER_OPERATIONS;
+        if has_shaders && lower(&checked.plan, target)?.kernels.iter().any(is_too_long) {
             return Err(error!(Limit, "{TOO_LARGE}"));
         }
         let subject: Box<dyn Subject> = match ahead {
@@ -132,7 +73,13 @@ struct Trial<'a> {
     outputs: &'a [BufferArgument],
 }
 
-/// A buffer in the middle of a larger one.
+/// The region of each buffer of a run.
+struct Regions {
+    inputs: Vec<Region>,
+    outputs: Vec<Region>,
+}
+
+/// A buffer in the middle of a larger one, which shows up stores that stray.
 struct Framed {
     frame: Array,
     whole: Arc<View>,
@@ -145,7 +92,7 @@ impl Trial<'_> {
         let scalars: Option<Vec<Value>> = self.checked.plan.params.iter().map(|param| value(&param.symbol)).collect();
         let scalars = scalars.ok_or_else(|| error!(Internal, "a parameter has no value"))?;
         let asked: Vec<Region> = self.outputs.iter().map(|out| call.region[..out.dims.len()].to_vec()).collect();
-        let (inputs, grown) = self.query(call, &scalars, &asked)?;
+        let Regions { inputs, outputs: grown } = self.query(call, &scalars, &asked)?;
         let large =
             |region: &Region| region.iter().map(|(_, extent)| i64::from(*extent)).product::<i64>() > MAX_ELEMENTS;
         if inputs.iter().chain(&grown).any(large) {
@@ -174,25 +121,26 @@ impl Trial<'_> {
     }
 
     /// The regions of the inputs and outputs that a run over `asked` needs.
-    fn query(&self, call: &Call, scalars: &[Value], asked: &[Region]) -> Result<(Vec<Region>, Vec<Region>)> {
+    fn query(&self, call: &Call, scalars: &[Value], asked: &[Region]) -> Result<Regions> {
         let open = |buffer: &BufferArgument, region: &Region| {
             Buffer::unallocated(element_type(buffer.ty), &dims(region, Layout::Rows)?).lift()
         };
-        let input = |buffer: &BufferArgument| match call
-            .bounded
-            .iter()
-            .find(|(symbol, _)| symbol.name() == buffer.symbol.name())
-        {
-            Some((_, region)) => Buffer::with_dims(element_type(buffer.ty), &dims(region, Layout::Rows)?).lift(),
-            None => open(buffer, &vec![(0, 0); buffer.dims.len()]),
-        };
-        let outputs = self.outputs.iter().zip(asked).map(|(buffer, region)| open(buffer, region));
-        let views = self.inputs.iter().map(input).chain(outputs).map(|buffer| Ok(buffer?.view()));
-        let shapes = self.subject.infer_bounds(scalars, &views.collect::<Result<Vec<_>>>()?)?;
+        let mut views = Vec::new();
+        for input in self.inputs {
+            let buffer = match call.bounded.iter().find(|(symbol, _)| symbol.name() == input.symbol.name()) {
+                Some((_, region)) => Buffer::with_dims(element_type(input.ty), &dims(region, Layout::Rows)?).lift()?,
+                None => open(input, &vec![(0, 0); input.dims.len()])?,
+            };
+            views.push(buffer.view());
+        }
+        for (output, region) in self.outputs.iter().zip(asked) {
+            views.push(open(output, region)?.view());
+        }
+        let shapes = self.subject.infer_bounds(scalars, &views)?;
         let mut inputs: Vec<Region> =
             shapes.iter().map(|dims| dims.iter().map(|dim| (dim.min, dim.extent)).collect()).collect();
         let outputs = inputs.split_off(self.inputs.len());
-        Ok((inputs, outputs))
+        Ok(Regions { inputs, outputs })
     }
 
     fn compare(&self, call: &Call, scalars: &[Value], inputs: &[Region], outputs: &[Region]) -> Result<Outcome> {
@@ -206,10 +154,28 @@ impl Trial<'_> {
             let value = |point: &[i32]| if is_input { sample(argument.ty, index, point) } else { guard };
             buffers.push(Framed::new(argument.ty, region, layout, value)?);
         }
-        let (views, frames): (Vec<_>, Vec<_>) =
-            buffers.iter().map(|each| (each.inner.clone(), each.whole.clone())).unzip();
+        let views: Vec<_> = buffers.iter().map(|each| each.inner.clone()).collect();
+        let frames: Vec<_> = buffers.iter().map(|each| each.whole.clone()).collect();
         self.subject.run(scalars, &views, &frames)?;
 
+        let wanted = self.interpret(scalars, inputs, outputs)?;
+        for ((argument, buffer), wanted) in self.outputs.iter().zip(&buffers[inputs.len()..]).zip(wanted) {
+            for (point, before) in buffer.frame.points().zip(buffer.frame.values()) {
+                let found = Value::from_slot(argument.ty, buffer.whole.get_bits(&point).lift()?);
+                let wanted = wanted.get(&point).unwrap_or(*before);
+                if !same(found, wanted) {
+                    let name = &argument.symbol;
+                    let region = &outputs[0];
+                    let detail = format!("{name} at {point:?} is {found}, not {wanted}, in a run over {region:?}");
+                    return Ok(Outcome { verdict: Verdict::Wrong, detail });
+                }
+            }
+        }
+        Ok(Outcome { verdict: Verdict::Right, detail: String::new() })
+    }
+
+    /// What the outputs should be.
+    fn interpret(&self, scalars: &[Value], inputs: &[Region], outputs: &[Region]) -> Result<Vec<Array>> {
         let pipeline = self.case.pipeline.for_target(&self.subject.module().target);
         // The interpreter also evaluates operands that cannot matter, which compiled code need not ask for.
         let beyond = |symbol: &Symbol, point: &[i32]| {
@@ -227,19 +193,7 @@ impl Trial<'_> {
         let results = self.outputs.iter().zip(outputs);
         let mut wanted: Vec<_> = results.map(|(buffer, region)| Array::zeros(buffer.ty, region)).collect();
         interpreter.realize_into(&mut wanted).map_err(|error| error!(Internal, "the interpreter failed: {error}"))?;
-
-        for ((argument, buffer), wanted) in self.outputs.iter().zip(&buffers[inputs.len()..]).zip(wanted) {
-            for (point, before) in buffer.frame.points().zip(buffer.frame.values()) {
-                let found = Value::from_slot(argument.ty, buffer.whole.get_bits(&point).lift()?);
-                let wanted = wanted.get(&point).unwrap_or(*before);
-                if !same(found, wanted) {
-                    let (name, region) = (&argument.symbol, &outputs[0]);
-                    let detail = format!("{name} at {point:?} is {found}, not {wanted}, in a run over {region:?}");
-                    return Ok(Outcome { verdict: Verdict::Wrong, detail });
-                }
-            }
-        }
-        Ok(Outcome { verdict: Verdict::Right, detail: String::new() })
+        Ok(wanted)
     }
 }
 
@@ -266,20 +220,20 @@ fn dims(region: &[(i32, i32)], layout: Layout) -> Result<Vec<Dim>> {
 
 impl Framed {
     fn new(ty: Type, region: &Region, layout: Layout, value: impl Fn(&[i32]) -> Value) -> Result<Self> {
-        let margins = [MARGINS.0].into_iter().chain(std::iter::repeat(MARGINS.1));
+        let margins = [FIRST_MARGIN].into_iter().chain(std::iter::repeat(OTHER_MARGIN));
         let outer: Region = region.iter().zip(margins).map(|((min, extent), by)| (min - by, extent + 2 * by)).collect();
         let inside =
             |point: &[i32]| point.iter().zip(region).all(|(x, (min, extent))| (*min..min + extent).contains(x));
         let frame =
             Array::from_fn(ty, &outer, |point| if inside(point) { value(point) } else { Value::int(Type::I32, GUARD) });
         let whole = Buffer::with_dims(element_type(ty), &dims(&outer, layout)?).lift()?.view();
-        frame
-            .points()
-            .zip(frame.values())
-            .try_for_each(|(point, value)| whole.set_bits(&point, value.to_slot()))
-            .lift()?;
-        let mut crops = region.iter().enumerate();
-        let inner = crops.try_fold(View::clone(&whole), |view, (dim, (min, extent))| view.cropped(dim, *min, *extent));
-        Ok(Self { frame, whole, inner: Arc::new(inner.lift()?) })
+        for (point, value) in frame.points().zip(frame.values()) {
+            whole.set_bits(&point, value.to_slot()).lift()?;
+        }
+        let mut inner = View::clone(&whole);
+        for (dim, (min, extent)) in region.iter().enumerate() {
+            inner = inner.cropped(dim, *min, *extent).lift()?;
+        }
+        Ok(Self { frame, whole, inner: Arc::new(inner) })
     }
 }

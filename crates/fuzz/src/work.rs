@@ -67,7 +67,8 @@ pub fn compare_work(seeds: impl Iterator<Item = u64>, target: &Target) -> Result
         let count = |size, unscheduled| {
             points(&pipeline, &schedule, target, size).map(|automatic| Counts { size, automatic, unscheduled })
         };
-        let (small, large) = (count(sizes[0], unscheduled)?, count(sizes[1], larger)?);
+        let small = count(sizes[0], unscheduled)?;
+        let large = count(sizes[1], larger)?;
         let grows = large.exceeds(HARMLESS_RATIO) && large.ratio() > 2.0 * small.ratio();
         if grows || small.exceeds(MOST_STEADY_RATIO) || large.exceeds(MOST_STEADY_RATIO) {
             println!("seed {seed}: {small}, and {large}\n{}", Case { pipeline, schedule, calls: Vec::new() });
@@ -80,7 +81,9 @@ pub fn compare_work(seeds: impl Iterator<Item = u64>, target: &Target) -> Result
 fn points(pipeline: &Pipeline, schedule: &Schedule, target: &Target, size: [i64; 3]) -> Result<f64> {
     let mut checked = check(pipeline, schedule, target)?;
     for estimates in &mut checked.estimates {
-        estimates.iter_mut().zip(size).for_each(|(estimate, extent)| *estimate = Some((0, extent)));
+        for (estimate, extent) in estimates.iter_mut().zip(size) {
+            *estimate = Some((0, extent));
+        }
     }
     points_computed(&checked, target)
 }

@@ -4,14 +4,17 @@
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::panic::catch_unwind;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
 use kallitype_ir::{Target, error};
 
+use crate::ahead::Ahead;
+use crate::case::Case;
 use crate::choices::Source;
-use crate::{Ahead, Campaign, Case, Outcome, Verdict};
+use crate::outcome::{Outcome, Verdict};
 
 const VERDICTS: [Verdict; 4] = [Verdict::Right, Verdict::Refused, Verdict::Wrong, Verdict::Fault];
 
@@ -34,29 +37,48 @@ pub fn serve(target: &Target, ahead: Option<&Ahead>, is_automatic: bool) -> io::
 pub(crate) struct Worker {
     command: Command,
     patience: Duration,
-    running: Option<(Child, Receiver<String>)>,
+    running: Option<Process>,
+}
+
+struct Process {
+    child: Child,
+    answers: Receiver<String>,
 }
 
 impl Worker {
-    pub fn new(Campaign { program, target, ahead, is_automatic, patience, .. }: &Campaign) -> Self {
+    /// A worker that runs `program`, which is to call [`serve`] with these arguments.
+    pub fn new(program: &Path, target: &Target, ahead: Option<&Ahead>, is_automatic: bool, patience: Duration) -> Self {
         let mut command = Command::new(program);
         command.args(["--serve", "--target", &target.to_string()]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        command.args(ahead.iter().flat_map(Ahead::options)).args(is_automatic.then_some("--auto"));
-        Self { command, patience: *patience, running: None }
+        if let Some(ahead) = ahead {
+            command.args(ahead.options());
+        }
+        if is_automatic {
+            command.arg("--auto");
+        }
+        Self { command, patience, running: None }
     }
 
-    fn start(&mut self) -> io::Result<(Child, Receiver<String>)> {
+    fn start(&mut self) -> io::Result<Process> {
         let mut child = self.command.spawn()?;
         let (sender, answers) = channel();
-        let lines = child.stdout.take().into_iter().flat_map(|output| BufReader::new(output).lines());
-        std::thread::spawn(move || lines.map_while(Result::ok).try_for_each(|line| sender.send(line)));
-        Ok((child, answers))
+        let output = child.stdout.take().expect("the output is piped");
+        std::thread::spawn(move || {
+            for line in BufReader::new(output).lines().map_while(Result::ok) {
+                if sender.send(line).is_err() {
+                    break;
+                }
+            }
+        });
+        Ok(Process { child, answers })
     }
 
     pub fn ask(&mut self, request: &str) -> io::Result<Outcome> {
-        let (mut child, answers) = self.running.take().map_or_else(|| self.start(), Ok)?;
+        let Process { mut child, answers } = self.running.take().map_or_else(|| self.start(), Ok)?;
         // If the child has died, the missing answer says so.
-        let _ = child.stdin.as_mut().map(|input| writeln!(input, "{request}"));
+        if let Some(input) = &mut child.stdin {
+            let _ = writeln!(input, "{request}");
+        }
         let silence = loop {
             let line = match answers.recv_timeout(self.patience) {
                 Ok(line) => line,
@@ -64,7 +86,7 @@ impl Worker {
             };
             let (word, detail) = line.split_once(' ').unwrap_or_default();
             if let Some(verdict) = VERDICTS.into_iter().find(|verdict| format!("{verdict:?}") == word) {
-                self.running = Some((child, answers));
+                self.running = Some(Process { child, answers });
                 return Ok(Outcome { verdict, detail: detail.replace('\r', "\n") });
             }
         };
@@ -77,6 +99,8 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         // Waiting closes its input, which ends it.
-        let _ = self.running.take().map(|(mut child, _)| child.wait());
+        if let Some(process) = &mut self.running {
+            let _ = process.child.wait();
+        }
     }
 }

@@ -20,13 +20,16 @@ fn main() -> Result<(), kallitype::Error> {
 "#;
 
 pub fn package() -> Result {
-    let (root, folder) = (env::current_dir()?, env::temp_dir().join(format!("kallitype-package-{}", process::id())));
+    let root = env::current_dir()?;
+    let folder = env::temp_dir().join(format!("kallitype-package-{}", process::id()));
     fs::create_dir(&folder)?;
     env::set_current_dir(&folder)?;
     let url = format!("file://{}", root.display());
     let outcome = conclude([wheel(&root, &url), git_dependency(&url), crates(&url)]);
     fs::remove_dir_all(&folder)?;
-    outcome.inspect(|()| eprintln!("\nthe wheel, a Cargo git dependency and every packaged crate work"))
+    outcome?;
+    eprintln!("\nthe wheel, a Cargo git dependency and every packaged crate work");
+    Ok(())
 }
 
 /// A command whose Cargo builds third-party crates only once for all the checks.

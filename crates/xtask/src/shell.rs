@@ -30,7 +30,8 @@ fn judge(line: &str, status: io::Result<ExitStatus>) -> Result {
 
 /// Shows a command, runs it and shows how long it took.
 pub fn run(command: &mut Command) -> Result {
-    let (line, start) = (describe(command), Instant::now());
+    let line = describe(command);
+    let start = Instant::now();
     eprintln!("\n$ {line}");
     let status = command.status();
     eprintln!("({:.0} s: {line})", start.elapsed().as_secs_f64());
@@ -51,12 +52,14 @@ pub fn run_together(commands: Vec<Command>) -> Vec<Result> {
 }
 
 fn run_aside(mut command: Command) -> Result {
-    let (line, start) = (describe(&command), Instant::now());
+    let line = describe(&command);
+    let start = Instant::now();
     eprintln!("started {line}");
-    let ((mut reader, writer), mut said) = (io::pipe()?, Vec::new());
+    let (mut reader, writer) = io::pipe()?;
     let child = command.stdout(writer.try_clone()?).stderr(writer).spawn();
     // The command holds the writing ends, which would keep the pipe open.
     drop(command);
+    let mut said = Vec::new();
     reader.read_to_end(&mut said)?;
     eprintln!("\n$ {line}\n{}({:.0} s)", String::from_utf8_lossy(&said), start.elapsed().as_secs_f64());
     judge(&line, child.and_then(|mut child| child.wait()))

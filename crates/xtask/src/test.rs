@@ -1,5 +1,6 @@
 //! Runs the linters and every test. Installing goes on while Cargo builds, and then the suites share the cores.
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::{env, thread};
 
@@ -8,6 +9,7 @@ use crate::shell::{Result, command, conclude, run, run_together};
 
 const RUST_TESTS: &str = "cargo test --workspace --no-fail-fast";
 const PYTHON_TESTS: &str = ".venv/bin/pytest --quiet --ignore-glob python/tests/test_torch*";
+const TORCH_TESTS: &str = "python/tests/test_torch.py python/tests/test_torch_transforms.py";
 const LINTERS: [&str; 6] = [
     "cargo clippy --workspace --all-targets --keep-going -- --deny warnings",
     ".venv/bin/mypy python/kallitype",
@@ -23,58 +25,100 @@ pub fn lint() -> Result {
 }
 
 pub fn test() -> Result {
-    let (built, torch) = thread::scope(|scope| {
-        scope.spawn(|| {
-            let needs = SOFTWARE_GPUS.iter().chain(TOOLS);
-            setup::debian(needs).unwrap_or_else(|cause| eprintln!("could not install Debian's packages: {cause}"));
-        });
-        let [python, torch] = [setup::python_tools, setup::torch].map(|install| scope.spawn(install));
-        let rust_tests = run(command(RUST_TESTS).arg("--no-run"));
-        let [python, torch] = [python, torch].map(|thread| thread.join().expect("installing does not panic"));
-        let wheel = python.and_then(|()| setup::test_wheel()).and_then(|wheel| {
-            let mut pythons = [".venv/bin/python"].into_iter().chain(torch.is_ok().then_some(TORCH_PYTHON));
-            pythons.try_for_each(|python| setup::install(python, &wheel))
-        });
-        ([rust_tests, wheel], torch)
-    });
-
-    let missing = SOFTWARE_GPUS.iter().chain(TOOLS).filter(|need| !need.is_installed());
-    let mut skipped: Vec<_> = missing
-        .map(|need| format!("skipped the tests of {}: they need Debian's {}", need.name, need.packages.join(" ")))
-        .collect();
-    let ptxas = setup::ptxas();
-    if ptxas.is_none() {
-        skipped.push("skipped the checks of PTX: NVIDIA's ptxas is not available for this system".into());
-    }
-    if let Err(cause) = &torch {
-        skipped.push(format!("skipped the tests of PyTorch: {cause}"));
-    }
-    let summary = skipped.join("\n");
+    let prepared = Prepared::new();
+    let skipped = prepared.skipped().join("\n");
     if !skipped.is_empty() && env::var("CI").is_ok_and(|ci| ci == "true") {
-        return Err(format!("{summary}\nin CI nothing may be skipped").into());
+        return Err(format!("{skipped}\nin CI nothing may be skipped").into());
+    }
+    let outcomes = run_together(prepared.jobs());
+    eprintln!("\n{skipped}");
+    conclude([prepared.rust_tests, prepared.wheel].into_iter().chain(outcomes))?;
+    eprintln!("all that ran passed");
+    Ok(())
+}
+
+/// What came of building and installing.
+struct Prepared {
+    rust_tests: Result,
+    wheel: Result,
+    torch: Result,
+    ptxas: Option<PathBuf>,
+}
+
+impl Prepared {
+    fn new() -> Self {
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                if let Err(cause) = setup::debian(SOFTWARE_GPUS.iter().chain(TOOLS)) {
+                    eprintln!("could not install Debian's packages: {cause}");
+                }
+            });
+            let python_tools = scope.spawn(setup::python_tools);
+            let torch = scope.spawn(setup::torch);
+            let rust_tests = run(command(RUST_TESTS).arg("--no-run"));
+            let python_tools = python_tools.join().expect("installing does not panic");
+            let torch = torch.join().expect("installing does not panic");
+            let wheel = python_tools.and_then(|()| install_wheel(torch.is_ok()));
+            Self { rust_tests, wheel, torch, ptxas: setup::ptxas() }
+        })
     }
 
-    let on = |target: &str, line: &str| -> Command {
-        let mut command = command(line);
-        command.env("HL_JIT_TARGET", target).envs(ptxas.iter().map(|path| ("KALLITYPE_PTXAS", path)));
-        command
-    };
-    let gpus: Vec<_> = SOFTWARE_GPUS.iter().filter(|gpu| gpu.is_installed()).map(|gpu| gpu.name).collect();
-    let [has_rust_tests, has_wheel] = built.each_ref().map(Result::is_ok);
-    // The longest come first. Clippy holds Cargo's lock, so what follows it should not need Cargo.
-    let mut jobs = Vec::new();
-    jobs.extend(has_rust_tests.then(|| on("host", RUST_TESTS)));
-    jobs.extend(has_wheel.then(|| on("host", PYTHON_TESTS)));
-    let with_torch =
-        format!("{TORCH_PYTHON} -m pytest --quiet python/tests/test_torch.py python/tests/test_torch_transforms.py");
-    jobs.extend((has_wheel && torch.is_ok()).then(|| on("host", &with_torch)));
-    let on_gpus = format!("{RUST_TESTS} --test property --example enhance schedule");
-    jobs.extend(gpus.iter().filter(|_| has_rust_tests).map(|gpu| on(gpu, &on_gpus)));
-    jobs.extend(LINTERS.map(command));
-    jobs.extend(gpus.iter().filter(|_| has_wheel).map(|gpu| on(gpu, PYTHON_TESTS)));
-    jobs.extend(has_wheel.then(|| command(".venv/bin/python crates/xtask/installed.py")));
+    /// A line on each kind of test that cannot run here.
+    fn skipped(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for need in SOFTWARE_GPUS.iter().chain(TOOLS).filter(|need| !need.is_installed()) {
+            lines.push(format!("skipped the tests of {}: they need Debian's {}", need.name, need.packages.join(" ")));
+        }
+        if self.ptxas.is_none() {
+            lines.push("skipped the checks of PTX: NVIDIA's ptxas is not available for this system".into());
+        }
+        if let Err(cause) = &self.torch {
+            lines.push(format!("skipped the tests of PyTorch: {cause}"));
+        }
+        lines
+    }
 
-    let outcomes = run_together(jobs);
-    eprintln!("\n{summary}");
-    conclude(built.into_iter().chain(outcomes)).inspect(|()| eprintln!("all that ran passed"))
+    /// The longest come first. Clippy holds Cargo's lock, so what follows it should not need Cargo.
+    fn jobs(&self) -> Vec<Command> {
+        let gpus: Vec<_> = SOFTWARE_GPUS.iter().filter(|gpu| gpu.is_installed()).map(|gpu| gpu.name).collect();
+        let mut jobs = Vec::new();
+        if self.rust_tests.is_ok() {
+            jobs.push(self.on("host", RUST_TESTS));
+        }
+        if self.wheel.is_ok() {
+            jobs.push(self.on("host", PYTHON_TESTS));
+        }
+        if self.wheel.is_ok() && self.torch.is_ok() {
+            jobs.push(self.on("host", &format!("{TORCH_PYTHON} -m pytest --quiet {TORCH_TESTS}")));
+        }
+        if self.rust_tests.is_ok() {
+            let line = format!("{RUST_TESTS} --test property --example enhance schedule");
+            jobs.extend(gpus.iter().map(|gpu| self.on(gpu, &line)));
+        }
+        jobs.extend(LINTERS.map(command));
+        if self.wheel.is_ok() {
+            jobs.extend(gpus.iter().map(|gpu| self.on(gpu, PYTHON_TESTS)));
+            jobs.push(command(".venv/bin/python crates/xtask/installed.py"));
+        }
+        jobs
+    }
+
+    /// A command that tests on a target.
+    fn on(&self, target: &str, line: &str) -> Command {
+        let mut command = command(line);
+        command.env("HL_JIT_TARGET", target);
+        if let Some(ptxas) = &self.ptxas {
+            command.env("KALLITYPE_PTXAS", ptxas);
+        }
+        command
+    }
+}
+
+fn install_wheel(has_torch: bool) -> Result {
+    let wheel = setup::test_wheel()?;
+    setup::install(".venv/bin/python", &wheel)?;
+    if has_torch {
+        setup::install(TORCH_PYTHON, &wheel)?;
+    }
+    Ok(())
 }
