@@ -6,183 +6,199 @@ use kallitype_lang::plan::Tail;
 use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar, Producer, Schedules};
 use rustc_hash::FxHashMap;
 
-use crate::analysis::{Origin, Rule, Stage};
-use crate::kept::{Kept, is_only_a_default};
-use crate::model::{Choice, Group, Level, Member, Model, Nest, Scope, Sites};
-use crate::search::groups;
+use crate::analysis::{Origin, Rule, VarId};
+use crate::model::{Choice, Group, Level, Member, Model, Nest, Placement, Scope};
+use crate::stage_loops::{BlockLoops, LevelLoops};
+use crate::user_schedule::{UserSchedule, is_only_a_default};
 use crate::writer::{StageWriter, Writer, int, loop_of};
 use crate::{cpu, gpu, reasons, tails};
 
-/// The loops of a stage while they are being written. Each list is innermost first.
-#[derive(Default)]
-pub struct Loops {
-    /// Lanes and unrolled copies.
-    pub block: Vec<LoopVar>,
-    /// The steps of a reduction within one turn.
-    pub steps: Vec<LoopVar>,
-    pub turns: Vec<LoopVar>,
-    /// For each free root, the loop over its blocks.
-    pub free: Vec<LoopVar>,
-    /// On a GPU, the loop over the tiles of each root that has threads.
-    pub tiles: Vec<(usize, LoopVar)>,
-    /// The loop that stands for each level.
-    pub levels: Vec<(Level, LoopVar)>,
-}
+/// With this many thread blocks along a dimension, shifting the last one inwards repeats little.
+const MIN_GPU_TILES_TO_SHIFT: i64 = 4;
+/// The most elements that the rows in shared memory are aligned to, for their vectors.
+const MAX_ROW_ALIGNMENT: i64 = 4;
+
+/// The loop that each scope has become.
+type Levels = FxHashMap<Scope, LoopLevel>;
 
 /// Gives the Func of each node that has one.
-pub fn write(model: &Model<'_>, choices: &[Choice], kept: &Kept, writer: &mut Writer) -> Result<Vec<Option<Func>>> {
-    let (graph, sites) = (model.graph, Sites::new(model, choices));
+pub fn write(
+    model: &Model<'_>,
+    choices: &[Choice],
+    user: &UserSchedule,
+    writer: &mut Writer,
+) -> Result<Vec<Option<Func>>> {
+    let graph = model.graph;
+    let placement = Placement::new(model, choices);
     let mut funcs: Vec<Option<Func>> = Vec::new();
-    for (node, is_inlined) in graph.nodes.iter().zip(&sites.is_inlined) {
-        funcs.push(match node.copies().map(|original| &graph.nodes[original].origin) {
-            Some(Origin::Given(producer)) if !is_inlined => {
-                Some(writer.schedule.wrap(Producer::clone(producer), &[], writer.location.clone())?)
+    for (id, node) in graph.nodes.iter().enumerate() {
+        funcs.push(match node.wrapped().map(|original| &graph.nodes[original].origin) {
+            Some(Origin::Given(original)) if !placement.is_inlined(id) => {
+                Some(writer.schedule.wrap(Producer::clone(original), &[], writer.location.clone())?)
             }
             _ => node.func().cloned(),
         });
     }
-    let mut levels = FxHashMap::<Scope, LoopLevel>::default();
-    for nodes in groups(model, &sites) {
-        let Some(group) = Group::new(model, &sites, choices, &nodes) else { continue };
+
+    let mut levels = Levels::default();
+    for nodes in placement.groups(graph) {
+        let Some(group) = Group::new(model, &placement, choices, &nodes) else { continue };
         for member in &group.members {
             let Some(func) = &funcs[member.node] else { continue };
-            let mut whole = writer.stage(func, 0);
-            if !kept.is_placed(func.symbol()) && !graph.nodes[member.node].is_output {
-                place(&group, member, &levels, &mut whole)?;
+            if !user.is_placed(func.symbol()) && !graph.nodes[member.node].is_output {
+                write_place(&group, member, &levels, &mut writer.stage(func, 0))?;
             }
-            lay_out(&group, member, &mut whole)?;
+            write_layout(&group, member, &mut writer.stage(func, 0))?;
             for nest in &member.nests {
-                let mut stage = writer.stage(func, nest.stage);
-                let loops = write_stage(&group, member, nest, &mut stage)?;
-                levels.extend(
-                    loops.levels.into_iter().map(|(level, var)| (nest.scope(level), LoopLevel::at(func.symbol(), var))),
-                );
+                let Some(loops) = write_stage(&group, member, nest, &mut writer.stage(func, nest.stage.index))? else {
+                    continue;
+                };
+                for level in [Level::Tile, Level::Row, Level::Chunk, Level::Block] {
+                    levels.insert(nest.scope(level), LoopLevel::at(func.symbol(), loops.at(level).clone()));
+                }
             }
-            writer.schedule.edit(&func.into(), |own| own.set_reason(reasons::stored(&group, member)));
+            writer.set_reason(func, reasons::stored(&group, member));
         }
     }
-    for (at, func) in funcs.iter().enumerate().filter_map(|(at, func)| Some((at, func.as_ref()?))) {
-        let has_default = writer.schedule.get(func.symbol()).is_some_and(is_only_a_default);
-        if sites.is_inlined[at] && has_default {
-            writer.stage(func, 0).give(Directive::ComputeAt(LoopLevel::Inlined))?;
+
+    for (id, func) in funcs.iter().enumerate() {
+        let Some(func) = func else { continue };
+        if placement.is_inlined(id) && writer.schedule.get(func.symbol()).is_some_and(is_only_a_default) {
+            writer.stage(func, 0).apply(Directive::ComputeAt(LoopLevel::Inlined))?;
         }
-        if sites.is_inlined[at] || graph.nodes[at].rule == Rule::Kept {
-            writer.schedule.edit(&func.into(), |own| own.set_reason(reasons::unscheduled(graph, at)));
+        if placement.is_inlined(id) || graph.nodes[id].rule == Rule::Kept {
+            writer.set_reason(func, reasons::unscheduled(&graph.nodes[id]));
         }
     }
     Ok(funcs)
 }
 
-fn place(
-    group: &Group<'_>,
-    member: &Member,
-    levels: &FxHashMap<Scope, LoopLevel>,
-    func: &mut StageWriter<'_>,
-) -> Result<()> {
-    let Some(site) = member.site else { return func.give(Directive::ComputeAt(LoopLevel::Root)) };
-    let tile = levels[&group.sites.paths[member.node][0]].clone();
-    if member.slide.is_some() && tile != levels[&site] {
-        func.give(Directive::StoreAt(tile.clone()))?;
+fn write_place(group: &Group<'_>, member: &Member, levels: &Levels, writer: &mut StageWriter<'_>) -> Result<()> {
+    let Some(site) = member.site else { return writer.apply(Directive::ComputeAt(LoopLevel::Root)) };
+    let tile = &levels[&group.placement.paths[member.node][0]];
+    let site = &levels[&site];
+    if member.sliding.is_some() && tile != site {
+        writer.apply(Directive::StoreAt(tile.clone()))?;
     }
-    func.give(Directive::ComputeAt(levels[&site].clone()))?;
-    let is_small = member.region.iter().all(|span| span.is_fixed);
-    if member.slide.is_none() && !is_small && tile != levels[&site] && group.model.machine.gpu.is_none() {
-        func.give(Directive::HoistStorage(tile))?;
+    writer.apply(Directive::ComputeAt(site.clone()))?;
+    // Memory whose size is not constant comes from the heap, so it is taken once for each tile.
+    let has_constant_size = member.region.iter().all(|span| span.is_fixed);
+    if member.sliding.is_none() && !has_constant_size && tile != site && !group.model.machine.has_gpu() {
+        writer.apply(Directive::HoistStorage(tile.clone()))?;
     }
     Ok(())
 }
 
-fn lay_out(group: &Group<'_>, member: &Member, func: &mut StageWriter<'_>) -> Result<()> {
-    let node = &group.model.graph.nodes[member.node];
-    let Some(innermost) = group.innermost(member.node).filter(|_| node.layout.is_none()) else { return Ok(()) };
+fn write_layout(group: &Group<'_>, member: &Member, writer: &mut StageWriter<'_>) -> Result<()> {
+    let node = group.node(member.node);
+    let Some(innermost) = group.innermost_dim(member.node).filter(|_| node.layout.is_none()) else { return Ok(()) };
     let var = |dim: usize| LoopVar { symbol: node.args[dim].clone(), reduction: false };
     if innermost > 0 {
-        func.give(Directive::ReorderStorage([innermost].into_iter().chain(0..innermost).map(var).collect()))?;
+        writer.apply(Directive::ReorderStorage([innermost].into_iter().chain(0..innermost).map(var).collect()))?;
     }
-    match gpu::padded_row(group, member) {
-        Some(length) if length % 2 == 1 => {
-            func.give(Directive::AlignStorage { var: var(innermost), alignment: int(length) })
-        }
-        Some(length) => func
-            .give(Directive::AlignStorage { var: var(innermost), alignment: int(1 << length.trailing_zeros().min(2)) }),
-        None => Ok(()),
+    if let Some(length) = gpu::padded_row(group, member) {
+        let alignment = if length % 2 == 1 { length } else { MAX_ROW_ALIGNMENT.min(1 << length.trailing_zeros()) };
+        writer.apply(Directive::AlignStorage { var: var(innermost), alignment: int(alignment) })?;
     }
+    Ok(())
 }
 
-fn write_stage(group: &Group<'_>, member: &Member, nest: &Nest, writer: &mut StageWriter<'_>) -> Result<Loops> {
-    let node = &group.model.graph.nodes[nest.node];
-    let mut loops = Loops::default();
-    if node.rule != Rule::Serial && !group.sites.on_host[nest.node] {
-        let stage = &node.stages[nest.stage];
+/// Gives the loops that producers can be computed at, unless the stage keeps its plain serial ones.
+fn write_stage(
+    group: &Group<'_>,
+    member: &Member,
+    nest: &Nest,
+    writer: &mut StageWriter<'_>,
+) -> Result<Option<LevelLoops>> {
+    let mut levels = None;
+    if group.node(member.node).rule != Rule::Serial && !group.placement.on_host[member.node] {
         if nest.is_atomic {
-            writer.give(Directive::Atomic { trusted: false })?;
+            writer.apply(Directive::Atomic { trusted: false })?;
         }
-        write_block(group, nest, stage, writer, &mut loops)?;
-        match group.model.machine.gpu {
-            Some(_) => gpu::write_loops(group, member, nest, writer, &mut loops)?,
-            None => cpu::write_loops(member, nest, writer, &mut loops)?,
+        let mut loops = BlockLoops::default();
+        for &var in &nest.independent {
+            split_independent(group, nest, var, writer, &mut loops)?;
         }
+        for &var in &nest.sequential {
+            split_sequential(group, nest, var, writer, &mut loops)?;
+        }
+        levels = Some(if group.model.machine.has_gpu() {
+            gpu::write_loops(group, member, nest, writer, &loops)?
+        } else {
+            cpu::write_loops(member, nest, writer, &loops)?
+        });
     }
-    if nest.stage > 0 {
+    if nest.is_update() {
         // It is refused only if the stage has a directive, and then there is no warning to silence.
-        let _ = writer.give(Directive::Unscheduled);
+        let _ = writer.apply(Directive::Unscheduled);
     }
-    Ok(loops)
+    Ok(levels)
 }
 
-/// Splits off the lanes and unrolled copies, and the turns of a reduction.
-fn write_block(
+/// Splits off a variable's lanes or unrolled copies.
+fn split_independent(
     group: &Group<'_>,
     nest: &Nest,
-    stage: &Stage,
+    var: VarId,
     writer: &mut StageWriter<'_>,
-    loops: &mut Loops,
+    loops: &mut BlockLoops,
 ) -> Result<()> {
-    let on_gpu = group.model.machine.gpu.is_some();
-    for root in nest.free.iter().copied() {
-        let (axis, mut var) = (&nest.axes[root], loop_of(&stage.definition.roots[root]));
-        let mut tail = tails::of_block(group, nest, root);
-        // On a GPU the tile comes first, so that all within it has constant bounds.
-        if let Some(length) = axis.cut.filter(|_| on_gpu && nest.threaded.contains(&root)) {
-            let shifts = nest.stage == 0 && tail.is_none() && axis.parts() >= 4;
-            loops.tiles.push((root, var.clone()));
-            var = writer.split(&var, "t", length, (!shifts).then_some(Tail::GuardWithIf))?;
-            tail = None;
-        }
-        if axis.block > 1 {
-            let is_lanes = nest.vector == Some(root) && (!on_gpu || gpu::has_vectors(nest));
-            let inner = writer.split(&var, if is_lanes { "v" } else { "u" }, axis.block, tail)?;
-            if is_lanes { writer.vectorize(&inner) } else { writer.unroll(&inner) }?;
-            loops.block.push(inner);
-        }
-        loops.free.push(var);
+    let on_gpu = group.model.machine.has_gpu();
+    let axis = &nest.axes[var];
+    let mut rest = loop_of(group.model.graph.stage(nest.stage), var);
+    let mut tail = tails::of_block(group, nest, var);
+    // On a GPU the tile comes first, so that all within it has constant bounds.
+    if let Some(length) = axis.tile_factor.filter(|_| on_gpu && nest.threaded.contains(&var)) {
+        let shifts = !nest.is_update() && tail.is_none() && axis.tile_count() >= MIN_GPU_TILES_TO_SHIFT;
+        loops.over_tiles.insert(var, rest.clone());
+        rest = writer.split(&rest, "t", length, if shifts { None } else { Some(Tail::GuardWithIf) })?;
+        tail = None;
     }
-    for root in nest.ordered.iter().copied() {
-        let (axis, mut var) = (&nest.axes[root], loop_of(&stage.definition.roots[root]));
-        if let Some(steps) = axis.cut {
-            loops.turns.push(var.clone());
-            if steps == 1 {
-                continue;
-            }
-            var = writer.split(&var, "i", steps, None)?;
-        }
-        if nest.pairs == Some(root) {
-            writer.give(Directive::Atomic { trusted: false })?;
-            writer.vectorize(&var)?;
-            loops.block.insert(0, var);
-            continue;
-        }
-        if axis.part.is_fixed && axis.block == axis.part.extent && loops.steps.is_empty() {
-            writer.unroll(&var)?;
-            loops.block.push(var);
-            continue;
-        }
-        if axis.block > 1 {
-            let inner = writer.split(&var, "u", axis.block, None)?;
+    if axis.block > 1 {
+        let has_lanes = nest.vector == Some(var) && (!on_gpu || gpu::has_vectors(nest));
+        let inner = writer.split(&rest, if has_lanes { "v" } else { "u" }, axis.block, tail)?;
+        if has_lanes {
+            writer.vectorize(&inner)?;
+        } else {
             writer.unroll(&inner)?;
-            loops.block.push(inner);
         }
-        loops.steps.push(var);
+        loops.within_block.push(inner);
+    }
+    loops.over_blocks.push(rest);
+    Ok(())
+}
+
+/// Splits off a reduction variable's chunks and unrolled steps.
+fn split_sequential(
+    group: &Group<'_>,
+    nest: &Nest,
+    var: VarId,
+    writer: &mut StageWriter<'_>,
+    loops: &mut BlockLoops,
+) -> Result<()> {
+    let axis = &nest.axes[var];
+    let mut rest = loop_of(group.model.graph.stage(nest.stage), var);
+    if let Some(steps) = axis.tile_factor {
+        loops.over_chunks.push(rest.clone());
+        if steps == 1 {
+            return Ok(());
+        }
+        rest = writer.split(&rest, "i", steps, None)?;
+    }
+    if nest.paired == Some(var) {
+        writer.apply(Directive::Atomic { trusted: false })?;
+        writer.vectorize(&rest)?;
+        loops.within_block.insert(0, rest);
+    } else if axis.tile.is_fixed && axis.block == axis.tile.extent && loops.within_chunk.is_empty() {
+        writer.unroll(&rest)?;
+        loops.within_block.push(rest);
+    } else {
+        if axis.block > 1 {
+            let inner = writer.split(&rest, "u", axis.block, None)?;
+            writer.unroll(&inner)?;
+            loops.within_block.push(inner);
+        }
+        loops.within_chunk.push(rest);
     }
     Ok(())
 }

@@ -1,133 +1,266 @@
 //! Factors the reductions that have too few independent elements to fill the machine, before the search starts.
+//!
+//! ```text
+//! total() += a(r.x, r.y)
+//! ```
+//!
+//! becomes, with 16 lanes and strips of 8 rows,
+//!
+//! ```text
+//! partial(lane, strip) += a(16 * r.x + lane, 8 * strip + r.y)
+//! total() += partial(r.x, r.y)
+//! ```
 
 use kallitype_ir::{Result, Type};
+use kallitype_lang::algorithm::{Func, MAX_RANK};
 use kallitype_lang::plan::Tail;
-use kallitype_lang::schedule::LoopVar;
 
-use crate::analysis::{Access, Form, Graph, Node, Rule, Stage, points};
-use crate::machine::Machine;
-use crate::model::WARP;
+use crate::analysis::{Access, Affine, Graph, Node, Rule, Stage, StageId, VarId, points};
+use crate::machine::{KIB, Machine, WARP};
 use crate::writer::{Writer, loop_of};
 
-/// How a reduction is to be split into partial results. With neither part, it only gets a Func of its own.
-#[derive(Default)]
-struct Factoring {
-    /// This many results take the steps of the innermost root in turn.
-    lanes: Option<i64>,
-    /// Whether each lane takes two neighbouring steps at a time.
-    takes_pairs: bool,
-    /// Each result takes this many consecutive steps of the outermost root.
-    strip: Option<i64>,
-}
+/// An independent variable this long can have the lanes, so that the reduction need not.
+const MIN_LANES_EXTENT: i64 = 8;
+/// From this extent on, staging an operand that a variable reuses pays for transposing it.
+const MIN_REUSE_EXTENT: i64 = 32;
+/// The fewest steps of the innermost variable for each lane.
+const MIN_STEPS_PER_LANE: i64 = 4;
+/// The least work of the reduction for each partial result, which has to be cleared and merged.
+const MIN_STEPS_PER_PARTIAL_RESULT: f64 = 8.0;
+/// An output with this many steps accumulates in a Func of its own, which can be in registers.
+const MIN_ACCUMULATED_STEPS: f64 = 8.0;
+/// The shortest row that is summed in pairs.
+const MIN_PAIRED_EXTENT: i64 = 128;
 
-/// Returns whether it changed the schedule. An output is given accumulators only in the `first` round.
-pub fn factor_reductions(graph: &Graph, machine: &Machine, first: bool, writer: &mut Writer) -> Result<bool> {
+const CPU_ACCUMULATOR_VECTORS: i64 = 2;
+/// A reduction with fewer operations is not worth tasks.
+const CPU_MIN_PARALLEL_OPERATIONS: f64 = 1e6;
+const CPU_TASKS_PER_CORE: f64 = 4.0;
+/// The independent elements of one task, where its lanes run along them.
+const CPU_ELEMENTS_PER_TASK: f64 = 512.0;
+const CPU_MIN_STEPS_PER_STRIP: f64 = 64.0;
+const CPU_MIN_STRIPS: f64 = 2.0;
+
+/// The threads that fill a multiprocessor. Strips are added up to half of that.
+const GPU_THREADS_PER_MULTIPROCESSOR: f64 = 1024.0;
+/// A row this long gets so many warps, where one for each element would leave the GPU that many times too empty.
+const GPU_LONG_ROW: i64 = 1024;
+const GPU_WARPS_PER_LONG_ROW: i64 = 8;
+const GPU_MIN_STEPS_PER_STRIP: f64 = 16.0;
+const GPU_MIN_STRIPS: f64 = 4.0;
+/// So few partial results are merged with atomic updates.
+const GPU_MAX_ATOMIC_MERGE_STEPS: f64 = 256.0;
+/// A histogram this small fits in shared memory, and gets a copy for each thread block.
+const GPU_MAX_HISTOGRAM_BYTES: f64 = 16.0 * KIB;
+const GPU_HISTOGRAMS_PER_MULTIPROCESSOR: f64 = 4.0;
+const GPU_MIN_STEPS_PER_HISTOGRAM: f64 = 4096.0;
+
+/// Returns whether it changed the schedule. An output is given accumulators only in the first round.
+pub fn factor_reductions(graph: &Graph, machine: &Machine, is_first_round: bool, writer: &mut Writer) -> Result<bool> {
     let mut changed = false;
-    for (at, node) in graph.nodes.iter().enumerate().filter(|(_, node)| node.rule <= Rule::Root) {
-        for (index, stage) in node.stages.iter().enumerate().filter(|(_, stage)| stage.freedom.is_associative) {
-            let Some((func, plan)) = node.func().zip(choose(machine, at, node, stage, first)) else { continue };
-            let var = |root: Option<usize>| root.map(|root| loop_of(&stage.definition.roots[root]));
-            let Some((inner, outer)) = var(stage.reductions().next()).zip(var(stage.reductions().next_back())) else {
-                continue;
-            };
-            let rank = node.args.len();
-            let [lane, strip] = ["lane", "strip"].map(|label| writer.label(&format!("{label}{rank}"), false));
-            let mut update = writer.stage(func, index);
-            let mut preserved: Vec<(LoopVar, LoopVar)> = Vec::new();
-            if let Some(lanes) = plan.lanes {
-                let steps = if plan.takes_pairs { 2 * lanes } else { lanes };
-                let lanes = update.split(&inner, &format!("l{rank}"), steps, Some(Tail::GuardWithIf))?;
-                if plan.takes_pairs {
-                    update.split(&lanes, "p", 2, None)?;
-                }
-                preserved.push((lanes, lane));
+    for (id, node) in graph.nodes.iter().enumerate() {
+        let Some(func) = node.func().filter(|_| node.rule <= Rule::Root) else { continue };
+        for index in 0..node.stages.len() {
+            if let Some(reduction) = Reduction::of(graph, StageId { node: id, index })
+                && let Some(factoring) = reduction.choose(machine, is_first_round)
+            {
+                reduction.write(&factoring, func, writer)?;
+                changed = true;
             }
-            if let Some(steps) = plan.strip {
-                if steps > 1 {
-                    update.split(&outer, &format!("s{rank}"), steps, Some(Tail::GuardWithIf))?;
-                }
-                preserved.push((outer, strip));
-            }
-            update.rfactor(&preserved)?;
-            changed = true;
         }
     }
     Ok(changed)
 }
 
-fn choose(machine: &Machine, at: usize, node: &Node, stage: &Stage, first: bool) -> Option<Factoring> {
-    let (inner, outer) = (stage.reductions().next()?, stage.reductions().next_back()?);
-    let extent = |root: usize| stage.roots[root].extent;
-    let steps: f64 = stage.reductions().map(|root| extent(root) as f64).product();
-    let elements = points(&stage.roots) / steps;
-    let is_free_rvar = |root: usize| stage.dims[root].is_some() && !stage.is_pure(root);
-    if stage.is_idle()
-        || node.args.len() + 2 > kallitype_lang::algorithm::MAX_RANK
-        || (0..stage.dims.len()).any(is_free_rvar)
-    {
-        return None;
-    }
-    let scatters = stage.reductions().any(|root| stage.work.stores[0].varies >> root & 1 == 1);
-    let reads = || stage.work.reads.iter().filter(|read| read.source != at);
-    let is_across = |root: usize| {
-        let crosses = |row: &Form| row.coefficient(inner) != 0.0 && row.coefficient(root) == 0.0;
-        reads().any(|read| read.varies >> root & 1 == 1 && read.at.first().is_some_and(crosses))
-    };
-    let is_long = |root: &usize| extent(*root) >= 8 && stage.dims[*root].is_some();
-    // Lanes along an independent root are slow if each walks its own row of an operand.
-    let has_lanes = (0..stage.dims.len()).filter(is_long).any(|root| !is_across(root));
-    // A product of matrices does better to turn an operand as it stages it.
-    let is_reused = |root: &usize| {
-        extent(*root) >= 32 && reads().any(|read| read.varies >> inner & 1 == 1 && read.varies >> *root & 1 == 0)
-    };
-    let has_lanes = has_lanes || (0..stage.dims.len()).filter(is_long).filter(is_reused).count() >= 2;
-    let can_have_lanes = stage.freedom.is_commutative && !scatters;
-
-    if !first && steps <= 8.0 * WARP as f64 && stage.can_be_atomic() {
-        return None;
-    }
-    let mut plan = Factoring::default();
-    let (wanted, least_steps) = if machine.gpu.is_some() {
-        let wanted = machine.cores * 1024.0;
-        if can_have_lanes && extent(inner) >= 4 * WARP && (!has_lanes || elements < WARP as f64) {
-            plan.lanes =
-                Some(if elements * (WARP as f64) < wanted / 8.0 && extent(inner) >= 1024 { 8 * WARP } else { WARP });
-        }
-        let is_small = node.bytes() / elements <= 16384.0;
-        match () {
-            () if scatters && stage.can_be_atomic() && !is_small => return None,
-            () if scatters && stage.can_be_atomic() => (machine.cores * 4.0, 4096.0),
-            () => (wanted / 2.0, 16.0),
-        }
-    } else {
-        let lanes = 2 * machine.vector_bytes / stage.work.narrowest(inner).max(2);
-        plan.lanes = (can_have_lanes && !has_lanes && extent(inner) >= 4 * lanes).then_some(lanes);
-        if can_have_lanes && is_narrow_dot_product(at, node, stage, inner) {
-            (plan.lanes, plan.takes_pairs) = (Some(machine.vector_bytes / 4), true);
-        }
-        let is_heavy = points(&stage.roots) * stage.work.size as f64 >= 1e6 && machine.cores > 1.0;
-        let per_task = if has_lanes && !scatters { 512.0 } else { 1.0 };
-        (if is_heavy { 4.0 * machine.cores * per_task } else { 0.0 }, 64.0)
-    };
-    let lanes = plan.lanes.unwrap_or(1) as f64;
-    let have = if machine.gpu.is_some() { elements * lanes } else { elements };
-    // Partial results are cleared and merged, which must stay well below the work of the reduction.
-    let affordable = (steps / lanes / least_steps).min(points(&stage.roots) / lanes / points(&node.region) / 8.0);
-    let length = (extent(outer) as f64 / if inner == outer { lanes } else { 1.0 }).ceil();
-    let strips = (wanted / have).min(affordable).min(length);
-    plan.strip = (strips >= if machine.gpu.is_some() { 4.0 } else { 2.0 }).then(|| (length / strips).ceil() as i64);
-    let needs_accumulators = first && node.is_output && !scatters && steps >= 8.0;
-    (plan.lanes.is_some() || plan.strip.is_some() || needs_accumulators).then_some(plan)
+/// How a reduction is to be split into partial results. With neither part, it only gets a Func of its own.
+#[derive(Default)]
+struct Factoring {
+    /// This many results take the steps of the innermost variable in turn.
+    lanes: Option<i64>,
+    /// Whether each lane takes two neighbouring steps at a time.
+    takes_pairs: bool,
+    /// Each result takes this many consecutive steps of the outermost variable.
+    strip_steps: Option<i64>,
 }
 
-/// Whether it sums long rows of two 8- or 16-bit operands into 32 bits, which one instruction does in pairs.
-fn is_narrow_dot_product(at: usize, node: &Node, stage: &Stage, inner: usize) -> bool {
-    let operands = || stage.work.loads.iter().filter(|load| load.source != at && load.varies >> inner & 1 == 1);
-    let is_narrow_row =
-        |load: &Access| load.bytes <= 2 && load.at.first().is_some_and(|form| form.coefficient(inner) == 1.0);
-    matches!(node.types[..], [Type::I32 | Type::U32])
-        && stage.can_be_atomic()
-        && stage.roots[inner].extent >= 128
-        && operands().count() == 2
-        && operands().all(is_narrow_row)
+/// What strips would be good for a machine.
+struct StripGoal {
+    wanted: f64,
+    /// Fewer strips than this are not worth making.
+    least: f64,
+    least_steps: f64,
+}
+
+/// An update that can be factored.
+struct Reduction<'a> {
+    id: StageId,
+    node: &'a Node,
+    stage: &'a Stage,
+    /// The innermost and outermost reduction variables.
+    inner: VarId,
+    outer: VarId,
+    /// The iterations of the reduction variables, and of the others.
+    steps: f64,
+    elements: f64,
+    /// Whether the steps store to different places, as in a histogram.
+    scatters: bool,
+}
+
+impl<'a> Reduction<'a> {
+    fn of(graph: &'a Graph, id: StageId) -> Option<Self> {
+        let node = &graph.nodes[id.node];
+        let stage = graph.stage(id);
+        let has_independent_rvar = stage.vars().any(|var| stage.dims[var].is_some() && !stage.is_pure(var));
+        let has_room_for_two_dims = node.rank() + 2 <= MAX_RANK;
+        if !stage.freedom.is_associative || stage.stores_nothing() || has_independent_rvar || !has_room_for_two_dims {
+            return None;
+        }
+        let steps: f64 = stage.reductions().map(|var| stage.ranges[var].extent as f64).product();
+        Some(Self {
+            id,
+            node,
+            stage,
+            inner: stage.reductions().next()?,
+            outer: stage.reductions().next_back()?,
+            steps,
+            elements: points(&stage.ranges) / steps,
+            scatters: stage.reductions().any(|var| stage.work.stores[0].varies.contains(var)),
+        })
+    }
+
+    fn choose(&self, machine: &Machine, is_first_round: bool) -> Option<Factoring> {
+        if !is_first_round && self.steps <= GPU_MAX_ATOMIC_MERGE_STEPS && self.stage.can_be_atomic() {
+            return None;
+        }
+        let factoring = if machine.has_gpu() { self.choose_for_gpu(machine)? } else { self.choose_for_cpu(machine) };
+        let needs_accumulators =
+            is_first_round && self.node.is_output && !self.scatters && self.steps >= MIN_ACCUMULATED_STEPS;
+        (factoring.lanes.is_some() || factoring.strip_steps.is_some() || needs_accumulators).then_some(factoring)
+    }
+
+    fn choose_for_cpu(&self, machine: &Machine) -> Factoring {
+        let has_other_lanes = self.has_other_lanes();
+        let mut factoring = Factoring::default();
+        if self.can_have_lanes() {
+            let element_bytes = self.stage.work.narrowest_element_bytes(self.inner).max(2);
+            let lanes = CPU_ACCUMULATOR_VECTORS * machine.vector_bytes / element_bytes;
+            if self.is_narrow_dot_product() {
+                factoring.lanes = Some(machine.vector_bytes / Type::I32.bytes() as i64);
+                factoring.takes_pairs = true;
+            } else if !has_other_lanes && self.extent(self.inner) >= MIN_STEPS_PER_LANE * lanes {
+                factoring.lanes = Some(lanes);
+            }
+        }
+        if self.stage.operations() >= CPU_MIN_PARALLEL_OPERATIONS && machine.cores > 1.0 {
+            let elements_per_task = if has_other_lanes && !self.scatters { CPU_ELEMENTS_PER_TASK } else { 1.0 };
+            let wanted = CPU_TASKS_PER_CORE * machine.cores * elements_per_task / self.elements;
+            let goal = StripGoal { wanted, least: CPU_MIN_STRIPS, least_steps: CPU_MIN_STEPS_PER_STRIP };
+            factoring.strip_steps = self.strip_steps(factoring.lanes, &goal);
+        }
+        factoring
+    }
+
+    /// `None` if atomic updates of the whole result are better.
+    fn choose_for_gpu(&self, machine: &Machine) -> Option<Factoring> {
+        let all_threads = machine.cores * GPU_THREADS_PER_MULTIPROCESSOR;
+        let mut lanes = None;
+        let needs_lanes = !self.has_other_lanes() || self.elements < WARP as f64;
+        if self.can_have_lanes() && needs_lanes && self.extent(self.inner) >= MIN_STEPS_PER_LANE * WARP {
+            let has_room = self.elements * (WARP as f64) < all_threads / GPU_WARPS_PER_LONG_ROW as f64;
+            let warps = if has_room && self.extent(self.inner) >= GPU_LONG_ROW { GPU_WARPS_PER_LONG_ROW } else { 1 };
+            lanes = Some(warps * WARP);
+        }
+        let threads = self.elements * lanes.unwrap_or(1) as f64;
+        let mut goal = StripGoal {
+            wanted: all_threads / 2.0 / threads,
+            least: GPU_MIN_STRIPS,
+            least_steps: GPU_MIN_STEPS_PER_STRIP,
+        };
+        if self.scatters && self.stage.can_be_atomic() {
+            if self.node.bytes() / self.elements > GPU_MAX_HISTOGRAM_BYTES {
+                return None;
+            }
+            goal.wanted = machine.cores * GPU_HISTOGRAMS_PER_MULTIPROCESSOR / threads;
+            goal.least_steps = GPU_MIN_STEPS_PER_HISTOGRAM;
+        }
+        Some(Factoring { lanes, takes_pairs: false, strip_steps: self.strip_steps(lanes, &goal) })
+    }
+
+    /// The steps of the outermost variable in each strip, if there are to be strips.
+    fn strip_steps(&self, lanes: Option<i64>, goal: &StripGoal) -> Option<i64> {
+        let lanes = lanes.unwrap_or(1) as f64;
+        let steps_per_result = points(&self.stage.ranges) / lanes / points(&self.node.region);
+        let affordable = (self.steps / lanes / goal.least_steps).min(steps_per_result / MIN_STEPS_PER_PARTIAL_RESULT);
+        let outer_steps = (self.extent(self.outer) as f64 / if self.inner == self.outer { lanes } else { 1.0 }).ceil();
+        let strips = goal.wanted.min(affordable).min(outer_steps);
+        (strips >= goal.least).then(|| (outer_steps / strips).ceil() as i64)
+    }
+
+    fn extent(&self, var: VarId) -> i64 {
+        self.stage.ranges[var].extent
+    }
+
+    /// Lanes take the steps out of order.
+    fn can_have_lanes(&self) -> bool {
+        self.stage.freedom.is_commutative && !self.scatters
+    }
+
+    /// Whether an independent variable is a good place for the lanes.
+    fn has_other_lanes(&self) -> bool {
+        let operands = || self.stage.work.reads_of_others(self.id.node);
+        let long_vars =
+            || self.stage.vars().filter(|var| self.stage.dims[*var].is_some() && self.extent(*var) >= MIN_LANES_EXTENT);
+        // Lanes are slow if each walks its own row of an operand.
+        let crosses_rows = |var: VarId| {
+            let is_row = |first: &Affine| first.moves_with(self.inner) && !first.moves_with(var);
+            operands().any(|read| read.varies.contains(var) && read.coordinates.first().is_some_and(is_row))
+        };
+        // Even so, a product of matrices does better to transpose an operand as it stages it.
+        let reuses_an_operand = |&var: &VarId| {
+            self.extent(var) >= MIN_REUSE_EXTENT
+                && operands().any(|read| read.varies.contains(self.inner) && !read.varies.contains(var))
+        };
+        long_vars().any(|var| !crosses_rows(var)) || long_vars().filter(reuses_an_operand).count() >= 2
+    }
+
+    /// Whether it sums long rows of two 8- or 16-bit operands into 32 bits, which one instruction does in pairs.
+    fn is_narrow_dot_product(&self) -> bool {
+        let is_operand = |load: &&Access| load.source != self.id.node && load.varies.contains(self.inner);
+        let operands = || self.stage.work.loads.iter().filter(is_operand);
+        let is_narrow_row = |load: &Access| {
+            load.element_bytes <= 2
+                && load.coordinates.first().is_some_and(|first| first.coefficient(self.inner) == 1.0)
+        };
+        matches!(self.node.types[..], [Type::I32 | Type::U32])
+            && self.stage.can_be_atomic()
+            && self.extent(self.inner) >= MIN_PAIRED_EXTENT
+            && operands().count() == 2
+            && operands().all(is_narrow_row)
+    }
+
+    fn write(&self, factoring: &Factoring, func: &Func, writer: &mut Writer) -> Result<()> {
+        let inner = loop_of(self.stage, self.inner);
+        let outer = loop_of(self.stage, self.outer);
+        // Partial results can be factored again, and their rank tells the rounds apart.
+        let rank = self.node.rank();
+        let lane_var = writer.labelled_loop(&format!("lane{rank}"), false);
+        let strip_var = writer.labelled_loop(&format!("strip{rank}"), false);
+        let mut update = writer.stage(func, self.id.index);
+        let mut preserved = Vec::new();
+        if let Some(lanes) = factoring.lanes {
+            let steps = if factoring.takes_pairs { 2 * lanes } else { lanes };
+            let lanes = update.split(&inner, &format!("l{rank}"), steps, Some(Tail::GuardWithIf))?;
+            if factoring.takes_pairs {
+                update.split(&lanes, "p", 2, None)?;
+            }
+            preserved.push((lanes, lane_var));
+        }
+        if let Some(steps) = factoring.strip_steps {
+            if steps > 1 {
+                update.split(&outer, &format!("s{rank}"), steps, Some(Tail::GuardWithIf))?;
+            }
+            preserved.push((outer, strip_var));
+        }
+        update.rfactor(&preserved)
+    }
 }

@@ -1,104 +1,124 @@
-//! Gives directives to the stages of a schedule, and names the loops that they make.
+//! Applies directives to the stages of a schedule, and names the loops that they make.
 
 use kallitype_ir::{Expr, Location, Result, Symbol, Type};
 use kallitype_lang::algorithm::Func;
-use kallitype_lang::plan::{Domain, Root, Tail};
+use kallitype_lang::plan::Tail;
 use kallitype_lang::schedule::{Cut, Directive, LoopVar, Schedule, Schedules, StagePath};
 use rustc_hash::FxHashMap;
+
+use crate::analysis::{Stage, VarId};
 
 #[derive(Clone)]
 pub struct Writer {
     pub schedule: Schedule,
     pub location: Location,
-    /// Whether no point may be computed that is not needed, because it could print or fail.
-    pub is_exact: bool,
+    /// Set where no point may be computed that is not needed, because it could print or fail.
+    pub guards_all_tails: bool,
     /// The same kind of loop over the same variable has one name throughout.
-    made: FxHashMap<(Option<Symbol>, String), LoopVar>,
+    loops: FxHashMap<LoopKey, LoopVar>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct LoopKey {
+    split_from: Option<Symbol>,
+    label: String,
 }
 
 /// One stage of a [`Writer`].
 pub struct StageWriter<'a> {
     writer: &'a mut Writer,
     func: Func,
-    pub path: StagePath,
-}
-
-pub fn int(value: i64) -> Expr {
-    Expr::int(Type::I32, value)
-}
-
-pub fn loop_of(root: &Root) -> LoopVar {
-    LoopVar { symbol: root.symbol.with_owner(None), reduction: matches!(root.domain, Domain::Reduction { .. }) }
+    path: StagePath,
 }
 
 impl Writer {
     pub fn new(schedule: Schedule, location: Location) -> Self {
-        Self { schedule, location, is_exact: false, made: FxHashMap::default() }
+        Self { schedule, location, guards_all_tails: false, loops: FxHashMap::default() }
     }
 
     pub fn stage(&mut self, func: &Func, definition: usize) -> StageWriter<'_> {
         StageWriter { writer: self, func: func.clone(), path: StagePath { definition, branches: Vec::new() } }
     }
 
-    /// A loop name of the same kind as `like`, labelled after it.
-    pub fn name(&mut self, like: &LoopVar, suffix: &str) -> LoopVar {
-        let stem = like.symbol.name().replace(['$', '.'], "");
-        self.made_once(Some(&like.symbol), &format!("{stem}{suffix}"), like.reduction)
+    pub fn set_reason(&mut self, func: &Func, reason: String) {
+        self.schedule.edit(&func.into(), |own| own.set_reason(reason));
     }
 
-    pub fn label(&mut self, label: &str, reduction: bool) -> LoopVar {
-        self.made_once(None, &format!("{}{label}", if reduction { "r" } else { "" }), reduction)
+    pub fn labelled_loop(&mut self, label: &str, reduction: bool) -> LoopVar {
+        let label = if reduction { format!("r{label}") } else { label.into() };
+        self.loop_for(LoopKey { split_from: None, label }, reduction)
     }
 
-    fn made_once(&mut self, like: Option<&Symbol>, label: &str, reduction: bool) -> LoopVar {
-        let fresh = || LoopVar { symbol: Symbol::unique(label), reduction };
-        self.made.entry((like.cloned(), label.into())).or_insert_with(fresh).clone()
+    /// A loop of the same kind as `outer`, labelled after it.
+    fn inner_loop(&mut self, outer: &LoopVar, suffix: &str) -> LoopVar {
+        let label = outer.symbol.name().replace(['$', '.'], "") + suffix;
+        self.loop_for(LoopKey { split_from: Some(outer.symbol.clone()), label }, outer.reduction)
+    }
+
+    fn loop_for(&mut self, key: LoopKey, reduction: bool) -> LoopVar {
+        self.loops
+            .entry(key)
+            .or_insert_with_key(|key| LoopVar { symbol: Symbol::unique(&key.label), reduction })
+            .clone()
     }
 }
 
 impl StageWriter<'_> {
-    pub fn give(&mut self, directive: Directive) -> Result<()> {
+    pub fn apply(&mut self, directive: Directive) -> Result<()> {
         self.writer.schedule.apply(&self.func, &self.path, directive, self.writer.location.clone())
     }
 
     /// Splits `var`, which then names the outer loop. Gives the inner one.
     pub fn split(&mut self, var: &LoopVar, suffix: &str, factor: i64, tail: Option<Tail>) -> Result<LoopVar> {
-        let inner = self.writer.name(var, suffix);
-        let tail = if self.writer.is_exact { Some(Tail::GuardWithIf) } else { tail };
+        let inner = self.writer.inner_loop(var, suffix);
+        let tail = if self.writer.guards_all_tails { Some(Tail::GuardWithIf) } else { tail };
         let cut = Cut { old: var.clone(), outer: var.clone(), inner: inner.clone(), factor: int(factor) };
-        self.give(Directive::Split { cut, tail }).map(|()| inner)
+        self.apply(Directive::Split { cut, tail })?;
+        Ok(inner)
     }
 
     /// Fuses `loops`, innermost first, into one of this label. A lone loop keeps its name.
     pub fn fuse(&mut self, loops: &[LoopVar], label: &str) -> Result<LoopVar> {
         let Some((first, rest)) = loops.split_first() else { return Ok(LoopVar::outermost()) };
-        rest.iter().try_fold(first.clone(), |inner, outer| {
-            let fused = self.writer.label(label, inner.reduction || outer.reduction);
-            self.give(Directive::Fuse { inner, outer: outer.clone(), fused: fused.clone() }).map(|()| fused)
-        })
+        let mut inner = first.clone();
+        for outer in rest {
+            let fused = self.writer.labelled_loop(label, inner.reduction || outer.reduction);
+            self.apply(Directive::Fuse { inner, outer: outer.clone(), fused: fused.clone() })?;
+            inner = fused;
+        }
+        Ok(inner)
     }
 
-    /// Puts the loops in this order, innermost first, unless they are in it.
-    pub fn reorder<'a>(&mut self, loops: impl IntoIterator<Item = &'a LoopVar>) -> Result<()> {
-        let wanted: Vec<LoopVar> = loops.into_iter().cloned().collect();
+    /// Puts the loops of `lists` in that order, innermost first, unless they are in it.
+    pub fn reorder(&mut self, lists: &[&[LoopVar]]) -> Result<()> {
+        let wanted = lists.concat();
         let own = self.writer.schedule.get(self.func.symbol()).cloned().unwrap_or_default();
-        let now = own.loops(&self.func, &self.path)?;
-        if now.iter().filter(|each| wanted.contains(each)).eq(&wanted) {
-            Ok(())
-        } else {
-            self.give(Directive::Reorder(wanted))
+        let current = own.loops(&self.func, &self.path)?;
+        if current.iter().filter(|each| wanted.contains(each)).eq(&wanted) {
+            return Ok(());
         }
+        self.apply(Directive::Reorder(wanted))
     }
 
     pub fn unroll(&mut self, var: &LoopVar) -> Result<()> {
-        self.give(Directive::Unroll { var: var.clone(), factor: None, tail: None })
+        self.apply(Directive::Unroll { var: var.clone(), factor: None, tail: None })
     }
 
     pub fn vectorize(&mut self, var: &LoopVar) -> Result<()> {
-        self.give(Directive::Vectorize { var: var.clone(), factor: None, tail: None })
+        self.apply(Directive::Vectorize { var: var.clone(), factor: None, tail: None })
     }
 
-    pub fn rfactor(&mut self, preserved: &[(LoopVar, LoopVar)]) -> Result<Func> {
-        self.writer.schedule.rfactor(&self.func, &self.path, preserved, self.writer.location.clone())
+    pub fn rfactor(&mut self, preserved: &[(LoopVar, LoopVar)]) -> Result<()> {
+        self.writer.schedule.rfactor(&self.func, &self.path, preserved, self.writer.location.clone())?;
+        Ok(())
     }
+}
+
+pub fn int(value: i64) -> Expr {
+    Expr::int(Type::I32, value)
+}
+
+/// The loop over one of a stage's own variables.
+pub fn loop_of(stage: &Stage, var: VarId) -> LoopVar {
+    LoopVar { symbol: stage.definition.roots[var].symbol.with_owner(None), reduction: !stage.is_pure(var) }
 }

@@ -1,23 +1,44 @@
 //! The typical value of each parameter and shape: from estimates, else from bound buffers, else by default.
 
-use kallitype_ir::{Expr, Field, Symbol, Value};
-use kallitype_lang::algorithm::{Pipeline, Shape};
+use kallitype_ir::{Expr, Field, Symbol, Type, Value};
+use kallitype_lang::algorithm::{Node, Pipeline, Shape};
 use kallitype_lang::plan::Buffer;
 use kallitype_lang::schedule::{Directive, Schedule};
 use rustc_hash::FxHashMap;
 
-use super::Span;
-use super::span::drift;
+use super::span::{Span, random_tag};
+
+/// What is assumed where nothing is known.
+const DEFAULT_PARAMETER: f64 = 4.0;
+const DEFAULT_VECTOR_LENGTH: i64 = 1 << 20;
+const DEFAULT_IMAGE_SIDE: i64 = 1024;
+const DEFAULT_CHANNELS: i64 = 3;
+const DEFAULT_REDUCTION_EXTENT: i64 = 16;
+/// Any tags but zero would do for these.
+const UNKNOWN_VARIABLE: Typical = Typical { value: 1.0, tag: 0.731 };
+const COMPUTED_MIN_TAG: f64 = 1.618;
 
 /// The min and extent of each dimension of a buffer.
 pub type Extents = Vec<(i64, i64)>;
 
-type Guess = Vec<Option<(i64, i64)>>;
+/// The same, for the dimensions where they are known.
+type Estimates = Vec<Option<(i64, i64)>>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Sizes {
-    /// The typical value and the drift of each variable.
-    values: FxHashMap<Symbol, (f64, f64)>,
+    values: FxHashMap<Symbol, Typical>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Typical {
+    pub value: f64,
+    /// As [`Span::tag`]: zero if the variable has this value in every run.
+    pub tag: f64,
+}
+
+struct EstimatedBuffer<'a> {
+    buffer: &'a Buffer,
+    estimates: Estimates,
 }
 
 impl Sizes {
@@ -26,98 +47,110 @@ impl Sizes {
         let mut sizes = Self::default();
         for (param, _) in &pipeline.arguments().params {
             let (least, most) = param.range();
-            let within = number(least, f64::NEG_INFINITY).max(4.0).min(number(most, f64::INFINITY));
-            sizes.set(param.symbol(), number(param.estimate().or(param.value()), within));
+            let default = number(least, f64::NEG_INFINITY).max(DEFAULT_PARAMETER).min(number(most, f64::INFINITY));
+            sizes.set(param.symbol(), number(param.estimate().or(param.value()), default));
         }
-        let at_hand = |guess: &mut Guess, symbol: &Symbol| {
-            let given = bound.get(symbol).into_iter().flatten();
-            guess.iter_mut().zip(given).for_each(|(guess, given)| *guess = guess.or(Some(*given)));
+        let or_bound = |mut estimates: Estimates, symbol: &Symbol| {
+            for (estimate, given) in estimates.iter_mut().zip(bound.get(symbol).into_iter().flatten()) {
+                estimate.get_or_insert(*given);
+            }
+            estimates
         };
-        let mut buffers: Vec<(&Buffer, Guess)> = Vec::new();
+        let mut buffers = Vec::new();
         for entry in &pipeline.arguments().inputs {
-            let mut guess = entry.input.shape().estimates();
-            at_hand(&mut guess, entry.input.symbol());
-            sizes.set_shape(&entry.buffer, &guess);
-            buffers.push((&entry.buffer, guess));
+            let estimates = or_bound(entry.input.shape().estimates(), entry.input.symbol());
+            // The estimates of outputs can be in terms of these.
+            sizes.set_shape(&entry.buffer, &estimates);
+            buffers.push(EstimatedBuffer { buffer: &entry.buffer, estimates });
         }
         for output in pipeline.outputs() {
             let node = &pipeline.funcs()[output.func.0];
-            let shape = node.func.output_shapes().ok().and_then(|shapes| shapes.first().map(Shape::estimates));
-            let mut guess = shape.unwrap_or_else(|| vec![None; node.body.args.len()]);
-            for applied in schedule.get(node.func.symbol()).map(|own| own.in_force()).unwrap_or_default() {
-                if let Directive::Estimate { var, min, extent } = &applied.directive
-                    && let Some(dim) = node.body.args.iter().position(|arg| *arg == var.symbol)
-                {
-                    guess[dim] = sizes.evaluate(min).zip(sizes.evaluate(extent)).or(guess[dim]);
-                }
+            let estimates = or_bound(sizes.output_estimates(node, schedule), node.func.symbol());
+            for buffer in &output.buffers {
+                buffers.push(EstimatedBuffer { buffer, estimates: estimates.clone() });
             }
-            at_hand(&mut guess, node.func.symbol());
-            buffers.extend(output.buffers.iter().map(|buffer| (buffer, guess.clone())));
         }
-        for (buffer, guess) in &buffers {
-            sizes.set_shape(buffer, &completed(guess, buffers.iter().map(|(_, other)| other)));
+        for each in &buffers {
+            sizes.set_shape(each.buffer, &completed(&each.estimates, &buffers));
         }
-        for (buffer, _) in &buffers {
-            sizes.constrain(buffer);
+        for each in &buffers {
+            sizes.apply_constraints(each.buffer);
         }
         sizes
     }
 
-    fn set(&mut self, symbol: &Symbol, value: f64) {
-        let count = self.values.len() as u64;
-        self.values.entry(symbol.clone()).or_insert((value, drift(count))).0 = value;
+    /// What is typical of a parameter or a field of a shape.
+    pub fn get(&self, symbol: &Symbol) -> Typical {
+        self.values.get(symbol).copied().unwrap_or(UNKNOWN_VARIABLE)
     }
 
-    fn set_shape(&mut self, buffer: &Buffer, guess: &Guess) {
-        let mut stride = 1.0;
-        for (dim, (min, extent)) in buffer.dims.iter().zip(guess).filter_map(|(dim, guess)| Some((dim, (*guess)?))) {
-            for (symbol, value) in [(&dim.min, min as f64), (&dim.extent, extent.max(1) as f64), (&dim.stride, stride)]
-            {
-                self.set(symbol, value);
-            }
-            stride = (stride * extent.max(1) as f64).min(f64::from(i32::MAX));
+    /// The range with this min and extent.
+    pub fn span(&self, min: &Expr, extent: &Expr) -> Span {
+        let varies = |node: &Expr| node.op().symbol().is_some_and(|symbol| self.get(symbol).tag != 0.0);
+        Span {
+            min: self.evaluate(min).unwrap_or(0),
+            extent: self.evaluate(extent).unwrap_or(DEFAULT_REDUCTION_EXTENT).max(1),
+            is_fixed: !extent.any(varies),
+            tag: if min.any(varies) {
+                min.as_var().map_or(COMPUTED_MIN_TAG, |symbol| self.get(symbol).tag)
+            } else {
+                0.0
+            },
+            loop_tag: 0.0,
         }
-    }
-
-    fn constrain(&mut self, buffer: &Buffer) {
-        for constraint in &buffer.constraints {
-            let symbol = buffer.dims[constraint.dim].field(constraint.field);
-            if let Some(value) = constant(&constraint.value) {
-                self.values.insert(symbol.clone(), (value as f64, 0.0));
-            } else if let Some(value) = self.evaluate(&constraint.value).filter(|_| constraint.field != Field::Stride) {
-                self.set(symbol, value as f64);
-            }
-        }
-    }
-
-    /// The typical value and the drift of a variable that is no root.
-    pub fn get(&self, symbol: &Symbol) -> (f64, f64) {
-        self.values.get(symbol).copied().unwrap_or((1.0, 0.731))
     }
 
     /// The typical value of an integer that depends only on the arguments.
-    pub fn evaluate(&self, expr: &Expr) -> Option<i64> {
+    fn evaluate(&self, expr: &Expr) -> Option<i64> {
         let typical = |node: Expr| match node.as_var().and_then(|symbol| self.values.get(symbol)) {
-            Some((value, _)) => Value::float(kallitype_ir::Type::F64, *value).cast(node.ty()).into(),
+            Some(typical) => Value::float(Type::F64, typical.value).cast(node.ty()).into(),
             None => node.fold().unwrap_or(node),
         };
         expr.rewrite(typical).as_i64()
     }
 
-    /// The range with this min and extent.
-    pub fn span(&self, min: &Expr, extent: &Expr) -> Span {
-        let is_constant = |expr: &Expr| !expr.any(|node| self.is_uncertain(node));
-        Span {
-            min: self.evaluate(min).unwrap_or(0),
-            extent: self.evaluate(extent).unwrap_or(16).max(1),
-            is_fixed: is_constant(extent),
-            drift: if is_constant(min) { 0.0 } else { min.as_var().map_or(1.618, |symbol| self.get(symbol).1) },
-            pace: 0.0,
+    fn output_estimates(&self, output: &Node, schedule: &Schedule) -> Estimates {
+        let of_shape = output.func.output_shapes().ok().and_then(|shapes| shapes.first().map(Shape::estimates));
+        let mut estimates = of_shape.unwrap_or_else(|| vec![None; output.body.args.len()]);
+        for applied in schedule.get(output.func.symbol()).map(|own| own.in_force()).unwrap_or_default() {
+            if let Directive::Estimate { var, min, extent } = &applied.directive
+                && let Some(dim) = output.body.args.iter().position(|arg| *arg == var.symbol)
+                && let Some(range) = self.evaluate(min).zip(self.evaluate(extent))
+            {
+                estimates[dim] = Some(range);
+            }
+        }
+        estimates
+    }
+
+    fn set(&mut self, symbol: &Symbol, value: f64) {
+        let tag = random_tag(self.values.len() as u64);
+        self.values.entry(symbol.clone()).or_insert(Typical { value, tag }).value = value;
+    }
+
+    fn set_shape(&mut self, buffer: &Buffer, estimates: &Estimates) {
+        let mut stride = 1.0;
+        for (dim, estimate) in buffer.dims.iter().zip(estimates) {
+            let Some((min, extent)) = *estimate else { continue };
+            let extent = extent.max(1) as f64;
+            self.set(&dim.min, min as f64);
+            self.set(&dim.extent, extent);
+            self.set(&dim.stride, stride);
+            stride = (stride * extent).min(f64::from(i32::MAX));
         }
     }
 
-    fn is_uncertain(&self, node: &Expr) -> bool {
-        node.op().symbol().is_some_and(|symbol| self.get(symbol).1 != 0.0)
+    fn apply_constraints(&mut self, buffer: &Buffer) {
+        for constraint in &buffer.constraints {
+            let symbol = buffer.dims[constraint.dim].field(constraint.field);
+            if let Some(constant) = constraint.value.rewrite(|node| node.fold().unwrap_or(node)).as_i64() {
+                self.values.insert(symbol.clone(), Typical { value: constant as f64, tag: 0.0 });
+            } else if constraint.field != Field::Stride
+                && let Some(value) = self.evaluate(&constraint.value)
+            {
+                self.set(symbol, value as f64);
+            }
+        }
     }
 }
 
@@ -125,22 +158,21 @@ fn number(value: Option<Value>, otherwise: f64) -> f64 {
     value.map_or(otherwise, |value| if value.ty().is_float() { value.as_float() } else { value.as_int() as f64 })
 }
 
-fn constant(expr: &Expr) -> Option<i64> {
-    expr.rewrite(|node| node.fold().unwrap_or(node)).as_i64()
-}
-
-/// `guess` with its gaps filled from the largest other buffer that can say, or else with those of an image.
-fn completed<'a>(guess: &Guess, others: impl Iterator<Item = &'a Guess> + Clone) -> Guess {
-    let size = |other: &Guess| other.iter().flatten().fold(1i64, |size, (_, extent)| size.saturating_mul(*extent));
-    let fill = |(dim, own): (usize, &Option<(i64, i64)>)| {
-        let able = others.clone().filter(|other| other.get(dim).is_some_and(Option::is_some));
-        let likeliest = able.filter(|other| other.len() > 1 || guess.len() == 1).max_by_key(|other| size(other));
-        let default = match (guess.len(), dim) {
-            (1, _) => 1 << 20,
-            (_, 0 | 1) => 1024,
-            _ => 3,
+/// `own` with its gaps filled from the largest of `buffers` that can say, or else with those of an image.
+fn completed(own: &Estimates, buffers: &[EstimatedBuffer]) -> Estimates {
+    let size = |other: &&Estimates| other.iter().flatten().fold(1i64, |size, (_, extent)| size.saturating_mul(*extent));
+    let is_vector = own.len() == 1;
+    let mut estimates = own.clone();
+    for (dim, estimate) in estimates.iter_mut().enumerate() {
+        let can_say =
+            |other: &&Estimates| other.get(dim).is_some_and(Option::is_some) && (other.len() > 1 || is_vector);
+        let largest = buffers.iter().map(|other| &other.estimates).filter(can_say).max_by_key(size);
+        let default_extent = match dim {
+            _ if is_vector => DEFAULT_VECTOR_LENGTH,
+            0 | 1 => DEFAULT_IMAGE_SIDE,
+            _ => DEFAULT_CHANNELS,
         };
-        own.or(likeliest.and_then(|other| other[dim])).or(Some((0, default)))
-    };
-    guess.iter().enumerate().map(fill).collect()
+        estimate.get_or_insert(largest.and_then(|other| other[dim]).unwrap_or((0, default_extent)));
+    }
+    estimates
 }

@@ -1,186 +1,209 @@
 //! Runs one block of a stage on abstract values, through its inlined callees, to count what is distinct in it.
 //!
-//! Equal values are found as the compiler finds them, so the count shows what unrolling shares and inlining repeats.
+//! This is value numbering, as the compiler will do it, so the count shows what unrolling shares and inlining repeats:
+//!
+//! ```text
+//! f(x) = sqrt(a(x))        inlined
+//! g(x) = f(x) + f(x + 1)   unrolled by 4      has      5 loads, 5 square roots and 4 additions, not 8, 8 and 4
+//! ```
 
 use kallitype_ir::{Expr, Op, Symbol, Traits, Type, deep};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::affine::Affine;
+use super::graph::{Graph, NodeId, StageId};
+use super::instruction_counts::{FUSED_ADD, MUX_OPERAND, instructions, width_class};
 use super::operations::Domain;
-use super::work::{Operations, instructions};
-use super::{Access, Form, Graph, Roots, Span, Work};
-use crate::{hash, mix};
+use super::span::Span;
+use super::var_set::VarSet;
+use super::work::{Access, Operations, Work};
+use crate::hashing::{hash, mix};
 
-/// How one root is unrolled in the block.
+/// A value that is used again before more than this many others are made stays in its register.
+const REUSE_DISTANCE: usize = 8;
+
+/// How one variable is unrolled in a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Copies {
-    /// This many, from a start that is a multiple of the second number.
-    From(i64, i64),
-    /// All of the root's range, which is known: its min and extent.
-    Whole(i64, i64),
+pub enum Unroll {
+    /// From an unknown start, which is a multiple of `alignment`.
+    Partly { copies: i64, alignment: i64 },
+    /// Over all of the variable's range, which is known.
+    Fully { min: i64, copies: i64 },
 }
 
-impl Copies {
-    pub const ONE: Self = Self::From(1, 1);
+impl Unroll {
+    pub const NONE: Self = Self::Partly { copies: 1, alignment: 1 };
 
-    pub fn count(self) -> i64 {
-        let (Self::From(count, _) | Self::Whole(_, count)) = self;
-        count
+    pub fn copies(self) -> i64 {
+        let (Self::Partly { copies, .. } | Self::Fully { copies, .. }) = self;
+        copies
+    }
+
+    fn alignment(self) -> i64 {
+        if let Self::Partly { alignment, .. } = self { alignment } else { 1 }
     }
 }
 
-/// A value that is used again within this many others stays in its register.
-const SOON: usize = 8;
+#[derive(Default)]
+pub struct Trace {
+    pub work: Work,
+    /// What the last copy stores.
+    pub stored_values: Vec<Affine>,
+}
 
-type Id = usize;
-type Ids = SmallVec<[Id; 4]>;
+/// Traces one block of a stage. Gives `None` if that would visit more than `max_nodes` nodes of expressions.
+pub fn trace(
+    graph: &Graph,
+    stage: StageId,
+    unrolls: &[Unroll],
+    is_inlined: &dyn Fn(NodeId) -> bool,
+    max_nodes: usize,
+) -> Option<Trace> {
+    let mut tracer = Tracer {
+        graph,
+        stage,
+        is_inlined,
+        ranges: &graph.stage(stage).ranges,
+        alignments: unrolls.iter().map(|unroll| unroll.alignment()).collect(),
+        values: Vec::new(),
+        by_content: FxHashMap::default(),
+        visited: FxHashMap::default(),
+        row_keys: Vec::new(),
+        clock: 0,
+        nodes_left: max_nodes,
+        work: Work::default(),
+    };
+    let mut stored_values = Vec::new();
+    for copy in 0..unrolls.iter().map(|unroll| unroll.copies()).product() {
+        stored_values = tracer.point(copy, unrolls)?;
+    }
+    Some(Trace { work: tracer.finish(), stored_values })
+}
+
+/// A position in [`Tracer::values`].
+type ValueId = usize;
+type ValueIds = SmallVec<[ValueId; 4]>;
+
+/// How a value depends on the loop variables.
+#[derive(Clone, Copy, Default)]
+struct Dependence {
+    varies: VarSet,
+    /// Those that it depends on other than through a division.
+    undivided: VarSet,
+    /// Those along which it follows no pattern.
+    irregular: VarSet,
+}
 
 #[derive(Clone)]
-struct Abstract {
-    form: Form,
-    varies: Roots,
-    /// The roots that it depends on other than through a division.
-    fine: Roots,
-    irregular: Roots,
-    is_product: bool,
-    /// When it was last used, counted in values made; `None` if it takes no vector register.
-    used: Option<usize>,
-    has_waited: bool,
+struct AbstractValue {
+    affine: Affine,
+    dependence: Dependence,
+    is_float_product: bool,
+    /// The [`Tracer::clock`] when it was made or last used; `None` if it takes no vector register.
+    last_use: Option<usize>,
+    /// Whether it has been counted in [`Work::spill_stores`].
+    may_spill: bool,
 }
 
 /// A definition with values for its variables.
 struct Frame<'a> {
     key: u64,
     names: SmallVec<[&'a Symbol; 6]>,
-    values: Ids,
+    values: ValueIds,
 }
 
 struct Tracer<'a> {
     graph: &'a Graph,
-    node: usize,
-    is_inlined: &'a dyn Fn(usize) -> bool,
-    roots: &'a [Span],
-    multiples: Vec<i64>,
-    values: Vec<Abstract>,
-    by_content: FxHashMap<u64, Id>,
-    visited: FxHashMap<u64, Id>,
+    stage: StageId,
+    is_inlined: &'a dyn Fn(NodeId) -> bool,
+    ranges: &'a [Span],
+    alignments: Vec<i64>,
+    values: Vec<AbstractValue>,
+    /// Each value, by a hash of how it is computed.
+    by_content: FxHashMap<u64, ValueId>,
+    /// The value of each expression in each frame, by a hash of the two.
+    visited: FxHashMap<u64, ValueId>,
     /// For each load and dimension, what identifies the loads that differ from it only there.
-    rows: Vec<SmallVec<[u64; 4]>>,
+    row_keys: Vec<SmallVec<[u64; 4]>>,
     /// How many vector values have been made.
     clock: usize,
-    limit: usize,
+    nodes_left: usize,
     work: Work,
 }
 
-/// The work of one block of a stage, and the forms of the values that it stores; `None` past `limit` steps.
-pub fn trace(
-    graph: &Graph,
-    (node, stage): (usize, usize),
-    copies: &[Copies],
-    is_inlined: &dyn Fn(usize) -> bool,
-    limit: usize,
-) -> Option<(Work, Vec<Form>)> {
-    let stage = &graph.nodes[node].stages[stage];
-    let multiples =
-        copies.iter().map(|each| if let Copies::From(_, multiple) = each { *multiple } else { 1 }).collect();
-    let (values, by_content, visited, rows, work) = Default::default();
-    let mut tracer = Tracer {
-        graph,
-        node,
-        is_inlined,
-        roots: &stage.roots,
-        multiples,
-        values,
-        by_content,
-        visited,
-        rows,
-        clock: 0,
-        limit,
-        work,
-    };
-    let mut stored = Vec::new();
-    for copy in 0..copies.iter().map(|each| each.count()).product() {
-        let mut rest = copy;
-        let mut value = |(root, copies): (usize, &Copies)| {
-            let offset = rest % copies.count();
-            rest /= copies.count();
-            match copies {
-                Copies::Whole(min, _) => tracer.leaf(Form::point((min + offset) as f64), 0),
-                Copies::From(..) => tracer.leaf(Form::root(root, offset), 1 << root),
-            }
-        };
-        let values = copies.iter().enumerate().map(&mut value).collect();
-        let names = stage.definition.roots.iter().map(|root| &root.symbol).collect();
-        let frame = Frame { key: mix(copy as u64, 7), names, values };
-        let site = tracer.all(&stage.definition.site, &frame)?;
-        tracer.all(stage.definition.predicate.as_slice(), &frame)?;
-        stored.clear();
-        for (index, expr) in stage.definition.values.iter().enumerate().filter(|(_, expr)| *expr.op() != Op::Undef) {
-            let value = tracer.value(expr, &frame)?;
-            stored.push(tracer.values[value].form.clone());
-            let store = tracer.access(node, expr.ty(), &site);
-            if tracer.by_content.insert(hash((index, &site)), 0).is_none() {
-                tracer.work.stores.push(store);
-            }
-        }
-    }
-    Some((tracer.finish(), stored))
-}
-
 impl Tracer<'_> {
-    fn finish(mut self) -> Work {
-        (self.work.size, self.work.steps) = (self.values.len(), self.visited.len());
-        self.work.live /= self.clock.max(1) as f64;
-        let mut lengths = FxHashMap::<u64, u16>::default();
-        for row in self.rows.iter().flatten() {
-            lengths.entry(*row).and_modify(|length| *length = length.saturating_add(1)).or_insert(1);
+    /// Traces one of the unrolled copies, and gives the values that it stores.
+    fn point(&mut self, copy: i64, unrolls: &[Unroll]) -> Option<Vec<Affine>> {
+        let definition = &self.graph.stage(self.stage).definition;
+        let names = definition.roots.iter().map(|variable| &variable.symbol).collect();
+        let mut frame = Frame { key: mix(copy as u64, 7), names, values: ValueIds::new() };
+        let mut rest = copy;
+        for (var, unroll) in unrolls.iter().enumerate() {
+            let offset = rest % unroll.copies();
+            rest /= unroll.copies();
+            frame.values.push(match unroll {
+                Unroll::Fully { min, .. } => self.leaf(Affine::point((min + offset) as f64), VarSet::EMPTY),
+                Unroll::Partly { .. } => self.leaf(Affine::var(var, offset), VarSet::only(var)),
+            });
         }
-        for (load, rows) in self.work.loads.iter_mut().zip(&self.rows) {
-            load.siblings = rows.iter().map(|row| lengths[row]).collect();
+        let site = self.values_of(&definition.site, &frame)?;
+        self.values_of(definition.predicate.as_slice(), &frame)?;
+        let mut stored = Vec::new();
+        for (index, expr) in definition.values.iter().enumerate() {
+            if *expr.op() == Op::Undef {
+                continue;
+            }
+            let value = self.value_of(expr, &frame)?;
+            stored.push(self.values[value].affine.clone());
+            let is_new_store = self.by_content.insert(hash((index, &site)), 0).is_none();
+            if is_new_store {
+                self.work.stores.push(Access { is_store: true, ..self.load(self.stage.node, expr.ty(), &site) });
+            }
+        }
+        Some(stored)
+    }
+
+    fn finish(mut self) -> Work {
+        self.work.distinct_values = self.values.len();
+        self.work.visited_nodes = self.visited.len();
+        self.work.mean_live_values /= self.clock.max(1) as f64;
+        let mut row_lengths = FxHashMap::<u64, u16>::default();
+        for key in self.row_keys.iter().flatten() {
+            let length = row_lengths.entry(*key).or_default();
+            *length = length.saturating_add(1);
+        }
+        for (load, keys) in self.work.loads.iter_mut().zip(&self.row_keys) {
+            load.neighbours = keys.iter().map(|key| row_lengths[key]).collect();
         }
         for load in &self.work.loads {
-            match self.work.reads.iter_mut().find(|read| read.moves_with(load)) {
-                Some(read) => read.at.iter_mut().zip(&load.at).for_each(|(all, one)| *all = all.either(one, &[])),
-                None => self.work.reads.push(load.clone()),
+            let Some(read) = self.work.reads.iter_mut().find(|read| read.moves_with(load)) else {
+                self.work.reads.push(load.clone());
+                continue;
+            };
+            for (covered, coordinate) in read.coordinates.iter_mut().zip(&load.coordinates) {
+                *covered = covered.union(coordinate, &[]);
             }
         }
         self.work
     }
 
-    fn intern(&mut self, key: u64, value: Abstract) -> (Id, bool) {
-        let next = self.values.len();
-        let id = *self.by_content.entry(key).or_insert(next);
-        if id == next {
-            self.clock += usize::from(value.used.is_some());
-            self.values.push(value);
-        }
-        (id, id == next)
+    fn values_of(&mut self, exprs: &[Expr], frame: &Frame<'_>) -> Option<ValueIds> {
+        exprs.iter().map(|expr| self.value_of(expr, frame)).collect()
     }
 
-    fn leaf(&mut self, form: Form, varies: Roots) -> Id {
-        self.intern(
-            exact_key(&form),
-            Abstract { form, varies, fine: varies, irregular: 0, is_product: false, used: None, has_waited: false },
-        )
-        .0
-    }
-
-    fn all(&mut self, exprs: &[Expr], frame: &Frame<'_>) -> Option<Ids> {
-        exprs.iter().map(|expr| self.value(expr, frame)).collect()
-    }
-
-    fn value(&mut self, expr: &Expr, frame: &Frame<'_>) -> Option<Id> {
+    fn value_of(&mut self, expr: &Expr, frame: &Frame<'_>) -> Option<ValueId> {
         match expr.op() {
             Op::Const(_) => {
                 let value = expr.as_float().or(expr.as_int().map(|value| value as f64)).unwrap_or(0.0);
-                return Some(self.leaf(Form::point(value), 0));
+                return Some(self.leaf(Affine::point(value), VarSet::EMPTY));
             }
             Op::Var(symbol) => {
-                let own = frame.names.iter().position(|name| *name == symbol).map(|place| frame.values[place]);
-                return own.or_else(|| {
-                    let (value, drift) = self.graph.sizes.get(symbol);
-                    Some(self.leaf(Form { drift, ..Form::point(value) }, 0))
-                });
+                if let Some(position) = frame.names.iter().position(|name| *name == symbol) {
+                    return Some(frame.values[position]);
+                }
+                let typical = self.graph.sizes.get(symbol);
+                return Some(self.leaf(Affine { tag: typical.tag, ..Affine::point(typical.value) }, VarSet::EMPTY));
             }
             _ => {}
         }
@@ -188,177 +211,233 @@ impl Tracer<'_> {
         if let Some(known) = self.visited.get(&key) {
             return Some(*known);
         }
-        self.limit = self.limit.checked_sub(1)?;
-        self.work.is_wide |= expr.ty().bits == 64;
-        let id = deep(|| self.operation(expr, frame))?;
+        self.nodes_left = self.nodes_left.checked_sub(1)?;
+        self.work.has_64_bit_types |= expr.ty().bits == 64;
+        let id = deep(|| self.evaluate(expr, frame))?;
         self.visited.insert(key, id);
         Some(id)
     }
 
-    fn operation(&mut self, expr: &Expr, frame: &Frame<'_>) -> Option<Id> {
+    /// Looks only at the operands that the compiler will keep.
+    fn evaluate(&mut self, expr: &Expr, frame: &Frame<'_>) -> Option<ValueId> {
         match expr.parts() {
             (Op::Call { callee, value }, coordinates) => {
-                let at = self.all(coordinates, frame)?;
-                return self.call(callee, *value, expr.ty(), at);
+                let coordinates = self.values_of(coordinates, frame)?;
+                return self.call(callee, *value, expr.ty(), coordinates);
             }
-            (Op::Likely, [inner]) => return self.value(inner, frame),
-            (Op::Select, [_, a, b]) if a == b => return self.value(a, frame),
+            (Op::Likely, [inner]) => return self.value_of(inner, frame),
+            (Op::Select, [_, a, b]) if a == b => return self.value_of(a, frame),
             (Op::Select | Op::Mux, [selector, choices @ ..]) => {
-                let selector = self.value(selector, frame)?;
-                if let Some(known) = self.values[selector].form.constant() {
-                    let place = if *expr.op() == Op::Select { 1.0 - known } else { known };
-                    let chosen = choices.get(place as usize).filter(|_| place >= 0.0).or(choices.last())?;
-                    return self.value(chosen, frame);
+                let selector = self.value_of(selector, frame)?;
+                if let Some(known) = self.values[selector].affine.constant() {
+                    let position = if *expr.op() == Op::Select { 1.0 - known } else { known };
+                    let chosen = choices.get(position as usize).filter(|_| position >= 0.0).or(choices.last())?;
+                    return self.value_of(chosen, frame);
                 }
-                let (usual, rare): (Vec<_>, Vec<_>) = choices.iter().partition(|each| *each.op() == Op::Likely);
-                if let ([usual], [rare]) = (&usual[..], &rare[..])
+                let (likely, rare): (Vec<_>, Vec<_>) = choices.iter().partition(|each| *each.op() == Op::Likely);
+                if let ([likely], [rare]) = (&likely[..], &rare[..])
                     && !rare.has(Traits::READ)
                 {
-                    return self.usual_side(usual, selector, frame);
+                    return self.likely_side(likely, selector, frame);
                 }
             }
             _ => {}
         }
-        let args = self.all(expr.args(), frame)?;
-        Some(self.apply(expr, &args))
+        let operands = self.values_of(expr.args(), frame)?;
+        Some(self.operation(expr, &operands))
     }
 
     /// The side of a `select` that partitioning leaves in the interior.
-    fn usual_side(&mut self, usual: &Expr, selector: Id, frame: &Frame<'_>) -> Option<Id> {
-        self.work.bordered |= self.values[selector].varies;
-        let id = self.value(usual, frame)?;
-        let mut value = self.values[id].clone();
-        value.form.wraps = !value.form.terms.is_empty();
-        Some(if value.form.wraps { self.intern(hash((id, 0u8)), value).0 } else { id })
+    fn likely_side(&mut self, likely: &Expr, selector: ValueId, frame: &Frame<'_>) -> Option<ValueId> {
+        self.work.clamped |= self.values[selector].dependence.varies;
+        let id = self.value_of(likely, frame)?;
+        if self.values[id].affine.terms.is_empty() {
+            return Some(id);
+        }
+        let mut wrapping = self.values[id].clone();
+        wrapping.affine.wraps = true;
+        Some(self.intern(hash((id, 0u8)), wrapping))
     }
 
-    fn call(&mut self, callee: &Symbol, value: u32, ty: Type, at: Ids) -> Option<Id> {
-        let mut source = self.graph.called_by(self.node, callee);
+    fn call(&mut self, callee: &Symbol, value: u32, ty: Type, at: ValueIds) -> Option<ValueId> {
+        let mut source = self.graph.resolve_call(self.stage.node, callee);
         while (self.is_inlined)(source) {
             let node = &self.graph.nodes[source];
-            let Some(original) = node.copies() else {
-                let definition = &node.stages[0].definition;
+            let Some(original) = node.wrapped() else {
                 let frame = Frame { key: hash((source, &at)), names: node.args.iter().collect(), values: at };
-                return self.value(&definition.values[value as usize], &frame);
+                return self.value_of(&node.stages[0].definition.values[value as usize], &frame);
             };
             source = original;
         }
-        let access = self.access(source, ty, &at);
-        let form = self.graph.nodes[source].values.get(value as usize).cloned().unwrap_or_else(|| Form::any(ty));
-        let (varies, fine) = (access.varies, access.varies & !access.coarse);
-        let loaded = Abstract {
-            form,
-            varies,
-            fine,
-            irregular: varies,
-            is_product: false,
-            used: Some(self.clock),
-            has_waited: false,
-        };
-        let (id, is_new) = self.intern(hash((source, value, &at)), loaded);
-        if is_new {
-            let row = |dim: usize| hash((source, value, dim, &at[..dim], &at[dim + 1..], self.values[at[dim]].varies));
-            self.rows.push((0..at.len()).map(row).collect());
-            self.work.loads.push(access);
+        let key = hash((source, value, &at));
+        if let Some(known) = self.by_content.get(&key) {
+            return Some(*known);
         }
-        Some(id)
+        let row_key =
+            |dim: usize| hash((source, value, dim, &at[..dim], &at[dim + 1..], self.values[at[dim]].dependence.varies));
+        self.row_keys.push((0..at.len()).map(row_key).collect());
+        self.work.loads.push(self.load(source, ty, &at));
+
+        let address = self.dependence(&at);
+        let loaded = AbstractValue {
+            affine: self.graph.nodes[source].values.get(value as usize).cloned().unwrap_or_else(|| Affine::any(ty)),
+            dependence: Dependence { irregular: address.varies, ..address },
+            is_float_product: false,
+            last_use: Some(self.clock),
+            may_spill: false,
+        };
+        Some(self.intern(key, loaded))
     }
 
-    fn access(&self, source: usize, ty: Type, at: &[Id]) -> Access {
-        let (varies, fine, irregular) = self.dependence(at);
-        let at = at.iter().map(|id| self.values[*id].form.clone()).collect();
+    fn load(&self, source: NodeId, ty: Type, at: &[ValueId]) -> Access {
+        let Dependence { varies, undivided, irregular } = self.dependence(at);
         Access {
             source,
-            bytes: ty.bytes() as i64,
-            at,
+            is_store: false,
+            element_bytes: ty.bytes() as i64,
+            coordinates: at.iter().map(|id| self.values[*id].affine.clone()).collect(),
             varies,
-            coarse: varies & !fine,
+            divided: varies - undivided,
             irregular,
-            siblings: SmallVec::new(),
+            neighbours: SmallVec::new(),
         }
     }
 
-    fn dependence(&self, ids: &[Id]) -> (Roots, Roots, Roots) {
-        let values = ids.iter().map(|id| &self.values[*id]);
-        values.fold((0, 0, 0), |all, each| (all.0 | each.varies, all.1 | each.fine, all.2 | each.irregular))
-    }
-
-    fn apply(&mut self, expr: &Expr, args: &[Id]) -> Id {
-        let forms: SmallVec<[&Form; 3]> = args.iter().map(|arg| &self.values[*arg].form).collect();
-        let form = Domain { roots: self.roots, multiples: &self.multiples }.apply(expr, &forms);
-        drop(forms);
-        let (op, ty) = (expr.op(), expr.ty());
-        if form.constant().is_some() {
-            return self.leaf(form, 0);
-        }
-        let (varies, mut fine, mut irregular) = self.dependence(args);
-        let linear: Roots = form.terms.iter().fold(0, |all, (root, _)| all | 1 << root);
-        let is_index = ty == Type::I32 && (varies & irregular) == 0 && (linear != 0 || *op == Op::Mod);
-        if !is_index {
-            irregular = varies;
-        } else if matches!(op, Op::Div | Op::Shr) && !form.is_exact() {
-            fine = 0;
-        }
-        let key = if is_index && form.is_exact() { exact_key(&form) } else { hash((op, ty.bits, ty.code as u8, args)) };
-        let is_product = *op == Op::Mul && ty.is_float();
-        let (id, is_new) = self.intern(
-            key,
-            Abstract {
-                form,
-                varies,
-                fine,
-                irregular,
-                is_product,
-                used: (!is_index && varies != 0).then_some(self.clock),
-                has_waited: false,
-            },
-        );
-        if !is_new || varies == 0 {
-            return id;
-        }
-        args.iter().for_each(|arg| self.note_use(*arg));
-        if is_index && matches!(op, Op::Min | Op::Max) {
-            self.work.bordered |= varies;
-        }
-        let fuses = matches!(op, Op::Add | Op::Sub) && args.iter().any(|arg| self.values[*arg].is_product);
-        let by_constant = args.last().is_some_and(|last| self.values[*last].varies == 0);
-        let count = match op {
-            _ if fuses => 0.1,
-            Op::Mux => 1.5 * args.len() as f64,
-            Op::Add | Op::Sub if is_index && by_constant => 0.0,
-            _ => instructions(op, ty, by_constant),
+    fn operation(&mut self, expr: &Expr, operands: &[ValueId]) -> ValueId {
+        let affine = {
+            let affines: SmallVec<[&Affine; 3]> = operands.iter().map(|id| &self.values[*id].affine).collect();
+            Domain { ranges: self.ranges, alignments: &self.alignments }.apply(expr, &affines)
         };
-        let bytes = expr.args().iter().chain([expr]).map(|each| each.ty().bytes()).max().unwrap_or(4);
-        let group = self.group(varies, varies & !fine);
-        group.floats += if ty.is_float() { count } else { 0.0 };
-        *(if is_index { &mut group.indexing } else { &mut group.by_width[bytes.ilog2().min(3) as usize] }) += count;
+        if affine.constant().is_some() {
+            return self.leaf(affine, VarSet::EMPTY);
+        }
+        let op = expr.op();
+        let ty = expr.ty();
+        let mut dependence = self.dependence(operands);
+        let is_index = ty == Type::I32
+            && !dependence.varies.intersects(dependence.irregular)
+            && (!affine.vars().is_empty() || *op == Op::Mod);
+        if !is_index {
+            dependence.irregular = dependence.varies;
+        } else if matches!(op, Op::Div | Op::Shr) && !affine.is_exact() {
+            dependence.undivided = VarSet::EMPTY;
+        }
+
+        let is_exact_index = is_index && affine.is_exact();
+        let key = if is_exact_index { exact_key(&affine) } else { hash((op, ty.bits, ty.code as u8, operands)) };
+        if let Some(known) = self.by_content.get(&key) {
+            return *known;
+        }
+        let is_uniform = dependence.varies.is_empty();
+        let value = AbstractValue {
+            affine,
+            dependence,
+            is_float_product: *op == Op::Mul && ty.is_float(),
+            last_use: (!is_index && !is_uniform).then_some(self.clock),
+            may_spill: false,
+        };
+        let id = self.intern(key, value);
+        if !is_uniform {
+            for operand in operands {
+                self.note_use(*operand);
+            }
+            self.count_instructions(expr, operands, dependence, is_index);
+        }
         id
     }
 
-    fn note_use(&mut self, id: Id) {
-        let value = &mut self.values[id];
-        let Some(before) = value.used else { return };
-        value.used = Some(self.clock);
-        self.work.live += (self.clock - before) as f64;
-        if self.clock - before > SOON {
-            self.work.waiting.0 += f64::from(!std::mem::replace(&mut value.has_waited, true));
-            self.work.waiting.1 += 1.0;
+    fn count_instructions(&mut self, expr: &Expr, operands: &[ValueId], dependence: Dependence, is_index: bool) {
+        let op = expr.op();
+        if is_index && matches!(op, Op::Min | Op::Max) {
+            self.work.clamped |= dependence.varies;
+        }
+        let by_constant = operands.last().is_some_and(|last| self.values[*last].dependence.varies.is_empty());
+        let count = match op {
+            Op::Add | Op::Sub if operands.iter().any(|id| self.values[*id].is_float_product) => FUSED_ADD,
+            Op::Add | Op::Sub if is_index && by_constant => 0.0,
+            Op::Mux => MUX_OPERAND * operands.len() as f64,
+            _ => instructions(op, expr.ty(), by_constant),
+        };
+        let operations = self.operations_for(dependence);
+        if expr.ty().is_float() {
+            operations.floats += count;
+        }
+        if is_index {
+            operations.indexing += count;
+        } else {
+            let widest = expr.args().iter().map(|arg| width_class(arg.ty())).fold(width_class(expr.ty()), usize::max);
+            operations.by_width[widest] += count;
         }
     }
 
-    fn group(&mut self, varies: Roots, coarse: Roots) -> &mut Operations {
-        let groups = &mut self.work.operations;
-        let place = groups.iter().position(|group| (group.varies, group.coarse) == (varies, coarse));
-        let place = place.unwrap_or_else(|| {
-            groups.push(Operations { varies, coarse, by_width: [0.0; 4], floats: 0.0, indexing: 0.0 });
-            groups.len() - 1
-        });
-        &mut groups[place]
+    fn operations_for(&mut self, Dependence { varies, undivided, .. }: Dependence) -> &mut Operations {
+        let divided = varies - undivided;
+        let all = &mut self.work.operations;
+        let position =
+            all.iter().position(|each| each.varies == varies && each.divided == divided).unwrap_or(all.len());
+        if position == all.len() {
+            all.push(Operations { varies, divided, ..Operations::default() });
+        }
+        &mut all[position]
+    }
+
+    /// Extends the time for which a value is live.
+    fn note_use(&mut self, id: ValueId) {
+        let value = &mut self.values[id];
+        let Some(last_use) = value.last_use else { return };
+        let distance = self.clock - last_use;
+        value.last_use = Some(self.clock);
+        self.work.mean_live_values += distance as f64;
+        if distance > REUSE_DISTANCE {
+            if !value.may_spill {
+                value.may_spill = true;
+                self.work.spill_stores += 1.0;
+            }
+            self.work.spill_loads += 1.0;
+        }
+    }
+
+    fn dependence(&self, ids: &[ValueId]) -> Dependence {
+        let mut all = Dependence::default();
+        for id in ids {
+            let each = self.values[*id].dependence;
+            all.varies |= each.varies;
+            all.undivided |= each.undivided;
+            all.irregular |= each.irregular;
+        }
+        all
+    }
+
+    /// A constant or a variable, which costs nothing.
+    fn leaf(&mut self, affine: Affine, varies: VarSet) -> ValueId {
+        let key = exact_key(&affine);
+        let dependence = Dependence { varies, undivided: varies, irregular: VarSet::EMPTY };
+        self.intern(
+            key,
+            AbstractValue { affine, dependence, is_float_product: false, last_use: None, may_spill: false },
+        )
+    }
+
+    /// The value that has this key, which is `value` if there was none.
+    fn intern(&mut self, key: u64, value: AbstractValue) -> ValueId {
+        let next = self.values.len();
+        let id = *self.by_content.entry(key).or_insert(next);
+        if id == next {
+            self.clock += usize::from(value.last_use.is_some());
+            self.values.push(value);
+        }
+        id
     }
 }
 
-/// Identifies a form with no slack, however it was written.
-fn exact_key(form: &Form) -> u64 {
-    let terms = form.terms.iter().fold(5, |key, (root, factor)| mix(key ^ u64::from(*root), factor.to_bits()));
-    [form.low, form.floor, form.ceiling, form.drift].iter().fold(terms, |key, part| mix(key, part.to_bits()))
+/// Identifies a value with no slack, however it was written.
+fn exact_key(affine: &Affine) -> u64 {
+    let mut key = 5;
+    for term in &affine.terms {
+        key = mix(key ^ term.var as u64, term.coefficient.to_bits());
+    }
+    for part in [affine.low, affine.floor, affine.ceiling, affine.tag] {
+        key = mix(key, part.to_bits());
+    }
+    key
 }

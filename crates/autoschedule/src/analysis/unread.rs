@@ -6,50 +6,55 @@
 use kallitype_ir::{Expr, ExprSet, Op, Traits};
 use rustc_hash::FxHashSet;
 
-use super::{Graph, Rule};
+use super::graph::{Graph, NodeId, Rule};
 
-/// A node, and the number of one of its values.
-type Value = (usize, usize);
+/// One of the values of a node.
+#[derive(PartialEq, Eq, Hash)]
+struct Value {
+    node: NodeId,
+    index: usize,
+}
 
 impl Graph {
     /// Inlines each Func whose unread values would need a Func that nothing else does.
     pub(super) fn inline_partly_read(&mut self) {
         let mut read: FxHashSet<Value> = FxHashSet::default();
-        let mut needed = vec![false; self.nodes.len()];
-        let mut dead_callees = Vec::new();
-        for (at, node) in self.nodes.iter().enumerate().rev().filter(|(_, node)| node.copies().is_none()) {
-            for definition in node.stages.iter().map(|stage| &stage.definition) {
-                let is_unread = |value: usize| node.rule == Rule::Anywhere && !read.contains(&(at, value));
-                let unread: Vec<&Expr> = definition
-                    .values
-                    .iter()
-                    .enumerate()
-                    .filter(|(value, _)| is_unread(*value))
-                    .map(|it| it.1)
-                    .collect();
-                let calls = self.calls(definition.exprs().filter(|expr| !unread.contains(expr)));
-                dead_callees.extend(self.calls(unread).into_iter().map(|(callee, _)| (at, callee)));
-                calls.iter().for_each(|(callee, _)| needed[*callee] |= *callee != at);
-                read.extend(calls);
+        let mut is_needed = vec![false; self.nodes.len()];
+        // For each node, what its unread values read.
+        let mut dead_reads: Vec<Vec<Value>> = self.nodes.iter().map(|_| Vec::new()).collect();
+        for (id, node) in self.nodes.iter().enumerate().rev().filter(|(_, node)| node.wrapped().is_none()) {
+            for stage in &node.stages {
+                let mut unread = Vec::new();
+                for (index, value) in stage.definition.values.iter().enumerate() {
+                    if node.rule == Rule::Anywhere && !read.contains(&Value { node: id, index }) {
+                        unread.push(value);
+                    }
+                }
+                for value in self.values_read_by(stage.definition.exprs().filter(|expr| !unread.contains(expr))) {
+                    is_needed[value.node] |= value.node != id;
+                    read.insert(value);
+                }
+                dead_reads[id].extend(self.values_read_by(unread));
             }
         }
-        for (node, callee) in dead_callees {
-            if !needed[callee] && !self.nodes[callee].is_input() {
-                self.nodes[node].rule = Rule::Inline;
+        for (id, values) in dead_reads.iter().enumerate() {
+            if values.iter().any(|value| !is_needed[value.node] && !self.nodes[value.node].is_input()) {
+                self.nodes[id].rule = Rule::Inline;
             }
         }
     }
 
-    fn calls<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<Value> {
-        let (mut seen, mut calls) = (ExprSet::default(), Vec::new());
+    fn values_read_by<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>) -> Vec<Value> {
+        let mut seen = ExprSet::default();
+        let mut values = Vec::new();
         for expr in exprs {
             expr.visit_unseen(&mut seen, |part| {
                 if let Op::Call { callee, value } = part.op() {
-                    calls.push((self.positions[callee], *value as usize));
+                    values.push(Value { node: self.ids[callee], index: *value as usize });
                 }
                 part.has(Traits::READ)
             });
         }
-        calls
+        values
     }
 }

@@ -1,12 +1,13 @@
-//! The distinct operations and accesses of one block of a stage, and what each operation costs.
+//! The distinct operations and accesses of one block of a stage.
 
-use kallitype_ir::{FixedOp, MathFn, Op, Type};
 use smallvec::SmallVec;
 
-use super::{Form, Region, Span};
+use super::affine::Affine;
+use super::span::{Region, Span};
+use super::var_set::{VarId, VarSet};
 
-/// A set of a stage's roots, one bit for each.
-pub type Roots = u64;
+/// From this many gathers on, a block may be better off with no more lanes than 32-bit elements have.
+const MANY_GATHERS: usize = 4;
 
 #[derive(Debug, Default)]
 pub struct Work {
@@ -15,26 +16,25 @@ pub struct Work {
     pub stores: Vec<Access>,
     /// The loads of each source, merged where they move together.
     pub reads: Vec<Access>,
-    /// How many distinct values it makes.
-    pub size: usize,
-    /// How many operations were looked at to find those.
-    pub steps: usize,
+    pub distinct_values: usize,
+    /// How many nodes of expressions were looked at to find those.
+    pub visited_nodes: usize,
     /// How many values are live at once on average, if they are computed in order.
-    pub live: f64,
-    /// The values that wait long between uses, and those uses: the stores and loads if no register can keep them.
-    pub waiting: (f64, f64),
-    /// The roots along which something is clamped, so that their loops have borders.
-    pub bordered: Roots,
-    /// Whether it has a 64-bit type, which some GPUs lack.
-    pub is_wide: bool,
+    pub mean_live_values: f64,
+    /// The values that go long between uses, and those uses: the stores and loads if no register can keep them.
+    pub spill_stores: f64,
+    pub spill_loads: f64,
+    /// The variables along which something is clamped, so that their loops have borders.
+    pub clamped: VarSet,
+    pub has_64_bit_types: bool,
 }
 
-/// The operations that depend on the same roots.
-#[derive(Debug)]
+/// The operations that depend on the same variables.
+#[derive(Debug, Default)]
 pub struct Operations {
-    pub varies: Roots,
-    /// Those of `varies` that they depend on only through a division, so that neighbouring lanes share a value.
-    pub coarse: Roots,
+    pub varies: VarSet,
+    /// As [`Access::divided`].
+    pub divided: VarSet,
     /// Instructions, for elements of 1, 2, 4 and 8 bytes.
     pub by_width: [f64; 4],
     /// Those of them that are on floats.
@@ -43,67 +43,80 @@ pub struct Operations {
     pub indexing: f64,
 }
 
+/// A load or a store.
 #[derive(Clone, Debug)]
 pub struct Access {
     /// A position in [`Graph::nodes`](super::Graph::nodes).
     pub source: usize,
-    pub bytes: i64,
-    pub at: SmallVec<[Form; 4]>,
-    pub varies: Roots,
-    pub coarse: Roots,
-    /// The roots along which its address follows no pattern.
-    pub irregular: Roots,
+    pub is_store: bool,
+    pub element_bytes: i64,
+    pub coordinates: SmallVec<[Affine; 4]>,
+    /// The variables that its address depends on.
+    pub varies: VarSet,
+    /// Those that it depends on only through a division, so that neighbouring lanes share a value.
+    pub divided: VarSet,
+    /// Those along which it follows no pattern, as in a gather.
+    pub irregular: VarSet,
     /// For each dimension, how many loads of the block differ from this one only there, itself included.
-    pub siblings: SmallVec<[u16; 4]>,
+    pub neighbours: SmallVec<[u16; 4]>,
 }
 
 impl Access {
-    pub fn region(&self, roots: &[Span], is_input: bool) -> Region {
-        self.at.iter().map(|form| if is_input { form.span(roots) } else { form.required(roots) }).collect()
+    /// What it touches while the variables run over `ranges`, away from any boundary that wraps.
+    pub fn touched(&self, ranges: &[Span]) -> Region {
+        self.coordinates.iter().map(|coordinate| coordinate.span(ranges)).collect()
     }
 
+    /// What the compiler has to compute for it while the variables run over `ranges`.
+    pub fn required(&self, ranges: &[Span]) -> Region {
+        self.coordinates.iter().map(|coordinate| coordinate.required_span(ranges)).collect()
+    }
+
+    /// Whether the two are of one source, and differ only by constants and slack.
     pub fn moves_with(&self, other: &Self) -> bool {
-        self.source == other.source && self.at.iter().zip(&other.at).all(|(a, b)| a.terms == b.terms)
+        self.source == other.source && self.coordinates.iter().zip(&other.coordinates).all(|(a, b)| a.terms == b.terms)
+    }
+
+    /// The first dimension whose coordinate is linear in `var`.
+    pub fn dim_along(&self, var: VarId) -> Option<usize> {
+        self.coordinates.iter().position(|coordinate| coordinate.moves_with(var))
+    }
+}
+
+impl Operations {
+    /// The instructions on values, of all widths.
+    pub fn arithmetic(&self) -> f64 {
+        self.by_width.iter().sum()
     }
 }
 
 impl Work {
-    /// Each load and store, and whether it is a store.
-    pub fn accesses(&self) -> impl Iterator<Item = (&Access, bool)> {
-        self.loads.iter().map(|load| (load, false)).chain(self.stores.iter().map(|store| (store, true)))
+    pub fn accesses(&self) -> impl Iterator<Item = &Access> {
+        self.loads.iter().chain(&self.stores)
     }
 
-    /// The size of the narrowest element that varies along `root`, which decides how many lanes fill a vector.
-    pub fn narrowest(&self, root: usize) -> i64 {
-        let is_dense = |access: &&Access| access.varies >> root & 1 == 1 && access.irregular >> root & 1 == 0;
-        let narrowest = self.loads.iter().filter(is_dense).chain(&self.stores).map(|access| access.bytes).min();
+    /// The reads of everything but `own`.
+    pub fn reads_of_others(&self, own: usize) -> impl Iterator<Item = &Access> + Clone {
+        self.reads.iter().filter(move |read| read.source != own)
+    }
+
+    /// Whether some load depends on `var` only through a division, as in upsampling.
+    pub fn divides(&self, var: VarId) -> bool {
+        self.loads.iter().any(|load| load.divided.contains(var))
+    }
+
+    /// Whether the place that it stores to depends on `var`.
+    pub fn stores_along(&self, var: VarId) -> bool {
+        self.stores.iter().any(|store| store.varies.contains(var))
+    }
+
+    /// The size of the narrowest element that varies along `var`, which decides how many lanes fill a vector.
+    pub fn narrowest_element_bytes(&self, var: VarId) -> i64 {
+        let dense_loads = self.loads.iter().filter(|load| load.varies.contains(var) && !load.irregular.contains(var));
+        let narrowest = dense_loads.chain(&self.stores).map(|access| access.element_bytes).min().unwrap_or(4);
         // Gathers go lane by lane, so where they are most of the work, more lanes only make the code longer.
-        let gathers = self.loads.iter().filter(|load| load.irregular >> root & 1 == 1).count();
-        narrowest.unwrap_or(4).max(if gathers >= 4 && gathers >= self.loads.len() / 2 { 4 } else { 1 })
-    }
-}
-
-/// About how many vector instructions an operation takes. `by_constant` says that its last operand is uniform.
-pub fn instructions(op: &Op, ty: Type, by_constant: bool) -> f64 {
-    use MathFn::*;
-    match op {
-        Op::Reinterpret | Op::Likely | Op::Promise | Op::Bundle | Op::Undef => 0.0,
-        Op::Mul if ty.is_float() => 1.1,
-        Op::Mul => [3.0, 1.0, 1.5, 5.0][ty.bytes().ilog2().min(3) as usize],
-        Op::Div if ty.is_float() => 9.0,
-        Op::Div if by_constant => 3.0,
-        Op::Mod if by_constant => 5.0,
-        Op::Div | Op::Mod => 30.0,
-        Op::AbsDiff | Op::Select => 1.5,
-        Op::PopCount | Op::LeadingZeros | Op::TrailingZeros => 6.0,
-        Op::Fixed(FixedOp::MulShiftRight | FixedOp::RoundingMulShiftRight | FixedOp::RoundingShiftRight) => 3.0,
-        Op::Math(Floor | Ceil | Round | Trunc | IsNan | IsInf | IsFinite) => 1.5,
-        Op::Math(FastInverse | FastInverseSqrt) => 3.0,
-        Op::Math(Sqrt | FastExp | FastLog | FastSin | FastCos) => 12.0,
-        Op::Math(Exp | Log | FastPow) => 22.0,
-        Op::Math(Pow) => 70.0,
-        Op::Math(_) => 40.0,
-        Op::Extern(_) | Op::Print(_) => 100.0,
-        _ => 1.0,
+        let gathers = self.loads.iter().filter(|load| load.irregular.contains(var)).count();
+        let mostly_gathers = gathers >= MANY_GATHERS && gathers >= self.loads.len() / 2;
+        narrowest.max(if mostly_gathers { 4 } else { 1 })
     }
 }

@@ -1,30 +1,34 @@
 //! Estimates the cycles that a group takes on a processor, with its tiles spread over the cores.
 
-use super::instructions::{RUN_START, instructions};
-use super::memory::{memory, refetches};
-use crate::model::{Group, Level, Nest};
-
-const TASK_START: f64 = 150.0;
-const FORK_AND_JOIN: f64 = 8000.0;
-/// The share of the shorter of computing and waiting for memory that the longer does not hide.
-const UNHIDDEN: f64 = 0.9;
+use super::instructions::instruction_cycles;
+use super::memory::{outside_traffic_cycles, refetch_cycles};
+use super::weights;
+use crate::model::{Group, Level, Member, Nest};
 
 pub fn cycles(group: &Group<'_>) -> f64 {
-    let (head, cores) = (&group.members[0], group.model.machine.cores);
-    let cores = if group.model.machine.gpu.is_some() { 1.0 } else { cores };
-    let stage_cycles = |outer: &Nest| {
-        let tile = outer.scope(Level::Tile);
-        let inside = group.members[1..].iter().filter(|member| group.sites.paths[member.node][0] == tile);
-        let nests = inside.flat_map(|member| member.nests.iter().map(move |nest| (member, nest)));
-        let work = |(member, nest)| instructions(group, member, nest) + refetches(group, member, nest);
-        let busy: f64 = nests.chain([(head, outer)]).map(work).sum();
-        let (waiting, tasks) = (memory(group, group.view(tile)), outer.tiles());
-        let serial = busy.max(waiting) + UNHIDDEN * busy.min(waiting) + tasks * TASK_START;
-        if tasks == 1.0 || cores == 1.0 {
-            return serial;
+    group.head().nests.iter().map(|outer| stage_cycles(group, outer)).sum::<f64>() + weights::RUN_START_CYCLES
+}
+
+/// The cycles of one stage of the root Func, with all that is computed inside it.
+fn stage_cycles(group: &Group<'_>, outer: &Nest) -> f64 {
+    let nest_cycles =
+        |member: &Member, nest: &Nest| instruction_cycles(group, member, nest) + refetch_cycles(group, member, nest);
+    let mut busy = 0.0;
+    for member in group.members_inside(outer) {
+        for nest in &member.nests {
+            busy += nest_cycles(member, nest);
         }
-        // The last task of a core is on average half done when the others finish.
-        serial / tasks * ((tasks / cores).ceil() + 0.5) + FORK_AND_JOIN
-    };
-    head.nests.iter().map(stage_cycles).sum::<f64>() + RUN_START
+    }
+    busy += nest_cycles(group.head(), outer);
+    let waiting = outside_traffic_cycles(group, group.iteration(outer.scope(Level::Tile)));
+    let tasks = outer.tile_count();
+    let serial = busy.max(waiting) + weights::UNHIDDEN_SHARE * busy.min(waiting) + tasks * weights::TASK_START_CYCLES;
+
+    // What runs on the host of a GPU target is serial.
+    let cores = if group.model.machine.has_gpu() { 1.0 } else { group.model.machine.cores };
+    if tasks == 1.0 || cores == 1.0 {
+        return serial;
+    }
+    let rounds = (tasks / cores).ceil() + weights::LAST_TASK_SHARE;
+    serial / tasks * rounds + weights::FORK_AND_JOIN_CYCLES
 }

@@ -1,25 +1,45 @@
-//! Estimates the cycles that a nest spends on a processor's instructions. The plain numbers are fitted to timings.
+//! Estimates the cycles that a nest spends on a processor's instructions.
+//!
+//! It counts the arithmetic, loads and stores of all the blocks, each hoisted as far as it can be, and finds which kind
+//! limits the rate. To that it adds spills, the starts of loops, and the lanes that run one by one at the edges.
 
 use kallitype_lang::plan::Tail;
 
-use super::memory::LINE_BYTES;
-use crate::analysis::Access;
-use crate::model::{Group, Member, Nest, evaluations};
+use super::weights;
+use crate::analysis::{Access, VarId, VarSet};
+use crate::model::{Group, Loop, Member, Nest, effort, evaluations};
 use crate::tails;
 
-/// Instructions of each kind that a core starts in a cycle.
-const ARITHMETIC_PER_CYCLE: f64 = 2.3;
-const LOADS_PER_CYCLE: f64 = 2.3;
-const STORES_PER_CYCLE: f64 = 0.67;
-/// How much of their time the other kinds add to that of the most frequent.
-const CONTENTION: f64 = 0.36;
+/// The size of the elements that registers are counted for, where no type decides it.
+const WORD_BYTES: f64 = 4.0;
 
-/// Cycles for a load that takes a new page each time, which no prefetcher follows and few sets can hold.
-const PAGE_STEP: f64 = 4.9;
-const LOOP_START: f64 = 11.0;
-pub const RUN_START: f64 = 25.0;
-/// Cycles to fetch and decode an instruction for the first time. It also keeps small stages quick to compile.
-const COLD_INSTRUCTION: f64 = 40.0;
+/// The cycles that one nest spends on instructions, in all.
+pub fn instruction_cycles(group: &Group<'_>, member: &Member, nest: &Nest) -> f64 {
+    group.model.spend(effort::PRICING_A_CPU_NEST + effort::PRICING_A_CPU_LOAD * nest.block.loads.len());
+    let loops = nest.loops();
+    let blocks = evaluations(&loops, VarSet::ALL);
+    let lanes = nest.vector.map_or(1, |var| nest.axes[var].block) as f64;
+    let is_in_registers = member.is_in_registers();
+    let pricing = Pricing { group, nest, loops: &loops, blocks, lanes, is_in_registers };
+
+    let accumulators_fit = pricing.accumulators_fit();
+    let Accesses { mut mix, page_walk_cycles } = pricing.accesses(accumulators_fit && is_in_registers);
+    mix.arithmetic += pricing.arithmetic();
+    mix.add(pricing.spills(), blocks);
+    let body_length = (mix.arithmetic + mix.loads) / blocks;
+    let mut issuing = (mix.cycles() + weights::ITERATION_CYCLES * blocks) * pricing.slowdown(body_length);
+    if !accumulators_fit && !nest.sequential.is_empty() {
+        issuing *= weights::SPILLED_ACCUMULATORS_FACTOR;
+    }
+
+    let one_run = issuing.max(blocks * pricing.block_latency())
+        + page_walk_cycles
+        + pricing.loop_start_cycles()
+        + pricing.scalar_edge_cycles();
+    let start = if is_in_registers { weights::REGISTER_RUN_START_CYCLES } else { weights::RUN_START_CYCLES };
+    (one_run * member.repetitions() + start * member.runs) * nest.tile_count()
+        + weights::COLD_INSTRUCTION_CYCLES * body_length
+}
 
 /// Instructions of each kind.
 #[derive(Clone, Copy, Default)]
@@ -37,201 +57,229 @@ impl Mix {
     }
 
     fn cycles(self) -> f64 {
-        let ports =
-            [self.arithmetic / ARITHMETIC_PER_CYCLE, self.loads / LOADS_PER_CYCLE, self.stores / STORES_PER_CYCLE];
-        let busiest = ports.into_iter().fold(0.0, f64::max);
-        busiest + CONTENTION * (ports.iter().sum::<f64>() - busiest)
+        let arithmetic = self.arithmetic / weights::OPS_PER_CYCLE;
+        let loads = self.loads / weights::LOADS_PER_CYCLE;
+        let stores = self.stores / weights::STORES_PER_CYCLE;
+        let busiest = arithmetic.max(loads).max(stores);
+        busiest + weights::PORT_CONTENTION_SHARE * (arithmetic + loads + stores - busiest)
     }
 }
 
-/// One nest, with what its parts are priced from.
+/// What the loads and stores of one run cost.
+#[derive(Default)]
+struct Accesses {
+    mix: Mix,
+    page_walk_cycles: f64,
+}
+
+/// One run of one tile of a nest.
 struct Pricing<'a> {
     group: &'a Group<'a>,
     nest: &'a Nest,
-    loops: &'a [(usize, f64)],
-    /// How many blocks one run of one tile has.
+    loops: &'a [Loop],
     blocks: f64,
     lanes: f64,
-}
-
-/// The cycles that one nest spends on instructions, in all.
-pub fn instructions(group: &Group<'_>, member: &Member, nest: &Nest) -> f64 {
-    group.model.spend(2 * nest.block.loads.len() + 12);
-    let (loops, lanes) = (&nest.loops(), nest.vector.map_or(1, |root| nest.axes[root].block) as f64);
-    let blocks = evaluations(loops, !0);
-    let pricing = Pricing { group, nest, loops, blocks, lanes };
-    let accumulators: f64 = nest.block.stores.iter().map(|store| pricing.vectors(store.bytes as f64)).sum();
-    let has_room = accumulators + 2.0 + pricing.vectors(4.0) <= group.model.machine.registers;
-
-    let (mut mix, waits) = pricing.accesses(has_room && member.is_in_registers());
-    mix.arithmetic += pricing.arithmetic();
-    mix.add(pricing.spills(), blocks);
-    let length = (mix.arithmetic + mix.loads) / blocks;
-    let crowding = crowding(group, member, nest, length) + 0.036 * (pricing.vectors(4.0) - 4.0).max(0.0);
-    let straight =
-        (mix.cycles() + 0.7 * blocks) * crowding * if has_room || nest.ordered.is_empty() { 1.0 } else { 1.3 };
-    let total =
-        straight.max(blocks * latency(member, nest, loops)) + waits + pricing.loop_starts() + pricing.scalar_edges();
-    let start = if member.is_in_registers() { 1.0 } else { RUN_START };
-    (total * member.weight() + start * member.runs) * nest.tiles() + COLD_INSTRUCTION * length
+    is_in_registers: bool,
 }
 
 impl Pricing<'_> {
     /// How many registers the lanes of elements of this size fill.
-    fn vectors(&self, bytes: f64) -> f64 {
-        (self.lanes * bytes / self.group.model.machine.vector_bytes as f64).max(1.0)
+    fn vectors(&self, element_bytes: f64) -> f64 {
+        (self.lanes * element_bytes / self.group.model.machine.vector_bytes as f64).max(1.0)
+    }
+
+    fn accumulators_fit(&self) -> bool {
+        let accumulators: f64 = self.nest.block.stores.iter().map(|each| self.vectors(each.element_bytes as f64)).sum();
+        accumulators + weights::TEMPORARY_REGISTERS + self.vectors(WORD_BYTES)
+            <= self.group.model.machine.vector_registers
     }
 
     fn arithmetic(&self) -> f64 {
-        let along = self.nest.vector.map_or(0, |root| 1 << root);
-        let each = self.nest.block.operations.iter().map(|operations| {
-            let share = if operations.coarse & along != 0 { 0.5 } else { 1.0 };
-            let widths = operations.by_width.iter().zip([1.0, 2.0, 4.0, 8.0]);
-            let count = match operations.varies & along {
-                0 => 0.7 * operations.by_width.iter().sum::<f64>() + 0.5 * operations.indexing,
-                _ => {
-                    widths.map(|(count, bytes)| count * self.vectors(bytes * share)).sum::<f64>()
-                        + 0.15 * operations.indexing
-                }
+        let lanes = self.nest.vector.map_or(VarSet::EMPTY, VarSet::only);
+        let mut total = 0.0;
+        for operations in &self.nest.block.operations {
+            let count = if operations.varies.intersects(lanes) {
+                let share = if operations.divided.intersects(lanes) { weights::DIVIDED_LANES_SHARE } else { 1.0 };
+                let by_width = operations.by_width.iter().zip([1.0, 2.0, 4.0, 8.0]);
+                let on_values: f64 = by_width.map(|(count, bytes)| count * self.vectors(bytes * share)).sum();
+                on_values + weights::VECTOR_INDEXING_FACTOR * operations.indexing
+            } else {
+                weights::SCALAR_OP_FACTOR * operations.arithmetic()
+                    + weights::SCALAR_INDEXING_FACTOR * operations.indexing
             };
-            count * evaluations(self.loops, operations.varies)
-        });
-        each.sum()
+            total += count * evaluations(self.loops, operations.varies);
+        }
+        total
     }
 
-    /// The instructions of the loads and stores, and the cycles that they wait for new pages.
-    fn accesses(&self, keeps_own_values: bool) -> (Mix, f64) {
-        let (Self { group, nest, loops, blocks, .. }, mut mix, mut waits) = (self, Mix::default(), 0.0);
-        for (access, is_store) in nest.block.accesses() {
-            let times = match access.source == nest.node {
-                true if keeps_own_values => continue,
-                true => *blocks,
-                false => evaluations(loops, access.varies).max(0.25 * blocks),
+    fn accesses(&self, own_values_stay_in_registers: bool) -> Accesses {
+        let mut accesses = Accesses::default();
+        let long_inner_loop = self.loops.first().filter(|inner| inner.trips >= weights::PAGE_WALK_TRIPS);
+        for access in self.nest.block.accesses() {
+            let is_own = access.source == self.nest.node();
+            if is_own && own_values_stay_in_registers {
+                continue;
+            }
+            let times = if is_own {
+                self.blocks
+            } else {
+                evaluations(self.loops, access.varies).max(weights::RELOAD_SHARE * self.blocks)
             };
-            mix.add(transfer(group, nest, access, is_store), times);
-            if loops.first().is_some_and(|(root, length)| *length >= 24.0 && crosses_pages(group, nest, access, *root))
-            {
-                waits += times * PAGE_STEP * (self.lanes * access.bytes as f64 / LINE_BYTES).max(0.5);
+            accesses.mix.add(self.access(access), times);
+            if long_inner_loop.is_some_and(|inner| self.crosses_pages(access, inner.var)) {
+                let lines = self.lanes * access.element_bytes as f64 / weights::CACHE_LINE_BYTES;
+                accesses.page_walk_cycles +=
+                    times * weights::NEW_PAGE_CYCLES_PER_LINE * lines.max(weights::MIN_NEW_PAGE_LINES);
             }
         }
-        (mix, waits)
+        accesses
+    }
+
+    /// The instructions of one load or store of a block.
+    fn access(&self, access: &Access) -> Mix {
+        let is_store = access.is_store;
+        let mix = |moves: f64, arithmetic: f64| {
+            if is_store {
+                Mix { arithmetic, loads: 0.0, stores: moves }
+            } else {
+                Mix { arithmetic, loads: moves, stores: 0.0 }
+            }
+        };
+        let Some(var) = self.nest.vector.filter(|var| access.varies.contains(*var)) else { return mix(1.0, 0.0) };
+        let vectors = self.vectors(access.element_bytes as f64);
+        let is_gather = access.irregular.contains(var);
+        let stride = self.group.stride(access, |coordinate| coordinate.coefficient(var)).filter(|_| !is_gather);
+        let neighbours = self.loads_in_same_row(access);
+        match stride.filter(|stride| *stride <= weights::MAX_SHUFFLED_STRIDE_ELEMENTS) {
+            Some(1.0) if !access.divided.contains(var) => mix(vectors, 0.0),
+            Some(2.0) if self.nest.paired.is_some() => mix(vectors, 0.0),
+            // Lanes repeat or reverse the elements.
+            Some(stride) if stride <= 1.0 => mix((vectors * stride).max(1.0), vectors),
+            Some(stride) if !is_store => {
+                mix(vectors * stride / neighbours.min(stride), weights::DEINTERLEAVE_OPS * stride * vectors)
+            }
+            Some(stride) if self.nest.block.stores.len() as f64 >= stride => {
+                mix(vectors, weights::INTERLEAVE_OPS * vectors)
+            }
+            _ if is_store => mix(self.lanes, self.lanes * weights::SCATTER_OPS_PER_LANE),
+            _ => {
+                let most = if is_gather {
+                    weights::MAX_TRANSPOSED_GATHERED_LOADS
+                } else {
+                    weights::MAX_TRANSPOSED_STRIDED_LOADS
+                };
+                let sharing = neighbours.min(most);
+                let transposing = weights::TRANSPOSE_OPS * vectors * sharing.log2();
+                mix(self.lanes / sharing, self.lanes * weights::GATHER_OPS_PER_LANE / sharing + transposing)
+            }
+        }
+    }
+
+    fn loads_in_same_row(&self, access: &Access) -> f64 {
+        let count = self.group.innermost_dim(access.source).and_then(|dim| access.neighbours.get(dim));
+        count.map_or(1.0, |count| f64::from(*count))
+    }
+
+    /// Whether each step along `var` takes an access to another row of a large buffer.
+    fn crosses_pages(&self, access: &Access, var: VarId) -> bool {
+        let group = self.group;
+        let region =
+            group.find_member(access.source).map_or(&group.node(access.source).region, |member| &member.region);
+        let Some(innermost) = group.innermost_dim(access.source).filter(|dim| *dim < region.len()) else {
+            return false;
+        };
+        let stride = group.stride(access, |coordinate| coordinate.coefficient(var));
+        let along_row = &access.coordinates[innermost];
+        let covered = self.nest.vector.map_or(1.0, |lanes| self.lanes * along_row.coefficient(lanes).abs());
+        let row = region[innermost].extent as f64;
+        stride.is_none_or(|stride| stride > weights::PAGE_WALK_STRIDE_ELEMENTS)
+            && row * access.element_bytes as f64 >= weights::PAGE_WALK_ROW_BYTES
+            && covered < row
     }
 
     /// What one block adds to keep values that no register can.
     fn spills(&self) -> Mix {
-        let (work, registers) = (&self.nest.block, self.group.model.machine.registers - 4.0);
-        let share = (1.0 - registers / (work.live * self.vectors(4.0).min(2.0))).max(0.0);
-        let each = 0.9 * share * self.vectors(work.stores.first().map_or(4, |store| store.bytes) as f64);
-        Mix { arithmetic: 0.0, loads: each * work.waiting.1, stores: each * work.waiting.0 }
+        let work = &self.nest.block;
+        let available = self.group.model.machine.vector_registers - weights::RESERVED_REGISTERS;
+        let wanted = work.mean_live_values * self.vectors(WORD_BYTES).min(weights::MAX_REGISTERS_PER_VALUE);
+        let share_spilled = (1.0 - available / wanted).max(0.0);
+        let element_bytes = work.stores.first().map_or(WORD_BYTES, |store| store.element_bytes as f64);
+        let each = weights::SPILL_SHARE * share_spilled * self.vectors(element_bytes);
+        Mix { arithmetic: 0.0, loads: each * work.spill_loads, stores: each * work.spill_stores }
     }
 
-    fn loop_starts(&self) -> f64 {
-        let starts = self.loops.first().map_or(0.0, |(_, length)| self.blocks / length);
-        starts * (LOOP_START + self.nest.point.reads.len() as f64 + 0.3 * self.nest.block.loads.len() as f64)
+    /// The factor by which a block of `length` instructions is slower than they are one by one.
+    fn slowdown(&self, length: f64) -> f64 {
+        let decoding = length.min(weights::DECODED_CACHE_INSTRUCTIONS) / weights::CACHED_DOUBLING_INSTRUCTIONS
+            + (length - weights::DECODED_CACHE_INSTRUCTIONS).max(0.0) / weights::UNCACHED_DOUBLING_INSTRUCTIONS;
+        let costly_streams = (self.streams() - weights::FREE_STREAMS).clamp(0.0, weights::MAX_COSTLY_STREAMS);
+        let costly_vectors = (self.vectors(WORD_BYTES) - weights::FREE_VECTOR_REGISTERS).max(0.0);
+        1.0 + decoding + weights::STREAM_SLOWDOWN * costly_streams + weights::LONG_VECTOR_SLOWDOWN * costly_vectors
+    }
+
+    /// Each row that a loop walks along takes a register for its address, and in memory a prefetcher and a way of a set.
+    fn streams(&self) -> f64 {
+        if self.is_in_registers {
+            return 0.0;
+        }
+        let mut streams = 0.0;
+        for access in self.nest.block.accesses() {
+            let is_far = self.group.placement.is_at_root(access.source)
+                && self.group.node(access.source).bytes() > weights::FAR_STREAM_BYTES;
+            let row = if is_far { weights::FAR_STREAM_FACTOR } else { 1.0 };
+            streams += row / self.loads_in_same_row(access);
+        }
+        streams
+    }
+
+    /// The least cycles for a block whose result the next one waits for.
+    fn block_latency(&self) -> f64 {
+        let nest = self.nest;
+        let Some(inner) = self.loops.first().filter(|inner| nest.sequential.contains(&inner.var)) else { return 0.0 };
+        if nest.paired.is_some() {
+            // Only an integer addition is on the chain.
+            return 0.0;
+        }
+        if nest.point.stores[0].irregular.contains(inner.var) {
+            return weights::SCATTER_LATENCY_CYCLES;
+        }
+        let unrolled_steps: f64 = nest.sequential.iter().map(|var| nest.axes[*var].block as f64).product();
+        let through_memory = if self.is_in_registers { 0.0 } else { weights::STORE_FORWARDING_CYCLES };
+        let chain = weights::ACCUMULATE_LATENCY_CYCLES * unrolled_steps + through_memory;
+        chain * (inner.trips * chain / weights::OUT_OF_ORDER_WINDOW_CYCLES).min(1.0)
+    }
+
+    fn loop_start_cycles(&self) -> f64 {
+        let starts = self.loops.first().map_or(0.0, |inner| self.blocks / inner.trips);
+        let reads = weights::LOOP_START_CYCLES_PER_READ * self.nest.point.reads.len() as f64;
+        let loads = weights::LOOP_START_CYCLES_PER_LOAD * self.nest.block.loads.len() as f64;
+        starts * (weights::LOOP_START_CYCLES + reads + loads)
     }
 
     /// The cycles of the lanes that run one by one: at a clamped border, and in a guarded tail.
-    fn scalar_edges(&self) -> f64 {
-        let (Self { group, nest, .. }, Some(root)) = (self, self.nest.vector) else { return 0.0 };
-        let (axis, mut lanes_per_block) = (&nest.axes[root], 0.0);
-        if nest.block.bordered >> root & 1 == 1 {
-            let row = group.model.graph.nodes[nest.node].stages[nest.stage].roots[root].extent;
-            lanes_per_block += (2.0 / (row / axis.block) as f64).min(1.0) * self.lanes * border_share(nest);
+    fn scalar_edge_cycles(&self) -> f64 {
+        let nest = self.nest;
+        let Some(var) = nest.vector else { return 0.0 };
+        let axis = &nest.axes[var];
+        let mut scalar_lanes_per_block = 0.0;
+        if nest.block.clamped.contains(var) {
+            let blocks_per_row = self.group.model.graph.stage(nest.stage).ranges[var].extent / axis.block;
+            let border_share = (weights::BORDER_BLOCKS / blocks_per_row as f64).min(1.0);
+            // Clamps matter most where something is read beyond the edge, which takes a stencil.
+            let mut coordinates = nest.point.reads.iter().flat_map(|read| &read.coordinates);
+            let is_stencil = coordinates.any(|coordinate| coordinate.moves_with(var) && !coordinate.is_exact());
+            let share = if is_stencil { 1.0 } else { weights::POINTWISE_BORDER_SHARE };
+            scalar_lanes_per_block += border_share * self.lanes * share;
         }
-        let left_over = axis.part.extent % axis.block;
-        if left_over != 0 && tails::of_block(group, nest, root) == Some(Tail::GuardWithIf) {
-            lanes_per_block += 0.5 * left_over as f64 / axis.steps() as f64;
+        let left_over = axis.tile.extent % axis.block;
+        if left_over != 0 && tails::of_block(self.group, nest, var) == Some(Tail::GuardWithIf) {
+            scalar_lanes_per_block += weights::TAIL_LANE_FACTOR * left_over as f64 / axis.blocks_per_tile() as f64;
         }
-        let arithmetic =
-            nest.block.operations.iter().map(|each| each.by_width.iter().sum::<f64>() + each.indexing).sum();
-        self.blocks
-            * lanes_per_block
-            * Mix { arithmetic, loads: nest.block.accesses().count() as f64, stores: 0.0 }.cycles()
+        let one_lane = Mix {
+            arithmetic: nest.block.operations.iter().map(|each| each.arithmetic() + each.indexing).sum(),
+            loads: nest.block.accesses().count() as f64,
+            stores: 0.0,
+        };
+        self.blocks * scalar_lanes_per_block * one_lane.cycles()
     }
-}
-
-/// The factor by which a block of `length` instructions is slower than they are one by one.
-fn crowding(group: &Group<'_>, member: &Member, nest: &Nest, length: f64) -> f64 {
-    // Long bodies overflow the cache of decoded instructions.
-    let decoding = length.min(400.0) / 3000.0 + (length - 400.0).max(0.0) / 2700.0;
-    // Each row that a loop walks along takes a register for its address, and in memory a prefetcher and a way of a set.
-    let stream = |(access, _): (&Access, bool)| {
-        let is_far = group.sites.site(access.source).is_none() && group.model.graph.nodes[access.source].bytes() > 1e5;
-        (if is_far { 2.0 } else { 1.0 }) / siblings(group, access)
-    };
-    let streams: f64 = nest.block.accesses().filter(|_| !member.is_in_registers()).map(stream).sum();
-    1.0 + decoding + 0.0093 * (streams - 10.0).clamp(0.0, 100.0)
-}
-
-/// Clamps matter only where something is read beyond the edge, which takes a stencil.
-fn border_share(nest: &Nest) -> f64 {
-    let reaches = |read: &Access| {
-        nest.vector.is_some_and(|root| read.at.iter().any(|form| form.coefficient(root) != 0.0 && !form.is_exact()))
-    };
-    if nest.point.reads.iter().any(reaches) { 1.0 } else { 0.33 }
-}
-
-/// The instructions of one load or store of a block.
-fn transfer(group: &Group<'_>, nest: &Nest, access: &Access, is_store: bool) -> Mix {
-    let moves = |count: f64, arithmetic: f64| match is_store {
-        true => Mix { arithmetic, loads: 0.0, stores: count },
-        false => Mix { arithmetic, loads: count, stores: 0.0 },
-    };
-    let Some(root) = nest.vector.filter(|root| access.varies >> root & 1 == 1) else { return moves(1.0, 0.0) };
-    let lanes = nest.axes[root].block as f64;
-    let vectors = (lanes * access.bytes as f64 / group.model.machine.vector_bytes as f64).max(1.0);
-    let is_regular = access.irregular >> root & 1 == 0;
-    let stride = group.stride(access, |dim| access.at[dim].coefficient(root)).filter(|_| is_regular).map(f64::abs);
-    let siblings = siblings(group, access);
-    match stride {
-        Some(1.0) if access.coarse >> root & 1 == 0 => moves(vectors, 0.0),
-        Some(2.0) if nest.pairs.is_some() => moves(vectors, 0.0),
-        Some(stride) if stride <= 1.0 => moves((vectors * stride).max(1.0), vectors),
-        Some(stride) if stride <= 4.0 && is_store && nest.block.stores.len() as f64 >= stride => {
-            moves(vectors, 2.5 * vectors)
-        }
-        Some(stride) if stride <= 4.0 && !is_store => {
-            moves(vectors * stride / siblings.min(stride), 1.2 * stride * vectors)
-        }
-        _ => {
-            let shared = if is_store { 1.0 } else { siblings.min(if is_regular { 8.0 } else { 4.0 }) };
-            let per_lane = if is_store { 3.6 } else { 2.0 };
-            moves(lanes / shared, lanes * per_lane / shared + 2.0 * vectors * shared.log2())
-        }
-    }
-}
-
-/// How many loads of the block are in the same row as this one.
-fn siblings(group: &Group<'_>, access: &Access) -> f64 {
-    group.innermost(access.source).and_then(|dim| access.siblings.get(dim)).map_or(1.0, |count| f64::from(*count))
-}
-
-/// Whether each step along `root` takes an access to another row of a large buffer.
-fn crosses_pages(group: &Group<'_>, nest: &Nest, access: &Access, root: usize) -> bool {
-    let node = &group.model.graph.nodes[access.source];
-    let region =
-        group.members.iter().find(|member| member.node == access.source).map_or(&node.region, |member| &member.region);
-    let Some(innermost) = group.innermost(access.source).filter(|dim| *dim < region.len()) else { return false };
-    let is_far = group.stride(access, |dim| access.at[dim].coefficient(root)).is_none_or(|stride| stride.abs() > 64.0);
-    let covered =
-        nest.vector.map_or(1.0, |root| nest.axes[root].block as f64 * access.at[innermost].coefficient(root).abs());
-    let row = region[innermost].extent as f64;
-    is_far && row * access.bytes as f64 >= 512.0 && covered < row
-}
-
-/// The least cycles for a block whose result the next one waits for.
-fn latency(member: &Member, nest: &Nest, loops: &[(usize, f64)]) -> f64 {
-    let Some((root, length)) = loops.first().filter(|(root, _)| nest.ordered.contains(root)) else { return 0.0 };
-    let store = &nest.point.stores[0];
-    // Only an integer addition is on the chain.
-    if nest.pairs.is_some() {
-        return 0.0;
-    }
-    if store.irregular >> root & 1 == 1 {
-        return 1.5;
-    }
-    let taps: f64 = nest.ordered.iter().map(|root| nest.axes[*root].block as f64).product();
-    let chain = 2.7 * taps + if member.is_in_registers() { 0.0 } else { 7.0 };
-    // The processor runs ahead into the next block's chain when this one is short.
-    chain * (length * chain / 200.0).min(1.0)
 }

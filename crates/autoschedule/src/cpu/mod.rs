@@ -4,6 +4,7 @@ mod cost;
 mod instructions;
 mod loops;
 mod memory;
+mod weights;
 
 pub use cost::cycles;
 pub use loops::write_loops;

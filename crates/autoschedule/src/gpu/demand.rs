@@ -1,55 +1,330 @@
 //! Counts what a kernel asks of a GPU: instructions, passes through the nearest cache, bytes, and waits.
 
-use super::kernel::{Kernel, Steps, has_vectors};
-use crate::analysis::{Access, points};
-use crate::model::{Level, Member, Nest, WARP, evaluations};
-
-const SECTOR_BYTES: f64 = 32.0;
-/// What one pass through the nearest cache serves.
-const PASS_BYTES: f64 = 128.0;
-/// A table this small stays in the nearest cache.
-const TABLE_BYTES: f64 = 16384.0;
-
-/// Instructions of each kind.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Counts {
-    pub floats: f64,
-    pub integers: f64,
-    pub indexing: f64,
-    pub global: f64,
-    pub shared: f64,
-    /// Turns of loops, and rounds of a flat stage.
-    pub turns: f64,
-    pub load_passes: f64,
-    pub store_passes: f64,
-    pub shared_passes: f64,
-    /// Times that a thread waits for global memory, and for something nearer.
-    pub far_waits: f64,
-    pub near_waits: f64,
-    pub barriers: f64,
-    /// Instructions of the scalar copy of a stage that warps at the edge of an image run as well.
-    pub border: f64,
-}
+use super::kernel::{Kernel, KernelStage, MAX_UNROLLED_ROUNDS, Sharing, ThreadStep, has_vectors, warp_width};
+use super::weights;
+use crate::analysis::{Access, NodeId, VarSet, points};
+use crate::machine::WARP;
+use crate::model::{Level, Loop, Nest, effort, evaluations};
 
 #[derive(Debug, Default)]
 pub struct Demand {
-    /// Of all the warps of one block.
-    pub block: Counts,
+    /// Of all the warps of one thread block.
+    pub thread_block: Counts,
     /// Of one thread that takes part in every stage.
     pub thread: Counts,
     /// The instructions of the kernel's text.
-    pub code: f64,
-    /// The values that a thread has live, the loads that it can start together, and the accumulators that it holds.
-    pub live: f64,
-    pub loads: f64,
-    pub held: f64,
-    /// The bytes of global buffers: their size, and what the blocks read and write of them.
+    pub code_length: f64,
+    /// What a thread needs registers for.
+    pub live_values: f64,
+    pub loads_in_flight: f64,
+    pub accumulators: f64,
+    /// The bytes of global buffers: their size, and what the thread blocks read and write of them.
     pub distinct_bytes: f64,
     pub read_bytes: f64,
     pub written_bytes: f64,
     /// Atomic updates of global memory, in all and of one element.
     pub atomics: f64,
-    pub collisions: f64,
+    pub atomic_collisions: f64,
+}
+
+/// Instructions and events of each kind.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    pub floats: f64,
+    pub integers: f64,
+    pub indexing: f64,
+    pub global_accesses: f64,
+    pub shared_accesses: f64,
+    /// Those of loops, and the rounds of a flat stage.
+    pub iterations: f64,
+    pub load_passes: f64,
+    pub store_passes: f64,
+    pub shared_passes: f64,
+    /// Times that a thread waits for global memory, and for something nearer.
+    pub global_waits: f64,
+    pub shared_waits: f64,
+    pub barriers: f64,
+    /// Instructions of the scalar copy of a stage that warps at the edge of an image run as well.
+    pub border: f64,
+}
+
+/// Where the values of a node are, as a kernel sees them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Memory {
+    Registers,
+    /// An array of one thread.
+    Private,
+    Shared,
+    Global,
+}
+
+/// One run of a nest by one thread, while it is being counted.
+struct Run<'a> {
+    kernel: &'a Kernel<'a>,
+    nest: &'a Nest,
+    steps: &'a [ThreadStep],
+    /// The thread's own loops, and how many blocks they run.
+    loops: &'a [Loop],
+    blocks: f64,
+    counts: Counts,
+    code_length: f64,
+    global_loads: f64,
+}
+
+/// What a warp needs for one access.
+struct Transfer {
+    instructions: f64,
+    passes: f64,
+}
+
+impl Demand {
+    pub fn of(kernel: &Kernel<'_>) -> Self {
+        let inner_members = &kernel.group.members[1..];
+        let in_registers: Vec<NodeId> =
+            inner_members.iter().filter(|member| kernel.keeps_in_registers(member)).map(|member| member.node).collect();
+        let memory_of = |node: NodeId| {
+            if in_registers.contains(&node) {
+                Memory::Registers
+            } else if !inner_members.iter().any(|member| member.node == node) {
+                Memory::Global
+            } else if kernel.group.placement.is_private(node) {
+                Memory::Private
+            } else {
+                Memory::Shared
+            }
+        };
+        let mut demand = Self::default();
+        for (stage, steps) in kernel.stages.iter().zip(kernel.thread_steps()) {
+            demand.add_stage(kernel, *stage, &steps, &memory_of);
+            if !stage.nest.is_update() && in_registers.contains(&stage.member.node) {
+                demand.accumulators += stage.nest.block.stores.len() as f64;
+            }
+        }
+        demand.add_global_traffic(kernel);
+        demand
+    }
+
+    fn add_stage<'a>(
+        &mut self,
+        kernel: &Kernel<'a>,
+        KernelStage { member, nest }: KernelStage<'a>,
+        steps: &[ThreadStep],
+        memory_of: &impl Fn(NodeId) -> Memory,
+    ) {
+        let work = &nest.block;
+        let access_count = work.loads.len() + work.stores.len();
+        kernel.group.model.spend(effort::PRICING_A_GPU_NEST + effort::PRICING_A_GPU_ACCESS * access_count);
+        let owner = kernel.thread_owner(nest);
+        let owns_threads = owner.stage == nest.stage;
+        let Sharing { warps, rounds } = kernel.sharing(owner);
+        let thread_blocks = kernel.outer.tile_count();
+        let runs_per_thread_block = if member.site.is_some() { member.runs / thread_blocks } else { 1.0 };
+        let mut runs_per_thread = runs_per_thread_block * rounds;
+        if !owns_threads {
+            runs_per_thread /= owner.threaded_axes().map(|axis| axis.blocks_per_tile() as f64).product::<f64>();
+        }
+
+        let mut loops = nest.loops();
+        loops.retain(|each| !nest.threaded.contains(&each.var));
+        let mut run = Run::new(kernel, nest, steps, &loops);
+        for access in work.accesses() {
+            let memory = memory_of(access.source);
+            if memory == Memory::Registers {
+                continue;
+            }
+            run.add_access(access, memory);
+            if nest.is_atomic && access.is_store && memory == Memory::Global {
+                let updates = thread_blocks * warps * runs_per_thread * run.blocks * WARP as f64;
+                self.atomics += updates;
+                self.atomic_collisions += updates / points(&member.region);
+            }
+        }
+        run.add_border();
+        let mut counts = run.counts;
+
+        // Unrolled rounds wait for their loads together.
+        let unrolled_rounds =
+            if nest.is_flat && nest.sequential.is_empty() { rounds.min(MAX_UNROLLED_ROUNDS) } else { 1.0 };
+        counts.global_waits /= unrolled_rounds;
+        // What is staged for a chunk of a reduction is loaded during the chunk before.
+        if member.level() == Some(Level::Chunk) && nest.sequential.is_empty() && rounds <= MAX_UNROLLED_ROUNDS {
+            counts.global_waits /= runs_per_thread_block;
+        }
+        self.code_length += run.code_length * unrolled_rounds;
+        self.thread_block.add(&counts, warps * runs_per_thread);
+
+        let exposed = (work.stores.len() as f64).min(weights::MAX_OVERLAPPED_POINTS).powf(weights::OVERLAP_EXPONENT);
+        counts.floats *= exposed;
+        counts.integers *= exposed;
+        counts.shared_accesses *= exposed;
+        self.thread.add(&counts, runs_per_thread);
+
+        if member.site.is_some() && owns_threads {
+            self.thread_block.barriers += runs_per_thread_block * kernel.threads_per_block() as f64 / WARP as f64;
+            self.thread.barriers += runs_per_thread_block;
+        }
+        self.live_values = self.live_values.max(work.mean_live_values);
+        self.loads_in_flight = self.loads_in_flight.max(run.global_loads);
+    }
+
+    fn add_global_traffic(&mut self, kernel: &Kernel<'_>) {
+        let group = kernel.group;
+        let tile = group.iteration(kernel.outer.scope(Level::Tile));
+        for footprint in tile.footprints.iter().filter(|footprint| group.placement.is_at_root(footprint.node)) {
+            let node = group.node(footprint.node);
+            let row = match group.innermost_dim(footprint.node) {
+                Some(dim) if footprint.region[dim].extent < node.region[dim].extent => {
+                    footprint.region[dim].extent as f64
+                }
+                // Whole rows follow one another, and waste nothing.
+                _ => f64::MAX,
+            };
+            let sector_to_row = weights::SECTOR_BYTES / (row * node.types[0].bytes() as f64);
+            let overfetch = (1.0 + weights::WASTED_SECTORS_PER_ROW * sector_to_row).max(sector_to_row);
+            let bytes = footprint.bytes(group.model) * tile.count * overfetch;
+            self.distinct_bytes += bytes.min(node.bytes());
+            if footprint.node == kernel.outer.node() {
+                self.written_bytes += bytes;
+            } else {
+                self.read_bytes += bytes;
+            }
+        }
+    }
+}
+
+impl<'a> Run<'a> {
+    /// A run with its loops and arithmetic counted.
+    fn new(kernel: &'a Kernel<'a>, nest: &'a Nest, steps: &'a [ThreadStep], loops: &'a [Loop]) -> Self {
+        let blocks = evaluations(loops, VarSet::ALL);
+        let mut counts = Counts { iterations: if nest.is_flat { blocks } else { blocks - 1.0 }, ..Counts::default() };
+        let mut code_length = 0.0;
+        for operations in &nest.block.operations {
+            let times = evaluations(loops, operations.varies);
+            let [bytes, halves, words, wide] = operations.by_width;
+            let arithmetic = bytes + halves + words + weights::WIDE_FACTOR * wide;
+            counts.floats += times * operations.floats;
+            counts.integers += times * (arithmetic - operations.floats);
+            counts.indexing += times * operations.indexing;
+            code_length += arithmetic + operations.indexing;
+        }
+        Self { kernel, nest, steps, loops, blocks, counts, code_length, global_loads: 0.0 }
+    }
+
+    fn add_access(&mut self, access: &Access, memory: Memory) {
+        let nest = self.nest;
+        let is_own = access.source == nest.node();
+        let times = if is_own { self.blocks } else { evaluations(self.loops, access.varies) };
+        let Transfer { instructions, mut passes } = self.transfer(access, memory);
+        let counts = &mut self.counts;
+        self.code_length += instructions;
+        if nest.is_atomic && access.is_store {
+            let is_spread = nest.vector.is_some_and(|var| access.varies.contains(var));
+            let contenders = if is_spread { weights::SPREAD_ATOMIC_THREADS } else { warp_width(nest) };
+            passes += weights::ATOMIC_PASSES * contenders;
+            if !is_spread && memory != Memory::Global {
+                counts.shared_waits += weights::CONTENDED_UPDATE_WAITS * times * contenders;
+            }
+        }
+        if memory != Memory::Global {
+            counts.shared_accesses += times * instructions;
+            counts.shared_passes += times * passes;
+        } else if access.is_store {
+            counts.global_accesses += times * instructions;
+            counts.store_passes += times * passes;
+        } else {
+            counts.global_accesses += times * instructions;
+            counts.load_passes += times * passes;
+        }
+        let shares_a_word = access.element_bytes < 4 && instructions < 1.0;
+        if shares_a_word {
+            counts.indexing += times * weights::PACKING_INSTRUCTIONS;
+        }
+
+        // Nothing waits for a store or for an atomic update, and the loads of one block wait together.
+        if access.is_store || nest.is_atomic && is_own {
+            return;
+        }
+        if memory != Memory::Global || self.kernel.group.node(access.source).bytes() < weights::SMALL_TABLE_BYTES {
+            counts.shared_waits = counts.shared_waits.max(times);
+        } else {
+            let waits = if access.irregular.is_empty() { 1.0 } else { weights::GATHER_WAITS };
+            counts.global_waits = counts.global_waits.max(times * waits);
+            self.global_loads += instructions;
+        }
+    }
+
+    fn transfer(&self, access: &Access, memory: Memory) -> Transfer {
+        let group = self.kernel.group;
+        if memory == Memory::Private {
+            let passes = if access.irregular.is_empty() { 1.0 } else { weights::PRIVATE_GATHER_PASSES };
+            return Transfer { instructions: 1.0, passes };
+        }
+        let mut along_x = VarSet::EMPTY;
+        let mut along_y = VarSet::EMPTY;
+        for (var, step) in self.steps.iter().enumerate() {
+            if step.x != 0.0 {
+                along_x |= VarSet::only(var);
+            }
+            if step.y != 0.0 {
+                along_y |= VarSet::only(var);
+            }
+        }
+        let is_shared = memory == Memory::Shared;
+        if access.irregular.intersects(along_x) {
+            let whole_table = group.node(access.source).bytes() / weights::PASS_BYTES;
+            let passes = if is_shared {
+                weights::SHARED_GATHER_PASSES
+            } else {
+                whole_table.clamp(1.0, weights::MAX_GLOBAL_GATHER_PASSES)
+            };
+            return Transfer { instructions: 1.0, passes };
+        }
+
+        let width = warp_width(self.kernel.thread_owner(self.nest));
+        let rows = if access.varies.intersects(along_y) { (WARP as f64 / width).floor() } else { 1.0 };
+        let stride = group.stride(access, |coordinate| ThreadStep::of(coordinate, self.steps).x);
+        let passes_per_row = match stride {
+            Some(stride) => (width * stride * access.element_bytes as f64 / weights::PASS_BYTES).min(width),
+            // Padding spreads a column over the banks.
+            None if is_shared => width / WARP as f64,
+            None => width * weights::STRIDED_PASSES_PER_THREAD,
+        };
+        let passes = if is_shared { (passes_per_row * rows).max(1.0) } else { passes_per_row.max(1.0) * rows };
+        let merged = self.merged_accesses(access, stride);
+        Transfer { instructions: 1.0 / merged, passes: passes / merged }
+    }
+
+    /// How many of a thread's neighbouring accesses become one instruction. `stride` is between threads, in elements.
+    fn merged_accesses(&self, access: &Access, stride: Option<f64>) -> f64 {
+        let adjacent = match self.kernel.group.innermost_dim(access.source) {
+            Some(dim) if access.is_store => {
+                let blocks = access.coordinates[dim].terms.iter().map(|term| self.nest.axes[term.var].block);
+                blocks.max().unwrap_or(1) as f64
+            }
+            Some(dim) => f64::from(access.neighbours[dim]),
+            None => 1.0,
+        };
+        // Every thread's group of them has to be aligned.
+        let alignment = match stride {
+            Some(stride) if stride.fract() == 0.0 => f64::from((stride as u32).trailing_zeros()).exp2(),
+            _ => 1.0,
+        };
+        let widest = weights::MAX_LOAD_BYTES / access.element_bytes as f64;
+        let merged = adjacent.log2().floor().exp2().min(widest).min(alignment);
+        if adjacent % merged == 0.0 { merged } else { merged.powf(weights::RAGGED_ROW_EXPONENT) }
+    }
+
+    fn add_border(&mut self) {
+        let nest = self.nest;
+        let Some(var) = nest.vector.filter(|var| nest.block.clamped.contains(*var) && has_vectors(nest)) else {
+            return;
+        };
+        let row = self.kernel.group.model.graph.stage(nest.stage).ranges[var].extent as f64;
+        let width = warp_width(self.kernel.thread_owner(nest));
+        let share = (weights::BORDER_WARPS * width * nest.axes[var].block as f64 / row).min(1.0);
+        let length = self.code_length + weights::BORDER_INSTRUCTIONS_PER_LOAD * nest.block.loads.len() as f64;
+        self.counts.border = share * self.blocks * length;
+    }
 }
 
 impl Counts {
@@ -57,195 +332,27 @@ impl Counts {
         self.floats += times * other.floats;
         self.integers += times * other.integers;
         self.indexing += times * other.indexing;
-        self.global += times * other.global;
-        self.shared += times * other.shared;
-        self.turns += times * other.turns;
+        self.global_accesses += times * other.global_accesses;
+        self.shared_accesses += times * other.shared_accesses;
+        self.iterations += times * other.iterations;
         self.load_passes += times * other.load_passes;
         self.store_passes += times * other.store_passes;
         self.shared_passes += times * other.shared_passes;
-        self.far_waits += times * other.far_waits;
-        self.near_waits += times * other.near_waits;
+        self.global_waits += times * other.global_waits;
+        self.shared_waits += times * other.shared_waits;
         self.barriers += times * other.barriers;
         self.border += times * other.border;
     }
-}
 
-impl Demand {
-    pub fn of(kernel: &Kernel<'_>) -> Self {
-        let mut demand = Self::default();
-        let inner = kernel.group.members[1..].iter();
-        let homes: Vec<(&Member, bool)> = inner.map(|member| (member, kernel.is_owned(member))).collect();
-        for ((member, nest), steps) in kernel.nests.iter().zip(kernel.steps()) {
-            demand.add_nest(kernel, member, nest, &steps, &homes);
-            if nest.stage == 0 && homes.iter().any(|(home, is_owned)| *is_owned && home.node == member.node) {
-                demand.held += nest.block.stores.len() as f64;
-            }
-        }
-        demand.add_buffers(kernel);
-        demand
+    /// All the instructions, counted as so many on floats.
+    pub fn ops(&self) -> f64 {
+        self.floats
+            + weights::INTEGER_OPS * self.integers
+            + weights::INDEXING_OPS * self.indexing
+            + weights::BORDER_OPS * self.border
+            + weights::GLOBAL_ACCESS_OPS * self.global_accesses
+            + weights::SHARED_ACCESS_OPS * self.shared_accesses
+            + weights::LOOP_ITERATION_OPS * self.iterations
+            + weights::BARRIER_OPS * self.barriers
     }
-
-    /// `homes` has the Funcs that the kernel stores, and whether each is in registers.
-    fn add_nest(
-        &mut self,
-        kernel: &Kernel<'_>,
-        member: &Member,
-        nest: &Nest,
-        steps: &Steps,
-        homes: &[(&Member, bool)],
-    ) {
-        let (model, threaded, work) = (kernel.group.model, kernel.threaded(nest), &nest.block);
-        model.spend(3 * work.loads.len() + 3 * work.stores.len() + 30);
-        let (warps, rounds) = kernel.warps(threaded);
-        let mut loops = nest.loops();
-        loops.retain(|(root, _)| !nest.threaded.contains(root));
-        let is_threaded = std::ptr::eq(threaded, nest);
-        let threads: f64 = threaded.threaded.iter().map(|root| threaded.axes[*root].steps() as f64).product();
-        let in_block = if member.site.is_some() { member.runs / kernel.outer.tiles() } else { 1.0 };
-        // How often one thread runs the nest.
-        let runs = in_block * rounds / if is_threaded { 1.0 } else { threads };
-        let blocks = evaluations(&loops, !0);
-
-        let mut once = Counts { turns: blocks - f64::from(!nest.is_flat), ..Counts::default() };
-        let mut code = 0.0;
-        for operations in &work.operations {
-            let (times, [a, b, word, wide]) = (evaluations(&loops, operations.varies), operations.by_width);
-            let all = a + b + word + 3.0 * wide;
-            once.floats += times * operations.floats;
-            once.integers += times * (all - operations.floats);
-            once.indexing += times * operations.indexing;
-            code += all + operations.indexing;
-        }
-        let mut far = 0.0;
-        for (access, is_store) in work.accesses() {
-            let home = homes.iter().find(|(home, _)| home.node == access.source);
-            if home.is_some_and(|(_, is_owned)| *is_owned) {
-                continue;
-            }
-            let home = home.map(|(home, _)| *home);
-            let times = if access.source == nest.node { blocks } else { evaluations(&loops, access.varies) };
-            let (count, mut passes) = transfer(kernel, nest, steps, access, is_store, home);
-            code += count;
-            if nest.is_atomic && is_store {
-                let updates = kernel.outer.tiles() * warps * runs * times * WARP as f64;
-                let is_spread = nest.vector.is_some_and(|root| access.varies >> root & 1 == 1);
-                passes += 4.0 * if is_spread { 2.0 } else { kernel.width(nest) };
-                // Threads that update one shared element take turns, each with a load and an exchange.
-                once.near_waits += if is_spread || home.is_none() { 0.0 } else { 2.0 * times * kernel.width(nest) };
-                self.atomics += if home.is_none() { updates } else { 0.0 };
-                self.collisions += if home.is_none() { updates / points(&member.region) } else { 0.0 };
-            }
-            let (instructions, all_passes) = match (home, is_store) {
-                (Some(_), _) => (&mut once.shared, &mut once.shared_passes),
-                (None, true) => (&mut once.global, &mut once.store_passes),
-                (None, false) => (&mut once.global, &mut once.load_passes),
-            };
-            *instructions += times * count;
-            *all_passes += times * passes;
-            // Elements that share a word are taken apart, or put together.
-            once.indexing += times * if access.bytes < 4 && count < 1.0 { 1.3 } else { 0.0 };
-            if is_store || nest.is_atomic && access.source == nest.node {
-                continue;
-            }
-            if home.is_some() || model.graph.nodes[access.source].bytes() < TABLE_BYTES {
-                once.near_waits = once.near_waits.max(times);
-            } else {
-                // A gather waits for its address too.
-                once.far_waits = once.far_waits.max(times * if access.irregular != 0 { 2.0 } else { 1.0 });
-                far += count;
-            }
-        }
-        // Unrolled rounds wait for their loads together.
-        let together = if nest.is_flat && nest.ordered.is_empty() { rounds.min(8.0) } else { 1.0 };
-        once.far_waits /= together;
-        // What is staged for a turn of a reduction is loaded during the turn before.
-        if member.site.is_some_and(|site| site.level == Level::Turn) && nest.ordered.is_empty() && rounds <= 8.0 {
-            once.far_waits /= in_block;
-        }
-        if let Some(root) = nest.vector.filter(|root| work.bordered >> root & 1 == 1 && has_vectors(nest)) {
-            let row = model.graph.nodes[nest.node].stages[nest.stage].roots[root].extent as f64;
-            let share = (2.0 * kernel.width(threaded) * nest.axes[root].block as f64 / row).min(1.0);
-            once.border = share * blocks * (code + 2.0 * work.loads.len() as f64);
-        }
-        self.code += code * together;
-        self.block.add(&once, warps * runs);
-        // Independent points hide the latency of one another's instructions.
-        let overlap = (work.stores.len() as f64).min(16.0).powf(-0.56);
-        self.thread.add(
-            &Counts {
-                floats: once.floats * overlap,
-                integers: once.integers * overlap,
-                shared: once.shared * overlap,
-                ..once
-            },
-            runs,
-        );
-        if member.site.is_some() && is_threaded {
-            self.block.barriers += in_block * kernel.size() as f64 / WARP as f64;
-            self.thread.barriers += in_block;
-        }
-        (self.live, self.loads) = (self.live.max(work.live), self.loads.max(far));
-    }
-
-    fn add_buffers(&mut self, kernel: &Kernel<'_>) {
-        let (group, model) = (kernel.group, kernel.group.model);
-        let tile = group.view(kernel.outer.scope(Level::Tile));
-        for need in tile.needs.iter().filter(|need| group.sites.site(need.node).is_none()) {
-            let node = &model.graph.nodes[need.node];
-            let is_part = |dim: &usize| need.region[*dim].extent < node.region[*dim].extent;
-            let row = group.innermost(need.node).filter(is_part).map_or(f64::MAX, |dim| need.region[dim].extent as f64);
-            let sectors = SECTOR_BYTES / (row * node.types[0].bytes() as f64);
-            let moved = need.bytes(model) * tile.count * (1.0 + 0.5 * sectors).max(sectors);
-            self.distinct_bytes += moved.min(node.bytes());
-            *(if need.node == kernel.outer.node { &mut self.written_bytes } else { &mut self.read_bytes }) += moved;
-        }
-    }
-}
-
-/// The instructions, and the passes through the nearest cache, that a warp needs for one access.
-fn transfer(
-    kernel: &Kernel<'_>,
-    nest: &Nest,
-    steps: &Steps,
-    access: &Access,
-    is_store: bool,
-    home: Option<&Member>,
-) -> (f64, f64) {
-    let group = kernel.group;
-    if home.is_some_and(|home| group.sites.is_private(home.node)) {
-        return (1.0, if access.irregular == 0 { 1.0 } else { 4.0 });
-    }
-    let moving =
-        |axis: usize| steps.iter().enumerate().fold(0, |all, (root, step)| all | u64::from(step[axis] != 0.0) << root);
-    let (width, bytes) = (kernel.width(kernel.threaded(nest)), access.bytes as f64);
-    let rows = if access.varies & moving(1) != 0 { (WARP as f64 / width).floor() } else { 1.0 };
-    if access.irregular & moving(0) != 0 {
-        let table = group.model.graph.nodes[access.source].bytes();
-        return (1.0, if home.is_some() { 2.5 } else { (table / PASS_BYTES).clamp(1.0, 6.8) });
-    }
-    let along =
-        |dim: usize| access.at[dim].terms.iter().map(|(root, factor)| factor * steps[usize::from(*root)][0]).sum();
-    let stride = group.stride(access, along).map(f64::abs);
-    let adjacent = match group.innermost(access.source) {
-        Some(dim) if is_store => {
-            access.at[dim].terms.iter().map(|(root, _)| nest.axes[usize::from(*root)].block).max().unwrap_or(1) as f64
-        }
-        Some(dim) => f64::from(access.siblings[dim]),
-        None => 1.0,
-    };
-    // Neighbours are loaded together if every thread's group of them can be aligned.
-    let aligned = match stride {
-        Some(stride) if stride.fract() == 0.0 => f64::from(1 << (stride as u32).trailing_zeros().min(4)),
-        _ => 1.0,
-    };
-    let merged = adjacent.log2().floor().exp2().min(16.0 / bytes).min(aligned);
-    // A row that is no whole number of groups is partly loaded one by one.
-    let merged = merged.powf(if adjacent % merged == 0.0 { 1.0 } else { 0.55 });
-    let spread = match (stride, home) {
-        (Some(stride), _) => (width * stride * bytes / PASS_BYTES).min(width),
-        (None, Some(_)) => width / WARP as f64,
-        (None, None) => width * 0.73,
-    };
-    let passes = if home.is_some() { (spread * rows).max(1.0) } else { spread.max(1.0) * rows };
-    (1.0 / merged, passes / merged)
 }

@@ -1,140 +1,186 @@
 //! The threads and shared memory of one kernel: a stage of a root Func, and all that is computed inside it.
 
-use smallvec::SmallVec;
+use std::collections::BTreeSet;
 
-use crate::analysis::{Access, Form, points};
-use crate::model::{Group, Level, Member, Nest, WARP};
+use smallvec::{SmallVec, smallvec};
 
-/// How far each root moves from one thread of a warp to the next, along the block's x and y axes.
-pub type Steps = SmallVec<[[f64; 2]; 6]>;
+use crate::analysis::{Access, Affine, VarId, ceil_div, points};
+use crate::machine::WARP;
+use crate::model::{Group, Level, Member, Nest};
+
+/// The most rounds of a thread block over a flat stage that are unrolled, and so wait for their loads together.
+pub const MAX_UNROLLED_ROUNDS: f64 = 8.0;
+/// The most values of a Func that a thread keeps in registers.
+const MAX_REGISTER_VALUES: usize = 128;
+/// The most lanes that a thread loads or stores as one.
+const MAX_LANES: i64 = 16;
+const SHARED_ALIGNMENT_BYTES: f64 = 16.0;
+/// Keeps sums of counts of blocks from overflowing.
+const MAX_BLOCKS: i64 = 1 << 40;
 
 pub struct Kernel<'a> {
     pub group: &'a Group<'a>,
     pub outer: &'a Nest,
     /// Consumers first.
-    pub nests: Vec<(&'a Member, &'a Nest)>,
-    /// The size of a block.
+    pub stages: Vec<KernelStage<'a>>,
+    /// The size of a thread block along x, y and z.
     pub threads: [i64; 3],
+}
+
+#[derive(Clone, Copy)]
+pub struct KernelStage<'a> {
+    pub member: &'a Member,
+    pub nest: &'a Nest,
+}
+
+/// How a thread block runs a nest.
+pub struct Sharing {
+    /// How many warps take part.
+    pub warps: f64,
+    /// How many of the nest's blocks each thread takes, one after another.
+    pub rounds: f64,
+}
+
+/// How far a variable moves from one thread of a warp to the next, along the thread block's x and y axes.
+#[derive(Clone, Copy, Default)]
+pub struct ThreadStep {
+    pub x: f64,
+    pub y: f64,
+}
+
+/// One for each variable of a nest.
+pub type ThreadSteps = SmallVec<[ThreadStep; 6]>;
+
+/// How one axis of threads divides a Func.
+#[derive(PartialEq)]
+struct Distribution {
+    dim: usize,
+    threads: i64,
+    block: i64,
 }
 
 impl<'a> Kernel<'a> {
     pub fn new(group: &'a Group<'a>, outer: &'a Nest) -> Self {
-        let inside =
-            group.members[1..].iter().filter(|member| group.sites.paths[member.node][0] == outer.scope(Level::Tile));
-        let inner = inside.flat_map(|member| member.nests.iter().map(move |nest| (member, nest)));
-        let nests: Vec<_> = [(&group.members[0], outer)].into_iter().chain(inner).collect();
-        let mut threads = [if outer.threaded.is_empty() { WARP } else { 1 }, 1, 1];
-        for (_, nest) in nests.iter().filter(|(_, nest)| !nest.is_flat) {
-            threads.iter_mut().zip(own_threads(nest)).for_each(|(most, own)| *most = own.max(*most));
+        let mut stages = vec![KernelStage { member: group.head(), nest: outer }];
+        for member in group.members_inside(outer) {
+            stages.extend(member.nests.iter().map(|nest| KernelStage { member, nest }));
         }
-        Self { group, outer, nests, threads }
+        let mut threads = [if outer.threaded.is_empty() { WARP } else { 1 }, 1, 1];
+        for stage in stages.iter().filter(|stage| !stage.nest.is_flat) {
+            for (most, own) in threads.iter_mut().zip(own_threads(stage.nest)) {
+                *most = own.max(*most);
+            }
+        }
+        Self { group, outer, stages, threads }
     }
 
     /// The kernel that a nest is in.
     pub fn around(group: &'a Group<'a>, nest: &'a Nest) -> Self {
-        Self::new(group, group.sites.paths[nest.node].first().map_or(nest, |tile| group.nest(*tile)))
+        Self::new(group, group.placement.paths[nest.node()].first().map_or(nest, |tile| group.nest(*tile)))
     }
 
-    pub fn size(&self) -> i64 {
+    pub fn threads_per_block(&self) -> i64 {
         self.threads.iter().fold(1, |size, count| size.saturating_mul(*count))
     }
 
-    /// The bytes of shared memory that a block needs, at most.
-    pub fn shared_total(&self) -> f64 {
-        let firsts = self.nests[1..].iter().filter(|(member, nest)| std::ptr::eq(*nest, &member.nests[0]));
-        let is_shared = |member: &&Member| !self.group.sites.is_private(member.node) && !self.is_owned(member);
-        firsts.map(|(member, _)| *member).filter(is_shared).map(|member| self.shared_bytes(member)).sum()
+    /// How many buffers it reads and writes: one for each value of what is stored outside it.
+    pub fn buffer_count(&self) -> usize {
+        let mut nodes = BTreeSet::from([self.outer.node()]);
+        for read in self.stages.iter().flat_map(|stage| &stage.nest.point.reads) {
+            if self.group.placement.is_at_root(read.source) {
+                nodes.insert(read.source);
+            }
+        }
+        self.group.model.graph.buffer_count(&nodes)
     }
 
-    fn shared_bytes(&self, member: &Member) -> f64 {
-        let least = self.group.model.machine.gpu.as_ref().map_or(1.0, |gpu| gpu.shared_element);
-        let types = self.group.model.graph.nodes[member.node].types.iter();
-        let row = self.group.innermost(member.node).map_or(1, |dim| member.region[dim].extent);
+    /// The shared memory that a thread block needs, at most.
+    pub fn shared_bytes(&self) -> f64 {
+        let mut bytes = 0.0;
+        for member in self.group.members_inside(self.outer) {
+            let is_shared = !self.group.placement.is_private(member.node) && !self.keeps_in_registers(member);
+            if is_shared && !member.nests.is_empty() {
+                bytes += self.shared_bytes_of(member);
+            }
+        }
+        bytes
+    }
+
+    fn shared_bytes_of(&self, member: &Member) -> f64 {
+        let least_bytes = self.group.model.machine.gpu.as_ref().map_or(1.0, |gpu| gpu.shared_element_bytes);
+        let row = self.group.innermost_dim(member.node).map_or(1, |dim| member.region[dim].extent);
         let padding = padded_row(self.group, member).map_or(1.0, |padded| padded as f64 / row as f64);
-        types.map(|ty| (points(&member.region) * padding * least.max(ty.bytes() as f64) / 16.0).ceil() * 16.0).sum()
+        let mut total = 0.0;
+        for ty in &self.group.node(member.node).types {
+            let bytes = points(&member.region) * padding * least_bytes.max(ty.bytes() as f64);
+            total += (bytes / SHARED_ALIGNMENT_BYTES).ceil() * SHARED_ALIGNMENT_BYTES;
+        }
+        total
     }
 
     /// Whether each thread reads only the part of a member that it wrote, so that the compiler keeps it in registers.
-    pub fn is_owned(&self, member: &Member) -> bool {
-        if self.group.sites.is_private(member.node) {
+    pub fn keeps_in_registers(&self, member: &Member) -> bool {
+        if self.group.placement.is_private(member.node) {
             return member.is_in_registers();
         }
-        let nodes = &self.group.model.graph.nodes;
-        // For each thread axis, the member's dimension that runs along it, with its threads and block.
-        let layout = |nest: &Nest, access: &Access| {
-            let dim = |root: usize| access.at.iter().position(|form| *form == Form::root(root, 0));
-            let axis = |root: &usize| Some((dim(*root)?, nest.axes[*root].steps(), nest.axes[*root].block));
-            nest.threaded
-                .iter()
-                .map(axis)
-                .collect::<Option<SmallVec<[_; 3]>>>()
-                .filter(|_| !nest.is_flat && !nest.is_atomic)
+        let Some(first) = member.nests.first().filter(|_| member.level() == Some(Level::Tile)) else { return false };
+        let Some(own) = distribution(first, &first.point.stores[0]).filter(|own| !own.is_empty()) else { return false };
+        let is_one_block_for_each_thread = |nest: &Nest| {
+            nest.independent.iter().all(|var| nest.threaded.contains(var) || nest.axes[*var].is_one_block())
+                && nest.independent.len() == self.group.node(member.node).rank()
+                && nest.block.stores.len() <= MAX_REGISTER_VALUES
         };
-        let own = member.nests.first().and_then(|nest| layout(nest, &nest.point.stores[0]));
-        let agrees = |nest: &Nest| {
+        let agrees = |KernelStage { nest, .. }: &KernelStage| {
             let mut accesses =
                 nest.point.reads.iter().chain(&nest.point.stores).filter(|each| each.source == member.node);
-            accesses.all(|access| access.irregular == 0 && layout(nest, access) == own)
+            accesses.all(|access| access.irregular.is_empty() && distribution(nest, access).as_ref() == Some(&own))
         };
-        let fills =
-            |nest: &Nest| nest.free.iter().all(|root| nest.threaded.contains(root) || nest.axes[*root].is_one_block());
-        let is_small = |nest: &Nest| nest.block.stores.len() <= 128 && nest.free.len() == nodes[nest.node].args.len();
-        member.site.is_some_and(|site| site.level == Level::Tile)
-            && own.as_ref().is_some_and(|own| !own.is_empty())
-            && member.nests.iter().all(|nest| fills(nest) && is_small(nest))
-            && self.nests.iter().all(|(_, nest)| agrees(nest))
+        member.nests.iter().all(is_one_block_for_each_thread) && self.stages.iter().all(agrees)
     }
 
-    /// How many warps run a threaded nest, and how many of its blocks each takes in turn.
-    pub fn warps(&self, nest: &Nest) -> (f64, f64) {
-        let warps = |threads: i64| ((threads + WARP - 1) / WARP) as f64;
+    /// How the thread block runs a nest that has threads.
+    pub fn sharing(&self, nest: &Nest) -> Sharing {
+        let warps_for = |threads: i64| ceil_div(threads, WARP) as f64;
         if nest.is_flat {
-            let blocks = nest
-                .threaded
-                .iter()
-                .fold(1i64, |blocks, root| blocks.saturating_mul(nest.axes[*root].steps()))
-                .min(1 << 40);
-            let rounds = (blocks + self.size() - 1) / self.size();
-            return (warps(blocks) / rounds as f64, rounds as f64);
+            let blocks = nest.threaded_axes().fold(1i64, |blocks, axis| blocks.saturating_mul(axis.blocks_per_tile()));
+            let blocks = blocks.min(MAX_BLOCKS);
+            let rounds = ceil_div(blocks, self.threads_per_block()) as f64;
+            return Sharing { warps: warps_for(blocks) / rounds, rounds };
         }
         let [x, y, z] = own_threads(nest);
-        (if self.threads[0] % WARP == 0 { warps(x) * (y * z) as f64 } else { warps(self.threads[0] * y * z) }, 1.0)
-    }
-
-    /// How many threads of a warp differ along the x axis of a threaded nest.
-    pub fn width(&self, nest: &Nest) -> f64 {
-        let own = nest.threaded.first().map_or(1, |root| nest.axes[*root].steps());
-        own.min(WARP) as f64
+        let rows_are_whole_warps = self.threads[0] % WARP == 0;
+        let warps =
+            if rows_are_whole_warps { warps_for(x) * (y * z) as f64 } else { warps_for(self.threads[0] * y * z) };
+        Sharing { warps, rounds: 1.0 }
     }
 
     /// The nest whose threads run this one.
-    pub fn threaded(&self, nest: &'a Nest) -> &'a Nest {
-        let block = self.group.sites.paths[nest.node].iter().find(|scope| scope.level == Level::Block);
+    pub fn thread_owner(&self, nest: &'a Nest) -> &'a Nest {
+        let block = self.group.placement.paths[nest.node()].iter().find(|scope| scope.level == Level::Block);
         block.map_or(nest, |scope| self.group.nest(*scope))
     }
 
-    /// The steps of each nest, in the order of `nests`.
-    pub fn steps(&self) -> Vec<Steps> {
-        let mut all: Vec<Steps> = Vec::new();
-        for (member, nest) in &self.nests {
-            let mut steps: Steps = SmallVec::from_elem([0.0; 2], nest.axes.len());
-            for (axis, root) in nest.threaded.iter().take(2).enumerate() {
-                steps[*root][axis] = nest.axes[*root].block as f64;
+    /// The steps of each of `stages`. A Func that is private to a thread moves as its first reader's coordinates do.
+    pub fn thread_steps(&self) -> Vec<ThreadSteps> {
+        let mut all: Vec<ThreadSteps> = Vec::new();
+        for KernelStage { nest, .. } in &self.stages {
+            let mut steps: ThreadSteps = smallvec![ThreadStep::default(); nest.axes.len()];
+            if let Some(&var) = nest.threaded.first() {
+                steps[var].x = nest.axes[var].block as f64;
             }
-            let read_by = |((_, user), steps): (&(&Member, &'a Nest), &Steps)| {
-                let read =
-                    user.point.reads.iter().find(|read| read.source == member.node && user.node != member.node)?;
-                Some((read, steps.clone()))
-            };
-            if let Some((read, outer)) =
-                self.nests.iter().zip(&all).find_map(read_by).filter(|_| self.group.sites.is_private(nest.node))
-            {
-                let dims = &self.group.model.graph.nodes[nest.node].stages[nest.stage].dims;
-                for (step, form) in steps.iter_mut().zip(dims).filter_map(|(step, dim)| Some((step, &read.at[(*dim)?])))
-                {
-                    *step = [0, 1].map(|axis| {
-                        form.terms.iter().map(|(root, factor)| factor * outer[usize::from(*root)][axis]).sum()
-                    });
+            if let Some(&var) = nest.threaded.get(1) {
+                steps[var].y = nest.axes[var].block as f64;
+            }
+            if self.group.placement.is_private(nest.node()) {
+                for (reader, reader_steps) in self.stages.iter().zip(&all) {
+                    let mut reads = reader.nest.point.reads_of_others(reader.nest.node());
+                    let Some(read) = reads.find(|read| read.source == nest.node()) else { continue };
+                    for (step, dim) in steps.iter_mut().zip(&self.group.model.graph.stage(nest.stage).dims) {
+                        if let Some(dim) = dim {
+                            *step = ThreadStep::of(&read.coordinates[*dim], reader_steps);
+                        }
+                    }
+                    break;
                 }
             }
             all.push(steps);
@@ -143,40 +189,70 @@ impl<'a> Kernel<'a> {
     }
 }
 
-fn own_threads(nest: &Nest) -> [i64; 3] {
-    let count =
-        |root: &usize| nest.axes[*root].cut.map_or(nest.axes[*root].steps(), |length| length / nest.axes[*root].block);
-    [0, 1, 2].map(|axis| nest.threaded.get(axis).map_or(1, count))
+impl ThreadStep {
+    /// The step of a coordinate whose variables have these.
+    pub fn of(coordinate: &Affine, steps: &[Self]) -> Self {
+        let mut step = Self::default();
+        for term in &coordinate.terms {
+            step.x += term.coefficient * steps[term.var].x;
+            step.y += term.coefficient * steps[term.var].y;
+        }
+        step
+    }
 }
 
-/// Whether a thread's neighbouring points along the vector root are loaded and stored as one.
+/// For each axis of a nest's threads, how it divides what `access` touches; `None` if not along one dimension.
+fn distribution(nest: &Nest, access: &Access) -> Option<SmallVec<[Distribution; 3]>> {
+    if nest.is_flat || nest.is_atomic {
+        return None;
+    }
+    let along = |var: &VarId| {
+        let dim = access.coordinates.iter().position(|coordinate| *coordinate == Affine::var(*var, 0))?;
+        Some(Distribution { dim, threads: nest.axes[*var].blocks_per_tile(), block: nest.axes[*var].block })
+    };
+    nest.threaded.iter().map(along).collect()
+}
+
+/// The threads that a nest asks for along x, y and z.
+fn own_threads(nest: &Nest) -> [i64; 3] {
+    let mut threads = [1; 3];
+    for (count, axis) in threads.iter_mut().zip(nest.threaded_axes()) {
+        *count = axis.tile_factor.map_or(axis.blocks_per_tile(), |length| length / axis.block);
+    }
+    threads
+}
+
+/// How many threads of a warp differ along the x axis of a nest that has threads.
+pub fn warp_width(nest: &Nest) -> f64 {
+    nest.threaded_axes().next().map_or(1, |axis| axis.blocks_per_tile()).min(WARP) as f64
+}
+
+/// Whether a thread's neighbouring points along the vector variable are loaded and stored as one.
 pub fn has_vectors(nest: &Nest) -> bool {
-    nest.vector.is_some_and(|root| {
-        let block = nest.axes[root].block;
-        let divides = nest.point.loads.iter().any(|load| load.coarse >> root & 1 == 1);
-        // The compiler overlaps the loads of a scan only in scalar code.
-        let scans = nest.ordered.iter().any(|root| nest.point.stores.iter().any(|store| store.varies >> root & 1 == 1));
-        block.count_ones() == 1 && (2..=16).contains(&block) && !divides && !scans
-    })
+    let Some(var) = nest.vector else { return false };
+    let lanes = nest.axes[var].block;
+    // The compiler overlaps the loads of a scan only in scalar code.
+    let is_scan = nest.sequential.iter().any(|var| nest.point.stores_along(*var));
+    lanes.count_ones() == 1 && (2..=MAX_LANES).contains(&lanes) && !nest.point.divides(var) && !is_scan
 }
 
 /// The length that the rows of a member in shared memory are padded to: an odd one if a warp reads down its
 /// columns, and otherwise one that aligns its vectors.
 pub fn padded_row(group: &Group<'_>, member: &Member) -> Option<i64> {
-    let is_shared = group.model.machine.gpu.is_some() && member.site.is_some() && !group.sites.is_private(member.node);
-    let innermost = group.innermost(member.node).filter(|_| is_shared)?;
-    let reads_down = |nest: &Nest| {
-        let down = |read: &Access, root: usize| {
-            read.at[innermost].coefficient(root) == 0.0 && read.at.iter().any(|form| form.coefficient(root) != 0.0)
-        };
-        nest.threaded
-            .first()
-            .is_some_and(|root| nest.point.reads.iter().any(|read| read.source == member.node && down(read, *root)))
+    let is_shared = group.model.machine.has_gpu() && member.site.is_some() && !group.placement.is_private(member.node);
+    if !is_shared {
+        return None;
+    }
+    let innermost = group.innermost_dim(member.node)?;
+    let reads_down_columns = |nest: &Nest| {
+        let Some(&var) = nest.threaded.first() else { return false };
+        let mut reads = nest.point.reads.iter().filter(|read| read.source == member.node);
+        reads.any(|read| !read.coordinates[innermost].moves_with(var) && read.dim_along(var).is_some())
     };
     let length = member.region[innermost].extent;
     let lanes =
         member.nests.iter().filter(|nest| has_vectors(nest)).filter_map(|nest| Some(nest.axes[nest.vector?].block));
-    let whole = (length as u64).next_multiple_of(lanes.max().unwrap_or(1) as u64) as i64;
-    let padded = if group.members.iter().flat_map(|user| &user.nests).any(reads_down) { whole | 1 } else { whole };
+    let aligned = (length as u64).next_multiple_of(lanes.max().unwrap_or(1) as u64) as i64;
+    let padded = if group.nests().any(reads_down_columns) { aligned | 1 } else { aligned };
     (padded != length).then_some(padded)
 }

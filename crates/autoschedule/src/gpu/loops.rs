@@ -4,17 +4,15 @@ use kallitype_ir::Result;
 use kallitype_lang::plan::Tail;
 use kallitype_lang::schedule::{Directive, LoopVar};
 
-use super::kernel::Kernel;
-use crate::emit::Loops;
-use crate::model::{Group, Level, Member, Nest, WARP};
+use super::kernel::{Kernel, MAX_UNROLLED_ROUNDS};
+use crate::machine::WARP;
+use crate::model::{Group, Member, Nest};
+use crate::stage_loops::{BlockLoops, LevelLoops, innermost_of};
 use crate::writer::StageWriter;
 
 const GUARD: Option<Tail> = Some(Tail::GuardWithIf);
 
-/// The most rounds of a block's threads over a stage that are unrolled.
-const MAX_UNROLLED_ROUNDS: f64 = 8.0;
-
-/// Each list is innermost first.
+/// What runs each loop over a stage's blocks. Each list is innermost first.
 #[derive(Default)]
 struct Mapping {
     serial: Vec<LoopVar>,
@@ -27,44 +25,48 @@ pub fn write_loops(
     member: &Member,
     nest: &Nest,
     writer: &mut StageWriter<'_>,
-    loops: &mut Loops,
-) -> Result<()> {
-    let Mapping { serial, threads, mut grid } = match member.site {
-        None => over_grid(nest, writer, loops)?,
-        Some(_) if group.sites.is_private(nest.node) => Mapping { serial: loops.free.clone(), ..Mapping::default() },
-        Some(_) if nest.is_flat => in_turn(&Kernel::around(group, nest), nest, writer, &loops.free)?,
-        Some(_) => one_each(group, nest, writer, &loops.free)?,
+    loops: &BlockLoops,
+) -> Result<LevelLoops> {
+    let Mapping { serial, threads, mut grid } = if member.site.is_none() {
+        map_to_grid(nest, writer, loops)?
+    } else if group.placement.is_private(member.node) {
+        Mapping { serial: loops.over_blocks.clone(), ..Mapping::default() }
+    } else if nest.is_flat {
+        map_flat(&Kernel::around(group, nest), nest, writer, &loops.over_blocks)?
+    } else {
+        map_to_threads(group, nest, writer, &loops.over_blocks)?
     };
-    writer.reorder([&loops.block, &loops.steps, &serial, &threads, &loops.turns, &grid].into_iter().flatten())?;
+    writer.reorder(&[&loops.within_block, &loops.within_chunk, &serial, &threads, &loops.over_chunks, &grid])?;
+    // A grid has only three axes.
     if grid.len() > 3 {
         let rest = writer.fuse(&grid.split_off(2), "blocks")?;
         grid.push(rest);
     }
-    for (blocks, threads) in [(Vec::new(), threads.clone()), (grid.clone(), Vec::new())] {
-        if !blocks.is_empty() || !threads.is_empty() {
-            writer.give(Directive::Gpu { blocks, threads, api: None })?;
-        }
+    if !threads.is_empty() {
+        writer.apply(Directive::Gpu { blocks: Vec::new(), threads: threads.clone(), api: None })?;
     }
-    let first =
-        |lists: &[&Vec<LoopVar>]| lists.iter().copied().flatten().next().cloned().unwrap_or_else(LoopVar::outermost);
-    loops.levels = vec![
-        (Level::Block, first(&[&loops.steps, &serial, &threads])),
-        (Level::Turn, first(&[&loops.turns])),
-        (Level::Tile, first(&[&grid])),
-    ];
-    Ok(())
+    if !grid.is_empty() {
+        writer.apply(Directive::Gpu { blocks: grid.clone(), threads: Vec::new(), api: None })?;
+    }
+    Ok(LevelLoops {
+        tile: innermost_of(&[&grid]),
+        row: innermost_of(&[&grid]),
+        chunk: innermost_of(&[&loops.over_chunks]),
+        block: innermost_of(&[&loops.within_chunk, &serial, &threads]),
+    })
 }
 
-fn over_grid(nest: &Nest, writer: &mut StageWriter<'_>, loops: &Loops) -> Result<Mapping> {
+/// For a root Func: a thread block for each tile, and a thread for each block.
+fn map_to_grid(nest: &Nest, writer: &mut StageWriter<'_>, loops: &BlockLoops) -> Result<Mapping> {
     let mut mapping = Mapping::default();
-    for (root, var) in nest.free.iter().zip(&loops.free) {
-        match loops.tiles.iter().find(|(tiled, _)| tiled == root) {
-            Some((_, tiles)) => {
-                mapping.threads.push(var.clone());
+    for (var, blocks) in nest.independent.iter().zip(&loops.over_blocks) {
+        match loops.over_tiles.get(var) {
+            Some(tiles) => {
+                mapping.threads.push(blocks.clone());
                 mapping.grid.push(tiles.clone());
             }
-            None if nest.axes[*root].is_one_block() => mapping.serial.push(var.clone()),
-            None => mapping.grid.push(var.clone()),
+            None if nest.axes[*var].is_one_block() => mapping.serial.push(blocks.clone()),
+            None => mapping.grid.push(blocks.clone()),
         }
     }
     if mapping.threads.is_empty() {
@@ -74,18 +76,25 @@ fn over_grid(nest: &Nest, writer: &mut StageWriter<'_>, loops: &Loops) -> Result
     Ok(mapping)
 }
 
-/// A thread for each block of the stage.
-fn one_each(group: &Group<'_>, nest: &Nest, writer: &mut StageWriter<'_>, free: &[LoopVar]) -> Result<Mapping> {
-    // Behind a division, the compiler may find a region a little longer, and the block must not grow with it.
-    let divides = |nest: &Nest| nest.point.loads.iter().any(|load| load.coarse != 0);
-    let may_grow = group.members.iter().flat_map(|member| &member.nests).any(divides);
+/// Inside a kernel: a thread for each block of the stage.
+fn map_to_threads(
+    group: &Group<'_>,
+    nest: &Nest,
+    writer: &mut StageWriter<'_>,
+    over_blocks: &[LoopVar],
+) -> Result<Mapping> {
+    // Behind a division, the compiler may find a region a little longer, and the thread block must not grow with it.
+    let may_grow = group.nests().any(|nest| nest.point.loads.iter().any(|load| !load.divided.is_empty()));
     let mut mapping = Mapping::default();
-    for (root, var) in nest.free.iter().zip(free) {
-        let is_threaded = nest.threaded.contains(root);
-        if is_threaded && may_grow {
-            mapping.threads.push(writer.split(var, "t", nest.axes[*root].steps(), GUARD)?);
+    for (var, blocks) in nest.independent.iter().zip(over_blocks) {
+        if !nest.threaded.contains(var) {
+            mapping.serial.push(blocks.clone());
+        } else if may_grow {
+            mapping.threads.push(writer.split(blocks, "t", nest.axes[*var].blocks_per_tile(), GUARD)?);
+            mapping.serial.push(blocks.clone());
+        } else {
+            mapping.threads.push(blocks.clone());
         }
-        if is_threaded && !may_grow { &mut mapping.threads } else { &mut mapping.serial }.push(var.clone());
     }
     if mapping.threads.is_empty() {
         mapping.threads.push(LoopVar::outermost());
@@ -93,30 +102,36 @@ fn one_each(group: &Group<'_>, nest: &Nest, writer: &mut StageWriter<'_>, free: 
     Ok(mapping)
 }
 
-/// All the kernel's threads take the blocks of the stage in turn.
-fn in_turn(kernel: &Kernel<'_>, nest: &Nest, writer: &mut StageWriter<'_>, free: &[LoopVar]) -> Result<Mapping> {
-    let (mut mapping, mut parts) = (Mapping::default(), Vec::new());
-    for (root, var) in nest.free.iter().zip(free) {
-        let (axis, is_threaded) = (&nest.axes[*root], nest.threaded.contains(root));
-        if is_threaded && !axis.whole.is_fixed {
-            parts.push(var.clone());
-            continue;
+/// Inside a kernel: the blocks of the stage in one fused loop, which all the threads stride over.
+fn map_flat(
+    kernel: &Kernel<'_>,
+    nest: &Nest,
+    writer: &mut StageWriter<'_>,
+    over_blocks: &[LoopVar],
+) -> Result<Mapping> {
+    let mut mapping = Mapping::default();
+    let mut to_fuse = Vec::new();
+    for (var, blocks) in nest.independent.iter().zip(over_blocks) {
+        let axis = &nest.axes[*var];
+        if !nest.threaded.contains(var) {
+            mapping.serial.push(blocks.clone());
+        } else if axis.whole.is_fixed {
+            // With a constant extent, the divisions that undo the fusion are cheap.
+            to_fuse.push(writer.split(blocks, "t", axis.blocks_per_tile(), GUARD)?);
+            mapping.serial.push(blocks.clone());
+        } else {
+            to_fuse.push(blocks.clone());
         }
-        // With a constant extent, the divisions that undo the fusion are cheap.
-        if is_threaded {
-            parts.push(writer.split(var, "t", axis.steps(), GUARD)?);
-        }
-        mapping.serial.push(var.clone());
     }
-    let all = writer.fuse(&parts, "turn")?;
-    let axes = kernel.threads.iter().rposition(|count| *count > 1).unwrap_or(0) + 1;
-    for (count, suffix) in kernel.threads.iter().zip(["x", "y", "z"]).take(axes) {
-        mapping.threads.push(writer.split(&all, suffix, *count, GUARD)?);
+    let rounds = writer.fuse(&to_fuse, "turn")?;
+    let axis_count = kernel.threads.iter().rposition(|count| *count > 1).unwrap_or(0) + 1;
+    for (count, suffix) in kernel.threads.iter().zip(["x", "y", "z"]).take(axis_count) {
+        mapping.threads.push(writer.split(&rounds, suffix, *count, GUARD)?);
     }
-    let is_fixed = nest.threaded.iter().all(|root| nest.axes[*root].whole.is_fixed);
-    if is_fixed && kernel.warps(nest).1 <= MAX_UNROLLED_ROUNDS && nest.ordered.is_empty() {
-        writer.unroll(&all)?;
+    let is_fixed = nest.threaded_axes().all(|axis| axis.whole.is_fixed);
+    if is_fixed && kernel.sharing(nest).rounds <= MAX_UNROLLED_ROUNDS && nest.sequential.is_empty() {
+        writer.unroll(&rounds)?;
     }
-    mapping.serial.insert(0, all);
+    mapping.serial.insert(0, rounds);
     Ok(mapping)
 }

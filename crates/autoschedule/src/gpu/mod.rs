@@ -1,13 +1,15 @@
 //! Schedules for a GPU: how a kernel's stages share its threads, what that costs, and the directives that make it.
+//!
+//! A *block* is what one thread computes at once, as on a processor. The GPU's own are always called *thread blocks*.
 
-pub mod buffers;
 mod cost;
 mod demand;
 mod kernel;
 mod loops;
 mod verify;
+mod weights;
 
-pub use cost::{cycles, round_trip};
+pub use cost::{cycles, round_trip_cycles};
 pub use kernel::{has_vectors, padded_row};
 pub use loops::write_loops;
-pub use verify::unbounded;
+pub use verify::unbounded_funcs;

@@ -5,7 +5,7 @@ use kallitype_ir::{Loop, LoopKind, Result, Stmt, Symbol, Target};
 use kallitype_lang::plan::Plan;
 
 /// The Funcs whose storage or threads in a kernel have no constant bound.
-pub fn unbounded(plan: &Plan, target: &Target) -> Result<Vec<Symbol>> {
+pub fn unbounded_funcs(plan: &Plan, target: &Target) -> Result<Vec<Symbol>> {
     let mut found = Vec::new();
     let is_inside_a_loop = plan.funcs.iter().filter(|func| !func.inlined).count() > plan.root.computed.len();
     if target.default_gpu_api().is_none() || !is_inside_a_loop {

@@ -1,318 +1,415 @@
-//! The loops of one stage. From the outside: tiles, turns of a reduction, rows, the other roots, and then one block
-//! of lanes and unrolled copies, with any inner reduction loops just around it.
+//! The loops of one stage. From the outside: tiles, chunks of a reduction, rows, the other variables, and then one
+//! block of lanes and unrolled copies, with any inner reduction loops just around it.
 
 use std::rc::Rc;
 
 use kallitype_ir::Traits;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
-use super::{Choice, Level, MAX_STEPS, Model, Scope, Sites};
-use crate::analysis::{Access, Copies, Form, Region, Roots, Rule, Span, Stage, Work};
-
-pub const WARP: i64 = 32;
+use super::choice::Choice;
+use super::placement::{Level, Placement, Scope};
+use super::state::{MAX_BLOCK_NODES, Model};
+use crate::analysis::{
+    Access, Affine, NodeId, Region, Rule, Span, Stage, StageId, Unroll, VarId, VarSet, Work, ceil_div,
+};
+use crate::machine::{MAX_THREADS_ALONG_Z, WARP};
 
 /// The most elements of a Func that are unrolled into the registers of one GPU thread, or into vectors.
 const MAX_THREAD_ELEMENTS: i64 = 128;
 const MAX_BLOCK_VECTORS: i64 = 32;
+/// The most steps of a reduction loop that are unrolled, where not all are.
+const MAX_PARTIAL_UNROLL_ON_CPU: i64 = 4;
+const MAX_PARTIAL_UNROLL_ON_GPU: i64 = 32;
+/// For an atomic update on a GPU: the threads of a thread block, and the most steps that each takes.
+const ATOMIC_THREADS: i64 = 256;
+const MAX_ATOMIC_STEPS: i64 = 4;
+/// Under a predicate, lanes do not run along a variable that moves a read by more elements than this.
+const MAX_PREDICATED_STRIDE: f64 = 16.0;
 
 pub struct Nest {
-    pub node: usize,
-    pub stage: usize,
-    /// One for each root.
+    pub stage: StageId,
+    /// One for each variable.
     pub axes: SmallVec<[Axis; 6]>,
-    /// The roots that can run in any order, innermost first.
-    pub free: SmallVec<[usize; 6]>,
+    /// The variables whose iterations can run in any order, innermost first.
+    pub independent: SmallVec<[VarId; 6]>,
     /// The others, likewise.
-    pub ordered: SmallVec<[usize; 4]>,
-    /// The root that lanes or neighbouring threads run along.
-    pub vector: Option<usize>,
-    /// On a GPU, the roots that have threads, from the x axis on.
-    pub threaded: SmallVec<[usize; 3]>,
-    /// On a processor, a reduction root whose two steps each lane finds side by side, and sums in one instruction.
-    pub pairs: Option<usize>,
-    pub has_turns: bool,
+    pub sequential: SmallVec<[VarId; 4]>,
+    /// The variable that lanes or neighbouring threads run along.
+    pub vector: Option<VarId>,
+    /// On a GPU, the variables that have threads, from the x axis on.
+    pub threaded: SmallVec<[VarId; 3]>,
+    /// On a processor, a reduction variable whose two steps each lane finds side by side, and sums in one instruction.
+    pub paired: Option<VarId>,
+    pub has_chunks: bool,
     pub is_atomic: bool,
     pub is_flat: bool,
+    /// The work of one point, and of one block.
     pub point: Rc<Work>,
     pub block: Rc<Work>,
 }
 
+/// How one variable is split.
 #[derive(Clone, Debug)]
 pub struct Axis {
     /// What one run of the stage covers.
     pub whole: Span,
-    /// What one tile covers, or for a reduction root one turn.
-    pub part: Span,
-    /// The length that it is split by to make parts, if it is.
-    pub cut: Option<i64>,
+    /// What one tile covers, or for a reduction variable one chunk.
+    pub tile: Span,
+    /// The factor that it is split by to make tiles, if it is.
+    pub tile_factor: Option<i64>,
     pub block: i64,
     /// Whether blocks start at known multiples of their size, which a shifted tail would undo.
     pub is_aligned: bool,
 }
 
-impl Axis {
-    pub fn parts(&self) -> i64 {
-        self.cut.map_or(1, |cut| (self.whole.extent + cut - 1) / cut)
+/// A loop inside a tile.
+#[derive(Clone, Copy)]
+pub struct Loop {
+    pub var: VarId,
+    pub trips: f64,
+}
+
+/// The iterations at one level of a nest.
+pub struct Piece {
+    /// The ranges of the variables in a typical one.
+    pub ranges: Region,
+    /// How many one run of the stage has.
+    pub count: f64,
+}
+
+impl Nest {
+    /// The loops that compute `region`; `None` if the block would be too large.
+    pub fn new(
+        model: &Model<'_>,
+        placement: &Placement,
+        choice: &Choice,
+        id: StageId,
+        region: &[Span],
+    ) -> Option<Self> {
+        let node = id.node;
+        let stage = model.graph.stage(id);
+        let mut unrolls: SmallVec<[Unroll; 6]> = smallvec![Unroll::NONE; stage.ranges.len()];
+        let point = model.work(&placement.inlining, id, &unrolls)?;
+        let on_gpu = model.machine.has_gpu() && !placement.on_host[node];
+        let is_private = placement.is_private(node);
+        let is_atomic = on_gpu && choice.is_atomic && stage.can_be_atomic() && !is_private;
+        let mut nest = Self::plain(id, stage, region, point, is_atomic);
+        if model.graph.nodes[node].rule == Rule::Serial || placement.on_host[node] {
+            return Some(nest);
+        }
+
+        nest.has_chunks = placement.has_chunks(node, choice, stage);
+        let is_innermost = placement.level(node) == Some(Level::Block) || on_gpu && is_private;
+        nest.choose_vector(stage, choice, is_innermost, on_gpu);
+        nest.choose_blocks(model, stage, choice, is_innermost);
+        nest.chunk_reduction(choice);
+        nest.unroll_reduction(choice, on_gpu);
+        if !on_gpu {
+            nest.paired = nest.find_paired(stage);
+            if placement.is_at_root(node) {
+                nest.tile_into_tasks(stage, choice);
+            }
+        } else if placement.is_at_root(node) {
+            nest.tile_into_grid(model, stage, choice);
+        } else if !is_private {
+            nest.use_threads_of_kernel(choice);
+        }
+
+        let mut copies = 1usize;
+        for (var, unroll) in unrolls.iter_mut().enumerate() {
+            *unroll = nest.unroll(var, on_gpu);
+            copies = copies.saturating_mul(unroll.copies() as usize);
+        }
+        if copies > 1 && copies.saturating_mul(nest.point.visited_nodes) > 2 * MAX_BLOCK_NODES {
+            return None;
+        }
+        nest.block = model.work(&placement.inlining, id, &unrolls)?;
+        Some(nest)
     }
 
-    /// The blocks in one part.
-    pub fn steps(&self) -> i64 {
-        (self.part.extent + self.block - 1) / self.block
+    /// One serial loop for each variable.
+    fn plain(id: StageId, stage: &Stage, region: &[Span], point: Rc<Work>, is_atomic: bool) -> Self {
+        let axis = |whole: Span| Axis { whole, tile: whole, tile_factor: None, block: 1, is_aligned: false };
+        let is_independent = |var: &VarId| is_atomic || stage.dims[*var].is_some();
+        let mut independent: SmallVec<[VarId; 6]> = stage.vars().filter(is_independent).collect();
+        independent.sort_by_key(|var| stage.dims[*var]);
+        Self {
+            stage: id,
+            axes: stage.ranges_for(region).into_iter().map(axis).collect(),
+            independent,
+            sequential: stage.vars().filter(|var| !is_independent(var)).collect(),
+            vector: None,
+            threaded: SmallVec::new(),
+            paired: None,
+            has_chunks: false,
+            is_atomic,
+            is_flat: false,
+            block: point.clone(),
+            point,
+        }
+    }
+
+    fn choose_vector(&mut self, stage: &Stage, choice: &Choice, is_innermost: bool, on_gpu: bool) {
+        let cpu_predicate = stage.definition.predicate.as_ref().filter(|_| !on_gpu);
+        let leaps = |var: VarId| {
+            let mut coordinates = self.point.reads.iter().flat_map(|read| &read.coordinates);
+            cpu_predicate.is_some() && coordinates.any(|each| each.coefficient(var).abs() > MAX_PREDICATED_STRIDE)
+        };
+        let mut candidates =
+            self.independent.iter().copied().filter(|var| self.axes[*var].whole.extent > 1 && !leaps(*var));
+        self.vector = if cpu_predicate.is_some_and(|predicate| predicate.has(Traits::READ)) {
+            // Lanes that a predicate on data tells apart run one after another.
+            None
+        } else if is_innermost && !on_gpu {
+            // The consumer's lanes make the longest dimension.
+            candidates.rev().max_by_key(|var| self.axes[*var].whole.extent)
+        } else if choice.block.get(choice.vector_dim) == Some(&0) {
+            None
+        } else if self.is_atomic {
+            stage.reductions().next()
+        } else {
+            candidates.find(|var| stage.dims[*var] == Some(choice.vector_dim))
+        };
+        if let Some(position) = self.independent.iter().position(|var| Some(*var) == self.vector) {
+            self.independent[..=position].rotate_right(1);
+        }
+    }
+
+    fn choose_blocks(&mut self, model: &Model<'_>, stage: &Stage, choice: &Choice, is_innermost: bool) {
+        let on_gpu = model.machine.has_gpu();
+        let lanes = match self.vector {
+            Some(var) if !on_gpu => model.machine.vector_bytes / self.point.narrowest_element_bytes(var),
+            _ => 1,
+        };
+        let size = self.independent_axes().fold(1i64, |size, axis| size.saturating_mul(axis.whole.extent));
+        let fits_in_registers = size <= if on_gpu { MAX_THREAD_ELEMENTS } else { MAX_BLOCK_VECTORS * lanes };
+        let unrolls_all = is_innermost && fits_in_registers && self.independent_axes().all(|axis| axis.whole.is_fixed);
+        for &var in &self.independent {
+            let axis = &mut self.axes[var];
+            let is_vector = self.vector == Some(var);
+            let wanted = stage.dims[var].map_or(1, |dim| choice.block[dim].max(1));
+            let extent = axis.whole.extent;
+            axis.block = if unrolls_all && (!is_vector || extent < lanes || extent % lanes == 0) {
+                extent
+            } else if is_vector && !on_gpu {
+                (wanted * lanes).min(previous_power_of_two(extent))
+            } else if is_vector && self.is_atomic {
+                choice.reduction_unroll.min(MAX_ATOMIC_STEPS).min(previous_power_of_two(extent))
+            } else if self.is_atomic {
+                1
+            } else {
+                wanted.min(extent)
+            };
+            axis.is_aligned =
+                self.point.divides(var) && axis.whole.has_constant_min() && axis.whole.min % axis.block == 0;
+        }
+    }
+
+    fn chunk_reduction(&mut self, choice: &Choice) {
+        let Some(chunking) = choice.chunking.filter(|_| self.has_chunks) else { return };
+        for position in chunking.first..self.sequential.len() {
+            let var = self.sequential[position];
+            let is_split = position == chunking.first && chunking.steps < self.axes[var].whole.extent;
+            self.tile_by(var, if is_split { chunking.steps } else { 1 });
+        }
+    }
+
+    /// Unrolls the innermost reduction loops wholly while the choice allows, and the next one in part.
+    fn unroll_reduction(&mut self, choice: &Choice, on_gpu: bool) {
+        let mut allowed = choice.reduction_unroll;
+        for &var in &self.sequential {
+            let axis = &mut self.axes[var];
+            if !axis.tile.is_fixed || axis.tile.extent > allowed {
+                let most = if on_gpu { MAX_PARTIAL_UNROLL_ON_GPU } else { MAX_PARTIAL_UNROLL_ON_CPU };
+                axis.block = previous_power_of_two(allowed.min(most).min(axis.tile.extent));
+                break;
+            }
+            axis.block = axis.tile.extent;
+            allowed /= axis.block;
+        }
+    }
+
+    fn find_paired(&self, stage: &Stage) -> Option<VarId> {
+        let var = *self.sequential.first()?;
+        let lanes = self.vector?;
+        let is_paired =
+            |coordinate: &Affine| coordinate.coefficient(var) == 1.0 && coordinate.coefficient(lanes) == 2.0;
+        let is_narrow_pair = |load: &Access| load.element_bytes <= 2 && load.coordinates.first().is_some_and(is_paired);
+        let axis = &self.axes[var];
+        let has_two_steps = axis.is_one_block() && axis.block == 2 && axis.tile_factor.is_none();
+        let accumulates = !self.point.stores_along(var) && stage.can_be_atomic();
+        (has_two_steps && accumulates && self.point.loads.iter().any(is_narrow_pair)).then_some(var)
+    }
+
+    fn tile_into_tasks(&mut self, stage: &Stage, choice: &Choice) {
+        for var in self.independent.clone() {
+            let length = stage.dims[var].map_or(1, |dim| choice.tile[dim]).saturating_mul(self.axes[var].block);
+            if length < self.axes[var].whole.extent {
+                self.tile_by(var, length);
+            }
+        }
+        if let Some(position) = self.independent.iter().position(|var| stage.dims[*var] == Some(choice.row_dim)) {
+            self.independent[position..].rotate_left(1);
+        }
+    }
+
+    fn tile_into_grid(&mut self, model: &Model<'_>, stage: &Stage, choice: &Choice) {
+        let mut threads_left = model.machine.gpu.as_ref().map_or(1, |gpu| gpu.threads_per_block);
+        if self.is_atomic {
+            threads_left = threads_left.min(ATOMIC_THREADS);
+        }
+        let mut thread_counts: SmallVec<[i64; 6]> = SmallVec::new();
+        for &var in &self.independent {
+            let axis = &self.axes[var];
+            let wanted = stage.dims[var].filter(|_| !self.is_atomic).map_or(ATOMIC_THREADS, |dim| choice.tile[dim]);
+            let allowed = match self.threaded.len() {
+                0 | 1 => threads_left,
+                2 => threads_left.min(MAX_THREADS_ALONG_Z),
+                _ => 1,
+            };
+            let blocks = axis.blocks_per_tile();
+            let useful = if axis.whole.is_fixed { blocks } else { (blocks as u64).next_power_of_two() as i64 };
+            let count = wanted.min(allowed).min(useful);
+            if count > 1 {
+                self.threaded.push(var);
+            }
+            threads_left /= count;
+            thread_counts.push(count);
+        }
+        if self.threaded.is_empty() {
+            self.threaded.extend(self.independent.first().copied());
+        }
+
+        let total: i64 = thread_counts.iter().product();
+        for (var, mut count) in self.independent.clone().into_iter().zip(thread_counts) {
+            // Fewer threads than a warp would take a whole one anyway.
+            if self.threaded.last() == Some(&var) && total < WARP {
+                count *= ceil_div(WARP, total);
+            }
+            let length = self.axes[var].block * count;
+            self.tile_by(var, length);
+            // A tile holds this much at larger sizes, and shared memory has to fit then too.
+            if !self.axes[var].whole.is_fixed {
+                self.axes[var].tile.extent = length;
+            }
+        }
+    }
+
+    fn use_threads_of_kernel(&mut self, choice: &Choice) {
+        self.threaded = self.independent.iter().copied().filter(|var| self.axes[*var].blocks_per_tile() > 1).collect();
+        let is_unbounded = self.threaded_axes().any(|axis| !axis.whole.is_fixed);
+        self.is_flat = !self.threaded.is_empty() && (choice.is_flat || self.threaded.len() > 3 || is_unbounded);
+    }
+
+    fn tile_by(&mut self, var: VarId, factor: i64) {
+        let salt = self.salt(var);
+        let axis = &mut self.axes[var];
+        axis.tile_factor = Some(factor);
+        axis.tile = axis.whole.piece(factor, salt);
+    }
+
+    /// A number for the loop over the tiles of `var`, which no other loop and no argument has.
+    fn salt(&self, var: VarId) -> u64 {
+        (self.node() * 64 + var + 1000) as u64
+    }
+
+    fn unroll(&self, var: VarId, on_gpu: bool) -> Unroll {
+        let axis = &self.axes[var];
+        let has_lanes = self.vector == Some(var) && !on_gpu || self.paired == Some(var);
+        if has_lanes {
+            Unroll::NONE
+        } else if axis.is_one_block() && axis.whole.has_constant_min() {
+            Unroll::Fully { min: axis.whole.min, copies: axis.whole.extent }
+        } else {
+            Unroll::Partly { copies: axis.block, alignment: if axis.is_aligned { axis.block } else { 1 } }
+        }
+    }
+
+    pub fn node(&self) -> NodeId {
+        self.stage.node
+    }
+
+    pub fn is_update(&self) -> bool {
+        self.stage.index > 0
+    }
+
+    pub fn scope(&self, level: Level) -> Scope {
+        Scope { stage: self.stage, level }
+    }
+
+    pub fn independent_axes(&self) -> impl Iterator<Item = &Axis> {
+        self.independent.iter().map(|var| &self.axes[*var])
+    }
+
+    pub fn threaded_axes(&self) -> impl Iterator<Item = &Axis> {
+        self.threaded.iter().map(|var| &self.axes[*var])
+    }
+
+    pub fn tile_count(&self) -> f64 {
+        self.independent_axes().map(|axis| axis.tile_count() as f64).product()
+    }
+
+    /// The variable of a tile's outermost loop.
+    pub fn row(&self) -> Option<VarId> {
+        self.independent.last().copied()
+    }
+
+    /// One access for each region that it reads of others, and one for what it stores.
+    pub fn footprint_accesses(&self) -> impl Iterator<Item = &Access> {
+        self.point.reads_of_others(self.node()).chain(self.point.stores.first())
+    }
+
+    pub fn piece(&self, level: Level) -> Piece {
+        let mut piece = Piece { ranges: Region::new(), count: 1.0 };
+        for (var, axis) in self.axes.iter().enumerate() {
+            if matches!(level, Level::Tile | Level::Row) && !self.independent.contains(&var) {
+                piece.ranges.push(axis.whole);
+                continue;
+            }
+            piece.count *= axis.tile_count() as f64;
+            if level == Level::Block || level == Level::Row && self.row() == Some(var) {
+                piece.count *= axis.blocks_per_tile() as f64;
+                piece.ranges.push(axis.tile.piece(axis.block, !self.salt(var)));
+            } else {
+                piece.ranges.push(axis.tile);
+            }
+        }
+        piece
+    }
+
+    /// The loops of one tile that run more than once, innermost first.
+    pub fn loops(&self) -> SmallVec<[Loop; 8]> {
+        let mut loops: SmallVec<[Loop; 8]> = SmallVec::new();
+        for &var in self.sequential.iter().chain(&self.independent) {
+            loops.push(Loop { var, trips: self.axes[var].blocks_per_tile() as f64 });
+        }
+        for &var in &self.sequential {
+            loops.push(Loop { var, trips: self.axes[var].tile_count() as f64 });
+        }
+        loops.retain(|each| each.trips > 1.0);
+        loops
+    }
+}
+
+impl Axis {
+    pub fn tile_count(&self) -> i64 {
+        self.tile_factor.map_or(1, |factor| ceil_div(self.whole.extent, factor))
+    }
+
+    pub fn blocks_per_tile(&self) -> i64 {
+        ceil_div(self.tile.extent, self.block)
     }
 
     pub fn is_one_block(&self) -> bool {
         self.whole.is_fixed && self.block >= self.whole.extent
     }
-
-    fn cut_by(&mut self, length: i64, salt: u64) {
-        if length < self.whole.extent || !self.whole.is_fixed {
-            (self.cut, self.part) = (Some(length), self.whole.piece(length, salt));
-        }
-    }
 }
 
-impl Nest {
-    /// `None` if its block would be too large.
-    pub fn new(
-        model: &Model<'_>,
-        sites: &Sites,
-        choice: &Choice,
-        node: usize,
-        index: usize,
-        region: &[Span],
-    ) -> Option<Self> {
-        let stage = &model.graph.nodes[node].stages[index];
-        let axis = |whole: &Span| Axis { whole: *whole, part: *whole, cut: None, block: 1, is_aligned: false };
-        let axes: SmallVec<[Axis; 6]> = stage.roots_for(region).iter().map(axis).collect();
-        let point = model.work(sites, node, index, &SmallVec::<[Copies; 6]>::from_elem(Copies::ONE, axes.len()))?;
-        let on_gpu = model.machine.gpu.is_some() && !sites.on_host[node];
-        let is_atomic = on_gpu && choice.is_atomic && stage.can_be_atomic() && !sites.is_private(node);
-        let (mut free, ordered): (SmallVec<[usize; 6]>, SmallVec<[usize; 6]>) =
-            (0..axes.len()).partition(|root| is_atomic || stage.dims[*root].is_some());
-        free.sort_by_key(|root| stage.dims[*root]);
-        let mut nest = Self {
-            node,
-            stage: index,
-            axes,
-            free,
-            ordered: ordered.into_iter().collect(),
-            vector: None,
-            pairs: None,
-            threaded: SmallVec::new(),
-            has_turns: choice.turns(stage, &sites.paths[node]),
-            is_atomic,
-            is_flat: false,
-            block: point.clone(),
-            point,
-        };
-        if model.graph.nodes[node].rule == Rule::Serial || sites.on_host[node] {
-            nest.has_turns = false;
-            return Some(nest);
-        }
-        let site = sites.site(node);
-        let is_innermost = site.is_some_and(|site| site.level == Level::Block) || on_gpu && sites.is_private(node);
-        nest.choose_vector(stage, choice, is_innermost, on_gpu);
-        nest.choose_blocks(model, stage, choice, is_innermost);
-        nest.choose_reduction_loops(model, choice);
-        nest.pairs = nest.find_pairs(stage).filter(|_| !on_gpu);
-        match (site, on_gpu) {
-            (None, false) => nest.cut_tasks(stage, choice),
-            (None, true) => nest.cut_grid(model, stage, choice),
-            (Some(_), true) if !sites.is_private(node) => nest.share_threads(choice),
-            _ => {}
-        }
-        let copies: SmallVec<[Copies; 6]> = (0..nest.axes.len()).map(|root| nest.copies(root, on_gpu)).collect();
-        let count = copies.iter().fold(1usize, |count, each| count.saturating_mul(each.count() as usize));
-        if count > 1 && count.saturating_mul(nest.point.steps) > 2 * MAX_STEPS {
-            return None;
-        }
-        nest.block = model.work(sites, node, index, &copies)?;
-        Some(nest)
-    }
-
-    fn choose_vector(&mut self, stage: &Stage, choice: &Choice, is_innermost: bool, on_gpu: bool) {
-        let follows_host = is_innermost && !on_gpu;
-        let leaps = |root: usize| {
-            let mut forms = self.point.reads.iter().flat_map(|read| &read.at);
-            !on_gpu && stage.definition.predicate.is_some() && forms.any(|form| form.coefficient(root).abs() > 16.0)
-        };
-        let long = self.free.iter().copied().filter(|root| self.axes[*root].whole.extent > 1 && !leaps(*root));
-        // Lanes that a predicate on data tells apart run one after another.
-        let diverges = !on_gpu && stage.definition.predicate.as_ref().is_some_and(|each| each.has(Traits::READ));
-        self.vector = match () {
-            () if diverges || !follows_host && choice.block.get(choice.vector) == Some(&0) => None,
-            () if follows_host => long.rev().max_by_key(|root| self.axes[*root].whole.extent),
-            () if self.is_atomic => stage.reductions().next(),
-            () => long.clone().find(|root| stage.dims[*root] == Some(choice.vector)),
-        };
-        if let Some(place) = self.free.iter().position(|root| Some(*root) == self.vector) {
-            self.free[..=place].rotate_right(1);
-        }
-    }
-
-    fn choose_blocks(&mut self, model: &Model<'_>, stage: &Stage, choice: &Choice, is_innermost: bool) {
-        let on_gpu = model.machine.gpu.is_some();
-        let lanes =
-            self.vector.filter(|_| !on_gpu).map_or(1, |root| model.machine.vector_bytes / self.point.narrowest(root));
-        let size = self.free.iter().fold(1i64, |size, root| size.saturating_mul(self.axes[*root].whole.extent));
-        let fits = size <= if on_gpu { MAX_THREAD_ELEMENTS } else { MAX_BLOCK_VECTORS * lanes };
-        let is_whole = is_innermost && fits && self.free.iter().all(|root| self.axes[*root].whole.is_fixed);
-        for root in self.free.iter().copied() {
-            let (axis, is_vector) = (&mut self.axes[root], self.vector == Some(root));
-            let (wanted, extent) = (stage.dims[root].map_or(1, |dim| choice.block[dim].max(1)), axis.whole.extent);
-            axis.block = match () {
-                () if is_whole && (!is_vector || extent < lanes || extent % lanes == 0) => extent,
-                () if is_vector && !on_gpu => (wanted * lanes).min(1 << extent.ilog2()),
-                () if self.is_atomic => {
-                    if is_vector {
-                        choice.taps.min(4).min(1 << extent.ilog2())
-                    } else {
-                        1
-                    }
-                }
-                () => wanted.min(extent),
-            };
-            let divides = self.point.loads.iter().any(|load| load.coarse >> root & 1 == 1);
-            axis.is_aligned = divides && axis.whole.is_anchored() && axis.whole.min % axis.block == 0;
-        }
-    }
-
-    fn choose_reduction_loops(&mut self, model: &Model<'_>, choice: &Choice) {
-        if let Some(turn) = choice.turn.filter(|_| self.has_turns) {
-            for (place, root) in self.ordered.iter().enumerate().skip(turn.first) {
-                let axis = &mut self.axes[*root];
-                let steps = if place == turn.first && turn.steps < axis.whole.extent { turn.steps } else { 1 };
-                (axis.cut, axis.part) = (Some(steps), axis.whole.piece(steps, salt(self.node, *root)));
-            }
-        }
-        let mut taps = choice.taps;
-        for root in &self.ordered {
-            let axis = &mut self.axes[*root];
-            if !axis.part.is_fixed || axis.part.extent > taps {
-                let most = if model.machine.gpu.is_some() { 32 } else { 4 };
-                axis.block = 1 << taps.min(most).min(axis.part.extent).ilog2();
-                break;
-            }
-            axis.block = axis.part.extent;
-            taps /= axis.block;
-        }
-    }
-
-    fn cut_tasks(&mut self, stage: &Stage, choice: &Choice) {
-        for root in self.free.iter().copied() {
-            let axis = &mut self.axes[root];
-            let length = stage.dims[root].map_or(1, |dim| choice.tile[dim]).saturating_mul(axis.block);
-            if length < axis.whole.extent {
-                axis.cut_by(length, salt(self.node, root));
-            }
-        }
-        if let Some(place) = self.free.iter().position(|root| stage.dims[*root] == Some(choice.row)) {
-            self.free[place..].rotate_left(1);
-        }
-    }
-
-    fn cut_grid(&mut self, model: &Model<'_>, stage: &Stage, choice: &Choice) {
-        let mut room = model.machine.gpu.as_ref().map_or(1, |gpu| gpu.threads);
-        let mut counts: SmallVec<[i64; 6]> = SmallVec::new();
-        for root in self.free.iter().copied() {
-            let needed = self.axes[root].steps();
-            let wanted = stage.dims[root].filter(|_| !self.is_atomic).map_or(256, |dim| choice.tile[dim]);
-            let most = match self.threaded.len() {
-                0 | 1 => room,
-                2 => room.min(64),
-                _ => 1,
-            };
-            let count = wanted.min(most).min(if self.axes[root].whole.is_fixed {
-                needed
-            } else {
-                (needed as u64).next_power_of_two() as i64
-            });
-            self.threaded.extend((count > 1).then_some(root));
-            room = if self.is_atomic { room.min(256) } else { room } / count;
-            counts.push(count);
-        }
-        if self.threaded.is_empty() {
-            self.threaded.extend(self.free.first().copied());
-        }
-        // Fewer threads than a warp would take a whole one anyway.
-        let total: i64 = counts.iter().product();
-        for (root, count) in self.free.iter().copied().zip(counts) {
-            let is_padded = self.threaded.last() == Some(&root) && total < WARP;
-            let axis = &mut self.axes[root];
-            let length = axis.block * if is_padded { count * ((WARP + total - 1) / total) } else { count };
-            (axis.cut, axis.part) = (Some(length), axis.whole.piece(length, salt(self.node, root)));
-            // A tile holds this much at larger sizes, and shared memory has to fit then too.
-            axis.part.extent = if axis.whole.is_fixed { axis.part.extent } else { length };
-        }
-    }
-
-    fn share_threads(&mut self, choice: &Choice) {
-        self.threaded = self.free.iter().copied().filter(|root| self.axes[*root].steps() > 1).collect();
-        let is_unbounded = self.threaded.iter().any(|root| !self.axes[*root].whole.is_fixed);
-        self.is_flat = !self.threaded.is_empty() && (choice.is_flat || self.threaded.len() > 3 || is_unbounded);
-    }
-
-    fn copies(&self, root: usize, on_gpu: bool) -> Copies {
-        let axis = &self.axes[root];
-        match () {
-            () if self.vector == Some(root) && !on_gpu || self.pairs == Some(root) => Copies::ONE,
-            () if axis.is_one_block() && axis.whole.is_anchored() => Copies::Whole(axis.whole.min, axis.whole.extent),
-            () => Copies::From(axis.block, if axis.is_aligned { axis.block } else { 1 }),
-        }
-    }
-
-    fn find_pairs(&self, stage: &Stage) -> Option<usize> {
-        let (root, lanes) = (*self.ordered.first()?, self.vector?);
-        let is_paired = |form: &Form| form.coefficient(root) == 1.0 && form.coefficient(lanes) == 2.0;
-        let is_narrow_pair = |load: &Access| load.bytes <= 2 && load.at.first().is_some_and(is_paired);
-        let is_whole = self.axes[root].is_one_block() && self.axes[root].block == 2 && self.axes[root].cut.is_none();
-        let stays = self.point.stores.iter().all(|store| store.varies >> root & 1 == 0);
-        (is_whole && stays && stage.can_be_atomic() && self.point.loads.iter().any(is_narrow_pair)).then_some(root)
-    }
-
-    pub fn scope(&self, level: Level) -> Scope {
-        Scope { node: self.node, stage: self.stage, level }
-    }
-
-    pub fn tiles(&self) -> f64 {
-        self.free.iter().map(|root| self.axes[*root].parts() as f64).product()
-    }
-
-    /// The root of a tile's outermost loop.
-    pub fn row(&self) -> Option<usize> {
-        self.free.last().copied()
-    }
-
-    /// The ranges of the roots in one iteration at `level`, and how many of those one run of the stage has.
-    pub fn iteration(&self, level: Level) -> (Region, f64) {
-        let mut count = 1.0;
-        let mut range = |(root, axis): (usize, &Axis)| {
-            if !self.free.contains(&root) && matches!(level, Level::Tile | Level::Row) {
-                return axis.whole;
-            }
-            count *= axis.parts() as f64;
-            if level != Level::Block && (level != Level::Row || self.row() != Some(root)) {
-                return axis.part;
-            }
-            count *= axis.steps() as f64;
-            axis.part.piece(axis.block, !salt(self.node, root))
-        };
-        (self.axes.iter().enumerate().map(&mut range).collect(), count)
-    }
-
-    /// The loops of one tile that run more than once, innermost first: each one's root and length.
-    pub fn loops(&self) -> SmallVec<[(usize, f64); 8]> {
-        let inner = self.ordered.iter().chain(&self.free).map(|root| (*root, self.axes[*root].steps() as f64));
-        let turns = self.ordered.iter().map(|root| (*root, self.axes[*root].parts() as f64));
-        inner.chain(turns).filter(|(_, length)| *length > 1.0).collect()
-    }
+/// How often `loops` evaluate something that depends on these variables, once it is hoisted as far as it can be.
+pub fn evaluations(loops: &[Loop], varies: VarSet) -> f64 {
+    loops.iter().skip_while(|each| !varies.contains(each.var)).map(|each| each.trips).product()
 }
 
-/// How often `loops` evaluate something that depends on these roots.
-pub fn evaluations(loops: &[(usize, f64)], varies: Roots) -> f64 {
-    loops.iter().skip_while(|(root, _)| varies >> root & 1 == 0).map(|(_, length)| length).product()
-}
-
-fn salt(node: usize, root: usize) -> u64 {
-    (node * 64 + root + 1000) as u64
+fn previous_power_of_two(value: i64) -> i64 {
+    1 << value.ilog2()
 }

@@ -1,6 +1,6 @@
 //! What the user has already scheduled, which stays as it is.
 
-use kallitype_ir::{Location, Result, Symbol, Target, Traits};
+use kallitype_ir::{Expr, Location, Op, Result, Symbol, Target, Traits};
 use kallitype_lang::algorithm::Pipeline;
 use kallitype_lang::check::resolve_funcs;
 use kallitype_lang::plan;
@@ -10,16 +10,20 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::analysis::Rule;
 
 #[derive(Default)]
-pub struct Kept {
+pub struct UserSchedule {
     rules: FxHashMap<Symbol, Rule>,
+    /// The Funcs that have a directive about their storage.
     laid_out: FxHashSet<Symbol>,
+    /// The Funcs that have a `compute_at`.
     placed: FxHashSet<Symbol>,
+    /// The Funcs that are inside the loops of another.
+    nested: FxHashSet<Symbol>,
 }
 
-impl Kept {
+impl UserSchedule {
     /// Also puts at the root each Func of `schedule` that has loops or storage of its own, but no place.
     pub fn new(pipeline: &Pipeline, schedule: &mut Schedule, target: &Target, location: &Location) -> Result<Self> {
-        let (mut kept, mut hosts) = (Self::default(), Vec::new());
+        let mut user = Self::default();
         let mut producers = Producer::all_of(pipeline);
         let mut next = 0;
         while let Some(producer) = producers.get(next).cloned() {
@@ -27,37 +31,56 @@ impl Kept {
             let Some(own) = schedule.get(producer.symbol()) else { continue };
             producers.extend(own.derived().filter_map(|made| producer.member(made)).map(Producer::Func));
             if matches!(producer, Producer::Func(_)) && !is_only_a_default(own) {
-                own.in_force().iter().for_each(|applied| kept.note(producer.symbol(), &applied.directive, &mut hosts));
+                for applied in own.in_force() {
+                    user.note(producer.symbol(), &applied.directive);
+                }
             }
-        }
-        for (_, host) in &hosts {
-            kept.rules.insert(host.clone(), Rule::Kept);
         }
         let is_output =
             |symbol: &Symbol| pipeline.outputs().iter().any(|output| Some(output.func) == pipeline.position(symbol));
         for producer in &producers {
             if let Producer::Func(func) = producer
-                && kept.rules.get(func.symbol()).is_some_and(|rule| *rule >= Rule::Root)
+                && user.rules.get(func.symbol()).is_some_and(|rule| *rule >= Rule::Root)
                 && !is_output(func.symbol())
-                && kept.placed.insert(func.symbol().clone())
+                && user.placed.insert(func.symbol().clone())
             {
                 schedule.apply(func, &StagePath::PURE, Directive::ComputeAt(LoopLevel::Root), location.clone())?;
             }
         }
-        if !hosts.is_empty() {
-            kept.keep_between(&hosts, resolve_funcs(pipeline, schedule, target)?.iter().map(|(_, func)| func));
+        if !user.nested.is_empty() {
+            for (_, func) in resolve_funcs(pipeline, schedule, target)? {
+                user.inline_if_it_reads_nested(&func);
+            }
         }
-        Ok(kept)
+        Ok(user)
     }
 
-    /// `hosts` gets each pair of a Func and another whose loops it is in.
-    fn note(&mut self, func: &Symbol, directive: &Directive, hosts: &mut Vec<(Symbol, Symbol)>) {
+    pub fn rule(&self, func: &plan::Func) -> Rule {
+        let needs_host = |expr: &Expr| expr.has(Traits::EFFECT) || expr.any(|part| matches!(part.op(), Op::Extern(_)));
+        match self.rules.get(&func.symbol) {
+            _ if func.external.is_some() => Rule::Kept,
+            Some(Rule::Inline) if func.definitions.len() > 1 => Rule::Kept,
+            None | Some(Rule::Stored | Rule::Root) if exprs(func).any(needs_host) => Rule::Serial,
+            rule => rule.copied().unwrap_or(Rule::Anywhere),
+        }
+    }
+
+    pub fn has_layout(&self, func: &Symbol) -> bool {
+        self.laid_out.contains(func)
+    }
+
+    pub fn is_placed(&self, func: &Symbol) -> bool {
+        self.placed.contains(func)
+    }
+
+    fn note(&mut self, func: &Symbol, directive: &Directive) {
         use Directive as D;
         if let D::ComputeAt(level) | D::StoreAt(level) | D::HoistStorage(level) | D::ComputeWith { level, .. } =
             directive
             && let Ok(LoopLevel::At { func: host, .. }) = level.settled()
         {
-            hosts.push((func.clone(), host));
+            self.nested.insert(func.clone());
+            self.rules.insert(host, Rule::Kept);
         }
         if matches!(directive, D::ComputeAt(_)) {
             self.placed.insert(func.clone());
@@ -82,52 +105,25 @@ impl Kept {
         *known = rule.max(*known);
     }
 
-    /// What uses a Func that is inside another's loops has to stay inside them too.
-    fn keep_between<'a>(&mut self, hosts: &[(Symbol, Symbol)], producers_first: impl Iterator<Item = &'a plan::Func>) {
-        let mut inside: FxHashSet<Symbol> = hosts.iter().map(|(guest, _)| guest.clone()).collect();
-        for func in producers_first {
-            let uses_guest =
-                |part: &kallitype_ir::Expr| part.op().symbol().is_some_and(|callee| inside.contains(callee));
-            if self.rules.get(&func.symbol).is_none_or(|rule| *rule == Rule::Stored)
-                && exprs(func).any(|expr| expr.any(uses_guest))
-            {
-                self.rules.insert(func.symbol.clone(), Rule::Inline);
-            }
-            if self.rules.get(&func.symbol) == Some(&Rule::Inline) && exprs(func).any(|expr| expr.any(uses_guest)) {
-                inside.insert(func.symbol.clone());
-            }
+    /// What reads a Func that is inside another's loops has to stay inside them too. Producers must come first.
+    fn inline_if_it_reads_nested(&mut self, func: &plan::Func) {
+        let is_nested = |part: &Expr| part.op().symbol().is_some_and(|callee| self.nested.contains(callee));
+        let can_be_inlined = matches!(self.rules.get(&func.symbol), None | Some(Rule::Stored | Rule::Inline));
+        if can_be_inlined && exprs(func).any(|expr| expr.any(is_nested)) {
+            self.rules.insert(func.symbol.clone(), Rule::Inline);
+            self.nested.insert(func.symbol.clone());
         }
-    }
-
-    pub fn rule(&self, func: &plan::Func) -> Rule {
-        let needs_host = |expr: &kallitype_ir::Expr| {
-            expr.has(Traits::EFFECT) || expr.any(|part| matches!(part.op(), kallitype_ir::Op::Extern(_)))
-        };
-        match self.rules.get(&func.symbol) {
-            _ if func.external.is_some() => Rule::Kept,
-            Some(Rule::Inline) if func.definitions.len() > 1 => Rule::Kept,
-            None | Some(Rule::Stored | Rule::Root) if exprs(func).any(needs_host) => Rule::Serial,
-            rule => rule.copied().unwrap_or(Rule::Anywhere),
-        }
-    }
-
-    pub fn has_layout(&self, func: &Symbol) -> bool {
-        self.laid_out.contains(func)
-    }
-
-    pub fn is_placed(&self, func: &Symbol) -> bool {
-        self.placed.contains(func)
     }
 }
 
 /// `compute_root` with `unscheduled` is a place for a Func only until something better is chosen.
 pub fn is_only_a_default(own: &FuncSchedule) -> bool {
-    let has = |applied: &Applied| applied.directive == Directive::Unscheduled && applied.stage == StagePath::PURE;
+    let is_mark = |applied: &Applied| applied.directive == Directive::Unscheduled && applied.stage == StagePath::PURE;
     let is_default =
         |applied: &Applied| matches!(applied.directive, Directive::Unscheduled | Directive::ComputeAt(LoopLevel::Root));
-    own.in_force().iter().any(has) && own.in_force().iter().all(is_default)
+    own.in_force().iter().any(is_mark) && own.in_force().iter().all(is_default)
 }
 
-fn exprs(func: &plan::Func) -> impl Iterator<Item = &kallitype_ir::Expr> {
+fn exprs(func: &plan::Func) -> impl Iterator<Item = &Expr> {
     func.definitions.iter().flat_map(plan::Definition::exprs)
 }

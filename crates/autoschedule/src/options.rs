@@ -1,0 +1,20 @@
+//! What a caller can tell the scheduler.
+
+use kallitype_ir::Symbol;
+use rustc_hash::FxHashMap;
+
+use crate::analysis::Extents;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The cores, or a GPU's multiprocessors. By default, this machine's cores, or those of a large GPU.
+    pub parallelism: Option<usize>,
+    /// In bytes.
+    pub last_level_cache: Option<u64>,
+    /// The extents of the buffers at hand, by the symbol of the input or output Func. Estimates come first.
+    pub buffers: FxHashMap<Symbol, Extents>,
+    /// Zero gives the schedule that the model likes best, and each other number one that it finds nearly as good.
+    pub variation: u64,
+    /// Whether every run must give the same bits. Threads then never add floats to one element as they arrive.
+    pub is_deterministic: bool,
+}
