@@ -9,7 +9,9 @@ use crate::schedule::Kind;
 /// The nearest loops of each kind around a level.
 #[derive(Clone, Copy, Default)]
 struct Around {
-    block: Option<(LevelId, DeviceApi)>,
+    block: Option<LevelId>,
+    /// The device of `block`.
+    api: Option<DeviceApi>,
     thread: Option<LevelId>,
     lane: Option<LevelId>,
     vector: Option<LevelId>,
@@ -50,19 +52,21 @@ impl Tree<'_> {
                 Draft::Loop(inside) => Node::Loop(self.plan_loop(*inside, around, depths, target)?),
                 Draft::Point(stage) => Node::Point(*stage),
                 Draft::External(func) => Node::External(*func),
-                Draft::Branch(condition, then, otherwise) => Node::Branch {
+                Draft::Branch { condition, then, otherwise } => Node::Branch {
                     condition: condition.clone(),
                     then: self.nodes(then, around, depths, target)?,
                     otherwise: self.nodes(otherwise, around, depths, target)?,
                 },
-                Draft::Fail(message, location) => Node::Fail { message: message.clone(), location: location.clone() },
+                Draft::Fail { message, location } => {
+                    Node::Fail { message: message.clone(), location: location.clone() }
+                }
             })
         };
         drafts.into_iter().map(|draft| deep(|| node(draft))).collect()
     }
 
     fn plan_loop(&self, id: LevelId, around: Around, depths: &mut Depths, target: &Target) -> Result<plan::Loop> {
-        let (around, kind) = (self.enter(id, around, target)?, self.kind(id));
+        let around = self.enter(id, around, target)?;
         let mut inner = Depths::default();
         let inside = self.level(id, around, &mut inner, target)?;
         let next = |depth: &mut usize| {
@@ -72,11 +76,11 @@ impl Tree<'_> {
                 self.fault(id, "has three more of its kind inside it, and a GPU has only three; fuse some")
             })
         };
-        let kind = match (kind, around.block) {
+        let kind = match (self.kind(id), around.api) {
             (Kind::Parallel, _) => LoopKind::Parallel,
             (Kind::Unrolled, _) => LoopKind::Unrolled,
             (Kind::Vectorized, _) => LoopKind::Vectorized,
-            (Kind::Block(_), Some((_, api))) => LoopKind::GpuBlock(api, next(&mut inner.blocks)?),
+            (Kind::Block(_), Some(api)) => LoopKind::GpuBlock(api, next(&mut inner.blocks)?),
             (Kind::Thread(_), _) => LoopKind::GpuThread(next(&mut inner.threads)?),
             (Kind::Lane(_), _) => next(&mut inner.threads).map(|_| LoopKind::GpuLane)?,
             _ => LoopKind::Serial,
@@ -88,7 +92,7 @@ impl Tree<'_> {
         });
         let loops = || self.owners(id).map(|(_, each)| each);
         Ok(plan::Loop {
-            axes: self.levels[id].owners.iter().zip(loops()).map(|((stage, _), each)| (*stage, each.axis)).collect(),
+            axes: self.levels[id].owners.iter().zip(loops()).map(|(owner, each)| (owner.stage, each.axis)).collect(),
             kind,
             partition: loops()
                 .map(|each| each.partition)
@@ -111,7 +115,7 @@ impl Tree<'_> {
             Some(outer) => Err(self.fault(id, &format!("cannot be inside {}; {way_out}", self.describe(outer)))),
             None => Ok(()),
         };
-        let block = around.block.map(|(block, _)| block);
+        let block = around.block;
         let asked = match self.kind(id) {
             Kind::Serial | Kind::Unrolled => return Ok(around),
             Kind::Vectorized => return Ok(Around { vector: Some(id), ..around }),
@@ -120,11 +124,11 @@ impl Tree<'_> {
         };
         not_inside(around.vector, "reorder them")?;
         not_inside(around.lane, "lanes must be the innermost GPU loop")?;
-        let api = match (asked, around.block) {
-            (Some(asked), Some((_, api))) if asked != api => {
+        let api = match (asked, around.api) {
+            (Some(asked), Some(api)) if asked != api => {
                 return not_inside(block, "they name two devices").map(|()| around);
             }
-            (_, Some((_, api))) => api,
+            (_, Some(api)) => api,
             (Some(api), None) if target.has_api(api) => api,
             (Some(api), None) => {
                 let why = format!("needs the feature {}, which the target {target} lacks", Feature::of_api(api));
@@ -141,9 +145,9 @@ impl Tree<'_> {
             (Kind::Block(_), Some(block)) => {
                 not_inside(around.thread, "blocks go outside threads")?;
                 self.check_between_blocks(id, block)?;
-                Ok(Around { block: Some((id, api)), ..around })
+                Ok(Around { block: Some(id), api: Some(api), ..around })
             }
-            (Kind::Block(_), None) => Ok(Around { block: Some((id, api)), ..around }),
+            (Kind::Block(_), None) => Ok(Around { block: Some(id), api: Some(api), ..around }),
             (_, None) => Err(self.fault(id, "must be inside a GPU block loop; add gpu_blocks, or use gpu_tile")),
             (Kind::Thread(_), _) => Ok(Around { thread: Some(id), ..around }),
             _ => Ok(Around { lane: Some(id), ..around }),
@@ -155,7 +159,8 @@ impl Tree<'_> {
         for level in self.outwards(inner).skip(1).take_while(|level| *level >= outer) {
             let level = &self.levels[level];
             if let Some(func) = level.computed.iter().chain(&level.stored).chain(&level.allocated).next() {
-                let (name, outer) = (self.members[func.0].symbol(), self.describe(outer));
+                let name = self.members[func.0].symbol();
+                let outer = self.describe(outer);
                 let why = format!(
                     "is inside {outer}, and {name} is computed or stored between them; move {name} inside the \
                      innermost block loop and give it only gpu_threads, or outside all of them"

@@ -101,7 +101,8 @@ impl Printer<'_> {
             LoopKind::GpuThread(_) => ("gpu_thread", String::new()),
             LoopKind::GpuLane => ("gpu_lane", String::new()),
         };
-        let (label, range) = (&self.plan.stages[stage.0].axes[axis.0], self.range(stage, axis));
+        let label = &self.plan.stages[stage.0].axes[axis.0];
+        let range = self.range(stage, axis);
         if each.kind == LoopKind::Serial && label == "outermost" && range == Some((0, 1)) {
             return self.level(&each.inside, depth);
         }

@@ -29,9 +29,15 @@ pub(super) struct Placement {
 pub(super) enum Choice {
     /// A position in [`Member::variants`].
     Variant(usize),
-    /// The first whose condition holds, or else the last.
-    Among(Vec<(Expr, Choice)>, Box<Choice>),
-    Fail(String, Location),
+    /// The first of `special` whose condition holds, or else `general`.
+    Among {
+        special: Vec<(Expr, Choice)>,
+        general: Box<Choice>,
+    },
+    Fail {
+        message: String,
+        location: Location,
+    },
 }
 
 /// A definition under one schedule, which has no specialisations left.
@@ -63,13 +69,12 @@ impl Member {
     }
 
     fn choice(&mut self, index: usize, first: usize, written: &Definition, mut stage: StageSchedule) -> Choice {
-        let special: Vec<_> = (std::mem::take(&mut stage.specializations).into_iter())
-            .map(|(condition, inner)| {
-                (condition, deep(|| self.choice(index, first, written, Arc::unwrap_or_clone(inner))))
-            })
-            .collect();
+        let mut special = Vec::new();
+        for (condition, inner) in std::mem::take(&mut stage.specializations) {
+            special.push((condition, deep(|| self.choice(index, first, written, Arc::unwrap_or_clone(inner)))));
+        }
         let general = if let Some((message, location)) = stage.failure.take() {
-            Choice::Fail(message, location)
+            Choice::Fail { message, location }
         } else {
             let wanted = stage.factored.take().unwrap_or_else(|| written.clone());
             let definitions = &mut self.func.definitions;
@@ -81,7 +86,7 @@ impl Member {
             self.variants.push(Variant { index, definition, schedule: stage });
             Choice::Variant(self.variants.len() - 1)
         };
-        if special.is_empty() { general } else { Choice::Among(special, Box::new(general)) }
+        if special.is_empty() { general } else { Choice::Among { special, general: Box::new(general) } }
     }
 
     /// Replaces every expression of the definitions and the schedule.
@@ -90,13 +95,12 @@ impl Member {
         func.definitions = func.definitions.iter().map(|definition| definition.map(&mut replace)).collect();
         let mut exprs: Vec<&mut Expr> = func.ring_buffer.iter_mut().collect();
         exprs.extend(func.memoize.iter_mut().flat_map(|memoize| &mut memoize.eviction_key));
-        exprs.extend(
-            func.bounds
-                .iter_mut()
-                .flat_map(|b| [&mut b.min, &mut b.extent, &mut b.modulus, &mut b.remainder])
-                .flatten(),
-        );
-        exprs.extend(func.storage.iter_mut().flat_map(|s| [&mut s.alignment, &mut s.bound, &mut s.fold]).flatten());
+        for Bound { min, extent, modulus, remainder, .. } in &mut func.bounds {
+            exprs.extend([min, extent, modulus, remainder].into_iter().flatten());
+        }
+        for StorageDim { alignment, bound, fold, .. } in &mut func.storage {
+            exprs.extend([alignment, bound, fold].into_iter().flatten());
+        }
         for arg in func.external.iter_mut().flat_map(|external| &mut external.args) {
             if let ExternalArg::Scalar(expr) = arg {
                 exprs.push(expr);
@@ -112,7 +116,7 @@ impl Member {
         }
         let mut choices: Vec<_> = self.choices.iter_mut().collect();
         while let Some(choice) = choices.pop() {
-            if let Choice::Among(special, general) = choice {
+            if let Choice::Among { special, general } = choice {
                 choices.push(general);
                 for (condition, choice) in special {
                     exprs.push(condition);
@@ -120,7 +124,9 @@ impl Member {
                 }
             }
         }
-        exprs.into_iter().for_each(|expr| *expr = replace(expr));
+        for expr in exprs {
+            *expr = replace(expr);
+        }
     }
 
     pub fn symbol(&self) -> &Symbol {
@@ -128,7 +134,7 @@ impl Member {
     }
 
     /// Carries out the directives that are about the Func as a whole.
-    pub fn obey(&mut self, log: &[Applied], feeds_extern: bool, warnings: &mut Vec<Warning>) -> Result<()> {
+    pub fn apply_directives(&mut self, log: &[Applied], feeds_extern: bool, warnings: &mut Vec<Warning>) -> Result<()> {
         for applied in log {
             let place = |level: &LoopLevel| -> Result<_> {
                 let level = level.settled().map_err(|error| self.blame(applied, error))?;
@@ -153,7 +159,7 @@ impl Member {
         let storage = |dim| StorageDim { dim, alignment: None, bound: None, fold: None, location: None };
         self.func.storage = (0..self.func.args.len()).map(storage).collect();
         for applied in log {
-            match self.why_idle(&applied.directive) {
+            match self.why_ineffective(&applied.directive) {
                 Some(reason) => warnings.push(Warning {
                     message: format!("{}.{} has no effect, because {reason}", self.symbol(), applied.directive),
                     location: applied.location.clone(),
@@ -173,7 +179,7 @@ impl Member {
         error.at(&applied.location)
     }
 
-    fn why_idle(&self, directive: &Directive) -> Option<String> {
+    fn why_ineffective(&self, directive: &Directive) -> Option<String> {
         use Directive as D;
         let name = self.symbol();
         let needs_loops = directive.is_for_storage()
@@ -212,7 +218,9 @@ impl Member {
                 let mut places: Vec<_> = vars.iter().map(stored).collect();
                 let moved: Vec<_> = places.iter().map(|place| func.storage[*place].clone()).collect();
                 places.sort_unstable();
-                places.into_iter().zip(moved).for_each(|(place, each)| func.storage[place] = each);
+                for (place, each) in places.into_iter().zip(moved) {
+                    func.storage[place] = each;
+                }
             }
             D::AlignStorage { var, alignment: size }
             | D::BoundStorage { var, bound: size }
@@ -265,14 +273,17 @@ impl Member {
             };
             return Err(self.blame(applied, error!(Schedule, "{reason}")));
         }
-        let stage = self.variants.first().filter(|_| self.func.inlined).map(|variant| &variant.schedule);
-        match stage.and_then(|stage| Some((stage, stage.loops.iter().find(|each| each.kind != Kind::Serial)?))) {
-            Some((stage, each)) => {
-                let (label, kind) = (&stage.axis(each).label, each.kind.adjective());
-                let location = each.location.as_ref().unwrap_or(&self.func.location);
-                Err(error!(Schedule, "{name} cannot have a {kind} loop over {label}, because {inlined}").at(location))
-            }
-            None => Ok(()),
+        if self.func.inlined
+            && let Some(Variant { schedule, .. }) = self.variants.first()
+            && let Some(each) = schedule.loops.iter().find(|each| each.kind != Kind::Serial)
+        {
+            let label = &schedule.axis(each).label;
+            let kind = each.kind.adjective();
+            let location = each.location.as_ref().unwrap_or(&self.func.location);
+            return Err(
+                error!(Schedule, "{name} cannot have a {kind} loop over {label}, because {inlined}").at(location)
+            );
         }
+        Ok(())
     }
 }

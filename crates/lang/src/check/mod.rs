@@ -2,6 +2,14 @@
 //!
 //! It resolves stand-ins into ordinary Funcs, orders them, and then places each in the loops of its consumers,
 //! starting from the outputs.
+//!
+//! ```text
+//! out.split(y, yo, yi, 32)                         for yo:
+//! f.store_at(out, yo).compute_at(out, yi)    ->      store f
+//!                                                    for yi:
+//!                                                      for f.y, f.x: f(...) = ...
+//!                                                      for x: out(...) = ...
+//! ```
 
 mod finish;
 mod loop_nest;
@@ -18,6 +26,7 @@ use rustc_hash::FxHashMap;
 
 use self::member::Member;
 use self::resolve::Resolved;
+use self::stages::Staged;
 use self::tree::Tree;
 use crate::algorithm::{Arguments, Func, Pipeline, calls_in};
 use crate::ops::resolve_target;
@@ -39,31 +48,23 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
     let mut remarks = Vec::new();
     let Resolved { members, callees, .. } = resolve::resolve(pipeline, schedule, &mut warnings)?;
     let groups = order::groups(&members, &callees)?;
+    // From here on the members are in the plan's order, and `ids` has the new position of each.
     let mut ids = vec![FuncId(0); members.len()];
-    groups.iter().flatten().enumerate().for_each(|(id, member)| ids[*member] = FuncId(id));
-    let mut sorted: Vec<_> = members.into_iter().zip(callees).zip(&ids).collect();
-    sorted.sort_by_key(|(_, id)| **id);
-    let (mut members, callees): (Vec<Member>, Vec<Vec<usize>>) = sorted.into_iter().map(|(pair, _)| pair).unzip();
+    for (id, member) in groups.iter().flatten().enumerate() {
+        ids[*member] = FuncId(id);
+    }
+    let mut members = reordered(members, &ids);
+    let callees = callees.iter().map(|own| own.iter().map(|callee| ids[*callee]).collect()).collect();
+    let callees: Vec<Vec<FuncId>> = reordered(callees, &ids);
 
-    let (mut stages, mut first_stage) = (Vec::new(), vec![0]);
+    let mut stages = Vec::new();
+    let mut first_stage = vec![0];
     for (id, member) in members.iter_mut().enumerate() {
         member.map_exprs(|expr| resolve_target(expr, target));
         stages.extend(stages::stages_of(FuncId(id), member, &mut warnings, &mut remarks)?);
         first_stage.push(stages.len());
     }
-    let mut func_reads: Vec<Vec<FuncId>> = Vec::new();
-    for own in &callees {
-        func_reads.push(through_inlined(own.iter().map(|callee| ids[*callee]), &members, &func_reads));
-    }
-    let by_symbol: FxHashMap<&Symbol, FuncId> = members.iter().map(Member::symbol).zip((0..).map(FuncId)).collect();
-    let stage_reads = |staged: &stages::Staged| {
-        let definition = &members[staged.stage.func.0].func.definitions[staged.stage.definition];
-        let called = calls_in(definition.exprs()).into_iter().filter_map(|callee| by_symbol.get(&callee).copied());
-        through_inlined(called.filter(|callee| *callee != staged.stage.func), &members, &func_reads)
-    };
-    let reads = stages.iter().map(stage_reads).collect();
-    let (levels, uses) = (vec![Default::default()], vec![Vec::new(); members.len()]);
-    let mut tree = Tree { members: &members, stages: &stages, first_stage, reads, func_reads, levels, uses };
+    let mut tree = empty_tree(&members, &callees, &stages, first_stage);
     for group in groups.iter().rev() {
         tree.place(&group.iter().map(|member| ids[*member]).collect::<Vec<_>>())?;
     }
@@ -101,10 +102,41 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
     Ok(Checked { plan, arguments, estimates: estimates.collect::<Result<_>>()? })
 }
 
+/// `items`, with each at the position that `ids` has for it.
+fn reordered<T>(items: Vec<T>, ids: &[FuncId]) -> Vec<T> {
+    let mut numbered: Vec<_> = ids.iter().zip(items).collect();
+    numbered.sort_by_key(|(id, _)| **id);
+    numbered.into_iter().map(|(_, item)| item).collect()
+}
+
+/// A tree that has only its root, and knows what each Func and stage reads.
+fn empty_tree<'a>(
+    members: &'a [Member],
+    callees: &[Vec<FuncId>],
+    stages: &'a [Staged],
+    first_stage: Vec<usize>,
+) -> Tree<'a> {
+    let mut func_reads: Vec<Vec<FuncId>> = Vec::new();
+    for own in callees {
+        func_reads.push(through_inlined(own.iter().copied(), members, &func_reads));
+    }
+    let by_symbol: FxHashMap<&Symbol, FuncId> = members.iter().map(Member::symbol).zip((0..).map(FuncId)).collect();
+    let mut reads = Vec::new();
+    for Staged { stage, .. } in stages {
+        let definition = &members[stage.func.0].func.definitions[stage.definition];
+        let called = calls_in(definition.exprs()).into_iter().filter_map(|callee| by_symbol.get(&callee).copied());
+        reads.push(through_inlined(called.filter(|callee| *callee != stage.func), members, &func_reads));
+    }
+    let uses = vec![Vec::new(); members.len()];
+    Tree { members, stages, first_stage, reads, func_reads, levels: vec![Default::default()], uses }
+}
+
 /// The Funcs that a plan would have, producers first, whether or not their places can work.
 pub fn resolve_funcs(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Result<Vec<(Func, plan::Func)>> {
     let Resolved { mut members, callees, funcs } = resolve::resolve(pipeline, schedule, &mut Vec::new())?;
-    members.iter_mut().for_each(|member| member.map_exprs(|expr| resolve_target(expr, target)));
+    for member in &mut members {
+        member.map_exprs(|expr| resolve_target(expr, target));
+    }
     let order = order::groups(&members, &callees)?.into_iter().flatten();
     Ok(order.map(|member| (funcs[member].clone(), members[member].func.clone())).collect())
 }

@@ -18,10 +18,13 @@ pub(super) fn groups(members: &[Member], callees: &[Vec<usize>]) -> Result<Vec<V
             let directive = format!("{}.compute_with({})", stage_name(member.symbol(), variant.index), with.level);
             let partner = partner(member, with, members, &positions)
                 .map_err(|why| error!(Schedule, "{directive}: {why}").at(&with.location))?;
-            let (into, from) = (group_of[partner], group_of[position]);
+            let into = group_of[partner];
+            let from = group_of[position];
             if into != from {
                 let moved = std::mem::take(&mut groups[from]);
-                moved.iter().for_each(|member| group_of[*member] = into);
+                for member in &moved {
+                    group_of[*member] = into;
+                }
                 groups[into].extend(moved);
             }
             reasons[into] = Some((directive, with));
@@ -57,11 +60,13 @@ fn partner(
         return Err("it needs a loop of another Func".into());
     };
     let position = *positions.get(&func).ok_or_else(|| format!("{func} is not in this pipeline"))?;
-    let (name, other) = (member.symbol(), &members[position]);
+    let name = member.symbol();
+    let other = &members[position];
     if func == *name {
         Err("the stages of one Func run one after another; name another Func".into())
     } else if other.compute.level != member.compute.level {
-        let (here, there) = (&member.compute.level, &other.compute.level);
+        let here = &member.compute.level;
+        let there = &other.compute.level;
         Err(format!("both must be computed at the same level, but {name} is at {here} and {func} at {there}"))
     } else if [member, other].iter().any(|each| each.func.asynchronous || each.func.memoize.is_some()) {
         Err("a Func that is async or memoized cannot share loops".into())
@@ -98,7 +103,9 @@ impl Sort<'_> {
             for &callee in &self.callees[caller] {
                 deep(|| self.visit(callee)).map_err(|mut cycle| {
                     let closed = cycle.len() > 1 && self.group_of[cycle[0]] == self.group_of[cycle[cycle.len() - 1]];
-                    cycle.extend((!closed).then_some(caller));
+                    if !closed {
+                        cycle.push(caller);
+                    }
                     cycle
                 })?;
             }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kallitype_ir::{Error, Memory, Result, error};
 
 use super::member::Placement;
-use super::tree::{LevelId, ROOT, Tree};
+use super::tree::{LevelId, ROOT, Tree, Use};
 use crate::plan::FuncId;
 use crate::schedule::{Directive, Kind, LoopLevel};
 
@@ -34,13 +34,13 @@ impl Tree<'_> {
         match &member.compute.level {
             LoopLevel::Root => Ok([ROOT].into()),
             LoopLevel::Inlined => {
-                let all: BTreeSet<_> = uses.map(|(level, _)| *level).collect();
+                let all: BTreeSet<_> = uses.map(|each| each.level).collect();
                 let nested = |level: &LevelId| self.outwards(*level).skip(1).any(|outer| all.contains(&outer));
                 Ok(all.iter().copied().filter(|level| !nested(level)).collect())
             }
-            site => {
-                uses.map(|(level, user)| self.find(site, *level).ok_or_else(|| self.misplaced(func, *user))).collect()
-            }
+            site => uses
+                .map(|Use { level, user }| self.find(site, *level).ok_or_else(|| self.misplaced(func, *user)))
+                .collect(),
         }
     }
 
@@ -50,7 +50,8 @@ impl Tree<'_> {
 
     /// The error for a compute level that is not around the use in `user`.
     fn misplaced(&self, func: FuncId, user: FuncId) -> Error {
-        let (member, uses) = (&self.members[func.0], &self.uses[func.0]);
+        let member = &self.members[func.0];
+        let uses = &self.uses[func.0];
         let name = member.symbol();
         let mut why = format!("{} uses {name} outside that loop", self.members[user.0].symbol());
         if let LoopLevel::At { func: host, var, .. } = &member.compute.level {
@@ -67,9 +68,9 @@ impl Tree<'_> {
                 _ => {}
             }
         }
-        let around_all = |site: &LoopLevel| uses.iter().all(|(level, _)| self.find(site, *level).is_some());
+        let around_all = |site: &LoopLevel| uses.iter().all(|each| self.find(site, each.level).is_some());
         let mut sites: Vec<_> =
-            self.outwards(uses[0].0).flat_map(|level| self.names(level)).filter(around_all).collect();
+            self.outwards(uses[0].level).flat_map(|level| self.names(level)).filter(around_all).collect();
         sites.reverse();
         let lines: String =
             sites.into_iter().map(|site| format!("\n  {name}.{}", Directive::ComputeAt(site))).collect();
@@ -87,11 +88,8 @@ impl Tree<'_> {
         let in_block = || self.outwards(allocated).any(|level| matches!(self.kind(level), Kind::Block(_)));
         if member.func.memory == Memory::GpuShared && !in_block() {
             let why = "store_in(GPUShared) needs a level inside a GPU block loop".into();
-            return Err(self.refusal(
-                func,
-                member.hoist.as_ref().or(member.store.as_ref()).unwrap_or(&member.compute),
-                why,
-            ));
+            let outermost = member.hoist.as_ref().or(member.store.as_ref()).unwrap_or(&member.compute);
+            return Err(self.refusal(func, outermost, why));
         }
         // Other Funcs of the group are added only after this one, so a repeat is always last.
         if self.levels[stored].stored.last() != Some(&func) {
@@ -101,10 +99,6 @@ impl Tree<'_> {
             self.levels[allocated].allocated.push(func);
         }
         Ok(())
-    }
-
-    pub fn kind(&self, level: LevelId) -> Kind {
-        self.owners(level).next().map_or(Kind::Serial, |(_, each)| each.kind)
     }
 
     /// The level that `placement` names, which must be `inner` or have only ordered loops between it and `inner`.
@@ -142,10 +136,9 @@ impl Tree<'_> {
             _ => return Ok(()),
         };
         let closed = |level: &LevelId| self.kind(*level).is_gpu() || self.kind(*level) == Kind::Vectorized;
-        self.outwards(level).filter(closed).last().map_or(Ok(()), |level| {
-            let why = format!("{what} Func cannot be computed inside {}; compute it further out", self.describe(level));
-            Err(self.refusal(func, &member.compute, why))
-        })
+        let Some(level) = self.outwards(level).filter(closed).last() else { return Ok(()) };
+        let why = format!("{what} Func cannot be computed inside {}; compute it further out", self.describe(level));
+        Err(self.refusal(func, &member.compute, why))
     }
 
     /// A stage can prefetch only what has memory at that point.
@@ -158,7 +151,8 @@ impl Tree<'_> {
                     let func = self.members.iter().position(|member| member.symbol() == source).map(FuncId);
                     let outside = |func| self.outwards(level).skip(1).any(|o| self.levels[o].stored.contains(&func));
                     if !func.is_some_and(|func| self.members[func.0].is_output || outside(func)) {
-                        let (name, at) = (&staged.name, &prefetch.at);
+                        let name = &staged.name;
+                        let at = &prefetch.at;
                         let message = error!(
                             Schedule,
                             "{name}.prefetch({source}): {source} is not stored outside the loop over {at}; prefetch \

@@ -3,12 +3,16 @@
 use kallitype_ir::{Error, Result, deep, error};
 
 use super::member::Choice;
-use super::tree::{Draft, LevelId, Tree};
+use super::tree::{Draft, LevelId, Owner, Tree, Use};
 use crate::plan::{FuncId, StageId};
 use crate::schedule::{LoopLevel, With};
 
 /// A Func, and the user's number for one of its definitions.
-type Part = (FuncId, usize);
+#[derive(Clone, Copy, PartialEq)]
+struct Part {
+    func: FuncId,
+    index: usize,
+}
 
 /// Two stages that share their `depth` outermost loops.
 struct Link {
@@ -21,20 +25,23 @@ impl<'a> Tree<'a> {
         if let [func] = *funcs
             && self.members[func.0].func.external.is_some()
         {
-            self.func_reads[func.0].iter().for_each(|read| self.uses[read.0].push((level, func)));
+            for read in &self.func_reads[func.0] {
+                self.uses[read.0].push(Use { level, user: func });
+            }
             return Ok(vec![Draft::External(func)]);
         }
         let mut body = Vec::new();
         for parts in self.rounds(funcs)? {
             let members = self.members;
-            let choices: Vec<_> = parts.iter().map(|(func, index)| (*func, &members[func.0].choices[*index])).collect();
+            let choices: Vec<_> =
+                parts.iter().map(|Part { func, index }| (*func, &members[func.0].choices[*index])).collect();
             body.extend(self.choose(&choices, &[], level)?);
         }
         Ok(body)
     }
 
     fn part(&self, stage: StageId) -> Part {
-        (self.stages[stage.0].stage.func, self.stages[stage.0].index)
+        Part { func: self.stages[stage.0].stage.func, index: self.stages[stage.0].index }
     }
 
     fn stages_of(&self, func: FuncId) -> impl Iterator<Item = StageId> {
@@ -50,7 +57,7 @@ impl<'a> Tree<'a> {
         if index >= self.members[other.0].choices.len() {
             return Err(self.cannot_share(stage, format!("{func} has no such stage")));
         }
-        Ok(Some((other, index)))
+        Ok(Some(Part { func: other, index }))
     }
 
     fn cannot_share(&self, stage: StageId, why: String) -> Error {
@@ -63,9 +70,10 @@ impl<'a> Tree<'a> {
 
     /// The definitions of `funcs` in the order they run, with those that share loops in one round.
     fn rounds(&self, funcs: &[FuncId]) -> Result<Vec<Vec<Part>>> {
-        let parts =
-            |func: &FuncId| (0..self.members[func.0].choices.len()).map(|index| (*func, index)).collect::<Vec<_>>();
-        let mut waiting: Vec<Vec<Part>> = funcs.iter().flat_map(parts).map(|part| vec![part]).collect();
+        let mut waiting: Vec<Vec<Part>> = Vec::new();
+        for &func in funcs {
+            waiting.extend((0..self.members[func.0].choices.len()).map(|index| vec![Part { func, index }]));
+        }
         let mut culprit = None;
         for stage in funcs.iter().flat_map(|func| self.stages_of(*func)) {
             if let Some(partner) = self.partner(stage, funcs)? {
@@ -76,7 +84,9 @@ impl<'a> Tree<'a> {
         let Some(culprit) = culprit else { return Ok(waiting) };
         let mut rounds = Vec::new();
         while !waiting.is_empty() {
-            let is_next = |(func, index): &Part| !waiting.iter().flatten().any(|(f, i)| f == func && i < index);
+            let is_next = |part: &Part| {
+                !waiting.iter().flatten().any(|other| other.func == part.func && other.index < part.index)
+            };
             let ready = waiting.iter().position(|round| round.iter().all(is_next)).ok_or_else(|| {
                 self.cannot_share(
                     culprit,
@@ -96,14 +106,17 @@ impl<'a> Tree<'a> {
         };
         let taking = |choice: &'a Choice| [&[(*func, choice)], rest].concat();
         deep(|| match choice {
-            Choice::Fail(message, location) => Ok(vec![Draft::Fail(message.clone(), location.clone())]),
+            Choice::Fail { message, location } => {
+                Ok(vec![Draft::Fail { message: message.clone(), location: location.clone() }])
+            }
             Choice::Variant(variant) => {
                 self.choose(rest, &[chosen, &[StageId(self.first_stage[func.0] + variant)]].concat(), level)
             }
-            Choice::Among(special, general) => {
+            Choice::Among { special, general } => {
                 let mut body = self.choose(&taking(general), chosen, level)?;
                 for (condition, choice) in special.iter().rev() {
-                    body = vec![Draft::Branch(condition.clone(), self.choose(&taking(choice), chosen, level)?, body)];
+                    let then = self.choose(&taking(choice), chosen, level)?;
+                    body = vec![Draft::Branch { condition: condition.clone(), then, otherwise: body }];
                 }
                 Ok(body)
             }
@@ -111,7 +124,7 @@ impl<'a> Tree<'a> {
     }
 
     fn links(&self, stages: &[StageId]) -> Result<Vec<Link>> {
-        let funcs: Vec<_> = stages.iter().map(|stage| self.part(*stage).0).collect();
+        let funcs: Vec<_> = stages.iter().map(|stage| self.part(*stage).func).collect();
         let mut links = Vec::new();
         for &stage in stages {
             let partner = self.partner(stage, &funcs)?;
@@ -127,7 +140,8 @@ impl<'a> Tree<'a> {
                     found.map_err(|e| self.cannot_share(stage, format!("in {}, {}", staged.name, e.message)))?;
                 Ok(&staged.schedule.loops[place..])
             };
-            let (a, b) = (shared(own)?, shared(theirs)?);
+            let a = shared(own)?;
+            let b = shared(theirs)?;
             if a.len() != b.len() || a.iter().zip(b).any(|(a, b)| a.var != b.var || a.kind != b.kind) {
                 let [a, b] = [(own, a), (theirs, b)].map(|(staged, loops)| {
                     let loops =
@@ -151,16 +165,20 @@ impl<'a> Tree<'a> {
         }
         let mut body = Vec::new();
         for stages in sharing {
-            let place =
-                |stage: &StageId| Some((*stage, self.stages[stage.0].schedule.loops.len().checked_sub(depth + 1)?));
-            if let Some(owners) = stages.iter().map(place).collect() {
+            let owner = |&stage: &StageId| {
+                let position = self.stages[stage.0].schedule.loops.len().checked_sub(depth + 1)?;
+                Some(Owner { stage, position })
+            };
+            if let Some(owners) = stages.iter().map(owner).collect() {
                 let inside = self.add_level(level, owners)?;
                 let rest = deep(|| self.nest(&stages, links, depth + 1, inside))?;
                 self.levels[inside].bodies.push(rest);
                 body.push(Draft::Loop(inside));
             } else {
-                let user = self.part(stages[0]).0;
-                self.reads[stages[0].0].iter().for_each(|read| self.uses[read.0].push((level, user)));
+                let user = self.part(stages[0]).func;
+                for read in &self.reads[stages[0].0] {
+                    self.uses[read.0].push(Use { level, user });
+                }
                 body.push(Draft::Point(stages[0]));
             }
         }

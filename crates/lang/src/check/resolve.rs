@@ -38,11 +38,17 @@ struct StandIns {
 }
 
 pub(super) fn resolve(pipeline: &Pipeline, schedule: &Schedule, warnings: &mut Vec<Warning>) -> Result<Resolved> {
-    let (stand_ins, sent) = Default::default();
-    let mut resolver = Resolver { pipeline, schedule, derived: derived(pipeline, schedule), stand_ins, sent };
+    let mut resolver = Resolver {
+        pipeline,
+        schedule,
+        derived: derived(pipeline, schedule),
+        stand_ins: FxHashMap::default(),
+        sent: FxHashSet::default(),
+    };
     let mut funcs: Vec<Func> = pipeline.outputs().iter().map(|out| pipeline.funcs()[out.func.0].func.clone()).collect();
     let mut positions: FxHashMap<Symbol, usize> = funcs.iter().map(|func| func.symbol().clone()).zip(0..).collect();
-    let (mut members, mut callees) = (Vec::new(), Vec::new());
+    let mut members = Vec::new();
+    let mut callees = Vec::new();
     let mut feeds_extern = FxHashSet::default();
     while let Some(func) = funcs.get(members.len()) {
         let member = resolver.member(func, members.len() < pipeline.outputs().len())?;
@@ -53,14 +59,16 @@ pub(super) fn resolve(pipeline: &Pipeline, schedule: &Schedule, warnings: &mut V
                 funcs.len() - 1
             }));
         }
-        feeds_extern.extend(own.iter().copied().filter(|_| member.func.external.is_some()));
+        if member.func.external.is_some() {
+            feeds_extern.extend(own.iter().copied());
+        }
         members.push(member);
         callees.push(own);
     }
     resolver.check_all_sent(&positions)?;
     for (position, member) in members.iter_mut().enumerate() {
         let log = schedule.get(member.symbol()).map(FuncSchedule::in_force).unwrap_or_default();
-        member.obey(log, feeds_extern.contains(&position), warnings)?;
+        member.apply_directives(log, feeds_extern.contains(&position), warnings)?;
     }
     Ok(Resolved { members, callees, funcs })
 }
@@ -189,7 +197,9 @@ fn reroute(func: &mut plan::Func, routes: &FxHashMap<Symbol, Symbol>) {
             _ => node,
         },
     );
-    func.definitions.iter_mut().flat_map(plan::Definition::exprs_mut).for_each(|expr| *expr = rewriter.apply(expr));
+    for expr in func.definitions.iter_mut().flat_map(plan::Definition::exprs_mut) {
+        *expr = rewriter.apply(expr);
+    }
     for arg in func.external.iter_mut().flat_map(|external| &mut external.args) {
         if let ExternalArg::Buffer(symbol) = arg {
             *symbol = routes.get(symbol).unwrap_or(symbol).clone();

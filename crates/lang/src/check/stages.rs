@@ -68,27 +68,38 @@ struct Splits {
 }
 
 fn splits(schedule: &StageSchedule, is_update: bool, is_output: bool) -> Splits {
-    let (mut splits, mut automatic_tails, mut output_tails) = (Vec::new(), Vec::new(), Vec::new());
+    let mut splits = Vec::new();
+    let mut automatic_tails = Vec::new();
+    let mut output_tails = Vec::new();
     for step in &schedule.steps {
         splits.push(match step.clone() {
             Step::Fuse { inner, outer, fused } => Split::Fuse { inner, outer, fused },
             Step::Split(split) => {
                 let axis = &schedule.axes[split.old.0];
                 // No output is large enough for a tile that is shifted out of a smaller one.
-                let bursts = is_output && axis.extent.zip(split.factor.as_i64()).is_some_and(|(a, b)| a < b);
-                let chosen = match is_update {
-                    _ if axis.reduction || split.exact || bursts => Tail::GuardWithIf,
-                    false => Tail::ShiftInwards,
-                    true if axis.spare && !is_output => Tail::RoundUp,
-                    true => Tail::GuardWithIf,
+                let exceeds_output = is_output && axis.extent.zip(split.factor.as_i64()).is_some_and(|(a, b)| a < b);
+                let chosen = if axis.reduction || split.exact || exceeds_output {
+                    Tail::GuardWithIf
+                } else if !is_update {
+                    Tail::ShiftInwards
+                } else if axis.spare && !is_output {
+                    Tail::RoundUp
+                } else {
+                    Tail::GuardWithIf
                 };
                 if split.tail.is_none() && chosen != Tail::GuardWithIf {
                     automatic_tails.push(splits.len());
                 } else if split.tail.is_none() && is_update && is_output && axis.spare && !split.exact {
                     output_tails.push(splits.len());
                 }
-                let (tail, factor, location) = (split.tail.unwrap_or(chosen), split.factor, split.location);
-                Split::Split { old: split.old, outer: split.outer, inner: split.inner, factor, tail, location }
+                Split::Split {
+                    old: split.old,
+                    outer: split.outer,
+                    inner: split.inner,
+                    factor: split.factor,
+                    tail: split.tail.unwrap_or(chosen),
+                    location: split.location,
+                }
             }
         });
     }
@@ -99,12 +110,13 @@ fn prefetches(schedule: &StageSchedule, name: &str) -> Result<Vec<plan::Prefetch
     let mut all = Vec::new();
     for prefetch in &schedule.prefetches {
         let refuse = |why: &str| error!(Schedule, "{name}.prefetch({}): {why}", prefetch.source).at(&prefetch.location);
-        let [at, from] = [&prefetch.at, &prefetch.from].map(|var| schedule.find(var).map_err(|e| refuse(&e.message)));
-        let (at, from) = (at?, from?);
+        let at = schedule.find(&prefetch.at).map_err(|error| refuse(&error.message))?;
+        let from = schedule.find(&prefetch.from).map_err(|error| refuse(&error.message))?;
         if from < at {
             return Err(refuse(&format!("{} is inside {}; give the inner loop first", prefetch.from, prefetch.at)));
         }
-        let (at, from) = (schedule.loops[at].axis, schedule.loops[from].axis);
+        let at = schedule.loops[at].axis;
+        let from = schedule.loops[from].axis;
         all.push(plan::Prefetch { source: prefetch.source.clone(), at, from, offset: prefetch.offset.clone() });
     }
     Ok(all)

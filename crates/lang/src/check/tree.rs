@@ -5,7 +5,7 @@ use kallitype_ir::{Expr, Location, Result, error};
 use super::member::Member;
 use super::stages::Staged;
 use crate::plan::{FuncId, StageId};
-use crate::schedule::{Loop, LoopLevel};
+use crate::schedule::{Kind, Loop, LoopLevel};
 
 /// Past this many loops, some Func is being copied into its consumers exponentially often.
 const MAX_LOOPS: usize = 100_000;
@@ -27,8 +27,22 @@ pub(super) struct Tree<'a> {
     /// The same for each Func.
     pub func_reads: Vec<Vec<FuncId>>,
     pub levels: Vec<Level>,
-    /// For each Func, the levels that read it so far, and the Func that does.
-    pub uses: Vec<Vec<(LevelId, FuncId)>>,
+    /// For each Func, where it is read so far.
+    pub uses: Vec<Vec<Use>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Use {
+    pub level: LevelId,
+    pub user: FuncId,
+}
+
+/// One loop of one stage.
+#[derive(Clone, Copy)]
+pub(super) struct Owner {
+    pub stage: StageId,
+    /// Among the stage's loops, innermost first.
+    pub position: usize,
 }
 
 #[derive(Default)]
@@ -36,8 +50,8 @@ pub(super) struct Level {
     /// `None` at the root.
     pub parent: Option<LevelId>,
     depth: usize,
-    /// The stages whose loop this is the inside of, and its place among their loops.
-    pub owners: Vec<(StageId, usize)>,
+    /// The loop that this is the inside of: one for each stage that shares it.
+    pub owners: Vec<Owner>,
     pub allocated: Vec<FuncId>,
     pub stored: Vec<FuncId>,
     pub computed: Vec<FuncId>,
@@ -49,13 +63,13 @@ pub(super) enum Draft {
     Loop(LevelId),
     Point(StageId),
     External(FuncId),
-    Branch(Expr, Vec<Draft>, Vec<Draft>),
-    Fail(String, Location),
+    Branch { condition: Expr, then: Vec<Draft>, otherwise: Vec<Draft> },
+    Fail { message: String, location: Location },
 }
 
 impl Tree<'_> {
-    pub fn add_level(&mut self, parent: LevelId, owners: Vec<(StageId, usize)>) -> Result<LevelId> {
-        let func = &self.members[self.stages[owners[0].0.0].stage.func.0].func;
+    pub fn add_level(&mut self, parent: LevelId, owners: Vec<Owner>) -> Result<LevelId> {
+        let func = &self.members[self.stages[owners[0].stage.0].stage.func.0].func;
         let depth = self.levels[parent].depth + 1;
         if depth > MAX_DEPTH {
             let name = &func.symbol;
@@ -83,7 +97,11 @@ impl Tree<'_> {
     /// Each stage that owns the loop around `level`, with that loop.
     pub fn owners(&self, level: LevelId) -> impl Iterator<Item = (&Staged, &Loop)> {
         let owners = self.levels[level].owners.iter();
-        owners.map(|(stage, place)| (&self.stages[stage.0], &self.stages[stage.0].schedule.loops[*place]))
+        owners.map(|Owner { stage, position }| (&self.stages[stage.0], &self.stages[stage.0].schedule.loops[*position]))
+    }
+
+    pub fn kind(&self, level: LevelId) -> Kind {
+        self.owners(level).next().map_or(Kind::Serial, |(_, each)| each.kind)
     }
 
     /// The nearest level that `site` names, from `level` outwards.
