@@ -28,6 +28,7 @@ from ._enums import (
     OutputFileType as OutputFileType,
     Partition as Partition,
     PrefetchBoundStrategy as PrefetchBoundStrategy,
+    RemarkKind as RemarkKind,
     StmtOutputFormat as StmtOutputFormat,
     TailStrategy as TailStrategy,
     TargetArch as TargetArch,
@@ -37,8 +38,14 @@ from ._enums import (
     TypeCode as TypeCode,
 )
 from ._errors import HalideError as HalideError
-from ._expr import EvictionKey as EvictionKey, Expr as Expr, Range as Range, Tuple as Tuple
-from ._func import ExternFuncArgument as ExternFuncArgument, Func as Func, funcs as funcs, lambda_func as lambda_func
+from ._expr import EvictionKey as EvictionKey, Expr as Expr, Range as Range, Tuple as Tuple, Type as Type
+from ._func import (
+    ExternFuncArgument as ExternFuncArgument,
+    Func as Func,
+    Stage as Stage,
+    funcs as funcs,
+    lambda_func as lambda_func,
+)
 from ._generator import (
     Generator as Generator,
     GeneratorContext as GeneratorContext,
@@ -47,8 +54,8 @@ from ._generator import (
     create_callable_from_generator as create_callable_from_generator,
     generator as generator,
 )
-from ._image import Dimension as Dimension, ImageParam as ImageParam, OutputImageParam as OutputImageParam
-from ._inspect import Explanation as Explanation, FuncProfile as FuncProfile, Profile as Profile
+from ._image import ImageParam as ImageParam
+from ._inspect import Explanation as Explanation, FuncProfile as FuncProfile, Profile as Profile, Remark as Remark
 from ._math import (
     abs as abs,
     absd as absd,
@@ -198,7 +205,8 @@ from ._serialize import (
     deserialize_pipeline as deserialize_pipeline,
     serialize_pipeline as serialize_pipeline,
 )
-from ._stage import LoopLevel as LoopLevel, Stage as Stage
+from ._shape import Dimension as Dimension, OutputImageParam as OutputImageParam
+from ._stage import LoopLevel as LoopLevel
 from ._target import (
     Target as Target,
     get_host_target as get_host_target,
@@ -213,7 +221,6 @@ from ._types import (
     Float as Float,
     Handle as Handle,
     Int as Int,
-    Type as Type,
     UInt as UInt,
 )
 from ._variables import RDom as RDom, RVar as RVar, Var as Var, VarOrRVar as VarOrRVar, vars as vars

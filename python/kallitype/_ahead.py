@@ -6,16 +6,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _native
-from ._buffer import Buffer
-from ._enums import LinkageType, OutputFileType as Kind, TargetFeature
-from ._errors import error
-from ._module import FileName, Module, Outputs, compile_for_targets, named_outputs
-from ._parameter import USER_CONTEXT, Argument
-from ._target import Target, get_target_from_environment, is_specified
-
-
-def or_target(target: Target | None) -> Target:
-    return target if target is not None and is_specified(target) else get_target_from_environment()
+from ._enums import LinkageType, OutputFileType as Kind
+from ._module import FileName, Module, Outputs, module_of
+from ._parameter import argument_handle
+from ._target import Target, target_handle
 
 
 def _writer(kind: Kind, what: str) -> Callable[..., None]:
@@ -27,7 +21,8 @@ def _writer(kind: Kind, what: str) -> Callable[..., None]:
         target: Target | None = None,
     ) -> None:
         if isinstance(fn_name, Target):
-            target, fn_name = fn_name, ""
+            target = fn_name
+            fn_name = ""
         self.compile_to({kind: filename}, arguments, fn_name, target)
 
     method.__doc__ = f"Writes {what}. The other arguments are as for `compile_to_module`."
@@ -50,20 +45,10 @@ class AheadOfTime:
         The default name is the first output's, and the default target is `HL_TARGET`, or else the host. The values of
         a Buffer that the pipeline reads are compiled in, unless it is one of `arguments`.
         """
-        if linkage is LinkageType.Internal:
-            raise error("LinkageType.Internal is not supported, since nothing could call the function; use External")
-        if not self._pipeline.outputs:
-            raise error("the pipeline has no outputs, so cannot be compiled")
-        target = or_target(target)
-        context = [USER_CONTEXT] if target.has_feature(TargetFeature.UserContext) else []
-        handles = [Argument(each)._handle() for each in (*context, *arguments)]
-        module = Module(fn_name or self._pipeline.outputs[0].name, target)
-        function = _native.Function(self._pipeline, module.name(), handles, target._handle)
-        module._functions, module._source = [function], self._pipeline
-        for name, shared in function.buffers():
-            module._buffers.append(Buffer(shared))
-            module._buffers[-1].set_name(name)
-        return module
+        inputs = list(map(argument_handle, arguments))
+        return module_of(
+            _native.Module.of_pipeline(self._pipeline, inputs, fn_name or "", target_handle(target), linkage)
+        )
 
     def compile_to(
         self, outputs: Outputs, arguments: Sequence[Any], fn_name: str = "", target: Target | None = None
@@ -87,10 +72,8 @@ class AheadOfTime:
         targets: Sequence[Target | None],
         suffixes: Sequence[str] = (),
     ) -> None:
-        if not targets:
-            raise error("a library needs at least one target")
-        modules = [self.compile_to_module(arguments, name, target) for target in targets]
-        compile_for_targets(modules, named_outputs(prefix, [kind, Kind.c_header], modules[-1].target()), suffixes)
+        modules = [self.compile_to_module(arguments, name, target)._handle for target in targets]
+        _native.Module.write_with_header(modules, kind, prefix, list(suffixes))
 
     def compile_to_file(
         self, filename_prefix: FileName, arguments: Sequence[Any], fn_name: str = "", target: Target | None = None

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import itertools
 import math
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, SupportsIndex
 
 from . import _native
 from ._enums import DeviceAPI
 from ._errors import error
-from ._expr import Expr, Value, expr_of, terms
-from ._names import name_or_fresh
+from ._expr import Expr, Source, Type, Value, expr_of, terms
 from ._native import View
-from ._target import Target, gpu_api
-from ._types import Type, type_of
+from ._target import Target, target_handle
 
 
 class BufferDimension:
@@ -24,7 +21,9 @@ class BufferDimension:
     __slots__ = ("_extent", "_min", "_stride")
 
     def __init__(self, min: int, extent: int, stride: int) -> None:
-        self._min, self._extent, self._stride = min, extent, stride
+        self._min = min
+        self._extent = extent
+        self._stride = stride
 
     def min(self) -> int:
         return self._min
@@ -47,7 +46,7 @@ def _dense(type: Type, sizes: Sequence[int], order: Sequence[int] | None = None)
     return View.dense(type, sizes, range(len(sizes)) if order is None else order)
 
 
-class Buffer(_native.Buffer):
+class Buffer(_native.Buffer, Source):
     """`Buffer(array, name="", reverse_axes=True)` shares an array's or tensor's memory, and keeps it alive.
     `Buffer(type, sizes[, storage_order], name="")` allocates zeros.
 
@@ -55,10 +54,9 @@ class Buffer(_native.Buffer):
     sets an element; indexed with Exprs, it is an input of the pipeline.
     """
 
-    __slots__ = ("__weakref__", "_embedded")
+    __slots__ = ("__weakref__",)
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._embedded: _native.Input | None = None
         if "type" in kwargs or (args and isinstance(args[0], Type)):
             self._allocate(*args, **kwargs)
         elif kwargs or (args and not isinstance(args[0], _native.Shared)):
@@ -66,18 +64,14 @@ class Buffer(_native.Buffer):
 
     def _allocate(self, type: Type, sizes: Sequence[int], storage_order: Any = None, name: str = "") -> None:
         if isinstance(storage_order, str):
-            storage_order, name = None, storage_order
-        self._view, self._name = _dense(type, sizes, storage_order).allocated(), name_or_fresh(name, "b")
+            name = storage_order
+            storage_order = None
+        self._start(_dense(type, sizes, storage_order).allocated(), name or "")
 
     def _wrap(self, buffer: Any, name: str = "", reverse_axes: bool = True) -> None:
-        if isinstance(buffer, Buffer):
-            # What wrapping its array would give, but still in step with the devices.
-            view = buffer._view
-            for dim, (min, _, _) in enumerate(view.dims):
-                view = view.translated(dim, -min)
-        else:
-            view = View.of(buffer)
-        self._view, self._name = view if reverse_axes else _reversed(view), name_or_fresh(name, "b")
+        # Of a Buffer, what wrapping its array would give, but still in step with the devices.
+        view = buffer._view.with_mins([0] * buffer.dimensions()) if isinstance(buffer, Buffer) else View.of(buffer)
+        self._start(view if reverse_axes else _reversed(view), name or "")
 
     @staticmethod
     def make_bounds_query(type: Type, sizes: Sequence[int], name: str = "") -> Buffer:
@@ -103,7 +97,7 @@ class Buffer(_native.Buffer):
         self._name = name
 
     def type(self) -> Type:
-        return type_of(self._view.ty)
+        return self._view.ty
 
     def dimensions(self) -> int:
         return len(self._view.dims)
@@ -172,19 +166,21 @@ class Buffer(_native.Buffer):
 
     def allocate(self) -> None:
         """Gives this shape new memory, which is zeroed."""
-        self._view = self._view.allocated()
+        self._assign(self._view.allocated())
 
     def deallocate(self) -> None:
         """Lets go of the memory, and keeps the shape."""
-        self._view = self._view.deallocated()
+        self._assign(self._view.deallocated())
 
     def reverse_axes(self) -> Buffer:
         return buffer_of(_reversed(self._view))
 
     def cropped(self, dimension: Any = None, min: int = 0, extent: int | None = None, *, rect: Any = None) -> Buffer:
         """A part of this buffer: `cropped(dimension, min, extent)`, or `cropped([(min, extent), ...])`."""
+        if extent is not None:
+            return buffer_of(self._view.cropped(dimension, min, extent))
         view = self._view
-        for dim, bounds in enumerate(rect or dimension or ()) if extent is None else [(dimension, (min, extent))]:
+        for dim, bounds in enumerate(rect or dimension or ()):
             view = view.cropped(dim, *bounds)
         return buffer_of(view)
 
@@ -198,8 +194,10 @@ class Buffer(_native.Buffer):
 
     def translated(self, dimension: Any = None, dx: int | None = None, *, delta: Any = None) -> Buffer:
         """The same elements at other coordinates: `translated(dimension, dx)`, or `translated([dx, dy, ...])`."""
+        if dx is not None:
+            return buffer_of(self._view.translated(dimension, dx))
         view = self._view
-        for dim, step in enumerate(delta or dimension or ()) if dx is None else [(dimension, dx)]:
+        for dim, step in enumerate(delta or dimension or ()):
             view = view.translated(dim, step)
         return buffer_of(view)
 
@@ -207,33 +205,30 @@ class Buffer(_native.Buffer):
         """The same elements with two dimensions swapped, or with dimension `d` moved to `order[d]`."""
         if d2 is not None:
             return buffer_of(self._view.transposed(d1, d2))
-        places = [operator.index(place) for place in order or d1 or ()]
-        if sorted(places) != list(range(self.dimensions())):
-            raise error(f"{places} is not an order of the {self.dimensions()} dimensions of {self._name}")
-        return buffer_of(self._view.permuted([places.index(dim) for dim in range(len(places))]))
+        return buffer_of(self._transposed(list(order or d1 or ())))
 
     def crop(self, *args: Any, **kwargs: Any) -> None:
         """As `cropped`, in place."""
-        self._become(self.cropped(*args, **kwargs))
+        self._reshape(self.cropped(*args, **kwargs)._view)
 
     def slice(self, dimension: int, pos: int | None = None) -> None:
         """As `sliced`, in place."""
-        self._become(self.sliced(dimension, pos))
+        self._reshape(self.sliced(dimension, pos)._view)
 
     def embed(self, dimension: int, pos: int = 0) -> None:
         """As `embedded`, in place."""
-        self._become(self.embedded(dimension, pos))
+        self._reshape(self.embedded(dimension, pos)._view)
 
     def add_dimension(self) -> None:
         self.embed(self.dimensions())
 
     def translate(self, *args: Any, **kwargs: Any) -> None:
         """As `translated`, in place."""
-        self._become(self.translated(*args, **kwargs))
+        self._reshape(self.translated(*args, **kwargs)._view)
 
     def transpose(self, *args: Any, **kwargs: Any) -> None:
         """As `transposed`, in place."""
-        self._become(self.transposed(*args, **kwargs))
+        self._reshape(self.transposed(*args, **kwargs)._view)
 
     def set_min(self, mins: Sequence[int]) -> None:
         """Makes the first dimensions start at these coordinates."""
@@ -241,16 +236,16 @@ class Buffer(_native.Buffer):
             raise ValueError(
                 f"the Buffer {self._name} has {self.dimensions()} dimensions, but was given {len(mins)} mins"
             )
-        self.translate([min - self.dim(dim).min() for dim, min in enumerate(mins)])
+        self._reshape(self._view.with_mins(list(mins)))
 
     def host_dirty(self) -> bool:
-        return self._view.state[0]
+        return self._view.host_dirty
 
     def device_dirty(self) -> bool:
-        return self._view.state[1]
+        return self._view.device_dirty
 
     def has_device_allocation(self) -> bool:
-        return self._view.state[2]
+        return self._view.has_device_memory
 
     def set_host_dirty(self, dirty: bool = True) -> None:
         """After `copy_to_device`, says that the array that this buffer wraps was written, so devices fetch it again."""
@@ -280,7 +275,7 @@ class Buffer(_native.Buffer):
     def _to_device(self, device_api: DeviceAPI | Target, target: Target | None, fill: bool) -> int:
         if isinstance(device_api, Target):
             return self._to_device(DeviceAPI.Default_GPU, device_api, fill)
-        self._view.to_device(gpu_api(target, device_api), fill)
+        self._view.to_device(device_api, target_handle(target), fill)
         return 0
 
     def device_sync(self) -> int:
@@ -300,25 +295,15 @@ class Buffer(_native.Buffer):
         """As `device_free`."""
         return self.device_free()
 
-    def _input(self) -> _native.Input:
-        """The input that stands for this buffer in expressions."""
-        if self._embedded is None:
-            self._embedded = _native.Input.embedded(self._name, self)
-            self._embedded.assume_shape()
-        return self._embedded
-
-    def _become(self, other: Buffer) -> None:
-        self._view = other._view
-        if self._embedded is not None and self._embedded.shape.rank == self.dimensions():
-            self._embedded.assume_shape()
-        else:
-            self._embedded = None
+    def _source(self) -> _native.Input:
+        return _native.Input.of_buffer(self)
 
     def _call(self, index: Value | Iterable[Value]) -> Expr:
-        return expr_of(self._input().call(terms(index)))
+        return expr_of(self._source().call(terms(index)))
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
-        sizes, mins = ([dim[field] for dim in self._view.dims] for field in (1, 0))
+        mins = [min for min, _, _ in self._view.dims]
+        sizes = [extent for _, extent, _ in self._view.dims]
         return _unpickle, (self.type(), sizes, mins, self._name, self._view.to_bytes(), self._view.faithful_strides)
 
     def __repr__(self) -> str:
@@ -339,10 +324,15 @@ def _unpickle(
 
 def buffer_of(view: View, name: str = "") -> Buffer:
     made = Buffer()
-    made._view, made._name = view, name_or_fresh(name, "b")
+    made._start(view, name or "")
     return made
 
 
 def as_buffer(source: Any) -> Buffer:
     """A Buffer as it is, or a new one for a bare array."""
     return source if isinstance(source, Buffer) else buffer_of(View.of(source, is_bare=True))
+
+
+def bound_to(input: _native.Input) -> Buffer:
+    """An undefined Buffer if there is none."""
+    return Buffer() if input.bound is None else Buffer(input.bound)

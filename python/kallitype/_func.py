@@ -1,26 +1,32 @@
-"""Funcs: their definitions, and the directives that say where they are computed and stored."""
+"""Funcs and their stages, with the directives that have several forms or that return one of them."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from . import _native
 from ._buffer import Buffer
-from ._compile import Compilable
-from ._enums import DeviceAPI, MemoryType, NameMangling
-from ._errors import error
-from ._expr import EvictionKey, Expr, Region, Term, Value, expr_of, optional_term, ranges, term, terms
-from ._image import ImageParam, OutputImageParam, output_of
-from ._names import name_or_fresh
+from ._compile import Compilable, restored
+from ._directives import FuncDirectives
+from ._enums import DeviceAPI, NameMangling
+from ._errors import checked
+from ._expr import EvictionKey, Expr, Region, Source, Term, Type, Value, bounds_of, expr_of, term, terms
 from ._reference import Accumulation, FuncRef
-from ._stage import LoopLevel, Scheduled, Stage, api_name, checked, level, loops, stage_of
-from ._types import Type, type_of
+from ._shape import OutputImageParam, output_of
+from ._stage import LoopLevel, Scheduled, level, loops
 from ._variables import Loop, RVar, Var, loop, rvar_of, var_of
 
 
-class Func(Scheduled, Compilable):
+class _Specializable(Scheduled):
+    __slots__ = ()
+
+    def specialize(self, condition: Value) -> Stage:
+        """A copy of this stage's schedule so far, which is used when `condition` holds."""
+        return _stage_of(self._stage.specialize(term(condition)))
+
+
+class Func(_Specializable, FuncDirectives, Compilable, Source):
     """A function over a grid of integers: `f[x, y] = ...` defines it, and later assignments update it.
 
     `Func(name)`; `Func(required_types, required_dimensions, name)`, whose definition must agree; or `Func(source)`,
@@ -40,20 +46,25 @@ class Func(Scheduled, Compilable):
     ) -> None:
         if isinstance(source, Type | list | tuple):
             required_types = [source] if isinstance(source, Type) else source
-        elif isinstance(source, Buffer | ImageParam):
-            return self._adopt(source._input().to_func())
+        elif isinstance(source, Source) and isinstance(handle := source._source(), _native.Input):
+            return self._adopt(_native.Func.of_input(handle))
         elif isinstance(source, str):
             name = source
         elif source is not None:
-            return self._adopt(_native.Func.of(name_or_fresh(name, "f"), [], terms(source)))
+            return self._adopt(_native.Func.of_values(name or "", terms(source)))
         types = required_types if required_type is None else [required_type]
-        self._adopt(
-            _native.Func(name_or_fresh(name, "f"), types, None if required_dimensions < 0 else required_dimensions)
-        )
+        self._adopt(_native.Func(name or "", types, None if required_dimensions < 0 else required_dimensions))
 
     def _adopt(self, handle: _native.Func) -> None:
-        self._handle, self._stage = handle, _native.Stage(handle, 0)
+        self._handle = handle
+        self._stage = _native.Stage(handle, None)
         self._own_pipeline: _native.Pipeline | None = None
+
+    def _source(self) -> _native.Func:
+        return self._handle
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, self._saved()
 
     @property
     def _pipeline(self) -> _native.Pipeline:  # type: ignore[override]
@@ -93,55 +104,45 @@ class Func(Scheduled, Compilable):
         return len(self._handle.types)
 
     def types(self) -> list[Type]:
-        return [type_of(key) for key in self._handle.types]
-
-    def _only(self, method: str) -> int:
-        if self.outputs() != 1:
-            raise error(f"{self.name()} has {self.outputs()} values at each point; use {method}s() for {method}()")
-        return 0
+        return self._handle.types
 
     def type(self) -> Type:
-        return self.types()[self._only("type")]
+        return self._handle.only_type()
 
     def values(self) -> tuple[Expr, ...]:
-        return tuple(map(expr_of, self._handle.definition(0)[1]))
+        return tuple(map(expr_of, self._handle.values(None)))
 
     def value(self) -> Expr:
-        return self.values()[self._only("value")]
+        return expr_of(self._handle.only_value(None))
 
     def has_update_definition(self) -> bool:
-        return self._handle.updates > 0
+        return self._handle.update_count > 0
 
     def num_update_definitions(self) -> int:
-        return self._handle.updates
-
-    def _update_number(self, idx: int) -> int:
-        if not 0 <= idx < self._handle.updates:
-            raise error(f"{self.name()} has {self._handle.updates} updates, so none is number {idx}")
-        return idx + 1
+        return self._handle.update_count
 
     def update(self, idx: int = 0) -> Stage:
         """The update with this number, to be scheduled."""
-        return stage_of(_native.Stage(self._handle, self._update_number(idx)))
+        return _stage_of(_native.Stage(self._handle, idx))
 
     def update_args(self, idx: int = 0) -> list[Expr]:
-        return list(map(expr_of, self._handle.definition(self._update_number(idx))[0]))
+        return list(map(expr_of, self._handle.site(idx)))
 
     def update_values(self, idx: int = 0) -> tuple[Expr, ...]:
-        return tuple(map(expr_of, self._handle.definition(self._update_number(idx))[1]))
+        return tuple(map(expr_of, self._handle.values(idx)))
 
     def update_value(self, idx: int = 0) -> Expr:
-        return self.update_values(idx)[self._only("update_value")]
+        return expr_of(self._handle.only_value(idx))
 
     def rvars(self, idx: int = 0) -> list[RVar]:
-        return list(map(rvar_of, self._handle.definition(self._update_number(idx))[2]))
+        return list(map(rvar_of, self._handle.axes(idx)))
 
     def output_buffers(self) -> list[OutputImageParam]:
         return list(map(output_of, self._handle.output_shapes()))
 
     def output_buffer(self) -> OutputImageParam:
         """The shape that this Func has as an output, to be used or constrained."""
-        return self.output_buffers()[self._only("output_buffer")]
+        return output_of(self._handle.only_output())
 
     def define_extern(
         self,
@@ -156,18 +157,18 @@ class Func(Scheduled, Compilable):
         dimensionality: int | None = None,
     ) -> None:
         """Makes this a Func that a C function of the process computes, with Halide's convention for extern stages."""
-        types, arguments = type or types, dimensionality if arguments is None else arguments
+        types = type or types
+        arguments = dimensionality if arguments is None else arguments
         if types is None or arguments is None:
             raise TypeError("define_extern needs the types, and the variables or their number")
-        if mangling is NameMangling.CPlusPlus:
-            raise error(f'C++ name mangling is not supported; declare {function_name} as extern "C"')
         names = map(Var.implicit, range(arguments)) if isinstance(arguments, int) else arguments
         self._handle.define_extern(
             function_name,
             [ExternFuncArgument(each)._native_form() for each in params],
             [types] if isinstance(types, Type) else types,
             [name._node for name in names],
-            None if device_api is DeviceAPI.Host else [api_name(device_api)],
+            mangling,
+            device_api,
         )
 
     def is_extern(self) -> bool:
@@ -178,14 +179,11 @@ class Func(Scheduled, Compilable):
 
     def in_(self, f: Func | Sequence[Func] | None = None, *, fs: Sequence[Func] | None = None) -> Func:
         """A Func that copies this one, which `f` (by default, every consumer) calls in its place."""
-        return wrapper(self._handle, fs if f is None else f)
+        return wrapper(self, fs if f is None else f)
 
     def clone_in(self, f: Func | Sequence[Func] = (), *, fs: Sequence[Func] = ()) -> Func:
         """A copy of this Func's definitions and schedule, which `f` calls in its place."""
-        return func_of(_native.clone_in(self._handle, _handles(f or fs)))
-
-    def _place(self, name: str, f: Any, var: Loop | None, rvar: Loop | None, loop_level: LoopLevel | None) -> Self:
-        return self._direct(name, level(loop_level or f, rvar if var is None else var))
+        return func_of(self._handle.clone_in(func_handles(f or fs)))
 
     def compute_at(
         self,
@@ -196,7 +194,8 @@ class Func(Scheduled, Compilable):
         loop_level: LoopLevel | None = None,
     ) -> Self:
         """Computes, in each iteration of `f`'s loop `var`, what that iteration needs."""
-        return self._place("ComputeAt", f, var, rvar, loop_level)
+        self._stage.give.compute_at(level(loop_level or f, rvar if var is None else var))
+        return self
 
     def store_at(
         self,
@@ -207,7 +206,8 @@ class Func(Scheduled, Compilable):
         loop_level: LoopLevel | None = None,
     ) -> Self:
         """Keeps values for a whole iteration of `f`'s loop `var`, so that inner iterations can reuse them."""
-        return self._place("StoreAt", f, var, rvar, loop_level)
+        self._stage.give.store_at(level(loop_level or f, rvar if var is None else var))
+        return self
 
     def hoist_storage(
         self,
@@ -218,101 +218,67 @@ class Func(Scheduled, Compilable):
         loop_level: LoopLevel | None = None,
     ) -> Self:
         """Allocates once for each iteration of `f`'s loop `var`, and reuses the memory but not the values."""
-        return self._place("HoistStorage", f, var, rvar, loop_level)
-
-    def compute_root(self) -> Self:
-        """Computes all that is needed, before any consumer runs."""
-        return self._direct("ComputeAt", _native.LoopLevel.root())
-
-    def compute_inline(self) -> Self:
-        return self._direct("ComputeAt", _native.LoopLevel.inlined())
-
-    def store_root(self) -> Self:
-        return self._direct("StoreAt", _native.LoopLevel.root())
-
-    def hoist_storage_root(self) -> Self:
-        return self._direct("HoistStorage", _native.LoopLevel.root())
-
-    def bound(self, var: Var, min: Value | None, extent: Value | None) -> Self:
-        """Computes exactly this range of a dimension."""
-        return self._direct("Bound", loop(var), optional_term(min), optional_term(extent))
-
-    def bound_extent(self, var: Var, extent: Value) -> Self:
-        return self.bound(var, None, extent)
-
-    def align_bounds(self, var: Var, modulus: Value, remainder: Value = 0) -> Self:
-        return self._direct("AlignBounds", loop(var), term(modulus), term(remainder))
-
-    def align_extent(self, var: Var, modulus: Value) -> Self:
-        return self._direct("AlignBounds", loop(var), term(modulus), None)
-
-    def set_estimate(self, var: Var, min: Value, extent: Value) -> Self:
-        return self._direct("Estimate", loop(var), term(min), term(extent))
+        self._stage.give.hoist_storage(level(loop_level or f, rvar if var is None else var))
+        return self
 
     def set_estimates(self, estimates: Region) -> Self:
-        if not self.defined():
-            raise error(f"{self.name()} has no definition; define it before giving its estimates")
-        if len(estimates) != self.dimensions():
-            raise error(f"{self.name()} has {self.dimensions()} dimensions, but was given {len(estimates)} estimates")
-        for var, each in zip(self.args(), ranges(estimates)):
-            self.set_estimate(var, *each)
+        """As `set_estimate`, with a min and an extent for each dimension."""
+        self._handle.set_estimates(bounds_of(estimates))
         return self
 
     def reorder_storage(self, *args: Var | Sequence[Var], dims: Sequence[Var] = ()) -> Self:
         """Lays these dimensions out in this order, innermost first."""
-        return self._direct("ReorderStorage", loops(args or dims))
-
-    def align_storage(self, dim: Var, alignment: Value) -> Self:
-        return self._direct("AlignStorage", loop(dim), term(alignment))
-
-    def bound_storage(self, dim: Var, bound: Value) -> Self:
-        return self._direct("BoundStorage", loop(dim), term(bound))
-
-    def fold_storage(self, dim: Var, extent: Value, fold_forward: bool = True) -> Self:
-        """Stores a dimension modulo `extent`."""
-        return self._direct("FoldStorage", loop(dim), term(extent), bool(fold_forward))
-
-    def store_in(self, memory_type: MemoryType) -> Self:
-        if checked(memory_type, MemoryType) in (MemoryType.GPUTexture, MemoryType.LockedCache, MemoryType.VTCM):
-            raise error(f"{self.name()} cannot be stored in {memory_type}, which is not supported; remove store_in")
-        return self._direct("StoreIn", memory_type.value)
-
-    def async_(self) -> Self:
-        return self._direct("Async")
-
-    def ring_buffer(self, extent: Value, /) -> Self:
-        return self._direct("RingBuffer", term(extent))
+        self._stage.give.reorder_storage(loops(args or dims))
+        return self
 
     def memoize(self, eviction_key: EvictionKey | Value | None = None) -> Self:
         """Keeps values between runs, for as long as the parameters that they depend on stay the same."""
         key = eviction_key if isinstance(eviction_key, EvictionKey) else EvictionKey(eviction_key)
-        return self._direct("Memoize", key._key)
+        self._stage.give.memoize(key._key)
+        return self
 
     def copy_to_device(self, device_api: DeviceAPI = DeviceAPI.Default_GPU) -> Self:
         """Accepted for a Func that only copies another. The copy between memories is made when it is first read."""
-        if not self._handle.is_copy:
-            raise error(f"{self.name()} cannot be a copy between memories: it does more than call one Func or input")
+        self._handle.copy_between_memories()
         return self
 
     def copy_to_host(self) -> Self:
         """As `copy_to_device`."""
         return self.copy_to_device(DeviceAPI.Host)
 
-    def trace_loads(self) -> Self:
-        return self._direct("TraceLoads")
 
-    def trace_stores(self) -> Self:
-        return self._direct("TraceStores")
+class Stage(_Specializable):
+    """One definition of a Func, or a specialisation of it."""
 
-    def trace_realizations(self) -> Self:
-        return self._direct("TraceRealizations")
+    __slots__ = ()
 
-    def add_trace_tag(self, trace_tag: str) -> Self:
-        return self._direct("TraceTag", trace_tag)
+    def __init__(self, func: Scheduled, /) -> None:
+        self._stage = checked(func, Scheduled)._stage
 
-    def debug_to_file(self, filename: str | os.PathLike[str], /) -> None:
-        """Writes the values whenever they are computed: as `.npy`, `.mat` or `.tiff`, or else as ImageStack does."""
-        self._direct("DebugToFile", os.fspath(filename))
+    def name(self) -> str:
+        return self._stage.name
+
+    def dump_argument_list(self) -> str:
+        return f"Vars: {' '.join(self._stage.loops())}\n"
+
+    def unscheduled(self) -> None:
+        """Says that this update was left with no directives on purpose."""
+        self._stage.give.unscheduled()
+
+    def rfactor(self, r: Any = None, v: Var | None = None, *, preserved: Sequence[tuple[RVar, Var]] = ()) -> Func:
+        """Moves an associative update into a new Func of partial results, with a dimension `v` for each loop `r`."""
+        pairs = (preserved if r is None else r) if v is None else [(r, v)]
+        return func_of(self._stage.rfactor([(loop(old), loop(new)) for old, new in pairs]))
+
+
+def _stage_of(handle: _native.Stage) -> Stage:
+    made = object.__new__(Stage)
+    made._stage = handle
+    return made
+
+
+def _unpickle(data: bytes, bound: Sequence[Buffer | None]) -> Func:
+    return func_of(restored(data, bound).outputs[0])
 
 
 def func_of(handle: _native.Func) -> Func:
@@ -321,14 +287,12 @@ def func_of(handle: _native.Func) -> Func:
     return made
 
 
-def _handles(funcs: Func | Sequence[Func]) -> list[_native.Func]:
+def func_handles(funcs: Func | Sequence[Func]) -> list[_native.Func]:
     return [checked(each, Func)._handle for each in ([funcs] if isinstance(funcs, Func) else funcs)]
 
 
-def wrapper(source: _native.Func | _native.Input, consumers: Func | Sequence[Func] | None) -> Func:
-    if consumers is not None and not consumers:
-        raise error("in_ was given an empty list; name a consumer, or give no list to mean all")
-    return func_of(_native.wrap(source, _handles(consumers or ())))
+def wrapper(source: Source, consumers: Func | Sequence[Func] | None) -> Func:
+    return func_of(_native.Func.wrapper(source._source(), None if consumers is None else func_handles(consumers)))
 
 
 def funcs(names: str) -> tuple[Func, ...]:
@@ -341,7 +305,7 @@ def lambda_func(*args: Any) -> Func:
     if not args:
         raise ValueError("lambda_func takes variables and then a value")
     variables = [checked(each, Var)._node for each in args[:-1]]
-    return func_of(_native.Func.of(name_or_fresh(None, "lambda_"), variables, terms(args[-1])))
+    return func_of(_native.Func.lambda_func(variables, terms(args[-1])))
 
 
 class ExternFuncArgument:
@@ -352,7 +316,7 @@ class ExternFuncArgument:
     def __init__(self, value: Any = None, /) -> None:
         if isinstance(value, ExternFuncArgument):
             value = value._value
-        self._value: Any = value if isinstance(value, Func | Buffer | ImageParam | None) else Expr(value)
+        self._value: Any = value if isinstance(value, Source | None) else Expr(value)
 
     def defined(self) -> bool:
         return self._value is not None
@@ -367,9 +331,7 @@ class ExternFuncArgument:
         return isinstance(self._value, Buffer)
 
     def is_image_param(self) -> bool:
-        return isinstance(self._value, ImageParam)
+        return isinstance(self._value, OutputImageParam)
 
     def _native_form(self) -> _native.Func | _native.Input | Term:
-        if isinstance(self._value, Buffer | ImageParam):
-            return self._value._input()
-        return self._value._handle if isinstance(self._value, Func) else term(self._value)
+        return self._value._source() if isinstance(self._value, Source) else term(self._value)

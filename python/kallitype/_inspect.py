@@ -1,4 +1,4 @@
-"""What `profile` and `explain` give."""
+"""What `profile`, `remarks` and `explain` give."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import html
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from ._enums import RemarkKind
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,25 @@ class Profile:
 
     def __str__(self) -> str:
         return self._report
+
+
+@dataclass(frozen=True)
+class Remark:
+    """Says why some of a pipeline's code is slower than its schedule suggests. It prints as one line."""
+
+    kind: RemarkKind
+    func: str
+    """The name of the Func whose code it is."""
+    file: str
+    line: int
+    """That of the directive, or else the definition, that it is about."""
+    reason: str
+    advice: str
+    """What would help."""
+    _text: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self._text
 
 
 class Explanation(str):

@@ -6,18 +6,25 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from . import _native
-from ._buffer import Buffer
-from ._enums import ArgumentKind, MemoryType
+from ._buffer import Buffer, as_buffer, bound_to
+from ._enums import ArgumentKind, Field, MemoryType
 from ._errors import error
-from ._expr import Expr, Operand, Range, Value, expr_of, optional_term, term
-from ._image import EXTENT, MIN, STRIDE, ImageParam, OutputImageParam
-from ._names import name_or_fresh
-from ._types import Handle, Type, type_of
-
-_VALUE, _LEAST, _GREATEST, _ESTIMATE = range(4)
+from ._expr import Expr, Operand, Range, Type, Value, expr_of, optional_term, term
 
 
-class Param(Operand):
+class PipelineArgument:
+    """A Param, an ImageParam or the shape of an output."""
+
+    __slots__ = ()
+
+    def _parameter(self) -> _native.Parameter:
+        raise NotImplementedError
+
+    def parameter(self) -> Parameter:
+        return Parameter(self)
+
+
+class Param(Operand, PipelineArgument):
     """`Param(type[, name][, value])`: a scalar that can change between runs with no compiling."""
 
     __slots__ = ("_handle", "_node")
@@ -27,23 +34,24 @@ class Param(Operand):
 
     def __init__(self, type: Type, name: Any = "", value: float | None = None) -> None:
         if not isinstance(name, str) and value is None:
-            name, value = "", name
-        self._handle = _native.Param(name_or_fresh(name, "p"), type)
-        self._node = self._handle.node
+            value = name
+            name = ""
+        self._adopt(_native.Param(name or "", type))
         if value is not None:
             self.set(value)
 
-    @staticmethod
-    def _of(handle: _native.Param) -> Param:
-        made = object.__new__(Param)
-        made._handle, made._node = handle, handle.node
-        return made
+    def _adopt(self, handle: _native.Param) -> None:
+        self._handle = handle
+        self._node = handle.node
+
+    def _parameter(self) -> _native.Parameter:
+        return self._handle.parameter
 
     def name(self) -> str:
-        return self._node.name
+        return self._handle.node.name
 
     def type(self) -> Type:
-        return type_of(self._node.ty)
+        return self._node.ty
 
     def set(self, value: float) -> None:
         self._handle.set(value)
@@ -62,28 +70,25 @@ class Param(Operand):
         self.set_min_value(min)
         self.set_max_value(max)
 
-    def _setting(self, which: int) -> Expr:
-        return expr_of(self._handle.settings[which])
-
     def min_value(self) -> Expr:
-        return self._setting(_LEAST)
+        return expr_of(self._handle.min)
 
     def max_value(self) -> Expr:
-        return self._setting(_GREATEST)
-
-    def parameter(self) -> Parameter:
-        return Parameter(self)
+        return expr_of(self._handle.max)
 
     def __repr__(self) -> str:
         return f"<halide.Param '{self.name()}' type {self.type()}>"
 
 
-USER_CONTEXT = Param(Handle(), "__user_context", 0)
+def param_of(handle: _native.Param) -> Param:
+    made = object.__new__(Param)
+    made._adopt(handle)
+    return made
 
 
 def user_context_value() -> Expr:
     """The first argument of a function that is compiled with the feature `user_context`. Otherwise it is null."""
-    return Expr(USER_CONTEXT)
+    return expr_of(_native.Param.user_context().node)
 
 
 @dataclass
@@ -106,64 +111,53 @@ class BufferConstraint(NamedTuple):
 class Parameter:
     """A Param, an ImageParam or an output, behind one interface: `Parameter(type, is_buffer, dimensions[, name])`."""
 
-    __slots__ = ("_default", "_subject")
+    __slots__ = ("_default", "_given")
 
     def __init__(self, p: Any = None, is_buffer: bool = False, dimensions: int = 0, name: str = "") -> None:
         if isinstance(p, Type):
-            p = ImageParam(p, dimensions, name) if is_buffer else Param(p, name)
-        self._subject: Any = p._subject if isinstance(p, Parameter | Argument) else p
+            p = (_native.Input(name, p, dimensions) if is_buffer else _native.Param(name, p)).parameter
+        self._given = _optional_handle(p)
         self._default = Expr()
 
-    def _as(self, kind: Any, description: str) -> Any:
-        if not isinstance(self._subject, kind):
-            raise error(f"{self!r} is not {description}")
-        return self._subject
-
     @property
-    def _any(self) -> Param | OutputImageParam:
-        return self._as(Param | OutputImageParam, "defined")  # type: ignore[no-any-return]
+    def _handle(self) -> _native.Parameter:
+        if self._given is None:
+            raise error(f"{self!r} is not defined")
+        return self._given
 
     @property
     def _scalar(self) -> Param:
-        return self._as(Param, "a scalar")  # type: ignore[no-any-return]
+        return param_of(self._handle.scalar())
 
-    @property
-    def _image(self) -> OutputImageParam:
-        return self._as(OutputImageParam, "a buffer")  # type: ignore[no-any-return]
-
-    @property
-    def _input(self) -> ImageParam:
-        return self._as(ImageParam, "an input buffer")  # type: ignore[no-any-return]
+    def _dim(self, dim: int) -> _native.Dimension:
+        return self._handle.shape().dim(dim)
 
     def defined(self) -> bool:
-        return self._subject is not None
+        return self._given is not None
 
     def name(self) -> str:
-        return self._any.name()
+        return self._handle.name
 
     def type(self) -> Type:
-        return self._any.type()
+        return self._handle.ty
 
     def is_buffer(self) -> bool:
-        return isinstance(self._any, OutputImageParam)
+        return self._handle.kind is not ArgumentKind.InputScalar
 
     def dimensions(self) -> int:
-        return self._image.dimensions() if self.is_buffer() else 0
+        return self._handle.rank
 
-    def _identity(self) -> object:
-        return self.defined() and (self._image._shape.id if self.is_buffer() else self._scalar._node)
+    def _identity(self) -> int | None:
+        return None if self._given is None else self._given.id
 
     def same_as(self, other: Parameter) -> bool:
         return self._identity() == other._identity()
 
     def scalar_expr(self) -> Expr:
-        value = self._scalar._setting(_VALUE)
-        if not value.defined():
-            raise error(f"the parameter {self.name()} has no value; set it")
-        return value
+        return expr_of(self._handle.value())
 
     def scalar(self) -> float | None:
-        return self.scalar_expr()._node.number
+        return self._handle.value().number
 
     def set_scalar(self, value: float) -> None:
         self._scalar.set(value)
@@ -181,7 +175,7 @@ class Parameter:
         self._scalar.set_max_value(expr)
 
     def estimate(self) -> Expr:
-        return self._scalar._setting(_ESTIMATE)
+        return expr_of(self._handle.scalar().estimate)
 
     def set_estimate(self, expr: Value) -> None:
         self._scalar.set_estimate(expr)
@@ -194,79 +188,75 @@ class Parameter:
         self._default = Expr(expr)
 
     def buffer(self) -> Buffer:
-        return self._input.get()
+        return bound_to(self._handle.input())
 
     def set_buffer(self, buffer: Buffer) -> None:
-        self._input.set(buffer)
+        self._handle.input().bind(as_buffer(buffer))
 
     def host_alignment(self) -> int:
-        return self._image.host_alignment()
+        return self._handle.shape().host_alignment
 
     def set_host_alignment(self, bytes: int) -> None:
-        self._image.set_host_alignment(bytes)
+        self._handle.shape().set_host_alignment(bytes)
 
     def memory_type(self) -> MemoryType:
         return MemoryType.Auto
 
     def store_in(self, memory_type: MemoryType) -> None:
-        self._image.store_in(memory_type)
-
-    def _constraint(self, dim: int, field: int) -> Expr:
-        return expr_of(self._image.dim(dim)._shape.constraint(dim, field))
+        self._handle.shape().store_in(memory_type)
 
     def min_constraint(self, dim: int) -> Expr:
-        return self._constraint(dim, MIN)
+        return expr_of(self._dim(dim).constraint(Field.Min))
 
     def extent_constraint(self, dim: int) -> Expr:
-        return self._constraint(dim, EXTENT)
+        return expr_of(self._dim(dim).constraint(Field.Extent))
 
     def stride_constraint(self, dim: int) -> Expr:
-        return self._constraint(dim, STRIDE)
+        return expr_of(self._dim(dim).constraint(Field.Stride))
 
     def set_min_constraint(self, dim: int, expr: Value | None) -> None:
-        self._image.dim(dim).set_min(expr)
+        self._dim(dim).constrain(Field.Min, optional_term(expr))
 
     def set_extent_constraint(self, dim: int, expr: Value | None) -> None:
-        self._image.dim(dim).set_extent(expr)
+        self._dim(dim).constrain(Field.Extent, optional_term(expr))
 
     def set_stride_constraint(self, dim: int, expr: Value | None) -> None:
-        self._image.dim(dim).set_stride(expr)
+        self._dim(dim).constrain(Field.Stride, optional_term(expr))
 
-    def _estimate(self, dim: int) -> tuple[int, int] | None:
-        return self._image.dim(dim)._shape.estimates[dim]
+    def _estimate(self, dim: int) -> Range:
+        return Range(self._dim(dim).estimate or ())
 
     def min_constraint_estimate(self, dim: int) -> Expr:
-        return Range(self._estimate(dim) or ()).min
+        return self._estimate(dim).min
 
     def extent_constraint_estimate(self, dim: int) -> Expr:
-        return Range(self._estimate(dim) or ()).extent
+        return self._estimate(dim).extent
 
     def set_min_constraint_estimate(self, dim: int, expr: Value) -> None:
-        self._image.dim(dim).set_estimate(expr, (self._estimate(dim) or (0, 1))[1])
+        self._dim(dim).set_estimate(term(expr), None)
 
     def set_extent_constraint_estimate(self, dim: int, expr: Value) -> None:
-        self._image.dim(dim).set_estimate((self._estimate(dim) or (0, 1))[0], expr)
+        self._dim(dim).set_estimate(None, term(expr))
 
     def buffer_constraints(self) -> list[BufferConstraint]:
-        return [
-            BufferConstraint(*(self._constraint(d, each) for each in (MIN, EXTENT, STRIDE)), *Range(estimate or ()))
-            for d, estimate in enumerate(self._image._shape.estimates)
-        ]
+        constraints = []
+        for dim in range(self._handle.shape().rank):
+            fields = (self.min_constraint(dim), self.extent_constraint(dim), self.stride_constraint(dim))
+            constraints.append(BufferConstraint(*fields, *self._estimate(dim)))
+        return constraints
 
     def get_argument_estimates(self) -> ArgumentEstimates:
         if self.is_buffer():
-            return ArgumentEstimates(buffer_estimates=[Range(each or ()) for each in self._image._shape.estimates])
+            return ArgumentEstimates(buffer_estimates=[self._estimate(dim) for dim in range(self.dimensions())])
         return ArgumentEstimates(self._default, self.min_value(), self.max_value(), self.estimate())
 
     def _to_argument(self) -> Argument:
-        return Argument(self._any)
+        return Argument(self._handle)
 
     def __repr__(self) -> str:
-        return (
-            f"<halide.Parameter '{self.name()}' type {self.type()}>"
-            if self.defined()
-            else "<halide.Parameter (undefined)>"
-        )
+        if not self.defined():
+            return "<halide.Parameter (undefined)>"
+        return f"<halide.Parameter '{self.name()}' type {self.type()}>"
 
 
 class Argument:
@@ -274,23 +264,27 @@ class Argument:
 
     def __init__(self, subject: Any = None, /, **named: Any) -> None:
         (subject,) = named.values() or [subject]
-        if isinstance(subject, Argument | Parameter):
-            subject = subject._subject
-        if isinstance(subject, Buffer):
-            subject = ImageParam()._adopt(subject._input())
-        if not isinstance(subject, Param | OutputImageParam | None):
-            raise TypeError(f"an argument is a Param, an ImageParam or a Buffer, not {subject!r}")
-        self._subject: Param | OutputImageParam | None = subject
-        self.name, self.kind, self.dimensions, self.type = "", ArgumentKind.InputScalar, 0, Type()
-        self.argument_estimates = ArgumentEstimates()
-        if subject is not None:
-            parameter = subject.parameter()
-            self.name, self.dimensions, self.type = parameter.name(), parameter.dimensions(), parameter.type()
-            self.argument_estimates = parameter.get_argument_estimates()
-            if parameter.is_buffer():
-                self.kind = ArgumentKind.InputBuffer if isinstance(subject, ImageParam) else ArgumentKind.OutputBuffer
+        handle = _optional_handle(subject)
+        self._given = handle
+        self.name = handle.name if handle else ""
+        self.kind = handle.kind if handle else ArgumentKind.InputScalar
+        self.dimensions = handle.rank if handle else 0
+        self.type = handle.ty if handle else Type()
+        self.argument_estimates = Parameter(handle).get_argument_estimates() if handle else ArgumentEstimates()
 
-    def _handle(self) -> _native.Param | _native.Input:
-        if not isinstance(self._subject, Param | ImageParam):
-            raise error("list only the Params and ImageParams as arguments; the outputs follow them by themselves")
-        return self._subject._handle
+
+def _optional_handle(subject: object) -> _native.Parameter | None:
+    if isinstance(subject, _native.Parameter | None):
+        return subject
+    if isinstance(subject, Argument | Parameter):
+        return subject._given
+    if isinstance(subject, Buffer):
+        return subject._source().parameter
+    if isinstance(subject, PipelineArgument):
+        return subject._parameter()
+    raise TypeError(f"an argument is a Param, an ImageParam or a Buffer, not {subject!r}")
+
+
+def argument_handle(subject: object) -> _native.Parameter:
+    """An item of a list of arguments."""
+    return Parameter(_optional_handle(subject))._handle

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _native
-from ._autoschedule import AutoschedulerParams, AutoSchedulerResults, Extents, machine_of, results_of
-from ._autotune import Tuner, check_seconds, reporter, resident_inputs
+from ._autoschedule import AutoschedulerParams, AutoSchedulerResults, results_of
 from ._buffer import Buffer
-from ._compile import Compilable
-from ._errors import error
-from ._expr import Value, term
+from ._compile import Compilable, restored
+from ._errors import checked
+from ._expr import Value, term, words
 from ._func import Func, func_of
-from ._image import ImageParam
-from ._math import words
-from ._stage import checked
-from ._target import Target, or_jit_target
-from ._types import Type
+from ._image import ImageParam, image_of
+from ._target import Target, target_handle
 
 
 class Pipeline(Compilable):
@@ -37,17 +34,11 @@ class Pipeline(Compilable):
 
     def get_func(self, index: int) -> Func:
         """One of all the Funcs, which are numbered with producers before their consumers."""
-        funcs = self._pipeline.funcs()
-        if not 0 <= index < len(funcs):
-            raise error(f"the pipeline has {len(funcs)} Funcs, so none is number {index}")
-        return func_of(funcs[index])
+        return func_of(self._pipeline.func(index))
 
     def get_input(self, index: int) -> ImageParam:
         """One of all the inputs, Buffers included, numbered in the order of first use. Halide has no such method."""
-        inputs = self._pipeline.inputs()
-        if not 0 <= index < len(inputs):
-            raise error(f"the pipeline has {len(inputs)} inputs, so none is number {index}")
-        return ImageParam()._adopt(inputs[index])
+        return image_of(self._pipeline.input(index))
 
     def add_requirement(self, condition: Value, *error_args: Value | str) -> None:
         """Makes a run fail, with a message of `error_args`, unless `condition` holds of its arguments."""
@@ -60,7 +51,7 @@ class Pipeline(Compilable):
     def apply_autoscheduler(self, target: Target, autoscheduler_params: AutoschedulerParams) -> AutoSchedulerResults:
         """As `autoschedule`, under any of Halide's names for a scheduler and with its settings."""
         params = checked(autoscheduler_params, AutoschedulerParams)
-        return results_of(self._schedule(checked(target, Target), machine_of(params), []), target, params)
+        return results_of(self._pipeline.apply_autoscheduler(checked(target, Target)._handle, params._handle()), params)
 
     def autoschedule(self, target: Target | None = None, sizes: Any = ()) -> AutoSchedulerResults:
         """Schedules every Func that has no schedule yet. The result is right at every size.
@@ -68,9 +59,7 @@ class Pipeline(Compilable):
         It is tuned for the estimates. Where there are none, `sizes`, which is what `realize` takes, and the bound
         inputs stand in for them. Called again, it replaces its own earlier schedule.
         """
-        target = or_jit_target(target)
-        automatic = self._schedule(target, (None, None), self._extents(*self._destination(sizes)))
-        return results_of(automatic, target, AutoschedulerParams("Kallitype"))
+        return results_of(self._pipeline.autoschedule(*self._destination(sizes), target_handle(target)))
 
     def autotune(
         self,
@@ -84,51 +73,28 @@ class Pipeline(Compilable):
         A line for each goes to standard error, or to `progress` if that is a function. The compile cache remembers
         the winner, so the same call later returns at once. Buffers in `sizes` are left as they were.
         """
-        check_seconds(seconds)
-        target, (buffers, sizes) = or_jit_target(target), self._destination(sizes)
-        extents = self._extents(buffers, sizes)
-        first = self._schedule(target, (None, None), extents)
-        outputs = [each.copy() for each in buffers]
-        if not outputs:
-            regions = zip(self._outputs, first.output_extents)
-            outputs = [_buffer_over(each, region) for func, region in regions for each in func.types()]
-        tuner = Tuner(
-            lambda variation: self._schedule(target, (None, None), extents, variation),
-            lambda into: self.realize(list(into), target),
-            outputs,
-            reporter(progress),
-        )
-        try:
-            with resident_inputs(self._pipeline, target):
-                best = tuner.tune(seconds, repr(first.output_extents))
-        except BaseException:
-            first.detach()
-            raise
-        best.attach()
-        return results_of(best, target, AutoschedulerParams("Kallitype"))
 
-    def _schedule(
-        self, target: Target, machine: tuple[int | None, int | None], extents: Sequence[Extents], variation: int = 0
-    ) -> _native.Automatic:
-        automatic = _native.Automatic(self._pipeline, target._handle, machine, extents, variation)
-        automatic.attach()
-        return automatic
+        def write(line: str) -> None:
+            if progress:
+                print(f"autotune: {line}", file=sys.stderr, flush=True)
 
-    def _extents(self, buffers: Sequence[Buffer], sizes: Sequence[int]) -> list[Extents]:
-        """For each output, the region that a call of `realize` with these would compute."""
-        if not buffers:
-            return [[(0, size) for size in sizes]] * len(self._outputs)
-        firsts = [sum(func.outputs() for func in self._outputs[:index]) for index in range(len(self._outputs))]
-        shown = (buffers[first] for first in firsts if first < len(buffers))
-        return [[(each.dim(d).min(), each.dim(d).extent()) for d in range(each.dimensions())] for each in shown]
+        report = progress if callable(progress) else write
+        return results_of(self._pipeline.autotune(*self._destination(sizes), target_handle(target), seconds, report))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickle, self._saved()
 
     def __repr__(self) -> str:
         names = ",".join(f"'{each.name()}'" for each in self._outputs)
         return f"<halide.Pipeline [{names}]>" if names else "<halide.Pipeline Pipeline()>"
 
 
-def _buffer_over(element: Type, region: Extents) -> Buffer:
-    buffer = Buffer(element, [extent for _, extent in region])
-    buffer.set_min([first for first, _ in region])
-    buffer.fill(0)
-    return buffer
+def pipeline_of(handle: _native.Pipeline) -> Pipeline:
+    made = object.__new__(Pipeline)
+    made._outputs = list(map(func_of, handle.outputs))
+    made._pipeline = handle
+    return made
+
+
+def _unpickle(data: bytes, bound: Sequence[Buffer | None]) -> Pipeline:
+    return pipeline_of(restored(data, bound))

@@ -9,12 +9,10 @@ from typing import Any
 
 from . import _native
 from ._buffer import Buffer
-from ._compile import Compilable
-from ._func import Func, func_of
-from ._image import ImageParam
-from ._parameter import Argument, Parameter
-from ._pipeline import Pipeline
-from ._stage import checked
+from ._errors import checked
+from ._func import Func
+from ._parameter import Parameter, argument_handle
+from ._pipeline import Pipeline, pipeline_of
 
 
 def serialize_pipeline(
@@ -40,14 +38,8 @@ def deserialize_pipeline(
     """
     source = data if filename is None else filename
     saved = Path(source).read_bytes() if isinstance(source, str | os.PathLike) else bytes(memoryview(source))
-    given = {name: Argument(each)._handle() for name, each in (user_params or {}).items()}
-    return _pipeline_of(_native.load(saved, given))
-
-
-def _pipeline_of(handle: _native.Pipeline) -> Pipeline:
-    made = Pipeline([func_of(each) for each in handle.outputs])
-    made._pipeline = handle
-    return made
+    pipeline, _ = _native.load(saved, {name: argument_handle(each) for name, each in (user_params or {}).items()})
+    return pipeline_of(pipeline)
 
 
 def deserialize_parameters(
@@ -57,22 +49,10 @@ def deserialize_parameters(
     return deserialize_pipeline(data, filename=filename).parameters()
 
 
-def pickled(subject: Compilable) -> tuple[Any, ...]:
-    """The saved pipeline, and what is bound to its ImageParams. Names may repeat, so those go by position."""
-    bound = {}
-    for position, handle in enumerate(_native.saved_inputs(subject._pipeline)):
-        if handle.bound is not None:
-            bound[position] = ImageParam()._adopt(handle).get()
-    return _unpickle, (_native.save(subject._pipeline), bound, isinstance(subject, Func))
-
-
-def _unpickle(data: bytes, bound: dict[int | str, Buffer], is_func: bool) -> Pipeline | Func:
-    """The pickles of 0.1.0 have names where later ones have positions."""
-    handle, inputs = _native.load_with_inputs(data)
-    for position, each in enumerate(inputs):
-        image = ImageParam()._adopt(each)
-        buffer = bound.get(position, bound.get(image.name()))
-        if buffer is not None:
-            image.set(buffer)
-    pipeline = _pipeline_of(handle)
+def _unpickle(data: bytes, bound: dict[str, Buffer], is_func: bool) -> Pipeline | Func:
+    """Opens a pickle of 0.1.0, which has the bound Buffers by name."""
+    handle, inputs = _native.load(data, {})
+    for each in inputs:
+        each.bind(bound.get(each.shape.name))
+    pipeline = pipeline_of(handle)
     return pipeline.outputs()[0] if is_func else pipeline

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import TypeAlias
 
 from . import _native
 from ._buffer import Buffer
 from ._errors import error
-from ._expr import Expr, Operand, Region, Term, Value, expr_of, ranges, term
-from ._image import OutputImageParam
-from ._names import name_or_fresh
+from ._expr import Expr, Operand, Region, Term, Value, bounds_of, expr_of, term
 from ._native import Node
+from ._shape import OutputImageParam
 
 
 class Var(Operand):
@@ -30,23 +28,24 @@ class Var(Operand):
         return self._node == other._node
 
     def is_implicit(self) -> bool:
-        return re.fullmatch("_[0-9]+", self.name()) is not None
+        return self._node.implicit_index is not None
 
     def implicit_index(self) -> int:
-        return int(self.name()[1:]) if self.is_implicit() else -1
+        index = self._node.implicit_index
+        return -1 if index is None else index
 
     def is_placeholder(self) -> bool:
-        return self.name() == "_"
+        return self._node == Node.placeholder()
 
     @staticmethod
     def implicit(index: int, /) -> Var:
         """`_0`, `_1` and so on, which the placeholder `_` expands to."""
-        return Var(f"_{index}")
+        return var_of(Node.implicit(index))
 
     @staticmethod
     def outermost() -> Var:
         """The loop of extent one around all the others of a stage."""
-        return Var("__outermost")
+        return var_of(Node.outermost())
 
     def __str__(self) -> str:
         return self.name()
@@ -72,13 +71,9 @@ class RVar(Operand):
     __slots__ = ("_extent", "_min", "_variable")
 
     def __init__(self, name: str | RDom = "") -> None:
-        self._variable: Node
-        self._min: Node | None
-        self._extent: Node | None
-        if isinstance(name, RDom):
-            self._variable, self._min, self._extent = name._node, name.x._min, name.x._extent
-        else:
-            self._variable, self._min, self._extent = Node.var(name), None, None
+        self._variable: Node = name._node if isinstance(name, RDom) else Node.var(name)
+        self._min: Node | None = name.x._min if isinstance(name, RDom) else None
+        self._extent: Node | None = name.x._extent if isinstance(name, RDom) else None
 
     @property
     def _node(self) -> Node:  # type: ignore[override]
@@ -126,12 +121,9 @@ class RDom(Operand):
             name = name or region.name()
         if isinstance(region, Buffer | OutputImageParam):
             region = [(region.dim(d).min(), region.dim(d).extent()) for d in range(region.dimensions())]
-        self._name = name_or_fresh(name, "r")
-        self._handle = None
-        self._vars: list[RVar] = []
-        if region is not None:
-            self._handle = _native.RDom(self._name, [(each.min._node, each.extent._node) for each in ranges(region)])
-            self._vars = [rvar_of(axis) for axis in self._handle.axes]
+        self._handle = None if region is None else _native.RDom(name or "", bounds_of(region))
+        self._name = self._handle.name if self._handle else name
+        self._vars = list(map(rvar_of, self._handle.axes)) if self._handle else []
 
     def domain(self) -> _native.RDom:
         """The compiler's handle, which has no public methods."""
@@ -215,7 +207,11 @@ class VarOrRVar:
 Loop: TypeAlias = Var | RVar | RDom | VarOrRVar
 
 
-def loop(name: Loop) -> _native.LoopName:
+LoopName: TypeAlias = tuple[Node, bool]
+"""A loop as the native module takes it: a variable, and whether that is an RVar."""
+
+
+def loop(name: Loop) -> LoopName:
     if isinstance(name, Var):
         return name._node, False
     if isinstance(name, RVar):

@@ -22,13 +22,13 @@ from numpy.typing import NDArray
 from . import _native
 from ._buffer import Buffer, as_buffer
 from ._errors import error
+from ._expr import Type
 from ._func import Func
 from ._image import ImageParam
-from ._parameter import Argument, Param
+from ._parameter import Param
 from ._pipeline import Pipeline
 from ._serialize import deserialize_pipeline
 from ._target import Target, or_jit_target
-from ._types import Type
 
 __all__ = ["realize"]
 
@@ -86,8 +86,10 @@ def _arguments(func: Func | Pipeline, inputs: Mapping[Any, Any]) -> tuple[dict[s
     values: dict[str, Any] = {}
     arrays: dict[str, Any] = {}
     for name, each in parameters.items():
-        if each.buffer().defined() if each.is_buffer() else each._scalar._setting(0).defined():
-            values[name] = each.buffer() if each.is_buffer() else each.scalar()
+        if each.is_buffer() and each.buffer().defined():
+            values[name] = each.buffer()
+        elif not each.is_buffer() and each._handle.scalar().is_set:
+            values[name] = each.scalar()
     for key, value in inputs.items():
         if not isinstance(key, ImageParam | Param):
             raise TypeError(f"the keys of inputs must be ImageParams and Params, not {key!r}")
@@ -168,9 +170,11 @@ class _Program:
         pipeline = deserialize_pipeline(saved)
         parameters = pipeline.parameters()
         for name, value in values.items():
-            each = parameters[name]
-            each.set_buffer(as_buffer(value)) if each.is_buffer() else each.set_scalar(value)
-        arrays: Any = [(Argument(parameters[name]._subject)._handle(), dims) for name, dims in spans.items()]
+            if parameters[name].is_buffer():
+                parameters[name].set_buffer(as_buffer(value))
+            else:
+                parameters[name].set_scalar(value)
+        arrays = [(parameters[name]._handle.input(), dims) for name, dims in spans.items()]
         self.input_dtypes = [_dtype(parameters[name].type()) for name in spans]
         self.output_dtypes = _dtypes(pipeline.outputs())
         self.extents: list[list[int]] = [[extent for extent, _ in dims] for dims in spans.values()]
@@ -204,13 +208,15 @@ class _Stretch(NamedTuple):
 
 def _stretches(indices: NDArray[np.intp], sizes: Sequence[int]) -> list[_Stretch]:
     """`indices` are in order, and `sizes` are those of the blocks."""
-    blocks, spans = np.searchsorted(np.cumsum(sizes), indices, "right"), _ranges(sizes)
+    blocks = np.searchsorted(np.cumsum(sizes), indices, "right")
+    spans = _ranges(sizes)
     owned = ((int(block), indices[blocks == block]) for block in np.unique(blocks))
     return [_Stretch(block, spans[block], range(own[0], own[-1] + 1)) for block, own in owned]
 
 
 def _tasks(name: str, job: _Job, arrays: dict[str, da.Array], chunks: _Chunks) -> dict[Any, Any]:
-    program, sources = _program(job), list(arrays.values())
+    program = _program(job)
+    sources = list(arrays.values())
     if all(map(sum, chunks)):
         _check_whole(program, list(arrays), chunks)
 
@@ -236,8 +242,10 @@ def _tasks(name: str, job: _Job, arrays: dict[str, da.Array], chunks: _Chunks) -
     # The arrays that every chunk so far has read all of.
     greedy = {array for array, source in enumerate(sources) if source.npartitions > 1}
     for place in itertools.product(*(enumerate(_ranges(sizes)) for sizes in chunks)):
-        key, box = (name, *(index for index, _ in place)), tuple(axis for _, axis in place)
-        pieces, read_whole = {}, set()
+        key = (name, *(index for index, _ in place))
+        box = tuple(axis for _, axis in place)
+        pieces = {}
+        read_whole = set()
         for crop, array, region in program.native.needs(_region(box)) if all(box) else []:
             axes = [along(crop, array, dim, *span) for dim, span in enumerate(region)][::-1]
             if math.prod(count for count, _ in axes) == sources[array].size > math.prod(map(len, box)):
@@ -271,7 +279,8 @@ def _check_whole(program: _Program, names: list[str], chunks: _Chunks) -> None:
     """Refuses what `realize` would refuse on one machine."""
     for crop, array, region in program.native.needs([(0, extent) for extent, _ in _spans(chunks)]):
         for dim, (start, extent) in enumerate(region if all(extent for _, extent in region) else []):
-            wrapped, size = program.native.wrapped(crop, dim, start, start + extent), program.extents[array][dim]
+            wrapped = program.native.wrapped(crop, dim, start, start + extent)
+            size = program.extents[array][dim]
             low, high = (start, start + extent - 1) if wrapped is None else (min(wrapped), max(wrapped))
             if low < 0 or high >= size:
                 raise error(
@@ -296,7 +305,8 @@ def _pick(values: tuple[NDArray[Any], ...], position: int) -> NDArray[Any]:
 
 def _compute(job: _Job, box: _Box, layout: Sequence[tuple[int, tuple[int, ...]]], *pieces: Any) -> Any:
     """One chunk. `layout` has the array of each piece, and where in it the piece starts."""
-    program, region = _program(job), _region(box)
+    program = _program(job)
+    region = _region(box)
 
     def gathered(crop: int, array: int, needed: list[tuple[int, int]]) -> NDArray[Any]:
         indices = [program.indices(crop, array, dim, *span) for dim, span in enumerate(needed)][::-1]

@@ -22,7 +22,8 @@ _MOST_CHANNELS = 4
 _PNG = b"\x89PNG\r\n\x1a\n"
 # The place of a PNG's colour type, and two of its values.
 _COLOUR_TYPE = 25
-_PALETTE, _GREY_WITH_ALPHA = 3, 4
+_PALETTE = 3
+_GREY_WITH_ALPHA = 4
 _TIFF = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _GAP = rb"(?:\s|#[^\n]*\n)+"
 

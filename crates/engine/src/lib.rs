@@ -8,7 +8,6 @@
 //! 4. `call` serves each request, through `gpu`, `mirror`, `memoize`, `external`, `print`, `save` or `recorder`.
 
 mod admit;
-mod cache;
 mod call;
 mod chunked;
 mod code;
@@ -36,7 +35,6 @@ mod ticks;
 mod unwrap;
 mod variant;
 
-pub use cache::ProgramCache;
 pub use chunked::{Chunked, Given, Need, Span};
 pub use convert::{IntoCompilerError, element_type, scalar_type};
 pub use devices::{device, drivers, register_driver, release_cached_memory};

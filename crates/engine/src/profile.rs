@@ -62,7 +62,7 @@ pub struct Run {
     pub scalars: Vec<Value>,
     /// Of the inputs, and then of each value of each output.
     pub shapes: Vec<Dims>,
-    pub(crate) when: Instant,
+    pub when: Instant,
 }
 
 /// Where the profiles of a thread's runs go.

@@ -18,10 +18,12 @@ fn report(way: &str, mut call: impl FnMut() -> Result<()>) -> Result<()> {
 
 fn main() -> Result<()> {
     let [x, y] = vars(["x", "y"]);
-    let (image, gain) = (Input::<f32, 2>::new("image"), Param::<f32>::new("gain"));
+    let image = Input::<f32, 2>::new("image");
+    let gain = Param::<f32>::new("gain");
     let pipeline = Pipeline::new([&Func::new("out", [x, y], image.at((x, y)) * &gain)])?;
     let compiled = pipeline.compile(&Schedule::new(&pipeline), &Target::host())?;
-    let (source, mut sink) = (Buffer::from_fn([4, 4], |_| 1.0f32)?, Buffer::<f32, 2>::zeros([4, 4])?);
+    let source = Buffer::from_fn([4, 4], |_| 1.0f32)?;
+    let mut sink = Buffer::<f32, 2>::zeros([4, 4])?;
 
     report("binding and running", || compiled.bind(&image, &source).set(&gain, 2.0).run_into(&mut sink))?;
     let call = compiled.bind(&image, &source).set(&gain, 3.0);

@@ -24,7 +24,13 @@ use crate::{Element, Error, ErrorKind, Input, IntoView, Outputs, Param, Profile,
 pub struct Compiled {
     pub(crate) program: Arc<Program>,
     pub(crate) warnings: Arc<[String]>,
-    pub(crate) source: Arc<(Checked, Schedule)>,
+    pub(crate) source: Arc<Planned>,
+}
+
+/// What some code was compiled from.
+pub(crate) struct Planned {
+    pub checked: Checked,
+    pub schedule: Schedule,
 }
 
 /// The arguments of a run. It can be run any number of times.
@@ -43,8 +49,8 @@ pub struct Call<'a> {
 impl Compiled {
     /// Starts a call, with nothing bound or set.
     pub fn call(&self) -> Call<'_> {
-        let (scalars, inputs) =
-            (smallvec![None; self.program.params().len()], smallvec![None; self.program.inputs().len()]);
+        let scalars = smallvec![None; self.program.params().len()];
+        let inputs = smallvec![None; self.program.inputs().len()];
         Call { program: &self.program, scalars, inputs, fault: None, borrows: PhantomData }
     }
 
@@ -83,8 +89,10 @@ impl Compiled {
     /// run if the target has the feature `profile`.
     #[track_caller]
     pub fn explain(&self) -> Result<String> {
-        let (executable, (checked, schedule)) = (self.program.executable(), &*self.source);
-        let (target, run) = (executable.target(), executable.last_run());
+        let executable = self.program.executable();
+        let Planned { checked, schedule } = &*self.source;
+        let target = executable.target();
+        let run = executable.last_run();
         without_panic(|| page(Subject { checked, schedule, target, sizes: None, run: run.as_deref() })).blame()
     }
 }
@@ -95,7 +103,7 @@ impl<'a> Call<'a> {
     pub fn bind<T: Element, const N: usize>(mut self, input: &Input<T, N>, to: impl IntoView<'a, T, N>) -> Self {
         match (self.position(input), to.into_view()) {
             (Ok(position), Ok(view)) => self.inputs[position] = Some(view.raw),
-            (Err(fault), _) | (_, Err(fault)) => _ = self.fault.get_or_insert(fault),
+            (Err(fault), _) | (_, Err(fault)) => self.fault = self.fault.or(Some(fault)),
         }
         self
     }
@@ -107,7 +115,7 @@ impl<'a> Call<'a> {
         let unused = || error!(Argument, "the pipeline does not use the parameter {}", param.lang.name());
         match position.ok_or_else(unused).blame() {
             Ok(position) => self.scalars[position] = Some(value_of(value)),
-            Err(fault) => _ = self.fault.get_or_insert(fault),
+            Err(fault) => self.fault = self.fault.or(Some(fault)),
         }
         self
     }
@@ -117,13 +125,16 @@ impl<'a> Call<'a> {
     /// If the schedule writes past that size, or a constraint asks for another layout, the results are copied.
     #[track_caller]
     pub fn run<R: Results<N>, const N: usize>(&self, size: [usize; N]) -> Result<R> {
-        let (mut results, mut loan) = (R::allocate(size)?, Loan::default());
+        let mut results = R::allocate(size)?;
+        let mut loan = Loan::default();
         results.lend(&mut loan)?;
         let types = self.program.executable().outputs().iter().map(|output| element_type(output.ty));
         match self.fill(&loan) {
             Err(error) if error.kind() == ErrorKind::Argument && types.eq(loan.views.iter().map(|view| view.ty())) => {
                 let made = self.program.executable().realize(&self.scalars()?, &self.views()?, &extents(size)?);
-                made.blame()?.iter().zip(&loan.views).try_for_each(|(from, to)| to.copy_from(&from.view())).blame()?;
+                for (from, to) in made.blame()?.iter().zip(&loan.views) {
+                    to.copy_from(&from.view()).blame()?;
+                }
             }
             outcome => outcome?,
         }
@@ -170,7 +181,8 @@ impl<'a> Call<'a> {
     ///
     /// ```
     /// # use kallitype::*;
-    /// let (x, samples) = (Var::new("x"), Input::<u8, 1>::new("samples"));
+    /// let x = Var::new("x");
+    /// let samples = Input::<u8, 1>::new("samples");
     /// let pipeline = Pipeline::new([&Func::new("out", [x], samples.at(2 * x - 1) + samples.at(2 * x + 1))])?;
     /// # let compiled = pipeline.compile(&Schedule::new(&pipeline), &Target::host())?;
     /// assert_eq!(compiled.call().required(&samples, [0..10])?, [-1..20]);
@@ -182,7 +194,9 @@ impl<'a> Call<'a> {
         input: &Input<T, N>,
         region: impl IntoIterator<Item = Range<i32>>,
     ) -> Result<[Range<i32>; N]> {
-        let (executable, position, scalars) = (self.program.executable(), self.position(input)?, self.scalars()?);
+        let executable = self.program.executable();
+        let position = self.position(input)?;
+        let scalars = self.scalars()?;
         let dim =
             |range: Range<i32>| Dim { min: range.start, extent: range.end.saturating_sub(range.start), stride: 1 };
         let region: Vec<_> = region.into_iter().map(dim).collect();
@@ -202,8 +216,11 @@ impl<'a> Call<'a> {
 
     #[track_caller]
     fn fill(&self, loan: &Loan) -> Result<()> {
-        let (executable, scalars, mut views) = (self.program.executable(), self.scalars()?, self.views()?);
-        let (wanted, given) = (executable.outputs().len(), loan.views.len());
+        let executable = self.program.executable();
+        let scalars = self.scalars()?;
+        let mut views = self.views()?;
+        let wanted = executable.outputs().len();
+        let given = loan.views.len();
         if wanted != given {
             refuse!(Argument, "the pipeline makes {wanted} buffers, not {given}; use a tuple with one for each");
         }
@@ -236,7 +253,9 @@ impl<'a> Call<'a> {
     /// Every run starts here, so this is where a fault in an argument comes out.
     #[track_caller]
     fn scalars(&self) -> Result<Scalars> {
-        self.fault.clone().map_or(Ok(()), Err)?;
+        if let Some(fault) = &self.fault {
+            return Err(fault.clone());
+        }
         let unset = |name| error!(Argument, "the parameter {name} has no value; give it one with `set`");
         let params = self.program.params().iter().zip(&self.scalars);
         let values = params.map(|(param, value)| value.or_else(|| param.value()).ok_or_else(|| unset(param.name())));

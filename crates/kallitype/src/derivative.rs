@@ -5,7 +5,7 @@ use kallitype_engine::without_panic;
 use kallitype_ir::{Location, Symbol};
 
 use crate::error::{Blame, refuse};
-use crate::var::ranges;
+use crate::expr::ranges;
 use crate::{Element, Expr, Func, Input, Param, Result};
 
 /// The gradients of a loss with respect to all the Funcs, inputs and parameters that it depends on.
@@ -15,7 +15,8 @@ use crate::{Element, Expr, Func, Input, Param, Result};
 ///
 /// ```
 /// # use kallitype::*;
-/// let (signal, gain) = (Input::<f32, 1>::new("signal"), Param::with_default("gain", 2f32));
+/// let signal = Input::<f32, 1>::new("signal");
+/// let gain = Param::with_default("gain", 2f32);
 /// let each = RDom::over("each", &signal);
 /// let [i] = each.vars();
 /// let loss = Func::new("loss", [], each.sum(signal.at(&i) * signal.at(&i) * &gain));

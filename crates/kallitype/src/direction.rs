@@ -11,7 +11,8 @@ use crate::{Element, Expr, Func, Input, Param, Result};
 ///
 /// ```
 /// # use kallitype::*;
-/// let (signal, gain) = (Input::<f32, 1>::new("signal"), Param::with_default("gain", 2f32));
+/// let signal = Input::<f32, 1>::new("signal");
+/// let gain = Param::with_default("gain", 2f32);
 /// let x = Var::new("x");
 /// let power = Func::new("power", [x], signal.at(x) * signal.at(x) * &gain);
 ///

@@ -50,7 +50,8 @@ impl Func {
         types: impl IntoIterator<Item = Type>,
         args: impl IntoIterator<Item = ExternArg>,
     ) -> Self {
-        let (func, location) = (lang::Func::new(function, Location::caller()), Location::caller());
+        let func = lang::Func::new(function, Location::caller());
+        let location = Location::caller();
         let vars: Vec<_> = vars.into_iter().map(|var| var.0).collect();
         let types: Vec<_> = types.into_iter().map(|ty| ty.0).collect();
         let define = |args| {

@@ -5,8 +5,7 @@ use kallitype_lang::algorithm::{self as lang, Accumulate};
 use kallitype_lang::ops::boundary;
 
 use crate::error::{Blame, refuse};
-use crate::expr::{exprs, operands};
-use crate::var::{nth, ranges};
+use crate::expr::{exprs, nth, operands, ranges};
 use crate::{Expr, Exprs, Result, Shape, Type, Var};
 
 /// A function over an endless grid of integers, with one value or a tuple of them at each point.
@@ -63,7 +62,8 @@ impl Func {
     /// The Func that has `values` at each point `vars`. Dimension 0 is innermost. The label is only for messages.
     #[track_caller]
     pub fn new(label: &str, vars: impl IntoIterator<Item = Var>, values: impl Exprs) -> Self {
-        let (func, location) = (lang::Func::new(label, Location::caller()), Location::caller());
+        let func = lang::Func::new(label, Location::caller());
+        let location = Location::caller();
         let site: Vec<_> = vars.into_iter().map(|var| var.0.expr()).collect();
         Self(exprs(values).and_then(|values| func.define(&site, &values, location).blame()).map(|()| func))
     }
@@ -87,7 +87,8 @@ impl Func {
         let func = self.0.clone()?;
         let values = func.call(&exprs(coordinates)?).blame()?;
         if values.len() != count {
-            let (name, held) = (func.name(), values.len());
+            let name = func.name();
+            let held = values.len();
             refuse!(Algorithm, "{name} has {held} values at each point, not {count}; take all {held} with tuple_at");
         }
         Ok(values)
@@ -134,7 +135,8 @@ impl Func {
     ) -> Self {
         let location = Location::caller();
         let extend = || {
-            let (source, boundary) = (self.0.clone()?, boundary.lang()?);
+            let source = self.0.clone()?;
+            let boundary = boundary.lang()?;
             let bounds: Vec<_> = ranges(min_and_extent)?.into_iter().map(Some).collect();
             boundary.of_func(&format!("{}({})", boundary.name(), source.name()), &source, &bounds, location).blame()
         };

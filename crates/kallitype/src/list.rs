@@ -1,7 +1,5 @@
 //! Lets coordinates, values, loops and arguments be written as one item, a tuple of mixed items, or an array.
 
-use crate::{Argument, Expr, Loop};
-
 macro_rules! list_trait {
     ($(#[$doc:meta])* $name:ident of $item:ty) => {
         $(#[$doc])*
@@ -55,34 +53,4 @@ macro_rules! list_trait {
     };
 }
 
-mod exprs {
-    use super::Expr;
-
-    list_trait! {
-        /// Any number of expressions: `x`, `(x + 1, y, 0)`, `[a, b]`, a slice, a `Vec`, or `()` for none.
-        Exprs of Expr
-    }
-}
-
-mod loops {
-    use super::Loop;
-
-    list_trait! {
-        /// Any number of loops: `x`, `(x, &r)`, `[x, y]`, a slice or a `Vec`.
-        Loops of Loop
-    }
-}
-
-mod arguments {
-    use super::Argument;
-
-    list_trait! {
-        /// The inputs and parameters of a [`Library`](crate::Library), in order: `&image`, `(&image, &gain)`, a `Vec`
-        /// of [`Argument`], or `()` for none.
-        Arguments of Argument
-    }
-}
-
-pub use arguments::Arguments;
-pub use exprs::Exprs;
-pub use loops::Loops;
+pub(crate) use list_trait;

@@ -35,7 +35,8 @@ pub fn evict_memoized(key: u64) {
 /// ```
 /// # use kallitype::*;
 /// # use std::time::{Duration, Instant};
-/// let (x, [step]) = (Var::new("x"), RDom::new("step", [(0, 1_000_000)]).vars());
+/// let x = Var::new("x");
+/// let [step] = RDom::new("step", [(0, 1_000_000)]).vars();
 /// let slow = Func::new("slow", [x], 1.0f32);
 /// slow.update(x, (slow.at(x) + &step).sin())?;
 /// let pipeline = Pipeline::new([&slow])?;

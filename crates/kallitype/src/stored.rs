@@ -1,9 +1,10 @@
 //! Saving a pipeline with its schedule, loading them, and finding the parts of one that was loaded.
 
-use kallitype_engine::{embed, embedded_contents};
-use kallitype_ir::{self as ir, Location};
+use kallitype_engine::embedded_contents;
+use kallitype_front::stored::Replacements;
+use kallitype_ir::Location;
 use kallitype_lang::algorithm as lang;
-use kallitype_lang::stored::{self, Contents, Linker};
+use kallitype_lang::stored;
 
 use crate::error::{Blame, refuse};
 use crate::types::type_of;
@@ -15,7 +16,8 @@ impl Pipeline {
     ///
     /// ```
     /// # use kallitype::*;
-    /// let (x, step) = (Var::new("x"), Param::<i32>::new("step"));
+    /// let x = Var::new("x");
+    /// let step = Param::<i32>::new("step");
     /// let pipeline = Pipeline::new([&Func::new("ramp", [x], x * &step)])?;
     /// let bytes = pipeline.save(&Schedule::new(&pipeline))?;
     ///
@@ -27,7 +29,7 @@ impl Pipeline {
     /// ```
     #[track_caller]
     pub fn save(&self, schedule: &Schedule) -> Result<Vec<u8>> {
-        stored::save(&self.0, self.directives(schedule)?, embedded_contents).blame()
+        stored::save(&self.0, schedule.directives_for(self)?, embedded_contents).blame()
     }
 
     /// Reads what [`save`](Self::save) wrote. Its Funcs, inputs and parameters are new; find them by their labels.
@@ -35,13 +37,14 @@ impl Pipeline {
     /// Bytes that are damaged, are in a newer format or hold anything that needs `unsafe` are refused.
     #[track_caller]
     pub fn load(bytes: &[u8]) -> Result<(Self, Schedule)> {
-        match read(bytes)? {
-            (schedule, None) => Ok((schedule.pipeline.clone(), schedule)),
-            (_, Some(what)) => refuse!(
+        let Loaded { schedule, unchecked } = read(bytes)?;
+        if let Some(what) = unchecked {
+            refuse!(
                 Argument,
                 "the saved pipeline uses {what}, which can break memory safety; if you trust it, use load_unchecked"
-            ),
+            );
         }
+        Ok((schedule.pipeline.clone(), schedule))
     }
 
     /// As [`load`](Self::load), but takes what needs `unsafe` too.
@@ -50,7 +53,8 @@ impl Pipeline {
     /// The promises of each `unsafe` call that built the pipeline and schedule hold in this process.
     #[track_caller]
     pub unsafe fn load_unchecked(bytes: &[u8]) -> Result<(Self, Schedule)> {
-        read(bytes).map(|(schedule, _)| (schedule.pipeline.clone(), schedule))
+        let schedule = read(bytes)?.schedule;
+        Ok((schedule.pipeline.clone(), schedule))
     }
 
     /// The one Func of the pipeline that has this label.
@@ -67,8 +71,10 @@ impl crate::Compiled {
     #[track_caller]
     pub fn input<T: Element, const N: usize>(&self, label: &str) -> Result<Input<T, N>> {
         let input = only("input", label, self.program.inputs(), lang::Input::name)?;
-        let (ty, rank, wanted) = (input.ty(), input.rank(), type_of::<T>());
-        if (ty, rank) != (wanted, N) {
+        let ty = input.ty();
+        let rank = input.rank();
+        let wanted = type_of::<T>();
+        if ty != wanted || rank != N {
             refuse!(Argument, "the input {label} has {rank} dimensions of {ty}, not {N} of {wanted}");
         }
         Ok(Input::wrap(Ok(input.clone())))
@@ -99,21 +105,16 @@ fn only<'a, T>(what: &str, label: &str, all: impl IntoIterator<Item = &'a T>, na
     }
 }
 
-/// Also names what can break memory safety, if anything can.
-#[track_caller]
-fn read(bytes: &[u8]) -> Result<(Schedule, Option<&'static str>)> {
-    let mut directives = Default::default();
-    let loaded = stored::load(bytes, &mut directives, &mut Constants, &Location::caller()).blame()?;
-    Ok((
-        Schedule { pipeline: Pipeline(loaded.pipeline.into()), lang: directives, fault: None, source: None },
-        loaded.unchecked,
-    ))
+struct Loaded {
+    schedule: Schedule,
+    /// The name of something in it that can break memory safety, if there is any.
+    unchecked: Option<&'static str>,
 }
 
-struct Constants;
-
-impl Linker for Constants {
-    fn embed(&mut self, name: &str, ty: ir::Type, contents: Contents, location: Location) -> ir::Result<lang::Input> {
-        embed(name, ty, contents, location)
-    }
+#[track_caller]
+fn read(bytes: &[u8]) -> Result<Loaded> {
+    let mut directives = Default::default();
+    let loaded = stored::load(bytes, &mut directives, &mut Replacements::default(), &Location::caller()).blame()?;
+    let schedule = Schedule { pipeline: Pipeline(loaded.pipeline.into()), lang: directives, fault: None, source: None };
+    Ok(Loaded { schedule, unchecked: loaded.unchecked })
 }

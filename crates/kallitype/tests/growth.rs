@@ -35,7 +35,8 @@ fn is_linear(size: i32, program: impl Fn(i32) -> Result<()>) -> Result<()> {
         let before = ALLOCATIONS.get();
         program(size).map(|()| ALLOCATIONS.get() - before)
     };
-    let (less, more) = (work(size)?, work(8 * size)?);
+    let less = work(size)?;
+    let more = work(8 * size)?;
     assert!(more < 10 * less, "{less} allocations became {more}");
     Ok(())
 }
@@ -53,7 +54,8 @@ fn edge() -> Func {
 
 /// Each Func reads the one before it one place further on.
 fn chain(length: i32) -> Vec<Func> {
-    let (x, mut funcs) = (Var::new("x"), vec![edge()]);
+    let x = Var::new("x");
+    let mut funcs = vec![edge()];
     for at in 0..length as usize {
         funcs.push(Func::new("link", [x], funcs[at].at(x + 1) * 3 + 1));
     }
@@ -63,7 +65,8 @@ fn chain(length: i32) -> Vec<Func> {
 #[test]
 fn specialisations() -> Result<()> {
     is_linear(12, |count| {
-        let (x, shift) = (Var::new("x"), Param::<i32>::new("shift"));
+        let x = Var::new("x");
+        let shift = Param::<i32>::new("shift");
         let out = [Func::new("out", [x], edge().at(x + &shift))];
         compile(&out, |schedule| {
             schedule.of(&out[0]).vectorize_by(x, 4);
@@ -77,7 +80,8 @@ fn specialisations() -> Result<()> {
 #[test]
 fn outputs() -> Result<()> {
     is_linear(12, |count| {
-        let (x, edge) = (Var::new("x"), edge());
+        let x = Var::new("x");
+        let edge = edge();
         let outputs: Vec<_> = (0..count).map(|shift| Func::new("out", [x], edge.at(x + shift))).collect();
         compile(&outputs, |_| {})
     })
@@ -86,7 +90,8 @@ fn outputs() -> Result<()> {
 #[test]
 fn updates() -> Result<()> {
     is_linear(50, |count| {
-        let (table, edge) = (Func::new("table", [Var::new("x")], 0.0f32), edge());
+        let table = Func::new("table", [Var::new("x")], 0.0f32);
+        let edge = edge();
         for at in 0..count {
             table.update(at, edge.at(0) + at)?;
         }

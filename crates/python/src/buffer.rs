@@ -4,22 +4,25 @@ use std::ffi::c_int;
 use std::sync::Arc;
 
 use kallitype_engine::{self as engine, IntoCompilerError, element_type, scalar_type};
+use kallitype_front::enums::DeviceAPI;
+use kallitype_front::{self as front, buffer, names, target};
 use kallitype_ir::{Value, error};
-use kallitype_runtime::{self as runtime, Access, Dim, Dims, dense_dims, faithful_layout, strides_of};
+use kallitype_runtime::{self as runtime, Access, Dim, dense_dims, faithful_layout, strides_of};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use pyo3::{ffi, intern};
+use pyo3::{IntoPyObjectExt, ffi, intern};
 
 use crate::error::{Result, detached};
-use crate::protocol::Holder;
-use crate::target::api_named;
-use crate::value::{AnyType, TypeKey, UNDEFINED, number_of, type_key, value_of};
+use crate::holder::Holder;
+use crate::member::Member;
+use crate::target::{Target, given};
+use crate::value::{AnyType, Number, value_of};
 use crate::{dlpack, protocol};
 
 /// Python's `Buffer` extends this.
 #[pyclass(frozen, subclass)]
-pub struct Buffer(runtime::Buffer);
+pub struct Buffer(pub front::Buffer);
 
 /// A handle on its way to becoming a Python `Buffer`.
 #[pyclass(frozen)]
@@ -34,36 +37,40 @@ fn wrap(view: runtime::Result<runtime::View>) -> Result<View> {
 
 impl Buffer {
     pub fn handle(&self) -> runtime::Buffer {
-        self.0.clone()
+        self.0.handle().clone()
     }
 
     pub fn view(&self) -> Result<Arc<runtime::View>> {
-        let view = Some(self.0.view()).filter(|view| view.ty().bits != 0);
-        let view = view
-            .ok_or_else(|| error!(Argument, "the Buffer is undefined; make it from an array, or a type and sizes"))?;
+        let view = self.0.view()?;
         dlpack::check_unmoved(&view)?;
         Ok(view)
+    }
+
+    pub fn check_unmoved(&self) -> Result<()> {
+        dlpack::check_unmoved(&self.0.handle().view())
     }
 
     /// The element that `key` names, or none if it is not made of integers.
     fn element(view: &runtime::View, key: &Bound<'_, PyAny>) -> PyResult<Option<Vec<i32>>> {
         let single = if key.is_instance_of::<PyTuple>() { None } else { key.extract::<i64>().ok() };
         let Some(given) = single.map(|index| vec![index]).or_else(|| key.extract().ok()) else { return Ok(None) };
-        if given.len() != view.dims().len() {
-            let (has, given) = (view.dims().len(), given.len());
-            return Err(PyValueError::new_err(format!(
-                "wrong number of dimensions: the Buffer has {has}, not {given}"
-            )));
+        let rank = view.dims().len();
+        if given.len() != rank {
+            let message = format!("wrong number of dimensions: the Buffer has {rank}, not {}", given.len());
+            return Err(PyValueError::new_err(message));
         }
-        let inside = given.iter().zip(view.dims()).enumerate().map(|(axis, (&at, dim))| {
-            i32::try_from(at).ok().filter(|at| dim.contains(*at)).ok_or_else(|| {
-                let Dim { min, extent, .. } = dim;
-                PyIndexError::new_err(format!(
-                    "index {at} is out of bounds for axis {axis} with min={min}, extent={extent}"
-                ))
-            })
-        });
-        inside.collect::<PyResult<_>>().map(Some)
+        let mut coordinates = Vec::new();
+        for (axis, (&at, dim @ Dim { min, extent, .. })) in given.iter().zip(view.dims()).enumerate() {
+            match i32::try_from(at) {
+                Ok(at) if dim.contains(at) => coordinates.push(at),
+                _ => {
+                    let message =
+                        format!("index {at} is out of bounds for axis {axis} with min={min}, extent={extent}");
+                    return Err(PyIndexError::new_err(message));
+                }
+            }
+        }
+        Ok(Some(coordinates))
     }
 }
 
@@ -73,28 +80,28 @@ impl Buffer {
     #[pyo3(signature = (*args, **_kwargs))]
     fn new(args: &Bound<'_, PyTuple>, _kwargs: Option<&Bound<'_, PyDict>>) -> Result<Self> {
         match args.iter().next().and_then(|first| first.cast_into::<Shared>().ok()) {
-            Some(shared) => Ok(Self(shared.get().0.clone())),
-            None => Ok(Self(runtime::Buffer::unallocated(element_type(UNDEFINED), &[])?)),
+            Some(shared) => Ok(Self(shared.get().0.clone().into())),
+            None => Ok(Self(front::Buffer::undefined()?)),
         }
     }
 
     /// Whether the two are one buffer, so that reshaping either in place reshapes both.
     fn same_as(&self, other: &Buffer) -> bool {
-        self.0.same_as(&other.0)
+        self.0.handle().same_as(other.0.handle())
     }
 
     #[getter(_name)]
     fn get_name(&self) -> String {
-        self.0.name()
+        self.0.handle().name()
     }
 
     #[setter(_name)]
     fn set_name(&self, name: &str) {
-        self.0.set_name(name);
+        self.0.handle().set_name(name);
     }
 
     fn defined(&self) -> bool {
-        self.0.view().ty().bits != 0
+        self.0.is_defined()
     }
 
     #[getter(_view)]
@@ -102,15 +109,30 @@ impl Buffer {
         self.view().map(View)
     }
 
-    #[setter(_view)]
-    fn set_view(&self, view: &View) {
-        self.0.assign(view.0.clone());
+    /// Makes a new Buffer stand for `view`.
+    fn _start(&self, view: &View, name: &str) {
+        self.0.handle().assign(view.0.clone());
+        self.0.handle().set_name(&names::or_fresh(name, "b"));
+    }
+
+    /// Changes only the memory.
+    fn _assign(&self, view: &View) {
+        self.0.handle().assign(view.0.clone());
+    }
+
+    fn _reshape(&self, view: &View) -> Result<()> {
+        Ok(self.0.reshape(view.0.clone())?)
+    }
+
+    fn _transposed(&self, places: Vec<i64>) -> Result<View> {
+        wrap(Ok(self.0.transposed(&places)?))
     }
 
     fn __getitem__<'py>(this: &Bound<'py, Self>, key: &Bound<'py, PyAny>) -> Result<Bound<'py, PyAny>> {
-        let (py, view) = (this.py(), this.get().view()?);
+        let py = this.py();
+        let view = this.get().view()?;
         Ok(match Self::element(&view, key)? {
-            Some(at) => number_of(py, Value::from_slot(scalar_type(view.ty()), view.get_bits(&at)?)),
+            Some(at) => Number(Value::from_slot(scalar_type(view.ty()), view.get_bits(&at)?)).into_bound_py_any(py),
             None => this.call_method1(intern!(py, "_call"), (key,)),
         }?)
     }
@@ -168,8 +190,8 @@ impl View {
     }
 
     #[getter]
-    fn ty(&self) -> TypeKey {
-        type_key(scalar_type(self.0.ty()))
+    fn ty(&self) -> AnyType {
+        AnyType(scalar_type(self.0.ty()))
     }
 
     #[getter]
@@ -182,10 +204,19 @@ impl View {
         self.0.span().len()
     }
 
-    /// Whether the host is dirty, whether a device is, and whether there is memory on one.
     #[getter]
-    fn state(&self) -> Result<(bool, bool, bool)> {
-        Ok((self.0.host_dirty()?, self.0.device_dirty()?, !self.0.devices()?.is_empty()))
+    fn host_dirty(&self) -> Result<bool> {
+        Ok(self.0.host_dirty()?)
+    }
+
+    #[getter]
+    fn device_dirty(&self) -> Result<bool> {
+        Ok(self.0.device_dirty()?)
+    }
+
+    #[getter]
+    fn has_device_memory(&self) -> Result<bool> {
+        Ok(!self.0.devices()?.is_empty())
     }
 
     /// How often the memory went to a device, and to the host.
@@ -213,15 +244,12 @@ impl View {
         Ok(strides_of(&faithful_layout(self.0.dims())?).to_vec())
     }
 
-    /// The same values with these strides, which is a copy unless it has them already.
     fn with_strides(&self, strides: Vec<i64>) -> Result<Self> {
-        let dims: Dims = self.0.dims().iter().zip(strides).map(|(dim, stride)| Dim { stride, ..*dim }).collect();
-        if dims[..] == *self.0.dims() {
-            return Ok(Self(self.0.clone()));
-        }
-        let copy = runtime::Buffer::with_dims(self.0.ty(), &dims)?.view();
-        copy.copy_from(&self.0)?;
-        Ok(Self(copy))
+        Ok(Self(buffer::with_strides(&self.0, &strides)?))
+    }
+
+    fn with_mins(&self, mins: Vec<i32>) -> Result<Self> {
+        wrap(Ok(buffer::with_mins(&self.0, &mins)?))
     }
 
     fn to_bytes(&self) -> Result<Vec<u8>> {
@@ -229,7 +257,7 @@ impl View {
     }
 
     fn allocated(&self) -> Result<Self> {
-        Ok(Self(runtime::Buffer::with_dims(self.0.ty(), &Dims::from(self.0.dims()))?.view()))
+        Ok(Self(runtime::Buffer::with_dims(self.0.ty(), self.0.dims())?.view()))
     }
 
     fn deallocated(&self) -> Result<Self> {
@@ -279,12 +307,7 @@ impl View {
     }
 
     fn all_equal(&self, value: &Bound<'_, PyAny>) -> Result<bool> {
-        let ty = scalar_type(self.0.ty());
-        let wanted = value_of(ty, value)?;
-        Ok(self.to_bytes()?.chunks_exact(ty.bytes()).all(|element| {
-            let found = Value::from_slot(ty, element.iter().rev().fold(0, |bits, byte| bits << 8 | u64::from(*byte)));
-            if ty.is_float() { found.as_float() == wanted.as_float() } else { found == wanted }
-        }))
+        Ok(buffer::all_equal(&self.0, value_of(scalar_type(self.0.ty()), value)?)?)
     }
 
     fn set_dirty(&self, on_device: bool, dirty: bool) -> Result<()> {
@@ -298,9 +321,9 @@ impl View {
         detached(py, || self.0.on_host(Access::Read).map(drop).lift())
     }
 
-    /// Makes a mirror on the device of `api`, and fills it if asked.
-    fn to_device(&self, py: Python<'_>, api: &str, fill: bool) -> Result<()> {
-        let api = api_named(api)?;
+    /// Makes a mirror on `device`, and fills it if asked.
+    fn to_device(&self, py: Python<'_>, device: Member<DeviceAPI>, target: Option<&Target>, fill: bool) -> Result<()> {
+        let api = target::gpu_api(given(target), device.0)?;
         detached(py, || {
             let device = engine::device(api)?;
             if fill { self.0.copy_to_device(&device) } else { self.0.device_malloc(&device) }.lift()

@@ -5,9 +5,10 @@ use kallitype_ir::error;
 use kallitype_runtime::Dim;
 use pyo3::prelude::*;
 
-use crate::argument::Input;
 use crate::buffer::Shared;
 use crate::error::{Result, detached};
+use crate::holder::Holder;
+use crate::parameter::Input;
 use crate::pipeline::Pipeline;
 use crate::protocol;
 use crate::target::Target;
@@ -40,20 +41,19 @@ impl Chunked {
         target: &Target,
     ) -> Result<Self> {
         detached(py, || {
-            let checked = pipeline.check(&target.0)?;
+            let checked = pipeline.0.check(&target.0)?;
             let unset = |name: &str| error!(Argument, "{name} has no value; set it, or put it among the inputs");
-            let scalars =
-                checked.arguments.params.iter().map(|(param, _)| param.value().ok_or_else(|| unset(param.name())));
-            let inputs = checked.arguments.inputs.iter().map(|entry| {
-                match arrays.iter().position(|(input, _)| input.0.symbol() == entry.input.symbol()) {
-                    Some(array) => Ok(Given::Chunks(array, spans(&arrays[array].1))),
-                    None => {
-                        Ok(Given::Whole(bound_buffer(&entry.input).ok_or_else(|| unset(entry.input.name()))?.view()))
-                    }
-                }
-            });
-            let inputs = inputs.collect::<kallitype_ir::Result<Vec<_>>>()?;
-            let scalars = scalars.collect::<kallitype_ir::Result<_>>()?;
+            let mut inputs = Vec::new();
+            for input in checked.arguments.inputs.iter().map(|entry| &entry.input) {
+                inputs.push(match arrays.iter().position(|(chunked, _)| chunked.0.symbol() == input.symbol()) {
+                    Some(array) => Given::Chunks(array, spans(&arrays[array].1)),
+                    None => Given::Whole(bound_buffer(input).ok_or_else(|| unset(input.name()))?.view()),
+                });
+            }
+            let mut scalars = Vec::new();
+            for (param, _) in &checked.arguments.params {
+                scalars.push(param.value().ok_or_else(|| unset(param.name()))?);
+            }
             engine::Chunked::new(&checked.plan, scalars, &inputs, &spans(&output), &target.0).map(Self)
         })
     }
@@ -71,8 +71,7 @@ impl Chunked {
     }
 
     fn run(&self, py: Python<'_>, region: Region, crops: Vec<Bound<'_, PyAny>>) -> Result<Vec<Shared>> {
-        let crops =
-            crops.iter().map(|crop| protocol::import(crop, protocol::Holder::Call)).collect::<Result<Vec<_>>>()?;
+        let crops = crops.iter().map(|crop| protocol::import(crop, Holder::Call)).collect::<Result<Vec<_>>>()?;
         Ok(detached(py, || self.0.run(&dims(&region), &crops))?.into_iter().map(Shared).collect())
     }
 }

@@ -1,17 +1,17 @@
 //! The handle to the gradients of a pipeline, and its tangents.
 
-use kallitype_autodiff::{self as autodiff, Motion, Seed};
-use kallitype_lang::ops;
+use kallitype_front::derivative::{self, Adjoint, Rate};
+use kallitype_lang::schedule::Producer;
 use pyo3::prelude::*;
 
-use crate::algorithm::{Func, range};
-use crate::argument::{Input, Param};
-use crate::error::{Result, detached, user_line};
-use crate::expr::Term;
-use crate::schedule::Source;
+use crate::error::Result;
+use crate::expr::{Bounds, Term, ranges};
+use crate::func::{Func, Source, funcs_of};
+use crate::interpreter::Interpreter;
+use crate::parameter::{Input, Param};
 
 #[pyclass(frozen)]
-pub struct Derivative(autodiff::Derivative);
+pub struct Derivative(derivative::Derivative);
 
 #[derive(FromPyObject)]
 enum Subject {
@@ -19,48 +19,38 @@ enum Subject {
     Scalar(Param),
 }
 
-/// An output, its adjoint, and the min and extent of each dimension.
-type Given = (Func, Func, Vec<(Term, Term)>);
+/// An output, its adjoint, and what that covers.
+type Seed = (Func, Source, Option<Vec<Bounds>>);
 
 #[pymethods]
 impl Derivative {
     #[new]
-    fn new(py: Python<'_>, seeds: Vec<Given>) -> Result<Self> {
-        let seed = |(output, adjoint, region): Given| {
-            Ok(Seed { output: output.0, adjoint: adjoint.0, region: region.iter().map(range).collect::<Result<_>>()? })
+    fn new(seeds: Vec<Seed>) -> Result<Self> {
+        let adjoint = |(output, source, region): Seed| Adjoint {
+            output: output.0,
+            source: source.into(),
+            region: region.map(ranges),
         };
-        let (seeds, location) = (seeds.into_iter().map(seed).collect::<Result<Vec<_>>>()?, user_line(py));
-        Ok(Self(detached(py, || autodiff::Derivative::new(&seeds, &location))?))
+        Ok(Self(derivative::Derivative::new(seeds.into_iter().map(adjoint).collect(), Interpreter)?))
     }
 
     #[staticmethod]
-    fn of_loss(py: Python<'_>, loss: Func) -> Result<Self> {
-        let location = user_line(py);
-        Ok(Self(detached(py, || autodiff::Derivative::new(&[Seed::loss(&loss.0, &location)?], &location))?))
+    fn of_loss(loss: &Func) -> Result<Self> {
+        Ok(Self(derivative::Derivative::of_loss(&loss.0, Interpreter)?))
     }
 
-    fn adjoint(&self, subject: Subject, definition: usize) -> Result<Option<Func>> {
+    fn gradient(&self, subject: Subject, update: i64) -> Result<Option<Func>> {
         let symbol = match subject {
-            Subject::Buffer(source) => source.owning_symbol(),
+            Subject::Buffer(source) => Producer::from(source).owning_symbol(),
             Subject::Scalar(param) => param.0.symbol().clone(),
         };
-        Ok(self.0.of(&symbol, definition)?.map(Func))
+        Ok(self.0.gradient(&symbol, update)?.map(Func))
     }
 }
 
 #[pyfunction]
-pub fn tangents(
-    py: Python<'_>,
-    outputs: Vec<Func>,
-    inputs: Vec<(Input, Func)>,
-    params: Vec<(Param, Term)>,
-) -> Result<Vec<Func>> {
-    let outputs: Vec<_> = outputs.into_iter().map(|output| output.0).collect();
-    let mut motions: Vec<_> = inputs.into_iter().map(|(input, tangent)| Motion::Input(input.0, tangent.0)).collect();
-    for (param, tangent) in params {
-        let tangent = ops::cast(param.0.ty(), tangent.0)?;
-        motions.push(Motion::Param(param.0, tangent));
-    }
-    let location = user_line(py);
-    Ok(detached(py, || autodiff::tangents(&outputs, &motions, &location))?.into_iter().map(Func).collect())
+pub fn tangents(outputs: Vec<Func>, inputs: Vec<(Input, Source)>, params: Vec<(Param, Term)>) -> Result<Vec<Func>> {
+    let mut rates: Vec<_> = inputs.into_iter().map(|(input, rate)| Rate::Input(input.0, rate.into())).collect();
+    rates.extend(params.into_iter().map(|(param, rate)| Rate::Param(param.0, rate.0)));
+    Ok(derivative::tangents(&funcs_of(outputs), rates, Interpreter)?.into_iter().map(Func).collect())
 }

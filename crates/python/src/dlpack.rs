@@ -1,5 +1,6 @@
 //! DLPack's structures, and what both directions need to know of them. Dimension 0 is a tensor's last axis.
 
+mod access;
 mod export;
 mod import;
 mod torch;
@@ -8,9 +9,10 @@ use std::ffi::{CStr, c_void};
 
 use kallitype_runtime::{ElementCode, ElementType};
 
+pub use access::{check_unmoved, prepare_run, prepare_write};
 pub use export::{device_of, export};
 pub use import::{import, lender_of};
-pub use torch::{TorchTensor, check_unmoved, prepare_run, prepare_write};
+pub use torch::TorchTensor;
 
 /// The version whose structures these are. Those of one major version differ only in the codes that they allow.
 const VERSION: [u32; 2] = [1, 0];

@@ -1,11 +1,8 @@
 //! Failures as `HalideError`s that name the user's line.
 
-use std::ffi::CString;
-
-use kallitype_engine::without_panic;
+use kallitype_front::blame;
 use kallitype_ir::{Error, ErrorKind, Location, error};
-use kallitype_lang::plan::Warning;
-use pyo3::exceptions::{PyException, PyRuntimeWarning};
+use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::{create_exception, ffi, intern};
 
@@ -31,18 +28,11 @@ impl From<PyErr> for Failure {
 }
 
 impl From<Error> for Failure {
-    fn from(mut error: Error) -> Self {
+    fn from(error: Error) -> Self {
         if error.kind == ErrorKind::Interrupted {
             return Self(signals::take_raised());
         }
-        let call = Python::attach(user_line);
-        // A bad argument is the fault of the call that passed it, and not of the line that declared it.
-        if error.kind == ErrorKind::Argument
-            && let Some(declared) = error.location.take().filter(|declared| *declared != call)
-        {
-            error.message += &format!(" (see {declared})");
-        }
-        Self(HalideError::new_err(error.at(&call).to_string()))
+        Self(HalideError::new_err(blame(error, &Python::attach(user_line)).to_string()))
     }
 }
 
@@ -52,9 +42,14 @@ impl From<kallitype_runtime::Error> for Failure {
     }
 }
 
-/// The innermost line being run that is outside this package, and outside PyTorch, which calls operators back; and how
-/// many frames out it is, counting from 1.
-fn user_frame(py: Python<'_>) -> PyResult<(Location, i32)> {
+pub struct UserFrame {
+    location: Location,
+    /// How many frames out it is, counting from 1.
+    pub depth: i32,
+}
+
+/// The innermost line being run that is outside this package, and outside PyTorch, which calls operators back.
+pub fn user_frame(py: Python<'_>) -> PyResult<UserFrame> {
     // SAFETY: the thread is attached, and the result is a borrowed frame or null.
     let mut frame = unsafe { Bound::from_borrowed_ptr_or_err(py, ffi::PyEval_GetFrame().cast()) }?;
     let mut depth = 1;
@@ -64,26 +59,15 @@ fn user_frame(py: Python<'_>) -> PyResult<(Location, i32)> {
         if !matches!(package.to_string_lossy().split('.').next(), Some("kallitype" | "torch")) {
             let file = frame.getattr(intern!(py, "f_code"))?.getattr(intern!(py, "co_filename"))?.str()?;
             let line = frame.getattr(intern!(py, "f_lineno"))?.extract()?;
-            return Ok((Location { file: file.to_string_lossy().into(), line }, depth));
+            return Ok(UserFrame { location: Location { file: file.to_string_lossy().into(), line }, depth });
         }
-        (frame, depth) = (frame.getattr(intern!(py, "f_back"))?, depth + 1);
+        frame = frame.getattr(intern!(py, "f_back"))?;
+        depth += 1;
     }
 }
 
 pub fn user_line(py: Python<'_>) -> Location {
-    user_frame(py).map_or_else(|_| Location { file: "<unknown>".into(), line: 0 }, |found| found.0)
-}
-
-/// Gives a `RuntimeWarning` that points to the user's line.
-pub fn warn(message: &str) -> PyResult<()> {
-    Python::attach(|py| {
-        let depth = user_frame(py).map_or(1, |found| found.1);
-        PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(message.replace('\0', " "))?, depth)
-    })
-}
-
-pub fn warn_of(warnings: &[Warning]) -> PyResult<()> {
-    warnings.iter().try_for_each(|warning| warn(&format!("{}: {}", warning.location, warning.message)))
+    user_frame(py).map_or_else(|_| Location { file: "<unknown>".into(), line: 0 }, |frame| frame.location)
 }
 
 /// A `HalideError` for the Python side to raise.
@@ -92,7 +76,7 @@ pub fn located_error(message: &str) -> PyErr {
     Failure::from(error!(Argument, "{message}")).0
 }
 
-/// Does long work while other Python threads and signal handlers run. A panic becomes an error that `except Exception` catches.
+/// As [`signals::detached`], for a method of this module.
 pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T> {
-    Ok(py.detach(|| signals::handled_during(|| without_panic(work)))?)
+    Ok(signals::detached(py, work)?)
 }

@@ -1,14 +1,19 @@
-//! Expressions, and the language's operations by name.
+//! Expressions, and the language's operations.
 
-use kallitype_ir::{Arch, Expr, Feature, MathFn, Op, Os, Symbol, Type, error};
+use kallitype_front::buffer::UNDEFINED;
+use kallitype_front::enums::{TargetArch, TargetFeature, TargetOS};
+use kallitype_front::operation::{self, Operation, Values};
+use kallitype_front::{Range, literal, names};
+use kallitype_ir::{Expr, Op, Symbol, error};
 use kallitype_lang::algorithm::Var;
 use kallitype_lang::ops::{self, Operand, Shown, TargetQuery};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyString};
 
-use crate::error::{Result, warn};
-use crate::target::member;
-use crate::value::{AnyType, TypeKey, UNDEFINED, number_of, type_key, value_of};
+use crate::error::{Result, located_error};
+use crate::interpreter::Interpreter;
+use crate::member::Member;
+use crate::value::{AnyType, Number, value_of};
 
 #[pyclass(frozen, eq)]
 #[derive(PartialEq)]
@@ -18,97 +23,122 @@ pub struct Node(pub Expr);
 #[derive(Clone)]
 pub struct Term(pub Operand);
 
+/// A word of a message: text, or a term.
+pub struct Word(Shown);
+
+/// A min and an extent.
+pub type Bounds = (Term, Term);
+
 impl FromPyObject<'_, '_> for Term {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        Ok(Self(if let Ok(flag) = object.cast::<PyBool>() {
-            flag.is_true().into()
-        } else if object.is_instance_of::<PyInt>() {
-            let whole = object.extract().ok().filter(|whole| (i64::MIN.into()..=u64::MAX.into()).contains(whole));
-            Operand::Int(whole.ok_or_else(|| refusal(format!("{} does not fit in 64 bits", *object)))?)
-        } else if let Ok(float) = object.cast::<PyFloat>() {
-            Operand::Float(float.value())
-        } else {
-            let expr = object.cast::<Node>()?.get().0.clone();
-            if expr.ty() == UNDEFINED {
-                return Err(refusal("an undefined Expr, such as Expr(), cannot be used here".into()));
-            }
-            Operand::Expr(expr)
-        }))
+        if let Ok(flag) = object.cast::<PyBool>() {
+            return Ok(Self(flag.is_true().into()));
+        }
+        if object.is_instance_of::<PyInt>() {
+            return match object.extract() {
+                Ok(whole) if (i64::MIN.into()..=u64::MAX.into()).contains(&whole) => Ok(Self(Operand::Int(whole))),
+                _ => Err(located_error(&format!("{} does not fit in 64 bits", *object))),
+            };
+        }
+        if let Ok(float) = object.cast::<PyFloat>() {
+            return Ok(Self(Operand::Float(float.value())));
+        }
+        let expr = object.cast::<Node>()?.get().0.clone();
+        if expr.ty() == UNDEFINED {
+            return Err(located_error("an undefined Expr, such as Expr(), cannot be used here"));
+        }
+        Ok(Self(Operand::Expr(expr)))
     }
 }
 
-fn refusal(message: String) -> PyErr {
-    crate::error::located_error(&message)
+impl FromPyObject<'_, '_> for Word {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        match object.cast::<PyString>() {
+            Ok(text) => Ok(Self(Shown::Text(text.to_string()))),
+            Err(_) => Ok(Self(Shown::Value(object.extract::<Term>()?.alone()?))),
+        }
+    }
 }
 
 impl Term {
-    /// The term on its own.
-    pub fn expr(&self) -> Result<Expr> {
-        Ok(operands([self.clone()])?[0].expr())
+    pub fn alone(&self) -> Result<Expr> {
+        Ok(literal::alone(&self.0, Interpreter)?)
     }
 }
 
-pub fn exprs(terms: &[Term]) -> Result<Vec<Expr>> {
-    terms.iter().map(Term::expr).collect()
+pub fn operands(terms: Vec<Term>) -> Vec<Operand> {
+    terms.into_iter().map(|term| term.0).collect()
+}
+
+pub fn range_of((min, extent): Bounds) -> Range {
+    Range { min: min.0, extent: extent.0 }
+}
+
+pub fn ranges(region: Vec<Bounds>) -> Vec<Range> {
+    region.into_iter().map(range_of).collect()
+}
+
+pub fn shown(words: Vec<Word>) -> Vec<Shown> {
+    words.into_iter().map(|word| word.0).collect()
 }
 
 pub fn nodes(exprs: impl IntoIterator<Item = Expr>) -> Vec<Node> {
     exprs.into_iter().map(Node).collect()
 }
 
-/// Terms that meet in one operation. Warns of a float that loses digits by becoming a `float32` there.
-pub fn operands(terms: impl IntoIterator<Item = Term>) -> Result<Vec<Operand>> {
-    let operands: Vec<Operand> = terms.into_iter().map(|term| term.0).collect();
-    for operand in &operands {
-        if let Operand::Float(value) = *operand
-            && f64::from(value as f32) != value
-            && !value.is_nan()
-            && !operands.iter().any(|other| matches!(other, Operand::Expr(expr) if expr.ty() == Type::F64))
-        {
-            warn(&format!("{value:?} will lose precision as a float32; write f32({value:?}) or f64({value:?})"))?;
-        }
-    }
-    Ok(operands)
+#[pyfunction]
+pub fn apply(operation: Member<Operation>, terms: Vec<Term>) -> Result<Node> {
+    Ok(Node(operation.0.apply(operands(terms), Interpreter)?))
 }
 
-/// The text and values of a message.
-pub fn words(words: &[Bound<'_, PyAny>]) -> Result<Vec<Shown>> {
-    let word = |word: &Bound<'_, PyAny>| match word.cast::<PyString>() {
-        Ok(text) => Ok(Shown::Text(text.to_string())),
-        Err(_) => Ok(Shown::Value(word.extract::<Term>()?.expr()?)),
-    };
-    words.iter().map(word).collect()
+/// Some terms, and whether they were written as a tuple.
+type Choice = (Vec<Term>, bool);
+
+fn values_of(arguments: Vec<Choice>) -> Vec<Values> {
+    arguments.into_iter().map(|(terms, is_tuple)| Values { operands: operands(terms), is_tuple }).collect()
+}
+
+#[pyfunction]
+pub fn select_tuples(arguments: Vec<Choice>) -> Result<Vec<Node>> {
+    Ok(nodes(operation::select_tuples(&values_of(arguments), Interpreter)?))
+}
+
+#[pyfunction]
+pub fn mux_tuples(arguments: Vec<Choice>) -> Result<Vec<Node>> {
+    Ok(nodes(operation::mux_tuples(&values_of(arguments), Interpreter)?))
+}
+
+#[pyfunction]
+pub fn evaluate(terms: Vec<Term>, may_use_gpu: bool) -> Result<Vec<Number>> {
+    Ok(kallitype_front::evaluate(&operands(terms), may_use_gpu, Interpreter)?.into_iter().map(Number).collect())
+}
+
+impl Node {
+    pub fn symbol(&self) -> Result<&Symbol> {
+        Ok(self.0.as_var().ok_or_else(|| error!(Algorithm, "{} is not a variable", self.0))?)
+    }
+
+    pub fn as_var(&self) -> Result<Var> {
+        self.symbol().map(Var::from_symbol)
+    }
 }
 
 #[pymethods]
 impl Node {
     /// A term on its own, or with none the undefined node.
     #[new]
-    #[pyo3(signature = (term=None))]
+    #[pyo3(signature = (term = None))]
     fn new(term: Option<Term>) -> Result<Self> {
-        term.map_or(Ok(Expr::new(UNDEFINED, Op::Undef, [])), |term| term.expr()).map(Self)
-    }
-
-    #[staticmethod]
-    fn constant(ty: AnyType, number: &Bound<'_, PyAny>) -> Result<Self> {
-        Ok(Self(value_of(ty.scalar()?, number)?.into()))
-    }
-
-    /// The variable of this name, or with no name a new one.
-    #[staticmethod]
-    fn var(name: &str) -> Self {
-        Self(if name.is_empty() { Var::new("") } else { Var::named(name) }.expr())
+        term.map_or(Ok(Expr::new(UNDEFINED, Op::Undef, [])), |term| term.alone()).map(Self)
     }
 
     #[getter]
-    fn ty(&self) -> TypeKey {
-        type_key(self.0.ty())
-    }
-
-    fn __str__(&self) -> String {
-        crate::repr::repr(&self.0)
+    fn ty(&self) -> AnyType {
+        AnyType(self.0.ty())
     }
 
     /// The name of a variable.
@@ -119,105 +149,102 @@ impl Node {
 
     /// The value of a constant.
     #[getter]
-    fn number<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
-        self.0.as_value().map(|value| number_of(py, value)).transpose()
+    fn number(&self) -> Option<Number> {
+        self.0.as_value().map(Number)
     }
-}
 
-impl Node {
-    pub fn symbol(&self) -> Result<&Symbol> {
-        Ok(self.0.as_var().ok_or_else(|| error!(Algorithm, "{} is not a variable", self.0))?)
+    /// Which implicit variable a variable is, if it is one.
+    #[getter]
+    fn implicit_index(&self) -> Result<Option<usize>> {
+        Ok(self.as_var()?.implicit_index())
     }
-}
 
-macro_rules! named {
-    ($name:ident, $operands:ident; $($pattern:pat => [$($function:ident)*] $args:tt;)*) => {
-        match ($name, &$operands[..]) {
-            $($((stringify!($function), $pattern) => Some(ops::$function $args),)*)*
-            _ => None,
-        }
-    };
-}
+    fn __str__(&self) -> String {
+        crate::repr::repr(&self.0)
+    }
 
-fn math_function(name: &str) -> Option<MathFn> {
-    use MathFn::*;
-    #[rustfmt::skip]
-    const ALL: [(&str, MathFn); 29] = [
-        ("sqrt", Sqrt), ("floor", Floor), ("ceil", Ceil), ("round", Round), ("trunc", Trunc), ("exp", Exp),
-        ("log", Log), ("sin", Sin), ("cos", Cos), ("tan", Tan), ("asin", Asin), ("acos", Acos), ("atan", Atan),
-        ("sinh", Sinh), ("cosh", Cosh), ("tanh", Tanh), ("asinh", Asinh), ("acosh", Acosh), ("atanh", Atanh),
-        ("erf", Erf), ("fast_exp", FastExp), ("fast_log", FastLog), ("fast_sin", FastSin), ("fast_cos", FastCos),
-        ("fast_inverse", FastInverse), ("fast_inverse_sqrt", FastInverseSqrt), ("is_nan", IsNan), ("is_inf", IsInf),
-        ("is_finite", IsFinite),
-    ];
-    ALL.iter().find(|entry| entry.0 == name).map(|entry| entry.1)
-}
+    #[staticmethod]
+    fn var(name: &str) -> Self {
+        Self(names::var(name).expr())
+    }
 
-/// Applies the operation of `lang::ops` that has this name.
-#[pyfunction]
-pub fn apply(name: &str, terms: Vec<Term>) -> Result<Node> {
-    let operands = operands(terms)?;
-    let plain = named! { name, operands;
-        [a, b] => [
-            add sub mul div modulo floor_div min max lt le gt ge eq ne and or xor shl shr pow fast_pow absd atan2 hypot
-            div_round_to_zero mod_round_to_zero saturating_add saturating_sub halving_add halving_sub
-            rounding_halving_add widening_add widening_sub widening_mul widening_shift_left widening_shift_right
-            widen_right_add widen_right_sub widen_right_mul rounding_shift_left rounding_shift_right
-        ] (a, b);
-        [a] => [neg abs not logical_not popcount count_leading_zeros count_trailing_zeros fract] (a);
-        [a, b, c] => [clamp unsafe_promise_clamped lerp mul_shift_right rounding_mul_shift_right] (a, b, c);
-        seed @ ([] | [_]) => [random_float random_int random_uint] (seed.first().cloned());
-        [selector, choices @ ..] => [mux] (selector, choices);
-        all => [concat_bits bundle] (all);
-    };
-    let other = || match (name, &operands[..], math_function(name)) {
-        (_, [a], Some(function)) => ops::math(function, a),
-        ("likely", [a], _) => Ok(ops::likely(a)),
-        ("strict_float", [a], _) => Ok(ops::strict_float(a)),
-        ("select", [cases @ .., otherwise], _) if cases.len() % 2 == 0 => {
-            let cases: Vec<_> = cases.chunks(2).map(|case| (case[0].clone(), case[1].clone())).collect();
-            ops::select_first(&cases, otherwise.clone())
-        }
-        _ => Err(error!(Algorithm, "{name} does not take {} arguments", operands.len())),
-    };
-    Ok(Node(plain.unwrap_or_else(other)?))
-}
+    #[staticmethod]
+    fn implicit(index: usize) -> Result<Self> {
+        Ok(Self(Var::implicit(index)?.expr()))
+    }
 
-/// As [`apply`], for an operation that is given the type of its result.
-#[pyfunction]
-pub fn apply_typed(name: &str, ty: AnyType, terms: Vec<Term>) -> Result<Node> {
-    Ok(Node(match (name, &terms[..]) {
-        ("cast", [a]) => ops::cast(ty.0, &a.0),
-        ("saturating_cast", [a]) => ops::saturating_cast(ty.0, &a.0),
-        ("reinterpret", [a]) => ops::reinterpret(ty.0, a.expr()?),
-        ("extract_bits", [a, lowest]) => ops::extract_bits(ty.0, a.expr()?, &lowest.0),
-        ("undef", []) => ops::undef(ty.0),
-        _ => Err(error!(Algorithm, "{name} does not take {} arguments", terms.len())),
-    }?))
-}
+    #[staticmethod]
+    fn placeholder() -> Self {
+        Self(Var::placeholder().expr())
+    }
 
-/// `value`, with a message that is printed if `test` holds, or that ends the run unless it does.
-#[pyfunction]
-pub fn with_message(test: Term, value: Term, message: Vec<Bound<'_, PyAny>>, required: bool) -> Result<Node> {
-    let (value, message) = (value.expr()?, words(&message)?);
-    Ok(Node(if required { ops::require(test.0, value, &message) } else { ops::print_when(test.0, value, &message) }?))
-}
+    #[staticmethod]
+    fn outermost() -> Self {
+        Self(Var::outermost().expr())
+    }
 
-#[pyfunction]
-pub fn can_represent(ty: AnyType, other: AnyType) -> Result<bool> {
-    let [ty, other] = [ty, other].map(|ty| AnyType(ty.0.element()).scalar());
-    Ok(ops::lossless_cast(ty?, &ops::undef(other?)?).is_some())
-}
+    #[staticmethod]
+    fn constant(ty: AnyType, number: &Bound<'_, PyAny>) -> Result<Self> {
+        Ok(Self(value_of(ty.scalar()?, number)?.into()))
+    }
 
-/// What is known only once there is a target. `about` is the type or the enumeration's number that `name` asks of.
-#[pyfunction]
-pub fn target_query(name: &str, about: &Bound<'_, PyAny>) -> Result<Node> {
-    let query = match name {
-        "arch" => TargetQuery::ArchIs(member(Arch::ALL, about.extract()?)?),
-        "os" => TargetQuery::OsIs(member(Os::ALL, about.extract()?)?),
-        "feature" => TargetQuery::HasFeature(member(Feature::ALL, about.extract()?)?),
-        "vector_size" => TargetQuery::NaturalVectorSize(about.extract::<AnyType>()?.scalar()?),
-        _ => TargetQuery::Bits,
-    };
-    Ok(Node(query.expr()))
+    #[staticmethod]
+    fn cast(ty: AnyType, value: Term) -> Result<Self> {
+        Ok(Self(ops::cast(ty.0, value.0)?))
+    }
+
+    #[staticmethod]
+    fn saturating_cast(ty: AnyType, value: Term) -> Result<Self> {
+        Ok(Self(ops::saturating_cast(ty.0, value.0)?))
+    }
+
+    #[staticmethod]
+    fn reinterpret(ty: AnyType, value: Term) -> Result<Self> {
+        Ok(Self(ops::reinterpret(ty.0, value.alone()?)?))
+    }
+
+    #[staticmethod]
+    fn extract_bits(ty: AnyType, value: Term, lowest: Term) -> Result<Self> {
+        Ok(Self(ops::extract_bits(ty.0, value.alone()?, lowest.0)?))
+    }
+
+    #[staticmethod]
+    fn undef(ty: AnyType) -> Result<Self> {
+        Ok(Self(ops::undef(ty.0)?))
+    }
+
+    #[staticmethod]
+    fn print_when(condition: Term, value: Term, message: Vec<Word>) -> Result<Self> {
+        Ok(Self(ops::print_when(condition.0, value.alone()?, &shown(message))?))
+    }
+
+    #[staticmethod]
+    fn require(condition: Term, value: Term, message: Vec<Word>) -> Result<Self> {
+        Ok(Self(ops::require(condition.0, value.alone()?, &shown(message))?))
+    }
+
+    #[staticmethod]
+    fn target_arch_is(arch: Member<TargetArch>) -> Self {
+        Self(TargetQuery::ArchIs(arch.0).expr())
+    }
+
+    #[staticmethod]
+    fn target_os_is(os: Member<TargetOS>) -> Self {
+        Self(TargetQuery::OsIs(os.0).expr())
+    }
+
+    #[staticmethod]
+    fn target_has_feature(feature: Member<TargetFeature>) -> Self {
+        Self(feature.0.map_or(Expr::bool(false), |feature| TargetQuery::HasFeature(feature).expr()))
+    }
+
+    #[staticmethod]
+    fn target_natural_vector_size(ty: AnyType) -> Result<Self> {
+        Ok(Self(TargetQuery::NaturalVectorSize(ty.scalar()?).expr()))
+    }
+
+    #[staticmethod]
+    fn target_bits() -> Self {
+        Self(TargetQuery::Bits.expr())
+    }
 }

@@ -6,34 +6,18 @@ use std::sync::Arc;
 
 use kallitype_engine::{element_type, scalar_type};
 use kallitype_ir::{Code, Type, error};
-use kallitype_runtime::{Buffer, Dim, Dims, ElementType, Exposure, Owner, View};
+use kallitype_runtime::{Dim, Dims, Exposure, View};
 use pyo3::buffer::ElementType as Format;
 use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::{ffi, intern};
 
-use crate::dlpack::TorchTensor;
+use crate::array::{Array, narrow, view_of_array};
 use crate::error::Result;
+use crate::holder::Holder;
 
 /// An object's memory, which can be neither freed nor resized while this lives.
 struct Imported(ffi::Py_buffer);
-
-/// What owns the memory of an array or tensor on the host.
-pub struct Array {
-    pub _memory: Owner,
-    pub torch: Option<TorchTensor>,
-}
-
-/// What an array or tensor was given to.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Holder {
-    /// A callable, for one call.
-    Call,
-    /// Anything else that takes a Buffer, such as an `ImageParam`.
-    Bare,
-    /// A Buffer that the user holds.
-    Buffer,
-}
 
 // SAFETY: the description is not changed after it is filled in, and is released while attached.
 unsafe impl Send for Imported {}
@@ -66,12 +50,6 @@ fn type_of(format: &CStr, item_bytes: usize) -> PyResult<Type> {
             "a Buffer holds integers, floats or bools, not elements of the format {format:?}"
         ))),
     }
-}
-
-pub fn narrow(extent: i64) -> Result<i32> {
-    let too_long =
-        |_| PyValueError::new_err(format!("the array has an axis of {extent} elements, past 2**31 - 1; reshape it"));
-    Ok(i32::try_from(extent).map_err(too_long)?)
 }
 
 /// A view of any object that has this protocol or DLPack, which keeps the object alive.
@@ -129,33 +107,23 @@ fn import_buffer(object: &Bound<'_, PyAny>) -> Result<Arc<View>> {
     // SAFETY: a format is a C string, and none means bytes.
     let format = if raw.format.is_null() { c"B" } else { unsafe { CStr::from_ptr(raw.format) } };
     let ty = type_of(format, raw.itemsize as usize)?;
-    let (mut dims, mut dense) = (Dims::new(), raw.itemsize);
+    let mut dims = Dims::new();
+    let mut dense = raw.itemsize;
     for axis in (0..raw.ndim as usize).rev() {
         // SAFETY: the shape has an entry for each axis, as do the strides, which ctypes leaves out.
-        let (extent, given) = unsafe { (*raw.shape.add(axis), raw.strides.as_ref().map(|_| *raw.strides.add(axis))) };
-        let stride = given.unwrap_or(dense);
+        let extent = unsafe { *raw.shape.add(axis) };
+        // SAFETY: as above.
+        let stride = if raw.strides.is_null() { dense } else { unsafe { *raw.strides.add(axis) } };
         dense = dense.saturating_mul(extent);
         if extent > 1 && stride % raw.itemsize != 0 {
             return Err(error!(Argument, "the array's strides are not whole elements; pass a copy of it").into());
         }
         dims.push(Dim { min: 0, extent: narrow(extent as i64)?, stride: (stride / raw.itemsize) as i64 });
     }
-    let (first, read_only) = (raw.buf.cast::<u8>(), raw.readonly != 0);
+    let first = raw.buf.cast::<u8>();
+    let read_only = raw.readonly != 0;
     // SAFETY: the exporter vouches for this layout until `imported` is dropped.
     unsafe { view_of_array(first, element_type(ty), &dims, read_only, Array { _memory: imported, torch: None }) }
-}
-
-/// # Safety
-/// As for [`Buffer::from_raw`].
-pub unsafe fn view_of_array(
-    first: *mut u8,
-    ty: ElementType,
-    dims: &[Dim],
-    read_only: bool,
-    array: Array,
-) -> Result<Arc<View>> {
-    // SAFETY: by the contract.
-    Ok(unsafe { Buffer::from_raw(first, ty, dims, read_only, Some(Box::new(array))) }?.view())
 }
 
 /// What an exported description points to.
@@ -183,9 +151,10 @@ fn format_of(ty: Type) -> PyResult<&'static CStr> {
 pub unsafe fn export(owner: Bound<'_, PyAny>, view: Arc<View>, raw: *mut ffi::Py_buffer, flags: c_int) -> Result<()> {
     let asks = |flag| flags & flag == flag;
     let is_copied = view.is_shared();
-    let (view, read_only) =
-        if is_copied { (Arc::new(view.copy()?), true) } else { (view.clone(), view.is_read_only()) };
-    let (item, format) = (view.ty().bytes() as isize, format_of(scalar_type(view.ty()))?);
+    let read_only = is_copied || view.is_read_only();
+    let view = if is_copied { Arc::new(view.copy()?) } else { view };
+    let item = view.ty().bytes() as isize;
+    let format = format_of(scalar_type(view.ty()))?;
     if read_only && asks(ffi::PyBUF_WRITABLE) {
         return Err(PyBufferError::new_err("the Buffer is read-only").into());
     }
@@ -195,9 +164,12 @@ pub unsafe fn export(owner: Bound<'_, PyAny>, view: Arc<View>, raw: *mut ffi::Py
     let view = exported.host.view();
     let mut described = ffi::Py_buffer::new();
     described.buf = view.address().cast();
-    (described.len, described.itemsize) = ((view.len() as isize).saturating_mul(item), item);
-    (described.readonly, described.ndim) = (read_only.into(), view.dims().len() as c_int);
-    (described.shape, described.strides) = (exported.shape.as_mut_ptr(), exported.strides.as_mut_ptr());
+    described.len = (view.len() as isize).saturating_mul(item);
+    described.itemsize = item;
+    described.readonly = read_only.into();
+    described.ndim = view.dims().len() as c_int;
+    described.shape = exported.shape.as_mut_ptr();
+    described.strides = exported.strides.as_mut_ptr();
     let needs_c_order = asks(ffi::PyBUF_C_CONTIGUOUS) || !asks(ffi::PyBUF_STRIDES);
     let orders =
         [(needs_c_order, b'C'), (asks(ffi::PyBUF_F_CONTIGUOUS), b'F'), (asks(ffi::PyBUF_ANY_CONTIGUOUS), b'A')];
@@ -211,9 +183,11 @@ pub unsafe fn export(owner: Bound<'_, PyAny>, view: Arc<View>, raw: *mut ffi::Py
         described.strides = null_mut();
     }
     if !asks(ffi::PyBUF_ND) {
-        (described.shape, described.ndim) = (null_mut(), 1);
+        described.shape = null_mut();
+        described.ndim = 1;
     }
-    (described.obj, described.internal) = (owner.into_ptr(), Box::into_raw(exported).cast());
+    described.obj = owner.into_ptr();
+    described.internal = Box::into_raw(exported).cast();
     // SAFETY: by the contract.
     unsafe { raw.write(described) };
     Ok(())

@@ -10,7 +10,8 @@ pub fn repr(expr: &Expr) -> String {
 }
 
 fn constant(expr: &Expr) -> Option<String> {
-    let (ty, value) = (expr.ty(), expr.as_value()?);
+    let ty = expr.ty();
+    let value = expr.as_value()?;
     Some(match ty {
         Type::I32 => value.as_int().to_string(),
         Type::F64 => format!("{:.6}", value.as_float()),
@@ -47,7 +48,8 @@ fn infix(expr: &Expr) -> Option<(&'static str, bool)> {
 /// `enclosed` puts an operator in parentheses, which it lacks as the argument of a call.
 fn written(expr: &Expr, enclosed: bool, room: &mut usize) -> Option<String> {
     *room = room.checked_sub(1)?;
-    let (ty, operator) = (expr.ty(), infix(expr));
+    let ty = expr.ty();
+    let operator = infix(expr);
     let mut args: Vec<_> =
         expr.args().iter().map(|arg| written(arg, operator.is_some(), room)).collect::<Option<_>>()?;
     if let Some((symbol, turned)) = operator {

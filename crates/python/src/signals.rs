@@ -2,7 +2,8 @@
 
 use std::cell::{Cell, RefCell};
 
-use kallitype_ir::{Result, interrupt};
+use kallitype_engine::without_panic;
+use kallitype_ir::{Error, Result, error, interrupt};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 
@@ -11,9 +12,15 @@ thread_local! {
     static RAISED: RefCell<Option<PyErr>> = const { RefCell::new(None) };
 }
 
+/// Does long work while other Python threads and signal handlers run. A panic becomes an error that `except Exception`
+/// catches.
+pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    py.detach(|| handled_during(|| without_panic(work)))
+}
+
 /// Does `work`, on a thread that has let go of the interpreter.
 #[inline]
-pub fn handled_during<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+fn handled_during<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     // Only the main thread runs handlers. Another learns that once, and then leaves the interpreter alone.
     let may_be_main = Cell::new(true);
     let should_stop = || {
@@ -32,6 +39,12 @@ pub fn handled_during<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
 pub fn stop_with(raised: PyErr) {
     RAISED.set(Some(raised));
     interrupt::stop();
+}
+
+/// An error for the compiler to give back, on which this thread's call raises `raised`.
+pub fn pass_through(raised: PyErr) -> Error {
+    RAISED.set(Some(raised));
+    error!(Interrupted, "Python raised an exception")
 }
 
 /// What a call that was stopped is to raise.

@@ -1,47 +1,61 @@
-//! Targets and devices. Python's enumerations number their members as the compiler lists them.
+//! Targets and devices.
 
-use kallitype_engine as engine;
-use kallitype_ir::{self as ir, Arch, DeviceApi, Feature, Os, Processor, error};
+use kallitype_front::enums::{DeviceAPI, TargetArch, TargetFeature, TargetOS, TargetProcessorTune};
+use kallitype_front::target;
+use kallitype_ir as ir;
 use pyo3::prelude::*;
 
 use crate::error::Result;
+use crate::member::Member;
 use crate::value::AnyType;
 
-#[pyclass(frozen, eq, str = "{0}")]
-#[derive(PartialEq)]
+/// It never changes; Python's `Target` takes a new one instead.
+#[pyclass(frozen, eq, str = "{0}", from_py_object)]
+#[derive(Clone, PartialEq)]
 pub struct Target(pub ir::Target);
 
-/// The member of an enumeration that has a number.
-pub fn member<T: Copy>(all: &[T], number: usize) -> Result<T> {
-    Ok(*all.get(number).ok_or_else(|| error!(Argument, "no member of this enumeration has the number {number}"))?)
+pub fn given(target: Option<&Target>) -> Option<&ir::Target> {
+    target.map(|target| &target.0)
 }
 
-/// The API that a feature of this name turns on.
-pub fn api_named(name: &str) -> Result<DeviceApi> {
-    let target = Feature::from_name(name).map(|feature| ir::Target::host().with(feature));
-    Ok(target.and_then(|target| target.default_gpu_api()).ok_or_else(|| error!(Target, "{name} is not a GPU API"))?)
+impl Target {
+    fn changed(&self, change: impl FnOnce(&mut ir::Target)) -> Self {
+        let mut target = self.0.clone();
+        change(&mut target);
+        Self(target)
+    }
 }
 
 #[pymethods]
 impl Target {
+    #[new]
+    fn new() -> Self {
+        Self(target::UNSPECIFIED)
+    }
+
     #[staticmethod]
     fn parse(text: &str) -> Result<Self> {
         Ok(Self(text.parse()?))
     }
 
     #[staticmethod]
-    fn from_environment(jit: bool) -> Result<Self> {
-        Ok(Self(if jit { ir::Target::jit_from_environment() } else { ir::Target::from_environment() }?))
+    fn or_jit(target: Option<&Target>) -> Result<Self> {
+        Ok(Self(target::or_jit(given(target))?))
+    }
+
+    #[staticmethod]
+    fn or_ahead(target: Option<&Target>) -> Result<Self> {
+        Ok(Self(target::or_ahead(given(target))?))
     }
 
     #[getter]
-    fn os(&self) -> usize {
-        self.0.os as usize
+    fn os(&self) -> Member<TargetOS> {
+        Member(self.0.os)
     }
 
     #[getter]
-    fn arch(&self) -> usize {
-        self.0.arch as usize
+    fn arch(&self) -> Member<TargetArch> {
+        Member(self.0.arch)
     }
 
     #[getter]
@@ -50,77 +64,69 @@ impl Target {
     }
 
     #[getter]
-    fn processor(&self) -> usize {
-        self.0.processor as usize
+    fn processor(&self) -> Member<TargetProcessorTune> {
+        Member(self.0.processor)
     }
 
-    #[pyo3(signature = (os=None, arch=None, bits=None, processor=None))]
-    fn replace(
-        &self,
-        os: Option<usize>,
-        arch: Option<usize>,
-        bits: Option<u8>,
-        processor: Option<usize>,
-    ) -> Result<Self> {
-        let mut target = self.0.clone();
-        target.os = member(Os::ALL, os.unwrap_or(self.os()))?;
-        target.arch = member(Arch::ALL, arch.unwrap_or(self.arch()))?;
-        target.bits = bits.unwrap_or(target.bits);
-        target.processor = member(Processor::ALL, processor.unwrap_or(self.processor()))?;
-        Ok(Self(target))
+    fn with_os(&self, os: Member<TargetOS>) -> Self {
+        self.changed(|target| target.os = os.0)
     }
 
-    fn lists(&self, feature: usize) -> Result<bool> {
-        Ok(self.0.lists(member(Feature::ALL, feature)?))
+    fn with_arch(&self, arch: Member<TargetArch>) -> Self {
+        self.changed(|target| target.arch = arch.0)
     }
 
-    fn with_feature(&self, feature: usize, on: bool) -> Result<Self> {
-        let feature = member(Feature::ALL, feature)?;
-        Ok(Self(if on { self.0.with(feature) } else { self.0.without(feature) }))
+    fn with_bits(&self, bits: u8) -> Self {
+        self.changed(|target| target.bits = bits)
     }
 
-    fn gpu_apis(&self) -> Vec<&'static str> {
-        self.0.gpu_apis().map(|api| Feature::of_api(api).name()).collect()
+    fn with_processor(&self, processor: Member<TargetProcessorTune>) -> Self {
+        self.changed(|target| target.processor = processor.0)
     }
 
-    fn natural_vector_size(&self, ty: AnyType) -> usize {
-        self.0.natural_vector_size(ty.0)
+    fn with_feature(&self, feature: Member<TargetFeature>, on: bool) -> Self {
+        feature.0.map_or(self.clone(), |feature| self.changed(|target| target.set(feature, on)))
+    }
+
+    fn has_feature(&self, feature: Member<TargetFeature>) -> bool {
+        feature.0.is_some_and(|feature| self.0.lists(feature))
+    }
+
+    fn supports_device(&self, device: Member<DeviceAPI>) -> bool {
+        target::supports_device(&self.0, device.0)
+    }
+
+    fn supports_type(&self, ty: AnyType, device: Member<DeviceAPI>) -> bool {
+        target::supports_type(&self.0, ty.0, device.0)
+    }
+
+    fn natural_vector_size(&self, ty: AnyType) -> Result<usize> {
+        Ok(target::natural_vector_size(&self.0, ty.0)?)
+    }
+
+    fn has_large_buffers(&self) -> bool {
+        target::has_large_buffers(&self.0)
+    }
+
+    fn maximum_buffer_size(&self) -> i64 {
+        target::maximum_buffer_size(&self.0)
     }
 
     fn supported(&self) -> bool {
         self.0.check_supported().is_ok()
     }
+
+    fn host_has_device(&self, py: Python<'_>) -> bool {
+        py.detach(|| target::host_has_device(&self.0))
+    }
 }
 
 #[pyfunction]
-pub fn has_device(py: Python<'_>, api: &str) -> Result<bool> {
-    let api = api_named(api)?;
-    Ok(py.detach(|| engine::device(api).is_ok()))
+pub fn feature_for_device(device: Member<DeviceAPI>) -> Member<TargetFeature> {
+    Member(target::feature_for(device.0))
 }
 
-/// For each back end, its devices and their limits, or why it has none.
 #[pyfunction]
 pub fn describe_devices() -> String {
-    let mut lines = Vec::new();
-    for driver in engine::drivers() {
-        let api = driver.api();
-        match driver.list() {
-            Err(why) => lines.push(format!("{api}: unavailable: {why}")),
-            Ok(devices) => {
-                for (index, device) in devices.iter().enumerate() {
-                    let (limits, (major, minor)) = (&device.limits, device.version);
-                    lines.extend([
-                        format!("{api} {index}: {} ({:?}, version {major}.{minor})", device.name, device.kind),
-                        format!("  multiprocessors:   {}", limits.multiprocessors),
-                        format!("  threads per block: {}, within {:?}", limits.threads_per_block, limits.threads),
-                        format!("  blocks per launch: {:?}", limits.blocks),
-                        format!("  shared memory:     {} bytes", limits.shared_bytes),
-                        format!("  largest buffer:    {} bytes", limits.buffer_bytes),
-                    ]);
-                    lines.extend(device.missing_types.iter().map(|ty| format!("  lacks:             {ty}")));
-                }
-            }
-        }
-    }
-    lines.join("\n")
+    target::describe_devices()
 }

@@ -1,25 +1,18 @@
 //! Types and scalars, between Python and the compiler.
 
-use kallitype_ir::{Code, Type, Value, error};
+use kallitype_front::enumeration::Enumeration;
+use kallitype_front::{literal, types};
+use kallitype_ir::{Code, Type, Value};
 use kallitype_lang::ops::check_type;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
+use pyo3::types::PyType;
 use pyo3::{IntoPyObjectExt, intern};
 
 use crate::error::Result;
+use crate::member::Member;
 use crate::protocol::refuse_masked;
-
-/// A `TypeCode`'s number, the bits and the lanes.
-pub type TypeKey = (usize, u8, u16);
-
-/// The type of `Expr()` and `Buffer()`.
-pub const UNDEFINED: Type = Type::HANDLE.with_bits(0);
-
-const CODES: [Code; 5] = [Code::Int, Code::UInt, Code::Float, Code::Handle, Code::BFloat];
-
-pub fn type_key(ty: Type) -> TypeKey {
-    (CODES.iter().position(|code| *code == ty.code).unwrap_or(0), ty.bits, ty.lanes)
-}
 
 /// The Python package's `Type`, whether or not a value can have it.
 pub struct AnyType(pub Type);
@@ -28,11 +21,23 @@ impl FromPyObject<'_, '_> for AnyType {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let key = object.getattr(intern!(object.py(), "_key")).and_then(|key| key.extract::<TypeKey>());
-        match key {
-            Ok((code, bits, lanes)) if code < CODES.len() => Ok(Self(Type { code: CODES[code], bits, lanes })),
-            _ => Err(PyTypeError::new_err(format!("expected a Type, such as UInt(8), not {:?}", *object))),
+        if let Ok((code, bits, lanes)) = object.getattr(intern!(object.py(), "_key")).and_then(|key| key.extract())
+            && let Some(code) = Code::numbered(code)
+        {
+            return Ok(Self(Type { code, bits, lanes }));
         }
+        Err(PyTypeError::new_err(format!("expected a Type, such as UInt(8), not {:?}", *object)))
+    }
+}
+
+impl<'py> IntoPyObject<'py> for AnyType {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        CLASS.import(py, "kallitype._expr", "Type")?.call1((Member(self.0.code), self.0.bits, self.0.lanes))
     }
 }
 
@@ -44,27 +49,51 @@ impl AnyType {
     }
 }
 
-/// A Python or NumPy number as a value of `ty`. Floats are rounded, but an integer must keep its value.
-pub fn value_of(ty: Type, number: &Bound<'_, PyAny>) -> Result<Value> {
-    refuse_masked(number)?;
-    if ty.is_float() {
-        return Ok(Value::float(ty, number.extract()?));
-    }
-    let whole = match number.extract::<i128>() {
-        Ok(whole) => Some(whole),
-        Err(_) => Some(number.extract::<f64>()?).filter(|float| float.fract() == 0.0).map(|float| float as i128),
-    };
-    match whole.filter(|whole| (ty.range().0..=ty.range().1).contains(whole)) {
-        Some(whole) => Ok(Value::int(ty, whole)),
-        None => Err(error!(Argument, "the value {number} cannot be losslessly converted to type {ty}").into()),
-    }
+pub fn types_of(types: Vec<AnyType>) -> Vec<Type> {
+    types.into_iter().map(|ty| ty.0).collect()
 }
 
-pub fn number_of(py: Python<'_>, value: Value) -> PyResult<Bound<'_, PyAny>> {
-    match value.ty() {
-        Type::BOOL => value.as_bool().into_bound_py_any(py),
-        ty if ty.is_float() => value.as_float().into_bound_py_any(py),
-        ty if ty.is_signed() => (value.as_int() as i64).into_bound_py_any(py),
-        _ => (value.as_int() as u64).into_bound_py_any(py),
+#[pyfunction]
+pub fn can_represent(ty: AnyType, other: AnyType) -> Result<bool> {
+    Ok(types::can_represent(ty.0, other.0)?)
+}
+
+/// The least and the greatest value.
+#[pyfunction]
+pub fn limits(ty: AnyType) -> Result<(Number, Number)> {
+    Ok((Number(types::least(ty.0)?), Number(types::greatest(ty.0)?)))
+}
+
+#[pyfunction]
+pub fn parse_types(names: &str) -> Result<Vec<AnyType>> {
+    Ok(types::parse_list(names)?.into_iter().map(AnyType).collect())
+}
+
+/// A Python or NumPy number as a value of `ty`.
+pub fn value_of(ty: Type, number: &Bound<'_, PyAny>) -> Result<Value> {
+    refuse_masked(number)?;
+    if !ty.is_float()
+        && let Ok(whole) = number.extract()
+    {
+        return Ok(literal::int_value(ty, whole)?);
+    }
+    Ok(literal::float_value(ty, number.extract()?)?)
+}
+
+/// A value on its way to becoming a Python number.
+pub struct Number(pub Value);
+
+impl<'py> IntoPyObject<'py> for Number {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        match self.0.ty() {
+            Type::BOOL => self.0.as_bool().into_bound_py_any(py),
+            ty if ty.is_float() => self.0.as_float().into_bound_py_any(py),
+            ty if ty.is_signed() => (self.0.as_int() as i64).into_bound_py_any(py),
+            _ => (self.0.as_int() as u64).into_bound_py_any(py),
+        }
     }
 }

@@ -40,7 +40,8 @@ class Operator:
         arguments: Sequence[ImageParam | Param],
         shape: _ShapeRule | None = None,
     ) -> None:
-        pipeline, arguments = outputs if isinstance(outputs, Pipeline) else Pipeline(outputs), list(arguments)
+        pipeline = outputs if isinstance(outputs, Pipeline) else Pipeline(outputs)
+        arguments = list(arguments)
         if unfit := [each for each in arguments if not isinstance(each, ImageParam | Param)]:
             raise TypeError(f"an operator's arguments are ImageParams and Params, not {unfit[0]!r}")
         program = Program(pipeline, arguments)
@@ -49,7 +50,8 @@ class Operator:
         self._adopt(program, shape)
 
     def _adopt(self, program: Program, shape: _ShapeRule | None) -> None:
-        self._program, self._shape = program, shape
+        self._program = program
+        self._shape = shape
         self._names = [each.name() for each in program.arguments]
         # Transforms ask a function for its name, and `torch.compile` cannot trace their `repr` in its place.
         self.__name__ = program.pipeline.outputs()[0].name()

@@ -109,7 +109,9 @@ class _Differentiable(torch.autograd.Function):
     def forward(
         ctx: Any, compute: Callable[[], Any], program: Program, shapes: Sequence[Shape], batch: Shape, *values: Any
     ) -> tuple[torch.Tensor, ...]:
-        ctx.program, ctx.shapes, ctx.batch = program, shapes, batch
+        ctx.program = program
+        ctx.shapes = shapes
+        ctx.batch = batch
         ctx.numbers = [None if isinstance(value, torch.Tensor) else value for value in values]
         tensors = [value if isinstance(value, torch.Tensor) else None for value in values]
         ctx.save_for_backward(*tensors)
@@ -119,7 +121,8 @@ class _Differentiable(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *adjoints: Any) -> tuple[Any, ...]:
-        program, batch = ctx.program, ctx.batch
+        program = ctx.program
+        batch = ctx.batch
         values = [number if tensor is None else tensor for tensor, number in zip(ctx.saved_tensors, ctx.numbers)]
         wanted = tuple(itertools.compress(itertools.count(), ctx.needs_input_grad[_LEADING:]))
         derived, positions = program.derive(Step(REVERSE, wanted))
@@ -138,7 +141,8 @@ class _Differentiable(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx: Any, *all_tangents: Any) -> tuple[Any, ...]:
-        program, tangents = ctx.program, all_tangents[_LEADING:]
+        program = ctx.program
+        tangents = all_tangents[_LEADING:]
         moving = tuple(at for at, tangent in enumerate(tangents) if tangent is not None and program.is_float[at])
         derived, positions = program.derive(Step(FORWARD, moving))
         results: list[Any] = [None] * len(program.dtypes)
@@ -172,7 +176,8 @@ def _pretend(*arguments: Any) -> list[torch.Tensor]:
 
 def _differentiate(keys: Any, *arguments: Any) -> list[torch.Tensor]:
     """`torch.library.register_autograd` has no forward mode, and does not work under `torch.func`."""
-    has_grad, has_forward_grad = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
+    has_grad = torch.is_grad_enabled()
+    has_forward_grad = torch._C._is_fwd_grad_enabled()
 
     def compute() -> Any:
         # A Function runs with both modes off, but the transforms further out need them.

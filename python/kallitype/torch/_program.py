@@ -13,18 +13,19 @@ from .. import _native
 from .._derivative import differentiate, propagate_tangents
 from .._enums import TargetFeature
 from .._errors import error
+from .._expr import Type
 from .._func import Func
-from .._image import ImageParam
+from .._image import ImageParam, image_of
 from .._math import cast
-from .._parameter import Param
+from .._parameter import Param, param_of
 from .._pipeline import Pipeline
 from .._serialize import deserialize_pipeline
 from .._target import get_host_target
-from .._types import Type, type_of
 
 Shape = Sequence[int]
 
-REVERSE, FORWARD = "r", "f"
+REVERSE = "r"
+FORWARD = "f"
 
 _SIZE_CLASS_BITS = 4
 """A schedule serves all sizes with the same number of bits, give or take this many."""
@@ -49,7 +50,9 @@ class Program:
     def __init__(
         self, pipeline: Pipeline, arguments: Sequence[ImageParam | Param], origin: tuple[Program, Step] | None = None
     ) -> None:
-        self.pipeline, self.arguments, self.origin = pipeline, arguments, origin
+        self.pipeline = pipeline
+        self.arguments = arguments
+        self.origin = origin
         self.is_image = [isinstance(each, ImageParam) for each in arguments]
         self.is_float = [each.type().is_float() for each in arguments]
         self.dtypes = [dtype_of(type) for func in pipeline.outputs() for type in func.types()]
@@ -101,7 +104,7 @@ class Program:
         if device not in ("cpu", "cuda"):
             raise error(f"an operator runs on the CPU or with CUDA, not on {device}")
         target = get_host_target().with_feature(TargetFeature.CUDA) if device == "cuda" else get_host_target()
-        handles = [each._input() if isinstance(each, ImageParam) else each._handle for each in self.arguments]
+        handles = [each._parameter() for each in self.arguments]
         sizes = [tensor.shape[::-1] for tensor in tensors]
         return _native.Callable.automatic(self.pipeline._pipeline, handles, target._handle, sizes, is_deterministic)
 
@@ -112,9 +115,11 @@ class Program:
 
     def _gradients(self, step: Step) -> Derived:
         """The program takes this one's arguments, and then the adjoint of each result that is a float."""
-        seeds, adjoints = [], []
+        seeds = []
+        adjoints = []
         for func in self.pipeline.outputs():
-            rank, point = func.dimensions(), tuple(func.args())
+            rank = func.dimensions()
+            point = tuple(func.args())
             images = [ImageParam(type, rank, f"d_{func.name()}") for type in func.types()]
             if floats := [image for image in images if image.type().is_float()]:
                 adjoint = Func(f"d_{func.name()}")
@@ -135,7 +140,8 @@ class Program:
         outputs = [func for func in self.pipeline.outputs() if any(type.is_float() for type in func.types())]
         floats = []
         for tangent in propagate_tangents(outputs, zip(moving, rates)):
-            point, types = tuple(tangent.args()), tangent.types()
+            point = tuple(tangent.args())
+            types = tangent.types()
             if all(type.is_float() for type in types):
                 floats.append(tangent)
                 continue
@@ -166,7 +172,7 @@ class Program:
         used = _arguments_of(pipeline)
         arguments = []
         for position, name, type, rank in json.loads(described):
-            arguments.append(_argument(name, type_of(tuple(type)), rank) if position is None else used[position])
+            arguments.append(_argument(name, Type(*type), rank) if position is None else used[position])
         return Program(pipeline, arguments)
 
 
@@ -201,4 +207,4 @@ def _identity(argument: ImageParam | Param) -> object:
 def _arguments_of(pipeline: Pipeline) -> list[ImageParam | Param]:
     """In an order that depends only on the pipeline's structure, since names need not differ."""
     handle = pipeline._pipeline
-    return [*(ImageParam()._adopt(each) for each in handle.inputs()), *map(Param._of, handle.params())]
+    return [*map(image_of, handle.inputs()), *map(param_of, handle.params())]

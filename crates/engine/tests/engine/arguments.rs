@@ -1,6 +1,6 @@
 //! What a pipeline accepts, what it refuses, and the shapes that it asks for.
 
-use kallitype_engine::{Argument, Callable, Parameter, ProgramCache, bound_buffer};
+use kallitype_engine::{Argument, Callable, Parameter, bound_buffer};
 use kallitype_ir::{Field, Value};
 use kallitype_lang::algorithm::Param;
 use kallitype_runtime::{Dim, Element};
@@ -166,17 +166,6 @@ fn callables_take_arguments_in_the_order_chosen() {
     assert_refused(call(Type::I32, 10), &["gain", "10"]);
     assert_refused(call(Type::U8, 1), &["gain", "uint8"]);
     assert_eq!(values(&target), [0, 5, 10]);
-}
-
-#[test]
-fn a_program_is_compiled_again_only_when_its_plan_changes() {
-    let (out, cache, host) = (pairs().1, ProgramCache::default(), Target::host());
-    let get = || cache.get(&host, || checked(&out, &host)).unwrap();
-    let first = get();
-    schedule(&pairs().1, [parallel("x")]);
-    assert!(Arc::ptr_eq(&first, &get()));
-    schedule(&out, [parallel("x")]);
-    assert!(!Arc::ptr_eq(&first, &get()));
 }
 
 #[test]

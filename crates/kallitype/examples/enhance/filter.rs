@@ -54,7 +54,9 @@ impl<T: Element> Filter<T> {
         let remapped = Func::new("toned0", [t, x, y], luma.at((x, y)) + bump.at((t, entry)));
 
         // Gaussian pyramids of the brightness and of each remapped one. `squat[n]` is `toned[n]` at half the height.
-        let (mut guide, mut toned, mut squat) = (vec![luma.clone()], vec![remapped], Vec::new());
+        let mut guide = vec![luma.clone()];
+        let mut toned = vec![remapped];
+        let mut squat = Vec::new();
         for n in 0..LEVELS - 1 {
             let smaller = halve(x, |i| halve(y, |j| guide[n].at((&i, j)))) / 64;
             guide.push(Func::new(&format!("guide{}", n + 1), [x, y], smaller));

@@ -55,7 +55,9 @@ fn main() -> ExitCode {
 }
 
 fn parse(args: Vec<OsString>) -> Result<Options> {
-    let (mut args, mut paths, mut target) = (args.into_iter(), Vec::new(), None);
+    let mut args = args.into_iter();
+    let mut paths = Vec::new();
+    let mut target = None;
     while let Some(arg) = args.next() {
         let text = arg.to_string_lossy();
         if let Some(name) = text.strip_prefix("--target=") {
@@ -69,7 +71,8 @@ fn parse(args: Vec<OsString>) -> Result<Options> {
         }
     }
     let mut paths = paths.into_iter();
-    let (input, output) = (paths.next(), paths.next().unwrap_or_else(|| "enhanced.png".into()));
+    let input = paths.next();
+    let output = paths.next().unwrap_or_else(|| "enhanced.png".into());
     Ok(Options { input, output, target: target.map_or_else(Target::from_environment, Ok)? })
 }
 
@@ -90,7 +93,8 @@ fn run(Options { input, output, target }: &Options) -> Result<String> {
     }?;
     photo.write(output)?;
     let [compile, first_run, run] = [times.compile, times.first_run, times.run].map(|time| time.as_secs_f64() * 1e3);
-    let (width, height) = (photo.pixels.width(), photo.pixels.height());
+    let width = photo.pixels.width();
+    let height = photo.pixels.height();
     Ok(format!(
         "target   {target}\ncompile  {compile:.0} ms\nrun      {run:.2} ms (the first took {first_run:.2} ms)\n\
          wrote    {} ({width} x {height})",

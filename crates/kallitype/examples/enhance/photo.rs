@@ -34,7 +34,8 @@ impl Photo {
             let (width, height) = decoder.dimensions();
             return Err(format!("{width} x {height} pixels do not fit in memory").into());
         }
-        let (orientation, profile) = (decoder.orientation()?, decoder.icc_profile()?);
+        let orientation = decoder.orientation()?;
+        let profile = decoder.icc_profile()?;
         let mut pixels = DynamicImage::from_decoder(decoder)?;
         pixels.apply_orientation(orientation);
         // A CMYK photo has become RGB, which its profile does not describe.

@@ -47,7 +47,8 @@ fn the_sample_gains_detail_and_keeps_its_brightness() -> Result<()> {
 
 #[test]
 fn the_schedule_agrees_with_a_plain_one_at_any_size() -> Result<()> {
-    let (filter, target) = (Filter::<u8>::new(4)?, Target::from_environment()?);
+    let filter = Filter::<u8>::new(4)?;
+    let target = Target::from_environment()?;
     let fast = filter.pipeline.compile(&Schedule::auto(&filter.pipeline, &target, [131, 75, 4])?, &target)?;
     let mut each_in_full = Schedule::new(&filter.pipeline);
     for func in filter.pipeline.funcs() {
@@ -68,7 +69,8 @@ fn the_schedule_agrees_with_a_plain_one_at_any_size() -> Result<()> {
 #[test]
 fn one_deep_grey_pixel_with_alpha_keeps_its_format() -> Result<()> {
     let folder = Folder::new("deep");
-    let (input, output) = (folder.0.join("in.png"), folder.0.join("out.png"));
+    let input = folder.0.join("in.png");
+    let output = folder.0.join("out.png");
     ImageBuffer::from_pixel(1, 1, LumaA([37449u16, 12345])).save(&input)?;
     let result = command(&input, &output)?;
     assert_eq!(result.color(), ColorType::La16);

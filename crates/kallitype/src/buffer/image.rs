@@ -5,7 +5,7 @@ use std::ops::{Deref, DerefMut};
 use image::{ImageBuffer, Pixel};
 
 use super::convert::sealed::{Allocate, Lend, Loan};
-use super::zeroed_vec;
+use super::size::zeroed_vec;
 use crate::error::refuse;
 use crate::{Element, IntoView, IntoViewMut, Result, View, ViewMut};
 

@@ -3,7 +3,7 @@
 use ndarray::{Array, ArrayBase, ArrayView, ArrayViewMut, Data, DataMut, Dim, Dimension, RawData};
 
 use super::convert::sealed::{Allocate, Lend, Loan};
-use super::zeroed_vec;
+use super::size::zeroed_vec;
 use crate::error::refuse;
 use crate::{Buffer, Element, IntoView, IntoViewMut, Result, View, ViewMut};
 

@@ -7,11 +7,11 @@ use std::sync::Arc;
 
 use kallitype_runtime as runtime;
 
-use super::{Buffer, dense_over, extents, region_of};
+use super::size::{dense_over, extents, region_of};
 use crate::error::Blame;
 use crate::{Element, Result};
 
-/// Values that a pipeline can read, borrowed from a [`Buffer`], a slice, an `ndarray` array or an `image` image.
+/// Values that a pipeline can read, borrowed from a [`Buffer`](crate::Buffer), a slice, an `ndarray` array or an `image` image.
 ///
 /// ```
 /// # use kallitype::*;
@@ -73,12 +73,6 @@ impl<'a, T: Element, const N: usize> View<'a, T, N> {
         // SAFETY: passed on to the caller.
         Ok(Self { raw: unsafe { borrow(first.cast_mut(), size, strides, true) }?, borrow: PhantomData })
     }
-
-    /// A dense copy, with the same coordinates.
-    #[track_caller]
-    pub fn to_buffer(&self) -> Result<Buffer<T, N>> {
-        Ok(Buffer { raw: self.raw.copy_in_order(0..N).blame()?.into(), element: PhantomData })
-    }
 }
 
 impl<'a, T: Element, const N: usize> ViewMut<'a, T, N> {
@@ -130,7 +124,7 @@ macro_rules! shape_methods {
             /// The same elements at coordinates that start from `min`.
             #[track_caller]
             pub fn with_min(self, min: [i32; N]) -> Result<Self> {
-                let raw = (0..N).try_fold((*self.raw).clone(), |raw, dim| raw.with_min(dim, min[dim])).blame()?;
+                let raw = kallitype_front::buffer::with_mins(&self.raw, &min).blame()?;
                 Ok(Self { raw: raw.into(), ..self })
             }
 

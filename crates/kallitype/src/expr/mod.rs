@@ -10,8 +10,9 @@ use kallitype_ir as ir;
 use kallitype_lang::ops::{self, Operand};
 
 use crate::error::Blame;
+use crate::list::list_trait;
 use crate::types::value_of;
-use crate::{Element, Exprs, Result, Type};
+use crate::{Element, Result, Type};
 
 /// A value at a point of the grid. Cloning one is cheap, and equal parts are computed once.
 ///
@@ -91,12 +92,29 @@ impl Expr {
     }
 }
 
+list_trait! {
+    /// Any number of expressions: `x`, `(x + 1, y, 0)`, `[a, b]`, a slice, a `Vec`, or `()` for none.
+    Exprs of Expr
+}
+
 pub(crate) fn operands(list: impl Exprs) -> Result<Vec<Operand>> {
     list.into_list().into_iter().map(|expr| expr.0).collect()
 }
 
 pub(crate) fn exprs(list: impl Exprs) -> Result<Vec<ir::Expr>> {
     list.into_list().into_iter().map(Expr::ir).collect()
+}
+
+/// The `int32` min and extent of each dimension of a box.
+pub(crate) fn ranges(
+    ranges: impl IntoIterator<Item = (impl Into<Expr>, impl Into<Expr>)>,
+) -> Result<Vec<(ir::Expr, ir::Expr)>> {
+    ranges.into_iter().map(|(min, extent)| Ok((min.into().ir()?, extent.into().ir()?))).collect()
+}
+
+/// One of several values, or the fault that they share.
+pub(crate) fn nth(values: &Result<Vec<ir::Expr>>, index: usize) -> Expr {
+    Expr::wrap(values.as_ref().map(|values| values[index].clone()).map_err(Clone::clone))
 }
 
 macro_rules! typed_numbers {

@@ -37,9 +37,12 @@ impl Target {
 }
 
 fn cargo_target() -> ir::Result<ir::Target> {
-    let (triple, part) = (variable("TARGET")?, |name| variable(&format!("CARGO_CFG_TARGET_{name}")));
+    let triple = variable("TARGET")?;
+    let part = |name| variable(&format!("CARGO_CFG_TARGET_{name}"));
     let unknown = || error!(Target, "Kallitype cannot compile for {triple}");
-    let (arch, os, bits) = (part("ARCH")?, part("OS")?, part("POINTER_WIDTH")?);
+    let arch = part("ARCH")?;
+    let os = part("OS")?;
+    let bits = part("POINTER_WIDTH")?;
     let family = match &*arch {
         "x86" => "x86",
         "x86_64" if bits == "64" => "x86",
@@ -84,12 +87,15 @@ impl Library {
             refuse!(Argument, "{name:?} cannot be the name of a Rust function; try {}", rust_name(name));
         }
         self.write_for_cargo(name).blame()?;
-        self.warnings().iter().for_each(|warning| println!("cargo::warning={}", warning.replace('\n', " ")));
+        for warning in self.warnings() {
+            println!("cargo::warning={}", warning.replace('\n', " "));
+        }
         Ok(())
     }
 
     fn write_for_cargo(&self, name: &str) -> ir::Result<()> {
-        let (wanted, found) = (cargo_target()?, self.module.target());
+        let wanted = cargo_target()?;
+        let found = self.module.target();
         if (wanted.arch, wanted.bits, wanted.os) != (found.arch, found.bits, found.os) {
             return Err(error!(
                 Target,
@@ -144,15 +150,20 @@ fn rust_type(ty: ir::Type) -> String {
 
 /// The text of the safe function.
 fn function(name: &str, symbol: &str, arguments: &[aot::Argument]) -> String {
-    let (mut names, mut parameters, mut passed) = (Vec::new(), String::new(), String::new());
+    let mut names = Vec::new();
+    let mut parameters = String::new();
+    let mut passed = String::new();
     for argument in arguments {
         let mut own = format!("r#{}", rust_name(&argument.name));
         while names.contains(&own) {
             own.push('_');
         }
-        let (ty, rank, element) = (rust_type(argument.ty), argument.rank, element_type(argument.ty));
+        let ty = rust_type(argument.ty);
+        let rank = argument.rank;
+        let element = element_type(argument.ty);
         let buffer = |view: &str, role: &str| {
-            let (title, code) = (format!("the {role} {}", argument.name), [element.code as u8, element.bits]);
+            let title = format!("the {role} {}", argument.name);
+            let code = [element.code as u8, element.bits];
             let value = format!("glue::Buffer::{role}({title:?}, {code:?}, {own}.into())?.argument()");
             (format!("impl ::core::convert::Into<::kallitype_rt::{view}<'a, {ty}, {rank}>>"), value)
         };

@@ -9,7 +9,8 @@ use kallitype_ir as ir;
 use kallitype_lang::check::Checked;
 
 use crate::error::Blame;
-use crate::{Arguments, Element, Input, Param, Pipeline, Result, Schedule, Target};
+use crate::list::list_trait;
+use crate::{Element, Input, Param, Pipeline, Result, Schedule, Target};
 
 /// A pipeline as one function with Halide's C ABI, which runs with no compiler. See [`Pipeline::compile_library`].
 pub struct Library {
@@ -29,6 +30,12 @@ struct Recipe {
 #[derive(Clone, Debug)]
 pub struct Argument(Result<aot::Argument>);
 
+list_trait! {
+    /// The inputs and parameters of a [`Library`](crate::Library), in order: `&image`, `(&image, &gain)`, a `Vec`
+    /// of [`Argument`], or `()` for none.
+    Arguments of Argument
+}
+
 /// The kinds of file that a [`Library`] gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -45,6 +52,14 @@ pub enum Format {
     Assembly,
     /// The object, as the text of LLVM's IR.
     LlvmIr,
+    /// The object, as LLVM's bitcode.
+    Bitcode,
+    /// C++ for a module of CPython, whose function takes arrays. It is linked with the object.
+    PythonExtension,
+    /// C++ that announces the function to a runner, such as Halide's RunGen.
+    Registration,
+    /// A C++ header with the function's arguments as a constant.
+    FunctionInfo,
 }
 
 impl<T: Element, const N: usize> From<&Input<T, N>> for Argument {
@@ -65,7 +80,9 @@ impl Pipeline {
     ///
     /// ```
     /// # use kallitype::*;
-    /// let (x, samples, gain) = (Var::new("x"), Input::<f32, 1>::new("samples"), Param::<f32>::new("gain"));
+    /// let x = Var::new("x");
+    /// let samples = Input::<f32, 1>::new("samples");
+    /// let gain = Param::<f32>::new("gain");
     /// let pipeline = Pipeline::new([&Func::new("louder", [x], samples.at(x) * &gain)])?;
     ///
     /// let target = "arm-64-android".parse()?;
@@ -120,13 +137,17 @@ impl Library {
             Format::CSource => Output::CSource,
             Format::Assembly => Output::Assembly,
             Format::LlvmIr => Output::LlvmIr,
+            Format::Bitcode => Output::Bitcode,
+            Format::PythonExtension => Output::PythonExtension,
+            Format::Registration => Output::Registration,
+            Format::FunctionInfo => Output::FunctionInfo,
         };
         self.module.emit(output).blame()
     }
 
     /// What in the schedules is allowed but probably not meant, each with its line.
     pub fn warnings(&self) -> Vec<String> {
-        self.recipes.iter().flat_map(|recipe| crate::pipeline::warnings(&recipe.checked.plan)).collect()
+        self.recipes.iter().flat_map(|recipe| crate::compile::warnings(&recipe.checked.plan)).collect()
     }
 }
 

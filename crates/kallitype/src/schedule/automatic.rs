@@ -1,7 +1,8 @@
 //! Automatic schedules, and the handles that their printed source needs.
 
-use kallitype_autoschedule::{Language, Options, autoschedule, script};
+use kallitype_autoschedule::{Language, Options};
 use kallitype_engine::without_panic;
+use kallitype_front::automatic::{Automatic, Scheduler};
 use kallitype_ir::Location;
 use kallitype_lang::schedule::Producer;
 
@@ -35,17 +36,28 @@ impl Schedule {
     /// As [`Schedule::auto`], for the Funcs that have no directives yet. What this schedule says is kept.
     #[track_caller]
     pub fn complete<const N: usize>(&self, target: &Target, size: [usize; N]) -> Result<Self> {
-        let (pipeline, given) = (&*self.pipeline.0, self.pipeline.directives(self)?);
-        let outputs = pipeline.outputs().iter().map(|output| &pipeline.funcs()[output.func.0]);
-        if N > 0 && outputs.clone().all(|node| node.body.args.len() != N) {
+        let mut scheduler = self.scheduler(target)?;
+        let pipeline = &self.pipeline.0;
+        if N > 0 && pipeline.outputs().iter().all(|output| pipeline.funcs()[output.func.0].body.args.len() != N) {
             refuse!(Argument, "the size has {N} dimensions, but no output of {:?} has", self.pipeline);
         }
-        let extents: Vec<_> = size.iter().map(|extent| (0, (*extent).min(i32::MAX as usize) as i64)).collect();
-        let buffers = outputs.map(|node| (node.func.symbol().clone(), extents.clone())).collect();
-        let (options, location) = (Options { buffers, ..Options::default() }, Location::caller());
-        let lang = without_panic(|| autoschedule(pipeline, given, &target.0, &options, &location)).blame()?;
-        let source = Some(script(pipeline, given, &lang, Language::Rust).into());
-        Ok(Self { lang, source, ..self.clone() })
+        scheduler.expect_sizes(&size.map(|extent| extent.try_into().unwrap_or(i32::MAX)));
+        Ok(self.completed_by(without_panic(|| scheduler.schedule(0)).blame()?))
+    }
+
+    #[track_caller]
+    pub(super) fn scheduler(&self, target: &Target) -> Result<Scheduler> {
+        Ok(Scheduler {
+            algorithm: self.pipeline.0.clone(),
+            given: self.directives_for(&self.pipeline)?.clone(),
+            target: target.0.clone(),
+            options: Options::default(),
+            location: Location::caller(),
+        })
+    }
+
+    pub(super) fn completed_by(&self, automatic: Automatic) -> Self {
+        Self { source: Some(automatic.source(Language::Rust).into()), lang: automatic.schedule, ..self.clone() }
     }
 
     /// If this was made automatically, Rust statements that give the same directives to a mutable `schedule` of

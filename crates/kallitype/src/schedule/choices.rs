@@ -4,6 +4,7 @@ use kallitype_ir as ir;
 use kallitype_lang::plan;
 use kallitype_lang::schedule::LoopVar;
 
+use crate::list::list_trait;
 use crate::{RVar, Result, Var};
 
 /// The name of a loop: a [`Var`] or an [`RVar`].
@@ -28,6 +29,11 @@ impl From<&RVar> for Loop {
     }
 }
 
+list_trait! {
+    /// Any number of loops: `x`, `(x, &r)`, `[x, y]`, a slice or a `Vec`.
+    Loops of Loop
+}
+
 /// What a split does when its factor does not divide the extent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -37,19 +43,19 @@ pub enum Tail {
     Auto,
     /// Computes past the end. An output must be a multiple of the factor.
     RoundUp,
-    /// Tests each point of the last tile.
+    /// Tests each point of the last tile, and skips those past the end.
     GuardWithIf,
-    /// Masks the loads and stores past the end.
+    /// The same as `GuardWithIf`.
     Predicate,
-    /// Masks the loads past the end, and stores there anyway.
+    /// As `GuardWithIf`, for a pure loop that is not inside the tile of an earlier split.
     PredicateLoads,
-    /// Masks the stores past the end, and loads there anyway.
+    /// As `GuardWithIf`, for a pure loop.
     PredicateStores,
     /// Moves the last tile back, so that some points are computed twice. Only for pure definitions.
     ShiftInwards,
-    /// As `ShiftInwards`, but the points met twice keep their values, so updates can use it.
+    /// As `GuardWithIf`, for a pure loop, if no loop from the same variable is parallel.
     ShiftInwardsAndBlend,
-    /// As `RoundUp`, but the points past the end keep their values.
+    /// The same as `ShiftInwardsAndBlend`.
     RoundUpAndBlend,
 }
 

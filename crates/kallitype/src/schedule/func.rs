@@ -1,20 +1,10 @@
-//! The directives for a Func as a whole: where it is computed, over what region, and how it is stored.
+//! The directives for a Func as a whole that have a form of their own in Rust. `table` has the rest.
 
 use kallitype_lang::schedule::{Directive, LoopLevel};
 
 use super::loops::{level, name, names};
-use super::{Loop, Memory, Stage};
+use super::{Loop, Stage};
 use crate::{Expr, Func, Loops, Var};
-
-macro_rules! plain {
-    ($($(#[$doc:meta])+ $method:ident => $directive:expr;)+) => {$(
-        $(#[$doc])+
-        #[track_caller]
-        pub fn $method(&mut self) -> &mut Self {
-            self.give(|| Ok($directive))
-        }
-    )+};
-}
 
 macro_rules! sited {
     ($($(#[$doc:meta])+ $method:ident, $in_stage:ident => $Directive:ident;)+) => {$(
@@ -44,19 +34,16 @@ impl Stage<'_> {
         hoist_storage, hoist_storage_at_stage => HoistStorage;
     }
 
-    plain! {
-        /// Computes all that is needed before any consumer starts.
-        compute_root => Directive::ComputeAt(LoopLevel::Root);
-        /// Computes each value where it is used. This is the default.
-        compute_inline => Directive::ComputeAt(LoopLevel::Inlined);
-        /// As [`store_at`](Self::store_at), outside all loops.
-        store_root => Directive::StoreAt(LoopLevel::Root);
-        /// As [`hoist_storage`](Self::hoist_storage), outside all loops.
-        hoist_storage_root => Directive::HoistStorage(LoopLevel::Root);
-        /// Lets the Func be computed while its consumers run. This is Halide's `async`.
-        asynchronous => Directive::Async;
-        /// Keeps the values between runs, for as long as the parameters that they depend on are the same.
-        memoize => Directive::Memoize { eviction_key: None };
+    /// Lets the Func be computed while its consumers run. This is Halide's `async`.
+    #[track_caller]
+    pub fn asynchronous(&mut self) -> &mut Self {
+        self.give(|| Ok(Directive::Async))
+    }
+
+    /// Keeps the values between runs, for as long as the parameters that they depend on are the same.
+    #[track_caller]
+    pub fn memoize(&mut self) -> &mut Self {
+        self.give(|| Ok(Directive::Memoize { eviction_key: None }))
     }
 
     /// As [`memoize`](Self::memoize), with an integer key that [`evict_memoized`](crate::evict_memoized) takes.
@@ -71,27 +58,9 @@ impl Stage<'_> {
     /// Computes exactly these coordinates of a dimension. A run that needs others is refused.
     #[track_caller]
     pub fn bound(&mut self, var: Var, min: impl Into<Expr>, extent: impl Into<Expr>) -> &mut Self {
-        let (min, extent) = (min.into().ir(), extent.into().ir());
+        let min = min.into().ir();
+        let extent = extent.into().ir();
         self.give(|| Ok(Directive::Bound { var: name(var)?, min: Some(min?), extent: Some(extent?) }))
-    }
-
-    /// As [`bound`](Self::bound), starting from the first coordinate that is needed.
-    #[track_caller]
-    pub fn bound_extent(&mut self, var: Var, extent: impl Into<Expr>) -> &mut Self {
-        self.give(|| Ok(Directive::Bound { var: name(var)?, min: None, extent: Some(extent.into().ir()?) }))
-    }
-
-    /// Grows the region until its extent is a multiple of `modulus`, and its min is `remainder` past one.
-    #[track_caller]
-    pub fn align_bounds(&mut self, var: Var, modulus: impl Into<Expr>, remainder: impl Into<Expr>) -> &mut Self {
-        let (modulus, remainder) = (modulus.into().ir(), remainder.into().ir());
-        self.give(|| Ok(Directive::AlignBounds { var: name(var)?, modulus: modulus?, remainder: Some(remainder?) }))
-    }
-
-    /// Grows the region until its extent is a multiple of `modulus`.
-    #[track_caller]
-    pub fn align_extent(&mut self, var: Var, modulus: impl Into<Expr>) -> &mut Self {
-        self.give(|| Ok(Directive::AlignBounds { var: name(var)?, modulus: modulus.into().ir()?, remainder: None }))
     }
 }
 
@@ -103,58 +72,18 @@ impl Stage<'_> {
         self.give(|| names(vars).map(Directive::ReorderStorage))
     }
 
-    /// Pads a dimension to a multiple of `alignment` elements.
-    #[track_caller]
-    pub fn align_storage(&mut self, var: Var, alignment: impl Into<Expr>) -> &mut Self {
-        self.give(|| Ok(Directive::AlignStorage { var: name(var)?, alignment: alignment.into().ir()? }))
-    }
-
-    /// Allocates exactly this extent of a dimension. A run that needs more is refused.
-    #[track_caller]
-    pub fn bound_storage(&mut self, var: Var, extent: impl Into<Expr>) -> &mut Self {
-        self.give(|| Ok(Directive::BoundStorage { var: name(var)?, bound: extent.into().ir()? }))
-    }
-
     /// Stores a dimension in a circular buffer of this extent, whichever way its consumers move along it.
     #[track_caller]
     pub fn fold_storage(&mut self, var: Var, extent: impl Into<Expr>) -> &mut Self {
         self.give(|| Ok(Directive::FoldStorage { var: name(var)?, extent: extent.into().ir()?, forward: true }))
     }
-
-    /// Chooses the kind of memory.
-    #[track_caller]
-    pub fn store_in(&mut self, memory: Memory) -> &mut Self {
-        self.give(|| Ok(Directive::StoreIn(memory.ir())))
-    }
-
-    /// Cycles through `count` copies of storage that is [hoisted](Self::hoist_storage).
-    #[track_caller]
-    pub fn ring_buffer(&mut self, count: impl Into<Expr>) -> &mut Self {
-        self.give(|| count.into().ir().map(Directive::RingBuffer))
-    }
 }
 
 /// Tracing. The lines go to the [print handler](crate::set_print_handler).
 impl Stage<'_> {
-    plain! {
-        /// Prints a line for each read of the Func.
-        trace_loads => Directive::TraceLoads;
-        /// Prints a line for each write to the Func.
-        trace_stores => Directive::TraceStores;
-        /// Prints a line as each region of the Func is made, computed, used and dropped.
-        trace_realizations => Directive::TraceRealizations;
-    }
-
     /// Adds a line of text about the Func to the start of the trace.
     #[track_caller]
     pub fn trace_tag(&mut self, tag: &str) -> &mut Self {
         self.give(|| Ok(Directive::TraceTag(tag.into())))
-    }
-
-    /// Writes the Func's values to a file each time that they are computed. A name that ends in `.npy`, `.mat`, `.tif`
-    /// or `.tiff` chooses that format, and any other ImageStack's.
-    #[track_caller]
-    pub fn debug_to_file(&mut self, path: &str) -> &mut Self {
-        self.give(|| Ok(Directive::DebugToFile(path.into())))
     }
 }

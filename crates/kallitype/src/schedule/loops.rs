@@ -1,4 +1,4 @@
-//! The directives that shape the loops of one stage.
+//! The directives for the loops of one stage that have a form of their own in Rust. `table` has the rest.
 
 use kallitype_lang::schedule::{Cut, Directive, LoopLevel, LoopVar};
 
@@ -48,22 +48,6 @@ macro_rules! loop_kinds {
 
 /// Loops.
 impl Stage<'_> {
-    /// Makes the loop `var` into `outer` around `inner`, which has `factor` iterations. Either may reuse its name.
-    #[track_caller]
-    pub fn split(
-        &mut self,
-        var: impl Into<Loop>,
-        outer: impl Into<Loop>,
-        inner: impl Into<Loop>,
-        factor: impl Into<Expr>,
-    ) -> &mut Self {
-        let tail = self.tail;
-        self.give(|| {
-            let cut = Cut { old: name(var)?, outer: name(outer)?, inner: name(inner)?, factor: factor.into().ir()? };
-            Ok(Directive::Split { cut, tail })
-        })
-    }
-
     /// Makes `vars` loop over tiles of this `size`, and `inner` over the points of a tile.
     ///
     /// ```
@@ -87,22 +71,10 @@ impl Stage<'_> {
         self.give(|| Ok(Directive::Tile { cuts: cuts(vars, inner, size)?, tail }))
     }
 
-    /// Makes two loops into one.
-    #[track_caller]
-    pub fn fuse(&mut self, inner: impl Into<Loop>, outer: impl Into<Loop>, fused: impl Into<Loop>) -> &mut Self {
-        self.give(|| Ok(Directive::Fuse { inner: name(inner)?, outer: name(outer)?, fused: name(fused)? }))
-    }
-
     /// Puts loops in this order, innermost first. The others stay where they are.
     #[track_caller]
     pub fn reorder(&mut self, vars: impl Loops) -> &mut Self {
         self.give(|| names(vars).map(Directive::Reorder))
-    }
-
-    /// Gives a loop another name.
-    #[track_caller]
-    pub fn rename(&mut self, old: impl Into<Loop>, new: impl Into<Loop>) -> &mut Self {
-        self.give(|| Ok(Directive::Rename { old: name(old)?, new: name(new)? }))
     }
 
     loop_kinds! {
@@ -118,18 +90,6 @@ impl Stage<'_> {
         unroll,
         /// Writes out `factor` iterations at a time. `var` then names the loop around them.
         unroll_by => Unroll;
-    }
-
-    /// Runs the iterations of a loop one after another again.
-    #[track_caller]
-    pub fn serial(&mut self, var: impl Into<Loop>) -> &mut Self {
-        self.give(|| name(var).map(Directive::Serial))
-    }
-
-    /// Says whether a loop gets an interior with no clamps.
-    #[track_caller]
-    pub fn partition(&mut self, var: impl Into<Loop>, policy: Partition) -> &mut Self {
-        self.give(|| Ok(Directive::Partition { var: name(var)?, policy: policy.ir() }))
     }
 
     /// As [`partition`](Self::partition), for every loop of the stage.
@@ -148,7 +108,8 @@ impl Stage<'_> {
         offset: impl Into<Expr>,
     ) -> &mut Self {
         self.give(|| {
-            let (source, offset) = (source.into().0?.symbol().clone(), offset.into().ir()?);
+            let source = source.into().0?.symbol().clone();
+            let offset = offset.into().ir()?;
             Ok(Directive::Prefetch { source, at: name(at)?, from: name(from)?, offset })
         })
     }
@@ -223,35 +184,22 @@ impl Stage<'_> {
         threads: [impl Into<Loop>; N],
         size: [impl Into<Expr>; N],
     ) -> &mut Self {
-        let (tail, api) = (self.tail, self.api);
+        let tail = self.tail;
+        let api = self.device_api;
         self.give(|| Ok(Directive::GpuTile { cuts: cuts(vars, threads, size)?, tail, api }))
     }
 
     /// Runs each iteration of these loops as a block.
     #[track_caller]
     pub fn gpu_blocks(&mut self, vars: impl Loops) -> &mut Self {
-        let api = self.api;
+        let api = self.device_api;
         self.give(|| Ok(Directive::Gpu { blocks: names(vars)?, threads: Vec::new(), api }))
     }
 
     /// Runs each iteration of these loops as a thread of the block around them.
     #[track_caller]
     pub fn gpu_threads(&mut self, vars: impl Loops) -> &mut Self {
-        let api = self.api;
+        let api = self.device_api;
         self.give(|| Ok(Directive::Gpu { blocks: Vec::new(), threads: names(vars)?, api }))
-    }
-
-    /// Runs each iteration of a loop as a lane of a warp.
-    #[track_caller]
-    pub fn gpu_lanes(&mut self, var: impl Into<Loop>) -> &mut Self {
-        let api = self.api;
-        self.give(|| Ok(Directive::GpuLanes { var: name(var)?, api }))
-    }
-
-    /// Runs the stage on one GPU thread, which spares copies between the GPU stages around it.
-    #[track_caller]
-    pub fn gpu_single_thread(&mut self) -> &mut Self {
-        let api = self.api;
-        self.give(|| Ok(Directive::GpuSingleThread { api }))
     }
 }

@@ -4,16 +4,19 @@ mod automatic;
 mod choices;
 mod func;
 mod loops;
+mod table;
+mod tuning;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub use choices::{Align, Loop, Memory, Partition, Tail};
-use kallitype_ir::{self as ir, Location, error};
+pub use choices::{Align, Loop, Loops, Memory, Partition, Tail};
+use kallitype_ir::{self as ir, Location};
 use kallitype_lang::schedule::{self as lang, Directive, Producer, Schedules, StagePath};
 use kallitype_lang::{algorithm, plan};
+pub use tuning::Autotune;
 
-use crate::error::Blame;
+use crate::error::{Blame, refuse};
 use crate::{Element, Error, Expr, Func, GpuApi, Input, Pipeline, RVar, Result, Var};
 
 /// The order, place and parallelism of a pipeline's loops. No schedule changes the result, float rounding aside.
@@ -52,7 +55,7 @@ pub struct Stage<'a> {
     func: Result<algorithm::Func>,
     path: StagePath,
     tail: Option<plan::Tail>,
-    api: Option<ir::DeviceApi>,
+    device_api: Option<ir::DeviceApi>,
 }
 
 /// What a Func can call: a `&Func` or an `&Input`.
@@ -83,7 +86,7 @@ impl Schedule {
     pub fn of(&mut self, func: &Func) -> Stage<'_> {
         let known = self.known(func.into());
         let func = self.note(known).and(func.0.clone());
-        Stage { schedule: self, func, path: StagePath::PURE, tail: None, api: None }
+        Stage { schedule: self, func, path: StagePath::PURE, tail: None, device_api: None }
     }
 
     /// A new Func that copies `source`, and that `consumers` call in its place; all do if none is listed.
@@ -92,7 +95,8 @@ impl Schedule {
     ///
     /// ```
     /// # use kallitype::*;
-    /// let ([x, y, xi, yi], image) = (vars(["x", "y", "xi", "yi"]), Input::<f32, 2>::new("image"));
+    /// let [x, y, xi, yi] = vars(["x", "y", "xi", "yi"]);
+    /// let image = Input::<f32, 2>::new("image");
     /// let rows = Func::new("rows", [x, y], image.at((x, y)));
     /// let turned = Func::new("turned", [x, y], rows.at((y, x)));
     /// let pipeline = Pipeline::new([&turned])?;
@@ -133,16 +137,29 @@ impl Schedule {
         }
     }
 
+    /// The directives, if the schedule has no fault and is for `pipeline`.
+    #[track_caller]
+    pub(crate) fn directives_for(&self, pipeline: &Pipeline) -> Result<&lang::Schedule> {
+        if !pipeline.outputs().eq(self.pipeline.outputs()) {
+            refuse!(Schedule, "the schedule is for another pipeline, {:?}; make one for {pipeline:?}", self.pipeline);
+        }
+        self.fault.clone().map_or(Ok(&self.lang), Err)
+    }
+
     /// Keeps the first fault.
     fn note<T>(&mut self, result: Result<T>) -> Result<T> {
         self.source = None;
-        result.inspect_err(|fault| _ = self.fault.get_or_insert_with(|| fault.clone()))
+        if self.fault.is_none() {
+            self.fault = result.as_ref().err().cloned();
+        }
+        result
     }
 
     /// Refuses what the pipeline does not use, since its directives would have no effect.
     #[track_caller]
     fn known(&self, source: Source) -> Result<Producer> {
-        let (source, pipeline) = (source.0?, &self.pipeline.0);
+        let source = source.0?;
+        let pipeline = &self.pipeline.0;
         let symbol = source.symbol();
         let made = |by: &ir::Symbol| self.lang.get(by).is_some_and(|own| own.derived().any(|made| made == symbol));
         let is_known = match &source {
@@ -153,8 +170,10 @@ impl Schedule {
                     || func.origin_input().is_some_and(|input| made(input.symbol()))
             }
         };
-        let unknown = || error!(Schedule, "{symbol} cannot be scheduled, because no output of the pipeline uses it");
-        is_known.then(|| source.clone()).ok_or_else(unknown).blame()
+        if !is_known {
+            refuse!(Schedule, "{symbol} cannot be scheduled, because no output of the pipeline uses it");
+        }
+        Ok(source)
     }
 }
 
@@ -173,7 +192,10 @@ impl PartialEq for Schedule {
 impl fmt::Debug for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.lang.source(&self.pipeline.0))?;
-        self.fault.iter().try_for_each(|fault| writeln!(f, "<{fault}>"))
+        if let Some(fault) = &self.fault {
+            writeln!(f, "<{fault}>")?;
+        }
+        Ok(())
     }
 }
 
@@ -188,7 +210,8 @@ impl Stage<'_> {
     ///
     /// ```
     /// # use kallitype::*;
-    /// let (x, samples) = (Var::new("x"), Input::<f32, 1>::new("samples"));
+    /// let x = Var::new("x");
+    /// let samples = Input::<f32, 1>::new("samples");
     /// samples.shape().free_stride(0)?;
     /// let half = Func::new("half", [x], samples.at(x) / 2);
     /// let pipeline = Pipeline::new([&half])?;
@@ -201,15 +224,10 @@ impl Stage<'_> {
     /// ```
     #[track_caller]
     pub fn specialize(&mut self, condition: impl Into<Expr>) -> Stage<'_> {
-        let (condition, location) = (condition.into().ir(), Location::caller());
+        let condition = condition.into().ir();
+        let location = Location::caller();
         let path = self.change(|schedule, func, path| schedule.specialize(func, path, condition?, location).blame());
         self.at(path.unwrap_or_default())
-    }
-
-    /// Makes a run fail with `message` if none of this stage's specialisations applies.
-    #[track_caller]
-    pub fn specialize_fail(&mut self, message: &str) -> &mut Self {
-        self.give(|| Ok(Directive::SpecializeFail(message.into())))
     }
 
     /// Moves this update, which must be associative, into a new Func of partial results, and leaves it to merge them.
@@ -218,7 +236,8 @@ impl Stage<'_> {
     ///
     /// ```
     /// # use kallitype::*;
-    /// let (row, [x, y]) = (Var::new("row"), RDom::new("all", [(0, 100), (0, 100)]).vars());
+    /// let row = Var::new("row");
+    /// let [x, y] = RDom::new("all", [(0, 100), (0, 100)]).vars();
     /// let total = Func::new("total", [], 0);
     /// total.accumulate((), &x * &y)?;
     /// let pipeline = Pipeline::new([&total])?;
@@ -234,7 +253,8 @@ impl Stage<'_> {
     #[track_caller]
     pub fn rfactor(&mut self, preserved: &[(&RVar, Var)]) -> Func {
         let pair = |(reduction, pure): &(&RVar, Var)| Ok((Loop::from(*reduction).0?, pure.0.into()));
-        let (pairs, location) = (preserved.iter().map(pair).collect::<Result<Vec<_>>>(), Location::caller());
+        let pairs = preserved.iter().map(pair).collect::<Result<Vec<_>>>();
+        let location = Location::caller();
         Func(self.change(|schedule, func, path| schedule.rfactor(func, path, &pairs?, location).blame()))
     }
 
@@ -246,12 +266,12 @@ impl Stage<'_> {
 
     /// Chooses the API of the GPU directives that follow in this chain of calls, in place of the target's default.
     pub fn on(&mut self, api: GpuApi) -> &mut Self {
-        self.api = Some(api.ir());
+        self.device_api = Some(api.ir());
         self
     }
 
     fn at(&mut self, path: StagePath) -> Stage<'_> {
-        Stage { schedule: self.schedule, func: self.func.clone(), path, tail: self.tail, api: self.api }
+        Stage { schedule: self.schedule, func: self.func.clone(), path, tail: self.tail, device_api: self.device_api }
     }
 
     fn change<T>(

@@ -22,11 +22,13 @@ fn build_script() -> Result<()> {
     println!();
     example::main()?;
 
-    let (x, values) = (Var::new("x"), Input::<i64, 1>::new("self"));
+    let x = Var::new("x");
+    let values = Input::<i64, 1>::new("self");
     let (negate, step) = (Param::<bool>::new("\"); panic!(\""), Param::<i8>::new("self"));
     let each = Func::new("type", [x], select(&negate, -values.at(x + 1), values.at(x)) + &step);
     let pipeline = Pipeline::new([&each, &Func::new("2nd", [], values.at(0).gt(0))])?;
-    let (arguments, schedule) = ((&values, &negate, &step), Schedule::new(&pipeline));
+    let arguments = (&values, &negate, &step);
+    let schedule = Schedule::new(&pipeline);
     let library = |name, target: &Target| pipeline.compile_library(name, arguments, &schedule, target);
     let target = Target::from_cargo()?;
     fails(library("a b", &target)?.link_into_crate(), ErrorKind::Argument, "try a_b", line!());
@@ -40,7 +42,8 @@ kallitype_rt::include_pipeline!("match");
 
 fn main() {
     let call = |len: usize| {
-        let (mut each, mut first) = (vec![0; len], false);
+        let mut each = vec![0; len];
+        let mut first = false;
         let outcome = r#match(&[1, 2, 3][..], true, -10, &mut each[..], &mut first);
         (outcome.map_err(|error| (error.code(), error.message().to_owned())), each, first)
     };
@@ -96,7 +99,8 @@ fn the_example_runs_with_the_runtime_crate_alone() {
 #[test]
 fn a_library_needs_all_its_arguments_and_like_fallbacks() -> Result<()> {
     let Blur { image, pipeline, .. } = Blur::new();
-    let (schedule, host) = (Schedule::new(&pipeline), Target::host());
+    let schedule = Schedule::new(&pipeline);
+    let host = Target::host();
     let missing = pipeline.compile_library("blur", (), &schedule, &host).unwrap_err();
     assert!(missing.message().contains("image, which is not in the list"), "{missing}");
 

@@ -7,8 +7,10 @@ use crate::{Blur, compile, fails};
 
 #[test]
 fn a_faulty_expression_is_reported_with_its_own_line() {
-    let (x, bytes) = (Var::new("x"), Input::<u8, 1>::new("bytes"));
-    let (too_large, line) = (bytes.at(x) + 300, line!());
+    let x = Var::new("x");
+    let bytes = Input::<u8, 1>::new("bytes");
+    let line = line!() + 1;
+    let too_large = bytes.at(x) + 300;
     let later = Func::new("later", [x], (too_large * 2).sqrt());
     fails(Pipeline::new([&Func::new("out", [x], later.at(x))]), Algorithm, "300", line);
     fails((2 << Expr::from(0.5)).ty(), Algorithm, "integers", line!());
@@ -17,8 +19,10 @@ fn a_faulty_expression_is_reported_with_its_own_line() {
 
 #[test]
 fn wrong_ranks_and_types_in_definitions() {
-    let ([x, y], plane) = (vars(["x", "y"]), Input::<f32, 2>::new("plane"));
-    let (f, pair) = (Func::new("f", [x], x), Func::new("pair", [x], (x, x)));
+    let [x, y] = vars(["x", "y"]);
+    let plane = Input::<f32, 2>::new("plane");
+    let f = Func::new("f", [x], x);
+    let pair = Func::new("pair", [x], (x, x));
     fails(plane.at(x).ty(), Algorithm, "plane has 2 dimensions, but is given 1", line!());
     fails(f.at(plane.at((x, x))).ty(), Algorithm, "cast it", line!());
     fails(pair.at(x).ty(), Algorithm, "tuple_at", line!());
@@ -45,7 +49,8 @@ fn impossible_schedules() {
         schedule.of(&out).parallel(y);
         pipeline.compile(&schedule, &Target::host())
     };
-    let (z, stranger) = (Var::new("z"), Func::new("stranger", [x], x));
+    let z = Var::new("z");
+    let stranger = Func::new("stranger", [x], x);
     fails(tried(&|s| _ = s.of(&out).vectorize(z)), BadSchedule, "z", line!());
     fails(tried(&|s| _ = s.of(&out).split(x, x, z, 0)), BadSchedule, "at least 1", line!());
     fails(tried(&|s| _ = s.of(&out).update(0).parallel(x)), BadSchedule, "update", line!());
@@ -57,22 +62,29 @@ fn impossible_schedules() {
 
 #[test]
 fn a_race_is_refused() -> Result<()> {
-    let (x, [r]) = (Var::new("x"), RDom::new("r", [(1, 9)]).vars());
+    let x = Var::new("x");
+    let [r] = RDom::new("r", [(1, 9)]).vars();
     let scan = Func::new("scan", [x], x);
     scan.accumulate(&r, scan.at(&r - 1))?;
     let pipeline = Pipeline::new([&scan])?;
     let mut schedule = Schedule::new(&pipeline);
-    let (_, line) = (schedule.of(&scan).update(0).parallel(&r), line!());
+    let line = line!() + 1;
+    schedule.of(&scan).update(0).parallel(&r);
     fails(pipeline.compile(&schedule, &Target::host()), BadSchedule, "scan", line);
     Ok(())
 }
 
 #[test]
 fn arguments_that_do_not_suit() -> Result<()> {
-    let (x, gain) = (Var::new("x"), Param::<u8>::new("gain"));
-    let (source, declared) = (Input::<u8, 1>::new("source"), line!());
-    let (out, defined) = (Func::new("out", [x], source.at(x + 1) * &gain), line!());
-    let (compiled, values, mut memory) = (compile(&[&out])?, &[1, 2, 3][..], [9u8; 3]);
+    let x = Var::new("x");
+    let gain = Param::<u8>::new("gain");
+    let declared = line!() + 1;
+    let source = Input::<u8, 1>::new("source");
+    let defined = line!() + 1;
+    let out = Func::new("out", [x], source.at(x + 1) * &gain);
+    let compiled = compile(&[&out])?;
+    let values = &[1, 2, 3][..];
+    let mut memory = [9u8; 3];
     let call = compiled.bind(&source, values).set(&gain, 2);
     fails(call.run_into(ViewMut::from_slice([3], &mut memory)?), Argument, "source is read from 1 to 3", declared);
     assert_eq!(memory, [9; 3]);
@@ -92,10 +104,13 @@ fn arguments_that_do_not_suit() -> Result<()> {
 #[test]
 fn requirements_and_ranges_are_checked() -> Result<()> {
     let x = Var::new("x");
-    let (n, declared) = (Param::<i32>::new("n"), line!());
+    let declared = line!() + 1;
+    let n = Param::<i32>::new("n");
     n.set_range(1..=9)?;
-    let (f, at_point) = (Func::new("f", [x], (x * &n).require(x.lt(5), "x is", x)), line!());
-    let (pipeline, up_front) = (Pipeline::new([&f])?.require(n.ne(7), "n is", &n)?, line!());
+    let at_point = line!() + 1;
+    let f = Func::new("f", [x], (x * &n).require(x.lt(5), "x is", x));
+    let up_front = line!() + 1;
+    let pipeline = Pipeline::new([&f])?.require(n.ne(7), "n is", &n)?;
     let compiled = pipeline.compile(&Schedule::new(&pipeline), &Target::host())?;
     let run = |value, size| compiled.set(&n, value).run::<Buffer<i32, 1>, 1>([size]);
     fails(run(10, 3), Argument, "10", declared);
@@ -107,7 +122,8 @@ fn requirements_and_ranges_are_checked() -> Result<()> {
 
 #[test]
 fn targets_that_cannot_be_used() -> Result<()> {
-    let (Blur { pipeline, .. }, host) = (Blur::new(), Target::host());
+    let Blur { pipeline, .. } = Blur::new();
+    let host = Target::host();
     let plain = Schedule::new(&pipeline);
     fails(pipeline.compile(&plain, &"wasm-32-wasmrt".parse()?), ErrorKind::Target, "cannot run on this", line!());
     fails(pipeline.compile(&plain, &host.with("msan")?), ErrorKind::Target, "`msan`", line!());

@@ -8,7 +8,8 @@ use crate::{compile, fails};
 
 /// Adds `100 * x` to an input, with any strides on both sides.
 fn tagged() -> Result<(Input<i32, 2>, Compiled)> {
-    let ([x, y], source) = (vars(["x", "y"]), Input::new("source"));
+    let [x, y] = vars(["x", "y"]);
+    let source = Input::new("source");
     let out = Func::new("out", [x, y], source.at((x, y)) + 100 * x);
     source.shape().free_stride(0)?;
     out.shape(0)?.free_stride(0)?;
@@ -17,7 +18,8 @@ fn tagged() -> Result<(Input<i32, 2>, Compiled)> {
 
 #[test]
 fn arrays_have_their_axes_reversed_and_keep_their_strides() -> Result<()> {
-    let ((source, compiled), values) = (tagged()?, array![[1, 2, 3], [4, 5, 6]]);
+    let (source, compiled) = tagged()?;
+    let values = array![[1, 2, 3], [4, 5, 6]];
     let got: Array2<i32> = compiled.bind(&source, &values).run([3, 2])?;
     assert_eq!(got, array![[1, 102, 203], [4, 105, 206]]);
 
@@ -49,7 +51,8 @@ fn an_empty_output_is_no_error() -> Result<()> {
 
 #[test]
 fn images_are_interleaved_and_a_planar_result_is_converted() -> Result<()> {
-    let ([x, y, c], photo) = (vars(["x", "y", "c"]), Input::<u8, 3>::new("photo"));
+    let [x, y, c] = vars(["x", "y", "c"]);
+    let photo = Input::<u8, 3>::new("photo");
     photo.shape().set_interleaved(3)?;
     let compiled = compile(&[&Func::new("swapped", [x, y, c], photo.at((x, y, 2 - c)))])?;
     let pixels = RgbImage::from_fn(5, 2, |x, y| Rgb([x as u8, y as u8, 9]));
@@ -61,7 +64,8 @@ fn images_are_interleaved_and_a_planar_result_is_converted() -> Result<()> {
 
 #[test]
 fn shapes_that_cannot_be_are_refused() -> Result<()> {
-    let (small, vast) = (Buffer::<u8, 1>::zeros([4])?, [i32::MAX as usize - 1; 3]);
+    let small = Buffer::<u8, 1>::zeros([4])?;
+    let vast = [i32::MAX as usize - 1; 3];
     fails(Buffer::from_vec([2, 3], vec![0u8; 5]), ErrorKind::Argument, "5 values", line!());
     fails(View::from_slice([usize::MAX, 2], &[0u8; 2]), ErrorKind::Argument, "2 values", line!());
     fails(Buffer::<u8, 1>::zeros([1 << 31]), ErrorKind::Limit, "too large", line!());

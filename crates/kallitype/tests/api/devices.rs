@@ -28,9 +28,11 @@ fn no_gpu_is_an_error_and_the_processor_still_works() -> Result<()> {
     // SAFETY: it has no devices.
     unsafe { device::register(Arc::new(NoCards)) };
     assert_eq!(device::drivers().iter().filter(|driver| driver.api() == "cuda").count(), 1);
-    let (blur, cuda) = (Blur::new(), Target::host().with("cuda")?);
+    let blur = Blur::new();
+    let cuda = Target::host().with("cuda")?;
     let mut schedule = Schedule::new(&blur.pipeline);
-    let (_, line) = (schedule.of(&blur.out).gpu_tile([blur.x, blur.y], vars(["xi", "yi"]), [8, 8]), line!());
+    let line = line!() + 1;
+    schedule.of(&blur.out).gpu_tile([blur.x, blur.y], vars(["xi", "yi"]), [8, 8]);
     fails(blur.pipeline.compile(&schedule, &cuda), ErrorKind::Target, "the card is unplugged", line!());
     fails(blur.pipeline.compile(&schedule, &Target::host()), ErrorKind::Schedule, "GPU", line);
     blur.check(&Schedule::new(&blur.pipeline), &Target::host())

@@ -6,7 +6,8 @@ use crate::{compile, fails, values};
 
 #[test]
 fn each_subject_has_its_gradient() -> Result<()> {
-    let (x, gain) = (Var::new("x"), Param::with_default("gain", 2f32));
+    let x = Var::new("x");
+    let gain = Param::with_default("gain", 2f32);
     let signal = Input::constant("signal", Buffer::from_fn([3], |[i]| i as f32 + 1.0)?);
     let edge = signal.extend(Boundary::RepeatEdge);
     let pairs = Func::new("pairs", [x], edge.at(x) * edge.at(x + 1));

@@ -1,4 +1,4 @@
-//! Profiles and the page that explains a pipeline.
+//! Profiles, remarks and the page that explains a pipeline.
 
 use kallitype::*;
 
@@ -11,7 +11,8 @@ fn a_profile_is_data_and_is_on_the_page() -> Result<()> {
     schedule.of(&across).compute_at(&out, y);
     assert!(pipeline.explain(&schedule, &"arm-64-linux".parse()?, [16, 10])?.contains(">2.50×<"));
 
-    let (photo, mut result) = (Buffer::from_fn([18, 12], |_| 9u16)?, Buffer::<u16, 2>::zeros([16, 10])?);
+    let photo = Buffer::from_fn([18, 12], |_| 9u16)?;
+    let mut result = Buffer::<u16, 2>::zeros([16, 10])?;
     let plain = pipeline.compile(&schedule, &Target::host())?;
     fails(plain.bind(&image, &photo).profile(&mut result), ErrorKind::Target, "host-profile", line!());
     let compiled = pipeline.compile(&schedule, &"host-profile".parse()?)?;

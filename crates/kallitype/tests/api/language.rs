@@ -6,7 +6,8 @@ use crate::{compile, values};
 
 /// Computes many expressions of a parameter in one pipeline, and checks each as an `f64`.
 fn check<T: Element>(value: T, cases: impl FnOnce(&Expr) -> Vec<(Expr, f64)>, tolerance: f64) -> Result<()> {
-    let (param, x) = (Param::<T>::new("v"), Var::new("x"));
+    let param = Param::<T>::new("v");
+    let x = Var::new("x");
     let cases = cases(&(&param).into());
     let all = Func::new("all", [x], mux(x, Vec::from_iter(cases.iter().map(|(expr, _)| expr.cast::<f64>()))));
     let got: Buffer<f64, 1> = compile(&[&all])?.set(&param, value).run([cases.len()])?;
@@ -69,8 +70,10 @@ fn float_functions() -> Result<()> {
 
 #[test]
 fn a_histogram_and_its_running_sum() -> Result<()> {
-    let (samples, level) = (Input::<u8, 1>::new("samples"), Var::new("level"));
-    let ([each], [bin]) = (RDom::over("each", &samples).vars(), RDom::new("bin", [(1, 3)]).vars());
+    let samples = Input::<u8, 1>::new("samples");
+    let level = Var::new("level");
+    let [each] = RDom::over("each", &samples).vars();
+    let [bin] = RDom::new("bin", [(1, 3)]).vars();
     let counts = Func::new("counts", [level], 0u16);
     counts.accumulate(samples.at(each), 1)?;
     counts.update(0, 10)?;
@@ -83,7 +86,8 @@ fn a_histogram_and_its_running_sum() -> Result<()> {
 
 #[test]
 fn reductions_skip_what_a_restriction_leaves_out() -> Result<()> {
-    let (x, triangle) = (Var::new("x"), RDom::new("r", [(1, 3), (1, 3)]));
+    let x = Var::new("x");
+    let triangle = RDom::new("r", [(1, 3), (1, 3)]);
     let [i, j] = triangle.vars();
     triangle.restrict(i.lt(&j))?;
     let term = &i + &j;
@@ -111,7 +115,8 @@ fn tuples_and_several_outputs() -> Result<()> {
 
 #[test]
 fn boundary_conditions() -> Result<()> {
-    let (x, table) = (Var::new("x"), Input::constant("table", Buffer::from_vec([3], vec![1u8, 2, 3])?));
+    let x = Var::new("x");
+    let table = Input::constant("table", Buffer::from_vec([3], vec![1u8, 2, 3])?);
     for (boundary, expected) in [
         (Boundary::RepeatEdge, [1, 1, 1, 2, 3, 3, 3]),
         (Boundary::RepeatImage, [2, 3, 1, 2, 3, 1, 2]),
@@ -146,7 +151,8 @@ fn random_numbers_are_spread_and_repeatable() -> Result<()> {
 
 #[test]
 fn printed_lines_reach_the_handler() -> Result<()> {
-    let ((lines, printed), x) = (std::sync::mpsc::channel(), Var::new("x"));
+    let (lines, printed) = std::sync::mpsc::channel();
+    let x = Var::new("x");
     set_print_handler(move |line| _ = lines.send(line.to_owned()));
     assert_eq!(values::<i32>(&Func::new("f", [x], (x * 10).print_when(x.eq(2), "at", x)), 3)?, [0, 10, 20]);
     assert_eq!(Vec::from_iter(printed.try_iter()), ["20 at 2\n"]);
@@ -169,7 +175,8 @@ fn c_functions_compute_values_and_stages() -> Result<()> {
     unsafe extern "C" fn ramp(step: i32, out: *mut RawBuffer) -> i32 {
         // SAFETY: Kallitype passes a dense `int32` buffer of one dimension.
         unsafe {
-            let (first, RawDim { min, extent, .. }) = ((*out).host.cast::<i32>(), *(*out).dim);
+            let first = (*out).host.cast::<i32>();
+            let RawDim { min, extent, .. } = *(*out).dim;
             if !first.is_null() {
                 (0..extent).for_each(|index| first.add(index as usize).write((min + index) * step));
             }
@@ -189,7 +196,9 @@ fn c_functions_compute_values_and_stages() -> Result<()> {
 
 #[test]
 fn a_bounds_query_gives_the_region_that_is_read() -> Result<()> {
-    let (x, source, step) = (Var::new("x"), Input::<u8, 1>::new("source"), Param::with_default("step", 2));
+    let x = Var::new("x");
+    let source = Input::<u8, 1>::new("source");
+    let step = Param::with_default("step", 2);
     let compiled = compile(&[&Func::new("f", [x], source.at(x * &step - 1))])?;
     let [by_default] = compiled.call().required(&source, std::iter::once(0..10))?;
     let [by_three] = compiled.set(&step, 3).required(&source, std::iter::once(5..10))?;

@@ -38,7 +38,8 @@ struct Blur {
 
 impl Blur {
     fn new() -> Self {
-        let ([x, y], image) = (vars(["x", "y"]), Input::new("image"));
+        let [x, y] = vars(["x", "y"]);
+        let image = Input::new("image");
         let across = Func::new("across", [x, y], (image.at((x, y)) + image.at((x + 1, y)) + image.at((x + 2, y))) / 3);
         let out = Func::new("out", [x, y], (across.at((x, y)) + across.at((x, y + 1)) + across.at((x, y + 2))) / 3);
         Self { pipeline: Pipeline::new([&out]).unwrap(), image, across, out, x, y }

@@ -39,7 +39,8 @@ fn storage_and_bounds() -> Result<()> {
 #[test]
 fn stand_ins_and_specialisations() -> Result<()> {
     check(|schedule, Blur { across, out, image, .. }, [x, y, ..]| {
-        let (staged, copy) = (schedule.wrap(image, &[]), schedule.clone_in(across, &[out]));
+        let staged = schedule.wrap(image, &[]);
+        let copy = schedule.clone_in(across, &[out]);
         schedule.of(&staged).compute_root();
         schedule.of(&copy).compute_at(out, y);
         schedule.of(out).specialize(image.width().ge(18)).tail(Tail::ShiftInwards).vectorize_by(x, 16);
@@ -63,7 +64,8 @@ fn the_loop_nest_shows_the_schedule_for_any_target() -> Result<()> {
 #[test]
 fn stages_share_loops() -> Result<()> {
     let x = Var::new("x");
-    let (a, b) = (Func::new("a", [x], x * 2), Func::new("b", [x], x * 10));
+    let a = Func::new("a", [x], x * 2);
+    let b = Func::new("b", [x], x * 10);
     let out = Func::new("out", [x], a.at(x) + b.at(x + 1));
     let pipeline = Pipeline::new([&out])?;
     let mut schedule = Schedule::new(&pipeline);
@@ -81,7 +83,9 @@ fn reductions_run_in_parallel() -> Result<()> {
     total.accumulate((), &i * &j)?;
     let pipeline = Pipeline::new([&total])?;
 
-    let (mut factored, mut atomic, row) = (Schedule::new(&pipeline), Schedule::new(&pipeline), Var::new("row"));
+    let mut factored = Schedule::new(&pipeline);
+    let mut atomic = Schedule::new(&pipeline);
+    let row = Var::new("row");
     let partial = factored.of(&total).update(0).rfactor(&[(&j, row)]);
     factored.of(&partial).compute_root().update(0).parallel(row);
     atomic.of(&total).update(0).atomic().parallel(&j).vectorize_by(&i, 4);
@@ -108,7 +112,8 @@ fn an_update_that_a_schedule_forgets_is_a_warning() -> Result<()> {
 
 #[test]
 fn threads_share_compiled_code() -> Result<()> {
-    let (x, gain) = (Var::new("x"), Param::<i32>::new("gain"));
+    let x = Var::new("x");
+    let gain = Param::<i32>::new("gain");
     let compiled = crate::compile(&[&Func::new("f", [x], x * &gain)])?;
     let last = |value| compiled.set(&gain, value).run::<Buffer<i32, 1>, 1>([100])?.get([99]);
     let got =
@@ -138,7 +143,8 @@ fn a_producer_can_be_placed_in_one_stage_and_folded_backwards() -> Result<()> {
 #[test]
 fn each_shared_loop_has_its_own_alignment() -> Result<()> {
     let [x, y] = vars(["x", "y"]);
-    let (a, b) = (Func::new("a", [x, y], x + y), Func::new("b", [x, y], x * y));
+    let a = Func::new("a", [x, y], x + y);
+    let b = Func::new("b", [x, y], x * y);
     let pipeline = Pipeline::new([&Func::new("out", [x, y], a.at((x, y)) + b.at((x + 2, y + 3)))])?;
     let lowered = |aligns: [Align; 2]| {
         let mut schedule = Schedule::new(&pipeline);

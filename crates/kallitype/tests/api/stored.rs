@@ -6,7 +6,9 @@ use crate::fails;
 
 #[test]
 fn a_loaded_pipeline_has_its_constants_schedule_and_arguments() -> Result<()> {
-    let (x, source, bias) = (Var::new("x"), Input::<u8, 1>::new("source"), Param::<f32>::new("bias"));
+    let x = Var::new("x");
+    let source = Input::<u8, 1>::new("source");
+    let bias = Param::<f32>::new("bias");
     let table = Input::constant("table", Buffer::from_fn([256], |[level]| level as f32 / 2.0)?);
     let out = Func::new("out", [x], table.at(source.at(x)) + bias);
     let pipeline = Pipeline::new([&out])?;

@@ -74,7 +74,8 @@ pub fn export<'py>(
 ) -> Result<Bound<'py, PyAny>> {
     let refuse = |why: String| Err(PyBufferError::new_err(why).into());
     let Some(ty) = DataType::of(view.ty()) else { return refuse(format!("DLPack has no {} tensors", view.ty())) };
-    let (own, is_versioned) = (device_of(&view), max_version.is_some_and(|(major, _)| major >= VERSION[0]));
+    let own = device_of(&view);
+    let is_versioned = max_version.is_some_and(|(major, _)| major >= VERSION[0]);
     let place = wanted.unwrap_or(own);
     let device = cuda_device(&view).filter(|_| place == own);
     if place != own && place != (CPU, 0) {
@@ -132,7 +133,9 @@ pub fn export<'py>(
             std::ptr::without_provenance_mut(address as usize)
         }
     };
-    let (rank, shape, strides) = (exported.shape.len() as i32, exported.shape.as_ptr(), exported.strides.as_ptr());
+    let rank = exported.shape.len() as i32;
+    let shape = exported.shape.as_ptr();
+    let strides = exported.strides.as_ptr();
     let tensor = Tensor { data, device: place.into(), rank, ty, shape, strides, byte_offset: 0 };
     let context = Box::into_raw(exported).cast();
     if !is_versioned {

@@ -16,8 +16,9 @@ use super::{
     CPU, CUDA, CUDA_HOST, CUDA_MANAGED, Legacy, Managed, NO_STREAM, READ_ONLY, Tensor, TorchTensor, VERSION, Versioned,
     delete,
 };
+use crate::array::{Array, narrow, view_of_array};
 use crate::error::Result;
-use crate::protocol::{Array, Holder, narrow, view_of_array};
+use crate::holder::Holder;
 
 /// The C functions that a tensor's class may offer. They are much faster than `__dlpack__`, and tell its stream.
 #[repr(C)]
@@ -144,13 +145,15 @@ fn exchange_of(object: &Bound<'_, PyAny>) -> PyResult<Option<&'static Exchange>>
 }
 
 fn pointer<T>(capsule: &Bound<'_, PyAny>, name: &std::ffi::CStr) -> Option<*mut T> {
-    let (capsule, name) = (capsule.as_ptr(), name.as_ptr());
+    let capsule = capsule.as_ptr();
+    let name = name.as_ptr();
     // SAFETY: the object is alive, and the first call accepts any.
     unsafe { (ffi::PyCapsule_IsValid(capsule, name) != 0).then(|| ffi::PyCapsule_GetPointer(capsule, name).cast()) }
 }
 
 fn capsule_of<'py>(object: &Bound<'py, PyAny>, stream: Option<i64>) -> PyResult<Bound<'py, PyAny>> {
-    let (py, options) = (object.py(), PyDict::new(object.py()));
+    let py = object.py();
+    let options = PyDict::new(object.py());
     let export = || object.call_method(intern!(py, "__dlpack__"), (), Some(&options));
     let set_stream = || stream.map_or(Ok(()), |stream| options.set_item("stream", stream));
     set_stream()?;
@@ -221,12 +224,14 @@ unsafe fn view_of(tensor: *const Tensor, read_only: bool, lease: runtime::Owner,
     // SAFETY: by the contract.
     let Tensor { data, device, rank, ty, shape, strides, byte_offset } = unsafe { tensor.read() };
     let ty = ty.element().ok_or_else(|| {
-        let (code, bits) = (ty.code, ty.bits);
+        let code = ty.code;
+        let bits = ty.bits;
         PyValueError::new_err(format!(
             "a Buffer holds integers, floats or bools, not DLPack's type {code} of {bits} bits"
         ))
     })?;
-    let (mut dims, mut dense) = (Dims::new(), 1i64);
+    let mut dims = Dims::new();
+    let mut dense = 1i64;
     for axis in (0..rank.max(0) as usize).rev() {
         // SAFETY: the shape has an entry for each axis, as do the strides if there are any.
         let (extent, stride) =

@@ -1,50 +1,15 @@
 //! What PyTorch expects of code that uses a tensor's memory, beyond what DLPack says.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use kallitype_ir::error;
-use kallitype_runtime::{View, lock};
+use kallitype_runtime::lock;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
-use super::lender_of;
 use crate::error::Result;
-use crate::protocol::{Array, Holder};
-
-/// To be called before a pipeline runs on `views`, of which the last `output_count` are written.
-pub fn prepare_run(py: Python<'_>, views: &[Arc<View>], output_count: usize) -> Result<()> {
-    for view in views {
-        check_unmoved(view)?;
-    }
-    for view in views.iter().rev().take(output_count) {
-        prepare_write(py, view)?;
-    }
-    Ok(())
-}
-
-/// Refuses a view of memory that PyTorch has since freed.
-pub fn check_unmoved(view: &View) -> Result<()> {
-    match tensor_of(view).and_then(|tensor| tensor.alias.as_ref()) {
-        Some(alias) if Python::attach(|py| address_of(alias.tensor.bind(py)))? != alias.address => {
-            let cause = "the tensor's memory has moved since the Buffer was made, as resize_ and share_memory_ move it";
-            Err(error!(Argument, "{cause}; make the Buffer again").into())
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Does what PyTorch's own operations do before they write in place, if `view` is of a tensor.
-pub fn prepare_write(py: Python<'_>, view: &View) -> PyResult<()> {
-    tensor_of(view).map_or(Ok(()), |tensor| tensor.torch.prepare_write.call1(py, (&tensor.given,)).map(drop))
-}
-
-fn tensor_of(view: &View) -> Option<&TorchTensor> {
-    match lender_of(view) {
-        Some(lender) => lender.torch(),
-        None => view.storage().ok()?.owner()?.downcast_ref::<Array>()?.torch.as_ref(),
-    }
-}
+use crate::holder::Holder;
 
 /// The parts of PyTorch that every call needs.
 struct Torch {
@@ -113,6 +78,17 @@ impl TorchTensor {
             alias = Some(Alias { address: address_of(&tensor)?, tensor: tensor.unbind() });
         }
         Ok(Some(Self { torch, given: object.clone().unbind(), alias }))
+    }
+
+    /// Whether PyTorch has freed the memory that the view has.
+    pub(super) fn has_moved(&self) -> PyResult<bool> {
+        let Some(alias) = &self.alias else { return Ok(false) };
+        Ok(Python::attach(|py| address_of(alias.tensor.bind(py)))? != alias.address)
+    }
+
+    pub(super) fn prepare_write(&self, py: Python<'_>) -> PyResult<()> {
+        self.torch.prepare_write.call1(py, (&self.given,))?;
+        Ok(())
     }
 
     /// The tensor that has the view's memory.

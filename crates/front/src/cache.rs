@@ -2,14 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use kallitype_compile::without_panic;
+use kallitype_engine::{Program, Run, unprofiled, without_panic};
 use kallitype_ir::{Feature, Result, Target};
 use kallitype_lang::Watch;
 use kallitype_lang::check::Checked;
 use kallitype_lang::plan::Plan;
 use kallitype_runtime::lock;
-
-use crate::{Program, Run, unprofiled};
 
 /// A program that is run for a GPU and for the host in turn keeps both.
 const MOST_TARGETS: usize = 4;
@@ -20,18 +18,24 @@ pub struct ProgramCache(Mutex<Vec<Entry>>);
 
 #[derive(Clone)]
 struct Entry {
+    /// Over everything that `plan` was made from.
     watch: Watch,
     plan: Arc<Plan>,
     program: Arc<Program>,
+}
+
+impl Entry {
+    fn target(&self) -> &Target {
+        self.program.executable().target()
+    }
 }
 
 impl ProgramCache {
     /// The program for a target, if nothing that it was planned from has changed.
     pub fn current(&self, target: &Target) -> Option<Arc<Program>> {
         let entries = lock(&self.0);
-        let entry =
-            entries.iter().find(|entry| entry.watch.is_current() && entry.program.executable().target() == target);
-        entry.map(|entry| entry.program.clone())
+        let entry = entries.iter().find(|entry| entry.watch.is_current() && entry.target() == target)?;
+        Some(entry.program.clone())
     }
 
     /// Calls `check` unless there is a [`current`](Self::current) program, and compiles if its plan is new.
@@ -41,34 +45,36 @@ impl ProgramCache {
         }
         let (watch, checked) = Watch::over(|| without_panic(check));
         let Checked { plan, arguments, .. } = checked?;
-        let is_for_target = |entry: &Entry| entry.program.executable().target() == target;
-        let old = lock(&self.0).iter().find(|entry| is_for_target(entry)).cloned();
+        let old = lock(&self.0).iter().find(|entry| entry.target() == target).cloned();
         let entry = match old {
             Some(old) if *old.plan == plan => Entry { watch, ..old },
             _ => Entry { watch, program: Program::compile(&plan, &arguments, target)?.into(), plan: plan.into() },
         };
         let program = entry.program.clone();
         // A program can hold the last handle to a foreign buffer, so is dropped outside the lock.
-        let _replaced = {
-            let mut entries = lock(&self.0);
-            let surplus = entries.iter().position(is_for_target).or((entries.len() == MOST_TARGETS).then_some(0));
-            entries.push(entry);
-            surplus.map(|position| entries.remove(position))
-        };
+        let _displaced = self.insert(entry);
         Ok(program)
+    }
+
+    /// Gives back the entry for the same target, or else the oldest if there are too many.
+    fn insert(&self, entry: Entry) -> Option<Entry> {
+        let mut entries = lock(&self.0);
+        let displaced = match entries.iter().position(|old| old.target() == entry.target()) {
+            Some(position) => Some(entries.remove(position)),
+            None if entries.len() == MOST_TARGETS => Some(entries.remove(0)),
+            None => None,
+        };
+        entries.push(entry);
+        displaced
     }
 
     /// The last run of this plan that was profiled, on `target` with a profiler.
     pub fn last_run(&self, plan: &Plan, target: &Target) -> Option<Arc<Run>> {
         let machine = |target: &Target| unprofiled(target).without(Feature::Jit);
-        let suits =
-            |entry: &&Entry| machine(entry.program.executable().target()) == machine(target) && *entry.plan == *plan;
         let entries = lock(&self.0);
-        entries
-            .iter()
-            .filter(suits)
-            .filter_map(|entry| entry.program.executable().last_run())
-            .max_by_key(|run| run.when)
+        let suitable =
+            entries.iter().filter(|entry| machine(entry.target()) == machine(target) && *entry.plan == *plan);
+        suitable.filter_map(|entry| entry.program.executable().last_run()).max_by_key(|run| run.when)
     }
 
     /// For a change that a [`Watch`] does not see, such as a new requirement.

@@ -1,0 +1,227 @@
+//! Automatic schedules, under Kallitype's name for the scheduler and under Halide's.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use kallitype_autoschedule::{Extents, Language, Options, autoschedule, script, typical_outputs};
+use kallitype_engine::bound_buffer;
+use kallitype_ir::{Location, Result, Target, error};
+use kallitype_lang::algorithm;
+use kallitype_lang::schedule::Schedule;
+use kallitype_runtime::View;
+
+use crate::{Caller, Destination, Pipeline, target};
+
+pub const OWN_NAME: &str = "Kallitype";
+const NAMES: [&str; 5] = [OWN_NAME, "Mullapudi2016", "Adams2019", "Anderson2021", "Li2018"];
+
+const PARALLELISM: &str = "parallelism";
+const LAST_LEVEL_CACHE: &str = "last_level_cache_size";
+/// Far past any machine, and small enough for the model's arithmetic.
+const COUNT_LIMIT: u64 = 1_000_000_000_000_000;
+
+/// Halide's settings that steer searches and cost models which Kallitype does not have.
+const SEARCH_SETTINGS: [&str; 20] = [
+    "active_block_limit",
+    "active_warp_limit",
+    "balance",
+    "beam_size",
+    "disable_memoized_blocks",
+    "disable_memoized_features",
+    "disable_subtiling",
+    "experimental_gpu_schedule",
+    "freeze_inline_compute_root",
+    "memory_limit",
+    "num_passes",
+    "partial_schedule_path",
+    "random_dropout",
+    "random_dropout_seed",
+    "randomize_tilings",
+    "search_space_options",
+    "shared_memory_limit_kb",
+    "shared_memory_sm_limit_kb",
+    "stack_factor",
+    "weights_path",
+];
+
+impl Pipeline {
+    /// Schedules every Func that has no schedule yet, in place of any earlier automatic schedule. Where there are no
+    /// estimates, `destination` and the bound inputs stand in for them.
+    pub fn autoschedule(
+        &self,
+        target: Option<&Target>,
+        destination: Destination<'_>,
+        caller: impl Caller,
+    ) -> Result<Automatic> {
+        let scheduler = self.scheduler(target::or_jit(target)?, destination, Options::default(), caller)?;
+        Ok(caller.wait(|| scheduler.schedule(0))?.attached())
+    }
+
+    /// As [`autoschedule`](Self::autoschedule), under any of Halide's names for a scheduler and with its settings.
+    pub fn apply_autoscheduler(
+        &self,
+        target: &Target,
+        params: &AutoschedulerParams,
+        caller: impl Caller,
+    ) -> Result<Automatic> {
+        let scheduler = self.scheduler(target.clone(), Destination::Buffers(&[]), params.options()?, caller)?;
+        Ok(caller.wait(|| scheduler.schedule(0))?.attached())
+    }
+
+    pub(crate) fn scheduler(
+        &self,
+        target: Target,
+        destination: Destination<'_>,
+        mut options: Options,
+        caller: impl Caller,
+    ) -> Result<Scheduler> {
+        let algorithm = Arc::new(caller.wait(|| self.algorithm())?);
+        for entry in &algorithm.arguments().inputs {
+            if let Some(buffer) = bound_buffer(&entry.input) {
+                options.buffers.insert(entry.input.symbol().clone(), extents_of(&buffer.view()));
+            }
+        }
+        let given = Schedule::given_to(&algorithm);
+        let mut scheduler = Scheduler { algorithm, given, target, options, location: caller.location() };
+        match destination {
+            Destination::Sizes(sizes) => scheduler.expect_sizes(sizes),
+            Destination::Buffers(buffers) => {
+                scheduler.expect_outputs(&buffers.iter().map(|buffer| buffer.view()).collect::<Result<Vec<_>>>()?);
+            }
+        }
+        Ok(scheduler)
+    }
+}
+
+/// All that decides an automatic schedule.
+#[derive(Clone)]
+pub struct Scheduler {
+    pub algorithm: Arc<algorithm::Pipeline>,
+    /// What the user has scheduled, which is kept.
+    pub given: Schedule,
+    pub target: Target,
+    pub options: Options,
+    /// What the new directives are blamed on.
+    pub location: Location,
+}
+
+impl Scheduler {
+    /// Tunes for outputs that have these extents.
+    pub fn expect_sizes(&mut self, sizes: &[i32]) {
+        for output in self.algorithm.outputs() {
+            let func = &self.algorithm.funcs()[output.func.0].func;
+            self.options.buffers.insert(func.symbol().clone(), sizes.iter().map(|&size| (0, size.into())).collect());
+        }
+    }
+
+    /// Tunes for outputs like `views`, which has one for each value of each output.
+    pub fn expect_outputs(&mut self, views: &[Arc<View>]) {
+        let mut first = 0;
+        for output in self.algorithm.outputs() {
+            if let Some(view) = views.get(first) {
+                let func = &self.algorithm.funcs()[output.func.0].func;
+                self.options.buffers.insert(func.symbol().clone(), extents_of(view));
+            }
+            first += output.buffers.len();
+        }
+    }
+
+    /// The region of each output that it tunes for.
+    pub fn typical_outputs(&self) -> Vec<Extents> {
+        typical_outputs(&self.algorithm, &self.given, &self.options)
+    }
+
+    /// Variation zero is the schedule that the model likes best, and each other one that it finds nearly as good.
+    pub fn schedule(&self, variation: u64) -> Result<Automatic> {
+        let options = Options { variation, ..self.options.clone() };
+        let schedule = autoschedule(&self.algorithm, &self.given, &self.target, &options, &self.location)?;
+        Ok(Automatic {
+            algorithm: self.algorithm.clone(),
+            given: self.given.clone(),
+            schedule,
+            target: self.target.clone(),
+        })
+    }
+}
+
+pub fn extents_of(view: &View) -> Extents {
+    view.dims().iter().map(|dim| (dim.min.into(), dim.extent.into())).collect()
+}
+
+/// What a [`Scheduler`] made.
+pub struct Automatic {
+    algorithm: Arc<algorithm::Pipeline>,
+    given: Schedule,
+    pub schedule: Schedule,
+    pub target: Target,
+}
+
+impl Automatic {
+    /// Statements that give the same directives, with the reason for each Func.
+    pub fn source(&self, language: Language) -> String {
+        script(&self.algorithm, &self.given, &self.schedule, language)
+    }
+
+    /// Gives the schedule to the handles of the Funcs.
+    pub(crate) fn attached(self) -> Self {
+        self.schedule.attach_to(&self.algorithm, &self.given);
+        self
+    }
+}
+
+/// The name of an autoscheduler, which is empty for none, and its settings.
+#[derive(Clone, Debug, Default)]
+pub struct AutoschedulerParams {
+    pub name: String,
+    pub extra: BTreeMap<String, String>,
+}
+
+impl AutoschedulerParams {
+    fn options(&self) -> Result<Options> {
+        let name = self.name.as_str();
+        if !NAMES.contains(&name) {
+            return Err(error!(
+                Argument,
+                "there is no autoscheduler named '{name}'; the names are {}",
+                NAMES.join(", ")
+            ));
+        }
+        for key in self.extra.keys().map(String::as_str) {
+            let is_halides = name != OWN_NAME && SEARCH_SETTINGS.contains(&key);
+            if key != PARALLELISM && key != LAST_LEVEL_CACHE && !is_halides {
+                return Err(error!(
+                    Argument,
+                    "the autoscheduler {name} has no parameter '{key}'; it takes {PARALLELISM} and {LAST_LEVEL_CACHE}"
+                ));
+            }
+        }
+        Ok(Options {
+            parallelism: self.count(PARALLELISM)?.map(|count| count as usize),
+            last_level_cache: self.count(LAST_LEVEL_CACHE)?,
+            ..Options::default()
+        })
+    }
+
+    fn count(&self, key: &str) -> Result<Option<u64>> {
+        let Some(text) = self.extra.get(key) else { return Ok(None) };
+        match text.parse() {
+            Ok(count @ 1..COUNT_LIMIT) => Ok(Some(count)),
+            _ => Err(error!(Argument, "the autoscheduler's {key} must be a positive whole number, not '{text}'")),
+        }
+    }
+}
+
+/// Accepts the name or path of one of Halide's autoschedulers, which are built in. Nothing is loaded.
+pub fn load_plugin(library: &Path) -> Result<()> {
+    let file = library.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    if !NAMES.iter().any(|name| file.contains(&name.to_lowercase())) {
+        let names = NAMES.join(", ");
+        return Err(error!(
+            Argument,
+            "cannot load '{}': the only plugins are the autoschedulers {names}",
+            library.display()
+        ));
+    }
+    Ok(())
+}
