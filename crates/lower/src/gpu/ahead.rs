@@ -1,16 +1,27 @@
 //! Fetches a step ahead. Where each iteration of a loop fills shared memory and then waits at a barrier, the loads for the
 //! next iteration go into registers just before that barrier, so that they are under way while this iteration computes.
+//!
+//! ```text
+//! for k { tile[t] = in[k, t];  barrier;  use tile }
+//! ```
+//!
+//! becomes
+//!
+//! ```text
+//! ahead = in[0, t]
+//! for k { tile[t] = ahead;  if k + 1 < n { ahead = in[k + 1, t] }  barrier;  use tile }
+//! ```
 
 use kallitype_arith::offset;
-use kallitype_ir::{Allocation, Expr, Loop, LoopKind, Op, Partition, Rewriter, Stmt, Store, Symbol, Traits, deep};
+use kallitype_ir::{Allocation, Expr, ExprMap, Loop, LoopKind, Partition, Rewriter, Stmt, Store, Symbol, Traits, deep};
 use rustc_hash::FxHashSet;
 
-use super::buffers::private_array;
+use super::buffers::{CountedLoop, PrivateArray, with_allocations};
 use super::grid::Grid;
 use super::tails::separate_whole_tiles;
 use crate::context::Context;
-use crate::exprs::index_var;
-use crate::walk::elements_read_by;
+use crate::exprs::{buffer_read_by, index_var};
+use crate::walk::{constant_trip_count, elements_read_by, substitute};
 
 /// How many registers a thread may spend on this in one loop.
 const MOST_WORDS: u64 = 48;
@@ -31,9 +42,10 @@ struct Fetcher<'a> {
     cx: &'a mut Context,
     grid: &'a Grid,
     shared: &'a [Allocation],
+    /// The buffers that the kernel writes, which cannot be read early.
     changing: FxHashSet<Symbol>,
-    /// The variables and extents of the unrolled and vectorised loops around a load, outermost first.
-    loops: Vec<(Symbol, Expr)>,
+    /// The unrolled and vectorised loops around a load, outermost first.
+    loops: Vec<CountedLoop>,
     arrays: Vec<Allocation>,
 }
 
@@ -50,8 +62,7 @@ impl Fetcher<'_> {
             };
             let first = self.rotate(nest);
             found |= first.is_some();
-            let frees: Vec<_> = self.arrays.iter().map(|array| Stmt::Free(array.buffer.clone())).collect();
-            body.extend(self.arrays.drain(..).map(Stmt::Allocate).chain(first).chain([stmt]).chain(frees));
+            body.extend(with_allocations(std::mem::take(&mut self.arrays), first.into_iter().chain([stmt]).collect()));
         }
         found
     }
@@ -75,14 +86,13 @@ impl Fetcher<'_> {
         if self.arrays.is_empty() {
             return None;
         }
-        let mut for_iteration = |iteration: Expr| {
+        let mut loads_for = |iteration: Expr| {
             let mut loads = early.clone();
-            let values = [(nest.var.clone(), iteration.clone())];
-            Stmt::map_exprs(&mut loads, |expr| self.cx.arith.substitute(expr, &values));
+            substitute(&mut self.cx.arith, &mut loads, &nest.var, iteration.clone());
             Stmt::when(self.cx.arith.le(&offset(&iteration, 1), &nest.end), loads)
         };
-        let first = for_iteration(nest.begin.clone());
-        let next = for_iteration(offset(&index_var(&nest.var), 1));
+        let first = loads_for(nest.begin.clone());
+        let next = loads_for(offset(&index_var(&nest.var), 1));
         nest.body.insert(barrier, next);
         if nest.partition != Partition::Never {
             separate_whole_tiles(&mut self.cx.arith, self.grid, Some(&nest.var), &mut nest.body);
@@ -93,49 +103,54 @@ impl Fetcher<'_> {
     /// Makes `stmt` take what it loads from new arrays, and gives the statements that fill those.
     fn split(&mut self, stmt: &mut Stmt) -> Option<Vec<Stmt>> {
         let reads = elements_read_by(stmt);
-        if reads.iter().filter_map(|read| read.op().symbol()).any(|buffer| self.changing.contains(buffer)) {
+        if reads.iter().filter_map(buffer_read_by).any(|buffer| self.changing.contains(buffer)) {
             return None;
         }
-        let mut early = stmt.clone();
         match stmt {
             Stmt::Store(store) if self.shared.iter().any(|shared| shared.buffer == store.buffer) => {
-                return Some(self.split_store(store));
+                Some(self.split_store(store))
             }
-            Stmt::For(Loop { kind: LoopKind::Unrolled | LoopKind::Vectorized, var, begin, end, .. })
-                if begin.as_i64() == Some(0) && end.is_const() =>
-            {
-                self.loops.push((var.clone(), end.clone()));
+            Stmt::For(nest @ Loop { kind: LoopKind::Unrolled | LoopKind::Vectorized, .. }) => {
+                constant_trip_count(nest)?;
+                self.loops.push(CountedLoop::of(nest));
+                let loads = self.split_all(&mut nest.body);
+                self.loops.pop();
+                Some(vec![Stmt::For(Loop { body: loads?, ..nest.clone() })])
             }
-            Stmt::If { .. } if reads.is_empty() => {}
-            _ => return None,
+            Stmt::If { condition, then, otherwise } if reads.is_empty() => {
+                let then = self.split_all(then)?;
+                Some(vec![Stmt::If { condition: condition.clone(), then, otherwise: self.split_all(otherwise)? }])
+            }
+            _ => None,
         }
-        let split_all = |(late, early): (&mut Vec<Stmt>, &mut Vec<Stmt>)| {
-            *early = late.iter_mut().map(|stmt| deep(|| self.split(stmt))).collect::<Option<Vec<_>>>()?.concat();
-            Some(())
-        };
-        let done = stmt.bodies_mut().zip(early.bodies_mut()).try_for_each(split_all);
-        self.loops.truncate(self.loops.len() - usize::from(matches!(stmt, Stmt::For(_))));
-        done.map(|()| vec![early])
+    }
+
+    fn split_all(&mut self, body: &mut [Stmt]) -> Option<Vec<Stmt>> {
+        let mut loads = Vec::new();
+        for stmt in body {
+            loads.extend(deep(|| self.split(stmt))?);
+        }
+        Some(loads)
     }
 
     fn split_store(&mut self, store: &mut Store) -> Vec<Stmt> {
-        let mut outermost = Vec::new();
-        let mut loads = Vec::new();
-        store.value.visit(|part| {
-            let is_read = matches!(part.op(), Op::Element(_));
+        let mut outermost_reads = Vec::new();
+        store.value.visit(|node| {
+            let is_read = buffer_read_by(node).is_some();
             if is_read {
-                outermost.push(part.clone());
+                outermost_reads.push(node.clone());
             }
-            !is_read && part.has(Traits::READ)
+            !is_read && node.has(Traits::READ)
         });
-        let mut held = Vec::new();
-        for read in outermost {
-            let (array, index) = private_array(self.cx, "ahead", read.ty(), &self.loops);
-            held.push((read.clone(), Expr::new(read.ty(), Op::Element(array.buffer.clone()), index.clone())));
-            loads.push(Stmt::Store(Store::plain(&array.buffer, index, read)));
-            self.arrays.push(array);
+        let mut loads = Vec::new();
+        let mut held = ExprMap::default();
+        for read in outermost_reads {
+            let array = PrivateArray::new(self.cx, "ahead", read.ty(), &self.loops);
+            held.insert(read.clone(), array.read());
+            loads.push(array.write(read));
+            self.arrays.push(array.allocation);
         }
-        let replace = |expr: Expr| held.iter().find(|(read, _)| *read == expr).map_or(expr, |(_, held)| held.clone());
+        let replace = |expr: Expr| held.get(&expr).cloned().unwrap_or(expr);
         store.value = Rewriter::new(|expr| expr.has(Traits::READ), replace).apply(&store.value);
         loads
     }

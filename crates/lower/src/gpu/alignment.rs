@@ -1,4 +1,6 @@
 //! Works out what must hold of a kernel's parameters for a vector access to be aligned.
+//!
+//! For four floats at `4 * t + y * stride - min`, that is that `stride` and `min` are multiples of 4.
 
 use kallitype_arith::{Linear, gcd};
 use kallitype_ir::{Expr, ExprMap, Kernel, Module, Op, Symbol, Type, Value, deep};
@@ -14,7 +16,20 @@ pub struct Demand {
 }
 
 /// A sum of parameters that an offset is congruent to, provided that the demands are met.
-type Residue = Option<(Linear, Vec<Demand>)>;
+#[derive(Clone, Default)]
+struct Residue {
+    sum: Linear,
+    demands: Vec<Demand>,
+}
+
+/// Adds those of `more` that are new.
+pub fn add_demands(all: &mut Vec<Demand>, more: Vec<Demand>) {
+    for demand in more {
+        if !all.contains(&demand) {
+            all.push(demand);
+        }
+    }
+}
 
 impl Demand {
     pub fn condition(&self) -> Expr {
@@ -33,7 +48,7 @@ pub struct Aligner<'a> {
     kernel: &'a Kernel,
     /// The kernel's own bindings so far.
     values: FxHashMap<Symbol, Expr>,
-    residues: FxHashMap<(Expr, i64), Residue>,
+    residues: FxHashMap<(Expr, i64), Option<Residue>>,
     guesses: ExprMap<Option<Value>>,
 }
 
@@ -57,11 +72,12 @@ impl<'a> Aligner<'a> {
 
     /// What makes `offset` a multiple of `modulus` in every thread, if ordinary arguments would meet it.
     pub fn demands(&mut self, offset: &Expr, modulus: i64) -> Option<Vec<Demand>> {
-        let (sum, mut demands) = self.residue(offset, modulus)?;
+        let Residue { sum, mut demands } = self.residue(offset, modulus)?;
         self.demand(sum, modulus, &mut demands)?;
         Some(demands)
     }
 
+    /// Adds the demand that `sum` is a multiple of `modulus`. Fails if ordinary arguments would not meet it.
     fn demand(&mut self, sum: Linear, modulus: i64, demands: &mut Vec<Demand>) -> Option<()> {
         let (_, mut sum) = sum.split(|_, factor| factor % modulus == 0);
         sum.constant = sum.constant.rem_euclid(modulus);
@@ -76,7 +92,7 @@ impl<'a> Aligner<'a> {
         (guess % i128::from(modulus) == 0).then_some(())
     }
 
-    fn residue(&mut self, expr: &Expr, modulus: i64) -> Residue {
+    fn residue(&mut self, expr: &Expr, modulus: i64) -> Option<Residue> {
         if modulus == 1 {
             return Some(Default::default());
         }
@@ -89,41 +105,41 @@ impl<'a> Aligner<'a> {
         found
     }
 
-    fn find_residue(&mut self, expr: &Expr, modulus: i64) -> Residue {
-        let mut both = |a, b| {
-            let (a, mut demands) = self.residue(a, modulus)?;
-            let (b, more) = self.residue(b, modulus)?;
-            let more: Vec<_> = more.into_iter().filter(|demand| !demands.contains(demand)).collect();
-            demands.extend(more);
-            Some((a, b, demands))
-        };
+    fn find_residue(&mut self, expr: &Expr, modulus: i64) -> Option<Residue> {
+        let unconditional = |sum: Linear| Some(Residue { sum, demands: Vec::new() });
         match expr.parts() {
             _ if !expr.ty().is_integer() || expr.ty().is_bool() => None,
-            (Op::Const(bits), _) => Some((Linear::constant((*bits as i64).rem_euclid(modulus)), Vec::new())),
+            (Op::Const(bits), _) => unconditional(Linear::constant((*bits as i64).rem_euclid(modulus))),
             (Op::Var(symbol), _) => match self.values.get(symbol).cloned() {
                 Some(value) => self.residue(&value, modulus),
-                None => {
-                    self.kernel.scalars.iter().any(|(known, _)| known == symbol).then(|| (Linear::of(expr), Vec::new()))
-                }
+                None if self.kernel.scalars.iter().any(|(known, _)| known == symbol) => unconditional(Linear::of(expr)),
+                None => None,
             },
             (Op::Cast, [a]) => self.residue(a, modulus),
             (op @ (Op::Add | Op::Sub), [a, b]) => {
-                both(a, b).map(|(a, b, demands)| (a.plus_linear(&b, if *op == Op::Add { 1 } else { -1 }), demands))
+                let mut left = self.residue(a, modulus)?;
+                let right = self.residue(b, modulus)?;
+                add_demands(&mut left.demands, right.demands);
+                Some(Residue { sum: left.sum.plus_linear(&right.sum, if *op == Op::Add { 1 } else { -1 }), ..left })
             }
             (Op::Min | Op::Max, [a, b]) | (Op::Select, [_, a, b]) => {
-                let (a, b, mut demands) = both(a, b)?;
-                self.demand(b.plus_linear(&a, -1), modulus, &mut demands)?;
-                Some((a, demands))
+                // Either may be chosen, so the two must be congruent.
+                let mut left = self.residue(a, modulus)?;
+                let right = self.residue(b, modulus)?;
+                add_demands(&mut left.demands, right.demands);
+                self.demand(right.sum.plus_linear(&left.sum, -1), modulus, &mut left.demands)?;
+                Some(left)
             }
-            (Op::Mul, [a, b]) => match b.as_i64().map(|factor| factor.rem_euclid(modulus)) {
-                Some(factor) => {
-                    self.residue(a, modulus / gcd(factor, modulus)).map(|(sum, demands)| (sum.times(factor), demands))
-                }
-                None => {
-                    let options = [a, b].map(|factor| self.demands(factor, modulus));
-                    Some((Linear::default(), options.into_iter().flatten().min_by_key(Vec::len)?))
-                }
-            },
+            (Op::Mul, [a, b]) if let Some(factor) = b.as_i64() => {
+                let factor = factor.rem_euclid(modulus);
+                let residue = self.residue(a, modulus / gcd(factor, modulus))?;
+                Some(Residue { sum: residue.sum.times(factor), ..residue })
+            }
+            (Op::Mul, [a, b]) => {
+                // It is enough that one factor is a multiple.
+                let options = [a, b].map(|factor| self.demands(factor, modulus));
+                Some(Residue { sum: Linear::default(), demands: options.into_iter().flatten().min_by_key(Vec::len)? })
+            }
             _ => None,
         }
     }

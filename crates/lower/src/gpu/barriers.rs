@@ -1,17 +1,24 @@
 //! Puts a barrier between two accesses only where different threads may make them to one element, and one writes.
+//!
+//! ```text
+//! f[t] = ..;  g[t] = f[t]        needs none, since each thread reads what it wrote itself
+//! f[t] = ..;  g[t] = f[t + 1]    becomes    f[t] = ..;  barrier;  g[t] = f[t + 1]
+//! ```
 
 use kallitype_arith::{Simplifier, offset};
 use kallitype_ir::{Stmt, Symbol};
 use rustc_hash::FxHashSet;
 
-use super::grid::{Grid, Level, has_loops, place};
+use super::grid::{Grid, Level, axis_at, has_loops};
 use super::ownership::{Access, Accesses};
-use crate::walk::within;
+use crate::walk::{is_gpu_loop, within};
 
 /// The accesses of some code that no barrier of its own separates from the code around it.
 #[derive(Default)]
 struct Exposed {
+    /// Those before its first barrier.
     head: Vec<Access>,
+    /// Those after its last.
     tail: Vec<Access>,
     /// Whether every way through has a barrier.
     has_barrier: bool,
@@ -66,13 +73,13 @@ impl Inserter<'_> {
 
     fn statement(&self, arith: &mut Simplifier, stmt: &mut Stmt) -> Exposed {
         let mut accesses = Accesses::new(self.grid, |buffer| self.contested.contains(buffer));
-        if place(stmt) == Some((Level::Thread, 0)) || !has_loops(stmt, Level::Thread) {
+        if axis_at(stmt, Level::Thread) == Some(0) || !has_loops(stmt, Level::Thread) {
             accesses.add_all(arith, stmt);
             return Exposed { head: accesses.found.clone(), tail: accesses.found, has_barrier: false };
         }
         accesses.add_own(arith, stmt);
         let own = accesses.found;
-        let repeats = matches!(stmt, Stmt::For(_)) && place(stmt).is_none();
+        let repeats = matches!(stmt, Stmt::For(_)) && !is_gpu_loop(stmt);
         let always_runs = match &*stmt {
             Stmt::For(nest) => arith.proves_le(&offset(&nest.begin, 1), &nest.end),
             _ => false,

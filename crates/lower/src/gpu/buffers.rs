@@ -1,13 +1,13 @@
 //! Making and reshaping the buffers of a kernel.
 
-use kallitype_ir::{Allocation, Expr, Memory, Stmt, Symbol, Type};
+use kallitype_ir::{Allocation, Expr, Loop, Memory, Op, Stmt, Store, Symbol, Type};
 
 use crate::context::Context;
 use crate::exprs::index_var;
-use crate::walk::readdress;
+use crate::walk::{is_free_of, readdress};
 
-/// The buffer that a kernell is for, which is the last that it writes.
-pub fn subject(body: &[Stmt]) -> Option<Symbol> {
+/// The buffer that a kernel is for, which is the last that it writes.
+pub fn main_buffer(body: &[Stmt]) -> Option<Symbol> {
     let mut last = None;
     Stmt::visit_all(body, &mut |stmt| {
         if let Stmt::Store(store) = stmt {
@@ -22,21 +22,56 @@ pub fn with_allocations(allocations: Vec<Allocation>, body: Vec<Stmt>) -> Vec<St
     allocations.into_iter().map(Stmt::Allocate).chain(body).chain(frees).collect()
 }
 
-/// A thread's own array with an element for each iteration of some loops, outermost first, and that element's coordinates.
-pub fn private_array(cx: &mut Context, name: &str, ty: Type, loops: &[(Symbol, Expr)]) -> (Allocation, Vec<Expr>) {
-    let dims = loops.iter().rev().map(|(var, extent)| (index_var(var), extent.clone()));
-    let (index, extents) = dims.unzip();
-    (Allocation { buffer: cx.symbols.fresh(name), ty, extents, memory: Memory::Stack }, index)
+/// A loop from zero, without its body.
+#[derive(Clone)]
+pub struct CountedLoop {
+    pub var: Symbol,
+    pub extent: Expr,
+}
+
+impl CountedLoop {
+    pub fn of(nest: &Loop) -> Self {
+        Self { var: nest.var.clone(), extent: nest.end.clone() }
+    }
+}
+
+/// A thread's own array, with an element for each iteration of some loops.
+pub struct PrivateArray {
+    pub allocation: Allocation,
+    /// The coordinates of the current iteration's element.
+    index: Vec<Expr>,
+}
+
+impl PrivateArray {
+    /// `loops` are outermost first.
+    pub fn new(cx: &mut Context, name: &str, ty: Type, loops: &[CountedLoop]) -> Self {
+        let extents = loops.iter().rev().map(|each| each.extent.clone()).collect();
+        Self {
+            allocation: Allocation { buffer: cx.symbols.fresh(name), ty, extents, memory: Memory::Stack },
+            index: loops.iter().rev().map(|each| index_var(&each.var)).collect(),
+        }
+    }
+
+    pub fn read(&self) -> Expr {
+        Expr::new(self.allocation.ty, Op::Element(self.allocation.buffer.clone()), self.index.clone())
+    }
+
+    pub fn write(&self, value: Expr) -> Stmt {
+        Stmt::Store(Store::plain(&self.allocation.buffer, self.index.clone(), value))
+    }
 }
 
 /// The position of the `Free` for the allocation of `buffer` at `at`.
 pub fn freed_at(body: &[Stmt], at: usize, buffer: &Symbol) -> usize {
-    let frees = |stmt: &Stmt| matches!(stmt, Stmt::Free(freed) if freed == buffer);
-    at + body[at..].iter().position(frees).expect("an allocation is freed in its list")
+    at + body[at..].iter().position(|stmt| is_free_of(stmt, buffer)).expect("an allocation is freed in its list")
 }
 
 /// Makes one buffer hold a copy for each value of some ids, by adding a dimension for each.
-pub fn slice<'a>(allocation: &mut Allocation, scope: &mut [Stmt], by: impl Iterator<Item = (&'a Symbol, &'a Expr)>) {
+pub fn add_copies<'a>(
+    allocation: &mut Allocation,
+    scope: &mut [Stmt],
+    by: impl Iterator<Item = (&'a Symbol, &'a Expr)>,
+) {
     let (ids, extents): (Vec<_>, Vec<_>) = by.map(|(id, extent)| (index_var(id), extent.clone())).unzip();
     allocation.extents.extend(extents);
     reindex(scope, &allocation.buffer, |index| [index, &ids].concat());

@@ -1,20 +1,31 @@
 //! Replaces each nest of block and thread loops by a launch of the kernel inside it.
+//!
+//! ```text
+//! gpu_block b in 0..n { gpu_thread t in 0..32 { out[32 * b + t] = gain } }
+//! ```
+//!
+//! becomes a kernel with the body `out[32 * b + t] = gain`, and on the host
+//!
+//! ```text
+//! request launch(blocks: n, threads: 32, buffers: out, scalars: gain)
+//! ```
 
 use kallitype_ir::{
     Allocation, DeviceApi, Expr, Kernel, Loop, LoopKind, Memory, Result, Service, Stmt, Symbol, Type, deep, error,
 };
 use rustc_hash::FxHashMap;
 
-use super::buffers::subject;
-use super::grid::{Level, place};
+use super::buffers::{CountedLoop, main_buffer};
+use super::grid::Level;
 use super::host::Host;
+use super::shared::SharedMemory;
 use super::{coherence, forms, parameters, shared};
 use crate::context::Context;
 use crate::walk::{any_stmt, is_gpu_loop};
 
 pub fn extract_kernels(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
-    let lends = cx.module.services.iter().any(|service| service.device().is_some());
-    if lends || any_stmt(body, is_gpu_loop) {
+    let has_device_stages = cx.module.services.iter().any(|service| service.device().is_some());
+    if has_device_stages || any_stmt(body, is_gpu_loop) {
         extract(cx, &mut Host::default(), body)?;
         coherence::keep_coherent(cx, body);
     }
@@ -32,9 +43,13 @@ fn extract(cx: &mut Context, host: &mut Host, body: &mut Vec<Stmt>) -> Result<()
                 host.values.insert(symbol.clone(), value.clone());
             }
             Stmt::Allocate(allocation) => {
-                drop(host.extents.insert(allocation.buffer.clone(), allocation.extents.clone()))
+                host.extents.insert(allocation.buffer.clone(), allocation.extents.clone());
             }
-            other => other.bodies_mut().try_for_each(|inner| deep(|| extract(cx, host, inner)))?,
+            other => {
+                for inner in other.bodies_mut() {
+                    deep(|| extract(cx, host, inner))?;
+                }
+            }
         }
         body.push(stmt);
     }
@@ -44,8 +59,8 @@ fn extract(cx: &mut Context, host: &mut Host, body: &mut Vec<Stmt>) -> Result<()
 /// A nest taken apart.
 #[derive(Default)]
 struct Parts {
-    /// The variable and extent of each loop, outermost first.
-    loops: Vec<(Symbol, Expr)>,
+    /// The three block loops and the three thread loops, outermost first.
+    loops: Vec<CountedLoop>,
     shared: Vec<Allocation>,
     body: Vec<Stmt>,
 }
@@ -53,21 +68,21 @@ struct Parts {
 impl Parts {
     fn add(&mut self, body: Vec<Stmt>) {
         for stmt in body {
-            match (place(&stmt), stmt) {
-                (Some(_), Stmt::For(nest)) => {
-                    self.loops.push((nest.var, nest.end));
+            let is_grid_loop = is_gpu_loop(&stmt);
+            match stmt {
+                Stmt::For(nest) if is_grid_loop => {
+                    self.loops.push(CountedLoop::of(&nest));
                     self.add(nest.body);
                 }
-                (_, Stmt::Allocate(allocation)) if allocation.memory == Memory::GpuShared => {
-                    self.shared.push(allocation)
-                }
-                (_, Stmt::Free(buffer)) if self.shared.iter().any(|shared| shared.buffer == buffer) => {}
-                (_, other) => self.body.push(other),
+                Stmt::Allocate(allocation) if allocation.memory == Memory::GpuShared => self.shared.push(allocation),
+                Stmt::Free(buffer) if self.shared.iter().any(|shared| shared.buffer == buffer) => {}
+                other => self.body.push(other),
             }
         }
     }
 
-    fn along<T>(&self, level: Level, pick: impl Fn(&(Symbol, Expr)) -> T) -> [T; 3] {
+    /// Something of the loops of a level, from x to z.
+    fn along<T>(&self, level: Level, pick: impl Fn(&CountedLoop) -> T) -> [T; 3] {
         [0, 1, 2].map(|axis| pick(&self.loops[if level == Level::Block { 2 } else { 5 } - axis]))
     }
 }
@@ -75,18 +90,19 @@ impl Parts {
 fn launch(cx: &mut Context, host: &Host, api: DeviceApi, nest: Stmt, out: &mut Vec<Stmt>) -> Result<()> {
     let mut parts = Parts::default();
     parts.add(vec![nest]);
-    let Some(subject) = subject(&parts.body) else { return Ok(()) };
+    let Some(subject) = main_buffer(&parts.body) else { return Ok(()) };
     if parts.loops.len() != 6 {
         return Err(error!(Internal, "the kernel of {subject} has lost its loops"));
     }
-    let (shared, shared_bytes) = shared::lay_out(cx, api, &parts.shared, &parts.body, out);
-    let counts = [Level::Block, Level::Thread].map(|level| parts.along(level, |(_, end)| end.clone()));
+    let SharedMemory { buffers: shared, bytes: shared_bytes } =
+        shared::lay_out(cx, api, &parts.shared, &parts.body, out);
+    let counts = [Level::Block, Level::Thread].map(|level| parts.along(level, |each| each.extent.clone()));
     let mut kernel = Kernel {
         label: subject.name().to_owned(),
         api,
-        block_ids: parts.along(Level::Block, |(var, _)| var.clone()),
-        thread_ids: parts.along(Level::Thread, |(var, _)| var.clone()),
-        threads: parts.along(Level::Thread, |(_, end)| end.as_int()?.try_into().ok()),
+        block_ids: parts.along(Level::Block, |each| each.var.clone()),
+        thread_ids: parts.along(Level::Thread, |each| each.var.clone()),
+        threads: parts.along(Level::Thread, |each| each.extent.as_int()?.try_into().ok()),
         buffers: Vec::new(),
         scalars: Vec::new(),
         shared,
@@ -94,7 +110,12 @@ fn launch(cx: &mut Context, host: &Host, api: DeviceApi, nest: Stmt, out: &mut V
     };
     let table = parameters::fit(host, &mut cx.symbols, &mut kernel)?;
     let types: FxHashMap<Symbol, Type> = kernel.scalars.iter().cloned().collect();
-    let (mut args, mut kernels): (Vec<_>, Vec<_>) = forms::of(cx, host, kernel).into_iter().unzip();
+    let mut args = Vec::new();
+    let mut kernels = Vec::new();
+    for form in forms::of(cx, host, kernel) {
+        args.push(form.condition);
+        kernels.push(form.kernel);
+    }
     if let Some(table) = &table {
         for form in kernels.iter_mut() {
             table.read_in(form);

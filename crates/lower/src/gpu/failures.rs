@@ -1,8 +1,18 @@
 //! A kernel cannot ask its caller for anything, so a check that fails in one leaves a note in a buffer, and skips
 //! what it protects. The host reads the notes once the kernel is done.
+//!
+//! ```text
+//! if bad { fail "{v}" }  rest
+//! ```
+//!
+//! becomes
+//!
+//! ```text
+//! if bad { notes[0] = 1;  notes[1] = v } else { rest }        and after the launch:    if notes[0] { fail "{notes[1]}" }
+//! ```
 
 use kallitype_ir::{
-    Allocation, Expr, Memory, Op, Request, Result, Service, Stmt, Store, Symbol, Traits, Type, deep, error,
+    Allocation, Expr, ExprSet, Memory, Op, Request, Result, Service, Stmt, Store, Symbol, Traits, Type, deep, error,
 };
 use rustc_hash::FxHashSet;
 
@@ -10,7 +20,7 @@ use super::buffers::freed_at;
 use super::grid::ends_run;
 use crate::context::Context;
 use crate::exprs::index_var;
-use crate::walk::{is_allocation_of, rename_buffer};
+use crate::walk::{is_allocation_of, is_let, rename_buffer, visit_own_nodes};
 
 /// Renames each later allocation of a buffer in a list that has a check, since skipping may put it inside an earlier one.
 pub fn separate_allocations(cx: &mut Context, body: &mut [Stmt]) {
@@ -46,7 +56,7 @@ pub fn skip_rest_on_failure(mut body: Vec<Stmt>) -> Vec<Stmt> {
             continue;
         }
         // What was read from memory may differ among threads, so may not decide whether they reach a barrier.
-        let after_read = condition.has(Traits::READ) || body[..at].iter().any(|stmt| matches!(stmt, Stmt::Let(..)));
+        let after_read = condition.has(Traits::READ) || body[..at].iter().any(is_let);
         let end =
             body[at + 1..].iter().position(|stmt| after_read && ends_run(stmt)).map_or(body.len(), |len| at + 1 + len);
         let allocated_before = |buffer: &Symbol| body[..at].iter().any(|stmt| is_allocation_of(stmt, buffer));
@@ -56,7 +66,8 @@ pub fn skip_rest_on_failure(mut body: Vec<Stmt>) -> Vec<Stmt> {
             .partition(|stmt| matches!(stmt, Stmt::Free(buffer) if allocated_before(buffer)));
         body.splice(at + 1..end, frees);
         if let Stmt::If { then, otherwise, .. } = &mut body[at] {
-            if fails_if_true { otherwise } else { then }.extend(skipped);
+            let passed = if fails_if_true { otherwise } else { then };
+            passed.extend(skipped);
         }
     }
     body
@@ -64,29 +75,28 @@ pub fn skip_rest_on_failure(mut body: Vec<Stmt>) -> Vec<Stmt> {
 
 /// Refuses what only the host can do.
 pub fn refuse_host_work(cx: &Context, label: &str, body: &[Stmt]) -> Result<()> {
-    let mut what = None;
-    let mut seen = Default::default();
-    Stmt::visit_all(body, &mut |stmt| {
-        match stmt {
-            Stmt::Request(request) => match &cx.module.services[request.service.0 as usize] {
-                Service::Fail { .. } => {}
-                Service::Print { .. } => what = Some("print".to_owned()),
-                Service::Save { .. } => what = Some("write a file for debug_to_file".to_owned()),
-                _ => what = Some("trace, memoize, run asynchronously or call an extern stage".to_owned()),
-            },
-            _ => stmt.exprs().into_iter().for_each(|expr| {
-                expr.visit_unseen(&mut seen, |expr| {
-                    if let Op::Extern(name) = expr.op() {
-                        what = Some(format!("call the C function {name}"));
-                    }
-                    true
-                });
-            }),
-        };
+    let mut work = None;
+    let mut seen = ExprSet::default();
+    Stmt::visit_all(body, &mut |stmt| match stmt {
+        Stmt::Request(request) => match cx.service_of(request) {
+            Service::Fail { .. } => {}
+            Service::Print { .. } => work = Some("print".to_owned()),
+            Service::Save { .. } => work = Some("write a file for debug_to_file".to_owned()),
+            _ => work = Some("trace, memoize, run asynchronously or call an extern stage".to_owned()),
+        },
+        _ => visit_own_nodes(stmt, &mut seen, |node| {
+            if let Op::Extern(name) = node.op() {
+                work = Some(format!("call the C function {name}"));
+            }
+            true
+        }),
     });
-    what.map_or(Ok(()), |what| {
-        Err(error!(Schedule, "{label} runs on a GPU, which cannot {what}; compute that part on the host"))
-    })
+    match work {
+        Some(work) => {
+            Err(error!(Schedule, "{label} runs on a GPU, which cannot {work}; compute that part on the host"))
+        }
+        None => Ok(()),
+    }
 }
 
 /// The notes of one kernel: for each check a flag, and then the 32-bit words of the values that its message shows.
@@ -94,11 +104,6 @@ pub struct Notes {
     buffer: Symbol,
     len: i64,
     reports: Vec<Stmt>,
-}
-
-/// The integer types through which a value's bits go: its own, unless that is an index, and an unsigned one.
-fn carriers(ty: Type) -> (Type, Type) {
-    (if ty.is_index() { Type::int(ty.bits) } else { ty }, Type::uint(ty.bits))
 }
 
 impl Notes {
@@ -123,7 +128,8 @@ impl Notes {
         };
         let failed = Expr::binary(Op::Ne, &pass(Expr::int(Type::U32, 1)), &Expr::int(Type::U32, 0));
         let carry = |value: &Expr| {
-            let (plain, unsigned) = carriers(value.ty());
+            let plain = if value.ty().is_index() { Type::int(value.ty().bits) } else { value.ty() };
+            let unsigned = Type::uint(value.ty().bits);
             let bits = Expr::new(unsigned, Op::Reinterpret, [value.cast(plain)]);
             let mut back = pass(bits.cast(Type::U32)).cast(unsigned);
             if unsigned.bits == 64 {

@@ -3,11 +3,11 @@
 
 use kallitype_ir::{Expr, Kernel, Module, Op, Rewriter, Stmt, Symbol, Traits, Type};
 
-use super::alignment::{Aligner, Demand};
+use super::alignment::{Aligner, Demand, add_demands};
 use super::host::Host;
 use crate::context::Context;
-use crate::exprs::index_var;
-use crate::walk::map_own_exprs;
+use crate::exprs::{index_var, product};
+use crate::walk::{map_own_exprs, visit_nodes};
 
 /// Offsets are narrowed while buffers and parameters are below this, which leaves room for sums of a few.
 const NARROW_LIMIT: i64 = 1 << 29;
@@ -22,57 +22,65 @@ enum Speculation {
     Nothing,
 }
 
-/// Each form, with the condition on which it may run.
-pub fn of(cx: &Context, host: &Host, kernel: Kernel) -> Vec<(Expr, Kernel)> {
+pub struct Form {
+    /// What must hold of the arguments for it to run.
+    pub condition: Expr,
+    pub kernel: Kernel,
+}
+
+pub fn of(cx: &Context, host: &Host, kernel: Kernel) -> Vec<Form> {
     if kernel.api.uses_wgsl() {
         let mut only = narrowed(kernel, false);
-        for (_, ty) in only.scalars.iter_mut() {
+        for (_, ty) in &mut only.scalars {
             *ty = narrow_type(*ty);
         }
-        return vec![(Expr::bool(true), only)];
+        return vec![Form { condition: Expr::bool(true), kernel: only }];
     }
-    let all = |conditions: Vec<Expr>| {
-        conditions.into_iter().reduce(|a, b| Expr::binary(Op::And, &a, &b)).unwrap_or(Expr::bool(true))
-    };
-    let small = smallness(&cx.module, host, &kernel).map(all);
-    let mut forms: Vec<(Expr, Kernel)> = Vec::new();
+    let is_small = offsets_are_small(&cx.module, host, &kernel);
+    let mut forms: Vec<Form> = Vec::new();
     for speculation in [Speculation::All, Speculation::AllButInputs, Speculation::Nothing] {
-        let (demands, wide) = aligned(&cx.module, host, &kernel, speculation);
-        let last = (speculation == Speculation::Nothing && small.is_some()).then(|| (Expr::bool(true), wide.clone()));
-        let form = if small.is_some() { narrowed(wide, true) } else { wide };
-        if forms.last().is_none_or(|(_, previous)| *previous != form) {
-            forms.push((all(demands.iter().map(Demand::condition).chain(small.clone()).collect()), form));
+        let mut wide = kernel.clone();
+        let demands = align_accesses(&cx.module, Aligner::new(&cx.module, host, &kernel), &mut wide, speculation);
+        let is_last = speculation == Speculation::Nothing;
+        let fallback = (is_last && is_small.is_some()).then(|| wide.clone());
+        let form = if is_small.is_some() { narrowed(wide, true) } else { wide };
+        if forms.last().is_none_or(|previous| previous.kernel != form) {
+            let conditions = demands.iter().map(Demand::condition).chain(is_small.clone());
+            let condition = conditions.reduce(|a, b| Expr::binary(Op::And, &a, &b)).unwrap_or(Expr::bool(true));
+            forms.push(Form { condition, kernel: form });
         }
-        forms.extend(last);
+        if let Some(wide) = fallback {
+            forms.push(Form { condition: Expr::bool(true), kernel: wide });
+        }
     }
     forms
 }
 
-fn aligned(module: &Module, host: &Host, kernel: &Kernel, speculation: Speculation) -> (Vec<Demand>, Kernel) {
-    let mut aligner = Aligner::new(module, host, kernel);
-    let mut form = kernel.clone();
-    let mut all = Vec::new();
+/// Gives each vector access of `form` the widest alignment that ordinary arguments would have. Returns what that asks.
+fn align_accesses(module: &Module, mut aligner: Aligner, form: &mut Kernel, speculation: Speculation) -> Vec<Demand> {
+    let mut all_demands = Vec::new();
     let mut align = |aligner: &mut Aligner, buffer: &Symbol, offset: &Expr, ty: Type| {
         let argument = module.buffers.iter().find(|argument| argument.symbol == *buffer);
-        let speculates = speculation == Speculation::All
-            || speculation == Speculation::AllButInputs && argument.is_none_or(|argument| argument.is_output);
-        let most = (ty.bytes() << ty.lanes.trailing_zeros()).min(WIDEST_ACCESS_BYTES);
-        let mut widths =
-            std::iter::successors(Some(most), |bytes| Some(bytes / 2)).take_while(|bytes| *bytes > ty.bytes());
-        let found = widths.find_map(|bytes| {
-            let demands = aligner.demands(offset, (bytes / ty.bytes()) as i64).filter(|_| !offset.ty().is_vector())?;
-            (speculates || demands.is_empty() && argument.is_none()).then_some((bytes as u16, demands))
-        });
-        let (bytes, demands) = found.unwrap_or_default();
-        for demand in demands {
-            if !all.contains(&demand) {
-                all.push(demand);
+        let speculates = match speculation {
+            Speculation::All => true,
+            Speculation::AllButInputs => argument.is_none_or(|argument| argument.is_output),
+            Speculation::Nothing => false,
+        };
+        let mut bytes = (ty.bytes() << ty.lanes.trailing_zeros()).min(WIDEST_ACCESS_BYTES);
+        while bytes > ty.bytes() {
+            if let Some(demands) = aligner.demands(offset, (bytes / ty.bytes()) as i64)
+                && !offset.ty().is_vector()
+                && (speculates || demands.is_empty() && argument.is_none())
+            {
+                add_demands(&mut all_demands, demands);
+                if let Some(parameter) = form.buffers.iter_mut().find(|parameter| parameter.symbol == *buffer) {
+                    parameter.align = parameter.align.max(bytes as u16);
+                }
+                return bytes as u16;
             }
+            bytes /= 2;
         }
-        if let Some(parameter) = form.buffers.iter_mut().find(|parameter| parameter.symbol == *buffer) {
-            parameter.align = parameter.align.max(bytes);
-        }
-        bytes
+        0
     };
     Stmt::edit_all(&mut form.body, &mut |stmt| {
         let load = |expr: Expr| match expr.parts() {
@@ -90,50 +98,45 @@ fn aligned(module: &Module, host: &Host, kernel: &Kernel, speculation: Speculati
             _ => {}
         }
     });
-    (all, form)
+    all_demands
 }
 
-/// What must hold for the kernel's offsets to fit 32 bits, unless they are sure not to.
-fn smallness(module: &Module, host: &Host, kernel: &Kernel) -> Option<Vec<Expr>> {
-    let is_large =
-        |expr: &Expr| expr.ty() == Type::OFFSET && expr.as_int().is_some_and(|value| value.abs() > NARROW_LIMIT.into());
-    let mut seen = Default::default();
-    let mut found = false;
-    Stmt::visit_all(&kernel.body, &mut |stmt| {
-        for expr in stmt.exprs() {
-            expr.visit_unseen(&mut seen, |expr| {
-                found |= is_large(expr);
-                !found
-            });
-        }
+/// The condition on which the kernel's offsets fit 32 bits, unless they are sure not to.
+fn offsets_are_small(module: &Module, host: &Host, kernel: &Kernel) -> Option<Expr> {
+    let mut has_large_constant = false;
+    visit_nodes(&kernel.body, |node| {
+        has_large_constant |=
+            node.ty() == Type::OFFSET && node.as_int().is_some_and(|value| value.abs() > NARROW_LIMIT.into());
+        !has_large_constant
     });
-    let number = |value: i64| Expr::int(Type::U64, value);
-    let magnitude = |value: Expr| Expr::new(Type::U64, Op::Abs, [value.cast(Type::I64)]);
-    let span = |buffer: &Symbol| match module.buffers.iter().find(|argument| argument.symbol == *buffer) {
-        Some(argument) => argument.dims.iter().fold(number(0), |span, dim| {
-            let extent = index_var(&dim.extent).cast(Type::U64);
-            Expr::binary(
-                Op::Add,
-                &span,
-                &Expr::binary(Op::Mul, &magnitude(Expr::var(Type::OFFSET, &dim.stride)), &extent),
-            )
-        }),
-        None => host.extents[buffer]
-            .iter()
-            .fold(number(1), |len, extent| Expr::binary(Op::Mul, &len, &extent.cast(Type::U64))),
+    if has_large_constant {
+        return None;
+    }
+    let mut sizes: Vec<Expr> = kernel.buffers.iter().map(|buffer| span_of(module, host, &buffer.symbol)).collect();
+    for (symbol, ty) in &kernel.scalars {
+        if *ty == Type::OFFSET {
+            sizes.push(magnitude_of(symbol));
+        }
+    }
+    // The limit is a power of two, so one comparison serves for all.
+    let all_bits = sizes.into_iter().reduce(|a, b| Expr::binary(Op::Or, &a, &b));
+    Some(all_bits.map_or(Expr::bool(true), |bits| Expr::binary(Op::Lt, &bits, &Expr::int(Type::U64, NARROW_LIMIT))))
+}
+
+/// A bound on the distance between two elements of a buffer.
+fn span_of(module: &Module, host: &Host, buffer: &Symbol) -> Expr {
+    let Some(argument) = module.buffers.iter().find(|argument| argument.symbol == *buffer) else {
+        return product(Expr::int(Type::U64, 1), &host.extents[buffer]);
     };
-    let offsets = kernel
-        .scalars
-        .iter()
-        .filter(|(_, ty)| *ty == Type::OFFSET)
-        .map(|(symbol, ty)| magnitude(Expr::var(*ty, symbol)));
-    let all = kernel
-        .buffers
-        .iter()
-        .map(|buffer| span(&buffer.symbol))
-        .chain(offsets)
-        .reduce(|a, b| Expr::binary(Op::Or, &a, &b));
-    (!found).then(|| all.iter().map(|all| Expr::binary(Op::Lt, all, &number(NARROW_LIMIT))).collect())
+    let mut span = Expr::int(Type::U64, 0);
+    for dim in &argument.dims {
+        span = Expr::binary(Op::Add, &span, &product(magnitude_of(&dim.stride), &[index_var(&dim.extent)]));
+    }
+    span
+}
+
+fn magnitude_of(offset: &Symbol) -> Expr {
+    Expr::new(Type::U64, Op::Abs, [Expr::var(Type::OFFSET, offset).cast(Type::I64)])
 }
 
 fn narrow_type(ty: Type) -> Type {

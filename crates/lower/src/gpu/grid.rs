@@ -31,27 +31,42 @@ pub struct Grid {
     pub has_lanes: bool,
 }
 
-/// The level and axis of a GPU loop.
-pub fn place(stmt: &Stmt) -> Option<(Level, usize)> {
-    match stmt {
-        Stmt::For(Loop { kind: LoopKind::GpuBlock(_, axis), .. }) => Some((Level::Block, *axis as usize)),
-        Stmt::For(Loop { kind: LoopKind::GpuThread(axis), .. }) => Some((Level::Thread, *axis as usize)),
-        Stmt::For(Loop { kind: LoopKind::GpuLane, .. }) => Some((Level::Thread, 0)),
+/// One of the six directions in which a GPU loops.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct GridAxis {
+    pub level: Level,
+    pub axis: usize,
+}
+
+pub fn grid_axis_of(stmt: &Stmt) -> Option<GridAxis> {
+    let Stmt::For(nest) = stmt else { return None };
+    match nest.kind {
+        LoopKind::GpuBlock(_, axis) => Some(GridAxis { level: Level::Block, axis: axis as usize }),
+        LoopKind::GpuThread(axis) => Some(GridAxis { level: Level::Thread, axis: axis as usize }),
+        LoopKind::GpuLane => Some(GridAxis { level: Level::Thread, axis: 0 }),
         _ => None,
     }
 }
 
+/// The axis of a statement, if it is a loop of this level.
+pub fn axis_at(stmt: &Stmt, level: Level) -> Option<usize> {
+    grid_axis_of(stmt).filter(|found| found.level == level).map(|found| found.axis)
+}
+
 /// How deeply loops of a level nest in `body`.
 pub fn depth(body: &[Stmt], level: Level) -> usize {
-    let of = |stmt: &Stmt| {
-        let inside = stmt.bodies().map(|inner| deep(|| depth(inner, level))).max().unwrap_or(0);
-        inside + usize::from(place(stmt).is_some_and(|(found, _)| found == level))
-    };
-    body.iter().map(of).max().unwrap_or(0)
+    let mut deepest = 0;
+    for stmt in body {
+        let own = usize::from(axis_at(stmt, level).is_some());
+        for inner in stmt.bodies() {
+            deepest = deepest.max(own + deep(|| depth(inner, level)));
+        }
+    }
+    deepest
 }
 
 pub fn has_loops(stmt: &Stmt, level: Level) -> bool {
-    is_or_contains(stmt, |stmt| place(stmt).is_some_and(|(found, _)| found == level))
+    is_or_contains(stmt, |inner| axis_at(inner, level).is_some())
 }
 
 impl Grid {
@@ -59,19 +74,19 @@ impl Grid {
         if level == Level::Block { &self.blocks } else { &self.threads }
     }
 
-    pub fn repeat(&self, level: Level, axis: usize, end: Expr, body: Vec<Stmt>) -> Stmt {
+    pub fn loop_along(&self, level: Level, axis: usize, end: Expr, body: Vec<Stmt>) -> Loop {
         let kind = if level == Level::Block {
             LoopKind::GpuBlock(self.api, AXES[axis])
         } else {
             LoopKind::GpuThread(AXES[axis])
         };
-        Stmt::For(Loop::new(&self.axes(level).ids[axis], &Expr::index(0), &end, kind, body))
+        Loop::new(&self.axes(level).ids[axis], &Expr::index(0), &end, kind, body)
     }
 
     /// `body` inside a loop along each axis of a level.
     pub fn nest(&self, level: Level, extents: &[Expr; 3], mut body: Vec<Stmt>) -> Vec<Stmt> {
         for (axis, extent) in extents.iter().enumerate() {
-            body = vec![self.repeat(level, axis, extent.clone(), body)];
+            body = vec![Stmt::For(self.loop_along(level, axis, extent.clone(), body))];
         }
         body
     }

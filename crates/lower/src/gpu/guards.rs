@@ -1,12 +1,16 @@
 //! Turns a kernel's block and thread loops into conditions on their ids, in such a way that every thread of a block
 //! reaches every barrier and shuffle.
+//!
+//! ```text
+//! gpu_thread t in 0..n { a;  barrier;  b }    becomes    if t < n { a }  barrier;  if t < n { b }
+//! ```
 
-use kallitype_arith::{Simplifier, offset};
+use kallitype_arith::Simplifier;
 use kallitype_ir::{DeviceApi, Expr, Interval, Loop, Op, Result, Stmt, Symbol, Traits, deep, error};
 
-use super::grid::{Grid, place};
-use crate::exprs::index_var;
-use crate::walk::{any_stmt, is_collective, is_or_contains};
+use super::grid::Grid;
+use crate::exprs::{index_var, loop_range};
+use crate::walk::{any_stmt, is_collective, is_gpu_loop, is_let, is_or_contains};
 
 struct Guards<'a> {
     arith: &'a mut Simplifier,
@@ -34,13 +38,13 @@ impl Guards<'_> {
             for inner in stmt.bodies_mut() {
                 *inner = deep(|| self.list(std::mem::take(inner)))?;
             }
-            let is_gpu_loop = place(&stmt).is_some();
+            let is_grid_loop = is_gpu_loop(&stmt);
             let waits = has_collective(&stmt);
             match stmt {
-                Stmt::For(nest) if is_gpu_loop => {
+                Stmt::For(nest) if is_grid_loop => {
                     self.branch(below(&nest.var, &nest.end), nest.body, Vec::new(), waits, &mut out)?
                 }
-                Stmt::For(nest) if waits => out.push(self.in_step(nest)?),
+                Stmt::For(nest) if waits => out.push(self.run_in_lockstep(nest)?),
                 Stmt::If { condition, then, otherwise } => self.branch(condition, then, otherwise, waits, &mut out)?,
                 Stmt::Let(ref symbol, _) => {
                     self.loaded.push(symbol.clone());
@@ -79,7 +83,7 @@ impl Guards<'_> {
     ) -> Result<()> {
         let is_uniform = || !self.depends_on_thread(&condition) && !self.depends_on_memory(&condition);
         // PoCL miscompiles some barriers in a branch, even one that the whole block takes.
-        let binds = |body: &[Stmt]| any_stmt(body, |stmt| matches!(stmt, Stmt::Let(..)));
+        let binds = |body: &[Stmt]| any_stmt(body, is_let);
         let may_branch = || self.grid.api != DeviceApi::OpenCl || binds(&then) || binds(&otherwise);
         if !waits || is_uniform() && may_branch() {
             out.push(Stmt::If { condition, then, otherwise });
@@ -113,7 +117,7 @@ impl Guards<'_> {
     }
 
     /// Makes all threads run a loop for as long as any of them needs to.
-    fn in_step(&mut self, mut nest: Loop) -> Result<Stmt> {
+    fn run_in_lockstep(&mut self, mut nest: Loop) -> Result<Stmt> {
         if self.depends_on_memory(&nest.begin) || self.depends_on_memory(&nest.end) {
             return self.refusal();
         }
@@ -122,8 +126,7 @@ impl Guards<'_> {
             nest.body =
                 self.between_barriers(&Expr::binary(Op::And, &started, &below(&nest.var, &nest.end)), nest.body)?;
             let threads = self.grid.threads.ids.iter().zip(&self.grid.threads.extents);
-            let scope: Vec<_> =
-                threads.map(|(id, end)| (id.clone(), Interval { min: Expr::index(0), max: offset(end, -1) })).collect();
+            let scope: Vec<_> = threads.map(|(id, end)| (id.clone(), loop_range(&Expr::index(0), end))).collect();
             let all = self.arith.widen(&Interval { min: nest.begin, max: nest.end }, &scope);
             nest.begin = all.min;
             nest.end = all.max;

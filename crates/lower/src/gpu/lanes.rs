@@ -5,13 +5,13 @@
 //! part, so it is a statement of its own, which [`super::guards`] makes every thread of the block run.
 
 use kallitype_arith::{Linear, add, offset, scale, strip_hints};
-use kallitype_ir::{Allocation, Expr, Loop, LoopKind, Op, Rewriter, Stmt, Store, Symbol, Traits, deep};
+use kallitype_ir::{Allocation, Expr, ExprMap, Loop, LoopKind, Op, Rewriter, Stmt, Traits, deep};
 
-use super::buffers::private_array;
+use super::buffers::{CountedLoop, PrivateArray};
 use super::grid::Grid;
 use crate::context::Context;
 use crate::exprs::index_var;
-use crate::walk::{any_stmt, elements_read_by, map_own_exprs};
+use crate::walk::{any_stmt, constant_trip_count, elements_read_by, is_let, map_own_exprs};
 
 const WARP: i64 = 32;
 /// A lane may not know which of its registers another wants, so offers up to this many.
@@ -25,6 +25,22 @@ struct Stripes<'a> {
     dim: usize,
     step: i64,
     lanes: i64,
+}
+
+/// Where an element is kept.
+struct Home {
+    /// The lane that has it, unless that is this one.
+    other_lane: Option<Expr>,
+    /// Its coordinates in that lane's part.
+    slot: Vec<Expr>,
+}
+
+/// A register that a lane offers in a shuffle.
+struct Offer {
+    /// Coordinates on which a row of lanes agrees.
+    slot: Vec<Expr>,
+    /// The condition on which this lane wants it.
+    is_wanted: Expr,
 }
 
 /// How many lanes a row of threads has, if no row lies in two warps.
@@ -46,8 +62,8 @@ pub fn stripe(cx: &mut Context, grid: &Grid, row: Allocation, scope: &mut Vec<St
     });
     let (dim, step) = along?;
     let mut own = row;
-    let turns = (own.extents[dim].as_i64()? - 1) / step.checked_mul(lanes)? + 1;
-    own.extents[dim] = Expr::index(turns * step);
+    let stripes_per_lane = (own.extents[dim].as_i64()? - 1) / step.checked_mul(lanes)? + 1;
+    own.extents[dim] = Expr::index(stripes_per_lane * step);
     let mut stripes = Stripes { cx, grid, own, dim, step, lanes };
     stripes.list(scope)?;
     Some(stripes.own)
@@ -80,9 +96,9 @@ impl Stripes<'_> {
         if let Stmt::For(nest) = stmt {
             self.cx.arith.assume_loop(&nest.var, &nest.begin, &nest.end);
         }
-        let done = stmt.bodies_mut().try_for_each(|inner| deep(|| work(self, inner)));
+        let is_done = stmt.bodies_mut().all(|inner| deep(|| work(self, inner)).is_some());
         self.cx.arith.rewind(mark);
-        done
+        is_done.then_some(())
     }
 
     /// The shuffles for all of a vector go before its loop, which must therefore not write what they fetch.
@@ -91,16 +107,16 @@ impl Stripes<'_> {
         let buffer = &self.own.buffer;
         let whole = std::slice::from_ref(stmt);
         let writes = any_stmt(whole, |stmt| matches!(stmt, Stmt::Store(store) if store.buffer == *buffer));
-        let binds = any_stmt(whole, |stmt| matches!(stmt, Stmt::Let(..)));
+        let binds = any_stmt(whole, is_let);
         (shuffles.is_empty() || !writes && !binds).then_some(())
     }
 
-    fn nested(&mut self, stmt: &mut Stmt, loops: &mut Vec<(Symbol, Expr)>, shuffles: &mut Vec<Stmt>) -> Option<()> {
+    fn nested(&mut self, stmt: &mut Stmt, loops: &mut Vec<CountedLoop>, shuffles: &mut Vec<Stmt>) -> Option<()> {
         self.accesses(stmt, loops, shuffles)?;
         let outside = loops.len();
         if let Stmt::For(nest) = stmt {
-            (nest.begin.as_i64() == Some(0) && nest.end.is_const()).then_some(())?;
-            loops.push((nest.var.clone(), nest.end.clone()));
+            constant_trip_count(nest)?;
+            loops.push(CountedLoop::of(nest));
         }
         self.within(stmt, |this, body| {
             for inner in body {
@@ -113,38 +129,35 @@ impl Stripes<'_> {
     }
 
     /// Rewrites a statement's own accesses. The shuffles that they need, in all iterations of `loops`, join `shuffles`.
-    fn accesses(&mut self, stmt: &mut Stmt, loops: &[(Symbol, Expr)], shuffles: &mut Vec<Stmt>) -> Option<()> {
+    fn accesses(&mut self, stmt: &mut Stmt, loops: &[CountedLoop], shuffles: &mut Vec<Stmt>) -> Option<()> {
         let buffer = self.own.buffer.clone();
-        let mut values = Vec::new();
+        let mut values = ExprMap::default();
         for read in elements_read_by(stmt).into_iter().filter(|read| read.op().symbol() == Some(&buffer)) {
-            let (lane, slot) = self.place(read.args())?;
-            let value = match lane {
+            let Home { other_lane, slot } = self.home_of(read.args())?;
+            let value = match other_lane {
                 None => read.with_args(slot),
                 Some(lane) => {
-                    let (array, index) = private_array(self.cx, buffer.name(), read.ty(), loops);
-                    let fetched = self.fetch(&lane, &slot)?;
-                    let store = Stmt::Store(Store::plain(&array.buffer, index.clone(), fetched));
-                    let value = Expr::new(read.ty(), Op::Element(array.buffer.clone()), index);
-                    shuffles.extend([Stmt::Allocate(array), loops.iter().rfold(store, unrolled)]);
-                    value
+                    let array = PrivateArray::new(self.cx, buffer.name(), read.ty(), loops);
+                    let fill = loops.iter().rfold(array.write(self.fetch(&lane, &slot)?), unrolled);
+                    shuffles.extend([Stmt::Allocate(array.allocation.clone()), fill]);
+                    array.read()
                 }
             };
-            values.push((read, value));
+            values.insert(read, value);
         }
-        let replace = |expr: Expr| values.iter().find(|(read, _)| *read == expr).map_or(expr, |(_, new)| new.clone());
+        let replace = |expr: Expr| values.get(&expr).cloned().unwrap_or(expr);
         let mut rewriter = Rewriter::new(|expr| expr.has(Traits::READ), replace);
         map_own_exprs(stmt, |expr| rewriter.apply(expr));
         if let Stmt::Store(store) = stmt
             && store.buffer == buffer
         {
-            let (None, slot) = self.place(&store.index)? else { return None };
+            let Home { other_lane: None, slot } = self.home_of(&store.index)? else { return None };
             store.index = slot;
         }
         Some(())
     }
 
-    /// The lane that has an element, unless it is this one, and its coordinates there.
-    fn place(&mut self, index: &[Expr]) -> Option<(Option<Expr>, Vec<Expr>)> {
+    fn home_of(&mut self, index: &[Expr]) -> Option<Home> {
         if index.iter().any(|at| at.has(Traits::READ)) {
             return None;
         }
@@ -157,40 +170,50 @@ impl Stripes<'_> {
         let run = arith.div(&slot[self.dim], &step);
         slot[self.dim] = add(&scale(&arith.div(&run, &lanes), self.step), &arith.rem(&slot[self.dim], &step));
         let lane = arith.rem(&run, &lanes);
-        Some(((arith.simplify(&id) != lane).then_some(lane), slot))
+        Some(Home { other_lane: (arith.simplify(&id) != lane).then_some(lane), slot })
     }
 
     /// What another lane has at some coordinates. Threads that do not want it evaluate this too.
     fn fetch(&mut self, lane: &Expr, slot: &[Expr]) -> Option<Expr> {
-        let [_, y, z] = [0, 1, 2].map(|axis| self.id(axis));
-        let id = &self.grid.threads.ids[0];
-        let row = add(&y, &Expr::binary(Op::Mul, &z, &self.grid.threads.extents[1]));
+        let row = add(&self.id(1), &Expr::binary(Op::Mul, &self.id(2), &self.grid.threads.extents[1]));
         let thread = add(&scale(&row, self.lanes), lane);
-        // Each choice is coordinates on which a row agrees, and the condition on which this lane wants them.
-        let mut choices = vec![(Vec::new(), Expr::bool(true))];
-        for (at, extent) in slot.iter().zip(&self.own.extents) {
-            let (varying, agreed) = Linear::of(at).split(|atom, _| atom.mentions(id));
+        let mut value = None;
+        for offer in self.offers(slot)? {
+            let element = Expr::new(self.own.ty, Op::Element(self.own.buffer.clone()), offer.slot);
+            let shuffled = Expr::new(self.own.ty, Op::InThread, [element, thread.clone()]);
+            value = Some(match value {
+                Some(others) => Expr::select(&offer.is_wanted, &shuffled, &others),
+                None => shuffled,
+            });
+        }
+        value
+    }
+
+    /// All that `slot` can be in the lanes of a row, if that is not too many.
+    fn offers(&mut self, slot: &[Expr]) -> Option<Vec<Offer>> {
+        let mut offers = vec![Offer { slot: Vec::new(), is_wanted: Expr::bool(true) }];
+        for (coordinate, extent) in slot.iter().zip(&self.own.extents) {
+            let (varying, agreed) = Linear::of(coordinate).split(|atom, _| atom.mentions(&self.grid.threads.ids[0]));
             let range = self.cx.arith.linear_range(&varying);
-            if (range.high - range.low + 1).saturating_mul(choices.len() as i128) > MOST_OFFERED as i128 {
+            if (range.high - range.low + 1).saturating_mul(offers.len() as i128) > MOST_OFFERED as i128 {
                 return None;
             }
-            let extend = |(index, wanted): &(Vec<Expr>, Expr), value: i128| {
-                let at = agreed.clone().shifted(value as i64).to_index();
-                let safe = Expr::binary(Op::Max, &Expr::binary(Op::Min, &at, &offset(extent, -1)), &Expr::index(0));
-                let is_it = Expr::binary(Op::Eq, &varying.to_index(), &Expr::index(value as i64));
-                ([&index[..], &[safe]].concat(), Expr::binary(Op::And, wanted, &is_it))
-            };
-            choices = choices.iter().flat_map(|it| (range.low..=range.high).map(|value| extend(it, value))).collect();
+            for offer in std::mem::take(&mut offers) {
+                for value in range.low..=range.high {
+                    let at = agreed.clone().shifted(value as i64).to_index();
+                    let capped = Expr::binary(Op::Min, &at, &offset(extent, -1));
+                    let is_it = Expr::binary(Op::Eq, &varying.to_index(), &Expr::index(value as i64));
+                    offers.push(Offer {
+                        slot: [&offer.slot[..], &[Expr::binary(Op::Max, &capped, &Expr::index(0))]].concat(),
+                        is_wanted: Expr::binary(Op::And, &offer.is_wanted, &is_it),
+                    });
+                }
+            }
         }
-        let ty = self.own.ty;
-        let buffer = &self.own.buffer;
-        let shuffled = choices.into_iter().map(|(index, wanted)| {
-            (Expr::new(ty, Op::InThread, [Expr::new(ty, Op::Element(buffer.clone()), index), thread.clone()]), wanted)
-        });
-        shuffled.reduce(|(others, _), (value, wanted)| (Expr::select(&wanted, &value, &others), wanted)).map(|it| it.0)
+        Some(offers)
     }
 }
 
-fn unrolled(stmt: Stmt, (var, end): &(Symbol, Expr)) -> Stmt {
-    Stmt::For(Loop::new(var, &Expr::index(0), end, LoopKind::Unrolled, vec![stmt]))
+fn unrolled(stmt: Stmt, around: &CountedLoop) -> Stmt {
+    Stmt::For(Loop::new(&around.var, &Expr::index(0), &around.extent, LoopKind::Unrolled, vec![stmt]))
 }

@@ -1,13 +1,21 @@
 //! Decides where each buffer allocated inside a kernel lives: in a thread's registers or stack, in those of a warp's
 //! lanes, in the block's shared memory, or in a slice of a buffer on the device's heap.
+//!
+//! A buffer that all the threads of a block compute together needs shared memory only if one reads what another wrote:
+//!
+//! ```text
+//! allocate f[32];  gpu_thread t { f[t] = .. }  gpu_thread t { g[t] = f[t] }
+//! ```
+//!
+//! gives each thread an `f[1]` of its own, while with `g[t] = f[31 - t]` it stays whole, in shared memory.
 
 use kallitype_arith::Linear;
 use kallitype_ir::{Allocation, DeviceApi, Expr, LoopKind, Memory, Result, Stmt, StoreMode, Symbol, Type, deep, error};
 
-use super::buffers::{freed_at, reindex, slice};
-use super::grid::{Grid, Level, has_loops, place};
+use super::buffers::{CountedLoop, add_copies, freed_at, reindex};
+use super::grid::{Grid, Level, axis_at, has_loops};
 use super::lanes;
-use super::ownership::{Access, Accesses};
+use super::ownership::Accesses;
 use crate::context::Context;
 use crate::exprs::index_var;
 use crate::walk::{constant_bytes, rename_buffer};
@@ -33,6 +41,15 @@ pub struct Lifted {
     pub heap: Vec<Allocation>,
 }
 
+/// The part of a block's buffer that one thread, or one row of threads, uses.
+struct Part {
+    allocation: Allocation,
+    /// Where it starts in each dimension of the whole.
+    origins: Vec<Linear>,
+    /// Whether its coordinates are constants once loops are unrolled, as those of registers must be.
+    is_static: bool,
+}
+
 struct Placer<'a> {
     cx: &'a mut Context,
     grid: &'a Grid,
@@ -45,8 +62,8 @@ struct Placer<'a> {
     thread_axes: Vec<usize>,
     /// The enclosing loops that will be unrolled.
     unrolled: Vec<Symbol>,
-    /// The variables and extents of those that are vectorised.
-    lanes: Vec<(Symbol, Expr)>,
+    /// Those that are vectorised.
+    lanes: Vec<CountedLoop>,
 }
 
 pub fn place_buffers(cx: &mut Context, grid: &Grid, body: &mut Vec<Stmt>, shuffles: bool) -> Result<Lifted> {
@@ -91,12 +108,14 @@ impl Placer<'_> {
 
     fn inside(&mut self, stmt: &mut Stmt) -> Result<()> {
         let mark = self.cx.arith.mark();
-        let outside = (self.thread_axes.len(), self.unrolled.len(), self.lanes.len());
-        self.thread_axes.extend(place(stmt).filter(|(level, _)| *level == Level::Thread).map(|(_, axis)| axis));
+        let outer_axes = self.thread_axes.len();
+        let outer_unrolled = self.unrolled.len();
+        let outer_lanes = self.lanes.len();
+        self.thread_axes.extend(axis_at(stmt, Level::Thread));
         if let Stmt::For(nest) = stmt {
             self.cx.arith.assume_loop(&nest.var, &nest.begin, &nest.end);
             if nest.kind == LoopKind::Vectorized {
-                self.lanes.push((nest.var.clone(), nest.end.clone()));
+                self.lanes.push(CountedLoop::of(nest));
             }
             if matches!(nest.kind, LoopKind::Unrolled | LoopKind::Vectorized) {
                 self.unrolled.push(nest.var.clone());
@@ -105,9 +124,9 @@ impl Placer<'_> {
         for body in stmt.bodies_mut() {
             deep(|| self.list(body))?;
         }
-        self.thread_axes.truncate(outside.0);
-        self.unrolled.truncate(outside.1);
-        self.lanes.truncate(outside.2);
+        self.thread_axes.truncate(outer_axes);
+        self.unrolled.truncate(outer_unrolled);
+        self.lanes.truncate(outer_lanes);
         self.cx.arith.rewind(mark);
         Ok(())
     }
@@ -116,8 +135,8 @@ impl Placer<'_> {
     fn place(&mut self, mut allocation: Allocation, scope: &mut Vec<Stmt>) -> Result<Option<Allocation>> {
         let buffer = allocation.buffer.clone();
         let mut asked = allocation.memory;
-        let together = scope.iter().any(|stmt| has_loops(stmt, Level::Thread));
-        if !together && !matches!(asked, Memory::Heap | Memory::GpuShared) {
+        let is_cooperative = scope.iter().any(|stmt| has_loops(stmt, Level::Thread));
+        if !is_cooperative && !matches!(asked, Memory::Heap | Memory::GpuShared) {
             let is_large =
                 self.grid.api == DeviceApi::Cuda && constant_bytes(&allocation) > Some(MOST_CUDA_ARRAY_BYTES);
             if self.fits_on_stack(&allocation) && !is_large {
@@ -135,13 +154,15 @@ impl Placer<'_> {
         let enclosing_threads =
             self.thread_axes.iter().rev().map(|axis| (&threads.ids[*axis], &threads.extents[*axis]));
         let own_rank = allocation.extents.len();
-        slice(&mut allocation, scope, enclosing_threads);
-        if together && !matches!(asked, Memory::Heap | Memory::GpuShared) {
+        add_copies(&mut allocation, scope, enclosing_threads);
+        if is_cooperative && !matches!(asked, Memory::Heap | Memory::GpuShared) {
             let own = self.divide_among_threads(&allocation, scope);
             if let Some(own) = own.or_else(|| self.divide_among_lanes(&allocation, scope)) {
                 return Ok(Some(self.make_private(own, scope)));
             }
-            if asked != Memory::Auto && self.part(&allocation, scope, 0).is_some_and(|part| may_be_private(&part.0)) {
+            if asked != Memory::Auto
+                && self.part(&allocation, scope, 0).is_some_and(|part| may_be_private(&part.allocation))
+            {
                 asked = Memory::Heap;
             }
             // Lanes may read one another's values, and do so through shared memory where shuffles will not do.
@@ -154,20 +175,27 @@ impl Placer<'_> {
                 )));
             }
         }
+        self.lift(Allocation { memory: asked, ..allocation }, scope, is_cooperative, own_rank);
+        Ok(None)
+    }
+
+    /// Moves a buffer out of the body, to shared memory or the heap. Its first `own_rank` dimensions are the Func's.
+    fn lift(&mut self, mut allocation: Allocation, scope: &mut [Stmt], is_cooperative: bool, own_rank: usize) {
+        let buffer = allocation.buffer.clone();
+        let asked = allocation.memory;
         // A Func can be allocated in several places, which are about to become one.
         allocation.buffer = self.cx.symbols.fresh(buffer.name());
         // Neighbouring threads go through their own arrays in step, so on the heap their elements are interleaved.
-        let rotation = if together || asked == Memory::GpuShared { 0 } else { own_rank };
+        let rotation = if is_cooperative || asked == Memory::GpuShared { 0 } else { own_rank };
         allocation.extents.rotate_left(rotation);
         rename_buffer(scope, &buffer, &allocation.buffer);
         reindex(scope, &allocation.buffer, |index| [&index[rotation..], &index[..rotation]].concat());
-        slice(&mut allocation, scope, self.lanes.iter().map(|(var, extent)| (var, extent)));
-        if asked == Memory::GpuShared || (together && asked != Memory::Heap) {
+        add_copies(&mut allocation, scope, self.lanes.iter().map(|lane| (&lane.var, &lane.extent)));
+        if asked == Memory::GpuShared || (is_cooperative && asked != Memory::Heap) {
             self.lifted.shared.push(Allocation { memory: Memory::GpuShared, ..allocation });
         } else {
             self.lifted.heap.push(Allocation { memory: Memory::Heap, ..allocation });
         }
-        Ok(None)
     }
 
     fn fits_on_stack(&self, allocation: &Allocation) -> bool {
@@ -189,7 +217,7 @@ impl Placer<'_> {
 
     /// The part of a block's buffer that one thread uses, if no other thread uses it too.
     fn divide_among_threads(&mut self, allocation: &Allocation, scope: &mut [Stmt]) -> Option<Allocation> {
-        let (own, origins, is_static) = self.part(allocation, scope, 0)?;
+        let Part { allocation: own, origins, is_static } = self.part(allocation, scope, 0)?;
         let worthwhile = is_static && constant_bytes(&own)? <= MOST_REGISTER_BYTES;
         if !self.fits_on_stack(&own) || (allocation.memory == Memory::Auto && !worthwhile) {
             return None;
@@ -200,7 +228,10 @@ impl Placer<'_> {
 
     /// The part that one lane holds, if only the lanes of its row use that.
     fn divide_among_lanes(&mut self, allocation: &Allocation, scope: &mut Vec<Stmt>) -> Option<Allocation> {
-        let (row, origins, _) = self.shuffles.then(|| self.part(allocation, scope, 1))??;
+        if !self.shuffles {
+            return None;
+        }
+        let Part { allocation: row, origins, .. } = self.part(allocation, scope, 1)?;
         let mut striped = scope.clone();
         count_from(&origins, &row.buffer, &mut striped);
         let own = lanes::stripe(self.cx, self.grid, row, &mut striped)?;
@@ -213,41 +244,35 @@ impl Placer<'_> {
         Some(own)
     }
 
-    /// The part used by threads whose ids agree from the axis `first` on, if no others use it too. With it come its
-    /// origin, and whether its coordinates are constants once loops are unrolled.
-    fn part(
-        &mut self,
-        allocation: &Allocation,
-        scope: &mut [Stmt],
-        first: usize,
-    ) -> Option<(Allocation, Vec<Linear>, bool)> {
+    /// The part used by threads whose ids agree from `first_axis` on, if no others use it too.
+    fn part(&mut self, allocation: &Allocation, scope: &mut [Stmt], first_axis: usize) -> Option<Part> {
         let mut accesses = Accesses::new(self.grid, |buffer| *buffer == allocation.buffer);
         accesses.unrolled.clone_from(&self.unrolled);
-        for stmt in scope.iter_mut() {
+        for stmt in scope {
             accesses.add_all(&mut self.cx.arith, stmt);
         }
-        let all: &[Access] = &accesses.found;
-        if all.iter().any(|a| all.iter().any(|b| a.may_meet_along(b, first..3))) {
+        let all = &accesses.found;
+        if all.iter().any(|a| all.iter().any(|b| a.may_meet_along(b, first_axis..3))) {
             return None;
         }
-        let mut own = allocation.clone();
-        let mut origins = Vec::new();
-        let mut is_static = true;
-        for (dim, extent) in own.extents.iter_mut().enumerate() {
-            let coordinates = || all.iter().map(|access| &access.coordinates[dim]);
-            let anchor = &coordinates().next()?.anchor;
-            let reach = coordinates().map(|at| at.reach).reduce(|a, b| a.hull(b))?;
+        let mut part = Part { allocation: allocation.clone(), origins: Vec::new(), is_static: true };
+        for (dim, extent) in part.allocation.extents.iter_mut().enumerate() {
+            let coordinates: Vec<_> = all.iter().map(|access| &access.coordinates[dim]).collect();
+            let anchor = &coordinates.first()?.anchor;
+            let reach = coordinates.iter().map(|at| at.reach).reduce(|a, b| a.hull(b))?;
             let is_common = |id: &Symbol| anchor.coefficient(&index_var(id)) == 0;
-            let anchored = coordinates().all(|at| at.anchor == *anchor)
+            let is_anchored = coordinates.iter().all(|at| at.anchor == *anchor)
                 && reach.fits(Type::I16)
-                && self.grid.threads.ids[..first].iter().all(is_common);
-            is_static &= anchored && coordinates().all(|at| at.is_static);
-            origins.push(if anchored { anchor.clone().shifted(reach.low as i64) } else { Linear::default() });
-            if anchored {
+                && self.grid.threads.ids[..first_axis].iter().all(is_common);
+            part.is_static &= is_anchored && coordinates.iter().all(|at| at.is_static);
+            if is_anchored {
+                part.origins.push(anchor.clone().shifted(reach.low as i64));
                 *extent = Expr::index((reach.high - reach.low + 1).max(1) as i64);
+            } else {
+                part.origins.push(Linear::default());
             }
         }
-        Some((own, origins, is_static))
+        Some(part)
     }
 }
 

@@ -32,25 +32,27 @@ pub struct Coordinate {
     pub reach: Range,
     /// Whether those are constants once loops are unrolled.
     pub is_static: bool,
-    claims: [Option<Claim>; 3],
+    patterns: [Option<ThreadPattern>; 3],
 }
 
-/// A coordinate as `step × id + base + jitter + a multiple of period`, for the id along one axis.
+/// What a coordinate says about which thread makes the access: that it is
+/// `step × id + base + jitter + a multiple of period`, for the id along one axis.
 #[derive(Clone, Debug, PartialEq)]
-struct Claim {
+struct ThreadPattern {
     step: i64,
     base: Linear,
     jitter: Range,
     period: i64,
 }
 
-impl Claim {
+impl ThreadPattern {
     /// Whether the coordinates can be equal only for equal ids, both below `threads`.
     fn agrees(&self, other: &Self, threads: i128) -> bool {
         let step = i128::from(self.step).abs();
         let jitter = self.jitter.hull(other.jitter);
         let wraps_late = |period: i64| period == 0 || i128::from(period) >= step.saturating_mul(threads);
-        (self.step, &self.base) == (other.step, &other.base)
+        self.step == other.step
+            && self.base == other.base
             && jitter.high - jitter.low < step
             && wraps_late(gcd(self.period, other.period))
     }
@@ -67,7 +69,7 @@ impl Access {
         let same_id = |axis: usize| {
             let threads = self.threads[axis].max(other.threads[axis]);
             let agree = |(a, b): (&Coordinate, &Coordinate)| {
-                a.claims[axis].as_ref().zip(b.claims[axis].as_ref()).is_some_and(|(a, b)| a.agrees(b, threads))
+                a.patterns[axis].as_ref().zip(b.patterns[axis].as_ref()).is_some_and(|(a, b)| a.agrees(b, threads))
             };
             threads <= 1 || self.coordinates.iter().zip(&other.coordinates).any(agree)
         };
@@ -138,17 +140,22 @@ impl<'a, Wanted: Fn(&Symbol) -> bool> Accesses<'a, Wanted> {
     fn coordinate(&self, arith: &mut Simplifier, coordinate: &Expr, threads: [i128; 3]) -> Coordinate {
         let form = Linear::of(coordinate).unmarked();
         let (base, moving) = form.split(|atom, _| self.grid.is_fixed_in_block(atom));
-        let claims = [0, 1, 2].map(|axis| {
+        let patterns = [0, 1, 2].map(|axis| {
             let id = index_var(&self.grid.threads.ids[axis]);
             let step = Some(moving.coefficient(&id)).filter(|step| *step != 0)?;
             let span = i128::from(step).abs().saturating_mul(threads[axis]);
             let (coarse, jitter) = moving.clone().plus(&id, -step).split(|_, factor| i128::from(factor).abs() >= span);
-            Some(Claim { step, base: base.clone(), jitter: arith.linear_range(&jitter), period: coarse.content() })
+            Some(ThreadPattern {
+                step,
+                base: base.clone(),
+                jitter: arith.linear_range(&jitter),
+                period: coarse.content(),
+            })
         });
         let (ids, rest) = moving.split(|atom, _| atom.as_var().is_some_and(|var| self.grid.threads.ids.contains(var)));
         let varies =
             |expr: &Expr| expr.has(Traits::READ) || expr.as_var().is_some_and(|var| !self.unrolled.contains(var));
         let is_static = !rest.terms.iter().any(|(atom, _)| atom.any(varies));
-        Coordinate { anchor: base.plus_linear(&ids, 1), reach: arith.linear_range(&rest), is_static, claims }
+        Coordinate { anchor: base.plus_linear(&ids, 1), reach: arith.linear_range(&rest), is_static, patterns }
     }
 }

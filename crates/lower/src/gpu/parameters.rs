@@ -125,7 +125,8 @@ fn reinterpreted(value: Expr, ty: Type) -> Expr {
 
 /// Makes a parameter of each buffer and variable that the kernel uses and does not bind.
 fn find(kernel: &mut Kernel) {
-    (kernel.buffers, kernel.scalars) = Default::default();
+    kernel.buffers.clear();
+    kernel.scalars.clear();
     let ids = kernel.block_ids.iter().chain(&kernel.thread_ids);
     let mut known: FxHashSet<_> = ids.chain(kernel.shared.iter().map(|shared| &shared.symbol)).cloned().collect();
     let mut exprs: Vec<_> = kernel.shared.iter().flat_map(|shared| [&shared.offset, &shared.len]).collect();

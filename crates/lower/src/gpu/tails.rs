@@ -1,11 +1,18 @@
 //! Takes tail guards out of a kernel's tiles. Each is a branch, across which loads can be neither shared nor overlapped.
+//!
+//! ```text
+//! unrolled i in 0..4 { if 4 * t + i < n { own[i] = shared[4 * t + i] } }
+//! ```
+//!
+//! loses its guard if `shared` is large enough, since no one reads the junk that `own` then gets.
 
 use kallitype_arith::{Linear, Simplifier, conjuncts, offset};
 use kallitype_ir::{Allocation, DeviceApi, Expr, ExprSet, LoopKind, Op, Stmt, Store, Symbol, Traits, Type, deep};
 use rustc_hash::FxHashMap;
 
 use super::grid::Grid;
-use crate::walk::{elements_read_by, is_collective, is_or_contains, within};
+use crate::exprs::all_of;
+use crate::walk::{elements_read_by, is_collective, is_guard, is_or_contains, within};
 
 /// That a coordinate of a buffer, plus what is fixed in a thread, is at most zero.
 #[derive(Clone, PartialEq)]
@@ -28,7 +35,9 @@ pub fn drop_guards(arith: &mut Simplifier, grid: &Grid, shared: &[Allocation], b
     let mut repeated = Vec::new();
     Stmt::visit_all(body, &mut |stmt| {
         if let Stmt::Allocate(Allocation { buffer, extents, .. }) = stmt {
-            repeated.extend(tails.private.insert(buffer.clone(), extents.clone()).map(|_| buffer));
+            if tails.private.insert(buffer.clone(), extents.clone()).is_some() {
+                repeated.push(buffer);
+            }
         }
     });
     tails.private.retain(|buffer, _| !repeated.contains(&buffer));
@@ -37,7 +46,9 @@ pub fn drop_guards(arith: &mut Simplifier, grid: &Grid, shared: &[Allocation], b
     Stmt::visit_all(body, &mut |stmt| {
         if let Stmt::If { condition, then, .. } = stmt {
             for limit in conjuncts(condition).iter().filter_map(|part| tails.limit(part, then)) {
-                limits.extend((!limits.contains(&limit)).then_some(limit));
+                if !limits.contains(&limit) {
+                    limits.push(limit);
+                }
             }
         }
     });
@@ -55,7 +66,7 @@ pub fn drop_guards(arith: &mut Simplifier, grid: &Grid, shared: &[Allocation], b
             .into_iter()
             .partition(|part| tails.limit(part, then).is_some_and(|limit| limits.contains(&limit)));
         if !spare.is_empty() && otherwise.is_empty() && tails.stays_inside(arith, then) {
-            let needed = needed.iter().fold(Expr::bool(true), |all, part| arith.and(&all, part));
+            let needed = all_of(arith, &needed);
             *condition = if *condition.op() == Op::Likely { Expr::unary(Op::Likely, &needed) } else { needed };
         }
     });
@@ -81,7 +92,6 @@ pub fn separate_whole_tiles(arith: &mut Simplifier, grid: &Grid, iteration: Opti
 fn copy_between_barriers(condition: &Expr, always: bool, body: &mut Vec<Stmt>) {
     let has = |stmt: &Stmt, test: &dyn Fn(&Stmt) -> bool| is_or_contains(stmt, |it| test(it));
     let is_plain = |stmt: &Stmt| matches!(stmt, Stmt::For(_) | Stmt::If { .. }) && !has(stmt, &is_collective);
-    let is_guard = |stmt: &Stmt| matches!(stmt, Stmt::If { condition, .. } if *condition.op() == Op::Likely);
     let unrolls_guards =
         |it: &Stmt| matches!(it, Stmt::For(nest) if nest.kind == LoopKind::Unrolled && has(it, &is_guard));
     for run in std::mem::take(body).chunk_by(|a, b| is_plain(a) && is_plain(b)) {

@@ -14,9 +14,10 @@
 
 use kallitype_ir::{DeviceApi, Loop, LoopKind, Result, Stmt, Symbol, deep, error};
 
-use super::buffers::{subject, with_allocations};
+use super::buffers::{main_buffer, with_allocations};
 use super::failures::{Notes, refuse_host_work};
-use super::grid::Level;
+use super::grid::{Grid, Level};
+use super::memory::Lifted;
 use super::unify::unify_loops;
 use super::{ahead, barriers, failures, guards, memory, tails, waves};
 use crate::context::Context;
@@ -30,7 +31,7 @@ pub fn map_threads(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     for mut stmt in std::mem::take(body) {
         match &mut stmt {
             Stmt::For(Loop { kind: LoopKind::GpuBlock(api, _), body: inside, .. }) => {
-                if let Some(subject) = subject(inside) {
+                if let Some(subject) = main_buffer(inside) {
                     let mapped = map_kernel(cx, *api, &subject, stmt);
                     body.extend(mapped.map_err(|error| cx.funcs.blame(&subject, error))?);
                 }
@@ -66,18 +67,7 @@ fn map_kernel(cx: &mut Context, api: DeviceApi, subject: &Symbol, nest: Stmt) ->
     refuse_host_work(cx, subject.name(), &body)?;
     failures::separate_allocations(cx, &mut body);
     let grid = unify_loops(cx, subject.name().to_owned(), api, &mut body)?;
-    let arrange = |cx: &mut Context, mut body: Vec<Stmt>, shuffles: bool| {
-        let lifted = memory::place_buffers(cx, &grid, &mut body, shuffles)?;
-        tails::drop_guards(&mut cx.arith, &grid, &lifted.shared, &mut body);
-        barriers::insert_barriers(&mut cx.arith, &grid, &mut body);
-        Ok((guards::loops_to_guards(&mut cx.arith, &grid, body)?, lifted))
-    };
-    // Where data decides which threads run, they cannot all meet at a shuffle, but they can use shared memory.
-    let mark = cx.arith.mark();
-    let shuffled: Option<Result<_>> =
-        (grid.has_lanes && api == DeviceApi::Cuda).then(|| arrange(cx, body.clone(), true));
-    cx.arith.rewind(mark);
-    let (mut body, lifted) = shuffled.filter(Result::is_ok).unwrap_or_else(|| arrange(cx, body, false))?;
+    let Arranged { mut body, lifted } = arrange_with_shuffles_if_possible(cx, &grid, body)?;
     if !ahead::fetch_ahead(cx, &grid, &lifted.shared, &mut body) && !lifted.shared.is_empty() {
         tails::separate_whole_tiles(&mut cx.arith, &grid, None, &mut body);
     }
@@ -90,4 +80,30 @@ fn map_kernel(cx: &mut Context, api: DeviceApi, subject: &Symbol, nest: Stmt) ->
     };
     let body = notes.around(cx, body);
     Ok(cx.arith.simplify_body(body))
+}
+
+/// What every thread runs, and the buffers that have been lifted out of it.
+struct Arranged {
+    body: Vec<Stmt>,
+    lifted: Lifted,
+}
+
+/// Where data decides which threads run, they cannot all meet at a shuffle, but they can use shared memory.
+fn arrange_with_shuffles_if_possible(cx: &mut Context, grid: &Grid, body: Vec<Stmt>) -> Result<Arranged> {
+    if grid.has_lanes && grid.api == DeviceApi::Cuda {
+        let mark = cx.arith.mark();
+        let with_shuffles = arrange(cx, grid, body.clone(), true);
+        cx.arith.rewind(mark);
+        if with_shuffles.is_ok() {
+            return with_shuffles;
+        }
+    }
+    arrange(cx, grid, body, false)
+}
+
+fn arrange(cx: &mut Context, grid: &Grid, mut body: Vec<Stmt>, shuffles: bool) -> Result<Arranged> {
+    let lifted = memory::place_buffers(cx, grid, &mut body, shuffles)?;
+    tails::drop_guards(&mut cx.arith, grid, &lifted.shared, &mut body);
+    barriers::insert_barriers(&mut cx.arith, grid, &mut body);
+    Ok(Arranged { body: guards::loops_to_guards(&mut cx.arith, grid, body)?, lifted })
 }

@@ -5,17 +5,18 @@
 //! one, so that afterwards every store is inside a thread loop for each axis that the kernel has. Bindings that read
 //! no memory are inlined, and the extents of allocations become bounds that hold throughout the kernel.
 
-use kallitype_arith::{add, offset, sub};
+use kallitype_arith::{add, sub};
 use kallitype_ir::{
     Allocation, DeviceApi, Expr, Interval, Loop, LoopKind, Op, RemarkKind, Result, Stmt, Symbol, Traits, deep, error,
 };
+use rustc_hash::FxHashMap;
 
 use super::failures::skip_rest_on_failure;
-use super::grid::{Axes, Grid, Level, depth, ends_run, has_loops, place};
+use super::grid::{AXES, Axes, Grid, Level, axis_at, depth, ends_run, grid_axis_of, has_loops};
 use crate::context::Context;
-use crate::exprs::index_var;
+use crate::exprs::{index_var, loop_range};
 use crate::remarks::Explanation;
-use crate::walk::{any_stmt, map_own_exprs};
+use crate::walk::{any_expr, any_stmt, is_gpu_loop, is_or_contains, map_own_exprs};
 
 /// A constant bound is taken in place of a size that is known at launch if it wastes no more than this.
 const SMALL_EXTENT: i64 = 64;
@@ -26,34 +27,19 @@ const MOST_SHARED_BYTES: i64 = 48 << 10;
 pub fn unify_loops(cx: &mut Context, label: String, api: DeviceApi, body: &mut Vec<Stmt>) -> Result<Grid> {
     let [wave_z, wave_y, wave_x] = ["z", "y", "x"].map(|axis| cx.symbols.fresh(&format!("wave_{axis}")));
     let waves = [wave_x, wave_y, wave_z];
-    let mut axes = |level, name: &str| {
-        let used = depth(body, level);
-        if used > 3 {
-            return Err(error!(Schedule, "{label} nests {used} GPU {name} loops, but a GPU has 3; fuse some"));
-        }
-        // An empty outermost loop leaves nothing to run. Any other may be beside code that lacks it.
-        let least = |axis: usize| level == Level::Thread || axis + 1 != used;
-        let [z, y, x] = ["z", "y", "x"].map(|axis| cx.symbols.fresh(&format!("{name}_{axis}")));
-        Ok(Axes { ids: [x, y, z], extents: [0, 1, 2].map(|axis| Expr::index(least(axis).into())), used })
-    };
-    let blocks = axes(Level::Block, "block")?;
-    let threads = axes(Level::Thread, "thread")?;
+    let blocks = new_axes(cx, &label, Level::Block, body)?;
+    let threads = new_axes(cx, &label, Level::Thread, body)?;
     let has_lanes = any_stmt(body, |stmt| matches!(stmt, Stmt::For(Loop { kind: LoopKind::GpuLane, .. })));
     let mut mapper = Mapper {
         cx,
         grid: Grid { label, api, waves, blocks, threads, has_lanes },
         loops: Vec::new(),
-        local: Vec::new(),
+        local: FxHashMap::default(),
     };
     *body = mapper.list(std::mem::take(body))?;
     let Mapper { mut grid, local, .. } = mapper;
-    let local: Vec<_> = local.into_iter().map(|(buffer, _)| buffer).collect();
-    let leaves_kernel = |stmt: &Stmt| {
-        Stmt::any(
-            std::slice::from_ref(stmt),
-            &mut |stmt| matches!(stmt, Stmt::Store(to) if !local.contains(&to.buffer)),
-        )
-    };
+    let stores_outside = |stmt: &Stmt| matches!(stmt, Stmt::Store(store) if !local.contains_key(&store.buffer));
+    let leaves_kernel = |stmt: &Stmt| is_or_contains(stmt, stores_outside);
     grid.fill_in(body, Level::Block, grid.blocks.used, &leaves_kernel);
     grid.fill_in(body, Level::Thread, grid.threads.used, &|_| true);
     for extent in grid.blocks.extents.iter_mut().chain(&mut grid.threads.extents) {
@@ -62,11 +48,24 @@ pub fn unify_loops(cx: &mut Context, label: String, api: DeviceApi, body: &mut V
     Ok(grid)
 }
 
+/// The variables of one level, with the least extents that it can have.
+fn new_axes(cx: &mut Context, label: &str, level: Level, body: &[Stmt]) -> Result<Axes> {
+    let name = if level == Level::Block { "block" } else { "thread" };
+    let used = depth(body, level);
+    if used > AXES.len() {
+        return Err(error!(Schedule, "{label} nests {used} GPU {name} loops, but a GPU has 3; fuse some"));
+    }
+    // An empty outermost loop leaves nothing to run. Any other may be beside code that lacks it.
+    let least_extent = |axis: usize| Expr::index(i64::from(level == Level::Thread || axis + 1 != used));
+    let [z, y, x] = ["z", "y", "x"].map(|axis| cx.symbols.fresh(&format!("{name}_{axis}")));
+    Ok(Axes { ids: [x, y, z], extents: [0, 1, 2].map(least_extent), used })
+}
+
 impl Grid {
     /// Puts loops of extent one around what `needs` them and lacks any of the innermost `missing` axes.
     fn fill_in(&self, body: &mut Vec<Stmt>, level: Level, missing: usize, needs: &impl Fn(&Stmt) -> bool) {
         let wrap = |body, axes: std::ops::Range<usize>| {
-            axes.fold(body, |body, axis| vec![self.repeat(level, axis, Expr::index(1), body)])
+            axes.fold(body, |body, axis| vec![Stmt::For(self.loop_along(level, axis, Expr::index(1), body))])
         };
         if missing == 0 {
             return;
@@ -87,7 +86,7 @@ impl Grid {
             if !run.is_empty() {
                 body.extend(wrap(std::mem::take(&mut run), 0..missing));
             }
-            let axis = place(&stmt).filter(|(found, _)| *found == level).map(|(_, axis)| axis);
+            let axis = axis_at(&stmt, level);
             for inner in stmt.bodies_mut().filter(|_| nests) {
                 deep(|| self.fill_in(inner, level, axis.unwrap_or(missing), needs));
             }
@@ -102,7 +101,7 @@ impl Grid {
 /// Whether the statements that use a binding follow it with no allocation or thread loop in between.
 fn is_used_only_in_run(symbol: &Symbol, rest: &[Stmt]) -> bool {
     let end = rest.iter().position(ends_run).unwrap_or(rest.len());
-    !any_stmt(&rest[end..], |stmt| stmt.exprs().iter().any(|expr| expr.mentions(symbol)))
+    !any_expr(&rest[end..], |expr| expr.mentions(symbol))
 }
 
 struct Mapper<'a> {
@@ -111,7 +110,7 @@ struct Mapper<'a> {
     /// The enclosing loops of the kernel, outermost first.
     loops: Vec<(Symbol, Interval)>,
     /// The kernel's own buffers, each with the number of block loops around its allocation.
-    local: Vec<(Symbol, usize)>,
+    local: FxHashMap<Symbol, usize>,
 }
 
 impl Mapper<'_> {
@@ -127,7 +126,7 @@ impl Mapper<'_> {
                     out.push(Stmt::Let(renamed, value));
                 }
                 Stmt::Let(symbol, value) => self.cx.arith.assume_equal(&Expr::var(value.ty(), &symbol), &value),
-                Stmt::For(_) => out.push(deep(|| self.repeat(stmt))?),
+                Stmt::For(_) => out.push(deep(|| self.map_loop(stmt))?),
                 Stmt::If { condition, then, otherwise } => {
                     let outside = self.cx.arith.mark();
                     self.cx.arith.assume(&condition);
@@ -138,18 +137,9 @@ impl Mapper<'_> {
                     self.cx.arith.rewind(outside);
                     out.push(Stmt::If { condition, then, otherwise });
                 }
-                Stmt::Allocate(allocation) => out.push(Stmt::Allocate(self.allocation(allocation))),
+                Stmt::Allocate(allocation) => out.push(Stmt::Allocate(self.with_bounded_extents(allocation))),
                 Stmt::Store(store) => {
-                    let allocated = self.local.iter().rfind(|(buffer, _)| *buffer == store.buffer);
-                    if allocated.is_some_and(|(_, blocks)| *blocks < self.block_loops()) {
-                        return Err(self.cx.funcs.blame(&store.buffer, error!(
-                            Schedule,
-                            "{} has GPU block loops inside those of {}, but blocks cannot wait for one another; use \
-                             gpu_threads, or compute it outside the block loops",
-                            store.buffer,
-                            self.grid.label
-                        )));
-                    }
+                    self.refuse_inner_blocks(&store.buffer)?;
                     out.push(Stmt::Store(store));
                 }
                 // A GPU hides latency with other threads.
@@ -165,60 +155,81 @@ impl Mapper<'_> {
         self.loops.iter().filter(|(var, _)| self.grid.blocks.ids.contains(var)).count()
     }
 
-    fn repeat(&mut self, stmt: Stmt) -> Result<Stmt> {
-        let level = place(&stmt).map(|(level, _)| level);
+    fn refuse_inner_blocks(&self, buffer: &Symbol) -> Result<()> {
+        if self.local.get(buffer).is_none_or(|blocks_around| *blocks_around >= self.block_loops()) {
+            return Ok(());
+        }
+        let error = error!(
+            Schedule,
+            "{buffer} has GPU block loops inside those of {}, but blocks cannot wait for one another; use \
+             gpu_threads, or compute it outside the block loops",
+            self.grid.label
+        );
+        Err(self.cx.funcs.blame(buffer, error))
+    }
+
+    fn map_loop(&mut self, stmt: Stmt) -> Result<Stmt> {
+        let level = grid_axis_of(&stmt).map(|found| found.level);
         let Stmt::For(mut nest) = stmt else { return Ok(stmt) };
         let label = &self.grid.label;
-        if nest.kind == LoopKind::Vectorized && any_stmt(&nest.body, |stmt| place(stmt).is_some()) {
-            return Err(error!(
-                Schedule,
-                "{label} has a GPU loop inside the vectorized loop {}; reorder them", nest.var
-            ));
+        let var = &nest.var;
+        if nest.kind == LoopKind::Vectorized && any_stmt(&nest.body, is_gpu_loop) {
+            return Err(error!(Schedule, "{label} has a GPU loop inside the vectorized loop {var}; reorder them"));
         }
         if matches!(nest.kind, LoopKind::GpuBlock(api, _) if api != self.grid.api) {
             return Err(error!(
                 Schedule,
-                "the loop {} is on another device API than the blocks of {label} around it", nest.var
+                "the loop {var} is on another device API than the blocks of {label} around it"
             ));
         }
-        let old = index_var(&nest.var);
+        let old_var = index_var(var);
         let mut start = Expr::index(0);
-        if let Some(level) = level {
-            let axis = depth(&nest.body, level);
-            let extent = sub(&nest.end, &nest.begin);
-            let most = match level {
-                Level::Block => self.upper_bound(&extent),
-                Level::Thread => self.constant_or_upper_bound(&extent, MOST_THREADS),
-            };
-            let axes = if level == Level::Block { &mut self.grid.blocks } else { &mut self.grid.threads };
-            // What is known here need not hold of the other loops along the axis.
-            axes.extents[axis] = Expr::binary(Op::Max, &axes.extents[axis], &most);
-            start = nest.begin;
-            let Stmt::For(mapped) = self.grid.repeat(level, axis, extent, nest.body) else { unreachable!() };
-            nest = mapped;
-        } else {
-            nest.outer_var = Some(self.cx.symbols.fresh("side"));
-            let renamed = self.cx.symbols.fresh(nest.var.name());
-            self.cx.remarks.rename_loop(&nest.var, &renamed);
-            nest.var = renamed;
-            if nest.kind == LoopKind::Parallel {
-                let explanation = Explanation::new(
-                    format!("{} is inside the GPU kernel of {}", nest.var, self.grid.label),
-                    "use gpu_threads, or compute it outside the block loops",
-                );
-                self.cx.remarks.add_at_directive(RemarkKind::NotParallel, &nest.var, explanation);
-                nest.kind = LoopKind::Serial;
+        match level {
+            Some(level) => {
+                start = nest.begin.clone();
+                nest = self.along_grid(level, nest);
             }
+            None => self.make_local(&mut nest),
         }
         let mark = self.cx.arith.mark();
         self.cx.arith.assume_loop(&nest.var, &nest.begin, &nest.end);
-        let new = self.cx.arith.simplify(&index_var(&nest.var));
-        self.cx.arith.assume_equal(&old, &add(&new, &start));
-        self.loops.push((nest.var.clone(), Interval { min: nest.begin.clone(), max: offset(&nest.end, -1) }));
+        let new_var = self.cx.arith.simplify(&index_var(&nest.var));
+        self.cx.arith.assume_equal(&old_var, &add(&new_var, &start));
+        self.loops.push((nest.var.clone(), loop_range(&nest.begin, &nest.end)));
         nest.body = self.list(nest.body)?;
         self.loops.pop();
         self.cx.arith.rewind(mark);
         Ok(Stmt::For(nest))
+    }
+
+    /// A block or thread loop as one from zero over the grid's own variable. The grid grows to hold it.
+    fn along_grid(&mut self, level: Level, nest: Loop) -> Loop {
+        let axis = depth(&nest.body, level);
+        let extent = sub(&nest.end, &nest.begin);
+        let most = match level {
+            Level::Block => self.upper_bound(&extent),
+            Level::Thread => self.constant_or_upper_bound(&extent, MOST_THREADS),
+        };
+        let axes = if level == Level::Block { &mut self.grid.blocks } else { &mut self.grid.threads };
+        // What is known here need not hold of the other loops along the axis.
+        axes.extents[axis] = Expr::binary(Op::Max, &axes.extents[axis], &most);
+        self.grid.loop_along(level, axis, extent, nest.body)
+    }
+
+    /// Makes any other loop one that a thread runs by itself, with a variable that is newer than the grid's.
+    fn make_local(&mut self, nest: &mut Loop) {
+        nest.outer_var = Some(self.cx.symbols.fresh("side"));
+        let renamed = self.cx.symbols.fresh(nest.var.name());
+        self.cx.remarks.rename_loop(&nest.var, &renamed);
+        nest.var = renamed;
+        if nest.kind == LoopKind::Parallel {
+            let explanation = Explanation::new(
+                format!("{} is inside the GPU kernel of {}", nest.var, self.grid.label),
+                "use gpu_threads, or compute it outside the block loops",
+            );
+            self.cx.remarks.add_at_directive(RemarkKind::NotParallel, &nest.var, explanation);
+            nest.kind = LoopKind::Serial;
+        }
     }
 
     /// A bound on `extent` that the host can work out.
@@ -237,8 +248,9 @@ impl Mapper<'_> {
         constant.map_or_else(|| self.upper_bound(extent), Expr::index)
     }
 
-    fn allocation(&mut self, allocation: Allocation) -> Allocation {
-        self.local.push((allocation.buffer.clone(), self.block_loops()));
+    /// The allocation with extents that hold throughout the kernel.
+    fn with_bounded_extents(&mut self, allocation: Allocation) -> Allocation {
+        self.local.insert(allocation.buffer.clone(), self.block_loops());
         let constants: Option<Vec<_>> =
             allocation.extents.iter().map(|extent| self.cx.arith.constant_max(extent)).collect();
         let bytes = |extents: &[i64]| extents.iter().fold(allocation.ty.bytes() as i64, |a, b| a.saturating_mul(*b));

@@ -6,9 +6,9 @@ use rustc_hash::FxHashMap;
 /// Buffers, each with whether it is written.
 pub type Uses = FxHashMap<Symbol, bool>;
 
-pub fn add_uses(found: &mut Uses, more: Vec<(Symbol, bool)>) {
+pub fn add_uses(found: &mut Uses, more: &Uses) {
     for (buffer, written) in more {
-        *found.entry(buffer).or_default() |= written;
+        *found.entry(buffer.clone()).or_default() |= written;
     }
 }
 
@@ -34,7 +34,8 @@ pub fn add_own_uses(stmt: &Stmt, seen: &mut ExprSet, found: &mut Uses) {
 
 /// The buffers that `body` loads from and stores to.
 pub fn uses(body: &[Stmt]) -> Uses {
-    let (mut seen, mut found) = Default::default();
+    let mut seen = ExprSet::default();
+    let mut found = Uses::default();
     Stmt::visit_all(body, &mut |stmt| add_own_uses(stmt, &mut seen, &mut found));
     found
 }

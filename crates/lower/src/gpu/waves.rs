@@ -19,7 +19,7 @@
 use kallitype_arith::{add, offset, sub};
 use kallitype_ir::{Allocation, Expr, Rewriter, Stmt};
 
-use super::buffers::{slice, with_allocations};
+use super::buffers::{add_copies, with_allocations};
 use super::grid::{Grid, Level};
 use crate::context::Context;
 use crate::exprs::index_var;
@@ -66,7 +66,7 @@ pub fn launch_in_waves(cx: &mut Context, grid: &Grid, mut heap: Vec<Allocation>,
     let mut rewriter = Rewriter::new(|_| true, move_block);
     Stmt::map_exprs(&mut body, |expr| rewriter.apply(expr));
     for allocation in &mut heap {
-        slice(allocation, &mut body, grid.blocks.ids.iter().zip(&sizes).take(grid.blocks.used));
+        add_copies(allocation, &mut body, grid.blocks.ids.iter().zip(&sizes).take(grid.blocks.used));
     }
     body = grid.nest(Level::Block, &launched, body);
     for (wave, count) in grid.waves.iter().zip(&wave_counts) {

@@ -47,7 +47,8 @@ pub fn with_ring_buffers(plan: &Plan) -> Cow<'_, Plan> {
             deep(|| match node {
                 Node::Loop(nest) => restore(&mut nest.inside, moved),
                 Node::Branch { then, otherwise, .. } => {
-                    [then, otherwise].into_iter().for_each(|side| restore_inside(side, moved))
+                    restore_inside(then, moved);
+                    restore_inside(otherwise, moved);
                 }
                 _ => {}
             });

@@ -3,7 +3,8 @@
 //! With `align_bounds(x, 8)`, for example, a need for 3 to 12 becomes 0 to 15.
 
 use kallitype_arith::{add, offset, sub};
-use kallitype_ir::{Fault, Op, Stmt};
+use kallitype_ir::{Fault, Interval, Op, Stmt};
+use kallitype_lang::plan;
 
 use super::builder::Builder;
 use crate::exprs::{Region, encloses, extent, is_empty};
@@ -28,18 +29,7 @@ impl Builder<'_> {
                 interval.max = offset(&add(&interval.min, &self.index(size)), -1);
             }
             if let Some(checks) = checks.as_mut().filter(|_| *interval != needed[dim]) {
-                let wanted = &needed[dim];
-                let is_covered = encloses(&mut self.cx.arith, interval, wanted);
-                let is_unwanted = is_empty(&mut self.cx.arith, wanted);
-                let condition = self.cx.arith.binary(Op::Or, &is_covered, &is_unwanted);
-                let opening = format!("the bounds given for {} of {} run from ", func.args[dim], func.symbol);
-                let parts = [&opening, " to ", ", but it is needed from ", " to ", ""];
-                let shown = [&interval.min, &interval.max, &wanted.min, &wanted.max];
-                let check = self.ensure(
-                    condition,
-                    Failure::of_schedule(Fault::BoundsTooSmall, &parts, &shown, bound.location.as_ref()),
-                );
-                checks.extend(check);
+                checks.extend(self.check_bound(func, dim, interval, &needed[dim]));
             }
             if let Some(modulus) = &bound.modulus {
                 let what = format!("the alignment of {} of {}", func.args[dim], func.symbol);
@@ -60,5 +50,17 @@ impl Builder<'_> {
             }
         }
         region
+    }
+
+    /// Makes sure that the bounds `given` to a dimension hold all that is `wanted` of it.
+    fn check_bound(&mut self, func: &plan::Func, dim: usize, given: &Interval, wanted: &Interval) -> Option<Stmt> {
+        let is_covered = encloses(&mut self.cx.arith, given, wanted);
+        let is_unwanted = is_empty(&mut self.cx.arith, wanted);
+        let condition = self.cx.arith.binary(Op::Or, &is_covered, &is_unwanted);
+        let opening = format!("the bounds given for {} of {} run from ", func.args[dim], func.symbol);
+        let parts = [&opening, " to ", ", but it is needed from ", " to ", ""];
+        let shown = [&given.min, &given.max, &wanted.min, &wanted.max];
+        let location = func.bounds[dim].location.as_ref();
+        self.ensure(condition, Failure::of_schedule(Fault::BoundsTooSmall, &parts, &shown, location))
     }
 }

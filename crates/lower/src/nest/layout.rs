@@ -136,7 +136,10 @@ impl Builder<'_> {
 
     /// The caller checks that a lone output covers what is touched of it, so its tails need not allow for less.
     pub(super) fn assume_output_is_large_enough(&mut self) {
-        let ([_], first) = (self.plan.outputs.as_slice(), self.plan.inputs.len()) else { return };
+        if self.plan.outputs.len() != 1 {
+            return;
+        }
+        let first = self.plan.inputs.len();
         let required = self.cx.module.buffers[first].required.clone().unwrap_or_default();
         if required.iter().all(|interval| self.cx.arith.proves_le(&interval.min, &interval.max)) {
             for (interval, span) in required.iter().zip(&self.algorithm.arguments.shapes[first]) {

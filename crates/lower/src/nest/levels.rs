@@ -12,6 +12,7 @@ use crate::failure::Failure;
 use crate::prepare::covers;
 
 impl Builder<'_> {
+    /// Builds a level in *parts*: first its checks, and then one for each node.
     pub(super) fn level(&mut self, level: &Level) -> Result<Built> {
         self.open_storage(level);
         let mut parts = vec![Built::from_body(self.infer_regions(level)?)];

@@ -14,6 +14,13 @@ use crate::exprs::{Region, extent, index_var};
 /// More rows than this would take too many registers and too much of the cache.
 const MAX_ROWS: usize = 8;
 
+struct NewRows {
+    /// The outer coordinates of each.
+    rows: Vec<Vec<Expr>>,
+    /// Their innermost coordinates.
+    span: Interval,
+}
+
 impl Builder<'_> {
     /// The hints that close the body of the innermost open loop, which ran `executed`.
     pub(super) fn lookahead(&mut self, nest: &plan::Loop, executed: &[Executed]) -> Vec<Stmt> {
@@ -31,7 +38,7 @@ impl Builder<'_> {
         for (id, source) in self.algorithm.sources.iter().enumerate() {
             let Some(first) = source.argument else { continue };
             let Ok(Some(now)) = self.touched(id, executed) else { continue };
-            let Some((rows, span)) = self.next_rows(&now, &var) else { continue };
+            let Some(NewRows { rows, span }) = self.next_rows(&now, &var) else { continue };
             for (at, buffer) in (first..).zip(&source.buffers) {
                 let position = self.cx.symbols.fresh("ahead");
                 let spans = &self.algorithm.arguments.shapes[at];
@@ -48,8 +55,8 @@ impl Builder<'_> {
         hints
     }
 
-    /// The outer coordinates of each new row, and the span of a row, if a few long rows are all that is new.
-    fn next_rows(&mut self, now: &Region, var: &Symbol) -> Option<(Vec<Vec<Expr>>, Interval)> {
+    /// What the next iteration of `var` touches for the first time, if that is just a few long rows.
+    fn next_rows(&mut self, now: &Region, var: &Symbol) -> Option<NewRows> {
         let arith = &mut self.cx.arith;
         let (span, outer) = now.split_first()?;
         let moves = |interval: &Interval| interval.min.mentions(var) || interval.max.mentions(var);
@@ -72,6 +79,6 @@ impl Builder<'_> {
                 |row: &Vec<Expr>, back: usize| row.iter().cloned().chain([offset(&max, -(back as i64))]).collect();
             rows = rows.iter().flat_map(|row| (0..count).map(move |back| extend(row, back))).collect();
         }
-        Some((rows, span.clone()))
+        Some(NewRows { rows, span: span.clone() })
     }
 }

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use kallitype_ir::{Expr, ExprSet, Service, Stmt, Symbol, Type};
+use kallitype_ir::{Expr, ExprSet, Service, Stmt, Type};
 use kallitype_lang::plan::{ExternalArg, FuncId, Level};
 
 use super::builder::Builder;
@@ -62,7 +62,9 @@ impl Builder<'_> {
         produced: &[Vec<SourceId>],
     ) -> Vec<bool> {
         let mut shared = vec![false; self.algorithm.sources.len()];
-        produced.iter().filter(|funcs| funcs.len() > 1).flatten().for_each(|func| shared[*func] = true);
+        for func in produced.iter().filter(|funcs| funcs.len() > 1).flatten() {
+            shared[*func] = true;
+        }
         let mut private = BTreeSet::from([func]);
         // Consumers come first, so each Func's readers are known by the time that it is judged.
         for id in (0..self.plan.funcs.len()).rev().filter(|id| *id != func) {
@@ -96,15 +98,13 @@ impl Builder<'_> {
             .iter()
             .any(|source| self.regions.contains_key(source) && level.computed.binary_search(&FuncId(*source)).is_err())
         {
-            let is_address = |symbol: &Symbol| self.cx.strides.contains_key(symbol);
-            key = self
-                .cx
-                .module
-                .slots()
-                .iter()
-                .filter(|(symbol, _)| !is_address(symbol))
-                .map(|(symbol, ty)| Expr::var(*ty, symbol))
-                .collect();
+            key.clear();
+            for (symbol, ty) in self.cx.module.slots() {
+                let is_address = self.cx.strides.contains_key(&symbol);
+                if !is_address {
+                    key.push(Expr::var(ty, &symbol));
+                }
+            }
             key.extend(self.loops.iter().map(|open| index_var(&open.variables.var)));
         }
         key

@@ -1,4 +1,8 @@
 //! Prefetches: touches one element in each cache line of what a later iteration will read.
+//!
+//! ```text
+//! prefetch(in, y, y, 2)    opens the loop over y with    for i in 0..ceil(w / 16) { prefetch in[16 * i, y + 2] }
+//! ```
 
 use kallitype_arith::{add, scale};
 use kallitype_ir::{Expr, Stmt};
@@ -38,7 +42,8 @@ impl Builder<'_> {
 
         let mut body = Vec::new();
         for (buffer, ty) in source.buffers.iter().zip(source.types.iter().copied()) {
-            let (mut index, mut loops) = (vec![Expr::index(0); region.len()], Vec::new());
+            let mut index = vec![Expr::index(0); region.len()];
+            let mut loops = Vec::new();
             for (place, dim) in order.iter().enumerate().rev() {
                 let step = if place == 0 { CACHE_LINE_BYTES / ty.bytes() as i64 } else { 1 };
                 let [min, size] =
@@ -47,13 +52,11 @@ impl Builder<'_> {
                 index[*dim] = add(&min, &scale(&index_var(&var), step));
                 loops.push((var, self.cx.arith.div_up(&size, &Expr::index(step))));
             }
-            let touch = Stmt::Prefetch { buffer: buffer.clone(), ty, index };
-            body.push(
-                loops
-                    .into_iter()
-                    .rev()
-                    .fold(touch, |inner, (var, end)| Stmt::serial(&var, &Expr::index(0), &end, vec![inner])),
-            );
+            let mut nest = Stmt::Prefetch { buffer: buffer.clone(), ty, index };
+            for (var, end) in loops.into_iter().rev() {
+                nest = Stmt::serial(&var, &Expr::index(0), &end, vec![nest]);
+            }
+            body.push(nest);
         }
         Some(body)
     }

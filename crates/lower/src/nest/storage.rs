@@ -73,21 +73,10 @@ impl Builder<'_> {
             let allocations = self.lay_out(func.0, &built.executed, &mut layouts, &mut built.body)?;
             built.hoisting.extend(allocations);
         }
-        let owner = |allocation: &Allocation| FuncId(self.algorithm.owners[&allocation.buffer]);
-        let (here, hoisting): (Vec<_>, Vec<_>) =
-            built.hoisting.drain(..).partition(|allocation| level.allocated.contains(&owner(allocation)));
-        built.hoisting = hoisting;
-        let mut starts: Vec<Vec<Stmt>> = vec![Vec::new(); bodies.len()];
-        for allocation in self.merged(here) {
-            let func = FuncId(self.algorithm.owners[&allocation.buffer]);
-            let lifetime = uses.get(&func.0).filter(|_| level.stored.contains(&func));
-            let Lifetime { first, last } = lifetime.copied().unwrap_or(Lifetime { first: 0, last: bodies.len() - 1 });
-            bodies[last].push(Stmt::Free(allocation.buffer.clone()));
-            starts[first].push(Stmt::Allocate(self.with_constant_size(allocation)));
-        }
-        built.body.extend(starts.into_iter().zip(bodies).flat_map(|(start, body)| start.into_iter().chain(body)));
+        self.add_allocations(level, &uses, bodies, &mut built);
         apply_layouts(&layouts, &mut built.body);
 
+        // The levels outside need to hear only of what touches their own buffers, or has to be checked.
         let is_open =
             |source: SourceId| self.storage.contains_key(&source) || self.algorithm.sources[source].argument.is_some();
         let is_checked = |executed: &Executed| {
@@ -95,6 +84,32 @@ impl Builder<'_> {
         };
         built.executed.retain(|executed| self.sources_of(executed).any(is_open) || is_checked(executed));
         Ok(built)
+    }
+
+    /// Appends `bodies` to `built`, with the allocations that belong to this level around the parts that use them.
+    fn add_allocations(
+        &mut self,
+        level: &Level,
+        uses: &FxHashMap<SourceId, Lifetime>,
+        mut bodies: Vec<Vec<Stmt>>,
+        built: &mut Built,
+    ) {
+        let owner = |allocation: &Allocation| FuncId(self.algorithm.owners[&allocation.buffer]);
+        let here = built.hoisting.extract_if(.., |allocation| level.allocated.contains(&owner(allocation))).collect();
+        let mut openings: Vec<Vec<Stmt>> = vec![Vec::new(); bodies.len()];
+        for allocation in self.merged(here) {
+            let func = FuncId(self.algorithm.owners[&allocation.buffer]);
+            let lifetime = match uses.get(&func.0) {
+                Some(lifetime) if level.stored.contains(&func) => *lifetime,
+                _ => Lifetime { first: 0, last: bodies.len() - 1 },
+            };
+            bodies[lifetime.last].push(Stmt::Free(allocation.buffer.clone()));
+            openings[lifetime.first].push(Stmt::Allocate(self.with_constant_size(allocation)));
+        }
+        for (opening, body) in openings.into_iter().zip(bodies) {
+            built.body.extend(opening);
+            built.body.extend(body);
+        }
     }
 
     fn sources_of(&self, executed: &Executed) -> impl Iterator<Item = SourceId> {

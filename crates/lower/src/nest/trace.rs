@@ -98,7 +98,8 @@ impl Builder<'_> {
         let end = parts.len() - 1;
         for func in level.computed.iter().rev().map(|func| func.0) {
             let Some(region) = self.regions.get(&func).filter(|_| self.tracing(func).realizations) else { continue };
-            let (shown, own): (Vec<_>, _) = (mins_and_extents(&region[0]).collect(), parts_of(func, level, self.plan));
+            let shown: Vec<_> = mins_and_extents(&region[0]).collect();
+            let own = parts_of(func, level, self.plan);
             let (Some(&first), Some(&last)) = (own.first(), own.last()) else { continue };
             let [produce, produced, consume, consumed] = ["Produce", "End produce", "Consume", "End consume"]
                 .map(|event| self.trace_event(event, func, shown.clone()));

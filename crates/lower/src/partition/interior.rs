@@ -94,6 +94,13 @@ struct InnerLoop {
     range: Option<Interval>,
 }
 
+/// What an expression is in the interior.
+#[derive(Clone)]
+struct Resolved {
+    value: Expr,
+    mark: Mark,
+}
+
 /// Whether a value is the likely side of what it is an operand of.
 #[derive(Clone, PartialEq)]
 enum Mark {
@@ -110,7 +117,7 @@ impl Resolver<'_> {
             let is_guard = is_guard(stmt);
             self.in_store = matches!(stmt, Stmt::Store(_));
             for expr in stmt.exprs_mut() {
-                let (value, mark) = self.resolve(expr, &mut done);
+                let Resolved { value, mark } = self.resolve(expr, &mut done);
                 *expr = if is_guard && self.assume(&value, true) { Expr::bool(true) } else { marked(value, &mark) };
             }
             self.bound_inside.extend(variables_bound_by(stmt).into_iter().cloned());
@@ -128,44 +135,50 @@ impl Resolver<'_> {
         }
     }
 
-    fn resolve(&mut self, expr: &Expr, done: &mut ExprMap<(Expr, Mark)>) -> (Expr, Mark) {
+    fn resolve(&mut self, expr: &Expr, done: &mut ExprMap<Resolved>) -> Resolved {
         if !expr.has(Traits::LIKELY) {
-            return (expr.clone(), Mark::Plain);
+            return Resolved { value: expr.clone(), mark: Mark::Plain };
         }
         if let Some(known) = done.get(expr) {
             return known.clone();
         }
-        let args: Vec<(Expr, Mark)> = deep(|| expr.args().iter().map(|arg| self.resolve(arg, done)).collect());
+        let args: Vec<Resolved> = deep(|| expr.args().iter().map(|arg| self.resolve(arg, done)).collect());
         let found = self.resolve_node(expr, &args).unwrap_or_else(|| {
             let passes_mark_on = matches!(expr.op(), Op::Linear { .. } | Op::Cast);
-            let is_likely = passes_mark_on && args.iter().any(|(_, mark)| *mark == Mark::Likely);
-            let args =
-                args.iter().map(|(arg, mark)| if passes_mark_on { arg.clone() } else { marked(arg.clone(), mark) });
-            (self.arith.node(expr.with_args(args)), if is_likely { Mark::Likely } else { Mark::Plain })
+            let is_likely = passes_mark_on && args.iter().any(|arg| arg.mark == Mark::Likely);
+            let args = args.iter().map(
+                |Resolved { value: arg, mark }| if passes_mark_on { arg.clone() } else { marked(arg.clone(), mark) },
+            );
+            Resolved {
+                value: self.arith.node(expr.with_args(args)),
+                mark: if is_likely { Mark::Likely } else { Mark::Plain },
+            }
         });
         done.insert(expr.clone(), found.clone());
         found
     }
 
-    fn resolve_node(&mut self, expr: &Expr, args: &[(Expr, Mark)]) -> Option<(Expr, Mark)> {
+    fn resolve_node(&mut self, expr: &Expr, args: &[Resolved]) -> Option<Resolved> {
         let is_likely = |mark: &Mark| match mark {
             Mark::Plain => false,
             Mark::Likely => true,
             Mark::Won(op) => op != expr.op() && *expr.op() != Op::Select,
         };
         match (expr.op(), args) {
-            (Op::Likely, [(value, _)]) => Some((value.clone(), Mark::Likely)),
-            (op @ (Op::Min | Op::Max), [a, b]) if is_likely(&a.1) != is_likely(&b.1) => {
-                let (winner, loser) = if is_likely(&a.1) { (&a.0, &b.0) } else { (&b.0, &a.0) };
+            (Op::Likely, [operand]) => Some(Resolved { value: operand.value.clone(), mark: Mark::Likely }),
+            (op @ (Op::Min | Op::Max), [a, b]) if is_likely(&a.mark) != is_likely(&b.mark) => {
+                let (winner, loser) = if is_likely(&a.mark) { (&a.value, &b.value) } else { (&b.value, &a.value) };
                 let wins = if *op == Op::Min { self.arith.le(winner, loser) } else { self.arith.le(loser, winner) };
-                self.assume(&wins, false).then(|| (winner.clone(), Mark::Won(op.clone())))
+                self.assume(&wins, false).then(|| Resolved { value: winner.clone(), mark: Mark::Won(op.clone()) })
             }
-            (Op::Select, [(test, test_mark), a, b]) if is_likely(&a.1) != is_likely(&b.1) || is_likely(test_mark) => {
-                let first = is_likely(&a.1) || !is_likely(&b.1);
-                let (winner, wins) = if first { (&a.0, test.clone()) } else { (&b.0, self.arith.not(test)) };
+            (Op::Select, [Resolved { value: test, mark: test_mark }, a, b])
+                if is_likely(&a.mark) != is_likely(&b.mark) || is_likely(test_mark) =>
+            {
+                let first = is_likely(&a.mark) || !is_likely(&b.mark);
+                let (winner, wins) = if first { (&a.value, test.clone()) } else { (&b.value, self.arith.not(test)) };
                 let is_resolved = self.assume(&wins, false);
                 self.found.has_select |= is_resolved;
-                is_resolved.then(|| (winner.clone(), Mark::Plain))
+                is_resolved.then(|| Resolved { value: winner.clone(), mark: Mark::Plain })
             }
             _ => None,
         }
@@ -201,12 +214,13 @@ impl Resolver<'_> {
         let involves = |kind: LoopKind| involved.iter().any(|(_, other)| *other == kind);
         let is_here = forms.iter().flat_map(|form| &form.terms).any(|(atom, _)| self.place.varies(atom));
         // A guard between unrolled copies would make a GPU thread wait for each copy's loads in turn.
-        let must = is_guard && (involves(LoopKind::Vectorized) || self.place.on_gpu && involves(LoopKind::Unrolled));
-        let should = involves(LoopKind::Vectorized) || (is_guard && involves(LoopKind::Unrolled));
-        if !must && (self.place.policy == Partition::Never || !(is_here || should)) {
+        let is_required =
+            is_guard && (involves(LoopKind::Vectorized) || self.place.on_gpu && involves(LoopKind::Unrolled));
+        let frees_vectors = involves(LoopKind::Vectorized) || (is_guard && involves(LoopKind::Unrolled));
+        if !is_required && (self.place.policy == Partition::Never || !(is_here || frees_vectors)) {
             return false;
         }
-        self.found.frees_vectors |= should;
+        self.found.frees_vectors |= frees_vectors;
         self.excesses.extend(forms);
         self.found.involved.extend(involved.into_iter().map(|(var, _)| var));
         true

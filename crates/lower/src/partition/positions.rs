@@ -94,6 +94,7 @@ pub fn split_by_element(
     let first = arith.select(&has_interior, &first, &end);
     let last = arith.select(&has_interior, &last, &end);
 
+    // Both the border and the interior run in phases of an outer loop, so that each is one copy of the body.
     let side = nest.outer_var.clone()?;
     let phase_is_at_most = |arith: &mut Simplifier, phase: i64| arith.le(&index_var(&side), &Expr::index(phase));
     let is_first = phase_is_at_most(arith, 0);

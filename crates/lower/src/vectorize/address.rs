@@ -3,12 +3,17 @@
 use kallitype_arith::{Linear, Range};
 use kallitype_ir::{Expr, Op, Symbol, Traits, Type};
 
-use super::lanes::{LaneValues, constant_lanes, distinct};
+use super::lanes::{Distinct, LaneValues, constant_lanes, distinct};
 use super::vectorizer::{LaneLoop, Vectorizer};
 use crate::exprs::offset_constant;
 
 /// Lanes up to this far apart are loaded together with the elements between them.
 pub const MAX_STRIDE: i64 = 4;
+
+/// Offsets in this range are summed in 32 bits, and can take a step this large without overflowing.
+const NARROW_OFFSETS: Range = Range { low: -1 << 30, high: 1 << 30 };
+const LARGEST_NARROW_STEP: u64 = 1 << 24;
+const MAX_ALIGNMENT_BYTES: u32 = 64;
 
 /// The offsets of all lanes.
 pub enum Address {
@@ -18,10 +23,24 @@ pub enum Address {
     Scattered(LaneValues),
 }
 
+/// Where one lane lands: so many elements after one of the bases.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub base: usize,
     pub distance: i64,
+}
+
+/// The terms of an offset, by how they differ among lanes.
+#[derive(Default)]
+struct Terms {
+    /// Those that do not.
+    common: Linear,
+    /// For each lane, the sum of those that are constants in it.
+    distances: Vec<i64>,
+    /// Those that simplify well once the lane is known, such as `(x + lane) / 2`.
+    regular: Linear,
+    /// Those that have to be computed as vectors.
+    irregular: Linear,
 }
 
 pub fn at_distance(base: &Linear, distance: i64) -> Expr {
@@ -46,7 +65,7 @@ impl Vectorizer<'_> {
 
     /// The alignment in bytes that is known of an offset, as `Op::Load` wants it.
     pub(super) fn alignment(&mut self, buffer: &Symbol, offset: &Expr, ty: Type) -> u16 {
-        let base = self.layouts[buffer].alignment.min(64);
+        let base = self.layouts[buffer].alignment.min(MAX_ALIGNMENT_BYTES);
         let bytes = ty.bytes() as u32;
         if !ty.is_vector() || base <= bytes {
             return 0;
@@ -57,34 +76,9 @@ impl Vectorizer<'_> {
     /// Without `may_scatter`, each lane that is near no other gets a base of its own.
     pub(super) fn address(&mut self, offset: &Linear, may_scatter: bool) -> Address {
         let total = self.lane_count();
-        let (varying, fixed) = offset.split(|atom, _| self.varies(atom));
-        let mut distances = vec![fixed.constant; total];
-        let mut common = Linear::default();
-        for (atom, coefficient) in &fixed.terms {
-            common = common.plus(&self.value(atom).expr, *coefficient);
-        }
+        let Terms { common, mut distances, regular, mut irregular } = self.sort_terms(offset);
 
-        let mut regular = Linear::default();
-        let mut irregular = Linear::default();
-        for (atom, coefficient) in &varying.terms {
-            let pattern = self.is_pattern(atom).then(|| self.value(atom));
-            match pattern.as_ref().and_then(|pattern| Some((pattern, constant_lanes(&pattern.expr)?))) {
-                Some((pattern, steps)) => {
-                    for (lane, distance) in distances.iter_mut().enumerate() {
-                        let step = steps[pattern.source(lane) as usize] as i64;
-                        *distance = distance.saturating_add(step.saturating_mul(*coefficient));
-                    }
-                }
-                None if !atom.has(Traits::READ)
-                    && self.varying.keys().all(|var| !atom.mentions(var))
-                    && !self.is_costly(atom) =>
-                {
-                    regular = regular.plus(atom, *coefficient)
-                }
-                None => irregular = irregular.plus(atom, *coefficient),
-            }
-        }
-
+        // What each lane adds to `common`, besides a constant.
         let mut parts = vec![Linear::default(); total];
         if !regular.terms.is_empty() {
             for (lane, part) in parts.iter_mut().enumerate() {
@@ -101,32 +95,56 @@ impl Vectorizer<'_> {
         }
         if !irregular.terms.is_empty() {
             let offsets = self.narrow_sum(&irregular);
-            let sources = |lane: usize| offsets.source(lane);
-            let repeats = distinct((0..total).map(sources)).0.len()
-                < distinct((0..total).map(|lane| (sources(lane), distances[lane]))).0.len();
-            if may_scatter && !offsets.map.is_empty() && !repeats && regular.terms.is_empty() && !self.on_gpu {
+            let distinct_offsets = distinct((0..total).map(|lane| offsets.source(lane))).firsts.len();
+            let distinct_places = distinct((0..total).map(|lane| (offsets.source(lane), distances[lane]))).firsts.len();
+            let has_neighbours = distinct_offsets < distinct_places;
+            if may_scatter && !offsets.map.is_empty() && !has_neighbours && regular.terms.is_empty() && !self.on_gpu {
                 return Address::Scattered(self.scattered(&common, &offsets, &distances));
             }
             for (lane, part) in parts.iter_mut().enumerate() {
                 *part = std::mem::take(part).plus(&offsets.lane(lane).cast(Type::OFFSET), 1);
             }
         }
-        let (firsts, which) = distinct(parts.iter());
+
+        let Distinct { firsts, numbers } = distinct(parts.iter());
         let bases = firsts.iter().map(|lane| common.clone().plus_linear(&parts[*lane], 1)).collect();
-        Address::Near {
-            bases,
-            lanes: which
-                .iter()
-                .zip(distances)
-                .map(|(base, distance)| Place { base: *base as usize, distance })
-                .collect(),
-        }
+        let lanes = numbers.iter().zip(distances).map(|(base, distance)| Place { base: *base as usize, distance });
+        Address::Near { bases, lanes: lanes.collect() }
     }
 
-    /// Whether an atom mentions nothing but lane variables.
-    fn is_pattern(&self, atom: &Expr) -> bool {
-        !atom.has(Traits::READ)
-            && !atom.any(|expr| expr.as_var().is_some_and(|var| self.lanes.iter().all(|lane| lane.var != *var)))
+    fn sort_terms(&mut self, offset: &Linear) -> Terms {
+        let (varying, fixed) = offset.split(|atom, _| self.varies(atom));
+        let mut terms = Terms { distances: vec![fixed.constant; self.lane_count()], ..Terms::default() };
+        for (atom, coefficient) in &fixed.terms {
+            terms.common = terms.common.plus(&self.value(atom).expr, *coefficient);
+        }
+        for (atom, coefficient) in &varying.terms {
+            if let Some(steps) = self.constant_in_each_lane(atom) {
+                for (distance, step) in terms.distances.iter_mut().zip(steps) {
+                    *distance = distance.saturating_add(step.saturating_mul(*coefficient));
+                }
+            } else if !atom.has(Traits::READ)
+                && self.varying.keys().all(|var| !atom.mentions(var))
+                && !self.is_costly(atom)
+            {
+                terms.regular = terms.regular.plus(atom, *coefficient);
+            } else {
+                terms.irregular = terms.irregular.plus(atom, *coefficient);
+            }
+        }
+        terms
+    }
+
+    /// The value in each lane of an atom that mentions nothing but lane variables.
+    fn constant_in_each_lane(&mut self, atom: &Expr) -> Option<Vec<i64>> {
+        let is_other_var =
+            |node: &Expr| node.as_var().is_some_and(|var| self.lanes.iter().all(|lane| lane.var != *var));
+        if atom.has(Traits::READ) || atom.any(is_other_var) {
+            return None;
+        }
+        let values = self.value(atom);
+        let constants = constant_lanes(&values.expr)?;
+        Some((0..self.lane_count()).map(|lane| constants[values.source(lane) as usize] as i64).collect())
     }
 
     /// Whether an atom is better computed once as a vector than once for each lane.
@@ -170,7 +188,7 @@ impl Vectorizer<'_> {
             matches!(atom.parts(), (Op::Cast, [inner]) if inner.ty() == Type::INDEX).then(|| atom.args()[0].clone())
         };
         let is_coordinate = matches!(form.terms.as_slice(), [(_, 1)]);
-        let fits = is_coordinate || self.arith.linear_range(form).within(Range::new(-1 << 30, 1 << 30));
+        let fits = is_coordinate || self.arith.linear_range(form).within(NARROW_OFFSETS);
         let indices = form
             .terms
             .iter()
@@ -189,7 +207,9 @@ impl Vectorizer<'_> {
         let steps: Vec<u64> = distances.iter().map(|distance| distance.wrapping_sub(distances[0]) as u64).collect();
         let mut offsets = offsets.clone();
         if steps.iter().any(|step| *step != 0) {
-            if offsets.expr.ty().bits == 32 && steps.iter().any(|step| (*step as i64).unsigned_abs() > 1 << 24) {
+            if offsets.expr.ty().bits == 32
+                && steps.iter().any(|step| (*step as i64).unsigned_abs() > LARGEST_NARROW_STEP)
+            {
                 offsets = widen(self, &offsets);
             }
             let ty = offsets.expr.ty().with_lanes(steps.len() as u16);

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use kallitype_ir::{Expr, Op};
 
+/// The value of a scalar expression in each lane of the vectorised loops.
 #[derive(Clone)]
 pub struct LaneValues {
     /// A scalar if all lanes are the same.
@@ -51,19 +52,38 @@ impl LaneValues {
     }
 }
 
-/// Numbers the distinct keys as they first appear. Returns the first position of each, and each position's number.
-pub fn distinct<K: PartialEq>(keys: impl Iterator<Item = K>) -> (Vec<usize>, Rc<[u32]>) {
+/// The distinct keys of a list, numbered as they first appear.
+pub struct Distinct {
+    /// The first position of each.
+    pub firsts: Vec<usize>,
+    /// The number of the key at each position.
+    pub numbers: Rc<[u32]>,
+}
+
+pub fn distinct<K: PartialEq>(keys: impl Iterator<Item = K>) -> Distinct {
     let mut seen = Vec::new();
     let mut firsts = Vec::new();
-    let number = |(at, key): (usize, K)| {
-        seen.iter().rposition(|other| *other == key).unwrap_or_else(|| {
+    let mut numbers = Vec::new();
+    for (position, key) in keys.enumerate() {
+        let number = seen.iter().rposition(|other| *other == key).unwrap_or(seen.len());
+        if number == seen.len() {
             seen.push(key);
-            firsts.push(at);
-            seen.len() - 1
-        }) as u32
-    };
-    let map = keys.enumerate().map(number).collect();
-    (firsts, map)
+            firsts.push(position);
+        }
+        numbers.push(number as u32);
+    }
+    Distinct { firsts, numbers: numbers.into() }
+}
+
+/// The lane at which each of some vectors starts, when they are laid end to end.
+pub fn first_lanes(vectors: &[Expr]) -> Vec<u32> {
+    let mut starts = Vec::new();
+    let mut next = 0;
+    for vector in vectors {
+        starts.push(next);
+        next += u32::from(vector.ty().lanes);
+    }
+    starts
 }
 
 /// The lanes of a constant scalar or vector.
@@ -108,12 +128,9 @@ pub fn shuffle(sources: &[Expr], picks: Vec<u32>) -> Expr {
         let splat = || Expr::new(ty.element(), Op::Const(lanes[0]), []).broadcast(ty.lanes);
         return if is_splat { splat() } else { Expr::new(ty, Op::Lanes(lanes.into()), []) };
     }
-    let (firsts, which) = distinct(located.iter().map(|(source, _)| *source));
+    let Distinct { firsts, numbers: which } = distinct(located.iter().map(|(source, _)| *source));
     let used: Vec<Expr> = firsts.iter().map(|at| located[*at].0.clone()).collect();
-    let starts: Vec<u32> = used
-        .iter()
-        .scan(0, |next, source| Some(std::mem::replace(next, *next + u32::from(source.ty().lanes))))
-        .collect();
+    let starts = first_lanes(&used);
     let picks: Vec<u32> =
         located.iter().zip(which.iter()).map(|((_, lane), source)| starts[*source as usize] + lane).collect();
     match used.as_slice() {

@@ -4,13 +4,19 @@ use kallitype_arith::Linear;
 use kallitype_ir::{Expr, LoopRole, Op, RemarkKind, Symbol, Type};
 
 use super::address::{Address, MAX_STRIDE, Place, at_distance};
-use super::lanes::{LaneValues, distinct, shuffle};
+use super::lanes::{Distinct, LaneValues, distinct, shuffle};
 use super::vectorizer::{LaneLoop, Vectorizer};
 use crate::exprs::buffer_read_by;
 use crate::remarks::Explanation;
 
 /// Fewer separate elements than this cost too little for a remark.
 const LEAST_GATHER: usize = 4;
+
+/// Adjacent elements that one instruction loads.
+struct DenseRun {
+    start: Place,
+    width: i64,
+}
 
 impl Vectorizer<'_> {
     pub(super) fn load(&mut self, buffer: &Symbol, coordinates: &[Expr], ty: Type) -> LaneValues {
@@ -29,50 +35,42 @@ impl Vectorizer<'_> {
                 ));
             }
         };
-        let (firsts, map) = distinct(lanes.iter());
+        let Distinct { firsts, numbers: map } = distinct(lanes.iter());
         let mut wanted: Vec<Place> = firsts.iter().map(|lane| lanes[*lane]).collect();
         if let Some(loaded) = group.and_then(|group| self.load_with_group(buffer, &bases, &wanted, group, ty)) {
             return LaneValues::new(loaded, map);
         }
         wanted.sort_unstable();
 
-        // A GPU reads a gap as slowly as an element, and has no vector shuffles to save.
-        let gap = if self.on_gpu { 1 } else { MAX_STRIDE };
-        let mut pieces: Vec<(Place, i64)> = Vec::new();
-        for run in wanted.chunk_by(|a, b| a.base == b.base && b.distance.saturating_sub(a.distance) <= gap) {
-            let first = run[0];
-            let span = run[run.len() - 1].distance - run[0].distance + 1;
-            let width = if span == run.len() as i64 {
-                span
-            } else {
-                1 << run.len().next_power_of_two().min(span as usize).ilog2()
-            };
-            // The last piece is moved back, so that nothing past the last element is read.
-            let starts = (0..span).step_by(width as usize).map(|start| start.min(span - width));
-            pieces.extend(starts.map(|start| (Place { distance: first.distance + start, ..first }, width)));
-        }
-        if pieces.len() == wanted.len() && self.innermost_lanes_differ(&lanes) && wanted.len() >= LEAST_GATHER {
+        let pieces = self.cover(&wanted);
+        if pieces.len() == wanted.len() && wanted.len() >= LEAST_GATHER && self.innermost_lanes_differ(&lanes) {
             self.remark_on_gather(buffer, &offset);
         }
-        let pick = |lane: &usize| {
-            let Place { base, distance } = lanes[*lane];
-            let mut skipped = 0;
-            for (start, width) in &pieces {
-                if start.base == base && (start.distance..start.distance + width).contains(&distance) {
-                    return (skipped + distance - start.distance) as u32;
-                }
-                skipped += width;
-            }
-            unreachable!("the pieces cover every lane")
-        };
-        let picks = firsts.iter().map(pick).collect();
-        let loads: Vec<Expr> = pieces
-            .iter()
-            .map(|(start, width)| {
-                self.dense_load(buffer, &bases[start.base], start.distance, ty.with_lanes(*width as u16))
-            })
-            .collect();
+        let picks = firsts.iter().map(|lane| position_in(&pieces, lanes[*lane])).collect();
+        let mut loads = Vec::new();
+        for DenseRun { start, width } in pieces {
+            loads.push(self.dense_load(buffer, &bases[start.base], start.distance, ty.with_lanes(width as u16)));
+        }
         LaneValues::new(shuffle(&loads, picks), map)
+    }
+
+    /// Dense loads that between them read all of `places`, which are sorted.
+    fn cover(&self, places: &[Place]) -> Vec<DenseRun> {
+        // A GPU reads a gap as slowly as an element, and has no vector shuffles to save.
+        let gap = if self.on_gpu { 1 } else { MAX_STRIDE };
+        let mut pieces = Vec::new();
+        for run in places.chunk_by(|a, b| a.base == b.base && b.distance.saturating_sub(a.distance) <= gap) {
+            let first = run[0];
+            let span = run[run.len() - 1].distance - first.distance + 1;
+            let has_gaps = span != run.len() as i64;
+            let width = if has_gaps { 1 << run.len().next_power_of_two().min(span as usize).ilog2() } else { span };
+            for start in (0..span).step_by(width as usize) {
+                // The last piece is moved back, so that nothing past the last element is read.
+                let distance = first.distance + start.min(span - width);
+                pieces.push(DenseRun { start: Place { distance, ..first }, width });
+            }
+        }
+        pieces
     }
 
     /// If not, the elements are broadcast along the innermost vectorised loop, as those of a matrix product are.
@@ -123,4 +121,16 @@ impl Vectorizer<'_> {
         let offset = at_distance(base, distance);
         Expr::new(ty, Op::Load { buffer: buffer.clone(), align: self.alignment(buffer, &offset, ty) }, [offset])
     }
+}
+
+/// The lane that has the element at `place`, when `pieces` are laid end to end.
+fn position_in(pieces: &[DenseRun], place: Place) -> u32 {
+    let mut skipped = 0;
+    for DenseRun { start, width } in pieces {
+        if start.base == place.base && (start.distance..start.distance + width).contains(&place.distance) {
+            return (skipped + place.distance - start.distance) as u32;
+        }
+        skipped += width;
+    }
+    unreachable!("the pieces cover every lane")
 }

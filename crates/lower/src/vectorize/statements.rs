@@ -15,6 +15,12 @@ use crate::context::Context;
 use crate::exprs::{index_var, offset_constant};
 use crate::walk::{constant_trip_count, is_or_contains, map_own_exprs, reads_memory};
 
+/// As [`Allocation`] promises.
+const HOST_ALIGNMENT_BYTES: u32 = 64;
+const GPU_ALIGNMENT_BYTES: u32 = 16;
+/// Only vector units this wide multiply 64-bit lanes well.
+const AVX512_BYTES: usize = 64;
+
 pub fn vectorize_and_flatten(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     let layout = |buffer: &BufferArgument| Layout {
         strides: cx.strides[&buffer.symbol].clone(),
@@ -27,7 +33,7 @@ pub fn vectorize_and_flatten(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<(
         symbols: &mut cx.symbols,
         remarks: &mut cx.remarks,
         on_gpu: false,
-        has_wide_multiply: cx.module.target.vector_bytes() >= 64,
+        has_wide_multiply: cx.module.target.vector_bytes() >= AVX512_BYTES,
         lanes: Vec::new(),
         varying: FxHashMap::default(),
         nearby: Neighbourhood::default(),
@@ -42,13 +48,13 @@ impl Vectorizer<'_> {
     fn list(&mut self, body: &[Stmt]) -> Result<Vec<Stmt>, Divergence> {
         let mut out = Vec::new();
         let mut pending = PendingStores::default();
-        self.extend(body, false, &mut out, &mut pending)?;
+        self.translate_into(body, false, &mut out, &mut pending)?;
         self.flush(&mut pending, &mut out);
         Ok(out)
     }
 
     /// With `is_surveyed`, the current neighbourhood already covers `body`.
-    fn extend(
+    fn translate_into(
         &mut self,
         body: &[Stmt],
         is_surveyed: bool,
@@ -168,7 +174,7 @@ impl Vectorizer<'_> {
         let mark = self.arith.mark();
         self.lanes.push(LaneLoop { var: nest.var.clone(), extent: extent as u32, role: nest.role });
         self.arith.assume_loop(&nest.var, &nest.begin, &nest.end);
-        let result = self.extend(&nest.body, nest.body.iter().all(Neighbourhood::admits), out, pending);
+        let result = self.translate_into(&nest.body, nest.body.iter().all(Neighbourhood::admits), out, pending);
         self.arith.rewind(mark);
         self.lanes.pop();
         match result {
@@ -208,14 +214,14 @@ impl Vectorizer<'_> {
         }
         let mut strides = Vec::new();
         let mut stride = offset_constant(copies);
-        let mut extents: Vec<Expr> = (copies > 1).then(|| Expr::index(copies)).into_iter().collect();
+        let mut extents = if copies > 1 { vec![Expr::index(copies)] } else { Vec::new() };
         for extent in &allocation.extents {
             extents.push(self.uniform(extent).ok_or(Divergence::AllocationSize)?);
             let wide = self.arith.cast(extent, Type::OFFSET);
             let next = self.arith.mul(&stride, &wide);
             strides.push(std::mem::replace(&mut stride, next));
         }
-        let alignment = if self.on_gpu { 16 } else { 64 };
+        let alignment = if self.on_gpu { GPU_ALIGNMENT_BYTES } else { HOST_ALIGNMENT_BYTES };
         self.layouts.insert(allocation.buffer.clone(), Layout { strides, own_lanes, alignment });
         self.forget();
         Ok(Stmt::Allocate(Allocation { extents, ..allocation.clone() }))

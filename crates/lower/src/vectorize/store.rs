@@ -1,4 +1,8 @@
 //! Vector stores: dense wherever lanes are adjacent, also across neighbouring stores that interleave.
+//!
+//! ```text
+//! out[2 * i] = a[i];  out[2 * i + 1] = b[i]    becomes one dense store of    shuffle(a, b, interleaved)
+//! ```
 
 use kallitype_arith::Linear;
 use kallitype_ir::{Combiner, Expr, Op, Stmt, Store, StoreMode, Symbol, Traits};
@@ -13,18 +17,46 @@ const MAX_PENDING: usize = 1024;
 /// Strided stores to one buffer that wait for others to fill their gaps.
 #[derive(Clone, Default)]
 pub struct PendingStores {
-    target: Option<(Symbol, Linear)>,
+    destination: Option<Destination>,
     values: Vec<Expr>,
-    /// The distance of each element from the base, and its lane in `values` laid end to end.
-    elements: Vec<(i64, u32)>,
+    elements: Vec<PendingElement>,
 }
 
-fn reads(expr: &Expr, buffer: &Symbol) -> bool {
+#[derive(Clone, PartialEq)]
+struct Destination {
+    buffer: Symbol,
+    base: Linear,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct PendingElement {
+    /// From the base.
+    distance: i64,
+    /// In the values laid end to end.
+    lane: u32,
+}
+
+/// The lanes that write one element, in order.
+struct Writers<'a> {
+    place: Place,
+    lanes: &'a [usize],
+}
+
+impl Writers<'_> {
+    /// The one whose value a plain store leaves.
+    fn last(&self) -> usize {
+        self.lanes[self.lanes.len() - 1]
+    }
+}
+
+fn reads(store: &Store, buffer: &Symbol) -> bool {
     let mut found = false;
-    expr.visit(|part| {
-        found |= part.op().symbol() == Some(buffer);
-        !found && part.has(Traits::READ)
-    });
+    for expr in store.index.iter().chain([&store.value]) {
+        expr.visit(|node| {
+            found |= node.op().symbol() == Some(buffer);
+            !found && node.has(Traits::READ)
+        });
+    }
     found
 }
 
@@ -33,14 +65,12 @@ impl Vectorizer<'_> {
         let buffer = &store.buffer;
         let total = self.lane_count();
         let offset = self.offset(buffer, &store.index);
-        let value = self.value(&store.value);
+        let mut value = self.value(&store.value);
         let address = self.address(&offset, true);
-        let reads_waiting =
-            |(waiting, _): &(Symbol, Linear)| store.index.iter().chain([&store.value]).any(|expr| reads(expr, waiting));
-        if pending.target.as_ref().is_some_and(reads_waiting) {
+        if pending.destination.as_ref().is_some_and(|waiting| reads(store, &waiting.buffer)) {
             self.flush(pending, out);
         }
-        let (bases, lanes) = match address {
+        let (mut bases, places) = match address {
             Address::Near { bases, lanes } => (bases, lanes),
             Address::Scattered(offsets) if store.mode == StoreMode::Plain => {
                 self.flush(pending, out);
@@ -51,60 +81,53 @@ impl Vectorizer<'_> {
                 (bases, (0..total).map(|base| Place { base, distance: 0 }).collect())
             }
         };
+
         let mut order: Vec<usize> = (0..total).collect();
-        order.sort_by_key(|lane| lanes[*lane]);
-        let sharing: Vec<&[usize]> = order.chunk_by(|a, b| lanes[*a] == lanes[*b]).collect();
-        let adjacent = |a: &&[usize], b: &&[usize]| {
-            lanes[b[0]] == Place { distance: lanes[a[0]].distance.saturating_add(1), ..lanes[a[0]] }
-        };
-        let runs: Vec<&[&[usize]]> = sharing.chunk_by(adjacent).collect();
+        order.sort_by_key(|lane| places[*lane]);
+        let same_place = order.chunk_by(|a, b| places[*a] == places[*b]);
+        let elements: Vec<_> = same_place.map(|lanes| Writers { place: places[lanes[0]], lanes }).collect();
+        let are_adjacent =
+            |a: &Writers, b: &Writers| b.place == Place { distance: a.place.distance.saturating_add(1), ..a.place };
+        let runs: Vec<&[Writers]> = elements.chunk_by(are_adjacent).collect();
         let is_strided = runs.len() > 1 && bases.len() == 1;
-        let reads_itself = runs.len() > 1 && store.index.iter().chain([&store.value]).any(|expr| reads(expr, buffer));
+        let reads_itself = runs.len() > 1 && reads(store, buffer);
         if is_strided && store.mode == StoreMode::Plain && !reads_itself {
-            let elements = sharing.iter().map(|same| (lanes[same[0]].distance, value.source(same[same.len() - 1])));
-            return self.postpone(
-                (buffer.clone(), bases[0].clone()),
-                value.expr.clone(),
-                elements.collect(),
-                pending,
-                out,
-            );
+            let destination = Destination { buffer: buffer.clone(), base: bases[0].clone() };
+            return self.postpone(destination, &value, &elements, pending, out);
         }
 
         self.flush(pending, out);
-        let mut value = value;
-        let mut bases = bases;
         if reads_itself {
             // Every lane reads before any lane writes.
             value = value.with_expr(self.settle(value.expr.clone(), out));
-            for base in bases.iter_mut() {
+            for base in &mut bases {
                 *base = Linear::of(&self.settle(at_distance(base, 0), out));
             }
         }
         for run in runs {
-            let Place { base, distance } = lanes[run[0][0]];
-            match store.mode {
-                StoreMode::Plain => {
-                    let last = value.pick(run.iter().map(|same| same[same.len() - 1]));
-                    out.push(self.dense_store(buffer, &bases[base], distance, last));
+            self.store_run(store, &bases[run[0].place.base], run, &value, out);
+        }
+    }
+
+    /// Stores adjacent elements.
+    fn store_run(&mut self, store: &Store, base: &Linear, run: &[Writers], value: &LaneValues, out: &mut Vec<Stmt>) {
+        let buffer = &store.buffer;
+        let distance = run[0].place.distance;
+        match store.mode {
+            StoreMode::Plain => {
+                out.push(self.dense_store(buffer, base, distance, value.pick(run.iter().map(Writers::last))))
+            }
+            StoreMode::Combine(combiner) => {
+                let term = combined(value, run, combiner);
+                let old = self.dense_load(buffer, base, distance, term.ty());
+                out.push(self.dense_store(buffer, base, distance, Expr::binary(combiner.op(), &old, &term)));
+            }
+            StoreMode::Atomic(combiner) => {
+                for element in run {
+                    let term = combined(value, std::slice::from_ref(element), combiner);
+                    let plain = Store::plain(buffer, vec![at_distance(base, element.place.distance)], term);
+                    out.push(Stmt::Store(Store { mode: store.mode, ..plain }));
                 }
-                StoreMode::Combine(combiner) => {
-                    let term = combined(&value, run, combiner);
-                    let old = self.dense_load(buffer, &bases[base], distance, term.ty());
-                    out.push(self.dense_store(
-                        buffer,
-                        &bases[base],
-                        distance,
-                        Expr::binary(combiner.op(), &old, &term),
-                    ));
-                }
-                StoreMode::Atomic(combiner) => out.extend((distance..).zip(run).map(|(distance, same)| {
-                    let term = combined(&value, &[same], combiner);
-                    Stmt::Store(Store {
-                        mode: store.mode,
-                        ..Store::plain(buffer, vec![at_distance(&bases[base], distance)], term)
-                    })
-                })),
             }
         }
     }
@@ -122,40 +145,42 @@ impl Vectorizer<'_> {
 
     fn postpone(
         &mut self,
-        target: (Symbol, Linear),
-        value: Expr,
-        elements: Vec<(i64, u32)>,
+        destination: Destination,
+        value: &LaneValues,
+        elements: &[Writers],
         pending: &mut PendingStores,
         out: &mut Vec<Stmt>,
     ) {
-        let overlaps =
-            || elements.iter().any(|(distance, _)| pending.elements.iter().any(|(other, _)| other == distance));
-        if pending.target.as_ref() != Some(&target) || pending.elements.len() > MAX_PENDING || overlaps() {
+        let is_waiting = |new: &Writers| pending.elements.iter().any(|old| old.distance == new.place.distance);
+        if pending.destination.as_ref() != Some(&destination)
+            || pending.elements.len() > MAX_PENDING
+            || elements.iter().any(is_waiting)
+        {
             self.flush(pending, out);
         }
         let skipped: u32 = pending.values.iter().map(|value| u32::from(value.ty().lanes)).sum();
-        pending.elements.extend(elements.into_iter().map(|(distance, lane)| (distance, skipped + lane)));
-        pending.values.push(value);
-        pending.target = Some(target);
-        let distances = pending.elements.iter().map(|(distance, _)| *distance);
-        if distances
-            .clone()
-            .max()
-            .zip(distances.min())
-            .is_some_and(|(max, min)| max.abs_diff(min) < pending.elements.len() as u64)
-        {
+        for element in elements {
+            let lane = skipped + value.source(element.last());
+            pending.elements.push(PendingElement { distance: element.place.distance, lane });
+        }
+        pending.values.push(value.expr.clone());
+        pending.destination = Some(destination);
+
+        let distances = pending.elements.iter().map(|element| element.distance);
+        let span = distances.clone().max().unwrap_or(0).abs_diff(distances.min().unwrap_or(0));
+        let has_gaps = span >= pending.elements.len() as u64;
+        if !has_gaps {
             self.flush(pending, out);
         }
     }
 
     pub(super) fn flush(&mut self, pending: &mut PendingStores, out: &mut Vec<Stmt>) {
-        let PendingStores { target: Some((buffer, base)), values, mut elements } = std::mem::take(pending) else {
-            return;
-        };
+        let PendingStores { destination, values, mut elements } = std::mem::take(pending);
+        let Some(Destination { buffer, base }) = destination else { return };
         elements.sort_unstable();
-        for run in elements.chunk_by(|a, b| a.0.saturating_add(1) == b.0) {
-            let value = shuffle(&values, run.iter().map(|(_, lane)| *lane).collect());
-            out.push(self.dense_store(&buffer, &base, run[0].0, value));
+        for run in elements.chunk_by(|a, b| a.distance.saturating_add(1) == b.distance) {
+            let value = shuffle(&values, run.iter().map(|element| element.lane).collect());
+            out.push(self.dense_store(&buffer, &base, run[0].distance, value));
         }
     }
 
@@ -168,16 +193,16 @@ impl Vectorizer<'_> {
     }
 }
 
-/// For each group of lanes, the combination of their values.
-fn combined(value: &LaneValues, groups: &[&[usize]], combiner: Combiner) -> Expr {
-    let depth = groups[0].len();
-    if groups.len() > 1 && groups.iter().all(|group| group.len() == depth) {
-        let layers = (0..depth).map(|layer| value.pick(groups.iter().map(|group| group[layer])));
-        return layers.reduce(|a, b| Expr::binary(combiner.op(), &a, &b)).expect("a group has a lane");
+/// For each element, the combination of the values of the lanes that write it.
+fn combined(value: &LaneValues, elements: &[Writers], combiner: Combiner) -> Expr {
+    let depth = elements[0].lanes.len();
+    if elements.len() > 1 && elements.iter().all(|element| element.lanes.len() == depth) {
+        let layers = (0..depth).map(|layer| value.pick(elements.iter().map(|element| element.lanes[layer])));
+        return layers.reduce(|a, b| Expr::binary(combiner.op(), &a, &b)).expect("an element has a lane");
     }
-    let reduce = |group: &&[usize]| {
-        let lanes = value.pick(group.iter().copied());
-        if group.len() == 1 { lanes } else { Expr::new(lanes.ty().element(), Op::Reduce(combiner), [lanes]) }
+    let reduce = |element: &Writers| {
+        let lanes = value.pick(element.lanes.iter().copied());
+        if element.lanes.len() == 1 { lanes } else { Expr::new(lanes.ty().element(), Op::Reduce(combiner), [lanes]) }
     };
-    shuffle(&groups.iter().map(reduce).collect::<Vec<_>>(), (0..groups.len() as u32).collect())
+    shuffle(&elements.iter().map(reduce).collect::<Vec<_>>(), (0..elements.len() as u32).collect())
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use kallitype_arith::Linear;
 use kallitype_ir::{Expr, Op, Traits, Type, deep};
 
-use super::lanes::{LaneValues, constant_lanes, distinct, shuffle};
+use super::lanes::{Distinct, LaneValues, constant_lanes, distinct, first_lanes, shuffle};
 use super::vectorizer::Vectorizer;
 
 impl Vectorizer<'_> {
@@ -89,49 +89,28 @@ impl Vectorizer<'_> {
         if let Some(blend) = self.constant_choice(template, args) {
             return blend;
         }
-        let (operands, map): (Vec<Expr>, Rc<[u32]>) = if vectors.all(|other| other.map == first.map) {
-            let widen = |arg: &LaneValues| {
-                if arg.map.is_empty() { arg.expr.broadcast(first.expr.ty().lanes) } else { arg.expr.clone() }
-            };
-            (args.iter().map(widen).collect(), first.map.clone())
-        } else {
-            let sources = |lane: usize| args.iter().map(|arg| arg.source(lane)).collect::<Vec<u32>>();
-            let (mut lanes, mut map) = distinct((0..self.lane_count()).map(sources));
-            if !self.lane_count().is_multiple_of(lanes.len()) {
-                lanes = (0..self.lane_count()).collect();
-                map = (0..self.lane_count() as u32).collect();
-            }
-            (args.iter().map(|arg| arg.pick(lanes.iter().copied())).collect(), map)
-        };
-        let width = operands[0].ty().lanes;
-        let in_lane = |lane: u32| {
-            template.with_args(operands.iter().map(|operand| shuffle(std::slice::from_ref(operand), vec![lane])))
-        };
-        let folded: Option<Vec<Expr>> = operands
-            .iter()
-            .all(|operand| constant_lanes(operand).is_some())
-            .then(|| (0..width.into()).map(|lane| in_lane(lane).fold()).collect())
-            .flatten();
-        if let Some(constants) = folded {
-            let (firsts, narrow) = distinct(map.iter().map(|source| &constants[*source as usize]));
-            return LaneValues::new(shuffle(&constants, firsts.iter().map(|lane| map[*lane]).collect()), narrow);
+        if vectors.all(|other| other.map == first.map) {
+            let lanes = first.expr.ty().lanes;
+            let widen =
+                |arg: &LaneValues| if arg.map.is_empty() { arg.expr.broadcast(lanes) } else { arg.expr.clone() };
+            return apply_to_vectors(template, args.iter().map(widen).collect(), first.map.clone());
         }
-        if matches!(template.op(), Op::Extern(_)) {
-            let calls: Vec<Expr> = (0..width.into()).map(in_lane).collect();
-            return LaneValues::new(shuffle(&calls, (0..width.into()).collect()), map);
+        // The result has a lane for each distinct combination of the operands' lanes.
+        let total = self.lane_count();
+        let sources = |lane: usize| args.iter().map(|arg| arg.source(lane)).collect::<Vec<u32>>();
+        let mut kept = distinct((0..total).map(sources));
+        if !total.is_multiple_of(kept.firsts.len()) {
+            kept = Distinct { firsts: (0..total).collect(), numbers: (0..total as u32).collect() };
         }
-        let vector = Expr::new(template.ty().with_lanes(width), template.op().clone(), operands);
-        LaneValues::new(vector.with_strict(template.is_strict()), map)
+        apply_to_vectors(template, args.iter().map(|arg| arg.pick(kept.firsts.iter().copied())).collect(), kept.numbers)
     }
 
     /// A `Select` or `Mux` whose choice is a constant in each lane, as a shuffle.
     fn constant_choice(&self, template: &Expr, args: &[LaneValues]) -> Option<LaneValues> {
         let (Op::Select | Op::Mux, [selector, choices @ ..]) = (template.op(), args) else { return None };
         let selections = constant_lanes(&selector.expr)?;
-        let starts: Vec<u32> = choices
-            .iter()
-            .scan(0, |next, choice| Some(std::mem::replace(next, *next + u32::from(choice.expr.ty().lanes))))
-            .collect();
+        let sources: Vec<Expr> = choices.iter().map(|choice| choice.expr.clone()).collect();
+        let starts = first_lanes(&sources);
         let pick = |lane: usize| {
             let selection = selections[selector.source(lane) as usize];
             let at = if *template.op() == Op::Select {
@@ -141,8 +120,30 @@ impl Vectorizer<'_> {
             };
             starts[at] + choices[at].source(lane)
         };
-        let (lanes, map) = distinct((0..self.lane_count()).map(pick));
-        let sources: Vec<Expr> = choices.iter().map(|choice| choice.expr.clone()).collect();
+        let Distinct { firsts: lanes, numbers: map } = distinct((0..self.lane_count()).map(pick));
         Some(LaneValues::new(shuffle(&sources, lanes.into_iter().map(pick).collect()), map))
     }
+}
+
+/// The operation of the scalar `template` on vectors whose lanes correspond.
+fn apply_to_vectors(template: &Expr, operands: Vec<Expr>, map: Rc<[u32]>) -> LaneValues {
+    let width = operands[0].ty().lanes;
+    let in_lane = |lane: u32| {
+        template.with_args(operands.iter().map(|operand| shuffle(std::slice::from_ref(operand), vec![lane])))
+    };
+    let folded: Option<Vec<Expr>> = operands
+        .iter()
+        .all(|operand| constant_lanes(operand).is_some())
+        .then(|| (0..width.into()).map(|lane| in_lane(lane).fold()).collect())
+        .flatten();
+    if let Some(constants) = folded {
+        let Distinct { firsts, numbers: narrow } = distinct(map.iter().map(|source| &constants[*source as usize]));
+        return LaneValues::new(shuffle(&constants, firsts.iter().map(|lane| map[*lane]).collect()), narrow);
+    }
+    if matches!(template.op(), Op::Extern(_)) {
+        let calls: Vec<Expr> = (0..width.into()).map(in_lane).collect();
+        return LaneValues::new(shuffle(&calls, (0..width.into()).collect()), map);
+    }
+    let vector = Expr::new(template.ty().with_lanes(width), template.op().clone(), operands);
+    LaneValues::new(vector.with_strict(template.is_strict()), map)
 }
