@@ -202,9 +202,8 @@ def alias(**kwargs: Mapping[str, Any]) -> typing.Callable[[type], Any]:
 
 
 def create(context: GeneratorContext, name: str, settings: Mapping[str, Any]) -> Generator:
-    cls: type[Generator]
-    defaults: Mapping[str, Any]
-    cls, defaults = registry.find(name)
+    found: tuple[type[Generator], Mapping[str, Any]] = registry.find(name)
+    cls, defaults = found
     with context:
         return cls({**defaults, **settings})
 

@@ -23,3 +23,23 @@ fn a_profile_is_data_and_is_on_the_page() -> Result<()> {
     assert!(compiled.explain()?.contains("as profiled"));
     Ok(())
 }
+
+#[test]
+fn a_remark_names_the_func_and_the_line() -> Result<()> {
+    let x = Var::new("x");
+    let table = Input::<f32, 1>::new("table");
+    let first_line = line!();
+    let looked_up = Func::new("looked_up", [x], table.at(x * x % 100));
+    let pipeline = Pipeline::new([&looked_up])?;
+    let mut schedule = Schedule::new(&pipeline);
+    assert_eq!(pipeline.remarks(&schedule, &Target::host())?, []);
+
+    schedule.of(&looked_up).vectorize_by(x, 8);
+    let remarks = pipeline.remarks(&schedule, &Target::host())?;
+    let remark = remarks.iter().find(|remark| remark.kind() == RemarkKind::Gathered).unwrap();
+    let (file, line) = remark.location();
+    assert_eq!((remark.func(), file), ("looked_up", file!()));
+    assert!((first_line..line!()).contains(&line));
+    assert!(remark.reason().contains("wrapped") && remark.to_string().ends_with(remark.advice()), "{remark}");
+    Ok(())
+}
