@@ -14,10 +14,10 @@ use crate::{Linear, Magnitude, Simplifier, offset, scale};
 /// Longer chains of `min` or `max` are not searched for redundant operands.
 const MAX_CHAIN: usize = 8;
 
-/// A linear form as `coarse × factor + fine`, where `fine` is in `0..factor`.
+/// A linear form as `high × factor + low`, where `low` is in `0..factor`.
 struct Digits {
-    coarse: Linear,
-    fine: Linear,
+    high: Linear,
+    low: Linear,
     factor: i64,
 }
 
@@ -77,8 +77,8 @@ impl Simplifier {
         if let Some(period) = self.single_period(&remainder, divisor) {
             return result.shifted(period);
         }
-        if let Some(Digits { coarse, factor, .. }) = self.digits(&remainder, divisor) {
-            return result.plus_linear(&self.quotient(coarse, divisor / factor, ty), 1);
+        if let Some(Digits { high, factor, .. }) = self.digits(&remainder, divisor) {
+            return result.plus_linear(&self.quotient(high, divisor / factor, ty), 1);
         }
         if let [(atom, 1)] = remainder.terms.as_slice()
             && let (Op::Div, [inner, first]) = atom.parts()
@@ -102,11 +102,11 @@ impl Simplifier {
     fn digits(&mut self, form: &Linear, divisor: i64) -> Option<Digits> {
         form.terms.iter().find_map(|(_, coefficient)| {
             let factor = Some(gcd(*coefficient, divisor)).filter(|factor| *factor > 1)?;
-            let (coarse, fine) = form.split(|_, coefficient| coefficient % factor == 0);
-            let period = self.single_period(&fine, factor)?;
-            let coarse = coarse.divided(factor).shifted(period);
-            let fine = fine.shifted(period.checked_mul(-factor)?);
-            Some(Digits { coarse, fine, factor })
+            let (high, low) = form.split(|_, coefficient| coefficient % factor == 0);
+            let period = self.single_period(&low, factor)?;
+            let high = high.divided(factor).shifted(period);
+            let low = low.shifted(period.checked_mul(-factor)?);
+            Some(Digits { high, low, factor })
         })
     }
 
@@ -132,8 +132,8 @@ impl Simplifier {
         if let Some(period) = self.single_period(&rest, divisor) {
             return rest.shifted(period.saturating_mul(-divisor));
         }
-        if let Some(Digits { coarse, fine, factor }) = self.digits(&rest, divisor) {
-            return fine.plus_linear(&self.remainder(coarse, divisor / factor, ty), factor);
+        if let Some(Digits { high, low, factor }) = self.digits(&rest, divisor) {
+            return low.plus_linear(&self.remainder(high, divisor / factor, ty), factor);
         }
         Linear::of(&Expr::binary(Op::Mod, &rest.to_expr(ty), &Expr::int(ty, divisor)))
     }

@@ -130,15 +130,15 @@ impl<'a> RegionInference<'a> {
         let pure_loops = loops_over(&needed_after);
         let mut loops = Vec::new();
         let mut variables = FxHashMap::default();
-        for root in &definition.roots {
-            let each = match &root.domain {
+        for iterator in &definition.iterators {
+            let each = match &iterator.domain {
                 Domain::Pure(dim) => pure_loops[*dim].clone(),
                 Domain::Reduction { min, extent } => {
                     let Interval { min, max } = self.range(min, extent);
                     Loop::reduction(min, max)
                 }
             };
-            variables.insert(root.symbol.clone(), each.var());
+            variables.insert(iterator.symbol.clone(), each.var());
             loops.push(each);
         }
 

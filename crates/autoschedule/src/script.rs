@@ -5,7 +5,7 @@ use std::fmt::Write;
 use kallitype_ir::Symbol;
 use kallitype_lang::algorithm::{Func, Pipeline};
 use kallitype_lang::plan::{Domain, Tail};
-use kallitype_lang::schedule::{Applied, Directive, LoopLevel, LoopVar, Producer, Schedule};
+use kallitype_lang::schedule::{Applied, Directive, FuncSchedule, LoopLevel, LoopVar, Producer, Schedule};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,66 +24,90 @@ const RESERVED: &str = "abstract and as assert async await become box break clas
     type typeof unsafe unsized use virtual where while with yield hl pipeline schedule abs all any filter float input int len \
     list map max min pow print range round sum";
 
+/// A longer chain of directives gets a line for each.
+const LONGEST_CHAIN: usize = 100;
+
 struct Script<'a> {
     pipeline: &'a Pipeline,
     language: Language,
+    /// The variable that stands for each Func, input and loop so far.
     names: FxHashMap<Symbol, String>,
-    /// For each Func that the user derived from another, that one and the directive.
-    origins: FxHashMap<Symbol, (Symbol, Directive)>,
+    origins: FxHashMap<Symbol, Origin>,
     taken: FxHashSet<String>,
     /// The labels of the algorithm's variables. In Python, a new Var with such a name would be the same Var.
     labels: FxHashSet<String>,
     text: String,
 }
 
+/// How the user derived a Func from another.
+#[derive(Clone)]
+struct Origin {
+    source: Symbol,
+    directive: Directive,
+}
+
+/// One expression in both languages.
+struct Spelling {
+    python: String,
+    rust: String,
+}
+
 /// The statements that turn `given` into `schedule`, which [`autoschedule`](crate::autoschedule) made from it.
 pub fn script(pipeline: &Pipeline, given: &Schedule, schedule: &Schedule, language: Language) -> String {
-    let roots =
-        pipeline.funcs().iter().flat_map(|node| &node.body.definitions).flat_map(|definition| &definition.roots);
-    let (labels, taken) =
-        (roots.map(|root| root.symbol.name().into()).collect(), RESERVED.split_whitespace().map(Into::into).collect());
-    let mut script = Script {
-        pipeline,
-        language,
-        names: FxHashMap::default(),
-        origins: FxHashMap::default(),
-        taken,
-        labels,
-        text: String::new(),
-    };
-    let mut producers = Producer::all_of(pipeline);
-    producers.reverse();
-    let mut rests = Vec::new();
-    // Every Func has to exist before another is put inside its loops.
-    while let Some(producer) = producers.get(rests.len()).cloned() {
-        let all = schedule.get(producer.symbol()).map(|own| own.in_force()).unwrap_or_default();
-        let (old, new) =
-            all.split_at(given.get(producer.symbol()).map_or(0, |own| own.in_force().len()).min(all.len()));
-        let (makers, rest) =
-            new.split_at(new.iter().rposition(|each| each.directive.derived().is_some()).map_or(0, |last| last + 1));
-        let made = |applied: &Applied| producer.member(applied.directive.derived()?).map(Producer::Func);
-        let origin = |applied: &Applied| {
-            Some((applied.directive.derived()?.clone(), (producer.symbol().clone(), applied.directive.clone())))
-        };
-        script.origins.extend(old.iter().filter_map(origin));
-        script.statements(&producer, makers);
-        producers.splice(rests.len() + 1..rests.len() + 1, all.iter().filter_map(made));
-        rests.push(rest);
-    }
-    for (producer, rest) in producers.iter().zip(rests) {
-        if let Some(reason) = schedule.get(producer.symbol()).and_then(|own| own.reason()) {
-            let (mark, gap) = (script.either("#", "//"), if script.text.is_empty() { "" } else { "\n" });
-            let line = format!("{}: {reason}", producer.symbol()).replace(char::is_control, " ");
-            let _ = writeln!(script.text, "{gap}{mark} {line}");
+    let mut script = Script::new(pipeline, language);
+    let mut pending = Producer::all_of(pipeline);
+    let mut postponed = Vec::new();
+    // Every Func has to exist before another is put inside its loops, so the directives that make Funcs come first.
+    while let Some(producer) = pending.pop() {
+        let all = schedule.get(producer.symbol()).map(FuncSchedule::in_force).unwrap_or_default();
+        let given_count = given.get(producer.symbol()).map_or(0, |own| own.in_force().len());
+        let (from_user, added) = all.split_at(given_count.min(all.len()));
+        for Applied { directive, .. } in from_user {
+            if let Some(made) = directive.derived() {
+                let origin = Origin { source: producer.symbol().clone(), directive: directive.clone() };
+                script.origins.insert(made.clone(), origin);
+            }
         }
-        script.statements(producer, rest);
+        let last_maker = added.iter().rposition(|applied| applied.directive.derived().is_some());
+        let (early, late) = added.split_at(last_maker.map_or(0, |last| last + 1));
+        script.statements(&producer, early);
+        for applied in all.iter().rev() {
+            pending.extend(applied.directive.derived().and_then(|made| producer.member(made)).map(Producer::Func));
+        }
+        postponed.push((producer, late));
+    }
+    for (producer, directives) in &postponed {
+        if let Some(reason) = schedule.get(producer.symbol()).and_then(|own| own.reason()) {
+            script.comment(&format!("{}: {reason}", producer.symbol()));
+        }
+        script.statements(producer, directives);
     }
     script.text
 }
 
-impl Script<'_> {
+impl<'a> Script<'a> {
+    fn new(pipeline: &'a Pipeline, language: Language) -> Self {
+        let definitions = pipeline.funcs().iter().flat_map(|node| &node.body.definitions);
+        let iterators = definitions.flat_map(|definition| &definition.iterators);
+        Self {
+            pipeline,
+            language,
+            names: FxHashMap::default(),
+            origins: FxHashMap::default(),
+            taken: RESERVED.split_whitespace().map(Into::into).collect(),
+            labels: iterators.map(|iterator| iterator.symbol.name().into()).collect(),
+            text: String::new(),
+        }
+    }
+
     fn either<T>(&self, python: T, rust: T) -> T {
         if self.language == Language::Python { python } else { rust }
+    }
+
+    fn comment(&mut self, text: &str) {
+        let gap = if self.text.is_empty() { "" } else { "\n" };
+        let mark = self.either("#", "//");
+        let _ = writeln!(self.text, "{gap}{mark} {}", text.replace(char::is_control, " "));
     }
 
     fn identifier(&mut self, symbol: &Symbol, is_new_var: bool) -> String {
@@ -100,43 +124,59 @@ impl Script<'_> {
         name
     }
 
-    fn bind(&mut self, name: &str, python: String, rust: String) {
+    fn bind(&mut self, name: &str, Spelling { python, rust }: Spelling) {
         self.text += &self.either(format!("{name} = {python}\n"), format!("let {name} = {rust};\n"));
     }
 
+    /// The variable for a Func or an input, which is bound when it is first needed.
     fn func(&mut self, symbol: &Symbol) -> String {
-        if self.names.contains_key(symbol) {
-            return self.names[symbol].clone();
+        if let Some(name) = self.names.get(symbol) {
+            return name.clone();
         }
         let name = self.identifier(symbol, false);
-        match self.origins.get(symbol).cloned() {
-            // Asking again for a stand-in gives the same one. Partial results are known only by the user's name.
-            Some((origin, directive)) => {
-                let Some(consumers) = directive.consumers() else { return name };
-                let (origin, prefix) = (self.func(&origin), self.either("", "&"));
-                let list =
-                    consumers.iter().map(|each| format!("{prefix}{}", self.func(each))).collect::<Vec<_>>().join(", ");
-                let (python, rust) =
-                    if matches!(directive, Directive::In { .. }) { ("in_", "wrap") } else { ("clone_in", "clone_in") };
-                let given = if list.is_empty() { String::new() } else { format!("[{list}]") };
-                self.bind(
-                    &name,
-                    format!("{origin}.{python}({given})"),
-                    format!("schedule.{rust}(&{origin}, &[{list}])"),
-                );
-            }
-            None => {
-                let input = self.pipeline.arguments().inputs.iter().position(|entry| entry.input.symbol() == symbol);
-                let (kind, index) =
-                    self.pipeline.position(symbol).map_or(("input", input.unwrap_or(0)), |id| ("func", id.0));
-                self.bind(
-                    &name,
-                    format!("pipeline.get_{kind}({index})"),
-                    format!("pipeline.{kind}s().remove({index})"),
-                );
-            }
+        let value = match self.origins.get(symbol).cloned() {
+            Some(origin) => self.stand_in(&origin),
+            None => Some(self.part_of_pipeline(symbol)),
+        };
+        if let Some(value) = value {
+            self.bind(&name, value);
         }
         name
+    }
+
+    /// Asking again for a wrapper or a clone gives the same one. Partial results are known only by the user's name.
+    fn stand_in(&mut self, Origin { source, directive }: &Origin) -> Option<Spelling> {
+        let consumers = directive.consumers()?;
+        let source = self.func(source);
+        let borrow = self.either("", "&");
+        let consumers: Vec<_> = consumers.iter().map(|consumer| format!("{borrow}{}", self.func(consumer))).collect();
+        let consumers = consumers.join(", ");
+        let is_wrapper = matches!(directive, Directive::In { .. });
+        Some(match (is_wrapper, consumers.is_empty()) {
+            (true, true) => {
+                Spelling { python: format!("{source}.in_()"), rust: format!("schedule.wrap(&{source}, &[])") }
+            }
+            (true, false) => Spelling {
+                python: format!("{source}.in_([{consumers}])"),
+                rust: format!("schedule.wrap(&{source}, &[{consumers}])"),
+            },
+            (false, _) => Spelling {
+                python: format!("{source}.clone_in([{consumers}])"),
+                rust: format!("schedule.clone_in(&{source}, &[{consumers}])"),
+            },
+        })
+    }
+
+    fn part_of_pipeline(&self, symbol: &Symbol) -> Spelling {
+        let numbered = |kind: &str, index: usize| Spelling {
+            python: format!("pipeline.get_{kind}({index})"),
+            rust: format!("pipeline.{kind}s().remove({index})"),
+        };
+        if let Some(id) = self.pipeline.position(symbol) {
+            return numbered("func", id.0);
+        }
+        let inputs = &self.pipeline.arguments().inputs;
+        numbered("input", inputs.iter().position(|entry| entry.input.symbol() == symbol).unwrap_or(0))
     }
 
     /// A variable of `func`, or else a new one.
@@ -145,26 +185,30 @@ impl Script<'_> {
             return self.either("hl.Var.outermost()", "Var::outermost()").into();
         }
         if !self.names.contains_key(&var.symbol) {
-            let own = func.and_then(|func| self.root_of(func, &var.symbol));
-            let (name, kind) =
-                (self.identifier(&var.symbol, own.is_none()), if var.reduction { "RVar" } else { "Var" });
-            let (python, rust) =
-                own.unwrap_or_else(|| (format!("hl.{kind}({name:?})"), format!("{kind}::new({name:?})")));
-            self.bind(&name, python, rust);
+            let own = func.and_then(|func| self.iterator_of(func, &var.symbol));
+            let name = self.identifier(&var.symbol, own.is_none());
+            let kind = if var.reduction { "RVar" } else { "Var" };
+            let new = Spelling { python: format!("hl.{kind}({name:?})"), rust: format!("{kind}::new({name:?})") };
+            self.bind(&name, own.unwrap_or(new));
         }
         format!("{}{}", if var.reduction { self.either("", "&") } else { "" }, self.names[&var.symbol])
     }
 
-    fn root_of(&mut self, func: &Func, symbol: &Symbol) -> Option<(String, String)> {
-        let (body, name) = (func.body().ok()?, self.func(func.symbol()));
+    /// How to get a Var or an RVar from the Func whose definitions use it.
+    fn iterator_of(&mut self, func: &Func, symbol: &Symbol) -> Option<Spelling> {
+        let body = func.body().ok()?;
+        let name = self.func(func.symbol());
         if let Some(dim) = body.args.iter().position(|arg| arg == symbol) {
-            return Some((format!("{name}.args()[{dim}]"), format!("{name}.vars()?[{dim}]")));
+            return Some(Spelling { python: format!("{name}.args()[{dim}]"), rust: format!("{name}.vars()?[{dim}]") });
         }
-        body.definitions.iter().skip(1).enumerate().find_map(|(update, definition)| {
-            let mut rvars = definition.roots.iter().filter(|root| matches!(root.domain, Domain::Reduction { .. }));
-            let dim = rvars.position(|root| root.symbol == *symbol)?;
-            Some((format!("{name}.rvars({update})[{dim}]"), format!("{name}.rvars({update})?.remove({dim})")))
-        })
+        for (update, definition) in body.definitions.iter().skip(1).enumerate() {
+            let mut rvars = definition.iterators.iter().filter(|each| matches!(each.domain, Domain::Reduction { .. }));
+            if let Some(dim) = rvars.position(|rvar| rvar.symbol == *symbol) {
+                let python = format!("{name}.rvars({update})[{dim}]");
+                return Some(Spelling { python, rust: format!("{name}.rvars({update})?.remove({dim})") });
+            }
+        }
+        None
     }
 
     /// One statement for each run of directives on one stage.
@@ -173,10 +217,14 @@ impl Script<'_> {
         let is_wrap = |each: &Applied| matches!(each.directive, Directive::In { .. });
         for run in directives.chunk_by(|a, b| a.stage == b.stage && a.directive.derived().is_none() && !is_wrap(b)) {
             let name = self.func(producer.symbol());
-            let mut calls: Vec<String> =
-                run[0].stage.definition.checked_sub(1).map(|index| format!("update({index})")).into_iter().collect();
+            let mut calls = Vec::new();
+            if let Some(update) = run[0].stage.definition.checked_sub(1) {
+                calls.push(format!("update({update})"));
+            }
             let mut tail = None;
-            run.iter().for_each(|applied| self.call(func, &applied.directive, &mut tail, &mut calls));
+            for applied in run {
+                self.call(func, &applied.directive, &mut tail, &mut calls);
+            }
             let receiver = match self.language {
                 Language::Python => name,
                 Language::Rust if is_wrap(&run[0]) => {
@@ -186,14 +234,14 @@ impl Script<'_> {
                 Language::Rust => format!("schedule.of(&{name})"),
             };
             let mut chain = format!("{receiver}.{}", calls.join("."));
-            if chain.len() > 100 {
+            if chain.len() > LONGEST_CHAIN {
                 let lines = calls.join("\n    .");
                 chain = self.either(format!("(\n    {receiver}.{lines}\n)"), format!("{receiver}\n    .{lines}"));
             }
             match run.last().and_then(|last| last.directive.derived()) {
                 Some(made) => {
                     let name = self.identifier(made, false);
-                    self.bind(&name, chain.clone(), chain);
+                    self.bind(&name, Spelling { python: chain.clone(), rust: chain });
                 }
                 None => self.text += &format!("{chain}{}\n", self.either("", ";")),
             }

@@ -120,5 +120,5 @@ pub fn int(value: i64) -> Expr {
 
 /// The loop over one of a stage's own variables.
 pub fn loop_of(stage: &Stage, var: VarId) -> LoopVar {
-    LoopVar { symbol: stage.definition.roots[var].symbol.with_owner(None), reduction: !stage.is_pure(var) }
+    LoopVar { symbol: stage.definition.iterators[var].symbol.with_owner(None), reduction: !stage.is_pure(var) }
 }

@@ -31,9 +31,9 @@ pub fn separate_lookups(plan: &Plan) -> Result<(Cow<'_, Plan>, Vec<Lookup>)> {
     let mut plan = plan.clone();
     let mut separator =
         Separator { inputs: &plan.inputs, params: &mut plan.params, replaced: ExprMap::default(), lookups: Vec::new() };
-    for Definition { roots, location, .. } in plan.funcs.iter_mut().flat_map(|func| &mut func.definitions) {
-        for root in roots {
-            if let Domain::Reduction { min, extent } = &mut root.domain {
+    for Definition { iterators, location, .. } in plan.funcs.iter_mut().flat_map(|func| &mut func.definitions) {
+        for iterator in iterators {
+            if let Domain::Reduction { min, extent } = &mut iterator.domain {
                 *min = min.rewrite(|node| separator.replace_read(node, location));
                 *extent = extent.rewrite(|node| separator.replace_read(node, location));
             }
@@ -44,7 +44,7 @@ pub fn separate_lookups(plan: &Plan) -> Result<(Cow<'_, Plan>, Vec<Lookup>)> {
 }
 
 fn reads_in_bounds(definition: &Definition) -> bool {
-    definition.roots.iter().any(|root| match &root.domain {
+    definition.iterators.iter().any(|iterator| match &iterator.domain {
         Domain::Reduction { min, extent } => min.has(Traits::READ) || extent.has(Traits::READ),
         Domain::Pure(_) => false,
     })

@@ -217,7 +217,7 @@ fn plain(plan: &Plan, keeps_inlined: bool) -> Plan {
             plain.stages.push(Stage {
                 func: FuncId(id),
                 definition: index,
-                axes: vec![String::new(); definition.roots.len() + 1],
+                axes: vec![String::new(); definition.iterators.len() + 1],
                 splits: Vec::new(),
                 automatic_tails: Vec::new(),
                 output_tails: Vec::new(),
@@ -235,10 +235,10 @@ fn plain(plan: &Plan, keeps_inlined: bool) -> Plan {
 
 /// A serial loop for each variable of a definition, inside its outermost axis.
 fn serial_nest(stage: StageId, definition: &plan::Definition) -> Node {
-    let outermost = definition.roots.len();
+    let outermost = definition.iterators.len();
     // The bounds of a reduction may mention the pure variables, so it goes inside them.
     let mut axes: Vec<usize> = (0..outermost).collect();
-    axes.sort_by_key(|axis| matches!(definition.roots[*axis].domain, plan::Domain::Pure(_)));
+    axes.sort_by_key(|axis| matches!(definition.iterators[*axis].domain, plan::Domain::Pure(_)));
     axes.push(outermost);
     let mut nest = Node::Point(stage);
     for axis in axes {

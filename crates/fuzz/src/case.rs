@@ -98,9 +98,9 @@ impl fmt::Display for Case {
         for node in self.pipeline.funcs() {
             for definition in &node.body.definitions {
                 write!(f, "{}({}) = {}", node.func.name(), listed(&definition.site), listed(&definition.values))?;
-                for root in &definition.roots {
-                    if let Domain::Reduction { min, extent } = &root.domain {
-                        write!(f, "  for {} in ({min}, {extent})", root.symbol)?;
+                for iterator in &definition.iterators {
+                    if let Domain::Reduction { min, extent } = &iterator.domain {
+                        write!(f, "  for {} in ({min}, {extent})", iterator.symbol)?;
                     }
                 }
                 if let Some(predicate) = &definition.predicate {

@@ -26,15 +26,15 @@ impl Stage {
         let mut bounds = Vec::new();
         let mut variables = Vec::new();
         let mut pure_variables = Vec::new();
-        for root in &definition.roots {
-            match &root.domain {
+        for iterator in &definition.iterators {
+            match &iterator.domain {
                 Domain::Pure(dim) => {
                     pure.push(*dim);
-                    pure_variables.push((root.symbol.clone(), Type::I32));
+                    pure_variables.push((iterator.symbol.clone(), Type::I32));
                 }
                 Domain::Reduction { min, extent } => {
                     bounds.extend([min, extent]);
-                    variables.push((root.symbol.clone(), Type::I32));
+                    variables.push((iterator.symbol.clone(), Type::I32));
                 }
             }
         }

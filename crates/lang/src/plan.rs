@@ -2,7 +2,7 @@
 //!
 //! Wrappers, clones and factored reductions are ordinary Funcs here. Expressions are those of the algorithm: their
 //! calls name [`Func::symbol`] or an input's [`Buffer::symbol`], and their variables name a parameter, a field of a
-//! buffer's shape (as `int32`), or a [`Root`] of the definition.
+//! buffer's shape (as `int32`), or an [`IterVar`] of the definition.
 
 use kallitype_ir::{
     Constraint, Dimension, Expr, Field, Location, LoopKind, Memory, Op, Partition, Piece, Remark, Rewriter, Symbol,
@@ -130,14 +130,15 @@ pub struct Definition {
     pub site: Vec<Expr>,
     pub values: Vec<Expr>,
     /// The variables that it loops over.
-    pub roots: Vec<Root>,
+    pub iterators: Vec<IterVar>,
     /// Points where this is false are skipped.
     pub predicate: Option<Expr>,
     pub location: Location,
 }
 
+/// A Var or an RVar that a definition loops over, before any split.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Root {
+pub struct IterVar {
     pub symbol: Symbol,
     pub domain: Domain,
 }
@@ -208,7 +209,7 @@ pub struct Stage {
     pub func: FuncId,
     /// A position in [`Func::definitions`].
     pub definition: usize,
-    /// Labels of every axis there has been: first one for each of the definition's roots, then the axis of extent
+    /// Labels of every axis there has been: first one for each of the definition's iterators, then the axis of extent
     /// one that is `Var::outermost`, then those that `splits` make.
     pub axes: Vec<String>,
     /// In the order they were applied.
@@ -338,7 +339,7 @@ impl Plan {
             let func = &self.funcs[id.0];
             let mut tiles = vec![1; func.args.len()];
             for stage in self.stages.iter().filter(|stage| stage.func == *id) {
-                stage.widen_tiles(&func.definitions[stage.definition].roots, &mut tiles);
+                stage.widen_tiles(&func.definitions[stage.definition].iterators, &mut tiles);
             }
             for (dim, tile) in tiles.iter_mut().enumerate() {
                 if func.bounds[dim].extent.is_some() || buffers.iter().any(|buffer| buffer.has_fixed_extent(dim)) {
@@ -361,9 +362,9 @@ impl Buffer {
 
 impl Stage {
     /// Raises the tile of each dimension to what the [`output_tails`](Self::output_tails) cover in one step.
-    fn widen_tiles(&self, roots: &[Root], tiles: &mut [i32]) {
-        for (position, root) in roots.iter().enumerate() {
-            let Domain::Pure(dim) = root.domain else { continue };
+    fn widen_tiles(&self, iterators: &[IterVar], tiles: &mut [i32]) {
+        for (position, iterator) in iterators.iter().enumerate() {
+            let Domain::Pure(dim) = iterator.domain else { continue };
             let mut axis = AxisId(position);
             let mut tile: i32 = 1;
             for split in self.output_tails.iter().map(|at| &self.splits[*at]) {
@@ -384,8 +385,9 @@ impl Definition {
     /// The definition that gives every point of a Func over `args` these values.
     pub fn pure(args: &[Symbol], values: Vec<Expr>, location: &Location) -> Self {
         let site = args.iter().map(|arg| Expr::var(Type::I32, arg)).collect();
-        let roots = args.iter().enumerate().map(|(dim, arg)| Root { symbol: arg.clone(), domain: Domain::Pure(dim) });
-        Self { site, values, roots: roots.collect(), predicate: None, location: location.clone() }
+        let iterators =
+            args.iter().enumerate().map(|(dim, arg)| IterVar { symbol: arg.clone(), domain: Domain::Pure(dim) });
+        Self { site, values, iterators: iterators.collect(), predicate: None, location: location.clone() }
     }
 
     /// What is evaluated at each point: the site, the values and the predicate.
@@ -405,9 +407,9 @@ impl Definition {
         self.values.iter().enumerate().map(call).collect()
     }
 
-    /// Every expression in it, the bounds of its roots included.
+    /// Every expression in it, the bounds of its iterators included.
     pub fn all_exprs(&self) -> impl Iterator<Item = &Expr> {
-        let bounds = self.roots.iter().filter_map(|root| match &root.domain {
+        let bounds = self.iterators.iter().filter_map(|iterator| match &iterator.domain {
             Domain::Reduction { min, extent } => Some([min, extent]),
             Domain::Pure(_) => None,
         });
@@ -420,8 +422,8 @@ impl Definition {
         for expr in definition.exprs_mut() {
             *expr = replace(expr);
         }
-        for root in &mut definition.roots {
-            if let Domain::Reduction { min, extent } = &mut root.domain {
+        for iterator in &mut definition.iterators {
+            if let Domain::Reduction { min, extent } = &mut iterator.domain {
                 *min = replace(min);
                 *extent = replace(extent);
             }

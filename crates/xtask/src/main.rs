@@ -17,6 +17,7 @@ usage: cargo xtask TASK
 
   test          set up this machine, then run the linters and every test
   lint          run the linters alone
+  python        build the Python package as the tests do, and install it in .venv
   package       install the last commit as users do, outside the checkout: by pip, by Cargo, and as crates
   bench [ARGS]  measure a release build beside Halide; see benchmarks/README.md
   cross [ARGS]  run code for other processors under qemu-user and Node; see docs/ahead-of-time.md
@@ -34,6 +35,7 @@ fn perform(args: &[&str]) -> Result {
     match args {
         ["test"] => test::test(),
         ["lint"] => test::lint(),
+        ["python"] => setup::python_package(),
         ["package"] => package::package(),
         ["bench", rest @ ..] => bench::bench(rest),
         ["cross", rest @ ..] => cross::cross(rest),

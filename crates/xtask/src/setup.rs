@@ -61,6 +61,11 @@ pub fn test_wheel() -> Result<PathBuf> {
     wheel(".venv", "--profile dev --features wgpu,shared-build")
 }
 
+pub fn python_package() -> Result {
+    python_tools()?;
+    install(".venv/bin/python", &test_wheel()?)
+}
+
 pub fn wheel(environment: &str, options: &str) -> Result<PathBuf> {
     let folder = Path::new("target/wheel");
     if folder.exists() {

@@ -103,10 +103,10 @@ impl Graph {
         }
         callees.sort_unstable();
         callees.dedup();
-        let reduces = definition.roots.iter().any(|variable| matches!(variable.domain, Domain::Reduction { .. }));
+        let reduces = definition.iterators.iter().any(|variable| matches!(variable.domain, Domain::Reduction { .. }));
         let freedom = if reduces { Freedom::of(&func.symbol, definition) } else { Freedom::default() };
         let mut stage = Stage::new(definition.clone(), freedom, callees);
-        for (variable, range) in definition.roots.iter().zip(&mut stage.ranges) {
+        for (variable, range) in definition.iterators.iter().zip(&mut stage.ranges) {
             if let Domain::Reduction { min, extent } = &variable.domain {
                 *range = self.sizes.span(min, extent);
             }
@@ -187,7 +187,7 @@ impl Node {
 
 impl Stage {
     fn new(definition: Definition, freedom: Freedom, callees: Vec<NodeId>) -> Self {
-        let var_count = definition.roots.len();
+        let var_count = definition.iterators.len();
         let dims = (0..var_count).map(|var| independent_dim(&definition, &freedom, var)).collect();
         let ranges = smallvec![ANYWHERE; var_count];
         Self { definition, ranges, dims, freedom, callees, work: Work::default(), buffer_count: 0 }
@@ -196,12 +196,13 @@ impl Stage {
 
 /// The dimension that a variable runs along, if its iterations touch different elements.
 fn independent_dim(definition: &Definition, freedom: &Freedom, var: VarId) -> Option<usize> {
-    let own = &definition.roots[var];
+    let own = &definition.iterators[var];
     match own.domain {
         Domain::Pure(dim) => Some(dim),
         Domain::Reduction { .. } if freedom.ordered[var] => None,
         Domain::Reduction { .. } => definition.site.iter().position(|coordinate| {
-            let has_others = definition.roots.iter().any(|other| other != own && coordinate.mentions(&other.symbol));
+            let has_others =
+                definition.iterators.iter().any(|other| other != own && coordinate.mentions(&other.symbol));
             coordinate.mentions(&own.symbol) && !has_others
         }),
     }

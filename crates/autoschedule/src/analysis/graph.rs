@@ -188,7 +188,7 @@ impl Stage {
     /// The ranges of the variables that compute `region` of the Func.
     pub fn ranges_for(&self, region: &[Span]) -> Region {
         let mut ranges = self.ranges.clone();
-        for (range, variable) in ranges.iter_mut().zip(&self.definition.roots) {
+        for (range, variable) in ranges.iter_mut().zip(&self.definition.iterators) {
             if let Domain::Pure(dim) = variable.domain {
                 *range = region[dim];
             }
@@ -217,7 +217,7 @@ impl Stage {
     }
 
     pub fn is_pure(&self, var: VarId) -> bool {
-        matches!(self.definition.roots[var].domain, Domain::Pure(_))
+        matches!(self.definition.iterators[var].domain, Domain::Pure(_))
     }
 
     /// Whether it stores nothing, as a definition that is `undef`.

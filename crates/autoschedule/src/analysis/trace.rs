@@ -4,7 +4,7 @@
 //!
 //! ```text
 //! f(x) = sqrt(a(x))        inlined
-//! g(x) = f(x) + f(x + 1)   unrolled by 4      has      5 loads, 5 square roots and 4 additions, not 8, 8 and 4
+//! g(x) = f(x) + f(x + 1)   unrolled by 4      has      5 loads, 5 square iterators and 4 additions, not 8, 8 and 4
 //! ```
 
 use kallitype_ir::{Expr, Op, Symbol, Traits, Type, deep};
@@ -136,7 +136,7 @@ impl Tracer<'_> {
     /// Traces one of the unrolled copies, and gives the values that it stores.
     fn point(&mut self, copy: i64, unrolls: &[Unroll]) -> Option<Vec<Affine>> {
         let definition = &self.graph.stage(self.stage).definition;
-        let names = definition.roots.iter().map(|variable| &variable.symbol).collect();
+        let names = definition.iterators.iter().map(|variable| &variable.symbol).collect();
         let mut frame = Frame { key: mix(copy as u64, 7), names, values: ValueIds::new() };
         let mut rest = copy;
         for (var, unroll) in unrolls.iter().enumerate() {

@@ -28,7 +28,8 @@ fn line(extent: i32, stride: i64) -> Dim {
 #[test]
 fn unsuitable_buffers_are_refused_and_nothing_is_written() {
     let (source, out) = pairs();
-    let (program, target) = (compile(&out), ramp(&[4]));
+    let program = compile(&out);
+    let target = ramp(&[4]);
     assert_refused(program.run([target.clone()]), &["source", "not bound"]);
     let inputs: [(_, &[&str]); 6] = [
         (ramp(&[4]), &["arguments.rs", "input source", "from 0 to 4", "0 to 3"]),
@@ -58,7 +59,8 @@ fn strides_may_be_negative_and_do_not_matter_along_one_element() {
     let (source, out) = pairs();
     source.shape().constrain(0, Field::Stride, None).unwrap();
     bind(&source, &wrap(&ramp(&[5]), 16, &[line(3, -2)], true));
-    let (program, target) = (compile(&out), ramp(&[1]));
+    let program = compile(&out);
+    let target = ramp(&[1]);
     assert_eq!(realize(&program, &[2]), [6, 2]);
     program.run([wrap(&target, 0, &[line(1, 77)], false)]).unwrap();
     assert_eq!(values(&target), [6]);
@@ -75,8 +77,11 @@ fn a_pipeline_run_in_place_reads_the_old_values() {
 #[test]
 fn outputs_may_interleave_but_not_overlap() {
     let out = define("out", "x", &[var("x"), mul(var("x"), int(10))]);
-    out.output_shapes().unwrap().iter().for_each(|shape| shape.constrain(0, Field::Stride, None).unwrap());
-    let (program, memory) = (compile(&out), ramp(&[6]));
+    for shape in out.output_shapes().unwrap() {
+        shape.constrain(0, Field::Stride, None).unwrap();
+    }
+    let program = compile(&out);
+    let memory = ramp(&[6]);
     let part = |first: usize, extent, stride| wrap(&memory, 4 * first, &[line(extent, stride)], false);
     assert_refused(program.run([part(0, 3, 1), part(2, 3, 1)]), &["out.0", "overlaps", "out.1"]);
     assert_refused(program.run([part(0, 3, 0), part(3, 3, 1)]), &["out.0", "overlap"]);
@@ -145,7 +150,8 @@ fn coordinates_that_overflow_are_refused() {
 
 #[test]
 fn callables_take_arguments_in_the_order_chosen() {
-    let (source, gain) = (input("source", 1), Param::new("gain", Type::I32, Location::caller()).unwrap());
+    let source = input("source", 1);
+    let gain = Param::new("gain", Type::I32, Location::caller()).unwrap();
     gain.set_max(Some(int(9).into())).unwrap();
     let program = Arc::new(compile(&define("out", "x", &[mul(source.call(&[var("x")]).unwrap(), gain.expr())])));
     assert_refused(program.scalars(), &["gain", "no value"]);

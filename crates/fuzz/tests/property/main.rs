@@ -55,7 +55,8 @@ fn so_does_c_source_as_c_and_as_cpp() {
 
 #[test]
 fn so_does_a_library_for_aarch64_in_an_emulator() {
-    let (cc, runner) = ("aarch64-linux-gnu-gcc", "qemu-aarch64");
+    let cc = "aarch64-linux-gnu-gcc";
+    let runner = "qemu-aarch64";
     let is_missing = |tool| std::process::Command::new(tool).arg("--version").output().is_err();
     if std::env::var_os("CI").is_none() && [cc, runner].into_iter().any(is_missing) {
         return eprintln!("skipped: this needs {cc} and {runner}");

@@ -24,7 +24,8 @@ fn build_script() -> Result<()> {
 
     let x = Var::new("x");
     let values = Input::<i64, 1>::new("self");
-    let (negate, step) = (Param::<bool>::new("\"); panic!(\""), Param::<i8>::new("self"));
+    let negate = Param::<bool>::new("\"); panic!(\"");
+    let step = Param::<i8>::new("self");
     let each = Func::new("type", [x], select(&negate, -values.at(x + 1), values.at(x)) + &step);
     let pipeline = Pipeline::new([&each, &Func::new("2nd", [], values.at(0).gt(0))])?;
     let arguments = (&values, &negate, &step);

@@ -178,7 +178,9 @@ fn c_functions_compute_values_and_stages() -> Result<()> {
             let first = (*out).host.cast::<i32>();
             let RawDim { min, extent, .. } = *(*out).dim;
             if !first.is_null() {
-                (0..extent).for_each(|index| first.add(index as usize).write((min + index) * step));
+                for index in 0..extent {
+                    first.add(index as usize).write((min + index) * step);
+                }
             }
         }
         0

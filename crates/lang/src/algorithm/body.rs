@@ -11,7 +11,7 @@ pub struct Body {
     /// The pure variables, one for each dimension.
     pub args: Vec<Symbol>,
     pub types: Vec<Type>,
-    /// The pure definition, then the updates. The roots of each are in the default loop order, innermost first.
+    /// The pure definition, then the updates. The iterators of each are in the default loop order, innermost first.
     pub definitions: Vec<Definition>,
     pub external: Option<External>,
 }

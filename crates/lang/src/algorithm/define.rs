@@ -17,7 +17,7 @@ use super::symbols::disown;
 use super::uniform::check_uniform;
 use super::var::{Var, implicit_index};
 use crate::ops::{self, Operand};
-use crate::plan::{Definition, Domain, External, ExternalArg, Root};
+use crate::plan::{Definition, Domain, External, ExternalArg, IterVar};
 use crate::watch::lock;
 
 /// `+=`, `-=`, `*=` or `/=`.
@@ -187,9 +187,9 @@ impl Func {
                 "the first definition of {name} uses scatter or gather, which only updates may"
             ));
         }
-        let roots = pure_roots(&args, &site);
+        let iterators = pure_iterators(&args, &site);
         let definition =
-            Definition { site, values: values.to_vec(), roots, predicate: None, location: location.clone() };
+            Definition { site, values: values.to_vec(), iterators, predicate: None, location: location.clone() };
         let definitions = vec![self.closed(definition, &mentions)?];
         Ok(Body { args, types, definitions, external: None })
     }
@@ -228,17 +228,17 @@ impl Func {
             ));
         }
         let domain = mentions.domains.first().cloned();
-        let mut roots = domain.as_ref().map(RDom::roots).unwrap_or_default();
+        let mut iterators = domain.as_ref().map(RDom::iterators).unwrap_or_default();
         let predicate = domain.as_ref().and_then(RDom::predicate);
         if let Some(predicate) = &predicate {
             mentions.add(predicate)?;
         }
-        let pure = pure_roots(&body.args, &site);
+        let pure = pure_iterators(&body.args, &site);
         self.check_recursion(&pure, &mentions)?;
         check_bundles(name, &mentions.bundles, predicate.as_ref())?;
-        roots.extend(pure);
+        iterators.extend(pure);
         let values = if domain.is_some() { extrema::restate(self.symbol(), values) } else { values.to_vec() };
-        let definition = Definition { site, values, roots, predicate, location: location.clone() };
+        let definition = Definition { site, values, iterators, predicate, location: location.clone() };
         let definition = self.closed(definition, &mentions)?;
         if let Some(domain) = domain {
             domain.mark_used();
@@ -247,10 +247,10 @@ impl Func {
     }
 
     /// Points that differ in a pure variable are independent, which is what lets a schedule reorder them.
-    fn check_recursion(&self, pure: &[Root], mentions: &Mentions) -> Result<()> {
+    fn check_recursion(&self, pure: &[IterVar], mentions: &Mentions) -> Result<()> {
         let name = self.name();
         for call in mentions.calls.iter().filter(|call| call.op().symbol() == Some(self.symbol())) {
-            for Root { symbol, domain } in pure {
+            for IterVar { symbol, domain } in pure {
                 if let Domain::Pure(dim) = domain
                     && call.args()[*dim].as_var() != Some(symbol)
                 {
@@ -268,7 +268,8 @@ impl Func {
     /// Checks that the definition binds all its variables, and ties its random numbers to them.
     fn closed(&self, definition: Definition, mentions: &Mentions) -> Result<Definition> {
         let name = self.name();
-        if let Some(free) = mentions.free.iter().find(|free| definition.roots.iter().all(|root| root.symbol != **free))
+        if let Some(free) =
+            mentions.free.iter().find(|free| definition.iterators.iter().all(|iterator| iterator.symbol != **free))
         {
             let remedy = match implicit_index(free.id()) {
                 Some(_) => "put the placeholder _ on the left too",
@@ -318,9 +319,9 @@ impl Func {
     }
 }
 
-fn pure_roots(args: &[Symbol], site: &[Expr]) -> Vec<Root> {
+fn pure_iterators(args: &[Symbol], site: &[Expr]) -> Vec<IterVar> {
     let pure = args.iter().zip(site).enumerate().filter(|(_, (arg, coordinate))| coordinate.as_var() == Some(arg));
-    pure.map(|(dim, (arg, _))| Root { symbol: arg.clone(), domain: Domain::Pure(dim) }).collect()
+    pure.map(|(dim, (arg, _))| IterVar { symbol: arg.clone(), domain: Domain::Pure(dim) }).collect()
 }
 
 fn check_value_count(name: &str, held: usize, given: usize) -> Result<()> {

@@ -11,7 +11,7 @@ use super::symbols::{disown, owner_of};
 use super::uniform::check_uniform;
 use super::var::Var;
 use crate::ops::{Operand, convert};
-use crate::plan::{Domain, Root};
+use crate::plan::{Domain, IterVar};
 use crate::schedule::LoopVar;
 use crate::watch::lock;
 
@@ -58,15 +58,15 @@ impl RDom {
         Ok(Self(Arc::new(Data { name: name.into(), axes, state: Mutex::default() })))
     }
 
-    /// The domain of an existing definition, with the same variables. There is none if it has only pure roots.
-    pub(crate) fn from_roots(roots: &[Root], predicate: Option<Expr>) -> Option<Self> {
-        let axis = |root: &Root| match &root.domain {
+    /// The domain of an existing definition, with the same variables. There is none if it has only pure iterators.
+    pub(crate) fn from_iterators(iterators: &[IterVar], predicate: Option<Expr>) -> Option<Self> {
+        let axis = |iterator: &Root| match &iterator.domain {
             Domain::Reduction { min, extent } => {
-                Some(Axis { symbol: root.symbol.clone(), min: min.clone(), extent: extent.clone() })
+                Some(Axis { symbol: iterator.symbol.clone(), min: min.clone(), extent: extent.clone() })
             }
             Domain::Pure(_) => None,
         };
-        let axes: Vec<Axis> = roots.iter().filter_map(axis).collect();
+        let axes: Vec<Axis> = iterators.iter().filter_map(axis).collect();
         let name = axes.first()?.symbol.name().split('$').next()?.into();
         Some(Self(Arc::new(Data { name, axes, state: Mutex::new(State { predicate, used: true }) })))
     }
@@ -151,9 +151,9 @@ impl RDom {
         lock(&self.0.state).predicate.clone()
     }
 
-    pub(super) fn roots(&self) -> Vec<Root> {
-        let root = |Axis { symbol, min, extent }| Root { symbol, domain: Domain::Reduction { min, extent } };
-        self.0.axes.iter().cloned().map(root).collect()
+    pub(super) fn iterators(&self) -> Vec<IterVar> {
+        let iterator = |Axis { symbol, min, extent }| IterVar { symbol, domain: Domain::Reduction { min, extent } };
+        self.0.axes.iter().cloned().map(iterator).collect()
     }
 
     /// `symbol` with this domain as its owner, if it is one of the domain's variables.

@@ -161,7 +161,7 @@ impl Func {
             return Err(error!(Algorithm, "{name} has {updates} updates, so it has no update {}", index - 1));
         };
         let definition = definition.map(|expr| map_symbols(expr, |symbol| self.family.adopt(symbol)));
-        let Some(domain) = RDom::from_roots(&definition.roots, definition.predicate.clone()) else {
+        let Some(domain) = RDom::from_iterators(&definition.iterators, definition.predicate.clone()) else {
             return Ok((definition, Vec::new()));
         };
         Ok((definition.map(|expr| map_symbols(expr, |symbol| domain.adopt(symbol))), domain.vars()))

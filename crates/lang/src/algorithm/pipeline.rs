@@ -96,15 +96,19 @@ impl Arguments {
         self.check_known(exprs, &[]).map_err(at)
     }
 
-    /// Checks that every variable of `exprs` is known or among `roots`. Only the shape of a buffer that is not part
+    /// Checks that every variable of `exprs` is known or among `iterators`. Only the shape of a buffer that is not part
     /// of the pipeline can be missing.
-    pub fn check_known<'a>(&self, exprs: impl IntoIterator<Item = &'a Expr>, roots: &[plan::Root]) -> Result<()> {
+    pub fn check_known<'a>(
+        &self,
+        exprs: impl IntoIterator<Item = &'a Expr>,
+        iterators: &[plan::IterVar],
+    ) -> Result<()> {
         let mut seen = ExprSet::default();
         let mut missing = None;
         let is_missing = |symbol: &&Symbol| {
             !self.known.contains(&symbol.id())
                 && ops::TargetQuery::of(symbol).is_none()
-                && roots.iter().all(|root| root.symbol != **symbol)
+                && iterators.iter().all(|iterator| iterator.symbol != **symbol)
         };
         for expr in exprs {
             expr.visit_unseen(&mut seen, |node| {
@@ -165,7 +169,7 @@ impl Pipeline {
         for Node { body, .. } in funcs {
             for definition in &body.definitions {
                 arguments
-                    .check_known(definition.all_exprs(), &definition.roots)
+                    .check_known(definition.all_exprs(), &definition.iterators)
                     .map_err(|error| error.at(&definition.location))?;
             }
             if body.external.is_some() {

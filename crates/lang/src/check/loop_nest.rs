@@ -115,14 +115,14 @@ impl Printer<'_> {
     fn range(&self, stage: StageId, axis: AxisId) -> Option<(i64, i64)> {
         let stage = &self.plan.stages[stage.0];
         let func = &self.plan.funcs[stage.func.0];
-        let root = |domain: &Domain| match domain {
+        let whole = |domain: &Domain| match domain {
             Domain::Pure(dim) => {
                 func.bounds[*dim].min.as_ref()?.as_i64().zip(func.bounds[*dim].extent.as_ref()?.as_i64())
             }
             Domain::Reduction { min, extent } => min.as_i64().zip(extent.as_i64()),
         };
         let mut ranges: Vec<_> =
-            func.definitions[stage.definition].roots.iter().map(|each| root(&each.domain)).collect();
+            func.definitions[stage.definition].iterators.iter().map(|each| whole(&each.domain)).collect();
         ranges.push(Some((0, 1)));
         ranges.resize(stage.axes.len(), None);
         for split in &stage.splits {

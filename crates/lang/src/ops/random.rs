@@ -33,7 +33,7 @@ fn absorb(state: &Expr, word: &Expr) -> Expr {
 
 /// The outermost variable goes in first, so that its share of the work leaves the inner loops.
 pub(crate) fn tie_to_points(definition: &Definition) -> Definition {
-    let variables = definition.roots.iter().rev().map(|root| Expr::var(Type::I32, &root.symbol));
+    let variables = definition.iterators.iter().rev().map(|iterator| Expr::var(Type::I32, &iterator.symbol));
     let hash = variables.fold(stream(), |state, variable| absorb(&state, &variable));
     let point = [(POINT.clone(), hash)].into_iter().collect();
     definition.map(|expr| expr.substitute(&point))

@@ -40,9 +40,9 @@ impl Accesses {
     pub fn of(func: &Symbol, definition: &Definition) -> Self {
         let mut forms = Forms { definition, func, known: ExprMap::default(), ranges: Ranges::default() };
         let mut variables = Vec::new();
-        for root in &definition.roots {
-            let mut variable = Variable { expr: Expr::var(Type::I32, &root.symbol), extent: None };
-            if let Domain::Reduction { min, extent } = &root.domain {
+        for iterator in &definition.iterators {
+            let mut variable = Variable { expr: Expr::var(Type::I32, &iterator.symbol), extent: None };
+            if let Domain::Reduction { min, extent } = &iterator.domain {
                 variable.extent = forms.constant(extent);
                 if let (Some(min), Some(extent)) = (forms.constant(min), variable.extent) {
                     forms.ranges.learn(&variable.expr, Range::new(min, min + extent - 1));
@@ -181,7 +181,7 @@ impl Forms<'_> {
     }
 
     fn is_variable(&self, expr: &Expr) -> bool {
-        self.definition.roots.iter().any(|root| Some(&root.symbol) == expr.as_var())
+        self.definition.iterators.iter().any(|iterator| Some(&iterator.symbol) == expr.as_var())
     }
 
     fn form(&mut self, expr: &Expr) -> Form {

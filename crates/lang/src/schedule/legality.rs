@@ -28,7 +28,7 @@ pub(crate) struct Legality<'a> {
 /// What a schedule may do with the reduction loops of a definition.
 #[derive(Clone, Debug, Default)]
 pub struct Freedom {
-    /// For each root, whether the result can depend on the order of its iterations.
+    /// For each iterator, whether the result can depend on the order of its iterations.
     pub ordered: Vec<bool>,
     pub is_associative: bool,
     pub is_commutative: bool,
@@ -42,7 +42,7 @@ impl Freedom {
         let legality = Legality::new(func, update, true, &stage);
         let reduction = legality.reduction();
         Self {
-            ordered: legality.ordered_roots(),
+            ordered: legality.ordered_iterators(),
             is_associative: reduction.is_some(),
             is_commutative: reduction.is_some_and(Reduction::is_commutative),
             has_atomics: reduction.and_then(Reduction::combiners).is_some(),
@@ -75,9 +75,9 @@ impl<'a> Legality<'a> {
         self.accesses.get_or_init(|| Accesses::of(self.func, self.definition)).independent(fixed)
     }
 
-    /// For each root, whether the result can depend on the order of its iterations.
-    pub fn ordered_roots(&self) -> Vec<bool> {
-        let independent = self.independent(&vec![false; self.definition.roots.len()]);
+    /// For each iterator, whether the result can depend on the order of its iterations.
+    pub fn ordered_iterators(&self) -> Vec<bool> {
+        let independent = self.independent(&vec![false; self.definition.iterators.len()]);
         independent.iter().zip(&self.stage.axes).map(|(free, axis)| axis.reduction && !free).collect()
     }
 
@@ -97,9 +97,9 @@ impl<'a> Legality<'a> {
         Ok(())
     }
 
-    /// Two of the `ordered` roots' axes that the loops visit the wrong way round, as (inner, outer) by definition.
+    /// Two of the `ordered` iterators' axes that the loops visit the wrong way round, as (inner, outer) by definition.
     fn swapped(&self, ordered: &[bool]) -> Option<(AxisId, AxisId)> {
-        let mut order: Vec<AxisId> = (0..ordered.len()).filter(|root| ordered[*root]).map(AxisId).collect();
+        let mut order: Vec<AxisId> = (0..ordered.len()).filter(|iterator| ordered[*iterator]).map(AxisId).collect();
         for step in &self.stage.steps {
             let place = |axis: &AxisId| order.iter().position(|each| each == axis);
             match step {
@@ -125,11 +125,12 @@ impl<'a> Legality<'a> {
     }
 
     fn check_order(&self) -> Result<()> {
-        let reductions: Vec<_> = self.stage.axes[..self.definition.roots.len()].iter().map(|a| a.reduction).collect();
+        let reductions: Vec<_> =
+            self.stage.axes[..self.definition.iterators.len()].iter().map(|a| a.reduction).collect();
         if self.swapped(&reductions).is_none() || self.reduction().is_some_and(Reduction::is_commutative) {
             return Ok(());
         }
-        let Some((inner, outer)) = self.swapped(&self.ordered_roots()) else { return Ok(()) };
+        let Some((inner, outer)) = self.swapped(&self.ordered_iterators()) else { return Ok(()) };
         let inner = self.label(inner);
         let outer = self.label(outer);
         Err(error!(
@@ -150,18 +151,18 @@ impl<'a> Legality<'a> {
         if loops[place].kind.is_ordered() || !axis.reduction || axis.extent == Some(1) {
             return false;
         }
-        // A root is fixed if all its loops are further out and in order. GPU threads do not wait for one another
+        // An iterator is fixed if all its loops are further out and in order. GPU threads do not wait for one another
         // between the iterations of such loops, and a loop outside a vector need not either.
-        let mut fixed = vec![loops.iter().all(|each| !each.kind.is_gpu()); self.definition.roots.len()];
+        let mut fixed = vec![loops.iter().all(|each| !each.kind.is_gpu()); self.definition.iterators.len()];
         for (other, each) in loops.iter().enumerate() {
             if other <= place || !each.kind.is_ordered() {
-                for root in &self.stage.axis(each).roots {
-                    fixed[*root] = false;
+                for iterator in &self.stage.axis(each).iterators {
+                    fixed[*iterator] = false;
                 }
             }
         }
         let independent = self.independent(&fixed);
-        axis.roots.iter().any(|root| self.stage.axes[*root].reduction && !independent[*root])
+        axis.iterators.iter().any(|iterator| self.stage.axes[*iterator].reduction && !independent[*iterator])
     }
 
     fn check_races(&self) -> Result<()> {
@@ -206,8 +207,9 @@ impl<'a> Legality<'a> {
 
     /// Whether the points that a blending tail reads and writes back can be written at the same time.
     fn blend_races(&self, blend: &Splitting) -> bool {
-        let roots = &self.stage.axes[blend.old.0].roots;
-        let related = |axis: AxisId| self.stage.axes[axis.0].roots.iter().any(|root| roots.contains(root));
+        let iterators = &self.stage.axes[blend.old.0].iterators;
+        let related =
+            |axis: AxisId| self.stage.axes[axis.0].iterators.iter().any(|iterator| iterators.contains(iterator));
         // The lanes of one tile are different points, but those of different tiles need not be.
         let mut crosses_tiles: Vec<bool> = (0..self.stage.axes.len()).map(|axis| related(AxisId(axis))).collect();
         for step in &self.stage.steps {

@@ -21,7 +21,7 @@ use rustc_hash::FxHashMap;
 use super::LoopVar;
 use super::legality::Legality;
 use super::stage::{Kind, Loop, Prefetch, StageSchedule, Step};
-use crate::plan::{AxisId, Definition, Domain, Root};
+use crate::plan::{AxisId, Definition, Domain, IterVar};
 
 pub(super) struct Factored {
     /// The intermediate Func's variables.
@@ -42,10 +42,10 @@ pub(super) struct Update<'a> {
     pub stage: &'a StageSchedule,
 }
 
-/// A reduction loop, as a root of its own.
+/// A reduction loop, as an iterator of its own.
 struct Leaf {
     axis: AxisId,
-    root: Root,
+    iterator: IterVar,
     /// The pure variable that stands for it in the intermediate Func, if it is preserved.
     pure: Option<Symbol>,
 }
@@ -90,7 +90,7 @@ impl Update<'_> {
         let extents = self.extents()?;
         let leaves = self.leaves(preserved, &extents)?;
         if !reduction.is_commutative() {
-            self.check_outermost(&leaves, &legality.ordered_roots())?;
+            self.check_outermost(&leaves, &legality.ordered_iterators())?;
         }
 
         let mut kept: Vec<&Leaf> = Vec::new();
@@ -112,15 +112,16 @@ impl Update<'_> {
         let update = self.partial_update(partial, &args, &steps, &leaves, &extents);
 
         let mut merge = Definition::pure(self.args, self.definition.values.clone(), location);
-        merge.roots.splice(..0, leaves.iter().filter(|leaf| leaf.pure.is_some()).map(|leaf| leaf.root.clone()));
-        let slice: Vec<_> = merge.site.iter().cloned().chain(kept.iter().map(|leaf| var(&leaf.root.symbol))).collect();
+        merge.iterators.splice(..0, leaves.iter().filter(|leaf| leaf.pure.is_some()).map(|leaf| leaf.iterator.clone()));
+        let slice: Vec<_> =
+            merge.site.iter().cloned().chain(kept.iter().map(|leaf| var(&leaf.iterator.symbol))).collect();
         let parts = Definition { site: slice, ..start.clone() }.old_values(partial);
         let old = merge.old_values(self.func);
         merge.values = reduction.combine(&old, &parts);
 
-        let in_partial = |leaf: &Leaf| Some(leaf.pure.clone().unwrap_or_else(|| leaf.root.symbol.clone()));
+        let in_partial = |leaf: &Leaf| Some(leaf.pure.clone().unwrap_or_else(|| leaf.iterator.symbol.clone()));
         let update_stage = self.carry_over(&update, &leaves, in_partial, true);
-        let in_merge = |leaf: &Leaf| leaf.pure.is_some().then(|| leaf.root.symbol.clone());
+        let in_merge = |leaf: &Leaf| leaf.pure.is_some().then(|| leaf.iterator.symbol.clone());
         let merge_stage = StageSchedule {
             with: self.stage.with.clone(),
             specializations: self.stage.specializations.clone(),
@@ -136,8 +137,8 @@ impl Update<'_> {
     /// The extent of each reduction axis.
     fn extents(&self) -> Result<FxHashMap<AxisId, Expr>> {
         let mut extents = FxHashMap::default();
-        for (index, root) in self.definition.roots.iter().enumerate() {
-            if let Domain::Reduction { extent, .. } = &root.domain {
+        for (index, iterator) in self.definition.iterators.iter().enumerate() {
+            if let Domain::Reduction { extent, .. } = &iterator.domain {
                 extents.insert(AxisId(index), extent.clone());
             }
         }
@@ -179,12 +180,12 @@ impl Update<'_> {
         }
         let leaf = |each: &Loop| {
             let extent = extents.get(&each.axis)?.clone();
-            let whole = self.definition.roots.get(each.axis.0).map(|root| root.domain.clone());
+            let whole = self.definition.iterators.get(each.axis.0).map(|iterator| iterator.domain.clone());
             let named = each.var.as_ref().map(|var| var.symbol.clone());
             let symbol = named.unwrap_or_else(|| Symbol::unique(&self.stage.axis(each).label));
             let pure = preserved.iter().find(|(rvar, _)| rvar.symbol == symbol).map(|(_, pure)| pure.symbol.clone());
             let domain = whole.unwrap_or(Domain::Reduction { min: int(0), extent });
-            Some(Leaf { axis: each.axis, root: Root { symbol, domain }, pure })
+            Some(Leaf { axis: each.axis, iterator: IterVar { symbol, domain }, pure })
         };
         Ok(self.stage.loops.iter().filter_map(leaf).collect())
     }
@@ -193,7 +194,7 @@ impl Update<'_> {
     fn check_outermost(&self, leaves: &[Leaf], ordered: &[bool]) -> Result<()> {
         let matters = |leaf: &&Leaf| {
             let axis = &self.stage.axes[leaf.axis.0];
-            axis.extent != Some(1) && axis.roots.iter().any(|root| ordered[*root])
+            axis.extent != Some(1) && axis.iterators.iter().any(|iterator| ordered[*iterator])
         };
         let mut outwards = leaves.iter().filter(matters).skip_while(|leaf| leaf.pure.is_none());
         match (outwards.next(), outwards.find(|leaf| leaf.pure.is_none())) {
@@ -201,8 +202,8 @@ impl Update<'_> {
                 Schedule,
                 "the update is not commutative, and keeping {} but not {}, which is outside it, would change the \
                  order of its terms; factor over the outermost RVars",
-                inner.root.symbol,
-                outer.root.symbol
+                inner.iterator.symbol,
+                outer.iterator.symbol
             )),
             _ => Ok(()),
         }
@@ -229,14 +230,15 @@ impl Update<'_> {
         // The old predicate is evaluated whatever the guards say, so what it reads must be in range by itself.
         let predicate = (self.definition.predicate.as_ref())
             .map(|old| old.substitute(if old.has(Traits::READ | Traits::EFFECT) { &clamped } else { &plain }));
-        let pure = self.definition.roots.iter().filter(|root| matches!(root.domain, Domain::Pure(_))).cloned();
+        let pure =
+            self.definition.iterators.iter().filter(|iterator| matches!(iterator.domain, Domain::Pure(_))).cloned();
         let new = (args.iter().enumerate().skip(self.args.len()))
-            .map(|(dim, symbol)| Root { symbol: symbol.clone(), domain: Domain::Pure(dim) });
-        let rest = leaves.iter().filter(|leaf| leaf.pure.is_none()).map(|leaf| leaf.root.clone());
+            .map(|(dim, symbol)| IterVar { symbol: symbol.clone(), domain: Domain::Pure(dim) });
+        let rest = leaves.iter().filter(|leaf| leaf.pure.is_none()).map(|leaf| leaf.iterator.clone());
         Definition {
             site: self.definition.site.iter().map(|at| at.substitute(&promised)).chain(slice.clone()).collect(),
             values: values.iter().map(|e| e.substitute(&promised).rewrite(redirect)).collect(),
-            roots: rest.chain(pure).chain(new).collect(),
+            iterators: rest.chain(pure).chain(new).collect(),
             predicate: guards.into_iter().chain(predicate).reduce(|a, b| op(Op::And, &a, &b)),
             location: self.definition.location.clone(),
         }
@@ -244,7 +246,7 @@ impl Update<'_> {
 
     fn coordinates(&self, leaves: &[Leaf], extents: &FxHashMap<AxisId, Expr>) -> Coordinates {
         let mut positions: FxHashMap<AxisId, Expr> =
-            leaves.iter().map(|leaf| (leaf.axis, var(leaf.pure.as_ref().unwrap_or(&leaf.root.symbol)))).collect();
+            leaves.iter().map(|leaf| (leaf.axis, var(leaf.pure.as_ref().unwrap_or(&leaf.iterator.symbol)))).collect();
         let mut guards = Vec::new();
         let mut guarded = Vec::new();
         for step in self.stage.steps.iter().rev() {
@@ -254,7 +256,7 @@ impl Update<'_> {
                     let position = op(Op::Add, &start, &positions[&split.inner]);
                     if !split.exact {
                         guards.push(op(Op::Lt, &position, &extents[&split.old]));
-                        guarded.extend(&self.stage.axes[split.old.0].roots);
+                        guarded.extend(&self.stage.axes[split.old.0].iterators);
                     }
                     positions.insert(split.old, position);
                 }
@@ -268,8 +270,8 @@ impl Update<'_> {
             }
         }
         let mut values = Coordinates::default();
-        for (index, root) in self.definition.roots.iter().enumerate() {
-            let Domain::Reduction { min, extent } = &root.domain else { continue };
+        for (index, iterator) in self.definition.iterators.iter().enumerate() {
+            let Domain::Reduction { min, extent } = &iterator.domain else { continue };
             let position = &positions[&AxisId(index)];
             let is_leaf = leaves.iter().any(|leaf| leaf.axis.0 == index);
             let plain = if is_leaf { position.clone() } else { op(Op::Add, min, position) };
@@ -285,9 +287,9 @@ impl Update<'_> {
                 promised = Expr::new(Type::I32, Op::Promise, [plain.clone(), min.clone(), max.clone()]);
                 clamped = op(Op::Max, &op(Op::Min, &plain, &max), min);
             }
-            values.plain.insert(root.symbol.clone(), plain);
-            values.promised.insert(root.symbol.clone(), promised);
-            values.clamped.insert(root.symbol.clone(), clamped);
+            values.plain.insert(iterator.symbol.clone(), plain);
+            values.promised.insert(iterator.symbol.clone(), promised);
+            values.clamped.insert(iterator.symbol.clone(), clamped);
         }
         Coordinates { guards, ..values }
     }
@@ -301,17 +303,18 @@ impl Update<'_> {
         is_partial: bool,
     ) -> StageSchedule {
         let mut stage = StageSchedule::new(definition);
-        let axis_of = |symbol: &Symbol| definition.roots.iter().position(|root| root.symbol == *symbol).map(AxisId);
-        // For each old axis that stays, the new one. The outermost loop's follows those of the roots.
+        let axis_of =
+            |symbol: &Symbol| definition.iterators.iter().position(|iterator| iterator.symbol == *symbol).map(AxisId);
+        // For each old axis that stays, the new one. The outermost loop's follows those of the iterators.
         let mut axes: FxHashMap<AxisId, AxisId> = FxHashMap::default();
-        for (index, root) in self.definition.roots.iter().enumerate() {
-            if matches!(root.domain, Domain::Pure(_))
-                && let Some(axis) = axis_of(&root.symbol)
+        for (index, iterator) in self.definition.iterators.iter().enumerate() {
+            if matches!(iterator.domain, Domain::Pure(_))
+                && let Some(axis) = axis_of(&iterator.symbol)
             {
                 axes.insert(AxisId(index), axis);
             }
         }
-        axes.insert(AxisId(self.definition.roots.len()), AxisId(definition.roots.len()));
+        axes.insert(AxisId(self.definition.iterators.len()), AxisId(definition.iterators.len()));
         for step in &self.stage.steps {
             match step {
                 Step::Split(split) => {
@@ -349,7 +352,7 @@ impl Update<'_> {
         // The merge covers the dimensions that the update scattered over.
         for mut each in defaults.into_iter().filter(|each| !axes.values().any(|axis| *axis == each.axis)) {
             each.var = each.var.filter(|var| stage.position(var).is_none());
-            let place = stage.loops.iter().rposition(|other| !stage.axis(other).roots.is_empty());
+            let place = stage.loops.iter().rposition(|other| !stage.axis(other).iterators.is_empty());
             stage.loops.insert(place.map_or(0, |place| place + 1), each);
         }
         let stays = |prefetch: &&Prefetch| {

@@ -46,8 +46,8 @@ pub(crate) struct Axis {
     pub label: String,
     /// Where it is a constant.
     pub extent: Option<i64>,
-    /// The definition's roots that it is made from.
-    pub roots: Vec<usize>,
+    /// The definition's iterators that it is made from.
+    pub iterators: Vec<usize>,
     pub reduction: bool,
     /// Whether running past its end only reaches points beyond the region that is needed.
     pub spare: bool,
@@ -164,7 +164,7 @@ fn constant(expr: &Expr) -> Option<i128> {
 }
 
 impl StageSchedule {
-    /// One serial loop for each root: then `Var::outermost`.
+    /// One serial loop for each iterator: then `Var::outermost`.
     pub fn new(definition: &Definition) -> Self {
         let mut this = Self {
             factored: None,
@@ -179,21 +179,25 @@ impl StageSchedule {
             specializations: Vec::new(),
             failure: None,
         };
-        for (index, root) in definition.roots.iter().enumerate() {
-            let reduction = matches!(root.domain, Domain::Reduction { .. });
-            let extent = match &root.domain {
+        for (index, iterator) in definition.iterators.iter().enumerate() {
+            let reduction = matches!(iterator.domain, Domain::Reduction { .. });
+            let extent = match &iterator.domain {
                 Domain::Pure(_) => None,
                 Domain::Reduction { extent, .. } => constant(extent).map(|extent| extent.max(0) as i64),
             };
-            let label = root.symbol.name().replace('$', ".");
-            this.add_root(&root.symbol, Axis { label, extent, roots: vec![index], reduction, spare: !reduction });
+            let label = iterator.symbol.name().replace('$', ".");
+            this.add_iterator(
+                &iterator.symbol,
+                Axis { label, extent, iterators: vec![index], reduction, spare: !reduction },
+            );
         }
-        let axis = Axis { label: "outermost".into(), extent: Some(1), roots: vec![], reduction: false, spare: false };
-        this.add_root(&LoopVar::outermost().symbol, axis);
+        let axis =
+            Axis { label: "outermost".into(), extent: Some(1), iterators: vec![], reduction: false, spare: false };
+        this.add_iterator(&LoopVar::outermost().symbol, axis);
         this
     }
 
-    fn add_root(&mut self, symbol: &Symbol, axis: Axis) {
+    fn add_iterator(&mut self, symbol: &Symbol, axis: Axis) {
         let var = Some(LoopVar { symbol: symbol.with_owner(None), reduction: axis.reduction });
         let axis = self.add_axis(axis);
         self.loops.push(Loop { var, axis, kind: Kind::Serial, partition: Partition::Auto, location: None });
@@ -408,14 +412,14 @@ impl StageSchedule {
     pub fn fuse_axes(&mut self, inner: AxisId, outer: AxisId) -> AxisId {
         let a = &self.axes[inner.0];
         let b = &self.axes[outer.0];
-        let mut roots = [&a.roots[..], &b.roots].concat();
-        roots.sort_unstable();
-        roots.dedup();
+        let mut iterators = [&a.iterators[..], &b.iterators].concat();
+        iterators.sort_unstable();
+        iterators.dedup();
         let extent =
             a.extent.zip(b.extent).and_then(|(a, b)| a.checked_mul(b)).filter(|extent| *extent < MAX_KNOWN_EXTENT);
         let reduction = a.reduction || b.reduction;
         let fused =
-            self.add_axis(Axis { label: a.label.clone(), extent, roots, reduction, spare: b.spare && !reduction });
+            self.add_axis(Axis { label: a.label.clone(), extent, iterators, reduction, spare: b.spare && !reduction });
         self.steps.push(Step::Fuse { inner, outer, fused });
         fused
     }

@@ -11,8 +11,8 @@ use super::codec::{Reader, Stored, Writer, stored_as, stored_enums, stored_struc
 use super::envelope::damaged;
 use super::record::Record;
 use crate::plan::{
-    AxisId, Bound, Buffer, Definition, Domain, Func, FuncId, Level, Loop, Memoize, Node, Output, Param, Parameters,
-    Plan, Prefetch, Root, Split, Stage, StageId, StorageDim, Trace, Warning,
+    AxisId, Bound, Buffer, Definition, Domain, Func, FuncId, IterVar, Level, Loop, Memoize, Node, Output, Param,
+    Parameters, Plan, Prefetch, Split, Stage, StageId, StorageDim, Trace, Warning,
 };
 
 /// All of a plan, with its names and lines. Symbols are numbered by first use, so a program gives the same bytes in
@@ -83,8 +83,8 @@ stored_structs! {
         symbol, types, args, definitions, external, inlined, bounds, storage, memory, asynchronous, ring_buffer,
         memoize, trace, location, store_directive
     }
-    Definition { site, values, roots, predicate, location }
-    Root { symbol, domain }
+    Definition { site, values, iterators, predicate, location }
+    IterVar { symbol, domain }
     Bound { min, extent, modulus, remainder, location }
     StorageDim { dim, alignment, bound, fold, location }
     Memoize { eviction_key }

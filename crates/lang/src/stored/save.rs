@@ -215,5 +215,5 @@ impl<'a> Saver<'a> {
 }
 
 fn domain_of(definition: &Definition) -> Option<RDom> {
-    RDom::from_roots(&definition.roots, None)
+    RDom::from_iterators(&definition.iterators, None)
 }

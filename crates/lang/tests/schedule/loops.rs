@@ -13,7 +13,8 @@ fn tails(plan: &Plan, stage: usize) -> Vec<Tail> {
 
 #[test]
 fn names_stay_on_the_outer_loop() {
-    let (f, mut schedule) = (func("f", &[]), Schedule::default());
+    let f = func("f", &[]);
+    let mut schedule = Schedule::default();
     let tile = Directive::Tile { cuts: vec![cut(var("x"), "x", "xi", 8), cut(var("y"), "y", "yi", 2)], tail: None };
     let tasks = Directive::Parallel { var: var("y"), factor: Some(int(4)), tail: None };
     schedule.give(&f, 0, [tile, vectorize(var("xi"), 4), tasks]).unwrap();
@@ -28,7 +29,8 @@ fn names_stay_on_the_outer_loop() {
 
 #[test]
 fn a_refused_directive_changes_nothing() {
-    let (f, mut schedule) = (func("f", &[]), Schedule::default());
+    let f = func("f", &[]);
+    let mut schedule = Schedule::default();
     schedule.give(&f, 0, [parallel(var("y"))]).unwrap();
     let before = (schedule.clone(), nest(schedule.plan(&f)));
     let half_good = vec![cut(var("x"), "x", "xi", 8), cut(var("z"), "z", "zi", 2)];
@@ -58,7 +60,8 @@ fn a_refused_directive_changes_nothing() {
 fn automatic_tails_never_repeat_an_update() {
     let (f, [rx, _]) = (func("f", &[]), domain());
     add_to(&f, rx.expr());
-    let (out, mut schedule) = (func("out", &[&f]), Schedule::default());
+    let out = func("out", &[&f]);
+    let mut schedule = Schedule::default();
     let pure = [split(var("x"), "x", "xi", 8, None), vectorize(var("xi"), 3), vectorize(var("x"), 2)];
     schedule.give(&f, 0, pure.iter().cloned().chain([ROOT])).unwrap();
     schedule.give(&f, 1, pure.into_iter().chain([split(&rx, "ro", "ri", 3, None)])).unwrap();
@@ -88,7 +91,8 @@ fn tails_that_change_an_update_are_refused() {
 
 #[test]
 fn a_specialisation_starts_from_the_schedule_so_far() {
-    let (f, mut schedule) = (func("f", &[]), Schedule::default());
+    let f = func("f", &[]);
+    let mut schedule = Schedule::default();
     let fast = Param::new("fast", Type::BOOL, here()).unwrap();
     schedule.give(&f, 0, [parallel(var("y"))]).unwrap();
     let branch = schedule.specialize(&f, &StagePath::PURE, fast.expr(), here()).unwrap();
@@ -124,7 +128,8 @@ fn gpu_loops_nest_and_get_a_device_and_axes() {
     let tiled = || vec![Directive::GpuTile { cuts: cuts.clone(), tail: None, api: None }];
     let inside = |name, directive| vec![Directive::ComputeAt(at(&out, name)), directive];
     let [x, y] = [GpuAxis::X, GpuAxis::Y];
-    let (block, thread) = (|axis| LoopKind::GpuBlock(DeviceApi::OpenCl, axis), LoopKind::GpuThread);
+    let block = |axis| LoopKind::GpuBlock(DeviceApi::OpenCl, axis);
+    let thread = LoopKind::GpuThread;
     let shared = plan("host-cuda-opencl", tiled(), inside("x", gpu(&[], &["y"], None))).unwrap();
     assert_eq!(kinds(&shared.root), [block(y), block(x), thread(x), thread(y), thread(x)]);
 

@@ -7,7 +7,8 @@ use super::*;
 #[test]
 fn a_func_is_computed_in_each_stage_that_has_the_loop_and_a_use() {
     let f = func("f", &[]);
-    let (g, mut schedule) = (func("g", &[&f]), Schedule::default());
+    let g = func("g", &[&f]);
+    let mut schedule = Schedule::default();
     add_to(&g, int(1));
     add_to(&g, f.call_one(&xy()).unwrap());
     let late = LateLevel::default();
@@ -22,7 +23,8 @@ fn a_func_is_computed_in_each_stage_that_has_the_loop_and_a_use() {
 fn a_misplaced_func_is_told_the_legal_places() {
     let f = func("f", &[]);
     let g = func("g", &[&f]);
-    let (out, other) = (func("out", &[&f, &g]), func("other", &[]));
+    let out = func("out", &[&f, &g]);
+    let other = func("other", &[]);
     let plan = |directives: Vec<Directive>, g_level: LoopLevel| {
         let mut schedule = Schedule::default();
         schedule.give(&out, 0, [parallel(var("y"))])?;
@@ -54,7 +56,8 @@ fn a_misplaced_func_is_told_the_legal_places() {
 
 #[test]
 fn funcs_share_loops_only_if_independent_and_alike() {
-    let (a, b) = (func("a", &[]), func("b", &[]));
+    let a = func("a", &[]);
+    let b = func("b", &[]);
     let c = func("c", &[&a]);
     let d = func("d", &[&c]);
     let out = func("out", &[&a, &b, &d]);
@@ -73,7 +76,8 @@ fn funcs_share_loops_only_if_independent_and_alike() {
 
 #[test]
 fn long_pipelines_are_planned_or_refused() {
-    let (mut chain, mut schedule) = (vec![func("first", &[])], Schedule::default());
+    let mut chain = vec![func("first", &[])];
+    let mut schedule = Schedule::default();
     for _ in 0..600 {
         let last = chain[chain.len() - 1].clone();
         chain.push(func("link", &[&last]));

@@ -20,7 +20,8 @@ const HASH: Values = |old, term| Ok(vec![ops::add(ops::mul(&old[0], 31)?, term)?
 const ARGMIN: Values =
     |old, term| Ok(vec![ops::select(ops::lt(term, &old[1])?, ops::div(term, 3)?, &old[0])?, ops::min(&old[1], term)?]);
 const COMPLEX: Values = |old, a| {
-    let (b, mul) = (&ops::div(a, 3)?, |a: &Expr, b: &Expr| Expr::binary(Op::Mul, a, b));
+    let b = &ops::div(a, 3)?;
+    let mul = |a: &Expr, b: &Expr| Expr::binary(Op::Mul, a, b);
     Ok(vec![ops::sub(mul(&old[0], a), mul(&old[1], b))?, ops::add(mul(&old[0], b), mul(&old[1], a))?])
 };
 

@@ -15,7 +15,8 @@ fn values(plan: Result<Plan>) -> Vec<String> {
 fn calls_go_to_the_nearest_stand_in() {
     let f = func("f", &[]);
     let [a, b, c] = ["a", "b", "c"].map(|name| func(name, &[&f]));
-    let (out, mut schedule) = (func("out", &[&a, &b, &c]), Schedule::default());
+    let out = func("out", &[&a, &b, &c]);
+    let mut schedule = Schedule::default();
     let of = |func: &Func| [func.symbol().clone()];
     let wrapper = schedule.wrap(&f, &of(&a), here()).unwrap();
     assert_eq!(schedule.wrap(&f, &of(&a), here()).unwrap(), wrapper);

@@ -2,7 +2,7 @@
 //!
 //! [`map_threads`] gives each outermost block loop a form that other passes can treat as ordinary loops: three block
 //! loops, the allocations in shared memory, three thread loops, and the code that every thread runs.
-//! [`extract_kernels`] runs last, and replaces each such nest by a launch.
+//! [`extract_kernels`] runs once the loops are final, and replaces each such nest by a launch.
 
 mod ahead;
 mod alignment;

@@ -16,7 +16,7 @@ use crate::exprs::{index_var, interval_from};
 pub fn translate(cx: &mut Context, plan: &Plan, arguments: Arguments) -> Result<Algorithm> {
     let greatest_rank = plan.funcs.iter().map(|func| func.args.len()).max().unwrap_or(0);
     let definitions = plan.funcs.iter().flat_map(|func| &func.definitions);
-    let most_iterators = definitions.map(|definition| definition.roots.len()).max().unwrap_or(0);
+    let most_iterators = definitions.map(|definition| definition.iterators.len()).max().unwrap_or(0);
     let pure_vars: Vec<_> = (0..greatest_rank).map(|dim| cx.symbols.fresh(&format!("pure{dim}"))).collect();
     let reduction_vars = (0..most_iterators).map(|at| cx.symbols.fresh(&format!("reduction{at}"))).collect();
     let atomic_stages = plan.stages.iter().filter(|stage| stage.atomic);
@@ -182,7 +182,7 @@ impl Translator<'_> {
 
     fn declare_iterators(&mut self, definition: &plan::Definition, variables: &mut Variables) -> Vec<IterVar> {
         let mut iterators = Vec::new();
-        for (position, original) in definition.roots.iter().enumerate() {
+        for (position, original) in definition.iterators.iter().enumerate() {
             let iterator = match &original.domain {
                 plan::Domain::Pure(dim) => IterVar { symbol: self.pure_vars[*dim].clone(), domain: Domain::Pure(*dim) },
                 plan::Domain::Reduction { min, extent } => {
