@@ -72,6 +72,12 @@ class Module:
         """The bytes of the object file."""
         return Buffer(self._handle.object_code())
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Module) and self._handle.identity == other._handle.identity
+
+    def __hash__(self) -> int:
+        return self._handle.identity
+
     def __repr__(self) -> str:
         return f"<halide.Module '{self.name()}'>"
 

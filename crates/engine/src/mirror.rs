@@ -12,7 +12,6 @@ use smallvec::SmallVec;
 use crate::convert::{IntoCompilerError, element_type};
 
 /// One buffer of a call, as the host and the devices see it.
-
 pub(crate) struct Mirror<'a> {
     label: &'a str,
     state: State,

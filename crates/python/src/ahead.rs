@@ -30,6 +30,11 @@ impl Module {
         Self(ahead::Module::new(name, target.0.clone()))
     }
 
+    #[getter]
+    fn identity(&self) -> usize {
+        self.0.identity()
+    }
+
     #[staticmethod]
     fn of_pipeline(
         pipeline: &Pipeline,

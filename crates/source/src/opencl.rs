@@ -20,6 +20,8 @@ const PREAMBLE: &str = "#ifdef cl_khr_fp64
 /// PoCL's optimiser can copy a barrier that is in a loop or a branch into paths that it then takes to diverge, and the
 /// kernel gives wrong values. Only PoCL defines this macro.
 const NOT_OPTIMIZED_BY_POCL: &str = "#ifdef POCL_DEVICE_ADDRESS_BITS\n__attribute__((optnone))\n#endif\n";
+/// Without its optimiser, PoCL takes many minutes over a kernel of tens of thousands of lines.
+const MOST_UNOPTIMIZED_LINES: usize = 5_000;
 
 /// One program with each kernel under its name. A kernel that needs one of `missing_types` is refused.
 pub fn opencl(names: &[&str], kernels: &[&Kernel], missing_types: &[Type]) -> Result<String> {
@@ -51,7 +53,8 @@ fn function(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<Strin
     let contract = if strict { "OFF" } else { "ON" };
 
     let body = printer.finish(&kernel.body)?.text;
-    let caution = if has_nested_barrier(kernel) { NOT_OPTIMIZED_BY_POCL } else { "" };
+    let is_cautious = has_nested_barrier(kernel) && body.lines().count() <= MOST_UNOPTIMIZED_LINES;
+    let caution = if is_cautious { NOT_OPTIMIZED_BY_POCL } else { "" };
     Ok(format!("#pragma OPENCL FP_CONTRACT {contract}\n{caution}kernel {size}void {name}({parameters}) {{\n{body}}}\n"))
 }
 

@@ -56,6 +56,11 @@ impl Module {
         })
     }
 
+    /// A number that only the clones of this handle share, for as long as any exists.
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     fn holding(contents: Contents) -> Self {
         Self(Arc::new(Mutex::new(contents)))
     }

@@ -1,5 +1,7 @@
 //! Short, seeded runs of the fuzzer on the target that `HL_JIT_TARGET` names.
 
+use std::ops::Range;
+
 use kallitype_fuzz::{Ahead, Campaign, compare_work};
 use kallitype_ir::{Feature, Target};
 
@@ -20,8 +22,8 @@ fn campaign(target: Target, count: u64, ahead: Option<Ahead>) -> Campaign {
     }
 }
 
-fn run(target: Target, count: u64, ahead: Option<Ahead>) {
-    let report = campaign(target, count, ahead).run().unwrap();
+fn run(target: Target, seeds: Range<u64>, ahead: Option<Ahead>) {
+    let report = Campaign { seed: seeds.start, ..campaign(target, seeds.end - seeds.start, ahead) }.run().unwrap();
     assert!(report.failed.is_empty() && report.slow.is_empty() && report.accepted() > 0.8, "{report}");
 }
 
@@ -29,7 +31,7 @@ fn run(target: Target, count: u64, ahead: Option<Ahead>) {
 fn random_schedules_give_the_interpreters_values() {
     let target = Target::jit_from_environment().unwrap();
     let count = if target.default_gpu_api().is_some() { 40 } else { 200 };
-    run(target, count, None);
+    run(target, 0..count, None);
 }
 
 #[test]
@@ -45,11 +47,12 @@ fn so_does_c_source_as_c_and_as_cpp() {
     let target = Target::jit_from_environment().unwrap().without(Feature::Jit);
     let sanitized = "cc -fsanitize=undefined,float-cast-overflow -fno-sanitize-recover=all";
     // A run for a GPU would only repeat the host's.
-    for (cc, count) in
-        [(sanitized, 6), ("c++ -O1 -march=native", 2)].into_iter().filter(|_| target.default_gpu_api().is_none())
-    {
+    if target.default_gpu_api().is_some() {
+        return;
+    }
+    for (cc, seeds) in [(sanitized, 0..6), ("c++ -O1 -march=native", 6..8)] {
         let cc = format!("{cc} -pthread -Wall -Wextra -Werror");
-        run(target.clone(), count, Some(Ahead { as_c: true, cc, runner: String::new() }));
+        run(target.clone(), seeds, Some(Ahead { as_c: true, cc, runner: String::new() }));
     }
 }
 
@@ -64,7 +67,7 @@ fn so_does_a_library_for_aarch64_in_an_emulator() {
     // A run for a GPU would only repeat the host's.
     if Target::jit_from_environment().unwrap().default_gpu_api().is_none() {
         let ahead = Ahead { as_c: false, cc: format!("{cc} -static -pthread"), runner: runner.into() };
-        run("arm-64-linux".parse().unwrap(), 16, Some(ahead));
+        run("arm-64-linux".parse().unwrap(), 0..16, Some(ahead));
     }
 }
 

@@ -60,7 +60,7 @@ impl RDom {
 
     /// The domain of an existing definition, with the same variables. There is none if it has only pure iterators.
     pub(crate) fn from_iterators(iterators: &[IterVar], predicate: Option<Expr>) -> Option<Self> {
-        let axis = |iterator: &Root| match &iterator.domain {
+        let axis = |iterator: &IterVar| match &iterator.domain {
             Domain::Reduction { min, extent } => {
                 Some(Axis { symbol: iterator.symbol.clone(), min: min.clone(), extent: extent.clone() })
             }

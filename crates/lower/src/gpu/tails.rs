@@ -34,10 +34,10 @@ pub fn drop_guards(arith: &mut Simplifier, grid: &Grid, shared: &[Allocation], b
     let mut tails = Tails { grid, private: FxHashMap::default(), shared };
     let mut repeated = Vec::new();
     Stmt::visit_all(body, &mut |stmt| {
-        if let Stmt::Allocate(Allocation { buffer, extents, .. }) = stmt {
-            if tails.private.insert(buffer.clone(), extents.clone()).is_some() {
-                repeated.push(buffer);
-            }
+        if let Stmt::Allocate(Allocation { buffer, extents, .. }) = stmt
+            && tails.private.insert(buffer.clone(), extents.clone()).is_some()
+        {
+            repeated.push(buffer);
         }
     });
     tails.private.retain(|buffer, _| !repeated.contains(&buffer));

@@ -57,7 +57,7 @@ impl Vectorizer<'_> {
             let stride = self.arith.simplify(stride);
             // A specialisation knows a stride as the `int32` that the user's condition saw.
             let narrow = self.arith.cast(&stride, Type::INDEX);
-            let stride = narrow.as_i64().map_or(stride, |known| offset_constant(known));
+            let stride = narrow.as_i64().map_or(stride, offset_constant);
             offset = offset.plus(&self.arith.mul(&wide, &stride), 1);
         }
         offset

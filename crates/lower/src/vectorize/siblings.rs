@@ -67,7 +67,7 @@ impl Vectorizer<'_> {
         let is_sparse = places
             .windows(2)
             .all(|pair| step(pair).is_none_or(|step| step.saturating_abs() > MAX_STRIDE.max(group.width - 1)));
-        if lanes % block != 0 || !(is_packed || is_sparse) {
+        if !lanes.is_multiple_of(block) || !(is_packed || is_sparse) {
             return None;
         }
         let mut load = |place: &Place, count: usize| {
