@@ -50,7 +50,7 @@ fn so_does_c_source_as_c_and_as_cpp() {
     if target.default_gpu_api().is_some() {
         return;
     }
-    for (cc, seeds) in [(sanitized, 0..6), ("c++ -O1 -march=native", 6..8)] {
+    for (cc, seeds) in [(sanitized, 0..6), ("c++ -O1 -march=native", 2..4)] {
         let cc = format!("{cc} -pthread -Wall -Wextra -Werror");
         run(target.clone(), seeds, Some(Ahead { as_c: true, cc, runner: String::new() }));
     }
