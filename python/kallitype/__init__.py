@@ -92,6 +92,7 @@ from ._math import (
     fast_pow as fast_pow,
     fast_sin as fast_sin,
     floor as floor,
+    fma as fma,
     fract as fract,
     gather as gather,
     halving_add as halving_add,

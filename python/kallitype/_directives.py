@@ -96,6 +96,11 @@ class StageDirectives:
         self._stage.give.specialize_fail(message)
         return self
 
+    def stream_stores(self) -> Self:
+        """Sends the stage's stores past the caches, which suits values that will not be read soon."""
+        self._stage.give.stream_stores()
+        return self
+
 
 class FuncDirectives(StageDirectives):
     """Those for a Func as a whole."""

@@ -209,6 +209,14 @@ class Scheduled(StageDirectives):
             self._stage.give.compute_with(place, [(loop(name), strategy) for name, strategy in align])
         return self
 
+    def stream_loads(self, funcs: Source | Sequence[Source] | None = None) -> Self:
+        """Hints that the stage reads each value of `funcs`, or else of all that it reads, only once."""
+        if funcs is None:
+            self._stage.give.stream_loads([])
+        elif sources := [funcs] if isinstance(funcs, Source) else list(funcs):
+            self._stage.give.stream_loads([checked(each, Source)._source() for each in sources])
+        return self
+
     def prefetch(self, *args: Any, **named: Any) -> Self:
         """`prefetch(func, at, from, offset=1, strategy)`. A prefetch never faults, so every strategy is the same."""
         first = "image" if "image" in named else "func"

@@ -77,6 +77,11 @@ impl Simplifier {
         }
     }
 
+    /// Whether every float operation must round exactly as it is written.
+    pub fn is_strict(&self) -> bool {
+        self.strict_float
+    }
+
     pub(crate) fn frame(&mut self, expr: &Expr) -> &mut Frame {
         let serving = self.frames.partition_point(|frame| frame.oldest <= expr.newest());
         &mut self.frames[serving - 1]
@@ -153,6 +158,8 @@ impl Simplifier {
             match fact.parts() {
                 (Op::Not, [inner]) => self.learn(inner, Expr::bool(false)),
                 (Op::Le, [a, b]) if a.ty().is_index() => self.assume_at_most_zero(Linear::difference(a, b)),
+                (Op::Le, [a, b]) => self.learn(&Expr::binary(Op::Lt, b, a), Expr::bool(false)),
+                (Op::Lt, [a, b]) => self.learn(&Expr::binary(Op::Le, b, a), Expr::bool(false)),
                 (Op::Eq, [a, b]) if a.ty().is_integer() && b.is_const() => {
                     self.learn_constant(a, b);
                 }

@@ -212,7 +212,7 @@ impl Simplifier {
 }
 
 /// The operands of a chain of `op`, with a constant that is added to the chain moved into each.
-fn chain(op: &Op, expr: &Expr) -> Vec<Expr> {
+pub(crate) fn chain(op: &Op, expr: &Expr) -> Vec<Expr> {
     let form = Linear::of(expr);
     let [(atom, 1)] = form.terms.as_slice() else { return vec![expr.clone()] };
     let mut operands = Vec::new();

@@ -104,9 +104,10 @@ impl Simplifier {
             }
             Some((Branches::All, choices)) => {
                 let mut worst = i128::MIN;
-                for choice in choices {
+                for side in 0..choices.len() {
                     if worst < best && goal.is_none_or(|goal| worst <= goal) {
-                        worst = worst.max(self.search(rest.clone().plus(choice, *coefficient), goal, fuel));
+                        let chosen = with_same_choice(&rest, atom, side).plus(&choices[side], *coefficient);
+                        worst = worst.max(self.search(chosen, goal, fuel));
                     } else {
                         worst = best;
                     }
@@ -175,6 +176,21 @@ fn branches(atom: &Expr, coefficient: i64) -> Option<(Branches, &[Expr])> {
         }
         _ => None,
     }
+}
+
+/// `form`, given that `choice` takes this `side`. Any `Select` on the same condition then does so too.
+fn with_same_choice(form: &Linear, choice: &Expr, side: usize) -> Linear {
+    if *choice.op() != Op::Select {
+        return form.clone();
+    }
+    let is_tied = |atom: &Expr| {
+        *atom.op() == Op::Select && atom.args()[0] == choice.args()[0] && is_modest(&Linear::of(&atom.args()[1 + side]))
+    };
+    let (tied, mut chosen) = form.split(|atom, _| is_tied(atom));
+    for (atom, coefficient) in &tied.terms {
+        chosen = chosen.plus(&atom.args()[1 + side], *coefficient);
+    }
+    chosen
 }
 
 /// The term to eliminate first, among those with the innermost variable.

@@ -136,7 +136,7 @@ impl Simplifier {
         self.assume_loop(&nest.var, &nest.begin, &nest.end);
         nest.body = self.simplify_body(nest.body);
         self.rewind(mark);
-        if nest.kind == LoopKind::Serial {
+        if matches!(nest.kind, LoopKind::Serial | LoopKind::Parallel) {
             self.absorb_guard(&mut nest);
         }
         if !nest.body.is_empty() {
@@ -166,7 +166,7 @@ impl Simplifier {
 
     /// Narrows `begin..end` to exactly where `condition` holds, if that is linear in `var`; else returns false.
     pub fn narrow(&mut self, var: &Symbol, condition: &Expr, begin: &mut Expr, end: &mut Expr) -> bool {
-        let (Op::Le, [a, b]) = condition.parts() else { return false };
+        let (op @ (Op::Le | Op::Eq), [a, b]) = condition.parts() else { return false };
         if a.ty() != Type::INDEX || condition.has(Traits::READ) || condition.newest() != var.id() {
             return false;
         }
@@ -175,11 +175,14 @@ impl Simplifier {
         if atom.as_var().is_none() {
             return false;
         }
-        let limit = self.div(&fixed.times(-1).to_index(), &Expr::index(coefficient.saturating_abs()));
-        if *coefficient > 0 {
-            *end = self.min(end, &offset(&limit, 1));
-        } else {
-            *begin = self.max(begin, &scale(&limit, -1));
+        let signs: &[i64] = if *op == Op::Eq { &[1, -1] } else { &[1] };
+        for sign in signs {
+            let limit = self.div(&fixed.clone().times(-sign).to_index(), &Expr::index(coefficient.saturating_abs()));
+            if coefficient.signum() == *sign {
+                *end = self.min(end, &offset(&limit, 1));
+            } else {
+                *begin = self.max(begin, &scale(&limit, -1));
+            }
         }
         true
     }

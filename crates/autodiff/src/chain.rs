@@ -150,7 +150,7 @@ fn is_singular(node: &Expr, known: &ExprSet) -> bool {
         (Op::Call { .. }, _) => false,
         (Op::Div | Op::Mod, [_, divisor]) if !divisor.is_const() => true,
         (Op::Math(function), _)
-            if !matches!(function, Floor | Ceil | Round | Trunc | Sin | Cos | Atan | Tanh | Erf) =>
+            if !matches!(function, Floor | Ceil | Round | Trunc | Sin | Cos | Atan | Tanh | Erf | Fma) =>
         {
             true
         }
@@ -232,9 +232,9 @@ fn flow(node: &Expr, position: usize, is_alone: bool) -> Flow {
     let number = |value: i64| Expr::number(ty, value);
     let not = |condition: &Expr| Expr::unary(Op::Not, condition);
     match (node.op(), position) {
-        (Op::Add | Op::Cast | Op::Likely, _) | (Op::Sub | Op::Mod, 0) => Flow::Same,
+        (Op::Add | Op::Cast | Op::Likely, _) | (Op::Sub | Op::Mod, 0) | (Op::Math(MathFn::Fma), 2) => Flow::Same,
         (Op::Sub | Op::Neg, _) => Flow::Times(number(-1)),
-        (Op::Mul, _) => Flow::Times(operand(1 - position)),
+        (Op::Mul | Op::Math(MathFn::Fma), _) => Flow::Times(operand(1 - position)),
         (Op::Div, 0) => Flow::Times(inverse(&operand(1))),
         (Op::Div, _) => Flow::Times(neg(&mul(&node.cast(ty), &inverse(&operand(1))))),
         (Op::Mod, _) => Flow::Times(neg(&math(MathFn::Floor, &Expr::binary(Op::Div, &args[0], &args[1])).cast(ty))),
@@ -295,6 +295,7 @@ fn slope(function: MathFn, position: usize, y: &Expr, x: &Expr, z: &Expr) -> Exp
         (FastInverse, _) => neg(&mul(y, y)),
         (FastInverseSqrt, _) => mul(&number(-0.5), &mul(y, &mul(y, y))),
         (Floor | Ceil | Round | Trunc | IsNan | IsInf | IsFinite, _) => zero,
+        (Fma, _) => unreachable!("it is differentiated as a product and a sum"),
     }
 }
 

@@ -224,6 +224,7 @@ fn plain(plan: &Plan, keeps_inlined: bool) -> Plan {
                 atomic: false,
                 contended: false,
                 prefetches: Vec::new(),
+                streaming: Default::default(),
             });
         }
     }

@@ -289,5 +289,6 @@ enumeration! {
         NotVectorized = 0 => ir::RemarkKind::NotVectorized, Gathered = 1 => ir::RemarkKind::Gathered,
         NotPartitioned = 2 => ir::RemarkKind::NotPartitioned, NotSlid = 3 => ir::RemarkKind::NotSlid,
         NotFolded = 4 => ir::RemarkKind::NotFolded, NotParallel = 5 => ir::RemarkKind::NotParallel,
+        NotUnrolled = 6 => ir::RemarkKind::NotUnrolled,
     }
 }

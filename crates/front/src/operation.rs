@@ -8,7 +8,7 @@
 //! max(byte, 1)    an int32
 //! ```
 
-use kallitype_ir::{Expr, MathFn, Result, error};
+use kallitype_ir::{Code, Expr, MathFn, Result, Type, error};
 use kallitype_lang::ops::{
     self, Operand, and as bitwise_and, not as bitwise_not, or as bitwise_or, pow as power, xor as bitwise_xor, *,
 };
@@ -70,7 +70,7 @@ operations! {
     [a], 0 => {
         neg abs bitwise_not logical_not popcount count_leading_zeros count_trailing_zeros fract likely strict_float
     } (a);
-    [a, b, c], 0 => { clamp unsafe_promise_clamped lerp } (a, b, c);
+    [a, b, c], 0 => { clamp unsafe_promise_clamped lerp fma } (a, b, c);
     [a, b, c], 2 => { mul_shift_right rounding_mul_shift_right } (a, b, c);
     seed @ ([] | [_]), 0 => { random_float random_int random_uint } (seed.first().cloned());
     [selector, choices @ ..], 0 => { mux } (selector, choices);
@@ -80,6 +80,14 @@ operations! {
 impl Operation {
     /// `min` and `max` take two or more operands, and group them from the right.
     pub fn apply(self, mut operands: Vec<Operand>, caller: impl Caller) -> Result<Expr> {
+        if let (Self::min, [Operand::Expr(value), Operand::Int(limit)] | [Operand::Int(limit), Operand::Expr(value)]) =
+            (self, &operands[..])
+            && matches!(value.ty(), Type::U32 | Type::U64)
+            && (0..=i32::MAX.into()).contains(limit)
+        {
+            // The result is signed and fits, but the value need not.
+            return cast(value.ty().with_code(Code::Int), min(value, Operand::Int(*limit))?);
+        }
         for operand in operands.iter_mut().take(self.int32_count()) {
             if matches!(operand, Operand::Int(_)) {
                 *operand = Operand::Expr(operand.expr());

@@ -133,6 +133,7 @@ pub mod kinds {
     pub type Cuts = Vec<Cut>;
     pub type Level = LoopLevel;
     pub type Source = Producer;
+    pub type Sources = Vec<Producer>;
     pub type Alignments = Vec<(Option<LoopVar>, LoopAlign)>;
     pub type Tail = enums::TailStrategy;
     pub type Device = enums::DeviceAPI;

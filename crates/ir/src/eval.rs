@@ -33,9 +33,7 @@ impl Op {
             }
             (Op::Fixed(FixedOp::SaturatingCast), [a]) => Some(saturating_cast(ty, *a)),
             (Op::Fixed(op), [a, b, shift @ ..]) => Some(fixed(*op, ty, *a, *b, shift.first().copied())),
-            (Op::Math(function), [a, b @ ..]) => {
-                Some(math(*function, ty, a.as_float(), b.first().unwrap_or(a).as_float()))
-            }
+            (Op::Math(function), [_, ..]) => Some(math(*function, ty, operands)),
             (_, [a] | [a, _]) => {
                 let b = operands[operands.len() - 1];
                 if a.ty().is_float() { float(self, ty, a.as_float(), b.as_float()) } else { integer(self, ty, *a, b) }
@@ -93,7 +91,8 @@ fn float(op: &Op, ty: Type, a: f64, b: f64) -> Option<Value> {
         Op::Sub => a - b,
         Op::Mul => a * b,
         Op::Div => a / b,
-        Op::Mod => a - round(b * round(a / b).floor()),
+        Op::Mod if b.is_nan() => b,
+        Op::Mod => round(a - round(b * round(a / b).floor())).clamp(b.min(0.0), b.max(0.0)),
         Op::Min if a < b => a,
         Op::Max if a > b => a,
         Op::Min | Op::Max => b,
@@ -112,8 +111,11 @@ fn float(op: &Op, ty: Type, a: f64, b: f64) -> Option<Value> {
     Some(Value::float(ty, result))
 }
 
-fn math(function: MathFn, ty: Type, a: f64, b: f64) -> Value {
+fn math(function: MathFn, ty: Type, operands: &[Value]) -> Value {
+    let [a, b, c] = [0, 1, 2].map(|at| operands.get(at).map_or(0.0, |operand| operand.as_float()));
     let result = match function {
+        MathFn::Fma if ty.bits == 64 => a.mul_add(b, c),
+        MathFn::Fma => (a as f32).mul_add(b as f32, c as f32).into(),
         MathFn::Sqrt => a.sqrt(),
         MathFn::Floor => a.floor(),
         MathFn::Ceil => a.ceil(),

@@ -7,8 +7,8 @@
 use crate::{Code, Expr, FixedOp, MathFn, Op, Type};
 
 impl Expr {
-    /// This one node, scalar or vector, without its `Fixed`, `AbsDiff`, `Abs`, `Minimum`, `Maximum`, `Mux` or float
-    /// `Mod`; `None` for any other. The result has none of those outside the operands, and no type wider than 64 bits.
+    /// This one node, scalar or vector, without its `Fixed`, `AbsDiff`, `Abs`, `Minimum`, `Maximum`, `Mux`, `Dot` or
+    /// float `Mod`; `None` for any other. The result has none of those outside the operands, and no type wider than 64 bits.
     pub fn expand(&self) -> Option<Expr> {
         let ty = self.ty();
         let float =
@@ -16,7 +16,15 @@ impl Expr {
         Some(match self.parts() {
             (Op::Mod, [a, b]) if ty.is_float() => {
                 let quotient = float(Op::Math(MathFn::Floor), &[&float(Op::Div, &[a, b])]);
-                float(Op::Sub, &[a, &float(Op::Mul, &[b, &quotient])])
+                let remainder = float(Op::Sub, &[a, &float(Op::Mul, &[b, &quotient])]);
+                // In this order a NaN passes through.
+                let limited = |op: Op, limit: &Expr, value: &Expr| Expr::binary(op, limit, value).with_strict(true);
+                let zero = Expr::number(ty, 0);
+                let [low, high] = match b.unbroadcast().as_float() {
+                    Some(divisor) if divisor > 0.0 => [zero, b.clone()],
+                    _ => [limited(Op::Min, b, &zero), limited(Op::Max, b, &zero)],
+                };
+                limited(Op::Max, &low, &limited(Op::Min, &high, &remainder))
             }
             (Op::Abs, [a]) if ty.is_float() => clear_sign(a),
             (Op::AbsDiff, [a, b]) if ty.is_float() => clear_sign(&float(Op::Sub, &[a, b])),
@@ -32,6 +40,13 @@ impl Expr {
                     }
                 }
                 chosen
+            }
+            (Op::Dot, [sum, a, b]) => {
+                let products = mul(&a.cast(ty), &b.cast(ty));
+                let group = u32::from(a.ty().lanes / ty.lanes);
+                let layer = |first: u32| (0..ty.lanes.into()).map(|lane: u32| lane * group + first).collect();
+                let layers = (0..group).map(|first| Expr::new(ty, Op::Shuffle(layer(first)), [products.clone()]));
+                layers.fold(sum.clone(), |sum, layer| add(&sum, &layer))
             }
             (Op::Fixed(FixedOp::SaturatingCast), [a]) => saturating_cast(a, ty),
             (Op::Fixed(op), [a, b]) => two_operands(*op, a, b)?,

@@ -23,7 +23,8 @@ pub enum Op {
     Mul,
     /// On integers Euclidean, and zero for a zero divisor.
     Div,
-    /// On integers Euclidean, and zero for a zero divisor. On floats `a - b * floor(a / b)`.
+    /// On integers Euclidean, and zero for a zero divisor. On floats `a - b * floor(a / b)`, kept between zero
+    /// and `b` where rounding would take it outside.
     Mod,
     /// `a < b ? a : b`, so a NaN on either side gives `b`.
     Min,
@@ -110,13 +111,16 @@ pub enum Op {
     Shuffle(Arc<[u32]>),
     /// Combines all lanes of a vector into a scalar, in any order.
     Reduce(Combiner),
+    /// `[sum, a, b]`, where the narrow vectors `a` and `b` have a group of lanes for each lane of `sum`: that, plus the
+    /// products of its group in the type of `sum`. Floats are added in any order, and denormals may count as zero.
+    Dot,
     /// `[value, thread]`: the scalar `value` as it is in another thread of the same warp, which is given by its
     /// position (`INDEX`) in the block; any other position gives junk.
     /// Only in CUDA kernels, and where every thread of a block evaluates it.
     InThread,
 }
 
-/// A float function. The `Is` tests give `bool`; `Pow` and `Atan2` take two operands.
+/// A float function. The `Is` tests give `bool`; `Pow` and `Atan2` take two operands, and `Fma` three.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum MathFn {
     Sqrt,
@@ -153,6 +157,8 @@ pub enum MathFn {
     IsNan,
     IsInf,
     IsFinite,
+    /// `a * b + c`, rounded once. For 16-bit floats that is to `float32`, and then to their own type.
+    Fma,
 }
 
 /// An integer operation that is computed exactly and then saturated, or halved. Widening operations need no node:

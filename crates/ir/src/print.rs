@@ -331,7 +331,8 @@ impl Printer {
         let index = self.list(&store.index);
         let value = self.expr(&store.value);
         let mask = store.mask.as_ref().map(|mask| format!(" if {}", self.expr(mask))).unwrap_or_default();
-        format!("{buffer}[{index}{align}] {mode}= {value}{mask}")
+        let streamed: String = store.streamed.iter().map(|each| format!(", streaming {}", self.name(each))).collect();
+        format!("{buffer}[{index}{align}] {mode}= {value}{mask}{streamed}")
     }
 
     fn kernel(&mut self, kernel: &Kernel) {

@@ -31,6 +31,8 @@ pub enum RemarkKind {
     NotFolded,
     /// A parallel loop runs in one thread.
     NotParallel,
+    /// An unrolled loop has no constant extent, and `HL_PERMIT_FAILED_UNROLL` lets it run serially.
+    NotUnrolled,
 }
 
 impl RemarkKind {
@@ -42,6 +44,7 @@ impl RemarkKind {
             Self::NotSlid => "not slid",
             Self::NotFolded => "not folded",
             Self::NotParallel => "not parallel",
+            Self::NotUnrolled => "not unrolled",
         }
     }
 }

@@ -89,6 +89,8 @@ pub struct Store {
     /// As in [`Op::Load`](crate::Op::Load).
     pub align: u16,
     pub mode: StoreMode,
+    /// The buffers whose elements, as this statement reads or writes them, need not stay in the caches. Only a hint.
+    pub streamed: Vec<Symbol>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,7 +150,7 @@ impl Loop {
 
 impl Store {
     pub fn plain(buffer: &Symbol, index: Vec<Expr>, value: Expr) -> Self {
-        Self { buffer: buffer.clone(), index, value, mask: None, align: 0, mode: StoreMode::Plain }
+        Self { buffer: buffer.clone(), index, value, mask: None, align: 0, mode: StoreMode::Plain, streamed: Vec::new() }
     }
 }
 

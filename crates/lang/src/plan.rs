@@ -224,6 +224,17 @@ pub struct Stage {
     /// Whether such iterations are on different threads, and not only in different lanes.
     pub contended: bool,
     pub prefetches: Vec<Prefetch>,
+    pub streaming: Streaming,
+}
+
+/// Which of a stage's accesses are to stay out of the caches.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Streaming {
+    pub stores: bool,
+    /// Of everything but the Func itself.
+    pub all_loads: bool,
+    /// The Funcs and inputs that are named.
+    pub sources: Vec<Symbol>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

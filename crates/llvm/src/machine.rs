@@ -1,6 +1,6 @@
 //! What the emitter and LLVM need to know about a target.
 
-use kallitype_ir::{Arch, Feature, Processor, Result, Target, error};
+use kallitype_ir::{Arch, DotInstruction, Feature, Processor, Result, Target, error};
 
 use crate::platform::Platform;
 
@@ -37,13 +37,14 @@ pub struct Machine {
     /// The narrowest lane, in bits, that one instruction can load or store under a mask.
     pub narrowest_masked_lane: u32,
     pub has_sse41: bool,
+    pub dot_instructions: Vec<&'static DotInstruction>,
     pub strict_float: bool,
     /// Whether debuggers, profilers and exceptions are told how to pass through the code.
     pub has_unwind_tables: bool,
 }
 
 /// Those of one architecture are together.
-const FEATURES: [(Feature, &str); 24] = [
+const FEATURES: [(Feature, &str); 26] = [
     (Feature::Sse41, "+sse4.1"),
     (Feature::Avx, "+avx,+popcnt"),
     (Feature::Fma, "+fma"),
@@ -54,12 +55,14 @@ const FEATURES: [(Feature, &str); 24] = [
     (Feature::Avx512, "+avx512f,+avx512cd"),
     (Feature::Avx512Skylake, "+avx512vl,+avx512bw,+avx512dq"),
     (Feature::Avx512Cannonlake, "+avx512ifma,+avx512vbmi"),
-    (Feature::Avx512Zen4, "+avx512vnni,+avx512bitalg,+avx512vbmi2,+avx512vpopcntdq"),
+    (Feature::Avx512Zen4, "+avx512vnni,+avx512bf16,+avx512bitalg,+avx512vbmi2,+avx512vpopcntdq"),
     (Feature::Avx2, "+fast-variable-crosslane-shuffle,+fast-variable-perlane-shuffle"),
     (Feature::Avx10_1, "+avx512fp16"),
     (Feature::X86Apx, "+egpr,+push2pop2,+ppx,+ndd"),
     (Feature::ArmDotProd, "+dotprod"),
     (Feature::ArmFp16, "+fullfp16"),
+    (Feature::Sve, "+sve"),
+    (Feature::Sve2, "+sve2"),
     (Feature::NoNeon, "-neon"),
     (Feature::Vsx, "+altivec,+vsx"),
     (Feature::PowerArch207, "+power8-altivec,+direct-move"),
@@ -85,7 +88,6 @@ impl Machine {
         };
         let features = FEATURES.iter().filter(|(feature, _)| target.has(*feature)).map(|(_, names)| *names);
         let features: Vec<_> = base.split_terminator(',').chain(features).collect();
-        let masked_lanes = [(Feature::Avx512Skylake, 8), (Feature::Avx, 32)];
         Ok(Self {
             family,
             triple,
@@ -111,11 +113,9 @@ impl Machine {
             converts_float16: family == Family::Arm || target.has(Feature::F16c),
             // On AMD, and on earlier Intel processors with current microcode, it does not.
             gathers_quickly: target.has(Feature::Avx512SapphireRapids) && target.processor == Processor::Generic,
-            narrowest_masked_lane: masked_lanes
-                .iter()
-                .find(|(feature, _)| target.has(*feature))
-                .map_or(128, |(_, bits)| *bits),
+            narrowest_masked_lane: target.narrowest_masked_lane().map_or(u32::MAX, u32::from),
             has_sse41: target.has(Feature::Sse41),
+            dot_instructions: target.dot_instructions(),
             strict_float: target.has(Feature::StrictFloat),
             has_unwind_tables: false,
         })
@@ -200,6 +200,7 @@ impl Machine {
             gathers_quickly: false,
             narrowest_masked_lane: 8,
             has_sse41: false,
+            dot_instructions: Vec::new(),
             strict_float: target.has(Feature::StrictFloat),
             has_unwind_tables: false,
         })

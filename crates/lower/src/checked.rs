@@ -30,7 +30,7 @@ use crate::failure::Failure;
 use crate::walk::is_block_loop;
 
 pub fn check_accesses(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
-    if !checks_accesses() {
+    if !cx.switches.checks_accesses {
         return Ok(());
     }
     let arguments = cx.module.buffers.clone();
@@ -42,11 +42,6 @@ pub fn check_accesses(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     checker.check_list(body);
     body.splice(0..0, bindings);
     Ok(())
-}
-
-/// The one thing besides the plan and the target that lowering depends on.
-pub fn checks_accesses() -> bool {
-    std::env::var_os("KALLITYPE_CHECK").is_some_and(|value| !value.is_empty() && value != "0")
 }
 
 /// The least and greatest offsets of an argument's elements. Its strides may be negative.

@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::failure::Failure;
 use crate::funcs::Funcs;
 use crate::remarks::Remarks;
+use crate::switches::Switches;
 
 pub struct Context {
     /// Complete but for its body and remarks.
@@ -23,6 +24,7 @@ pub struct Context {
     pub strides_used_as_values: FxHashSet<Symbol>,
     pub funcs: Funcs,
     pub remarks: Remarks,
+    pub switches: Switches,
 }
 
 /// A request, and the variables that hold its results.
@@ -52,6 +54,7 @@ impl Context {
             strides_used_as_values: FxHashSet::default(),
             funcs: Funcs::default(),
             remarks: Remarks::default(),
+            switches: Switches::from_environment(),
         }
     }
 

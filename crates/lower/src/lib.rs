@@ -9,11 +9,14 @@
 #![allow(clippy::ptr_arg, reason = "all passes have one signature")]
 
 // What the passes share.
+mod conditions;
 mod context;
 mod exprs;
 mod failure;
 mod funcs;
+mod lanes;
 mod remarks;
+mod switches;
 mod walk;
 
 // From the plan to a loop nest.
@@ -40,9 +43,9 @@ use kallitype_lang::plan::{FuncId, Plan};
 use rustc_hash::FxHashMap;
 
 pub use crate::arithmetic::cheapen_host_arithmetic;
-pub use crate::checked::checks_accesses;
 use crate::context::Context;
 pub use crate::prepare::{limits_of, to_index};
+pub use crate::switches::Switches;
 
 /// A pass rewrites the module's body in place.
 type Pass = fn(&mut Context, &mut Vec<Stmt>) -> Result<()>;

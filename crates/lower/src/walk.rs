@@ -125,6 +125,22 @@ pub fn elements_read_in(body: &[Stmt]) -> Vec<Expr> {
     elements_in(exprs)
 }
 
+/// Whether `body` could run under a mask, on a processor that masks lanes of at least so many bits.
+pub fn can_be_masked(body: &[Stmt], narrowest_masked_lane: Option<u8>) -> bool {
+    let is_wide_enough = |value: &Expr| narrowest_masked_lane.is_some_and(|bits| value.ty().bits.max(8) >= bits);
+    let is_obstacle = |stmt: &Stmt| match stmt {
+        Stmt::Store(store) => !is_wide_enough(&store.value),
+        other => matches!(other, Stmt::Request(_)),
+    };
+    let mut has_obstacle = narrowest_masked_lane.is_none() || any_stmt(body, is_obstacle);
+    visit_nodes(body, |node| {
+        // A C function is not to see what idle lanes hold.
+        has_obstacle |= matches!(node.op(), Op::Extern(_)) || buffer_read_by(node).is_some() && !is_wide_enough(node);
+        !has_obstacle
+    });
+    !has_obstacle
+}
+
 /// Replaces a statement's own expressions, and not those of the statements inside it.
 pub fn map_own_exprs(stmt: &mut Stmt, mut change: impl FnMut(&Expr) -> Expr) {
     for expr in stmt.exprs_mut() {

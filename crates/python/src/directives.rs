@@ -53,6 +53,7 @@ mod forms {
     pub type Cuts = Vec<(LoopName, LoopName, LoopName, Term)>;
     pub type Level = LoopLevel;
     pub type Source = crate::func::Source;
+    pub type Sources = Vec<crate::func::Source>;
     pub type Alignments = Vec<(Option<LoopName>, Member<LoopAlignStrategy>)>;
     pub type Tail = Member<TailStrategy>;
     pub type Device = Member<DeviceAPI>;

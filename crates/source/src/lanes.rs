@@ -85,7 +85,7 @@ impl Lanes {
         let bytes = match expr.parts() {
             // Such offsets are for gathers, which take them one by one.
             _ if ty.element() == Type::OFFSET => return 1,
-            (Op::Extern(_) | Op::Math(MathFn::Sqrt | MathFn::Pow), _) => return 1,
+            (Op::Extern(_) | Op::Math(MathFn::Sqrt | MathFn::Pow | MathFn::Fma), _) => return 1,
             (Op::PopCount | Op::LeadingZeros | Op::TrailingZeros, _) => return 1,
             (Op::Load { .. }, [offset, mask @ ..]) if offset.ty().is_vector() || !mask.is_empty() => return 1,
             (Op::Reinterpret, [value]) if value.ty().lanes != ty.lanes => return 1,

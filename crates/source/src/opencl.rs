@@ -143,6 +143,7 @@ impl Dialect for OpenCl {
             // Some drivers round a tie the wrong way.
             MathFn::Round if ty == Type::F64 => return None,
             MathFn::Sqrt => "sqrt",
+            MathFn::Fma => "fma",
             MathFn::Floor => "floor",
             MathFn::Ceil => "ceil",
             MathFn::Round => "rint",

@@ -175,6 +175,7 @@ impl Dialect for Wgsl {
     fn function(function: MathFn, ty: Type) -> Option<&'static str> {
         match function {
             MathFn::Sqrt => Some("sqrt"),
+            MathFn::Fma => Some("fma"),
             MathFn::Floor => Some("floor"),
             MathFn::Ceil => Some("ceil"),
             MathFn::Round if ty != Type::F64 => Some("round"),

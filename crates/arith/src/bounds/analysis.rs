@@ -2,7 +2,7 @@
 
 use kallitype_ir::{Expr, ExprMap, FixedOp, Interval, MathFn, Op, Symbol, Traits, Type, deep};
 
-use crate::{Linear, Range, Simplifier, conjuncts, offset};
+use crate::{Linear, Range, Simplifier, conjuncts, offset, sub};
 
 /// Index variables with the intervals that they range over. No interval mentions a variable of the scope.
 pub type Scope = [(Symbol, Interval)];
@@ -51,12 +51,14 @@ pub struct Analysis<'a> {
     /// The least id of a variable of the scope.
     oldest: u64,
     done: ExprMap<Bounds>,
+    /// Whether a remainder is told apart from the whole period where its dividend does not cross a multiple.
+    pub follows_periods: bool,
 }
 
 impl<'a> Analysis<'a> {
     pub fn new(arith: &'a mut Simplifier, scope: &'a Scope) -> Self {
         let oldest = scope.iter().map(|(symbol, _)| symbol.id()).min().unwrap_or(u64::MAX);
-        Self { arith, scope, oldest, done: ExprMap::default() }
+        Self { arith, scope, oldest, done: ExprMap::default(), follows_periods: false }
     }
 
     pub fn of(&mut self, expr: &Expr) -> Bounds {
@@ -131,6 +133,7 @@ impl<'a> Analysis<'a> {
         match (expr.op(), args.as_slice()) {
             (Op::Likely, [a]) => Some(a.clone()),
             (Op::Cast | Op::Fixed(FixedOp::SaturatingCast), [a]) => self.cast(expr, a),
+            (Op::Min, _) if ty.is_index() && let Some(bounds) = self.mirrored(expr) => Some(bounds),
             (Op::Min | Op::Max, [a, b]) => {
                 let numbers = self.pairwise(expr, a, b);
                 // Where `a` is NaN the result is `b`.
@@ -142,6 +145,7 @@ impl<'a> Analysis<'a> {
             (Op::Math(MathFn::Floor | MathFn::Ceil | MathFn::Round | MathFn::Trunc), [a]) => Some(self.rising(expr, a)),
             (_, [a]) if ty.is_float() => self.float_unary(expr, a),
             (_, [a, b]) if ty.is_float() => self.float_binary(expr, a, b),
+            (Op::Math(MathFn::Fma), [a, b, c]) => self.fused_product(expr, a, b, c),
             _ if ty.is_bool() || !expr.args().iter().all(|arg| arg.ty().is_integer()) => None,
             _ => self.integer_operation(expr, &args),
         }
@@ -175,20 +179,56 @@ impl<'a> Analysis<'a> {
         if expr.ty() == Type::I32
             && if_false.as_i64().is_some_and(|end| end == i32::MIN.into() || end == i32::MAX.into())
         {
-            let always = self.always(condition);
-            let either = self.hull(a, b);
-            return Bounds::new(
-                self.arith.select(&always, &a.min, &either.min),
-                self.arith.select(&always, &a.max, &either.max),
-            );
+            return self.unless_always(condition, a, b);
         }
-        if !expr.ty().is_index() || expr.height() > MAX_CASE_HEIGHT {
+        if !expr.ty().is_index() {
+            return self.hull(a, b);
+        }
+        // The rare side of a boundary condition can reach anywhere, and must not count against the interior.
+        if *if_false.op() == Op::Likely {
+            let is_inside = self.arith.not(condition);
+            return self.unless_always(&is_inside, b, a);
+        }
+        if *if_true.op() == Op::Likely {
+            return self.unless_always(condition, a, b);
+        }
+        if expr.height() > MAX_CASE_HEIGHT {
             return self.hull(a, b);
         }
         let otherwise = self.arith.not(condition);
         let a = self.given(condition, if_true).unwrap_or_else(|| a.clone());
         let b = self.given(&otherwise, if_false).unwrap_or_else(|| b.clone());
         self.hull(&a, &b)
+    }
+
+    /// `usual` alone where `condition` holds throughout the scope, and elsewhere its hull with `other`.
+    fn unless_always(&mut self, condition: &Expr, usual: &Bounds, other: &Bounds) -> Bounds {
+        let always = self.always(condition);
+        let either = self.hull(usual, other);
+        Bounds::new(
+            self.arith.select(&always, &usual.min, &either.min),
+            self.arith.select(&always, &usual.max, &either.max),
+        )
+    }
+
+    /// A condition, free of the scope, that holds if `condition` does anywhere in it.
+    pub fn sometimes(&mut self, condition: &Expr) -> Expr {
+        match condition.parts() {
+            _ if !self.may_vary(condition) => condition.clone(),
+            (Op::And | Op::Or, [a, b]) => {
+                let a = deep(|| self.sometimes(a));
+                let b = deep(|| self.sometimes(b));
+                self.arith.binary(condition.op().clone(), &a, &b)
+            }
+            (op @ (Op::Le | Op::Eq), [a, b]) if a.ty().is_index() => {
+                let excess = self.of(&sub(a, b));
+                let zero = Expr::int(a.ty(), 0);
+                let reaches_down = self.arith.le(&excess.min, &zero);
+                let reaches_up = if *op == Op::Eq { self.arith.le(&zero, &excess.max) } else { Expr::bool(true) };
+                self.arith.and(&reaches_down, &reaches_up)
+            }
+            _ => Some(self.of(condition)).filter(Bounds::is_point).map_or(Expr::bool(true), |exact| exact.min),
+        }
     }
 
     /// A condition, free of the scope, under which `condition` holds throughout it.

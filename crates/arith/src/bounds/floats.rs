@@ -51,13 +51,29 @@ impl Analysis<'_> {
             Op::Mul | Op::Div if b.is_point() && b_is_positive == Some(true) => self.pairwise(expr, a, b),
             Op::Mul if are_finite || b_keeps_its_sign => self.corners(expr, a, b),
             Op::Div if (are_finite && b.is_point()) || b_keeps_its_sign => self.corners(expr, a, b),
-            Op::Mod if are_finite && b.is_point() && expr.ty().bits >= 32 => return Some(self.remainder(a, &b.min)),
+            Op::Mod => {
+                let zero = Bounds::point(&Expr::float(expr.ty(), 0.0));
+                return Some(Bounds { may_be_nan: true, ..self.hull(b, &zero) });
+            }
             _ => return None,
         };
         if [&found.min, &found.max].iter().any(|end| end.as_float().is_some_and(f64::is_nan)) {
             return None;
         }
         Some(Bounds { may_be_nan: found.may_be_nan || (is_infinite(a) && is_infinite(b)), ..found })
+    }
+
+    /// One rounding keeps the order too, so the extremes are at the corners.
+    pub(super) fn fused_product(&mut self, expr: &Expr, a: &Bounds, b: &Bounds, c: &Bounds) -> Option<Bounds> {
+        if [a, b, c].into_iter().any(is_infinite) {
+            return None;
+        }
+        let mut found: Option<Bounds> = None;
+        for [x, y] in [[&a.min, &b.min], [&a.max, &b.min], [&a.min, &b.max], [&a.max, &b.max]] {
+            let corner = Bounds::new(self.apply(expr, [x, y, &c.min]), self.apply(expr, [x, y, &c.max]));
+            found = Some(found.map_or(corner.clone(), |found| self.hull(&found, &corner)));
+        }
+        Some(Bounds { may_be_nan: a.may_be_nan || b.may_be_nan || c.may_be_nan, ..found? })
     }
 
     /// For a rising function that is computed only to within a few units in the last place.
@@ -70,20 +86,6 @@ impl Analysis<'_> {
             self.arith.simplify(&Expr::binary(op, &smaller, &larger))
         };
         Bounds { min: widened(&ends.min, Op::Min), max: widened(&ends.max, Op::Max), may_be_nan: ends.may_be_nan }
-    }
-
-    /// `a - b * floor(a / b)` is between zero and `b`, but for the rounding of a product that is about as large as `a`.
-    fn remainder(&mut self, a: &Bounds, divisor: &Expr) -> Bounds {
-        let ty = divisor.ty();
-        let zero = Expr::float(ty, 0.0);
-        let size = strictly(Op::Max, &Expr::unary(Op::Abs, &a.min), &Expr::unary(Op::Abs, &a.max));
-        let step = Expr::unary(Op::Abs, divisor);
-        // Found by way of the quotient, it overflows whenever that or the product could.
-        let product = strictly(Op::Mul, &times(&strictly(Op::Div, &size, &step), 2.0), &step);
-        let error = times(&strictly(Op::Add, &product, &step), SLACK);
-        let min = strictly(Op::Sub, &strictly(Op::Min, divisor, &zero), &error);
-        let max = strictly(Op::Add, &strictly(Op::Max, divisor, &zero), &error);
-        Bounds { min: self.arith.simplify(&min), max: self.arith.simplify(&max), may_be_nan: true }
     }
 }
 

@@ -73,12 +73,26 @@ impl Analysis<'_> {
             Op::Div if b.is_point() || right.low > 0 || right.high < 0 => self.corners(expr, a, b),
             Op::Div if right.low >= 0 => self.hull(a, &Bounds::point(&Expr::int(ty, 0))),
             Op::Div if ty.is_index() => self.hull(a, &Bounds::new(scale(&a.max, -1), scale(&a.min, -1))),
+            Op::Mod if self.follows_periods && ty.is_index() && b.is_point() && right.low > 0 => {
+                self.within_period(expr, a, &b.min)
+            }
             Op::Mod if !b.max.is_const() => Bounds::new(Expr::int(ty, 0), self.greatest_remainder(b, right, exact)),
             op if is_shift(op) && b.is_point() => self.pairwise(expr, a, b),
             op if is_shift(op) => self.corners(expr, a, b),
             op @ (Op::And | Op::Or | Op::Xor) => self.bitwise(op, a, b).unwrap_or_else(|| Bounds::constant(ty, exact)),
             _ => Bounds::constant(ty, exact),
         })
+    }
+
+    /// The remainders of the ends of `a`, if no multiple of the positive `divisor` is between them.
+    fn within_period(&mut self, expr: &Expr, a: &Bounds, divisor: &Expr) -> Bounds {
+        let ends = self.pairwise(expr, a, &Bounds::point(divisor));
+        let first_period = self.arith.div(&a.min, divisor);
+        let last_period = self.arith.div(&a.max, divisor);
+        let is_one_period = self.arith.le(&last_period, &first_period);
+        let min = self.arith.select(&is_one_period, &ends.min, &Expr::int(expr.ty(), 0));
+        let max = self.arith.select(&is_one_period, &ends.max, &offset(divisor, -1));
+        Bounds::new(min, max)
     }
 
     /// `divisors` and `remainders` are the constant ranges.

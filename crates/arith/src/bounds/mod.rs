@@ -11,6 +11,7 @@
 mod analysis;
 mod floats;
 mod integers;
+mod mirrors;
 mod sums;
 
 use kallitype_ir::{Expr, Interval};
@@ -27,13 +28,19 @@ impl Simplifier {
     }
 
     pub fn bounds_of_all(&mut self, exprs: &[Expr], scope: &Scope) -> Vec<Interval> {
+        intervals(Analysis::new(self, scope), exprs)
+    }
+
+    /// The same for a small part of a fused loop: `(8 * chunk + lane) % width` then has 8 values, if they are in one row.
+    pub fn bounds_within_periods(&mut self, exprs: &[Expr], scope: &Scope) -> Vec<Interval> {
         let mut analysis = Analysis::new(self, scope);
-        let mut intervals = Vec::new();
-        for expr in exprs {
-            let bounds = analysis.of(expr);
-            intervals.push(Interval { min: bounds.min, max: bounds.max });
-        }
-        intervals
+        analysis.follows_periods = true;
+        intervals(analysis, exprs)
+    }
+
+    /// A condition, free of the scope, that holds if the simplified `condition` does anywhere in it.
+    pub fn sometimes(&mut self, condition: &Expr, scope: &Scope) -> Expr {
+        Analysis::new(self, scope).sometimes(condition)
     }
 
     /// An interval that covers `interval` wherever in `scope` its variables are.
@@ -45,4 +52,13 @@ impl Simplifier {
     pub fn hull(&mut self, a: &Interval, b: &Interval) -> Interval {
         Interval { min: self.min(&a.min, &b.min), max: self.max(&a.max, &b.max) }
     }
+}
+
+fn intervals(mut analysis: Analysis, exprs: &[Expr]) -> Vec<Interval> {
+    let mut intervals = Vec::new();
+    for expr in exprs {
+        let bounds = analysis.of(expr);
+        intervals.push(Interval { min: bounds.min, max: bounds.max });
+    }
+    intervals
 }

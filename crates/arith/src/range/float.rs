@@ -96,9 +96,9 @@ impl FloatRange {
             Op::AbsDiff => a.at_corners(b, |a, b| a - b).with_slack(a.size() + b.size())?.absolute(),
             Op::Mul => a.at_corners(b, |a, b| a * b).with_slack(a.size() * b.size())?,
             Op::Div => a.at_corners(b, |a, b| a / b).with_slack(a.size_of_quotient(b)?)?,
-            // The product of the divisor and the quotient is rounded at the size of `a`, however small the remainder.
-            Op::Mod if ty.bits >= 32 && a.size_of_quotient(b)? < GREATEST_SIZE => {
-                b.hull(Self::exactly(0.0)).with_slack(a.size() + b.size())?
+            Op::Mod => {
+                let is_number = ty.bits >= 32 && a.size_of_quotient(b).is_some_and(|size| size < GREATEST_SIZE);
+                return Some(Self { may_be_nan: may_be_nan || !is_number, ..b.hull(Self::exactly(0.0)) });
             }
             Op::Math(MathFn::Atan2) => Self::new(-PI, PI).with_slack(PI)?,
             _ => return None,

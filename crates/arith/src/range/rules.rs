@@ -1,6 +1,6 @@
 //! The range of one node, given those of its operands. That of a vector covers all its lanes.
 
-use kallitype_ir::{Expr, FixedOp, Op, Type, Value};
+use kallitype_ir::{Expr, FixedOp, MathFn, Op, Type, Value};
 
 use super::float::FloatRange;
 use super::integer::Range;
@@ -98,6 +98,10 @@ pub fn float(expr: &Expr, operands: &mut impl Operands) -> Option<FloatRange> {
                 && let Some(fraction) = FloatRange::fraction(*rounding, operands.float(a), expr.is_strict()) =>
         {
             Some(fraction)
+        }
+        (Op::Math(MathFn::Fma), [a, b, c]) => {
+            let product = FloatRange::binary(&Op::Mul, Type::F32, operands.float(a), operands.float(b))?;
+            FloatRange::binary(&Op::Add, ty, product, operands.float(c))
         }
         (op, [a]) => FloatRange::unary(op, ty, operands.float(a)),
         (op, [a, b]) => FloatRange::binary(op, ty, operands.float(a), operands.float(b)),

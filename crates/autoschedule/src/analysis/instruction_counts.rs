@@ -28,6 +28,7 @@ pub fn instructions(op: &Op, ty: Type, by_constant: bool) -> f64 {
         Op::AbsDiff | Op::Select => 1.5,
         Op::PopCount | Op::LeadingZeros | Op::TrailingZeros => 6.0,
         Op::Fixed(FixedOp::MulShiftRight | FixedOp::RoundingMulShiftRight | FixedOp::RoundingShiftRight) => 3.0,
+        Op::Math(Fma) => 1.0,
         Op::Math(Floor | Ceil | Round | Trunc | IsNan | IsInf | IsFinite) => 1.5,
         Op::Math(FastInverse | FastInverseSqrt) => 3.0,
         Op::Math(Sqrt | FastExp | FastLog | FastSin | FastCos) => 12.0,

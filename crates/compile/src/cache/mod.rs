@@ -82,7 +82,7 @@ impl PipelineEntry {
     /// Nothing if the cache is off.
     pub fn of(plan: &Plan, target: &Target) -> Result<Option<Self>> {
         let Some(store) = Store::from_environment() else { return Ok(None) };
-        let key = key("pipeline", (plan_bytes(plan), target, kallitype_lower::checks_accesses()))?;
+        let key = key("pipeline", (plan_bytes(plan), target, kallitype_lower::Switches::from_environment()))?;
         Ok(Some(Self { store, key }))
     }
 

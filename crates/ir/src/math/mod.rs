@@ -17,7 +17,8 @@ pub use expansion::MathExpansion;
 use term::Term;
 
 impl Expr {
-    /// Spells out this one node, if it is a function of `float32` or `float64` other than `Sqrt`, a rounding or a test.
+    /// Spells out this one node, if it is a function of `float32` or `float64` other than `Sqrt`, `Fma`, a rounding
+    /// or a test.
     pub fn expand_math(&self) -> Option<MathExpansion> {
         let (Op::Math(function), args @ [first, ..]) = self.parts() else { return None };
         if !matches!(first.ty().element(), Type::F32 | Type::F64) {
@@ -52,7 +53,7 @@ impl Expr {
             MathFn::Atanh => exponential::atanh(x),
             MathFn::Erf => exponential::erf(x),
             MathFn::Sqrt | MathFn::Floor | MathFn::Ceil | MathFn::Round | MathFn::Trunc => return None,
-            MathFn::IsNan | MathFn::IsInf | MathFn::IsFinite => return None,
+            MathFn::IsNan | MathFn::IsInf | MathFn::IsFinite | MathFn::Fma => return None,
         };
         Some(MathExpansion { usual: usual.0, rare: None })
     }

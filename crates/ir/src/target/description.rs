@@ -86,6 +86,15 @@ impl Target {
         (bytes / ty.bytes().max(1)).max(1)
     }
 
+    /// The narrowest lane, in bits, that one instruction can load or store under a mask.
+    pub fn narrowest_masked_lane(&self) -> Option<u8> {
+        if [Feature::Avx512Skylake, Feature::Sve, Feature::Sve2, Feature::Rvv].into_iter().any(|each| self.has(each)) {
+            Some(8)
+        } else {
+            self.has(Feature::Avx).then_some(32)
+        }
+    }
+
     /// Refuses, by name, a feature that would change what a pipeline does but is not implemented.
     pub fn check_supported(&self) -> Result<()> {
         self.check_features_suit_arch()?;

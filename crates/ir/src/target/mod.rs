@@ -1,6 +1,7 @@
 //! The machine that code is compiled for, written as Halide writes it: `x86-64-linux-avx2-cuda`, or `host-cuda`.
 
 mod description;
+mod dot_products;
 mod features;
 mod host;
 mod names;
@@ -10,3 +11,4 @@ mod text;
 
 pub use description::Target;
 pub use names::{Arch, Feature, Os, Processor};
+pub use dot_products::DotInstruction;

@@ -50,7 +50,11 @@ pub fn is_well_typed(expr: &Expr) -> bool {
             use MathFn::*;
             let fast =
                 matches!(function, FastExp | FastLog | FastPow | FastSin | FastCos | FastInverse | FastInverseSqrt);
-            let count = if matches!(function, Pow | FastPow | Atan2) { 2 } else { 1 };
+            let count = match function {
+                Fma => 3,
+                Pow | FastPow | Atan2 => 2,
+                _ => 1,
+            };
             same(count) && if fast { ty.element() == Type::F32 } else { ty.is_float() }
         }
         (Op::Fixed(FixedOp::MulShiftRight | FixedOp::RoundingMulShiftRight), _) => {
@@ -79,6 +83,7 @@ pub fn is_well_typed(expr: &Expr) -> bool {
                 && types.iter().all(|each| each.element() == ty.element())
         }
         (Op::InThread, [value, thread]) => *value == ty && !ty.is_vector() && *thread == Type::INDEX,
+        (Op::Dot, [sum, a, b]) => *sum == ty && a.lanes == b.lanes && a.lanes.is_multiple_of(ty.lanes),
         (Op::Reduce(_), [a]) => a.element() == ty,
         _ => false,
     };

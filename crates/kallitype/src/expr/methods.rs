@@ -202,6 +202,8 @@ impl Expr {
         atan2(x) => atan2;
         /// The distance of the point (`self`, `other`) from the origin.
         hypot(other) => hypot;
+        /// `self * factor + term`, with one rounding.
+        fma(factor, term) => fma;
         /// What [`trunc`](Self::trunc) removes.
         fract() => fract;
     }

@@ -114,6 +114,12 @@ impl Stage<'_> {
         })
     }
 
+    /// Hints that the stage reads each value of `source` only once, so that it need not stay in the caches.
+    #[track_caller]
+    pub fn stream_loads(&mut self, source: impl Into<Source>) -> &mut Self {
+        self.give(|| Ok(Directive::StreamLoads(vec![source.into().0?.symbol().clone()])))
+    }
+
     /// Shares loops with a stage of `other`, from the outermost down to `var`. `update` is `None` for its pure one.
     #[track_caller]
     pub fn compute_with(

@@ -184,6 +184,7 @@ impl Member {
         let name = self.symbol();
         let needs_loops = directive.is_for_storage()
             || matches!(directive, D::Split { .. } | D::Tile { .. } | D::Fuse { .. } | D::Prefetch { .. })
+            || matches!(directive, D::StreamStores | D::StreamLoads(_))
             || matches!(directive, D::Bound { .. } | D::AlignBounds { .. })
             || matches!(directive, D::TraceLoads | D::TraceStores | D::TraceRealizations | D::DebugToFile(_));
         if self.func.inlined && needs_loops {

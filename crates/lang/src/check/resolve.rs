@@ -1,6 +1,8 @@
 //! Finds the Funcs that a plan computes: those of the algorithm, with each call sent to the wrapper or clone that
 //! the schedule puts in its way, and with the Funcs that `rfactor` adds.
 
+use std::rc::Rc;
+
 use kallitype_ir::{Expr, Op, Result, Rewriter, Symbol, Traits, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -24,15 +26,19 @@ struct Resolver<'a> {
     /// The Funcs that directives made.
     derived: FxHashMap<Symbol, Func>,
     /// For each Func or input that has been called, its wrappers and clones.
-    stand_ins: FxHashMap<Symbol, StandIns>,
+    stand_ins: FxHashMap<Symbol, Rc<StandIns>>,
     /// Each pair of a stand-in and a consumer that has been sent to it.
     sent: FxHashSet<(Symbol, Symbol)>,
+    /// For a consumer and a Func or input, the Funcs through which the one reads the other.
+    go_betweens: FxHashMap<(Symbol, Symbol), FxHashSet<Symbol>>,
 }
 
 #[derive(Default)]
 struct StandIns {
     all: FxHashSet<Symbol>,
     by_consumer: FxHashMap<Symbol, Symbol>,
+    /// The keys of `by_consumer`, in the order that they were named.
+    consumers: Vec<Symbol>,
     /// The one for the consumers that have none of their own.
     general: Option<Symbol>,
 }
@@ -44,6 +50,7 @@ pub(super) fn resolve(pipeline: &Pipeline, schedule: &Schedule, warnings: &mut V
         derived: derived(pipeline, schedule),
         stand_ins: FxHashMap::default(),
         sent: FxHashSet::default(),
+        go_betweens: FxHashMap::default(),
     };
     let mut funcs: Vec<Func> = pipeline.outputs().iter().map(|out| pipeline.funcs()[out.func.0].func.clone()).collect();
     let mut positions: FxHashMap<Symbol, usize> = funcs.iter().map(|func| func.symbol().clone()).zip(0..).collect();
@@ -135,14 +142,41 @@ impl Resolver<'_> {
     fn stand_in(&mut self, callee: &Symbol, consumer: &Symbol) -> Option<Symbol> {
         let mut current = callee.clone();
         while let Some(own) = self.schedule.get(&current) {
-            let stand_ins = self.stand_ins.entry(current.clone()).or_insert_with(|| StandIns::of(own));
+            let stand_ins = Rc::clone(self.stand_ins.entry(current.clone()).or_insert_with(|| StandIns::of(own).into()));
+            let mut named = vec![consumer];
+            if !stand_ins.by_consumer.contains_key(consumer) && !stand_ins.all.contains(consumer) {
+                named.splice(..0, stand_ins.consumers.iter().filter(|named| self.reads_through(named, consumer, callee)));
+            }
             let general = stand_ins.general.as_ref().filter(|_| !stand_ins.all.contains(consumer));
-            let offer = stand_ins.by_consumer.get(consumer).or(general);
+            let offer = stand_ins.by_consumer.get(named[0]).or(general);
             let Some(made) = offer.filter(|made| *made != consumer) else { break };
-            self.sent.insert((made.clone(), consumer.clone()));
+            for named in named.into_iter().filter(|named| stand_ins.by_consumer.get(*named) == Some(made)) {
+                self.sent.insert((made.clone(), named.clone()));
+            }
             current = made.clone();
         }
         (current != *callee).then_some(current)
+    }
+
+    /// Whether `consumer` has no call of its own to `callee`, and `helper` is among the nearest Funcs below it that do.
+    fn reads_through(&mut self, consumer: &Symbol, helper: &Symbol, callee: &Symbol) -> bool {
+        let key = (consumer.clone(), callee.clone());
+        if !self.go_betweens.contains_key(&key) {
+            let mut callers = FxHashSet::default();
+            let mut seen = FxHashSet::default();
+            let mut pending = vec![consumer.clone()];
+            while let Some(symbol) = pending.pop() {
+                let Some(Ok(body)) = self.func(&symbol).map(Func::body) else { continue };
+                let callees = body.callees();
+                if callees.contains(callee) {
+                    callers.insert(symbol);
+                } else {
+                    pending.extend(callees.into_iter().filter(|next| seen.insert(next.clone())));
+                }
+            }
+            self.go_betweens.insert(key.clone(), callers);
+        }
+        self.go_betweens[&key].contains(helper)
     }
 
     /// A consumer that is named for a stand-in must have a call to send there.
@@ -159,7 +193,8 @@ impl Resolver<'_> {
                 if let Some(consumer) = consumers.iter().find(is_idle) {
                     let message = error!(
                         Schedule,
-                        "{producer}.{directive}: {consumer} does not call {producer} directly; name the Func that does"
+                        "{producer}.{directive}: {consumer} does not call {producer}, or its calls go to another \
+                         stand-in; name a Func that does"
                     );
                     return Err(message.at(&applied.location));
                 }
@@ -179,6 +214,7 @@ impl StandIns {
                 stand_ins.general.get_or_insert_with(|| made.clone());
             }
             for consumer in consumers {
+                stand_ins.consumers.push(consumer.clone());
                 stand_ins.by_consumer.entry(consumer.clone()).or_insert_with(|| made.clone());
             }
         }

@@ -53,6 +53,7 @@ pub(super) fn stages_of(
             atomic: false,
             contended: false,
             prefetches: prefetches(&schedule, &name)?,
+            streaming: schedule.streaming.clone(),
         };
         settle_atomic(&mut member.func, &mut stage, &mut schedule, &name, warnings, remarks)?;
         all.push(Staged { stage, index: variant.index, schedule, name });

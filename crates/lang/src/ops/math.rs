@@ -1,8 +1,8 @@
 //! Float functions.
 
-use kallitype_ir::{Expr, MathFn, Op, Result, Type, error};
+use kallitype_ir::{Error, Expr, MathFn, Op, Result, Type, error};
 
-use super::coerce::number;
+use super::coerce::{match_types, number};
 use super::{Operand, add, cast, convert, div, mul, sub};
 
 /// Applies a function of one operand. Integers become `float32`, and so does everything given to a fast function.
@@ -13,6 +13,7 @@ pub fn math(function: MathFn, x: impl Into<Operand>) -> Result<Expr> {
     let apply = |ty| Expr::unary(Op::Math(function), &convert(&x, ty));
     match function {
         Pow | FastPow | Atan2 => Err(error!(Algorithm, "{function:?} takes two operands")),
+        Fma => Err(error!(Algorithm, "fma takes three operands")),
         IsNan | IsInf | IsFinite if ty.is_float() => Ok(Expr::new(Type::BOOL, Op::Math(function), [x])),
         IsNan | IsInf | IsFinite => Err(error!(Algorithm, "only a float can be NaN or infinite, not a {ty}")),
         FastSin | FastCos if ty == Type::F64 => math(if function == FastSin { Sin } else { Cos }, x),
@@ -35,6 +36,19 @@ fn float_type(ty: Type) -> Type {
 fn binary(function: MathFn, a: Operand, b: Operand) -> Result<Expr> {
     let ty = float_type(a.expr().ty());
     Ok(Expr::binary(Op::Math(function), &cast(ty, a)?, &cast(ty, b)?))
+}
+
+/// `a * b + c` with one rounding, even under `strict_float`. The operands get one type, which must be a float.
+pub fn fma(a: impl Into<Operand>, b: impl Into<Operand>, c: impl Into<Operand>) -> Result<Expr> {
+    let operands = [a.into(), b.into(), c.into()];
+    let mut typed = operands.iter().filter(|operand| !operand.is_literal());
+    let first = typed.next().unwrap_or(&operands[0]).expr();
+    let ty = typed.try_fold(first, |widest, operand| Ok::<_, Error>(match_types(widest, operand)?.0))?.ty();
+    if !ty.is_float() {
+        return Err(error!(Algorithm, "fma needs floats, not {ty}; write a * b + c"));
+    }
+    let operands: Vec<Expr> = operands.into_iter().map(|operand| cast(ty, operand)).collect::<Result<_>>()?;
+    Ok(Expr::new(ty, Op::Math(MathFn::Fma), operands))
 }
 
 pub fn atan2(y: impl Into<Operand>, x: impl Into<Operand>) -> Result<Expr> {

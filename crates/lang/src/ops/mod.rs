@@ -34,7 +34,7 @@ pub use fixed::{
     widen_right_sub, widening_add, widening_mul, widening_shift_left, widening_shift_right, widening_sub,
 };
 pub use lerp::lerp;
-pub use math::{atan2, fast_pow, fract, hypot, math, pow, strict_float};
+pub use math::{atan2, fast_pow, fma, fract, hypot, math, pow, strict_float};
 pub use random::{random_float, random_int, random_uint};
 pub use reduce::{Reduction, lambda, reduce};
 pub use target::{TargetQuery, USER_CONTEXT, is_absent_context, resolve_target};

@@ -1,7 +1,7 @@
 //! Recognises updates that fold terms into an element with an associative operation, and finds its identity.
 //!
 //! The values of a tuple are grouped by which read which. A group is a single operation such as a sum, a choice by
-//! a key such as argmin, or a polynomial such as a complex product.
+//! one key or several such as argmin, or a polynomial such as a complex product.
 //!
 //! ```text
 //! f[] = select(c, f[] - a, f[]) + b      is      f[] + (select(c, -a, 0) + b),  with identity 0
@@ -10,8 +10,9 @@
 use kallitype_ir::{Combiner, Expr, ExprMap, ExprSet, FixedOp, Op, Symbol, Traits, Type, deep};
 
 use super::polynomial::Polynomial;
+use super::ranking::Ranking;
 use crate::ops::Contest;
-use crate::plan::Definition;
+use crate::plan::{Definition, Domain};
 
 /// An update of the form `f(site) = op(f(site), terms)`.
 pub(crate) struct Reduction {
@@ -32,6 +33,13 @@ enum Group {
         contest: Contest,
         key: Expr,
     },
+    /// The `values` are all replaced when the new ones rank higher.
+    Ranked {
+        values: Vec<usize>,
+        ranking: Ranking,
+        /// Whether two terms that tie cannot be told apart.
+        is_decisive: bool,
+    },
     Polynomial {
         values: Vec<usize>,
         polynomial: Polynomial,
@@ -48,9 +56,10 @@ impl Reduction {
         let mut groups = Vec::new();
         for values in reads.groups(&definition.values)? {
             let single = if let [value] = values[..] { reads.single(value, &definition.values[value]) } else { None };
-            let group = single.or_else(|| reads.best(&values, &definition.values)).or_else(|| {
-                let old: Vec<_> = values.iter().map(|value| reads.old[*value].clone()).collect();
-                let new: Vec<_> = values.iter().map(|value| definition.values[*value].clone()).collect();
+            let group = single.or_else(|| reads.best(&values, &definition.values));
+            let group = group.or_else(|| reads.ranked(&values, definition)).or_else(|| {
+                let old = pick(&reads.old, &values);
+                let new = pick(&definition.values, &values);
                 let polynomial = Polynomial::of(&old, &new, |expr| reads.any(expr))?;
                 Some(Group::Polynomial { values, polynomial })
             });
@@ -68,6 +77,7 @@ impl Reduction {
             Group::Single { .. } => true,
             // Among equal keys, the order decides whose other values are kept.
             Group::Best { values, .. } => values.len() == 1,
+            Group::Ranked { is_decisive, .. } => *is_decisive,
             Group::Polynomial { polynomial, .. } => polynomial.commutative,
         })
     }
@@ -96,6 +106,13 @@ impl Reduction {
                 Group::Best { values, contest, .. } => {
                     identity[values[0]] = identity_of(&extremum_of(*contest), self.types[values[0]]);
                 }
+                Group::Ranked { values, ranking, .. } => {
+                    for key in &ranking.0 {
+                        let value = values[key.position];
+                        let extremum = if key.winner_is.is_lt() { Op::Min } else { Op::Max };
+                        identity[value] = identity_of(&extremum, self.types[value]);
+                    }
+                }
                 Group::Polynomial { values, polynomial } => {
                     for (value, number) in values.iter().zip(&polynomial.identity) {
                         identity[*value] = Expr::number(self.types[*value], *number as i64);
@@ -123,9 +140,14 @@ impl Reduction {
                         result[*value] = Expr::select(&wins, &later[*value], &earlier[*value]);
                     }
                 }
+                Group::Ranked { values, ranking, .. } => {
+                    let wins = ranking.wins(&pick(later, values), &pick(earlier, values));
+                    for value in values {
+                        result[*value] = Expr::select(&wins, &later[*value], &earlier[*value]);
+                    }
+                }
                 Group::Polynomial { values, polynomial } => {
-                    let pick = |all: &[Expr]| values.iter().map(|value| all[*value].clone()).collect::<Vec<_>>();
-                    let combined = polynomial.combine(&pick(earlier), &pick(later));
+                    let combined = polynomial.combine(&pick(earlier, values), &pick(later, values));
                     for (value, expr) in values.iter().zip(combined) {
                         result[*value] = expr;
                     }
@@ -147,6 +169,10 @@ impl Group {
             _ => None,
         }
     }
+}
+
+fn pick(all: &[Expr], positions: &[usize]) -> Vec<Expr> {
+    positions.iter().map(|position| all[*position].clone()).collect()
 }
 
 fn extremum_of(contest: Contest) -> Op {
@@ -308,6 +334,27 @@ impl<'a> Reads<'a> {
             return None;
         };
         (!self.any(&replacement.new) && !self.any(&replacement.key)).then_some(replacement)
+    }
+
+    fn ranked(&mut self, group: &[usize], definition: &Definition) -> Option<Group> {
+        let old = pick(&self.old, group);
+        let exprs = pick(&definition.values, group);
+        let (Op::Select, [condition, _, if_false]) = exprs[0].parts() else { return None };
+        let wins_if = *if_false == old[0];
+        let mut new = Vec::new();
+        for (expr, old) in exprs.iter().zip(&old) {
+            let (Op::Select, [own_condition, if_true, if_false]) = expr.parts() else { return None };
+            let [kept, replacement] = if wins_if { [if_false, if_true] } else { [if_true, if_false] };
+            if own_condition != condition || kept != old || self.any(replacement) {
+                return None;
+            }
+            new.push(replacement.clone());
+        }
+        let ranking = Ranking::of(condition, wins_if, &old, &new)?;
+        let mut rvars = definition.iterators.iter().filter(|each| matches!(each.domain, Domain::Reduction { .. }));
+        let never_ties = rvars.all(|rvar| ranking.0.iter().any(|key| new[key.position].as_var() == Some(&rvar.symbol)));
+        let ranks_everything = ranking.0.len() == group.len() && old.iter().all(|value| value.ty().is_integer());
+        Some(Group::Ranked { values: group.to_vec(), ranking, is_decisive: never_ties || ranks_everything })
     }
 
     fn best(&mut self, group: &[usize], exprs: &[Expr]) -> Option<Group> {

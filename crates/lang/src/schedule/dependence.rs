@@ -3,6 +3,7 @@
 //! ```text
 //! f[4 * r.y + r.x] += 1         with r.x in 0..4, no two iterations meet
 //! f[2 * r.x] = f[2 * r.y + 1]   no iteration reads what another writes, but those that share r.x write one element
+//! f[r.x, (r.y + 1) % 2] = f[r.x - 1, r.y % 2]     iterations that share r.y write one row and read the other
 //! ```
 
 use kallitype_arith::{Linear, Range, Ranges, gcd};
@@ -17,8 +18,23 @@ pub(super) struct Accesses {
     variables: Vec<Variable>,
 }
 
-/// Coordinates, where they are affine.
-type Access = Vec<Option<Coordinate>>;
+/// What is known of each coordinate.
+struct Access {
+    affine: Vec<Option<Coordinate>>,
+    cyclic: Vec<Option<Cycle>>,
+}
+
+/// A value that depends only on a remainder of `phase`.
+#[derive(Clone)]
+struct Cycle {
+    /// Without a constant.
+    phase: Linear,
+    /// The constant for each remainder.
+    values: Vec<Expr>,
+}
+
+/// Longer cycles are not followed.
+const MAX_PERIOD: i64 = 16;
 
 struct Coordinate {
     /// The multiples of the definition's variables, and the constant.
@@ -79,7 +95,7 @@ impl Accesses {
     fn equal_when_meeting(&self, other: &Access, fixed: &[bool]) -> Option<Vec<bool>> {
         // Pairs of coordinates that differ only by a constant.
         let mut parallel = Vec::new();
-        for (written, other) in self.written.iter().zip(other) {
+        for (written, other) in self.written.affine.iter().zip(&other.affine) {
             let (Some(written), Some(other)) = (written, other) else { continue };
             if written.invariant != other.invariant {
                 continue;
@@ -96,6 +112,9 @@ impl Accesses {
             *is_equal |= variable.extent.is_some_and(|extent| extent <= 1);
         }
         loop {
+            if self.is_out_of_step(other, &equal) {
+                return None;
+            }
             let mut has_learnt = false;
             for (written, other) in &parallel {
                 let gap = (written.constant - other.constant).abs();
@@ -118,6 +137,16 @@ impl Accesses {
         }
     }
 
+    /// Whether some coordinate of `other` always differs from the written one, in iterations that agree on `equal`.
+    fn is_out_of_step(&self, other: &Access, equal: &[bool]) -> bool {
+        self.written.cyclic.iter().zip(&other.cyclic).any(|pair| {
+            let (Some(written), Some(other)) = pair else { return false };
+            written.is_in_phase_with(other)
+                && self.unsettled_terms(&written.phase, equal).is_empty()
+                && written.values.iter().zip(&other.values).all(|(a, b)| a != b)
+        })
+    }
+
     /// The terms of `form` whose variables may differ between two iterations, smallest step first.
     fn unsettled_terms(&self, form: &Linear, equal: &[bool]) -> Vec<Term> {
         let mut terms = Vec::new();
@@ -134,6 +163,35 @@ impl Accesses {
     /// The most by which the sum of `terms` can differ between two iterations.
     fn reach(&self, terms: &[Term]) -> Option<i128> {
         terms.iter().map(|term| Some(i128::from(term.step * (self.variables[term.variable].extent? - 1)))).sum()
+    }
+}
+
+impl Cycle {
+    fn is_in_phase_with(&self, other: &Self) -> bool {
+        self.phase == other.phase && self.values.len() == other.values.len()
+    }
+
+    /// That of `expr`, if it takes a small remainder, or computes something from constants and one such remainder.
+    fn of(expr: &Expr, args: &[Form]) -> Option<Self> {
+        if let Some(cycle) = args.iter().find_map(|arg| arg.cycle.as_ref()) {
+            let value_at = |remainder: usize| {
+                let operands = expr.args().iter().zip(args).map(|(operand, form)| match &form.cycle {
+                    Some(own) if own.is_in_phase_with(cycle) => own.values[remainder].clone(),
+                    _ => operand.clone(),
+                });
+                expr.with_args(operands).fold()
+            };
+            let values = (0..cycle.values.len()).map(value_at).collect::<Option<_>>()?;
+            return Some(Self { phase: cycle.phase.clone(), values });
+        }
+        let period = match expr.parts() {
+            (Op::Mod, [_, divisor]) => divisor.as_i64()?,
+            (Op::And, [_, mask]) => mask.as_i64()?.checked_add(1).filter(|period| period.count_ones() == 1)?,
+            _ => return None,
+        };
+        let dividend = args[0].linear.clone().filter(|_| (2..=MAX_PERIOD).contains(&period))?;
+        let values = (0..period).map(|step| Expr::int(Type::I32, (step + dividend.constant).rem_euclid(period)));
+        Some(Self { values: values.collect(), phase: Linear { constant: 0, ..dividend } })
     }
 }
 
@@ -162,13 +220,17 @@ struct Forms<'a> {
 struct Form {
     /// Its atoms are the definition's variables, and invariants.
     linear: Option<Linear>,
+    cycle: Option<Cycle>,
     /// Whether the expression is the same in all iterations.
     is_invariant: bool,
 }
 
 impl Forms<'_> {
     fn access(&mut self, coordinates: &[Expr]) -> Access {
-        coordinates.iter().map(|coordinate| self.coordinate(coordinate)).collect()
+        Access {
+            affine: coordinates.iter().map(|coordinate| self.coordinate(coordinate)).collect(),
+            cyclic: coordinates.iter().map(|coordinate| self.form(coordinate).cycle).collect(),
+        }
     }
 
     fn coordinate(&mut self, expr: &Expr) -> Option<Coordinate> {
@@ -200,7 +262,7 @@ impl Forms<'_> {
             let is_atom = is_invariant || self.is_variable(expr);
             linear = combined(expr.op(), &args).filter(fits_a_coordinate).or_else(|| is_atom.then(|| Linear::of(expr)));
         }
-        let form = Form { linear, is_invariant };
+        let form = Form { linear, cycle: Cycle::of(expr, &args), is_invariant };
         self.known.insert(expr.clone(), form.clone());
         form
     }

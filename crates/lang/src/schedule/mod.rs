@@ -14,6 +14,7 @@ mod legality;
 mod level;
 mod polynomial;
 mod producer;
+mod ranking;
 mod rfactor;
 mod source;
 mod stage;

@@ -363,6 +363,7 @@ impl Update<'_> {
             atomic: self.stage.atomic.clone(),
             allow_races: self.stage.allow_races,
             prefetches,
+            streaming: self.stage.streaming.clone(),
             touched: true,
             ..stage
         }

@@ -14,7 +14,7 @@ use kallitype_ir::{DeviceApi, Expr, Location, Partition, Result, Symbol, Type, e
 
 use super::source::listed;
 use super::{Cut, Directive, LoopLevel, LoopVar};
-use crate::plan::{AxisId, Definition, Domain, LoopAlign, Tail};
+use crate::plan::{AxisId, Definition, Domain, LoopAlign, Streaming, Tail};
 
 /// A fused extent past this counts as unknown, so that arithmetic on it cannot overflow.
 const MAX_KNOWN_EXTENT: i64 = 1 << 62;
@@ -34,6 +34,7 @@ pub(crate) struct StageSchedule {
     /// Whether any directive, `unscheduled` included, has named the stage.
     pub touched: bool,
     pub prefetches: Vec<Prefetch>,
+    pub streaming: Streaming,
     pub with: Option<With>,
     /// Shared, since each directive is tried on a copy of its stage.
     pub specializations: Vec<(Expr, Arc<StageSchedule>)>,
@@ -175,6 +176,7 @@ impl StageSchedule {
             allow_races: false,
             touched: false,
             prefetches: Vec::new(),
+            streaming: Streaming::default(),
             with: None,
             specializations: Vec::new(),
             failure: None,
@@ -290,6 +292,9 @@ impl StageSchedule {
             }
             D::Atomic { trusted } => self.atomic = Some(Atomic { trusted: *trusted, location: location.clone() }),
             D::AllowRaceConditions => self.allow_races = true,
+            D::StreamStores => self.streaming.stores = true,
+            D::StreamLoads(sources) if sources.is_empty() => self.streaming.all_loads = true,
+            D::StreamLoads(sources) => self.streaming.sources.extend(sources.iter().map(|each| each.with_owner(None))),
             D::Prefetch { source, at, from, offset } => {
                 self.find(at)?;
                 self.find(from)?;

@@ -220,6 +220,15 @@ macro_rules! directive_table {
             /// `.tif` or `.tiff` chooses that format, and any other ImageStack's.
             everywhere fn debug_to_file(filename: Path) = (filename);
         ]
+
+        44 Stage StreamStores [
+            /// Sends the stage's stores past the caches, which suits values that will not be read soon.
+            everywhere fn stream_stores();
+        ]
+        45 Stage StreamLoads(sources: Vec<Symbol>) [
+            /// Hints that the stage reads each value of `sources` only once. With none listed, it means all that it reads.
+            overloaded fn stream_loads(sources: Sources) = (sources);
+        ]
     }};
 }
 

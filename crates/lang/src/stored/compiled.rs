@@ -12,7 +12,7 @@ use super::envelope::damaged;
 use super::record::Record;
 use crate::plan::{
     AxisId, Bound, Buffer, Definition, Domain, Func, FuncId, IterVar, Level, Loop, Memoize, Node, Output, Param,
-    Parameters, Plan, Prefetch, Split, Stage, StageId, StorageDim, Trace, Warning,
+    Parameters, Plan, Prefetch, Split, Stage, StageId, StorageDim, Streaming, Trace, Warning,
 };
 
 /// All of a plan, with its names and lines. Symbols are numbered by first use, so a program gives the same bytes in
@@ -89,7 +89,8 @@ stored_structs! {
     StorageDim { dim, alignment, bound, fold, location }
     Memoize { eviction_key }
     Trace { loads, stores, realizations, tags, file }
-    Stage { func, definition, axes, splits, automatic_tails, output_tails, atomic, contended, prefetches }
+    Stage { func, definition, axes, splits, automatic_tails, output_tails, atomic, contended, prefetches, streaming }
+    Streaming { stores, all_loads, sources }
     Prefetch { source, at, from, offset }
     Level { allocated, stored, computed, body }
     Loop { axes, kind, partition, align, location, inside }
@@ -111,7 +112,7 @@ stored_enums! {
         4 Fail { message, location }
     }
     LoopKind { 0 Serial, 1 Parallel, 2 Unrolled, 3 Vectorized, 4 GpuBlock(api, axis), 5 GpuThread(axis), 6 GpuLane }
-    RemarkKind { 0 NotVectorized, 1 Gathered, 2 NotPartitioned, 3 NotSlid, 4 NotFolded, 5 NotParallel }
+    RemarkKind { 0 NotVectorized, 1 Gathered, 2 NotPartitioned, 3 NotSlid, 4 NotFolded, 5 NotParallel, 6 NotUnrolled }
     GpuAxis { 0 X, 1 Y, 2 Z }
 
     Service {

@@ -35,7 +35,7 @@ stored_enums! {
     MathFn {
         0 Sqrt, 1 Floor, 2 Ceil, 3 Round, 4 Trunc, 5 Exp, 6 Log, 7 Pow, 8 Sin, 9 Cos, 10 Tan, 11 Asin, 12 Acos, 13 Atan,
         14 Atan2, 15 Sinh, 16 Cosh, 17 Tanh, 18 Asinh, 19 Acosh, 20 Atanh, 21 Erf, 22 FastExp, 23 FastLog, 24 FastPow,
-        25 FastSin, 26 FastCos, 27 FastInverse, 28 FastInverseSqrt, 29 IsNan, 30 IsInf, 31 IsFinite
+        25 FastSin, 26 FastCos, 27 FastInverse, 28 FastInverseSqrt, 29 IsNan, 30 IsInf, 31 IsFinite, 32 Fma
     }
     FixedOp {
         0 SaturatingCast, 1 SaturatingAdd, 2 SaturatingSub, 3 HalvingAdd, 4 HalvingSub, 5 RoundingHalvingAdd,

@@ -42,6 +42,8 @@ pub struct Emitter<'a> {
     pub read_only: FxHashSet<Symbol>,
     /// The results of requests. The caller may watch such a buffer, as the profiler does, so no store to it can wait.
     pub watched: FxHashSet<Symbol>,
+    /// The buffers that the store at hand streams its loads from.
+    pub streamed: Vec<Symbol>,
     /// Set inside a maths function, whose multiply-adds are fused in one fixed way whatever the number of lanes.
     pub in_maths: bool,
     /// Whether a loop stores to one address again and again.
@@ -69,6 +71,7 @@ impl<'a> Emitter<'a> {
             alias_sets: FxHashMap::default(),
             read_only: FxHashSet::default(),
             watched: FxHashSet::default(),
+            streamed: Vec::new(),
             in_maths: false,
             accumulates_in_memory: false,
             first_error: None,

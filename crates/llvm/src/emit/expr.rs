@@ -75,6 +75,7 @@ impl Emitter<'_> {
             }
             (Op::Shuffle(lanes), args) => self.shuffle(lanes, args),
             (Op::Reduce(combiner), [vector]) => self.reduce(*combiner, vector),
+            (Op::Dot, [sum, a, b]) => self.dot(sum, [a, b]).unwrap_or_else(|| self.expanded(expr)),
             (Op::InThread, [value, thread]) if self.machine.is_gpu() => self.in_thread(value, thread),
             (Op::Select, [condition, a, b]) => {
                 let condition = self.uniform_or_vector(condition);

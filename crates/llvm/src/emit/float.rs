@@ -95,6 +95,10 @@ impl Emitter<'_> {
             // The expansion loses up to five bits at extreme powers, which defeats the purpose of a `float64`.
             MathFn::Pow if x.ty.bits == 64 && !self.machine.is_gpu() => self.call_extern("pow", expr.ty(), args),
             MathFn::Sqrt => self.code.overloaded("sqrt", &[&x]),
+            MathFn::Fma => {
+                let [b, c] = [&args[1], &args[2]].map(|operand| self.expr(operand));
+                self.code.overloaded("fma", &[&x, &b, &c])
+            }
             MathFn::Floor => self.code.overloaded("floor", &[&x]),
             MathFn::Ceil => self.code.overloaded("ceil", &[&x]),
             MathFn::Round => self.code.overloaded("rint", &[&x]),

@@ -1,7 +1,7 @@
 //! Addresses, loads and stores.
 
 use kallitype_arith::{LowBits, Range};
-use kallitype_ir::{Expr, Op, Store, StoreMode, Symbol, Traits, Type, error};
+use kallitype_ir::{Expr, Op, Stmt, Store, StoreMode, Symbol, Traits, Type, error};
 
 use super::Emitter;
 use super::builder::{Arm, RARELY, Span, Writes};
@@ -9,9 +9,13 @@ use super::emitter::Counter;
 use super::host::in_bytes;
 use super::unit::alias_tag;
 use super::value::{Ty, Value};
+use crate::machine::Family;
 
 /// How many terms of an offset are looked at one by one.
 const MOST_TERMS: usize = 16;
+const NON_TEMPORAL: &str = ", !nontemporal !{i32 1}";
+/// The least alignment, in bytes, at which x86 can stream a vector.
+const STREAMING_ALIGNMENT: u32 = 16;
 
 /// Where the lanes of an access are.
 struct Place<'a> {
@@ -130,6 +134,9 @@ impl Emitter<'_> {
         let mut tags = alias_tag(*self.alias_sets.entry(buffer.clone()).or_insert(sets));
         if self.read_only.contains(buffer) {
             tags += ", !invariant.load !{}";
+        }
+        if self.streamed.contains(buffer) {
+            tags += NON_TEMPORAL;
         }
         Place { buffer, ty: stored, base, origin, offsets, align: 1 << align.trailing_zeros(), tags }
     }
@@ -338,9 +345,11 @@ impl Emitter<'_> {
     }
 
     pub(super) fn store(&mut self, store: &Store) {
-        let Store { buffer, index, value: expr, mask, align, mode } = store;
+        let Store { buffer, index, value: expr, mask, align, mode, streamed } = store;
         let [offset] = &index[..] else { return self.report_unexpected("a store with coordinates") };
+        self.streamed.extend(streamed.iter().filter(|each| *each != buffer).cloned());
         let value = self.expr(expr);
+        self.streamed.clear();
         let value = self.fit(&value, Self::lane_ty(expr.ty()));
         let mask = mask.as_ref().map(|mask| self.expr(mask));
         if let Some(tile) = self.tiles.position(buffer) {
@@ -349,6 +358,9 @@ impl Emitter<'_> {
             let place = self.place(buffer, expr.ty(), offset, *align);
             let stored = self.code.convert("zext", &value, place.ty);
             match (mode, mask) {
+                (StoreMode::Plain, None) if streamed.contains(buffer) && place.offsets.is_none() => {
+                    self.store_streaming(&place, &stored);
+                }
                 (StoreMode::Plain, None) => self.store_whole(&place, &stored),
                 (StoreMode::Plain, Some(mask)) => self.store_masked(&place, &stored, &mask),
                 (StoreMode::Atomic(combiner), mask) if !expr.ty().is_vector() => {
@@ -384,6 +396,43 @@ impl Emitter<'_> {
             let scalar = self.code.lane(value, lane);
             let lane = self.lane_place(place, &Value::int(Ty::I32, lane));
             self.store_whole(&lane, &scalar);
+        }
+    }
+
+    /// x86 streams only aligned vectors, so there the address decides how wide the pieces are, or that there are none.
+    fn store_streaming(&mut self, place: &Place<'_>, value: &Value) {
+        let Place { buffer, ty, base, align, tags, .. } = place;
+        let bytes = ty.bits / 8 * ty.lanes;
+        let store = |this: &mut Self, align: u32, hint: &str| {
+            this.code.effect(format_args!("store {value}, {base}, align {align}{tags}{hint}"));
+            Vec::new()
+        };
+        let widest = (1 << bytes.trailing_zeros()).min(self.machine.float_bits / 8);
+        if self.machine.family != Family::X86 || widest < STREAMING_ALIGNMENT || *align >= widest {
+            store(self, *align, NON_TEMPORAL);
+            return self.code.wrote(buffer);
+        }
+        let address = self.address_bits(base);
+        let [is_aligned, is_partly_aligned] = [widest, STREAMING_ALIGNMENT].map(|multiple| {
+            let excess = self.code.with_int("and", &address, multiple - 1);
+            self.code.compare_int("eq", &excess, 0)
+        });
+        let whole = self.quiet_arm(|this| store(this, widest, NON_TEMPORAL));
+        let otherwise = self.quiet_arm(|this| {
+            let in_pieces = this.quiet_arm(|this| store(this, STREAMING_ALIGNMENT, NON_TEMPORAL));
+            let cached = this.quiet_arm(|this| store(this, *align, ""));
+            this.code.branch(&is_partly_aligned, "", in_pieces, cached)
+        });
+        self.code.branch(&is_aligned, "", whole, otherwise);
+        self.code.wrote(buffer);
+    }
+
+    /// On x86, other threads are sure to see streamed stores only after a fence. `stmt` has just ended.
+    pub(super) fn fence_streams(&mut self, stmt: &Stmt) {
+        let is_streamed = &mut |stmt: &Stmt| matches!(stmt, Stmt::Store(store) if store.streamed.contains(&store.buffer));
+        if self.machine.family == Family::X86 && Stmt::any(std::slice::from_ref(stmt), is_streamed) {
+            let call = self.code.call(Ty::VOID, "@llvm.x86.sse.sfence", &[]);
+            self.code.here(Ty::VOID, call);
         }
     }
 

@@ -9,6 +9,7 @@ mod cast;
 mod constants;
 mod counter;
 mod division;
+mod dot;
 mod emitter;
 mod expr;
 mod float;

@@ -19,6 +19,8 @@ impl Emitter<'_> {
 
     pub(super) fn block(&mut self, body: &[Stmt]) {
         deep(|| {
+            // A fence in each iteration of a loop would be slow, and is needed only if it passes work to other threads.
+            let needs_fences = self.counters.is_empty() || Stmt::any(body, &mut is_parallel_loop);
             self.scoped(|this| {
                 let mut on_heap = FxHashSet::default();
                 for (index, stmt) in body.iter().enumerate() {
@@ -26,6 +28,9 @@ impl Emitter<'_> {
                         return this.report(error);
                     }
                     this.stmt(stmt, &body[index + 1..], &mut on_heap);
+                    if needs_fences {
+                        this.fence_streams(stmt);
+                    }
                     this.code.end_statement();
                 }
             });
@@ -187,6 +192,10 @@ impl Emitter<'_> {
         let after: Vec<_> = at_bottom.iter().map(|value| self.code.after_loop(value)).collect();
         self.tiles.set_values(&after);
     }
+}
+
+fn is_parallel_loop(stmt: &Stmt) -> bool {
+    matches!(stmt, Stmt::For(nest) if nest.kind == LoopKind::Parallel)
 }
 
 fn writes_of(body: &[Stmt]) -> Writes {

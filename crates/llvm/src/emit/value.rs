@@ -8,6 +8,8 @@ pub enum Kind {
     Void,
     Int,
     Float,
+    /// Only as the operand of an instruction. Elsewhere a `bfloat16` is held as its bits.
+    BFloat,
     /// With its address space.
     Pointer(u8),
 }
@@ -60,6 +62,7 @@ impl Ty {
         match self.kind {
             Kind::Pointer(space) => format!("{lanes}p{space}"),
             Kind::Float => format!("{lanes}f{}", self.bits),
+            Kind::BFloat => format!("{lanes}bf16"),
             Kind::Int | Kind::Void => format!("{lanes}i{}", self.bits),
         }
     }
@@ -71,6 +74,7 @@ impl Display for Ty {
             _ if self.lanes > 1 => write!(f, "<{} x {}>", self.lanes, self.element()),
             (Kind::Void, _) => f.write_str("void"),
             (Kind::Int, bits) => write!(f, "i{bits}"),
+            (Kind::BFloat, _) => f.write_str("bfloat"),
             (Kind::Float, 16) => f.write_str("half"),
             (Kind::Float, 32) => f.write_str("float"),
             (Kind::Float, _) => f.write_str("double"),

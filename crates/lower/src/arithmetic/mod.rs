@@ -12,20 +12,21 @@
 //! saturating_cast<uint8>((uint16(a) + uint16(b) + uint16(c)) * 7 / 16)
 //! ```
 //!
-//! with half as many registers and a third of the multiplications. `narrow` chooses the widths, `sums` shares the
-//! multiplications, and `clamps` spares a conversion from a float its checks. Only the last applies to kernels, whose
+//! with half as many registers and a third of the multiplications. `narrow` chooses the widths, `dots` finds dot
+//! products, `sums` shares the multiplications, and `clamps` spares a conversion from a float its checks. Only the last applies to kernels, whose
 //! threads have 32-bit registers and add a product for nothing.
 //!
 //! Runs last, since nothing may simplify its results back, and it hides the form of addresses from analysis.
 
 mod clamps;
+mod dots;
 mod narrow;
 mod sums;
 #[cfg(test)]
 mod tests;
 
 use kallitype_arith::{DotProduct, Ranges};
-use kallitype_ir::{Arch, Expr, ExprMap, Op, Result, Stmt, Target, deep, interrupt};
+use kallitype_ir::{Arch, Expr, ExprMap, Feature, Op, Result, Stmt, Target, deep, interrupt};
 
 use crate::context::Context;
 use narrow::Narrower;
@@ -42,7 +43,9 @@ pub fn cheapen_arithmetic(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> 
 pub fn cheapen_host_arithmetic(target: &Target, body: &mut [Stmt]) {
     let is_x86 = target.arch == Arch::X86;
     let register_bits = if is_x86 { 8 * target.vector_bytes() as u32 } else { USUAL_REGISTER_BITS };
-    let vectors = VectorUnit { narrower: Narrower::new(register_bits), has_dot_product: is_x86 };
+    let mut dot_instructions = target.dot_instructions();
+    dot_instructions.retain(|each| !(each.factors[0].is_float() && target.has(Feature::StrictFloat)));
+    let vectors = VectorUnit { narrower: Narrower::new(register_bits, dot_instructions), has_dot_product: is_x86 };
     Cheapener::new(Some(vectors)).list(body);
 }
 

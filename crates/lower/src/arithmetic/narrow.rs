@@ -10,18 +10,21 @@
 //! ```
 
 use kallitype_arith::{LowBits, Ranges, free_cast, is_modular};
-use kallitype_ir::{Code, Expr, ExprMap, FixedOp, Op, Type, deep};
+use kallitype_ir::{Code, DotInstruction, Expr, ExprMap, FixedOp, Op, Type, deep};
+
+use super::dots::DotFinder;
 
 pub struct Narrower {
     register_bits: u32,
+    dot_instructions: Vec<&'static DotInstruction>,
     ranges: Ranges,
     low_bits: LowBits,
     done: ExprMap<Expr>,
 }
 
 impl Narrower {
-    pub fn new(register_bits: u32) -> Self {
-        Self { register_bits, ranges: Ranges::default(), low_bits: LowBits::default(), done: ExprMap::default() }
+    pub fn new(register_bits: u32, dot_instructions: Vec<&'static DotInstruction>) -> Self {
+        Self { register_bits, dot_instructions, ranges: Ranges::default(), low_bits: LowBits::default(), done: ExprMap::default() }
     }
 
     pub fn rewrite(&mut self, expr: &Expr) -> Expr {
@@ -31,25 +34,13 @@ impl Narrower {
         if let Some(done) = self.done.get(expr) {
             return done.clone();
         }
-        if let Some(kept) = deep(|| self.paired_products(expr)) {
-            return kept;
-        }
-        let rebuilt = deep(|| expr.with_args(expr.args().iter().map(|arg| self.rewrite(arg))));
+        // Narrowing the products first would hide a dot product.
+        let dots = DotFinder { instructions: &self.dot_instructions, ranges: &mut self.ranges }.rewrite(expr);
+        let whole = dots.as_ref().unwrap_or(expr);
+        let rebuilt = deep(|| whole.with_args(whole.args().iter().map(|arg| self.rewrite(arg))));
         let result = self.node(&rebuilt);
         self.done.insert(expr.clone(), result.clone());
         result
-    }
-
-    /// A sum of neighbouring 32-bit products stays wide, since one instruction does it from narrow factors.
-    fn paired_products(&mut self, sum: &Expr) -> Option<Expr> {
-        let (Op::Add, halves @ [even, odd]) = sum.parts() else { return None };
-        let (Op::Shuffle(_), [product]) = even.parts() else { return None };
-        let is_paired = matches!(odd.op(), Op::Shuffle(_)) && odd.args() == even.args();
-        if *product.op() != Op::Mul || !is_paired || !matches!(sum.ty().element(), Type::I32 | Type::U32) {
-            return None;
-        }
-        let product = product.with_args(product.args().iter().map(|factor| self.rewrite(factor)));
-        Some(sum.with_args(halves.iter().map(|half| half.with_args([product.clone()]))))
     }
 
     /// Narrows one operation, whose operands are already as narrow as they get.

@@ -7,14 +7,14 @@
 //!     any other:       x = min + 8 * xo + xi, under the guard 8 * xo + xi < w
 //! ```
 
-use kallitype_arith::{Linear, add, conjuncts, offset, scale, strip_hints, sub};
-use kallitype_ir::{Expr, Interval, LoopKind, Op, Result, Stmt, Symbol, Traits, Type, deep, error};
+use kallitype_arith::{Inequalities, Linear, add, conjuncts, offset, scale, strip_hints, sub};
+use kallitype_ir::{Expr, Interval, LoopKind, Op, RemarkKind, Result, Stmt, Symbol, Traits, Type, deep, error};
 use kallitype_lang::plan::{self, AxisId, LoopAlign, Node, Split, StageId, Tail};
 
-use super::builder::{Builder, LoopVariables, RunningStage};
+use super::builder::{Builder, NamedLoop, RunningStage};
 use crate::exprs::{extent, index_var};
 use crate::prepare::Definition;
-use crate::remarks::LoopOrigin;
+use crate::remarks::{Explanation, LoopOrigin};
 
 /// A stage between finding its extents and its iterators.
 struct StageAxes {
@@ -53,6 +53,7 @@ impl Builder<'_> {
         let mut members: Vec<StageAxes> = stages.iter().map(|stage| self.extents(*stage, &mut checks)).collect();
         let mut named: Vec<&plan::Loop> = Vec::new();
         for stage in stages {
+            self.check_streamed_sources(*stage)?;
             let mut loops = Vec::new();
             if let Some(nest) = outermost {
                 loops_around(&nest.inside.body, *stage, &mut loops);
@@ -110,11 +111,12 @@ impl Builder<'_> {
             axes: Vec::new(),
             guards: Vec::new(),
             predicate: Expr::bool(true),
+            has_effect: Inequalities::default(),
         };
         StageAxes { stage: id, mins, values: vec![None; extents.len()], extents, running }
     }
 
-    fn name_loop(&mut self, nest: &plan::Loop, members: &mut [StageAxes]) -> Result<LoopVariables> {
+    fn name_loop(&mut self, nest: &plan::Loop, members: &mut [StageAxes]) -> Result<NamedLoop> {
         let axis_of =
             |axes: &StageAxes| nest.axes.iter().find(|(stage, _)| *stage == axes.stage).map(|(_, axis)| *axis);
         let mut sharing: Vec<(AxisId, &mut StageAxes)> =
@@ -129,15 +131,16 @@ impl Builder<'_> {
         let delays = self.delays(nest.align, &sharing);
         let ends = sharing.iter().zip(&delays).map(|((axis, axes), delay)| add(&axes.extents[axis.0], delay));
         let longest = ends.reduce(|a, b| self.cx.arith.max(&a, &b)).unwrap_or(Expr::index(0));
-        let end = self.fixed_extent(nest, &label, &longest)?;
 
         let outer_var = self.cx.symbols.fresh("side");
         let var = self.cx.symbols.fresh(&label);
         self.cx.remarks.declare_loop(&var, origin);
-        let mut variables =
-            LoopVariables { scope: vec![(var.clone(), from_zero(&end))], var, outer_var, end, bindings: Vec::new() };
+        let kind = self.feasible_kind(nest.kind, &var, &longest);
+        let end = if kind == nest.kind { self.fixed_extent(nest, &label, &longest)? } else { longest };
+        let scope = vec![(var.clone(), from_zero(&end))];
+        let mut variables = NamedLoop { kind, scope, var, outer_var, end, bindings: Vec::new() };
         let value = if variables.is_single() { Expr::index(0) } else { index_var(&variables.var) };
-        let is_plain = sharing.len() == 1 && !matches!(nest.kind, LoopKind::Vectorized | LoopKind::Unrolled);
+        let is_plain = sharing.len() == 1 && !matches!(kind, LoopKind::Vectorized | LoopKind::Unrolled);
         for ((axis, axes), delay) in sharing.iter_mut().zip(&delays) {
             let own = axes.extents[axis.0].clone();
             let step = sub(&value, delay);
@@ -176,6 +179,18 @@ impl Builder<'_> {
         format!("{}.{}", self.plan.funcs[stage.func.0].symbol, stage.axes[axis.0])
     }
 
+    /// `asked`, unless the loop cannot be unrolled and the user has said that it may then run serially.
+    fn feasible_kind(&mut self, asked: LoopKind, var: &Symbol, extent: &Expr) -> LoopKind {
+        let may_fail = asked == LoopKind::Unrolled && self.cx.switches.permits_failed_unroll;
+        if !may_fail || self.cx.arith.constant_max(extent).is_some() {
+            return asked;
+        }
+        let explanation =
+            Explanation::new(format!("no constant bounds the extent of {var}"), "give unroll a factor, or use bound");
+        self.cx.remarks.add_at_directive(RemarkKind::NotUnrolled, var, explanation);
+        LoopKind::Serial
+    }
+
     /// The extent to give a loop: a constant bound on `extent`, if its kind needs one.
     fn fixed_extent(&mut self, nest: &plan::Loop, label: &str, extent: &Expr) -> Result<Expr> {
         let (verb, limit) = match nest.kind {
@@ -208,7 +223,7 @@ impl Builder<'_> {
     }
 
     /// Gives the parts of a fused axis variables of their own, since a division by an unknown hides their ranges.
-    fn name_fused_axes(&mut self, axis: AxisId, axes: &mut StageAxes, variables: &mut LoopVariables) {
+    fn name_fused_axes(&mut self, axis: AxisId, axes: &mut StageAxes, variables: &mut NamedLoop) {
         let parts = self.plan.stages[axes.stage.0].splits.iter().find_map(|split| match split {
             Split::Fuse { inner, outer, fused } if *fused == axis => Some((*inner, *outer)),
             _ => None,
@@ -273,6 +288,7 @@ impl Builder<'_> {
                 axes.running.guards.push(self.cx.arith.substitute(&condition, &bindings));
             }
         }
+        axes.running.has_effect = Inequalities::implied_by(&self.cx.arith.substitute(&definition.has_effect, &bindings));
         axes.running.guards.retain(|guard| guard.as_bool() != Some(true));
         axes.running
     }

@@ -1,10 +1,12 @@
 //! The state of the walk that builds the nest. Each other file of this folder adds the methods for one job.
 
+use kallitype_arith::Inequalities;
 use kallitype_ir::{Expr, Interval, Location, LoopKind, RemarkKind, Stmt, Symbol};
 use kallitype_lang::plan::{self, AxisId, Plan, StageId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::built::Built;
+use super::tree::sharing_loops;
 use crate::context::Context;
 use crate::exprs::Region;
 use crate::prepare::{Algorithm, Definition, SourceId};
@@ -17,12 +19,16 @@ pub struct Builder<'a> {
     pub plan: &'a Plan,
     pub algorithm: &'a Algorithm,
     /// The loops around the place being built, outermost first.
-    pub loops: Vec<OpenLoop>,
+    pub loops: Vec<NamedLoop>,
     /// The variables of loops whose stage has begun, by the address of the plan's node.
-    pub variables: FxHashMap<*const plan::Loop, LoopVariables>,
+    pub variables: FxHashMap<*const plan::Loop, NamedLoop>,
     pub running: FxHashMap<StageId, RunningStage>,
     /// For each Func that is being computed, the region that each of its definitions is to cover.
     pub regions: FxHashMap<SourceId, Vec<Region>>,
+    /// For each of those Funcs, the condition under which it is computed at all.
+    pub is_needed: FxHashMap<SourceId, Expr>,
+    /// The Funcs that `compute_with` joins.
+    pub sharing_loops: FxHashSet<SourceId>,
     pub storage: FxHashMap<SourceId, Storage>,
     /// How many branches of specialisations are open.
     pub specializations: usize,
@@ -34,14 +40,10 @@ pub struct Builder<'a> {
     pub scalars_used: FxHashMap<SourceId, Vec<Expr>>,
 }
 
-pub struct OpenLoop {
-    pub variables: LoopVariables,
-    pub kind: LoopKind,
-}
-
-/// The variables that one loop binds. Every loop counts from zero.
+/// One loop, and the variables that it binds. Every loop counts from zero.
 #[derive(Clone)]
-pub struct LoopVariables {
+pub struct NamedLoop {
+    pub kind: LoopKind,
     pub var: Symbol,
     pub outer_var: Symbol,
     pub end: Expr,
@@ -51,7 +53,7 @@ pub struct LoopVariables {
     pub scope: Vec<(Symbol, Interval)>,
 }
 
-impl LoopVariables {
+impl NamedLoop {
     pub fn is_single(&self) -> bool {
         self.end.as_i64() == Some(1) && self.bindings.is_empty()
     }
@@ -73,20 +75,44 @@ pub struct RunningStage {
     pub guards: Vec<Expr>,
     /// The part of the `where` clause that reads memory, in terms of the definition's iterators.
     pub predicate: Expr,
+    /// What holds of the loops' variables at each point that changes anything.
+    pub has_effect: Inequalities,
+}
+
+impl RunningStage {
+    /// The guards that can be tested once the variables up to `innermost_id` are bound, and then the others.
+    pub fn guards_by_readiness(&self, innermost_id: u64) -> (Vec<Expr>, Vec<Expr>) {
+        let first_unbound = self.loops.iter().map(|(symbol, _)| symbol.id()).find(|id| *id > innermost_id);
+        self.guards.iter().cloned().partition(|guard| first_unbound.is_none_or(|id| guard.newest() < id))
+    }
 }
 
 /// A Func whose storage level is being built.
 pub struct Storage {
     /// How many loops are open at that level.
     pub depth: usize,
-    /// In how many places it is computed.
-    pub productions: usize,
-    /// Innermost first.
-    pub slides: Vec<Slide>,
-    /// For each dimension, the size of the circular buffer that it becomes.
-    pub folds: Vec<Option<Expr>>,
+    /// Whether one run computes it in several places.
+    pub is_shared: bool,
+    /// Those that have been built so far. A specialisation has its own.
+    pub productions: Vec<Production>,
     /// Why the dimension that it slides along is not folded, if it could have been expected to be.
     pub unfolded: Option<Unfolded>,
+}
+
+/// One place where a Func is computed.
+pub struct Production {
+    /// Innermost first.
+    pub slides: Vec<Slide>,
+    /// How many loops are open at the level throughout which one window of the Func is live.
+    pub window_depth: usize,
+    /// Once that level has been built, for each dimension the size of a circular buffer that would do, if any.
+    pub folds: Option<Vec<Option<Expr>>>,
+}
+
+impl Storage {
+    pub fn slides(&self) -> bool {
+        self.productions.iter().any(|production| !production.slides.is_empty())
+    }
 }
 
 pub struct Unfolded {
@@ -124,6 +150,8 @@ impl<'a> Builder<'a> {
             variables: FxHashMap::default(),
             running: FxHashMap::default(),
             regions: FxHashMap::default(),
+            is_needed: FxHashMap::default(),
+            sharing_loops: sharing_loops(plan),
             storage: FxHashMap::default(),
             specializations: 0,
             queries: Vec::new(),
@@ -150,13 +178,13 @@ impl<'a> Builder<'a> {
 
     /// The id of the newest variable that the open loops bind.
     pub fn innermost_id(&self) -> u64 {
-        self.loops.last().map_or(0, |open| open.variables.newest())
+        self.loops.last().map_or(0, |open| open.newest())
     }
 
     /// Makes what `built` tells the levels outside hold for all values of the variables of `scope`.
     pub fn widen(&mut self, built: &mut Built, scope: &[(Symbol, Interval)]) {
         for executed in &mut built.executed {
-            for range in &mut executed.ranges {
+            for range in executed.ranges.iter_mut().chain(executed.must_meet.iter_mut().map(|(_, region)| region)) {
                 *range = self.cx.arith.widen(range, scope);
             }
         }

@@ -1,6 +1,6 @@
 //! What building part of the tree gives to the levels around it.
 
-use kallitype_ir::{Allocation, Interval, Stmt};
+use kallitype_ir::{Allocation, Expr, Interval, Stmt};
 
 use crate::prepare::SourceId;
 
@@ -19,6 +19,20 @@ pub struct Executed {
     pub definition: usize,
     /// One for each of its iterators.
     pub ranges: Vec<Interval>,
+    /// The case in which it runs at all.
+    pub case: Expr,
+    /// For each of its `reads`, the case in which the loads are really made.
+    pub loads: Vec<Expr>,
+    /// Where the definition is a patch, the dimensions in which it runs only if it meets the region, and that.
+    pub must_meet: Vec<(usize, Interval)>,
+}
+
+impl Executed {
+    /// A definition that always runs, and makes all of its `read_count` reads.
+    pub fn new(func: SourceId, definition: usize, ranges: Vec<Interval>, read_count: usize) -> Self {
+        let always = Expr::bool(true);
+        Self { func, definition, ranges, loads: vec![always.clone(); read_count], case: always, must_meet: Vec::new() }
+    }
 }
 
 impl Built {

@@ -10,7 +10,7 @@ use crate::failure::Failure;
 impl Builder<'_> {
     /// Has the caller test that no parameter is large enough to overflow a coordinate.
     pub(super) fn check_sums_with_parameters(&mut self, executed: &[Executed]) {
-        for Executed { func, definition, ranges } in executed {
+        for Executed { func, definition, ranges, .. } in executed {
             let prepared = &self.algorithm.sources[*func].definitions[*definition];
             let arith = &mut self.cx.arith;
             let bounds = arith.bounds_of_all(&prepared.sums_with_parameters, &prepared.scope(ranges));

@@ -171,7 +171,8 @@ impl<'a> Builder<'a> {
         regions.rotate_left(1);
         let (service, args) = self.exchange(func, &regions, false, device);
         let body = vec![self.cx.request(service, args)];
-        let executed = vec![Executed { func, definition: 0, ranges }];
-        Ok(Built { body, executed, hoisting: Vec::new() })
+        let executed = vec![Executed::new(func, 0, ranges, definition.reads.len())];
+        let built = Built { body, executed, hoisting: Vec::new() };
+        Ok(self.only_if_needed(func, built))
     }
 }

@@ -7,9 +7,9 @@
 //! ```
 
 use kallitype_ir::{Expr, Fault, Result, Stmt, Symbol};
-use kallitype_lang::plan::{FuncId, Level, StorageDim};
+use kallitype_lang::plan::StorageDim;
 
-use super::builder::{Builder, Unfolded};
+use super::builder::{Builder, Storage, Unfolded};
 use super::built::{Built, Executed};
 use crate::exprs::extent;
 use crate::failure::Failure;
@@ -17,36 +17,64 @@ use crate::prepare::SourceId;
 use crate::remarks::Explanation;
 use crate::walk::{any_stmt, is_vector_loop};
 
+/// What one production of a Func keeps live.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Window {
+    func: SourceId,
+    production: usize,
+    sliding_dim: Option<usize>,
+}
+
 impl Builder<'_> {
-    /// Folds the Funcs of which one window is live throughout an iteration of `level`. That runs `bodies`.
-    pub(super) fn fold_windows(&mut self, level: &Level, bodies: &[Vec<Stmt>], built: &mut Built) -> Result<()> {
-        let mut funcs = Vec::new();
+    /// Folds the Funcs of which one window is live throughout the level that is ending. That runs `bodies`.
+    pub(super) fn fold_windows(&mut self, bodies: &[Vec<Stmt>], built: &mut Built) -> Result<()> {
+        let mut windows = Vec::new();
         for (func, storage) in &self.storage {
-            let is_window = match storage.slides.last() {
-                Some(slide) => slide.depth == self.loops.len(),
-                None => level.computed.contains(&FuncId(*func)),
-            };
-            if is_window {
-                funcs.push(*func);
+            for (position, production) in storage.productions.iter().enumerate() {
+                if production.window_depth == self.loops.len() && production.folds.is_none() {
+                    let sliding_dim = production.slides.last().and_then(|slide| slide.dim);
+                    windows.push(Window { func: *func, production: position, sliding_dim });
+                }
             }
         }
-        funcs.sort_unstable();
-        let any_slides = funcs.iter().any(|func| !self.storage[func].slides.is_empty());
+        windows.sort_unstable();
+        let any_slides = windows.iter().any(|window| window.sliding_dim.is_some());
         let has_vectors = any_slides && bodies.iter().any(|body| any_stmt(body, is_vector_loop));
-        for func in funcs {
-            self.fold(func, &built.executed, has_vectors, &mut built.body)?;
+        for window in windows {
+            let folds = self.folds_for(&window, &built.executed, has_vectors, &mut built.body)?;
+            if let Some(storage) = self.storage.get_mut(&window.func) {
+                storage.productions[window.production].folds = Some(folds);
+            }
         }
         Ok(())
     }
 
-    /// Chooses or checks the folds of a Func, given all that runs while one window of it is live.
-    fn fold(&mut self, func: SourceId, executed: &[Executed], has_vectors: bool, checks: &mut Vec<Stmt>) -> Result<()> {
-        let dims = &self.plan.funcs[func].storage;
-        let sliding_dim = self.storage[&func].slides.last().and_then(|slide| slide.dim);
-        if sliding_dim.is_none() && dims.iter().all(|stored| stored.fold.is_none()) {
-            return Ok(());
+    /// For each dimension, a size of circular buffer that suits every place where the Func is computed.
+    pub(super) fn common_folds(&mut self, func: SourceId, storage: &Storage) -> Vec<Option<Expr>> {
+        let mut common = Vec::new();
+        for dim in 0..self.plan.funcs[func].args.len() {
+            let factors: Option<Vec<Expr>> =
+                storage.productions.iter().map(|production| production.folds.as_ref()?[dim].clone()).collect();
+            common.push(factors.and_then(|factors| factors.into_iter().reduce(|a, b| self.cx.arith.max(&a, &b))));
         }
-        let Some(live) = self.touched(func, executed)? else { return Ok(()) };
+        common
+    }
+
+    /// Chooses or checks the fold of each dimension, given all that runs while one window is live.
+    fn folds_for(
+        &mut self,
+        window: &Window,
+        executed: &[Executed],
+        has_vectors: bool,
+        checks: &mut Vec<Stmt>,
+    ) -> Result<Vec<Option<Expr>>> {
+        let Window { func, sliding_dim, .. } = *window;
+        let dims = &self.plan.funcs[func].storage;
+        let mut folds = vec![None; dims.len()];
+        if sliding_dim.is_none() && dims.iter().all(|stored| stored.fold.is_none()) {
+            return Ok(folds);
+        }
+        let Some(live) = self.touched(func, executed)? else { return Ok(folds) };
         for (position, stored) in dims.iter().enumerate() {
             let needed = extent(&live[stored.dim]);
             let factor = match &stored.fold {
@@ -56,15 +84,13 @@ impl Builder<'_> {
                 }
                 None => continue,
             };
-            let Some(storage) = self.storage.get_mut(&func) else { break };
-            let fold = &mut storage.folds[stored.dim];
-            match (factor, &fold) {
-                (Ok(factor), Some(earlier)) => *fold = Some(self.cx.arith.max(earlier, &factor)),
-                (Ok(factor), None) => *fold = Some(factor),
-                (Err(explanation), _) => storage.unfolded = Some(Unfolded { dim: stored.dim, explanation }),
+            match (factor, self.storage.get_mut(&func)) {
+                (Ok(factor), _) => folds[stored.dim] = Some(factor),
+                (Err(explanation), Some(storage)) => storage.unfolded = Some(Unfolded { dim: stored.dim, explanation }),
+                (Err(_), None) => {}
             }
         }
-        Ok(())
+        Ok(folds)
     }
 
     /// The factor that `fold_storage` asks for, with a check that it has room for what is `needed`.
@@ -82,7 +108,7 @@ impl Builder<'_> {
         let mut factor = self.positive(asked, &what, location, checks);
         // The first iteration fills the windows of a whole chain at once, which takes more room.
         let feeds_sliding_func =
-            self.storage.iter().any(|(other, storage)| *other > func && !storage.slides.is_empty());
+            self.storage.iter().any(|(other, storage)| *other > func && storage.slides());
         if feeds_sliding_func && let Some(most) = self.cx.arith.constant_max(needed) {
             factor = self.cx.arith.max(&factor, &Expr::index(most));
         }

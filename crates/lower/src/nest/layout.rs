@@ -5,12 +5,13 @@
 //! ```
 
 use kallitype_arith::{offset, scale, sub};
-use kallitype_ir::{Allocation, Expr, Fault, Interval, Op, RemarkKind, Result, Stmt, Symbol};
+use kallitype_ir::{Allocation, Expr, Fault, Op, RemarkKind, Result, Stmt, Symbol};
 use kallitype_lang::plan::StorageDim;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::builder::{Builder, CACHE_LINE_BYTES, Unfolded};
 use super::built::{Built, Executed};
+use crate::conditions::ConditionalRegion;
 use crate::exprs::extent;
 use crate::failure::Failure;
 use crate::prepare::SourceId;
@@ -38,9 +39,12 @@ impl Builder<'_> {
         layouts: &mut Layouts,
         checks: &mut Vec<Stmt>,
     ) -> Result<Vec<Allocation>> {
-        let (Some(storage), Some(region)) = (self.storage.remove(&func), self.touched(func, executed)?) else {
+        let storage = self.storage.remove(&func);
+        let (Some(storage), Some(ConditionalRegion { region, condition })) = (storage, self.touched_when(func, executed)?)
+        else {
             return Ok(Vec::new());
         };
+        let folds = self.common_folds(func, &storage);
         let planned = &self.plan.funcs[func];
         // Storage of a constant size is small, so a fold would gain little.
         if let Some(Unfolded { dim, explanation }) = storage.unfolded
@@ -52,7 +56,7 @@ impl Builder<'_> {
         let mut extents = Vec::new();
         for StorageDim { dim, alignment, bound, location, .. } in &planned.storage {
             let whole = extent(&region[*dim]);
-            let (addressing, mut size) = match &storage.folds[*dim] {
+            let (addressing, mut size) = match &folds[*dim] {
                 Some(factor) if !self.cx.arith.proves_le(&whole, factor) => {
                     (Addressing::Folded(factor.clone()), factor.clone())
                 }
@@ -83,6 +87,13 @@ impl Builder<'_> {
             && !planned.definitions.is_empty()
         {
             self.pad_rows(&mut extents, &layout, planned.types[0].bytes() as i64);
+        }
+        // A Func that is not touched in some case takes no memory then, unless it takes little anyway.
+        if condition.as_bool() != Some(true)
+            && extents.iter().any(|extent| self.cx.arith.constant_max(extent).is_none())
+            && let Some(outermost) = extents.last_mut()
+        {
+            *outermost = self.cx.arith.select(&condition, outermost, &Expr::index(0));
         }
         let buffers = self.algorithm.sources[func].buffers.iter().zip(&planned.types);
         layouts.extend(buffers.clone().map(|(buffer, _)| (buffer.clone(), layout.clone())));
@@ -123,7 +134,10 @@ impl Builder<'_> {
         let mut layouts = Layouts::default();
         for (id, source) in self.algorithm.sources.iter().enumerate() {
             let Some(first) = source.argument else { continue };
-            let required: Option<Vec<Interval>> = self.touched(id, &built.executed)?;
+            let is_input = id >= self.plan.funcs.len();
+            let touched = self.touched_when(id, &built.executed)?;
+            let required =
+                touched.map(|touched| if is_input { touched.or_empty(&mut self.cx.arith) } else { touched.region });
             for (at, buffer) in (first..).zip(&source.buffers) {
                 self.cx.module.buffers[at].required.clone_from(&required);
                 let mins = self.algorithm.arguments.shapes[at].iter().map(|span| Addressing::From(span.min.clone()));

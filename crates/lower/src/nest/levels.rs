@@ -4,12 +4,12 @@ use kallitype_arith::offset;
 use kallitype_ir::{ErrorKind, Expr, Fault, Loop, LoopRole, Op, Piece, Result, Stmt, deep, interrupt};
 use kallitype_lang::plan::{self, Level, Node, StageId};
 
-use super::builder::{Builder, LoopVariables, OpenLoop};
+use super::builder::{Builder, NamedLoop};
 use super::built::Built;
-use super::tree::{produced_by, visit};
+use super::specialize::unswitched;
+use super::tree::produced_by;
 use crate::exprs::all_of;
 use crate::failure::Failure;
-use crate::prepare::covers;
 
 impl Builder<'_> {
     /// Builds a level in *parts*: first its checks, and then one for each node.
@@ -31,6 +31,7 @@ impl Builder<'_> {
         self.trace_level(level, &mut parts)?;
         for func in &level.computed {
             self.regions.remove(&func.0);
+            self.is_needed.remove(&func.0);
         }
         let built = self.close_storage(level, parts)?;
         Ok(self.close_queries(built))
@@ -51,7 +52,7 @@ impl Builder<'_> {
                 let members: Vec<StageId> = nest.axes.iter().map(|(stage, _)| *stage).collect();
                 self.as_stages(&members, Some(nest), |this| this.build_loop(nest))
             }
-            Node::Point(stage) => self.as_stages(&[*stage], None, |this| Ok(this.point(*stage))),
+            Node::Point(stage) => self.as_stages(&[*stage], None, |this| this.point_by_cases(*stage)),
             Node::External(func) => self.call_external(func.0),
             Node::Branch { condition, then, otherwise } => self.branch(condition, then, otherwise),
             Node::Fail { message, location } => {
@@ -87,22 +88,10 @@ impl Builder<'_> {
         for stage in &beginning {
             self.running.remove(stage);
         }
-        if let ([stage], [_]) = (beginning.as_slice(), members) {
-            self.skip_if_overwritten(*stage, contents, &mut built.body);
-        }
-        Ok(built)
-    }
-
-    /// Skips the zeros of a Func that starts as `undef` if its updates will fill all that is needed of it.
-    fn skip_if_overwritten(&mut self, id: StageId, contents: &[Node], body: &mut Vec<Stmt>) {
-        let stage = &self.plan.stages[id.0];
-        let first_writes = &self.algorithm.sources[stage.func.0].first_writes;
-        let mut is_alone = true;
-        visit(contents, &mut |node| is_alone &= !matches!(node, Node::Point(other) if *other != id));
-        if stage.definition == 0 && !first_writes.is_empty() && is_alone {
-            let is_overwritten = covers(&mut self.cx.arith, first_writes, &self.regions[&stage.func.0][0]);
-            *body = vec![Stmt::when(self.cx.arith.not(&is_overwritten), std::mem::take(body))];
-        }
+        Ok(match (beginning.as_slice(), members) {
+            ([stage], [_]) => self.only_if_useful(*stage, contents, built),
+            _ => built,
+        })
     }
 
     /// Wraps what `inside` builds in each guard of a lone stage that can be tested here and has not been yet.
@@ -115,10 +104,7 @@ impl Builder<'_> {
         let ([stage], Some(running)) = (members, members.first().and_then(|stage| self.running.get(stage))) else {
             return inside(self);
         };
-        let first_unbound = running.loops.iter().map(|(symbol, _)| symbol.id()).find(|id| *id > self.innermost_id());
-        let (ready, waiting): (Vec<Expr>, Vec<Expr>) =
-            running.guards.iter().cloned().partition(|guard| first_unbound.is_none_or(|id| guard.newest() < id));
-        // A sliding Func relies on every earlier iteration having run.
+        let (ready, waiting) = running.guards_by_readiness(self.innermost_id());
         if ready.is_empty() || self.computes_into_outer_storage(contents) {
             return inside(self);
         }
@@ -133,17 +119,6 @@ impl Builder<'_> {
         Ok(built)
     }
 
-    fn computes_into_outer_storage(&self, contents: &[Node]) -> bool {
-        let mut found = false;
-        visit(contents, &mut |node| {
-            if let Node::Point(stage) = node {
-                found |=
-                    !self.running.contains_key(stage) && self.storage.contains_key(&self.plan.stages[stage.0].func.0);
-            }
-        });
-        found
-    }
-
     fn build_loop(&mut self, nest: &plan::Loop) -> Result<Built> {
         let variables = self.variables[&std::ptr::from_ref(nest)].clone();
         let members: Vec<StageId> = nest.axes.iter().map(|(stage, _)| *stage).collect();
@@ -151,31 +126,36 @@ impl Builder<'_> {
         for (symbol, range) in &variables.scope {
             self.cx.arith.assume_loop(symbol, &range.min, &offset(&range.max, 1));
         }
-        self.loops.push(OpenLoop { variables: variables.clone(), kind: nest.kind });
+        self.loops.push(variables.clone());
         let mut built = self.guarded(&members, &nest.inside.body, |this| {
             let mut built = this.level(&nest.inside)?;
             built.body.splice(0..0, this.prefetches(nest, &built.executed));
             built.body.extend(this.lookahead(nest, &built.executed));
             Ok(built)
         })?;
+        let is_useful = self.useful_iterations(nest, &variables);
+        if is_useful.as_bool() != Some(true) {
+            built.body = vec![Stmt::when(is_useful, built.body)];
+        }
         self.loops.pop();
         self.cx.arith.rewind(mark);
 
         if !variables.is_single() {
             self.widen(&mut built, &variables.scope);
         }
-        let LoopVariables { var, outer_var, end, bindings, .. } = variables;
+        let NamedLoop { kind, var, outer_var, end, bindings, .. } = variables;
         let body = bindings.into_iter().chain(built.body).collect();
-        built.body = vec![Stmt::For(Loop {
+        let whole = Loop {
             var,
             begin: Expr::index(0),
             end,
-            kind: nest.kind,
+            kind,
             partition: nest.partition,
             role: LoopRole::Scheduled,
             outer_var: Some(outer_var),
             body,
-        })];
+        };
+        built.body = vec![unswitched(whole, self.cx.arith.last_argument)];
         Ok(built)
     }
 }

@@ -105,7 +105,7 @@ impl Builder<'_> {
                     key.push(Expr::var(ty, &symbol));
                 }
             }
-            key.extend(self.loops.iter().map(|open| index_var(&open.variables.var)));
+            key.extend(self.loops.iter().map(|open| index_var(&open.var)));
         }
         key
     }

@@ -2,15 +2,16 @@
 
 use kallitype_arith::strip_hints;
 use kallitype_ir::{
-    ErrorKind, Expr, Fault, Location, Op, Piece, Rewriter, Service, Stmt, Store, StoreMode, Symbol, Traits,
+    ErrorKind, Expr, ExprSet, Fault, Location, Op, Piece, Result, Rewriter, Service, Stmt, Store, StoreMode, Symbol, Traits, error,
 };
-use kallitype_lang::plan::StageId;
+use kallitype_lang::plan::{StageId, Streaming};
 
 use super::builder::Builder;
 use super::built::{Built, Executed};
 use crate::context::Context;
 use crate::failure::Failure;
-use crate::prepare::UndefSplitter;
+use crate::prepare::{Definition, UndefSplitter};
+use crate::walk::elements_in;
 
 impl Builder<'_> {
     pub(super) fn point(&mut self, id: StageId) -> Built {
@@ -19,8 +20,11 @@ impl Builder<'_> {
         let definition = self.definition_of(id);
         let bindings = self.iterator_values(definition, &running);
         let ranges = self.cx.arith.bounds_of_all(&running.iterators, &[]);
-        let exprs = [std::slice::from_ref(&running.predicate), &definition.site, &definition.values].concat();
+        let mut exprs = [std::slice::from_ref(&running.predicate), &definition.site, &definition.values].concat();
         self.running.insert(id, running);
+        let mut executed = Executed::new(stage.func.0, stage.definition, ranges, definition.reads.len());
+        executed.case = definition.case.clone();
+        self.drop_unneeded_loads(definition, &mut exprs, &mut executed);
 
         let mut exprs = self.cx.arith.substitute_all(&exprs, &bindings);
         let mut strip = strip_hints(Traits::PROMISE);
@@ -41,8 +45,54 @@ impl Builder<'_> {
         }
         then.extend(stores);
         body.push(Stmt::when(predicate[0].clone(), then));
-        let executed = vec![Executed { func: stage.func.0, definition: stage.definition, ranges }];
-        Built { body, executed, hoisting: Vec::new() }
+        Built { body, executed: vec![executed], hoisting: Vec::new() }
+    }
+
+    /// Simplifies `exprs` for the case that is being built, and notes which of the definition's reads that removes.
+    fn drop_unneeded_loads(&mut self, definition: &Definition, exprs: &mut [Expr], executed: &mut Executed) {
+        if self.specializations == 0 || definition.reads.iter().all(|access| access.elements.is_empty()) {
+            return;
+        }
+        let arith = &mut self.cx.arith;
+        for expr in exprs.iter_mut() {
+            *expr = arith.simplify(expr);
+        }
+        let loaded: ExprSet = elements_in(&*exprs).into_iter().collect();
+        for (access, is_made) in definition.reads.iter().zip(&mut executed.loads) {
+            if arith.simplify(&access.case).as_bool() == Some(false)
+                && access.elements.iter().all(|element| !loaded.contains(&arith.simplify(element)))
+            {
+                *is_made = Expr::bool(false);
+            }
+        }
+    }
+
+    /// A hint about something that the stage does not load is surely a mistake.
+    pub(super) fn check_streamed_sources(&self, id: StageId) -> Result<()> {
+        let stage = &self.plan.stages[id.0];
+        let reads = &self.definition_of(id).reads;
+        let is_read = |name: &&Symbol| {
+            reads.iter().any(|access| access.source != stage.func.0 && self.algorithm.sources[access.source].name == **name)
+        };
+        let Some(unread) = stage.streaming.sources.iter().find(|name| !is_read(name)) else { return Ok(()) };
+        let func = &self.plan.funcs[stage.func.0].symbol;
+        let error = error!(
+            Schedule,
+            "{func} cannot stream its loads of {unread}; name an input that it reads, or another Func that is not inlined"
+        );
+        Err(error.at(self.location_of(id)))
+    }
+
+    fn streamed_buffers(&self, id: StageId) -> Vec<Symbol> {
+        let stage = &self.plan.stages[id.0];
+        let Streaming { stores, all_loads, sources } = &stage.streaming;
+        let mut streamed = Vec::from_iter(stores.then_some(stage.func.0));
+        for access in self.definition_of(id).reads.iter().filter(|access| access.source != stage.func.0) {
+            if *all_loads || sources.contains(&self.algorithm.sources[access.source].name) {
+                streamed.push(access.source);
+            }
+        }
+        streamed.into_iter().flat_map(|source| self.algorithm.sources[source].buffers.iter().cloned()).collect()
     }
 
     /// A store for each value, under the condition that it is not `undef`.
@@ -62,7 +112,7 @@ impl Builder<'_> {
                 Some(combiner) => StoreMode::Combine(*combiner),
                 None => StoreMode::Plain,
             };
-            let store = Store { mode, ..Store::plain(&buffers[position % buffers.len()], index, value) };
+            let store = Store { mode, streamed: self.streamed_buffers(id), ..Store::plain(&buffers[position % buffers.len()], index, value) };
             stores.push(Stmt::when(operands.is_defined, self.trace_store(store)));
         }
         stores

@@ -1,21 +1,27 @@
-//! Bounds inference: the region of each Func that one iteration of a level needs.
+//! Bounds inference: the region of each Func that one iteration of a level needs, and whether it needs any.
 //!
 //! It starts from the stages whose loops are open, and works back through their producers:
 //!
 //! ```text
-//! h[x, y] = g[x, y - 1] + g[x, y + 1];  g[x, y] = f[x + 1, y]
-//! one iteration of h's y needs    g over (0..w, y - 1..y + 2)    and so    f over (1..w + 1, y - 1..y + 2)
+//! h[x, y] = g[x, y - 1] + g[x, y + 1];  g[x, y] = select(p, f[x + 1, y], 0)
+//! one iteration of h's y needs    g over (0..w, y - 1..y + 2)    and so, if p,    f over (1..w + 1, y - 1..y + 2)
 //! ```
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kallitype_ir::{Expr, Interval, Result, Stmt, Symbol, error, interrupt};
-use kallitype_lang::plan::{FuncId, Level, Node, StageId};
+use kallitype_arith::Scope;
+use kallitype_ir::{Expr, Interval, LoopKind, Result, Stmt, Symbol, error, interrupt};
+use kallitype_lang::plan::{FuncId, Level, Node, Split, StageId};
 
-use super::builder::Builder;
+use super::builder::{Builder, Production};
+use super::patches::shrink;
 use super::tree::visit;
-use crate::exprs::Region;
+use crate::conditions::{ConditionalRegion, MAX_CONDITION_HEIGHT, case_of, is_reproducible};
+use crate::exprs::{Region, all_of, extent};
 use crate::prepare::{Definition, SourceId};
+
+/// Inside a loop, a region this small keeps a fixed size, rather than shrink where a condition fails.
+const SMALL_EXTENT: i64 = 256;
 
 /// What consumers read of a Func in one iteration.
 #[derive(Clone)]
@@ -24,6 +30,8 @@ struct Need {
     full: Region,
     /// Given that sliding consumers compute only what is new.
     fresh: Region,
+    /// Where this is false, nothing that they read matters.
+    condition: Expr,
 }
 
 #[derive(Default)]
@@ -31,6 +39,20 @@ struct Needs {
     /// The Funcs computed at the level, and those inside it through which they are consumed.
     relevant: BTreeSet<SourceId>,
     found: BTreeMap<SourceId, Need>,
+    /// Whether something computed in the level may be kept for later iterations. What those need is not known yet, so
+    /// only conditions that never change can then be used.
+    is_kept: bool,
+}
+
+/// A definition that runs in the level.
+struct Consumer<'a> {
+    definition: &'a Definition,
+    /// The ranges of its iterators, for each part of a [`Need`].
+    full: &'a Scope,
+    fresh: &'a Scope,
+    /// Where this is false, nothing that it computes matters.
+    condition: &'a Expr,
+    must_meet: &'a [(usize, Interval)],
 }
 
 impl Builder<'_> {
@@ -43,14 +65,20 @@ impl Builder<'_> {
         for func in &level.computed {
             if let Some(argument) = self.algorithm.sources[func.0].argument {
                 let whole = self.algorithm.arguments.whole_region(argument);
-                needs.found.insert(func.0, Need { full: whole.clone(), fresh: whole });
+                needs.found.insert(func.0, Need { full: whole.clone(), fresh: whole, condition: Expr::bool(true) });
             }
         }
         // Consumers come last in the plan, so all that is needed of a Func is known by the time that it is popped.
         let mut checks = Vec::new();
-        while let Some((func, need)) = needs.found.pop_last() {
+        while let Some((func, mut need)) = needs.found.pop_last() {
             interrupt::check()?;
+            if !self.can_be_skipped(func) {
+                need.condition = Expr::bool(true);
+            }
             let is_here = level.computed.binary_search(&FuncId(func)).is_ok();
+            if is_here {
+                self.begin_production(func, &need.condition);
+            }
             if self.plan.funcs[func].external.is_some() {
                 self.infer_extern(func, &need, is_here, &mut needs, &mut checks)?;
             } else {
@@ -58,6 +86,24 @@ impl Builder<'_> {
             }
         }
         Ok(checks)
+    }
+
+    /// Not if its values outlive the run, or if its loops are not all its own.
+    fn can_be_skipped(&self, func: SourceId) -> bool {
+        let planned = &self.plan.funcs[func];
+        let is_seen_elsewhere = planned.memoize.is_some() || planned.trace.file.is_some();
+        !is_seen_elsewhere && !planned.asynchronous && !self.sharing_loops.contains(&func)
+    }
+
+    fn begin_production(&mut self, func: SourceId, is_needed: &Expr) {
+        // Lanes and GPU threads lose more by parting ways than they could gain.
+        let is_on_one_thread = |kind| matches!(kind, LoopKind::Serial | LoopKind::Unrolled | LoopKind::Parallel);
+        let may_branch = self.loops.iter().all(|open| is_on_one_thread(open.kind));
+        let is_needed = if may_branch { is_needed.clone() } else { case_of(&mut self.cx.arith, is_needed) };
+        self.is_needed.insert(func, is_needed);
+        if let Some(storage) = self.storage.get_mut(&func) {
+            storage.productions.push(Production { slides: Vec::new(), window_depth: self.loops.len(), folds: None });
+        }
     }
 
     /// What the stages whose loops are open need in one iteration.
@@ -84,10 +130,18 @@ impl Builder<'_> {
             if is_queried || is_here || reads.any(|access| needs.relevant.contains(&access.source)) {
                 needs.relevant.insert(func);
             }
+            needs.is_kept |= self.storage.get(&func).is_some_and(|storage| storage.depth < self.loops.len());
+            // So is a memoized value, for other runs too.
+            needs.is_kept |= self.plan.funcs[func].memoize.is_some();
         }
         for stage in running {
             let scope = self.remaining_ranges(stage);
-            self.demand(self.definition_of(stage), self.plan.stages[stage.0].func.0, &scope, &scope, &mut needs)?;
+            // In a shared loop, a stage that has finished must not stretch what the others need.
+            let (mut untested, _) = self.running[&stage].guards_by_readiness(self.innermost_id());
+            untested.retain(is_reproducible);
+            let condition = &all_of(&mut self.cx.arith, &untested);
+            let definition = self.definition_of(stage);
+            self.demand(&Consumer { definition, full: &scope, fresh: &scope, condition, must_meet: &[] }, &mut needs)?;
         }
         Ok(needs)
     }
@@ -111,8 +165,14 @@ impl Builder<'_> {
         // A tail that recomputes old points must find their inputs too.
         let demanded = if slides && self.recomputes_old_points(func) { &full } else { &fresh };
         for (index, definition) in self.algorithm.sources[func].definitions.iter().enumerate() {
-            let full_scope = definition.scope_covering(&full[index]);
-            self.demand(definition, func, &full_scope, &definition.scope_covering(&demanded[index]), needs)?;
+            let consumer = Consumer {
+                definition,
+                full: &definition.scope_covering(&full[index]),
+                fresh: &definition.scope_covering(&demanded[index]),
+                condition: &need.condition,
+                must_meet: &if needs.is_kept { Vec::new() } else { self.must_meet(definition, &full[index]) },
+            };
+            self.demand(&consumer, needs)?;
         }
         if is_here {
             self.regions.insert(func, fresh);
@@ -133,7 +193,8 @@ impl Builder<'_> {
         let ranges = self.query(func, &wanted, checks);
         let definition = &self.algorithm.sources[func].definitions[0];
         let scope = definition.scope(&ranges);
-        self.demand(definition, func, &scope, &scope, needs)?;
+        let condition = &need.condition;
+        self.demand(&Consumer { definition, full: &scope, fresh: &scope, condition, must_meet: &[] }, needs)?;
         if is_here {
             self.regions.insert(func, vec![ranges[..wanted.len()].to_vec()]);
         }
@@ -141,39 +202,76 @@ impl Builder<'_> {
     }
 
     /// The range of each iterator of a running stage over those of its loops that have not begun.
-    pub(super) fn remaining_ranges(&mut self, stage: StageId) -> Vec<(Symbol, Interval)> {
+    fn remaining_ranges(&mut self, stage: StageId) -> Vec<(Symbol, Interval)> {
         let running = &self.running[&stage];
         let bound = self.innermost_id();
+        let arith = &mut self.cx.arith;
         let inner: Vec<_> = running.loops.iter().filter(|(symbol, _)| symbol.id() > bound).cloned().collect();
-        let values: Vec<Expr> = running.iterators.iter().map(|value| self.cx.arith.simplify(value)).collect();
-        let ranges = self.cx.arith.bounds_of_all(&values, &inner);
+        let values: Vec<Expr> = running.iterators.iter().map(|value| arith.simplify(value)).collect();
+        let mut ranges = arith.bounds_of_all(&values, &inner);
+        if self.plan.stages[stage.0].splits.iter().any(|split| matches!(split, Split::Fuse { .. })) {
+            for (range, in_chunk) in ranges.iter_mut().zip(arith.bounds_within_periods(&values, &inner)) {
+                if arith.constant_max(&extent(range)).is_none_or(|most| most > SMALL_EXTENT / 8) {
+                    *range = in_chunk;
+                }
+            }
+        }
         self.definition_of(stage).scope(&ranges)
     }
 
-    /// Adds to `needs` what a definition reads while its iterators range over `full`, and over `fresh`.
-    fn demand(
-        &mut self,
-        definition: &Definition,
-        consumer: SourceId,
-        full: &[(Symbol, Interval)],
-        fresh: &[(Symbol, Interval)],
-        needs: &mut Needs,
-    ) -> Result<()> {
-        for access in definition
-            .reads
-            .iter()
-            .filter(|access| access.source != consumer && needs.relevant.contains(&access.source))
-        {
-            let whole = access.region(&mut self.cx.arith, full);
-            self.refuse_unbounded(&whole, access.source, consumer)?;
-            let fresh = if full == fresh { whole.clone() } else { access.region(&mut self.cx.arith, fresh) };
-            let need = match needs.found.remove(&access.source) {
-                Some(other) => Need { full: self.union(&other.full, &whole), fresh: self.union(&other.fresh, &fresh) },
-                None => Need { full: whole, fresh },
+    /// Adds to `needs` what a definition reads.
+    fn demand(&mut self, consumer: &Consumer, needs: &mut Needs) -> Result<()> {
+        let Consumer { definition, full, fresh, must_meet, .. } = *consumer;
+        let func = definition.writes.source;
+        for access in &definition.reads {
+            if access.source == func || !needs.relevant.contains(&access.source) {
+                continue;
+            }
+            let arith = &mut self.cx.arith;
+            let is_needed = arith.simplify(&access.is_needed);
+            let is_needed = arith.sometimes(&is_needed, full);
+            let runs = arith.simplify(&definition.case);
+            let mut condition = all_of(arith, [consumer.condition, &runs, &is_needed]);
+            if needs.is_kept || condition.height() > MAX_CONDITION_HEIGHT {
+                condition = case_of(arith, &condition);
+            }
+            let mut read_over = |scope: &Scope| {
+                let mut region = access.region(arith, scope);
+                shrink(arith, &mut region, definition, must_meet);
+                region
             };
+            let whole = read_over(full);
+            let fresh = if full == fresh { whole.clone() } else { read_over(fresh) };
+            self.refuse_unbounded(&whole, access.source, func)?;
+            let mut need = Need { full: whole, fresh, condition };
+            if let Some(other) = needs.found.remove(&access.source) {
+                need = self.both_needs(&other, &need, needs.is_kept);
+            }
             needs.found.insert(access.source, need);
         }
         Ok(())
+    }
+
+    fn both_needs(&mut self, a: &Need, b: &Need, is_kept: bool) -> Need {
+        let prefers_fixed_sizes = !is_kept && !self.loops.is_empty() && a.condition != b.condition;
+        let arith = &mut self.cx.arith;
+        let mut union = |first: &Region, second: &Region| {
+            let first = ConditionalRegion { region: first.clone(), condition: a.condition.clone() };
+            let second = ConditionalRegion { region: second.clone(), condition: b.condition.clone() };
+            let mut both = first.union(arith, &second);
+            for dim in (0..both.region.len()).filter(|_| prefers_fixed_sizes) {
+                let hull = arith.hull(&first.region[dim], &second.region[dim]);
+                let is_used = !a.condition.is_const() || !b.condition.is_const();
+                if is_used && arith.constant_max(&extent(&hull)).is_some_and(|most| most <= SMALL_EXTENT) {
+                    both.region[dim] = hull;
+                }
+            }
+            both
+        };
+        let ConditionalRegion { region: full, condition } = union(&a.full, &b.full);
+        let is_whole = a.full == a.fresh && b.full == b.fresh;
+        let fresh = if is_whole { full.clone() } else { union(&a.fresh, &b.fresh).region };
+        Need { full, fresh, condition }
     }
 
     pub(super) fn refuse_unbounded(&mut self, region: &Region, source: SourceId, consumer: SourceId) -> Result<()> {
@@ -197,9 +295,11 @@ impl Builder<'_> {
         let mut regions = vec![region; definitions.len().max(1)];
         for (at, definition) in definitions.iter().enumerate().skip(1).rev() {
             let mut earlier = regions[at].clone();
+            let must_meet = self.must_meet(definition, &regions[at]);
             let own = definition.reads.iter().find(|access| access.source == func);
             for access in own.into_iter().chain((!definition.combiners.is_empty()).then_some(&definition.writes)) {
-                let read = access.region(&mut self.cx.arith, &definition.scope_covering(&regions[at]));
+                let mut read = access.region(&mut self.cx.arith, &definition.scope_covering(&regions[at]));
+                shrink(&mut self.cx.arith, &mut read, definition, &must_meet);
                 earlier = self.union(&earlier, &read);
             }
             regions[at - 1] = earlier;

@@ -14,7 +14,7 @@
 //! Every Func keeps that invariant alone, so chains of them need no special care.
 
 use kallitype_arith::{Direction, direction, offset};
-use kallitype_ir::{Expr, Interval, LoopKind, RemarkKind, Symbol};
+use kallitype_ir::{Expr, Interval, LoopKind, Op, RemarkKind, Symbol};
 use kallitype_lang::plan::{self, Split, Tail};
 
 use super::builder::{Builder, Slide};
@@ -61,7 +61,7 @@ impl Builder<'_> {
             return false;
         };
         if self.is_asking_in_a_loop() {
-            if self.loops[storage.depth..].iter().any(|open| !open.variables.is_single()) {
+            if self.loops[storage.depth..].iter().any(|open| !open.is_single()) {
                 self.remark_not_slid(func, Obstacle::ExternQuery);
             }
             return false;
@@ -74,7 +74,7 @@ impl Builder<'_> {
         let mut window = Window { full, fresh: full.clone(), slides: Vec::new(), has_moved: false };
         let mut first_obstacle = None;
         for depth in (self.storage[&func].depth..self.loops.len()).rev() {
-            if self.loops[depth].variables.is_single() {
+            if self.loops[depth].is_single() {
                 continue;
             }
             match self.slide_along(func, depth, &mut window) {
@@ -89,21 +89,22 @@ impl Builder<'_> {
         if let Some(obstacle) = first_obstacle.filter(|_| window.slides.is_empty()) {
             self.remark_not_slid(func, obstacle);
         }
-        if let Some(storage) = self.storage.get_mut(&func) {
-            storage.slides = window.slides;
+        if let Some(production) = self.storage.get_mut(&func).and_then(|storage| storage.productions.last_mut()) {
+            production.window_depth = window.slides.last().map_or(production.window_depth, |slide| slide.depth);
+            production.slides = window.slides;
         }
         window.fresh
     }
 
     /// Takes out of the window what the last iteration of the loop at `depth` left valid.
     fn slide_along(&mut self, func: SourceId, depth: usize, window: &mut Window) -> Outcome {
-        if self.storage[&func].productions != 1 {
+        if self.storage[&func].is_shared {
             return Outcome::Stopped(Some(Obstacle::SeveralProductions));
         }
-        let variables = self.loops[depth].variables.clone();
+        let variables = self.loops[depth].clone();
         let moves = |expr: &Expr| variables.scope.iter().any(|(symbol, _)| expr.mentions(symbol));
         let is_serial = matches!(self.loops[depth].kind, LoopKind::Serial | LoopKind::Unrolled);
-        let reshapes_inner_loops = self.loops[depth + 1..].iter().any(|inner| moves(&inner.variables.end));
+        let reshapes_inner_loops = self.loops[depth + 1..].iter().any(|inner| moves(&inner.end));
         // What an inner loop left behind is valid only if later productions never write junk or partial sums.
         let has_updates = self.algorithm.sources[func].definitions.len() > 1;
         let is_clobbered = window.has_moved && (has_updates || self.overshoots(func, None));
@@ -136,9 +137,9 @@ impl Builder<'_> {
                 if fresh[dim] != full[dim] {
                     return Outcome::Skipped(Obstacle::NotSteady(dim));
                 }
-                match self.new_part(&full[dim], &variables.var, &is_first) {
-                    Some(part) if part != full[dim] || !had_moved => fresh[dim] = part,
-                    _ => return Outcome::Skipped(Obstacle::NotSteady(dim)),
+                fresh[dim] = self.new_part(&full[dim], &variables.var, &is_first);
+                if fresh[dim] == full[dim] && had_moved {
+                    return Outcome::Skipped(Obstacle::NotSteady(dim));
                 }
                 Some(dim)
             }
@@ -155,7 +156,7 @@ impl Builder<'_> {
         let explanation = match obstacle {
             Obstacle::SeveralProductions => Explanation::new(
                 "it is computed in several loops that share its storage",
-                "compute it in one loop, with no specialisation between there and where it is stored",
+                "compute it in one loop, or store it where it is computed",
             ),
             Obstacle::ExternQuery => Explanation::new(
                 "an extern Func is asked for its bounds inside the loop, so what is needed cannot be foreseen",
@@ -189,7 +190,7 @@ impl Builder<'_> {
     }
 
     /// The part of a window that was not in it one iteration of `var` earlier.
-    fn new_part(&mut self, window: &Interval, var: &Symbol, is_first: &Expr) -> Option<Interval> {
+    fn new_part(&mut self, window: &Interval, var: &Symbol, is_first: &Expr) -> Interval {
         let arith = &mut self.cx.arith;
         let earlier = [(var.clone(), offset(&index_var(var), -1))];
         let before_min = arith.substitute(&window.min, &earlier);
@@ -204,9 +205,13 @@ impl Builder<'_> {
             let unseen = arith.min(&window.max, &offset(&before_min, -1));
             part.max = arith.select(is_first, &window.max, &unseen);
         } else {
-            return None;
+            // Behind a mirror, say, it rises nearly always. When it does not, it starts afresh.
+            let has_fallen = arith.binary(Op::Lt, &window.min, &before_min);
+            let starts_afresh = arith.binary(Op::Or, is_first, &has_fallen);
+            let unseen = arith.max(&window.min, &offset(&before_max, 1));
+            part.min = arith.select(&starts_afresh, &window.min, &unseen);
         }
-        Some(part)
+        part
     }
 
     /// Why a Func cannot be computed a piece of `dim` at a time, if it cannot.
@@ -226,7 +231,8 @@ impl Builder<'_> {
 
     /// Whether a tail can take a sliding Func over points that earlier iterations computed.
     pub(super) fn recomputes_old_points(&self, func: SourceId) -> bool {
-        self.storage[&func].slides.iter().any(|slide| self.overshoots(func, slide.dim))
+        let slides = self.storage[&func].productions.last().map_or(&[][..], |production| &production.slides);
+        slides.iter().any(|slide| self.overshoots(func, slide.dim))
     }
 
     /// Whether a stage of the Func can run past its region in `dim`, or in any dimension.

@@ -11,13 +11,15 @@
 //! ```
 
 use kallitype_ir::{Allocation, Expr, Result, Stmt};
-use kallitype_lang::plan::{FuncId, Level, Node};
+use kallitype_lang::plan::{FuncId, Level};
 use rustc_hash::FxHashMap;
 
 use super::builder::{Builder, Storage};
 use super::built::{Built, Executed};
 use super::layout::{Layouts, apply_layouts};
-use super::tree::visit;
+use super::patches::shrink;
+use super::tree::count_productions;
+use crate::conditions::ConditionalRegion;
 use crate::exprs::Region;
 use crate::prepare::SourceId;
 
@@ -33,22 +35,16 @@ struct Lifetime {
 
 impl Builder<'_> {
     pub(super) fn open_storage(&mut self, level: &Level) {
-        if level.stored.is_empty() {
-            return;
-        }
-        let mut productions: FxHashMap<FuncId, usize> = level.computed.iter().map(|func| (*func, 1)).collect();
-        visit(&level.body, &mut |node| {
-            if let Node::Loop(nest) = node {
-                for func in nest.inside.computed.iter() {
-                    *productions.entry(*func).or_default() += 1;
-                }
-            }
-        });
+        let mut counts = FxHashMap::default();
         for func in &level.stored {
-            let depth = self.loops.len();
-            let productions = productions.get(func).copied().unwrap_or(0);
-            let folds = vec![None; self.plan.funcs[func.0].args.len()];
-            self.storage.insert(func.0, Storage { depth, productions, slides: Vec::new(), folds, unfolded: None });
+            counts.extend(level.computed.binary_search(func).is_err().then_some((*func, 0)));
+        }
+        if !counts.is_empty() {
+            count_productions(&level.body, &mut counts);
+        }
+        for func in &level.stored {
+            let is_shared = counts.get(func).is_some_and(|count| *count > 1);
+            self.storage.insert(func.0, Storage { depth: self.loops.len(), is_shared, productions: Vec::new(), unfolded: None });
         }
     }
 
@@ -66,7 +62,7 @@ impl Builder<'_> {
         }
         // The first part binds the answers of extern Funcs, which sizes and their checks may mention.
         built.body.append(&mut bodies[0]);
-        self.fold_windows(level, &bodies, &mut built)?;
+        self.fold_windows(&bodies, &mut built)?;
 
         let mut layouts = Layouts::default();
         for func in &level.stored {
@@ -117,17 +113,27 @@ impl Builder<'_> {
         definition.reads.iter().map(|access| access.source).chain([executed.func])
     }
 
-    /// The box of `source` that is read or written.
+    /// The box of `source` that is read or written, in the cases where any of it is.
     pub(super) fn touched(&mut self, source: SourceId, executed: &[Executed]) -> Result<Option<Region>> {
-        let mut all: Option<Region> = None;
-        for Executed { func, definition, ranges } in executed {
+        Ok(self.touched_when(source, executed)?.map(|touched| touched.region))
+    }
+
+    /// The same, with those cases.
+    pub(super) fn touched_when(&mut self, source: SourceId, executed: &[Executed]) -> Result<Option<ConditionalRegion>> {
+        let mut all: Option<ConditionalRegion> = None;
+        for Executed { func, definition, ranges, case, loads, must_meet } in executed {
             let definition = &self.algorithm.sources[*func].definitions[*definition];
-            for access in definition.accesses().filter(|access| access.source == source) {
-                let region = access.region(&mut self.cx.arith, &definition.scope(ranges));
+            for (access, is_made) in definition.accesses().zip(loads.iter().chain([case])) {
+                if access.source != source || is_made.as_bool() == Some(false) {
+                    continue;
+                }
+                let mut region = access.region(&mut self.cx.arith, &definition.scope(ranges));
                 self.refuse_unbounded(&region, source, *func)?;
+                shrink(&mut self.cx.arith, &mut region, definition, must_meet);
+                let one = ConditionalRegion { region, condition: self.cx.arith.and(case, is_made) };
                 all = Some(match all {
-                    Some(all) => self.union(&all, &region),
-                    None => region,
+                    Some(all) => all.union(&mut self.cx.arith, &one),
+                    None => one,
                 });
             }
         }

@@ -1,7 +1,8 @@
 //! Questions about the plan's tree of loops.
 
 use kallitype_ir::deep;
-use kallitype_lang::plan::{Level, Node, Plan};
+use kallitype_lang::plan::{FuncId, Level, Node, Plan};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::prepare::SourceId;
 
@@ -37,4 +38,38 @@ pub fn produced_by(level: &Level, node: &Node, plan: &Plan) -> Vec<SourceId> {
 pub fn parts_of(func: SourceId, level: &Level, plan: &Plan) -> Vec<usize> {
     let nodes = (1..).zip(&level.body);
     nodes.filter(|(_, node)| produced_by(level, node, plan).contains(&func)).map(|(at, _)| at).collect()
+}
+
+pub fn sharing_loops(plan: &Plan) -> FxHashSet<SourceId> {
+    let mut funcs = FxHashSet::default();
+    visit(&plan.root.body, &mut |node| match node {
+        Node::Loop(nest) if nest.axes.len() > 1 => {
+            funcs.extend(nest.axes.iter().map(|(stage, _)| plan.stages[stage.0].func.0));
+        }
+        _ => {}
+    });
+    funcs
+}
+
+/// Adds to `counts` in how many of the loops among `nodes` one run can compute each Func that it has.
+pub fn count_productions(nodes: &[Node], counts: &mut FxHashMap<FuncId, usize>) {
+    for node in nodes {
+        deep(|| match node {
+            Node::Loop(nest) => {
+                for func in &nest.inside.computed {
+                    counts.entry(*func).and_modify(|count| *count += 1);
+                }
+                count_productions(&nest.inside.body, counts);
+            }
+            Node::Branch { then, otherwise, .. } => {
+                let mut other_side = counts.clone();
+                count_productions(then, counts);
+                count_productions(otherwise, &mut other_side);
+                for (func, count) in counts.iter_mut() {
+                    *count = other_side[func].max(*count);
+                }
+            }
+            _ => {}
+        });
+    }
 }

@@ -1,22 +1,34 @@
 //! The compact copy of a body that runs at the borders.
 
 use kallitype_arith::strip_hints;
-use kallitype_ir::{LoopKind, LoopRole, Partition, Stmt, Symbol, Traits};
+use kallitype_ir::{LoopKind, LoopRole, Partition, Stmt, Traits};
 
-/// Makes `body` the compact form that runs at the borders: no further copies, and no vectors along `involved`.
-pub fn as_border(body: &mut [Stmt], involved: &[Symbol], on_gpu: bool) {
+use super::interior::Interior;
+use super::place::Place;
+use crate::walk::can_be_masked;
+
+/// Makes `body` the compact form that runs outside `interior`: with no further copies, and with no vectors along the
+/// loops that the border cuts, unless a mask can do the cutting.
+pub fn as_border(body: &mut [Stmt], interior: &Interior, place: &Place) {
     let mut strip = strip_hints(Traits::LIKELY);
     Stmt::map_exprs(body, |expr| strip.apply(expr));
     Stmt::edit_all(body, &mut |stmt| {
-        if let Stmt::For(nest) = stmt {
-            nest.partition = Partition::Never;
-            if nest.role == LoopRole::Scheduled {
-                nest.role = LoopRole::Derived;
-            }
-            if involved.contains(&nest.var) && nest.kind != LoopKind::Serial {
-                // On a GPU only constant indices keep an array in registers.
-                nest.kind = if on_gpu { LoopKind::Unrolled } else { LoopKind::Serial };
-            }
+        let Stmt::For(nest) = stmt else { return };
+        nest.partition = Partition::Never;
+        if nest.role == LoopRole::Scheduled {
+            nest.role = LoopRole::Derived;
+        }
+        if !interior.involved.contains(&nest.var) || nest.kind == LoopKind::Serial {
+            return;
+        }
+        if place.on_gpu {
+            // There only constant indices keep an array in registers.
+            nest.kind = LoopKind::Unrolled;
+        } else if nest.kind != LoopKind::Vectorized
+            || interior.clamped.contains(&nest.var)
+            || !can_be_masked(&nest.body, place.narrowest_masked_lane)
+        {
+            nest.kind = LoopKind::Serial;
         }
     });
 }

@@ -17,9 +17,13 @@ pub struct Interior {
     pub differs: bool,
     /// The inner loops that the condition was made to hold for.
     pub involved: Vec<Symbol>,
+    /// Those of them that a clamp depends on, and not only a guard.
+    pub clamped: Vec<Symbol>,
     /// Whether a clamp or guard would otherwise spoil vectors or register tiles.
     pub frees_vectors: bool,
     pub has_select: bool,
+    /// Whether anything but guards has gone.
+    pub has_clamps: bool,
     kept_clamps: Vec<KeptClamp>,
 }
 
@@ -36,8 +40,10 @@ pub fn find_interior(arith: &mut Simplifier, mut body: Vec<Stmt>, place: &Place)
         condition: Expr::bool(true),
         differs: false,
         involved: Vec::new(),
+        clamped: Vec::new(),
         frees_vectors: false,
         has_select: false,
+        has_clamps: false,
         kept_clamps: Vec::new(),
     };
     let mut resolver = Resolver {
@@ -222,6 +228,8 @@ impl Resolver<'_> {
         }
         self.found.frees_vectors |= frees_vectors;
         self.excesses.extend(forms);
+        self.found.has_clamps |= !is_guard;
+        self.found.clamped.extend(involved.iter().filter(|_| !is_guard).map(|(var, _)| var.clone()));
         self.found.involved.extend(involved.into_iter().map(|(var, _)| var));
         true
     }

@@ -18,7 +18,7 @@ use crate::walk::{
 const REGISTER_BYTES: u64 = 4096;
 
 pub fn partition_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
-    let place = Place { loop_var: None, policy: Partition::Auto, on_gpu: false, in_lanes: false, in_branch: false };
+    let place = Place { loop_var: None, policy: Partition::Auto, on_gpu: false, narrowest_masked_lane: cx.module.target.narrowest_masked_lane(), in_lanes: false, in_branch: false };
     partition_list(&mut cx.arith, &mut cx.remarks, body, &place);
     Ok(())
 }
@@ -91,7 +91,7 @@ fn choose_between(
     mut border: Vec<Stmt>,
     place: &Place,
 ) -> Stmt {
-    as_border(&mut border, &interior.involved, place.on_gpu);
+    as_border(&mut border, &interior, place);
     let mark = arith.mark();
     arith.assume(&interior.condition);
     let simplified = arith.simplify_body(interior.body);
@@ -136,6 +136,7 @@ fn partition_inside(arith: &mut Simplifier, remarks: &mut Remarks, stmt: &mut St
             on_gpu: outer.on_gpu || matches!(nest.kind, LoopKind::GpuBlock(..)),
             in_lanes: outer.in_lanes || nest.kind == LoopKind::Vectorized,
             in_branch: false,
+            ..outer.clone()
         },
         Stmt::If { otherwise, .. } => Place { in_branch: !otherwise.is_empty(), ..outer.clone() },
         _ => outer.clone(),

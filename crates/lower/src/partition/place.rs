@@ -13,6 +13,8 @@ pub struct Place {
     pub loop_var: Option<Symbol>,
     pub policy: Partition,
     pub on_gpu: bool,
+    /// As [`Target::narrowest_masked_lane`](kallitype_ir::Target::narrowest_masked_lane) gives it.
+    pub narrowest_masked_lane: Option<u8>,
     pub in_lanes: bool,
     /// Whether the list is one side of a choice that has been tried as a whole.
     pub in_branch: bool,

@@ -15,7 +15,7 @@ use super::place::{Place, is_small};
 use super::ranges::{Solution, find_shift, solve};
 use crate::exprs::index_var;
 use crate::remarks::Remarks;
-use crate::walk::{any_expr, substitute};
+use crate::walk::{any_expr, can_be_masked, substitute};
 
 /// The one vectorised loop that `body` consists of, but for small loops and guards around it.
 fn vector_loop(body: &mut Vec<Stmt>) -> Option<&mut Vec<Stmt>> {
@@ -80,7 +80,9 @@ pub fn split_by_element(
     }
     let place = Place { loop_var: Some(nest.var.clone()), policy: nest.partition, ..outer.clone() };
     let mut interior = find_interior(arith, body.clone(), &place);
-    if !interior.condition.mentions(&nest.var) {
+    // A tail is better masked, which also serves where there is less than one vector in all.
+    let is_masked_tail = !interior.has_clamps && can_be_masked(&body, place.narrowest_masked_lane);
+    if !interior.condition.mentions(&nest.var) || is_masked_tail {
         return None;
     }
 
@@ -102,7 +104,7 @@ pub fn split_by_element(
     let scalar = vector_loop(&mut body)?;
     let Some(Stmt::For(vector)) = scalar.pop() else { return None };
     *scalar = vector.body;
-    as_border(&mut body, &interior.involved, false);
+    as_border(&mut body, &interior, &place);
     let border =
         Stmt::serial(&nest.var, &arith.select(&is_first, &begin, &last), &arith.select(&is_first, &first, &end), body);
 

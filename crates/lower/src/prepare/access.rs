@@ -8,9 +8,15 @@ use crate::exprs::Region;
 /// A Func or an input: first the plan's Funcs, in their order, then its inputs.
 pub type SourceId = usize;
 
-/// All that a definition reads, or all that it writes, of one source.
+/// What a definition reads of one source in one case, or all that it writes.
 pub struct Access {
     pub source: SourceId,
+    /// Where this is false, at some point of the definition, none of the reads affects the result.
+    pub is_needed: Expr,
+    /// What `is_needed` says of the arguments alone.
+    pub case: Expr,
+    /// The reads themselves, unless `case` is always true.
+    pub elements: Vec<Expr>,
     /// For each dimension, the distinct coordinates used.
     dimensions: Vec<Vec<Taps>>,
 }
@@ -24,7 +30,11 @@ struct Taps {
 
 impl Access {
     pub fn new(source: SourceId) -> Self {
-        Self { source, dimensions: Vec::new() }
+        Self::when(source, Expr::bool(true), Expr::bool(true))
+    }
+
+    pub fn when(source: SourceId, case: Expr, is_needed: Expr) -> Self {
+        Self { source, is_needed, case, elements: Vec::new(), dimensions: Vec::new() }
     }
 
     pub fn rank(&self) -> usize {

@@ -46,6 +46,12 @@ pub struct Definition {
     /// If not empty, each value is to be combined into the element, not stored.
     pub combiners: Vec<Combiner>,
     pub predicate: Expr,
+    /// What `predicate` says of the arguments alone.
+    pub case: Expr,
+    /// Where this is false a point changes nothing, so it need not be run.
+    pub has_effect: Expr,
+    /// For each dimension in which an update writes only a few fixed coordinates, those. May be empty if there is none.
+    pub patch: Vec<Option<Interval>>,
     pub writes: Access,
     pub reads: Vec<Access>,
     /// The indices that each call must be checked not to overflow.
@@ -78,6 +84,24 @@ impl Source {
 }
 
 impl Definition {
+    /// One that loops over `iterators` and has nothing else yet.
+    pub fn new(func: SourceId, iterators: Vec<IterVar>) -> Self {
+        Self {
+            iterators,
+            store_count: 1,
+            site: Vec::new(),
+            values: Vec::new(),
+            combiners: Vec::new(),
+            predicate: Expr::bool(true),
+            case: Expr::bool(true),
+            has_effect: Expr::bool(true),
+            patch: Vec::new(),
+            writes: Access::new(func),
+            reads: Vec::new(),
+            sums_with_parameters: Vec::new(),
+        }
+    }
+
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         self.site.iter().chain(&self.values).chain([&self.predicate])
     }

@@ -1,6 +1,6 @@
 //! Gives an extern Func a definition that says only what it touches, so that bounds treat it like any other.
 
-use kallitype_ir::{Expr, Symbols};
+use kallitype_ir::Symbols;
 use kallitype_lang::plan::{External, ExternalArg};
 
 use super::access::{Access, SourceId};
@@ -29,15 +29,5 @@ pub fn stand_in(symbols: &mut Symbols, algorithm: &Algorithm, func: SourceId, ex
             reads.push(access_to(algorithm.callees[callee]));
         }
     }
-    Definition {
-        iterators,
-        store_count: 1,
-        site: Vec::new(),
-        values: Vec::new(),
-        combiners: Vec::new(),
-        predicate: Expr::bool(true),
-        writes,
-        reads,
-        sums_with_parameters: Vec::new(),
-    }
+    Definition { writes, reads, ..Definition::new(func, iterators) }
 }

@@ -23,6 +23,8 @@ mod external;
 mod footprint;
 mod inline;
 mod overflow;
+mod predicates;
+mod relevance;
 mod rounding;
 mod translate;
 mod undef;

@@ -1,17 +1,21 @@
 //! Translates the plan's definitions one by one, producers first.
 
-use kallitype_ir::{Combiner, Expr, Op, Result, Rewriter, Symbol, Type, error, interrupt};
+use kallitype_arith::Simplifier;
+use kallitype_ir::{Combiner, Expr, Op, Result, Rewriter, Symbol, Traits, Type, error, interrupt};
 use kallitype_lang::plan::{self, Plan};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::access::{Access, SourceId};
+use super::access::SourceId;
 use super::algorithm::{Algorithm, Definition, Domain, IterVar, Source};
 use super::arguments::Arguments;
 use super::coordinates::Coordinates;
 use super::inline::Inliner;
-use super::{external, footprint, overflow, rounding, undef};
+use super::{external, footprint, overflow, predicates, rounding, undef};
 use crate::context::Context;
-use crate::exprs::{index_var, interval_from};
+use crate::exprs::{depends_only_on_arguments, index_var, interval_from};
+
+/// A longer `mux` by a parameter is taken to need all its choices.
+const MAX_CHOICES_AS_CASES: usize = 8;
 
 pub fn translate(cx: &mut Context, plan: &Plan, arguments: Arguments) -> Result<Algorithm> {
     let greatest_rank = plan.funcs.iter().map(|func| func.args.len()).max().unwrap_or(0);
@@ -145,15 +149,11 @@ impl Translator<'_> {
         let iterators = self.declare_iterators(original, &mut variables);
         let (sites, values): (Vec<_>, Vec<_>) = original.stores().into_iter().unzip();
         let mut definition = Definition {
-            iterators,
             store_count: sites.len(),
             site: sites.concat(),
             values: values.concat(),
-            combiners: Vec::new(),
             predicate: original.predicate.clone().unwrap_or(Expr::bool(true)),
-            writes: Access::new(id.func),
-            reads: Vec::new(),
-            sums_with_parameters: Vec::new(),
+            ..Definition::new(id.func, iterators)
         };
         if self.atomic.contains(&id) {
             split_off_combiners(&func.symbol, &mut definition)?;
@@ -175,6 +175,9 @@ impl Translator<'_> {
         if !func.inlined {
             rounding::round_as_bounds_do(&mut definition);
             definition.sums_with_parameters = overflow::sums_with_parameters(arith, definition.exprs());
+            predicates::sharpen_exclusions(arith, &mut definition);
+            let buffers = &self.algorithm.sources[id.func].buffers;
+            definition.has_effect = predicates::has_effect(arith, &definition, buffers);
             footprint::summarize(arith, &self.algorithm.owners, &mut definition);
         }
         Ok(definition)
@@ -217,6 +220,13 @@ impl Translator<'_> {
                 let call = Call { func: self.algorithm.callees[callee], coordinates };
                 self.translate_call(call, *value as usize, node.ty())
             }
+            (Op::Mux, [selector, choices @ ..])
+                if node.has(Traits::READ)
+                    && choices.len() <= MAX_CHOICES_AS_CASES
+                    && depends_only_on_arguments(selector, self.cx.arith.last_argument) =>
+            {
+                as_selects(&mut self.cx.arith, selector, choices)
+            }
             _ => self.cx.arith.node(node),
         }
     }
@@ -255,6 +265,17 @@ impl Translator<'_> {
         self.translate_exprs(values.iter_mut(), &variables);
         values.iter().map(|value| undef::or_zero(&mut self.cx.arith, value)).collect()
     }
+}
+
+/// A `mux` in the form that tells under which condition each choice is needed.
+fn as_selects(arith: &mut Simplifier, selector: &Expr, choices: &[Expr]) -> Expr {
+    let selector = if selector.ty().is_bool() { arith.cast(selector, Type::I32) } else { selector.clone() };
+    let mut chosen = choices[choices.len() - 1].clone();
+    for (position, choice) in choices.iter().enumerate().rev().skip(1) {
+        let is_chosen = arith.binary(Op::Eq, &selector, &Expr::number(selector.ty(), position as i64));
+        chosen = arith.select(&is_chosen, choice, &chosen);
+    }
+    chosen
 }
 
 /// Takes each value `func[..] + term` of an atomic update apart, into the combiner `+` and the value `term`.

@@ -3,7 +3,7 @@
 use kallitype_arith::{Linear, Range};
 use kallitype_ir::{Expr, Op, Symbol, Traits, Type};
 
-use super::lanes::{Distinct, LaneValues, constant_lanes, distinct};
+use crate::lanes::{Distinct, LaneValues, constant_lanes, distinct};
 use super::vectorizer::{LaneLoop, Vectorizer};
 use crate::exprs::offset_constant;
 

@@ -7,11 +7,14 @@ use crate::remarks::Explanation;
 /// A vectorised loop inside another runs serially past this many lanes, which no longer fit in registers.
 pub const MAX_NESTED_LANES: usize = 256;
 
+const NO_MASKS: &str = "and the target has no masks for these types";
+
 #[derive(Clone, Copy)]
 pub enum Divergence {
     ConditionOnData,
     ConditionOnLane,
     LoopBounds,
+    ScatteredUnderMask,
     AllocationSize,
     Effect,
     ParallelLoop,
@@ -23,16 +26,20 @@ impl Divergence {
         let move_out = "compute that Func outside the vectorized loop";
         match self {
             Self::ConditionOnData => Explanation::new(
-                format!("data decides which lanes of {var} store, through a where clause or undef"),
+                format!("data decides which lanes of {var} store, through a where clause or undef, {NO_MASKS}"),
                 "use select, with the old value for the other lanes",
             ),
             Self::ConditionOnLane => Explanation::new(
-                format!("a where clause, undef or tail holds in only some lanes of {var}"),
+                format!("a where clause, undef or tail holds in only some lanes of {var}, {NO_MASKS}"),
                 "use select, or vectorize a loop that the condition does not depend on",
             ),
             Self::LoopBounds => Explanation::new(
-                format!("the bounds of a loop inside {var} differ among its lanes"),
+                format!("the bounds of a loop inside {var} differ among its lanes, {NO_MASKS}"),
                 "make the vectorized loop the innermost, and compute producers outside it",
+            ),
+            Self::ScatteredUnderMask => Explanation::new(
+                format!("only some lanes of {var} store, and not to neighbouring elements"),
+                "use select, or vectorize along the innermost dimension of what is stored",
             ),
             Self::AllocationSize => Explanation::new(
                 format!("each lane of {var} needs a different amount of a Func computed in it"),

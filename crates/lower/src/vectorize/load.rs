@@ -4,7 +4,7 @@ use kallitype_arith::Linear;
 use kallitype_ir::{Expr, LoopRole, Op, RemarkKind, Symbol, Type};
 
 use super::address::{Address, MAX_STRIDE, Place, at_distance};
-use super::lanes::{Distinct, LaneValues, distinct, shuffle};
+use crate::lanes::{Distinct, LaneValues, distinct, shuffle};
 use super::vectorizer::{LaneLoop, Vectorizer};
 use crate::exprs::buffer_read_by;
 use crate::remarks::Explanation;
@@ -22,7 +22,7 @@ impl Vectorizer<'_> {
     pub(super) fn load(&mut self, buffer: &Symbol, coordinates: &[Expr], ty: Type) -> LaneValues {
         let offset = self.offset(buffer, coordinates);
         let is_dense = offset.terms.iter().all(|(atom, step)| !self.varies(atom) || (*step == 1 && atom.height() == 1));
-        let group = if is_dense { None } else { self.group(buffer, &offset, ty) };
+        let group = if is_dense || self.mask.is_some() { None } else { self.group(buffer, &offset, ty) };
         let (bases, lanes) = match self.address(&offset, group.is_none()) {
             Address::Near { bases, lanes } => (bases, lanes),
             Address::Scattered(offsets) => {
@@ -31,7 +31,7 @@ impl Vectorizer<'_> {
                 return offsets.with_expr(Expr::new(
                     ty.with_lanes(offsets.expr.ty().lanes),
                     gather,
-                    [offsets.expr.clone()],
+                    [self.safe_offsets(&offsets)],
                 ));
             }
         };
@@ -49,7 +49,11 @@ impl Vectorizer<'_> {
         let picks = firsts.iter().map(|lane| position_in(&pieces, lanes[*lane])).collect();
         let mut loads = Vec::new();
         for DenseRun { start, width } in pieces {
-            loads.push(self.dense_load(buffer, &bases[start.base], start.distance, ty.with_lanes(width as u16)));
+            let mut load = self.dense_load(buffer, &bases[start.base], start.distance, ty.with_lanes(width as u16));
+            if self.mask.is_some() {
+                load = self.masked_load(load, &readers(&lanes, start, width));
+            }
+            loads.push(load);
         }
         LaneValues::new(shuffle(&loads, picks), map)
     }
@@ -133,4 +137,15 @@ fn position_in(pieces: &[DenseRun], place: Place) -> u32 {
         skipped += width;
     }
     unreachable!("the pieces cover every lane")
+}
+
+/// For each of `width` elements from `start` on, the lanes that read it.
+fn readers(lanes: &[Place], start: Place, width: i64) -> Vec<Vec<usize>> {
+    let mut readers = vec![Vec::new(); width as usize];
+    for (lane, place) in lanes.iter().enumerate() {
+        if place.base == start.base && (start.distance..start.distance + width).contains(&place.distance) {
+            readers[(place.distance - start.distance) as usize].push(lane);
+        }
+    }
+    readers
 }

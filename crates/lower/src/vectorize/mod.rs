@@ -1,7 +1,8 @@
 //! Turns vectorised loops into vector operations, and coordinates into offsets.
 //!
 //! The two go together because only an offset shows whether lanes are adjacent in memory. Until now a lane was just a
-//! loop variable, so no other pass knows about vectors. A loop that cannot be vectorised runs serially.
+//! loop variable, so no other pass knows about vectors. Lanes that part ways run under masks where the
+//! processor has them, and otherwise one by one.
 //!
 //! ```text
 //! vectorized i in 0..8 { out[x + i, y] = in[2 * (x + i), y] + 1 }
@@ -15,8 +16,8 @@
 
 mod address;
 mod divergence;
-mod lanes;
 mod load;
+mod masks;
 mod neighbourhood;
 mod siblings;
 mod statements;

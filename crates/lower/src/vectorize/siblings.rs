@@ -8,7 +8,7 @@ use kallitype_ir::{Expr, Op, Symbol, Traits, Type};
 use rustc_hash::FxHashMap;
 
 use super::address::{MAX_STRIDE, Place};
-use super::lanes::shuffle;
+use crate::lanes::shuffle;
 use super::vectorizer::Vectorizer;
 
 /// Shuffles are cheap only within blocks of this many bytes.

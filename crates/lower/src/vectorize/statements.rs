@@ -1,19 +1,20 @@
-//! Translates statements, and runs a vectorised loop serially where its lanes would part ways.
+//! Translates statements, masking the lanes that part ways, or else running their loop serially.
 
 use kallitype_arith::Linear;
 use kallitype_ir::{
-    Allocation, BufferArgument, Expr, ExprMap, Loop, LoopKind, LoopRole, RemarkKind, Result, Stmt, Type, deep, error,
+    Allocation, BufferArgument, Combiner, Expr, ExprMap, Feature, Loop, LoopKind, LoopRole, Op, RemarkKind, Result, Stmt, Type, deep, error,
     interrupt,
 };
 use rustc_hash::FxHashMap;
 
 use super::divergence::{Divergence, MAX_NESTED_LANES};
+use crate::lanes::{LaneValues, distinct};
 use super::neighbourhood::Neighbourhood;
 use super::store::PendingStores;
 use super::vectorizer::{LaneLoop, Layout, Vectorizer};
 use crate::context::Context;
 use crate::exprs::{index_var, offset_constant};
-use crate::walk::{constant_trip_count, is_or_contains, map_own_exprs, reads_memory};
+use crate::walk::{can_be_masked, constant_trip_count, is_or_contains, map_own_exprs, reads_memory};
 
 /// As [`Allocation`] promises.
 const HOST_ALIGNMENT_BYTES: u32 = 64;
@@ -34,6 +35,10 @@ pub fn vectorize_and_flatten(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<(
         remarks: &mut cx.remarks,
         on_gpu: false,
         has_wide_multiply: cx.module.target.vector_bytes() >= AVX512_BYTES,
+        narrowest_masked_lane: cx.module.target.narrowest_masked_lane(),
+        has_free_masks: cx.module.target.has(Feature::Avx512Skylake),
+        mask: None,
+        streamed: Vec::new(),
         lanes: Vec::new(),
         varying: FxHashMap::default(),
         nearby: Neighbourhood::default(),
@@ -98,6 +103,10 @@ impl Vectorizer<'_> {
     fn statement(&mut self, stmt: &Stmt, out: &mut Vec<Stmt>, pending: &mut PendingStores) -> Result<(), Divergence> {
         match stmt {
             Stmt::Store(store) => {
+                self.streamed.clone_from(&store.streamed);
+                if let Some(mask) = self.mask.clone() {
+                    return self.masked_store(store, &mask, out);
+                }
                 self.store(store, pending, out);
                 return Ok(());
             }
@@ -116,9 +125,19 @@ impl Vectorizer<'_> {
                 self.forget();
                 Stmt::Let(symbol.clone(), value.expr)
             }
+            Stmt::For(nest) if self.uniform(&nest.begin).and(self.uniform(&nest.end)).is_none() => {
+                return self.loop_of_many_lengths(stmt, nest, out);
+            }
             Stmt::For(nest) => self.serial_loop(nest, nest.kind)?,
             Stmt::If { condition, then, otherwise } => {
-                let flat = self.uniform(condition).ok_or_else(|| divergence_of_branch(stmt))?;
+                let Some(flat) = self.uniform(condition) else {
+                    self.require_masks(stmt, divergence_of_branch(stmt))?;
+                    let holds = self.value(condition);
+                    let holds = holds.with_expr(self.settle(holds.expr.clone(), out));
+                    out.extend(self.where_true(&holds, then)?);
+                    out.extend(self.where_true(&holds.with_expr(Expr::unary(Op::Not, &holds.expr)), otherwise)?);
+                    return Ok(());
+                };
                 let mark = self.arith.mark();
                 self.arith.assume(condition);
                 let then = self.list(then);
@@ -139,6 +158,64 @@ impl Vectorizer<'_> {
         };
         out.push(translated);
         Ok(())
+    }
+
+    fn require_masks(&self, stmt: &Stmt, otherwise: Divergence) -> Result<(), Divergence> {
+        let is_possible = !self.on_gpu && can_be_masked(std::slice::from_ref(stmt), self.narrowest_masked_lane);
+        if is_possible { Ok(()) } else { Err(otherwise) }
+    }
+
+    /// Runs `body` in those of the active lanes where the vector `condition` holds.
+    fn where_true(&mut self, condition: &LaneValues, body: &[Stmt]) -> Result<Option<Stmt>, Divergence> {
+        if body.is_empty() {
+            return Ok(None);
+        }
+        let mask = match &self.mask {
+            Some(outer) => self.binary(Op::And, &outer.stretched(self.lane_count()), condition),
+            None => condition.clone(),
+        };
+        if !mask.expr.ty().is_vector() {
+            return Ok(Some(Stmt::when(mask.expr, self.list(body)?)));
+        }
+        let any_is_active = self.over_lanes(&mask, Combiner::Or);
+        let outer = self.mask.replace(mask);
+        let body = self.list(body);
+        self.mask = outer;
+        Ok(Some(Stmt::when(any_is_active, body?)))
+    }
+
+    /// Runs a loop for as long as any lane needs it, with each lane active in its own iterations.
+    fn loop_of_many_lengths(&mut self, stmt: &Stmt, nest: &Loop, out: &mut Vec<Stmt>) -> Result<(), Divergence> {
+        if nest.kind != LoopKind::Serial {
+            return Err(Divergence::ParallelLoop);
+        }
+        self.require_masks(stmt, Divergence::LoopBounds)?;
+        let [begin, end] = [&nest.begin, &nest.end].map(|limit| {
+            let limit = self.value(limit);
+            limit.with_expr(self.settle(limit.expr.clone(), out))
+        });
+        let iteration = LaneValues::uniform(index_var(&nest.var));
+        let compare = |op: Op, a: &LaneValues, b: &LaneValues| {
+            self.lanewise(&Expr::new(Type::BOOL, op, []), &[a.clone(), b.clone()])
+        };
+        let is_own = self.binary(Op::And, &compare(Op::Le, &begin, &iteration), &compare(Op::Lt, &iteration, &end));
+        // The limits in idle lanes are junk, which could make the loop very long.
+        let [first, past] = [(begin, Combiner::Min, i32::MAX), (end, Combiner::Max, i32::MIN)].map(|(limit, how, idle)| {
+            let Some(mask) = self.mask.as_ref().filter(|_| limit.expr.ty().is_vector()) else {
+                return self.over_lanes(&limit, how);
+            };
+            let operands = [mask.stretched(self.lane_count()), limit, LaneValues::uniform(Expr::index(idle.into()))];
+            self.over_lanes(&self.lanewise(&Expr::new(Type::INDEX, Op::Select, []), &operands), how)
+        });
+        let body = self.where_true(&is_own, &nest.body)?;
+        out.push(Stmt::serial(&nest.var, &first, &past, body.into_iter().collect()));
+        Ok(())
+    }
+
+    /// The combination of the values of all lanes, by an operation for which repeats make no difference.
+    fn over_lanes(&self, values: &LaneValues, combiner: Combiner) -> Expr {
+        let firsts = distinct((0..self.lane_count()).map(|lane| values.source(lane))).firsts;
+        values.combined(&[&firsts], combiner)
     }
 
     /// Drops cached translations, after a symbol has been bound anew.

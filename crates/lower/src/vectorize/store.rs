@@ -5,14 +5,16 @@
 //! ```
 
 use kallitype_arith::Linear;
-use kallitype_ir::{Combiner, Expr, Op, Stmt, Store, StoreMode, Symbol, Traits};
+use kallitype_ir::{Expr, Op, Stmt, Store, StoreMode, Symbol, Traits, Type};
 
-use super::address::{Address, Place, at_distance};
-use super::lanes::{LaneValues, shuffle};
+use super::address::{Address, MAX_STRIDE, Place, at_distance};
+use crate::lanes::{LaneValues, shuffle};
 use super::vectorizer::Vectorizer;
 
 /// How many elements may wait to be stored together.
 const MAX_PENDING: usize = 1024;
+/// Fewer strided elements than this are stored one by one.
+const LEAST_MASKED: usize = 8;
 
 /// Strided stores to one buffer that wait for others to fill their gaps.
 #[derive(Clone, Default)]
@@ -115,16 +117,16 @@ impl Vectorizer<'_> {
         let distance = run[0].place.distance;
         match store.mode {
             StoreMode::Plain => {
-                out.push(self.dense_store(buffer, base, distance, value.pick(run.iter().map(Writers::last))))
+                out.push(Stmt::Store(self.dense_store(buffer, base, distance, value.pick(run.iter().map(Writers::last)))))
             }
             StoreMode::Combine(combiner) => {
-                let term = combined(value, run, combiner);
+                let term = value.combined(&run.iter().map(|element| element.lanes).collect::<Vec<_>>(), combiner);
                 let old = self.dense_load(buffer, base, distance, term.ty());
-                out.push(self.dense_store(buffer, base, distance, Expr::binary(combiner.op(), &old, &term)));
+                out.push(Stmt::Store(self.dense_store(buffer, base, distance, Expr::binary(combiner.op(), &old, &term))));
             }
             StoreMode::Atomic(combiner) => {
                 for element in run {
-                    let term = combined(value, std::slice::from_ref(element), combiner);
+                    let term = value.combined(&[element.lanes], combiner);
                     let plain = Store::plain(buffer, vec![at_distance(base, element.place.distance)], term);
                     out.push(Stmt::Store(Store { mode: store.mode, ..plain }));
                 }
@@ -133,7 +135,7 @@ impl Vectorizer<'_> {
     }
 
     /// Evaluates an expression now, so that later stores cannot change it.
-    fn settle(&mut self, expr: Expr, out: &mut Vec<Stmt>) -> Expr {
+    pub(super) fn settle(&mut self, expr: Expr, out: &mut Vec<Stmt>) -> Expr {
         if !expr.has(Traits::READ) {
             return expr;
         }
@@ -178,31 +180,25 @@ impl Vectorizer<'_> {
         let PendingStores { destination, values, mut elements } = std::mem::take(pending);
         let Some(Destination { buffer, base }) = destination else { return };
         elements.sort_unstable();
-        for run in elements.chunk_by(|a, b| a.distance.saturating_add(1) == b.distance) {
-            let value = shuffle(&values, run.iter().map(|element| element.lane).collect());
-            out.push(self.dense_store(&buffer, &base, run[0].distance, value));
+        // One store under a mask beats a store for each element, where masks cost nothing.
+        let step = if self.has_free_masks && !self.on_gpu && elements.len() >= LEAST_MASKED { MAX_STRIDE } else { 1 };
+        for run in elements.chunk_by(|a, b| b.distance.saturating_sub(a.distance) <= step) {
+            let first = run[0];
+            let span = (run[run.len() - 1].distance - first.distance + 1) as usize;
+            let mut picks = vec![first.lane; span];
+            let mut is_stored = vec![0; span];
+            for element in run {
+                picks[(element.distance - first.distance) as usize] = element.lane;
+                is_stored[(element.distance - first.distance) as usize] = 1;
+            }
+            let mask = (span > run.len()).then(|| Expr::new(Type::BOOL.with_lanes(span as u16), Op::Lanes(is_stored.into()), []));
+            out.push(Stmt::Store(Store { mask, ..self.dense_store(&buffer, &base, first.distance, shuffle(&values, picks)) }));
         }
     }
 
-    fn dense_store(&mut self, buffer: &Symbol, base: &Linear, distance: i64, value: Expr) -> Stmt {
+    pub(super) fn dense_store(&mut self, buffer: &Symbol, base: &Linear, distance: i64, value: Expr) -> Store {
         let offset = at_distance(base, distance);
-        Stmt::Store(Store {
-            align: self.alignment(buffer, &offset, value.ty()),
-            ..Store::plain(buffer, vec![offset], value)
-        })
+        let align = self.alignment(buffer, &offset, value.ty());
+        Store { align, streamed: self.streamed.clone(), ..Store::plain(buffer, vec![offset], value) }
     }
-}
-
-/// For each element, the combination of the values of the lanes that write it.
-fn combined(value: &LaneValues, elements: &[Writers], combiner: Combiner) -> Expr {
-    let depth = elements[0].lanes.len();
-    if elements.len() > 1 && elements.iter().all(|element| element.lanes.len() == depth) {
-        let layers = (0..depth).map(|layer| value.pick(elements.iter().map(|element| element.lanes[layer])));
-        return layers.reduce(|a, b| Expr::binary(combiner.op(), &a, &b)).expect("an element has a lane");
-    }
-    let reduce = |element: &Writers| {
-        let lanes = value.pick(element.lanes.iter().copied());
-        if element.lanes.len() == 1 { lanes } else { Expr::new(lanes.ty().element(), Op::Reduce(combiner), [lanes]) }
-    };
-    shuffle(&elements.iter().map(reduce).collect::<Vec<_>>(), (0..elements.len() as u32).collect())
 }

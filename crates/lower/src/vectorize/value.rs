@@ -5,7 +5,7 @@ use std::rc::Rc;
 use kallitype_arith::Linear;
 use kallitype_ir::{Expr, Op, Traits, Type, deep};
 
-use super::lanes::{Distinct, LaneValues, constant_lanes, distinct, first_lanes, shuffle};
+use crate::lanes::{Distinct, LaneValues, constant_lanes, distinct, first_lanes, shuffle};
 use super::vectorizer::Vectorizer;
 
 impl Vectorizer<'_> {

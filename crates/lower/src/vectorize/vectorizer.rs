@@ -4,7 +4,7 @@ use kallitype_arith::{Linear, Simplifier};
 use kallitype_ir::{Expr, ExprMap, LoopRole, Symbol, Symbols};
 use rustc_hash::FxHashMap;
 
-use super::lanes::LaneValues;
+use crate::lanes::LaneValues;
 use super::neighbourhood::Neighbourhood;
 use crate::remarks::Remarks;
 
@@ -14,6 +14,14 @@ pub struct Vectorizer<'a> {
     pub remarks: &'a mut Remarks,
     pub on_gpu: bool,
     pub has_wide_multiply: bool,
+    /// As [`Target::narrowest_masked_lane`](kallitype_ir::Target::narrowest_masked_lane) gives it.
+    pub narrowest_masked_lane: Option<u8>,
+    /// Whether a store under a mask is as quick as one without.
+    pub has_free_masks: bool,
+    /// Which lanes are active, unless all are. At least one always is.
+    pub mask: Option<LaneValues>,
+    /// That of the store at hand, which its vector forms keep.
+    pub streamed: Vec<Symbol>,
     pub layouts: FxHashMap<Symbol, Layout>,
     /// The vectorised loops around the statement at hand, outermost first.
     pub lanes: Vec<LaneLoop>,

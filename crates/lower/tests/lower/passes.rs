@@ -132,7 +132,7 @@ fn hoist() {
 
 #[test]
 fn check_accesses() {
-    if kallitype_lower::checks_accesses() {
+    if kallitype_lower::Switches::from_environment().checks_accesses {
         return Case::new(&func("out", [x()], x()), &[100]).check_pass("check_accesses");
     }
     // The other tests share this process's environment, so this one runs again in its own.

@@ -106,6 +106,7 @@ impl Dialect for C {
     fn function(function: MathFn, ty: Type) -> Option<&'static str> {
         let names = match function {
             MathFn::Sqrt => ["__builtin_sqrtf", "__builtin_sqrt"],
+            MathFn::Fma => ["__builtin_fmaf", "__builtin_fma"],
             // The expansion loses up to five bits at extreme powers.
             MathFn::Pow if ty.bits == 64 => return Some("__builtin_pow"),
             _ if ty.is_vector() => return None,

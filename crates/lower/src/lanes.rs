@@ -5,7 +5,7 @@
 
 use std::rc::Rc;
 
-use kallitype_ir::{Expr, Op};
+use kallitype_ir::{Combiner, Expr, Op};
 
 /// The value of a scalar expression in each lane of the vectorised loops.
 #[derive(Clone)]
@@ -49,6 +49,20 @@ impl LaneValues {
 
     pub fn lane(&self, lane: usize) -> Expr {
         self.pick([lane])
+    }
+
+    /// For each group of lanes, the combination of their values.
+    pub fn combined(&self, groups: &[&[usize]], combiner: Combiner) -> Expr {
+        let depth = groups[0].len();
+        if groups.len() > 1 && groups.iter().all(|group| group.len() == depth) {
+            let layers = (0..depth).map(|layer| self.pick(groups.iter().map(|group| group[layer])));
+            return layers.reduce(|a, b| Expr::binary(combiner.op(), &a, &b)).expect("a group has a lane");
+        }
+        let reduce = |group: &&[usize]| {
+            let lanes = self.pick(group.iter().copied());
+            if group.len() == 1 { lanes } else { Expr::new(lanes.ty().element(), Op::Reduce(combiner), [lanes]) }
+        };
+        shuffle(&groups.iter().map(reduce).collect::<Vec<_>>(), (0..groups.len() as u32).collect())
     }
 }
 
