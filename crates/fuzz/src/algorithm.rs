@@ -142,28 +142,32 @@ impl Update<'_> {
         let mut scope = Scope { world, vars, offsets: steps.clone(), calls: 2 };
         let mut site = scope.vars.clone();
         for (at, _) in site.iter_mut().zip(&scattered).filter(|(_, scattered)| **scattered) {
-            *at = source.part(|source| match source.weighted(&[6, 3, 1, 1, 1, 1, 1]) {
+            *at = source.part(|source| match source.weighted(&[6, 3, 2, 1, 1, 1, 1, 1]) {
                 0 => Ok(at.clone()),
                 1 => scope.bin(source),
                 2 => Ok(int(source.offset(2))),
                 3 => ops::add(ops::mul(&*at, 2)?, source.offset(1)),
                 4 => ops::sub(3, &*at),
                 5 => ops::div(&*at, 2),
+                6 => ops::modulo(ops::add(&*at, 1)?, 2),
                 _ => ops::add(step(0), ops::mul(step(1), source.pick(&[1, 4, 11]))?),
             })?;
         }
         if let Some(domain) = &domain {
-            source.try_several(0..=2, |source| match source.weighted(&[10, 2, 1, 2]) {
+            source.try_several(0..=2, |source| match source.weighted(&[10, 2, 1, 1, 1, 2]) {
                 0 => Ok(()),
                 1 => domain.restrict(&scope.plain_test(source)?),
                 2 => domain.restrict(&ops::le(ops::add(step(0), step(1))?, source.between(0..=5))?),
+                3 => domain.restrict(&ops::ne(step(0), source.offset(2))?),
+                4 => domain.restrict(&source.pick(&[ops::lt, ops::eq, ops::gt])(step(0), step(1))?),
                 _ => domain.restrict(&ops::lt(step(0), source.pick(&[&scope.vars[..], &[int(3)]].concat()))?),
             })?;
         }
         let mut from = site.clone();
         for (at, _) in from.iter_mut().zip(&scattered).filter(|(_, scattered)| **scattered) {
             if source.chance(35) {
-                *at = ops::add(&*at, source.pick(&[-1, 1, -2]))?;
+                let alternates = *at.op() == Op::Mod;
+                *at = if alternates { ops::sub(1, &*at)? } else { ops::add(&*at, source.pick(&[-1, 1, -2]))? };
             }
         }
         let old = self.func.call(&from)?;
@@ -188,7 +192,13 @@ impl Update<'_> {
         let term = |scope: &mut Scope, source: &mut Source, old: &Expr| {
             if old.ty().is_float() { scope.small(source, old.ty()) } else { scope.value(source, old.ty(), 1) }
         };
-        match (source.below(4), old) {
+        match (source.below(5), old) {
+            (4, [key, other]) if is_number(key) && is_number(other) => {
+                let new = [term(scope, source, key)?, term(scope, source, other)?];
+                let [is_better, breaks_tie] = [0, 1].map(|at| source.pick(&[ops::lt, ops::gt])(&new[at], &old[at]));
+                let wins = ops::or(is_better?, ops::and(ops::eq(&new[0], key)?, breaks_tie?)?)?;
+                Ok(new.iter().zip(old).map(|(new, old)| Expr::select(&wins, new, old)).collect())
+            }
             (1 | 2, [key, other]) if is_number(key) => {
                 let new = [term(scope, source, key)?, term(scope, source, other)?];
                 let better = source.pick(&[ops::lt, ops::gt, ops::le, ops::ge])(&new[0], key)?;
@@ -232,7 +242,7 @@ impl Update<'_> {
         if ty.is_bool() {
             return source.pick(&[ops::or, ops::and, ops::xor])(old, term);
         }
-        match source.weighted(&[8, 5, 4, 1, 1]) {
+        match source.weighted(&[8, 5, 4, 2, 1, 2 * u32::from(ty.bits == 32), 1]) {
             0 => ops::add(old, term),
             1 => {
                 let folds = [ops::max, ops::min, ops::sub, ops::xor, ops::mul, ops::or, ops::and, ops::saturating_add];
@@ -240,6 +250,12 @@ impl Update<'_> {
             }
             2 => ops::add(ops::mul(old, 3)?, term),
             3 => ops::select(scope.plain_test(source)?, ops::add(old, term)?, old),
+            4 => ops::add(old, ops::select(scope.plain_test(source)?, term, Expr::number(ty, 0))?),
+            5 => {
+                let narrow = source.pick(&[[Type::U8, Type::I8], [Type::I16; 2], [Type::U8; 2], [Type::I8; 2]]);
+                let [a, b] = narrow.map(|narrow| scope.value(source, narrow, 0));
+                ops::add(old, ops::mul(ops::convert(&a?, ty), ops::convert(&b?, ty))?)
+            }
             _ => Ok(term),
         }
     }

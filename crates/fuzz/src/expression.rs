@@ -47,7 +47,7 @@ impl World {
     pub fn domain(&mut self, source: &mut Source, rank: usize) -> Result<RDom> {
         let mut range = |dim: usize| {
             let extent = match source.weighted(&[12, 3, 1]) {
-                0 => int(source.pick(if dim == 0 { &[2, 1, 3, 4, 5, 7, 8, 11] } else { &[2, 1, 3, 4] })),
+                0 => int(source.pick(if dim == 0 { &[2, 1, 3, 4, 5, 7, 8, 11, 19] } else { &[2, 1, 3, 4] })),
                 1 => ops::add(&self.count, source.between(0..=3))?,
                 _ => ops::sub(&self.count, 2)?,
             };
@@ -79,6 +79,7 @@ enum CoordinateForm {
     Reversed,
     Clamped,
     Periodic,
+    Mirrored,
     Diagonal,
     WithParameter,
     Selected,
@@ -111,7 +112,7 @@ impl Scope<'_> {
             let value = match source.pick_weighted(&[
                 (4, ValueForm::Leaf),
                 (14 * inner, ValueForm::Operation),
-                (2 * inner, ValueForm::Select),
+                (3 * inner, ValueForm::Select),
                 (2 * inner, ValueForm::Cast),
                 (inner, ValueForm::Mux),
                 (inner, ValueForm::Reduction),
@@ -136,7 +137,8 @@ impl Scope<'_> {
                 ValueForm::Mux => {
                     let choices = self.pair(source, ty, depth)?.into_iter().chain([self.value(source, ty, 0)?]);
                     let choices: Vec<Operand> = choices.map(Operand::from).collect();
-                    ops::mux(ops::modulo(self.var(source, 0), 3)?, &choices)?
+                    let selector = if source.chance(30) { self.world.count.expr() } else { self.var(source, 0) };
+                    ops::mux(ops::modulo(selector, 3)?, &choices)?
                 }
                 ValueForm::Reduction => source.part(|source| self.reduction(source))?,
             };
@@ -231,6 +233,7 @@ impl Scope<'_> {
             (3, CoordinateForm::Reversed),
             (5, CoordinateForm::Clamped),
             (2, CoordinateForm::Periodic),
+            (1, CoordinateForm::Mirrored),
             (2, CoordinateForm::Diagonal),
             (2, CoordinateForm::WithParameter),
             (2, CoordinateForm::Selected),
@@ -263,7 +266,17 @@ impl Scope<'_> {
             CoordinateForm::Selected => {
                 ops::select(source.part(|source| self.test(source, 0))?, shifted(at.clone())?, ops::add(at, 1)?)
             }
+            CoordinateForm::FromData if source.chance(20) => {
+                let ty = source.pick(&[Type::U8, Type::I8]);
+                Ok(ops::convert(&self.value(source, ty, 0)?, Type::I32))
+            }
             CoordinateForm::FromData => self.bin(source),
+            CoordinateForm::Mirrored => {
+                let period =
+                    if source.chance(50) { int(source.pick(&[6, 20])) } else { ops::mul(&self.world.count, 4)? };
+                let phase = ops::modulo(shifted(at)?, &period)?;
+                ops::min(&phase, ops::sub(ops::sub(period, source.between(0..=1))?, &phase)?)
+            }
             CoordinateForm::DisplacedByData => ops::add(at, self.bin(source)?),
             CoordinateForm::Overflowing => self.thrown_far(source, at),
             CoordinateForm::Resampled => shifted(self.resampled(source, at)?),
@@ -291,17 +304,21 @@ impl Scope<'_> {
     /// A small coordinate that depends on data.
     pub fn bin(&mut self, source: &mut Source) -> Result<Expr> {
         let last = source.pick(&[3, 1, 7]);
-        match source.below(4) {
+        match source.weighted(&[4, 4, 4, 4, u32::from(self.world.exact_floats)]) {
             0 => ops::clamp(self.value(source, Type::I32, 0)?, 0, last),
             1 => ops::modulo(ops::convert(&self.value(source, Type::I16, 1)?, Type::I32), last + 1),
             2 => Ok(ops::convert(&ops::shr(self.value(source, Type::U8, 1)?, 6)?, Type::I32)),
-            _ => Ok(ops::convert(&ops::min(self.value(source, Type::U8, 0)?, last)?, Type::I32)),
+            3 => Ok(ops::convert(&ops::min(self.value(source, Type::U8, 0)?, last)?, Type::I32)),
+            _ => {
+                let turned = ops::modulo(self.value(source, Type::F32, 1)?, f64::from(last))?;
+                Ok(ops::convert(&ops::strict_float(turned), Type::I32))
+            }
         }
     }
 
     pub fn test(&mut self, source: &mut Source, depth: usize) -> Result<Expr> {
         let compare = source.pick(&[ops::lt, ops::le, ops::eq, ops::ne, ops::gt]);
-        match source.weighted(&[4, 2, 4, 1, 2 * u32::from(depth > 0)]) {
+        match source.weighted(&[4, 2, 4, 2, 2, 1, 2 * u32::from(depth > 0)]) {
             0 => compare(self.var(source, usize::MAX), int(source.between(0..=6))),
             1 => compare(ops::modulo(self.var(source, usize::MAX), source.between(2..=3))?, int(1)),
             2 => {
@@ -310,6 +327,8 @@ impl Scope<'_> {
                 compare(a, b)
             }
             3 => Ok(self.world.switch.expr()),
+            4 => compare(self.world.count.expr(), int(source.between(1..=4))),
+            5 => compare(self.var(source, usize::MAX), ops::add(self.var(source, usize::MAX), source.offset(2))?),
             _ => {
                 let [a, b] = self.pair(source, Type::BOOL, depth)?;
                 let joined = source.pick(&[ops::and, ops::or, ops::xor])(a, b)?;
@@ -371,7 +390,7 @@ impl Scope<'_> {
 
     fn float(&mut self, source: &mut Source, ty: Type, depth: usize) -> Result<Expr> {
         let exact = u32::from(self.world.exact_floats);
-        let rounded = match source.weighted(&[3, 2, 8 * exact, 2 * exact, 2 * exact]) {
+        let rounded = match source.weighted(&[3, 2, 8 * exact, 2 * exact, exact, 2 * exact]) {
             0 => return ops::add(ops::mul(self.small(source, ty)?, self.small(source, ty)?)?, self.small(source, ty)?),
             1 => {
                 let [a, b] = self.pair(source, ty, depth)?;
@@ -385,6 +404,10 @@ impl Scope<'_> {
                 let awkward = [f64::NAN, -0.0, 0.0, f64::INFINITY, -1e10].map(|value| Expr::float(ty, value));
                 let choices = awkward.into_iter().chain([self.value(source, ty, depth)?]).map(Operand::from);
                 return ops::mux(self.small(source, Type::I32)?, &choices.collect::<Vec<_>>());
+            }
+            4 => {
+                let [a, b] = self.pair(source, ty, depth)?;
+                ops::fma(a, b, self.value(source, ty, 0)?)?
             }
             _ => {
                 let [floor, round, sqrt, trunc] =

@@ -72,6 +72,7 @@ enum Step {
     Rename,
     Partition,
     Prefetch,
+    Stream,
     Specialize,
     Rfactor,
 }
@@ -125,6 +126,7 @@ impl Scheduler<'_> {
             (1, Step::Rename),
             (1, Step::Partition),
             (1, Step::Prefetch),
+            (1, Step::Stream),
             (3, Step::Specialize),
             (8 * reduces, Step::Rfactor),
         ]);
@@ -172,6 +174,7 @@ impl Scheduler<'_> {
                 let from = stage.any(source);
                 D::Prefetch { source: source.pick(&producers).symbol().clone(), at, from, offset: int(2) }
             }
+            Step::Stream => source.pick(&[D::StreamStores, D::StreamLoads(Vec::new())]),
             Step::Specialize => return self.specialize(source, &stage, level),
             Step::Rfactor => return self.rfactor(source, &stage),
         };

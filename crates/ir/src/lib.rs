@@ -36,7 +36,7 @@ pub use stack::deep;
 pub use stmt::{Allocation, Loop, LoopKind, LoopRole, Memory, Partition, Request, Stmt, Store, StoreMode};
 pub use symbol::{Owner, Symbol, Symbols};
 pub use tape::{Overflow, Tape};
-pub use target::{DotInstruction, Arch, Feature, Os, Processor, Target};
+pub use target::{Arch, DotInstruction, Feature, Os, Processor, Target};
 pub use types::{Code, Type};
 pub use value::Value;
 pub use verify::{Phase, is_well_typed, verify};

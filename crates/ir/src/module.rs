@@ -25,7 +25,7 @@
 //! context that it is given. A size that overflows is passed to `allocate` as `u64::MAX`. No buffer that is written
 //! overlaps another.
 
-use crate::{Expr, Kernel, Location, Remark, Request, Service, ServiceId, Stmt, Symbol, Target, Type};
+use crate::{Expr, Kernel, Location, Op, Remark, Request, Service, ServiceId, Stmt, Symbol, Target, Type};
 
 #[derive(Clone, Debug)]
 pub struct Module {
@@ -110,6 +110,25 @@ impl Dimension {
             Field::Extent => &self.extent,
             Field::Stride => &self.stride,
         }
+    }
+}
+
+impl BufferArgument {
+    /// The least and greatest offsets of its elements, whose strides may be negative.
+    pub fn valid_offsets(&self) -> Interval {
+        let zero = Expr::int(Type::OFFSET, 0);
+        let mut min = zero.clone();
+        let mut max = zero.clone();
+        let mut is_empty = Expr::bool(false);
+        for dim in &self.dims {
+            let extent = Expr::var(Type::INDEX, &dim.extent).cast(Type::OFFSET);
+            let steps = Expr::binary(Op::Sub, &extent, &Expr::int(Type::OFFSET, 1));
+            let reach = Expr::binary(Op::Mul, &steps, &Expr::var(Type::OFFSET, &dim.stride));
+            min = Expr::binary(Op::Add, &min, &Expr::binary(Op::Min, &reach, &zero));
+            max = Expr::binary(Op::Add, &max, &Expr::binary(Op::Max, &reach, &zero));
+            is_empty = Expr::binary(Op::Or, &is_empty, &Expr::binary(Op::Lt, &steps, &zero));
+        }
+        Interval { min: Expr::select(&is_empty, &Expr::binary(Op::Add, &max, &Expr::int(Type::OFFSET, 1)), &min), max }
     }
 }
 

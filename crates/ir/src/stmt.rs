@@ -150,7 +150,15 @@ impl Loop {
 
 impl Store {
     pub fn plain(buffer: &Symbol, index: Vec<Expr>, value: Expr) -> Self {
-        Self { buffer: buffer.clone(), index, value, mask: None, align: 0, mode: StoreMode::Plain, streamed: Vec::new() }
+        Self {
+            buffer: buffer.clone(),
+            index,
+            value,
+            mask: None,
+            align: 0,
+            mode: StoreMode::Plain,
+            streamed: Vec::new(),
+        }
     }
 }
 

@@ -36,6 +36,8 @@ pub struct Machine {
     pub gathers_quickly: bool,
     /// The narrowest lane, in bits, that one instruction can load or store under a mask.
     pub narrowest_masked_lane: u32,
+    /// The narrowest that one instruction can pick from anywhere in two registers.
+    pub narrowest_permuted_lane: u32,
     pub has_sse41: bool,
     pub dot_instructions: Vec<&'static DotInstruction>,
     pub strict_float: bool,
@@ -114,6 +116,7 @@ impl Machine {
             // On AMD, and on earlier Intel processors with current microcode, it does not.
             gathers_quickly: target.has(Feature::Avx512SapphireRapids) && target.processor == Processor::Generic,
             narrowest_masked_lane: target.narrowest_masked_lane().map_or(u32::MAX, u32::from),
+            narrowest_permuted_lane: target.narrowest_permuted_lane().map_or(u32::MAX, u32::from),
             has_sse41: target.has(Feature::Sse41),
             dot_instructions: target.dot_instructions(),
             strict_float: target.has(Feature::StrictFloat),
@@ -199,6 +202,7 @@ impl Machine {
             converts_float16: true,
             gathers_quickly: false,
             narrowest_masked_lane: 8,
+            narrowest_permuted_lane: u32::MAX,
             has_sse41: false,
             dot_instructions: Vec::new(),
             strict_float: target.has(Feature::StrictFloat),

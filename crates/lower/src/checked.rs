@@ -19,13 +19,12 @@
 //! ```
 
 use kallitype_ir::{
-    BufferArgument, Combiner, ErrorKind, Expr, ExprMap, Fault, Interval, Op, Piece, Result, Stmt, Store, Symbol,
-    Traits, Type, deep,
+    Combiner, ErrorKind, Expr, ExprMap, Fault, Interval, Op, Piece, Result, Stmt, Store, Symbol, Traits, Type, deep,
 };
 use rustc_hash::FxHashMap;
 
 use crate::context::Context;
-use crate::exprs::{index_var, offset_constant, product};
+use crate::exprs::{offset_constant, product};
 use crate::failure::Failure;
 use crate::walk::is_block_loop;
 
@@ -37,27 +36,11 @@ pub fn check_accesses(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     let mut checker = Checker { cx, valid_offsets: FxHashMap::default() };
     let mut bindings = Vec::new();
     for argument in &arguments {
-        checker.declare(&argument.symbol, offsets_of_argument(argument), &mut bindings);
+        checker.declare(&argument.symbol, argument.valid_offsets(), &mut bindings);
     }
     checker.check_list(body);
     body.splice(0..0, bindings);
     Ok(())
-}
-
-/// The least and greatest offsets of an argument's elements. Its strides may be negative.
-fn offsets_of_argument(buffer: &BufferArgument) -> Interval {
-    let zero = offset_constant(0);
-    let mut min = zero.clone();
-    let mut max = zero.clone();
-    let mut is_empty = Expr::bool(false);
-    for dim in &buffer.dims {
-        let steps = Expr::binary(Op::Sub, &index_var(&dim.extent).cast(Type::OFFSET), &offset_constant(1));
-        let reach = Expr::binary(Op::Mul, &steps, &Expr::var(Type::OFFSET, &dim.stride));
-        min = Expr::binary(Op::Add, &min, &Expr::binary(Op::Min, &reach, &zero));
-        max = Expr::binary(Op::Add, &max, &Expr::binary(Op::Max, &reach, &zero));
-        is_empty = Expr::binary(Op::Or, &is_empty, &Expr::binary(Op::Lt, &steps, &zero));
-    }
-    Interval { min: Expr::select(&is_empty, &offset_constant(i64::MAX), &min), max }
 }
 
 struct Checker<'a> {

@@ -133,7 +133,12 @@ impl<'a> Analysis<'a> {
         match (expr.op(), args.as_slice()) {
             (Op::Likely, [a]) => Some(a.clone()),
             (Op::Cast | Op::Fixed(FixedOp::SaturatingCast), [a]) => self.cast(expr, a),
-            (Op::Min, _) if ty.is_index() && let Some(bounds) = self.mirrored(expr) => Some(bounds),
+            (Op::Min, _)
+                if ty.is_index()
+                    && let Some(bounds) = self.mirrored(expr) =>
+            {
+                Some(bounds)
+            }
             (Op::Min | Op::Max, [a, b]) => {
                 let numbers = self.pairwise(expr, a, b);
                 // Where `a` is NaN the result is `b`.

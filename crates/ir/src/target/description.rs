@@ -95,6 +95,11 @@ impl Target {
         }
     }
 
+    /// The narrowest lane, in bits, that one instruction can pick from anywhere in two whole vector registers.
+    pub fn narrowest_permuted_lane(&self) -> Option<u8> {
+        if self.has(Feature::Avx512Cannonlake) { Some(8) } else { self.has(Feature::Avx512Skylake).then_some(16) }
+    }
+
     /// Refuses, by name, a feature that would change what a pipeline does but is not implemented.
     pub fn check_supported(&self) -> Result<()> {
         self.check_features_suit_arch()?;

@@ -10,5 +10,5 @@ mod tests;
 mod text;
 
 pub use description::Target;
-pub use names::{Arch, Feature, Os, Processor};
 pub use dot_products::DotInstruction;
+pub use names::{Arch, Feature, Os, Processor};

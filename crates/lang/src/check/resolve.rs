@@ -142,10 +142,14 @@ impl Resolver<'_> {
     fn stand_in(&mut self, callee: &Symbol, consumer: &Symbol) -> Option<Symbol> {
         let mut current = callee.clone();
         while let Some(own) = self.schedule.get(&current) {
-            let stand_ins = Rc::clone(self.stand_ins.entry(current.clone()).or_insert_with(|| StandIns::of(own).into()));
+            let stand_ins =
+                Rc::clone(self.stand_ins.entry(current.clone()).or_insert_with(|| StandIns::of(own).into()));
             let mut named = vec![consumer];
             if !stand_ins.by_consumer.contains_key(consumer) && !stand_ins.all.contains(consumer) {
-                named.splice(..0, stand_ins.consumers.iter().filter(|named| self.reads_through(named, consumer, callee)));
+                named.splice(
+                    ..0,
+                    stand_ins.consumers.iter().filter(|named| self.reads_through(named, consumer, callee)),
+                );
             }
             let general = stand_ins.general.as_ref().filter(|_| !stand_ins.all.contains(consumer));
             let offer = stand_ins.by_consumer.get(named[0]).or(general);

@@ -46,7 +46,8 @@ impl Ranking {
                 keys.iter().all(|known| known.position != key.position)
                     && untied.all(|(outcome, wins)| *wins == (outcome[key.position] == Some(key.winner_is)))
             };
-            let directions = |position| [Ordering::Less, Ordering::Greater].map(|winner_is| Key { position, winner_is });
+            let directions =
+                |position| [Ordering::Less, Ordering::Greater].map(|winner_is| Key { position, winner_is });
             let key = (0..old.len()).flat_map(directions).find(decides)?;
             table.retain(|(outcome, _)| outcome[key.position] == Some(Ordering::Equal));
             keys.push(key);

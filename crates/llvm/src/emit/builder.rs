@@ -162,6 +162,12 @@ impl Builder {
         self.scopes[..=self.depth_of(&value.name)].iter().filter(|scope| scope.writes.is_some()).count()
     }
 
+    /// Whether the innermost open loop may write `buffer`.
+    pub fn loop_writes(&self, buffer: &Symbol) -> bool {
+        let innermost = self.scopes.iter().rev().find_map(|scope| scope.writes.as_ref());
+        innermost.is_some_and(|writes| writes.buffers.contains(buffer))
+    }
+
     /// Whether this is directly inside a loop that `value` does not change in.
     pub fn is_invariant(&self, value: &Value) -> bool {
         self.scopes[self.top()].writes.is_some() && self.depth_of(&value.name) < self.top()

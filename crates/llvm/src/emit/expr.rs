@@ -115,7 +115,8 @@ impl Emitter<'_> {
     fn shuffle(&mut self, lanes: &[u32], args: &[Expr]) -> Value {
         let sources: Vec<_> = args.iter().map(|arg| self.as_lanes(arg)).collect();
         let places = Pick::all(&sources);
-        self.code.shuffle(&sources, &lanes.iter().map(|&lane| places[lane as usize]).collect::<Vec<_>>())
+        let picks: Vec<_> = lanes.iter().map(|&lane| places[lane as usize]).collect();
+        self.shuffle_by_permutes(&sources, &picks).unwrap_or_else(|| self.code.shuffle(&sources, &picks))
     }
 
     fn reduce(&mut self, combiner: Combiner, vector: &Expr) -> Value {

@@ -1,9 +1,11 @@
 //! Functions for the host: the entry point, parallel tasks, and their calls into the context.
 
-use kallitype_ir::{Allocation, Code, Dimension, Expr, Loop, Module, Op, Request, Result, Stmt, Symbol, Type};
+use kallitype_ir::{
+    Allocation, BufferArgument, Code, Dimension, Expr, Loop, Module, Op, Request, Result, Stmt, Symbol, Type,
+};
 use rustc_hash::FxHashMap;
 
-use super::frame::{Closure, Frame, Slots};
+use super::frame::{BufferSize, Closure, Frame, Slots};
 use super::value::{Kind, Ty, Value, list};
 use super::{Emitter, Function};
 use crate::machine::Machine;
@@ -42,14 +44,17 @@ pub fn host(module: &Module, name: &str, machine: &Machine) -> Result<Vec<Functi
     let status = machine.extension(32, true);
     let signature = format!("{visibility}{status}i32 @{name}({context}, {inputs}) #0");
     let offsets = module.slots().into_iter().zip((0..).step_by(8)).map(|((symbol, _), at)| (symbol, at)).collect();
-    let is_small =
-        module.buffers.iter().map(|buffer| (buffer.symbol.clone(), has_small_offsets(&buffer.dims))).collect();
+    let size = |buffer: &BufferArgument| BufferSize {
+        offsets: buffer.valid_offsets(),
+        is_small: has_small_offsets(&buffer.dims),
+    };
+    let sizes = module.buffers.iter().map(|buffer| (buffer.symbol.clone(), size(buffer))).collect();
     emitter.host = Some(Frame {
         entry: name.into(),
         context,
         inputs,
         offsets,
-        is_small,
+        sizes,
         closure: None,
         tasks: Vec::new(),
         request_slots: None,
@@ -74,14 +79,13 @@ fn has_small_offsets(dims: &[Dimension]) -> Expr {
 }
 
 impl Emitter<'_> {
-    /// Whether all offsets into `buffer` fit in 32 bits, where its size is known.
-    pub(super) fn is_small(&self, buffer: &Symbol) -> Option<Expr> {
-        self.host.as_ref()?.is_small.get(buffer).cloned()
+    pub(super) fn size_of(&self, buffer: &Symbol) -> Option<BufferSize> {
+        self.host.as_ref()?.sizes.get(buffer).cloned()
     }
 
-    pub(super) fn note_size(&mut self, buffer: &Symbol, is_small: Expr) {
+    pub(super) fn note_size(&mut self, buffer: &Symbol, size: BufferSize) {
         if let Some(frame) = &mut self.host {
-            frame.is_small.insert(buffer.clone(), is_small);
+            frame.sizes.insert(buffer.clone(), size);
         }
     }
 
@@ -179,13 +183,13 @@ impl Emitter<'_> {
         let parameters = list([&context, &index, &inputs]);
         let closure = Some(Closure::default());
         let tasks = std::mem::take(&mut self.frame().tasks);
-        let is_small = std::mem::take(&mut self.frame().is_small);
+        let sizes = std::mem::take(&mut self.frame().sizes);
         task.host = Some(Frame {
             entry: self.frame().entry.clone(),
             context,
             inputs,
             offsets: FxHashMap::default(),
-            is_small,
+            sizes,
             closure,
             tasks,
             request_slots: None,
@@ -194,8 +198,8 @@ impl Emitter<'_> {
         task.block(body);
         task.code.effect(format_args!("ret i32 0"));
 
-        let Frame { offsets, closure, is_small, mut tasks, .. } = task.host.take().expect("set above");
-        self.frame().is_small = is_small;
+        let Frame { offsets, closure, sizes, mut tasks, .. } = task.host.take().expect("set above");
+        self.frame().sizes = sizes;
         let mut name = format!("@{}_task{}_", self.frame().entry, tasks.len());
         for letter in var.name().chars().take(MOST_LETTERS) {
             name.push(if letter.is_ascii_alphanumeric() { letter } else { '_' });
@@ -277,7 +281,9 @@ impl Emitter<'_> {
         let bytes = self.code.select(&too_long, &Value::int(Ty::I64, -1), &bytes);
         let is_small = self.code.compare_int("ule", &bytes, i32::MAX);
         let is_small = self.operand(is_small, Type::BOOL);
-        self.note_size(&allocation.buffer, is_small);
+        let len = self.code.with_int("lshr", &bytes, allocation.ty.bytes().ilog2());
+        let len = self.operand(len, Type::OFFSET);
+        self.note_size(&allocation.buffer, BufferSize::of_array(&len, is_small));
         let id = Value::int(Ty::I64, allocation.buffer.id());
         let address = self.call_context(Ty::PTR, Field::Allocate, &[&bytes, &id]);
         let failed = self.code.compare("eq", &address, &Value::zero(Ty::PTR));

@@ -12,7 +12,7 @@ use super::value::{Ty, Value};
 use crate::machine::Family;
 
 /// How many terms of an offset are looked at one by one.
-const MOST_TERMS: usize = 16;
+pub(super) const MOST_TERMS: usize = 16;
 const NON_TEMPORAL: &str = ", !nontemporal !{i32 1}";
 /// The least alignment, in bytes, at which x86 can stream a vector.
 const STREAMING_ALIGNMENT: u32 = 16;
@@ -60,7 +60,7 @@ fn widened(expr: &Expr) -> Option<&Expr> {
 }
 
 /// Splits an offset into scalar terms and what remains, if that is a vector.
-fn split_offset<'e>(offset: &'e Expr, scalars: &mut Vec<&'e Expr>, budget: &mut usize) -> Option<&'e Expr> {
+pub(super) fn split_offset<'e>(offset: &'e Expr, scalars: &mut Vec<&'e Expr>, budget: &mut usize) -> Option<&'e Expr> {
     let is_broadcast = |expr: &Expr| *expr.op() == Op::Broadcast;
     match (offset.parts(), widened(offset)) {
         ((Op::Broadcast, [scalar]), _) => split_offset(scalar, scalars, budget),
@@ -173,7 +173,8 @@ impl Emitter<'_> {
             let value = self.load_from_tile(tile, &args[0], lanes);
             mask.map_or(value.clone(), |mask| self.code.select(&mask, &value, &Value::zero(lanes)))
         } else if mask.is_none()
-            && let Some(value) = self.gather_in_32_bits(buffer, ty, &args[0])
+            && let Some(value) =
+                self.gather_by_permutes(buffer, ty, &args[0]).or_else(|| self.gather_in_32_bits(buffer, ty, &args[0]))
         {
             self.as_loaded(&value, ty)
         } else {
@@ -197,10 +198,16 @@ impl Emitter<'_> {
         }
     }
 
+    /// A gather of what is in memory, with nothing clever about it.
+    pub(super) fn plain_gather(&mut self, buffer: &Symbol, ty: Type, offset: &Expr) -> Value {
+        let place = self.place(buffer, ty, offset, 0);
+        self.load_whole(&place)
+    }
+
     /// Arithmetic on 64-bit lanes is slow, and only a buffer of over two billion elements needs it.
     fn gather_in_32_bits(&mut self, buffer: &Symbol, ty: Type, offset: &Expr) -> Option<Value> {
         let varying = split_offset(offset, &mut Vec::new(), &mut { MOST_TERMS })?;
-        let is_small = self.is_small(buffer).filter(|_| varying.ty().bits == 64)?;
+        let is_small = self.size_of(buffer).filter(|_| varying.ty().bits == 64)?.is_small;
         // An offset that never changes is best worked out once, outside the loop.
         let innermost = self.counters.last().map(|counter| counter.variable)?;
         if !varying.has(Traits::READ) && varying.newest() < innermost {
@@ -298,7 +305,7 @@ impl Emitter<'_> {
     }
 
     /// One side of a branch that emits no expression, and so leaves what is known of them alone.
-    fn quiet_arm(&mut self, emit: impl FnOnce(&mut Self) -> Vec<Value>) -> Arm {
+    pub(super) fn quiet_arm(&mut self, emit: impl FnOnce(&mut Self) -> Vec<Value>) -> Arm {
         self.code.open();
         let values = emit(self);
         Arm { scope: self.code.close(), values }
@@ -429,7 +436,8 @@ impl Emitter<'_> {
 
     /// On x86, other threads are sure to see streamed stores only after a fence. `stmt` has just ended.
     pub(super) fn fence_streams(&mut self, stmt: &Stmt) {
-        let is_streamed = &mut |stmt: &Stmt| matches!(stmt, Stmt::Store(store) if store.streamed.contains(&store.buffer));
+        let is_streamed =
+            &mut |stmt: &Stmt| matches!(stmt, Stmt::Store(store) if store.streamed.contains(&store.buffer));
         if self.machine.family == Family::X86 && Stmt::any(std::slice::from_ref(stmt), is_streamed) {
             let call = self.code.call(Ty::VOID, "@llvm.x86.sse.sfence", &[]);
             self.code.here(Ty::VOID, call);

@@ -19,6 +19,7 @@ mod instructions;
 mod integer;
 mod kernel;
 mod memory;
+mod permute;
 mod poll;
 mod stmt;
 mod tile;

@@ -1,11 +1,12 @@
 //! Statements and control flow.
 
-use kallitype_ir::{Allocation, Expr, Loop, LoopKind, Memory, Stmt, Store, Symbol, deep, interrupt};
+use kallitype_ir::{Allocation, Expr, Loop, LoopKind, Memory, Stmt, Store, Symbol, Type, deep, interrupt};
 use rustc_hash::FxHashSet;
 
 use super::Emitter;
 use super::builder::{Arm, Carried, RARELY, Writes};
 use super::emitter::Counter;
+use super::frame::BufferSize;
 use super::poll::{USUAL_ITERATIONS, iterations};
 use super::value::{Ty, Value};
 
@@ -79,7 +80,9 @@ impl Emitter<'_> {
             Some(bytes) => self.start_stack_space(bytes, if self.machine.is_gpu() { 16 } else { 64 }),
             None => self.unexpected(Ty::PTR, "a stack allocation with no constant size"),
         };
-        self.note_size(&allocation.buffer, Expr::bool(allocation.constant_len() <= Some(i32::MAX as u64)));
+        let len = allocation.constant_len().unwrap_or(0);
+        let is_small = Expr::bool(len <= i32::MAX as u64);
+        self.note_size(&allocation.buffer, BufferSize::of_array(&Expr::int(Type::OFFSET, len), is_small));
         self.bind(&allocation.buffer, address);
     }
 

@@ -24,7 +24,13 @@ pub struct Narrower {
 
 impl Narrower {
     pub fn new(register_bits: u32, dot_instructions: Vec<&'static DotInstruction>) -> Self {
-        Self { register_bits, dot_instructions, ranges: Ranges::default(), low_bits: LowBits::default(), done: ExprMap::default() }
+        Self {
+            register_bits,
+            dot_instructions,
+            ranges: Ranges::default(),
+            low_bits: LowBits::default(),
+            done: ExprMap::default(),
+        }
     }
 
     pub fn rewrite(&mut self, expr: &Expr) -> Expr {

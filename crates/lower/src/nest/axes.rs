@@ -288,7 +288,8 @@ impl Builder<'_> {
                 axes.running.guards.push(self.cx.arith.substitute(&condition, &bindings));
             }
         }
-        axes.running.has_effect = Inequalities::implied_by(&self.cx.arith.substitute(&definition.has_effect, &bindings));
+        axes.running.has_effect =
+            Inequalities::implied_by(&self.cx.arith.substitute(&definition.has_effect, &bindings));
         axes.running.guards.retain(|guard| guard.as_bool() != Some(true));
         axes.running
     }

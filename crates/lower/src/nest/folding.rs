@@ -107,8 +107,7 @@ impl Builder<'_> {
         let what = format!("the fold_storage factor of {} of {}", planned.args[stored.dim], planned.symbol);
         let mut factor = self.positive(asked, &what, location, checks);
         // The first iteration fills the windows of a whole chain at once, which takes more room.
-        let feeds_sliding_func =
-            self.storage.iter().any(|(other, storage)| *other > func && storage.slides());
+        let feeds_sliding_func = self.storage.iter().any(|(other, storage)| *other > func && storage.slides());
         if feeds_sliding_func && let Some(most) = self.cx.arith.constant_max(needed) {
             factor = self.cx.arith.max(&factor, &Expr::index(most));
         }

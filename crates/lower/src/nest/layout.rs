@@ -40,7 +40,8 @@ impl Builder<'_> {
         checks: &mut Vec<Stmt>,
     ) -> Result<Vec<Allocation>> {
         let storage = self.storage.remove(&func);
-        let (Some(storage), Some(ConditionalRegion { region, condition })) = (storage, self.touched_when(func, executed)?)
+        let (Some(storage), Some(ConditionalRegion { region, condition })) =
+            (storage, self.touched_when(func, executed)?)
         else {
             return Ok(Vec::new());
         };
@@ -83,9 +84,7 @@ impl Builder<'_> {
             layout.push((*dim, addressing));
             extents.push(size);
         }
-        if planned.storage.iter().all(|dim| dim.alignment.is_none() && dim.bound.is_none())
-            && !planned.definitions.is_empty()
-        {
+        if self.has_free_layout(func) {
             self.pad_rows(&mut extents, &layout, planned.types[0].bytes() as i64);
         }
         // A Func that is not touched in some case takes no memory then, unless it takes little anyway.
@@ -105,6 +104,13 @@ impl Builder<'_> {
                 memory: planned.memory,
             })
             .collect())
+    }
+
+    /// Whether neither the schedule nor an extern function expects anything of a Func's strides.
+    pub(super) fn has_free_layout(&self, func: SourceId) -> bool {
+        let planned = &self.plan.funcs[func];
+        planned.storage.iter().all(|dim| dim.alignment.is_none() && dim.bound.is_none())
+            && !planned.definitions.is_empty()
     }
 
     /// Pads long rows to an odd number of cache lines, so that they start aligned and spread over the cache's sets.

@@ -26,8 +26,7 @@ impl Builder<'_> {
     pub(super) fn lookahead(&mut self, nest: &plan::Loop, executed: &[Executed]) -> Vec<Stmt> {
         let on_host = self.loops.iter().all(|open| matches!(open.kind, LoopKind::Serial | LoopKind::Parallel));
         let has_own_hints = self.plan.stages.iter().any(|stage| !stage.prefetches.is_empty());
-        let Some(open) = self.loops.last().filter(|open| open.kind == LoopKind::Serial && !open.is_single())
-        else {
+        let Some(open) = self.loops.last().filter(|open| open.kind == LoopKind::Serial && !open.is_single()) else {
             return Vec::new();
         };
         if !on_host || has_own_hints || nest.inside.computed.is_empty() {

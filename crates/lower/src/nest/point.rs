@@ -2,7 +2,8 @@
 
 use kallitype_arith::strip_hints;
 use kallitype_ir::{
-    ErrorKind, Expr, ExprSet, Fault, Location, Op, Piece, Result, Rewriter, Service, Stmt, Store, StoreMode, Symbol, Traits, error,
+    ErrorKind, Expr, ExprSet, Fault, Location, Op, Piece, Result, Rewriter, Service, Stmt, Store, StoreMode, Symbol,
+    Traits, error,
 };
 use kallitype_lang::plan::{StageId, Streaming};
 
@@ -72,7 +73,9 @@ impl Builder<'_> {
         let stage = &self.plan.stages[id.0];
         let reads = &self.definition_of(id).reads;
         let is_read = |name: &&Symbol| {
-            reads.iter().any(|access| access.source != stage.func.0 && self.algorithm.sources[access.source].name == **name)
+            reads
+                .iter()
+                .any(|access| access.source != stage.func.0 && self.algorithm.sources[access.source].name == **name)
         };
         let Some(unread) = stage.streaming.sources.iter().find(|name| !is_read(name)) else { return Ok(()) };
         let func = &self.plan.funcs[stage.func.0].symbol;
@@ -112,7 +115,11 @@ impl Builder<'_> {
                 Some(combiner) => StoreMode::Combine(*combiner),
                 None => StoreMode::Plain,
             };
-            let store = Store { mode, streamed: self.streamed_buffers(id), ..Store::plain(&buffers[position % buffers.len()], index, value) };
+            let store = Store {
+                mode,
+                streamed: self.streamed_buffers(id),
+                ..Store::plain(&buffers[position % buffers.len()], index, value)
+            };
             stores.push(Stmt::when(operands.is_defined, self.trace_store(store)));
         }
         stores

@@ -167,8 +167,8 @@ impl Builder<'_> {
         for (index, definition) in self.algorithm.sources[func].definitions.iter().enumerate() {
             let consumer = Consumer {
                 definition,
-                full: &definition.scope_covering(&full[index]),
-                fresh: &definition.scope_covering(&demanded[index]),
+                full: &definition.scope_covering(&mut self.cx.arith, &full[index]),
+                fresh: &definition.scope_covering(&mut self.cx.arith, &demanded[index]),
                 condition: &need.condition,
                 must_meet: &if needs.is_kept { Vec::new() } else { self.must_meet(definition, &full[index]) },
             };
@@ -298,7 +298,8 @@ impl Builder<'_> {
             let must_meet = self.must_meet(definition, &regions[at]);
             let own = definition.reads.iter().find(|access| access.source == func);
             for access in own.into_iter().chain((!definition.combiners.is_empty()).then_some(&definition.writes)) {
-                let mut read = access.region(&mut self.cx.arith, &definition.scope_covering(&regions[at]));
+                let scope = definition.scope_covering(&mut self.cx.arith, &regions[at]);
+                let mut read = access.region(&mut self.cx.arith, &scope);
                 shrink(&mut self.cx.arith, &mut read, definition, &must_meet);
                 earlier = self.union(&earlier, &read);
             }

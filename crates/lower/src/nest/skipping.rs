@@ -71,7 +71,8 @@ impl Builder<'_> {
             return is_useful;
         };
         let is_long = variables.end.as_i64().is_none_or(|extent| extent > SHORT_LOOP);
-        let has_free_bounds = matches!(nest.kind, LoopKind::Serial | LoopKind::Parallel) && variables.bindings.is_empty();
+        let has_free_bounds =
+            matches!(nest.kind, LoopKind::Serial | LoopKind::Parallel) && variables.bindings.is_empty();
         if !is_long || !has_free_bounds || self.computes_into_outer_storage(&nest.inside.body) {
             return is_useful;
         }

@@ -170,9 +170,8 @@ pub fn unswitched(mut nest: Loop, last_argument: u64) -> Stmt {
     let choice = choice_in(&nest.body, last_argument).filter(|_| is_on_one_thread);
     let Some((guards, Stmt::If { condition, then, otherwise })) = choice else { return Stmt::For(nest) };
     let condition = condition.clone();
-    let sides = [then, otherwise].map(|side| {
-        guards.iter().rev().fold(side.clone(), |body, guard| vec![Stmt::when((*guard).clone(), body)])
-    });
+    let sides = [then, otherwise]
+        .map(|side| guards.iter().rev().fold(side.clone(), |body, guard| vec![Stmt::when((*guard).clone(), body)]));
     nest.body.clear();
     let [then, otherwise] = sides.map(|body| vec![deep(|| unswitched(Loop { body, ..nest.clone() }, last_argument))]);
     Stmt::If { condition, then, otherwise }

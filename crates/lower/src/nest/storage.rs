@@ -14,7 +14,7 @@ use kallitype_ir::{Allocation, Expr, Result, Stmt};
 use kallitype_lang::plan::{FuncId, Level};
 use rustc_hash::FxHashMap;
 
-use super::builder::{Builder, Storage};
+use super::builder::{Builder, CACHE_LINE_BYTES, Storage};
 use super::built::{Built, Executed};
 use super::layout::{Layouts, apply_layouts};
 use super::patches::shrink;
@@ -44,7 +44,10 @@ impl Builder<'_> {
         }
         for func in &level.stored {
             let is_shared = counts.get(func).is_some_and(|count| *count > 1);
-            self.storage.insert(func.0, Storage { depth: self.loops.len(), is_shared, productions: Vec::new(), unfolded: None });
+            self.storage.insert(
+                func.0,
+                Storage { depth: self.loops.len(), is_shared, productions: Vec::new(), unfolded: None },
+            );
         }
     }
 
@@ -119,7 +122,11 @@ impl Builder<'_> {
     }
 
     /// The same, with those cases.
-    pub(super) fn touched_when(&mut self, source: SourceId, executed: &[Executed]) -> Result<Option<ConditionalRegion>> {
+    pub(super) fn touched_when(
+        &mut self,
+        source: SourceId,
+        executed: &[Executed],
+    ) -> Result<Option<ConditionalRegion>> {
         let mut all: Option<ConditionalRegion> = None;
         for Executed { func, definition, ranges, case, loads, must_meet } in executed {
             let definition = &self.algorithm.sources[*func].definitions[*definition];
@@ -169,6 +176,20 @@ impl Builder<'_> {
         if let Some(most) = most.filter(|most| bytes(most) <= MAX_ROUNDED_BYTES) {
             allocation.extents = most.into_iter().map(|extent| Expr::index(extent.max(0))).collect();
         }
+        if !self.cx.has_gpu() && self.has_free_layout(self.algorithm.owners[&allocation.buffer]) {
+            align_rows(&mut allocation);
+        }
         allocation
+    }
+}
+
+/// Pads rows of a constant length to whole cache lines, so that vectors which are aligned in one row are so in all.
+fn align_rows(allocation: &mut Allocation) {
+    let line = CACHE_LINE_BYTES / allocation.ty.bytes() as i64;
+    if let [row, outer @ ..] = allocation.extents.as_mut_slice()
+        && let Some(length) = row.as_i64().filter(|length| *length > line)
+        && outer.iter().any(|extent| extent.as_i64() != Some(1))
+    {
+        *row = Expr::index((length + line - 1) / line * line);
     }
 }

@@ -18,7 +18,14 @@ use crate::walk::{
 const REGISTER_BYTES: u64 = 4096;
 
 pub fn partition_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
-    let place = Place { loop_var: None, policy: Partition::Auto, on_gpu: false, narrowest_masked_lane: cx.module.target.narrowest_masked_lane(), in_lanes: false, in_branch: false };
+    let place = Place {
+        loop_var: None,
+        policy: Partition::Auto,
+        on_gpu: false,
+        narrowest_masked_lane: cx.module.target.narrowest_masked_lane(),
+        in_lanes: false,
+        in_branch: false,
+    };
     partition_list(&mut cx.arith, &mut cx.remarks, body, &place);
     Ok(())
 }

@@ -59,7 +59,8 @@ impl Access {
 
     /// The box that is touched while the definition's iterators range over `scope`.
     pub fn region(&self, arith: &mut Simplifier, scope: &Scope) -> Region {
-        let bases: Vec<Expr> = self.dimensions.iter().flatten().map(|taps| taps.base.clone()).collect();
+        // A specialisation may know more of them.
+        let bases: Vec<Expr> = self.dimensions.iter().flatten().map(|taps| arith.simplify(&taps.base)).collect();
         let mut bounds_of_bases = arith.bounds_of_all(&bases, scope).into_iter();
         let mut region = Vec::new();
         for groups in &self.dimensions {

@@ -1,5 +1,6 @@
 //! The prepared algorithm, as plain data.
 
+use kallitype_arith::Simplifier;
 use kallitype_ir::{Combiner, Expr, Interval, Symbol, Type};
 use kallitype_lang::plan::Stage;
 use rustc_hash::FxHashMap;
@@ -121,8 +122,18 @@ impl Definition {
     }
 
     /// Pairs each iterator with the range that it has when the definition covers `region`.
-    pub fn scope_covering(&self, region: &[Interval]) -> Vec<(Symbol, Interval)> {
-        self.iterators.iter().map(|iterator| (iterator.symbol.clone(), iterator.range_in(region).clone())).collect()
+    pub fn scope_covering(&self, arith: &mut Simplifier, region: &[Interval]) -> Vec<(Symbol, Interval)> {
+        let mut scope = Vec::new();
+        for iterator in &self.iterators {
+            let range = match &iterator.domain {
+                Domain::Pure(dim) => region[*dim].clone(),
+                Domain::Reduction(range) => {
+                    Interval { min: arith.simplify(&range.min), max: arith.simplify(&range.max) }
+                }
+            };
+            scope.push((iterator.symbol.clone(), range));
+        }
+        scope
     }
 
     pub fn is_pure_in(&self, dim: usize) -> bool {

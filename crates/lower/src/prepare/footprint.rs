@@ -81,7 +81,8 @@ fn patch(arith: &mut Simplifier, definition: &Definition) -> Vec<Option<Interval
     }
     let mut patch = Vec::new();
     for written in definition.writes.region(arith, &scope) {
-        let is_fixed = [&written.min, &written.max].iter().all(|end| depends_only_on_arguments(end, arith.last_argument));
+        let is_fixed =
+            [&written.min, &written.max].iter().all(|end| depends_only_on_arguments(end, arith.last_argument));
         let is_small = is_fixed && arith.constant_max(&extent(&written)).is_some_and(|most| most <= MAX_PATCH_EXTENT);
         patch.push(is_small.then_some(written));
     }

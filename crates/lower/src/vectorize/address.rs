@@ -3,9 +3,9 @@
 use kallitype_arith::{Linear, Range};
 use kallitype_ir::{Expr, Op, Symbol, Traits, Type};
 
-use crate::lanes::{Distinct, LaneValues, constant_lanes, distinct};
 use super::vectorizer::{LaneLoop, Vectorizer};
 use crate::exprs::offset_constant;
+use crate::lanes::{Distinct, LaneValues, constant_lanes, distinct};
 
 /// Lanes up to this far apart are loaded together with the elements between them.
 pub const MAX_STRIDE: i64 = 4;

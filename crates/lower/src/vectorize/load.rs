@@ -4,9 +4,9 @@ use kallitype_arith::Linear;
 use kallitype_ir::{Expr, LoopRole, Op, RemarkKind, Symbol, Type};
 
 use super::address::{Address, MAX_STRIDE, Place, at_distance};
-use crate::lanes::{Distinct, LaneValues, distinct, shuffle};
 use super::vectorizer::{LaneLoop, Vectorizer};
 use crate::exprs::buffer_read_by;
+use crate::lanes::{Distinct, LaneValues, distinct, shuffle};
 use crate::remarks::Explanation;
 
 /// Fewer separate elements than this cost too little for a remark.

@@ -21,8 +21,8 @@ use kallitype_ir::{Combiner, Expr, Op, Stmt, Store, StoreMode, Symbol, Type};
 
 use super::address::{Address, MAX_STRIDE, Place, at_distance};
 use super::divergence::Divergence;
-use crate::lanes::{LaneValues, shuffle};
 use super::vectorizer::Vectorizer;
+use crate::lanes::{LaneValues, shuffle};
 
 /// A masked store in more pieces than this is no better than a scalar loop.
 const MAX_PIECES: usize = 4;
@@ -73,7 +73,12 @@ impl Vectorizer<'_> {
         }
     }
 
-    pub(super) fn masked_store(&mut self, store: &Store, mask: &LaneValues, out: &mut Vec<Stmt>) -> Result<(), Divergence> {
+    pub(super) fn masked_store(
+        &mut self,
+        store: &Store,
+        mask: &LaneValues,
+        out: &mut Vec<Stmt>,
+    ) -> Result<(), Divergence> {
         let total = self.lane_count();
         let mask = mask.stretched(total);
         let offset = self.offset(&store.buffer, &store.index);
@@ -113,8 +118,9 @@ impl Vectorizer<'_> {
         for piece in pieces {
             let first = piece[0];
             let distances = first.distance..=piece[piece.len() - 1].distance;
-            let users: Users =
-                distances.map(|distance| writers.get(&Place { distance, ..first }).cloned().unwrap_or_default()).collect();
+            let users: Users = distances
+                .map(|distance| writers.get(&Place { distance, ..first }).cloned().unwrap_or_default())
+                .collect();
             out.push(self.store_piece(store, &bases[first.base], first.distance, &value, &users));
         }
         Ok(())
@@ -123,7 +129,8 @@ impl Vectorizer<'_> {
     fn store_piece(&mut self, store: &Store, base: &Linear, distance: i64, value: &LaneValues, users: &Users) -> Stmt {
         let buffer: &Symbol = &store.buffer;
         // What goes in a gap is never stored, so any lanes will do.
-        let writers: Vec<&[usize]> = users.iter().map(|own| if own.is_empty() { &users[0] } else { own }.as_slice()).collect();
+        let writers: Vec<&[usize]> =
+            users.iter().map(|own| if own.is_empty() { &users[0] } else { own }.as_slice()).collect();
         let (value, mode) = match store.mode {
             StoreMode::Plain => (value.pick(writers.iter().map(|lanes| lanes[0])), StoreMode::Plain),
             StoreMode::Atomic(combiner) => (value.combined(&writers, combiner), store.mode),

@@ -8,18 +8,27 @@ use kallitype_ir::{Expr, Op, Symbol, Traits, Type};
 use rustc_hash::FxHashMap;
 
 use super::address::{MAX_STRIDE, Place};
-use crate::lanes::shuffle;
 use super::vectorizer::Vectorizer;
+use crate::lanes::shuffle;
 
-/// Shuffles are cheap only within blocks of this many bytes.
+/// Shuffles are cheap only within blocks of this many bytes, but where there are permutes of whole registers.
 const BLOCK_BYTES: usize = 16;
+const REGISTER_BYTES: usize = 64;
 
 /// A load's place among adjacent elements that are all read.
 #[derive(Clone, Copy)]
 pub struct Group {
-    /// A power of two.
     pub width: i64,
     pub position: i64,
+}
+
+impl Group {
+    /// The part of the group that has the load, and whose width is the greatest power of two up to `most`.
+    fn narrowed(self, most: usize) -> Self {
+        let width = 1 << self.width.min(most as i64).ilog2();
+        let start = (self.position / width * width).min(self.width - width);
+        Self { width, position: self.position - start }
+    }
 }
 
 impl Vectorizer<'_> {
@@ -42,11 +51,8 @@ impl Vectorizer<'_> {
         let reach = |step: i64| {
             (1..).take_while(|count| constants.contains(&offset.constant.wrapping_add(step * count))).count()
         };
-        let below = reach(-1);
-        let length = reach(-1) + 1 + reach(1);
-        let width = 1 << length.min(BLOCK_BYTES / ty.bytes()).ilog2();
-        let start = (below / width * width).min(length - width);
-        (width > 1).then_some(Group { width: width as i64, position: (below - start) as i64 })
+        let width = (reach(-1) + 1 + reach(1)) as i64;
+        (width > 1).then_some(Group { width, position: reach(-1) as i64 })
     }
 
     /// The elements at `places`, if loading them with the rest of their group is the better way.
@@ -59,11 +65,27 @@ impl Vectorizer<'_> {
         ty: Type,
     ) -> Option<Expr> {
         let lanes = places.len();
-        let block = BLOCK_BYTES / ty.bytes();
-        let width = group.width as usize;
         let step =
             |pair: &[Place]| (pair[0].base == pair[1].base).then(|| pair[1].distance.saturating_sub(pair[0].distance));
-        let is_packed = places.windows(2).all(|pair| step(pair) == Some(group.width));
+        let has_stride = |stride: i64| places.windows(2).all(|pair| step(pair) == Some(stride));
+        // LLVM has its own ways with channels, which on ARM are single instructions.
+        if let Some(channels) = (2..=MAX_STRIDE.min(group.width)).find(|stride| has_stride(*stride))
+            && (channels == 3 || self.has_interleaving_loads)
+            && lanes > 1
+        {
+            let start = (group.position / channels * channels).min(group.width - channels);
+            let channel = group.position - start;
+            let whole = ty.with_lanes(lanes as u16 * channels as u16);
+            let all = self.dense_load(buffer, &bases[places[0].base], places[0].distance - channel, whole);
+            return Some(shuffle(&[all], (0..lanes as i64).map(|lane| (lane * channels + channel) as u32).collect()));
+        }
+        let group = group.narrowed(BLOCK_BYTES / ty.bytes());
+        let width = group.width as usize;
+        let is_packed = has_stride(group.width);
+        let crosses_blocks = is_packed && self.narrowest_permuted_lane.is_some_and(|bits| ty.bits >= bits);
+        let block = if crosses_blocks { lanes.min(REGISTER_BYTES / ty.bytes()) } else { 0 };
+        let block =
+            if block.is_power_of_two() && block * ty.bytes() > BLOCK_BYTES { block } else { BLOCK_BYTES / ty.bytes() };
         let is_sparse = places
             .windows(2)
             .all(|pair| step(pair).is_none_or(|step| step.saturating_abs() > MAX_STRIDE.max(group.width - 1)));

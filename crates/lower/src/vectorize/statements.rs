@@ -2,18 +2,18 @@
 
 use kallitype_arith::Linear;
 use kallitype_ir::{
-    Allocation, BufferArgument, Combiner, Expr, ExprMap, Feature, Loop, LoopKind, LoopRole, Op, RemarkKind, Result, Stmt, Type, deep, error,
-    interrupt,
+    Allocation, Arch, BufferArgument, Combiner, Expr, ExprMap, Feature, Loop, LoopKind, LoopRole, Op, RemarkKind,
+    Result, Stmt, Type, deep, error, interrupt,
 };
 use rustc_hash::FxHashMap;
 
 use super::divergence::{Divergence, MAX_NESTED_LANES};
-use crate::lanes::{LaneValues, distinct};
 use super::neighbourhood::Neighbourhood;
 use super::store::PendingStores;
 use super::vectorizer::{LaneLoop, Layout, Vectorizer};
 use crate::context::Context;
 use crate::exprs::{index_var, offset_constant};
+use crate::lanes::{LaneValues, distinct};
 use crate::walk::{can_be_masked, constant_trip_count, is_or_contains, map_own_exprs, reads_memory};
 
 /// As [`Allocation`] promises.
@@ -37,6 +37,8 @@ pub fn vectorize_and_flatten(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<(
         has_wide_multiply: cx.module.target.vector_bytes() >= AVX512_BYTES,
         narrowest_masked_lane: cx.module.target.narrowest_masked_lane(),
         has_free_masks: cx.module.target.has(Feature::Avx512Skylake),
+        narrowest_permuted_lane: cx.module.target.narrowest_permuted_lane(),
+        has_interleaving_loads: cx.module.target.arch == Arch::Arm,
         mask: None,
         streamed: Vec::new(),
         lanes: Vec::new(),
@@ -200,13 +202,15 @@ impl Vectorizer<'_> {
         };
         let is_own = self.binary(Op::And, &compare(Op::Le, &begin, &iteration), &compare(Op::Lt, &iteration, &end));
         // The limits in idle lanes are junk, which could make the loop very long.
-        let [first, past] = [(begin, Combiner::Min, i32::MAX), (end, Combiner::Max, i32::MIN)].map(|(limit, how, idle)| {
-            let Some(mask) = self.mask.as_ref().filter(|_| limit.expr.ty().is_vector()) else {
-                return self.over_lanes(&limit, how);
-            };
-            let operands = [mask.stretched(self.lane_count()), limit, LaneValues::uniform(Expr::index(idle.into()))];
-            self.over_lanes(&self.lanewise(&Expr::new(Type::INDEX, Op::Select, []), &operands), how)
-        });
+        let [first, past] =
+            [(begin, Combiner::Min, i32::MAX), (end, Combiner::Max, i32::MIN)].map(|(limit, how, idle)| {
+                let Some(mask) = self.mask.as_ref().filter(|_| limit.expr.ty().is_vector()) else {
+                    return self.over_lanes(&limit, how);
+                };
+                let operands =
+                    [mask.stretched(self.lane_count()), limit, LaneValues::uniform(Expr::index(idle.into()))];
+                self.over_lanes(&self.lanewise(&Expr::new(Type::INDEX, Op::Select, []), &operands), how)
+            });
         let body = self.where_true(&is_own, &nest.body)?;
         out.push(Stmt::serial(&nest.var, &first, &past, body.into_iter().collect()));
         Ok(())

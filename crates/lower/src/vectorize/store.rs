@@ -8,8 +8,8 @@ use kallitype_arith::Linear;
 use kallitype_ir::{Expr, Op, Stmt, Store, StoreMode, Symbol, Traits, Type};
 
 use super::address::{Address, MAX_STRIDE, Place, at_distance};
-use crate::lanes::{LaneValues, shuffle};
 use super::vectorizer::Vectorizer;
+use crate::lanes::{LaneValues, shuffle};
 
 /// How many elements may wait to be stored together.
 const MAX_PENDING: usize = 1024;
@@ -116,13 +116,21 @@ impl Vectorizer<'_> {
         let buffer = &store.buffer;
         let distance = run[0].place.distance;
         match store.mode {
-            StoreMode::Plain => {
-                out.push(Stmt::Store(self.dense_store(buffer, base, distance, value.pick(run.iter().map(Writers::last)))))
-            }
+            StoreMode::Plain => out.push(Stmt::Store(self.dense_store(
+                buffer,
+                base,
+                distance,
+                value.pick(run.iter().map(Writers::last)),
+            ))),
             StoreMode::Combine(combiner) => {
                 let term = value.combined(&run.iter().map(|element| element.lanes).collect::<Vec<_>>(), combiner);
                 let old = self.dense_load(buffer, base, distance, term.ty());
-                out.push(Stmt::Store(self.dense_store(buffer, base, distance, Expr::binary(combiner.op(), &old, &term))));
+                out.push(Stmt::Store(self.dense_store(
+                    buffer,
+                    base,
+                    distance,
+                    Expr::binary(combiner.op(), &old, &term),
+                )));
             }
             StoreMode::Atomic(combiner) => {
                 for element in run {
@@ -191,8 +199,12 @@ impl Vectorizer<'_> {
                 picks[(element.distance - first.distance) as usize] = element.lane;
                 is_stored[(element.distance - first.distance) as usize] = 1;
             }
-            let mask = (span > run.len()).then(|| Expr::new(Type::BOOL.with_lanes(span as u16), Op::Lanes(is_stored.into()), []));
-            out.push(Stmt::Store(Store { mask, ..self.dense_store(&buffer, &base, first.distance, shuffle(&values, picks)) }));
+            let mask = (span > run.len())
+                .then(|| Expr::new(Type::BOOL.with_lanes(span as u16), Op::Lanes(is_stored.into()), []));
+            out.push(Stmt::Store(Store {
+                mask,
+                ..self.dense_store(&buffer, &base, first.distance, shuffle(&values, picks))
+            }));
         }
     }
 

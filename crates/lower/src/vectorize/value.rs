@@ -5,8 +5,8 @@ use std::rc::Rc;
 use kallitype_arith::Linear;
 use kallitype_ir::{Expr, Op, Traits, Type, deep};
 
-use crate::lanes::{Distinct, LaneValues, constant_lanes, distinct, first_lanes, shuffle};
 use super::vectorizer::Vectorizer;
+use crate::lanes::{Distinct, LaneValues, constant_lanes, distinct, first_lanes, shuffle};
 
 impl Vectorizer<'_> {
     /// Whether the value of `expr` can differ among lanes.

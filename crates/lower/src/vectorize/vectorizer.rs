@@ -4,8 +4,8 @@ use kallitype_arith::{Linear, Simplifier};
 use kallitype_ir::{Expr, ExprMap, LoopRole, Symbol, Symbols};
 use rustc_hash::FxHashMap;
 
-use crate::lanes::LaneValues;
 use super::neighbourhood::Neighbourhood;
+use crate::lanes::LaneValues;
 use crate::remarks::Remarks;
 
 pub struct Vectorizer<'a> {
@@ -18,6 +18,10 @@ pub struct Vectorizer<'a> {
     pub narrowest_masked_lane: Option<u8>,
     /// Whether a store under a mask is as quick as one without.
     pub has_free_masks: bool,
+    /// As [`Target::narrowest_permuted_lane`](kallitype_ir::Target::narrowest_permuted_lane) gives it.
+    pub narrowest_permuted_lane: Option<u8>,
+    /// Whether one instruction loads up to four interleaved channels into a register each.
+    pub has_interleaving_loads: bool,
     /// Which lanes are active, unless all are. At least one always is.
     pub mask: Option<LaneValues>,
     /// That of the store at hand, which its vector forms keep.

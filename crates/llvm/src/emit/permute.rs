@@ -1,0 +1,244 @@
+//! Gathers and shuffles by AVX-512's permutes, which pick each lane from anywhere in two registers.
+//!
+//! A gather costs a load and two shuffles for each lane. If all that it reads fits in a few registers, it is far cheaper
+//! to load those whole and pick from them. That is so for a small *table*, such as a tone curve, and for a *window* of
+//! a row that is being resampled, whose width is known only as the code runs.
+
+use kallitype_ir::{Expr, Op, Symbol, Type};
+
+use super::Emitter;
+use super::instructions::Pick;
+use super::memory::{MOST_TERMS, split_offset};
+use super::value::Value;
+
+const REGISTER_BITS: u32 = 512;
+/// Fewer lanes are as quickly loaded one by one.
+const FEWEST_LANES: u16 = 8;
+/// A table may have as many registers as one permute has lanes to spare the loads of, up to this.
+const MOST_TABLE_REGISTERS: u32 = 32;
+/// The widths of window that are tried, in registers.
+const WINDOWS: [u32; 2] = [2, 4];
+
+/// The elements of `buffer` at `start + indices`.
+struct Gather<'a> {
+    buffer: &'a Symbol,
+    /// The elements' bits, as many as fill a register.
+    register: Type,
+    /// An offset.
+    start: Expr,
+    indices: &'a Expr,
+}
+
+impl Emitter<'_> {
+    /// The bits that a gather reads, if permutes can pick them.
+    pub(super) fn gather_by_permutes(&mut self, buffer: &Symbol, ty: Type, offset: &Expr) -> Option<Value> {
+        let bits = 8 * ty.bytes() as u32;
+        if ty.lanes < FEWEST_LANES || bits < self.machine.narrowest_permuted_lane || ty.element() == Type::HANDLE {
+            return None;
+        }
+        // A wide load of what has just been stored piece by piece would have to wait for it.
+        if self.counters.is_empty() || self.code.loop_writes(buffer) {
+            return None;
+        }
+        let mut terms = Vec::new();
+        let indices = split_offset(offset, &mut terms, &mut { MOST_TERMS }).filter(|each| each.ty().bits <= 32)?;
+        let start = terms.iter().fold(Expr::int(Type::OFFSET, 0), |sum, term| plus(&sum, term));
+        let element = if ty.is_bool() { Type::U8 } else { ty };
+        let gather = Gather { buffer, register: element.with_lanes((REGISTER_BITS / bits) as u16), start, indices };
+        self.look_up_in_table(&gather).or_else(|| self.gather_from_window(&gather, ty, offset))
+    }
+
+    fn look_up_in_table(&mut self, gather: &Gather) -> Option<Value> {
+        let range = self.ranges.of(gather.indices);
+        let per_register = u32::from(gather.register.lanes);
+        let lanes = u32::from(gather.indices.ty().lanes).min(per_register);
+        let count = u32::try_from(range.high - range.low + 1).ok()?.div_ceil(per_register);
+        let valid = self.size_of(gather.buffer)?.offsets;
+        if count > lanes.min(MOST_TABLE_REGISTERS) || count > WINDOWS[1] && !self.is_invariant(&gather.start) {
+            return None;
+        }
+        // The range of the indices can be wider than the buffer, so the table is loaded under a mask.
+        let start = plus(&gather.start, &Expr::int(Type::OFFSET, range.low));
+        let position_in_table = |offset: &Expr| {
+            let [least, most] = [0, count * per_register].map(|end| Expr::int(Type::OFFSET, end));
+            let position = Expr::binary(Op::Sub, offset, &start);
+            Expr::binary(Op::Max, &Expr::binary(Op::Min, &position, &most), &least).cast(Type::U16)
+        };
+        let first = position_in_table(&valid.min);
+        let past = position_in_table(&plus(&valid.max, &Expr::index(1)));
+        let registers = self.load_registers(gather, &start, count, |positions| {
+            let lanes = positions.ty().lanes;
+            let after_first = Expr::binary(Op::Sub, positions, &first.broadcast(lanes));
+            Expr::binary(Op::Lt, &after_first, &Expr::binary(Op::Sub, &past, &first).broadcast(lanes))
+        });
+        let indices = self.expr(gather.indices);
+        let indices = if range.low == 0 { indices } else { self.code.with_int("sub", &indices, range.low) };
+        Some(self.pick_from(&registers, &indices))
+    }
+
+    /// Takes the first and last lanes for the ends of a window, and checks that the others are between them.
+    fn gather_from_window(&mut self, gather: &Gather, ty: Type, offset: &Expr) -> Option<Value> {
+        if !(follows_the_lanes(gather.indices) || self.is_invariant(gather.indices)) || gather.indices.ty().bits != 32 {
+            return None;
+        }
+        let per_register = gather.register.lanes;
+        let mut pieces = Vec::new();
+        for start in (0..ty.lanes).step_by(per_register.into()) {
+            let lanes = start..ty.lanes.min(start + per_register);
+            let piece =
+                Gather { indices: &slice(gather.indices, lanes.clone()), start: gather.start.clone(), ..*gather };
+            let scattered = if ty.lanes <= per_register { offset.clone() } else { piece.offsets() };
+            pieces.push(self.try_windows(&piece, &WINDOWS, ty.with_lanes(lanes.len() as u16), &scattered));
+        }
+        Some(self.code.concat(&pieces))
+    }
+
+    /// Picks from the first of `windows` that is wide enough, or else gathers from `offsets`.
+    fn try_windows(&mut self, gather: &Gather, windows: &[u32], ty: Type, offsets: &Expr) -> Value {
+        let Some((&count, wider)) = windows.split_first().filter(|_| ty.is_vector()) else {
+            return self.plain_gather(gather.buffer, ty, offsets);
+        };
+        let lanes = ty.lanes;
+        let [first, last] = [0, lanes - 1].map(|lane| slice(gather.indices, lane..lane + 1));
+        let distance =
+            |to: &Expr| Expr::binary(Op::Sub, &to.cast(Type::U32), &first.cast(Type::U32).broadcast(to.ty().lanes));
+        let positions = distance(gather.indices);
+        let span = distance(&last);
+        let are_between = self.expr(&Expr::binary(Op::Le, &positions, &span.broadcast(lanes)));
+        let all_between = self.code.reduce("and", &are_between);
+        let width = Expr::int(Type::U32, count * u32::from(gather.register.lanes));
+        let is_narrow = self.expr(&Expr::binary(Op::Lt, &span, &width));
+        let fits = self.code.binary("and", &all_between, &is_narrow);
+
+        let near = self.reading_arm(|this| {
+            // What lies between two elements of a buffer can be read.
+            let registers = this.load_registers(gather, &plus(&gather.start, &first), count, |positions| {
+                Expr::binary(Op::Le, positions, &span.cast(Type::U16).broadcast(positions.ty().lanes))
+            });
+            let positions = this.expr(&positions);
+            vec![this.pick_from(&registers, &positions)]
+        });
+        let far = self.reading_arm(|this| vec![this.try_windows(gather, wider, ty, offsets)]);
+        self.code.branch(&fits, "", near, far).remove(0)
+    }
+
+    /// `count` registers from the offset `start` on, of the elements whose positions pass `is_valid`.
+    fn load_registers(
+        &mut self,
+        gather: &Gather,
+        start: &Expr,
+        count: u32,
+        is_valid: impl Fn(&Expr) -> Expr,
+    ) -> Vec<Value> {
+        let lanes = gather.register.lanes;
+        let mut registers = Vec::new();
+        for first in (0..u64::from(count)).map(|register| register * u64::from(lanes)) {
+            let positions =
+                Expr::new(Type::U16.with_lanes(lanes), Op::Lanes((first..first + u64::from(lanes)).collect()), []);
+            let load = Op::Load { buffer: gather.buffer.clone(), align: 0 };
+            let offset = plus(start, &Expr::int(Type::OFFSET, first));
+            registers.push(self.expr(&Expr::new(gather.register, load, [offset, is_valid(&positions)])));
+        }
+        registers
+    }
+
+    /// The lanes of `registers`, laid end to end, at the unsigned `indices`.
+    fn pick_from(&mut self, registers: &[Value], indices: &Value) -> Value {
+        let ty = registers[0].ty;
+        let integers = ty.ints(ty.bits);
+        let suffix = ["qi", "hi", "d", "q"][(ty.bits / 8).ilog2() as usize];
+        let name = format!("x86.avx512.vpermi2var.{suffix}.512");
+        let registers: Vec<_> = registers.iter().map(|each| self.code.convert("bitcast", each, integers)).collect();
+        self.code.piecewise(ty.lanes, &[indices], |code, indices| {
+            let within_pair = code.resize(indices[0], ty.bits, false);
+            let pick =
+                |pair: &[Value]| code.intrinsic(integers, &name, &[&pair[0], &within_pair, &pair[pair.len() - 1]]);
+            let mut choices: Vec<Value> = registers.chunks(2).map(pick).collect();
+            // Each further bit of the index halves the choices.
+            let mut bit = 1;
+            while choices.len() > 1 {
+                let pair = code.with_int("lshr", indices[0], (2 * ty.lanes).ilog2());
+                let pair = code.resize(&pair, ty.bits, false);
+                let is_odd = code.with_int("and", &pair, bit);
+                let is_odd = code.compare_int("ne", &is_odd, 0);
+                choices = choices.chunks(2).map(|two| code.select(&is_odd, &two[two.len() - 1], &two[0])).collect();
+                bit *= 2;
+            }
+            code.convert("bitcast", &choices[0], ty)
+        })
+    }
+
+    fn is_invariant(&mut self, expr: &Expr) -> bool {
+        let value = self.expr(expr);
+        self.code.loop_depth(&value) < self.counters.len()
+    }
+
+    /// A shuffle whose every register of result comes from three registers, as three channels' do, in two permutes each.
+    /// LLVM takes three times as many instructions.
+    pub(super) fn shuffle_by_permutes(&mut self, sources: &[Value], picks: &[Pick]) -> Option<Value> {
+        let ty = sources[0].ty;
+        let per_register = REGISTER_BITS / ty.bits;
+        let is_whole = |lanes: u32| lanes.is_multiple_of(per_register);
+        if ty.bits < self.machine.narrowest_permuted_lane
+            || !is_whole(picks.len() as u32)
+            || !sources.iter().all(|source| is_whole(source.ty.lanes))
+        {
+            return None;
+        }
+        let register_of = |pick: &Pick| Pick { source: pick.source, lane: pick.lane / per_register * per_register };
+        let mut plans = Vec::new();
+        for piece in picks.chunks(per_register as usize) {
+            let mut used: Vec<Pick> = piece.iter().map(register_of).collect();
+            used.sort_by_key(|register| (register.source, register.lane));
+            used.dedup();
+            plans.push((piece, <[Pick; 3]>::try_from(used).ok()?));
+        }
+        let mut results = Vec::new();
+        for (piece, used) in plans {
+            let [a, b, c] = used.map(|first| self.code.slice(&sources[first.source], first.lane, per_register));
+            let mut from_two = Vec::new();
+            let mut from_all = Vec::new();
+            for (lane, pick) in (0..).zip(piece) {
+                let which = used.iter().position(|register| *register == register_of(pick)).unwrap_or(0) as u32;
+                let within = pick.lane % per_register;
+                from_two.push(Value::int(ty.element().ints(ty.bits), which % 2 * per_register + within));
+                from_all.push(Value::int(
+                    ty.element().ints(ty.bits),
+                    if which == 2 { per_register + within } else { lane },
+                ));
+            }
+            let two = self.pick_from(&[a, b], &Value::vector(&from_two));
+            results.push(self.pick_from(&[two, c], &Value::vector(&from_all)));
+        }
+        Some(self.code.concat(&results))
+    }
+}
+
+impl Gather<'_> {
+    fn offsets(&self) -> Expr {
+        Expr::binary(Op::Add, &self.start.broadcast(self.indices.ty().lanes), &self.indices.cast(Type::OFFSET))
+    }
+}
+
+fn plus(offset: &Expr, term: &Expr) -> Expr {
+    Expr::binary(Op::Add, offset, &term.cast(Type::OFFSET))
+}
+
+fn slice(vector: &Expr, lanes: std::ops::Range<u16>) -> Expr {
+    let ty = vector.ty().with_lanes(lanes.len() as u16);
+    if ty == vector.ty() {
+        vector.clone()
+    } else {
+        Expr::new(ty, Op::Shuffle(lanes.map(u32::from).collect()), [vector.clone()])
+    }
+}
+
+/// Whether indices are computed from the number of each lane, and not only from what was loaded.
+fn follows_the_lanes(indices: &Expr) -> bool {
+    let mut found = false;
+    indices.visit(|node| {
+        found |= matches!(node.op(), Op::Lanes(_));
+        node.ty().is_vector() && !matches!(node.op(), Op::Load { .. })
+    });
+    found
+}
