@@ -174,3 +174,55 @@ def test_opencl_has_no_barrier_in_a_branch(tmp_path):
         return {line for line in (tmp_path / "lowered").read_text().splitlines() if line.endswith(" barrier")}
 
     assert barriers("host-opencl") == {"  barrier"} != barriers("host-cuda")
+
+
+@pytest.mark.any_target
+@pytest.mark.parametrize("operation", [operator.truediv, operator.mod])
+def test_a_negative_offset_under_a_huge_divisor_does_not_overflow(operation):
+    divisor = 2**31 - 1
+    out = define("out", x, hl.Buffer(np.arange(7, dtype=np.int32))[operation(x - 3, divisor) % 7])
+    if hl.get_jit_target_from_environment().has_gpu_feature():
+        out.gpu_tile(x, xi, 4)
+    whole, rest = np.divmod(np.arange(8) - 3, divisor)
+    same(computed(out, 8), (rest if operation is operator.mod else whole) % 7)
+
+
+def test_a_coordinate_from_a_float_can_be_divided_by_a_parameter():
+    count = hl.Param(hl.Int(32), "count", 2)
+    table = define("table", x, x * 10).compute_root()
+    out = define("out", x, table[hl.i32(hl.floor(hl.f32(x) / hl.f32(count))) / count])
+    same(computed(out, 16), np.arange(16) // 4 * 10)
+
+
+@pytest.mark.parametrize(
+    ("divisor", "want"), [(0.0, [4, 9, 9]), (-0.0, [4, 0, 0]), (-1.0, [4, 3, 2]), (np.nan, [4] * 3)]
+)
+def test_zero_over_a_parameter_is_inside_the_bounds(divisor, want):
+    table = define("table", x, x + 4).compute_root()
+    out = define("out", x, table[hl.clamp(hl.i32(hl.f32(x) / hl.Param(hl.Float(32), "p", divisor)), -4, 5)])
+    same(computed(out, 3), want)
+
+
+def test_zero_times_an_overflowing_half_is_inside_the_bounds():
+    half = hl.Float(16)
+    data = hl.Buffer(np.array([1, 2, 0], np.int32))
+    other = hl.select(x < 0, hl.cast(half, hl.Param(hl.Int(32), "count", 2)), hl.cast(half, data[x]))
+    table = define("table", x, x * 10).compute_root()
+    out = define("out", x, table[hl.clamp(hl.i32(hl.cast(half, hl.u8(x) & 7) * other), 0, 3)])
+    same(computed(out, 3), [0, 20, 0])
+
+
+@pytest.mark.parametrize("slides", [False, True])
+def test_a_split_fused_loop_asks_for_no_more_than_its_axes(slides):
+    image = hl.ImageParam(hl.Int(32), 2, "image")
+    image.set(hl.Buffer(values := noise((4, 8))))
+    copy = define("copy", (x, y), image[x, y])
+    padded = define("padded", (x, y), copy[hl.clamp(x, 0, image.width() - 1), hl.clamp(y, 0, image.height() - 1)])
+    out = define("out", x, padded[x, x] + padded[x, 2 * x])
+    if slides:
+        copy.compute_at(padded.compute_root(), x).store_root()
+    else:
+        copy.compute_at(out, x)
+    copy.fuse(y, x, u).split(u, u, xi, 2)
+    at = np.arange(8)
+    same(computed(out, 8), values[np.minimum(at, 3), at] + values[np.minimum(2 * at, 3), at])

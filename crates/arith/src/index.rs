@@ -21,6 +21,13 @@ struct Digits {
     factor: i64,
 }
 
+/// The constant that stands for `constant` in a dividend. It is the least natural one, so that equal remainders look
+/// alike, unless that would turn `x - 3` into a sum that overflows an `int32`.
+fn residue(constant: i64, divisor: i64) -> i64 {
+    const LARGEST_NORMALISED_DIVISOR: i64 = 1 << 24;
+    if divisor > LARGEST_NORMALISED_DIVISOR { constant % divisor } else { constant.rem_euclid(divisor) }
+}
+
 impl Simplifier {
     pub fn mul(&mut self, a: &Expr, b: &Expr) -> Expr {
         let factored = |expr: &Expr| {
@@ -72,8 +79,9 @@ impl Simplifier {
                 None => remainder = remainder.plus_linear(&term, 1),
             }
         }
-        result = result.shifted(remainder.constant.div_euclid(divisor));
-        remainder.constant = remainder.constant.rem_euclid(divisor);
+        let residue = residue(remainder.constant, divisor);
+        result = result.shifted((remainder.constant - residue) / divisor);
+        remainder.constant = residue;
         if let Some(period) = self.single_period(&remainder, divisor) {
             return result.shifted(period);
         }
@@ -128,7 +136,7 @@ impl Simplifier {
                 None => rest.plus_linear(&term, 1),
             };
         }
-        rest.constant = rest.constant.rem_euclid(divisor);
+        rest.constant = residue(rest.constant, divisor);
         if let Some(period) = self.single_period(&rest, divisor) {
             return rest.shifted(period.saturating_mul(-divisor));
         }

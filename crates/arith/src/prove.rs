@@ -104,9 +104,9 @@ impl Simplifier {
             }
             Some((Branches::All, choices)) => {
                 let mut worst = i128::MIN;
-                for side in 0..choices.len() {
+                for (side, choice) in choices.iter().enumerate() {
                     if worst < best && goal.is_none_or(|goal| worst <= goal) {
-                        let chosen = with_same_choice(&rest, atom, side).plus(&choices[side], *coefficient);
+                        let chosen = with_same_choice(&rest, atom, side).plus(choice, *coefficient);
                         worst = worst.max(self.search(chosen, goal, fuel));
                     } else {
                         worst = best;

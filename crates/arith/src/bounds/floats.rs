@@ -1,6 +1,6 @@
 //! Bounds on float operations. Rounding is monotonic, so a strict operation on the ends bounds that on what is between.
 
-use kallitype_ir::{Expr, MathFn, Op};
+use kallitype_ir::{Expr, MathFn, Op, Type};
 
 use super::analysis::{Analysis, Bounds};
 
@@ -43,14 +43,17 @@ impl Analysis<'_> {
         let is_positive = |end: &Expr| end.as_float().filter(|value| value.is_normal()).map(f64::is_sign_positive);
         let b_is_positive = is_positive(&b.min).filter(|first| Some(*first) == is_positive(&b.max));
         let b_keeps_its_sign = b_is_positive.is_some();
-        let are_finite = !is_infinite(a) && !is_infinite(b);
+        let [a_is_infinite, b_is_infinite] = [a, b].map(|operand| self.is_infinite(operand));
+        let are_finite = !a_is_infinite && !b_is_infinite;
         let found = match expr.op() {
             Op::Add => self.pairwise(expr, a, b),
             Op::Sub if is_fraction(expr) => return None,
             Op::Sub => self.pairwise(expr, a, &b.reversed()),
             Op::Mul | Op::Div if b.is_point() && b_is_positive == Some(true) => self.pairwise(expr, a, b),
-            Op::Mul if are_finite || b_keeps_its_sign => self.corners(expr, a, b),
-            Op::Div if (are_finite && b.is_point()) || b_keeps_its_sign => self.corners(expr, a, b),
+            Op::Mul | Op::Div if b_keeps_its_sign => self.corners(expr, a, b),
+            Op::Mul | Op::Div if are_finite && b.is_point() => self.scaled(expr, a, &b.min),
+            Op::Mul if are_finite && a.is_point() => self.scaled(expr, b, &a.min),
+            Op::Mul if are_finite => self.corners(expr, a, b),
             Op::Mod => {
                 let zero = Bounds::point(&Expr::float(expr.ty(), 0.0));
                 return Some(Bounds { may_be_nan: true, ..self.hull(b, &zero) });
@@ -60,12 +63,38 @@ impl Analysis<'_> {
         if [&found.min, &found.max].iter().any(|end| end.as_float().is_some_and(f64::is_nan)) {
             return None;
         }
-        Some(Bounds { may_be_nan: found.may_be_nan || (is_infinite(a) && is_infinite(b)), ..found })
+        Some(Bounds { may_be_nan: found.may_be_nan || (a_is_infinite && b_is_infinite), ..found })
+    }
+
+    /// `a` times or over `factor`. The ends go by the factor's sign and not by their own order, since one of them is NaN
+    /// when zero meets an infinite factor.
+    fn scaled(&mut self, expr: &Expr, a: &Bounds, factor: &Expr) -> Bounds {
+        let [one, zero] = [1.0, 0.0].map(|value| Expr::float(expr.ty(), value));
+        // Only a reciprocal tells the sign of a zero.
+        let slope = if *expr.op() == Op::Div { self.apply(expr, [&one, factor]) } else { factor.clone() };
+        let falls = self.arith.binary(Op::Lt, &slope, &zero);
+        let ends = self.pairwise(expr, a, &Bounds::point(factor));
+        let min = self.arith.select(&falls, &ends.max, &ends.min);
+        let max = self.arith.select(&falls, &ends.min, &ends.max);
+        Bounds { min, max, ..ends }
+    }
+
+    /// Whether an end is sure not to be finite, or is a 16-bit float that may overflow, as those readily do.
+    fn is_infinite(&mut self, bounds: &Bounds) -> bool {
+        [&bounds.min, &bounds.max].into_iter().any(|end| {
+            let range = self.arith.float_range(end);
+            let finite_ends = [range.low, range.high].into_iter().filter(|value| value.is_finite()).count();
+            match end.as_float() {
+                Some(value) => !value.is_finite(),
+                None if end.ty() == Type::F16 && !bounds.is_point() => finite_ends < 2,
+                None => finite_ends == 0 && range.low == range.high,
+            }
+        })
     }
 
     /// One rounding keeps the order too, so the extremes are at the corners.
     pub(super) fn fused_product(&mut self, expr: &Expr, a: &Bounds, b: &Bounds, c: &Bounds) -> Option<Bounds> {
-        if [a, b, c].into_iter().any(is_infinite) {
+        if [a, b, c].into_iter().any(|operand| self.is_infinite(operand)) {
             return None;
         }
         let mut found: Option<Bounds> = None;
@@ -87,10 +116,6 @@ impl Analysis<'_> {
         };
         Bounds { min: widened(&ends.min, Op::Min), max: widened(&ends.max, Op::Max), may_be_nan: ends.may_be_nan }
     }
-}
-
-fn is_infinite(bounds: &Bounds) -> bool {
-    [&bounds.min, &bounds.max].iter().any(|end| end.as_float().is_some_and(|value| !value.is_finite()))
 }
 
 /// Whether a difference is that of a value and its own rounding, which its constant range bounds best.

@@ -143,7 +143,7 @@ impl Analysis<'_> {
             Op::Sub => &[[&a.min, &b.max], [&a.max, &b.min]],
             // An amount that can surely move every bit out leaves nothing to hope for.
             op if is_shift(op) && b.is_constant() && self.span(b).magnitude() >= 32 => return None,
-            op if is_shift(op) || *op == Op::Mul => {
+            op if is_shift(op) || *op == Op::Mul || (*op == Op::Div && b.is_point()) => {
                 &[[&a.min, &b.min], [&a.max, &b.min], [&a.min, &b.max], [&a.max, &b.max]]
             }
             _ => return None,
@@ -199,6 +199,9 @@ fn is_shift(op: &Op) -> bool {
 
 /// A condition under which `op` on two `int32` gives its exact result.
 fn does_not_wrap(op: &Op, a: &Expr, b: &Expr) -> Expr {
+    if *op == Op::Div {
+        return Expr::binary(Op::Lt, &Expr::int(Type::I32, i32::MIN), a);
+    }
     if !is_shift(op) {
         let rough = Expr::binary(op.clone(), &a.cast(Type::F32), &b.cast(Type::F32));
         return Expr::binary(Op::Lt, &Expr::unary(Op::Abs, &rough), &Expr::float(Type::F32, SURELY_INT32));

@@ -15,7 +15,8 @@ fn values(plan: Result<Plan>) -> Vec<String> {
 fn calls_go_to_the_nearest_stand_in() {
     let f = func("f", &[]);
     let [a, b, c] = ["a", "b", "c"].map(|name| func(name, &[&f]));
-    let out = func("out", &[&a, &b, &c]);
+    let alone = func("alone", &[]);
+    let out = func("out", &[&a, &b, &c, &alone]);
     let mut schedule = Schedule::default();
     let of = |func: &Func| [func.symbol().clone()];
     let wrapper = schedule.wrap(&f, &of(&a), here()).unwrap();
@@ -34,12 +35,12 @@ fn calls_go_to_the_nearest_stand_in() {
         "c = x + f_global_wrapper(x, y)",
     ];
     assert_eq!(values(schedule.plan(&out))[..8], wanted);
-    assert_eq!(values(Schedule::default().plan(&out)).len(), 5);
+    assert_eq!(values(Schedule::default().plan(&out)).len(), 6);
 
     refused(schedule.wrap(&f, &of(&b), here()), &["already given b"]);
     refused(schedule.wrap(&f, &of(&f), here()), &["itself"]);
-    schedule.wrap(&f, &of(&out), here()).unwrap();
-    refused(schedule.plan(&out), &["out does not call f"]);
+    schedule.wrap(&f, &of(&alone), here()).unwrap();
+    refused(schedule.plan(&out), &["alone does not call f"]);
 }
 
 #[test]

@@ -16,6 +16,8 @@ pub(super) const MOST_TERMS: usize = 16;
 const NON_TEMPORAL: &str = ", !nontemporal !{i32 1}";
 /// The least alignment, in bytes, at which x86 can stream a vector.
 const STREAMING_ALIGNMENT: u32 = 16;
+/// How many bytes ahead of a streamed load its line is asked for.
+const STREAMING_DISTANCE: i64 = 512;
 
 /// Where the lanes of an access are.
 struct Place<'a> {
@@ -135,9 +137,6 @@ impl Emitter<'_> {
         if self.read_only.contains(buffer) {
             tags += ", !invariant.load !{}";
         }
-        if self.streamed.contains(buffer) {
-            tags += NON_TEMPORAL;
-        }
         Place { buffer, ty: stored, base, origin, offsets, align: 1 << align.trailing_zeros(), tags }
     }
 
@@ -233,7 +232,8 @@ impl Emitter<'_> {
     fn load_whole(&mut self, place: &Place<'_>) -> Value {
         let Place { buffer, ty, base, align, tags, .. } = place;
         if place.offsets.is_none() {
-            let instruction = format!("load {ty}, {base}, align {align}{tags}");
+            let hint = if self.streamed.contains(*buffer) { self.stream_load(base) } else { "" };
+            let instruction = format!("load {ty}, {base}, align {align}{tags}{hint}");
             return self.code.read(*ty, buffer, Some(place.span()), &format!("{ty} {}", base.name), &instruction);
         }
         if self.gathers_at_once(place) {
@@ -245,6 +245,19 @@ impl Emitter<'_> {
         };
         let lanes: Vec<_> = (0..ty.lanes).map(load_lane).collect();
         self.code.concat(&lanes)
+    }
+
+    /// Keeps what is read at `address` out of the outer caches. Returns the hint for the load itself.
+    fn stream_load(&mut self, address: &Value) -> &'static str {
+        if self.machine.family != Family::X86 {
+            return NON_TEMPORAL;
+        }
+        // On ordinary memory, x86 heeds the hint only from a prefetch.
+        let ahead = self.code.offset(Ty::I8, address, &Value::int(Ty::I32, STREAMING_DISTANCE));
+        let [read, passing, data] = [0, 0, 1].map(|option| Value::int(Ty::I32, option));
+        let call = self.code.call(Ty::VOID, "@llvm.prefetch.p0", &[&ahead, &read, &passing, &data]);
+        self.code.here(Ty::VOID, call);
+        ""
     }
 
     fn gathers_at_once(&self, place: &Place<'_>) -> bool {

@@ -46,6 +46,11 @@ impl Array {
         self.bytes.len() / self.ty.bytes()
     }
 
+    /// Its address, min, extent and stride, as a call passes them.
+    pub fn slots(&mut self) -> [u64; 4] {
+        [self.bytes.as_mut_ptr() as u64, 0, self.len() as u64, 1]
+    }
+
     pub fn get(&self, index: usize) -> Value {
         let size = self.ty.bytes();
         let mut slot = [0; 8];
@@ -116,7 +121,11 @@ pub fn module<'a>(target: &Target, arrays: impl IntoIterator<Item = &'a Array>, 
         symbol: array.symbol.clone(),
         ty: array.ty,
         is_output: false,
-        dims: Vec::new(),
+        dims: vec![Dimension {
+            min: Symbol::unique("min"),
+            extent: Symbol::unique("extent"),
+            stride: Symbol::unique("stride"),
+        }],
         constraints: Vec::new(),
         alignment: 0,
         required: None,
@@ -218,7 +227,7 @@ impl Context {
 }
 
 pub fn call(code: &JitCode, arrays: &mut [&mut Array]) -> Context {
-    let slots: Vec<_> = arrays.iter_mut().map(|array| array.bytes.as_mut_ptr() as u64).collect();
+    let slots: Vec<_> = arrays.iter_mut().flat_map(|array| array.slots()).collect();
     let mut context = Context::new();
     // SAFETY: each test's statements stay inside its arrays.
     context.status = unsafe { code.entry()((&raw mut context).cast(), slots.as_ptr()) };

@@ -99,7 +99,7 @@ fn gathers_reach_across_buffers_of_any_size() {
         vec![output.store(i, table.load(&offset, 4))]
     });
     let mut module = module(&Target::host(), [&table, &rows, &output], vec![body]);
-    module.buffers[0].dims.push(Dimension { min, extent, stride });
+    module.buffers[0].dims[0] = Dimension { min, extent, stride };
     let code = kallitype_llvm::compile_host(&module).unwrap();
     // Only the pages that are written take memory.
     let mut memory = vec![0u8; (1 << 31) + 8];
@@ -108,8 +108,8 @@ fn gathers_reach_across_buffers_of_any_size() {
         for x in 0..4 {
             memory[(base as i64 + x.min(1) * stride + x) as usize] = (stride + x + 9) as u8;
         }
-        let [rows, results] = [&mut rows, &mut output].map(|array| array.bytes.as_mut_ptr() as u64);
-        let slots = [memory.as_ptr().wrapping_add(base) as u64, 0, 2, stride as u64, rows, results];
+        let table_slots = [memory.as_ptr().wrapping_add(base) as u64, 0, 2, stride as u64];
+        let slots = [table_slots, rows.slots(), output.slots()].concat();
         // SAFETY: the code uses no context, and stays inside the three arrays.
         assert_eq!(unsafe { code.entry()(std::ptr::null_mut(), slots.as_ptr()) }, 0);
         assert_eq!(output.ints(), (0..4).map(|x| i64::from((stride + x + 9) as u8)).collect::<Vec<_>>());

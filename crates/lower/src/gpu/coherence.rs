@@ -142,8 +142,10 @@ impl Keeper<'_> {
         let mut current = Uses::default();
         let mut out = Vec::new();
         for (mut stmt, Sides { mut host, devices }) in body.into_iter().zip(sides) {
-            // With devices inside it, a statement answers only for itself, and its lists for the rest.
-            if !devices.is_empty() {
+            // With devices inside it, a statement answers only for itself, and its lists for the rest. So does a
+            // branch, since a side that is not taken must not cost a copy.
+            let is_opened = !devices.is_empty() || matches!(stmt, Stmt::If { .. });
+            if is_opened {
                 host.clear();
                 self.add_host_uses(&stmt, &mut ExprSet::default(), &mut host);
             }
@@ -161,7 +163,7 @@ impl Keeper<'_> {
                     }
                 }
                 _ => {
-                    if !devices.is_empty() {
+                    if is_opened {
                         self.adapt_to_devices(&mut stmt);
                     }
                     out.push(stmt);
@@ -196,7 +198,7 @@ impl Keeper<'_> {
         out.extend(self.open(buffer, service, args));
     }
 
-    /// Rewrites a statement that works on a device, or has something inside it that does.
+    /// Passes mirrors to a request, and keeps the lists inside any other statement coherent.
     fn adapt_to_devices(&mut self, stmt: &mut Stmt) {
         match stmt {
             Stmt::Request(request) => {

@@ -245,6 +245,7 @@ impl Builder<'_> {
     fn solve_iterators(&mut self, mut axes: StageAxes) -> RunningStage {
         let stage = &self.plan.stages[axes.stage.0];
         let value = |axes: &StageAxes, axis: &AxisId| axes.values[axis.0].clone().unwrap_or(Expr::index(0));
+        let mut may_overrun = vec![false; axes.extents.len()];
         for split in stage.splits.iter().rev() {
             match split {
                 Split::Split { old, outer, inner, tail, .. } => {
@@ -253,6 +254,8 @@ impl Builder<'_> {
                     let start = self.cx.arith.mul(&value(&axes, outer), &factor);
                     let within = value(&axes, inner);
                     let divides = self.cx.arith.rem(&whole, &factor).as_i64() == Some(0);
+                    let is_unguarded = !divides && matches!(tail, Tail::RoundUp | Tail::ShiftInwards);
+                    may_overrun[old.0] = is_unguarded || may_overrun[outer.0] || may_overrun[inner.0];
                     axes.values[old.0] = Some(match tail {
                         _ if divides || *tail == Tail::RoundUp => add(&start, &within),
                         Tail::ShiftInwards => {
@@ -263,11 +266,20 @@ impl Builder<'_> {
                     });
                 }
                 Split::Fuse { inner, outer, fused } if axes.values[inner.0].is_none() => {
+                    may_overrun[outer.0] = may_overrun[fused.0];
                     // An empty axis never runs, and a divisor of known sign gives tighter bounds.
                     let fused = value(&axes, fused);
                     let divisor = &self.cx.arith.max(&axes.extents[inner.0], &Expr::index(1));
-                    axes.values[inner.0] = Some(self.cx.arith.rem(&fused, divisor));
-                    axes.values[outer.0] = Some(self.cx.arith.div(&fused, divisor));
+                    let parts =
+                        [(inner, self.cx.arith.rem(&fused, divisor)), (outer, self.cx.arith.div(&fused, divisor))];
+                    for (part, mut value) in parts {
+                        if !axes.extents[inner.0].is_const() && !may_overrun[outer.0] {
+                            // Bounds would otherwise divide the greatest product by the least divisor.
+                            let range = from_zero(&axes.extents[part.0]);
+                            value = Expr::new(Type::INDEX, Op::Promise, [value, range.min, range.max]);
+                        }
+                        axes.values[part.0] = Some(value);
+                    }
                 }
                 Split::Fuse { .. } => {}
             }

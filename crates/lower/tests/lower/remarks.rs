@@ -29,7 +29,8 @@ fn data_decides_which_lanes_store() {
     let out =
         func("out", [x()], ops::select(ops::gt(&value, 0).unwrap(), &value, ops::undef(Type::I32).unwrap()).unwrap());
     let case = Case::new(&out, &[ANY]).with(&out, [vectorize("x", 8)]);
-    has_remark(&case, RemarkKind::NotVectorized, "out", 1, "data decides");
+    has_none(&case);
+    has_remark(&case.on("arm-64-linux"), RemarkKind::NotVectorized, "out", 2, "data decides");
 }
 
 #[test]

@@ -1,0 +1,155 @@
+"""Work that lowering leaves out, counted in stores, in allocations and in what is asked of the inputs."""
+
+import re
+
+import numpy as np
+import pytest
+from support import computed, define, kernels, noise, same, x, xi, xo, y, yi, yo
+
+import kallitype as hl
+
+
+@pytest.fixture
+def count_stores(capfd):
+    """Realizes an output, and gives its values and how many stores a traced Func made."""
+
+    def run(traced, out, *sizes):
+        traced.trace_stores()
+        values = computed(out, *sizes)
+        return values, "".join(capfd.readouterr()).count(f"Store {traced.name()}.")
+
+    return run
+
+
+def asked_of(image, out, *sizes):
+    """The first and last coordinate that a bounds query gives each dimension."""
+    image.reset()
+    out.infer_input_bounds(list(sizes))
+    return [(image.get().dim(at).min(), image.get().dim(at).max()) for at in range(image.dimensions())]
+
+
+@pytest.mark.parametrize("is_wanted", [False, True])
+@pytest.mark.parametrize("place", ["root", "row"])
+def test_a_chain_behind_a_false_condition_is_skipped(count_stores, is_wanted, place):
+    wanted = hl.Param(hl.Bool(), "wanted", is_wanted)
+    first = define("first", (x, y), x + y)
+    second = define("second", (x, y), first[x, y] + first[x + 1, y])
+    out = define("out", (x, y), hl.select(wanted, second[x, y], -1))
+    for func in (first, second):
+        func.compute_root() if place == "root" else func.compute_at(out, y)
+    values, stores = count_stores(first, out, 4, 3)
+    assert stores == (5 * 3 if is_wanted else 0)
+    same(values, 2 * (np.arange(4) + np.arange(3)[:, None]) + 1 if is_wanted else np.full((3, 4), -1))
+
+
+def test_a_stage_is_skipped_in_the_rows_that_do_not_use_it(count_stores):
+    banner = define("banner", (x, y), x + 1)
+    out = define("out", (x, y), hl.select(y < 2, banner[x, y], 0))
+    banner.compute_at(out, y)
+    values, stores = count_stores(banner, out, 4, 50)
+    assert (stores, values.sum()) == (4 * 2, 2 * 10)
+
+
+def test_an_update_loops_only_where_it_changes_something(count_stores):
+    r, out = hl.RDom([(0, 1000)]), define("out", x, 1)
+    out[x] = hl.select((r.x >= x) & (r.x < x + 3), 3 * out[x], out[x])
+    values, stores = count_stores(out, out, 8)
+    assert stores == 8 + 8 * 3
+    same(values, np.full(8, 27))
+
+
+def test_chained_conditions_narrow_what_is_read():
+    image, count = hl.ImageParam(hl.Int(32), 1, "image"), hl.Param(hl.Int(32), "count", 5)
+    r, out = hl.RDom([(0, 100), (0, 100)]), define("out", x, 0)
+    r.where(r.x < r.y)
+    r.where(r.y < count)
+    out[x] += image[r.x]
+    assert asked_of(image, out, 1) == [(0, 3)]
+
+
+def test_an_input_covers_only_the_side_that_a_parameter_chooses():
+    image, is_wide = hl.ImageParam(hl.Int(32), 1, "image"), hl.Param(hl.Bool(), "is_wide", False)
+    out = define("out", x, hl.select(is_wide, image[3 * x], image[x]))
+    assert asked_of(image, out, 10) == [(0, 9)]
+    is_wide.set(True)
+    assert asked_of(image, out, 10) == [(0, 27)]
+
+
+@pytest.mark.parametrize("boundary", ["mirror_image", "mirror_interior", "repeat_image"])
+def test_an_interior_tile_needs_only_its_margin(count_stores, boundary):
+    source = define("source", x, x * x)
+    padded = getattr(hl.BoundaryConditions, boundary)(source, [(0, 400)])
+    out = define("out", x, padded[x - 1] + padded[x + 1])
+    want = computed(out, 400)
+    source.compute_at(out.split(x, xo, xi, 10), xo)
+    values, stores = count_stores(source, out, 400)
+    assert stores <= 38 * 12 + 2 * 400
+    same(values, want)
+
+
+def test_an_update_of_one_point_does_not_stretch_each_tile(count_stores):
+    patched = define("patched", x, x)
+    patched[0] = 99
+    out = define("out", x, patched[x])
+    patched.compute_at(out.split(x, xo, xi, 10), xo)
+    values, stores = count_stores(patched, out, 100)
+    assert stores == 100 + 1
+    same(values, [99, *range(1, 100)])
+
+
+def test_a_window_slides_and_folds_under_specialize(count_stores, tmp_path):
+    rows = define("rows", (x, y), x + 10 * y)
+    out = define("out", (x, y), rows[x, y - 1] + rows[x, y + 1])
+    out.specialize(hl.Param(hl.Bool(), "is_special", True)).unroll(x, 2)
+    rows.store_root().compute_at(out, y)
+    assert re.search(r"allocate rows: int32\[.+, 4\]", kernels(out, tmp_path)[0])
+    values, stores = count_stores(rows, out, 2, 6)
+    assert stores == 2 * 8
+    same(values, 2 * np.arange(2) + 20 * np.arange(6)[:, None])
+
+
+def test_a_host_stage_that_does_not_run_costs_no_copy_to_the_device(tmp_path):
+    r, scan = hl.RDom([(1, 99)]), define("scan", (x, y), hl.undef(hl.Int(32)))
+    scan[x, 0] = x
+    scan[x, r.x] = scan[x, r.x - 1] + 1
+    out = define("out", (x, y), scan[x, y]).gpu_tile(x, y, xi, yi, 8, 8)
+    for update in range(2):
+        scan.compute_root().update(update).gpu_tile(x, xi, 8)
+    host = kernels(out, tmp_path)[0]
+    service = re.search(r"service (\d+): UseOnHost", host)[1]
+    assert re.findall(rf"(?m)^( +)request {service}\(", host) == [" " * 4]
+
+
+def test_a_pair_of_rows_that_take_turns_can_run_in_parallel():
+    r, rows = hl.RDom([(0, 64), (1, 9)]), define("rows", (x, y), x)
+    rows[r.x, r.y % 2] = rows[r.x, (r.y + 1) % 2] + rows[63 - r.x, (r.y + 1) % 2]
+    out = define("out", x, rows[x, 1])
+    rows.compute_root().update().vectorize(r.x, 8).parallel(r.x)
+    same(computed(out, 64), np.full(64, 63 * 2**8))
+
+
+def test_a_failed_unroll_can_be_permitted(monkeypatch):
+    out = define("out", x, 2 * x).unroll(x)
+    with pytest.raises(hl.HalideError, match="cannot unroll"):
+        computed(out, 5)
+    monkeypatch.setenv("HL_PERMIT_FAILED_UNROLL", "1")
+    same(computed(out, 5), 2 * np.arange(5))
+    assert [remark.kind for remark in out.remarks()] == [hl.RemarkKind.NotUnrolled]
+
+
+def test_a_clone_reaches_through_a_helper(count_stores):
+    source = define("source", (x, y), x + y).compute_root()
+    helper = define("helper", (x, y), source[x, y] * 2)
+    out = define("out", (x, y), helper[x, y] + 1).split(y, yo, yi, 2)
+    clone = source.clone_in(out).compute_at(out, yo)
+    values, stores = count_stores(clone, out, 3, 4)
+    assert stores == 12
+    same(values, 2 * (np.arange(3) + np.arange(4)[:, None]) + 1)
+
+
+def test_a_float_remainder_lies_between_zero_and_its_divisor():
+    values = np.concatenate([noise(60, np.float32) * 1e9 - 5e8, np.float32([-1e-20, 3.0, 2.5, -0.5])])
+    for divisor in (3.0, -3.0):
+        rest = computed(define("rest", x, hl.Buffer(values)[x] % divisor).vectorize(x, 8), 64)
+        assert ((min(divisor, 0) <= rest) & (rest <= max(divisor, 0))).all()
+        same(rest[-3:], values[-3:] % divisor)
