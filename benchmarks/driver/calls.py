@@ -2,7 +2,9 @@
 
 import argparse
 import subprocess
+import tempfile
 import timeit
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,16 @@ from .harness import ROOT, Figures, Table, best_seconds, both
 
 BATCH = 1000
 RUST = "cargo run --quiet --release --package kallitype --no-default-features --example call_cost"
+
+
+def library_call(hl: Any, out: Any, arguments: list[Any]) -> float:
+    """The microseconds that a C program takes to call `out` in a static library."""
+    with tempfile.TemporaryDirectory() as folder:
+        prefix = f"{folder}/scaled"
+        out.compile_to_static_library(prefix, arguments, "scaled", hl.get_host_target())
+        sources = [Path(__file__).with_name("repeater.c"), f"{prefix}.a"]
+        subprocess.run(["cc", "-O2", f"-I{folder}", *sources, "-lm", "-lpthread", "-o", prefix], check=True)
+        return float(subprocess.check_output([prefix]))
 
 
 def python_calls(hl: Any, args: argparse.Namespace) -> Figures:
@@ -34,11 +46,12 @@ def python_calls(hl: Any, args: argparse.Namespace) -> Figures:
         np.testing.assert_array_equal(results, 2)
         return best / BATCH * 1e6
 
-    return {way: microseconds(call) for way, call in ways.items()}
+    figures = {way: microseconds(call) for way, call in ways.items()}
+    return figures | {"C: a static library": library_call(hl, out, [image, gain])}
 
 
 def calls(args: argparse.Namespace) -> None:
-    """The cost of one call on a 4 by 4 buffer, from Python beside Halide's, and from Rust."""
+    """The cost of one call on a 4 by 4 buffer, from Python and C beside Halide's, and from Rust."""
     ours, peer = both(args, python_calls)
     table = Table("Call", "Microseconds", "Halide")
     for way in ours:

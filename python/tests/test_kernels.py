@@ -359,3 +359,23 @@ def test_barriers_in_nested_loops_between_guarded_work():
     at = np.arange(14)
     wanted = pixels[(at + 1).clip(0, 7), (3 * at + 2).clip(0, 23)]
     same(computed(out, 8), wanted[2:10] + wanted[4:12])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("step", ["constant", "parameter", "integer"])
+def test_a_resampled_tile_takes_the_threads_and_memory_of_a_tile(step):
+    """No device has the threads or the shared memory for a whole column of this image."""
+    steps = {"constant": 1.25, "parameter": hl.Param(hl.Float(32), "step", 1.25)}
+    first = y * hl.Param(hl.Int(32), "step", 5) / 4 if step == "integer" else hl.i32(hl.floor(y * steps[step]))
+    rows = define("rows", (x, y), x + y)
+    out = define("out", (x, y), rows[x, first] + rows[x, first + 3]).gpu_tile(x, y, xi, yi, 8, 8)
+    rows.compute_at(out, x).gpu_threads(x, y)
+    same(computed(out, 8, 20_000), 2 * (np.arange(8) + np.arange(20_000)[:, None] * 5 // 4) + 3)
+
+
+def test_a_thread_keeps_only_the_span_between_its_reads(lowered):
+    near, shift = define("near", x, x * x), hl.Param(hl.Int(32), "shift")
+    shift.set_range(0, 4)
+    out = define("out", x, near[x + shift] + near[x + 1]).gpu_tile(x, xi, 32)
+    near.compute_at(out, xi)
+    assert "allocate near: int32[4] in stack" in lowered(out)[1]

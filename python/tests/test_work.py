@@ -153,3 +153,15 @@ def test_a_float_remainder_lies_between_zero_and_its_divisor():
         rest = computed(define("rest", x, hl.Buffer(values)[x] % divisor).vectorize(x, 8), 64)
         assert ((min(divisor, 0) <= rest) & (rest <= max(divisor, 0))).all()
         same(rest[-3:], values[-3:] % divisor)
+
+
+@pytest.mark.parametrize("slots", [2, 3, 8, "parameter"])
+def test_a_ring_has_the_slots_that_it_is_given(slots, tmp_path):
+    rows = define("rows", (x, y), x + 10 * y)
+    out = define("out", (x, y), rows[x, y] + rows[x + 1, y])
+    size = hl.Param(hl.Int(32), "slots", 6) if slots == "parameter" else slots
+    rows.compute_at(out, y).hoist_storage_root().ring_buffer(size).async_()
+    if slots != "parameter":
+        assert re.search(rf"allocate rows: int32\[.+, {slots // 2 * 2}\]", kernels(out, tmp_path)[0])
+    for height in (1, 4, 11):
+        same(computed(out, 3, height), 2 * np.arange(3) + 1 + 20 * np.arange(height)[:, None])

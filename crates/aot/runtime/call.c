@@ -74,6 +74,13 @@ static int32_t kt_place_buffers(kallitype_call *call, kallitype_context *context
     return 0;
 }
 
+/* Even a body that fails may have written some of them. */
+static void kt_mark_outputs(kallitype_call *call) {
+    const kallitype_buffer *wanted = call->variant->buffers;
+    for (int i = call->pipeline->buffer_count; i-- > 0 && wanted[i].is_output;)
+        if (!wanted[i].is_mirrored) call->buffers[i]->flags |= halide_buffer_flag_host_dirty;
+}
+
 static int32_t kt_admit_and_run(kallitype_call *call, kallitype_context *context) {
     int32_t status = 1, variants = call->pipeline->variant_count;
     for (int at = 0; status && at < variants; at++) {
@@ -88,11 +95,16 @@ static int32_t kt_admit_and_run(kallitype_call *call, kallitype_context *context
     status = call->status ? call->status : call->variant->body(context, call->slots);
     if (call->variant->finish) call->variant->finish(call);
     kt_unpack_buffers(call, packed);
-    /* A body that fails may have written some of them. */
-    for (int i = 0; i < call->pipeline->buffer_count; i++) {
-        const kallitype_buffer *wanted = call->variant->buffers + i;
-        if (wanted->is_output && !wanted->is_mirrored) call->buffers[i]->flags |= halide_buffer_flag_host_dirty;
-    }
+    kt_mark_outputs(call);
+    return call->status ? call->status : status;
+}
+
+KT_WEAK int kallitype_run_admitted(kallitype_call *call) {
+    call->variant = call->pipeline->variants;
+    kallitype_context context = {call->variant->serve, kt_allocate, kt_free, kt_parallel_for, call, NULL};
+    int32_t status = call->variant->body(&context, call->slots);
+    kt_mark_outputs(call);
+    if (context.live) kt_free_all(&context);
     return call->status ? call->status : status;
 }
 

@@ -21,6 +21,7 @@
 #define KT_MOST_BYTES (sizeof(void *) == 4 ? 0x7fff0000ull : 1ull << 56)
 
 #define kallitype_run kallitype_2_run
+#define kallitype_run_admitted kallitype_2_run_admitted
 #define kallitype_fail kallitype_2_fail
 #define kallitype_print kallitype_2_print
 #define kallitype_take_array kallitype_2_take_array
@@ -155,6 +156,9 @@ extern "C" {
 #endif
 
 int kallitype_run(kallitype_call *call, void **arguments);
+
+/* Runs the first variant on the host, on buffers and slots that are known to suit it. */
+int kallitype_run_admitted(kallitype_call *call);
 
 /* Reports a call's first failure to halide_error, and returns `code`. In `format` these take the next of `shown`:
    %d int64, %u uint64, %x address, %b bool, %h float16, %B bfloat16, %f float32, %e float64 (floats as their bits),

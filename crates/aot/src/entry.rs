@@ -8,6 +8,7 @@ use crate::external::Externs;
 use crate::function::{Function, Kind, Prototypes, SUFFIXES};
 use crate::pipeline::{Origin, Pipeline, code_name};
 use crate::services::server;
+use crate::shortcut::shortcut;
 use crate::text::{bits_type, c_string, halide_type, join, located, table, with_c_linkage};
 use crate::{gpu, mangle, metadata};
 
@@ -19,8 +20,10 @@ pub fn entry(pipeline: &Pipeline, number: usize, function: &Function) -> Result<
     let mut tables = Tables { pipeline, number, text, externs: Externs::default() };
     tables.write_all()?;
     let declarations = with_c_linkage(&tables.externs.declarations());
-    let functions = public_functions(function, target, &argv_body(pipeline, function), "&kt_metadata");
-    Ok(declarations + &tables.text + &functions)
+    let shortcut = shortcut(pipeline, number);
+    let body = argv_body(pipeline, function, shortcut.is_some());
+    let functions = public_functions(function, target, &body, "&kt_metadata");
+    Ok(declarations + &tables.text + &shortcut.unwrap_or_default() + &functions)
 }
 
 /// Writes `kt_pipeline`, and all that it points to.
@@ -157,7 +160,7 @@ fn labels(module: &Module) -> Vec<String> {
 }
 
 /// The statements of the `_argv` function: room for a call on the stack, the scalars put in their slots, and the run.
-fn argv_body(pipeline: &Pipeline, function: &Function) -> String {
+fn argv_body(pipeline: &Pipeline, function: &Function, has_shortcut: bool) -> String {
     // An evaluator takes the address of its array in one more slot.
     let slots = pipeline.usual().slots().len() + 1;
     let demands = pipeline.evaluators().map(|evaluator| evaluator.body.len()).max().unwrap_or(1);
@@ -187,6 +190,9 @@ fn argv_body(pipeline: &Pipeline, function: &Function) -> String {
              kt_slots[{slot}] = {widen}kt_bits{slot};\n",
             bits_type(ty)
         );
+    }
+    if has_shortcut {
+        body += "    if (kt_is_ordinary(&kt_call, kt_arguments)) return kallitype_run_admitted(&kt_call);\n";
     }
     body + "    return kallitype_run(&kt_call, kt_arguments);\n"
 }

@@ -20,6 +20,7 @@ mod parts;
 mod pipeline;
 mod request;
 mod services;
+mod shortcut;
 mod text;
 mod wrappers;
 

@@ -254,7 +254,7 @@ impl Scheduler<'_> {
                 Directive::StoreIn(source.pick(&[Memory::Heap, Memory::Stack, Memory::GpuShared, Memory::Heap]))
             }
             StorageStep::Async => Directive::Async,
-            StorageStep::RingBuffer => Directive::RingBuffer(size(source, &[2, 3])),
+            StorageStep::RingBuffer => Directive::RingBuffer(size(source, &[2, 3, 4, 7])),
             StorageStep::Memoize => Directive::Memoize { eviction_key: None },
         };
         self.give(func, &StagePath::PURE, vec![directive])?;

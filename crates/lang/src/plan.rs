@@ -401,6 +401,11 @@ impl Definition {
         Self { site, values, iterators: iterators.collect(), predicate: None, location: location.clone() }
     }
 
+    /// A pure definition that stores zeros. The loops of an extern Func are scheduled as its loops are.
+    pub(crate) fn placeholder(args: &[Symbol], types: &[Type], location: &Location) -> Self {
+        Self::pure(args, types.iter().map(|ty| Expr::number(*ty, 0)).collect(), location)
+    }
+
     /// What is evaluated at each point: the site, the values and the predicate.
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
         self.site.iter().chain(&self.values).chain(&self.predicate)

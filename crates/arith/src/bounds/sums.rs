@@ -10,6 +10,9 @@ use kallitype_ir::{Expr, Op, Type};
 use super::analysis::{Analysis, Bounds};
 use crate::{Linear, add, offset, scale, sub};
 
+/// The ends of a deeper hull are not compared case by case, since the cases multiply.
+const MAX_HULL_HEIGHT: u32 = 6;
+
 impl Analysis<'_> {
     pub(super) fn sum(&mut self, form: &Linear, ty: Type) -> Bounds {
         if let Some(at) = form.terms.iter().rposition(|(atom, _)| *atom.op() == Op::Promise) {
@@ -42,8 +45,15 @@ impl Analysis<'_> {
                 self.may_vary(other) && form.coefficient(other).signum() == -(factor.signum() * coefficient.signum())
             })
         };
+        // The two ends of a hull, such as `max(x + p, x + 1) - min(x + p, x + 1)`, move together.
+        let faces_other_end = match form.terms.as_slice() {
+            [(low, -1), (high, 1)] | [(high, 1), (low, -1)] => {
+                *low.op() == Op::Min && *high.op() == Op::Max && high.height() <= MAX_HULL_HEIGHT
+            }
+            _ => false,
+        };
         match atom.parts() {
-            (op @ (Op::Min | Op::Max), [a, b]) if cancels(a) || cancels(b) => {
+            (op @ (Op::Min | Op::Max), [a, b]) if faces_other_end || cancels(a) || cancels(b) => {
                 let op = if (*op == Op::Min) == (*coefficient > 0) { Op::Min } else { Op::Max };
                 let a = self.with_atom_replaced(form, at, a);
                 let b = self.with_atom_replaced(form, at, b);

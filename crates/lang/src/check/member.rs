@@ -133,8 +133,8 @@ impl Member {
         &self.func.symbol
     }
 
-    /// Carries out the directives that are about the Func as a whole.
-    pub fn apply_directives(&mut self, log: &[Applied], feeds_extern: bool, warnings: &mut Vec<Warning>) -> Result<()> {
+    /// Carries out the directives that are about the Func as a whole. It `needs_memory` if it is or feeds an extern Func.
+    pub fn apply_directives(&mut self, log: &[Applied], needs_memory: bool, warnings: &mut Vec<Warning>) -> Result<()> {
         for applied in log {
             let place = |level: &LoopLevel| -> Result<_> {
                 let level = level.settled().map_err(|error| self.blame(applied, error))?;
@@ -150,7 +150,7 @@ impl Member {
                 _ => {}
             }
         }
-        if self.compute.level == LoopLevel::Inlined && (feeds_extern || self.func.external.is_some()) {
+        if self.compute.level == LoopLevel::Inlined && needs_memory {
             self.compute.level = LoopLevel::Root;
         }
         self.func.inlined = self.compute.level == LoopLevel::Inlined && self.choices.len() == 1;

@@ -15,6 +15,7 @@ mod finish;
 mod loop_nest;
 mod member;
 mod order;
+mod pieces;
 mod place;
 mod produce;
 mod resolve;

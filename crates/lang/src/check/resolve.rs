@@ -7,6 +7,7 @@ use kallitype_ir::{Expr, Op, Result, Rewriter, Symbol, Traits, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::member::Member;
+use super::pieces::cut_into_pieces;
 use crate::algorithm::{Func, Pipeline, calls_in};
 use crate::plan::{self, ExternalArg, Warning};
 use crate::schedule::{FuncSchedule, Producer, Schedule};
@@ -73,9 +74,18 @@ pub(super) fn resolve(pipeline: &Pipeline, schedule: &Schedule, warnings: &mut V
         callees.push(own);
     }
     resolver.check_all_sent(&positions)?;
-    for (position, member) in members.iter_mut().enumerate() {
-        let log = schedule.get(member.symbol()).map(FuncSchedule::in_force).unwrap_or_default();
-        member.apply_directives(log, feeds_extern.contains(&position), warnings)?;
+    for position in 0..members.len() {
+        let own = schedule.get(members[position].symbol());
+        let log = own.map(FuncSchedule::in_force).unwrap_or_default();
+        let is_extern = members[position].func.external.is_some();
+        if is_extern && let Some(stage) = own.and_then(FuncSchedule::first_stage) {
+            let piece = cut_into_pieces(&mut members[position], stage.clone(), log, warnings)?;
+            let read_by_piece = std::mem::replace(&mut callees[position], vec![members.len()]);
+            members.push(piece);
+            callees.push(read_by_piece);
+            funcs.push(funcs[position].clone());
+        }
+        members[position].apply_directives(log, is_extern || feeds_extern.contains(&position), warnings)?;
     }
     Ok(Resolved { members, callees, funcs })
 }

@@ -9,6 +9,7 @@ use super::source::listed;
 use super::stage::{StageSchedule, as_int32, as_positive};
 use super::{Applied, Directive, FuncSchedule, LoopLevel, LoopVar, StagePath};
 use crate::algorithm::{Body, Func, Input, check_uniform};
+use crate::plan::Definition;
 
 /// Specialisations of one definition, nested ones included, each of which is compiled separately.
 const MAX_SPECIALIZATIONS: usize = 1024;
@@ -38,7 +39,15 @@ impl FuncSchedule {
             }
             return check_whole(func, directive);
         }
-        let body = func.body()?;
+        let body = with_loops(func)?;
+        if body.external.is_some() && !cuts_calls(directive) {
+            return Err(error!(
+                Schedule,
+                "{} is extern, so its loops can only be split, reordered, fused, unrolled and made serial or parallel; \
+                 schedule a wrapper from in_() instead",
+                func.name()
+            ));
+        }
         let mut stage = self.stage(func.name(), &body, path)?;
         if matches!(directive, Directive::Specialize(_))
             && self.stages.get(path.definition).is_some_and(|whole| whole.variants().len() > MAX_SPECIALIZATIONS)
@@ -69,8 +78,13 @@ impl FuncSchedule {
 
     /// The names of a stage's loops, innermost first.
     pub fn loops(&self, func: &Func, stage: &StagePath) -> Result<Vec<LoopVar>> {
-        let stage = self.stage(func.name(), &*func.body()?, stage)?;
+        let stage = self.stage(func.name(), &*with_loops(func)?, stage)?;
         Ok(stage.loops.into_iter().filter_map(|each| each.var).collect())
+    }
+
+    /// The loops of the pure definition, if any directive has been about them.
+    pub(crate) fn first_stage(&self) -> Option<&StageSchedule> {
+        self.stages.first()
     }
 
     /// One for each definition of `body`.
@@ -82,7 +96,7 @@ impl FuncSchedule {
 
     pub(super) fn stage(&self, name: &str, body: &Body, path: &StagePath) -> Result<StageSchedule> {
         let definition = body.definitions.get(path.definition).ok_or_else(|| match body.definitions.len() {
-            0 => error!(Schedule, "{name} is extern, so it has no loops; schedule a wrapper from in_() instead"),
+            0 => error!(Schedule, "{name} is extern, so it has no definition to rewrite"),
             count => {
                 error!(Schedule, "{name} has {} updates, so there is no update {}", count - 1, path.definition - 1)
             }
@@ -106,6 +120,23 @@ impl FuncSchedule {
         }
         *place = stage;
     }
+}
+
+/// The body of `func`. If that is extern, it gets a definition whose loops say how the calls are cut.
+fn with_loops(func: &Func) -> Result<Arc<Body>> {
+    let mut body = func.body()?;
+    if body.external.is_some() {
+        let placeholder = Definition::placeholder(&body.args, &body.types, func.location());
+        Arc::make_mut(&mut body).definitions.push(placeholder);
+    }
+    Ok(body)
+}
+
+/// Whether a directive means something for the loops around the calls of an extern Func.
+fn cuts_calls(directive: &Directive) -> bool {
+    use Directive as D;
+    matches!(directive, D::Split { .. } | D::Tile { .. } | D::Fuse { .. } | D::Reorder(_) | D::Rename { .. })
+        || matches!(directive, D::Serial(_) | D::Parallel { .. } | D::Unroll { .. })
 }
 
 /// `expr` with constants folded, and no longer keeping alive the input that `func` is a wrapper of.

@@ -20,6 +20,7 @@ mod memory;
 mod ownership;
 mod parameters;
 mod shared;
+mod survey;
 mod tails;
 mod threads;
 mod unify;

@@ -18,6 +18,7 @@ use super::buffers::{main_buffer, with_allocations};
 use super::failures::{Notes, refuse_host_work};
 use super::grid::{Grid, Level};
 use super::memory::Lifted;
+use super::survey::Survey;
 use super::unify::unify_loops;
 use super::{ahead, barriers, failures, guards, memory, tails, waves};
 use crate::context::Context;
@@ -66,7 +67,8 @@ fn map_kernel(cx: &mut Context, api: DeviceApi, subject: &Symbol, nest: Stmt) ->
     let mut body = vec![nest];
     refuse_host_work(cx, subject.name(), &body)?;
     failures::separate_allocations(cx, &mut body);
-    let grid = unify_loops(cx, subject.name().to_owned(), api, &mut body)?;
+    let mut survey = Survey::new(cx, &body);
+    let grid = unify_loops(cx, subject.name().to_owned(), api, &mut survey, &mut body)?;
     let Arranged { mut body, lifted } = arrange_with_shuffles_if_possible(cx, &grid, body)?;
     if !ahead::fetch_ahead(cx, &grid, &lifted.shared, &mut body) && !lifted.shared.is_empty() {
         tails::separate_whole_tiles(&mut cx.arith, &grid, None, &mut body);
@@ -78,7 +80,7 @@ fn map_kernel(cx: &mut Context, api: DeviceApi, subject: &Symbol, nest: Stmt) ->
     } else {
         waves::launch_in_waves(cx, &grid, lifted.heap, body)
     };
-    let body = notes.around(cx, body);
+    let body = [survey.body, notes.around(cx, body)].concat();
     Ok(cx.arith.simplify_body(body))
 }
 

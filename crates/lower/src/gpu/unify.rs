@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::failures::skip_rest_on_failure;
 use super::grid::{AXES, Axes, Grid, Level, axis_at, depth, ends_run, grid_axis_of, has_loops};
+use super::survey::Survey;
 use crate::context::Context;
 use crate::exprs::{index_var, loop_range};
 use crate::remarks::Explanation;
@@ -23,8 +24,14 @@ const SMALL_EXTENT: i64 = 64;
 const MOST_THREADS: i64 = 1024;
 const MOST_SHARED_BYTES: i64 = 48 << 10;
 
-/// Rewrites `body`, which is one outermost block loop.
-pub fn unify_loops(cx: &mut Context, label: String, api: DeviceApi, body: &mut Vec<Stmt>) -> Result<Grid> {
+/// Rewrites `body`, which is one outermost block loop. `survey` must have been made for it.
+pub fn unify_loops(
+    cx: &mut Context,
+    label: String,
+    api: DeviceApi,
+    survey: &mut Survey,
+    body: &mut Vec<Stmt>,
+) -> Result<Grid> {
     let [wave_z, wave_y, wave_x] = ["z", "y", "x"].map(|axis| cx.symbols.fresh(&format!("wave_{axis}")));
     let waves = [wave_x, wave_y, wave_z];
     let blocks = new_axes(cx, &label, Level::Block, body)?;
@@ -32,6 +39,7 @@ pub fn unify_loops(cx: &mut Context, label: String, api: DeviceApi, body: &mut V
     let has_lanes = any_stmt(body, |stmt| matches!(stmt, Stmt::For(Loop { kind: LoopKind::GpuLane, .. })));
     let mut mapper = Mapper {
         cx,
+        survey,
         grid: Grid { label, api, waves, blocks, threads, has_lanes },
         loops: Vec::new(),
         local: FxHashMap::default(),
@@ -106,6 +114,7 @@ fn is_used_only_in_run(symbol: &Symbol, rest: &[Stmt]) -> bool {
 
 struct Mapper<'a> {
     cx: &'a mut Context,
+    survey: &'a mut Survey,
     grid: Grid,
     /// The enclosing loops of the kernel, outermost first.
     loops: Vec<(Symbol, Interval)>,
@@ -234,11 +243,8 @@ impl Mapper<'_> {
 
     /// A bound on `extent` that the host can work out.
     fn upper_bound(&mut self, extent: &Expr) -> Expr {
-        let mut bound = self.cx.arith.bounds(extent, &[]).max;
-        for inner in self.loops.iter().rev() {
-            bound = self.cx.arith.bounds(&bound, std::slice::from_ref(inner)).max;
-        }
-        bound
+        let shared_loops = self.loops.iter().take_while(|(var, _)| !self.grid.threads.ids.contains(var)).count();
+        self.survey.upper_bound(self.cx, extent, &self.loops, shared_loops)
     }
 
     fn constant_or_upper_bound(&mut self, extent: &Expr, limit: i64) -> Expr {

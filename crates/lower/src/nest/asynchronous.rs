@@ -1,7 +1,7 @@
 //! Async Funcs, as parallel loops of two tasks. Nothing waits on a semaphore, so nothing can deadlock.
 //!
 //! A Func that is stored outside the loop it is computed in runs one iteration ahead of its consumers, and the two
-//! alternate between the halves of a ring buffer. Any other runs beside the stages around it that do not depend on it.
+//! alternate between the halves of a ring buffer. A longer ring has a batch of iterations in each half. Any other runs beside the stages around it that do not depend on it.
 //! Either is done only where the buffers that each side touches show it to be right.
 //!
 //! ```text
@@ -16,12 +16,10 @@
 
 use std::borrow::Cow;
 
-use kallitype_arith::offset;
-use kallitype_ir::{
-    Allocation, Expr, Loop, LoopKind, LoopRole, Op, Partition, Result, Rewriter, Service, Stmt, Symbol, deep, error,
-};
+use kallitype_arith::{add, offset, scale};
+use kallitype_ir::{Allocation, Expr, Loop, LoopKind, LoopRole, Op, Result, Service, Stmt, Symbol, Type, deep, error};
 use kallitype_lang::plan::{self, FuncId, Level, Node, Plan};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::builder::Builder;
 use super::built::{Built, merge_parts};
@@ -31,8 +29,8 @@ use crate::prepare::SourceId;
 use crate::remarks::LoopOrigin;
 use crate::walk::{elements_read_in, readdress, reads_memory, variables_bound_by};
 
-/// One for the producer and one for the consumer.
-const RING: i64 = 2;
+/// The number of slots of each buffer that is a ring.
+type Rings = FxHashMap<Symbol, Expr>;
 
 /// The plan with each async Func stored where it is computed, and allocated where it was. Each iteration then
 /// computes all that it needs, and shares nothing with the next.
@@ -106,25 +104,24 @@ impl Builder<'_> {
         if self.asynchronous.is_empty() {
             return Ok(());
         }
-        let mut rings = FxHashSet::default();
+        let mut rings = Rings::default();
         self.overlap(body, &mut rings)?;
-        Stmt::edit_all(body, &mut |stmt| match stmt {
-            Stmt::Allocate(allocation) if rings.contains(&allocation.buffer) => {
-                allocation.extents.push(Expr::index(RING))
+        Stmt::edit_all(body, &mut |stmt| {
+            if let Stmt::Allocate(allocation) = stmt {
+                allocation.extents.extend(rings.get(&allocation.buffer).cloned());
             }
-            _ => {}
         });
         Ok(())
     }
 
-    fn overlap(&mut self, body: &mut Vec<Stmt>, rings: &mut FxHashSet<Symbol>) -> Result<()> {
+    fn overlap(&mut self, body: &mut Vec<Stmt>, rings: &mut Rings) -> Result<()> {
         let mut at = 0;
         while at < body.len() {
             if self.marked(&body[at]).is_some() {
                 at = self.fork(body, at);
             } else if let Stmt::For(nest) = &mut body[at]
                 && nest.kind != LoopKind::Parallel
-                && !self.asynchronous.contains_key(&nest.var)
+                && nest.role == LoopRole::Scheduled
             {
                 self.run_ahead(nest, rings)?;
             }
@@ -193,7 +190,7 @@ impl Builder<'_> {
     }
 
     /// If the loop computes async Funcs that are allocated outside it, makes each iteration produce them for the next.
-    fn run_ahead(&mut self, nest: &mut Loop, rings: &mut FxHashSet<Symbol>) -> Result<()> {
+    fn run_ahead(&mut self, nest: &mut Loop, rings: &mut Rings) -> Result<()> {
         let mut steps = Vec::new();
         self.list_steps(&nest.body, &mut steps);
         let is_local =
@@ -225,31 +222,41 @@ impl Builder<'_> {
             .at(&func.location));
         }
 
-        let var = index_var(&nest.var);
-        let end = nest.end.clone();
+        let batch = self.batch_of(hoisted.iter().flatten().copied());
+        let slots = scale(&batch, 2);
+        let slot = [self.cx.arith.rem(&index_var(&nest.var), &slots)];
         let mut body = std::mem::take(&mut nest.body);
-        let half = [Expr::binary(Op::Mod, &var, &Expr::index(RING))];
-        readdress(&mut body, |buffer, coordinates| handed.contains(buffer).then(|| [coordinates, &half].concat()));
-        let [early, mut late] = [(true, &producer), (false, &consumer)].map(|(early, touched)| {
+        readdress(&mut body, |buffer, coordinates| handed.contains(buffer).then(|| [coordinates, &slot].concat()));
+        rings.extend(handed.into_iter().map(|buffer| (buffer, slots.clone())));
+
+        let round = nest.outer_var.take().unwrap_or_else(|| self.cx.symbols.fresh("round"));
+        let [early, late] = [(true, &producer), (false, &consumer)].map(|(early, touched)| {
             let mut side = body.clone();
             self.keep(&mut side, &mut is_early.iter().map(|is_early| *is_early == early), touched);
-            side
+            let first = self.cx.arith.mul(&offset(&index_var(&round), if early { 0 } else { -1 }), &batch);
+            let begin = self.cx.arith.max(&first, &Expr::index(0));
+            let end = self.cx.arith.min(&add(&first, &batch), &nest.end);
+            vec![Stmt::serial(&nest.var, &begin, &end, side)]
         });
-        let earlier = offset(&var, -1);
-        let mut lag = Rewriter::new(
-            |expr| expr.newest() >= nest.var.id(),
-            |expr| if expr == var { earlier.clone() } else { expr },
-        );
-        Stmt::map_exprs(&mut late, |expr| lag.apply(expr));
-        drop(lag);
-        let has_next = self.cx.arith.le(&offset(&var, 1), &end);
-        let has_last = self.cx.arith.le(&Expr::index(1), &var);
-        nest.body = vec![self.side_by_side(func, vec![Stmt::when(has_last, late)], vec![Stmt::when(has_next, early)])];
-        nest.end = offset(&end, 1);
-        nest.partition = Partition::Never;
-        nest.role = LoopRole::Derived;
-        rings.extend(handed);
+        let rounds = offset(&self.cx.arith.div_up(&nest.end, &batch), 1);
+        let both = self.side_by_side(func, late, early);
+        *nest = Loop::new(&round, &Expr::index(0), &rounds, LoopKind::Serial, vec![both]);
         Ok(())
+    }
+
+    /// How many iterations `funcs` run ahead by: half of the shortest of their rings.
+    fn batch_of(&mut self, funcs: impl Iterator<Item = SourceId>) -> Expr {
+        let mut shortest: Option<Expr> = None;
+        for func in funcs {
+            let slots = match &self.plan.funcs[func].ring_buffer {
+                Some(slots) => self.algorithm.arguments.translate(self.cx, slots).cast(Type::INDEX),
+                None => Expr::index(2),
+            };
+            shortest = Some(shortest.map_or(slots.clone(), |other| Expr::binary(Op::Min, &other, &slots)));
+        }
+        let slots = self.cx.arith.simplify(&shortest.unwrap_or(Expr::index(2)));
+        let half = self.cx.arith.div(&slots, &Expr::index(2));
+        self.cx.arith.max(&half, &Expr::index(1))
     }
 
     /// Whether a statement is a condition around an async Func, with no loop between them.
