@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from driver import ahead, calls, cluster, floors, gradients, scaling, speed, usage
+from driver import ahead, arm, calls, cluster, floors, gradients, scaling, speed, usage
 from driver.harness import Failed, add_common_options
 
 COMMANDS = {
@@ -11,6 +11,7 @@ COMMANDS = {
     "auto": speed.auto,
     "growth": speed.growth,
     "ahead": ahead.ahead,
+    "arm": arm.arm,
     "cache": usage.cache,
     "memory": usage.memory,
     "calls": calls.calls,

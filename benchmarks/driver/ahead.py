@@ -12,21 +12,33 @@ from .harness import OURS, Figures, Table, Trial, best_in_turns, in_child, load,
 from .speed import require_close, times
 
 
+def build_caller(trial: Trial, folder: str, compiler: list[str]) -> str:
+    """Compiles the workload into a library in `folder`, and gives the path of a program that calls it."""
+    trial.define()
+    prefix = f"{folder}/workload"
+    trial.pipeline.compile_to_static_library(prefix, list(trial.params.values()), "workload", trial.target)
+    sources = [Path(__file__).with_name("caller.c"), f"{prefix}.a"]
+    subprocess.run([*compiler, f"-I{folder}", *sources, "-lm", "-lpthread", "-o", prefix], check=True)
+    return prefix
+
+
+def caller_arguments(trial: Trial, folder: str, budget: float) -> tuple[list[str], str]:
+    """Saves the arrays in `folder`. Gives that program's arguments, and the file that it leaves its output in."""
+    words = [str(budget)]
+    for place, array in enumerate([*(trial.arrays[key] for key in trial.params), trial.result]):
+        path = f"{folder}/{place}.raw"
+        array.tofile(path)
+        words += [path, *map(str, array.shape[::-1])]
+    return words, path
+
+
 def call_from_c(trial: Trial, budget: float) -> float:
     """Fills `trial.result` by way of a C program, and gives the best time of a call, in seconds."""
-    trial.define()
     with tempfile.TemporaryDirectory() as folder:
-        prefix = f"{folder}/workload"
-        trial.pipeline.compile_to_static_library(prefix, list(trial.params.values()), "workload", trial.target)
-        sources = [Path(__file__).with_name("caller.c"), f"{prefix}.a"]
-        subprocess.run(["cc", f"-I{folder}", *sources, "-lm", "-lpthread", "-o", prefix], check=True)
-        words = [prefix, str(budget)]
-        for place, array in enumerate([*(trial.arrays[key] for key in trial.params), trial.result]):
-            path = f"{folder}/{place}.raw"
-            array.tofile(path)
-            words += [path, *map(str, array.shape[::-1])]
-        best = float(subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout)
-        trial.result.flat = np.fromfile(path, trial.result.dtype)
+        caller = build_caller(trial, folder, ["cc"])
+        words, output = caller_arguments(trial, folder, budget)
+        best = float(subprocess.run([caller, *words], check=True, stdout=subprocess.PIPE).stdout)
+        trial.result.flat = np.fromfile(output, trial.result.dtype)
     return best
 
 

@@ -47,6 +47,6 @@ def build(hl, schedule, target):
     if schedule == "cpu":
         lanes = target.natural_vector_size(hl.Int(32))
         out.split(y, y, yi, 8).split(x, x, xi, 8).unroll(xi).vectorize(x, lanes).parallel(y, 4)
-        both.compute_at(out, x).reorder(u, x).unroll(u).vectorize(x)
+        both.compute_at(out, x).reorder(u, x).unroll(u).vectorize(x, lanes)
         down.compute_at(out, y).reorder(v, x).unroll(v).vectorize(x, 2 * lanes)
     return out, {"image": image, "gains": gains}

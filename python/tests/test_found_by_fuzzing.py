@@ -226,3 +226,14 @@ def test_a_split_fused_loop_asks_for_no_more_than_its_axes(slides):
     copy.fuse(y, x, u).split(u, u, xi, 2)
     at = np.arange(8)
     same(computed(out, 8), values[np.minimum(at, 3), at] + values[np.minimum(2 * at, 3), at])
+
+
+@pytest.mark.gpu
+def test_a_guarded_vector_of_one_point_in_a_guarded_thread():
+    """PoCL drops the store if the lanes are a loop."""
+    source = define("source", x, hl.Buffer(np.arange(1, 9, dtype=np.int32))[x])
+    out = define("out", (x, y), (2 * source[x], y))
+    out[0, y] = (out[0, y][0] + source[1], out[0, y][1] + 7)
+    out.split(y, y, yi := hl.Var("yi"), 2).update().gpu_tile(y, yi, 4)
+    source.compute_at(out, yi).in_().compute_at(out, yi).vectorize(x, 4, Tail.GuardWithIf)
+    same(computed(out, 8, 4)[0][:, 0], [4] * 4)

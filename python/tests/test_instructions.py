@@ -63,6 +63,7 @@ def test_lanes_that_disagree_on_a_condition_stay_in_vectors(count):
         (np.int16, np.int16, AVX2, "vpmaddwd"),
         (np.int8, np.int8, ARM, "sdot"),
         (np.uint8, np.uint8, ARM, "udot"),
+        (np.uint8, np.int8, ARM, "sdot"),
     ],
 )
 def test_sums_of_narrow_products_are_dot_products(count, left, right, target, instruction):

@@ -10,6 +10,7 @@
 use super::builder::Carried;
 use super::emitter::{Counter, Emitter, Multiple};
 use super::value::Value;
+use crate::machine::Family;
 
 /// Each multiple takes a register for the whole loop.
 const MOST_MULTIPLES: usize = 3;
@@ -24,6 +25,19 @@ impl Emitter<'_> {
         let multiples = counter.multiples.as_mut()?;
         if multiples.len() < MOST_MULTIPLES && multiples.iter().all(|multiple| multiple.step != step) {
             multiples.push(Multiple { step, register: self.code.register_beside(a) });
+        }
+        multiples.iter().find(|multiple| multiple.step == step).map(|multiple| multiple.register.clone())
+    }
+
+    /// `elements * bytes`, if `elements` is counted and the processor cannot scale an index in a vector's address.
+    pub(super) fn counted_in_bytes(&mut self, elements: &Value, bytes: i64) -> Option<Value> {
+        let has_registers_to_spare = self.machine.family != Family::X86 && self.machine.pointer_bits == 64;
+        let counter = self.counters.last_mut().filter(|_| has_registers_to_spare && bytes > 1)?;
+        let multiples = counter.multiples.as_mut()?;
+        let step = multiples.iter().find(|multiple| multiple.register == *elements)?.step * bytes;
+        if multiples.iter().all(|multiple| multiple.step != step) {
+            // The loop's test is on the first, so that the count of elements can die.
+            multiples.insert(0, Multiple { step, register: self.code.register_beside(elements) });
         }
         multiples.iter().find(|multiple| multiple.step == step).map(|multiple| multiple.register.clone())
     }

@@ -101,7 +101,10 @@ impl Emitter<'_> {
         }
         variables.sort_by_key(|(loop_depth, _)| *loop_depth);
         for (_, value) in variables {
-            address = self.code.offset(element, &address, &value);
+            address = match self.counted_in_bytes(&value, i64::from(element.bits / 8)) {
+                Some(bytes) => self.code.offset(Ty::I8, &address, &bytes),
+                None => self.code.offset(element, &address, &value),
+            };
         }
         Origin { address, displacement: constant }
     }

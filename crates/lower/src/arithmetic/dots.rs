@@ -48,7 +48,9 @@ impl DotFinder<'_> {
         let sums = self.sums_of_groups(products, &by_lane, picks.len())?;
         let depth = usize::from(sums.ty().lanes) / lanes;
         if let (Some(old), 1) = (old, depth) {
-            return Some(sums.with_args([old.clone(), sums.args()[1].clone(), sums.args()[2].clone()]));
+            let [start, a, b] = sums.args() else { return None };
+            let start = if start.unbroadcast().is_const() { old.clone() } else { Expr::binary(Op::Add, old, start) };
+            return Some(sums.with_args([start, a.clone(), b.clone()]));
         }
         let layer = |first: usize| {
             shuffle(std::slice::from_ref(&sums), (0..lanes).map(|lane| (lane * depth + first) as u32).collect())
@@ -59,17 +61,31 @@ impl DotFinder<'_> {
     /// A `Dot` of the lanes `picks` of `products`, whose groups do not straddle any run of `depth` of them.
     fn sums_of_groups(&mut self, products: &Expr, picks: &[u32], depth: usize) -> Option<Expr> {
         let [a, b] = self.factors(products)?;
+        let mut roundabout = None;
         for instruction in self.instructions {
             let group = usize::from(instruction.group);
             if !depth.is_multiple_of(group) || picks.len() / group < FEWEST_LANES {
                 continue;
             }
-            for pair in [[a, b], [b, a]] {
-                let first = self.narrowed(pair[0], instruction.factors[0]);
-                let Some((first, second)) = first.zip(self.narrowed(pair[1], instruction.factors[1])) else { continue };
-                let ty = products.ty().with_lanes((picks.len() / group) as u16);
-                let factors = [first, second].map(|factor| shuffle(&[factor], picks.to_vec()));
-                return Some(Expr::new(ty, Op::Dot, [Expr::number(ty, 0)].into_iter().chain(factors)));
+            let zero = Expr::number(products.ty().with_lanes((picks.len() / group) as u16), 0);
+            if let Some([a, b]) = self.narrowed_pair([a, b], instruction.factors, picks) {
+                return Some(dot(&zero, &a, &b));
+            }
+            if instruction.factors == [Type::I8; 2] {
+                let mixed = self.narrowed_pair([a, b], [Type::U8, Type::I8], picks);
+                roundabout = mixed.map(|[unsigned, signed]| by_signed_dots(&zero, &unsigned, &signed));
+            }
+        }
+        roundabout
+    }
+
+    /// The lanes `picks` of both factors, in whichever order gives them these types.
+    fn narrowed_pair(&mut self, [a, b]: [&Expr; 2], types: [Type; 2], picks: &[u32]) -> Option<[Expr; 2]> {
+        for [first, second] in [[a, b], [b, a]] {
+            if let Some(first) = self.narrowed(first, types[0])
+                && let Some(second) = self.narrowed(second, types[1])
+            {
+                return Some([first, second].map(|factor| shuffle(&[factor], picks.to_vec())));
             }
         }
         None
@@ -104,6 +120,17 @@ impl DotFinder<'_> {
             _ => Some(factor.cast(ty)),
         }
     }
+}
+
+fn dot(start: &Expr, a: &Expr, b: &Expr) -> Expr {
+    Expr::new(start.ty(), Op::Dot, [start, a, b].map(Expr::clone))
+}
+
+/// `u * s` is `(u - 128) * s - (-128) * s`, in which every factor is a signed byte.
+fn by_signed_dots(zero: &Expr, unsigned: &Expr, signed: &Expr) -> Expr {
+    let least = Expr::number(signed.ty(), -128);
+    let centred = Expr::binary(Op::Xor, &unsigned.cast(signed.ty()), &least);
+    dot(&Expr::binary(Op::Sub, zero, &dot(zero, &least, signed)), &centred, signed)
 }
 
 /// A sum of several shuffles of one vector.

@@ -13,8 +13,8 @@
 //! ```
 //!
 //! with half as many registers and a third of the multiplications. `narrow` chooses the widths, `dots` finds dot
-//! products, `sums` shares the multiplications, and `clamps` spares a conversion from a float its checks. Only the last applies to kernels, whose
-//! threads have 32-bit registers and add a product for nothing.
+//! products, `sums` shares the multiplications, and `clamps` spares a conversion from a float its checks. Only the last
+//! applies to kernels, whose threads have 32-bit registers and add a product for nothing.
 //!
 //! Runs last, since nothing may simplify its results back, and it hides the form of addresses from analysis.
 
@@ -45,7 +45,11 @@ pub fn cheapen_host_arithmetic(target: &Target, body: &mut [Stmt]) {
     let register_bits = if is_x86 { 8 * target.vector_bytes() as u32 } else { USUAL_REGISTER_BITS };
     let mut dot_instructions = target.dot_instructions();
     dot_instructions.retain(|each| !(each.factors[0].is_float() && target.has(Feature::StrictFloat)));
-    let vectors = VectorUnit { narrower: Narrower::new(register_bits, dot_instructions), has_dot_product: is_x86 };
+    let vectors = VectorUnit {
+        narrower: Narrower::new(register_bits, dot_instructions),
+        has_dot_product: is_x86,
+        has_multiply_add: target.arch == Arch::Arm,
+    };
     Cheapener::new(Some(vectors)).list(body);
 }
 
@@ -55,6 +59,8 @@ struct VectorUnit {
     narrower: Narrower,
     /// Whether one instruction adds two products of 16-bit values, which beats sharing multiplications.
     has_dot_product: bool,
+    /// Whether one instruction multiplies integers and adds the product to a sum.
+    has_multiply_add: bool,
 }
 
 struct Cheapener {
@@ -121,7 +127,7 @@ impl Cheapener {
         if vectors.has_dot_product && DotProduct::of(sum, &mut self.ranges, is_computed).is_some() {
             return Some(self.rewrite_terms(sum));
         }
-        let weighted = sums::WeightedSum::of(sum, is_computed)?;
+        let weighted = sums::WeightedSum::of(sum, !vectors.has_multiply_add, is_computed)?;
         weighted.factored(|term| self.rewrite(term))
     }
 

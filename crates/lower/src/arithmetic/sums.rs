@@ -18,11 +18,13 @@ pub struct WeightedSum {
     ty: Type,
     /// The terms that have each weight, whatever its sign.
     groups: BTreeMap<i128, Vec<Summand>>,
+    /// A run trades each multiplication for an addition, which is no gain where one instruction does both.
+    joins_runs: bool,
 }
 
 impl WeightedSum {
     /// Takes a sum apart, if that is worth it. A partial sum or a product that `is_computed` already is kept whole.
-    pub fn of(sum: &Expr, is_computed: impl Fn(&Expr) -> bool) -> Option<Self> {
+    pub fn of(sum: &Expr, joins_runs: bool, is_computed: impl Fn(&Expr) -> bool) -> Option<Self> {
         let mut terms = Vec::new();
         let mut rest = sum;
         while let (op @ (Op::Add | Op::Sub), [a, b]) = rest.parts()
@@ -34,7 +36,7 @@ impl WeightedSum {
         }
         terms.push((rest, 1));
 
-        let mut weighted = Self { ty: sum.ty(), groups: BTreeMap::new() };
+        let mut weighted = Self { ty: sum.ty(), groups: BTreeMap::new(), joins_runs };
         let mut products_before = 0;
         for (term, sign) in terms.into_iter().rev() {
             let (value, weight) = match term.parts() {
@@ -74,7 +76,7 @@ impl WeightedSum {
     }
 
     fn ends_run(&self, weight: i128) -> bool {
-        weight <= 1 || !self.groups.contains_key(&(weight - 1))
+        weight <= 1 || !self.joins_runs || !self.groups.contains_key(&(weight - 1))
     }
 
     fn is_multiplied(&self, weight: i128) -> bool {

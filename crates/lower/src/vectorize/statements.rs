@@ -22,6 +22,9 @@ const GPU_ALIGNMENT_BYTES: u32 = 16;
 /// Only vector units this wide multiply 64-bit lanes well.
 const AVX512_BYTES: usize = 64;
 
+/// In a kernel, a vector of up to this many lanes that must run one by one does so with no loop.
+const MOST_UNROLLED_GPU_LANES: i64 = 4;
+
 pub fn vectorize_and_flatten(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     let layout = |buffer: &BufferArgument| Layout {
         strides: cx.strides[&buffer.symbol].clone(),
@@ -179,7 +182,10 @@ impl Vectorizer<'_> {
         if !mask.expr.ty().is_vector() {
             return Ok(Some(Stmt::when(mask.expr, self.list(body)?)));
         }
-        let any_is_active = self.over_lanes(&mask, Combiner::Or);
+        let any_is_active = match mask.expr.op() {
+            Op::Lanes(lanes) => Expr::bool(lanes.iter().any(|lane| *lane != 0)),
+            _ => self.over_lanes(&mask, Combiner::Or),
+        };
         let outer = self.mask.replace(mask);
         let body = self.list(body);
         self.mask = outer;
@@ -281,6 +287,13 @@ impl Vectorizer<'_> {
             self.remarks.add_at_directive(RemarkKind::NotVectorized, &nest.var, cause.explain(&nest.var));
         }
         self.flush(pending, out);
+        // A thread's arrays stay in registers only if their coordinates are constants.
+        if self.on_gpu && constant_trip_count(nest).is_some_and(|lanes| lanes <= MOST_UNROLLED_GPU_LANES) {
+            let unrolled = Stmt::For(Loop { kind: LoopKind::Unrolled, ..nest.clone() });
+            let copies = self.arith.simplify_and_unroll(vec![unrolled], self.symbols);
+            out.extend(self.list(&copies)?);
+            return Ok(());
+        }
         out.push(self.serial_loop(nest, LoopKind::Serial)?);
         Ok(())
     }
