@@ -33,6 +33,7 @@ pub fn shortcut(pipeline: &Pipeline, number: usize) -> Option<String> {
         };
         lines.push(format!("halide_buffer_t *b{at} = call->buffers[{at}] = {source};"));
         lines.extend(read_buffer(buffer, at, slot));
+        lines.extend((module.buffers.len() > 1).then(|| end_of(buffer, at)));
         slot += 1 + 3 * buffer.dims.len();
     }
     for at in (0..module.buffers.len()).filter(|at| module.buffers[*at].is_output) {
@@ -51,7 +52,7 @@ fn give_up_if(condition: &str) -> String {
     format!("if ({condition}) return false;")
 }
 
-/// Checks the buffer `b{at}`, puts it in the slots from `slot` on, and finds the addresses that it lies between.
+/// Checks the buffer `b{at}`, puts it in the slots from `slot` on, and finds how far each dimension reaches.
 fn read_buffer(buffer: &BufferArgument, at: usize, slot: usize) -> Vec<String> {
     let rank = buffer.dims.len();
     let bytes = buffer.ty.bytes();
@@ -67,7 +68,6 @@ fn read_buffer(buffer: &BufferArgument, at: usize, slot: usize) -> Vec<String> {
         format!("slots[{slot}] = start{at};"),
     ];
     lines.extend((rank > 0).then(|| give_up_if(&format!("!b{at}->dim"))));
-    let mut last_element = "0".to_owned();
     for dim in 0..rank {
         let [min, extent, stride] = [Field::Min, Field::Extent, Field::Stride].map(|field| variable(field, at, dim));
         for (place, (name, field)) in [(&min, "min"), (&extent, "extent"), (&stride, "stride")].iter().enumerate() {
@@ -77,9 +77,7 @@ fn read_buffer(buffer: &BufferArgument, at: usize, slot: usize) -> Vec<String> {
         lines.push(give_up_if(&format!("{extent} < 1 || {min} + {extent} > KT_INT32_MAX || {stride} < 0")));
         lines.push(format!("int64_t reach{at}_{dim} = {stride} * ({extent} - 1);"));
         lines.push(give_up_if(&format!("(uint64_t)reach{at}_{dim} >= KT_MOST_BYTES / {}", bytes * (rank + 1))));
-        last_element += &format!(" + reach{at}_{dim}");
     }
-    lines.push(format!("uintptr_t end{at} = start{at} + (uintptr_t)({last_element} + 1) * {bytes};"));
     for outer in (0..rank).filter(|_| buffer.is_output) {
         // A step along one dimension must pass all that the dimensions with no longer steps reach.
         let step = variable(Field::Stride, at, outer);
@@ -90,6 +88,12 @@ fn read_buffer(buffer: &BufferArgument, at: usize, slot: usize) -> Vec<String> {
         lines.push(give_up_if(&format!("{} > 1 && {step} <= {inside}", variable(Field::Extent, at, outer))));
     }
     lines
+}
+
+/// Defines the address just past the buffer `b{at}`.
+fn end_of(buffer: &BufferArgument, at: usize) -> String {
+    let reaches: String = (0..buffer.dims.len()).map(|dim| format!(" + reach{at}_{dim}")).collect();
+    format!("uintptr_t end{at} = start{at} + (uintptr_t)(1{reaches}) * {};", buffer.ty.bytes())
 }
 
 /// Compares the shapes with the demands, which are in the order that the runtime's tables give.

@@ -40,13 +40,15 @@ pub struct Builder<'a> {
     pub scalars_used: FxHashMap<SourceId, Vec<Expr>>,
 }
 
-/// One loop, and the variables that it binds. Every loop counts from zero.
+/// One loop, and the variables that it binds. Its stages count from zero.
 #[derive(Clone)]
 pub struct NamedLoop {
     pub kind: LoopKind,
     pub var: Symbol,
     pub outer_var: Symbol,
     pub end: Expr,
+    /// The stage that waits while the loop runs through some negative iterations first, for its producers' sake.
+    pub held_back: Option<StageId>,
     /// Definitions of the axes that were fused into this one, where their extents are not constants.
     pub bindings: Vec<Stmt>,
     /// The range of `var`, then those of the `bindings`.

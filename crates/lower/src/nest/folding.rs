@@ -17,6 +17,9 @@ use crate::prepare::SourceId;
 use crate::remarks::Explanation;
 use crate::walk::{any_stmt, is_vector_loop};
 
+/// A greater bound on a window comes from the range of a type, and could be more than the whole Func.
+const LONGEST_FOLD: i64 = 1 << 14;
+
 /// What one production of a Func keeps live.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Window {
@@ -134,7 +137,7 @@ impl Builder<'_> {
                 "slide it along an outer dimension, or store it inside a split of that loop",
             ));
         }
-        let Some(most) = self.cx.arith.constant_max(needed).filter(|most| *most > 0) else {
+        let Some(most) = self.cx.arith.constant_max(needed).filter(|most| (1..=LONGEST_FOLD).contains(most)) else {
             return Err(Explanation::new(
                 format!("no constant bounds how much of {var} is needed at once"),
                 format!("give fold_storage({var}, n) a size that is enough, or give the parameters ranges"),

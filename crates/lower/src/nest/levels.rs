@@ -16,6 +16,9 @@ impl Builder<'_> {
     pub(super) fn level(&mut self, level: &Level) -> Result<Built> {
         self.open_storage(level);
         let mut parts = vec![Built::from_body(self.infer_regions(level)?)];
+        if let Some(NamedLoop { held_back: Some(stage), var, .. }) = self.loops.last().cloned() {
+            self.hold_back(stage, &var);
+        }
         for node in &level.body {
             parts.push(deep(|| self.node(node))?);
         }
@@ -120,8 +123,15 @@ impl Builder<'_> {
     }
 
     fn build_loop(&mut self, nest: &plan::Loop) -> Result<Built> {
-        let variables = self.variables[&std::ptr::from_ref(nest)].clone();
+        let mut variables = self.variables[&std::ptr::from_ref(nest)].clone();
         let members: Vec<StageId> = nest.axes.iter().map(|(stage, _)| *stage).collect();
+        self.loops.push(variables.clone());
+        let early = self.early_iterations(nest, &variables)?;
+        self.loops.pop();
+        let begin = Expr::index(-early);
+        variables.scope[0].1.min = begin.clone();
+        variables.held_back = (early > 0).then(|| members[0]);
+
         let mark = self.cx.arith.mark();
         for (symbol, range) in &variables.scope {
             self.cx.arith.assume_loop(symbol, &range.min, &offset(&range.max, 1));
@@ -147,7 +157,7 @@ impl Builder<'_> {
         let body = bindings.into_iter().chain(built.body).collect();
         let whole = Loop {
             var,
-            begin: Expr::index(0),
+            begin,
             end,
             kind,
             partition: nest.partition,

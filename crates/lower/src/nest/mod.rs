@@ -42,6 +42,7 @@ mod specialize;
 mod storage;
 mod trace;
 mod tree;
+mod warm_up;
 
 use kallitype_ir::{Result, Stmt};
 use kallitype_lang::plan::Plan;

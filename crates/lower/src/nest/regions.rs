@@ -88,6 +88,20 @@ impl Builder<'_> {
         Ok(checks)
     }
 
+    /// What one iteration needs of each Func that `level` computes, if nothing slides. No Func there may be extern.
+    pub(super) fn whole_needs(&mut self, level: &Level) -> Result<Vec<(SourceId, Region)>> {
+        let mut needs = self.needs_of_running_stages(level)?;
+        needs.is_kept = true;
+        let mut found = Vec::new();
+        while let Some((func, need)) = needs.found.pop_last() {
+            self.infer_func(func, &need, false, &mut needs, &mut Vec::new())?;
+            if level.computed.contains(&FuncId(func)) {
+                found.push((func, need.full));
+            }
+        }
+        Ok(found)
+    }
+
     /// Not if its values outlive the run, or if its loops are not all its own.
     fn can_be_skipped(&self, func: SourceId) -> bool {
         let planned = &self.plan.funcs[func];

@@ -11,7 +11,7 @@
 //! ```
 //!
 //! After each production, all that the iteration could need of the Func is valid, counted as if no consumer slid.
-//! Every Func keeps that invariant alone, so chains of them need no special care.
+//! Every Func keeps that invariant alone, so chains of them are right. [`warm_up`](super::warm_up) keeps them small.
 
 use kallitype_arith::{Direction, direction, offset};
 use kallitype_ir::{Expr, Interval, LoopKind, Op, RemarkKind, Symbol};
@@ -120,6 +120,11 @@ impl Builder<'_> {
         window.has_moved |= !moving.is_empty();
         let is_first = self.cx.arith.le(&index_var(&variables.var), &Expr::index(0));
         let dim = match moving[..] {
+            [dim] if variables.held_back.is_some() => {
+                fresh[dim] = self.new_and_needed(&full[dim], &variables.var);
+                window.slides.push(Slide { depth: depth + 1, dim: Some(dim) });
+                return Outcome::Stopped(None);
+            }
             [] => {
                 // The window stands still, so all of it is computed in the first iteration and none after.
                 let Some(dim) = (0..full.len()).find(|dim| self.obstacle_in(func, *dim).is_none()) else {
@@ -236,7 +241,7 @@ impl Builder<'_> {
     }
 
     /// Whether a stage of the Func can run past its region in `dim`, or in any dimension.
-    fn overshoots(&self, func: SourceId, dim: Option<usize>) -> bool {
+    pub(super) fn overshoots(&self, func: SourceId, dim: Option<usize>) -> bool {
         self.plan.stages.iter().any(|stage| stage.func.0 == func && self.stage_overshoots(stage, dim))
     }
 

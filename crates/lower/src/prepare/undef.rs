@@ -24,6 +24,7 @@ pub fn start_as_zeros(arith: &mut Simplifier, source: &mut Source) {
     for value in &mut first.values {
         *value = or_zero(arith, value);
     }
+    first.has_effect = Expr::bool(true);
 }
 
 /// `value`, or zero where that is `undef`.
