@@ -18,6 +18,7 @@ pub type ReadEmbedded = fn(&Input) -> Result<Contents>;
 const LEAST_ALIGNMENT: u32 = 64;
 const BYTES_PER_LINE: usize = 64;
 
+#[derive(Clone)]
 pub struct Embedded {
     ty: Type,
     alignment: u32,

@@ -312,6 +312,7 @@ impl Module {
         match &self.pipelines[..] {
             [] => {}
             [pipeline] => {
+                let pipeline = &*pipeline.for_c_source()?;
                 text += &kallitype_source::c(&pipeline.code(0))?;
                 for array in pipeline.embedded(0) {
                     array.embedded.write_values(&mut text, &array.name);

@@ -1,5 +1,7 @@
 //! One plan, lowered for one target and matched with the arguments of its function.
 
+use std::borrow::Cow;
+
 use kallitype_compile::{Lookup, lower, separate_lookups, wrapping_plan};
 use kallitype_ir::{Expr, Location, Module, Result, Symbol, Target, error};
 use kallitype_lang::check::Checked;
@@ -9,6 +11,7 @@ use crate::demands::evaluator;
 use crate::embedded::{Embedded, ReadEmbedded};
 use crate::function::{Argument, Function, Kind};
 
+#[derive(Clone)]
 pub struct Pipeline {
     pub function: Function,
     /// The usual form; then any for outputs smaller than a tile, and any for parameters that overflow a coordinate.
@@ -19,8 +22,11 @@ pub struct Pipeline {
     pub buffers: Vec<Origin>,
     /// For the last of the buffers, which are the outputs.
     pub output_tiles: Vec<Vec<i32>>,
+    /// With its lookups made into parameters.
+    plan: Plan,
 }
 
+#[derive(Clone)]
 pub struct Variant {
     pub module: Module,
     /// Gives each buffer's constraints and required region, and then each check's condition and arguments.
@@ -28,12 +34,14 @@ pub struct Variant {
 }
 
 /// A lookup, and the code that gives its coordinates.
+#[derive(Clone)]
 pub struct Locator {
     pub lookup: Lookup,
     pub coordinates: Module,
 }
 
 /// Where a buffer comes from.
+#[derive(Clone)]
 pub enum Origin {
     Argument(usize),
     Embedded(Embedded),
@@ -64,16 +72,26 @@ impl Pipeline {
         let buffers = buffer_origins(&function, checked, read_embedded)?;
 
         let (plan, lookups) = separate_lookups(&checked.plan)?;
-        let mut variants = vec![Variant::new(lower(&plan, target)?)];
-        let fallbacks = [plan.with_guarded_tails(), wrapping_plan(&plan, &variants[0].module)];
-        for fallback in fallbacks.into_iter().flatten() {
-            // If it cannot be lowered, the calls that would need it are refused.
-            if let Ok(module) = lower(&fallback, target) {
-                variants.push(Variant::new(module));
-            }
-        }
+        let variants = lower_variants(&plan, target)?;
         let lookups = lookups.into_iter().map(|lookup| Locator::new(lookup, &plan, &variants[0].module)).collect();
-        Ok(Self { function, variants, scalars, lookups, buffers, output_tiles: plan.output_tiles() })
+        let output_tiles = plan.output_tiles();
+        Ok(Self { function, variants, scalars, lookups, buffers, output_tiles, plan: plan.into_owned() })
+    }
+
+    /// The same, lowered for C, which has no masked loads or stores and would spell them out lane by lane.
+    pub fn for_c_source(&self) -> Result<Cow<'_, Self>> {
+        let target = self.target();
+        let bare = Target::new(target.arch, target.bits, target.os);
+        let with_masks = target.features().filter(|feature| bare.with(*feature).narrowest_masked_lane().is_some());
+        let without_masks = with_masks.fold(target.clone(), |rest, feature| rest.without(feature));
+        if without_masks == *target {
+            return Ok(Cow::Borrowed(self));
+        }
+        let mut variants = lower_variants(&self.plan, &without_masks)?;
+        for variant in &mut variants {
+            variant.module.target = target.clone();
+        }
+        Ok(Cow::Owned(Self { variants, ..self.clone() }))
     }
 
     pub fn usual(&self) -> &Module {
@@ -147,6 +165,18 @@ fn buffer_origins(function: &Function, checked: &Checked, read_embedded: ReadEmb
         return Err(error!(Argument, "the outputs in the list of arguments are not those of the pipeline"));
     }
     Ok(origins)
+}
+
+fn lower_variants(plan: &Plan, target: &Target) -> Result<Vec<Variant>> {
+    let mut variants = vec![Variant::new(lower(plan, target)?)];
+    let fallbacks = [plan.with_guarded_tails(), wrapping_plan(plan, &variants[0].module)];
+    for fallback in fallbacks.into_iter().flatten() {
+        // If it cannot be lowered, the calls that would need it are refused.
+        if let Ok(module) = lower(&fallback, target) {
+            variants.push(Variant::new(module));
+        }
+    }
+    Ok(variants)
 }
 
 impl Variant {

@@ -11,6 +11,7 @@ use kallitype_ir::{Error, Expr, ExprMap, Location, Op, Result, Symbol, Tape, Tra
 use kallitype_lang::plan::{Buffer, Definition, Domain, Param, Plan};
 
 /// A parameter whose value is one element of an input.
+#[derive(Clone)]
 pub struct Lookup {
     /// A position in [`Plan::inputs`].
     pub input: usize,

@@ -31,6 +31,9 @@ const QUIET: [&str; 7] = [
 /// What compilers guess about paths that are never taken.
 const GUESSES: [&str; 4] = ["array-bounds", "maybe-uninitialized", "uninitialized", "stringop-overflow"];
 
+/// The sizes of register past 16 bytes, shortest first, each with the macro by which the C compiler says that it has them.
+const LONGER_REGISTERS: [(u16, &str); 2] = [(32, "__AVX2__"), (64, "__AVX512BW__")];
+
 /// For each name and module, defines the entry point `static int32_t name(kallitype_context *, const uint64_t *slots)`.
 /// The type of the context must be declared before. All other names start with `name_`, `kt_c_` or `KT_C_`.
 pub fn c(modules: &[(String, &Module)]) -> Result<String> {
@@ -47,12 +50,18 @@ pub fn c(modules: &[(String, &Module)]) -> Result<String> {
             c.function(name, None, &module.slots(), &body).map(|c| c.text)
         };
         // Vectors longer than the C compiler's registers are slow, and only its command line tells how long those are.
-        let narrow = version(16)?;
-        let wide = (module.target.vector_bytes() >= 32).then(|| version(32)).transpose()?;
-        match wide.filter(|wide| *wide != narrow) {
-            Some(wide) => text += &format!("#ifdef __AVX2__\n{wide}#else\n{narrow}#endif\n"),
-            None => text += &narrow,
+        let mut shorter = version(16)?;
+        let mut choice = shorter.clone();
+        for (bytes, condition) in
+            LONGER_REGISTERS.iter().filter(|(bytes, _)| usize::from(*bytes) <= module.target.vector_bytes())
+        {
+            let longer = version(*bytes)?;
+            if longer != shorter {
+                choice = format!("#ifdef {condition}\n{longer}#else\n{choice}#endif\n");
+                shorter = longer;
+            }
         }
+        text += &choice;
     }
     Ok(text + "#pragma GCC diagnostic pop\n")
 }

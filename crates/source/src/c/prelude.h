@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Vectors of up to 32 bytes, each also as it lies in a buffer. */
+/* Vectors of up to 64 bytes, each also as it lies in a buffer. */
 #define KT_C_VECTOR(name, lane, n) \
   typedef lane kt_c_##name##x##n __attribute__((vector_size(n * sizeof(lane)))); \
   typedef lane kt_c_##name##x##n##_at __attribute__((vector_size(n * sizeof(lane)), aligned(1), may_alias));
@@ -11,9 +11,10 @@
 #define KT_C_VECTORS8(name, lane) KT_C_VECTORS4(name, lane) KT_C_VECTOR(name, lane, 8)
 #define KT_C_VECTORS16(name, lane) KT_C_VECTORS8(name, lane) KT_C_VECTOR(name, lane, 16)
 #define KT_C_VECTORS32(name, lane) KT_C_VECTORS16(name, lane) KT_C_VECTOR(name, lane, 32)
-KT_C_VECTORS32(i8, int8_t) KT_C_VECTORS32(u8, uint8_t) KT_C_VECTORS16(i16, int16_t) KT_C_VECTORS16(u16, uint16_t)
-KT_C_VECTORS8(i32, int32_t) KT_C_VECTORS8(u32, uint32_t) KT_C_VECTORS8(f32, float)
-KT_C_VECTORS4(i64, int64_t) KT_C_VECTORS4(u64, uint64_t) KT_C_VECTORS4(f64, double)
+#define KT_C_VECTORS64(name, lane) KT_C_VECTORS32(name, lane) KT_C_VECTOR(name, lane, 64)
+KT_C_VECTORS64(i8, int8_t) KT_C_VECTORS64(u8, uint8_t) KT_C_VECTORS32(i16, int16_t) KT_C_VECTORS32(u16, uint16_t)
+KT_C_VECTORS16(i32, int32_t) KT_C_VECTORS16(u32, uint32_t) KT_C_VECTORS16(f32, float)
+KT_C_VECTORS8(i64, int64_t) KT_C_VECTORS8(u64, uint64_t) KT_C_VECTORS8(f64, double)
 
 #define KT_C_SPLAT(type, lane) ((lane) - __extension__(type){0})
 #define KT_C_SELECT(type, bits, mask, a, b) (type)(((mask) & (bits)(a)) | (~(mask) & (bits)(b)))
@@ -23,7 +24,7 @@ KT_C_VECTORS4(i64, int64_t) KT_C_VECTORS4(u64, uint64_t) KT_C_VECTORS4(f64, doub
 #define KT_C_SHUFFLE(type, a, b, ...) __extension__({ \
   static const unsigned char picks[] = {__VA_ARGS__}, n = sizeof a / sizeof a[0]; \
   type picked = {0}; \
-  _Pragma("GCC unroll 32") for (unsigned i = 0; i < sizeof picks; i++) picked[i] = (picks[i] < n ? a : b)[picks[i] % n]; \
+  _Pragma("GCC unroll 64") for (unsigned i = 0; i < sizeof picks; i++) picked[i] = (picks[i] < n ? a : b)[picks[i] % n]; \
   picked; })
 #endif
 
