@@ -205,3 +205,16 @@ def test_constants_past_the_first_hundreds_stay_out_of_llvms_pool(dtype, lanes, 
     np.testing.assert_array_equal(f.realize([16]), [values[n : n + 800] @ weights for n in range(16)])
     is_pooled = lanes > 1 or np.issubdtype(dtype, np.floating)
     assert (capfd.readouterr().err.count("load volatile") > 200) == is_pooled
+
+
+@pytest.mark.parametrize("width", [24, 128])
+def test_a_wide_tile_at_the_border_keeps_its_vectors(lowered, width):
+    image = hl.ImageParam(hl.Int(32), 2, "image")
+    out = clamped_stencil(image).tile(x, y, xi, yi, width, 32).vectorize(xi, 8)
+    body = lowered(out, image).splitlines()
+    (scalar,) = [at for at, line in enumerate(body) if stores(line, "out") and "; 8]" not in line]
+    assert "for side" in [line for line in body[:scalar] if line.lstrip().startswith("for ")][-2]
+    values = noise((40, 300))
+    image.set(values)
+    padded = np.pad(values, 2, "edge")
+    same(computed(out, 300, 40), padded[1:41, :300] + 3 * padded[3:43, 3:303])

@@ -1,11 +1,14 @@
 //! The compact copy of a body that runs at the borders.
 
 use kallitype_arith::strip_hints;
-use kallitype_ir::{LoopKind, LoopRole, Partition, Stmt, Traits};
+use kallitype_ir::{Loop, LoopKind, LoopRole, Partition, Stmt, Symbol, Traits};
 
 use super::interior::Interior;
 use super::place::Place;
-use crate::walk::can_be_masked;
+use crate::walk::{any_stmt, can_be_masked, constant_trip_count};
+
+/// A row of fewer vectors is not worth a third copy of its body.
+const SHORTEST_STRIP: i64 = 3;
 
 /// Makes `body` the compact form that runs outside `interior`: with no further copies, and with no vectors along the
 /// loops that the border cuts, unless a mask can do the cutting.
@@ -31,4 +34,28 @@ pub fn as_border(body: &mut [Stmt], interior: &Interior, place: &Place) {
             nest.kind = LoopKind::Serial;
         }
     });
+}
+
+/// The loops in `body` that store a row of several vectors, of which a clamp spoils only the one at the edge. To run
+/// all of such a tile as scalars would cost as much as a dozen tiles.
+pub fn strips_of(body: &[Stmt], interior: &Interior, place: &Place) -> Vec<Symbol> {
+    let mut strips = Vec::new();
+    if place.on_gpu || !place.strips.is_empty() {
+        return strips;
+    }
+    let is_clamped = |nest: &Loop, kind: LoopKind| nest.kind == kind && interior.clamped.contains(&nest.var);
+    Stmt::visit_all(body, &mut |stmt| {
+        let Stmt::For(nest) = stmt else { return };
+        let is_vector = |inner: &Stmt| matches!(inner, Stmt::For(lanes) if is_clamped(lanes, LoopKind::Vectorized));
+        let moves =
+            |inner: &Stmt| matches!(inner, Stmt::Store(store) if store.index.iter().any(|at| at.mentions(&nest.var)));
+        if is_clamped(nest, LoopKind::Serial)
+            && constant_trip_count(nest).is_some_and(|vectors| vectors >= SHORTEST_STRIP)
+            && any_stmt(&nest.body, is_vector)
+            && any_stmt(&nest.body, moves)
+        {
+            strips.push(nest.var.clone());
+        }
+    });
+    strips
 }

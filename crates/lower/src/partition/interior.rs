@@ -3,7 +3,7 @@
 use kallitype_arith::{Linear, Simplifier, conjuncts, sub};
 use kallitype_ir::{Expr, ExprMap, Interval, LoopKind, Op, Partition, RemarkKind, Stmt, Symbol, Traits, Type, deep};
 
-use super::place::{Place, is_small};
+use super::place::Place;
 use crate::exprs::loop_range;
 use crate::remarks::{Explanation, Remarks};
 use crate::walk::{is_guard, variables_bound_by};
@@ -129,7 +129,7 @@ impl Resolver<'_> {
             self.bound_inside.extend(variables_bound_by(stmt).into_iter().cloned());
             if let Stmt::For(nest) = stmt {
                 let in_lanes = self.inner.iter().any(|inner| inner.kind == LoopKind::Vectorized);
-                let range = (is_small(nest) || in_lanes).then(|| loop_range(&nest.begin, &nest.end));
+                let range = (self.place.keeps_whole(nest) || in_lanes).then(|| loop_range(&nest.begin, &nest.end));
                 self.inner.push(InnerLoop { var: nest.var.clone(), kind: nest.kind, range });
                 deep(|| self.resolve_body(&mut nest.body));
                 self.inner.pop();

@@ -3,9 +3,9 @@
 use kallitype_arith::{Simplifier, conjuncts};
 use kallitype_ir::{Expr, LoopKind, Op, Partition, Result, Stmt, Traits, interrupt};
 
-use super::border::as_border;
+use super::border::{as_border, strips_of};
 use super::interior::{Interior, find_interior};
-use super::place::{Place, is_small};
+use super::place::Place;
 use super::positions::split_by_element;
 use super::ranges::{peel_shifted_tail, split_range};
 use crate::context::Context;
@@ -25,6 +25,7 @@ pub fn partition_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
         narrowest_masked_lane: cx.module.target.narrowest_masked_lane(),
         in_lanes: false,
         in_branch: false,
+        strips: Vec::new(),
     };
     partition_list(&mut cx.arith, &mut cx.remarks, body, &place);
     Ok(())
@@ -43,7 +44,7 @@ fn partition_list(arith: &mut Simplifier, remarks: &mut Remarks, body: &mut Vec<
         arith.assume_binding(binding);
     }
 
-    let is_tile = !any_stmt(&rest, |stmt| matches!(stmt, Stmt::For(nest) if !is_small(nest)));
+    let is_tile = !any_stmt(&rest, |stmt| matches!(stmt, Stmt::For(nest) if !place.keeps_whole(nest)));
     let binds = rest.iter().any(|stmt| !variables_bound_by(stmt).is_empty());
     let as_one = is_tile || (place.loop_var.is_some() && !binds && rest.iter().any(allocates_registers));
     let groups: Vec<Vec<Stmt>> = if as_one { vec![rest] } else { rest.into_iter().map(|stmt| vec![stmt]).collect() };
@@ -98,7 +99,12 @@ fn choose_between(
     mut border: Vec<Stmt>,
     place: &Place,
 ) -> Stmt {
-    as_border(&mut border, &interior, place);
+    let strips = strips_of(&border, &interior, place);
+    if strips.is_empty() {
+        as_border(&mut border, &interior, place);
+    } else {
+        border = partition_each(arith, remarks, border, &Place { strips, ..place.clone() });
+    }
     let mark = arith.mark();
     arith.assume(&interior.condition);
     let simplified = arith.simplify_body(interior.body);

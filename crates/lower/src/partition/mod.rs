@@ -4,6 +4,7 @@
 //! and then tested just inside the innermost loop that it still depends on. If that loop is serial and the
 //! condition is linear, the test becomes the loop's bounds. Clamps that are invariant in the innermost loop are
 //! left alone, because hoisting makes them free. The border is one copy of the body, with scalar loops or masks.
+//! Only a tile that is several vectors wide is partitioned again there, row by row.
 //!
 //! A clamp costs little by itself, but it turns a dense vector load into a gather.
 //!

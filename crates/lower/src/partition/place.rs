@@ -18,12 +18,19 @@ pub struct Place {
     pub in_lanes: bool,
     /// Whether the list is one side of a choice that has been tried as a whole.
     pub in_branch: bool,
+    /// In a tile at the border, the short loops over its rows of vectors. They get an interior of their own.
+    pub strips: Vec<Symbol>,
 }
 
 impl Place {
     /// Whether `expr` changes in the innermost loop around the list.
     pub fn varies(&self, expr: &Expr) -> bool {
         self.loop_var.as_ref().is_none_or(|var| expr.newest() >= var.id())
+    }
+
+    /// As [`is_small`], but for the strips.
+    pub fn keeps_whole(&self, nest: &Loop) -> bool {
+        is_small(nest) && !self.strips.contains(&nest.var)
     }
 }
 
