@@ -218,3 +218,13 @@ def test_a_wide_tile_at_the_border_keeps_its_vectors(lowered, width):
     image.set(values)
     padded = np.pad(values, 2, "edge")
     same(computed(out, 300, 40), padded[1:41, :300] + 3 * padded[3:43, 3:303])
+
+
+def test_a_loop_fused_over_packed_channels_is_dense(lowered):
+    c, image = hl.Var("c"), hl.ImageParam(hl.Int(32), 2, "image")
+    out = define("out", (c, x), image[c, x] + c).bound(c, 0, 3).fuse(c, x, xo).vectorize(xo, 8)
+    for buffer in (image, out.output_buffer()):
+        buffer.dim(0).set_bounds(0, 3).dim(1).set_stride(3)
+    assert all(line.count("; 8]") == 1 and "shuffle" not in line for line in stores(lowered(out, image), "out"))
+    image.set(values := noise((11, 3)))
+    same(computed(out, 3, 11), values + np.arange(3))

@@ -5,13 +5,14 @@ use kallitype_ir::{Loop, LoopKind, LoopRole, Partition, Stmt, Symbol, Traits};
 
 use super::interior::Interior;
 use super::place::Place;
-use crate::walk::{any_stmt, can_be_masked, constant_trip_count};
+use crate::walk::{any_stmt, can_be_masked, constant_trip_count, elements_read_in};
 
+const MOST_GATHERED_ELEMENTS: i64 = 256;
 /// A row of fewer vectors is not worth a third copy of its body.
 const SHORTEST_STRIP: i64 = 3;
 
-/// Makes `body` the compact form that runs outside `interior`: with no further copies, and with no vectors along the
-/// loops that the border cuts, unless a mask can do the cutting.
+/// Makes `body` the compact form that runs outside `interior`: with no further copies, and with vectors along the
+/// loops that the border cuts only where they stay small.
 pub fn as_border(body: &mut [Stmt], interior: &Interior, place: &Place) {
     let mut strip = strip_hints(Traits::LIKELY);
     Stmt::map_exprs(body, |expr| strip.apply(expr));
@@ -27,13 +28,21 @@ pub fn as_border(body: &mut [Stmt], interior: &Interior, place: &Place) {
         if place.on_gpu {
             // There only constant indices keep an array in registers.
             nest.kind = LoopKind::Unrolled;
-        } else if nest.kind != LoopKind::Vectorized
-            || interior.clamped.contains(&nest.var)
-            || !can_be_masked(&nest.body, place.narrowest_masked_lane)
-        {
+        } else if !keeps_vectors(nest, interior, place) {
             nest.kind = LoopKind::Serial;
         }
     });
+}
+
+/// A guard needs masks, and a clamp makes gathers. Those beat scalars, but take long to compile if they are many.
+fn keeps_vectors(nest: &Loop, interior: &Interior, place: &Place) -> bool {
+    let Some(lanes) = constant_trip_count(nest).filter(|_| nest.kind == LoopKind::Vectorized) else { return false };
+    let has_masks = can_be_masked(&nest.body, place.narrowest_masked_lane);
+    if !interior.clamped.contains(&nest.var) {
+        return has_masks;
+    }
+    let is_straight = nest.body.iter().all(|stmt| matches!(stmt, Stmt::Store(_) | Stmt::Let(..)));
+    (has_masks || is_straight) && elements_read_in(&nest.body).len() as i64 * lanes <= MOST_GATHERED_ELEMENTS
 }
 
 /// The loops in `body` that store a row of several vectors, of which a clamp spoils only the one at the edge. To run

@@ -60,6 +60,25 @@ impl Vectorizer<'_> {
             let stride = narrow.as_i64().map_or(stride, offset_constant);
             offset = offset.plus(&self.arith.mul(&wide, &stride), 1);
         }
+        self.rejoin_digits(offset)
+    }
+
+    /// Finds the `t` in `3 * (t / 3) + t % 3`, which is where a fused loop goes through packed channels.
+    fn rejoin_digits(&mut self, mut offset: Linear) -> Linear {
+        let divides = |atom: &Expr| atom.args().first().is_some_and(|narrow| matches!(narrow.op(), Op::Div | Op::Mod));
+        let divisions = |form: &Linear| form.terms.iter().filter(|(atom, _)| divides(atom)).count();
+        for (atom, coefficient) in offset.terms.clone().into_iter().rev() {
+            let (Op::Cast, [narrow]) = atom.parts() else { continue };
+            let (Op::Mod, [whole, divisor]) = narrow.parts() else { continue };
+            let Some(base) = divisor.as_i64().filter(|_| narrow.ty() == Type::INDEX) else { continue };
+            let quotient = self.arith.div(whole, divisor);
+            let [whole, quotient] = [whole, &quotient].map(|part| self.arith.cast(part, Type::OFFSET));
+            let remainder = Linear::of(&whole).plus(&quotient, -base);
+            let joined = offset.clone().plus(&atom, -coefficient).plus_linear(&remainder, coefficient);
+            if divisions(&joined) + 2 <= divisions(&offset) {
+                offset = joined;
+            }
+        }
         offset
     }
 
