@@ -44,10 +44,14 @@ def test_a_clamped_stencil_has_one_dense_body_and_one_scalar_border(lowered, tai
         same(computed(out, width, 5), wide[1:-3, :-4] + 3 * wide[3:-1, 3:-1])
 
 
-def test_a_plain_clamp_is_partitioned_like_a_boundary_condition(lowered):
+@pytest.mark.parametrize(
+    "clamped", [lambda last: hl.clamp(x - 1, 0, last), lambda last: hl.min(x + 1, last), lambda last: hl.max(x - 1, 0)]
+)
+def test_a_plain_clamp_is_partitioned_like_a_boundary_condition(lowered, clamped):
     image = hl.ImageParam(hl.Int(32), 1, "image")
-    out = define("out", x, image[hl.clamp(x - 1, 0, image.width() - 1)]).vectorize(x, 8)
-    assert "; 8]" in stores(lowered(out, image), "out")[0]
+    out = define("out", x, image[clamped(image.width() - 1)]).vectorize(x, 8)
+    interior = stores(lowered(out, image), "out")[0]
+    assert "; 8]" in interior and "min(" not in interior and "max(" not in interior
 
 
 def test_a_shifted_tail_shares_the_body_and_stays_out_of_its_addresses(lowered):

@@ -106,15 +106,28 @@ impl Coordinates {
 
     /// `expr` with its `int32` arithmetic done on indices; the type stays.
     fn within_coordinate(&mut self, arith: &mut Simplifier, expr: &Expr) -> Expr {
-        if expr.ty().is_index() || matches!(expr.op(), Op::Const(_) | Op::Element(_)) {
+        if expr.args().is_empty() || matches!(expr.op(), Op::Element(_)) {
             return expr.clone();
         }
         if let Some(done) = self.converted.get(expr) {
             return done.clone();
         }
-        let result = deep(|| self.convert_node(arith, expr));
+        let result =
+            deep(|| if expr.ty().is_index() { self.mark_clamps(arith, expr) } else { self.convert_node(arith, expr) });
         self.converted.insert(expr.clone(), result.clone());
         result
+    }
+
+    /// The simplifier has already done some arithmetic on indices, and its clamps lack their marks.
+    fn mark_clamps(&mut self, arith: &mut Simplifier, index: &Expr) -> Expr {
+        if !matches!(index.op(), Op::Min | Op::Max | Op::Linear { .. }) {
+            return index.clone();
+        }
+        let mut args: Vec<Expr> = index.args().iter().map(|arg| self.within_coordinate(arith, arg)).collect();
+        if let (Op::Min | Op::Max, [a, b]) = (index.op(), args.as_slice()) {
+            args = vec![self.likely_if_clamped(a, b), self.likely_if_clamped(b, a)];
+        }
+        if args == index.args() { index.clone() } else { arith.node(index.with_args(args)) }
     }
 
     fn convert_node(&mut self, arith: &mut Simplifier, expr: &Expr) -> Expr {
