@@ -58,11 +58,12 @@ fn a_sum_that_needs_its_width_keeps_it() {
 }
 
 #[test]
-fn a_dot_product_is_left_for_a_processor_that_has_one() {
+fn products_are_left_for_a_processor_that_multiplies_and_adds_at_once() {
     let sum = weighted_sum(&widened(Type::I16), &[4, 3, 3]);
     let before = "int32x16(a) * x16(4) + int32x16(b) * x16(3) + int32x16(c) * x16(3)";
     check(X86, sum.clone(), before, before);
-    check(ARM, sum, before, "int32x16(a) + (int32x16(a) + int32x16(b) + int32x16(c)) * x16(3)");
+    check(ARM, sum.clone(), before, before);
+    check("powerpc-64-linux", sum, before, "int32x16(a) + (int32x16(a) + int32x16(b) + int32x16(c)) * x16(3)");
 }
 
 #[test]
