@@ -358,7 +358,7 @@ impl Scope<'_> {
             (2, IntegerForm::Shift),
             (2 * u32::from(can_widen), IntegerForm::Widening),
             (1, IntegerForm::Unary),
-            (1, IntegerForm::ScaledProduct),
+            (u32::from(can_widen || ty.bits == 64), IntegerForm::ScaledProduct),
             (u32::from(can_widen), IntegerForm::Lerp),
         ]);
         let a = self.value(source, ty, depth)?;
