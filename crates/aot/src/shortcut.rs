@@ -69,9 +69,11 @@ fn read_buffer(buffer: &BufferArgument, at: usize, slot: usize) -> Vec<String> {
     ];
     lines.extend((rank > 0).then(|| give_up_if(&format!("!b{at}->dim"))));
     for dim in 0..rank {
-        let [min, extent, stride] = [Field::Min, Field::Extent, Field::Stride].map(|field| variable(field, at, dim));
-        for (place, (name, field)) in [(&min, "min"), (&extent, "extent"), (&stride, "stride")].iter().enumerate() {
-            lines.push(format!("int64_t {name} = b{at}->dim[{dim}].{field};"));
+        let fields = [Field::Min, Field::Extent, Field::Stride];
+        let [min, extent, stride] = fields.map(|field| variable(field, at, dim));
+        for (place, field) in fields.into_iter().enumerate() {
+            let name = variable(field, at, dim);
+            lines.push(format!("int64_t {name} = b{at}->dim[{dim}].{};", field.name()));
             lines.push(format!("slots[{}] = (uint64_t){name};", slot + 1 + 3 * dim + place));
         }
         lines.push(give_up_if(&format!("{extent} < 1 || {min} + {extent} > KT_INT32_MAX || {stride} < 0")));
@@ -119,10 +121,5 @@ fn meet_demands(module: &Module) -> Vec<String> {
 }
 
 fn variable(field: Field, buffer: usize, dim: usize) -> String {
-    let name = match field {
-        Field::Min => "min",
-        Field::Extent => "extent",
-        Field::Stride => "stride",
-    };
-    format!("{name}{buffer}_{dim}")
+    format!("{}{buffer}_{dim}", field.name())
 }

@@ -172,11 +172,10 @@ fn moved_to(crop: &View, dims: &[Dim]) -> Result<View> {
 
 /// A constraint on a min or extent, as a condition on the whole.
 fn requirement(buffer: &plan::Buffer, Constraint { dim, field, value }: &Constraint) -> Option<Requirement> {
-    let name = match field {
-        Field::Min => "min",
-        Field::Extent => "extent",
-        Field::Stride => return None,
-    };
+    if *field == Field::Stride {
+        return None;
+    }
+    let name = field.name();
     let actual = Expr::var(Type::I32, buffer.dims[*dim].field(*field));
     Some(Requirement {
         condition: Expr::binary(Op::Eq, &actual, value),

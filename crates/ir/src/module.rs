@@ -103,6 +103,16 @@ pub struct Check {
     pub args: Vec<Expr>,
 }
 
+impl Field {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Min => "min",
+            Self::Extent => "extent",
+            Self::Stride => "stride",
+        }
+    }
+}
+
 impl Dimension {
     pub fn field(&self, field: Field) -> &Symbol {
         match field {

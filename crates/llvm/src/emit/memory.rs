@@ -19,6 +19,12 @@ const STREAMING_ALIGNMENT: u32 = 16;
 /// How many bytes ahead of a streamed load its line is asked for.
 const STREAMING_DISTANCE: i64 = 512;
 
+/// How long a prefetched line stays, as LLVM numbers it.
+enum Keep {
+    Briefly = 0,
+    InAllCaches = 3,
+}
+
 /// Where the lanes of an access are.
 struct Place<'a> {
     buffer: &'a Symbol,
@@ -257,9 +263,7 @@ impl Emitter<'_> {
         }
         // On ordinary memory, x86 heeds the hint only from a prefetch.
         let ahead = self.code.offset(Ty::I8, address, &Value::int(Ty::I32, STREAMING_DISTANCE));
-        let [read, passing, data] = [0, 0, 1].map(|option| Value::int(Ty::I32, option));
-        let call = self.code.call(Ty::VOID, "@llvm.prefetch.p0", &[&ahead, &read, &passing, &data]);
-        self.code.here(Ty::VOID, call);
+        self.prefetch_line(&ahead, Keep::Briefly);
         ""
     }
 
@@ -504,11 +508,15 @@ impl Emitter<'_> {
             return;
         }
         let place = self.place(buffer, ty.with_lanes(offset.ty().lanes), offset, 0);
-        let [read, keep_close, data] = [0, 3, 1].map(|argument| Value::int(Ty::I32, argument));
         for lane in 0..place.ty.lanes {
             let address = self.lane_place(&place, &Value::int(Ty::I32, lane)).base;
-            let call = self.code.call(Ty::VOID, "@llvm.prefetch.p0", &[&address, &read, &keep_close, &data]);
-            self.code.here(Ty::VOID, call);
+            self.prefetch_line(&address, Keep::InAllCaches);
         }
+    }
+
+    fn prefetch_line(&mut self, address: &Value, keep: Keep) {
+        let [read, locality, data] = [0, keep as i32, 1].map(|argument| Value::int(Ty::I32, argument));
+        let call = self.code.call(Ty::VOID, "@llvm.prefetch.p0", &[address, &read, &locality, &data]);
+        self.code.here(Ty::VOID, call);
     }
 }

@@ -74,16 +74,17 @@ impl Survey {
         if let Some((_, result)) = self.done.iter().find(|(other, _)| *other == key) {
             return result.clone();
         }
-        let counters: Vec<Symbol> = loops.iter().map(|(var, _)| cx.symbols.fresh(var.name())).collect();
-        let outermost_first = counters.iter().rev();
+        // Inner variables must be the newer.
+        let mut counters: Vec<Symbol> = loops.iter().map(|(var, _)| cx.symbols.fresh(var.name())).collect();
+        counters.reverse();
         let renamed: Vec<_> =
-            loops.iter().zip(outermost_first).map(|((var, _), new)| (var.clone(), index_var(new))).collect();
+            loops.iter().zip(&counters).map(|((var, _), new)| (var.clone(), index_var(new))).collect();
         let value = cx.arith.substitute(&value, &renamed);
         let value = cx.arith.min(&value, &Expr::index(i32::MAX.into()));
 
         let most = PrivateArray::new(cx, "most", Type::I32, &[]);
         let mut trials = vec![most.write(Expr::binary(Op::Max, &most.read(), &value.cast(Type::I32)))];
-        for ((_, range), counter) in loops.iter().zip(counters.iter().rev()) {
+        for ((_, range), counter) in loops.iter().zip(&counters) {
             trials = vec![Stmt::serial(counter, &range.min, &offset(&range.max, 1), trials)];
         }
         let result = self.spare.pop().expect("there is one for each extent");

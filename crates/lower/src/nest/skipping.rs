@@ -13,7 +13,7 @@
 //! and the simplifier then turns the second test into the bounds of its loop.
 
 use kallitype_ir::{Expr, LoopKind, Stmt, Type};
-use kallitype_lang::plan::{self, Node, StageId};
+use kallitype_lang::plan::{self, FuncId, Node, StageId};
 
 use super::builder::{Builder, NamedLoop};
 use super::built::Built;
@@ -93,11 +93,17 @@ impl Builder<'_> {
 
     /// Whether `contents` computes a Func that is stored further out. If that slides, every iteration must run.
     pub(super) fn computes_into_outer_storage(&self, contents: &[Node]) -> bool {
+        self.computes_others_into_outer_storage(contents, &[])
+    }
+
+    /// The same, for the Funcs other than `own`.
+    pub(super) fn computes_others_into_outer_storage(&self, contents: &[Node], own: &[FuncId]) -> bool {
         let mut found = false;
         visit(contents, &mut |node| {
             if let Node::Point(stage) = node {
-                let func = self.plan.stages[stage.0].func.0;
-                found |= !self.regions.contains_key(&func) && self.storage.contains_key(&func);
+                let func = self.plan.stages[stage.0].func;
+                let is_other = !self.regions.contains_key(&func.0) && !own.contains(&func);
+                found |= is_other && self.storage.contains_key(&func.0);
             }
         });
         found

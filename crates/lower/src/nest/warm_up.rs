@@ -18,7 +18,6 @@ use kallitype_ir::{Expr, Interval, LoopKind, Op, Result, Symbol, Type};
 use kallitype_lang::plan::{self, Split, StageId};
 
 use super::builder::{Builder, NamedLoop};
-use super::tree::visit;
 use crate::exprs::{Region, extent, index_var};
 use crate::prepare::SourceId;
 
@@ -72,20 +71,7 @@ impl Builder<'_> {
             && !self.plan.stages[stage.0].splits.iter().any(|split| matches!(split, Split::Fuse { .. }))
             && level.computed.iter().all(|func| is_plain(func.0) && !self.sharing_loops.contains(&func.0))
             && !self.plan.funcs.iter().any(|func| func.asynchronous || func.external.is_some())
-            && self.slides_only_own_funcs(level)
-    }
-
-    /// Whether nothing that is computed further in is stored outside the loop.
-    fn slides_only_own_funcs(&self, level: &plan::Level) -> bool {
-        let mut is_alone = true;
-        visit(&level.body, &mut |node| {
-            if let plan::Node::Point(stage) = node {
-                let func = self.plan.stages[stage.0].func;
-                let is_further_in = !self.regions.contains_key(&func.0) && !level.computed.contains(&func);
-                is_alone &= !(is_further_in && self.storage.contains_key(&func.0));
-            }
-        });
-        is_alone
+            && !self.computes_others_into_outer_storage(&level.body, &level.computed)
     }
 
     /// The one dimension of `region` that moves with `var`, if it only rises, and loops further out could add nothing.
