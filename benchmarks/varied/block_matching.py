@@ -41,4 +41,12 @@ def build(hl, schedule, target):
     if schedule == "cpu":
         out.parallel(y)
         cost.compute_at(out, x).update().atomic().vectorize(r.x).unroll(r.y)
+    elif schedule == "gpu":
+        xi = hl.Var("xi")
+        out.split(x, x, xi, 1).gpu_blocks(x, y).gpu_threads(xi)
+        cost.compute_at(out, x).gpu_threads(u, v).update().gpu_threads(u, v).unroll(r.x)
+        for staged in (current.in_(), previous.in_()):
+            column, row = staged.compute_at(out, x).args()
+            staged.tile(column, row, u, v, REACH, REACH, hl.TailStrategy.GuardWithIf)
+            staged.reorder(column, row, u, v).gpu_threads(u, v)
     return out, {"current": current, "previous": previous}

@@ -53,4 +53,11 @@ def build(hl, schedule, target):
         square.compute_at(out, y).update(0).vectorize(x)
         square.update(1).reorder(x, across).vectorize(x)
         turned.compute_at(out, y).tile(x, y, xi, yi, lanes, lanes).vectorize(xi).unroll(yi)
+    elif schedule == "gpu":
+        tall.compute_root().update(0).gpu_tile(x, xi, 32)
+        tall.update(1).gpu_tile(x, xi, 32).unroll(down, 8)
+        square.compute_root().update(0).gpu_tile(x, xi, 32)
+        square.update(1).gpu_tile(x, xi, 32).unroll(across, 8)
+        turned.compute_root().gpu_tile(x, y, xi, yi, 16, 16)
+        out.gpu_tile(x, y, xi, yi, 16, 16)
     return out, {"image": image}

@@ -47,4 +47,6 @@ def build(hl, schedule, target):
 
     if schedule == "cpu":
         out.reorder(c, x, y).unroll(c).vectorize(x, target.natural_vector_size(hl.Float(32))).parallel(y, 16)
+    elif schedule == "gpu":
+        out.reorder(c, x, y).unroll(c).gpu_tile(x, y, hl.Var("xi"), hl.Var("yi"), 64, 4)
     return out, {"image": image, "cube": cube}

@@ -34,4 +34,6 @@ def build(hl, schedule, target):
 
     if schedule == "cpu":
         out.unroll(c).vectorize(x, target.natural_vector_size(hl.UInt(8))).parallel(y, 16)
+    elif schedule == "gpu":
+        out.unroll(c).gpu_tile(x, y, hl.Var("xi"), hl.Var("yi"), 64, 4)
     return out, {"photo": photo, "layer": layer}

@@ -43,4 +43,9 @@ def build(hl, schedule, target):
         most.compute_at(out, x).vectorize(x, 2 * lanes, guard)
         most.update().reorder(x, r.x, r.y).vectorize(x, 2 * lanes, guard).unroll(r.x).unroll(r.y)
         padded.compute_at(out, y).vectorize(x, lanes)
+    elif schedule == "gpu":
+        guard = hl.TailStrategy.GuardWithIf
+        out.gpu_tile(x, y, xi, yi, 32, 16, guard)
+        most.compute_at(out, xi).update().unroll(r.x).unroll(r.y)
+        padded.compute_at(out, x).tile(x, y, xi, yi, 32, 16, guard).reorder(x, y, xi, yi).gpu_threads(xi, yi)
     return out, {"image": image}

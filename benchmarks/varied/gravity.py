@@ -39,4 +39,7 @@ def build(hl, schedule, target):
         lanes = 2 * target.natural_vector_size(hl.Float(32))
         out.split(i, i, inner, lanes).reorder(inner, axis, i).vectorize(inner).unroll(axis).parallel(i, 4)
         pull.compute_at(out, i).vectorize(i).update().reorder(i, other).vectorize(i)
+    elif schedule == "gpu":
+        out.reorder(axis, i).unroll(axis).gpu_tile(i, inner, 32)
+        pull.compute_at(out, inner).update().unroll(other, 4)
     return out, {"bodies": bodies}

@@ -42,4 +42,8 @@ def build(hl, schedule, target):
         lanes = target.natural_vector_size(hl.Float(32))
         out.split(y, y, yi, 32).reorder(x, yi, z, y).vectorize(x, lanes).parallel(y)
         half.store_at(out, y).compute_at(out, z).vectorize(x, lanes)
+    elif schedule == "gpu":
+        xi, zi = hl.Var("xi"), hl.Var("zi")
+        for f in (half.compute_root(), out):
+            f.split(z, z, zi, 4).reorder(zi, x, y, z).unroll(zi).gpu_tile(x, y, xi, yi, 32, 8).gpu_blocks(x, y, z)
     return out, {"volume": volume}

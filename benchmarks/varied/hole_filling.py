@@ -72,4 +72,7 @@ def build(hl, schedule, target):
         for n in range(1, LEVELS - 1):
             filled[n].store_at(out, y).compute_at(out, yi).reorder(c, x).unroll(c)
             filled[n].split(x, x, xi, 2, hl.TailStrategy.RoundUp).unroll(xi).vectorize(x, lanes)
+    elif schedule == "gpu":
+        for f in (out, *level[1:], *filled[1:-1]):
+            f.compute_root().reorder(c, x, y).unroll(c).gpu_tile(x, y, xi, yi, 16, 8, hl.TailStrategy.GuardWithIf)
     return out, {"image": image}

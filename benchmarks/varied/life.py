@@ -42,4 +42,8 @@ def build(hl, schedule, target):
         out.split(y, y, yi, 64).vectorize(x, lanes).parallel(y)
         for step in inner:
             step.store_at(out, y).compute_at(out, yi).vectorize(x, lanes)
+    elif schedule == "gpu":
+        xi, yu = hl.Var("xi"), hl.Var("yu")
+        for step in steps[1:]:
+            step.compute_root().split(y, y, yu, 4).reorder(yu, x).unroll(yu).gpu_tile(x, y, xi, yi, 64, 4)
     return out, {"cells": cells}

@@ -38,4 +38,8 @@ def build(hl, schedule, target):
 
     if schedule == "cpu":
         out.vectorize(x, target.natural_vector_size(hl.UInt(8))).parallel(y, 16)
+    elif schedule == "gpu":
+        xi, yi, xu = hl.Var("xi"), hl.Var("yi"), hl.Var("xu")
+        out.split(x, x, xu, 4).unroll(xu).gpu_tile(x, y, xi, yi, 32, 8)
+        column.compute_at(out, xi).unroll(x)
     return out, {"image": image}

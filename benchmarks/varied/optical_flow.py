@@ -52,4 +52,8 @@ def build(hl, schedule, target):
         out.tile(x, y, xi, yi, 10 * lanes, 64).reorder(c, xi, yi, x, y).unroll(c).vectorize(xi, lanes).parallel(y)
         tall.compute_at(out, yi).vectorize(x, lanes)
         terms.store_at(out, x).compute_at(out, yi).vectorize(x, lanes)
+    elif schedule == "gpu":
+        out.reorder(c, x, y).unroll(c).gpu_tile(x, y, xi, yi, 26, 16)
+        tall.compute_at(out, x).gpu_threads(x, y)
+        terms.compute_at(out, x).gpu_threads(x, y)
     return out, {"first": first, "second": second}

@@ -42,4 +42,8 @@ def build(hl, schedule, target):
         out.tile(x, y, xi, yi, 4 * lanes, 5).vectorize(xi).unroll(yi).parallel(y, 2)
         total.compute_at(out, x).vectorize(x, lanes).unroll(x).unroll(y)
         total.update().reorder(r.x, x, y, r.y).atomic().vectorize(r.x).vectorize(x, lanes).unroll(x).unroll(y)
+    elif schedule == "gpu":
+        xu, yu = hl.Var("xu"), hl.Var("yu")
+        out.tile(x, y, xu, yu, 4, 4).unroll(xu).unroll(yu).gpu_tile(x, y, xi, yi, 16, 4)
+        total.compute_at(out, xi).unroll(x).unroll(y).update().reorder(r.x, x, y, r.y).unroll(r.x).unroll(x).unroll(y)
     return out, {"left": left, "right": right}

@@ -64,4 +64,10 @@ def build(hl, schedule, target):
         across.compute_root().vectorize(x, lanes)
         out.split(y, yo, yi, 8).reorder(c, x, yi, yo).unroll(c).vectorize(x, lanes).parallel(yo)
         rows.compute_at(out, yi).vectorize(x, 2 * lanes)
+    elif schedule == "gpu":
+        xi = hl.Var("xi")
+        for weights in (down, across):
+            weights.compute_root().reorder(k, x).gpu_tile(x, xi, 32)
+        rows.compute_root().reorder(c, x, y).unroll(c).gpu_tile(x, y, xi, yi, 64, 4)
+        out.reorder(c, x, y).unroll(c).gpu_tile(x, y, xi, yi, 32, 8)
     return out, {"image": image}

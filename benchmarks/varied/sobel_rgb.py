@@ -45,4 +45,7 @@ def build(hl, schedule, target):
         lanes = target.natural_vector_size(hl.UInt(8))
         out.split(y, yo, yi, 64).vectorize(x, lanes, hl.TailStrategy.GuardWithIf).parallel(yo)
         luma.store_at(out, yo).compute_at(out, yi).vectorize(x, lanes)
+    elif schedule == "gpu":
+        out.gpu_tile(x, y, hl.Var("xi"), yi, 30, 14)
+        luma.compute_at(out, x).gpu_threads(x, y)
     return out, {"image": image}

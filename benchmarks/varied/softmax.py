@@ -44,4 +44,12 @@ def build(hl, schedule, target):
         for f in (peak, total):
             partial = f.compute_at(out, y).update().split(r, ro, ri, 4 * lanes).rfactor(ri, lane)
             partial.compute_at(out, y).vectorize(lane).update().vectorize(lane)
+    elif schedule == "gpu":
+        ro, ri, guard = hl.RVar("ro"), hl.RVar("ri"), hl.TailStrategy.GuardWithIf
+        out.split(x, x, lane, 128, guard).reorder(x, lane).gpu_threads(lane).gpu_blocks(y)
+        for f in (level, power):
+            f.compute_at(out, y).split(x, x, lane, 128, guard).reorder(x, lane).gpu_threads(lane)
+        for f in (peak, total):
+            partial = f.compute_at(out, y).update().split(r, ro, ri, 128).rfactor(ri, lane)
+            partial.compute_at(out, y).gpu_threads(lane).update().reorder(ro, lane).gpu_threads(lane)
     return out, {"scores": scores}

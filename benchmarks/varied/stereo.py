@@ -46,4 +46,9 @@ def build(hl, schedule, target):
         out.tile(x, y, xi, yi, 64, 32).vectorize(xi, lanes).parallel(y)
         best.compute_at(out, x).vectorize(x, lanes).update().reorder(x, y, shift).vectorize(x, lanes)
         across.compute_at(best, shift).vectorize(x, lanes)
+    elif schedule == "gpu":
+        yu = hl.Var("yu")
+        out.split(y, y, yu, 4).reorder(yu, x).unroll(yu).gpu_tile(x, y, xi, yi, 32, 4)
+        best.compute_at(out, xi).unroll(y).update().reorder(y, shift).unroll(y)
+        across.compute_at(best, shift).unroll(y)
     return out, {"left": left, "right": right}

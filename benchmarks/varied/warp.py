@@ -38,4 +38,6 @@ def build(hl, schedule, target):
 
     if schedule == "cpu":
         out.vectorize(x, target.natural_vector_size(hl.Float(32))).parallel(y, 16)
+    elif schedule == "gpu":
+        out.gpu_tile(x, y, hl.Var("xi"), hl.Var("yi"), 32, 8)
     return out, {"image": image, "flow": flow}

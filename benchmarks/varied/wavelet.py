@@ -46,4 +46,6 @@ def build(hl, schedule, target):
         lanes = target.natural_vector_size(hl.Float(32))
         out.reorder(band, x, y).unroll(band).vectorize(x, lanes).split(y, y, yi, 16).parallel(y)
         rows.compute_at(out, yi).vectorize(x, lanes)
+    elif schedule == "gpu":
+        out.reorder(band, x, y).unroll(band).gpu_tile(x, y, hl.Var("xi"), yi, 32, 8)
     return out, {"image": image}

@@ -39,4 +39,7 @@ def build(hl, schedule, target):
 
     if schedule == "cpu":
         out.unroll(c).vectorize(x, target.natural_vector_size(hl.UInt(8))).parallel(y, 16)
+    elif schedule == "gpu":
+        xu = hl.Var("xu")
+        out.unroll(c).split(x, x, xu, 2).unroll(xu).gpu_tile(x, y, hl.Var("xi"), hl.Var("yi"), 32, 8)
     return out, {"luma": luma, "chroma": chroma}

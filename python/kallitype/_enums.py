@@ -107,6 +107,7 @@ class MemoryType(_Numbered):
     GPUTexture = 5
     LockedCache = 6
     VTCM = 7
+    GPUSharedAsync = 8
 
 
 class NameMangling(_Numbered):
@@ -280,6 +281,7 @@ class RemarkKind(_Numbered):
     NotFolded = 4
     NotParallel = 5
     NotUnrolled = 6
+    NotFilledAhead = 7
 
 
 class StmtOutputFormat(_Numbered):

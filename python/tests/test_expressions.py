@@ -350,3 +350,11 @@ def test_bools_are_counted_or_refused():
             parity()
     with refusal("bool", "cast"):
         count[x] += r.x >= 14
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_a_shift_scales_a_float(dtype):
+    values = np.array([1.5, -3, 0.25, 7], dtype)
+    value = hl.Buffer(values)[x]
+    same(computed(define("up", x, value << 3), 4), values * 8)
+    same(computed(define("down", x, value >> (x - 1)), 4), np.ldexp(values, 1 - np.arange(4)))

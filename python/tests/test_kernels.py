@@ -226,7 +226,7 @@ def test_a_long_loop_runs_to_its_end_or_is_refused():
         assert "total: a thread's loops take over 65535 turns" in str(error)
 
 
-def product(left, right, width, height, rows, depth):
+def product(left, right, width, height, rows, depth, memory=Memory.GPUShared, slots=None):
     """Each thread sums `rows` by 4 values in registers, from tiles that the block stages in shared memory."""
     k, guard = hl.RDom([(0, left.width())]).x, hl.TailStrategy.GuardWithIf
     (xt, yt, turn), ko, ki = hl.vars("xt yt turn"), hl.RVar("ko"), hl.RVar("ki")
@@ -237,7 +237,9 @@ def product(left, right, width, height, rows, depth):
         stage.tile(x, y, xt, yt, xi, yi, 4, rows, guard).vectorize(xi).unroll(yi).gpu_threads(xt, yt)
     dot.update().split(k, ko, ki, depth).reorder(xi, yi, ki, xt, yt, ko).unroll(ki)
     for staged, across in ((left.in_(), depth), (right.in_(), width)):
-        column, row = staged.compute_at(dot, ko).store_in(Memory.GPUShared).args()
+        column, row = staged.compute_at(dot, ko).store_in(memory).args()
+        if slots:
+            staged.hoist_storage(out, xo).ring_buffer(slots)
         staged.split(column, column, xi, across, guard).split(xi, xt, xi, 4).fuse(xt, row, turn)
         staged.split(turn, turn, xt, width // 4 * height // rows, guard).split(xt, yt, xt, width // 4)
         staged.reorder(xi, turn, column, xt, yt).vectorize(xi).unroll(turn).unroll(column).gpu_threads(xt, yt)
@@ -254,14 +256,41 @@ def test_whole_tiles_of_a_product_have_no_guards_and_are_fetched_a_step_ahead(lo
 
 
 @on_gpu
-def test_a_product_is_right_at_any_size():
+@pytest.mark.parametrize("slots", [None, 2, 3, 5])
+@pytest.mark.parametrize("memory", [Memory.GPUShared, Memory.GPUSharedAsync])
+def test_a_product_is_right_at_any_size(memory, slots):
     left, right = hl.ImageParam(hl.Float(32), 2), hl.ImageParam(hl.Float(32), 2)
-    out = product(left, right, 8, 4, 2, 4)
-    for width, height, depth in [(20, 9, 16), (4, 1, 4), (16, 8, 12)]:
+    out = product(left, right, 8, 4, 2, 4, memory, slots)
+    for width, height, depth in [(20, 9, 16), (4, 1, 4), (16, 8, 12), (21, 7, 43)]:
         a, b = noise((height, depth), np.float32), noise((depth, width), np.float32, 1)
         left.set(a)
         right.set(b)
         close(computed(out, width, height), a @ b)
+
+
+def test_a_ring_of_tiles_has_one_barrier_a_step_and_leaves_copies_under_way(lowered):
+    left, right = (hl.ImageParam(hl.Float(32), 2, name) for name in ("left", "right"))
+    kernel = lowered(product(left, right, 64, 64, 8, 8, Memory.GPUSharedAsync, 4))[1]
+    before, whole = kernel.split("for dot.ko")[:2]
+    assert before.count("await copies, but for 2") == 3
+    step = whole[: whole.index("await copies, but for 2")]
+    assert step.count("barrier") == 1 and step.index("barrier") < step.index("= left[")
+
+
+@pytest.mark.parametrize(("capability", "is_async"), [("80", True), ("75", False)])
+def test_copies_are_asynchronous_on_cards_that_can(capability, is_async, tmp_path):
+    left, right = (hl.ImageParam(hl.Float(32), 2, name) for name in ("left", "right"))
+    out = product(left, right, 64, 64, 8, 8, Memory.GPUSharedAsync)
+    out.compile_to_c(str(tmp_path / "out.c"), [left, right], "out", hl.Target(f"host-cuda-cuda_capability_{capability}"))
+    text = (tmp_path / "out.c").read_text()
+    assert ("cp.async.cg.shared.global" in text) == ("cp.async.wait_group" in text) == is_async
+
+
+def test_what_is_no_copy_cannot_be_asynchronous(lowered):
+    near, out = stencil(1)
+    near.store_in(Memory.GPUSharedAsync)
+    with refusal("near is stored in GPUSharedAsync", "store it in GPUShared"):
+        lowered(out)
 
 
 def guarded_stencil(width=4, rows=2, unrolled=3):

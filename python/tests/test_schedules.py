@@ -218,3 +218,10 @@ def test_wrong_kinds_of_argument():
     ):
         with pytest.raises(TypeError):
             misuse()
+
+
+def test_a_prefetch_of_an_inlined_func_warns():
+    inlined = define("inlined", x, x * x)
+    out = define("out", x, inlined[x]).prefetch(inlined, x, x, 2)
+    with pytest.warns(RuntimeWarning, match=r"prefetch\(inlined\) has no effect"):
+        same(computed(out, 4), [0, 1, 4, 9])

@@ -10,12 +10,14 @@ import pytest
 
 import kallitype as hl
 
-WORKLOADS = sorted((Path(__file__).parents[2] / "benchmarks" / "workloads").glob("*.py"))
+WORKLOADS, VARIED = (
+    sorted((Path(__file__).parents[2] / "benchmarks" / suite).glob("*.py")) for suite in ("workloads", "varied")
+)
 
 
 @pytest.mark.any_target
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("path", WORKLOADS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", WORKLOADS + VARIED, ids=lambda path: path.stem)
 def test_workload(path, target):
     workload = SimpleNamespace(**runpy.run_path(str(path)))
     arrays = workload.inputs(np.random.default_rng(7), workload.SMALL)

@@ -104,7 +104,7 @@ fn launch(forms: Vec<&Kernel>, target: &Target) -> Result<String> {
     let mut rows = Vec::new();
     for (at, &form) in forms.iter().enumerate() {
         // Each form is a module of its own, so that a driver compiles only those that are used.
-        let source = kernel_source(&[form], target, Capabilities { cuda_capability, missing_types: &[] })?.text;
+        let source = kernel_source(&[form], target, Capabilities { cuda_capability, ..Default::default() })?.text;
         let mut key = DefaultHasher::new();
         source.hash(&mut key);
         let alignments = join(form.buffers.iter().map(|buffer| buffer.align.max(1)));

@@ -7,11 +7,13 @@ use crate::cache::compile_source;
 use crate::dump::{Dump, Topic, timed};
 
 /// What the text depends on, of the device that is to run it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Capabilities<'a> {
     /// Such as 86 for 8.6. Only CUDA kernels depend on it.
     pub cuda_capability: u32,
     pub missing_types: &'a [Type],
+    /// Only WGSL depends on it.
+    pub has_16_bit_memory: bool,
 }
 
 pub struct KernelSource {
@@ -33,7 +35,7 @@ pub fn kernel_source(kernels: &[&Kernel], target: &Target, device: Capabilities<
             let names: Vec<&str> = names.iter().map(String::as_str).collect();
             kallitype_source::opencl(&names, kernels, device.missing_types)
         }
-        _ => kallitype_source::wgsl(&names[0], kernels[0], device.missing_types),
+        _ => kallitype_source::wgsl(&names[0], kernels[0], device.missing_types, device.has_16_bit_memory),
     })?;
     if dump.wants(Topic::Kernels) {
         eprintln!("{text}");

@@ -154,7 +154,9 @@ fn load(device: &dyn Device, kernels: &[&ir::Kernel], target: &Target) -> Result
     let info = device.info();
     let missing_types: Vec<_> = info.missing_types.iter().copied().map(scalar_type).collect();
     let cuda_capability = if kernels[0].api == DeviceApi::Cuda { cuda_capability(info, target)? } else { 0 };
-    let source = kernel_source(kernels, target, Capabilities { cuda_capability, missing_types: &missing_types })?;
+    let capabilities =
+        Capabilities { cuda_capability, missing_types: &missing_types, has_16_bit_memory: device.has_16_bit_memory() };
+    let source = kernel_source(kernels, target, capabilities)?;
     ir::interrupt::check()?;
     let names: Vec<&str> = source.names.iter().map(String::as_str).collect();
     timed("driver", || device.load(&source.text, &names)).lift()

@@ -96,7 +96,7 @@ fn schedule(subject: Subject<'_>) -> String {
 
 fn kernel_listing(kernel: &Kernel, target: &Target) -> String {
     let cuda_capability = target.cuda_capability().unwrap_or(CUDA_CAPABILITY);
-    let source = kernel_source(&[kernel], target, Capabilities { cuda_capability, missing_types: &[] });
+    let source = kernel_source(&[kernel], target, Capabilities { cuda_capability, ..Default::default() });
     format!("<h3>{}</h3>{}", Text(&kernel.label), listing(source.map(|source| source.text)))
 }
 

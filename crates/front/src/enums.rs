@@ -98,7 +98,7 @@ enumeration! {
 enumeration! {
     /// Where a Func is stored.
     MemoryType {
-        Auto, Heap, Stack, Register, GPUShared, GPUTexture, LockedCache, VTCM,
+        Auto, Heap, Stack, Register, GPUShared, GPUTexture, LockedCache, VTCM, GPUSharedAsync,
     }
 }
 
@@ -290,5 +290,6 @@ enumeration! {
         NotPartitioned = 2 => ir::RemarkKind::NotPartitioned, NotSlid = 3 => ir::RemarkKind::NotSlid,
         NotFolded = 4 => ir::RemarkKind::NotFolded, NotParallel = 5 => ir::RemarkKind::NotParallel,
         NotUnrolled = 6 => ir::RemarkKind::NotUnrolled,
+        NotFilledAhead = 7 => ir::RemarkKind::NotFilledAhead,
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Directives are proposed blindly, and kept if the checker accepts them. So whatever it accepts gets tested.
 
-use kallitype_ir::{ErrorKind, Expr, Location, Memory, Result, Target};
+use kallitype_ir::{ErrorKind, Expr, Location, Memory, Op, Result, Target};
 use kallitype_lang::algorithm::{Func, Pipeline};
 use kallitype_lang::check::check;
 use kallitype_lang::schedule::{Directive, LoopAlign, LoopLevel, LoopVar, Producer, Schedule, Schedules, StagePath};
@@ -100,7 +100,9 @@ impl Scheduler<'_> {
     }
 
     fn stand_in(&mut self, source: &mut Source, producer: &Producer) -> Result<()> {
-        let form = source.weighted(&[24, 1, 2, 1]);
+        // Kernels stage their inputs in wrappers.
+        let unwrapped = if self.target.default_gpu_api().is_some() { 10 } else { 24 };
+        let form = source.weighted(&[unwrapped, 1, 2, 1]);
         let callers = self.pipeline.funcs().iter().filter(|node| node.callees.contains(producer.symbol()));
         let callers: Vec<_> = callers.map(|node| node.func.symbol().clone()).collect();
         if form == 0 || callers.is_empty() {
@@ -125,6 +127,9 @@ impl Scheduler<'_> {
         }
         let shares = source.part(|source| self.share_loops(source, func, &level))?;
         self.placed.push(Placed { func: func.clone(), level: level.clone() });
+        if self.target.default_gpu_api().is_some() && level != LoopLevel::Root {
+            source.part(|source| self.stage_in_shared_memory(source, func))?;
+        }
         source.try_several(0..=2, |source| self.storage(source, func, &level, is_output))?;
         if shares {
             return Ok(());
@@ -208,6 +213,25 @@ impl Scheduler<'_> {
             shares |= self.give(func, &StagePath { definition, branches: vec![] }, directives)?;
         }
         Ok(shares)
+    }
+
+    /// A tile that is filled by asynchronous copies, or some iterations ahead, or both.
+    fn stage_in_shared_memory(&mut self, source: &mut Source, func: &Func) -> Result<()> {
+        let is_copy = |value: &Expr| matches!(value.op(), Op::Call { .. }) && value.ty().bits >= 32;
+        let may_be_async = func.body()?.definitions.iter().all(|each| each.values.iter().all(is_copy));
+        let memory = if may_be_async { Memory::GpuSharedAsync } else { Memory::GpuShared };
+        if !source.chance(if may_be_async { 80 } else { 25 })
+            || !self.give(func, &StagePath::PURE, vec![Directive::StoreIn(memory)])?
+        {
+            return Ok(());
+        }
+        let ring = Directive::RingBuffer(int(source.pick(&[2, 3, 4])));
+        for level in source.shuffled(self.levels()?) {
+            if self.give(func, &StagePath::PURE, vec![Directive::HoistStorage(level), ring.clone()])? {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn storage(&mut self, source: &mut Source, func: &Func, level: &LoopLevel, is_output: bool) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Code that runs on a GPU.
 
-use crate::{DeviceApi, Expr, Stmt, Symbol, Type};
+use crate::{DeviceApi, Expr, Op, Stmt, Store, StoreMode, Symbol, Type};
 
 /// A body that every thread of a grid of blocks runs. Its parameters are `buffers`, then `scalars`.
 ///
@@ -41,4 +41,21 @@ pub struct SharedBuffer {
     pub offset: Expr,
     /// The number of elements, as a constant or one of the kernel's scalars.
     pub len: Expr,
+    /// Whether [copies](Kernel::async_copy_bytes) into it may arrive as late as the next [`Stmt::AwaitCopies`].
+    pub is_async: bool,
+}
+
+impl Kernel {
+    /// If `store` can copy from global to shared memory without passing through registers, the size of each piece.
+    pub fn async_copy_bytes(&self, store: &Store) -> Option<u16> {
+        let (Op::Load { buffer: source, align }, [offset]) = store.value.parts() else { return None };
+        let ty = store.value.ty();
+        let is_dense = store.mask.is_none() && !offset.ty().is_vector() && !store.index[0].ty().is_vector();
+        let is_copy = store.mode == StoreMode::Plain
+            && !ty.is_bool()
+            && self.shared.iter().any(|shared| shared.symbol == store.buffer && shared.is_async)
+            && self.buffers.iter().any(|global| global.symbol == *source && !global.written);
+        let bytes = store.align.min(*align).max(ty.bytes() as u16);
+        (is_copy && is_dense && bytes >= 4).then_some(bytes)
+    }
 }

@@ -317,6 +317,7 @@ impl Printer {
             }
             Stmt::Prefetch { buffer, index, .. } => format!("prefetch {}[{}]", self.name(buffer), self.list(index)),
             Stmt::Barrier => "barrier".to_owned(),
+            Stmt::AwaitCopies { pending } => format!("await copies, but for {pending} groups"),
         }
     }
 

@@ -33,6 +33,8 @@ pub enum RemarkKind {
     NotParallel,
     /// An unrolled loop has no constant extent, and `HL_PERMIT_FAILED_UNROLL` lets it run serially.
     NotUnrolled,
+    /// A ring buffer in a kernel is filled only as each iteration needs it.
+    NotFilledAhead,
 }
 
 impl RemarkKind {
@@ -45,6 +47,7 @@ impl RemarkKind {
             Self::NotFolded => "not folded",
             Self::NotParallel => "not parallel",
             Self::NotUnrolled => "not unrolled",
+            Self::NotFilledAhead => "not filled ahead",
         }
     }
 }

@@ -29,6 +29,11 @@ pub enum Stmt {
     },
     /// Waits for all threads of a GPU block, and makes their writes visible to one another. Only in kernels.
     Barrier,
+    /// Ends a group of the thread's [asynchronous copies](crate::Kernel::async_copy_bytes), and waits until all but the
+    /// last `pending` groups have arrived. Only in CUDA kernels.
+    AwaitCopies {
+        pending: u32,
+    },
 }
 
 /// Runs `body` for `var` (an `INDEX`) from `begin` up to but not including `end`; not at all if `end <= begin`.
@@ -121,6 +126,14 @@ pub enum Memory {
     Stack,
     Register,
     GpuShared,
+    /// The same, but on CUDA it is filled by asynchronous copies.
+    GpuSharedAsync,
+}
+
+impl Memory {
+    pub fn is_shared(self) -> bool {
+        matches!(self, Self::GpuShared | Self::GpuSharedAsync)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -188,7 +201,7 @@ impl Stmt {
             Self::Allocate(Allocation { extents: exprs, .. })
             | Self::Request(Request { args: exprs, .. })
             | Self::Prefetch { index: exprs, .. } => exprs.iter().collect(),
-            Self::Free(_) | Self::Barrier => Vec::new(),
+            Self::Free(_) | Self::Barrier | Self::AwaitCopies { .. } => Vec::new(),
         }
     }
 
@@ -200,7 +213,7 @@ impl Stmt {
             Self::Allocate(Allocation { extents: exprs, .. })
             | Self::Request(Request { args: exprs, .. })
             | Self::Prefetch { index: exprs, .. } => exprs.iter_mut().collect(),
-            Self::Free(_) | Self::Barrier => Vec::new(),
+            Self::Free(_) | Self::Barrier | Self::AwaitCopies { .. } => Vec::new(),
         }
     }
 

@@ -392,6 +392,30 @@ impl Stage {
     }
 }
 
+impl Func {
+    /// One with no definition yet, of which no directive has said anything.
+    pub(crate) fn new(symbol: Symbol, types: Vec<Type>, args: Vec<Symbol>, location: &Location) -> Self {
+        let storage = |dim| StorageDim { dim, alignment: None, bound: None, fold: None, location: None };
+        Self {
+            symbol,
+            types,
+            definitions: Vec::new(),
+            external: None,
+            inlined: false,
+            bounds: vec![Bound::default(); args.len()],
+            storage: (0..args.len()).map(storage).collect(),
+            args,
+            memory: Default::default(),
+            store_directive: None,
+            asynchronous: false,
+            ring_buffer: None,
+            memoize: None,
+            trace: Default::default(),
+            location: location.clone(),
+        }
+    }
+}
+
 impl Definition {
     /// The definition that gives every point of a Func over `args` these values.
     pub fn pure(args: &[Symbol], values: Vec<Expr>, location: &Location) -> Self {

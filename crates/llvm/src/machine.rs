@@ -39,6 +39,8 @@ pub struct Machine {
     /// The narrowest that one instruction can pick from anywhere in two registers.
     pub narrowest_permuted_lane: u32,
     pub has_sse41: bool,
+    /// Whether a GPU can copy to shared memory while the thread goes on.
+    pub has_async_copies: bool,
     pub dot_instructions: Vec<&'static DotInstruction>,
     pub strict_float: bool,
     /// Whether debuggers, profilers and exceptions are told how to pass through the code.
@@ -118,6 +120,7 @@ impl Machine {
             narrowest_masked_lane: target.narrowest_masked_lane().map_or(u32::MAX, u32::from),
             narrowest_permuted_lane: target.narrowest_permuted_lane().map_or(u32::MAX, u32::from),
             has_sse41: target.has(Feature::Sse41),
+            has_async_copies: false,
             dot_instructions: target.dot_instructions(),
             strict_float: target.has(Feature::StrictFloat),
             has_unwind_tables: false,
@@ -204,6 +207,7 @@ impl Machine {
             narrowest_masked_lane: 8,
             narrowest_permuted_lane: u32::MAX,
             has_sse41: false,
+            has_async_copies: capability >= 80,
             dot_instructions: Vec::new(),
             strict_float: target.has(Feature::StrictFloat),
             has_unwind_tables: false,

@@ -20,6 +20,15 @@ pub struct ComputedFunc {
     pub buffers: Vec<Symbol>,
     /// Whether its pure definition writes every element.
     pub writes_every_element: bool,
+    pub ring: Option<Ring>,
+}
+
+/// What `ring_buffer` asks of a Func.
+pub struct Ring {
+    /// If that is a constant.
+    pub slots: Option<i64>,
+    /// Whether the Func is stored outside the loop that it is computed in, so that iterations may share values.
+    pub may_slide: bool,
 }
 
 impl Funcs {
@@ -28,6 +37,11 @@ impl Funcs {
             self.positions.insert(buffer.clone(), self.all.len());
         }
         self.all.push(func);
+    }
+
+    /// Says that a pass has put the buffer `new` in the place of `old`.
+    pub fn add_stand_in(&mut self, new: &Symbol, old: &Symbol) {
+        self.positions.extend(self.position_of(old).map(|position| (new.clone(), position)));
     }
 
     pub fn all(&self) -> &[ComputedFunc] {

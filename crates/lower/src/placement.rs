@@ -62,7 +62,7 @@ fn bytes_on_stack(allocation: &Allocation, room: u64) -> Result<Option<u64>> {
             ));
         }
         Memory::Stack | Memory::Register => room,
-        Memory::GpuShared => {
+        Memory::GpuShared | Memory::GpuSharedAsync => {
             return Err(error!(Schedule, "{name} is stored in GPU shared memory, but not inside a gpu_blocks loop"));
         }
     };

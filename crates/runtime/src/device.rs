@@ -22,6 +22,16 @@ pub trait Driver: Send + Sync {
 pub trait Device: Send + Sync {
     fn info(&self) -> &DeviceInfo;
 
+    /// Whether its driver has failed, and taken its memory and kernels with it. It can then be opened anew.
+    fn is_lost(&self) -> bool {
+        false
+    }
+
+    /// Whether its WGSL kernels can load and store 16-bit elements, and need not pick them out of words.
+    fn has_16_bit_memory(&self) -> bool {
+        false
+    }
+
     /// Its streams, if its memory can be shared with other libraries.
     fn streams(&self) -> Option<&dyn Streams> {
         None

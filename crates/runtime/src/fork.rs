@@ -126,6 +126,14 @@ impl Device for Guarded<Arc<dyn Device>> {
         self.inner.info()
     }
 
+    fn is_lost(&self) -> bool {
+        self.get().is_ok_and(|device| device.is_lost())
+    }
+
+    fn has_16_bit_memory(&self) -> bool {
+        self.inner.has_16_bit_memory()
+    }
+
     /// Only CUDA has streams, and its driver refuses a child by itself.
     fn streams(&self) -> Option<&dyn Streams> {
         self.inner.streams()

@@ -24,11 +24,12 @@ pub fn drivers() -> Vec<Arc<dyn Driver>> {
     lock(&DRIVERS).clone()
 }
 
-/// The device of an API that `HL_GPU_DEVICE` picks, or else its best. It is started on first use.
+/// The device of an API that `HL_GPU_DEVICE` picks, or else its best. It is started on first use, and again if it is lost.
 pub fn device_for(api: &str) -> Result<Arc<dyn Device>> {
     let driver = drivers().into_iter().find(|driver| driver.api() == api);
     let driver = driver.ok_or_else(|| failure!(Unavailable, "this build has no {api} back end"))?;
     let mut opened = lock(OPENED.get());
+    opened.retain(|known| !known.device.is_lost());
     if let Some(known) = opened.iter().find(|known| Arc::ptr_eq(&known.driver, &driver)) {
         return Ok(known.device.clone());
     }

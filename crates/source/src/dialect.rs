@@ -17,13 +17,20 @@ pub struct Array {
     pub space: Space,
     /// Text for the position of the element at offset zero, in a language without pointers.
     pub origin: String,
-    /// Whether it is declared as made of atomic words, in a language that tells them apart.
-    pub atomic: bool,
+    pub unit: Unit,
+}
+
+/// What an array is declared to be made of, in a language whose memory has only a few types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Word,
+    AtomicWord,
+    HalfWord,
 }
 
 impl Array {
     pub fn new(name: String, ty: Type, space: Space) -> Self {
-        Self { name, ty, space, origin: String::new(), atomic: false }
+        Self { name, ty, space, origin: String::new(), unit: Unit::Word }
     }
 
     pub fn element(&self, offset: &str) -> String {

@@ -332,7 +332,7 @@ impl<'a, D: Statements> Printer<'a, D> {
                 self.add_array(&allocation.buffer, array)?;
             }
             Stmt::Barrier => self.line(D::BARRIER),
-            Stmt::Free(_) | Stmt::Prefetch { .. } => {}
+            Stmt::Free(_) | Stmt::Prefetch { .. } | Stmt::AwaitCopies { .. } => {}
             Stmt::Request(_) => return Err(error!(Internal, "{} has a request in a kernel", self.label)),
         }
         Ok(())
@@ -386,7 +386,10 @@ impl<'a, D: Statements> Printer<'a, D> {
         let word = word(array.ty);
         let Some(Cell { pointer: cell, shift }) = D::atomic_cell(array, offset) else {
             let label = self.label;
-            return Err(error!(Target, "{label} updates {ty} atomically, which this device cannot; use a 32-bit type"));
+            return Err(error!(
+                Target,
+                "{label} updates {ty} atomically, which this device cannot; use a 32-bit type, or rfactor"
+            ));
         };
         let ordered = matches!(how, Combiner::Min | Combiner::Max);
         let is_simple = ty.is_integer() && ty.bits == 32 && how != Combiner::Mul && !(ordered && ty.is_signed());

@@ -1,5 +1,5 @@
-//! WGSL, with naga's 64-bit types. Its memory has no bytes, so every buffer is an array of 32-bit words; in shared
-//! memory each element has at least a word to itself.
+//! WGSL, with naga's 64-bit types. Its memory has no bytes, so a buffer is an array of 32-bit words, or of 16-bit
+//! elements if the device has those. In shared memory each element has at least a word to itself.
 //!
 //! Binding 0 holds 64-bit slots, two to a `vec4<u32>`: a zero word and the first block of the launch, each buffer's
 //! byte offset, then the scalars. The buffers are bindings 1 and up. Whoever launches the kernel puts the `u32`
@@ -8,45 +8,86 @@
 
 use kallitype_ir::{Combiner, Kernel, MathFn, Result, Stmt, StoreMode, Symbol, Type};
 
-use crate::dialect::{Array, Cell, Dialect, Space};
-use crate::printer::{Printer, Statements};
+use crate::dialect::{Array, Cell, Dialect, Space, Unit};
+use crate::native::held;
+use crate::printer::{Printed, Printer, Statements};
 
-struct Wgsl;
+struct Wgsl {
+    /// Whether barriers must also order accesses to buffers, which takes a trip to the device's last cache.
+    shares_through_buffers: bool,
+    /// A variable takes up memory for the whole function, and is zeroed where it is declared. So a thread's arrays are
+    /// declared once, at the top, and serve one allocation after another.
+    private: Vec<PrivateArray>,
+}
+
+struct PrivateArray {
+    ty: Type,
+    len: u64,
+    tenant: Option<Symbol>,
+}
 
 const ZERO: &str = "slots[0].x";
 
 /// A module whose entry point is `name`. A kernel that needs one of `missing_types` is refused.
-pub fn wgsl(name: &str, kernel: &Kernel, missing_types: &[Type]) -> Result<String> {
-    let mut printer = Printer::new(Wgsl, &kernel.label, missing_types);
-    let mut head = bind_parameters(&mut printer, kernel)?;
+pub fn wgsl(name: &str, kernel: &Kernel, missing_types: &[Type], has_16_bit_memory: bool) -> Result<String> {
+    let dialect = Wgsl { shares_through_buffers: has_barrier_after_store(kernel), private: Vec::new() };
+    let mut printer = Printer::new(dialect, &kernel.label, missing_types);
+    let mut head = bind_parameters(&mut printer, kernel, has_16_bit_memory)?;
     for axis in 0..3 {
         printer.bind(&kernel.block_ids[axis], Type::INDEX, &format!("i32(block[{axis}] + slots[0][{}])", axis + 1));
         printer.bind(&kernel.thread_ids[axis], Type::INDEX, &format!("i32(thread[{axis}])"));
     }
     head += &bind_shared_memory(&mut printer, kernel)?;
     let ids = "@builtin(workgroup_id) block: vec3<u32>, @builtin(local_invocation_id) thread: vec3<u32>";
-    let mut body = printer.finish(&kernel.body)?.text;
+    let Printed { text, dialect } = printer.finish(&kernel.body)?;
+    let mut body = String::new();
+    for (index, PrivateArray { ty, len, .. }) in dialect.private.into_iter().enumerate() {
+        body += &format!("  var own{index}: array<{}, {len}>;\n", type_name(ty));
+    }
+    body += &text;
     if body.contains("for (") || body.contains("while (") {
         body += "  after_loops();\n";
     }
-    let enable = if body.contains("f64") { "enable wgpu_f64;\n" } else { "" };
+    let enable_f64 = if body.contains("f64") { "enable wgpu_f64;\n" } else { "" };
+    let enable_u16 = if head.contains("<u16>") { "enable wgpu_int16;\n" } else { "" };
     Ok(format!(
-        "{enable}{head}@compute @workgroup_size(THREADS_X, THREADS_Y, THREADS_Z)\nfn {name}({ids}) {{\n{body}}}\n"
+        "{enable_f64}{enable_u16}{head}@compute @workgroup_size(THREADS_X, THREADS_Y, THREADS_Z)\nfn {name}({ids}) {{\n{body}}}\n"
     ))
 }
 
+/// Whether a thread can come to a barrier after it has stored to a buffer.
+fn has_barrier_after_store(kernel: &Kernel) -> bool {
+    let is_store = |stmt: &Stmt| matches!(stmt, Stmt::Store(store) if kernel.buffers.iter().any(|buffer| buffer.symbol == store.buffer));
+    let mut has_stored = false;
+    Stmt::any(&kernel.body, &mut |stmt| {
+        has_stored |= match stmt {
+            Stmt::For(nest) => Stmt::any(&nest.body, &mut |stmt| is_store(stmt)),
+            _ => is_store(stmt),
+        };
+        has_stored && *stmt == Stmt::Barrier
+    })
+}
+
 /// Gives the declarations of the bindings.
-fn bind_parameters(printer: &mut Printer<Wgsl>, kernel: &Kernel) -> Result<String> {
+fn bind_parameters(printer: &mut Printer<Wgsl>, kernel: &Kernel, has_16_bit_memory: bool) -> Result<String> {
     let slot = |index: usize, half: usize| format!("slots[{}][{}]", 1 + index / 2, index % 2 * 2 + half);
     let slots = 1 + (kernel.buffers.len() + kernel.scalars.len()).div_ceil(2);
     let mut head = format!("@group(0) @binding(0) var<uniform> slots: array<vec4<u32>, {slots}>;\n");
     for (index, buffer) in kernel.buffers.iter().enumerate() {
-        let atomic = buffer.written && (buffer.ty.bits < 32 || is_updated_atomically(kernel, &buffer.symbol));
-        // One allocation can be behind an input and an output, and must then be bound the same way for both.
-        let word = word_type(atomic);
-        head += &format!("@group(0) @binding({}) var<storage, read_write> b{index}: array<{word}>;\n", index + 1);
+        let is_contended = is_updated_atomically(kernel, &buffer.symbol);
+        let unit = match buffer.ty.bits {
+            16 if has_16_bit_memory && !is_contended => Unit::HalfWord,
+            bits if is_contended || buffer.written && bits < 32 => Unit::AtomicWord,
+            _ => Unit::Word,
+        };
+        let access = if buffer.written { "read_write" } else { "read" };
+        head += &format!(
+            "@group(0) @binding({}) var<storage, {access}> b{index}: array<{}>;\n",
+            index + 1,
+            unit_type(unit)
+        );
         let origin = printer.declare(Type::I32, &format!("i32({} / {}u)", slot(index, 0), buffer.ty.bytes()));
-        let array = Array { origin, atomic, ..Array::new(format!("b{index}"), buffer.ty, Space::Global) };
+        let array = Array { origin, unit, ..Array::new(format!("b{index}"), buffer.ty, Space::Global) };
         printer.add_array(&buffer.symbol, array)?;
     }
     for (index, (symbol, ty)) in (kernel.buffers.len()..).zip(&kernel.scalars) {
@@ -61,20 +102,23 @@ fn bind_shared_memory(printer: &mut Printer<Wgsl>, kernel: &Kernel) -> Result<St
     if kernel.shared.is_empty() {
         return Ok(String::new());
     }
-    let atomic = kernel.shared.iter().any(|buffer| is_updated_atomically(kernel, &buffer.symbol));
+    let is_contended = kernel.shared.iter().any(|buffer| is_updated_atomically(kernel, &buffer.symbol));
+    let unit = if is_contended { Unit::AtomicWord } else { Unit::Word };
     for buffer in &kernel.shared {
         let offset = printer.scalar(&buffer.offset)?;
         let origin = printer.declare(Type::I32, &format!("i32({offset}) / {}", buffer.ty.bytes().max(4)));
-        printer.add_array(
-            &buffer.symbol,
-            Array { origin, atomic, ..Array::new("pool".into(), buffer.ty, Space::Shared) },
-        )?;
+        printer
+            .add_array(&buffer.symbol, Array { origin, unit, ..Array::new("pool".into(), buffer.ty, Space::Shared) })?;
     }
-    Ok(format!("var<workgroup> pool: array<{}, SHARED_WORDS>;\n", word_type(atomic)))
+    Ok(format!("var<workgroup> pool: array<{}, SHARED_WORDS>;\n", unit_type(unit)))
 }
 
-fn word_type(is_atomic: bool) -> &'static str {
-    if is_atomic { "atomic<u32>" } else { "u32" }
+fn unit_type(unit: Unit) -> &'static str {
+    match unit {
+        Unit::Word => "u32",
+        Unit::AtomicWord => "atomic<u32>",
+        Unit::HalfWord => "u16",
+    }
 }
 
 fn is_updated_atomically(kernel: &Kernel, buffer: &Symbol) -> bool {
@@ -109,7 +153,9 @@ fn locate(array: &Array, offset: &str, part: u8) -> Place {
     let element = format!("u32({} + {offset})", array.origin);
     match array.ty.bytes() {
         8 => Place { word: array.element(&format!("{element} * 2u + {part}u")), shift: None },
-        bytes if bytes == 4 || array.space == Space::Shared => Place { word: array.element(&element), shift: None },
+        bytes if bytes == 4 || array.space == Space::Shared || array.unit == Unit::HalfWord => {
+            Place { word: array.element(&element), shift: None }
+        }
         bytes => {
             let shift = format!("({element} % {}u * {}u)", 4 / bytes, bytes * 8);
             Place { word: array.element(&format!("{element} / {}u", 4 / bytes)), shift: Some(shift) }
@@ -121,13 +167,45 @@ fn mask(array: &Array) -> String {
     format!("{:#x}u", (1u32 << (array.ty.bytes() * 8)) - 1)
 }
 
-impl Statements for Wgsl {}
+impl Statements for Wgsl {
+    fn own_statement(printer: &mut Printer<Self>, stmt: &Stmt) -> Result<bool> {
+        match stmt {
+            Stmt::Barrier if printer.dialect.shares_through_buffers => printer.line("storageBarrier();"),
+            Stmt::Allocate(allocation) if let Some(len) = allocation.constant_len() => {
+                let index = printer.dialect.occupy(&allocation.buffer, held(allocation.ty), len.max(1));
+                printer
+                    .add_array(&allocation.buffer, Array::new(format!("own{index}"), allocation.ty, Space::Private))?;
+                return Ok(true);
+            }
+            Stmt::Free(buffer) => {
+                for array in &mut printer.dialect.private {
+                    array.tenant.take_if(|tenant| tenant == buffer);
+                }
+            }
+            _ => {}
+        }
+        Ok(false)
+    }
+}
+
+impl Wgsl {
+    /// Gives `buffer` a private array that is free, and tells which.
+    fn occupy(&mut self, buffer: &Symbol, ty: Type, len: u64) -> usize {
+        let suits = |array: &PrivateArray| array.tenant.is_none() && array.ty == ty && array.len == len;
+        let index = self.private.iter().position(suits).unwrap_or_else(|| {
+            self.private.push(PrivateArray { ty, len, tenant: None });
+            self.private.len() - 1
+        });
+        self.private[index].tenant = Some(buffer.clone());
+        index
+    }
+}
 
 impl Dialect for Wgsl {
     const WIDE_ACCESSES: bool = false;
     const COMPARES_NAN: bool = false;
     const HIDDEN_ZERO: &str = ZERO;
-    const BARRIER: &str = "storageBarrier(); workgroupBarrier();";
+    const BARRIER: &str = "workgroupBarrier();";
     const FLOAT_ABS: &str = "abs";
     const POP_COUNT: &str = "countOneBits";
     const LEADING_ZEROS: &str = "countLeadingZeros";
@@ -154,10 +232,6 @@ impl Dialect for Wgsl {
 
     fn declaration(ty: Type, name: &str, value: &str, mutable: bool) -> String {
         format!("{} {name}: {} = {value}", if mutable { "var" } else { "let" }, type_name(ty))
-    }
-
-    fn private_array(ty: Type, name: &str, len: u64) -> String {
-        format!("var {name}: array<{}, {len}>", type_name(ty))
     }
 
     fn convert(ty: Type, value: &str) -> String {
@@ -191,7 +265,11 @@ impl Dialect for Wgsl {
     }
 
     fn load(array: &Array, offset: &str, _: u16) -> String {
-        let read = |word: String| if array.atomic { Self::atomic_load(&format!("&{word}")) } else { word };
+        let read = |word: String| match array.unit {
+            Unit::Word => word,
+            Unit::AtomicWord => Self::atomic_load(&format!("&{word}")),
+            Unit::HalfWord => format!("u32({word})"),
+        };
         match locate(array, offset, 0) {
             Place { word: low, .. } if array.ty.bits == 64 => joined(&read(low), &read(locate(array, offset, 1).word)),
             Place { word, shift: Some(shift) } => format!("({} >> {shift}) & {}", read(word), mask(array)),
@@ -201,8 +279,10 @@ impl Dialect for Wgsl {
 
     fn store(array: &Array, offset: &str, _: u16, bits: &[String]) -> String {
         let bits = &bits[0];
-        let write = |word, bits| {
-            if array.atomic { format!("atomicStore(&{word}, {bits});") } else { format!("{word} = {bits};") }
+        let write = |word, bits| match array.unit {
+            Unit::Word => format!("{word} = {bits};"),
+            Unit::AtomicWord => format!("atomicStore(&{word}, {bits});"),
+            Unit::HalfWord => format!("{word} = u16({bits});"),
         };
         match locate(array, offset, 0) {
             Place { word: low, .. } if array.ty.bits == 64 => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kallitype_runtime::{Device, DeviceInfo, Kernel, MemoryHandle, Result, Rows, Spares};
-use wgpu::{Buffer, BufferUsages};
+use wgpu::{Buffer, BufferUsages, Features};
 
 use crate::gpu::{Gpu, buffer};
 use crate::kernel::WgpuKernel;
@@ -23,6 +23,14 @@ impl WgpuDevice {
 impl Device for WgpuDevice {
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    fn is_lost(&self) -> bool {
+        self.gpu.is_lost()
+    }
+
+    fn has_16_bit_memory(&self) -> bool {
+        self.gpu.device.features().contains(Features::SHADER_I16)
     }
 
     /// A WGSL module binds the buffers of one kernel, so it has one entry.

@@ -4,7 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, mpsc};
 
 use kallitype_runtime::{Error, MemoryHandle, Result, Rows, failure, lock};
-use wgpu::{Buffer, BufferUsages, ErrorFilter, Features};
+use wgpu::{BindingResource, Buffer, BufferUsages, ErrorFilter, Features};
+
+use crate::batch::{Batch, Dispatch};
 
 /// Copies are staged in pieces of this size, so that they need little memory beside the buffer's.
 const PIECE_BYTES: usize = 64 << 20;
@@ -16,6 +18,8 @@ pub struct Gpu {
     pub queue: wgpu::Queue,
     /// Held through [`Gpu::checked`]. That also keeps one thread's writes to the queue with its own submission.
     exclusive: Mutex<()>,
+    /// The launches that have yet to be submitted. Each copy or wait submits them first.
+    batch: Mutex<Batch>,
     /// Why, once the device is lost.
     lost: Arc<Mutex<Option<String>>>,
 }
@@ -39,7 +43,8 @@ impl Piece<'_> {
 impl Gpu {
     pub fn open(adapter: &wgpu::Adapter) -> Result<Self> {
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: adapter.features() & (Features::SHADER_INT64 | Features::SHADER_F64),
+            required_features: adapter.features()
+                & (Features::SHADER_INT64 | Features::SHADER_F64 | Features::SHADER_I16),
             required_limits: adapter.limits(),
             ..Default::default()
         };
@@ -48,7 +53,11 @@ impl Gpu {
         let lost = Arc::new(Mutex::new(None));
         let note = lost.clone();
         device.set_device_lost_callback(move |_, reason| *lock(&note) = Some(reason));
-        Ok(Self { device, queue, exclusive: Mutex::default(), lost })
+        Ok(Self { batch: Mutex::new(Batch::new(&device)), device, queue, exclusive: Mutex::default(), lost })
+    }
+
+    pub fn is_lost(&self) -> bool {
+        lock(&self.lost).is_some()
     }
 
     /// Runs `work` alone, and catches what wgpu would otherwise panic on.
@@ -72,7 +81,25 @@ impl Gpu {
         self.device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
     }
 
-    pub fn submit(&self, record: impl FnOnce(&mut wgpu::CommandEncoder)) {
+    /// Queues the dispatch that `bind` makes, given where it will find `slots`.
+    pub fn launch(&self, slots: &[u8], bind: impl FnOnce(BindingResource<'_>) -> Dispatch) -> Result<()> {
+        self.checked("launching a kernel", || {
+            if !lock(&self.batch).has_room_for(slots) {
+                self.submit_launches();
+            }
+            let is_full = lock(&self.batch).add(slots, bind);
+            if is_full {
+                self.submit_launches();
+            }
+        })
+    }
+
+    fn submit_launches(&self) {
+        lock(&self.batch).submit(&self.device, &self.queue);
+    }
+
+    fn submit(&self, record: impl FnOnce(&mut wgpu::CommandEncoder)) {
+        self.submit_launches();
         let mut encoder = self.device.create_command_encoder(&Default::default());
         record(&mut encoder);
         self.queue.submit([encoder.finish()]);
@@ -86,6 +113,7 @@ impl Gpu {
                 self.wait()?;
             }
             self.checked("copying to it", || {
+                self.submit_launches();
                 let (words, rest) = piece.split_at(piece.len() / WORD * WORD);
                 self.queue.write_buffer(buffer, start, words);
                 if !rest.is_empty() {
@@ -160,7 +188,11 @@ impl Gpu {
     pub fn wait(&self) -> Result<()> {
         let doing = "waiting for its work";
         // No error scope catches the loss of a device here: wgpu panics.
-        let poll = AssertUnwindSafe(|| self.device.poll(wgpu::PollType::wait_indefinitely()));
+        let poll = AssertUnwindSafe(|| {
+            self.submit_launches();
+            lock(&self.batch).note_idle();
+            self.device.poll(wgpu::PollType::wait_indefinitely())
+        });
         let status = self.checked(doing, || catch_unwind(poll))?.map_err(|_| failed(doing, &"it was lost"))?;
         status.map(drop).map_err(|error| failed(doing, &error))
     }

@@ -3,17 +3,21 @@
 use std::sync::{Arc, Mutex};
 
 use kallitype_runtime::{DeviceKind, Error, Kernel, Launch, Result, failure, lock};
-use wgpu::{BindGroupLayout, Buffer, BufferBindingType, BufferUsages, ComputePipeline};
+use wgpu::{BindGroupLayout, BufferBindingType, BufferUsages, ComputePipeline};
 
+use crate::batch::Dispatch;
 use crate::gpu::{Gpu, buffer};
 
 /// How many shapes of one kernel are kept.
 const MOST_SHAPES: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
-struct BlockShape {
+struct Shape {
     threads: [u32; 3],
     shared_bytes: u64,
+    /// Whether one allocation is behind a buffer that is written and one that is not. It must then be bound the same
+    /// way for both.
+    writes_an_input: bool,
 }
 
 pub struct WgpuKernel {
@@ -21,15 +25,16 @@ pub struct WgpuKernel {
     source: String,
     entry: String,
     has_alarm: bool,
+    /// For each buffer, whether the source declares it so.
+    is_read_only: Vec<bool>,
     compiled: Mutex<Vec<Compiled>>,
 }
 
 #[derive(Clone)]
 struct Compiled {
-    shape: BlockShape,
+    shape: Shape,
     pipeline: ComputePipeline,
     layout: BindGroupLayout,
-    slots: Buffer,
 }
 
 /// What completes a kernel's source.
@@ -62,6 +67,7 @@ impl WgpuKernel {
             source: source.to_owned(),
             entry: entry.to_owned(),
             has_alarm,
+            is_read_only: source.split("var<storage, ").skip(1).map(|rest| rest.starts_with("read>")).collect(),
             compiled: Mutex::default(),
         }
     }
@@ -70,8 +76,17 @@ impl WgpuKernel {
         launch.buffers.len() + usize::from(self.has_alarm)
     }
 
-    fn compiled(&self, launch: &Launch<'_>, slot_bytes: u64) -> Result<Compiled> {
-        let shape = BlockShape { threads: launch.threads, shared_bytes: launch.shared_bytes };
+    fn writes_an_input(&self, launch: &Launch<'_>) -> bool {
+        let memory = |is_read_only: bool| {
+            let buffers = launch.buffers.iter().zip(&self.is_read_only);
+            buffers.filter(move |(_, declared)| **declared == is_read_only).map(|(buffer, _)| buffer.memory)
+        };
+        memory(false).any(|written| memory(true).any(|read| read == written))
+    }
+
+    fn compiled(&self, launch: &Launch<'_>) -> Result<Compiled> {
+        let Launch { threads, shared_bytes, .. } = *launch;
+        let shape = Shape { threads, shared_bytes, writes_an_input: self.writes_an_input(launch) };
         let mut compiled = lock(&self.compiled);
         if let Some(known) = compiled.iter().find(|known| known.shape == shape) {
             return Ok(known.clone());
@@ -85,7 +100,7 @@ impl WgpuKernel {
             ));
         }
         let mut log = String::new();
-        let new = self.gpu.checked("compiling", || self.compile(shape, count, slot_bytes, &mut log));
+        let new = self.gpu.checked("compiling", || self.compile(shape, count, &mut log));
         let new = new.map_err(|error| Error { message: error.message + &log, ..error })?;
         if compiled.len() == MOST_SHAPES {
             compiled.remove(0);
@@ -95,18 +110,21 @@ impl WgpuKernel {
     }
 
     /// The slots have binding zero, and the storage buffers those up to `last_binding`.
-    fn compile(&self, shape: BlockShape, last_binding: usize, slot_bytes: u64, log: &mut String) -> Compiled {
+    fn compile(&self, shape: Shape, last_binding: usize, log: &mut String) -> Compiled {
         let device = &self.gpu.device;
         let ending = ending(shape.threads, shape.shared_bytes, self.has_alarm.then_some(last_binding));
-        let source = wgpu::ShaderSource::Wgsl((self.source.clone() + &ending).into());
+        let access = if shape.writes_an_input { "var<storage, read_write>" } else { "var<storage, read>" };
+        let source = wgpu::ShaderSource::Wgsl((self.source.replace("var<storage, read>", access) + &ending).into());
         let shader = wgpu::ShaderModuleDescriptor { label: None, source };
         // SAFETY: whoever launches a kernel vouches that it stays within its buffers. Its loops end, and it never
         // divides by zero.
         let module = unsafe { device.create_shader_module_trusted(shader, wgpu::ShaderRuntimeChecks::unchecked()) };
         log.extend(pollster::block_on(module.get_compilation_info()).messages.into_iter().map(|said| said.message));
-        let entry = |binding| {
-            let ty =
-                if binding == 0 { BufferBindingType::Uniform } else { BufferBindingType::Storage { read_only: false } };
+        let entry = |binding: u32| {
+            let ty = (binding as usize).checked_sub(1).map_or(BufferBindingType::Uniform, |buffer| {
+                let read_only = !shape.writes_an_input && self.is_read_only.get(buffer) == Some(&true);
+                BufferBindingType::Storage { read_only }
+            });
             let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
             wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
         };
@@ -125,12 +143,7 @@ impl WgpuKernel {
             },
             cache: None,
         });
-        Compiled {
-            shape,
-            pipeline,
-            layout,
-            slots: self.gpu.buffer(slot_bytes, BufferUsages::UNIFORM | BufferUsages::COPY_DST),
-        }
+        Compiled { shape, pipeline, layout }
     }
 }
 
@@ -151,30 +164,21 @@ fn slot_bytes(launch: &Launch<'_>) -> Vec<u8> {
 
 impl Kernel for WgpuKernel {
     unsafe fn launch(&self, launch: &Launch<'_>) -> Result<()> {
-        let bytes = slot_bytes(launch);
-        let Compiled { pipeline, layout, slots, .. } = self.compiled(launch, bytes.len() as u64)?;
+        let Compiled { pipeline, layout, .. } = self.compiled(launch)?;
         let new_alarm =
             || self.gpu.checked("allocating", || self.gpu.buffer(4, BufferUsages::STORAGE | BufferUsages::COPY_SRC));
         let alarm = self.has_alarm.then(new_alarm).transpose()?;
         // SAFETY: the caller vouches for the memory.
         let buffers = launch.buffers.iter().map(|argument| unsafe { buffer(argument.memory) });
-        let bind =
-            |(binding, buffer): (u32, _)| wgpu::BindGroupEntry { binding, resource: Buffer::as_entire_binding(buffer) };
-        let entries: Vec<_> = (0..).zip([&slots].into_iter().chain(buffers).chain(&alarm)).map(bind).collect();
-        self.gpu.checked("launching a kernel", || {
-            let group = self.gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
-                label: None,
-                layout: &layout,
-                entries: &entries,
-            });
-            self.gpu.queue.write_buffer(&slots, 0, &bytes);
-            self.gpu.submit(|encoder| {
-                let [x, y, z] = launch.blocks;
-                let mut pass = encoder.begin_compute_pass(&Default::default());
-                pass.set_pipeline(&pipeline);
-                pass.set_bind_group(0, &group, &[]);
-                pass.dispatch_workgroups(x, y, z);
-            });
+        self.gpu.launch(&slot_bytes(launch), |slots| {
+            let mut resources = vec![slots];
+            for buffer in buffers.chain(&alarm) {
+                resources.push(buffer.as_entire_binding());
+            }
+            let entries: Vec<_> =
+                (0..).zip(resources).map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource }).collect();
+            let bindings = wgpu::BindGroupDescriptor { label: None, layout: &layout, entries: &entries };
+            Dispatch { pipeline, bindings: self.gpu.device.create_bind_group(&bindings), blocks: launch.blocks }
         })?;
         let mut raised = [0];
         if let Some(alarm) = &alarm {

@@ -1,5 +1,6 @@
 //! Devices behind Vulkan, Metal, Direct3D 12 and OpenGL, all through wgpu, which loads a driver when asked for it.
 
+mod batch;
 mod device;
 mod gpu;
 mod kernel;

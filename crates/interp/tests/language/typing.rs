@@ -66,7 +66,7 @@ fn what_would_lose_a_value_is_refused() {
     assert_refused(add(lt(u8, 1).unwrap(), true), "cast them");
     assert_refused(clamp(u8, 0, i32), "cannot hold the bound");
     assert_refused(and(u8, i8), "both signed");
-    assert_refused(shl(f32, 1), "needs integers");
+    assert_refused(shl(1, f32), "needs integers");
     assert_refused(lerp(f32, f32, i32), "weight");
     assert_refused(widening_add(f64, f64), "no type is wider");
     assert_refused(reinterpret(Type::U8, i32), "32 bits");

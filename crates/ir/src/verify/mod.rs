@@ -296,7 +296,9 @@ impl Verifier<'_> {
                 self.bind_values(&request.results)
             }
             Stmt::Prefetch { buffer, ty, index } => self.access(buffer, *ty).and_then(|_| self.index(index, *ty)),
-            Stmt::Barrier => ensure(early || self.in_kernel, || "a barrier is on the host".into()),
+            Stmt::Barrier | Stmt::AwaitCopies { .. } => {
+                ensure(early || self.in_kernel, || "a wait is on the host".into())
+            }
         }
     }
 

@@ -74,6 +74,8 @@ pub enum Memory {
     Register,
     /// The memory that the threads of a GPU block share.
     GpuShared,
+    /// The same, for a Func that only copies. On CUDA the copy is asynchronous.
+    GpuSharedAsync,
 }
 
 /// Whether a loop is split into an interior with no clamps and a border.
@@ -128,6 +130,7 @@ impl Memory {
             Self::Stack => ir::Memory::Stack,
             Self::Register => ir::Memory::Register,
             Self::GpuShared => ir::Memory::GpuShared,
+            Self::GpuSharedAsync => ir::Memory::GpuSharedAsync,
         }
     }
 }

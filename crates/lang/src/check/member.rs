@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kallitype_ir::{Expr, Location, Result, Symbol, deep, error};
+use kallitype_ir::{Expr, Location, Memory, Result, Symbol, deep, error};
 
 use crate::plan::{self, Bound, Definition, ExternalArg, Memoize, StorageDim, Warning};
 use crate::schedule::{Applied, Directive, Kind, LoopLevel, LoopVar, StageSchedule, Step};
@@ -155,9 +155,6 @@ impl Member {
         }
         self.func.inlined = self.compute.level == LoopLevel::Inlined && self.choices.len() == 1;
         self.func.store_directive = self.store.as_ref().map(|store| store.location.clone());
-        self.func.bounds = vec![Bound::default(); self.func.args.len()];
-        let storage = |dim| StorageDim { dim, alignment: None, bound: None, fold: None, location: None };
-        self.func.storage = (0..self.func.args.len()).map(storage).collect();
         for applied in log {
             match self.why_ineffective(&applied.directive) {
                 Some(reason) => warnings.push(Warning {
@@ -266,6 +263,9 @@ impl Member {
                 }
                 Directive::Memoize { .. } if !same(&self.store, &self.compute) || !same(&self.hoist, stored) => {
                     "a memoized Func must be stored where it is computed; remove store_at and hoist_storage".into()
+                }
+                Directive::StoreIn(Memory::GpuSharedAsync) if self.choices.len() > 1 => {
+                    format!("{name} has updates, so it is no copy; store it in GPUShared")
                 }
                 Directive::RingBuffer(_) if self.func.ring_buffer.is_some() && same(&self.hoist, stored) => {
                     "a ring buffer needs a loop to go round; add hoist_storage outside the level that stores it".into()

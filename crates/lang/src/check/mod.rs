@@ -11,6 +11,7 @@
 //!                                                      for x: out(...) = ...
 //! ```
 
+mod election;
 mod finish;
 mod loop_nest;
 mod member;
@@ -47,7 +48,9 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
     let pipeline = &pipeline.for_target(target);
     let mut warnings = Vec::new();
     let mut remarks = Vec::new();
-    let Resolved { members, callees, .. } = resolve::resolve(pipeline, schedule, &mut warnings)?;
+    let mut resolved = resolve::resolve(pipeline, schedule, &mut warnings)?;
+    let requirements = [pipeline.requirements(), &election::hold_elections(&mut resolved)].concat();
+    let Resolved { members, callees, .. } = resolved;
     let groups = order::groups(&members, &callees)?;
     // From here on the members are in the plan's order, and `ids` has the new position of each.
     let mut ids = vec![FuncId(0); members.len()];
@@ -70,7 +73,7 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
         tree.place(&group.iter().map(|member| ids[*member]).collect::<Vec<_>>())?;
     }
     let arguments = arguments(pipeline, schedule, &members)?;
-    tree.check_prefetches(|source| arguments.inputs.iter().any(|entry| entry.buffer.symbol == *source))?;
+    warnings.extend(tree.idle_prefetches(|source| arguments.inputs.iter().any(|entry| entry.buffer.symbol == *source)));
     let root = tree.finish(target)?;
 
     let traces_loads = |symbol: &&Symbol| {
@@ -90,7 +93,7 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
             .collect(),
         funcs: members.into_iter().map(|member| member.func).collect(),
         outputs: pipeline.outputs().iter().zip(ids).map(|(output, func)| Output { func, ..output.clone() }).collect(),
-        requirements: pipeline.requirements().to_vec(),
+        requirements,
         stages: stages.into_iter().map(|staged| staged.stage).collect(),
         root,
         warnings,

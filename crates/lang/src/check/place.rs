@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kallitype_ir::{Error, Memory, Result, error};
+use kallitype_ir::{Error, Result, error};
 
 use super::member::Placement;
 use super::tree::{LevelId, ROOT, Tree, Use};
-use crate::plan::FuncId;
+use crate::plan::{FuncId, Warning};
 use crate::schedule::{Directive, Kind, LoopLevel};
 
 impl Tree<'_> {
@@ -86,7 +86,7 @@ impl Tree<'_> {
         let stored = self.further_out(func, &member.store, computed, "computed")?;
         let allocated = self.further_out(func, &member.hoist, stored, "stored")?;
         let in_block = || self.outwards(allocated).any(|level| matches!(self.kind(level), Kind::Block(_)));
-        if member.func.memory == Memory::GpuShared && !in_block() {
+        if member.func.memory.is_shared() && !in_block() {
             let why = "store_in(GPUShared) needs a level inside a GPU block loop".into();
             let outermost = member.hoist.as_ref().or(member.store.as_ref()).unwrap_or(&member.compute);
             return Err(self.refusal(func, outermost, why));
@@ -142,7 +142,8 @@ impl Tree<'_> {
     }
 
     /// A stage can prefetch only what has memory at that point.
-    pub fn check_prefetches(&self, is_input: impl Fn(&kallitype_ir::Symbol) -> bool) -> Result<()> {
+    pub fn idle_prefetches(&self, is_input: impl Fn(&kallitype_ir::Symbol) -> bool) -> Vec<Warning> {
+        let mut warnings = Vec::new();
         for level in 0..self.levels.len() {
             for (staged, each) in self.owners(level) {
                 let here = staged.schedule.prefetches.iter().filter(|prefetch| Some(&prefetch.at) == each.var.as_ref());
@@ -153,16 +154,15 @@ impl Tree<'_> {
                     if !func.is_some_and(|func| self.members[func.0].is_output || outside(func)) {
                         let name = &staged.name;
                         let at = &prefetch.at;
-                        let message = error!(
-                            Schedule,
-                            "{name}.prefetch({source}): {source} is not stored outside the loop over {at}; prefetch \
-                             an input of the pipeline, or a Func that is computed further out"
+                        let message = format!(
+                            "{name}.prefetch({source}) has no effect, because {source} is not stored outside the loop \
+                             over {at}; prefetch an input of the pipeline, or a Func that is computed further out"
                         );
-                        return Err(message.at(&prefetch.location));
+                        warnings.push(Warning { message, location: prefetch.location.clone() });
                     }
                 }
             }
         }
-        Ok(())
+        warnings
     }
 }

@@ -105,7 +105,7 @@ fn derived(pipeline: &Pipeline, schedule: &Schedule) -> FxHashMap<Symbol, Func> 
 }
 
 /// What `func` calls, itself apart.
-fn called_by(func: &plan::Func) -> Vec<Symbol> {
+pub(super) fn called_by(func: &plan::Func) -> Vec<Symbol> {
     let mut callees = calls_in(func.definitions.iter().flat_map(plan::Definition::exprs));
     callees.extend(func.external.iter().flat_map(plan::External::buffers).cloned());
     callees.retain(|callee| *callee != func.symbol);
@@ -122,21 +122,9 @@ impl Resolver<'_> {
         let body = func.body()?;
         let stages = self.schedule.get(func.symbol()).unwrap_or(&FuncSchedule::default()).all_stages(&body);
         let written = plan::Func {
-            symbol: func.symbol().clone(),
-            types: body.types.clone(),
-            args: body.args.clone(),
             definitions: body.definitions.clone(),
             external: body.external.clone(),
-            inlined: false,
-            bounds: Vec::new(),
-            storage: Vec::new(),
-            memory: Default::default(),
-            store_directive: None,
-            asynchronous: false,
-            ring_buffer: None,
-            memoize: None,
-            trace: Default::default(),
-            location: func.location().clone(),
+            ..plan::Func::new(func.symbol().clone(), body.types.clone(), body.args.clone(), func.location())
         };
         let mut member = Member::new(written, stages, is_output);
         let routes: FxHashMap<Symbol, Symbol> = (called_by(&member.func).into_iter())

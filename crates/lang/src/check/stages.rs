@@ -147,7 +147,10 @@ fn settle_atomic(
         stage.contended = racing.iter().any(|place| schedule.loops[*place].kind != Kind::Vectorized);
         return Ok(());
     }
-    let cause = format!("{name}.atomic(): only updates by +, *, min, max, &, | or ^ have atomic instructions");
+    let cause = format!(
+        "{name}.atomic(): only updates by +, *, min, max, &, | or ^ have atomic instructions, and an argmin \
+         or argmax by a key of up to 32 bits, with no specialisation and no other Func in its loops"
+    );
     for place in racing {
         let label = schedule.axis(&schedule.loops[place]).label.clone();
         if schedule.loops[place].kind.is_gpu() {

@@ -65,8 +65,25 @@ fn shift(right: bool, value: Operand, amount: Operand) -> Result<Expr> {
     if let Operand::Int(amount @ ..0) = amount {
         return shift(!right, value, Operand::Int(amount.saturating_neg()));
     }
-    let (value, amount) = shift_operands(if right { ">>" } else { "<<" }, value, amount)?;
+    let what = if right { ">>" } else { "<<" };
+    if value.expr().ty().is_float() {
+        return Ok(scaled(&value.expr(), &integer(what, amount.expr())?, right));
+    }
+    let (value, amount) = shift_operands(what, value, amount)?;
     Ok(in_bytes(&value, |value| Expr::binary(if right { Op::Shr } else { Op::Shl }, value, &widen_bool(&amount))))
+}
+
+/// A float times a power of two, which is zero or infinite where it would be no normal `float32` or `float64`.
+fn scaled(value: &Expr, amount: &Expr, is_down: bool) -> Expr {
+    let (float, fraction_bits, bias) =
+        if value.ty() == Type::F64 { (Type::F64, 52, 1023) } else { (Type::F32, 23, 127) };
+    let word = Type::int(float.bits);
+    let number = |value: i64| Expr::int(word, value);
+    let amount = super::saturating_cast(Type::I16, amount).expect("an integer can be cast").cast(word);
+    let exponent = Expr::binary(if is_down { Op::Sub } else { Op::Add }, &number(bias), &amount);
+    let exponent = Expr::binary(Op::Max, &Expr::binary(Op::Min, &exponent, &number(2 * bias + 1)), &number(0));
+    let power = Expr::new(float, Op::Reinterpret, [Expr::binary(Op::Shl, &exponent, &number(fraction_bits))]);
+    Expr::binary(Op::Mul, &value.cast(float), &power).cast(value.ty())
 }
 
 /// Gives a value and an amount one width, keeping the signedness of each.

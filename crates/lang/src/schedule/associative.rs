@@ -91,6 +91,14 @@ impl Reduction {
         self.groups.iter().map(combiner).collect()
     }
 
+    /// The contest and its key, if one contest decides all the values.
+    pub fn sole_contest(&self) -> Option<(Contest, &Expr)> {
+        match &self.groups[..] {
+            [Group::Best { contest, key, .. }] => Some((*contest, key)),
+            _ => None,
+        }
+    }
+
     /// If no values leave every other unchanged, a partial result must say whether it has seen a term. This is then
     /// the condition that a point has one.
     pub fn counts_term(&self) -> Option<Expr> {

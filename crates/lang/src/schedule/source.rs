@@ -192,6 +192,7 @@ impl Printed for Memory {
     fn arguments(&self) -> Vec<String> {
         match self {
             Self::GpuShared => vec!["hl.MemoryType.GPUShared".into()],
+            Self::GpuSharedAsync => vec!["hl.MemoryType.GPUSharedAsync".into()],
             _ => vec![format!("hl.MemoryType.{self:?}")],
         }
     }

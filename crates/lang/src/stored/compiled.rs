@@ -112,7 +112,7 @@ stored_enums! {
         4 Fail { message, location }
     }
     LoopKind { 0 Serial, 1 Parallel, 2 Unrolled, 3 Vectorized, 4 GpuBlock(api, axis), 5 GpuThread(axis), 6 GpuLane }
-    RemarkKind { 0 NotVectorized, 1 Gathered, 2 NotPartitioned, 3 NotSlid, 4 NotFolded, 5 NotParallel, 6 NotUnrolled }
+    RemarkKind { 0 NotVectorized, 1 Gathered, 2 NotPartitioned, 3 NotSlid, 4 NotFolded, 5 NotParallel, 6 NotUnrolled, 7 NotFilledAhead }
     GpuAxis { 0 X, 1 Y, 2 Z }
 
     Service {

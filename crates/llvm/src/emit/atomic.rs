@@ -31,6 +31,9 @@ impl Emitter<'_> {
         };
         let Some(operation) = operation else { return self.compare_and_swap(combiner, ty, address, value) };
         let instruction = format!("atomicrmw {operation} {address}, {value} {}monotonic", self.atomic_scope());
+        if matches!(combiner, Combiner::Min | Combiner::Max) {
+            return self.if_more_extreme(combiner, ty, address, value, instruction);
+        }
         if !self.machine.is_gpu() || ty != Type::F32 {
             self.code.here(value.ty, instruction);
             return;
@@ -51,6 +54,26 @@ impl Emitter<'_> {
         self.code.branch(&is_tiny, RARELY, exact, quick);
     }
 
+    /// Few terms are a new least or greatest, and the others need not queue for the element.
+    fn if_more_extreme(&mut self, combiner: Combiner, ty: Type, address: &Value, value: &Value, instruction: String) {
+        let seen = self.load_atomic(address, value.ty);
+        let sign = if ty.is_signed() { 's' } else { 'u' };
+        let order = if combiner == Combiner::Min { "lt" } else { "gt" };
+        let is_more_extreme = self.code.compare(&format!("{sign}{order}"), value, &seen);
+        let update = self.arm(|this| {
+            this.code.here(value.ty, instruction);
+            Vec::new()
+        });
+        let skip = self.code.empty_arm(Vec::new());
+        self.code.branch(&is_more_extreme, "", update, skip);
+    }
+
+    fn load_atomic(&mut self, address: &Value, bits: Ty) -> Value {
+        let scope = self.atomic_scope();
+        self.code
+            .here(bits, format!("load atomic volatile {bits}, {address} {scope}monotonic, align {}", bits.bits / 8))
+    }
+
     fn atomic_scope(&self) -> &'static str {
         if self.machine.is_gpu() { "syncscope(\"device\") " } else { "" }
     }
@@ -59,9 +82,7 @@ impl Emitter<'_> {
     fn compare_and_swap(&mut self, combiner: Combiner, ty: Type, address: &Value, value: &Value) {
         let scope = self.atomic_scope();
         let bits = Ty::int(value.ty.bits);
-        let guess = self
-            .code
-            .here(bits, format!("load atomic volatile {bits}, {address} {scope}monotonic, align {}", bits.bits / 8));
+        let guess = self.load_atomic(address, bits);
         self.code.open_loop(Writes::default());
         let old = self.code.register(bits);
         let [a, b] = [&old, value].map(|operand| {

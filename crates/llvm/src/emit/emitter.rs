@@ -1,7 +1,7 @@
 //! What is known while one function is being written.
 
 use kallitype_arith::Ranges;
-use kallitype_ir::{Code, Error, Expr, ExprMap, Result, Symbol, Type, error};
+use kallitype_ir::{Code, Error, Expr, ExprMap, Kernel, Result, Symbol, Type, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::builder::Builder;
@@ -40,6 +40,8 @@ pub struct Emitter<'a> {
     pub alias_sets: FxHashMap<Symbol, usize>,
     /// The buffers that nothing writes while a kernel runs.
     pub read_only: FxHashSet<Symbol>,
+    /// The kernel that is being emitted, if the GPU can make its asynchronous copies.
+    pub copying_kernel: Option<&'a Kernel>,
     /// The results of requests. The caller may watch such a buffer, as the profiler does, so no store to it can wait.
     pub watched: FxHashSet<Symbol>,
     /// The buffers that the store at hand streams its loads from.
@@ -70,6 +72,7 @@ impl<'a> Emitter<'a> {
             host: None,
             alias_sets: FxHashMap::default(),
             read_only: FxHashSet::default(),
+            copying_kernel: None,
             watched: FxHashSet::default(),
             streamed: Vec::new(),
             in_maths: false,

@@ -1,6 +1,6 @@
 //! CUDA kernels: their parameters, their place in the grid and their shared memory.
 
-use kallitype_ir::{Expr, ExprSet, Kernel, Op, Result, Stmt, Symbol, Traits, deep};
+use kallitype_ir::{Expr, ExprSet, Kernel, Op, Result, Stmt, Store, Symbol, Traits, deep};
 use rustc_hash::FxHashSet;
 
 use super::host::in_bytes;
@@ -43,6 +43,7 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
         emitter.bind(symbol, value);
     }
     bind_place_in_grid(&mut emitter, kernel, &mut parameters);
+    emitter.copying_kernel = machine.has_async_copies.then_some(kernel);
     for shared in &kernel.shared {
         emitter.code.declarations.insert("@shared = external addrspace(3) global [0 x i8], align 16".into());
         let offset = emitter.expr(&shared.offset);
@@ -121,8 +122,39 @@ impl Emitter<'_> {
         self.code.convert("bitcast", &moved, value.ty)
     }
 
+    pub(super) fn async_copy_bytes(&self, store: &Store) -> Option<u16> {
+        self.copying_kernel?.async_copy_bytes(store)
+    }
+
+    /// Starts copying what `store` loads, in pieces of `bytes`.
+    pub(super) fn copy_async(&mut self, store: &Store, bytes: u16) {
+        let ty = store.value.ty();
+        let (Op::Load { buffer: source, .. }, [offset]) = store.value.parts() else {
+            return self.report_unexpected("a copy of what is not loaded");
+        };
+        let ends = [self.element_address(&store.buffer, ty, &store.index[0]), self.element_address(source, ty, offset)];
+        // Only the largest pieces can pass by the first cache, which would hold them for nothing.
+        let caches = if bytes == 16 { "cg" } else { "ca" };
+        for start in (0..ty.bytes() * usize::from(ty.lanes)).step_by(bytes.into()) {
+            let [to, from] = [0, 1].map(|end| self.code.offset(Ty::I8, &ends[end], &Value::int(Ty::I32, start as i64)));
+            self.synchronizing_call(&format!("cp.async.{caches}.shared.global.{bytes}"), &[&to, &from]);
+        }
+    }
+
+    pub(super) fn await_copies(&mut self, pending: u32) {
+        if self.machine.has_async_copies {
+            self.synchronizing_call("cp.async.commit.group", &[]);
+            self.synchronizing_call("cp.async.wait.group", &[&Value::int(Ty::I32, pending)]);
+        }
+    }
+
     pub(super) fn barrier(&mut self) {
-        let call = self.code.call(Ty::VOID, "@llvm.nvvm.barrier0", &[]);
+        self.synchronizing_call("barrier0", &[]);
+    }
+
+    /// Calls an intrinsic across which no access to memory may be moved.
+    fn synchronizing_call(&mut self, name: &str, args: &[&Value]) {
+        let call = self.code.call(Ty::VOID, &format!("@llvm.nvvm.{name}"), args);
         self.code.here(Ty::VOID, call);
         self.code.wrote_anything();
         self.forget_reads();

@@ -149,6 +149,10 @@ impl Emitter<'_> {
         Place { buffer, ty: stored, base, origin, offsets, align: 1 << align.trailing_zeros(), tags }
     }
 
+    pub(super) fn element_address(&mut self, buffer: &Symbol, ty: Type, offset: &Expr) -> Value {
+        self.place(buffer, ty, offset, 0).base
+    }
+
     /// One lane of an access, as an access of its own.
     fn lane_place<'s>(&mut self, place: &Place<'s>, lane: &Value) -> Place<'s> {
         let offset = match &place.offsets {

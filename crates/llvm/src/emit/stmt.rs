@@ -51,6 +51,7 @@ impl Emitter<'_> {
             Stmt::For(serial @ Loop { kind: LoopKind::Serial, .. }) => self.serial_loop(serial),
             Stmt::For(parallel @ Loop { kind: LoopKind::Parallel, .. }) if is_host => self.parallel_loop(parallel),
             Stmt::If { condition, then, otherwise } => self.if_else(condition, then, otherwise),
+            Stmt::Store(store) if let Some(bytes) = self.async_copy_bytes(store) => self.copy_async(store, bytes),
             Stmt::Store(store) => self.store(store),
             Stmt::Allocate(allocation @ Allocation { memory: Memory::Heap, buffer, .. }) if is_host => {
                 let address = self.allocate_on_heap(allocation);
@@ -68,6 +69,7 @@ impl Emitter<'_> {
             Stmt::Request(request) if is_host => self.request(request),
             Stmt::Prefetch { buffer, ty, index } if index.len() == 1 => self.prefetch(buffer, *ty, &index[0]),
             Stmt::Barrier if !is_host => self.barrier(),
+            Stmt::AwaitCopies { pending } if !is_host => self.await_copies(*pending),
             _ => self.report_unexpected(format_args!("a statement that cannot be here:\n{stmt}")),
         }
     }
@@ -207,7 +209,7 @@ fn writes_of(body: &[Stmt]) -> Writes {
         Stmt::Store(Store { buffer, .. }) | Stmt::Allocate(Allocation { buffer, .. }) => {
             writes.buffers.insert(buffer.clone());
         }
-        Stmt::Request(_) | Stmt::Barrier => writes.anything = true,
+        Stmt::Request(_) | Stmt::Barrier | Stmt::AwaitCopies { .. } => writes.anything = true,
         _ => {}
     });
     writes

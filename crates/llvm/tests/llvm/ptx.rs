@@ -23,7 +23,7 @@ fn kernel(ty: Type, body: impl FnOnce([&Array; 3], &Expr) -> Vec<Stmt>) -> Kerne
         threads: [Some(32), Some(4), Some(1)],
         buffers: vec![buffer(&input, false), buffer(&output, true)],
         scalars: [Type::BOOL, Type::F16, Type::INDEX, Type::OFFSET].map(|ty| (Symbol::unique("scalar"), ty)).into(),
-        shared: vec![SharedBuffer { symbol: shared.symbol, ty, offset: at(64), len: at(128) }],
+        shared: vec![SharedBuffer { symbol: shared.symbol, ty, offset: at(64), len: at(128), is_async: false }],
         body,
     }
 }

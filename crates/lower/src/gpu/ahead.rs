@@ -13,10 +13,12 @@
 //! ```
 
 use kallitype_arith::offset;
-use kallitype_ir::{Allocation, Expr, ExprMap, Loop, LoopKind, Partition, Rewriter, Stmt, Store, Symbol, Traits, deep};
+use kallitype_ir::{
+    Allocation, Expr, ExprMap, Loop, LoopKind, Memory, Partition, Rewriter, Stmt, Store, Symbol, Traits, deep,
+};
 use rustc_hash::FxHashSet;
 
-use super::buffers::{CountedLoop, PrivateArray, with_allocations};
+use super::buffers::{CountedLoop, PrivateArray, changed_by, with_allocations};
 use super::grid::Grid;
 use super::tails::separate_whole_tiles;
 use crate::context::Context;
@@ -28,13 +30,7 @@ const MOST_WORDS: u64 = 48;
 
 /// Tells whether there was such a loop.
 pub fn fetch_ahead(cx: &mut Context, grid: &Grid, shared: &[Allocation], body: &mut Vec<Stmt>) -> bool {
-    let mut changing = FxHashSet::default();
-    Stmt::visit_all(body, &mut |stmt| match stmt {
-        Stmt::Store(Store { buffer, .. }) | Stmt::Allocate(Allocation { buffer, .. }) => {
-            changing.insert(buffer.clone());
-        }
-        _ => {}
-    });
+    let changing = changed_by(body);
     Fetcher { cx, grid, shared, changing, loops: Vec::new(), arrays: Vec::new() }.list(body)
 }
 
@@ -107,9 +103,7 @@ impl Fetcher<'_> {
             return None;
         }
         match stmt {
-            Stmt::Store(store) if self.shared.iter().any(|shared| shared.buffer == store.buffer) => {
-                Some(self.split_store(store))
-            }
+            Stmt::Store(store) if self.is_filled_through_registers(&store.buffer) => Some(self.split_store(store)),
             Stmt::For(nest @ Loop { kind: LoopKind::Unrolled | LoopKind::Vectorized, .. }) => {
                 constant_trip_count(nest)?;
                 self.loops.push(CountedLoop::of(nest));
@@ -123,6 +117,10 @@ impl Fetcher<'_> {
             }
             _ => None,
         }
+    }
+
+    fn is_filled_through_registers(&self, buffer: &Symbol) -> bool {
+        self.shared.iter().any(|shared| shared.buffer == *buffer && shared.memory == Memory::GpuShared)
     }
 
     fn split_all(&mut self, body: &mut [Stmt]) -> Option<Vec<Stmt>> {

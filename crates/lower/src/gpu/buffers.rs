@@ -1,10 +1,11 @@
 //! Making and reshaping the buffers of a kernel.
 
-use kallitype_ir::{Allocation, Expr, Loop, Memory, Op, Stmt, Store, Symbol, Type};
+use kallitype_ir::{Allocation, DeviceApi, Expr, Loop, Memory, Op, Stmt, Store, Symbol, Type};
+use rustc_hash::FxHashSet;
 
 use crate::context::Context;
-use crate::exprs::index_var;
-use crate::walk::{is_free_of, readdress};
+use crate::exprs::{buffer_read_by, index_var};
+use crate::walk::{elements_read_in, is_free_of, readdress};
 
 /// The buffer that a kernel is for, which is the last that it writes.
 pub fn main_buffer(body: &[Stmt]) -> Option<Symbol> {
@@ -15,6 +16,27 @@ pub fn main_buffer(body: &[Stmt]) -> Option<Symbol> {
         }
     });
     last
+}
+
+/// What an element takes in shared or private memory. WGSL has none that is smaller than a word.
+pub fn element_bytes(api: DeviceApi, ty: Type) -> usize {
+    if api.uses_wgsl() { ty.bytes().max(4) } else { ty.bytes() }
+}
+
+/// The buffers that `body` writes or allocates, which cannot be read early.
+pub fn changed_by(body: &[Stmt]) -> FxHashSet<Symbol> {
+    let mut changed = FxHashSet::default();
+    Stmt::visit_all(body, &mut |stmt| {
+        if let Stmt::Store(Store { buffer, .. }) | Stmt::Allocate(Allocation { buffer, .. }) = stmt {
+            changed.insert(buffer.clone());
+        }
+    });
+    changed
+}
+
+/// The buffers that `body` reads, while they still have coordinates.
+pub fn read_by(body: &[Stmt]) -> FxHashSet<Symbol> {
+    elements_read_in(body).iter().filter_map(buffer_read_by).cloned().collect()
 }
 
 pub fn with_allocations(allocations: Vec<Allocation>, body: Vec<Stmt>) -> Vec<Stmt> {

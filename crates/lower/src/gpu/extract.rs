@@ -11,7 +11,7 @@
 //! ```
 
 use kallitype_ir::{
-    Allocation, DeviceApi, Expr, Kernel, Loop, LoopKind, Memory, Result, Service, Stmt, Symbol, Type, deep, error,
+    Allocation, DeviceApi, Expr, Kernel, Loop, LoopKind, Result, Service, Stmt, Symbol, Type, deep, error,
 };
 use rustc_hash::FxHashMap;
 
@@ -19,7 +19,7 @@ use super::buffers::{CountedLoop, main_buffer};
 use super::grid::Level;
 use super::host::Host;
 use super::shared::SharedMemory;
-use super::{coherence, forms, parameters, shared};
+use super::{coherence, copies, forms, parameters, shared};
 use crate::context::Context;
 use crate::walk::{any_stmt, is_gpu_loop};
 
@@ -74,7 +74,7 @@ impl Parts {
                     self.loops.push(CountedLoop::of(&nest));
                     self.add(nest.body);
                 }
-                Stmt::Allocate(allocation) if allocation.memory == Memory::GpuShared => self.shared.push(allocation),
+                Stmt::Allocate(allocation) if allocation.memory.is_shared() => self.shared.push(allocation),
                 Stmt::Free(buffer) if self.shared.iter().any(|shared| shared.buffer == buffer) => {}
                 other => self.body.push(other),
             }
@@ -116,6 +116,7 @@ fn launch(cx: &mut Context, host: &Host, api: DeviceApi, nest: Stmt, out: &mut V
         args.push(form.condition);
         kernels.push(form.kernel);
     }
+    copies::check_copies(cx, &kernels[0])?;
     if let Some(table) = &table {
         for form in kernels.iter_mut() {
             table.read_in(form);

@@ -12,7 +12,7 @@
 use kallitype_arith::Linear;
 use kallitype_ir::{Allocation, DeviceApi, Expr, LoopKind, Memory, Result, Stmt, StoreMode, Symbol, Type, deep, error};
 
-use super::buffers::{CountedLoop, add_copies, freed_at, reindex};
+use super::buffers::{CountedLoop, add_copies, element_bytes, freed_at, reindex};
 use super::grid::{Grid, Level, axis_at, has_loops};
 use super::lanes;
 use super::ownership::Accesses;
@@ -135,8 +135,9 @@ impl Placer<'_> {
     fn place(&mut self, mut allocation: Allocation, scope: &mut Vec<Stmt>) -> Result<Option<Allocation>> {
         let buffer = allocation.buffer.clone();
         let mut asked = allocation.memory;
+        let may_be_own = asked != Memory::Heap && !asked.is_shared();
         let is_cooperative = scope.iter().any(|stmt| has_loops(stmt, Level::Thread));
-        if !is_cooperative && !matches!(asked, Memory::Heap | Memory::GpuShared) {
+        if !is_cooperative && may_be_own {
             let is_large =
                 self.grid.api == DeviceApi::Cuda && constant_bytes(&allocation) > Some(MOST_CUDA_ARRAY_BYTES);
             if self.fits_on_stack(&allocation) && !is_large {
@@ -155,7 +156,7 @@ impl Placer<'_> {
             self.thread_axes.iter().rev().map(|axis| (&threads.ids[*axis], &threads.extents[*axis]));
         let own_rank = allocation.extents.len();
         add_copies(&mut allocation, scope, enclosing_threads);
-        if is_cooperative && !matches!(asked, Memory::Heap | Memory::GpuShared) {
+        if is_cooperative && may_be_own {
             let own = self.divide_among_threads(&allocation, scope);
             if let Some(own) = own.or_else(|| self.divide_among_lanes(&allocation, scope)) {
                 return Ok(Some(self.make_private(own, scope)));
@@ -185,13 +186,16 @@ impl Placer<'_> {
         let asked = allocation.memory;
         // A Func can be allocated in several places, which are about to become one.
         allocation.buffer = self.cx.symbols.fresh(buffer.name());
+        self.cx.funcs.add_stand_in(&allocation.buffer, &buffer);
         // Neighbouring threads go through their own arrays in step, so on the heap their elements are interleaved.
-        let rotation = if is_cooperative || asked == Memory::GpuShared { 0 } else { own_rank };
+        let rotation = if is_cooperative || asked.is_shared() { 0 } else { own_rank };
         allocation.extents.rotate_left(rotation);
         rename_buffer(scope, &buffer, &allocation.buffer);
         reindex(scope, &allocation.buffer, |index| [&index[rotation..], &index[..rotation]].concat());
         add_copies(&mut allocation, scope, self.lanes.iter().map(|lane| (&lane.var, &lane.extent)));
-        if asked == Memory::GpuShared || (is_cooperative && asked != Memory::Heap) {
+        if asked == Memory::GpuSharedAsync && self.grid.api == DeviceApi::Cuda {
+            self.lifted.shared.push(allocation);
+        } else if asked.is_shared() || (is_cooperative && asked != Memory::Heap) {
             self.lifted.shared.push(Allocation { memory: Memory::GpuShared, ..allocation });
         } else {
             self.lifted.heap.push(Allocation { memory: Memory::Heap, ..allocation });
@@ -199,11 +203,21 @@ impl Placer<'_> {
     }
 
     fn fits_on_stack(&self, allocation: &Allocation) -> bool {
-        constant_bytes(allocation).is_some_and(|bytes| bytes <= self.stack_bytes_left.max(MOST_REGISTER_BYTES))
+        self.stack_bytes(allocation).is_some_and(|bytes| bytes <= self.stack_bytes_left)
+            || constant_bytes(allocation).is_some_and(|bytes| bytes <= MOST_REGISTER_BYTES)
+    }
+
+    /// What an array takes of the stack, with a copy for each lane.
+    fn stack_bytes(&self, allocation: &Allocation) -> Option<u64> {
+        let mut bytes = element_bytes(self.grid.api, allocation.ty) as u64;
+        for lane in &self.lanes {
+            bytes = bytes.saturating_mul(lane.extent.as_i64().map_or(1, i64::unsigned_abs));
+        }
+        Some(bytes.saturating_mul(allocation.constant_len()?))
     }
 
     fn make_private(&mut self, allocation: Allocation, scope: &mut [Stmt]) -> Allocation {
-        self.stack_bytes_left = self.stack_bytes_left.saturating_sub(constant_bytes(&allocation).unwrap_or(0));
+        self.stack_bytes_left = self.stack_bytes_left.saturating_sub(self.stack_bytes(&allocation).unwrap_or(0));
         Stmt::edit_all(scope, &mut |stmt| {
             if let Stmt::Store(store) = stmt
                 && let StoreMode::Atomic(combiner) = store.mode

@@ -2,16 +2,15 @@
 //!
 //! In `write a;  barrier;  b = a;  barrier;  c = b`, for example, `c` can go where `a` was.
 
-use kallitype_ir::{Allocation, DeviceApi, Expr, Op, SharedBuffer, Stmt, Type};
+use kallitype_ir::{Allocation, DeviceApi, Expr, Memory, Op, SharedBuffer, Stmt, Type};
 
+use super::buffers::element_bytes;
 use super::uses::uses;
 use crate::context::Context;
 use crate::exprs::{index_var, offset_constant};
 
 /// Each place starts at a multiple of this, as the widest vector access needs.
 const ALIGNMENT_BYTES: i64 = 16;
-/// WGSL has no smaller element.
-const WGSL_ELEMENT_BYTES: usize = 4;
 
 pub struct SharedMemory {
     pub buffers: Vec<SharedBuffer>,
@@ -40,7 +39,6 @@ pub fn lay_out(
     body: &[Stmt],
     host: &mut Vec<Stmt>,
 ) -> SharedMemory {
-    let least_element_bytes = if api.uses_wgsl() { WGSL_ELEMENT_BYTES } else { 1 };
     let mut buffers = Vec::new();
     let mut total = offset_constant(0);
     for slot in assign_slots(allocations, body) {
@@ -48,10 +46,17 @@ pub fn lay_out(
         let mut bytes = offset_constant(0);
         for tenant in slot.tenants {
             let len = len_of(tenant);
-            let element_bytes = offset_constant(tenant.ty.bytes().max(least_element_bytes) as i64);
+            let element_bytes = offset_constant(element_bytes(api, tenant.ty) as i64);
             bytes = folded(Op::Max, &bytes, &folded(Op::Mul, &len, &element_bytes));
             let len = as_parameter(cx, &len, host);
-            buffers.push(SharedBuffer { symbol: tenant.buffer.clone(), ty: tenant.ty, offset: offset.clone(), len });
+            let is_async = tenant.memory == Memory::GpuSharedAsync;
+            buffers.push(SharedBuffer {
+                symbol: tenant.buffer.clone(),
+                ty: tenant.ty,
+                offset: offset.clone(),
+                len,
+                is_async,
+            });
         }
         let padded = folded(Op::Add, &bytes, &offset_constant(ALIGNMENT_BYTES - 1));
         total = folded(Op::Add, &total, &folded(Op::And, &padded, &offset_constant(-ALIGNMENT_BYTES)));

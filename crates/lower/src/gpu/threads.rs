@@ -20,7 +20,7 @@ use super::grid::{Grid, Level};
 use super::memory::Lifted;
 use super::survey::Survey;
 use super::unify::unify_loops;
-use super::{ahead, barriers, failures, guards, memory, tails, waves};
+use super::{ahead, barriers, copies, failures, guards, memory, rings, tails, waves};
 use crate::context::Context;
 use crate::walk::{any_stmt, is_gpu_loop};
 
@@ -69,8 +69,11 @@ fn map_kernel(cx: &mut Context, api: DeviceApi, subject: &Symbol, nest: Stmt) ->
     failures::separate_allocations(cx, &mut body);
     let mut survey = Survey::new(cx, &body);
     let grid = unify_loops(cx, subject.name().to_owned(), api, &mut survey, &mut body)?;
-    let Arranged { mut body, lifted } = arrange_with_shuffles_if_possible(cx, &grid, body)?;
-    if !ahead::fetch_ahead(cx, &grid, &lifted.shared, &mut body) && !lifted.shared.is_empty() {
+    let Arranged { mut body, mut lifted } = arrange_with_shuffles_if_possible(cx, &grid, body)?;
+    let rings = rings::fill_ahead(cx, &grid, &mut lifted.shared, &mut body);
+    let unringed: Vec<_> = lifted.shared.iter().filter(|shared| !rings.contains(&shared.buffer)).cloned().collect();
+    copies::await_copies(&unringed, &mut body);
+    if !ahead::fetch_ahead(cx, &grid, &unringed, &mut body) && rings.is_empty() && !lifted.shared.is_empty() {
         tails::separate_whole_tiles(&mut cx.arith, &grid, None, &mut body);
     }
     let notes = Notes::take(cx, &mut body);

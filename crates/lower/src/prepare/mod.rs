@@ -30,7 +30,7 @@ mod translate;
 mod undef;
 mod values;
 
-use kallitype_ir::{Result, Traits};
+use kallitype_ir::{Expr, Result, Traits};
 use kallitype_lang::plan::{FuncId, Plan};
 
 pub use self::access::{Access, SourceId};
@@ -40,7 +40,7 @@ pub use self::coordinates::{as_condition, to_index};
 pub use self::footprint::limits_of;
 pub use self::undef::{UndefSplitter, covers};
 use crate::context::Context;
-use crate::funcs::ComputedFunc;
+use crate::funcs::{ComputedFunc, Ring};
 
 /// Also gives the context its arguments and its Funcs.
 pub fn prepare(cx: &mut Context, plan: &Plan) -> Result<Algorithm> {
@@ -51,12 +51,17 @@ pub fn prepare(cx: &mut Context, plan: &Plan) -> Result<Algorithm> {
             continue;
         }
         let is_total = |pure: &Definition| !pure.values.iter().any(|value| value.has(Traits::UNDEF));
+        let ring = |slots: &Expr| Ring {
+            slots: slots.fold().as_ref().unwrap_or(slots).as_i64(),
+            may_slide: func.store_directive.is_some(),
+        };
         cx.funcs.push(ComputedFunc {
             id: FuncId(id),
             name: func.symbol.name().to_owned(),
             location: func.location.clone(),
             buffers: source.buffers.clone(),
             writes_every_element: source.definitions.first().is_some_and(is_total),
+            ring: func.ring_buffer.as_ref().map(ring),
         });
     }
     Ok(algorithm)

@@ -113,7 +113,7 @@ impl Test {
             let missing: Vec<_> = TYPES.into_iter().filter(missing).collect();
             let source = match api.as_str() {
                 "opencl" => kallitype_source::opencl(&["subject"], &[&self.kernel], &missing),
-                _ => kallitype_source::wgsl("subject", &self.kernel, &missing),
+                _ => kallitype_source::wgsl("subject", &self.kernel, &missing, device.has_16_bit_memory()),
             };
             match source {
                 Ok(source) => check(api, &self.launch(device, &source, blocks)),
@@ -158,7 +158,7 @@ impl Test {
 
     /// Checks that the kernel also becomes Metal and HLSL, for which there is no device here.
     fn translate(&self) {
-        let Ok(source) = kallitype_source::wgsl("subject", &self.kernel, &[Type::F64]) else { return };
+        let Ok(source) = kallitype_source::wgsl("subject", &self.kernel, &[Type::F64], false) else { return };
         let source = source + &kallitype_wgpu::ending([THREADS, 1, 1], self.shared_bytes, None);
         let module =
             naga::front::wgsl::parse_str(&source).unwrap_or_else(|error| panic!("{}", error.emit_to_string(&source)));

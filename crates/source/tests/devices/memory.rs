@@ -24,6 +24,7 @@ fn vectors_pass_through_private_and_shared_memory() {
         let to = test.buffer(vec![spare; len], true);
         let [private, shared] = ["private", "shared"].map(Symbol::unique);
         test.kernel.shared.push(SharedBuffer {
+            is_async: false,
             symbol: shared.clone(),
             ty,
             offset: Expr::index(16),

@@ -211,7 +211,7 @@ fn a_type_that_the_device_lacks_is_refused_by_name() {
     let result = test.buffer(vec![Value::int(Type::U8, 0)], true);
     let value = test.position().cast(Type::F64).cast(Type::U8);
     test.push(Stmt::Store(Store::plain(&result, vec![Expr::index(0)], value)));
-    let error = kallitype_source::wgsl("subject", &test.kernel, &[Type::F64]).unwrap_err();
+    let error = kallitype_source::wgsl("subject", &test.kernel, &[Type::F64], false).unwrap_err();
     assert!(error.kind == ErrorKind::Target && error.message.starts_with("subject needs float64"), "{error}");
 }
 
