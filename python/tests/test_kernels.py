@@ -408,3 +408,27 @@ def test_a_thread_keeps_only_the_span_between_its_reads(lowered):
     out = define("out", x, near[x + shift] + near[x + 1]).gpu_tile(x, xi, 32)
     near.compute_at(out, xi)
     assert "allocate near: int32[4] in stack" in lowered(out)[1]
+
+
+def ptx_of(func, inputs, folder):
+    """That of the form for ordinary buffers."""
+    func.compile_to_object(str(folder / "out.o"), inputs, "out", hl.Target("host-cuda"))
+    forms = re.findall(r"\.version[^\0]*", (folder / "out.o").read_text("latin-1"))
+    return min(forms, key=lambda form: form.count("ld.global"))
+
+
+def test_blocks_that_no_boundary_affects_have_no_clamps(lowered):
+    padded = hl.BoundaryConditions.mirror_image(hl.ImageParam(hl.Float(32), 2, "image"))
+    out = define("out", (x, y), sum(padded[x + i, y + j] for i in (-1, 1) for j in (-1, 1)))
+    kernel = lowered(out.gpu_tile(x, y, xi, yi, 32, 8))[1]
+    (test,) = re.findall(r"(?m)^  if (.*):", kernel)
+    assert "thread" not in test and " % " not in kernel.split(test + ":")[1].split("else")[0]
+    assert "else" not in lowered(out.never_partition_all())[1]
+
+
+def test_unrolled_neighbours_are_moved_at_once_and_summed_in_words(tmp_path, lowered):
+    image = hl.ImageParam(hl.UInt(16), 2, "image")
+    out = define("out", (x, y), image[x, y] * image[x, y] + 7).unroll(x, 4).gpu_tile(x, y, xi, yi, 32, 8)
+    ptx = ptx_of(out, [image], tmp_path)
+    assert ptx.count("ld.global") == ptx.count("st.global") == 1
+    assert "+ 7u32" in lowered(out)[1]

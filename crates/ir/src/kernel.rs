@@ -55,7 +55,7 @@ impl Kernel {
             && !ty.is_bool()
             && self.shared.iter().any(|shared| shared.symbol == store.buffer && shared.is_async)
             && self.buffers.iter().any(|global| global.symbol == *source && !global.written);
-        let bytes = store.align.min(*align).max(ty.bytes() as u16);
+        let bytes = store.align.min(*align).clamp(ty.bytes() as u16, (ty.bytes() as u16) << ty.lanes.trailing_zeros());
         (is_copy && is_dense && bytes >= 4).then_some(bytes)
     }
 }

@@ -106,8 +106,8 @@ fn races_need_atomic() {
 
     let ((argmin, [_, ry]), mut schedule) = (reduction(2, ARGMIN), Schedule::default());
     schedule.give(&argmin, 1, [ATOMIC, parallel(ry)]).unwrap();
-    assert!(schedule.plan(&argmin).unwrap().warnings[0].message.contains("runs serially"));
-    assert!(!nest(schedule.plan(&argmin)).contains("parallel"));
+    assert!(schedule.plan(&argmin).unwrap().warnings.is_empty());
+    assert_eq!(nest(schedule.plan(&argmin)).matches("parallel").count(), 2);
 }
 
 #[test]

@@ -24,9 +24,10 @@ mod narrow;
 mod sums;
 #[cfg(test)]
 mod tests;
+mod words;
 
 use kallitype_arith::{DotProduct, Ranges};
-use kallitype_ir::{Arch, Expr, ExprMap, Feature, Op, Result, Stmt, Target, deep, interrupt};
+use kallitype_ir::{Arch, DeviceApi, Expr, ExprMap, Feature, Op, Result, Stmt, Target, deep, interrupt};
 
 use crate::context::Context;
 use narrow::Narrower;
@@ -35,6 +36,9 @@ pub fn cheapen_arithmetic(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> 
     cheapen_host_arithmetic(&cx.module.target, body);
     for kernel in &mut cx.module.kernels {
         Cheapener::new(None).list(&mut kernel.body);
+        if kernel.api == DeviceApi::Cuda {
+            words::compute_in_words(&mut kernel.body);
+        }
     }
     Ok(())
 }

@@ -1,10 +1,11 @@
 //! Makes the forms of a kernel that a launch chooses among. The usual one has aligned vector accesses and 32-bit
 //! offsets; each later one asks less of the arguments, and the last asks nothing.
 
-use kallitype_ir::{Expr, Kernel, Module, Op, Rewriter, Stmt, Symbol, Traits, Type};
+use kallitype_ir::{DeviceApi, Expr, Kernel, Module, Op, Rewriter, Stmt, Symbol, Traits, Type};
 
 use super::alignment::{Aligner, Demand, add_demands};
 use super::host::Host;
+use super::runs::{Direction, Runs};
 use crate::context::Context;
 use crate::exprs::{index_var, product};
 use crate::walk::{map_own_exprs, visit_nodes};
@@ -56,17 +57,23 @@ pub fn of(cx: &Context, host: &Host, kernel: Kernel) -> Vec<Form> {
     forms
 }
 
-/// Gives each vector access of `form` the widest alignment that ordinary arguments would have. Returns what that asks.
+/// Gives each vector access of `form`, or run of scalar ones, the widest alignment that ordinary arguments would have. Returns what that asks.
 fn align_accesses(module: &Module, mut aligner: Aligner, form: &mut Kernel, speculation: Speculation) -> Vec<Demand> {
     let mut all_demands = Vec::new();
-    let mut align = |aligner: &mut Aligner, buffer: &Symbol, offset: &Expr, ty: Type| {
+    let runs = if form.api == DeviceApi::Cuda { Runs::of(&form.body) } else { Runs::default() };
+    let mut align = |aligner: &mut Aligner, direction: Direction, buffer: &Symbol, offset: &Expr, ty: Type| {
         let argument = module.buffers.iter().find(|argument| argument.symbol == *buffer);
         let speculates = match speculation {
             Speculation::All => true,
             Speculation::AllButInputs => argument.is_none_or(|argument| argument.is_output),
             Speculation::Nothing => false,
         };
-        let mut bytes = (ty.bytes() << ty.lanes.trailing_zeros()).min(WIDEST_ACCESS_BYTES);
+        let elements = if ty.is_vector() {
+            1 << ty.lanes.trailing_zeros()
+        } else {
+            1 << runs.length(direction, buffer, offset, WIDEST_ACCESS_BYTES).max(1).ilog2()
+        };
+        let mut bytes = (ty.bytes() * elements).min(WIDEST_ACCESS_BYTES);
         while bytes > ty.bytes() {
             if let Some(demands) = aligner.demands(offset, (bytes / ty.bytes()) as i64)
                 && !offset.ty().is_vector()
@@ -84,8 +91,8 @@ fn align_accesses(module: &Module, mut aligner: Aligner, form: &mut Kernel, spec
     };
     Stmt::edit_all(&mut form.body, &mut |stmt| {
         let load = |expr: Expr| match expr.parts() {
-            (Op::Load { buffer, .. }, args @ [offset, ..]) if expr.ty().is_vector() => {
-                let align = align(&mut aligner, buffer, offset, expr.ty());
+            (Op::Load { buffer, .. }, args @ [offset, ..]) => {
+                let align = align(&mut aligner, Direction::Load, buffer, offset, expr.ty());
                 Expr::new(expr.ty(), Op::Load { buffer: buffer.clone(), align }, args.iter().cloned())
             }
             _ => expr,
@@ -94,7 +101,9 @@ fn align_accesses(module: &Module, mut aligner: Aligner, form: &mut Kernel, spec
         map_own_exprs(stmt, |expr| loads.apply(expr));
         match stmt {
             Stmt::Let(symbol, value) => aligner.bind(symbol, value),
-            Stmt::Store(store) => store.align = align(&mut aligner, &store.buffer, &store.index[0], store.value.ty()),
+            Stmt::Store(store) => {
+                store.align = align(&mut aligner, Direction::Store, &store.buffer, &store.index[0], store.value.ty())
+            }
             _ => {}
         }
     });

@@ -1,6 +1,6 @@
 //! The blocks and threads of one kernel.
 
-use kallitype_ir::{DeviceApi, Expr, GpuAxis, Loop, LoopKind, Stmt, Symbol, Traits, deep};
+use kallitype_ir::{DeviceApi, Expr, GpuAxis, Loop, LoopKind, Partition, Stmt, Symbol, Traits, deep};
 
 use crate::walk::is_or_contains;
 
@@ -29,6 +29,8 @@ pub struct Grid {
     pub blocks: Axes,
     pub threads: Axes,
     pub has_lanes: bool,
+    /// Whether the threads that no boundary affects may get code of their own.
+    pub partition: Partition,
 }
 
 /// One of the six directions in which a GPU loops.
@@ -80,7 +82,7 @@ impl Grid {
         } else {
             LoopKind::GpuThread(AXES[axis])
         };
-        Loop::new(&self.axes(level).ids[axis], &Expr::index(0), &end, kind, body)
+        Loop { partition: self.partition, ..Loop::new(&self.axes(level).ids[axis], &Expr::index(0), &end, kind, body) }
     }
 
     /// `body` inside a loop along each axis of a level.

@@ -21,6 +21,7 @@ mod memory;
 mod ownership;
 mod parameters;
 mod rings;
+mod runs;
 mod shared;
 mod survey;
 mod tails;

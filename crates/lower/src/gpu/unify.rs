@@ -7,7 +7,8 @@
 
 use kallitype_arith::{add, sub};
 use kallitype_ir::{
-    Allocation, DeviceApi, Expr, Interval, Loop, LoopKind, Op, RemarkKind, Result, Stmt, Symbol, Traits, deep, error,
+    Allocation, DeviceApi, Expr, Interval, Loop, LoopKind, Op, Partition, RemarkKind, Result, Stmt, Symbol, Traits,
+    deep, error,
 };
 use rustc_hash::FxHashMap;
 
@@ -37,10 +38,14 @@ pub fn unify_loops(
     let blocks = new_axes(cx, &label, Level::Block, body)?;
     let threads = new_axes(cx, &label, Level::Thread, body)?;
     let has_lanes = any_stmt(body, |stmt| matches!(stmt, Stmt::For(Loop { kind: LoopKind::GpuLane, .. })));
+    let is_asked = |policy: &Partition| {
+        any_stmt(body, |stmt| is_gpu_loop(stmt) && matches!(stmt, Stmt::For(nest) if nest.partition == *policy))
+    };
+    let partition = [Partition::Never, Partition::Always].into_iter().find(is_asked).unwrap_or_default();
     let mut mapper = Mapper {
         cx,
         survey,
-        grid: Grid { label, api, waves, blocks, threads, has_lanes },
+        grid: Grid { label, api, waves, blocks, threads, has_lanes, partition },
         loops: Vec::new(),
         local: FxHashMap::default(),
     };

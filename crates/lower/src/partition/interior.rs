@@ -22,6 +22,8 @@ pub struct Interior {
     /// Whether a clamp or guard would otherwise spoil vectors or register tiles.
     pub frees_vectors: bool,
     pub has_select: bool,
+    /// Whether a `select`, or a clamp at both ends, has gone. The shift of a tail is neither.
+    pub has_boundary: bool,
     /// Whether anything but guards has gone.
     pub has_clamps: bool,
     kept_clamps: Vec<KeptClamp>,
@@ -43,6 +45,7 @@ pub fn find_interior(arith: &mut Simplifier, mut body: Vec<Stmt>, place: &Place)
         clamped: Vec::new(),
         frees_vectors: false,
         has_select: false,
+        has_boundary: false,
         has_clamps: false,
         kept_clamps: Vec::new(),
     };
@@ -175,7 +178,9 @@ impl Resolver<'_> {
             (op @ (Op::Min | Op::Max), [a, b]) if is_likely(&a.mark) != is_likely(&b.mark) => {
                 let (winner, loser) = if is_likely(&a.mark) { (&a.value, &b.value) } else { (&b.value, &a.value) };
                 let wins = if *op == Op::Min { self.arith.le(winner, loser) } else { self.arith.le(loser, winner) };
-                self.assume(&wins, false).then(|| Resolved { value: winner.clone(), mark: Mark::Won(op.clone()) })
+                let is_resolved = self.assume(&wins, false);
+                self.found.has_boundary |= is_resolved && [a, b].iter().any(|side| matches!(side.mark, Mark::Won(_)));
+                is_resolved.then(|| Resolved { value: winner.clone(), mark: Mark::Won(op.clone()) })
             }
             (Op::Select, [Resolved { value: test, mark: test_mark }, a, b])
                 if is_likely(&a.mark) != is_likely(&b.mark) || is_likely(test_mark) =>
@@ -184,6 +189,7 @@ impl Resolver<'_> {
                 let (winner, wins) = if first { (&a.value, test.clone()) } else { (&b.value, self.arith.not(test)) };
                 let is_resolved = self.assume(&wins, false);
                 self.found.has_select |= is_resolved;
+                self.found.has_boundary |= is_resolved;
                 is_resolved.then(|| Resolved { value: winner.clone(), mark: Mark::Plain })
             }
             _ => None,
@@ -212,6 +218,10 @@ impl Resolver<'_> {
                     involved.push((var.clone(), *kind));
                 }
             }
+            // Threads that ran side by side but chose differently would each wait through both copies.
+            if self.place.is_whole_thread && !is_guard {
+                excess = self.arith.bounds(&excess, &self.place.threads).max;
+            }
             if self.bound_inside.iter().any(|var| excess.mentions(var)) || self.arith.range(&excess).low > 0 {
                 return false;
             }
@@ -235,7 +245,7 @@ impl Resolver<'_> {
     }
 
     fn note_kept_clamp(&mut self, condition: &Expr) {
-        // On a GPU, clamps cost less than the branch that would avoid them.
+        // A GPU has no vectors for a clamp to spoil.
         let is_unwanted = self.in_store && !self.place.on_gpu && self.place.policy != Partition::Never;
         let innermost = self.inner.last().map(|inner| &inner.var).or(self.place.loop_var.as_ref());
         if let Some(loop_var) = innermost.filter(|_| is_unwanted && self.place.varies(condition)) {

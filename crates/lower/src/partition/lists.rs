@@ -1,7 +1,7 @@
 //! Walks the nest, and decides which statements are worth a copy for the interior and one for the border.
 
 use kallitype_arith::{Simplifier, conjuncts};
-use kallitype_ir::{Expr, LoopKind, Op, Partition, Result, Stmt, Traits, interrupt};
+use kallitype_ir::{Expr, Loop, LoopKind, Op, Partition, Result, Stmt, Traits, interrupt};
 
 use super::border::{as_border, strips_of};
 use super::interior::{Interior, find_interior};
@@ -9,19 +9,26 @@ use super::place::Place;
 use super::positions::split_by_element;
 use super::ranges::{peel_shifted_tail, split_range};
 use crate::context::Context;
+use crate::exprs::loop_range;
 use crate::remarks::Remarks;
 use crate::walk::{
-    any_expr, any_stmt, constant_bytes, is_collective, is_gpu_loop, is_let, reads_memory, variables_bound_by, within,
+    any_expr, any_stmt, constant_bytes, elements_read_in, is_collective, is_gpu_loop, is_let, reads_memory,
+    variables_bound_by, within,
 };
 
 /// An allocation this small may live in registers, if the border has a separate one.
 const REGISTER_BYTES: u64 = 4096;
+
+/// On a GPU the test for the interior costs about as much as the clamps of this many reads, which share their terms.
+const LEAST_CLAMPED_READS: usize = 4;
 
 pub fn partition_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     let place = Place {
         loop_var: None,
         policy: Partition::Auto,
         on_gpu: false,
+        is_whole_thread: false,
+        threads: Vec::new(),
         narrowest_masked_lane: cx.module.target.narrowest_masked_lane(),
         in_lanes: false,
         in_branch: false,
@@ -47,6 +54,7 @@ fn partition_list(arith: &mut Simplifier, remarks: &mut Remarks, body: &mut Vec<
     let is_tile = !any_stmt(&rest, |stmt| matches!(stmt, Stmt::For(nest) if !place.keeps_whole(nest)));
     let binds = rest.iter().any(|stmt| !variables_bound_by(stmt).is_empty());
     let as_one = is_tile || (place.loop_var.is_some() && !binds && rest.iter().any(allocates_registers));
+    let as_one = as_one && !(place.on_gpu && any_stmt(&rest, is_collective));
     let groups: Vec<Vec<Stmt>> = if as_one { vec![rest] } else { rest.into_iter().map(|stmt| vec![stmt]).collect() };
     for group in groups {
         if interrupt::check().is_err() {
@@ -86,9 +94,20 @@ fn worthwhile_interior(
     }
     // A lone clamp is the shift of a tail, which needs no second copy.
     let has_clamps = interior.has_select || conjuncts(&interior.condition).len() > 1;
-    let has_scalar_clamps = is_innermost && !place.on_gpu && place.loop_var.is_some() && has_clamps;
+    let has_scalar_clamps = if place.on_gpu {
+        place.is_whole_thread && interior.has_boundary && clamped_reads(body) >= LEAST_CLAMPED_READS
+    } else {
+        is_innermost && place.loop_var.is_some() && has_clamps
+    };
     let is_wanted = interior.frees_vectors || has_scalar_clamps || place.policy == Partition::Always;
     (is_wanted && interior.differs && interior.condition.as_bool() != Some(false)).then_some(interior)
+}
+
+/// The distinct reads that have a clamp, taking a loop around one to make it many.
+fn clamped_reads(body: &[Stmt]) -> usize {
+    let count = |body: &[Stmt]| elements_read_in(body).iter().filter(|read| read.has(Traits::LIKELY)).count();
+    let is_repeated = any_stmt(body, |stmt| matches!(stmt, Stmt::For(nest) if count(&nest.body) > 0));
+    if is_repeated { usize::MAX } else { count(body) }
 }
 
 /// A choice between the interior, which is partitioned further, and the border.
@@ -142,11 +161,12 @@ fn partition_each(arith: &mut Simplifier, remarks: &mut Remarks, body: Vec<Stmt>
 }
 
 fn partition_inside(arith: &mut Simplifier, remarks: &mut Remarks, stmt: &mut Stmt, outer: &Place) {
-    let place = match stmt {
+    let mut place = match stmt {
         Stmt::For(nest) => Place {
             loop_var: Some(nest.var.clone()),
             policy: nest.partition,
             on_gpu: outer.on_gpu || matches!(nest.kind, LoopKind::GpuBlock(..)),
+            is_whole_thread: matches!(nest.kind, LoopKind::GpuThread(_)),
             in_lanes: outer.in_lanes || nest.kind == LoopKind::Vectorized,
             in_branch: false,
             ..outer.clone()
@@ -154,6 +174,9 @@ fn partition_inside(arith: &mut Simplifier, remarks: &mut Remarks, stmt: &mut St
         Stmt::If { otherwise, .. } => Place { in_branch: !otherwise.is_empty(), ..outer.clone() },
         _ => outer.clone(),
     };
+    if let Stmt::For(nest @ Loop { kind: LoopKind::GpuThread(_), .. }) = stmt {
+        place.threads.push((nest.var.clone(), loop_range(&nest.begin, &nest.end)));
+    }
     if !place.in_lanes {
         within(arith, stmt, |arith, body| partition_list(arith, remarks, body, &place));
     }

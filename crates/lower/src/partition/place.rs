@@ -1,7 +1,7 @@
 //! What partitioning knows of the loops around a list of statements.
 
 use kallitype_arith::sub;
-use kallitype_ir::{Expr, Loop, LoopKind, Partition, Symbol};
+use kallitype_ir::{Expr, Interval, Loop, LoopKind, Partition, Symbol};
 
 /// A serial loop this short belongs to the interior or the border as a whole.
 const SHORT_LOOP: i64 = 16;
@@ -13,6 +13,10 @@ pub struct Place {
     pub loop_var: Option<Symbol>,
     pub policy: Partition,
     pub on_gpu: bool,
+    /// Whether no loop but those of a GPU's grid is around it in its kernel.
+    pub is_whole_thread: bool,
+    /// The loops over the threads of a block, with their ranges.
+    pub threads: Vec<(Symbol, Interval)>,
     /// As [`Target::narrowest_masked_lane`](kallitype_ir::Target::narrowest_masked_lane) gives it.
     pub narrowest_masked_lane: Option<u8>,
     pub in_lanes: bool,
@@ -23,9 +27,9 @@ pub struct Place {
 }
 
 impl Place {
-    /// Whether `expr` changes in the innermost loop around the list.
+    /// Whether `expr` changes in the innermost loop around the list. A GPU's thread works it out in any case.
     pub fn varies(&self, expr: &Expr) -> bool {
-        self.loop_var.as_ref().is_none_or(|var| expr.newest() >= var.id())
+        self.is_whole_thread || self.loop_var.as_ref().is_none_or(|var| expr.newest() >= var.id())
     }
 
     /// As [`is_small`], but for the strips.
