@@ -237,6 +237,15 @@ class Func(_Specializable, FuncDirectives, Compilable, Source):
         self._stage.give.memoize(key._key)
         return self
 
+    def expect(
+        self, buffer: Source, dim: int, min: int | None = None, extent: int | None = None, stride: int | None = None
+    ) -> Self:
+        """Where the Func is an output, compiles for these constants in a dimension of an input or output. Other
+        buffers run a second, general form of the code. Halide has no such method.
+        """
+        self._stage.give.expect(checked(buffer, Source)._source(), dim, min, extent, stride)
+        return self
+
     def copy_to_device(self, device_api: DeviceAPI = DeviceAPI.Default_GPU) -> Self:
         """Accepted for a Func that only copies another. The copy between memories is made when it is first read."""
         self._handle.copy_between_memories()

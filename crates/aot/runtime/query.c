@@ -79,10 +79,11 @@ static int32_t kt_solve(kallitype_call *call, kallitype_context *context, bool r
 
 static int32_t kt_answer_query(kallitype_call *call, kallitype_context *context) {
     /* Outputs grow to whole tiles if their constraints allow it. */
-    kt_choose_variant(call, context, 0);
+    int32_t first = call->pipeline->unassuming;
+    kt_choose_variant(call, context, first);
     int32_t unsettled = kt_solve(call, context, true);
     /* A tail inside a tile that is smaller than its factor overruns an output of any size, so it must be guarded. */
-    for (int at = 0; unsettled && !call->status && at < call->pipeline->variant_count; at++) {
+    for (int at = first; unsettled && !call->status && at < call->pipeline->variant_count; at++) {
         kt_choose_variant(call, context, at);
         unsettled = kt_solve(call, context, false);
     }

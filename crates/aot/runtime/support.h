@@ -113,6 +113,8 @@ typedef struct {
 /* The first variant that admits the arguments runs. */
 typedef struct {
     int32_t slot_count, buffer_count, variant_count, lookup_count;
+    /* The first variant that expects nothing of the buffers, and so can answer a bounds query. */
+    int32_t unassuming;
     const kallitype_variant *variants;
     const kallitype_lookup *lookups;
     /* Whether a buffer whose newest values are elsewhere is copied to the host, or refused. */

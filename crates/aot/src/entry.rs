@@ -64,7 +64,13 @@ impl Tables<'_> {
         let lookups = table(&mut self.text, "kallitype_lookup", "kt_lookups", lookups);
 
         let usual = pipeline.usual();
-        let counts = join([usual.slots().len(), usual.buffers.len(), pipeline.variants.len(), pipeline.lookups.len()]);
+        let counts = join([
+            usual.slots().len(),
+            usual.buffers.len(),
+            pipeline.variants.len(),
+            pipeline.lookups.len(),
+            pipeline.unassuming(),
+        ]);
         let flags = join([usual.target.default_gpu_api().is_some(), !usual.target.has(Feature::NoBoundsQuery)]);
         self.text +=
             &format!("static const kallitype_pipeline kt_pipeline = {{{counts}, {variants}, {lookups}, {flags}}};\n");

@@ -98,6 +98,11 @@ impl Pipeline {
         &self.variants[0].module
     }
 
+    /// The position of the first variant that expects nothing of the buffers.
+    pub fn unassuming(&self) -> usize {
+        usize::from(self.plan.has_expectations() && self.variants.len() > 1)
+    }
+
     pub fn target(&self) -> &Target {
         &self.usual().target
     }
@@ -169,7 +174,7 @@ fn buffer_origins(function: &Function, checked: &Checked, read_embedded: ReadEmb
 
 fn lower_variants(plan: &Plan, target: &Target) -> Result<Vec<Variant>> {
     let mut variants = vec![Variant::new(lower(plan, target)?)];
-    let fallbacks = [plan.with_guarded_tails(), wrapping_plan(plan, &variants[0].module)];
+    let fallbacks = [plan.general(), wrapping_plan(plan, &variants[0].module)];
     for fallback in fallbacks.into_iter().flatten() {
         // If it cannot be lowered, the calls that would need it are refused.
         if let Ok(module) = lower(&fallback, target) {

@@ -91,10 +91,11 @@ fn write_place(group: &Group<'_>, member: &Member, levels: &Levels, writer: &mut
 
 fn write_layout(group: &Group<'_>, member: &Member, writer: &mut StageWriter<'_>) -> Result<()> {
     let node = group.node(member.node);
-    let Some(innermost) = group.innermost_dim(member.node).filter(|_| node.layout.is_none()) else { return Ok(()) };
+    let order = group.storage_order(member.node);
+    let Some(&innermost) = order.first().filter(|_| node.layout.is_none()) else { return Ok(()) };
     let var = |dim: usize| LoopVar { symbol: node.args[dim].clone(), reduction: false };
-    if innermost > 0 {
-        writer.apply(Directive::ReorderStorage([innermost].into_iter().chain(0..innermost).map(var).collect()))?;
+    if !order.is_sorted() {
+        writer.apply(Directive::ReorderStorage(order.iter().copied().map(var).collect()))?;
     }
     if let Some(length) = gpu::padded_row(group, member) {
         let alignment = if length % 2 == 1 { length } else { MAX_ROW_ALIGNMENT.min(1 << length.trailing_zeros()) };
@@ -155,7 +156,7 @@ fn split_independent(
         tail = None;
     }
     if axis.block > 1 {
-        let has_lanes = nest.vector == Some(var) && (!on_gpu || gpu::has_vectors(nest));
+        let has_lanes = nest.vector == Some(var) && (!on_gpu || gpu::has_vectors(nest)) || nest.packed == Some(var);
         let inner = writer.split(&rest, if has_lanes { "v" } else { "u" }, axis.block, tail)?;
         if has_lanes {
             writer.vectorize(&inner)?;

@@ -16,6 +16,7 @@ use kallitype_lang::algorithm::{Func, MAX_RANK};
 use kallitype_lang::plan::Tail;
 
 use crate::analysis::{Access, Affine, Graph, Node, Rule, Stage, StageId, VarId, points};
+use crate::layouts::MAX_CHANNELS;
 use crate::machine::{KIB, Machine, WARP};
 use crate::writer::{Writer, loop_of};
 
@@ -93,6 +94,7 @@ struct StripGoal {
 
 /// An update that can be factored.
 struct Reduction<'a> {
+    graph: &'a Graph,
     id: StageId,
     node: &'a Node,
     stage: &'a Stage,
@@ -117,10 +119,15 @@ impl<'a> Reduction<'a> {
         }
         let steps: f64 = stage.reductions().map(|var| stage.ranges[var].extent as f64).product();
         Some(Self {
+            graph,
             id,
             node,
             stage,
-            inner: stage.reductions().next()?,
+            // Lanes along a few channels would be mostly idle.
+            inner: stage
+                .reductions()
+                .find(|var| stage.ranges[*var].extent > MAX_CHANNELS)
+                .or(stage.reductions().next())?,
             outer: stage.reductions().next_back()?,
             steps,
             elements: points(&stage.ranges) / steps,
@@ -200,6 +207,10 @@ impl<'a> Reduction<'a> {
         self.stage.ranges[var].extent
     }
 
+    fn innermost_coordinate<'b>(&self, access: &'b Access) -> Option<&'b Affine> {
+        Some(&access.coordinates[*self.graph.nodes[access.source].order.first()?])
+    }
+
     /// Lanes take the steps out of order.
     fn can_have_lanes(&self) -> bool {
         self.stage.freedom.is_commutative && !self.scatters
@@ -213,7 +224,7 @@ impl<'a> Reduction<'a> {
         // Lanes are slow if each walks its own row of an operand.
         let crosses_rows = |var: VarId| {
             let is_row = |first: &Affine| first.moves_with(self.inner) && !first.moves_with(var);
-            operands().any(|read| read.varies.contains(var) && read.coordinates.first().is_some_and(is_row))
+            operands().any(|read| read.varies.contains(var) && self.innermost_coordinate(read).is_some_and(is_row))
         };
         // Even so, a product of matrices does better to transpose an operand as it stages it.
         let reuses_an_operand = |&var: &VarId| {
@@ -229,7 +240,7 @@ impl<'a> Reduction<'a> {
         let operands = || self.stage.work.loads.iter().filter(is_operand);
         let is_narrow_row = |load: &Access| {
             load.element_bytes <= 2
-                && load.coordinates.first().is_some_and(|first| first.coefficient(self.inner) == 1.0)
+                && self.innermost_coordinate(load).is_some_and(|first| first.coefficient(self.inner) == 1.0)
         };
         matches!(self.node.types[..], [Type::I32 | Type::U32])
             && self.stage.can_be_atomic()

@@ -1,7 +1,7 @@
 //! Algorithm in, schedule out.
 //!
 //! 1. `user_schedule` notes what the user has scheduled, which stays as it is.
-//! 2. `analysis` turns the pipeline into numbers: each Func's region at the typical sizes, and the work of one point.
+//! 2. `layouts` says what to expect of the buffers, and `analysis` turns the pipeline into numbers: each Func's region at the typical sizes, and the work of one point.
 //! 3. `factor` splits the reductions that have too little parallelism.
 //! 4. `search` tries a `Choice` for each Func. `model` derives the loops and regions that the choices lead to, and
 //!    `cpu` or `gpu` prices those.
@@ -29,6 +29,7 @@ mod emit;
 mod factor;
 mod gpu;
 mod hashing;
+mod layouts;
 mod machine;
 mod model;
 mod options;
@@ -69,9 +70,11 @@ pub fn autoschedule(
     location: &Location,
 ) -> Result<Schedule> {
     let machine = Machine::new(target, options);
-    let sizes = Sizes::new(pipeline, given, &options.buffers);
     let mut schedule = given.clone();
     let user = UserSchedule::new(pipeline, &mut schedule, target, location)?;
+    let mut writer = Writer::new(schedule, location.clone());
+    layouts::expect_layouts(pipeline, &Sizes::new(pipeline, given, options)?, &user, &mut writer)?;
+    let sizes = Sizes::new(pipeline, &writer.schedule, options)?;
     let analyse = |schedule: &Schedule| -> Result<Graph> {
         let mut graph = Graph::new(pipeline, schedule, &user, sizes.clone(), target)?;
         if options.is_deterministic {
@@ -80,7 +83,6 @@ pub fn autoschedule(
         Ok(graph)
     };
 
-    let mut writer = Writer::new(schedule, location.clone());
     let mut graph = analyse(&writer.schedule)?;
     writer.guards_all_tails = graph.nodes.iter().any(|node| node.rule == Rule::Serial);
     let factoring_rounds = if machine.has_gpu() { GPU_FACTORING_ROUNDS } else { 1 };
@@ -116,8 +118,8 @@ pub fn autoschedule(
 }
 
 /// The region of each output that [`autoschedule`] takes as typical.
-pub fn typical_outputs(pipeline: &Pipeline, given: &Schedule, options: &Options) -> Vec<Extents> {
-    let sizes = Sizes::new(pipeline, given, &options.buffers);
+pub fn typical_outputs(pipeline: &Pipeline, given: &Schedule, options: &Options) -> Result<Vec<Extents>> {
+    let sizes = Sizes::new(pipeline, given, options)?;
     let range = |dim: &Dimension| (sizes.get(&dim.min).value as i64, sizes.get(&dim.extent).value as i64);
-    pipeline.outputs().iter().map(|output| output.buffers[0].dims.iter().map(range).collect()).collect()
+    Ok(pipeline.outputs().iter().map(|output| output.buffers[0].dims.iter().map(range).collect()).collect())
 }

@@ -13,6 +13,8 @@ pub struct Options {
     pub last_level_cache: Option<u64>,
     /// The extents of the buffers at hand, by the symbol of the input or output Func. Estimates come first.
     pub buffers: FxHashMap<Symbol, Extents>,
+    /// Their strides, where they are not dense with the first dimension innermost.
+    pub strides: FxHashMap<Symbol, Vec<i64>>,
     /// Zero gives the schedule that the model likes best, and each other number one that it finds nearly as good.
     pub variation: u64,
     /// Whether every run must give the same bits. Threads then never add floats to one element as they arrive.

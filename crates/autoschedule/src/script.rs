@@ -258,6 +258,14 @@ impl<'a> Script<'a> {
     ) {
         use Directive as D;
         let name = directive.to_string().split('(').next().unwrap_or_default().to_owned();
+        if let D::Expect { buffer, dim, min, extent, stride } = directive {
+            let fields = [min, extent, stride].map(|field| match field {
+                Some(value) => self.either(value.to_string(), format!("Some({value})")),
+                None => "None".into(),
+            });
+            let borrow = self.either("", "&");
+            return calls.push(format!("{name}({borrow}{}, {dim}, {})", self.func(buffer), fields.join(", ")));
+        }
         let mut vars = |vars: &[&LoopVar]| vars.iter().map(|var| self.var(func, var)).collect::<Vec<_>>().join(", ");
         let arguments = match directive {
             D::Split { cut, tail } => {

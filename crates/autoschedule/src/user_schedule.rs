@@ -65,6 +65,10 @@ impl UserSchedule {
         }
     }
 
+    pub fn has_loops(&self, func: &Symbol) -> bool {
+        self.rules.get(func) == Some(&Rule::Kept)
+    }
+
     pub fn has_layout(&self, func: &Symbol) -> bool {
         self.laid_out.contains(func)
     }
@@ -93,7 +97,7 @@ impl UserSchedule {
             self.laid_out.insert(func.clone());
         }
         let rule = match directive {
-            D::Estimate { .. } | D::In { .. } | D::CloneIn { .. } | D::TraceTag(_) => return,
+            D::Estimate { .. } | D::Expect { .. } | D::In { .. } | D::CloneIn { .. } | D::TraceTag(_) => return,
             D::ComputeAt(LoopLevel::Inlined) => Rule::Inline,
             D::Bound { .. } | D::AlignBounds { .. } => Rule::Stored,
             D::ComputeAt(LoopLevel::Root) => Rule::Root,

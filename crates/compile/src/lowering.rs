@@ -28,6 +28,6 @@ pub fn wrapping_plan(plan: &Plan, usual: &Module) -> Option<Plan> {
     if !usual.services.iter().any(reports_overflow) {
         return None;
     }
-    let guarded = plan.with_guarded_tails().unwrap_or_else(|| plan.clone());
+    let guarded = plan.general().unwrap_or_else(|| plan.clone());
     Some(Plan { parameters: Parameters::Data, ..guarded })
 }

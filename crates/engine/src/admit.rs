@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use kallitype_ir::{BufferArgument, Error, Field, Result, ScalarArgument, Value, error};
+use kallitype_ir::{BufferArgument, Constraint, Error, Field, Result, ScalarArgument, Value, error};
 use kallitype_runtime::{Buffer, Dim, View, may_overlap_itself};
 
 use crate::convert::{IntoCompilerError, element_type};
@@ -130,6 +130,21 @@ pub(crate) fn check_shapes(
             None => check_regions(buffers, shapes, &demands),
         };
     }
+}
+
+pub(crate) fn check_expected(buffer: &BufferArgument, expected: &[Constraint], shape: &[Dim]) -> Result<()> {
+    for &Constraint { dim, field, ref value } in expected {
+        let given = match field {
+            Field::Min => shape[dim].min.into(),
+            Field::Extent => shape[dim].extent.into(),
+            Field::Stride if stride_matters(shape, dim) => shape[dim].stride,
+            Field::Stride => continue,
+        };
+        if let Some(value) = value.as_i64().filter(|value| *value != given) {
+            return Err(unmet(buffer, FieldDemand { dim, field, value }, given));
+        }
+    }
+    Ok(())
 }
 
 fn stride_matters(shape: &[Dim], dim: usize) -> bool {

@@ -65,7 +65,7 @@ impl Chunked {
     ) -> Result<Self> {
         target.check_supported()?;
         // Guarded tails suit chunks of any size, and read no more than is needed.
-        let mut plan = plan.with_guarded_tails().unwrap_or_else(|| plan.clone());
+        let mut plan = plan.general().unwrap_or_else(|| plan.clone());
         let mut sources = Vec::new();
         let mut chunked_buffers = Vec::new();
         for (buffer, given) in plan.inputs.iter_mut().zip(inputs) {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, Mutex};
 
 use kallitype_compile::{Lookup, separate_lookups, without_panic, wrapping_plan};
-use kallitype_ir::{BufferArgument, Module, Result, ScalarArgument, Target, Value};
+use kallitype_ir::{BufferArgument, Constraint, Module, Result, ScalarArgument, Target, Value};
 use kallitype_lang::plan::Plan;
 use kallitype_runtime::{Buffer, Dim, Dims, View, dense_dims};
 use smallvec::SmallVec;
@@ -22,9 +22,10 @@ use crate::variant::Variant;
 /// Scalars are passed in the order of [`Plan::params`], and buffers are the inputs and then each output's.
 pub struct Executable {
     usual: Variant,
-    /// A tail that the user left to the compiler is fastest in a form that needs a whole tile. This is for smaller
-    /// buffers.
-    guarded: Option<Fallback>,
+    /// For buffers that are smaller than a tile whose tail the user left to the compiler, or are not as expected.
+    general: Option<Fallback>,
+    /// As [`Buffer::expected`](kallitype_lang::plan::Buffer::expected), for each buffer.
+    expected: Vec<Vec<Constraint>>,
     /// For parameters so large that they overflow a coordinate.
     wrapping: Option<Fallback>,
     input_count: usize,
@@ -44,7 +45,7 @@ struct Fallback {
 enum Choice {
     #[default]
     Usual,
-    Guarded,
+    General,
     Wrapping,
 }
 
@@ -89,12 +90,13 @@ impl Executable {
     pub(crate) fn lower(plan: &Plan, target: &Target) -> Result<Self> {
         let (plan, lookups) = separate_lookups(plan)?;
         let usual = Variant::lower(&plan, target)?;
-        let guarded = plan.with_guarded_tails();
+        let general = plan.general();
         let wrapping = wrapping_plan(&plan, &usual.signature.module);
         let fallback = |plan| Fallback { plan, variant: CompiledOnce::new() };
         Ok(Self {
             usual,
-            guarded: guarded.map(fallback),
+            general: general.map(fallback),
+            expected: plan.buffers().map(|buffer| buffer.expected.clone()).collect(),
             wrapping: wrapping.map(fallback),
             input_count: plan.inputs.len(),
             output_tiles: plan.output_tiles(),
@@ -107,7 +109,7 @@ impl Executable {
     pub(crate) fn check_shapes(&self, scalars: &[Value], views: &[Arc<View>], shapes: &[Dims]) -> Result<()> {
         let dims: Vec<&[Dim]> = shapes.iter().map(|dims| &dims[..]).collect();
         let mut slots = slots(&self.all_scalars(scalars, views)?, dims.iter().copied());
-        admit::check_shapes(&self.usual.signature, &dims, &mut slots, &mut Vec::new())
+        admit::check_shapes(&self.unassuming().signature, &dims, &mut slots, &mut Vec::new())
     }
 
     /// The lowered pipeline, for people to read.
@@ -122,7 +124,7 @@ impl Executable {
 
     /// The last run that was profiled.
     pub fn last_run(&self) -> Option<Arc<Run>> {
-        let fallbacks = self.guarded.iter().chain(&self.wrapping);
+        let fallbacks = self.general.iter().chain(&self.wrapping);
         let variants = fallbacks.filter_map(|fallback| fallback.variant.get()).chain([&self.usual]);
         variants.filter_map(Variant::last_run).max_by_key(|run| run.when)
     }
@@ -163,19 +165,24 @@ impl Executable {
     fn variant(&self, choice: Choice) -> Option<&Variant> {
         let fallback = match choice {
             Choice::Usual => return Some(&self.usual),
-            Choice::Guarded => self.guarded.as_ref()?,
+            Choice::General => self.general.as_ref()?,
             Choice::Wrapping => self.wrapping.as_ref()?,
         };
         fallback.variant.get_or_compile(|| Variant::lower(&fallback.plan, self.target())).ok()
+    }
+
+    /// The variant that answers questions, on which what is only expected has no bearing.
+    fn unassuming(&self) -> &Variant {
+        self.chosen(if self.expected.iter().all(Vec::is_empty) { Choice::Usual } else { Choice::General })
     }
 
     /// The first variant for which `attempt` succeeds, and what it gives.
     fn first_that_suits<T>(&self, mut attempt: impl FnMut(&Variant) -> Result<T>) -> Result<(Choice, T)> {
         let mut outcome = attempt(&self.usual).map(|found| (Choice::Usual, found));
         if outcome.is_err()
-            && let Some(guarded) = self.variant(Choice::Guarded)
+            && let Some(general) = self.variant(Choice::General)
         {
-            outcome = attempt(guarded).map(|found| (Choice::Guarded, found));
+            outcome = attempt(general).map(|found| (Choice::General, found));
         }
         if outcome.is_err()
             && let Some(Ok(found)) = self.variant(Choice::Wrapping).map(attempt)
@@ -271,6 +278,12 @@ impl Executable {
     /// Shapes that a variant admits, and whose outputs contain those `asked` for.
     fn fit(&self, variant: &Variant, scalars: &[Value], asked: &[Dims]) -> Result<Fit> {
         let mut shapes = asked.to_vec();
+        // An expectation must not reshape an output, as a constraint would.
+        if std::ptr::eq(variant, &self.usual) {
+            for ((buffer, expected), shape) in self.module().buffers.iter().zip(&self.expected).zip(asked) {
+                admit::check_expected(buffer, expected, shape)?;
+            }
+        }
         query::solve(&variant.signature, scalars, &mut shapes, |index| index >= self.input_count, &[])?;
         for ((buffer, shape), asked) in self.module().buffers.iter().zip(&shapes).zip(asked) {
             check_contains(buffer, shape, asked)?;
@@ -284,19 +297,19 @@ impl Executable {
     /// A bounds query, with Halide's answer: as [`Executable::infer_bounds`], but outputs also grow to whole tiles
     /// where their constraints allow it.
     pub fn answer_query(&self, scalars: &[Value], buffers: &[Arc<View>]) -> Result<Vec<Dims>> {
-        let answer = self.solve(&self.usual, scalars, buffers, &self.output_tiles)?;
+        let answer = self.solve(self.unassuming(), scalars, buffers, &self.output_tiles)?;
         if answer.is_settled { Ok(answer.shapes) } else { self.infer_bounds(scalars, buffers) }
     }
 
     /// Gives the least shape that each buffer with no memory must have: for an input the region that is
     /// read, and for an output the region given, grown to what is written. The other shapes are as they were.
     pub fn infer_bounds(&self, scalars: &[Value], buffers: &[Arc<View>]) -> Result<Vec<Dims>> {
-        let answer = self.solve(&self.usual, scalars, buffers, &[])?;
+        let answer = self.solve(self.unassuming(), scalars, buffers, &[])?;
         // A tail inside a tile that is smaller than its factor overruns an output of any size, so it must be guarded.
         if !answer.is_settled
-            && let Some(guarded) = self.variant(Choice::Guarded)
+            && let Some(general) = self.variant(Choice::General)
         {
-            return Ok(self.solve(guarded, scalars, buffers, &[])?.shapes);
+            return Ok(self.solve(general, scalars, buffers, &[])?.shapes);
         }
         Ok(answer.shapes)
     }

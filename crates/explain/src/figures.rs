@@ -67,7 +67,7 @@ impl Figures {
         // As in a call, tails are guarded if the output is smaller than a tile.
         let mut outputs = figures.outline.shapes.iter().zip(&arguments.shapes).skip(plan.inputs.len());
         if outputs.any(|(has, asked)| has.iter().zip(&asked.dims).any(|(has, asked)| has.extent > asked.extent))
-            && let Some(guarded) = plan.with_guarded_tails()
+            && let Some(guarded) = plan.general()
         {
             figures = Self::count(guarded, target, arguments)?;
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kallitype_autoschedule::{Extents, Language, Options, autoschedule, script, typical_outputs};
 use kallitype_engine::bound_buffer;
-use kallitype_ir::{Location, Result, Target, error};
+use kallitype_ir::{Location, Result, Symbol, Target, error};
 use kallitype_lang::algorithm;
 use kallitype_lang::schedule::Schedule;
 use kallitype_runtime::View;
@@ -79,7 +79,7 @@ impl Pipeline {
         let algorithm = Arc::new(caller.wait(|| self.algorithm())?);
         for entry in &algorithm.arguments().inputs {
             if let Some(buffer) = bound_buffer(&entry.input) {
-                options.buffers.insert(entry.input.symbol().clone(), extents_of(&buffer.view()));
+                expect_like(&mut options, entry.input.symbol(), &buffer.view());
             }
         }
         let given = Schedule::given_to(&algorithm);
@@ -121,14 +121,14 @@ impl Scheduler {
         for output in self.algorithm.outputs() {
             if let Some(view) = views.get(first) {
                 let func = &self.algorithm.funcs()[output.func.0].func;
-                self.options.buffers.insert(func.symbol().clone(), extents_of(view));
+                expect_like(&mut self.options, func.symbol(), view);
             }
             first += output.buffers.len();
         }
     }
 
     /// The region of each output that it tunes for.
-    pub fn typical_outputs(&self) -> Vec<Extents> {
+    pub fn typical_outputs(&self) -> Result<Vec<Extents>> {
         typical_outputs(&self.algorithm, &self.given, &self.options)
     }
 
@@ -145,8 +145,10 @@ impl Scheduler {
     }
 }
 
-pub fn extents_of(view: &View) -> Extents {
-    view.dims().iter().map(|dim| (dim.min.into(), dim.extent.into())).collect()
+/// Has the input or output Func `owner` taken to be like `view`.
+pub fn expect_like(options: &mut Options, owner: &Symbol, view: &View) {
+    options.buffers.insert(owner.clone(), view.dims().iter().map(|dim| (dim.min.into(), dim.extent.into())).collect());
+    options.strides.insert(owner.clone(), view.dims().iter().map(|dim| dim.stride).collect());
 }
 
 /// What a [`Scheduler`] made.

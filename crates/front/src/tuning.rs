@@ -181,7 +181,7 @@ fn typical_outputs(scheduler: &Scheduler) -> Result<Vec<Arc<View>>> {
     let narrow =
         |number: i64| i32::try_from(number).map_err(|_| error!(Limit, "the estimate {number} is past 32 bits"));
     let mut views = Vec::new();
-    for (output, region) in scheduler.algorithm.outputs().iter().zip(scheduler.typical_outputs()) {
+    for (output, region) in scheduler.algorithm.outputs().iter().zip(scheduler.typical_outputs()?) {
         let mins = region.iter().map(|&(min, _)| narrow(min)).collect::<Result<Vec<_>>>()?;
         let extents = region.iter().map(|&(_, extent)| narrow(extent)).collect::<Result<Vec<_>>>()?;
         for value in &output.buffers {

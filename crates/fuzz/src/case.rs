@@ -11,6 +11,7 @@ use kallitype_lang::schedule::Schedule;
 use crate::algorithm::{Algorithm, algorithm};
 use crate::choices::Source;
 use crate::placement;
+use crate::trial::dims;
 
 pub struct Case {
     pub pipeline: Pipeline,
@@ -41,18 +42,16 @@ pub enum Layout {
 impl Case {
     pub(crate) fn generate(source: &mut Source, target: &Target, is_automatic: bool) -> Result<Self> {
         let Algorithm { pipeline, world, bounded } = source.part(|source| algorithm(source, target))?;
-        let schedule = source.part(|source| {
-            if is_automatic {
-                automatic(source, &pipeline, target)
-            } else {
-                placement::schedule(source, &pipeline, &world, target)
-            }
-        })?;
+        let by_hand = |source: &mut Source| placement::schedule(source, &pipeline, &world, target);
+        let schedule = if is_automatic { None } else { Some(source.part(by_hand)?) };
         let region = |source: &mut Source| {
             let extents: [&[i32]; 3] = [&[8, 1, 2, 3, 5, 9, 16, 17, 21, 35], &[4, 1, 2, 3, 7, 8, 9], &[2, 1, 3]];
             // An automatic schedule has large tiles, and smaller outputs than those take its guarded code.
-            let extents =
-                if is_automatic && source.chance(60) { [&[70, 33, 131][..], &[37, 18], &[3, 4]] } else { extents };
+            let extents = match if is_automatic { source.weighted(&[3, 4, 3]) } else { 0 } {
+                1 => [&[70, 33, 131][..], &[37, 18], &[3, 4]],
+                2 => [&[3, 4, 2][..], &[70, 33, 131], &[18, 5]],
+                _ => extents,
+            };
             extents.map(|extents| (if source.chance(40) { source.offset(7) } else { 0 }, source.pick(extents))).to_vec()
         };
         let calls = source.several(1..=3, |source| Call {
@@ -67,22 +66,35 @@ impl Case {
                 .map(|input| (input.symbol().clone(), region(source)[..input.rank()].into()))
                 .collect(),
         });
+        let schedule = match schedule {
+            Some(schedule) => schedule,
+            None => source.part(|source| automatic(source, &pipeline, target, &calls[0]))?,
+        };
         Ok(Self { pipeline, schedule, calls })
     }
 }
 
-/// One of the automatic schedules for some typical size and machine.
-fn automatic(source: &mut Source, pipeline: &Pipeline, target: &Target) -> Result<Schedule> {
+/// One of the automatic schedules for some machine, and for the buffers of `call` or else some typical size.
+fn automatic(source: &mut Source, pipeline: &Pipeline, target: &Target, call: &Call) -> Result<Schedule> {
     let sizes: [&[i64]; 3] = [&[64, 1, 9, 33, 131, 2000], &[32, 1, 5, 18, 1500], &[3, 1, 4, 40]];
     let extents = sizes.map(|sizes| (0, source.pick(sizes))).to_vec();
     let outputs = pipeline.outputs().iter().map(|output| pipeline.funcs()[output.func.0].func.symbol().clone());
-    let options = Options {
+    let mut options = Options {
         parallelism: Some(source.pick(&[2, 1, 16])),
         last_level_cache: source.pick(&[None, Some(1 << 16)]),
-        buffers: outputs.map(|output| (output, extents.clone())).collect(),
+        buffers: outputs.clone().map(|output| (output, extents.clone())).collect(),
         variation: source.pick(&[0, 0, 3, 7, 11, 15, 19]),
-        is_deterministic: false,
+        ..Options::default()
     };
+    if source.chance(60) {
+        let ranks = pipeline.outputs().iter().map(|output| output.buffers[0].dims.len());
+        let outputs = outputs.zip(ranks).map(|(output, rank)| (output, call.region[..rank].to_vec()));
+        for (owner, region) in outputs.chain(call.bounded.iter().cloned()) {
+            let dims = dims(&region, call.layout)?;
+            options.buffers.insert(owner.clone(), dims.iter().map(|dim| (dim.min.into(), dim.extent.into())).collect());
+            options.strides.insert(owner, dims.iter().map(|dim| dim.stride).collect());
+        }
+    }
     autoschedule(pipeline, &Schedule::default(), target, &options, &Location::caller())
 }
 

@@ -113,7 +113,7 @@ impl Trial<'_> {
     /// Whether nothing in the schedule, or another output, makes a Func cover more than is needed.
     fn suits_any_size(&self) -> bool {
         let plan = &self.checked.plan;
-        let guarded = plan.with_guarded_tails();
+        let guarded = plan.general();
         let mut splits = guarded.as_ref().unwrap_or(plan).stages.iter().flat_map(|stage| &stage.splits);
         plan.outputs.len() == 1
             && plan.funcs.iter().flat_map(|func| &func.bounds).all(|bound| bound.location.is_none())
@@ -209,7 +209,7 @@ fn sample(ty: Type, input: usize, point: &[i32]) -> Value {
     Value::int(Type::I64, if small { random.i64(0..100) } else { random.i64(..) }).cast(ty)
 }
 
-fn dims(region: &[(i32, i32)], layout: Layout) -> Result<Vec<Dim>> {
+pub(crate) fn dims(region: &[(i32, i32)], layout: Layout) -> Result<Vec<Dim>> {
     let extents: Vec<i32> = region.iter().map(|(_, extent)| *extent).collect();
     let order = (0..region.len()).map(|dim| if layout == Layout::Columns { region.len() - 1 - dim } else { dim });
     let sign = if layout == Layout::Backwards { -1 } else { 1 };

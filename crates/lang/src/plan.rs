@@ -78,6 +78,8 @@ pub struct Buffer {
     pub dims: Vec<Dimension>,
     /// With `int32` values. The default, that the innermost stride is 1, is listed like any other.
     pub constraints: Vec<Constraint>,
+    /// Further constraints, on other fields, that only the usual form of the code has.
+    pub expected: Vec<Constraint>,
     /// In bytes; zero if none was asked for.
     pub alignment: u32,
     pub location: Location,
@@ -326,12 +328,25 @@ pub enum LoopAlign {
 }
 
 impl Plan {
-    /// The same plan with every automatic tail guarded, which suits outputs of any size; `None` if they all are.
-    pub fn with_guarded_tails(&self) -> Option<Plan> {
-        if self.stages.iter().all(|stage| stage.automatic_tails.is_empty()) {
+    /// The inputs, and then the buffers of each output.
+    pub fn buffers(&self) -> impl Iterator<Item = &Buffer> {
+        self.inputs.iter().chain(self.outputs.iter().flat_map(|output| &output.buffers))
+    }
+
+    pub fn has_expectations(&self) -> bool {
+        self.buffers().any(|buffer| !buffer.expected.is_empty())
+    }
+
+    /// The same plan for buffers of any size and layout: it expects nothing, and every automatic tail is guarded.
+    /// `None` if this is such a plan.
+    pub fn general(&self) -> Option<Plan> {
+        if self.stages.iter().all(|stage| stage.automatic_tails.is_empty()) && !self.has_expectations() {
             return None;
         }
         let mut plan = self.clone();
+        for buffer in plan.inputs.iter_mut().chain(plan.outputs.iter_mut().flat_map(|output| &mut output.buffers)) {
+            buffer.expected.clear();
+        }
         for stage in &mut plan.stages {
             for position in std::mem::take(&mut stage.automatic_tails) {
                 if let Split::Split { tail, .. } = &mut stage.splits[position] {

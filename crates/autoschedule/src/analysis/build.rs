@@ -3,7 +3,7 @@
 //! Each input, and each Func with updates, gets a wrapper. It starts inlined, and the search can store it to stage an
 //! operand, or to keep accumulators apart from the buffer that they end up in.
 
-use kallitype_ir::{Expr, ExprSet, Field, Location, Op, Result, Symbol, Target, Traits, Type};
+use kallitype_ir::{Expr, ExprSet, Location, Op, Result, Symbol, Target, Traits, Type};
 use kallitype_lang::algorithm::{Func, Pipeline, Var};
 use kallitype_lang::check::resolve_funcs;
 use kallitype_lang::plan::{self, Buffer, Definition, Domain, External};
@@ -45,7 +45,7 @@ impl Graph {
             let args = Var::implicits(input.rank()).iter().map(|var| var.symbol()).collect();
             let mut node = Node::new(Origin::Given(input.into()), args, vec![input.ty()], Rule::Kept);
             node.region = graph.shape(&entry.buffer);
-            node.layout = Some(layout(&entry.buffer));
+            graph.lay_out(&mut node, &entry.buffer);
             graph.add(input.symbol(), node, !has_user_wrapper(input.symbol()));
         }
         let mut requests = Vec::new();
@@ -53,7 +53,7 @@ impl Graph {
             let mut node = graph.func_node(handle, func, user);
             if let Some(output) = pipeline.outputs().iter().find(|each| pipeline.funcs()[each.func.0].func == *handle) {
                 node.is_output = true;
-                node.layout = Some(layout(&output.buffers[0]));
+                graph.lay_out(&mut node, &output.buffers[0]);
                 node.rule = node.rule.max(Rule::Root);
                 requests.push(Request { node: graph.nodes.len(), region: graph.shape(&output.buffers[0]) });
             }
@@ -69,6 +69,7 @@ impl Graph {
         graph.inline_partly_read();
         graph.find_values();
         graph.find_regions(requests, &funcs);
+        graph.find_orders();
         graph.find_sparse(target.default_gpu_api().is_some());
         Ok(graph)
     }
@@ -79,6 +80,7 @@ impl Graph {
         node.bounded_dims = dims.clone().filter(|dim| func.bounds[*dim].extent.is_some()).collect();
         if node.rule == Rule::Kept || user.has_layout(&func.symbol) {
             node.layout = Some(dims.map(|dim| (func.storage[0].dim == dim).then_some(1)).collect());
+            node.order = func.storage.iter().map(|storage| storage.dim).collect();
         }
         node.stages = func.definitions.iter().map(|definition| self.func_stage(func, definition)).collect();
         if node.has_updates() {
@@ -139,6 +141,15 @@ impl Graph {
         buffer.dims.iter().map(|dim| self.sizes.span(&field(&dim.min), &field(&dim.extent))).collect()
     }
 
+    /// Gives the node of an argument the strides that are constants, and the order that the typical ones have.
+    fn lay_out(&self, node: &mut Node, buffer: &Buffer) {
+        let strides: Vec<_> = buffer.dims.iter().map(|dim| self.sizes.get(&dim.stride)).collect();
+        node.layout = Some(strides.iter().map(|stride| (stride.tag == 0.0).then_some(stride.value as i64)).collect());
+        // No step is taken along a dimension of one, and a step of zero reads nothing new.
+        let is_idle = |dim: usize| strides[dim].value == 0.0 || self.sizes.get(&buffer.dims[dim].extent).value <= 1.0;
+        node.order.sort_by_key(|&dim| (is_idle(dim), strides[dim].value.abs() as i64));
+    }
+
     /// What an extern Func reads is stored whole. Only that Func knows how much of it, so an image is assumed.
     fn store_for_extern(&mut self, symbol: &Symbol) -> Option<Request> {
         let id = self.ids[symbol];
@@ -160,6 +171,7 @@ impl Node {
     fn new(origin: Origin, args: Vec<Symbol>, types: Vec<Type>, rule: Rule) -> Self {
         Self {
             origin,
+            order: (0..args.len()).collect(),
             args,
             types,
             stages: Vec::new(),
@@ -190,7 +202,16 @@ impl Stage {
         let var_count = definition.iterators.len();
         let dims = (0..var_count).map(|var| independent_dim(&definition, &freedom, var)).collect();
         let ranges = smallvec![ANYWHERE; var_count];
-        Self { definition, ranges, dims, freedom, callees, work: Work::default(), buffer_count: 0 }
+        Self {
+            definition,
+            ranges,
+            order: (0..var_count).collect(),
+            dims,
+            freedom,
+            callees,
+            work: Work::default(),
+            buffer_count: 0,
+        }
     }
 }
 
@@ -206,11 +227,4 @@ fn independent_dim(definition: &Definition, freedom: &Freedom, var: VarId) -> Op
             coordinate.mentions(&own.symbol) && !has_others
         }),
     }
-}
-
-/// The strides that constraints make constant.
-fn layout(buffer: &Buffer) -> Vec<Option<i64>> {
-    let stride =
-        |dim| buffer.constraints.iter().find(|each| each.dim == dim && each.field == Field::Stride)?.value.as_i64();
-    (0..buffer.dims.len()).map(stride).collect()
 }

@@ -13,6 +13,7 @@ use super::sizes::Sizes;
 use super::span::{Region, Span, include, points};
 use super::var_set::VarId;
 use super::work::Work;
+use crate::layouts::MAX_CHANNELS;
 
 /// A position in [`Graph::nodes`].
 pub type NodeId = usize;
@@ -46,6 +47,8 @@ pub struct Node {
     pub consumers: Vec<StageId>,
     /// The strides, where they are constants, of a buffer whose layout is not ours to choose.
     pub layout: Option<Vec<Option<i64>>>,
+    /// Its dimensions from the innermost: as they lie in memory, or else in the direction that the arguments' do.
+    pub order: Vec<usize>,
     pub is_output: bool,
     /// Whether most of its region is never read, as when its consumers follow a diagonal.
     pub is_sparse: bool,
@@ -79,6 +82,8 @@ pub struct Stage {
     pub ranges: Region,
     /// For each variable whose iterations touch different elements, the dimension that it runs along.
     pub dims: Vec<Option<usize>>,
+    /// Its variables in the order that their loops should have, innermost first.
+    pub order: Vec<VarId>,
     pub freedom: Freedom,
     /// The other nodes that it calls directly.
     pub callees: Vec<NodeId>,
@@ -146,6 +151,17 @@ impl Node {
         self.args.len()
     }
 
+    /// The place of a dimension in [`Node::order`].
+    pub fn depth(&self, dim: usize) -> usize {
+        self.order.iter().position(|each| *each == dim).unwrap_or(0)
+    }
+
+    /// The innermost dimension, beside `other`, that has a few points at every size, as the channels of a photo do.
+    pub fn channel_dim(&self, other: usize) -> Option<usize> {
+        let is_few = |span: &Span| span.is_fixed && (2..=MAX_CHANNELS).contains(&span.extent);
+        self.order.iter().copied().find(|&dim| dim != other && is_few(&self.region[dim]))
+    }
+
     pub fn has_updates(&self) -> bool {
         self.stages.len() > 1
     }
@@ -207,7 +223,7 @@ impl Stage {
 
     /// The variables whose iterations must stay in order, innermost first.
     pub fn reductions(&self) -> impl DoubleEndedIterator<Item = VarId> + Clone {
-        self.vars().filter(|var| self.dims[*var].is_none())
+        self.order.iter().copied().filter(|var| self.dims[*var].is_none())
     }
 
     /// Whether GPU threads can share its reduction. Every API has atomic updates of 32-bit elements.

@@ -9,6 +9,7 @@ mod coordinates;
 mod graph;
 mod instruction_counts;
 mod operations;
+mod orders;
 mod regions;
 mod sizes;
 mod span;

@@ -1,12 +1,14 @@
 //! The typical value of each parameter and shape: from estimates, else from bound buffers, else by default.
 
-use kallitype_ir::{Expr, Field, Symbol, Type, Value};
+use kallitype_ir::{Expr, Field, Result, Symbol, Type, Value};
 use kallitype_lang::algorithm::{Node, Pipeline, Shape};
+use kallitype_lang::check::with_expectations;
 use kallitype_lang::plan::Buffer;
 use kallitype_lang::schedule::{Directive, Schedule};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::span::{Span, random_tag};
+use crate::options::Options;
 
 /// What is assumed where nothing is known.
 const DEFAULT_PARAMETER: f64 = 4.0;
@@ -27,6 +29,8 @@ type Estimates = Vec<Option<(i64, i64)>>;
 #[derive(Clone, Debug, Default)]
 pub struct Sizes {
     values: FxHashMap<Symbol, Typical>,
+    /// The extents for which there is neither an estimate nor a buffer.
+    guessed: FxHashSet<Symbol>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -37,46 +41,57 @@ pub struct Typical {
 }
 
 struct EstimatedBuffer<'a> {
-    buffer: &'a Buffer,
+    buffer: Buffer,
     estimates: Estimates,
+    /// Those of the buffer at hand.
+    strides: Option<&'a Vec<i64>>,
 }
 
 impl Sizes {
-    /// `bound` has the extents of the buffers at hand, by the symbol of the input or of the output Func.
-    pub fn new(pipeline: &Pipeline, schedule: &Schedule, bound: &FxHashMap<Symbol, Extents>) -> Self {
+    pub fn new(pipeline: &Pipeline, schedule: &Schedule, options: &Options) -> Result<Self> {
         let mut sizes = Self::default();
         for (param, _) in &pipeline.arguments().params {
             let (least, most) = param.range();
             let default = number(least, f64::NEG_INFINITY).max(DEFAULT_PARAMETER).min(number(most, f64::INFINITY));
             sizes.set(param.symbol(), number(param.estimate().or(param.value()), default));
         }
-        let or_bound = |mut estimates: Estimates, symbol: &Symbol| {
-            for (estimate, given) in estimates.iter_mut().zip(bound.get(symbol).into_iter().flatten()) {
+        let estimated = |owner: &Symbol, buffer: &Buffer, mut estimates: Estimates| {
+            for (estimate, given) in estimates.iter_mut().zip(options.buffers.get(owner).into_iter().flatten()) {
                 estimate.get_or_insert(*given);
             }
-            estimates
+            let strides = options.strides.get(owner).filter(|strides| strides.len() == buffer.dims.len());
+            with_expectations(pipeline, schedule, owner, buffer).map(|buffer| EstimatedBuffer {
+                buffer,
+                estimates,
+                strides,
+            })
         };
         let mut buffers = Vec::new();
         for entry in &pipeline.arguments().inputs {
-            let estimates = or_bound(entry.input.shape().estimates(), entry.input.symbol());
+            let input = estimated(entry.input.symbol(), &entry.buffer, entry.input.shape().estimates())?;
             // The estimates of outputs can be in terms of these.
-            sizes.set_shape(&entry.buffer, &estimates);
-            buffers.push(EstimatedBuffer { buffer: &entry.buffer, estimates });
+            sizes.set_shape(&input, &input.estimates);
+            buffers.push(input);
         }
         for output in pipeline.outputs() {
             let node = &pipeline.funcs()[output.func.0];
-            let estimates = or_bound(sizes.output_estimates(node, schedule), node.func.symbol());
             for buffer in &output.buffers {
-                buffers.push(EstimatedBuffer { buffer, estimates: estimates.clone() });
+                buffers.push(estimated(node.func.symbol(), buffer, sizes.output_estimates(node, schedule))?);
             }
         }
         for each in &buffers {
-            sizes.set_shape(each.buffer, &completed(&each.estimates, &buffers));
+            sizes.set_shape(each, &completed(&each.estimates, &buffers));
+            let unknown = each.buffer.dims.iter().zip(&each.estimates).filter(|(_, estimate)| estimate.is_none());
+            sizes.guessed.extend(unknown.map(|(dim, _)| dim.extent.clone()));
         }
         for each in &buffers {
-            sizes.apply_constraints(each.buffer);
+            sizes.apply_constraints(&each.buffer);
         }
-        sizes
+        Ok(sizes)
+    }
+
+    pub fn is_known(&self, extent: &Symbol) -> bool {
+        !self.guessed.contains(extent)
     }
 
     /// What is typical of a parameter or a field of a shape.
@@ -128,20 +143,20 @@ impl Sizes {
         self.values.entry(symbol.clone()).or_insert(Typical { value, tag }).value = value;
     }
 
-    fn set_shape(&mut self, buffer: &Buffer, estimates: &Estimates) {
+    fn set_shape(&mut self, each: &EstimatedBuffer, estimates: &Estimates) {
         let mut stride = 1.0;
-        for (dim, estimate) in buffer.dims.iter().zip(estimates) {
+        for (index, (dim, estimate)) in each.buffer.dims.iter().zip(estimates).enumerate() {
             let Some((min, extent)) = *estimate else { continue };
             let extent = extent.max(1) as f64;
             self.set(&dim.min, min as f64);
             self.set(&dim.extent, extent);
-            self.set(&dim.stride, stride);
+            self.set(&dim.stride, each.strides.map_or(stride, |strides| strides[index] as f64));
             stride = (stride * extent).min(f64::from(i32::MAX));
         }
     }
 
     fn apply_constraints(&mut self, buffer: &Buffer) {
-        for constraint in &buffer.constraints {
+        for constraint in buffer.constraints.iter().chain(&buffer.expected) {
             let symbol = buffer.dims[constraint.dim].field(constraint.field);
             if let Some(constant) = constraint.value.rewrite(|node| node.fold().unwrap_or(node)).as_i64() {
                 self.values.insert(symbol.clone(), Typical { value: constant as f64, tag: 0.0 });

@@ -7,6 +7,7 @@ use kallitype_lang::plan::Tail;
 
 use super::weights;
 use crate::analysis::{Access, VarId, VarSet};
+use crate::layouts::MAX_CHANNELS;
 use crate::model::{Group, Loop, Member, Nest, effort, evaluations};
 use crate::tails;
 
@@ -150,6 +151,37 @@ impl Pricing<'_> {
         let is_gather = access.irregular.contains(var);
         let stride = self.group.stride(access, |coordinate| coordinate.coefficient(var)).filter(|_| !is_gather);
         let neighbours = self.loads_in_same_row(access);
+        if let Some(channels) = self.nest.packed.map(|var| self.nest.axes[var].block as f64) {
+            let moves = match stride {
+                Some(stride)
+                    if self.has_packed_channels(access)
+                        && stride <= weights::MAX_SHUFFLED_STRIDE_ELEMENTS * channels =>
+                {
+                    Some(stride / channels)
+                }
+                _ if self.has_packed_channels(access) => None,
+                // The lanes are loaded apart, and then spread among the channels.
+                Some(stride) => {
+                    return mix(
+                        vectors * stride.max(1.0),
+                        weights::INTERLEAVE_OPS * vectors * channels / neighbours.min(channels),
+                    );
+                }
+                None => {
+                    return mix(
+                        self.lanes,
+                        self.lanes * weights::GATHER_OPS_PER_LANE + weights::INTERLEAVE_OPS * vectors,
+                    );
+                }
+            };
+            let is_forwards =
+                access.coordinates.iter().all(|each| each.coefficient(var) >= 0.0) && !access.divided.contains(var);
+            return match moves {
+                Some(1.0) if is_forwards => mix(vectors, 0.0),
+                Some(moves) => mix(vectors * moves.max(1.0), weights::DEINTERLEAVE_OPS * vectors * moves.max(1.0)),
+                None => mix(self.lanes / channels, self.lanes / channels * weights::PIXEL_GATHER_OPS),
+            };
+        }
         match stride.filter(|stride| *stride <= weights::MAX_SHUFFLED_STRIDE_ELEMENTS) {
             Some(1.0) if !access.divided.contains(var) => mix(vectors, 0.0),
             Some(2.0) if self.nest.paired.is_some() => mix(vectors, 0.0),
@@ -175,6 +207,14 @@ impl Pricing<'_> {
         }
     }
 
+    /// Whether the channels that share the lanes are side by side in what `access` touches.
+    fn has_packed_channels(&self, access: &Access) -> bool {
+        let Some(var) = self.nest.packed else { return false };
+        let mut alike = self.nest.point.accesses().filter(|each| each.source == access.source);
+        alike
+            .any(|each| !each.irregular.contains(var) && self.group.stride(each, |at| at.coefficient(var)) == Some(1.0))
+    }
+
     fn loads_in_same_row(&self, access: &Access) -> f64 {
         let count = self.group.innermost_dim(access.source).and_then(|dim| access.neighbours.get(dim));
         count.map_or(1.0, |count| f64::from(*count))
@@ -185,9 +225,9 @@ impl Pricing<'_> {
         let group = self.group;
         let region =
             group.find_member(access.source).map_or(&group.node(access.source).region, |member| &member.region);
-        let Some(innermost) = group.innermost_dim(access.source).filter(|dim| *dim < region.len()) else {
-            return false;
-        };
+        let mut long_dims =
+            group.storage_order(access.source).into_iter().filter(|dim| region[*dim].extent > MAX_CHANNELS);
+        let Some(innermost) = long_dims.next() else { return false };
         let stride = group.stride(access, |coordinate| coordinate.coefficient(var));
         let along_row = &access.coordinates[innermost];
         let covered = self.nest.vector.map_or(1.0, |lanes| self.lanes * along_row.coefficient(lanes).abs());

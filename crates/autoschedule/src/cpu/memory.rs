@@ -27,8 +27,7 @@ pub fn outside_traffic_cycles(group: &Group<'_>, tile: &Iteration) -> f64 {
         let first_rate = cycles_per_byte(machine, first_distance).max(weights::OTHER_CORE_CYCLES_PER_BYTE);
         let repeat_rate = cycles_per_byte(machine, node.bytes());
 
-        let row =
-            group.innermost_dim(footprint.node).map_or(1.0, |dim| row_length(&footprint.region, &node.region, dim));
+        let row = row_length(group, footprint.node, &footprint.region);
         let rows = (tile_bytes / (row * node.point_bytes())).max(1.0) * tile.count;
         let row_start = weights::ROW_START_CYCLES * repeat_rate / weights::MEMORY_CYCLES_PER_BYTE
             + weights::CACHE_LINE_BYTES * repeat_rate;
@@ -116,10 +115,7 @@ fn fetches_in(group: &Group<'_>, nest: &Nest, ranges: &[Span]) -> SmallVec<[Fetc
         let region = access.touched(ranges);
         let elements = points(&region).min(loads);
         let is_far = group.placement.is_at_root(access.source) && node.bytes() > group.model.machine.l2_bytes;
-        let far_rows = match group.innermost_dim(access.source) {
-            Some(dim) if is_far => elements / row_length(&region, &node.region, dim),
-            _ => 0.0,
-        };
+        let far_rows = if is_far { elements / row_length(group, access.source, &region) } else { 0.0 };
         fetches.push(Fetch { node: access.source, bytes: elements * node.point_bytes(), far_rows });
     }
     fetches
@@ -129,10 +125,11 @@ fn bytes_with_overhead(fetches: &[Fetch]) -> f64 {
     fetches.iter().map(|fetch| fetch.bytes + weights::ROW_PIECE_OVERHEAD_BYTES * fetch.far_rows).sum()
 }
 
-/// How many elements of `part` are adjacent in memory.
-fn row_length(part: &[Span], whole: &[Span], innermost: usize) -> f64 {
+/// How many elements of `part` of a node are adjacent in memory.
+pub fn row_length(group: &Group<'_>, node: NodeId, part: &[Span]) -> f64 {
+    let whole = &group.node(node).region;
     let mut length = 1.0;
-    for dim in [innermost].into_iter().chain((0..part.len()).filter(|dim| *dim != innermost)) {
+    for dim in group.storage_order(node) {
         length *= part[dim].extent as f64;
         if part[dim].extent < whole[dim].extent {
             break;

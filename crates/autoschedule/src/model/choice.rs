@@ -10,11 +10,16 @@ pub struct Choice {
     pub place: Place,
     /// The dimension that lanes or neighbouring GPU threads run along, and that is innermost in memory.
     pub vector_dim: usize,
+    /// On a processor, a short dimension that shares the lanes with `vector_dim`, and is then inside it in memory.
+    pub packed_dim: Option<usize>,
     /// The dimension of a tile's outermost loop.
     pub row_dim: usize,
     /// For each dimension, the points that the innermost loop computes at once. Along a processor's `vector_dim`, whole
     /// vectors are counted instead, and zero means scalar code.
     pub block: SmallVec<[i64; 6]>,
+    /// What a processor's vectors are divided by. They fill a register with the narrowest elements, and so several with
+    /// the widest, which can be too many.
+    pub vector_parts: i64,
     /// At the root, the blocks in a tile along each dimension. On a GPU each has a thread.
     pub tile: SmallVec<[i64; 6]>,
     pub chunking: Option<Chunking>,

@@ -3,13 +3,14 @@
 //! This is bounds inference on numbers. Consumers come first, so by the time that a Func is added, the [`Iteration`] of
 //! the loop that it is computed in holds the region that they need of it.
 
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use super::choice::Choice;
 use super::nest::Nest;
 use super::placement::{Level, Placement, Scope};
 use super::state::{Model, effort};
-use crate::analysis::{Access, Affine, Node, NodeId, Region, Span, Stage, StageId, points};
+use crate::analysis::{Access, Affine, Node, NodeId, Region, Span, Stage, StageId, VarId, points};
+use crate::layouts::MAX_CHANNELS;
 
 /// Two places that have nothing to do with each other are on average the whole extent over this apart.
 const MEAN_DISTANCE_DIVISOR: i64 = 3;
@@ -226,33 +227,40 @@ impl<'a> Group<'a> {
         self.find_iteration(scope).expect("a scope is opened before anything is put in it")
     }
 
-    /// The dimension of a stored node that is innermost in memory, if any is known to be.
-    pub fn innermost_dim(&self, id: NodeId) -> Option<usize> {
+    /// The dimensions of a stored node as they lie in memory, innermost first.
+    pub fn storage_order(&self, id: NodeId) -> SmallVec<[usize; 6]> {
         let node = self.node(id);
-        if let Some(layout) = &node.layout {
-            return layout.iter().position(|stride| *stride == Some(1));
+        let mut order = SmallVec::from_slice(&node.order);
+        if node.layout.is_none() {
+            let choice = &self.choices[id];
+            let nest = self.find_member(id).and_then(|member| member.nests.first()).filter(|nest| !nest.is_atomic);
+            let dim_of = |nest: &Nest, var: Option<VarId>| self.model.graph.stage(nest.stage).dims[var?];
+            let vector_dim = nest.and_then(|nest| dim_of(nest, nest.vector)).unwrap_or(choice.vector_dim);
+            let packed_dim = nest.map_or(choice.packed_dim, |nest| dim_of(nest, nest.packed));
+            order.sort_by_key(|&dim| (Some(dim) != packed_dim, dim != vector_dim));
         }
-        if let Some(nest) = self.find_member(id).and_then(|member| member.nests.first())
-            && !nest.is_atomic
-            && let Some(var) = nest.vector
-            && let Some(dim) = self.model.graph.stage(nest.stage).dims[var]
-        {
-            return Some(dim);
-        }
-        (node.rank() > 0).then_some(self.choices[id].vector_dim)
+        order
+    }
+
+    pub fn innermost_dim(&self, id: NodeId) -> Option<usize> {
+        self.storage_order(id).first().copied()
     }
 
     /// How many elements an address moves when each coordinate moves by `step`; `None` if that is far or unknown.
     pub fn stride(&self, access: &Access, step: impl Fn(&Affine) -> f64) -> Option<f64> {
-        let innermost = self.innermost_dim(access.source);
+        let node = self.node(access.source);
+        let order = self.storage_order(access.source);
+        let channels =
+            order.first().map(|dim| node.region[*dim]).filter(|span| span.is_fixed && span.extent <= MAX_CHANNELS);
         let mut total = 0.0;
-        for (dim, coordinate) in access.coordinates.iter().enumerate() {
-            let step = step(coordinate);
+        for (depth, dim) in order.into_iter().enumerate() {
+            let step = step(&access.coordinates[dim]);
             if step != 0.0 {
-                let stride = match &self.node(access.source).layout {
-                    Some(layout) => layout[dim]?,
-                    None if innermost == Some(dim) => 1,
-                    None => return None,
+                let stride = match (&node.layout, depth) {
+                    (Some(layout), _) => layout[dim]?,
+                    (None, 0) => 1,
+                    (None, 1) => channels?.extent,
+                    (None, _) => return None,
                 };
                 total += stride as f64 * step;
             }

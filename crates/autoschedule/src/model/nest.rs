@@ -17,6 +17,8 @@ use crate::machine::{MAX_THREADS_ALONG_Z, WARP};
 /// The most elements of a Func that are unrolled into the registers of one GPU thread, or into vectors.
 const MAX_THREAD_ELEMENTS: i64 = 128;
 const MAX_BLOCK_VECTORS: i64 = 32;
+/// The compiler runs a vectorised loop inside another serially, past this many lanes in all.
+const MAX_NESTED_LANES: i64 = 256;
 /// The most steps of a reduction loop that are unrolled, where not all are.
 const MAX_PARTIAL_UNROLL_ON_CPU: i64 = 4;
 const MAX_PARTIAL_UNROLL_ON_GPU: i64 = 32;
@@ -36,6 +38,8 @@ pub struct Nest {
     pub sequential: SmallVec<[VarId; 4]>,
     /// The variable that lanes or neighbouring threads run along.
     pub vector: Option<VarId>,
+    /// A short variable that has lanes too, inside those of `vector`. Its copies are counted as if they were unrolled.
+    pub packed: Option<VarId>,
     /// On a GPU, the variables that have threads, from the x axis on.
     pub threaded: SmallVec<[VarId; 3]>,
     /// On a processor, a reduction variable whose two steps each lane finds side by side, and sums in one instruction.
@@ -105,7 +109,8 @@ impl Nest {
         nest.chunk_reduction(choice);
         nest.unroll_reduction(choice, on_gpu);
         if !on_gpu {
-            nest.paired = nest.find_paired(stage);
+            nest.paired = nest.find_paired(model, stage);
+            nest.pack(stage, choice);
             if placement.is_at_root(node) {
                 nest.tile_into_tasks(stage, choice);
             }
@@ -131,14 +136,15 @@ impl Nest {
     fn plain(id: StageId, stage: &Stage, region: &[Span], point: Rc<Work>, is_atomic: bool) -> Self {
         let axis = |whole: Span| Axis { whole, tile: whole, tile_factor: None, block: 1, is_aligned: false };
         let is_independent = |var: &VarId| is_atomic || stage.dims[*var].is_some();
-        let mut independent: SmallVec<[VarId; 6]> = stage.vars().filter(is_independent).collect();
-        independent.sort_by_key(|var| stage.dims[*var]);
+        let mut independent: SmallVec<[VarId; 6]> = stage.order.iter().copied().filter(is_independent).collect();
+        independent.sort_by_key(|var| stage.dims[*var].is_some());
         Self {
             stage: id,
             axes: stage.ranges_for(region).into_iter().map(axis).collect(),
             independent,
-            sequential: stage.vars().filter(|var| !is_independent(var)).collect(),
+            sequential: stage.reductions().filter(|var| !is_independent(var)).collect(),
             vector: None,
+            packed: None,
             threaded: SmallVec::new(),
             paired: None,
             has_chunks: false,
@@ -192,7 +198,7 @@ impl Nest {
             axis.block = if unrolls_all && (!is_vector || extent < lanes || extent % lanes == 0) {
                 extent
             } else if is_vector && !on_gpu {
-                (wanted * lanes).min(previous_power_of_two(extent))
+                (wanted * lanes / choice.vector_parts).max(1).min(previous_power_of_two(extent))
             } else if is_vector && self.is_atomic {
                 choice.reduction_unroll.min(MAX_ATOMIC_STEPS).min(previous_power_of_two(extent))
             } else if self.is_atomic {
@@ -229,12 +235,30 @@ impl Nest {
         }
     }
 
-    fn find_paired(&self, stage: &Stage) -> Option<VarId> {
+    /// Puts the packed dimension into the lanes, if it is one block and they have room.
+    fn pack(&mut self, stage: &Stage, choice: &Choice) {
+        let (Some(vector), Some(var)) = (self.vector, choice.packed_dim.and_then(|dim| stage.var_along(dim))) else {
+            return;
+        };
+        let channels = &self.axes[var];
+        let fits = channels.block > 1
+            && channels.is_one_block()
+            && channels.block * self.axes[vector].block <= MAX_NESTED_LANES;
+        if var != vector && fits && self.paired.is_none() {
+            self.packed = Some(var);
+            self.independent.sort_by_key(|each| *each != var);
+        }
+    }
+
+    fn find_paired(&self, model: &Model<'_>, stage: &Stage) -> Option<VarId> {
         let var = *self.sequential.first()?;
         let lanes = self.vector?;
         let is_paired =
             |coordinate: &Affine| coordinate.coefficient(var) == 1.0 && coordinate.coefficient(lanes) == 2.0;
-        let is_narrow_pair = |load: &Access| load.element_bytes <= 2 && load.coordinates.first().is_some_and(is_paired);
+        let is_narrow_pair = |load: &Access| {
+            let innermost = model.graph.nodes[load.source].order.first();
+            load.element_bytes <= 2 && innermost.is_some_and(|dim| is_paired(&load.coordinates[*dim]))
+        };
         let axis = &self.axes[var];
         let has_two_steps = axis.is_one_block() && axis.block == 2 && axis.tile_factor.is_none();
         let accumulates = !self.point.stores_along(var) && stage.can_be_atomic();

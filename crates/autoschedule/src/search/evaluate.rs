@@ -63,7 +63,8 @@ fn layout_keys(model: &Model<'_>, placement: &Placement, choices: &[Choice]) -> 
     for node in &model.graph.nodes {
         let mut key = 0;
         for callee in node.callees() {
-            key = mix(key, if placement.is_inlined(callee) { keys[callee] } else { choices[callee].vector_dim as u64 });
+            let Choice { vector_dim, packed_dim, .. } = &choices[callee];
+            key = mix(key, if placement.is_inlined(callee) { keys[callee] } else { hash((vector_dim, packed_dim)) });
         }
         keys.push(key);
     }

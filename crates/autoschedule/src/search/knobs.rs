@@ -7,6 +7,7 @@ use crate::model::{Choice, Chunking, Level, Model, Placement, WHOLE_DIMENSION};
 const MAX_BLOCK: i64 = 32;
 /// A dimension this short is unrolled wholly or not at all.
 const SHORT_EXTENT: i64 = 9;
+const VECTOR_PARTS: [i64; 3] = [1, 2, 4];
 const REDUCTION_UNROLLS: [i64; 5] = [1, 4, 9, 16, 32];
 const CPU_CHUNK_STEPS: &[i64] = &[1, 4, 256];
 const GPU_CHUNK_STEPS: &[i64] = &[1, 8, 16, 32];
@@ -22,6 +23,7 @@ const MAX_THREADS_ALONG_A_DIM: i64 = 256;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Knob {
     Block,
+    Lanes,
     Reduction,
     Threads,
     Row,
@@ -29,14 +31,15 @@ pub enum Knob {
 }
 
 impl Knob {
-    pub const ALL: &[Self] = &[Self::Reduction, Self::Block, Self::Threads, Self::Row, Self::Tile, Self::Reduction];
+    pub const ALL: &[Self] =
+        &[Self::Reduction, Self::Lanes, Self::Block, Self::Threads, Self::Row, Self::Tile, Self::Reduction];
     pub const AFTER_A_MOVE: &[Self] = &[Self::Threads, Self::Reduction, Self::Block, Self::Tile];
 
     /// How often it is varied while that helps.
     pub fn max_rounds(self) -> usize {
         match self {
             Self::Tile => 6,
-            Self::Block | Self::Reduction => 2,
+            Self::Block | Self::Lanes | Self::Reduction => 2,
             Self::Threads | Self::Row => 1,
         }
     }
@@ -50,6 +53,7 @@ impl Knob {
         match self {
             Self::Block | Self::Reduction | Self::Threads if current.is_pinned => {}
             Self::Block if placement.level(id) != Some(Level::Block) => alternatives.vary_block(),
+            Self::Lanes if !on_gpu => alternatives.vary_lanes(),
             Self::Reduction if reduction_count(node) > 0 => alternatives.vary_reduction(placement.is_private(id)),
             Self::Threads if on_gpu && !placement.is_private(id) => alternatives.vary_threads(is_root),
             Self::Row if is_root && !on_gpu => alternatives.vary_row(),
@@ -105,6 +109,24 @@ impl<'a> Alternatives<'a> {
                     choice.block[dim] = size;
                 });
             }
+        }
+    }
+
+    fn vary_lanes(&mut self) {
+        let current = self.current;
+        if let Some(dim) = self.node.channel_dim(current.vector_dim) {
+            let channels = self.node.region[dim].extent;
+            self.offer(|choice| {
+                choice.packed_dim = current.packed_dim.xor(Some(dim));
+                choice.block[dim] = channels;
+            });
+        }
+        for parts in VECTOR_PARTS.into_iter().filter(|_| current.block.get(current.vector_dim) == Some(&1)) {
+            self.offer(|choice| {
+                let length = choice.tile[choice.vector_dim].saturating_mul(parts);
+                choice.tile[choice.vector_dim] = (length / choice.vector_parts).clamp(1, WHOLE_DIMENSION);
+                choice.vector_parts = parts;
+            });
         }
     }
 
@@ -218,7 +240,8 @@ impl<'a> Alternatives<'a> {
     fn blocks_along(&self, dim: usize) -> i64 {
         let has_lanes = dim == self.current.vector_dim && !self.on_gpu;
         let lanes = if has_lanes { self.model.machine.vector_bytes / self.node.types[0].bytes() as i64 } else { 1 };
-        ceil_div(self.node.region[dim].extent, (self.current.block[dim] * lanes).max(1))
+        let parts = if has_lanes { self.current.vector_parts } else { 1 };
+        ceil_div(self.node.region[dim].extent, (self.current.block[dim] * lanes / parts).max(1))
     }
 }
 

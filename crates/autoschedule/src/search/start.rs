@@ -25,6 +25,11 @@ pub fn starts(model: &Model<'_>) -> Vec<Vec<Choice>> {
         expert_start(model, WIDE_VECTOR_EXTENT, fused),
         expert_start(model, NARROW_VECTOR_EXTENT, Place::Root),
     ];
+    let is_interleaved =
+        |node: &Node| node.layout.is_some() && node.channel_dim(usize::MAX).is_some_and(|dim| node.depth(dim) == 0);
+    if !model.machine.has_gpu() && model.graph.nodes.iter().any(is_interleaved) {
+        all.push(with_packed_channels(model, all[1].clone()));
+    }
     if model.graph.nodes.iter().any(|node| node.is_sparse && node.func().is_some()) {
         all.push(point_by_point(model));
     }
@@ -44,6 +49,14 @@ pub fn all_at_root(model: &Model<'_>) -> Vec<Choice> {
         choice.place = if node.rule == Rule::Inline || node.wrapped().is_some() { Place::Inline } else { Place::Root };
         choice.block.fill(1);
         choice.reduction_unroll = 1;
+    }
+    choices
+}
+
+/// Channels stay interleaved from end to end, which needs no shuffles if they are all treated alike.
+fn with_packed_channels(model: &Model<'_>, mut choices: Vec<Choice>) -> Vec<Choice> {
+    for (choice, node) in choices.iter_mut().zip(&model.graph.nodes) {
+        choice.packed_dim = node.channel_dim(choice.vector_dim);
     }
     choices
 }
@@ -93,25 +106,32 @@ fn with_vectors(model: &Model<'_>, enough: i64) -> Vec<Choice> {
         let merit = |&dim: &usize| VectorMerit {
             useful_extent: node.region[dim].extent.min(enough),
             is_independent_in_every_stage: node.stages.iter().all(|stage| stage.var_along(dim).is_some()),
-            update_reads_densely: node.has_updates() && node.stages.last().is_some_and(|last| reads_densely(last, dim)),
-            stride: Reverse(node.layout.as_ref().and_then(|layout| layout[dim]).unwrap_or(i64::MAX)),
+            update_reads_densely: node.has_updates()
+                && node.stages.last().is_some_and(|last| reads_densely(model, last, dim)),
+            stride: Reverse(
+                node.layout
+                    .as_ref()
+                    .and_then(|layout| layout[dim])
+                    .filter(|stride| *stride != 0)
+                    .map_or(i64::MAX, i64::abs),
+            ),
         };
         let vector_dim = match model.graph.wrapped_func(id) {
             Some(original) => choices[original].vector_dim,
             // Of equals, the first.
-            None => (0..node.rank()).rev().max_by_key(merit).unwrap_or(0),
+            None => node.order.iter().copied().rev().max_by_key(merit).unwrap_or(0),
         };
         choices.push(root_choice(model, id, vector_dim));
     }
     choices
 }
 
-/// Whether a step along `dim` is a step along the first dimension of something else that the stage reads.
-fn reads_densely(stage: &Stage, dim: usize) -> bool {
+/// Whether a step along `dim` is a step along the innermost dimension of something else that the stage reads.
+fn reads_densely(model: &Model<'_>, stage: &Stage, dim: usize) -> bool {
     let Some(var) = stage.var_along(dim) else { return false };
     let mut others =
         stage.work.reads.iter().filter(|read| stage.work.stores.iter().all(|store| store.source != read.source));
-    others.any(|read| read.dim_along(var) == Some(0))
+    others.any(|read| read.dim_along(var).is_some_and(|dim| model.graph.nodes[read.source].depth(dim) == 0))
 }
 
 fn choose_places(model: &Model<'_>, choices: &mut [Choice], stencil_place: Place) {

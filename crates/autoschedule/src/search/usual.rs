@@ -28,7 +28,7 @@ pub fn root_choice(model: &Model<'_>, id: NodeId, vector_dim: usize) -> Choice {
     let node = &model.graph.nodes[id];
     let rank = node.rank();
     let extent = |dim: usize| node.region[dim].extent;
-    let other_dims = || (0..rank).filter(|dim| *dim != vector_dim);
+    let other_dims = || node.order.iter().copied().filter(|dim| *dim != vector_dim);
     let row_dim = other_dims().find(|dim| extent(*dim) > SHORT_EXTENT).or(other_dims().next()).unwrap_or(0);
 
     let mut block: SmallVec<[i64; 6]> = smallvec![1; rank];
@@ -54,8 +54,10 @@ pub fn root_choice(model: &Model<'_>, id: NodeId, vector_dim: usize) -> Choice {
     Choice {
         place: Place::Root,
         vector_dim,
+        packed_dim: None,
         row_dim,
         block,
+        vector_parts: 1,
         tile: (0..rank).map(|dim| if model.machine.has_gpu() { gpu_tile(dim) } else { cpu_tile(dim) }).collect(),
         chunking: None,
         reduction_unroll: REDUCTION_UNROLL,

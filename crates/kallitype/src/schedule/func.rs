@@ -2,6 +2,7 @@
 
 use kallitype_lang::schedule::{Directive, LoopLevel};
 
+use super::Source;
 use super::loops::{level, name, names};
 use super::{Loop, Stage};
 use crate::{Expr, Func, Loops, Var};
@@ -66,6 +67,30 @@ impl Stage<'_> {
 
 /// The layout in memory.
 impl Stage<'_> {
+    /// Where the Func is an output, compiles for these constants in a dimension of an input or output. Other buffers
+    /// run a second, general form of the code.
+    #[track_caller]
+    pub fn expect(
+        &mut self,
+        buffer: impl Into<Source>,
+        dim: u8,
+        min: Option<i32>,
+        extent: Option<i32>,
+        stride: Option<i32>,
+    ) -> &mut Self {
+        let int = |value: i32| kallitype_ir::Expr::int(kallitype_ir::Type::I32, value);
+        let [min, extent, stride] = [min, extent, stride].map(|field| field.map(int));
+        self.give(|| {
+            Ok(Directive::Expect {
+                buffer: buffer.into().0?.symbol().clone(),
+                dim: int(dim.into()),
+                min,
+                extent,
+                stride,
+            })
+        })
+    }
+
     /// Puts dimensions in this order in memory, innermost first.
     #[track_caller]
     pub fn reorder_storage(&mut self, vars: impl Loops) -> &mut Self {

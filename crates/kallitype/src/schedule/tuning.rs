@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use kallitype_engine::without_panic;
-use kallitype_front::automatic::extents_of;
+use kallitype_front::automatic::expect_like;
 use kallitype_front::tuning::{Workload, tune};
 
 use crate::buffer::convert::sealed::Loan;
@@ -68,7 +68,7 @@ impl<'a> Autotune<'a> {
         let mut scheduler = self.given.scheduler(self.target)?;
         scheduler.expect_outputs(&self.workload.outputs);
         for (input, view) in &self.workload.inputs {
-            scheduler.options.buffers.insert(input.clone(), extents_of(view));
+            expect_like(&mut scheduler.options, input, view);
         }
         let mut report = |line: &str| {
             (self.progress)(line);

@@ -140,6 +140,7 @@ impl Shape {
             ty: self.data.ty,
             dims: self.data.dims.clone(),
             constraints: self.constraints(),
+            expected: Vec::new(),
             alignment: self.alignment(),
             location: self.data.location.clone(),
         }

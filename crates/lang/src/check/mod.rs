@@ -12,6 +12,7 @@
 //! ```
 
 mod election;
+mod expected;
 mod finish;
 mod loop_nest;
 mod member;
@@ -26,6 +27,7 @@ mod tree;
 use kallitype_ir::{Result, Symbol, Target};
 use rustc_hash::FxHashMap;
 
+pub use self::expected::with_expectations;
 use self::member::Member;
 use self::resolve::Resolved;
 use self::stages::Staged;
@@ -80,10 +82,19 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
         let own = schedule.get(symbol).map(FuncSchedule::in_force).unwrap_or_default();
         own.iter().any(|applied| applied.directive == Directive::TraceLoads)
     };
+    let mut inputs = Vec::new();
+    for entry in &arguments.inputs {
+        inputs.push(with_expectations(pipeline, schedule, entry.input.symbol(), &entry.buffer)?);
+    }
+    let mut outputs = Vec::new();
+    for (output, func) in pipeline.outputs().iter().zip(ids) {
+        let expected = |buffer| with_expectations(pipeline, schedule, members[func.0].symbol(), buffer);
+        outputs.push(Output { func, buffers: output.buffers.iter().map(expected).collect::<Result<_>>()? });
+    }
     let plan = Plan {
         parameters: crate::plan::Parameters::Trusted,
         params: arguments.params.iter().map(|(_, param)| param.clone()).collect(),
-        inputs: arguments.inputs.iter().map(|entry| entry.buffer.clone()).collect(),
+        inputs,
         traced_inputs: arguments
             .inputs
             .iter()
@@ -92,7 +103,7 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
             .cloned()
             .collect(),
         funcs: members.into_iter().map(|member| member.func).collect(),
-        outputs: pipeline.outputs().iter().zip(ids).map(|(output, func)| Output { func, ..output.clone() }).collect(),
+        outputs,
         requirements,
         stages: stages.into_iter().map(|staged| staged.stage).collect(),
         root,

@@ -198,6 +198,17 @@ fn check_whole(func: &Func, directive: &Directive) -> Result<()> {
             as_positive(size, "size")?;
             check_dimension(func, var)?;
         }
+        D::Expect { dim, min, extent, stride, .. } => {
+            let is_count = |number: &Expr| number.as_i64().is_some_and(|count| count >= 0);
+            for number in [dim].into_iter().chain(min).chain(extent).chain(stride) {
+                if as_int32(number, "number")?.as_i64().is_none() {
+                    return Err(error!(Schedule, "only constants can be expected, which {number} is not"));
+                }
+            }
+            if !is_count(dim) || !extent.iter().all(is_count) {
+                return Err(error!(Schedule, "the dimension and the extent must not be negative"));
+            }
+        }
         D::RingBuffer(extent) => {
             as_positive(extent, "extent")?;
         }

@@ -229,6 +229,12 @@ macro_rules! directive_table {
             /// Hints that the stage reads each value of `sources` only once. With none listed, it means all that it reads.
             overloaded fn stream_loads(sources: Sources) = (sources);
         ]
+        46 Func Expect { buffer: Symbol, dim: Expr, min: Option<Expr>, extent: Option<Expr>, stride: Option<Expr> } [
+            /// Where the Func is an output, compiles for these constants in a dimension of an input or output. Other
+            /// buffers run a second, general form of the code.
+            overloaded fn expect(buffer: Source, dim: Number, min: OptionalNumber, extent: OptionalNumber, stride: OptionalNumber)
+                = { buffer, dim, min, extent, stride };
+        ]
     }};
 }
 

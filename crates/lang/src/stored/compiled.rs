@@ -77,7 +77,7 @@ stored_structs! {
     Plan { params, inputs, traced_inputs, funcs, outputs, requirements, stages, root, warnings, remarks, parameters }
     Warning { message, location }
     Param { symbol, ty, min, max, location }
-    Buffer { symbol, ty, dims, constraints, alignment, location }
+    Buffer { symbol, ty, dims, constraints, expected, alignment, location }
     Output { func, buffers }
     Func {
         symbol, types, args, definitions, external, inlined, bounds, storage, memory, asynchronous, ring_buffer,

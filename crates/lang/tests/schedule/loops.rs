@@ -69,7 +69,7 @@ fn automatic_tails_never_repeat_an_update() {
     assert_eq!(tails(&plan, 0), [Tail::ShiftInwards; 3]);
     assert_eq!(tails(&plan, 1), [Tail::RoundUp, Tail::GuardWithIf, Tail::RoundUp, Tail::GuardWithIf]);
     assert_eq!(tails(&schedule.plan(&f).unwrap(), 1), [Tail::GuardWithIf; 4]);
-    assert_eq!(tails(&plan.with_guarded_tails().unwrap(), 0), [Tail::GuardWithIf; 3]);
+    assert_eq!(tails(&plan.general().unwrap(), 0), [Tail::GuardWithIf; 3]);
 }
 
 #[test]

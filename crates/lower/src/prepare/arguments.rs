@@ -45,8 +45,7 @@ impl Arguments {
             arguments.values.insert(param.symbol.clone(), Expr::var(param.ty, &symbol));
             cx.module.scalars.push(ScalarArgument { symbol, ty: param.ty });
         }
-        let outputs = plan.outputs.iter().flat_map(|output| &output.buffers);
-        let buffers: Vec<&Buffer> = plan.inputs.iter().chain(outputs).collect();
+        let buffers: Vec<&Buffer> = plan.buffers().collect();
         for (position, buffer) in buffers.iter().enumerate() {
             arguments.declare_buffer(cx, buffer, position >= plan.inputs.len());
         }
@@ -141,7 +140,7 @@ impl Arguments {
 
     fn state_constraints(&self, cx: &mut Context, buffers: &[&Buffer]) {
         for (position, buffer) in buffers.iter().enumerate() {
-            for Constraint { dim, field, value } in &buffer.constraints {
+            for Constraint { dim, field, value } in buffer.constraints.iter().chain(&buffer.expected) {
                 let mut value = self.index(cx, value);
                 if *field == Field::Stride {
                     value = as_stride(cx, &value);
