@@ -24,6 +24,8 @@ pub struct Machine {
     pub cores: f64,
     pub vector_bytes: i64,
     pub vector_registers: f64,
+    /// The narrowest element, in bits, that one instruction can pick from anywhere in two registers.
+    pub narrowest_permuted_bits: Option<u8>,
     /// The capacity of each core's two caches, and of the one that they share.
     pub l1_bytes: f64,
     pub l2_bytes: f64,
@@ -68,11 +70,16 @@ impl Machine {
             cores: cores as f64,
             vector_bytes,
             vector_registers: if has_32_registers { 32.0 } else { 16.0 },
+            narrowest_permuted_bits: target.narrowest_permuted_lane(),
             l1_bytes: if has_avx512 { 48.0 * KIB } else { 32.0 * KIB },
             l2_bytes: l2_bytes.min(l3_bytes),
             l3_bytes,
             gpu,
         }
+    }
+
+    pub fn permutes(&self, element_bytes: i64) -> bool {
+        self.narrowest_permuted_bits.is_some_and(|bits| 8 * element_bytes >= bits.into())
     }
 
     pub fn has_gpu(&self) -> bool {

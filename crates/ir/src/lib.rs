@@ -22,6 +22,7 @@ mod types;
 mod value;
 mod verify;
 mod walk;
+mod words;
 
 pub use device::{DeviceApi, GpuAxis};
 pub use error::{Error, ErrorKind, Location, Result};
@@ -41,3 +42,4 @@ pub use types::{Code, Type};
 pub use value::Value;
 pub use verify::{Phase, is_well_typed, verify};
 pub use walk::{ExprMap, ExprSet, Rewriter};
+pub use words::WordGather;

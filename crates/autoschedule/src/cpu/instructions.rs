@@ -179,7 +179,7 @@ impl Pricing<'_> {
             return match moves {
                 Some(1.0) if is_forwards => mix(vectors, 0.0),
                 Some(moves) => mix(vectors * moves.max(1.0), weights::DEINTERLEAVE_OPS * vectors * moves.max(1.0)),
-                None => mix(self.lanes / channels, self.lanes / channels * weights::PIXEL_GATHER_OPS),
+                None => mix(self.lanes, self.lanes * weights::GATHER_OPS_PER_LANE),
             };
         }
         match stride.filter(|stride| *stride <= weights::MAX_SHUFFLED_STRIDE_ELEMENTS) {
@@ -194,6 +194,7 @@ impl Pricing<'_> {
                 mix(vectors, weights::INTERLEAVE_OPS * vectors)
             }
             _ if is_store => mix(self.lanes, self.lanes * weights::SCATTER_OPS_PER_LANE),
+            _ if stride.is_none() && self.shares_words(access) => self.word_gather(access, var),
             _ => {
                 let most = if is_gather {
                     weights::MAX_TRANSPOSED_GATHERED_LOADS
@@ -205,6 +206,27 @@ impl Pricing<'_> {
                 mix(self.lanes / sharing, self.lanes * weights::GATHER_OPS_PER_LANE / sharing + transposing)
             }
         }
+    }
+
+    /// Whether a gather of narrow elements loads them a word at a time, with their neighbours.
+    fn shares_words(&self, access: &Access) -> bool {
+        let bytes = access.element_bytes as f64;
+        bytes < WORD_BYTES && 2.0 * bytes * self.loads_in_same_row(access) > WORD_BYTES
+    }
+
+    /// One load's share of such a gather. Along a row that is resampled, permutes pick the words from a window of it.
+    fn word_gather(&self, access: &Access, var: VarId) -> Mix {
+        let sharing = self.loads_in_same_row(access).min(WORD_BYTES / access.element_bytes as f64);
+        let vectors = self.vectors(WORD_BYTES);
+        let step = self.group.stride(access, |coordinate| coordinate.coefficient(var)).filter(|step| *step > 0.0);
+        let is_in_window = self.group.model.machine.permutes(access.element_bytes)
+            && step.is_some_and(|step| step * access.element_bytes as f64 <= 2.0 * WORD_BYTES);
+        let (loads, ops) = if is_in_window {
+            (2.0 * vectors, weights::WINDOW_OPS * vectors)
+        } else {
+            (self.lanes, self.lanes * weights::GATHER_OPS_PER_LANE)
+        };
+        Mix { arithmetic: ops / sharing + vectors, loads: loads / sharing, stores: 0.0 }
     }
 
     /// Whether the channels that share the lanes are side by side in what `access` touches.

@@ -83,8 +83,8 @@ pub const INTERLEAVE_OPS: f64 = 2.5;
 pub const DEINTERLEAVE_OPS: f64 = 1.2;
 pub const SCATTER_OPS_PER_LANE: f64 = 3.6;
 pub const GATHER_OPS_PER_LANE: f64 = 2.0;
-/// For the packed channels of one pixel.
-pub const PIXEL_GATHER_OPS: f64 = 4.0;
+/// For each vector that is picked from a window of a row.
+pub const WINDOW_OPS: f64 = 12.0;
 /// How many neighbouring loads can share one for each lane, which is then transposed.
 pub const MAX_TRANSPOSED_STRIDED_LOADS: f64 = 8.0;
 pub const MAX_TRANSPOSED_GATHERED_LOADS: f64 = 4.0;

@@ -40,6 +40,8 @@ pub struct Emitter<'a> {
     pub alias_sets: FxHashMap<Symbol, usize>,
     /// The buffers that nothing writes while a kernel runs.
     pub read_only: FxHashSet<Symbol>,
+    /// Set by [`Emitter::interleaving`].
+    pub interleaves_whole: bool,
     /// The kernel that is being emitted, if the GPU can make its asynchronous copies.
     pub copying_kernel: Option<&'a Kernel>,
     /// The results of requests. The caller may watch such a buffer, as the profiler does, so no store to it can wait.
@@ -72,6 +74,7 @@ impl<'a> Emitter<'a> {
             host: None,
             alias_sets: FxHashMap::default(),
             read_only: FxHashSet::default(),
+            interleaves_whole: false,
             copying_kernel: None,
             watched: FxHashSet::default(),
             streamed: Vec::new(),

@@ -1,6 +1,6 @@
 //! Expressions: remembers what has been emitted, and handles the operations that only move bits.
 
-use kallitype_ir::{Code, Combiner, Expr, Op, Traits, Type, deep, error};
+use kallitype_ir::{Code, Combiner, Expr, Op, Traits, Type, WordGather, deep, error};
 
 use super::Emitter;
 use super::instructions::Pick;
@@ -73,7 +73,7 @@ impl Emitter<'_> {
                 let offsets = self.as_lanes(offsets);
                 self.offset_lane(&offsets, lane)
             }
-            (Op::Shuffle(lanes), args) => self.shuffle(lanes, args),
+            (Op::Shuffle(lanes), args) => self.interleaving(expr, |this| this.shuffle(lanes, args)),
             (Op::Reduce(combiner), [vector]) => self.reduce(*combiner, vector),
             (Op::Dot, [sum, a, b]) => self.dot(sum, [a, b]).unwrap_or_else(|| self.expanded(expr)),
             (Op::InThread, [value, thread]) if self.machine.is_gpu() => self.in_thread(value, thread),
@@ -82,6 +82,11 @@ impl Emitter<'_> {
                 let a = self.expr(a);
                 let b = self.expr(b);
                 self.code.select(&condition, &a, &b)
+            }
+            (Op::Reinterpret, _)
+                if let Some(words) = WordGather::of(expr).and_then(|gather| self.gather_words(&gather)) =>
+            {
+                words
             }
             (Op::Reinterpret, [operand]) => {
                 let value = self.as_lanes(operand);
@@ -116,7 +121,7 @@ impl Emitter<'_> {
         let sources: Vec<_> = args.iter().map(|arg| self.as_lanes(arg)).collect();
         let places = Pick::all(&sources);
         let picks: Vec<_> = lanes.iter().map(|&lane| places[lane as usize]).collect();
-        self.shuffle_by_permutes(&sources, &picks).unwrap_or_else(|| self.code.shuffle(&sources, &picks))
+        self.shuffle_by_registers(&sources, &picks).unwrap_or_else(|| self.code.shuffle(&sources, &picks))
     }
 
     fn reduce(&mut self, combiner: Combiner, vector: &Expr) -> Value {

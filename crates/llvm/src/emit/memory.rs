@@ -1,6 +1,6 @@
 //! Addresses, loads and stores.
 
-use kallitype_arith::{LowBits, Range};
+use kallitype_arith::Range;
 use kallitype_ir::{Expr, Op, Stmt, Store, StoreMode, Symbol, Traits, Type, error};
 
 use super::Emitter;
@@ -9,10 +9,12 @@ use super::emitter::Counter;
 use super::host::in_bytes;
 use super::unit::alias_tag;
 use super::value::{Ty, Value};
+use super::words::in_32_bits;
 use crate::machine::Family;
 
 /// How many terms of an offset are looked at one by one.
 pub(super) const MOST_TERMS: usize = 16;
+const NARROWEST_PIECE_BITS: u32 = 64;
 const NON_TEMPORAL: &str = ", !nontemporal !{i32 1}";
 /// The least alignment, in bytes, at which x86 can stream a vector.
 const STREAMING_ALIGNMENT: u32 = 16;
@@ -50,6 +52,8 @@ struct Origin {
 struct Offsets {
     lanes: Value,
     is_signed: bool,
+    /// The type of those elements, which can be narrower than what each lane moves.
+    unit: Ty,
 }
 
 impl Place<'_> {
@@ -136,9 +140,12 @@ impl Emitter<'_> {
         let base = self.address_of(buffer);
         let origin = self.add_terms(stored.element(), base, &scalars);
         let base = self.code.offset(stored.element(), &origin.address, &Value::int(Ty::I64, origin.displacement));
+        let unit = stored.element();
         let offsets = match offsets {
-            Some(offsets) => Some(Offsets { lanes: self.expr(offsets), is_signed: offsets.ty().is_signed() }),
-            None => offset.ty().is_vector().then(|| Offsets { lanes: Value::zero(stored.ints(32)), is_signed: true }),
+            Some(offsets) => Some(Offsets { lanes: self.expr(offsets), is_signed: offsets.ty().is_signed(), unit }),
+            None => {
+                offset.ty().is_vector().then(|| Offsets { lanes: Value::zero(stored.ints(32)), is_signed: true, unit })
+            }
         };
         let align = if offsets.is_some() { 0 } else { u32::from(align) }.max(ty.bytes() as u32);
         let sets = self.alias_sets.len();
@@ -156,7 +163,7 @@ impl Emitter<'_> {
     /// One lane of an access, as an access of its own.
     fn lane_place<'s>(&mut self, place: &Place<'s>, lane: &Value) -> Place<'s> {
         let offset = match &place.offsets {
-            Some(Offsets { lanes: offsets, is_signed }) => {
+            Some(Offsets { lanes: offsets, is_signed, .. }) => {
                 let offset = match lane.as_int() {
                     Some(lane) => self.offset_lane(offsets, lane as u32),
                     None => self.code.pure(offsets.ty.element(), format!("extractelement {offsets}, {lane}")),
@@ -166,13 +173,14 @@ impl Emitter<'_> {
             None => lane.clone(),
         };
         let ty = place.ty.element();
-        let base = self.code.offset(ty, &place.base, &offset);
+        let unit = place.offsets.as_ref().map_or(ty, |offsets| offsets.unit);
+        let base = self.code.offset(unit, &place.base, &offset);
         Place {
             ty,
             origin: Origin { address: base.clone(), displacement: 0 },
             base,
             offsets: None,
-            align: ty.bits / 8,
+            align: unit.bits / 8,
             tags: place.tags.clone(),
             ..*place
         }
@@ -216,6 +224,20 @@ impl Emitter<'_> {
         self.load_whole(&place)
     }
 
+    /// For each of `offsets` into a buffer of `element`, the `wide` value that starts there.
+    pub(super) fn gather_as(&mut self, buffer: &Symbol, element: Type, offsets: &Expr, wide: Ty) -> Value {
+        let place = self.place(buffer, element.with_lanes(offsets.ty().lanes), offsets, 0);
+        self.load_whole(&Place { ty: wide.with_lanes(place.ty.lanes), ..place })
+    }
+
+    /// A load with a vector of offsets, in little code and much time.
+    pub(super) fn gather_in_a_loop(&mut self, load: &Expr) -> Value {
+        let (Op::Load { buffer, .. }, [offsets, mask @ ..]) = load.parts() else { unreachable!("it is a load") };
+        let place = self.place(buffer, load.ty(), offsets, 0);
+        let mask = mask.first().map_or(Value::int(place.ty.ints(1), 1), |mask| self.expr(mask));
+        self.load_some(&place, &mask)
+    }
+
     /// Arithmetic on 64-bit lanes is slow, and only a buffer of over two billion elements needs it.
     fn gather_in_32_bits(&mut self, buffer: &Symbol, ty: Type, offset: &Expr) -> Option<Value> {
         let varying = split_offset(offset, &mut Vec::new(), &mut { MOST_TERMS })?;
@@ -226,8 +248,7 @@ impl Emitter<'_> {
             return None;
         }
         let is_small = self.expr(&is_small);
-        let narrow = LowBits::default().of(offset, Type::I32.with_lanes(ty.lanes));
-        let narrow = self.expr(&narrow.unwrap_or_else(|| offset.cast(Type::I32)));
+        let narrow = self.expr(&in_32_bits(offset));
         let narrow = self.operand(narrow, Type::I32.with_lanes(ty.lanes));
         let place = self.place(buffer, ty, &narrow, 0);
         if is_small.as_int() == Some(-1) {
@@ -242,7 +263,45 @@ impl Emitter<'_> {
         Some(self.code.branch(&is_large, RARELY, slow, quick).remove(0))
     }
 
+    /// Cuts a dense access of three or so vectors into those. With AVX-512, LLVM would widen it to four under a mask,
+    /// and build that mask bit by bit.
+    fn pieces_of<'s>(&mut self, place: &Place<'s>) -> Option<Vec<Place<'s>>> {
+        let lanes = 1 << place.ty.lanes.trailing_zeros();
+        let is_ragged = lanes != place.ty.lanes && lanes * place.ty.bits >= NARROWEST_PIECE_BITS;
+        if !is_ragged || place.offsets.is_some() || self.machine.int_bits < 512 || self.interleaves_whole {
+            return None;
+        }
+        let piece = |start: u32| Place {
+            ty: place.ty.with_lanes(lanes),
+            base: self.code.offset(place.ty.element(), &place.base, &Value::int(Ty::I64, start)),
+            origin: Origin {
+                address: place.origin.address.clone(),
+                displacement: place.origin.displacement + i64::from(start),
+            },
+            offsets: None,
+            align: place.align.min(lanes * place.ty.bits / 8),
+            tags: place.tags.clone(),
+            ..*place
+        };
+        Some((0..place.ty.lanes).step_by(lanes as usize).map(piece).collect())
+    }
+
+    /// Runs `emit` with accesses left whole if `shuffle` needs that. Without permutes, only LLVM's own pass for
+    /// interleaved accesses shuffles channels well.
+    pub(super) fn interleaving<T>(&mut self, shuffle: &Expr, emit: impl FnOnce(&mut Self) -> T) -> T {
+        let needs_pass = matches!(shuffle.op(), Op::Shuffle(_))
+            && u32::from(shuffle.ty().bits) < self.machine.narrowest_permuted_lane;
+        let outer = std::mem::replace(&mut self.interleaves_whole, needs_pass);
+        let result = emit(self);
+        self.interleaves_whole = outer;
+        result
+    }
+
     fn load_whole(&mut self, place: &Place<'_>) -> Value {
+        if let Some(pieces) = self.pieces_of(place) {
+            let values: Vec<_> = pieces.iter().map(|piece| self.load_whole(piece)).collect();
+            return self.code.concat(&values);
+        }
         let Place { buffer, ty, base, align, tags, .. } = place;
         if place.offsets.is_none() {
             let hint = if self.streamed.contains(*buffer) { self.stream_load(base) } else { "" };
@@ -280,10 +339,10 @@ impl Emitter<'_> {
         let (name, address) = match &place.offsets {
             _ if place.ty.lanes == 1 || self.machine.is_gpu() => return None,
             None if place.ty.bits >= self.machine.narrowest_masked_lane => (dense, place.base.clone()),
-            Some(Offsets { lanes: offsets, is_signed }) if self.gathers_at_once(place) => {
+            Some(Offsets { lanes: offsets, is_signed, unit }) if self.gathers_at_once(place) => {
                 let bits = if *is_signed || offsets.ty.bits < 32 { offsets.ty.bits.max(32) } else { 64 };
                 let offsets = self.code.resize(offsets, bits, *is_signed);
-                (scattered, self.code.offset(place.ty.element(), &place.base, &offsets))
+                (scattered, self.code.offset(*unit, &place.base, &offsets))
             }
             _ => return None,
         };
@@ -392,7 +451,7 @@ impl Emitter<'_> {
                 (StoreMode::Plain, None) if streamed.contains(buffer) && place.offsets.is_none() => {
                     self.store_streaming(&place, &stored);
                 }
-                (StoreMode::Plain, None) => self.store_whole(&place, &stored),
+                (StoreMode::Plain, None) => self.interleaving(expr, |this| this.store_whole(&place, &stored)),
                 (StoreMode::Plain, Some(mask)) => self.store_masked(&place, &stored, &mask),
                 (StoreMode::Atomic(combiner), mask) if !expr.ty().is_vector() => {
                     let update = self.arm(|this| {
@@ -412,6 +471,13 @@ impl Emitter<'_> {
     }
 
     fn store_whole(&mut self, place: &Place<'_>, value: &Value) {
+        if let Some(pieces) = self.pieces_of(place) {
+            for (index, piece) in (0..).zip(&pieces) {
+                let part = self.code.slice(value, index * piece.ty.lanes, piece.ty.lanes);
+                self.store_whole(piece, &part);
+            }
+            return;
+        }
         let Place { buffer, ty, base, align, tags, .. } = place;
         if place.offsets.is_none() && self.watched.contains(*buffer) {
             self.code.effect(format_args!("store volatile {value}, {base}, align {align}{tags}"));

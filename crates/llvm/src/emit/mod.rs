@@ -21,11 +21,13 @@ mod kernel;
 mod memory;
 mod permute;
 mod poll;
+mod shuffles;
 mod stmt;
 mod tile;
 mod tile_access;
 mod unit;
 mod value;
+mod words;
 mod x86;
 
 use emitter::Emitter;

@@ -1,17 +1,17 @@
-//! Gathers and shuffles by AVX-512's permutes, which pick each lane from anywhere in two registers.
+//! Gathers by AVX-512's permutes, which pick each lane from anywhere in two registers.
 //!
 //! A gather costs a load and two shuffles for each lane. If all that it reads fits in a few registers, it is far cheaper
 //! to load those whole and pick from them. That is so for a small *table*, such as a tone curve, and for a *window* of
 //! a row that is being resampled, whose width is known only as the code runs.
 
-use kallitype_ir::{Expr, Op, Symbol, Type};
+use kallitype_ir::{Expr, Op, Symbol, Type, WordGather};
 
 use super::Emitter;
-use super::instructions::Pick;
 use super::memory::{MOST_TERMS, split_offset};
-use super::value::Value;
+use super::value::{Ty, Value};
+use super::words::in_32_bits;
 
-const REGISTER_BITS: u32 = 512;
+pub(super) const REGISTER_BITS: u32 = 512;
 /// Fewer lanes are as quickly loaded one by one.
 const FEWEST_LANES: u16 = 8;
 /// A table may have as many registers as one permute has lanes to spare the loads of, up to this.
@@ -93,29 +93,88 @@ impl Emitter<'_> {
         Some(self.code.concat(&pieces))
     }
 
+    /// As [`Self::gather_from_window`], for the words that start at each lane's element.
+    pub(super) fn words_by_permutes(&mut self, words: &WordGather) -> Option<Value> {
+        let bits = u32::from(words.element.bits);
+        let mut terms = Vec::new();
+        let varying = split_offset(words.starts, &mut terms, &mut { MOST_TERMS })?;
+        let is_along_a_row = follows_the_lanes(varying) && !has_unknown_stride(varying);
+        if bits < self.machine.narrowest_permuted_lane || !is_along_a_row || self.code.loop_writes(words.buffer) {
+            return None;
+        }
+        let indices = &in_32_bits(varying);
+        let start = terms.iter().fold(Expr::int(Type::OFFSET, 0), |sum, term| plus(&sum, term));
+        let register = words.element.with_lanes((REGISTER_BITS / bits) as u16);
+        let per_register = (REGISTER_BITS / Ty::I32.bits) as u16;
+        let mut pieces = Vec::new();
+        for first in (0..indices.ty().lanes).step_by(per_register.into()) {
+            let indices = &slice(indices, first..indices.ty().lanes.min(first + per_register));
+            if !indices.ty().is_vector() {
+                return None;
+            }
+            let piece = Gather { buffer: words.buffer, register, start: start.clone(), indices };
+            let starts = &slice(words.starts, first..first + indices.ty().lanes);
+            pieces.push(self.words_from_window(&piece, &WordGather { starts, ..*words }));
+        }
+        Some(self.code.concat(&pieces))
+    }
+
+    fn words_from_window(&mut self, gather: &Gather, words: &WordGather) -> Value {
+        let window = Window::of(gather.indices, words.count);
+        // The indices have only their low bits, which is enough if the whole offsets have no others.
+        let is_small = self.size_of(words.buffer).map_or(Expr::bool(false), |size| size.is_small);
+        let is_small = self.expr(&is_small);
+        let fits = self.fits_window(gather, &window, WINDOWS[0]);
+        let fits = self.code.binary("and", &fits, &is_small);
+        let first = Expr::binary(Op::Add, &gather.start.cast(Type::I32), &window.first).cast(Type::OFFSET);
+        let near = self.reading_arm(|this| {
+            let registers = this.load_window(gather, &window, &first, WINDOWS[0]);
+            // Each element of a word gets the word's position, plus its own within it.
+            let bits = u32::from(words.element.bits);
+            let spread = |of: &dyn Fn(u32) -> u32| {
+                (0..u32::from(words.per_word())).map(|place| of(place) << (place * bits)).sum::<u32>()
+            };
+            let positions = this.expr(&window.positions);
+            let repeated = this.code.with_int("mul", &positions, spread(&|_| 1));
+            let positions = this.code.with_int("add", &repeated, spread(&|place| place));
+            let elements = Ty::int(bits).with_lanes(positions.ty.lanes * u32::from(words.per_word()));
+            let indices = this.code.convert("bitcast", &positions, elements);
+            let picked = this.pick_from(&registers, &indices);
+            vec![this.code.convert("bitcast", &picked, positions.ty)]
+        });
+        let far = self.reading_arm(|this| vec![this.words_by_loads(words)]);
+        self.code.branch(&fits, "", near, far).remove(0)
+    }
+
+    /// Whether `count` registers hold all of a window.
+    fn fits_window(&mut self, gather: &Gather, window: &Window, count: u32) -> Value {
+        let lanes = window.positions.ty().lanes;
+        let are_between = self.expr(&Expr::binary(Op::Le, &window.positions, &window.span.broadcast(lanes)));
+        let all_between = self.code.reduce("and", &are_between);
+        let room = Expr::int(Type::U32, count * u32::from(gather.register.lanes) - u32::from(window.width));
+        let is_narrow = self.expr(&Expr::binary(Op::Le, &window.span, &room));
+        self.code.binary("and", &all_between, &is_narrow)
+    }
+
+    /// What lies between two elements of a buffer can be read.
+    fn load_window(&mut self, gather: &Gather, window: &Window, first: &Expr, count: u32) -> Vec<Value> {
+        let position = Type::uint(gather.register.bits.min(16));
+        let last = Expr::binary(Op::Add, &window.span, &Expr::int(Type::U32, window.width - 1)).cast(position);
+        self.load_registers(gather, first, count, |positions| {
+            Expr::binary(Op::Le, &positions.cast(position), &last.broadcast(positions.ty().lanes))
+        })
+    }
+
     /// Picks from the first of `windows` that is wide enough, or else gathers from `offsets`.
     fn try_windows(&mut self, gather: &Gather, windows: &[u32], ty: Type, offsets: &Expr) -> Value {
         let Some((&count, wider)) = windows.split_first().filter(|_| ty.is_vector()) else {
             return self.plain_gather(gather.buffer, ty, offsets);
         };
-        let lanes = ty.lanes;
-        let [first, last] = [0, lanes - 1].map(|lane| slice(gather.indices, lane..lane + 1));
-        let distance =
-            |to: &Expr| Expr::binary(Op::Sub, &to.cast(Type::U32), &first.cast(Type::U32).broadcast(to.ty().lanes));
-        let positions = distance(gather.indices);
-        let span = distance(&last);
-        let are_between = self.expr(&Expr::binary(Op::Le, &positions, &span.broadcast(lanes)));
-        let all_between = self.code.reduce("and", &are_between);
-        let width = Expr::int(Type::U32, count * u32::from(gather.register.lanes));
-        let is_narrow = self.expr(&Expr::binary(Op::Lt, &span, &width));
-        let fits = self.code.binary("and", &all_between, &is_narrow);
-
+        let window = Window::of(gather.indices, 1);
+        let fits = self.fits_window(gather, &window, count);
         let near = self.reading_arm(|this| {
-            // What lies between two elements of a buffer can be read.
-            let registers = this.load_registers(gather, &plus(&gather.start, &first), count, |positions| {
-                Expr::binary(Op::Le, positions, &span.cast(Type::U16).broadcast(positions.ty().lanes))
-            });
-            let positions = this.expr(&positions);
+            let registers = this.load_window(gather, &window, &plus(&gather.start, &window.first), count);
+            let positions = this.expr(&window.positions);
             vec![this.pick_from(&registers, &positions)]
         });
         let far = self.reading_arm(|this| vec![this.try_windows(gather, wider, ty, offsets)]);
@@ -143,7 +202,7 @@ impl Emitter<'_> {
     }
 
     /// The lanes of `registers`, laid end to end, at the unsigned `indices`.
-    fn pick_from(&mut self, registers: &[Value], indices: &Value) -> Value {
+    pub(super) fn pick_from(&mut self, registers: &[Value], indices: &Value) -> Value {
         let ty = registers[0].ty;
         let integers = ty.ints(ty.bits);
         let suffix = ["qi", "hi", "d", "q"][(ty.bits / 8).ilog2() as usize];
@@ -172,45 +231,24 @@ impl Emitter<'_> {
         let value = self.expr(expr);
         self.code.loop_depth(&value) < self.counters.len()
     }
+}
 
-    /// A shuffle whose every register of result comes from three registers, as three channels' do, in two permutes each.
-    /// LLVM takes three times as many instructions.
-    pub(super) fn shuffle_by_permutes(&mut self, sources: &[Value], picks: &[Pick]) -> Option<Value> {
-        let ty = sources[0].ty;
-        let per_register = REGISTER_BITS / ty.bits;
-        let is_whole = |lanes: u32| lanes.is_multiple_of(per_register);
-        if ty.bits < self.machine.narrowest_permuted_lane
-            || !is_whole(picks.len() as u32)
-            || !sources.iter().all(|source| is_whole(source.ty.lanes))
-        {
-            return None;
-        }
-        let register_of = |pick: &Pick| Pick { source: pick.source, lane: pick.lane / per_register * per_register };
-        let mut plans = Vec::new();
-        for piece in picks.chunks(per_register as usize) {
-            let mut used: Vec<Pick> = piece.iter().map(register_of).collect();
-            used.sort_by_key(|register| (register.source, register.lane));
-            used.dedup();
-            plans.push((piece, <[Pick; 3]>::try_from(used).ok()?));
-        }
-        let mut results = Vec::new();
-        for (piece, used) in plans {
-            let [a, b, c] = used.map(|first| self.code.slice(&sources[first.source], first.lane, per_register));
-            let mut from_two = Vec::new();
-            let mut from_all = Vec::new();
-            for (lane, pick) in (0..).zip(piece) {
-                let which = used.iter().position(|register| *register == register_of(pick)).unwrap_or(0) as u32;
-                let within = pick.lane % per_register;
-                from_two.push(Value::int(ty.element().ints(ty.bits), which % 2 * per_register + within));
-                from_all.push(Value::int(
-                    ty.element().ints(ty.bits),
-                    if which == 2 { per_register + within } else { lane },
-                ));
-            }
-            let two = self.pick_from(&[a, b], &Value::vector(&from_two));
-            results.push(self.pick_from(&[two, c], &Value::vector(&from_all)));
-        }
-        Some(self.code.concat(&results))
+/// The stretch of a row from the element of a gather's first lane to that of its last.
+struct Window {
+    first: Expr,
+    /// How far each lane's element, and the last lane's, are after the first's. Any before it count as very far.
+    positions: Expr,
+    span: Expr,
+    /// How many elements each lane reads.
+    width: u16,
+}
+
+impl Window {
+    fn of(indices: &Expr, width: u16) -> Self {
+        let [first, last] = [0, indices.ty().lanes - 1].map(|lane| slice(indices, lane..lane + 1));
+        let distance =
+            |to: &Expr| Expr::binary(Op::Sub, &to.cast(Type::U32), &first.cast(Type::U32).broadcast(to.ty().lanes));
+        Self { positions: distance(indices), span: distance(&last), first, width }
     }
 }
 
@@ -241,4 +279,12 @@ fn follows_the_lanes(indices: &Expr) -> bool {
         node.ty().is_vector() && !matches!(node.op(), Op::Load { .. })
     });
     found
+}
+
+/// Whether lanes step by a stride that is no constant, and so is that of rows.
+fn has_unknown_stride(offsets: &Expr) -> bool {
+    offsets.any(|node| {
+        let is_constant = |factor: &Expr| factor.as_uniform_int().is_some();
+        *node.op() == Op::Mul && node.ty().is_vector() && node.ty().is_index() && !node.args().iter().any(is_constant)
+    })
 }

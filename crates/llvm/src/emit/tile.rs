@@ -13,6 +13,7 @@ use super::value::{Ty, Value};
 
 /// A larger tile would only be spilled, at a cost in compile time.
 const MOST_CHUNKS: usize = 256;
+const FEWEST_CHUNK_LANES: usize = 4;
 
 /// The tiles that exist now, oldest first.
 #[derive(Default)]
@@ -36,6 +37,14 @@ struct Uses<'a> {
 struct TileStore {
     loop_depth: usize,
     elements: Vec<i64>,
+}
+
+impl TileStore {
+    /// LLVM takes a vector apart lane by lane to carry it round a loop, unless its length is a power of two.
+    fn vectors(&self) -> impl Iterator<Item = &[i64]> {
+        let even = 1 << self.elements.len().trailing_zeros();
+        self.elements.chunks(if even >= FEWEST_CHUNK_LANES { even } else { self.elements.len() })
+    }
 }
 
 /// The elements that an access touches, if they are constants.
@@ -96,9 +105,9 @@ impl Tiles {
         }
         uses.stores.sort_by_key(|store| Reverse((store.loop_depth, store.elements.len())));
         let mut tile = Tile { buffer: buffer.clone(), places: FxHashMap::default(), chunks: Vec::new() };
-        for TileStore { elements, .. } in uses.stores {
+        for elements in uses.stores.iter().flat_map(TileStore::vectors) {
             let mut width = 0;
-            for element in elements {
+            for &element in elements {
                 tile.places.entry(element).or_insert_with(|| {
                     width += 1;
                     Pick { source: tile.chunks.len(), lane: width - 1 }

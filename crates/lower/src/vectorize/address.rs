@@ -202,7 +202,7 @@ impl Vectorizer<'_> {
     }
 
     /// A sum of offsets, in 32-bit lanes if it is known to fit them.
-    fn narrow_sum(&mut self, form: &Linear) -> LaneValues {
+    pub(super) fn narrow_sum(&mut self, form: &Linear) -> LaneValues {
         let narrow = |atom: &Expr| {
             matches!(atom.parts(), (Op::Cast, [inner]) if inner.ty() == Type::INDEX).then(|| atom.args()[0].clone())
         };
@@ -219,7 +219,7 @@ impl Vectorizer<'_> {
     }
 
     /// `common + offsets + distances`, with the part that all lanes share added last and in 64 bits.
-    fn scattered(&mut self, common: &Linear, offsets: &LaneValues, distances: &[i64]) -> LaneValues {
+    pub(super) fn scattered(&mut self, common: &Linear, offsets: &LaneValues, distances: &[i64]) -> LaneValues {
         let widen = |this: &Self, offsets: &LaneValues| {
             this.lanewise(&Expr::new(Type::OFFSET, Op::Cast, []), std::slice::from_ref(offsets))
         };

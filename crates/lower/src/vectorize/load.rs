@@ -36,6 +36,10 @@ impl Vectorizer<'_> {
             }
         };
         let Distinct { firsts, numbers: map } = distinct(lanes.iter());
+        let is_scattered = bases.len() == firsts.len() && bases.len() > 1;
+        if is_scattered && let Some(loaded) = group.and_then(|group| self.load_from_words(buffer, &offset, group, ty)) {
+            return loaded;
+        }
         let mut wanted: Vec<Place> = firsts.iter().map(|lane| lanes[*lane]).collect();
         if let Some(loaded) = group.and_then(|group| self.load_with_group(buffer, &bases, &wanted, group, ty)) {
             return LaneValues::new(loaded, map);

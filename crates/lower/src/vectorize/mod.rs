@@ -19,6 +19,7 @@ mod divergence;
 mod load;
 mod masks;
 mod neighbourhood;
+mod pixels;
 mod siblings;
 mod statements;
 mod store;

@@ -121,6 +121,12 @@ impl Vectorizer<'_> {
             starts[at] + choices[at].source(lane)
         };
         let Distinct { firsts: lanes, numbers: map } = distinct((0..self.lane_count()).map(pick));
+        // Left end to end, the choices are interleaved only when they must be, and perhaps after they are narrowed.
+        let all_lanes: u32 = sources.iter().map(|source| u32::from(source.ty().lanes)).sum();
+        if lanes.len() == all_lanes as usize && sources.iter().all(|source| source.ty() == sources[0].ty()) {
+            let map = (0..self.lane_count()).map(pick).collect();
+            return Some(LaneValues::new(shuffle(&sources, (0..all_lanes).collect()), map));
+        }
         Some(LaneValues::new(shuffle(&sources, lanes.into_iter().map(pick).collect()), map))
     }
 }
