@@ -261,6 +261,14 @@ class Directives:
     def debug_to_file(self, filename: str | os.PathLike[str]) -> None: ...
     def stream_stores(self) -> None: ...
     def stream_loads(self, sources: Sequence[Func | Input]) -> None: ...
+    def expect(
+        self,
+        buffer: Func | Input,
+        dim: Node | int | float,
+        min: Node | int | float | None,
+        extent: Node | int | float | None,
+        stride: Node | int | float | None,
+    ) -> None: ...
 
 @final
 class Node:
