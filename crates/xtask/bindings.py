@@ -157,6 +157,8 @@ def directive(method):
 
 # Rust's types, and those that convert themselves by hand. Other names are found in the source.
 PLAIN_TYPES = {
+    "Slot": "Any",
+    "Results": "Any",
     "()": "None",
     "bool": "bool",
     "f64": "float",

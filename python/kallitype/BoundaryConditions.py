@@ -28,6 +28,8 @@ def _bound(each: Range) -> tuple[Term, Term] | None:
 def _extend(condition: BoundaryCondition, f: Source, bounds: Region | None, exterior: list[Term]) -> Func:
     if not isinstance(f, Source):
         raise TypeError(f"{condition.name} extends a Func, a Buffer or an ImageParam, not {type(f).__name__}")
+    if bounds is None and isinstance(f, Func) and hasattr(f, "shape"):
+        bounds = [(0, extent) for extent in f.shape]
     if bounds is None and isinstance(f, Func):
         raise TypeError(f"{condition.name} needs bounds for a Func: a list of (min, extent) pairs")
     if bounds is None and isinstance(f, Buffer):

@@ -1,6 +1,7 @@
 """Kallitype compiles image and array pipelines. Its API is that of Halide 21: `import kallitype as hl`."""
 
 import os as _os
+from typing import TYPE_CHECKING as _TYPE_CHECKING, Any as _Any
 
 from . import BoundaryConditions as BoundaryConditions, _native
 from ._autoschedule import (
@@ -226,10 +227,22 @@ from ._types import (
 )
 from ._variables import RDom as RDom, RVar as RVar, Var as Var, VarOrRVar as VarOrRVar, vars as vars
 
+if _TYPE_CHECKING:
+    from ._jit import Jitted as Jitted, jit as jit
+
 __version__ = _native.version
 
 _ = Var("_")
 _0, _1, _2, _3, _4, _5, _6, _7, _8, _9 = map(Var.implicit, range(10))
+
+
+def __getattr__(name: str) -> _Any:
+    # NumPy takes longer to import than all of this package, and only `jit` needs it.
+    if name in ("jit", "Jitted"):
+        from . import _jit
+
+        return getattr(_jit, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def install_dir() -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from . import _native
@@ -50,6 +51,16 @@ class AutoSchedulerResults:
 def results_of(automatic: _native.Automatic, params: AutoschedulerParams | None = None) -> AutoSchedulerResults:
     params = params or params_of(_native.AutoschedulerParams.own())
     return AutoSchedulerResults(target_of(automatic.target), params, automatic.python_source(), automatic.rust_source())
+
+
+def reporter(progress: bool | Callable[[str], object]) -> Callable[[str], object]:
+    """What takes each line of `autotune`."""
+
+    def write(line: str) -> None:
+        if progress:
+            print(f"autotune: {line}", file=sys.stderr, flush=True)
+
+    return progress if callable(progress) else write
 
 
 def load_plugin(lib_name: str | os.PathLike[str]) -> None:

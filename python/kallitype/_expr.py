@@ -139,6 +139,10 @@ class Operand:
     __abs__ = _unary(Operation.abs)
     logical_not = _unary(Operation.logical_not)
 
+    def astype(self, type: Any, /) -> Expr:
+        """As `cast`, which also takes NumPy's dtypes."""
+        return expr_of(Node.cast(type, self._node))
+
     def __pos__(self) -> Expr:
         return expr_of(self._node)
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _native
-from ._autoschedule import AutoschedulerParams, AutoSchedulerResults, results_of
+from ._autoschedule import AutoschedulerParams, AutoSchedulerResults, reporter, results_of
 from ._buffer import Buffer
 from ._compile import Compilable, restored
 from ._errors import checked
@@ -73,12 +72,7 @@ class Pipeline(Compilable):
         A line for each goes to standard error, or to `progress` if that is a function. The compile cache remembers
         the winner, so the same call later returns at once. Buffers in `sizes` are left as they were.
         """
-
-        def write(line: str) -> None:
-            if progress:
-                print(f"autotune: {line}", file=sys.stderr, flush=True)
-
-        report = progress if callable(progress) else write
+        report = reporter(progress)
         return results_of(self._pipeline.autotune(*self._destination(sizes), target_handle(target), seconds, report))
 
     def __reduce__(self) -> tuple[Any, ...]:

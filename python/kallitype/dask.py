@@ -21,12 +21,13 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._buffer import Buffer, as_buffer
+from ._dtypes import dtype_of
 from ._errors import error
-from ._expr import Type
 from ._func import Func
 from ._image import ImageParam
 from ._parameter import Param
 from ._pipeline import Pipeline
+from ._program import Style
 from ._serialize import deserialize_pipeline
 from ._target import Target, or_jit_target
 
@@ -56,13 +57,20 @@ def realize(
     """
     if not isinstance(func, Func | Pipeline):
         raise TypeError(f"expected a Func or a Pipeline, not {func!r}")
-    values, given = _arguments(func, inputs or {})
+    return _realize(func, inputs or {}, shape, chunks, Style(False, target))
+
+
+def _realize(func: Func | Pipeline, inputs: Mapping[Any, Any], shape: Any, chunks: Any, style: Style) -> Any:
+    values, given = _arguments(func, inputs)
     arrays = {name: value for name, value in given.items() if isinstance(value, da.Array)}
     outputs = [func] if isinstance(func, Func) else func.outputs()
     dtypes = _dtypes(outputs)
     chunks = _output_chunks(outputs[0], given, shape, chunks, dtypes[0])
     spans = {name: _spans(array.chunks) for name, array in arrays.items()}
-    job = _Job(pickle.dumps((_native.save(func._pipeline), values, spans, _spans(chunks), target and str(target))))
+    target = style.target and str(style.target)
+    job = _Job(
+        pickle.dumps((_native.save(func._pipeline), values, spans, _spans(chunks), target, style.is_in_axis_order))
+    )
 
     token = hashlib.sha256(repr((job.token, chunks, [array.name for array in arrays.values()])).encode()).hexdigest()
     name = f"kallitype-{token[:32]}"
@@ -102,24 +110,20 @@ def _arguments(func: Func | Pipeline, inputs: Mapping[Any, Any]) -> tuple[dict[s
             values.pop(name, None)
             _native.refuse_masked(value._meta if isinstance(value, da.Array) else value)
             value = value if isinstance(value, da.Array) else np.asarray(value)
-            if (value.dtype.newbyteorder("="), value.ndim) != (_dtype(key.type()), key.dimensions()):
+            if (value.dtype.newbyteorder("="), value.ndim) != (dtype_of(key.type()), key.dimensions()):
                 wanted = f"{key.dimensions()} dimensions of {key.type()}"
                 raise error(f"the input {name} has {wanted}, but was given {value.ndim} of {value.dtype}")
             if any(map(math.isnan, value.shape)):
                 raise error(f"the shape of the array for {name} is unknown; call its compute_chunk_sizes")
             if isinstance(value, np.ndarray):
-                values[name] = value.astype(_dtype(key.type()), order="C")
+                values[name] = value.astype(dtype_of(key.type()), order="C")
         if isinstance(key, ImageParam):
             arrays[name] = value
     return values, arrays
 
 
-def _dtype(type: Type) -> np.dtype[Any]:
-    return np.asarray(Buffer(type, [1])).dtype
-
-
 def _dtypes(outputs: list[Func]) -> list[np.dtype[Any]]:
-    return [_dtype(each) for output in outputs for each in output.types()]
+    return [dtype_of(each) for output in outputs for each in output.types()]
 
 
 def _output_chunks(output: Func, arrays: dict[str, Any], shape: Any, chunks: Any, dtype: np.dtype[Any]) -> _Chunks:
@@ -166,7 +170,7 @@ class _Program:
     """A job in this process."""
 
     def __init__(self, job: _Job) -> None:
-        saved, values, spans, output, target = pickle.loads(job.pickled)
+        saved, values, spans, output, target, is_in_axis_order = pickle.loads(job.pickled)
         pipeline = deserialize_pipeline(saved)
         parameters = pipeline.parameters()
         for name, value in values.items():
@@ -175,12 +179,12 @@ class _Program:
             else:
                 parameters[name].set_scalar(value)
         arrays = [(parameters[name]._handle.input(), dims) for name, dims in spans.items()]
-        self.input_dtypes = [_dtype(parameters[name].type()) for name in spans]
+        self.input_dtypes = [dtype_of(parameters[name].type()) for name in spans]
         self.output_dtypes = _dtypes(pipeline.outputs())
         self.extents: list[list[int]] = [[extent for extent, _ in dims] for dims in spans.values()]
-        self.native = _native.Chunked(
-            pipeline._pipeline, arrays, output, or_jit_target(target and Target(target))._handle
-        )
+        self.is_in_axis_order: bool = is_in_axis_order
+        target = or_jit_target(target and Target(target))
+        self.native = _native.Chunked(pipeline._pipeline, arrays, output, target._handle, is_in_axis_order)
 
     def indices(self, crop: int, array: int, dim: int, start: int, extent: int) -> NDArray[np.intp]:
         """The array's index for each of a crop's. What reads past the array is never needed, and gets its edge."""
@@ -283,6 +287,7 @@ def _check_whole(program: _Program, names: list[str], chunks: _Chunks) -> None:
             size = program.extents[array][dim]
             low, high = (start, start + extent - 1) if wrapped is None else (min(wrapped), max(wrapped))
             if low < 0 or high >= size:
+                dim = len(region) - 1 - dim if program.is_in_axis_order else dim
                 raise error(
                     f"the input {names[array]} is read from {low} to {high} in dimension {dim}, but has only 0 to "
                     f"{size - 1}; give it a boundary condition, or give the result a smaller shape"
@@ -315,10 +320,20 @@ def _compute(job: _Job, box: _Box, layout: Sequence[tuple[int, tuple[int, ...]]]
 
     if all(box):
         crops = [gathered(*need) for need in program.native.needs(region)]
-        results = [np.asarray(Buffer(each), order="C") for each in program.native.run(region, crops)]
+        buffers = map(Buffer, program.native.run(region, crops))
+        results = [_array(*each) for each in zip(buffers, program.output_dtypes)]
     else:
         results = [np.empty([len(axis) for axis in box], dtype) for dtype in program.output_dtypes]
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def _array(buffer: Buffer, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if buffer.type().is_bfloat():
+        # NumPy can take it by no protocol.
+        return np.frombuffer(bytearray(buffer._view.to_bytes()), dtype).reshape(
+            [dim[1] for dim in buffer._view.dims][::-1]
+        )
+    return np.asarray(buffer, order="C")
 
 
 def _gather(

@@ -281,7 +281,9 @@ def test_a_ring_of_tiles_has_one_barrier_a_step_and_leaves_copies_under_way(lowe
 def test_copies_are_asynchronous_on_cards_that_can(capability, is_async, tmp_path):
     left, right = (hl.ImageParam(hl.Float(32), 2, name) for name in ("left", "right"))
     out = product(left, right, 64, 64, 8, 8, Memory.GPUSharedAsync)
-    out.compile_to_c(str(tmp_path / "out.c"), [left, right], "out", hl.Target(f"host-cuda-cuda_capability_{capability}"))
+    out.compile_to_c(
+        str(tmp_path / "out.c"), [left, right], "out", hl.Target(f"host-cuda-cuda_capability_{capability}")
+    )
     text = (tmp_path / "out.c").read_text()
     assert ("cp.async.cg.shared.global" in text) == ("cp.async.wait_group" in text) == is_async
 

@@ -9,7 +9,7 @@
 
 use kallitype_ir::{Expr, ExprSet, Op, Result, Symbol, Traits, Type};
 use kallitype_lang::algorithm::Pipeline;
-use kallitype_lang::plan::{Buffer, Definition};
+use kallitype_lang::plan::Definition;
 use kallitype_lang::schedule::Directive;
 
 use crate::analysis::Sizes;
@@ -29,45 +29,70 @@ pub fn expect_layouts(pipeline: &Pipeline, sizes: &Sizes, user: &UserSchedule, w
     let outputs = pipeline.outputs().iter().map(|output| (&pipeline.funcs()[output.func.0].func, &output.buffers[0]));
     let Some((first, _)) = outputs.clone().find(|(func, _)| !user.has_loops(func.symbol())) else { return Ok(()) };
     let is_periodic = pipeline.funcs().iter().flat_map(|node| &node.body.definitions).any(is_periodic);
-    let mut directives = Vec::new();
+    let mut buffers = Vec::new();
     for entry in &pipeline.arguments().inputs {
-        directives.extend(expectations(entry.input.symbol(), &entry.buffer, sizes, Role::Input));
+        buffers.push((entry.input.symbol(), &entry.buffer, Role::Input));
     }
-    for (func, buffer) in outputs {
-        directives.extend(expectations(func.symbol(), buffer, sizes, Role::Output { is_periodic }));
-    }
-    for directive in directives {
-        writer.stage(first, 0).apply(directive)?;
+    buffers.extend(outputs.map(|(func, buffer)| (func.symbol(), buffer, Role::Output)));
+    let typical = |field: &Symbol| sizes.get(field).value as i64;
+    let is_tiny = is_tiny(buffers.iter().flat_map(|(_, buffer, _)| &buffer.dims).map(|dim| typical(&dim.extent)));
+    for (owner, buffer, role) in buffers {
+        let axes: Vec<_> = buffer.dims.iter().map(|dim| (typical(&dim.extent), typical(&dim.stride))).collect();
+        let layout = Layout::new(&axes, role, is_tiny);
+        for (index, dim) in buffer.dims.iter().enumerate().filter(|(_, dim)| sizes.is_known(&dim.extent)) {
+            let expected = |field: &Symbol, is_wanted: bool| {
+                (is_wanted && sizes.get(field).tag != 0.0).then(|| int(typical(field)))
+            };
+            // The mins of a periodic pipeline's output say where in the period its blocks start.
+            let min = expected(&dim.min, layout.is_short(index) || role == Role::Output && is_periodic);
+            let extent = expected(&dim.extent, layout.is_short(index));
+            let stride = expected(&dim.stride, layout.is_in_pixel(index));
+            if min.is_some() || extent.is_some() || stride.is_some() {
+                let dim = int(index as i64);
+                writer.stage(first, 0).apply(Directive::Expect { buffer: owner.clone(), dim, min, extent, stride })?;
+            }
+        }
     }
     Ok(())
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
+pub enum Role {
     Input,
-    /// If the pipeline is periodic, the output's mins say where in the period its blocks start.
-    Output {
-        is_periodic: bool,
-    },
+    Output,
 }
 
-fn expectations(owner: &Symbol, buffer: &Buffer, sizes: &Sizes, role: Role) -> Vec<Directive> {
-    let typical = |field: &Symbol| sizes.get(field).value as i64;
-    let is_filter = role == Role::Input && buffer.dims.iter().all(|dim| typical(&dim.extent) <= MAX_FILTER_SIDE);
-    let mut directives = Vec::new();
-    for (index, dim) in buffer.dims.iter().enumerate().filter(|(_, dim)| sizes.is_known(&dim.extent)) {
-        let is_short = is_filter || typical(&dim.extent) <= MAX_CHANNELS;
-        let is_in_pixel = typical(&dim.stride).abs() <= MAX_PIXEL_STRIDE && typical(&dim.extent) > 1;
-        let expected =
-            |field: &Symbol, is_wanted: bool| (is_wanted && sizes.get(field).tag != 0.0).then(|| int(typical(field)));
-        let min = expected(&dim.min, is_short || role == Role::Output { is_periodic: true });
-        let extent = expected(&dim.extent, is_short);
-        let stride = expected(&dim.stride, is_in_pixel);
-        if min.is_some() || extent.is_some() || stride.is_some() {
-            directives.push(Directive::Expect { buffer: owner.clone(), dim: int(index as i64), min, extent, stride });
-        }
+/// Whether all the extents of a call are so small that none can be told for a filter's.
+pub fn is_tiny(mut extents: impl Iterator<Item = i64>) -> bool {
+    extents.all(|extent| extent <= MAX_FILTER_SIDE)
+}
+
+/// Tells which parts of one buffer's shape are likely to be the same in the next call.
+pub struct Layout<'a> {
+    /// The extent and stride of each dimension.
+    axes: &'a [(i64, i64)],
+    is_filter: bool,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(axes: &'a [(i64, i64)], role: Role, is_call_tiny: bool) -> Self {
+        let is_filter = role == Role::Input && !is_call_tiny && is_tiny(axes.iter().map(|&(extent, _)| extent));
+        Self { axes, is_filter }
     }
-    directives
+
+    /// Whether the extent of a dimension is.
+    pub fn is_short(&self, dim: usize) -> bool {
+        self.is_filter || self.axes[dim].0 <= MAX_CHANNELS
+    }
+
+    /// Whether its stride is: one that is small, and steps over only short dimensions.
+    pub fn is_in_pixel(&self, dim: usize) -> bool {
+        let (extent, stride) = self.axes[dim];
+        let steps_over = |&other: &usize| (1..stride.abs()).contains(&self.axes[other].1.abs());
+        extent > 1
+            && stride.abs() <= MAX_PIXEL_STRIDE
+            && (0..self.axes.len()).filter(steps_over).all(|other| self.is_short(other))
+    }
 }
 
 fn is_periodic(definition: &Definition) -> bool {

@@ -24,6 +24,7 @@
 //! `gpu/weights.rs` and `analysis/instruction_counts.rs`.
 
 mod analysis;
+mod class;
 mod cpu;
 mod emit;
 mod factor;
@@ -42,10 +43,11 @@ mod user_schedule;
 mod writer;
 
 pub use analysis::Extents;
+pub use class::{Axes, Class};
 use kallitype_ir::{Dimension, Location, Result, Target, interrupt};
 use kallitype_lang::algorithm::Pipeline;
 use kallitype_lang::check::check;
-use kallitype_lang::schedule::Schedule;
+use kallitype_lang::schedule::{Schedule, Typical};
 pub use options::Options;
 pub use script::{Language, script};
 
@@ -109,12 +111,18 @@ pub fn autoschedule(
             }
         }
         if to_move.is_empty() || repairs > MAX_REPAIRS {
+            writer.schedule.set_typical(pipeline, sizes.known());
             return Ok(writer.schedule);
         }
         model.unbounded.extend(to_move);
         choices = if repairs < MAX_REPAIRS { search::repair(&model, choices) } else { search::all_at_root(&model) };
         repairs += 1;
     }
+}
+
+/// What [`autoschedule`] takes as typical of each parameter, and of each shape about which it is told.
+pub fn typical_arguments(pipeline: &Pipeline, given: &Schedule, options: &Options) -> Result<Typical> {
+    Ok(Sizes::new(pipeline, given, options)?.known())
 }
 
 /// The region of each output that [`autoschedule`] takes as typical.

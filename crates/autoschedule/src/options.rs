@@ -1,6 +1,6 @@
 //! What a caller can tell the scheduler.
 
-use kallitype_ir::Symbol;
+use kallitype_ir::{Symbol, Value};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::Extents;
@@ -15,6 +15,8 @@ pub struct Options {
     pub buffers: FxHashMap<Symbol, Extents>,
     /// Their strides, where they are not dense with the first dimension innermost.
     pub strides: FxHashMap<Symbol, Vec<i64>>,
+    /// The values of the parameters at hand.
+    pub scalars: FxHashMap<Symbol, Value>,
     /// Zero gives the schedule that the model likes best, and each other number one that it finds nearly as good.
     pub variation: u64,
     /// Whether every run must give the same bits. Threads then never add floats to one element as they arrive.

@@ -39,6 +39,13 @@ enum Source {
     },
 }
 
+/// Which dimension of each crop and result is innermost in memory.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Innermost {
+    First,
+    Last,
+}
+
 /// What is given for an input of the plan.
 pub enum Given {
     Whole(Arc<View>),
@@ -61,11 +68,21 @@ impl Chunked {
         mut scalars: Vec<Value>,
         inputs: &[Given],
         output: &[Span],
+        innermost: Innermost,
         target: &Target,
     ) -> Result<Self> {
         target.check_supported()?;
+        let mut plan = plan.clone();
+        for (buffer, given) in plan.inputs.iter_mut().zip(inputs) {
+            if let Given::Chunks(_, spans) = given {
+                require_expected(buffer, spans);
+            }
+        }
+        for buffer in plan.outputs.iter_mut().flat_map(|each| &mut each.buffers) {
+            require_expected(buffer, output);
+        }
         // Guarded tails suit chunks of any size, and read no more than is needed.
-        let mut plan = plan.general().unwrap_or_else(|| plan.clone());
+        let mut plan = plan.general().unwrap_or(plan);
         let mut sources = Vec::new();
         let mut chunked_buffers = Vec::new();
         for (buffer, given) in plan.inputs.iter_mut().zip(inputs) {
@@ -103,6 +120,14 @@ impl Chunked {
             let Given::Chunks(array, _) = inputs[unwrapped.input] else { unreachable!("only chunks are cut") };
             sources.push(Source::Cropped { array, maps: unwrapped.tapes });
         }
+        for (buffer, source) in plan.inputs.iter_mut().zip(&sources) {
+            if matches!(source, Source::Cropped { .. }) {
+                make_dense(buffer, innermost);
+            }
+        }
+        for buffer in plan.outputs.iter_mut().flat_map(|each| &mut each.buffers) {
+            make_dense(buffer, innermost);
+        }
         Ok(Self { executable: Executable::lower(&plan, target)?, scalars, sources })
     }
 
@@ -127,6 +152,11 @@ impl Chunked {
             }
         }
         Ok(needs)
+    }
+
+    /// How many dimensions a crop has.
+    pub fn rank(&self, crop: usize) -> usize {
+        self.executable.inputs().get(crop).map_or(0, |input| input.dims.len())
     }
 
     /// The array's coordinate for each of a crop's, in one dimension; nothing if they are the same.
@@ -170,6 +200,22 @@ fn moved_to(crop: &View, dims: &[Dim]) -> Result<View> {
     Ok(view)
 }
 
+/// Makes a constraint of each expected min and extent that holds of every chunk.
+fn require_expected(buffer: &mut plan::Buffer, spans: &[Span]) {
+    for expected in &buffer.expected {
+        let actual = match (expected.field, spans.get(expected.dim)) {
+            (Field::Min, Some(Span { is_cut: false, .. })) => 0,
+            (Field::Extent, Some(&Span { is_cut: false, extent })) => extent,
+            _ => continue,
+        };
+        let is_constrained =
+            buffer.constraints.iter().any(|each| each.dim == expected.dim && each.field == expected.field);
+        if expected.value.as_i64() == Some(actual.into()) && !is_constrained {
+            buffer.constraints.push(expected.clone());
+        }
+    }
+}
+
 /// A constraint on a min or extent, as a condition on the whole.
 fn requirement(buffer: &plan::Buffer, Constraint { dim, field, value }: &Constraint) -> Option<Requirement> {
     if *field == Field::Stride {
@@ -190,7 +236,7 @@ fn requirement(buffer: &plan::Buffer, Constraint { dim, field, value }: &Constra
     })
 }
 
-/// Makes `buffer` a dense crop. The variables that held its mins and extents are added to `params`, and their values
+/// Makes `buffer` a crop. The variables that held its mins and extents are added to `params`, and their values
 /// for the whole to `scalars`.
 fn detach(buffer: &mut plan::Buffer, spans: &[Span], params: &mut Vec<Param>, scalars: &mut Vec<Value>) {
     let int = |value: i32| Expr::int(Type::I32, value);
@@ -206,8 +252,26 @@ fn detach(buffer: &mut plan::Buffer, spans: &[Span], params: &mut Vec<Param>, sc
         }
     }
     buffer.constraints.retain(|each| each.field != Field::Stride && !spans[each.dim].is_cut);
-    if !spans.is_empty() {
-        buffer.constraints.push(Constraint { dim: 0, field: Field::Stride, value: int(1) });
-    }
     buffer.alignment = 0;
+}
+
+/// Constrains the strides of a crop to leave no gaps.
+fn make_dense(buffer: &mut plan::Buffer, innermost: Innermost) {
+    let mut order: Vec<usize> = (0..buffer.dims.len()).collect();
+    if innermost == Innermost::Last {
+        order.reverse();
+    }
+    let mut stride = Expr::int(Type::I32, 1);
+    for dim in order {
+        let fixed = buffer.constraints.iter().find(|each| each.dim == dim && each.field == Field::Extent);
+        let extent = fixed.map(|each| each.value.clone()).filter(|extent| extent.as_i64().is_some());
+        buffer.constraints.push(Constraint { dim, field: Field::Stride, value: stride.clone() });
+        // A bounds query puts free dimensions outside those before them, which in this order is dense.
+        if extent.is_none() && innermost == Innermost::First {
+            break;
+        }
+        let extent = extent.unwrap_or_else(|| Expr::var(Type::I32, &buffer.dims[dim].extent));
+        let product = Expr::binary(Op::Mul, &stride, &extent);
+        stride = product.fold().unwrap_or(product);
+    }
 }

@@ -35,7 +35,7 @@ mod ticks;
 mod unwrap;
 mod variant;
 
-pub use chunked::{Chunked, Given, Need, Span};
+pub use chunked::{Chunked, Given, Innermost, Need, Span};
 pub use convert::{IntoCompilerError, element_type, scalar_type};
 pub use devices::{device, drivers, register_driver, release_cached_memory};
 pub use embedded::{embed, embedded_contents};

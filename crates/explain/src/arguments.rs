@@ -3,6 +3,8 @@
 use kallitype_engine::{Outline, Profile, bound_buffer};
 use kallitype_ir::{Result, Type, Value, error};
 use kallitype_lang::algorithm::{InputEntry, Param};
+use kallitype_lang::plan;
+use kallitype_lang::schedule::Typical;
 use kallitype_runtime::{Dim, Dims};
 
 use crate::html::{Text, extents, put};
@@ -15,6 +17,7 @@ const GUESS: [i32; 3] = [1024, 1024, 3];
 pub enum Origin {
     Given,
     Profiled,
+    Scheduled,
     Estimated,
     Assumed,
 }
@@ -47,10 +50,20 @@ impl Arguments {
             let shapes = run.shapes.iter().map(|dims| Shape { dims: dims.clone(), origin }).collect();
             return Ok((Self { scalars, shapes }, Some(&run.profile)));
         }
-        let known_inputs: Vec<_> = checked.arguments.inputs.iter().map(known_shape).collect();
+        let first_output = &checked.plan.funcs[checked.plan.outputs[0].func.0].symbol;
+        // Inputs of the sizes that were scheduled for need not suit outputs of other sizes.
+        let typical = subject.schedule.typical(first_output).filter(|_| sizes.is_none());
+        let mut known_inputs = Vec::new();
+        for (entry, buffer) in checked.arguments.inputs.iter().zip(&checked.plan.inputs) {
+            known_inputs.push(
+                bound_shape(entry).or_else(|| scheduled_shape(typical?, buffer)).or_else(|| estimated_shape(entry)),
+            );
+        }
         let mut outputs = Vec::new();
         for (index, output) in checked.plan.outputs.iter().enumerate() {
-            outputs.extend(std::iter::repeat_n(output_shape(subject, index, &known_inputs)?, output.buffers.len()));
+            let scheduled = typical.and_then(|typical| scheduled_shape(typical, &output.buffers[0]));
+            let shape = scheduled.map_or_else(|| output_shape(subject, index, &known_inputs), Ok)?;
+            outputs.extend(std::iter::repeat_n(shape, output.buffers.len()));
         }
         // A boundary condition needs some shape to start from, so an unknown input is taken to be like the output.
         let like_output = |dim: usize| (0, outputs[0].dims.get(dim).map_or(guess(dim), |own| own.extent.into()));
@@ -59,7 +72,7 @@ impl Arguments {
             shapes.push(known.unwrap_or_else(|| dense((0..input.dims.len()).map(like_output), Origin::Assumed)));
         }
         shapes.extend(outputs);
-        let scalars = checked.arguments.params.iter().map(|(param, _)| scalar(param)).collect();
+        let scalars = checked.arguments.params.iter().map(|(param, _)| scalar(param, typical)).collect();
         Ok((Self { scalars, shapes }, None))
     }
 
@@ -69,6 +82,7 @@ impl Arguments {
             let (class, origin) = match origin {
                 Origin::Given => ("quiet", "as given"),
                 Origin::Profiled => ("quiet", "as profiled"),
+                Origin::Scheduled => ("quiet", "as scheduled for"),
                 Origin::Estimated => ("quiet", "from its estimate"),
                 Origin::Assumed => ("notable", "assumed"),
             };
@@ -101,20 +115,33 @@ fn dense(ranges: impl IntoIterator<Item = (i64, i64)>, origin: Origin) -> Shape 
     Shape { dims, origin }
 }
 
-fn scalar(param: &Param) -> Scalar {
+fn scalar(param: &Param, typical: Option<&Typical>) -> Scalar {
     if let Some(value) = param.value() {
         Scalar { value, origin: Origin::Given }
     } else if let Some(value) = param.estimate() {
         Scalar { value, origin: Origin::Estimated }
+    } else if let Some(&value) = typical.and_then(|typical| typical.get(param.symbol())) {
+        Scalar { value: Value::float(Type::F64, value).cast(param.ty()), origin: Origin::Scheduled }
     } else {
         Scalar { value: Value::int(Type::I32, 1).cast(param.ty()), origin: Origin::Assumed }
     }
 }
 
-fn known_shape(entry: &InputEntry) -> Option<Shape> {
-    if let Some(buffer) = bound_buffer(&entry.input) {
-        return Some(Shape { dims: buffer.view().dims().into(), origin: Origin::Given });
+fn bound_shape(entry: &InputEntry) -> Option<Shape> {
+    Some(Shape { dims: bound_buffer(&entry.input)?.view().dims().into(), origin: Origin::Given })
+}
+
+fn scheduled_shape(typical: &Typical, buffer: &plan::Buffer) -> Option<Shape> {
+    let mut dims = Dims::new();
+    for dim in &buffer.dims {
+        let min = *typical.get(&dim.min)? as i32;
+        let extent = *typical.get(&dim.extent)? as i32;
+        dims.push(Dim { min, extent, stride: *typical.get(&dim.stride)? as i64 });
     }
+    Some(Shape { dims, origin: Origin::Scheduled })
+}
+
+fn estimated_shape(entry: &InputEntry) -> Option<Shape> {
     let estimates: Vec<_> = entry.input.shape().estimates().into_iter().collect::<Option<_>>()?;
     Some(dense(estimates, Origin::Estimated))
 }

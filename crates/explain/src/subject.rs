@@ -11,7 +11,7 @@ pub struct Subject<'a> {
     pub checked: &'a Checked,
     pub schedule: &'a Schedule,
     pub target: &'a Target,
-    /// Of each output. Without them, those of the run, or else estimates, or else a guess.
+    /// Of each output. Without them, those of the run, or else those scheduled for, or estimates, or a guess.
     pub sizes: Option<&'a [i32]>,
     /// A profiled run of this plan. It is left out if it had other sizes.
     pub run: Option<&'a Run>,

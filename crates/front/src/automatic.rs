@@ -152,6 +152,7 @@ pub fn expect_like(options: &mut Options, owner: &Symbol, view: &View) {
 }
 
 /// What a [`Scheduler`] made.
+#[derive(Clone)]
 pub struct Automatic {
     algorithm: Arc<algorithm::Pipeline>,
     given: Schedule,
@@ -166,7 +167,7 @@ impl Automatic {
     }
 
     /// Gives the schedule to the handles of the Funcs.
-    pub(crate) fn attached(self) -> Self {
+    pub fn attached(self) -> Self {
         self.schedule.attach_to(&self.algorithm, &self.given);
         self
     }

@@ -1,12 +1,7 @@
 //! Compiled pipelines that take their arguments in each call.
 
-use std::sync::Arc;
-
-use kallitype_autoschedule::{Options, autoschedule};
-use kallitype_engine::{self as engine, Argument, Program};
+use kallitype_engine::{self as engine, Argument};
 use kallitype_ir::{Feature, Result, Target, error};
-use kallitype_lang::check::check;
-use kallitype_lang::schedule::Schedule;
 use kallitype_runtime as runtime;
 
 use crate::{Caller, Parameter, Pipeline, run, target};
@@ -24,36 +19,6 @@ impl Callable {
         let listed = arguments.iter().map(Parameter::listed).collect::<Result<_>>()?;
         let program = pipeline.compile(Some(&target::or_jit(target)?.without(Feature::UserContext)), caller)?;
         engine::Callable::new(program, listed).map(Self)
-    }
-
-    /// Compiles with a schedule that is all automatic, and leaves the Funcs' own as they are. `sizes` has the extents
-    /// of each input among `arguments`, and then of each output's buffers.
-    pub fn automatic(
-        pipeline: &Pipeline,
-        arguments: &[Parameter],
-        target: &Target,
-        sizes: &[Vec<i64>],
-        is_deterministic: bool,
-        caller: impl Caller,
-    ) -> Result<Self> {
-        let listed = arguments.iter().map(Parameter::listed).collect::<Result<_>>()?;
-        let location = caller.location();
-        let program = caller.wait(|| {
-            let algorithm = pipeline.algorithm()?;
-            let mut symbols: Vec<_> = arguments.iter().flat_map(Parameter::input).map(|input| input.symbol()).collect();
-            for output in algorithm.outputs() {
-                symbols
-                    .extend(std::iter::repeat_n(algorithm.funcs()[output.func.0].func.symbol(), output.buffers.len()));
-            }
-            let mut options = Options { is_deterministic, ..Options::default() };
-            for (symbol, extents) in symbols.into_iter().zip(sizes) {
-                options.buffers.insert(symbol.clone(), extents.iter().map(|extent| (0, *extent)).collect());
-            }
-            let schedule = autoschedule(&algorithm, &Schedule::default(), target, &options, &location)?;
-            let checked = check(&algorithm, &schedule, target)?;
-            Program::compile(&checked.plan, &checked.arguments, target)
-        })?;
-        engine::Callable::new(Arc::new(program), listed).map(Self)
     }
 
     /// The outputs count too.

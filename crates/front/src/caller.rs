@@ -17,6 +17,11 @@ pub trait Caller: Copy {
 
     fn warn(self, message: &str) -> Result<()>;
 
+    /// Whether to warn of a float that loses digits, as Halide does.
+    fn minds_lost_digits(self) -> bool {
+        true
+    }
+
     /// Does long work, during which the language's other threads and signal handlers may run.
     fn wait<T: Send>(self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         without_panic(work)

@@ -10,8 +10,8 @@
 //! pipeline.realize(sizes, None, caller)   this crate picks the target, compiles if need be, and runs
 //! ```
 //!
-//! The Rust API has immutable values in place of handles, and shares what is below them: [`automatic`] and
-//! [`tuning`].
+//! The Rust API has immutable values in place of handles, and shares what is below them: [`automatic`],
+//! [`tuning`] and [`jit`].
 
 pub mod ahead;
 pub mod automatic;
@@ -26,6 +26,7 @@ pub mod enums;
 mod evaluate;
 mod func;
 pub mod generator;
+pub mod jit;
 pub mod literal;
 pub mod names;
 pub mod operation;

@@ -6,9 +6,10 @@
 //! x * 0.5        exact as a float32
 //! x * 0.1        0.1 will lose precision as a float32
 //! f64(x) * 0.1   stays a float64
+//! f[x] * 0.1     takes the type of the data, as with any array
 //! ```
 
-use kallitype_ir::{Expr, Result, Type, Value, error};
+use kallitype_ir::{Expr, Result, Traits, Type, Value, error};
 use kallitype_lang::ops::Operand;
 
 use crate::Caller;
@@ -33,13 +34,15 @@ pub fn region(ranges: &[Range], caller: impl Caller) -> Result<Vec<(Expr, Expr)>
 
 /// Warns of each float among the `operands` of one operation that loses digits by becoming a `float32` there.
 pub fn check_digits(operands: &[Operand], caller: impl Caller) -> Result<()> {
-    if operands.iter().any(|operand| matches!(operand, Operand::Expr(expr) if expr.ty() == Type::F64)) {
+    let excuses = |expr: &Expr| expr.ty() == Type::F64 || expr.has(Traits::READ);
+    if operands.iter().any(|operand| matches!(operand, Operand::Expr(expr) if excuses(expr))) {
         return Ok(());
     }
     for operand in operands {
         if let Operand::Float(value) = *operand
             && f64::from(value as f32) != value
             && !value.is_nan()
+            && caller.minds_lost_digits()
         {
             caller
                 .warn(&format!("{value:?} will lose precision as a float32; write f32({value:?}) or f64({value:?})"))?;

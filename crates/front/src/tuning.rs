@@ -173,7 +173,10 @@ fn check_seconds(seconds: f64) -> Result<()> {
 fn conditions(scheduler: &Scheduler, seconds: f64) -> String {
     let cores = std::thread::available_parallelism().ok();
     let settings = ["HL_NUM_THREADS", "HL_GPU_DEVICE"].map(env::var_os);
-    format!("{:?} {cores:?} {settings:?} {}", scheduler.typical_outputs(), seconds.max(1.0).log2().floor())
+    let inputs = scheduler.algorithm.arguments().inputs.iter().map(|entry| entry.input.symbol());
+    let shapes: Vec<_> =
+        inputs.map(|input| (scheduler.options.buffers.get(input), scheduler.options.strides.get(input))).collect();
+    format!("{shapes:?} {:?} {cores:?} {settings:?} {}", scheduler.typical_outputs(), seconds.max(1.0).log2().floor())
 }
 
 /// Zeros, over the regions that `scheduler` tunes for.

@@ -1,10 +1,15 @@
 //! Calling compiled pipelines with Python's numbers, buffers and arrays.
 
+use std::sync::Arc;
+
 use kallitype_engine::{self as engine, Argument};
 use kallitype_front as front;
-use kallitype_ir::error;
+use kallitype_ir::{Error, Value, error};
+use kallitype_lang::algorithm::Param;
+use kallitype_runtime::{self as runtime, View};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
+use smallvec::SmallVec;
 
 use crate::buffer::Buffer;
 use crate::capture::Capture;
@@ -44,19 +49,6 @@ impl Callable {
         }))
     }
 
-    /// Scheduled automatically, for buffers of these sizes.
-    #[staticmethod]
-    fn automatic(
-        pipeline: &Pipeline,
-        arguments: Vec<Parameter>,
-        target: &Target,
-        sizes: Vec<Vec<i64>>,
-        is_deterministic: bool,
-    ) -> Result<Self> {
-        let arguments = parameters_of(arguments);
-        Ok(Self(front::Callable::automatic(&pipeline.0, &arguments, &target.0, &sizes, is_deterministic, Interpreter)?))
-    }
-
     #[pyo3(signature = (*args, **kwargs))]
     fn __call__(&self, args: &Bound<'_, PyTuple>, kwargs: Option<&Bound<'_, PyDict>>) -> Result<()> {
         if kwargs.is_none() && args.len() == self.0.argument_count() {
@@ -75,35 +67,52 @@ impl Callable {
 
 impl Callable {
     fn call(&self, args: &Bound<'_, PyTuple>) -> Result<()> {
-        let py = args.py();
-        let mut arguments = Vec::with_capacity(args.len());
+        let mut arguments = Arguments::new();
         for (index, given) in args.iter_borrowed().enumerate() {
-            arguments.push(self.argument(index, &given)?);
-        }
-        if let Some(capture) = Capture::of(py, &arguments)? {
-            let program = self.0.0.program();
-            let (scalars, views) = self.0.0.arrange(&arguments)?;
-            dlpack::prepare_run(py, &views, program.executable().outputs().len())?;
-            return detached(py, || capture.record(program, &scalars, &views));
+            arguments.push(match self.0.0.parameters().get(index) {
+                Some(engine::Parameter::Scalar(param)) => Argument::Scalar(scalar(param, &given)?),
+                _ => Argument::Buffer(buffer(&given)?.ok_or_else(|| no_buffer(self.0.names()[index], &given))?),
+            });
         }
         let buffers = || args.iter().filter_map(|given| Some(given.cast::<Buffer>().ok()?.get().handle())).collect();
-        Ok(self.0.call(&arguments, buffers, Interpreter)?)
+        run(args.py(), &self.0, &arguments, buffers)
     }
+}
 
-    fn argument(&self, index: usize, given: &Bound<'_, PyAny>) -> Result<Argument> {
-        if let Some(engine::Parameter::Scalar(param)) = self.0.0.parameters().get(index) {
-            if let Ok(value) = value_of(param.ty(), given) {
-                return Ok(Argument::Scalar(value));
-            }
-            protocol::refuse_masked(given)?;
-            let name = param.name();
-            return Err(error!(Argument, "the parameter {name} is a {}: it cannot hold {given:?}", param.ty()).into());
-        }
-        if let Ok(buffer) = given.cast::<Buffer>() {
-            return buffer.get().view().map(Argument::Buffer);
-        }
-        let unfit =
-            || error!(Argument, "the argument {} must be a Buffer or an array, not {given:?}", self.0.names()[index]);
-        Ok(Argument::Buffer(protocol::try_import(given, Holder::Call)?.ok_or_else(unfit)?))
+pub type Arguments = SmallVec<[Argument; 8]>;
+
+/// As [`front::Callable::call`], but a call that belongs in a CUDA graph is recorded there.
+pub fn run(
+    py: Python<'_>,
+    callable: &front::Callable,
+    arguments: &[Argument],
+    buffers: impl FnOnce() -> Vec<runtime::Buffer>,
+) -> Result<()> {
+    if let Some(capture) = Capture::of(py, arguments)? {
+        let program = callable.0.program();
+        let (scalars, views) = callable.0.arrange(arguments)?;
+        dlpack::prepare_run(py, &views, program.executable().outputs().len())?;
+        return detached(py, || capture.record(program, &scalars, &views));
     }
+    Ok(callable.call(arguments, buffers, Interpreter)?)
+}
+
+pub fn scalar(param: &Param, given: &Bound<'_, PyAny>) -> Result<Value> {
+    if let Ok(value) = value_of(param.ty(), given) {
+        return Ok(value);
+    }
+    protocol::refuse_masked(given)?;
+    Err(error!(Argument, "the parameter {} is a {}: it cannot hold {given:?}", param.name(), param.ty()).into())
+}
+
+/// None if `given` is neither a Buffer nor an array.
+pub fn buffer(given: &Bound<'_, PyAny>) -> Result<Option<Arc<View>>> {
+    match given.cast::<Buffer>() {
+        Ok(buffer) => buffer.get().view().map(Some),
+        Err(_) => protocol::try_import(given, Holder::Call),
+    }
+}
+
+pub fn no_buffer(name: &str, given: &Bound<'_, PyAny>) -> Error {
+    error!(Argument, "the argument {name} must be a Buffer or an array, not {given:?}")
 }

@@ -63,6 +63,10 @@ pub fn funcs_of(funcs: Vec<Func>) -> Vec<front::Func> {
 
 #[pymethods]
 impl Func {
+    fn same_as(&self, other: &Func) -> bool {
+        self.0.0.symbol() == other.0.0.symbol()
+    }
+
     #[new]
     fn new(name: &str, types: Vec<AnyType>, rank: Option<usize>) -> Result<Self> {
         Ok(Self(front::Func::declare(name, types_of(types), rank, Interpreter)?))

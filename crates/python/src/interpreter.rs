@@ -1,5 +1,6 @@
 //! The running Python program, as `kallitype_front` sees it.
 
+use std::cell::Cell;
 use std::ffi::CString;
 use std::sync::Arc;
 
@@ -29,6 +30,10 @@ impl Caller for Interpreter {
         })
     }
 
+    fn minds_lost_digits(self) -> bool {
+        !IS_TRACING.get()
+    }
+
     fn wait<T: Send>(self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         Python::attach(|py| signals::detached(py, work))
     }
@@ -36,6 +41,19 @@ impl Caller for Interpreter {
     fn before_run(self, views: &[Arc<View>], output_count: usize) -> Result<()> {
         call_back(|py| Ok(dlpack::prepare_run(py, views, output_count)?))
     }
+}
+
+thread_local! {
+    static IS_TRACING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Calls a function that `jit` was given, whose floats are NumPy's and not Halide's.
+#[pyfunction]
+pub fn trace<'py>(function: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let was_tracing = IS_TRACING.replace(true);
+    let result = function.call0();
+    IS_TRACING.set(was_tracing);
+    result
 }
 
 /// Runs Python on behalf of the compiler. What it raises comes out of the call into this module that led here.

@@ -20,6 +20,7 @@ mod generator;
 mod holder;
 mod inspect;
 mod interpreter;
+mod jit;
 mod level;
 mod member;
 mod memory;
@@ -28,6 +29,7 @@ mod parameter;
 mod pipeline;
 mod protocol;
 mod repr;
+mod shortcut;
 mod signals;
 mod stage;
 mod stored;
@@ -54,11 +56,14 @@ mod _native {
         expr::{Node, apply, evaluate, mux_tuples, select_tuples},
         func::{Func, FuncRef, RDom},
         generator::{Command, Generator, Registry},
+        interpreter::trace,
+        jit::Jit,
         level::LoopLevel,
         memory::{evict_memoized, release_cached_memory, set_memoization_limit},
         parameter::{Dimension, Input, Param, Parameter, Shape},
         pipeline::Pipeline,
         protocol::refuse_masked,
+        shortcut::Shortcut,
         stage::Stage,
         stored::{load, save, saved_inputs},
         tables::{directive_methods, enumerations},

@@ -96,7 +96,18 @@ pub fn refuse_masked(object: &Bound<'_, PyAny>) -> Result<()> {
     Ok(())
 }
 
-fn import_buffer(object: &Bound<'_, PyAny>) -> Result<Arc<View>> {
+/// A view of an object that has this protocol.
+pub fn import_buffer(object: &Bound<'_, PyAny>) -> Result<Arc<View>> {
+    import_as(object, None).or_else(|refusal| match object.getattr("dtype").and_then(|dtype| dtype.str()) {
+        // The protocol has no format for the type that `ml_dtypes` adds to NumPy.
+        Ok(name) if name == "bfloat16" && !object.hasattr("__cuda_array_interface__")? => {
+            import_as(&object.call_method1("view", ("uint16",))?, Some(Type::BF16))
+        }
+        _ => Err(refusal),
+    })
+}
+
+fn import_as(object: &Bound<'_, PyAny>, ty: Option<Type>) -> Result<Arc<View>> {
     // Boxed first, since an exporter may point into the description.
     let mut imported = Box::new(Imported(ffi::Py_buffer::new()));
     // SAFETY: the object is alive, and the description can be written.
@@ -106,7 +117,7 @@ fn import_buffer(object: &Bound<'_, PyAny>) -> Result<Arc<View>> {
     let raw = &imported.0;
     // SAFETY: a format is a C string, and none means bytes.
     let format = if raw.format.is_null() { c"B" } else { unsafe { CStr::from_ptr(raw.format) } };
-    let ty = type_of(format, raw.itemsize as usize)?;
+    let ty = ty.map_or_else(|| type_of(format, raw.itemsize as usize), Ok)?;
     let mut dims = Dims::new();
     let mut dense = raw.itemsize;
     for axis in (0..raw.ndim as usize).rev() {

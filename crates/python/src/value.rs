@@ -14,7 +14,7 @@ use crate::error::Result;
 use crate::member::Member;
 use crate::protocol::refuse_masked;
 
-/// The Python package's `Type`, whether or not a value can have it.
+/// The Python package's `Type`, whether or not a value can have it. A NumPy dtype serves too.
 pub struct AnyType(pub Type);
 
 impl FromPyObject<'_, '_> for AnyType {
@@ -26,8 +26,19 @@ impl FromPyObject<'_, '_> for AnyType {
         {
             return Ok(Self(Type { code, bits, lanes }));
         }
-        Err(PyTypeError::new_err(format!("expected a Type, such as UInt(8), not {:?}", *object)))
+        let unfit = || PyTypeError::new_err(format!("expected a Type, such as UInt(8), not {:?}", *object));
+        dtype_name(&object).and_then(|name| types::parse(&name).ok()).map(Self).ok_or_else(unfit)
     }
+}
+
+/// The name of one of NumPy's dtypes, or of one of its scalar classes.
+fn dtype_name(object: &Bound<'_, PyAny>) -> Option<String> {
+    let numpy = object.py().import("numpy").ok()?;
+    let dtype = numpy.getattr("dtype").ok()?;
+    let generic = numpy.getattr("generic").ok()?;
+    let is_scalar_class = object.cast::<PyType>().is_ok_and(|class| class.is_subclass(&generic).unwrap_or(false));
+    let is_dtype = is_scalar_class || object.is_instance(&dtype).ok()?;
+    is_dtype.then(|| dtype.call1((object,)).ok()?.getattr("name").ok()?.extract().ok())?
 }
 
 impl<'py> IntoPyObject<'py> for AnyType {

@@ -1,5 +1,7 @@
 //! Other views of the same memory. None reaches an element that the original does not.
 
+use std::sync::Arc;
+
 use crate::shape::{self, check_permutation};
 use crate::{Dim, Result, View, failure};
 
@@ -84,6 +86,14 @@ impl View {
             view.dims = order.iter().map(|&index| self.dims[index]).collect();
             view.sources = order.iter().map(|&index| self.sources[index]).collect();
         })
+    }
+
+    /// The last dimension first. A view that nobody else holds is changed in place.
+    pub fn reversed(mut view: Arc<View>) -> Arc<View> {
+        let own = Arc::make_mut(&mut view);
+        own.dims.reverse();
+        own.sources.reverse();
+        view
     }
 
     /// The shape alone, with no memory.

@@ -8,8 +8,12 @@ use crate::setup::{self, SOFTWARE_GPUS, TOOLS, TORCH_PYTHON};
 use crate::shell::{Result, command, conclude, run, run_together};
 
 const RUST_TESTS: &str = "cargo test --workspace --no-fail-fast";
-const PYTHON_TESTS: &str = ".venv/bin/pytest --quiet --ignore-glob python/tests/test_torch*";
-const TORCH_TESTS: &str = "python/tests/test_torch.py python/tests/test_torch_transforms.py";
+const PYTHON_TESTS: &str =
+    ".venv/bin/pytest --quiet --ignore-glob python/tests/test_torch* --ignore python/tests/test_jit_libraries.py";
+/// Once JAX has started its threads, it warns of every fork, so it gets a process of its own.
+const JAX_TESTS: &str = ".venv/bin/pytest --quiet python/tests/test_jit_libraries.py";
+const TORCH_TESTS: &str =
+    "python/tests/test_torch.py python/tests/test_torch_transforms.py python/tests/test_torch_jit.py";
 const LINTERS: [&str; 6] = [
     "cargo clippy --workspace --all-targets --keep-going -- --deny warnings",
     ".venv/bin/mypy python/kallitype",
@@ -86,7 +90,7 @@ impl Prepared {
             jobs.push(self.on("host", RUST_TESTS));
         }
         if self.wheel.is_ok() {
-            jobs.push(self.on("host", PYTHON_TESTS));
+            jobs.extend([PYTHON_TESTS, JAX_TESTS].map(|line| self.on("host", line)));
         }
         if self.wheel.is_ok() && self.torch.is_ok() {
             jobs.push(self.on("host", &format!("{TORCH_PYTHON} -m pytest --quiet {TORCH_TESTS}")));

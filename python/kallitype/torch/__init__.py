@@ -15,9 +15,10 @@ from .._func import Func
 from .._image import ImageParam
 from .._parameter import Param
 from .._pipeline import Pipeline
+from .._program import Program, Shape, Style
 from ._dispatch import call, dispatch
 from ._keys import key_for_tracing, name_for_tracing
-from ._program import Program, Shape
+from ._run import dtype_of
 
 __all__ = ["Operator"]
 
@@ -44,7 +45,9 @@ class Operator:
         arguments = list(arguments)
         if unfit := [each for each in arguments if not isinstance(each, ImageParam | Param)]:
             raise TypeError(f"an operator's arguments are ImageParams and Params, not {unfit[0]!r}")
-        program = Program(pipeline, arguments)
+        program = Program(pipeline, arguments, Style())
+        for type in program.types:
+            dtype_of(type)
         if shape is None and not any(program.is_image):
             raise error("an operator with no ImageParam needs a function that gives the shape of its results")
         self._adopt(program, shape)

@@ -18,8 +18,9 @@ from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from .._errors import error
+from .._program import FORWARD, REVERSE, Program, Shape, Step
 from ._keys import find, keep_for_graphs, key_of
-from ._program import FORWARD, REVERSE, Program, Shape, Step, dtype_of
+from ._run import allocate, device_of, dtype_of, fill, run
 
 _Key = torch._C.DispatchKey
 
@@ -41,9 +42,18 @@ def call(program: Program, values: Sequence[Any], shapes: Sequence[Shape], batch
             keep_for_graphs(program)
         return dispatch(key_of(program), values, shapes, batch)
     if _needs_autograd(tensors):
-        compute = functools.partial(program.run, values, shapes, batch)
+        compute = functools.partial(run, program, values, shapes, batch)
         return _Differentiable.apply(compute, program, shapes, batch, *values)  # type: ignore[no-any-return]
-    return program.run(values, shapes, batch)
+    return run(program, values, shapes, batch)
+
+
+def call_into(program: Program, values: Sequence[Any], outputs: Sequence[torch.Tensor]) -> None:
+    """As `call`. The results are copied only if something has to see the call."""
+    tensors = [value for value in (*values, *outputs) if isinstance(value, torch.Tensor)]
+    if _are_plain(tensors) and not _needs_autograd(tensors):
+        return fill(program, values, outputs)
+    for output, result in zip(outputs, call(program, values, [output.shape for output in outputs])):
+        output.copy_(result)
 
 
 def dispatch(key: str, values: Sequence[Any], shapes: Sequence[Shape], batch: Shape = ()) -> Sequence[torch.Tensor]:
@@ -57,7 +67,7 @@ def dispatch(key: str, values: Sequence[Any], shapes: Sequence[Shape], batch: Sh
         kinds += kind
         lists[kind].append(value)
     sizes = [size for shape in shapes for size in shape]
-    return _run(key, kinds, lists["T"], lists["F"], lists["I"], sizes, list(batch))  # type: ignore[no-any-return]
+    return _operator(key, kinds, lists["T"], lists["F"], lists["I"], sizes, list(batch))  # type: ignore[no-any-return]
 
 
 def _unpack(
@@ -129,11 +139,11 @@ class _Differentiable(torch.autograd.Function):
         gradients: list[Any] = [None] * len(values)
         if derived is not None:
             given = list(values)
-            for adjoint, shape, dtype in zip(adjoints, ctx.shapes, program.dtypes):
+            for adjoint, shape, dtype in zip(adjoints, ctx.shapes, map(dtype_of, program.types)):
                 if adjoint is not None:
                     given.append(adjoint)
                 elif dtype.is_floating_point:
-                    given.append(torch.zeros((*batch, *shape), dtype=dtype, device=program.device(values)))
+                    given.append(torch.zeros((*batch, *shape), dtype=dtype, device=device_of(program, values)))
             shapes = [values[at].shape[len(batch) :] if program.is_image[at] else () for at in positions]
             for at, gradient in zip(positions, call(derived, given, shapes, batch)):
                 gradients[at] = gradient if program.is_image[at] else gradient.to(values[at]).reshape(values[at].shape)
@@ -145,7 +155,7 @@ class _Differentiable(torch.autograd.Function):
         tangents = all_tangents[_LEADING:]
         moving = tuple(at for at, tangent in enumerate(tangents) if tangent is not None and program.is_float[at])
         derived, positions = program.derive(Step(FORWARD, moving))
-        results: list[Any] = [None] * len(program.dtypes)
+        results: list[Any] = [None] * len(program.types)
         if derived is None:
             return tuple(results)
         # PyTorch turns forward mode off here, which would make the tangent a constant for any transform further out.
@@ -166,12 +176,12 @@ _LEADING = 4
 
 def _compute(*arguments: Any) -> list[torch.Tensor]:
     program, values, shapes, batch = _unpack(*arguments)
-    return program.run(values, shapes, batch)
+    return run(program, values, shapes, batch)
 
 
 def _pretend(*arguments: Any) -> list[torch.Tensor]:
     program, values, shapes, batch = _unpack(*arguments)
-    return program.allocate(values, shapes, batch)
+    return allocate(program, values, shapes, batch)
 
 
 def _differentiate(keys: Any, *arguments: Any) -> list[torch.Tensor]:
@@ -186,7 +196,7 @@ def _differentiate(keys: Any, *arguments: Any) -> list[torch.Tensor]:
             forward_ad._set_fwd_grad_enabled(has_forward_grad),
             torch._C._AutoDispatchBelowAutograd(),
         ):
-            return _run.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
+            return _operator.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
 
     if not has_grad and not has_forward_grad:
         return list(compute())
@@ -201,7 +211,7 @@ def _map(info: Any, axes: Sequence[Any], key: str, kinds: str, tensors: list[Any
     stacked = []
     for tensor, axis in zip(tensors, axes[2]):
         stacked.append(tensor.expand(info.batch_size, *tensor.shape) if axis is None else tensor.movedim(axis, 0))
-    results = _run(key, kinds, stacked, *rest[:-1], [info.batch_size, *rest[-1]])
+    results = _operator(key, kinds, stacked, *rest[:-1], [info.batch_size, *rest[-1]])
     return results, [0] * len(results)
 
 
@@ -218,7 +228,7 @@ def _map_gradients(key: str, kinds: str, tensors: list[Any], *rest: Any) -> list
             tensors = [torch._remove_batch_dim(tensor, level, sizes[0], 0) for tensor in tensors]
             levels.insert(0, level)
             batch.insert(0, sizes[0])
-    results: list[torch.Tensor] = _run(key, kinds, tensors, *rest[:-1], [*batch, *rest[-1]])
+    results: list[torch.Tensor] = _operator(key, kinds, tensors, *rest[:-1], [*batch, *rest[-1]])
     for axis, level in reversed(list(enumerate(levels))):
         results = [torch._add_batch_dim(result, axis, level) for result in results]
     return results
@@ -239,17 +249,17 @@ def _autocast(dispatch_key: Any, key: str, kinds: str, tensors: list[Any], *rest
         is_eligible = program.is_image[at] and program.is_float[at] and tensor.is_floating_point()
         converted.append(tensor.to(dtype_of(program.arguments[at].type())) if is_eligible else tensor)
     with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(dispatch_key)):
-        return _run(key, kinds, converted, *rest)
+        return _operator(key, kinds, converted, *rest)
 
 
 _library = torch.library.Library("kallitype", "DEF")
 # Inductor would put the operator in a CUDA graph unasked, where a Param or a Buffer could no longer change.
 _library.define(_SCHEMA, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe))
-_run = torch.ops.kallitype.run.default
+_operator = torch.ops.kallitype.run.default
 _library.impl("run", _compute, "CompositeExplicitAutograd")
 _library.impl("run", _differentiate, "Autograd", with_keyset=True)
 _library.impl("run", _map_gradients, "Batched")
 _library.impl("run", functools.partial(_autocast, _Key.AutocastCPU), "AutocastCPU")
 _library.impl("run", functools.partial(_autocast, _Key.AutocastCUDA), "AutocastCUDA")
-torch.library.register_fake(_run, _pretend, lib=_library)
-torch.library.register_vmap(_run, _map, lib=_library)
+torch.library.register_fake(_operator, _pretend, lib=_library)
+torch.library.register_vmap(_operator, _map, lib=_library)

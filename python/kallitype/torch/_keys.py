@@ -15,7 +15,7 @@ import weakref
 import torch
 
 from .._errors import error
-from ._program import Program, Step
+from .._program import Program, Step
 
 _CARRIED = "pipeline:"
 

@@ -4,7 +4,7 @@ use kallitype_ir::{Expr, Field, Result, Symbol, Type, Value};
 use kallitype_lang::algorithm::{Node, Pipeline, Shape};
 use kallitype_lang::check::with_expectations;
 use kallitype_lang::plan::Buffer;
-use kallitype_lang::schedule::{Directive, Schedule};
+use kallitype_lang::schedule::{self, Directive, Schedule};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::span::{Span, random_tag};
@@ -52,8 +52,9 @@ impl Sizes {
         let mut sizes = Self::default();
         for (param, _) in &pipeline.arguments().params {
             let (least, most) = param.range();
+            let at_hand = options.scalars.get(param.symbol()).copied();
             let default = number(least, f64::NEG_INFINITY).max(DEFAULT_PARAMETER).min(number(most, f64::INFINITY));
-            sizes.set(param.symbol(), number(param.estimate().or(param.value()), default));
+            sizes.set(param.symbol(), number(param.estimate().or(at_hand).or(param.value()), default));
         }
         let estimated = |owner: &Symbol, buffer: &Buffer, mut estimates: Estimates| {
             for (estimate, given) in estimates.iter_mut().zip(options.buffers.get(owner).into_iter().flatten()) {
@@ -92,6 +93,11 @@ impl Sizes {
 
     pub fn is_known(&self, extent: &Symbol) -> bool {
         !self.guessed.contains(extent)
+    }
+
+    pub fn known(&self) -> schedule::Typical {
+        let known = self.values.iter().filter(|(symbol, _)| self.is_known(symbol));
+        known.map(|(symbol, typical)| (symbol.clone(), typical.value)).collect()
     }
 
     /// What is typical of a parameter or a field of a shape.

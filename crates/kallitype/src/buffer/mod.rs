@@ -8,7 +8,7 @@ mod image;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod owned;
-mod size;
+pub(crate) mod size;
 mod view;
 
 pub use owned::Buffer;

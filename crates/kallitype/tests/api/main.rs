@@ -7,6 +7,7 @@ mod buffers;
 mod devices;
 mod gradients;
 mod inspect;
+mod jit;
 mod language;
 mod schedules;
 mod stored;

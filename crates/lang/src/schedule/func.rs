@@ -6,7 +6,7 @@ use kallitype_ir::{Error, Symbol};
 
 use super::source::stage_name;
 use super::stage::StageSchedule;
-use super::{Applied, StagePath};
+use super::{Applied, StagePath, Typical};
 use crate::algorithm::WeakFunc;
 
 #[derive(Clone, Debug, Default)]
@@ -17,6 +17,8 @@ pub struct FuncSchedule {
     /// For the first definitions; the rest have the default.
     pub(super) stages: Vec<StageSchedule>,
     pub(super) reason: Option<String>,
+    /// Only in the first output of a schedule that was automatic.
+    pub(super) typical: Option<Arc<Typical>>,
     /// Only in a schedule that is attached, and that was automatic.
     pub(super) origin: Option<Arc<Origin>>,
 }

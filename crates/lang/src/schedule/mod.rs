@@ -32,6 +32,6 @@ pub use level::{LateLevel, LoopLevel, LoopVar};
 pub use producer::Producer;
 pub use source::stage_name;
 pub(crate) use stage::{Kind, Loop, StageSchedule, Step, With};
-pub use whole::Schedule;
+pub use whole::{Schedule, Typical};
 
 pub use crate::plan::{LoopAlign, Tail};

@@ -12,7 +12,20 @@ pub struct Schedule {
     pub(super) by_id: FxHashMap<u64, FuncSchedule>,
 }
 
+/// The values of parameters, and of the fields of shapes, that a schedule was tuned for.
+pub type Typical = FxHashMap<Symbol, f64>;
+
 impl Schedule {
+    /// What an automatic schedule was made for, if `output` is the first that it was made for. It changes no code.
+    pub fn typical(&self, output: &Symbol) -> Option<&Typical> {
+        self.get(output)?.typical.as_deref()
+    }
+
+    pub fn set_typical(&mut self, pipeline: &Pipeline, typical: Typical) {
+        let first = &pipeline.funcs()[pipeline.outputs()[0].func.0].func;
+        self.edit(&Producer::Func(first.clone()), |own| own.typical = Some(typical.into()));
+    }
+
     /// The directives for the Func or input with this symbol, if it has any.
     pub fn get(&self, symbol: &Symbol) -> Option<&FuncSchedule> {
         self.by_id.get(&symbol.id())
