@@ -5,8 +5,12 @@
 
 use smallvec::SmallVec;
 
-use crate::layouts::{Layout, Role, is_tiny};
-
+/// A dimension this short is taken for channels.
+pub const MAX_CHANNELS: i64 = 4;
+/// An input with no longer dimension is taken for a filter's weights.
+const MAX_FILTER_SIDE: i64 = 9;
+/// A stride up to this is part of how a pixel is laid out, and not the length of a row.
+const MAX_PIXEL_STRIDE: i64 = 8;
 /// Sizes are alike if their counts of bits give the same quotient by this.
 const BITS_IN_A_CLASS: u32 = 4;
 /// A dimension that is shorter than this may not fill a vector or a tile.
@@ -69,5 +73,44 @@ fn step(layout: &Layout<'_>, axes: &Axes, dim: usize) -> Step {
         Step::Exactly(stride as i8)
     } else {
         Step::Outside(axes.iter().filter(|other| other.0 > 1 && other.1.abs() < stride.abs()).count() as u8)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Input,
+    Output,
+}
+
+/// Whether all the extents of a call are so small that none can be told for a filter's.
+pub fn is_tiny(mut extents: impl Iterator<Item = i64>) -> bool {
+    extents.all(|extent| extent <= MAX_FILTER_SIDE)
+}
+
+/// Tells which parts of one buffer's shape are likely to be the same in the next call.
+pub struct Layout<'a> {
+    /// The extent and stride of each dimension.
+    axes: &'a [(i64, i64)],
+    is_filter: bool,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(axes: &'a [(i64, i64)], role: Role, is_call_tiny: bool) -> Self {
+        let is_filter = role == Role::Input && !is_call_tiny && is_tiny(axes.iter().map(|&(extent, _)| extent));
+        Self { axes, is_filter }
+    }
+
+    /// Whether the extent of a dimension is.
+    pub fn is_short(&self, dim: usize) -> bool {
+        self.is_filter || self.axes[dim].0 <= MAX_CHANNELS
+    }
+
+    /// Whether its stride is: one that is small, and steps over only short dimensions.
+    pub fn is_in_pixel(&self, dim: usize) -> bool {
+        let (extent, stride) = self.axes[dim];
+        let steps_over = |&other: &usize| (1..stride.abs()).contains(&self.axes[other].1.abs());
+        extent > 1
+            && stride.abs() <= MAX_PIXEL_STRIDE
+            && (0..self.axes.len()).filter(steps_over).all(|other| self.is_short(other))
     }
 }

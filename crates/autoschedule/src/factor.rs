@@ -16,7 +16,7 @@ use kallitype_lang::algorithm::{Func, MAX_RANK};
 use kallitype_lang::plan::Tail;
 
 use crate::analysis::{Access, Affine, Graph, Node, Rule, Stage, StageId, VarId, points};
-use crate::layouts::MAX_CHANNELS;
+use crate::class::MAX_CHANNELS;
 use crate::machine::{KIB, Machine, WARP};
 use crate::writer::{Writer, loop_of};
 

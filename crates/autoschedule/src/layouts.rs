@@ -13,15 +13,10 @@ use kallitype_lang::plan::Definition;
 use kallitype_lang::schedule::Directive;
 
 use crate::analysis::Sizes;
+use crate::class::{Layout, Role, is_tiny};
 use crate::user_schedule::UserSchedule;
 use crate::writer::{Writer, int};
 
-/// A dimension this short is taken for channels.
-pub const MAX_CHANNELS: i64 = 4;
-/// An input with no longer dimension is taken for a filter's weights.
-const MAX_FILTER_SIDE: i64 = 9;
-/// A stride up to this is part of how a pixel is laid out, and not the length of a row.
-const MAX_PIXEL_STRIDE: i64 = 8;
 /// A coordinate that is divided by no more than this picks among neighbours, as in a mosaic.
 const MAX_PERIOD: i64 = 8;
 
@@ -54,45 +49,6 @@ pub fn expect_layouts(pipeline: &Pipeline, sizes: &Sizes, user: &UserSchedule, w
         }
     }
     Ok(())
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Role {
-    Input,
-    Output,
-}
-
-/// Whether all the extents of a call are so small that none can be told for a filter's.
-pub fn is_tiny(mut extents: impl Iterator<Item = i64>) -> bool {
-    extents.all(|extent| extent <= MAX_FILTER_SIDE)
-}
-
-/// Tells which parts of one buffer's shape are likely to be the same in the next call.
-pub struct Layout<'a> {
-    /// The extent and stride of each dimension.
-    axes: &'a [(i64, i64)],
-    is_filter: bool,
-}
-
-impl<'a> Layout<'a> {
-    pub fn new(axes: &'a [(i64, i64)], role: Role, is_call_tiny: bool) -> Self {
-        let is_filter = role == Role::Input && !is_call_tiny && is_tiny(axes.iter().map(|&(extent, _)| extent));
-        Self { axes, is_filter }
-    }
-
-    /// Whether the extent of a dimension is.
-    pub fn is_short(&self, dim: usize) -> bool {
-        self.is_filter || self.axes[dim].0 <= MAX_CHANNELS
-    }
-
-    /// Whether its stride is: one that is small, and steps over only short dimensions.
-    pub fn is_in_pixel(&self, dim: usize) -> bool {
-        let (extent, stride) = self.axes[dim];
-        let steps_over = |&other: &usize| (1..stride.abs()).contains(&self.axes[other].1.abs());
-        extent > 1
-            && stride.abs() <= MAX_PIXEL_STRIDE
-            && (0..self.axes.len()).filter(steps_over).all(|other| self.is_short(other))
-    }
 }
 
 fn is_periodic(definition: &Definition) -> bool {

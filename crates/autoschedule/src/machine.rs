@@ -1,4 +1,7 @@
-//! The processor or GPU that a schedule is for. It follows from the target and the options alone.
+//! The processor or GPU that a schedule is for, as plain data. The cost models know nothing else of the hardware.
+
+use std::fs;
+use std::sync::LazyLock;
 
 use kallitype_ir::{Arch, DeviceApi, Target};
 
@@ -12,10 +15,8 @@ pub const WARP: i64 = 32;
 /// The most threads along the z axis of a thread block.
 pub const MAX_THREADS_ALONG_Z: i64 = 64;
 
-/// What is assumed of a processor that is not this one, and of every GPU.
+/// What is assumed of a processor that is not this one.
 const DEFAULT_CORES: usize = 8;
-const DEFAULT_MULTIPROCESSORS: usize = 132;
-const DEFAULT_L3_BYTES: f64 = 16.0 * MIB;
 const MIN_L3_BYTES: u64 = 1 << 16;
 
 #[derive(Clone, Debug)]
@@ -26,11 +27,70 @@ pub struct Machine {
     pub vector_registers: f64,
     /// The narrowest element, in bits, that one instruction can pick from anywhere in two registers.
     pub narrowest_permuted_bits: Option<u8>,
-    /// The capacity of each core's two caches, and of the one that they share.
+    pub caches: Caches,
+    pub gpu: Option<GpuLimits>,
+    /// It matters only if there is a GPU.
+    pub card: Card,
+}
+
+/// The capacity of each core's two caches, and of the one that they share.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Caches {
     pub l1_bytes: f64,
     pub l2_bytes: f64,
     pub l3_bytes: f64,
-    pub gpu: Option<GpuLimits>,
+}
+
+/// One GPU.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Card {
+    pub multiprocessors: f64,
+    /// What each of them holds at once.
+    pub resident_warps: f64,
+    pub resident_thread_blocks: f64,
+    pub registers: f64,
+    pub shared_bytes: f64,
+    /// What they share: the second cache, and the memory's peak rate by their clock.
+    pub l2_bytes: f64,
+    pub memory_bytes_per_cycle: f64,
+}
+
+impl Caches {
+    /// For a processor that is not this one, or that does not tell.
+    const TYPICAL: Self = Self { l1_bytes: 32.0 * KIB, l2_bytes: 512.0 * KIB, l3_bytes: 16.0 * MIB };
+
+    /// As Linux lists them.
+    pub fn of_this_machine() -> Self {
+        static CACHES: LazyLock<Caches> = LazyLock::new(|| {
+            let mut caches = Caches::TYPICAL;
+            for index in 0.. {
+                let read = |name| fs::read_to_string(format!("/sys/devices/system/cpu/cpu0/cache/index{index}/{name}"));
+                let (Ok(level), Ok(kind), Ok(size)) = (read("level"), read("type"), read("size")) else { break };
+                let Ok(kibibytes @ 1..) = size.trim().trim_end_matches('K').parse::<u32>() else { continue };
+                match (level.trim(), kind.trim()) {
+                    ("1", "Data") => caches.l1_bytes = f64::from(kibibytes) * KIB,
+                    ("2", _) => caches.l2_bytes = f64::from(kibibytes) * KIB,
+                    ("3", _) => caches.l3_bytes = f64::from(kibibytes) * KIB,
+                    _ => {}
+                }
+            }
+            caches
+        });
+        *CACHES
+    }
+}
+
+impl Card {
+    /// For a GPU that is not at hand, or that does not tell: a desktop card of the last few years.
+    pub const TYPICAL: Self = Self {
+        multiprocessors: 64.0,
+        resident_warps: 48.0,
+        resident_thread_blocks: 16.0,
+        registers: 65536.0,
+        shared_bytes: 100.0 * KIB,
+        l2_bytes: 16.0 * MIB,
+        memory_bytes_per_cycle: 384.0,
+    };
 }
 
 /// Limits that every device of an API meets.
@@ -55,26 +115,31 @@ impl Machine {
             DeviceApi::OpenCl => GpuLimits::OPENCL,
             _ => GpuLimits::SHADERS,
         });
+        let runs_here = target.check_runs_here().is_ok();
+        let mut card = options.card.unwrap_or(Card::TYPICAL);
         let cores = match options.parallelism {
-            Some(cores) => cores.max(1),
-            None if gpu.is_some() => DEFAULT_MULTIPROCESSORS,
-            None if target.check_runs_here().is_ok() => std::thread::available_parallelism().map_or(1, usize::from),
-            None => DEFAULT_CORES,
+            Some(cores) => cores.max(1) as f64,
+            None if gpu.is_some() => card.multiprocessors,
+            None if runs_here => std::thread::available_parallelism().map_or(1, usize::from) as f64,
+            None => DEFAULT_CORES as f64,
         };
+        card.multiprocessors = cores;
+        let mut caches =
+            options.caches.unwrap_or_else(|| if runs_here { Caches::of_this_machine() } else { Caches::TYPICAL });
+        if let Some(bytes) = options.last_level_cache {
+            caches.l3_bytes = bytes.max(MIN_L3_BYTES) as f64;
+            caches.l2_bytes = caches.l2_bytes.min(caches.l3_bytes);
+        }
         let vector_bytes = target.vector_bytes() as i64;
-        let has_avx512 = vector_bytes == 64;
-        let has_32_registers = has_avx512 || (target.arch != Arch::X86 && target.bits == 64);
-        let l2_bytes = if has_avx512 { MIB } else { 512.0 * KIB };
-        let l3_bytes = options.last_level_cache.map_or(DEFAULT_L3_BYTES, |bytes| bytes.max(MIN_L3_BYTES) as f64);
+        let has_32_registers = vector_bytes == 64 || (target.arch != Arch::X86 && target.bits == 64);
         Self {
-            cores: cores as f64,
+            cores,
             vector_bytes,
             vector_registers: if has_32_registers { 32.0 } else { 16.0 },
             narrowest_permuted_bits: target.narrowest_permuted_lane(),
-            l1_bytes: if has_avx512 { 48.0 * KIB } else { 32.0 * KIB },
-            l2_bytes: l2_bytes.min(l3_bytes),
-            l3_bytes,
+            caches,
             gpu,
+            card,
         }
     }
 

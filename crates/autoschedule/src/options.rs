@@ -4,13 +4,18 @@ use kallitype_ir::{Symbol, Value};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::Extents;
+use crate::machine::{Caches, Card};
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// The cores, or a GPU's multiprocessors. By default, this machine's cores, or those of a large GPU.
+    /// The cores, or a GPU's multiprocessors. By default, those of this machine, or of the card.
     pub parallelism: Option<usize>,
     /// In bytes.
     pub last_level_cache: Option<u64>,
+    /// By default this machine's, if the target runs on it.
+    pub caches: Option<Caches>,
+    /// By default a typical one.
+    pub card: Option<Card>,
     /// The extents of the buffers at hand, by the symbol of the input or output Func. Estimates come first.
     pub buffers: FxHashMap<Symbol, Extents>,
     /// Their strides, where they are not dense with the first dimension innermost.

@@ -3,11 +3,11 @@
 use std::sync::Mutex;
 
 use kallitype_runtime::{
-    BufferArgument, Device, DeviceInfo, ErrorKind, Kernel, MemoryHandle, Owner, Result, Rows, Streams, failure, lock,
-    report_shortage,
+    BufferArgument, Device, DeviceInfo, ErrorKind, Kernel, MemoryHandle, Owner, Resources, Result, Rows, Streams,
+    failure, lock, report_shortage,
 };
 
-use crate::api::{Api, CopySide, Handle, RectangleCopy, call};
+use crate::api::{Api, Attribute, CopySide, Handle, RectangleCopy, call};
 use crate::graph;
 use crate::memory::Memory;
 use crate::queue::{Queue, recording};
@@ -98,6 +98,23 @@ impl Streams for Gpu {
 impl Device for Gpu {
     fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    fn resources(&self) -> Option<Resources> {
+        let api = self.queue.api;
+        let device = api.device(self.ordinal).ok()?;
+        let get = |attribute| api.attribute(device, attribute).ok().filter(|value| *value > 0);
+        // The memory moves data on both edges of its clock.
+        let bytes_per_tick = 2.0 * f64::from(get(Attribute::MemoryBusBits)?) / 8.0;
+        let ticks_per_cycle = f64::from(get(Attribute::MemoryKilohertz)?) / f64::from(get(Attribute::Kilohertz)?);
+        Some(Resources {
+            resident_threads: get(Attribute::ResidentThreads)?,
+            resident_blocks: get(Attribute::ResidentBlocks)?,
+            registers: get(Attribute::ResidentRegisters)?,
+            shared_bytes: get(Attribute::ResidentSharedBytes)?,
+            l2_bytes: get(Attribute::L2Bytes)?,
+            memory_bytes_per_cycle: bytes_per_tick * ticks_per_cycle,
+        })
     }
 
     fn streams(&self) -> Option<&dyn Streams> {

@@ -26,7 +26,7 @@ pub fn while_recording(stream: Handle, work: &mut dyn FnMut()) {
 /// A device's primary context, which other CUDA libraries in the process share, and Kallitype's stream in it.
 #[derive(Clone, Copy)]
 pub struct Queue {
-    api: &'static Api,
+    pub api: &'static Api,
     context: Handle,
     pub stream: Handle,
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use kallitype_autoschedule::{Extents, Language, Options, autoschedule, script, typical_outputs};
+use kallitype_autoschedule::{Card, Extents, Language, Options, autoschedule, script, typical_outputs};
 use kallitype_engine::bound_buffer;
 use kallitype_ir::{Location, Result, Symbol, Target, error};
 use kallitype_lang::algorithm;
 use kallitype_lang::schedule::Schedule;
-use kallitype_runtime::View;
+use kallitype_runtime::{DeviceKind, View};
 
 use crate::{Caller, Destination, Pipeline, target};
 
@@ -134,7 +134,7 @@ impl Scheduler {
 
     /// Variation zero is the schedule that the model likes best, and each other one that it finds nearly as good.
     pub fn schedule(&self, variation: u64) -> Result<Automatic> {
-        let options = Options { variation, ..self.options.clone() };
+        let options = Options { variation, card: card_for(&self.target), ..self.options.clone() };
         let schedule = autoschedule(&self.algorithm, &self.given, &self.target, &options, &self.location)?;
         Ok(Automatic {
             algorithm: self.algorithm.clone(),
@@ -143,6 +143,30 @@ impl Scheduler {
             target: self.target.clone(),
         })
     }
+}
+
+/// The GPU that `target` would run on here, if there is one. What it does not tell is taken to be typical.
+pub fn card_for(target: &Target) -> Option<Card> {
+    target.check_runs_here().ok()?;
+    let device = kallitype_engine::device(target.default_gpu_api()?).ok()?;
+    let multiprocessors = f64::from(device.info().limits.multiprocessors);
+    if device.info().kind == DeviceKind::Cpu || multiprocessors == 0.0 {
+        return None;
+    }
+    let Some(resources) = device.resources() else {
+        let typical = Card::TYPICAL;
+        let memory_bytes_per_cycle = typical.memory_bytes_per_cycle * multiprocessors / typical.multiprocessors;
+        return Some(Card { multiprocessors, memory_bytes_per_cycle, ..typical });
+    };
+    Some(Card {
+        multiprocessors,
+        resident_warps: f64::from(resources.resident_threads / 32),
+        resident_thread_blocks: resources.resident_blocks.into(),
+        registers: resources.registers.into(),
+        shared_bytes: resources.shared_bytes.into(),
+        l2_bytes: resources.l2_bytes.into(),
+        memory_bytes_per_cycle: resources.memory_bytes_per_cycle,
+    })
 }
 
 /// Has the input or output Func `owner` taken to be like `view`.

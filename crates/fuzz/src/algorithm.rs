@@ -23,7 +23,8 @@ fn rank(source: &mut Source) -> usize {
     source.pick_weighted(&[(10, 1), (24, 2), (4, 3), (1, 0)])
 }
 
-pub(crate) fn algorithm(source: &mut Source, target: &Target) -> Result<Algorithm> {
+/// With `may_be_of_arrays`, half of them take any strides in every buffer, as under `jit`.
+pub(crate) fn algorithm(source: &mut Source, target: &Target, may_be_of_arrays: bool) -> Result<Algorithm> {
     let here = Location::caller;
     let mut types = vec![Type::I32, Type::U8, Type::U16, Type::I16, Type::F32, Type::U32, Type::I8, Type::BOOL];
     types.extend([Type::I32, Type::U8, Type::U16, Type::I32]);
@@ -53,8 +54,12 @@ pub(crate) fn algorithm(source: &mut Source, target: &Target) -> Result<Algorith
     if has_two_outputs && world.funcs.len() > first + 1 {
         outputs.push(source.pick(&world.funcs[first..world.funcs.len() - 1]));
     }
+    let is_of_arrays = may_be_of_arrays && source.chance(50);
+    for input in world.inputs.iter().chain(bounded.iter().flatten()).filter(|input| is_of_arrays && input.rank() > 0) {
+        input.shape().constrain(0, Field::Stride, None)?;
+    }
     for output in &outputs {
-        if source.chance(12) && output.rank()? > 0 {
+        if (is_of_arrays || source.chance(12)) && output.rank()? > 0 {
             for shape in output.output_shapes()? {
                 shape.constrain(0, Field::Stride, None)?;
             }

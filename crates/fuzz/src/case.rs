@@ -10,8 +10,8 @@ use kallitype_lang::schedule::Schedule;
 
 use crate::algorithm::{Algorithm, algorithm};
 use crate::choices::Source;
+use crate::layout::Layout;
 use crate::placement;
-use crate::trial::dims;
 
 pub struct Case {
     pub pipeline: Pipeline,
@@ -30,26 +30,18 @@ pub struct Call {
     pub layout: Layout,
 }
 
-/// How the buffers whose innermost stride is free lie in memory.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Layout {
-    #[default]
-    Rows,
-    Columns,
-    Backwards,
-}
-
 impl Case {
     pub(crate) fn generate(source: &mut Source, target: &Target, is_automatic: bool) -> Result<Self> {
-        let Algorithm { pipeline, world, bounded } = source.part(|source| algorithm(source, target))?;
+        let Algorithm { pipeline, world, bounded } = source.part(|source| algorithm(source, target, is_automatic))?;
         let by_hand = |source: &mut Source| placement::schedule(source, &pipeline, &world, target);
         let schedule = if is_automatic { None } else { Some(source.part(by_hand)?) };
         let region = |source: &mut Source| {
             let extents: [&[i32]; 3] = [&[8, 1, 2, 3, 5, 9, 16, 17, 21, 35], &[4, 1, 2, 3, 7, 8, 9], &[2, 1, 3]];
             // An automatic schedule has large tiles, and smaller outputs than those take its guarded code.
-            let extents = match if is_automatic { source.weighted(&[3, 4, 3]) } else { 0 } {
+            let extents = match if is_automatic { source.weighted(&[3, 4, 3, 2]) } else { 0 } {
                 1 => [&[70, 33, 131][..], &[37, 18], &[3, 4]],
                 2 => [&[3, 4, 2][..], &[70, 33, 131], &[18, 5]],
+                3 => [&[18, 5, 33][..], &[3, 70, 4, 33], &[3, 4, 2]],
                 _ => extents,
             };
             extents.map(|extents| (if source.chance(40) { source.offset(7) } else { 0 }, source.pick(extents))).to_vec()
@@ -60,7 +52,7 @@ impl Case {
                 (world.count.symbol().clone(), Value::int(Type::I32, source.pick(&[2, 1, 3, 4]))),
                 (world.switch.symbol().clone(), Value::bool(source.chance(50))),
             ],
-            layout: source.pick(&[Layout::Rows, Layout::Columns, Layout::Backwards]),
+            layout: source.pick(&Layout::ALL),
             bounded: bounded
                 .iter()
                 .map(|input| (input.symbol().clone(), region(source)[..input.rank()].into()))
@@ -90,8 +82,10 @@ fn automatic(source: &mut Source, pipeline: &Pipeline, target: &Target, call: &C
         let ranks = pipeline.outputs().iter().map(|output| output.buffers[0].dims.len());
         let outputs = outputs.zip(ranks).map(|(output, rank)| (output, call.region[..rank].to_vec()));
         for (owner, region) in outputs.chain(call.bounded.iter().cloned()) {
-            let dims = dims(&region, call.layout)?;
-            options.buffers.insert(owner.clone(), dims.iter().map(|dim| (dim.min.into(), dim.extent.into())).collect());
+            let dims = call.layout.dims(&call.layout.frame(&region))?;
+            options
+                .buffers
+                .insert(owner.clone(), region.iter().map(|&(min, extent)| (min.into(), extent.into())).collect());
             options.strides.insert(owner, dims.iter().map(|dim| dim.stride).collect());
         }
     }

@@ -9,6 +9,7 @@ mod campaign;
 mod case;
 mod choices;
 mod expression;
+mod layout;
 mod loops;
 mod outcome;
 mod placement;
@@ -20,8 +21,9 @@ mod worker;
 
 pub use ahead::Ahead;
 pub use campaign::{Campaign, Report};
-pub use case::{Call, Case, Layout};
+pub use case::{Call, Case};
 pub use choices::Choices;
+pub use layout::Layout;
 pub use outcome::{Outcome, Verdict};
 pub use work::{WorkReport, compare_work};
 pub use worker::serve;

@@ -9,19 +9,17 @@ use kallitype_ir::{
 };
 use kallitype_lang::check::{Checked, check};
 use kallitype_lang::plan::{Split, Tail};
-use kallitype_runtime::{Buffer, Dim, View, dense_dims};
+use kallitype_runtime::{Buffer, View};
 
 use crate::ahead::Ahead;
-use crate::case::{Call, Case, Layout};
+use crate::case::{Call, Case};
+use crate::layout::Layout;
 use crate::outcome::{Outcome, TOO_LARGE, Verdict};
 use crate::subject::Subject;
 
 /// The min and extent of each dimension.
 type Region = Vec<(i32, i32)>;
 
-/// The elements on each side of a buffer, in its first dimension and in the others.
-const FIRST_MARGIN: i32 = 9;
-const OTHER_MARGIN: i32 = 1;
 /// What they hold.
 const GUARD: i128 = 0x5d;
 /// A run that needs a larger buffer is left out.
@@ -123,12 +121,12 @@ impl Trial<'_> {
     /// The regions of the inputs and outputs that a run over `asked` needs.
     fn query(&self, call: &Call, scalars: &[Value], asked: &[Region]) -> Result<Regions> {
         let open = |buffer: &BufferArgument, region: &Region| {
-            Buffer::unallocated(element_type(buffer.ty), &dims(region, Layout::Rows)?).lift()
+            Buffer::unallocated(element_type(buffer.ty), &Layout::Rows.dims(region)?).lift()
         };
         let mut views = Vec::new();
         for input in self.inputs {
             let buffer = match call.bounded.iter().find(|(symbol, _)| symbol.name() == input.symbol.name()) {
-                Some((_, region)) => Buffer::with_dims(element_type(input.ty), &dims(region, Layout::Rows)?).lift()?,
+                Some((_, region)) => Buffer::with_dims(element_type(input.ty), &Layout::Rows.dims(region)?).lift()?,
                 None => open(input, &vec![(0, 0); input.dims.len()])?,
             };
             views.push(buffer.view());
@@ -150,7 +148,7 @@ impl Trial<'_> {
             let guard = Value::int(Type::I32, GUARD);
             let is_input = index < inputs.len();
             let dense = argument.constraints.iter().any(|constraint| constraint.field == Field::Stride);
-            let layout = if dense { Layout::Rows } else { call.layout };
+            let layout = if dense { call.layout.dense() } else { call.layout };
             let value = |point: &[i32]| if is_input { sample(argument.ty, index, point) } else { guard };
             buffers.push(Framed::new(argument.ty, region, layout, value)?);
         }
@@ -209,24 +207,14 @@ fn sample(ty: Type, input: usize, point: &[i32]) -> Value {
     Value::int(Type::I64, if small { random.i64(0..100) } else { random.i64(..) }).cast(ty)
 }
 
-pub(crate) fn dims(region: &[(i32, i32)], layout: Layout) -> Result<Vec<Dim>> {
-    let extents: Vec<i32> = region.iter().map(|(_, extent)| *extent).collect();
-    let order = (0..region.len()).map(|dim| if layout == Layout::Columns { region.len() - 1 - dim } else { dim });
-    let sign = if layout == Layout::Backwards { -1 } else { 1 };
-    let placed =
-        |(dim, (min, _)): (&Dim, &(i32, i32))| Dim { min: *min, extent: dim.extent, stride: dim.stride * sign };
-    Ok(dense_dims(&extents, order).lift()?.iter().zip(region).map(placed).collect())
-}
-
 impl Framed {
     fn new(ty: Type, region: &Region, layout: Layout, value: impl Fn(&[i32]) -> Value) -> Result<Self> {
-        let margins = [FIRST_MARGIN].into_iter().chain(std::iter::repeat(OTHER_MARGIN));
-        let outer: Region = region.iter().zip(margins).map(|((min, extent), by)| (min - by, extent + 2 * by)).collect();
+        let outer = layout.frame(region);
         let inside =
             |point: &[i32]| point.iter().zip(region).all(|(x, (min, extent))| (*min..min + extent).contains(x));
         let frame =
             Array::from_fn(ty, &outer, |point| if inside(point) { value(point) } else { Value::int(Type::I32, GUARD) });
-        let whole = Buffer::with_dims(element_type(ty), &dims(&outer, layout)?).lift()?.view();
+        let whole = Buffer::with_dims(element_type(ty), &layout.dims(&outer)?).lift()?.view();
         for (point, value) in frame.points().zip(frame.values()) {
             whole.set_bits(&point, value.to_slot()).lift()?;
         }

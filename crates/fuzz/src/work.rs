@@ -47,7 +47,7 @@ pub fn compare_work(seeds: impl Iterator<Item = u64>, target: &Target) -> Result
     let mut report = WorkReport::default();
     for seed in seeds {
         let mut source = Source::random(seed);
-        let pipeline = source.part(|source| algorithm(source, target))?.pipeline;
+        let pipeline = source.part(|source| algorithm(source, target, false))?.pipeline;
         let size = [source.pick(&[2000, 300, 64]), source.pick(&[1500, 200, 48]), 3];
         let extents = size.map(|extent| (0, extent)).to_vec();
         let outputs = pipeline.outputs().iter().map(|output| pipeline.funcs()[output.func.0].func.symbol().clone());

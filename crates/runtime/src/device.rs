@@ -32,6 +32,11 @@ pub trait Device: Send + Sync {
         false
     }
 
+    /// What decides its speed, if it tells.
+    fn resources(&self) -> Option<Resources> {
+        None
+    }
+
     /// Its streams, if its memory can be shared with other libraries.
     fn streams(&self) -> Option<&dyn Streams> {
         None
@@ -137,6 +142,20 @@ pub struct Limits {
     pub shared_bytes: u64,
     pub buffer_bytes: u64,
     pub multiprocessors: u32,
+}
+
+/// What a GPU has, beside its count of multiprocessors.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Resources {
+    /// What each multiprocessor holds at once.
+    pub resident_threads: u32,
+    pub resident_blocks: u32,
+    pub registers: u32,
+    pub shared_bytes: u32,
+    /// The cache that all of them share.
+    pub l2_bytes: u32,
+    /// The peak rate of its memory, by the multiprocessors' clock.
+    pub memory_bytes_per_cycle: f64,
 }
 
 /// Whatever identifies an allocation to its device: an address, a pointer to an object or a key.

@@ -134,6 +134,10 @@ impl Device for Guarded<Arc<dyn Device>> {
         self.inner.has_16_bit_memory()
     }
 
+    fn resources(&self) -> Option<crate::Resources> {
+        self.inner.resources()
+    }
+
     /// Only CUDA has streams, and its driver refuses a child by itself.
     fn streams(&self) -> Option<&dyn Streams> {
         self.inner.streams()

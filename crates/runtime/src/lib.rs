@@ -39,8 +39,8 @@ mod view;
 pub use buffer::Buffer;
 pub use coherence::{Access, Copies};
 pub use device::{
-    BufferArgument, Device, DeviceInfo, DeviceKind, DeviceMemory, Driver, Kernel, Launch, Limits, MemoryHandle, Rows,
-    ScalarArgument,
+    BufferArgument, Device, DeviceInfo, DeviceKind, DeviceMemory, Driver, Kernel, Launch, Limits, MemoryHandle,
+    Resources, Rows, ScalarArgument,
 };
 pub use element::{Element, ElementCode, ElementType};
 pub use error::{Error, ErrorKind, Result};

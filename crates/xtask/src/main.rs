@@ -21,6 +21,7 @@ usage: cargo xtask TASK
   package       install the last commit as users do, outside the checkout: by pip, by Cargo, and as crates
   bench [ARGS]  measure a release build beside Halide; see benchmarks/README.md
   cross [ARGS]  run code for other processors under qemu-user and Node; see docs/ahead-of-time.md
+  fit [ARGS]    fit the automatic scheduler's cost models to timings; see `fit --help`
   fuzz [ARGS]   compare random pipelines and schedules with the interpreter; see `fuzz --help`";
 
 fn main() -> ExitCode {
@@ -42,6 +43,7 @@ fn perform(args: &[&str]) -> Result {
         ["fuzz", rest @ ..] => {
             run(command("cargo run --release --package kallitype-fuzz --all-features --").args(rest))
         }
+        ["fit", rest @ ..] => run(command("cargo run --release --package kallitype-fit --").args(rest)),
         _ => Err(USAGE.into()),
     }
 }

@@ -13,7 +13,7 @@ use super::sizes::Sizes;
 use super::span::{Region, Span, include, points};
 use super::var_set::VarId;
 use super::work::Work;
-use crate::layouts::MAX_CHANNELS;
+use crate::class::MAX_CHANNELS;
 
 /// A position in [`Graph::nodes`].
 pub type NodeId = usize;

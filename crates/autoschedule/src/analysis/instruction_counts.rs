@@ -1,4 +1,4 @@
-//! About how many vector instructions each operation takes. These are fitted numbers, for processors and GPUs alike.
+//! About how many vector instructions each operation takes, on processors and GPUs alike.
 
 use kallitype_ir::{FixedOp, MathFn, Op, Type};
 

@@ -3,7 +3,7 @@
 
 use super::graph::{Graph, Node, Stage};
 use super::span::points;
-use crate::layouts::MAX_CHANNELS;
+use crate::class::MAX_CHANNELS;
 
 impl Graph {
     pub(super) fn find_orders(&mut self) {

@@ -5,41 +5,59 @@
 
 use kallitype_lang::plan::Tail;
 
-use super::weights;
+use super::weights::CpuWeights;
 use crate::analysis::{Access, VarId, VarSet};
-use crate::layouts::MAX_CHANNELS;
+use crate::class::MAX_CHANNELS;
 use crate::model::{Group, Loop, Member, Nest, effort, evaluations};
 use crate::tails;
+
+/// What a block needs beside its accumulators and one vector of operands, and beside its live values.
+const TEMPORARY_REGISTERS: f64 = 2.0;
+/// Each register past this many that the lanes fill has the slowdown below.
+const FREE_VECTOR_REGISTERS: f64 = 4.0;
+const MAX_COSTLY_STREAMS: f64 = 100.0;
+/// A stream through a larger root buffer counts this many times.
+const FAR_STREAM_BYTES: f64 = 1e5;
+/// Up to this stride, whole vectors are moved and shuffled.
+const MAX_SHUFFLED_STRIDE_ELEMENTS: f64 = 4.0;
+/// How many neighbouring loads can share one for each lane, which is then transposed.
+const MAX_TRANSPOSED_STRIDED_LOADS: f64 = 8.0;
+const MAX_TRANSPOSED_GATHERED_LOADS: f64 = 4.0;
+/// That applies from this length of loop, stride and row on.
+const PAGE_WALK_TRIPS: f64 = 24.0;
+const PAGE_WALK_STRIDE_ELEMENTS: f64 = 64.0;
+const PAGE_WALK_ROW_BYTES: f64 = 512.0;
+const CACHE_LINE_BYTES: f64 = 64.0;
 
 /// The size of the elements that registers are counted for, where no type decides it.
 const WORD_BYTES: f64 = 4.0;
 
 /// The cycles that one nest spends on instructions, in all.
-pub fn instruction_cycles(group: &Group<'_>, member: &Member, nest: &Nest) -> f64 {
+pub fn instruction_cycles(group: &Group<'_>, member: &Member, nest: &Nest, weights: &CpuWeights) -> f64 {
     group.model.spend(effort::PRICING_A_CPU_NEST + effort::PRICING_A_CPU_LOAD * nest.block.loads.len());
     let loops = nest.loops();
     let blocks = evaluations(&loops, VarSet::ALL);
     let lanes = nest.vector.map_or(1, |var| nest.axes[var].block) as f64;
     let is_in_registers = member.is_in_registers();
-    let pricing = Pricing { group, nest, loops: &loops, blocks, lanes, is_in_registers };
+    let pricing = Pricing { group, weights, nest, loops: &loops, blocks, lanes, is_in_registers };
 
     let accumulators_fit = pricing.accumulators_fit();
     let Accesses { mut mix, page_walk_cycles } = pricing.accesses(accumulators_fit && is_in_registers);
     mix.arithmetic += pricing.arithmetic();
     mix.add(pricing.spills(), blocks);
     let body_length = (mix.arithmetic + mix.loads) / blocks;
-    let mut issuing = (mix.cycles() + weights::ITERATION_CYCLES * blocks) * pricing.slowdown(body_length);
+    let mut issuing = (mix.cycles(weights) + weights.iteration_cycles * blocks) * pricing.slowdown(body_length);
     if !accumulators_fit && !nest.sequential.is_empty() {
-        issuing *= weights::SPILLED_ACCUMULATORS_FACTOR;
+        issuing *= weights.spilled_accumulators_factor;
     }
 
     let one_run = issuing.max(blocks * pricing.block_latency())
         + page_walk_cycles
         + pricing.loop_start_cycles()
         + pricing.scalar_edge_cycles();
-    let start = if is_in_registers { weights::REGISTER_RUN_START_CYCLES } else { weights::RUN_START_CYCLES };
+    let start = if is_in_registers { weights.register_run_start_cycles } else { weights.run_start_cycles };
     (one_run * member.repetitions() + start * member.runs) * nest.tile_count()
-        + weights::COLD_INSTRUCTION_CYCLES * body_length
+        + weights.cold_instruction_cycles * body_length
 }
 
 /// Instructions of each kind.
@@ -57,12 +75,12 @@ impl Mix {
         self.stores += other.stores * times;
     }
 
-    fn cycles(self) -> f64 {
-        let arithmetic = self.arithmetic / weights::OPS_PER_CYCLE;
-        let loads = self.loads / weights::LOADS_PER_CYCLE;
-        let stores = self.stores / weights::STORES_PER_CYCLE;
+    fn cycles(self, weights: &CpuWeights) -> f64 {
+        let arithmetic = self.arithmetic / weights.ops_per_cycle;
+        let loads = self.loads / weights.loads_per_cycle;
+        let stores = self.stores / weights.stores_per_cycle;
         let busiest = arithmetic.max(loads).max(stores);
-        busiest + weights::PORT_CONTENTION_SHARE * (arithmetic + loads + stores - busiest)
+        busiest + weights.port_contention_share * (arithmetic + loads + stores - busiest)
     }
 }
 
@@ -76,6 +94,7 @@ struct Accesses {
 /// One run of one tile of a nest.
 struct Pricing<'a> {
     group: &'a Group<'a>,
+    weights: &'a CpuWeights,
     nest: &'a Nest,
     loops: &'a [Loop],
     blocks: f64,
@@ -91,8 +110,7 @@ impl Pricing<'_> {
 
     fn accumulators_fit(&self) -> bool {
         let accumulators: f64 = self.nest.block.stores.iter().map(|each| self.vectors(each.element_bytes as f64)).sum();
-        accumulators + weights::TEMPORARY_REGISTERS + self.vectors(WORD_BYTES)
-            <= self.group.model.machine.vector_registers
+        accumulators + TEMPORARY_REGISTERS + self.vectors(WORD_BYTES) <= self.group.model.machine.vector_registers
     }
 
     fn arithmetic(&self) -> f64 {
@@ -100,13 +118,17 @@ impl Pricing<'_> {
         let mut total = 0.0;
         for operations in &self.nest.block.operations {
             let count = if operations.varies.intersects(lanes) {
-                let share = if operations.divided.intersects(lanes) { weights::DIVIDED_LANES_SHARE } else { 1.0 };
-                let by_width = operations.by_width.iter().zip([1.0, 2.0, 4.0, 8.0]);
-                let on_values: f64 = by_width.map(|(count, bytes)| count * self.vectors(bytes * share)).sum();
-                on_values + weights::VECTOR_INDEXING_FACTOR * operations.indexing
+                let share = if operations.divided.intersects(lanes) { self.weights.divided_lanes_share } else { 1.0 };
+                let [bytes, halves, words, wide] = operations.by_width;
+                let on_values = self.weights.narrow_op_factor
+                    * (bytes * self.vectors(share) + halves * self.vectors(2.0 * share))
+                    + (words + (self.weights.float_op_factor - 1.0) * operations.floats.min(words))
+                        * self.vectors(4.0 * share)
+                    + wide * self.vectors(8.0 * share);
+                on_values + self.weights.vector_indexing_factor * operations.indexing
             } else {
-                weights::SCALAR_OP_FACTOR * operations.arithmetic()
-                    + weights::SCALAR_INDEXING_FACTOR * operations.indexing
+                self.weights.scalar_op_factor * operations.arithmetic()
+                    + self.weights.scalar_indexing_factor * operations.indexing
             };
             total += count * evaluations(self.loops, operations.varies);
         }
@@ -115,7 +137,7 @@ impl Pricing<'_> {
 
     fn accesses(&self, own_values_stay_in_registers: bool) -> Accesses {
         let mut accesses = Accesses::default();
-        let long_inner_loop = self.loops.first().filter(|inner| inner.trips >= weights::PAGE_WALK_TRIPS);
+        let long_inner_loop = self.loops.first().filter(|inner| inner.trips >= PAGE_WALK_TRIPS);
         for access in self.nest.block.accesses() {
             let is_own = access.source == self.nest.node();
             if is_own && own_values_stay_in_registers {
@@ -124,13 +146,13 @@ impl Pricing<'_> {
             let times = if is_own {
                 self.blocks
             } else {
-                evaluations(self.loops, access.varies).max(weights::RELOAD_SHARE * self.blocks)
+                evaluations(self.loops, access.varies).max(self.weights.reload_share * self.blocks)
             };
             accesses.mix.add(self.access(access), times);
             if long_inner_loop.is_some_and(|inner| self.crosses_pages(access, inner.var)) {
-                let lines = self.lanes * access.element_bytes as f64 / weights::CACHE_LINE_BYTES;
+                let lines = self.lanes * access.element_bytes as f64 / CACHE_LINE_BYTES;
                 accesses.page_walk_cycles +=
-                    times * weights::NEW_PAGE_CYCLES_PER_LINE * lines.max(weights::MIN_NEW_PAGE_LINES);
+                    times * self.weights.new_page_cycles_per_line * lines.max(self.weights.min_new_page_lines);
             }
         }
         accesses
@@ -154,8 +176,7 @@ impl Pricing<'_> {
         if let Some(channels) = self.nest.packed.map(|var| self.nest.axes[var].block as f64) {
             let moves = match stride {
                 Some(stride)
-                    if self.has_packed_channels(access)
-                        && stride <= weights::MAX_SHUFFLED_STRIDE_ELEMENTS * channels =>
+                    if self.has_packed_channels(access) && stride <= MAX_SHUFFLED_STRIDE_ELEMENTS * channels =>
                 {
                     Some(stride / channels)
                 }
@@ -164,13 +185,13 @@ impl Pricing<'_> {
                 Some(stride) => {
                     return mix(
                         vectors * stride.max(1.0),
-                        weights::INTERLEAVE_OPS * vectors * channels / neighbours.min(channels),
+                        self.weights.interleave_ops * vectors * channels / neighbours.min(channels),
                     );
                 }
                 None => {
                     return mix(
                         self.lanes,
-                        self.lanes * weights::GATHER_OPS_PER_LANE + weights::INTERLEAVE_OPS * vectors,
+                        self.lanes * self.weights.gather_ops_per_lane + self.weights.interleave_ops * vectors,
                     );
                 }
             };
@@ -178,32 +199,28 @@ impl Pricing<'_> {
                 access.coordinates.iter().all(|each| each.coefficient(var) >= 0.0) && !access.divided.contains(var);
             return match moves {
                 Some(1.0) if is_forwards => mix(vectors, 0.0),
-                Some(moves) => mix(vectors * moves.max(1.0), weights::DEINTERLEAVE_OPS * vectors * moves.max(1.0)),
-                None => mix(self.lanes, self.lanes * weights::GATHER_OPS_PER_LANE),
+                Some(moves) => mix(vectors * moves.max(1.0), self.weights.deinterleave_ops * vectors * moves.max(1.0)),
+                None => mix(self.lanes, self.lanes * self.weights.gather_ops_per_lane),
             };
         }
-        match stride.filter(|stride| *stride <= weights::MAX_SHUFFLED_STRIDE_ELEMENTS) {
+        match stride.filter(|stride| *stride <= MAX_SHUFFLED_STRIDE_ELEMENTS) {
             Some(1.0) if !access.divided.contains(var) => mix(vectors, 0.0),
             Some(2.0) if self.nest.paired.is_some() => mix(vectors, 0.0),
             // Lanes repeat or reverse the elements.
             Some(stride) if stride <= 1.0 => mix((vectors * stride).max(1.0), vectors),
             Some(stride) if !is_store => {
-                mix(vectors * stride / neighbours.min(stride), weights::DEINTERLEAVE_OPS * stride * vectors)
+                mix(vectors * stride / neighbours.min(stride), self.weights.deinterleave_ops * stride * vectors)
             }
             Some(stride) if self.nest.block.stores.len() as f64 >= stride => {
-                mix(vectors, weights::INTERLEAVE_OPS * vectors)
+                mix(vectors, self.weights.interleave_ops * vectors)
             }
-            _ if is_store => mix(self.lanes, self.lanes * weights::SCATTER_OPS_PER_LANE),
+            _ if is_store => mix(self.lanes, self.lanes * self.weights.scatter_ops_per_lane),
             _ if stride.is_none() && self.shares_words(access) => self.word_gather(access, var),
             _ => {
-                let most = if is_gather {
-                    weights::MAX_TRANSPOSED_GATHERED_LOADS
-                } else {
-                    weights::MAX_TRANSPOSED_STRIDED_LOADS
-                };
+                let most = if is_gather { MAX_TRANSPOSED_GATHERED_LOADS } else { MAX_TRANSPOSED_STRIDED_LOADS };
                 let sharing = neighbours.min(most);
-                let transposing = weights::TRANSPOSE_OPS * vectors * sharing.log2();
-                mix(self.lanes / sharing, self.lanes * weights::GATHER_OPS_PER_LANE / sharing + transposing)
+                let transposing = self.weights.transpose_ops * vectors * sharing.log2();
+                mix(self.lanes / sharing, self.lanes * self.weights.gather_ops_per_lane / sharing + transposing)
             }
         }
     }
@@ -222,9 +239,9 @@ impl Pricing<'_> {
         let is_in_window = self.group.model.machine.permutes(access.element_bytes)
             && step.is_some_and(|step| step * access.element_bytes as f64 <= 2.0 * WORD_BYTES);
         let (loads, ops) = if is_in_window {
-            (2.0 * vectors, weights::WINDOW_OPS * vectors)
+            (2.0 * vectors, self.weights.window_ops * vectors)
         } else {
-            (self.lanes, self.lanes * weights::GATHER_OPS_PER_LANE)
+            (self.lanes, self.lanes * self.weights.gather_ops_per_lane)
         };
         Mix { arithmetic: ops / sharing + vectors, loads: loads / sharing, stores: 0.0 }
     }
@@ -254,29 +271,31 @@ impl Pricing<'_> {
         let along_row = &access.coordinates[innermost];
         let covered = self.nest.vector.map_or(1.0, |lanes| self.lanes * along_row.coefficient(lanes).abs());
         let row = region[innermost].extent as f64;
-        stride.is_none_or(|stride| stride > weights::PAGE_WALK_STRIDE_ELEMENTS)
-            && row * access.element_bytes as f64 >= weights::PAGE_WALK_ROW_BYTES
+        stride.is_none_or(|stride| stride > PAGE_WALK_STRIDE_ELEMENTS)
+            && row * access.element_bytes as f64 >= PAGE_WALK_ROW_BYTES
             && covered < row
     }
 
     /// What one block adds to keep values that no register can.
     fn spills(&self) -> Mix {
         let work = &self.nest.block;
-        let available = self.group.model.machine.vector_registers - weights::RESERVED_REGISTERS;
-        let wanted = work.mean_live_values * self.vectors(WORD_BYTES).min(weights::MAX_REGISTERS_PER_VALUE);
+        let available = self.group.model.machine.vector_registers - self.weights.reserved_registers;
+        let wanted = work.mean_live_values * self.vectors(WORD_BYTES).min(self.weights.max_registers_per_value);
         let share_spilled = (1.0 - available / wanted).max(0.0);
         let element_bytes = work.stores.first().map_or(WORD_BYTES, |store| store.element_bytes as f64);
-        let each = weights::SPILL_SHARE * share_spilled * self.vectors(element_bytes);
+        let each = self.weights.spill_share * share_spilled * self.vectors(element_bytes);
         Mix { arithmetic: 0.0, loads: each * work.spill_loads, stores: each * work.spill_stores }
     }
 
     /// The factor by which a block of `length` instructions is slower than they are one by one.
     fn slowdown(&self, length: f64) -> f64 {
-        let decoding = length.min(weights::DECODED_CACHE_INSTRUCTIONS) / weights::CACHED_DOUBLING_INSTRUCTIONS
-            + (length - weights::DECODED_CACHE_INSTRUCTIONS).max(0.0) / weights::UNCACHED_DOUBLING_INSTRUCTIONS;
-        let costly_streams = (self.streams() - weights::FREE_STREAMS).clamp(0.0, weights::MAX_COSTLY_STREAMS);
-        let costly_vectors = (self.vectors(WORD_BYTES) - weights::FREE_VECTOR_REGISTERS).max(0.0);
-        1.0 + decoding + weights::STREAM_SLOWDOWN * costly_streams + weights::LONG_VECTOR_SLOWDOWN * costly_vectors
+        let decoding = length.min(self.weights.decoded_cache_instructions) / self.weights.cached_doubling_instructions
+            + (length - self.weights.decoded_cache_instructions).max(0.0) / self.weights.uncached_doubling_instructions;
+        let costly_streams = (self.streams() - self.weights.free_streams).clamp(0.0, MAX_COSTLY_STREAMS);
+        let costly_vectors = (self.vectors(WORD_BYTES) - FREE_VECTOR_REGISTERS).max(0.0);
+        1.0 + decoding
+            + self.weights.stream_slowdown * costly_streams
+            + self.weights.long_vector_slowdown * costly_vectors
     }
 
     /// Each row that a loop walks along takes a register for its address, and in memory a prefetcher and a way of a set.
@@ -287,8 +306,8 @@ impl Pricing<'_> {
         let mut streams = 0.0;
         for access in self.nest.block.accesses() {
             let is_far = self.group.placement.is_at_root(access.source)
-                && self.group.node(access.source).bytes() > weights::FAR_STREAM_BYTES;
-            let row = if is_far { weights::FAR_STREAM_FACTOR } else { 1.0 };
+                && self.group.node(access.source).bytes() > FAR_STREAM_BYTES;
+            let row = if is_far { self.weights.far_stream_factor } else { 1.0 };
             streams += row / self.loads_in_same_row(access);
         }
         streams
@@ -303,19 +322,19 @@ impl Pricing<'_> {
             return 0.0;
         }
         if nest.point.stores[0].irregular.contains(inner.var) {
-            return weights::SCATTER_LATENCY_CYCLES;
+            return self.weights.scatter_latency_cycles;
         }
         let unrolled_steps: f64 = nest.sequential.iter().map(|var| nest.axes[*var].block as f64).product();
-        let through_memory = if self.is_in_registers { 0.0 } else { weights::STORE_FORWARDING_CYCLES };
-        let chain = weights::ACCUMULATE_LATENCY_CYCLES * unrolled_steps + through_memory;
-        chain * (inner.trips * chain / weights::OUT_OF_ORDER_WINDOW_CYCLES).min(1.0)
+        let through_memory = if self.is_in_registers { 0.0 } else { self.weights.store_forwarding_cycles };
+        let chain = self.weights.accumulate_latency_cycles * unrolled_steps + through_memory;
+        chain * (inner.trips * chain / self.weights.out_of_order_window_cycles).min(1.0)
     }
 
     fn loop_start_cycles(&self) -> f64 {
         let starts = self.loops.first().map_or(0.0, |inner| self.blocks / inner.trips);
-        let reads = weights::LOOP_START_CYCLES_PER_READ * self.nest.point.reads.len() as f64;
-        let loads = weights::LOOP_START_CYCLES_PER_LOAD * self.nest.block.loads.len() as f64;
-        starts * (weights::LOOP_START_CYCLES + reads + loads)
+        let reads = self.weights.loop_start_cycles_per_read * self.nest.point.reads.len() as f64;
+        let loads = self.weights.loop_start_cycles_per_load * self.nest.block.loads.len() as f64;
+        starts * (self.weights.loop_start_cycles + reads + loads)
     }
 
     /// The cycles of the lanes that run one by one: at a clamped border, and in a guarded tail.
@@ -326,22 +345,22 @@ impl Pricing<'_> {
         let mut scalar_lanes_per_block = 0.0;
         if nest.block.clamped.contains(var) {
             let blocks_per_row = self.group.model.graph.stage(nest.stage).ranges[var].extent / axis.block;
-            let border_share = (weights::BORDER_BLOCKS / blocks_per_row as f64).min(1.0);
+            let border_share = (self.weights.border_blocks / blocks_per_row as f64).min(1.0);
             // Clamps matter most where something is read beyond the edge, which takes a stencil.
             let mut coordinates = nest.point.reads.iter().flat_map(|read| &read.coordinates);
             let is_stencil = coordinates.any(|coordinate| coordinate.moves_with(var) && !coordinate.is_exact());
-            let share = if is_stencil { 1.0 } else { weights::POINTWISE_BORDER_SHARE };
+            let share = if is_stencil { 1.0 } else { self.weights.pointwise_border_share };
             scalar_lanes_per_block += border_share * self.lanes * share;
         }
         let left_over = axis.tile.extent % axis.block;
         if left_over != 0 && tails::of_block(self.group, nest, var) == Some(Tail::GuardWithIf) {
-            scalar_lanes_per_block += weights::TAIL_LANE_FACTOR * left_over as f64 / axis.blocks_per_tile() as f64;
+            scalar_lanes_per_block += self.weights.tail_lane_factor * left_over as f64 / axis.blocks_per_tile() as f64;
         }
         let one_lane = Mix {
             arithmetic: nest.block.operations.iter().map(|each| each.arithmetic() + each.indexing).sum(),
             loads: nest.block.accesses().count() as f64,
             stores: 0.0,
         };
-        self.blocks * scalar_lanes_per_block * one_lane.cycles()
+        self.blocks * scalar_lanes_per_block * one_lane.cycles(self.weights)
     }
 }

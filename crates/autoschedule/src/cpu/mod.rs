@@ -8,3 +8,4 @@ mod weights;
 
 pub use cost::cycles;
 pub use loops::write_loops;
+pub use weights::CpuWeights;

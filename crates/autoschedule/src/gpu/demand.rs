@@ -1,10 +1,17 @@
 //! Counts what a kernel asks of a GPU: instructions, passes through the nearest cache, bytes, and waits.
 
 use super::kernel::{Kernel, KernelStage, MAX_UNROLLED_ROUNDS, Sharing, ThreadStep, has_vectors, warp_width};
-use super::weights;
+use super::weights::GpuWeights;
 use crate::analysis::{Access, NodeId, VarSet, points};
 use crate::machine::WARP;
 use crate::model::{Level, Loop, Nest, effort, evaluations};
+
+const SECTOR_BYTES: f64 = 32.0;
+const PASS_BYTES: f64 = 128.0;
+const MAX_LOAD_BYTES: f64 = 16.0;
+/// A table this small stays in the nearest cache.
+const SMALL_TABLE_BYTES: f64 = 16384.0;
+const MAX_OVERLAPPED_POINTS: f64 = 16.0;
 
 #[derive(Debug, Default)]
 pub struct Demand {
@@ -61,6 +68,7 @@ enum Memory {
 /// One run of a nest by one thread, while it is being counted.
 struct Run<'a> {
     kernel: &'a Kernel<'a>,
+    weights: &'a GpuWeights,
     nest: &'a Nest,
     steps: &'a [ThreadStep],
     /// The thread's own loops, and how many blocks they run.
@@ -78,7 +86,7 @@ struct Transfer {
 }
 
 impl Demand {
-    pub fn of(kernel: &Kernel<'_>) -> Self {
+    pub fn of(kernel: &Kernel<'_>, weights: &GpuWeights) -> Self {
         let inner_members = &kernel.group.members[1..];
         let in_registers: Vec<NodeId> =
             inner_members.iter().filter(|member| kernel.keeps_in_registers(member)).map(|member| member.node).collect();
@@ -95,12 +103,12 @@ impl Demand {
         };
         let mut demand = Self::default();
         for (stage, steps) in kernel.stages.iter().zip(kernel.thread_steps()) {
-            demand.add_stage(kernel, *stage, &steps, &memory_of);
+            demand.add_stage(kernel, *stage, &steps, &memory_of, weights);
             if !stage.nest.is_update() && in_registers.contains(&stage.member.node) {
                 demand.accumulators += stage.nest.block.stores.len() as f64;
             }
         }
-        demand.add_global_traffic(kernel);
+        demand.add_global_traffic(kernel, weights);
         demand
     }
 
@@ -110,6 +118,7 @@ impl Demand {
         KernelStage { member, nest }: KernelStage<'a>,
         steps: &[ThreadStep],
         memory_of: &impl Fn(NodeId) -> Memory,
+        weights: &GpuWeights,
     ) {
         let work = &nest.block;
         let access_count = work.loads.len() + work.stores.len();
@@ -126,7 +135,7 @@ impl Demand {
 
         let mut loops = nest.loops();
         loops.retain(|each| !nest.threaded.contains(&each.var));
-        let mut run = Run::new(kernel, nest, steps, &loops);
+        let mut run = Run::new(kernel, nest, steps, &loops, weights);
         for access in work.accesses() {
             let memory = memory_of(access.source);
             if memory == Memory::Registers {
@@ -153,7 +162,7 @@ impl Demand {
         self.code_length += run.code_length * unrolled_rounds;
         self.thread_block.add(&counts, warps * runs_per_thread);
 
-        let exposed = (work.stores.len() as f64).min(weights::MAX_OVERLAPPED_POINTS).powf(weights::OVERLAP_EXPONENT);
+        let exposed = (work.stores.len() as f64).min(MAX_OVERLAPPED_POINTS).powf(-weights.overlap_exponent);
         counts.floats *= exposed;
         counts.integers *= exposed;
         counts.shared_accesses *= exposed;
@@ -167,7 +176,7 @@ impl Demand {
         self.loads_in_flight = self.loads_in_flight.max(run.global_loads);
     }
 
-    fn add_global_traffic(&mut self, kernel: &Kernel<'_>) {
+    fn add_global_traffic(&mut self, kernel: &Kernel<'_>, weights: &GpuWeights) {
         let group = kernel.group;
         let tile = group.iteration(kernel.outer.scope(Level::Tile));
         for footprint in tile.footprints.iter().filter(|footprint| group.placement.is_at_root(footprint.node)) {
@@ -179,8 +188,8 @@ impl Demand {
                 // Whole rows follow one another, and waste nothing.
                 _ => f64::MAX,
             };
-            let sector_to_row = weights::SECTOR_BYTES / (row * node.types[0].bytes() as f64);
-            let overfetch = (1.0 + weights::WASTED_SECTORS_PER_ROW * sector_to_row).max(sector_to_row);
+            let sector_to_row = SECTOR_BYTES / (row * node.types[0].bytes() as f64);
+            let overfetch = (1.0 + weights.wasted_sectors_per_row * sector_to_row).max(sector_to_row);
             let bytes = footprint.bytes(group.model) * tile.count * overfetch;
             self.distinct_bytes += bytes.min(node.bytes());
             if footprint.node == kernel.outer.node() {
@@ -194,20 +203,26 @@ impl Demand {
 
 impl<'a> Run<'a> {
     /// A run with its loops and arithmetic counted.
-    fn new(kernel: &'a Kernel<'a>, nest: &'a Nest, steps: &'a [ThreadStep], loops: &'a [Loop]) -> Self {
+    fn new(
+        kernel: &'a Kernel<'a>,
+        nest: &'a Nest,
+        steps: &'a [ThreadStep],
+        loops: &'a [Loop],
+        weights: &'a GpuWeights,
+    ) -> Self {
         let blocks = evaluations(loops, VarSet::ALL);
         let mut counts = Counts { iterations: if nest.is_flat { blocks } else { blocks - 1.0 }, ..Counts::default() };
         let mut code_length = 0.0;
         for operations in &nest.block.operations {
             let times = evaluations(loops, operations.varies);
             let [bytes, halves, words, wide] = operations.by_width;
-            let arithmetic = bytes + halves + words + weights::WIDE_FACTOR * wide;
+            let arithmetic = bytes + halves + words + weights.wide_factor * wide;
             counts.floats += times * operations.floats;
             counts.integers += times * (arithmetic - operations.floats);
             counts.indexing += times * operations.indexing;
             code_length += arithmetic + operations.indexing;
         }
-        Self { kernel, nest, steps, loops, blocks, counts, code_length, global_loads: 0.0 }
+        Self { kernel, weights, nest, steps, loops, blocks, counts, code_length, global_loads: 0.0 }
     }
 
     fn add_access(&mut self, access: &Access, memory: Memory) {
@@ -219,10 +234,10 @@ impl<'a> Run<'a> {
         self.code_length += instructions;
         if nest.is_atomic && access.is_store {
             let is_spread = nest.vector.is_some_and(|var| access.varies.contains(var));
-            let contenders = if is_spread { weights::SPREAD_ATOMIC_THREADS } else { warp_width(nest) };
-            passes += weights::ATOMIC_PASSES * contenders;
+            let contenders = if is_spread { self.weights.spread_atomic_threads } else { warp_width(nest) };
+            passes += self.weights.atomic_passes * contenders;
             if !is_spread && memory != Memory::Global {
-                counts.shared_waits += weights::CONTENDED_UPDATE_WAITS * times * contenders;
+                counts.shared_waits += self.weights.contended_update_waits * times * contenders;
             }
         }
         if memory != Memory::Global {
@@ -237,17 +252,17 @@ impl<'a> Run<'a> {
         }
         let shares_a_word = access.element_bytes < 4 && instructions < 1.0;
         if shares_a_word {
-            counts.indexing += times * weights::PACKING_INSTRUCTIONS;
+            counts.indexing += times * self.weights.packing_instructions;
         }
 
         // Nothing waits for a store or for an atomic update, and the loads of one block wait together.
         if access.is_store || nest.is_atomic && is_own {
             return;
         }
-        if memory != Memory::Global || self.kernel.group.node(access.source).bytes() < weights::SMALL_TABLE_BYTES {
+        if memory != Memory::Global || self.kernel.group.node(access.source).bytes() < SMALL_TABLE_BYTES {
             counts.shared_waits = counts.shared_waits.max(times);
         } else {
-            let waits = if access.irregular.is_empty() { 1.0 } else { weights::GATHER_WAITS };
+            let waits = if access.irregular.is_empty() { 1.0 } else { self.weights.gather_waits };
             counts.global_waits = counts.global_waits.max(times * waits);
             self.global_loads += instructions;
         }
@@ -256,7 +271,7 @@ impl<'a> Run<'a> {
     fn transfer(&self, access: &Access, memory: Memory) -> Transfer {
         let group = self.kernel.group;
         if memory == Memory::Private {
-            let passes = if access.irregular.is_empty() { 1.0 } else { weights::PRIVATE_GATHER_PASSES };
+            let passes = if access.irregular.is_empty() { 1.0 } else { self.weights.private_gather_passes };
             return Transfer { instructions: 1.0, passes };
         }
         let mut along_x = VarSet::EMPTY;
@@ -271,11 +286,11 @@ impl<'a> Run<'a> {
         }
         let is_shared = memory == Memory::Shared;
         if access.irregular.intersects(along_x) {
-            let whole_table = group.node(access.source).bytes() / weights::PASS_BYTES;
+            let whole_table = group.node(access.source).bytes() / PASS_BYTES;
             let passes = if is_shared {
-                weights::SHARED_GATHER_PASSES
+                self.weights.shared_gather_passes
             } else {
-                whole_table.clamp(1.0, weights::MAX_GLOBAL_GATHER_PASSES)
+                whole_table.min(self.weights.max_global_gather_passes).max(1.0)
             };
             return Transfer { instructions: 1.0, passes };
         }
@@ -284,10 +299,10 @@ impl<'a> Run<'a> {
         let rows = if access.varies.intersects(along_y) { (WARP as f64 / width).floor() } else { 1.0 };
         let stride = group.stride(access, |coordinate| ThreadStep::of(coordinate, self.steps).x);
         let passes_per_row = match stride {
-            Some(stride) => (width * stride * access.element_bytes as f64 / weights::PASS_BYTES).min(width),
+            Some(stride) => (width * stride * access.element_bytes as f64 / PASS_BYTES).min(width),
             // Padding spreads a column over the banks.
             None if is_shared => width / WARP as f64,
-            None => width * weights::STRIDED_PASSES_PER_THREAD,
+            None => width * self.weights.strided_passes_per_thread,
         };
         let passes = if is_shared { (passes_per_row * rows).max(1.0) } else { passes_per_row.max(1.0) * rows };
         let merged = self.merged_accesses(access, stride);
@@ -309,9 +324,9 @@ impl<'a> Run<'a> {
             Some(stride) if stride.fract() == 0.0 => f64::from((stride as u32).trailing_zeros()).exp2(),
             _ => 1.0,
         };
-        let widest = weights::MAX_LOAD_BYTES / access.element_bytes as f64;
+        let widest = MAX_LOAD_BYTES / access.element_bytes as f64;
         let merged = adjacent.log2().floor().exp2().min(widest).min(alignment);
-        if adjacent % merged == 0.0 { merged } else { merged.powf(weights::RAGGED_ROW_EXPONENT) }
+        if adjacent % merged == 0.0 { merged } else { merged.powf(self.weights.ragged_row_exponent) }
     }
 
     fn add_border(&mut self) {
@@ -321,8 +336,8 @@ impl<'a> Run<'a> {
         };
         let row = self.kernel.group.model.graph.stage(nest.stage).ranges[var].extent as f64;
         let width = warp_width(self.kernel.thread_owner(nest));
-        let share = (weights::BORDER_WARPS * width * nest.axes[var].block as f64 / row).min(1.0);
-        let length = self.code_length + weights::BORDER_INSTRUCTIONS_PER_LOAD * nest.block.loads.len() as f64;
+        let share = (self.weights.border_warps * width * nest.axes[var].block as f64 / row).min(1.0);
+        let length = self.code_length + self.weights.border_instructions_per_load * nest.block.loads.len() as f64;
         self.counts.border = share * self.blocks * length;
     }
 }
@@ -345,14 +360,14 @@ impl Counts {
     }
 
     /// All the instructions, counted as so many on floats.
-    pub fn ops(&self) -> f64 {
+    pub fn ops(&self, weights: &GpuWeights) -> f64 {
         self.floats
-            + weights::INTEGER_OPS * self.integers
-            + weights::INDEXING_OPS * self.indexing
-            + weights::BORDER_OPS * self.border
-            + weights::GLOBAL_ACCESS_OPS * self.global_accesses
-            + weights::SHARED_ACCESS_OPS * self.shared_accesses
-            + weights::LOOP_ITERATION_OPS * self.iterations
-            + weights::BARRIER_OPS * self.barriers
+            + weights.integer_ops * self.integers
+            + weights.indexing_ops * self.indexing
+            + weights.border_ops * self.border
+            + weights.global_access_ops * self.global_accesses
+            + weights.shared_access_ops * self.shared_accesses
+            + weights.loop_iteration_ops * self.iterations
+            + weights.barrier_ops * self.barriers
     }
 }

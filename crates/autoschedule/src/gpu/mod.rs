@@ -13,3 +13,4 @@ pub use cost::{cycles, round_trip_cycles};
 pub use kernel::{has_vectors, padded_row};
 pub use loops::write_loops;
 pub use verify::unbounded_funcs;
+pub use weights::GpuWeights;

@@ -10,7 +10,7 @@ use super::nest::Nest;
 use super::placement::{Level, Placement, Scope};
 use super::state::{Model, effort};
 use crate::analysis::{Access, Affine, Node, NodeId, Region, Span, Stage, StageId, VarId, points};
-use crate::layouts::MAX_CHANNELS;
+use crate::class::MAX_CHANNELS;
 
 /// Two places that have nothing to do with each other are on average the whole extent over this apart.
 const MEAN_DISTANCE_DIVISOR: i64 = 3;

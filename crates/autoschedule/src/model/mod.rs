@@ -14,4 +14,4 @@ pub use choice::{Choice, Chunking, Place, WHOLE_DIMENSION};
 pub use group::{Group, Iteration, Member};
 pub use nest::{Loop, Nest, evaluations};
 pub use placement::{Level, Placement, Scope};
-pub use state::{IMPOSSIBLE, Model, effort};
+pub use state::{IMPOSSIBLE, Model, Prices, effort};

@@ -6,6 +6,8 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::{Graph, NodeId, StageId, Unroll, Work, trace};
+use crate::cpu::CpuWeights;
+use crate::gpu::GpuWeights;
 use crate::hashing::{hash, mix};
 use crate::machine::Machine;
 
@@ -32,10 +34,24 @@ pub mod effort {
 pub struct Model<'a> {
     pub graph: &'a Graph,
     pub machine: &'a Machine,
+    pub prices: Prices<'a>,
     /// The nodes that the compiler has found no constant size for inside a kernel.
     pub unbounded: Vec<NodeId>,
     traces: RefCell<FxHashMap<u64, Option<Rc<Work>>>>,
     effort: Cell<u64>,
+}
+
+/// The weights of both cost models.
+#[derive(Clone, Copy)]
+pub struct Prices<'a> {
+    pub cpu: &'a CpuWeights,
+    pub gpu: &'a GpuWeights,
+}
+
+impl Prices<'_> {
+    pub fn fitted() -> Self {
+        Self { cpu: CpuWeights::fitted(), gpu: GpuWeights::fitted() }
+    }
 }
 
 /// Which nodes are inlined.
@@ -46,8 +62,8 @@ pub struct Inlining {
 }
 
 impl<'a> Model<'a> {
-    pub fn new(graph: &'a Graph, machine: &'a Machine) -> Self {
-        Self { graph, machine, unbounded: Vec::new(), traces: RefCell::default(), effort: Cell::new(0) }
+    pub fn new(graph: &'a Graph, machine: &'a Machine, prices: Prices<'a>) -> Self {
+        Self { graph, machine, prices, unbounded: Vec::new(), traces: RefCell::default(), effort: Cell::new(0) }
     }
 
     /// How much has been computed, which stands in for time so that the result does not depend on a clock.

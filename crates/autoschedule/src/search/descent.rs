@@ -1,35 +1,30 @@
 //! Sweeps over the Funcs, consumers first. For each it tunes the loops, tries other places, and tries vectors along
 //! other dimensions, and keeps whatever lowers the cost.
+//!
+//! Each Func gets a share of the effort that is left, by how much work it does. So in a long pipeline the last Funcs are
+//! reached too, and a Func whose share would not last for the details gets only its tile and place.
 
 use kallitype_ir::interrupt;
 
-use super::evaluate::Evaluator;
+use super::evaluate::{Arrangement, Evaluator};
 use super::knobs::Knob;
 use super::moves::{Change, relocations, vector_changes};
 use super::start::all_at_root;
 use crate::analysis::{NodeId, Rule};
-use crate::model::{Choice, Level, Model, Place, Placement, Scope};
+use crate::model::{Choice, IMPOSSIBLE, Level, Model, Place, Placement, Scope};
 
 /// The share of the cost that one change must save, and that a whole sweep must for another to follow.
 const MIN_CHANGE_GAIN: f64 = 1e-5;
 pub const MIN_SWEEP_GAIN: f64 = 0.005;
-/// The most inputs and Funcs of a pipeline that can be searched in full from each start.
-const SHORT_PIPELINE_NODES: usize = 18;
-/// In a longer one, a Func gets little effort if another has this many times its operations.
-const NEGLIGIBLE_RATIO: f64 = 200.0;
+/// About what trying everything for one Func takes, and how many times its share it may take.
+const FULL_VISIT_EFFORT: f64 = 60_000.0;
+const MAX_OVERDRAFT: f64 = 3.0;
 /// How many of a Func's other places have the loops around them tuned.
 const TUNED_PLACES: usize = 4;
 /// How many of an inlined Func's consumers have their blocks tuned for it.
 const TUNED_CONSUMERS: usize = 2;
 /// Vectors along another dimension are tuned unless they start at this many times the cost.
 const HOPELESS_RATIO: f64 = 1.5;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Thoroughness {
-    /// In a long pipeline, only tiles and places are tried, since the effort may not last for the details.
-    Quick,
-    Full,
-}
 
 /// A choice for each node, and what they cost.
 #[derive(Clone, Default)]
@@ -50,11 +45,13 @@ pub struct Descent<'a> {
     pub current: Candidate,
     /// The [`Model::effort`] past which nothing more is tried.
     pub effort_limit: u64,
+    /// The same, for the Func at hand.
+    visit_limit: u64,
 }
 
 impl<'a> Descent<'a> {
     pub fn new(model: &'a Model<'a>) -> Self {
-        Self { model, evaluator: Evaluator::new(model), current: Candidate::default(), effort_limit: 0 }
+        Self { model, evaluator: Evaluator::new(model), current: Candidate::default(), effort_limit: 0, visit_limit: 0 }
     }
 
     pub fn restart(&mut self, choices: Vec<Choice>, variation: u64) {
@@ -79,25 +76,36 @@ impl<'a> Descent<'a> {
         }
     }
 
-    pub fn sweep(&mut self, thoroughness: Thoroughness, max_sweeps: usize) {
-        let node_count = self.model.graph.nodes.len();
+    pub fn sweep(&mut self, max_sweeps: usize) {
+        let nodes = &self.model.graph.nodes;
+        // An input has nothing to choose, and its wrapper does as much work as any Func.
+        let claim =
+            |node: NodeId| if nodes[node].rule > Rule::Root { 0.0 } else { nodes[node].operations().sqrt() + 1.0 };
         for _ in 0..max_sweeps {
             let cost_before = self.current.cost;
-            for node in (0..node_count).rev() {
+            let mut claims: f64 = (0..nodes.len()).map(claim).sum();
+            for node in (0..nodes.len()).rev().filter(|node| claim(*node) > 0.0) {
+                let left = self.effort_limit.saturating_sub(self.model.effort());
+                let share = left as f64 * claim(node) / claims;
+                claims -= claim(node);
+                self.visit_limit =
+                    self.model.effort() + left.min((MAX_OVERDRAFT * share.max(FULL_VISIT_EFFORT)) as u64);
                 if self.must_stop() {
                     return;
                 }
-                let is_brief = node_count > SHORT_PIPELINE_NODES
-                    && (thoroughness == Thoroughness::Quick || self.is_negligible(node));
-                self.tune(node, if is_brief { &[Knob::Tile] } else { Knob::ALL });
-                self.try_other_places(node, is_brief);
-                if !is_brief {
-                    self.try_other_vectors(node);
-                }
+                self.visit(node, share < FULL_VISIT_EFFORT);
             }
             if self.current.cost > (1.0 - MIN_SWEEP_GAIN) * cost_before {
                 break;
             }
+        }
+    }
+
+    fn visit(&mut self, node: NodeId, is_brief: bool) {
+        self.tune(node, if is_brief { &[Knob::Tile] } else { Knob::ALL });
+        self.try_other_places(node, is_brief);
+        if !is_brief {
+            self.try_other_vectors(node);
         }
     }
 
@@ -106,21 +114,45 @@ impl<'a> Descent<'a> {
         if self.current.choices[node].place == Place::Inline || self.model.graph.nodes[node].rule > Rule::Root {
             return;
         }
-        let placement = Placement::new(self.model, &self.current.choices);
+        let mut arrangement = Arrangement::new(self.model, &self.current.choices);
         for knob in knobs {
             for _ in 0..knob.max_rounds() {
                 let mut improved = false;
-                for choice in knob.alternatives(self.model, &placement, node, &self.current.choices[node]) {
+                for choice in knob.alternatives(self.model, &arrangement.placement, node, &self.current.choices[node]) {
                     if self.must_stop() {
                         return;
                     }
-                    improved |= self.try_choice(node, choice);
+                    if Arrangement::survives(&self.current.choices[node], &choice) {
+                        improved |= self.try_in_group(&arrangement, node, choice);
+                    } else if self.try_choice(node, choice) {
+                        arrangement = Arrangement::new(self.model, &self.current.choices);
+                        improved = true;
+                    }
                 }
                 if !improved {
                     break;
                 }
             }
         }
+    }
+
+    /// As [`try_choice`](Self::try_choice), for a choice that `arrangement` survives.
+    fn try_in_group(&mut self, arrangement: &Arrangement, node: NodeId, choice: Choice) -> bool {
+        let group = arrangement.group_of(node);
+        let before = self.evaluator.group_cost(arrangement, &self.current.choices, group);
+        let old = std::mem::replace(&mut self.current.choices[node], choice);
+        let after = self.evaluator.group_cost(arrangement, &self.current.choices, group);
+        if !improves(after, before) {
+            self.current.choices[node] = old;
+            return false;
+        }
+        // Beside an impossible group, the other terms were lost to rounding.
+        self.current.cost = if before < IMPOSSIBLE {
+            self.current.cost + (after - before)
+        } else {
+            self.evaluator.cost(&self.current.choices)
+        };
+        true
     }
 
     /// Keeps `choice` if it is better, and says whether it is.
@@ -157,9 +189,7 @@ impl<'a> Descent<'a> {
         trials.truncate(if is_brief { 1 } else { TUNED_PLACES });
         for trial in trials {
             self.current = trial;
-            if !is_brief {
-                self.tune_around(node);
-            }
+            self.tune_around(node, is_brief);
             if improves(self.current.cost, best.cost) {
                 best = self.current.clone();
             }
@@ -168,8 +198,11 @@ impl<'a> Descent<'a> {
     }
 
     /// Tunes a Func that has moved, the blocks that it is now part of, and the tiles that it is in.
-    fn tune_around(&mut self, node: NodeId) {
+    fn tune_around(&mut self, node: NodeId, is_brief: bool) {
         let placement = Placement::new(self.model, &self.current.choices);
+        if is_brief {
+            return self.tune(placement.head(node), &[Knob::Tile]);
+        }
         self.tune(node, Knob::AFTER_A_MOVE);
         if placement.is_inlined(node) || placement.level(node) == Some(Level::Block) {
             let mut hosts: Vec<NodeId> = placement.site(node).iter().map(|site| site.stage.node).collect();
@@ -207,13 +240,7 @@ impl<'a> Descent<'a> {
     }
 
     fn must_stop(&self) -> bool {
-        self.model.effort() > self.effort_limit || interrupt::check().is_err()
-    }
-
-    fn is_negligible(&self, node: NodeId) -> bool {
-        let nodes = &self.model.graph.nodes;
-        let threshold = NEGLIGIBLE_RATIO * nodes[node].operations();
-        nodes.iter().any(|other| other.operations() > threshold)
+        self.model.effort() >= self.visit_limit || interrupt::check().is_err()
     }
 }
 

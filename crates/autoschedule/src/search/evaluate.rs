@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::analysis::NodeId;
 use crate::hashing::{hash, mix};
-use crate::model::{Choice, Group, IMPOSSIBLE, Member, Model, Placement, effort};
+use crate::model::{Choice, Group, IMPOSSIBLE, Member, Model, Placement, Prices, effort};
 use crate::{cpu, gpu};
 
 /// The box around a diagonal grows faster than the diagonal, so it must be this much cheaper at the typical size.
@@ -34,26 +34,64 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn cost(&mut self, choices: &[Choice]) -> f64 {
-        let model = self.model;
-        let placement = Placement::new(model, choices);
-        let layout_keys = layout_keys(model, &placement, choices);
-        let member_key = |node: &NodeId| {
-            hash((&choices[*node], placement.site(*node), placement.inlining.keys[*node], layout_keys[*node]))
-        };
+        let arrangement = Arrangement::new(self.model, choices);
         self.impossible.clear();
         let mut total = 0.0;
-        for nodes in placement.groups(model.graph) {
-            model.spend(effort::LOOKING_UP_A_MEMBER * nodes.len());
-            let key = nodes.iter().map(member_key).fold(0, mix);
-            let cycles = *self.known.entry(key).or_insert_with(|| group_cycles(model, &placement, choices, &nodes));
-            if cycles < IMPOSSIBLE {
-                total += cycles * distortion(&nodes, &placement, choices, self.variation);
-            } else {
-                total += IMPOSSIBLE;
+        for nodes in &arrangement.groups {
+            let cost = self.group_cost(&arrangement, choices, nodes);
+            if cost >= IMPOSSIBLE {
                 self.impossible.extend(nodes);
             }
+            total += cost;
         }
         total
+    }
+
+    /// `nodes` is one of the groups of `arrangement`.
+    pub fn group_cost(&mut self, arrangement: &Arrangement, choices: &[Choice], nodes: &[NodeId]) -> f64 {
+        let model = self.model;
+        let placement = &arrangement.placement;
+        model.spend(effort::LOOKING_UP_A_MEMBER * nodes.len());
+        let key = arrangement.key(choices, nodes);
+        let cycles = *self.known.entry(key).or_insert_with(|| group_cycles(model, placement, choices, nodes));
+        if cycles < IMPOSSIBLE { cycles * distortion(nodes, placement, choices, self.variation) } else { IMPOSSIBLE }
+    }
+}
+
+/// What follows from the places and layouts of all the Funcs. Most changes to one Func's loops leave it as it is, and
+/// then only that Func's group need be priced.
+pub struct Arrangement {
+    pub placement: Placement,
+    layout_keys: Vec<u64>,
+    groups: Vec<Vec<NodeId>>,
+}
+
+impl Arrangement {
+    pub fn new(model: &Model<'_>, choices: &[Choice]) -> Self {
+        let placement = Placement::new(model, choices);
+        Self { layout_keys: layout_keys(model, &placement, choices), groups: placement.groups(model.graph), placement }
+    }
+
+    /// Whether it still holds once one choice has changed in this way.
+    pub fn survives(old: &Choice, new: &Choice) -> bool {
+        let part =
+            |choice: &Choice| (choice.place, choice.vector_dim, choice.packed_dim, choice.chunking, choice.is_atomic);
+        part(old) == part(new)
+    }
+
+    /// The group that a node is computed in, whether stored or inlined. It is empty for an input.
+    pub fn group_of(&self, node: NodeId) -> &[NodeId] {
+        let head = self.placement.head(node);
+        self.groups.iter().find(|nodes| nodes[0] == head).map_or(&[], Vec::as_slice)
+    }
+
+    /// A hash of all that the cycles of a group depend on.
+    fn key(&self, choices: &[Choice], nodes: &[NodeId]) -> u64 {
+        let placement = &self.placement;
+        let member_key = |node: &NodeId| {
+            hash((&choices[*node], placement.site(*node), placement.inlining.keys[*node], self.layout_keys[*node]))
+        };
+        nodes.iter().map(member_key).fold(0, mix)
     }
 }
 
@@ -74,15 +112,20 @@ fn layout_keys(model: &Model<'_>, placement: &Placement, choices: &[Choice]) -> 
 fn group_cycles(model: &Model<'_>, placement: &Placement, choices: &[Choice], nodes: &[NodeId]) -> f64 {
     model.spend(effort::BUILDING_A_MEMBER * nodes.len());
     let Some(group) = Group::new(model, placement, choices, nodes) else { return IMPOSSIBLE };
-    let cycles = if !model.machine.has_gpu() {
-        cpu::cycles(&group)
-    } else if placement.on_host[nodes[0]] {
-        cpu::cycles(&group) + gpu::round_trip_cycles(&group)
-    } else {
-        gpu::cycles(&group)
-    };
+    let cycles = price(&group, model.prices);
     let fills_a_box = |member: &Member| member.runs <= 1.0 && group.node(member.node).is_sparse;
     if group.members.iter().any(fills_a_box) { cycles * SPARSE_BOX_FACTOR } else { cycles }
+}
+
+/// The cycles that a group takes.
+pub fn price(group: &Group<'_>, prices: Prices<'_>) -> f64 {
+    if !group.model.machine.has_gpu() {
+        cpu::cycles(group, prices.cpu)
+    } else if group.placement.on_host[group.head().node] {
+        cpu::cycles(group, prices.cpu) + gpu::round_trip_cycles(group, prices.gpu)
+    } else {
+        gpu::cycles(group, prices.gpu)
+    }
 }
 
 /// One of the variations that distort most. Each `index` gives another.

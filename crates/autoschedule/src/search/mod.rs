@@ -11,40 +11,43 @@ mod patterns;
 mod start;
 mod usual;
 
-use self::descent::{Descent, MIN_SWEEP_GAIN, Thoroughness};
+use self::descent::{Descent, MIN_SWEEP_GAIN};
+pub use self::evaluate::price;
 pub use self::start::all_at_root;
 use crate::model::{Choice, IMPOSSIBLE, Model, Place};
 
-/// The effort after which the best choices so far are taken. It is about half a second of one core.
-const TOTAL_EFFORT: u64 = 9_000_000;
-/// What all the starts share, and what a repair may add.
-const STARTS_EFFORT: u64 = TOTAL_EFFORT / 2;
-const REPAIR_EFFORT: u64 = TOTAL_EFFORT / 8;
+/// The effort after which the best choices so far are taken: about a third of a second of one core, and for a long
+/// pipeline so much for each node, up to three times as much.
+const LEAST_EFFORT: u64 = 9_000_000;
+const EFFORT_PER_NODE: u64 = 180_000;
+const MOST_EFFORT: u64 = 3 * LEAST_EFFORT;
+const REPAIR_EFFORT: u64 = LEAST_EFFORT / 8;
 /// A search that has taken less than this is perturbed, and tries again.
-const PERTURBING_EFFORT: u64 = TOTAL_EFFORT / 3;
+const PERTURBING_EFFORT: u64 = LEAST_EFFORT / 3;
 const MAX_PERTURBATIONS: u64 = 6;
 const MAX_SWEEPS: usize = 4;
 
 /// The choices that the model likes best. A `variation` other than zero distorts it, to give a nearby schedule.
 pub fn search(model: &Model<'_>, variation: u64) -> Vec<Choice> {
+    let total_effort = (EFFORT_PER_NODE * model.graph.nodes.len() as u64).clamp(LEAST_EFFORT, MOST_EFFORT);
     let starts = start::starts(model);
     let start_count = starts.len();
     let mut descent = Descent::new(model);
     let mut results = Vec::new();
     for (done, choices) in starts.into_iter().enumerate() {
-        let share = STARTS_EFFORT.saturating_sub(model.effort()) / (start_count - done) as u64;
+        let share = (total_effort / 2).saturating_sub(model.effort()) / (start_count - done) as u64;
         descent.effort_limit = model.effort() + share;
         descent.restart(choices, variation);
         descent.break_up_impossible_groups();
-        descent.sweep(Thoroughness::Quick, 2);
+        descent.sweep(2);
         results.push(descent.current.clone());
     }
     // A pinned form wins whatever it costs.
     let most_promising =
         results.into_iter().min_by(|a, b| b.is_pinned().cmp(&a.is_pinned()).then(a.cost.total_cmp(&b.cost)));
-    descent.effort_limit = TOTAL_EFFORT;
+    descent.effort_limit = total_effort;
     descent.restart(most_promising.unwrap_or_default().choices, variation);
-    descent.sweep(Thoroughness::Full, MAX_SWEEPS);
+    descent.sweep(MAX_SWEEPS);
 
     // No single change helps now. A sweep under a distorted model makes several, from which a true one may do better.
     let mut best = descent.current.clone();
@@ -53,9 +56,9 @@ pub fn search(model: &Model<'_>, variation: u64) -> Vec<Choice> {
             break;
         }
         descent.restart(best.choices.clone(), evaluate::strongest_variation(perturbation));
-        descent.sweep(Thoroughness::Quick, 1);
+        descent.sweep(1);
         descent.restart(descent.current.choices.clone(), 0);
-        descent.sweep(Thoroughness::Full, 2);
+        descent.sweep(2);
         if descent.current.cost < (1.0 - MIN_SWEEP_GAIN) * best.cost {
             best = descent.current.clone();
         }
@@ -74,6 +77,6 @@ pub fn repair(model: &Model<'_>, mut choices: Vec<Choice>) -> Vec<Choice> {
     descent.effort_limit = model.effort() + REPAIR_EFFORT;
     descent.restart(choices, 0);
     descent.break_up_impossible_groups();
-    descent.sweep(Thoroughness::Quick, 1);
+    descent.sweep(1);
     if descent.current.cost >= IMPOSSIBLE { all_at_root(model) } else { descent.current.choices }
 }

@@ -17,6 +17,8 @@ const MAX_REPEATED_OPERATIONS: f64 = 3.0;
 const MAX_POINTWISE_LOADS: f64 = 1.1;
 /// A Func with no more points is a table, which starts at the root.
 const MAX_TABLE_POINTS: f64 = 4096.0;
+/// A longer chain of Funcs starts in several groups, since each adds to the margins of all before it.
+const MAX_FUSED_DEPTH: usize = 7;
 
 pub fn starts(model: &Model<'_>) -> Vec<Vec<Choice>> {
     let fused = if model.machine.has_gpu() { Place::Tile } else { Place::Row };
@@ -139,17 +141,26 @@ fn choose_places(model: &Model<'_>, choices: &mut [Choice], stencil_place: Place
     // How many loads there are of each node, and whether all of them follow a pattern.
     let mut loads = vec![0.0; nodes.len()];
     let mut is_read_regularly = vec![true; nodes.len()];
+    // How many stored Funcs there are from each node to the one at the root that it is computed in.
+    let mut depths = vec![0; nodes.len()];
     for (id, node) in nodes.iter().enumerate().rev() {
         let point_count = points(&node.region);
         let loads_per_point = (loads[id] / point_count).max(1.0);
         let is_cheap = (loads_per_point - 1.0) * operations_beyond_a_load(node) <= MAX_REPEATED_OPERATIONS;
         let is_pointwise = loads_per_point < MAX_POINTWISE_LOADS && is_read_regularly[id];
+        let is_image = point_count > MAX_TABLE_POINTS && node.rank() > 1;
+        let depth = node.consumers.iter().map(|user| depths[user.node]).max().unwrap_or(0);
         choices[id].place = match node.rule {
             Rule::Inline => Place::Inline,
             Rule::Anywhere if is_cheap => Place::Inline,
             Rule::Stored if is_pointwise && is_accumulator(node) => Place::Block,
-            Rule::Anywhere | Rule::Stored if point_count > MAX_TABLE_POINTS && node.rank() > 1 => stencil_place,
+            Rule::Anywhere | Rule::Stored if is_image && depth < MAX_FUSED_DEPTH => stencil_place,
             _ => Place::Root,
+        };
+        depths[id] = match choices[id].place {
+            Place::Root => 0,
+            Place::Inline => depth,
+            _ => depth + 1,
         };
 
         let is_inlined = choices[id].place == Place::Inline;

@@ -31,7 +31,6 @@ pub(super) fn dense_over<const N: usize>(len: usize, size: [usize; N]) -> Result
 }
 
 /// As `vec![0; len]` for an array of this size, but running out of memory is an error.
-#[cfg(any(feature = "image", feature = "ndarray"))]
 #[track_caller]
 pub(crate) fn zeroed_vec<T: crate::Element, const N: usize>(size: [usize; N]) -> Result<Vec<T>> {
     let len = extents(size)?.iter().fold(1usize, |len, extent| len.saturating_mul(*extent as usize));

@@ -15,11 +15,12 @@ use kallitype_ir::{Location, error};
 use kallitype_lang::schedule::Schedule;
 
 use self::arrays::{Fill, Make};
+pub use self::parameters::Definition;
 use self::parameters::{DeclareAll, GiveAll};
 use crate::error::{Blame, refuse};
-use crate::{Func, Pipeline, Result, Target};
 #[cfg(doc)]
-use crate::{Input, Param};
+use crate::{Func, Input, Param};
+use crate::{Pipeline, Result, Target};
 
 /// Turns a closure that defines a Func into a function from arrays to an array, with no schedule written.
 ///
@@ -59,12 +60,6 @@ pub struct Jit<P> {
 
 /// A tuple of up to eight [`Input`]s and [`Param`]s.
 pub trait Parameters: DeclareAll {}
-
-/// A closure that takes the parameters `P`, and returns a [`Func`] or a `Result` of one.
-pub trait Definition<P> {
-    #[doc(hidden)]
-    fn define(self, parameters: P) -> Result<Func>;
-}
 
 /// A tuple with a value for each of `P`: a number for a [`Param`], and for an [`Input`] a reference to an `ndarray`
 /// array, an `image`, a [`Buffer`](crate::Buffer) or a slice, or a view. One value needs no tuple.

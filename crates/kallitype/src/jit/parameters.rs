@@ -3,10 +3,15 @@
 use kallitype_engine::Argument;
 use kallitype_front::Parameter;
 
-use super::Definition;
 use super::arrays::Read;
 use crate::types::value_of;
 use crate::{Element, Func, Input, Param, Result};
+
+/// A closure that takes the parameters `P`, and returns a [`Func`] or a `Result` of one.
+pub trait Definition<P> {
+    #[doc(hidden)]
+    fn define(self, parameters: P) -> Result<Func>;
+}
 
 pub trait Declare: Sized {
     #[track_caller]

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use kallitype_ir::{Error, Symbol};
+use rustc_hash::FxHashMap;
 
 use super::source::stage_name;
 use super::stage::StageSchedule;
-use super::{Applied, StagePath, Typical};
+use super::{Applied, StagePath};
 use crate::algorithm::WeakFunc;
 
 #[derive(Clone, Debug, Default)]
@@ -22,6 +23,9 @@ pub struct FuncSchedule {
     /// Only in a schedule that is attached, and that was automatic.
     pub(super) origin: Option<Arc<Origin>>,
 }
+
+/// The values of parameters, and of the fields of shapes, that a schedule was tuned for.
+pub type Typical = FxHashMap<Symbol, f64>;
 
 /// How a Func came by its automatic directives.
 #[derive(Debug)]

@@ -25,13 +25,13 @@ pub use attached::Attached;
 pub use derive::Schedules;
 pub(crate) use derive::restore;
 pub use directive::{Applied, Cut, Directive, Scope, StagePath};
-pub use func::FuncSchedule;
+pub use func::{FuncSchedule, Typical};
 pub use legality::Freedom;
 pub(crate) use legality::Legality;
 pub use level::{LateLevel, LoopLevel, LoopVar};
 pub use producer::Producer;
 pub use source::stage_name;
 pub(crate) use stage::{Kind, Loop, StageSchedule, Step, With};
-pub use whole::{Schedule, Typical};
+pub use whole::Schedule;
 
 pub use crate::plan::{LoopAlign, Tail};

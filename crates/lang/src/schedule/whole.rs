@@ -3,7 +3,7 @@
 use kallitype_ir::Symbol;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{FuncSchedule, Producer, Schedules};
+use super::{FuncSchedule, Producer, Schedules, Typical};
 use crate::algorithm::Pipeline;
 
 /// The directives for any number of Funcs and inputs. Its methods are those of [`Schedules`].
@@ -11,9 +11,6 @@ use crate::algorithm::Pipeline;
 pub struct Schedule {
     pub(super) by_id: FxHashMap<u64, FuncSchedule>,
 }
-
-/// The values of parameters, and of the fields of shapes, that a schedule was tuned for.
-pub type Typical = FxHashMap<Symbol, f64>;
 
 impl Schedule {
     /// What an automatic schedule was made for, if `output` is the first that it was made for. It changes no code.

@@ -1,0 +1,103 @@
+//! Compiles candidates on all cores, and then times them on a quiet machine.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use kallitype_engine::{Program, element_type};
+use kallitype_ir::{Type, Value};
+use kallitype_lang::check::check;
+use kallitype_runtime::{Buffer, View};
+
+use crate::record::{Machine, Record, Trial};
+use crate::subject::Subject;
+use crate::{Result, parallel};
+
+/// The pipelines that are compiled together, for each core.
+const BATCH_PER_CORE: usize = 3;
+/// Each candidate is timed in this many passes, between which the others run, for this long each time.
+const PASSES: usize = 2;
+const SECONDS_PER_PASS: f64 = 0.003;
+/// A GPU is waited for once in this many runs.
+const QUEUED_RUNS: u32 = 4;
+/// An input repeats this many random values.
+const PERIOD: usize = 1_000_003;
+
+/// All the candidates of a seed are timed together, since a machine's speed drifts. Those that are refused go.
+pub fn time_all(record: &mut Record) -> Result {
+    let machine = Machine::this(&record.machine.target);
+    let has_news = |trials: &[Trial]| trials.iter().any(|trial| trial.microseconds.is_none());
+    let seeds: Vec<u64> = record.trials.iter().filter(|(_, trials)| has_news(trials)).map(|(seed, _)| *seed).collect();
+    for batch in seeds.chunks(BATCH_PER_CORE * parallel::cores()) {
+        let compiled = parallel::map(batch, |seed| compile(*seed, &machine, &record.trials[seed]))?;
+        for (seed, (subject, mut entrants)) in batch.iter().zip(compiled) {
+            race(&subject, &mut entrants)?;
+            record.trials.insert(*seed, entrants.into_iter().map(|(trial, _)| trial).collect());
+        }
+        record.machine = machine.clone();
+        record.write()?;
+    }
+    Ok(())
+}
+
+fn compile(seed: u64, machine: &Machine, trials: &[Trial]) -> Result<(Subject, Vec<(Trial, Program)>)> {
+    let subject = Subject::new(seed, machine)?;
+    let problem = subject.problem(machine)?;
+    let mut entrants = Vec::new();
+    for trial in trials {
+        let checked = problem
+            .schedule(&trial.candidate)
+            .and_then(|schedule| check(&subject.pipeline, &schedule, &machine.target));
+        match checked.and_then(|checked| Program::compile(&checked.plan, &checked.arguments, &machine.target)) {
+            Ok(program) => entrants.push((Trial { microseconds: None, ..trial.clone() }, program)),
+            Err(refusal) => eprintln!("seed {seed}: {refusal}"),
+        }
+    }
+    Ok((subject, entrants))
+}
+
+fn race(subject: &Subject, entrants: &mut [(Trial, Program)]) -> Result {
+    let Some((_, first)) = entrants.first() else { return Ok(()) };
+    let mut views = Vec::new();
+    for (buffer, (_, extents)) in first.executable().module().buffers.iter().zip(&subject.shapes) {
+        views.push(noise(buffer.ty, extents)?);
+    }
+    for _ in 0..PASSES {
+        for (trial, program) in &mut *entrants {
+            let microseconds = 1e6 * least_seconds(program, &views)?;
+            trial.microseconds = Some(trial.microseconds.map_or(microseconds, |earlier| earlier.min(microseconds)));
+        }
+    }
+    Ok(())
+}
+
+fn least_seconds(program: &Program, views: &[Arc<View>]) -> Result<f64> {
+    let executable = program.executable();
+    let sample = |runs: u32| -> Result<f64> {
+        let start = Instant::now();
+        for _ in 0..runs {
+            executable.run(&[], views)?;
+        }
+        views[views.len() - 1].device_sync()?;
+        Ok(start.elapsed().as_secs_f64() / f64::from(runs))
+    };
+    let mut least = sample(1)?;
+    let is_quick_kernel = executable.target().default_gpu_api().is_some() && least < SECONDS_PER_PASS;
+    let start = Instant::now();
+    while start.elapsed().as_secs_f64() < SECONDS_PER_PASS {
+        least = least.min(sample(if is_quick_kernel { QUEUED_RUNS } else { 1 })?);
+    }
+    Ok(least)
+}
+
+/// Any bits for an integer, and from zero to one for a float.
+fn noise(ty: Type, extents: &[i32]) -> Result<Arc<View>> {
+    let length = extents.iter().map(|&extent| extent as usize).product::<usize>();
+    let mut random = fastrand::Rng::with_seed(length as u64);
+    let mut period = Vec::new();
+    for _ in 0..length.min(PERIOD) {
+        let bits = if ty.is_float() { Value::float(ty, random.f64()).to_slot() } else { random.u64(..) };
+        period.extend(&bits.to_le_bytes()[..ty.bytes()]);
+    }
+    let bytes = period.repeat(length.div_ceil(PERIOD));
+    Ok(Buffer::from_bytes(element_type(ty), &bytes[..length * ty.bytes()], extents)?.view())
+}
