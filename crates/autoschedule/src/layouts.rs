@@ -1,4 +1,4 @@
-//! Decides what of the buffers' shapes to compile for, and says it with `expect`.
+//! Decides what of the arguments to compile for, and says it with `expect` and `expect_estimates`.
 //!
 //! Sizes vary from call to call, but the count of channels and their place in memory seldom do. For a photo of height,
 //! width and channel it expects
@@ -9,6 +9,7 @@
 
 use kallitype_ir::{Expr, ExprSet, Op, Result, Symbol, Traits, Type};
 use kallitype_lang::algorithm::Pipeline;
+use kallitype_lang::check::sizing_estimates;
 use kallitype_lang::plan::Definition;
 use kallitype_lang::schedule::Directive;
 
@@ -24,6 +25,9 @@ pub fn expect_layouts(pipeline: &Pipeline, sizes: &Sizes, user: &UserSchedule, w
     let outputs = pipeline.outputs().iter().map(|output| (&pipeline.funcs()[output.func.0].func, &output.buffers[0]));
     let Some((first, _)) = outputs.clone().find(|(func, _)| !user.has_loops(func.symbol())) else { return Ok(()) };
     let is_periodic = pipeline.funcs().iter().flat_map(|node| &node.body.definitions).any(is_periodic);
+    if !sizing_estimates(pipeline).is_empty() {
+        writer.stage(first, 0).apply(Directive::ExpectEstimates)?;
+    }
     let mut buffers = Vec::new();
     for entry in &pipeline.arguments().inputs {
         buffers.push((entry.input.symbol(), &entry.buffer, Role::Input));

@@ -27,6 +27,8 @@ pub struct Machine {
     pub vector_registers: f64,
     /// The narrowest element, in bits, that one instruction can pick from anywhere in two registers.
     pub narrowest_permuted_bits: Option<u8>,
+    /// The narrowest that can be stored under a mask.
+    pub narrowest_masked_bits: Option<u8>,
     pub caches: Caches,
     pub gpu: Option<GpuLimits>,
     /// It matters only if there is a GPU.
@@ -137,6 +139,7 @@ impl Machine {
             vector_bytes,
             vector_registers: if has_32_registers { 32.0 } else { 16.0 },
             narrowest_permuted_bits: target.narrowest_permuted_lane(),
+            narrowest_masked_bits: target.narrowest_masked_lane(),
             caches,
             gpu,
             card,
@@ -145,6 +148,10 @@ impl Machine {
 
     pub fn permutes(&self, element_bytes: i64) -> bool {
         self.narrowest_permuted_bits.is_some_and(|bits| 8 * element_bytes >= bits.into())
+    }
+
+    pub fn masks(&self, element_bytes: i64) -> bool {
+        self.narrowest_masked_bits.is_some_and(|bits| 8 * element_bytes >= bits.into())
     }
 
     pub fn has_gpu(&self) -> bool {

@@ -97,7 +97,12 @@ impl UserSchedule {
             self.laid_out.insert(func.clone());
         }
         let rule = match directive {
-            D::Estimate { .. } | D::Expect { .. } | D::In { .. } | D::CloneIn { .. } | D::TraceTag(_) => return,
+            D::Estimate { .. }
+            | D::Expect { .. }
+            | D::ExpectEstimates
+            | D::In { .. }
+            | D::CloneIn { .. }
+            | D::TraceTag(_) => return,
             D::ComputeAt(LoopLevel::Inlined) => Rule::Inline,
             D::Bound { .. } | D::AlignBounds { .. } => Rule::Stored,
             D::ComputeAt(LoopLevel::Root) => Rule::Root,

@@ -79,7 +79,7 @@ impl Separator<'_> {
         }));
         let symbol = Symbol::unique(callee.name());
         let parameter = Expr::var(ty, &symbol);
-        self.params.push(Param { symbol, ty, min: None, max: None, location: location.clone() });
+        self.params.push(Param { symbol, ty, min: None, max: None, expected: None, location: location.clone() });
         self.replaced.insert(node, parameter.clone());
         parameter
     }

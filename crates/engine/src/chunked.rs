@@ -247,7 +247,7 @@ fn detach(buffer: &mut plan::Buffer, spans: &[Span], params: &mut Vec<Param>, sc
             let min = Some(int(if is_known { value } else { 0 }));
             let max = Some(int(if is_known { value } else { i32::MAX }));
             let symbol = std::mem::replace(symbol, Symbol::unique(symbol.name()));
-            params.push(Param { symbol, ty: Type::I32, min, max, location: buffer.location.clone() });
+            params.push(Param { symbol, ty: Type::I32, min, max, expected: None, location: buffer.location.clone() });
             scalars.push(Value::int(Type::I32, value));
         }
     }

@@ -173,7 +173,8 @@ impl Executable {
 
     /// The variant that answers questions, on which what is only expected has no bearing.
     fn unassuming(&self) -> &Variant {
-        self.chosen(if self.expected.iter().all(Vec::is_empty) { Choice::Usual } else { Choice::General })
+        let has_expectations = self.general.as_ref().is_some_and(|general| general.plan.lacks_expected_constants);
+        self.chosen(if has_expectations { Choice::General } else { Choice::Usual })
     }
 
     /// The first variant for which `attempt` succeeds, and what it gives.

@@ -28,6 +28,7 @@ use crate::regress::Model;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
+const STEPS: [&str; 5] = ["propose", "time", "weights", "choose", "regret"];
 const USAGE: &str = "\
 usage: cargo xtask fit [STEP...] [OPTIONS]
 
@@ -37,6 +38,7 @@ steps, which run in the order given; by default three rounds of propose, time an
   weights   fit the weights to all records of the kind, write them, and report the regret
   choose    add the schedule that the weights lead to, for each pipeline that is held out
   regret    only report
+  SEED      print that pipeline and its schedules
 
 options:
   --target TARGET   host by default; with a GPU, its model is the one that is fitted
@@ -74,7 +76,7 @@ impl Plan {
         if steps.is_empty() {
             steps = ["propose", "time", "weights"].repeat(3).into_iter().map(Into::into).collect();
         }
-        if steps.iter().any(|step| !["propose", "time", "weights", "choose", "regret"].contains(&step.as_str())) {
+        if steps.iter().any(|step| !STEPS.contains(&step.as_str()) && step.parse::<u64>().is_err()) {
             return Err(USAGE.into());
         }
         Ok(Self {
@@ -113,7 +115,8 @@ impl Plan {
         match step {
             "propose" => propose::propose(&mut record, &weights, self.pipelines, self.schedules)?,
             "choose" => propose::choose(&mut record, &weights)?,
-            _ => time::time_all(&mut record)?,
+            "time" => time::time_all(&mut record)?,
+            seed => return regret::show(&record, &weights, seed.parse()?),
         }
         record.write()
     }

@@ -121,7 +121,12 @@ impl Record {
 
     /// The candidates of a seed that were timed, and their times.
     pub fn timed(&self, seed: u64) -> (Vec<&str>, Vec<f64>) {
-        self.trials[&seed].iter().filter_map(|trial| Some((trial.candidate.as_str(), trial.microseconds?))).unzip()
+        self.trials
+            .get(&seed)
+            .into_iter()
+            .flatten()
+            .filter_map(|trial| Some((trial.candidate.as_str(), trial.microseconds?)))
+            .unzip()
     }
 }
 

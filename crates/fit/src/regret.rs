@@ -52,3 +52,26 @@ fn summarise(title: &str, mut outcomes: Vec<Outcome>) {
         worst.join(", ")
     );
 }
+
+/// Prints one pipeline, and each of its schedules with its time and the model's cycles.
+pub fn show<W: Model>(record: &Record, weights: &W, seed: u64) -> Result {
+    let subject = Subject::new(seed, &record.machine)?;
+    for (owner, extents) in &subject.shapes {
+        println!("{owner}: {extents:?}");
+    }
+    for node in subject.pipeline.funcs() {
+        for definition in &node.body.definitions {
+            let site: Vec<_> = definition.site.iter().map(ToString::to_string).collect();
+            println!("{}({}) = {}", node.func.name(), site.join(", "), definition.values[0]);
+        }
+    }
+    let problem = subject.problem(&record.machine)?;
+    let (candidates, times) = record.timed(seed);
+    for ((candidate, time), cycles) in
+        candidates.iter().zip(times).zip(problem.cycles(&candidates, &[weights.prices()])?)
+    {
+        println!("\n{time:.0} µs, {:.0} thousand cycles: {candidate}", cycles[0] / 1e3);
+        print!("{}", problem.schedule(candidate)?.source(&subject.pipeline));
+    }
+    Ok(())
+}

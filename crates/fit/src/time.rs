@@ -15,8 +15,10 @@ use crate::{Result, parallel};
 /// The pipelines that are compiled together, for each core.
 const BATCH_PER_CORE: usize = 3;
 /// Each candidate is timed in this many passes, between which the others run, for this long each time.
-const PASSES: usize = 2;
-const SECONDS_PER_PASS: f64 = 0.003;
+const PASSES: usize = 3;
+const SECONDS_PER_PASS: f64 = 0.002;
+/// A run this long is hardly slowed by cold caches, so it is not repeated within a pass.
+const LONG_RUN_SECONDS: f64 = 0.005;
 /// A GPU is waited for once in this many runs.
 const QUEUED_RUNS: u32 = 4;
 /// An input repeats this many random values.
@@ -28,10 +30,14 @@ pub fn time_all(record: &mut Record) -> Result {
     let has_news = |trials: &[Trial]| trials.iter().any(|trial| trial.microseconds.is_none());
     let seeds: Vec<u64> = record.trials.iter().filter(|(_, trials)| has_news(trials)).map(|(seed, _)| *seed).collect();
     for batch in seeds.chunks(BATCH_PER_CORE * parallel::cores()) {
-        let compiled = parallel::map(batch, |seed| compile(*seed, &machine, &record.trials[seed]))?;
-        for (seed, (subject, mut entrants)) in batch.iter().zip(compiled) {
-            race(&subject, &mut entrants)?;
-            record.trials.insert(*seed, entrants.into_iter().map(|(trial, _)| trial).collect());
+        let mut races = parallel::map(batch, |seed| Race::new(*seed, &machine, &record.trials[seed]))?;
+        for _ in 0..PASSES {
+            for race in &mut races {
+                race.run()?;
+            }
+        }
+        for (seed, race) in batch.iter().zip(races) {
+            record.trials.insert(*seed, race.entrants.into_iter().map(|(trial, _)| trial).collect());
         }
         record.machine = machine.clone();
         record.write()?;
@@ -39,35 +45,41 @@ pub fn time_all(record: &mut Record) -> Result {
     Ok(())
 }
 
-fn compile(seed: u64, machine: &Machine, trials: &[Trial]) -> Result<(Subject, Vec<(Trial, Program)>)> {
-    let subject = Subject::new(seed, machine)?;
-    let problem = subject.problem(machine)?;
-    let mut entrants = Vec::new();
-    for trial in trials {
-        let checked = problem
-            .schedule(&trial.candidate)
-            .and_then(|schedule| check(&subject.pipeline, &schedule, &machine.target));
-        match checked.and_then(|checked| Program::compile(&checked.plan, &checked.arguments, &machine.target)) {
-            Ok(program) => entrants.push((Trial { microseconds: None, ..trial.clone() }, program)),
-            Err(refusal) => eprintln!("seed {seed}: {refusal}"),
-        }
-    }
-    Ok((subject, entrants))
+/// The candidates of one seed, and the buffers that they all run on.
+struct Race {
+    entrants: Vec<(Trial, Program)>,
+    views: Vec<Arc<View>>,
 }
 
-fn race(subject: &Subject, entrants: &mut [(Trial, Program)]) -> Result {
-    let Some((_, first)) = entrants.first() else { return Ok(()) };
-    let mut views = Vec::new();
-    for (buffer, (_, extents)) in first.executable().module().buffers.iter().zip(&subject.shapes) {
-        views.push(noise(buffer.ty, extents)?);
+impl Race {
+    fn new(seed: u64, machine: &Machine, trials: &[Trial]) -> Result<Self> {
+        let subject = Subject::new(seed, machine)?;
+        let problem = subject.problem(machine)?;
+        let mut race = Self { entrants: Vec::new(), views: Vec::new() };
+        for trial in trials {
+            let checked = problem
+                .schedule(&trial.candidate)
+                .and_then(|schedule| check(&subject.pipeline, &schedule, &machine.target));
+            match checked.and_then(|checked| Program::compile(&checked.plan, &checked.arguments, &machine.target)) {
+                Ok(program) => race.entrants.push((Trial { microseconds: None, ..trial.clone() }, program)),
+                Err(refusal) => eprintln!("seed {seed}: {refusal}"),
+            }
+        }
+        if let Some((_, first)) = race.entrants.first() {
+            for (buffer, (_, extents)) in first.executable().module().buffers.iter().zip(&subject.shapes) {
+                race.views.push(noise(buffer.ty, extents)?);
+            }
+        }
+        Ok(race)
     }
-    for _ in 0..PASSES {
-        for (trial, program) in &mut *entrants {
-            let microseconds = 1e6 * least_seconds(program, &views)?;
+
+    fn run(&mut self) -> Result {
+        for (trial, program) in &mut self.entrants {
+            let microseconds = 1e6 * least_seconds(program, &self.views)?;
             trial.microseconds = Some(trial.microseconds.map_or(microseconds, |earlier| earlier.min(microseconds)));
         }
+        Ok(())
     }
-    Ok(())
 }
 
 fn least_seconds(program: &Program, views: &[Arc<View>]) -> Result<f64> {
@@ -81,6 +93,9 @@ fn least_seconds(program: &Program, views: &[Arc<View>]) -> Result<f64> {
         Ok(start.elapsed().as_secs_f64() / f64::from(runs))
     };
     let mut least = sample(1)?;
+    if least > LONG_RUN_SECONDS {
+        return Ok(least);
+    }
     let is_quick_kernel = executable.target().default_gpu_api().is_some() && least < SECONDS_PER_PASS;
     let start = Instant::now();
     while start.elapsed().as_secs_f64() < SECONDS_PER_PASS {

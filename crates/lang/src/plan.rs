@@ -31,6 +31,9 @@ pub struct Plan {
     /// What the checker has already given up on. Lowering adds its own.
     pub remarks: Vec<Remark>,
     pub parameters: Parameters,
+    /// Whether the schedule was made for constants that this plan lacks. A loop that then has no constant extent runs
+    /// serially, and storage that has no constant size is kept out of a GPU's shared memory.
+    pub lacks_expected_constants: bool,
 }
 
 /// What lowering assumes of the parameters in a coordinate.
@@ -67,6 +70,8 @@ pub struct Param {
     pub ty: Type,
     pub min: Option<Expr>,
     pub max: Option<Expr>,
+    /// The constant that it is compiled for. Only [`Plan::general`] takes another.
+    pub expected: Option<Expr>,
     pub location: Location,
 }
 
@@ -335,6 +340,7 @@ impl Plan {
 
     pub fn has_expectations(&self) -> bool {
         self.buffers().any(|buffer| !buffer.expected.is_empty())
+            || self.params.iter().any(|param| param.expected.is_some())
     }
 
     /// The same plan for buffers of any size and layout: it expects nothing, and every automatic tail is guarded.
@@ -343,7 +349,10 @@ impl Plan {
         if self.stages.iter().all(|stage| stage.automatic_tails.is_empty()) && !self.has_expectations() {
             return None;
         }
-        let mut plan = self.clone();
+        let mut plan = Plan { lacks_expected_constants: self.has_expectations(), ..self.clone() };
+        for param in &mut plan.params {
+            param.expected = None;
+        }
         for buffer in plan.inputs.iter_mut().chain(plan.outputs.iter_mut().flat_map(|output| &mut output.buffers)) {
             buffer.expected.clear();
         }

@@ -25,6 +25,8 @@ pub struct Context {
     pub funcs: Funcs,
     pub remarks: Remarks,
     pub switches: Switches,
+    /// As in the plan.
+    pub lacks_expected_constants: bool,
 }
 
 /// A request, and the variables that hold its results.
@@ -55,6 +57,7 @@ impl Context {
             funcs: Funcs::default(),
             remarks: Remarks::default(),
             switches: Switches::from_environment(),
+            lacks_expected_constants: false,
         }
     }
 

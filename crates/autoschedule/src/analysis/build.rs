@@ -6,7 +6,7 @@
 use kallitype_ir::{Expr, ExprSet, Location, Op, Result, Symbol, Target, Traits, Type};
 use kallitype_lang::algorithm::{Func, Pipeline, Var};
 use kallitype_lang::check::resolve_funcs;
-use kallitype_lang::plan::{self, Buffer, Definition, Domain, External};
+use kallitype_lang::plan::{self, Buffer, Definition, Domain, External, IterVar};
 use kallitype_lang::schedule::{Freedom, Schedule};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -222,9 +222,8 @@ fn independent_dim(definition: &Definition, freedom: &Freedom, var: VarId) -> Op
         Domain::Pure(dim) => Some(dim),
         Domain::Reduction { .. } if freedom.ordered[var] => None,
         Domain::Reduction { .. } => definition.site.iter().position(|coordinate| {
-            let has_others =
-                definition.iterators.iter().any(|other| other != own && coordinate.mentions(&other.symbol));
-            coordinate.mentions(&own.symbol) && !has_others
+            let is_in_order = |(other, ordered): (&IterVar, &bool)| *ordered && coordinate.mentions(&other.symbol);
+            coordinate.mentions(&own.symbol) && !definition.iterators.iter().zip(&freedom.ordered).any(is_in_order)
         }),
     }
 }

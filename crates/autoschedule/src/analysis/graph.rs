@@ -12,7 +12,7 @@ use super::affine::Affine;
 use super::sizes::Sizes;
 use super::span::{Region, Span, include, points};
 use super::var_set::VarId;
-use super::work::Work;
+use super::work::{Access, Work};
 use crate::class::MAX_CHANNELS;
 
 /// A position in [`Graph::nodes`].
@@ -162,6 +162,16 @@ impl Node {
         self.order.iter().copied().find(|&dim| dim != other && is_few(&self.region[dim]))
     }
 
+    /// How many elements an access to it moves with each step of `var`, if that is known before any schedule is.
+    pub fn step(&self, access: &Access, var: VarId) -> Option<f64> {
+        let mut total = 0.0;
+        for (dim, coordinate) in access.coordinates.iter().enumerate().filter(|(_, each)| each.moves_with(var)) {
+            let stride = self.layout.as_ref().map_or((self.order[0] == dim).then_some(1), |layout| layout[dim])?;
+            total += stride as f64 * coordinate.coefficient(var);
+        }
+        Some(total)
+    }
+
     pub fn has_updates(&self) -> bool {
         self.stages.len() > 1
     }
@@ -219,6 +229,11 @@ impl Stage {
     /// The variable whose iterations are independent, and run along `dim`.
     pub fn var_along(&self, dim: usize) -> Option<VarId> {
         self.dims.iter().position(|each| *each == Some(dim))
+    }
+
+    /// The dimension whose block and tile `var` takes. Where several run along one, only the innermost does.
+    pub fn own_dim(&self, var: VarId) -> Option<usize> {
+        self.dims[var].filter(|dim| self.var_along(*dim) == Some(var))
     }
 
     /// The variables whose iterations must stay in order, innermost first.

@@ -2,7 +2,7 @@
 
 use kallitype_ir::{Expr, Field, Result, Symbol, Type, Value};
 use kallitype_lang::algorithm::{Node, Pipeline, Shape};
-use kallitype_lang::check::with_expectations;
+use kallitype_lang::check::{expected_estimates, with_expectations};
 use kallitype_lang::plan::Buffer;
 use kallitype_lang::schedule::{self, Directive, Schedule};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -31,6 +31,8 @@ pub struct Sizes {
     values: FxHashMap<Symbol, Typical>,
     /// The extents for which there is neither an estimate nor a buffer.
     guessed: FxHashSet<Symbol>,
+    /// Whether something that counts as fixed is only expected, and so can be larger in the general form.
+    pub has_expected_sizes: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +57,10 @@ impl Sizes {
             let at_hand = options.scalars.get(param.symbol()).copied();
             let default = number(least, f64::NEG_INFINITY).max(DEFAULT_PARAMETER).min(number(most, f64::INFINITY));
             sizes.set(param.symbol(), number(param.estimate().or(at_hand).or(param.value()), default));
+        }
+        for (symbol, value) in expected_estimates(pipeline, schedule) {
+            sizes.values.insert(symbol, Typical { value: number(Some(value), 0.0), tag: 0.0 });
+            sizes.has_expected_sizes = true;
         }
         let estimated = |owner: &Symbol, buffer: &Buffer, mut estimates: Estimates| {
             for (estimate, given) in estimates.iter_mut().zip(options.buffers.get(owner).into_iter().flatten()) {
@@ -162,6 +168,7 @@ impl Sizes {
     }
 
     fn apply_constraints(&mut self, buffer: &Buffer) {
+        self.has_expected_sizes |= buffer.expected.iter().any(|each| each.field == Field::Extent);
         for constraint in buffer.constraints.iter().chain(&buffer.expected) {
             let symbol = buffer.dims[constraint.dim].field(constraint.field);
             if let Some(constant) = constraint.value.rewrite(|node| node.fold().unwrap_or(node)).as_i64() {

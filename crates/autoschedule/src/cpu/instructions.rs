@@ -205,7 +205,9 @@ impl Pricing<'_> {
         }
         match stride.filter(|stride| *stride <= MAX_SHUFFLED_STRIDE_ELEMENTS) {
             Some(1.0) if !access.divided.contains(var) => mix(vectors, 0.0),
-            Some(2.0) if self.nest.paired.is_some() => mix(vectors, 0.0),
+            Some(stride) if self.nest.paired.is_some_and(|var| self.nest.axes[var].block as f64 == stride) => {
+                mix(self.vectors(stride * access.element_bytes as f64), 0.0)
+            }
             // Lanes repeat or reverse the elements.
             Some(stride) if stride <= 1.0 => mix((vectors * stride).max(1.0), vectors),
             Some(stride) if !is_store => {

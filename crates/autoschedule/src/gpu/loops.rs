@@ -83,8 +83,9 @@ fn map_to_threads(
     writer: &mut StageWriter<'_>,
     over_blocks: &[LoopVar],
 ) -> Result<Mapping> {
-    // Behind a division, the compiler may find a region a little longer, and the thread block must not grow with it.
-    let may_grow = group.nests().any(|nest| nest.point.loads.iter().any(|load| !load.divided.is_empty()));
+    // A region may be longer behind a division, or in the general form, and the thread block must not grow with it.
+    let may_grow = group.model.graph.sizes.has_expected_sizes
+        || group.nests().any(|nest| nest.point.loads.iter().any(|load| !load.divided.is_empty()));
     let mut mapping = Mapping::default();
     for (var, blocks) in nest.independent.iter().zip(over_blocks) {
         if !nest.threaded.contains(var) {

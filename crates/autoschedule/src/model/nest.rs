@@ -9,9 +9,7 @@ use smallvec::{SmallVec, smallvec};
 use super::choice::Choice;
 use super::placement::{Level, Placement, Scope};
 use super::state::{MAX_BLOCK_NODES, Model};
-use crate::analysis::{
-    Access, Affine, NodeId, Region, Rule, Span, Stage, StageId, Unroll, VarId, VarSet, Work, ceil_div,
-};
+use crate::analysis::{Access, NodeId, Region, Rule, Span, Stage, StageId, Unroll, VarId, VarSet, Work, ceil_div};
 use crate::machine::{MAX_THREADS_ALONG_Z, WARP};
 
 /// The most elements of a Func that are unrolled into the registers of one GPU thread, or into vectors.
@@ -25,6 +23,7 @@ const MAX_PARTIAL_UNROLL_ON_GPU: i64 = 32;
 /// For an atomic update on a GPU: the threads of a thread block, and the most steps that each takes.
 const ATOMIC_THREADS: i64 = 256;
 const MAX_ATOMIC_STEPS: i64 = 4;
+const WORD_BYTES: i64 = 4;
 /// Under a predicate, lanes do not run along a variable that moves a read by more elements than this.
 const MAX_PREDICATED_STRIDE: f64 = 16.0;
 
@@ -42,7 +41,7 @@ pub struct Nest {
     pub packed: Option<VarId>,
     /// On a GPU, the variables that have threads, from the x axis on.
     pub threaded: SmallVec<[VarId; 3]>,
-    /// On a processor, a reduction variable whose two steps each lane finds side by side, and sums in one instruction.
+    /// On a processor, a reduction variable whose two or four steps each lane finds in a word, and sums in one instruction.
     pub paired: Option<VarId>,
     pub has_chunks: bool,
     pub is_atomic: bool,
@@ -104,7 +103,7 @@ impl Nest {
 
         nest.has_chunks = placement.has_chunks(node, choice, stage);
         let is_innermost = placement.level(node) == Some(Level::Block) || on_gpu && is_private;
-        nest.choose_vector(stage, choice, is_innermost, on_gpu);
+        nest.choose_vector(model, stage, choice, is_innermost);
         nest.choose_blocks(model, stage, choice, is_innermost);
         nest.chunk_reduction(choice);
         nest.unroll_reduction(choice, on_gpu);
@@ -155,16 +154,20 @@ impl Nest {
         }
     }
 
-    fn choose_vector(&mut self, stage: &Stage, choice: &Choice, is_innermost: bool, on_gpu: bool) {
+    fn choose_vector(&mut self, model: &Model<'_>, stage: &Stage, choice: &Choice, is_innermost: bool) {
+        let on_gpu = model.machine.has_gpu();
         let cpu_predicate = stage.definition.predicate.as_ref().filter(|_| !on_gpu);
         let leaps = |var: VarId| {
             let mut coordinates = self.point.reads.iter().flat_map(|read| &read.coordinates);
             cpu_predicate.is_some() && coordinates.any(|each| each.coefficient(var).abs() > MAX_PREDICATED_STRIDE)
         };
-        let mut candidates =
-            self.independent.iter().copied().filter(|var| self.axes[*var].whole.extent > 1 && !leaps(*var));
-        self.vector = if cpu_predicate.is_some_and(|predicate| predicate.has(Traits::READ)) {
-            // Lanes that a predicate on data tells apart run one after another.
+        // Lanes that each update a place of their own do so one after another.
+        let scatters = |var: VarId| !on_gpu && self.point.stores.iter().any(|store| store.irregular.contains(var));
+        let is_fit = |&var: &VarId| self.axes[var].whole.extent > 1 && !leaps(var) && !scatters(var);
+        let mut candidates = self.independent.iter().copied().filter(is_fit);
+        let has_masks = self.point.accesses().all(|access| model.machine.masks(access.element_bytes));
+        self.vector = if cpu_predicate.is_some_and(|predicate| predicate.has(Traits::READ)) && !has_masks {
+            // So do lanes that a predicate on data tells apart.
             None
         } else if is_innermost && !on_gpu {
             // The consumer's lanes make the longest dimension.
@@ -193,7 +196,7 @@ impl Nest {
         for &var in &self.independent {
             let axis = &mut self.axes[var];
             let is_vector = self.vector == Some(var);
-            let wanted = stage.dims[var].map_or(1, |dim| choice.block[dim].max(1));
+            let wanted = stage.own_dim(var).map_or(1, |dim| choice.block[dim].max(1));
             let extent = axis.whole.extent;
             axis.block = if unrolls_all && (!is_vector || extent < lanes || extent % lanes == 0) {
                 extent
@@ -253,21 +256,22 @@ impl Nest {
     fn find_paired(&self, model: &Model<'_>, stage: &Stage) -> Option<VarId> {
         let var = *self.sequential.first()?;
         let lanes = self.vector?;
-        let is_paired =
-            |coordinate: &Affine| coordinate.coefficient(var) == 1.0 && coordinate.coefficient(lanes) == 2.0;
-        let is_narrow_pair = |load: &Access| {
-            let innermost = model.graph.nodes[load.source].order.first();
-            load.element_bytes <= 2 && innermost.is_some_and(|dim| is_paired(&load.coordinates[*dim]))
-        };
         let axis = &self.axes[var];
-        let has_two_steps = axis.is_one_block() && axis.block == 2 && axis.tile_factor.is_none();
+        let is_narrow_group = |load: &Access| {
+            let step = |var: VarId| model.graph.nodes[load.source].step(load, var);
+            load.element_bytes * axis.block <= WORD_BYTES
+                && step(var) == Some(1.0)
+                && step(lanes) == Some(axis.block as f64)
+        };
+        let is_one_group = axis.is_one_block() && matches!(axis.block, 2 | 4) && axis.tile_factor.is_none();
         let accumulates = !self.point.stores_along(var) && stage.can_be_atomic();
-        (has_two_steps && accumulates && self.point.loads.iter().any(is_narrow_pair)).then_some(var)
+        let has_room = axis.block * self.axes[lanes].block <= MAX_NESTED_LANES;
+        (is_one_group && has_room && accumulates && self.point.loads.iter().any(is_narrow_group)).then_some(var)
     }
 
     fn tile_into_tasks(&mut self, stage: &Stage, choice: &Choice) {
         for var in self.independent.clone() {
-            let length = stage.dims[var].map_or(1, |dim| choice.tile[dim]).saturating_mul(self.axes[var].block);
+            let length = stage.own_dim(var).map_or(1, |dim| choice.tile[dim]).saturating_mul(self.axes[var].block);
             if length < self.axes[var].whole.extent {
                 self.tile_by(var, length);
             }
@@ -285,7 +289,8 @@ impl Nest {
         let mut thread_counts: SmallVec<[i64; 6]> = SmallVec::new();
         for &var in &self.independent {
             let axis = &self.axes[var];
-            let wanted = stage.dims[var].filter(|_| !self.is_atomic).map_or(ATOMIC_THREADS, |dim| choice.tile[dim]);
+            let wanted =
+                if self.is_atomic { ATOMIC_THREADS } else { stage.own_dim(var).map_or(1, |dim| choice.tile[dim]) };
             let allowed = match self.threaded.len() {
                 0 | 1 => threads_left,
                 2 => threads_left.min(MAX_THREADS_ALONG_Z),

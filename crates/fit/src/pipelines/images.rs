@@ -42,7 +42,7 @@ pub fn generate(draft: &mut Draft) -> Result<(Func, Vec<i32>)> {
     ]);
     let ty = draft.pick(&[Type::of::<u8>(), Type::of::<u8>(), Type::of::<u16>(), float(), float()]);
     let (width, height) =
-        draft.pick(&[(640, 480), (1024, 768), (1000, 1400), (1920, 1080), (2048, 1536), (2600, 1700)]);
+        draft.pick(&[(640, 480), (1024, 768), (1000, 1400), (1920, 1080), (2048, 1536), (2400, 1700)]);
     let (width, height) = (width * draft.scale, height * draft.scale);
     let boundary =
         draft.pick(&[Boundary::RepeatEdge, Boundary::RepeatEdge, Boundary::RepeatEdge, Boundary::MirrorInterior]);
@@ -102,7 +102,7 @@ impl Image {
 impl Chain<'_> {
     fn step(&mut self) -> Result<()> {
         self.earlier.push(self.image.clone());
-        match self.draft.random.u32(..32) {
+        match self.draft.random.u32(..35) {
             0..=2 => self.pointwise(),
             3..=8 => {
                 let is_across = self.draft.chance(50);
@@ -125,6 +125,9 @@ impl Chain<'_> {
             26..=27 => self.scan()?,
             28 => self.normalise(),
             29 => self.count()?,
+            30 => self.move_around(),
+            31 => self.resample(),
+            32 => self.turn(),
             _ => self.layers(),
         }
         Ok(())
@@ -309,9 +312,23 @@ impl Chain<'_> {
         self.advance(value, 6);
     }
 
+    /// Samples along slanted lines, from the nearest element or between two or four.
+    fn turn(&mut self) {
+        let [x, y, _] = xyc();
+        let (sine, cosine) = self.draft.pick(&[0.05f32, 0.3, 0.8]).sin_cos();
+        let across = x.cast::<f32>() * cosine + y.cast::<f32>() * sine - 50.0;
+        let down = y.cast::<f32>() * cosine - x.cast::<f32>() * sine + 50.0;
+        let tap = |dx: i32, dy: i32| {
+            self.image.at(across.floor().cast::<i32>() + dx, down.floor().cast::<i32>() + dy).cast::<f32>()
+        };
+        let row = |dy: i32| tap(0, dy).lerp(tap(1, dy), across.fract());
+        let value = self.draft.pick(&[tap(0, 0), row(0), row(0).lerp(row(1), down.fract())]);
+        self.advance(value, 12);
+    }
+
     fn resample(&mut self) {
         let [x, y, _] = xyc();
-        let step = self.draft.pick(&[0.85f32, 1.3, 1.7]);
+        let step = self.draft.pick(&[0.55f32, 0.85, 1.3, 1.7]);
         for is_across in [true, false] {
             let place = if is_across { x } else { y }.cast::<f32>() * step;
             let first = place.floor().cast::<i32>();

@@ -128,6 +128,7 @@ impl Param {
             ty: self.ty(),
             min: min.map(Expr::from),
             max: max.map(Expr::from),
+            expected: None,
             location: self.location().clone(),
         }
     }

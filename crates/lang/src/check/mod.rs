@@ -27,7 +27,7 @@ mod tree;
 use kallitype_ir::{Result, Symbol, Target};
 use rustc_hash::FxHashMap;
 
-pub use self::expected::with_expectations;
+pub use self::expected::{expected_estimates, sizing_estimates, with_expectations};
 use self::member::Member;
 use self::resolve::Resolved;
 use self::stages::Staged;
@@ -91,9 +91,15 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
         let expected = |buffer| with_expectations(pipeline, schedule, members[func.0].symbol(), buffer);
         outputs.push(Output { func, buffers: output.buffers.iter().map(expected).collect::<Result<_>>()? });
     }
+    let estimates = expected_estimates(pipeline, schedule);
+    let with_estimate = |(_, param): &(_, crate::plan::Param)| {
+        let estimate = estimates.iter().find(|(symbol, _)| *symbol == param.symbol);
+        crate::plan::Param { expected: estimate.map(|(_, value)| (*value).into()), ..param.clone() }
+    };
     let plan = Plan {
         parameters: crate::plan::Parameters::Trusted,
-        params: arguments.params.iter().map(|(_, param)| param.clone()).collect(),
+        lacks_expected_constants: false,
+        params: arguments.params.iter().map(with_estimate).collect(),
         inputs,
         traced_inputs: arguments
             .inputs

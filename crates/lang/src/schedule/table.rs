@@ -235,6 +235,11 @@ macro_rules! directive_table {
             overloaded fn expect(buffer: Source, dim: Number, min: OptionalNumber, extent: OptionalNumber, stride: OptionalNumber)
                 = { buffer, dim, min, extent, stride };
         ]
+        47 Func ExpectEstimates [
+            /// Where the Func is an output, compiles for the estimate of each parameter that bounds a reduction or scales
+            /// data into a coordinate. Other values run a second, general form of the code.
+            everywhere fn expect_estimates();
+        ]
     }};
 }
 

@@ -176,6 +176,9 @@ impl Placer<'_> {
                 )));
             }
         }
+        if asked == Memory::Auto && self.cx.lacks_expected_constants && constant_bytes(&allocation).is_none() {
+            asked = Memory::Heap;
+        }
         self.lift(Allocation { memory: asked, ..allocation }, scope, is_cooperative, own_rank);
         Ok(None)
     }

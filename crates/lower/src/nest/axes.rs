@@ -179,9 +179,13 @@ impl Builder<'_> {
         format!("{}.{}", self.plan.funcs[stage.func.0].symbol, stage.axes[axis.0])
     }
 
-    /// `asked`, unless the loop cannot be unrolled and the user has said that it may then run serially.
+    /// `asked`, unless the loop has no constant extent and may then run serially.
     fn feasible_kind(&mut self, asked: LoopKind, var: &Symbol, extent: &Expr) -> LoopKind {
-        let may_fail = asked == LoopKind::Unrolled && self.cx.switches.permits_failed_unroll;
+        let may_fail = match asked {
+            LoopKind::Unrolled => self.cx.switches.permits_failed_unroll || self.cx.lacks_expected_constants,
+            LoopKind::Vectorized => self.cx.lacks_expected_constants,
+            _ => false,
+        };
         if !may_fail || self.cx.arith.constant_max(extent).is_some() {
             return asked;
         }

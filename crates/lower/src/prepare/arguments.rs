@@ -39,6 +39,7 @@ pub struct Span {
 
 impl Arguments {
     pub fn declare(cx: &mut Context, plan: &Plan) -> Self {
+        cx.lacks_expected_constants = plan.lacks_expected_constants;
         let mut arguments = Self { values: FxHashMap::default(), shapes: Vec::new() };
         for param in &plan.params {
             let symbol = cx.symbols.fresh(param.symbol.name());
@@ -64,6 +65,9 @@ impl Arguments {
         arguments.apply_constraints(cx, &buffers);
         arguments.assume_extents(cx, plan);
         arguments.assume_parameter_ranges(cx, plan);
+        arguments
+            .values
+            .extend(plan.params.iter().filter_map(|param| Some((param.symbol.clone(), param.expected.clone()?))));
         arguments
     }
 
@@ -114,6 +118,16 @@ impl Arguments {
             kind: ErrorKind::Argument,
             ..Failure::of_schedule(fault, &[&opening, rule, ""], &[value, limit], Some(&param.location))
         };
+        if let Some(expected) = &param.expected {
+            // Bits are compared, since the two zeros of a float are equal.
+            let bits = |number: &Expr| Expr::new(Type::uint(param.ty.bits), Op::Reinterpret, [number.clone()]);
+            let condition = if param.ty.is_float() {
+                Expr::binary(Op::Eq, &bits(value), &bits(expected))
+            } else {
+                Expr::binary(Op::Eq, value, expected)
+            };
+            cx.check_before_running(condition, failure(Fault::Requirement, ", but is expected to be ", expected));
+        }
         if let Some(min) = &param.min {
             let min = self.translate(cx, min);
             let condition = cx.arith.le(&min, value);
