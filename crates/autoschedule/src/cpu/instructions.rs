@@ -29,6 +29,8 @@ const PAGE_WALK_STRIDE_ELEMENTS: f64 = 64.0;
 const PAGE_WALK_ROW_BYTES: f64 = 512.0;
 const CACHE_LINE_BYTES: f64 = 64.0;
 
+/// How many lines one set of the first cache holds, at least.
+const CACHE_WAYS: f64 = 8.0;
 /// The size of the elements that registers are counted for, where no type decides it.
 const WORD_BYTES: f64 = 4.0;
 
@@ -47,8 +49,11 @@ pub fn instruction_cycles(group: &Group<'_>, member: &Member, nest: &Nest, weigh
     mix.add(pricing.spills(), blocks);
     let body_length = (mix.arithmetic + mix.loads) / blocks;
     let mut issuing = (mix.cycles(weights) + weights.iteration_cycles * blocks) * pricing.slowdown(body_length);
+    if nest.packed.is_some() {
+        issuing *= weights.packed_factor;
+    }
     if !accumulators_fit && !nest.sequential.is_empty() {
-        issuing *= weights.spilled_accumulators_factor;
+        issuing *= 1.0 + weights.spilled_accumulators_slowdown;
     }
 
     let one_run = issuing.max(blocks * pricing.block_latency())
@@ -56,6 +61,7 @@ pub fn instruction_cycles(group: &Group<'_>, member: &Member, nest: &Nest, weigh
         + pricing.loop_start_cycles()
         + pricing.scalar_edge_cycles();
     let start = if is_in_registers { weights.register_run_start_cycles } else { weights.run_start_cycles };
+    let start = start + if member.sliding.is_some() { weights.sliding_start_cycles } else { 0.0 };
     (one_run * member.repetitions() + start * member.runs) * nest.tile_count()
         + weights.cold_instruction_cycles * body_length
 }
@@ -149,6 +155,7 @@ impl Pricing<'_> {
                 evaluations(self.loops, access.varies).max(self.weights.reload_share * self.blocks)
             };
             accesses.mix.add(self.access(access), times);
+            accesses.mix.arithmetic += times * self.address_ops(access);
             if long_inner_loop.is_some_and(|inner| self.crosses_pages(access, inner.var)) {
                 let lines = self.lanes * access.element_bytes as f64 / CACHE_LINE_BYTES;
                 accesses.page_walk_cycles +=
@@ -225,6 +232,42 @@ impl Pricing<'_> {
                 mix(self.lanes / sharing, self.lanes * self.weights.gather_ops_per_lane / sharing + transposing)
             }
         }
+    }
+
+    /// What finding the place of an access takes, beyond the steps of its loops.
+    fn address_ops(&self, access: &Access) -> f64 {
+        let weights = self.weights;
+        let is_deep = self.is_in_registers || !self.nest.sequential.is_empty();
+        let lanes = self.nest.vector.filter(|var| access.varies.contains(*var));
+        let mut ops = 0.0;
+        for coordinate in access.coordinates.iter().filter(|each| each.is_clamped() && !each.terms.is_empty()) {
+            ops += match (lanes.is_some_and(|var| coordinate.moves_with(var)), is_deep) {
+                (true, true) => weights.deep_clamp_ops,
+                (true, false) => weights.clamp_ops,
+                (false, true) => weights.deep_scalar_clamp_ops,
+                (false, false) => weights.scalar_clamp_ops,
+            };
+        }
+        let Some(var) = lanes else { return ops };
+        let vectors = self.vectors(WORD_BYTES);
+        if access.irregular.contains(var) {
+            let rows = access.coordinates.iter().filter(|each| !each.is_exact()).count() as f64;
+            let narrow =
+                if (access.element_bytes as f64) < WORD_BYTES { weights.narrow_gather_ops_per_lane } else { 0.0 };
+            let packed = if self.nest.packed.is_some() { weights.packed_gather_ops_per_lane } else { 0.0 };
+            return ops + weights.gather_address_ops * vectors * rows + self.lanes * (narrow + packed);
+        }
+        if access.divided.contains(var) {
+            ops += vectors
+                * if self.nest.axes[var].is_aligned { weights.repeat_ops } else { weights.unaligned_repeat_ops };
+        }
+        if self.group.stride(access, |coordinate| coordinate.coefficient(var)).is_none() {
+            let is_clamped = access.coordinates.iter().any(|each| each.is_clamped());
+            let clamped = if is_clamped { weights.clamped_column_ops_per_lane } else { 0.0 };
+            let crowded = weights.crowded_column_ops_per_lane * (self.lanes / CACHE_WAYS).log2().max(0.0);
+            ops += self.lanes * (clamped + crowded);
+        }
+        ops
     }
 
     /// Whether a gather of narrow elements loads them a word at a time, with their neighbours.

@@ -44,6 +44,8 @@ weights! {
         /// Finding the bounds of a Func and starting its loops, and the same for one that is in registers.
         run_start_cycles: 20.0,
         register_run_start_cycles: 1.0,
+        /// What finding the new rows of a sliding window adds.
+        sliding_start_cycles: 30.0,
         /// The blocks in which a load that could be hoisted is made again, for lack of a register.
         reload_share: 0.25,
 
@@ -65,7 +67,7 @@ weights! {
         /// How many of the spills that live values imply really happen.
         spill_share: 1.0,
         /// For a reduction whose accumulators do not fit.
-        spilled_accumulators_factor: 1.5,
+        spilled_accumulators_slowdown: 0.3,
         long_vector_slowdown: 0.03,
 
         // Streams: the rows that a loop walks along together.
@@ -82,6 +84,26 @@ weights! {
         deinterleave_ops: 1.0,
         scatter_ops_per_lane: 3.0,
         gather_ops_per_lane: 2.0,
+        /// For each coordinate of each vector of a gather.
+        gather_address_ops: 1.0,
+        /// What a gather adds if no instruction loads its elements, and if channels share the lanes.
+        narrow_gather_ops_per_lane: 0.3,
+        packed_gather_ops_per_lane: 0.5,
+        /// For a vector with a clamp along its lanes: in a plain loop, and in a reduction or another Func's block.
+        clamp_ops: 0.3,
+        deep_clamp_ops: 1.0,
+        /// The same for a clamp that all lanes share.
+        scalar_clamp_ops: 0.3,
+        deep_scalar_clamp_ops: 1.0,
+        /// Where each lane is in another row: if there is a clamp, which keeps loads apart, and for each doubling of the
+        /// lanes past the ways of a cache.
+        clamped_column_ops_per_lane: 0.5,
+        crowded_column_ops_per_lane: 0.3,
+        /// For each vector whose lanes repeat elements: if it is known which they start at, and if not.
+        repeat_ops: 0.5,
+        unaligned_repeat_ops: 2.0,
+        /// For a block in which channels share the lanes.
+        packed_factor: 1.0,
         /// For each vector that is picked from a window of a row.
         window_ops: 10.0,
         /// For each vector, in each round of a transposition.
