@@ -32,9 +32,7 @@ pub fn time_all(record: &mut Record) -> Result {
     for batch in seeds.chunks(BATCH_PER_CORE * parallel::cores()) {
         let mut races = parallel::map(batch, |seed| Race::new(*seed, &machine, &record.trials[seed]))?;
         for _ in 0..PASSES {
-            for race in &mut races {
-                race.run()?;
-            }
+            races.iter_mut().for_each(Race::run);
         }
         for (seed, race) in batch.iter().zip(races) {
             record.trials.insert(*seed, race.entrants.into_iter().map(|(trial, _)| trial).collect());
@@ -73,12 +71,14 @@ impl Race {
         Ok(race)
     }
 
-    fn run(&mut self) -> Result {
-        for (trial, program) in &mut self.entrants {
-            let microseconds = 1e6 * least_seconds(program, &self.views)?;
-            trial.microseconds = Some(trial.microseconds.map_or(microseconds, |earlier| earlier.min(microseconds)));
-        }
-        Ok(())
+    fn run(&mut self) {
+        self.entrants.retain_mut(|(trial, program)| {
+            let Ok(seconds) = least_seconds(program, &self.views).inspect_err(|refusal| eprintln!("{refusal}")) else {
+                return false;
+            };
+            trial.microseconds = Some(trial.microseconds.unwrap_or(f64::INFINITY).min(1e6 * seconds));
+            true
+        });
     }
 }
 
