@@ -50,7 +50,9 @@ def build(hl, schedule, target):
         both.compute_at(out, x).reorder(u, x).unroll(u).vectorize(x, lanes)
         down.compute_at(out, y).reorder(v, x).unroll(v).vectorize(x, 2 * lanes)
     elif schedule == "gpu":
-        out.tile(x, y, xi, yi, 256, 8).reorder(yi, xi).unroll(yi).gpu_blocks(x, y).gpu_threads(xi)
+        out.tile(x, y, xi, yi, 256, 8, hl.TailStrategy.GuardWithIf).reorder(yi, xi).unroll(yi).gpu_blocks(
+            x, y
+        ).gpu_threads(xi)
         both.compute_at(out, x).reorder(u, x).unroll(u).fuse(x, v, xi).gpu_threads(xi)
         down.compute_at(out, x).reorder(v, x).unroll(v).gpu_threads(x)
     return out, {"image": image, "gains": gains}

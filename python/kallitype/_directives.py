@@ -208,3 +208,10 @@ class FuncDirectives(StageDirectives):
         """
         self._stage.give.debug_to_file(filename)
         return self
+
+    def expect_estimates(self) -> Self:
+        """Where the Func is an output, compiles for the estimate of each parameter that bounds a reduction or scales
+        data into a coordinate. Other values run a second, general form of the code.
+        """
+        self._stage.give.expect_estimates()
+        return self

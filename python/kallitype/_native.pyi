@@ -262,6 +262,7 @@ class Directives:
         extent: Node | int | float | None,
         stride: Node | int | float | None,
     ) -> None: ...
+    def expect_estimates(self) -> None: ...
 
 @final
 class Node:

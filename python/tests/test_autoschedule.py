@@ -17,7 +17,7 @@ TWO_CORES = hl.AutoschedulerParams("Kallitype", {"parallelism": 2})
 def blur(size=(1920, 1080)):
     image = hl.ImageParam(hl.Float(32), 2, "image")
     padded = hl.BoundaryConditions.repeat_edge(image)
-    across = define("across", (x, y), sum(hl.sqrt(padded[x + i, y]) for i in range(-3, 4)))
+    across = define("across", (x, y), hl.sqrt(sum(padded[x + i, y] for i in range(-3, 4))))
     out = define("out", (x, y), sum(across[x, y + i] for i in range(-3, 4)))
     if size:
         image.set_estimates([(0, n) for n in size])
@@ -384,3 +384,16 @@ def test_a_value_that_is_never_read_brings_no_work_with_it():
     pair[x, y] = (blurry[x, y], hl.exp(hl.sin(image[x, y])))
     pipeline = hl.Pipeline(define("second", (x, y), sum(pair[x + i, y + i][1] for i in range(5))))
     assert "# pair: inlined" in str(pipeline.autoschedule(AVX2, [1000, 1000]))
+
+
+@pytest.mark.parametrize("target", [AVX2, CUDA], ids=["cpu", "gpu"])
+def test_a_long_chain_is_fused_from_end_to_end(target):
+    image = hl.ImageParam(hl.Float(32), 2, "image")
+    func = hl.BoundaryConditions.repeat_edge(image)
+    for index in range(200):
+        dx, dy = index % 2, 1 - index % 2
+        func = define(f"step{index}", (x, y), (func[x - dx, y - dy] + func[x, y] + func[x + dx, y + dy]) / 3)
+    source = str(hl.Pipeline(func).autoschedule(target, [3000, 2000]))
+    at_root = [int(index) for index in re.findall(r"# step(\d+): at the root", source)]
+    for first in range(0, 200, 50):
+        assert sum(first <= index < first + 50 for index in at_root) <= 20

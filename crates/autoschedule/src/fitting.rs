@@ -34,7 +34,14 @@ impl Problem<'_> {
 
     pub fn schedule(&self, candidate: &str) -> Result<Schedule> {
         let model = self.model(Prices::fitted());
-        Ok(self.write(&model, &choices(&model, candidate)?)?.schedule)
+        let written = self.write(&model, &choices(&model, candidate)?)?;
+        if !written.unbounded.is_empty() {
+            return Err(error!(
+                Schedule,
+                "the scheduler would repair '{candidate}', since some storage has no constant size"
+            ));
+        }
+        Ok(written.schedule)
     }
 
     /// The cycles of each candidate under each of `prices`.

@@ -3,10 +3,6 @@
 use std::fs;
 use std::sync::LazyLock;
 
-use kallitype_ir::{Arch, DeviceApi, Target};
-
-use crate::options::Options;
-
 pub const KIB: f64 = 1024.0;
 pub const MIB: f64 = KIB * KIB;
 
@@ -14,10 +10,6 @@ pub const MIB: f64 = KIB * KIB;
 pub const WARP: i64 = 32;
 /// The most threads along the z axis of a thread block.
 pub const MAX_THREADS_ALONG_Z: i64 = 64;
-
-/// What is assumed of a processor that is not this one.
-const DEFAULT_CORES: usize = 8;
-const MIN_L3_BYTES: u64 = 1 << 16;
 
 #[derive(Clone, Debug)]
 pub struct Machine {
@@ -59,7 +51,7 @@ pub struct Card {
 
 impl Caches {
     /// For a processor that is not this one, or that does not tell.
-    const TYPICAL: Self = Self { l1_bytes: 32.0 * KIB, l2_bytes: 512.0 * KIB, l3_bytes: 16.0 * MIB };
+    pub(crate) const TYPICAL: Self = Self { l1_bytes: 32.0 * KIB, l2_bytes: 512.0 * KIB, l3_bytes: 16.0 * MIB };
 
     /// As Linux lists them.
     pub fn of_this_machine() -> Self {
@@ -111,41 +103,6 @@ pub struct GpuLimits {
 }
 
 impl Machine {
-    pub fn new(target: &Target, options: &Options) -> Self {
-        let gpu = target.default_gpu_api().map(|api| match api {
-            DeviceApi::Cuda => GpuLimits::CUDA,
-            DeviceApi::OpenCl => GpuLimits::OPENCL,
-            _ => GpuLimits::SHADERS,
-        });
-        let runs_here = target.check_runs_here().is_ok();
-        let mut card = options.card.unwrap_or(Card::TYPICAL);
-        let cores = match options.parallelism {
-            Some(cores) => cores.max(1) as f64,
-            None if gpu.is_some() => card.multiprocessors,
-            None if runs_here => std::thread::available_parallelism().map_or(1, usize::from) as f64,
-            None => DEFAULT_CORES as f64,
-        };
-        card.multiprocessors = cores;
-        let mut caches =
-            options.caches.unwrap_or_else(|| if runs_here { Caches::of_this_machine() } else { Caches::TYPICAL });
-        if let Some(bytes) = options.last_level_cache {
-            caches.l3_bytes = bytes.max(MIN_L3_BYTES) as f64;
-            caches.l2_bytes = caches.l2_bytes.min(caches.l3_bytes);
-        }
-        let vector_bytes = target.vector_bytes() as i64;
-        let has_32_registers = vector_bytes == 64 || (target.arch != Arch::X86 && target.bits == 64);
-        Self {
-            cores,
-            vector_bytes,
-            vector_registers: if has_32_registers { 32.0 } else { 16.0 },
-            narrowest_permuted_bits: target.narrowest_permuted_lane(),
-            narrowest_masked_bits: target.narrowest_masked_lane(),
-            caches,
-            gpu,
-            card,
-        }
-    }
-
     pub fn permutes(&self, element_bytes: i64) -> bool {
         self.narrowest_permuted_bits.is_some_and(|bits| 8 * element_bytes >= bits.into())
     }
@@ -160,7 +117,7 @@ impl Machine {
 }
 
 impl GpuLimits {
-    const CUDA: Self = Self {
+    pub const CUDA: Self = Self {
         threads_per_block: 512,
         shared_bytes: 48.0 * KIB,
         shared_element_bytes: 1.0,
@@ -170,7 +127,7 @@ impl GpuLimits {
         unrolled_product_steps: 32,
     };
 
-    const OPENCL: Self = Self {
+    pub const OPENCL: Self = Self {
         threads_per_block: 256,
         shared_bytes: 32.0 * KIB,
         buffer_bytes: 512.0 * MIB,
@@ -178,7 +135,7 @@ impl GpuLimits {
         ..Self::CUDA
     };
 
-    const SHADERS: Self = Self {
+    pub const SHADERS: Self = Self {
         threads_per_block: 256,
         shared_bytes: 16.0 * KIB,
         shared_element_bytes: 4.0,

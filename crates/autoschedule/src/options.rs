@@ -1,10 +1,14 @@
 //! What a caller can tell the scheduler.
 
-use kallitype_ir::{Symbol, Value};
+use kallitype_ir::{Arch, DeviceApi, Symbol, Target, Value};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::Extents;
-use crate::machine::{Caches, Card};
+use crate::machine::{Caches, Card, GpuLimits, Machine};
+
+/// What is assumed of a processor that is not this one.
+const DEFAULT_CORES: usize = 8;
+const MIN_L3_BYTES: u64 = 1 << 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -26,4 +30,42 @@ pub struct Options {
     pub variation: u64,
     /// Whether every run must give the same bits. Threads then never add floats to one element as they arrive.
     pub is_deterministic: bool,
+}
+
+impl Options {
+    /// The machine that `target` and these options describe.
+    pub(crate) fn machine(&self, target: &Target) -> Machine {
+        let gpu = target.default_gpu_api().map(|api| match api {
+            DeviceApi::Cuda => GpuLimits::CUDA,
+            DeviceApi::OpenCl => GpuLimits::OPENCL,
+            _ => GpuLimits::SHADERS,
+        });
+        let runs_here = target.check_runs_here().is_ok();
+        let mut card = self.card.unwrap_or(Card::TYPICAL);
+        let cores = match self.parallelism {
+            Some(cores) => cores.max(1) as f64,
+            None if gpu.is_some() => card.multiprocessors,
+            None if runs_here => std::thread::available_parallelism().map_or(1, usize::from) as f64,
+            None => DEFAULT_CORES as f64,
+        };
+        card.multiprocessors = cores;
+        let mut caches =
+            self.caches.unwrap_or_else(|| if runs_here { Caches::of_this_machine() } else { Caches::TYPICAL });
+        if let Some(bytes) = self.last_level_cache {
+            caches.l3_bytes = bytes.max(MIN_L3_BYTES) as f64;
+            caches.l2_bytes = caches.l2_bytes.min(caches.l3_bytes);
+        }
+        let vector_bytes = target.vector_bytes() as i64;
+        let has_32_registers = vector_bytes == 64 || (target.arch != Arch::X86 && target.bits == 64);
+        Machine {
+            cores,
+            vector_bytes,
+            vector_registers: if has_32_registers { 32.0 } else { 16.0 },
+            narrowest_permuted_bits: target.narrowest_permuted_lane(),
+            narrowest_masked_bits: target.narrowest_masked_lane(),
+            caches,
+            gpu,
+            card,
+        }
+    }
 }

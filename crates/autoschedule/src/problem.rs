@@ -45,7 +45,7 @@ impl<'a> Problem<'a> {
         options: &Options,
         location: &Location,
     ) -> Result<Self> {
-        let machine = Machine::new(target, options);
+        let machine = options.machine(target);
         let mut schedule = given.clone();
         let user = UserSchedule::new(pipeline, &mut schedule, target, location)?;
         let mut writer = Writer::new(schedule, location.clone());

@@ -1,8 +1,8 @@
 //! Says in a line why each Func is where it is.
 
-use crate::analysis::{Node, Rule, points};
+use crate::analysis::{Node, Rule, ceil_div, points};
 use crate::machine::{KIB, MIB};
-use crate::model::{Group, Level, Member, Scope};
+use crate::model::{Axis, Group, Level, Member, Scope};
 
 /// Less repetition than this would be printed as 1.0 times.
 const VISIBLE_REPETITION: f64 = 1.05;
@@ -71,14 +71,15 @@ fn place(group: &Group<'_>, member: &Member, site: Scope) -> String {
     }
 }
 
+/// Counts the points of each run, with what its blocks overlap or overrun.
 fn repetition(node: &Node, member: &Member) -> String {
-    let points_per_run =
-        member.nests.first().map_or(0.0, |nest| nest.independent_axes().map(|axis| axis.whole.extent as f64).product());
+    let padded = |axis: &Axis| (ceil_div(axis.whole.extent, axis.block) * axis.block) as f64;
+    let points_per_run = member.nests.first().map_or(0.0, |nest| nest.independent_axes().map(padded).product());
     let times = points_per_run * member.repetitions() / points(&node.region);
     if times < VISIBLE_REPETITION {
-        "no point is computed twice".into()
+        "few points if any are computed twice".into()
     } else {
-        format!("each point is computed {times:.1} times")
+        format!("each point is computed about {times:.1} times")
     }
 }
 

@@ -6,6 +6,7 @@
 //! 4. `regress` finds the weights that best tell how the schedules of each pipeline compare.
 //! 5. `regret` says how much slower the model's favourite is than the fastest, on seeds that were held out.
 
+mod failure;
 mod parallel;
 mod pipelines;
 mod propose;
@@ -15,7 +16,6 @@ mod regret;
 mod subject;
 mod time;
 
-use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -23,10 +23,9 @@ use std::process::ExitCode;
 use kallitype_autoschedule::fitting::{CpuWeights, GpuWeights};
 use kallitype_ir::Target;
 
+use crate::failure::Result;
 use crate::record::Record;
 use crate::regress::Model;
-
-type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
 const STEPS: [&str; 5] = ["propose", "time", "weights", "choose", "regret"];
 const USAGE: &str = "\
@@ -55,6 +54,8 @@ struct Plan {
     weights: PathBuf,
     pipelines: u64,
     schedules: usize,
+    /// Only in a process that `time` has started.
+    compile_part: Option<usize>,
 }
 
 fn main() -> ExitCode {
@@ -72,6 +73,7 @@ impl Plan {
         let weights = args.opt_value_from_str("--weights")?;
         let pipelines = args.opt_value_from_str("--pipelines")?.unwrap_or(300);
         let schedules = args.opt_value_from_str("--schedules")?.unwrap_or(4);
+        let compile_part = args.opt_value_from_str("--compile-part")?;
         let mut steps: Vec<String> = args.finish().iter().map(|step| step.to_string_lossy().into()).collect();
         if steps.is_empty() {
             steps = ["propose", "time", "weights"].repeat(3).into_iter().map(Into::into).collect();
@@ -86,10 +88,14 @@ impl Plan {
             weights: weights.unwrap_or_else(|| format!("crates/autoschedule/src/{kind}/weights.txt").into()),
             pipelines,
             schedules,
+            compile_part,
         })
     }
 
     fn perform(&self) -> Result {
+        if let Some(part) = self.compile_part {
+            return time::compile_part(&Record::read(&self.record)?, part);
+        }
         for step in &self.steps {
             if self.target.default_gpu_api().is_some() {
                 self.step::<GpuWeights>(step)?;

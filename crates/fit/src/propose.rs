@@ -1,9 +1,10 @@
 //! Finds schedules that are worth timing.
 
+use crate::failure::Result;
+use crate::parallel;
 use crate::record::{Record, Trial, is_held_out};
 use crate::regress::Model;
 use crate::subject::Subject;
-use crate::{Result, parallel};
 
 /// A shaken weight is multiplied or divided by up to e to this power.
 const MAX_SHAKE: f64 = 1.2;

@@ -16,7 +16,8 @@ use kallitype_autoschedule::{Caches, Card};
 use kallitype_front::automatic::card_for;
 use kallitype_ir::Target;
 
-use crate::{Result, parallel};
+use crate::failure::Result;
+use crate::parallel;
 
 /// One seed in this many is never fitted to.
 const HELD_OUT_PERIOD: u64 = 4;

@@ -6,9 +6,10 @@
 
 use kallitype_autoschedule::fitting::{CpuWeights, GpuWeights, Prices, Weights};
 
+use crate::failure::Result;
+use crate::parallel;
 use crate::record::{Record, is_held_out};
 use crate::subject::Subject;
-use crate::{Result, parallel};
 
 const STEPS: usize = 25;
 /// The change of a weight's logarithm from which its slope is found. It is wide, to see across the model's corners.

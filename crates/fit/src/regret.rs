@@ -1,9 +1,13 @@
 //! How much slower the schedule that the model likes best is than the fastest that was timed.
 
+use kallitype_engine::lower;
+use kallitype_lang::check::check;
+
+use crate::failure::Result;
+use crate::parallel;
 use crate::record::{Record, is_held_out};
 use crate::regress::Model;
 use crate::subject::Subject;
-use crate::{Result, parallel};
 
 const WORST_SHOWN: usize = 5;
 
@@ -71,7 +75,13 @@ pub fn show<W: Model>(record: &Record, weights: &W, seed: u64) -> Result {
         candidates.iter().zip(times).zip(problem.cycles(&candidates, &[weights.prices()])?)
     {
         println!("\n{time:.0} µs, {:.0} thousand cycles: {candidate}", cycles[0] / 1e3);
-        print!("{}", problem.schedule(candidate)?.source(&subject.pipeline));
+        let schedule = problem.schedule(candidate)?;
+        print!("{}", schedule.source(&subject.pipeline));
+        let target = &record.machine.target;
+        let module = lower(&check(&subject.pipeline, &schedule, target)?.plan, target)?;
+        for remark in &module.remarks {
+            println!("# {remark}");
+        }
     }
     Ok(())
 }

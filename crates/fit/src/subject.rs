@@ -8,8 +8,9 @@ use kallitype_lang::algorithm::Pipeline;
 use kallitype_lang::schedule::Schedule;
 use kallitype_lang::stored;
 
+use crate::failure::Result;
+use crate::pipelines;
 use crate::record::Machine;
-use crate::{Result, pipelines};
 
 pub struct Subject {
     pub pipeline: Pipeline,

@@ -1,5 +1,7 @@
 //! Compiles candidates on all cores, and then times them on a quiet machine.
 
+use std::env;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,9 +10,10 @@ use kallitype_ir::{Type, Value};
 use kallitype_lang::check::check;
 use kallitype_runtime::{Buffer, View};
 
+use crate::failure::Result;
+use crate::parallel;
 use crate::record::{Machine, Record, Trial};
 use crate::subject::Subject;
-use crate::{Result, parallel};
 
 /// The pipelines that are compiled together, for each core.
 const BATCH_PER_CORE: usize = 3;
@@ -27,9 +30,10 @@ const PERIOD: usize = 1_000_003;
 /// All the candidates of a seed are timed together, since a machine's speed drifts. Those that are refused go.
 pub fn time_all(record: &mut Record) -> Result {
     let machine = Machine::this(&record.machine.target);
-    let has_news = |trials: &[Trial]| trials.iter().any(|trial| trial.microseconds.is_none());
-    let seeds: Vec<u64> = record.trials.iter().filter(|(_, trials)| has_news(trials)).map(|(seed, _)| *seed).collect();
-    for batch in seeds.chunks(BATCH_PER_CORE * parallel::cores()) {
+    if machine.target.default_gpu_api().is_some() {
+        compile_in_processes(record)?;
+    }
+    for batch in untimed_seeds(record).chunks(BATCH_PER_CORE * parallel::cores()) {
         let mut races = parallel::map(batch, |seed| Race::new(*seed, &machine, &record.trials[seed]))?;
         for _ in 0..PASSES {
             races.iter_mut().for_each(Race::run);
@@ -43,6 +47,45 @@ pub fn time_all(record: &mut Record) -> Result {
     Ok(())
 }
 
+fn untimed_seeds(record: &Record) -> Vec<u64> {
+    let has_news = |trials: &[Trial]| trials.iter().any(|trial| trial.microseconds.is_none());
+    record.trials.iter().filter(|(_, trials)| has_news(trials)).map(|(seed, _)| *seed).collect()
+}
+
+/// A GPU's driver compiles one kernel at a time in each process. So several fill its cache on disk first.
+fn compile_in_processes(record: &Record) -> Result {
+    let parts: Vec<usize> = (0..parallel::cores()).collect();
+    parallel::map(&parts, |part| {
+        let mut command = Command::new(env::current_exe()?);
+        Ok(command.arg("--record").arg(&record.path).args(["--compile-part", &part.to_string()]).status()?)
+    })?;
+    Ok(())
+}
+
+/// What one of those processes does.
+pub fn compile_part(record: &Record, part: usize) -> Result {
+    let machine = Machine::this(&record.machine.target);
+    for seed in untimed_seeds(record).into_iter().skip(part).step_by(parallel::cores()) {
+        compile(&Subject::new(seed, &machine)?, &machine, &record.trials[&seed])?;
+    }
+    Ok(())
+}
+
+fn compile(subject: &Subject, machine: &Machine, trials: &[Trial]) -> Result<Vec<(Trial, Program)>> {
+    let problem = subject.problem(machine)?;
+    let mut entrants = Vec::new();
+    for trial in trials {
+        let checked = problem
+            .schedule(&trial.candidate)
+            .and_then(|schedule| check(&subject.pipeline, &schedule, &machine.target));
+        match checked.and_then(|checked| Program::compile(&checked.plan, &checked.arguments, &machine.target)) {
+            Ok(program) => entrants.push((Trial { microseconds: None, ..trial.clone() }, program)),
+            Err(refusal) => eprintln!("{refusal}"),
+        }
+    }
+    Ok(entrants)
+}
+
 /// The candidates of one seed, and the buffers that they all run on.
 struct Race {
     entrants: Vec<(Trial, Program)>,
@@ -52,17 +95,7 @@ struct Race {
 impl Race {
     fn new(seed: u64, machine: &Machine, trials: &[Trial]) -> Result<Self> {
         let subject = Subject::new(seed, machine)?;
-        let problem = subject.problem(machine)?;
-        let mut race = Self { entrants: Vec::new(), views: Vec::new() };
-        for trial in trials {
-            let checked = problem
-                .schedule(&trial.candidate)
-                .and_then(|schedule| check(&subject.pipeline, &schedule, &machine.target));
-            match checked.and_then(|checked| Program::compile(&checked.plan, &checked.arguments, &machine.target)) {
-                Ok(program) => race.entrants.push((Trial { microseconds: None, ..trial.clone() }, program)),
-                Err(refusal) => eprintln!("seed {seed}: {refusal}"),
-            }
-        }
+        let mut race = Self { entrants: compile(&subject, machine, trials)?, views: Vec::new() };
         if let Some((_, first)) = race.entrants.first() {
             for (buffer, (_, extents)) in first.executable().module().buffers.iter().zip(&subject.shapes) {
                 race.views.push(noise(buffer.ty, extents)?);

@@ -73,6 +73,10 @@ impl Analysis<'_> {
             Op::Div if b.is_point() || right.low > 0 || right.high < 0 => self.corners(expr, a, b),
             Op::Div if right.low >= 0 => self.hull(a, &Bounds::point(&Expr::int(ty, 0))),
             Op::Div if ty.is_index() => self.hull(a, &Bounds::new(scale(&a.max, -1), scale(&a.min, -1))),
+            // A guard leaves a point as it is, or else leaves nothing.
+            Op::Mod if ty.is_index() && b.is_point() && self.arith.proves_le(&a.max, &a.min) => {
+                self.pairwise(expr, &Bounds::point(&a.min), b)
+            }
             Op::Mod if self.follows_periods && ty.is_index() && b.is_point() && right.low > 0 => {
                 self.within_period(expr, a, &b.min)
             }

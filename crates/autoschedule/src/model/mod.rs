@@ -12,6 +12,6 @@ mod state;
 
 pub use choice::{Choice, Chunking, Place, WHOLE_DIMENSION};
 pub use group::{Group, Iteration, Member};
-pub use nest::{Loop, Nest, evaluations};
+pub use nest::{Axis, Loop, Nest, evaluations};
 pub use placement::{Level, Placement, Scope};
 pub use state::{IMPOSSIBLE, Model, Prices, effort};

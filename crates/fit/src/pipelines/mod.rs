@@ -134,9 +134,9 @@ mod tests {
     use crate::subject::Subject;
 
     #[test]
-    fn the_records_still_describe_what_the_seeds_give() -> crate::Result {
-        for kind in ["cpu", "gpu"] {
-            for record in Record::read_folder(&Path::new(env!("CARGO_MANIFEST_DIR")).join("records").join(kind))? {
+    fn the_records_still_describe_what_the_seeds_give() -> crate::failure::Result {
+        for kind in std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("records"))? {
+            for record in Record::read_folder(&kind?.path())? {
                 assert!(record.trials.len() >= 200);
                 for &seed in record.trials.keys().step_by(10) {
                     let subject = Subject::new(seed, &record.machine)?;

@@ -204,7 +204,8 @@ impl Emitter<'_> {
         for letter in var.name().chars().take(MOST_LETTERS) {
             name.push(if letter.is_ascii_alphanumeric() { letter } else { '_' });
         }
-        self.code.declarations.insert(format!("declare hidden i32 {name}(ptr, i64, ptr)"));
+        // Not `hidden`, which promises that it is within 2 GiB: the JIT may put each unit anywhere.
+        self.code.declarations.insert(format!("declare i32 {name}(ptr, i64, ptr)"));
         let status = self.machine.extension(32, true);
         match task.finish(name.clone(), &format!("hidden {status}i32 {name}({parameters}) #0")) {
             Ok(function) => tasks.push(function),

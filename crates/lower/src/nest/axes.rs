@@ -200,6 +200,9 @@ impl Builder<'_> {
         let (verb, limit) = match nest.kind {
             LoopKind::Vectorized => ("vectorize", plan::MAX_LANES),
             LoopKind::Unrolled => ("unroll", plan::MAX_UNROLL),
+            // The variable of a loop that runs at most once is simplified to zero, which would lose that it may not run.
+            // A guard keeps that.
+            _ if self.cx.arith.constant_max(extent) == Some(1) => return Ok(Expr::index(1)),
             _ => return Ok(extent.clone()),
         };
         let error = match self.cx.arith.constant_max(extent) {

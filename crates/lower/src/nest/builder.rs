@@ -1,7 +1,7 @@
 //! The state of the walk that builds the nest. Each other file of this folder adds the methods for one job.
 
-use kallitype_arith::Inequalities;
-use kallitype_ir::{Expr, Interval, Location, LoopKind, RemarkKind, Stmt, Symbol};
+use kallitype_arith::{Inequalities, Simplifier};
+use kallitype_ir::{Expr, Interval, Location, LoopKind, Op, RemarkKind, Stmt, Symbol, Traits};
 use kallitype_lang::plan::{self, AxisId, Plan, StageId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -82,6 +82,19 @@ pub struct RunningStage {
 }
 
 impl RunningStage {
+    /// Given the ranges of the loops. A guard on a lone point is kept, though it would fold away: it says whether there
+    /// is any point.
+    pub fn simplified_iterators(&self, arith: &mut Simplifier) -> Vec<Expr> {
+        let is_guarded_constant = |node: &Expr| matches!(node.parts(), (Op::Promise, [point, ..]) if point.is_const());
+        let mut values = Vec::new();
+        for value in &self.iterators {
+            let simplified = arith.simplify(value);
+            let has_lost_guard = value.has(Traits::PROMISE) && !simplified.has(Traits::PROMISE);
+            values.push(if has_lost_guard && value.any(is_guarded_constant) { value.clone() } else { simplified });
+        }
+        values
+    }
+
     /// The guards that can be tested once the variables up to `innermost_id` are bound, and then the others.
     pub fn guards_by_readiness(&self, innermost_id: u64) -> (Vec<Expr>, Vec<Expr>) {
         let first_unbound = self.loops.iter().map(|(symbol, _)| symbol.id()).find(|id| *id > innermost_id);

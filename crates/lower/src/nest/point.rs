@@ -5,7 +5,7 @@ use kallitype_ir::{
     ErrorKind, Expr, ExprSet, Fault, Location, Op, Piece, Result, Rewriter, Service, Stmt, Store, StoreMode, Symbol,
     Traits, error,
 };
-use kallitype_lang::plan::{StageId, Streaming};
+use kallitype_lang::plan::{Split, StageId, Streaming};
 
 use super::builder::Builder;
 use super::built::{Built, Executed};
@@ -20,7 +20,12 @@ impl Builder<'_> {
         let stage = &self.plan.stages[id.0];
         let definition = self.definition_of(id);
         let bindings = self.iterator_values(definition, &running);
-        let ranges = self.cx.arith.bounds_of_all(&running.iterators, &[]);
+        // The parts of a fused axis must take the form that they have in the regions of producers, or storage that
+        // covers both would seem larger.
+        let is_fused = stage.splits.iter().any(|split| matches!(split, Split::Fuse { .. }));
+        let values =
+            if is_fused { running.simplified_iterators(&mut self.cx.arith) } else { running.iterators.clone() };
+        let ranges = self.cx.arith.bounds_of_all(&values, &[]);
         let mut exprs = [std::slice::from_ref(&running.predicate), &definition.site, &definition.values].concat();
         self.running.insert(id, running);
         let mut executed = Executed::new(stage.func.0, stage.definition, ranges, definition.reads.len());

@@ -221,7 +221,7 @@ impl Builder<'_> {
         let bound = self.innermost_id();
         let arith = &mut self.cx.arith;
         let inner: Vec<_> = running.loops.iter().filter(|(symbol, _)| symbol.id() > bound).cloned().collect();
-        let values: Vec<Expr> = running.iterators.iter().map(|value| arith.simplify(value)).collect();
+        let values = running.simplified_iterators(arith);
         let mut ranges = arith.bounds_of_all(&values, &inner);
         if self.plan.stages[stage.0].splits.iter().any(|split| matches!(split, Split::Fuse { .. })) {
             for (range, in_chunk) in ranges.iter_mut().zip(arith.bounds_within_periods(&values, &inner)) {
