@@ -26,8 +26,9 @@ def blur(size=(1920, 1080)):
 
 
 def blurred(values):
-    roots = np.sqrt(np.pad(values, 3, "edge"))
-    return sum(roots[j : j + values.shape[0], i : i + values.shape[1]] for i in range(7) for j in range(7))
+    padded = np.pad(values, 3, "edge")
+    across = np.sqrt(sum(padded[:, i : i + values.shape[1]] for i in range(7)))
+    return sum(across[j : j + values.shape[0]] for j in range(7))
 
 
 def product(side=1024):
