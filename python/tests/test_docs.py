@@ -14,6 +14,7 @@ DOCS = Path(__file__).parents[2] / "docs"
         pytest.param("tutorial", marks=pytest.mark.any_target),
         "autoscheduling",
         "dask",
+        "jit",
         "profiling",
         "runtime",
         "../crates/python/README",
