@@ -49,11 +49,10 @@ use kallitype_ir::{Dimension, Location, Result, Target};
 use kallitype_lang::algorithm::Pipeline;
 use kallitype_lang::schedule::{Schedule, Typical};
 
-pub use self::analysis::Extents;
 use self::analysis::Sizes;
 pub use self::class::{Axes, Class};
 pub use self::machine::{Caches, Card};
-pub use self::options::Options;
+pub use self::options::{Extents, Options};
 use self::problem::Problem;
 pub use self::script::{Language, script};
 

@@ -3,12 +3,14 @@
 use kallitype_ir::{Arch, DeviceApi, Symbol, Target, Value};
 use rustc_hash::FxHashMap;
 
-use crate::analysis::Extents;
 use crate::machine::{Caches, Card, GpuLimits, Machine};
 
 /// What is assumed of a processor that is not this one.
 const DEFAULT_CORES: usize = 8;
 const MIN_L3_BYTES: u64 = 1 << 16;
+
+/// The min and extent of each dimension of a buffer.
+pub type Extents = Vec<(i64, i64)>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

@@ -181,6 +181,7 @@ impl Node {
             consumers: Vec::new(),
             layout: None,
             is_output: false,
+            read_count: 0.0,
             is_sparse: false,
             bounded_dims: Vec::new(),
         }

@@ -50,6 +50,8 @@ pub struct Node {
     /// Its dimensions from the innermost: as they lie in memory, or else in the direction that the arguments' do.
     pub order: Vec<usize>,
     pub is_output: bool,
+    /// How often it is read, if nothing is computed that is not read.
+    pub read_count: f64,
     /// Whether most of its region is never read, as when its consumers follow a diagonal.
     pub is_sparse: bool,
     /// The dimensions that `bound` gives their whole region, wherever the Func is computed.

@@ -20,7 +20,7 @@ mod work;
 
 pub use affine::Affine;
 pub use graph::{Graph, Node, NodeId, Origin, Rule, Stage, StageId};
-pub use sizes::{Extents, Sizes};
+pub use sizes::Sizes;
 pub use span::{Region, Span, ceil_div, points};
 pub use trace::{Unroll, trace};
 pub use var_set::{VarId, VarSet};

@@ -120,6 +120,7 @@ impl Graph {
         let mut readers = vec![FxHashSet::default(); self.nodes.len()];
         for (id, node) in self.nodes.iter_mut().enumerate().rev() {
             let share_read = if node.rule > Rule::Stored { 1.0 } else { (reads[id] / points(&node.region)).min(1.0) };
+            node.read_count = reads[id];
             node.is_sparse = share_read < SPARSE_SHARE;
             let own_readers = std::mem::take(&mut readers[id]);
             let can_follow_readers = node.has_updates() && node.bounded_dims.is_empty() && !on_gpu;

@@ -20,10 +20,7 @@ const DEFAULT_REDUCTION_EXTENT: i64 = 16;
 const UNKNOWN_VARIABLE: Typical = Typical { value: 1.0, tag: 0.731 };
 const COMPUTED_MIN_TAG: f64 = 1.618;
 
-/// The min and extent of each dimension of a buffer.
-pub type Extents = Vec<(i64, i64)>;
-
-/// The same, for the dimensions where they are known.
+/// The min and extent of each dimension of a buffer, where they are known.
 type Estimates = Vec<Option<(i64, i64)>>;
 
 #[derive(Clone, Debug, Default)]

@@ -3,13 +3,15 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::analysis::NodeId;
+use crate::analysis::{NodeId, points};
 use crate::hashing::{hash, mix};
-use crate::model::{Choice, Group, IMPOSSIBLE, Member, Model, Placement, Prices, effort};
+use crate::model::{Choice, Group, IMPOSSIBLE, Model, Placement, Prices, effort};
 use crate::{cpu, gpu};
 
 /// The box around a diagonal grows faster than the diagonal, so it must be this much cheaper at the typical size.
 const SPARSE_BOX_FACTOR: f64 = 16.0;
+/// A vector computes this many points in about the time of one.
+const TOLERATED_WASTE: f64 = 4.0;
 
 /// Successive variations distort the logarithm of a cost by one to this many times [`DISTORTION_STEP`].
 const DISTORTION_STRENGTHS: u64 = 4;
@@ -112,9 +114,22 @@ fn layout_keys(model: &Model<'_>, placement: &Placement, choices: &[Choice]) -> 
 fn group_cycles(model: &Model<'_>, placement: &Placement, choices: &[Choice], nodes: &[NodeId]) -> f64 {
     model.spend(effort::BUILDING_A_MEMBER * nodes.len());
     let Some(group) = Group::new(model, placement, choices, nodes) else { return IMPOSSIBLE };
-    let cycles = price(&group, model.prices);
-    let fills_a_box = |member: &Member| member.runs <= 1.0 && group.node(member.node).is_sparse;
-    if group.members.iter().any(fills_a_box) { cycles * SPARSE_BOX_FACTOR } else { cycles }
+    price(&group, model.prices) * waste_factor(&group)
+}
+
+/// Weighs against boxes that are filled for the few points that are read of them, as along a diagonal. Vectors make
+/// those look cheap, but their work grows faster than what is read.
+fn waste_factor(group: &Group<'_>) -> f64 {
+    let mut factor: f64 = 1.0;
+    for member in &group.members {
+        let node = group.node(member.node);
+        if node.is_sparse {
+            let computed_per_read = points(&member.region) * member.runs / node.read_count.max(1.0);
+            let least = if member.runs <= 1.0 { SPARSE_BOX_FACTOR } else { 1.0 };
+            factor = factor.max(least * (computed_per_read / TOLERATED_WASTE).max(1.0));
+        }
+    }
+    factor
 }
 
 /// The cycles that a group takes.

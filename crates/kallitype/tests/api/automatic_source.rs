@@ -9,7 +9,7 @@ let sum_intm = schedule.of(&sum_2)
     .split(&row_x, &row_x, &rowxl1, 8)
     .rfactor(&[(&rowxl1, lane1)]);
 
-// out: an output: 7.9 MiB, 72 parallel tasks
+// out: an output: 7.9 MiB, 144 parallel tasks
 let out = pipeline.funcs().remove(4);
 let x = out.vars()?[0];
 let xv = Var::new("xv");
@@ -19,13 +19,13 @@ let xi = Var::new("xi");
 let yi = Var::new("yi");
 let task = Var::new("task");
 schedule.of(&out)
-    .split(x, x, xv, 8)
+    .split(x, x, xv, 4)
     .vectorize(xv)
-    .split(y, y, yu, 4)
+    .split(y, y, yu, 6)
     .unroll(yu)
-    .split(x, x, xi, 30)
+    .split(x, x, xi, 60)
     .tail(Tail::GuardWithIf)
-    .split(y, y, yi, 30)
+    .split(y, y, yi, 10)
     .reorder([xv, yu, xi, yi, x, y])
     .fuse(x, y, task)
     .parallel(task);
@@ -41,7 +41,7 @@ schedule.of(&means)
     .split(y, y, yi, 2)
     .parallel(y);
 
-// sum: in registers, in the innermost loop of means: 16 bytes at a time, and no point is computed twice
+// sum: in registers, in the innermost loop of means: 16 bytes at a time, and few points if any are computed twice
 schedule.of(&sum_2).compute_at(&means, yi).split(y, y, yv, 4).vectorize(yv);
 schedule.of(&sum_2)
     .update(0)
@@ -51,7 +51,7 @@ schedule.of(&sum_2)
     .unroll(&rowxl1)
     .reorder([Loop::from(yv), Loop::from(&rowxl1), Loop::from(y)]);
 
-// sum_intm: in registers, in the innermost loop of sum: 128 bytes at a time, and no point is computed twice
+// sum_intm: in registers, in the innermost loop of sum: 128 bytes at a time, and few points if any are computed twice
 let lane1v = Var::new("lane1v");
 schedule.of(&sum_intm)
     .compute_at(&sum_2, y)
@@ -74,17 +74,32 @@ schedule.of(&sum_intm)
     .unroll(&rowxu)
     .reorder([Loop::from(lane1v), Loop::from(yu), Loop::from(&rowxu), Loop::from(&row_x), Loop::from(lane1), Loop::from(y)]);
 
-// across: slides along y in each tile of out: 8 KiB at a time, and no point is computed twice
+// across: for each tile of out: 60 KiB at a time, and each point is computed about 1.1 times
 let across = pipeline.funcs().remove(1);
+let xu = Var::new("xu");
 schedule.of(&across)
-    .store_at(&out, task)
-    .compute_at(&out, yi)
-    .split(x, x, xv, 4)
-    .vectorize(xv)
-    .split(y, y, yu, 2)
-    .unroll(yu)
-    .reorder([xv, yu, x, y]);
+    .compute_at(&out, task)
+    .reorder_storage([y, x])
+    .split(y, y, yv, 4)
+    .vectorize(yv)
+    .split(x, x, xu, 8)
+    .unroll(xu)
+    .reorder([yv, xu, y, x]);
 
-// repeat_edge(image): inlined: computing it where it is used costs less than storing it
+// repeat_edge(image): for each tile of out: 61 KiB at a time, and each point is computed about 1.1 times
+let repeat_edge_image_ = pipeline.funcs().remove(0);
+let v1 = repeat_edge_image_.vars()?[1];
+let v0 = repeat_edge_image_.vars()?[0];
+let v1v = Var::new("v1v");
+let v0u = Var::new("v0u");
+schedule.of(&repeat_edge_image_)
+    .compute_at(&out, task)
+    .reorder_storage([v1, v0])
+    .split(v1, v1, v1v, 8)
+    .vectorize(v1v)
+    .split(v0, v0, v0u, 4)
+    .unroll(v0u)
+    .reorder([v1v, v0u, v1, v0]);
+
 Ok(())
 }
