@@ -244,6 +244,31 @@ enum halide_error_code_t {
     halide_error_code_cannot_profile_pipeline = -48
 };
 
+enum halide_trace_event_code_t {
+    halide_trace_load,
+    halide_trace_store,
+    halide_trace_begin_realization,
+    halide_trace_end_realization,
+    halide_trace_produce,
+    halide_trace_end_produce,
+    halide_trace_consume,
+    halide_trace_end_consume,
+    halide_trace_begin_pipeline,
+    halide_trace_end_pipeline,
+    halide_trace_tag
+};
+
+/* A load or a store has one point and its value. Other events have a min and an extent for each dimension. */
+struct halide_trace_event_t {
+    const char *func;
+    void *value;
+    int32_t *coordinates;
+    const char *trace_tag;
+    struct halide_type_t type;
+    enum halide_trace_event_code_t event;
+    int32_t parent_id, value_index, dimensions;
+};
+
 typedef void (*halide_print_t)(void *user_context, const char *text);
 typedef void (*halide_error_handler_t)(void *user_context, const char *message);
 typedef void *(*halide_malloc_t)(void *user_context, size_t bytes);

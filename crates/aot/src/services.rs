@@ -35,7 +35,7 @@ fn statements(module: &Module, service: &Service, externs: &mut Externs) -> Resu
             let start = location.as_ref().map(|location| located(location, "")).unwrap_or_default();
             format!("return kallitype_fail(kt_call, {}, {}, kt_slots);", *fault as i32, pattern(&start, message, types))
         }
-        Service::Print { message, types } => {
+        Service::Print { message, types, .. } => {
             format!("return kallitype_print(kt_call, {}, kt_slots);", pattern("", message, types))
         }
         Service::Recall { keys, inputs, arrays } => {

@@ -115,7 +115,7 @@ impl Ledger {
         let mut expansions = gradient.expansions();
         let Gradient { mut leaves, opaque, .. } = gradient;
         for node in opaque {
-            let what = if let Op::Extern(name) = node.op() { name } else { "reinterpret" };
+            let what = if let Op::Extern(function) = node.op() { &function.name } else { "reinterpret" };
             let name = func.name();
             let refusal = error!(Algorithm, "the gradient would have to pass through {what} in {name}, which has none");
             self.refuse_sources_of(node.args(), &refusal.at(&stage.location));

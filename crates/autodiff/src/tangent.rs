@@ -179,7 +179,7 @@ impl Walk {
             let change = match node.parts() {
                 (Op::Call { .. } | Op::Var(_), _) => self.tangent_of_leaf(&node)?.map(Change::new),
                 (Op::Reinterpret | Op::Extern(_), _) if self.moves(&node) => {
-                    let what = if let Op::Extern(name) = node.op() { name } else { "reinterpret" };
+                    let what = if let Op::Extern(function) = node.op() { &function.name } else { "reinterpret" };
                     let name = func.name();
                     return Err(error!(
                         Algorithm,

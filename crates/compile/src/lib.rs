@@ -19,7 +19,7 @@ mod panic;
 pub use cache::{compile_source, recall_tuning, remember_tuning};
 pub use dump::timed;
 pub use host::{Lowered, Trampoline};
-pub use kallitype_llvm::{JitCode, search_first};
+pub use kallitype_llvm::{JitCode, given_function, search_first, with_functions};
 pub use kernels::{Capabilities, KernelSource, kernel_source};
 pub use lookup::{Lookup, separate_lookups};
 pub use lowering::{lower, wrapping_plan};

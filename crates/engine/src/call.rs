@@ -8,12 +8,14 @@ use kallitype_runtime::View;
 
 use crate::code::Code;
 use crate::exchange::Exchange;
+use crate::handlers::Handlers;
 use crate::memoize::Digests;
 use crate::mirror::{Mirror, Mirrors};
 use crate::print::print_line;
 use crate::recorder::{Mark, Recorder};
 use crate::save::save;
 use crate::signature::{Signature, failure};
+use crate::trace::OpenEvents;
 
 pub(crate) struct Call<'a> {
     pub module: &'a Module,
@@ -24,19 +26,40 @@ pub(crate) struct Call<'a> {
     pub mirrors: Mirrors<'a>,
     pub digests: Digests<'a>,
     pub recorder: Option<&'a Recorder>,
+    pub handlers: Handlers,
     pub first_error: OnceLock<Error>,
 }
 
-impl Call<'_> {
-    /// Serves a request for the service at `position`. `mark` is what the profiler sees the requesting thread doing.
+/// What one thread of a call is in the middle of.
+#[derive(Default)]
+pub(crate) struct Activity<'a> {
+    /// What the profiler sees.
+    pub mark: Option<Mark>,
+    pub events: OpenEvents<'a>,
+}
+
+impl<'a> Call<'a> {
+    /// Serves a thread's request for the service at `position`.
     ///
     /// # Safety
     /// The arguments are those that the service describes.
-    pub unsafe fn serve(&self, position: usize, mut args: Exchange, mark: &mut Option<Mark>) -> Result<()> {
+    pub unsafe fn serve(&self, position: usize, mut args: Exchange, activity: &mut Activity<'a>) -> Result<()> {
+        let Activity { mark, events } = activity;
         let kernels = &self.code.kernels;
         match &self.module.services[position] {
             service @ Service::Fail { types, .. } => return Err(failure(service, args.values(types))),
-            Service::Print { message, types } => print_line(Value::format(message, args.values(types))),
+            Service::Print { message, types, event } => {
+                let shown: Vec<Value> = args.values(types).collect();
+                if let Some((event, trace)) = event.as_ref().zip(self.handlers.trace) {
+                    // SAFETY: by the contract of `with_handlers`.
+                    events.report(event, &shown, |raw| unsafe { trace(self.handlers.user_context, raw) });
+                } else {
+                    let line = Value::format(message, shown);
+                    if !self.handlers.print_line(&line) {
+                        print_line(line);
+                    }
+                }
+            }
             Service::MirrorArgument { buffer, overwritten, .. } => {
                 let view = &self.views[*buffer];
                 let stride = |dim| self.slots[self.signature.field_slot(*buffer, dim, Field::Stride)] as i64;

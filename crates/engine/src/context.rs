@@ -1,22 +1,24 @@
 //! The other side of the calling convention in [`kallitype_ir::Module`]: what generated code calls while it runs.
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use kallitype_ir::{Module, Result, Stmt, error, interrupt};
+use kallitype_ir::{Error, Module, Result, Stmt, error, interrupt};
 use kallitype_runtime::{Access, Scratch, View, parallel_for};
 
 use crate::admit::title;
-use crate::call::Call;
+use crate::call::{Activity, Call};
 use crate::code::Code;
 use crate::convert::IntoCompilerError;
 use crate::exchange::Exchange;
+use crate::handlers::{HandledMemory, Handlers};
 use crate::memoize::Digests;
 use crate::mirror::Mirrors;
-use crate::recorder::{Mark, Recorder};
+use crate::recorder::Recorder;
 use crate::signature::Signature;
 use crate::ticks;
+use crate::trace::OpenEvents;
 
 const SUCCEEDED: i32 = 0;
 
@@ -36,8 +38,8 @@ struct Context<'c, 'a> {
     seen_ticks: u32,
     call: &'c Call<'a>,
     scratch: Scratch,
-    /// What the profiler sees this thread doing.
-    mark: Option<Mark>,
+    handled_memory: HandledMemory<'c>,
+    activity: Activity<'a>,
 }
 
 /// Enters the code, and gives the first failure of any of its threads.
@@ -65,6 +67,7 @@ pub(crate) unsafe fn run(
         mirrors: Mirrors::default(),
         digests: Digests::of(views),
         recorder,
+        handlers: Handlers::current(),
         first_error: OnceLock::new(),
     };
     // SAFETY: the caller vouches for the slots, and this is the context that the code expects.
@@ -94,7 +97,8 @@ impl<'c, 'a> Context<'c, 'a> {
             seen_ticks: ticks::now(),
             call,
             scratch: Scratch::default(),
-            mark: None,
+            handled_memory: HandledMemory::new(&call.handlers),
+            activity: Activity::default(),
         }
     }
 
@@ -114,13 +118,14 @@ extern "C" fn poll(context: &mut Context<'_, '_>) -> i32 {
 }
 
 extern "C" fn allocate(context: &mut Context<'_, '_>, bytes: u64, symbol_id: u64) -> *mut u8 {
-    let Context { call, scratch, .. } = context;
-    let explain = |error: kallitype_runtime::Error| {
+    let Context { call, scratch, handled_memory, .. } = context;
+    let explain = |error: Error| {
         let name = allocation_name(call.module, symbol_id);
         let cause = if bytes == u64::MAX { "out of memory: its size overflows".into() } else { error.message };
         error!(Run, "{name}: {cause}; compute it in smaller pieces, or bound the coordinates it is called at")
     };
-    call.attempt(|| scratch.allocate(bytes).map_err(explain)).unwrap_or(std::ptr::null_mut())
+    let mut allocate = || handled_memory.allocate(bytes).unwrap_or_else(|| scratch.allocate(bytes).lift());
+    call.attempt(|| allocate().map_err(explain)).unwrap_or(std::ptr::null_mut())
 }
 
 fn allocation_name(module: &Module, symbol_id: u64) -> &str {
@@ -137,6 +142,7 @@ fn allocation_name(module: &Module, symbol_id: u64) -> &str {
 
 extern "C" fn free(context: &mut Context<'_, '_>, start: *mut u8) {
     context.scratch.free(start);
+    context.handled_memory.free(start);
 }
 
 unsafe extern "C" fn run_in_parallel(
@@ -150,18 +156,66 @@ unsafe extern "C" fn run_in_parallel(
         return FAILED;
     }
     // The code marks its Func again after the loop.
-    if let Some(mark) = &context.mark {
+    if let Some(mark) = &context.activity.mark {
         mark.clear();
     }
-    let call = context.call;
-    let closure = closure.expose_provenance();
-    let succeeded = parallel_for(begin, end, &|mut indices| {
-        let mut context = Context::new(call);
-        let closure = std::ptr::with_exposed_provenance(closure);
-        // SAFETY: the task came with this closure, which lives until the loop returns.
-        indices.all(|index| context.may_continue() && unsafe { task(&mut context, index, closure) } == SUCCEEDED)
-    });
+    let iterations =
+        Iterations { call: context.call, events: &context.activity.events, task, closure: closure.expose_provenance() };
+    let handlers = &context.call.handlers;
+    let succeeded = if handlers.do_par_for.is_some() || handlers.do_task.is_some() {
+        context.call.attempt(|| iterations.run_by_handlers(begin, end)).is_some()
+    } else {
+        parallel_for(begin, end, &|indices| iterations.run(indices))
+    };
     if succeeded { SUCCEEDED } else { FAILED }
+}
+
+/// The body of a parallel loop that is running.
+struct Iterations<'c, 'a> {
+    call: &'c Call<'a>,
+    events: &'c OpenEvents<'a>,
+    task: Task,
+    closure: usize,
+}
+
+impl Iterations<'_, '_> {
+    /// Whether all succeeded.
+    #[inline]
+    fn run(&self, mut indices: impl Iterator<Item = i64>) -> bool {
+        let mut context = Context::new(self.call);
+        context.activity.events.clone_from(self.events);
+        let closure = std::ptr::with_exposed_provenance(self.closure);
+        // SAFETY: the task came with this closure, which lives until the loop returns.
+        indices.all(|index| context.may_continue() && unsafe { (self.task)(&mut context, index, closure) } == SUCCEEDED)
+    }
+
+    #[cold]
+    fn run_by_handlers(&self, begin: i64, end: i64) -> Result<()> {
+        unsafe extern "C" fn run_one(_: *mut c_void, index: c_int, iterations: *mut u8) -> c_int {
+            // SAFETY: a handler passes on the closure that it was given, which is `self` below.
+            let iterations = unsafe { &*iterations.cast::<Iterations<'_, '_>>() };
+            if iterations.run(std::iter::once(index.into())) { SUCCEEDED } else { FAILED }
+        }
+        let (Ok(first), Ok(count)) = (c_int::try_from(begin), c_int::try_from((end - begin).max(0))) else {
+            return Err(error!(Limit, "a parallel loop from {begin} to {end} is past the 32 bits of a handler"));
+        };
+        let handlers = &self.call.handlers;
+        let closure = || std::ptr::from_ref(self).cast_mut().cast();
+        // SAFETY: by the contract of `with_handlers`.
+        let status = unsafe {
+            match (handlers.do_par_for, handlers.do_task) {
+                (Some(do_par_for), _) => do_par_for(handlers.user_context(), run_one, first, count, closure()),
+                (None, Some(do_task)) => {
+                    let run = |index| do_task(handlers.user_context(), run_one, index as c_int, closure());
+                    let succeeded =
+                        parallel_for(begin, end, &|mut indices| indices.all(|index| run(index) == SUCCEEDED));
+                    if succeeded { SUCCEEDED } else { FAILED }
+                }
+                (None, None) => SUCCEEDED,
+            }
+        };
+        if status == SUCCEEDED { Ok(()) } else { Err(error!(Run, "a parallel loop gave the error code {status}")) }
+    }
 }
 
 unsafe extern "C" fn request(context: &mut Context<'_, '_>, service: u32, slots: *mut u64) -> i32 {
@@ -170,6 +224,6 @@ unsafe extern "C" fn request(context: &mut Context<'_, '_>, service: u32, slots:
     }
     let call = context.call;
     // SAFETY: generated code passes what the service's description says.
-    let served = call.attempt(|| unsafe { call.serve(service as usize, Exchange::new(slots), &mut context.mark) });
+    let served = call.attempt(|| unsafe { call.serve(service as usize, Exchange::new(slots), &mut context.activity) });
     if served.is_some() { SUCCEEDED } else { FAILED }
 }

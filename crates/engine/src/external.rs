@@ -2,12 +2,13 @@
 //!
 //! Each has a signature of its own, so it is called through a [`Trampoline`] that is compiled for that signature.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 
-use kallitype_compile::Trampoline;
+use kallitype_compile::{Trampoline, given_function};
 use kallitype_ir::{Array, ExternParameter, Module, Result, Service, Type, error};
 use kallitype_runtime::{BufferArgument, Dim, Dims, lock};
 
@@ -27,6 +28,20 @@ static REGISTERED: Mutex<BTreeMap<String, usize>> = Mutex::new(BTreeMap::new());
 /// It is a C function that lives as long as they do, and takes the arguments that they pass.
 pub unsafe fn register_extern(name: &str, function: *const c_void) {
     lock(&REGISTERED).insert(name.into(), function.expose_provenance());
+}
+
+/// An extern stage that is no C function. It gets the type and the slot of each argument, where a buffer is the handle
+/// of a [`RawBuffer`], and gives zero for success.
+pub type ExternStage = Arc<dyn Fn(&[Type], &[u64]) -> i32 + Send + Sync>;
+
+thread_local!(static GIVEN: RefCell<BTreeMap<String, ExternStage>> = const { RefCell::new(BTreeMap::new()) });
+
+/// Pipelines that `work`, which must not unwind, compiles on this thread find these `stages` first.
+pub fn with_extern_stages<T>(stages: BTreeMap<String, ExternStage>, work: impl FnOnce() -> T) -> T {
+    let outer = GIVEN.replace(stages);
+    let result = work();
+    GIVEN.set(outer);
+    result
 }
 
 /// `halide_buffer_t`.
@@ -59,9 +74,9 @@ pub struct RawDim {
 /// A module's extern functions, by the position of their services.
 pub(crate) struct Externs(HashMap<usize, Function>);
 
-struct Function {
-    address: usize,
-    trampoline: Arc<Trampoline>,
+enum Function {
+    C { address: usize, trampoline: Arc<Trampoline> },
+    Given { stage: ExternStage, types: Vec<Type> },
 }
 
 /// A buffer, with the dimensions that it points to.
@@ -80,22 +95,28 @@ enum Passed {
 impl Externs {
     pub fn new(module: &Module) -> Result<Self> {
         let mut functions: HashMap<usize, Function> = HashMap::new();
+        let mut trampolines: Vec<Arc<Trampoline>> = Vec::new();
         for (position, service) in module.services.iter().enumerate() {
             let Service::Extern { function, label, parameters, location, .. } = service else { continue };
+            let types: Vec<Type> = parameters.iter().map(c_type).collect();
+            if let Some(stage) = GIVEN.with_borrow(|stages| stages.get(function).cloned()) {
+                functions.insert(position, Function::Given { stage, types });
+                continue;
+            }
             let Some(address) = find(function) else {
                 let missing = error!(
                     Algorithm,
-                    "{label} is computed by the C function {function}, which is not in this process; load its library \
-                     with RTLD_GLOBAL first"
+                    "{label} is computed by the C function {function}, which is not in this process; export it, or load \
+                     its library with RTLD_GLOBAL first"
                 );
                 return Err(missing.at(location));
             };
-            let types: Vec<Type> = parameters.iter().map(c_type).collect();
-            let trampoline = match functions.values().find(|known| known.trampoline.parameters() == types) {
-                Some(known) => known.trampoline.clone(),
+            let trampoline = match trampolines.iter().find(|known| known.parameters() == types) {
+                Some(known) => known.clone(),
                 None => Arc::new(Trampoline::new(types)?),
             };
-            functions.insert(position, Function { address, trampoline });
+            trampolines.push(trampoline.clone());
+            functions.insert(position, Function::C { address, trampoline });
         }
         Ok(Self(functions))
     }
@@ -172,8 +193,7 @@ impl Externs {
 }
 
 fn find(function: &str) -> Option<usize> {
-    let registered = lock(&REGISTERED).get(function).copied();
-    registered.or_else(|| exported(function))
+    given_function(function).or_else(|| lock(&REGISTERED).get(function).copied()).or_else(|| exported(function))
 }
 
 #[cfg(unix)]
@@ -214,8 +234,13 @@ impl Function {
                 Passed::Buffer(descriptor) => (&raw mut descriptor.buffer).expose_provenance() as u64,
             });
         }
-        // SAFETY: by this function's contract. The descriptors are borrowed until the call returns.
-        unsafe { self.trampoline.call(std::ptr::with_exposed_provenance(self.address), &slots) }
+        match self {
+            // SAFETY: by this function's contract. The descriptors are borrowed until the call returns.
+            Self::C { address, trampoline } => unsafe {
+                trampoline.call(std::ptr::with_exposed_provenance(*address), &slots)
+            },
+            Self::Given { stage, types } => stage(types, &slots),
+        }
     }
 }
 

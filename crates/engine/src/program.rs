@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use kallitype_ir::{Result, Target, Value, error};
+use kallitype_ir::{Result, Target, Type, Value, error};
 use kallitype_lang::algorithm::{Arguments, Input, Param};
+use kallitype_lang::ops::USER_CONTEXT;
 use kallitype_lang::plan::Plan;
 use kallitype_runtime::{Buffer, Dim, Dims, View, dense_dims};
 use smallvec::SmallVec;
@@ -11,6 +12,7 @@ use smallvec::SmallVec;
 use crate::admit;
 use crate::convert::{IntoCompilerError, element_type};
 use crate::executable::{Executable, compile};
+use crate::handlers::Handlers;
 
 pub type Scalars = SmallVec<[Value; 8]>;
 pub type Views = SmallVec<[Arc<View>; 8]>;
@@ -31,6 +33,14 @@ fn bound_view(input: &Input) -> Result<Arc<View>> {
     let unbound =
         || error!(Argument, "the input {} is not bound to a buffer; set it", input.name()).at(input.location());
     Ok(bound_buffer(input).ok_or_else(unbound)?.view())
+}
+
+fn is_user_context(param: &Param) -> bool {
+    param.ty() == Type::HANDLE && param.name() == USER_CONTEXT
+}
+
+fn user_context() -> Value {
+    Value::from_slot(Type::HANDLE, Handlers::current().user_context.expose_provenance() as u64)
 }
 
 impl Program {
@@ -66,7 +76,8 @@ impl Program {
     /// The values that the parameters have now.
     pub fn scalars(&self) -> Result<Scalars> {
         let unset = |param: &Param| error!(Argument, "the parameter {} has no value; set it", param.name());
-        self.params.iter().map(|param| param.value().ok_or_else(|| unset(param).at(param.location()))).collect()
+        let value = |param: &Param| if is_user_context(param) { Some(user_context()) } else { param.value() };
+        self.params.iter().map(|param| value(param).ok_or_else(|| unset(param).at(param.location()))).collect()
     }
 
     /// The buffers that are bound to the inputs now.
@@ -138,8 +149,8 @@ pub enum Argument {
 pub struct Callable {
     program: Arc<Program>,
     parameters: Vec<Parameter>,
-    /// Where in the list each of the program's scalars is.
-    scalars: Vec<usize>,
+    /// Where in the list each of the program's scalars is; the user context may be nowhere.
+    scalars: Vec<Option<usize>>,
     /// Likewise each of its buffers; an embedded one is nowhere.
     buffers: Vec<Option<usize>>,
 }
@@ -166,8 +177,14 @@ impl Callable {
             let missing = || error!(Argument, "the pipeline uses {symbol}, which is not in the list of arguments");
             position(symbol).ok_or_else(|| missing().at(location))
         };
-        let scalars =
-            program.params.iter().map(|param| listed(param.symbol(), param.location())).collect::<Result<_>>()?;
+        let mut scalars = Vec::new();
+        for param in &program.params {
+            if is_user_context(param) {
+                scalars.push(position(param.symbol()));
+            } else {
+                scalars.push(Some(listed(param.symbol(), param.location())?));
+            }
+        }
         let mut buffers = Vec::new();
         for input in &program.inputs {
             if input.is_embedded() {
@@ -198,6 +215,10 @@ impl Callable {
         let mut scalars = Scalars::new();
         let mut views = Views::new();
         for &at in &self.scalars {
+            let Some(at) = at else {
+                scalars.push(user_context());
+                continue;
+            };
             let Argument::Scalar(value) = arguments[at] else {
                 return Err(error!(Argument, "the parameter {} was given a buffer", self.parameters[at].symbol()));
             };

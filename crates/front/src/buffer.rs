@@ -88,6 +88,15 @@ impl Buffer {
     }
 }
 
+/// Makes what is bound to `input` another view. If the algorithm names that buffer directly, it follows the new shape.
+pub fn rebind(input: &Input, bound: &runtime::Buffer, view: Arc<View>) -> Result<()> {
+    if input.is_embedded() && view.dims() != bound.view().dims() && view.dims().len() == input.rank() {
+        assume_shape(input, &view)?;
+    }
+    bound.assign(view);
+    Ok(())
+}
+
 /// Lets the compiler rely on the bounds of `view`, and on its rows being dense if they are.
 fn assume_shape(input: &Input, view: &View) -> Result<()> {
     let shape = input.shape();

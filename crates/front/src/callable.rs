@@ -1,10 +1,10 @@
 //! Compiled pipelines that take their arguments in each call.
 
 use kallitype_engine::{self as engine, Argument};
-use kallitype_ir::{Feature, Result, Target, error};
+use kallitype_ir::{Result, Target, error};
 use kallitype_runtime as runtime;
 
-use crate::{Caller, Parameter, Pipeline, run, target};
+use crate::{Caller, Parameter, Pipeline, run};
 
 /// Takes the arguments that it was compiled with, and then the outputs. Later changes to the schedule do not affect it.
 pub struct Callable(pub engine::Callable);
@@ -17,7 +17,7 @@ impl Callable {
         caller: impl Caller,
     ) -> Result<Self> {
         let listed = arguments.iter().map(Parameter::listed).collect::<Result<_>>()?;
-        let program = pipeline.compile(Some(&target::or_jit(target)?.without(Feature::UserContext)), caller)?;
+        let program = pipeline.compile(target, caller)?;
         engine::Callable::new(program, listed).map(Self)
     }
 

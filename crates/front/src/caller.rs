@@ -22,6 +22,11 @@ pub trait Caller: Copy {
         true
     }
 
+    /// Whether a whole number that is given to `min` or `max` takes the type of the other operand, as in C++.
+    fn coerces_limits(self) -> bool {
+        false
+    }
+
     /// Does long work, during which the language's other threads and signal handlers may run.
     fn wait<T: Send>(self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
         without_panic(work)

@@ -29,6 +29,7 @@ pub mod generator;
 pub mod jit;
 pub mod literal;
 pub mod names;
+pub mod notation;
 pub mod operation;
 pub mod parameter;
 mod pipeline;

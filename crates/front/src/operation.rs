@@ -60,6 +60,7 @@ operations! {
     // The operands, how many of them are never untyped integers, the functions, and what those are passed.
     [a, b], 0 => {
         add sub mul div modulo floor_div power shl shr bitwise_and bitwise_or bitwise_xor lt le gt ge eq ne
+        logical_and logical_or
     } (a, b);
     [a, b], 2 => {
         pow fast_pow absd atan2 hypot div_round_to_zero mod_round_to_zero saturating_add saturating_sub halving_add
@@ -75,11 +76,15 @@ operations! {
     seed @ ([] | [_]), 0 => { random_float random_int random_uint } (seed.first().cloned());
     [selector, choices @ ..], 0 => { mux } (selector, choices);
     all, 0 => { concat_bits bundle select } (all);
+    [value, keys @ ..], 0 => { memoize_tag } (value, keys);
 }
 
 impl Operation {
     /// `min` and `max` take two or more operands, and group them from the right.
     pub fn apply(self, mut operands: Vec<Operand>, caller: impl Caller) -> Result<Expr> {
+        if matches!(self, Self::min | Self::max) && caller.coerces_limits() {
+            return self.build(&operands);
+        }
         if let (Self::min, [Operand::Expr(value), Operand::Int(limit)] | [Operand::Int(limit), Operand::Expr(value)]) =
             (self, &operands[..])
             && matches!(value.ty(), Type::U32 | Type::U64)
@@ -104,6 +109,26 @@ impl Operation {
 
 fn likely(value: &Operand) -> Result<Expr> {
     Ok(ops::likely(value))
+}
+
+fn logical_and(a: &Operand, b: &Operand) -> Result<Expr> {
+    bitwise_and(truth("&&", a)?, truth("&&", b)?)
+}
+
+fn logical_or(a: &Operand, b: &Operand) -> Result<Expr> {
+    bitwise_or(truth("||", a)?, truth("||", b)?)
+}
+
+fn truth(operator: &str, operand: &Operand) -> Result<Expr> {
+    match operand.expr() {
+        expr if expr.ty().is_bool() => Ok(expr),
+        expr => Err(error!(Algorithm, "{operator} takes bools, and not a {}; compare it with zero", expr.ty())),
+    }
+}
+
+/// A memoized Func is found again by all that it depends on, so tags have nothing to add.
+fn memoize_tag(value: &Operand, _keys: &[Operand]) -> Result<Expr> {
+    Ok(value.expr())
 }
 
 fn strict_float(value: &Operand) -> Result<Expr> {

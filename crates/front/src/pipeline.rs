@@ -146,14 +146,19 @@ impl Pipeline {
     }
 
     /// As [`target`](Self::target), and later calls then default to the one given.
-    pub(crate) fn use_target(&self, given: Option<&Target>) -> Result<Target> {
+    pub fn use_target(&self, given: Option<&Target>) -> Result<Target> {
         if let Some(target) = target::specified(given) {
             *lock(&self.0.last_target) = Some(target.clone());
         }
         self.target(given)
     }
 
-    pub(crate) fn program(&self, target: &Target, caller: impl Caller) -> Result<Arc<Program>> {
+    pub fn is_compiled_for(&self, target: &Target) -> bool {
+        self.0.cache.current(target).is_some()
+    }
+
+    /// The code for the schedule as it is now.
+    pub fn program(&self, target: &Target, caller: impl Caller) -> Result<Arc<Program>> {
         if let Some(program) = self.0.cache.current(target) {
             return Ok(program);
         }

@@ -37,7 +37,7 @@ pub(crate) fn with_every_gpu() -> Result<Target> {
 }
 
 /// A target with each device of any of `targets`, and otherwise only the features of all.
-pub(crate) fn common(targets: &[Target]) -> Result<Target> {
+pub fn common(targets: &[Target]) -> Result<Target> {
     let mut common = targets.last().ok_or_else(|| error!(Target, "a runtime needs at least one target"))?.clone();
     if targets.iter().any(|each| each.arch != common.arch || each.bits != common.bits || each.os != common.os) {
         let listed: Vec<String> = targets.iter().map(Target::to_string).collect();

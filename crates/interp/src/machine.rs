@@ -159,7 +159,9 @@ impl<'a> Machine<'a> {
             (Op::Require(message), [_, _, shown @ ..]) => {
                 Err(Error::new(ErrorKind::Run, Value::format(message, shown.to_vec())))
             }
-            (Op::Extern(name), _) => Err(error!(Target, "the interpreter cannot call the C function {name}")),
+            (Op::Extern(function), _) => {
+                Err(error!(Target, "the interpreter cannot call the C function {}", function.name))
+            }
             _ => Err(error!(Internal, "{op:?} is not part of the language")),
         }
     }

@@ -66,8 +66,8 @@ pub enum Op {
     Mux,
     Math(MathFn),
     Fixed(FixedOp),
-    /// Calls a pure C function of the process by name. Operands have any scalar types.
-    Extern(Arc<str>),
+    /// Calls a C function of the process. Operands have any scalar types.
+    Extern(Arc<CFunction>),
 
     /// One value of a Func or input at `int32` coordinates. Only in algorithms.
     Call {
@@ -245,5 +245,19 @@ impl Op {
             | Self::Load { buffer: symbol, .. } => Some(symbol),
             _ => None,
         }
+    }
+}
+
+/// What an [`Op::Extern`] calls.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct CFunction {
+    pub name: String,
+    /// Unless the function is pure, a number that tells this call from others with the same operands.
+    pub call_site: Option<u32>,
+}
+
+impl CFunction {
+    pub fn pure(name: impl Into<String>) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), call_site: None })
     }
 }

@@ -217,7 +217,7 @@ impl Printer {
             (Op::Math(function), _) => word(function),
             (Op::Fixed(op @ crate::FixedOp::SaturatingCast), _) => format!("{}<{ty}>", word(op)),
             (Op::Fixed(op), _) => word(op),
-            (Op::Extern(name), _) => format!("extern {name}"),
+            (Op::Extern(function), _) => format!("extern {}", function.name),
             (Op::Print(pieces), _) => format!("print<{}>", message(pieces)),
             (Op::Require(pieces), _) => format!("require<{}>", message(pieces)),
             (Op::Shuffle(picks), _) => {

@@ -10,8 +10,9 @@ pub struct ServiceId(pub u32);
 pub enum Service {
     /// Ends the pipeline with an error. The arguments are the values shown, of these `types`.
     Fail { kind: ErrorKind, fault: Fault, message: Vec<Piece>, types: Vec<Type>, location: Option<Location> },
-    /// Prints a line. The arguments are the values shown, of these `types`.
-    Print { message: Vec<Piece>, types: Vec<Type> },
+    /// Prints a line. The arguments are the values shown, of these `types`. A line of a trace has an `event`, which a
+    /// handler of traces gets in its place.
+    Print { message: Vec<Piece>, types: Vec<Type>, event: Option<TraceEvent> },
     /// Gives a mirror of [`Module::buffers`](crate::Module::buffers)`[buffer]` as a `HANDLE`. A mirror knows which
     /// sides (the host, and each device) hold a buffer's newest values. The caller treats arguments without one as
     /// used on the host. With `overwritten`, the pipeline writes every element before it reads any, so the old
@@ -61,6 +62,61 @@ pub enum Service {
     Save { path: String, array: Array },
     /// Only with the target feature `profile`.
     Profile(Probe),
+}
+
+/// The arguments are its coordinates, and then for a load or a store the value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TraceEvent {
+    pub kind: TraceKind,
+    /// The name of a Func or an input.
+    pub source: String,
+    /// Which value of a tuple is loaded or stored, and its type.
+    pub value: Option<(usize, Type)>,
+    pub tag: Option<String>,
+}
+
+/// Numbered as Halide's events are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TraceKind {
+    Load,
+    Store,
+    BeginRealization,
+    EndRealization,
+    Produce,
+    EndProduce,
+    Consume,
+    EndConsume,
+    BeginPipeline,
+    EndPipeline,
+    Tag,
+}
+
+impl TraceKind {
+    /// What its line starts with.
+    pub fn heading(self) -> &'static str {
+        match self {
+            Self::Load => "Load",
+            Self::Store => "Store",
+            Self::BeginRealization => "Begin realization",
+            Self::EndRealization => "End realization",
+            Self::Produce => "Produce",
+            Self::EndProduce => "End produce",
+            Self::Consume => "Consume",
+            Self::EndConsume => "End consume",
+            Self::BeginPipeline => "Begin pipeline",
+            Self::EndPipeline => "End pipeline",
+            Self::Tag => "Tag",
+        }
+    }
+
+    /// Whether later events are inside it, until one that [ends](Self::ends) it.
+    pub fn begins(self) -> bool {
+        matches!(self, Self::BeginRealization | Self::Produce | Self::Consume | Self::BeginPipeline)
+    }
+
+    pub fn ends(self) -> bool {
+        matches!(self, Self::EndRealization | Self::EndProduce | Self::EndConsume | Self::EndPipeline)
+    }
 }
 
 /// What profiled code tells its caller. A `func` is a position in the list that [`Probe::Mark`] has.

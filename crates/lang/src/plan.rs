@@ -19,8 +19,7 @@ pub struct Plan {
     /// In an order that depends only on the structure of the pipeline, like every list here.
     pub params: Vec<Param>,
     pub inputs: Vec<Buffer>,
-    /// The inputs whose loads are traced.
-    pub traced_inputs: Vec<Symbol>,
+    pub traced_inputs: Vec<(Symbol, Trace)>,
     /// Producers before their consumers.
     pub funcs: Vec<Func>,
     pub outputs: Vec<Output>,

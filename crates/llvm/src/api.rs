@@ -9,6 +9,16 @@ pub type Ref = *mut c_void;
 type Text = *const c_char;
 type OwnedText = *mut c_char;
 
+/// `LLVMOrcCSymbolMapPair`.
+#[repr(C)]
+pub struct AbsoluteSymbol {
+    pub name: Ref,
+    pub address: u64,
+    pub flags: [u8; 2],
+}
+
+pub const EXPORTED_AND_CALLABLE: [u8; 2] = [0b101, 0];
+
 macro_rules! functions {
     ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
         #[allow(non_snake_case)]
@@ -75,6 +85,9 @@ functions! {
     LLVMOrcExecutionSessionSetErrorReporter(Ref, extern "C" fn(Ref, Ref), Ref);
     LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(*mut Ref, Text, c_char, Ref, Ref) -> Ref;
     LLVMOrcJITDylibAddGenerator(Ref, Ref);
+    LLVMOrcLLJITMangleAndIntern(Ref, Text) -> Ref;
+    LLVMOrcAbsoluteSymbols(*mut AbsoluteSymbol, usize) -> Ref;
+    LLVMOrcJITDylibDefine(Ref, Ref) -> Ref;
     LLVMOrcLLJITAddObjectFile(Ref, Ref, Ref) -> Ref;
     LLVMOrcLLJITLookup(Ref, *mut u64, Text) -> Ref;
 }

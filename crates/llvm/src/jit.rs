@@ -1,17 +1,40 @@
 //! Links object code into this process.
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Mutex;
 
 use kallitype_ir::{Result, error};
 
-use crate::api::{Api, Ref, c_string};
+use crate::api::{AbsoluteSymbol, Api, EXPORTED_AND_CALLABLE, Ref, c_string};
 use crate::emit::ENTRY_NAME;
 use crate::library::llvm;
 
 /// A pipeline's entry point, which takes a context and slots as [`kallitype_ir::Module`] lays down.
 pub type Entry = unsafe extern "C" fn(*mut c_void, *const u64) -> i32;
+
+/// The addresses of C functions, by name.
+pub type Functions = BTreeMap<String, usize>;
+
+thread_local!(static GIVEN: RefCell<Functions> = const { RefCell::new(Functions::new()) });
+
+/// Code that `work`, which must not unwind, links on this thread calls `functions` in place of the process's own.
+///
+/// # Safety
+/// They live as long as that code, and take the arguments that it passes.
+pub unsafe fn with_functions<T>(functions: Functions, work: impl FnOnce() -> T) -> T {
+    let outer = GIVEN.replace(functions);
+    let result = work();
+    GIVEN.set(outer);
+    result
+}
+
+/// One of those of [`with_functions`].
+pub fn given_function(name: &str) -> Option<usize> {
+    GIVEN.with_borrow(|functions| functions.get(name).copied())
+}
 
 /// A compiled pipeline. Dropping it frees its code.
 pub struct JitCode {
@@ -74,6 +97,11 @@ impl Linker {
         // SAFETY: the session takes over the generator and the buffers. The symbol is a function of type `Entry`.
         unsafe {
             let library = (api.LLVMOrcLLJITGetMainJITDylib)(self.raw);
+            for (name, address) in GIVEN.with_borrow(Functions::clone) {
+                let name = (api.LLVMOrcLLJITMangleAndIntern)(self.raw, c_string(&name).as_ptr());
+                let mut symbol = AbsoluteSymbol { name, address: address as u64, flags: EXPORTED_AND_CALLABLE };
+                api.check((api.LLVMOrcJITDylibDefine)(library, (api.LLVMOrcAbsoluteSymbols)(&mut symbol, 1)))?;
+            }
             if cfg!(all(target_os = "linux", target_env = "gnu")) {
                 // The maths library is separate here, and the program may not link it.
                 let mut generator = null_mut();

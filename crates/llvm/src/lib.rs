@@ -24,7 +24,7 @@ use codegen::compile_all;
 pub use constant::Constant;
 pub use emit::kernel_name;
 use emit::{ENTRY_NAME, Unit};
-pub use jit::{Entry, JitCode};
+pub use jit::{Entry, JitCode, given_function, with_functions};
 pub use library::search_first;
 use machine::Machine;
 pub use source::{Piece, Source, version};

@@ -160,7 +160,7 @@ impl Node {
     }
 
     fn __str__(&self) -> String {
-        crate::repr::repr(&self.0)
+        kallitype_front::notation::text(&self.0)
     }
 
     #[staticmethod]

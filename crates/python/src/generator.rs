@@ -131,7 +131,7 @@ impl Generator {
     }
 
     fn called_outputs(&self) -> Result<Vec<Func>> {
-        Ok(self.0.called_outputs()?.iter().cloned().map(Func).collect())
+        Ok(self.0.called_outputs()?.into_iter().map(Func).collect())
     }
 }
 

@@ -28,7 +28,6 @@ mod neighbours;
 mod parameter;
 mod pipeline;
 mod protocol;
-mod repr;
 mod shortcut;
 mod signals;
 mod stage;

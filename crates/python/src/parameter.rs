@@ -148,7 +148,7 @@ impl Input {
     }
 
     fn trace_loads(&self) {
-        Attached.trace_input(&self.0, Interpreter.location());
+        Attached.trace_input(&self.0, None, Interpreter.location());
     }
 }
 

@@ -1,5 +1,6 @@
 //! Buffers: named handles to views, and the ways to make one.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
@@ -16,6 +17,7 @@ pub struct Buffer(Arc<Mutex<Named>>);
 struct Named {
     name: String,
     view: Arc<View>,
+    describer: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl Buffer {
@@ -122,6 +124,15 @@ impl Buffer {
         lock(&self.0).name = name.into();
     }
 
+    /// An object of another language that says what the handle is to stand for, and may change its mind between runs.
+    pub fn describer<T: Any + Send + Sync>(&self) -> Option<Arc<T>> {
+        lock(&self.0).describer.clone()?.downcast().ok()
+    }
+
+    pub fn set_describer(&self, describer: Arc<dyn Any + Send + Sync>) {
+        lock(&self.0).describer = Some(describer);
+    }
+
     /// Whether the two are clones of one handle.
     pub fn same_as(&self, other: &Buffer) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
@@ -136,7 +147,7 @@ impl From<View> for Buffer {
 
 impl From<Arc<View>> for Buffer {
     fn from(view: Arc<View>) -> Self {
-        Self(Arc::new(Mutex::new(Named { name: String::new(), view })))
+        Self(Arc::new(Mutex::new(Named { name: String::new(), view, describer: None })))
     }
 }
 

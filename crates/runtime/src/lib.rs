@@ -49,7 +49,7 @@ pub use handoff::Turns;
 pub use overlap::may_overlap_itself;
 pub use owner::Owner;
 pub use packing::{faithful_layout, has_wide_gaps, tighter_layouts};
-pub use pool::{Claims, on_this_thread, parallel_for, thread_count};
+pub use pool::{Claims, on_this_thread, parallel_for, set_thread_count, thread_count};
 pub use process::{PerProcess, lock};
 pub use registry::{device_for, drivers, open_devices, register_driver};
 pub use residence::{DeviceUse, Exposure, SharedMemory};

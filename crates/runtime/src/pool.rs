@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::{PerProcess, lock};
+use crate::{PerProcess, Result, failure, lock};
 
 const MOST_THREADS: usize = 256;
 const MOST_LANES: usize = 32;
@@ -65,7 +65,7 @@ struct Slot {
 }
 
 struct Pool {
-    threads: usize,
+    threads: AtomicUsize,
     started: AtomicBool,
     slots: [Slot; SLOTS],
     /// One bit for each slot that has an owner.
@@ -77,20 +77,21 @@ struct Pool {
     wake: Condvar,
 }
 
-static POOL: PerProcess<Pool> = PerProcess::new(|| {
-    let asked = std::env::var("HL_NUM_THREADS").ok().and_then(|text| text.trim().parse().ok()).filter(|&n| n > 0);
-    let threads = asked.or_else(|| Some(std::thread::available_parallelism().ok()?.get())).unwrap_or(1);
-    Pool {
-        threads: threads.min(MOST_THREADS),
-        started: AtomicBool::new(false),
-        slots: std::array::from_fn(|_| Slot::default()),
-        owned: Padded::default(),
-        posted: Padded::default(),
-        sleepers: Padded::default(),
-        gate: Mutex::new(()),
-        wake: Condvar::new(),
-    }
+static POOL: PerProcess<Pool> = PerProcess::new(|| Pool {
+    threads: default_thread_count().into(),
+    started: AtomicBool::new(false),
+    slots: std::array::from_fn(|_| Slot::default()),
+    owned: Padded::default(),
+    posted: Padded::default(),
+    sleepers: Padded::default(),
+    gate: Mutex::new(()),
+    wake: Condvar::new(),
 });
+
+fn default_thread_count() -> usize {
+    let asked = std::env::var("HL_NUM_THREADS").ok().and_then(|text| text.trim().parse().ok()).filter(|&n| n > 0);
+    asked.or_else(|| Some(std::thread::available_parallelism().ok()?.get())).unwrap_or(1).min(MOST_THREADS)
+}
 
 thread_local! {
     /// Workers count from one; every other thread is zero.
@@ -111,7 +112,18 @@ pub fn on_this_thread<T>(work: impl FnOnce() -> T) -> T {
 
 /// How many threads run a loop, the caller included: `HL_NUM_THREADS`, or else the number of processors.
 pub fn thread_count() -> usize {
-    POOL.get().threads
+    POOL.get().threads.load(Relaxed)
+}
+
+/// Sets [`thread_count`], where zero stands for the default. It cannot change once the workers have started.
+pub fn set_thread_count(count: usize) -> Result<()> {
+    let pool = POOL.get();
+    let count = if count == 0 { default_thread_count() } else { count.min(MOST_THREADS) };
+    if pool.started.load(SeqCst) && count != thread_count() {
+        return Err(failure!(Argument, "the number of threads can be set only before the first parallel loop runs"));
+    }
+    pool.threads.store(count, Relaxed);
+    Ok(())
 }
 
 /// Shares the indices from `begin` up to `end` among threads, and returns when all have finished.
@@ -124,7 +136,7 @@ pub fn parallel_for(begin: i64, end: i64, work: &(dyn Fn(Claims<'_>) -> bool + S
     }
     let pool = POOL.get();
     let count = end.abs_diff(begin);
-    let used = count.min(pool.threads.min(MOST_LANES) as u64);
+    let used = count.min(pool.threads.load(Relaxed).min(MOST_LANES) as u64);
     let mut lanes: [Lane; MOST_LANES] = Default::default();
     let edge = |lane: u64| count / used * lane + lane.min(count % used);
     for (index, lane) in (0..used).zip(&mut lanes) {
@@ -230,7 +242,7 @@ impl Pool {
 
     #[cold]
     fn start_workers(&'static self) {
-        for number in 1..self.threads {
+        for number in 1..self.threads.load(Relaxed) {
             let builder = std::thread::Builder::new().name(format!("kallitype-{number}")).stack_size(STACK_BYTES);
             // Callers can do all the work themselves, so a thread that the system refuses costs only speed.
             if builder.spawn(move || self.serve(number)).is_err() {

@@ -316,6 +316,12 @@ impl View {
         }
         self.begin_run()?;
         self.on_device(device, &self.preferred_strides(device)?, Access::Read)?.queued()?;
+        self.keep_on_devices()
+    }
+
+    /// Lets the values of foreign memory stay on devices between runs, as after [`View::copy_to_device`].
+    pub fn keep_on_devices(&self) -> Result<()> {
+        let storage = self.storage()?;
         if storage.host.is_foreign && !self.is_empty() {
             storage.coherence()?.kept.add(&self.region);
         }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use kallitype_aot::{self as aot, Argument};
 use kallitype_engine::{self as engine, IntoCompilerError, bound_buffer, embedded_contents};
-use kallitype_ir::{Feature, Result, Target, error};
+use kallitype_ir::{Feature, Result, Symbol, Target, error};
 use kallitype_lang::check::Checked;
 use kallitype_runtime::{Buffer, lock};
 
@@ -31,6 +31,8 @@ struct Contents {
     submodules: Vec<Module>,
     /// Other names for arguments, in the functions' metadata.
     metadata_names: BTreeMap<String, String>,
+    /// The same, for arguments that may share their names.
+    argument_names: Vec<(Symbol, String)>,
     /// What an autoscheduler reported.
     schedule_source: Option<String>,
 }
@@ -52,6 +54,7 @@ impl Module {
             buffers: Vec::new(),
             submodules: Vec::new(),
             metadata_names: BTreeMap::new(),
+            argument_names: Vec::new(),
             schedule_source: None,
         })
     }
@@ -131,6 +134,7 @@ impl Module {
             linked.functions.extend(contents.functions);
             linked.buffers.extend(contents.buffers);
             linked.metadata_names.extend(contents.metadata_names);
+            linked.argument_names.extend(contents.argument_names);
         }
         Ok(Self::holding(linked))
     }
@@ -180,6 +184,11 @@ impl Module {
         lock(&self.0).metadata_names.insert(old, new);
     }
 
+    /// Gives an argument another name in the header and the metadata.
+    pub(crate) fn rename_argument(&self, symbol: &Symbol, name: String) {
+        lock(&self.0).argument_names.push((symbol.clone(), name));
+    }
+
     /// Sets what the `schedule` output shows.
     pub fn set_schedule_source(&self, source: Option<String>) {
         lock(&self.0).schedule_source = source;
@@ -209,6 +218,9 @@ impl Module {
         for function in &contents.functions {
             let mut arguments = function.arguments.clone();
             for argument in &mut arguments {
+                if let Some((_, name)) = contents.argument_names.iter().find(|(symbol, _)| *symbol == argument.symbol) {
+                    argument.name.clone_from(name);
+                }
                 if let Some(name) = contents.metadata_names.get(&argument.name) {
                     argument.name.clone_from(name);
                 }

@@ -122,10 +122,28 @@ impl Command {
         if self.generator.is_empty() && self.runtime.is_empty() {
             return Err(error!(Argument, "give -g GENERATOR or -r RUNTIME"));
         }
-        if self.targets.is_empty() {
+        if self.targets.is_empty() && self.kinds != [Kind::cpp_stub] {
             return Err(error!(Argument, "give a target, such as target=host"));
         }
         Ok(())
+    }
+
+    /// The generator whose `cpp_stub` is wanted, and its file. A binding that can write one takes that on by asking.
+    pub fn take_stub(&mut self) -> Option<(String, PathBuf)> {
+        self.kinds.remove(self.kinds.iter().position(|kind| *kind == Kind::cpp_stub)?);
+        let path = self.folder.clone().unwrap_or_default().join(format!("{}.stub.h", self.file_name()));
+        let generator =
+            if self.kinds.is_empty() { std::mem::take(&mut self.generator) } else { self.generator.clone() };
+        Some((generator, path))
+    }
+
+    fn function_name(&self) -> &str {
+        if self.function.is_empty() { &self.generator } else { &self.function }
+    }
+
+    /// How the names of the generator's files start.
+    fn file_name(&self) -> &str {
+        if self.file.is_empty() { self.function_name().rsplit("::").next().unwrap_or_default() } else { &self.file }
     }
 
     /// Writes the files, and gives their names. `generate` takes the generator of a name through all its phases.
@@ -153,14 +171,11 @@ impl Command {
             written.extend(write_files(&[runtime], &outputs, &[], caller)?);
         }
         if !self.generator.is_empty() {
-            let function = if self.function.is_empty() { &self.generator } else { &self.function };
-            let plain_name = function.rsplit("::").next().unwrap_or_default();
-            let file = if self.file.is_empty() { plain_name } else { &self.file };
-            let outputs = named_outputs(&folder.join(file), kinds, last_target.os)?;
+            let outputs = named_outputs(&folder.join(self.file_name()), kinds, last_target.os)?;
             let mut modules = Vec::new();
             for target in &targets {
                 let generator = generate(&self.generator, target, &self.settings)?;
-                modules.push(generator.module(function, self.is_gradient, caller)?);
+                modules.push(generator.module(self.function_name(), self.is_gradient, caller)?);
             }
             written.extend(write_files(&modules, &outputs, &self.targets, caller)?);
         }

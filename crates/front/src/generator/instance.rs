@@ -26,7 +26,8 @@ pub struct Generator {
     params: Vec<String>,
     /// With their names, which an input from another pipeline does not have itself.
     inputs: Vec<(String, Parameter)>,
-    outputs: Vec<Func>,
+    /// Likewise, since a Func of any name can be made an output.
+    outputs: Vec<(String, Func)>,
     requirements: Vec<Requirement>,
     phase: Phase,
     /// Only if another pipeline supplies the inputs.
@@ -125,7 +126,7 @@ impl Generator {
     }
 
     /// `port`, with what it leaves open taken from the settings `NAME.type` and `NAME.dim`.
-    fn completed(&mut self, name: &str, mut port: Port) -> Result<Port> {
+    pub fn completed(&mut self, name: &str, mut port: Port) -> Result<Port> {
         self.check_name(name)?;
         if let Some(text) = self.port_setting(&format!("{name}.type"), port.types.is_some())? {
             port.types = Some(types::parse_list(&text)?);
@@ -139,13 +140,20 @@ impl Generator {
         Ok(port)
     }
 
+    /// How many elements an array of inputs or outputs has: as `declared`, or else as the setting `NAME.size` says.
+    pub fn array_length(&mut self, name: &str, declared: Option<usize>) -> Result<Option<usize>> {
+        let Some(text) = self.port_setting(&format!("{name}.size"), declared.is_some())? else { return Ok(declared) };
+        let length = whole_number(&text).and_then(|number| number.try_into().ok());
+        length.map(Some).ok_or_else(|| error!(Argument, "{name}.size is a number of elements, so cannot be '{text}'"))
+    }
+
     fn port_setting(&mut self, key: &str, is_declared: bool) -> Result<Option<String>> {
         let text = self.unused.remove(key);
         if text.is_some() && is_declared {
             let name = &self.name;
             return Err(error!(
                 Argument,
-                "{key} cannot be set, since the generator {name} declares it; declare None in its place"
+                "{key} cannot be set, since the generator {name} declares it; leave it open there"
             ));
         }
         Ok(text)
@@ -192,9 +200,6 @@ impl Generator {
             let inputs: Vec<&str> = self.inputs.iter().map(|(name, _)| name.as_str()).collect();
             call.check_all_taken(&format!("the generator {name} has {} inputs ({})", inputs.len(), inputs.join(", ")))?;
         }
-        if self.outputs.is_empty() {
-            return Err(error!(Algorithm, "the generator {name} has no outputs; declare an OutputBuffer"));
-        }
         Ok(())
     }
 
@@ -207,7 +212,7 @@ impl Generator {
 /// Inputs and outputs.
 impl Generator {
     pub fn has_port(&self, name: &str) -> bool {
-        self.inputs.iter().any(|(own, _)| own == name) || self.outputs.iter().any(|output| output.0.name() == name)
+        self.inputs.iter().any(|(own, _)| own == name) || self.outputs.iter().any(|(own, _)| own == name)
     }
 
     /// In a call, which argument is for the input `name`, counting the positional ones and then the keywords.
@@ -277,15 +282,25 @@ impl Generator {
     pub fn open_output(&mut self, name: &str, port: Port, caller: impl Caller) -> Result<Func> {
         let port = self.completed(name, port)?;
         let func = Func::declare(name, port.types.unwrap_or_default(), port.rank, caller)?;
-        self.outputs.push(func.clone());
+        self.outputs.push((name.into(), func.clone()));
         Ok(func)
+    }
+
+    /// Makes an output of a Func that the class has chosen, once it has generated.
+    pub fn adopt_output(&mut self, name: &str, port: &Port, func: Func) -> Result<()> {
+        self.check_name(name)?;
+        if func.0.is_defined() {
+            port.check_func(&format!("the output {name}"), &func)?;
+        }
+        self.outputs.push((name.into(), func));
+        Ok(())
     }
 }
 
 /// Results, once the class has defined the outputs.
 impl Generator {
     /// The outputs, for use in the pipeline that supplied the inputs.
-    pub fn called_outputs(&self) -> Result<&[Func]> {
+    pub fn called_outputs(&self) -> Result<Vec<Func>> {
         let outputs = self.defined_outputs()?;
         if !self.requirements.is_empty() {
             return Err(error!(
@@ -297,30 +312,48 @@ impl Generator {
     }
 
     pub fn callable(&self, caller: impl Caller) -> Result<Callable> {
-        let pipeline = self.pipeline(self.defined_outputs()?.to_vec(), caller)?;
+        Callable::new(&self.scheduled_pipeline(caller)?, &self.arguments(), Some(&self.target), caller)
+    }
+
+    pub fn scheduled_pipeline(&self, caller: impl Caller) -> Result<Pipeline> {
+        let pipeline = self.pipeline(self.defined_outputs()?, caller)?;
         self.autoschedule(&pipeline, caller)?;
-        Callable::new(&pipeline, &self.arguments(), Some(&self.target), caller)
+        Ok(pipeline)
     }
 
     /// A function named `name`, which computes the outputs or else their gradients.
     pub fn module(&self, name: &str, is_gradient: bool, caller: impl Caller) -> Result<Module> {
         let mut inputs = self.arguments();
         let outputs = self.defined_outputs()?;
-        let outputs = if is_gradient { gradients(&mut inputs, outputs, caller)? } else { outputs.to_vec() };
+        let outputs = if is_gradient { gradients(&mut inputs, &outputs, caller)? } else { outputs };
         let pipeline = self.pipeline(outputs, caller)?;
         let schedule_source = self.autoschedule(&pipeline, caller)?;
         let module = Module::of_pipeline(&pipeline, &inputs, name, Some(&self.target), LinkageType::External, caller)?;
         module.set_schedule_source(schedule_source);
+        for (name, func) in self.outputs.iter().filter(|(name, func)| !is_gradient && name != func.0.name()) {
+            for shape in func.0.output_shapes()? {
+                module.rename_argument(shape.symbol(), shape.name().replacen(func.0.name(), name, 1));
+            }
+        }
         Ok(module)
     }
 
-    fn arguments(&self) -> Vec<Parameter> {
+    /// Every input that the outputs read, embedded ones too.
+    pub fn inputs_read(&self, caller: impl Caller) -> Result<Vec<Input>> {
+        self.pipeline(self.defined_outputs()?, caller)?.inputs()
+    }
+
+    /// The inputs, in the order that a call takes them.
+    pub fn arguments(&self) -> Vec<Parameter> {
         self.inputs.iter().map(|(_, input)| input.clone()).collect()
     }
 
-    fn defined_outputs(&self) -> Result<&[Func]> {
+    fn defined_outputs(&self) -> Result<Vec<Func>> {
+        if self.outputs.is_empty() {
+            return Err(error!(Algorithm, "the generator {} has no outputs; declare one", self.name));
+        }
         let undefined: Vec<&str> =
-            self.outputs.iter().filter(|func| !func.0.is_defined()).map(|func| func.0.name()).collect();
+            self.outputs.iter().filter(|(_, func)| !func.0.is_defined()).map(|(name, _)| name.as_str()).collect();
         if !undefined.is_empty() {
             return Err(error!(
                 Algorithm,
@@ -329,7 +362,7 @@ impl Generator {
                 undefined.join(", ")
             ));
         }
-        Ok(&self.outputs)
+        Ok(self.outputs.iter().map(|(_, func)| func.clone()).collect())
     }
 
     fn pipeline(&self, outputs: Vec<Func>, caller: impl Caller) -> Result<Pipeline> {
@@ -375,6 +408,20 @@ impl Call {
 }
 
 impl Port {
+    /// Checks a Func that is to serve as the port, which messages call `title`.
+    pub fn check_func(&self, title: &str, func: &Func) -> Result<()> {
+        let listed = |types: &[Type]| Vec::from_iter(types.iter().map(Type::to_string)).join(", ");
+        let types = func.0.types()?;
+        if let Some(wanted) = self.types.as_ref().filter(|wanted| **wanted != types) {
+            return Err(error!(Argument, "{title} has type {}, but was given {}", listed(wanted), listed(&types)));
+        }
+        let rank = func.0.rank()?;
+        if let Some(wanted) = self.rank.filter(|wanted| *wanted != rank) {
+            return Err(error!(Argument, "{title} has {wanted} dimensions, but was given {rank}"));
+        }
+        Ok(())
+    }
+
     /// The type of the input `name`.
     fn only_type(&self, name: &str) -> Result<Type> {
         match self.types.as_deref() {

@@ -36,7 +36,7 @@ pub enum Setting {
 
 impl SettingKind {
     /// `text` as the value of the setting `name`.
-    pub(super) fn parse(&self, name: &str, text: &str) -> Result<Setting> {
+    pub fn parse(&self, name: &str, text: &str) -> Result<Setting> {
         let refusal = |kind: &str| error!(Argument, "the GeneratorParam {name} has type {kind}, so cannot be '{text}'");
         match self {
             Self::Bool => truth(text).map(Setting::Bool).ok_or_else(|| refusal("bool")),

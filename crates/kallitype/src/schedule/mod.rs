@@ -133,7 +133,7 @@ impl Schedule {
     pub fn trace_loads<T: Element, const N: usize>(&mut self, input: &Input<T, N>) {
         let known = self.known(input.into());
         if let Ok(Producer::Input(input)) = self.note(known) {
-            self.lang.trace_input(&input, Location::caller());
+            self.lang.trace_input(&input, None, Location::caller());
         }
     }
 

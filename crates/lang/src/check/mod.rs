@@ -34,7 +34,7 @@ use self::stages::Staged;
 use self::tree::Tree;
 use crate::algorithm::{Arguments, Func, Pipeline, calls_in};
 use crate::ops::resolve_target;
-use crate::plan::{self, FuncId, Output, Plan};
+use crate::plan::{self, FuncId, Output, Plan, Trace};
 use crate::schedule::{Directive, FuncSchedule, Schedule};
 
 /// A plan, with the handles of its parameters and inputs in the same order.
@@ -78,10 +78,6 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
     warnings.extend(tree.idle_prefetches(|source| arguments.inputs.iter().any(|entry| entry.buffer.symbol == *source)));
     let root = tree.finish(target)?;
 
-    let traces_loads = |symbol: &&Symbol| {
-        let own = schedule.get(symbol).map(FuncSchedule::in_force).unwrap_or_default();
-        own.iter().any(|applied| applied.directive == Directive::TraceLoads)
-    };
     let mut inputs = Vec::new();
     for entry in &arguments.inputs {
         inputs.push(with_expectations(pipeline, schedule, entry.input.symbol(), &entry.buffer)?);
@@ -104,9 +100,7 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
         traced_inputs: arguments
             .inputs
             .iter()
-            .map(|entry| &entry.buffer.symbol)
-            .filter(traces_loads)
-            .cloned()
+            .filter_map(|entry| input_trace(schedule, &entry.buffer.symbol))
             .collect(),
         funcs: members.into_iter().map(|member| member.func).collect(),
         outputs,
@@ -188,4 +182,16 @@ fn arguments(pipeline: &Pipeline, schedule: &Schedule, members: &[Member]) -> Re
         }
     }
     Ok(arguments)
+}
+
+fn input_trace(schedule: &Schedule, input: &Symbol) -> Option<(Symbol, Trace)> {
+    let mut trace = Trace::default();
+    for applied in schedule.get(input)?.in_force() {
+        match &applied.directive {
+            Directive::TraceLoads => trace.loads = true,
+            Directive::TraceTag(tag) => trace.tags.push(tag.clone()),
+            _ => {}
+        }
+    }
+    (trace != Trace::default()).then(|| (input.clone(), trace))
 }

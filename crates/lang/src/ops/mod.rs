@@ -27,7 +27,8 @@ pub use bits::{
 pub use choice::{bundle, likely, mux, mux_tuple, select, select_first, select_tuple, undef};
 pub use coerce::{Operand, cast, check_type, convert, lossless_cast, match_types, reinterpret};
 pub(crate) use contest::Contest;
-pub use effects::{Shown, call_extern, message, print, print_when, require};
+pub(crate) use effects::call_c;
+pub use effects::{Shown, call_extern, call_impure_extern, message, print, print_when, print_words_when, require};
 pub use fixed::{
     halving_add, halving_sub, mul_shift_right, rounding_halving_add, rounding_mul_shift_right, rounding_shift_left,
     rounding_shift_right, saturating_add, saturating_cast, saturating_sub, widen_right_add, widen_right_mul,

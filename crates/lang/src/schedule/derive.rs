@@ -36,9 +36,10 @@ pub trait Schedules {
         })
     }
 
-    /// `trace_loads` on an input.
-    fn trace_input(&mut self, input: &Input, location: Location) {
-        let applied = Applied { stage: StagePath::PURE, directive: Directive::TraceLoads, location };
+    /// `trace_loads` on an input, or with a tag `add_trace_tag`.
+    fn trace_input(&mut self, input: &Input, tag: Option<String>, location: Location) {
+        let directive = tag.map_or(Directive::TraceLoads, Directive::TraceTag);
+        let applied = Applied { stage: StagePath::PURE, directive, location };
         self.edit(&input.into(), |own| own.record(applied));
     }
 
@@ -91,7 +92,11 @@ pub trait Schedules {
             }
             (Producer::Func(func), directive) => self.apply(func, &stage, directive, location).map(|()| None),
             (Producer::Input(input), Directive::TraceLoads) => {
-                self.trace_input(input, location);
+                self.trace_input(input, None, location);
+                Ok(None)
+            }
+            (Producer::Input(input), Directive::TraceTag(tag)) => {
+                self.trace_input(input, Some(tag), location);
                 Ok(None)
             }
             (Producer::Input(input), directive) => {

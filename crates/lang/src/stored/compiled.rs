@@ -4,7 +4,7 @@
 use kallitype_ir::{
     Allocation, Array, BufferArgument, Check, Dimension, ErrorKind, Expr, ExternParameter, Fault, GpuAxis, Interval,
     LoopKind, Memory, Module, Probe, Remark, RemarkKind, Request, Result, ScalarArgument, Service, ServiceId, Stmt,
-    Symbol, Target, Type,
+    Symbol, Target, TraceEvent, TraceKind, Type,
 };
 
 use super::codec::{Reader, Stored, Writer, stored_as, stored_enums, stored_structs};
@@ -105,6 +105,7 @@ stored_structs! {
     Request { service, args, results }
     Check { condition, failure, args }
     Array { ty, rank, written }
+    TraceEvent { kind, source, value, tag }
 }
 
 stored_enums! {
@@ -120,11 +121,15 @@ stored_enums! {
 
     Service {
         0 Fail { kind, fault, message, types, location },
-        1 Print { message, types }, 2 MirrorArgument { buffer, overwritten, on_host, fixed_strides },
+        1 Print { message, types, event }, 2 MirrorArgument { buffer, overwritten, on_host, fixed_strides },
         3 Mirror { label, ty, rank, on_host }, 4 DropMirror, 5 UseOnHost { write }, 6 Launch { forms },
         7 Recall { keys, inputs, arrays }, 8 Remember { arrays, evictable },
         9 Extern { function, label, parameters, query, device, location },
         20 Save { path, array }, 21 Profile(probe)
+    }
+    TraceKind {
+        0 Load, 1 Store, 2 BeginRealization, 3 EndRealization, 4 Produce, 5 EndProduce, 6 Consume, 7 EndConsume,
+        8 BeginPipeline, 9 EndPipeline, 10 Tag
     }
     Probe { 0 Mark { funcs }, 1 Step { func }, 2 Hold { func } }
     ExternParameter { 0 Scalar(ty), 1 Array(array) }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use kallitype_ir::{
-    Arch, Code, Constraint, DeviceApi, Feature, Field, FixedOp, MathFn, Memory, Op, Os, Partition, Piece, Result, Type,
-    Value,
+    Arch, CFunction, Code, Constraint, DeviceApi, Feature, Field, FixedOp, MathFn, Memory, Op, Os, Partition, Piece,
+    Result, Type, Value,
 };
 
 use super::codec::{Reader, Stored, Writer, stored_as, stored_enums, stored_structs};
@@ -27,7 +27,7 @@ stored_enums! {
     Op {
         0 Const(bits), 1 Var(symbol), 2 Cast, 3 Reinterpret, 4 Add, 5 Sub, 6 Mul, 7 Div, 8 Mod, 9 Min, 10 Max, 11 Neg,
         12 Abs, 13 AbsDiff, 14 Eq, 15 Ne, 16 Lt, 17 Le, 18 And, 19 Or, 20 Xor, 21 Not, 22 Shl, 23 Shr, 24 PopCount,
-        25 LeadingZeros, 26 TrailingZeros, 27 Select, 28 Mux, 29 Math(function), 30 Fixed(op), 31 Extern(name),
+        25 LeadingZeros, 26 TrailingZeros, 27 Select, 28 Mux, 29 Math(function), 30 Fixed(op), 31 Extern(function),
         32 Call { callee, value }, 33 Undef, 34 Bundle, 35 Print(message), 36 Require(message), 37 Likely, 38 Promise,
         39 Linear { coefficients, constant }, 40 Minimum, 41 Maximum;
         else lowered => not_in_algorithms(lowered)
@@ -94,4 +94,19 @@ stored_as! {
 
 fn not_in_algorithms(op: &Op) -> Op {
     unreachable!("only the body of a lowered pipeline has {op:?}")
+}
+
+/// Its name, which holds no zero byte. The site of a call that is not pure follows one.
+impl Stored for Arc<CFunction> {
+    fn write(&self, writer: &mut Writer) {
+        let site = self.call_site.map(|site| format!("\0{site}")).unwrap_or_default();
+        (self.name.clone() + &site).write(writer);
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self> {
+        let text = String::read(reader)?;
+        let Some((name, site)) = text.split_once('\0') else { return Ok(CFunction::pure(text)) };
+        let site = site.parse().map_err(|_| damaged("it has an impossible call"))?;
+        Ok(Arc::new(CFunction { name: name.into(), call_site: Some(site) }))
+    }
 }

@@ -262,9 +262,9 @@ impl Loader<'_> {
                 Producer::Input(input) => input.call(args)?,
             },
             (Op::Const(bits), _) => Value::from_slot(ty, Value::from_const(ty, *bits).to_slot()).into(),
-            (Op::Extern(name), _) => {
+            (Op::Extern(function), _) => {
                 self.unchecked = Some("a call to a C function");
-                ops::call_extern(ty, name, &operands())?
+                ops::call_c(ty, function.clone(), &operands())?
             }
             (Op::Bundle, _) => ops::bundle(&operands())?,
             (Op::Undef, _) => {

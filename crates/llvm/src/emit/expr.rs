@@ -97,7 +97,7 @@ impl Emitter<'_> {
                 self.code.convert("inttoptr", &value, to)
             }
             (Op::Cast, [operand]) => self.cast(operand, ty),
-            (Op::Extern(name), args) => self.call_extern(name, ty, args),
+            (Op::Extern(function), args) => self.call_extern(&function.name, ty, args),
             (Op::Mux, _) => self.expanded(expr),
             (Op::Fixed(_), [first, ..]) => self.fixed(expr, first),
             (_, [first, ..]) if first.ty().is_float() => self.float_operation(expr),

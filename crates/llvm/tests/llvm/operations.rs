@@ -342,7 +342,7 @@ fn shuffles_and_reductions() {
 
 #[test]
 fn c_functions() {
-    let call = |name: &str, a: &Expr| Expr::new(a.ty(), Op::Extern(name.into()), [a.clone()]);
+    let call = |name: &str, a: &Expr| Expr::new(a.ty(), Op::Extern(kallitype_ir::CFunction::pure(name)), [a.clone()]);
     for lanes in [1, 4] {
         let input = Array::of_ints(Type::F64, [1, 8, 27, 64]);
         let roots =

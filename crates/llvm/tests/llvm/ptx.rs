@@ -147,7 +147,7 @@ fn every_operation_needs_no_library() {
 #[test]
 fn what_a_gpu_cannot_do_is_refused() {
     let calls = kernel(Type::F32, |[input, output, _], i| {
-        vec![output.store(i, Expr::unary(Op::Extern("cbrtf".into()), &input.load(i, 1)))]
+        vec![output.store(i, Expr::unary(Op::Extern(kallitype_ir::CFunction::pure("cbrtf")), &input.load(i, 1)))]
     });
     assert!(emit_ptx(&[&calls], 86, &Target::host()).unwrap_err().message.contains("`cbrtf`"));
     assert!(emit_ptx(&[], 35, &Target::host()).unwrap_err().message.contains("3.5"));

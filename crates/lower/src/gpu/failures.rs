@@ -85,8 +85,8 @@ pub fn refuse_host_work(cx: &Context, label: &str, body: &[Stmt]) -> Result<()> 
             _ => work = Some("trace, memoize, run asynchronously or call an extern stage".to_owned()),
         },
         _ => visit_own_nodes(stmt, &mut seen, |node| {
-            if let Op::Extern(name) = node.op() {
-                work = Some(format!("call the C function {name}"));
+            if let Op::Extern(function) = node.op() {
+                work = Some(format!("call the C function {}", function.name));
             }
             true
         }),

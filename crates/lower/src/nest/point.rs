@@ -151,7 +151,8 @@ fn perform_effects(cx: &mut Context, exprs: &mut [Expr], location: &Location) ->
     let mut effects = Vec::new();
     let perform = |expr: Expr| match expr.parts() {
         (Op::Print(message), [condition, value, shown @ ..]) => {
-            let print = Service::Print { message: message.to_vec(), types: shown.iter().map(Expr::ty).collect() };
+            let types = shown.iter().map(Expr::ty).collect();
+            let print = Service::Print { message: message.to_vec(), types, event: None };
             effects.push(Stmt::when(condition.clone(), vec![cx.request(print, shown.to_vec())]));
             value.clone()
         }

@@ -1,7 +1,8 @@
 //! Tracing: lines in Halide's format, printed like any other. A vector is traced one lane at a time.
 
 use kallitype_ir::{
-    Expr, ExprSet, Feature, Op, Piece, Result, Service, Stmt, Store, StoreMode, Symbol, Traits, Type, deep, error,
+    Expr, ExprSet, Feature, Op, Piece, Result, Service, Stmt, Store, StoreMode, Symbol, TraceEvent, TraceKind, Traits,
+    Type, deep, error,
 };
 use kallitype_lang::plan::{Level, Trace};
 
@@ -18,7 +19,10 @@ impl Builder<'_> {
         let mut trace = match self.plan.funcs.get(source) {
             Some(func) if func.inlined => return Trace::default(),
             Some(func) => func.trace.clone(),
-            None => Trace { loads: self.plan.traced_inputs.contains(self.name_of(source)), ..Trace::default() },
+            None => {
+                let traced = self.plan.traced_inputs.iter().find(|(input, _)| input == self.name_of(source));
+                traced.map(|(_, trace)| trace.clone()).unwrap_or_default()
+            }
         };
         let target = &self.cx.module.target;
         trace.loads |= target.has(Feature::TraceLoads);
@@ -31,24 +35,32 @@ impl Builder<'_> {
         &self.algorithm.sources[source].name
     }
 
-    /// Prints `text`, in which each `{}` shows the next of `shown`, after a heading in which nothing is replaced.
-    fn trace(&mut self, heading: String, text: &str, shown: Vec<Expr>) -> Stmt {
-        let pieces = with_values_between(text.split("{}"));
-        let message = [Piece::Text(heading)].into_iter().chain(pieces).collect();
-        self.cx.request(Service::Print { message, types: shown.iter().map(Expr::ty).collect() }, shown)
+    fn event(&self, kind: TraceKind, source: SourceId) -> TraceEvent {
+        TraceEvent { kind, source: self.name_of(source).to_string(), value: None, tag: None }
     }
 
-    fn trace_event(&mut self, event: &str, source: SourceId, shown: Vec<Expr>) -> Stmt {
-        let text = format!("({})", vec!["{}"; shown.len()].join(", "));
-        self.trace(format!("{event} {}.0", self.name_of(source)), &text, shown)
+    /// Prints `event` with `shown`, which are its coordinates and then any value.
+    fn trace(&mut self, event: TraceEvent, shown: Vec<Expr>) -> Stmt {
+        let index = event.value.map_or(0, |(index, _)| index);
+        let heading = Piece::Text(format!("{} {}.{index}", event.kind.heading(), event.source));
+        let coordinates = vec!["{}"; shown.len() - usize::from(event.value.is_some())].join(", ");
+        let text = format!("({coordinates}){}", if event.value.is_some() { " = {}" } else { "" });
+        let tag = event.tag.as_ref().map(|tag| Piece::Text(format!(" tag = \"{tag}\"")));
+        let message = [heading].into_iter().chain(with_values_between(text.split("{}"))).chain(tag).collect();
+        let types = shown.iter().map(Expr::ty).collect();
+        self.cx.request(Service::Print { message, types, event: Some(event) }, shown)
     }
 
-    fn trace_access(&mut self, event: &str, buffer: &Symbol, coordinates: &[Expr], value: &Expr) -> Stmt {
+    fn trace_event(&mut self, kind: TraceKind, source: SourceId, shown: Vec<Expr>) -> Stmt {
+        self.trace(self.event(kind, source), shown)
+    }
+
+    fn trace_access(&mut self, kind: TraceKind, buffer: &Symbol, coordinates: &[Expr], value: &Expr) -> Stmt {
         let source = self.algorithm.owners[buffer];
         let index = self.algorithm.sources[source].buffers.iter().position(|other| other == buffer).unwrap_or(0);
-        let text = format!("({}) = {{}}", vec!["{}"; coordinates.len()].join(", "));
+        let event = TraceEvent { value: Some((index, value.ty())), ..self.event(kind, source) };
         let value = if value.ty().is_bool() { value.cast(Type::U8) } else { value.clone() };
-        self.trace(format!("{event} {}.{index}", self.name_of(source)), &text, [coordinates, &[value]].concat())
+        self.trace(event, [coordinates, &[value]].concat())
     }
 
     pub(super) fn trace_loads(&mut self, exprs: &[Expr]) -> Vec<Stmt> {
@@ -74,7 +86,7 @@ impl Builder<'_> {
                 && self.tracing(self.algorithm.owners[buffer]).loads
                 && !expr.has(Traits::UNDEF)
             {
-                lines.push(self.trace_access("Load", buffer, coordinates, expr));
+                lines.push(self.trace_access(TraceKind::Load, buffer, coordinates, expr));
             }
         }
     }
@@ -91,7 +103,7 @@ impl Builder<'_> {
                 Expr::binary(combiner.op(), &old, &store.value)
             }
         };
-        vec![self.trace_access("Store", &store.buffer, &store.index, &value), Stmt::Store(store)]
+        vec![self.trace_access(TraceKind::Store, &store.buffer, &store.index, &value), Stmt::Store(store)]
     }
 
     pub(super) fn trace_level(&mut self, level: &Level, parts: &mut [Built]) -> Result<()> {
@@ -101,8 +113,9 @@ impl Builder<'_> {
             let shown: Vec<_> = mins_and_extents(&region[0]).collect();
             let own = parts_of(func, level, self.plan);
             let (Some(&first), Some(&last)) = (own.first(), own.last()) else { continue };
-            let [produce, produced, consume, consumed] = ["Produce", "End produce", "Consume", "End consume"]
-                .map(|event| self.trace_event(event, func, shown.clone()));
+            let [produce, produced, consume, consumed] =
+                [TraceKind::Produce, TraceKind::EndProduce, TraceKind::Consume, TraceKind::EndConsume]
+                    .map(|event| self.trace_event(event, func, shown.clone()));
             parts[first].body.insert(0, produce);
             parts[last].body.push(produced);
             if last < end {
@@ -118,10 +131,15 @@ impl Builder<'_> {
         for func in realized {
             let executed: Vec<_> = parts.iter().flat_map(|part| part.executed.iter().cloned()).collect();
             let Some(region) = self.touched(func, &executed)? else { continue };
-            parts[0]
-                .body
-                .insert(after_checks, self.trace_event("Begin realization", func, mins_and_extents(&region).collect()));
-            parts[end].body.push(self.trace_event("End realization", func, mins_and_extents(&region).collect()));
+            parts[0].body.insert(
+                after_checks,
+                self.trace_event(TraceKind::BeginRealization, func, mins_and_extents(&region).collect()),
+            );
+            parts[end].body.push(self.trace_event(
+                TraceKind::EndRealization,
+                func,
+                mins_and_extents(&region).collect(),
+            ));
         }
         Ok(())
     }
@@ -150,14 +168,14 @@ impl Builder<'_> {
             return body;
         }
         let output = self.plan.outputs[0].func.0;
-        let mut lines = vec![self.trace_event("Begin pipeline", output, Vec::new())];
+        let mut lines = vec![self.trace_event(TraceKind::BeginPipeline, output, Vec::new())];
         for (source, trace) in traced {
             for tag in trace.tags {
-                lines.push(self.trace(format!("Tag {}.0() tag = \"{tag}\"", self.name_of(source)), "", Vec::new()));
+                lines.push(self.trace(TraceEvent { tag: Some(tag), ..self.event(TraceKind::Tag, source) }, Vec::new()));
             }
         }
         lines.extend(body);
-        lines.push(self.trace_event("End pipeline", output, Vec::new()));
+        lines.push(self.trace_event(TraceKind::EndPipeline, output, Vec::new()));
         lines
     }
 }

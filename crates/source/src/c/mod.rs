@@ -7,8 +7,8 @@ mod syntax;
 use std::fmt::Write;
 
 use kallitype_ir::{
-    Allocation, Code, Expr, ExprSet, Feature, Loop, LoopKind, Memory, Module, Op, Request, Result, Rewriter, Stmt,
-    Store, StoreMode, Symbol, Type, error,
+    Allocation, CFunction, Code, Expr, ExprSet, Feature, Loop, LoopKind, Memory, Module, Op, Request, Result, Rewriter,
+    Stmt, Store, StoreMode, Symbol, Type, error,
 };
 use rustc_hash::FxHashSet;
 
@@ -79,12 +79,13 @@ fn with_declared_externs(body: &[Stmt], name: &str, text: &mut String) -> Result
     let rename = |expr: Expr| {
         let Op::Extern(function) = expr.op() else { return expr };
         let types = std::iter::once(&expr).chain(expr.args()).map(|value| value.ty().element());
-        let signature = Signature { function: function.to_string(), types: types.collect() };
+        let signature = Signature { function: function.name.clone(), types: types.collect() };
         let number = declared.iter().position(|known| *known == signature).unwrap_or_else(|| {
             declared.push(signature);
             declared.len() - 1
         });
-        Expr::new(expr.ty(), Op::Extern(format!("{name}_extern{number}").into()), expr.args().iter().cloned())
+        let renamed = CFunction { name: format!("{name}_extern{number}"), call_site: function.call_site };
+        Expr::new(expr.ty(), Op::Extern(renamed.into()), expr.args().iter().cloned())
     };
     let mut body = body.to_vec();
     let mut rewriter = Rewriter::new(|_| true, rename);

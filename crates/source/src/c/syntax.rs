@@ -152,7 +152,7 @@ impl Dialect for C {
         self.is_exact |= expr.is_strict() && matches!(expr.op(), Op::Add | Op::Sub | Op::Mul);
         let name = type_name(ty);
         Some(match (expr.op(), args) {
-            (Op::Extern(function), _) => format!("{function}({})", args.join(", ")),
+            (Op::Extern(function), _) => format!("{}({})", function.name, args.join(", ")),
             (Op::Min, [a, b]) => format!("{a} < {b} ? {a} : {b}"),
             (Op::Max, [a, b]) => format!("{a} > {b} ? {a} : {b}"),
             (Op::Abs, [a]) if ty == Type::F32 => format!("__builtin_fabsf({a})"),

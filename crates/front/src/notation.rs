@@ -1,11 +1,11 @@
-//! Small expressions written as Halide's `repr` writes them, since programs and doctests compare that text.
+//! Small expressions written as Halide writes them, since programs and doctests compare that text.
 
 use kallitype_ir::{Expr, Op, Type};
 
 /// This notation repeats what is shared, so an expression with more parts is left to the compiler's printer.
 const MOST_PARTS: usize = 200;
 
-pub fn repr(expr: &Expr) -> String {
+pub fn text(expr: &Expr) -> String {
     written(expr, true, &mut { MOST_PARTS }).unwrap_or_else(|| expr.to_string())
 }
 

@@ -1,0 +1,66 @@
+//! Gives the events of a trace to a program's handler, in Halide's form.
+
+use std::ffi::{c_char, c_void};
+use std::ptr::{null, null_mut};
+
+use kallitype_ir::{TraceEvent, TraceKind, Type, Value};
+
+use crate::convert::element_type;
+
+/// `halide_trace_event_t`.
+#[repr(C)]
+#[derive(Debug)]
+pub struct RawTraceEvent {
+    func: *const c_char,
+    value: *mut c_void,
+    coordinates: *mut i32,
+    trace_tag: *const c_char,
+    code: u8,
+    bits: u8,
+    lanes: u16,
+    event: u32,
+    parent_id: i32,
+    value_index: i32,
+    dimensions: i32,
+}
+
+/// The events that one thread is inside, outermost first, with the ids that the handler gave them.
+#[derive(Clone, Default)]
+pub(crate) struct OpenEvents<'a>(Vec<(&'a TraceEvent, i32)>);
+
+impl<'a> OpenEvents<'a> {
+    /// `shown` has the event's coordinates and then any value. `handle` gives the event an id.
+    pub fn report(&mut self, event: &'a TraceEvent, shown: &[Value], handle: impl FnOnce(&RawTraceEvent) -> i32) {
+        let is_parent = |open: &TraceEvent| open.source == event.source || open.kind == TraceKind::BeginPipeline;
+        let parent = self.0.iter().rposition(|(open, _)| is_parent(open));
+        let rank = shown.len() - usize::from(event.value.is_some());
+        let mut coordinates: Vec<i32> = shown[..rank].iter().map(|value| value.as_int() as i32).collect();
+        let mut value = shown.get(rank).map(|value| value.to_slot());
+        let (index, ty) = event.value.unwrap_or((0, Type::HANDLE.with_bits(0)));
+        let func = c_text(&event.source);
+        let tag = event.tag.as_deref().map(c_text);
+        let id = handle(&RawTraceEvent {
+            func: func.as_ptr(),
+            value: value.as_mut().map_or(null_mut(), |slot| std::ptr::from_mut(slot).cast()),
+            coordinates: coordinates.as_mut_ptr(),
+            trace_tag: tag.as_ref().map_or(null(), |tag| tag.as_ptr()),
+            code: element_type(ty).code as u8,
+            bits: ty.bits,
+            lanes: event.value.is_some().into(),
+            event: event.kind as u32,
+            parent_id: parent.map_or(0, |position| self.0[position].1),
+            value_index: index as i32,
+            dimensions: rank as i32,
+        });
+        if event.kind.begins() {
+            self.0.push((event, id));
+        } else if let Some(position) = parent.filter(|_| event.kind.ends()) {
+            self.0.remove(position);
+        }
+    }
+}
+
+/// C's text ends at the first zero.
+pub(crate) fn c_text(text: &str) -> std::ffi::CString {
+    std::ffi::CString::new(text.split('\0').next().unwrap_or_default()).unwrap_or_default()
+}
