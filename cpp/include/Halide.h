@@ -23,6 +23,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <random>
 #include <set>
 #include <sstream>
 #include <string>
@@ -38,3 +39,4 @@
 #include "kallitype/helpers.h"
 #include "kallitype/library.h"
 #include "kallitype/stored.h"
+#include "kallitype/tools/type_name.h"

@@ -18,7 +18,7 @@ assert np.asarray(squares.vectorize(x, 4).realize([5])).tolist() == [0, 1, 4, 9,
 loaded = {
     Path(line.split(maxsplit=5)[5]) for line in Path("/proc/self/maps").read_text().splitlines() if "LLVM" in line
 }
-assert {path.parent for path in loaded} == {Path(hl.install_dir()).resolve()}, loaded
+assert {path.parent for path in loaded} == {Path(hl.__file__).parent.resolve()}, loaded
 
 wheel = distribution("kallitype")
 assert "Tag: cp311-abi3-manylinux_" in wheel.read_text("WHEEL")

@@ -1,6 +1,5 @@
 """Kallitype compiles image and array pipelines. Its API is that of Halide 21: `import kallitype as hl`."""
 
-import os as _os
 from typing import TYPE_CHECKING as _TYPE_CHECKING, Any as _Any
 
 from . import BoundaryConditions as BoundaryConditions, _native
@@ -246,5 +245,7 @@ def __getattr__(name: str) -> _Any:
 
 
 def install_dir() -> str:
-    """The folder that this package is in."""
-    return _os.path.dirname(__file__)
+    """The prefix for C++ programs, with `include`, `lib` and the CMake package."""
+    from ._prefix import laid_out
+
+    return str(laid_out())

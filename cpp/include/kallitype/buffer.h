@@ -120,6 +120,7 @@ template <typename T = void, int Dims = AnyDims> class Buffer : public Internal:
 
   public:
     using ElemType = T;
+    template <typename Other> using Holding = Buffer<Other, Dims>;
     static constexpr bool has_static_halide_type = Inner::has_static_halide_type;
     static constexpr bool has_static_dimensions = Inner::has_static_dimensions;
     static constexpr halide_type_t static_halide_type() { return Inner::static_halide_type(); }

@@ -2,6 +2,8 @@
 /* clang-format off */
 #pragma once
 
+#include <ostream>
+
 namespace Halide {
 
 /// Whether an argument of a generator is read or written.
@@ -20,6 +22,12 @@ enum class DeviceAPI {
     WebGPU = 10, OpenGLCompute = 11
 };
 
+inline std::ostream &operator<<(std::ostream &stream, DeviceAPI value) {
+    constexpr const char *NAMES[] = {"None", "Host", "Default_GPU", "CUDA", "OpenCL", "Metal", "Hexagon", "",
+        "D3D12Compute", "Vulkan", "WebGPU", "OpenGLCompute"};
+    return stream << NAMES[int(value)];
+}
+
 /// Which symbols ahead-of-time output exports.
 enum class LinkageType {
     External = 0, ExternalPlusMetadata = 1, ExternalPlusArgv = 2, Internal = 3
@@ -36,10 +44,21 @@ enum class MemoryType {
     GPUSharedAsync = 8
 };
 
+inline std::ostream &operator<<(std::ostream &stream, MemoryType value) {
+    constexpr const char *NAMES[] = {"Auto", "Heap", "Stack", "Register", "GPUShared", "GPUTexture", "LockedCache",
+        "VTCM", "GPUSharedAsync"};
+    return stream << NAMES[int(value)];
+}
+
 /// How an extern function's symbol is spelt.
 enum class NameMangling {
     Default = 0, C = 1, CPlusPlus = 2
 };
+
+inline std::ostream &operator<<(std::ostream &stream, NameMangling value) {
+    constexpr const char *NAMES[] = {"Default", "C", "CPlusPlus"};
+    return stream << NAMES[int(value)];
+}
 
 /// What `compile_to` writes.
 enum class OutputFileType {
@@ -53,6 +72,11 @@ enum class OutputFileType {
 enum class Partition {
     Auto = 0, Never = 1, Always = 2
 };
+
+inline std::ostream &operator<<(std::ostream &stream, Partition value) {
+    constexpr const char *NAMES[] = {"Auto", "Never", "Always"};
+    return stream << NAMES[int(value)];
+}
 
 /// What a prefetch does at a buffer's edge.
 enum class PrefetchBoundStrategy {
@@ -69,6 +93,12 @@ enum class TailStrategy {
     RoundUp = 0, GuardWithIf = 1, Predicate = 2, PredicateLoads = 3, PredicateStores = 4, ShiftInwards = 5,
     ShiftInwardsAndBlend = 6, RoundUpAndBlend = 7, Auto = 8
 };
+
+inline std::ostream &operator<<(std::ostream &stream, TailStrategy value) {
+    constexpr const char *NAMES[] = {"RoundUp", "GuardWithIf", "Predicate", "PredicateLoads", "PredicateStores",
+        "ShiftInwards", "ShiftInwardsAndBlend", "RoundUpAndBlend", "Auto"};
+    return stream << NAMES[int(value)];
+}
 
 namespace Internal {
 

@@ -17,10 +17,12 @@ class Expr {
     Expr &operator=(Expr &&) = default;
     ~Expr() = default;
 
-    /// Of the numbers, only an `int` and a `float` become an Expr unasked. Others keep their types if they are asked to.
+    /// Of the numbers, only an `int` and the floats of up to 32 bits become an Expr unasked. Others keep their types if they are asked to.
     Expr(int32_t number, Here here = Here::now()) : Expr(Internal::value_of(number), here) {}
     Expr(float number, Here here = Here::now()) : Expr(Internal::value_of(number), here) {}
-    template <typename Number, std::enable_if_t<(std::is_arithmetic_v<Number> && !std::is_same_v<Number, bool>) || Internal::is_short_float<Number>, int> = 0>
+    Expr(float16_t number, Here here = Here::now()) : Expr(Internal::value_of(number), here) {}
+    Expr(bfloat16_t number, Here here = Here::now()) : Expr(Internal::value_of(number), here) {}
+    template <typename Number, std::enable_if_t<std::is_arithmetic_v<Number> && !std::is_same_v<Number, bool>, int> = 0>
     explicit Expr(Number number, Here here = Here::now()) : Expr(Internal::value_of(number), here) {}
 #ifdef HALIDE_CPP_COMPILER_HAS_FLOAT16
     explicit Expr(_Float16 number, Here here = Here::now()) : Expr(float16_t(number), here) {}

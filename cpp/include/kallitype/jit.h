@@ -34,6 +34,7 @@ class Realization {
     template <typename T, int Dims, typename... Rest, typename = std::enable_if_t<Internal::all_are_convertible<Buffer<>, Rest &...>::value>>
     Realization(Buffer<T, Dims> &first, Rest &&...rest) : buffers{first, rest...} {}
     explicit Realization(const Buffer<> &only) : buffers{only} {}
+    explicit Realization(std::initializer_list<Buffer<>> buffers) : buffers(buffers) {}
     explicit Realization(std::vector<Buffer<>> buffers) : buffers(std::move(buffers)) {}
 
     size_t size() const { return buffers.size(); }
@@ -90,6 +91,10 @@ class JITSharedRuntime {
     /// Zero stands for the default.
     static void memoization_cache_set_size(int64_t bytes) { call({}, kallitype_set_memoization_limit, uint64_t(bytes ? bytes : DEFAULT_CACHE_BYTES)); }
     static void memoization_cache_evict(uint64_t key) { call({}, kallitype_evict_memoized, key); }
+    /// Memory that is freed on a device is always kept for reuse, so this can only give back what is kept now.
+    static void reuse_device_allocations(bool reuses) {
+        if (!reuses) release_all();
+    }
     static void release_all() { call({}, kallitype_release_cached_memory); }
 
     static int get_num_threads() { return ask<int>(kallitype_thread_count); }

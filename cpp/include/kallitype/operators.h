@@ -167,7 +167,7 @@ KALLITYPE_OF_TWO(rounding_halving_add) KALLITYPE_OF_TWO(widening_add) KALLITYPE_
 KALLITYPE_OF_TWO(widening_mul) KALLITYPE_OF_TWO(widen_right_add) KALLITYPE_OF_TWO(widen_right_sub)
 KALLITYPE_OF_TWO(widen_right_mul)
 
-KALLITYPE_OF_THREE(clamp) KALLITYPE_OF_THREE(unsafe_promise_clamped) KALLITYPE_OF_THREE(lerp) KALLITYPE_OF_THREE(fma)
+KALLITYPE_OF_THREE(clamp) KALLITYPE_OF_THREE(lerp) KALLITYPE_OF_THREE(fma)
 KALLITYPE_OF_THREE(select)
 
 KALLITYPE_SHIFT(widening_shift_left) KALLITYPE_SHIFT(widening_shift_right)
@@ -183,9 +183,15 @@ KALLITYPE_RANDOM(random_float) KALLITYPE_RANDOM(random_int) KALLITYPE_RANDOM(ran
 #undef KALLITYPE_PRODUCT_SHIFT
 #undef KALLITYPE_RANDOM
 
+/// An undefined bound promises nothing.
+inline Expr unsafe_promise_clamped(Expr value, const Expr &least, const Expr &greatest) {
+    return Internal::operate(Internal::Operation::unsafe_promise_clamped, value, least.defined() ? least : value.type().min(), greatest.defined() ? greatest : value.type().max());
+}
+
 /// These are hints in Halide, for what Kallitype finds or does by itself.
 inline Expr likely_if_innermost(Expr value) { return Internal::operate(Internal::Operation::likely, value); }
 inline Expr fast_integer_divide(Expr a, const Expr &b) { return Internal::operate(Internal::Operation::div, a, cast(a.type(), b)); }
+inline Expr fast_integer_divide_round_to_zero(Expr a, const Expr &b) { return Internal::operate(Internal::Operation::div_round_to_zero, a, cast(a.type(), b)); }
 inline Expr fast_integer_modulo(Expr a, const Expr &b) { return Internal::operate(Internal::Operation::modulo, a, cast(a.type(), b)); }
 
 template <typename A, typename B, typename C, typename... Rest, typename = Internal::IfExprs<A, B, C, Rest...>>

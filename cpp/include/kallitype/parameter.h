@@ -285,7 +285,7 @@ struct Argument {
         kind = Internal::ask<Kind>(kallitype_parameter_kind, raw);
         dimensions = uint8_t(parameter.dimensions());
         type = parameter.type();
-        if (is_scalar()) argument_estimates = {parameter.scalar_expr(), parameter.min_value(), parameter.max_value(), parameter.estimate(), {}};
+        if (is_scalar()) argument_estimates = {parameter.has_scalar_value() ? parameter.scalar_expr() : Expr(kallitype_value{type.raw(), 0}, {}), parameter.min_value(), parameter.max_value(), parameter.estimate(), {}};
         for (int d = 0; d < dimensions; d++) {
             const Internal::Dimension dimension(parameter, d, {});
             argument_estimates.buffer_estimates.emplace_back(dimension.min_estimate(), dimension.extent_estimate());

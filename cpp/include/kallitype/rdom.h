@@ -88,7 +88,8 @@ inline std::ostream &operator<<(std::ostream &stream, const RVar &var) {
 }
 
 inline std::ostream &operator<<(std::ostream &stream, const RDom &domain) {
-    for (int d = 0; d < domain.dimensions(); d++) stream << (d == 0 ? "RDom(" : ", ") << domain[d];
+    stream << "RDom(";
+    for (int d = 0; d < domain.dimensions(); d++) stream << (d == 0 ? "" : ", ") << domain[d];
     return stream << ")";
 }
 

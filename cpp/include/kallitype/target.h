@@ -37,6 +37,7 @@ struct Target : Internal::TargetNames {
 
     bool has_unknowns() const { return os == OSUnknown || arch == ArchUnknown || bits == 0; }
     bool has_feature(Feature feature) const { return features[feature]; }
+    bool has_feature(halide_target_feature_t feature) const { return features[feature]; }
     bool features_any_of(const std::vector<Feature> &listed) const { return (features & set_of(listed)).any(); }
     bool features_all_of(const std::vector<Feature> &listed) const { return (set_of(listed) & ~features).none(); }
 

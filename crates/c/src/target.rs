@@ -3,7 +3,7 @@
 use kallitype_front::enumeration::Enumeration;
 use kallitype_front::enums::{DeviceAPI, TargetArch, TargetFeature, TargetOS, TargetProcessorTune};
 use kallitype_front::{target, types};
-use kallitype_ir::{Expr, Result, Target, Type, Value, error};
+use kallitype_ir::{Expr, Feature, Result, Target, Type, Value, error};
 use kallitype_lang::ops::{TargetQuery, lossless_cast};
 
 use crate::abi::records;
@@ -37,7 +37,9 @@ from_records! {
         target.processor = member::<TargetProcessorTune>(processor)?;
         let features = u128::from(high_features) << 64 | u128::from(low_features);
         for member in TargetFeature::MEMBERS.iter().filter(|member| features >> member.number & 1 == 1) {
-            target = member.value.map_or(target.clone(), |feature| target.with(feature));
+            // A program that changes `arch` keeps the features of the old one, which say nothing of the new.
+            let is_relevant = |feature: &Feature| feature.arch().is_none_or(|own| own == target.arch);
+            target = member.value.filter(is_relevant).map_or(target.clone(), |feature| target.with(feature));
         }
         Ok(target)
     };

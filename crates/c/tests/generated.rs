@@ -45,13 +45,26 @@ fn the_enumerations() {
             name @ ("Accumulate" | "BoundaryCondition" | "Field" | "Operation" | "Reduction") => {
                 internal += &enumeration(&format!("enum class {name}"), &description, "");
             }
+            name @ ("DeviceAPI" | "MemoryType" | "NameMangling" | "Partition" | "TailStrategy") => {
+                public += &(enumeration(&format!("enum class {name}"), &description, "") + &printer(&description));
+            }
             name => public += &enumeration(&format!("enum class {name}"), &description, ""),
         }
     }
     let internal =
         format!("namespace Internal {{\n{internal}\nstruct TargetNames {{{of_targets}}};\n\n}} // namespace Internal");
-    let text = format!("{NOTICE}\n#pragma once\n\nnamespace Halide {{\n{public}\n{internal}\n}} // namespace Halide\n");
+    let text = format!("{NOTICE}\n#pragma once\n\n#include <ostream>\n\nnamespace Halide {{\n{public}\n{internal}\n}} // namespace Halide\n");
     expect_file!["../../../cpp/include/kallitype/enums.h"].assert_eq(&text);
+}
+
+fn printer(description: &Description) -> String {
+    let mut names = vec![String::from("\"\""); 1 + description.members.iter().map(|member| member.number).max().unwrap_or(0) as usize];
+    for member in &description.members {
+        names[member.number as usize] = format!("\"{}\"", member.name);
+    }
+    let list = wrapped(&format!("    constexpr const char *NAMES[] = {{{}}};", names.join(", ")));
+    let signature = format!("inline std::ostream &operator<<(std::ostream &stream, {} value)", description.name);
+    format!("\n{signature} {{\n{list}    return stream << NAMES[int(value)];\n}}\n")
 }
 
 fn enumeration(heading: &str, description: &Description, indent: &str) -> String {

@@ -46,7 +46,8 @@ pub fn common(targets: &[Target]) -> Result<Target> {
     for &feature in Feature::ALL {
         let is_device = DeviceAPI::MEMBERS.iter().any(|member| feature_for(member.value) == Some(feature));
         let count = targets.iter().filter(|each| each.lists(feature)).count();
-        common.set(feature, if is_device { count > 0 } else { count == targets.len() });
+        let is_shared = count > 0 && targets.iter().all(|each| each.has(feature));
+        common.set(feature, if is_device { count > 0 } else { is_shared });
     }
     Ok(common)
 }

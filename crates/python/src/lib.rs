@@ -3,6 +3,9 @@
 //!
 //! `_native.pyi` is generated from the signatures here, by `crates/xtask/bindings.py`.
 
+// `install_dir` gives C++ programs a copy of this module as their library.
+extern crate kallitype_c as _;
+
 mod ahead;
 mod array;
 mod automatic;

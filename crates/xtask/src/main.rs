@@ -2,6 +2,7 @@
 
 mod bench;
 mod cross;
+mod install;
 mod package;
 mod setup;
 mod shell;
@@ -18,6 +19,8 @@ usage: cargo xtask TASK
   test          set up this machine, then run the linters and every test
   lint          run the linters alone
   python        build the Python package as the tests do, and install it in .venv
+  install --prefix DIR
+                build the library for C++ programs, and put it there with its headers and CMake package
   package       install the last commit as users do, outside the checkout: by pip, by Cargo, and as crates
   bench [ARGS]  measure a release build beside Halide; see benchmarks/README.md
   cross [ARGS]  run code for other processors under qemu-user and Node; see docs/ahead-of-time.md
@@ -32,11 +35,13 @@ fn main() -> ExitCode {
 }
 
 fn perform(args: &[&str]) -> Result {
+    let callers_folder = env::current_dir()?;
     env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))?;
     match args {
         ["test"] => test::test(),
         ["lint"] => test::lint(),
         ["python"] => setup::python_package(),
+        ["install", "--prefix", prefix] => install::install(&callers_folder.join(prefix)),
         ["package"] => package::package(),
         ["bench", rest @ ..] => bench::bench(rest),
         ["cross", rest @ ..] => cross::cross(rest),

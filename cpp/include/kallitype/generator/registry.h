@@ -3,6 +3,7 @@
 
 #include <iostream>
 
+#include "main.h"
 #include "stub.h"
 
 namespace Halide {
@@ -48,11 +49,6 @@ class GeneratorRegistry {
         static std::map<std::string, Entry> all;
         return all;
     }
-};
-
-/// Registers a generator when the program starts.
-struct RegisterGenerator {
-    RegisterGenerator(const char *name, const GeneratorFactory &factory, const char *stub_name = "") { GeneratorRegistry::register_factory(name, factory, stub_name); }
 };
 
 /// The one parameter of a function's type. So a macro can take a class in parentheses, or not.
@@ -110,6 +106,14 @@ class CommandLine {
 };
 
 inline int generate_filter_main(int count, char **words) { return CommandLine().run(count, words); }
+
+/// Registers a generator when the program starts.
+struct RegisterGenerator {
+    RegisterGenerator(const char *name, const GeneratorFactory &factory, const char *stub_name = "") {
+        GeneratorRegistry::register_factory(name, factory, stub_name);
+        generator_main = generate_filter_main;
+    }
+};
 
 } // namespace Internal
 

@@ -1,8 +1,6 @@
 // The typed face of a buffer. It adds no data to `Storage`, so one buffer can be seen under several types.
 #pragma once
 
-#include <cassert>
-
 #include "storage.h"
 #include "traversal.h"
 
@@ -33,6 +31,7 @@ class Buffer : public Internal::Storage {
 
   public:
     using ElemType = T;
+    template <typename Other> using Holding = Buffer<Other, Dims>;
     using not_void_T = std::conditional_t<is_void, AsConstAsT<uint8_t>, T>;
     using Dimension = Internal::Dimension;
 
@@ -115,13 +114,9 @@ class Buffer : public Internal::Storage {
     Buffer<const T, Dims, InClassDimStorage> as_const() && { return std::move(*this); }
 
     /// A buffer can be passed where a reference to one with a looser type is wanted.
-    template <typename Same = T, typename = std::enable_if_t<!std::is_const_v<Same>>>
-    operator Buffer<const Same, Dims, InClassDimStorage> &() & {
-        return as_const();
-    }
-    template <typename Same = T, typename = std::enable_if_t<!std::is_void_v<Same>>>
-    operator Buffer<AsConstAsT<std::conditional_t<true, void, Same>>, Dims, InClassDimStorage> &() & {
-        return as<AsConstAsT<void>>();
+    template <typename Looser, typename = std::enable_if_t<!std::is_same_v<Looser, T> && (std::is_same_v<Looser, const T> || std::is_same_v<Looser, AsConstAsT<void>>)>>
+    operator Buffer<Looser, Dims, InClassDimStorage> &() & {
+        return as<Looser>();
     }
 
     operator halide_buffer_t *() { return &raw; }
@@ -336,7 +331,6 @@ class Buffer : public Internal::Storage {
 
     not_void_T &element_at(const int *point, int count) const {
         static_assert(!is_void, "the elements of a Buffer<void> have no type; use as<T>()");
-        assert(count <= dimensions());
         return reinterpret_cast<not_void_T &>(reinterpret_cast<Stored *>(raw.host)[offset_of(point, count)]);
     }
 

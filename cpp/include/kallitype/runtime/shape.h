@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstdio>
 #include <cstdlib>
 #include <vector>
@@ -119,7 +120,7 @@ class Shape {
         forget_dimensions();
         raw.dimensions = rank;
         raw.dim = rank <= INLINE_RANK ? inline_dimensions : new halide_dimension_t[rank];
-        std::fill_n(raw.dim, rank, halide_dimension_t());
+        std::fill_n(inline_dimensions, INLINE_RANK, halide_dimension_t());
     }
 
     void set_dimensions(const std::vector<halide_dimension_t> &shape) {
@@ -157,8 +158,10 @@ class Shape {
         return raw.dim[d];
     }
 
-    /// In elements, from the one at the least coordinates.
+    /// In elements, from the one at the least coordinates. Programs read a scalar as `buffer(0)`, for which the
+    /// dimensions that are not in use are zeros.
     ptrdiff_t offset_of(const int *point, int count) const {
+        assert(count <= std::max(dimensions(), INLINE_RANK));
         ptrdiff_t offset = 0;
         for (int d = 0; d < count; d++) offset += ptrdiff_t(raw.dim[d].stride) * (ptrdiff_t(point[d]) - raw.dim[d].min);
         return offset;

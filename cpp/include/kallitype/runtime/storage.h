@@ -132,7 +132,9 @@ class Storage : public Shape {
     Storage(Storage &&other) noexcept : Shape(other) { take_memory(other); }
     ~Storage() { release_device(nullptr); }
 
-    Storage &operator=(Storage other) noexcept {
+    Storage &operator=(const Storage &other) { return this == &other ? *this : *this = Storage(other); }
+    Storage &operator=(Storage &&other) noexcept {
+        if (this == &other) return *this;
         release_device(nullptr);
         Shape::operator=(other);
         take_memory(other);
