@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cctype>
+#include <cstdarg>
 #include <fstream>
 #include <iterator>
 #include <map>

@@ -395,7 +395,7 @@ const kallitype_expr *kallitype_print_when(kallitype_caller *caller, const kalli
 const kallitype_expr *kallitype_require(kallitype_caller *caller, const kallitype_expr *condition,
     const kallitype_expr *value, kallitype_expr_list words);
 const kallitype_expr *kallitype_call_extern(kallitype_caller *caller, kallitype_type ty, kallitype_text name,
-    kallitype_expr_list arguments, bool is_pure);
+    kallitype_expr_list arguments, bool is_pure, int32_t mangling);
 /* Compiles and runs expressions that have no variables. */
 kallitype_value_list kallitype_evaluate(kallitype_caller *caller, kallitype_expr_list values, bool may_use_gpu);
 
@@ -404,6 +404,8 @@ kallitype_value_list kallitype_evaluate(kallitype_caller *caller, kallitype_expr
 /* Its definition must have these `types`, unless there are none, and this `rank`, unless that is -1. */
 const kallitype_func *kallitype_new_func(kallitype_caller *caller, kallitype_text name, kallitype_type_list types,
     int32_t rank);
+/* C++ programs tell Funcs apart by their names. */
+kallitype_text kallitype_distinct_name(kallitype_caller *caller, kallitype_text name);
 /* A Func of `vars`, followed by any implicit variables that `values` use. */
 const kallitype_func *kallitype_lambda(kallitype_caller *caller, kallitype_expr_list vars, kallitype_expr_list values);
 const kallitype_func *kallitype_func_of_input(kallitype_caller *caller, const kallitype_parameter *input);

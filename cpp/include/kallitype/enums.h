@@ -40,13 +40,13 @@ enum class LoopAlignStrategy {
 
 /// Where a Func is stored.
 enum class MemoryType {
-    Auto = 0, Heap = 1, Stack = 2, Register = 3, GPUShared = 4, GPUTexture = 5, LockedCache = 6, VTCM = 7,
-    GPUSharedAsync = 8
+    Auto = 0, Heap = 1, Stack = 2, Register = 3, GPUShared = 4, GPUTexture = 5, LockedCache = 6, VTCM = 7, AMXTile = 8,
+    GPUSharedAsync = 9
 };
 
 inline std::ostream &operator<<(std::ostream &stream, MemoryType value) {
     constexpr const char *NAMES[] = {"Auto", "Heap", "Stack", "Register", "GPUShared", "GPUTexture", "LockedCache",
-        "VTCM", "GPUSharedAsync"};
+        "VTCM", "AMXTile", "GPUSharedAsync"};
     return stream << NAMES[int(value)];
 }
 

@@ -5,8 +5,15 @@
 
 namespace Halide {
 
+namespace Internal {
+
+/// As a base, it lets a program call `is_const` and the like on an Expr with no `Internal::`.
+struct ExprBase {};
+
+} // namespace Internal
+
 /// It remembers the line at which it was made or last copied, which an error in an operation on it names.
-class Expr {
+class Expr : Internal::ExprBase {
     using Here = Internal::Here;
 
   public:

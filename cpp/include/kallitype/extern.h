@@ -12,8 +12,8 @@ struct Call {
     enum CallType { Extern, PureExtern, ExternCPlusPlus };
 
     static Expr make(Type type, const std::string &name, const std::vector<Expr> &arguments, CallType kind, Here here = Here::now()) {
-        if (kind == ExternCPlusPlus) refuse(here, "C++ name mangling is not supported; declare " + name + " as extern \"C\"");
-        return call<Expr>(here, kallitype_call_extern, type, name, arguments, kind == PureExtern);
+        const NameMangling mangling = kind == ExternCPlusPlus ? NameMangling::CPlusPlus : NameMangling::C;
+        return call<Expr>(here, kallitype_call_extern, type, name, arguments, kind == PureExtern, mangling);
     }
 };
 

@@ -8,6 +8,10 @@ namespace Halide {
 
 class FuncTupleElementRef;
 
+namespace Internal {
+class Function;
+}
+
 /// What `f(x, y)` gives: a Func at a point, to be read, defined or updated. Each of the last two gives its stage.
 class FuncRef {
     using Here = Internal::Here;
@@ -39,7 +43,7 @@ class FuncRef {
     /// One value of a Func that has a tuple.
     FuncTupleElementRef operator[](int index) const;
     size_t size() const { return Tuple(*this, here).size(); }
-    Func function() const;
+    Internal::Function function() const;
 
     Expr as_expr(Here where) const { return Internal::call<Expr>(where, kallitype_ref_value, handle); }
     const kallitype_func_ref *raw() const { return handle.raw(); }
@@ -134,7 +138,7 @@ class Func : public Internal::Schedulable<Func>, public Internal::FuncDirectives
     /// Its definition must have these types, unless there are none, and this many dimensions, unless that is `AnyDims`.
     explicit Func(const Type &type, int dimensions, const std::string &name = "", Here here = Here::now()) : Func(std::vector<Type>{type}, dimensions, name, here) {}
     explicit Func(const std::vector<Type> &types, int dimensions, const std::string &name = "", Here here = Here::now())
-        : Func(Internal::call<Func>(here, kallitype_new_func, name, types, dimensions)) {}
+        : Func(Internal::call<Func>(here, kallitype_new_func, Internal::ask<std::string>(kallitype_distinct_name, name), types, dimensions)) {}
 
     /// These are Funcs of the implicit variables.
     explicit Func(const Expr &value, Here here = Here::now()) : Func(Internal::call<Func>(here, kallitype_lambda, std::vector<Var>(), Internal::exprs(value))) {}
@@ -261,9 +265,17 @@ class Func : public Internal::Schedulable<Func>, public Internal::FuncDirectives
 
 inline std::ostream &operator<<(std::ostream &stream, const Func &func) { return stream << func.name(); }
 
+/// In Halide this is what a Func is made of. Here it is only another name for one.
+class Internal::Function : public Func {
+  public:
+    using Func::Func;
+
+    bool has_pure_definition() const { return defined() && !is_extern(); }
+};
+
 // ---- What earlier classes could only declare.
 
-inline Func FuncRef::function() const { return Internal::ask<Func>(kallitype_ref_func, handle); }
+inline Internal::Function FuncRef::function() const { return Internal::ask<Internal::Function>(kallitype_ref_func, handle); }
 
 inline Internal::Source::Source(const Func &given) : func(given.raw()) {}
 

@@ -21,6 +21,14 @@ struct JITHandlers {
     /// With this, a run that fails throws nothing.
     void (*custom_error)(JITUserContext *, const char *) = nullptr;
     int32_t (*custom_trace)(JITUserContext *, const halide_trace_event_t *) = nullptr;
+
+    /// Kallitype loads the drivers and owns their contexts, so a run with any of these is refused.
+    void *(*custom_get_symbol)(const char *) = nullptr;
+    void *(*custom_load_library)(const char *) = nullptr;
+    void *(*custom_get_library_symbol)(void *, const char *) = nullptr;
+    int32_t (*custom_cuda_acquire_context)(JITUserContext *, void **, bool) = nullptr;
+    int32_t (*custom_cuda_release_context)(JITUserContext *) = nullptr;
+    int32_t (*custom_cuda_get_stream)(JITUserContext *, void *, void **) = nullptr;
 };
 
 /// Given to each handler. Derive from it to pass them more. Its own handlers come before those of the pipeline.
@@ -108,6 +116,9 @@ class JITSharedRuntime {
     static constexpr int64_t DEFAULT_CACHE_BYTES = 64 << 20;
 
     static JITHandlers first_of(JITHandlers preferred, const JITHandlers &others) {
+        if (preferred.custom_get_symbol || preferred.custom_load_library || preferred.custom_get_library_symbol ||
+            preferred.custom_cuda_acquire_context || preferred.custom_cuda_release_context || preferred.custom_cuda_get_stream)
+            refuse({}, "the JIT takes no handlers for libraries, symbols or CUDA contexts; compile ahead of time to use one");
         const auto fill = [&](auto handler) {
             if (!(preferred.*handler)) preferred.*handler = others.*handler;
         };

@@ -15,6 +15,14 @@ inline std::vector<Expr> reduce(Reduction kind, const RDom &domain, const Expr &
     return call<std::vector<Expr>>(term.here, kallitype_reduce, kind, domain, term, func);
 }
 
+inline Region paired(const std::vector<Expr> &mins_and_extents) {
+    Region region;
+    for (size_t i = 0; i + 1 < mins_and_extents.size(); i += 2) region.emplace_back(mins_and_extents[i], mins_and_extents[i + 1]);
+    return region;
+}
+
+template <typename... Bounds> using IfPairs = std::enable_if_t<sizeof...(Bounds) % 2 == 0, IfExprs<Bounds...>>;
+
 template <typename... Results> void evaluate_into(const std::vector<Expr> &values, bool may_use_gpu, Here here, Results *...results) {
     const auto found = call<std::vector<kallitype_value>>(here, kallitype_evaluate, values, may_use_gpu);
     if (found.size() != sizeof...(results)) refuse(here, "evaluate needs a place for each value of the Tuple");
@@ -67,7 +75,8 @@ template <typename... Results> void evaluate_may_gpu(const Tuple &values, Result
 
 // NOLINTEND(performance-unnecessary-value-param)
 
-/// Each extends a Func, an input or a buffer past its bounds. A range of undefined Exprs leaves a dimension unbounded.
+/// Each extends a Func, an input or a buffer past its bounds. These are a Region, or a min and an extent for each
+/// dimension. A range of undefined Exprs leaves a dimension unbounded.
 namespace BoundaryConditions {
 
 #define KALLITYPE_BOUNDARY(name) \
@@ -76,6 +85,10 @@ namespace BoundaryConditions {
     } \
     inline Func name(const Internal::Source &source, Internal::Here here = Internal::Here::now()) { \
         return Internal::call<Func>(here, kallitype_extend, source, Internal::BoundaryCondition::name, Internal::exprs(), false, Region()); \
+    } \
+    template <typename... Bounds, typename = Internal::IfPairs<Bounds...>> \
+    Func name(const Internal::Source &source, Expr min, const Expr &extent, const Bounds &...bounds) { \
+        return name(source, Internal::paired(Internal::exprs(min, extent, bounds...)), min.here); \
     }
 
 KALLITYPE_BOUNDARY(repeat_edge)
@@ -95,6 +108,10 @@ inline Func constant_exterior(const Internal::Source &source, const Expr &value,
 }
 inline Func constant_exterior(const Internal::Source &source, const Expr &value, Internal::Here here = Internal::Here::now()) {
     return constant_exterior(source, Tuple(value), here);
+}
+template <typename Value, typename... Bounds, typename = Internal::IfPairs<Bounds...>>
+Func constant_exterior(const Internal::Source &source, const Value &value, Expr min, const Expr &extent, const Bounds &...bounds) {
+    return constant_exterior(source, value, Internal::paired(Internal::exprs(min, extent, bounds...)), min.here);
 }
 
 } // namespace BoundaryConditions

@@ -188,11 +188,22 @@ inline Expr unsafe_promise_clamped(Expr value, const Expr &least, const Expr &gr
     return Internal::operate(Internal::Operation::unsafe_promise_clamped, value, least.defined() ? least : value.type().min(), greatest.defined() ? greatest : value.type().max());
 }
 
+namespace Internal {
+
+/// The divisor is a `uint8`, of which 0 stands for 256.
+inline Expr by_byte(Operation division, const Expr &dividend, const Expr &divisor) {
+    const Type wide = dividend.type().with_bits(std::max(dividend.type().bits(), 16));
+    if (divisor.type() != UInt(8)) refuse(dividend.here, "the divisor of a fast integer division must be a uint8");
+    return cast(dividend.type(), operate(division, cast(wide, dividend), cast(wide, divisor - 1) + 1));
+}
+
+} // namespace Internal
+
 /// These are hints in Halide, for what Kallitype finds or does by itself.
 inline Expr likely_if_innermost(Expr value) { return Internal::operate(Internal::Operation::likely, value); }
-inline Expr fast_integer_divide(Expr a, const Expr &b) { return Internal::operate(Internal::Operation::div, a, cast(a.type(), b)); }
-inline Expr fast_integer_divide_round_to_zero(Expr a, const Expr &b) { return Internal::operate(Internal::Operation::div_round_to_zero, a, cast(a.type(), b)); }
-inline Expr fast_integer_modulo(Expr a, const Expr &b) { return Internal::operate(Internal::Operation::modulo, a, cast(a.type(), b)); }
+inline Expr fast_integer_divide(Expr a, const Expr &b) { return Internal::by_byte(Internal::Operation::div, a, b); }
+inline Expr fast_integer_divide_round_to_zero(Expr a, const Expr &b) { return Internal::by_byte(Internal::Operation::div_round_to_zero, a, b); }
+inline Expr fast_integer_modulo(Expr a, const Expr &b) { return Internal::by_byte(Internal::Operation::modulo, a, b); }
 
 template <typename A, typename B, typename C, typename... Rest, typename = Internal::IfExprs<A, B, C, Rest...>>
 Expr min(A &&a, B &&b, C &&c, Rest &&...rest) {

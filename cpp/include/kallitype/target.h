@@ -107,8 +107,10 @@ inline Target::Feature target_feature_for_device_api(DeviceAPI api) { return Int
 inline DeviceAPI get_default_device_api_for_target(const Target &target) { return Internal::ask<DeviceAPI>(kallitype_target_default_device, target); }
 inline bool host_supports_target_device(const Target &target) { return Internal::ask<bool>(kallitype_host_has_device, target); }
 
-inline const halide_device_interface_t *get_device_interface_for_device_api(DeviceAPI api, const Target &target = get_jit_target_from_environment(), const char * = nullptr) {
-    if (api == DeviceAPI::Host || api == DeviceAPI::None || !target.supports_device_api(api)) return nullptr;
+inline const halide_device_interface_t *get_device_interface_for_device_api(DeviceAPI api, const Target &target = get_jit_target_from_environment(), const char *error_site = nullptr) {
+    if (api == DeviceAPI::Host || api == DeviceAPI::None) return nullptr;
+    if (!target.supports_device_api(api) && !error_site) return nullptr;
+    if (!target.supports_device_api(api)) Internal::refuse({}, std::string(error_site) + ": the target " + target.to_string() + " has no such device");
     return static_cast<const halide_device_interface_t *>(Internal::ask<void *>(kallitype_device_interface, api, target));
 }
 

@@ -276,6 +276,7 @@ typedef void (*halide_free_t)(void *user_context, void *block);
 typedef int (*halide_task_t)(void *user_context, int index, uint8_t *closure);
 typedef int (*halide_do_task_t)(void *user_context, halide_task_t task, int index, uint8_t *closure);
 typedef int (*halide_do_par_for_t)(void *user_context, halide_task_t task, int min, int count, uint8_t *closure);
+typedef int32_t (*halide_trace_t)(void *user_context, const struct halide_trace_event_t *event);
 typedef int (*halide_can_use_target_features_t)(int words, const uint64_t *features);
 
 /* Pipelines call these. A program can define any of them itself, or give it a handler. */
@@ -285,6 +286,7 @@ void *halide_malloc(void *user_context, size_t bytes);
 void halide_free(void *user_context, void *block);
 int halide_do_task(void *user_context, halide_task_t task, int index, uint8_t *closure);
 int halide_do_par_for(void *user_context, halide_task_t task, int min, int count, uint8_t *closure);
+int32_t halide_trace(void *user_context, const struct halide_trace_event_t *event);
 int halide_can_use_target_features(int words, const uint64_t *features);
 
 /* Each returns the handler that it replaces. */
@@ -294,6 +296,7 @@ halide_malloc_t halide_set_custom_malloc(halide_malloc_t handler);
 halide_free_t halide_set_custom_free(halide_free_t handler);
 halide_do_task_t halide_set_custom_do_task(halide_do_task_t handler);
 halide_do_par_for_t halide_set_custom_do_par_for(halide_do_par_for_t handler);
+halide_trace_t halide_set_custom_trace(halide_trace_t handler);
 halide_can_use_target_features_t halide_set_custom_can_use_target_features(halide_can_use_target_features_t handler);
 
 /* The handlers that are there at first. */
@@ -303,6 +306,8 @@ void *halide_default_malloc(void *user_context, size_t bytes);
 void halide_default_free(void *user_context, void *block);
 int halide_default_do_task(void *user_context, halide_task_t task, int index, uint8_t *closure);
 int halide_default_do_par_for(void *user_context, halide_task_t task, int min, int count, uint8_t *closure);
+/* The event is printed if a handler returns what this does. */
+int32_t halide_default_trace(void *user_context, const struct halide_trace_event_t *event);
 int halide_default_can_use_target_features(int words, const uint64_t *features);
 
 /* Zero stands for HL_NUM_THREADS, or else the number of processors. Setting returns the earlier number. */
@@ -326,6 +331,14 @@ void halide_mutex_unlock(struct halide_mutex *mutex);
 void halide_cond_wait(struct halide_cond *cond, struct halide_mutex *mutex);
 void halide_cond_signal(struct halide_cond *cond);
 void halide_cond_broadcast(struct halide_cond *cond);
+
+/* Acquiring takes `count` if the semaphore has that many, and never waits. The others return what it then has. */
+struct halide_semaphore_t {
+    uint64_t _private[2];
+};
+int halide_semaphore_init(struct halide_semaphore_t *semaphore, int count);
+int halide_semaphore_release(struct halide_semaphore_t *semaphore, int count);
+bool halide_semaphore_try_acquire(struct halide_semaphore_t *semaphore, int count);
 
 /* The size is in bytes; zero stands for the default. */
 void halide_memoization_cache_set_size(int64_t size);

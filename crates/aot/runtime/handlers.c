@@ -14,6 +14,7 @@ KT_HANDLER(halide_malloc_t, kt_malloc_handler, halide_set_custom_malloc, halide_
 KT_HANDLER(halide_free_t, kt_free_handler, halide_set_custom_free, halide_default_free)
 KT_HANDLER(halide_do_task_t, kt_task_handler, halide_set_custom_do_task, halide_default_do_task)
 KT_HANDLER(halide_do_par_for_t, kt_loop_handler, halide_set_custom_do_par_for, halide_default_do_par_for)
+KT_HANDLER(halide_trace_t, kt_trace_handler, halide_set_custom_trace, halide_default_trace)
 KT_HANDLER(halide_can_use_target_features_t, kt_features_handler, halide_set_custom_can_use_target_features,
            halide_default_can_use_target_features)
 
@@ -31,6 +32,15 @@ KT_WEAK int halide_do_task(void *user_context, halide_task_t task, int index, ui
 
 KT_WEAK int halide_do_par_for(void *user_context, halide_task_t task, int min, int count, uint8_t *closure) {
     return kt_loop_handler(user_context, task, min, count, closure);
+}
+
+KT_WEAK int32_t halide_trace(void *user_context, const struct halide_trace_event_t *event) {
+    return kt_trace_handler(user_context, event);
+}
+
+KT_WEAK int32_t halide_default_trace(void *user_context, const struct halide_trace_event_t *event) {
+    (void)user_context, (void)event;
+    return KT_TRACE_AS_TEXT;
 }
 
 KT_WEAK int halide_can_use_target_features(int words, const uint64_t *features) {

@@ -24,6 +24,7 @@
 #define kallitype_run_admitted kallitype_2_run_admitted
 #define kallitype_fail kallitype_2_fail
 #define kallitype_print kallitype_2_print
+#define kallitype_trace kallitype_2_trace
 #define kallitype_take_array kallitype_2_take_array
 #define kallitype_end_extern kallitype_2_end_extern
 #define kallitype_span kallitype_2_span
@@ -168,6 +169,18 @@ int kallitype_run_admitted(kallitype_call *call);
 int32_t kallitype_fail(kallitype_call *call, int32_t code, const char *format, const uint64_t *shown);
 int32_t kallitype_print(kallitype_call *call, const char *format, const uint64_t *shown);
 #define KT_TEXT(text) ((uint64_t)(uintptr_t)(text))
+
+/* What is fixed of an event of a trace. */
+typedef struct {
+    const char *func, *tag;
+    struct halide_type_t type;
+    int32_t code, value_index, coordinates;
+} kallitype_event;
+
+/* Only the pipeline has the line for an event, so the default handler asks it to print that. */
+#define KT_TRACE_AS_TEXT 0x7fffffff
+
+int32_t kallitype_trace(kallitype_call *call, const kallitype_event *kind, const char *format, const uint64_t *slots);
 
 /* Fills a buffer, whose type, dimensions and dim are set, from the slots of an array. In a query those hold only
    mins and extents. Fails if one, or a stride, is past 32 bits. */

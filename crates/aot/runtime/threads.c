@@ -173,3 +173,20 @@ KT_WEAK void halide_cond_broadcast(struct halide_cond *cond) {
 }
 
 KT_WEAK void halide_cond_signal(struct halide_cond *cond) { halide_cond_broadcast(cond); }
+
+KT_WEAK int halide_semaphore_init(struct halide_semaphore_t *semaphore, int count) {
+    __atomic_store_n((int32_t *)semaphore, count, __ATOMIC_RELEASE);
+    return count;
+}
+
+KT_WEAK int halide_semaphore_release(struct halide_semaphore_t *semaphore, int count) {
+    return __atomic_fetch_add((int32_t *)semaphore, count, __ATOMIC_ACQ_REL) + count;
+}
+
+KT_WEAK bool halide_semaphore_try_acquire(struct halide_semaphore_t *semaphore, int count) {
+    int32_t *available = (int32_t *)semaphore;
+    for (int32_t seen = __atomic_load_n(available, __ATOMIC_ACQUIRE); seen >= count;)
+        if (__atomic_compare_exchange_n(available, &seen, seen - count, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+            return true;
+    return false;
+}

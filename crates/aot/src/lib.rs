@@ -26,6 +26,7 @@ mod wrappers;
 
 pub use embedded::ReadEmbedded;
 pub use function::{Argument, Function, Kind};
+pub use mangle::extern_symbol;
 pub use module::{Module, Objects, Output};
 pub use parts::ABI;
 pub use text::{c_string, c_type, identifier};

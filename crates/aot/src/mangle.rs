@@ -1,4 +1,4 @@
-//! The symbols that C++ compilers give a pipeline's three functions.
+//! The symbols that C++ compilers give a pipeline's three functions, and the functions that it calls.
 //!
 //! `int ns::blur(halide_buffer_t *, halide_buffer_t *)` is `_ZN2ns4blurEP15halide_buffer_tS1_` under the Itanium ABI,
 //! which all systems but Windows follow, and `?blur@ns@@YAHPEAUhalide_buffer_t@@0@Z` under Microsoft's.
@@ -34,11 +34,7 @@ pub fn symbols(function: &Function, target: &Target) -> [String; 3] {
     let symbol = |suffix: &str, result: &Cxx, parameters: &[Cxx]| {
         let mut path = function.namespaces.clone();
         path.push(format!("{}{suffix}", function.name));
-        if target.os == Os::Windows {
-            microsoft(&path, result, parameters, target)
-        } else {
-            itanium(&path, parameters, target)
-        }
+        symbol(&path, result, parameters, target)
     };
     let int = Cxx::Scalar(Type::I32);
     [
@@ -46,6 +42,23 @@ pub fn symbols(function: &Function, target: &Target) -> [String; 3] {
         symbol(SUFFIXES[1], &int, &[pointer(pointer(Cxx::Void))]),
         symbol(SUFFIXES[2], &metadata, &[Cxx::Void]),
     ]
+}
+
+/// The symbol of a C++ function whose name may have namespaces. A parameter with no type is a `halide_buffer_t *`.
+pub fn extern_symbol(name: &str, result: Type, parameters: &[Option<Type>], target: &Target) -> String {
+    let cxx = |ty: &Option<Type>| match *ty {
+        None => pointer(Cxx::Struct("halide_buffer_t")),
+        Some(Type::HANDLE) => pointer(Cxx::Void),
+        Some(ty) if ty.is_float() && ty.bits == 16 => Cxx::Scalar(Type::U16),
+        Some(ty) => Cxx::Scalar(ty),
+    };
+    let path: Vec<String> = name.split("::").filter(|part| !part.is_empty()).map(String::from).collect();
+    let parameters = if parameters.is_empty() { vec![Cxx::Void] } else { parameters.iter().map(cxx).collect() };
+    symbol(&path, &cxx(&Some(result)), &parameters, target)
+}
+
+fn symbol(path: &[String], result: &Cxx, parameters: &[Cxx], target: &Target) -> String {
+    if target.os == Os::Windows { microsoft(path, result, parameters, target) } else { itanium(path, parameters, target) }
 }
 
 /// `codes` has those of `bool`, the signed integers, the unsigned ones, and the two floats.

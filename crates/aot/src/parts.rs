@@ -29,6 +29,7 @@ pub static SUPPORT: Part = Part {
     name: "support",
     files: &[
         include_str!("../runtime/message.c"),
+        include_str!("../runtime/trace.c"),
         include_str!("../runtime/context.c"),
         include_str!("../runtime/overlap.c"),
         include_str!("../runtime/copy.c"),

@@ -5,7 +5,7 @@ use kallitype_ir::{Array, Code, Module, Piece, Result, Service, Type, error};
 use crate::external::{ExternCall, Externs};
 use crate::gpu;
 use crate::request::Reader;
-use crate::text::{c_string, identifier, join, located};
+use crate::text::{c_string, halide_type_code, identifier, join, located};
 
 /// The identity of memoized values has 128 bits.
 const IDENTITY_SLOTS: usize = 2;
@@ -35,7 +35,20 @@ fn statements(module: &Module, service: &Service, externs: &mut Externs) -> Resu
             let start = location.as_ref().map(|location| located(location, "")).unwrap_or_default();
             format!("return kallitype_fail(kt_call, {}, {}, kt_slots);", *fault as i32, pattern(&start, message, types))
         }
-        Service::Print { message, types, .. } => {
+        Service::Print { message, types, event: Some(event) } => {
+            let (index, ty) = event.value.unwrap_or((0, Type { bits: 0, lanes: 0, ..Type::HANDLE }));
+            let tag = event.tag.as_deref().map_or("NULL".into(), c_string);
+            let coordinates = types.len() - usize::from(ty.lanes);
+            format!(
+                "static const kallitype_event kt_event = {{{}, {tag}, {}, {}, {index}, {coordinates}}};\n\
+                 return kallitype_trace(kt_call, &kt_event, {}, kt_slots);",
+                c_string(&event.source),
+                format_args!("{{{}, {}, {}}}", halide_type_code(ty), ty.bits, ty.lanes),
+                event.kind as i32,
+                pattern("", message, types)
+            )
+        }
+        Service::Print { message, types, event: None } => {
             format!("return kallitype_print(kt_call, {}, kt_slots);", pattern("", message, types))
         }
         Service::Recall { keys, inputs, arrays } => {

@@ -137,8 +137,14 @@ impl Description<'_> {
 
     /// Gets the values back from a device that a library, with a runtime of its own, has left them on.
     fn fetch_from_library(&mut self) -> Result<()> {
-        if self.0.device == 0 || self.0.device_interface.is_null() || !self.has_flag(DEVICE_DIRTY) {
+        if self.0.device != 0 && self.0.host.is_null() {
+            return Err(error!(Argument, "a buffer is on a library's device, and has no memory on the host; allocate it"));
+        }
+        if !self.has_flag(DEVICE_DIRTY) {
             return Ok(());
+        }
+        if self.0.device == 0 || self.0.device_interface.is_null() {
+            return Err(error!(Argument, "a buffer is marked as written on a device, but is on none"));
         }
         // SAFETY: every interface starts as ours does, and only that part is read.
         let status = unsafe {

@@ -1,5 +1,6 @@
 //! Expressions, and the language's operations.
 
+use kallitype_front::enums::NameMangling;
 use kallitype_front::operation::{self, Operation, Values};
 use kallitype_front::{evaluate, names, notation};
 use kallitype_ir::{Expr, Result, Type, Value};
@@ -132,7 +133,10 @@ functions!(
         name: String,
         arguments: Vec<Operand>,
         is_pure: bool,
+        mangling: NameMangling,
     ) -> Result<Expr> {
+        let parameters: Vec<_> = arguments.iter().map(|argument| Some(argument.expr().ty())).collect();
+        let name = mangling.symbol(name, ty, &parameters);
         if is_pure { ops::call_extern(ty, &name, &arguments) } else { ops::call_impure_extern(ty, &name, &arguments) }
     }
 

@@ -59,6 +59,11 @@ functions!(
         Func::declare(&name, types, rank, caller)
     }
 
+    /// C++ programs tell Funcs apart by their names.
+    fn kallitype_distinct_name(_: Program, name: String) -> String {
+        kallitype_front::names::distinct(&name)
+    }
+
     /// A Func of `vars`, followed by any implicit variables that `values` use.
     fn kallitype_lambda(caller: Program, vars: Vec<Var>, values: Vec<Operand>) -> Result<Func> {
         Func::lambda(&vars, &values, caller)

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_void};
 
-use kallitype_ir::{Result, error};
+use kallitype_ir::{Allocation, Result, error};
 
 use crate::trace::{RawTraceEvent, c_text};
 
@@ -71,14 +71,10 @@ impl Handlers {
 /// The allocations of one task that came from a handler. Dropping it frees those that are left, as after a failure.
 pub(crate) struct HandledMemory<'a> {
     handlers: &'a Handlers,
-    /// What the code was given, and the block that it is in.
-    live: Vec<(*mut u8, *mut c_void)>,
+    live: Vec<*mut u8>,
 }
 
 impl<'a> HandledMemory<'a> {
-    /// What generated code counts on, both as an alignment and as room to read past the end.
-    const VECTOR_BYTES: usize = 64;
-
     pub fn new(handlers: &'a Handlers) -> Self {
         Self { handlers, live: Vec::new() }
     }
@@ -87,33 +83,33 @@ impl<'a> HandledMemory<'a> {
     pub fn allocate(&mut self, bytes: u64) -> Option<Result<*mut u8>> {
         let malloc = self.handlers.malloc?;
         let refused = || error!(Run, "out of memory: the program's allocator has no {bytes} bytes");
-        let padded = isize::try_from(bytes).ok().and_then(|bytes| bytes.checked_add(2 * Self::VECTOR_BYTES as isize));
-        let Some(padded) = padded else { return Some(Err(refused())) };
+        let Ok(size) = isize::try_from(bytes.max(1)) else { return Some(Err(refused())) };
         // SAFETY: by the contract of `with_handlers`.
-        let block = unsafe { malloc(self.handlers.user_context, padded as usize) };
+        let block = unsafe { malloc(self.handlers.user_context, size as usize) }.cast::<u8>();
         if block.is_null() {
             return Some(Err(refused()));
         }
-        let start = block.cast::<u8>().map_addr(|address| address.next_multiple_of(Self::VECTOR_BYTES));
-        self.live.push((start, block));
-        Some(Ok(start))
+        self.live.push(block);
+        let alignment = Allocation::ALIGNMENT as usize;
+        let misaligned = || error!(Run, "the program's allocator must give memory that is aligned to {alignment} bytes");
+        Some(if block.addr().is_multiple_of(alignment) { Ok(block) } else { Err(misaligned()) })
     }
 
-    /// Does nothing unless `start` is one of these allocations.
-    pub fn free(&mut self, start: *mut u8) {
-        let Some(position) = self.live.iter().rposition(|(own, _)| *own == start) else { return };
-        let (_, block) = self.live.swap_remove(position);
+    /// Does nothing unless `block` is one of these allocations.
+    pub fn free(&mut self, block: *mut u8) {
+        let Some(position) = self.live.iter().rposition(|own| *own == block) else { return };
+        self.live.swap_remove(position);
         if let Some(free) = self.handlers.free {
             // SAFETY: by the contract of `with_handlers`.
-            unsafe { free(self.handlers.user_context, block) };
+            unsafe { free(self.handlers.user_context, block.cast()) };
         }
     }
 }
 
 impl Drop for HandledMemory<'_> {
     fn drop(&mut self) {
-        while let Some(&(start, _)) = self.live.last() {
-            self.free(start);
+        while let Some(&block) = self.live.last() {
+            self.free(block);
         }
     }
 }

@@ -29,28 +29,33 @@ pub struct RawTraceEvent {
 pub(crate) struct OpenEvents<'a>(Vec<(&'a TraceEvent, i32)>);
 
 impl<'a> OpenEvents<'a> {
-    /// `shown` has the event's coordinates and then any value. `handle` gives the event an id.
+    /// `shown` has the event's coordinates and then any value, each for all the lanes. `handle` gives the event an id.
     pub fn report(&mut self, event: &'a TraceEvent, shown: &[Value], handle: impl FnOnce(&RawTraceEvent) -> i32) {
         let is_parent = |open: &TraceEvent| open.source == event.source || open.kind == TraceKind::BeginPipeline;
         let parent = self.0.iter().rposition(|(open, _)| is_parent(open));
-        let rank = shown.len() - usize::from(event.value.is_some());
-        let mut coordinates: Vec<i32> = shown[..rank].iter().map(|value| value.as_int() as i32).collect();
-        let mut value = shown.get(rank).map(|value| value.to_slot());
         let (index, ty) = event.value.unwrap_or((0, Type::HANDLE.with_bits(0)));
+        let lanes = event.value.map_or(0, |_| ty.lanes);
+        let (coordinates, values) = shown.split_at(shown.len() - usize::from(lanes));
+        let mut coordinates: Vec<i32> = coordinates.iter().map(|value| value.as_int() as i32).collect();
+        let mut packed = vec![0u64; values.len()];
+        for (lane, value) in values.iter().enumerate() {
+            let bit = 8 * lane * ty.element().bytes();
+            packed[bit / 64] |= (value.to_slot() & u64::MAX >> (64 - ty.bits)) << (bit % 64);
+        }
         let func = c_text(&event.source);
         let tag = event.tag.as_deref().map(c_text);
         let id = handle(&RawTraceEvent {
             func: func.as_ptr(),
-            value: value.as_mut().map_or(null_mut(), |slot| std::ptr::from_mut(slot).cast()),
+            value: if packed.is_empty() { null_mut() } else { packed.as_mut_ptr().cast() },
             coordinates: coordinates.as_mut_ptr(),
             trace_tag: tag.as_ref().map_or(null(), |tag| tag.as_ptr()),
-            code: element_type(ty).code as u8,
+            code: element_type(ty.element()).code as u8,
             bits: ty.bits,
-            lanes: event.value.is_some().into(),
+            lanes,
             event: event.kind as u32,
             parent_id: parent.map_or(0, |position| self.0[position].1),
             value_index: index as i32,
-            dimensions: rank as i32,
+            dimensions: coordinates.len() as i32,
         });
         if event.kind.begins() {
             self.0.push((event, id));

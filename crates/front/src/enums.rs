@@ -98,7 +98,7 @@ enumeration! {
 enumeration! {
     /// Where a Func is stored.
     MemoryType {
-        Auto, Heap, Stack, Register, GPUShared, GPUTexture, LockedCache, VTCM, GPUSharedAsync,
+        Auto, Heap, Stack, Register, GPUShared, GPUTexture, LockedCache, VTCM, AMXTile, GPUSharedAsync,
     }
 }
 

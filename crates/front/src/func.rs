@@ -114,17 +114,24 @@ impl Func {
     }
 
     pub fn define_extern(&self, stage: Extern, caller: impl Caller) -> Result<()> {
-        let name = stage.function;
-        if stage.mangling == NameMangling::CPlusPlus {
-            return Err(error!(Algorithm, "C++ name mangling is not supported; declare {name} as extern \"C\""));
-        }
         let mut args = Vec::new();
+        let mut parameters = Vec::new();
         for argument in &stage.arguments {
-            args.push(match argument {
-                ExternArgument::Buffer(source) => ExternalArg::Buffer(source.owning_symbol()),
-                ExternArgument::Scalar(value) => ExternalArg::Scalar(literal::alone(value, caller)?),
-            });
+            match argument {
+                ExternArgument::Buffer(source) => {
+                    let count = if let Producer::Func(func) = source { func.types()?.len() } else { 1 };
+                    parameters.extend(vec![None; count]);
+                    args.push(ExternalArg::Buffer(source.owning_symbol()));
+                }
+                ExternArgument::Scalar(value) => {
+                    let value = literal::alone(value, caller)?;
+                    parameters.push(Some(value.ty()));
+                    args.push(ExternalArg::Scalar(value));
+                }
+            }
         }
+        parameters.extend(stage.types.iter().map(|_| None));
+        let name = stage.mangling.symbol(stage.function, Type::I32, &parameters);
         let device = if stage.device == Device::Host { None } else { Some(target::named_api(stage.device)?) };
         self.0.define_extern(External { name, args, device }, &stage.types, &stage.vars, caller.location())
     }
@@ -233,4 +240,14 @@ impl Func {
 
 fn symbols_of(funcs: &[Func]) -> Vec<Symbol> {
     funcs.iter().map(|func| func.0.symbol().clone()).collect()
+}
+
+impl NameMangling {
+    /// The symbol of a function, as this machine's compilers spell it. A parameter with no type is a buffer.
+    pub fn symbol(self, name: String, result: Type, parameters: &[Option<Type>]) -> String {
+        match self {
+            Self::CPlusPlus => kallitype_aot::extern_symbol(&name, result, parameters, &kallitype_ir::Target::host()),
+            Self::Default | Self::C => name,
+        }
+    }
 }

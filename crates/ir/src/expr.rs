@@ -46,6 +46,7 @@ impl Traits {
     fn of(op: &Op) -> Self {
         match op {
             Op::Call { .. } | Op::Element(_) | Op::Load { .. } => Self::READ,
+            Op::Extern(function) if function.call_site.is_some() => Self::READ,
             Op::InThread => Self::READ | Self::WARP,
             Op::Print(_) | Op::Require(_) => Self::EFFECT,
             Op::Undef => Self::UNDEF,

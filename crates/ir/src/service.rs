@@ -64,7 +64,7 @@ pub enum Service {
     Profile(Probe),
 }
 
-/// The arguments are its coordinates, and then for a load or a store the value.
+/// The arguments are its coordinates, and then for a load or a store the value; for a vector, each in every lane.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TraceEvent {
     pub kind: TraceKind,

@@ -107,7 +107,7 @@ pub enum StoreMode {
     Atomic(Combiner),
 }
 
-/// A dense array, first dimension innermost. It is aligned to 64 bytes on the host and 16 on a GPU.
+/// A dense array, first dimension innermost.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Allocation {
     pub buffer: Symbol,
@@ -115,6 +115,11 @@ pub struct Allocation {
     /// Of type `INDEX`, and never negative. The allocation fails if one does not fit 32 bits.
     pub extents: Vec<Expr>,
     pub memory: Memory,
+}
+
+impl Allocation {
+    /// The bytes that code may count on, which any `malloc` gives. Our own allocators give whole cache lines.
+    pub const ALIGNMENT: u32 = 16;
 }
 
 /// Back ends see only `Heap` (on the host) and `Stack`, whose extents are then constants.

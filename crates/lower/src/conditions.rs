@@ -72,12 +72,17 @@ fn are_opposite(arith: &mut Simplifier, a: &Expr, b: &Expr) -> bool {
 
 /// Whether a condition gives the same answer wherever it is evaluated. Float arithmetic need not, as it may be fused.
 pub fn is_reproducible(condition: &Expr) -> bool {
+    !condition.has(Traits::READ) && is_reproducible_given_memory(condition)
+}
+
+/// The same, while what it reads stays as it is.
+pub fn is_reproducible_given_memory(condition: &Expr) -> bool {
     let may_differ = |node: &Expr| match node.op() {
         Op::Extern(_) => true,
-        Op::Var(_) | Op::Const(_) | Op::Abs | Op::Neg => false,
+        Op::Var(_) | Op::Const(_) | Op::Element(_) | Op::Abs | Op::Neg => false,
         _ => node.ty().is_float(),
     };
-    !condition.has(Traits::READ | Traits::EFFECT | Traits::UNDEF) && !condition.any(may_differ)
+    !condition.has(Traits::EFFECT | Traits::UNDEF) && !condition.any(may_differ)
 }
 
 /// The strongest case that a reproducible `condition` is seen to imply.

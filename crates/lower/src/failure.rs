@@ -1,6 +1,6 @@
-//! The errors that a pipeline can raise while it runs.
+//! The errors that a pipeline can raise while it runs, and the lines that it can print.
 
-use kallitype_ir::{ErrorKind, Expr, Fault, Location, Piece, Service};
+use kallitype_ir::{ErrorKind, Expr, Fault, Location, Piece, Service, TraceEvent};
 
 pub struct Failure {
     pub kind: ErrorKind,
@@ -45,4 +45,16 @@ pub fn with_values_between<'a>(parts: impl IntoIterator<Item = &'a str>) -> Vec<
         message.push(Piece::Text(part.to_owned()));
     }
     message
+}
+
+/// Prints `event` in Halide's format. `shown` has its coordinates and then any value, each for all the lanes.
+pub fn printing(event: TraceEvent, shown: &[Expr]) -> Service {
+    let (index, lanes) = event.value.map_or((0, 1), |(index, ty)| (index, usize::from(ty.lanes)));
+    let place = if lanes == 1 { "{}".into() } else { format!("<{}>", vec!["{}"; lanes].join(", ")) };
+    let coordinates = vec![place.as_str(); shown.len() / lanes - usize::from(event.value.is_some())].join(", ");
+    let text = format!("({coordinates}){}", event.value.map_or(String::new(), |_| format!(" = {place}")));
+    let heading = Piece::Text(format!("{} {}.{index}", event.kind.heading(), event.source));
+    let tag = event.tag.as_ref().map(|tag| Piece::Text(format!(" tag = \"{tag}\"")));
+    let message = [heading].into_iter().chain(with_values_between(text.split("{}"))).chain(tag).collect();
+    Service::Print { message, types: shown.iter().map(Expr::ty).collect(), event: Some(event) }
 }

@@ -131,7 +131,7 @@ impl Hoister<'_> {
 
     /// Where to compute `expr` for use at `use_depth`: just outside the loops that it does not depend on.
     fn best_depth(&mut self, expr: &Expr, use_depth: usize) -> usize {
-        if expr.has(Traits::READ) || expr.ty().is_vector() || matches!(expr.op(), Op::Extern(_)) {
+        if expr.has(Traits::READ) || expr.ty().is_vector() {
             return use_depth;
         }
         (self.least_depth(expr)..use_depth).find(|depth| self.scopes[depth + 1].is_loop_body).unwrap_or(use_depth)

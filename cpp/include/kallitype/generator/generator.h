@@ -215,6 +215,13 @@ template <typename Class> class Generator : public Internal::AbstractGenerator {
         return generator;
     }
 
+    /// These make another generator with this one's context, and the second also builds it.
+    template <typename Other> std::unique_ptr<Other> create() const { return context().template create<Other>(); }
+    template <typename Other, typename... Arguments> std::unique_ptr<Other> apply(const Arguments &...arguments) const {
+        return context().template apply<Other>(arguments...);
+    }
+    using AbstractGenerator::apply;
+
   private:
     void call_configure() override {
         if constexpr (Internal::has_configure<Class>) static_cast<Class &>(*this).configure();

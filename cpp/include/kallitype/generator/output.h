@@ -34,7 +34,7 @@ class OutputPort : public Port {
         Parts::join(&Parts::outputs, this, name);
     }
 
-    Func declared_func(size_t index) const { return Func(declared_types, rank, element_name(index), here); }
+    Func declared_func(size_t index) const { return call<Func>(here, kallitype_new_func, element_name(index), declared_types, rank); }
 };
 
 } // namespace Internal

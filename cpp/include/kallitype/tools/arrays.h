@@ -91,7 +91,7 @@ struct Tmp {
     }
 };
 
-/// NumPy's. As Halide's tools do, it lists the extents in the Buffer's order, with the first one innermost.
+/// NumPy's, whose last axis is a Buffer's dimension 0.
 struct Npy {
     static constexpr std::string_view MAGIC = "\x93NUMPY";
 
@@ -99,7 +99,7 @@ struct Npy {
         const halide_type_t type = pixels.type();
         std::ostringstream header;
         header << "{'descr': '" << (type.bytes() == 1 ? '|' : '<') << (type.bits == 1 ? 'b' : "iuf"[type.code]) << type.bytes() << "', 'fortran_order': False, 'shape': (";
-        for (const int size : sizes_of(pixels)) header << size << ",";
+        for (int d = pixels.dimensions(); d-- > 0;) header << pixels.extent(d) << ",";
         header << ")}";
         Bytes text = header.str();
         text += Bytes(63 - (text.size() + 10) % 64, ' ') + "\n";
@@ -121,15 +121,13 @@ struct Npy {
         const size_t code = std::string_view("iufb").find(kind);
         if (!after("'shape'", '(') || code > 3 || (width != 1 && width != 2 && width != 4 && width != 8)) return std::nullopt;
         std::vector<int> sizes;
-        for (int size = 0; header >> size; header >> comma) sizes.push_back(size);
+        for (int size = 0; header >> size; header >> comma) sizes.insert(sizes.begin(), size);
         const halide_type_t type = kind == 'b' ? halide_type_of<bool>() : halide_type_t(halide_type_code_t(code), uint8_t(8 * width));
         Bytes elements(bytes.substr(std::min(length, bytes.size())));
         if (byte_order == '>') swap_byte_order(elements, width);
-        const std::vector<int> order = file_order(sizes.size(), false);
-        if (!is_reversed) return unpack(elements, type, sizes, order);
-        // The same array in C's order would have its last extent innermost.
-        const Decoded stored = unpack(elements, type, {sizes.rbegin(), sizes.rend()}, {order.rbegin(), order.rend()});
-        return stored ? unpack(pack(*stored), type, sizes, order) : std::nullopt;
+        std::vector<int> order = file_order(sizes.size(), false);
+        if (is_reversed) std::reverse(order.begin(), order.end());
+        return unpack(elements, type, sizes, order);
     }
 };
 

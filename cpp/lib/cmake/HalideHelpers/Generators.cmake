@@ -2,7 +2,7 @@
 
 # Builds <namespace><target>, unless a package from a build for the host has it. A source that ends in .py is run.
 function(add_halide_generator target)
-    cmake_parse_arguments(PARSE_ARGV 1 ARG "" "PACKAGE_NAME;PACKAGE_NAMESPACE;EXPORT_FILE;PYSTUB" "SOURCES;LINK_LIBRARIES")
+    cmake_parse_arguments(ARG "" "PACKAGE_NAME;PACKAGE_NAMESPACE;EXPORT_FILE;PYSTUB" "SOURCES;LINK_LIBRARIES" ${ARGN})
     if (ARG_PYSTUB)
         message(FATAL_ERROR "Kallitype has no PYSTUB. Write the generator in Python, or use PYTHON_EXTENSION.")
     endif ()
@@ -59,7 +59,7 @@ endfunction()
 
 # Adds the rule that makes the OUTPUTS by running the program `from` with the WORDS.
 function(_kallitype_generate from)
-    cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "OUTPUTS;WORDS;DEPENDS")
+    cmake_parse_arguments(ARG "" "" "OUTPUTS;WORDS;DEPENDS" ${ARGN})
     if (NOT TARGET ${from} AND TARGET ${PROJECT_NAME}::halide_generators::${from})
         set(from ${PROJECT_NAME}::halide_generators::${from})
     elseif (NOT TARGET ${from})

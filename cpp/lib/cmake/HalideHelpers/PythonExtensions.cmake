@@ -1,7 +1,7 @@
 # A Python module whose functions are libraries that were added with PYTHON_EXTENSION.
 
 function(add_halide_python_extension_library target)
-    cmake_parse_arguments(PARSE_ARGV 1 ARG "" MODULE_NAME HALIDE_LIBRARIES)
+    cmake_parse_arguments(ARG "" MODULE_NAME HALIDE_LIBRARIES ${ARGN})
     _kallitype_default(ARG_MODULE_NAME ${target})
     set(sources)
     set(functions)

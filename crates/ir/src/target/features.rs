@@ -80,7 +80,7 @@ impl Feature {
                 Some("code is not built for sanitizers; set KALLITYPE_CHECK=1 to check every load and store")
             }
             CheckUnsafePromises => Some("set KALLITYPE_CHECK=1 to check every load and store"),
-            Debug | EnableBacktraces => Some("the runtime has no debug build"),
+            EnableBacktraces => Some("the runtime prints no backtraces"),
             FuzzFloatStores => Some("floats are always stored as computed"),
             EmbedBitcode => Some("no bitcode is embedded"),
             _ => None,

@@ -5,7 +5,7 @@ use kallitype_ir::{Expr, Location, Result, error};
 use super::member::Member;
 use super::stages::Staged;
 use crate::plan::{FuncId, StageId};
-use crate::schedule::{Kind, Loop, LoopLevel};
+use crate::schedule::{Kind, Loop, LoopLevel, LoopVar};
 
 /// Past this many loops, some Func is being copied into its consumers exponentially often.
 const MAX_LOOPS: usize = 100_000;
@@ -112,7 +112,13 @@ impl Tree<'_> {
                 && self.members[staged.stage.func.0].symbol() == func
                 && definition.is_none_or(|index| index == staged.index)
         };
-        self.outwards(level).find(|level| self.owners(*level).any(named))
+        // An extern stage has no loops, so its outermost place is where it is computed.
+        let is_the_extern = |other: &FuncId| {
+            let member = &self.members[other.0];
+            member.symbol() == func && member.func.external.is_some() && var.symbol == LoopVar::outermost().symbol
+        };
+        self.outwards(level)
+            .find(|level| self.owners(*level).any(named) || self.levels[*level].computed.iter().any(is_the_extern))
     }
 
     /// The ways to name `level`.

@@ -8,7 +8,7 @@ use super::{Operand, add, convert, div, math, mul, not, reinterpret, shr, sub, x
 
 /// From `zero` at weight 0 to `one` at weight 1. An unsigned weight counts its greatest value as 1.
 ///
-/// Between integers the weight is first cut to their width, and the result is then the nearest to the exact one.
+/// Between integers a float weight is first cut to their width, and the result is then the nearest to the exact one.
 pub fn lerp(zero: impl Into<Operand>, one: impl Into<Operand>, weight: impl Into<Operand>) -> Result<Expr> {
     let ends = alternatives("lerp", &[zero.into(), one.into()])?;
     let zero = number(ends[0].clone())?;
@@ -24,6 +24,9 @@ pub fn lerp(zero: impl Into<Operand>, one: impl Into<Operand>, weight: impl Into
             "the weight of lerp must be a float or an unsigned integer, not {}",
             weight.ty()
         ));
+    }
+    if ty.is_float() && ty.bits < 32 {
+        return Ok(convert(&lerp(convert(&zero, Type::F32), convert(one, Type::F32), weight)?, ty));
     }
     if ty.is_float() {
         let weight = if weight.ty().is_float() { convert(&weight, ty) } else { fraction(&weight, ty)? };
@@ -69,6 +72,10 @@ fn fixed_weight(weight: &Expr, ty: Type) -> Result<Expr> {
 
 fn unsigned_lerp(zero: &Expr, one: &Expr, weight: &Expr) -> Result<Expr> {
     let ty = zero.ty();
+    if weight.ty().bits > ty.bits && ty.bits < 32 {
+        let wider = Type::uint(ty.bits * 2);
+        return Ok(unsigned_lerp(&convert(zero, wider), &convert(one, wider), weight)?.cast(ty));
+    }
     let wide = Type::uint(ty.bits * 2);
     let bits = i32::from(ty.bits);
     // A narrower weight is repeated to fill the width, which keeps its fraction exactly.

@@ -8,12 +8,13 @@
 
 use std::cell::OnceCell;
 
-use kallitype_ir::{Result, Symbol, error};
+use kallitype_ir::{Expr, Op, Result, Symbol, Traits, error};
 
 use super::associative::Reduction;
 use super::dependence::Accesses;
 use super::stage::{Kind, Splitting, StageSchedule, Step};
-use crate::plan::{AxisId, Definition, MAX_LANES, MAX_UNROLL, Tail};
+use crate::algorithm::calls_in;
+use crate::plan::{AxisId, Definition, Domain, IterVar, MAX_LANES, MAX_UNROLL, Tail};
 
 /// A stage with its definition, and what has been worked out about them.
 pub(crate) struct Legality<'a> {
@@ -130,7 +131,8 @@ impl<'a> Legality<'a> {
         if self.swapped(&reductions).is_none() || self.reduction().is_some_and(Reduction::is_commutative) {
             return Ok(());
         }
-        let Some((inner, outer)) = self.swapped(&self.ordered_iterators()) else { return Ok(()) };
+        let swapped = self.swapped(&self.ordered_iterators()).filter(|_| !self.stores_one_value());
+        let Some((inner, outer)) = swapped else { return Ok(()) };
         let inner = self.label(inner);
         let outer = self.label(outer);
         Err(error!(
@@ -138,6 +140,19 @@ impl<'a> Legality<'a> {
             "this changes the order of the reduction, and the update is not associative and commutative, so the \
              result could change; keep {inner} inside {outer}"
         ))
+    }
+
+    /// Whether all the iterations that store to an element store the same, as in `seen[bin[r], y] = y`.
+    fn stores_one_value(&self) -> bool {
+        let Definition { site, values, iterators, predicate, .. } = self.definition;
+        let mut reductions = iterators.iter().filter(|iterator| !matches!(iterator.domain, Domain::Pure(_)));
+        let is_in_values = |iterator: &IterVar| {
+            values.iter().any(|value| value.any(|node| node.as_var() == Some(&iterator.symbol)))
+        };
+        let is_impure = |node: &Expr| matches!(node.op(), Op::Extern(function) if function.call_site.is_some());
+        !reductions.any(is_in_values)
+            && !values.iter().any(|value| value.has(Traits::EFFECT | Traits::BUNDLE) || value.any(is_impure))
+            && !calls_in(site.iter().chain(values).chain(predicate)).contains(self.func)
     }
 
     /// The places of the loops whose iterations run at once and may touch one element.
@@ -173,7 +188,7 @@ impl<'a> Legality<'a> {
         let each = &self.stage.loops[place];
         let way_out = match (&self.stage.atomic, self.reduction()) {
             (Some(_), Some(_)) => return Ok(()),
-            (Some(atomic), None) if atomic.trusted || self.stage.allow_races => return Ok(()),
+            (Some(atomic), None) if atomic.trusted || self.stage.allow_races || self.stores_one_value() => return Ok(()),
             (None, Some(_)) => "call atomic() first, or use rfactor",
             (_, None) => "the update is not associative, so atomic() and rfactor cannot help: keep the loop serial",
         };

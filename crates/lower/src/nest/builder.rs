@@ -6,6 +6,7 @@ use kallitype_lang::plan::{self, AxisId, Plan, StageId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::built::Built;
+use super::data_tests::DataTest;
 use super::tree::sharing_loops;
 use crate::context::Context;
 use crate::exprs::Region;
@@ -27,6 +28,8 @@ pub struct Builder<'a> {
     pub regions: FxHashMap<SourceId, Vec<Region>>,
     /// For each of those Funcs, the condition under which it is computed at all.
     pub is_needed: FxHashMap<SourceId, Expr>,
+    /// For some of them, a further condition that reads memory.
+    pub data_tests: FxHashMap<SourceId, DataTest>,
     /// The Funcs that `compute_with` joins.
     pub sharing_loops: FxHashSet<SourceId>,
     pub storage: FxHashMap<SourceId, Storage>,
@@ -166,6 +169,7 @@ impl<'a> Builder<'a> {
             running: FxHashMap::default(),
             regions: FxHashMap::default(),
             is_needed: FxHashMap::default(),
+            data_tests: FxHashMap::default(),
             sharing_loops: sharing_loops(plan),
             storage: FxHashMap::default(),
             specializations: 0,

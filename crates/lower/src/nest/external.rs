@@ -8,11 +8,12 @@ use kallitype_ir::{
     Array, DeviceApi, ErrorKind, Expr, ExternParameter, Fault, Feature, Interval, LoopKind, Op, Result, Service, Stmt,
     Type, error,
 };
-use kallitype_lang::plan::{External, ExternalArg};
+use kallitype_lang::plan::{External, ExternalArg, FuncId};
 
 use super::arrays::mins_and_extents;
 use super::builder::{Builder, Query};
 use super::built::{Built, Executed};
+use super::tree::is_hoisted;
 use crate::context::Question;
 use crate::exprs::{Region, empty_interval, encloses, index_var, interval_from, is_empty};
 use crate::failure::Failure;
@@ -93,7 +94,12 @@ impl<'a> Builder<'a> {
 
     fn keep_within(&mut self, query: &mut Query, outer: &[Interval], out: &mut Vec<Stmt>) {
         let func = &self.plan.funcs[query.func];
-        for (inner, outer) in query.answer.iter_mut().zip(outer) {
+        // Storage that is made for this piece alone can be any size.
+        let is_stored_outside = self.storage.get(&query.func).is_some_and(|storage| storage.depth < query.depth)
+            || self.algorithm.sources[query.func].argument.is_some()
+            || is_hoisted(FuncId(query.func), self.plan);
+        let free = if is_stored_outside { 0 } else { self.algorithm.sources[query.func].rank };
+        for (inner, outer) in query.answer.iter_mut().zip(outer).skip(free) {
             let arith = &mut self.cx.arith;
             let is_within = encloses(arith, outer, inner);
             let is_empty = is_empty(arith, inner);

@@ -35,6 +35,7 @@ impl Builder<'_> {
         for func in &level.computed {
             self.regions.remove(&func.0);
             self.is_needed.remove(&func.0);
+            self.data_tests.remove(&func.0);
         }
         let built = self.close_storage(level, parts)?;
         Ok(self.close_queries(built))

@@ -26,6 +26,7 @@ mod bounds;
 mod builder;
 mod built;
 mod checks;
+mod data_tests;
 mod external;
 mod folding;
 mod layout;
@@ -61,6 +62,7 @@ pub fn build(cx: &mut Context, plan: &Plan, algorithm: &Algorithm) -> Result<Vec
     builder.run_concurrently(&mut built.body)?;
     builder.describe_arrays(&mut built.body)?;
     let body = builder.trace_pipeline(built.body);
+    let body = builder.announce_pipeline(body);
     builder.note_strides_used_as_values(&body);
     Ok(body)
 }

@@ -42,6 +42,10 @@ struct Needs {
     /// Whether something computed in the level may be kept for later iterations. What those need is not known yet, so
     /// only conditions that never change can then be used.
     is_kept: bool,
+    /// All the Funcs that are computed at the level or within it, in order.
+    inside: Vec<SourceId>,
+    /// The stages whose loops are open, each with the ranges that its iterators have left.
+    running: Vec<(StageId, Vec<(Symbol, Interval)>)>,
 }
 
 /// A definition that runs in the level.
@@ -62,6 +66,13 @@ impl Builder<'_> {
             return Ok(Vec::new());
         }
         let mut needs = self.needs_of_running_stages(level)?;
+        if let [(stage, scope)] = needs.running.as_slice()
+            && !needs.is_kept
+            && self.may_branch()
+            && !self.cx.has_gpu()
+        {
+            self.find_data_tests(level, &needs.inside, *stage, scope);
+        }
         for func in &level.computed {
             if let Some(argument) = self.algorithm.sources[func.0].argument {
                 let whole = self.algorithm.arguments.whole_region(argument);
@@ -102,18 +113,19 @@ impl Builder<'_> {
         Ok(found)
     }
 
-    /// Not if its values outlive the run, or if its loops are not all its own.
-    fn can_be_skipped(&self, func: SourceId) -> bool {
+    /// Not if its values go to a file, or if its loops are not all its own.
+    pub(super) fn can_be_skipped(&self, func: SourceId) -> bool {
         let planned = &self.plan.funcs[func];
-        let is_seen_elsewhere = planned.memoize.is_some() || planned.trace.file.is_some();
-        !is_seen_elsewhere && !planned.asynchronous && !self.sharing_loops.contains(&func)
+        planned.trace.file.is_none() && !planned.asynchronous && !self.sharing_loops.contains(&func)
+    }
+
+    /// Lanes and GPU threads lose more by parting ways than they could gain.
+    fn may_branch(&self) -> bool {
+        self.loops.iter().all(|open| matches!(open.kind, LoopKind::Serial | LoopKind::Unrolled | LoopKind::Parallel))
     }
 
     fn begin_production(&mut self, func: SourceId, is_needed: &Expr) {
-        // Lanes and GPU threads lose more by parting ways than they could gain.
-        let is_on_one_thread = |kind| matches!(kind, LoopKind::Serial | LoopKind::Unrolled | LoopKind::Parallel);
-        let may_branch = self.loops.iter().all(|open| is_on_one_thread(open.kind));
-        let is_needed = if may_branch { is_needed.clone() } else { case_of(&mut self.cx.arith, is_needed) };
+        let is_needed = if self.may_branch() { is_needed.clone() } else { case_of(&mut self.cx.arith, is_needed) };
         self.is_needed.insert(func, is_needed);
         if let Some(storage) = self.storage.get_mut(&func) {
             storage.productions.push(Production { slides: Vec::new(), window_depth: self.loops.len(), folds: None });
@@ -138,6 +150,7 @@ impl Builder<'_> {
         });
         let mut needs = Needs::default();
         for func in inside {
+            needs.inside.push(func);
             let is_queried = self.loops.is_empty() && self.plan.funcs[func].external.is_some();
             let is_here = level.computed.binary_search(&FuncId(func)).is_ok();
             let mut reads = self.algorithm.sources[func].reads();
@@ -156,6 +169,7 @@ impl Builder<'_> {
             let condition = &all_of(&mut self.cx.arith, &untested);
             let definition = self.definition_of(stage);
             self.demand(&Consumer { definition, full: &scope, fresh: &scope, condition, must_meet: &[] }, &mut needs)?;
+            needs.running.push((stage, scope));
         }
         Ok(needs)
     }

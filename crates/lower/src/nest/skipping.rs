@@ -52,6 +52,9 @@ impl Builder<'_> {
     }
 
     pub(super) fn only_if_needed(&mut self, func: SourceId, mut built: Built) -> Built {
+        if let Some(test) = self.data_tests.get(&func) {
+            built.body = vec![test.around(built.body)];
+        }
         let Some(is_needed) = self.is_needed.get(&func).filter(|condition| condition.as_bool() != Some(true)) else {
             return built;
         };

@@ -1,7 +1,7 @@
-//! Tracing: lines in Halide's format, printed like any other. A vector is traced one lane at a time.
+//! Tracing: lines in Halide's format, printed like any other.
 
 use kallitype_ir::{
-    Expr, ExprSet, Feature, Op, Piece, Result, Service, Stmt, Store, StoreMode, Symbol, TraceEvent, TraceKind, Traits,
+    Expr, ExprSet, Feature, Op, Result, Service, Stmt, Store, StoreMode, Symbol, TraceEvent, TraceKind, Traits,
     Type, deep, error,
 };
 use kallitype_lang::plan::{Level, Trace};
@@ -10,7 +10,8 @@ use super::arrays::mins_and_extents;
 use super::builder::Builder;
 use super::built::Built;
 use super::tree::parts_of;
-use crate::failure::with_values_between;
+use crate::exprs::index_var;
+use crate::failure::{printing, with_values_between};
 use crate::prepare::SourceId;
 
 impl Builder<'_> {
@@ -39,16 +40,8 @@ impl Builder<'_> {
         TraceEvent { kind, source: self.name_of(source).to_string(), value: None, tag: None }
     }
 
-    /// Prints `event` with `shown`, which are its coordinates and then any value.
     fn trace(&mut self, event: TraceEvent, shown: Vec<Expr>) -> Stmt {
-        let index = event.value.map_or(0, |(index, _)| index);
-        let heading = Piece::Text(format!("{} {}.{index}", event.kind.heading(), event.source));
-        let coordinates = vec!["{}"; shown.len() - usize::from(event.value.is_some())].join(", ");
-        let text = format!("({coordinates}){}", if event.value.is_some() { " = {}" } else { "" });
-        let tag = event.tag.as_ref().map(|tag| Piece::Text(format!(" tag = \"{tag}\"")));
-        let message = [heading].into_iter().chain(with_values_between(text.split("{}"))).chain(tag).collect();
-        let types = shown.iter().map(Expr::ty).collect();
-        self.cx.request(Service::Print { message, types, event: Some(event) }, shown)
+        self.cx.request(printing(event, &shown), shown)
     }
 
     fn trace_event(&mut self, kind: TraceKind, source: SourceId, shown: Vec<Expr>) -> Stmt {
@@ -156,6 +149,34 @@ impl Builder<'_> {
             parts[last].body.push(self.cx.request(Service::Save { path, array }, args));
         }
         Ok(())
+    }
+
+    /// With the feature `debug`, a pipeline prints its arguments when it starts, and a line when it has succeeded.
+    pub(super) fn announce_pipeline(&mut self, body: Vec<Stmt>) -> Vec<Stmt> {
+        let module = &self.cx.module;
+        if !module.target.has(Feature::Debug) {
+            return body;
+        }
+        let name = self.name_of(self.plan.outputs[0].func.0);
+        let mut lines = vec![(vec![format!("Entering Pipeline {name}, for {}", module.target)], Vec::new())];
+        for scalar in &module.scalars {
+            let parts = vec![format!(" Input {} {}: ", scalar.ty, scalar.symbol), String::new()];
+            lines.push((parts, vec![Expr::var(scalar.ty, &scalar.symbol)]));
+        }
+        for buffer in &module.buffers {
+            let direction = if buffer.is_output { "Output" } else { "Input" };
+            let shape = " (min {}, extent {})".repeat(buffer.dims.len());
+            let mut parts: Vec<String> = shape.split("{}").map(String::from).collect();
+            parts[0].insert_str(0, &format!(" {direction} Buffer {}: {}", buffer.symbol, buffer.ty));
+            lines.push((parts, buffer.dims.iter().flat_map(|dim| [&dim.min, &dim.extent]).map(index_var).collect()));
+        }
+        let last_line = (vec![format!("Exiting Pipeline {name}")], Vec::new());
+        let mut print = |(parts, shown): (Vec<String>, Vec<Expr>)| {
+            let message = with_values_between(parts.iter().map(String::as_str));
+            self.cx.request(Service::Print { message, types: shown.iter().map(Expr::ty).collect(), event: None }, shown)
+        };
+        let opening: Vec<Stmt> = lines.into_iter().map(&mut print).collect();
+        [opening, body, vec![print(last_line)]].concat()
     }
 
     pub(super) fn trace_pipeline(&mut self, body: Vec<Stmt>) -> Vec<Stmt> {

@@ -40,6 +40,17 @@ pub fn parts_of(func: SourceId, level: &Level, plan: &Plan) -> Vec<usize> {
     nodes.filter(|(_, node)| produced_by(level, node, plan).contains(&func)).map(|(at, _)| at).collect()
 }
 
+/// Whether `func` is anywhere allocated further out than it is stored.
+pub fn is_hoisted(func: FuncId, plan: &Plan) -> bool {
+    let mut found = false;
+    visit(&plan.root.body, &mut |node| {
+        if let Node::Loop(nest) = node {
+            found |= nest.inside.stored.contains(&func) && !nest.inside.allocated.contains(&func);
+        }
+    });
+    found
+}
+
 pub fn sharing_loops(plan: &Plan) -> FxHashSet<SourceId> {
     let mut funcs = FxHashSet::default();
     visit(&plan.root.body, &mut |node| match node {

@@ -24,7 +24,7 @@ const MAX_PATCH_EXTENT: i64 = 64;
 pub fn summarize(arith: &mut Simplifier, owners: &FxHashMap<Symbol, SourceId>, definition: &mut Definition) {
     let inequalities = with_consequences(arith, definition);
     let limits = promises(arith, inequalities);
-    let conditions = conditions_of_reads(arith, definition.exprs());
+    let conditions = conditions_of_reads(arith, definition.exprs(), &is_reproducible);
     let always = Expr::bool(true);
     for read in elements_in(definition.exprs()) {
         let Some(buffer) = buffer_read_by(&read) else { continue };

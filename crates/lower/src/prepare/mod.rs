@@ -38,6 +38,7 @@ pub use self::algorithm::{Algorithm, Definition};
 use self::arguments::Arguments;
 pub use self::coordinates::{as_condition, to_index};
 pub use self::footprint::limits_of;
+pub use self::relevance::conditions_of_reads;
 pub use self::undef::{UndefSplitter, covers};
 use crate::context::Context;
 use crate::funcs::{ComputedFunc, Ring};

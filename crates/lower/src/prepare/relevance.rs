@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use kallitype_arith::{Simplifier, conjuncts};
 use kallitype_ir::{Expr, ExprMap, ExprSet, Op, Traits, deep};
 
-use crate::conditions::{MAX_CONDITION_HEIGHT, either, is_reproducible};
+use crate::conditions::{MAX_CONDITION_HEIGHT, either};
 use crate::exprs::{all_of, buffer_read_by};
 
 /// Further tests around a read are ignored.
@@ -20,8 +20,11 @@ const MAX_CONNECTIVES: u32 = 4;
 /// Conditions that all hold wherever a node matters.
 type Tests = Vec<Expr>;
 
-/// The condition for each `Op::Element` that has one. It is reproducible, and holds wherever the read matters.
-pub fn conditions_of_reads<'a>(arith: &mut Simplifier, exprs: impl Iterator<Item = &'a Expr>) -> ExprMap<Expr> {
+/// Says which tests a condition may be made of.
+pub type Usable<'a> = &'a dyn Fn(&Expr) -> bool;
+
+/// The condition for each `Op::Element` that has one. It holds wherever the read matters.
+pub fn conditions_of_reads<'a>(arith: &mut Simplifier, exprs: impl Iterator<Item = &'a Expr>, is_usable: Usable) -> ExprMap<Expr> {
     let mut tests: ExprMap<Tests> = ExprMap::default();
     let mut nodes = Vec::new();
     let mut seen = ExprSet::default();
@@ -46,7 +49,7 @@ pub fn conditions_of_reads<'a>(arith: &mut Simplifier, exprs: impl Iterator<Item
         }
         for (position, operand) in node.args().iter().enumerate().filter(|(_, arg)| arg.has(Traits::READ)) {
             let mut here = own.clone();
-            add_tests(arith, &node, position, &mut here);
+            add_tests(arith, &node, position, is_usable, &mut here);
             let merged = match tests.remove(operand) {
                 Some(elsewhere) => common_tests(arith, elsewhere, here),
                 None => here,
@@ -70,31 +73,31 @@ fn may_ignore_an_operand(node: &Expr) -> bool {
 }
 
 /// Adds what must hold for `node` to use its operand at `position`.
-fn add_tests(arith: &mut Simplifier, node: &Expr, position: usize, tests: &mut Tests) {
+fn add_tests(arith: &mut Simplifier, node: &Expr, position: usize, is_usable: Usable, tests: &mut Tests) {
     let (condition, outcome) = match (node.op(), position) {
         _ if !may_ignore_an_operand(node) => return,
         (Op::Select, 0) => return,
         (Op::Select, _) => (&node.args()[0], position == 1),
         (op, _) => (&node.args()[1 - position], *op == Op::And),
     };
-    for test in conjuncts(&implied(arith, condition, outcome, MAX_CONNECTIVES)) {
+    for test in conjuncts(&implied(arith, condition, outcome, is_usable, MAX_CONNECTIVES)) {
         if test.as_bool() != Some(true) && !tests.contains(&test) && tests.len() < MAX_TESTS {
             tests.push(test);
         }
     }
 }
 
-/// A reproducible condition that holds if `condition` has this `outcome`.
-fn implied(arith: &mut Simplifier, condition: &Expr, outcome: bool, connectives: u32) -> Expr {
+/// A usable condition that holds if `condition` has this `outcome`.
+fn implied(arith: &mut Simplifier, condition: &Expr, outcome: bool, is_usable: Usable, connectives: u32) -> Expr {
     match condition.parts() {
-        (Op::Likely, [inner]) => implied(arith, inner, outcome, connectives),
-        (Op::Not, [inner]) if connectives > 0 => implied(arith, inner, !outcome, connectives - 1),
+        (Op::Likely, [inner]) => implied(arith, inner, outcome, is_usable, connectives),
+        (Op::Not, [inner]) if connectives > 0 => implied(arith, inner, !outcome, is_usable, connectives - 1),
         (op @ (Op::And | Op::Or), [a, b]) if connectives > 0 => {
-            let a = deep(|| implied(arith, a, outcome, connectives - 1));
-            let b = deep(|| implied(arith, b, outcome, connectives - 1));
+            let a = deep(|| implied(arith, a, outcome, is_usable, connectives - 1));
+            let b = deep(|| implied(arith, b, outcome, is_usable, connectives - 1));
             if (*op == Op::And) == outcome { arith.and(&a, &b) } else { either(arith, &a, &b) }
         }
-        _ if condition.height() > MAX_CONDITION_HEIGHT || !is_reproducible(condition) => Expr::bool(true),
+        _ if condition.height() > MAX_CONDITION_HEIGHT || !is_usable(condition) => Expr::bool(true),
         _ if outcome => condition.clone(),
         _ => arith.not(condition),
     }

@@ -3,7 +3,7 @@
 use kallitype_arith::Linear;
 use kallitype_ir::{
     Allocation, Arch, BufferArgument, Combiner, Expr, ExprMap, Feature, Loop, LoopKind, LoopRole, Op, RemarkKind,
-    Result, Stmt, Type, deep, error, interrupt,
+    Request, Result, Service, ServiceId, Stmt, TraceEvent, Type, deep, error, interrupt,
 };
 use rustc_hash::FxHashMap;
 
@@ -13,12 +13,10 @@ use super::store::PendingStores;
 use super::vectorizer::{LaneLoop, Layout, Vectorizer};
 use crate::context::Context;
 use crate::exprs::{index_var, offset_constant};
+use crate::failure::printing;
 use crate::lanes::{LaneValues, distinct};
 use crate::walk::{can_be_masked, constant_trip_count, is_or_contains, map_own_exprs, reads_memory};
 
-/// As [`Allocation`] promises.
-const HOST_ALIGNMENT_BYTES: u32 = 64;
-const GPU_ALIGNMENT_BYTES: u32 = 16;
 /// Only vector units this wide multiply 64-bit lanes well.
 const AVX512_BYTES: usize = 64;
 
@@ -36,6 +34,7 @@ pub fn vectorize_and_flatten(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<(
         arith: &mut cx.arith,
         symbols: &mut cx.symbols,
         remarks: &mut cx.remarks,
+        services: &mut cx.module.services,
         on_gpu: false,
         has_wide_multiply: cx.module.target.vector_bytes() >= AVX512_BYTES,
         narrowest_masked_lane: cx.module.target.narrowest_masked_lane(),
@@ -150,7 +149,7 @@ impl Vectorizer<'_> {
                 Stmt::If { condition: flat, then: then?, otherwise: self.list(otherwise)? }
             }
             Stmt::Allocate(allocation) => self.allocate(allocation)?,
-            Stmt::Request(_) if !self.lanes.is_empty() => return Err(Divergence::Effect),
+            Stmt::Request(request) if !self.lanes.is_empty() => self.trace_lanes(request).ok_or(Divergence::Effect)?,
             Stmt::Prefetch { buffer, ty, index } => {
                 let offset = self.offset(buffer, index).to_expr(Type::OFFSET);
                 Stmt::Prefetch { buffer: buffer.clone(), ty: *ty, index: vec![self.value(&offset).lane(0)] }
@@ -163,6 +162,21 @@ impl Vectorizer<'_> {
         };
         out.push(translated);
         Ok(())
+    }
+
+    /// One event for all the lanes, if `request` traces a load or a store that they all make.
+    fn trace_lanes(&mut self, request: &Request) -> Option<Stmt> {
+        let Service::Print { event: Some(event), .. } = &self.services[request.service.0 as usize] else { return None };
+        let (index, ty) = event.value.filter(|_| self.mask.is_none())?;
+        let lanes = self.lane_count();
+        let event = TraceEvent { value: Some((index, ty.with_lanes(lanes.try_into().ok()?))), ..event.clone() };
+        let mut args = Vec::new();
+        for arg in &request.args {
+            let values = self.value(arg).stretched(lanes);
+            args.extend((0..lanes).map(|lane| values.lane(lane)));
+        }
+        self.services.push(printing(event, &args));
+        Some(Stmt::Request(Request { service: ServiceId(self.services.len() as u32 - 1), args, results: Vec::new() }))
     }
 
     fn require_masks(&self, stmt: &Stmt, otherwise: Divergence) -> Result<(), Divergence> {
@@ -315,7 +329,7 @@ impl Vectorizer<'_> {
             let next = self.arith.mul(&stride, &wide);
             strides.push(std::mem::replace(&mut stride, next));
         }
-        let alignment = if self.on_gpu { GPU_ALIGNMENT_BYTES } else { HOST_ALIGNMENT_BYTES };
+        let alignment = Allocation::ALIGNMENT;
         self.layouts.insert(allocation.buffer.clone(), Layout { strides, own_lanes, alignment });
         self.forget();
         Ok(Stmt::Allocate(Allocation { extents, ..allocation.clone() }))

@@ -12,6 +12,7 @@ pub struct Vectorizer<'a> {
     pub arith: &'a mut Simplifier,
     pub symbols: &'a mut Symbols,
     pub remarks: &'a mut Remarks,
+    pub services: &'a mut Vec<kallitype_ir::Service>,
     pub on_gpu: bool,
     pub has_wide_multiply: bool,
     /// As [`Target::narrowest_masked_lane`](kallitype_ir::Target::narrowest_masked_lane) gives it.
