@@ -26,6 +26,7 @@
 #include <random>
 #include <set>
 #include <sstream>
+#include <stack>
 #include <string>
 #include <tuple>
 #include <unordered_map>

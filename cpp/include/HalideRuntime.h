@@ -17,7 +17,9 @@
 #endif
 
 #ifdef __cplusplus
-template <> constexpr halide_type_t halide_type_of<char>() { return {'\xff' < 0 ? halide_type_int : halide_type_uint, 8}; }
+template <> constexpr halide_type_t halide_type_of<char>() {
+    return {'\xff' < 0 ? halide_type_int : halide_type_uint, 8};
+}
 
 #if defined(__FLT16_MAX__) && (defined(__SSE2__) || defined(__aarch64__))
 #define HALIDE_CPP_COMPILER_HAS_FLOAT16

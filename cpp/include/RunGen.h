@@ -29,6 +29,13 @@ template <typename... Words> [[noreturn]] void fail(const Words &...words) {
     std::abort();
 }
 
+inline double number_in(const std::string &text) {
+    std::istringstream stream(text);
+    double number = 0;
+    if (!(stream >> number) || !stream.eof()) fail(text, " is not a number");
+    return number;
+}
+
 using Shape = std::vector<halide_dimension_t>;
 
 /// An argument of the pipeline, with the text that stands for its value.
@@ -70,7 +77,8 @@ class Argument {
         std::istringstream list(sizes);
         char mark = 0;
         for (int extent = 0; sizes != "estimate" && list >> mark >> extent;) shape.emplace_back(0, extent, 0);
-        if (int(shape.size()) != declared.dimensions) fail(declared.name, " has ", declared.dimensions, " dimensions, for which ", sizes, " does not give sizes");
+        if (int(shape.size()) != declared.dimensions)
+            fail(declared.name, " has ", declared.dimensions, " dimensions, for which ", sizes, " does not give sizes");
         return shape;
     }
 
@@ -81,13 +89,16 @@ class Argument {
 
     void fill() {
         const std::string kind = text.substr(0, text.find(':'));
-        const double number = std::atof(text.c_str() + kind.size() + 1);
-        std::mt19937_64 random{uint64_t(number)};
+        const size_t start = kind.size() + 1;
+        const bool has_number = kind == "constant" || kind == "random";
+        const double number = has_number ? number_in(text.substr(start, text.find(':', start) - start)) : 0;
+        std::mt19937_64 random{kind == "random" ? uint64_t(number) : 0};
         const bool is_known = Tools::Internal::with_type(declared.type, [&](auto zero) {
             using T = decltype(zero);
             buffer.as<T>().fill([&](const int *point) {
-                if (kind == "random") return Tools::Internal::convert<T>(random() >> (std::is_same_v<T, bool> ? 63 : 0));
-                return kind == "identity" ? T(buffer.dimensions() < 2 || point[0] == point[1]) : T(kind == "zero" ? 0 : number);
+                if (kind == "random")
+                    return Tools::Internal::convert<T>(random() >> (std::is_same_v<T, bool> ? 63 : 0));
+                return kind == "identity" ? T(buffer.dimensions() < 2 || point[0] == point[1]) : T(number);
             });
         });
         if (!is_known) fail("values of type ", declared.type, " cannot be made up for ", declared.name);
@@ -105,7 +116,8 @@ class Argument {
 
     Shape estimated_shape() const {
         Shape shape;
-        for (const int64_t *const *pair = declared.buffer_estimates; pair && int(shape.size()) < declared.dimensions && pair[0] && pair[1]; pair += 2)
+        for (const int64_t *const *pair = declared.buffer_estimates;
+             pair && int(shape.size()) < declared.dimensions && pair[0] && pair[1]; pair += 2)
             shape.emplace_back(int(*pair[0]), int(*pair[1]), 0);
         return shape;
     }
@@ -116,8 +128,11 @@ class Argument {
         bool is_valid = false;
         Tools::Internal::with_type(declared.type, [&](auto zero) {
             using T = decltype(zero);
-            std::conditional_t<!std::is_integral_v<T>, double, std::conditional_t<std::is_same_v<T, uint64_t>, uint64_t, int64_t>> number = 0;
-            is_valid = stream >> number && stream.eof() && (!std::is_integral_v<T> || decltype(number)(T(number)) == number);
+            std::conditional_t<!std::is_integral_v<T>, double,
+                               std::conditional_t<std::is_same_v<T, uint64_t>, uint64_t, int64_t>>
+                number = 0;
+            is_valid =
+                stream >> number && stream.eof() && (!std::is_integral_v<T> || decltype(number)(T(number)) == number);
             const T value = T(number);
             std::memcpy(&scalar.u, &value, sizeof value);
         });
@@ -131,7 +146,8 @@ class Argument {
         };
         Tools::Internal::read_file(text, buffer, check);
         if (buffer.type() != declared.type || buffer.dimensions() != declared.dimensions)
-            log().warn(line(text, " has ", buffer.type(), " in ", buffer.dimensions(), " dimensions, and is converted for ", declared.name));
+            log().warn(line(text, " has ", buffer.type(), " in ", buffer.dimensions(),
+                            " dimensions, and is converted for ", declared.name));
         while (buffer.dimensions() < declared.dimensions) buffer.add_dimension();
         while (buffer.dimensions() > declared.dimensions) buffer.slice(buffer.dimensions() - 1);
         buffer = Tools::ImageTypeConversion::convert_image(buffer, declared.type);
@@ -145,7 +161,8 @@ class RunGen {
     using ArgvCall = int (*)(void **);
 
     RunGen(ArgvCall call, const halide_filter_metadata_t *metadata)
-        : call(call), metadata(metadata), arguments(metadata->arguments, metadata->arguments + metadata->num_arguments) {}
+        : call(call), metadata(metadata),
+          arguments(metadata->arguments, metadata->arguments + metadata->num_arguments) {}
 
     ArgvCall get_halide_argv_call() const { return call; }
     const halide_filter_metadata_t *get_halide_metadata() const { return metadata; }
@@ -156,7 +173,9 @@ class RunGen {
         for (const Argument &argument : arguments) {
             const auto &declared = argument.declared;
             log().out(argument.is_output() ? "  Output \"" : "  Input \"");
-            log().out(argument.is_scalar() ? line(declared.name, "\" is of type ", declared.type) : line(declared.name, "\" is of type Buffer<", declared.type, "> with ", declared.dimensions, " dimensions"));
+            log().out(argument.is_scalar() ? line(declared.name, "\" is of type ", declared.type)
+                                           : line(declared.name, "\" is of type Buffer<", declared.type, "> with ",
+                                                  declared.dimensions, " dimensions"));
         }
     }
 
@@ -170,15 +189,21 @@ class RunGen {
     }
 
     /// The two defaults stand for inputs that were not given. With no `output_extents`, the first input's serve.
-    void prepare(const std::string &default_buffers, const std::string &default_scalars, const std::string &output_extents) {
+    void prepare(const std::string &default_buffers, const std::string &default_scalars,
+                 const std::string &output_extents) {
         for (Argument &input : arguments) {
             if (input.is_output()) continue;
-            if (input.text.empty()) input.text = input.declared.type.code == halide_type_handle ? "nullptr" : input.is_scalar() ? default_scalars : default_buffers;
+            if (input.text.empty())
+                input.text = input.declared.type.code == halide_type_handle ? "nullptr"
+                             : input.is_scalar()                            ? default_scalars
+                                                                            : default_buffers;
             if (input.text.empty()) fail("give a value, as ", input.declared.name, "=VALUE");
             input.is_scalar() ? input.read_scalar() : input.read_buffer();
         }
         for (Argument &output : arguments)
-            if (output.is_output()) output.become_query(output_extents.empty() ? guessed_shape(output) : output.shape_named(output_extents));
+            if (output.is_output())
+                output.become_query(output_extents.empty() ? guessed_shape(output)
+                                                           : output.shape_named(output_extents));
         fit_buffers();
     }
 
@@ -192,7 +217,8 @@ class RunGen {
 
     void save_outputs() const {
         for (const Argument &argument : arguments)
-            if (argument.is_output() && !argument.text.empty()) Tools::convert_and_save_image(argument.buffer, argument.text);
+            if (argument.is_output() && !argument.text.empty())
+                Tools::convert_and_save_image(argument.buffer, argument.text);
     }
 
     /// In units of 2^20, with the first two dimensions of each output counted.
@@ -207,9 +233,11 @@ class RunGen {
     Shape guessed_shape(const Argument &output) const {
         const auto has_values = [](const Argument &input) { return !input.buffer.is_bounds_query(); };
         const auto first = std::find_if(arguments.begin(), arguments.end(), has_values);
-        if (first == arguments.end() && output.declared.dimensions > 0) fail("no input has a size; give --output_extents");
+        if (first == arguments.end() && output.declared.dimensions > 0)
+            fail("no input has a size; give --output_extents");
         Shape shape(output.declared.dimensions, {0, 1, 0});
-        for (int d = 0; d < int(shape.size()) && d < first->buffer.dimensions(); d++) shape[d].extent = first->buffer.extent(d);
+        for (int d = 0; d < int(shape.size()) && d < first->buffer.dimensions(); d++)
+            shape[d].extent = first->buffer.extent(d);
         return shape;
     }
 

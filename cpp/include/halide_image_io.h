@@ -20,7 +20,9 @@ struct FormatInfo {
     halide_type_t type;
     int dimensions;
 
-    bool operator<(const FormatInfo &other) const { return std::tie(type, dimensions) < std::tie(other.type, other.dimensions); }
+    bool operator<(const FormatInfo &other) const {
+        return std::tie(type, dimensions) < std::tie(other.type, other.dimensions);
+    }
 };
 
 namespace Internal {
@@ -46,7 +48,8 @@ struct Format {
     std::set<int> channels;
 
     bool holds(const ConstPixels &pixels) const {
-        return std::count(types.begin(), types.end(), pixels.type()) > 0 && pixels.dimensions() >= least_rank && pixels.dimensions() <= greatest_rank && (channels.empty() || channels.count(pixels.channels()) > 0);
+        return std::count(types.begin(), types.end(), pixels.type()) > 0 && pixels.dimensions() >= least_rank &&
+               pixels.dimensions() <= greatest_rank && (channels.empty() || channels.count(pixels.channels()) > 0);
     }
 };
 
@@ -114,7 +117,9 @@ inline bool write_file(const std::string &path, const ConstPixels &pixels, Check
     const Format *format = format_of(path, check);
     if (!format) return false;
     const Bytes bytes = format->holds(pixels) ? format->write(pixels) : Bytes();
-    if (bytes.empty()) return fail(check, "the format of ", path, " cannot hold ", pixels.type(), " in ", pixels.dimensions(), " dimensions with ", pixels.channels(), " channels");
+    if (bytes.empty())
+        return fail(check, "the format of ", path, " cannot hold ", pixels.type(), " in ", pixels.dimensions(),
+                    " dimensions with ", pixels.channels(), " channels");
     return (std::ofstream(path, std::ios::binary) << bytes << std::flush) || fail(check, path, " cannot be written");
 }
 
@@ -122,7 +127,9 @@ template <typename Image> bool load_as(const std::string &path, Image &image, bo
     Pixels pixels;
     if (!read_file(path, pixels, check)) return false;
     if (Image::has_static_halide_type && pixels.type() != Image::static_halide_type()) {
-        if (!converts) return fail(check, path, " holds ", pixels.type(), ", not ", Image::static_halide_type(), "; use load_and_convert_image");
+        if (!converts)
+            return fail(check, path, " holds ", pixels.type(), ", not ", Image::static_halide_type(),
+                        "; use load_and_convert_image");
         pixels = converted(pixels, Image::static_halide_type());
     }
     if (Image::has_static_dimensions && pixels.dimensions() != Image::static_dimensions())
@@ -149,15 +156,18 @@ template <bool Converts> class Loading {
 } // namespace Internal
 
 /// These three say whether they have succeeded.
-template <typename Image, Internal::CheckFunc check = Internal::CheckReturn> bool load(const std::string &path, Image *image) {
+template <typename Image, Internal::CheckFunc check = Internal::CheckReturn>
+bool load(const std::string &path, Image *image) {
     return Internal::load_as(path, *image, false, check);
 }
 
-template <typename Image, Internal::CheckFunc check = Internal::CheckReturn> bool save(const Image &image, const std::string &path) {
+template <typename Image, Internal::CheckFunc check = Internal::CheckReturn>
+bool save(const Image &image, const std::string &path) {
     return Internal::write_file(path, Internal::pixels_of(image), check);
 }
 
-template <typename Image, Internal::CheckFunc check = Internal::CheckReturn> bool save_query(const std::string &path, std::set<FormatInfo> *kinds) {
+template <typename Image, Internal::CheckFunc check = Internal::CheckReturn>
+bool save_query(const std::string &path, std::set<FormatInfo> *kinds) {
     const Internal::Format *format = Internal::format_of(path, check);
     if (!format) return false;
     kinds->clear();
@@ -170,12 +180,14 @@ template <typename Image, Internal::CheckFunc check = Internal::CheckReturn> boo
 using load_image = Internal::Loading<false>;
 using load_and_convert_image = Internal::Loading<true>;
 
-template <typename Image, Internal::CheckFunc check = Internal::CheckFail> void save_image(const Image &image, const std::string &path) {
+template <typename Image, Internal::CheckFunc check = Internal::CheckFail>
+void save_image(const Image &image, const std::string &path) {
     save<Image, check>(image, path);
 }
 
 /// If the format lacks the image's type, this saves the format's narrowest that has as many bits, or else its widest.
-template <typename Image, Internal::CheckFunc check = Internal::CheckFail> void convert_and_save_image(const Image &image, const std::string &path) {
+template <typename Image, Internal::CheckFunc check = Internal::CheckFail>
+void convert_and_save_image(const Image &image, const std::string &path) {
     const Internal::Format *format = Internal::format_of(path, check);
     if (!format) return;
     Internal::ConstPixels pixels = Internal::pixels_of(image);

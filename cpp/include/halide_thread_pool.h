@@ -28,7 +28,8 @@ template <typename T> class ThreadPool {
         for (std::thread &thread : threads) thread.join();
     }
 
-    template <typename Function, typename... Arguments> std::future<T> async(Function function, Arguments... arguments) {
+    template <typename Function, typename... Arguments>
+    std::future<T> async(Function function, Arguments... arguments) {
         std::packaged_task<T()> job([=]() mutable { return function(arguments...); });
         std::future<T> result = job.get_future();
         change([&] { jobs.push(std::move(job)); });

@@ -24,7 +24,9 @@ struct Label {
         : text(std::move(text)), pos(pos), fade_in_frames(fade_in_frames), h_scale(h_scale) {}
 };
 
-inline std::ostream &operator<<(std::ostream &stream, const Point &point) { return stream << point.x << "," << point.y; }
+inline std::ostream &operator<<(std::ostream &stream, const Point &point) {
+    return stream << point.x << "," << point.y;
+}
 
 struct FuncConfig {
     float zoom = -1;
@@ -38,9 +40,13 @@ struct FuncConfig {
 
     std::string to_trace_tag() const {
         std::ostringstream tag;
-        tag << "func_config zoom=" << zoom << " load_cost=" << load_cost << " store_cost=" << store_cost << " pos=" << pos << " color_dim=" << color_dim << " min=" << min << " max=" << max << " blank_on_end_realization=" << blank_on_end_realization;
+        tag << "func_config zoom=" << zoom << " load_cost=" << load_cost << " store_cost=" << store_cost
+            << " pos=" << pos << " color_dim=" << color_dim << " min=" << min << " max=" << max
+            << " blank_on_end_realization=" << blank_on_end_realization;
         for (const Point &stride : strides) tag << " stride=" << stride;
-        for (const Label &label : labels) tag << " label=" << label.pos << "," << label.fade_in_frames << "," << label.h_scale << "," << label.text.size() << ":" << label.text;
+        for (const Label &label : labels)
+            tag << " label=" << label.pos << "," << label.fade_in_frames << "," << label.h_scale << ","
+                << label.text.size() << ":" << label.text;
         return tag.str();
     }
 };
@@ -52,7 +58,9 @@ struct GlobalConfig {
 
     std::string to_trace_tag() const {
         std::ostringstream tag;
-        tag << "global_config frame_size=" << frame_size << " decay=" << decay_factor_during_compute << "," << decay_factor_after_compute << " hold_frames=" << hold_frames << " timestep=" << timestep << " auto_layout=" << auto_layout;
+        tag << "global_config frame_size=" << frame_size << " decay=" << decay_factor_during_compute << ","
+            << decay_factor_after_compute << " hold_frames=" << hold_frames << " timestep=" << timestep
+            << " auto_layout=" << auto_layout;
         return tag.str();
     }
 };

@@ -703,6 +703,7 @@ const kallitype_func *kallitype_pipeline_func(kallitype_caller *caller, const ka
 kallitype_parameter_list kallitype_pipeline_arguments(kallitype_caller *caller, const kallitype_pipeline *pipeline);
 void kallitype_pipeline_require(kallitype_caller *caller, const kallitype_pipeline *pipeline,
     const kallitype_expr *condition, kallitype_expr_list words);
+void kallitype_pipeline_trace(kallitype_caller *caller, const kallitype_pipeline *pipeline);
 void kallitype_pipeline_invalidate(kallitype_caller *caller, const kallitype_pipeline *pipeline);
 kallitype_text kallitype_pipeline_loop_nest(kallitype_caller *caller, const kallitype_pipeline *pipeline);
 kallitype_text kallitype_pipeline_lowered(kallitype_caller *caller, const kallitype_pipeline *pipeline, int32_t format,
@@ -800,6 +801,7 @@ void kallitype_check_func_input(kallitype_caller *caller, kallitype_text name, k
     const kallitype_func *given);
 void kallitype_generator_add_output(kallitype_caller *caller, const kallitype_generator *generator, kallitype_text name,
     kallitype_port port, const kallitype_func *func);
+void kallitype_generator_trace(kallitype_caller *caller, const kallitype_generator *generator);
 void kallitype_generator_require(kallitype_caller *caller, const kallitype_generator *generator,
     const kallitype_expr *condition, kallitype_expr_list words);
 kallitype_parameter_list kallitype_generator_arguments(kallitype_caller *caller, const kallitype_generator *generator);

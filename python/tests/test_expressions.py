@@ -286,6 +286,17 @@ def test_lerp():
     same(pointwise(lambda w: hl.lerp(2.0, 258.0, hl.f32(w) / 256), w), w + 2.0)
 
 
+def test_lerp_uses_every_bit_of_a_wide_weight():
+    a, b, w = noise(999, np.uint8), noise(999, np.uint8, 1), noise(999, np.uint16, 2)
+    same(pointwise(hl.lerp, a, b, w), np.floor(a + (b.astype(int) - a) * (w / 65535) + 0.5))
+
+
+def test_lerp_of_half_floats_rounds_once():
+    a, b, w = (noise(999, np.float16, seed) for seed in range(3))
+    exact = a.astype(float) * (1 - w.astype(float)) + b.astype(float) * w
+    close(pointwise(hl.lerp, a, b, w) / exact, 1, 2**-12 * 1.01)
+
+
 def test_select_and_mux():
     same(computed(define("f", x, hl.select(x < 1, 10, x < 3, 20, 30)), 4), [10, 20, 20, 30])
     same(computed(define("f", x, hl.select(x < 1, (1, 2.0), (3, 4.0))), 2), [[1, 3], [2, 4]])

@@ -55,6 +55,7 @@ SCHEDULES = {
     "tiles": (3 * 2, lambda source, below: source.compute_at(below.tile(x, y, xo, yo, xi, yi, 10, 4).parallel(yo), xo)),
     "rows": (7, lambda source, below: source.compute_at(below.serial(y), y)),
     "columns": (25, lambda source, below: source.compute_at(below.reorder(y, x).serial(x), x)),
+    "outermost": (1, lambda source, below: source.compute_at(below, hl.Var.outermost())),
     "strips": (3, lambda source, below: below.parallel(y, 3)),
 }
 

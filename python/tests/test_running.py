@@ -4,6 +4,7 @@ import ctypes
 import gc
 import inspect
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -311,6 +312,28 @@ def test_tracing(capsys):
     lines = capsys.readouterr().out.splitlines()
     wanted = ["Begin realization producer.0(0, 2)", "Load producer.0(1) = 2", "Store consumer.0(1) = 3"]
     assert [line for line in lines if line in wanted] == wanted
+
+
+def test_a_vector_is_traced_on_one_line(capsys):
+    define("f", x, x * 2).bound(x, 0, 4).vectorize(x, 4).trace_stores().realize([4])
+    assert "Store f.0(<0, 1, 2, 3>) = <0, 2, 4, 6>" in capsys.readouterr().out.splitlines()
+
+
+def test_an_input_can_be_traced_with_a_tag(capsys):
+    image = hl.ImageParam(hl.Int(32), 1, "image")
+    image.set(np.array([7], np.int32))
+    image.trace_loads()
+    hl.Func(image).add_trace_tag("sensor")
+    define("f", x, image[x]).realize([1])
+    lines = capsys.readouterr().out.splitlines()
+    assert any("sensor" in line for line in lines) and any(re.fullmatch(r"Load image.*= 7", line) for line in lines)
+
+
+def test_the_feature_debug_prints_the_arguments(capsys, target):
+    define("f", x, x * hl.Param(hl.Int(32), "gain", 3)).realize([5], target.with_feature(hl.TargetFeature.Debug))
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0].startswith("Entering Pipeline f") and lines[-1] == "Exiting Pipeline f"
+    assert lines[1:-1] == [" Input int32 gain: 3", " Output Buffer f: int32 (min 0, extent 5)"]
 
 
 def test_print_loop_nest(capsys):

@@ -225,3 +225,25 @@ def test_a_prefetch_of_an_inlined_func_warns():
     out = define("out", x, inlined[x]).prefetch(inlined, x, x, 2)
     with pytest.warns(RuntimeWarning, match=r"prefetch\(inlined\) has no effect"):
         same(computed(out, 4), [0, 1, 4, 9])
+
+
+def marks(value):
+    r, seen = hl.RDom([(0, 6), (0, 5)]), define("seen", (x, y), 0)
+    seen[(r.x * r.y) % 7, y] = value(r)
+    return seen, r
+
+
+def test_stores_of_one_value_may_come_in_any_order():
+    seen, r = marks(lambda r: y + 1)
+    wanted = computed(seen, 8, 3)
+    seen.update().reorder(r.y, r.x).atomic().parallel(r.x)
+    same(computed(seen, 8, 3), wanted)
+    same(wanted[2], [3] * 7 + [0])
+
+
+@pytest.mark.parametrize("value", [lambda r: r.x, lambda r: hl.random_int()])
+def test_stores_of_different_values_keep_their_order(value):
+    seen, r = marks(value)
+    with refusal("seen"):
+        seen.update().reorder(r.y, r.x)
+        seen.realize([8, 3])

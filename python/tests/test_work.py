@@ -50,6 +50,29 @@ def test_a_stage_is_skipped_in_the_rows_that_do_not_use_it(count_stores):
     assert (stores, values.sum()) == (4 * 2, 2 * 10)
 
 
+@pytest.mark.parametrize("is_flag_computed", [False, True])
+def test_a_stage_is_skipped_in_the_rows_where_data_says_so(count_stores, is_flag_computed):
+    flags = np.arange(50) % 10 == 3
+    is_marked = define("is_marked", y, hl.Buffer(flags)[y])
+    costly = define("costly", (x, y), x + y)
+    out = define("out", (x, y), hl.select(is_marked[y], costly[x, y] + costly[x + 1, y], -1))
+    costly.compute_at(out, y)
+    if is_flag_computed:
+        is_marked.compute_root()
+    values, stores = count_stores(costly, out, 4, 50)
+    assert stores == 5 * 5
+    same(values, np.where(flags[:, None], 2 * (np.arange(4) + np.arange(50)[:, None]) + 1, -1))
+
+
+def test_a_memoized_stage_behind_a_false_condition_is_skipped(count_stores):
+    wanted, table = hl.Param(hl.Bool(), "wanted", False), define("table", x, x * x).compute_root().memoize()
+    out = define("out", x, hl.select(wanted, table[x], -1))
+    assert count_stores(table, out, 4)[1] == 0
+    wanted.set(True)
+    values, stores = count_stores(table, out, 4)
+    assert (stores, list(values)) == (4, [0, 1, 4, 9])
+
+
 def test_an_update_loops_only_where_it_changes_something(count_stores):
     r, out = hl.RDom([(0, 1000)]), define("out", x, 1)
     out[x] = hl.select((r.x >= x) & (r.x < x + 3), 3 * out[x], out[x])

@@ -27,7 +27,9 @@ inline kallitype_loan loan_of(const Runtime::Internal::Storage &buffer) {
 class SharedBuffer {
   public:
     bool defined() const { return link != nullptr; }
-    bool same_as(const SharedBuffer &other) const { return link && other.link ? link->contents == other.link->contents : link == other.link; }
+    bool same_as(const SharedBuffer &other) const {
+        return link && other.link ? link->contents == other.link->contents : link == other.link;
+    }
     const std::string &name() const { return contents().name; }
     void set_name(const std::string &name) { contents().name = name; }
 
@@ -37,14 +39,17 @@ class SharedBuffer {
         std::call_once(link->is_lent, [&] {
             const auto is_private = [](void *owner) { return (*static_cast<Owner *>(owner))->buffer.is_private(); };
             const auto release = [](void *owner) { delete static_cast<Owner *>(owner); };
-            const kallitype_loan loan = {contents().buffer.raw_buffer(), new Owner(link->contents), is_private, release};
+            const kallitype_loan loan = {contents().buffer.raw_buffer(), new Owner(link->contents), is_private,
+                                         release};
             link->lent = ask<Handle<kallitype_buffer>>(kallitype_lend_buffer, loan, name());
         });
         return link->lent.raw();
     }
 
     /// What stands for it in expressions.
-    Handle<kallitype_parameter> input(Here here) const { return call<Handle<kallitype_parameter>>(here, kallitype_buffer_input, raw()); }
+    Handle<kallitype_parameter> input(Here here) const {
+        return call<Handle<kallitype_parameter>>(here, kallitype_buffer_input, raw());
+    }
 
     kallitype_loan loan() const { return link ? loan_of(contents().buffer) : kallitype_loan{}; }
 
@@ -52,7 +57,8 @@ class SharedBuffer {
     SharedBuffer() = default;
     SharedBuffer(Runtime::Buffer<> buffer, const std::string &name) : link(std::make_shared<Link>()) {
         static std::atomic<int> unnamed_count;
-        link->contents = std::make_shared<Contents>(Contents{std::move(buffer), name.empty() ? "b" + std::to_string(unnamed_count++) : name});
+        link->contents = std::make_shared<Contents>(
+            Contents{std::move(buffer), name.empty() ? "b" + std::to_string(unnamed_count++) : name});
     }
 
     /// One that the library gives: either the program's own again, or one that a run on `target` has made.
@@ -95,7 +101,8 @@ class SharedBuffer {
 
 template <typename... Values> constexpr bool ends_in_name = false;
 template <typename Last> constexpr bool ends_in_name<Last> = std::is_convertible_v<Last, std::string>;
-template <typename First, typename Second, typename... Rest> constexpr bool ends_in_name<First, Second, Rest...> = ends_in_name<Second, Rest...>;
+template <typename First, typename Second, typename... Rest>
+constexpr bool ends_in_name<First, Second, Rest...> = ends_in_name<Second, Rest...>;
 
 /// Some sizes, and then perhaps a name.
 struct NamedSizes {
@@ -109,7 +116,8 @@ struct NamedSizes {
 };
 
 template <typename... Values>
-using IfNamedSizes = std::enable_if_t<(0 + ... + int(!std::is_convertible_v<Values, int>)) == int(ends_in_name<Values...>)>;
+using IfNamedSizes =
+    std::enable_if_t<(0 + ... + int(!std::is_convertible_v<Values, int>)) == int(ends_in_name<Values...>)>;
 
 } // namespace Internal
 
@@ -131,35 +139,57 @@ template <typename T = void, int Dims = AnyDims> class Buffer : public Internal:
     /// These are as those of `Runtime::Buffer`, and can take a name last.
     explicit Buffer(int first, const std::string &name = "") : Buffer(Inner(first), name) {}
     template <typename... Rest, typename = Internal::IfNamedSizes<Rest...>>
-    explicit Buffer(int first, int second, Rest... rest) : Buffer(Inner::static_halide_type(), Internal::NamedSizes(first, second, rest...)) {}
+    explicit Buffer(int first, int second, Rest... rest)
+        : Buffer(Inner::static_halide_type(), Internal::NamedSizes(first, second, rest...)) {}
     template <typename... Rest, typename = Internal::IfNamedSizes<Rest...>>
     explicit Buffer(Type type, int first, Rest... rest) : Buffer(type, Internal::NamedSizes(first, rest...)) {}
     explicit Buffer(const std::vector<int> &sizes, const std::string &name = "") : Buffer(Inner(sizes), name) {}
-    explicit Buffer(Type type, const std::vector<int> &sizes, const std::string &name = "") : Buffer(Inner(type, sizes), name) {}
-    explicit Buffer(const std::vector<int> &sizes, const std::vector<int> &order, const std::string &name = "") : Buffer(Inner(sizes, order), name) {}
-    explicit Buffer(Type type, const std::vector<int> &sizes, const std::vector<int> &order, const std::string &name = "") : Buffer(Inner(type, sizes, order), name) {}
+    explicit Buffer(Type type, const std::vector<int> &sizes, const std::string &name = "")
+        : Buffer(Inner(type, sizes), name) {}
+    explicit Buffer(const std::vector<int> &sizes, const std::vector<int> &order, const std::string &name = "")
+        : Buffer(Inner(sizes, order), name) {}
+    explicit Buffer(Type type, const std::vector<int> &sizes, const std::vector<int> &order,
+                    const std::string &name = "")
+        : Buffer(Inner(type, sizes, order), name) {}
     template <typename... Rest, typename = Internal::IfNamedSizes<Rest...>>
-    explicit Buffer(T *data, int first, Rest... rest) : Buffer(data, Internal::NamedSizes(first, rest...).sizes, Internal::NamedSizes(rest...).name) {}
+    explicit Buffer(T *data, int first, Rest... rest)
+        : Buffer(data, Internal::NamedSizes(first, rest...).sizes, Internal::NamedSizes(rest...).name) {}
     template <typename... Rest, typename = Internal::IfNamedSizes<Rest...>>
-    explicit Buffer(Type type, Bytes *data, int first, Rest... rest) : Buffer(type, data, Internal::NamedSizes(first, rest...).sizes, Internal::NamedSizes(rest...).name) {}
-    explicit Buffer(T *data, const std::vector<int> &sizes, const std::string &name = "") : Buffer(Inner(data, sizes), name) {}
-    explicit Buffer(Type type, Bytes *data, const std::vector<int> &sizes, const std::string &name = "") : Buffer(Inner(type, data, sizes), name) {}
-    explicit Buffer(T *data, int rank, const halide_dimension_t *shape, const std::string &name = "") : Buffer(Inner(data, rank, shape), name) {}
-    explicit Buffer(Type type, Bytes *data, int rank, const halide_dimension_t *shape, const std::string &name = "") : Buffer(Inner(type, data, rank, shape), name) {}
-    template <typename Array, size_t N> explicit Buffer(Array (&values)[N], const std::string &name = "") : Buffer(Inner(values), name) {}
-    explicit Buffer(const halide_buffer_t &description, const std::string &name = "") : Buffer(Inner(description), name) {}
+    explicit Buffer(Type type, Bytes *data, int first, Rest... rest)
+        : Buffer(type, data, Internal::NamedSizes(first, rest...).sizes, Internal::NamedSizes(rest...).name) {}
+    explicit Buffer(T *data, const std::vector<int> &sizes, const std::string &name = "")
+        : Buffer(Inner(data, sizes), name) {}
+    explicit Buffer(Type type, Bytes *data, const std::vector<int> &sizes, const std::string &name = "")
+        : Buffer(Inner(type, data, sizes), name) {}
+    explicit Buffer(T *data, int rank, const halide_dimension_t *shape, const std::string &name = "")
+        : Buffer(Inner(data, rank, shape), name) {}
+    explicit Buffer(Type type, Bytes *data, int rank, const halide_dimension_t *shape, const std::string &name = "")
+        : Buffer(Inner(type, data, rank, shape), name) {}
+    template <typename Array, size_t N>
+    explicit Buffer(Array (&values)[N], const std::string &name = "") : Buffer(Inner(values), name) {}
+    explicit Buffer(const halide_buffer_t &description, const std::string &name = "")
+        : Buffer(Inner(description), name) {}
 
-    template <typename T2, int D2, int S2> Buffer(Runtime::Buffer<T2, D2, S2> &&buffer, const std::string &name = "") : SharedBuffer(untyped(std::move(buffer)), name) {}
-    template <typename T2, int D2> Buffer(const Buffer<T2, D2> &other, Here here = Here::now()) : SharedBuffer(other) { assert_can_convert_from(other, here); }
+    template <typename T2, int D2, int S2>
+    Buffer(Runtime::Buffer<T2, D2, S2> &&buffer, const std::string &name = "")
+        : SharedBuffer(untyped(std::move(buffer)), name) {}
+    template <typename T2, int D2> Buffer(const Buffer<T2, D2> &other, Here here = Here::now()) : SharedBuffer(other) {
+        assert_can_convert_from(other, here);
+    }
     explicit Buffer(const kallitype_buffer *given, const Target &target) : SharedBuffer(given, target) {}
 
-    template <typename T2, int D2> static bool can_convert_from(const Buffer<T2, D2> &other) { return !other.defined() || Inner::can_convert_from(*other.get()); }
+    template <typename T2, int D2> static bool can_convert_from(const Buffer<T2, D2> &other) {
+        return !other.defined() || Inner::can_convert_from(*other.get());
+    }
 
-    template <typename T2, int D2> static void assert_can_convert_from(const Buffer<T2, D2> &other, Here here = Here::now()) {
+    template <typename T2, int D2>
+    static void assert_can_convert_from(const Buffer<T2, D2> &other, Here here = Here::now()) {
         if (can_convert_from(other)) return;
         std::ostringstream message;
-        message << other.name() << " holds " << other.type() << " in " << other.dimensions() << " dimensions, so cannot be a Buffer of "
-                << (has_static_halide_type ? Type(static_halide_type()) : other.type()) << " in " << (has_static_dimensions ? Dims : other.dimensions());
+        message << other.name() << " holds " << other.type() << " in " << other.dimensions()
+                << " dimensions, so cannot be a Buffer of "
+                << (has_static_halide_type ? Type(static_halide_type()) : other.type()) << " in "
+                << (has_static_dimensions ? Dims : other.dimensions());
         Internal::refuse(here, message.str());
     }
 
@@ -167,14 +197,26 @@ template <typename T = void, int Dims = AnyDims> class Buffer : public Internal:
 
     static Buffer make_scalar(const std::string &name = "") { return {Inner::make_scalar(), name}; }
     static Buffer make_scalar(T *data, const std::string &name = "") { return {Inner::make_scalar(data), name}; }
-    static Buffer<> make_scalar(Type type, const std::string &name = "") { return {Runtime::Buffer<>::make_scalar(type), name}; }
-    static Buffer make_interleaved(int width, int height, int channels, const std::string &name = "") { return {Inner::make_interleaved(width, height, channels), name}; }
-    static Buffer make_interleaved(Type type, int width, int height, int channels, const std::string &name = "") { return {Inner::make_interleaved(type, width, height, channels), name}; }
-    static Buffer make_interleaved(T *data, int width, int height, int channels, const std::string &name = "") { return {Inner::make_interleaved(data, width, height, channels), name}; }
-    static Buffer make_interleaved(Type type, T *data, int width, int height, int channels, const std::string &name = "") { return {Inner::make_interleaved(type, data, width, height, channels), name}; }
+    static Buffer<> make_scalar(Type type, const std::string &name = "") {
+        return {Runtime::Buffer<>::make_scalar(type), name};
+    }
+    static Buffer make_interleaved(int width, int height, int channels, const std::string &name = "") {
+        return {Inner::make_interleaved(width, height, channels), name};
+    }
+    static Buffer make_interleaved(Type type, int width, int height, int channels, const std::string &name = "") {
+        return {Inner::make_interleaved(type, width, height, channels), name};
+    }
+    static Buffer make_interleaved(T *data, int width, int height, int channels, const std::string &name = "") {
+        return {Inner::make_interleaved(data, width, height, channels), name};
+    }
+    static Buffer make_interleaved(Type type, T *data, int width, int height, int channels,
+                                   const std::string &name = "") {
+        return {Inner::make_interleaved(type, data, width, height, channels), name};
+    }
 
     template <typename Other>
-    static Buffer make_with_shape_of(const Other &other, void *(*allocate_fn)(size_t) = nullptr, void (*deallocate_fn)(void *) = nullptr, const std::string &name = "") {
+    static Buffer make_with_shape_of(const Other &other, void *(*allocate_fn)(size_t) = nullptr,
+                                     void (*deallocate_fn)(void *) = nullptr, const std::string &name = "") {
         return {Inner::make_with_shape_of(inner_of(other), allocate_fn, deallocate_fn), name};
     }
 
@@ -184,7 +226,9 @@ template <typename T = void, int Dims = AnyDims> class Buffer : public Internal:
 
 /// A method of the shared `Runtime::Buffer`.
 #define KALLITYPE_FORWARD(method) \
-    template <typename... Arguments> decltype(auto) method(Arguments &&...arguments) const { return inner().method(std::forward<Arguments>(arguments)...); }
+    template <typename... Arguments> decltype(auto) method(Arguments &&...arguments) const { \
+        return inner().method(std::forward<Arguments>(arguments)...); \
+    }
 /// The same for one that can also be given a list in braces.
 #define KALLITYPE_FORWARD_LIST(method, Item) \
     KALLITYPE_FORWARD(method) \
@@ -215,7 +259,9 @@ template <typename T = void, int Dims = AnyDims> class Buffer : public Internal:
 #undef KALLITYPE_FORWARD
 #undef KALLITYPE_FORWARD_LIST
 
-    Buffer<std::remove_const_t<T>, Dims> copy() const { return inner().copy(); }
+                                                                Buffer<std::remove_const_t<T>, Dims> copy() const {
+        return inner().copy();
+    }
     Buffer<std::remove_const_t<T>, Dims> copy_to_interleaved() const { return inner().copy_to_interleaved(); }
     Buffer<std::remove_const_t<T>, Dims> copy_to_planar() const { return inner().copy_to_planar(); }
     template <typename Other> void copy_from(const Other &source) { inner().copy_from(inner_of(source)); }
@@ -228,7 +274,8 @@ template <typename T = void, int Dims = AnyDims> class Buffer : public Internal:
         inner().for_each_value(visit, others...);
         return *this;
     }
-    template <typename Visit, typename... Others> const Buffer &for_each_value(Visit &&visit, Others &&...others) const {
+    template <typename Visit, typename... Others>
+    const Buffer &for_each_value(Visit &&visit, Others &&...others) const {
         get()->for_each_value(visit, others...);
         return *this;
     }
@@ -244,27 +291,35 @@ template <typename T = void, int Dims = AnyDims> class Buffer : public Internal:
     int copy_to_device(const Target &target = get_jit_target_from_environment(), JITUserContext *context = nullptr) {
         return copy_to_device(DeviceAPI::Default_GPU, target, context);
     }
-    int copy_to_device(DeviceAPI api, const Target &target = get_jit_target_from_environment(), JITUserContext *context = nullptr) {
+    int copy_to_device(DeviceAPI api, const Target &target = get_jit_target_from_environment(),
+                       JITUserContext *context = nullptr) {
         return inner().copy_to_device(interface_for(api, target), context);
     }
     int device_malloc(const Target &target = get_jit_target_from_environment(), JITUserContext *context = nullptr) {
         return device_malloc(DeviceAPI::Default_GPU, target, context);
     }
-    int device_malloc(DeviceAPI api, const Target &target = get_jit_target_from_environment(), JITUserContext *context = nullptr) {
+    int device_malloc(DeviceAPI api, const Target &target = get_jit_target_from_environment(),
+                      JITUserContext *context = nullptr) {
         return inner().device_malloc(interface_for(api, target), context);
     }
-    int device_wrap_native(DeviceAPI api, uint64_t handle, const Target &target = get_jit_target_from_environment(), JITUserContext *context = nullptr) {
+    int device_wrap_native(DeviceAPI api, uint64_t handle, const Target &target = get_jit_target_from_environment(),
+                           JITUserContext *context = nullptr) {
         return inner().device_wrap_native(interface_for(api, target), handle, context);
     }
 
     /// With numbers, an element.
-    template <typename... Ints, typename = Runtime::Internal::IfInts<Ints...>> auto &operator()(Ints... point) { return inner()(point...); }
-    template <typename... Ints, typename = Runtime::Internal::IfInts<Ints...>> auto &operator()(Ints... point) const { return (*get())(point...); }
+    template <typename... Ints, typename = Runtime::Internal::IfInts<Ints...>> auto &operator()(Ints... point) {
+        return inner()(point...);
+    }
+    template <typename... Ints, typename = Runtime::Internal::IfInts<Ints...>> auto &operator()(Ints... point) const {
+        return (*get())(point...);
+    }
     auto &operator()(const int *point) { return inner()(point); }
     auto &operator()(const int *point) const { return (*get())(point); }
 
     /// With any Expr, a read in an algorithm.
-    template <typename First, typename... Rest, std::enable_if_t<!Runtime::Internal::are_ints<First, Rest...>, int> = 0, typename = Internal::IfExprs<First, Rest...>>
+    template <typename First, typename... Rest, std::enable_if_t<!Runtime::Internal::are_ints<First, Rest...>, int> = 0,
+              typename = Internal::IfExprs<First, Rest...>>
     Expr operator()(const First &first, const Rest &...rest) const {
         return (*this)(Internal::exprs(first, rest...), Here());
     }
@@ -291,7 +346,8 @@ template <typename T = void, int Dims = AnyDims> class Buffer : public Internal:
     }
 
     static const halide_device_interface_t *interface_for(DeviceAPI api, const Target &target) {
-        return static_cast<const halide_device_interface_t *>(Internal::ask<void *>(kallitype_device_interface, api, target));
+        return static_cast<const halide_device_interface_t *>(
+            Internal::ask<void *>(kallitype_device_interface, api, target));
     }
 };
 

@@ -42,7 +42,9 @@ template <typename Object> class Handle {
 template <typename Item> struct RawList {
     std::vector<Item> items;
 
-    template <typename List, typename = decltype(List::items)> operator List() const { return {items.data(), items.size()}; }
+    template <typename List, typename = decltype(List::items)> operator List() const {
+        return {items.data(), items.size()};
+    }
 };
 
 inline kallitype_text raw_of(const std::string &text) { return {text.data(), text.size()}; }
@@ -100,7 +102,8 @@ template <> struct Cook<std::map<std::string, std::string>> {
     static std::map<std::string, std::string> from(kallitype_setting_list list, Here here) {
         std::map<std::string, std::string> settings;
         for (size_t i = 0; i < list.count; i++)
-            settings[Cook<std::string>::from(list.items[i].key, here)] = Cook<std::string>::from(list.items[i].value, here);
+            settings[Cook<std::string>::from(list.items[i].key, here)] =
+                Cook<std::string>::from(list.items[i].value, here);
         return settings;
     }
 };
@@ -139,7 +142,8 @@ Result call(Here here, Function function, const Arguments &...arguments) {
 }
 
 /// For a question, whose answer does not depend on who asks.
-template <typename Result, typename Function, typename... Arguments> Result ask(Function function, const Arguments &...arguments) {
+template <typename Result, typename Function, typename... Arguments>
+Result ask(Function function, const Arguments &...arguments) {
     return call<Result>(Here(), function, arguments...);
 }
 

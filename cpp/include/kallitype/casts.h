@@ -3,10 +3,10 @@
 
 #include "operators.h"
 
-// NOLINTBEGIN(performance-unnecessary-value-param): the copy of an operand is what tells the user's line.
 namespace Halide::ConciseCasts {
 
-#define KALLITYPE_CAST(name, T) inline Expr name(Expr value) { return cast<T>({value, value.here}); }
+#define KALLITYPE_CAST(name, T) \
+    inline Expr name(Expr value) { return cast<T>({value, value.here}); }
 #define KALLITYPE_INTEGER_CASTS(name, T) \
     KALLITYPE_CAST(name, T) \
     inline Expr name##_sat(Expr value) { return saturating_cast<T>({value, value.here}); }
@@ -28,4 +28,3 @@ KALLITYPE_INTEGER_CASTS(u8, uint8_t)
 #undef KALLITYPE_INTEGER_CASTS
 
 } // namespace Halide::ConciseCasts
-// NOLINTEND(performance-unnecessary-value-param)

@@ -115,13 +115,17 @@ struct Warn {
 
 } // namespace Internal
 
-inline void set_custom_compile_time_error_reporter(CompileTimeErrorReporter *reporter) { Internal::error_reporter = reporter; }
+inline void set_custom_compile_time_error_reporter(CompileTimeErrorReporter *reporter) {
+    Internal::error_reporter = reporter;
+}
 
 } // namespace Halide
 
 // NOLINTBEGIN(bugprone-macro-parentheses, bugprone-reserved-identifier): each ends where the user's `<<` begins.
 #define KALLITYPE_ASSERT(Kind, condition) \
-    (condition) ? (void)0 : ::Halide::Internal::Raise<::Halide::Kind>() & ::Halide::Internal::Message(#condition " does not hold: ")
+    (condition) \
+        ? (void)0 \
+        : ::Halide::Internal::Raise<::Halide::Kind>() & ::Halide::Internal::Message(#condition " does not hold: ")
 #define user_error ::Halide::Internal::Raise<::Halide::CompileError>() & ::Halide::Internal::Message()
 #define internal_error ::Halide::Internal::Raise<::Halide::InternalError>() & ::Halide::Internal::Message()
 #define user_warning ::Halide::Internal::Warn() & ::Halide::Internal::Message()

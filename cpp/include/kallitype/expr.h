@@ -24,7 +24,8 @@ class Expr : Internal::ExprBase {
     Expr &operator=(Expr &&) = default;
     ~Expr() = default;
 
-    /// Of the numbers, only an `int` and the floats of up to 32 bits become an Expr unasked. Others keep their types if they are asked to.
+    /// Of the numbers, only an `int` and the floats of up to 32 bits become an Expr unasked. Others keep their types if
+    /// they are asked to.
     Expr(int32_t number, Here here = Here::now()) : Expr(Internal::value_of(number), here) {}
     Expr(float number, Here here = Here::now()) : Expr(Internal::value_of(number), here) {}
     Expr(float16_t number, Here here = Here::now()) : Expr(Internal::value_of(number), here) {}
@@ -36,7 +37,8 @@ class Expr : Internal::ExprBase {
 #endif
 
     /// Text can only be part of a message.
-    Expr(const std::string &text, Here here = Here::now()) : Expr(Internal::call<Expr>(here, kallitype_word, text), here) {}
+    Expr(const std::string &text, Here here = Here::now())
+        : Expr(Internal::call<Expr>(here, kallitype_word, text), here) {}
 
     /// A Var, a Param, a call and so on.
     template <typename Value, typename = decltype(&Value::as_expr)>
@@ -44,14 +46,16 @@ class Expr : Internal::ExprBase {
 
     template <typename Raw, std::enable_if_t<std::is_same_v<Raw, kallitype_expr>, int> = 0>
     explicit Expr(const Raw *raw, Here here) : here(here), handle(raw) {}
-    explicit Expr(const kallitype_value &value, Here here) : Expr(Internal::call<Expr>(here, kallitype_constant, value), here) {}
+    explicit Expr(const kallitype_value &value, Here here)
+        : Expr(Internal::call<Expr>(here, kallitype_constant, value), here) {}
 
     bool defined() const { return bool(handle); }
     Type type() const { return Internal::call<Type>(here, kallitype_expr_type, *this); }
 
     /// Expressions that have the same structure are the same.
     bool same_as(const Expr &other) const {
-        return raw() == other.raw() || (defined() && other.defined() && Internal::ask<bool>(kallitype_exprs_are_equal, *this, other));
+        return raw() == other.raw() ||
+               (defined() && other.defined() && Internal::ask<bool>(kallitype_exprs_are_equal, *this, other));
     }
 
     const kallitype_expr *raw() const { return handle.raw(); }
@@ -71,7 +75,8 @@ inline Expr Type::max() const { return Internal::ask<Expr>(kallitype_type_limit,
 
 namespace Internal {
 
-template <typename Wanted, typename... Given> struct all_are_convertible : std::conjunction<std::is_convertible<Given, Wanted>...> {};
+template <typename Wanted, typename... Given>
+struct all_are_convertible : std::conjunction<std::is_convertible<Given, Wanted>...> {};
 
 template <typename... Values> using IfExprs = std::enable_if_t<all_are_convertible<Expr, Values...>::value>;
 
@@ -158,8 +163,10 @@ class Tuple {
   public:
     explicit Tuple(Expr only) : Tuple(Internal::exprs(std::move(only))) {}
     template <typename... Rest, typename = Internal::IfExprs<Rest...>>
-    Tuple(Expr first, Expr second, Rest &&...rest) : here(first.here), values(Internal::exprs(first, second, rest...)) {}
-    explicit Tuple(const std::vector<Expr> &values, Internal::Here here = Internal::Here::now()) : here(here), values(values) {
+    Tuple(Expr first, Expr second, Rest &&...rest)
+        : here(first.here), values(Internal::exprs(first, second, rest...)) {}
+    explicit Tuple(const std::vector<Expr> &values, Internal::Here here = Internal::Here::now())
+        : here(here), values(values) {
         if (values.empty()) Internal::refuse(here, "a Tuple needs at least one value");
     }
     Tuple(const FuncRef &call, Internal::Here here = Internal::Here::now());
@@ -173,7 +180,8 @@ class Tuple {
 
   private:
     size_t checked(size_t index) const {
-        if (index >= size()) Internal::refuse(here, "a Tuple of " + std::to_string(size()) + " has no value " + std::to_string(index));
+        if (index >= size())
+            Internal::refuse(here, "a Tuple of " + std::to_string(size()) + " has no value " + std::to_string(index));
         return index;
     }
 

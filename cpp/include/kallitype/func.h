@@ -30,8 +30,12 @@ class FuncRef {
 
 /// A Func with no definition starts from zero, or from one.
 #define KALLITYPE_UPDATE(function, how) \
-    Stage function(const Expr &value) { return changed(kallitype_ref_accumulate, Accumulate::how, Internal::exprs(value)); } \
-    Stage function(const Tuple &values) { return changed(kallitype_ref_accumulate, Accumulate::how, values.as_vector()); } \
+    Stage function(const Expr &value) { \
+        return changed(kallitype_ref_accumulate, Accumulate::how, Internal::exprs(value)); \
+    } \
+    Stage function(const Tuple &values) { \
+        return changed(kallitype_ref_accumulate, Accumulate::how, values.as_vector()); \
+    } \
     Stage function(const FuncRef &other) { return function(Tuple(other, here)); }
 
     KALLITYPE_UPDATE(operator+=, Add)
@@ -49,10 +53,12 @@ class FuncRef {
     const kallitype_func_ref *raw() const { return handle.raw(); }
 
     /// Gives the Func a definition or an update.
-    template <typename Function, typename... Arguments> Stage changed(Function change, const Arguments &...arguments) const {
+    template <typename Function, typename... Arguments>
+    Stage changed(Function change, const Arguments &...arguments) const {
         const int update = Internal::call<int>(here, change, handle, arguments...);
         const auto func = Internal::ask<Internal::Handle<kallitype_func>>(kallitype_ref_func, handle);
-        return update < 0 ? Internal::ask<Stage>(kallitype_pure_stage, func) : Internal::ask<Stage>(kallitype_update_stage, func, update);
+        return update < 0 ? Internal::ask<Stage>(kallitype_pure_stage, func)
+                          : Internal::ask<Stage>(kallitype_update_stage, func, update);
     }
 
     Here here;
@@ -78,7 +84,9 @@ class FuncTupleElementRef {
     Stage operator/=(const Expr &divisor) { return *this = cast(value().type(), value() / divisor); }
 
     int index() const { return position; }
-    Expr as_expr(Internal::Here here) const { return Internal::call<Expr>(here, kallitype_ref_element, place, position); }
+    Expr as_expr(Internal::Here here) const {
+        return Internal::call<Expr>(here, kallitype_ref_element, place, position);
+    }
 
   private:
     Expr value() const { return as_expr(place.here); }
@@ -89,15 +97,17 @@ class FuncTupleElementRef {
 
 inline FuncTupleElementRef FuncRef::operator[](int index) const { return {*this, index}; }
 
-inline Tuple::Tuple(const FuncRef &call, Internal::Here here) : here(here), values(Internal::call<std::vector<Expr>>(here, kallitype_ref_values, call)) {}
+inline Tuple::Tuple(const FuncRef &call, Internal::Here here)
+    : here(here), values(Internal::call<std::vector<Expr>>(here, kallitype_ref_values, call)) {}
 
 /// Calls become either an Expr or a Tuple, so these say which is meant.
-// NOLINTBEGIN(performance-unnecessary-value-param): the copy of an operand is what tells the user's line.
 inline Expr select(Expr condition, const FuncRef &value, const FuncRef &otherwise) {
-    return Internal::operate(Internal::Operation::select, condition, value.as_expr(condition.here), otherwise.as_expr(condition.here));
+    return Internal::operate(Internal::Operation::select, condition, value.as_expr(condition.here),
+                             otherwise.as_expr(condition.here));
 }
-inline Expr mux(Expr selector, std::initializer_list<FuncRef> choices) { return mux({selector, selector.here}, std::vector<Expr>(choices.begin(), choices.end())); }
-// NOLINTEND(performance-unnecessary-value-param)
+inline Expr mux(Expr selector, std::initializer_list<FuncRef> choices) {
+    return mux({selector, selector.here}, std::vector<Expr>(choices.begin(), choices.end()));
+}
 
 /// An argument of an extern stage.
 class ExternFuncArgument {
@@ -127,7 +137,9 @@ class EvictionKey {
 };
 
 /// A function over a grid of integers, with its schedule. Its copies are the same Func.
-class Func : public Internal::Schedulable<Func>, public Internal::FuncDirectives<Func>, public Internal::Compilable<Func> {
+class Func : public Internal::Schedulable<Func>,
+             public Internal::FuncDirectives<Func>,
+             public Internal::Compilable<Func> {
     using Here = Internal::Here;
     using ExternArguments = std::vector<ExternFuncArgument>;
 
@@ -136,13 +148,17 @@ class Func : public Internal::Schedulable<Func>, public Internal::FuncDirectives
     explicit Func(const std::string &name, Here here = Here::now()) : Func(std::vector<Type>(), AnyDims, name, here) {}
 
     /// Its definition must have these types, unless there are none, and this many dimensions, unless that is `AnyDims`.
-    explicit Func(const Type &type, int dimensions, const std::string &name = "", Here here = Here::now()) : Func(std::vector<Type>{type}, dimensions, name, here) {}
+    explicit Func(const Type &type, int dimensions, const std::string &name = "", Here here = Here::now())
+        : Func(std::vector<Type>{type}, dimensions, name, here) {}
     explicit Func(const std::vector<Type> &types, int dimensions, const std::string &name = "", Here here = Here::now())
-        : Func(Internal::call<Func>(here, kallitype_new_func, Internal::ask<std::string>(kallitype_distinct_name, name), types, dimensions)) {}
+        : Func(Internal::call<Func>(here, kallitype_new_func, Internal::ask<std::string>(kallitype_distinct_name, name),
+                                    types, dimensions)) {}
 
     /// These are Funcs of the implicit variables.
-    explicit Func(const Expr &value, Here here = Here::now()) : Func(Internal::call<Func>(here, kallitype_lambda, std::vector<Var>(), Internal::exprs(value))) {}
-    explicit Func(const Internal::SharedBuffer &buffer, Here here = Here::now()) : Func(Internal::call<Func>(here, kallitype_func_of_input, buffer.input(here))) {}
+    explicit Func(const Expr &value, Here here = Here::now())
+        : Func(Internal::call<Func>(here, kallitype_lambda, std::vector<Var>(), Internal::exprs(value))) {}
+    explicit Func(const Internal::SharedBuffer &buffer, Here here = Here::now())
+        : Func(Internal::call<Func>(here, kallitype_func_of_input, buffer.input(here))) {}
 
     explicit Func(const kallitype_func *raw) : handle(raw) {}
 
@@ -151,34 +167,49 @@ class Func : public Internal::Schedulable<Func>, public Internal::FuncDirectives
     bool defined() const { return handle && Internal::ask<bool>(kallitype_func_is_defined, handle); }
     bool same_as(const Func &other) const { return Internal::ask<bool>(kallitype_funcs_are_same, handle, other); }
 
-    template <typename... Rest, typename = Internal::IfExprs<Rest...>> FuncRef operator()(Expr first, Rest &&...rest) const {
+    template <typename... Rest, typename = Internal::IfExprs<Rest...>>
+    FuncRef operator()(Expr first, Rest &&...rest) const {
         return (*this)(Internal::exprs(first, rest...), first.here);
     }
     FuncRef operator()(Here here = Here::now()) const { return (*this)(Internal::exprs(), here); }
-    FuncRef operator()(const std::vector<Var> &point, Here here = Here::now()) const { return (*this)(std::vector<Expr>(point.begin(), point.end()), here); }
-    FuncRef operator()(const std::vector<Expr> &point, Here here = Here::now()) const { return Internal::call<FuncRef>(here, kallitype_func_at, handle, point); }
+    FuncRef operator()(const std::vector<Var> &point, Here here = Here::now()) const {
+        return (*this)(std::vector<Expr>(point.begin(), point.end()), here);
+    }
+    FuncRef operator()(const std::vector<Expr> &point, Here here = Here::now()) const {
+        return Internal::call<FuncRef>(here, kallitype_func_at, handle, point);
+    }
 
     /// A C function computes it. Its dimensions are given as a count or as Vars.
-    void define_extern(const std::string &function, const ExternArguments &arguments, const std::vector<Type> &types, const std::vector<Var> &vars, NameMangling mangling = NameMangling::Default, DeviceAPI api = DeviceAPI::Host, Here here = Here::now()) {
+    void define_extern(const std::string &function, const ExternArguments &arguments, const std::vector<Type> &types,
+                       const std::vector<Var> &vars, NameMangling mangling = NameMangling::Default,
+                       DeviceAPI api = DeviceAPI::Host, Here here = Here::now()) {
         Internal::call(here, kallitype_func_define_extern, handle, function, arguments, types, vars, mangling, api);
     }
-    void define_extern(const std::string &function, const ExternArguments &arguments, const std::vector<Type> &types, int dimensions, NameMangling mangling = NameMangling::Default, DeviceAPI api = DeviceAPI::Host, Here here = Here::now()) {
+    void define_extern(const std::string &function, const ExternArguments &arguments, const std::vector<Type> &types,
+                       int dimensions, NameMangling mangling = NameMangling::Default, DeviceAPI api = DeviceAPI::Host,
+                       Here here = Here::now()) {
         std::vector<Var> vars;
         vars.reserve(dimensions);
         for (int d = 0; d < dimensions; d++) vars.push_back(Var::implicit(d));
         define_extern(function, arguments, types, vars, mangling, api, here);
     }
-    void define_extern(const std::string &function, const ExternArguments &arguments, Type type, const std::vector<Var> &vars, NameMangling mangling = NameMangling::Default, DeviceAPI api = DeviceAPI::Host, Here here = Here::now()) {
+    void define_extern(const std::string &function, const ExternArguments &arguments, Type type,
+                       const std::vector<Var> &vars, NameMangling mangling = NameMangling::Default,
+                       DeviceAPI api = DeviceAPI::Host, Here here = Here::now()) {
         define_extern(function, arguments, std::vector<Type>{type}, vars, mangling, api, here);
     }
-    void define_extern(const std::string &function, const ExternArguments &arguments, Type type, int dimensions, NameMangling mangling = NameMangling::Default, DeviceAPI api = DeviceAPI::Host, Here here = Here::now()) {
+    void define_extern(const std::string &function, const ExternArguments &arguments, Type type, int dimensions,
+                       NameMangling mangling = NameMangling::Default, DeviceAPI api = DeviceAPI::Host,
+                       Here here = Here::now()) {
         define_extern(function, arguments, std::vector<Type>{type}, dimensions, mangling, api, here);
     }
 
     // ---- Looking into it.
 
     Type type(Here here = Here::now()) const { return Internal::call<Type>(here, kallitype_func_type, handle); }
-    std::vector<Type> types(Here here = Here::now()) const { return Internal::call<std::vector<Type>>(here, kallitype_func_types, handle); }
+    std::vector<Type> types(Here here = Here::now()) const {
+        return Internal::call<std::vector<Type>>(here, kallitype_func_types, handle);
+    }
     int outputs(Here here = Here::now()) const { return int(types(here).size()); }
     int dimensions(Here here = Here::now()) const { return Internal::call<int>(here, kallitype_func_rank, handle); }
     std::vector<Var> args() const { return Internal::ask<std::vector<Var>>(kallitype_func_args, handle); }
@@ -189,24 +220,44 @@ class Func : public Internal::Schedulable<Func>, public Internal::FuncDirectives
 
     Expr value(Here here = Here::now()) const { return update_value(PURE, here); }
     Tuple values(Here here = Here::now()) const { return update_values(PURE, here); }
-    Expr update_value(int index = 0, Here here = Here::now()) const { return Internal::call<Expr>(here, kallitype_func_value, handle, index); }
-    Tuple update_values(int index = 0, Here here = Here::now()) const { return Tuple(Internal::call<std::vector<Expr>>(here, kallitype_func_values, handle, index)); }
-    std::vector<Expr> update_args(int index = 0, Here here = Here::now()) const { return Internal::call<std::vector<Expr>>(here, kallitype_func_site, handle, index); }
-    std::vector<RVar> rvars(int index = 0, Here here = Here::now()) const { return Internal::call<std::vector<RVar>>(here, kallitype_func_rvars, handle, index); }
+    Expr update_value(int index = 0, Here here = Here::now()) const {
+        return Internal::call<Expr>(here, kallitype_func_value, handle, index);
+    }
+    Tuple update_values(int index = 0, Here here = Here::now()) const {
+        return Tuple(Internal::call<std::vector<Expr>>(here, kallitype_func_values, handle, index));
+    }
+    std::vector<Expr> update_args(int index = 0, Here here = Here::now()) const {
+        return Internal::call<std::vector<Expr>>(here, kallitype_func_site, handle, index);
+    }
+    std::vector<RVar> rvars(int index = 0, Here here = Here::now()) const {
+        return Internal::call<std::vector<RVar>>(here, kallitype_func_rvars, handle, index);
+    }
 
-    OutputImageParam output_buffer(Here here = Here::now()) const { return Internal::call<OutputImageParam>(here, kallitype_func_output, handle); }
-    std::vector<OutputImageParam> output_buffers(Here here = Here::now()) const { return Internal::call<std::vector<OutputImageParam>>(here, kallitype_func_outputs, handle); }
+    OutputImageParam output_buffer(Here here = Here::now()) const {
+        return Internal::call<OutputImageParam>(here, kallitype_func_output, handle);
+    }
+    std::vector<OutputImageParam> output_buffers(Here here = Here::now()) const {
+        return Internal::call<std::vector<OutputImageParam>>(here, kallitype_func_outputs, handle);
+    }
 
     // ---- Scheduling it. The base classes have the rest.
 
-    Internal::Handle<kallitype_stage> stage() const { return Internal::ask<Internal::Handle<kallitype_stage>>(kallitype_pure_stage, handle); }
+    Internal::Handle<kallitype_stage> stage() const {
+        return Internal::ask<Internal::Handle<kallitype_stage>>(kallitype_pure_stage, handle);
+    }
     operator Stage() const { return Stage(stage().raw()); }
-    Stage update(int index = 0, Here here = Here::now()) const { return Internal::call<Stage>(here, kallitype_update_stage, handle, index); }
+    Stage update(int index = 0, Here here = Here::now()) const {
+        return Internal::call<Stage>(here, kallitype_update_stage, handle, index);
+    }
 
 /// Puts the Func at a level, or in a loop of another Func.
 #define KALLITYPE_PLACE(directive) \
-    Func &directive(const LoopLevel &level, Here here = Here::now()) { return Internal::give(*this, here, kallitype_give_##directive, level); } \
-    Func &directive(const Func &consumer, const VarOrRVar &loop) { return directive(LoopLevel(consumer, loop), loop.here); }
+    Func &directive(const LoopLevel &level, Here here = Here::now()) { \
+        return Internal::give(*this, here, kallitype_give_##directive, level); \
+    } \
+    Func &directive(const Func &consumer, const VarOrRVar &loop) { \
+        return directive(LoopLevel(consumer, loop), loop.here); \
+    }
 
     KALLITYPE_PLACE(compute_at)
     KALLITYPE_PLACE(store_at)
@@ -214,11 +265,16 @@ class Func : public Internal::Schedulable<Func>, public Internal::FuncDirectives
 #undef KALLITYPE_PLACE
 
     Func &reorder_storage(const std::vector<Var> &dims, Here here = Here::now()) {
-        return Internal::give(*this, here, kallitype_give_reorder_storage, std::vector<VarOrRVar>(dims.begin(), dims.end()));
+        return Internal::give(*this, here, kallitype_give_reorder_storage,
+                              std::vector<VarOrRVar>(dims.begin(), dims.end()));
     }
-    template <typename... Rest> Func &reorder_storage(const VarOrRVar &first, const Var &second, const Rest &...rest) { return reorder_storage({first.var, second, rest...}, first.here); }
+    template <typename... Rest> Func &reorder_storage(const VarOrRVar &first, const Var &second, const Rest &...rest) {
+        return reorder_storage({first.var, second, rest...}, first.here);
+    }
 
-    Func &memoize(const EvictionKey &key = EvictionKey(), Here here = Here::now()) { return Internal::give(*this, here, kallitype_give_memoize, key); }
+    Func &memoize(const EvictionKey &key = EvictionKey(), Here here = Here::now()) {
+        return Internal::give(*this, here, kallitype_give_memoize, key);
+    }
 
     Func &set_estimates(const Region &estimates, Here here = Here::now()) {
         Internal::call(here, kallitype_func_set_estimates, handle, estimates);
@@ -234,12 +290,20 @@ class Func : public Internal::Schedulable<Func>, public Internal::FuncDirectives
 
     /// A Func that copies this one, which these consumers, or else all, call in its place.
     Func in(const Func &consumer, Here here = Here::now()) const { return in(std::vector<Func>{consumer}, here); }
-    Func in(const std::vector<Func> &consumers, Here here = Here::now()) const { return Internal::call<Func>(here, kallitype_wrap, Internal::Source(*this), false, consumers); }
-    Func in(Here here = Here::now()) const { return Internal::call<Func>(here, kallitype_wrap, Internal::Source(*this), true, kallitype_func_list{}); }
+    Func in(const std::vector<Func> &consumers, Here here = Here::now()) const {
+        return Internal::call<Func>(here, kallitype_wrap, Internal::Source(*this), false, consumers);
+    }
+    Func in(Here here = Here::now()) const {
+        return Internal::call<Func>(here, kallitype_wrap, Internal::Source(*this), true, kallitype_func_list{});
+    }
 
     /// A copy of its definitions and its schedule, which these consumers call in its place.
-    Func clone_in(const Func &consumer, Here here = Here::now()) const { return clone_in(std::vector<Func>{consumer}, here); }
-    Func clone_in(const std::vector<Func> &consumers, Here here = Here::now()) const { return Internal::call<Func>(here, kallitype_func_clone_in, handle, consumers); }
+    Func clone_in(const Func &consumer, Here here = Here::now()) const {
+        return clone_in(std::vector<Func>{consumer}, here);
+    }
+    Func clone_in(const std::vector<Func> &consumers, Here here = Here::now()) const {
+        return Internal::call<Func>(here, kallitype_func_clone_in, handle, consumers);
+    }
 
     // ---- Running it, as the only output of a pipeline.
 
@@ -275,7 +339,9 @@ class Internal::Function : public Func {
 
 // ---- What earlier classes could only declare.
 
-inline Internal::Function FuncRef::function() const { return Internal::ask<Internal::Function>(kallitype_ref_func, handle); }
+inline Internal::Function FuncRef::function() const {
+    return Internal::ask<Internal::Function>(kallitype_ref_func, handle);
+}
 
 inline Internal::Source::Source(const Func &given) : func(given.raw()) {}
 
@@ -296,12 +362,21 @@ inline Func Stage::rfactor(const std::vector<std::pair<RVar, Var>> &preserved, H
 
 inline ImageParam::operator Func() const { return Internal::ask<Func>(kallitype_func_of_input, buffer); }
 inline Func ImageParam::in(const Func &consumer, Here here) const { return in(std::vector<Func>{consumer}, here); }
-inline Func ImageParam::in(const std::vector<Func> &consumers, Here here) const { return Internal::call<Func>(here, kallitype_wrap, Internal::Source(*this), false, consumers); }
-inline Func ImageParam::in(Here here) const { return Internal::call<Func>(here, kallitype_wrap, Internal::Source(*this), true, kallitype_func_list{}); }
+inline Func ImageParam::in(const std::vector<Func> &consumers, Here here) const {
+    return Internal::call<Func>(here, kallitype_wrap, Internal::Source(*this), false, consumers);
+}
+inline Func ImageParam::in(Here here) const {
+    return Internal::call<Func>(here, kallitype_wrap, Internal::Source(*this), true, kallitype_func_list{});
+}
 
 inline Pipeline::Pipeline(const Func &output, Here here) : Pipeline(std::vector<Func>{output}, here) {}
-inline Pipeline::Pipeline(const std::vector<Func> &outputs, Here here) : Pipeline(Internal::call<Pipeline>(here, kallitype_new_pipeline, outputs)) {}
-inline std::vector<Func> Pipeline::outputs() const { return Internal::ask<std::vector<Func>>(kallitype_pipeline_outputs, *this); }
-inline Func Pipeline::get_func(size_t index, Here here) const { return Internal::call<Func>(here, kallitype_pipeline_func, *this, int64_t(index)); }
+inline Pipeline::Pipeline(const std::vector<Func> &outputs, Here here)
+    : Pipeline(Internal::call<Pipeline>(here, kallitype_new_pipeline, outputs)) {}
+inline std::vector<Func> Pipeline::outputs() const {
+    return Internal::ask<std::vector<Func>>(kallitype_pipeline_outputs, *this);
+}
+inline Func Pipeline::get_func(size_t index, Here here) const {
+    return Internal::call<Func>(here, kallitype_pipeline_func, *this, int64_t(index));
+}
 
 } // namespace Halide

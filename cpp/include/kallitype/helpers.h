@@ -21,7 +21,9 @@ inline Expr make_bool(bool value) { return truth(value); }
 inline Expr const_true() { return truth(true); }
 inline Expr const_false() { return truth(false); }
 
-inline bool is_const(const Expr &expr) { return expr.defined() && ask<kallitype_value>(kallitype_expr_value, expr).ty.bits != 0; }
+inline bool is_const(const Expr &expr) {
+    return expr.defined() && ask<kallitype_value>(kallitype_expr_value, expr).ty.bits != 0;
+}
 
 template <typename T> std::optional<T> constant_as(const Expr &expr, bool (Type::*is_of_kind)() const) {
     if (!is_const(expr) || !(expr.type().*is_of_kind)()) return std::nullopt;
@@ -32,12 +34,16 @@ inline std::optional<int64_t> as_const_int(const Expr &expr) { return constant_a
 inline std::optional<uint64_t> as_const_uint(const Expr &expr) { return constant_as<uint64_t>(expr, &Type::is_uint); }
 inline std::optional<double> as_const_float(const Expr &expr) { return constant_as<double>(expr, &Type::is_float); }
 
-inline bool is_const(const Expr &expr, int64_t number) { return is_const(expr) && as_const_float(cast<double>(expr)) == double(number); }
+inline bool is_const(const Expr &expr, int64_t number) {
+    return is_const(expr) && as_const_float(cast<double>(expr)) == double(number);
+}
 inline bool is_const_zero(const Expr &expr) { return is_const(expr, 0); }
 inline bool is_const_one(const Expr &expr) { return is_const(expr, 1); }
 
 /// Only folds constants.
-inline Expr simplify(const Expr &expr) { return is_const(expr) ? Expr(ask<kallitype_value>(kallitype_expr_value, expr), expr.here) : expr; }
+inline Expr simplify(const Expr &expr) {
+    return is_const(expr) ? Expr(ask<kallitype_value>(kallitype_expr_value, expr), expr.here) : expr;
+}
 inline bool can_prove(const Expr &condition) { return is_const_one(condition); }
 inline bool equal(const Expr &a, const Expr &b) { return a.same_as(b); }
 
@@ -51,11 +57,17 @@ template <typename To, typename From> To reinterpret_bits(const From &from) {
 }
 
 /// As the language's cast, under which a float that is out of range saturates.
-template <typename To, typename From> To safe_numeric_cast(From from) { return from_value<To>(ask<kallitype_value>(kallitype_expr_value, make_const(type_of<To>(), from))); }
+template <typename To, typename From> To safe_numeric_cast(From from) {
+    return from_value<To>(ask<kallitype_value>(kallitype_expr_value, make_const(type_of<To>(), from)));
+}
 
 /// As the language's `/` and `%`.
-template <typename T> T div_imp(T a, T b) { return from_value<T>(ask<kallitype_value>(kallitype_expr_value, Expr(a) / Expr(b))); }
-template <typename T> T mod_imp(T a, T b) { return from_value<T>(ask<kallitype_value>(kallitype_expr_value, Expr(a) % Expr(b))); }
+template <typename T> T div_imp(T a, T b) {
+    return from_value<T>(ask<kallitype_value>(kallitype_expr_value, Expr(a) / Expr(b)));
+}
+template <typename T> T mod_imp(T a, T b) {
+    return from_value<T>(ask<kallitype_value>(kallitype_expr_value, Expr(a) % Expr(b)));
+}
 
 // ---- Text.
 
@@ -65,7 +77,9 @@ inline std::string unique_name(const std::string &prefix) {
 }
 inline std::string unique_name(char prefix) { return unique_name(std::string(1, prefix)); }
 
-inline bool starts_with(const std::string &text, const std::string &start) { return text.compare(0, start.size(), start) == 0; }
+inline bool starts_with(const std::string &text, const std::string &start) {
+    return text.compare(0, start.size(), start) == 0;
+}
 inline bool ends_with(const std::string &text, const std::string &end) {
     return text.size() >= end.size() && text.compare(text.size() - end.size(), end.size(), end) == 0;
 }
@@ -73,7 +87,8 @@ inline bool ends_with(const std::string &text, const std::string &end) {
 inline std::vector<std::string> split_string(const std::string &text, const std::string &separator) {
     std::vector<std::string> parts;
     size_t start = 0;
-    for (size_t found = 0; !separator.empty() && (found = text.find(separator, start)) != std::string::npos; start = found + separator.size())
+    for (size_t found = 0; !separator.empty() && (found = text.find(separator, start)) != std::string::npos;
+         start = found + separator.size())
         parts.push_back(text.substr(start, found - start));
     parts.push_back(text.substr(start));
     return parts;

@@ -39,7 +39,8 @@ struct JITUserContext {
 /// The results of a run: a buffer for each value of each output.
 class Realization {
   public:
-    template <typename T, int Dims, typename... Rest, typename = std::enable_if_t<Internal::all_are_convertible<Buffer<>, Rest &...>::value>>
+    template <typename T, int Dims, typename... Rest,
+              typename = std::enable_if_t<Internal::all_are_convertible<Buffer<>, Rest &...>::value>>
     Realization(Buffer<T, Dims> &first, Rest &&...rest) : buffers{first, rest...} {}
     explicit Realization(const Buffer<> &only) : buffers{only} {}
     explicit Realization(std::initializer_list<Buffer<>> buffers) : buffers(buffers) {}
@@ -50,7 +51,9 @@ class Realization {
     Buffer<> &operator[](size_t index) { return buffers[checked(index)]; }
 
     template <typename T, int Dims> operator Buffer<T, Dims>() const {
-        if (size() != 1) Internal::refuse({}, "a Realization of " + std::to_string(size()) + " buffers is taken for one; pick it by its index");
+        if (size() != 1)
+            Internal::refuse({}, "a Realization of " + std::to_string(size()) +
+                                     " buffers is taken for one; pick it by its index");
         return buffers[0].as<T, Dims>();
     }
 
@@ -62,7 +65,9 @@ class Realization {
 
   private:
     size_t checked(size_t index) const {
-        if (index >= size()) Internal::refuse({}, "a Realization of " + std::to_string(size()) + " has no buffer " + std::to_string(index));
+        if (index >= size())
+            Internal::refuse({},
+                             "a Realization of " + std::to_string(size()) + " has no buffer " + std::to_string(index));
         return index;
     }
 
@@ -89,7 +94,9 @@ namespace Internal {
 class JITSharedRuntime {
   public:
     /// These serve where a context and a pipeline have none. It gives the earlier ones.
-    static JITHandlers set_default_handlers(const JITHandlers &handlers) { return std::exchange(default_handlers, handlers); }
+    static JITHandlers set_default_handlers(const JITHandlers &handlers) {
+        return std::exchange(default_handlers, handlers);
+    }
 
     /// Fills the gaps among the context's handlers.
     static void populate_jit_handlers(JITUserContext *context, const JITHandlers &handlers) {
@@ -97,7 +104,9 @@ class JITSharedRuntime {
     }
 
     /// Zero stands for the default.
-    static void memoization_cache_set_size(int64_t bytes) { call({}, kallitype_set_memoization_limit, uint64_t(bytes ? bytes : DEFAULT_CACHE_BYTES)); }
+    static void memoization_cache_set_size(int64_t bytes) {
+        call({}, kallitype_set_memoization_limit, uint64_t(bytes ? bytes : DEFAULT_CACHE_BYTES));
+    }
     static void memoization_cache_evict(uint64_t key) { call({}, kallitype_evict_memoized, key); }
     /// Memory that is freed on a device is always kept for reuse, so this can only give back what is kept now.
     static void reuse_device_allocations(bool reuses) {
@@ -117,8 +126,11 @@ class JITSharedRuntime {
 
     static JITHandlers first_of(JITHandlers preferred, const JITHandlers &others) {
         if (preferred.custom_get_symbol || preferred.custom_load_library || preferred.custom_get_library_symbol ||
-            preferred.custom_cuda_acquire_context || preferred.custom_cuda_release_context || preferred.custom_cuda_get_stream)
-            refuse({}, "the JIT takes no handlers for libraries, symbols or CUDA contexts; compile ahead of time to use one");
+            preferred.custom_cuda_acquire_context || preferred.custom_cuda_release_context ||
+            preferred.custom_cuda_get_stream)
+            refuse(
+                {},
+                "the JIT takes no handlers for libraries, symbols or CUDA contexts; compile ahead of time to use one");
         const auto fill = [&](auto handler) {
             if (!(preferred.*handler)) preferred.*handler = others.*handler;
         };
@@ -144,12 +156,15 @@ struct JITSettings {
 /// One compile or run, with all that serves it.
 class Run {
   public:
-    Run(const JITSettings &settings, JITUserContext *given, const Target &target) : context(given ? given : &own_context), target(target) {
+    Run(const JITSettings &settings, JITUserContext *given, const Target &target)
+        : context(given ? given : &own_context), target(target) {
         if (given) own_context.handlers = given->handlers;
         JITSharedRuntime::populate_jit_handlers(&own_context, settings.handlers);
         const JITHandlers &all = own_context.handlers;
         // The two kinds of function differ only in what their first parameter points to.
-        const auto untyped = [](auto &to, auto handler) { to = reinterpret_cast<std::remove_reference_t<decltype(to)>>(handler); };
+        const auto untyped = [](auto &to, auto handler) {
+            to = reinterpret_cast<std::remove_reference_t<decltype(to)>>(handler);
+        };
         handlers.user_context = context;
         untyped(handlers.print, all.custom_print);
         untyped(handlers.malloc, all.custom_malloc);
@@ -167,7 +182,8 @@ class Run {
 
     /// Says whether the call has succeeded. A failure of the run goes to the handler of errors, or else is thrown.
     bool succeeded(const Caller &caller) const {
-        if (!caller.state.error || caller.state.stage != kallitype_while_running || !own_context.handlers.custom_error) {
+        if (!caller.state.error || caller.state.stage != kallitype_while_running ||
+            !own_context.handlers.custom_error) {
             caller.check();
             return true;
         }
@@ -202,8 +218,9 @@ template <typename Given> kallitype_loan loan_of_any(const Given &buffer) {
 }
 
 template <typename Given>
-constexpr bool is_buffer = std::is_base_of_v<SharedBuffer, Given> || std::is_base_of_v<Runtime::Internal::Storage, Given> ||
-                           std::is_same_v<Given, halide_buffer_t *> || std::is_same_v<Given, const halide_buffer_t *>;
+constexpr bool is_buffer =
+    std::is_base_of_v<SharedBuffer, Given> || std::is_base_of_v<Runtime::Internal::Storage, Given> ||
+    std::is_same_v<Given, halide_buffer_t *> || std::is_same_v<Given, const halide_buffer_t *>;
 
 /// The buffers that a run fills.
 class Outputs {
@@ -225,14 +242,18 @@ class Callable {
   public:
     Callable() = default;
     Callable(Internal::Handle<kallitype_callable> handle, Internal::JITSettings settings, Internal::Here here)
-        : handle(std::move(handle)), settings(std::make_shared<Internal::JITSettings>(std::move(settings))), here(here) {}
+        : handle(std::move(handle)), settings(std::make_shared<Internal::JITSettings>(std::move(settings))),
+          here(here) {}
 
     bool defined() const { return bool(handle); }
     const kallitype_callable *raw() const { return handle.raw(); }
 
-    template <typename... Arguments> int operator()(const Arguments &...arguments) const { return call_in(nullptr, arguments...); }
+    template <typename... Arguments> int operator()(const Arguments &...arguments) const {
+        return call_in(nullptr, arguments...);
+    }
 
-    template <typename Context, typename... Arguments, typename = std::enable_if_t<std::is_base_of_v<JITUserContext, Context>>>
+    template <typename Context, typename... Arguments,
+              typename = std::enable_if_t<std::is_base_of_v<JITUserContext, Context>>>
     int operator()(Context *context, const Arguments &...arguments) const {
         return call_in(context, arguments...);
     }
@@ -254,7 +275,8 @@ class Callable {
         if (!defined()) Internal::refuse({}, "an undefined Callable is called");
         const kallitype_argument list[] = {argument_of(arguments)..., {}};
         const Internal::Run run(*settings, context, Target());
-        const bool succeeded = run.attempt(here, kallitype_call, raw(), kallitype_argument_list{list, sizeof...(arguments)});
+        const bool succeeded =
+            run.attempt(here, kallitype_call, raw(), kallitype_argument_list{list, sizeof...(arguments)});
         return succeeded ? halide_error_code_success : halide_error_code_generic_error;
     }
 

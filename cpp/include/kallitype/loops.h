@@ -9,9 +9,12 @@ class Stage;
 
 /// The name of a loop.
 struct VarOrRVar {
-    VarOrRVar(const Var &var, Internal::Here here = Internal::Here::now()) : var(var), rvar(var.raw()), is_rvar(false), here(here) {}
-    VarOrRVar(const RVar &rvar, Internal::Here here = Internal::Here::now()) : var(rvar.raw()), rvar(rvar), is_rvar(true), here(here) {}
-    VarOrRVar(const RDom &domain, Internal::Here here = Internal::Here::now()) : VarOrRVar(RVar(domain.as_expr(here).raw()), here) {}
+    VarOrRVar(const Var &var, Internal::Here here = Internal::Here::now())
+        : var(var), rvar(var.raw()), is_rvar(false), here(here) {}
+    VarOrRVar(const RVar &rvar, Internal::Here here = Internal::Here::now())
+        : var(rvar.raw()), rvar(rvar), is_rvar(true), here(here) {}
+    VarOrRVar(const RDom &domain, Internal::Here here = Internal::Here::now())
+        : VarOrRVar(RVar(domain.as_expr(here).raw()), here) {}
     VarOrRVar(const std::string &name, bool is_rvar) : var(name), rvar(name), is_rvar(is_rvar) {}
 
     const std::string &name() const { return var.name(); }
@@ -41,7 +44,9 @@ class LoopLevel {
     bool defined() const { return *this != LoopLevel(); }
     bool is_root() const { return *this == root(); }
     bool is_inlined() const { return *this == inlined(); }
-    bool operator==(const LoopLevel &other) const { return Internal::ask<bool>(kallitype_levels_are_equal, level, other); }
+    bool operator==(const LoopLevel &other) const {
+        return Internal::ask<bool>(kallitype_levels_are_equal, level, other);
+    }
     bool operator!=(const LoopLevel &other) const { return !(*this == other); }
 
     const kallitype_level *raw() const { return level.raw(); }
@@ -70,7 +75,8 @@ class Source {
 };
 
 /// Gives a directive to a Stage or a Func.
-template <typename Self, typename Function, typename... Arguments> Self &give(Self &self, Here here, Function directive, const Arguments &...arguments) {
+template <typename Self, typename Function, typename... Arguments>
+Self &give(Self &self, Here here, Function directive, const Arguments &...arguments) {
     call(here, directive, self.stage(), arguments...);
     return self;
 }

@@ -12,7 +12,8 @@ inline Expr apply_list(Here here, Operation operation, const std::vector<Expr> &
 }
 
 template <typename... Rest> Expr operate(Operation operation, const Expr &first, const Rest &...rest) {
-    return call<Expr>(first.here, kallitype_apply, operation, RawList<const kallitype_expr *>{{first.raw(), rest.raw()...}});
+    return call<Expr>(first.here, kallitype_apply, operation,
+                      RawList<const kallitype_expr *>{{first.raw(), rest.raw()...}});
 }
 
 /// A whole number that takes the type of `other`.
@@ -28,6 +29,7 @@ class TupleChoice {
 
     template <typename Function> Tuple result(Here here, Function function) const {
         std::vector<kallitype_values> arguments;
+        arguments.reserve(lists.size());
         for (size_t i = 0; i < lists.size(); i++) arguments.push_back({lists[i], are_tuples[i]});
         return Tuple(call<std::vector<Expr>>(here, function, arguments), here);
     }
@@ -46,7 +48,8 @@ class TupleChoice {
 
 inline void add_cases(TupleChoice &choice, const Tuple &otherwise) { choice.add(otherwise); }
 
-template <typename Condition, typename... Rest> void add_cases(TupleChoice &choice, const Condition &condition, const Tuple &value, const Rest &...rest) {
+template <typename Condition, typename... Rest>
+void add_cases(TupleChoice &choice, const Condition &condition, const Tuple &value, const Rest &...rest) {
     choice.add(std::conditional_t<std::is_same_v<Condition, Tuple>, Tuple, Expr>(condition));
     choice.add(value);
     add_cases(choice, rest...);
@@ -62,15 +65,20 @@ template <typename... Values> using IfAnyTuple = std::enable_if_t<(std::is_same_
 
 } // namespace Internal
 
-// NOLINTBEGIN(performance-unnecessary-value-param): the copy of an operand is what tells the user's line.
-
-/// An `int` takes the type of the other operand. A `float` is a `float32`, and is here so that it does not become an `int`.
+/// An `int` takes the type of the other operand. A `float` is a `float32`, and is here so that it does not become an
+/// `int`.
 #define KALLITYPE_BINARY(function, operation) \
     inline Expr function(Expr a, Expr b) { return Internal::operate(Internal::Operation::operation, a, b); } \
-    inline Expr function(Expr a, int b) { return Internal::operate(Internal::Operation::operation, a, Internal::literal(b, a)); } \
-    inline Expr function(int a, Expr b) { return Internal::operate(Internal::Operation::operation, Internal::literal(a, b), b); } \
+    inline Expr function(Expr a, int b) { \
+        return Internal::operate(Internal::Operation::operation, a, Internal::literal(b, a)); \
+    } \
+    inline Expr function(int a, Expr b) { \
+        return Internal::operate(Internal::Operation::operation, Internal::literal(a, b), b); \
+    } \
     inline Expr function(Expr a, float b) { return Internal::operate(Internal::Operation::operation, a, Expr(b)); } \
-    inline Expr function(float a, Expr b) { return Internal::operate(Internal::Operation::operation, Expr(a, b.here), b); }
+    inline Expr function(float a, Expr b) { \
+        return Internal::operate(Internal::Operation::operation, Expr(a, b.here), b); \
+    }
 
 KALLITYPE_BINARY(operator+, add)
 KALLITYPE_BINARY(operator-, sub)
@@ -89,8 +97,12 @@ KALLITYPE_BINARY(max, max)
 
 #define KALLITYPE_BITWISE(function, operation) \
     inline Expr function(Expr a, Expr b) { return Internal::operate(Internal::Operation::operation, a, b); } \
-    inline Expr function(Expr a, int b) { return Internal::operate(Internal::Operation::operation, a, Internal::literal(b, a)); } \
-    inline Expr function(int a, Expr b) { return Internal::operate(Internal::Operation::operation, Internal::literal(a, b), b); }
+    inline Expr function(Expr a, int b) { \
+        return Internal::operate(Internal::Operation::operation, a, Internal::literal(b, a)); \
+    } \
+    inline Expr function(int a, Expr b) { \
+        return Internal::operate(Internal::Operation::operation, Internal::literal(a, b), b); \
+    }
 
 KALLITYPE_BITWISE(operator&, bitwise_and)
 KALLITYPE_BITWISE(operator|, bitwise_or)
@@ -99,30 +111,52 @@ KALLITYPE_BITWISE(operator^, bitwise_xor)
 
 inline Expr operator<<(Expr a, Expr b) { return Internal::operate(Internal::Operation::shl, a, b); }
 inline Expr operator>>(Expr a, Expr b) { return Internal::operate(Internal::Operation::shr, a, b); }
-inline Expr operator<<(Expr a, int b) { return Internal::operate(Internal::Operation::shl, a, Internal::literal(b, a)); }
-inline Expr operator>>(Expr a, int b) { return Internal::operate(Internal::Operation::shr, a, Internal::literal(b, a)); }
+inline Expr operator<<(Expr a, int b) {
+    return Internal::operate(Internal::Operation::shl, a, Internal::literal(b, a));
+}
+inline Expr operator>>(Expr a, int b) {
+    return Internal::operate(Internal::Operation::shr, a, Internal::literal(b, a));
+}
 
 inline Expr operator&&(Expr a, Expr b) { return Internal::operate(Internal::Operation::logical_and, a, b); }
 inline Expr operator||(Expr a, Expr b) { return Internal::operate(Internal::Operation::logical_or, a, b); }
-inline Expr operator&&(Expr a, bool b) { return Internal::operate(Internal::Operation::logical_and, a, Internal::truth(b)); }
-inline Expr operator||(Expr a, bool b) { return Internal::operate(Internal::Operation::logical_or, a, Internal::truth(b)); }
-inline Expr operator&&(bool a, Expr b) { return Internal::operate(Internal::Operation::logical_and, b, Internal::truth(a)); }
-inline Expr operator||(bool a, Expr b) { return Internal::operate(Internal::Operation::logical_or, b, Internal::truth(a)); }
+inline Expr operator&&(Expr a, bool b) {
+    return Internal::operate(Internal::Operation::logical_and, a, Internal::truth(b));
+}
+inline Expr operator||(Expr a, bool b) {
+    return Internal::operate(Internal::Operation::logical_or, a, Internal::truth(b));
+}
+inline Expr operator&&(bool a, Expr b) {
+    return Internal::operate(Internal::Operation::logical_and, b, Internal::truth(a));
+}
+inline Expr operator||(bool a, Expr b) {
+    return Internal::operate(Internal::Operation::logical_or, b, Internal::truth(a));
+}
 
 inline Expr operator-(Expr a) { return Internal::operate(Internal::Operation::neg, a); }
 inline Expr operator!(Expr a) { return Internal::operate(Internal::Operation::logical_not, a); }
 inline Expr operator~(Expr a) { return Internal::operate(Internal::Operation::bitwise_not, a); }
 
 inline Expr cast(Type type, Expr value) { return Internal::call<Expr>(value.here, kallitype_cast, type, value); }
-inline Expr saturating_cast(Type type, Expr value) { return Internal::call<Expr>(value.here, kallitype_saturating_cast, type, value); }
-inline Expr reinterpret(Type type, Expr value) { return Internal::call<Expr>(value.here, kallitype_reinterpret, type, value); }
-inline Expr extract_bits(Type type, Expr value, const Expr &lowest) { return Internal::call<Expr>(value.here, kallitype_extract_bits, type, value, lowest); }
-inline Expr undef(Type type, Internal::Here here = Internal::Here::now()) { return Internal::call<Expr>(here, kallitype_undef, type); }
+inline Expr saturating_cast(Type type, Expr value) {
+    return Internal::call<Expr>(value.here, kallitype_saturating_cast, type, value);
+}
+inline Expr reinterpret(Type type, Expr value) {
+    return Internal::call<Expr>(value.here, kallitype_reinterpret, type, value);
+}
+inline Expr extract_bits(Type type, Expr value, const Expr &lowest) {
+    return Internal::call<Expr>(value.here, kallitype_extract_bits, type, value, lowest);
+}
+inline Expr undef(Type type, Internal::Here here = Internal::Here::now()) {
+    return Internal::call<Expr>(here, kallitype_undef, type);
+}
 
 template <typename T> Expr cast(Expr value) { return cast(type_of<T>(), {value, value.here}); }
 template <typename T> Expr saturating_cast(Expr value) { return saturating_cast(type_of<T>(), {value, value.here}); }
 template <typename T> Expr reinterpret(Expr value) { return reinterpret(type_of<T>(), {value, value.here}); }
-template <typename T> Expr extract_bits(Expr value, const Expr &lowest) { return extract_bits(type_of<T>(), {value, value.here}, lowest); }
+template <typename T> Expr extract_bits(Expr value, const Expr &lowest) {
+    return extract_bits(type_of<T>(), {value, value.here}, lowest);
+}
 template <typename T> Expr undef(Internal::Here here = Internal::Here::now()) { return undef(type_of<T>(), here); }
 
 /// The right side takes the type of the left.
@@ -137,17 +171,25 @@ KALLITYPE_ASSIGNMENT(operator*=, mul)
 KALLITYPE_ASSIGNMENT(operator/=, div)
 #undef KALLITYPE_ASSIGNMENT
 
-#define KALLITYPE_OF_ONE(name) inline Expr name(Expr a) { return Internal::operate(Internal::Operation::name, a); }
-#define KALLITYPE_OF_TWO(name) inline Expr name(Expr a, Expr b) { return Internal::operate(Internal::Operation::name, a, b); }
-#define KALLITYPE_OF_THREE(name) inline Expr name(Expr a, Expr b, Expr c) { return Internal::operate(Internal::Operation::name, a, b, c); }
+#define KALLITYPE_OF_ONE(name) \
+    inline Expr name(Expr a) { return Internal::operate(Internal::Operation::name, a); }
+#define KALLITYPE_OF_TWO(name) \
+    inline Expr name(Expr a, Expr b) { return Internal::operate(Internal::Operation::name, a, b); }
+#define KALLITYPE_OF_THREE(name) \
+    inline Expr name(Expr a, Expr b, Expr c) { return Internal::operate(Internal::Operation::name, a, b, c); }
 #define KALLITYPE_SHIFT(name) \
     KALLITYPE_OF_TWO(name) \
     inline Expr name(Expr a, int b) { return Internal::operate(Internal::Operation::name, a, Internal::literal(b, a)); }
 #define KALLITYPE_PRODUCT_SHIFT(name) \
     KALLITYPE_OF_THREE(name) \
-    inline Expr name(Expr a, Expr b, int c) { return Internal::operate(Internal::Operation::name, a, b, Internal::literal(c, a)); }
+    inline Expr name(Expr a, Expr b, int c) { \
+        return Internal::operate(Internal::Operation::name, a, b, Internal::literal(c, a)); \
+    }
 #define KALLITYPE_RANDOM(name) \
-    inline Expr name(Expr seed = Expr()) { return Internal::apply_list(seed.here, Internal::Operation::name, seed.defined() ? Internal::exprs(seed) : Internal::exprs()); }
+    inline Expr name(Expr seed = Expr()) { \
+        return Internal::apply_list(seed.here, Internal::Operation::name, \
+                                    seed.defined() ? Internal::exprs(seed) : Internal::exprs()); \
+    }
 
 // clang-format off
 KALLITYPE_OF_ONE(abs) KALLITYPE_OF_ONE(sqrt) KALLITYPE_OF_ONE(floor) KALLITYPE_OF_ONE(ceil) KALLITYPE_OF_ONE(round)
@@ -183,9 +225,11 @@ KALLITYPE_RANDOM(random_float) KALLITYPE_RANDOM(random_int) KALLITYPE_RANDOM(ran
 #undef KALLITYPE_PRODUCT_SHIFT
 #undef KALLITYPE_RANDOM
 
-/// An undefined bound promises nothing.
-inline Expr unsafe_promise_clamped(Expr value, const Expr &least, const Expr &greatest) {
-    return Internal::operate(Internal::Operation::unsafe_promise_clamped, value, least.defined() ? least : value.type().min(), greatest.defined() ? greatest : value.type().max());
+    /// An undefined bound promises nothing.
+    inline Expr unsafe_promise_clamped(Expr value, const Expr &least, const Expr &greatest) {
+    return Internal::operate(Internal::Operation::unsafe_promise_clamped, value,
+                             least.defined() ? least : value.type().min(),
+                             greatest.defined() ? greatest : value.type().max());
 }
 
 namespace Internal {
@@ -202,7 +246,9 @@ inline Expr by_byte(Operation division, const Expr &dividend, const Expr &diviso
 /// These are hints in Halide, for what Kallitype finds or does by itself.
 inline Expr likely_if_innermost(Expr value) { return Internal::operate(Internal::Operation::likely, value); }
 inline Expr fast_integer_divide(Expr a, const Expr &b) { return Internal::by_byte(Internal::Operation::div, a, b); }
-inline Expr fast_integer_divide_round_to_zero(Expr a, const Expr &b) { return Internal::by_byte(Internal::Operation::div_round_to_zero, a, b); }
+inline Expr fast_integer_divide_round_to_zero(Expr a, const Expr &b) {
+    return Internal::by_byte(Internal::Operation::div_round_to_zero, a, b);
+}
 inline Expr fast_integer_modulo(Expr a, const Expr &b) { return Internal::by_byte(Internal::Operation::modulo, a, b); }
 
 template <typename A, typename B, typename C, typename... Rest, typename = Internal::IfExprs<A, B, C, Rest...>>
@@ -218,19 +264,26 @@ Expr max(A &&a, B &&b, C &&c, Rest &&...rest) {
 /// The value after the first condition that holds, or else the last.
 template <typename... Rest, typename = Internal::IfExprs<Rest...>>
 Expr select(Expr condition, Expr value, Expr next_condition, Expr next_value, Rest &&...rest) {
-    return Internal::apply_list(condition.here, Internal::Operation::select, Internal::exprs(condition, value, next_condition, next_value, rest...));
+    return Internal::apply_list(condition.here, Internal::Operation::select,
+                                Internal::exprs(condition, value, next_condition, next_value, rest...));
 }
 
-inline Tuple select(Expr condition, const Tuple &value, const Tuple &otherwise) { return Internal::select_tuples(condition, value, otherwise); }
-inline Tuple select(const Tuple &conditions, const Tuple &value, const Tuple &otherwise) { return Internal::select_tuples(conditions, value, otherwise); }
+inline Tuple select(Expr condition, const Tuple &value, const Tuple &otherwise) {
+    return Internal::select_tuples(condition, value, otherwise);
+}
+inline Tuple select(const Tuple &conditions, const Tuple &value, const Tuple &otherwise) {
+    return Internal::select_tuples(conditions, value, otherwise);
+}
 
 template <typename... Rest, typename = Internal::IfAnyTuple<Rest...>>
-Tuple select(Expr condition, const Tuple &value, const Expr &next_condition, const Tuple &next_value, const Rest &...rest) {
+Tuple select(Expr condition, const Tuple &value, const Expr &next_condition, const Tuple &next_value,
+             const Rest &...rest) {
     return Internal::select_tuples(condition, value, next_condition, next_value, rest...);
 }
 
 template <typename... Rest, typename = Internal::IfAnyTuple<Rest...>>
-Tuple select(const Tuple &conditions, const Tuple &value, const Tuple &next_conditions, const Tuple &next_value, const Rest &...rest) {
+Tuple select(const Tuple &conditions, const Tuple &value, const Tuple &next_conditions, const Tuple &next_value,
+             const Rest &...rest) {
     return Internal::select_tuples(conditions, value, next_conditions, next_value, rest...);
 }
 
@@ -240,7 +293,9 @@ inline Expr mux(Expr selector, const std::vector<Expr> &choices) {
     operands.insert(operands.begin(), selector);
     return Internal::apply_list(selector.here, Internal::Operation::mux, operands);
 }
-inline Expr mux(Expr selector, std::initializer_list<Expr> choices) { return mux({selector, selector.here}, std::vector<Expr>(choices)); }
+inline Expr mux(Expr selector, std::initializer_list<Expr> choices) {
+    return mux({selector, selector.here}, std::vector<Expr>(choices));
+}
 inline Expr mux(Expr selector, const Tuple &choices) { return mux({selector, selector.here}, choices.as_vector()); }
 
 inline Tuple mux(Expr selector, const std::vector<Tuple> &choices) {
@@ -249,7 +304,9 @@ inline Tuple mux(Expr selector, const std::vector<Tuple> &choices) {
     for (const Tuple &tuple : choices) choice.add(tuple);
     return choice.result(selector.here, kallitype_mux_tuples);
 }
-inline Tuple mux(Expr selector, std::initializer_list<Tuple> choices) { return mux({selector, selector.here}, std::vector<Tuple>(choices)); }
+inline Tuple mux(Expr selector, std::initializer_list<Tuple> choices) {
+    return mux({selector, selector.here}, std::vector<Tuple>(choices));
+}
 
 inline Expr concat_bits(const std::vector<Expr> &parts, Internal::Here here = Internal::Here::now()) {
     return Internal::apply_list(here, Internal::Operation::concat_bits, parts);
@@ -259,17 +316,29 @@ inline Expr concat_bits(const std::vector<Expr> &parts, Internal::Here here = In
 inline Expr scatter(const std::vector<Expr> &values, Internal::Here here = Internal::Here::now()) {
     return Internal::apply_list(here, Internal::Operation::bundle, values);
 }
-inline Expr gather(const std::vector<Expr> &values, Internal::Here here = Internal::Here::now()) { return scatter(values, here); }
-template <typename... Rest, typename = Internal::IfExprs<Rest...>> Expr scatter(Expr first, Rest &&...rest) { return scatter(Internal::exprs(first, rest...), first.here); }
-template <typename... Rest, typename = Internal::IfExprs<Rest...>> Expr gather(Expr first, Rest &&...rest) { return scatter(Internal::exprs(first, rest...), first.here); }
+inline Expr gather(const std::vector<Expr> &values, Internal::Here here = Internal::Here::now()) {
+    return scatter(values, here);
+}
+template <typename... Rest, typename = Internal::IfExprs<Rest...>> Expr scatter(Expr first, Rest &&...rest) {
+    return scatter(Internal::exprs(first, rest...), first.here);
+}
+template <typename... Rest, typename = Internal::IfExprs<Rest...>> Expr gather(Expr first, Rest &&...rest) {
+    return scatter(Internal::exprs(first, rest...), first.here);
+}
 
 /// These give the first value, and print a line when that is computed.
-inline Expr print_when(Expr condition, const std::vector<Expr> &words) { return Internal::call<Expr>(condition.here, kallitype_print_when, condition, words); }
+inline Expr print_when(Expr condition, const std::vector<Expr> &words) {
+    return Internal::call<Expr>(condition.here, kallitype_print_when, condition, words);
+}
 template <typename... Words> Expr print_when(Expr condition, Expr first, const Words &...rest) {
     return print_when({condition, condition.here}, Internal::words(first, rest...));
 }
-inline Expr print(const std::vector<Expr> &words, Internal::Here here = Internal::Here::now()) { return print_when(Internal::truth(true, here), words); }
-template <typename... Words> Expr print(Expr first, const Words &...rest) { return print(Internal::words(first, rest...), first.here); }
+inline Expr print(const std::vector<Expr> &words, Internal::Here here = Internal::Here::now()) {
+    return print_when(Internal::truth(true, here), words);
+}
+template <typename... Words> Expr print(Expr first, const Words &...rest) {
+    return print(Internal::words(first, rest...), first.here);
+}
 
 /// Gives `value` if `condition` holds. Otherwise the pipeline fails with the words.
 template <typename... Words> Expr require(Expr condition, const Expr &value, const Words &...words) {
@@ -285,8 +354,6 @@ inline Expr require(Expr condition, const std::vector<Expr> &value_and_words) {
 template <typename... Keys> Expr memoize_tag(Expr value, const Keys &...keys) {
     return Internal::apply_list(value.here, Internal::Operation::memoize_tag, Internal::words(value, keys...));
 }
-
-// NOLINTEND(performance-unnecessary-value-param)
 
 /// These become constants when a pipeline is compiled.
 inline Expr target_arch_is(Target::Arch arch) { return Internal::ask<Expr>(kallitype_ask_arch, arch); }

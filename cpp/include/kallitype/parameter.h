@@ -22,7 +22,8 @@ class Parameter {
     const kallitype_parameter *raw() const { return handle.raw(); }
     bool defined() const { return bool(handle); }
     bool same_as(const Parameter &other) const {
-        return defined() && other.defined() ? Internal::ask<bool>(kallitype_parameters_are_same, *this, other) : raw() == other.raw();
+        return defined() && other.defined() ? Internal::ask<bool>(kallitype_parameters_are_same, *this, other)
+                                            : raw() == other.raw();
     }
 
     std::string name() const { return Internal::ask<std::string>(kallitype_parameter_name, *this); }
@@ -33,18 +34,30 @@ class Parameter {
     template <typename T> T scalar(Here here = Here::now()) const {
         return Internal::from_value<T>(Internal::call<kallitype_value>(here, kallitype_param_value, *this), here);
     }
-    template <typename T> void set_scalar(T value, Here here = Here::now()) { Internal::call(here, kallitype_param_set, *this, Internal::value_of(value)); }
+    template <typename T> void set_scalar(T value, Here here = Here::now()) {
+        Internal::call(here, kallitype_param_set, *this, Internal::value_of(value));
+    }
     bool has_scalar_value() const { return Internal::ask<bool>(kallitype_param_has_value, *this); }
-    Expr scalar_expr() const { return has_scalar_value() ? Expr(Internal::ask<kallitype_value>(kallitype_param_value, *this), {}) : Expr(); }
+    Expr scalar_expr() const {
+        return has_scalar_value() ? Expr(Internal::ask<kallitype_value>(kallitype_param_value, *this), {}) : Expr();
+    }
 
     Expr min_value() const { return Internal::ask<Expr>(kallitype_param_limit, *this, false); }
     Expr max_value() const { return Internal::ask<Expr>(kallitype_param_limit, *this, true); }
     Expr estimate() const { return Internal::ask<Expr>(kallitype_param_estimate, *this); }
-    void set_min_value(const Expr &least, Here here = Here::now()) { Internal::call(here, kallitype_param_set_limit, *this, false, least); }
-    void set_max_value(const Expr &greatest, Here here = Here::now()) { Internal::call(here, kallitype_param_set_limit, *this, true, greatest); }
-    void set_estimate(const Expr &typical, Here here = Here::now()) { Internal::call(here, kallitype_param_set_estimate, *this, typical); }
+    void set_min_value(const Expr &least, Here here = Here::now()) {
+        Internal::call(here, kallitype_param_set_limit, *this, false, least);
+    }
+    void set_max_value(const Expr &greatest, Here here = Here::now()) {
+        Internal::call(here, kallitype_param_set_limit, *this, true, greatest);
+    }
+    void set_estimate(const Expr &typical, Here here = Here::now()) {
+        Internal::call(here, kallitype_param_set_estimate, *this, typical);
+    }
 
-    void set_buffer(const Internal::SharedBuffer &buffer, Here here = Here::now()) const { Internal::call(here, kallitype_bind, *this, buffer); }
+    void set_buffer(const Internal::SharedBuffer &buffer, Here here = Here::now()) const {
+        Internal::call(here, kallitype_bind, *this, buffer);
+    }
 
     Buffer<> buffer() const {
         const auto bound = Internal::ask<Internal::Handle<kallitype_buffer>>(kallitype_bound_buffer, *this);
@@ -63,7 +76,9 @@ namespace Internal {
 /// One dimension of an input or output. Its setters can be chained, also through `dim`.
 class Dimension {
   public:
-    Dimension(Parameter buffer, int index, Here here) : buffer(std::move(buffer)), index(index), here(here) { (void)min(); }
+    Dimension(Parameter buffer, int index, Here here) : buffer(std::move(buffer)), index(index), here(here) {
+        (void)min();
+    }
 
     Expr min() const { return field(Field::Min); }
     Expr extent() const { return field(Field::Extent); }
@@ -167,12 +182,17 @@ class ImageParam : public OutputImageParam {
     Buffer<> get() const { return buffer.buffer(); }
     void reset() { set(Buffer<>()); }
 
-    template <typename... Rest, typename = Internal::IfExprs<Rest...>> Expr operator()(Expr first, Rest &&...rest) const {
+    template <typename... Rest, typename = Internal::IfExprs<Rest...>>
+    Expr operator()(Expr first, Rest &&...rest) const {
         return (*this)(Internal::exprs(first, rest...), first.here);
     }
     Expr operator()(Here here = Here::now()) const { return (*this)(Internal::exprs(), here); }
-    Expr operator()(const std::vector<Var> &point, Here here = Here::now()) const { return (*this)(std::vector<Expr>(point.begin(), point.end()), here); }
-    Expr operator()(const std::vector<Expr> &point, Here here = Here::now()) const { return Internal::call<Expr>(here, kallitype_input_at, buffer, point); }
+    Expr operator()(const std::vector<Var> &point, Here here = Here::now()) const {
+        return (*this)(std::vector<Expr>(point.begin(), point.end()), here);
+    }
+    Expr operator()(const std::vector<Expr> &point, Here here = Here::now()) const {
+        return Internal::call<Expr>(here, kallitype_input_at, buffer, point);
+    }
 
     /// A Func of the implicit variables that reads the input.
     operator Func() const;
@@ -202,13 +222,16 @@ template <typename T = void> class Param {
     Param(Here here = Here::now()) : Param(std::string(), here) {}
     explicit Param(const char *name, Here here = Here::now()) : Param(std::string(name), here) {}
     explicit Param(const std::string &name, Here here = Here::now()) : scalar(type_of<T>(), false, 0, name, here) {}
-    explicit Param(Type type, const std::string &name = "", Here here = Here::now()) : scalar(type, false, 0, name, here) {
+    explicit Param(Type type, const std::string &name = "", Here here = Here::now())
+        : scalar(type, false, 0, name, here) {
         static_assert(!has_static_type, "only a Param<void> is given its type");
     }
     explicit Param(Initial value, Here here = Here::now()) : Param(std::string(), value, here) {}
     Param(const std::string &name, Value value, Here here = Here::now()) : Param(name, here) { set(value, here); }
-    Param(Initial value, const Expr &least, const Expr &greatest, Here here = Here::now()) : Param(std::string(), value, least, greatest, here) {}
-    Param(const std::string &name, Value value, const Expr &least, const Expr &greatest, Here here = Here::now()) : Param(name, value, here) {
+    Param(Initial value, const Expr &least, const Expr &greatest, Here here = Here::now())
+        : Param(std::string(), value, least, greatest, here) {}
+    Param(const std::string &name, Value value, const Expr &least, const Expr &greatest, Here here = Here::now())
+        : Param(name, value, here) {
         set_range(least, greatest, here);
     }
 
@@ -254,7 +277,9 @@ template <typename T = void> class Param {
 };
 
 /// The pointer that a library's function takes first, or the `JITUserContext` of a run.
-inline Expr user_context_value() { return Internal::ask<Expr>(kallitype_param_expr, Internal::ask<Parameter>(kallitype_user_context)); }
+inline Expr user_context_value() {
+    return Internal::ask<Expr>(kallitype_param_expr, Internal::ask<Parameter>(kallitype_user_context));
+}
 
 struct ArgumentEstimates {
     Expr scalar_def, scalar_min, scalar_max, scalar_estimate;
@@ -275,7 +300,8 @@ struct Argument {
 
     Argument() = default;
     Argument(std::string name, Kind kind, const Type &type, int dimensions, ArgumentEstimates estimates = {})
-        : name(std::move(name)), kind(kind), dimensions(uint8_t(dimensions)), type(type), argument_estimates(std::move(estimates)) {}
+        : name(std::move(name)), kind(kind), dimensions(uint8_t(dimensions)), type(type),
+          argument_estimates(std::move(estimates)) {}
     template <typename T> Argument(const Param<T> &param) : Argument(param.parameter().raw()) {}
     Argument(const OutputImageParam &image) : Argument(image.parameter().raw()) {}
     Argument(const Internal::SharedBuffer &buffer) : Argument(buffer.input({}).raw()) {}
@@ -285,7 +311,13 @@ struct Argument {
         kind = Internal::ask<Kind>(kallitype_parameter_kind, raw);
         dimensions = uint8_t(parameter.dimensions());
         type = parameter.type();
-        if (is_scalar()) argument_estimates = {parameter.has_scalar_value() ? parameter.scalar_expr() : Expr(kallitype_value{type.raw(), 0}, {}), parameter.min_value(), parameter.max_value(), parameter.estimate(), {}};
+        if (is_scalar())
+            argument_estimates = {parameter.has_scalar_value() ? parameter.scalar_expr()
+                                                               : Expr(kallitype_value{type.raw(), 0}, {}),
+                                  parameter.min_value(),
+                                  parameter.max_value(),
+                                  parameter.estimate(),
+                                  {}};
         for (int d = 0; d < dimensions; d++) {
             const Internal::Dimension dimension(parameter, d, {});
             argument_estimates.buffer_estimates.emplace_back(dimension.min_estimate(), dimension.extent_estimate());

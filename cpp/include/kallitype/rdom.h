@@ -21,7 +21,9 @@ class RVar : public Internal::Variable {
     }
 
   private:
-    std::vector<Expr> range(Internal::Here here = {}) const { return Internal::call<std::vector<Expr>>(here, kallitype_rvar_range, raw()); }
+    std::vector<Expr> range(Internal::Here here = {}) const {
+        return Internal::call<std::vector<Expr>>(here, kallitype_rvar_range, raw());
+    }
 };
 
 /// A box of coordinates that an update loops over.
@@ -39,12 +41,16 @@ class RDom {
     }
 
     /// A min and an extent for each dimension, and then perhaps a name.
-    template <typename... Rest> RDom(Expr min, const Expr &extent, const Rest &...rest) : RDom(gathered(min.here, {}, min, extent, rest...)) {}
+    template <typename... Rest>
+    RDom(Expr min, const Expr &extent, const Rest &...rest) : RDom(gathered(min.here, {}, min, extent, rest...)) {}
 
     /// All the coordinates of a buffer.
-    template <typename T, int Dims> RDom(const Buffer<T, Dims> &buffer, Here here = Here::now()) : RDom(region_of(buffer, buffer.dimensions()), buffer.name(), here) {}
+    template <typename T, int Dims>
+    RDom(const Buffer<T, Dims> &buffer, Here here = Here::now())
+        : RDom(region_of(buffer, buffer.dimensions()), buffer.name(), here) {}
     template <typename Image>
-    RDom(const Internal::Shaped<Image> &image, Here here = Here::now()) : RDom(region_of(image, static_cast<const Image &>(image).dimensions()), "", here) {}
+    RDom(const Internal::Shaped<Image> &image, Here here = Here::now())
+        : RDom(region_of(image, static_cast<const Image &>(image).dimensions()), "", here) {}
 
     const kallitype_rdom *raw() const { return handle.raw(); }
     bool defined() const { return bool(handle); }
@@ -52,7 +58,9 @@ class RDom {
     int dimensions() const { return int(vars.size()); }
 
     RVar operator[](int d) const {
-        if (d < 0 || d >= dimensions()) Internal::refuse({}, "an RDom of " + std::to_string(dimensions()) + " dimensions has none that is number " + std::to_string(d));
+        if (d < 0 || d >= dimensions())
+            Internal::refuse({}, "an RDom of " + std::to_string(dimensions()) + " dimensions has none that is number " +
+                                     std::to_string(d));
         return vars[d];
     }
 
@@ -61,14 +69,17 @@ class RDom {
     Expr as_expr(Here here) const { return Internal::call<Expr>(here, kallitype_rdom_only_var, handle); }
 
     /// Leaves out the points at which `condition` is false.
-    void where(const Expr &condition, Here here = Here::now()) { Internal::call(here, kallitype_rdom_where, handle, condition); }
+    void where(const Expr &condition, Here here = Here::now()) {
+        Internal::call(here, kallitype_rdom_where, handle, condition);
+    }
 
     RVar x, y, z, w;
 
   private:
     static RDom gathered(Here here, const Region &region, const std::string &name = "") { return {region, name, here}; }
 
-    template <typename... Rest> static RDom gathered(Here here, Region region, const Expr &min, const Expr &extent, const Rest &...rest) {
+    template <typename... Rest>
+    static RDom gathered(Here here, Region region, const Expr &min, const Expr &extent, const Rest &...rest) {
         region.emplace_back(min, extent);
         return gathered(here, region, rest...);
     }

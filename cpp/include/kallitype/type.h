@@ -22,7 +22,8 @@ class Type {
     Type() = default;
     Type(halide_type_code_t code, int bits, int lanes) : type(code, uint8_t(bits), uint16_t(lanes)) {
         if (bits != type.bits || lanes != type.lanes)
-            Internal::refuse({}, "no type has " + std::to_string(bits) + " bits and " + std::to_string(lanes) + " lanes");
+            Internal::refuse({},
+                             "no type has " + std::to_string(bits) + " bits and " + std::to_string(lanes) + " lanes");
     }
     Type(const halide_type_t &type) : type(type) {}
     explicit Type(kallitype_type raw) : Type(halide_type_code_t(raw.code), raw.bits, raw.lanes) {}
@@ -60,7 +61,8 @@ class Type {
 
     /// Whether every value of `other` is one of this type, or whether one number is.
     bool can_represent(Type other) const { return Internal::ask<bool>(kallitype_type_can_represent, *this, other); }
-    template <typename Number, typename = std::enable_if_t<std::is_arithmetic_v<Number>>> bool can_represent(Number number) const;
+    template <typename Number, typename = std::enable_if_t<std::is_arithmetic_v<Number>>>
+    bool can_represent(Number number) const;
 
     Expr min() const;
     Expr max() const;
@@ -95,7 +97,8 @@ template <typename T> constexpr bool is_short_float = std::is_same_v<T, float16_
 
 /// Whether a `Param<T>` can be.
 template <typename T>
-constexpr bool is_scalar = std::is_arithmetic_v<T> || std::is_pointer_v<T> || std::is_null_pointer_v<T> || is_short_float<T>;
+constexpr bool is_scalar =
+    std::is_arithmetic_v<T> || std::is_pointer_v<T> || std::is_null_pointer_v<T> || is_short_float<T>;
 
 /// The unsigned integer that has the size of a `T`.
 template <typename T>

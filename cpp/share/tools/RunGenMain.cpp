@@ -80,18 +80,20 @@ void track_memory() {
 void benchmark(RunGen &pipeline) {
     if (value_of("--benchmarks", "", "all") != "all") fail("--benchmarks can only be all");
     Halide::Tools::BenchmarkConfig config;
-    config.min_time = std::atof(value_of("--benchmark_min_time", "0.1").c_str());
+    config.min_time = Halide::RunGen::number_in(value_of("--benchmark_min_time", "0.1"));
     config.max_time = 4 * config.min_time;
     const auto result = Halide::Tools::benchmark([&] { pipeline.run(); }, config);
     const double throughput = pipeline.megapixels_out() / result;
     if (has("--parsable_output")) {
         const std::pair<const char *, double> figures[] = {
-            {"BEST_TIME_MSEC_PER_ITER", 1000 * result}, {"SAMPLES", result.samples}, {"ITERATIONS", result.iterations},
-            {"TIMING_ACCURACY", result.accuracy}, {"THROUGHPUT_MPIX_PER_SEC", throughput},
+            {"BEST_TIME_MSEC_PER_ITER", 1000 * result}, {"SAMPLES", result.samples},
+            {"ITERATIONS", result.iterations},          {"TIMING_ACCURACY", result.accuracy},
+            {"THROUGHPUT_MPIX_PER_SEC", throughput},
         };
         for (const auto &[key, figure] : figures) std::cout << line(pipeline.name(), "  ", key, "  ", figure);
     } else {
-        std::cout << line("Benchmark for ", pipeline.name(), " produces best case of ", result.wall_time, " sec/iter (over ", result.samples, " samples, ", result.iterations, " iterations).")
+        std::cout << line("Benchmark for ", pipeline.name(), " produces best case of ", result.wall_time,
+                          " sec/iter (over ", result.samples, " samples, ", result.iterations, " iterations).")
                   << line("Best output throughput is ", throughput, " mpix/sec.");
     }
 }
@@ -110,7 +112,8 @@ Halide::RunGen::Logger Halide::RunGen::log() {
     };
 }
 
-void halide_register_argv_and_metadata(int (*call)(void **), const halide_filter_metadata_t *metadata, const char *const *) {
+void halide_register_argv_and_metadata(int (*call)(void **), const halide_filter_metadata_t *metadata,
+                                       const char *const *) {
     pipelines().try_emplace(metadata->name, call, metadata);
 }
 
@@ -120,8 +123,11 @@ int main(int count, char **words) {
         const size_t sign = word.find('=');
         const std::string key = word.substr(0, sign);
         const bool is_option = key.rfind("--", 0) == 0;
-        const auto is_listed = [&](const char *next) { return std::strstr(USAGE, (" " + key + next).c_str()) != nullptr; };
-        if (is_option && key != "--help" && !is_listed(" ") && !is_listed("=") && !is_listed("[") && !is_listed(",")) fail("there is no option ", key);
+        const auto is_listed = [&](const char *next) {
+            return std::strstr(USAGE, (" " + key + next).c_str()) != nullptr;
+        };
+        if (is_option && key != "--help" && !is_listed(" ") && !is_listed("=") && !is_listed("[") && !is_listed(","))
+            fail("there is no option ", key);
         (is_option ? options : values)[key] = sign == std::string::npos ? "" : word.substr(sign + 1);
     }
     if (count == 1 || has("--help")) {
@@ -141,7 +147,9 @@ int main(int count, char **words) {
                      value_of("--output_extents", estimates ? "estimate" : ""));
     if (has("--track_memory")) track_memory();
     has("--benchmarks") ? benchmark(pipeline) : pipeline.run();
-    if (has("--track_memory")) std::cout << line("Maximum Halide memory: ", allocations.peak, " bytes for output of ", pipeline.megapixels_out(), " mpix.");
+    if (has("--track_memory"))
+        std::cout << line("Maximum Halide memory: ", allocations.peak, " bytes for output of ",
+                          pipeline.megapixels_out(), " mpix.");
     pipeline.save_outputs();
     if (has("--success")) std::cout << "Success!\n";
 }

@@ -405,7 +405,7 @@ void halide_register_argv_and_metadata(int (*call)(void **), const struct halide
 #define HALIDE_ATTRIBUTE_DEPRECATED(why)
 
 template <typename T> constexpr halide_type_t halide_type_of() {
-    static_assert(sizeof(static_cast<const volatile void *>(T())) > 0, "any other type must be a pointer");
+    static_assert(static_cast<const volatile void *>(T()) == nullptr, "any other type must be a pointer");
     return {halide_type_handle, 64};
 }
 template <> constexpr halide_type_t halide_type_of<bool>() { return {halide_type_uint, 1}; }

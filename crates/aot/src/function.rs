@@ -52,11 +52,12 @@ impl Argument {
         }
     }
 
-    /// Its default is the value that the parameter has now.
+    /// Its default is the value that the parameter has now, unless that is an address in this process.
     pub fn scalar(param: &Param) -> Self {
         let (min, max) = param.range();
         let plain = Self::new(param.symbol(), Kind::Scalar, param.ty(), 0);
-        Self { default: param.value(), min, max, estimate: param.estimate(), ..plain }
+        let default = param.value().filter(|_| param.ty() != Type::HANDLE);
+        Self { default, min, max, estimate: param.estimate(), ..plain }
     }
 
     pub fn input(input: &Input) -> Self {

@@ -58,7 +58,11 @@ pub fn extern_symbol(name: &str, result: Type, parameters: &[Option<Type>], targ
 }
 
 fn symbol(path: &[String], result: &Cxx, parameters: &[Cxx], target: &Target) -> String {
-    if target.os == Os::Windows { microsoft(path, result, parameters, target) } else { itanium(path, parameters, target) }
+    if target.os == Os::Windows {
+        microsoft(path, result, parameters, target)
+    } else {
+        itanium(path, parameters, target)
+    }
 }
 
 /// `codes` has those of `bool`, the signed integers, the unsigned ones, and the two floats.

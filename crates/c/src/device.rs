@@ -138,7 +138,10 @@ impl Description<'_> {
     /// Gets the values back from a device that a library, with a runtime of its own, has left them on.
     fn fetch_from_library(&mut self) -> Result<()> {
         if self.0.device != 0 && self.0.host.is_null() {
-            return Err(error!(Argument, "a buffer is on a library's device, and has no memory on the host; allocate it"));
+            return Err(error!(
+                Argument,
+                "a buffer is on a library's device, and has no memory on the host; allocate it"
+            ));
         }
         if !self.has_flag(DEVICE_DIRTY) {
             return Ok(());

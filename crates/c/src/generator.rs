@@ -183,6 +183,10 @@ functions!(
         lock(&generator).adopt_output(&name, &port, func)
     }
 
+    fn kallitype_generator_trace(_: Program, generator: Generator) -> () {
+        lock(&generator).trace();
+    }
+
     fn kallitype_generator_require(
         caller: Program,
         generator: Generator,

@@ -48,6 +48,10 @@ functions!(
         pipeline.require(&condition, &words, caller)
     }
 
+    fn kallitype_pipeline_trace(_: Program, pipeline: Pipeline) -> () {
+        pipeline.trace();
+    }
+
     fn kallitype_pipeline_invalidate(_: Program, pipeline: Pipeline) -> () {
         pipeline.invalidate();
     }

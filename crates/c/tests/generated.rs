@@ -53,12 +53,17 @@ fn the_enumerations() {
     }
     let internal =
         format!("namespace Internal {{\n{internal}\nstruct TargetNames {{{of_targets}}};\n\n}} // namespace Internal");
-    let text = format!("{NOTICE}\n#pragma once\n\n#include <ostream>\n\nnamespace Halide {{\n{public}\n{internal}\n}} // namespace Halide\n");
+    let text = format!(
+        "{NOTICE}\n#pragma once\n\n#include <ostream>\n\nnamespace Halide {{\n{public}\n{internal}\n}} // namespace Halide\n"
+    );
     expect_file!["../../../cpp/include/kallitype/enums.h"].assert_eq(&text);
 }
 
 fn printer(description: &Description) -> String {
-    let mut names = vec![String::from("\"\""); 1 + description.members.iter().map(|member| member.number).max().unwrap_or(0) as usize];
+    let mut names = vec![
+        String::from("\"\"");
+        1 + description.members.iter().map(|member| member.number).max().unwrap_or(0) as usize
+    ];
     for member in &description.members {
         names[member.number as usize] = format!("\"{}\"", member.name);
     }

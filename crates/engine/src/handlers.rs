@@ -91,7 +91,8 @@ impl<'a> HandledMemory<'a> {
         }
         self.live.push(block);
         let alignment = Allocation::ALIGNMENT as usize;
-        let misaligned = || error!(Run, "the program's allocator must give memory that is aligned to {alignment} bytes");
+        let misaligned =
+            || error!(Run, "the program's allocator must give memory that is aligned to {alignment} bytes");
         Some(if block.addr().is_multiple_of(alignment) { Ok(block) } else { Err(misaligned()) })
     }
 

@@ -1,5 +1,6 @@
 //! Pipelines, which are planned from the schedules as they are at each use, and compiled again only after a change.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use kallitype_engine::{self as engine, IntoCompilerError, Profile, Program, bound_buffer, element_type};
@@ -24,6 +25,7 @@ struct State {
     outputs: Vec<Func>,
     location: Location,
     requirements: Mutex<Vec<Requirement>>,
+    is_traced: AtomicBool,
     cache: ProgramCache,
     /// What a run that names no target uses.
     last_target: Mutex<Option<Target>>,
@@ -49,6 +51,7 @@ impl Pipeline {
             outputs,
             location: caller.location(),
             requirements: Mutex::new(requirements),
+            is_traced: AtomicBool::new(false),
             cache: ProgramCache::default(),
             last_target: Mutex::default(),
         }))
@@ -65,6 +68,12 @@ impl Pipeline {
         lock(&self.0.requirements).push(requirement);
         self.invalidate();
         Ok(())
+    }
+
+    /// Has the start and the end of each run traced, even if no Func is.
+    pub fn trace(&self) {
+        self.0.is_traced.store(true, Ordering::Relaxed);
+        self.invalidate();
     }
 
     /// The algorithm as it is now.
@@ -134,7 +143,9 @@ impl Pipeline {
     /// Plans the pipeline as it is scheduled now.
     pub fn check(&self, target: &Target) -> Result<Checked> {
         let algorithm = self.algorithm()?;
-        check(&algorithm, &Schedule::attached_to(&algorithm), target)
+        let mut checked = check(&algorithm, &Schedule::attached_to(&algorithm), target)?;
+        checked.plan.is_traced = self.0.is_traced.load(Ordering::Relaxed);
+        Ok(checked)
     }
 
     /// The target given; if that is unspecified, the one that was given last, or else the environment's.

@@ -20,6 +20,8 @@ pub struct Plan {
     pub params: Vec<Param>,
     pub inputs: Vec<Buffer>,
     pub traced_inputs: Vec<(Symbol, Trace)>,
+    /// Whether the start and the end of a run are traced even if nothing else is.
+    pub is_traced: bool,
     /// Producers before their consumers.
     pub funcs: Vec<Func>,
     pub outputs: Vec<Output>,

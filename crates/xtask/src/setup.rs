@@ -19,7 +19,7 @@ pub const SOFTWARE_GPUS: &[Need] = &[
 ];
 
 pub const TOOLS: &[Need] = &[
-    Need { name: "C and C++ callers", packages: &["g++", "cmake", "valgrind"] },
+    Need { name: "C and C++ callers", packages: &["g++", "cmake", "valgrind", "libpng-dev", "libjpeg-dev"] },
     Need { name: "AArch64 code", packages: &["qemu-user", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"] },
     Need { name: "HTML pages", packages: &["chromium"] },
 ];

@@ -1,6 +1,6 @@
 //! Runs the linters and every test. Installing goes on while Cargo builds, and then the suites share the cores.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, thread};
 
@@ -8,8 +8,9 @@ use crate::setup::{self, SOFTWARE_GPUS, TOOLS, TORCH_PYTHON};
 use crate::shell::{Result, command, conclude, run, run_together};
 
 const RUST_TESTS: &str = "cargo test --workspace --no-fail-fast";
-const PYTHON_TESTS: &str =
-    ".venv/bin/pytest --quiet --ignore-glob python/tests/test_torch* --ignore python/tests/test_jit_libraries.py";
+const PYTHON_TESTS: &str = ".venv/bin/pytest --quiet --ignore-glob python/tests/test_torch* \
+    --ignore python/tests/test_jit_libraries.py --ignore python/tests/test_cpp.py";
+const CPP_TESTS: &str = ".venv/bin/pytest --quiet python/tests/test_cpp.py";
 /// Once JAX has started its threads, it warns of every fork, so it gets a process of its own.
 const JAX_TESTS: &str = ".venv/bin/pytest --quiet python/tests/test_jit_libraries.py";
 const TORCH_TESTS: &str =
@@ -22,10 +23,43 @@ const LINTERS: [&str; 6] = [
     ".venv/bin/ruff format --check",
     ".venv/bin/python crates/xtask/notices.py --check",
 ];
+const CPP_FOLDERS: [&str; 3] = ["cpp", "crates/c/tests/cpp", "examples/cpp"];
+/// These include headers that exist only once a generator has run, so clang-tidy cannot read them.
+const CALLERS_OF_LIBRARIES: [&str; 2] = ["crates/c/tests/cpp/libraries.cpp", "examples/cpp/main.cpp"];
 
 pub fn lint() -> Result {
     setup::python_tools()?;
-    conclude(run_together(LINTERS.map(command).into()))
+    conclude(run_together(linters()))
+}
+
+fn linters() -> Vec<Command> {
+    let mut format = command(".venv/bin/clang-format --dry-run --Werror");
+    let mut tidy = command(".venv/bin/clang-tidy --quiet");
+    for file in CPP_FOLDERS.iter().flat_map(|folder| files_in(Path::new(folder))) {
+        let is_source = file.extension().is_some_and(|ending| ending == "cpp");
+        if is_source || file.extension().is_some_and(|ending| ending == "h") {
+            format.arg(&file);
+        }
+        if is_source && !CALLERS_OF_LIBRARIES.iter().any(|caller| file == Path::new(caller)) {
+            tidy.arg(&file);
+        }
+    }
+    tidy.args(["--", "-std=c++17", "-Icpp/include"]);
+    LINTERS.map(command).into_iter().chain([tidy, format]).collect()
+}
+
+/// At any depth, and without links.
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    for entry in folder.read_dir().expect("the checkout has the folder").flatten() {
+        let path = entry.path();
+        if path.is_dir() {
+            files.extend(files_in(&path));
+        } else if !path.is_symlink() {
+            files.push(path);
+        }
+    }
+    files
 }
 
 pub fn test() -> Result {
@@ -90,7 +124,7 @@ impl Prepared {
             jobs.push(self.on("host", RUST_TESTS));
         }
         if self.wheel.is_ok() {
-            jobs.extend([PYTHON_TESTS, JAX_TESTS].map(|line| self.on("host", line)));
+            jobs.extend([PYTHON_TESTS, CPP_TESTS, JAX_TESTS].map(|line| self.on("host", line)));
         }
         if self.wheel.is_ok() && self.torch.is_ok() {
             jobs.push(self.on("host", &format!("{TORCH_PYTHON} -m pytest --quiet {TORCH_TESTS}")));
@@ -99,7 +133,7 @@ impl Prepared {
             let line = format!("{RUST_TESTS} --test property --example enhance schedule");
             jobs.extend(gpus.iter().map(|gpu| self.on(gpu, &line)));
         }
-        jobs.extend(LINTERS.map(command));
+        jobs.extend(linters());
         if self.wheel.is_ok() {
             jobs.extend(gpus.iter().map(|gpu| self.on(gpu, PYTHON_TESTS)));
             jobs.push(command(".venv/bin/python crates/xtask/installed.py"));

@@ -12,7 +12,8 @@ namespace Halide {
 class GeneratorContext {
   public:
     GeneratorContext() = default;
-    explicit GeneratorContext(const Target &target, AutoschedulerParams autoscheduler = {}) : own_target(target), autoscheduler(std::move(autoscheduler)) {}
+    explicit GeneratorContext(const Target &target, AutoschedulerParams autoscheduler = {})
+        : own_target(target), autoscheduler(std::move(autoscheduler)) {}
 
     const Target &target() const { return own_target; }
     const AutoschedulerParams &autoscheduler_params() const { return autoscheduler; }
@@ -62,10 +63,8 @@ struct GeneratorNames {
     template <typename T> using Output = GeneratorOutput<T>;
     template <typename T> using Param = Halide::Param<T>;
 
-    // NOLINTBEGIN(performance-unnecessary-value-param): the copy of an operand is what tells the user's line.
     template <typename T> static Expr cast(Expr value) { return Halide::cast<T>({value, value.here}); }
     static Expr cast(Type type, Expr value) { return Halide::cast(type, {value, value.here}); }
-    // NOLINTEND(performance-unnecessary-value-param)
     static Type Bool(int lanes = 1) { return Halide::Bool(lanes); }
     static Type Float(int bits, int lanes = 1) { return Halide::Float(bits, lanes); }
     static Type Int(int bits, int lanes = 1) { return Halide::Int(bits, lanes); }
@@ -102,23 +101,38 @@ class AbstractGenerator : private Parts, public GeneratorNames {
     int natural_vector_size(Type type) const { return get_target().natural_vector_size(type); }
     template <typename T> int natural_vector_size() const { return natural_vector_size(type_of<T>()); }
 
-    template <typename T, typename... Rest> GeneratorInput<T> *add_input(const std::string &name, const Rest &...rest) { return add_port<GeneratorInput<T>>("add_input", name, rest...); }
-    template <typename T, typename... Rest> GeneratorOutput<T> *add_output(const std::string &name, const Rest &...rest) { return add_port<GeneratorOutput<T>>("add_output", name, rest...); }
-    template <typename T, typename... Rest> GeneratorOutput<T> *add_output(const std::string &name, std::initializer_list<Type> types, const Rest &...rest) {
+    template <typename T, typename... Rest> GeneratorInput<T> *add_input(const std::string &name, const Rest &...rest) {
+        return add_port<GeneratorInput<T>>("add_input", name, rest...);
+    }
+    template <typename T, typename... Rest>
+    GeneratorOutput<T> *add_output(const std::string &name, const Rest &...rest) {
+        return add_port<GeneratorOutput<T>>("add_output", name, rest...);
+    }
+    template <typename T, typename... Rest>
+    GeneratorOutput<T> *add_output(const std::string &name, std::initializer_list<Type> types, const Rest &...rest) {
         return add_output<T>(name, std::vector<Type>(types), rest...);
     }
 
     /// Makes a run fail with the words unless `condition` holds of its arguments.
-    void add_requirement(const Expr &condition, const std::vector<Expr> &words, Here here = Here::now()) { call(here, kallitype_generator_require, instance, condition, words); }
-    template <typename... Words> void add_requirement(Expr condition, const Words &...words) { add_requirement(condition, Internal::words(words...), condition.here); }
+    void add_requirement(const Expr &condition, const std::vector<Expr> &words, Here here = Here::now()) {
+        call(here, kallitype_generator_require, instance, condition, words);
+    }
+    template <typename... Words> void add_requirement(Expr condition, const Words &...words) {
+        add_requirement(condition, Internal::words(words...), condition.here);
+    }
+
+    void trace_pipeline(Here here = Here::now()) { call(here, kallitype_generator_trace, instance); }
 
     /// Builds with a value for each input, in place of arguments.
-    template <typename... Arguments> void apply(const Arguments &...arguments) { build(std::vector<Supplied>{Supplied(arguments)...}); }
+    template <typename... Arguments> void apply(const Arguments &...arguments) {
+        build(std::vector<Supplied>{Supplied(arguments)...});
+    }
 
     /// Runs `configure`, after which all the parts are known.
     const Parts &configured() {
         if (instance) return *this;
-        instance = ask<Instance>(kallitype_new_generator, label, get_target(), autoscheduler.name, autoscheduler.extra, given_settings);
+        instance = ask<Instance>(kallitype_new_generator, label, get_target(), autoscheduler.name, autoscheduler.extra,
+                                 given_settings);
         autoscheduler.extra = ask<GeneratorParamsMap>(kallitype_generator_autoscheduler, instance);
         autoscheduler.name = autoscheduler.extra.extract("").mapped();
         for (Setting *setting : Parts::settings) {
@@ -135,12 +149,15 @@ class AbstractGenerator : private Parts, public GeneratorNames {
 
     /// Runs `generate` and `schedule`, unless they have run. It gives the library's handle.
     const Instance &build(const std::optional<std::vector<Supplied>> &supplied = std::nullopt) {
-        if (is_built && supplied) refuse({}, "this instance of the generator " + label + " has been used; make another");
+        if (is_built && supplied)
+            refuse({}, "this instance of the generator " + label + " has been used; make another");
         if (std::exchange(is_built, true)) return instance;
         const Parts &parts = configured();
         if (supplied && supplied->size() != parts.inputs.size())
-            refuse({}, "the generator " + label + " has " + std::to_string(parts.inputs.size()) + " inputs, but is given " + std::to_string(supplied->size()));
-        for (size_t i = 0; i < parts.inputs.size(); i++) parts.inputs[i]->open(instance, supplied ? &(*supplied)[i] : nullptr);
+            refuse({}, "the generator " + label + " has " + std::to_string(parts.inputs.size()) +
+                           " inputs, but is given " + std::to_string(supplied->size()));
+        for (size_t i = 0; i < parts.inputs.size(); i++)
+            parts.inputs[i]->open(instance, supplied ? &(*supplied)[i] : nullptr);
         for (OutputPort *output : parts.outputs) output->open();
         call_generate();
         for (const OutputPort *output : parts.outputs) output->close(instance);
@@ -161,14 +178,20 @@ class AbstractGenerator : private Parts, public GeneratorNames {
     }
     Pipeline build_pipeline() { return get_pipeline(); }
 
-    Realization realize(const std::vector<int32_t> &sizes = {}, Here here = Here::now()) { return get_pipeline().realize(sizes, get_target(), here); }
-    void realize(const Internal::Outputs &buffers, Here here = Here::now()) { get_pipeline().realize(buffers, get_target(), here); }
+    Realization realize(const std::vector<int32_t> &sizes = {}, Here here = Here::now()) {
+        return get_pipeline().realize(sizes, get_target(), here);
+    }
+    void realize(const Internal::Outputs &buffers, Here here = Here::now()) {
+        get_pipeline().realize(buffers, get_target(), here);
+    }
 
-    Callable compile_to_callable(const JITHandlers *handlers = nullptr, const std::map<std::string, JITExtern> *externs = nullptr, Here here = Here::now()) {
+    Callable compile_to_callable(const JITHandlers *handlers = nullptr,
+                                 const std::map<std::string, JITExtern> *externs = nullptr, Here here = Here::now()) {
         Pipeline pipeline = get_pipeline();
         if (handlers) pipeline.jit_handlers() = *handlers;
         if (externs) pipeline.set_jit_externs(*externs);
-        return pipeline.compile_to_callable(ask<std::vector<Argument>>(kallitype_generator_arguments, instance), get_target(), here);
+        return pipeline.compile_to_callable(ask<std::vector<Argument>>(kallitype_generator_arguments, instance),
+                                            get_target(), here);
     }
 
   protected:
@@ -180,7 +203,8 @@ class AbstractGenerator : private Parts, public GeneratorNames {
     GeneratorParam<Target> target{nullptr, Target()};
 
   private:
-    template <typename Kind, typename... Arguments> Kind *add_port(const std::string &method, const Arguments &...arguments) {
+    template <typename Kind, typename... Arguments>
+    Kind *add_port(const std::string &method, const Arguments &...arguments) {
         call({}, kallitype_generator_check_configuring, instance, method);
         Kind *port = add<Kind>(arguments...);
         port->complete(instance);
@@ -198,9 +222,11 @@ class AbstractGenerator : private Parts, public GeneratorNames {
 using AbstractGeneratorPtr = std::unique_ptr<AbstractGenerator>;
 
 template <typename Class, typename = void> constexpr bool has_configure = false;
-template <typename Class> constexpr bool has_configure<Class, std::void_t<decltype(std::declval<Class &>().configure())>> = true;
+template <typename Class>
+constexpr bool has_configure<Class, std::void_t<decltype(std::declval<Class &>().configure())>> = true;
 template <typename Class, typename = void> constexpr bool has_schedule = false;
-template <typename Class> constexpr bool has_schedule<Class, std::void_t<decltype(std::declval<Class &>().schedule())>> = true;
+template <typename Class>
+constexpr bool has_schedule<Class, std::void_t<decltype(std::declval<Class &>().schedule())>> = true;
 
 } // namespace Internal
 
@@ -209,7 +235,8 @@ template <typename Class> class Generator : public Internal::AbstractGenerator {
   public:
     Generator() : AbstractGenerator(sizeof(Class)) {}
 
-    static std::unique_ptr<Class> create(const Halide::GeneratorContext &context, const std::string &name = "generator") {
+    static std::unique_ptr<Class> create(const Halide::GeneratorContext &context,
+                                         const std::string &name = "generator") {
         auto generator = std::make_unique<Class>();
         static_cast<AbstractGenerator &>(*generator).introduce(name, context);
         return generator;

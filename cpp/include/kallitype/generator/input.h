@@ -14,7 +14,8 @@ struct Given {
     Given(const Func &value) : func(value) {}
     Given(const ImageParam &value) : func(value), image(value) {}
     Given(const SharedBuffer &value) : Given(ImageParam(value.input({}).raw())) {}
-    template <typename Number, std::enable_if_t<is_scalar<Number>, int> = 0> Given(Number number) : scalar(value_of(number), {}), is_number(true) {}
+    template <typename Number, std::enable_if_t<is_scalar<Number>, int> = 0>
+    Given(Number number) : scalar(value_of(number), {}), is_number(true) {}
     template <typename Value, typename = decltype(&Value::as_expr)> Given(const Value &value) : scalar(value) {}
 
     Expr scalar;
@@ -29,7 +30,8 @@ struct Supplied {
     Supplied() = default;
     Supplied(std::initializer_list<Given> each) : elements(each) {}
     template <typename Value> Supplied(const std::vector<Value> &each) : elements(each.begin(), each.end()) {}
-    template <typename Value, typename = std::enable_if_t<std::is_convertible_v<const Value &, Given>>> Supplied(const Value &only) : elements(1, Given(only)) {}
+    template <typename Value, typename = std::enable_if_t<std::is_convertible_v<const Value &, Given>>>
+    Supplied(const Value &only) : elements(1, Given(only)) {}
 
     std::vector<Given> elements;
 };
@@ -41,12 +43,15 @@ class InputPort : public Port {
         if (supplied && length == UNKNOWN) length = is_array ? int(supplied->elements.size()) : 1;
         const size_t count = is_array ? known_length() : 1;
         if (supplied && supplied->elements.size() != count)
-            refuse(here, "the input " + label + " takes " + std::to_string(count) + " values, but is given " + std::to_string(supplied->elements.size()));
-        for (size_t i = 0; i < count; i++) open_element(instance, element_name(i), supplied ? &supplied->elements[i] : nullptr);
+            refuse(here, "the input " + label + " takes " + std::to_string(count) + " values, but is given " +
+                             std::to_string(supplied->elements.size()));
+        for (size_t i = 0; i < count; i++)
+            open_element(instance, element_name(i), supplied ? &supplied->elements[i] : nullptr);
     }
 
   protected:
-    InputPort(const std::string &name, const std::vector<Type> &types, int rank, Here here) : Port(name, types, rank, here) {
+    InputPort(const std::string &name, const std::vector<Type> &types, int rank, Here here)
+        : Port(name, types, rank, here) {
         Parts::join(&Parts::inputs, this, name);
     }
 
@@ -55,7 +60,8 @@ class InputPort : public Port {
     /// These give a new element, and learn from it what the declaration left open.
     ImageParam opened_buffer(const Instance &instance, const std::string &name, const Given *given) {
         if (given && !given->image.defined()) refuse(here, "the input " + name + " needs a Buffer or an ImageParam");
-        auto image = call<ImageParam>(here, kallitype_generator_open_buffer, instance, name, described(), given ? given->image.parameter() : Parameter());
+        auto image = call<ImageParam>(here, kallitype_generator_open_buffer, instance, name, described(),
+                                      given ? given->image.parameter() : Parameter());
         declared_types = {image.type()};
         rank = image.dimensions();
         return image;
@@ -82,7 +88,8 @@ class InputPort : public Port {
 };
 
 /// Sets the estimate of the dimension that a Var of `func` names.
-inline void set_input_estimate(const ImageParam &image, const Func &func, const Var &var, const Expr &min, const Expr &extent, Here here) {
+inline void set_input_estimate(const ImageParam &image, const Func &func, const Var &var, const Expr &min,
+                               const Expr &extent, Here here) {
     const std::vector<Var> vars = func.args();
     const auto found = std::find_if(vars.begin(), vars.end(), [&](const Var &each) { return each.same_as(var); });
     if (found == vars.end()) refuse(here, image.name() + " has no dimension " + var.name());
@@ -115,7 +122,8 @@ class FuncInput : public Func {
     FuncInput() = default;
     FuncInput(const Func &func, ImageParam image) : Func(func), image(std::move(image)) {}
 
-    FuncInput &set_estimate(const Var &var, const Expr &min, const Expr &extent, Internal::Here here = Internal::Here::now()) {
+    FuncInput &set_estimate(const Var &var, const Expr &min, const Expr &extent,
+                            Internal::Here here = Internal::Here::now()) {
         if (image.defined()) set_input_estimate(image, *this, var, min, extent, here);
         return *this;
     }
@@ -134,7 +142,8 @@ class BufferInput : public ImageParam {
     BufferInput() = default;
     explicit BufferInput(const ImageParam &image) : ImageParam(image) {}
 
-    BufferInput &set_estimate(const Var &var, const Expr &min, const Expr &extent, Internal::Here here = Internal::Here::now()) {
+    BufferInput &set_estimate(const Var &var, const Expr &min, const Expr &extent,
+                              Internal::Here here = Internal::Here::now()) {
         set_input_estimate(*this, *this, var, min, extent, here);
         return *this;
     }
@@ -178,11 +187,14 @@ template <typename T> class ScalarInputPort : public ShapedPort<T, InputPort> {
             initial = value;
         }
     }
-    ScalarInputPort(const std::string &name, const Initial &value, const Initial &min, const Initial &max, Here here = Here::now()) : ScalarInputPort(name, value, here) {
+    ScalarInputPort(const std::string &name, const Initial &value, const Initial &min, const Initial &max,
+                    Here here = Here::now())
+        : ScalarInputPort(name, value, here) {
         least = Expr(value_of(min), here);
         greatest = Expr(value_of(max), here);
     }
-    template <typename... Rest> ScalarInputPort(size_t length, const std::string &name, const Rest &...rest) : ScalarInputPort(name, rest...) {
+    template <typename... Rest>
+    ScalarInputPort(size_t length, const std::string &name, const Rest &...rest) : ScalarInputPort(name, rest...) {
         this->length = int(length);
     }
 
@@ -204,7 +216,8 @@ template <typename T> class ScalarInputPort : public ShapedPort<T, InputPort> {
 };
 
 template <typename T, typename Element = std::remove_extent_t<T>>
-using InputPortOf = std::conditional_t<std::is_same_v<Element, Func> || is_buffer_type<Element>, ShapedInputPort<T>, ScalarInputPort<T>>;
+using InputPortOf = std::conditional_t<std::is_same_v<Element, Func> || is_buffer_type<Element>, ShapedInputPort<T>,
+                                       ScalarInputPort<T>>;
 
 } // namespace Internal
 
@@ -221,13 +234,16 @@ class GeneratorInput : public Internal::InputPortOf<T>, public Internal::InputPo
     int dimensions() const { return this->known_rank(); }
 
   private:
-    void open_element(const Internal::Instance &instance, const std::string &name, const Internal::Given *given) override {
+    void open_element(const Internal::Instance &instance, const std::string &name,
+                      const Internal::Given *given) override {
         static_cast<typename Port::Element &>(*this) = this->opened(instance, name, given);
     }
 };
 
 /// An array of those, as in `Input<Func[3]>` or `Input<float[]>`.
-template <typename T> class GeneratorInput<T, true> : public Internal::InputPortOf<T>, public Internal::Elements<typename Internal::InputPortOf<T>::Element> {
+template <typename T>
+class GeneratorInput<T, true> : public Internal::InputPortOf<T>,
+                                public Internal::Elements<typename Internal::InputPortOf<T>::Element> {
     using Port = Internal::InputPortOf<T>;
 
   public:
@@ -237,10 +253,13 @@ template <typename T> class GeneratorInput<T, true> : public Internal::InputPort
     Type type() const { return this->known_types()[0]; }
     int dimensions() const { return this->known_rank(); }
 
-    template <typename Value> void set_estimate(size_t index, const Value &typical) { this->at(index).set_estimate(typical); }
+    template <typename Value> void set_estimate(size_t index, const Value &typical) {
+        this->at(index).set_estimate(typical);
+    }
 
   private:
-    void open_element(const Internal::Instance &instance, const std::string &name, const Internal::Given *given) override {
+    void open_element(const Internal::Instance &instance, const std::string &name,
+                      const Internal::Given *given) override {
         this->all.push_back(this->opened(instance, name, given));
     }
 };

@@ -26,15 +26,19 @@ class OutputPort : public Port {
     void close(const Instance &instance) const {
         const std::vector<Func> all = funcs();
         if (is_array) known_length();
-        for (size_t i = 0; i < all.size(); i++) call(here, kallitype_generator_add_output, instance, element_name(i), described(), all[i]);
+        for (size_t i = 0; i < all.size(); i++)
+            call(here, kallitype_generator_add_output, instance, element_name(i), described(), all[i]);
     }
 
   protected:
-    OutputPort(const std::string &name, const std::vector<Type> &types, int rank, Here here) : Port(name, types, rank, here) {
+    OutputPort(const std::string &name, const std::vector<Type> &types, int rank, Here here)
+        : Port(name, types, rank, here) {
         Parts::join(&Parts::outputs, this, name);
     }
 
-    Func declared_func(size_t index) const { return call<Func>(here, kallitype_new_func, element_name(index), declared_types, rank); }
+    Func declared_func(size_t index) const {
+        return call<Func>(here, kallitype_new_func, element_name(index), declared_types, rank);
+    }
 };
 
 } // namespace Internal
@@ -65,7 +69,9 @@ class GeneratorOutput : public Internal::ShapedPort<T, Internal::OutputPort>, pu
 };
 
 /// An array of those. One with no length gets it from a setting, or from `resize`.
-template <typename T> class GeneratorOutput<T, true> : public Internal::ShapedPort<T, Internal::OutputPort>, public Internal::Elements<Internal::OutputFunc> {
+template <typename T>
+class GeneratorOutput<T, true> : public Internal::ShapedPort<T, Internal::OutputPort>,
+                                 public Internal::Elements<Internal::OutputFunc> {
   public:
     using Internal::ShapedPort<T, Internal::OutputPort>::ShapedPort;
 
@@ -75,7 +81,8 @@ template <typename T> class GeneratorOutput<T, true> : public Internal::ShapedPo
     int dimensions() const { return this->known_rank(); }
 
     void resize(size_t count) {
-        if (this->length != this->UNKNOWN && size_t(this->length) != count) Internal::refuse(this->here, "the array " + name() + " already has a size");
+        if (this->length != this->UNKNOWN && size_t(this->length) != count)
+            Internal::refuse(this->here, "the array " + name() + " already has a size");
         this->length = int(count);
         open();
     }

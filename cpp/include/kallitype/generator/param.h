@@ -80,7 +80,8 @@ template <typename T> class GeneratorParam : public Internal::Setting {
         : Setting(name), current(initial), range({least, greatest}) {
         set(initial);
     }
-    GeneratorParam(const std::string &name, const T &initial, const std::map<std::string, T> &names) : Setting(name), current(initial), names(names) {}
+    GeneratorParam(const std::string &name, const T &initial, const std::map<std::string, T> &names)
+        : Setting(name), current(initial), names(names) {}
 
     /// One that the command line cannot name.
     explicit GeneratorParam(std::nullptr_t, const T &initial) : Setting(nullptr), current(initial) {}
@@ -96,7 +97,10 @@ template <typename T> class GeneratorParam : public Internal::Setting {
     void set(const T &changed) {
         if constexpr (is_number) {
             if (range && (changed < range->first || changed > range->second))
-                Internal::refuse({}, "the GeneratorParam " + name() + " goes from " + Internal::setting_text(range->first) + " to " + Internal::setting_text(range->second) + ", so cannot be " + Internal::setting_text(changed));
+                Internal::refuse({}, "the GeneratorParam " + name() + " goes from " +
+                                         Internal::setting_text(range->first) + " to " +
+                                         Internal::setting_text(range->second) + ", so cannot be " +
+                                         Internal::setting_text(changed));
         }
         if constexpr (std::is_same_v<T, LoopLevel>) {
             current.set(changed);
@@ -137,9 +141,14 @@ template <typename T> class GeneratorParam : public Internal::Setting {
         } else if constexpr (is_number) {
             return {Internal::spelling_of(type_of<T>()), Internal::setting_text(current), {}};
         } else if constexpr (std::is_same_v<T, LoopLevel>) {
-            return {"Halide::LoopLevel", current.is_root() ? "Halide::LoopLevel::root()" : "Halide::LoopLevel::inlined()", {}};
+            return {"Halide::LoopLevel",
+                    current.is_root() ? "Halide::LoopLevel::root()" : "Halide::LoopLevel::inlined()",
+                    {}};
         } else if constexpr (std::is_same_v<T, Type>) {
-            return {"Halide::Type", "Halide::Type(halide_type_code_t(" + std::to_string(current.code()) + "), " + std::to_string(current.bits()) + ", 1)", {}};
+            return {"Halide::Type",
+                    "Halide::Type(halide_type_code_t(" + std::to_string(current.code()) + "), " +
+                        std::to_string(current.bits()) + ", 1)",
+                    {}};
         } else {
             const std::string type = std::is_same_v<T, Target> ? "Halide::Target" : "std::string";
             return {type, type + "(" + Internal::quoted(Internal::setting_text(current)) + ")", {}};
@@ -156,10 +165,12 @@ namespace Internal {
 
 template <typename T> constexpr bool is_setting = std::is_base_of_v<Setting, T>;
 
-template <typename A, typename B> using IfAnySetting = std::enable_if_t<(is_setting<A> || is_setting<B>) && !std::is_base_of_v<std::ios_base, A>>;
+template <typename A, typename B>
+using IfAnySetting = std::enable_if_t<(is_setting<A> || is_setting<B>) && !std::is_base_of_v<std::ios_base, A>>;
 
 /// What an operand stands for. Beside an Expr, a setting is a literal as any number is.
 template <typename T> const T &plain(const GeneratorParam<T> &setting) { return setting.value(); }
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): it is used within the same expression.
 template <typename T, typename = std::enable_if_t<!is_setting<T>>> const T &plain(const T &operand) { return operand; }
 
 } // namespace Internal
@@ -180,10 +191,17 @@ KALLITYPE_ON_SETTINGS(<<) KALLITYPE_ON_SETTINGS(>>)
 // clang-format on
 #undef KALLITYPE_ON_SETTINGS
 
-template <typename T> auto operator!(const GeneratorParam<T> &setting) -> decltype(!setting.value()) { return !setting.value(); }
-template <typename T> auto operator-(const GeneratorParam<T> &setting) -> decltype(-setting.value()) { return -setting.value(); }
+                template <typename T>
+                auto operator!(const GeneratorParam<T> &setting) -> decltype(!setting.value()) {
+    return !setting.value();
+}
+template <typename T> auto operator-(const GeneratorParam<T> &setting) -> decltype(-setting.value()) {
+    return -setting.value();
+}
 
-template <typename T> std::ostream &operator<<(std::ostream &stream, const GeneratorParam<T> &setting) { return stream << setting.value(); }
+template <typename T> std::ostream &operator<<(std::ostream &stream, const GeneratorParam<T> &setting) {
+    return stream << setting.value();
+}
 
 template <typename A, typename B, typename = Internal::IfAnySetting<A, B>> auto min(const A &a, const B &b) {
     using std::min;

@@ -20,7 +20,8 @@ class Port {
     void complete(const Instance &instance) {
         if (is_array) length = call<int>(here, kallitype_generator_array_length, instance, label, length);
         Caller caller(here);
-        const kallitype_port completed = kallitype_generator_complete_port(&caller.state, instance.raw(), raw_of(label), described());
+        const kallitype_port completed =
+            kallitype_generator_complete_port(&caller.state, instance.raw(), raw_of(label), described());
         caller.check();
         declared_types = Cook<std::vector<Type>>::from(completed.types, here);
         rank = completed.rank;
@@ -34,7 +35,8 @@ class Port {
     Here here;
 
   protected:
-    Port(std::string name, std::vector<Type> types, int rank, Here here) : label(std::move(name)), declared_types(std::move(types)), rank(rank), here(here) {}
+    Port(std::string name, std::vector<Type> types, int rank, Here here)
+        : label(std::move(name)), declared_types(std::move(types)), rank(rank), here(here) {}
 
     /// It is good until this is next called.
     kallitype_port described() const {
@@ -50,12 +52,14 @@ class Port {
     }
 
     int known_rank() const {
-        if (rank == UNKNOWN) refuse(here, label + " has no number of dimensions yet; declare one, or set " + label + ".dim");
+        if (rank == UNKNOWN)
+            refuse(here, label + " has no number of dimensions yet; declare one, or set " + label + ".dim");
         return rank;
     }
 
     size_t known_length() const {
-        if (length == UNKNOWN) refuse(here, "the array " + label + " has no size yet; declare one, or set " + label + ".size");
+        if (length == UNKNOWN)
+            refuse(here, "the array " + label + " has no size yet; declare one, or set " + label + ".size");
         return length;
     }
 
@@ -107,16 +111,25 @@ template <typename T, typename Base> class ShapedPort : public Base {
     using Element = std::remove_extent_t<T>;
 
   public:
-    explicit ShapedPort(const std::string &name, Here here = Here::now()) : ShapedPort(name, Declared<Element>::types(), here) {}
-    ShapedPort(const std::string &name, int dimensions, Here here = Here::now()) : ShapedPort(name, Declared<Element>::types(), dimensions, here) {}
-    ShapedPort(const std::string &name, const Type &type, Here here = Here::now()) : ShapedPort(name, std::vector<Type>{type}, here) {}
-    ShapedPort(const std::string &name, const Type &type, int dimensions, Here here = Here::now()) : ShapedPort(name, std::vector<Type>{type}, dimensions, here) {}
-    ShapedPort(const std::string &name, const std::vector<Type> &types, Here here = Here::now()) : ShapedPort(name, types, Declared<Element>::rank, here) {}
-    ShapedPort(const std::string &name, const std::vector<Type> &types, int dimensions, Here here = Here::now()) : Base(name, types, dimensions, here) {
+    explicit ShapedPort(const std::string &name, Here here = Here::now())
+        : ShapedPort(name, Declared<Element>::types(), here) {}
+    ShapedPort(const std::string &name, int dimensions, Here here = Here::now())
+        : ShapedPort(name, Declared<Element>::types(), dimensions, here) {}
+    ShapedPort(const std::string &name, const Type &type, Here here = Here::now())
+        : ShapedPort(name, std::vector<Type>{type}, here) {}
+    ShapedPort(const std::string &name, const Type &type, int dimensions, Here here = Here::now())
+        : ShapedPort(name, std::vector<Type>{type}, dimensions, here) {}
+    ShapedPort(const std::string &name, const std::vector<Type> &types, Here here = Here::now())
+        : ShapedPort(name, types, Declared<Element>::rank, here) {}
+    ShapedPort(const std::string &name, const std::vector<Type> &types, int dimensions, Here here = Here::now())
+        : Base(name, types, dimensions, here) {
         this->is_array = std::is_array_v<T>;
         if (std::extent_v<T> > 0) this->length = std::extent_v<T>;
     }
-    template <typename... Rest> ShapedPort(size_t length, const std::string &name, const Rest &...rest) : ShapedPort(name, rest...) { this->length = int(length); }
+    template <typename... Rest>
+    ShapedPort(size_t length, const std::string &name, const Rest &...rest) : ShapedPort(name, rest...) {
+        this->length = int(length);
+    }
 
     /// These are for `configure`.
     void set_type(const Type &type) { this->declare_types({type}); }
@@ -143,7 +156,9 @@ template <typename Element> class Elements {
 
   private:
     size_t checked(size_t index) const {
-        if (index >= size()) refuse({}, "an array of " + std::to_string(size()) + " inputs or outputs has none that is number " + std::to_string(index));
+        if (index >= size())
+            refuse({}, "an array of " + std::to_string(size()) + " inputs or outputs has none that is number " +
+                           std::to_string(index));
         return index;
     }
 };

@@ -19,8 +19,10 @@ class GeneratorRegistry {
         std::string stub_name;
     };
 
-    static void register_factory(const std::string &name, const GeneratorFactory &factory, const std::string &stub_name = "") {
-        if (!entries().emplace(name, Entry{factory, stub_name.empty() ? name : stub_name}).second) refuse({}, "two generators are named " + name);
+    static void register_factory(const std::string &name, const GeneratorFactory &factory,
+                                 const std::string &stub_name = "") {
+        if (!entries().emplace(name, Entry{factory, stub_name.empty() ? name : stub_name}).second)
+            refuse({}, "two generators are named " + name);
     }
 
     static std::vector<std::string> enumerate() {
@@ -42,7 +44,9 @@ class GeneratorRegistry {
         return found->second;
     }
 
-    static AbstractGeneratorPtr create(const std::string &name, const GeneratorContext &context) { return find(name).factory(context); }
+    static AbstractGeneratorPtr create(const std::string &name, const GeneratorContext &context) {
+        return find(name).factory(context);
+    }
 
   private:
     static std::map<std::string, Entry> &entries() {
@@ -63,7 +67,9 @@ class CommandLine {
     int run(int count, char **words) {
         Caller caller({});
         const std::vector<std::string> arguments(words + 1, words + count);
-        const kallitype_text printed = kallitype_run_generators(&caller.state, raw_of(std::string(words[0])), raw_of(arguments), raw_of(GeneratorRegistry::listed()), generate, write_stub, this);
+        const kallitype_text printed =
+            kallitype_run_generators(&caller.state, raw_of(std::string(words[0])), raw_of(arguments),
+                                     raw_of(GeneratorRegistry::listed()), generate, write_stub, this);
         if (caller.state.warnings) warn(caller.state.warnings);
         if (caller.state.error) std::cerr << "Error: " << (failure.empty() ? caller.state.error : failure) << "\n";
         std::cout.write(printed.bytes, std::streamsize(printed.count));
@@ -84,10 +90,12 @@ class CommandLine {
 #endif
     }
 
-    static const kallitype_generator *generate(void *context, kallitype_text name, kallitype_target target, kallitype_setting_list settings) {
+    static const kallitype_generator *generate(void *context, kallitype_text name, kallitype_target target,
+                                               kallitype_setting_list settings) {
         auto &self = *static_cast<CommandLine *>(context);
         return self.guarded([&] {
-            self.generators.push_back(GeneratorRegistry::create(Cook<std::string>::from(name, {}), GeneratorContext(Target(target))));
+            self.generators.push_back(
+                GeneratorRegistry::create(Cook<std::string>::from(name, {}), GeneratorContext(Target(target))));
             self.generators.back()->set_generatorparam_values(Cook<GeneratorParamsMap>::from(settings, {}));
             return self.generators.back()->build().raw();
         });
@@ -97,7 +105,8 @@ class CommandLine {
         return static_cast<CommandLine *>(context)->guarded([&] {
             const GeneratorRegistry::Entry &entry = GeneratorRegistry::find(Cook<std::string>::from(name, {}));
             const AbstractGeneratorPtr generator = entry.factory(GeneratorContext(get_host_target()));
-            return bool(std::ofstream(Cook<std::string>::from(path, {})) << StubWriter(*generator, entry.stub_name).text() << std::flush);
+            return bool(std::ofstream(Cook<std::string>::from(path, {}))
+                        << StubWriter(*generator, entry.stub_name).text() << std::flush);
         });
     }
 
@@ -117,13 +126,17 @@ struct RegisterGenerator {
 
 } // namespace Internal
 
-inline Callable create_callable_from_generator(const GeneratorContext &context, const std::string &name, const GeneratorParamsMap &settings = {}, Internal::Here here = Internal::Here::now()) {
+inline Callable create_callable_from_generator(const GeneratorContext &context, const std::string &name,
+                                               const GeneratorParamsMap &settings = {},
+                                               Internal::Here here = Internal::Here::now()) {
     const auto generator = Internal::GeneratorRegistry::create(name, context);
     generator->set_generatorparam_values(settings);
     return generator->compile_to_callable(nullptr, nullptr, here);
 }
 
-inline Callable create_callable_from_generator(const Target &target, const std::string &name, const GeneratorParamsMap &settings = {}, Internal::Here here = Internal::Here::now()) {
+inline Callable create_callable_from_generator(const Target &target, const std::string &name,
+                                               const GeneratorParamsMap &settings = {},
+                                               Internal::Here here = Internal::Here::now()) {
     return create_callable_from_generator(GeneratorContext(target), name, settings, here);
 }
 
@@ -132,11 +145,11 @@ inline Callable create_callable_from_generator(const Target &target, const std::
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names.
 #define KALLITYPE_REGISTER(Class, name, stub_name, ...) \
     namespace halide_register_generator::name##_ns { \
-    Halide::Internal::AbstractGeneratorPtr factory(const Halide::GeneratorContext &context); \
-    Halide::Internal::AbstractGeneratorPtr factory(const Halide::GeneratorContext &context) { \
-        return Halide::Internal::OnlyParameter<void(Class)>::type::create(context, #name); \
-    } \
-    const Halide::Internal::RegisterGenerator registered(#name, factory, #stub_name); \
+        Halide::Internal::AbstractGeneratorPtr factory(const Halide::GeneratorContext &context); \
+        Halide::Internal::AbstractGeneratorPtr factory(const Halide::GeneratorContext &context) { \
+            return Halide::Internal::OnlyParameter<void(Class)>::type::create(context, #name); \
+        } \
+        const Halide::Internal::RegisterGenerator registered(#name, factory, #stub_name); \
     }
 
 /// Takes a class, its name on the command line, and perhaps the name of the class in its stub.
@@ -145,11 +158,12 @@ inline Callable create_callable_from_generator(const Target &target, const std::
 /// Gives a generator another name, with other defaults for its settings.
 #define HALIDE_REGISTER_GENERATOR_ALIAS(name, original, ...) \
     namespace halide_register_generator::original##_ns { \
-    Halide::Internal::AbstractGeneratorPtr factory(const Halide::GeneratorContext &context); \
-    const Halide::Internal::RegisterGenerator registered_##name(#name, [](const Halide::GeneratorContext &context) { \
-        auto generator = factory(context); \
-        generator->set_generatorparam_values(__VA_ARGS__); \
-        return generator; \
-    }); \
+        Halide::Internal::AbstractGeneratorPtr factory(const Halide::GeneratorContext &context); \
+        const Halide::Internal::RegisterGenerator registered_##name( \
+            #name, [](const Halide::GeneratorContext &context) { \
+                auto generator = factory(context); \
+                generator->set_generatorparam_values(__VA_ARGS__); \
+                return generator; \
+            }); \
     }
 // NOLINTEND(bugprone-macro-parentheses)

@@ -14,7 +14,8 @@ class StubWriter {
     std::string text() {
         const size_t last_scope = qualified_name.rfind("::");
         const bool has_namespace = last_scope != std::string::npos;
-        out << "// The interface of the generator " << name << ", written by Kallitype.\n#pragma once\n\n#include \"Halide.h\"\n\n"
+        out << "// The interface of the generator " << name
+            << ", written by Kallitype.\n#pragma once\n\n#include \"Halide.h\"\n\n"
             << "namespace halide_register_generator::" << name << "_ns {\n"
             << "Halide::Internal::AbstractGeneratorPtr factory(const Halide::GeneratorContext &context);\n}\n\n";
         if (has_namespace) out << "namespace " << qualified_name.substr(0, last_scope) << " {\n";
@@ -44,21 +45,26 @@ class StubWriter {
         }
         out << "    struct GeneratorParams {\n";
         for (const Setting *setting : parts.settings)
-            out << "        " << setting->in_stub().type << " " << setting->name() << " = " << setting->in_stub().initial << ";\n";
+            out << "        " << setting->in_stub().type << " " << setting->name() << " = "
+                << setting->in_stub().initial << ";\n";
         out << "    };\n\n";
     }
 
     void write_outputs() {
         out << "    struct Outputs {\n";
         for (const Port *output : parts.outputs)
-            out << "        " << (output->is_array ? "std::vector<Halide::Func> " : "Halide::Internal::OutputFunc ") << output->label << ";\n";
+            out << "        " << (output->is_array ? "std::vector<Halide::Func> " : "Halide::Internal::OutputFunc ")
+                << output->label << ";\n";
         out << "        Halide::Target target;\n        Halide::Pipeline pipeline;\n\n"
             << "        Halide::Pipeline get_pipeline() const { return pipeline; }\n"
-            << "        Halide::Realization realize(const std::vector<int32_t> &sizes) const { return pipeline.realize(sizes, target); }\n";
+            << "        Halide::Realization realize(const std::vector<int32_t> &sizes) const { return "
+               "pipeline.realize(sizes, target); }\n";
         if (parts.outputs.size() == 1 && !parts.outputs[0]->is_array) {
             const std::string &only = parts.outputs[0]->label;
             out << "        operator Halide::Func() const { return " << only << "; }\n"
-                << "        template <typename... Point> Halide::FuncRef operator()(const Point &...point) const { return " << only << "(point...); }\n";
+                << "        template <typename... Point> Halide::FuncRef operator()(const Point &...point) const { "
+                   "return "
+                << only << "(point...); }\n";
         }
         out << "    };\n\n";
     }
@@ -66,12 +72,15 @@ class StubWriter {
     void write_generate() {
         out << "    static Outputs generate(const Halide::GeneratorContext &context, const Inputs &inputs) {\n"
             << "        return generate(context, inputs, GeneratorParams());\n    }\n\n"
-            << "    template <typename... Rest> static Outputs generate(const Halide::Internal::AbstractGenerator *caller, const Inputs &inputs, const Rest &...rest) {\n"
+            << "    template <typename... Rest> static Outputs generate(const Halide::Internal::AbstractGenerator "
+               "*caller, const Inputs &inputs, const Rest &...rest) {\n"
             << "        return generate(caller->context(), inputs, rest...);\n    }\n\n"
-            << "    static Outputs generate(const Halide::GeneratorContext &context, [[maybe_unused]] const Inputs &inputs, [[maybe_unused]] const GeneratorParams &params) {\n"
+            << "    static Outputs generate(const Halide::GeneratorContext &context, [[maybe_unused]] const Inputs "
+               "&inputs, [[maybe_unused]] const GeneratorParams &params) {\n"
             << "        const auto generator = halide_register_generator::" << name << "_ns::factory(context);\n";
         for (const Setting *setting : parts.settings)
-            out << "        generator->set_generatorparam_value(\"" << setting->name() << "\", " << value_of(*setting) << ");\n";
+            out << "        generator->set_generatorparam_value(\"" << setting->name() << "\", " << value_of(*setting)
+                << ");\n";
         out << "        generator->build(std::vector<Halide::Internal::Supplied>{";
         for (const Port *input : parts.inputs) out << "inputs." << input->label << ", ";
         out << "});\n        Outputs outputs;\n        std::vector<Halide::Func> all;\n";
@@ -80,7 +89,8 @@ class StubWriter {
             out << "        outputs." << output->label << " = " << funcs << (output->is_array ? "" : "[0]") << ";\n"
                 << "        for (const Halide::Func &func : " << funcs << ") all.push_back(func);\n";
         }
-        out << "        outputs.target = context.target();\n        outputs.pipeline = all;\n        return outputs;\n    }\n";
+        out << "        outputs.target = context.target();\n        outputs.pipeline = all;\n        return outputs;\n "
+               "   }\n";
     }
 
     /// An expression for what the generator is given.

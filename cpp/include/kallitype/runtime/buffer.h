@@ -25,7 +25,8 @@ class Buffer : public Internal::Storage {
     using Mutable = std::remove_const_t<T>;
     template <typename Other> using AsConstAsT = std::conditional_t<std::is_const_v<T>, const Other, Other>;
     /// A handle takes 64 bits on every machine.
-    using Stored = std::conditional_t<std::is_pointer_v<T>, AsConstAsT<uint64_t>, std::conditional_t<is_void, AsConstAsT<uint8_t>, T>>;
+    using Stored = std::conditional_t<std::is_pointer_v<T>, AsConstAsT<uint64_t>,
+                                      std::conditional_t<is_void, AsConstAsT<uint8_t>, T>>;
     static constexpr int OneMore = Dims == AnyDims ? AnyDims : Dims + 1;
     static constexpr int OneFewer = Dims == AnyDims ? AnyDims : Dims - 1;
 
@@ -54,7 +55,8 @@ class Buffer : public Internal::Storage {
     Buffer(const std::vector<int> &sizes) : Buffer(known_type(), sizes) {}
     Buffer(const std::vector<int> &sizes, const std::vector<int> &order) : Buffer(known_type(), sizes, order) {}
     Buffer(halide_type_t type, const std::vector<int> &sizes) : Buffer(type, sizes, first_numbers(int(sizes.size()))) {}
-    Buffer(halide_type_t type, const std::vector<int> &sizes, const std::vector<int> &order) : Buffer(type, nullptr, sizes) {
+    Buffer(halide_type_t type, const std::vector<int> &sizes, const std::vector<int> &order)
+        : Buffer(type, nullptr, sizes) {
         set_dense_strides(order);
         if (sizes.empty() || std::any_of(sizes.begin(), sizes.end(), [](int size) { return size != 0; })) allocate();
     }
@@ -86,7 +88,8 @@ class Buffer : public Internal::Storage {
         : Buffer(halide_type_of<std::remove_cv_t<std::remove_all_extents_t<Array>>>(), values,
                  sizes_of<Array[N]>(std::make_index_sequence<std::rank_v<Array[N]>>())) {}
 
-    explicit Buffer(const halide_buffer_t &description, BufferDeviceOwnership ownership = BufferDeviceOwnership::Unmanaged) {
+    explicit Buffer(const halide_buffer_t &description,
+                    BufferDeviceOwnership ownership = BufferDeviceOwnership::Unmanaged) {
         adopt(description, ownership);
         assert_can_convert_from(*this);
     }
@@ -96,8 +99,10 @@ class Buffer : public Internal::Storage {
     template <typename T2, int D2, int S2> Buffer(Buffer<T2, D2, S2> &&other) : Storage(std::move(checked(other))) {}
 
     template <typename T2, int D2, int S2> static bool can_convert_from(const Buffer<T2, D2, S2> &other) {
-        static_assert(std::is_const_v<T> || !std::is_const_v<T2>, "a buffer of constants cannot become one of variables");
-        static_assert(is_void || std::is_void_v<T2> || std::is_same_v<Mutable, std::remove_const_t<T2>>, "the types differ");
+        static_assert(std::is_const_v<T> || !std::is_const_v<T2>,
+                      "a buffer of constants cannot become one of variables");
+        static_assert(is_void || std::is_void_v<T2> || std::is_same_v<Mutable, std::remove_const_t<T2>>,
+                      "the types differ");
         static_assert(Dims == AnyDims || D2 == AnyDims || Dims == D2, "the numbers of dimensions differ");
         return (is_void || other.type() == static_halide_type()) && (Dims == AnyDims || other.dimensions() == Dims);
     }
@@ -107,14 +112,18 @@ class Buffer : public Internal::Storage {
     }
 
     template <typename T2, int D2 = Dims> Buffer<T2, D2, InClassDimStorage> &as() & { return seen_as<T2, D2>(); }
-    template <typename T2, int D2 = Dims> const Buffer<T2, D2, InClassDimStorage> &as() const & { return seen_as<T2, D2>(); }
+    template <typename T2, int D2 = Dims> const Buffer<T2, D2, InClassDimStorage> &as() const & {
+        return seen_as<T2, D2>();
+    }
     template <typename T2, int D2 = Dims> Buffer<T2, D2, InClassDimStorage> as() && { return std::move(*this); }
     Buffer<const T, Dims, InClassDimStorage> &as_const() & { return as<const T>(); }
     const Buffer<const T, Dims, InClassDimStorage> &as_const() const & { return as<const T>(); }
     Buffer<const T, Dims, InClassDimStorage> as_const() && { return std::move(*this); }
 
     /// A buffer can be passed where a reference to one with a looser type is wanted.
-    template <typename Looser, typename = std::enable_if_t<!std::is_same_v<Looser, T> && (std::is_same_v<Looser, const T> || std::is_same_v<Looser, AsConstAsT<void>>)>>
+    template <typename Looser,
+              typename = std::enable_if_t<!std::is_same_v<Looser, T> && (std::is_same_v<Looser, const T> ||
+                                                                         std::is_same_v<Looser, AsConstAsT<void>>)>>
     operator Buffer<Looser, Dims, InClassDimStorage> &() & {
         return as<Looser>();
     }
@@ -123,10 +132,14 @@ class Buffer : public Internal::Storage {
 
     static Buffer make_scalar() { return Buffer(std::vector<int>()); }
     static Buffer make_scalar(T *data) { return Buffer(data, std::vector<int>()); }
-    static Buffer<AsConstAsT<void>, Dims, InClassDimStorage> make_scalar(halide_type_t type) { return {type, std::vector<int>()}; }
+    static Buffer<AsConstAsT<void>, Dims, InClassDimStorage> make_scalar(halide_type_t type) {
+        return {type, std::vector<int>()};
+    }
 
     /// The channels, which are dimension 2, are innermost.
-    static Buffer make_interleaved(int width, int height, int channels) { return make_interleaved(known_type(), width, height, channels); }
+    static Buffer make_interleaved(int width, int height, int channels) {
+        return make_interleaved(known_type(), width, height, channels);
+    }
     static Buffer make_interleaved(halide_type_t type, int width, int height, int channels) {
         return Buffer(type, {width, height, channels}, {2, 0, 1});
     }
@@ -141,17 +154,22 @@ class Buffer : public Internal::Storage {
 
     /// New memory with the same coordinates and order of dimensions, and no gaps.
     template <typename T2, int D2, int S2>
-    static Buffer make_with_shape_of(const Buffer<T2, D2, S2> &other, void *(*allocate_fn)(size_t) = nullptr, void (*deallocate_fn)(void *) = nullptr) {
-        return blank(is_void ? other.type() : static_halide_type(), other, other.storage_order(), allocate_fn, deallocate_fn);
+    static Buffer make_with_shape_of(const Buffer<T2, D2, S2> &other, void *(*allocate_fn)(size_t) = nullptr,
+                                     void (*deallocate_fn)(void *) = nullptr) {
+        return blank(is_void ? other.type() : static_halide_type(), other, other.storage_order(), allocate_fn,
+                     deallocate_fn);
     }
 
-    Buffer<Mutable, Dims, InClassDimStorage> copy(void *(*allocate_fn)(size_t) = nullptr, void (*deallocate_fn)(void *) = nullptr) const {
+    Buffer<Mutable, Dims, InClassDimStorage> copy(void *(*allocate_fn)(size_t) = nullptr,
+                                                  void (*deallocate_fn)(void *) = nullptr) const {
         return copy_in_order(storage_order(), allocate_fn, deallocate_fn);
     }
-    Buffer<Mutable, Dims, InClassDimStorage> copy_to_interleaved(void *(*allocate_fn)(size_t) = nullptr, void (*deallocate_fn)(void *) = nullptr) const {
+    Buffer<Mutable, Dims, InClassDimStorage> copy_to_interleaved(void *(*allocate_fn)(size_t) = nullptr,
+                                                                 void (*deallocate_fn)(void *) = nullptr) const {
         return copy_in_order({2, 0, 1}, allocate_fn, deallocate_fn);
     }
-    Buffer<Mutable, Dims, InClassDimStorage> copy_to_planar(void *(*allocate_fn)(size_t) = nullptr, void (*deallocate_fn)(void *) = nullptr) const {
+    Buffer<Mutable, Dims, InClassDimStorage> copy_to_planar(void *(*allocate_fn)(size_t) = nullptr,
+                                                            void (*deallocate_fn)(void *) = nullptr) const {
         return copy_in_order(first_numbers(dimensions()), allocate_fn, deallocate_fn);
     }
 
@@ -159,7 +177,8 @@ class Buffer : public Internal::Storage {
     template <typename T2, int D2, int S2> void copy_from(Buffer<T2, D2, S2> source) {
         static_assert(!std::is_const_v<T>, "a buffer of constants cannot be written");
         Buffer<const T, Dims>::assert_can_convert_from(source);
-        Internal::require(source.type() == type() && source.dimensions() == dimensions(), "copy_from needs the same type and rank");
+        Internal::require(source.type() == type() && source.dimensions() == dimensions(),
+                          "copy_from needs the same type and rank");
         prepare_write();
         source.prepare_read();
         Buffer target(*this);
@@ -177,12 +196,24 @@ class Buffer : public Internal::Storage {
 
     /// These share the memory of this buffer, under another shape.
     Buffer alias() const { return *this; }
-    Buffer cropped(int d, int min, int extent) const { return changed([&](Buffer &copy) { copy.crop(d, min, extent); }); }
-    Buffer cropped(const std::vector<std::pair<int, int>> &box) const { return changed([&](Buffer &copy) { copy.crop(box); }); }
-    Buffer translated(int d, int delta) const { return changed([&](Buffer &copy) { copy.translate(d, delta); }); }
-    Buffer translated(const std::vector<int> &deltas) const { return changed([&](Buffer &copy) { copy.translate(deltas); }); }
-    Buffer transposed(int a, int b) const { return changed([&](Buffer &copy) { copy.transpose(a, b); }); }
-    Buffer transposed(const std::vector<int> &places) const { return changed([&](Buffer &copy) { copy.transpose(places); }); }
+    Buffer cropped(int d, int min, int extent) const {
+        return changed([&](Buffer &copy) { copy.crop(d, min, extent); });
+    }
+    Buffer cropped(const std::vector<std::pair<int, int>> &box) const {
+        return changed([&](Buffer &copy) { copy.crop(box); });
+    }
+    Buffer translated(int d, int delta) const {
+        return changed([&](Buffer &copy) { copy.translate(d, delta); });
+    }
+    Buffer translated(const std::vector<int> &deltas) const {
+        return changed([&](Buffer &copy) { copy.translate(deltas); });
+    }
+    Buffer transposed(int a, int b) const {
+        return changed([&](Buffer &copy) { copy.transpose(a, b); });
+    }
+    Buffer transposed(const std::vector<int> &places) const {
+        return changed([&](Buffer &copy) { copy.transpose(places); });
+    }
 
     Buffer<T, OneFewer> sliced(int d) const { return sliced(d, dim(d).min()); }
     Buffer<T, OneFewer> sliced(int d, int position) const {
@@ -212,10 +243,13 @@ class Buffer : public Internal::Storage {
 
     /// The lowest address of any element, and the end of the highest.
     T *begin() const { return reinterpret_cast<T *>(const_cast<Mutable *>(data()) ? raw.begin() : nullptr); }
-    T *end() const { return reinterpret_cast<T *>(const_cast<Mutable *>(data()) ? raw.begin() + size_in_bytes() : nullptr); }
+    T *end() const {
+        return reinterpret_cast<T *>(const_cast<Mutable *>(data()) ? raw.begin() + size_in_bytes() : nullptr);
+    }
 
     /// Coordinates that are left out are the least ones.
-    template <typename... Ints, typename = Internal::IfInts<Ints...>> const not_void_T &operator()(Ints... point) const {
+    template <typename... Ints, typename = Internal::IfInts<Ints...>>
+    const not_void_T &operator()(Ints... point) const {
         prepare_read();
         return element_at(std::array<int, sizeof...(Ints)>{int(point)...}.data(), int(sizeof...(Ints)));
     }
@@ -245,12 +279,15 @@ class Buffer : public Internal::Storage {
     /// `value_at` takes coordinates, as the function of `for_each_element` does.
     template <typename Function, typename = std::enable_if_t<!std::is_convertible_v<Function, not_void_T>>>
     Buffer &fill(Function &&value_at) {
-        const auto set = [&](auto... point) -> decltype(void(value_at(point...))) { (*this)(point...) = value_at(point...); };
+        const auto set = [&](auto... point) -> decltype(void(value_at(point...))) {
+            (*this)(point...) = value_at(point...);
+        };
         return for_each_element(set);
     }
 
     /// Calls `visit` with a reference to each element, and to those of any `others` at the same coordinates.
-    template <typename Visit, typename... Others> const Buffer &for_each_value(Visit &&visit, Others &&...others) const {
+    template <typename Visit, typename... Others>
+    const Buffer &for_each_value(Visit &&visit, Others &&...others) const {
         Internal::visit_values(visit, {&raw, others.raw_buffer()...}, first_element(*this), first_element(others)...);
         return *this;
     }
@@ -281,7 +318,7 @@ class Buffer : public Internal::Storage {
 
     template <typename Other> static Other &checked(Other &other) {
         assert_can_convert_from(other);
-        return other;
+        return other; // NOLINT(bugprone-return-const-ref-from-parameter): only a constructor's initialiser uses it.
     }
 
     void describe(halide_type_t type, const void *data, int rank) {
@@ -293,17 +330,20 @@ class Buffer : public Internal::Storage {
 
     template <typename T2, int D2> Buffer<T2, D2, InClassDimStorage> &seen_as() const {
         Buffer<T2, D2, InClassDimStorage>::assert_can_convert_from(*this);
-        return static_cast<Buffer<T2, D2, InClassDimStorage> &>(const_cast<Storage &>(static_cast<const Storage &>(*this)));
+        return static_cast<Buffer<T2, D2, InClassDimStorage> &>(
+            const_cast<Storage &>(static_cast<const Storage &>(*this)));
     }
 
-    static Buffer blank(halide_type_t type, const Shape &like, const std::vector<int> &order, void *(*allocate_fn)(size_t), void (*deallocate_fn)(void *)) {
+    static Buffer blank(halide_type_t type, const Shape &like, const std::vector<int> &order,
+                        void *(*allocate_fn)(size_t), void (*deallocate_fn)(void *)) {
         Buffer buffer(type, nullptr, like.dimensions(), like.raw_buffer()->dim);
         buffer.set_dense_strides(order);
         buffer.allocate(allocate_fn, deallocate_fn);
         return buffer;
     }
 
-    Buffer<Mutable, Dims, InClassDimStorage> copy_in_order(const std::vector<int> &order, void *(*allocate_fn)(size_t), void (*deallocate_fn)(void *)) const {
+    Buffer<Mutable, Dims, InClassDimStorage> copy_in_order(const std::vector<int> &order, void *(*allocate_fn)(size_t),
+                                                           void (*deallocate_fn)(void *)) const {
         auto result = Buffer<Mutable, Dims, InClassDimStorage>::blank(type(), *this, order, allocate_fn, deallocate_fn);
         prepare_read();
         result.copy_from(*this);

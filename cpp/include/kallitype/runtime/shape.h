@@ -143,7 +143,8 @@ class Shape {
     /// The dimensions from the one with the least stride.
     std::vector<int> storage_order() const {
         std::vector<int> order = first_numbers(dimensions());
-        std::stable_sort(order.begin(), order.end(), [&](int a, int b) { return std::abs(stride(a)) < std::abs(stride(b)); });
+        std::stable_sort(order.begin(), order.end(),
+                         [&](int a, int b) { return std::abs(stride(a)) < std::abs(stride(b)); });
         return order;
     }
 
@@ -175,7 +176,8 @@ class Shape {
 
     void require_order(const std::vector<int> &order) const {
         const std::vector<int> all = first_numbers(dimensions());
-        require(std::is_permutation(order.begin(), order.end(), all.begin(), all.end()), "an order must name each dimension once");
+        require(std::is_permutation(order.begin(), order.end(), all.begin(), all.end()),
+                "an order must name each dimension once");
     }
 
     void forget_dimensions() {

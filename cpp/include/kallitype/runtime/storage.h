@@ -35,7 +35,8 @@ class Storage : public Shape {
         constexpr size_t ALIGNMENT = 128;
         if (raw.host) deallocate();
         // A vector load may reach past the last element.
-        auto *block = static_cast<uint8_t *>((allocate_fn ? allocate_fn : default_allocator.allocate)(size_in_bytes() + 2 * ALIGNMENT));
+        auto *block = static_cast<uint8_t *>(
+            (allocate_fn ? allocate_fn : default_allocator.allocate)(size_in_bytes() + 2 * ALIGNMENT));
         require(block != nullptr, "out of memory");
         host_owner.reset(block, deallocate_fn ? deallocate_fn : default_allocator.deallocate);
         raw.host = block + ALIGNMENT - uintptr_t(block) % ALIGNMENT;
@@ -51,7 +52,9 @@ class Storage : public Shape {
     }
 
     static void set_default_allocate_fn(void *(*allocate_fn)(size_t)) { default_allocator.allocate = allocate_fn; }
-    static void set_default_deallocate_fn(void (*deallocate_fn)(void *)) { default_allocator.deallocate = deallocate_fn; }
+    static void set_default_deallocate_fn(void (*deallocate_fn)(void *)) {
+        default_allocator.deallocate = deallocate_fn;
+    }
 
     bool has_device_allocation() const { return raw.device != 0; }
     bool host_dirty() const { return raw.host_dirty(); }
@@ -105,16 +108,19 @@ class Storage : public Shape {
     }
 
     int device_and_host_malloc(const halide_device_interface_t *api, void *context = nullptr) {
-        return take_device(api->device_and_host_malloc(context, &raw, api), BufferDeviceOwnership::AllocatedDeviceAndHost);
+        return take_device(api->device_and_host_malloc(context, &raw, api),
+                           BufferDeviceOwnership::AllocatedDeviceAndHost);
     }
 
     int device_and_host_free(const halide_device_interface_t *, void *context = nullptr) {
-        require(device_ownership() == BufferDeviceOwnership::AllocatedDeviceAndHost, "device_and_host_malloc was not called");
+        require(device_ownership() == BufferDeviceOwnership::AllocatedDeviceAndHost,
+                "device_and_host_malloc was not called");
         return release_device(context);
     }
 
     void crop(int d, int min, int extent) {
-        require(extent >= 0 && min >= dim(d).min() && int64_t(min) + extent - 1 <= dim(d).max(), "a crop is outside it");
+        require(extent >= 0 && min >= dim(d).min() && int64_t(min) + extent - 1 <= dim(d).max(),
+                "a crop is outside it");
         Storage part = host_part_at(d, min);
         part.raw.dim[d].min = min;
         part.raw.dim[d].extent = extent;
@@ -128,6 +134,7 @@ class Storage : public Shape {
 
   protected:
     Storage() = default;
+    // NOLINTNEXTLINE(bugprone-copy-constructor-mutates-argument): the first copy starts the count of sharers.
     Storage(const Storage &other) : Shape(other), host_owner(other.host_owner), device_share(other.share_device()) {}
     Storage(Storage &&other) noexcept : Shape(other) { take_memory(other); }
     ~Storage() { release_device(nullptr); }
@@ -152,7 +159,8 @@ class Storage : public Shape {
         Storage part = host_part_at(d, position);
         std::rotate(part.raw.dim + d, part.raw.dim + d + 1, part.raw.dim + dimensions());
         part.raw.dimensions--;
-        become_part(part, has_device_allocation() && raw.device_interface->device_slice(nullptr, &raw, d, position, &part.raw) == 0);
+        become_part(part, has_device_allocation() &&
+                              raw.device_interface->device_slice(nullptr, &raw, d, position, &part.raw) == 0);
     }
 
     /// The new dimension has one coordinate.

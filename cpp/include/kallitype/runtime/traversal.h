@@ -16,7 +16,8 @@ template <size_t N> struct Loop {
     std::array<ptrdiff_t, N> strides;
 };
 
-/// Loops that follow the first buffer's order in memory, innermost first. Dimensions that are dense in all are one loop.
+/// Loops that follow the first buffer's order in memory, innermost first. Dimensions that are dense in all are one
+/// loop.
 template <size_t N> std::vector<Loop<N>> loops_over(const std::array<const halide_buffer_t *, N> &buffers) {
     const halide_buffer_t &first = *buffers[0];
     std::vector<Loop<N>> loops(first.dimensions);
@@ -24,12 +25,15 @@ template <size_t N> std::vector<Loop<N>> loops_over(const std::array<const halid
         require(buffers[b]->dimensions == first.dimensions, "the buffers of for_each_value differ in rank");
         for (int d = 0; d < first.dimensions; d++) {
             const halide_dimension_t &dimension = buffers[b]->dim[d];
-            require(dimension.min == first.dim[d].min && dimension.extent == first.dim[d].extent, "the buffers of for_each_value differ in shape");
+            require(dimension.min == first.dim[d].min && dimension.extent == first.dim[d].extent,
+                    "the buffers of for_each_value differ in shape");
             loops[d].extent = dimension.extent;
             loops[d].strides[b] = dimension.stride;
         }
     }
-    const auto is_inside = [](const Loop<N> &a, const Loop<N> &b) { return std::abs(a.strides[0]) < std::abs(b.strides[0]); };
+    const auto is_inside = [](const Loop<N> &a, const Loop<N> &b) {
+        return std::abs(a.strides[0]) < std::abs(b.strides[0]);
+    };
     std::stable_sort(loops.begin(), loops.end(), is_inside);
 
     std::vector<Loop<N>> merged{Loop<N>{1, {}}};
@@ -50,10 +54,12 @@ template <size_t N> std::vector<Loop<N>> loops_over(const std::array<const halid
 }
 
 template <typename Visit, size_t... B, typename... Elements>
-void run_loops(const Loop<sizeof...(B)> *loops, size_t depth, Visit &visit, std::index_sequence<B...> each, Elements *...firsts) {
+void run_loops(const Loop<sizeof...(B)> *loops, size_t depth, Visit &visit, std::index_sequence<B...> each,
+               Elements *...firsts) {
     const auto loop = loops[depth];
     if (depth > 0) {
-        for (ptrdiff_t i = 0; i < loop.extent; i++) run_loops(loops, depth - 1, visit, each, (firsts + i * loop.strides[B])...);
+        for (ptrdiff_t i = 0; i < loop.extent; i++)
+            run_loops(loops, depth - 1, visit, each, (firsts + i * loop.strides[B])...);
     } else if (((loop.strides[B] == 1) && ...)) {
         // A loop of its own, so that the compiler can vectorise it.
         for (ptrdiff_t i = 0; i < loop.extent; i++) visit(firsts[i]...);
@@ -64,7 +70,8 @@ void run_loops(const Loop<sizeof...(B)> *loops, size_t depth, Visit &visit, std:
 
 /// Calls `visit` with a reference into each buffer, for every coordinate.
 template <typename... Elements, typename Visit>
-void visit_values(Visit &&visit, const std::array<const halide_buffer_t *, sizeof...(Elements)> &buffers, Elements *...firsts) {
+void visit_values(Visit &&visit, const std::array<const halide_buffer_t *, sizeof...(Elements)> &buffers,
+                  Elements *...firsts) {
     const auto loops = loops_over(buffers);
     if (buffers[0]->number_of_elements() == 0) return;
     require((firsts && ...), "it has no memory on the host");
@@ -78,7 +85,8 @@ template <typename Bits> void copy_as(const halide_buffer_t &to, const halide_bu
         unsigned char bytes[sizeof(Bits)];
     };
     const auto copy = [](Element &target, const Element &source) { std::memcpy(&target, &source, sizeof(Element)); };
-    visit_values(copy, {&to, &from}, reinterpret_cast<Element *>(to.host), reinterpret_cast<const Element *>(from.host));
+    visit_values(copy, {&to, &from}, reinterpret_cast<Element *>(to.host),
+                 reinterpret_cast<const Element *>(from.host));
 }
 
 inline void copy_elements(const halide_buffer_t &to, const halide_buffer_t &from) {
@@ -121,7 +129,8 @@ void visit_coordinates(const halide_dimension_t *dimensions, Visit &visit, Outer
     }
 }
 
-template <typename Visit> void visit_points(const halide_dimension_t *dimensions, int remaining, int *point, Visit &visit) {
+template <typename Visit>
+void visit_points(const halide_dimension_t *dimensions, int remaining, int *point, Visit &visit) {
     if (remaining == 0) {
         visit(static_cast<const int *>(point));
         return;

@@ -53,7 +53,8 @@ inline Bytes pack(const ConstPixels &pixels, bool is_interleaved = false) {
 }
 
 /// The result is planar, whatever the order in the file.
-inline Decoded unpack(std::string_view bytes, halide_type_t type, const std::vector<int> &sizes, const std::vector<int> &order) {
+inline Decoded unpack(std::string_view bytes, halide_type_t type, const std::vector<int> &sizes,
+                      const std::vector<int> &order) {
     double count = 1;
     for (const int size : sizes) {
         if (size < 0 || count > INT32_MAX) return std::nullopt;
@@ -69,22 +70,32 @@ inline Decoded unpack(std::string_view bytes, halide_type_t type, const std::vec
 struct TypeCodes {
     std::vector<halide_type_t> types;
 
-    int32_t code_of(halide_type_t type) const { return int32_t(std::find(types.begin(), types.end(), type) - types.begin()); }
+    int32_t code_of(halide_type_t type) const {
+        return int32_t(std::find(types.begin(), types.end(), type) - types.begin());
+    }
     bool has(uint32_t code) const { return code < types.size() && types[code].bits != 0; }
 };
 
-template <typename... T> TypeCodes codes_of() { return {{(std::is_void_v<T> ? halide_type_t() : halide_type_of<std::conditional_t<std::is_void_v<T>, bool, T>>())...}}; }
+template <typename... T> TypeCodes codes_of() {
+    return {
+        {(std::is_void_v<T> ? halide_type_t() : halide_type_of<std::conditional_t<std::is_void_v<T>, bool, T>>())...}};
+}
 
 /// ImageStack's: four extents and a type.
 struct Tmp {
-    static TypeCodes codes() { return codes_of<float, double, uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, uint64_t, int64_t>(); }
+    static TypeCodes codes() {
+        return codes_of<float, double, uint8_t, int8_t, uint16_t, int16_t, uint32_t, int32_t, uint64_t, int64_t>();
+    }
 
     static Bytes write(const ConstPixels &pixels) {
-        return bytes_of(pixels.extent(0), pixels.extent(1), pixels.extent(2), pixels.extent(3), codes().code_of(pixels.type())) + pack(pixels);
+        return bytes_of(pixels.extent(0), pixels.extent(1), pixels.extent(2), pixels.extent(3),
+                        codes().code_of(pixels.type())) +
+               pack(pixels);
     }
 
     static Decoded read(std::string_view bytes) {
-        const std::vector<int> sizes{take<int32_t>(bytes), take<int32_t>(bytes), take<int32_t>(bytes), take<int32_t>(bytes)};
+        const std::vector<int> sizes{take<int32_t>(bytes), take<int32_t>(bytes), take<int32_t>(bytes),
+                                     take<int32_t>(bytes)};
         if (bytes.size() < sizeof(uint32_t)) return std::nullopt;
         const auto code = take<uint32_t>(bytes);
         return codes().has(code) ? unpack(bytes, codes().types[code], sizes, file_order(4, false)) : std::nullopt;
@@ -98,7 +109,8 @@ struct Npy {
     static Bytes write(const ConstPixels &pixels) {
         const halide_type_t type = pixels.type();
         std::ostringstream header;
-        header << "{'descr': '" << (type.bytes() == 1 ? '|' : '<') << (type.bits == 1 ? 'b' : "iuf"[type.code]) << type.bytes() << "', 'fortran_order': False, 'shape': (";
+        header << "{'descr': '" << (type.bytes() == 1 ? '|' : '<') << (type.bits == 1 ? 'b' : "iuf"[type.code])
+               << type.bytes() << "', 'fortran_order': False, 'shape': (";
         for (int d = pixels.dimensions(); d-- > 0;) header << pixels.extent(d) << ",";
         header << ")}";
         Bytes text = header.str();
@@ -112,17 +124,20 @@ struct Npy {
         const size_t length = take<uint16_t>(bytes) == 1 ? take<uint16_t>(bytes) : take<uint32_t>(bytes);
         std::istringstream header{Bytes(bytes.substr(0, length))};
         const auto after = [&](std::string_view key, char opening) -> std::istream & {
-            return header.seekg(std::streamoff(header.str().find(key)) + std::streamoff(key.size())).ignore(INT32_MAX, opening);
+            return header.seekg(std::streamoff(header.str().find(key)) + std::streamoff(key.size()))
+                .ignore(INT32_MAX, opening);
         };
         char byte_order = 0, kind = 0, comma = 0;
         int width = 0;
         after("'descr'", '\'') >> byte_order >> kind >> width;
         const bool is_reversed = (after("'fortran_order'", ':') >> std::ws).peek() == 'T';
         const size_t code = std::string_view("iufb").find(kind);
-        if (!after("'shape'", '(') || code > 3 || (width != 1 && width != 2 && width != 4 && width != 8)) return std::nullopt;
+        if (!after("'shape'", '(') || code > 3 || (width != 1 && width != 2 && width != 4 && width != 8))
+            return std::nullopt;
         std::vector<int> sizes;
         for (int size = 0; header >> size; header >> comma) sizes.insert(sizes.begin(), size);
-        const halide_type_t type = kind == 'b' ? halide_type_of<bool>() : halide_type_t(halide_type_code_t(code), uint8_t(8 * width));
+        const halide_type_t type =
+            kind == 'b' ? halide_type_of<bool>() : halide_type_t(halide_type_code_t(code), uint8_t(8 * width));
         Bytes elements(bytes.substr(std::min(length, bytes.size())));
         if (byte_order == '>') swap_byte_order(elements, width);
         std::vector<int> order = file_order(sizes.size(), false);
@@ -136,10 +151,18 @@ struct Mat {
     static constexpr size_t HEADER_BYTES = 128;
     static constexpr uint32_t TEXT = 1, INT32 = 5, UINT32 = 6, MATRIX = 14;
 
-    static TypeCodes codes() { return codes_of<void, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, float, void, double, void, void, int64_t, uint64_t>(); }
-    static TypeCodes classes() { return codes_of<void, void, void, void, void, void, double, float, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t, uint64_t>(); }
+    static TypeCodes codes() {
+        return codes_of<void, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, float, void, double, void, void,
+                        int64_t, uint64_t>();
+    }
+    static TypeCodes classes() {
+        return codes_of<void, void, void, void, void, void, double, float, int8_t, uint8_t, int16_t, uint16_t, int32_t,
+                        uint32_t, int64_t, uint64_t>();
+    }
 
-    static Bytes element(uint32_t code, const Bytes &contents) { return bytes_of(code, uint32_t(contents.size())) + contents + Bytes(-contents.size() % 8, '\0'); }
+    static Bytes element(uint32_t code, const Bytes &contents) {
+        return bytes_of(code, uint32_t(contents.size())) + contents + Bytes(-contents.size() % 8, '\0');
+    }
 
     /// Gives the code and the contents. One of up to four bytes may have its length beside its code.
     static std::pair<uint32_t, std::string_view> take_element(std::string_view &bytes) {
@@ -154,9 +177,11 @@ struct Mat {
         Bytes header = "MATLAB 5.0 MAT-file, written by Kallitype";
         header.resize(HEADER_BYTES - 4, ' ');
         Bytes sizes;
-        for (int d = 0; d < std::max(pixels.dimensions(), 2); d++) sizes += bytes_of(d < pixels.dimensions() ? pixels.extent(d) : 1);
+        for (int d = 0; d < std::max(pixels.dimensions(), 2); d++)
+            sizes += bytes_of(d < pixels.dimensions() ? pixels.extent(d) : 1);
         const Bytes flags = bytes_of(classes().code_of(pixels.type()), 0);
-        const Bytes matrix = element(UINT32, flags) + element(INT32, sizes) + element(TEXT, "image") + element(codes().code_of(pixels.type()), pack(pixels));
+        const Bytes matrix = element(UINT32, flags) + element(INT32, sizes) + element(TEXT, "image") +
+                             element(codes().code_of(pixels.type()), pack(pixels));
         return header + bytes_of(uint16_t(0x100)) + "IM" + element(MATRIX, matrix);
     }
 
@@ -178,7 +203,8 @@ struct Mat {
 struct Pnm {
     static Bytes write(const ConstPixels &pixels) {
         std::ostringstream header;
-        header << (pixels.channels() == 1 ? "P5\n" : "P6\n") << pixels.width() << " " << pixels.height() << "\n" << (1 << pixels.type().bits) - 1 << "\n";
+        header << (pixels.channels() == 1 ? "P5\n" : "P6\n") << pixels.width() << " " << pixels.height() << "\n"
+               << (1 << pixels.type().bits) - 1 << "\n";
         Bytes elements = pack(pixels, true);
         swap_byte_order(elements, pixels.type().bytes());
         return header.str() + elements;
@@ -192,32 +218,55 @@ struct Pnm {
         };
         std::string magic;
         int width = 0, height = 0, greatest = 0;
-        if (!word(magic) || (magic != "P5" && magic != "P6") || !word(width) || !word(height) || !word(greatest) || !file.ignore().good()) return std::nullopt;
+        if (!word(magic) || (magic != "P5" && magic != "P6") || !word(width) || !word(height) || !word(greatest) ||
+            !file.ignore().good())
+            return std::nullopt;
         const halide_type_t type(halide_type_uint, greatest > UINT8_MAX ? 16 : 8);
         Bytes elements(bytes.substr(size_t(file.tellg())));
         swap_byte_order(elements, type.bytes());
-        return magic == "P5" ? unpack(elements, type, {width, height}, {0, 1}) : unpack(elements, type, {width, height, 3}, {2, 0, 1});
+        return magic == "P5" ? unpack(elements, type, {width, height}, {0, 1})
+                             : unpack(elements, type, {width, height, 3}, {2, 0, 1});
     }
 };
 
 /// An uncompressed TIFF in one strip, which is only written.
 struct Tiff {
     static Bytes write(const ConstPixels &pixels) {
-        enum Tag : uint16_t { WIDTH = 256, HEIGHT, BITS, COMPRESSION, COLOUR_SPACE = 262, STRIP_OFFSET = 273, CHANNELS = 277, STRIP_ROWS, STRIP_BYTES, NUMBER_FORMAT = 339 };
+        enum Tag : uint16_t {
+            WIDTH = 256,
+            HEIGHT,
+            BITS,
+            COMPRESSION,
+            COLOUR_SPACE = 262,
+            STRIP_OFFSET = 273,
+            CHANNELS = 277,
+            STRIP_ROWS,
+            STRIP_BYTES,
+            NUMBER_FORMAT = 339
+        };
         constexpr uint32_t HEADER_BYTES = 8;
         constexpr uint16_t LONG = 4;
         Bytes elements = pack(pixels, true);
         const halide_type_t type = pixels.type();
         const std::pair<Tag, uint32_t> fields[] = {
-            {WIDTH, pixels.width()}, {HEIGHT, pixels.height()}, {BITS, type.bits}, {COMPRESSION, 1},
-            {COLOUR_SPACE, pixels.channels() < 3 ? 1 : 2}, {STRIP_OFFSET, HEADER_BYTES}, {CHANNELS, pixels.channels()},
-            {STRIP_ROWS, pixels.height()}, {STRIP_BYTES, elements.size()},
-            {NUMBER_FORMAT, type.code == halide_type_uint ? 1 : type.code == halide_type_int ? 2 : 3},
+            {WIDTH, pixels.width()},
+            {HEIGHT, pixels.height()},
+            {BITS, type.bits},
+            {COMPRESSION, 1},
+            {COLOUR_SPACE, pixels.channels() < 3 ? 1 : 2},
+            {STRIP_OFFSET, HEADER_BYTES},
+            {CHANNELS, pixels.channels()},
+            {STRIP_ROWS, pixels.height()},
+            {STRIP_BYTES, elements.size()},
+            {NUMBER_FORMAT, type.code == halide_type_uint  ? 1
+                            : type.code == halide_type_int ? 2
+                                                           : 3},
         };
         elements.resize(elements.size() + elements.size() % 2);
         Bytes directory = bytes_of(uint16_t(std::size(fields)));
         for (const auto &[tag, value] : fields) directory += bytes_of(tag, LONG, 1, value);
-        return "II" + bytes_of(uint16_t(42), uint32_t(HEADER_BYTES + elements.size())) + elements + directory + bytes_of(0);
+        return "II" + bytes_of(uint16_t(42), uint32_t(HEADER_BYTES + elements.size())) + elements + directory +
+               bytes_of(0);
     }
 };
 

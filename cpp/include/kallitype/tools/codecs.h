@@ -19,16 +19,20 @@ namespace Halide::Tools::Internal {
 /// Interleaved rows as an image, which has two dimensions if it has one channel.
 inline Decoded from_rows(const Bytes &rows, int bits, int width, int height, int channels) {
     const halide_type_t type(halide_type_uint, uint8_t(bits));
-    return channels == 1 ? unpack(rows, type, {width, height}, {0, 1}) : unpack(rows, type, {width, height, channels}, {2, 0, 1});
+    return channels == 1 ? unpack(rows, type, {width, height}, {0, 1})
+                         : unpack(rows, type, {width, height, channels}, {2, 0, 1});
 }
 
-inline unsigned char *row_of(Bytes &rows, size_t y, size_t height) { return reinterpret_cast<unsigned char *>(rows.data()) + rows.size() / height * y; }
+inline unsigned char *row_of(Bytes &rows, size_t y, size_t height) {
+    return reinterpret_cast<unsigned char *>(rows.data()) + rows.size() / height * y;
+}
 
 // NOLINTBEGIN(cert-err52-cpp, modernize-avoid-setjmp-longjmp): the libraries have no other way.
 #ifndef HALIDE_NO_PNG
 struct Png {
     static Bytes write(const ConstPixels &pixels) {
-        constexpr int COLOUR_TYPES[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB, PNG_COLOR_TYPE_RGBA};
+        constexpr int COLOUR_TYPES[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
+                                        PNG_COLOR_TYPE_RGBA};
         Bytes rows = pack(pixels, true);
         swap_byte_order(rows, pixels.type().bytes());
         Bytes file;
@@ -37,9 +41,13 @@ struct Png {
         if (setjmp(png_jmpbuf(png))) {
             file.clear();
         } else {
-            const auto append = [](png_structp from, png_bytep bytes, size_t count) { static_cast<Bytes *>(png_get_io_ptr(from))->append(bytes, bytes + count); };
+            const auto append = [](png_structp from, png_bytep bytes, size_t count) {
+                static_cast<Bytes *>(png_get_io_ptr(from))->append(bytes, bytes + count);
+            };
             png_set_write_fn(png, &file, append, [](png_structp) {});
-            png_set_IHDR(png, info, pixels.width(), pixels.height(), pixels.type().bits, COLOUR_TYPES[pixels.channels() - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_BASE, PNG_FILTER_TYPE_BASE);
+            png_set_IHDR(png, info, pixels.width(), pixels.height(), pixels.type().bits,
+                         COLOUR_TYPES[pixels.channels() - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_BASE,
+                         PNG_FILTER_TYPE_BASE);
             png_write_info(png, info);
             for (int y = 0; y < pixels.height(); y++) png_write_row(png, row_of(rows, y, pixels.height()));
             png_write_end(png, nullptr);
@@ -61,8 +69,10 @@ struct Png {
             png_read_png(png, info, PNG_TRANSFORM_EXPAND | PNG_TRANSFORM_SWAP_ENDIAN, nullptr);
             const int height = int(png_get_image_height(png, info));
             Bytes rows;
-            for (int y = 0; y < height; y++) rows.append(reinterpret_cast<const char *>(png_get_rows(png, info)[y]), png_get_rowbytes(png, info));
-            image = from_rows(rows, png_get_bit_depth(png, info), int(png_get_image_width(png, info)), height, png_get_channels(png, info));
+            for (int y = 0; y < height; y++)
+                rows.append(reinterpret_cast<const char *>(png_get_rows(png, info)[y]), png_get_rowbytes(png, info));
+            image = from_rows(rows, png_get_bit_depth(png, info), int(png_get_image_width(png, info)), height,
+                              png_get_channels(png, info));
         }
         png_destroy_read_struct(&png, &info, nullptr);
         return image;

@@ -40,11 +40,14 @@ template <typename To, typename From> To convert(const From &value) {
 
 /// Calls `visit` with a zero of the type, if C++ has that.
 template <typename Visit> bool with_type(halide_type_t type, Visit visit) {
-    const auto among = [&](auto... zeros) { return ((type == halide_type_of<decltype(zeros)>() && (visit(zeros), true)) || ...); };
+    const auto among = [&](auto... zeros) {
+        return ((type == halide_type_of<decltype(zeros)>() && (visit(zeros), true)) || ...);
+    };
 #ifdef HALIDE_CPP_COMPILER_HAS_FLOAT16
     if (among(_Float16())) return true;
 #endif
-    return among(false, int8_t(), int16_t(), int32_t(), int64_t(), uint8_t(), uint16_t(), uint32_t(), uint64_t(), 0.0F, 0.0);
+    return among(false, int8_t(), int16_t(), int32_t(), int64_t(), uint8_t(), uint16_t(), uint32_t(), uint64_t(), 0.0F,
+                 0.0);
 }
 
 using Pixels = Runtime::Buffer<>;
@@ -79,7 +82,8 @@ inline Pixels converted(const ConstPixels &source, halide_type_t type) {
 
 struct ImageTypeConversion {
     template <typename T, typename Image> static auto convert_image(const Image &source) {
-        return typename Image::template Holding<T>(Internal::converted(Internal::pixels_of(source), halide_type_of<T>()));
+        return
+            typename Image::template Holding<T>(Internal::converted(Internal::pixels_of(source), halide_type_of<T>()));
     }
 
     template <typename Image> static auto convert_image(const Image &source, const halide_type_t &type) {

@@ -27,10 +27,8 @@ Store doubled.0(3) = 6
 Store doubled.0(4) = 8
 End produce doubled.0(3, 2)
 Consume doubled.0(3, 2)
-Load doubled.0(3) = 6
-Store out.0(0) = 7
-Load doubled.0(4) = 8
-Store out.0(1) = 9
+Load doubled.0(<3, 4>) = <6, 8>
+Store out.0(<0, 1>) = <7, 9>
 End consume doubled.0(3, 2)
 End realization doubled.0(3, 2)
 End pipeline out.0()"#;

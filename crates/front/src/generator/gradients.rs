@@ -1,12 +1,12 @@
 //! Puts a generator's gradients in the place of its outputs.
 
-use kallitype_ir::{Expr, Result};
+use kallitype_ir::{Expr, Result, Type};
 use kallitype_lang::algorithm::{Input, Shape, Var};
 use kallitype_lang::schedule::Producer;
 
 use crate::derivative::{Adjoint, Derivative};
 use crate::parameter::new_input;
-use crate::{Caller, Func, Parameter};
+use crate::{Caller, Func, Parameter, Pipeline};
 
 /// For each of `outputs`, its gradient for each input buffer. An adjoint for each output is added to `inputs`.
 pub(super) fn gradients(inputs: &mut Vec<Parameter>, outputs: &[Func], caller: impl Caller) -> Result<Vec<Func>> {
@@ -19,12 +19,16 @@ pub(super) fn gradients(inputs: &mut Vec<Parameter>, outputs: &[Func], caller: i
         set_estimates(&adjoint.shape(), &output.0.schedule().estimates(&output.0)?)?;
         inputs.push(Parameter::Input(adjoint.clone()));
         let seed = Adjoint { output: output.clone(), source: Producer::Input(adjoint), region: None };
-        let derivative = Derivative::new(vec![seed], caller)?;
+        let derivative = Derivative::new(Vec::from_iter(ty.is_float().then_some(seed)), caller)?;
+        let inputs_read = Pipeline::new(vec![output.clone()], caller).inputs()?;
         for image in &images {
             let site: Vec<Expr> = Var::implicits(image.rank()).iter().map(|var| var.expr()).collect();
+            let is_read = inputs_read.iter().any(|input| input.symbol() == image.symbol());
             let values = match derivative.gradient(image.symbol(), -1)? {
                 Some(found) => found.0.call(&site)?,
-                None => vec![Expr::number(if image.ty().is_float() { ty } else { image.ty() }, 0)],
+                // The types of these zeros are those that Halide's callers pass.
+                None if is_read && !image.ty().is_float() => vec![Expr::number(image.ty(), 0)],
+                None => vec![Expr::number(if ty.is_float() { ty } else { Type::F32 }, 0)],
             };
             let gradient = Func::declare(&format!("_grad_loss_{name}_wrt_{}", image.name()), Vec::new(), None, caller)?;
             gradient.0.define(&site, &values, caller.location())?;

@@ -29,6 +29,7 @@ pub struct Generator {
     /// Likewise, since a Func of any name can be made an output.
     outputs: Vec<(String, Func)>,
     requirements: Vec<Requirement>,
+    is_traced: bool,
     phase: Phase,
     /// Only if another pipeline supplies the inputs.
     call: Option<Call>,
@@ -93,6 +94,7 @@ impl Generator {
             inputs: Vec::new(),
             outputs: Vec::new(),
             requirements: Vec::new(),
+            is_traced: false,
             phase: Phase::New,
             call: None,
         })
@@ -206,6 +208,11 @@ impl Generator {
     pub fn require(&mut self, condition: &Operand, message: &[Shown], caller: impl Caller) -> Result<()> {
         self.requirements.push(requirement(condition, message, caller)?);
         Ok(())
+    }
+
+    /// As [`Pipeline::trace`].
+    pub fn trace(&mut self) {
+        self.is_traced = true;
     }
 }
 
@@ -370,7 +377,11 @@ impl Generator {
         for requirement in &self.requirements {
             algorithm::Pipeline::check_requirement(&funcs, requirement)?;
         }
-        Ok(Pipeline::with_requirements(outputs, self.requirements.clone(), caller))
+        let pipeline = Pipeline::with_requirements(outputs, self.requirements.clone(), caller);
+        if self.is_traced {
+            pipeline.trace();
+        }
+        Ok(pipeline)
     }
 
     /// Applies the autoscheduler, if there is one, and gives what it reports.

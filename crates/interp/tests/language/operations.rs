@@ -34,7 +34,7 @@ fn integer_lerp_is_the_nearest_value() -> Result<()> {
         }
     }
     assert_eq!(evaluate(lerp(typed(Type::U8, 0), 255, 0.5)).as_int(), 127);
-    assert_eq!(evaluate(lerp(typed(Type::U8, 0), 255, typed(Type::U16, 0x12ff))).as_int(), 0x12);
+    assert_eq!(evaluate(lerp(typed(Type::U8, 0), 255, typed(Type::U16, 0x12ff))).as_int(), 0x13);
     assert_eq!(evaluate(lerp(2.0, 4.0, typed(Type::U8, 255))).as_float(), 4.0);
     Ok(())
 }

@@ -102,6 +102,7 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
             .iter()
             .filter_map(|entry| input_trace(schedule, &entry.buffer.symbol))
             .collect(),
+        is_traced: false,
         funcs: members.into_iter().map(|member| member.func).collect(),
         outputs,
         requirements,

@@ -146,9 +146,8 @@ impl<'a> Legality<'a> {
     fn stores_one_value(&self) -> bool {
         let Definition { site, values, iterators, predicate, .. } = self.definition;
         let mut reductions = iterators.iter().filter(|iterator| !matches!(iterator.domain, Domain::Pure(_)));
-        let is_in_values = |iterator: &IterVar| {
-            values.iter().any(|value| value.any(|node| node.as_var() == Some(&iterator.symbol)))
-        };
+        let is_in_values =
+            |iterator: &IterVar| values.iter().any(|value| value.any(|node| node.as_var() == Some(&iterator.symbol)));
         let is_impure = |node: &Expr| matches!(node.op(), Op::Extern(function) if function.call_site.is_some());
         !reductions.any(is_in_values)
             && !values.iter().any(|value| value.has(Traits::EFFECT | Traits::BUNDLE) || value.any(is_impure))
@@ -188,7 +187,9 @@ impl<'a> Legality<'a> {
         let each = &self.stage.loops[place];
         let way_out = match (&self.stage.atomic, self.reduction()) {
             (Some(_), Some(_)) => return Ok(()),
-            (Some(atomic), None) if atomic.trusted || self.stage.allow_races || self.stores_one_value() => return Ok(()),
+            (Some(atomic), None) if atomic.trusted || self.stage.allow_races || self.stores_one_value() => {
+                return Ok(());
+            }
             (None, Some(_)) => "call atomic() first, or use rfactor",
             (_, None) => "the update is not associative, so atomic() and rfactor cannot help: keep the loop serial",
         };

@@ -75,8 +75,8 @@ pub fn load_interface(bytes: &[u8], target: &Target) -> Result<Module> {
 stored_structs! {
     Remark { kind, func, location, reason, advice }
     Plan {
-        params, inputs, traced_inputs, funcs, outputs, requirements, stages, root, warnings, remarks, parameters,
-        lacks_expected_constants
+        params, inputs, traced_inputs, is_traced, funcs, outputs, requirements, stages, root, warnings, remarks,
+        parameters, lacks_expected_constants
     }
     Warning { message, location }
     Param { symbol, ty, min, max, expected, location }

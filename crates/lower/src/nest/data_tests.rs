@@ -46,7 +46,8 @@ impl Builder<'_> {
         let ranges: Vec<Expr> = scope.iter().map(|(_, range)| self.cx.arith.le(&range.min, &range.max)).collect();
         let consumer_has_points = all_of(&mut self.cx.arith, &ranges);
         for &func in inside.iter().rev() {
-            let is_used = uses.remove(&func).filter(|test| self.can_be_skipped(func) && test.height() <= MAX_CONDITION_HEIGHT);
+            let is_used =
+                uses.remove(&func).filter(|test| self.can_be_skipped(func) && test.height() <= MAX_CONDITION_HEIGHT);
             let is_used = is_used.unwrap_or(Expr::bool(true));
             for access in self.algorithm.sources[func].reads() {
                 self.add_use(&mut uses, access.source, &is_used);

@@ -37,7 +37,8 @@ impl Builder<'_> {
         let remember = Service::Remember { arrays, evictable: eviction_key.is_some() };
         answers.extend(eviction_key);
         part.body.push(self.cx.request(remember, answers));
-        let look_up = vec![Stmt::Request(recall), Stmt::when(self.cx.arith.not(&found), std::mem::take(&mut part.body))];
+        let look_up =
+            vec![Stmt::Request(recall), Stmt::when(self.cx.arith.not(&found), std::mem::take(&mut part.body))];
         // Values that were skipped must not be remembered.
         part.body = vec![Stmt::when(self.is_needed[&func].clone(), look_up)];
     }

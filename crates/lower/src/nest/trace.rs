@@ -1,8 +1,8 @@
 //! Tracing: lines in Halide's format, printed like any other.
 
 use kallitype_ir::{
-    Expr, ExprSet, Feature, Op, Result, Service, Stmt, Store, StoreMode, Symbol, TraceEvent, TraceKind, Traits,
-    Type, deep, error,
+    Expr, ExprSet, Feature, Op, Result, Service, Stmt, Store, StoreMode, Symbol, TraceEvent, TraceKind, Traits, Type,
+    deep, error,
 };
 use kallitype_lang::plan::{Level, Trace};
 
@@ -185,7 +185,7 @@ impl Builder<'_> {
         let mut traced: Vec<_> =
             (funcs..sources).chain(0..funcs).map(|source| (source, self.tracing(source))).collect();
         traced.retain(|(_, trace)| trace.loads || trace.stores || trace.realizations);
-        if traced.is_empty() && !self.cx.module.target.has(Feature::TracePipeline) {
+        if traced.is_empty() && !self.plan.is_traced && !self.cx.module.target.has(Feature::TracePipeline) {
             return body;
         }
         let output = self.plan.outputs[0].func.0;

@@ -24,7 +24,11 @@ type Tests = Vec<Expr>;
 pub type Usable<'a> = &'a dyn Fn(&Expr) -> bool;
 
 /// The condition for each `Op::Element` that has one. It holds wherever the read matters.
-pub fn conditions_of_reads<'a>(arith: &mut Simplifier, exprs: impl Iterator<Item = &'a Expr>, is_usable: Usable) -> ExprMap<Expr> {
+pub fn conditions_of_reads<'a>(
+    arith: &mut Simplifier,
+    exprs: impl Iterator<Item = &'a Expr>,
+    is_usable: Usable,
+) -> ExprMap<Expr> {
     let mut tests: ExprMap<Tests> = ExprMap::default();
     let mut nodes = Vec::new();
     let mut seen = ExprSet::default();
