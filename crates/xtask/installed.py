@@ -29,7 +29,7 @@ assert not missing, missing
 relative_links = re.findall(r"\]\((?!https://)[^)]*\)", wheel.metadata["Description"])
 assert not relative_links, relative_links
 
-extras = {"dask", "imageio", "torch"}
+extras = {"dask", "imageio", "jax", "torch"}
 assert set(wheel.metadata.get_all("Provides-Extra")) == extras
 assert [each for each in wheel.requires if "extra" not in each] == ["numpy"]
 assert not extras & set(sys.modules)

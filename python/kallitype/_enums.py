@@ -107,7 +107,8 @@ class MemoryType(_Numbered):
     GPUTexture = 5
     LockedCache = 6
     VTCM = 7
-    GPUSharedAsync = 8
+    AMXTile = 8
+    GPUSharedAsync = 9
 
 
 class NameMangling(_Numbered):

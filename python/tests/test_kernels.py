@@ -434,3 +434,16 @@ def test_unrolled_neighbours_are_moved_at_once_and_summed_in_words(tmp_path, low
     ptx = ptx_of(out, [image], tmp_path)
     assert ptx.count("ld.global") == ptx.count("st.global") == 1
     assert "+ 7u32" in lowered(out)[1]
+
+
+@pytest.mark.gpu
+def test_each_row_of_threads_makes_its_atomic_updates_of_bytes():
+    """The update is a loop of exchanges, in a kernel that has barriers in a loop."""
+    r, is_tiled = hl.RDom([(0, 2)]), hl.Param(hl.Bool(), "is_tiled", False)
+    sums = define("sums", x, hl.u8(x))
+    sums[x] += hl.u8(x + r)
+    wide = define("wide", x, hl.i32(sums[x]))
+    out = define("out", x, wide[x]).gpu_tile(x, xi, 4)
+    sums.compute_at(out, x).update().atomic().gpu_threads(r.x, x)
+    wide.compute_at(out, x).specialize(is_tiled).split(x, x, xi, 3).gpu_threads(xi)
+    same(computed(out, 8), 3 * np.arange(8) + 1)

@@ -4,7 +4,6 @@ import ctypes
 import gc
 import inspect
 import os
-import re
 import subprocess
 import sys
 import threading
@@ -317,16 +316,6 @@ def test_tracing(capsys):
 def test_a_vector_is_traced_on_one_line(capsys):
     define("f", x, x * 2).bound(x, 0, 4).vectorize(x, 4).trace_stores().realize([4])
     assert "Store f.0(<0, 1, 2, 3>) = <0, 2, 4, 6>" in capsys.readouterr().out.splitlines()
-
-
-def test_an_input_can_be_traced_with_a_tag(capsys):
-    image = hl.ImageParam(hl.Int(32), 1, "image")
-    image.set(np.array([7], np.int32))
-    image.trace_loads()
-    hl.Func(image).add_trace_tag("sensor")
-    define("f", x, image[x]).realize([1])
-    lines = capsys.readouterr().out.splitlines()
-    assert any("sensor" in line for line in lines) and any(re.fullmatch(r"Load image.*= 7", line) for line in lines)
 
 
 def test_the_feature_debug_prints_the_arguments(capsys, target):

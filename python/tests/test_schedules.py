@@ -237,7 +237,8 @@ def test_stores_of_one_value_may_come_in_any_order():
     seen, r = marks(lambda r: y + 1)
     wanted = computed(seen, 8, 3)
     seen.update().reorder(r.y, r.x).atomic().parallel(r.x)
-    same(computed(seen, 8, 3), wanted)
+    with pytest.warns(RuntimeWarning, match="have atomic instructions"):
+        same(computed(seen, 8, 3), wanted)
     same(wanted[2], [3] * 7 + [0])
 
 

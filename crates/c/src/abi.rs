@@ -90,7 +90,7 @@ unsafe impl<T: CType> CType for List<T> {
 impl<T> List<T> {
     /// # Safety
     /// It has as many items as it says, which outlive the slice.
-    pub unsafe fn as_slice<'a>(self) -> &'a [T] {
+    pub unsafe fn into_slice<'a>(self) -> &'a [T] {
         // SAFETY: by this function's contract. An empty list's pointer may be null.
         if self.count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(self.items, self.count) } }
     }

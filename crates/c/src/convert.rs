@@ -152,7 +152,7 @@ impl FromC for Bytes {
 
     unsafe fn from_c(given: Text) -> Result<Self> {
         // SAFETY: by this function's contract.
-        Ok(Self(unsafe { List { items: given.bytes, count: given.count }.as_slice() }.to_vec()))
+        Ok(Self(unsafe { List { items: given.bytes, count: given.count }.into_slice() }.to_vec()))
     }
 }
 
@@ -171,7 +171,7 @@ impl<T: FromC> FromC for Vec<T> {
 
     unsafe fn from_c(given: Self::Raw) -> Result<Self> {
         // SAFETY: by this function's contract.
-        unsafe { given.as_slice().iter().map(|item| T::from_c(*item)).collect() }
+        unsafe { given.into_slice().iter().map(|item| T::from_c(*item)).collect() }
     }
 }
 

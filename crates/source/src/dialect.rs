@@ -105,8 +105,8 @@ pub trait Dialect: Sized {
     /// The update of a `uint32` cell by anything but `Mul`.
     fn atomic_function(how: Combiner) -> Option<String>;
     fn atomic_load(cell: &str) -> String;
-    /// Leaves the loop if `new` can replace `old` in the cell, and otherwise sets `old` to what is there.
-    fn exchange_or_retry(word: Type, cell: &str, old: &str, new: &str) -> String;
+    /// Tries to replace `old` in the cell by `new`. Sets `failed`, and `old` to what was there.
+    fn exchange(word: Type, cell: &str, old: &str, new: &str, failed: &str) -> String;
 
     /// Text for an operation that the dialect writes in its own way.
     fn own_operation(&mut self, _expr: &Expr, _args: &[String]) -> Option<String> {

@@ -206,9 +206,9 @@ impl Dialect for OpenCl {
         format!("*{cell}")
     }
 
-    fn exchange_or_retry(word: Type, cell: &str, old: &str, new: &str) -> String {
+    fn exchange(word: Type, cell: &str, old: &str, new: &str, failed: &str) -> String {
         let ty = type_name(word);
         let exchange = if word.bits == 64 { "atom_cmpxchg" } else { "atomic_cmpxchg" };
-        format!("{ty} seen = {exchange}({cell}, {old}, {new}); if (seen == {old}) break; {old} = seen;")
+        format!("{ty} seen = {exchange}({cell}, {old}, {new}); {failed} = seen != {old}; {old} = seen;")
     }
 }

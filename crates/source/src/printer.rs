@@ -398,7 +398,9 @@ impl<'a, D: Statements> Printer<'a, D> {
             return Ok(());
         }
         let old = self.declare_mutable(word, &D::atomic_load(&cell));
-        self.block("while (true)", |this| {
+        // PoCL takes a loop that ends by `break` to be one that all threads go round together.
+        let again = self.declare_mutable(Type::BOOL, "true");
+        self.block(&format!("while ({again})"), |this| {
             let mut operand = |text: &str, ty| {
                 let symbol = Symbol::unique("operand");
                 this.bind(&symbol, ty, text);
@@ -413,7 +415,7 @@ impl<'a, D: Statements> Printer<'a, D> {
             let bits = |value: Expr| Expr::new(in_memory, Op::Reinterpret, [value]).cast(word);
             let change = Expr::binary(Op::Xor, &bits(Expr::binary(how.op(), &current, &value(&term))), &bits(current));
             let new = this.scalar(&Expr::binary(Op::Xor, &seen, &Expr::binary(Op::Shl, &change, &shift)))?;
-            this.line(&D::exchange_or_retry(word, &cell, &old, &new));
+            this.line(&D::exchange(word, &cell, &old, &new, &again));
             Ok(())
         })
     }

@@ -314,8 +314,8 @@ impl Dialect for Wgsl {
         format!("atomicLoad({cell})")
     }
 
-    fn exchange_or_retry(_: Type, cell: &str, old: &str, new: &str) -> String {
+    fn exchange(_: Type, cell: &str, old: &str, new: &str, failed: &str) -> String {
         let exchange = format!("atomicCompareExchangeWeak({cell}, {old}, {new})");
-        format!("let seen = {exchange}; if (seen.exchanged) {{ break; }} {old} = seen.old_value;")
+        format!("let seen = {exchange}; {failed} = !seen.exchanged; {old} = seen.old_value;")
     }
 }

@@ -66,6 +66,24 @@ TEST(a_traced_store_has_a_whole_vector) {
     CHECK(log.text == "3=9 7=21 ");
 }
 
+TEST(an_input_can_be_traced_with_a_tag) {
+    ImageParam image(Int(32), 1, "image");
+    Buffer<int> sevens(1);
+    sevens.fill(7);
+    image.set(sevens);
+    image.trace_loads();
+    image.add_trace_tag("sensor");
+    Log log;
+    log.handlers.custom_trace = [](JITUserContext *context, const halide_trace_event_t *event) {
+        if (event->event == halide_trace_tag) Log::of(context).text += event->trace_tag;
+        if (event->event == halide_trace_load)
+            Log::of(context).text += std::to_string(*static_cast<int *>(event->value));
+        return 0;
+    };
+    lambda(x, image(x)).realize(&log, {1});
+    CHECK(log.text == "sensor7");
+}
+
 TEST(a_pipeline_can_be_traced_with_no_func) {
     Pipeline pipeline(lambda(x, x));
     Log log;

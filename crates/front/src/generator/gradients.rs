@@ -19,12 +19,13 @@ pub(super) fn gradients(inputs: &mut Vec<Parameter>, outputs: &[Func], caller: i
         set_estimates(&adjoint.shape(), &output.0.schedule().estimates(&output.0)?)?;
         inputs.push(Parameter::Input(adjoint.clone()));
         let seed = Adjoint { output: output.clone(), source: Producer::Input(adjoint), region: None };
-        let derivative = Derivative::new(Vec::from_iter(ty.is_float().then_some(seed)), caller)?;
+        let derivative = ty.is_float().then(|| Derivative::new(vec![seed], caller)).transpose()?;
         let inputs_read = Pipeline::new(vec![output.clone()], caller).inputs()?;
         for image in &images {
             let site: Vec<Expr> = Var::implicits(image.rank()).iter().map(|var| var.expr()).collect();
             let is_read = inputs_read.iter().any(|input| input.symbol() == image.symbol());
-            let values = match derivative.gradient(image.symbol(), -1)? {
+            let found = derivative.as_ref().map_or(Ok(None), |derivative| derivative.gradient(image.symbol(), -1))?;
+            let values = match found {
                 Some(found) => found.0.call(&site)?,
                 // The types of these zeros are those that Halide's callers pass.
                 None if is_read && !image.ty().is_float() => vec![Expr::number(image.ty(), 0)],

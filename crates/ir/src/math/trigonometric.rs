@@ -18,9 +18,7 @@ pub struct Angle {
 pub fn periodic(x: &Term, function: fn(&Angle) -> Term) -> MathExpansion {
     let size = x.abs();
     let (n, quarters) = round(&size, FRAC_2_PI, 0);
-    // The two large parts come off exactly. The two small ones go together, so that the rest is rounded only once.
-    let parts = x.by_width(tables::HALF_PI);
-    let rest = (&n * -parts[1] + (&n * -parts[0] + &size)) - (&n * parts[2] + &n * parts[3]);
+    let rest = x.by_width(tables::HALF_PI).iter().fold(size.clone(), |rest, part| &n * -part + rest);
     let usual = function(&Angle { sign_bit: x.sign_bit(), quarters, rest });
     // Beyond this the products above are not exact.
     let is_large = size.above(x.by_width([12_000.0, 2e8])) & size.below(f64::INFINITY);

@@ -6,7 +6,6 @@ use kallitype_lang::plan::{self, AxisId, Plan, StageId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::built::Built;
-use super::data_tests::DataTest;
 use super::tree::sharing_loops;
 use crate::context::Context;
 use crate::exprs::Region;
@@ -103,6 +102,13 @@ impl RunningStage {
         let first_unbound = self.loops.iter().map(|(symbol, _)| symbol.id()).find(|id| *id > innermost_id);
         self.guards.iter().cloned().partition(|guard| first_unbound.is_none_or(|id| guard.newest() < id))
     }
+}
+
+/// What decides whether a Func is computed in an iteration.
+pub struct DataTest {
+    /// The consumer makes the same reads as `is_used`, so those are in bounds if it has any points.
+    pub consumer_has_points: Expr,
+    pub is_used: Expr,
 }
 
 /// A Func whose storage level is being built.

@@ -11,29 +11,15 @@
 //! ```
 
 use kallitype_arith::{Scope, strip_hints};
-use kallitype_ir::{Expr, Op, Stmt, Traits};
+use kallitype_ir::{Expr, Op, Traits};
 use kallitype_lang::plan::{FuncId, Level, StageId};
 use rustc_hash::FxHashMap;
 
-use super::builder::Builder;
+use super::builder::{Builder, DataTest};
 use crate::conditions::{MAX_CONDITION_HEIGHT, either, is_reproducible_given_memory};
 use crate::exprs::all_of;
 use crate::prepare::{Definition, SourceId, conditions_of_reads};
 use crate::walk::elements_in;
-
-/// What decides whether a Func is computed in an iteration.
-#[derive(Clone)]
-pub struct DataTest {
-    /// The consumer makes the same reads as `is_used`, so those are in bounds if it has any points.
-    consumer_has_points: Expr,
-    is_used: Expr,
-}
-
-impl DataTest {
-    pub fn around(&self, body: Vec<Stmt>) -> Stmt {
-        Stmt::when(self.consumer_has_points.clone(), vec![Stmt::when(self.is_used.clone(), body)])
-    }
-}
 
 impl Builder<'_> {
     /// Finds the tests of the Funcs that `level` computes for one running stage, whose iterators range over `scope`.

@@ -53,7 +53,8 @@ impl Builder<'_> {
 
     pub(super) fn only_if_needed(&mut self, func: SourceId, mut built: Built) -> Built {
         if let Some(test) = self.data_tests.get(&func) {
-            built.body = vec![test.around(built.body)];
+            let if_used = Stmt::when(test.is_used.clone(), built.body);
+            built.body = vec![Stmt::when(test.consumer_has_points.clone(), vec![if_used])];
         }
         let Some(is_needed) = self.is_needed.get(&func).filter(|condition| condition.as_bool() != Some(true)) else {
             return built;

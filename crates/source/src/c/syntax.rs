@@ -140,10 +140,10 @@ impl Dialect for C {
         format!("__atomic_load_n({cell}, __ATOMIC_RELAXED)")
     }
 
-    fn exchange_or_retry(_: Type, cell: &str, old: &str, new: &str) -> String {
+    fn exchange(_: Type, cell: &str, old: &str, new: &str, failed: &str) -> String {
         let exchange =
             format!("__atomic_compare_exchange_n({cell}, &seen, {new}, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED)");
-        format!("__typeof__(*{cell}) seen = {old}; if ({exchange}) {{ break; }} {old} = seen;")
+        format!("__typeof__(*{cell}) seen = {old}; {failed} = !{exchange}; {old} = seen;")
     }
 
     fn own_operation(&mut self, expr: &Expr, args: &[String]) -> Option<String> {
