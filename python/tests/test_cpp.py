@@ -52,7 +52,8 @@ def programs(request, build):
 
 @pytest.mark.parametrize("name", ["just_in_time", "ahead_of_time"])
 def test_the_cpp_tests_pass(programs, name):
-    assert run(programs / name, cwd=programs).startswith("ok ")
+    for _ in ("with an empty compile cache", "with a full one"):
+        assert run(programs / name, cwd=programs).startswith("ok ")
 
 
 def test_rungen_runs_a_library_on_files(programs, tmp_path):

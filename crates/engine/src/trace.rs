@@ -34,12 +34,12 @@ impl<'a> OpenEvents<'a> {
         let is_parent = |open: &TraceEvent| open.source == event.source || open.kind == TraceKind::BeginPipeline;
         let parent = self.0.iter().rposition(|(open, _)| is_parent(open));
         let (index, ty) = event.value.unwrap_or((0, Type::HANDLE.with_bits(0)));
-        let lanes = event.value.map_or(0, |_| ty.lanes);
+        let lanes = event.value.map_or(0, |_| event.lanes);
         let (coordinates, values) = shown.split_at(shown.len() - usize::from(lanes));
         let mut coordinates: Vec<i32> = coordinates.iter().map(|value| value.as_int() as i32).collect();
         let mut packed = vec![0u64; values.len()];
         for (lane, value) in values.iter().enumerate() {
-            let bit = 8 * lane * ty.element().bytes();
+            let bit = 8 * lane * ty.bytes();
             packed[bit / 64] |= (value.to_slot() & u64::MAX >> (64 - ty.bits)) << (bit % 64);
         }
         let func = c_text(&event.source);
@@ -49,7 +49,7 @@ impl<'a> OpenEvents<'a> {
             value: if packed.is_empty() { null_mut() } else { packed.as_mut_ptr().cast() },
             coordinates: coordinates.as_mut_ptr(),
             trace_tag: tag.as_ref().map_or(null(), |tag| tag.as_ptr()),
-            code: element_type(ty.element()).code as u8,
+            code: element_type(ty).code as u8,
             bits: ty.bits,
             lanes,
             event: event.kind as u32,

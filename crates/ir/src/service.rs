@@ -70,8 +70,9 @@ pub struct TraceEvent {
     pub kind: TraceKind,
     /// The name of a Func or an input.
     pub source: String,
-    /// Which value of a tuple is loaded or stored, and its type.
+    /// Which value of a tuple is loaded or stored, and the type of one lane.
     pub value: Option<(usize, Type)>,
+    pub lanes: u16,
     pub tag: Option<String>,
 }
 

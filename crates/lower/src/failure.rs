@@ -49,7 +49,8 @@ pub fn with_values_between<'a>(parts: impl IntoIterator<Item = &'a str>) -> Vec<
 
 /// Prints `event` in Halide's format. `shown` has its coordinates and then any value, each for all the lanes.
 pub fn printing(event: TraceEvent, shown: &[Expr]) -> Service {
-    let (index, lanes) = event.value.map_or((0, 1), |(index, ty)| (index, usize::from(ty.lanes)));
+    let index = event.value.map_or(0, |(index, _)| index);
+    let lanes = usize::from(event.lanes);
     let place = if lanes == 1 { "{}".into() } else { format!("<{}>", vec!["{}"; lanes].join(", ")) };
     let coordinates = vec![place.as_str(); shown.len() / lanes - usize::from(event.value.is_some())].join(", ");
     let text = format!("({coordinates}){}", event.value.map_or(String::new(), |_| format!(" = {place}")));

@@ -42,7 +42,7 @@ TEST(conversion_scales_to_the_range_of_the_type) {
     grey.fill(0.2f);
     for (const char *path : {"converted.png", "converted.jpg"}) {
         convert_and_save_image(grey, path);
-        CHECK(Buffer<uint8_t>(load_image(path)).all_equal(51));
+        CHECK(Buffer<uint8_t>(load_and_convert_image(path)).all_equal(51));
         CHECK(Buffer<uint16_t>(load_and_convert_image(path)).all_equal(51 * 257));
     }
 }

@@ -105,7 +105,7 @@ stored_structs! {
     Request { service, args, results }
     Check { condition, failure, args }
     Array { ty, rank, written }
-    TraceEvent { kind, source, value, tag }
+    TraceEvent { kind, source, value, lanes, tag }
 }
 
 stored_enums! {

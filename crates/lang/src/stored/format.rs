@@ -83,13 +83,18 @@ stored_structs! {
 }
 
 stored_as! {
-    Type => (Code, u8), |ty| (ty.code, ty.bits), |(code, bits)| Some(Type::scalar(code, bits)).filter(|ty| ty.exists());
+    Type => (Code, u8), |ty| parts_of(*ty), |(code, bits)| Some(Type::scalar(code, bits)).filter(|ty| ty.exists());
     Box<[i64]> => Vec<i64>, |numbers| numbers.to_vec(), |numbers| Some(numbers.into());
     Value => (Type, u64), |value| (value.ty(), value.to_slot()), |(ty, slot)| Some(Value::from_slot(ty, slot));
     Arc<[Piece]> => Vec<Piece>, |pieces| pieces.to_vec(), |pieces| Some(pieces.into());
     Arch => String, |arch| arch.name().into(), |name| Arch::from_name(&name);
     Os => String, |os| os.name().into(), |name| Os::from_name(&name);
     Feature => String, |feature| feature.name().into(), |name| Feature::from_name(&name);
+}
+
+fn parts_of(ty: Type) -> (Code, u8) {
+    assert!(!ty.is_vector(), "the lanes of {ty} would be lost");
+    (ty.code, ty.bits)
 }
 
 fn not_in_algorithms(op: &Op) -> Op {

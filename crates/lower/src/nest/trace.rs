@@ -37,7 +37,7 @@ impl Builder<'_> {
     }
 
     fn event(&self, kind: TraceKind, source: SourceId) -> TraceEvent {
-        TraceEvent { kind, source: self.name_of(source).to_string(), value: None, tag: None }
+        TraceEvent { kind, source: self.name_of(source).to_string(), value: None, lanes: 1, tag: None }
     }
 
     fn trace(&mut self, event: TraceEvent, shown: Vec<Expr>) -> Stmt {

@@ -167,9 +167,11 @@ impl Vectorizer<'_> {
     /// One event for all the lanes, if `request` traces a load or a store that they all make.
     fn trace_lanes(&mut self, request: &Request) -> Option<Stmt> {
         let Service::Print { event: Some(event), .. } = &self.services[request.service.0 as usize] else { return None };
-        let (index, ty) = event.value.filter(|_| self.mask.is_none())?;
+        if event.value.is_none() || self.mask.is_some() {
+            return None;
+        }
         let lanes = self.lane_count();
-        let event = TraceEvent { value: Some((index, ty.with_lanes(lanes.try_into().ok()?))), ..event.clone() };
+        let event = TraceEvent { lanes: lanes.try_into().ok()?, ..event.clone() };
         let mut args = Vec::new();
         for arg in &request.args {
             let values = self.value(arg).stretched(lanes);
