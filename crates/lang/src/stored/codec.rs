@@ -165,6 +165,7 @@ pub(super) use {stored_as, stored_enums, stored_structs};
 
 stored_as! {
     bool => u8, |value| (*value).into(), |byte| (byte < 2).then_some(byte == 1);
+    u16 => u64, |value| (*value).into(), |value| value.try_into().ok();
     u32 => u64, |value| (*value).into(), |value| value.try_into().ok();
     usize => u64, |value| *value as u64, |value| value.try_into().ok();
     i64 => u64, |value| (value << 1 ^ value >> 63) as u64, |value| Some((value >> 1) as i64 ^ -(value as i64 & 1));
