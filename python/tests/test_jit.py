@@ -72,6 +72,23 @@ def test_out_is_filled_and_returned(name):
         assert_array_equal(out, brighten_in_numpy(image, gain))
 
 
+def test_out_gives_the_shape_at_every_call():
+    @hl.jit
+    def layers(image):
+        out = hl.Func()
+        out[y, x, c] = image[y, x] + c
+        return out
+
+    image = np.arange(48, dtype=np.int32).reshape(6, 8)
+    for rows, depth in [(6, 3), (6, 3), (4, 2)]:
+        out = layers(image, out=np.zeros((rows, 8, depth), np.int32))
+        assert_array_equal(out, image[:rows, :, None] + np.arange(depth))
+    with pytest.raises(hl.HalideError, match="or pass out="):
+        layers(image)
+    with pytest.raises(hl.HalideError, match="dimensions|axes"):
+        layers(image, out=np.zeros_like(image))
+
+
 def test_out_may_be_the_input():
     image = grid()
     expected = shear_in(np, image, 2)

@@ -44,7 +44,7 @@ struct Results {
     /// `numpy.empty`.
     allocate: Py<PyAny>,
     dtypes: Vec<Py<PyAny>>,
-    /// Gives a tuple of shapes from the tuple of arguments. Without it, all have the shape of the first array.
+    /// Gives the shapes from the tuple of arguments and `out`. Without it, all have the shape of the first array.
     shapes: Option<Py<PyAny>>,
     is_tuple: bool,
 }
@@ -60,14 +60,15 @@ impl Shortcut {
     fn call<'py>(&self, args: &Bound<'py, PyTuple>, out: &Bound<'py, PyAny>) -> Result<Option<Bound<'py, PyAny>>> {
         let py = args.py();
         let Some(mut arguments) = self.recognise(args) else { return Ok(None) };
-        let shapes = self.shapes(args, &arguments)?;
-        let class = self.results.of.bind(py);
+        let is_new = out.is_none();
+        if !is_new && (self.results.is_tuple || !out.get_type().is(&self.results.of)) {
+            return Ok(None);
+        }
+        let shapes = self.shapes(args, out, &arguments)?;
         let mut results = SmallVec::<[_; 2]>::new();
         for (shape, dtype) in shapes.iter().zip(&self.results.dtypes) {
-            let is_new = out.is_none();
             let result = if is_new { self.results.allocate.bind(py).call1((shape, dtype))? } else { out.clone() };
-            let is_suitable = is_new || !self.results.is_tuple && out.get_type().is(class);
-            let Some(view) = is_suitable.then(|| view_of(&result)).flatten() else { return Ok(None) };
+            let Some(view) = view_of(&result) else { return Ok(None) };
             if !is_new && (shape.ne(shape_of(py, &view)?)? || out.getattr(intern!(py, "dtype"))?.ne(dtype)?) {
                 return Ok(None);
             }
@@ -105,11 +106,12 @@ impl Shortcut {
     fn shapes<'py>(
         &self,
         args: &Bound<'py, PyTuple>,
+        out: &Bound<'py, PyAny>,
         arguments: &[Argument],
     ) -> PyResult<SmallVec<[Bound<'py, PyAny>; 2]>> {
         let py = args.py();
         if let Some(rule) = &self.results.shapes {
-            return rule.bind(py).call1((args,))?.try_iter()?.collect();
+            return rule.bind(py).call1((args, out))?.try_iter()?.collect();
         }
         let first = arguments.iter().find_map(|argument| match argument {
             Argument::Buffer(view) if !view.dims().is_empty() => Some(view),
