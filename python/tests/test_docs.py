@@ -17,11 +17,13 @@ DOCS = Path(__file__).parents[2] / "docs"
         "jit",
         "profiling",
         "runtime",
+        "../README",
         "../crates/python/README",
     ],
 )
 def test_page(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "crates").symlink_to(DOCS.parent / "crates")  # The README reads a photo from there.
     path = DOCS / f"{name}.md"
     text, names = path.read_text(encoding="utf-8"), {}
     blocks = list(re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
