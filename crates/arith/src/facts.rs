@@ -1,9 +1,11 @@
 //! What is known at a point of a loop nest, and the caches that are valid there.
 //!
 //! A fact is filed under its innermost atom, so it bears only on expressions at least as new as that atom. Each
-//! assumption opens a cache for those alone; older expressions keep using the caches of the enclosing scopes.
+//! assumption opens a cache for those alone; older expressions keep using the caches of the enclosing scopes. The one
+//! way for an expression to gain a newer variable is [`Simplifier::assume_equal`], so that notes where it happens.
 
 use kallitype_ir::{Expr, ExprMap, Op, Symbol, Traits, Type};
+use rustc_hash::FxHashMap;
 
 use crate::{Alignment, FloatRange, Linear, Range, conjuncts};
 
@@ -20,6 +22,8 @@ pub struct Simplifier {
     pub(crate) declared: ExprMap<Range>,
     pub(crate) alignments: ExprMap<Alignment>,
     undo: Vec<Undo>,
+    /// For a variable that has been put in place of older ones, the oldest of those. All are ids.
+    replaced: FxHashMap<u64, u64>,
     /// Whether every float operation is to be treated as strict.
     pub(crate) strict_float: bool,
     /// An expression no newer than this is known before the pipeline starts. A newer `int32` variable holds data.
@@ -71,6 +75,7 @@ impl Simplifier {
             declared: ExprMap::default(),
             alignments: ExprMap::default(),
             undo: Vec::new(),
+            replaced: FxHashMap::default(),
             strict_float,
             last_argument: u64::MAX,
             unrolling: None,
@@ -95,13 +100,18 @@ impl Simplifier {
 
     /// Keeps whatever follows from a fact about `subject` out of the enclosing scopes' caches.
     fn record(&mut self, subject: &Expr, undo: Undo) {
-        let oldest = self.frames.pop().map_or(0, |frame| frame.oldest).min(subject.newest());
+        let oldest = self.frames.pop().map_or(0, |frame| frame.oldest).min(self.oldest_affected(subject));
         let in_use = self.frames.partition_point(|frame| frame.oldest <= oldest);
         if in_use < self.frames.len() {
             self.undo.push(Undo::Hidden(self.frames.split_off(in_use)));
         }
         self.frames.push(Frame { oldest, ..Frame::default() });
         self.undo.push(undo);
+    }
+
+    /// No expression that is older than this can simplify to one that has `subject` in it.
+    fn oldest_affected(&self, subject: &Expr) -> u64 {
+        self.replaced.get(&subject.newest()).copied().unwrap_or(subject.newest())
     }
 
     pub fn mark(&self) -> Mark {
@@ -140,6 +150,15 @@ impl Simplifier {
 
     /// Assumes that `var` has the simplified `value`, and replaces it wherever it occurs.
     pub fn assume_equal(&mut self, var: &Expr, value: &Expr) {
+        let original = self.oldest_affected(var);
+        value.visit(|part| {
+            let is_newer = part.newest() > original;
+            if is_newer && part.as_var().is_some() {
+                let oldest = self.replaced.entry(part.newest()).or_insert(original);
+                *oldest = original.min(*oldest);
+            }
+            is_newer
+        });
         self.open_frame();
         self.learn(var, value.clone());
     }

@@ -143,3 +143,22 @@ fn nothing_is_left_of_an_assumption_once_it_is_rewound() {
         });
     }
 }
+
+/// Unrolling and the mapping of threads both put new variables in place of old ones.
+#[test]
+fn a_fact_about_a_renamed_variable_ends_with_its_branch() {
+    let [old, inner, new] = variables([("old", Type::INDEX), ("inner", Type::INDEX), ("new", Type::INDEX)]);
+    let seven = Expr::index(7);
+    let mut arith = Simplifier::default();
+    arith.assume_equal(&old, &new);
+    let clamped = Expr::binary(Op::Min, &add(&old, &inner), &seven);
+    let condition = arith.simplify(&Expr::binary(Op::Le, &add(&old, &inner), &seven));
+
+    let outside = arith.mark();
+    arith.assume(&condition);
+    assert_eq!(arith.simplify(&clamped), add(&new, &inner));
+    arith.rewind(outside);
+
+    let simplified = arith.simplify(&clamped);
+    assert_eq!(Evaluator::new(&[inner, new], &[&simplified]).at(&[5, 5]), [7]);
+}
