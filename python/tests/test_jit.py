@@ -85,7 +85,7 @@ def test_out_gives_the_shape_at_every_call():
         assert_array_equal(out, image[:rows, :, None] + np.arange(depth))
     with pytest.raises(hl.HalideError, match="or pass out="):
         layers(image)
-    with pytest.raises(hl.HalideError, match="dimensions|axes"):
+    with pytest.raises(hl.HalideError, match=r"dimensions|axes"):
         layers(image, out=np.zeros_like(image))
 
 
