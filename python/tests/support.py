@@ -64,6 +64,13 @@ def refusal(*words):
     assert "tests" in message.partition(": ")[0] and "internal" not in message, message
 
 
+def printed_by(*command, timeout=300, cwd=None):
+    """What a command prints. It must succeed."""
+    done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, cwd=cwd)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 def load_extension(path, *sources):
     """Builds a CPython module at `path`, and imports it."""
     options = ["-Wall", "-Werror", "-shared", "-fPIC", f"-I{sysconfig.get_path('include')}"]

@@ -3,12 +3,11 @@
 import platform
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import define, noise, x, xi, y, yi
+from support import define, noise, printed_by, x, xi, y, yi
 
 import kallitype as hl
 
@@ -27,9 +26,7 @@ def in_own_folder(tmp_path, monkeypatch):
 def run(*command):
     if not shutil.which(command[0]) and "/" not in command[0]:
         pytest.skip(f"there is no {command[0]} on PATH")
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return printed_by(*command)
 
 
 def blur():

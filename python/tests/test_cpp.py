@@ -1,17 +1,17 @@
 """The C++ interface, built with CMake against `install_dir()`: the tests in crates/c/tests/cpp, and the example."""
 
+import functools
 import importlib
 import os
 import re
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy import ndimage
-from support import noise, same
+from support import noise, printed_by, same
 
 import kallitype as hl
 from kallitype.imageio import imread, imwrite
@@ -20,12 +20,7 @@ ROOT = Path(__file__).parents[2]
 SANITIZERS = "-fsanitize=address,undefined -fno-sanitize-recover=all"
 
 pytestmark = pytest.mark.skipif(not shutil.which("cmake"), reason="needs CMake")
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=1200, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+run = functools.partial(printed_by, timeout=1200)
 
 
 @pytest.fixture(scope="module")

@@ -36,15 +36,14 @@ fn statements(module: &Module, service: &Service, externs: &mut Externs) -> Resu
             format!("return kallitype_fail(kt_call, {}, {}, kt_slots);", *fault as i32, pattern(&start, message, types))
         }
         Service::Print { message, types, event: Some(event) } => {
-            let (index, ty) = event.value.unwrap_or((0, Type::HANDLE.with_bits(0)));
-            let lanes = event.value.map_or(0, |_| event.lanes);
+            let (index, ty) = event.reported_value();
             let tag = event.tag.as_deref().map_or("NULL".into(), c_string);
-            let coordinates = types.len() - usize::from(lanes);
+            let coordinates = types.len() - usize::from(ty.lanes);
             format!(
                 "static const kallitype_event kt_event = {{{}, {tag}, {}, {}, {index}, {coordinates}}};\n\
                  return kallitype_trace(kt_call, &kt_event, {}, kt_slots);",
                 c_string(&event.source),
-                format_args!("{{{}, {}, {lanes}}}", halide_type_code(ty), ty.bits),
+                format_args!("{{{}, {}, {}}}", halide_type_code(ty), ty.bits, ty.lanes),
                 event.kind as i32,
                 pattern("", message, types)
             )

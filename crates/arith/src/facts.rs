@@ -1,8 +1,8 @@
 //! What is known at a point of a loop nest, and the caches that are valid there.
 //!
 //! A fact is filed under its innermost atom, so it bears only on expressions at least as new as that atom. Each
-//! assumption opens a cache for those alone; older expressions keep using the caches of the enclosing scopes. The one
-//! way for an expression to gain a newer variable is [`Simplifier::assume_equal`], so that notes where it happens.
+//! assumption opens a cache for those alone; older expressions keep using the caches of the enclosing scopes. Where
+//! [`Simplifier::assume_equal`] puts a newer variable in place of an older, facts about the newer count as that old.
 
 use kallitype_ir::{Expr, ExprMap, Op, Symbol, Traits, Type};
 use rustc_hash::FxHashMap;

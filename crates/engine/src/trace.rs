@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 use std::ptr::{null, null_mut};
 
-use kallitype_ir::{TraceEvent, TraceKind, Type, Value};
+use kallitype_ir::{TraceEvent, TraceKind, Value};
 
 use crate::convert::element_type;
 
@@ -33,9 +33,8 @@ impl<'a> OpenEvents<'a> {
     pub fn report(&mut self, event: &'a TraceEvent, shown: &[Value], handle: impl FnOnce(&RawTraceEvent) -> i32) {
         let is_parent = |open: &TraceEvent| open.source == event.source || open.kind == TraceKind::BeginPipeline;
         let parent = self.0.iter().rposition(|(open, _)| is_parent(open));
-        let (index, ty) = event.value.unwrap_or((0, Type::HANDLE.with_bits(0)));
-        let lanes = event.value.map_or(0, |_| event.lanes);
-        let (coordinates, values) = shown.split_at(shown.len() - usize::from(lanes));
+        let (index, ty) = event.reported_value();
+        let (coordinates, values) = shown.split_at(shown.len() - usize::from(ty.lanes));
         let mut coordinates: Vec<i32> = coordinates.iter().map(|value| value.as_int() as i32).collect();
         let mut packed = vec![0u64; values.len()];
         for (lane, value) in values.iter().enumerate() {
@@ -49,9 +48,9 @@ impl<'a> OpenEvents<'a> {
             value: if packed.is_empty() { null_mut() } else { packed.as_mut_ptr().cast() },
             coordinates: coordinates.as_mut_ptr(),
             trace_tag: tag.as_ref().map_or(null(), |tag| tag.as_ptr()),
-            code: element_type(ty).code as u8,
+            code: element_type(ty.element()).code as u8,
             bits: ty.bits,
-            lanes,
+            lanes: ty.lanes,
             event: event.kind as u32,
             parent_id: parent.map_or(0, |position| self.0[position].1),
             value_index: index as i32,

@@ -76,6 +76,16 @@ pub struct TraceEvent {
     pub tag: Option<String>,
 }
 
+impl TraceEvent {
+    /// The value's index and whole type, as a handler is told them. With no value, the type has no bits and no lanes.
+    pub fn reported_value(&self) -> (usize, Type) {
+        match self.value {
+            Some((index, ty)) => (index, ty.with_lanes(self.lanes)),
+            None => (0, Type::HANDLE.with_bits(0).with_lanes(0)),
+        }
+    }
+}
+
 /// Numbered as Halide's events are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TraceKind {

@@ -146,8 +146,7 @@ impl<'a> Legality<'a> {
     fn stores_one_value(&self) -> bool {
         let Definition { site, values, iterators, predicate, .. } = self.definition;
         let mut reductions = iterators.iter().filter(|iterator| !matches!(iterator.domain, Domain::Pure(_)));
-        let is_in_values =
-            |iterator: &IterVar| values.iter().any(|value| value.any(|node| node.as_var() == Some(&iterator.symbol)));
+        let is_in_values = |iterator: &IterVar| values.iter().any(|value| value.mentions(&iterator.symbol));
         let is_impure = |node: &Expr| matches!(node.op(), Op::Extern(function) if function.call_site.is_some());
         !reductions.any(is_in_values)
             && !values.iter().any(|value| value.has(Traits::EFFECT | Traits::BUNDLE) || value.any(is_impure))
