@@ -120,3 +120,14 @@ def test_fma_rounds_once(lanes):
     near_one = hl.Buffer(np.full(8, 1 + 2**-12, np.float32))[x]
     out = define("out", x, hl.strict_float(hl.fma(near_one, near_one, -1.0)))
     same(computed(out.vectorize(x, lanes), 8), np.full(8, 2**-11 + 2**-24, np.float32))
+
+
+def test_a_specialisation_on_strides_gives_dense_vectors(count):
+    values = noise(64, np.float32)
+    image = image_of(values)
+    out = define("out", x, image[x] * 2).vectorize(x, 16)
+    strides = [buffer.dim(0).set_stride(hl.Expr()).stride() for buffer in (image, out.output_buffer())]
+    out.specialize((strides[0] == 1) & (strides[1] == 1))
+    out.specialize_fail("only dense")
+    assert count(out, AVX512, r"vmovss|vinsertps|vextractps|gather") == 0
+    same(computed(out, 64), values * 2)

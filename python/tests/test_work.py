@@ -188,3 +188,15 @@ def test_a_ring_has_the_slots_that_it_is_given(slots, tmp_path):
         assert re.search(rf"allocate rows: int32\[.+, {slots // 2 * 2}\]", kernels(out, tmp_path)[0])
     for height in (1, 4, 11):
         same(computed(out, 3, height), 2 * np.arange(3) + 1 + 20 * np.arange(height)[:, None])
+
+
+def test_a_window_slides_down_the_rows_from_inside_a_row(count_stores):
+    values = noise((10, 34))
+    image = hl.Buffer(values)
+    across = define("across", (x, y), image[x, y] + image[x + 2, y])
+    out = define("out", (x, y), across[x, y] + across[x, y + 2]).vectorize(x, 16)
+    across.store_root().compute_at(out, x).vectorize(x, 16)
+    got, stores = count_stores(across, out, 32, 8)
+    assert stores == 2 * 10
+    sums = values[:, :-2] + values[:, 2:]
+    same(got, sums[:-2] + sums[2:])

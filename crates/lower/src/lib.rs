@@ -120,7 +120,7 @@ fn build_nest(cx: &mut Context, plan: &Plan) -> Result<Vec<Stmt>> {
     for remark in &plan.remarks {
         cx.remarks.push(remark.clone());
     }
-    let plan = nest::with_ring_buffers(plan);
+    let plan = gpu::with_outer_loops_in_grids(nest::with_ring_buffers(plan), &cx.module.target);
     let algorithm = prepare::prepare(cx, &plan)?;
     nest::build(cx, &plan, &algorithm)
 }

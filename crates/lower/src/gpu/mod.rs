@@ -18,6 +18,7 @@ mod guards;
 mod host;
 mod lanes;
 mod memory;
+mod outer_loops;
 mod ownership;
 mod parameters;
 mod rings;
@@ -31,4 +32,5 @@ mod uses;
 mod waves;
 
 pub use self::extract::extract_kernels;
+pub use self::outer_loops::with_outer_loops_in_grids;
 pub use self::threads::map_threads;

@@ -51,6 +51,8 @@ pub struct NamedLoop {
     pub end: Expr,
     /// The stage that waits while the loop runs through some negative iterations first, for its producers' sake.
     pub held_back: Option<StageId>,
+    /// Whether its first iteration gets a copy of the body, so that the others slide by a constant.
+    pub has_first_apart: bool,
     /// Definitions of the axes that were fused into this one, where their extents are not constants.
     pub bindings: Vec<Stmt>,
     /// The range of `var`, then those of the `bindings`.
@@ -125,6 +127,8 @@ pub struct Storage {
 
 /// One place where a Func is computed.
 pub struct Production {
+    /// How many loops are open there.
+    pub depth: usize,
     /// Innermost first.
     pub slides: Vec<Slide>,
     /// How many loops are open at the level throughout which one window of the Func is live.

@@ -8,7 +8,7 @@ use super::builder::{Builder, NamedLoop};
 use super::built::Built;
 use super::specialize::unswitched;
 use super::tree::produced_by;
-use crate::exprs::all_of;
+use crate::exprs::{all_of, index_var};
 use crate::failure::Failure;
 
 impl Builder<'_> {
@@ -148,7 +148,10 @@ impl Builder<'_> {
         if is_useful.as_bool() != Some(true) {
             built.body = vec![Stmt::when(is_useful, built.body)];
         }
-        self.loops.pop();
+        if self.loops.pop().is_some_and(|open| open.has_first_apart) {
+            let condition = self.cx.arith.le(&index_var(&variables.var), &Expr::index(0));
+            built.body = vec![Stmt::If { condition, then: built.body.clone(), otherwise: built.body }];
+        }
         self.cx.arith.rewind(mark);
 
         if !variables.is_single() {

@@ -128,7 +128,8 @@ impl Builder<'_> {
         let is_needed = if self.may_branch() { is_needed.clone() } else { case_of(&mut self.cx.arith, is_needed) };
         self.is_needed.insert(func, is_needed);
         if let Some(storage) = self.storage.get_mut(&func) {
-            storage.productions.push(Production { slides: Vec::new(), window_depth: self.loops.len(), folds: None });
+            let depth = self.loops.len();
+            storage.productions.push(Production { depth, slides: Vec::new(), window_depth: depth, folds: None });
         }
     }
 

@@ -18,9 +18,12 @@ use kallitype_ir::{Expr, Interval, LoopKind, Op, RemarkKind, Symbol};
 use kallitype_lang::plan::{self, Split, Tail};
 
 use super::builder::{Builder, Slide};
-use crate::exprs::{Region, index_var};
+use crate::exprs::{Region, extent, index_var};
 use crate::prepare::SourceId;
 use crate::remarks::Explanation;
+
+/// The longest side of a window that is about one vector.
+const SMALL_WINDOW: i64 = 64;
 
 /// What one iteration needs of a Func.
 struct Window<'a> {
@@ -107,7 +110,8 @@ impl Builder<'_> {
         let reshapes_inner_loops = self.loops[depth + 1..].iter().any(|inner| moves(&inner.end));
         // What an inner loop left behind is valid only if later productions never write junk or partial sums.
         let has_updates = self.algorithm.sources[func].definitions.len() > 1;
-        let is_clobbered = window.has_moved && (has_updates || self.overshoots(func, None));
+        let writes_junk = self.overshoots(func, None) && !self.reads_only_from_outside(func, depth);
+        let is_clobbered = window.has_moved && (has_updates || writes_junk);
         if !is_serial || reshapes_inner_loops || is_clobbered {
             // The checker allows only serial loops here, and the rest follow an inner loop that has been tried.
             return Outcome::Stopped(None);
@@ -146,6 +150,7 @@ impl Builder<'_> {
                 if fresh[dim] == full[dim] && had_moved {
                     return Outcome::Skipped(Obstacle::NotSteady(dim));
                 }
+                self.loops[depth].has_first_apart |= had_moved && self.is_worth_peeling(full);
                 Some(dim)
             }
             _ => return Outcome::Skipped(Obstacle::SeveralDimensions),
@@ -154,6 +159,23 @@ impl Builder<'_> {
         // A fold that the user has sized keeps nothing for the loops further out.
         let has_own_fold = self.plan.funcs[func].storage.iter().any(|stored| stored.fold.is_some());
         if has_own_fold && window.has_moved { Outcome::Stopped(None) } else { Outcome::Slid }
+    }
+
+    /// Beside a window this small, a loop over however many of its rows are new costs as much as the rows.
+    fn is_worth_peeling(&self, window: &Region) -> bool {
+        let is_small = window.iter().all(|side| extent(side).as_i64().is_some_and(|length| length <= SMALL_WINDOW));
+        let is_peeled = self.loops.iter().any(|open| open.has_first_apart);
+        is_small && !is_peeled && !self.cx.has_gpu() && !self.plan.funcs.iter().any(|func| func.asynchronous)
+    }
+
+    /// Whether all that a Func reads was ready before the loop at `depth` began. A tail that runs over a point of an
+    /// earlier iteration then gives it the same value again.
+    fn reads_only_from_outside(&self, func: SourceId, depth: usize) -> bool {
+        self.algorithm.sources[func].reads().all(|read| {
+            let is_input = self.algorithm.sources[read.source].definitions.is_empty();
+            let production = self.storage.get(&read.source).and_then(|storage| storage.productions.last());
+            is_input || self.regions.contains_key(&read.source) && production.is_some_and(|each| each.depth <= depth)
+        })
     }
 
     fn remark_not_slid(&mut self, func: SourceId, obstacle: Obstacle) {

@@ -9,7 +9,7 @@
 use std::collections::BTreeMap;
 
 use kallitype_arith::Simplifier;
-use kallitype_ir::{Expr, Loop, LoopKind, Op, Result, Stmt, deep};
+use kallitype_ir::{Expr, Loop, LoopKind, Op, Result, Stmt, Type, deep};
 use kallitype_lang::plan::{Node, StageId};
 
 use super::builder::Builder;
@@ -24,6 +24,7 @@ const MAX_AUTOMATIC_CASES: usize = 8;
 impl Builder<'_> {
     pub(super) fn branch(&mut self, condition: &Expr, then: &[Node], otherwise: &[Node]) -> Result<Built> {
         let condition = self.algorithm.arguments.translate(self.cx, condition);
+        let condition = with_whole_strides(&mut self.cx.arith, &condition);
         self.both_sides(&condition, |this, holds| this.nodes(if holds { then } else { otherwise }))
     }
 
@@ -98,6 +99,23 @@ impl Builder<'_> {
         }
         merged
     }
+}
+
+/// The user's condition sees a stride as an `int32`. Addresses use all its 64 bits, so it is those that must be known.
+fn with_whole_strides(arith: &mut Simplifier, condition: &Expr) -> Expr {
+    fn stride_in(expr: &Expr) -> Option<&Expr> {
+        match expr.parts() {
+            (Op::Cast, [inner]) if expr.ty().is_integer() && expr.ty().bits == 32 => stride_in(inner),
+            (Op::Var(_), _) if expr.ty() == Type::OFFSET => Some(expr),
+            _ => None,
+        }
+    }
+    condition.rewrite(|node| match node.parts() {
+        (op @ (Op::Eq | Op::Ne), [a, b]) if let Some((stride, value)) = stride_in(a).zip(b.as_int()) => {
+            arith.binary(op.clone(), stride, &Expr::int(Type::OFFSET, value))
+        }
+        _ => arith.node(node),
+    })
 }
 
 fn choose_executed(arith: &mut Simplifier, condition: &Expr, a: &Executed, b: &Executed) -> Executed {

@@ -32,6 +32,7 @@ pub fn partition_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
         narrowest_masked_lane: cx.module.target.narrowest_masked_lane(),
         in_lanes: false,
         in_branch: false,
+        in_unrolled: false,
         strips: Vec::new(),
     };
     partition_list(&mut cx.arith, &mut cx.remarks, body, &place);
@@ -97,7 +98,7 @@ fn worthwhile_interior(
     let has_scalar_clamps = if place.on_gpu {
         place.is_whole_thread && interior.has_boundary && clamped_reads(body) >= LEAST_CLAMPED_READS
     } else {
-        is_innermost && place.loop_var.is_some() && has_clamps
+        is_innermost && place.loop_var.is_some() && !place.in_unrolled && has_clamps
     };
     let is_wanted = interior.frees_vectors || has_scalar_clamps || place.policy == Partition::Always;
     (is_wanted && interior.differs && interior.condition.as_bool() != Some(false)).then_some(interior)
@@ -169,6 +170,7 @@ fn partition_inside(arith: &mut Simplifier, remarks: &mut Remarks, stmt: &mut St
             is_whole_thread: matches!(nest.kind, LoopKind::GpuThread(_)),
             in_lanes: outer.in_lanes || nest.kind == LoopKind::Vectorized,
             in_branch: false,
+            in_unrolled: nest.kind == LoopKind::Unrolled,
             ..outer.clone()
         },
         Stmt::If { otherwise, .. } => Place { in_branch: !otherwise.is_empty(), ..outer.clone() },

@@ -22,6 +22,8 @@ pub struct Place {
     pub in_lanes: bool,
     /// Whether the list is one side of a choice that has been tried as a whole.
     pub in_branch: bool,
+    /// Whether that innermost loop is unrolled. Its scalar clamps are then hoisted, or were weighed with the whole tile.
+    pub in_unrolled: bool,
     /// In a tile at the border, the short loops over its rows of vectors. They get an interior of their own.
     pub strips: Vec<Symbol>,
 }

@@ -4,7 +4,6 @@ use kallitype_arith::{Linear, Range};
 use kallitype_ir::{Expr, Op, Symbol, Traits, Type};
 
 use super::vectorizer::{LaneLoop, Vectorizer};
-use crate::exprs::offset_constant;
 use crate::lanes::{Distinct, LaneValues, constant_lanes, distinct};
 
 /// Lanes up to this far apart are loaded together with the elements between them.
@@ -55,9 +54,6 @@ impl Vectorizer<'_> {
         for (coordinate, stride) in coordinates.iter().zip(&layout.strides) {
             let wide = self.arith.cast(coordinate, Type::OFFSET);
             let stride = self.arith.simplify(stride);
-            // A specialisation knows a stride as the `int32` that the user's condition saw.
-            let narrow = self.arith.cast(&stride, Type::INDEX);
-            let stride = narrow.as_i64().map_or(stride, offset_constant);
             offset = offset.plus(&self.arith.mul(&wide, &stride), 1);
         }
         self.rejoin_digits(offset)
