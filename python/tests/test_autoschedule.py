@@ -398,3 +398,19 @@ def test_a_long_chain_is_fused_from_end_to_end(target):
     at_root = [int(index) for index in re.findall(r"# step(\d+): at the root", source)]
     for first in range(0, 200, 50):
         assert sum(first <= index < first + 50 for index in at_root) <= 20
+
+
+@pytest.mark.parametrize("size", [(512, 256), (1920, 1080)])
+def test_the_printed_repetition_is_what_runs(capfd, size):
+    image, across, out = blur(size)
+    image.set(hl.Buffer(noise(size[::-1], np.float32)))
+    pipeline = hl.Pipeline(out)
+    source = pipeline.apply_autoscheduler(AVX2, TWO_CORES).schedule_source
+    reason = re.search(r"# across: .*", source)[0]
+    said = re.search(r"about ([\d.]+) times", reason)
+    assert said or "few points if any are computed twice" in reason
+    across.trace_stores()
+    pipeline.realize(list(size))
+    stores = re.findall(r"Store across\..* = (.*)", "".join(capfd.readouterr()))
+    times = sum(values.count(",") + 1 for values in stores) / (size[0] * (size[1] + 6))
+    assert times == pytest.approx(float(said[1]) if said else 1, abs=0.06)

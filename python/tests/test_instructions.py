@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support import c, computed, define, noise, same, x, xi, y
+from support import c, computed, define, noise, same, x, xi, y, yi
 
 import kallitype as hl
 
@@ -131,3 +131,32 @@ def test_a_specialisation_on_strides_gives_dense_vectors(count):
     out.specialize_fail("only dense")
     assert count(out, AVX512, r"vmovss|vinsertps|vextractps|gather") == 0
     same(computed(out, 64), values * 2)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_clamped_rows_of_a_tile_in_registers_are_permuted(count, channels):
+    values, r = noise((12, 70, channels), np.uint8), hl.RDom([(-1, 3)])
+    image = image_of(values)
+    image.dim(0).set_bounds(0, channels).dim(1).set_stride(channels)
+    padded = hl.BoundaryConditions.repeat_edge(image)
+    most = define("most", (c, x, y), hl.u8(0))
+    most[c, x, y] = hl.max(most[c, x, y], padded[c, x + 1, y + r.x])
+    out = define("out", (x, y, c), most[c, x, y]).bound(c, 0, channels)
+    out.tile(x, y, xi, yi, 64, 4, hl.TailStrategy.ShiftInwards).reorder(xi, yi, c, x, y).vectorize(xi).unroll(yi).unroll(c)
+    most.compute_at(out, x).reorder_storage(x, y, c).reorder(x, y, c).vectorize(x).unroll(y).unroll(c)
+    most.update().reorder(x, y, c, r.x).vectorize(x).unroll(y).unroll(c).unroll(r.x)
+    assert count(out, AVX512, r"vpinsr") == 0
+    wide = np.pad(values, ((1, 1), (0, 1), (0, 0)), "edge")[:, 1:]
+    same(computed(out, 70, 12, channels), np.maximum.reduce([wide[:-2], wide[1:-1], wide[2:]]).transpose(2, 0, 1))
+
+
+@pytest.mark.parametrize(("dtype", "shift"), [(np.uint8, "vpsrlvd"), (np.int32, "vpsrlvq")])
+@pytest.mark.parametrize("width", [1, 2, 9])
+def test_neighbouring_taps_of_a_warp_share_a_load(count, dtype, shift, width):
+    values, limits = noise((3, width), dtype), np.iinfo(np.int32)
+    places = np.array([limits.min, limits.max, *range(-2, 12)] + list(range(-3, 13)), np.int32)
+    padded, place = hl.BoundaryConditions.repeat_edge(image_of(values)), image_of(places, "places")[x]
+    out = define("out", x, padded[place, place % 3] - padded[place + 1, place % 3]).vectorize(x, 16)
+    assert count(out, "x86-64-linux-avx512_skylake", shift) >= 2
+    left, right = (values[places % 3, np.clip(places + step, 0, width - 1)] for step in np.int32([0, 1]))
+    same(computed(out, 32), left - right)

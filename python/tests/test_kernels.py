@@ -447,3 +447,16 @@ def test_each_row_of_threads_makes_its_atomic_updates_of_bytes():
     sums.compute_at(out, x).update().atomic().gpu_threads(r.x, x)
     wide.compute_at(out, x).specialize(is_tiled).split(x, x, xi, 3).gpu_threads(xi)
     same(computed(out, 8), 3 * np.arange(8) + 1)
+
+
+def test_a_loop_over_channels_joins_the_grid(tmp_path):
+    out = define("out", (x, y, z), x + 10 * y + 100 * z).gpu_tile(x, y, xi, yi, 8, 4)
+    assert "for " not in kernels(out, tmp_path)[0]
+
+
+def test_a_scan_around_a_kernel_stays_on_the_host(tmp_path):
+    r = hl.RDom([(1, 5)])
+    out = define("out", (x, y), x + y).gpu_tile(x, xi, 8)
+    out[x, r] += out[x, r - 1]
+    out.update().reorder(x, r.x).gpu_tile(x, xi, 8)
+    assert kernels(out, tmp_path)[0].count("for ") == 1

@@ -39,4 +39,13 @@ fn can_overrun(group: &Group<'_>, nest: &Nest, var: VarId) -> bool {
     group.model.graph.stage(nest.stage).is_pure(var)
         && group.node(nest.node()).rule < Rule::Root
         && !nest.point.reads.iter().any(may_leave_buffer)
+        && !inner_funcs_read_buffers(group, nest)
+}
+
+/// What is computed inside a nest runs past the end with it, along whichever variable.
+fn inner_funcs_read_buffers(group: &Group<'_>, nest: &Nest) -> bool {
+    let is_inside = |other: &&Nest| group.placement.paths[other.node()].iter().any(|scope| scope.stage == nest.stage);
+    let is_held_in = |each: &Affine| each.constant().is_some() || each.floor.is_finite() && each.ceiling.is_finite();
+    let mut reads = group.nests().filter(is_inside).flat_map(|inner| &inner.point.reads);
+    reads.any(|read| group.node(read.source).rule >= Rule::Root && !read.coordinates.iter().all(is_held_in))
 }

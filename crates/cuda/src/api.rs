@@ -107,11 +107,38 @@ impl CopySide {
     }
 }
 
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub struct LaunchSettings<'a> {
+    pub blocks: [u32; 3],
+    pub threads: [u32; 3],
+    pub shared_bytes: u32,
+    pub stream: Handle,
+    pub attribute: &'a LaunchAttribute,
+    pub attribute_count: u32,
+}
+
+/// `CUlaunchAttribute`.
+#[repr(C)]
+pub struct LaunchAttribute {
+    id: i32,
+    value: [u64; 8],
+}
+
+impl LaunchAttribute {
+    /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`.
+    pub const MAY_START_EARLY: Self = Self { id: 6, value: [1, 0, 0, 0, 0, 0, 0, 0] };
+}
+
+type LaunchWithSettings = unsafe extern "system" fn(&LaunchSettings<'_>, Handle, *mut *const u64, *mut c_void) -> i32;
+
 macro_rules! entry_points {
     ($($name:ident($($parameter:ty),*);)*) => {
         #[allow(non_snake_case)]
         pub struct Api {
             $(pub $name: unsafe extern "system" fn($($parameter),*) -> i32,)*
+            /// From CUDA 11.8 on.
+            pub cuLaunchKernelEx: Option<LaunchWithSettings>,
             _library: Library,
         }
 
@@ -120,7 +147,11 @@ macro_rules! entry_points {
                 // SAFETY: this is NVIDIA's driver, and the signatures are those of its `cuda.h`.
                 unsafe {
                     let library = Library::new(LIBRARY)?;
-                    Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* _library: library })
+                    Ok(Self {
+                        $($name: *library.get(stringify!($name).as_bytes())?,)*
+                        cuLaunchKernelEx: library.get(b"cuLaunchKernelEx").ok().map(|function| *function),
+                        _library: library,
+                    })
                 }
             }
         }

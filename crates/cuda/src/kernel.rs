@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex};
 use kallitype_runtime::{Kernel, Launch, Result, failure, lock};
 use smallvec::SmallVec;
 
-use crate::api::{Handle, call};
-use crate::queue::Queue;
+use crate::api::{Handle, LaunchAttribute, LaunchSettings, call};
+use crate::queue::{Queue, recording};
 
 // Values of `CUjit_option`.
 const ERROR_LOG: i32 = 5;
@@ -29,6 +29,8 @@ struct Function {
     handle: Handle,
     /// Less than the device's limit if the kernel uses many registers.
     most_threads: u32,
+    /// Whether it waits for earlier kernels by itself, and so may start before they end.
+    starts_early: bool,
     /// The most that has been asked for.
     shared_bytes: Mutex<u64>,
 }
@@ -38,14 +40,14 @@ fn c_string(text: &str) -> Result<CString> {
 }
 
 pub fn load(queue: Queue, ptx: &str, entries: &[&str]) -> Result<Vec<Box<dyn Kernel>>> {
-    let ptx = c_string(ptx)?;
+    let text = c_string(ptx)?;
     let mut log = [0u8; 4096];
     let mut handle = Handle::NULL;
     let mut options = [ERROR_LOG, ERROR_LOG_BYTES];
     let mut values = [log.as_mut_ptr().expose_provenance(), log.len() - 1];
     // SAFETY: the pointers are to locals, and there are two options.
     let loaded = queue.enter(|api| unsafe {
-        call!(api.cuModuleLoadDataEx(&mut handle, ptx.as_ptr(), 2, options.as_mut_ptr(), values.as_mut_ptr()))
+        call!(api.cuModuleLoadDataEx(&mut handle, text.as_ptr(), 2, options.as_mut_ptr(), values.as_mut_ptr()))
     });
     if let Err(mut error) = loaded {
         let log = CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy();
@@ -63,9 +65,18 @@ pub fn load(queue: Queue, ptx: &str, entries: &[&str]) -> Result<Vec<Box<dyn Ker
             call!(api.cuFuncGetAttribute(&mut most_threads, MOST_THREADS, handle))
         })?;
         let shared_bytes = Mutex::new(USUAL_SHARED_BYTES);
-        Ok(Box::new(Function { module: module.clone(), handle, most_threads: most_threads as u32, shared_bytes }) as _)
+        let most_threads = most_threads as u32;
+        let starts_early = waits_by_itself(ptx, entry);
+        Ok(Box::new(Function { module: module.clone(), handle, most_threads, starts_early, shared_bytes }) as _)
     };
     entries.iter().map(find).collect()
+}
+
+/// Whether an entry waits for earlier kernels before it touches global memory. A read-only load could pass that wait.
+fn waits_by_itself(ptx: &str, entry: &str) -> bool {
+    let body = ptx.split(".entry ").find_map(|rest| rest.strip_prefix(entry)?.strip_prefix('('));
+    let Some((before, after)) = body.and_then(|body| body.split_once("griddepcontrol.wait;")) else { return false };
+    !["ld.global", "st.global", "bra"].iter().any(|name| before.contains(name)) && !after.contains(".nc.")
 }
 
 impl Drop for Module {
@@ -115,6 +126,24 @@ impl Kernel for Function {
         let [tx, ty, tz] = launch.threads;
         let shared = launch.shared_bytes as u32;
         let queue = self.module.queue;
+        if let Some(launch_with) = queue.api.cuLaunchKernelEx
+            && self.starts_early
+            && recording().is_none()
+        {
+            let settings = LaunchSettings {
+                blocks: launch.blocks,
+                threads: launch.threads,
+                shared_bytes: shared,
+                stream: queue.stream,
+                attribute: &LaunchAttribute::MAY_START_EARLY,
+                attribute_count: 1,
+            };
+            // SAFETY: as below, and the kernel touches no memory until earlier ones have ended.
+            return queue.enter(|api| match unsafe { launch_with(&settings, self.handle, parameters, null_mut()) } {
+                0 => Ok(()),
+                status => Err(api.error("cuLaunchKernelEx", status)),
+            });
+        }
         // SAFETY: the caller vouches for the arguments, which the driver copies before it returns.
         queue.enter(|api| unsafe {
             call!(api.cuLaunchKernel(
@@ -131,5 +160,22 @@ impl Kernel for Function {
                 null_mut()
             ))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_kernel_that_waits_before_it_reads_starts_early() {
+        let bodies = [
+            ("k1", "griddepcontrol.wait; ld.global.b32;", true),
+            ("k", "ld.global.b32;", false),
+            ("k2", "ld.global.b32; griddepcontrol.wait;", false),
+            ("k3", "griddepcontrol.wait; ld.global.nc.b32;", false),
+        ];
+        let ptx = bodies.map(|(name, body, _)| format!(".visible .entry {name}() {{ {body} }}\n")).concat();
+        for (name, _, waits) in bodies {
+            assert_eq!(super::waits_by_itself(&ptx, name), waits, "{name}");
+        }
     }
 }

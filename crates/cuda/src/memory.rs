@@ -4,8 +4,10 @@
 //! The driver takes idle memory back from the pool when another library of the process would otherwise run out.
 //! But it counts memory as idle only once the host has waited for the stream that freed it. So when much has been freed,
 //! the host waits. The kernels that used so much take far longer than it then takes to queue the next ones.
+//!
+//! Each such step in the stream costs the card about a microsecond, so the latest small blocks are kept as spares.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
 
 use kallitype_runtime::{Result, lock};
@@ -16,6 +18,9 @@ use crate::queue::{Queue, recording};
 /// The parts of the card's memory that may be idle in the pool, and that may be so without the driver's knowing.
 const IDLE_SHARE: u64 = 8;
 const UNSEEN_SHARE: u64 = 128;
+/// The part that may be in spares, and how many there may be.
+const SPARE_SHARE: u64 = 128;
+const MOST_SPARES: usize = 256;
 
 /// A `CUmemPool_attribute`.
 const RELEASE_THRESHOLD: i32 = 4;
@@ -35,6 +40,14 @@ struct Ledger {
     used_bytes: u64,
     /// Freed since the host last waited, and not allocated again.
     unseen_bytes: u64,
+    /// Oldest first. To the pool they are still in use.
+    spares: VecDeque<Spare>,
+    spare_bytes: u64,
+}
+
+struct Spare {
+    address: u64,
+    bytes: u64,
 }
 
 impl Memory {
@@ -62,6 +75,11 @@ impl Memory {
             self.queue.enter(|api| unsafe { call!(api.cuMemAlloc_v2(&mut address, bytes as usize)) })?;
             return Ok(address);
         };
+        if recording().is_none()
+            && let Some(spare) = lock(&self.ledger).take_spare(bytes)
+        {
+            return Ok(spare);
+        }
         // SAFETY: likewise, and the pool is never destroyed.
         self.queue.enter(|api| unsafe {
             call!(api.cuMemAllocFromPoolAsync(&mut address, bytes as usize, pool, self.queue.target()))
@@ -81,6 +99,24 @@ impl Memory {
             // SAFETY: by the contract, and the earlier work is done.
             return self.queue.enter(|api| unsafe { call!(api.cuMemFree_v2(address)) });
         }
+        if recording().is_some() || !lock(&self.ledger).keep_spare(address, self.card_bytes / SPARE_SHARE) {
+            // SAFETY: by the contract.
+            return unsafe { self.return_to_pool(address) };
+        }
+        self.shed_spares(self.card_bytes / SPARE_SHARE)
+    }
+
+    fn shed_spares(&self, most_bytes: u64) -> Result<()> {
+        loop {
+            let Some(address) = lock(&self.ledger).take_excess(most_bytes) else { return Ok(()) };
+            // SAFETY: a spare was freed, and nothing has been given it since.
+            unsafe { self.return_to_pool(address)? };
+        }
+    }
+
+    /// # Safety
+    /// As for [`Memory::free`].
+    unsafe fn return_to_pool(&self, address: u64) -> Result<()> {
         // This comes first, since another thread may get the address as soon as it is free.
         let unseen_bytes = lock(&self.ledger).remove(address);
         // SAFETY: by the contract.
@@ -103,6 +139,8 @@ impl Memory {
 
     pub fn release_idle(&self) -> Result<()> {
         let Some(pool) = self.pool else { return Ok(()) };
+        self.queue.check_not_recording()?;
+        self.shed_spares(0)?;
         self.synchronize()?;
         // SAFETY: the pool is never destroyed.
         self.queue.enter(|api| unsafe { call!(api.cuMemPoolTrimTo(pool, 0)) })
@@ -114,6 +152,33 @@ impl Ledger {
         self.sizes.insert(address, bytes);
         self.used_bytes += bytes;
         self.unseen_bytes = self.unseen_bytes.saturating_sub(bytes);
+    }
+
+    /// Keeps a block unless it is over `most_bytes`, and says whether it did.
+    fn keep_spare(&mut self, address: u64, most_bytes: u64) -> bool {
+        let Some(&bytes) = self.sizes.get(&address).filter(|bytes| (1..=most_bytes).contains(bytes)) else {
+            return false;
+        };
+        self.spares.push_back(Spare { address, bytes });
+        self.spare_bytes += bytes;
+        true
+    }
+
+    /// The latest of this size, which is the likeliest to be in the card's cache.
+    fn take_spare(&mut self, bytes: u64) -> Option<u64> {
+        let position = self.spares.iter().rposition(|spare| spare.bytes == bytes)?;
+        self.spare_bytes -= bytes;
+        self.spares.remove(position).map(|spare| spare.address)
+    }
+
+    /// The oldest spare, if there are too many.
+    fn take_excess(&mut self, most_bytes: u64) -> Option<u64> {
+        if self.spare_bytes <= most_bytes && self.spares.len() <= MOST_SPARES {
+            return None;
+        }
+        let Spare { address, bytes } = self.spares.pop_front()?;
+        self.spare_bytes -= bytes;
+        Some(address)
     }
 
     /// Gives the bytes that are now unseen.
@@ -146,5 +211,16 @@ mod tests {
         }
         assert_eq!(ledger.settle(), 500);
         assert_eq!(ledger.remove(1), 500);
+    }
+
+    #[test]
+    fn the_latest_spare_is_reused_and_the_oldest_is_shed() {
+        let mut ledger = Ledger::default();
+        for (address, bytes) in [(1, 40), (2, 40), (3, 40), (4, 101)] {
+            ledger.add(address, bytes);
+            assert_eq!(ledger.keep_spare(address, 100), bytes <= 100);
+        }
+        assert_eq!([ledger.take_excess(100), ledger.take_excess(100)], [Some(1), None]);
+        assert_eq!([30, 40, 40, 40].map(|bytes| ledger.take_spare(bytes)), [None, Some(3), Some(2), None]);
     }
 }

@@ -43,3 +43,23 @@ impl Subject {
         Ok(Problem::new(&self.pipeline, &Schedule::default(), &machine.target, &options, &Location::caller())?)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_padded_block_does_not_take_its_inner_producers_past_an_input() -> Result {
+        // The sums of an input's columns, scaled, are shared by each thread block. A thread scales three.
+        let machine = Machine { card: None, ..Machine::this(&"host-cuda".parse()?) };
+        let subject = Subject::new(88, &machine)?;
+        let is_padded = |place_of_sums: &str| -> Result<bool> {
+            let sums = format!("B,0,0,1,1,0,0,9,0,1,1,32,4 i {place_of_sums},0,0,0,1,0,0,9,0,1,128 i");
+            let candidate = format!("- i i {sums} T,0,0,0,1,0,0,9,0,3,128 R,0,0,1,1,0,0,9,0,1,1,64,4");
+            let schedule = subject.problem(&machine)?.schedule(&candidate)?;
+            Ok(schedule.source(&subject.pipeline).contains("3, hl.TailStrategy.RoundUp"))
+        };
+        assert!(is_padded("R")? && !is_padded("B")?);
+        Ok(())
+    }
+}

@@ -41,6 +41,8 @@ pub struct Machine {
     pub has_sse41: bool,
     /// Whether a GPU can copy to shared memory while the thread goes on.
     pub has_async_copies: bool,
+    /// Whether a kernel can start before the last has ended, and wait for it by itself.
+    pub starts_kernels_early: bool,
     pub dot_instructions: Vec<&'static DotInstruction>,
     pub strict_float: bool,
     /// Whether debuggers, profilers and exceptions are told how to pass through the code.
@@ -121,6 +123,7 @@ impl Machine {
             narrowest_permuted_lane: target.narrowest_permuted_lane().map_or(u32::MAX, u32::from),
             has_sse41: target.has(Feature::Sse41),
             has_async_copies: false,
+            starts_kernels_early: false,
             dot_instructions: target.dot_instructions(),
             strict_float: target.has(Feature::StrictFloat),
             has_unwind_tables: false,
@@ -208,6 +211,7 @@ impl Machine {
             narrowest_permuted_lane: u32::MAX,
             has_sse41: false,
             has_async_copies: capability >= 80,
+            starts_kernels_early: capability >= 90,
             dot_instructions: Vec::new(),
             strict_float: target.has(Feature::StrictFloat),
             has_unwind_tables: false,

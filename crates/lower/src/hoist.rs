@@ -145,6 +145,10 @@ impl Hoister<'_> {
         let rewritten = deep(|| match expr.parts() {
             (Op::Promise, [value, ..]) => self.hoist(value, depth),
             (Op::Linear { .. }, _) => self.spell_sum(&Linear::of(expr), expr.ty(), depth),
+            // Gathers whose offsets differ only by a constant can share their loads, if that constant stays in sight.
+            (Op::Broadcast, [offset]) if offset.ty() == Type::OFFSET && Linear::of(offset).constant != 0 => {
+                expr.with_args([self.compute_at(offset, depth)])
+            }
             (Op::Le | Op::Eq, [left, right]) if matches!(left.op(), Op::Linear { .. }) && right.is_const() => {
                 // With all that is invariant on one side, only the comparison is left in the loop.
                 let (varying, invariant) = Linear::difference(left, right).split(|atom, _| self.stays_at(atom, depth));

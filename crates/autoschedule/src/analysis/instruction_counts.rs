@@ -4,6 +4,8 @@ use kallitype_ir::{FixedOp, MathFn, Op, Type};
 
 /// An addition that joins a float product, and so mostly becomes part of it.
 pub const FUSED_ADD: f64 = 0.1;
+/// An operation on floats that takes more is a division or a function.
+pub const FEW_INSTRUCTIONS: f64 = 8.0;
 /// For each operand of a `mux`.
 pub const MUX_OPERAND: f64 = 1.5;
 /// For elements of 1, 2, 4 and 8 bytes.

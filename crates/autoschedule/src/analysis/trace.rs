@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 
 use super::affine::Affine;
 use super::graph::{Graph, NodeId, StageId};
-use super::instruction_counts::{FUSED_ADD, MUX_OPERAND, instructions, width_class};
+use super::instruction_counts::{FEW_INSTRUCTIONS, FUSED_ADD, MUX_OPERAND, instructions, width_class};
 use super::operations::Domain;
 use super::span::Span;
 use super::var_set::VarSet;
@@ -361,6 +361,7 @@ impl Tracer<'_> {
         let operations = self.operations_for(dependence);
         if expr.ty().is_float() {
             operations.floats += count;
+            operations.functions += if count > FEW_INSTRUCTIONS { count } else { 0.0 };
         }
         if is_index {
             operations.indexing += count;

@@ -39,6 +39,8 @@ pub struct Operations {
     pub by_width: [f64; 4],
     /// Those of them that are on floats.
     pub floats: f64,
+    /// Those of these that make up a division or a function.
+    pub functions: f64,
     /// Instructions on coordinates, which a processor mostly folds into addresses.
     pub indexing: f64,
 }

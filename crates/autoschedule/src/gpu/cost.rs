@@ -56,7 +56,10 @@ fn kernel_cycles(kernel: &Kernel<'_>, weights: &GpuWeights) -> f64 {
         occupancy.assigned * weights.thread_block_start_cycles,
     ];
     let soft_maximum = limits.iter().map(|cycles| cycles.powi(3)).sum::<f64>().cbrt();
-    weights.launch_cycles + weights.cold_instruction_cycles * demand.code_length + soft_maximum
+    let is_ragged = kernel.threads[0] % (WARP / 2) != 0 && WARP % kernel.threads[0] != 0;
+    let slowdown =
+        if is_ragged { 1.0 + weights.ragged_warp_slowdown } else { 1.0 } + weights.last_warp_share / occupancy.resident;
+    weights.launch_cycles + weights.cold_instruction_cycles * demand.code_length + slowdown * soft_maximum
 }
 
 fn fits_every_device(kernel: &Kernel<'_>) -> bool {
@@ -98,6 +101,7 @@ impl Occupancy {
         let wanted_registers = weights.base_registers
             + weights.registers_per_live_value * demand.live_values
             + weights.registers_per_load_in_flight * demand.loads_in_flight.min(weights.max_loads_in_flight)
+            + weights.border_registers * demand.clamped_length.sqrt()
             + demand.accumulators;
         let registers_if_alone = card.registers / WARP as f64 / warps;
         let registers = wanted_registers.min(MAX_THREAD_REGISTERS).min(registers_if_alone);

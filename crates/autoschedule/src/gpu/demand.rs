@@ -12,6 +12,8 @@ const MAX_LOAD_BYTES: f64 = 16.0;
 /// A table this small stays in the nearest cache.
 const SMALL_TABLE_BYTES: f64 = 16384.0;
 const MAX_OVERLAPPED_POINTS: f64 = 16.0;
+/// A coordinate that can be further from its linear part depends on data.
+const MAX_ROUNDING_SLACK: f64 = 2.0;
 
 #[derive(Debug, Default)]
 pub struct Demand {
@@ -21,6 +23,8 @@ pub struct Demand {
     pub thread: Counts,
     /// The instructions of the kernel's text.
     pub code_length: f64,
+    /// Those of stages that have a second copy, for borders.
+    pub clamped_length: f64,
     /// What a thread needs registers for.
     pub live_values: f64,
     pub loads_in_flight: f64,
@@ -42,7 +46,6 @@ pub struct Counts {
     pub indexing: f64,
     pub global_accesses: f64,
     pub shared_accesses: f64,
-    /// Those of loops, and the rounds of a flat stage.
     pub iterations: f64,
     pub load_passes: f64,
     pub store_passes: f64,
@@ -151,6 +154,7 @@ impl Demand {
         run.add_border();
         let mut counts = run.counts;
 
+        counts.global_waits *= (work.stores.len().max(1) as f64).powf(weights.serial_loads_exponent);
         // Unrolled rounds wait for their loads together.
         let unrolled_rounds =
             if nest.is_flat && nest.sequential.is_empty() { rounds.min(MAX_UNROLLED_ROUNDS) } else { 1.0 };
@@ -160,6 +164,9 @@ impl Demand {
             counts.global_waits /= runs_per_thread_block;
         }
         self.code_length += run.code_length * unrolled_rounds;
+        if !work.clamped.is_empty() {
+            self.clamped_length += run.code_length * unrolled_rounds;
+        }
         self.thread_block.add(&counts, warps * runs_per_thread);
 
         let exposed = (work.stores.len() as f64).min(MAX_OVERLAPPED_POINTS).powf(-weights.overlap_exponent);
@@ -211,13 +218,16 @@ impl<'a> Run<'a> {
         weights: &'a GpuWeights,
     ) -> Self {
         let blocks = evaluations(loops, VarSet::ALL);
-        let mut counts = Counts { iterations: if nest.is_flat { blocks } else { blocks - 1.0 }, ..Counts::default() };
+        let mut counts = Counts { iterations: blocks - 1.0, ..Counts::default() };
+        if nest.is_flat {
+            counts.indexing += weights.unfusing_instructions * nest.threaded.len() as f64;
+        }
         let mut code_length = 0.0;
         for operations in &nest.block.operations {
             let times = evaluations(loops, operations.varies);
             let [bytes, halves, words, wide] = operations.by_width;
             let arithmetic = bytes + halves + words + weights.wide_factor * wide;
-            counts.floats += times * operations.floats;
+            counts.floats += times * (operations.floats + (weights.function_factor - 1.0) * operations.functions);
             counts.integers += times * (arithmetic - operations.floats);
             counts.indexing += times * operations.indexing;
             code_length += arithmetic + operations.indexing;
@@ -285,16 +295,6 @@ impl<'a> Run<'a> {
             }
         }
         let is_shared = memory == Memory::Shared;
-        if access.irregular.intersects(along_x) {
-            let whole_table = group.node(access.source).bytes() / PASS_BYTES;
-            let passes = if is_shared {
-                self.weights.shared_gather_passes
-            } else {
-                whole_table.min(self.weights.max_global_gather_passes).max(1.0)
-            };
-            return Transfer { instructions: 1.0, passes };
-        }
-
         let width = warp_width(self.kernel.thread_owner(self.nest));
         let rows = if access.varies.intersects(along_y) { (WARP as f64 / width).floor() } else { 1.0 };
         let stride = group.stride(access, |coordinate| ThreadStep::of(coordinate, self.steps).x);
@@ -305,8 +305,20 @@ impl<'a> Run<'a> {
             None => width * self.weights.strided_passes_per_thread,
         };
         let passes = if is_shared { (passes_per_row * rows).max(1.0) } else { passes_per_row.max(1.0) * rows };
-        let merged = self.merged_accesses(access, stride);
-        Transfer { instructions: 1.0 / merged, passes: passes / merged }
+        if !access.irregular.intersects(along_x) {
+            let merged = self.merged_accesses(access, stride);
+            return Transfer { instructions: 1.0 / merged, passes: passes / merged };
+        }
+        // A resampling keeps to the pattern of its slopes. Data adds to that.
+        let is_scattered = access.coordinates.iter().any(|each| each.high - each.low > MAX_ROUNDING_SLACK);
+        let scattered_passes = match (is_scattered, is_shared) {
+            (false, _) => 1.0,
+            (true, true) => self.weights.shared_gather_passes,
+            (true, false) => {
+                (group.node(access.source).bytes() / PASS_BYTES).min(self.weights.max_global_gather_passes)
+            }
+        };
+        Transfer { instructions: 1.0, passes: passes.max(scattered_passes) }
     }
 
     /// How many of a thread's neighbouring accesses become one instruction. `stride` is between threads, in elements.
@@ -331,14 +343,13 @@ impl<'a> Run<'a> {
 
     fn add_border(&mut self) {
         let nest = self.nest;
-        let Some(var) = nest.vector.filter(|var| nest.block.clamped.contains(*var) && has_vectors(nest)) else {
-            return;
-        };
+        let Some(var) = nest.vector.filter(|var| nest.block.clamped.contains(*var)) else { return };
+        let lanes_factor = if has_vectors(nest) { 1.0 } else { self.weights.scalar_border_share };
         let row = self.kernel.group.model.graph.stage(nest.stage).ranges[var].extent as f64;
         let width = warp_width(self.kernel.thread_owner(nest));
         let share = (self.weights.border_warps * width * nest.axes[var].block as f64 / row).min(1.0);
         let length = self.code_length + self.weights.border_instructions_per_load * nest.block.loads.len() as f64;
-        self.counts.border = share * self.blocks * length;
+        self.counts.border = share * self.blocks * length * lanes_factor;
     }
 }
 

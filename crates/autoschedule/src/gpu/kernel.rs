@@ -121,7 +121,7 @@ impl<'a> Kernel<'a> {
     /// Whether each thread reads only the part of a member that it wrote, so that the compiler keeps it in registers.
     pub fn keeps_in_registers(&self, member: &Member) -> bool {
         if self.group.placement.is_private(member.node) {
-            return member.is_in_registers();
+            return member.is_in_registers() && !self.is_indexed_in_a_loop(member);
         }
         let Some(first) = member.nests.first().filter(|_| member.level() == Some(Level::Tile)) else { return false };
         let Some(own) = distribution(first, &first.point.stores[0]).filter(|own| !own.is_empty()) else { return false };
@@ -136,6 +136,18 @@ impl<'a> Kernel<'a> {
             accesses.all(|access| access.irregular.is_empty() && distribution(nest, access).as_ref() == Some(&own))
         };
         member.nests.iter().all(is_one_block_for_each_thread) && self.stages.iter().all(agrees)
+    }
+
+    /// Whether a reduction that is not unrolled steps through a member, as it cannot through registers.
+    fn is_indexed_in_a_loop(&self, member: &Member) -> bool {
+        self.stages.iter().any(|KernelStage { nest, .. }| {
+            let steps_through = |read: &Access, var: VarId| {
+                read.dim_along(var).is_some_and(|dim| member.region[dim].extent >= nest.axes[var].tile.extent)
+            };
+            let mut loops = nest.sequential.iter().filter(|var| nest.axes[**var].blocks_per_tile() > 1);
+            let reads = nest.point.reads.iter().filter(|read| read.source == member.node);
+            loops.any(|var| reads.clone().any(|read| steps_through(read, *var)))
+        })
     }
 
     /// How the thread block runs a nest that has threads.

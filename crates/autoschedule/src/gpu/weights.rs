@@ -1,6 +1,6 @@
 //! The weights of the GPU's cost model, each with its rule of thumb. `weights.txt` has their fitted values.
 //!
-//! Each name ends in its unit. A `share` is part of a whole, and a `factor` multiplies. `ops` are instructions, counted
+//! Each name ends in its unit. A `share` is part of a whole, and a `factor` multiplies. A `slowdown` is added to a factor of one. `ops` are instructions, counted
 //! as so many on floats. A `pass` is one cycle of the cache and shared memory of a multiprocessor, for one warp.
 
 use crate::weights::weights;
@@ -30,6 +30,8 @@ weights! {
         launch_cycles: 5000.0,
         cold_instruction_cycles: 5.0,
         thread_block_start_cycles: 100.0,
+        /// The part of its time in which a thread block holds its place with few warps at work. Others have to fill that.
+        last_warp_share: 0.3,
         warp_start_ops: 10.0,
 
         // The registers of a thread.
@@ -38,6 +40,8 @@ weights! {
         registers_per_live_value: 1.5,
         registers_per_load_in_flight: 0.5,
         max_loads_in_flight: 100.0,
+        /// A kernel has the registers that its borders need. This is for the root of their instructions.
+        border_registers: 1.0,
 
         // Issuing instructions.
 
@@ -49,12 +53,18 @@ weights! {
         doubling_instructions: 8000.0,
         /// An instruction on 64-bit values, beside a narrower one.
         wide_factor: 3.0,
+        /// A division or a function such as `exp`, beside what it takes on a processor.
+        function_factor: 0.7,
         integer_ops: 1.0,
         indexing_ops: 1.0,
         global_access_ops: 3.0,
         shared_access_ops: 1.0,
         loop_iteration_ops: 5.0,
         barrier_ops: 10.0,
+        /// Finding one coordinate of a thread in a flat stage.
+        unfusing_instructions: 3.0,
+        /// What a kernel gains if the rows of its threads are not whole or half warps, which splits their accesses.
+        ragged_warp_slowdown: 0.1,
         /// Taking apart or putting together elements that share a word.
         packing_instructions: 1.0,
         /// The warps of each row that also run the scalar copy for borders, what each of its instructions counts for, and what
@@ -62,6 +72,8 @@ weights! {
         border_warps: 2.0,
         border_ops: 2.0,
         border_instructions_per_load: 2.0,
+        /// The same for a stage with no vectors, beside one that has them.
+        scalar_border_share: 0.2,
 
         // Passes through the nearest cache.
 
@@ -94,6 +106,8 @@ weights! {
         contended_update_waits: 2.0,
         /// The independent points of a block hide one another's latency: it is divided by this power of their number.
         overlap_exponent: 0.5,
+        /// Not all the loads of a block are in flight at once: they wait this power of its points times.
+        serial_loads_exponent: 0.2,
         /// What the last, partly empty wave of thread blocks adds.
         tail_waves: 0.5,
     }

@@ -92,6 +92,8 @@ pub struct Builder {
     clock: u64,
     /// For each buffer, stores since the last branch that no later one may have overwritten.
     recent_stores: FxHashMap<Symbol, Vec<RecentStore>>,
+    /// Stores that are yet to be written.
+    held_stores: Vec<String>,
     blocks: u32,
     allocas: String,
     pub declarations: BTreeSet<String>,
@@ -107,6 +109,7 @@ impl Builder {
             all_written_at: 0,
             clock: 0,
             recent_stores: FxHashMap::default(),
+            held_stores: Vec::new(),
             blocks: 0,
             allocas: String::new(),
             declarations: BTreeSet::new(),
@@ -279,6 +282,17 @@ impl Builder {
         self.recent_stores.insert(buffer.clone(), recent);
     }
 
+    /// A store that nothing reads, and that is written only where its scope ends or another opens.
+    pub fn hold_store(&mut self, instruction: String) {
+        self.held_stores.push(instruction);
+    }
+
+    pub fn release_stores(&mut self) {
+        for instruction in std::mem::take(&mut self.held_stores) {
+            self.effect(format_args!("{instruction}"));
+        }
+    }
+
     pub fn wrote(&mut self, buffer: &Symbol) {
         self.recent_stores.remove(buffer);
         self.clock += 1;
@@ -305,6 +319,7 @@ impl Builder {
 
     /// Opens one side of a branch.
     pub fn open(&mut self) {
+        self.release_stores();
         self.recent_stores.clear();
         let block = self.block();
         let scope = Scope {
@@ -332,6 +347,7 @@ impl Builder {
     }
 
     pub fn close(&mut self) -> Scope {
+        self.release_stores();
         self.recent_stores.clear();
         let mut scope = self.scopes.pop().expect("a scope is open");
         for key in scope.known.drain(..) {

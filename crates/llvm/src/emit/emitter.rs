@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::builder::Builder;
 use super::frame::Frame;
+use super::neighbours::Gathered;
 use super::tile::Tiles;
 use super::unit::Function;
 use super::value::{Ty, Value};
@@ -40,6 +41,8 @@ pub struct Emitter<'a> {
     pub alias_sets: FxHashMap<Symbol, usize>,
     /// The buffers that nothing writes while a kernel runs.
     pub read_only: FxHashSet<Symbol>,
+    /// Those whose stores wait for the loads that follow them, in a kernel that starts early.
+    pub held_buffers: FxHashSet<Symbol>,
     /// Set by [`Emitter::interleaving`].
     pub interleaves_whole: bool,
     /// The kernel that is being emitted, if the GPU can make its asynchronous copies.
@@ -48,6 +51,9 @@ pub struct Emitter<'a> {
     pub watched: FxHashSet<Symbol>,
     /// The buffers that the store at hand streams its loads from.
     pub streamed: Vec<Symbol>,
+    /// The value of the store at hand, until its `gathers` are first asked for.
+    pub unsurveyed_value: Option<Expr>,
+    pub gathers: Vec<Gathered>,
     /// Set inside a maths function, whose multiply-adds are fused in one fixed way whatever the number of lanes.
     pub in_maths: bool,
     /// Whether a loop stores to one address again and again.
@@ -74,10 +80,13 @@ impl<'a> Emitter<'a> {
             host: None,
             alias_sets: FxHashMap::default(),
             read_only: FxHashSet::default(),
+            held_buffers: FxHashSet::default(),
             interleaves_whole: false,
             copying_kernel: None,
             watched: FxHashSet::default(),
             streamed: Vec::new(),
+            unsurveyed_value: None,
+            gathers: Vec::new(),
             in_maths: false,
             accumulates_in_memory: false,
             first_error: None,

@@ -56,7 +56,7 @@ impl Emitter<'_> {
     fn operation(&mut self, expr: &Expr) -> Value {
         let ty = expr.ty();
         match expr.parts() {
-            (Op::Load { buffer, align }, args @ [_, ..]) => self.load(buffer, *align, ty, args),
+            (Op::Load { buffer, align }, [_, ..]) => self.load(expr, buffer, *align),
             (Op::Broadcast, [scalar]) => {
                 let scalar = self.as_lanes(scalar);
                 let scalar = if ty.is_index() { scalar } else { self.unpooled(scalar) };
@@ -84,7 +84,7 @@ impl Emitter<'_> {
                 self.code.select(&condition, &a, &b)
             }
             (Op::Reinterpret, _)
-                if let Some(words) = WordGather::of(expr).and_then(|gather| self.gather_words(&gather)) =>
+                if let Some(words) = WordGather::of(expr).and_then(|gather| self.gather_words(expr, &gather)) =>
             {
                 words
             }

@@ -48,6 +48,10 @@ impl Emitter<'_> {
                 let operands = [&self.expr(a), &self.expr(b)];
                 self.code.overloaded(if *op == Op::Minimum { "minimum" } else { "maximum" }, &operands)
             }
+            (op @ (Op::Minimum | Op::Maximum), [a, b]) if self.machine.float_bits == 512 => {
+                let [a, b] = [a, b].map(|operand| self.expr(operand));
+                self.extremum_under_a_mask(*op == Op::Maximum, &a, &b)
+            }
             (op @ (Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Eq | Op::Ne | Op::Lt | Op::Le), [a, b]) => {
                 let a = self.expr(a);
                 let b = self.expr(b);
@@ -67,6 +71,23 @@ impl Emitter<'_> {
             }
             _ => self.expanded(expr),
         }
+    }
+
+    /// Three instructions of AVX-512, of which two wait for `running`. A NaN in it stays, since the test is then false.
+    fn extremum_under_a_mask(&mut self, is_maximum: bool, running: &Value, term: &Value) -> Value {
+        let code = &mut self.code;
+        let wins = code.compare(if is_maximum { "ogt" } else { "olt" }, term, running);
+        let extreme = code.select(&wins, term, running);
+        let is_number = code.compare("ord", term, term);
+        let extreme = code.select(&is_number, &extreme, term);
+        // Between two zeros the test is false too, so the term's sign is applied by itself.
+        let word = term.ty.ints(term.ty.bits);
+        let [extreme, term_bits] = [&extreme, term].map(|value| code.convert("bitcast", value, word));
+        let sign = i64::MIN >> (64 - word.bits);
+        let (keep, apply, mask) = if is_maximum { ("or", "and", !sign) } else { ("and", "or", sign) };
+        let sign_of_term = code.with_int(keep, &term_bits, mask);
+        let signed = code.binary(apply, &extreme, &sign_of_term);
+        code.convert("bitcast", &signed, term.ty)
     }
 
     /// Variables that stand for the values of `args`.

@@ -21,11 +21,12 @@ pub fn kernel_name(index: usize) -> String {
 pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Function> {
     let mut emitter = Emitter::new(machine);
     let mut parameters = Vec::new();
+    let starts_early = emitter.start_early(kernel);
     // NVIDIA's assembler moves a read-only load past a barrier, which would undo fetching a step ahead.
     let mut fetched = FxHashSet::default();
     note_fetches(&kernel.body, false, &mut fetched);
     for buffer in &kernel.buffers {
-        let is_read_only = !buffer.written && !fetched.contains(&buffer.symbol);
+        let is_read_only = !buffer.written && !starts_early && !fetched.contains(&buffer.symbol);
         let address = emitter.code.register(GLOBAL);
         let align = usize::from(buffer.align).max(buffer.ty.bytes());
         let access = if is_read_only { "readonly " } else { "" };
@@ -51,6 +52,7 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
         emitter.bind(&shared.symbol, address);
     }
     emitter.block(&kernel.body);
+    emitter.code.release_stores();
     emitter.code.effect(format_args!("ret void"));
 
     // With a size known only at launch, the kernel must stay launchable with the most threads that a block can have.
@@ -154,6 +156,7 @@ impl Emitter<'_> {
 
     /// Calls an intrinsic across which no access to memory may be moved.
     fn synchronizing_call(&mut self, name: &str, args: &[&Value]) {
+        self.code.release_stores();
         let call = self.code.call(Ty::VOID, &format!("@llvm.nvvm.{name}"), args);
         self.code.here(Ty::VOID, call);
         self.code.wrote_anything();

@@ -186,15 +186,19 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn load(&mut self, buffer: &Symbol, align: u16, ty: Type, args: &[Expr]) -> Value {
+    pub(super) fn load(&mut self, load: &Expr, buffer: &Symbol, align: u16) -> Value {
+        let ty = load.ty();
+        let args = load.args();
         let lanes = Self::lane_ty(ty);
         let mask = args.get(1).map(|mask| self.expr(mask));
         let value = if let Some(tile) = self.tiles.position(buffer) {
             let value = self.load_from_tile(tile, &args[0], lanes);
             mask.map_or(value.clone(), |mask| self.code.select(&mask, &value, &Value::zero(lanes)))
         } else if mask.is_none()
-            && let Some(value) =
-                self.gather_by_permutes(buffer, ty, &args[0]).or_else(|| self.gather_in_32_bits(buffer, ty, &args[0]))
+            && let Some(value) = self
+                .gather_by_permutes(buffer, ty, &args[0])
+                .or_else(|| self.gather_with_neighbours(load))
+                .or_else(|| self.gather_in_32_bits(buffer, ty, &args[0]))
         {
             self.as_loaded(&value, ty)
         } else {
@@ -438,7 +442,10 @@ impl Emitter<'_> {
         let Store { buffer, index, value: expr, mask, align, mode, streamed } = store;
         let [offset] = &index[..] else { return self.report_unexpected("a store with coordinates") };
         self.streamed.extend(streamed.iter().filter(|each| *each != buffer).cloned());
+        self.unsurveyed_value = Some(expr.clone());
         let value = self.expr(expr);
+        self.unsurveyed_value = None;
+        self.gathers.clear();
         self.streamed.clear();
         let value = self.fit(&value, Self::lane_ty(expr.ty()));
         let mask = mask.as_ref().map(|mask| self.expr(mask));
@@ -483,9 +490,11 @@ impl Emitter<'_> {
             self.code.effect(format_args!("store volatile {value}, {base}, align {align}{tags}"));
             return self.code.wrote(buffer);
         }
+        if place.offsets.is_none() && self.held_buffers.contains(*buffer) {
+            return self.code.hold_store(format!("store {value}, {base}, align {align}{tags}"));
+        }
         if place.offsets.is_none() {
             self.accumulates_in_memory |= self.code.is_invariant(base);
-
             let instruction = format_args!("store {value}, {base}, align {align}{tags}");
             return self.code.write(buffer, place.span(), &format!("{ty} {}", base.name), value, instruction);
         }
@@ -498,6 +507,7 @@ impl Emitter<'_> {
 
     /// x86 streams only aligned vectors, so there the address decides how wide the pieces are, or that there are none.
     fn store_streaming(&mut self, place: &Place<'_>, value: &Value) {
+        self.code.release_stores();
         let Place { buffer, ty, base, align, tags, .. } = place;
         let bytes = ty.bits / 8 * ty.lanes;
         let store = |this: &mut Self, align: u32, hint: &str| {

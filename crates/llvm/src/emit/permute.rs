@@ -4,6 +4,8 @@
 //! to load those whole and pick from them. That is so for a small *table*, such as a tone curve, and for a *window* of
 //! a row that is being resampled, whose width is known only as the code runs.
 
+use std::ops::Range;
+
 use kallitype_ir::{Expr, Op, Symbol, Type, WordGather};
 
 use super::Emitter;
@@ -18,6 +20,8 @@ const FEWEST_LANES: u16 = 8;
 const MOST_TABLE_REGISTERS: u32 = 32;
 /// The widths of window that are tried, in registers.
 const WINDOWS: [u32; 2] = [2, 4];
+/// Taller indices are not searched for a bound on their window, since that walk shares no work.
+const MOST_RISING_HEIGHT: u32 = 16;
 
 /// The elements of `buffer` at `start + indices`.
 struct Gather<'a> {
@@ -87,6 +91,10 @@ impl Emitter<'_> {
             let lanes = start..ty.lanes.min(start + per_register);
             let piece =
                 Gather { indices: &slice(gather.indices, lanes.clone()), start: gather.start.clone(), ..*gather };
+            if let Some(count) = registers_for(gather.indices, &lanes, 1, gather.register) {
+                pieces.push(self.pick_from_window(&piece, &Window::of(piece.indices, 1), count));
+                continue;
+            }
             let scattered = if ty.lanes <= per_register { offset.clone() } else { piece.offsets() };
             pieces.push(self.try_windows(&piece, &WINDOWS, ty.with_lanes(lanes.len() as u16), &scattered));
         }
@@ -113,8 +121,13 @@ impl Emitter<'_> {
                 return None;
             }
             let piece = Gather { buffer: words.buffer, register, start: start.clone(), indices };
-            let starts = &slice(words.starts, first..first + indices.ty().lanes);
-            pieces.push(self.words_from_window(&piece, &WordGather { starts, ..*words }));
+            let lanes = first..first + indices.ty().lanes;
+            let starts = &slice(words.starts, lanes.clone());
+            let words = &WordGather { starts, ..*words };
+            pieces.push(match registers_for(varying, &lanes, words.count, register) {
+                Some(count) => self.pick_words(&piece, words, &slice(starts, 0..1).cast(Type::OFFSET), count),
+                None => self.words_from_window(&piece, words),
+            });
         }
         Some(self.code.concat(&pieces))
     }
@@ -127,23 +140,27 @@ impl Emitter<'_> {
         let fits = self.fits_window(gather, &window, WINDOWS[0]);
         let fits = self.code.binary("and", &fits, &is_small);
         let first = Expr::binary(Op::Add, &gather.start.cast(Type::I32), &window.first).cast(Type::OFFSET);
-        let near = self.reading_arm(|this| {
-            let registers = this.load_window(gather, &window, &first, WINDOWS[0]);
-            // Each element of a word gets the word's position, plus its own within it.
-            let bits = u32::from(words.element.bits);
-            let spread = |of: &dyn Fn(u32) -> u32| {
-                (0..u32::from(words.per_word())).map(|place| of(place) << (place * bits)).sum::<u32>()
-            };
-            let positions = this.expr(&window.positions);
-            let repeated = this.code.with_int("mul", &positions, spread(&|_| 1));
-            let positions = this.code.with_int("add", &repeated, spread(&|place| place));
-            let elements = Ty::int(bits).with_lanes(positions.ty.lanes * u32::from(words.per_word()));
-            let indices = this.code.convert("bitcast", &positions, elements);
-            let picked = this.pick_from(&registers, &indices);
-            vec![this.code.convert("bitcast", &picked, positions.ty)]
-        });
+        let near = self.reading_arm(|this| vec![this.pick_words(gather, words, &first, WINDOWS[0])]);
         let far = self.reading_arm(|this| vec![this.words_by_loads(words)]);
         self.code.branch(&fits, "", near, far).remove(0)
+    }
+
+    /// From the `count` registers that start at the offset `first`.
+    fn pick_words(&mut self, gather: &Gather, words: &WordGather, first: &Expr, count: u32) -> Value {
+        let window = Window::of(gather.indices, words.count);
+        let registers = self.load_window(gather, &window, first, count);
+        // Each element of a word gets the word's position, plus its own within it.
+        let bits = u32::from(words.element.bits);
+        let spread = |of: &dyn Fn(u32) -> u32| {
+            (0..u32::from(words.per_word())).map(|place| of(place) << (place * bits)).sum::<u32>()
+        };
+        let positions = self.expr(&window.positions);
+        let repeated = self.code.with_int("mul", &positions, spread(&|_| 1));
+        let positions = self.code.with_int("add", &repeated, spread(&|place| place));
+        let elements = Ty::int(bits).with_lanes(positions.ty.lanes * u32::from(words.per_word()));
+        let indices = self.code.convert("bitcast", &positions, elements);
+        let picked = self.pick_from(&registers, &indices);
+        self.code.convert("bitcast", &picked, positions.ty)
     }
 
     /// Whether `count` registers hold all of a window.
@@ -172,13 +189,15 @@ impl Emitter<'_> {
         };
         let window = Window::of(gather.indices, 1);
         let fits = self.fits_window(gather, &window, count);
-        let near = self.reading_arm(|this| {
-            let registers = this.load_window(gather, &window, &plus(&gather.start, &window.first), count);
-            let positions = this.expr(&window.positions);
-            vec![this.pick_from(&registers, &positions)]
-        });
+        let near = self.reading_arm(|this| vec![this.pick_from_window(gather, &window, count)]);
         let far = self.reading_arm(|this| vec![this.try_windows(gather, wider, ty, offsets)]);
         self.code.branch(&fits, "", near, far).remove(0)
+    }
+
+    fn pick_from_window(&mut self, gather: &Gather, window: &Window, count: u32) -> Value {
+        let registers = self.load_window(gather, window, &plus(&gather.start, &window.first), count);
+        let positions = self.expr(&window.positions);
+        self.pick_from(&registers, &positions)
     }
 
     /// `count` registers from the offset `start` on, of the elements whose positions pass `is_valid`.
@@ -262,12 +281,43 @@ fn plus(offset: &Expr, term: &Expr) -> Expr {
     Expr::binary(Op::Add, offset, &term.cast(Type::OFFSET))
 }
 
-fn slice(vector: &Expr, lanes: std::ops::Range<u16>) -> Expr {
+fn slice(vector: &Expr, lanes: Range<u16>) -> Expr {
     let ty = vector.ty().with_lanes(lanes.len() as u16);
     if ty == vector.ty() {
         vector.clone()
     } else {
         Expr::new(ty, Op::Shuffle(lanes.map(u32::from).collect()), [vector.clone()])
+    }
+}
+
+/// How many registers are sure to hold the window of these lanes, each of which reads `width` elements. That is known
+/// for a clamped row, which then needs no test, and no second way to gather.
+fn registers_for(indices: &Expr, lanes: &Range<u16>, width: u16, register: Type) -> Option<u32> {
+    let count = greatest_rise(indices, lanes)?.checked_add(width.into())?.div_ceil(register.lanes.into());
+    // With more than two, the positions of bytes in words would overflow into their neighbours.
+    (lanes.len() > 1 && count <= WINDOWS[usize::from(width == 1)].into()).then_some(count as u32)
+}
+
+/// The most by which the last of these lanes can exceed the first, if none can be less than the one before it.
+fn greatest_rise(indices: &Expr, lanes: &Range<u16>) -> Option<u64> {
+    if !indices.ty().is_index() || indices.height() > MOST_RISING_HEIGHT && *indices.op() != Op::Broadcast {
+        return None;
+    }
+    let rise = |operand: &Expr| greatest_rise(operand, lanes);
+    let positive = |operand: &Expr| u64::try_from(operand.as_uniform_int()?).ok().filter(|value| *value > 0);
+    match indices.parts() {
+        (Op::Broadcast, _) => Some(0),
+        (Op::Lanes(values), _) => {
+            let values: Vec<_> = lanes.clone().map(|lane| values[usize::from(lane)] as i64).collect();
+            values.is_sorted().then(|| values[values.len() - 1].abs_diff(values[0]))
+        }
+        (Op::Cast, [a]) if a.ty().bits <= indices.ty().bits => rise(a),
+        (Op::Add, [a, b]) => rise(a)?.checked_add(rise(b)?),
+        (Op::Sub, [a, b]) if rise(b) == Some(0) => rise(a),
+        (Op::Min | Op::Max, [a, b]) => Some(rise(a)?.max(rise(b)?)),
+        (Op::Mul, [a, b]) => rise(a)?.checked_mul(positive(b)?),
+        (Op::Div, [a, b]) => Some(rise(a)?.div_ceil(positive(b)?)),
+        _ => None,
     }
 }
 

@@ -14,9 +14,12 @@ pub(super) fn in_32_bits(offsets: &Expr) -> Expr {
 
 impl Emitter<'_> {
     /// `None` if nothing is known of the buffer's size.
-    pub(super) fn gather_words(&mut self, gather: &WordGather) -> Option<Value> {
+    pub(super) fn gather_words(&mut self, expr: &Expr, gather: &WordGather) -> Option<Value> {
         self.size_of(gather.buffer).filter(|_| self.tiles.position(gather.buffer).is_none())?;
-        let words = self.words_by_permutes(gather).unwrap_or_else(|| self.words_by_loads(gather));
+        let words = self
+            .words_by_permutes(gather)
+            .or_else(|| self.gather_with_neighbours(expr))
+            .unwrap_or_else(|| self.words_by_loads(gather));
         self.read_buffers.insert(gather.buffer.clone());
         let wanted_bits = u32::from(gather.count) * u32::from(gather.element.bits);
         Some(self.code.with_int("and", &words, (1i64 << wanted_bits) - 1))

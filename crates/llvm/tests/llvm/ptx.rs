@@ -86,6 +86,25 @@ fn only_what_a_loop_with_a_barrier_fetches_avoids_read_only_loads() {
 }
 
 #[test]
+fn a_kernel_waits_by_itself_only_if_it_can_load_everything_first() {
+    let copy = |input: &Array, output: &Array, at: &Expr| output.store(at, input.load(at, 1));
+    let unrolled = [kernel(Type::F32, |[input, output, _], i| {
+        (0..4).map(|row| copy(input, output, &with(Op::Add, i, 1024 * row))).collect()
+    })];
+    let ptx = assembled(&unrolled, 90);
+    assert!(ptx.find("griddepcontrol.wait").unwrap() < ptx.find("ld.global").unwrap(), "{ptx}");
+    assert!(ptx.rfind("ld.global") < ptx.find("st.global") && !ptx.contains(".nc."), "{ptx}");
+    assert_eq!(ptx.matches("st.global").count(), 4);
+
+    let looping = kernel(Type::F32, |[input, output, _], i| {
+        vec![serial(at(100), |step| vec![copy(input, output, &add(i, step))])]
+    });
+    for ptx in [assembled(&[looping], 90), assembled(&unrolled, 86)] {
+        assert!(ptx.contains("ld.global.nc") && !ptx.contains("griddepcontrol"), "{ptx}");
+    }
+}
+
+#[test]
 fn strict_floats_are_neither_fused_nor_approximated() {
     let strict = kernel(Type::F32, |[input, output, _], i| {
         let x = input.load(i, 1);

@@ -138,7 +138,16 @@ impl Builder<'_> {
         let kind = self.feasible_kind(nest.kind, &var, &longest);
         let end = if kind == nest.kind { self.fixed_extent(nest, &label, &longest)? } else { longest };
         let scope = vec![(var.clone(), from_zero(&end))];
-        let mut variables = NamedLoop { kind, scope, var, outer_var, end, held_back: None, has_first_apart: false, bindings: Vec::new() };
+        let mut variables = NamedLoop {
+            kind,
+            scope,
+            var,
+            outer_var,
+            end,
+            held_back: None,
+            has_first_apart: false,
+            bindings: Vec::new(),
+        };
         let value = if variables.is_single() { Expr::index(0) } else { index_var(&variables.var) };
         let is_plain = sharing.len() == 1 && !matches!(kind, LoopKind::Vectorized | LoopKind::Unrolled);
         for ((axis, axes), delay) in sharing.iter_mut().zip(&delays) {
