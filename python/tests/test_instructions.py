@@ -142,7 +142,8 @@ def test_the_clamped_rows_of_a_tile_in_registers_are_permuted(count, channels):
     most = define("most", (c, x, y), hl.u8(0))
     most[c, x, y] = hl.max(most[c, x, y], padded[c, x + 1, y + r.x])
     out = define("out", (x, y, c), most[c, x, y]).bound(c, 0, channels)
-    out.tile(x, y, xi, yi, 64, 4, hl.TailStrategy.ShiftInwards).reorder(xi, yi, c, x, y).vectorize(xi).unroll(yi).unroll(c)
+    out.tile(x, y, xi, yi, 64, 4, hl.TailStrategy.ShiftInwards).reorder(xi, yi, c, x, y)
+    out.vectorize(xi).unroll(yi).unroll(c)
     most.compute_at(out, x).reorder_storage(x, y, c).reorder(x, y, c).vectorize(x).unroll(y).unroll(c)
     most.update().reorder(x, y, c, r.x).vectorize(x).unroll(y).unroll(c).unroll(r.x)
     assert count(out, AVX512, r"vpinsr") == 0

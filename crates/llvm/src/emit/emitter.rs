@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::builder::Builder;
 use super::frame::Frame;
-use super::neighbours::Gathered;
+use super::gathers::Gathered;
 use super::tile::Tiles;
 use super::unit::Function;
 use super::value::{Ty, Value};

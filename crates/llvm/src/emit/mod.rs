@@ -15,6 +15,7 @@ mod emitter;
 mod expr;
 mod float;
 mod frame;
+mod gathers;
 mod host;
 mod instructions;
 mod integer;
