@@ -155,7 +155,7 @@ def test_the_clamped_rows_of_a_tile_in_registers_are_permuted(count, channels):
 @pytest.mark.parametrize("width", [1, 2, 9])
 def test_neighbouring_taps_of_a_warp_share_a_load(count, dtype, shift, width):
     values, limits = noise((3, width), dtype), np.iinfo(np.int32)
-    places = np.array([limits.min, limits.max, *range(-2, 12)] + list(range(-3, 13)), np.int32)
+    places = np.array([limits.min, limits.max, *range(-2, 12), *range(-3, 13)], np.int32)
     padded, place = hl.BoundaryConditions.repeat_edge(image_of(values)), image_of(places, "places")[x]
     out = define("out", x, padded[place, place % 3] - padded[place + 1, place % 3]).vectorize(x, 16)
     assert count(out, "x86-64-linux-avx512_skylake", shift) >= 2
