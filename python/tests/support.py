@@ -16,6 +16,13 @@ x, y, z, c = hl.vars("x y z c")
 xo, yo, xi, yi = hl.vars("xo yo xi yi")
 
 
+def image_of(values, name="image"):
+    buffer = hl.Buffer(values)
+    image = hl.ImageParam(buffer.type(), values.ndim, name)
+    image.set(buffer)
+    return image
+
+
 def noise(shape, dtype=np.int32, seed=0):
     """Seeded values: floats from 0 to 1, int32 below 100 so that sums stay small, other integers of all their range."""
     rng = np.random.default_rng(seed)

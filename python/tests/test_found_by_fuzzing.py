@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 import pytest
-from support import computed, define, noise, same, x, xi, y
+from support import computed, define, image_of, noise, same, x, xi, y
 
 import kallitype as hl
 
@@ -237,3 +237,30 @@ def test_a_guarded_vector_of_one_point_in_a_guarded_thread():
     out.split(y, y, yi := hl.Var("yi"), 2).update().gpu_tile(y, yi, 4)
     source.compute_at(out, yi).in_().compute_at(out, yi).vectorize(x, 4, Tail.GuardWithIf)
     same(computed(out, 8, 4)[0][:, 0], [4] * 4)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int32, np.int64])
+@pytest.mark.parametrize(("across", "down"), [(5, 2), (3, 3), (3, 6), (7, 5), (9, 2), (17, 2), (11, 3)])
+def test_a_clamped_tile_in_one_ragged_vector(dtype, across, down):
+    """LLVM takes wrong lanes for the last register of the rows' offsets, if it can see the indices of the permute."""
+    padded = hl.BoundaryConditions.repeat_edge(image_of(values := noise((5, 14), dtype)))
+    out = define("out", (x, y), padded[x, y]).vectorize(y, down).vectorize(x, across)
+    same(computed(out, 20, 8), np.pad(values, ((0, 3), (0, 6)), "edge"))
+
+
+@pytest.mark.gpu
+def test_guarded_lanes_past_the_end_of_a_threads_array():
+    """WGSL refuses a constant index that is out of bounds, even where it is never reached."""
+    ramp = define("ramp", x, x)
+    ramp[0] = ramp[-1]
+    ramp.vectorize(x, 4, Tail.GuardWithIf).update().unscheduled()
+    r = hl.RDom([(0, 2)])
+    out = define("out", x, ramp[hl.clamp(hl.sum(ramp[x + r.x]) + x, 0, 2)]).gpu_tile(x, xi, 4)
+    same(computed(out, 4), [-1, 2, 2, 2])
+
+
+@pytest.mark.gpu
+def test_the_last_row_of_a_crop_may_end_the_allocation():
+    frame = np.zeros((5, 400), np.int32)
+    define("out", (x, y), x + 1000 * y).gpu_tile(x, xi, 8).realize(frame[:, :250])
+    same(frame, np.pad(np.arange(250) + 1000 * np.arange(5)[:, None], ((0, 0), (0, 150))))

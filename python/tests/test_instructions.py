@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support import c, computed, define, noise, same, x, xi, y, yi
+from support import c, computed, define, image_of, noise, same, x, xi, y, yi
 
 import kallitype as hl
 
@@ -23,13 +23,6 @@ def count(tmp_path):
         return len(re.findall(pattern, path.read_text()))
 
     return matches
-
-
-def image_of(values, name="image"):
-    buffer = hl.Buffer(values)
-    image = hl.ImageParam(buffer.type(), values.ndim, name)
-    image.set(buffer)
-    return image
 
 
 @pytest.mark.parametrize(

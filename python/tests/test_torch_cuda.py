@@ -179,6 +179,7 @@ def test_what_a_graph_cannot_hold_is_refused_and_spoils_nothing():
 
 
 def test_another_threads_capture_is_left_alone():
+    gc.collect()  # PyTorch spoils a capture itself if it frees an earlier test's graph during one.
     doomed, results = [ramp(5)], []
     with torch.cuda.stream(torch.cuda.Stream()):
         doomed.append(torch.from_dlpack(doomed[0].realize([256])))

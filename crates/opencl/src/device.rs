@@ -15,6 +15,8 @@ use crate::discovery::ask;
 use crate::object::{ALLOCATING, Checked, Object};
 use crate::settings::build_options;
 
+const DOWNLOADING: &str = "copying from the device";
+
 pub struct OpenClDevice {
     info: DeviceInfo,
     spares: Spares<Box<Memory>>,
@@ -142,7 +144,7 @@ impl Device for OpenClDevice {
         let len = to.len();
         let to = to.as_mut_ptr().cast();
         // SAFETY: the caller vouches for the memory, and the call blocks until `to` has been written.
-        self.queue.submit("copying from the device", |queue| unsafe {
+        self.queue.submit(DOWNLOADING, |queue| unsafe {
             queue::enqueue_read_buffer(queue, raw_memory(memory), 1, 0, len, to, 0, null())
         })
     }
@@ -151,32 +153,28 @@ impl Device for OpenClDevice {
         let Rows { offset, bytes, pitch } = rows;
         let offset = offset as usize;
         let count = to.len() / bytes;
-        let to = to.as_mut_ptr().cast();
-        // SAFETY: the caller vouches for the memory, and the call blocks until `to` has been written.
-        self.queue.submit("copying from the device", |queue| unsafe {
+        // NVIDIA refuses a rectangle unless the buffer has all of each of its rows, which it may not have of the last.
+        let in_rectangle = if offset % pitch + bytes <= pitch { count - 1 } else { 0 };
+        let (rectangle, rest) = to.split_at_mut(in_rectangle * bytes);
+        // SAFETY: the caller vouches for the memory, and each call blocks until its part of `to` has been written.
+        unsafe {
             let memory = raw_memory(memory);
-            if count == 1 {
-                queue::enqueue_read_buffer(queue, memory, 1, offset, bytes, to, 0, null())
-            } else {
-                let corners = [[offset % pitch, offset / pitch, 0], [0; 3], [bytes, count, 1]];
-                let [from, landing, size] = corners.each_ref().map(|corner| corner.as_ptr());
-                queue::enqueue_read_buffer_rect(
-                    queue,
-                    memory,
-                    1,
-                    from,
-                    landing,
-                    size,
-                    pitch,
-                    0,
-                    bytes,
-                    0,
-                    to,
-                    0,
-                    null(),
-                )
+            if in_rectangle > 0 {
+                let corners = [[offset % pitch, offset / pitch, 0], [0; 3], [bytes, in_rectangle, 1]];
+                let [from, at, size] = corners.each_ref().map(|corner| corner.as_ptr());
+                let to = rectangle.as_mut_ptr().cast();
+                self.queue.submit(DOWNLOADING, |queue| {
+                    queue::enqueue_read_buffer_rect(queue, memory, 1, from, at, size, pitch, 0, bytes, 0, to, 0, null())
+                })?;
             }
-        })
+            for (row, to) in (in_rectangle..).zip(rest.chunks_mut(bytes)) {
+                let (from, to) = (offset + row * pitch, to.as_mut_ptr().cast());
+                self.queue.submit(DOWNLOADING, |queue| {
+                    queue::enqueue_read_buffer(queue, memory, 1, from, bytes, to, 0, null())
+                })?;
+            }
+        }
+        Ok(())
     }
 
     fn synchronize(&self) -> Result<()> {

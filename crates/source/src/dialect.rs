@@ -18,6 +18,8 @@ pub struct Array {
     /// Text for the position of the element at offset zero, in a language without pointers.
     pub origin: String,
     pub unit: Unit,
+    /// The offset that larger ones are cut to, in a language that refuses them even in code that never runs.
+    pub last: Option<u64>,
 }
 
 /// What an array is declared to be made of, in a language whose memory has only a few types.
@@ -30,11 +32,14 @@ pub enum Unit {
 
 impl Array {
     pub fn new(name: String, ty: Type, space: Space) -> Self {
-        Self { name, ty, space, origin: String::new(), unit: Unit::Word }
+        Self { name, ty, space, origin: String::new(), unit: Unit::Word, last: None }
     }
 
     pub fn element(&self, offset: &str) -> String {
-        format!("{}[{offset}]", self.name)
+        match self.last {
+            Some(last) => format!("{}[min(u32({offset}), {last}u)]", self.name),
+            None => format!("{}[{offset}]", self.name),
+        }
     }
 }
 

@@ -173,8 +173,8 @@ impl Statements for Wgsl {
             Stmt::Barrier if printer.dialect.shares_through_buffers => printer.line("storageBarrier();"),
             Stmt::Allocate(allocation) if let Some(len) = allocation.constant_len() => {
                 let index = printer.dialect.occupy(&allocation.buffer, held(allocation.ty), len.max(1));
-                printer
-                    .add_array(&allocation.buffer, Array::new(format!("own{index}"), allocation.ty, Space::Private))?;
+                let array = Array::new(format!("own{index}"), allocation.ty, Space::Private);
+                printer.add_array(&allocation.buffer, Array { last: Some(len.saturating_sub(1)), ..array })?;
                 return Ok(true);
             }
             Stmt::Free(buffer) => {

@@ -228,7 +228,12 @@ impl Emitter<'_> {
         let name = format!("x86.avx512.vpermi2var.{suffix}.512");
         let registers: Vec<_> = registers.iter().map(|each| self.code.convert("bitcast", each, integers)).collect();
         self.code.piecewise(ty.lanes, &[indices], |code, indices| {
-            let within_pair = code.resize(indices[0], ty.bits, false);
+            let mut within_pair = code.resize(indices[0], ty.bits, false);
+            if indices[0].is_constant() {
+                // The empty assembly hides them: LLVM 22 picks wrong lanes when it narrows a permute that it can read.
+                let hidden = format!(r#"call {integers} asm "", "=v,0"({within_pair}) nounwind memory(none)"#);
+                within_pair = code.pure(integers, hidden);
+            }
             let pick =
                 |pair: &[Value]| code.intrinsic(integers, &name, &[&pair[0], &within_pair, &pair[pair.len() - 1]]);
             let mut choices: Vec<Value> = registers.chunks(2).map(pick).collect();
