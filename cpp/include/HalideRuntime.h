@@ -26,11 +26,33 @@ template <> constexpr halide_type_t halide_type_of<char>() {
 template <> constexpr halide_type_t halide_type_of<_Float16>() { return {halide_type_float, 16}; }
 #endif
 
-/* Every pointer is a plain handle, so these have nothing to tell. */
-#define HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(T) static_assert(sizeof(T *) > 0, "")
-#define HALIDE_DECLARE_EXTERN_STRUCT_TYPE(T) HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(T)
-#define HALIDE_DECLARE_EXTERN_CLASS_TYPE(T) HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(T)
-#define HALIDE_DECLARE_EXTERN_UNION_TYPE(T) HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(T)
+/* A handle that points to a type which has no such declaration is a pointer to void. */
+template <typename T> struct kallitype_extern_type {
+    static constexpr const char *spelling = "void";
+};
+
+#define KALLITYPE_DECLARE_EXTERN_TYPE(T, text) \
+    template <> struct kallitype_extern_type<T> { \
+        static constexpr const char *spelling = text; \
+    }
+#define HALIDE_DECLARE_EXTERN_STRUCT_TYPE(T) KALLITYPE_DECLARE_EXTERN_TYPE(T, "struct " #T)
+#define HALIDE_DECLARE_EXTERN_CLASS_TYPE(T) KALLITYPE_DECLARE_EXTERN_TYPE(T, "class " #T)
+#define HALIDE_DECLARE_EXTERN_UNION_TYPE(T) KALLITYPE_DECLARE_EXTERN_TYPE(T, "union " #T)
+#define HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(T) KALLITYPE_DECLARE_EXTERN_TYPE(T, #T)
+
+HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(bool);
+HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(char);
+HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(int8_t);
+HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(int16_t);
+HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(int32_t);
+HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(int64_t);
+HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(uint8_t);
+HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(uint16_t);
+HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(uint32_t);
+HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(uint64_t);
+HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(float);
+HALIDE_DECLARE_EXTERN_SIMPLE_TYPE(double);
+HALIDE_DECLARE_EXTERN_STRUCT_TYPE(halide_buffer_t);
 #endif
 
 #endif

@@ -652,6 +652,9 @@ void kallitype_param_set_limit(kallitype_caller *caller, const kallitype_paramet
 const kallitype_expr *kallitype_param_estimate(kallitype_caller *caller, const kallitype_parameter *param);
 void kallitype_param_set_estimate(kallitype_caller *caller, const kallitype_parameter *param,
     const kallitype_expr *estimate);
+/* Gives a handle its type in C++, written as in `class audio::Clip const *`. */
+void kallitype_param_set_pointer_type(kallitype_caller *caller, const kallitype_parameter *param,
+    kallitype_text declaration);
 const kallitype_expr *kallitype_input_at(kallitype_caller *caller, const kallitype_parameter *input,
     kallitype_expr_list site);
 void kallitype_input_trace_loads(kallitype_caller *caller, const kallitype_parameter *input);

@@ -213,7 +213,7 @@ def test_namespaces_and_cpp_linkage(kind, file):
                    a::b::f_metadata()->name);
         }
     """
-    assert output_of(program, file) == "0 -2 1 16 a::b::f"
+    assert output_of(program, file) == "0 -2 1 16 f"
 
 
 def test_any_name_gives_valid_source():

@@ -264,3 +264,11 @@ def test_the_last_row_of_a_crop_may_end_the_allocation():
     frame = np.zeros((5, 400), np.int32)
     define("out", (x, y), x + 1000 * y).gpu_tile(x, xi, 8).realize(frame[:, :250])
     same(frame, np.pad(np.arange(250) + 1000 * np.arange(5)[:, None], ((0, 0), (0, 150))))
+
+
+@pytest.mark.parametrize("kind", ["constant", "parameter"])
+def test_a_coordinate_that_may_be_data_wraps_whichever_side_is_chosen(kind):
+    table, side, most = image_of(np.array([5, 6, 7], np.int32)), hl.Param(hl.Int(32), "side", 1), 2**31 - 1
+    large = most if kind == "constant" else hl.Param(hl.Int(32), "large", most)
+    out = define("out", x, table[hl.clamp(hl.mux(side, [table[0], large, x]) + x, 0, 2)])
+    same(computed(out, 3), [7, 5, 5])

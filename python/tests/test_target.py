@@ -2,8 +2,9 @@
 
 import pickle
 
+import numpy as np
 import pytest
-from support import define, refusal, x
+from support import define, refusal, same, x
 
 import kallitype as hl
 
@@ -87,3 +88,11 @@ def test_devices(kallitype_command, target):
     done = kallitype_command("devices")
     assert done.returncode == 0 and "cuda" in done.stdout
     assert "threads per block" in done.stdout or not target.has_gpu_feature()
+
+
+def test_fuzz_float_stores_clears_the_last_bit():
+    third = define("third", x, hl.strict_float(hl.f32(x) / 3))
+    exact = np.arange(9, dtype=np.float32) / 3
+    fuzzed = np.asarray(third.realize([9], hl.Target("host-fuzz_float_stores")))
+    assert (fuzzed != exact).any()
+    same(fuzzed.view(np.uint32), exact.view(np.uint32) >> 1 << 1)

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support import computed, define, kernels, noise, same, x, xi, xo, y, yi, yo
+from support import computed, define, image_of, kernels, noise, same, x, xi, xo, y, yi, yo
 
 import kallitype as hl
 
@@ -200,3 +200,32 @@ def test_a_window_slides_down_the_rows_from_inside_a_row(count_stores):
     assert stores == 2 * 10
     sums = values[:, :-2] + values[:, 2:]
     same(got, sums[:-2] + sums[2:])
+
+
+@pytest.mark.parametrize("place", ["root", "row"])
+def test_each_part_of_a_concatenation_is_computed_only_where_it_is_used(count_stores, place):
+    first, second = image_of(left := noise((2, 300)), "first"), image_of(right := noise((2, 500)) + 1, "second")
+    parts = [define("head", (x, y), first[x, y]), define("tail", (x, y), second[x, y])]
+    out = define("out", (x, y), hl.select(x < first.width(), parts[0][x, y], parts[1][x - first.width(), y]))
+    for part in parts:
+        part.compute_root() if place == "root" else part.compute_at(out, y)
+    values, stores = count_stores(parts[1], out, 800, 2)
+    assert stores == right.size
+    same(values, np.hstack([left, right]))
+
+
+def test_a_memoized_clone_finds_the_values_of_its_original(count_stores):
+    ramp = define("ramp", (x, y), x + y)
+    doubled = define("doubled", (x, y), 2 * ramp[x, y]).compute_root()
+    out = define("out", (x, y), ramp[x, y] + doubled[x, y])
+    clone = ramp.clone_in(out).compute_at(out, y).memoize()
+    ramp.compute_at(doubled, y).memoize()
+    values, stores = count_stores(clone, out, 4, 3)
+    assert stores == 0
+    same(values, 3 * (np.arange(4) + np.arange(3)[:, None]))
+
+
+def test_a_narrow_range_of_values_bounds_a_coordinate_wherever_it_lies():
+    far, image = 1_500_000_000, hl.ImageParam(hl.UInt(8), 1)
+    place = define("place", x, hl.clamp(x, 0, 9) - far).compute_root()
+    assert asked_of(image, define("out", x, image[place[x] + far]), 100) == [(0, 9)]

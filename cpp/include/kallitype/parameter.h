@@ -42,6 +42,13 @@ class Parameter {
         return has_scalar_value() ? Expr(Internal::ask<kallitype_value>(kallitype_param_value, *this), {}) : Expr();
     }
 
+    /// If `T` is a pointer, compiled functions declare the handle as one.
+    template <typename T> void declare_as(Here here) {
+        if constexpr (std::is_pointer_v<T>)
+            Internal::call(here, kallitype_param_set_pointer_type, *this,
+                           Internal::declaration_of<std::remove_const_t<T>>());
+    }
+
     Expr min_value() const { return Internal::ask<Expr>(kallitype_param_limit, *this, false); }
     Expr max_value() const { return Internal::ask<Expr>(kallitype_param_limit, *this, true); }
     Expr estimate() const { return Internal::ask<Expr>(kallitype_param_estimate, *this); }
@@ -221,7 +228,9 @@ template <typename T = void> class Param {
   public:
     Param(Here here = Here::now()) : Param(std::string(), here) {}
     explicit Param(const char *name, Here here = Here::now()) : Param(std::string(name), here) {}
-    explicit Param(const std::string &name, Here here = Here::now()) : scalar(type_of<T>(), false, 0, name, here) {}
+    explicit Param(const std::string &name, Here here = Here::now()) : scalar(type_of<T>(), false, 0, name, here) {
+        scalar.declare_as<T>(here);
+    }
     explicit Param(Type type, const std::string &name = "", Here here = Here::now())
         : scalar(type, false, 0, name, here) {
         static_assert(!has_static_type, "only a Param<void> is given its type");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <fstream>
+#include <functional>
 
 #include "jit.h"
 #include "module.h"
@@ -23,6 +24,11 @@ struct AutoSchedulerResults {
     /// It is Python.
     std::string schedule_source;
 };
+
+class Pipeline;
+
+using AutoSchedulerFn =
+    std::function<void(const Pipeline &, const Target &, const AutoschedulerParams &, AutoSchedulerResults *)>;
 
 /// Accepts the name of any of Halide's autoschedulers, which one that is built in answers to.
 inline void load_plugin(const std::string &library, Internal::Here here = Internal::Here::now()) {
@@ -234,10 +240,22 @@ class Pipeline : public Internal::Compilable<Pipeline> {
     /// Producers are numbered before their consumers.
     Func get_func(size_t index, Here here = Here::now()) const;
 
+    /// Lets `apply_autoscheduler` find one of the program's own.
+    static void add_autoscheduler(const std::string &name, const AutoSchedulerFn &schedule, Here here = Here::now()) {
+        if (!own_autoschedulers().emplace(name, schedule).second)
+            Internal::refuse(here, "there is already an autoscheduler named " + name);
+    }
+
     AutoSchedulerResults apply_autoscheduler(const Target &target, const AutoschedulerParams &params,
                                              Here here = Here::now()) const {
-        return {target, params,
-                Internal::call<std::string>(here, kallitype_autoschedule, *this, target, params.name, params.extra)};
+        AutoSchedulerResults results{target, params, ""};
+        if (const auto own = own_autoschedulers().find(params.name); own != own_autoschedulers().end()) {
+            own->second(*this, target, params, &results);
+        } else {
+            results.schedule_source =
+                Internal::call<std::string>(here, kallitype_autoschedule, *this, target, params.name, params.extra);
+        }
+        return results;
     }
 
     /// Makes a run fail with the words unless `condition` holds of its arguments.
@@ -260,6 +278,11 @@ class Pipeline : public Internal::Compilable<Pipeline> {
     }
 
   private:
+    static std::map<std::string, AutoSchedulerFn> &own_autoschedulers() {
+        static std::map<std::string, AutoSchedulerFn> all;
+        return all;
+    }
+
     std::shared_ptr<Internal::PipelineState> shared;
 };
 

@@ -100,6 +100,16 @@ template <typename T>
 constexpr bool is_scalar =
     std::is_arithmetic_v<T> || std::is_pointer_v<T> || std::is_null_pointer_v<T> || is_short_float<T>;
 
+template <typename T> std::string declaration_of() {
+    if constexpr (std::is_const_v<T>) {
+        return declaration_of<std::remove_const_t<T>>() + " const";
+    } else if constexpr (std::is_pointer_v<T>) {
+        return declaration_of<std::remove_pointer_t<T>>() + " *";
+    } else {
+        return kallitype_extern_type<T>::spelling;
+    }
+}
+
 /// The unsigned integer that has the size of a `T`.
 template <typename T>
 using BitsOf = std::conditional_t<sizeof(T) == 2, uint16_t, std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>;

@@ -235,9 +235,10 @@ pub fn public_functions(function: &Function, target: &Target, argv_body: &str, m
 }}
 "
     );
-    if function.is_mangled {
+    let linked = if function.is_mangled {
         function.enclose(&format!("#undef {name}\n#ifdef KALLITYPE_FRONT_END\n{labels}#endif\n{definitions}"))
     } else {
         with_c_linkage(&(labels + &definitions))
-    }
+    };
+    function.record_declarations() + &linked
 }

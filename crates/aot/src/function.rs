@@ -1,11 +1,12 @@
 //! The C function that a pipeline becomes: its name and arguments.
 
-use kallitype_ir::{Feature, Result, Symbol, Target, Type, Value, error};
-use kallitype_lang::algorithm::{Input, Param, Shape};
+use kallitype_ir::{Expr, Feature, Field, Result, Symbol, Target, Type, Value, error};
+use kallitype_lang::algorithm::{ForeignType, Input, Param, Shape};
 use kallitype_lang::check::Checked;
 use kallitype_lang::ops::USER_CONTEXT;
 
 use crate::names::{function_name, unreserved_name};
+use crate::pointers;
 use crate::text::{c_type, identifier, join};
 
 /// What follows the name of each of a pipeline's three functions, in the order of [`Prototypes`].
@@ -19,7 +20,7 @@ pub enum Kind {
     Output,
 }
 
-/// All but the first four fields are only for the function's metadata, and can be changed freely.
+/// All but the first five fields are only for the function's metadata, and can be changed freely.
 #[derive(Clone, Debug)]
 pub struct Argument {
     /// What the plan knows it by.
@@ -27,6 +28,8 @@ pub struct Argument {
     pub kind: Kind,
     pub ty: Type,
     pub rank: usize,
+    /// That of a handle, if it is not a `void *`.
+    pub pointer_type: Option<ForeignType>,
     pub name: String,
     pub default: Option<Value>,
     pub min: Option<Value>,
@@ -43,6 +46,7 @@ impl Argument {
             kind,
             ty,
             rank,
+            pointer_type: None,
             name: symbol.name().into(),
             default: None,
             min: None,
@@ -57,7 +61,7 @@ impl Argument {
         let (min, max) = param.range();
         let plain = Self::new(param.symbol(), Kind::Scalar, param.ty(), 0);
         let default = param.value().filter(|_| param.ty() != Type::HANDLE);
-        Self { default, min, max, estimate: param.estimate(), ..plain }
+        Self { default, min, max, estimate: param.estimate(), pointer_type: param.pointer_type(), ..plain }
     }
 
     pub fn input(input: &Input) -> Self {
@@ -69,6 +73,15 @@ impl Argument {
         Self::new(shape.symbol(), Kind::Output, shape.ty(), shape.rank())
     }
 
+    /// Gives each dimension that has no estimate the min and extent that it must have, if those are constants.
+    fn estimate_by<'a>(&mut self, bounds_of: impl Fn(usize) -> [Option<&'a Expr>; 2]) {
+        self.estimates.resize(self.rank, None);
+        for (dim, estimate) in self.estimates.iter_mut().enumerate() {
+            let [min, extent] = bounds_of(dim).map(|bound| bound?.as_i64());
+            *estimate = estimate.or(min.zip(extent));
+        }
+    }
+
     pub fn is_user_context(&self) -> bool {
         self.kind == Kind::Scalar && self.ty == Type::HANDLE && self.symbol.name() == USER_CONTEXT
     }
@@ -76,7 +89,7 @@ impl Argument {
     pub fn c_type(&self) -> String {
         match self.kind {
             Kind::Scalar if self.is_user_context() => "const void *".into(),
-            Kind::Scalar => c_type(self.ty),
+            Kind::Scalar => self.pointer_type.as_ref().map_or_else(|| c_type(self.ty), pointers::spelling),
             _ => "struct halide_buffer_t *".into(),
         }
     }
@@ -121,7 +134,17 @@ impl Function {
             for argument in &mut arguments {
                 if output.buffers.iter().any(|buffer| buffer.symbol == argument.symbol) {
                     argument.estimates.clone_from(estimates);
+                    let bounds = &checked.plan.funcs[output.func.0].bounds;
+                    argument.estimate_by(|dim| [bounds[dim].min.as_ref(), bounds[dim].extent.as_ref()]);
                 }
+            }
+        }
+        for buffer in checked.plan.buffers() {
+            let constraint = |dim: usize, field: Field| {
+                buffer.constraints.iter().find(|each| each.dim == dim && each.field == field).map(|each| &each.value)
+            };
+            for argument in arguments.iter_mut().filter(|argument| argument.symbol == buffer.symbol) {
+                argument.estimate_by(|dim| [constraint(dim, Field::Min), constraint(dim, Field::Extent)]);
             }
         }
         let function = Self { namespaces, name, is_mangled: target.has(Feature::CPlusPlusMangling), arguments };
@@ -153,6 +176,12 @@ impl Function {
             argv: format!("int {name}_argv(void **kt_arguments)"),
             metadata: format!("const struct halide_filter_metadata_t *{name}_metadata(void)"),
         }
+    }
+
+    /// Declares what its handles point to.
+    pub(crate) fn record_declarations(&self) -> String {
+        let records = self.arguments.iter().filter_map(|argument| argument.pointer_type.as_ref()?.record());
+        records.map(pointers::declaration).collect()
     }
 
     /// Puts declarations or definitions in the function's namespaces, with its linkage.

@@ -86,8 +86,9 @@ fn declarations(function: &Function, declares: Declares) -> String {
     if declares == Declares::ArgvAndMetadata {
         return function.enclose(&(argv + &metadata));
     }
-    function.enclose(&format!(
-        "/* Returns zero, or an error code once halide_error has been given a message.{comment} */\n{plain}\n\
+    function.record_declarations()
+        + &function.enclose(&format!(
+            "/* Returns zero, or an error code once halide_error has been given a message.{comment} */\n{plain}\n\
          /* The same, given a pointer to each scalar, and each buffer as above. */\n{argv}\n{metadata}"
-    ))
+        ))
 }

@@ -18,6 +18,7 @@ mod module;
 mod names;
 mod parts;
 mod pipeline;
+mod pointers;
 mod request;
 mod services;
 mod shortcut;

@@ -3,61 +3,56 @@
 //! `int ns::blur(halide_buffer_t *, halide_buffer_t *)` is `_ZN2ns4blurEP15halide_buffer_tS1_` under the Itanium ABI,
 //! which all systems but Windows follow, and `?blur@ns@@YAHPEAUhalide_buffer_t@@0@Z` under Microsoft's.
 
-use kallitype_ir::{Code, Os, Target, Type};
+use kallitype_ir::{Code, Expr, Os, Target, Type};
+use kallitype_lang::algorithm::{ForeignType, Param, Record, RecordKeyword};
 
 use crate::function::{Function, Kind, SUFFIXES};
 
-#[derive(Clone, PartialEq)]
-enum Cxx {
-    Void,
-    Scalar(Type),
-    Struct(&'static str),
-    Const(Box<Cxx>),
-    Pointer(Box<Cxx>),
-}
-
-fn pointer(to: Cxx) -> Cxx {
-    Cxx::Pointer(to.into())
-}
-
 /// In the order of [`SUFFIXES`].
 pub fn symbols(function: &Function, target: &Target) -> [String; 3] {
-    let parameters = function.arguments.iter().map(|argument| match argument.kind {
-        Kind::Scalar if argument.is_user_context() => pointer(Cxx::Const(Cxx::Void.into())),
-        Kind::Scalar if argument.ty == Type::HANDLE => pointer(Cxx::Void),
-        Kind::Scalar if argument.ty.is_float() && argument.ty.bits == 16 => Cxx::Scalar(Type::U16),
-        Kind::Scalar => Cxx::Scalar(argument.ty),
-        _ => pointer(Cxx::Struct("halide_buffer_t")),
+    let parameters = function.arguments.iter().map(|argument| match (argument.kind, &argument.pointer_type) {
+        (Kind::Scalar, _) if argument.is_user_context() => ForeignType::Void.constant().pointer(),
+        (Kind::Scalar, Some(pointer)) => pointer.clone(),
+        (Kind::Scalar, None) => passed_as(argument.ty),
+        _ => ForeignType::pointer_to_struct("halide_buffer_t"),
     });
-    let metadata = pointer(Cxx::Const(Cxx::Struct("halide_filter_metadata_t").into()));
-    let parameters: Vec<Cxx> = parameters.collect();
-    let symbol = |suffix: &str, result: &Cxx, parameters: &[Cxx]| {
+    let metadata = Record { keyword: RecordKeyword::Struct, path: vec!["halide_filter_metadata_t".into()] };
+    let parameters: Vec<ForeignType> = parameters.collect();
+    let symbol = |suffix: &str, result: &ForeignType, parameters: &[ForeignType]| {
         let mut path = function.namespaces.clone();
         path.push(format!("{}{suffix}", function.name));
         symbol(&path, result, parameters, target)
     };
-    let int = Cxx::Scalar(Type::I32);
+    let int = ForeignType::Scalar(Type::I32);
     [
         symbol(SUFFIXES[0], &int, &parameters),
-        symbol(SUFFIXES[1], &int, &[pointer(pointer(Cxx::Void))]),
-        symbol(SUFFIXES[2], &metadata, &[Cxx::Void]),
+        symbol(SUFFIXES[1], &int, &[ForeignType::Void.pointer().pointer()]),
+        symbol(SUFFIXES[2], &ForeignType::Record(metadata).constant().pointer(), &[ForeignType::Void]),
     ]
 }
 
-/// The symbol of a C++ function whose name may have namespaces. A parameter with no type is a `halide_buffer_t *`.
-pub fn extern_symbol(name: &str, result: Type, parameters: &[Option<Type>], target: &Target) -> String {
-    let cxx = |ty: &Option<Type>| match *ty {
-        None => pointer(Cxx::Struct("halide_buffer_t")),
-        Some(Type::HANDLE) => pointer(Cxx::Void),
-        Some(ty) if ty.is_float() && ty.bits == 16 => Cxx::Scalar(Type::U16),
-        Some(ty) => Cxx::Scalar(ty),
+/// The symbol of a C++ function whose name may have namespaces. An argument with no value is a `halide_buffer_t *`.
+pub fn extern_symbol(name: &str, result: Type, arguments: &[Option<Expr>], target: &Target) -> String {
+    let type_of = |argument: &Option<Expr>| {
+        let Some(value) = argument else { return ForeignType::pointer_to_struct("halide_buffer_t") };
+        let declared = value.as_var().and_then(Param::of).and_then(|param| param.pointer_type());
+        declared.unwrap_or_else(|| passed_as(value.ty()))
     };
     let path: Vec<String> = name.split("::").filter(|part| !part.is_empty()).map(String::from).collect();
-    let parameters = if parameters.is_empty() { vec![Cxx::Void] } else { parameters.iter().map(cxx).collect() };
-    symbol(&path, &cxx(&Some(result)), &parameters, target)
+    let parameters =
+        if arguments.is_empty() { vec![ForeignType::Void] } else { arguments.iter().map(type_of).collect() };
+    symbol(&path, &passed_as(result), &parameters, target)
 }
 
-fn symbol(path: &[String], result: &Cxx, parameters: &[Cxx], target: &Target) -> String {
+fn passed_as(ty: Type) -> ForeignType {
+    match ty {
+        Type::HANDLE => ForeignType::Void.pointer(),
+        _ if ty.is_float() && ty.bits == 16 => ForeignType::Scalar(Type::U16),
+        _ => ForeignType::Scalar(ty),
+    }
+}
+
+fn symbol(path: &[String], result: &ForeignType, parameters: &[ForeignType], target: &Target) -> String {
     if target.os == Os::Windows {
         microsoft(path, result, parameters, target)
     } else {
@@ -77,37 +72,72 @@ fn scalar(ty: Type, codes: &str) -> String {
     codes.split(' ').nth(position).expect("there is a code for each type").into()
 }
 
-fn itanium(path: &[String], parameters: &[Cxx], target: &Target) -> String {
-    /// `S_`, `S0_`, `S1_` and so on, in base 36.
-    fn substitution(position: usize) -> String {
-        let Some(number) = position.checked_sub(1) else { return "S_".into() };
-        let digit = |value: usize| char::from(b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"[value % 36]);
-        if number < 36 { format!("S{}_", digit(number)) } else { format!("S{}{}_", digit(number / 36), digit(number)) }
-    }
-    /// Each namespace and compound type is numbered when first seen, and is then named by that number.
-    fn encode(ty: &Cxx, seen: &mut Vec<Option<Cxx>>, codes: &str) -> String {
-        if let Some(position) = seen.iter().position(|other| other.as_ref() == Some(ty)) {
-            return substitution(position);
-        }
-        let text = match ty {
-            Cxx::Void => return "v".into(),
-            Cxx::Scalar(ty) => return scalar(*ty, codes),
-            Cxx::Struct(name) => format!("{}{name}", name.len()),
-            Cxx::Const(inner) => format!("K{}", encode(inner, seen, codes)),
-            Cxx::Pointer(inner) => format!("P{}", encode(inner, seen, codes)),
-        };
-        seen.push(Some(ty.clone()));
-        text
-    }
+fn itanium(path: &[String], parameters: &[ForeignType], target: &Target) -> String {
     let int64_is_long = target.bits == 64 && !matches!(target.os, Os::Osx | Os::Ios);
     let codes = if int64_is_long { "b a s i l h t j m f d" } else { "b a s i x h t j y f d" };
-    let name: String = path.iter().map(|part| format!("{}{part}", part.len())).collect();
-    let mut seen = vec![None; path.len() - 1];
-    let parameters: String = parameters.iter().map(|ty| encode(ty, &mut seen, codes)).collect();
-    if path.len() > 1 { format!("_ZN{name}E{parameters}") } else { format!("_Z{name}{parameters}") }
+    let mut encoder = Itanium { codes, seen: Vec::new() };
+    let name = encoder.name(path);
+    let parameters: String = parameters.iter().map(|ty| encoder.encode(ty)).collect();
+    format!("_Z{name}{parameters}")
 }
 
-fn microsoft(path: &[String], result: &Cxx, parameters: &[Cxx], target: &Target) -> String {
+/// Each namespace and compound type is numbered when first seen, and is then named by that number.
+struct Itanium {
+    codes: &'static str,
+    seen: Vec<Seen>,
+}
+
+#[derive(PartialEq)]
+enum Seen {
+    Namespace(Vec<String>),
+    Type(ForeignType),
+}
+
+impl Itanium {
+    fn encode(&mut self, ty: &ForeignType) -> String {
+        if let Some(known) = self.substitution(&Seen::Type(ty.clone())) {
+            return known;
+        }
+        let text = match ty {
+            ForeignType::Void => return "v".into(),
+            ForeignType::Char => return "c".into(),
+            ForeignType::Scalar(ty) => return scalar(*ty, self.codes),
+            ForeignType::Record(record) => self.name(&record.path),
+            ForeignType::Const(inner) => format!("K{}", self.encode(inner)),
+            ForeignType::Pointer(inner) => format!("P{}", self.encode(inner)),
+        };
+        self.seen.push(Seen::Type(ty.clone()));
+        text
+    }
+
+    fn name(&mut self, path: &[String]) -> String {
+        let mut text = String::new();
+        for (depth, part) in path.iter().enumerate() {
+            text += &format!("{}{part}", part.len());
+            if depth + 1 < path.len() {
+                let namespace = Seen::Namespace(path[..=depth].to_vec());
+                match self.substitution(&namespace) {
+                    Some(known) => text = known,
+                    None => self.seen.push(namespace),
+                }
+            }
+        }
+        if path.len() > 1 { format!("N{text}E") } else { text }
+    }
+
+    /// `S_`, `S0_`, `S1_` and so on, in base 36.
+    fn substitution(&self, wanted: &Seen) -> Option<String> {
+        let position = self.seen.iter().position(|seen| seen == wanted)?;
+        let digit = |value: usize| char::from(b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"[value % 36]);
+        Some(match position.checked_sub(1) {
+            None => "S_".into(),
+            Some(number @ ..36) => format!("S{}_", digit(number)),
+            Some(number) => format!("S{}{}_", digit(number / 36), digit(number)),
+        })
+    }
+}
+
+fn microsoft(path: &[String], result: &ForeignType, parameters: &[ForeignType], target: &Target) -> String {
     /// The first ten names, and the first ten types of several letters, are each repeated as a digit.
     fn once<T: PartialEq>(item: T, seen: &mut Vec<T>, spell: impl FnOnce() -> String) -> String {
         if let Some(digit) = seen.iter().take(10).position(|other| *other == item) {
@@ -119,14 +149,28 @@ fn microsoft(path: &[String], result: &Cxx, parameters: &[Cxx], target: &Target)
         }
         text
     }
-    fn encode(ty: &Cxx, names: &mut Vec<String>, pointer: &str) -> String {
+    fn qualified(path: &[String], names: &mut Vec<String>) -> String {
+        path.iter().rev().map(|part| once(part.clone(), names, || format!("{part}@"))).collect()
+    }
+    fn encode(ty: &ForeignType, names: &mut Vec<String>, pointer: &str) -> String {
         match ty {
-            Cxx::Void => "X".into(),
-            Cxx::Scalar(ty) => scalar(*ty, "_N C F H _J E G I _K M N"),
-            Cxx::Struct(name) => format!("U{}@", once(name.to_string(), names, || format!("{name}@"))),
-            Cxx::Const(inner) => encode(inner, names, pointer),
-            Cxx::Pointer(inner) => {
-                let qualifier = if matches!(**inner, Cxx::Const(_)) { 'B' } else { 'A' };
+            ForeignType::Void => "X".into(),
+            ForeignType::Char => "D".into(),
+            ForeignType::Scalar(ty) => scalar(*ty, "_N C F H _J E G I _K M N"),
+            ForeignType::Record(Record { keyword, path }) => {
+                let letter = match keyword {
+                    RecordKeyword::Union => 'T',
+                    RecordKeyword::Struct => 'U',
+                    RecordKeyword::Class => 'V',
+                };
+                format!("{letter}{}@", qualified(path, names))
+            }
+            ForeignType::Const(inner) if matches!(**inner, ForeignType::Pointer(_)) => {
+                encode(inner, names, pointer).replacen('P', "Q", 1)
+            }
+            ForeignType::Const(inner) => encode(inner, names, pointer),
+            ForeignType::Pointer(inner) => {
+                let qualifier = if matches!(**inner, ForeignType::Const(_)) { 'B' } else { 'A' };
                 format!("{pointer}{qualifier}{}", encode(inner, names, pointer))
             }
         }
@@ -134,7 +178,7 @@ fn microsoft(path: &[String], result: &Cxx, parameters: &[Cxx], target: &Target)
     let pointer = if target.bits == 64 { "PE" } else { "P" };
     let mut names = Vec::new();
     let mut types = Vec::new();
-    let name: String = path.iter().rev().map(|part| once(part.clone(), &mut names, || format!("{part}@"))).collect();
+    let name = qualified(path, &mut names);
     let result = encode(result, &mut names, pointer);
     let list: String = parameters.iter().map(|ty| once(ty, &mut types, || encode(ty, &mut names, pointer))).collect();
     format!("?{name}@YA{result}{list}{}Z", if list == "X" { "" } else { "@" })

@@ -12,7 +12,7 @@ pub fn metadata(function: &Function, target: &Target) -> String {
     let count = rows.len();
     let rows = table(&mut text, "struct halide_filter_argument_t", "kt_described", rows);
     let target = c_string(&target.to_string());
-    let name = c_string(&function.qualified_name());
+    let name = c_string(&function.name);
     text + &format!(
         "static const struct halide_filter_metadata_t kt_metadata = {{1, {count}, {rows}, {target}, {name}}};\n"
     )

@@ -19,8 +19,9 @@ pub fn server(variant: usize, module: &Module, externs: &mut Externs) -> Result<
     }
     Ok(format!(
         "static int32_t kt_serve{variant}(kallitype_context *kt_context, uint32_t kt_service, uint64_t *kt_slots) {{
+    static uintptr_t kt_site;
     kallitype_call *kt_call = kt_context->call;
-    (void)kt_slots;
+    (void)kt_site, (void)kt_slots;
     switch (kt_service) {{
 {cases}    }}
     return kallitype_fail(kt_call, halide_error_code_internal_error, \"no such service\", NULL);
@@ -57,7 +58,7 @@ fn statements(module: &Module, service: &Service, externs: &mut Externs) -> Resu
             // C has no empty arrays.
             let inputs = join(inputs.iter().chain(&[0]));
             format!(
-                "static uintptr_t kt_site;\nstatic const int32_t kt_inputs[] = {{{inputs}}};\n{taken}\
+                "static const int32_t kt_inputs[] = {{{inputs}}};\n{taken}\
                  return kallitype_recall(kt_call, &kt_site, kt_slots, {keys}, kt_inputs, {count}, \
                  kt_arrays, {}, kt_slots);",
                 arrays.len()

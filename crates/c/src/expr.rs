@@ -135,7 +135,7 @@ functions!(
         is_pure: bool,
         mangling: NameMangling,
     ) -> Result<Expr> {
-        let parameters: Vec<_> = arguments.iter().map(|argument| Some(argument.expr().ty())).collect();
+        let parameters: Vec<_> = arguments.iter().map(|argument| Some(argument.expr())).collect();
         let name = mangling.symbol(name, ty, &parameters);
         if is_pure { ops::call_extern(ty, &name, &arguments) } else { ops::call_impure_extern(ty, &name, &arguments) }
     }

@@ -81,6 +81,11 @@ functions!(
         param.set_estimate(estimate)
     }
 
+    /// Gives a handle its type in C++, written as in `class audio::Clip const *`.
+    fn kallitype_param_set_pointer_type(_: Program, param: Param, declaration: String) -> Result<()> {
+        param.set_pointer_type(declaration.parse()?)
+    }
+
     fn kallitype_input_at(_: Program, input: Input, site: Vec<Expr>) -> Result<Expr> {
         input.call(&site)
     }

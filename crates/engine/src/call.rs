@@ -91,7 +91,7 @@ impl<'a> Call<'a> {
             Service::Recall { keys, inputs, arrays } => {
                 let inputs = inputs.iter().map(|&input| self.digests.get(input));
                 // SAFETY: by this function's contract.
-                unsafe { self.code.memoized.recall(position, *keys, inputs, arrays, args)? };
+                unsafe { self.code.memoized.recall(*keys, inputs, arrays, args)? };
             }
             Service::Remember { arrays, evictable } => {
                 // SAFETY: by this function's contract.

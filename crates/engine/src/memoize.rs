@@ -139,13 +139,12 @@ impl Memoized {
     /// The arguments are as [`Service::Recall`](kallitype_ir::Service::Recall) describes.
     pub unsafe fn recall(
         &self,
-        site: usize,
         keys: usize,
         inputs: impl Iterator<Item = Result<u128>>,
         arrays: &[Array],
         mut args: Exchange,
     ) -> Result<()> {
-        let mut hasher = SipHasher13::new_with_keys(self.owner, site as u64);
+        let mut hasher = SipHasher13::new_with_keys(self.owner, keys as u64);
         for _ in 0..keys {
             hasher.write_u64(args.next());
         }

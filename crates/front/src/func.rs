@@ -125,7 +125,7 @@ impl Func {
                 }
                 ExternArgument::Scalar(value) => {
                     let value = literal::alone(value, caller)?;
-                    parameters.push(Some(value.ty()));
+                    parameters.push(Some(value.clone()));
                     args.push(ExternalArg::Scalar(value));
                 }
             }
@@ -243,11 +243,13 @@ fn symbols_of(funcs: &[Func]) -> Vec<Symbol> {
 }
 
 impl NameMangling {
-    /// The symbol of a function, as this machine's compilers spell it. A parameter with no type is a buffer.
-    pub fn symbol(self, name: String, result: Type, parameters: &[Option<Type>]) -> String {
-        match self {
-            Self::CPlusPlus => kallitype_aot::extern_symbol(&name, result, parameters, &kallitype_ir::Target::host()),
-            Self::Default | Self::C => name,
+    /// The symbol of a function, as this machine's compilers spell it. An argument with no value is a buffer.
+    pub fn symbol(self, name: String, result: Type, arguments: &[Option<Expr>]) -> String {
+        let is_mangled = self == Self::CPlusPlus || self == Self::Default && name.contains("::");
+        if is_mangled {
+            kallitype_aot::extern_symbol(&name, result, arguments, &kallitype_ir::Target::host())
+        } else {
+            name
         }
     }
 }

@@ -36,7 +36,12 @@ pub(crate) fn with_every_gpu() -> Result<Target> {
     Ok(target)
 }
 
-/// A target with each device of any of `targets`, and otherwise only the features of all.
+const ARM_VERSIONS: [Feature; 10] = {
+    use Feature::*;
+    [ArmV8a, ArmV81a, ArmV82a, ArmV83a, ArmV84a, ArmV85a, ArmV86a, ArmV87a, ArmV88a, ArmV89a]
+};
+
+/// A target with each device of any of `targets`, the oldest version of ARM, and otherwise only the features of all.
 pub fn common(targets: &[Target]) -> Result<Target> {
     let mut common = targets.last().ok_or_else(|| error!(Target, "a runtime needs at least one target"))?.clone();
     if targets.iter().any(|each| each.arch != common.arch || each.bits != common.bits || each.os != common.os) {
@@ -48,6 +53,11 @@ pub fn common(targets: &[Target]) -> Result<Target> {
         let count = targets.iter().filter(|each| each.lists(feature)).count();
         let is_shared = count > 0 && targets.iter().all(|each| each.has(feature));
         common.set(feature, if is_device { count > 0 } else { is_shared });
+    }
+    if let Some(oldest) = ARM_VERSIONS.iter().position(|version| common.lists(*version)) {
+        for later in &ARM_VERSIONS[oldest + 1..] {
+            common.set(*later, false);
+        }
     }
     Ok(common)
 }

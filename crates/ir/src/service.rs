@@ -38,7 +38,7 @@ pub enum Service {
     /// other sides of those written become stale. Kernels and the host use the same strides for a buffer.
     Launch { forms: Vec<usize> },
     /// Looks for the values of a memoized Func, and copies them in if they are known. The arguments are `keys`
-    /// scalars and then the arrays. Values are identified by those scalars, the arrays' coordinates and the contents
+    /// scalars and then the arrays. Within a module, values are identified by those scalars, the arrays' coordinates and the contents
     /// of the [`Module::buffers`](crate::Module::buffers) in `inputs`. The results are whether they were found
     /// (`bool`), and their identity (two `uint64`).
     Recall { keys: usize, inputs: Vec<usize>, arrays: Vec<Array> },

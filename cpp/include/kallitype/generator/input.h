@@ -202,6 +202,7 @@ template <typename T> class ScalarInputPort : public ShapedPort<T, InputPort> {
     Element opened(const Instance &instance, const std::string &name, const Given *given) {
         const Expr value = given ? this->value_given(name, *given) : Expr();
         Parameter scalar = this->opened_scalar(instance, name, value);
+        scalar.declare_as<Scalar>(this->here);
         if constexpr (!std::is_same_v<Scalar, Expr>) {
             if (initial) scalar.set_scalar(*initial);
         }

@@ -26,11 +26,14 @@ add_halide_library(scale_for_any_processor ${common} GENERATOR scale TARGETS hos
 add_halide_library(scale_in_c ${common} GENERATOR scale C_BACKEND)
 add_halide_library(scale_traced ${common} GENERATOR scale PARAMS traced=true)
 add_halide_library(negate ${common} GENERATOR scale NAMESPACE signs FEATURES c_plus_plus_name_mangling PARAMS sign=minus)
+add_halide_library(pointers ${common} NAMESPACE signs FEATURES c_plus_plus_name_mangling)
+add_halide_library(pointers_for_any_processor ${common} GENERATOR pointers TARGETS host-no_bounds_query cmake)
 add_halide_library(square_gradient ${common} GENERATOR square GRADIENT_DESCENT)
 
 add_executable(ahead_of_time libraries.cpp buffers.cpp image_files.cpp)
 target_link_libraries(ahead_of_time PRIVATE test_main Halide::ImageIO
-    scale scale_automatic scale_for_any_processor scale_in_c scale_traced negate square_gradient)
+    scale scale_automatic scale_for_any_processor scale_in_c scale_traced negate square_gradient
+    pointers pointers_for_any_processor)
 add_test(NAME ahead_of_time COMMAND ahead_of_time)
 
 add_executable(run_scale ${scale_registration})

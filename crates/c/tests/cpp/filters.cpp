@@ -3,6 +3,11 @@
 
 using namespace Halide;
 
+namespace signs::detail {
+class Tally;
+}
+HALIDE_DECLARE_EXTERN_CLASS_TYPE(signs::detail::Tally);
+
 namespace {
 
 const Var x("x"), y("y");
@@ -68,8 +73,24 @@ class Square : public Generator<Square> {
     }
 };
 
+/// Hands typed pointers to a C++ function, and adds a random number that every target must agree on.
+class Pointers : public Generator<Pointers> {
+  public:
+    Input<const signs::detail::Tally *> tally{"tally"};
+    Input<const char *const *> words{"words"};
+    Output<Buffer<int, 1>> output{"output"};
+
+    void generate() {
+        using Internal::Call;
+        const Expr count = Call::make(Int(32), "signs::count_of", {tally, words, tally}, Call::ExternCPlusPlus);
+        output(x) = select(x == 0, count, random_int());
+        output.bound(x, 0, 2);
+    }
+};
+
 } // namespace
 
+HALIDE_REGISTER_GENERATOR(Pointers, pointers)
 HALIDE_REGISTER_GENERATOR(Scale, scale)
 HALIDE_REGISTER_GENERATOR(Total, total)
 HALIDE_REGISTER_GENERATOR(Square, square)

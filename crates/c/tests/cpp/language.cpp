@@ -124,6 +124,23 @@ TEST(an_autoscheduler_answers_to_halides_names) {
     CHECK(Buffer<int>(pipeline.realize({9, 2}))(8, 1) == 65);
 }
 
+TEST(a_program_can_add_an_autoscheduler) {
+    const auto schedule = [](const Pipeline &pipeline, const Target &, const AutoschedulerParams &params,
+                             AutoSchedulerResults *results) {
+        results->schedule_source = params.name + " saw " + pipeline.outputs()[0].name();
+    };
+    Pipeline::add_autoscheduler("Mine", schedule);
+    const Func ramp = lambda(x, x);
+    CHECK(Pipeline(ramp).apply_autoscheduler(get_host_target(), {"Mine"}).schedule_source == "Mine saw " + ramp.name());
+    CHECK_REFUSED(CompileError, "already", Pipeline::add_autoscheduler("Mine", schedule));
+}
+
+TEST(a_common_runtime_needs_the_oldest_arm) {
+    Target common;
+    CHECK(Target("arm-64-linux-armv87a").get_runtime_compatible_target(Target("arm-64-linux-armv82a-armv83a"), common));
+    CHECK(common.to_string() == "arm-64-linux-armv82a");
+}
+
 TEST(targets_are_parsed_and_printed) {
     const Target target("arm-64-linux");
     CHECK(target.arch == Target::ARM && target.bits == 64 && target.natural_vector_size<float>() == 4);

@@ -2,6 +2,8 @@
 #include "HalideBuffer.h"
 #include "check.h"
 #include "negate.h"
+#include "pointers.h"
+#include "pointers_for_any_processor.h"
 #include "scale.h"
 #include "scale_automatic.h"
 #include "scale_for_any_processor.h"
@@ -27,6 +29,34 @@ TEST(each_kind_of_library_computes_the_same) {
 TEST(a_library_may_be_in_a_namespace) {
     Buffer<float> twos = filled(2, {4, 4}), result = filled(0, {4, 4});
     CHECK(signs::negate(twos, 3, result) == halide_error_code_success && result.all_equal(-6));
+}
+
+namespace signs {
+
+class detail::Tally {
+  public:
+    int count;
+};
+
+int count_of(const detail::Tally *first, const char *const *words, const detail::Tally *second) {
+    return first->count + second->count + words[0][0];
+}
+
+} // namespace signs
+
+TEST(handles_keep_their_types_and_targets_their_random_numbers) {
+    const signs::detail::Tally tally{21};
+    const char *const word = "a";
+    Buffer<int> result(2), other(2);
+    CHECK(signs::pointers(&tally, &word, result) == halide_error_code_success && result(0) == 42 + 'a');
+    // This turns down the first target, so the one that was generated second runs.
+    const auto earlier = halide_set_custom_can_use_target_features([](int, const uint64_t *) { return 0; });
+    CHECK(pointers_for_any_processor(&tally, &word, other) == halide_error_code_success && other(1) == result(1));
+    halide_set_custom_can_use_target_features(earlier);
+}
+
+TEST(a_constant_bound_serves_as_an_estimate) {
+    CHECK(*signs::pointers_metadata()->arguments[2].buffer_estimates[1] == 2);
 }
 
 TEST(a_bad_argument_gives_a_code_and_a_message) {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use kallitype_ir::{Result, Target, error};
+use kallitype_lang::ops::RandomMark;
 
 use super::instance::Generator;
 use super::setting::Settings;
@@ -173,7 +174,9 @@ impl Command {
         if !self.generator.is_empty() {
             let outputs = named_outputs(&folder.join(self.file_name()), kinds, last_target.os)?;
             let mut modules = Vec::new();
+            let random_numbers = RandomMark::now();
             for target in &targets {
+                random_numbers.rewind();
                 let generator = generate(&self.generator, target, &self.settings)?;
                 modules.push(generator.module(self.function_name(), self.is_gradient, caller)?);
             }

@@ -81,7 +81,6 @@ impl Feature {
             }
             CheckUnsafePromises => Some("set KALLITYPE_CHECK=1 to check every load and store"),
             EnableBacktraces => Some("the runtime prints no backtraces"),
-            FuzzFloatStores => Some("floats are always stored as computed"),
             EmbedBitcode => Some("no bitcode is embedded"),
             _ => None,
         }

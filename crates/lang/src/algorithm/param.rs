@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use kallitype_ir::{Expr, Location, Result, Symbol, Type, Value, error};
 
+use super::foreign_type::ForeignType;
 use super::symbols::owner_of;
 use crate::ops::{Operand, check_type};
 use crate::plan;
@@ -25,6 +26,7 @@ struct Data {
 struct State {
     value: Option<Value>,
     estimate: Option<Value>,
+    pointer_type: Option<ForeignType>,
 }
 
 /// The part of a parameter that a plan depends on.
@@ -104,6 +106,19 @@ impl Param {
 
     pub fn set_estimate(&self, estimate: impl Into<Operand>) -> Result<()> {
         lock(&self.0.state).estimate = Some(self.constant("estimate", estimate.into())?);
+        Ok(())
+    }
+
+    /// What a compiled function declares a handle to be, if not a `void *`.
+    pub fn pointer_type(&self) -> Option<ForeignType> {
+        lock(&self.0.state).pointer_type.clone()
+    }
+
+    pub fn set_pointer_type(&self, ty: ForeignType) -> Result<()> {
+        if self.ty() != Type::HANDLE || !matches!(ty, ForeignType::Pointer(_)) {
+            return Err(error!(Argument, "only a handle has a C++ type, which is a pointer; {} does not", self.name()));
+        }
+        lock(&self.0.state).pointer_type = Some(ty);
         Ok(())
     }
 

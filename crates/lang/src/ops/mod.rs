@@ -36,6 +36,6 @@ pub use fixed::{
 };
 pub use lerp::lerp;
 pub use math::{atan2, fast_pow, fma, fract, hypot, math, pow, strict_float};
-pub use random::{random_float, random_int, random_uint};
+pub use random::{RandomMark, random_float, random_int, random_uint};
 pub use reduce::{Reduction, lambda, reduce};
 pub use target::{TargetQuery, USER_CONTEXT, is_absent_context, resolve_target};

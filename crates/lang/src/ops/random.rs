@@ -11,14 +11,28 @@ use crate::plan::Definition;
 /// Stands for a hash of the variables of the definition that the number is used in, until there is one.
 static POINT: LazyLock<Symbol> = LazyLock::new(|| Symbol::unique("random").with_owner(Some(Arc::new(()))));
 
+static NEXT_STREAM: AtomicU32 = AtomicU32::new(1);
+
+/// A moment to go back to, so that a program which defines one pipeline again gets the same random numbers in it.
+pub struct RandomMark(u32);
+
+impl RandomMark {
+    pub fn now() -> Self {
+        Self(NEXT_STREAM.load(Ordering::Relaxed))
+    }
+
+    pub fn rewind(&self) {
+        NEXT_STREAM.store(self.0, Ordering::Relaxed);
+    }
+}
+
 pub(crate) fn is_point(symbol: &Symbol) -> bool {
     *symbol == *POINT
 }
 
 /// A constant that tells apart calls and definitions.
 fn stream() -> Expr {
-    static NEXT: AtomicU32 = AtomicU32::new(1);
-    Expr::int(Type::U32, NEXT.fetch_add(1, Ordering::Relaxed).wrapping_mul(0x9e37_79b9))
+    Expr::int(Type::U32, NEXT_STREAM.fetch_add(1, Ordering::Relaxed).wrapping_mul(0x9e37_79b9))
 }
 
 /// Stirs `word` into `state`, with the public-domain "lowbias32" permutation of Chris Wellons.

@@ -7,7 +7,7 @@
 use std::collections::BTreeSet;
 
 use kallitype_ir::{Expr, ExprSet, Service, Stmt, Type};
-use kallitype_lang::plan::{ExternalArg, FuncId, Level};
+use kallitype_lang::plan::{ExternalArg, Func, FuncId, Level};
 
 use super::builder::Builder;
 use super::built::{Built, merge_parts};
@@ -26,6 +26,7 @@ impl Builder<'_> {
         let Some(part) = merge_parts(parts, &positions) else { return };
 
         let mut args = self.key(&ancestors, level);
+        args.push(Expr::int(Type::U64, self.first_twin(func) as u64));
         let inputs = ancestors.range(self.plan.funcs.len()..).map(|source| source - self.plan.funcs.len()).collect();
         let recall =
             Service::Recall { keys: args.len(), inputs, arrays: self.pass_arrays(func, &region, true, &mut args) };
@@ -41,6 +42,16 @@ impl Builder<'_> {
             vec![Stmt::Request(recall), Stmt::when(self.cx.arith.not(&found), std::mem::take(&mut part.body))];
         // Values that were skipped must not be remembered.
         part.body = vec![Stmt::when(self.is_needed[&func].clone(), look_up)];
+    }
+
+    /// The first Func that is defined and memoized as `func` is, as its clones are. They all share their values.
+    fn first_twin(&self, func: SourceId) -> SourceId {
+        let own = &self.plan.funcs[func];
+        let eviction_key = |func: &'_ Func| func.memoize.as_ref().map(|memoize| memoize.eviction_key.clone());
+        let is_twin = |other: &Func| {
+            own.external.is_none() && other.definitions == own.definitions && eviction_key(other) == eviction_key(own)
+        };
+        self.plan.funcs[..func].iter().position(is_twin).unwrap_or(func)
     }
 
     /// `func`, and all that its values come from.

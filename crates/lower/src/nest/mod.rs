@@ -33,6 +33,7 @@ mod layout;
 mod levels;
 mod lookahead;
 mod memoize;
+mod narrowing;
 mod patches;
 mod point;
 mod prefetch;

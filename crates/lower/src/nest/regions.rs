@@ -9,11 +9,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kallitype_arith::Scope;
+use kallitype_arith::{Scope, Simplifier};
 use kallitype_ir::{Expr, Interval, LoopKind, Result, Stmt, Symbol, error, interrupt};
 use kallitype_lang::plan::{FuncId, Level, Node, Split, StageId};
 
 use super::builder::{Builder, Production};
+use super::narrowing::where_it_holds;
 use super::patches::shrink;
 use super::tree::visit;
 use crate::conditions::{ConditionalRegion, MAX_CONDITION_HEIGHT, case_of, is_reproducible};
@@ -257,8 +258,8 @@ impl Builder<'_> {
                 continue;
             }
             let arith = &mut self.cx.arith;
-            let is_needed = arith.simplify(&access.is_needed);
-            let is_needed = arith.sometimes(&is_needed, full);
+            let is_used = arith.simplify(&access.is_needed);
+            let is_needed = arith.sometimes(&is_used, full);
             let runs = arith.simplify(&definition.case);
             let mut condition = all_of(arith, [consumer.condition, &runs, &is_needed]);
             if needs.is_kept || condition.height() > MAX_CONDITION_HEIGHT {
@@ -266,6 +267,14 @@ impl Builder<'_> {
             }
             let mut read_over = |scope: &Scope| {
                 let mut region = access.region(arith, scope);
+                if !is_used.is_const() && !needs.is_kept {
+                    let used = where_it_holds(arith, scope, &is_used);
+                    for (loaded, used) in region.iter_mut().zip(access.region(arith, &used)) {
+                        if self.loops.is_empty() || !is_small(arith, loaded) {
+                            *loaded = used;
+                        }
+                    }
+                }
                 shrink(arith, &mut region, definition, must_meet);
                 region
             };
@@ -291,7 +300,7 @@ impl Builder<'_> {
             for dim in (0..both.region.len()).filter(|_| prefers_fixed_sizes) {
                 let hull = arith.hull(&first.region[dim], &second.region[dim]);
                 let is_used = !a.condition.is_const() || !b.condition.is_const();
-                if is_used && arith.constant_max(&extent(&hull)).is_some_and(|most| most <= SMALL_EXTENT) {
+                if is_used && is_small(arith, &hull) {
                     both.region[dim] = hull;
                 }
             }
@@ -336,4 +345,8 @@ impl Builder<'_> {
         }
         regions
     }
+}
+
+fn is_small(arith: &mut Simplifier, interval: &Interval) -> bool {
+    arith.constant_max(&extent(interval)).is_some_and(|most| most <= SMALL_EXTENT)
 }

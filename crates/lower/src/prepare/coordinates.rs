@@ -135,11 +135,14 @@ impl Coordinates {
             return expr.clone();
         }
         let mut wraps = self.overflow.may_overflow(arith, expr);
+        // Once the choice is known, a side that had become an index would turn the arithmetic around it into one too.
+        let chooses_data = wraps && matches!(expr.op(), Op::Select | Op::Mux);
         let mut args = Vec::new();
         for arg in expr.args() {
             wraps |= self.overflow.may_overflow(arith, arg);
-            let is_hash = self.is_hash(arith, expr, arg);
-            args.push(if is_hash { arg.clone() } else { self.within_coordinate(arith, arg) });
+            let is_other_side = chooses_data && arg.ty() == Type::I32 && !self.overflow.holds_data(arg);
+            let stays = is_other_side || self.is_hash(arith, expr, arg);
+            args.push(if stays { arg.clone() } else { self.within_coordinate(arith, arg) });
         }
         let converted = expr.with_args(args);
         let lifted = if wraps { None } else { self.on_indices(arith, &converted) };

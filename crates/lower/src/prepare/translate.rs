@@ -1,7 +1,7 @@
 //! Translates the plan's definitions one by one, producers first.
 
 use kallitype_arith::Simplifier;
-use kallitype_ir::{Combiner, Expr, Op, Result, Rewriter, Symbol, Traits, Type, error, interrupt};
+use kallitype_ir::{Combiner, Expr, Feature, Op, Result, Rewriter, Symbol, Traits, Type, error, interrupt};
 use kallitype_lang::plan::{self, Plan};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -173,6 +173,9 @@ impl Translator<'_> {
         self.inliner.finish_definition(&func.symbol)?;
 
         if !func.inlined {
+            if self.cx.module.target.has(Feature::FuzzFloatStores) {
+                definition.values = definition.values.iter().map(without_last_bit).collect();
+            }
             rounding::round_as_bounds_do(&mut definition);
             definition.sums_with_parameters = overflow::sums_with_parameters(arith, definition.exprs());
             predicates::sharpen_exclusions(arith, &mut definition);
@@ -265,6 +268,17 @@ impl Translator<'_> {
         self.translate_exprs(values.iter_mut(), &variables);
         values.iter().map(|value| undef::or_zero(&mut self.cx.arith, value)).collect()
     }
+}
+
+/// Clears the lowest bit of a float, which shows up tests that compare floats exactly.
+fn without_last_bit(value: &Expr) -> Expr {
+    if !value.ty().is_float() || value.has(Traits::UNDEF) {
+        return value.clone();
+    }
+    let word = Type::uint(value.ty().bits);
+    let bits = Expr::new(word, Op::Reinterpret, [value.clone()]);
+    let cleared = Expr::binary(Op::And, &bits, &Expr::unary(Op::Not, &Expr::int(word, 1)));
+    Expr::new(value.ty(), Op::Reinterpret, [cleared])
 }
 
 /// A `mux` in the form that tells under which condition each choice is needed.

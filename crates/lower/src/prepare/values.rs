@@ -7,7 +7,7 @@
 //! reads `table[clamp(bin[x], 0, 255)]`. The clamp tells bounds analysis, and keeps the read in range where a rounded-up
 //! loop finds memory that was never written.
 
-use kallitype_arith::Simplifier;
+use kallitype_arith::{Magnitude, Simplifier};
 use kallitype_ir::{Expr, ExprMap, Interval, Op, Rewriter, Symbol, Traits, deep};
 use rustc_hash::FxHashMap;
 
@@ -79,7 +79,10 @@ impl Values {
         let value = clamped.apply(value);
         drop(clamped);
         let bounds = arith.bounds(&value, &scope);
-        (arith.magnitude(&bounds.min).is_moderate() && arith.magnitude(&bounds.max).is_moderate()).then_some(bounds)
+        let is_near_zero = arith.magnitude(&bounds.min).is_moderate() && arith.magnitude(&bounds.max).is_moderate();
+        let ends = bounds.min.as_int().zip(bounds.max.as_int());
+        let is_narrow = ends.is_some_and(|(min, max)| Magnitude::of(max - min).is_moderate());
+        (is_near_zero || is_narrow).then_some(bounds)
     }
 }
 
