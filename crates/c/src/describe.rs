@@ -53,7 +53,10 @@ impl<'a> Description<'a> {
             // SAFETY: by the contract of `new`.
             unsafe { Buffer::from_raw(self.0.host, self.ty()?, &self.dims(), false, None) }
         };
-        Ok(buffer.lift()?.view())
+        // Unlike an array library, C++ makes no stride zero unasked. A benchmark may, to keep its output in the cache.
+        let mut view = Arc::unwrap_or_clone(buffer.lift()?.view());
+        view.may_repeat = true;
+        Ok(view.into())
     }
 
     /// Takes the type and the shape of a view that has as many dimensions.

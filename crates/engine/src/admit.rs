@@ -5,10 +5,12 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use kallitype_ir::{BufferArgument, Constraint, Error, Field, Result, ScalarArgument, Value, error};
-use kallitype_runtime::{Buffer, Dim, View, may_overlap_itself};
+use kallitype_runtime::{Buffer, Dim, Dims, View, may_overlap_itself};
 
 use crate::convert::{IntoCompilerError, element_type};
 use crate::signature::{Demands, FieldDemand, Signature, Slots};
+
+const OVERLAPS_ITSELF: &str = "was given a buffer whose strides make its elements overlap";
 
 /// "the input photo", for messages.
 pub(crate) fn title(buffer: &BufferArgument) -> impl Display {
@@ -59,6 +61,10 @@ pub(crate) fn check_memory(buffer: &BufferArgument, view: &View) -> Result<()> {
     }
     if buffer.is_output && view.is_read_only() {
         return Err(refuse(buffer, "was given a read-only buffer"));
+    }
+    let repeats = |dim: &Dim| dim.stride == 0 && dim.extent > 1;
+    if buffer.is_output && view.dims().iter().any(repeats) && !view.may_repeat && !view.is_empty() {
+        return Err(refuse(buffer, OVERLAPS_ITSELF));
     }
     let address = view.address().addr();
     let alignment = buffer.ty.bytes().max(buffer.alignment as usize);
@@ -164,8 +170,10 @@ fn unmet(buffer: &BufferArgument, demand: FieldDemand, given: i64) -> Error {
 /// Checks that each buffer has an element of its own for all the coordinates that may be touched.
 fn check_regions(buffers: &[BufferArgument], shapes: &[&[Dim]], demands: &Demands<'_>) -> Result<()> {
     for (index, (buffer, shape)) in buffers.iter().zip(shapes).enumerate() {
-        if buffer.is_output && may_overlap_itself(shape) {
-            return Err(refuse(buffer, "was given a buffer whose strides make its elements overlap"));
+        // Whether a stride may be zero is up to the view.
+        let stepping: Dims = shape.iter().copied().filter(|dim| dim.stride != 0 || dim.extent == 0).collect();
+        if buffer.is_output && may_overlap_itself(&stepping) {
+            return Err(refuse(buffer, OVERLAPS_ITSELF));
         }
         for (dim, (needed, given)) in demands.required(index).into_iter().zip(*shape).enumerate() {
             if *needed.start() < given.min.into() || *needed.end() > given.max() {

@@ -24,6 +24,8 @@ pub struct View {
     /// For each dimension, the storage's that it runs along, unless it was added.
     pub(crate) sources: SmallVec<[Option<usize>; 4]>,
     pub(crate) storage: Option<Arc<Storage>>,
+    /// Whether a stride of zero is meant even in an output, so that several coordinates write one element.
+    pub may_repeat: bool,
 }
 
 impl View {
@@ -34,7 +36,7 @@ impl View {
 
     pub(crate) fn new(ty: ElementType, dims: &[Dim], storage: Option<Arc<Storage>>) -> Self {
         let sources = (0..dims.len()).map(Some).collect();
-        Self { ty, dims: dims.into(), offset: 0, region: Region::whole(dims), sources, storage }
+        Self { ty, dims: dims.into(), offset: 0, region: Region::whole(dims), sources, storage, may_repeat: false }
     }
 
     pub fn ty(&self) -> ElementType {

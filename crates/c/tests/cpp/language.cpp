@@ -98,6 +98,13 @@ TEST(a_callable_takes_its_arguments_in_each_call) {
     CHECK(scale.make_std_function<Buffer<float>, float, Buffer<float>>()(ones, 4, result) == 0 && result.all_equal(4));
 }
 
+TEST(an_output_may_have_a_stride_of_zero) {
+    Buffer<int> rows(4, 3);
+    rows.raw_buffer()->dim[1].stride = 0;
+    lambda(x, y, x + 10 * y).realize(rows);
+    CHECK(rows(3, 0) == 23);
+}
+
 TEST(bounds_are_inferred_for_an_input) {
     const ImageParam image(UInt(8), 1);
     lambda(x, image(x - 2) + image(2 * x)).infer_input_bounds({10});

@@ -12,14 +12,20 @@ pub struct Angle {
     sign_bit: Term,
     quarters: Term,
     rest: Term,
+    /// What is missing from `rest`. It matters only to its sine.
+    lost: Term,
 }
 
 /// Applies `function` after taking whole quarter turns out of `x`.
 pub fn periodic(x: &Term, function: fn(&Angle) -> Term) -> MathExpansion {
     let size = x.abs();
     let (n, quarters) = round(&size, FRAC_2_PI, 0);
-    let rest = x.by_width(tables::HALF_PI).iter().fold(size.clone(), |rest, part| &n * -part + rest);
-    let usual = function(&Angle { sign_bit: x.sign_bit(), quarters, rest });
+    let take_out = |from: &Term, parts: &[f64]| parts.iter().fold(from.clone(), |rest, part| &n * -part + rest);
+    let parts = x.by_width(tables::HALF_PI);
+    let exact = take_out(&size, &parts[..2]);
+    let rest = take_out(&exact, &parts[2..3]);
+    let lost = take_out(&(exact - &rest), &parts[2..]);
+    let usual = function(&Angle { sign_bit: x.sign_bit(), quarters, rest, lost });
     // Beyond this the products above are not exact.
     let is_large = size.above(x.by_width([12_000.0, 2e8])) & size.below(f64::INFINITY);
     MathExpansion { usual: usual.0, rare: Some((is_large.0, function(&reduce_large(x)).0)) }
@@ -63,13 +69,15 @@ fn reduce_large(x: &Term) -> Angle {
     let high = high - (&quarters << (width - 2)) + (&low >> (width - 1));
     let [high, low] = [high, low].map(|word| word.bits_as(Code::Int).cast(x.ty()));
     let unit = FRAC_PI_2 * 2f64.powi(2 - width as i32);
-    Angle { sign_bit: x.sign_bit(), quarters, rest: high * unit + low * (unit * 2f64.powi(-width as i32)) }
+    let rest = high * unit + low * (unit * 2f64.powi(-width as i32));
+    Angle { sign_bit: x.sign_bit(), quarters, rest, lost: x.constant(0.0) }
 }
 
 impl Angle {
     fn sin_and_cos_of_rest(&self) -> (Term, Term) {
         let square = &self.rest * &self.rest;
-        (self.rest.odd_polynomial(tables::SIN), square.polynomial(tables::COS) * square + 1.0)
+        let sin = (&square * &self.rest) * square.polynomial(tables::SIN) + &self.lost + &self.rest;
+        (sin, square.polynomial(tables::COS) * square + 1.0)
     }
 
     fn is_odd(&self) -> Term {
