@@ -272,3 +272,13 @@ def test_a_coordinate_that_may_be_data_wraps_whichever_side_is_chosen(kind):
     large = most if kind == "constant" else hl.Param(hl.Int(32), "large", most)
     out = define("out", x, table[hl.clamp(hl.mux(side, [table[0], large, x]) + x, 0, 2)])
     same(computed(out, 3), [7, 5, 5])
+
+
+@pytest.mark.parametrize("kind", ["constant", "parameter"])
+@pytest.mark.parametrize("comes_first", [False, True])
+def test_a_nan_among_the_choices_of_a_coordinate_counts_as_zero(kind, comes_first):
+    nan = hl.f32(np.nan) if kind == "constant" else hl.Param(hl.Float(32), "nan", np.nan)
+    is_even, number = x % 2 == 0, hl.f32(x + 5)
+    place = hl.select(is_even, nan, number) if comes_first else hl.select(~is_even, number, nan)
+    table = define("table", x, x + 100).compute_root()
+    same(computed(define("out", x, table[hl.clamp(hl.i32(place), -3, 20)]), 4), [100, 106, 100, 108])

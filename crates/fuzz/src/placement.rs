@@ -2,7 +2,7 @@
 //!
 //! Directives are proposed blindly, and kept if the checker accepts them. So whatever it accepts gets tested.
 
-use kallitype_ir::{ErrorKind, Expr, Location, Memory, Op, Result, Target};
+use kallitype_ir::{ErrorKind, Expr, Location, Memory, Op, Result, Symbol, Target};
 use kallitype_lang::algorithm::{Func, Pipeline};
 use kallitype_lang::check::check;
 use kallitype_lang::schedule::{Directive, LoopAlign, LoopLevel, LoopVar, Producer, Schedule, Schedules, StagePath};
@@ -103,8 +103,13 @@ impl Scheduler<'_> {
         // Kernels stage their inputs in wrappers.
         let unwrapped = if self.target.default_gpu_api().is_some() { 10 } else { 24 };
         let form = source.weighted(&[unwrapped, 1, 2, 1]);
-        let callers = self.pipeline.funcs().iter().filter(|node| node.callees.contains(producer.symbol()));
-        let callers: Vec<_> = callers.map(|node| node.func.symbol().clone()).collect();
+        // Some reach it only through others. Producers come first in the list.
+        let mut callers: Vec<Symbol> = Vec::new();
+        for node in self.pipeline.funcs() {
+            if node.callees.iter().any(|callee| callee == producer.symbol() || callers.contains(callee)) {
+                callers.push(node.func.symbol().clone());
+            }
+        }
         if form == 0 || callers.is_empty() {
             return Ok(());
         }

@@ -146,7 +146,7 @@ impl<'a> Analysis<'a> {
                 Some(Bounds { may_be_nan: b.may_be_nan, ..all })
             }
             (Op::Select, [condition, a, b]) => Some(self.select(expr, condition, a, b)),
-            (Op::Mux, [_, choices @ ..]) => choices.iter().cloned().reduce(|a, b| self.hull(&a, &b)),
+            (Op::Mux, [_, choices @ ..]) => choices.iter().cloned().reduce(|a, b| self.either(&a, &b)),
             (Op::Math(MathFn::Floor | MathFn::Ceil | MathFn::Round | MathFn::Trunc), [a]) => Some(self.rising(expr, a)),
             (_, [a]) if ty.is_float() => self.float_unary(expr, a),
             (_, [a, b]) if ty.is_float() => self.float_binary(expr, a, b),
@@ -187,7 +187,7 @@ impl<'a> Analysis<'a> {
             return self.unless_always(condition, a, b);
         }
         if !expr.ty().is_index() {
-            return self.hull(a, b);
+            return self.either(a, b);
         }
         // The rare side of a boundary condition can reach anywhere, and must not count against the interior.
         if *if_false.op() == Op::Likely {
@@ -204,6 +204,24 @@ impl<'a> Analysis<'a> {
         let a = self.given(condition, if_true).unwrap_or_else(|| a.clone());
         let b = self.given(&otherwise, if_false).unwrap_or_else(|| b.clone());
         self.hull(&a, &b)
+    }
+
+    /// Bounds on a choice between two values. The ends of a float can be NaN, as when it is a constant or a parameter.
+    fn either(&mut self, a: &Bounds, b: &Bounds) -> Bounds {
+        let mut both = self.hull(a, b);
+        if !a.min.ty().is_float() {
+            return both;
+        }
+        for (end, first, second) in [(&mut both.min, &a.min, &b.min), (&mut both.max, &a.max, &b.max)] {
+            both.may_be_nan |= self.arith.float_range(first).may_be_nan;
+            // A `min` or `max` passes over a NaN only in its first operand.
+            if self.arith.float_range(second).may_be_nan {
+                let is_number = self.arith.binary(Op::Eq, second, second);
+                *end = self.arith.select(&is_number, end, first);
+                both.may_be_nan = true;
+            }
+        }
+        both
     }
 
     /// `usual` alone where `condition` holds throughout the scope, and elsewhere its hull with `other`.
