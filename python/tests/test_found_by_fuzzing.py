@@ -282,3 +282,10 @@ def test_a_nan_among_the_choices_of_a_coordinate_counts_as_zero(kind, comes_firs
     place = hl.select(is_even, nan, number) if comes_first else hl.select(~is_even, number, nan)
     table = define("table", x, x + 100).compute_root()
     same(computed(define("out", x, table[hl.clamp(hl.i32(place), -3, 20)]), 4), [100, 106, 100, 108])
+
+
+@pytest.mark.gpu
+def test_a_coordinate_wraps_after_its_constant_is_added():
+    table = define("table", x, x).compute_root()
+    out = define("out", (x, y), table[hl.i32(hl.i8(y * 7 + x - 280))]).gpu_tile(y, xi, 4)
+    same(computed(out, 8, 64), (np.arange(64)[:, None] * 7 + np.arange(8) - 280).astype(np.int8))

@@ -44,7 +44,7 @@ impl Emitter<'_> {
         let magnitude = self.code.with_int("and", &bits, i32::MAX);
         let is_tiny = self.code.compare_int("ult", &magnitude, CLEAR_OF_DENORMALS);
         let exact = self.arm(|this| {
-            this.compare_and_swap(combiner, ty, address, value);
+            this.add_tiny(address, value, &magnitude);
             Vec::new()
         });
         let quick = self.arm(|this| {
@@ -52,6 +52,23 @@ impl Emitter<'_> {
             Vec::new()
         });
         self.code.branch(&is_tiny, RARELY, exact, quick);
+    }
+
+    /// Zeros are common. One changes nothing but a negative zero, so its thread need not wait for the element.
+    fn add_tiny(&mut self, address: &Value, value: &Value, magnitude: &Value) {
+        let is_zero = self.code.compare_int("eq", magnitude, 0);
+        let zero = self.arm(|this| {
+            let negative_zero = Value::int(Ty::I32, i32::MIN);
+            let bits = this.code.convert("bitcast", value, Ty::I32);
+            let scope = this.atomic_scope();
+            this.code.here(Ty::I32, format!("cmpxchg {address}, {negative_zero}, {bits} {scope}monotonic monotonic"));
+            Vec::new()
+        });
+        let other = self.arm(|this| {
+            this.compare_and_swap(Combiner::Add, Type::F32, address, value);
+            Vec::new()
+        });
+        self.code.branch(&is_zero, "", zero, other);
     }
 
     /// Few terms are a new least or greatest, and the others need not queue for the element.

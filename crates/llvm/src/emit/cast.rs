@@ -1,7 +1,7 @@
 //! Conversions between numbers.
 
 use kallitype_arith::{FloatRange, Range};
-use kallitype_ir::{Code, Expr, Type};
+use kallitype_ir::{Code, Expr, Op, Type};
 
 use super::Emitter;
 use super::value::{Ty, Value};
@@ -43,6 +43,10 @@ impl Emitter<'_> {
                 self.code.convert(if ty.is_signed() { "trunc nsw" } else { "trunc nuw" }, &value, to)
             }
             (false, false) => {
+                // LLVM moves `c` out of the address `int8(x + c)` as if the narrowing could not wrap.
+                if ty.is_index() && !from.is_index() && !from.is_vector() && operand.any(is_narrowing) {
+                    value = self.code.pure(value.ty, format!("freeze {value}"));
+                }
                 let value = self.code.resize(&value, to.bits, from.is_signed());
                 self.code.convert("inttoptr", &value, to)
             }
@@ -155,4 +159,8 @@ impl Emitter<'_> {
         }
         self.code.resize(&value, to.bits, false)
     }
+}
+
+fn is_narrowing(node: &Expr) -> bool {
+    matches!(node.parts(), (Op::Cast, [operand]) if !operand.ty().is_float() && node.ty().bits < operand.ty().bits)
 }

@@ -48,6 +48,14 @@ impl Emitter<'_> {
         multiples.push(Multiple { step: 1, register: counter.index });
         // The test is on a multiple if there is one, so that the plain counter can die.
         let mut again = None;
+        if self.machine.is_gpu() && counter.is_innermost {
+            // NVIDIA's assembler unrolls a loop, and so overlaps its loads, only if the test is on a plain counter.
+            let phi = self.code.register(begin.ty);
+            let next = self.code.here(phi.ty, format!("add nsw {phi}, 1"));
+            let next = self.code.here(phi.ty, format!("freeze {next}"));
+            again = Some(self.code.compare("slt", &next, end));
+            carried.push(Carried { phi, first: begin.clone(), next });
+        }
         for Multiple { step, register: phi } in multiples {
             let first = self.scaled(begin, step);
             let past = again.is_none().then(|| self.scaled(end, step));

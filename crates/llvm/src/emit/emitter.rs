@@ -181,6 +181,7 @@ pub struct Counter {
     pub index: Value,
     /// The id of its symbol.
     pub variable: u64,
+    pub is_innermost: bool,
     /// Absent where counting them does not pay.
     pub multiples: Option<Vec<Multiple>>,
 }
@@ -192,7 +193,7 @@ pub struct Multiple {
 }
 
 impl Counter {
-    pub fn new(index: Value, variable: u64, with_multiples: bool) -> Self {
-        Self { index, variable, multiples: with_multiples.then(Vec::new) }
+    pub fn new(index: Value, variable: u64, is_innermost: bool, machine: &Machine) -> Self {
+        Self { index, variable, is_innermost, multiples: (is_innermost && !machine.is_gpu()).then(Vec::new) }
     }
 }

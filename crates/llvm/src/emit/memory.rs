@@ -430,7 +430,7 @@ impl Emitter<'_> {
         let skip = self.code.empty_arm(Vec::new());
         self.code.branch(&active, "", work, skip);
         self.count_and_close(
-            Counter::new(lane, 0, false),
+            Counter::new(lane, 0, false, self.machine),
             &Value::zero(Ty::I64),
             &Value::int(Ty::I64, place.ty.lanes),
             Vec::new(),

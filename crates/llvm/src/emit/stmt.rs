@@ -177,7 +177,7 @@ impl Emitter<'_> {
         self.tiles.set_values(&at_top);
         self.bind(&serial.var, index.clone());
         let is_innermost = !Stmt::any(&serial.body, &mut |stmt| matches!(stmt, Stmt::For(_)));
-        self.counters.push(Counter::new(index, serial.var.id(), is_innermost && !self.machine.is_gpu()));
+        self.counters.push(Counter::new(index, serial.var.id(), is_innermost, self.machine));
         let polls = self.should_poll(&serial.body);
         if polls {
             self.poll();

@@ -181,3 +181,13 @@ fn the_assembler_sees_no_negation() {
     let ptx = assembled(&[negating], 90);
     assert!(ptx.contains("[hidden_zero]") && !ptx.contains("neg.s32"), "{ptx}");
 }
+
+#[test]
+fn a_constant_stays_inside_a_coordinate_that_wraps() {
+    let wrapped = kernel(Type::I32, |[input, output, _], i| {
+        let place = with(Op::Add, i, -280).cast(Type::I8).cast(Type::INDEX);
+        vec![output.store(i, input.load(&place, 1))]
+    });
+    let ptx = assembled(&[wrapped], 86);
+    assert!(!ptx.contains("+-96]"), "{ptx}");
+}
