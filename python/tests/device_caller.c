@@ -10,6 +10,8 @@
 #ifdef HALIDE_RUNTIME_CUDA
 #define API halide_cuda_device_interface()
 #define NATIVE halide_cuda_get_device_ptr
+#elif defined(HALIDE_RUNTIME_VULKAN)
+#define API halide_vulkan_device_interface()
 #else
 #define API halide_opencl_device_interface()
 #define NATIVE halide_opencl_get_cl_mem
@@ -60,8 +62,12 @@ static void buffers_on_the_device_alone(void) {
     halide_buffer_t middle = DENSE(NULL), wrapped = DENSE(third);
     CHECK(!halide_device_malloc(NULL, &middle, API) && !twice(&a, 8, &middle));
     CHECK(halide_copy_to_host(NULL, &middle) == halide_error_code_host_is_null);
+#ifdef NATIVE
     CHECK(!halide_device_wrap_native(NULL, &wrapped, NATIVE(NULL, &middle), API));
     CHECK(!twice(&wrapped, 8, &b) && !halide_device_detach_native(NULL, &wrapped) && !wrapped.device);
+#else
+    CHECK(halide_device_wrap_native(NULL, &wrapped, 1, API) && !twice(&middle, 8, &b));
+#endif
     CHECK(!halide_device_free(NULL, &middle) && !middle.device && !halide_copy_to_host(NULL, &b));
     EACH(b) CHECK(AT(b) == doubled(doubled(given(x, y), x), x));
 }

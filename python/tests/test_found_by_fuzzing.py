@@ -289,3 +289,11 @@ def test_a_coordinate_wraps_after_its_constant_is_added():
     table = define("table", x, x).compute_root()
     out = define("out", (x, y), table[hl.i32(hl.i8(y * 7 + x - 280))]).gpu_tile(y, xi, 4)
     same(computed(out, 8, 64), (np.arange(64)[:, None] * 7 + np.arange(8) - 280).astype(np.int8))
+
+
+def test_a_memoized_func_that_a_specialisation_never_reads():
+    side, table = hl.Param(hl.Int(32), "side", 1), define("table", x, x + 10)
+    out = define("out", x, hl.mux(side % 3, [table[x], x, x * 2]))
+    table.compute_at(out, x).memoize()
+    out.specialize(side == 1)
+    same(computed(out, 3), [0, 1, 2])

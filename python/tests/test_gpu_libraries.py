@@ -38,10 +38,13 @@ def twice():
     return f, [source, tile]
 
 
-def mixed(is_cuda):
+def mixed(target):
     squares, shifted = define("squares", x, x * x).compute_root().gpu_tile(x, xi, 8), hl.Func("shifted")
-    arguments = [squares, hl.Expr(3), hl.Expr(int(is_cuda))]
-    shifted.define_extern("device_shift", arguments, hl.Int(32), 1, device_api=hl.DeviceAPI.Default_GPU)
+    if target.has_feature(hl.TargetFeature.Vulkan):
+        shifted[x] = squares[x + 3]
+    else:
+        arguments = [squares, hl.Expr(3), hl.Expr(int(target.has_feature(hl.TargetFeature.CUDA)))]
+        shifted.define_extern("device_shift", arguments, hl.Int(32), 1, device_api=hl.DeviceAPI.Default_GPU)
     on_host = define("on_host", x, shifted.compute_root()[x + 1] + 1).compute_root()
     return define("mixed", x, on_host[x] + squares[x]).gpu_tile(x, xi, 8)
 
@@ -60,7 +63,7 @@ def build_caller(folder, target, caller="device_caller.c"):
     )
     f, arguments = twice()
     f.compile_to_file(str(folder / "twice"), arguments, "twice", target)
-    mixed(target.has_feature(hl.TargetFeature.CUDA)).compile_to_static_library(
+    mixed(target).compile_to_static_library(
         str(folder / "mixed"), [], "mixed", target.with_feature(hl.TargetFeature.NoRuntime)
     )
     return link(folder, HERE / caller, HERE / "device_shift.c", "mixed.a", "plus_one.a", "twice.o")
@@ -72,10 +75,10 @@ def output_of(program):
 
 @pytest.mark.gpu
 def test_a_program_mixes_them_with_one_for_the_host(tmp_path, target):
-    if target.has_feature(hl.TargetFeature.CUDA) or target.has_feature(hl.TargetFeature.OpenCL):
+    if any(target.has_feature(getattr(hl.TargetFeature, api)) for api in ["CUDA", "OpenCL", "Vulkan"]):
         assert output_of(build_caller(tmp_path, target)) == "ok"
     else:
-        with refusal("ahead of time", "use cuda or opencl"):
+        with refusal("ahead of time", "use cuda, opencl or vulkan"):
             build_caller(tmp_path, target)
 
 
@@ -102,7 +105,7 @@ def test_threads_on_their_own_default_streams(tmp_path, target):
     assert output_of(link(tmp_path, HERE / "c/stream_per_thread.c", "slow.a")) == "0"
 
 
-@pytest.mark.parametrize(("api", "form"), [("cuda", "object"), ("opencl", "c")])
+@pytest.mark.parametrize(("api", "form"), [("cuda", "object"), ("opencl", "c"), ("vulkan", "c")])
 def test_a_missing_device_is_an_error_code(api, form, tmp_path):
     (f, arguments), target, code = twice(), hl.Target(f"host-{api}"), tmp_path / f"twice.{form[0]}"
     f.compile_to_header(str(tmp_path / "twice.h"), arguments, "twice", target)
@@ -112,7 +115,7 @@ def test_a_missing_device_is_an_error_code(api, form, tmp_path):
     assert "its driver" in message and result == "-29 5"
 
 
-@pytest.mark.parametrize(("target", "words"), [("x86-32-linux-cuda", "64 bits"), ("host-vulkan", "cuda or opencl")])
+@pytest.mark.parametrize(("target", "words"), [("x86-32-linux-cuda", "64 bits"), ("host-webgpu", "just in time")])
 def test_what_has_no_runtime_is_refused(target, words, tmp_path):
     f, arguments = twice()
     with refusal("ahead of time", words):

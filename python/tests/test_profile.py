@@ -1,12 +1,14 @@
 """The profiler counts memory exactly, finds where time goes, and changes no result; debug_to_file writes values."""
 
 import re
+import subprocess
+from pathlib import Path
 
 import imageio.v3 as imageio
 import numpy as np
 import pytest
 import scipy.io
-from support import computed, define, refusal, same, x, xi, xo, y, yi, yo
+from support import computed, define, printed_by, refusal, same, x, xi, xo, y, yi, yo
 
 import kallitype as hl
 
@@ -112,10 +114,8 @@ def test_async_memoized_and_specialised_stages_are_profiled():
         same(result, want)
 
 
-def test_ahead_of_time_both_are_refused(tmp_path):
+def test_ahead_of_time_a_dump_is_refused(tmp_path):
     out = define("out", x, x)
-    with refusal("`profile` works only just in time"):
-        out.compile_to_object(str(tmp_path / "out.o"), [], "out", hl.Target("host-profile"))
     out.debug_to_file(tmp_path / "out.npy")
     with refusal("debug_to_file", "only just in time"):
         out.compile_to_c(str(tmp_path / "out.c"), [], "out", hl.Target("host"))
@@ -180,3 +180,16 @@ def test_debug_to_file_refusals(tmp_path):
         lost.realize([4])
     with pytest.warns(RuntimeWarning, match="lost is inlined"):
         define("user", x, lost[x]).realize([4])
+
+
+@pytest.mark.parametrize("form", ["object", "c"])
+def test_a_library_counts_its_runs_and_reports_at_exit(form, tmp_path):
+    waves = define("waves", x, hl.sin(hl.f32(x))).compute_root()
+    out, code = define("out", x, hl.exp(waves[x])).parallel(x, 4096), tmp_path / f"profiled.{form[0]}"
+    out.compile_to_header(str(tmp_path / "profiled.h"), [], "profiled", hl.Target("host-profile"))
+    getattr(out, f"compile_to_{form}")(str(code), [], "profiled", hl.Target("host-profile"))
+    caller = Path(__file__).parent / "c/profiled.c"
+    printed_by("cc", "-Wall", "-Werror", "-I.", caller, code, "-lm", "-lpthread", "-o", "main", cwd=tmp_path)
+    done = subprocess.run([tmp_path / "main"], capture_output=True, text=True, timeout=60, check=True)
+    assert f"2 waves out 2 {4 << 16}" in done.stdout
+    assert "runs: 2" in done.stdout + done.stderr and "    waves: " in done.stdout + done.stderr

@@ -248,3 +248,14 @@ def test_stores_of_different_values_keep_their_order(value):
     with refusal("seen"):
         seen.update().reorder(r.y, r.x)
         seen.realize([8, 3])
+
+
+def test_bound_extent_sizes_the_registers_of_a_func_that_updates_scatter_into():
+    count, slots = hl.Param(hl.Int(32), "count", 3), hl.Func("slots")
+    r = hl.RDom([(1, count)])
+    slots[x, y] = hl.undef(hl.Int(32))
+    slots[x, 0] = x
+    slots[x, r] = slots[x, r - 1] * 2
+    out = define("out", x, slots[x, count])
+    slots.compute_at(out, x).bound_extent(y, 8).store_in(hl.MemoryType.Register)
+    same(computed(out, 3), [0, 8, 16])

@@ -345,6 +345,37 @@ void halide_memoization_cache_set_size(int64_t size);
 void halide_memoization_cache_evict(void *user_context, uint64_t eviction_key);
 void halide_memoization_cache_cleanup(void);
 
+/* What the pipelines with the feature `profile` have cost so far. Times are in nanoseconds, and are found by sampling.
+   The mean number of busy threads is a numerator over a denominator. */
+struct halide_profiler_func_stats {
+    uint64_t time, memory_current, memory_peak, memory_total, stack_peak;
+    uint64_t active_threads_numerator, active_threads_denominator;
+    const char *name;
+    int num_allocs;
+};
+struct halide_profiler_pipeline_stats {
+    uint64_t time, memory_current, memory_peak, memory_total;
+    uint64_t active_threads_numerator, active_threads_denominator;
+    const char *name;
+    struct halide_profiler_func_stats *funcs;
+    void *next;
+    int num_funcs, runs, samples, num_allocs;
+};
+/* Hold the lock to read it while pipelines run. `sleep_time` is the microseconds between samples. */
+struct halide_profiler_state {
+    struct halide_mutex lock;
+    struct halide_profiler_pipeline_stats *pipelines;
+    struct halide_thread *sampling_thread;
+    int sleep_time;
+};
+struct halide_profiler_state *halide_profiler_get_state(void);
+/* Null until the pipeline of that name has run. */
+struct halide_profiler_pipeline_stats *halide_profiler_get_pipeline_state(const char *name);
+void halide_profiler_report(void *user_context);
+void halide_profiler_reset(void);
+/* Stops sampling, reports and resets. It is called when the program exits. */
+void halide_profiler_shutdown(void);
+
 /* A buffer is on one kind of device at a time. These work with the interfaces of any library in the program. */
 int halide_device_malloc(void *user_context, halide_buffer_t *buffer, const struct halide_device_interface_t *api);
 int halide_device_free(void *user_context, halide_buffer_t *buffer);

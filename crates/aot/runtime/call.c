@@ -93,6 +93,7 @@ static int32_t kt_admit_and_run(kallitype_call *call, kallitype_context *context
     if (kt_place_buffers(call, context)) return call->status;
     kt_packed *packed = kt_pack_buffers(call, context);
     status = call->status ? call->status : call->variant->body(context, call->slots);
+    kt_set_mark(context, KT_MARK_FREE);
     if (call->variant->finish) call->variant->finish(call);
     kt_unpack_buffers(call, packed);
     kt_mark_outputs(call);
@@ -101,8 +102,9 @@ static int32_t kt_admit_and_run(kallitype_call *call, kallitype_context *context
 
 KT_WEAK int kallitype_run_admitted(kallitype_call *call) {
     call->variant = call->pipeline->variants;
-    kallitype_context context = {call->variant->serve, kt_allocate, kt_free, kt_parallel_for, call, NULL};
+    kallitype_context context = {call->variant->serve, kt_allocate, kt_free, kt_parallel_for, call, NULL, NULL};
     int32_t status = call->variant->body(&context, call->slots);
+    kt_set_mark(&context, KT_MARK_FREE);
     kt_mark_outputs(call);
     if (context.live) kt_free_all(&context);
     return call->status ? call->status : status;
@@ -121,7 +123,7 @@ KT_WEAK int kallitype_run(kallitype_call *call, void **arguments) {
     }
     if (is_idle && !is_query) return 0;
 
-    kallitype_context context = {NULL, kt_allocate, kt_free, kt_parallel_for, call, NULL};
+    kallitype_context context = {NULL, kt_allocate, kt_free, kt_parallel_for, call, NULL, NULL};
     call->slots[pipeline->slot_count] = (uintptr_t)call->demands;
     for (int i = 0; i < pipeline->lookup_count; i++) {
         kt_choose_variant(call, &context, 0);

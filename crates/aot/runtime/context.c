@@ -64,8 +64,9 @@ static int kt_run_task(void *user_context, int index, uint8_t *closure) {
     const kt_loop *loop = (const kt_loop *)(void *)closure;
     kallitype_context context = *loop->outer;
     (void)user_context;
-    context.live = NULL;
+    context.live = NULL, context.mark = NULL;
     int32_t status = loop->task(&context, index, loop->closure);
+    kt_set_mark(&context, KT_MARK_FREE);
     kt_free_all(&context);
     int32_t cause = status ? __atomic_load_n(&context.call->status, __ATOMIC_RELAXED) : 0;
     return cause ? cause : status;
@@ -75,10 +76,12 @@ static int32_t kt_parallel_for(kallitype_context *context, kallitype_task task, 
                                const void *closure) {
     kt_loop loop = {context, task, closure};
     int32_t status = 0;
+    uint32_t func = kt_set_mark(context, KT_MARK_WAITING);
     for (; !status && begin < end; begin += KT_INT32_MAX) {
         int count = (int)KT_MIN(end - begin, KT_INT32_MAX);
         status = halide_do_par_for(context->call->user_context, kt_run_task, (int)begin, count, (uint8_t *)&loop);
     }
+    kt_set_mark(context, func);
     return status ? kt_refuse(context->call, status, "%s gave the error code %d", "a parallel loop", status, 0, 0, 0, 0)
                   : 0;
 }

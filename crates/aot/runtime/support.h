@@ -30,6 +30,8 @@
 #define kallitype_span kallitype_2_span
 #define kallitype_may_overlap kallitype_2_may_overlap
 #define kallitype_copy_on_host kallitype_2_copy_on_host
+#define kallitype_profile_thread kallitype_2_profile_thread
+#define kallitype_profile_memory kallitype_2_profile_memory
 #define kallitype_recall kallitype_2_recall
 #define kallitype_remember kallitype_2_remember
 
@@ -47,6 +49,8 @@ struct kallitype_context {
     int32_t (*parallel_for)(kallitype_context *, kallitype_task, int64_t begin, int64_t end, const void *closure);
     kallitype_call *call;
     struct kallitype_allocation *live;
+    /* If profiled, where this thread keeps the Func that it is in. */
+    uint32_t *mark;
 };
 
 /* A field (0 min, 1 extent, 2 stride) must have a value, which may depend on that field itself. */
@@ -141,7 +145,28 @@ struct kallitype_call {
     void *state;
     /* If a Func is memoized, two words for each buffer: the hash of its values, or zeros until that is needed. */
     uint64_t *digests;
+    struct halide_profiler_pipeline_stats *profile;
 };
+
+typedef struct {
+    const char *name;
+    uint64_t stack_bytes;
+} kallitype_profiled_func;
+
+typedef struct {
+    const char *name;
+    int32_t func_count;
+    const kallitype_profiled_func *funcs;
+} kallitype_profiled;
+
+/* What a mark holds in place of a Func. */
+#define KT_MARK_WAITING 0xfffffffeu
+#define KT_MARK_FREE 0xffffffffu
+
+/* Gives what the mark held. */
+static inline uint32_t kt_set_mark(const kallitype_context *context, uint32_t func) {
+    return context->mark ? __atomic_exchange_n(context->mark, func, __ATOMIC_RELEASE) : 0;
+}
 
 static inline uint32_t kt_element_bytes(const halide_buffer_t *buffer) { return (buffer->type.bits + 7u) / 8; }
 
@@ -181,6 +206,9 @@ typedef struct {
 #define KT_TRACE_AS_TEXT 0x7fffffff
 
 int32_t kallitype_trace(kallitype_call *call, const kallitype_event *kind, const char *format, const uint64_t *slots);
+/* Gives the thread a mark, which is also the result in `slots`. */
+int32_t kallitype_profile_thread(kallitype_context *, const kallitype_profiled *, uint64_t *slots);
+void kallitype_profile_memory(kallitype_call *, int32_t func, int64_t bytes);
 
 /* Fills a buffer, whose type, dimensions and dim are set, from the slots of an array. In a query those hold only
    mins and extents. Fails if one, or a stride, is past 32 bits. */

@@ -11,6 +11,7 @@
 #ifdef _WIN32
 #include <io.h>
 #else
+#include <time.h>
 #include <unistd.h>
 #ifndef KT_ONE_THREAD
 #include <pthread.h>
@@ -45,6 +46,9 @@ int snprintf(char *, size_t, const char *, ...);
 intptr_t write(int, const void *, size_t);
 intptr_t sysconf(int);
 int sched_yield(void);
+struct timespec { intptr_t tv_sec, tv_nsec; };
+int clock_gettime(int, struct timespec *);
+int nanosleep(const struct timespec *, struct timespec *);
 
 /* Larger than on any system. */
 typedef struct { uint64_t opaque[16]; } pthread_mutex_t, pthread_cond_t, pthread_attr_t;
@@ -61,6 +65,12 @@ int pthread_mutex_unlock(pthread_mutex_t *);
 int pthread_cond_init(pthread_cond_t *, const void *);
 int pthread_cond_wait(pthread_cond_t *, pthread_mutex_t *);
 int pthread_cond_broadcast(pthread_cond_t *);
+#endif
+
+#ifdef __APPLE__
+#define CLOCK_MONOTONIC 6
+#else
+#define CLOCK_MONOTONIC 1
 #endif
 
 #ifdef __APPLE__
@@ -94,6 +104,9 @@ void *__stdcall CreateThread(void *, size_t, void *, void *, uint32_t, void *);
 uint32_t __stdcall WaitForSingleObject(void *, uint32_t);
 int __stdcall CloseHandle(void *);
 int __stdcall SwitchToThread(void);
+void __stdcall Sleep(uint32_t);
+int __stdcall QueryPerformanceCounter(int64_t *);
+int __stdcall QueryPerformanceFrequency(int64_t *);
 uint32_t __stdcall GetActiveProcessorCount(uint16_t);
 int __stdcall IsProcessorFeaturePresent(uint32_t);
 #ifdef __cplusplus

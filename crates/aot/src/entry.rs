@@ -84,7 +84,7 @@ impl Tables<'_> {
         if uses_devices {
             self.text += gpu::DRIVER;
         }
-        self.text += &server(at, module, &mut self.externs)?;
+        self.text += &server(&self.pipeline.function.name, at, module, &mut self.externs)?;
 
         // The first demand says whether any overflowed.
         let mut next = Positions { slot: module.scalars.len(), demand: 1 };
@@ -180,7 +180,7 @@ fn argv_body(pipeline: &Pipeline, function: &Function, has_shortcut: bool) -> St
     int64_t kt_demands[{demands}];
     halide_buffer_t *kt_buffers[{buffers}], kt_copies[{buffers}];
     kallitype_call kt_call = {{{user_context}, &kt_pipeline, kt_slots, kt_demands, kt_buffers,
-        kt_copies, NULL, 0, false, NULL, NULL}};
+        kt_copies, NULL, 0, false, NULL, NULL, NULL}};
 "
     );
     let mut services = pipeline.variants.iter().flat_map(|variant| &variant.module.services);

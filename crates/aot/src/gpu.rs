@@ -35,6 +35,16 @@ static OPENCL: Part = Part {
     name: "opencl",
     files: &[include_str!("../runtime/gpu/opencl.h"), DRIVER, include_str!("../runtime/gpu/opencl.c")],
 };
+static VULKAN: Part = Part {
+    name: "vulkan",
+    files: &[
+        include_str!("../runtime/gpu/vulkan.h"),
+        DRIVER,
+        include_str!("../runtime/gpu/vulkan_api.c"),
+        include_str!("../runtime/gpu/vulkan_device.c"),
+        include_str!("../runtime/gpu/vulkan.c"),
+    ],
+};
 
 fn driver(api: DeviceApi, target: &Target) -> Result<&'static Part> {
     let refusal =
@@ -42,12 +52,13 @@ fn driver(api: DeviceApi, target: &Target) -> Result<&'static Part> {
     let part = match api {
         DeviceApi::Cuda => &CUDA,
         DeviceApi::OpenCl => &OPENCL,
-        _ => return Err(refusal("use cuda or opencl, or compile just in time")),
+        DeviceApi::Vulkan => &VULKAN,
+        _ => return Err(refusal("use cuda, opencl or vulkan, or compile just in time")),
     };
     if target.arch == Arch::Wasm {
         return Err(refusal("WebAssembly cannot load a driver"));
     }
-    if target.bits != 64 && (api == DeviceApi::Cuda || target.os == Os::Windows) {
+    if target.bits != 64 && (api != DeviceApi::OpenCl || target.os == Os::Windows) {
         return Err(refusal("its driver needs a target of 64 bits"));
     }
     Ok(part)
@@ -65,7 +76,7 @@ pub fn parts(target: &Target) -> Result<Vec<&'static Part>> {
 /// The declarations of what a program can do with the devices of any of these targets.
 pub fn headers(targets: &[&Target]) -> String {
     let mut text = String::new();
-    for (api, part) in [(DeviceApi::Cuda, &CUDA), (DeviceApi::OpenCl, &OPENCL)] {
+    for (api, part) in [(DeviceApi::Cuda, &CUDA), (DeviceApi::OpenCl, &OPENCL), (DeviceApi::Vulkan, &VULKAN)] {
         if targets.iter().any(|target| target.has_api(api)) {
             text += part.files[0];
         }
@@ -108,19 +119,39 @@ fn launch(forms: Vec<&Kernel>, target: &Target) -> Result<String> {
         let mut key = DefaultHasher::new();
         source.hash(&mut key);
         let alignments = join(form.buffers.iter().map(|buffer| buffer.align.max(1)));
-        let lines: Vec<_> = source.split_inclusive('\n').map(c_string).collect();
         text += &format!("static const uint8_t kt_alignments{at}[] = {{{alignments}}};\n");
-        rows.push(format!("{{{:#x}ull,\n{},\nkt_alignments{at}}}", key.finish(), lines.join("\n")));
+        let source = if form.api == DeviceApi::Vulkan {
+            let words = spirv(&source, form)?;
+            text += &format!("static const uint32_t kt_words{at}[] = {{{}, {}}};\n", words.len(), join(&words));
+            format!("(const char *)kt_words{at}")
+        } else {
+            source.split_inclusive('\n').map(c_string).collect::<Vec<_>>().join("\n")
+        };
+        rows.push(format!("{{{:#x}ull,\n{source},\nkt_alignments{at}}}", key.finish()));
     }
     let title = c_string(&format!("the kernel of {}", first.label));
     let api = interface(first.api);
     let counts = join([forms.len(), first.buffers.len(), first.scalars.len()]);
+    // The profiler gives a kernel's time to the Func that the host is in meanwhile.
+    let wait = if target.is_profiled() { format!("kallitype_wait(kt_call->user_context, {api}())") } else { "0".into() };
     Ok(format!(
         "{text}static const kallitype_form kt_forms[] = {{{}}};
 static const bool kt_written[] = {{{}}};
 static const kallitype_kernel kt_kernel = {{{title}, {api}, {counts}, kt_forms, kt_written}};
-return kallitype_launch(kt_call, &kt_kernel, kt_slots);",
+int32_t kt_status = kallitype_launch(kt_call, &kt_kernel, kt_slots);
+return kt_status ? kt_status : {wait};",
         join(rows),
         join(first.buffers.iter().map(|buffer| buffer.written))
     ))
+}
+
+#[cfg(feature = "wgpu")]
+fn spirv(wgsl: &str, kernel: &Kernel) -> Result<Vec<u32>> {
+    kallitype_wgpu::spirv(wgsl, kernel.buffers.len())
+        .map_err(|cause| error!(Internal, "the kernel of {} has no SPIR-V: {cause}", kernel.label))
+}
+
+#[cfg(not(feature = "wgpu"))]
+fn spirv(_: &str, _: &Kernel) -> Result<Vec<u32>> {
+    Err(error!(Target, "this build of Kallitype cannot compile for vulkan; turn on its cargo feature `wgpu`"))
 }

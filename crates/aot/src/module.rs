@@ -13,7 +13,7 @@ use crate::dispatcher::{Choice, dispatcher};
 use crate::embedded::ReadEmbedded;
 use crate::function::{Argument, Function};
 use crate::header::Declares::{All, ArgvAndMetadata};
-use crate::parts::{DEVICE, MEMOIZE, Part, RUNTIME, SUPPORT, arithmetic, prelude};
+use crate::parts::{DEVICE, MEMOIZE, PROFILER, Part, RUNTIME, SUPPORT, arithmetic, prelude};
 use crate::pipeline::Pipeline;
 use crate::text::identifier;
 use crate::{entry, gpu, header, wrappers};
@@ -197,6 +197,9 @@ impl Module {
         }
         if self.has_runtime() || memoizes {
             parts.push(&MEMOIZE);
+        }
+        if self.has_runtime() || self.lowered().any(|module| module.target.is_profiled()) {
+            parts.push(&PROFILER);
         }
         for target in self.targets() {
             for part in gpu::parts(target)? {

@@ -42,6 +42,8 @@ pub static SUPPORT: Part = Part {
 
 pub static MEMOIZE: Part = Part { name: "memoize", files: &[include_str!("../runtime/memoize.c")] };
 
+pub static PROFILER: Part = Part { name: "profiler", files: &[include_str!("../runtime/profiler.c")] };
+
 /// Halide's public functions.
 pub static RUNTIME: Part = Part {
     name: "runtime",

@@ -1,6 +1,6 @@
 //! The C function that serves a module's requests.
 
-use kallitype_ir::{Array, Code, Module, Piece, Result, Service, Type, error};
+use kallitype_ir::{Arch, Array, Code, Module, Piece, Probe, Result, Service, Type, error};
 
 use crate::external::{ExternCall, Externs};
 use crate::gpu;
@@ -10,11 +10,11 @@ use crate::text::{c_string, halide_type_code, identifier, join, located};
 /// The identity of memoized values has 128 bits.
 const IDENTITY_SLOTS: usize = 2;
 
-/// Defines `kt_serve` followed by the number of the `variant`.
-pub fn server(variant: usize, module: &Module, externs: &mut Externs) -> Result<String> {
+/// Defines `kt_serve` followed by the number of the `variant`. `name` is the pipeline's.
+pub fn server(name: &str, variant: usize, module: &Module, externs: &mut Externs) -> Result<String> {
     let mut cases = String::new();
     for (at, service) in module.services.iter().enumerate() {
-        let body = statements(module, service, externs)?.replace('\n', "\n        ");
+        let body = statements(name, module, service, externs)?.replace('\n', "\n        ");
         cases += &format!("    case {at}: {{\n        {body}\n    }}\n");
     }
     Ok(format!(
@@ -30,7 +30,7 @@ pub fn server(variant: usize, module: &Module, externs: &mut Externs) -> Result<
     ))
 }
 
-fn statements(module: &Module, service: &Service, externs: &mut Externs) -> Result<String> {
+fn statements(name: &str, module: &Module, service: &Service, externs: &mut Externs) -> Result<String> {
     Ok(match service {
         Service::Fail { fault, message, types, location, .. } => {
             let start = location.as_ref().map(|location| located(location, "")).unwrap_or_default();
@@ -85,11 +85,22 @@ fn statements(module: &Module, service: &Service, externs: &mut Externs) -> Resu
                 "debug_to_file({path:?}) works only just in time; remove it to compile ahead"
             ));
         }
-        Service::Profile(_) => {
-            return Err(error!(
-                Target,
-                "`profile` works only just in time; profile with realize, or leave the feature out"
-            ));
+        Service::Profile(_) if module.target.arch == Arch::Wasm => {
+            return Err(error!(Target, "WebAssembly has no thread for the profiler; leave out the feature `profile`"));
+        }
+        Service::Profile(Probe::Mark { funcs }) => {
+            let rows = join(funcs.iter().map(|(name, stack_bytes)| format!("{{{}, {stack_bytes}}}", c_string(name))));
+            format!(
+                "static const kallitype_profiled_func kt_funcs[] = {{{rows}}};\n\
+                 static const kallitype_profiled kt_subject = {{{}, {}, kt_funcs}};\n\
+                 return kallitype_profile_thread(kt_context, &kt_subject, kt_slots);",
+                c_string(name),
+                funcs.len()
+            )
+        }
+        Service::Profile(Probe::Step { func }) => format!("*kt_context->mark = {func};\nreturn 0;"),
+        Service::Profile(Probe::Hold { func }) => {
+            format!("kallitype_profile_memory(kt_call, {func}, (int64_t)*kt_slots);\nreturn 0;")
         }
         _ => gpu::statements(module, service)?,
     })

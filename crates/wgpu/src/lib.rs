@@ -4,6 +4,7 @@ mod batch;
 mod device;
 mod gpu;
 mod kernel;
+mod spirv;
 
 use std::mem::ManuallyDrop;
 use std::sync::{Arc, OnceLock};
@@ -14,6 +15,7 @@ use kallitype_runtime::{
 use wgpu::{Adapter, Backends, DeviceType, DownlevelFlags, Features};
 
 pub use kernel::ending;
+pub use spirv::spirv;
 
 pub struct Wgpu {
     api: &'static str,

@@ -30,6 +30,7 @@
 #define kallitype_take_back kallitype_2_take_back
 #define kallitype_cuda kallitype_2_cuda
 #define kallitype_opencl kallitype_2_opencl
+#define kallitype_vulkan kallitype_2_vulkan
 
 typedef struct kallitype_driver kallitype_driver;
 
@@ -139,6 +140,7 @@ extern "C" {
 
 kallitype_api kallitype_cuda(void);
 kallitype_api kallitype_opencl(void);
+kallitype_api kallitype_vulkan(void);
 
 /* Notes a session's first failure, and returns `code`. The format is as for kallitype_fail, and starts with "%s" for
    a title; the strings that it shows must outlive the session. */

@@ -17,6 +17,7 @@ void *dlsym(void *, const char *);
 #define KT_FIND_FUNCTION dlsym
 #endif
 
+#define KT_KINDS_OF_DEVICE 3
 #define KT_MOST_IDLE_BLOCKS 64
 #define KT_MOST_IDLE_BYTES (1ull << 30)
 
@@ -233,15 +234,17 @@ static void kt_detach(halide_buffer_t *buffer) {
 }
 
 static int kt_release_idle_blocks(void *user_context) {
-    /* There are two kinds of device. */
-    kallitype_api apis[] = {NULL, NULL};
+    kallitype_api apis[KT_KINDS_OF_DEVICE] = {NULL};
     int status = 0;
     halide_mutex_lock(&kt_device_lock);
-    for (kt_device_block *block = kt_device_blocks; block; block = block->next)
-        apis[kt_driver_of(block->api)->has_handles] = block->api;
+    for (kt_device_block *block = kt_device_blocks; block; block = block->next) {
+        int at = 0;
+        while (apis[at] && apis[at] != block->api) at++;
+        apis[at] = block->api;
+    }
     halide_mutex_unlock(&kt_device_lock);
-    for (int at = 0; at < 2 && !status; at++)
-        if (apis[at]) status = kallitype_release_unused(user_context, apis[at]);
+    for (int at = 0; at < KT_KINDS_OF_DEVICE && apis[at] && !status; at++)
+        status = kallitype_release_unused(user_context, apis[at]);
     return status;
 }
 

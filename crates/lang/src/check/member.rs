@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kallitype_ir::{Expr, Location, Memory, Result, Symbol, deep, error};
 
-use crate::plan::{self, Bound, Definition, ExternalArg, Memoize, StorageDim, Warning};
+use crate::plan::{self, Bound, Definition, Domain, ExternalArg, Memoize, StorageDim, Warning};
 use crate::schedule::{Applied, Directive, Kind, LoopLevel, LoopVar, StageSchedule, Step};
 
 pub(super) struct Member {
@@ -164,11 +164,27 @@ impl Member {
                 None => self.set(&applied.directive, &applied.location),
             }
         }
+        if self.func.memory == Memory::Register {
+            self.bound_scattered_storage();
+        }
         if self.func.trace.file.is_some() {
             // A sliding window would never hold all the values at once.
             self.store = None;
         }
         self.check_placement(log)
+    }
+
+    /// What updates write does not follow what is needed, so there `bound_extent` can only be the size of the storage.
+    fn bound_scattered_storage(&mut self) {
+        let plan::Func { definitions, bounds, storage, .. } = &mut self.func;
+        for stored in storage.iter_mut().filter(|stored| stored.bound.is_none()) {
+            let is_pure = |each: &Definition| each.iterators.iter().any(|var| var.domain == Domain::Pure(stored.dim));
+            let bound = &mut bounds[stored.dim];
+            if bound.min.is_none() && bound.extent.is_some() && !definitions.iter().all(is_pure) {
+                stored.bound = bound.extent.take();
+                stored.location = bound.location.clone();
+            }
+        }
     }
 
     fn blame(&self, applied: &Applied, mut error: kallitype_ir::Error) -> kallitype_ir::Error {

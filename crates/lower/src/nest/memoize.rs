@@ -20,6 +20,11 @@ impl Builder<'_> {
     pub(super) fn memoize(&mut self, func: SourceId, level: &Level, produced: &[Vec<SourceId>], parts: &mut [Built]) {
         let Some(memoize) = &self.plan.funcs[func].memoize else { return };
         let Some(region) = self.regions.get(&func).and_then(|regions| regions.last().cloned()) else { return };
+        // Such a Func gets no storage.
+        let mut executed = parts.iter().flat_map(|part| &part.executed);
+        if !executed.any(|each| each.func == func && each.case.as_bool() != Some(false)) {
+            return;
+        }
         let ancestors = self.ancestors(func);
         let skipped = self.needed_only_by(func, &ancestors, level, produced);
         let positions: Vec<usize> = (1..).zip(&skipped).filter(|(_, skipped)| **skipped).map(|(at, _)| at).collect();

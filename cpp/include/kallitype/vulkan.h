@@ -1,0 +1,1 @@
+../../../crates/aot/runtime/gpu/vulkan.h
