@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING, Any as _Any
 
-from . import BoundaryConditions as BoundaryConditions, _native
+from . import BoundaryConditions as BoundaryConditions, _native, fft as fft, image as image
 from ._autoschedule import (
     AutoschedulerParams as AutoschedulerParams,
     AutoSchedulerResults as AutoSchedulerResults,
@@ -56,7 +56,26 @@ from ._generator import (
 )
 from ._image import ImageParam as ImageParam
 from ._inspect import Explanation as Explanation, FuncProfile as FuncProfile, Profile as Profile, Remark as Remark
+from ._library import (
+    Complex as Complex,
+    all_of as all,
+    any_of as any,
+    cumsum as cumsum,
+    mean as mean,
+    median as median,
+    sort as sort,
+    variance as variance,
+)
+from ._loops import iterate as iterate, while_loop as while_loop
 from ._math import (
+    cbrt as cbrt,
+    copysign as copysign,
+    exp2 as exp2,
+    expm1 as expm1,
+    log10 as log10,
+    log1p as log1p,
+    log2 as log2,
+    sign as sign,
     abs as abs,
     absd as absd,
     acos as acos,

@@ -101,6 +101,13 @@ class StageDirectives:
         self._stage.give.stream_stores()
         return self
 
+    def skew(self, inner: Var, outer: Var, factor: Value = 1) -> Self:
+        """Has the loop `outer` of a recurrence run over the diagonals `outer + factor * inner`, whose points can
+        then be computed at once.
+        """
+        self._stage.give.skew(loop(inner), loop(outer), term(factor))
+        return self
+
 
 class FuncDirectives(StageDirectives):
     """Those for a Func as a whole."""
@@ -214,4 +221,9 @@ class FuncDirectives(StageDirectives):
         data into a coordinate. Other values run a second, general form of the code.
         """
         self._stage.give.expect_estimates()
+        return self
+
+    def merge_updates(self) -> Self:
+        """Makes the Func and its updates one recurrence, which has the loops of the first definition."""
+        self._stage.give.merge_updates()
         return self

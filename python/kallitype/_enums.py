@@ -190,35 +190,44 @@ class Operation(_Numbered):
     bundle = 65
     select = 66
     memoize_tag = 67
-    sqrt = 68
-    floor = 69
-    ceil = 70
-    round = 71
-    trunc = 72
-    exp = 73
-    log = 74
-    sin = 75
-    cos = 76
-    tan = 77
-    asin = 78
-    acos = 79
-    atan = 80
-    sinh = 81
-    cosh = 82
-    tanh = 83
-    asinh = 84
-    acosh = 85
-    atanh = 86
-    erf = 87
-    fast_exp = 88
-    fast_log = 89
-    fast_sin = 90
-    fast_cos = 91
-    fast_inverse = 92
-    fast_inverse_sqrt = 93
-    is_nan = 94
-    is_inf = 95
-    is_finite = 96
+    log1p = 68
+    expm1 = 69
+    log2 = 70
+    log10 = 71
+    exp2 = 72
+    cbrt = 73
+    sign = 74
+    copysign = 75
+    median = 76
+    sqrt = 77
+    floor = 78
+    ceil = 79
+    round = 80
+    trunc = 81
+    exp = 82
+    log = 83
+    sin = 84
+    cos = 85
+    tan = 86
+    asin = 87
+    acos = 88
+    atan = 89
+    sinh = 90
+    cosh = 91
+    tanh = 92
+    asinh = 93
+    acosh = 94
+    atanh = 95
+    erf = 96
+    fast_exp = 97
+    fast_log = 98
+    fast_sin = 99
+    fast_cos = 100
+    fast_inverse = 101
+    fast_inverse_sqrt = 102
+    is_nan = 103
+    is_inf = 104
+    is_finite = 105
 
 
 class OutputFileType(_Numbered):
@@ -273,6 +282,67 @@ class Reduction(_Numbered):
     maximum = 4
     argmin = 5
     argmax = 6
+
+
+class Routine(_Numbered):
+    """A function from some values to others."""
+
+    sort = 0
+    complex_add = 1
+    complex_sub = 2
+    complex_mul = 3
+    complex_div = 4
+    complex_exp = 5
+    complex_polar = 6
+    rgb_to_gray = 7
+    rgb_to_ycbcr = 8
+    ycbcr_to_rgb = 9
+    rgb_to_hsv = 10
+    hsv_to_rgb = 11
+    srgb_to_linear = 12
+    linear_to_srgb = 13
+
+
+class Statistic(_Numbered):
+    """A reduction that is built from others."""
+
+    mean = 0
+    variance = 1
+    any = 2
+    all = 3
+
+
+class Filter(_Numbered):
+    """A function from Funcs to others."""
+
+    cumsum = 0
+    fft = 1
+    ifft = 2
+    rfft = 3
+    irfft = 4
+    separable = 5
+    gaussian = 6
+    box_blur = 7
+    erode = 8
+    dilate = 9
+    median_filter = 10
+    convolve = 11
+    resize = 12
+    warp_affine = 13
+    downsample = 14
+    upsample = 15
+    gaussian_pyramid = 16
+    laplacian_pyramid = 17
+    collapse = 18
+
+
+class Interpolation(_Numbered):
+    """How an image is read between its points."""
+
+    Nearest = 0
+    Linear = 1
+    Cubic = 2
+    Area = 3
 
 
 class RemarkKind(_Numbered):

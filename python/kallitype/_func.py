@@ -185,6 +185,14 @@ class Func(_Specializable, FuncDirectives, Compilable, Source):
         """A copy of this Func's definitions and schedule, which `f` calls in its place."""
         return func_of(self._handle.clone_in(func_handles(f or fs)))
 
+    def tile_steps(self, var: Var, count: Value) -> Func:
+        """Has this recurrence take `count` steps along `var` at a time. Compute the Func that it gives for each tile."""
+        return func_of(self._handle.tile_steps(var._node, term(count)))
+
+    def record_steps(self) -> Func:
+        """Has this result of `iterate` read a recurrence, which it gives, whose last dimension counts the steps."""
+        return func_of(self._handle.record_steps())
+
     def compute_at(
         self,
         f: Func | LoopLevel | None = None,

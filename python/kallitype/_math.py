@@ -78,6 +78,14 @@ strict_float = _unary(Operation.strict_float)
 tan = _unary(Operation.tan)
 tanh = _unary(Operation.tanh)
 trunc = _unary(Operation.trunc)
+cbrt = _unary(Operation.cbrt)
+exp2 = _unary(Operation.exp2)
+expm1 = _unary(Operation.expm1)
+log10 = _unary(Operation.log10)
+log1p = _unary(Operation.log1p)
+log2 = _unary(Operation.log2)
+sign = _unary(Operation.sign)
+copysign = _binary(Operation.copysign)
 absd = _binary(Operation.absd)
 atan2 = _binary(Operation.atan2)
 div_round_to_zero = _binary(Operation.div_round_to_zero)
@@ -126,7 +134,7 @@ def max(*args: Value) -> Expr:
 
 
 def _is_tuple(value: object) -> bool:
-    return len(value) > 1 if isinstance(value, FuncRef) else is_sequence(value)
+    return len(value._terms()) > 1 if isinstance(value, FuncRef) else is_sequence(value)
 
 
 def _choices(args: Iterable[Any]) -> list[tuple[list[Term], bool]]:

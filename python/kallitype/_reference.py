@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 from . import _native
 from ._enums import Accumulate
-from ._errors import HalideError, error
+from ._errors import error
 from ._expr import Expr, Operand, Term, Tuple, Type, Value, expr_of, term, terms
 from ._native import Node
 
@@ -34,7 +34,7 @@ class FuncRef(Operand):
         self._handle = _native.FuncRef(func, site)
 
     def _terms(self) -> list[Term]:
-        return list(self._handle.values())
+        return [self._node] if self._handle.is_untyped else list(self._handle.values())
 
     @property
     def _node(self) -> Node:  # type: ignore[override]
@@ -80,12 +80,9 @@ class FuncTupleElementRef(Expr):
         return self._index
 
 
-class _NotAValue(HalideError, TypeError):
-    """Using an Accumulation as an Expr, which in Halide is a TypeError."""
-
-
 class Accumulation(Operand):
-    """`f[x] + e` where `f` has no definition, which can only be assigned to `f[x]`: it starts from zero, or one."""
+    """`f[x] + e` where `f` has no definition. Assigned to `f[x]`, it starts from zero, or one. Otherwise it is part of a
+    recurrence."""
 
     __slots__ = ("_operator", "_reference", "_values")
 
@@ -94,18 +91,20 @@ class Accumulation(Operand):
         self._operator = operator
         self._values = values
 
-    @property
-    def _node(self) -> NoReturn:  # type: ignore[override]
-        raise self._misuse()
+    def _terms(self) -> list[Term]:
+        return list(self._reference.combined(self._operator, self._values))
 
-    def _misuse(self) -> _NotAValue:
-        name = self._reference.func.name
-        fault = error(f"{name} has no definition yet; define it before using it, or write {name}[...] += value")
-        return _NotAValue(*fault.args)
+    @property
+    def _node(self) -> Node:  # type: ignore[override]
+        [value] = self._reference.combined(self._operator, self._values)
+        return value
+
+    def type(self) -> Type:
+        return self._node.ty
 
     def assign(self, func: _native.Func, site: list[Term]) -> None:
         if not self._reference.is_at(func, site):
-            raise self._misuse()
+            return func.define(site, self._terms())
         if func.defined:
             raise error(f"{func.name} had no definition when this value was made from it; make the value again")
         self._reference.accumulate(self._operator, self._values)

@@ -305,6 +305,15 @@ class Func : public Internal::Schedulable<Func>,
         return Internal::call<Func>(here, kallitype_func_clone_in, handle, consumers);
     }
 
+    /// Has this recurrence take `count` steps along `time` on one tile after another. Gives the Func that takes them.
+    Func tile_steps(const Var &time, const Expr &count, Here here = Here::now()) const {
+        return Internal::call<Func>(here, kallitype_func_tile_steps, handle, time, count);
+    }
+    /// Has this result of an iteration read a recurrence, which it gives, whose last dimension is time.
+    Func record_steps(Here here = Here::now()) const {
+        return Internal::call<Func>(here, kallitype_func_record_steps, handle);
+    }
+
     // ---- Running it, as the only output of a pipeline.
 
     Pipeline pipeline(Here here = Here::now()) const {

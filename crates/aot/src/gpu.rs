@@ -133,7 +133,8 @@ fn launch(forms: Vec<&Kernel>, target: &Target) -> Result<String> {
     let api = interface(first.api);
     let counts = join([forms.len(), first.buffers.len(), first.scalars.len()]);
     // The profiler gives a kernel's time to the Func that the host is in meanwhile.
-    let wait = if target.is_profiled() { format!("kallitype_wait(kt_call->user_context, {api}())") } else { "0".into() };
+    let wait =
+        if target.is_profiled() { format!("kallitype_wait(kt_call->user_context, {api}())") } else { "0".into() };
     Ok(format!(
         "{text}static const kallitype_form kt_forms[] = {{{}}};
 static const bool kt_written[] = {{{}}};

@@ -50,10 +50,11 @@ pub fn unreserved_name(label: &str) -> Result<String> {
     let is_word_of =
         |text: &str| text.split(|letter: char| letter != '_' && !letter.is_alphanumeric()).any(|word| word == name);
     let starts_with = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    let is_reserved = starts_with(&["kt_", "KT_", "kallitype_", "KALLITYPE_", "halide_cuda_", "halide_opencl_", "halide_vulkan_"])
-        || starts_with(&["halide_", "HALIDE_"]) && is_word_of(ABI)
-        || ["main", "dlopen", "dlsym"].contains(&name.as_str())
-        || [" ", "*"].iter().any(|before| SYSTEM.contains(&format!("{before}{name}(")));
+    let is_reserved =
+        starts_with(&["kt_", "KT_", "kallitype_", "KALLITYPE_", "halide_cuda_", "halide_opencl_", "halide_vulkan_"])
+            || starts_with(&["halide_", "HALIDE_"]) && is_word_of(ABI)
+            || ["main", "dlopen", "dlsym"].contains(&name.as_str())
+            || [" ", "*"].iter().any(|before| SYSTEM.contains(&format!("{before}{name}(")));
     if is_reserved {
         return Err(error!(Argument, "{name} is a name that the runtime uses; give the function another"));
     }

@@ -18,6 +18,7 @@ mod magnitude;
 mod prove;
 mod range;
 mod rules;
+mod scan;
 mod simplify;
 mod statements;
 
@@ -32,3 +33,4 @@ pub use linear::{Linear, add, gcd, offset, scale, sub};
 pub use low_bits::{LowBits, free_cast, is_modular};
 pub use magnitude::Magnitude;
 pub use range::{FloatRange, Range, Ranges};
+pub use scan::ScanStep;

@@ -48,7 +48,11 @@ pub fn write(
             if !user.is_placed(func.symbol()) && !graph.nodes[member.node].is_output {
                 write_place(&group, member, &levels, &mut writer.stage(func, 0))?;
             }
-            write_layout(&group, member, &mut writer.stage(func, 0))?;
+            if graph.nodes[member.node].layout.is_none()
+                || graph.nodes[member.node].is_state && !user.has_layout(func.symbol())
+            {
+                write_layout(&group, member, &mut writer.stage(func, 0))?;
+            }
             for nest in &member.nests {
                 let Some(loops) = write_stage(&group, member, nest, &mut writer.stage(func, nest.stage.index))? else {
                     continue;
@@ -66,7 +70,7 @@ pub fn write(
         if placement.is_inlined(id) && writer.schedule.get(func.symbol()).is_some_and(is_only_a_default) {
             writer.stage(func, 0).apply(Directive::ComputeAt(LoopLevel::Inlined))?;
         }
-        if placement.is_inlined(id) || graph.nodes[id].rule == Rule::Kept {
+        if placement.is_inlined(id) || graph.nodes[id].rule == Rule::Kept && !writer.by_rule.contains(func.symbol()) {
             writer.set_reason(func, reasons::unscheduled(&graph.nodes[id]));
         }
     }
@@ -92,7 +96,7 @@ fn write_place(group: &Group<'_>, member: &Member, levels: &Levels, writer: &mut
 fn write_layout(group: &Group<'_>, member: &Member, writer: &mut StageWriter<'_>) -> Result<()> {
     let node = group.node(member.node);
     let order = group.storage_order(member.node);
-    let Some(&innermost) = order.first().filter(|_| node.layout.is_none()) else { return Ok(()) };
+    let Some(&innermost) = order.first() else { return Ok(()) };
     let var = |dim: usize| LoopVar { symbol: node.args[dim].clone(), reduction: false };
     if !order.is_sorted() {
         writer.apply(Directive::ReorderStorage(order.iter().copied().map(var).collect()))?;
@@ -129,7 +133,7 @@ fn write_stage(
             cpu::write_loops(member, nest, writer, &loops)?
         });
     }
-    if nest.is_update() {
+    if nest.stage.index > 0 {
         // It is refused only if the stage has a directive, and then there is no warning to silence.
         let _ = writer.apply(Directive::Unscheduled);
     }
@@ -186,7 +190,12 @@ fn split_sequential(
         }
         rest = writer.split(&rest, "i", steps, None)?;
     }
-    if nest.paired == Some(var) {
+    if nest.vector == Some(var) {
+        let lanes = writer.split(&rest, "v", axis.block, None)?;
+        writer.vectorize(&lanes)?;
+        loops.within_block.insert(0, lanes);
+        loops.within_chunk.push(rest);
+    } else if nest.paired == Some(var) {
         writer.apply(Directive::Atomic { trusted: false })?;
         writer.vectorize(&rest)?;
         loops.within_block.insert(0, rest);

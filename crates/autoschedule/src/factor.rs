@@ -114,7 +114,12 @@ impl<'a> Reduction<'a> {
         let stage = graph.stage(id);
         let has_independent_rvar = stage.vars().any(|var| stage.dims[var].is_some() && !stage.is_pure(var));
         let has_room_for_two_dims = node.rank() + 2 <= MAX_RANK;
-        if !stage.freedom.is_associative || stage.stores_nothing() || has_independent_rvar || !has_room_for_two_dims {
+        if !stage.freedom.is_associative
+            || stage.ends_early
+            || stage.stores_nothing()
+            || has_independent_rvar
+            || !has_room_for_two_dims
+        {
             return None;
         }
         let steps: f64 = stage.reductions().map(|var| stage.ranges[var].extent as f64).product();
@@ -154,6 +159,9 @@ impl<'a> Reduction<'a> {
             if self.is_narrow_dot_product() {
                 factoring.lanes = Some(machine.vector_bytes / Type::I32.bytes() as i64);
                 factoring.takes_pairs = true;
+            } else if !self.stage.ragged.is_empty() {
+                let has_masks = self.stage.work.accesses().all(|access| machine.masks(access.element_bytes));
+                factoring.lanes = (has_masks && !has_other_lanes).then_some(lanes / CPU_ACCUMULATOR_VECTORS);
             } else if !has_other_lanes && self.extent(self.inner) >= MIN_STEPS_PER_LANE * lanes {
                 factoring.lanes = Some(lanes);
             }
@@ -200,7 +208,7 @@ impl<'a> Reduction<'a> {
         let affordable = (self.steps / lanes / goal.least_steps).min(steps_per_result / MIN_STEPS_PER_PARTIAL_RESULT);
         let outer_steps = (self.extent(self.outer) as f64 / if self.inner == self.outer { lanes } else { 1.0 }).ceil();
         let strips = goal.wanted.min(affordable).min(outer_steps);
-        (strips >= goal.least).then(|| (outer_steps / strips).ceil() as i64)
+        (strips >= goal.least && !self.stage.is_uneven()).then(|| (outer_steps / strips).ceil() as i64)
     }
 
     fn extent(&self, var: VarId) -> i64 {
@@ -219,8 +227,12 @@ impl<'a> Reduction<'a> {
     /// Whether an independent variable is a good place for the lanes.
     fn has_other_lanes(&self) -> bool {
         let operands = || self.stage.work.reads_of_others(self.id.node);
-        let long_vars =
-            || self.stage.vars().filter(|var| self.stage.dims[*var].is_some() && self.extent(*var) >= MIN_LANES_EXTENT);
+        let long_vars = || {
+            self.stage
+                .vars()
+                .filter(|var| self.stage.dims[*var].is_some() && self.extent(*var) >= MIN_LANES_EXTENT)
+                .filter(|var| !self.stage.ragged.contains(*var))
+        };
         // Lanes are slow if each walks its own row of an operand.
         let crosses_rows = |var: VarId| {
             let is_row = |first: &Affine| first.moves_with(self.inner) && !first.moves_with(var);

@@ -2,7 +2,7 @@
 //!
 //! 1. `user_schedule` notes what the user has scheduled, which stays as it is.
 //! 2. `layouts` says what to expect of the buffers, and `analysis` turns the pipeline into numbers: each Func's region at the typical sizes, and the work of one point.
-//! 3. `factor` splits the reductions that have too little parallelism.
+//! 3. `sequences` schedules time steps and wavefronts by rule, and `factor` splits the reductions that have too little parallelism.
 //! 4. `search` tries a `Choice` for each Func. `model` derives the loops and regions that the choices lead to, and
 //!    `cpu` or `gpu` prices those.
 //! 5. `emit` writes the winner as ordinary directives, which the checker judges like any others.
@@ -39,6 +39,7 @@ mod problem;
 mod reasons;
 mod script;
 mod search;
+mod sequences;
 mod stage_loops;
 mod tails;
 mod user_schedule;

@@ -11,7 +11,7 @@ use crate::model::{Choice, Model, Prices};
 use crate::options::Options;
 use crate::user_schedule::UserSchedule;
 use crate::writer::Writer;
-use crate::{emit, factor, gpu, layouts, search};
+use crate::{emit, factor, gpu, layouts, search, sequences};
 
 /// A GPU has so many partial results that merging them is factored in turn.
 const GPU_FACTORING_ROUNDS: usize = 3;
@@ -47,26 +47,32 @@ impl<'a> Problem<'a> {
     ) -> Result<Self> {
         let machine = options.machine(target);
         let mut schedule = given.clone();
-        let user = UserSchedule::new(pipeline, &mut schedule, target, location)?;
+        let mut user = UserSchedule::new(pipeline, &mut schedule, target, location)?;
         let mut writer = Writer::new(schedule, location.clone());
         layouts::expect_layouts(pipeline, &Sizes::new(pipeline, given, options)?, &user, &mut writer)?;
         let sizes = Sizes::new(pipeline, &writer.schedule, options)?;
-        let analyse = |schedule: &Schedule| -> Result<Graph> {
-            let mut graph = Graph::new(pipeline, schedule, &user, sizes.clone(), target)?;
+        let analyse = |schedule: &Schedule, user: &UserSchedule| -> Result<Graph> {
+            let mut graph = Graph::new(pipeline, schedule, user, sizes.clone(), target)?;
             if options.is_deterministic {
                 graph.forbid_float_atomics();
             }
             Ok(graph)
         };
 
-        let mut graph = analyse(&writer.schedule)?;
+        let mut graph = analyse(&writer.schedule, &user)?;
         writer.guards_all_tails = graph.nodes.iter().any(|node| node.rule == Rule::Serial);
+        if sequences::restate(&graph, &machine, &user, &mut writer, &|schedule| analyse(schedule, &user)) {
+            graph = analyse(&writer.schedule, &user)?;
+        }
+        if sequences::schedule_by_rule(&graph, &machine, &mut user, &mut writer)? {
+            graph = analyse(&writer.schedule, &user)?;
+        }
         let factoring_rounds = if machine.has_gpu() { GPU_FACTORING_ROUNDS } else { 1 };
         for round in 0..factoring_rounds {
             if !factor::factor_reductions(&graph, &machine, round == 0, &mut writer)? {
                 break;
             }
-            graph = analyse(&writer.schedule)?;
+            graph = analyse(&writer.schedule, &user)?;
         }
         Ok(Self { pipeline, target, machine, user, writer, graph })
     }

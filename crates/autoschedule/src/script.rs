@@ -277,7 +277,10 @@ impl<'a> Script<'a> {
             }
             D::Fuse { inner, outer, fused } => vars(&[inner, outer, fused]),
             D::Parallel { var, .. } | D::Vectorize { var, .. } | D::Unroll { var, .. } => vars(&[var]),
-            D::AlignStorage { var, alignment } => format!("{}, {alignment}", vars(&[var])),
+            D::AlignStorage { var, alignment: number } | D::TileSteps { var, count: number, .. } => {
+                format!("{}, {number}", vars(&[var]))
+            }
+            D::Skew { inner, outer, factor } => format!("{}, {factor}", vars(&[inner, outer])),
             D::Reorder(all) | D::ReorderStorage(all) => self.list(func, all),
             D::Gpu { blocks, threads, .. } => self.list(func, if blocks.is_empty() { threads } else { blocks }),
             D::Rfactor { preserved, .. } => {

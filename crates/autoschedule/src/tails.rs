@@ -38,6 +38,7 @@ fn can_overrun(group: &Group<'_>, nest: &Nest, var: VarId) -> bool {
     };
     group.model.graph.stage(nest.stage).is_pure(var)
         && group.node(nest.node()).rule < Rule::Root
+        && group.node(nest.node()).recurrence.is_none()
         && !nest.point.reads.iter().any(may_leave_buffer)
         && !inner_funcs_read_buffers(group, nest)
 }

@@ -48,7 +48,7 @@ impl UserSchedule {
             }
         }
         if !user.nested.is_empty() {
-            for (_, func) in resolve_funcs(pipeline, schedule, target)? {
+            for (_, func) in resolve_funcs(pipeline, schedule, target)?.funcs {
                 user.inline_if_it_reads_nested(&func);
             }
         }
@@ -63,6 +63,16 @@ impl UserSchedule {
             None | Some(Rule::Stored | Rule::Root) if exprs(func).any(needs_host) => Rule::Serial,
             rule => rule.copied().unwrap_or(Rule::Anywhere),
         }
+    }
+
+    /// Takes what has been scheduled by rule for the user's.
+    pub fn adopt(&mut self, func: &Symbol, rule: Rule) {
+        self.rules.insert(func.clone(), rule);
+    }
+
+    /// Whether the user has said nothing about a Func.
+    pub fn is_free(&self, func: &Symbol) -> bool {
+        !self.rules.contains_key(func)
     }
 
     pub fn has_loops(&self, func: &Symbol) -> bool {
@@ -102,6 +112,8 @@ impl UserSchedule {
             | D::ExpectEstimates
             | D::In { .. }
             | D::CloneIn { .. }
+            | D::MergeUpdates
+            | D::RecordSteps { .. }
             | D::TraceTag(_) => return,
             D::ComputeAt(LoopLevel::Inlined) => Rule::Inline,
             D::Bound { .. } | D::AlignBounds { .. } => Rule::Stored,

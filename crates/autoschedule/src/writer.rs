@@ -14,6 +14,8 @@ pub struct Writer {
     pub location: Location,
     /// Set where no point may be computed that is not needed, because it could print or fail.
     pub guards_all_tails: bool,
+    /// The Funcs that were scheduled before the search, and have their reasons.
+    pub by_rule: Vec<Symbol>,
     /// The same kind of loop over the same variable has one name throughout.
     loops: FxHashMap<LoopKey, LoopVar>,
 }
@@ -33,7 +35,7 @@ pub struct StageWriter<'a> {
 
 impl Writer {
     pub fn new(schedule: Schedule, location: Location) -> Self {
-        Self { schedule, location, guards_all_tails: false, loops: FxHashMap::default() }
+        Self { schedule, location, guards_all_tails: false, by_rule: Vec::new(), loops: FxHashMap::default() }
     }
 
     pub fn stage(&mut self, func: &Func, definition: usize) -> StageWriter<'_> {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use kallitype_engine::{Handlers, RawBuffer};
 use kallitype_front::enumeration::Enumeration;
 use kallitype_front::enums;
+use kallitype_front::library::{Filter, Interpolation, Routine, Statistic};
 use kallitype_front::operation::Operation;
 use kallitype_ir::{Result, error};
 
@@ -226,6 +227,10 @@ macro_rules! numbered {
 
 numbered!(
     Operation,
+    Filter,
+    Interpolation,
+    Routine,
+    Statistic,
     enums::Accumulate,
     enums::ArgumentKind,
     enums::BoundaryCondition,

@@ -104,6 +104,14 @@ functions!(
         func.clone_in(&consumers, caller)
     }
 
+    fn kallitype_func_tile_steps(caller: Program, func: Func, var: Var, count: Operand) -> Result<Func> {
+        func.tile_steps(var, &count, caller)
+    }
+
+    fn kallitype_func_record_steps(caller: Program, func: Func) -> Result<Func> {
+        func.record_steps(caller)
+    }
+
     fn kallitype_func_define_extern(
         caller: Program,
         func: Func,

@@ -23,6 +23,7 @@ mod export;
 mod expr;
 mod func;
 mod generator;
+mod library;
 mod module;
 mod object;
 mod parameter;
@@ -41,6 +42,7 @@ pub fn declare(header: &mut Declarations) {
         ("Types and targets", target::declare as fn(&mut Declarations)),
         ("Expressions", expr::declare),
         ("Funcs and reduction domains", func::declare),
+        ("Loops and the standard library", library::declare),
         ("Stages and loop levels", stage::declare),
         ("Directives", stage::directives::declare),
         ("Parameters, inputs and outputs", parameter::declare),

@@ -42,7 +42,8 @@ fn the_enumerations() {
             "TargetProcessorTune" => of_targets += &enumeration("enum Processor", &description, "    "),
             "StmtOutputFormat" => public += &enumeration("enum StmtOutputFormat", &description, ""),
             "ArgumentKind" | "RemarkKind" | "TypeCode" => {}
-            name @ ("Accumulate" | "BoundaryCondition" | "Field" | "Operation" | "Reduction") => {
+            name @ ("Accumulate" | "BoundaryCondition" | "Field" | "Filter" | "Interpolation" | "Operation"
+            | "Reduction" | "Routine" | "Statistic") => {
                 internal += &enumeration(&format!("enum class {name}"), &description, "");
             }
             name @ ("DeviceAPI" | "MemoryType" | "NameMangling" | "Partition" | "TailStrategy") => {

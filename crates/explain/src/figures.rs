@@ -225,6 +225,9 @@ fn plain(plan: &Plan, keeps_inlined: bool) -> Plan {
                 contended: false,
                 prefetches: Vec::new(),
                 streaming: Default::default(),
+                is_scan: false,
+                skew: None,
+                window: None,
             });
         }
     }

@@ -5,6 +5,7 @@ use kallitype_lang::plan::{LoopAlign, Tail};
 use kallitype_lang::{algorithm, ops};
 
 use crate::enumeration::{Description, Enumeration, enumeration};
+use crate::library::{Filter, Interpolation, Routine, Statistic};
 use crate::operation::Operation;
 
 /// Every enumeration that a binding needs.
@@ -26,6 +27,10 @@ pub fn descriptions() -> Vec<Description> {
         Partition::description(),
         PrefetchBoundStrategy::description(),
         Reduction::description(),
+        Routine::description(),
+        Statistic::description(),
+        Filter::description(),
+        Interpolation::description(),
         RemarkKind::description(),
         StmtOutputFormat::description(),
         TailStrategy::description(),

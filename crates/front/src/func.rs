@@ -55,6 +55,14 @@ impl Func {
         ops::lambda(&names::or_fresh("", "lambda_"), vars, &values, caller.location()).map(Self)
     }
 
+    /// A Func itself, or one that reads an input.
+    pub fn of_source(source: &Producer, caller: impl Caller) -> Result<Self> {
+        match source {
+            Producer::Func(func) => Ok(Self(func.clone())),
+            Producer::Input(input) => input.to_func(caller.location()).map(Self),
+        }
+    }
+
     /// Extends `source` past `bounds`, where a dimension with none is unbounded. An input's own bounds serve by default.
     pub fn extended(
         source: &Producer,
@@ -106,6 +114,16 @@ impl Func {
     /// A copy of this Func's definitions and schedule, which `consumers` call in its place.
     pub fn clone_in(&self, consumers: &[Func], caller: impl Caller) -> Result<Self> {
         Attached.clone_in(&self.0, &symbols_of(consumers), caller.location()).map(Self)
+    }
+
+    /// Has this recurrence take `count` steps along `var` on one tile after another. Gives the Func that takes them.
+    pub fn tile_steps(&self, var: Var, count: &Operand, caller: impl Caller) -> Result<Self> {
+        Attached.tile_steps(&self.0, var.into(), literal::count(count, caller)?, caller.location()).map(Self)
+    }
+
+    /// Has this result of an iteration read a recurrence, which it gives, whose last dimension counts the steps.
+    pub fn record_steps(&self, caller: impl Caller) -> Result<Self> {
+        Attached.record_steps(&self.0, caller.location()).map(Self)
     }
 
     /// Defines the Func, or if it has a definition adds an update.

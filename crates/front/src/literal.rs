@@ -63,9 +63,15 @@ pub fn each_alone(operands: &[Operand], caller: impl Caller) -> Result<Vec<Expr>
 
 /// As [`alone`], where a count is wanted. A whole float is one, since `width / 2` is a float in some languages.
 pub fn count(operand: &Operand, caller: impl Caller) -> Result<Expr> {
+    let count = as_count(operand);
+    if count.ty().is_float() { alone(operand, caller) } else { Ok(count) }
+}
+
+/// The same, with no warning.
+pub fn as_count(operand: &Operand) -> Expr {
     match *operand {
-        Operand::Float(number) if number.fract() == 0.0 => Ok(Operand::Int(number as i128).expr()),
-        _ => alone(operand, caller),
+        Operand::Float(number) if number.fract() == 0.0 => Operand::Int(number as i128).expr(),
+        _ => operand.expr(),
     }
 }
 

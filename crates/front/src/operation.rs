@@ -8,10 +8,13 @@
 //! max(byte, 1)    an int32
 //! ```
 
-use kallitype_ir::{Code, Expr, MathFn, Result, Type, error};
+use kallitype_ir::{Code, Expr, Location, MathFn, Result, Type, error};
+use kallitype_lang::algorithm::untyped;
 use kallitype_lang::ops::{
     self, Operand, and as bitwise_and, not as bitwise_not, or as bitwise_or, pow as power, xor as bitwise_xor, *,
 };
+use kallitype_library::math::{cbrt, copysign, exp2, expm1, log1p, log2, log10, sign};
+use kallitype_library::sort::median;
 
 use crate::enumeration::{Enumeration, enumeration};
 use crate::{Caller, literal};
@@ -77,11 +80,18 @@ operations! {
     [selector, choices @ ..], 0 => { mux } (selector, choices);
     all, 0 => { concat_bits bundle select } (all);
     [value, keys @ ..], 0 => { memoize_tag } (value, keys);
+    [a], 0 => { log1p expm1 log2 log10 exp2 cbrt sign } (a);
+    [a, b], 0 => { copysign } (a, b);
+    all, 0 => { median } (all);
 }
 
 impl Operation {
     /// `min` and `max` take two or more operands, and group them from the right.
     pub fn apply(self, mut operands: Vec<Operand>, caller: impl Caller) -> Result<Expr> {
+        if operands.iter().any(untyped::is_untyped) {
+            let later = Later { coerces_limits: caller.coerces_limits() };
+            return Ok(untyped::postpone(operands, self == Self::select, move |typed| self.apply(typed, later)));
+        }
         if matches!(self, Self::min | Self::max) && caller.coerces_limits() {
             return self.build(&operands);
         }
@@ -104,6 +114,27 @@ impl Operation {
         }
         literal::check_digits(&operands, caller)?;
         self.build(&operands)
+    }
+}
+
+/// Stands for the caller while an operation that waited for its types is built. It is part of a definition by then,
+/// which has its own line, and whose literals take the type of the Func's values.
+#[derive(Clone, Copy)]
+struct Later {
+    coerces_limits: bool,
+}
+
+impl Caller for Later {
+    fn location(self) -> Location {
+        Location::caller()
+    }
+
+    fn warn(self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn coerces_limits(self) -> bool {
+        self.coerces_limits
     }
 }
 

@@ -31,12 +31,20 @@ impl FuncRef {
         &self.site
     }
 
+    /// Whether the Func has no types yet, so that only its own definition can use this.
+    pub fn is_untyped(&self) -> bool {
+        self.calls.is_none() && self.func.0.types().is_err()
+    }
+
     pub fn values(&self) -> Result<Vec<Expr>> {
         self.calls.clone().map_or_else(|| self.func.0.call(&self.site), Ok)
     }
 
     /// The value of a Func that has only one.
     pub fn value(&self) -> Result<Expr> {
+        if self.is_untyped() {
+            return self.func.0.untyped_call(&self.site, None);
+        }
         let mut values = self.values()?;
         if values.len() != 1 {
             let name = self.func.0.name();
@@ -51,6 +59,11 @@ impl FuncRef {
 
     /// One value of a Func that has a tuple.
     pub fn element(&self, index: i64) -> Result<Expr> {
+        if let Ok(index) = usize::try_from(index)
+            && self.is_untyped()
+        {
+            return self.func.0.untyped_call(&self.site, Some(index));
+        }
         let mut values = self.values()?;
         Ok(values.swap_remove(self.position(index, values.len())?))
     }
@@ -76,7 +89,7 @@ impl FuncRef {
 
     /// Each of its values, combined with one of `others`.
     pub fn combined(&self, operator: Accumulate, others: Vec<Operand>, caller: impl Caller) -> Result<Vec<Expr>> {
-        let values = self.values()?;
+        let values = if self.is_untyped() && others.len() == 1 { vec![self.value()?] } else { self.values()? };
         if others.len() != values.len() {
             let name = self.func.0.name();
             return Err(error!(

@@ -6,15 +6,16 @@
 mod array;
 mod machine;
 mod stage;
+mod steps;
 
 use kallitype_ir::{Error, ErrorKind, Expr, Result, Symbol, Tape, Type, Value, error};
-use kallitype_lang::algorithm::{Input, InputEntry, Node, Param, Pipeline};
+use kallitype_lang::algorithm::{Input, InputEntry, Param, Pipeline};
 use kallitype_lang::plan::{Buffer, Requirement};
 use rustc_hash::FxHashMap;
 
 pub use array::Array;
 use machine::{Beyond, Machine, ValueId};
-use stage::Stage;
+use stage::{Stage, Surroundings};
 
 /// A pipeline with its arguments.
 #[derive(Clone)]
@@ -67,15 +68,15 @@ impl<'a> Interpreter<'a> {
         for requirement in self.pipeline.requirements().iter() {
             check(requirement, &uniforms)?;
         }
-        let prepare = |Node { func, body, .. }: &Node| match body.external {
-            Some(_) => Err(error!(Target, "the interpreter cannot run the extern Func {}", func.name())),
-            None => body.definitions.iter().map(|definition| Stage::new(definition, &uniforms)).collect(),
-        };
+        let step_indices = self.pipeline.steps().iter().map(|step| (step.iteration.index.clone(), Type::I32)).collect();
+        let surroundings = Surroundings { uniforms, step_indices };
+        let prepare = |node| Stage::all_of(node, &surroundings);
         let stages: Vec<Vec<Stage>> = self.pipeline.funcs().iter().map(prepare).collect::<Result<_>>()?;
 
         let initial = outputs.to_vec();
         let places = || self.output_buffers().map(|(place, _)| place);
-        let mut machine = Machine::new(self.pipeline, &stages, &self.inputs, places().zip(&initial).collect());
+        let mut machine =
+            Machine::new(self.pipeline, &stages, &surroundings, &self.inputs, places().zip(&initial).collect());
         machine.beyond = self.beyond;
         for (id, array) in places().zip(outputs) {
             let values = array.points().map(|point| machine.finished(id, &point)).collect::<Result<_>>()?;

@@ -10,9 +10,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::array::{Array, points};
-use crate::stage::Stage;
+use crate::stage::{Stage, Surroundings};
+use crate::steps::Progress;
 
-type Point = SmallVec<[i32; 4]>;
+pub(crate) type Point = SmallVec<[i32; 4]>;
 
 /// The value of an input at a point outside its array.
 pub(crate) type Beyond<'a> = &'a dyn Fn(&Symbol, &[i32]) -> Option<Value>;
@@ -34,7 +35,10 @@ struct Stored {
 }
 
 pub(crate) struct Machine<'a> {
-    pipeline: &'a Pipeline,
+    pub pipeline: &'a Pipeline,
+    pub surroundings: &'a Surroundings,
+    /// One for each iteration.
+    pub progress: Vec<Progress>,
     /// For each Func, one for each definition; likewise `stored`.
     stages: &'a [Vec<Stage>],
     stored: Vec<Vec<Stored>>,
@@ -49,16 +53,26 @@ impl<'a> Machine<'a> {
     pub fn new(
         pipeline: &'a Pipeline,
         stages: &'a [Vec<Stage>],
+        surroundings: &'a Surroundings,
         inputs: &'a FxHashMap<Symbol, Array>,
         initial: FxHashMap<ValueId, &'a Array>,
     ) -> Self {
         let stored = stages.iter().map(|stages| stages.iter().map(|_| Stored::default()).collect()).collect();
-        Self { pipeline, stages, stored, inputs, initial, printed: Vec::new(), beyond: None }
+        let progress = pipeline.steps().iter().map(|_| Progress::default()).collect();
+        Self { pipeline, surroundings, progress, stages, stored, inputs, initial, printed: Vec::new(), beyond: None }
     }
 
     /// One value of a Func after all its definitions.
     pub fn finished(&mut self, id: ValueId, point: &[i32]) -> Result<Value> {
-        self.after(id, self.stages[id.func].len(), point)
+        match self.carried(id, point)? {
+            Some(value) => Ok(value),
+            None => self.after(id, self.stages[id.func].len(), point),
+        }
+    }
+
+    /// Drops all that has been computed of a Func.
+    pub fn forget(&mut self, func: usize) {
+        self.stored[func].fill_with(Stored::default);
     }
 
     /// One value of a Func after its first `count` definitions. The last of them may be in the middle of a slice.
@@ -86,21 +100,25 @@ impl<'a> Machine<'a> {
         let width = body.types.len();
         let mut slots: SmallVec<[u64; 8]> = SmallVec::from_elem(0, stage.reduction_rank);
         slots.extend(slice.iter().map(|x| *x as u64));
+        slots.extend(self.step_indices());
         let registers = &mut Vec::new();
         let coordinate = |tape: &Tape, registers: &[u64], position| tape.result(registers, position).to_const() as i32;
 
         self.run_tape(func, definition, &stage.bounds, &slots, registers)?;
         let bound = |position| coordinate(&stage.bounds, registers, position);
-        let domain: Vec<_> = (0..stage.reduction_rank).map(|dim| (bound(2 * dim), bound(2 * dim + 1))).collect();
+        let side = |dim: usize| (bound(2 * dim), bound(2 * dim + 1).saturating_sub(bound(2 * dim)));
+        let domain: Vec<_> = (0..stage.reduction_rank).map(side).collect();
 
         'points: for point in points(&domain) {
             for (slot, x) in slots.iter_mut().zip(point) {
                 *slot = x as u64;
             }
             for condition in &stage.conditions {
-                self.run_tape(func, definition, condition, &slots, registers)?;
-                if !condition.result(registers, 0).as_bool() {
-                    continue 'points;
+                self.run_tape(func, definition, &condition.tape, &slots, registers)?;
+                match condition.tape.result(registers, 0).as_bool() {
+                    true => {}
+                    false if condition.is_final => break 'points,
+                    false => continue 'points,
                 }
             }
             self.run_tape(func, definition, &stage.stores, &slots, registers)?;
@@ -146,7 +164,8 @@ impl<'a> Machine<'a> {
                 let point: Point = operands.iter().map(|x| x.to_const() as i32).collect();
                 let Some(position) = self.pipeline.position(callee) else { return self.input(callee, &point) };
                 let id = ValueId { func: position.0, index: *value as usize };
-                if id.func == func { self.after(id, definition + 1, &point) } else { self.finished(id, &point) }
+                let is_update = id.func == func && self.pipeline.funcs()[func].body.definitions.len() > 1;
+                if is_update { self.after(id, definition + 1, &point) } else { self.finished(id, &point) }
             }
             (Op::Undef, _) => Ok(Value::zero(ty)),
             (Op::Print(message), [condition, value, shown @ ..]) => {

@@ -316,6 +316,7 @@ impl Printer {
                 format!("{binding}request {}({})", request.service.0, self.list(&request.args))
             }
             Stmt::Prefetch { buffer, index, .. } => format!("prefetch {}[{}]", self.name(buffer), self.list(index)),
+            Stmt::BreakUnless(condition) => format!("break unless {}", self.expr(condition)),
             Stmt::Barrier => "barrier".to_owned(),
             Stmt::AwaitCopies { pending } => format!("await copies, but for {pending} groups"),
         }
@@ -325,6 +326,7 @@ impl Printer {
         let align = if store.align > 0 { format!("; align {}", store.align) } else { String::new() };
         let mode = match store.mode {
             StoreMode::Plain => String::new(),
+            StoreMode::Scan => "scan".to_owned(),
             StoreMode::Combine(combiner) => word(&combiner),
             StoreMode::Atomic(combiner) => format!("atomic {}", word(&combiner)),
         };

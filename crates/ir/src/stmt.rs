@@ -16,6 +16,8 @@ pub enum Stmt {
         otherwise: Vec<Stmt>,
     },
     Store(Store),
+    /// Last in the body of a serial loop, it says that later iterations do nothing unless the scalar condition holds.
+    BreakUnless(Expr),
     /// Binds uninitialised memory, which lives until the `Free` later in the same list.
     Allocate(Allocation),
     Free(Symbol),
@@ -101,6 +103,8 @@ pub struct Store {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StoreMode {
     Plain,
+    /// As `Plain`, but a lane of the innermost loop may read what the lane before it stores. Gone before back ends.
+    Scan,
     /// Combines the value into the element, in any order among the lanes of a vector. Gone before back ends.
     Combine(Combiner),
     /// The same, while other threads may do so too. Back ends see it only on scalars.
@@ -200,7 +204,7 @@ impl Stmt {
     /// The statement's own expressions, without those of statements inside it.
     pub fn exprs(&self) -> Vec<&Expr> {
         match self {
-            Self::Let(_, expr) | Self::If { condition: expr, .. } => vec![expr],
+            Self::Let(_, expr) | Self::If { condition: expr, .. } | Self::BreakUnless(expr) => vec![expr],
             Self::For(Loop { begin, end, .. }) => vec![begin, end],
             Self::Store(Store { index, value, mask, .. }) => index.iter().chain([value]).chain(mask).collect(),
             Self::Allocate(Allocation { extents: exprs, .. })
@@ -212,7 +216,7 @@ impl Stmt {
 
     pub fn exprs_mut(&mut self) -> Vec<&mut Expr> {
         match self {
-            Self::Let(_, expr) | Self::If { condition: expr, .. } => vec![expr],
+            Self::Let(_, expr) | Self::If { condition: expr, .. } | Self::BreakUnless(expr) => vec![expr],
             Self::For(Loop { begin, end, .. }) => vec![begin, end],
             Self::Store(Store { index, value, mask, .. }) => index.iter_mut().chain([value]).chain(mask).collect(),
             Self::Allocate(Allocation { extents: exprs, .. })

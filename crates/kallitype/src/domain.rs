@@ -3,6 +3,7 @@
 use kallitype_ir as ir;
 use kallitype_lang::algorithm as lang;
 use kallitype_lang::ops::{self, Reduction};
+use kallitype_library::statistics::{Statistic, statistic};
 
 use crate::error::Blame;
 use crate::expr::{nth, ranges};
@@ -23,7 +24,8 @@ use crate::{Element, Expr, Input, RVar, Result};
 pub struct RDom<const N: usize>(Result<lang::RDom>);
 
 impl<const N: usize> RDom<N> {
-    /// A box with a min and an extent for each dimension. They may use parameters and the shapes of buffers.
+    /// A box with a min and an extent for each dimension. They may use parameters and the shapes of buffers, and
+    /// also the [`Var`](crate::Var)s of an update, for a box that differs from point to point.
     #[track_caller]
     pub fn new(label: &str, min_and_extent: [(impl Into<Expr>, impl Into<Expr>); N]) -> Self {
         Self(match ranges(min_and_extent) {
@@ -67,6 +69,15 @@ impl<const N: usize> RDom<N> {
         (std::array::from_fn(|dim| nth(&values, dim)), nth(&values, N))
     }
 
+    #[track_caller]
+    fn statistic(&self, kind: Statistic, term: Expr) -> Expr {
+        let location = ir::Location::caller();
+        match &self.0 {
+            Ok(domain) => Expr::apply([term], |[term]| statistic(kind, Some(domain), &term.expr(), &location)),
+            Err(fault) => Expr(Err(fault.clone())),
+        }
+    }
+
     /// The sum of `term` over the domain. To schedule a reduction, write it as an update instead.
     #[track_caller]
     pub fn sum(&self, term: impl Into<Expr>) -> Expr {
@@ -95,6 +106,30 @@ impl<const N: usize> RDom<N> {
     #[track_caller]
     pub fn maximum(&self, term: impl Into<Expr>) -> Expr {
         self.total(Reduction::Maximum, term.into())
+    }
+
+    /// The mean of `term` over the domain, as a float.
+    #[track_caller]
+    pub fn mean(&self, term: impl Into<Expr>) -> Expr {
+        self.statistic(Statistic::Mean, term.into())
+    }
+
+    /// The mean of the squared distance of `term` from its mean.
+    #[track_caller]
+    pub fn variance(&self, term: impl Into<Expr>) -> Expr {
+        self.statistic(Statistic::Variance, term.into())
+    }
+
+    /// Whether `term` holds at some point of the domain.
+    #[track_caller]
+    pub fn any(&self, term: impl Into<Expr>) -> Expr {
+        self.statistic(Statistic::Any, term.into())
+    }
+
+    /// Whether `term` holds at every point of the domain.
+    #[track_caller]
+    pub fn all(&self, term: impl Into<Expr>) -> Expr {
+        self.statistic(Statistic::All, term.into())
     }
 
     /// The first point where `term` is least, and its value there.

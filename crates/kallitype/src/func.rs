@@ -68,6 +68,33 @@ impl Func {
         Self(exprs(values).and_then(|values| func.define(&site, &values, location).blame()).map(|()| func))
     }
 
+    /// A Func that calls itself at earlier points. `values` is given the Func, whose values have these `types`.
+    ///
+    /// A [`select`](crate::select) on its coordinates must end the calls.
+    ///
+    /// ```
+    /// # use kallitype::*;
+    /// let [n] = vars(["n"]);
+    /// let factorial = Func::recurrence("factorial", [n], [Type::of::<i32>()], |f| select(n.le(1), 1, n * f.at(n - 1)));
+    /// # let pipeline = Pipeline::new([&factorial])?;
+    /// # let compiled = pipeline.compile(&Schedule::new(&pipeline), &Target::host())?;
+    /// let first: Buffer<i32, 1> = compiled.call().run([6])?;
+    /// assert_eq!(first.as_slice()?, [1, 1, 2, 6, 24, 120]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    #[track_caller]
+    pub fn recurrence<Values: Exprs>(
+        label: &str,
+        vars: impl IntoIterator<Item = Var>,
+        types: impl IntoIterator<Item = Type>,
+        values: impl FnOnce(&Self) -> Values,
+    ) -> Self {
+        let site: Vec<Var> = vars.into_iter().collect();
+        let types = types.into_iter().map(|ty| ty.0).collect();
+        let func = Self(lang::Func::declare(label, Some(types), Some(site.len()), Location::caller()).blame());
+        Self(func.update(site, values(&func)).and(func.0))
+    }
+
     /// The value at some coordinates.
     #[track_caller]
     pub fn at(&self, coordinates: impl Exprs) -> Expr {

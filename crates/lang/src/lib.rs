@@ -4,6 +4,7 @@ pub mod algorithm;
 pub mod check;
 pub mod ops;
 pub mod plan;
+pub mod recurrence;
 pub mod schedule;
 pub mod stored;
 mod watch;

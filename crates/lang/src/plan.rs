@@ -5,9 +5,11 @@
 //! buffer's shape (as `int32`), or an [`IterVar`] of the definition.
 
 use kallitype_ir::{
-    Constraint, Dimension, Expr, Field, Location, LoopKind, Memory, Op, Partition, Piece, Remark, Rewriter, Symbol,
-    Traits, Type,
+    Constraint, Dimension, Expr, Field, Interval, Location, LoopKind, Memory, Op, Partition, Piece, Remark, Rewriter,
+    Symbol, Traits, Type,
 };
+
+use crate::recurrence::Recurrence;
 
 /// The most lanes that the vectorised loops around one point may have between them.
 pub const MAX_LANES: i64 = 1024;
@@ -26,6 +28,8 @@ pub struct Plan {
     pub funcs: Vec<Func>,
     pub outputs: Vec<Output>,
     pub requirements: Vec<Requirement>,
+    /// One that is inside another comes first.
+    pub iterations: Vec<Iteration>,
     pub stages: Vec<Stage>,
     pub root: Level,
     pub warnings: Vec<Warning>,
@@ -107,6 +111,19 @@ pub struct Requirement {
     pub location: Location,
 }
 
+/// Funcs that are computed again and again. Those of them that are at the root are next to one another there.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Iteration {
+    /// The `int32` variable that counts the steps.
+    pub index: Symbol,
+    pub count: Expr,
+    /// Each Func that a step starts from, and the one of `funcs` whose values it takes afterwards. Both are at the root.
+    pub states: Vec<(FuncId, FuncId)>,
+    /// The position of a state that is one `bool`. Once it is false, no step changes any state.
+    pub running: Option<usize>,
+    pub funcs: Vec<FuncId>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Func {
     pub symbol: Symbol,
@@ -116,6 +133,10 @@ pub struct Func {
     /// The pure definition, then the updates. Empty for an extern Func.
     pub definitions: Vec<Definition>,
     pub external: Option<External>,
+    /// If its only definition calls it.
+    pub recurrence: Option<Recurrence>,
+    /// For a state of an iteration, what is computed of it even if less is needed. A side may be empty.
+    pub carried: Vec<Interval>,
     /// Whether calls are replaced by the definition. Such a Func is pure, and is nowhere in the tree.
     pub inlined: bool,
     /// One for each dimension.
@@ -233,6 +254,28 @@ pub struct Stage {
     pub contended: bool,
     pub prefetches: Vec<Prefetch>,
     pub streaming: Streaming,
+    /// Whether the innermost loop is a vector of consecutive steps, each of which reads what the one before stores.
+    pub is_scan: bool,
+    /// Only for a recurrence, like `window`.
+    pub skew: Option<Skew>,
+    pub window: Option<Window>,
+}
+
+/// The axis of the dimension `outer` runs over diagonals: its own coordinate plus `factor` times that of `inner`, each
+/// counted in the direction that it is computed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Skew {
+    pub inner: usize,
+    pub outer: usize,
+    pub factor: i64,
+}
+
+/// Points are computed one slice of `dim` after another, and call only the last `depth` slices beside their own. If
+/// `dim` is skewed, the slices are its diagonals.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    pub dim: usize,
+    pub depth: i64,
 }
 
 /// Which of a stage's accesses are to stay out of the caches.
@@ -339,6 +382,12 @@ impl Plan {
         self.inputs.iter().chain(self.outputs.iter().flat_map(|output| &output.buffers))
     }
 
+    /// For either Func of a state of an iteration, the other one.
+    pub fn other_side_of(&self, func: FuncId) -> Option<FuncId> {
+        let mut states = self.iterations.iter().flat_map(|iteration| &iteration.states);
+        states.find_map(|&(before, after)| (func == before).then_some(after).or((func == after).then_some(before)))
+    }
+
     pub fn has_expectations(&self) -> bool {
         self.buffers().any(|buffer| !buffer.expected.is_empty())
             || self.params.iter().any(|param| param.expected.is_some())
@@ -426,6 +475,8 @@ impl Func {
             types,
             definitions: Vec::new(),
             external: None,
+            recurrence: None,
+            carried: Vec::new(),
             inlined: false,
             bounds: vec![Bound::default(); args.len()],
             storage: (0..args.len()).map(storage).collect(),
@@ -453,6 +504,11 @@ impl Definition {
     /// A pure definition that stores zeros. The loops of an extern Func are scheduled as its loops are.
     pub(crate) fn placeholder(args: &[Symbol], types: &[Type], location: &Location) -> Self {
         Self::pure(args, types.iter().map(|ty| Expr::number(*ty, 0)).collect(), location)
+    }
+
+    /// Gives the loops of a pure definition the order of `dims`, innermost first.
+    pub(crate) fn order_loops(&mut self, dims: &[usize]) {
+        self.iterators.sort_by_key(|iterator| dims.iter().position(|dim| iterator.domain == Domain::Pure(*dim)));
     }
 
     /// What is evaluated at each point: the site, the values and the predicate.

@@ -26,6 +26,7 @@ mod prepare;
 // The passes.
 mod arithmetic;
 mod checked;
+mod early_exit;
 mod forward;
 mod gpu;
 mod hoist;
@@ -34,6 +35,7 @@ mod overlap;
 mod partition;
 mod placement;
 mod profile;
+mod ragged;
 mod simplify;
 mod unroll;
 mod vectorize;
@@ -56,6 +58,7 @@ const FIRST_STEP: &str = "build_nest";
 /// The passes that follow the building of the loop nest, in order, each with the form that it leaves.
 const PASSES: &[(&str, Pass, Phase)] = &[
     ("simplify", simplify::simplify, Phase::Nest),
+    ("trim_ragged_loops", ragged::trim_ragged_loops, Phase::Nest),
     ("map_threads", gpu::map_threads, Phase::Nest),
     ("partition", partition::partition_loops, Phase::Nest),
     ("drop_hints", simplify::drop_hints, Phase::Nest),
@@ -65,6 +68,7 @@ const PASSES: &[(&str, Pass, Phase)] = &[
     ("saturate_limits", limits::saturate_limits, Phase::Nest),
     ("vectorize", vectorize::vectorize_and_flatten, Phase::Flat),
     ("place_allocations", placement::place_allocations, Phase::Flat),
+    ("exit_early", early_exit::exit_early, Phase::Flat),
     ("hoist", hoist::hoist_invariants, Phase::Flat),
     ("check_accesses", checked::check_accesses, Phase::Flat),
     ("profile", profile::add_probes, Phase::Flat),

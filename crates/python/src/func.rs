@@ -21,7 +21,7 @@ pub struct Func(pub front::Func);
 pub struct FuncRef(front::FuncRef);
 
 #[pyclass(frozen)]
-pub struct RDom(algorithm::RDom);
+pub struct RDom(pub algorithm::RDom);
 
 /// What a Func can read.
 #[derive(FromPyObject)]
@@ -116,6 +116,14 @@ impl Func {
 
     fn clone_in(&self, consumers: Vec<Func>) -> Result<Self> {
         Ok(Self(self.0.clone_in(&funcs_of(consumers), Interpreter)?))
+    }
+
+    fn tile_steps(&self, var: &Node, count: Term) -> Result<Self> {
+        Ok(Self(self.0.tile_steps(var.as_var()?, &count.0, Interpreter)?))
+    }
+
+    fn record_steps(&self) -> Result<Self> {
+        Ok(Self(self.0.record_steps(Interpreter)?))
     }
 
     fn define(&self, site: Vec<Term>, values: Vec<Term>) -> Result<()> {
@@ -233,6 +241,11 @@ impl FuncRef {
     #[getter]
     fn site(&self) -> Vec<Node> {
         nodes(self.0.site().iter().cloned())
+    }
+
+    #[getter]
+    fn is_untyped(&self) -> bool {
+        self.0.is_untyped()
     }
 
     fn is_at(&self, func: &Func, site: Vec<Term>) -> bool {

@@ -25,6 +25,8 @@ mod inspect;
 mod interpreter;
 mod jit;
 mod level;
+mod library;
+mod loops;
 mod member;
 mod memory;
 mod neighbours;
@@ -61,6 +63,8 @@ mod _native {
         interpreter::trace,
         jit::Jit,
         level::LoopLevel,
+        library::{apply_filter, apply_routine, interpolate, statistic},
+        loops::{Steps, WhileLoop},
         memory::{evict_memoized, release_cached_memory, set_memoization_limit},
         parameter::{Dimension, Input, Param, Parameter, Shape},
         pipeline::Pipeline,

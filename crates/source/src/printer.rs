@@ -324,6 +324,10 @@ impl<'a, D: Statements> Printer<'a, D> {
                 }
             }
             Stmt::Store(store) => self.store(store)?,
+            Stmt::BreakUnless(condition) => {
+                let condition = self.scalar(condition)?;
+                self.line(&format!("if (!({condition})) {{ break; }}"));
+            }
             Stmt::Allocate(allocation) => {
                 let len =
                     allocation.constant_len().ok_or_else(|| error!(Internal, "a thread's array has no fixed size"))?;

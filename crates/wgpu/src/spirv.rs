@@ -65,7 +65,10 @@ fn with_constants(words: &[u32]) -> Option<Vec<u32>> {
 
     let after_word = position(&code, OP_TYPE_INT, &[32, 0])? + 1;
     let word = code[after_word - 1].operands[0];
-    code.splice(after_word..after_word, [x, y, z, shared_words].map(|id| instruction(OP_SPEC_CONSTANT, &[word, id, 1])));
+    code.splice(
+        after_word..after_word,
+        [x, y, z, shared_words].map(|id| instruction(OP_SPEC_CONSTANT, &[word, id, 1])),
+    );
     let vector = position(&code, OP_TYPE_VECTOR, &[word, 3])?;
     code.insert(vector + 1, instruction(OP_SPEC_CONSTANT_COMPOSITE, &[code[vector].operands[0], shape, x, y, z]));
 

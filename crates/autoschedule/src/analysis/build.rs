@@ -5,8 +5,8 @@
 
 use kallitype_ir::{Expr, ExprSet, Location, Op, Result, Symbol, Target, Traits, Type};
 use kallitype_lang::algorithm::{Func, Pipeline, Var};
-use kallitype_lang::check::resolve_funcs;
-use kallitype_lang::plan::{self, Buffer, Definition, Domain, External, IterVar};
+use kallitype_lang::check::{ResolvedFuncs, resolve_funcs};
+use kallitype_lang::plan::{self, Buffer, Definition, Domain, External, FuncId, IterVar};
 use kallitype_lang::schedule::{Freedom, Schedule};
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -15,7 +15,7 @@ use super::graph::{Graph, Node, NodeId, Origin, Rule, Stage, StageId};
 use super::regions::Request;
 use super::sizes::Sizes;
 use super::span::{Region, Span};
-use super::var_set::VarId;
+use super::var_set::{VarId, VarSet};
 use super::work::Work;
 use crate::user_schedule::UserSchedule;
 
@@ -34,8 +34,10 @@ impl Graph {
         sizes: Sizes,
         target: &Target,
     ) -> Result<Self> {
-        let mut graph = Self { nodes: Vec::new(), sizes, ids: FxHashMap::default() };
-        let funcs = resolve_funcs(pipeline, schedule, target)?;
+        let resolved = resolve_funcs(pipeline, schedule, target)?;
+        let funcs = &resolved.funcs;
+        let mut graph =
+            Self { nodes: Vec::new(), sizes, resolved: ResolvedFuncs::default(), ids: FxHashMap::default() };
         let has_user_wrapper = |symbol: &Symbol| {
             let own = schedule.get(symbol);
             own.is_some_and(|own| own.in_force().iter().any(|each| each.directive.consumers().is_some()))
@@ -49,8 +51,9 @@ impl Graph {
             graph.add(input.symbol(), node, !has_user_wrapper(input.symbol()));
         }
         let mut requests = Vec::new();
-        for (handle, func) in &funcs {
+        for (position, (handle, func)) in funcs.iter().enumerate() {
             let mut node = graph.func_node(handle, func, user);
+            requests.extend(graph.place_in_iterations(&mut node, func, FuncId(position), &resolved.iterations));
             if let Some(output) = pipeline.outputs().iter().find(|each| pipeline.funcs()[each.func.0].func == *handle) {
                 node.is_output = true;
                 graph.lay_out(&mut node, &output.buffers[0]);
@@ -60,7 +63,7 @@ impl Graph {
             let wants_wrapper = node.rule <= Rule::Stored && node.has_updates() && !has_user_wrapper(&func.symbol);
             graph.add(&func.symbol, node, wants_wrapper);
         }
-        for (_, func) in &funcs {
+        for (_, func) in funcs {
             for symbol in func.external.iter().flat_map(External::buffers) {
                 requests.extend(graph.store_for_extern(symbol));
             }
@@ -68,10 +71,10 @@ impl Graph {
         graph.inline_coordinates();
         graph.inline_partly_read();
         graph.find_values();
-        graph.find_regions(requests, &funcs);
+        graph.find_regions(requests, funcs);
         graph.find_orders();
         graph.find_sparse(target.default_gpu_api().is_some());
-        Ok(graph)
+        Ok(Self { resolved, ..graph })
     }
 
     fn func_node(&self, handle: &Func, func: &plan::Func, user: &UserSchedule) -> Node {
@@ -83,6 +86,10 @@ impl Graph {
             node.order = func.storage.iter().map(|storage| storage.dim).collect();
         }
         node.stages = func.definitions.iter().map(|definition| self.func_stage(func, definition)).collect();
+        for (index, stage) in node.stages.iter_mut().enumerate() {
+            stage.is_in_place = index > 0 || func.recurrence.is_some();
+        }
+        self.note_recurrence(&mut node, func);
         if node.has_updates() {
             node.rule = node.rule.max(Rule::Stored);
         }
@@ -106,13 +113,18 @@ impl Graph {
         callees.sort_unstable();
         callees.dedup();
         let reduces = definition.iterators.iter().any(|variable| matches!(variable.domain, Domain::Reduction { .. }));
-        let freedom = if reduces { Freedom::of(&func.symbol, definition) } else { Freedom::default() };
+        let freedom = match &func.recurrence {
+            Some(recurrence) => Freedom::of_recurrence(&func.symbol, definition, recurrence),
+            None if reduces => Freedom::of(&func.symbol, definition),
+            None => Freedom::default(),
+        };
         let mut stage = Stage::new(definition.clone(), freedom, callees);
         for (variable, range) in definition.iterators.iter().zip(&mut stage.ranges) {
             if let Domain::Reduction { min, extent } = &variable.domain {
                 *range = self.sizes.span(min, extent);
             }
         }
+        stage.note_uneven_loops(&func.symbol);
         stage
     }
 
@@ -177,6 +189,11 @@ impl Node {
             stages: Vec::new(),
             rule,
             region: Region::new(),
+            needed: Region::new(),
+            recurrence: None,
+            limits: Vec::new(),
+            is_state: false,
+            repeats: 1.0,
             values: Vec::new(),
             consumers: Vec::new(),
             layout: None,
@@ -193,6 +210,7 @@ impl Node {
         let mut copy = Definition::pure(&self.args, zeros, &Location::caller());
         copy.values = copy.old_values(symbol);
         let mut wrapper = Self::new(Origin::WrapperOf(id), self.args.clone(), self.types.clone(), Rule::Anywhere);
+        wrapper.repeats = self.repeats;
         wrapper.stages.push(Stage::new(copy, Freedom::default(), vec![id]));
         wrapper
     }
@@ -209,6 +227,9 @@ impl Stage {
             order: (0..var_count).collect(),
             dims,
             freedom,
+            is_in_place: false,
+            ragged: VarSet::EMPTY,
+            ends_early: false,
             callees,
             work: Work::default(),
             buffer_count: 0,
@@ -220,8 +241,8 @@ impl Stage {
 fn independent_dim(definition: &Definition, freedom: &Freedom, var: VarId) -> Option<usize> {
     let own = &definition.iterators[var];
     match own.domain {
+        _ if freedom.ordered.get(var) == Some(&true) => None,
         Domain::Pure(dim) => Some(dim),
-        Domain::Reduction { .. } if freedom.ordered[var] => None,
         Domain::Reduction { .. } => definition.site.iter().position(|coordinate| {
             let is_in_order = |(other, ordered): (&IterVar, &bool)| *ordered && coordinate.mentions(&other.symbol);
             coordinate.mentions(&own.symbol) && !definition.iterators.iter().zip(&freedom.ordered).any(is_in_order)

@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 
 use kallitype_ir::{Symbol, Type};
 use kallitype_lang::algorithm::Func;
+use kallitype_lang::check::ResolvedFuncs;
 use kallitype_lang::plan::{Definition, Domain};
+use kallitype_lang::recurrence::Recurrence;
 use kallitype_lang::schedule::{Freedom, Producer};
 use rustc_hash::FxHashMap;
 
 use super::affine::Affine;
 use super::sizes::Sizes;
 use super::span::{Region, Span, include, points};
-use super::var_set::VarId;
+use super::var_set::{VarId, VarSet};
 use super::work::{Access, Work};
 use crate::class::MAX_CHANNELS;
 
@@ -29,6 +31,8 @@ pub struct Graph {
     /// Producers before their consumers. A wrapper comes straight after what it wraps.
     pub nodes: Vec<Node>,
     pub sizes: Sizes,
+    /// The Funcs that the nodes were made of.
+    pub resolved: ResolvedFuncs,
     pub(super) ids: FxHashMap<Symbol, NodeId>,
 }
 
@@ -41,6 +45,15 @@ pub struct Node {
     pub rule: Rule,
     /// All that is computed or read of it.
     pub region: Region,
+    /// The part of that which its consumers read.
+    pub needed: Region,
+    pub recurrence: Option<Recurrence>,
+    /// For each dimension of a recurrence, a span that calls can lead to from anywhere.
+    pub(super) limits: Vec<Option<Span>>,
+    /// Whether an iteration carries it from one step to the next.
+    pub is_state: bool,
+    /// How many steps of iterations compute it.
+    pub repeats: f64,
     /// The range of each of its values.
     pub values: Vec<Affine>,
     /// The stages that call it directly.
@@ -87,6 +100,12 @@ pub struct Stage {
     /// Its variables in the order that their loops should have, innermost first.
     pub order: Vec<VarId>,
     pub freedom: Freedom,
+    /// Whether it reads what it has stored, as an update or a recurrence may.
+    pub is_in_place: bool,
+    /// The variables along which data gives a reduction loop another length.
+    pub ragged: VarSet,
+    /// Whether its own values tell when a reduction loop ends.
+    pub ends_early: bool,
     /// The other nodes that it calls directly.
     pub callees: Vec<NodeId>,
     /// One point of it, with only what must be inlined.
@@ -113,6 +132,10 @@ impl Graph {
     pub fn resolve_call(&self, caller: NodeId, callee: &Symbol) -> NodeId {
         let callee = self.ids[callee];
         self.wrapper_of(callee).filter(|wrapper| caller != callee && caller != *wrapper).unwrap_or(callee)
+    }
+
+    pub fn node_of(&self, func: &Symbol) -> NodeId {
+        self.ids[func]
     }
 
     /// The user's name for a node.
@@ -174,8 +197,9 @@ impl Node {
         Some(total)
     }
 
+    /// A recurrence counts as one.
     pub fn has_updates(&self) -> bool {
-        self.stages.len() > 1
+        self.stages.iter().any(|stage| stage.is_in_place)
     }
 
     /// The other nodes that its stages call directly, once for each stage that does.
@@ -196,6 +220,14 @@ impl Node {
         self.stages.iter().map(Stage::operations).sum()
     }
 
+    /// What computing one point costs, beyond loading it if it were stored.
+    pub fn operations_beyond_a_load(&self) -> f64 {
+        let arithmetic: f64 =
+            self.stages.iter().flat_map(|stage| &stage.work.operations).flat_map(|each| each.by_width).sum();
+        let loads: usize = self.stages.iter().map(|stage| stage.work.loads.len()).sum();
+        arithmetic + loads.saturating_sub(1) as f64
+    }
+
     /// Widens what consumers need to what `bound` and the updates also cover. `own` is the node's id.
     pub fn widen(&self, own: NodeId, region: &mut Region) {
         if !self.region.is_empty() {
@@ -203,11 +235,26 @@ impl Node {
                 region[*dim] = self.region[*dim];
             }
         }
+        if let Some(recurrence) = &self.recurrence {
+            self.widen_to_reach(recurrence, region);
+        }
         for update in self.stages.iter().skip(1).rev() {
             let ranges = update.ranges_for(region);
             for access in update.work.reads.iter().filter(|read| read.source == own).chain(&update.work.stores) {
                 include(region, &access.required(&ranges));
             }
+        }
+    }
+
+    fn widen_to_reach(&self, recurrence: &Recurrence, region: &mut Region) {
+        for (dim, span) in region.iter_mut().enumerate().filter(|(dim, _)| !recurrence.is_independent(*dim)) {
+            *span = Span { is_fixed: false, ..self.limits[dim].map_or(*span, |limits| span.union(&limits)) };
+        }
+        let steps = region[recurrence.order[0]].extent - 1;
+        for (span, (below, above)) in region.iter_mut().zip(&recurrence.reaches) {
+            let [below, above] = [below, above].map(|reach| reach.cone.as_ref().filter(|_| reach.limit.is_none()));
+            let [below, above] = [below, above].map(|cone| cone.map_or(0, |cone| cone.drift * steps));
+            *span = Span { min: span.min - below, extent: span.extent + below + above, ..*span };
         }
     }
 }
@@ -247,6 +294,11 @@ impl Stage {
     pub fn can_be_atomic(&self) -> bool {
         let has_32_bit_values = self.definition.values.iter().all(|value| value.ty().bits == 32);
         self.freedom.has_atomics && has_32_bit_values && self.reductions().next().is_some()
+    }
+
+    /// Whether how long a point takes depends on data.
+    pub fn is_uneven(&self) -> bool {
+        self.ends_early || !self.ragged.is_empty()
     }
 
     pub fn is_pure(&self, var: VarId) -> bool {

@@ -8,6 +8,7 @@ mod build;
 mod coordinates;
 mod graph;
 mod instruction_counts;
+mod loops;
 mod operations;
 mod orders;
 mod regions;

@@ -15,6 +15,11 @@ impl Graph {
             } else if votes < 0.0 && self.nodes[id].layout.is_none() {
                 self.nodes[id].order.reverse();
             }
+            // The two sides of a state take turns in one another's memory.
+            if self.nodes[id].is_state && self.nodes[id].layout.is_none() {
+                let node = &mut self.nodes[id];
+                node.layout = Some((0..node.rank()).map(|dim| (node.order[0] == dim).then_some(1)).collect());
+            }
             for index in 0..self.nodes[id].stages.len() {
                 let node = &self.nodes[id];
                 let stage = &node.stages[index];

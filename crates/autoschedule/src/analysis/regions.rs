@@ -56,8 +56,9 @@ impl Graph {
         for id in (0..self.nodes.len()).rev() {
             let mut region = needed[id].take().unwrap_or_else(|| smallvec![Span::POINT; self.nodes[id].rank()]);
             self.limit_region(id, &mut region, bounds.get(&id).copied().unwrap_or_default());
+            self.nodes[id].needed = region.clone();
             // Updates can widen the region, and so their own ranges, so they are measured again.
-            for _ in 0..self.nodes[id].stages.len().min(2) {
+            for _ in 0..=usize::from(self.nodes[id].has_updates()) {
                 for index in 0..self.nodes[id].stages.len() {
                     self.measure_stage(StageId { node: id, index }, &region);
                 }
@@ -123,7 +124,7 @@ impl Graph {
             node.read_count = reads[id];
             node.is_sparse = share_read < SPARSE_SHARE;
             let own_readers = std::mem::take(&mut readers[id]);
-            let can_follow_readers = node.has_updates() && node.bounded_dims.is_empty() && !on_gpu;
+            let can_follow_readers = node.stages.len() > 1 && node.bounded_dims.is_empty() && !on_gpu;
             if share_read < VERY_SPARSE_SHARE && own_readers.len() > 1 && can_follow_readers {
                 node.rule = Rule::Kept;
             }

@@ -5,6 +5,9 @@ use super::memory::{outside_traffic_cycles, refetch_cycles};
 use super::weights::CpuWeights;
 use crate::model::{Group, Level, Member, Nest};
 
+/// Where data decides how long tasks take, the last one may take this many times as long as most.
+const LONGEST_UNEVEN_TASK: f64 = 2.0;
+
 pub fn cycles(group: &Group<'_>, weights: &CpuWeights) -> f64 {
     group.head().nests.iter().map(|outer| stage_cycles(group, outer, weights)).sum::<f64>() + weights.run_start_cycles
 }
@@ -30,6 +33,7 @@ fn stage_cycles(group: &Group<'_>, outer: &Nest, weights: &CpuWeights) -> f64 {
     if tasks == 1.0 || cores == 1.0 {
         return serial;
     }
-    let rounds = (tasks / cores).ceil() + weights.last_task_share;
+    let is_uneven = group.nests().any(|nest| group.model.graph.stage(nest.stage).is_uneven());
+    let rounds = (tasks / cores).ceil() + if is_uneven { LONGEST_UNEVEN_TASK } else { weights.last_task_share };
     serial / tasks * rounds + weights.fork_and_join_cycles
 }

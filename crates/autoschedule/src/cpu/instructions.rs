@@ -29,6 +29,12 @@ const PAGE_WALK_STRIDE_ELEMENTS: f64 = 64.0;
 const PAGE_WALK_ROW_BYTES: f64 = 512.0;
 const CACHE_LINE_BYTES: f64 = 64.0;
 
+/// A shuffle, and an operation under a mask.
+const OPERATIONS_IN_A_PREFIX_ROUND: f64 = 2.0;
+/// The operations that a block waits for: a broadcast and a step, or a step and the test of it.
+const CHAIN_OF_A_SCAN: f64 = 2.0;
+const CHAIN_OF_AN_EARLY_EXIT: f64 = 5.0;
+
 /// How many lines one set of the first cache holds, at least.
 const CACHE_WAYS: f64 = 8.0;
 /// The size of the elements that registers are counted for, where no type decides it.
@@ -45,7 +51,7 @@ pub fn instruction_cycles(group: &Group<'_>, member: &Member, nest: &Nest, weigh
 
     let accumulators_fit = pricing.accumulators_fit();
     let Accesses { mut mix, page_walk_cycles } = pricing.accesses(accumulators_fit && is_in_registers);
-    mix.arithmetic += pricing.arithmetic();
+    mix.arithmetic += pricing.arithmetic() + blocks * pricing.prefix_operations();
     mix.add(pricing.spills(), blocks);
     let body_length = (mix.arithmetic + mix.loads) / blocks;
     let mut issuing = (mix.cycles(weights) + weights.iteration_cycles * blocks) * pricing.slowdown(body_length);
@@ -139,6 +145,12 @@ impl Pricing<'_> {
             total += count * evaluations(self.loops, operations.varies);
         }
         total
+    }
+
+    /// What a block of a scan adds to combine its lanes.
+    fn prefix_operations(&self) -> f64 {
+        let vectors: f64 = self.nest.block.stores.iter().map(|store| self.vectors(store.element_bytes as f64)).sum();
+        if self.nest.is_scan() { OPERATIONS_IN_A_PREFIX_ROUND * self.lanes.log2() * vectors } else { 0.0 }
     }
 
     fn accesses(&self, own_values_stay_in_registers: bool) -> Accesses {
@@ -369,7 +381,13 @@ impl Pricing<'_> {
         if nest.point.stores[0].irregular.contains(inner.var) {
             return self.weights.scatter_latency_cycles;
         }
-        let unrolled_steps: f64 = nest.sequential.iter().map(|var| nest.axes[*var].block as f64).product();
+        let unrolled_steps: f64 = if nest.is_scan() {
+            CHAIN_OF_A_SCAN
+        } else if self.group.model.graph.stage(nest.stage).ends_early {
+            CHAIN_OF_AN_EARLY_EXIT
+        } else {
+            nest.sequential.iter().map(|var| nest.axes[*var].block as f64).product()
+        };
         let through_memory = if self.is_in_registers { 0.0 } else { self.weights.store_forwarding_cycles };
         let chain = self.weights.accumulate_latency_cycles * unrolled_steps + through_memory;
         chain * (inner.trips * chain / self.weights.out_of_order_window_cycles).min(1.0)

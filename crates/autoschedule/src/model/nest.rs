@@ -23,6 +23,9 @@ const MAX_PARTIAL_UNROLL_ON_GPU: i64 = 32;
 /// For an atomic update on a GPU: the threads of a thread block, and the most steps that each takes.
 const ATOMIC_THREADS: i64 = 256;
 const MAX_ATOMIC_STEPS: i64 = 4;
+/// The first and last blocks of a scan may take their steps one by one.
+const MIN_BLOCKS_IN_A_SCAN: i64 = 4;
+const MAX_SCAN_VECTORS: i64 = 2;
 const WORD_BYTES: i64 = 4;
 /// Under a predicate, lanes do not run along a variable that moves a read by more elements than this.
 const MAX_PREDICATED_STRIDE: f64 = 16.0;
@@ -44,6 +47,7 @@ pub struct Nest {
     /// On a processor, a reduction variable whose two or four steps each lane finds in a word, and sums in one instruction.
     pub paired: Option<VarId>,
     pub has_chunks: bool,
+    is_in_place: bool,
     pub is_atomic: bool,
     pub is_flat: bool,
     /// The work of one point, and of one block.
@@ -106,10 +110,17 @@ impl Nest {
         nest.choose_vector(model, stage, choice, is_innermost);
         nest.choose_blocks(model, stage, choice, is_innermost);
         nest.chunk_reduction(choice);
-        nest.unroll_reduction(choice, on_gpu);
         if !on_gpu {
-            nest.paired = nest.find_paired(model, stage);
-            nest.pack(stage, choice);
+            nest.choose_scan(model, stage, choice);
+        }
+        if !nest.is_scan() && !stage.is_uneven() {
+            nest.unroll_reduction(choice, on_gpu);
+        }
+        if !on_gpu {
+            if !nest.is_scan() {
+                nest.paired = nest.find_paired(model, stage);
+                nest.pack(stage, choice);
+            }
             if placement.is_at_root(node) {
                 nest.tile_into_tasks(stage, choice);
             }
@@ -147,6 +158,7 @@ impl Nest {
             threaded: SmallVec::new(),
             paired: None,
             has_chunks: false,
+            is_in_place: stage.is_in_place,
             is_atomic,
             is_flat: false,
             block: point.clone(),
@@ -163,7 +175,9 @@ impl Nest {
         };
         // Lanes that each update a place of their own do so one after another.
         let scatters = |var: VarId| !on_gpu && self.point.stores.iter().any(|store| store.irregular.contains(var));
-        let is_fit = |&var: &VarId| self.axes[var].whole.extent > 1 && !leaps(var) && !scatters(var);
+        // Lanes would all wait for the longest of their loops.
+        let is_ragged = |var: VarId| !on_gpu && stage.ragged.contains(var);
+        let is_fit = |&var: &VarId| self.axes[var].whole.extent > 1 && !leaps(var) && !scatters(var) && !is_ragged(var);
         let mut candidates = self.independent.iter().copied().filter(is_fit);
         let has_masks = self.point.accesses().all(|access| model.machine.masks(access.element_bytes));
         self.vector = if cpu_predicate.is_some_and(|predicate| predicate.has(Traits::READ)) && !has_masks {
@@ -184,6 +198,25 @@ impl Nest {
         }
     }
 
+    /// Gives the lanes to the innermost reduction, if that is a scan along the dimension that they are to run along.
+    fn choose_scan(&mut self, model: &Model<'_>, stage: &Stage, choice: &Choice) {
+        let Some(var) = stage.freedom.scan.filter(|var| self.vector.is_none() && self.sequential.first() == Some(var))
+        else {
+            return;
+        };
+        let Some(store) = self.point.stores.first().filter(|store| store.dim_along(var) == Some(choice.vector_dim))
+        else {
+            return;
+        };
+        let lanes =
+            choice.block[choice.vector_dim].min(MAX_SCAN_VECTORS) * model.machine.vector_bytes / store.element_bytes;
+        let axis = &mut self.axes[var];
+        if (2..=axis.tile.extent / MIN_BLOCKS_IN_A_SCAN).contains(&lanes) {
+            axis.block = lanes;
+            self.vector = Some(var);
+        }
+    }
+
     fn choose_blocks(&mut self, model: &Model<'_>, stage: &Stage, choice: &Choice, is_innermost: bool) {
         let on_gpu = model.machine.has_gpu();
         let lanes = match self.vector {
@@ -198,7 +231,9 @@ impl Nest {
             let is_vector = self.vector == Some(var);
             let wanted = stage.own_dim(var).map_or(1, |dim| choice.block[dim].max(1));
             let extent = axis.whole.extent;
-            axis.block = if unrolls_all && (!is_vector || extent < lanes || extent % lanes == 0) {
+            axis.block = if stage.ragged.contains(var) {
+                1
+            } else if unrolls_all && (!is_vector || extent < lanes || extent % lanes == 0) {
                 extent
             } else if is_vector && !on_gpu {
                 (wanted * lanes / choice.vector_parts).max(1).min(previous_power_of_two(extent))
@@ -358,8 +393,14 @@ impl Nest {
         self.stage.node
     }
 
+    /// A recurrence counts as one.
     pub fn is_update(&self) -> bool {
-        self.stage.index > 0
+        self.is_in_place
+    }
+
+    /// Whether its lanes take consecutive steps of a scan.
+    pub fn is_scan(&self) -> bool {
+        self.vector.is_some_and(|var| self.sequential.contains(&var))
     }
 
     pub fn scope(&self, level: Level) -> Scope {

@@ -97,7 +97,7 @@ impl Placement {
     pub fn has_chunks(&self, node: NodeId, choice: &Choice, stage: &Stage) -> bool {
         let Some(chunking) = choice.chunking else { return false };
         let is_atomic = choice.is_atomic && stage.can_be_atomic();
-        !self.is_private(node) && !is_atomic && stage.reductions().nth(chunking.first).is_some()
+        !self.is_private(node) && !is_atomic && !stage.is_uneven() && stage.reductions().nth(chunking.first).is_some()
     }
 
     pub fn is_inlined(&self, node: NodeId) -> bool {

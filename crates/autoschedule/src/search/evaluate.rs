@@ -114,7 +114,7 @@ fn layout_keys(model: &Model<'_>, placement: &Placement, choices: &[Choice]) -> 
 fn group_cycles(model: &Model<'_>, placement: &Placement, choices: &[Choice], nodes: &[NodeId]) -> f64 {
     model.spend(effort::BUILDING_A_MEMBER * nodes.len());
     let Some(group) = Group::new(model, placement, choices, nodes) else { return IMPOSSIBLE };
-    price(&group, model.prices) * waste_factor(&group)
+    price(&group, model.prices) * waste_factor(&group) * group.node(nodes[0]).repeats
 }
 
 /// Weighs against boxes that are filled for the few points that are read of them, as along a diagonal. Vectors make

@@ -146,7 +146,7 @@ fn choose_places(model: &Model<'_>, choices: &mut [Choice], stencil_place: Place
     for (id, node) in nodes.iter().enumerate().rev() {
         let point_count = points(&node.region);
         let loads_per_point = (loads[id] / point_count).max(1.0);
-        let is_cheap = (loads_per_point - 1.0) * operations_beyond_a_load(node) <= MAX_REPEATED_OPERATIONS;
+        let is_cheap = (loads_per_point - 1.0) * node.operations_beyond_a_load() <= MAX_REPEATED_OPERATIONS;
         let is_pointwise = loads_per_point < MAX_POINTWISE_LOADS && is_read_regularly[id];
         let is_image = point_count > MAX_TABLE_POINTS && node.rank() > 1;
         let depth = node.consumers.iter().map(|user| depths[user.node]).max().unwrap_or(0);
@@ -176,14 +176,6 @@ fn choose_places(model: &Model<'_>, choices: &mut [Choice], stencil_place: Place
             }
         }
     }
-}
-
-/// What computing one point costs, beyond loading it if it were stored.
-fn operations_beyond_a_load(node: &Node) -> f64 {
-    let arithmetic: f64 =
-        node.stages.iter().flat_map(|stage| &stage.work.operations).flat_map(|each| each.by_width).sum();
-    let loads: usize = node.stages.iter().map(|stage| stage.work.loads.len()).sum();
-    arithmetic + loads.saturating_sub(1) as f64
 }
 
 /// Stores enough of the inlined Funcs that no kernel binds too many buffers through them, as a long sum of inputs would.

@@ -270,7 +270,9 @@ impl Verifier<'_> {
                 let runnable = *kind == LoopKind::Serial || *kind == LoopKind::Parallel && !self.in_kernel;
                 ensure(early || runnable, || format!("a {kind:?} loop is left"))
             }
-            Stmt::If { condition, .. } => ensure(condition.ty() == Type::BOOL, || "a condition is not a bool".into()),
+            Stmt::If { condition, .. } | Stmt::BreakUnless(condition) => {
+                ensure(condition.ty() == Type::BOOL, || "a condition is not a bool".into())
+            }
             Stmt::Store(store) => self.store(store),
             Stmt::Allocate(allocation @ Allocation { buffer, ty, memory, .. }) => {
                 ensure(all_indices() && !ty.is_vector(), || {
@@ -315,7 +317,7 @@ impl Verifier<'_> {
         ensure(masked, || format!("the mask does not suit {ty}"))?;
         let ready = match store.mode {
             StoreMode::Plain => true,
-            StoreMode::Combine(_) => false,
+            StoreMode::Scan | StoreMode::Combine(_) => false,
             StoreMode::Atomic(_) => !ty.is_vector(),
         };
         ensure(ready || self.phase < Phase::Final, || format!("a {:?} store of {ty} is left", store.mode))

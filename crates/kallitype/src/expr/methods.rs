@@ -2,16 +2,17 @@
 
 use kallitype_ir::MathFn;
 use kallitype_lang::ops;
+use kallitype_library::math as standard;
 
 use crate::types::type_of;
 use crate::{Element, Expr, Param, RVar, Type, Var};
 
 macro_rules! methods {
-    ($($(#[$doc:meta])+ $name:ident($($arg:ident),*) => $op:ident;)+) => {$(
+    ($($(#[$doc:meta])+ $name:ident($($arg:ident),*) => $($op:ident)::+;)+) => {$(
         $(#[$doc])+
         #[track_caller]
         pub fn $name(&self, $($arg: impl Into<Expr>),*) -> Expr {
-            Expr::apply([self.into(), $($arg.into()),*], |[this, $($arg),*]| ops::$op(this, $($arg),*))
+            Expr::apply([self.into(), $($arg.into()),*], |[this, $($arg),*]| $($op)::+(this, $($arg),*))
         }
     )+};
 }
@@ -38,23 +39,23 @@ macro_rules! basics {
 
             methods! {
                 /// `self < other`.
-                lt(other) => lt;
+                lt(other) => ops::lt;
                 /// `self <= other`.
-                le(other) => le;
+                le(other) => ops::le;
                 /// `self > other`.
-                gt(other) => gt;
+                gt(other) => ops::gt;
                 /// `self >= other`.
-                ge(other) => ge;
+                ge(other) => ops::ge;
                 /// `self == other`.
-                eq(other) => eq;
+                eq(other) => ops::eq;
                 /// `self != other`.
-                ne(other) => ne;
+                ne(other) => ops::ne;
                 /// The lesser of the two; `other` if either is NaN.
-                min(other) => min;
+                min(other) => ops::min;
                 /// The greater of the two; `other` if either is NaN.
-                max(other) => max;
+                max(other) => ops::max;
                 /// The nearest value from `low` to `high`. It has the type of `self`, which must hold both.
-                clamp(low, high) => clamp;
+                clamp(low, high) => ops::clamp;
             }
         }
     )+};
@@ -112,21 +113,21 @@ impl Expr {
 impl Expr {
     methods! {
         /// The magnitude; unsigned for an integer.
-        abs() => abs;
+        abs() => ops::abs;
         /// The distance between the two, without overflow; unsigned for integers.
-        abs_diff(other) => absd;
+        abs_diff(other) => ops::absd;
         /// Integer division as Rust's `/` does it, but with zero for a zero divisor.
-        div_trunc(divisor) => div_round_to_zero;
+        div_trunc(divisor) => ops::div_round_to_zero;
         /// The remainder of [`div_trunc`](Self::div_trunc).
-        rem_trunc(divisor) => mod_round_to_zero;
+        rem_trunc(divisor) => ops::mod_round_to_zero;
         /// `self` at weight 0 and `other` at weight 1. An unsigned weight counts its greatest value as 1.
-        lerp(other, weight) => lerp;
+        lerp(other, weight) => ops::lerp;
         /// The number of bits that are set.
-        count_ones() => popcount;
+        count_ones() => ops::popcount;
         /// The number of zeros above the highest set bit.
-        leading_zeros() => count_leading_zeros;
+        leading_zeros() => ops::count_leading_zeros;
         /// The number of zeros below the lowest set bit.
-        trailing_zeros() => count_trailing_zeros;
+        trailing_zeros() => ops::count_trailing_zeros;
     }
 }
 
@@ -195,17 +196,17 @@ impl Expr {
 
     methods! {
         /// To a power. With a constant integer exponent this multiplies, and keeps the type of `self`.
-        pow(exponent) => pow;
+        pow(exponent) => ops::pow;
         /// An approximate [`pow`](Self::pow), of a base that is not negative.
-        fast_pow(exponent) => fast_pow;
+        fast_pow(exponent) => ops::fast_pow;
         /// The angle of the point (`x`, `self`).
-        atan2(x) => atan2;
+        atan2(x) => ops::atan2;
         /// The distance of the point (`self`, `other`) from the origin.
-        hypot(other) => hypot;
+        hypot(other) => ops::hypot;
         /// `self * factor + term`, with one rounding.
-        fma(factor, term) => fma;
+        fma(factor, term) => ops::fma;
         /// What [`trunc`](Self::trunc) removes.
-        fract() => fract;
+        fract() => ops::fract;
     }
 }
 
@@ -213,38 +214,60 @@ impl Expr {
 impl Expr {
     methods! {
         /// The sum, kept within the type.
-        saturating_add(other) => saturating_add;
+        saturating_add(other) => ops::saturating_add;
         /// The difference, kept within the type.
-        saturating_sub(other) => saturating_sub;
+        saturating_sub(other) => ops::saturating_sub;
         /// `(self + other) / 2`.
-        halving_add(other) => halving_add;
+        halving_add(other) => ops::halving_add;
         /// `(self - other) / 2`.
-        halving_sub(other) => halving_sub;
+        halving_sub(other) => ops::halving_sub;
         /// `(self + other + 1) / 2`.
-        rounding_halving_add(other) => rounding_halving_add;
+        rounding_halving_add(other) => ops::rounding_halving_add;
         /// The sum, at twice the width.
-        widening_add(other) => widening_add;
+        widening_add(other) => ops::widening_add;
         /// The difference, signed and at twice the width.
-        widening_sub(other) => widening_sub;
+        widening_sub(other) => ops::widening_sub;
         /// The product, at twice the width.
-        widening_mul(other) => widening_mul;
+        widening_mul(other) => ops::widening_mul;
         /// `<<`, at twice the width.
-        widening_shl(amount) => widening_shift_left;
+        widening_shl(amount) => ops::widening_shift_left;
         /// `>>`, at twice the width.
-        widening_shr(amount) => widening_shift_right;
+        widening_shr(amount) => ops::widening_shift_right;
         /// Adds a value of half the width.
-        widen_right_add(narrow) => widen_right_add;
+        widen_right_add(narrow) => ops::widen_right_add;
         /// Subtracts a value of half the width.
-        widen_right_sub(narrow) => widen_right_sub;
+        widen_right_sub(narrow) => ops::widen_right_sub;
         /// Multiplies by a value of half the width.
-        widen_right_mul(narrow) => widen_right_mul;
+        widen_right_mul(narrow) => ops::widen_right_mul;
         /// `>>`, with halves rounded up.
-        rounding_shr(amount) => rounding_shift_right;
+        rounding_shr(amount) => ops::rounding_shift_right;
         /// `<<`, with halves rounded up where a negative amount shifts right.
-        rounding_shl(amount) => rounding_shift_left;
+        rounding_shl(amount) => ops::rounding_shift_left;
         /// `self * other >> amount`, kept within the type.
-        mul_shr(other, amount) => mul_shift_right;
+        mul_shr(other, amount) => ops::mul_shift_right;
         /// As [`mul_shr`](Self::mul_shr), with halves rounded up.
-        rounding_mul_shr(other, amount) => rounding_mul_shift_right;
+        rounding_mul_shr(other, amount) => ops::rounding_mul_shift_right;
+    }
+}
+
+/// The standard library's maths.
+impl Expr {
+    methods! {
+        /// `log(1 + self)`, also where `self` is tiny.
+        log1p() => standard::log1p;
+        /// `exp(self) - 1`, also where `self` is tiny.
+        expm1() => standard::expm1;
+        /// The logarithm to base two.
+        log2() => standard::log2;
+        /// The logarithm to base ten.
+        log10() => standard::log10;
+        /// Two to this power.
+        exp2() => standard::exp2;
+        /// The cube root.
+        cbrt() => standard::cbrt;
+        /// One, minus one or zero, in the same type.
+        sign() => standard::sign;
+        /// The same size, with the sign of `other`.
+        copysign(other) => standard::copysign;
     }
 }

@@ -258,6 +258,22 @@ impl Stage<'_> {
         Func(self.change(|schedule, func, path| schedule.rfactor(func, path, &pairs?, location).blame()))
     }
 
+    /// Has this recurrence take `count` steps along `time` on one tile after another. Gives the Func that takes them,
+    /// which is to be computed at a tile of this one.
+    #[track_caller]
+    pub fn tile_steps(&mut self, time: Var, count: i32) -> Func {
+        let count = kallitype_ir::Expr::int(kallitype_ir::Type::I32, count.into());
+        let location = Location::caller();
+        Func(self.change(|schedule, func, _| schedule.tile_steps(func, time.0.into(), count, location).blame()))
+    }
+
+    /// Has this result of [`Steps`](crate::Steps) read a recurrence, which it gives, whose last dimension is time.
+    #[track_caller]
+    pub fn record_steps(&mut self) -> Func {
+        let location = Location::caller();
+        Func(self.change(|schedule, func, _| schedule.record_steps(func, location).blame()))
+    }
+
     /// Chooses the tail of the splits that follow in this chain of calls.
     pub fn tail(&mut self, tail: Tail) -> &mut Self {
         self.tail = tail.lang();

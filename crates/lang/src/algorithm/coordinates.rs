@@ -2,6 +2,7 @@
 
 use kallitype_ir::{Expr, Result, Type, error};
 
+use super::untyped::require_type;
 use super::var::Var;
 use crate::ops::convert;
 
@@ -25,6 +26,7 @@ pub(super) fn coordinates(name: &str, rank: usize, args: &[Expr]) -> Result<Vec<
     if args.len() != rank {
         return Err(error!(Algorithm, "{name} has {rank} dimensions, but is given {} coordinates", args.len()));
     }
+    args.iter().try_for_each(require_type)?;
     let narrow = |(dim, arg): (usize, &Expr)| match arg.ty() {
         ty if ty == Type::I32 || ty.is_integer() && ty.bits < 32 => Ok(convert(arg, Type::I32)),
         ty => Err(error!(Algorithm, "coordinate {dim} of {name} is a {ty}, which may not fit in int32; cast it")),

@@ -11,13 +11,16 @@ use super::domain::RDom;
 use super::extrema;
 use super::func::Func;
 use super::input::Input;
+use super::iteration::{Iteration, State, is_step_index};
 use super::limits::check_rank;
 use super::mentions::Mentions;
 use super::symbols::disown;
-use super::uniform::check_uniform;
+use super::uniform::{check_uniform, check_uniform_in_a_step};
+use super::untyped;
 use super::var::{Var, implicit_index};
 use crate::ops::{self, Operand};
 use crate::plan::{Definition, Domain, External, ExternalArg, IterVar};
+use crate::recurrence::Recurrence;
 use crate::watch::lock;
 
 /// `+=`, `-=`, `*=` or `/=`.
@@ -49,7 +52,7 @@ impl Func {
         let body = self.body()?;
         let earlier = body.definitions.len();
         let definitions = vec![self.checked_update(&body, over, site, values, location)?];
-        let added = Body { args: body.args.clone(), types: body.types.clone(), definitions, external: None };
+        let added = Body::new(body.args.clone(), body.types.clone(), definitions);
         // A body that nothing else holds grows in place.
         drop(body);
         self.commit(earlier, added)
@@ -99,6 +102,43 @@ impl Func {
         self.define(&args, &identities, location.clone())
     }
 
+    /// Makes this Func, which copies one state of `iteration` after a step, that state after the last.
+    pub(crate) fn end_iteration(&self, iteration: Iteration) -> Result<()> {
+        let name = self.name();
+        let mut is_copy = false;
+        let body = self.body()?;
+        for State { before, after, region } in &iteration.states {
+            let [before, after] = [before, after].map(|symbol| Func::of(symbol).filter(|func| func != self));
+            let (before, after) = before.zip(after).ok_or_else(|| error!(Algorithm, "a state of {name} is no Func"))?;
+            if before.types()? != after.types()? || [before.rank()?, after.rank()?] != [region.len(); 2] {
+                return Err(error!(Algorithm, "a step of {name} changes the types or the rank of a state"));
+            }
+            before.freeze();
+            after.freeze();
+            is_copy |=
+                matches!(&body.definitions[..], [only] if after.call(&only.site).is_ok_and(|all| all == only.values));
+        }
+        for expr in iteration.exprs() {
+            check_uniform_in_a_step(expr, || format!("the count and the regions of {name}"))?;
+        }
+        let funcs: FxHashSet<&Symbol> = iteration.funcs().collect();
+        let is_flag = |at: usize| {
+            let flag = iteration.states.get(at).and_then(|state| Func::of(&state.after));
+            flag.is_some_and(|flag| flag.rank() == Ok(0) && flag.types() == Ok(vec![Type::BOOL]))
+        };
+        let is_sound = is_copy
+            && funcs.len() == 2 * iteration.states.len()
+            && iteration.running.is_none_or(is_flag)
+            && iteration.exprs().all(|expr| expr.ty() == Type::I32)
+            && is_step_index(&iteration.index);
+        let mut state = lock(&self.member.state);
+        if !is_sound || state.frozen {
+            return Err(error!(Algorithm, "{name} cannot be the result of that iteration"));
+        }
+        state.body = Some(Arc::new(Body { iteration: Some(iteration), ..Body::clone(&body) }));
+        Ok(())
+    }
+
     /// Makes this a Func that a C function computes. Buffers among its arguments are named by `owning_symbol`.
     pub fn define_extern(&self, external: External, types: &[Type], args: &[Var], location: Location) -> Result<()> {
         let body = self.checked_extern(external, types, args);
@@ -124,7 +164,7 @@ impl Func {
         }
         let args: Vec<Symbol> = args.iter().map(|var| var.symbol()).collect();
         self.check_signature(&args, types)?;
-        Ok(Body { args, types: types.to_vec(), definitions: Vec::new(), external: Some(external) })
+        Ok(Body { external: Some(external), ..Body::new(args, types.to_vec(), Vec::new()) })
     }
 
     fn check_signature(&self, args: &[Symbol], types: &[Type]) -> Result<()> {
@@ -162,6 +202,7 @@ impl Func {
 
     fn checked_pure(&self, site: &[Expr], values: &[Expr], location: &Location) -> Result<Body> {
         let name = self.name();
+        let values = &untyped::settle(self.symbol(), values)?;
         let mentions = Mentions::of(values)?;
         let site = expand_placeholder(name, site, mentions.implicit_count())?;
         let variable = |(dim, coordinate): (usize, &Expr)| match coordinate.as_var() {
@@ -190,8 +231,24 @@ impl Func {
         let iterators = pure_iterators(&args, &site);
         let definition =
             Definition { site, values: values.to_vec(), iterators, predicate: None, location: location.clone() };
-        let definitions = vec![self.closed(definition, &mentions)?];
-        Ok(Body { args, types, definitions, external: None })
+        let mut definition = self.closed(definition, &mentions)?;
+        let own_calls: Vec<_> =
+            mentions.calls.iter().filter(|call| call.op().symbol() == Some(self.symbol())).collect();
+        if !own_calls.is_empty() {
+            if let Some(odd) = own_calls.iter().find(|call| call.args().len() != args.len()) {
+                let given = odd.args().len();
+                return Err(error!(
+                    Algorithm,
+                    "{name} has {} dimensions, but is given {given} coordinates",
+                    args.len()
+                ));
+            }
+            definition = definition.map(|expr| disown(expr, |symbol| self.family.owns(symbol)));
+            if let Some(recurrence) = Recurrence::of(self.symbol(), &definition)? {
+                definition.order_loops(&recurrence.loop_order());
+            }
+        }
+        Ok(Body::new(args, types, vec![definition]))
     }
 
     fn checked_update(
@@ -205,6 +262,13 @@ impl Func {
         let name = self.name();
         if body.external.is_some() {
             return Err(error!(Algorithm, "{name} is extern, so it cannot be updated"));
+        }
+        if body.iteration.is_some() || body.is_recurrence(self.symbol()) {
+            let what = if body.iteration.is_some() { "the result of an iteration" } else { "a recurrence" };
+            return Err(error!(Algorithm, "{name} is {what}, so it cannot be updated; update a Func that copies it"));
+        }
+        for value in values {
+            untyped::require_type(value)?;
         }
         let site = coordinates(name, body.args.len(), site)?;
         check_value_count(name, body.types.len(), values.len())?;
@@ -301,6 +365,7 @@ impl Func {
         // Callees freeze before this Func changes, so no two threads can make Funcs that call each other.
         for callee in added.callees().iter().filter(|callee| *callee != self.symbol()) {
             if let Some(callee) = Func::of(callee).or_else(|| self.member(callee.id())) {
+                callee.body()?;
                 callee.freeze();
             }
         }

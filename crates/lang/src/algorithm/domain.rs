@@ -12,8 +12,12 @@ use super::uniform::check_uniform;
 use super::var::Var;
 use crate::ops::{Operand, convert};
 use crate::plan::{Domain, IterVar};
+use crate::recurrence::{limits_of, linear, to_int32};
 use crate::schedule::LoopVar;
 use crate::watch::lock;
+
+/// A variable whose bounds differ from point to point stays nearer to zero than this, so that its extent is an `int32`.
+const RAGGED_LIMIT: i32 = 1 << 30;
 
 #[derive(Clone)]
 pub struct RDom(Arc<Data>);
@@ -43,19 +47,25 @@ struct State {
 pub struct RVar(Symbol);
 
 impl RDom {
-    /// A box with a min and an extent for each dimension, innermost first.
+    /// A box with a min and an extent for each dimension, innermost first. They may differ from point to point.
     pub fn new(name: &str, ranges: &[(Expr, Expr)]) -> Result<Self> {
         check_rank(name, ranges.len())?;
         if ranges.is_empty() {
             return Err(error!(Algorithm, "the reduction domain {name} needs at least one dimension"));
         }
         let mut axes = Vec::new();
+        let mut limits = Vec::new();
         for (dim, (min, extent)) in ranges.iter().enumerate() {
             let suffix = ["x", "y", "z", "w"].get(dim).map_or_else(|| dim.to_string(), |letter| letter.to_string());
             let symbol = Symbol::unique(&format!("{name}${suffix}"));
-            axes.push(Axis { symbol, min: checked_bound(name, min)?, extent: checked_bound(name, extent)? });
+            let axis = Axis { symbol, min: checked_bound(name, min)?, extent: checked_bound(name, extent)? };
+            axes.push(if is_fixed(&axis.min) && is_fixed(&axis.extent) { axis } else { axis.widened(&mut limits) });
         }
-        Ok(Self(Arc::new(Data { name: name.into(), axes, state: Mutex::default() })))
+        let domain = Self(Arc::new(Data { name: name.into(), axes, state: Mutex::default() }));
+        for limit in &limits {
+            domain.restrict(limit)?;
+        }
+        Ok(domain)
     }
 
     /// The domain of an existing definition, with the same variables. There is none if it has only pure iterators.
@@ -176,15 +186,38 @@ fn is_lookup(expr: &Expr) -> bool {
 }
 
 fn checked_bound(name: &str, bound: &Expr) -> Result<Expr> {
+    super::untyped::require_type(bound)?;
     if !bound.ty().is_integer() {
         return Err(error!(Algorithm, "the bounds of {name} must be integers, not {}", bound.ty()));
     }
     if bound.as_int().is_some_and(|value| i32::try_from(value).is_err()) {
         return Err(error!(Algorithm, "the bounds of {name} must fit in int32"));
     }
-    let without_lookups = bound.rewrite(|node| if is_lookup(&node) { Expr::number(node.ty(), 0) } else { node });
-    check_uniform(&without_lookups, || format!("the bounds of {name}"))?;
+    if bound.has(Traits::UNDEF | Traits::BUNDLE | Traits::EFFECT) {
+        return Err(error!(Algorithm, "the bounds of {name} cannot use undef, scatter, gather, print or require"));
+    }
     Ok(convert(bound, Type::I32))
+}
+
+/// Whether a bound is known before a run starts.
+fn is_fixed(bound: &Expr) -> bool {
+    let without_lookups = bound.rewrite(|node| if is_lookup(&node) { Expr::number(node.ty(), 0) } else { node });
+    check_uniform(&without_lookups, String::new).is_ok()
+}
+
+impl Axis {
+    /// An axis that holds this one at every point. The conditions that narrow it again are added to `limits`.
+    fn widened(self, limits: &mut Vec<Expr>) -> Self {
+        let var = Expr::var(Type::I32, &self.symbol);
+        let past = to_int32(&linear(&self.min).plus_linear(&linear(&self.extent), 1));
+        let [least, _] = limits_of(&self.min);
+        let [_, greatest] = limits_of(&past);
+        let least = least.filter(is_fixed).unwrap_or(Expr::int(Type::I32, -RAGGED_LIMIT));
+        let greatest = greatest.filter(is_fixed).unwrap_or(Expr::int(Type::I32, RAGGED_LIMIT - 1));
+        limits.extend((least != self.min).then(|| Expr::binary(Op::Le, &self.min, &var)));
+        limits.push(Expr::binary(Op::Lt, &var, &past));
+        Self { extent: to_int32(&linear(&greatest).plus_linear(&linear(&least), -1)), min: least, ..self }
+    }
 }
 
 impl RVar {

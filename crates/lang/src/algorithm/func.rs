@@ -13,6 +13,7 @@ use super::limits::check_rank;
 use super::shape::Shape;
 use super::shape_data::{OutputField, ShapeData};
 use super::symbols::{disown, map_symbols, owner_of};
+use super::untyped;
 use super::var::Var;
 use super::weak::WeakFunc;
 use crate::ops::check_type;
@@ -172,13 +173,19 @@ impl Func {
         lock(&self.member.state).frozen = true;
     }
 
-    /// Each of the Func's values at one point. The coordinates may include the placeholder.
+    /// Each of the Func's values at one point. The coordinates may include the placeholder. Until the Func is defined
+    /// its types must be declared, and only its own definition can use the call.
     pub fn call(&self, args: &[Expr]) -> Result<Vec<Expr>> {
-        let body = self.body()?;
-        let args = coordinates(self.name(), body.args.len(), args)?;
+        let types = self.types()?;
+        let args = coordinates(self.name(), self.rank().unwrap_or(args.len()), args)?;
         let callee = self.owning_symbol();
         let call = |(ty, value): (&Type, u32)| Expr::new(*ty, Op::Call { callee: callee.clone(), value }, args.clone());
-        Ok(body.types.iter().zip(0..).map(call).collect())
+        Ok(types.iter().zip(0..).map(call).collect())
+    }
+
+    /// For the first definition of a Func whose types are not declared: its only value at one point, or one of several.
+    pub fn untyped_call(&self, args: &[Expr], value: Option<usize>) -> Result<Expr> {
+        Ok(untyped::call(self.owning_symbol(), value, coordinates(self.name(), args.len(), args)?))
     }
 
     /// The value at one point of a Func that has only one.

@@ -1,10 +1,11 @@
 //! One walk over the expressions of a definition, which finds all that its rules are about.
 
-use kallitype_ir::{Expr, ExprSet, Op, Result, Symbol, error};
+use kallitype_ir::{Expr, ExprSet, Op, Result, Symbol, Type, error};
 
 use super::domain::RDom;
 use super::limits::MAX_NODES;
 use super::uniform::is_uniform;
+use super::untyped::require_type;
 use super::var::implicit_index;
 use crate::ops::random;
 
@@ -47,6 +48,9 @@ impl Mentions {
             room = room.saturating_sub(1);
             room > 0
         });
+        for symbol in &self.free {
+            require_type(&Expr::var(Type::HANDLE, symbol))?;
+        }
         if room == 0 {
             return Err(error!(
                 Limit,

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::body::Body;
 use super::func::Func;
 use super::input::Input;
+use super::iteration::{Iteration, Step, Vertex, find_steps, indices_in, is_step_index};
 use super::param::Param;
 use super::uniform::check_uniform;
 use crate::ops::{self, Shown};
@@ -21,6 +22,7 @@ pub struct Pipeline {
     outputs: Vec<Output>,
     arguments: Arguments,
     requirements: Vec<Requirement>,
+    steps: Vec<Step>,
 }
 
 /// A Func of a pipeline.
@@ -39,6 +41,7 @@ pub struct Arguments {
     pub inputs: Vec<InputEntry>,
     /// The ids of the above, and of the fields of the shapes of inputs and outputs.
     known: FxHashSet<u64>,
+    has_step_index: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -66,7 +69,10 @@ impl Arguments {
         if self.known.contains(&symbol.id()) {
             return;
         }
-        if let Some(param) = Param::of(symbol) {
+        if is_step_index(symbol) {
+            self.known.insert(symbol.id());
+            self.has_step_index = true;
+        } else if let Some(param) = Param::of(symbol) {
             self.known.insert(symbol.id());
             self.params.push((param.clone(), param.snapshot()));
         } else if let Some(input) = Input::of(symbol) {
@@ -142,6 +148,7 @@ impl Pipeline {
             outputs: Vec::new(),
             arguments: Arguments::default(),
             requirements: Vec::new(),
+            steps: Vec::new(),
         };
         for output in outputs {
             let func = pipeline.add_func(output, &mut FxHashSet::default())?;
@@ -155,7 +162,49 @@ impl Pipeline {
             pipeline.arguments.add_buffer(buffer);
         }
         pipeline.check_shapes_are_known()?;
+        pipeline.steps = pipeline.find_steps()?;
         Ok(pipeline)
+    }
+
+    /// Refuses a use of part of a step from outside it.
+    fn find_steps(&self) -> Result<Vec<Step>> {
+        let mut graph = Vec::new();
+        for Node { func, body, callees } in &self.funcs {
+            let callees = callees.iter().filter_map(|callee| self.position(callee)).map(|id| id.0).collect();
+            let iteration = body.iteration.as_ref();
+            graph.push(Vertex { symbol: func.symbol(), iteration, exprs: body.exprs().collect(), callees });
+        }
+        let steps = find_steps(&graph);
+        let misuse = |what: &dyn std::fmt::Display, user: &Func| {
+            let user_name = user.name();
+            error!(
+                Algorithm,
+                "{what} exists only within a step of an iteration, so {user_name} cannot use it; carry it as a state"
+            )
+            .at(user.location())
+        };
+        for (position, Node { func, .. }) in self.funcs.iter().enumerate() {
+            let is_inside = |step: &&Step| step.funcs.contains(&position);
+            let is_counted = |index: &Symbol| steps.iter().filter(is_inside).any(|step| step.iteration.index == *index);
+            if self.arguments.has_step_index && !indices_in(&graph[position].exprs).iter().all(is_counted) {
+                return Err(misuse(&"the number of a step", func));
+            }
+            for step in &steps {
+                let is_part = |other: &&usize| step.funcs.contains(other) || step.befores.contains(other);
+                if is_part(&&position) && self.outputs.iter().any(|output| output.func.0 == position) {
+                    return Err(error!(
+                        Algorithm,
+                        "{} is part of a step of an iteration, so it is no output",
+                        func.name()
+                    ));
+                }
+                let is_outside = !is_inside(&step) && !step.results.contains(&position);
+                if let Some(part) = graph[position].callees.iter().find(is_part).filter(|_| is_outside) {
+                    return Err(misuse(graph[*part].symbol, func));
+                }
+            }
+        }
+        Ok(steps)
     }
 
     /// Refuses a use of the shape of a buffer that is no part of the pipeline.
@@ -175,6 +224,7 @@ impl Pipeline {
             if body.external.is_some() {
                 arguments.check_known(body.exprs(), &[])?;
             }
+            arguments.check_known(body.iteration.iter().flat_map(Iteration::exprs), &[])?;
         }
         Ok(())
     }
@@ -239,6 +289,9 @@ impl Pipeline {
         for node in &mut pipeline.funcs {
             node.body = Arc::new(node.body.map(resolve));
         }
+        for step in &mut pipeline.steps {
+            step.iteration = step.iteration.map(resolve);
+        }
         pipeline.arguments.params.retain(|(param, _)| !ops::is_absent_context(param.symbol(), param.ty(), target));
         let inputs = pipeline.arguments.inputs.iter_mut().map(|entry| &mut entry.buffer);
         for buffer in inputs.chain(pipeline.outputs.iter_mut().flat_map(|output| &mut output.buffers)) {
@@ -270,6 +323,11 @@ impl Pipeline {
     /// Those of the algorithm. A schedule may need more, which [`Arguments::add`] finds.
     pub fn arguments(&self) -> &Arguments {
         &self.arguments
+    }
+
+    /// Each iteration, with positions in [`Pipeline::funcs`]. One that is inside another comes first.
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
     }
 
     pub fn requirements(&self) -> &[Requirement] {

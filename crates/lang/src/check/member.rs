@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use kallitype_ir::{Expr, Location, Memory, Result, Symbol, deep, error};
 
+use crate::algorithm::Iteration;
 use crate::plan::{self, Bound, Definition, Domain, ExternalArg, Memoize, StorageDim, Warning};
 use crate::schedule::{Applied, Directive, Kind, LoopLevel, LoopVar, StageSchedule, Step};
 
 pub(super) struct Member {
     pub func: plan::Func,
     pub is_output: bool,
+    /// If it is the result of one.
+    pub iteration: Option<Iteration>,
     pub compute: Placement,
     pub store: Option<Placement>,
     pub hoist: Option<Placement>,
@@ -56,7 +59,16 @@ impl Member {
         let level = if is_output || func.external.is_some() { LoopLevel::Root } else { LoopLevel::Inlined };
         let compute =
             Placement { directive: Directive::ComputeAt(level.clone()), level, location: func.location.clone() };
-        let mut this = Self { func, is_output, compute, store: None, hoist: None, choices: vec![], variants: vec![] };
+        let mut this = Self {
+            func,
+            is_output,
+            iteration: None,
+            compute,
+            store: None,
+            hoist: None,
+            choices: vec![],
+            variants: vec![],
+        };
         for (index, (definition, stage)) in written.into_iter().zip(stages).enumerate() {
             let first = this.func.definitions.len();
             let choice = this.choice(index, first, &definition, stage);
@@ -93,6 +105,7 @@ impl Member {
     pub fn map_exprs(&mut self, mut replace: impl FnMut(&Expr) -> Expr) {
         let func = &mut self.func;
         func.definitions = func.definitions.iter().map(|definition| definition.map(&mut replace)).collect();
+        self.iteration = self.iteration.as_ref().map(|iteration| iteration.map(&mut replace));
         let mut exprs: Vec<&mut Expr> = func.ring_buffer.iter_mut().collect();
         exprs.extend(func.memoize.iter_mut().flat_map(|memoize| &mut memoize.eviction_key));
         for Bound { min, extent, modulus, remainder, .. } in &mut func.bounds {
@@ -133,7 +146,7 @@ impl Member {
         &self.func.symbol
     }
 
-    /// Carries out the directives that are about the Func as a whole. It `needs_memory` if it is or feeds an extern Func.
+    /// Carries out the directives that are about the Func as a whole. One that `needs_memory` cannot be inlined.
     pub fn apply_directives(&mut self, log: &[Applied], needs_memory: bool, warnings: &mut Vec<Warning>) -> Result<()> {
         for applied in log {
             let place = |level: &LoopLevel| -> Result<_> {

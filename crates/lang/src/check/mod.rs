@@ -22,6 +22,7 @@ mod place;
 mod produce;
 mod resolve;
 mod stages;
+mod steps;
 mod tree;
 
 use kallitype_ir::{Result, Symbol, Target};
@@ -31,10 +32,12 @@ pub use self::expected::{expected_estimates, sizing_estimates, with_expectations
 use self::member::Member;
 use self::resolve::Resolved;
 use self::stages::Staged;
+pub use self::steps::only_coordinate_used;
 use self::tree::Tree;
-use crate::algorithm::{Arguments, Func, Pipeline, calls_in};
+use crate::algorithm::{Arguments, Func, Pipeline, Step, calls_in};
 use crate::ops::resolve_target;
 use crate::plan::{self, FuncId, Output, Plan, Trace};
+use crate::recurrence::Recurrence;
 use crate::schedule::{Directive, FuncSchedule, Schedule};
 
 /// A plan, with the handles of its parameters and inputs in the same order.
@@ -52,13 +55,12 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
     let mut remarks = Vec::new();
     let mut resolved = resolve::resolve(pipeline, schedule, &mut warnings)?;
     let requirements = [pipeline.requirements(), &election::hold_elections(&mut resolved)].concat();
-    let Resolved { members, callees, .. } = resolved;
+    let Resolved { mut members, mut callees, .. } = resolved;
+    let steps = settle(&mut members, &mut callees, target)?;
     let groups = order::groups(&members, &callees)?;
+    steps::check_groups(&steps, &groups, &members)?;
     // From here on the members are in the plan's order, and `ids` has the new position of each.
-    let mut ids = vec![FuncId(0); members.len()];
-    for (id, member) in groups.iter().flatten().enumerate() {
-        ids[*member] = FuncId(id);
-    }
+    let ids = places(&groups.concat());
     let mut members = reordered(members, &ids);
     let callees = callees.iter().map(|own| own.iter().map(|callee| ids[*callee]).collect()).collect();
     let callees: Vec<Vec<FuncId>> = reordered(callees, &ids);
@@ -66,7 +68,6 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
     let mut stages = Vec::new();
     let mut first_stage = vec![0];
     for (id, member) in members.iter_mut().enumerate() {
-        member.map_exprs(|expr| resolve_target(expr, target));
         stages.extend(stages::stages_of(FuncId(id), member, &mut warnings, &mut remarks)?);
         first_stage.push(stages.len());
     }
@@ -82,6 +83,7 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
     for entry in &arguments.inputs {
         inputs.push(with_expectations(pipeline, schedule, entry.input.symbol(), &entry.buffer)?);
     }
+    let iterations = steps.iter().map(|step| steps::planned(step, &ids)).collect();
     let mut outputs = Vec::new();
     for (output, func) in pipeline.outputs().iter().zip(ids) {
         let expected = |buffer| with_expectations(pipeline, schedule, members[func.0].symbol(), buffer);
@@ -106,6 +108,7 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
         funcs: members.into_iter().map(|member| member.func).collect(),
         outputs,
         requirements,
+        iterations,
         stages: stages.into_iter().map(|staged| staged.stage).collect(),
         root,
         warnings,
@@ -116,6 +119,19 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
         schedule.get(func.symbol()).unwrap_or(&FuncSchedule::default()).estimates(func)
     });
     Ok(Checked { plan, arguments, estimates: estimates.collect::<Result<_>>()? })
+}
+
+/// Answers the members' questions about the target, and then finds their recurrences and iterations.
+fn settle(members: &mut [Member], callees: &mut [Vec<usize>], target: &Target) -> Result<Vec<Step>> {
+    steps::find_last_steps(members)?;
+    for member in members.iter_mut() {
+        member.map_exprs(|expr| resolve_target(expr, target));
+        let func = &mut member.func;
+        if let Some(pure) = func.definitions.first() {
+            func.recurrence = Recurrence::of(&func.symbol, pure).map_err(|error| error.at(&pure.location))?;
+        }
+    }
+    steps::arrange(members, callees)
 }
 
 /// `items`, with each at the position that `ids` has for it.
@@ -147,14 +163,32 @@ fn empty_tree<'a>(
     Tree { members, stages, first_stage, reads, func_reads, levels: vec![Default::default()], uses }
 }
 
-/// The Funcs that a plan would have, producers first, whether or not their places can work.
-pub fn resolve_funcs(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Result<Vec<(Func, plan::Func)>> {
-    let Resolved { mut members, callees, funcs } = resolve::resolve(pipeline, schedule, &mut Vec::new())?;
-    for member in &mut members {
-        member.map_exprs(|expr| resolve_target(expr, target));
+/// The Funcs that a plan would have, producers first, and the iterations among them.
+#[derive(Default)]
+pub struct ResolvedFuncs {
+    pub funcs: Vec<(Func, plan::Func)>,
+    pub iterations: Vec<plan::Iteration>,
+}
+
+/// The place in `order` of each member.
+fn places(order: &[usize]) -> Vec<FuncId> {
+    let mut ids = vec![FuncId(0); order.len()];
+    for (id, member) in order.iter().enumerate() {
+        ids[*member] = FuncId(id);
     }
-    let order = order::groups(&members, &callees)?.into_iter().flatten();
-    Ok(order.map(|member| (funcs[member].clone(), members[member].func.clone())).collect())
+    ids
+}
+
+/// It succeeds whether or not the places of the Funcs can work.
+pub fn resolve_funcs(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Result<ResolvedFuncs> {
+    let Resolved { mut members, mut callees, funcs } = resolve::resolve(pipeline, schedule, &mut Vec::new())?;
+    let steps = settle(&mut members, &mut callees, target)?;
+    let order = order::groups(&members, &callees)?.concat();
+    let ids = places(&order);
+    Ok(ResolvedFuncs {
+        funcs: order.iter().map(|member| (funcs[*member].clone(), members[*member].func.clone())).collect(),
+        iterations: steps.iter().map(|step| steps::planned(step, &ids)).collect(),
+    })
 }
 
 /// `callees`, with each inlined one replaced by what it reads.

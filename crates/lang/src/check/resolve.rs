@@ -8,9 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::member::Member;
 use super::pieces::cut_into_pieces;
-use crate::algorithm::{Func, Pipeline, calls_in};
+use crate::algorithm::{Func, Iteration, Pipeline, calls_in};
 use crate::plan::{self, ExternalArg, Warning};
-use crate::schedule::{FuncSchedule, Producer, Schedule};
+use crate::schedule::{Directive, FuncSchedule, Producer, Schedule};
 
 pub(super) struct Resolved {
     /// The outputs first.
@@ -58,10 +58,15 @@ pub(super) fn resolve(pipeline: &Pipeline, schedule: &Schedule, warnings: &mut V
     let mut members = Vec::new();
     let mut callees = Vec::new();
     let mut feeds_extern = FxHashSet::default();
+    let mut states = FxHashSet::default();
     while let Some(func) = funcs.get(members.len()) {
         let member = resolver.member(func, members.len() < pipeline.outputs().len())?;
         let mut own = Vec::new();
-        for func in called_by(&member.func).iter().filter_map(|callee| resolver.func(callee)) {
+        let mut called = called_by(&member.func);
+        let carried = member.iteration.iter().flat_map(Iteration::funcs);
+        called.extend(carried.clone().filter(|other| *other != member.symbol()).cloned());
+        states.extend(carried.cloned());
+        for func in called.iter().filter_map(|callee| resolver.func(callee)) {
             own.push(*positions.entry(func.symbol().clone()).or_insert_with(|| {
                 funcs.push(func.clone());
                 funcs.len() - 1
@@ -85,7 +90,20 @@ pub(super) fn resolve(pipeline: &Pipeline, schedule: &Schedule, warnings: &mut V
             callees.push(read_by_piece);
             funcs.push(funcs[position].clone());
         }
-        members[position].apply_directives(log, is_extern || feeds_extern.contains(&position), warnings)?;
+        let member = &mut members[position];
+        let is_recurrence =
+            member.func.definitions.first().is_some_and(|pure| calls_in(&pure.values).contains(member.symbol()));
+        let is_state = states.contains(member.symbol());
+        if is_state
+            && let Some(clone) = log.iter().find(|applied| matches!(applied.directive, Directive::CloneIn { .. }))
+        {
+            let name = member.symbol();
+            return Err(
+                error!(Schedule, "{name} is a state of an iteration, so it cannot be cloned").at(&clone.location)
+            );
+        }
+        let needs_memory = is_extern || is_recurrence || is_state || feeds_extern.contains(&position);
+        member.apply_directives(log, needs_memory, warnings)?;
     }
     Ok(Resolved { members, callees, funcs })
 }
@@ -119,14 +137,20 @@ impl Resolver<'_> {
     }
 
     fn member(&mut self, func: &Func, is_output: bool) -> Result<Member> {
-        let body = func.body()?;
-        let stages = self.schedule.get(func.symbol()).unwrap_or(&FuncSchedule::default()).all_stages(&body);
+        let unscheduled = FuncSchedule::default();
+        let own = self.schedule.get(func.symbol()).unwrap_or(&unscheduled);
+        let body = own.body(func)?;
+        let stages = own.all_stages(&body);
         let written = plan::Func {
             definitions: body.definitions.clone(),
             external: body.external.clone(),
             ..plan::Func::new(func.symbol().clone(), body.types.clone(), body.args.clone(), func.location())
         };
         let mut member = Member::new(written, stages, is_output);
+        // With no steps, only the state itself has the result.
+        if body.iteration.is_some() {
+            return Ok(Member { iteration: body.iteration.clone(), ..member });
+        }
         let routes: FxHashMap<Symbol, Symbol> = (called_by(&member.func).into_iter())
             .filter_map(|callee| Some((callee.clone(), self.stand_in(&callee, func.symbol())?)))
             .collect();

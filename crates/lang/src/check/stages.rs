@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::member::Member;
 use crate::plan::{self, FuncId, Split, Tail, Warning};
-use crate::schedule::{Kind, Legality, StageSchedule, Step, stage_name};
+use crate::schedule::{Kind, Legality, Ordering, StageSchedule, Step, stage_name};
 
 /// A stage, with what placing it needs to know.
 pub(super) struct Staged {
@@ -42,7 +42,14 @@ pub(super) fn stages_of(
     for variant in variants {
         let mut schedule = variant.schedule;
         let name = stage_name(&member.func.symbol, variant.index);
-        let Splits { splits, automatic_tails, output_tails } = splits(&schedule, variant.index > 0, member.is_output);
+        let func = &member.func;
+        let definition = &func.definitions[variant.definition];
+        let order = |recurrence| Ordering::of(&func.symbol, definition, recurrence, &schedule);
+        let ordering = func.recurrence.as_ref().map(order).transpose().map_err(|error| error.at(&func.location))?;
+        let is_update = variant.index > 0;
+        let Splits { splits, automatic_tails, output_tails } =
+            splits(&schedule, ordering.as_ref(), is_update, member.is_output);
+        let Ordering { is_scan, window, .. } = ordering.unwrap_or_default();
         let mut stage = plan::Stage {
             func: id,
             definition: variant.definition,
@@ -54,6 +61,9 @@ pub(super) fn stages_of(
             contended: false,
             prefetches: prefetches(&schedule, &name)?,
             streaming: schedule.streaming.clone(),
+            is_scan: is_scan || Legality::new(&func.symbol, definition, is_update, &schedule).is_scan(),
+            skew: schedule.skew,
+            window,
         };
         settle_atomic(&mut member.func, &mut stage, &mut schedule, &name, warnings, remarks)?;
         all.push(Staged { stage, index: variant.index, schedule, name });
@@ -68,7 +78,7 @@ struct Splits {
     output_tails: Vec<usize>,
 }
 
-fn splits(schedule: &StageSchedule, is_update: bool, is_output: bool) -> Splits {
+fn splits(schedule: &StageSchedule, ordering: Option<&Ordering>, is_update: bool, is_output: bool) -> Splits {
     let mut splits = Vec::new();
     let mut automatic_tails = Vec::new();
     let mut output_tails = Vec::new();
@@ -79,7 +89,8 @@ fn splits(schedule: &StageSchedule, is_update: bool, is_output: bool) -> Splits 
                 let axis = &schedule.axes[split.old.0];
                 // No output is large enough for a tile that is shifted out of a smaller one.
                 let exceeds_output = is_output && axis.extent.zip(split.factor.as_i64()).is_some_and(|(a, b)| a < b);
-                let chosen = if axis.reduction || split.exact || exceeds_output {
+                let recurs = ordering.is_some_and(|ordering| !ordering.is_spare(schedule, split.old));
+                let chosen = if axis.reduction || recurs || split.exact || exceeds_output {
                     Tail::GuardWithIf
                 } else if !is_update {
                     Tail::ShiftInwards

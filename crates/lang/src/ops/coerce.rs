@@ -2,6 +2,8 @@
 
 use kallitype_ir::{Expr, Op, Result, Type, Value, error};
 
+use crate::algorithm::untyped::{is_untyped, postpone, require_type};
+
 /// An expression, or a number that has no type until it meets one.
 #[derive(Clone, Debug)]
 pub enum Operand {
@@ -95,6 +97,9 @@ pub fn convert(expr: &Expr, ty: Type) -> Expr {
 pub fn cast(ty: Type, operand: impl Into<Operand>) -> Result<Expr> {
     check_type(ty)?;
     let operand = operand.into();
+    if is_untyped(&operand) {
+        return Ok(postpone(vec![operand], false, move |operands| cast(ty, &operands[0])));
+    }
     let expr = operand.value().map_or_else(|| operand.expr(), Expr::from);
     let is_null = ty == Type::HANDLE && expr.as_int() == Some(0);
     if (ty == Type::HANDLE) != (expr.ty() == Type::HANDLE) && !is_null {
@@ -107,6 +112,7 @@ pub fn cast(ty: Type, operand: impl Into<Operand>) -> Result<Expr> {
 pub fn reinterpret(ty: Type, operand: impl Into<Operand>) -> Result<Expr> {
     check_type(ty)?;
     let expr = operand.into().expr();
+    require_type(&expr)?;
     let bits = ty.bits;
     match expr.ty() {
         from if from == ty => Ok(expr),
@@ -165,6 +171,7 @@ pub(super) fn typed(a: Operand, b: Operand) -> Result<(Expr, Expr)> {
 }
 
 pub(super) fn number(expr: Expr) -> Result<Expr> {
+    require_type(&expr)?;
     if expr.ty() == Type::HANDLE { Err(error!(Algorithm, "a handle cannot be used as a number")) } else { Ok(expr) }
 }
 

@@ -10,6 +10,7 @@ mod coerce;
 mod contest;
 mod effects;
 mod fixed;
+mod iterate;
 mod lerp;
 mod math;
 pub(crate) mod random;
@@ -34,8 +35,9 @@ pub use fixed::{
     rounding_shift_right, saturating_add, saturating_cast, saturating_sub, widen_right_add, widen_right_mul,
     widen_right_sub, widening_add, widening_mul, widening_shift_left, widening_shift_right, widening_sub,
 };
+pub use iterate::{Steps, WhileLoop};
 pub use lerp::lerp;
 pub use math::{atan2, fast_pow, fma, fract, hypot, math, pow, strict_float};
 pub use random::{RandomMark, random_float, random_int, random_uint};
-pub use reduce::{Reduction, lambda, reduce};
+pub use reduce::{Reduction, domain_of, lambda, reduce};
 pub use target::{TargetQuery, USER_CONTEXT, is_absent_context, resolve_target};

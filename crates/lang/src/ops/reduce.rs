@@ -64,21 +64,7 @@ fn define(kind: Reduction, domain: Option<&RDom>, term: Expr, func: &Func, locat
     }
     let counts = kind == Reduction::Sum && term.ty().is_bool();
     let term = if counts { convert(&term, Type::I32) } else { number(term)? };
-    let domain = match (domain, &Mentions::of([&term])?.domains[..]) {
-        (Some(domain), _) | (None, [domain]) => domain.clone(),
-        (None, []) => {
-            return Err(error!(
-                Algorithm,
-                "the term of {name} uses no reduction domain, so there is nothing to reduce"
-            ));
-        }
-        (None, _) => {
-            return Err(error!(
-                Algorithm,
-                "the term of {name} uses several reduction domains; say which to reduce over"
-            ));
-        }
-    };
+    let domain = domain_of(name, domain, &term)?;
     let Lifted { term, args, at } = lift(&term, &domain)?;
     let indices: Vec<Expr> = domain.vars().iter().map(|var| var.expr()).collect();
     let mut initial = vec![kind.identity(term.ty())];
@@ -103,6 +89,19 @@ fn define(kind: Reduction, domain: Option<&RDom>, term: Expr, func: &Func, locat
     };
     func.update_over(&domain, &args, &update, location.clone())?;
     func.call(&at)
+}
+
+/// `domain`, or else the one that the term of the reduction `name` mentions.
+pub fn domain_of(name: &str, domain: Option<&RDom>, term: &Expr) -> Result<RDom> {
+    match (domain, &Mentions::of([term])?.domains[..]) {
+        (Some(domain), _) | (None, [domain]) => Ok(domain.clone()),
+        (None, []) => {
+            Err(error!(Algorithm, "the term of {name} uses no reduction domain, so there is nothing to reduce"))
+        }
+        (None, _) => {
+            Err(error!(Algorithm, "the term of {name} uses several reduction domains; say which to reduce over"))
+        }
+    }
 }
 
 /// A term as a function of all its variables but those of the domain that it is reduced over.
@@ -142,4 +141,12 @@ pub fn lambda(name: &str, args: &[Var], values: &[Expr], location: Location) -> 
     let func = Func::new(name, location.clone());
     func.define(&site, values, location)?;
     Ok(func)
+}
+
+/// The Vars and RVars in some expressions, in the order of first use.
+pub(super) fn free_variables<'a>(exprs: impl Iterator<Item = &'a Expr> + Clone) -> Result<Vec<Expr>> {
+    let mentions = Mentions::of(exprs.clone())?;
+    let rvars = mentions.domains.iter().flat_map(RDom::vars);
+    let rvars = rvars.filter(|var| exprs.clone().any(|expr| expr.mentions(&var.symbol()))).map(|var| var.expr());
+    Ok(mentions.free.iter().map(|free| Expr::var(Type::I32, free)).chain(rvars).collect())
 }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use kallitype_ir::{Expr, Location, Op, Result, error};
 
 use super::legality::Legality;
+use super::merge::merged;
 use super::source::listed;
 use super::stage::{StageSchedule, as_int32, as_positive};
 use super::{Applied, Directive, FuncSchedule, LoopLevel, LoopVar, StagePath};
 use crate::algorithm::{Body, Func, Input, check_uniform};
-use crate::plan::Definition;
+use crate::plan::{Definition, MAX_UNROLL, Skew};
 
 /// Specialisations of one definition, nested ones included, each of which is compiled separately.
 const MAX_SPECIALIZATIONS: usize = 1024;
@@ -37,9 +38,12 @@ impl FuncSchedule {
             if *path != StagePath::PURE {
                 return Err(error!(Schedule, "this directive is for {} as a whole, not for one stage", func.name()));
             }
+            if *directive == Directive::MergeUpdates {
+                return self.restate(func, merged(func.symbol(), &*self.body(func)?)?);
+            }
             return check_whole(func, directive);
         }
-        let body = with_loops(func)?;
+        let body = self.with_loops(func)?;
         if body.external.is_some() && !cuts_calls(directive) {
             return Err(error!(
                 Schedule,
@@ -55,6 +59,9 @@ impl FuncSchedule {
             return Err(error!(Limit, "a definition may have at most {MAX_SPECIALIZATIONS} specialisations"));
         }
         stage.apply(directive, location)?;
+        if let Directive::Skew { inner, outer, factor } = directive {
+            stage.skew = Some(checked_skew(func, &body, &stage, [inner, outer], factor)?);
+        }
         let definition = stage.factored.as_ref().unwrap_or(&body.definitions[path.definition]);
         Legality::new(func.symbol(), definition, path.definition > 0, &stage).check()?;
         self.set_stage(&body, path, stage);
@@ -78,7 +85,7 @@ impl FuncSchedule {
 
     /// The names of a stage's loops, innermost first.
     pub fn loops(&self, func: &Func, stage: &StagePath) -> Result<Vec<LoopVar>> {
-        let stage = self.stage(func.name(), &*with_loops(func)?, stage)?;
+        let stage = self.stage(func.name(), &*self.with_loops(func)?, stage)?;
         Ok(stage.loops.into_iter().filter_map(|each| each.var).collect())
     }
 
@@ -120,16 +127,44 @@ impl FuncSchedule {
         }
         *place = stage;
     }
+
+    /// Puts `body` in place of the Func's definitions.
+    pub(super) fn restate(&mut self, func: &Func, body: Body) -> Result<()> {
+        if !self.stages.is_empty() {
+            return Err(error!(Schedule, "this must come before any directive about the loops of {}", func.name()));
+        }
+        func.freeze();
+        self.restated = Some(Arc::new(body));
+        Ok(())
+    }
+
+    /// The body of `func`. If that is extern, it gets a definition whose loops say how the calls are cut.
+    fn with_loops(&self, func: &Func) -> Result<Arc<Body>> {
+        let mut body = self.body(func)?;
+        if body.external.is_some() {
+            let placeholder = Definition::placeholder(&body.args, &body.types, func.location());
+            Arc::make_mut(&mut body).definitions.push(placeholder);
+        }
+        Ok(body)
+    }
 }
 
-/// The body of `func`. If that is extern, it gets a definition whose loops say how the calls are cut.
-fn with_loops(func: &Func) -> Result<Arc<Body>> {
-    let mut body = func.body()?;
-    if body.external.is_some() {
-        let placeholder = Definition::placeholder(&body.args, &body.types, func.location());
-        Arc::make_mut(&mut body).definitions.push(placeholder);
+fn checked_skew(func: &Func, body: &Body, stage: &StageSchedule, vars: [&LoopVar; 2], factor: &Expr) -> Result<Skew> {
+    let name = func.name();
+    if !body.is_recurrence(func.symbol()) {
+        return Err(error!(Schedule, "{name} is no recurrence; if it has updates, call merge_updates first"));
     }
-    Ok(body)
+    let [inner, outer] = [dimension(func, vars[0])?, dimension(func, vars[1])?];
+    if inner == outer || stage.skew.is_some() {
+        return Err(error!(Schedule, "{name} can be skewed once, along two different dimensions"));
+    }
+    Ok(Skew { inner, outer, factor: small_constant(factor, "factor")? })
+}
+
+/// The value of a number that has to be a constant from 1 to [`MAX_UNROLL`].
+pub(super) fn small_constant(number: &Expr, what: &str) -> Result<i64> {
+    let value = as_positive(number, what)?.as_i64().filter(|value| *value <= MAX_UNROLL);
+    value.ok_or_else(|| error!(Schedule, "the {what} must be a constant of at most {MAX_UNROLL}"))
 }
 
 /// Whether a directive means something for the loops around the calls of an extern Func.
@@ -140,7 +175,7 @@ fn cuts_calls(directive: &Directive) -> bool {
 }
 
 /// `expr` with constants folded, and no longer keeping alive the input that `func` is a wrapper of.
-fn folded(expr: &Expr, func: &Func) -> Expr {
+pub(super) fn folded(expr: &Expr, func: &Func) -> Expr {
     let origin = func.origin_input();
     let is_origin = |input: Input| origin.as_ref().is_some_and(|origin| origin.symbol() == input.symbol());
     expr.rewrite(|node| match node.op() {
@@ -170,33 +205,33 @@ fn check_whole(func: &Func, directive: &Directive) -> Result<()> {
             {
                 return Err(error!(Schedule, "the extent must not be negative"));
             }
-            check_dimension(func, var)?;
+            dimension(func, var)?;
         }
         D::Estimate { var, min, extent } => {
             as_int32(min, "min")?;
             as_int32(extent, "extent")?;
-            check_dimension(func, var)?;
+            dimension(func, var)?;
         }
         D::AlignBounds { var, modulus, remainder } => {
             if let Some(remainder) = remainder {
                 as_int32(remainder, "remainder")?;
             }
             as_positive(modulus, "modulus")?;
-            check_dimension(func, var)?;
+            dimension(func, var)?;
         }
         D::ReorderStorage(vars) => {
             for (index, var) in vars.iter().enumerate() {
                 if vars[..index].contains(var) {
                     return Err(error!(Schedule, "{var} is named twice"));
                 }
-                check_dimension(func, var)?;
+                dimension(func, var)?;
             }
         }
         D::AlignStorage { var, alignment: size }
         | D::BoundStorage { var, bound: size }
         | D::FoldStorage { var, extent: size, .. } => {
             as_positive(size, "size")?;
-            check_dimension(func, var)?;
+            dimension(func, var)?;
         }
         D::Expect { dim, min, extent, stride, .. } => {
             let is_count = |number: &Expr| number.as_i64().is_some_and(|count| count >= 0);
@@ -220,15 +255,10 @@ fn check_whole(func: &Func, directive: &Directive) -> Result<()> {
     Ok(())
 }
 
-fn check_dimension(func: &Func, var: &LoopVar) -> Result<()> {
+/// The dimension of `func` that `var` names.
+pub(super) fn dimension(func: &Func, var: &LoopVar) -> Result<usize> {
     let args = &func.body()?.args;
-    if !args.contains(&var.symbol) {
-        return Err(error!(
-            Schedule,
-            "{var} is not one of the dimensions of {}, which are {}",
-            func.name(),
-            listed(args)
-        ));
-    }
-    Ok(())
+    args.iter().position(|arg| *arg == var.symbol).ok_or_else(|| {
+        error!(Schedule, "{var} is not one of the dimensions of {}, which are {}", func.name(), listed(args))
+    })
 }

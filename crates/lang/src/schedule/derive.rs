@@ -4,8 +4,10 @@ use std::sync::Arc;
 
 use kallitype_ir::{Expr, Location, Op, Result, Symbol, error};
 
+use super::apply::{dimension, folded, small_constant};
 use super::rfactor::Update;
 use super::source::listed;
+use super::time_tiles::{Names, record, tile};
 use super::{Applied, Directive, FuncSchedule, LoopVar, Producer, StagePath};
 use crate::algorithm::{Body, Func, Input, Var};
 use crate::plan::Definition;
@@ -25,7 +27,7 @@ pub trait Schedules {
             own.apply(func, stage, Directive::Specialize(condition), at)?;
             // The recorded condition has had its constants folded, like those that it is compared with.
             let recorded = own.log.last().map(|applied| &applied.directive);
-            let known = own.stage(func.name(), &*func.body()?, stage)?.specializations;
+            let known = own.stage(func.name(), &*own.body(func)?, stage)?.specializations;
             let mut path = stage.clone();
             if let Some(branch) =
                 known.into_iter().position(|(known, _)| recorded == Some(&Directive::Specialize(known)))
@@ -79,6 +81,20 @@ pub trait Schedules {
         make_intermediate(self, func, preserved, &partial, applied)
     }
 
+    /// Has a recurrence take `count` steps along `var` in each turn of a loop, up to the only step that its consumers
+    /// use. It gives the Func that takes those steps, to be computed for each tile of `func`.
+    fn tile_steps(&mut self, func: &Func, var: LoopVar, count: Expr, location: Location) -> Result<Func> {
+        let steps = Symbol::unique(&format!("{}_steps", func.name()));
+        let directive = Directive::TileSteps { var, count, steps };
+        make_steps(self, func, Applied { stage: StagePath::PURE, directive, location })
+    }
+
+    /// Has the result of an iteration read a recurrence, which it gives, whose last dimension counts the steps.
+    fn record_steps(&mut self, func: &Func, location: Location) -> Result<Func> {
+        let directive = Directive::RecordSteps { history: Symbol::unique(&format!("{}_history", func.name())) };
+        make_steps(self, func, Applied { stage: StagePath::PURE, directive, location })
+    }
+
     /// Gives a stored directive again. If it makes a Func, that is a new one, and later directives must name it.
     fn replay(&mut self, of: &Producer, applied: Applied) -> Result<Option<Func>> {
         let Applied { stage, directive, location } = applied;
@@ -90,6 +106,10 @@ pub trait Schedules {
             (Producer::Func(func), Directive::Rfactor { preserved, .. }) => {
                 self.rfactor(func, &stage, &preserved, location).map(Some)
             }
+            (Producer::Func(func), Directive::TileSteps { var, count, .. }) => {
+                self.tile_steps(func, var, count, location).map(Some)
+            }
+            (Producer::Func(func), Directive::RecordSteps { .. }) => self.record_steps(func, location).map(Some),
             (Producer::Func(func), directive) => self.apply(func, &stage, directive, location).map(|()| None),
             (Producer::Input(input), Directive::TraceLoads) => {
                 self.trace_input(input, None, location);
@@ -141,7 +161,7 @@ fn copy_of(producer: &Producer, location: &Location) -> Result<Body> {
 }
 
 fn body_of(args: Vec<Symbol>, definitions: Vec<Definition>) -> Body {
-    Body { args, types: definitions[0].values.iter().map(Expr::ty).collect(), definitions, external: None }
+    Body::new(args, definitions[0].values.iter().map(Expr::ty).collect(), definitions)
 }
 
 /// A Func that a directive gave, and the schedule that it starts with if it is new.
@@ -181,7 +201,14 @@ fn make_clone(
         // An undefined Func is refused before it is frozen, and the body that is copied is read after.
         func.body()?;
         func.freeze();
-        let body = func.body()?.map(|expr| renamed(expr, func.symbol(), clone));
+        if own.body(func)?.iteration.is_some() || func.body()?.iteration.is_some() {
+            return Err(error!(
+                Schedule,
+                "{} ends an iteration, so it cannot be cloned; wrap it with in_",
+                func.name()
+            ));
+        }
+        let body = own.body(func)?.map(|expr| renamed(expr, func.symbol(), clone));
         let schedule = cloned_schedule(own, func.symbol(), clone);
         own.record(applied.clone());
         Ok(Derived { func: func.add_member(clone, body, applied.location.clone()), schedule: Some(schedule) })
@@ -197,7 +224,7 @@ fn make_intermediate(
 ) -> Result<Func> {
     let Applied { stage: path, location, .. } = &applied;
     make_derived(schedules, func, &applied, |own| {
-        let body = func.body()?;
+        let body = own.body(func)?;
         let stage = own.stage(func.name(), &body, path)?;
         if path.definition == 0 {
             return Err(error!(Schedule, "only an update can be factored; call update() first"));
@@ -212,6 +239,36 @@ fn make_intermediate(
     })
 }
 
+/// Carries out `tile_steps` or `record_steps`.
+fn make_steps(schedules: &mut (impl Schedules + ?Sized), func: &Func, mut applied: Applied) -> Result<Func> {
+    for expr in applied.directive.exprs_mut() {
+        *expr = folded(expr, func);
+    }
+    let location = &applied.location;
+    make_derived(schedules, func, &applied, |own| {
+        let body = own.body(func)?;
+        let made = match &applied.directive {
+            Directive::TileSteps { var, count, steps } => {
+                let before = &Symbol::unique(&format!("{}_before", func.name()));
+                let names = Names { own: func.symbol(), steps, before };
+                let count = small_constant(count, "count of steps")?;
+                let tiled = tile(&body, dimension(func, var)?, count, &names)?;
+                own.restate(func, tiled.own)?;
+                func.add_member(before, tiled.before, location.clone());
+                func.add_member(steps, tiled.steps, location.clone())
+            }
+            Directive::RecordSteps { history } => {
+                let (reader, recorded) = record(func, &body, history)?;
+                own.restate(func, reader)?;
+                func.add_member(history, recorded, location.clone())
+            }
+            other => return Err(error!(Internal, "{other} is not about steps")),
+        };
+        own.record(applied.clone());
+        Ok(Derived { func: made, schedule: None })
+    })
+}
+
 /// As [`Schedules::replay`], but a Func that it makes has the symbol in the directive, which nothing has yet.
 pub(crate) fn restore(schedules: &mut impl Schedules, of: &Producer, applied: Applied) -> Result<Option<Func>> {
     match (of, applied.directive.clone()) {
@@ -221,6 +278,9 @@ pub(crate) fn restore(schedules: &mut impl Schedules, of: &Producer, applied: Ap
         }
         (Producer::Func(func), Directive::Rfactor { preserved, intermediate }) => {
             make_intermediate(schedules, func, &preserved, &intermediate, applied).map(Some)
+        }
+        (Producer::Func(func), Directive::TileSteps { .. } | Directive::RecordSteps { .. }) => {
+            make_steps(schedules, func, applied).map(Some)
         }
         _ => schedules.replay(of, applied),
     }
@@ -262,8 +322,8 @@ fn renamed(expr: &Expr, old: &Symbol, new: &Symbol) -> Expr {
 }
 
 fn cloned_schedule(original: &FuncSchedule, old: &Symbol, new: &Symbol) -> FuncSchedule {
-    let mut copy = FuncSchedule { origin: None, ..original.clone() };
-    copy.log.retain(|applied| applied.directive.consumers().is_none());
+    let mut copy = FuncSchedule { origin: None, restated: None, ..original.clone() };
+    copy.log.retain(|applied| applied.directive.consumers().is_none() && applied.directive != Directive::MergeUpdates);
     copy.inherited = copy.log.len();
     let mut pending: Vec<_> = copy.stages.iter_mut().collect();
     while let Some(stage) = pending.pop() {

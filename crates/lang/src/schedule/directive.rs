@@ -64,6 +64,8 @@ impl Directive {
         match self {
             Self::In { wrapper: made, .. }
             | Self::CloneIn { clone: made, .. }
+            | Self::TileSteps { steps: made, .. }
+            | Self::RecordSteps { history: made }
             | Self::Rfactor { intermediate: made, .. } => Some(made),
             _ => None,
         }

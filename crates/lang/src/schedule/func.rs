@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use kallitype_ir::{Error, Symbol};
+use kallitype_ir::{Error, Result, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::source::stage_name;
 use super::stage::StageSchedule;
 use super::{Applied, StagePath};
-use crate::algorithm::WeakFunc;
+use crate::algorithm::{Body, Func, WeakFunc};
 
 #[derive(Clone, Debug, Default)]
 pub struct FuncSchedule {
@@ -17,6 +17,8 @@ pub struct FuncSchedule {
     pub(super) inherited: usize,
     /// For the first definitions; the rest have the default.
     pub(super) stages: Vec<StageSchedule>,
+    /// What a directive has put in place of all the Func's definitions.
+    pub(super) restated: Option<Arc<Body>>,
     pub(super) reason: Option<String>,
     /// Only in the first output of a schedule that was automatic.
     pub(super) typical: Option<Arc<Typical>>,
@@ -73,9 +75,16 @@ impl FuncSchedule {
         &self.log
     }
 
+    /// The definitions that the stages are of, where this is the schedule of `func`.
+    pub fn body(&self, func: &Func) -> Result<Arc<Body>> {
+        self.restated.clone().map_or_else(|| func.body(), Ok)
+    }
+
     /// The wrappers, clones and intermediate Funcs that the directives made.
     pub fn derived(&self) -> impl Iterator<Item = &Symbol> {
-        self.log.iter().filter_map(|applied| applied.directive.derived())
+        let iteration = self.restated.iter().flat_map(|body| &body.iteration);
+        let starts = iteration.flat_map(|iteration| &iteration.states).map(|state| &state.before);
+        self.log.iter().filter_map(|applied| applied.directive.derived()).chain(starts)
     }
 
     /// One Python statement for each directive.

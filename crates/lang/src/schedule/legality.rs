@@ -8,13 +8,16 @@
 
 use std::cell::OnceCell;
 
-use kallitype_ir::{Expr, Op, Result, Symbol, Traits, error};
+use kallitype_arith::{Linear, ScanStep};
+use kallitype_ir::{Expr, Op, Result, Symbol, Traits, Type, error};
 
 use super::associative::Reduction;
 use super::dependence::Accesses;
+use super::ordering::{Ordering, can_scan};
 use super::stage::{Kind, Splitting, StageSchedule, Step};
 use crate::algorithm::calls_in;
 use crate::plan::{AxisId, Definition, Domain, IterVar, MAX_LANES, MAX_UNROLL, Tail};
+use crate::recurrence::{Distance, Recurrence, is_uniform, linear, self_calls};
 
 /// A stage with its definition, and what has been worked out about them.
 pub(crate) struct Legality<'a> {
@@ -35,18 +38,45 @@ pub struct Freedom {
     pub is_commutative: bool,
     /// Whether hardware can apply it atomically.
     pub has_atomics: bool,
+    /// The iterator, if any, along which it is a scan that can be vectorised.
+    pub scan: Option<usize>,
+    /// For each iterator, whether its iterations are independent while all the reduction loops outside it stand still.
+    pub is_free_inside: Vec<bool>,
 }
 
 impl Freedom {
+    /// That of the only definition of a recurrence.
+    pub fn of_recurrence(func: &Symbol, definition: &Definition, recurrence: &Recurrence) -> Self {
+        let dim_of = |iterator: &IterVar| definition.site.iter().position(|at| at.as_var() == Some(&iterator.symbol));
+        let dims: Vec<usize> = definition.iterators.iter().filter_map(dim_of).collect();
+        let ordered: Vec<bool> = dims.iter().map(|dim| !recurrence.is_independent(*dim)).collect();
+        let steps_by_one = |dim: usize| {
+            let is_along =
+                |distance: &&Distance| (0..dims.len()).all(|other| other == dim || distance[other] == Some(0));
+            recurrence.distances.iter().filter(is_along).all(|distance| distance[dim] == Some(1))
+        };
+        let innermost = ordered.iter().position(|is_ordered| *is_ordered);
+        Self {
+            scan: innermost.filter(|at| steps_by_one(dims[*at]) && can_scan(func, definition, recurrence, dims[*at])),
+            is_free_inside: dims.iter().map(|dim| !recurrence.order.contains(dim)).collect(),
+            ordered,
+            ..Self::default()
+        }
+    }
+
     pub fn of(func: &Symbol, update: &Definition) -> Self {
         let stage = StageSchedule::new(update);
         let legality = Legality::new(func, update, true, &stage);
         let reduction = legality.reduction();
+        let count = update.iterators.len();
+        let outside = |inner: usize| (0..count).map(|other| other > inner).collect::<Vec<bool>>();
         Self {
             ordered: legality.ordered_iterators(),
             is_associative: reduction.is_some(),
             is_commutative: reduction.is_some_and(Reduction::is_commutative),
             has_atomics: reduction.and_then(Reduction::combiners).is_some(),
+            scan: (0..count).find(|iterator| legality.scans_along(*iterator)),
+            is_free_inside: (0..count).map(|inner| legality.independent(&outside(inner))[inner]).collect(),
         }
     }
 }
@@ -58,6 +88,11 @@ impl<'a> Legality<'a> {
 
     pub fn check(&self) -> Result<()> {
         self.check_sizes()?;
+        if !self.is_update
+            && let Some(recurrence) = Recurrence::of(self.func, self.definition)?
+        {
+            return self.check_recurrence(&recurrence);
+        }
         self.check_order()?;
         self.check_races()?;
         for step in &self.stage.steps {
@@ -66,6 +101,45 @@ impl<'a> Legality<'a> {
             }
         }
         Ok(())
+    }
+
+    fn check_recurrence(&self, recurrence: &Recurrence) -> Result<()> {
+        let ordering = Ordering::of(self.func, self.definition, recurrence, self.stage)?;
+        for step in &self.stage.steps {
+            let Step::Split(split @ Splitting { tail: Some(tail), .. }) = step else { continue };
+            if !matches!(tail, Tail::GuardWithIf | Tail::Predicate) && !ordering.is_spare(self.stage, split.old) {
+                let label = self.label(split.old);
+                return Err(error!(
+                    Schedule,
+                    "splitting {label} with the tail {tail:?} would add or repeat steps of the recurrence; use GuardWithIf"
+                ));
+            }
+            self.check_tail(split)?;
+        }
+        Ok(())
+    }
+
+    /// Whether the innermost loop of an update is a vector of consecutive steps of a scan.
+    pub fn is_scan(&self) -> bool {
+        self.is_update && self.stage.consecutive_lanes().is_some_and(|iterator| self.scans_along(iterator))
+    }
+
+    /// Whether each step of an iterator reads only its own element and the last one's, in a way that lanes can share.
+    fn scans_along(&self, iterator: usize) -> bool {
+        let Definition { site, values, iterators, predicate, .. } = self.definition;
+        let ([value], None) = (&values[..], predicate) else { return false };
+        let var = Expr::var(Type::I32, &iterators[iterator].symbol);
+        let forms = |coordinates: &[Expr]| coordinates.iter().map(linear).collect::<Vec<_>>();
+        let own = forms(site);
+        let is_plain = |form: &Linear| form.terms.iter().all(|(atom, _)| atom.as_var().is_some() || is_uniform(atom));
+        let earlier: Vec<Linear> = own.iter().map(|form| form.clone().shifted(-form.coefficient(&var))).collect();
+        let mut calls = self_calls(self.func, values);
+        calls.retain(|call| forms(call.args()) != own);
+        let [previous] = &calls[..] else { return false };
+        own.iter().all(is_plain)
+            && !value.has(Traits::BUNDLE | Traits::UNDEF)
+            && forms(previous.args()) == earlier
+            && ScanStep::of(value, previous).is_some()
     }
 
     pub fn reduction(&self) -> Option<&Reduction> {
@@ -161,7 +235,7 @@ impl<'a> Legality<'a> {
     fn races(&self, place: usize) -> bool {
         let loops = &self.stage.loops;
         let axis = self.stage.axis(&loops[place]);
-        if loops[place].kind.is_ordered() || !axis.reduction || axis.extent == Some(1) {
+        if loops[place].kind.is_ordered() || !axis.reduction || axis.extent == Some(1) || place == 0 && self.is_scan() {
             return false;
         }
         // An iterator is fixed if all its loops are further out and in order. GPU threads do not wait for one another

@@ -46,6 +46,8 @@ macro_rules! define_as_call {
                 // Those that return something, and so have no method in the table.
                 Directive::Specialize(condition) => Call::new("specialize").with(condition),
                 Directive::Rfactor { preserved, .. } => Call::new("rfactor").with(preserved),
+                Directive::TileSteps { var, count, .. } => Call::new("tile_steps").with(var).with(count),
+                Directive::RecordSteps { .. } => Call::new("record_steps"),
                 Directive::In { consumers, .. } => Call::new("in_").with(consumers),
                 Directive::CloneIn { consumers, .. } => Call::new("clone_in").with(consumers),
 

@@ -14,7 +14,7 @@ use kallitype_ir::{DeviceApi, Expr, Location, Partition, Result, Symbol, Type, e
 
 use super::source::listed;
 use super::{Cut, Directive, LoopLevel, LoopVar};
-use crate::plan::{AxisId, Definition, Domain, LoopAlign, Streaming, Tail};
+use crate::plan::{AxisId, Definition, Domain, LoopAlign, Skew, Streaming, Tail};
 
 /// A fused extent past this counts as unknown, so that arithmetic on it cannot overflow.
 const MAX_KNOWN_EXTENT: i64 = 1 << 62;
@@ -29,6 +29,7 @@ pub(crate) struct StageSchedule {
     pub steps: Vec<Step>,
     /// Innermost first.
     pub loops: Vec<Loop>,
+    pub skew: Option<Skew>,
     pub atomic: Option<Atomic>,
     pub allow_races: bool,
     /// Whether any directive, `unscheduled` included, has named the stage.
@@ -172,6 +173,7 @@ impl StageSchedule {
             axes: Vec::new(),
             steps: Vec::new(),
             loops: Vec::new(),
+            skew: None,
             atomic: None,
             allow_races: false,
             touched: false,
@@ -212,6 +214,21 @@ impl StageSchedule {
 
     pub fn axis(&self, each: &Loop) -> &Axis {
         &self.axes[each.axis.0]
+    }
+
+    /// The iterator whose consecutive values are the lanes of the innermost loop, if there is one.
+    pub fn consecutive_lanes(&self) -> Option<usize> {
+        let mut axis = self.loops.first().filter(|innermost| innermost.kind == Kind::Vectorized)?.axis;
+        for step in self.steps.iter().rev() {
+            match step {
+                Step::Split(split) if split.inner == axis => axis = split.old,
+                Step::Split(Splitting { outer: made, .. }) | Step::Fuse { fused: made, .. } if *made == axis => {
+                    return None;
+                }
+                _ => {}
+            }
+        }
+        self.axes[axis.0].iterators.first().copied()
     }
 
     /// The place in `loops` of the loop named `var`.

@@ -240,6 +240,17 @@ macro_rules! directive_table {
             /// data into a coordinate. Other values run a second, general form of the code.
             everywhere fn expect_estimates();
         ]
+        48 Stage Skew { inner: LoopVar, outer: LoopVar, factor: Expr } [
+            /// Has the loop `outer` of a recurrence run over the diagonals `outer + factor * inner`, whose points can
+            /// then be computed at once.
+            everywhere fn skew(inner: Dimension, outer: Dimension, factor: Number = 1) = { inner, outer, factor };
+        ]
+        49 Func MergeUpdates [
+            /// Makes the Func and its updates one recurrence, which has the loops of the first definition.
+            everywhere fn merge_updates();
+        ]
+        50 Func TileSteps { var: LoopVar, count: Expr, steps: Symbol } []
+        51 Func RecordSteps { history: Symbol } []
     }};
 }
 

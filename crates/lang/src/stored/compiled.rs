@@ -2,18 +2,19 @@
 //! can change freely.
 
 use kallitype_ir::{
-    Allocation, Array, BufferArgument, Check, Dimension, ErrorKind, Expr, ExternParameter, Fault, GpuAxis, Interval,
-    LoopKind, Memory, Module, Probe, Remark, RemarkKind, Request, Result, ScalarArgument, Service, ServiceId, Stmt,
-    Symbol, Target, TraceEvent, TraceKind, Type,
+    Allocation, Array, BufferArgument, Check, Dimension, ErrorKind, Expr, ExternParameter, Fault, GpuAxis, LoopKind,
+    Memory, Module, Probe, Remark, RemarkKind, Request, Result, ScalarArgument, Service, ServiceId, Stmt, Symbol,
+    Target, TraceEvent, TraceKind, Type,
 };
 
 use super::codec::{Reader, Stored, Writer, stored_as, stored_enums, stored_structs};
 use super::envelope::damaged;
 use super::record::Record;
 use crate::plan::{
-    AxisId, Bound, Buffer, Definition, Domain, Func, FuncId, IterVar, Level, Loop, Memoize, Node, Output, Param,
-    Parameters, Plan, Prefetch, Split, Stage, StageId, StorageDim, Streaming, Trace, Warning,
+    AxisId, Bound, Buffer, Definition, Domain, Func, FuncId, IterVar, Iteration, Level, Loop, Memoize, Node, Output,
+    Param, Parameters, Plan, Prefetch, Skew, Split, Stage, StageId, StorageDim, Streaming, Trace, Warning, Window,
 };
+use crate::recurrence::{Case, Cone, Reach, Recurrence};
 
 /// All of a plan, with its names and lines. Symbols are numbered by first use, so a program gives the same bytes in
 /// every process.
@@ -76,7 +77,7 @@ stored_structs! {
     Remark { kind, func, location, reason, advice }
     Plan {
         params, inputs, traced_inputs, is_traced, funcs, outputs, requirements, stages, root, warnings, remarks,
-        parameters, lacks_expected_constants
+        parameters, lacks_expected_constants, iterations
     }
     Warning { message, location }
     Param { symbol, ty, min, max, expected, location }
@@ -84,15 +85,25 @@ stored_structs! {
     Output { func, buffers }
     Func {
         symbol, types, args, definitions, external, inlined, bounds, storage, memory, asynchronous, ring_buffer,
-        memoize, trace, location, store_directive
+        memoize, trace, location, store_directive, recurrence, carried
     }
+    Iteration { index, count, states, running, funcs }
+    Recurrence { cases, distances, order, is_descending, reaches }
+    Case { guard, values }
+    Reach { limit, cone }
+    Cone { drift, start }
+    Skew { inner, outer, factor }
+    Window { dim, depth }
     Definition { site, values, iterators, predicate, location }
     IterVar { symbol, domain }
     Bound { min, extent, modulus, remainder, location }
     StorageDim { dim, alignment, bound, fold, location }
     Memoize { eviction_key }
     Trace { loads, stores, realizations, tags, file }
-    Stage { func, definition, axes, splits, automatic_tails, output_tails, atomic, contended, prefetches, streaming }
+    Stage {
+        func, definition, axes, splits, automatic_tails, output_tails, atomic, contended, prefetches, streaming,
+        is_scan, skew, window
+    }
     Streaming { stores, all_loads, sources }
     Prefetch { source, at, from, offset }
     Level { allocated, stored, computed, body }
@@ -101,7 +112,6 @@ stored_structs! {
     ScalarArgument { symbol, ty }
     BufferArgument { symbol, ty, is_output, dims, constraints, alignment, required, location }
     Dimension { min, extent, stride }
-    Interval { min, max }
     Request { service, args, results }
     Check { condition, failure, args }
     Array { ty, rank, written }

@@ -7,7 +7,7 @@ use kallitype_ir::{Error, Result, error};
 const MAGIC: &[u8; 8] = b"\x89KALLI\r\n";
 
 /// The newest format. Whatever an older one can say means the same in it.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 pub(super) fn checksum(bytes: &[u8]) -> [u8; 8] {
     let mut hasher = siphasher::sip::SipHasher13::new();

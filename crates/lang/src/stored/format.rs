@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use kallitype_ir::{
-    Arch, CFunction, Code, Constraint, DeviceApi, Feature, Field, FixedOp, MathFn, Memory, Op, Os, Partition, Piece,
-    Result, Type, Value,
+    Arch, CFunction, Code, Constraint, DeviceApi, Feature, Field, FixedOp, Interval, MathFn, Memory, Op, Os, Partition,
+    Piece, Result, Type, Value,
 };
 
 use super::codec::{Reader, Stored, Writer, stored_as, stored_enums, stored_structs};
 use super::envelope::damaged;
 use super::record::{Contents, Record};
+use crate::algorithm::{Iteration, State};
 use crate::ops::TargetQuery;
 use crate::plan::{External, ExternalArg, LoopAlign, Requirement, Tail};
 use crate::schedule::{Applied, Cut, Directive, LoopLevel, LoopVar, StagePath};
@@ -21,7 +22,7 @@ stored_enums! {
         6 Output { func }, 7 Domain { name, ranges }, 8 Node { ty, op, strict, args }, 9 Restrict { domain, condition },
         10 Define { func, domain, site, values, location }, 11 DefineExtern { func, external, args, location },
         12 Layout { buffer, constraints, alignment, estimates }, 13 Schedule { of, applied },
-        14 Pipeline { outputs, requirements }
+        14 Pipeline { outputs, requirements }, 15 StepIndex, 16 EndIteration { func, iteration }
     }
     Code { 0 Int, 1 UInt, 2 Float, 3 BFloat, 4 Handle, 5 Index }
     Op {
@@ -73,6 +74,9 @@ crate::directive_table!(stored_directives);
 
 stored_structs! {
     Contents { region, bytes }
+    Iteration { index, count, states, running }
+    State { before, after, region }
+    Interval { min, max }
     Constraint { dim, field, value }
     External { name, args, device }
     Requirement { condition, message, shown, location }

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::codec::{Reader, Stored};
 use super::envelope::{damaged, unseal};
 use super::record::{Contents, Record};
-use crate::algorithm::{Func, Input, Param, Pipeline, RDom, Shape, Var};
+use crate::algorithm::{Func, Input, Iteration, Param, Pipeline, RDom, Shape, Var, new_step_index};
 use crate::ops::{self, Operand};
 use crate::plan::{External, ExternalArg, Requirement};
 use crate::schedule::{Applied, Directive, Producer, Schedules, restore};
@@ -97,6 +97,8 @@ impl Loader<'_> {
                 self.add_variable(Expr::var(Type::I32, &symbol));
             }
             Record::Query(query) => self.add_variable(query.expr()),
+            Record::StepIndex => self.add_variable(new_step_index()),
+            Record::EndIteration { func, iteration } => self.end_iteration(&func, iteration)?,
             Record::Param { name, ty, range, estimate, value, location } => {
                 let param = match linker.param(&name) {
                     Some(_) if !self.replaced.insert(name.clone()) => return Err(ambiguous(&name)),
@@ -214,6 +216,14 @@ impl Loader<'_> {
         let func = self.func(func)?;
         let args = args.iter().map(|arg| self.pure_var(arg)).collect::<Result<Vec<_>>>()?;
         func.define_extern(external, &func.types()?, &args, at)
+    }
+
+    fn end_iteration(&self, func: &Symbol, mut iteration: Iteration) -> Result<()> {
+        iteration.index = self.variable(&iteration.index)?.as_var().unwrap_or(&iteration.index).clone();
+        for symbol in iteration.states.iter_mut().flat_map(|state| [&mut state.before, &mut state.after]) {
+            *symbol = self.func(symbol)?.owning_symbol();
+        }
+        self.func(func)?.end_iteration(iteration)
     }
 
     fn variable(&self, symbol: &Symbol) -> Result<&Expr> {

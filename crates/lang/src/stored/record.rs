@@ -2,6 +2,7 @@
 
 use kallitype_ir::{Constraint, Expr, Location, Op, Symbol, Type, Value};
 
+use crate::algorithm::Iteration;
 use crate::ops::TargetQuery;
 use crate::plan::{External, Requirement};
 use crate::schedule::Applied;
@@ -14,6 +15,7 @@ pub(super) enum Record {
         named: bool,
     },
     Query(TargetQuery),
+    StepIndex,
     Param {
         name: String,
         ty: Type,
@@ -72,6 +74,11 @@ pub(super) enum Record {
         external: External,
         args: Vec<Symbol>,
         location: Location,
+    },
+    /// Follows the definition of a result.
+    EndIteration {
+        func: Symbol,
+        iteration: Iteration,
     },
     Layout {
         buffer: Symbol,

@@ -161,6 +161,9 @@ impl<'a> Saver<'a> {
             );
             self.declare_output(func.symbol());
         }
+        for step in self.pipeline.steps() {
+            self.writer.record(Record::StepIndex, [&step.iteration.index]);
+        }
         for made in origins.iter().flat_map(Origin::derived) {
             if !self.writer.knows(made) {
                 self.writer.record(Record::Derived { name: made.name().into() }, [made]);
@@ -199,6 +202,9 @@ impl<'a> Saver<'a> {
                 self.writer.record(Record::Restrict { domain, condition }, []);
             }
             self.writer.record(Record::Define { func: func.clone(), domain, site, values, location }, []);
+        }
+        if let Some(iteration) = body.iteration.clone() {
+            self.writer.record(Record::EndIteration { func: func.clone(), iteration }, []);
         }
     }
 

@@ -68,7 +68,11 @@ impl Emitter<'_> {
             }
             carried.push(Carried { phi, first, next });
         }
-        self.code.close_loop(&again.expect("there is a counter"), &carried);
+        let mut again = again.expect("there is a counter");
+        if let Some(goes_on) = counter.goes_on {
+            again = self.code.here(again.ty, format!("and {again}, {}", goes_on.name));
+        }
+        self.code.close_loop(&again, &carried);
     }
 
     fn scaled(&mut self, limit: &Value, step: i64) -> Value {

@@ -184,6 +184,8 @@ pub struct Counter {
     pub is_innermost: bool,
     /// Absent where counting them does not pay.
     pub multiples: Option<Vec<Multiple>>,
+    /// Where this is false, the loop ends early.
+    pub goes_on: Option<Value>,
 }
 
 /// A register that goes up by `step` as a loop's counter goes up by one.
@@ -194,6 +196,7 @@ pub struct Multiple {
 
 impl Counter {
     pub fn new(index: Value, variable: u64, is_innermost: bool, machine: &Machine) -> Self {
-        Self { index, variable, is_innermost, multiples: (is_innermost && !machine.is_gpu()).then(Vec::new) }
+        let multiples = (is_innermost && !machine.is_gpu()).then(Vec::new);
+        Self { index, variable, is_innermost, multiples, goes_on: None }
     }
 }

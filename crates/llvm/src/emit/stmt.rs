@@ -51,6 +51,10 @@ impl Emitter<'_> {
             Stmt::For(serial @ Loop { kind: LoopKind::Serial, .. }) => self.serial_loop(serial),
             Stmt::For(parallel @ Loop { kind: LoopKind::Parallel, .. }) if is_host => self.parallel_loop(parallel),
             Stmt::If { condition, then, otherwise } => self.if_else(condition, then, otherwise),
+            Stmt::BreakUnless(condition) if following.is_empty() && !self.counters.is_empty() => {
+                let goes_on = self.expr(condition);
+                self.counters.last_mut().expect("there is a loop").goes_on = Some(goes_on);
+            }
             Stmt::Store(store) if let Some(bytes) = self.async_copy_bytes(store) => self.copy_async(store, bytes),
             Stmt::Store(store) => self.store(store),
             Stmt::Allocate(allocation @ Allocation { memory: Memory::Heap, buffer, .. }) if is_host => {

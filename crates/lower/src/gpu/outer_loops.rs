@@ -12,7 +12,7 @@
 use std::borrow::Cow;
 
 use kallitype_ir::{GpuAxis, LoopKind, Target, deep};
-use kallitype_lang::plan::{AxisId, Domain, Level, Loop, Node, Plan, Split, Stage, StageId, Tail};
+use kallitype_lang::plan::{AxisId, Domain, Func, Level, Loop, Node, Plan, Split, Stage, StageId, Tail};
 
 pub fn with_outer_loops_in_grids<'a>(plan: Cow<'a, Plan>, target: &Target) -> Cow<'a, Plan> {
     if target.default_gpu_api().is_none() {
@@ -57,8 +57,11 @@ fn as_block_loop(plan: &Plan, nest: &Loop) -> Option<LoopKind> {
 /// Whether an axis is made of pure variables alone, and nothing in the stage counts on its order.
 fn is_independent(plan: &Plan, stage: StageId, axis: AxisId) -> bool {
     let Stage { func, definition, axes, splits, prefetches, .. } = &plan.stages[stage.0];
-    let iterators = &plan.funcs[func.0].definitions[*definition].iterators;
-    let mut is_pure: Vec<bool> = iterators.iter().map(|each| matches!(each.domain, Domain::Pure(_))).collect();
+    let Func { definitions, recurrence, .. } = &plan.funcs[func.0];
+    let is_free = |dim: usize| recurrence.as_ref().is_none_or(|recurrence| recurrence.is_independent(dim));
+    let iterators = definitions[*definition].iterators.iter();
+    let mut is_pure: Vec<bool> =
+        iterators.map(|each| matches!(each.domain, Domain::Pure(dim) if is_free(dim))).collect();
     is_pure.resize(axes.len(), false);
     for split in splits {
         match split {

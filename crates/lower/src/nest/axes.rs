@@ -9,10 +9,10 @@
 
 use kallitype_arith::{Inequalities, Linear, add, conjuncts, offset, scale, strip_hints, sub};
 use kallitype_ir::{Expr, Interval, LoopKind, Op, RemarkKind, Result, Stmt, Symbol, Traits, Type, deep, error};
-use kallitype_lang::plan::{self, AxisId, LoopAlign, Node, Split, StageId, Tail};
+use kallitype_lang::plan::{self, AxisId, LoopAlign, Node, Skew, Split, StageId, Tail};
 
 use super::builder::{Builder, NamedLoop, RunningStage};
-use crate::exprs::{extent, index_var};
+use crate::exprs::{all_of, extent, index_var};
 use crate::prepare::Definition;
 use crate::remarks::{Explanation, LoopOrigin};
 
@@ -89,6 +89,10 @@ impl Builder<'_> {
             {
                 extents[at] = Expr::index(value);
             }
+        }
+        if let Some(Skew { inner, outer, factor }) = stage.skew {
+            let [inner, outer] = [inner, outer].map(|dim| definition.iterator_of(dim));
+            extents[outer] = add(&extents[outer], &scale(&offset(&extents[inner], -1), factor));
         }
         for split in &stage.splits {
             match split {
@@ -300,14 +304,20 @@ impl Builder<'_> {
                 Split::Fuse { .. } => {}
             }
         }
-        let iterators = axes
-            .mins
-            .iter()
-            .enumerate()
-            .map(|(at, min)| Linear::of(min).plus(&value(&axes, &AxisId(at)), 1).to_index());
-        axes.running.iterators = iterators.collect();
-
         let definition = &self.algorithm.sources[stage.func.0].definitions[stage.definition];
+        let mut steps: Vec<Expr> = (0..axes.mins.len()).map(|at| value(&axes, &AxisId(at))).collect();
+        if let Some(skew) = stage.skew {
+            self.unskew(skew, &mut steps, &mut axes);
+        }
+        let recurrence = self.plan.funcs[stage.func.0].recurrence.as_ref();
+        for ((iterator, min), step) in definition.iterators.iter().zip(&axes.mins).zip(&steps) {
+            let descends = |dim: &usize| recurrence.is_some_and(|recurrence| recurrence.is_descending[*dim]);
+            axes.running.iterators.push(match iterator.pure_dim().filter(descends) {
+                Some(dim) => sub(&self.cx.arith.simplify(&self.regions[&stage.func.0][0][dim].max), step),
+                None => Linear::of(min).plus(step, 1).to_index(),
+            });
+        }
+
         let bindings = self.iterator_values(definition, &axes.running);
         for condition in conjuncts(&definition.predicate) {
             if condition.has(Traits::READ | Traits::EFFECT) {
@@ -316,10 +326,25 @@ impl Builder<'_> {
                 axes.running.guards.push(self.cx.arith.substitute(&condition, &bindings));
             }
         }
-        axes.running.has_effect =
-            Inequalities::implied_by(&self.cx.arith.substitute(&definition.has_effect, &bindings));
+        let has_effect = self.cones.get(&stage.func.0).unwrap_or(&definition.has_effect);
+        let has_effect = Inequalities::implied_by(&self.cx.arith.substitute(has_effect, &bindings));
+        axes.running.has_effect.forms.extend(has_effect.forms);
         axes.running.guards.retain(|guard| guard.as_bool() != Some(true));
         axes.running
+    }
+
+    /// Replaces the number of a diagonal, among the `steps` that the iterators have taken, by that along its dimension.
+    fn unskew(&mut self, Skew { inner, outer, factor }: Skew, steps: &mut [Expr], axes: &mut StageAxes) {
+        let definition = self.definition_of(axes.stage);
+        let [inner, outer] = [inner, outer].map(|dim| definition.iterator_of(dim));
+        let end = sub(&axes.extents[outer], &scale(&offset(&axes.extents[inner], -1), factor));
+        let step = sub(&steps[outer], &scale(&steps[inner], factor));
+        let known = axes.running.guards.len();
+        let plain = self.cx.arith.simplify(&strip_hints(Traits::PROMISE).apply(&step));
+        axes.running.guards.push(self.cx.arith.le(&Expr::index(0), &plain));
+        let below = self.guard_below(&step, &end, axes);
+        steps[outer] = Expr::new(Type::INDEX, Op::Promise, [below.clone(), Expr::index(0), below]);
+        axes.running.has_effect = Inequalities::implied_by(&all_of(&mut self.cx.arith, &axes.running.guards[known..]));
     }
 
     /// What to substitute for each iterator of a definition, where its guards have been tested.

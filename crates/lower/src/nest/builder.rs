@@ -27,6 +27,9 @@ pub struct Builder<'a> {
     pub regions: FxHashMap<SourceId, Vec<Region>>,
     /// For each of those Funcs, the condition under which it is computed at all.
     pub is_needed: FxHashMap<SourceId, Expr>,
+    /// For the recurrences among them, a condition on their pure variables without which a point leads to none that is
+    /// needed.
+    pub cones: FxHashMap<SourceId, Expr>,
     /// For some of them, a further condition that reads memory.
     pub data_tests: FxHashMap<SourceId, DataTest>,
     /// The Funcs that `compute_with` joins.
@@ -133,6 +136,8 @@ pub struct Production {
     pub slides: Vec<Slide>,
     /// How many loops are open at the level throughout which one window of the Func is live.
     pub window_depth: usize,
+    /// For a recurrence, a dimension of which only the last so many slices are ever live.
+    pub trail: Option<(usize, Expr)>,
     /// Once that level has been built, for each dimension the size of a circular buffer that would do, if any.
     pub folds: Option<Vec<Option<Expr>>>,
 }
@@ -179,6 +184,7 @@ impl<'a> Builder<'a> {
             running: FxHashMap::default(),
             regions: FxHashMap::default(),
             is_needed: FxHashMap::default(),
+            cones: FxHashMap::default(),
             data_tests: FxHashMap::default(),
             sharing_loops: sharing_loops(plan),
             storage: FxHashMap::default(),

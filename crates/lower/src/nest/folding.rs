@@ -71,18 +71,22 @@ impl Builder<'_> {
         has_vectors: bool,
         checks: &mut Vec<Stmt>,
     ) -> Result<Vec<Option<Expr>>> {
-        let Window { func, sliding_dim, .. } = *window;
+        let Window { func, sliding_dim, production } = *window;
         let dims = &self.plan.funcs[func].storage;
         let mut folds = vec![None; dims.len()];
-        if sliding_dim.is_none() && dims.iter().all(|stored| stored.fold.is_none()) {
+        let trail = self.storage[&func].productions[production].trail.clone();
+        if sliding_dim.is_none() && trail.is_none() && dims.iter().all(|stored| stored.fold.is_none()) {
             return Ok(folds);
         }
         let Some(live) = self.touched(func, executed)? else { return Ok(folds) };
         for (position, stored) in dims.iter().enumerate() {
-            let needed = extent(&live[stored.dim]);
+            let trail = trail.as_ref().filter(|(dim, _)| *dim == stored.dim).map(|(_, slices)| slices);
+            let most_slices =
+                trail.and_then(|slices| self.cx.arith.constant_max(slices)).filter(|most| *most <= LONGEST_FOLD);
+            let needed = most_slices.map_or_else(|| extent(&live[stored.dim]), Expr::index);
             let factor = match &stored.fold {
                 Some(asked) => Ok(self.checked_factor(func, stored, asked, &needed, checks)),
-                None if sliding_dim == Some(stored.dim) && stored.bound.is_none() => {
+                None if (sliding_dim == Some(stored.dim) || most_slices.is_some()) && stored.bound.is_none() => {
                     self.automatic_factor(&self.plan.funcs[func].args[stored.dim], &needed, position == 0, has_vectors)
                 }
                 None => continue,

@@ -4,7 +4,7 @@
 //! f over (x in 10..20, c in 0..3), with reorder_storage(c, x):    allocate f[3, 10];  f[x, c] becomes f[c, x - 10]
 //! ```
 
-use kallitype_arith::{offset, scale, sub};
+use kallitype_arith::{add, offset, scale, sub};
 use kallitype_ir::{Allocation, Expr, Fault, Op, RemarkKind, Result, Stmt, Symbol};
 use kallitype_lang::plan::StorageDim;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -24,7 +24,11 @@ const LONG_ROW_LINES: i64 = 16;
 #[derive(Clone)]
 pub enum Addressing {
     From(Expr),
-    Folded(Expr),
+    /// Modulo `size`. With a `slope`, so many times the coordinate in another dimension is added first.
+    Folded {
+        size: Expr,
+        slope: Option<(usize, i64)>,
+    },
 }
 
 /// For each buffer, innermost first, the dimension of the Func and how it is addressed.
@@ -40,9 +44,11 @@ impl Builder<'_> {
         checks: &mut Vec<Stmt>,
     ) -> Result<Vec<Allocation>> {
         let storage = self.storage.remove(&func);
-        let (Some(storage), Some(ConditionalRegion { region, condition })) =
-            (storage, self.touched_when(func, executed)?)
-        else {
+        let touched = match self.touched_of_state(func, executed)? {
+            Some(region) => Some(ConditionalRegion { region, condition: Expr::bool(true) }),
+            None => self.touched_when(func, executed)?,
+        };
+        let (Some(storage), Some(ConditionalRegion { region, condition })) = (storage, touched) else {
             return Ok(Vec::new());
         };
         let folds = self.common_folds(func, &storage);
@@ -59,7 +65,7 @@ impl Builder<'_> {
             let whole = extent(&region[*dim]);
             let (addressing, mut size) = match &folds[*dim] {
                 Some(factor) if !self.cx.arith.proves_le(&whole, factor) => {
-                    (Addressing::Folded(factor.clone()), factor.clone())
+                    (Addressing::Folded { size: factor.clone(), slope: self.slope(func, *dim) }, factor.clone())
                 }
                 _ => (Addressing::From(region[*dim].min.clone()), self.cx.arith.max(&whole, &Expr::index(0))),
             };
@@ -193,7 +199,10 @@ pub fn apply_layouts(layouts: &Layouts, body: &mut [Stmt]) {
     readdress(body, |buffer, coordinates| {
         let position = |(dim, addressing): &(usize, Addressing)| match addressing {
             Addressing::From(min) => sub(&coordinates[*dim], min),
-            Addressing::Folded(factor) => Expr::binary(Op::Mod, &coordinates[*dim], factor),
+            Addressing::Folded { size, slope: None } => Expr::binary(Op::Mod, &coordinates[*dim], size),
+            Addressing::Folded { size, slope: Some((other, factor)) } => {
+                Expr::binary(Op::Mod, &add(&coordinates[*dim], &scale(&coordinates[*other], *factor)), size)
+            }
         };
         Some(layouts.get(buffer)?.iter().map(position).collect())
     });

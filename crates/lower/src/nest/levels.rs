@@ -30,11 +30,13 @@ impl Builder<'_> {
             self.memoize(func.0, level, &produced, &mut parts);
             self.save_to_file(func.0, level, &mut parts)?;
             self.mark_async(func.0, level, &mut parts)?;
+            self.repeat_steps(*func, level, &mut parts);
         }
         self.trace_level(level, &mut parts)?;
         for func in &level.computed {
             self.regions.remove(&func.0);
             self.is_needed.remove(&func.0);
+            self.cones.remove(&func.0);
             self.data_tests.remove(&func.0);
         }
         let built = self.close_storage(level, parts)?;

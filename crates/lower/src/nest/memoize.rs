@@ -67,6 +67,7 @@ impl Builder<'_> {
             if found.insert(source) {
                 let reads = self.algorithm.sources[source].reads();
                 pending.extend(reads.map(|access| access.source));
+                pending.extend(self.plan.other_side_of(FuncId(source)).map(|other| other.0));
             }
         }
         found
@@ -84,6 +85,11 @@ impl Builder<'_> {
         for func in produced.iter().filter(|funcs| funcs.len() > 1).flatten() {
             shared[*func] = true;
         }
+        for iteration in self.plan.iterations.iter().filter(|iteration| iteration.states.len() > 1) {
+            for func in iteration.states.iter().flat_map(|(before, after)| [before, after]) {
+                shared[func.0] = true;
+            }
+        }
         let mut private = BTreeSet::from([func]);
         // Consumers come first, so each Func's readers are known by the time that it is judged.
         for id in (0..self.plan.funcs.len()).rev().filter(|id| *id != func) {
@@ -96,6 +102,9 @@ impl Builder<'_> {
             }
             for access in source.reads() {
                 shared[access.source] = true;
+            }
+            if let Some(other) = self.plan.other_side_of(FuncId(id)) {
+                shared[other.0] = true;
             }
         }
         produced.iter().map(|funcs| funcs.first().is_some_and(|func| private.contains(func))).collect()
@@ -136,6 +145,11 @@ impl Builder<'_> {
             exprs.extend(definition.exprs().cloned());
             for range in definition.iterators.iter().filter_map(|iterator| iterator.reduction_range()) {
                 exprs.extend([range.min.clone(), range.max.clone()]);
+            }
+        }
+        for (planned, iteration) in self.plan.iterations.iter().zip(&self.algorithm.iterations) {
+            if planned.states.iter().any(|(_, after)| after.0 == func) {
+                exprs.push(iteration.count.clone());
             }
         }
         for arg in self.plan.funcs[func].external.iter().flat_map(|external| &external.args) {

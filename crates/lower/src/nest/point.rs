@@ -26,7 +26,11 @@ impl Builder<'_> {
         let values =
             if is_fused { running.simplified_iterators(&mut self.cx.arith) } else { running.iterators.clone() };
         let ranges = self.cx.arith.bounds_of_all(&values, &[]);
-        let mut exprs = [std::slice::from_ref(&running.predicate), &definition.site, &definition.values].concat();
+        let mut exprs = Vec::new();
+        for each in definition.alternatives() {
+            exprs.push(if definition.cases.is_empty() { &running.predicate } else { &each.predicate }.clone());
+            exprs.extend(each.site.iter().chain(&each.values).cloned());
+        }
         self.running.insert(id, running);
         let mut executed = Executed::new(stage.func.0, stage.definition, ranges, definition.reads.len());
         executed.case = definition.case.clone();
@@ -37,21 +41,37 @@ impl Builder<'_> {
         for expr in exprs.iter_mut().filter(|expr| expr.has(Traits::PROMISE)) {
             *expr = self.cx.arith.simplify(&strip.apply(expr));
         }
-        let (predicate, operands) = exprs.split_at_mut(1);
-        let location = self.location_of(id);
-        let mut body = perform_effects(self.cx, predicate, location);
-        let mut then = perform_effects(self.cx, operands, location);
-        body.extend(self.trace_loads(predicate));
-        then.extend(self.trace_loads(operands));
+        let size = exprs.len() / definition.alternatives().len();
+        let mut body = Vec::new();
+        for (position, case) in exprs.chunks_mut(size).enumerate().rev() {
+            let (predicate, operands) = case.split_at_mut(1);
+            let mut before = perform_effects(self.cx, predicate, self.location_of(id));
+            before.extend(self.trace_loads(predicate));
+            let then = self.compute_and_store(id, operands);
+            let condition = match position {
+                _ if definition.cases.is_empty() => predicate[0].clone(),
+                _ if position + 1 == definition.cases.len() => Expr::bool(true),
+                0 => Expr::unary(Op::Likely, &predicate[0]),
+                _ => predicate[0].clone(),
+            };
+            before.push(Stmt::If { condition, then, otherwise: body });
+            body = before;
+        }
+        Built { body, executed: vec![executed], hoisting: Vec::new() }
+    }
 
-        let (sites, values) = operands.split_at(definition.site.len());
+    /// `operands` are the sites and then the values.
+    fn compute_and_store(&mut self, id: StageId, operands: &mut [Expr]) -> Vec<Stmt> {
+        let mut body = perform_effects(self.cx, operands, self.location_of(id));
+        body.extend(self.trace_loads(operands));
+        let (sites, values) = operands.split_at(self.definition_of(id).site.len());
         let mut stores = self.stores(id, sites, values);
         if stores.len() > 1 {
-            read_before_writing(self.cx, &self.algorithm.sources[stage.func.0].buffers, &mut stores, &mut then);
+            let buffers = &self.algorithm.sources[self.plan.stages[id.0].func.0].buffers;
+            read_before_writing(self.cx, buffers, &mut stores, &mut body);
         }
-        then.extend(stores);
-        body.push(Stmt::when(predicate[0].clone(), then));
-        Built { body, executed: vec![executed], hoisting: Vec::new() }
+        body.extend(stores);
+        body
     }
 
     /// Simplifies `exprs` for the case that is being built, and notes which of the definition's reads that removes.
@@ -118,6 +138,7 @@ impl Builder<'_> {
             let mode = match self.definition_of(id).combiners.get(position) {
                 Some(combiner) if stage.contended => StoreMode::Atomic(*combiner),
                 Some(combiner) => StoreMode::Combine(*combiner),
+                None if stage.is_scan => StoreMode::Scan,
                 None => StoreMode::Plain,
             };
             let store = Store {

@@ -80,6 +80,9 @@ impl Builder<'_> {
                 needs.found.insert(func.0, Need { full: whole.clone(), fresh: whole, condition: Expr::bool(true) });
             }
         }
+        for (func, region) in self.carried_regions(level) {
+            needs.found.insert(func, Need { full: region.clone(), fresh: region, condition: Expr::bool(true) });
+        }
         // Consumers come last in the plan, so all that is needed of a Func is known by the time that it is popped.
         let mut checks = Vec::new();
         while let Some((func, mut need)) = needs.found.pop_last() {
@@ -114,10 +117,11 @@ impl Builder<'_> {
         Ok(found)
     }
 
-    /// Not if its values go to a file, or if its loops are not all its own.
+    /// Not if its values go to a file or to the next step, or if its loops are not all its own.
     pub(super) fn can_be_skipped(&self, func: SourceId) -> bool {
         let planned = &self.plan.funcs[func];
-        planned.trace.file.is_none() && !planned.asynchronous && !self.sharing_loops.contains(&func)
+        let is_state = self.plan.other_side_of(FuncId(func)).is_some();
+        planned.trace.file.is_none() && !planned.asynchronous && !is_state && !self.sharing_loops.contains(&func)
     }
 
     /// Lanes and GPU threads lose more by parting ways than they could gain.
@@ -130,7 +134,13 @@ impl Builder<'_> {
         self.is_needed.insert(func, is_needed);
         if let Some(storage) = self.storage.get_mut(&func) {
             let depth = self.loops.len();
-            storage.productions.push(Production { depth, slides: Vec::new(), window_depth: depth, folds: None });
+            storage.productions.push(Production {
+                depth,
+                slides: Vec::new(),
+                window_depth: depth,
+                trail: None,
+                folds: None,
+            });
         }
     }
 
@@ -185,10 +195,19 @@ impl Builder<'_> {
         needs: &mut Needs,
         checks: &mut Vec<Stmt>,
     ) -> Result<()> {
-        let slides = is_here && self.may_slide(func);
+        let slides = is_here && self.may_slide(func) && self.may_go_on_from_earlier(func, &need.full);
         let needed = if slides { &need.full } else { &need.fresh };
-        let bounded = self.apply_bounds(func, needed, is_here.then_some(checks));
-        let full = if need.full == *needed { bounded.clone() } else { self.apply_bounds(func, &need.full, None) };
+        let reached = self.start_of_state(func, needed, checks).unwrap_or_else(|| self.reached_from(func, needed));
+        let bounded = self.apply_bounds(func, &reached, is_here.then_some(checks));
+        let full = if need.full == *needed {
+            bounded.clone()
+        } else {
+            let reached = self.reached_from(func, &need.full);
+            self.apply_bounds(func, &reached, None)
+        };
+        if is_here {
+            self.plan_recurrence(func, needed, &bounded);
+        }
         let fresh = if slides { self.slide(func, &full) } else { bounded };
         let full = self.by_definition(func, full);
         let fresh = self.by_definition(func, fresh);

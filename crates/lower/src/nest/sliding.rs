@@ -109,7 +109,7 @@ impl Builder<'_> {
         let is_serial = matches!(self.loops[depth].kind, LoopKind::Serial | LoopKind::Unrolled);
         let reshapes_inner_loops = self.loops[depth + 1..].iter().any(|inner| moves(&inner.end));
         // What an inner loop left behind is valid only if later productions never write junk or partial sums.
-        let has_updates = self.algorithm.sources[func].definitions.len() > 1;
+        let has_updates = self.algorithm.sources[func].builds_on_itself();
         let writes_junk = self.overshoots(func, None) && !self.reads_only_from_outside(func, depth);
         let is_clobbered = window.has_moved && (has_updates || writes_junk);
         if !is_serial || reshapes_inner_loops || is_clobbered {
@@ -247,7 +247,7 @@ impl Builder<'_> {
         let bound = &self.plan.funcs[func].bounds[dim];
         if !definitions.iter().all(|definition| definition.is_pure_in(dim)) {
             Some(Obstacle::Scattered(dim))
-        } else if definitions.len() > 1 && self.overshoots(func, Some(dim)) {
+        } else if self.algorithm.sources[func].builds_on_itself() && self.overshoots(func, Some(dim)) {
             Some(Obstacle::TailRepeatsUpdates(dim))
         } else if bound.extent.is_some() || bound.modulus.is_some() {
             Some(Obstacle::Bounded(dim))

@@ -91,7 +91,7 @@ impl Builder<'_> {
         }
         let old = Expr::new(store.value.ty(), Op::Element(store.buffer.clone()), store.index.clone());
         let value = match store.mode {
-            StoreMode::Plain => store.value.clone(),
+            StoreMode::Plain | StoreMode::Scan => store.value.clone(),
             StoreMode::Combine(combiner) | StoreMode::Atomic(combiner) => {
                 Expr::binary(combiner.op(), &old, &store.value)
             }

@@ -62,7 +62,7 @@ impl Builder<'_> {
             let is_stored_outside = self.storage.get(&func).is_some_and(|storage| !storage.is_shared);
             let is_watched = planned.memoize.is_some() || planned.trace.realizations;
             let is_bounded = planned.bounds.iter().any(|bound| bound.location.is_some());
-            is_stored_outside && planned.definitions.len() == 1 && !is_watched && !is_bounded
+            is_stored_outside && !self.algorithm.sources[func].builds_on_itself() && !is_watched && !is_bounded
         };
         level.computed.len() >= SHORTEST_CHAIN
             && variables.kind == LoopKind::Serial

@@ -15,6 +15,16 @@ pub struct Algorithm {
     pub owners: FxHashMap<Symbol, SourceId>,
     /// The source that each of the plan's symbols for a Func or an input stands for.
     pub callees: FxHashMap<Symbol, SourceId>,
+    /// As in the plan.
+    pub iterations: Vec<Iteration>,
+}
+
+pub struct Iteration {
+    /// The number of the step.
+    pub index: Symbol,
+    pub count: Expr,
+    /// Its own index and those of the iterations around it, outermost first, with all the values that they take.
+    pub scope: Vec<(Symbol, Interval)>,
 }
 
 /// A Func or an input.
@@ -39,6 +49,10 @@ pub type WrittenBox = Vec<Option<Interval>>;
 pub struct Definition {
     /// The variables that it loops over, before any split.
     pub iterators: Vec<IterVar>,
+    /// The [`Iteration::scope`] of the step that it is part of. Its regions hold for every step.
+    pub steps: Vec<(Symbol, Interval)>,
+    /// For a recurrence, its cases, each with its guard for a predicate. It then has their reads, and no values.
+    pub cases: Vec<Definition>,
     /// How many elements a point stores: one, but for a scatter. Their sites and values are laid end to end.
     pub store_count: usize,
     /// The coordinates written.
@@ -60,11 +74,13 @@ pub struct Definition {
 }
 
 /// A Var or an RVar of a definition.
+#[derive(Clone)]
 pub struct IterVar {
     pub symbol: Symbol,
     pub domain: Domain,
 }
 
+#[derive(Clone)]
 pub enum Domain {
     /// Whatever is needed of this dimension of the Func.
     Pure(usize),
@@ -78,6 +94,11 @@ impl Algorithm {
 }
 
 impl Source {
+    /// Whether a point is not computed once and for all from other sources, so that computing it again can spoil it.
+    pub fn builds_on_itself(&self) -> bool {
+        self.definitions.len() > 1 || self.definitions.iter().any(|only| !only.cases.is_empty())
+    }
+
     /// What any of its definitions reads.
     pub fn reads(&self) -> impl Iterator<Item = &Access> {
         self.definitions.iter().flat_map(|definition| &definition.reads)
@@ -89,6 +110,8 @@ impl Definition {
     pub fn new(func: SourceId, iterators: Vec<IterVar>) -> Self {
         Self {
             iterators,
+            steps: Vec::new(),
+            cases: Vec::new(),
             store_count: 1,
             site: Vec::new(),
             values: Vec::new(),
@@ -104,7 +127,12 @@ impl Definition {
     }
 
     pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
-        self.site.iter().chain(&self.values).chain([&self.predicate])
+        self.alternatives().iter().flat_map(|each| each.site.iter().chain(&each.values).chain([&each.predicate]))
+    }
+
+    /// The definitions of which each point runs one.
+    pub fn alternatives(&self) -> &[Self] {
+        if self.cases.is_empty() { std::slice::from_ref(self) } else { &self.cases }
     }
 
     pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
@@ -118,12 +146,13 @@ impl Definition {
 
     /// Pairs each iterator with its range.
     pub fn scope(&self, ranges: &[Interval]) -> Vec<(Symbol, Interval)> {
-        self.iterators.iter().map(|iterator| iterator.symbol.clone()).zip(ranges.iter().cloned()).collect()
+        let own = self.iterators.iter().map(|iterator| iterator.symbol.clone()).zip(ranges.iter().cloned());
+        self.steps.iter().cloned().chain(own).collect()
     }
 
     /// Pairs each iterator with the range that it has when the definition covers `region`.
     pub fn scope_covering(&self, arith: &mut Simplifier, region: &[Interval]) -> Vec<(Symbol, Interval)> {
-        let mut scope = Vec::new();
+        let mut scope = self.steps.clone();
         for iterator in &self.iterators {
             let range = match &iterator.domain {
                 Domain::Pure(dim) => region[*dim].clone(),
@@ -134,6 +163,11 @@ impl Definition {
             scope.push((iterator.symbol.clone(), range));
         }
         scope
+    }
+
+    /// The position of the iterator over a dimension of a pure definition.
+    pub fn iterator_of(&self, dim: usize) -> usize {
+        self.iterators.iter().position(|iterator| iterator.is_pure_var_of(dim)).expect("each dimension has one")
     }
 
     pub fn is_pure_in(&self, dim: usize) -> bool {
@@ -150,8 +184,12 @@ impl IterVar {
         }
     }
 
+    pub fn pure_dim(&self) -> Option<usize> {
+        if let Domain::Pure(dim) = self.domain { Some(dim) } else { None }
+    }
+
     pub fn is_pure_var_of(&self, dim: usize) -> bool {
-        matches!(self.domain, Domain::Pure(own) if own == dim)
+        self.pure_dim() == Some(dim)
     }
 
     pub fn reduction_range(&self) -> Option<&Interval> {

@@ -8,7 +8,7 @@
 //! clamp(int32(flow[x]) + 1, 0, last)    becomes   index(max(min(int32(flow[x]) + 1, int32(last)), 0))
 //! ```
 
-use kallitype_arith::{Linear, Simplifier, scale, sub};
+use kallitype_arith::{Linear, Simplifier, scale, strip_hints, sub};
 use kallitype_ir::{Expr, ExprMap, Op, Traits, Type, deep};
 use kallitype_lang::plan::Parameters;
 
@@ -77,6 +77,12 @@ impl Coordinates {
     pub fn convert(&mut self, arith: &mut Simplifier, expr: &Expr) -> Expr {
         let clamped = self.values.clamp_reads(arith, expr);
         self.address(arith, &clamped)
+    }
+
+    /// A condition on coordinates, with its arithmetic done on indices.
+    pub fn convert_guard(&mut self, arith: &mut Simplifier, condition: &Expr) -> Expr {
+        let converted = self.within_coordinate(arith, condition);
+        arith.simplify(&strip_hints(Traits::LIKELY).apply(&converted))
     }
 
     /// The outermost sums and products need not wrap, whatever is in them: their result must lie in a buffer.

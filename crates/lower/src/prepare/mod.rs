@@ -34,7 +34,7 @@ use kallitype_ir::{Expr, Result, Traits};
 use kallitype_lang::plan::{FuncId, Plan};
 
 pub use self::access::{Access, SourceId};
-pub use self::algorithm::{Algorithm, Definition};
+pub use self::algorithm::{Algorithm, Definition, Iteration};
 use self::arguments::Arguments;
 pub use self::coordinates::{as_condition, to_index};
 pub use self::footprint::limits_of;

@@ -1,12 +1,13 @@
 //! Translates the plan's definitions one by one, producers first.
 
-use kallitype_arith::Simplifier;
-use kallitype_ir::{Combiner, Expr, Feature, Op, Result, Rewriter, Symbol, Traits, Type, error, interrupt};
-use kallitype_lang::plan::{self, Plan};
+use kallitype_arith::{Simplifier, offset};
+use kallitype_ir::{Combiner, Expr, Feature, Interval, Op, Result, Rewriter, Symbol, Traits, Type, error, interrupt};
+use kallitype_lang::plan::{self, FuncId, Plan};
+use kallitype_lang::recurrence::{Case, Recurrence};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::access::SourceId;
-use super::algorithm::{Algorithm, Definition, Domain, IterVar, Source};
+use super::algorithm::{Algorithm, Definition, Domain, IterVar, Iteration, Source};
 use super::arguments::Arguments;
 use super::coordinates::Coordinates;
 use super::inline::Inliner;
@@ -17,7 +18,8 @@ use crate::exprs::{depends_only_on_arguments, index_var, interval_from};
 /// A longer `mux` by a parameter is taken to need all its choices.
 const MAX_CHOICES_AS_CASES: usize = 8;
 
-pub fn translate(cx: &mut Context, plan: &Plan, arguments: Arguments) -> Result<Algorithm> {
+pub fn translate(cx: &mut Context, plan: &Plan, mut arguments: Arguments) -> Result<Algorithm> {
+    let iterations = declare_iterations(cx, plan, &mut arguments);
     let greatest_rank = plan.funcs.iter().map(|func| func.args.len()).max().unwrap_or(0);
     let definitions = plan.funcs.iter().flat_map(|func| &func.definitions);
     let most_iterators = definitions.map(|definition| definition.iterators.len()).max().unwrap_or(0);
@@ -25,7 +27,7 @@ pub fn translate(cx: &mut Context, plan: &Plan, arguments: Arguments) -> Result<
     let reduction_vars = (0..most_iterators).map(|at| cx.symbols.fresh(&format!("reduction{at}"))).collect();
     let atomic_stages = plan.stages.iter().filter(|stage| stage.atomic);
     let mut translator = Translator {
-        algorithm: declare_sources(cx, plan, arguments),
+        algorithm: Algorithm { iterations, ..declare_sources(cx, plan, arguments) },
         coordinates: Coordinates::new(cx.arith.last_argument, plan.parameters),
         inliner: Inliner::new(&pure_vars),
         inlined_at_data: FxHashMap::default(),
@@ -39,6 +41,24 @@ pub fn translate(cx: &mut Context, plan: &Plan, arguments: Arguments) -> Result<
         translator.translate_func(func)?;
     }
     Ok(translator.algorithm)
+}
+
+/// Gives each iteration an index, which `arguments` then know.
+fn declare_iterations(cx: &mut Context, plan: &Plan, arguments: &mut Arguments) -> Vec<Iteration> {
+    let mut declared: Vec<(&plan::Iteration, Iteration)> = Vec::new();
+    for planned in plan.iterations.iter().rev() {
+        let around = declared.iter().rfind(|(outer, _)| outer.funcs.contains(&planned.states[0].0));
+        let mut scope = around.map_or(Vec::new(), |(_, outer)| outer.scope.clone());
+        let index = cx.symbols.fresh("step");
+        let count = arguments.index(cx, &planned.count);
+        let count = cx.arith.max(&count, &Expr::index(0));
+        let most = cx.arith.bounds(&count, &scope).max;
+        let last = cx.arith.max(&offset(&most, -1), &Expr::index(0));
+        scope.push((index.clone(), Interval { min: Expr::index(0), max: last }));
+        arguments.values.insert(planned.index.clone(), index_var(&index).cast(Type::I32));
+        declared.push((planned, Iteration { index, count, scope }));
+    }
+    declared.into_iter().rev().map(|(_, iteration)| iteration).collect()
 }
 
 /// The algorithm with its buffers, and no definitions yet.
@@ -85,7 +105,7 @@ fn declare_sources(cx: &mut Context, plan: &Plan, arguments: Arguments) -> Algor
             owners.insert(buffer.clone(), id);
         }
     }
-    Algorithm { arguments, sources, owners, callees }
+    Algorithm { arguments, sources, owners, callees, iterations: Vec::new() }
 }
 
 struct Translator<'a> {
@@ -123,16 +143,26 @@ impl Translator<'_> {
         let func = &self.plan.funcs[id];
         for (index, definition) in func.definitions.iter().enumerate() {
             interrupt::check()?;
-            let translated = self.translate_definition(DefinitionId { func: id, index });
-            self.algorithm.sources[id].definitions.push(translated.map_err(|error| error.at(&definition.location))?);
+            let which = DefinitionId { func: id, index };
+            let translated = match &func.recurrence {
+                Some(recurrence) => self.translate_recurrence(which, definition, recurrence),
+                None => self.translate_definition(which, definition),
+            };
+            let mut translated = translated.map_err(|error| error.at(&definition.location))?;
+            translated.steps = self.steps_around(id);
+            self.algorithm.sources[id].definitions.push(translated);
         }
         let source = &mut self.algorithm.sources[id];
-        if source.argument.is_none() {
+        let is_state = self.plan.other_side_of(FuncId(id)).is_some();
+        // Only `tile_steps` starts a state as `undef`, and it uses none of those values.
+        if source.argument.is_none()
+            && !(is_state && func.definitions[0].values.iter().all(|value| *value.op() == Op::Undef))
+        {
             undef::start_as_zeros(&mut self.cx.arith, source);
         }
         match source.definitions.as_slice() {
             [only] if func.inlined => self.inliner.define(&func.symbol, &source.buffers, &only.values),
-            [only] => self.coordinates.values.define(&source.buffers, &only.values, &self.pure_vars),
+            [only] if !is_state => self.coordinates.values.define(&source.buffers, &only.values, &self.pure_vars),
             _ => {}
         }
         if let Some(external) = &func.external {
@@ -142,9 +172,35 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn translate_definition(&mut self, id: DefinitionId) -> Result<Definition> {
+    fn steps_around(&self, func: SourceId) -> Vec<(Symbol, Interval)> {
+        let innermost = self.plan.iterations.iter().position(|each| each.funcs.binary_search(&FuncId(func)).is_ok());
+        innermost.map_or(Vec::new(), |at| self.algorithm.iterations[at].scope.clone())
+    }
+
+    fn translate_recurrence(
+        &mut self,
+        id: DefinitionId,
+        whole: &plan::Definition,
+        recurrence: &Recurrence,
+    ) -> Result<Definition> {
+        let mut definition = Definition::new(id.func, self.declare_iterators(whole, &mut Variables::default()));
+        for Case { guard, values } in recurrence.cases.iter().cloned() {
+            let mut case =
+                self.translate_definition(id, &plan::Definition { values, predicate: Some(guard), ..whole.clone() })?;
+            definition.site.clone_from(&case.site);
+            definition.sums_with_parameters.append(&mut case.sums_with_parameters);
+            for mut access in case.reads.drain(..) {
+                access.is_needed = self.cx.arith.and(&access.is_needed, &case.predicate);
+                definition.reads.push(access);
+            }
+            definition.cases.push(case);
+        }
+        definition.writes.include(&definition.site);
+        Ok(definition)
+    }
+
+    fn translate_definition(&mut self, id: DefinitionId, original: &plan::Definition) -> Result<Definition> {
         let func = &self.plan.funcs[id.func];
-        let original = &func.definitions[id.index];
         let mut variables = Variables::default();
         let iterators = self.declare_iterators(original, &mut variables);
         let (sites, values): (Vec<_>, Vec<_>) = original.stores().into_iter().unzip();
@@ -171,6 +227,9 @@ impl Translator<'_> {
             }
         }
         self.inliner.finish_definition(&func.symbol)?;
+        if func.recurrence.is_some() {
+            definition.predicate = self.coordinates.convert_guard(arith, &definition.predicate);
+        }
 
         if !func.inlined {
             if self.cx.module.target.has(Feature::FuzzFloatStores) {

@@ -19,6 +19,7 @@ pub enum Divergence {
     Effect,
     ParallelLoop,
     TooManyLanes,
+    Scan,
 }
 
 impl Divergence {
@@ -52,6 +53,10 @@ impl Divergence {
             Self::ParallelLoop => {
                 Explanation::new(format!("{var} has a parallel loop inside it"), "put the parallel loop outside")
             }
+            Self::Scan => Explanation::new(
+                format!("{var} takes steps of a scan, which lanes share only if they are alone and all take one"),
+                "vectorize no other loop of it, and compute its producers outside",
+            ),
             Self::TooManyLanes => Explanation::new(
                 format!("{var} and the vectorized loops around it have more than {MAX_NESTED_LANES} lanes in all"),
                 "use fewer lanes, or unroll one of the loops",

@@ -100,7 +100,7 @@ impl Vectorizer<'_> {
         let are_near = |a: &Place, b: &Place| a.base == b.base && b.distance.saturating_sub(a.distance) <= MAX_STRIDE;
         let pieces: Vec<&[Place]> = written.chunk_by(are_near).collect();
         let is_possible = match store.mode {
-            StoreMode::Plain => written.len() == total,
+            StoreMode::Plain | StoreMode::Scan => written.len() == total,
             StoreMode::Combine(_) => true,
             StoreMode::Atomic(_) => written.len() == 1,
         };
@@ -132,7 +132,7 @@ impl Vectorizer<'_> {
         let writers: Vec<&[usize]> =
             users.iter().map(|own| if own.is_empty() { &users[0] } else { own }.as_slice()).collect();
         let (value, mode) = match store.mode {
-            StoreMode::Plain => (value.pick(writers.iter().map(|lanes| lanes[0])), StoreMode::Plain),
+            StoreMode::Plain | StoreMode::Scan => (value.pick(writers.iter().map(|lanes| lanes[0])), StoreMode::Plain),
             StoreMode::Atomic(combiner) => (value.combined(&writers, combiner), store.mode),
             StoreMode::Combine(combiner) => {
                 let term = value.combined(&writers, combiner);

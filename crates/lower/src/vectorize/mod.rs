@@ -20,6 +20,7 @@ mod load;
 mod masks;
 mod neighbourhood;
 mod pixels;
+mod scan;
 mod siblings;
 mod statements;
 mod store;

@@ -3,12 +3,13 @@
 use kallitype_arith::Linear;
 use kallitype_ir::{
     Allocation, Arch, BufferArgument, Combiner, Expr, ExprMap, Feature, Loop, LoopKind, LoopRole, Op, RemarkKind,
-    Request, Result, Service, ServiceId, Stmt, TraceEvent, Type, deep, error, interrupt,
+    Request, Result, Service, ServiceId, Stmt, Store, StoreMode, TraceEvent, Type, deep, error, interrupt,
 };
 use rustc_hash::FxHashMap;
 
 use super::divergence::{Divergence, MAX_NESTED_LANES};
 use super::neighbourhood::Neighbourhood;
+use super::scan::takes_steps_of_a_scan;
 use super::store::PendingStores;
 use super::vectorizer::{LaneLoop, Layout, Vectorizer};
 use crate::context::Context;
@@ -106,6 +107,9 @@ impl Vectorizer<'_> {
 
     fn statement(&mut self, stmt: &Stmt, out: &mut Vec<Stmt>, pending: &mut PendingStores) -> Result<(), Divergence> {
         match stmt {
+            Stmt::Store(store) if store.mode == StoreMode::Scan => {
+                return self.statement(&Stmt::Store(Store { mode: StoreMode::Plain, ..store.clone() }), out, pending);
+            }
             Stmt::Store(store) => {
                 self.streamed.clone_from(&store.streamed);
                 if let Some(mask) = self.mask.clone() {
@@ -245,12 +249,12 @@ impl Vectorizer<'_> {
     }
 
     /// Drops cached translations, after a symbol has been bound anew.
-    fn forget(&mut self) {
+    pub(super) fn forget(&mut self) {
         self.values.clear();
         self.varies.clear();
     }
 
-    fn serial_loop(&mut self, nest: &Loop, kind: LoopKind) -> Result<Stmt, Divergence> {
+    pub(super) fn serial_loop(&mut self, nest: &Loop, kind: LoopKind) -> Result<Stmt, Divergence> {
         if kind != LoopKind::Serial && !self.lanes.is_empty() {
             return Err(Divergence::ParallelLoop);
         }
@@ -268,6 +272,14 @@ impl Vectorizer<'_> {
 
     fn vector_loop(&mut self, nest: &Loop, out: &mut Vec<Stmt>, pending: &mut PendingStores) -> Result<(), Divergence> {
         let extent = constant_trip_count(nest).ok_or(Divergence::LoopBounds)? as usize;
+        if takes_steps_of_a_scan(&nest.body) {
+            self.flush(pending, out);
+            return if self.scan(nest, out)? {
+                Ok(())
+            } else {
+                self.run_serially(nest, Divergence::Scan, out, pending)
+            };
+        }
         if !self.lanes.is_empty() && self.lane_count() * extent > MAX_NESTED_LANES {
             return self.run_serially(nest, Divergence::TooManyLanes, out, pending);
         }

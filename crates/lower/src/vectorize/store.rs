@@ -116,7 +116,7 @@ impl Vectorizer<'_> {
         let buffer = &store.buffer;
         let distance = run[0].place.distance;
         match store.mode {
-            StoreMode::Plain => out.push(Stmt::Store(self.dense_store(
+            StoreMode::Plain | StoreMode::Scan => out.push(Stmt::Store(self.dense_store(
                 buffer,
                 base,
                 distance,

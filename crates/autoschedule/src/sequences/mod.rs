@@ -1,0 +1,72 @@
+//! Schedules, by rule, the Funcs whose parallelism is *inside* their ordered loops, before the search starts.
+//!
+//! The search puts independent loops around ordered ones, which suits a scan along each of many rows. These have the
+//! ordered loop outermost:
+//!
+//! - **Slices**: each row of a table, or each time step, is computed from earlier ones, with all its points at once.
+//! - **Wavefronts**: the same along diagonals, where a point also needs its own row.
+//! - **Tiles of time**: several steps are taken on one tile while it is in the cache.
+//!
+//! First, updates and iterations that would gain from one of these are restated as recurrences.
+
+mod restate;
+mod slices;
+mod time_tiles;
+
+use kallitype_ir::Result;
+
+pub use self::restate::restate;
+use self::slices::Slices;
+use self::time_tiles::TimeTiles;
+use crate::analysis::{Graph, NodeId, Rule, points};
+use crate::machine::Machine;
+use crate::user_schedule::UserSchedule;
+use crate::writer::Writer;
+
+/// A producer is inlined into such a Func if that repeats at most this many operations for each of its points.
+const MAX_REPEATED_OPERATIONS: f64 = 3.0;
+
+/// Returns whether it changed the schedule. What it schedules then counts as the `user`'s.
+pub fn schedule_by_rule(
+    graph: &Graph,
+    machine: &Machine,
+    user: &mut UserSchedule,
+    writer: &mut Writer,
+) -> Result<bool> {
+    for (id, node) in graph.nodes.iter().enumerate() {
+        let Some(func) = node.func().filter(|_| node.rule <= Rule::Root && node.has_updates()) else { continue };
+        let known = writer.by_rule.len();
+        if let Some(tiles) = TimeTiles::of(graph, machine, id).filter(|_| user.is_free(func.symbol())) {
+            tiles.write(func, writer)?;
+        } else if let Some(slices) = Slices::of(graph, machine, id) {
+            slices.write(func, user, writer)?;
+        } else {
+            continue;
+        }
+        store_costly_producers(graph, id, 1.0, user);
+        for scheduled in &writer.by_rule[known..] {
+            user.adopt(scheduled, Rule::Kept);
+        }
+    }
+    Ok(!writer.by_rule.is_empty())
+}
+
+/// The search does not price what is inlined into a Func that it leaves alone. Each point of `consumer` is computed so
+/// many `times`.
+fn store_costly_producers(graph: &Graph, consumer: NodeId, times: f64, user: &mut UserSchedule) {
+    let mut callees: Vec<NodeId> = graph.nodes[consumer].callees().collect();
+    callees.dedup();
+    for id in callees {
+        let node = &graph.nodes[id];
+        let Some(func) = node.func().filter(|func| node.rule == Rule::Anywhere && user.is_free(func.symbol())) else {
+            continue;
+        };
+        let times = times * (node.read_count / points(&node.region)).max(1.0);
+        if (times - 1.0) * node.operations_beyond_a_load() > MAX_REPEATED_OPERATIONS {
+            user.adopt(func.symbol(), Rule::Root);
+        } else {
+            user.adopt(func.symbol(), Rule::Anywhere);
+            kallitype_ir::deep(|| store_costly_producers(graph, id, times, user));
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The way from a loop to a condition on data that all its effects are under.
+
+use kallitype_ir::{Expr, Interval, Loop, LoopKind, Stmt, Symbol, Traits};
+
+use crate::exprs::loop_range;
+use crate::walk::is_or_contains;
+
+pub struct Path<'a> {
+    /// The loops and guards on the way, outermost first.
+    pub around: Vec<&'a Stmt>,
+    pub condition: &'a Expr,
+    /// The variables that are bound on the way, but by no loop.
+    bound: Vec<&'a Symbol>,
+}
+
+impl<'a> Path<'a> {
+    pub fn through(mut body: &'a [Stmt]) -> Option<Self> {
+        let mut around = Vec::new();
+        let mut bound = Vec::new();
+        let mut private = Vec::new();
+        loop {
+            for stmt in body {
+                match stmt {
+                    Stmt::Let(symbol, _) => bound.push(symbol),
+                    Stmt::Allocate(allocation) => private.push(&allocation.buffer),
+                    _ => {}
+                }
+            }
+            let is_effect = |stmt: &Stmt| match stmt {
+                Stmt::Store(store) => !private.contains(&&store.buffer),
+                other => matches!(other, Stmt::Request(_)),
+            };
+            let [stmt] = body.iter().filter(|stmt| is_or_contains(stmt, is_effect)).collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            body = match stmt {
+                Stmt::If { otherwise, .. } if !otherwise.is_empty() => return None,
+                Stmt::If { condition, .. } if condition.has(Traits::READ) => {
+                    return Some(Self { around, condition, bound });
+                }
+                Stmt::If { then, .. } => then,
+                Stmt::For(inner) => &inner.body,
+                _ => return None,
+            };
+            around.push(stmt);
+        }
+    }
+
+    fn loops(&self) -> impl Iterator<Item = &'a Loop> {
+        self.around.iter().filter_map(|stmt| if let Stmt::For(inner) = stmt { Some(inner) } else { None })
+    }
+
+    /// The range of each loop on the way.
+    pub fn scope(&self) -> Vec<(Symbol, Interval)> {
+        self.loops().map(|each| (each.var.clone(), loop_range(&each.begin, &each.end))).collect()
+    }
+
+    /// The loops that `data` changes in, and the guards that keep its reads in bounds. `None` if they, or the `end`
+    /// that is worked out from it, cannot be had before the loop over `var`.
+    pub fn needed_for(&self, data: &[&Expr], end: &Expr, var: &Symbol, last_argument: u64) -> Option<Vec<&'a Stmt>> {
+        let is_used = |symbol: &Symbol| data.iter().any(|expr| expr.mentions(symbol));
+        let is_shared =
+            |node: &Expr| node.as_var().is_some_and(|symbol| symbol.id() > last_argument && is_used(symbol));
+        let mut kept = self.around.clone();
+        kept.retain(
+            |stmt| if let Stmt::For(inner) = stmt { is_used(&inner.var) } else { stmt.exprs()[0].any(is_shared) },
+        );
+        let is_missing = |symbol: &Symbol| {
+            symbol == var
+                || self.bound.contains(&symbol)
+                || !is_used(symbol) && self.loops().any(|inner| inner.var == *symbol)
+        };
+        let mut exprs = kept.iter().flat_map(|stmt| stmt.exprs()).chain([end]);
+        (!exprs.any(|expr| expr.any(|node| node.as_var().is_some_and(is_missing)))).then_some(kept)
+    }
+}
+
+/// `innermost`, inside copies of the loops and guards `around` it that one thread can run.
+pub fn inside_copies(around: &[&Stmt], innermost: Stmt) -> Stmt {
+    around.iter().rev().fold(innermost, |inner, stmt| match stmt {
+        Stmt::For(Loop { var, begin, end, kind, .. }) => {
+            let is_private = matches!(kind, LoopKind::Vectorized | LoopKind::Unrolled);
+            Stmt::For(Loop::new(var, begin, end, if is_private { *kind } else { LoopKind::Serial }, vec![inner]))
+        }
+        guard => Stmt::when(guard.exprs()[0].clone(), vec![inner]),
+    })
+}

@@ -1,0 +1,140 @@
+//! Walks the nest, and moves each limit that it can out of a loop and into its bounds.
+
+use kallitype_arith::{conjuncts, offset, sub};
+use kallitype_ir::{
+    Allocation, Combiner, Expr, Loop, LoopKind, Memory, Op, Result, Stmt, Store, StoreMode, Symbol, Traits, Type, deep,
+    error,
+};
+
+use super::limit::Limit;
+use super::path::{Path, inside_copies};
+use super::runs::with_unclamped_form;
+use crate::context::Context;
+use crate::exprs::{buffer_read_by, index_var};
+use crate::walk::{any_stmt, is_gpu_loop};
+
+/// A domain of this many points is one whose bounds are left to the data.
+const ENDLESS: i64 = 1 << 30;
+
+pub fn trim_ragged_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
+    for stmt in body {
+        match stmt {
+            Stmt::For(nest @ Loop { kind: LoopKind::Serial | LoopKind::Parallel, .. }) => {
+                if let Some(trimmed) = deep(|| trim(cx, nest))? {
+                    *stmt = trimmed;
+                }
+            }
+            other => other.bodies_mut().try_for_each(|inner| deep(|| trim_ragged_loops(cx, inner)))?,
+        }
+    }
+    Ok(())
+}
+
+/// Trims the loops in `nest`, and gives what is to replace it if it is ragged itself.
+fn trim(cx: &mut Context, nest: &mut Loop) -> Result<Option<Stmt>> {
+    let mut body = Vec::new();
+    let mut ends = Vec::new();
+    let mut untested = Vec::new();
+    let path = Path::through(&nest.body);
+    for (path, test) in path.iter().flat_map(|path| conjuncts(path.condition).into_iter().map(move |test| (path, test)))
+    {
+        let limit = Limit::of(&test, &nest.var).filter(|_| !may_change_in(&test, &nest.body));
+        let end = limit.as_ref().and_then(|limit| Some((limit.is_lower, bind_end(cx, nest, path, limit, &mut body)?)));
+        if end.is_none() || !path.around.is_empty() || limit.is_some_and(|limit| limit.position.shift.is_some()) {
+            untested.push(test);
+        }
+        ends.extend(end);
+    }
+    if !ends.iter().any(|(is_lower, _)| *is_lower) {
+        refuse_endless_wait(cx, nest)?;
+    }
+    let (Some(path), false) = (path, ends.is_empty()) else {
+        trim_ragged_loops(cx, &mut nest.body)?;
+        return Ok(None);
+    };
+    let inner = path.scope();
+    let runs = cx.arith.le(&offset(&nest.begin, 1), &nest.end);
+    for (is_lower, end) in ends {
+        let (side, op) = if is_lower { (&mut nest.begin, Op::Max) } else { (&mut nest.end, Op::Min) };
+        *side = cx.arith.binary(op, side, &index_var(&end));
+    }
+    if let [Stmt::If { condition, .. }] = &mut nest.body[..]
+        && condition.has(Traits::READ)
+    {
+        *condition = untested.into_iter().reduce(|a, b| Expr::binary(Op::And, &a, &b)).unwrap_or(Expr::bool(true));
+    }
+    trim_ragged_loops(cx, &mut nest.body)?;
+    let is_fixed = |test: &Expr| !may_change_in(test, &nest.body) && !inner.iter().any(|(var, _)| test.mentions(var));
+    if any_stmt(&nest.body, |stmt| is_gpu_loop(stmt) || matches!(stmt, Stmt::Let(..))) {
+        body.push(Stmt::For(nest.clone()));
+    } else {
+        let has_any = cx.arith.le(&offset(&nest.begin, 1), &nest.end);
+        body.push(Stmt::when(
+            has_any,
+            with_unclamped_form(&mut cx.arith, &mut cx.symbols, nest.clone(), &inner, &is_fixed),
+        ));
+    }
+    Ok(Some(Stmt::when(runs, body)))
+}
+
+fn may_change_in(expr: &Expr, body: &[Stmt]) -> bool {
+    let is_written = |buffer: &Symbol| {
+        any_stmt(body, |stmt| match stmt {
+            Stmt::Store(Store { buffer: own, .. }) | Stmt::Allocate(Allocation { buffer: own, .. }) => own == buffer,
+            _ => false,
+        })
+    };
+    expr.any(|node| matches!(node.op(), Op::Extern(_)) || buffer_read_by(node).is_some_and(is_written))
+}
+
+/// Adds to `out` what binds a variable to the end that `limit` gives `nest`.
+fn bind_end(cx: &mut Context, nest: &Loop, path: &Path, limit: &Limit, out: &mut Vec<Stmt>) -> Option<Symbol> {
+    let mut end = limit.solved(&mut cx.arith, nest, &path.scope());
+    let data: Vec<&Expr> = limit.position.shift.iter().chain([&limit.limit]).collect();
+    let around = path.needed_for(&data, &end, &nest.var, cx.arith.last_argument)?;
+    let mut ending = None;
+    if !around.is_empty() {
+        let buffer = cx.symbols.fresh("furthest");
+        let (nearest, combiner) =
+            if limit.is_lower { (&nest.end, Combiner::Min) } else { (&nest.begin, Combiner::Max) };
+        let combined = Store { mode: StoreMode::Combine(combiner), ..Store::plain(&buffer, Vec::new(), end) };
+        out.extend([
+            Stmt::Allocate(Allocation {
+                buffer: buffer.clone(),
+                ty: Type::I32,
+                extents: Vec::new(),
+                memory: Memory::Auto,
+            }),
+            Stmt::Store(Store::plain(&buffer, Vec::new(), nearest.cast(Type::I32))),
+            inside_copies(&around, Stmt::Store(combined)),
+        ]);
+        end = Expr::new(Type::I32, Op::Element(buffer.clone()), []);
+        ending = Some(Stmt::Free(buffer));
+    }
+    let symbol = cx.symbols.fresh(if limit.is_lower { "first" } else { "end" });
+    out.push(Stmt::Let(symbol.clone(), end.cast(Type::INDEX)));
+    out.extend(ending);
+    Some(symbol)
+}
+
+/// Refuses a loop that would idle through a billion iterations before the data let it start.
+fn refuse_endless_wait(cx: &Context, nest: &Loop) -> Result<()> {
+    let Some(count) = sub(&nest.end, &nest.begin).as_i64().filter(|count| *count > 1 << 16) else { return Ok(()) };
+    let is_wait = |test: &Expr| {
+        Limit::of(test, &nest.var)
+            .is_some_and(|limit| limit.is_lower && limit.position.step.saturating_mul(count) >= ENDLESS)
+    };
+    if !any_stmt(
+        &nest.body,
+        |stmt| matches!(stmt, Stmt::If { condition, .. } if conjuncts(condition).iter().any(is_wait)),
+    ) {
+        return Ok(());
+    }
+    let error = error!(
+        Schedule,
+        "where {} starts cannot be found before its loop; clamp the min of its domain, or compute what it reads \
+         outside that loop",
+        nest.var
+    );
+    Err(cx.remarks.blame(&nest.var, error))
+}
