@@ -189,6 +189,11 @@ class Func(_Specializable, FuncDirectives, Compilable, Source):
         """Has this recurrence take `count` steps along `var` at a time. Compute the Func that it gives for each tile."""
         return func_of(self._handle.tile_steps(var._node, term(count)))
 
+    def split_scan(self, old: Var, outer: Var, inner: Var, size: Value) -> tuple[Func, Func]:
+        """Splits this scan into independent blocks. Gives the total of each block, and what each starts from."""
+        totals, carry = self._handle.split_scan(old._node, outer._node, inner._node, term(size))
+        return func_of(totals), func_of(carry)
+
     def record_steps(self) -> Func:
         """Has this result of `iterate` read a recurrence, which it gives, whose last dimension counts the steps."""
         return func_of(self._handle.record_steps())

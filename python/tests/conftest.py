@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from support import autoscheduled, computed
 
 import kallitype as hl
 
@@ -18,6 +19,12 @@ def own_compile_cache(tmp_path_factory):
 @pytest.fixture
 def target():
     return hl.get_jit_target_from_environment()
+
+
+@pytest.fixture(params=[computed, pytest.param(autoscheduled, marks=pytest.mark.any_target)], ids=["plain", "automatic"])
+def run(request):
+    """Computes a Func with no schedule, and then in another test with the automatic one."""
+    return request.param
 
 
 def pytest_collection_modifyitems(config, items):

@@ -46,6 +46,18 @@ def computed(func, *sizes):
     return tuple(map(np.array, result)) if isinstance(result, tuple) else np.array(result)
 
 
+def autoscheduled(func, *sizes):
+    """As `computed`, under the automatic schedule."""
+    hl.Pipeline(func).autoschedule(sizes=list(sizes))
+    return computed(func, *sizes)
+
+
+def lowered(func, folder):
+    path = folder / "lowered"
+    func.compile_to_lowered_stmt(str(path), func.infer_arguments(), hl.StmtOutputFormat.Text, hl.get_host_target())
+    return path.read_text()
+
+
 def kernels(func, folder):
     """The text of a Func lowered for CUDA, which needs no device: its host code, then each form of each kernel."""
     path = folder / "lowered"

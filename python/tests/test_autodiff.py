@@ -421,3 +421,92 @@ def test_bad_tangents_are_refused():
         hl.propagate_tangents(f, [(a, a), (a, a)])
     with pytest.raises(TypeError, match="ImageParam or Param"):
         hl.propagate_tangents(f, [(f, a)])
+
+
+def smoothed(a, k):
+    f = hl.Func("f")
+    f[x, y] = hl.select(x <= 0, a[0, y], hl.sin(f[x - 1, y]) * k[y] + a[x, y] * a[x - 1, y])
+    return f
+
+
+def from_the_right(a, k):
+    f = hl.Func("f")
+    f[x, y] = hl.select(x >= 8, k[y], f[x + 1, y] * a[x, y])
+    return f
+
+
+def table(a, k):
+    f = hl.Func("f")
+    f[x, y] = hl.select(y <= 0, a[x, 0], hl.select(x <= 0, k[y], hl.min(f[x - 1, y], f[x, y - 1]) * f[x - 1, y - 1] + a[x, y]))
+    return f
+
+
+def clamped_rows(a, k):
+    f = hl.Func("f")
+    f[x, y] = hl.select(y <= 0, a[x, 0], f[hl.max(x - 1, 0), y - 1] * f[hl.min(x + 1, 8), y - 1] + k[y])
+    return f
+
+
+def stepped(count):
+    def build(a, k):
+        def step(state, t):
+            return func(hl.tanh(state[x - 1, y] * k[t % 4] + state[x, y + 1]) + 0.1 * a[x, y])
+
+        result = hl.iterate(step, a, hl.Param(hl.Int(32), "count", count))
+        return func(result[x, y] * result[x + 1, y])
+
+    return build
+
+
+def two_states(a, k):
+    def step(states, t):
+        old, now = states
+        total = define("total", y, hl.sum(now[hl.RDom([(0, 9)]), y]))
+        return now, func(hl.sin(total[y]) * k[t] - old[x, y])
+
+    return hl.iterate(step, (a, func(a[x, y] * k[y])), 4, [(0, 9), (0, 4)])[1]
+
+
+def nested_steps(a, k):
+    def outer(state, t):
+        return hl.iterate(lambda inner, s: func(hl.cos(inner[x + 1, y]) * k[s]), state, t + 1, [(0, 9), (0, 4)])
+
+    return hl.iterate(outer, a, 4)
+
+
+def until_large(a, k):
+    grown, _ = hl.iterate(lambda s, _: func(s[x, y] * (1 + k[y])), a, 9, until=lambda _, after: after[0, 0] > 2)
+    return grown
+
+
+def ragged_sum(a, k):
+    r = hl.RDom([(hl.Buffer(np.int32([0, 2, 2, 5]))[y], hl.Buffer(np.int32([2, 0, 3, 4]))[y])])
+    return func(hl.sum(a[hl.clamp(r, 0, 8), y] * k[y] + x) + hl.max(hl.maximum(a[hl.clamp(r, 0, 8), 0]), k[0]))
+
+
+def triangle(a, k):
+    r = hl.RDom([(0, x + 1)])
+    return func(hl.sum(a[r, y] * a[x - r, y]) * k[y])
+
+
+def filtered(a, k):
+    blurred = hl.image.gaussian(a, 0.8)
+    spectrum = hl.Complex(hl.fft.fft(func(hl.log1p(blurred[x, y]) * hl.cbrt(k[y])), 9)[x, y])
+    return hl.cumsum(func(hl.expm1(spectrum.real) + hl.log2(2 + hl.exp2(spectrum.imag))))
+
+
+@pytest.mark.parametrize("is_scheduled", [False, True])
+@pytest.mark.parametrize(
+    "build",
+    [smoothed, from_the_right, table, clamped_rows, *map(stepped, [0, 1, 2, 19]), two_states, nested_steps, until_large, ragged_sum, triangle, filtered],
+)
+def test_loops_and_the_library(build, is_scheduled):
+    check(build, [(9, 4), (4,)], [9, 4], is_scheduled=is_scheduled)
+
+
+def test_the_gradient_of_an_iteration_keeps_checkpoints_and_not_every_step():
+    a = hl.Buffer(noise((100, 100), np.float32))
+    result = hl.iterate(lambda state, _: func(hl.sin(state[x + 1, y] + state[x, y])), a, 400)
+    gradient = hl.Pipeline(hl.propagate_adjoints(result, a)[a])
+    gradient.autoschedule(sizes=[100, 100])
+    assert gradient.profile([100, 100]).peak_bytes < 100 * a.size_in_bytes()

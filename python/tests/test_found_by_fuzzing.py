@@ -297,3 +297,15 @@ def test_a_memoized_func_that_a_specialisation_never_reads():
     table.compute_at(out, x).memoize()
     out.specialize(side == 1)
     same(computed(out, 3), [0, 1, 2])
+
+
+def test_a_window_does_not_keep_what_was_computed_for_a_tail():
+    first, r = define("first", x, x), hl.RDom([(0, 2)])
+    total = define("total", x, first[x])
+    total[x] += first[x + r.x]
+    out = define("out", x, total[x])
+    partial = total.update().rfactor(r.x, y)
+    total.compute_at(out, x).update().split(x, x, xi, 2, hl.TailStrategy.RoundUp)
+    partial.compute_at(total, hl.Var.outermost()).store_root()
+    first.compute_at(out, x)
+    same(computed(out, 9), 3 * np.arange(9) + 1)

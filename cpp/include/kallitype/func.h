@@ -309,6 +309,12 @@ class Func : public Internal::Schedulable<Func>,
     Func tile_steps(const Var &time, const Expr &count, Here here = Here::now()) const {
         return Internal::call<Func>(here, kallitype_func_tile_steps, handle, time, count);
     }
+    /// Splits this scan into independent blocks. Gives the total of each block, and what each starts from.
+    std::pair<Func, Func> split_scan(const Var &old, const Var &outer, const Var &inner, const Expr &size,
+                                     Here here = Here::now()) const {
+        const auto made = Internal::call<std::vector<Func>>(here, kallitype_func_split_scan, handle, old, outer, inner, size);
+        return {made[0], made[1]};
+    }
     /// Has this result of an iteration read a recurrence, which it gives, whose last dimension is time.
     Func record_steps(Here here = Here::now()) const {
         return Internal::call<Func>(here, kallitype_func_record_steps, handle);

@@ -7,11 +7,12 @@
 //! d_out(x - 1) * a(x - 1)      becomes      d_out_padded(x - 1) * a(max(x - 1, 0))
 //! ```
 
-use kallitype_arith::{Simplifier, offset};
-use kallitype_ir::{Expr, ExprMap, Interval, Location, Op, Result, Rewriter, Symbol, Traits, Type};
+use kallitype_arith::{Simplifier, add, conjuncts, offset};
+use kallitype_ir::{Expr, ExprMap, Interval, Location, Op, Result, Rewriter, Symbol, Traits, Type, error};
 use kallitype_lang::algorithm::{Func, RDom};
 use kallitype_lang::ops::{self, Operand, boundary::Boundary};
 use kallitype_lang::schedule::{Attached, Directive, LoopLevel, Schedules, StagePath};
+use kallitype_lower::to_index;
 use rustc_hash::FxHashMap;
 
 use crate::index::{Loop, Region, export, extent, post_order, ranges, scope};
@@ -71,6 +72,30 @@ impl Builder {
         }
     }
 
+    /// The range with this `int32` min and extent. Elements of buffers in them become variables.
+    pub fn range(&mut self, min: &Expr, extent: &Expr) -> Interval {
+        let Builder { arith, lookups, .. } = self;
+        let variable_for_lookup = |node: Expr| {
+            let Op::Call { .. } = node.op() else { return node };
+            let known = lookups.iter().find(|(_, lookup)| **lookup == node).map(|(variable, _)| variable.clone());
+            let variable = known.unwrap_or_else(|| Expr::var(node.ty(), &Symbol::unique("lookup")));
+            lookups.insert(variable.clone(), node);
+            variable
+        };
+        let mut name_lookups = Rewriter::new(|expr| expr.has(Traits::READ), variable_for_lookup);
+        let mut as_index = |bound: &Expr| {
+            let bound = arith.simplify(&name_lookups.apply(&ops::convert(bound, Type::I32)));
+            to_index(arith, &bound)
+        };
+        let min = as_index(min);
+        let extent = as_index(extent);
+        Interval { max: offset(&add(&min, &extent), -1), min }
+    }
+
+    pub fn region(&mut self, min_and_extent: &[(Expr, Expr)]) -> Region {
+        min_and_extent.iter().map(|(min, extent)| self.range(min, extent)).collect()
+    }
+
     /// A Func of `loops`, whose region is their ranges.
     pub fn define(&mut self, name: &str, loops: &[Loop], values: &[Expr]) -> Result<Func> {
         let func = Func::new(name, self.location.clone());
@@ -87,6 +112,10 @@ impl Builder {
         let body = func.body()?;
         let mut exported = self.lookups.clone();
         let reductions: Vec<&Loop> = loops.iter().filter(|each| !body.args.contains(&each.symbol)).collect();
+        let is_ended = |each: &Loop| conjuncts(predicate).iter().any(|test| matches!(test.op(), Op::Lt | Op::Le) && test.mentions(&each.symbol));
+        if reductions.iter().any(|each| each.is_ragged() && !is_ended(each)) {
+            return Err(error!(Algorithm, "the gradient needs a limit on the extent of this domain; clamp that extent"));
+        }
         let domain = self.domain(&reductions, &mut exported)?;
 
         let mut confined = Vec::new();

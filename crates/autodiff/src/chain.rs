@@ -109,7 +109,8 @@ impl Activity {
         let mut singular = ExprSet::default();
         for node in &nodes {
             let is_active = match node.op() {
-                Op::Call { .. } | Op::Reinterpret | Op::Extern(_) => true,
+                Op::Reinterpret => !is_power_of_two(node),
+                Op::Call { .. } | Op::Extern(_) => true,
                 Op::Var(symbol) => Param::of(symbol).is_some(),
                 Op::Math(MathFn::Floor | MathFn::Ceil | MathFn::Round | MathFn::Trunc) => false,
                 _ => node.args().iter().any(|arg| active.contains(arg)),
@@ -141,6 +142,12 @@ impl Activity {
             Flow::Times(factor) => change.times(&factor, self.singular.contains(node)),
         }
     }
+}
+
+/// Whether a float is made of bits that leave its fraction zero, so that it changes only in steps.
+fn is_power_of_two(float: &Expr) -> bool {
+    let fraction_bits = if float.ty() == Type::F64 { f64::MANTISSA_DIGITS } else { f32::MANTISSA_DIGITS } - 1;
+    matches!(float.args()[0].parts(), (Op::Shl, [_, by]) if by.as_int() == Some(fraction_bits.into()))
 }
 
 /// Whether finite reads can make this node, or one of its derivatives, infinite or NaN.

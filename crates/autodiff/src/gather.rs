@@ -9,7 +9,7 @@
 //! for x        { d_a(bin(x)) += d_h(x) }                   d_a(bin(x)) += d_h(x)
 //! ```
 
-use kallitype_arith::offset;
+use kallitype_arith::{conjuncts, offset};
 use kallitype_ir::{Expr, ExprMap, ExprSet, Interval, Op, Result};
 use kallitype_lang::algorithm::Func;
 use rustc_hash::FxHashMap;
@@ -88,7 +88,9 @@ impl Builder {
         }
         for Term { loops, at, value } in updates {
             let store = Store { values: vec![add(&read(&func, 0, &at)?, &value)], site: at };
-            self.update(&func, &[loops, pure.clone()].concat(), &[store], &Expr::bool(true))?;
+            let tests = if loops.iter().any(Loop::is_ragged) { unless_zero(&value) } else { Vec::new() };
+            let predicate = tests.iter().fold(Expr::bool(true), |all, test| self.arith.and(&all, test));
+            self.update(&func, &[loops, pure.clone()].concat(), &[store], &predicate)?;
         }
         self.pad_unless(func, open)
     }
@@ -179,6 +181,18 @@ fn addend_counts(taps: &[Expr]) -> ExprMap<f64> {
 
 fn has_same_ranges(a: &[Loop], b: &[Loop]) -> bool {
     a.iter().map(|each| &each.range).eq(b.iter().map(|each| &each.range))
+}
+
+/// Conditions that all hold unless `value` is zero.
+fn unless_zero(value: &Expr) -> Vec<Expr> {
+    match value.parts() {
+        (Op::Select, [test, chosen, other]) if is_zero(other) => [conjuncts(test), unless_zero(chosen)].concat(),
+        (Op::Add, [a, b]) => {
+            let others = unless_zero(b);
+            unless_zero(a).into_iter().filter(|test| others.contains(test)).collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
 /// Every iteration of `loops`, if they are few.

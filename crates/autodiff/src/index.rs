@@ -37,6 +37,11 @@ impl Loop {
         }
     }
 
+    /// Whether only a condition keeps it from being endless.
+    pub fn is_ragged(&self) -> bool {
+        !self.is_pure && self.range.max.as_i64() >= Some(1 << 30)
+    }
+
     pub fn var(&self) -> Expr {
         Expr::var(Type::INDEX, &self.symbol)
     }

@@ -10,12 +10,15 @@ use crate::gather::Term;
 use crate::index::{is_zero, post_order, vars, wide};
 use crate::stage::Stage;
 
+/// One value of a Func, input or parameter.
+pub type Source = (Symbol, usize);
+
 pub struct Ledger {
     pub builder: Builder,
     /// By source and value. For a Func, these belong to the latest of its definitions that has not been passed.
-    terms: FxHashMap<(Symbol, usize), Vec<Term>>,
+    terms: FxHashMap<Source, Vec<Term>>,
     /// The sources with a contribution that cannot be worked out, and why.
-    refusals: FxHashMap<Symbol, Error>,
+    pub refusals: FxHashMap<Symbol, Error>,
 }
 
 /// Where the adjoint of one value is held: in one value of a padded Func.
@@ -86,6 +89,19 @@ impl Ledger {
             });
         }
         Ok(adjoints)
+    }
+
+    /// Sums all the terms that are left, each into a Func that is zero outside the region of its source.
+    pub fn sum_the_rest(&mut self) -> Result<Vec<(Source, Func)>> {
+        let mut left: Vec<_> = self.terms.drain().collect();
+        left.sort_by_key(|((symbol, value), _)| (symbol.id(), *value));
+        let mut sums = Vec::new();
+        for (source, terms) in left {
+            let region = self.builder.regions.get(&source.0).cloned().unwrap_or_default();
+            let sum = self.builder.sum(&format!("d_{}_sum", source.0), &region, terms)?;
+            sums.push((source, self.builder.padded(&sum).clone()));
+        }
+        Ok(sums)
     }
 
     pub fn refuse(&mut self, source: Symbol, refusal: &Error) {

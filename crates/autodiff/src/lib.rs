@@ -12,6 +12,7 @@
 //!    what each read contributes to the adjoint of what it reads. Those terms wait in the `ledger`.
 //! 3. When the walk reaches a producer, `edges` and `gather` sum its terms into its adjoint, as a stencil wherever
 //!    `invert` can solve the coordinates.
+//! 4. An iteration has one step differentiated like that, which `checkpoints` then repeats in reverse.
 //!
 //! A gradient is either right or refused. Every Func made here may be asked for any point, and reads the inputs only
 //! within the boxes that the original reads.
@@ -19,6 +20,7 @@
 mod backwards;
 mod build;
 mod chain;
+mod checkpoints;
 mod edges;
 mod gather;
 mod history;
@@ -29,6 +31,7 @@ mod regions;
 mod reverse;
 mod seed;
 mod stage;
+mod steps;
 mod tangent;
 mod tape;
 mod undef;

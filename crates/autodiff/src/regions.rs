@@ -6,17 +6,20 @@
 //! out(x) = f(x - 1) + f(2 * x), seeded over [0, 9]      gives      f: [-1, 18]
 //! ```
 
-use kallitype_arith::{add, offset, strip_hints};
-use kallitype_ir::{Expr, ExprMap, Interval, Op, Result, Rewriter, Symbol, Traits, Type, deep, error};
-use kallitype_lang::algorithm::{Func, Node};
-use kallitype_lang::ops::convert;
+use std::sync::Arc;
+
+use kallitype_arith::{add, strip_hints, sub};
+use kallitype_ir::{Error, Expr, ExprMap, Interval, Op, Result, Rewriter, Symbol, Traits, Type, deep, error};
+use kallitype_lang::algorithm::{Body, Func, Node, Pipeline};
 use kallitype_lang::plan::Domain;
-use kallitype_lower::{limits_of, to_index};
+use kallitype_lang::recurrence::Recurrence;
+use kallitype_lower::{Reaches, limits_of, to_index};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::build::{Builder, Store, is_read_of};
-use crate::index::{Loop, Region, Substitution, extent, hull, import, loops_over, post_order, span};
+use crate::index::{Loop, Region, Substitution, export, extent, hull, import, loops_over, post_order, span};
 use crate::stage::Stage;
+use crate::steps::Repeated;
 use crate::undef::without_undef;
 
 /// How many levels of Funcs, and how many reads, are looked into for the bounds of a coordinate.
@@ -28,6 +31,9 @@ const MAX_DATA_SPAN: i128 = 1 << 20;
 /// Goes from consumers to producers, and leaves the region of each in the builder.
 pub struct RegionInference<'a> {
     builder: &'a mut Builder,
+    pipeline: &'a Pipeline,
+    /// The index of each iteration that has been entered, innermost last, with a loop over its values.
+    indices: Vec<(Symbol, Loop)>,
     /// What [`RegionInference::inline`] has given so far.
     inlined: ExprMap<Option<Expr>>,
     /// The Funcs that are read where nothing bounds the coordinates, and are replaced by their definitions there.
@@ -42,8 +48,21 @@ struct Iterations<'a> {
 }
 
 impl<'a> RegionInference<'a> {
-    pub fn new(builder: &'a mut Builder) -> Self {
-        Self { builder, inlined: ExprMap::default(), unbounded: FxHashSet::default() }
+    pub fn new(builder: &'a mut Builder, pipeline: &'a Pipeline) -> Self {
+        Self { builder, pipeline, indices: Vec::new(), inlined: ExprMap::default(), unbounded: FxHashSet::default() }
+    }
+
+    /// Requires all of each state. From here on, regions hold for every step.
+    pub fn enter(&mut self, repeated: Repeated<'_>) -> Result<()> {
+        let iteration = &repeated.step.iteration;
+        let steps = self.builder.range(&Expr::int(Type::I32, 0), &iteration.count);
+        self.indices.push((iteration.index.clone(), Loop::reduction(steps.min, steps.max)));
+        for (position, state) in iteration.states.iter().enumerate() {
+            let region = self.builder.region(&repeated.bounds(position)?);
+            self.require(&state.before, region.clone())?;
+            self.require(&state.after, region)?;
+        }
+        Ok(())
     }
 
     /// The definitions of a Func, all of whose consumers have been seen. There are none if nothing needs it.
@@ -63,65 +82,106 @@ impl<'a> RegionInference<'a> {
     }
 
     /// Widens the region of `source` to hold `region`.
-    pub fn require(&mut self, source: &Symbol, region: Region) {
+    pub fn require(&mut self, source: &Symbol, mut region: Region) -> Result<()> {
+        let arith = &mut self.builder.arith;
+        for (index, steps) in self.indices.iter().rev() {
+            let number = FxHashMap::from_iter([(index.clone(), steps.var())]);
+            for side in region.iter_mut().filter(|side| side.min.mentions(index) || side.max.mentions(index)) {
+                let [low, high] = [&side.min, &side.max].map(|end| {
+                    let end = import(arith, &[export(end, &mut ExprMap::default())], &number).remove(0);
+                    let end = to_index(arith, &end);
+                    span(arith, &end, std::slice::from_ref(steps))
+                });
+                let unbounded = || error!(Algorithm, "nothing bounds where the steps of an iteration read {source}");
+                let (low, high) = low.zip(high).ok_or_else(unbounded)?;
+                *side = Interval { min: low.min, max: high.max };
+            }
+        }
         let all = match self.builder.regions.remove(source) {
             Some(known) => hull(&mut self.builder.arith, &known, &region),
             None => region,
         };
         self.builder.regions.insert(source.clone(), all);
-    }
-
-    /// The range with this `int32` min and extent. Elements of buffers in them become variables.
-    pub fn range(&mut self, min: &Expr, extent: &Expr) -> Interval {
-        let Builder { arith, lookups, .. } = &mut *self.builder;
-        let variable_for_lookup = |node: Expr| {
-            let Op::Call { .. } = node.op() else { return node };
-            let known = lookups.iter().find(|(_, lookup)| **lookup == node).map(|(variable, _)| variable.clone());
-            let variable = known.unwrap_or_else(|| Expr::var(node.ty(), &Symbol::unique("lookup")));
-            lookups.insert(variable.clone(), node);
-            variable
-        };
-        let mut name_lookups = Rewriter::new(|expr| expr.has(Traits::READ), variable_for_lookup);
-        let mut as_index = |bound: &Expr| {
-            let bound = arith.simplify(&name_lookups.apply(&convert(bound, Type::I32)));
-            to_index(arith, &bound)
-        };
-        let min = as_index(min);
-        let extent = as_index(extent);
-        Interval { max: offset(&add(&min, &extent), -1), min }
+        Ok(())
     }
 
     /// Definition `index` of `func`. What it reads is added to the regions of the producers.
     fn stage(&mut self, func: &Func, index: usize, needed_after: Region) -> Result<Stage> {
+        if let Some(recurrence) = Recurrence::of(func.symbol(), &func.definition(index)?.0).ok().flatten().filter(|_| index == 0) {
+            return self.recurrence(func, &recurrence, &needed_after);
+        }
         let written = self.restate(func, index, needed_after)?;
         let predicate_limits = limits_of(&mut self.builder.arith, &written.predicate);
         let iterations = Iterations { loops: &written.loops, predicate_limits };
         let mut done = ExprMap::default();
         let stage = written.map(|expr| self.inline_unbounded_reads(expr, &iterations, &mut done));
 
-        let unbounded_use = |source: &Symbol| {
-            let name = func.name();
-            error!(Algorithm, "{name} uses {source} at a coordinate that nothing bounds. Clamp that coordinate")
-        };
         let mut needed_before = stage.needed_after.clone();
-        for node in post_order(stage.exprs(), |node| node.has(Traits::READ)) {
-            let (Op::Call { callee, .. }, at) = node.parts() else { continue };
-            let read = self.box_of(at, &iterations).ok_or_else(|| unbounded_use(callee))?;
-            if is_read_of(&node, func) {
-                needed_before = hull(&mut self.builder.arith, &needed_before, &read);
-            } else {
-                self.require(callee, read);
-            }
+        for read in self.require_reads(func, stage.exprs(), &iterations)? {
+            needed_before = hull(&mut self.builder.arith, &needed_before, &read);
         }
         let mut touched = needed_before.clone();
         for store in &stage.stores {
-            let stored = self.box_of(&store.site, &iterations).ok_or_else(|| unbounded_use(func.symbol()))?;
+            let stored = self.box_of(&store.site, &iterations).ok_or_else(|| unbounded_use(func, func.symbol()))?;
             touched = hull(&mut self.builder.arith, &touched, &stored);
         }
-        // A promise may not hold at the points that a gradient looks at, and the regions now say all that it did.
+        Ok(Stage { needed_before, touched, ..self.without_promises(&stage) })
+    }
+
+    /// A promise may not hold at the points that a gradient looks at, and the regions now say all that it did.
+    fn without_promises(&mut self, stage: &Stage) -> Stage {
         let mut strip_promises = strip_hints(Traits::PROMISE);
-        let stage = stage.map(|expr| self.builder.arith.simplify(&strip_promises.apply(expr)));
-        Ok(Stage { needed_before, touched, ..stage })
+        stage.map(|expr| self.builder.arith.simplify(&strip_promises.apply(expr)))
+    }
+
+    /// Adds what `exprs` read to the regions of the producers, and gives the boxes that they read of `func` itself.
+    fn require_reads<'e>(&mut self, func: &Func, exprs: impl IntoIterator<Item = &'e Expr>, iterations: &Iterations) -> Result<Vec<Region>> {
+        let mut own = Vec::new();
+        for node in post_order(exprs, |node| node.has(Traits::READ)) {
+            let (Op::Call { callee, .. }, at) = node.parts() else { continue };
+            let read = self.box_of(at, iterations).ok_or_else(|| unbounded_use(func, callee))?;
+            if is_read_of(&node, func) {
+                own.push(read);
+            } else {
+                self.require(callee, read)?;
+            }
+        }
+        Ok(own)
+    }
+
+    /// A recurrence as one scan over all the points that it computes.
+    fn recurrence(&mut self, func: &Func, recurrence: &Recurrence, needed: &Region) -> Result<Stage> {
+        let reaches = Reaches::new(recurrence, |limit| self.builder.range(limit, &Expr::int(Type::I32, 1)));
+        let region = reaches.around(&mut self.builder.arith, needed);
+        let pure = self.restate(func, 0, region.clone())?;
+        let body = func.body()?;
+        let site = &pure.stores[0].site;
+        let variables = body.args.iter().cloned().zip(site.iter().cloned()).collect();
+        for case in &recurrence.cases {
+            let arith = &mut self.builder.arith;
+            let guard = import(arith, std::slice::from_ref(&case.guard), &variables).remove(0);
+            let values = import(arith, &case.values, &variables);
+            let iterations = Iterations { loops: &pure.loops, predicate_limits: limits_of(arith, &guard) };
+            let mut done = ExprMap::default();
+            let values: Vec<Expr> = values.iter().map(|value| self.inline_unbounded_reads(value, &iterations, &mut done)).collect();
+            self.require_reads(func, &values, &iterations)?;
+        }
+        let iterations = Iterations { loops: &pure.loops, predicate_limits: Substitution::new() };
+        let mut done = ExprMap::default();
+        let pure = pure.map(|expr| self.inline_unbounded_reads(expr, &iterations, &mut done));
+
+        let mut loops = Vec::new();
+        let mut in_order = Substitution::new();
+        for dim in recurrence.loop_order().into_iter().filter(|dim| !recurrence.is_independent(*dim)) {
+            let Interval { min, max } = &region[dim];
+            let each = Loop::reduction(min.clone(), max.clone());
+            let coordinate = if recurrence.is_descending[dim] { sub(&add(min, max), &each.var()) } else { each.var() };
+            in_order.push((pure.args[dim].clone(), coordinate));
+            loops.push(each);
+        }
+        loops.extend(pure.loops.iter().filter(|each| in_order.iter().all(|(symbol, _)| *symbol != each.symbol)).cloned());
+        let scan = pure.map(|expr| self.builder.arith.substitute(expr, &in_order));
+        Ok(Stage { loops, ..self.without_promises(&scan) })
     }
 
     /// Definition `index` of `func` in terms of indices, with every region still `needed_after`.
@@ -134,7 +194,7 @@ impl<'a> RegionInference<'a> {
             let each = match &iterator.domain {
                 Domain::Pure(dim) => pure_loops[*dim].clone(),
                 Domain::Reduction { min, extent } => {
-                    let Interval { min, max } = self.range(min, extent);
+                    let Interval { min, max } = self.builder.range(min, extent);
                     Loop::reduction(min, max)
                 }
             };
@@ -231,7 +291,9 @@ impl<'a> RegionInference<'a> {
         let (Op::Call { callee, value }, at) = call.parts() else { return None };
         let inline = || {
             let func = Func::of(callee)?;
-            let body = func.body().ok().filter(|body| body.definitions.len() == 1)?;
+            let is_plain = |body: &Arc<Body>| body.definitions.len() == 1 && body.iteration.is_none() && !body.is_recurrence(callee);
+            let mut states = self.pipeline.steps().iter().flat_map(|step| &step.iteration.states);
+            let body = func.body().ok().filter(is_plain).filter(|_| states.all(|state| state.before != *callee))?;
             let (definition, _) = func.definition(0).ok()?;
             let value = without_undef(&definition.values[*value as usize], &Expr::number(call.ty(), 0));
             let variables = body.args.iter().cloned().zip(at.iter().cloned()).collect();
@@ -239,4 +301,8 @@ impl<'a> RegionInference<'a> {
         };
         self.inlined.entry(call.clone()).or_insert_with(inline).clone()
     }
+}
+
+fn unbounded_use(func: &Func, source: &Symbol) -> Error {
+    error!(Algorithm, "{} uses {source} at a coordinate that nothing bounds. Clamp that coordinate", func.name())
 }

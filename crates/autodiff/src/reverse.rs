@@ -2,11 +2,12 @@
 //!
 //! Every consumer of a Func is visited before it, so by then the ledger holds all the terms of its adjoint.
 
-use kallitype_ir::{Expr, Interval, Location, Result, Symbol, Type, error};
+use kallitype_ir::{Expr, Interval, Location, Result, Symbol, Type, deep, error};
 use kallitype_lang::algorithm::{Func, Node, Pipeline, Var};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::build::Builder;
+use crate::checkpoints::{Carried, Reversal};
 use crate::gather::Term;
 use crate::history::History;
 use crate::index::{Region, dimension_label, loops_over, ranges, wide};
@@ -14,6 +15,7 @@ use crate::ledger::{Adjoints, Ledger};
 use crate::regions::RegionInference;
 use crate::seed::Seed;
 use crate::stage::Stage;
+use crate::steps::Repeated;
 use crate::update::differentiate_definition;
 
 /// The adjoints of all that some outputs depend on.
@@ -46,36 +48,14 @@ fn differentiate(seeds: &[Seed], location: &Location) -> Result<Derivative> {
     }
     let outputs: Vec<Func> = seeds.iter().map(|seed| seed.output.clone()).collect();
     let pipeline = Pipeline::new(&outputs, location)?;
-    let consumers_first = pipeline.funcs().iter().rev();
-
-    let mut builder = Builder::new(location);
-    let mut inference = RegionInference::new(&mut builder);
-    let mut seed_regions: Vec<Region> = Vec::new();
+    let mut starts = Vec::new();
     for seed in seeds {
-        seed_regions.push(seed.region.iter().map(|(min, extent)| inference.range(min, extent)).collect());
-    }
-    for (seed, region) in seeds.iter().zip(&seed_regions) {
-        inference.require(seed.output.symbol(), region.clone());
-    }
-    let stages = consumers_first.clone().map(|node| inference.stages(node)).collect::<Result<Vec<_>>>()?;
-    let unbounded = inference.unbounded;
-
-    let mut ledger = Ledger::new(builder);
-    for (seed, region) in seeds.iter().zip(&seed_regions) {
-        contribute_seed(&mut ledger, seed, region)?;
+        let floats = seed.output.types()?.into_iter().enumerate().filter(|(_, ty)| ty.is_float());
+        starts.extend(floats.map(|(value, _)| Start { seed: seed.clone(), value, given: value }));
     }
     let mut derivative = Derivative::default();
-    for (Node { func, body, .. }, stages) in consumers_first.zip(&stages) {
-        let mut adjoints = func_adjoints(&mut ledger, func, stages);
-        if adjoints.is_ok() && unbounded.contains(func.symbol()) {
-            let name = func.name();
-            let why = "is read at coordinates that nothing bounds, so only what it reads has a gradient";
-            adjoints = Err(error!(Algorithm, "{name} {why}; clamp them"));
-        }
-        if body.types.iter().any(|ty| ty.is_float()) {
-            derivative.adjoints.insert(func.id(), adjoints);
-        }
-    }
+    let all: Vec<usize> = (0..pipeline.funcs().len()).collect();
+    let mut ledger = walk(&pipeline, &all, &starts, &mut derivative, location)?;
     let mut add_argument = |symbol: &Symbol, ty: Type, rank: usize| {
         if ty.is_float() {
             let adjoint = argument_adjoint(&mut ledger, symbol, ty, rank);
@@ -91,24 +71,100 @@ fn differentiate(seeds: &[Seed], location: &Location) -> Result<Derivative> {
     Ok(derivative)
 }
 
+/// The value `given` of a seed's adjoint is that of this `value` of its output.
+struct Start {
+    seed: Seed,
+    value: usize,
+    given: usize,
+}
+
+/// Finds the adjoints of the Funcs at `positions`. The ledger is left with the terms of all else that they read.
+fn walk(pipeline: &Pipeline, positions: &[usize], starts: &[Start], derivative: &mut Derivative, location: &Location) -> Result<Ledger> {
+    let mut builder = Builder::new(location);
+    let regions: Vec<Region> = starts.iter().map(|start| builder.region(&start.seed.region)).collect();
+    let mut inference = RegionInference::new(&mut builder, pipeline);
+    for (start, region) in starts.iter().zip(&regions) {
+        inference.require(start.seed.output.symbol(), region.clone())?;
+    }
+    let mut stages = Vec::new();
+    let mut repeated_funcs = FxHashSet::default();
+    for position in positions.iter().rev() {
+        stages.push(inference.stages(&pipeline.funcs()[*position])?);
+        if let Some(repeated) = Repeated::ending_at(pipeline, *position, location) {
+            inference.enter(repeated)?;
+            repeated_funcs.extend(repeated.step.funcs.iter().copied());
+        }
+    }
+    let unbounded = inference.unbounded;
+
+    let mut ledger = Ledger::new(builder);
+    for (start, region) in starts.iter().zip(&regions) {
+        contribute_seed(&mut ledger, start, region)?;
+    }
+    for (position, stages) in positions.iter().rev().zip(&stages) {
+        let Node { func, body, .. } = &pipeline.funcs()[*position];
+        let refusal = |why: &str| Err(error!(Algorithm, "{} {why}", func.name()));
+        let is_repeated = repeated_funcs.contains(position);
+        let mut adjoints = match is_repeated {
+            true => refusal("changes in each step of an iteration, so it has no one gradient"),
+            false => func_adjoints(&mut ledger, func, stages),
+        };
+        if adjoints.is_ok() && unbounded.contains(func.symbol()) {
+            adjoints = refusal("is read at coordinates that nothing bounds, so only what it reads has a gradient; clamp them");
+        }
+        if body.types.iter().any(|ty| ty.is_float()) {
+            derivative.adjoints.insert(func.id(), adjoints);
+        }
+        if let Some(repeated) = Repeated::ending_at(pipeline, *position, location).filter(|_| !is_repeated)
+            && let Err(refusal) = deep(|| reverse_steps(&mut ledger, repeated))
+        {
+            for Node { body, .. } in repeated.nodes() {
+                ledger.refuse_sources_of(body.exprs(), &refusal);
+            }
+        }
+    }
+    Ok(ledger)
+}
+
+/// Passes the adjoints of an iteration's results to its starts, and to all else that its step reads.
+fn reverse_steps(ledger: &mut Ledger, repeated: Repeated<'_>) -> Result<()> {
+    let afters = repeated.afters();
+    let mut affects_loss = false;
+    for after in &afters {
+        ledger.check_not_refused(after.symbol())?;
+        affects_loss |= ledger.has_terms(after.symbol(), after.types()?.len());
+    }
+    if !affects_loss {
+        return Ok(());
+    }
+    let reversal = Reversal::new(repeated, ledger)?;
+    let mut starts = Vec::new();
+    for Carried { state, value, adjoint } in &reversal.adjoints {
+        let seed = Seed { output: afters[*state].clone(), adjoint: adjoint.clone(), region: repeated.bounds(*state)? };
+        starts.push(Start { seed, value: *value, given: 0 });
+    }
+    let positions: Vec<usize> = repeated.step.funcs.iter().copied().collect();
+    let mut one_step = walk(repeated.pipeline, &positions, &starts, &mut Derivative::default(), repeated.location)?;
+    for before in repeated.befores() {
+        one_step.check_not_refused(before.symbol())?;
+    }
+    let gradient = one_step.sum_the_rest()?;
+    ledger.refusals.extend(one_step.refusals);
+    reversal.finish(gradient, ledger)
+}
+
 /// Starts the adjoint of an output as the given one within `region`, and as zero elsewhere.
-fn contribute_seed(ledger: &mut Ledger, seed: &Seed, region: &[Interval]) -> Result<()> {
+fn contribute_seed(ledger: &mut Ledger, Start { seed, value, given }: &Start, region: &[Interval]) -> Result<()> {
     let loops = loops_over(region);
     let site: Vec<Expr> = loops.iter().map(|each| Expr::var(Type::I32, &each.symbol)).collect();
-    let types = seed.output.types()?;
-    let values = seed.adjoint.call(&site)?;
-    let values: Vec<Expr> = values.iter().zip(&types).map(|(value, ty)| value.cast(wide(*ty))).collect();
+    let adjoint = seed.adjoint.call(&site)?[*given].cast(wide(seed.output.types()?[*value]));
 
     let location = ledger.builder.location.clone();
     let given = Func::new(&format!("d_{}_given", seed.output.name()), location.clone());
-    given.define(&site, &values, location)?;
+    given.define(&site, &[adjoint], location)?;
     ledger.builder.regions.insert(given.symbol().clone(), ranges(&loops));
     let given = ledger.builder.pad(given)?;
-    for (value, ty) in types.iter().enumerate() {
-        if ty.is_float() {
-            ledger.contribute(seed.output.symbol(), value, Term::whole(&given, value, region)?);
-        }
-    }
+    ledger.contribute(seed.output.symbol(), *value, Term::whole(&given, 0, region)?);
     Ok(())
 }
 

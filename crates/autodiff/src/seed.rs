@@ -4,6 +4,7 @@ use kallitype_ir::{Expr, Location, Result, Type, error};
 use kallitype_lang::algorithm::{Func, RDom};
 
 /// An output, with the gradient of some loss with respect to it.
+#[derive(Clone)]
 pub struct Seed {
     pub output: Func,
     pub adjoint: Func,
@@ -40,9 +41,9 @@ impl Seed {
         check_count("dimensions", rank, "its adjoint", adjoint.args.len())?;
         check_count("dimensions", rank, "the region", self.region.len())?;
         check_count("values", output.types.len(), "its adjoint", adjoint.types.len())?;
-        if rank > 0 {
-            // A region follows the rules of a reduction domain's bounds.
-            RDom::new(&format!("the region of {name}"), &self.region)?;
+        // A region follows the rules of a reduction domain's bounds, and one that varies has a condition.
+        if rank > 0 && RDom::new(&format!("the region of {name}"), &self.region)?.predicate().is_some() {
+            return Err(error!(Algorithm, "the region of {name} is fixed for a run, so it may use only parameters and the shapes of buffers"));
         }
         Ok(())
     }

@@ -15,15 +15,16 @@
 //! An update such as `f(x) *= a(r)` has a tangent that reads `f` as it was at that step. Its twin then holds the values
 //! too, after the tangents, and computes both together. Nothing is inverted, so no bounds are needed.
 
-use kallitype_ir::{Error, Expr, ExprMap, Location, Op, Result, Rewriter, Symbol, Traits, Type, error};
+use kallitype_ir::{Error, Expr, ExprMap, Location, Op, Result, Rewriter, Symbol, Traits, Type, deep, error};
 use kallitype_lang::algorithm::{Body, Func, Input, Node, Param, Pipeline, RDom};
+use kallitype_lang::ops::Steps;
 use kallitype_lang::plan::Definition;
-use kallitype_lang::schedule::{Directive, LoopLevel};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::build::{allow_autoscheduling, is_read_of, store_whole, value_index};
+use crate::build::{is_read_of, value_index};
 use crate::chain::{Activity, Change};
 use crate::index::wide;
+use crate::steps::{Repeated, site_of, store_like};
 use crate::undef::without_undef;
 
 /// How fast one argument of a pipeline moves.
@@ -44,9 +45,8 @@ fn differentiate(outputs: &[Func], motions: &[Motion], location: &Location) -> R
     for motion in motions {
         walk.start(motion)?;
     }
-    for node in Pipeline::new(outputs, location)?.funcs() {
-        walk.visit(node);
-    }
+    let pipeline = Pipeline::new(outputs, location)?;
+    walk.visit_all(&pipeline, 0..pipeline.funcs().len());
     outputs.iter().map(|output| walk.publish(output)).collect()
 }
 
@@ -107,6 +107,56 @@ impl Walk {
         Ok(())
     }
 
+    fn visit_all(&mut self, pipeline: &Pipeline, positions: impl Iterator<Item = usize>) {
+        let location = self.location.clone();
+        for position in positions {
+            let node = &pipeline.funcs()[position];
+            if let Some(repeated) = Repeated::ending_at(pipeline, position, &location)
+                && node.callees.iter().any(|callee| self.moving.contains(callee))
+                && let Err(refusal) = deep(|| self.repeat(repeated))
+            {
+                for after in repeated.afters() {
+                    self.sources.insert(after.symbol().clone(), Source::Refused(refusal.clone()));
+                }
+            }
+            self.visit(node);
+        }
+    }
+
+    /// Makes an iteration that has the same states, and their tangents too. Its results stand for the tangents of the
+    /// states after the last step.
+    fn repeat(&mut self, repeated: Repeated<'_>) -> Result<()> {
+        let mut steps = Steps::new(&repeated.step.iteration.count, self.location.clone())?;
+        let states = repeated.carry(&mut steps, &repeated.starts()?)?;
+        let mut afters = repeated.afters();
+        self.moving.extend(afters.iter().map(|after| after.symbol().clone()));
+        let mut with_floats = Vec::new();
+        for (state, before) in repeated.befores().iter().enumerate() {
+            self.moving.insert(before.symbol().clone());
+            if before.types()?.iter().any(|ty| ty.is_float()) {
+                // The start's own tangent is in terms of what it reads, since `before` is part of the iteration.
+                let (start, _) = before.definition(0)?;
+                let floats: Vec<Expr> = start.values.iter().filter(|value| value.ty().is_float()).cloned().collect();
+                let name = format!("{}_tangent", before.name());
+                let start = repeated.define(&name, &start.site, &self.tangents_of(before, &floats)?)?;
+                let twin = steps.carry(&start, &repeated.bounds(state)?)?;
+                self.sources.insert(before.symbol().clone(), Source::Func { twin, positions: positions_of(&before.types()?) });
+                with_floats.push(afters[state].clone());
+            }
+        }
+        self.visit_all(repeated.pipeline, repeated.step.funcs.iter().copied());
+        for after in &with_floats {
+            let site = site_of(after)?;
+            let floats: Vec<Expr> = after.call(&site)?.into_iter().filter(|value| value.ty().is_float()).collect();
+            afters.push(repeated.define(&format!("{}_tangent", after.name()), &site, &self.tangents_of(after, &floats)?)?);
+        }
+        let afters = repeated.at(&afters, &states, &steps.index())?;
+        for (after, twin) in with_floats.iter().zip(steps.finish(&afters, None)?.split_off(states.len())) {
+            self.sources.insert(after.symbol().clone(), Source::Func { twin, positions: positions_of(&after.types()?) });
+        }
+        Ok(())
+    }
+
     fn visit(&mut self, Node { func, body, callees }: &Node) {
         if !callees.iter().any(|callee| self.moving.contains(callee)) && !body.exprs().any(|expr| self.moves(expr)) {
             return;
@@ -129,12 +179,8 @@ impl Walk {
             return Err(refusal.at(func.location()));
         }
         let twin = Func::new(&format!("{name}_tangent"), self.location.clone());
-        let mut tangent_count = 0;
-        let mut positions = Vec::new();
-        for ty in &body.types {
-            positions.push(ty.is_float().then_some(tangent_count));
-            tangent_count += u32::from(ty.is_float());
-        }
+        let positions = positions_of(&body.types);
+        let tangent_count = positions.iter().flatten().count() as u32;
         self.sources.insert(func.symbol().clone(), Source::Func { twin: twin.clone(), positions: positions.clone() });
 
         let steps = (0..body.definitions.len()).map(|index| self.step(func, index)).collect::<Result<Vec<_>>>()?;
@@ -142,12 +188,7 @@ impl Walk {
         for step in &steps {
             step.define(func, &twin, holds_values.then_some(tangent_count), &self.location)?;
         }
-        if steps.len() > 1 || is_stored(func) {
-            store_whole(&twin, &self.location)?;
-            for update in 1..steps.len() {
-                allow_autoscheduling(&twin, update, &self.location)?;
-            }
-        }
+        store_like(func, &twin, &self.location)?;
         Ok(Source::Func { twin, positions })
     }
 
@@ -298,9 +339,8 @@ fn without_effects(expr: &Expr) -> Expr {
     Rewriter::new(|expr| expr.has(Traits::EFFECT), strip).apply(expr)
 }
 
-/// Whether the user has kept a Func from being inlined.
-fn is_stored(func: &Func) -> bool {
-    let schedule = func.schedule();
-    let mut directives = schedule.in_force().iter().map(|applied| &applied.directive);
-    directives.any(|directive| matches!(directive, Directive::ComputeAt(level) if *level != LoopLevel::Inlined))
+/// Where a twin has the tangent of each value that is a float.
+fn positions_of(types: &[Type]) -> Vec<Option<u32>> {
+    let mut next = 0..;
+    types.iter().map(|ty| if ty.is_float() { next.next() } else { None }).collect()
 }

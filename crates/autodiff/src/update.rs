@@ -36,6 +36,10 @@ pub fn differentiate_definition(
         return Ok(None);
     };
     let recursive = nodes_that_read(func, stage);
+    if index == 0 && !recursive.is_empty() {
+        differentiate_scan(ledger, func, stage, adjoints, values, None, func)?;
+        return Ok(None);
+    }
     let old = read_all(func, site)?;
     let with_adjoints: Vec<usize> = (0..values.len()).filter(|value| adjoints[*value].is_some()).collect();
     let has_fixed_site = site.iter().all(|coordinate| !recursive.contains(coordinate));
@@ -137,9 +141,23 @@ fn differentiate_single_assignment(
         })?;
     }
 
-    // In a scan, the adjoint of a point also has what the later iterations that read it carry back.
+    differentiate_scan(ledger, func, stage, adjoints, &values, Some(&before), &after)
+}
+
+/// For a definition whose `values` read the Func as it was `before`, if there was one, and as it is `after`.
+pub fn differentiate_scan(
+    ledger: &mut Ledger,
+    func: &Func,
+    stage: &Stage,
+    adjoints: &mut Adjoints,
+    values: &[Expr],
+    before: Option<&Func>,
+    after: &Func,
+) -> Result<()> {
+    let types = func.types()?;
+    // The adjoint of a point also has what the later iterations that read it carry back.
     let mut running_total = None;
-    if values.iter().any(|value| value.any(|node| is_read_of(node, &after))) {
+    if values.iter().any(|value| value.any(|node| is_read_of(node, after))) {
         let space = stage.loops_over(&stage.touched);
         let initial = adjoints_at(adjoints, &types, &vars(&space))?;
         let total = ledger.builder.define(&format!("d_{}_scan", func.name()), &space, &initial)?;
@@ -149,11 +167,11 @@ fn differentiate_single_assignment(
         running_total = Some(total);
     }
     let mut carried = Vec::new();
-    for leaf in ledger.leaves(func, stage, &pair_with_adjoints(&values, adjoints, &stage.stores[0].site)?)? {
-        if is_read_of(&leaf.expr, &after) {
+    for leaf in ledger.leaves(func, stage, &pair_with_adjoints(values, adjoints, &stage.stores[0].site)?)? {
+        if is_read_of(&leaf.expr, after) {
             let amount = ledger.builder.when(&stage.predicate, &leaf.adjoint);
             carried.push(Increment { at: leaf.expr.args().to_vec(), value: value_index(&leaf.expr), amount });
-        } else if is_read_of(&leaf.expr, &before) {
+        } else if before.is_some_and(|before| is_read_of(&leaf.expr, before)) {
             ledger.contribute_leaf_to(func.symbol(), stage, &leaf, &stage.predicate);
         } else {
             ledger.contribute_leaf(stage, &leaf, &stage.predicate);
@@ -230,7 +248,10 @@ fn differentiate_choices(
 
     for (position, choice) in choices.iter().enumerate() {
         let winner_at = |at: &[Expr]| read(&winners, adjoints.len() + position, at);
-        let is_winner = Expr::binary(Op::Eq, &winner_at(site)?, &iteration);
+        let mut is_winner = Expr::binary(Op::Eq, &winner_at(site)?, &iteration);
+        if reductions.iter().any(Loop::is_ragged) && !stage.predicate.any(|node| is_read_of(node, func)) {
+            is_winner = ledger.builder.arith.and(&stage.predicate, &is_winner);
+        }
         let replacement = std::slice::from_ref(&choice.replacement);
         let replacement = pair_with_adjoints(replacement, std::slice::from_ref(&adjoints[choice.value]), site)?;
         for leaf in ledger.leaves(func, stage, &replacement)? {

@@ -115,7 +115,7 @@ impl<'a> Reduction<'a> {
         let has_independent_rvar = stage.vars().any(|var| stage.dims[var].is_some() && !stage.is_pure(var));
         let has_room_for_two_dims = node.rank() + 2 <= MAX_RANK;
         if !stage.freedom.is_associative
-            || stage.ends_early
+            || stage.is_uneven()
             || stage.stores_nothing()
             || has_independent_rvar
             || !has_room_for_two_dims
@@ -159,9 +159,6 @@ impl<'a> Reduction<'a> {
             if self.is_narrow_dot_product() {
                 factoring.lanes = Some(machine.vector_bytes / Type::I32.bytes() as i64);
                 factoring.takes_pairs = true;
-            } else if !self.stage.ragged.is_empty() {
-                let has_masks = self.stage.work.accesses().all(|access| machine.masks(access.element_bytes));
-                factoring.lanes = (has_masks && !has_other_lanes).then_some(lanes / CPU_ACCUMULATOR_VECTORS);
             } else if !has_other_lanes && self.extent(self.inner) >= MIN_STEPS_PER_LANE * lanes {
                 factoring.lanes = Some(lanes);
             }
@@ -208,7 +205,7 @@ impl<'a> Reduction<'a> {
         let affordable = (self.steps / lanes / goal.least_steps).min(steps_per_result / MIN_STEPS_PER_PARTIAL_RESULT);
         let outer_steps = (self.extent(self.outer) as f64 / if self.inner == self.outer { lanes } else { 1.0 }).ceil();
         let strips = goal.wanted.min(affordable).min(outer_steps);
-        (strips >= goal.least && !self.stage.is_uneven()).then(|| (outer_steps / strips).ceil() as i64)
+        (strips >= goal.least).then(|| (outer_steps / strips).ceil() as i64)
     }
 
     fn extent(&self, var: VarId) -> i64 {
@@ -231,7 +228,6 @@ impl<'a> Reduction<'a> {
             self.stage
                 .vars()
                 .filter(|var| self.stage.dims[*var].is_some() && self.extent(*var) >= MIN_LANES_EXTENT)
-                .filter(|var| !self.stage.ragged.contains(*var))
         };
         // Lanes are slow if each walks its own row of an operand.
         let crosses_rows = |var: VarId| {
@@ -284,6 +280,6 @@ impl<'a> Reduction<'a> {
             }
             preserved.push((outer, strip_var));
         }
-        update.rfactor(&preserved)
+        update.rfactor(&preserved).map(drop)
     }
 }

@@ -64,7 +64,7 @@ impl<'a> Problem<'a> {
         if sequences::restate(&graph, &machine, &user, &mut writer, &|schedule| analyse(schedule, &user)) {
             graph = analyse(&writer.schedule, &user)?;
         }
-        if sequences::schedule_by_rule(&graph, &machine, &mut user, &mut writer)? {
+        while sequences::schedule_by_rule(&graph, &machine, &mut user, &mut writer)? {
             graph = analyse(&writer.schedule, &user)?;
         }
         let factoring_rounds = if machine.has_gpu() { GPU_FACTORING_ROUNDS } else { 1 };

@@ -63,16 +63,16 @@ pub fn script(pipeline: &Pipeline, given: &Schedule, schedule: &Schedule, langua
         let given_count = given.get(producer.symbol()).map_or(0, |own| own.in_force().len());
         let (from_user, added) = all.split_at(given_count.min(all.len()));
         for Applied { directive, .. } in from_user {
-            if let Some(made) = directive.derived() {
+            for made in directive.derived() {
                 let origin = Origin { source: producer.symbol().clone(), directive: directive.clone() };
                 script.origins.insert(made.clone(), origin);
             }
         }
-        let last_maker = added.iter().rposition(|applied| applied.directive.derived().is_some());
+        let last_maker = added.iter().rposition(|applied| !applied.directive.derived().is_empty());
         let (early, late) = added.split_at(last_maker.map_or(0, |last| last + 1));
         script.statements(&producer, early);
         for applied in all.iter().rev() {
-            pending.extend(applied.directive.derived().and_then(|made| producer.member(made)).map(Producer::Func));
+            pending.extend(applied.directive.derived().into_iter().filter_map(|made| producer.member(made)).map(Producer::Func));
         }
         postponed.push((producer, late));
     }
@@ -215,7 +215,7 @@ impl<'a> Script<'a> {
     fn statements(&mut self, producer: &Producer, directives: &[Applied]) {
         let func = if let Producer::Func(func) = producer { Some(func) } else { None };
         let is_wrap = |each: &Applied| matches!(each.directive, Directive::In { .. });
-        for run in directives.chunk_by(|a, b| a.stage == b.stage && a.directive.derived().is_none() && !is_wrap(b)) {
+        for run in directives.chunk_by(|a, b| a.stage == b.stage && a.directive.derived().is_empty() && !is_wrap(b)) {
             let name = self.func(producer.symbol());
             let mut calls = Vec::new();
             if let Some(update) = run[0].stage.definition.checked_sub(1) {
@@ -238,12 +238,13 @@ impl<'a> Script<'a> {
                 let lines = calls.join("\n    .");
                 chain = self.either(format!("(\n    {receiver}.{lines}\n)"), format!("{receiver}\n    .{lines}"));
             }
-            match run.last().and_then(|last| last.directive.derived()) {
-                Some(made) => {
-                    let name = self.identifier(made, false);
-                    self.bind(&name, Spelling { python: chain.clone(), rust: chain });
-                }
-                None => self.text += &format!("{chain}{}\n", self.either("", ";")),
+            let made = run[run.len() - 1].directive.derived();
+            let names: Vec<String> = made.into_iter().map(|made| self.identifier(made, false)).collect();
+            let value = Spelling { python: chain.clone(), rust: chain.clone() };
+            match &names[..] {
+                [] => self.text += &format!("{chain}{}\n", self.either("", ";")),
+                [name] => self.bind(name, value),
+                several => self.bind(&format!("({})", several.join(", ")), value),
             }
         }
     }
@@ -280,6 +281,7 @@ impl<'a> Script<'a> {
             D::AlignStorage { var, alignment: number } | D::TileSteps { var, count: number, .. } => {
                 format!("{}, {number}", vars(&[var]))
             }
+            D::SplitScan { cut, .. } => format!("{}, {}", vars(&[&cut.old, &cut.outer, &cut.inner]), cut.factor),
             D::Skew { inner, outer, factor } => format!("{}, {factor}", vars(&[inner, outer])),
             D::Reorder(all) | D::ReorderStorage(all) => self.list(func, all),
             D::Gpu { blocks, threads, .. } => self.list(func, if blocks.is_empty() { threads } else { blocks }),

@@ -79,6 +79,14 @@ impl StageWriter<'_> {
         Ok(inner)
     }
 
+    /// As [`StageWriter::split`], into the independent blocks of a scan.
+    pub fn split_scan(&mut self, var: &LoopVar, size: i64) -> Result<LoopVar> {
+        let inner = self.writer.inner_loop(var, "b");
+        let cut = Cut { old: var.clone(), outer: var.clone(), inner: inner.clone(), factor: int(size) };
+        self.writer.schedule.split_scan(&self.func, cut, self.writer.location.clone())?;
+        Ok(inner)
+    }
+
     /// Fuses `loops`, innermost first, into one of this label. A lone loop keeps its name.
     pub fn fuse(&mut self, loops: &[LoopVar], label: &str) -> Result<LoopVar> {
         let Some((first, rest)) = loops.split_first() else { return Ok(LoopVar::outermost()) };
@@ -110,9 +118,8 @@ impl StageWriter<'_> {
         self.apply(Directive::Vectorize { var: var.clone(), factor: None, tail: None })
     }
 
-    pub fn rfactor(&mut self, preserved: &[(LoopVar, LoopVar)]) -> Result<()> {
-        self.writer.schedule.rfactor(&self.func, &self.path, preserved, self.writer.location.clone())?;
-        Ok(())
+    pub fn rfactor(&mut self, preserved: &[(LoopVar, LoopVar)]) -> Result<Func> {
+        self.writer.schedule.rfactor(&self.func, &self.path, preserved, self.writer.location.clone())
     }
 }
 

@@ -108,6 +108,10 @@ functions!(
         func.tile_steps(var, &count, caller)
     }
 
+    fn kallitype_func_split_scan(caller: Program, func: Func, old: Var, outer: Var, inner: Var, size: Operand) -> Result<Vec<Func>> {
+        func.split_scan([old, outer, inner], &size, caller)
+    }
+
     fn kallitype_func_record_steps(caller: Program, func: Func) -> Result<Func> {
         func.record_steps(caller)
     }

@@ -215,6 +215,7 @@ fn plain(plan: &Plan, keeps_inlined: bool) -> Plan {
         for (index, definition) in func.definitions.iter().enumerate() {
             plain.root.body.push(serial_nest(StageId(plain.stages.len()), definition));
             plain.stages.push(Stage {
+                blocks: None,
                 func: FuncId(id),
                 definition: index,
                 axes: vec![String::new(); definition.iterators.len() + 1],

@@ -5,7 +5,7 @@ use kallitype_lang::algorithm::{self, RDom, RVar, Shape, Var};
 use kallitype_lang::ops::boundary::Boundary;
 use kallitype_lang::ops::{self, Operand, Reduction};
 use kallitype_lang::plan::{External, ExternalArg};
-use kallitype_lang::schedule::{Attached, Producer, Schedules, StagePath};
+use kallitype_lang::schedule::{Cut, Attached, Producer, Schedules, StagePath};
 
 use crate::enums::{BoundaryCondition, Device, NameMangling};
 use crate::{Caller, Range, Stage, literal, names, target};
@@ -119,6 +119,14 @@ impl Func {
     /// Has this recurrence take `count` steps along `var` on one tile after another. Gives the Func that takes them.
     pub fn tile_steps(&self, var: Var, count: &Operand, caller: impl Caller) -> Result<Self> {
         Attached.tile_steps(&self.0, var.into(), literal::count(count, caller)?, caller.location()).map(Self)
+    }
+
+    /// Splits `vars[0]` of this scan into independent blocks, with the outer and inner loops `vars[1]` and `vars[2]`. Gives
+    /// the total of each block, and what each starts from.
+    pub fn split_scan(&self, vars: [Var; 3], size: &Operand, caller: impl Caller) -> Result<Vec<Self>> {
+        let [old, outer, inner] = vars.map(Into::into);
+        let cut = Cut { old, outer, inner, factor: literal::count(size, caller)? };
+        Ok(Attached.split_scan(&self.0, cut, caller.location())?.into_iter().map(Self).collect())
     }
 
     /// Has this result of an iteration read a recurrence, which it gives, whose last dimension counts the steps.

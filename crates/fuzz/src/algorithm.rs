@@ -1,22 +1,18 @@
 //! Random algorithms: inputs, boundary conditions, and Funcs with every kind of update.
 
 use kallitype_ir::{DeviceApi, Expr, Field, Location, Op, Result, Target, Type};
-use kallitype_lang::algorithm::{Func, Input, Param, Pipeline, Var};
+use kallitype_lang::algorithm::{Func, Input, Param, Pipeline};
 use kallitype_lang::ops::{self, Operand, boundary::Boundary};
 
 use crate::choices::Source;
-use crate::expression::{Scope, World, int};
+use crate::expression::{Scope, World, int, vars};
+use crate::sequences::add_sequence;
 
 pub(crate) struct Algorithm {
     pub pipeline: Pipeline,
     pub world: World,
     /// The inputs that have a boundary condition, and so a region of their own.
     pub bounded: Vec<Input>,
-}
-
-/// The variables of every Func, so that Funcs can share loops.
-fn vars(rank: usize) -> Vec<Expr> {
-    ["x", "y", "z"][..rank].iter().map(|name| Var::named(name).expr()).collect()
 }
 
 fn rank(source: &mut Source) -> usize {
@@ -124,7 +120,10 @@ fn func(source: &mut Source, world: &mut World, callees: &[Func], may_start_as_u
     if source.chance(40) {
         source.try_several(1..=2, |source| Update { func: &func, whole }.add(source, world))?;
     }
-    world.funcs.push(func);
+    world.funcs.push(func.clone());
+    if source.chance(15) {
+        source.part(|source| add_sequence(source, world, &func, |source, world, callees| self::func(source, world, callees, false)))?;
+    }
     Ok(())
 }
 

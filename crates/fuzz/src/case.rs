@@ -114,6 +114,10 @@ impl fmt::Display for Case {
                 }
                 writeln!(f)?;
             }
+            if let Some(iteration) = &node.body.iteration {
+                let states = iteration.states.iter().map(|state| format!("{} from {}", state.before, state.after));
+                writeln!(f, "  after {} steps that take {}", iteration.count, listed(states))?;
+            }
         }
         let outputs = self.pipeline.outputs().iter().map(|output| self.pipeline.funcs()[output.func.0].func.name());
         write!(f, "outputs: {}\n{}", listed(outputs), self.schedule.source(&self.pipeline))?;

@@ -4,7 +4,7 @@
 //! fusing or reassociation can change.
 
 use kallitype_ir::{Expr, Location, MathFn, Op, Result, Traits, Type};
-use kallitype_lang::algorithm::{Func, Input, Param, RDom};
+use kallitype_lang::algorithm::{Func, Input, Param, RDom, Var};
 use kallitype_lang::ops::{self, Operand, Reduction};
 
 use crate::choices::Source;
@@ -36,6 +36,11 @@ pub(crate) struct Scope<'a> {
 
 pub(crate) fn int(value: i32) -> Expr {
     Expr::int(Type::I32, value)
+}
+
+/// The variables of every Func, so that Funcs can share loops.
+pub(crate) fn vars(rank: usize) -> Vec<Expr> {
+    ["x", "y", "z"][..rank].iter().map(|name| Var::named(name).expr()).collect()
 }
 
 impl World {

@@ -13,6 +13,7 @@ mod layout;
 mod loops;
 mod outcome;
 mod placement;
+mod sequences;
 mod shrink;
 mod subject;
 mod trial;

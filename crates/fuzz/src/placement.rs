@@ -2,10 +2,12 @@
 //!
 //! Directives are proposed blindly, and kept if the checker accepts them. So whatever it accepts gets tested.
 
+use std::sync::Arc;
+
 use kallitype_ir::{ErrorKind, Expr, Location, Memory, Op, Result, Symbol, Target};
-use kallitype_lang::algorithm::{Func, Pipeline};
+use kallitype_lang::algorithm::{Body, Func, Pipeline, Var};
 use kallitype_lang::check::check;
-use kallitype_lang::schedule::{Directive, LoopAlign, LoopLevel, LoopVar, Producer, Schedule, Schedules, StagePath};
+use kallitype_lang::schedule::{Cut, Directive, LoopAlign, LoopLevel, LoopVar, Producer, Schedule, Schedules, StagePath};
 
 use crate::choices::Source;
 use crate::expression::{World, int};
@@ -125,9 +127,52 @@ impl Scheduler<'_> {
     /// Schedules a Func whose consumers all have their schedules.
     pub fn func(&mut self, source: &mut Source, func: &Func) -> Result<()> {
         let is_output = self.pipeline.outputs().iter().any(|output| self.pipeline.funcs()[output.func.0].func == *func);
+        let derived = source.part(|source| self.restate(source, func))?;
+        self.place_and_loop(source, func, is_output)?;
+        derived.iter().rev().try_for_each(|derived| source.part(|source| self.func(source, derived)))
+    }
+
+    /// Gives the Funcs that this makes.
+    fn restate(&mut self, source: &mut Source, func: &Func) -> Result<Vec<Func>> {
+        let here = Location::caller();
+        let body = func.body()?;
+        if body.definitions.len() > 1 && source.chance(50) {
+            self.give(func, &StagePath::PURE, vec![Directive::MergeUpdates])?;
+        }
+        if body.iteration.is_some() && source.chance(40) {
+            return self.attempt(|schedule| schedule.record_steps(func, here)).map(Vec::from_iter);
+        }
+        if !self.body(func)?.is_recurrence(func.symbol()) || source.chance(30) {
+            return Ok(Vec::new());
+        }
+        let vars: Vec<LoopVar> = source.shuffled(func.args()?.into_iter().map(LoopVar::from).collect());
+        let factor = int(source.pick(&[2, 1, 3, 4, 8]));
+        for var in &vars {
+            let cut = Cut { old: var.clone(), outer: var.clone(), inner: Var::named("block").into(), factor: factor.clone() };
+            if let Some(made) = self.attempt(|schedule| schedule.split_scan(func, cut, here.clone()))? {
+                return Ok(made);
+            }
+            if source.chance(70) && let Some(steps) = self.attempt(|schedule| schedule.tile_steps(func, var.clone(), factor.clone(), here.clone()))? {
+                return Ok(vec![steps]);
+            }
+        }
+        if let [inner, outer, ..] = &vars[..] {
+            let skew = Directive::Skew { inner: inner.clone(), outer: outer.clone(), factor };
+            self.give(func, &StagePath::PURE, vec![skew, Directive::Reorder(vec![inner.clone(), outer.clone()])])?;
+        }
+        Ok(Vec::new())
+    }
+
+    /// As the schedule has restated it.
+    fn body(&self, func: &Func) -> Result<Arc<Body>> {
+        self.schedule.get(func.symbol()).unwrap_or(&Default::default()).body(func)
+    }
+
+    fn place_and_loop(&mut self, source: &mut Source, func: &Func, is_output: bool) -> Result<()> {
         let level = source.part(|source| if is_output { Ok(LoopLevel::Root) } else { self.place(source, func) })?;
-        let definitions = func.body()?.definitions.len();
-        if level == LoopLevel::Inlined && definitions == 1 {
+        let body = self.body(func)?;
+        let definitions = body.definitions.len();
+        if level == LoopLevel::Inlined && definitions == 1 && !body.is_recurrence(func.symbol()) {
             return Ok(());
         }
         let shares = source.part(|source| self.share_loops(source, func, &level))?;
@@ -149,7 +194,7 @@ impl Scheduler<'_> {
     fn levels(&self) -> Result<Vec<LoopLevel>> {
         let mut levels = vec![LoopLevel::Root];
         for Placed { func: host, .. } in &self.placed {
-            for definition in 0..host.body()?.definitions.len() {
+            for definition in 0..self.body(host)?.definitions.len() {
                 for var in self.loops(host, &StagePath { definition, branches: vec![] })? {
                     let level = LoopLevel::at(host.symbol(), var);
                     if !levels.contains(&level) {
@@ -207,8 +252,8 @@ impl Scheduler<'_> {
         let mut shares = false;
         let peer = peers[peers.len() - 1 - source.below(peers.len())].clone();
         let log = self.schedule.get(peer.symbol()).map(|own| own.directives().to_vec()).unwrap_or_default();
-        for definition in 0..func.body()?.definitions.len() {
-            let theirs = StagePath { definition: source.below(peer.body()?.definitions.len()), branches: vec![] };
+        for definition in 0..self.body(func)?.definitions.len() {
+            let theirs = StagePath { definition: source.below(self.body(&peer)?.definitions.len()), branches: vec![] };
             let var = source.pick(&self.loops(&peer, &theirs)?);
             let level = LoopLevel::At { func: peer.symbol().clone(), var, definition: Some(theirs.definition) };
             let align = source.pick(&[LoopAlign::Auto, LoopAlign::AlignStart, LoopAlign::AlignEnd, LoopAlign::NoAlign]);

@@ -256,9 +256,19 @@ pub struct Stage {
     pub streaming: Streaming,
     /// Whether the innermost loop is a vector of consecutive steps, each of which reads what the one before stores.
     pub is_scan: bool,
-    /// Only for a recurrence, like `window`.
+    /// Only for a recurrence, like `blocks` and `window`.
     pub skew: Option<Skew>,
+    pub blocks: Option<Blocks>,
     pub window: Option<Window>,
+}
+
+/// No call of a recurrence leaves its block. Blocks start every `size` steps along `dim` from `origin`, and the stage's
+/// first split is at those.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Blocks {
+    pub dim: usize,
+    pub origin: Expr,
+    pub size: i64,
 }
 
 /// The axis of the dimension `outer` runs over diagonals: its own coordinate plus `factor` times that of `inner`, each

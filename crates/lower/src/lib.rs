@@ -46,7 +46,7 @@ use rustc_hash::FxHashMap;
 
 pub use crate::arithmetic::cheapen_host_arithmetic;
 use crate::context::Context;
-pub use crate::prepare::{limits_of, to_index};
+pub use crate::prepare::{Reaches, limits_of, to_index};
 pub use crate::switches::Switches;
 
 /// A pass rewrites the module's body in place.

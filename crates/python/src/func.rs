@@ -122,6 +122,11 @@ impl Func {
         Ok(Self(self.0.tile_steps(var.as_var()?, &count.0, Interpreter)?))
     }
 
+    fn split_scan(&self, old: &Node, outer: &Node, inner: &Node, size: Term) -> Result<Vec<Self>> {
+        let made = self.0.split_scan([old.as_var()?, outer.as_var()?, inner.as_var()?], &size.0, Interpreter)?;
+        Ok(made.into_iter().map(Self).collect())
+    }
+
     fn record_steps(&self) -> Result<Self> {
         Ok(Self(self.0.record_steps(Interpreter)?))
     }

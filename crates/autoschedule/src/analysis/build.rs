@@ -125,6 +125,7 @@ impl Graph {
             }
         }
         stage.note_uneven_loops(&func.symbol);
+        stage.note_chain(&func.symbol);
         stage
     }
 
@@ -230,6 +231,7 @@ impl Stage {
             is_in_place: false,
             ragged: VarSet::EMPTY,
             ends_early: false,
+            chain: 1.0,
             callees,
             work: Work::default(),
             buffer_count: 0,

@@ -7,7 +7,7 @@ use kallitype_lang::algorithm::Func;
 use kallitype_lang::check::ResolvedFuncs;
 use kallitype_lang::plan::{Definition, Domain};
 use kallitype_lang::recurrence::Recurrence;
-use kallitype_lang::schedule::{Freedom, Producer};
+use kallitype_lang::schedule::{Freedom, LoopVar, Producer};
 use rustc_hash::FxHashMap;
 
 use super::affine::Affine;
@@ -106,6 +106,8 @@ pub struct Stage {
     pub ragged: VarSet,
     /// Whether its own values tell when a reduction loop ends.
     pub ends_early: bool,
+    /// The operations between one step of a scan and the next. A reduction has one.
+    pub chain: f64,
     /// The other nodes that it calls directly.
     pub callees: Vec<NodeId>,
     /// One point of it, with only what must be inlined.
@@ -174,6 +176,11 @@ impl Node {
 
     pub fn rank(&self) -> usize {
         self.args.len()
+    }
+
+    /// The pure variable of a dimension.
+    pub fn var(&self, dim: usize) -> LoopVar {
+        LoopVar { symbol: self.args[dim].clone(), reduction: false }
     }
 
     /// The place of a dimension in [`Node::order`].

@@ -1,9 +1,9 @@
 //! The loops that an algorithm itself has: recurrences, iterations, and reductions whose length is left to data.
 
 use kallitype_arith::conjuncts;
-use kallitype_ir::{Expr, Interval, Op, Symbol, Traits, Type};
+use kallitype_ir::{Expr, ExprMap, Interval, Op, Symbol, Traits, Type};
 use kallitype_lang::algorithm::calls_in;
-use kallitype_lang::plan::{self, FuncId, Iteration};
+use kallitype_lang::plan::{self, Definition, FuncId, Iteration};
 
 use super::graph::{Graph, Node, Rule, Stage};
 use super::regions::Request;
@@ -13,6 +13,9 @@ use super::var_set::VarSet;
 /// What is assumed of a loop whose length is left to data.
 const RAGGED_EXTENT: i64 = 32;
 const EARLY_EXIT_EXTENT: i64 = 64;
+/// What is assumed of one that only other coordinates keep from being endless.
+const TRIANGLE_EXTENT: i64 = 256;
+const ENDLESS_EXTENT: i64 = 1 << 30;
 
 impl Graph {
     pub(super) fn note_recurrence(&self, node: &mut Node, func: &plan::Func) {
@@ -58,6 +61,23 @@ impl Graph {
 }
 
 impl Stage {
+    /// Finds the longest way from a read of another element of `func` to a value.
+    pub(super) fn note_chain(&mut self, func: &Symbol) {
+        let Definition { site, values, .. } = &self.definition;
+        let mut lengths = ExprMap::<u32>::default();
+        for value in values {
+            value.rewrite(|node| {
+                let length = match node.op() {
+                    Op::Call { callee, .. } => (callee == func && node.args() != site).then_some(0),
+                    _ => node.args().iter().filter_map(|arg| lengths.get(arg)).max().map(|longest| longest + 1),
+                };
+                lengths.extend(length.map(|length| (node.clone(), length)));
+                node
+            });
+        }
+        self.chain = f64::from(lengths.into_values().max().unwrap_or(1).max(1));
+    }
+
     /// Looks for conditions on data that end a loop. `func` is the stage's own.
     pub(super) fn note_uneven_loops(&mut self, func: &Symbol) {
         let iterators = &self.definition.iterators;
@@ -65,7 +85,18 @@ impl Stage {
             let mentioned = (0..iterators.len()).filter(|var| expr.mentions(&iterators[*var].symbol));
             mentioned.fold(VarSet::EMPTY, |all, var| all | VarSet::only(var))
         };
-        for test in self.definition.predicate.iter().flat_map(conjuncts).filter(|test| test.has(Traits::READ)) {
+        for test in self.definition.predicate.iter().flat_map(conjuncts) {
+            if let (Op::Lt, [var, limit]) = test.parts()
+                && let Some(var) = iterators.iter().position(|iterator| var.as_var() == Some(&iterator.symbol))
+                && self.ranges[var].extent >= ENDLESS_EXTENT
+                && !limit.has(Traits::READ)
+            {
+                self.ragged |= vars_in(limit);
+                self.ranges[var] = Span { extent: TRIANGLE_EXTENT, is_fixed: false, ..self.ranges[var] };
+            }
+            if !test.has(Traits::READ) {
+                continue;
+            }
             let mut with_data = VarSet::EMPTY;
             test.visit(|node| {
                 with_data |= if matches!(node.op(), Op::Call { .. }) { vars_in(node) } else { VarSet::EMPTY };

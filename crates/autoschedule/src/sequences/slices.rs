@@ -19,13 +19,13 @@ use crate::writer::{StageWriter, Writer, int, loop_of};
 const GUARD: Option<Tail> = Some(Tail::GuardWithIf);
 
 /// A shorter side of a slice is not worth lanes, and a shorter diagonal spends most of its time on its ends.
-const MIN_SIDE: i64 = 8;
+pub const MIN_SIDE: i64 = 8;
 const MIN_DIAGONAL: i64 = 48;
 const MAX_SKEW: i64 = 8;
 /// A table is kept in diagonals if its consumers need no more of them.
 const MAX_NEEDED_DIAGONALS: i64 = 8;
 /// The operations that pay for starting a task, and how many tasks keep a core busy.
-const MIN_TASK_OPERATIONS: f64 = 2e5;
+pub const MIN_TASK_OPERATIONS: f64 = 2e5;
 const TASKS_PER_CORE: f64 = 4.0;
 /// A thread block takes a slice of this many points in less time than a kernel takes to start.
 const MAX_SLICE_FOR_A_BLOCK: f64 = 4096.0;
@@ -113,8 +113,7 @@ pub fn store_in_order(node: &Node, order: &[usize], writer: &mut StageWriter<'_>
     if order.is_sorted() {
         return Ok(());
     }
-    let var = |dim: &usize| LoopVar { symbol: node.args[*dim].clone(), reduction: false };
-    writer.apply(Directive::ReorderStorage(order.iter().map(var).collect()))
+    writer.apply(Directive::ReorderStorage(order.iter().map(|dim| node.var(*dim)).collect()))
 }
 
 fn dim_of(stage: &Stage, var: VarId) -> Option<usize> {

@@ -144,9 +144,9 @@ impl<'a> TimeTiles<'a> {
     }
 
     pub fn write(&self, func: &Func, writer: &mut Writer) -> Result<()> {
-        let time = self.var(self.time);
+        let time = self.node.var(self.time);
         let steps = writer.schedule.tile_steps(func, time.clone(), int(self.shape.steps), writer.location.clone())?;
-        let space: Vec<LoopVar> = self.space.iter().map(|dim| self.var(*dim)).collect();
+        let space: Vec<LoopVar> = self.space.iter().map(|dim| self.node.var(*dim)).collect();
         let time = std::slice::from_ref(&time);
 
         let mut outer = writer.stage(func, 0);
@@ -170,10 +170,6 @@ impl<'a> TimeTiles<'a> {
         writer.set_reason(&steps, format!("the steps of one tile of {}, which stay in the cache", func.name()));
         writer.by_rule.extend([func, &steps].map(|each| each.symbol().clone()));
         Ok(())
-    }
-
-    fn var(&self, dim: usize) -> LoopVar {
-        LoopVar { symbol: self.node.args[dim].clone(), reduction: false }
     }
 
     fn lay_out(&self, writer: &mut StageWriter<'_>) -> Result<()> {

@@ -262,9 +262,19 @@ impl Stage<'_> {
     /// which is to be computed at a tile of this one.
     #[track_caller]
     pub fn tile_steps(&mut self, time: Var, count: i32) -> Func {
-        let count = kallitype_ir::Expr::int(kallitype_ir::Type::I32, count.into());
+        let count = ir::Expr::int(ir::Type::I32, count);
         let location = Location::caller();
         Func(self.change(|schedule, func, _| schedule.tile_steps(func, time.0.into(), count, location).blame()))
+    }
+
+    /// Splits this scan into independent blocks. Gives the total of each block, and what each starts from.
+    #[track_caller]
+    pub fn split_scan(&mut self, old: Var, outer: Var, inner: Var, size: i32) -> (Func, Func) {
+        let [old, outer, inner] = [old, outer, inner].map(|var| var.0.into());
+        let cut = kallitype_lang::schedule::Cut { old, outer, inner, factor: ir::Expr::int(ir::Type::I32, size) };
+        let location = Location::caller();
+        let made = self.change(|schedule, func, _| schedule.split_scan(func, cut, location).blame());
+        (Func(made.clone().map(|made| made[0].clone())), Func(made.map(|made| made[1].clone())))
     }
 
     /// Has this result of [`Steps`](crate::Steps) read a recurrence, which it gives, whose last dimension is time.

@@ -115,8 +115,9 @@ impl Func {
             }
             before.freeze();
             after.freeze();
-            is_copy |=
-                matches!(&body.definitions[..], [only] if after.call(&only.site).is_ok_and(|all| all == only.values));
+            if let [Definition { values, .. }] = &body.definitions[..] {
+                is_copy |= after.call(values[0].args()).is_ok_and(|all| all == *values);
+            }
         }
         for expr in iteration.exprs() {
             check_uniform_in_a_step(expr, || format!("the count and the regions of {name}"))?;
@@ -302,6 +303,8 @@ impl Func {
         check_bundles(name, &mentions.bundles, predicate.as_ref())?;
         iterators.extend(pure);
         let values = if domain.is_some() { extrema::restate(self.symbol(), values) } else { values.to_vec() };
+        let meanings = domain.as_ref().map(RDom::promised_values).unwrap_or_default();
+        let [site, values] = [site, values].map(|exprs| exprs.iter().map(|expr| expr.substitute(&meanings)).collect());
         let definition = Definition { site, values, iterators, predicate, location: location.clone() };
         let definition = self.closed(definition, &mentions)?;
         if let Some(domain) = domain {
@@ -351,7 +354,7 @@ impl Func {
     }
 
     /// Adds the definitions of `added`, which were checked when the Func had `earlier` ones.
-    fn commit(&self, earlier: usize, added: Body) -> Result<()> {
+    pub(super) fn commit(&self, earlier: usize, added: Body) -> Result<()> {
         let name = self.name();
         let frozen = || {
             error!(

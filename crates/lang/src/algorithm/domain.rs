@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use kallitype_ir::{Expr, Op, Result, Symbol, Traits, Type, error};
+use rustc_hash::FxHashMap;
 
 use super::family::Family;
 use super::limits::check_rank;
@@ -15,9 +16,6 @@ use crate::plan::{Domain, IterVar};
 use crate::recurrence::{limits_of, linear, to_int32};
 use crate::schedule::LoopVar;
 use crate::watch::lock;
-
-/// A variable whose bounds differ from point to point stays nearer to zero than this, so that its extent is an `int32`.
-const RAGGED_LIMIT: i32 = 1 << 30;
 
 #[derive(Clone)]
 pub struct RDom(Arc<Data>);
@@ -54,16 +52,14 @@ impl RDom {
             return Err(error!(Algorithm, "the reduction domain {name} needs at least one dimension"));
         }
         let mut axes = Vec::new();
-        let mut limits = Vec::new();
         for (dim, (min, extent)) in ranges.iter().enumerate() {
             let suffix = ["x", "y", "z", "w"].get(dim).map_or_else(|| dim.to_string(), |letter| letter.to_string());
             let symbol = Symbol::unique(&format!("{name}${suffix}"));
-            let axis = Axis { symbol, min: checked_bound(name, min)?, extent: checked_bound(name, extent)? };
-            axes.push(if is_fixed(&axis.min) && is_fixed(&axis.extent) { axis } else { axis.widened(&mut limits) });
+            axes.push(Axis { symbol, min: checked_bound(name, min)?, extent: checked_bound(name, extent)? });
         }
         let domain = Self(Arc::new(Data { name: name.into(), axes, state: Mutex::default() }));
-        for limit in &limits {
-            domain.restrict(limit)?;
+        for axis in domain.ragged_axes() {
+            domain.narrow(&axis.condition())?;
         }
         Ok(domain)
     }
@@ -124,6 +120,25 @@ impl RDom {
 
     /// `where`: leaves out the points at which `condition` is false.
     pub fn restrict(&self, condition: &Expr) -> Result<()> {
+        // It is evaluated at every iteration, so what it reads must be in range by itself.
+        let meaning = if condition.has(Traits::READ) { Axis::clamped_value } else { Axis::value };
+        self.narrow(&condition.substitute(&self.meanings(meaning)))
+    }
+
+    /// What a definition that loops over [`RDom::iterators`] has in place of each variable.
+    pub(super) fn promised_values(&self) -> FxHashMap<Symbol, Expr> {
+        self.meanings(|axis| Expr::new(Type::I32, Op::Promise, [axis.value(), axis.min.clone(), axis.max()]))
+    }
+
+    fn meanings(&self, meaning: impl Fn(&Axis) -> Expr) -> FxHashMap<Symbol, Expr> {
+        self.ragged_axes().map(|axis| (axis.symbol.clone(), meaning(axis))).collect()
+    }
+
+    fn ragged_axes(&self) -> impl Iterator<Item = &Axis> {
+        self.0.axes.iter().filter(|axis| axis.is_ragged())
+    }
+
+    fn narrow(&self, condition: &Expr) -> Result<()> {
         let name = self.name();
         if !condition.ty().is_bool() {
             return Err(error!(Algorithm, "the condition on {name} must be a bool, not {}", condition.ty()));
@@ -162,8 +177,7 @@ impl RDom {
     }
 
     pub(super) fn iterators(&self) -> Vec<IterVar> {
-        let iterator = |Axis { symbol, min, extent }| IterVar { symbol, domain: Domain::Reduction { min, extent } };
-        self.0.axes.iter().cloned().map(iterator).collect()
+        self.0.axes.iter().map(|axis| IterVar { symbol: axis.symbol.clone(), domain: axis.domain() }).collect()
     }
 
     /// `symbol` with this domain as its owner, if it is one of the domain's variables.
@@ -205,18 +219,41 @@ fn is_fixed(bound: &Expr) -> bool {
     check_uniform(&without_lookups, String::new).is_ok()
 }
 
+/// Where the bounds differ from point to point, the axis is *ragged*. Its loop then counts from zero up to the greatest
+/// extent that it can have, under a condition.
 impl Axis {
-    /// An axis that holds this one at every point. The conditions that narrow it again are added to `limits`.
-    fn widened(self, limits: &mut Vec<Expr>) -> Self {
-        let var = Expr::var(Type::I32, &self.symbol);
-        let past = to_int32(&linear(&self.min).plus_linear(&linear(&self.extent), 1));
-        let [least, _] = limits_of(&self.min);
-        let [_, greatest] = limits_of(&past);
-        let least = least.filter(is_fixed).unwrap_or(Expr::int(Type::I32, -RAGGED_LIMIT));
-        let greatest = greatest.filter(is_fixed).unwrap_or(Expr::int(Type::I32, RAGGED_LIMIT - 1));
-        limits.extend((least != self.min).then(|| Expr::binary(Op::Le, &self.min, &var)));
-        limits.push(Expr::binary(Op::Lt, &var, &past));
-        Self { extent: to_int32(&linear(&greatest).plus_linear(&linear(&least), -1)), min: least, ..self }
+    fn is_ragged(&self) -> bool {
+        !is_fixed(&self.min) || !is_fixed(&self.extent)
+    }
+
+    fn domain(&self) -> Domain {
+        if !self.is_ragged() {
+            return Domain::Reduction { min: self.min.clone(), extent: self.extent.clone() };
+        }
+        let [_, greatest] = limits_of(&to_int32(&linear(&self.extent)));
+        let extent = greatest.filter(is_fixed).unwrap_or(Expr::int(Type::I32, i32::MAX));
+        Domain::Reduction { min: Expr::int(Type::I32, 0), extent }
+    }
+
+    /// There are no iterations if the max would wrap.
+    fn condition(&self) -> Expr {
+        let is_inside = Expr::binary(Op::Lt, &Expr::var(Type::I32, &self.symbol), &self.extent);
+        if self.min.as_int() == Some(0) {
+            return is_inside;
+        }
+        Expr::binary(Op::And, &is_inside, &Expr::binary(Op::Le, &self.min, &self.max()))
+    }
+
+    fn max(&self) -> Expr {
+        to_int32(&linear(&self.min).plus_linear(&linear(&self.extent), 1).shifted(-1))
+    }
+
+    fn value(&self) -> Expr {
+        to_int32(&linear(&self.min).plus(&Expr::var(Type::I32, &self.symbol), 1))
+    }
+
+    fn clamped_value(&self) -> Expr {
+        Expr::binary(Op::Max, &Expr::binary(Op::Min, &self.value(), &self.max()), &self.min)
     }
 }
 

@@ -6,6 +6,7 @@
 
 mod body;
 mod coordinates;
+mod copy;
 mod define;
 mod domain;
 mod extrema;
@@ -28,6 +29,7 @@ mod weak;
 
 pub use body::Body;
 pub use body::calls_in;
+pub use copy::Replacements;
 pub use define::Accumulate;
 pub use domain::{RDom, RVar};
 pub use family::Binding;

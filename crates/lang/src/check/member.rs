@@ -120,6 +120,7 @@ impl Member {
             }
         }
         for Variant { schedule, .. } in &mut self.variants {
+            exprs.extend(schedule.blocks.iter_mut().map(|blocks| &mut blocks.origin));
             exprs.extend(schedule.prefetches.iter_mut().map(|prefetch| &mut prefetch.offset));
             for step in &mut schedule.steps {
                 if let Step::Split(split) = step {

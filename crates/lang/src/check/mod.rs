@@ -23,6 +23,7 @@ mod produce;
 mod resolve;
 mod stages;
 mod steps;
+mod stops;
 mod tree;
 
 use kallitype_ir::{Result, Symbol, Target};
@@ -127,6 +128,9 @@ fn settle(members: &mut [Member], callees: &mut [Vec<usize>], target: &Target) -
     for member in members.iter_mut() {
         member.map_exprs(|expr| resolve_target(expr, target));
         let func = &mut member.func;
+        for update in func.definitions.iter_mut().skip(1) {
+            stops::stop_early(&func.symbol, update, target);
+        }
         if let Some(pure) = func.definitions.first() {
             func.recurrence = Recurrence::of(&func.symbol, pure).map_err(|error| error.at(&pure.location))?;
         }

@@ -213,7 +213,7 @@ impl Resolver<'_> {
         for producer in &producers {
             for applied in self.schedule.get(producer).map(FuncSchedule::in_force).unwrap_or_default() {
                 let directive = &applied.directive;
-                let Some((consumers, made)) = directive.consumers().zip(directive.derived()) else { continue };
+                let Some((consumers, made)) = directive.consumers().zip(directive.derived().pop()) else { continue };
                 let is_idle =
                     |c: &&Symbol| present.contains_key(c) && !self.sent.contains(&(made.clone(), (*c).clone()));
                 if let Some(consumer) = consumers.iter().find(is_idle) {
@@ -234,7 +234,7 @@ impl StandIns {
     fn of(schedule: &FuncSchedule) -> Self {
         let mut stand_ins = Self::default();
         for directive in schedule.in_force().iter().map(|applied| &applied.directive) {
-            let Some((consumers, made)) = directive.consumers().zip(directive.derived()) else { continue };
+            let Some((consumers, made)) = directive.consumers().zip(directive.derived().pop()) else { continue };
             stand_ins.all.insert(made.clone());
             if consumers.is_empty() {
                 stand_ins.general.get_or_insert_with(|| made.clone());

@@ -63,6 +63,7 @@ pub(super) fn stages_of(
             streaming: schedule.streaming.clone(),
             is_scan: is_scan || Legality::new(&func.symbol, definition, is_update, &schedule).is_scan(),
             skew: schedule.skew,
+            blocks: schedule.blocks.clone(),
             window,
         };
         settle_atomic(&mut member.func, &mut stage, &mut schedule, &name, warnings, remarks)?;

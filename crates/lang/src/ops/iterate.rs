@@ -55,15 +55,14 @@ impl Steps {
             return Err(error!(Algorithm, "{name} has {rank} dimensions, but its region has {}", region.len()));
         }
         let mut sides = Vec::new();
-        let mut nearest = Vec::new();
-        for ((min, extent), var) in region.iter().zip(&site) {
+        for (min, extent) in region {
             let min = whole_number(min, "the region of a state")?;
             let max = sub(add(&min, whole_number(extent, "the region of a state")?)?, 1)?;
             let max = max.rewrite(|node| node.fold().unwrap_or(node));
-            nearest.push(clamp(likely(var), &min, &max)?);
             sides.push(Interval { min, max });
         }
-        let before = self.func(&format!("{name}_before"), &site, &start.call(&site)?)?;
+        let nearest = nearest(&site, &sides)?;
+        let before = self.func(&format!("{name}_before"), &site, &start.call(&nearest)?)?;
         let state = self.func(&format!("{name}_state"), &site, &before.call(&nearest)?)?;
         self.states.push(Carried { name: name.into(), before, region: sides });
         Ok(state)
@@ -95,7 +94,7 @@ impl Steps {
         let mut results = Vec::new();
         for (state, after) in self.states.iter().zip(&afters).take(result_count) {
             let site = site_of(after)?;
-            let result = self.func(&format!("{}_result", state.name), &site, &after.call(&site)?)?;
+            let result = self.func(&format!("{}_result", state.name), &site, &after.call(&nearest(&site, &state.region)?)?)?;
             result.end_iteration(iteration.clone())?;
             results.push(result);
         }
@@ -132,8 +131,7 @@ impl Steps {
         let running = self.try_carry(&self.func("running", &[], &[Expr::bool(true)])?, &[])?.call_one(&[])?;
         for (state, after) in self.states.iter().zip(afters.iter_mut()) {
             let site = site_of(after)?;
-            let nearest = |(var, side): (&Expr, &Interval)| clamp(likely(var), &side.min, &side.max);
-            let nearest = site.iter().zip(&state.region).map(nearest).collect::<Result<Vec<_>>>()?;
+            let nearest = nearest(&site, &state.region)?;
             let values = after.call(&nearest)?.into_iter().zip(state.before.call(&nearest)?);
             let values: Vec<Expr> = values.map(|(new, old)| Expr::select(&running, &new, &old)).collect();
             *after = self.func(&format!("{}_after", state.name), &site, &values)?;
@@ -149,6 +147,10 @@ impl Steps {
         func.define(site, values, self.location.clone())?;
         Ok(func)
     }
+}
+
+fn nearest(site: &[Expr], region: &[Interval]) -> Result<Vec<Expr>> {
+    site.iter().zip(region).map(|(var, side)| clamp(likely(var), &side.min, &side.max)).collect()
 }
 
 fn site_of(func: &Func) -> Result<Vec<Expr>> {

@@ -10,7 +10,8 @@ use super::source::listed;
 use super::stage::{StageSchedule, as_int32, as_positive};
 use super::{Applied, Directive, FuncSchedule, LoopLevel, LoopVar, StagePath};
 use crate::algorithm::{Body, Func, Input, check_uniform};
-use crate::plan::{Definition, MAX_UNROLL, Skew};
+use super::Cut;
+use crate::plan::{Blocks, Tail, Definition, MAX_UNROLL, Skew};
 
 /// Specialisations of one definition, nested ones included, each of which is compiled separately.
 const MAX_SPECIALIZATIONS: usize = 1024;
@@ -27,7 +28,7 @@ impl FuncSchedule {
 
     fn try_apply(&mut self, func: &Func, applied: &mut Applied) -> Result<()> {
         let Applied { stage: path, directive, location } = applied;
-        if directive.derived().is_some() {
+        if !directive.derived().is_empty() {
             return Err(error!(Schedule, "this directive makes a Func, so it has a method of its own"));
         }
         for expr in directive.exprs_mut() {
@@ -138,6 +139,16 @@ impl FuncSchedule {
         Ok(())
     }
 
+    /// Puts the body of a scan whose `blocks` are independent in place of the Func's, and splits its loop at those.
+    pub(super) fn restate_in_blocks(&mut self, func: &Func, body: Body, blocks: Blocks, cut: &Cut, at: &Location) -> Result<()> {
+        let mut stage = StageSchedule::new(&body.definitions[0]);
+        stage.apply(&Directive::Split { cut: cut.clone(), tail: Some(Tail::GuardWithIf) }, at)?;
+        stage.blocks = Some(blocks);
+        self.restate(func, body.clone())?;
+        self.set_stage(&body, &StagePath::PURE, stage);
+        Ok(())
+    }
+
     /// The body of `func`. If that is extern, it gets a definition whose loops say how the calls are cut.
     fn with_loops(&self, func: &Func) -> Result<Arc<Body>> {
         let mut body = self.body(func)?;
@@ -155,7 +166,7 @@ fn checked_skew(func: &Func, body: &Body, stage: &StageSchedule, vars: [&LoopVar
         return Err(error!(Schedule, "{name} is no recurrence; if it has updates, call merge_updates first"));
     }
     let [inner, outer] = [dimension(func, vars[0])?, dimension(func, vars[1])?];
-    if inner == outer || stage.skew.is_some() {
+    if inner == outer || stage.skew.is_some() || stage.blocks.is_some() {
         return Err(error!(Schedule, "{name} can be skewed once, along two different dimensions"));
     }
     Ok(Skew { inner, outer, factor: small_constant(factor, "factor")? })

@@ -7,8 +7,9 @@ use kallitype_ir::{Expr, Location, Op, Result, Symbol, error};
 use super::apply::{dimension, folded, small_constant};
 use super::rfactor::Update;
 use super::source::listed;
+use super::split_scan::split_scan;
 use super::time_tiles::{Names, record, tile};
-use super::{Applied, Directive, FuncSchedule, LoopVar, Producer, StagePath};
+use super::{Applied, Cut, Directive, FuncSchedule, LoopVar, Producer, StagePath};
 use crate::algorithm::{Body, Func, Input, Var};
 use crate::plan::Definition;
 
@@ -95,34 +96,11 @@ pub trait Schedules {
         make_steps(self, func, Applied { stage: StagePath::PURE, directive, location })
     }
 
-    /// Gives a stored directive again. If it makes a Func, that is a new one, and later directives must name it.
-    fn replay(&mut self, of: &Producer, applied: Applied) -> Result<Option<Func>> {
-        let Applied { stage, directive, location } = applied;
-        match (of, directive) {
-            (_, Directive::In { consumers, .. }) => self.wrap(of.clone(), &consumers, location).map(Some),
-            (Producer::Func(func), Directive::CloneIn { consumers, .. }) => {
-                self.clone_in(func, &consumers, location).map(Some)
-            }
-            (Producer::Func(func), Directive::Rfactor { preserved, .. }) => {
-                self.rfactor(func, &stage, &preserved, location).map(Some)
-            }
-            (Producer::Func(func), Directive::TileSteps { var, count, .. }) => {
-                self.tile_steps(func, var, count, location).map(Some)
-            }
-            (Producer::Func(func), Directive::RecordSteps { .. }) => self.record_steps(func, location).map(Some),
-            (Producer::Func(func), directive) => self.apply(func, &stage, directive, location).map(|()| None),
-            (Producer::Input(input), Directive::TraceLoads) => {
-                self.trace_input(input, None, location);
-                Ok(None)
-            }
-            (Producer::Input(input), Directive::TraceTag(tag)) => {
-                self.trace_input(input, Some(tag), location);
-                Ok(None)
-            }
-            (Producer::Input(input), directive) => {
-                Err(error!(Schedule, "{} is an input, so it cannot take {directive}", input.name()).at(&location))
-            }
-        }
+    /// Splits a scan into blocks that are independent. Gives the total of each block, and what each starts from.
+    fn split_scan(&mut self, func: &Func, cut: Cut, location: Location) -> Result<Vec<Func>> {
+        let [totals, carry] = ["totals", "carry"].map(|role| Symbol::unique(&format!("{}_{role}", func.name())));
+        let directive = Directive::SplitScan { cut, totals, carry };
+        restore(self, &func.into(), Applied { stage: StagePath::PURE, directive, location })
     }
 }
 
@@ -201,6 +179,9 @@ fn make_clone(
         // An undefined Func is refused before it is frozen, and the body that is copied is read after.
         func.body()?;
         func.freeze();
+        if own.log.iter().any(|earlier| matches!(earlier.directive, Directive::SplitScan { .. })) {
+            return Err(error!(Schedule, "clone {} before its scan is split", func.name()));
+        }
         if own.body(func)?.iteration.is_some() || func.body()?.iteration.is_some() {
             return Err(error!(
                 Schedule,
@@ -269,21 +250,49 @@ fn make_steps(schedules: &mut (impl Schedules + ?Sized), func: &Func, mut applie
     })
 }
 
-/// As [`Schedules::replay`], but a Func that it makes has the symbol in the directive, which nothing has yet.
-pub(crate) fn restore(schedules: &mut impl Schedules, of: &Producer, applied: Applied) -> Result<Option<Func>> {
-    match (of, applied.directive.clone()) {
-        (_, Directive::In { wrapper, .. }) => make_wrapper(schedules, of, &wrapper, applied).map(Some),
-        (Producer::Func(func), Directive::CloneIn { clone, .. }) => {
-            make_clone(schedules, func, &clone, applied).map(Some)
-        }
+fn make_blocks(schedules: &mut (impl Schedules + ?Sized), func: &Func, mut applied: Applied) -> Result<Vec<Func>> {
+    for expr in applied.directive.exprs_mut() {
+        *expr = folded(expr, func);
+    }
+    let Directive::SplitScan { cut, totals, carry } = &applied.directive else {
+        return Err(error!(Internal, "{} splits no scan", applied.directive));
+    };
+    let location = &applied.location;
+    let mut made = Vec::new();
+    make_derived(schedules, func, &applied, |own| {
+        let size = small_constant(&cut.factor, "size of a block")?;
+        let split = split_scan(&*own.body(func)?, dimension(func, &cut.old)?, size, [func.symbol(), totals, carry])?;
+        own.restate_in_blocks(func, split.own, split.blocks, cut, location)?;
+        own.record(applied.clone());
+        made.push(func.add_member(totals, split.totals, location.clone()));
+        made.push(func.add_member(carry, split.carry, location.clone()));
+        Ok(Derived { func: func.clone(), schedule: None })
+    })?;
+    Ok(made)
+}
+
+/// Gives a directive in which the Funcs that it makes have their symbols already, and gives those Funcs.
+pub(crate) fn restore(schedules: &mut (impl Schedules + ?Sized), of: &Producer, applied: Applied) -> Result<Vec<Func>> {
+    let made = match (of, applied.directive.clone()) {
+        (_, Directive::In { wrapper, .. }) => Some(make_wrapper(schedules, of, &wrapper, applied)?),
+        (Producer::Func(func), Directive::CloneIn { clone, .. }) => Some(make_clone(schedules, func, &clone, applied)?),
         (Producer::Func(func), Directive::Rfactor { preserved, intermediate }) => {
-            make_intermediate(schedules, func, &preserved, &intermediate, applied).map(Some)
+            Some(make_intermediate(schedules, func, &preserved, &intermediate, applied)?)
         }
         (Producer::Func(func), Directive::TileSteps { .. } | Directive::RecordSteps { .. }) => {
-            make_steps(schedules, func, applied).map(Some)
+            Some(make_steps(schedules, func, applied)?)
         }
-        _ => schedules.replay(of, applied),
-    }
+        (Producer::Func(func), Directive::SplitScan { .. }) => return make_blocks(schedules, func, applied),
+        (Producer::Func(func), directive) => schedules.apply(func, &applied.stage, directive, applied.location).map(|()| None)?,
+        (Producer::Input(input), Directive::TraceLoads | Directive::TraceTag(_)) => {
+            schedules.edit(&input.into(), |own| own.record(Applied { stage: StagePath::PURE, ..applied }));
+            None
+        }
+        (Producer::Input(input), other) => {
+            return Err(error!(Schedule, "{} is an input, so it cannot take {other}", input.name()).at(&applied.location));
+        }
+    };
+    Ok(Vec::from_iter(made))
 }
 
 fn ownerless(symbols: &[Symbol]) -> Vec<Symbol> {
@@ -301,7 +310,7 @@ fn existing(own: &FuncSchedule, producer: &Producer, applied: &Applied) -> Resul
         let same =
             wanted.iter().all(|each| consumers.contains(each)) && consumers.iter().all(|each| wanted.contains(each));
         if same && std::mem::discriminant(earlier) == std::mem::discriminant(&applied.directive) {
-            return Ok(earlier.derived().and_then(|made| producer.member(made)));
+            return Ok(earlier.derived().pop().and_then(|made| producer.member(made)));
         }
         let shared: Vec<_> = wanted.iter().filter(|each| consumers.contains(each)).collect();
         if !shared.is_empty() {

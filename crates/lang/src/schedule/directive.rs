@@ -59,15 +59,16 @@ impl Directive {
         self.scope() == Scope::Storage
     }
 
-    /// The Func that it made.
-    pub fn derived(&self) -> Option<&Symbol> {
+    /// The Funcs that it made.
+    pub fn derived(&self) -> Vec<&Symbol> {
         match self {
             Self::In { wrapper: made, .. }
             | Self::CloneIn { clone: made, .. }
             | Self::TileSteps { steps: made, .. }
             | Self::RecordSteps { history: made }
-            | Self::Rfactor { intermediate: made, .. } => Some(made),
-            _ => None,
+            | Self::Rfactor { intermediate: made, .. } => vec![made],
+            Self::SplitScan { totals, carry, .. } => vec![totals, carry],
+            _ => Vec::new(),
         }
     }
 

@@ -84,15 +84,16 @@ impl FuncSchedule {
     pub fn derived(&self) -> impl Iterator<Item = &Symbol> {
         let iteration = self.restated.iter().flat_map(|body| &body.iteration);
         let starts = iteration.flat_map(|iteration| &iteration.states).map(|state| &state.before);
-        self.log.iter().filter_map(|applied| applied.directive.derived()).chain(starts)
+        self.log.iter().flat_map(|applied| applied.directive.derived()).chain(starts)
     }
 
     /// One Python statement for each directive.
     pub fn source(&self, func: &Symbol) -> String {
         let mut text = String::new();
         for Applied { stage, directive, .. } in self.directives() {
-            if let Some(made) = directive.derived() {
-                text += &format!("{made} = ");
+            let made: Vec<&str> = directive.derived().into_iter().map(Symbol::name).collect();
+            if !made.is_empty() {
+                text += &format!("{} = ", made.join(", "));
             }
             text += &format!("{}.{directive}\n", self.stage_source(func, stage));
         }

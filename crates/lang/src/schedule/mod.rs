@@ -19,6 +19,7 @@ mod producer;
 mod ranking;
 mod rfactor;
 mod source;
+mod split_scan;
 mod stage;
 pub mod table;
 mod time_tiles;

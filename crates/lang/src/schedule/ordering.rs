@@ -53,7 +53,7 @@ impl Ordering {
                 ordering.is_scan |= !stage.loops[place].kind.is_ordered();
             }
         }
-        ordering.window = loops.window(&distances);
+        ordering.window = loops.window(&distances).filter(|_| stage.blocks.is_none());
         Ok(ordering)
     }
 
@@ -92,7 +92,8 @@ impl Loops<'_> {
             };
         }
         let mut all = vec![first];
-        for step in &self.stage.steps {
+        for (position, step) in self.stage.steps.iter().enumerate() {
+            let is_at_blocks = position == 0 && self.stage.blocks.is_some();
             let mut crossing = Vec::new();
             for signs in &mut all {
                 match *step {
@@ -103,7 +104,7 @@ impl Loops<'_> {
                         signs[split.inner.0] = signs[split.old.0];
                         if signs[split.old.0] == Sign::Any {
                             signs[split.outer.0] = Sign::Any;
-                        } else if signs[split.old.0] == Sign::Back {
+                        } else if signs[split.old.0] == Sign::Back && !is_at_blocks {
                             let mut in_earlier_tile = signs.clone();
                             in_earlier_tile[split.outer.0] = Sign::Back;
                             in_earlier_tile[split.inner.0] = Sign::Any;

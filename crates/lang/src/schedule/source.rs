@@ -47,6 +47,9 @@ macro_rules! define_as_call {
                 Directive::Specialize(condition) => Call::new("specialize").with(condition),
                 Directive::Rfactor { preserved, .. } => Call::new("rfactor").with(preserved),
                 Directive::TileSteps { var, count, .. } => Call::new("tile_steps").with(var).with(count),
+                Directive::SplitScan { cut: Cut { old, outer, inner, factor }, .. } => {
+                    Call::new("split_scan").with(old).with(outer).with(inner).with(factor)
+                }
                 Directive::RecordSteps { .. } => Call::new("record_steps"),
                 Directive::In { consumers, .. } => Call::new("in_").with(consumers),
                 Directive::CloneIn { consumers, .. } => Call::new("clone_in").with(consumers),

@@ -14,7 +14,7 @@ use kallitype_ir::{DeviceApi, Expr, Location, Partition, Result, Symbol, Type, e
 
 use super::source::listed;
 use super::{Cut, Directive, LoopLevel, LoopVar};
-use crate::plan::{AxisId, Definition, Domain, LoopAlign, Skew, Streaming, Tail};
+use crate::plan::{Blocks, AxisId, Definition, Domain, LoopAlign, Skew, Streaming, Tail};
 
 /// A fused extent past this counts as unknown, so that arithmetic on it cannot overflow.
 const MAX_KNOWN_EXTENT: i64 = 1 << 62;
@@ -30,6 +30,7 @@ pub(crate) struct StageSchedule {
     /// Innermost first.
     pub loops: Vec<Loop>,
     pub skew: Option<Skew>,
+    pub blocks: Option<Blocks>,
     pub atomic: Option<Atomic>,
     pub allow_races: bool,
     /// Whether any directive, `unscheduled` included, has named the stage.
@@ -174,6 +175,7 @@ impl StageSchedule {
             steps: Vec::new(),
             loops: Vec::new(),
             skew: None,
+            blocks: None,
             atomic: None,
             allow_races: false,
             touched: false,

@@ -251,6 +251,7 @@ macro_rules! directive_table {
         ]
         50 Func TileSteps { var: LoopVar, count: Expr, steps: Symbol } []
         51 Func RecordSteps { history: Symbol } []
+        52 Func SplitScan { cut: Cut, totals: Symbol, carry: Symbol } []
     }};
 }
 

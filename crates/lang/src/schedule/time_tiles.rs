@@ -34,21 +34,21 @@ pub(super) struct Names<'a> {
     pub before: &'a Symbol,
 }
 
-fn number(value: i64) -> Expr {
+pub(super) fn number(value: i64) -> Expr {
     Expr::int(Type::I32, value)
 }
 
-fn plus(a: &Expr, b: &Expr, factor: i64) -> Expr {
+pub(super) fn plus(a: &Expr, b: &Expr, factor: i64) -> Expr {
     to_int32(&linear(a).plus_linear(&linear(b), factor))
 }
 
-fn calls(callee: &Symbol, types: &[Type], at: &[Expr]) -> Vec<Expr> {
+pub(super) fn calls(callee: &Symbol, types: &[Type], at: &[Expr]) -> Vec<Expr> {
     let call = |(ty, value): (&Type, u32)| Expr::new(*ty, Op::Call { callee: callee.clone(), value }, at.to_vec());
     types.iter().zip(0..).map(call).collect()
 }
 
 /// A Func's only definition, with its loops in an order that its calls to itself allow.
-fn pure_body(func: &Symbol, args: &[Symbol], values: Vec<Expr>, location: &Location) -> Result<Body> {
+pub(super) fn pure_body(func: &Symbol, args: &[Symbol], values: Vec<Expr>, location: &Location) -> Result<Body> {
     let types = values.iter().map(Expr::ty).collect();
     let mut definition = Definition::pure(args, values, location);
     if let Some(recurrence) = Recurrence::of(func, &definition)? {
@@ -129,7 +129,7 @@ pub(super) fn record(result: &Func, body: &Body, history: &Symbol) -> Result<(Bo
     let ([state], []) = (&states[..], &indices_in(&[count])[..]) else {
         return Err(error!(Schedule, "the iteration must have one state, and a count that is known before it runs"));
     };
-    let Definition { site, location, .. } = &body.definitions[0];
+    let Definition { site, values: copied, location, .. } = &body.definitions[0];
     let time = Var::new("t");
     let previous = plus(&time.expr(), &number(1), -1);
     let mut inliner = Inliner { before: &state.before, index, history, previous, bodies: FxHashMap::default() };
@@ -141,7 +141,7 @@ pub(super) fn record(result: &Func, body: &Body, history: &Symbol) -> Result<(Bo
         values.push(Expr::select(&is_start, start, &inliner.inline(&after)?));
     }
     let args = [&body.args[..], &[time.symbol()]].concat();
-    let last = calls(history, &body.types, &[&site[..], std::slice::from_ref(count)].concat());
+    let last = calls(history, &body.types, &[copied[0].args(), std::slice::from_ref(count)].concat());
     Ok((pure_body(result.symbol(), &body.args, last, location)?, pure_body(history, &args, values, location)?))
 }
 

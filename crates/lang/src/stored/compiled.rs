@@ -12,7 +12,7 @@ use super::envelope::damaged;
 use super::record::Record;
 use crate::plan::{
     AxisId, Bound, Buffer, Definition, Domain, Func, FuncId, IterVar, Iteration, Level, Loop, Memoize, Node, Output,
-    Param, Parameters, Plan, Prefetch, Skew, Split, Stage, StageId, StorageDim, Streaming, Trace, Warning, Window,
+    Param, Parameters, Plan, Prefetch, Blocks, Skew, Split, Stage, StageId, StorageDim, Streaming, Trace, Warning, Window,
 };
 use crate::recurrence::{Case, Cone, Reach, Recurrence};
 
@@ -92,6 +92,7 @@ stored_structs! {
     Case { guard, values }
     Reach { limit, cone }
     Cone { drift, start }
+    Blocks { dim, origin, size }
     Skew { inner, outer, factor }
     Window { dim, depth }
     Definition { site, values, iterators, predicate, location }
@@ -102,7 +103,7 @@ stored_structs! {
     Trace { loads, stores, realizations, tags, file }
     Stage {
         func, definition, axes, splits, automatic_tails, output_tails, atomic, contended, prefetches, streaming,
-        is_scan, skew, window
+        is_scan, skew, blocks, window
     }
     Streaming { stores, all_loads, sources }
     Prefetch { source, at, from, offset }

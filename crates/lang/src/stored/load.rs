@@ -307,11 +307,11 @@ impl Loader<'_> {
             Directive::Atomic { trusted: true } => self.unchecked = Some("atomic with no test of associativity"),
             _ => {}
         }
-        if applied.directive.derived().is_some_and(|made| !matches!(self.objects.get(made), Some(Object::Awaited))) {
+        let awaited: Vec<Symbol> = applied.directive.derived().into_iter().cloned().collect();
+        if awaited.iter().any(|made| !matches!(self.objects.remove(made), Some(Object::Awaited))) {
             return Err(damaged("a directive makes a Func that already exists"));
         }
-        let awaited = applied.directive.derived().cloned();
-        if let Some((symbol, made)) = awaited.zip(restore(schedules, &self.producer(of)?, applied)?) {
+        for (symbol, made) in awaited.into_iter().zip(restore(schedules, &self.producer(of)?, applied)?) {
             self.objects.insert(symbol, Object::Producer(Producer::Func(made)));
         }
         Ok(())

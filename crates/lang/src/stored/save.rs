@@ -77,7 +77,7 @@ struct Origin {
 
 impl Origin {
     fn derived(&self) -> impl Iterator<Item = &Symbol> {
-        self.directives.iter().filter_map(|(_, applied)| applied.directive.derived())
+        self.directives.iter().flat_map(|(_, applied)| applied.directive.derived())
     }
 }
 

@@ -9,7 +9,7 @@
 
 use kallitype_arith::{Inequalities, Linear, add, conjuncts, offset, scale, strip_hints, sub};
 use kallitype_ir::{Expr, Interval, LoopKind, Op, RemarkKind, Result, Stmt, Symbol, Traits, Type, deep, error};
-use kallitype_lang::plan::{self, AxisId, LoopAlign, Node, Skew, Split, StageId, Tail};
+use kallitype_lang::plan::{self, AxisId, Blocks, LoopAlign, Node, Skew, Split, StageId, Tail};
 
 use super::builder::{Builder, NamedLoop, RunningStage};
 use crate::exprs::{all_of, extent, index_var};
@@ -93,6 +93,10 @@ impl Builder<'_> {
         if let Some(Skew { inner, outer, factor }) = stage.skew {
             let [inner, outer] = [inner, outer].map(|dim| definition.iterator_of(dim));
             extents[outer] = add(&extents[outer], &scale(&offset(&extents[inner], -1), factor));
+        }
+        if let Some(blocks) = &stage.blocks {
+            let at = definition.iterator_of(blocks.dim);
+            extents[at] = add(&extents[at], &self.steps_into_block(stage, blocks));
         }
         for split in &stage.splits {
             match split {
@@ -307,7 +311,14 @@ impl Builder<'_> {
         let definition = &self.algorithm.sources[stage.func.0].definitions[stage.definition];
         let mut steps: Vec<Expr> = (0..axes.mins.len()).map(|at| value(&axes, &AxisId(at))).collect();
         if let Some(skew) = stage.skew {
-            self.unskew(skew, &mut steps, &mut axes);
+            let [inner, outer] = [skew.inner, skew.outer].map(|dim| definition.iterator_of(dim));
+            let added = scale(&offset(&axes.extents[inner], -1), skew.factor);
+            steps[outer] = self.guarded_step(sub(&steps[outer], &scale(&steps[inner], skew.factor)), outer, &added, &mut axes);
+        }
+        if let Some(blocks) = &stage.blocks {
+            let at = definition.iterator_of(blocks.dim);
+            let added = self.steps_into_block(stage, blocks);
+            steps[at] = self.guarded_step(sub(&steps[at], &added), at, &added, &mut axes);
         }
         let recurrence = self.plan.funcs[stage.func.0].recurrence.as_ref();
         for ((iterator, min), step) in definition.iterators.iter().zip(&axes.mins).zip(&steps) {
@@ -333,18 +344,23 @@ impl Builder<'_> {
         axes.running
     }
 
-    /// Replaces the number of a diagonal, among the `steps` that the iterators have taken, by that along its dimension.
-    fn unskew(&mut self, Skew { inner, outer, factor }: Skew, steps: &mut [Expr], axes: &mut StageAxes) {
-        let definition = self.definition_of(axes.stage);
-        let [inner, outer] = [inner, outer].map(|dim| definition.iterator_of(dim));
-        let end = sub(&axes.extents[outer], &scale(&offset(&axes.extents[inner], -1), factor));
-        let step = sub(&steps[outer], &scale(&steps[inner], factor));
+    /// How far into its block the first point of a stage is. Its loop starts that much earlier.
+    fn steps_into_block(&mut self, stage: &plan::Stage, Blocks { dim, origin, size }: &Blocks) -> Expr {
+        let origin = self.index(origin);
+        let Interval { min, max } = &self.regions[&stage.func.0][0][*dim];
+        let descends = self.plan.funcs[stage.func.0].recurrence.as_ref().is_some_and(|each| each.is_descending[*dim]);
+        let position = self.cx.arith.simplify(&if descends { sub(&origin, max) } else { sub(min, &origin) });
+        sub(&position, &scale(&self.cx.arith.div(&position, &Expr::index(*size)), *size))
+    }
+
+    /// A `step` of the iterator `at`, under guards that leave out the iterations that were `added` to its loop.
+    fn guarded_step(&mut self, step: Expr, at: usize, added: &Expr, axes: &mut StageAxes) -> Expr {
         let known = axes.running.guards.len();
         let plain = self.cx.arith.simplify(&strip_hints(Traits::PROMISE).apply(&step));
         axes.running.guards.push(self.cx.arith.le(&Expr::index(0), &plain));
-        let below = self.guard_below(&step, &end, axes);
-        steps[outer] = Expr::new(Type::INDEX, Op::Promise, [below.clone(), Expr::index(0), below]);
+        let below = self.guard_below(&step, &sub(&axes.extents[at], added), axes);
         axes.running.has_effect = Inequalities::implied_by(&all_of(&mut self.cx.arith, &axes.running.guards[known..]));
+        Expr::new(Type::INDEX, Op::Promise, [below.clone(), Expr::index(0), below])
     }
 
     /// What to substitute for each iterator of a definition, where its guards have been tested.

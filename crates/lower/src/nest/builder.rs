@@ -138,6 +138,8 @@ pub struct Production {
     pub window_depth: usize,
     /// For a recurrence, a dimension of which only the last so many slices are ever live.
     pub trail: Option<(usize, Expr)>,
+    /// For a recurrence that fills its storage once, the least coordinates that it computes.
+    pub first: Option<Vec<Expr>>,
     /// Once that level has been built, for each dimension the size of a circular buffer that would do, if any.
     pub folds: Option<Vec<Option<Expr>>>,
 }

@@ -9,7 +9,7 @@ use kallitype_ir::{Allocation, Expr, Fault, Op, RemarkKind, Result, Stmt, Symbol
 use kallitype_lang::plan::StorageDim;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::builder::{Builder, CACHE_LINE_BYTES, Unfolded};
+use super::builder::{Builder, CACHE_LINE_BYTES, Production, Unfolded};
 use super::built::{Built, Executed};
 use crate::conditions::ConditionalRegion;
 use crate::exprs::extent;
@@ -19,6 +19,7 @@ use crate::walk::{readdress, visit_nodes};
 
 /// Rows of at least this many cache lines are padded.
 const LONG_ROW_LINES: i64 = 16;
+const RECURRING_ROW_LINES: i64 = 2;
 
 /// How one dimension of a buffer is addressed.
 #[derive(Clone)]
@@ -48,11 +49,24 @@ impl Builder<'_> {
             Some(region) => Some(ConditionalRegion { region, condition: Expr::bool(true) }),
             None => self.touched_when(func, executed)?,
         };
-        let (Some(storage), Some(ConditionalRegion { region, condition })) = (storage, touched) else {
+        let (Some(storage), Some(ConditionalRegion { mut region, condition })) = (storage, touched) else {
             return Ok(Vec::new());
         };
         let folds = self.common_folds(func, &storage);
         let planned = &self.plan.funcs[func];
+        let mut long_row_lines = LONG_ROW_LINES;
+        if let ([Production { first: Some(first), .. }], [innermost, _, ..]) = (&storage.productions[..], &planned.storage[..])
+            && self.has_free_layout(func)
+            && !self.cx.has_gpu()
+            && self.cx.arith.constant_max(&extent(&region[innermost.dim])).is_none_or(|most| most > CACHE_LINE_BYTES)
+        {
+            // A recurrence reads around the rows that it stores, whose vectors should not straddle cache lines.
+            let line = CACHE_LINE_BYTES / planned.types[0].bytes() as i64;
+            let margin = sub(&first[innermost.dim], &region[innermost.dim].min);
+            let lines = self.cx.arith.div_up(&margin, &Expr::index(line));
+            region[innermost.dim].min = sub(&first[innermost.dim], &scale(&lines, line));
+            long_row_lines = RECURRING_ROW_LINES;
+        }
         // Storage of a constant size is small, so a fold would gain little.
         if let Some(Unfolded { dim, explanation }) = storage.unfolded
             && self.cx.arith.constant_max(&extent(&region[dim])).is_none()
@@ -91,7 +105,7 @@ impl Builder<'_> {
             extents.push(size);
         }
         if self.has_free_layout(func) {
-            self.pad_rows(&mut extents, &layout, planned.types[0].bytes() as i64);
+            self.pad_rows(&mut extents, &layout, planned.types[0].bytes() as i64, long_row_lines);
         }
         // A Func that is not touched in some case takes no memory then, unless it takes little anyway.
         if condition.as_bool() != Some(true)
@@ -120,7 +134,7 @@ impl Builder<'_> {
     }
 
     /// Pads long rows to an odd number of cache lines, so that they start aligned and spread over the cache's sets.
-    fn pad_rows(&mut self, extents: &mut [Expr], layout: &[(usize, Addressing)], element_bytes: i64) {
+    fn pad_rows(&mut self, extents: &mut [Expr], layout: &[(usize, Addressing)], element_bytes: i64, long_lines: i64) {
         let Some(place) = extents.iter().position(|extent| self.cx.arith.constant_max(extent).is_none()) else {
             return;
         };
@@ -137,7 +151,7 @@ impl Builder<'_> {
         let length = &extents[place];
         let line = CACHE_LINE_BYTES >> (bytes | CACHE_LINE_BYTES).trailing_zeros();
         let pairs = arith.div(&offset(length, line - 1), &Expr::index(2 * line));
-        let is_long = arith.le(&Expr::index(LONG_ROW_LINES * line), length);
+        let is_long = arith.le(&Expr::index(long_lines * line), length);
         extents[place] = arith.select(&is_long, &offset(&scale(&pairs, 2 * line), line), length);
     }
 

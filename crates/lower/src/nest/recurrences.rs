@@ -10,58 +10,27 @@
 //! ```
 
 use kallitype_arith::{Direction, add, direction, offset, scale, sub};
-use kallitype_ir::{Expr, Interval, Op, Traits};
+use kallitype_ir::{Expr, Interval, Traits};
 use kallitype_lang::plan::{ExternalArg, Skew, Stage, Window};
-use kallitype_lang::recurrence::{Cone, Reach, Recurrence};
+use kallitype_lang::recurrence::Recurrence;
 
 use super::builder::Builder;
-use crate::exprs::{Region, all_of};
-use crate::prepare::SourceId;
-
-/// Which way is outwards from a region, and the operations that choose what is further out and further in.
-struct Side {
-    sign: i64,
-    outer: Op,
-    inner: Op,
-}
-
-const BELOW: Side = Side { sign: -1, outer: Op::Min, inner: Op::Max };
-const ABOVE: Side = Side { sign: 1, outer: Op::Max, inner: Op::Min };
+use crate::exprs::Region;
+use crate::prepare::{Reaches, SourceId};
 
 impl<'a> Builder<'a> {
     /// The box around `needed` and all the points that the Func's calls to itself lead to from there.
     pub(super) fn reached_from(&mut self, func: SourceId, needed: &Region) -> Region {
-        let Some(recurrence) = &self.plan.funcs[func].recurrence else { return needed.clone() };
-        let leading = recurrence.order[0];
-        let time = self.reached_along(func, &recurrence.reaches[leading], &needed[leading], &Expr::index(0));
-        let steps = self.cx.arith.max(&sub(&time.max, &time.min), &Expr::index(0));
-        let sides = recurrence.reaches.iter().zip(needed);
-        sides.map(|(reaches, side)| self.reached_along(func, reaches, side, &steps)).collect()
+        self.reaches(func).map_or(needed.clone(), |reaches| reaches.around(&mut self.cx.arith, needed))
     }
 
-    fn reached_along(&mut self, func: SourceId, reaches: &(Reach, Reach), needed: &Interval, steps: &Expr) -> Interval {
-        let min = self.reached_end(func, &reaches.0, &needed.min, steps, &BELOW);
-        Interval { min, max: self.reached_end(func, &reaches.1, &needed.max, steps, &ABOVE) }
-    }
-
-    fn reached_end(&mut self, func: SourceId, reach: &Reach, end: &Expr, steps: &Expr, side: &Side) -> Expr {
-        let by_limit = reach.limit.as_ref().map(|limit| self.further_out(func, end, limit, side));
-        let by_cone = reach.cone.as_ref().map(|cone| self.edge_of_cone(func, cone, end, steps, side));
-        let ends = by_limit.into_iter().chain(by_cone);
-        ends.reduce(|a, b| self.cx.arith.binary(side.inner.clone(), &a, &b)).unwrap_or(end.clone())
-    }
-
-    /// How far out calls lead from `end` in so many `steps`.
-    fn edge_of_cone(&mut self, func: SourceId, cone: &Cone, end: &Expr, steps: &Expr, side: &Side) -> Expr {
-        let tip = cone.start.as_ref().map_or(end.clone(), |start| self.further_out(func, end, start, side));
-        add(&tip, &scale(steps, side.sign * cone.drift))
-    }
-
-    /// `end`, or else the `limit` of the algorithm if that is further out in any step of an iteration.
-    fn further_out(&mut self, func: SourceId, end: &Expr, limit: &Expr, side: &Side) -> Expr {
-        let limit = self.index(limit);
-        let Interval { min, max } = self.cx.arith.bounds(&limit, &self.algorithm.sources[func].definitions[0].steps);
-        self.cx.arith.binary(side.outer.clone(), end, if side.sign < 0 { &min } else { &max })
+    /// With limits that hold in every step of any iteration that the Func is part of.
+    fn reaches(&mut self, func: SourceId) -> Option<Reaches> {
+        let recurrence = self.plan.funcs[func].recurrence.as_ref()?;
+        Some(Reaches::new(recurrence, |limit| {
+            let limit = self.index(limit);
+            self.cx.arith.bounds(&limit, &self.algorithm.sources[func].definitions[0].steps)
+        }))
     }
 
     /// Whether a Func that is stored outside some loops can build on what their earlier iterations left of it.
@@ -81,40 +50,19 @@ impl<'a> Builder<'a> {
 
     /// Notes which points of `region` lead to what is `needed`, and how many slices of it are live at once.
     pub(super) fn plan_recurrence(&mut self, func: SourceId, needed: &Region, region: &Region) {
-        let Some(recurrence) = &self.plan.funcs[func].recurrence else { return };
+        let Some(reaches) = self.reaches(func) else { return };
         let storage = self.storage.get(&func);
         let repeats = storage.map_or(0, |own| self.loops[own.depth..].iter().filter(|open| !open.is_single()).count());
         // Later iterations may count on all of the region.
         if repeats == 0 {
-            let cone = self.is_in_cone(func, recurrence, needed);
+            let cone = reaches.is_in_cone(&mut self.cx.arith, &self.algorithm.sources[func].definitions[0].site, needed);
             self.cones.insert(func, cone);
         }
         let trail = if repeats <= 1 { self.trail(func, needed, region) } else { None };
         if let Some(production) = self.storage.get_mut(&func).and_then(|storage| storage.productions.last_mut()) {
             production.trail = trail;
+            production.first = Some(region.iter().map(|side| side.min.clone()).collect()).filter(|_| repeats == 0);
         }
-    }
-
-    fn is_in_cone(&mut self, func: SourceId, recurrence: &Recurrence, needed: &Region) -> Expr {
-        let point = &self.algorithm.sources[func].definitions[0].site;
-        let leading = recurrence.order[0];
-        let steps_left = if recurrence.is_descending[leading] {
-            sub(&point[leading], &needed[leading].min)
-        } else {
-            sub(&needed[leading].max, &point[leading])
-        };
-        let mut tests = Vec::new();
-        for (((below, above), needed), coordinate) in recurrence.reaches.iter().zip(needed).zip(point) {
-            if let Some(cone) = &below.cone {
-                let edge = self.edge_of_cone(func, cone, &needed.min, &steps_left, &BELOW);
-                tests.push(self.cx.arith.le(&edge, coordinate));
-            }
-            if let Some(cone) = &above.cone {
-                let edge = self.edge_of_cone(func, cone, &needed.max, &steps_left, &ABOVE);
-                tests.push(self.cx.arith.le(coordinate, &edge));
-            }
-        }
-        all_of(&mut self.cx.arith, &tests)
     }
 
     /// The dimension that is computed slice by slice, and how many slices the Func's calls and its consumers need.

@@ -139,6 +139,7 @@ impl Builder<'_> {
                 slides: Vec::new(),
                 window_depth: depth,
                 trail: None,
+                first: None,
                 folds: None,
             });
         }

@@ -13,6 +13,8 @@
 //! After each production, all that the iteration could need of the Func is valid, counted as if no consumer slid.
 //! Every Func keeps that invariant alone, so chains of them are right. [`warm_up`](super::warm_up) keeps them small.
 
+use std::collections::BTreeSet;
+
 use kallitype_arith::{Direction, direction, offset};
 use kallitype_ir::{Expr, Interval, LoopKind, Op, RemarkKind, Symbol};
 use kallitype_lang::plan::{self, Split, Tail};
@@ -112,7 +114,7 @@ impl Builder<'_> {
         let has_updates = self.algorithm.sources[func].builds_on_itself();
         let writes_junk = self.overshoots(func, None) && !self.reads_only_from_outside(func, depth);
         let is_clobbered = window.has_moved && (has_updates || writes_junk);
-        if !is_serial || reshapes_inner_loops || is_clobbered {
+        if !is_serial || reshapes_inner_loops || is_clobbered || self.may_be_made_of_junk(func, depth) {
             // The checker allows only serial loops here, and the rest follow an inner loop that has been tried.
             return Outcome::Stopped(None);
         }
@@ -176,6 +178,24 @@ impl Builder<'_> {
             let production = self.storage.get(&read.source).and_then(|storage| storage.productions.last());
             is_input || self.regions.contains_key(&read.source) && production.is_some_and(|each| each.depth <= depth)
         })
+    }
+
+    /// Whether the Func is computed for the tail of a stage inside the loop at `depth`, from a producer that is computed
+    /// between the two, and so not for that tail. A later iteration may need such a point.
+    fn may_be_made_of_junk(&self, func: SourceId, depth: usize) -> bool {
+        let with_tails = self.running.iter().filter(|(stage, _)| self.stage_overshoots(&self.plan.stages[stage.0], None));
+        let starts = with_tails.filter_map(|(_, running)| running.loops.first());
+        let start = starts.map(|(var, _)| self.loops.partition_point(|open| open.newest() < var.id())).max().unwrap_or(0);
+        let mut sources = BTreeSet::from([func]);
+        while let Some(reader) = sources.pop_last().filter(|_| start > depth) {
+            let production = self.storage.get(&reader).and_then(|storage| storage.productions.last());
+            match production.filter(|_| reader != func && self.regions.contains_key(&reader)) {
+                Some(each) if each.depth <= depth => {}
+                Some(each) if each.depth <= start => return true,
+                _ => sources.extend(self.algorithm.sources[reader].reads().map(|read| read.source).filter(|source| *source < reader)),
+            }
+        }
+        false
     }
 
     fn remark_not_slid(&mut self, func: SourceId, obstacle: Obstacle) {

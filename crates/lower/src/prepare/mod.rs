@@ -26,6 +26,7 @@ mod overflow;
 mod predicates;
 mod relevance;
 mod rounding;
+mod reaches;
 mod translate;
 mod undef;
 mod values;
@@ -33,6 +34,7 @@ mod values;
 use kallitype_ir::{Expr, Result, Traits};
 use kallitype_lang::plan::{FuncId, Plan};
 
+pub use self::reaches::Reaches;
 pub use self::access::{Access, SourceId};
 pub use self::algorithm::{Algorithm, Definition, Iteration};
 use self::arguments::Arguments;

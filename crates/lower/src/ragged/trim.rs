@@ -1,10 +1,8 @@
 //! Walks the nest, and moves each limit that it can out of a loop and into its bounds.
 
-use kallitype_arith::{conjuncts, offset, sub};
+use kallitype_arith::{conjuncts, offset};
 use kallitype_ir::{
-    Allocation, Combiner, Expr, Loop, LoopKind, Memory, Op, Result, Stmt, Store, StoreMode, Symbol, Traits, Type, deep,
-    error,
-};
+    Allocation, Combiner, Expr, Loop, LoopKind, Memory, Op, Result, Stmt, Store, StoreMode, Symbol, Traits, Type, deep};
 
 use super::limit::Limit;
 use super::path::{Path, inside_copies};
@@ -13,25 +11,26 @@ use crate::context::Context;
 use crate::exprs::{buffer_read_by, index_var};
 use crate::walk::{any_stmt, is_gpu_loop};
 
-/// A domain of this many points is one whose bounds are left to the data.
-const ENDLESS: i64 = 1 << 30;
-
 pub fn trim_ragged_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
-    for stmt in body {
-        match stmt {
-            Stmt::For(nest @ Loop { kind: LoopKind::Serial | LoopKind::Parallel, .. }) => {
-                if let Some(trimmed) = deep(|| trim(cx, nest))? {
-                    *stmt = trimmed;
-                }
-            }
-            other => other.bodies_mut().try_for_each(|inner| deep(|| trim_ragged_loops(cx, inner)))?,
-        }
-    }
+    trim_all(cx, body);
     Ok(())
 }
 
+fn trim_all(cx: &mut Context, body: &mut [Stmt]) {
+    for stmt in body {
+        match stmt {
+            Stmt::For(nest @ Loop { kind: LoopKind::Serial | LoopKind::Parallel, .. }) => {
+                if let Some(trimmed) = deep(|| trim(cx, nest)) {
+                    *stmt = trimmed;
+                }
+            }
+            other => other.bodies_mut().for_each(|inner| deep(|| trim_all(cx, inner))),
+        }
+    }
+}
+
 /// Trims the loops in `nest`, and gives what is to replace it if it is ragged itself.
-fn trim(cx: &mut Context, nest: &mut Loop) -> Result<Option<Stmt>> {
+fn trim(cx: &mut Context, nest: &mut Loop) -> Option<Stmt> {
     let mut body = Vec::new();
     let mut ends = Vec::new();
     let mut untested = Vec::new();
@@ -45,12 +44,9 @@ fn trim(cx: &mut Context, nest: &mut Loop) -> Result<Option<Stmt>> {
         }
         ends.extend(end);
     }
-    if !ends.iter().any(|(is_lower, _)| *is_lower) {
-        refuse_endless_wait(cx, nest)?;
-    }
     let (Some(path), false) = (path, ends.is_empty()) else {
-        trim_ragged_loops(cx, &mut nest.body)?;
-        return Ok(None);
+        trim_all(cx, &mut nest.body);
+        return None;
     };
     let inner = path.scope();
     let runs = cx.arith.le(&offset(&nest.begin, 1), &nest.end);
@@ -63,7 +59,7 @@ fn trim(cx: &mut Context, nest: &mut Loop) -> Result<Option<Stmt>> {
     {
         *condition = untested.into_iter().reduce(|a, b| Expr::binary(Op::And, &a, &b)).unwrap_or(Expr::bool(true));
     }
-    trim_ragged_loops(cx, &mut nest.body)?;
+    trim_all(cx, &mut nest.body);
     let is_fixed = |test: &Expr| !may_change_in(test, &nest.body) && !inner.iter().any(|(var, _)| test.mentions(var));
     if any_stmt(&nest.body, |stmt| is_gpu_loop(stmt) || matches!(stmt, Stmt::Let(..))) {
         body.push(Stmt::For(nest.clone()));
@@ -74,7 +70,7 @@ fn trim(cx: &mut Context, nest: &mut Loop) -> Result<Option<Stmt>> {
             with_unclamped_form(&mut cx.arith, &mut cx.symbols, nest.clone(), &inner, &is_fixed),
         ));
     }
-    Ok(Some(Stmt::when(runs, body)))
+    Some(Stmt::when(runs, body))
 }
 
 fn may_change_in(expr: &Expr, body: &[Stmt]) -> bool {
@@ -115,26 +111,4 @@ fn bind_end(cx: &mut Context, nest: &Loop, path: &Path, limit: &Limit, out: &mut
     out.push(Stmt::Let(symbol.clone(), end.cast(Type::INDEX)));
     out.extend(ending);
     Some(symbol)
-}
-
-/// Refuses a loop that would idle through a billion iterations before the data let it start.
-fn refuse_endless_wait(cx: &Context, nest: &Loop) -> Result<()> {
-    let Some(count) = sub(&nest.end, &nest.begin).as_i64().filter(|count| *count > 1 << 16) else { return Ok(()) };
-    let is_wait = |test: &Expr| {
-        Limit::of(test, &nest.var)
-            .is_some_and(|limit| limit.is_lower && limit.position.step.saturating_mul(count) >= ENDLESS)
-    };
-    if !any_stmt(
-        &nest.body,
-        |stmt| matches!(stmt, Stmt::If { condition, .. } if conjuncts(condition).iter().any(is_wait)),
-    ) {
-        return Ok(());
-    }
-    let error = error!(
-        Schedule,
-        "where {} starts cannot be found before its loop; clamp the min of its domain, or compute what it reads \
-         outside that loop",
-        nest.var
-    );
-    Err(cx.remarks.blame(&nest.var, error))
 }
