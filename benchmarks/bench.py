@@ -3,13 +3,14 @@
 import argparse
 import sys
 
-from driver import ahead, arm, calls, cluster, floors, gradients, jobs, scaling, speed, usage
+from driver import ahead, arm, calls, cluster, floors, gradients, jobs, scaling, sequences, speed, usage
 from driver.harness import Failed, add_common_options
 
 COMMANDS = {
     "speed": speed.speed,
     "auto": speed.auto,
     "jobs": jobs.jobs,
+    "sequences": sequences.sequences,
     "growth": speed.growth,
     "ahead": ahead.ahead,
     "arm": arm.arm,

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING, Any as _Any
 
-from . import BoundaryConditions as BoundaryConditions, _native, fft as fft, image as image
+from . import BoundaryConditions as BoundaryConditions, _library, _native, fft as fft, image as image
 from ._autoschedule import (
     AutoschedulerParams as AutoschedulerParams,
     AutoSchedulerResults as AutoSchedulerResults,
@@ -58,8 +58,6 @@ from ._image import ImageParam as ImageParam
 from ._inspect import Explanation as Explanation, FuncProfile as FuncProfile, Profile as Profile, Remark as Remark
 from ._library import (
     Complex as Complex,
-    all_of as all,
-    any_of as any,
     cumsum as cumsum,
     mean as mean,
     median as median,
@@ -68,14 +66,6 @@ from ._library import (
 )
 from ._loops import iterate as iterate, while_loop as while_loop
 from ._math import (
-    cbrt as cbrt,
-    copysign as copysign,
-    exp2 as exp2,
-    expm1 as expm1,
-    log10 as log10,
-    log1p as log1p,
-    log2 as log2,
-    sign as sign,
     abs as abs,
     absd as absd,
     acos as acos,
@@ -88,9 +78,11 @@ from ._math import (
     atan2 as atan2,
     atanh as atanh,
     cast as cast,
+    cbrt as cbrt,
     ceil as ceil,
     clamp as clamp,
     concat_bits as concat_bits,
+    copysign as copysign,
     cos as cos,
     cosh as cosh,
     count_leading_zeros as count_leading_zeros,
@@ -100,6 +92,8 @@ from ._math import (
     evaluate as evaluate,
     evaluate_may_gpu as evaluate_may_gpu,
     exp as exp,
+    exp2 as exp2,
+    expm1 as expm1,
     extract_bits as extract_bits,
     f32 as f32,
     f64 as f64,
@@ -132,6 +126,9 @@ from ._math import (
     likely as likely,
     likely_if_innermost as likely_if_innermost,
     log as log,
+    log1p as log1p,
+    log2 as log2,
+    log10 as log10,
     logical_not as logical_not,
     max as max,
     maximum as maximum,
@@ -161,6 +158,7 @@ from ._math import (
     saturating_sub as saturating_sub,
     scatter as scatter,
     select as select,
+    sign as sign,
     sin as sin,
     sinh as sinh,
     sqrt as sqrt,
@@ -260,6 +258,9 @@ def __getattr__(name: str) -> _Any:
         from . import _jit
 
         return getattr(_jit, name)
+    # These two would hide Python's own after `from kallitype import *`.
+    if name in ("all", "any"):
+        return getattr(_library, f"{name}_of")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

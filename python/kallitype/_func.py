@@ -186,7 +186,7 @@ class Func(_Specializable, FuncDirectives, Compilable, Source):
         return func_of(self._handle.clone_in(func_handles(f or fs)))
 
     def tile_steps(self, var: Var, count: Value) -> Func:
-        """Has this recurrence take `count` steps along `var` at a time. Compute the Func that it gives for each tile."""
+        """Has this recurrence take `count` steps along `var` at a time. Compute the result for each tile."""
         return func_of(self._handle.tile_steps(var._node, term(count)))
 
     def split_scan(self, old: Var, outer: Var, inner: Var, size: Value) -> tuple[Func, Func]:

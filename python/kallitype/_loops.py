@@ -54,7 +54,7 @@ def iterate(
 
 
 def while_loop(condition: Callable[..., Value], step: Callable[..., Any], start: Any, limit: Value) -> Any:
-    """Replaces the value or values `start` by `step(*values)` while `condition(*values)` holds, at most `limit` times."""
+    """Replaces the values `start` by `step(*values)` while `condition(*values)` holds, at most `limit` times."""
     loop = _native.WhileLoop(terms(start))
     values = [expr_of(node) for node in loop.values]
     ends = loop.finish(term(condition(*values)), terms(step(*values)), term(limit))

@@ -81,8 +81,8 @@ class FuncTupleElementRef(Expr):
 
 
 class Accumulation(Operand):
-    """`f[x] + e` where `f` has no definition. Assigned to `f[x]`, it starts from zero, or one. Otherwise it is part of a
-    recurrence."""
+    """`f[x] + e` where `f` has no definition. Assigned to `f[x]`, it starts from zero, or one. Otherwise it is part of
+    a recurrence."""
 
     __slots__ = ("_operator", "_reference", "_values")
 

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from . import _native
-from .BoundaryConditions import mirror_image
 from ._enums import Filter, Interpolation, Routine
 from ._expr import Expr, Source, Value, expr_of, terms
 from ._func import Func
 from ._library import filtered, routine, source_of
 from ._loops import own_region
+from .BoundaryConditions import mirror_image
 
 __all__ = [
     "Interpolation",

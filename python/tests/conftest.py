@@ -21,7 +21,9 @@ def target():
     return hl.get_jit_target_from_environment()
 
 
-@pytest.fixture(params=[computed, pytest.param(autoscheduled, marks=pytest.mark.any_target)], ids=["plain", "automatic"])
+@pytest.fixture(
+    params=[computed, pytest.param(autoscheduled, marks=pytest.mark.any_target)], ids=["plain", "automatic"]
+)
 def run(request):
     """Computes a Func with no schedule, and then in another test with the automatic one."""
     return request.param

@@ -437,7 +437,9 @@ def from_the_right(a, k):
 
 def table(a, k):
     f = hl.Func("f")
-    f[x, y] = hl.select(y <= 0, a[x, 0], hl.select(x <= 0, k[y], hl.min(f[x - 1, y], f[x, y - 1]) * f[x - 1, y - 1] + a[x, y]))
+    f[x, y] = hl.select(
+        y <= 0, a[x, 0], hl.select(x <= 0, k[y], hl.min(f[x - 1, y], f[x, y - 1]) * f[x - 1, y - 1] + a[x, y])
+    )
     return f
 
 
@@ -498,7 +500,19 @@ def filtered(a, k):
 @pytest.mark.parametrize("is_scheduled", [False, True])
 @pytest.mark.parametrize(
     "build",
-    [smoothed, from_the_right, table, clamped_rows, *map(stepped, [0, 1, 2, 19]), two_states, nested_steps, until_large, ragged_sum, triangle, filtered],
+    [
+        smoothed,
+        from_the_right,
+        table,
+        clamped_rows,
+        *map(stepped, [0, 1, 2, 19]),
+        two_states,
+        nested_steps,
+        until_large,
+        ragged_sum,
+        triangle,
+        filtered,
+    ],
 )
 def test_loops_and_the_library(build, is_scheduled):
     check(build, [(9, 4), (4,)], [9, 4], is_scheduled=is_scheduled)

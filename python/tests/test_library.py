@@ -63,7 +63,9 @@ def test_cumsum(run, dim):
 def test_sorting(count):
     values = noise((count, 300))
     a = image_of(values)
-    same(computed(define("f", (x, y), hl.mux(y, hl.sort(a[x, i] for i in range(count)))), 300, count), np.sort(values, 0))
+    same(
+        computed(define("f", (x, y), hl.mux(y, hl.sort(a[x, i] for i in range(count)))), 300, count), np.sort(values, 0)
+    )
     if count % 2:
         same(computed(define("f", x, hl.median(a[x, i] for i in range(count))), 300), np.median(values, 0))
 
@@ -144,7 +146,9 @@ def test_a_filter_takes_bytes_and_any_border():
     [(Method.Nearest, cv2.INTER_NEAREST_EXACT), (Method.Linear, cv2.INTER_LINEAR), (Method.Cubic, cv2.INTER_CUBIC)],
 )
 def test_resize(run, size, method, flag):
-    close(run(image.resize(image_of(PICTURE), size, method), *size), cv2.resize(PICTURE, size, interpolation=flag), 1e-4)
+    close(
+        run(image.resize(image_of(PICTURE), size, method), *size), cv2.resize(PICTURE, size, interpolation=flag), 1e-4
+    )
 
 
 def test_resize_by_area(run):
@@ -180,7 +184,9 @@ def test_colour_spaces(there, back, code, order):
     colours = np.vstack([noise((200, 3), np.float32), np.float32([[0, 0, 0], [1, 1, 1], [0.5, 0.5, 0], [1, 0, 1]])])
     a = image_of(colours)
     rgb = [a[c, x] for c in range(3)]
-    close(np.transpose(computed(define("f", x, there(*rgb)), 204)), cv2.cvtColor(colours[None], code)[0][:, order], 1e-3)
+    close(
+        np.transpose(computed(define("f", x, there(*rgb)), 204)), cv2.cvtColor(colours[None], code)[0][:, order], 1e-3
+    )
     close(np.transpose(computed(define("f", x, back(*there(*rgb))), 204)), colours)
     close(computed(define("f", x, image.rgb_to_gray(*rgb)), 204), cv2.cvtColor(colours[None], cv2.COLOR_RGB2GRAY)[0])
 

@@ -6,7 +6,23 @@ import re
 
 import numpy as np
 import pytest
-from support import autoscheduled, close, computed, define, image_of, lowered, noise, refusal, same, x, xi, xo, y, yi, yo
+from support import (
+    autoscheduled,
+    close,
+    computed,
+    define,
+    image_of,
+    lowered,
+    noise,
+    refusal,
+    same,
+    x,
+    xi,
+    xo,
+    y,
+    yi,
+    yo,
+)
 
 import kallitype as hl
 
@@ -113,6 +129,20 @@ def test_tiles_of_time(steps, count):
     same(computed(out, 37, 23), diffused(values, steps))
 
 
+@pytest.mark.parametrize("is_iteration", [False, True])
+def test_steps_are_tiled_when_the_state_is_too_large_for_the_cache(is_iteration):
+    values = noise((600, 700))
+
+    def step(f, _):
+        return define("f", (x, y), (f[x - 1, y] + f[x + 1, y] + 3 * (f[x, y - 1] + f[x, y + 1])) % 1009)
+
+    out = hl.iterate(step, image_of(values), 41) if is_iteration else diffusion(values, 41)[1]
+    pipeline = hl.Pipeline(out.set_estimates([(0, 700), (0, 600)]))
+    small_cache = hl.AutoschedulerParams("Mullapudi2016", {"last_level_cache_size": str(2 << 20), "parallelism": "2"})
+    assert "tile_steps" in pipeline.apply_autoscheduler(hl.get_host_target(), small_cache).schedule_source
+    same(pipeline.realize([700, 600]), diffused(values, 41))
+
+
 def test_a_table_keeps_two_rows_or_three_diagonals(tmp_path):
     """A fold is rounded up to a power of two."""
     first, second = noise(60) % 4, noise(45, seed=1) % 4
@@ -124,7 +154,9 @@ def test_a_table_keeps_two_rows_or_three_diagonals(tmp_path):
         assert computed(distance) == edit_costs(first, second)[-1, -1]
 
 
-@pytest.mark.parametrize("step", [lambda last, a: last + a, lambda last, a: hl.min(last + 1, a), lambda last, a: last * 3 - a])
+@pytest.mark.parametrize(
+    "step", [lambda last, a: last + a, lambda last, a: hl.min(last + 1, a), lambda last, a: last * 3 - a]
+)
 def test_lanes_take_several_steps_of_a_scan(step):
     def scan():
         a, f = image_of(noise(203, np.uint32)), hl.Func("f")
@@ -154,7 +186,9 @@ def test_many_cores_share_a_long_scan():
     values = noise((1, 1_000_003))
     pipeline = hl.Pipeline(running_total(values))
     pipeline.outputs()[0].set_estimates([(0, values.size), (0, 1)])
-    found = pipeline.apply_autoscheduler(hl.get_host_target(), hl.AutoschedulerParams("Adams2019", {"parallelism": "16"}))
+    found = pipeline.apply_autoscheduler(
+        hl.get_host_target(), hl.AutoschedulerParams("Adams2019", {"parallelism": "16"})
+    )
     assert "split_scan" in found.schedule_source
     same(pipeline.realize([values.size, 1]), values.cumsum(1))
 
@@ -215,6 +249,21 @@ def test_a_schedule_that_breaks_the_order_is_refused(schedule):
     with refusal("f"):
         schedule(f.compute_root())
         out.compile_jit()
+
+
+def test_an_output_that_no_buffer_could_hold_is_refused():
+    f = hl.Func("f")
+    f[x, y] = hl.select(y <= 0, x, f[x + 1, y - 1])
+    with refusal("make the output a copy"):
+        f.realize([4, 4])
+    same(computed(define("copy", (x, y), f[x, y]), 2, 2), [[0, 1], [1, 2]])
+
+
+def test_strict_floats_are_not_summed_in_blocks():
+    f = running_total(noise((1, 40), np.float32))
+    f.split_scan(x, xo, xi, 8)
+    with refusal("strict_float"):
+        f.compile_jit(hl.Target("host-strict_float"))
 
 
 def test_the_automatic_schedule_keeps_no_dead_steps(tmp_path):

@@ -312,7 +312,8 @@ class Func : public Internal::Schedulable<Func>,
     /// Splits this scan into independent blocks. Gives the total of each block, and what each starts from.
     std::pair<Func, Func> split_scan(const Var &old, const Var &outer, const Var &inner, const Expr &size,
                                      Here here = Here::now()) const {
-        const auto made = Internal::call<std::vector<Func>>(here, kallitype_func_split_scan, handle, old, outer, inner, size);
+        const auto made =
+            Internal::call<std::vector<Func>>(here, kallitype_func_split_scan, handle, old, outer, inner, size);
         return {made[0], made[1]};
     }
     /// Has this result of an iteration read a recurrence, which it gives, whose last dimension is time.

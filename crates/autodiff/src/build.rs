@@ -112,9 +112,14 @@ impl Builder {
         let body = func.body()?;
         let mut exported = self.lookups.clone();
         let reductions: Vec<&Loop> = loops.iter().filter(|each| !body.args.contains(&each.symbol)).collect();
-        let is_ended = |each: &Loop| conjuncts(predicate).iter().any(|test| matches!(test.op(), Op::Lt | Op::Le) && test.mentions(&each.symbol));
+        let is_ended = |each: &Loop| {
+            conjuncts(predicate).iter().any(|test| matches!(test.op(), Op::Lt | Op::Le) && test.mentions(&each.symbol))
+        };
         if reductions.iter().any(|each| each.is_ragged() && !is_ended(each)) {
-            return Err(error!(Algorithm, "the gradient needs a limit on the extent of this domain; clamp that extent"));
+            return Err(error!(
+                Algorithm,
+                "the gradient needs a limit on the extent of this domain; clamp that extent"
+            ));
         }
         let domain = self.domain(&reductions, &mut exported)?;
 

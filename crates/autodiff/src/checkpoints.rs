@@ -96,7 +96,10 @@ impl<'a> Reversal<'a> {
 
 fn never_empty(region: &Region, lookups: &ExprMap<Expr>) -> Result<Bounds> {
     let mut exported = lookups.clone();
-    region.iter().map(|side| Ok((export(&side.min, &mut exported), ops::max(export(&extent(side), &mut exported), 1)?))).collect()
+    region
+        .iter()
+        .map(|side| Ok((export(&side.min, &mut exported), ops::max(export(&extent(side), &mut exported), 1)?)))
+        .collect()
 }
 
 fn zeros_like(of: Repeated<'_>, func: &Func) -> Result<Func> {

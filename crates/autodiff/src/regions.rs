@@ -107,7 +107,9 @@ impl<'a> RegionInference<'a> {
 
     /// Definition `index` of `func`. What it reads is added to the regions of the producers.
     fn stage(&mut self, func: &Func, index: usize, needed_after: Region) -> Result<Stage> {
-        if let Some(recurrence) = Recurrence::of(func.symbol(), &func.definition(index)?.0).ok().flatten().filter(|_| index == 0) {
+        if let Some(recurrence) =
+            Recurrence::of(func.symbol(), &func.definition(index)?.0).ok().flatten().filter(|_| index == 0)
+        {
             return self.recurrence(func, &recurrence, &needed_after);
         }
         let written = self.restate(func, index, needed_after)?;
@@ -135,7 +137,12 @@ impl<'a> RegionInference<'a> {
     }
 
     /// Adds what `exprs` read to the regions of the producers, and gives the boxes that they read of `func` itself.
-    fn require_reads<'e>(&mut self, func: &Func, exprs: impl IntoIterator<Item = &'e Expr>, iterations: &Iterations) -> Result<Vec<Region>> {
+    fn require_reads<'e>(
+        &mut self,
+        func: &Func,
+        exprs: impl IntoIterator<Item = &'e Expr>,
+        iterations: &Iterations,
+    ) -> Result<Vec<Region>> {
         let mut own = Vec::new();
         for node in post_order(exprs, |node| node.has(Traits::READ)) {
             let (Op::Call { callee, .. }, at) = node.parts() else { continue };
@@ -163,7 +170,8 @@ impl<'a> RegionInference<'a> {
             let values = import(arith, &case.values, &variables);
             let iterations = Iterations { loops: &pure.loops, predicate_limits: limits_of(arith, &guard) };
             let mut done = ExprMap::default();
-            let values: Vec<Expr> = values.iter().map(|value| self.inline_unbounded_reads(value, &iterations, &mut done)).collect();
+            let values: Vec<Expr> =
+                values.iter().map(|value| self.inline_unbounded_reads(value, &iterations, &mut done)).collect();
             self.require_reads(func, &values, &iterations)?;
         }
         let iterations = Iterations { loops: &pure.loops, predicate_limits: Substitution::new() };
@@ -179,7 +187,9 @@ impl<'a> RegionInference<'a> {
             in_order.push((pure.args[dim].clone(), coordinate));
             loops.push(each);
         }
-        loops.extend(pure.loops.iter().filter(|each| in_order.iter().all(|(symbol, _)| *symbol != each.symbol)).cloned());
+        loops.extend(
+            pure.loops.iter().filter(|each| in_order.iter().all(|(symbol, _)| *symbol != each.symbol)).cloned(),
+        );
         let scan = pure.map(|expr| self.builder.arith.substitute(expr, &in_order));
         Ok(Stage { loops, ..self.without_promises(&scan) })
     }
@@ -291,7 +301,9 @@ impl<'a> RegionInference<'a> {
         let (Op::Call { callee, value }, at) = call.parts() else { return None };
         let inline = || {
             let func = Func::of(callee)?;
-            let is_plain = |body: &Arc<Body>| body.definitions.len() == 1 && body.iteration.is_none() && !body.is_recurrence(callee);
+            let is_plain = |body: &Arc<Body>| {
+                body.definitions.len() == 1 && body.iteration.is_none() && !body.is_recurrence(callee)
+            };
             let mut states = self.pipeline.steps().iter().flat_map(|step| &step.iteration.states);
             let body = func.body().ok().filter(is_plain).filter(|_| states.all(|state| state.before != *callee))?;
             let (definition, _) = func.definition(0).ok()?;

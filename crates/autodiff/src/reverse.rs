@@ -79,7 +79,13 @@ struct Start {
 }
 
 /// Finds the adjoints of the Funcs at `positions`. The ledger is left with the terms of all else that they read.
-fn walk(pipeline: &Pipeline, positions: &[usize], starts: &[Start], derivative: &mut Derivative, location: &Location) -> Result<Ledger> {
+fn walk(
+    pipeline: &Pipeline,
+    positions: &[usize],
+    starts: &[Start],
+    derivative: &mut Derivative,
+    location: &Location,
+) -> Result<Ledger> {
     let mut builder = Builder::new(location);
     let regions: Vec<Region> = starts.iter().map(|start| builder.region(&start.seed.region)).collect();
     let mut inference = RegionInference::new(&mut builder, pipeline);
@@ -110,7 +116,8 @@ fn walk(pipeline: &Pipeline, positions: &[usize], starts: &[Start], derivative: 
             false => func_adjoints(&mut ledger, func, stages),
         };
         if adjoints.is_ok() && unbounded.contains(func.symbol()) {
-            adjoints = refusal("is read at coordinates that nothing bounds, so only what it reads has a gradient; clamp them");
+            adjoints =
+                refusal("is read at coordinates that nothing bounds, so only what it reads has a gradient; clamp them");
         }
         if body.types.iter().any(|ty| ty.is_float()) {
             derivative.adjoints.insert(func.id(), adjoints);

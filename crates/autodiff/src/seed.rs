@@ -43,7 +43,10 @@ impl Seed {
         check_count("values", output.types.len(), "its adjoint", adjoint.types.len())?;
         // A region follows the rules of a reduction domain's bounds, and one that varies has a condition.
         if rank > 0 && RDom::new(&format!("the region of {name}"), &self.region)?.predicate().is_some() {
-            return Err(error!(Algorithm, "the region of {name} is fixed for a run, so it may use only parameters and the shapes of buffers"));
+            return Err(error!(
+                Algorithm,
+                "the region of {name} is fixed for a run, so it may use only parameters and the shapes of buffers"
+            ));
         }
         Ok(())
     }

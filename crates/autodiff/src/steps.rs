@@ -46,7 +46,9 @@ impl<'a> Repeated<'a> {
     pub fn bounds(&self, state: usize) -> Result<Bounds> {
         let mut arith = Simplifier::new(true);
         let sides = self.step.iteration.states[state].region.iter();
-        sides.map(|side| Ok((side.min.clone(), arith.simplify(&ops::add(ops::sub(&side.max, &side.min)?, 1)?)))).collect()
+        sides
+            .map(|side| Ok((side.min.clone(), arith.simplify(&ops::add(ops::sub(&side.max, &side.min)?, 1)?))))
+            .collect()
     }
 
     /// Each state as it starts, in Funcs that are no part of the iteration.
@@ -96,7 +98,8 @@ pub fn site_of(func: &Func) -> Result<Vec<Expr>> {
 
 /// Keeps `copy` from being inlined if `original` is, or has updates.
 pub fn store_like(original: &Func, copy: &Func, location: &Location) -> Result<()> {
-    let is_place = |directive: &Directive| matches!(directive, Directive::ComputeAt(level) if *level != LoopLevel::Inlined);
+    let is_place =
+        |directive: &Directive| matches!(directive, Directive::ComputeAt(level) if *level != LoopLevel::Inlined);
     let is_placed = original.schedule().in_force().iter().any(|applied| is_place(&applied.directive));
     let definitions = copy.body()?.definitions.len();
     if definitions > 1 || definitions == 1 && is_placed {

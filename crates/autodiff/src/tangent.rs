@@ -140,7 +140,8 @@ impl Walk {
                 let name = format!("{}_tangent", before.name());
                 let start = repeated.define(&name, &start.site, &self.tangents_of(before, &floats)?)?;
                 let twin = steps.carry(&start, &repeated.bounds(state)?)?;
-                self.sources.insert(before.symbol().clone(), Source::Func { twin, positions: positions_of(&before.types()?) });
+                self.sources
+                    .insert(before.symbol().clone(), Source::Func { twin, positions: positions_of(&before.types()?) });
                 with_floats.push(afters[state].clone());
             }
         }
@@ -148,11 +149,16 @@ impl Walk {
         for after in &with_floats {
             let site = site_of(after)?;
             let floats: Vec<Expr> = after.call(&site)?.into_iter().filter(|value| value.ty().is_float()).collect();
-            afters.push(repeated.define(&format!("{}_tangent", after.name()), &site, &self.tangents_of(after, &floats)?)?);
+            afters.push(repeated.define(
+                &format!("{}_tangent", after.name()),
+                &site,
+                &self.tangents_of(after, &floats)?,
+            )?);
         }
         let afters = repeated.at(&afters, &states, &steps.index())?;
         for (after, twin) in with_floats.iter().zip(steps.finish(&afters, None)?.split_off(states.len())) {
-            self.sources.insert(after.symbol().clone(), Source::Func { twin, positions: positions_of(&after.types()?) });
+            self.sources
+                .insert(after.symbol().clone(), Source::Func { twin, positions: positions_of(&after.types()?) });
         }
         Ok(())
     }

@@ -224,11 +224,8 @@ impl<'a> Reduction<'a> {
     /// Whether an independent variable is a good place for the lanes.
     fn has_other_lanes(&self) -> bool {
         let operands = || self.stage.work.reads_of_others(self.id.node);
-        let long_vars = || {
-            self.stage
-                .vars()
-                .filter(|var| self.stage.dims[*var].is_some() && self.extent(*var) >= MIN_LANES_EXTENT)
-        };
+        let long_vars =
+            || self.stage.vars().filter(|var| self.stage.dims[*var].is_some() && self.extent(*var) >= MIN_LANES_EXTENT);
         // Lanes are slow if each walks its own row of an operand.
         let crosses_rows = |var: VarId| {
             let is_row = |first: &Affine| first.moves_with(self.inner) && !first.moves_with(var);

@@ -72,7 +72,9 @@ pub fn script(pipeline: &Pipeline, given: &Schedule, schedule: &Schedule, langua
         let (early, late) = added.split_at(last_maker.map_or(0, |last| last + 1));
         script.statements(&producer, early);
         for applied in all.iter().rev() {
-            pending.extend(applied.directive.derived().into_iter().filter_map(|made| producer.member(made)).map(Producer::Func));
+            pending.extend(
+                applied.directive.derived().into_iter().filter_map(|made| producer.member(made)).map(Producer::Func),
+            );
         }
         postponed.push((producer, late));
     }

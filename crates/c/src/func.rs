@@ -108,7 +108,14 @@ functions!(
         func.tile_steps(var, &count, caller)
     }
 
-    fn kallitype_func_split_scan(caller: Program, func: Func, old: Var, outer: Var, inner: Var, size: Operand) -> Result<Vec<Func>> {
+    fn kallitype_func_split_scan(
+        caller: Program,
+        func: Func,
+        old: Var,
+        outer: Var,
+        inner: Var,
+        size: Operand,
+    ) -> Result<Vec<Func>> {
         func.split_scan([old, outer, inner], &size, caller)
     }
 

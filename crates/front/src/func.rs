@@ -5,7 +5,7 @@ use kallitype_lang::algorithm::{self, RDom, RVar, Shape, Var};
 use kallitype_lang::ops::boundary::Boundary;
 use kallitype_lang::ops::{self, Operand, Reduction};
 use kallitype_lang::plan::{External, ExternalArg};
-use kallitype_lang::schedule::{Cut, Attached, Producer, Schedules, StagePath};
+use kallitype_lang::schedule::{Attached, Cut, Producer, Schedules, StagePath};
 
 use crate::enums::{BoundaryCondition, Device, NameMangling};
 use crate::{Caller, Range, Stage, literal, names, target};

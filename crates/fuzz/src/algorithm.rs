@@ -122,7 +122,9 @@ fn func(source: &mut Source, world: &mut World, callees: &[Func], may_start_as_u
     }
     world.funcs.push(func.clone());
     if source.chance(15) {
-        source.part(|source| add_sequence(source, world, &func, |source, world, callees| self::func(source, world, callees, false)))?;
+        source.part(|source| {
+            add_sequence(source, world, &func, |source, world, callees| self::func(source, world, callees, false))
+        })?;
     }
     Ok(())
 }

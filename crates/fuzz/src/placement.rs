@@ -7,7 +7,9 @@ use std::sync::Arc;
 use kallitype_ir::{ErrorKind, Expr, Location, Memory, Op, Result, Symbol, Target};
 use kallitype_lang::algorithm::{Body, Func, Pipeline, Var};
 use kallitype_lang::check::check;
-use kallitype_lang::schedule::{Cut, Directive, LoopAlign, LoopLevel, LoopVar, Producer, Schedule, Schedules, StagePath};
+use kallitype_lang::schedule::{
+    Cut, Directive, LoopAlign, LoopLevel, LoopVar, Producer, Schedule, Schedules, StagePath,
+};
 
 use crate::choices::Source;
 use crate::expression::{World, int};
@@ -148,11 +150,15 @@ impl Scheduler<'_> {
         let vars: Vec<LoopVar> = source.shuffled(func.args()?.into_iter().map(LoopVar::from).collect());
         let factor = int(source.pick(&[2, 1, 3, 4, 8]));
         for var in &vars {
-            let cut = Cut { old: var.clone(), outer: var.clone(), inner: Var::named("block").into(), factor: factor.clone() };
+            let cut =
+                Cut { old: var.clone(), outer: var.clone(), inner: Var::named("block").into(), factor: factor.clone() };
             if let Some(made) = self.attempt(|schedule| schedule.split_scan(func, cut, here.clone()))? {
                 return Ok(made);
             }
-            if source.chance(70) && let Some(steps) = self.attempt(|schedule| schedule.tile_steps(func, var.clone(), factor.clone(), here.clone()))? {
+            if source.chance(70)
+                && let Some(steps) =
+                    self.attempt(|schedule| schedule.tile_steps(func, var.clone(), factor.clone(), here.clone()))?
+            {
                 return Ok(vec![steps]);
             }
         }

@@ -3,6 +3,7 @@
 use kallitype_ir::{Expr, Location, Result, Type};
 use kallitype_lang::algorithm::{Func, RDom};
 use kallitype_lang::ops::{self, Operand, Reduction, Steps, WhileLoop};
+use kallitype_lang::recurrence::Recurrence;
 
 use crate::choices::Source;
 use crate::expression::{Scope, World, int, vars};
@@ -100,7 +101,11 @@ impl Maker<'_> {
             let sign = source.pick(&[-1, -1, 1]);
             ends.push(End { dim, sign, limit: self.number(source, if sign < 0 { -3 } else { 4 })? });
         }
-        self.recur(source, &self.site.clone(), &ends)
+        let site = self.site.clone();
+        let func = self.recur(source, &site, &ends)?;
+        let can_be_output =
+            Recurrence::of(func.symbol(), &func.body()?.definitions[0])?.is_some_and(|own| !own.leaves_every_box());
+        if can_be_output { Ok(func) } else { self.define("copy", &site, func.call_one(&site)?) }
     }
 
     /// `ends` has the ordered dimensions, outermost first.
@@ -169,7 +174,8 @@ impl Maker<'_> {
         let mut steps = Steps::new(&self.number(source, -1)?, Location::caller())?;
         let states = source.try_several(1..=2, |source| {
             let first = self.first_value(source, &site)?;
-            let region: Vec<_> = site.iter().map(|_| (int(source.offset(2)), int(source.pick(&[5, 1, 9, 18])))).collect();
+            let region: Vec<_> =
+                site.iter().map(|_| (int(source.offset(2)), int(source.pick(&[5, 1, 9, 18])))).collect();
             steps.carry(&self.define("start", &site, first)?, &region)
         })?;
         let outside = self.world.funcs.len();

@@ -63,6 +63,7 @@ const PASSES: &[(&str, Pass, Phase)] = &[
     ("partition", partition::partition_loops, Phase::Nest),
     ("drop_hints", simplify::drop_hints, Phase::Nest),
     ("unroll", unroll::unroll_loops, Phase::Nest),
+    ("unclamp_vectors", ragged::unclamp_vectors, Phase::Nest),
     ("forward_stores", forward::forward_stores, Phase::Nest),
     ("spread_prefetches", overlap::spread_prefetches, Phase::Nest),
     ("saturate_limits", limits::saturate_limits, Phase::Nest),

@@ -33,7 +33,9 @@ class Along {
     Func median_filter(int radius) const { return apply(Filter::median_filter, {radius})[0]; }
     Func separable(const Exprs &weights) const { return apply(Filter::separable, weights)[0]; }
     /// A kernel that is a Func needs its `size`, and starts at zero.
-    Func convolve(const Source &kernel, const Exprs &size = {}) const { return apply(Filter::convolve, size, {kernel})[0]; }
+    Func convolve(const Source &kernel, const Exprs &size = {}) const {
+        return apply(Filter::convolve, size, {kernel})[0];
+    }
 
     /// A source that is a Func needs its `old_size`.
     Func resize(Exprs size, Interpolation method = Interpolation::Linear, const Exprs &old_size = {}) const {

@@ -53,7 +53,8 @@ Func iterate(const Step &step, const Source &start, const Expr &count, const Reg
     const Steps steps({count, here});
     return steps.finish({step(steps.carry(start, region, here), steps.index(here))}, Expr(), here)[0];
 }
-template <typename Step> Func iterate(const Step &step, const Source &start, const Expr &count, Here here = Here::now()) {
+template <typename Step>
+Func iterate(const Step &step, const Source &start, const Expr &count, Here here = Here::now()) {
     const Steps steps({count, here});
     return steps.finish({step(steps.carry(start, here), steps.index(here))}, Expr(), here)[0];
 }
@@ -64,7 +65,8 @@ Tuple while_loop(const Condition &condition, const Step &step, const Tuple &star
                  Here here = Here::now()) {
     using Halide::Internal::call;
     using Exprs = std::vector<Expr>;
-    const auto loop = call<Halide::Internal::Handle<kallitype_while_loop>>(here, kallitype_new_while_loop, start.as_vector());
+    const auto loop =
+        call<Halide::Internal::Handle<kallitype_while_loop>>(here, kallitype_new_while_loop, start.as_vector());
     const Tuple values(call<Exprs>(here, kallitype_while_loop_values, loop), here);
     const Expr holds = condition(values);
     const Tuple next = step(values);

@@ -60,7 +60,9 @@ impl Graph {
                 node.rule = node.rule.max(Rule::Root);
                 requests.push(Request { node: graph.nodes.len(), region: graph.shape(&output.buffers[0]) });
             }
-            let wants_wrapper = node.rule <= Rule::Stored && node.has_updates() && !has_user_wrapper(&func.symbol);
+            let is_indivisible = func.recurrence.iter().any(|own| (0..node.rank()).all(|dim| !own.is_independent(dim)));
+            let wants_wrapper =
+                node.rule <= Rule::Stored && node.has_updates() && !is_indivisible && !has_user_wrapper(&func.symbol);
             graph.add(&func.symbol, node, wants_wrapper);
         }
         for (_, func) in funcs {

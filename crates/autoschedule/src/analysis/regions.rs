@@ -120,7 +120,8 @@ impl Graph {
         let mut reads = vec![0.0; self.nodes.len()];
         let mut readers = vec![FxHashSet::default(); self.nodes.len()];
         for (id, node) in self.nodes.iter_mut().enumerate().rev() {
-            let share_read = if node.rule > Rule::Stored { 1.0 } else { (reads[id] / points(&node.region)).min(1.0) };
+            let is_whole = node.rule > Rule::Stored || node.recurrence.is_some();
+            let share_read = if is_whole { 1.0 } else { (reads[id] / points(&node.region)).min(1.0) };
             node.read_count = reads[id];
             node.is_sparse = share_read < SPARSE_SHARE;
             let own_readers = std::mem::take(&mut readers[id]);

@@ -34,13 +34,15 @@ impl<'a> LongScan<'a> {
     pub fn of(graph: &'a Graph, machine: &'a Machine, id: NodeId) -> Option<Self> {
         let node = &graph.nodes[id];
         let [dim] = node.recurrence.as_ref()?.order[..] else { return None };
+        node.stages[0].freedom.scan?;
         let length = node.region[dim].extent;
         let scans = points(&node.region) / length as f64;
         let block = if machine.has_gpu() {
             (scans < GPU_ENOUGH_SCANS * machine.cores && length >= GPU_MIN_BLOCKS * GPU_BLOCK).then_some(GPU_BLOCK)?
         } else {
             let blocks = (CPU_BLOCKS_PER_CORE * machine.cores as i64).min(length / CPU_MIN_BLOCK);
-            let is_worthwhile = machine.cores.min(blocks as f64) >= CPU_MIN_CORES_PER_SCAN * scans && node.order[0] == dim;
+            let is_innermost = node.order.iter().find(|other| node.region[**other].extent > 1) == Some(&dim);
+            let is_worthwhile = machine.cores.min(blocks as f64) >= CPU_MIN_CORES_PER_SCAN * scans && is_innermost;
             is_worthwhile.then(|| ceil_div(length, blocks * CPU_MIN_BLOCK) * CPU_MIN_BLOCK)?
         };
         Some(Self { node, machine, dim, block })
@@ -61,10 +63,8 @@ impl<'a> LongScan<'a> {
             stage.apply(Directive::Gpu { blocks, threads: vec![threads], api: None })?;
         } else {
             stage.reorder(&[std::slice::from_ref(&within), &blocks])?;
-            if self.node.stages[0].freedom.scan.is_some() {
-                let lanes = stage.split(&within, "v", lanes_for(self.node, self.machine), GUARD)?;
-                stage.vectorize(&lanes)?;
-            }
+            let lanes = stage.split(&within, "v", lanes_for(self.node, self.machine), GUARD)?;
+            stage.vectorize(&lanes)?;
             let var = stage.fuse(&blocks, "task")?;
             stage.apply(Directive::Parallel { var, factor: None, tail: None })?;
         }

@@ -19,8 +19,8 @@ mod time_tiles;
 
 use kallitype_ir::Result;
 
-pub use self::restate::restate;
 use self::long_scans::LongScan;
+pub use self::restate::restate;
 use self::rows::Rows;
 use self::slices::Slices;
 use self::time_tiles::TimeTiles;
@@ -50,7 +50,10 @@ pub fn schedule_by_rule(
             rows.write(func, user.is_placed(func.symbol()), writer)?;
         } else if let Some(slices) = Slices::of(graph, machine, id) {
             slices.write(func, user, writer)?;
-        } else if !LongScan::of(graph, machine, id).filter(|_| user.is_free(func.symbol())).map_or(Ok(false), |scan| scan.write(func, writer))? {
+        } else if !LongScan::of(graph, machine, id)
+            .filter(|_| user.is_free(func.symbol()))
+            .map_or(Ok(false), |scan| scan.write(func, writer))?
+        {
             continue;
         }
         store_costly_producers(graph, id, 1.0, user);
@@ -68,13 +71,17 @@ fn store_costly_producers(graph: &Graph, consumer: NodeId, times: f64, user: &mu
     callees.dedup();
     for id in callees {
         let node = &graph.nodes[id];
-        let Some(func) = node.func().filter(|func| node.rule == Rule::Anywhere && !node.is_sparse && user.is_free(func.symbol())) else {
+        let Some(func) =
+            node.func().filter(|func| node.rule == Rule::Anywhere && !node.is_sparse && user.is_free(func.symbol()))
+        else {
             continue;
         };
         let times = times * (node.read_count / points(&node.region)).max(1.0);
         // A clamped read makes a gather of the vectors at an edge.
         let has_edges = node.stages.iter().any(|stage| !stage.work.clamped.is_empty());
-        if times > MAX_READS_OF_EDGES && has_edges || (times - 1.0) * node.operations_beyond_a_load() > MAX_REPEATED_OPERATIONS {
+        if times > MAX_READS_OF_EDGES && has_edges
+            || (times - 1.0) * node.operations_beyond_a_load() > MAX_REPEATED_OPERATIONS
+        {
             user.adopt(func.symbol(), Rule::Root);
         } else {
             user.adopt(func.symbol(), Rule::Anywhere);

@@ -50,7 +50,8 @@ fn gains_from_merging(node: &Node, id: NodeId, update: &Stage) -> bool {
         update.work.loads.iter().any(|load| load.source == id && load.coordinates != store.coordinates);
     let dims: Option<Vec<usize>> = update.reductions().map(|var| store.dim_along(var)).collect();
     let is_mostly_dead = |dim: usize| node.region[dim].extent >= MIN_DEAD_STEPS * node.needed[dim].extent;
-    reads_elsewhere && dims.is_some_and(|dims| dims.len() > 1 || node.stages.len() == 2 || dims.into_iter().any(is_mostly_dead))
+    reads_elsewhere
+        && dims.is_some_and(|dims| dims.len() > 1 || node.stages.len() == 2 || dims.into_iter().any(is_mostly_dead))
 }
 
 /// The schedule in which an iteration is a recurrence, if that can then be tiled in time.

@@ -30,7 +30,9 @@ impl<'a> Rows<'a> {
         let along = update.reductions().next().filter(|_| !update.ragged.is_empty() && !update.ends_early)?;
         let is_whole_row = |dim: usize| update.vars().any(|var| update.is_pure(var) && update.dims[var] == Some(dim));
         let has_other_lanes = update.vars().any(|var| {
-            update.dims[var] == node.order.first().copied() && !update.ragged.contains(var) && update.ranges[var].extent >= MIN_SIDE
+            update.dims[var] == node.order.first().copied()
+                && !update.ragged.contains(var)
+                && update.ranges[var].extent >= MIN_SIDE
         });
         let has_masks = update.work.accesses().all(|access| machine.masks(access.element_bytes));
         let fits = update.freedom.is_commutative && (0..node.rank()).all(is_whole_row) && !has_other_lanes;
@@ -78,7 +80,8 @@ impl<'a> Rows<'a> {
     /// Makes tasks of `rows`, which take so many points `at_once`.
     fn share_out(&self, rows: &[LoopVar], stage: &Stage, at_once: i64, writer: &mut StageWriter<'_>) -> Result<()> {
         let iterations = crate::analysis::points(&self.node.region) / at_once as f64;
-        let tasks = (stage.operations() / at_once as f64 / MIN_TASK_OPERATIONS).min(TASKS_PER_CORE * self.machine.cores);
+        let tasks =
+            (stage.operations() / at_once as f64 / MIN_TASK_OPERATIONS).min(TASKS_PER_CORE * self.machine.cores);
         if tasks < 2.0 || self.machine.cores == 1.0 {
             return Ok(());
         }

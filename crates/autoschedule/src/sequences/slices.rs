@@ -21,6 +21,9 @@ const GUARD: Option<Tail> = Some(Tail::GuardWithIf);
 /// A shorter side of a slice is not worth lanes, and a shorter diagonal spends most of its time on its ends.
 pub const MIN_SIDE: i64 = 8;
 const MIN_DIAGONAL: i64 = 48;
+/// The steps of this many rows are taken in turn, so that none waits for its last. More would share sets of the cache.
+const INTERLEAVED_CHAINS: i64 = 8;
+const MIN_CHAIN: i64 = 64;
 const MAX_SKEW: i64 = 8;
 /// A table is kept in diagonals if its consumers need no more of them.
 const MAX_NEEDED_DIAGONALS: i64 = 8;
@@ -45,6 +48,8 @@ struct Loops {
     batch: Vec<VarId>,
     /// The slices are diagonals of the first of `within_slice` and the first of `over_slices`, with this factor.
     skew: Option<i64>,
+    /// Whether those are taken for one strip of a few rows after another.
+    is_in_strips: bool,
 }
 
 impl<'a> Slices<'a> {
@@ -63,11 +68,12 @@ impl<'a> Slices<'a> {
                 stage.buffer_count < gpu.buffers_per_kernel && (gpu.has_64_bit_types || !stage.work.has_64_bit_types)
             })
         };
-        (nests.iter().zip(&node.stages).any(has_slices) && node.stages.iter().all(runs_there)).then_some(Self {
-            node,
-            machine,
-            nests,
-        })
+        let stages = || nests.iter().zip(&node.stages);
+        let has_chains = !machine.has_gpu()
+            && stages().any(|(loops, stage)| loops.is_chain(stage) && stage.freedom.scan.is_none())
+            && stages().all(|(loops, stage)| loops.is_chain(stage) || loops.over_slices.is_empty());
+        let fits = (has_chains || stages().any(has_slices)) && node.stages.iter().all(runs_there);
+        fits.then_some(Self { node, machine, nests })
     }
 
     pub fn write(&self, func: &Func, user: &UserSchedule, writer: &mut Writer) -> Result<()> {
@@ -94,15 +100,21 @@ impl<'a> Slices<'a> {
                 let _ = writer.apply(Directive::Unscheduled);
             }
         }
-        let slice = if self.nests[0].skew.is_some() { "diagonal" } else { "slice" };
-        writer.set_reason(func, format!("one {slice} after another, with all the points of each at once"));
+        let reason = match &self.nests[self.nests.len() - 1] {
+            Loops { skew: Some(_), .. } => "one diagonal after another, with all the points of each at once",
+            loops if loops.within_slice.is_empty() => "a scan along several rows at once",
+            _ => "one slice after another, with all the points of each at once",
+        };
+        writer.set_reason(func, reason.into());
         writer.by_rule.push(func.symbol().clone());
         Ok(())
     }
 
     /// That of the loops, if the Func is a recurrence.
     fn storage_order(&self) -> Vec<usize> {
-        let ([loops], [stage]) = (&self.nests[..], &self.node.stages[..]) else { return self.node.order.clone() };
+        let ([loops @ Loops { is_in_strips: false, .. }], [stage]) = (&self.nests[..], &self.node.stages[..]) else {
+            return self.node.order.clone();
+        };
         let vars = [&loops.within_slice[..], &loops.over_slices, &loops.batch].concat();
         vars.into_iter().filter_map(|var| dim_of(stage, var)).collect()
     }
@@ -146,7 +158,18 @@ impl Loops {
         if node.recurrence.is_some() {
             within_slice.sort_by_key(depth);
         }
-        Self { within_slice: [inner, within_slice].concat(), over_slices, batch, skew: None }
+        Self { within_slice: [inner, within_slice].concat(), over_slices, batch, skew: None, is_in_strips: false }
+    }
+
+    /// Whether each of many rows is a scan, so that a slice is one point.
+    fn is_chain(&self, stage: &Stage) -> bool {
+        let is_long = |var: &VarId| stage.ranges[*var].extent >= MIN_CHAIN && dim_of(stage, *var).is_some();
+        let has_rows = self.batch.first().is_some_and(|var| stage.ranges[*var].extent >= INTERLEAVED_CHAINS);
+        let is_regular = stage.work.stores.iter().all(|store| store.irregular.is_empty()) && !stage.is_uneven();
+        self.within_slice.is_empty()
+            && matches!(&self.over_slices[..], [only] if is_long(only))
+            && has_rows
+            && is_regular
     }
 
     fn skew_if_useful(&mut self, node: &Node, machine: &Machine) {
@@ -162,21 +185,27 @@ impl Loops {
         let is_folded = recurrence.order.iter().map(|dim| unneeded_end(*dim)).sum::<i64>() < MAX_NEEDED_DIAGONALS
             && node.layout.is_none();
         let is_long = [a, b].iter().all(|var| stage.ranges[*var].extent >= MIN_DIAGONAL);
-        if !is_long || !is_folded && !machine.has_gpu() {
+        // A diagonal of a whole table is far apart in memory, so a processor takes one of only a few rows.
+        let is_in_strips = !is_folded && !machine.has_gpu();
+        if !is_long || is_in_strips && stage.freedom.scan.is_some() {
             return;
         }
+        let depth = |var: VarId| dim_of(stage, var).map(|dim| node.depth(dim));
         let skews = (1..=MAX_SKEW).flat_map(|factor| [(a, b, factor), (b, a, factor)]);
+        let mut skews = skews.filter(|(inner, outer, _)| !is_in_strips || depth(*inner) > depth(*outer));
         let is_legal = |&(inner, outer, factor): &(VarId, VarId, i64)| {
             let along = |var: VarId, distance: &[Option<i64>]| distance[dim_of(stage, var)?];
-            recurrence
-                .distances
-                .iter()
-                .all(|each| along(inner, each).zip(along(outer, each)).is_some_and(|(a, b)| b + factor * a > 0))
+            recurrence.distances.iter().all(|each| {
+                along(inner, each)
+                    .zip(along(outer, each))
+                    .is_some_and(|(a, b)| b + factor * a > 0 && (a >= 0 || !is_in_strips))
+            })
         };
-        if let Some((inner, outer, factor)) = skews.into_iter().find(is_legal) {
+        if let Some((inner, outer, factor)) = skews.find(is_legal) {
             self.within_slice = vec![inner];
             self.over_slices = vec![outer];
             self.skew = Some(factor);
+            self.is_in_strips = is_in_strips;
         }
     }
 
@@ -186,17 +215,27 @@ impl Loops {
     }
 
     fn write_for_cpu(&self, node: &Node, stage: &Stage, machine: &Machine, writer: &mut StageWriter<'_>) -> Result<()> {
-        let [mut within_slice, over_slices, batch] = self.names(stage);
+        let [mut within_slice, mut over_slices, batch] = self.names(stage);
         let lanes = lanes_for(node, machine);
         let mut vector = Vec::new();
-        if let Some(first) = within_slice.first() {
+        let mut problems = count(stage, &self.batch);
+        if self.is_in_strips {
+            vector.push(writer.split(&within_slice[0], "u", INTERLEAVED_CHAINS, GUARD)?);
+            writer.unroll(&vector[0])?;
+            over_slices.append(&mut within_slice);
+        } else if let Some(first) =
+            within_slice.first().or(over_slices.first().filter(|_| stage.freedom.scan.is_some()))
+        {
             vector.push(writer.split(first, "v", lanes, GUARD)?);
             writer.vectorize(&vector[0])?;
+        } else if self.is_chain(stage) {
+            vector.push(writer.split(&batch[0], "u", INTERLEAVED_CHAINS, GUARD)?);
+            writer.unroll(&vector[0])?;
+            problems /= INTERLEAVED_CHAINS as f64;
         }
         writer.reorder(&[&vector, &within_slice, &over_slices, &batch])?;
-        let slice_operations =
-            count(stage, &self.within_slice) * stage.work.distinct_values as f64 / lanes as f64 * LANE_SLACK;
-        let problems = count(stage, &self.batch);
+        let vectors = if self.is_chain(stage) { 1.0 } else { count(stage, &self.within_slice) / lanes as f64 };
+        let slice_operations = vectors * stage.work.distinct_values as f64 * LANE_SLACK;
         let is_slice_shared = problems < machine.cores && slice_operations >= 2.0 * MIN_TASK_OPERATIONS;
         let (shared, iterations, operations) = match (within_slice.pop(), self.within_slice.last()) {
             (Some(outermost), Some(var)) if is_slice_shared => {

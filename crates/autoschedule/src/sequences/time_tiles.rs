@@ -19,12 +19,12 @@ const GUARD: Option<Tail> = Some(Tail::GuardWithIf);
 const MIN_STEPS: i64 = 4;
 const MAX_STEPS_IN_A_TURN: i64 = 32;
 /// The share of a core's second cache that the live slices of a tile may fill.
-const CACHE_SHARE: f64 = 0.5;
-/// A state that is smaller stays in one core's caches as it is.
+const CACHE_SHARE: f64 = 0.7;
+/// With a smaller share of the last cache, whole steps are as quick, and repeat no margins.
 const MIN_STATE_SHARE: f64 = 0.25;
 /// What copying a tile in and out through memory costs, and what starting a row costs, in operations on one vector.
-const COPY_OPERATIONS: f64 = 40.0;
-const ROW_OPERATIONS: f64 = 60.0;
+const COPY_OPERATIONS: f64 = 50.0;
+const ROW_OPERATIONS: f64 = 80.0;
 
 pub struct TimeTiles<'a> {
     node: &'a Node,
@@ -44,7 +44,7 @@ struct Shape {
 
 /// Whether so many steps on a state of this size could.
 pub fn may_gain_from_tiles(machine: &Machine, state_bytes: f64, steps: i64) -> bool {
-    !machine.has_gpu() && steps >= MIN_STEPS && state_bytes > MIN_STATE_SHARE * machine.caches.l2_bytes
+    !machine.has_gpu() && steps >= MIN_STEPS && state_bytes > MIN_STATE_SHARE * machine.caches.l3_bytes
 }
 
 impl<'a> TimeTiles<'a> {

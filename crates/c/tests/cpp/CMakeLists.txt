@@ -12,7 +12,7 @@ add_library(test_main OBJECT main.cpp)
 add_library(filters OBJECT filters.cpp)
 target_link_libraries(filters PRIVATE Halide::Halide)
 
-add_executable(just_in_time language.cpp hooks.cpp generators.cpp)
+add_executable(just_in_time language.cpp hooks.cpp generators.cpp standard.cpp)
 target_link_libraries(just_in_time PRIVATE test_main filters Halide::Halide)
 set_property(TARGET just_in_time PROPERTY ENABLE_EXPORTS ON)
 add_test(NAME just_in_time COMMAND just_in_time)

@@ -41,7 +41,9 @@ impl Replacements {
             for func in order {
                 let body = func.body()?;
                 let is_replaced = |node: &Expr| node.as_var().is_some_and(|var| self.variables.contains_key(var));
-                if body.callees().iter().any(|callee| changing.contains(callee)) || body.exprs().any(|expr| expr.any(is_replaced)) {
+                if body.callees().iter().any(|callee| changing.contains(callee))
+                    || body.exprs().any(|expr| expr.any(is_replaced))
+                {
                     changing.insert(func.symbol().clone());
                     if let Some(iteration) = &body.iteration {
                         self.variables.entry(iteration.index.clone()).or_insert_with(new_step_index);

@@ -26,7 +26,7 @@ mod steps;
 mod stops;
 mod tree;
 
-use kallitype_ir::{Result, Symbol, Target};
+use kallitype_ir::{Result, Symbol, Target, error};
 use rustc_hash::FxHashMap;
 
 pub use self::expected::{expected_estimates, sizing_estimates, with_expectations};
@@ -133,6 +133,11 @@ fn settle(members: &mut [Member], callees: &mut [Vec<usize>], target: &Target) -
         }
         if let Some(pure) = func.definitions.first() {
             func.recurrence = Recurrence::of(&func.symbol, pure).map_err(|error| error.at(&pure.location))?;
+            if member.is_output && func.recurrence.as_ref().is_some_and(Recurrence::leaves_every_box) {
+                let why =
+                    "needs points of itself beyond any buffer, so it cannot be an output; make the output a copy of it";
+                return Err(error!(Algorithm, "{} {why}", func.symbol).at(&pure.location));
+            }
         }
     }
     steps::arrange(members, callees)

@@ -14,14 +14,21 @@ pub(super) fn stop_early(func: &Symbol, update: &mut Definition, target: &Target
     let is_unusual = |expr: &Expr| expr.has(Traits::EFFECT | Traits::UNDEF | Traits::BUNDLE);
     let steps = || update.iterators.iter().filter(|iterator| matches!(iterator.domain, Domain::Reduction { .. }));
     let is_steady = |expr: &Expr| !steps().any(|iterator| expr.mentions(&iterator.symbol));
-    if steps().next().is_none() || update.predicate.is_some() || update.exprs().any(is_unusual) || !update.site.iter().all(is_steady) {
+    if steps().next().is_none()
+        || update.predicate.is_some()
+        || update.exprs().any(is_unusual)
+        || !update.site.iter().all(is_steady)
+    {
         return;
     }
     let tests = update.values.iter().filter(|value| *value.op() == Op::Select).map(|choice| &choice.args()[0]);
     let tests = tests.filter(|test| is_steady(test) && calls_in([*test]).contains(func));
     let old = update.old_values(func);
     let leaves_alone = |(test, goes_on): &(Expr, bool)| assuming(&update.values, test, !goes_on) == old;
-    let Some((test, goes_on)) = tests.flat_map(|test| [true, false].map(|way| (test.clone(), way))).find(leaves_alone) else { return };
+    let Some((test, goes_on)) = tests.flat_map(|test| [true, false].map(|way| (test.clone(), way))).find(leaves_alone)
+    else {
+        return;
+    };
     if target.default_gpu_api().is_some() || can_be_masked(update, target) {
         let predicate = if goes_on { test.clone() } else { Expr::unary(Op::Not, &test) };
         update.values = assuming(&update.values, &test, goes_on);

@@ -94,7 +94,8 @@ impl Steps {
         let mut results = Vec::new();
         for (state, after) in self.states.iter().zip(&afters).take(result_count) {
             let site = site_of(after)?;
-            let result = self.func(&format!("{}_result", state.name), &site, &after.call(&nearest(&site, &state.region)?)?)?;
+            let result =
+                self.func(&format!("{}_result", state.name), &site, &after.call(&nearest(&site, &state.region)?)?)?;
             result.end_iteration(iteration.clone())?;
             results.push(result);
         }

@@ -87,6 +87,14 @@ impl Recurrence {
         self.distances.iter().all(|distance| distance[dim] == Some(0))
     }
 
+    /// Whether calls lead further out with each step, and no limit stops them.
+    pub fn leaves_every_box(&self) -> bool {
+        self.reaches
+            .iter()
+            .flat_map(|(below, above)| [below, above])
+            .any(|reach| reach.limit.is_none() && reach.cone.is_some())
+    }
+
     /// The dimensions in an order that their loops can have, innermost first. If they can, they keep their own.
     pub fn loop_order(&self) -> Vec<usize> {
         let mut dims: Vec<usize> = (0..self.reaches.len()).collect();

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use kallitype_ir::{Expr, Location, Op, Result, error};
 
+use super::Cut;
 use super::legality::Legality;
 use super::merge::merged;
 use super::source::listed;
 use super::stage::{StageSchedule, as_int32, as_positive};
 use super::{Applied, Directive, FuncSchedule, LoopLevel, LoopVar, StagePath};
 use crate::algorithm::{Body, Func, Input, check_uniform};
-use super::Cut;
-use crate::plan::{Blocks, Tail, Definition, MAX_UNROLL, Skew};
+use crate::plan::{Blocks, Definition, MAX_UNROLL, Skew, Tail};
 
 /// Specialisations of one definition, nested ones included, each of which is compiled separately.
 const MAX_SPECIALIZATIONS: usize = 1024;
@@ -140,7 +140,14 @@ impl FuncSchedule {
     }
 
     /// Puts the body of a scan whose `blocks` are independent in place of the Func's, and splits its loop at those.
-    pub(super) fn restate_in_blocks(&mut self, func: &Func, body: Body, blocks: Blocks, cut: &Cut, at: &Location) -> Result<()> {
+    pub(super) fn restate_in_blocks(
+        &mut self,
+        func: &Func,
+        body: Body,
+        blocks: Blocks,
+        cut: &Cut,
+        at: &Location,
+    ) -> Result<()> {
         let mut stage = StageSchedule::new(&body.definitions[0]);
         stage.apply(&Directive::Split { cut: cut.clone(), tail: Some(Tail::GuardWithIf) }, at)?;
         stage.blocks = Some(blocks);

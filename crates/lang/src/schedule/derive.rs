@@ -260,7 +260,8 @@ fn make_blocks(schedules: &mut (impl Schedules + ?Sized), func: &Func, mut appli
     let location = &applied.location;
     let mut made = Vec::new();
     make_derived(schedules, func, &applied, |own| {
-        let size = small_constant(&cut.factor, "size of a block")?;
+        let size = cut.factor.as_i64().filter(|size| *size > 0);
+        let size = size.ok_or_else(|| error!(Schedule, "the size of a block must be a positive constant"))?;
         let split = split_scan(&*own.body(func)?, dimension(func, &cut.old)?, size, [func.symbol(), totals, carry])?;
         own.restate_in_blocks(func, split.own, split.blocks, cut, location)?;
         own.record(applied.clone());
@@ -283,13 +284,17 @@ pub(crate) fn restore(schedules: &mut (impl Schedules + ?Sized), of: &Producer, 
             Some(make_steps(schedules, func, applied)?)
         }
         (Producer::Func(func), Directive::SplitScan { .. }) => return make_blocks(schedules, func, applied),
-        (Producer::Func(func), directive) => schedules.apply(func, &applied.stage, directive, applied.location).map(|()| None)?,
+        (Producer::Func(func), directive) => {
+            schedules.apply(func, &applied.stage, directive, applied.location).map(|()| None)?
+        }
         (Producer::Input(input), Directive::TraceLoads | Directive::TraceTag(_)) => {
             schedules.edit(&input.into(), |own| own.record(Applied { stage: StagePath::PURE, ..applied }));
             None
         }
         (Producer::Input(input), other) => {
-            return Err(error!(Schedule, "{} is an input, so it cannot take {other}", input.name()).at(&applied.location));
+            return Err(
+                error!(Schedule, "{} is an input, so it cannot take {other}", input.name()).at(&applied.location)
+            );
         }
     };
     Ok(Vec::from_iter(made))

@@ -43,6 +43,12 @@ struct Loops<'a> {
 
 impl Ordering {
     pub fn of(func: &Symbol, definition: &Definition, recurrence: &Recurrence, stage: &StageSchedule) -> Result<Self> {
+        if stage.blocks.as_ref().is_some_and(|blocks| !can_scan(func, definition, recurrence, blocks.dim)) {
+            return Err(error!(
+                Schedule,
+                "split_scan would sum the floats of {func} in another order, which strict_float forbids"
+            ));
+        }
         let loops = Loops { func, definition, recurrence, stage };
         let distances: Vec<Distance> = recurrence.distances.iter().map(|each| skewed(each, stage.skew)).collect();
         let mut ordering = Self { innermost_carrier: stage.loops.len(), ..Self::default() };

@@ -228,8 +228,12 @@ impl Update<'_> {
             _ => node,
         };
         // The old predicate is evaluated whatever the guards say, so what it reads must be in range by itself.
-        let predicate = (self.definition.predicate.as_ref())
-            .map(|old| old.substitute(if old.has(Traits::READ | Traits::EFFECT) { &clamped } else { &plain }));
+        let reads_at_a_step = |node: &Expr| {
+            let is_read = node.has(Traits::EFFECT) || matches!(node.op(), Op::Call { .. });
+            is_read && clamped.keys().any(|step| node.mentions(step))
+        };
+        let tests = self.definition.predicate.iter().flat_map(kallitype_arith::conjuncts);
+        let predicate = tests.map(|test| test.substitute(if test.any(reads_at_a_step) { &clamped } else { &plain }));
         let pure =
             self.definition.iterators.iter().filter(|iterator| matches!(iterator.domain, Domain::Pure(_))).cloned();
         let new = (args.iter().enumerate().skip(self.args.len()))

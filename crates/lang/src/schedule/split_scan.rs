@@ -63,11 +63,14 @@ pub(super) fn split_scan(body: &Body, dim: usize, size: i64, [own, totals, carry
 impl<'a> Scan<'a> {
     fn of(func: &Symbol, body: &'a Body, dim: usize) -> Result<Self> {
         let var = &body.args[dim];
-        let is_no_scan = || error!(Schedule, "{func} must be a recurrence of one value, whose only call is one step along {var}");
+        let is_no_scan =
+            || error!(Schedule, "{func} must be a recurrence of one value, whose only call is one step along {var}");
         let definition = body.definitions.first().ok_or_else(is_no_scan)?;
         let recurrence = Recurrence::of(func, definition)?.ok_or_else(is_no_scan)?;
         let [Case { guard, values }, base] = &recurrence.cases[..] else { return Err(is_no_scan()) };
-        let ([value], [previous], [distance]) = (&values[..], &self_calls(func, &definition.values)[..], &recurrence.distances[..]) else {
+        let ([value], [previous], [distance]) =
+            (&values[..], &self_calls(func, &definition.values)[..], &recurrence.distances[..])
+        else {
             return Err(is_no_scan());
         };
         let sign = if recurrence.is_descending[dim] { -1 } else { 1 };
@@ -79,7 +82,16 @@ impl<'a> Scan<'a> {
         let step = ScanStep::of(value, previous).filter(is_exact_enough).ok_or_else(|| {
             error!(Schedule, "the steps of {func} must be sums, bitwise operations or extrema of integers, or sums of floats that decay by a constant")
         })?;
-        Ok(Self { definition, dim, sign, origin, guard: guard.clone(), step, previous: previous.clone(), base: base.values[0].clone() })
+        Ok(Self {
+            definition,
+            dim,
+            sign,
+            origin,
+            guard: guard.clone(),
+            step,
+            previous: previous.clone(),
+            base: base.values[0].clone(),
+        })
     }
 
     fn site_with(&self, coordinate: Expr) -> Vec<Expr> {
@@ -101,16 +113,21 @@ impl<'a> Scan<'a> {
         let position = plus(&Expr::var(Type::I32, &within), &site[self.dim], size);
         let coordinate = plus(&self.origin, &position, self.sign);
 
-        let identities = [identity(combine, term.ty())].into_iter().chain(scale.iter().map(|_| Expr::number(term.ty(), 1)));
+        let identities =
+            [identity(combine, term.ty())].into_iter().chain(scale.iter().map(|_| Expr::number(term.ty(), 1)));
         let start = Definition::pure(args, identities.collect(), location);
         let old = start.old_values(totals);
         let mut values = old.clone();
         for value in &mut values {
-            *value = scale.iter().fold(value.clone(), |old, scale| Expr::binary(Op::Mul, &old, &self.at(&coordinate, scale)));
+            *value = scale
+                .iter()
+                .fold(value.clone(), |old, scale| Expr::binary(Op::Mul, &old, &self.at(&coordinate, scale)));
         }
         values[0] = Expr::binary(combine.clone(), &values[0], &self.at(&coordinate, term));
         let mut update = Definition { values, predicate: Some(self.at(&coordinate, &self.guard)), ..start.clone() };
-        update.iterators.insert(0, IterVar { symbol: within, domain: Domain::Reduction { min: number(0), extent: number(size) } });
+        update
+            .iterators
+            .insert(0, IterVar { symbol: within, domain: Domain::Reduction { min: number(0), extent: number(size) } });
         Body::new(args.to_vec(), old.iter().map(Expr::ty).collect(), vec![start, update])
     }
 

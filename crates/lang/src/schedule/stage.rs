@@ -14,7 +14,7 @@ use kallitype_ir::{DeviceApi, Expr, Location, Partition, Result, Symbol, Type, e
 
 use super::source::listed;
 use super::{Cut, Directive, LoopLevel, LoopVar};
-use crate::plan::{Blocks, AxisId, Definition, Domain, LoopAlign, Skew, Streaming, Tail};
+use crate::plan::{AxisId, Blocks, Definition, Domain, LoopAlign, Skew, Streaming, Tail};
 
 /// A fused extent past this counts as unknown, so that arithmetic on it cannot overflow.
 const MAX_KNOWN_EXTENT: i64 = 1 << 62;

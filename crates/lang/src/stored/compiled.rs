@@ -11,8 +11,9 @@ use super::codec::{Reader, Stored, Writer, stored_as, stored_enums, stored_struc
 use super::envelope::damaged;
 use super::record::Record;
 use crate::plan::{
-    AxisId, Bound, Buffer, Definition, Domain, Func, FuncId, IterVar, Iteration, Level, Loop, Memoize, Node, Output,
-    Param, Parameters, Plan, Prefetch, Blocks, Skew, Split, Stage, StageId, StorageDim, Streaming, Trace, Warning, Window,
+    AxisId, Blocks, Bound, Buffer, Definition, Domain, Func, FuncId, IterVar, Iteration, Level, Loop, Memoize, Node,
+    Output, Param, Parameters, Plan, Prefetch, Skew, Split, Stage, StageId, StorageDim, Streaming, Trace, Warning,
+    Window,
 };
 use crate::recurrence::{Case, Cone, Reach, Recurrence};
 

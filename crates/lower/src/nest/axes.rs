@@ -313,7 +313,8 @@ impl Builder<'_> {
         if let Some(skew) = stage.skew {
             let [inner, outer] = [skew.inner, skew.outer].map(|dim| definition.iterator_of(dim));
             let added = scale(&offset(&axes.extents[inner], -1), skew.factor);
-            steps[outer] = self.guarded_step(sub(&steps[outer], &scale(&steps[inner], skew.factor)), outer, &added, &mut axes);
+            steps[outer] =
+                self.guarded_step(sub(&steps[outer], &scale(&steps[inner], skew.factor)), outer, &added, &mut axes);
         }
         if let Some(blocks) = &stage.blocks {
             let at = definition.iterator_of(blocks.dim);

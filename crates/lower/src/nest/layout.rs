@@ -5,7 +5,7 @@
 //! ```
 
 use kallitype_arith::{add, offset, scale, sub};
-use kallitype_ir::{Allocation, Expr, Fault, Op, RemarkKind, Result, Stmt, Symbol};
+use kallitype_ir::{Allocation, Expr, Fault, Interval, Op, RemarkKind, Result, Stmt, Symbol};
 use kallitype_lang::plan::StorageDim;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -19,7 +19,6 @@ use crate::walk::{readdress, visit_nodes};
 
 /// Rows of at least this many cache lines are padded.
 const LONG_ROW_LINES: i64 = 16;
-const RECURRING_ROW_LINES: i64 = 2;
 
 /// How one dimension of a buffer is addressed.
 #[derive(Clone)]
@@ -54,18 +53,18 @@ impl Builder<'_> {
         };
         let folds = self.common_folds(func, &storage);
         let planned = &self.plan.funcs[func];
-        let mut long_row_lines = LONG_ROW_LINES;
-        if let ([Production { first: Some(first), .. }], [innermost, _, ..]) = (&storage.productions[..], &planned.storage[..])
+        if let ([Production { first: Some(first), .. }], [innermost, _, ..]) =
+            (&storage.productions[..], &planned.storage[..])
             && self.has_free_layout(func)
             && !self.cx.has_gpu()
+            && planned
+                .recurrence
+                .as_ref()
+                .is_some_and(|own| !own.order.contains(&innermost.dim) && !own.is_independent(innermost.dim))
             && self.cx.arith.constant_max(&extent(&region[innermost.dim])).is_none_or(|most| most > CACHE_LINE_BYTES)
         {
-            // A recurrence reads around the rows that it stores, whose vectors should not straddle cache lines.
-            let line = CACHE_LINE_BYTES / planned.types[0].bytes() as i64;
-            let margin = sub(&first[innermost.dim], &region[innermost.dim].min);
-            let lines = self.cx.arith.div_up(&margin, &Expr::index(line));
-            region[innermost.dim].min = sub(&first[innermost.dim], &scale(&lines, line));
-            long_row_lines = RECURRING_ROW_LINES;
+            let dim = innermost.dim;
+            region[dim] = self.in_whole_lines(&region[dim], &first[dim], planned.types[0].bytes() as i64);
         }
         // Storage of a constant size is small, so a fold would gain little.
         if let Some(Unfolded { dim, explanation }) = storage.unfolded
@@ -105,7 +104,7 @@ impl Builder<'_> {
             extents.push(size);
         }
         if self.has_free_layout(func) {
-            self.pad_rows(&mut extents, &layout, planned.types[0].bytes() as i64, long_row_lines);
+            self.pad_rows(&mut extents, &layout, planned.types[0].bytes() as i64);
         }
         // A Func that is not touched in some case takes no memory then, unless it takes little anyway.
         if condition.as_bool() != Some(true)
@@ -133,8 +132,17 @@ impl Builder<'_> {
             && !planned.definitions.is_empty()
     }
 
+    /// A row of a recurrence, which reads around the points that it stores from `first` on. Their vectors then do not
+    /// straddle cache lines.
+    fn in_whole_lines(&mut self, row: &Interval, first: &Expr, element_bytes: i64) -> Interval {
+        let line = CACHE_LINE_BYTES / element_bytes;
+        let mut rounded_up = |length: Expr| scale(&self.cx.arith.div_up(&length, &Expr::index(line)), line);
+        let min = sub(first, &rounded_up(sub(first, &row.min)));
+        Interval { min, max: offset(&add(first, &rounded_up(offset(&sub(&row.max, first), 1))), -1) }
+    }
+
     /// Pads long rows to an odd number of cache lines, so that they start aligned and spread over the cache's sets.
-    fn pad_rows(&mut self, extents: &mut [Expr], layout: &[(usize, Addressing)], element_bytes: i64, long_lines: i64) {
+    fn pad_rows(&mut self, extents: &mut [Expr], layout: &[(usize, Addressing)], element_bytes: i64) {
         let Some(place) = extents.iter().position(|extent| self.cx.arith.constant_max(extent).is_none()) else {
             return;
         };
@@ -151,7 +159,7 @@ impl Builder<'_> {
         let length = &extents[place];
         let line = CACHE_LINE_BYTES >> (bytes | CACHE_LINE_BYTES).trailing_zeros();
         let pairs = arith.div(&offset(length, line - 1), &Expr::index(2 * line));
-        let is_long = arith.le(&Expr::index(long_lines * line), length);
+        let is_long = arith.le(&Expr::index(LONG_ROW_LINES * line), length);
         extents[place] = arith.select(&is_long, &offset(&scale(&pairs, 2 * line), line), length);
     }
 

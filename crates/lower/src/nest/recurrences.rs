@@ -55,7 +55,8 @@ impl<'a> Builder<'a> {
         let repeats = storage.map_or(0, |own| self.loops[own.depth..].iter().filter(|open| !open.is_single()).count());
         // Later iterations may count on all of the region.
         if repeats == 0 {
-            let cone = reaches.is_in_cone(&mut self.cx.arith, &self.algorithm.sources[func].definitions[0].site, needed);
+            let cone =
+                reaches.is_in_cone(&mut self.cx.arith, &self.algorithm.sources[func].definitions[0].site, needed);
             self.cones.insert(func, cone);
         }
         let trail = if repeats <= 1 { self.trail(func, needed, region) } else { None };

@@ -183,16 +183,20 @@ impl Builder<'_> {
     /// Whether the Func is computed for the tail of a stage inside the loop at `depth`, from a producer that is computed
     /// between the two, and so not for that tail. A later iteration may need such a point.
     fn may_be_made_of_junk(&self, func: SourceId, depth: usize) -> bool {
-        let with_tails = self.running.iter().filter(|(stage, _)| self.stage_overshoots(&self.plan.stages[stage.0], None));
+        let with_tails =
+            self.running.iter().filter(|(stage, _)| self.stage_overshoots(&self.plan.stages[stage.0], None));
         let starts = with_tails.filter_map(|(_, running)| running.loops.first());
-        let start = starts.map(|(var, _)| self.loops.partition_point(|open| open.newest() < var.id())).max().unwrap_or(0);
+        let start =
+            starts.map(|(var, _)| self.loops.partition_point(|open| open.newest() < var.id())).max().unwrap_or(0);
         let mut sources = BTreeSet::from([func]);
         while let Some(reader) = sources.pop_last().filter(|_| start > depth) {
             let production = self.storage.get(&reader).and_then(|storage| storage.productions.last());
             match production.filter(|_| reader != func && self.regions.contains_key(&reader)) {
                 Some(each) if each.depth <= depth => {}
                 Some(each) if each.depth <= start => return true,
-                _ => sources.extend(self.algorithm.sources[reader].reads().map(|read| read.source).filter(|source| *source < reader)),
+                _ => sources.extend(
+                    self.algorithm.sources[reader].reads().map(|read| read.source).filter(|source| *source < reader),
+                ),
             }
         }
         false

@@ -25,7 +25,8 @@ impl Reaches {
     pub fn new(recurrence: &Recurrence, mut range_of: impl FnMut(&Expr) -> Interval) -> Self {
         let mut side = |Reach { limit, cone }: &Reach, sign: i64| {
             let mut furthest = |limit: &Expr| if sign < 0 { range_of(limit).min } else { range_of(limit).max };
-            let cone = cone.as_ref().map(|cone| Cone { drift: cone.drift, start: cone.start.as_ref().map(&mut furthest) });
+            let cone =
+                cone.as_ref().map(|cone| Cone { drift: cone.drift, start: cone.start.as_ref().map(&mut furthest) });
             Side { reach: Reach { limit: limit.as_ref().map(furthest), cone }, sign }
         };
         let sides = recurrence.reaches.iter().map(|(below, above)| [side(below, -1), side(above, 1)]).collect();

@@ -34,6 +34,9 @@ impl Position {
         let (moving, shift) = match expr.parts() {
             _ if expr.ty() != Type::I32 => return None,
             (Op::Add, [moving, shift] | [shift, moving]) if !shift.mentions(var) => (moving, Some(shift.clone())),
+            (Op::Sub, [moving, shift]) if !shift.mentions(var) => {
+                (moving, Some(Expr::binary(Op::Sub, &Expr::int(Type::I32, 0), shift)))
+            }
             _ => (expr, None),
         };
         let (Op::Cast, [index]) = moving.parts() else { return None };

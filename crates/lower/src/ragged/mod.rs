@@ -19,4 +19,5 @@ mod path;
 mod runs;
 mod trim;
 
+pub use self::runs::unclamp_vectors;
 pub use self::trim::trim_ragged_loops;

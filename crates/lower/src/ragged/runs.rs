@@ -1,4 +1,4 @@
-//! Gives a trimmed loop a second form for when a run of elements, which starts where data says, needs no clamp.
+//! Gives a trimmed or vectorised loop a second form for when a run of elements, which starts where data says, needs no clamp.
 //!
 //! ```text
 //! for r in 0..end { sum += a[clamp(start[y] + r, 0, last)] }
@@ -11,11 +11,32 @@
 //! ```
 
 use kallitype_arith::{Simplifier, add};
-use kallitype_ir::{Expr, ExprMap, Interval, Loop, Op, Rewriter, Stmt, Symbol, Symbols, Traits, Type};
+use kallitype_ir::{
+    Allocation, Expr, ExprMap, Interval, Loop, LoopKind, Op, Result, Rewriter, Stmt, Store, Symbol, Symbols, Traits,
+    Type, deep,
+};
 
 use super::limit::Position;
-use crate::exprs::{index_var, loop_range};
-use crate::walk::visit_nodes;
+use crate::context::Context;
+use crate::exprs::{buffer_read_by, index_var, loop_range};
+use crate::walk::{any_stmt, is_gpu_loop, visit_nodes};
+
+/// Does that for each vector loop that only stores. Its test is then outside no guard that kept a read in bounds.
+pub fn unclamp_vectors(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
+    for stmt in body {
+        match stmt {
+            Stmt::For(nest @ Loop { kind: LoopKind::Vectorized, .. }) => {
+                if nest.body.iter().all(|inner| matches!(inner, Stmt::Store(_))) {
+                    let is_fixed = |test: &Expr| test.has(Traits::READ) && !may_change_in(test, &nest.body);
+                    *stmt = with_unclamped_form(&mut cx.arith, &mut cx.symbols, nest.clone(), &[], &is_fixed);
+                }
+            }
+            _ if is_gpu_loop(stmt) => {}
+            other => other.bodies_mut().try_for_each(|inner| deep(|| unclamp_vectors(cx, inner)))?,
+        }
+    }
+    Ok(())
+}
 
 /// `inner` has the loops inside `nest`. `is_fixed` tells what can be evaluated before it.
 pub fn with_unclamped_form(
@@ -24,7 +45,7 @@ pub fn with_unclamped_form(
     nest: Loop,
     inner: &[(Symbol, Interval)],
     is_fixed: &dyn Fn(&Expr) -> bool,
-) -> Vec<Stmt> {
+) -> Stmt {
     let scope = [&[(nest.var.clone(), loop_range(&nest.begin, &nest.end))], inner].concat();
     let mut body = Vec::new();
     let mut tests = Vec::new();
@@ -46,14 +67,14 @@ pub fn with_unclamped_form(
         true
     });
     let Some(condition) = tests.into_iter().reduce(|a, b| Expr::binary(Op::And, &a, &b)) else {
-        return vec![Stmt::For(nest)];
+        return Stmt::For(nest);
     };
     let mut quick = nest.clone();
     let mut rewriter =
         Rewriter::new(|expr| expr.has(Traits::READ), |node| unclamped.get(&node).cloned().unwrap_or(node));
     Stmt::map_exprs(&mut quick.body, |expr| rewriter.apply(expr));
     body.push(Stmt::For(quick));
-    vec![Stmt::If { condition: arith.simplify(&condition), then: body, otherwise: vec![Stmt::For(nest)] }]
+    Stmt::If { condition: arith.simplify(&condition), then: body, otherwise: vec![Stmt::For(nest)] }
 }
 
 /// The position in an index that is a clamp of one, and the ends of that clamp.
@@ -66,4 +87,14 @@ fn clamped_position<'a>(node: &'a Expr, var: &Symbol) -> Option<(Position, &'a E
     let (capped, least) = sides(clamped, Op::Max).filter(|_| node.ty() == Type::INDEX)?;
     let (position, greatest) = sides(capped, Op::Min)?;
     Some((Position::of(position, var).filter(|position| position.shift.is_some())?, least, greatest))
+}
+
+pub fn may_change_in(expr: &Expr, body: &[Stmt]) -> bool {
+    let is_written = |buffer: &Symbol| {
+        any_stmt(body, |stmt| match stmt {
+            Stmt::Store(Store { buffer: own, .. }) | Stmt::Allocate(Allocation { buffer: own, .. }) => own == buffer,
+            _ => false,
+        })
+    };
+    expr.any(|node| matches!(node.op(), Op::Extern(_)) || buffer_read_by(node).is_some_and(is_written))
 }

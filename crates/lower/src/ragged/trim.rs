@@ -2,13 +2,14 @@
 
 use kallitype_arith::{conjuncts, offset};
 use kallitype_ir::{
-    Allocation, Combiner, Expr, Loop, LoopKind, Memory, Op, Result, Stmt, Store, StoreMode, Symbol, Traits, Type, deep};
+    Allocation, Combiner, Expr, Loop, LoopKind, Memory, Op, Result, Stmt, Store, StoreMode, Symbol, Traits, Type, deep,
+};
 
 use super::limit::Limit;
 use super::path::{Path, inside_copies};
-use super::runs::with_unclamped_form;
+use super::runs::{may_change_in, with_unclamped_form};
 use crate::context::Context;
-use crate::exprs::{buffer_read_by, index_var};
+use crate::exprs::index_var;
 use crate::walk::{any_stmt, is_gpu_loop};
 
 pub fn trim_ragged_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
@@ -67,20 +68,10 @@ fn trim(cx: &mut Context, nest: &mut Loop) -> Option<Stmt> {
         let has_any = cx.arith.le(&offset(&nest.begin, 1), &nest.end);
         body.push(Stmt::when(
             has_any,
-            with_unclamped_form(&mut cx.arith, &mut cx.symbols, nest.clone(), &inner, &is_fixed),
+            vec![with_unclamped_form(&mut cx.arith, &mut cx.symbols, nest.clone(), &inner, &is_fixed)],
         ));
     }
     Some(Stmt::when(runs, body))
-}
-
-fn may_change_in(expr: &Expr, body: &[Stmt]) -> bool {
-    let is_written = |buffer: &Symbol| {
-        any_stmt(body, |stmt| match stmt {
-            Stmt::Store(Store { buffer: own, .. }) | Stmt::Allocate(Allocation { buffer: own, .. }) => own == buffer,
-            _ => false,
-        })
-    };
-    expr.any(|node| matches!(node.op(), Op::Extern(_)) || buffer_read_by(node).is_some_and(is_written))
 }
 
 /// Adds to `out` what binds a variable to the end that `limit` gives `nest`.

@@ -98,6 +98,33 @@ fn spread_prefetches() {
 }
 
 #[test]
+fn trim_ragged_loops() {
+    let r = rvar(int(100));
+    let length = ops::convert(&input(&[8]).at([x()]), Type::I32);
+    r.domain().unwrap().restrict(&ops::lt(r.expr(), length).unwrap()).unwrap();
+    let out = func("out", [x()], int(0));
+    update(&out, [x()], add(out.at([x()]), &r));
+    Case::new(&out, &[8]).check_pass("trim_ragged_loops");
+}
+
+#[test]
+fn unclamp_vectors() {
+    let shift = ops::convert(&input(&[4]).at([y()]), Type::I32);
+    let out = func("out", [x(), y()], input(&[16]).at([ops::clamp(add(x(), shift), 0, 15).unwrap()]));
+    let lanes = Directive::Vectorize { var: var("x"), factor: Some(int(8)), tail: None };
+    Case::new(&out, &[16, 4]).with(&out, [lanes]).check_pass("unclamp_vectors");
+}
+
+#[test]
+fn exit_early() {
+    let r = rvar(int(100));
+    let out = func("out", [x()], x());
+    r.domain().unwrap().restrict(&ops::lt(out.at([x()]), 50).unwrap()).unwrap();
+    update(&out, [x()], add(out.at([x()]), &r));
+    Case::new(&out, &[8]).check_pass("exit_early");
+}
+
+#[test]
 fn saturate_limits() {
     let out = func("out", [x()], ops::select(ops::lt(x(), param("limit")).unwrap(), 1, 0).unwrap());
     Case::new(&out, &[100]).check_pass("saturate_limits");
