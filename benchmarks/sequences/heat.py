@@ -28,7 +28,7 @@ def rewritten(hl, plate):
 
     def step(heat, _):
         around = heat[x - 1, y] + heat[x + 1, y] + heat[x, y - 1] + heat[x, y + 1]
-        return hl.lambda_func(x, y, hl.select(is_edge, plate[x, y], 0.5 * heat[x, y] + 0.125 * around))
+        return hl.lambda_func(x, y, hl.select(is_edge, heat[x, y], 0.5 * heat[x, y] + 0.125 * around))
 
     return hl.iterate(step, plate, STEPS)
 

@@ -182,6 +182,15 @@ def test_a_scan_in_independent_blocks(way, lanes):
     close(pickle.loads(pickle.dumps(hl.Pipeline(f))).realize([203, 3]), want[:, ::way])
 
 
+def test_blocks_read_only_what_the_steps_do():
+    values = noise(50)
+    a, f = image_of(values), hl.Func("f")
+    f[x] = hl.select((x <= 0) | (x >= 49), 0, f[x - 1] + a[x - 1] * a[x + 1])
+    totals, _ = f.split_scan(x, xo, xi, 8)
+    totals.compute_root().vectorize(x, 16).update().vectorize(x, 16, hl.TailStrategy.RoundUp)
+    same(computed(f, 70), [0, *np.cumsum(values[:-2] * values[2:]), *[0] * 21])
+
+
 def test_many_cores_share_a_long_scan():
     values = noise((1, 1_000_003))
     pipeline = hl.Pipeline(running_total(values))

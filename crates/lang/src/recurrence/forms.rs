@@ -39,7 +39,7 @@ pub(crate) fn is_uniform(expr: &Expr) -> bool {
 }
 
 /// Forms that are at most zero wherever `condition` holds.
-pub(super) fn facts(condition: &Expr) -> Vec<Linear> {
+pub(crate) fn facts(condition: &Expr) -> Vec<Linear> {
     let mut forms = Vec::new();
     for part in conjuncts(condition) {
         let (op @ (Op::Lt | Op::Le | Op::Eq), [a, b]) = part.parts() else { continue };

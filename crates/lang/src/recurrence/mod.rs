@@ -17,7 +17,7 @@ use kallitype_ir::{Expr, ExprSet, Op, Result, Symbol, Traits, error};
 
 pub use self::cases::Case;
 pub(crate) use self::cases::are_disjoint;
-pub(crate) use self::forms::{is_uniform, linear, to_int32};
+pub(crate) use self::forms::{facts, is_uniform, linear, to_int32};
 pub(crate) use self::reach::limits_of;
 use self::reach::{Call, Side};
 pub use self::reach::{Cone, Reach};

@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use super::time_tiles::{calls, number, plus, pure_body};
 use crate::algorithm::{Body, Var};
 use crate::plan::{Blocks, Definition, Domain, IterVar};
-use crate::recurrence::{Case, Recurrence, linear, self_calls};
+use crate::recurrence::{Case, Recurrence, facts, linear, self_calls, to_int32};
 
 /// The bodies of the three Funcs.
 pub(super) struct SplitScan {
@@ -105,13 +105,28 @@ impl<'a> Scan<'a> {
         expr.substitute(&FxHashMap::from_iter([(var.clone(), coordinate.clone())]))
     }
 
+    /// Tells bounds inference what the guard says of a `coordinate`, which it would see only of a lone variable.
+    fn within_guard(&self, coordinate: &Expr) -> Expr {
+        let var = &self.definition.site[self.dim];
+        facts(&self.guard).into_iter().fold(coordinate.clone(), |known, excess| {
+            let slope = excess.coefficient(var);
+            let limit = to_int32(&excess.plus(var, -slope).times(-slope));
+            match slope {
+                1 => Expr::new(Type::I32, Op::Promise, [known.clone(), known, limit]),
+                -1 => Expr::new(Type::I32, Op::Promise, [known.clone(), limit, known]),
+                _ => known,
+            }
+        })
+    }
+
     /// The one step that does what all those of a block do: its term, and then any scale.
     fn totals(&self, args: &[Symbol], size: i64, totals: &Symbol) -> Body {
         let Definition { site, location, .. } = self.definition;
         let ScanStep { combine, scale, term } = &self.step;
         let within = Var::new("r").symbol();
         let position = plus(&Expr::var(Type::I32, &within), &site[self.dim], size);
-        let coordinate = plus(&self.origin, &position, self.sign);
+        let anywhere = plus(&self.origin, &position, self.sign);
+        let coordinate = self.within_guard(&anywhere);
 
         let identities =
             [identity(combine, term.ty())].into_iter().chain(scale.iter().map(|_| Expr::number(term.ty(), 1)));
@@ -124,7 +139,7 @@ impl<'a> Scan<'a> {
                 .fold(value.clone(), |old, scale| Expr::binary(Op::Mul, &old, &self.at(&coordinate, scale)));
         }
         values[0] = Expr::binary(combine.clone(), &values[0], &self.at(&coordinate, term));
-        let mut update = Definition { values, predicate: Some(self.at(&coordinate, &self.guard)), ..start.clone() };
+        let mut update = Definition { values, predicate: Some(self.at(&anywhere, &self.guard)), ..start.clone() };
         update
             .iterators
             .insert(0, IterVar { symbol: within, domain: Domain::Reduction { min: number(0), extent: number(size) } });

@@ -1,5 +1,6 @@
 //! The way from a loop to a condition on data that all its effects are under.
 
+use kallitype_arith::{Inequalities, Simplifier};
 use kallitype_ir::{Expr, Interval, Loop, LoopKind, Stmt, Symbol, Traits};
 
 use crate::exprs::loop_range;
@@ -8,7 +9,8 @@ use crate::walk::is_or_contains;
 pub struct Path<'a> {
     /// The loops and guards on the way, outermost first.
     pub around: Vec<&'a Stmt>,
-    pub condition: &'a Expr,
+    /// There is none if the way ends at a store.
+    pub condition: Option<&'a Expr>,
     /// The variables that are bound on the way, but by no loop.
     bound: Vec<&'a Symbol>,
 }
@@ -36,10 +38,11 @@ impl<'a> Path<'a> {
             body = match stmt {
                 Stmt::If { otherwise, .. } if !otherwise.is_empty() => return None,
                 Stmt::If { condition, .. } if condition.has(Traits::READ) => {
-                    return Some(Self { around, condition, bound });
+                    return Some(Self { around, condition: Some(condition), bound });
                 }
                 Stmt::If { then, .. } => then,
                 Stmt::For(inner) => &inner.body,
+                Stmt::Store(_) => return Some(Self { around, condition: None, bound }),
                 _ => return None,
             };
             around.push(stmt);
@@ -53,6 +56,16 @@ impl<'a> Path<'a> {
     /// The range of each loop on the way.
     pub fn scope(&self) -> Vec<(Symbol, Interval)> {
         self.loops().map(|each| (each.var.clone(), loop_range(&each.begin, &each.end))).collect()
+    }
+
+    /// Ends the loop over `var`, whose body this is a path through, where a guard on coordinates always fails.
+    pub fn narrow(&self, arith: &mut Simplifier, var: &Symbol, begin: &mut Expr, end: &mut Expr) {
+        let guards = self.around.iter().filter(|stmt| matches!(stmt, Stmt::If { .. })).map(|guard| guard.exprs()[0]);
+        for form in guards.chain(self.condition).flat_map(|guard| Inequalities::implied_by(guard).forms) {
+            let least = arith.bounds(&form.to_index(), &self.scope()).min;
+            let test = arith.le(&least, &Expr::index(0));
+            arith.narrow(var, &test, begin, end);
+        }
     }
 
     /// The loops that `data` changes in, and the guards that keep its reads in bounds. `None` if they, or the `end`

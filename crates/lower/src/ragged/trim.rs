@@ -12,6 +12,9 @@ use crate::context::Context;
 use crate::exprs::index_var;
 use crate::walk::{any_stmt, is_gpu_loop};
 
+/// A loop this long may be one that only its guards end.
+const ENDLESS: i64 = 1 << 16;
+
 pub fn trim_ragged_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     trim_all(cx, body);
     Ok(())
@@ -36,7 +39,11 @@ fn trim(cx: &mut Context, nest: &mut Loop) -> Option<Stmt> {
     let mut ends = Vec::new();
     let mut untested = Vec::new();
     let path = Path::through(&nest.body);
-    for (path, test) in path.iter().flat_map(|path| conjuncts(path.condition).into_iter().map(move |test| (path, test)))
+    if let Some(path) = path.as_ref().filter(|_| nest.end.as_i64() >= Some(ENDLESS)) {
+        path.narrow(&mut cx.arith, &nest.var, &mut nest.begin, &mut nest.end);
+    }
+    for (path, test) in
+        path.iter().flat_map(|path| path.condition.into_iter().flat_map(conjuncts).map(move |test| (path, test)))
     {
         let limit = Limit::of(&test, &nest.var).filter(|_| !may_change_in(&test, &nest.body));
         let end = limit.as_ref().and_then(|limit| Some((limit.is_lower, bind_end(cx, nest, path, limit, &mut body)?)));
