@@ -23,14 +23,11 @@ def algorithm(hl, plate):
 
 
 def rewritten(hl, plate):
-    x, y = hl.vars("x y")
-    is_edge = (x <= 0) | (y <= 0) | (x >= plate.width() - 1) | (y >= plate.height() - 1)
-
-    def step(heat, _):
-        around = heat[x - 1, y] + heat[x + 1, y] + heat[x, y - 1] + heat[x, y + 1]
-        return hl.lambda_func(x, y, hl.select(is_edge, heat[x, y], 0.5 * heat[x, y] + 0.125 * around))
-
-    return hl.iterate(step, plate, STEPS)
+    (x, y, t), heat = hl.vars("x y t"), hl.Func("heat")
+    is_fixed = (t <= 0) | (x <= 0) | (y <= 0) | (x >= plate.width() - 1) | (y >= plate.height() - 1)
+    around = heat[x - 1, y, t - 1] + heat[x + 1, y, t - 1] + heat[x, y - 1, t - 1] + heat[x, y + 1, t - 1]
+    heat[x, y, t] = hl.select(is_fixed, plate[x, y], 0.5 * heat[x, y, t - 1] + 0.125 * around)
+    return hl.lambda_func(x, y, heat[x, y, STEPS])
 
 
 @numba.njit(parallel=True, fastmath=True)

@@ -162,6 +162,20 @@ typedef struct kallitype_func_ref kallitype_func_ref;
 
 typedef struct kallitype_derivative kallitype_derivative;
 
+typedef struct kallitype_steps kallitype_steps;
+
+typedef struct kallitype_while_loop kallitype_while_loop;
+
+typedef struct {
+    kallitype_source const *items;
+    size_t count;
+} kallitype_source_list;
+
+typedef struct {
+    int32_t const *items;
+    size_t count;
+} kallitype_int32_list;
+
 typedef struct kallitype_stage kallitype_stage;
 
 typedef struct {
@@ -205,11 +219,6 @@ typedef struct {
     kallitype_alignment const *items;
     size_t count;
 } kallitype_alignment_list;
-
-typedef struct {
-    kallitype_source const *items;
-    size_t count;
-} kallitype_source_list;
 
 typedef struct {
     int64_t const *items;
@@ -268,11 +277,6 @@ typedef struct {
     const kallitype_buffer *const *items;
     size_t count;
 } kallitype_buffer_list;
-
-typedef struct {
-    int32_t const *items;
-    size_t count;
-} kallitype_int32_list;
 
 typedef struct {
     kallitype_loan const *items;
@@ -419,6 +423,11 @@ const kallitype_func *kallitype_wrap(kallitype_caller *caller, kallitype_source 
     kallitype_func_list consumers);
 const kallitype_func *kallitype_func_clone_in(kallitype_caller *caller, const kallitype_func *func,
     kallitype_func_list consumers);
+const kallitype_func *kallitype_func_tile_steps(kallitype_caller *caller, const kallitype_func *func,
+    const kallitype_expr *var, const kallitype_expr *count);
+kallitype_func_list kallitype_func_split_scan(kallitype_caller *caller, const kallitype_func *func,
+    const kallitype_expr *old, const kallitype_expr *outer, const kallitype_expr *inner, const kallitype_expr *size);
+const kallitype_func *kallitype_func_record_steps(kallitype_caller *caller, const kallitype_func *func);
 void kallitype_func_define_extern(kallitype_caller *caller, const kallitype_func *func, kallitype_text function,
     kallitype_extern_argument_list arguments, kallitype_type_list types, kallitype_expr_list vars, int32_t mangling,
     int32_t device);
@@ -469,6 +478,29 @@ const kallitype_func *kallitype_func_gradient(kallitype_caller *caller, const ka
     const kallitype_func *func, int64_t update);
 const kallitype_func *kallitype_parameter_gradient(kallitype_caller *caller, const kallitype_derivative *derivative,
     const kallitype_parameter *parameter);
+
+/* ---- Loops and the standard library ---- */
+
+const kallitype_steps *kallitype_new_steps(kallitype_caller *caller, const kallitype_expr *count);
+const kallitype_expr *kallitype_steps_index(kallitype_caller *caller, const kallitype_steps *steps);
+/* Without `has_region`, that of an input serves. */
+const kallitype_func *kallitype_steps_carry(kallitype_caller *caller, const kallitype_steps *steps,
+    kallitype_source start, bool has_region, kallitype_range_list region);
+/* `until` may be null. */
+kallitype_func_list kallitype_steps_finish(kallitype_caller *caller, const kallitype_steps *steps,
+    kallitype_func_list afters, const kallitype_expr *until);
+const kallitype_while_loop *kallitype_new_while_loop(kallitype_caller *caller, kallitype_expr_list start);
+kallitype_expr_list kallitype_while_loop_values(kallitype_caller *caller, const kallitype_while_loop *open);
+kallitype_expr_list kallitype_while_loop_finish(kallitype_caller *caller, const kallitype_while_loop *open,
+    const kallitype_expr *condition, kallitype_expr_list next, const kallitype_expr *limit);
+/* The domain may be null. */
+const kallitype_expr *kallitype_statistic(kallitype_caller *caller, int32_t kind, const kallitype_rdom *domain,
+    const kallitype_expr *term);
+const kallitype_expr *kallitype_interpolate(kallitype_caller *caller, kallitype_source source,
+    kallitype_expr_list place, int32_t method);
+kallitype_expr_list kallitype_apply_routine(kallitype_caller *caller, int32_t routine, kallitype_expr_list values);
+kallitype_func_list kallitype_apply_filter(kallitype_caller *caller, int32_t filter, kallitype_source_list sources,
+    kallitype_int32_list dims, kallitype_expr_list numbers, int32_t method);
 
 /* ---- Stages and loop levels ---- */
 
@@ -626,6 +658,12 @@ void kallitype_give_expect(kallitype_caller *caller, const kallitype_stage *stag
 /* Where the Func is an output, compiles for the estimate of each parameter that bounds a reduction or scales
    data into a coordinate. Other values run a second, general form of the code. */
 void kallitype_give_expect_estimates(kallitype_caller *caller, const kallitype_stage *stage);
+/* Has the loop `outer` of a recurrence run over the diagonals `outer + factor *inner`, whose points can
+   then be computed at once. */
+void kallitype_give_skew(kallitype_caller *caller, const kallitype_stage *stage, kallitype_loop inner,
+    kallitype_loop outer, const kallitype_expr *factor);
+/* Makes the Func and its updates one recurrence, which has the loops of the first definition. */
+void kallitype_give_merge_updates(kallitype_caller *caller, const kallitype_stage *stage);
 
 /* ---- Parameters, inputs and outputs ---- */
 

@@ -51,6 +51,17 @@ def test_a_step_has_a_schedule():
     same(computed(hl.iterate(step, image_of(values), 5), 45, 19), mixed(values, 5))
 
 
+def test_what_no_step_changes_can_be_computed_inside_one():
+    squares = define("squares", x, x * x)
+
+    def step(state, _):
+        after = define("after", x, state[x] + squares[x])
+        squares.compute_at(after, x)
+        return after
+
+    same(computed(hl.iterate(step, hl.Buffer(np.int32([1, 1, 1])), 3), 3), [1, 4, 13])
+
+
 def test_neither_code_nor_memory_grows_with_the_count(tmp_path):
     def measure(count):
         result = hl.iterate(mix, image_of(noise((400, 500))), count)

@@ -67,7 +67,9 @@ def test_a_vector_that_data_shifts_is_clamped_only_where_it_has_to_be():
     values, shifts = noise(40), np.int32([0, 3, -3, 39, -50, 2**31 - 20, -(2**31)])
     place = hl.clamp(x - image_of(shifts, "shift")[y], 0, 39)
     wrapped = np.arange(40, dtype=np.int32) - shifts[:, None]
-    same(computed(define("f", (x, y), image_of(values)[place]).vectorize(x, 8), 40, 7), values.take(wrapped, mode="clip"))
+    same(
+        computed(define("f", (x, y), image_of(values)[place]).vectorize(x, 8), 40, 7), values.take(wrapped, mode="clip")
+    )
 
 
 def test_a_triangle(run):

@@ -102,6 +102,15 @@ def test_an_edit_distance(run, lengths):
     same(run(edit_table(first, second)[0], lengths[0] + 1, lengths[1] + 1), edit_costs(first, second))
 
 
+def test_steps_along_the_innermost_dimension(run):
+    f = hl.Func("f")
+    f[x, y] = hl.select((x <= 0) | (y <= 0), 1, (f[x - 1, y] + f[x - 1, y - 1]) % 1009)
+    want = np.ones((70, 40), int)
+    for step in range(1, 40):
+        want[1:, step] = (want[1:, step - 1] + want[:-1, step - 1]) % 1009
+    same(run(f, 40, 70), want)
+
+
 def test_a_knapsack_looks_back_by_its_data(run):
     weights, worths = noise(12) % 9 + 1, noise(12, seed=1)
     weight, worth, best = image_of(weights, "weight"), image_of(worths, "worth"), hl.Func("best")

@@ -91,6 +91,12 @@ template <typename Self> class StageDirectives {
     Self &stream_stores(Here here = Here::now()) {
         return give(static_cast<Self &>(*this), here, kallitype_give_stream_stores);
     }
+
+    /// Has the loop `outer` of a recurrence run over the diagonals `outer + factor * inner`, whose points can then be
+    /// computed at once.
+    Self &skew(const Var &inner, const Var &outer, const Expr &factor = 1, Here here = Here::now()) {
+        return give(static_cast<Self &>(*this), here, kallitype_give_skew, VarOrRVar(inner), VarOrRVar(outer), factor);
+    }
 };
 
 template <typename Self> class FuncDirectives {
@@ -201,6 +207,11 @@ template <typename Self> class FuncDirectives {
     /// into a coordinate. Other values run a second, general form of the code.
     Self &expect_estimates(Here here = Here::now()) {
         return give(static_cast<Self &>(*this), here, kallitype_give_expect_estimates);
+    }
+
+    /// Makes the Func and its updates one recurrence, which has the loops of the first definition.
+    Self &merge_updates(Here here = Here::now()) {
+        return give(static_cast<Self &>(*this), here, kallitype_give_merge_updates);
     }
 };
 

@@ -129,16 +129,41 @@ enum class Operation {
     bitwise_not = 46, logical_not = 47, popcount = 48, count_leading_zeros = 49, count_trailing_zeros = 50,
     fract = 51, likely = 52, strict_float = 53, clamp = 54, unsafe_promise_clamped = 55, lerp = 56, fma = 57,
     mul_shift_right = 58, rounding_mul_shift_right = 59, random_float = 60, random_int = 61, random_uint = 62,
-    mux = 63, concat_bits = 64, bundle = 65, select = 66, memoize_tag = 67, sqrt = 68, floor = 69, ceil = 70,
-    round = 71, trunc = 72, exp = 73, log = 74, sin = 75, cos = 76, tan = 77, asin = 78, acos = 79, atan = 80,
-    sinh = 81, cosh = 82, tanh = 83, asinh = 84, acosh = 85, atanh = 86, erf = 87, fast_exp = 88, fast_log = 89,
-    fast_sin = 90, fast_cos = 91, fast_inverse = 92, fast_inverse_sqrt = 93, is_nan = 94, is_inf = 95,
-    is_finite = 96
+    mux = 63, concat_bits = 64, bundle = 65, select = 66, memoize_tag = 67, log1p = 68, expm1 = 69, log2 = 70,
+    log10 = 71, exp2 = 72, cbrt = 73, sign = 74, copysign = 75, median = 76, sqrt = 77, floor = 78, ceil = 79,
+    round = 80, trunc = 81, exp = 82, log = 83, sin = 84, cos = 85, tan = 86, asin = 87, acos = 88, atan = 89,
+    sinh = 90, cosh = 91, tanh = 92, asinh = 93, acosh = 94, atanh = 95, erf = 96, fast_exp = 97, fast_log = 98,
+    fast_sin = 99, fast_cos = 100, fast_inverse = 101, fast_inverse_sqrt = 102, is_nan = 103, is_inf = 104,
+    is_finite = 105
 };
 
 /// How an inline reduction combines its terms.
 enum class Reduction {
     sum = 0, saturating_sum = 1, product = 2, minimum = 3, maximum = 4, argmin = 5, argmax = 6
+};
+
+/// A function from some values to others.
+enum class Routine {
+    sort = 0, complex_add = 1, complex_sub = 2, complex_mul = 3, complex_div = 4, complex_exp = 5, complex_polar = 6,
+    rgb_to_gray = 7, rgb_to_ycbcr = 8, ycbcr_to_rgb = 9, rgb_to_hsv = 10, hsv_to_rgb = 11, srgb_to_linear = 12,
+    linear_to_srgb = 13
+};
+
+/// A reduction that is built from others.
+enum class Statistic {
+    mean = 0, variance = 1, any = 2, all = 3
+};
+
+/// A function from Funcs to others.
+enum class Filter {
+    cumsum = 0, fft = 1, ifft = 2, rfft = 3, irfft = 4, separable = 5, gaussian = 6, box_blur = 7, erode = 8,
+    dilate = 9, median_filter = 10, convolve = 11, resize = 12, warp_affine = 13, downsample = 14, upsample = 15,
+    gaussian_pyramid = 16, laplacian_pyramid = 17, collapse = 18
+};
+
+/// How an image is read between its points.
+enum class Interpolation {
+    Nearest = 0, Linear = 1, Cubic = 2, Area = 3
 };
 
 struct TargetNames {

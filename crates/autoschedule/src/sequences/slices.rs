@@ -218,6 +218,7 @@ impl Loops {
         let [mut within_slice, mut over_slices, batch] = self.names(stage);
         let lanes = lanes_for(node, machine);
         let mut vector = Vec::new();
+        let mut is_vector = false;
         let mut problems = count(stage, &self.batch);
         if self.is_in_strips {
             vector.push(writer.split(&within_slice[0], "u", INTERLEAVED_CHAINS, GUARD)?);
@@ -227,13 +228,16 @@ impl Loops {
             within_slice.first().or(over_slices.first().filter(|_| stage.freedom.scan.is_some()))
         {
             vector.push(writer.split(first, "v", lanes, GUARD)?);
-            writer.vectorize(&vector[0])?;
+            is_vector = true;
         } else if self.is_chain(stage) {
             vector.push(writer.split(&batch[0], "u", INTERLEAVED_CHAINS, GUARD)?);
             writer.unroll(&vector[0])?;
             problems /= INTERLEAVED_CHAINS as f64;
         }
         writer.reorder(&[&vector, &within_slice, &over_slices, &batch])?;
+        if is_vector {
+            writer.vectorize(&vector[0])?;
+        }
         let vectors = if self.is_chain(stage) { 1.0 } else { count(stage, &self.within_slice) / lanes as f64 };
         let slice_operations = vectors * stage.work.distinct_values as f64 * LANE_SLACK;
         let is_slice_shared = problems < machine.cores && slice_operations >= 2.0 * MIN_TASK_OPERATIONS;

@@ -162,8 +162,8 @@ impl<'a> TimeTiles<'a> {
         let mut inner = writer.stage(&steps, 0);
         self.lay_out(&mut inner)?;
         inner.apply(Directive::ComputeAt(LoopLevel::at(func.symbol(), task)))?;
-        let lanes = self.vectorize(&space[0], &mut inner)?;
-        inner.reorder(&[&lanes, &space, time])?;
+        inner.reorder(&[&space, time])?;
+        self.vectorize(&space[0], &mut inner)?;
 
         let sides: Vec<String> = self.shape.tile.iter().map(i64::to_string).collect();
         writer.set_reason(func, format!("{} steps at a time, on tiles of {}", self.shape.steps, sides.join(" by ")));

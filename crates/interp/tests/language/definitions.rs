@@ -115,7 +115,7 @@ fn broken_definitions_name_the_cause_and_change_nothing() -> Result<()> {
     assert_refused(define(&f, [&x, &r], at(&f, [&add(&x, 1)?, &r])), "pure variable x");
     assert_refused(define(&f, [&y, &x], 0), "does not loop over");
     assert_refused(define(&f, [&r, &s], 0), "two reduction domains");
-    assert_refused(RDom::new("r", &[(int(0), x.clone())]), "only parameters");
+    assert_refused(RDom::new("r", &[(int(0), typed(Type::F32, 1))]), "must be integers");
     assert_eq!(f.body()?.definitions.len(), 1);
     func([&x], at(&f, [&x, &x]))?;
     assert_refused(define(&f, [&x, &y], 1), "already used");

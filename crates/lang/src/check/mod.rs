@@ -56,9 +56,10 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
     let mut remarks = Vec::new();
     let mut resolved = resolve::resolve(pipeline, schedule, &mut warnings)?;
     let requirements = [pipeline.requirements(), &election::hold_elections(&mut resolved)].concat();
-    let Resolved { mut members, mut callees, .. } = resolved;
-    let steps = settle(&mut members, &mut callees, target)?;
-    let groups = order::groups(&members, &callees)?;
+    let Resolved { mut members, callees, .. } = resolved;
+    let mut earlier = callees.clone();
+    let steps = settle(&mut members, &mut earlier, target)?;
+    let groups = order::groups(&members, &earlier)?;
     steps::check_groups(&steps, &groups, &members)?;
     // From here on the members are in the plan's order, and `ids` has the new position of each.
     let ids = places(&groups.concat());
@@ -122,7 +123,8 @@ pub fn check(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Resul
     Ok(Checked { plan, arguments, estimates: estimates.collect::<Result<_>>()? })
 }
 
-/// Answers the members' questions about the target, and then finds their recurrences and iterations.
+/// Answers the members' questions about the target, and then finds their recurrences and iterations. Adds to
+/// `callees` what must come earlier though it is not called.
 fn settle(members: &mut [Member], callees: &mut [Vec<usize>], target: &Target) -> Result<Vec<Step>> {
     steps::find_last_steps(members)?;
     for member in members.iter_mut() {

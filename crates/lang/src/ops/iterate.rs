@@ -212,7 +212,7 @@ impl WhileLoop {
         let next = next.iter().zip(&self.values).map(|(new, old)| new.beside(old.ty())).collect::<Result<Vec<_>>>()?;
         let mut free = free_variables(self.start.iter().chain(&next).chain([condition, limit]))?;
         free.retain(|var| !self.values.iter().any(|value| value.as_var() == var.as_var()));
-        let args: Vec<Expr> = free.iter().map(|var| own_variable(var)).collect();
+        let args: Vec<Expr> = free.iter().map(own_variable).collect();
         let symbols = |vars: &[Expr]| vars.iter().filter_map(Expr::as_var).cloned().collect::<Vec<_>>();
         let mut meanings: rustc_hash::FxHashMap<_, _> = symbols(&free).into_iter().zip(args.clone()).collect();
         let start: Vec<Expr> = self.start.iter().map(|value| value.substitute(&meanings)).collect();

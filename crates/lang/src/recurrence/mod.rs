@@ -138,9 +138,9 @@ fn find_order(func: &Symbol, site: &[Expr], calls: &[Call]) -> Result<Order> {
             moving(dim).count() > 0 && moving(dim).all(|call| call.steps[dim].is_some_and(|by| by * side.sign() > 0))
         };
         let is_limited = |&(dim, side): &(usize, Side)| moving(dim).all(|call| call.has_limit(dim, side));
-        let steady = ways.filter(is_steady);
+        let mut steady = ways.filter(is_steady);
         let Some((dim, side)) = steady.clone().filter(is_limited).max_by_key(|(dim, _)| moving(*dim).count()) else {
-            let why = match steady.last() {
+            let why = match steady.next_back() {
                 Some((dim, side)) => {
                     let var = &site[dim];
                     let test = if side == Side::Below { format!("{var} <= 0") } else { format!("{var} >= last") };

@@ -149,7 +149,8 @@ impl Loops<'_> {
                  outermost, and those of each split in their order"
             ));
         }
-        if !each.kind.is_ordered() && !(place == 0 && self.is_scan(distance)) {
+        let is_in_order = each.kind.is_ordered() || place == 0 && self.is_scan(distance);
+        if !is_in_order {
             return Err(error!(
                 Schedule,
                 "each iteration of {label} needs the values of {func} from an earlier one, so the loop cannot be {}; \

@@ -189,7 +189,7 @@ impl Translator<'_> {
                 self.translate_definition(id, &plan::Definition { values, predicate: Some(guard), ..whole.clone() })?;
             definition.site.clone_from(&case.site);
             definition.sums_with_parameters.append(&mut case.sums_with_parameters);
-            for mut access in case.reads.drain(..) {
+            for mut access in case.reads.drain(..).filter(|_| case.predicate.as_bool() != Some(false)) {
                 access.is_needed = self.cx.arith.and(&access.is_needed, &case.predicate);
                 definition.reads.push(access);
             }
