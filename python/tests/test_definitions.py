@@ -59,8 +59,8 @@ def test_accumulating_into_an_undefined_func():
 def test_adding_to_an_undefined_func_makes_one_update():
     f = hl.Func(hl.UInt(8), 1, "f")
     value = f[x] + 1
-    with pytest.raises(TypeError, match="no definition"):
-        value += 1
+    with refusal("may never end"):
+        f[x] = value + 1
     f[x] = value
     with refusal("had no definition"):
         f[x] = value
@@ -295,5 +295,3 @@ def test_the_bounds_of_a_domain_can_read_a_buffer_at_each_run(factored):
     row.set(3)
     with pytest.raises(hl.HalideError, match="reduction domain read lengths"):
         f.realize([2])
-    with pytest.raises(hl.HalideError, match="only parameters"):
-        hl.RDom([(0, lengths[x])])

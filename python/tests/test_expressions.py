@@ -83,7 +83,7 @@ def test_type_of(source, expected):
         "x + 2**64",
         "hl.RVar('a') + 1",
         "hl.RDom([(0, 2), (0, 2)]) + 1",
-        "hl.RDom([(0, x)])",
+        "hl.RDom([(0, x * 0.5)])",
         "hl.sum(x)",
     ],
 )

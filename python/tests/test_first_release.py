@@ -69,7 +69,8 @@ def test_nothing_in_a_file_is_lost(name):
     saved = (FOLDER / f"{name}.kallitype").read_bytes()
     again = hl.serialize_pipeline(hl.deserialize_pipeline(saved))
     # A running min or max of floats is restated as it loads, which changes its operation's code, and so the checksum.
-    changes = {(then, now) for then, now in zip(saved[:-8], again[:-8], strict=True) if then != now}
+    # The first twelve bytes end in the format's version.
+    changes = {(then, now) for then, now in zip(saved[12:-8], again[12:-8], strict=True) if then != now}
     assert changes <= {(9, 40), (10, 41)}
 
 

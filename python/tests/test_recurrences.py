@@ -111,6 +111,28 @@ def test_steps_along_the_innermost_dimension(run):
     same(run(f, 40, 70), want)
 
 
+def test_a_scan_along_a_later_dimension_that_is_innermost_in_memory():
+    values = noise((6, 300))
+
+    @hl.jit
+    def totals(a):
+        f = hl.Func("f")
+        f[y, x] = a[y, x] + hl.select(x <= 0, 0, f[y, x - 1])
+        return f
+
+    same(totals(values), values.cumsum(1))
+
+
+def test_steps_that_each_reduce_over_the_last(run):
+    moves, r = noise((20, 20)), hl.RDom([(0, 20), (0, 20), (1, 6)])
+    best = define("best", (x, t), hl.select(t == 0, x, 0))
+    best[r.x, r.z] = hl.max(best[r.x, r.z], best[r.y, r.z - 1] + image_of(moves)[r.x, r.y])
+    want = np.arange(20)
+    for _ in range(6):
+        want = (want[:, None] + moves).max(0)
+    same(run(define("out", x, best[x, 6]), 20), want)
+
+
 def test_a_knapsack_looks_back_by_its_data(run):
     weights, worths = noise(12) % 9 + 1, noise(12, seed=1)
     weight, worth, best = image_of(weights, "weight"), image_of(worths, "worth"), hl.Func("best")

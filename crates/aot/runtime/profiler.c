@@ -28,7 +28,7 @@ static void kt_pause(int microseconds) { (void)microseconds; }
 static uint64_t kt_nanoseconds(void) {
     int64_t ticks, per_second;
     QueryPerformanceCounter(&ticks), QueryPerformanceFrequency(&per_second);
-    return (uint64_t)((double)ticks * 1e9 / (double)per_second);
+    return (uint64_t)((double)ticks * 1000000000.0 / (double)per_second);
 }
 
 static void kt_pause(int microseconds) { Sleep((uint32_t)KT_MAX(microseconds / 1000, 1)); }

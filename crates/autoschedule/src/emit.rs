@@ -120,6 +120,13 @@ fn write_stage(
         if nest.is_atomic {
             writer.apply(Directive::Atomic { trusted: false })?;
         }
+        if nest.is_scan() {
+            // Only the innermost loop can take the lanes.
+            let stage = group.model.graph.stage(nest.stage);
+            let order: Vec<_> =
+                nest.sequential.iter().chain(&nest.independent).map(|var| loop_of(stage, *var)).collect();
+            writer.reorder(&[&order])?;
+        }
         let mut loops = BlockLoops::default();
         for &var in &nest.independent {
             split_independent(group, nest, var, writer, &mut loops)?;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use kallitype_engine::{Handlers, RawBuffer};
 use kallitype_front::enumeration::Enumeration;
 use kallitype_front::enums;
-use kallitype_front::library::{Filter, Interpolation, Routine, Statistic};
+use kallitype_front::enums::{Filter, Interpolation, Routine, Statistic};
 use kallitype_front::operation::Operation;
 use kallitype_ir::{Result, error};
 

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use kallitype_front::library::{self, Arguments, Filter, Interpolation, Routine, Statistic};
+use kallitype_front::enums::{Filter, Interpolation, Routine, Statistic};
+use kallitype_front::library::{self, Arguments};
 use kallitype_front::loops::{Steps, WhileLoop};
 use kallitype_front::{Func, Range};
 use kallitype_ir::{Expr, Result};

@@ -3,9 +3,9 @@
 use kallitype_ir::{self as ir, Arch, Code, DeviceApi, Feature, Os, Processor};
 use kallitype_lang::plan::{LoopAlign, Tail};
 use kallitype_lang::{algorithm, ops};
+use kallitype_library::{resample, statistics};
 
 use crate::enumeration::{Description, Enumeration, enumeration};
-use crate::library::{Filter, Interpolation, Routine, Statistic};
 use crate::operation::Operation;
 
 /// Every enumeration that a binding needs.
@@ -296,5 +296,37 @@ enumeration! {
         NotFolded = 4 => ir::RemarkKind::NotFolded, NotParallel = 5 => ir::RemarkKind::NotParallel,
         NotUnrolled = 6 => ir::RemarkKind::NotUnrolled,
         NotFilledAhead = 7 => ir::RemarkKind::NotFilledAhead,
+    }
+}
+
+enumeration! {
+    /// A reduction that is built from others.
+    Statistic = statistics::Statistic {
+        mean = 0 => statistics::Statistic::Mean, variance = 1 => statistics::Statistic::Variance,
+        any = 2 => statistics::Statistic::Any, all = 3 => statistics::Statistic::All,
+    }
+}
+
+enumeration! {
+    /// How an image is read between its points.
+    Interpolation = resample::Interpolation {
+        Nearest = 0 => resample::Interpolation::Nearest, Linear = 1 => resample::Interpolation::Linear,
+        Cubic = 2 => resample::Interpolation::Cubic, Area = 3 => resample::Interpolation::Area,
+    }
+}
+
+enumeration! {
+    /// A function from some values to others.
+    Routine {
+        sort, complex_add, complex_sub, complex_mul, complex_div, complex_exp, complex_polar, rgb_to_gray, rgb_to_ycbcr,
+        ycbcr_to_rgb, rgb_to_hsv, hsv_to_rgb, srgb_to_linear, linear_to_srgb,
+    }
+}
+
+enumeration! {
+    /// A function from Funcs to others.
+    Filter {
+        cumsum, fft, ifft, rfft, irfft, separable, gaussian, box_blur, erode, dilate, median_filter, convolve, resize,
+        warp_affine, downsample, upsample, gaussian_pyramid, laplacian_pyramid, collapse,
     }
 }

@@ -11,7 +11,6 @@ use smallvec::SmallVec;
 
 use crate::array::{Array, points};
 use crate::stage::{Stage, Surroundings};
-use crate::steps::Progress;
 
 pub(crate) type Point = SmallVec<[i32; 4]>;
 
@@ -48,6 +47,19 @@ pub(crate) struct Machine<'a> {
     pub printed: Vec<String>,
     pub beyond: Option<Beyond<'a>>,
 }
+
+/// How far an iteration has come.
+#[derive(Default)]
+pub(crate) struct Progress {
+    /// The number of the step.
+    pub index: i32,
+    /// How many steps there are, once it is at the last.
+    pub count: Option<i32>,
+    /// What the step before left in each value of each Func that a step starts from.
+    pub states: Option<States>,
+}
+
+pub(crate) type States = FxHashMap<(ValueId, Point), Value>;
 
 impl<'a> Machine<'a> {
     pub fn new(

@@ -3,23 +3,9 @@
 
 use kallitype_ir::{Expr, Result, Tape, Value, error};
 use kallitype_lang::algorithm::Step;
-use rustc_hash::FxHashMap;
 
 use crate::array::points;
-use crate::machine::{Machine, Point, ValueId};
-
-/// How far an iteration has come.
-#[derive(Default)]
-pub(crate) struct Progress {
-    /// The number of the step.
-    index: i32,
-    /// How many steps there are, once it is at the last.
-    count: Option<i32>,
-    /// What the step before left in each value of each Func that a step starts from.
-    states: Option<States>,
-}
-
-type States = FxHashMap<(ValueId, Point), Value>;
+use crate::machine::{Machine, Point, Progress, States, ValueId};
 
 impl Machine<'_> {
     pub fn step_indices(&self) -> impl Iterator<Item = u64> {

@@ -1,6 +1,7 @@
 //! The ways into the standard library.
 
-use kallitype_front::library::{self, Arguments, Filter, Interpolation, Routine, Statistic};
+use kallitype_front::enums::{Filter, Interpolation, Routine, Statistic};
+use kallitype_front::library::{self, Arguments};
 use pyo3::prelude::*;
 
 use crate::error::Result;

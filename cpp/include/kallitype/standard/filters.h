@@ -21,7 +21,7 @@ class Along {
     using Filter = Internal::Filter;
 
   public:
-    Along(Source source, std::vector<size_t> dims, Here here = Here::now())
+    Along(Source source, std::vector<int> dims, Here here = Here::now())
         : source(std::move(source)), dims(std::move(dims)), here(here) {}
 
     Func cumsum(const Expr &start = 0) const { return apply(Filter::cumsum, {start})[0]; }
@@ -69,7 +69,7 @@ class Along {
     }
 
     Source source;
-    std::vector<size_t> dims;
+    std::vector<int> dims;
     Here here;
 };
 

@@ -48,10 +48,10 @@ impl<'a> LongScan<'a> {
         Some(Self { node, machine, dim, block })
     }
 
-    /// Says whether the scan is of a form that can be split. Its totals and its carry are left to be scheduled.
-    pub fn write(&self, func: &Func, writer: &mut Writer) -> Result<bool> {
+    /// Its totals and its carry are left to be scheduled.
+    pub fn write(&self, func: &Func, writer: &mut Writer) -> Result<()> {
         let mut stage = writer.stage(func, 0);
-        let Ok(within) = stage.split_scan(&self.node.var(self.dim), self.block) else { return Ok(false) };
+        let within = stage.split_scan(&self.node.var(self.dim), self.block)?;
         if !self.node.is_output {
             stage.apply(Directive::ComputeAt(LoopLevel::Root))?;
         }
@@ -70,6 +70,6 @@ impl<'a> LongScan<'a> {
         }
         writer.set_reason(func, format!("a scan in independent blocks of {}", self.block));
         writer.by_rule.push(func.symbol().clone());
-        Ok(true)
+        Ok(())
     }
 }

@@ -1,7 +1,6 @@
 //! Schedules, by rule, the Funcs whose parallelism is *inside* their ordered loops, before the search starts.
 //!
-//! The search puts independent loops around ordered ones, which suits a scan along each of many rows. These have the
-//! ordered loop outermost:
+//! The search puts independent loops around ordered ones, which suits a scan along each of many rows. These need more:
 //!
 //! - **Slices**: each row of a table, or each time step, is computed from earlier ones, with all its points at once.
 //! - **Wavefronts**: the same along diagonals, where a point also needs its own row.
@@ -17,7 +16,7 @@ mod rows;
 mod slices;
 mod time_tiles;
 
-use kallitype_ir::Result;
+use kallitype_ir::{ErrorKind, Result};
 
 use self::long_scans::LongScan;
 pub use self::restate::restate;
@@ -43,23 +42,29 @@ pub fn schedule_by_rule(
     let already = writer.by_rule.len();
     for (id, node) in graph.nodes.iter().enumerate() {
         let Some(func) = node.func().filter(|_| node.rule <= Rule::Root && node.has_updates()) else { continue };
-        let known = writer.by_rule.len();
-        if let Some(tiles) = TimeTiles::of(graph, machine, id).filter(|_| user.is_free(func.symbol())) {
-            tiles.write(func, writer)?;
+        let is_free = user.is_free(func.symbol());
+        let mut trial = writer.clone();
+        let written = if let Some(tiles) = TimeTiles::of(graph, machine, id).filter(|_| is_free) {
+            tiles.write(func, &mut trial)
         } else if let Some(rows) = Rows::of(graph, machine, id) {
-            rows.write(func, user.is_placed(func.symbol()), writer)?;
+            rows.write(func, user.is_placed(func.symbol()), &mut trial)
         } else if let Some(slices) = Slices::of(graph, machine, id) {
-            slices.write(func, user, writer)?;
-        } else if !LongScan::of(graph, machine, id)
-            .filter(|_| user.is_free(func.symbol()))
-            .map_or(Ok(false), |scan| scan.write(func, writer))?
-        {
+            slices.write(func, user, &mut trial)
+        } else if let Some(scan) = LongScan::of(graph, machine, id).filter(|_| is_free) {
+            scan.write(func, &mut trial)
+        } else {
+            continue;
+        };
+        // The directives know best which forms they take. Any other is left to the search.
+        if written.as_ref().is_err_and(|error| error.kind == ErrorKind::Schedule) {
             continue;
         }
+        written?;
         store_costly_producers(graph, id, 1.0, user);
-        for scheduled in &writer.by_rule[known..] {
+        for scheduled in &trial.by_rule[writer.by_rule.len()..] {
             user.adopt(scheduled, Rule::Kept);
         }
+        *writer = trial;
     }
     Ok(writer.by_rule.len() > already)
 }

@@ -72,7 +72,9 @@ impl<'a> Slices<'a> {
         let has_chains = !machine.has_gpu()
             && stages().any(|(loops, stage)| loops.is_chain(stage) && stage.freedom.scan.is_none())
             && stages().all(|(loops, stage)| loops.is_chain(stage) || loops.over_slices.is_empty());
-        let fits = (has_chains || stages().any(has_slices)) && node.stages.iter().all(runs_there);
+        // Only for a recurrence do GPU threads wait for one another between slices.
+        let has_slices = stages().any(has_slices) && (node.recurrence.is_some() || !machine.has_gpu());
+        let fits = (has_chains || has_slices) && node.stages.iter().all(runs_there);
         fits.then_some(Self { node, machine, nests })
     }
 

@@ -11,7 +11,7 @@ TEST(a_func_calls_itself) {
     Var x, xo, xi;
     Func total("total");
     total(x) = select(x <= 0, 0, total(x - 1) + x);
-    const auto [totals, carry] = total.split_scan(x, xo, xi, 8);
+    auto [totals, carry] = total.split_scan(x, xo, xi, 8);
     total.parallel(xo);
     totals.compute_root();
     CHECK(Buffer<int>(total.realize({101}))(100) == 5050);

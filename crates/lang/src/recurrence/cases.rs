@@ -7,18 +7,10 @@
 use kallitype_arith::{Linear, conjuncts};
 use kallitype_ir::{Expr, Op, Result, Symbol, Traits, error};
 
-use super::forms::{asserting, facts};
-use super::self_calls;
+use super::forms::{asserting, facts, self_calls};
+use super::summary::Case;
 
 const MAX_CASES: usize = 64;
-
-/// What a Func is at some of its points.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Case {
-    /// Reads no memory.
-    pub guard: Expr,
-    pub values: Vec<Expr>,
-}
 
 /// The case with the most calls to `func` comes first.
 pub(super) fn split(func: &Symbol, values: &[Expr]) -> Result<Vec<Case>> {

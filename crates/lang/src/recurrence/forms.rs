@@ -1,7 +1,7 @@
 //! Coordinates and conditions of an algorithm as linear forms, which are taken not to overflow.
 
 use kallitype_arith::{Linear, conjuncts};
-use kallitype_ir::{Expr, Op, Traits, Type, deep};
+use kallitype_ir::{Expr, ExprSet, Op, Symbol, Traits, Type, deep};
 
 use crate::algorithm::is_uniform as is_uniform_symbol;
 
@@ -68,4 +68,19 @@ pub(super) fn asserting(condition: &Expr, holds: bool) -> Expr {
         (Op::Ne, [a, b]) => Expr::binary(Op::Eq, a, b),
         _ => Expr::unary(Op::Not, condition),
     })
+}
+
+/// The distinct calls to `func` in `exprs`.
+pub(crate) fn self_calls(func: &Symbol, exprs: &[Expr]) -> Vec<Expr> {
+    let mut calls = Vec::new();
+    let mut seen = ExprSet::default();
+    for expr in exprs {
+        expr.visit_unseen(&mut seen, |node| {
+            if matches!(node.op(), Op::Call { callee, .. } if callee == func) {
+                calls.push(node.clone());
+            }
+            node.has(Traits::READ)
+        });
+    }
+    calls
 }

@@ -12,34 +12,17 @@
 mod cases;
 mod forms;
 mod reach;
+mod summary;
 
-use kallitype_ir::{Expr, ExprSet, Op, Result, Symbol, Traits, error};
+use kallitype_ir::{Expr, Result, Symbol, Traits, error};
 
-pub use self::cases::Case;
 pub(crate) use self::cases::are_disjoint;
-pub(crate) use self::forms::{facts, is_uniform, linear, to_int32};
+pub(crate) use self::forms::{facts, is_uniform, linear, self_calls, to_int32};
 pub(crate) use self::reach::limits_of;
 use self::reach::{Call, Side};
-pub use self::reach::{Cone, Reach};
+pub use self::summary::{Case, Cone, Distance, Reach, Recurrence};
 use crate::algorithm::calls_in;
 use crate::plan::Definition;
-
-/// For each dimension, how far a call goes back in the direction that points are computed, if that is a constant.
-pub type Distance = Vec<Option<i64>>;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Recurrence {
-    /// Each point is in one. The first is the usual one, with the most calls.
-    pub cases: Vec<Case>,
-    /// Of each call, without repeats.
-    pub distances: Vec<Distance>,
-    /// Dimensions, outermost first, such that each call goes back along the first in which it moves.
-    pub order: Vec<usize>,
-    /// For each dimension, whether it is computed from its greatest coordinate down.
-    pub is_descending: Vec<bool>,
-    /// For each dimension, how far the calls lead below and above a point.
-    pub reaches: Vec<(Reach, Reach)>,
-}
 
 impl Recurrence {
     /// That of a pure definition of `func`, if it calls `func`. It is an error if the calls may never end.
@@ -105,21 +88,6 @@ impl Recurrence {
         }
         dims
     }
-}
-
-/// The distinct calls to `func` in `exprs`.
-pub(crate) fn self_calls(func: &Symbol, exprs: &[Expr]) -> Vec<Expr> {
-    let mut calls = Vec::new();
-    let mut seen = ExprSet::default();
-    for expr in exprs {
-        expr.visit_unseen(&mut seen, |node| {
-            if matches!(node.op(), Op::Call { callee, .. } if callee == func) {
-                calls.push(node.clone());
-            }
-            node.has(Traits::READ)
-        });
-    }
-    calls
 }
 
 struct Order {

@@ -9,27 +9,12 @@ use kallitype_arith::{Linear, Ranges};
 use kallitype_ir::{Expr, Op, Type, deep};
 
 use super::forms::{facts, is_uniform, linear, to_int32};
+use super::summary::{Cone, Reach};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Side {
     Below,
     Above,
-}
-
-/// What holds on one side of one dimension. The default is that calls lead nowhere. With both parts, both hold.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Reach {
-    /// No call passes this, unless the point that makes it is further out still.
-    pub limit: Option<Expr>,
-    pub cone: Option<Cone>,
-}
-
-/// Calls go at most `drift` further out for each step back along the outermost dimension of the order.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Cone {
-    pub drift: i64,
-    /// A coordinate that they can also jump to, and go on from.
-    pub start: Option<Expr>,
 }
 
 /// One call of a recurrence to itself.

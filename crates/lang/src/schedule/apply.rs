@@ -129,6 +129,11 @@ impl FuncSchedule {
         *place = stage;
     }
 
+    /// The definitions that the stages are of, where this is the schedule of `func`.
+    pub fn body(&self, func: &Func) -> Result<Arc<Body>> {
+        self.restated.clone().map_or_else(|| func.body(), Ok)
+    }
+
     /// Puts `body` in place of the Func's definitions.
     pub(super) fn restate(&mut self, func: &Func, body: Body) -> Result<()> {
         if !self.stages.is_empty() {

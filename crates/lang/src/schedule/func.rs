@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use kallitype_ir::{Error, Result, Symbol};
+use kallitype_ir::{Error, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::source::stage_name;
 use super::stage::StageSchedule;
 use super::{Applied, StagePath};
-use crate::algorithm::{Body, Func, WeakFunc};
+use crate::algorithm::{Body, WeakFunc};
 
 #[derive(Clone, Debug, Default)]
 pub struct FuncSchedule {
@@ -73,11 +73,6 @@ impl FuncSchedule {
     /// The same, after what a clone took over from its original.
     pub fn in_force(&self) -> &[Applied] {
         &self.log
-    }
-
-    /// The definitions that the stages are of, where this is the schedule of `func`.
-    pub fn body(&self, func: &Func) -> Result<Arc<Body>> {
-        self.restated.clone().map_or_else(|| func.body(), Ok)
     }
 
     /// The wrappers, clones and intermediate Funcs that the directives made.

@@ -63,7 +63,12 @@ impl Builder<'_> {
         for executed in &mut built.executed {
             executed.case = self.cx.arith.and(&executed.case, &case);
         }
-        built.body = vec![Stmt::when(is_needed.clone(), built.body)];
+        // What is never needed has no storage to mention.
+        built.body = if is_needed.as_bool() == Some(false) {
+            Vec::new()
+        } else {
+            vec![Stmt::when(is_needed.clone(), built.body)]
+        };
         built
     }
 

@@ -187,9 +187,13 @@ impl Translator<'_> {
         for Case { guard, values } in recurrence.cases.iter().cloned() {
             let mut case =
                 self.translate_definition(id, &plan::Definition { values, predicate: Some(guard), ..whole.clone() })?;
+            // No limit is left in such a guard to bound its calls.
+            if case.predicate.as_bool() == Some(false) {
+                continue;
+            }
             definition.site.clone_from(&case.site);
             definition.sums_with_parameters.append(&mut case.sums_with_parameters);
-            for mut access in case.reads.drain(..).filter(|_| case.predicate.as_bool() != Some(false)) {
+            for mut access in case.reads.drain(..) {
                 access.is_needed = self.cx.arith.and(&access.is_needed, &case.predicate);
                 definition.reads.push(access);
             }
