@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,15 @@ SPINNING_SECONDS = 0.05
 """How long the threads of one side may stay busy after its last call."""
 
 
+def best_of_sides(sides: Mapping[str, Callable[[], object]], seconds_each: float) -> Figures:
+    """In milliseconds. The sides take turns."""
+    figures = dict.fromkeys(sides, float("inf"))
+    for side, work in [*sides.items()] * TURNS:
+        time.sleep(SPINNING_SECONDS)
+        figures[side] = min(figures[side], best_seconds(work, seconds_each / TURNS) * 1e3)
+    return figures
+
+
 def times(hl: Any, args: argparse.Namespace, name: str) -> Figures:
     job = load("jobs", name)
     inputs = job.inputs(np.random.default_rng(7))
@@ -24,12 +34,9 @@ def times(hl: Any, args: argparse.Namespace, name: str) -> Figures:
     reversed_inputs = [array.T for array in inputs.values()]
     function = hl.jit(lambda *arrays: job.algorithm(hl, **dict(zip(inputs, arrays))), target=args.target)
     sides = {"ours": lambda: function(*reversed_inputs, out=result.T), "opencv": lambda: rival(**inputs)}
-    figures = {"ready": seconds(sides["ours"]) * 1e3} | dict.fromkeys(sides, float("inf"))
+    ready = seconds(sides["ours"]) * 1e3
     require_close(result, wanted, job)
-    for side, work in [*sides.items()] * TURNS:
-        time.sleep(SPINNING_SECONDS)
-        figures[side] = min(figures[side], best_seconds(work, args.seconds / TURNS) * 1e3)
-    return figures
+    return {"ready": ready} | best_of_sides(sides, args.seconds)
 
 
 def jobs(args: argparse.Namespace) -> None:

@@ -2,14 +2,13 @@
 
 import argparse
 import functools
-import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .harness import OURS, ROOT, Figures, Table, best_in_turns, best_seconds, chosen, load, summary
-from .jobs import SPINNING_SECONDS, TURNS
+from .harness import OURS, ROOT, Figures, Table, best_in_turns, chosen, load, summary
+from .jobs import best_of_sides
 from .speed import require_close
 
 
@@ -40,11 +39,7 @@ def times(hl: Any, args: argparse.Namespace, name: str) -> Figures:
     sides: dict[str, Callable[[], object]] = {"rival": functools.partial(rival, **inputs)}
     for form in vars(job).keys() & {"algorithm", "rewritten"}:
         sides[form] = runner(hl, hl.Target(args.target), getattr(job, form), job, inputs, rival(**inputs))
-    figures = dict.fromkeys(sides, float("inf"))
-    for side, work in [*sides.items()] * TURNS:
-        time.sleep(SPINNING_SECONDS)
-        figures[side] = min(figures[side], best_seconds(work, args.seconds / TURNS) * 1e3)
-    return figures
+    return best_of_sides(sides, args.seconds)
 
 
 def sequences(args: argparse.Namespace) -> None:

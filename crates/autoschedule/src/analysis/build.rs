@@ -127,7 +127,6 @@ impl Graph {
             }
         }
         stage.note_uneven_loops(&func.symbol);
-        stage.note_chain(&func.symbol);
         stage
     }
 
@@ -233,7 +232,6 @@ impl Stage {
             is_in_place: false,
             ragged: VarSet::EMPTY,
             ends_early: false,
-            chain: 1.0,
             callees,
             work: Work::default(),
             buffer_count: 0,

@@ -106,8 +106,6 @@ pub struct Stage {
     pub ragged: VarSet,
     /// Whether its own values tell when a reduction loop ends.
     pub ends_early: bool,
-    /// The operations between one step of a scan and the next. A reduction has one.
-    pub chain: f64,
     /// The other nodes that it calls directly.
     pub callees: Vec<NodeId>,
     /// One point of it, with only what must be inlined.

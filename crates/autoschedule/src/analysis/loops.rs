@@ -1,9 +1,9 @@
 //! The loops that an algorithm itself has: recurrences, iterations, and reductions whose length is left to data.
 
 use kallitype_arith::conjuncts;
-use kallitype_ir::{Expr, ExprMap, Interval, Op, Symbol, Traits, Type};
+use kallitype_ir::{Expr, Interval, Op, Symbol, Traits, Type};
 use kallitype_lang::algorithm::calls_in;
-use kallitype_lang::plan::{self, Definition, FuncId, Iteration};
+use kallitype_lang::plan::{self, FuncId, Iteration};
 
 use super::graph::{Graph, Node, Rule, Stage};
 use super::regions::Request;
@@ -61,23 +61,6 @@ impl Graph {
 }
 
 impl Stage {
-    /// Finds the longest way from a read of another element of `func` to a value.
-    pub(super) fn note_chain(&mut self, func: &Symbol) {
-        let Definition { site, values, .. } = &self.definition;
-        let mut lengths = ExprMap::<u32>::default();
-        for value in values {
-            value.rewrite(|node| {
-                let length = match node.op() {
-                    Op::Call { callee, .. } => (callee == func && node.args() != site).then_some(0),
-                    _ => node.args().iter().filter_map(|arg| lengths.get(arg)).max().map(|longest| longest + 1),
-                };
-                lengths.extend(length.map(|length| (node.clone(), length)));
-                node
-            });
-        }
-        self.chain = f64::from(lengths.into_values().max().unwrap_or(1).max(1));
-    }
-
     /// Looks for conditions on data that end a loop. `func` is the stage's own.
     pub(super) fn note_uneven_loops(&mut self, func: &Symbol) {
         let iterators = &self.definition.iterators;

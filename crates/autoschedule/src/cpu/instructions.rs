@@ -386,8 +386,7 @@ impl Pricing<'_> {
         } else if self.group.model.graph.stage(nest.stage).ends_early {
             CHAIN_OF_AN_EARLY_EXIT
         } else {
-            let steps: f64 = nest.sequential.iter().map(|var| nest.axes[*var].block as f64).product();
-            steps * self.group.model.graph.stage(nest.stage).chain
+            nest.sequential.iter().map(|var| nest.axes[*var].block as f64).product()
         };
         let through_memory = if self.is_in_registers { 0.0 } else { self.weights.store_forwarding_cycles };
         let chain = self.weights.accumulate_latency_cycles * unrolled_steps + through_memory;

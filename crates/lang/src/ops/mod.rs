@@ -13,6 +13,7 @@ mod fixed;
 mod iterate;
 mod lerp;
 mod math;
+mod operand;
 pub(crate) mod random;
 mod reduce;
 mod target;
@@ -26,7 +27,7 @@ pub use bits::{
     shr, xor,
 };
 pub use choice::{bundle, likely, mux, mux_tuple, select, select_first, select_tuple, undef};
-pub use coerce::{Operand, cast, check_type, convert, lossless_cast, match_types, reinterpret};
+pub use coerce::{cast, check_type, convert, lossless_cast, match_types, reinterpret};
 pub(crate) use contest::Contest;
 pub(crate) use effects::call_c;
 pub use effects::{Shown, call_extern, call_impure_extern, message, print, print_when, print_words_when, require};
@@ -38,6 +39,7 @@ pub use fixed::{
 pub use iterate::{Steps, WhileLoop};
 pub use lerp::lerp;
 pub use math::{atan2, fast_pow, fma, fract, hypot, math, pow, strict_float};
+pub use operand::Operand;
 pub use random::{RandomMark, random_float, random_int, random_uint};
 pub use reduce::{Reduction, domain_of, lambda, reduce};
 pub use target::{TargetQuery, USER_CONTEXT, is_absent_context, resolve_target};
