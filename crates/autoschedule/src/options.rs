@@ -32,6 +32,8 @@ pub struct Options {
     pub variation: u64,
     /// Whether every run must give the same bits. Threads then never add floats to one element as they arrive.
     pub is_deterministic: bool,
+    /// Whether scans and time steps are left to the search too, as they are where its prices are fitted.
+    pub skips_rules: bool,
 }
 
 impl Options {

@@ -61,10 +61,11 @@ impl<'a> Problem<'a> {
 
         let mut graph = analyse(&writer.schedule, &user)?;
         writer.guards_all_tails = graph.nodes.iter().any(|node| node.rule == Rule::Serial);
-        if sequences::restate(&graph, &machine, &user, &mut writer, &|schedule| analyse(schedule, &user)) {
+        let has_rules = !options.skips_rules;
+        if has_rules && sequences::restate(&graph, &machine, &user, &mut writer, &|schedule| analyse(schedule, &user)) {
             graph = analyse(&writer.schedule, &user)?;
         }
-        while sequences::schedule_by_rule(&graph, &machine, &mut user, &mut writer)? {
+        while has_rules && sequences::schedule_by_rule(&graph, &machine, &mut user, &mut writer)? {
             graph = analyse(&writer.schedule, &user)?;
         }
         let factoring_rounds = if machine.has_gpu() { GPU_FACTORING_ROUNDS } else { 1 };

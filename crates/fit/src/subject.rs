@@ -35,8 +35,13 @@ impl Subject {
 
     pub fn problem<'a>(&'a self, machine: &'a Machine) -> Result<Problem<'a>> {
         let parallelism = machine.target.default_gpu_api().is_none().then_some(machine.cores);
-        let mut options =
-            Options { parallelism, caches: Some(machine.caches), card: machine.card, ..Options::default() };
+        let mut options = Options {
+            parallelism,
+            caches: Some(machine.caches),
+            card: machine.card,
+            skips_rules: true,
+            ..Options::default()
+        };
         for (owner, extents) in &self.shapes {
             options.buffers.insert(owner.clone(), extents.iter().map(|&extent| (0, extent.into())).collect());
         }
