@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import computed, define, image_of, noise, refusal, same, x, xi, y
+from support import autoscheduled, computed, define, image_of, noise, refusal, same, x, xi, y
 
 import kallitype as hl
 
@@ -70,6 +70,17 @@ def test_a_vector_that_data_shifts_is_clamped_only_where_it_has_to_be():
     same(
         computed(define("f", (x, y), image_of(values)[place]).vectorize(x, 8), 40, 7), values.take(wrapped, mode="clip")
     )
+
+
+@pytest.mark.any_target
+def test_a_length_that_another_func_computes():
+    values, everywhere = noise(50), hl.RDom([(0, 50)])
+    a = hl.BoundaryConditions.repeat_edge(image_of(values))
+    r = hl.RDom([(0, define("count", (), hl.sum(a[everywhere] > 30))[()])])
+    total = define("total", (), hl.sum(a[r]))
+    with refusal("compute_root"):
+        total.compile_jit()
+    assert autoscheduled(total) == values[: (values > 30).sum()].sum()
 
 
 def test_a_triangle(run):

@@ -3,7 +3,7 @@
 //! A remark is for a schedule that does not get what it asks for. What is slow by design, such as the scalar border of
 //! a vectorised loop, gets none.
 
-use kallitype_ir::{Location, Remark, RemarkKind, Symbol};
+use kallitype_ir::{Error, Location, Remark, RemarkKind, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Default)]
@@ -69,6 +69,11 @@ impl Remarks {
         if let Some(origin) = self.origins.get(var).cloned() {
             self.add(kind, &origin.func, &origin.definition, explanation);
         }
+    }
+
+    /// Points an error at the definition that the loop over `var` runs over.
+    pub fn blame(&self, var: &Symbol, error: Error) -> Error {
+        self.origins.get(var).into_iter().fold(error, |error, origin| error.at(&origin.definition))
     }
 
     /// A point that [`Remarks::rewind`] can go back to.

@@ -232,6 +232,7 @@ impl Stage {
             is_in_place: false,
             ragged: VarSet::EMPTY,
             ends_early: false,
+            is_endless: false,
             callees,
             work: Work::default(),
             buffer_count: 0,

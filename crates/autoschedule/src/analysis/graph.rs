@@ -106,6 +106,8 @@ pub struct Stage {
     pub ragged: VarSet,
     /// Whether its own values tell when a reduction loop ends.
     pub ends_early: bool,
+    /// Whether only a condition ends a reduction loop, whose whole range must then never get threads or partial results.
+    pub is_endless: bool,
     /// The other nodes that it calls directly.
     pub callees: Vec<NodeId>,
     /// One point of it, with only what must be inlined.
@@ -298,12 +300,12 @@ impl Stage {
     /// Whether GPU threads can share its reduction. Every API has atomic updates of 32-bit elements.
     pub fn can_be_atomic(&self) -> bool {
         let has_32_bit_values = self.definition.values.iter().all(|value| value.ty().bits == 32);
-        self.freedom.has_atomics && has_32_bit_values && self.reductions().next().is_some()
+        self.freedom.has_atomics && has_32_bit_values && self.reductions().next().is_some() && !self.is_uneven()
     }
 
     /// Whether how long a point takes depends on data.
     pub fn is_uneven(&self) -> bool {
-        self.ends_early || !self.ragged.is_empty()
+        self.ends_early || self.is_endless || !self.ragged.is_empty()
     }
 
     pub fn is_pure(&self, var: VarId) -> bool {

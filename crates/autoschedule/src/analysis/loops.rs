@@ -68,6 +68,8 @@ impl Stage {
             let mentioned = (0..iterators.len()).filter(|var| expr.mentions(&iterators[*var].symbol));
             mentioned.fold(VarSet::EMPTY, |all, var| all | VarSet::only(var))
         };
+        self.is_endless =
+            self.definition.predicate.is_some() && self.ranges.iter().any(|range| range.extent >= ENDLESS_EXTENT);
         for test in self.definition.predicate.iter().flat_map(conjuncts) {
             if let (Op::Lt, [var, limit]) = test.parts()
                 && let Some(var) = iterators.iter().position(|iterator| var.as_var() == Some(&iterator.symbol))

@@ -47,7 +47,7 @@ impl<'a> Rows<'a> {
         let mut update = writer.stage(func, 1);
         let merged = update.split(&loop_of(self.update, self.along), "l", lanes, GUARD)?;
         let partial = update.rfactor(&[(merged.clone(), lane.clone())])?;
-        if self.update.can_be_atomic() {
+        if self.update.freedom.has_atomics {
             update.apply(Directive::Atomic { trusted: false })?;
             update.vectorize(&merged)?;
         }

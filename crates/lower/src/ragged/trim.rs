@@ -3,6 +3,7 @@
 use kallitype_arith::{conjuncts, offset};
 use kallitype_ir::{
     Allocation, Combiner, Expr, Loop, LoopKind, Memory, Op, Result, Stmt, Store, StoreMode, Symbol, Traits, Type, deep,
+    error,
 };
 
 use super::limit::Limit;
@@ -17,7 +18,30 @@ const ENDLESS: i64 = 1 << 16;
 
 pub fn trim_ragged_loops(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     trim_all(cx, body);
-    Ok(())
+    let mut endless = None;
+    Stmt::edit_all(body, &mut |stmt| {
+        if let Stmt::For(nest) = stmt
+            && computes_its_own_end(nest)
+        {
+            endless = Some(nest.var.clone());
+        }
+    });
+    let Some(var) = endless else { return Ok(()) };
+    let advice = "give that Func a place with compute_root, or clamp the extent";
+    Err(cx.remarks.blame(&var, error!(Schedule, "{var} ends where a Func says that is computed inside it; {advice}")))
+}
+
+/// Whether a loop of billions of iterations has a limit that each of them computes again.
+fn computes_its_own_end(nest: &Loop) -> bool {
+    let is_limit = |test: &Expr| {
+        let is_endless = |limit: Limit| nest.end.as_i64() >= Some((1 << 30) / limit.position.step);
+        Limit::of(test, &nest.var).is_some_and(is_endless) && may_change_in(test, &nest.body)
+    };
+    let is_inside =
+        |stmt: &Stmt| matches!(stmt, Stmt::If { condition, .. } if conjuncts(condition).iter().any(is_limit));
+    nest.end.as_i64() >= Some(ENDLESS)
+        && any_stmt(&nest.body, |stmt| matches!(stmt, Stmt::Allocate(_)))
+        && any_stmt(&nest.body, is_inside)
 }
 
 fn trim_all(cx: &mut Context, body: &mut [Stmt]) {
