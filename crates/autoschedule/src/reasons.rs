@@ -12,7 +12,7 @@ pub fn unscheduled(node: &Node) -> String {
     match node.rule {
         Rule::Kept if node.is_sparse => "computed at each use, since few of its points are read",
         Rule::Kept => "left as it was scheduled",
-        Rule::Inline => "inlined, as its schedule, its use in a coordinate or a value that is never read requires",
+        Rule::Inline => "inlined, as its schedule, its coordinates or a value that is never read requires",
         _ => "inlined: computing it where it is used costs less than storing it",
     }
     .into()

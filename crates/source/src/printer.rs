@@ -237,10 +237,11 @@ impl<'a, D: Statements> Printer<'a, D> {
             return Ok(text);
         }
         let ty = expr.ty();
-        let strict = expr.is_strict() && ty.is_float() && matches!(expr.op(), Op::Add | Op::Sub | Op::Mul | Op::Div);
+        let strict = is_strict_arithmetic(expr);
         if strict {
-            for arg in &mut args {
-                *arg = D::opaque(ty, arg);
+            // A strict result is opaque already.
+            for (text, _) in args.iter_mut().zip(expr.args()).filter(|(_, arg)| !is_strict_arithmetic(arg)) {
+                *text = D::opaque(ty, text);
             }
         }
         // NVIDIA's assembler can lose a negation that feeds a three-way minimum or maximum.
@@ -428,6 +429,10 @@ impl<'a, D: Statements> Printer<'a, D> {
 /// Such a cast is written where it is used, since wrapping arithmetic is mostly these.
 fn is_change_of_sign(expr: &Expr) -> bool {
     !expr.ty().is_vector() && expr.ty().is_integer() && expr.args()[0].ty().is_integer()
+}
+
+fn is_strict_arithmetic(expr: &Expr) -> bool {
+    expr.is_strict() && expr.ty().is_float() && matches!(expr.op(), Op::Add | Op::Sub | Op::Mul | Op::Div)
 }
 
 fn is_negation(expr: &Expr) -> bool {

@@ -26,7 +26,9 @@ struct PrivateArray {
     tenant: Option<Symbol>,
 }
 
-const ZERO: &str = "slots[0].x";
+const ZERO: &str = "zero";
+/// lavapipe compiles in the values of uniforms at constant places, so the place is one that it cannot know.
+const ZERO_DEFINITION: &str = "  let zero = slots[block.z >> 30u].x;\n";
 
 /// A module whose entry point is `name`. A kernel that needs one of `missing_types` is refused.
 pub fn wgsl(name: &str, kernel: &Kernel, missing_types: &[Type], has_16_bit_memory: bool) -> Result<String> {
@@ -40,7 +42,7 @@ pub fn wgsl(name: &str, kernel: &Kernel, missing_types: &[Type], has_16_bit_memo
     head += &bind_shared_memory(&mut printer, kernel)?;
     let ids = "@builtin(workgroup_id) block: vec3<u32>, @builtin(local_invocation_id) thread: vec3<u32>";
     let Printed { text, dialect } = printer.finish(&kernel.body)?;
-    let mut body = String::new();
+    let mut body = ZERO_DEFINITION.to_owned();
     for (index, PrivateArray { ty, len, .. }) in dialect.private.into_iter().enumerate() {
         body += &format!("  var own{index}: array<{}, {len}>;\n", type_name(ty));
     }

@@ -40,16 +40,18 @@ struct Compiled {
 /// What completes a kernel's source.
 ///
 /// Mesa's software devices allow a thread 65,535 iterations of all its loops together, and from then on end each loop
-/// after one, in silence. With an `alarm` binding, a last loop of two iterations finds that out.
+/// after one, in silence. With an `alarm` binding, a last loop of two iterations finds that out. Its count does not come
+/// from a uniform, whose value lavapipe may compile in.
 pub fn ending([x, y, z]: [u32; 3], shared_bytes: u64, alarm: Option<usize>) -> String {
     let words = shared_bytes.div_ceil(4).max(1);
     let after_loops = alarm.map_or("fn after_loops() {}".to_owned(), |binding| {
         format!(
             "@group(0) @binding({binding}) var<storage, read_write> alarm: u32;
             fn after_loops() {{
+                let raised = alarm;
                 var turns = 0u;
-                while (turns < slots[0].x + 2u) {{ turns++; }}
-                if ((turns | slots[0].x) < 2u) {{ alarm = 1u; }}
+                while (turns < raised + 2u) {{ turns++; }}
+                if ((turns | raised) < 2u) {{ alarm = 1u; }}
             }}"
         )
     });

@@ -71,6 +71,7 @@ impl Graph {
             }
         }
         graph.inline_coordinates();
+        graph.inline_unbounded();
         graph.inline_partly_read();
         graph.find_values();
         graph.find_regions(requests, funcs);

@@ -15,7 +15,7 @@ const RAGGED_EXTENT: i64 = 32;
 const EARLY_EXIT_EXTENT: i64 = 64;
 /// What is assumed of one that only other coordinates keep from being endless.
 const TRIANGLE_EXTENT: i64 = 256;
-const ENDLESS_EXTENT: i64 = 1 << 30;
+pub(super) const ENDLESS_EXTENT: i64 = 1 << 30;
 
 impl Graph {
     pub(super) fn note_recurrence(&self, node: &mut Node, func: &plan::Func) {

@@ -15,6 +15,7 @@ mod regions;
 mod sizes;
 mod span;
 mod trace;
+mod unbounded;
 mod unread;
 mod var_set;
 mod work;
