@@ -279,6 +279,14 @@ def test_halides_names_give_the_same_schedule(name, settings):
     assert (found.target, found.autoscheduler_params.name) == (AVX2, name)
 
 
+@pytest.mark.parametrize("target", ["host", "host-cuda-cuda_capability_86"])
+def test_settings_for_mullapudis_gpu_search_do_not_describe_the_machine(target):
+    settings = {"parallelism": 4096, "last_level_cache_size": 10000, "experimental_gpu_schedule": 1}
+    given, plain = hl.AutoschedulerParams("Mullapudi2016", settings), hl.AutoschedulerParams("Kallitype")
+    schedules = {str(hl.Pipeline(blur()[2]).apply_autoscheduler(hl.Target(target), each)) for each in (given, plain)}
+    assert len(schedules) == 1
+
+
 def test_bad_settings_are_refused_and_change_nothing():
     pipeline = hl.Pipeline(blur()[2])
     before = pipeline._pipeline.loop_nest(AVX2._handle)

@@ -181,6 +181,10 @@ impl Simplifier {
                 (Op::Lt, [a, b]) => self.learn(&Expr::binary(Op::Le, b, a), Expr::bool(false)),
                 (Op::Eq, [a, b]) if a.ty().is_integer() && b.is_const() => {
                     self.learn_constant(a, b);
+                    if a.ty().is_index() && matches!(a.op(), Op::Linear { .. }) {
+                        self.assume_at_most_zero(Linear::difference(a, b));
+                        self.assume_at_most_zero(Linear::difference(b, a));
+                    }
                 }
                 _ => {}
             }

@@ -15,7 +15,9 @@ use crate::{Caller, Destination, Pipeline, target};
 
 pub const OWN_NAME: &str = "Kallitype";
 const NAMES: [&str; 5] = [OWN_NAME, "Mullapudi2016", "Adams2019", "Anderson2021", "Li2018"];
+const COUNTING_MULTIPROCESSORS: [&str; 2] = [OWN_NAME, "Anderson2021"];
 
+const GPU_SCHEDULE: &str = "experimental_gpu_schedule";
 const PARALLELISM: &str = "parallelism";
 const LAST_LEVEL_CACHE: &str = "last_level_cache_size";
 /// Far past any machine, and small enough for the model's arithmetic.
@@ -30,7 +32,7 @@ const SEARCH_SETTINGS: [&str; 20] = [
     "disable_memoized_blocks",
     "disable_memoized_features",
     "disable_subtiling",
-    "experimental_gpu_schedule",
+    GPU_SCHEDULE,
     "freeze_inline_compute_root",
     "memory_limit",
     "num_passes",
@@ -65,7 +67,7 @@ impl Pipeline {
         params: &AutoschedulerParams,
         caller: impl Caller,
     ) -> Result<Automatic> {
-        let scheduler = self.scheduler(target.clone(), Destination::Buffers(&[]), params.options()?, caller)?;
+        let scheduler = self.scheduler(target.clone(), Destination::Buffers(&[]), params.options(target)?, caller)?;
         Ok(caller.wait(|| scheduler.schedule(0))?.attached())
     }
 
@@ -205,7 +207,7 @@ pub struct AutoschedulerParams {
 }
 
 impl AutoschedulerParams {
-    fn options(&self) -> Result<Options> {
+    fn options(&self, target: &Target) -> Result<Options> {
         let name = self.name.as_str();
         if !NAMES.contains(&name) {
             return Err(error!(
@@ -223,11 +225,14 @@ impl AutoschedulerParams {
                 ));
             }
         }
-        Ok(Options {
-            parallelism: self.count(PARALLELISM)?.map(|count| count as usize),
-            last_level_cache: self.count(LAST_LEVEL_CACHE)?,
-            ..Options::default()
-        })
+        let parallelism = self.count(PARALLELISM)?.map(|count| count as usize);
+        let last_level_cache = self.count(LAST_LEVEL_CACHE)?;
+        // For a GPU, most of Halide's schedulers take these for threads and shared memory, to steer their own search.
+        let is_for_gpu = target.default_gpu_api().is_some() || self.extra.get(GPU_SCHEDULE).is_some_and(|on| on != "0");
+        if is_for_gpu && !COUNTING_MULTIPROCESSORS.contains(&name) {
+            return Ok(Options::default());
+        }
+        Ok(Options { parallelism, last_level_cache, ..Options::default() })
     }
 
     fn count(&self, key: &str) -> Result<Option<u64>> {

@@ -14,7 +14,7 @@ use crate::recurrence::Recurrence;
 /// The most lanes that the vectorised loops around one point may have between them.
 pub const MAX_LANES: i64 = 1024;
 /// The most copies of one point that the unrolled loops of its stage may make between them.
-pub const MAX_UNROLL: i64 = 4096;
+pub const MAX_UNROLL: i64 = 8192;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {

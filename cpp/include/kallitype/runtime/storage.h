@@ -6,6 +6,10 @@
 
 #include "shape.h"
 
+#ifndef HALIDE_RUNTIME_BUFFER_ALLOCATION_ALIGNMENT
+#define HALIDE_RUNTIME_BUFFER_ALLOCATION_ALIGNMENT 128
+#endif
+
 namespace Halide::Runtime {
 
 /// What is done with a buffer's memory on a device when the last buffer that uses it is gone.
@@ -32,7 +36,7 @@ class Storage : public Shape {
 
     /// Gives it new memory on the host, which is not initialised.
     void allocate(void *(*allocate_fn)(size_t) = nullptr, void (*deallocate_fn)(void *) = nullptr) {
-        constexpr size_t ALIGNMENT = 128;
+        constexpr size_t ALIGNMENT = HALIDE_RUNTIME_BUFFER_ALLOCATION_ALIGNMENT;
         if (raw.host) deallocate();
         // A vector load may reach past the last element.
         auto *block = static_cast<uint8_t *>(

@@ -44,7 +44,7 @@ fn a_refused_directive_changes_nothing() {
         (by(Expr::float(Type::F32, 2.0)), "must be an integer"),
         (by(xy()[1].clone()), "not the variable y"),
         (by(int(1 << 20)), "the limit is 1024"),
-        (Directive::Unroll { var: var("x"), factor: Some(int(1 << 20)), tail: None }, "the limit is 4096"),
+        (Directive::Unroll { var: var("x"), factor: Some(int(1 << 20)), tail: None }, "the limit is 8192"),
         (Directive::Reorder(vec![var("x"), var("x")]), "named twice"),
         (Directive::Bound { var: var("xi"), min: None, extent: Some(int(4)) }, "not one of the dimensions"),
         (Directive::Specialize(int(1)), "must be a bool"),
