@@ -12,6 +12,7 @@ mod external;
 mod function;
 mod gpu;
 mod header;
+mod join;
 mod mangle;
 mod metadata;
 mod module;

@@ -13,6 +13,7 @@ use crate::dispatcher::{Choice, dispatcher};
 use crate::embedded::ReadEmbedded;
 use crate::function::{Argument, Function};
 use crate::header::Declares::{All, ArgvAndMetadata};
+use crate::join::{can_join, join};
 use crate::parts::{DEVICE, MEMOIZE, PROFILER, Part, RUNTIME, SUPPORT, arithmetic, prelude};
 use crate::pipeline::Pipeline;
 use crate::text::identifier;
@@ -267,16 +268,16 @@ impl Module {
 
     /// Compiles each group to one file, all at once.
     fn compile(&self, groups: Vec<Vec<Piece<'_>>>, form: Form) -> Result<Vec<Vec<u8>>> {
-        let compile = |mut pieces: Vec<Piece<'_>>| {
+        all_at_once(groups, |mut pieces| {
             if let Some(text) = arithmetic(&self.target) {
                 pieces.push(Piece::C(text.into()));
             }
+            if form == Form::Object && can_join(&self.target) {
+                return join(
+                    &all_at_once(pieces, |piece| compile_source(&Source::apart(&piece, &self.target)?))?.concat(),
+                );
+            }
             Ok(compile_source(&Source::linked(&pieces, &self.target, form)?)?.remove(0))
-        };
-        std::thread::scope(|scope| {
-            let threads: Vec<_> =
-                groups.into_iter().map(|pieces| scope.spawn(|| without_panic(|| compile(pieces)))).collect();
-            threads.into_iter().map(|thread| thread.join().expect("panics are caught")).collect()
         })
     }
 
@@ -326,6 +327,14 @@ impl Module {
         }
         Ok(text)
     }
+}
+
+/// Does `work` for each item, on a thread of its own.
+fn all_at_once<T: Send, R: Send>(items: Vec<T>, work: impl Fn(T) -> Result<R> + Sync) -> Result<Vec<R>> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = items.into_iter().map(|item| scope.spawn(|| without_panic(|| work(item)))).collect();
+        threads.into_iter().map(|thread| thread.join().expect("panics are caught")).collect()
+    })
 }
 
 fn check_can_share_library(pipeline: &Pipeline, last: &Pipeline) -> Result<()> {

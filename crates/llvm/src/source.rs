@@ -10,6 +10,9 @@ use crate::library::llvm;
 use crate::machine::Machine;
 use crate::trampoline::trampoline;
 
+/// Not the number of cores, since a library's bytes must not depend on the machine that compiles it.
+const MOST_UNITS_APART: usize = 4;
+
 /// Everything that LLVM is given. With the same [`version`], equal sources compile to the same code.
 #[derive(Hash)]
 pub struct Source {
@@ -29,19 +32,39 @@ pub enum Piece<'a> {
     Constant(Constant),
 }
 
+impl Piece<'_> {
+    fn units(&self, baseline: &Machine, most: usize) -> Result<Vec<Unit>> {
+        Ok(match self {
+            Self::Host(name, module) => {
+                let machine = Machine::linked(&module.target)?;
+                let functions = emit::host(module, name, &machine)?;
+                if most == 1 {
+                    vec![Unit::new(&functions, &machine)]
+                } else {
+                    Unit::balanced(functions, most, &machine)
+                }
+            }
+            Self::C(text) => vec![c::translate(text, baseline)?],
+            Self::Constant(constant) => vec![Unit::of_constant(constant)],
+        })
+    }
+}
+
 impl Source {
     /// Pieces that compile to one file, for any target.
     pub fn linked(pieces: &[Piece<'_>], target: &Target, form: Form) -> Result<Self> {
         let machine = Machine::baseline(target)?;
-        let unit = |piece: &Piece<'_>| match piece {
-            Piece::Host(name, module) => {
-                let machine = Machine::linked(&module.target)?;
-                Ok(Unit::new(&emit::host(module, name, &machine)?, &machine))
-            }
-            Piece::C(text) => c::translate(text, &machine),
-            Piece::Constant(constant) => Ok(Unit::of_constant(constant)),
-        };
-        Ok(Self { units: pieces.iter().map(unit).collect::<Result<_>>()?, machine, form, is_linked: true })
+        let mut units = Vec::new();
+        for piece in pieces {
+            units.extend(piece.units(&machine, 1)?);
+        }
+        Ok(Self { units, machine, form, is_linked: true })
+    }
+
+    /// A piece that compiles to one object or several, which see each other's hidden symbols.
+    pub fn apart(piece: &Piece<'_>, target: &Target) -> Result<Self> {
+        let machine = Machine::baseline(target)?;
+        Ok(Self { units: piece.units(&machine, MOST_UNITS_APART)?, machine, form: Form::Object, is_linked: false })
     }
 
     /// A module's host code, which compiles to the objects that [`JitCode::link`](crate::JitCode::link) takes.
