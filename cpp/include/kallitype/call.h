@@ -5,6 +5,7 @@
 // A class is passed as what its `raw()` gives, and a result is made by the constructor that takes what C gave.
 #pragma once
 
+#include <cstdlib>
 #include <map>
 #include <string>
 #include <type_traits>
@@ -38,20 +39,54 @@ template <typename Object> class Handle {
     const Object *object = nullptr;
 };
 
-/// Becomes the list of kallitype.h that has such items.
-template <typename Item> struct RawList {
-    std::vector<Item> items;
+inline void *grown(void *memory, size_t bytes) {
+    void *larger = std::realloc(memory, bytes);
+    if (!larger) refuse({}, "out of memory");
+    return larger;
+}
 
-    template <typename List, typename = decltype(List::items)> operator List() const {
-        return {items.data(), items.size()};
+/// Plain values, which become the list of kallitype.h that has such items. Each kind of `std::vector` would cost every
+/// file that uses it some eighty functions to compile.
+template <typename Item> class RawList {
+  public:
+    RawList() = default;
+    RawList(std::initializer_list<Item> given) {
+        for (const Item &item : given) push_back(item);
     }
+    RawList(RawList &&other) noexcept { *this = std::move(other); }
+    ~RawList() { std::free(items); }
+
+    RawList &operator=(RawList &&other) noexcept {
+        std::swap(items, other.items);
+        std::swap(count, other.count);
+        return *this;
+    }
+
+    void push_back(Item item) {
+        // The room doubles at each power of two.
+        if ((count & (count - 1)) == 0) items = static_cast<Item *>(grown(items, 2 * (count + 1) * sizeof(Item[1])));
+        items[count++] = item;
+    }
+
+    size_t size() const { return count; }
+    const Item &operator[](size_t index) const { return items[index]; }
+    const Item *begin() const { return items; }
+    const Item *end() const { return items + count; }
+
+    template <typename List, typename = decltype(List::items)> operator List() const { return {items, count}; }
+
+  private:
+    Item *items = nullptr;
+    size_t count = 0;
 };
+
+template <typename Item> const RawList<Item> &raw_of(const RawList<Item> &list) { return list; }
 
 inline kallitype_text raw_of(const std::string &text) { return {text.data(), text.size()}; }
 
 inline RawList<kallitype_setting> raw_of(const std::map<std::string, std::string> &settings) {
     RawList<kallitype_setting> list;
-    for (const auto &[key, value] : settings) list.items.push_back({raw_of(key), raw_of(value)});
+    for (const auto &[key, value] : settings) list.push_back({raw_of(key), raw_of(value)});
     return list;
 }
 
@@ -70,8 +105,7 @@ template <typename Value> auto raw_of(const Value &value) {
 
 template <typename Item> auto raw_of(const std::vector<Item> &items) {
     RawList<decltype(raw_of(items[0]))> list;
-    list.items.reserve(items.size());
-    for (const Item &item : items) list.items.push_back(raw_of(item));
+    for (const Item &item : items) list.push_back(raw_of(item));
     return list;
 }
 

@@ -385,7 +385,9 @@ inline Func ImageParam::in(Here here) const {
     return Internal::call<Func>(here, kallitype_wrap, Internal::Source(*this), true, kallitype_func_list{});
 }
 
-inline Pipeline::Pipeline(const Func &output, Here here) : Pipeline(std::vector<Func>{output}, here) {}
+inline Pipeline::Pipeline(const Func &output, Here here)
+    : Pipeline(Internal::call<Pipeline>(here, kallitype_new_pipeline,
+                                        Internal::RawList<const kallitype_func *>{output.raw()})) {}
 inline Pipeline::Pipeline(const std::vector<Func> &outputs, Here here)
     : Pipeline(Internal::call<Pipeline>(here, kallitype_new_pipeline, outputs)) {}
 inline std::vector<Func> Pipeline::outputs() const {

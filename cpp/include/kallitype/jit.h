@@ -172,7 +172,7 @@ class Run {
         untyped(handlers.do_task, all.custom_do_task);
         untyped(handlers.do_par_for, all.custom_do_par_for);
         untyped(handlers.trace, all.custom_trace);
-        for (const auto &[name, function] : settings.externs) externs.items.push_back(function.named(name));
+        for (const auto &[name, function] : settings.externs) externs.push_back(function.named(name));
     }
     Run(const Run &) = delete;
     Run &operator=(const Run &) = delete;
@@ -232,7 +232,7 @@ class Outputs {
         for (size_t i = 0; i < realization.size(); i++) loans.push_back(realization[i].loan());
     }
 
-    std::vector<kallitype_loan> loans;
+    RawList<kallitype_loan> loans;
 };
 
 } // namespace Internal

@@ -13,7 +13,7 @@ inline Expr apply_list(Here here, Operation operation, const std::vector<Expr> &
 
 template <typename... Rest> Expr operate(Operation operation, const Expr &first, const Rest &...rest) {
     return call<Expr>(first.here, kallitype_apply, operation,
-                      RawList<const kallitype_expr *>{{first.raw(), rest.raw()...}});
+                      RawList<const kallitype_expr *>{first.raw(), rest.raw()...});
 }
 
 /// A whole number that takes the type of `other`.
@@ -28,21 +28,28 @@ class TupleChoice {
     void add(const Tuple &tuple) { add(tuple.as_vector(), true); }
 
     template <typename Function> Tuple result(Here here, Function function) const {
-        std::vector<kallitype_values> arguments;
-        arguments.reserve(lists.size());
-        for (size_t i = 0; i < lists.size(); i++) arguments.push_back({lists[i], are_tuples[i]});
+        const auto values = raw_of(kept);
+        RawList<kallitype_values> arguments;
+        size_t first = 0;
+        for (const Argument &argument : given) {
+            arguments.push_back({{values.begin() + first, argument.count}, argument.is_tuple});
+            first += argument.count;
+        }
         return Tuple(call<std::vector<Expr>>(here, function, arguments), here);
     }
 
   private:
     void add(const std::vector<Expr> &values, bool is_tuple) {
-        lists.push_back(raw_of(values));
-        are_tuples.push_back(is_tuple);
-        kept.insert(kept.end(), values.begin(), values.end());
+        given.push_back({values.size(), is_tuple});
+        for (const Expr &value : values) kept.push_back(value);
     }
 
-    std::vector<RawList<const kallitype_expr *>> lists;
-    std::vector<bool> are_tuples;
+    struct Argument {
+        size_t count;
+        bool is_tuple;
+    };
+
+    RawList<Argument> given;
     std::vector<Expr> kept;
 };
 

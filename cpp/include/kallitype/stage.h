@@ -154,12 +154,11 @@ template <typename Self> class Schedulable : public StageDirectives<Self> {
   private:
     Self &self() { return static_cast<Self &>(*this); }
 
-    static std::vector<kallitype_cut> cuts(const Loops &old, const Loops &outer, const Loops &inner,
-                                           const Factors &factors, Here here) {
+    static RawList<kallitype_cut> cuts(const Loops &old, const Loops &outer, const Loops &inner, const Factors &factors,
+                                       Here here) {
         if (outer.size() != old.size() || inner.size() != old.size() || factors.size() != old.size())
             refuse(here, "the lists of a tile must have one length");
-        std::vector<kallitype_cut> each;
-        each.reserve(old.size());
+        RawList<kallitype_cut> each;
         for (size_t i = 0; i < old.size(); i++)
             each.push_back({old[i].raw(), outer[i].raw(), inner[i].raw(), factors[i].raw()});
         return each;

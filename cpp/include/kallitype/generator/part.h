@@ -22,16 +22,16 @@ class Parts {
     Parts(const Parts &) = delete;
     Parts &operator=(const Parts &) = delete;
 
-    template <typename Part> static void join(std::vector<Part *> Parts::*list, Part *member, const std::string &name) {
+    template <typename Part> static void join(RawList<Part *> Parts::*list, Part *member, const std::string &name) {
         const auto address = uintptr_t(member);
         if (!newest || address - uintptr_t(newest) >= newest->bytes)
             refuse({}, name + " must be a member of a generator, or be added by its configure");
         (newest->*list).push_back(member);
     }
 
-    std::vector<Setting *> settings;
-    std::vector<InputPort *> inputs;
-    std::vector<OutputPort *> outputs;
+    RawList<Setting *> settings;
+    RawList<InputPort *> inputs;
+    RawList<OutputPort *> outputs;
 
   protected:
     /// The whole generator has this many bytes.

@@ -3,7 +3,6 @@
 
 #include <iostream>
 
-#include "main.h"
 #include "stub.h"
 
 namespace Halide {
@@ -120,7 +119,6 @@ inline int generate_filter_main(int count, char **words) { return CommandLine().
 struct RegisterGenerator {
     RegisterGenerator(const char *name, const GeneratorFactory &factory, const char *stub_name = "") {
         GeneratorRegistry::register_factory(name, factory, stub_name);
-        generator_main = generate_filter_main;
     }
 };
 

@@ -34,6 +34,9 @@ set_target_properties(Halide::Halide PROPERTIES
     INTERFACE_LINK_LIBRARIES "Halide::Tools;Threads::Threads")
 
 _kallitype_add_main(Halide::Generator GenGen Halide::Halide)
+if (TARGET kallitype_GenGen AND CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+    target_compile_options(kallitype_GenGen PRIVATE -O0)
+endif ()
 
 # Kallitype's own autoscheduler answers to each name, so the files are only placeholders.
 foreach (_kallitype_name Adams2019 Anderson2021 Li2018 Mullapudi2016)

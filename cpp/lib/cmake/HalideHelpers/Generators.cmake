@@ -78,8 +78,11 @@ endfunction()
 # Sets `out` to a program with no generators, which can still write a runtime.
 function(_kallitype_runtime_writer out)
     if (NOT TARGET kallitype_runtime_writer)
-        get_property(prefix GLOBAL PROPERTY Kallitype_PREFIX)
-        _kallitype_add_program(kallitype_runtime_writer EXCLUDE_FROM_ALL "${prefix}/share/tools/GenRuntime.cpp")
+        # All of it is the `main` that the generators share, but CMake wants a source.
+        file(CONFIGURE OUTPUT "${CMAKE_CURRENT_BINARY_DIR}/kallitype_runtime_writer.cpp" CONTENT "")
+        _kallitype_add_program(kallitype_runtime_writer EXCLUDE_FROM_ALL
+            "${CMAKE_CURRENT_BINARY_DIR}/kallitype_runtime_writer.cpp")
+        target_link_libraries(kallitype_runtime_writer PRIVATE Halide::Generator)
     endif ()
     set(${out} kallitype_runtime_writer PARENT_SCOPE)
 endfunction()
