@@ -89,7 +89,9 @@ def test_a_func_that_is_read_where_nothing_bounds_it_is_not_stored():
     a, place = hl.BoundaryConditions.repeat_edge(image_of(values)), image_of(places, "place")[x]
     costly = define("costly", x, hl.sin(hl.exp(a[x])))
     total = define("total", x, costly[x] + costly[x + 1] + costly[place] + costly[place + 1])
-    expected = sum(np.sin(np.exp(values.take(at + by, mode="clip"))) for at in (np.arange(4000), places) for by in (0, 1))
+    expected = sum(
+        np.sin(np.exp(values.take(at + by, mode="clip"))) for at in (np.arange(4000), places) for by in (0, 1)
+    )
     np.testing.assert_allclose(autoscheduled(total, 4000), expected, rtol=1e-5)
 
 

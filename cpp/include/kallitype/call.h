@@ -54,7 +54,7 @@ template <typename Item> class RawList {
         for (const Item &item : given) push_back(item);
     }
     RawList(RawList &&other) noexcept { *this = std::move(other); }
-    ~RawList() { std::free(items); }
+    ~RawList() { std::free(static_cast<void *>(items)); }
 
     RawList &operator=(RawList &&other) noexcept {
         std::swap(items, other.items);
@@ -64,7 +64,9 @@ template <typename Item> class RawList {
 
     void push_back(Item item) {
         // The room doubles at each power of two.
-        if ((count & (count - 1)) == 0) items = static_cast<Item *>(grown(items, 2 * (count + 1) * sizeof(Item[1])));
+        if ((count & (count - 1)) == 0) {
+            items = static_cast<Item *>(grown(static_cast<void *>(items), 2 * (count + 1) * sizeof(Item[1])));
+        }
         items[count++] = item;
     }
 
@@ -80,6 +82,7 @@ template <typename Item> class RawList {
     size_t count = 0;
 };
 
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): the result is an argument of the same call.
 template <typename Item> const RawList<Item> &raw_of(const RawList<Item> &list) { return list; }
 
 inline kallitype_text raw_of(const std::string &text) { return {text.data(), text.size()}; }

@@ -130,7 +130,7 @@ impl Generator {
                 }
             }
             for constant in units.iter().filter_map(|unit| unit.constant.as_ref()) {
-                constant.fill(api, context, module);
+                constant.fill(api, context, module, units.len() > 1);
             }
             // What is hidden was only for the other units to see.
             let mut function = (api.LLVMGetFirstFunction)(module);

@@ -26,11 +26,11 @@ impl Constant {
         format!("{name} = hidden constant <{{ {parts} }}> zeroinitializer, align {alignment}\n")
     }
 
-    /// Gives it its values, and hides it from the linker.
+    /// Gives it its values. If its readers are in `module` too, that hides it from the linker.
     ///
     /// # Safety
     /// `module` must be a live module of `context` that this constant's unit is part of.
-    pub(crate) unsafe fn fill(&self, api: &Api, context: Ref, module: Ref) {
+    pub(crate) unsafe fn fill(&self, api: &Api, context: Ref, module: Ref, has_readers: bool) {
         const PRIVATE: i32 = 9;
         const HAS_NO_TERMINATOR: i32 = 1;
         const IS_PACKED: i32 = 1;
@@ -43,7 +43,9 @@ impl Constant {
             let value = (api.LLVMConstStructInContext)(context, parts.as_mut_ptr(), parts.len() as u32, IS_PACKED);
             let global = (api.LLVMGetNamedGlobal)(module, c_string(&self.name).as_ptr());
             (api.LLVMSetInitializer)(global, value);
-            (api.LLVMSetLinkage)(global, PRIVATE);
+            if has_readers {
+                (api.LLVMSetLinkage)(global, PRIVATE);
+            }
         }
     }
 }

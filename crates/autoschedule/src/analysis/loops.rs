@@ -68,12 +68,13 @@ impl Stage {
             let mentioned = (0..iterators.len()).filter(|var| expr.mentions(&iterators[*var].symbol));
             mentioned.fold(VarSet::EMPTY, |all, var| all | VarSet::only(var))
         };
-        self.is_endless =
-            self.definition.predicate.is_some() && self.ranges.iter().any(|range| range.extent >= ENDLESS_EXTENT);
+        let endless = self.vars().filter(|var| !self.is_pure(*var) && self.ranges[*var].extent >= ENDLESS_EXTENT);
+        let endless: Vec<_> = endless.collect();
+        self.is_endless = self.definition.predicate.is_some() && !endless.is_empty();
         for test in self.definition.predicate.iter().flat_map(conjuncts) {
             if let (Op::Lt, [var, limit]) = test.parts()
                 && let Some(var) = iterators.iter().position(|iterator| var.as_var() == Some(&iterator.symbol))
-                && self.ranges[var].extent >= ENDLESS_EXTENT
+                && endless.contains(&var)
                 && !limit.has(Traits::READ)
             {
                 self.ragged |= vars_in(limit);

@@ -1,4 +1,5 @@
-//! Solves a comparison with data for the variable of a loop. It is done in 64 bits, which no data can overflow.
+//! Solves a comparison with data for the variable of a loop. No data can overflow the solution, and it needs no
+//! 64-bit integers, which some GPUs lack.
 
 use kallitype_arith::{Linear, Scope, Simplifier};
 use kallitype_ir::{Expr, Interval, Loop, Op, Symbol, Type};
@@ -21,14 +22,6 @@ pub struct Limit {
     is_strict: bool,
 }
 
-pub fn wide(expr: &Expr) -> Expr {
-    expr.cast(Type::I64)
-}
-
-fn number(value: i64) -> Expr {
-    Expr::int(Type::I64, value)
-}
-
 impl Position {
     pub fn of(expr: &Expr, var: &Symbol) -> Option<Self> {
         let (moving, shift) = match expr.parts() {
@@ -46,12 +39,23 @@ impl Position {
         (is_linear && step > 0).then(|| Self { index: index.clone(), shift, step })
     }
 
-    /// A condition under which it stays from `least` to `greatest`, and so does not wrap, throughout `scope`.
-    pub fn stays_within(&self, arith: &mut Simplifier, scope: &Scope, least: &Expr, greatest: &Expr) -> Expr {
+    /// Its value where its index is `index`.
+    fn at(&self, index: &Expr) -> Expr {
+        self.shift.iter().fold(index.cast(Type::I32), |index, shift| Expr::binary(Op::Add, &index, shift))
+    }
+
+    /// Its first and last values in `scope`. They are in order unless it wraps.
+    fn ends(&self, arith: &mut Simplifier, scope: &Scope) -> [Expr; 2] {
         let Interval { min, max } = arith.bounds(&self.index, scope);
-        let shift = self.shift.as_ref().map_or(number(0), wide);
-        let [min, max] = [min, max].map(|end| Expr::binary(Op::Add, &wide(&end), &shift));
-        Expr::binary(Op::And, &Expr::binary(Op::Le, &wide(least), &min), &Expr::binary(Op::Le, &max, &wide(greatest)))
+        [self.at(&min), self.at(&max)]
+    }
+
+    /// A condition under which it stays from `least` to `greatest`, and does not wrap, throughout `scope`.
+    pub fn stays_within(&self, arith: &mut Simplifier, scope: &Scope, least: &Expr, greatest: &Expr) -> Expr {
+        let [first, last] = self.ends(arith, scope);
+        let is_inside =
+            Expr::binary(Op::And, &Expr::binary(Op::Le, least, &first), &Expr::binary(Op::Le, &last, greatest));
+        Expr::binary(Op::And, &is_inside, &Expr::binary(Op::Le, &first, &last))
     }
 }
 
@@ -69,17 +73,33 @@ impl Limit {
     pub fn solved(&self, arith: &mut Simplifier, nest: &Loop, inner: &Scope) -> Expr {
         let Position { index, shift, step } = &self.position;
         let rest = arith.bounds(&Linear::of(index).plus(&index_var(&nest.var), -step).to_index(), inner);
-        let passed = shift.iter().chain([if self.is_lower { &rest.max } else { &rest.min }]);
-        let room = passed.fold(wide(&self.limit), |room, part| Expr::binary(Op::Sub, &room, &wide(part)));
-        let rounded = Expr::binary(Op::Add, &room, &number(step - i64::from(self.is_lower != self.is_strict)));
-        let found = Expr::binary(Op::Min, &Expr::binary(Op::Div, &rounded, &number(*step)), &wide(&nest.end));
-        let mut found = Expr::binary(Op::Max, &found, &wide(&nest.begin));
+        let rest = if self.is_lower { &rest.max } else { &rest.min };
+        let first = self.position.at(&Linear::of(rest).plus(&nest.begin, *step).to_index());
+        let [begin, end] = [&nest.begin, &nest.end].map(|end| end.cast(Type::I32));
+
+        // Either kind of limit is reached after the iterations whose positions are below it, or also equal to it.
+        let is_strict = self.is_lower != self.is_strict;
+        let any_is_below = Expr::binary(if is_strict { Op::Lt } else { Op::Le }, &first, &self.limit);
+        let room = Expr::binary(Op::Sub, &distance(&first, &self.limit), &unsigned(is_strict.into()));
+        let last_of_all = Expr::binary(Op::Sub, &distance(&begin, &end), &unsigned(1));
+        let last_below = Expr::binary(Op::Min, &Expr::binary(Op::Div, &room, &unsigned(*step)), &last_of_all);
+        let below = Expr::binary(Op::Add, &last_below, &unsigned(1)).cast(Type::I32);
+        let mut found = Expr::select(&any_is_below, &Expr::binary(Op::Add, &begin, &below), &begin);
         if shift.is_some() {
             let scope = [&[(nest.var.clone(), loop_range(&nest.begin, &nest.end))], inner].concat();
-            let [least, greatest] = [i32::MIN, i32::MAX].map(|end| number(end.into()));
-            let never_wraps = self.position.stays_within(arith, &scope, &least, &greatest);
-            found = Expr::select(&never_wraps, &found, &wide(if self.is_lower { &nest.begin } else { &nest.end }));
+            let [first, last] = self.position.ends(arith, &scope);
+            let never_wraps = Expr::binary(Op::Le, &first, &last);
+            found = Expr::select(&never_wraps, &found, if self.is_lower { &begin } else { &end });
         }
-        arith.simplify(&found.cast(Type::I32))
+        arith.simplify(&found)
     }
+}
+
+fn unsigned(value: i64) -> Expr {
+    Expr::int(Type::U32, value)
+}
+
+/// From one `int32` to another that is no smaller. A `uint32` holds any such distance.
+fn distance(from: &Expr, to: &Expr) -> Expr {
+    Expr::binary(Op::Sub, to, from).cast(Type::U32)
 }
