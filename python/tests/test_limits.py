@@ -58,6 +58,12 @@ def test_unrolled_loops_inside_each_other_are_refused():
         funcs[-1].compile_jit()
 
 
+def test_each_copy_of_an_unrolled_mux_counts_as_one_choice():
+    table = hl.Func("table")
+    table[x] = hl.mux(x, [x * place for place in range(3000)])
+    np.testing.assert_array_equal(table.bound(x, 0, 3000).unroll(x).realize([3000]), np.arange(3000) ** 2)
+
+
 def test_unrolling_counts_the_size_of_what_it_copies():
     image, box = hl.ImageParam(hl.Float(32), 2), hl.Func("box")
     box[x, y] = sum(image[x + i, y + j] for i in range(24) for j in range(24))

@@ -259,3 +259,13 @@ def test_bound_extent_sizes_the_registers_of_a_func_that_updates_scatter_into():
     out = define("out", x, slots[x, count])
     slots.compute_at(out, x).bound_extent(y, 8).store_in(hl.MemoryType.Register)
     same(computed(out, 3), [0, 8, 16])
+
+
+def test_bound_extent_gives_storage_a_constant_size_under_a_split_by_a_param():
+    factor, ramp = hl.Param(hl.Int(32), "factor", 5), define("ramp", x, x)
+    out = define("out", x, ramp[x] * 2).split(x, xo, xi, factor)
+    ramp.compute_at(out, xo).bound_extent(x, 8).store_in(hl.MemoryType.Register)
+    same(computed(out, 20), np.arange(20) * 2)
+    factor.set(10)
+    with refusal("bounds given for x of ramp"):
+        out.realize([20])

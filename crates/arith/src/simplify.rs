@@ -29,6 +29,12 @@ impl Simplifier {
             return done.clone();
         }
         let result = deep(|| {
+            // Each copy of an unrolled loop then pays for one choice, and not for all.
+            if let (Op::Mux, [selector, choices @ ..]) = expr.parts()
+                && let Some(choice) = chosen(&self.simplify(selector), choices)
+            {
+                return self.simplify(choice);
+            }
             let rebuilt = expr.with_args(expr.args().iter().map(|arg| self.simplify(arg)));
             self.node(rebuilt)
         });
@@ -115,9 +121,7 @@ impl Simplifier {
             (Op::Select, [condition, a, b]) if condition.is_const() => {
                 Some(if condition.as_bool()? { a.clone() } else { b.clone() })
             }
-            (Op::Mux, [selector, choices @ ..]) if selector.is_const() => {
-                usize::try_from(selector.as_int()?).ok().and_then(|at| choices.get(at)).or(choices.last()).cloned()
-            }
+            (Op::Mux, [selector, choices @ ..]) if selector.is_const() => chosen(selector, choices).cloned(),
             // Where `undef` is decides which stores happen, so no rule may move or absorb it.
             _ if expr.has(Traits::UNDEF) => None,
             (_, [_, ..]) if expr.args().iter().all(Expr::is_const) => expr.fold(),
@@ -277,4 +281,9 @@ impl Simplifier {
             _ => None,
         }
     }
+}
+
+/// What a `mux` gives, if its selector is a constant.
+fn chosen<'a>(selector: &Expr, choices: &'a [Expr]) -> Option<&'a Expr> {
+    usize::try_from(selector.as_int()?).ok().and_then(|at| choices.get(at)).or(choices.last())
 }

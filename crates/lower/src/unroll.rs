@@ -13,7 +13,7 @@
 //! for x in 0..w { out[x] = out[x] + in[x];  out[x] = out[x] + in[x + 1] * 2 }
 //! ```
 
-use kallitype_ir::{ExprSet, Loop, LoopKind, LoopRole, Result, Stmt, Symbol, deep, error};
+use kallitype_ir::{Expr, ExprSet, Loop, LoopKind, LoopRole, Op, Result, Stmt, Symbol, Traits, deep, error};
 
 use crate::context::Context;
 use crate::walk::{constant_trip_count, visit_own_nodes};
@@ -115,6 +115,8 @@ struct Growth {
     most_for_one_store: u64,
     /// The buffer of that store.
     worst_buffer: Option<Symbol>,
+    /// The variables of the unrolled loops around what is being measured.
+    unrolled: Vec<Symbol>,
 }
 
 impl Growth {
@@ -125,7 +127,9 @@ impl Growth {
             match stmt {
                 Stmt::For(nest) if nest.kind == LoopKind::Unrolled => {
                     let trip_count = nest.end.as_i64().unwrap_or(1).unsigned_abs();
+                    self.unrolled.push(nest.var.clone());
                     deep(|| self.measure(&nest.body, copies.saturating_mul(trip_count)));
+                    self.unrolled.pop();
                 }
                 Stmt::For(_) | Stmt::If { .. } => {
                     for inner in stmt.bodies() {
@@ -140,8 +144,16 @@ impl Growth {
 
     fn add_copies(&mut self, stmt: &Stmt, further_copies: u64, seen: &mut ExprSet) {
         let seen_before = seen.len();
-        visit_own_nodes(stmt, seen, |node| !node.ty().is_index());
-        let operations = ((seen.len() - seen_before) as u64).max(STATEMENT_OPERATIONS);
+        let mut choices = Vec::new();
+        visit_own_nodes(stmt, seen, |node| match node.parts() {
+            (Op::Mux, [selector, all @ ..]) if self.is_constant_in_each_copy(selector) => {
+                choices.push(all.to_vec());
+                false
+            }
+            _ => !node.ty().is_index(),
+        });
+        let chosen: usize = choices.iter().filter_map(|all| all.iter().map(count_nodes).max()).sum();
+        let operations = ((seen.len() - seen_before + chosen) as u64).max(STATEMENT_OPERATIONS);
         let added = operations.saturating_mul(further_copies);
         self.added = self.added.saturating_add(added);
         if let Stmt::Store(store) = stmt
@@ -151,4 +163,14 @@ impl Growth {
             self.worst_buffer = Some(store.buffer.clone());
         }
     }
+
+    fn is_constant_in_each_copy(&self, expr: &Expr) -> bool {
+        !expr.has(Traits::READ) && !expr.any(|node| node.as_var().is_some_and(|var| !self.unrolled.contains(var)))
+    }
+}
+
+fn count_nodes(expr: &Expr) -> usize {
+    let mut seen = ExprSet::default();
+    expr.visit_unseen(&mut seen, |node| !node.ty().is_index());
+    seen.len()
 }

@@ -3,10 +3,11 @@
 //! With `align_bounds(x, 8)`, for example, a need for 3 to 12 becomes 0 to 15.
 
 use kallitype_arith::{add, offset, sub};
-use kallitype_ir::{Fault, Interval, Op, Stmt};
+use kallitype_ir::{Fault, Interval, Op, Result, Stmt};
 use kallitype_lang::plan;
 
-use super::builder::Builder;
+use super::builder::{Builder, Storage};
+use super::built::Executed;
 use crate::exprs::{Region, encloses, extent, is_empty};
 use crate::failure::Failure;
 use crate::prepare::SourceId;
@@ -50,6 +51,37 @@ impl Builder<'_> {
             }
         }
         region
+    }
+
+    /// Leaves out of `region` the reads that a check has put inside what the Func itself stores. That is how
+    /// `bound_extent` gives storage a constant size.
+    pub(super) fn keep_to_bounds(
+        &mut self,
+        func: SourceId,
+        storage: &Storage,
+        executed: &[Executed],
+        region: &mut Region,
+    ) -> Result<()> {
+        let planned = &self.plan.funcs[func];
+        let is_bounded = |dim: &usize| planned.bounds[*dim].extent.is_some();
+        // The other threads of a kernel go on after a check has failed in one.
+        let is_plain = !storage.is_shared && !self.cx.has_gpu() && planned.definitions.len() == 1;
+        let ([needed], true) = (&storage.checked_needs[..], is_plain && (0..region.len()).any(|dim| is_bounded(&dim)))
+        else {
+            return Ok(());
+        };
+        let (own, others): (Vec<_>, Vec<_>) = executed.iter().cloned().partition(|each| each.func == func);
+        let (Some(stored), Some(read)) = (self.touched(func, &own)?, self.touched(func, &others)?) else {
+            return Ok(());
+        };
+        let given = self.apply_bounds(func, needed, Some(&mut Vec::new()));
+        for dim in (0..region.len()).filter(is_bounded) {
+            let mut holds = |outer, inner| encloses(&mut self.cx.arith, outer, inner).as_bool() == Some(true);
+            if holds(&needed[dim], &read[dim]) && holds(&stored[dim], &given[dim]) {
+                region[dim] = stored[dim].clone();
+            }
+        }
+        Ok(())
     }
 
     /// Makes sure that the bounds `given` to a dimension hold all that is `wanted` of it.

@@ -126,6 +126,8 @@ pub struct Storage {
     pub productions: Vec<Production>,
     /// Why the dimension that it slides along is not folded, if it could have been expected to be.
     pub unfolded: Option<Unfolded>,
+    /// What is needed of the Func in each place at that level where a check makes sure that its bounds hold it.
+    pub checked_needs: Vec<Region>,
 }
 
 /// One place where a Func is computed.

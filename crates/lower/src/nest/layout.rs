@@ -51,6 +51,7 @@ impl Builder<'_> {
         let (Some(storage), Some(ConditionalRegion { mut region, condition })) = (storage, touched) else {
             return Ok(Vec::new());
         };
+        self.keep_to_bounds(func, &storage, executed, &mut region)?;
         let folds = self.common_folds(func, &storage);
         let planned = &self.plan.funcs[func];
         if let ([Production { first: Some(first), .. }], [innermost, _, ..]) =

@@ -208,6 +208,9 @@ impl Builder<'_> {
         };
         if is_here {
             self.plan_recurrence(func, needed, &bounded);
+            if let Some(storage) = self.storage.get_mut(&func).filter(|storage| storage.depth == self.loops.len()) {
+                storage.checked_needs.push(reached);
+            }
         }
         let fresh = if slides { self.slide(func, &full) } else { bounded };
         let full = self.by_definition(func, full);

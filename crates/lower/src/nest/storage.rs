@@ -46,7 +46,13 @@ impl Builder<'_> {
             let is_shared = counts.get(func).is_some_and(|count| *count > 1);
             self.storage.insert(
                 func.0,
-                Storage { depth: self.loops.len(), is_shared, productions: Vec::new(), unfolded: None },
+                Storage {
+                    depth: self.loops.len(),
+                    is_shared,
+                    productions: Vec::new(),
+                    unfolded: None,
+                    checked_needs: Vec::new(),
+                },
             );
         }
     }
