@@ -1,7 +1,7 @@
 //! Solves a comparison with data for the variable of a loop. No data can overflow the solution, and it needs no
 //! 64-bit integers, which some GPUs lack.
 
-use kallitype_arith::{Linear, Scope, Simplifier};
+use kallitype_arith::{Linear, Scope, Simplifier, sub};
 use kallitype_ir::{Expr, Interval, Loop, Op, Symbol, Type};
 
 use crate::exprs::{index_var, loop_range};
@@ -48,6 +48,12 @@ impl Position {
     fn ends(&self, arith: &mut Simplifier, scope: &Scope) -> [Expr; 2] {
         let Interval { min, max } = arith.bounds(&self.index, scope);
         [self.at(&min), self.at(&max)]
+    }
+
+    /// What to add to its index to get its value, as an index, if it does not wrap from one iteration to the next.
+    pub fn wrapped_shift(&self, arith: &mut Simplifier, scope: &Scope) -> Expr {
+        let first = arith.bounds(&self.index, scope).min;
+        sub(&self.at(&first).cast(Type::INDEX), &first)
     }
 
     /// A condition under which it stays from `least` to `greatest`, and does not wrap, throughout `scope`.

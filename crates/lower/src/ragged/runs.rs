@@ -55,12 +55,9 @@ pub fn with_unclamped_form(
             && let test = position.stays_within(arith, &scope, least, greatest)
             && is_fixed(&test)
         {
-            let mut index = position.index;
-            if let Some(shift) = position.shift {
-                let symbol = symbols.fresh("start");
-                index = add(&index, &index_var(&symbol));
-                body.push(Stmt::Let(symbol, shift.cast(Type::INDEX)));
-            }
+            let symbol = symbols.fresh("start");
+            let index = add(&position.index, &index_var(&symbol));
+            body.push(Stmt::Let(symbol, position.wrapped_shift(arith, &scope)));
             tests.push(test);
             unclamped.insert(node.clone(), index);
         }
