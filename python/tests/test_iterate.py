@@ -87,6 +87,19 @@ def test_several_states(run):
     same(run(result, 40), now)
 
 
+def test_no_steps_give_the_start_of_a_state_that_no_step_reads():
+    afters = []
+
+    def step(states, _):
+        afters.extend(define("after", x, states[1][x] + amount) for amount in (1, 2))
+        return tuple(afters)
+
+    starts = [define("start", x, x + amount).compute_root() for amount in (100, 200)]
+    first, second = hl.iterate(step, starts, hl.Param(hl.Int(32), "count", 0), [(0, 8)])
+    afters[0].compute_root().compute_with(afters[1].compute_root(), x)
+    same(computed(define("out", x, first[x] + second[x]), 8), 300 + 2 * np.arange(8))
+
+
 def test_a_step_has_reductions(run):
     matrix, vector = noise((12, 12), np.float32), np.ones(12, np.float32)
     a, r = image_of(matrix), hl.RDom([(0, 12)])

@@ -72,7 +72,8 @@ pub(super) fn arrange(members: &mut [Member], callees: &mut [Vec<usize>]) -> Res
             carry(&mut members[*after], state)?;
             start_like(members, *before, *after);
         }
-        let read = step.funcs.iter().flat_map(|func| &callees[*func]);
+        // A state that no step reads has a start too, which is the result of no steps.
+        let read = step.funcs.iter().flat_map(|func| &callees[*func]).chain(&step.befores);
         let outside: Vec<usize> = read.filter(|callee| !step.funcs.contains(callee)).copied().collect();
         for result in &step.results {
             callees[*result].splice(..0, outside.iter().copied());
