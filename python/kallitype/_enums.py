@@ -109,6 +109,7 @@ class MemoryType(_Numbered):
     VTCM = 7
     AMXTile = 8
     GPUSharedAsync = 9
+    GPUFragment = 10
 
 
 class NameMangling(_Numbered):
@@ -500,7 +501,9 @@ class TargetFeature(_Numbered):
     OpenGLCompute = 101
     CUDACapability89 = 102
     CUDACapability90 = 103
-    FeatureEnd = 104
+    CUDACapability90a = 104
+    CUDATF32 = 105
+    FeatureEnd = 106
 
 
 class TargetOS(_Numbered):

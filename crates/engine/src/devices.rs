@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Once};
 
-use kallitype_ir::{DeviceApi, Feature, Result};
+use kallitype_ir::{DeviceApi, Feature, Result, Target};
 use kallitype_runtime::{self as runtime, Device, Driver};
 
 use crate::convert::IntoCompilerError;
@@ -38,6 +38,12 @@ pub fn drivers() -> Vec<Arc<dyn Driver>> {
 pub fn device(api: DeviceApi) -> Result<Arc<dyn Device>> {
     register_built_in_drivers();
     runtime::device_for(Feature::of_api(api).name()).lift()
+}
+
+/// `target`, with the features of the CUDA card that it would run on here, if any.
+pub fn with_card(target: &Target) -> Target {
+    let card = target.has_api(DeviceApi::Cuda).then(|| device(DeviceApi::Cuda).ok()).flatten();
+    card.map_or(target.clone(), |card| target.on_cuda_card(card.info().version.0 * 10 + card.info().version.1))
 }
 
 /// Gives back the memory that the host and each device keep between calls.

@@ -28,6 +28,7 @@ pub struct Executable {
     expected: Vec<Vec<Constraint>>,
     /// For parameters so large that they overflow a coordinate.
     wrapping: Option<Fallback>,
+    target: Target,
     input_count: usize,
     /// As [`Plan::output_tiles`] gives them.
     output_tiles: Vec<Vec<i32>>,
@@ -94,6 +95,7 @@ impl Executable {
         let wrapping = wrapping_plan(&plan, &usual.signature.module);
         let fallback = |plan| Fallback { plan, variant: CompiledOnce::new() };
         Ok(Self {
+            target: target.clone(),
             usual,
             general: general.map(fallback),
             expected: plan.buffers().map(|buffer| buffer.expected.clone()).collect(),
@@ -130,7 +132,7 @@ impl Executable {
     }
 
     pub fn target(&self) -> &Target {
-        &self.module().target
+        &self.target
     }
 
     pub fn scalars(&self) -> &[ScalarArgument] {

@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use kallitype_compile::{Lowered, without_panic};
-use kallitype_ir::{Result, Target, Value};
+use kallitype_ir::{Memory, Result, Target, Value};
 use kallitype_lang::plan::Plan;
 use kallitype_runtime::{View, lock};
 
 use crate::admit::{self, title};
 use crate::code::Code;
 use crate::convert::IntoCompilerError;
+use crate::devices::with_card;
 use crate::once::CompiledOnce;
 use crate::profile::{self, Run};
 use crate::recorder::{self, Recorder};
@@ -30,7 +31,8 @@ impl Variant {
     /// Leaves the making of machine code until [`Variant::code`] is called.
     pub fn lower(plan: &Plan, target: &Target) -> Result<Self> {
         without_panic(|| {
-            let lowered = Lowered::new(plan, target)?;
+            let has_fragments = plan.funcs.iter().any(|func| func.memory == Memory::GpuFragment);
+            let lowered = Lowered::new(plan, &if has_fragments { with_card(target) } else { target.clone() })?;
             let signature = Signature::new(lowered.module().clone())?;
             Ok(Self { lowered, signature, code: CompiledOnce::new(), last_run: Mutex::default() })
         })

@@ -103,7 +103,7 @@ enumeration! {
 enumeration! {
     /// Where a Func is stored.
     MemoryType {
-        Auto, Heap, Stack, Register, GPUShared, GPUTexture, LockedCache, VTCM, AMXTile, GPUSharedAsync,
+        Auto, Heap, Stack, Register, GPUShared, GPUTexture, LockedCache, VTCM, AMXTile, GPUSharedAsync, GPUFragment,
     }
 }
 
@@ -221,7 +221,9 @@ enumeration! {
         AVX10_1 = 98 => Some(Feature::Avx10_1), X86APX = 99 => Some(Feature::X86Apx),
         Simulator = 100 => Some(Feature::Simulator), OpenGLCompute = 101 => Some(Feature::OpenGlCompute),
         CUDACapability89 = 102 => Some(Feature::CudaCapability89),
-        CUDACapability90 = 103 => Some(Feature::CudaCapability90), FeatureEnd = 104 => None,
+        CUDACapability90 = 103 => Some(Feature::CudaCapability90),
+        CUDACapability90a = 104 => Some(Feature::CudaCapability90a), CUDATF32 = 105 => Some(Feature::CudaTf32),
+        FeatureEnd = 106 => None,
     }
 }
 

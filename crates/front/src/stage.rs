@@ -238,6 +238,7 @@ impl IntoField for MemoryType {
             Self::Register => Ok(ir::Memory::Register),
             Self::GPUShared => Ok(ir::Memory::GpuShared),
             Self::GPUSharedAsync => Ok(ir::Memory::GpuSharedAsync),
+            Self::GPUFragment => Ok(ir::Memory::GpuFragment),
             Self::GPUTexture | Self::LockedCache | Self::VTCM | Self::AMXTile => Err(error!(
                 Schedule,
                 "{} cannot be stored in MemoryType.{}, which is not supported; remove store_in",

@@ -5,6 +5,7 @@ mod error;
 mod eval;
 mod expand;
 mod expr;
+mod instruction;
 pub mod interrupt;
 mod kernel;
 mod math;
@@ -27,6 +28,7 @@ mod words;
 pub use device::{DeviceApi, GpuAxis};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use expr::{Expr, Traits};
+pub use instruction::{Instruction, Operation, SharedFactor};
 pub use kernel::{Kernel, KernelBuffer, SharedBuffer};
 pub use math::MathExpansion;
 pub use module::{BufferArgument, Check, Constraint, Dimension, Field, Interval, Module, ScalarArgument};
@@ -37,7 +39,10 @@ pub use stack::deep;
 pub use stmt::{Allocation, Loop, LoopKind, LoopRole, Memory, Partition, Request, Stmt, Store, StoreMode};
 pub use symbol::{Owner, Symbol, Symbols};
 pub use tape::{Overflow, Tape};
-pub use target::{Arch, DotInstruction, Feature, Os, Processor, Target};
+pub use target::{
+    Arch, Cell, DotInstruction, Feature, FragmentLayout, Issuer, MATRIX_INSTRUCTIONS, MatrixInstruction, Os, Processor,
+    Step, Target,
+};
 pub use types::{Code, Type};
 pub use value::Value;
 pub use verify::{Phase, is_well_typed, verify};

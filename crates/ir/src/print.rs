@@ -315,6 +315,12 @@ impl Printer {
                 let binding = if results.is_empty() { results } else { format!("let {results} = ") };
                 format!("{binding}request {}({})", request.service.0, self.list(&request.args))
             }
+            Stmt::Instruction(instruction) => {
+                let results = self.typed(&instruction.results).join(", ");
+                let binding = if results.is_empty() { results } else { format!("let {results} = ") };
+                let tiles: String = instruction.tiles.iter().map(|tile| format!(" [{}]", self.name(tile))).collect();
+                format!("{binding}{}{tiles} ({})", instruction.operation, self.list(&instruction.args))
+            }
             Stmt::Prefetch { buffer, index, .. } => format!("prefetch {}[{}]", self.name(buffer), self.list(index)),
             Stmt::BreakUnless(condition) => format!("break unless {}", self.expr(condition)),
             Stmt::Barrier => "barrier".to_owned(),

@@ -1,9 +1,9 @@
 //! Statements: the loop nest that lowering builds and back ends translate.
 //!
-//! A body is a list. `Let`, `Allocate` and the results of a `Request` bind a symbol for the rest of that list. A
-//! symbol may be bound in several places (unrolling copies bodies), but never inside its own scope.
+//! A body is a list. `Let`, `Allocate` and the results of a `Request` or `Instruction` bind a symbol for the rest of
+//! that list. A symbol may be bound in several places (unrolling copies bodies), but never inside its own scope.
 
-use crate::{Combiner, DeviceApi, Expr, GpuAxis, ServiceId, Symbol, Type, deep};
+use crate::{Combiner, DeviceApi, Expr, GpuAxis, Instruction, ServiceId, Symbol, Type, deep};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stmt {
@@ -36,6 +36,8 @@ pub enum Stmt {
     AwaitCopies {
         pending: u32,
     },
+    /// Only in CUDA kernels.
+    Instruction(Instruction),
 }
 
 /// Runs `body` for `var` (an `INDEX`) from `begin` up to but not including `end`; not at all if `end <= begin`.
@@ -137,6 +139,8 @@ pub enum Memory {
     GpuShared,
     /// The same, but on CUDA it is filled by asynchronous copies.
     GpuSharedAsync,
+    /// Spread over the registers of a GPU block's threads, as matrix instructions want it.
+    GpuFragment,
 }
 
 impl Memory {
@@ -209,6 +213,7 @@ impl Stmt {
             Self::Store(Store { index, value, mask, .. }) => index.iter().chain([value]).chain(mask).collect(),
             Self::Allocate(Allocation { extents: exprs, .. })
             | Self::Request(Request { args: exprs, .. })
+            | Self::Instruction(Instruction { args: exprs, .. })
             | Self::Prefetch { index: exprs, .. } => exprs.iter().collect(),
             Self::Free(_) | Self::Barrier | Self::AwaitCopies { .. } => Vec::new(),
         }
@@ -221,6 +226,7 @@ impl Stmt {
             Self::Store(Store { index, value, mask, .. }) => index.iter_mut().chain([value]).chain(mask).collect(),
             Self::Allocate(Allocation { extents: exprs, .. })
             | Self::Request(Request { args: exprs, .. })
+            | Self::Instruction(Instruction { args: exprs, .. })
             | Self::Prefetch { index: exprs, .. } => exprs.iter_mut().collect(),
             Self::Free(_) | Self::Barrier | Self::AwaitCopies { .. } => Vec::new(),
         }

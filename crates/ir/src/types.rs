@@ -105,6 +105,22 @@ impl Type {
     }
 
     /// Whether this is a float of any kind, `bfloat16` included.
+    /// Whether every value of `other` is exactly one of this type.
+    pub fn holds_all_of(self, other: Self) -> bool {
+        let significant_bits = |ty: Self| match ty {
+            Self::BF16 => 8,
+            Self::F16 => 11,
+            Self::F32 => 24,
+            _ => 53,
+        };
+        match (self.is_float(), other.is_float()) {
+            (true, true) => self == other || self.bits > other.bits,
+            (true, false) => other.is_integer() && other.bits <= significant_bits(self),
+            (false, true) => false,
+            (false, false) => self.range().0 <= other.range().0 && other.range().1 <= self.range().1,
+        }
+    }
+
     pub const fn is_float(self) -> bool {
         matches!(self.code, Code::Float | Code::BFloat)
     }

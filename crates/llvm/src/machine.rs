@@ -32,6 +32,7 @@ pub struct Machine {
     pub float_bits: u32,
     pub has_fma: bool,
     pub converts_float16: bool,
+    pub converts_bfloat16: bool,
     /// Whether one gather instruction beats a load for each lane.
     pub gathers_quickly: bool,
     /// The narrowest lane, in bits, that one instruction can load or store under a mask.
@@ -122,6 +123,7 @@ impl Machine {
             narrowest_masked_lane: target.narrowest_masked_lane().map_or(u32::MAX, u32::from),
             narrowest_permuted_lane: target.narrowest_permuted_lane().map_or(u32::MAX, u32::from),
             has_sse41: target.has(Feature::Sse41),
+            converts_bfloat16: false,
             has_async_copies: false,
             starts_kernels_early: false,
             dot_instructions: target.dot_instructions(),
@@ -193,10 +195,12 @@ impl Machine {
             let minor = capability % 10;
             return Err(error!(Target, "CUDA needs compute capability 5.0 or later, not {major}.{minor}"));
         };
+        let is_hopper_alone = capability == 90 && target.has(Feature::CudaCapability90a);
+        let (suffix, version) = if is_hopper_alone { ("a", 80) } else { ("", version) };
         Ok(Self {
             family: Family::Ptx,
             triple: "nvptx64-nvidia-cuda".into(),
-            cpu: format!("sm_{capability}"),
+            cpu: format!("sm_{capability}{suffix}"),
             tune: "",
             pointer_bits: 64,
             widest_alignment: 8,
@@ -210,6 +214,7 @@ impl Machine {
             narrowest_masked_lane: 8,
             narrowest_permuted_lane: u32::MAX,
             has_sse41: false,
+            converts_bfloat16: capability >= 80,
             has_async_copies: capability >= 80,
             starts_kernels_early: capability >= 90,
             dot_instructions: Vec::new(),

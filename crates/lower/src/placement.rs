@@ -62,6 +62,9 @@ fn bytes_on_stack(allocation: &Allocation, room: u64) -> Result<Option<u64>> {
             ));
         }
         Memory::Stack | Memory::Register => room,
+        Memory::GpuFragment => {
+            return Err(error!(Schedule, "{name} is stored in GPUFragment, but not inside a gpu_blocks loop"));
+        }
         Memory::GpuShared | Memory::GpuSharedAsync => {
             return Err(error!(Schedule, "{name} is stored in GPU shared memory, but not inside a gpu_blocks loop"));
         }

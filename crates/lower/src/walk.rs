@@ -3,7 +3,9 @@
 use std::convert::Infallible;
 
 use kallitype_arith::Simplifier;
-use kallitype_ir::{Allocation, Expr, ExprSet, Loop, LoopKind, Op, Rewriter, Stmt, Store, Symbol, Traits};
+use kallitype_ir::{
+    Allocation, Expr, ExprSet, Instruction, Loop, LoopKind, Op, Request, Rewriter, Stmt, Store, Symbol, Traits,
+};
 
 use crate::exprs::buffer_read_by;
 
@@ -50,7 +52,9 @@ pub fn is_allocation_of(stmt: &Stmt, buffer: &Symbol) -> bool {
 pub fn variables_bound_by(stmt: &Stmt) -> Vec<&Symbol> {
     match stmt {
         Stmt::Let(symbol, _) => vec![symbol],
-        Stmt::Request(request) => request.results.iter().map(|(symbol, _)| symbol).collect(),
+        Stmt::Request(Request { results, .. }) | Stmt::Instruction(Instruction { results, .. }) => {
+            results.iter().map(|(symbol, _)| symbol).collect()
+        }
         _ => Vec::new(),
     }
 }

@@ -338,7 +338,9 @@ impl<'a, D: Statements> Printer<'a, D> {
             }
             Stmt::Barrier => self.line(D::BARRIER),
             Stmt::Free(_) | Stmt::Prefetch { .. } | Stmt::AwaitCopies { .. } => {}
-            Stmt::Request(_) => return Err(error!(Internal, "{} has a request in a kernel", self.label)),
+            Stmt::Request(_) | Stmt::Instruction(_) => {
+                return Err(error!(Internal, "the kernel of {} has a statement that cannot be there", self.label));
+            }
         }
         Ok(())
     }

@@ -116,7 +116,19 @@ impl Target {
 
     /// The highest CUDA compute capability named, as ten times its version.
     pub fn cuda_capability(&self) -> Option<u32> {
-        self.features().filter_map(|feature| feature.name().strip_prefix("cuda_capability_")?.parse().ok()).max()
+        let number =
+            |feature: Feature| feature.name().strip_prefix("cuda_capability_")?.trim_end_matches('a').parse().ok();
+        self.features().filter_map(number).max()
+    }
+
+    /// The target with the features of a CUDA card of this compute capability, as far as they choose instructions.
+    #[must_use]
+    pub fn on_cuda_card(&self, capability: u32) -> Self {
+        match capability {
+            90 => self.with(Feature::CudaCapability90a),
+            80.. => self.with(Feature::CudaCapability80),
+            _ => self.clone(),
+        }
     }
 
     pub(super) fn check_features_suit_arch(&self) -> Result<()> {

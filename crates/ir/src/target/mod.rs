@@ -4,6 +4,7 @@ mod description;
 mod dot_products;
 mod features;
 mod host;
+mod matrices;
 mod names;
 #[cfg(test)]
 mod tests;
@@ -11,4 +12,5 @@ mod text;
 
 pub use description::Target;
 pub use dot_products::DotInstruction;
+pub use matrices::{Cell, FragmentLayout, Issuer, MATRIX_INSTRUCTIONS, MatrixInstruction, Step};
 pub use names::{Arch, Feature, Os, Processor};

@@ -87,6 +87,6 @@ words! {
         VulkanFloat16 = "vk_float16", VulkanFloat64 = "vk_float64", VulkanV10 = "vk_v10", VulkanV12 = "vk_v12",
         VulkanV13 = "vk_v13", Semihosting = "semihosting", Avx10_1 = "avx10_1", X86Apx = "x86apx",
         Simulator = "simulator", OpenGlCompute = "openglcompute", CudaCapability89 = "cuda_capability_89",
-        CudaCapability90 = "cuda_capability_90",
+        CudaCapability90 = "cuda_capability_90", CudaCapability90a = "cuda_capability_90a", CudaTf32 = "cuda_tf32",
     }
 }

@@ -29,8 +29,8 @@ use rustc_hash::FxHashMap;
 pub use types::is_well_typed;
 
 use crate::{
-    Allocation, Expr, ExprMap, Kernel, Loop, LoopKind, Memory, Module, Op, Result, Service, ServiceId, Stmt, Store,
-    StoreMode, Symbol, Traits, Type, deep, error,
+    Allocation, Expr, ExprMap, Instruction, Kernel, Loop, LoopKind, Memory, Module, Op, Request, Result, Service,
+    ServiceId, Stmt, Store, StoreMode, Symbol, Traits, Type, deep, error,
 };
 
 /// Three counts of blocks, three of threads, and the bytes of shared memory.
@@ -235,7 +235,9 @@ impl Verifier<'_> {
             self.stmt(stmt, &mut live).map_err(|cause| error!(Internal, "{}, in: {}", cause.message, excerpt(stmt)))?;
             match stmt {
                 Stmt::Let(symbol, _) => bound.push(symbol),
-                Stmt::Request(request) => bound.extend(request.results.iter().map(|(symbol, _)| symbol)),
+                Stmt::Request(Request { results, .. }) | Stmt::Instruction(Instruction { results, .. }) => {
+                    bound.extend(results.iter().map(|(symbol, _)| symbol))
+                }
                 Stmt::For(Loop { var, .. }) => self.bind(var, Binding::value(Type::INDEX))?,
                 _ => {}
             }
@@ -298,6 +300,10 @@ impl Verifier<'_> {
                 self.bind_values(&request.results)
             }
             Stmt::Prefetch { buffer, ty, index } => self.access(buffer, *ty).and_then(|_| self.index(index, *ty)),
+            Stmt::Instruction(instruction) => {
+                ensure(early || self.in_kernel, || "a matrix instruction is on the host".into())?;
+                self.bind_values(&instruction.results)
+            }
             Stmt::Barrier | Stmt::AwaitCopies { .. } => {
                 ensure(early || self.in_kernel, || "a wait is on the host".into())
             }

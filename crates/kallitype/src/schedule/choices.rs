@@ -76,6 +76,8 @@ pub enum Memory {
     GpuShared,
     /// The same, for a Func that only copies. On CUDA the copy is asynchronous.
     GpuSharedAsync,
+    /// The registers of all the threads of a GPU block, as matrix instructions want them.
+    GpuFragment,
 }
 
 /// Whether a loop is split into an interior with no clamps and a border.
@@ -131,6 +133,7 @@ impl Memory {
             Self::Register => ir::Memory::Register,
             Self::GpuShared => ir::Memory::GpuShared,
             Self::GpuSharedAsync => ir::Memory::GpuSharedAsync,
+            Self::GpuFragment => ir::Memory::GpuFragment,
         }
     }
 }

@@ -297,6 +297,8 @@ impl Member {
                 Directive::StoreIn(Memory::GpuSharedAsync) if self.choices.len() > 1 => {
                     format!("{name} has updates, so it is no copy; store it in GPUShared")
                 }
+                // The slots are then those of its factors.
+                Directive::RingBuffer(_) if self.func.memory == Memory::GpuFragment => continue,
                 Directive::RingBuffer(_) if self.func.ring_buffer.is_some() && same(&self.hoist, stored) => {
                     "a ring buffer needs a loop to go round; add hoist_storage outside the level that stores it".into()
                 }

@@ -4,7 +4,7 @@ use kallitype_arith::{FloatRange, Range};
 use kallitype_ir::{Code, Expr, Op, Type};
 
 use super::Emitter;
-use super::value::{Ty, Value};
+use super::value::{Kind, Ty, Value};
 use crate::machine::Family;
 
 impl Emitter<'_> {
@@ -53,7 +53,7 @@ impl Emitter<'_> {
         }
     }
 
-    /// Between `float16`, which is held as its bits, and `float32`.
+    /// Between a 16-bit float, which is held as its bits, and `float32`.
     fn convert_float16(&mut self, operand: &Expr, ty: Type) -> Option<Value> {
         let to = self.ty(ty);
         match (operand.ty().element(), ty.element()) {
@@ -65,6 +65,11 @@ impl Emitter<'_> {
             (Type::F32, Type::F16) => {
                 let value = self.expr(operand);
                 let half = self.code.convert("fptrunc", &value, to.floats(16));
+                Some(self.code.convert("bitcast", &half, to))
+            }
+            (Type::F32, Type::BF16) if self.machine.converts_bfloat16 => {
+                let value = self.expr(operand);
+                let half = self.code.convert("fptrunc", &value, Ty { kind: Kind::BFloat, ..to });
                 Some(self.code.convert("bitcast", &half, to))
             }
             _ => None,

@@ -1,6 +1,6 @@
 //! Operations on floats.
 
-use kallitype_ir::{Expr, MathFn, Op};
+use kallitype_ir::{Expr, MathFn, Op, Type};
 
 use super::Emitter;
 use super::builder::RARELY;
@@ -111,6 +111,15 @@ impl Emitter<'_> {
         };
         match function {
             MathFn::Sqrt if approximates && !exact => on_gpu(self, "nvvm.sqrt.approx.f"),
+            MathFn::FastExp if approximates => {
+                let (argument, scale) = match args[0].parts() {
+                    (Op::Mul, [argument, scale]) if let Some(scale) = scale.as_float() => (argument, scale),
+                    _ => (&args[0], 1.0),
+                };
+                let to_base_2 = Expr::float(Type::F32, scale * std::f64::consts::LOG2_E).broadcast(argument.ty().lanes);
+                let power = self.expr(&Expr::binary(Op::Mul, argument, &to_base_2));
+                self.code.lanewise(&[&power], |code, lane| code.intrinsic(lane[0].ty, "nvvm.ex2.approx.ftz.f", lane))
+            }
             MathFn::FastInverseSqrt if approximates => on_gpu(self, "nvvm.rsqrt.approx.f"),
             MathFn::FastInverse if approximates => on_gpu(self, "nvvm.rcp.approx.ftz.f"),
             // The expansion loses up to five bits at extreme powers, which defeats the purpose of a `float64`.

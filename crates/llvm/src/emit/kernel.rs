@@ -46,7 +46,8 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
     bind_place_in_grid(&mut emitter, kernel, &mut parameters);
     emitter.copying_kernel = machine.has_async_copies.then_some(kernel);
     for shared in &kernel.shared {
-        emitter.code.declarations.insert("@shared = external addrspace(3) global [0 x i8], align 16".into());
+        // The swizzle of a matrix in it repeats after so many bytes.
+        emitter.code.declarations.insert("@shared = external addrspace(3) global [0 x i8], align 1024".into());
         let offset = emitter.expr(&shared.offset);
         let address = emitter.code.offset(Ty::I8, &Value::new(SHARED, "@shared"), &offset);
         emitter.bind(&shared.symbol, address);
@@ -131,16 +132,40 @@ impl Emitter<'_> {
     /// Starts copying what `store` loads, in pieces of `bytes`.
     pub(super) fn copy_async(&mut self, store: &Store, bytes: u16) {
         let ty = store.value.ty();
-        let (Op::Load { buffer: source, .. }, [offset]) = store.value.parts() else {
-            return self.report_unexpected("a copy of what is not loaded");
-        };
-        let ends = [self.element_address(&store.buffer, ty, &store.index[0]), self.element_address(source, ty, offset)];
+        let ends = self.ends_of(store);
         // Only the largest pieces can pass by the first cache, which would hold them for nothing.
         let caches = if bytes == 16 { "cg" } else { "ca" };
         for start in (0..ty.bytes() * usize::from(ty.lanes)).step_by(bytes.into()) {
             let [to, from] = [0, 1].map(|end| self.code.offset(Ty::I8, &ends[end], &Value::int(Ty::I32, start as i64)));
             self.synchronizing_call(&format!("cp.async.{caches}.shared.global.{bytes}"), &[&to, &from]);
         }
+    }
+
+    /// The store of `then`, if that copies 16 bytes asynchronously to a place where `otherwise` puts zeros.
+    pub(super) fn copy_or_zeros<'a>(&self, then: &'a [Stmt], otherwise: &[Stmt]) -> Option<&'a Store> {
+        let ([Stmt::Store(copy)], [Stmt::Store(zeros)]) = (then, otherwise) else { return None };
+        let ty = copy.value.ty();
+        let is_one_piece = self.async_copy_bytes(copy) == Some(16) && ty.bytes() * usize::from(ty.lanes) == 16;
+        let is_zero = *zeros.value.unbroadcast().op() == Op::Const(0) && zeros.value.ty() == ty && zeros.mask.is_none();
+        (is_one_piece && is_zero && zeros.buffer == copy.buffer && zeros.index == copy.index).then_some(copy)
+    }
+
+    /// Does what [`Self::copy_or_zeros`] found. A copy of no bytes reads nothing, and fills its place with zeros.
+    pub(super) fn copy_async_if(&mut self, condition: &Expr, copy: &Store) {
+        let [to, from] = self.ends_of(copy);
+        let condition = self.expr(condition);
+        let bytes = self.code.select(&condition, &Value::int(Ty::I32, 16), &Value::int(Ty::I32, 0));
+        self.synchronizing_call("cp.async.cg.shared.global.16.s", &[&to, &from, &bytes]);
+    }
+
+    /// The address that a copy stores to, and the one that it loads from.
+    fn ends_of(&mut self, copy: &Store) -> [Value; 2] {
+        let ty = copy.value.ty();
+        let source = copy.value.op().symbol().expect("a copy loads its value");
+        [
+            self.element_address(&copy.buffer, ty, &copy.index[0]),
+            self.element_address(source, ty, &copy.value.args()[0]),
+        ]
     }
 
     pub(super) fn await_copies(&mut self, pending: u32) {

@@ -20,6 +20,7 @@ mod host;
 mod instructions;
 mod integer;
 mod kernel;
+mod matrix;
 mod memory;
 mod neighbours;
 mod permute;

@@ -50,6 +50,9 @@ impl Emitter<'_> {
             }
             Stmt::For(serial @ Loop { kind: LoopKind::Serial, .. }) => self.serial_loop(serial),
             Stmt::For(parallel @ Loop { kind: LoopKind::Parallel, .. }) if is_host => self.parallel_loop(parallel),
+            Stmt::If { condition, then, otherwise } if let Some(copy) = self.copy_or_zeros(then, otherwise) => {
+                self.copy_async_if(condition, copy)
+            }
             Stmt::If { condition, then, otherwise } => self.if_else(condition, then, otherwise),
             Stmt::BreakUnless(condition) if following.is_empty() && !self.counters.is_empty() => {
                 let goes_on = self.expr(condition);
@@ -74,6 +77,7 @@ impl Emitter<'_> {
             Stmt::Prefetch { buffer, ty, index } if index.len() == 1 => self.prefetch(buffer, *ty, &index[0]),
             Stmt::Barrier if !is_host => self.barrier(),
             Stmt::AwaitCopies { pending } if !is_host => self.await_copies(*pending),
+            Stmt::Instruction(instruction) if !is_host => self.instruction(instruction),
             _ => self.report_unexpected(format_args!("a statement that cannot be here:\n{stmt}")),
         }
     }

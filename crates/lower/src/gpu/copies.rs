@@ -41,7 +41,7 @@ fn await_in(targets: &FxHashSet<Symbol>, body: &mut Vec<Stmt>) {
 
 /// Refuses a buffer that is to be filled by asynchronous copies, if the usual form of its kernel cannot make any.
 pub fn check_copies(cx: &Context, usual: &Kernel) -> Result<()> {
-    for shared in usual.shared.iter().filter(|shared| shared.is_async) {
+    for shared in usual.shared.iter().filter(|shared| shared.is_async && cx.funcs.owner_of(&shared.symbol).is_some()) {
         let buffer = &shared.symbol;
         let mut copy_sizes = Vec::new();
         Stmt::visit_all(&usual.body, &mut |stmt| match stmt {

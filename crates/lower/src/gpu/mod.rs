@@ -13,6 +13,7 @@ mod copies;
 mod extract;
 mod failures;
 mod forms;
+mod fragments;
 mod grid;
 mod guards;
 mod host;

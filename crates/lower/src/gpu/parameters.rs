@@ -138,6 +138,9 @@ fn find(kernel: &mut Kernel) {
             | Stmt::Allocate(Allocation { buffer: symbol, .. }) => {
                 known.insert(symbol.clone());
             }
+            Stmt::Instruction(instruction) => {
+                known.extend(instruction.results.iter().map(|(symbol, _)| symbol.clone()))
+            }
             Stmt::Store(store) if known.insert(store.buffer.clone()) => {
                 let ty = store.value.ty().element();
                 kernel.buffers.push(KernelBuffer { symbol: store.buffer.clone(), ty, written: true, align: 0 });

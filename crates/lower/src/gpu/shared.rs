@@ -8,6 +8,7 @@ use super::buffers::element_bytes;
 use super::uses::uses;
 use crate::context::Context;
 use crate::exprs::{index_var, offset_constant};
+use crate::walk::constant_bytes;
 
 /// Each place starts at a multiple of this, as the widest vector access needs.
 const ALIGNMENT_BYTES: i64 = 16;
@@ -70,7 +71,8 @@ fn assign_slots<'a>(allocations: &'a [Allocation], body: &[Stmt]) -> Vec<Slot<'a
     let mut slots: Vec<Slot> = Vec::new();
     for (lifetime, allocation) in by_lifetime {
         let Lifetime { first, last } = lifetime.unwrap_or_default();
-        match slots.iter_mut().find(|slot| slot.busy_until < first) {
+        let size = |slot: &Slot| slot.tenants.iter().map(|tenant| constant_bytes(tenant)).max();
+        match slots.iter_mut().rev().filter(|slot| slot.busy_until < first).max_by_key(|slot| size(slot)) {
             Some(slot) => {
                 slot.tenants.push(allocation);
                 slot.busy_until = last;

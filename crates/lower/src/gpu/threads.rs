@@ -12,7 +12,7 @@
 //! gpu_block b { allocate f[18] shared;  gpu_thread t in 0..18 { f[t] = ...;  barrier;  if t < 16 { g = f[t + 2] } } }
 //! ```
 
-use kallitype_ir::{DeviceApi, Loop, LoopKind, Result, Stmt, Symbol, deep, error};
+use kallitype_ir::{DeviceApi, Expr, Loop, LoopKind, Partition, Result, Stmt, Symbol, deep, error};
 
 use super::buffers::{main_buffer, with_allocations};
 use super::failures::{Notes, refuse_host_work};
@@ -20,7 +20,7 @@ use super::grid::{Grid, Level};
 use super::memory::Lifted;
 use super::survey::Survey;
 use super::unify::unify_loops;
-use super::{ahead, barriers, copies, failures, guards, memory, rings, tails, waves};
+use super::{ahead, barriers, copies, failures, fragments, guards, memory, rings, tails, waves};
 use crate::context::Context;
 use crate::walk::{any_stmt, is_gpu_loop};
 
@@ -68,7 +68,10 @@ fn map_kernel(cx: &mut Context, api: DeviceApi, subject: &Symbol, nest: Stmt) ->
     refuse_host_work(cx, subject.name(), &body)?;
     failures::separate_allocations(cx, &mut body);
     let mut survey = Survey::new(cx, &body);
-    let grid = unify_loops(cx, subject.name().to_owned(), api, &mut survey, &mut body)?;
+    let mut grid = unify_loops(cx, subject.name().to_owned(), api, &mut survey, &mut body)?;
+    if fragments::has_fragments(&body) {
+        return Ok([survey.body, with_fragments(cx, &mut grid, body)?].concat());
+    }
     let Arranged { mut body, mut lifted } = arrange_with_shuffles_if_possible(cx, &grid, body)?;
     let rings = rings::fill_ahead(cx, &grid, &mut lifted.shared, &mut body);
     let unringed: Vec<_> = lifted.shared.iter().filter(|shared| !rings.contains(&shared.buffer)).cloned().collect();
@@ -85,6 +88,23 @@ fn map_kernel(cx: &mut Context, api: DeviceApi, subject: &Symbol, nest: Stmt) ->
     };
     let body = [survey.body, notes.around(cx, body)].concat();
     Ok(cx.arith.simplify_body(body))
+}
+
+fn with_fragments(cx: &mut Context, grid: &mut Grid, body: Vec<Stmt>) -> Result<Vec<Stmt>> {
+    if any_stmt(&body, |stmt| matches!(stmt, Stmt::Request(_))) {
+        let label = &grid.label;
+        return Err(error!(Schedule, "the kernel of {label} has fragments, so it can hold no require or other check"));
+    }
+    let body = guards::loops_to_guards(&mut cx.arith, grid, body)?;
+    let mark = cx.arith.mark();
+    for (id, extent) in grid.blocks.ids.iter().zip(&grid.blocks.extents).rev() {
+        cx.arith.assume_loop(id, &Expr::index(0), extent);
+    }
+    let fragments::Spread { body, shared } = fragments::spread(cx, grid, body)?;
+    cx.arith.rewind(mark);
+    grid.partition = Partition::Never;
+    let body = with_allocations(shared, grid.nest(Level::Thread, &grid.threads.extents, body));
+    Ok(cx.arith.simplify_body(grid.nest(Level::Block, &grid.blocks.extents, body)))
 }
 
 /// What every thread runs, and the buffers that have been lifted out of it.

@@ -7,8 +7,8 @@
 
 use kallitype_arith::{add, sub};
 use kallitype_ir::{
-    Allocation, DeviceApi, Expr, Interval, Loop, LoopKind, Op, Partition, RemarkKind, Result, Stmt, Symbol, Traits,
-    deep, error,
+    Allocation, DeviceApi, Expr, Interval, Loop, LoopKind, Memory, Op, Partition, RemarkKind, Result, Stmt, Symbol,
+    Traits, deep, error,
 };
 use rustc_hash::FxHashMap;
 
@@ -262,6 +262,10 @@ impl Mapper<'_> {
     /// The allocation with extents that hold throughout the kernel.
     fn with_bounded_extents(&mut self, allocation: Allocation) -> Allocation {
         self.local.insert(allocation.buffer.clone(), self.block_loops());
+        // The loops that fill it give its size.
+        if allocation.memory == Memory::GpuFragment {
+            return allocation;
+        }
         let constants: Option<Vec<_>> =
             allocation.extents.iter().map(|extent| self.cx.arith.constant_max(extent)).collect();
         let bytes = |extents: &[i64]| extents.iter().fold(allocation.ty.bytes() as i64, |a, b| a.saturating_mul(*b));

@@ -25,6 +25,11 @@ pub fn add_own_uses(stmt: &Stmt, seen: &mut ExprSet, found: &mut Uses) {
         Stmt::Store(store) => {
             found.insert(store.buffer.clone(), true);
         }
+        Stmt::Instruction(instruction) => {
+            for tile in &instruction.tiles {
+                found.entry(tile.clone()).or_default();
+            }
+        }
         Stmt::Prefetch { buffer, .. } => {
             found.entry(buffer.clone()).or_default();
         }

@@ -1,0 +1,62 @@
+//! What the threads of a CUDA kernel do together to multiply matrices. A *word* is a `uint32` that holds one element,
+//! or several narrow ones.
+
+use std::fmt;
+
+use crate::{Expr, MatrixInstruction, Symbol, Type};
+
+/// It binds `results` for the rest of its list, and is never moved. All the threads of a warp group must reach it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Instruction {
+    pub operation: Operation,
+    /// The arrays in shared memory that it reads. The first arguments are an offset into each.
+    pub tiles: Vec<Symbol>,
+    /// Scalars.
+    pub args: Vec<Expr>,
+    pub results: Vec<(Symbol, Type)>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Operation {
+    /// From the words of the left factor, those of the right, and the sums, gives the new sums.
+    Multiply { instruction: &'static MatrixInstruction, factors: [Type; 2] },
+    /// The same for a warp group, with the last one or two factors in `tiles`. Given no sums, it starts from zero. The
+    /// results may go only to the next of its kind until [`Operation::AwaitProducts`] has given them back.
+    StartProduct { instruction: &'static MatrixInstruction, factors: [Type; 2], shared: Vec<SharedFactor> },
+    /// Gives back its arguments, which a warp group's products may then use.
+    OfferRegisters,
+    /// Ends a group of products, and gives back its arguments once all but the last `pending` groups are done.
+    AwaitProducts { pending: u32 },
+    /// Lets warp groups see, after the next barrier, what this thread has put in shared memory.
+    PublishTiles,
+    /// Gives a word from each of four blocks of 8 rows by 16 bytes. Each lane has the offset of one row, and gets a
+    /// quarter of row `lane / 4`, or of that column if 16-bit elements are `transposed`.
+    LoadBlocks { element: Type, transposed: bool },
+    /// Rounds two `float32` values to a 16-bit type, and gives the word that has the first in its low half.
+    Pack(Type),
+}
+
+/// How a factor lies in shared memory: in panels whose rows have 32, 64 or 128 bytes. Within a row, the number of each
+/// 16 bytes is XORed with the low bits of its offset in units of 128 bytes, which spreads a column over all banks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SharedFactor {
+    pub row_bytes: u32,
+    pub panel_bytes: u32,
+    /// Whether the depth runs down, and not along the rows.
+    pub transposed: bool,
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Multiply { factors: [left, right], .. } => write!(f, "multiply {left} by {right}"),
+            Self::StartProduct { factors: [left, right], .. } => write!(f, "start multiplying {left} by {right}"),
+            Self::OfferRegisters => write!(f, "offer registers"),
+            Self::AwaitProducts { pending } => write!(f, "await products, but for {pending} groups"),
+            Self::PublishTiles => write!(f, "publish tiles"),
+            Self::LoadBlocks { transposed: false, .. } => write!(f, "load blocks"),
+            Self::LoadBlocks { transposed: true, .. } => write!(f, "load transposed blocks"),
+            Self::Pack(ty) => write!(f, "pack {ty}"),
+        }
+    }
+}
