@@ -194,6 +194,13 @@ class Func(_Specializable, FuncDirectives, Compilable, Source):
         totals, carry = self._handle.split_scan(old._node, outer._node, inner._node, term(size))
         return func_of(totals), func_of(carry)
 
+    def fuse_reductions(self, size: Value) -> list[Func]:
+        """Has a maximum that this Func uses, and the sums that depend on it, run in one pass over blocks of terms.
+
+        Gives the Func of all their results, and then that of the blocks of each.
+        """
+        return [func_of(made) for made in self._handle.fuse_reductions(term(size))]
+
     def record_steps(self) -> Func:
         """Has this result of `iterate` read a recurrence, which it gives, whose last dimension counts the steps."""
         return func_of(self._handle.record_steps())

@@ -309,3 +309,8 @@ def test_a_window_does_not_keep_what_was_computed_for_a_tail():
     partial.compute_at(total, hl.Var.outermost()).store_root()
     first.compute_at(out, x)
     same(computed(out, 9), 3 * np.arange(9) + 1)
+
+
+def test_a_task_prefetches_a_value_that_it_never_reads():
+    pair = define("pair", x, (x + 1, x + 2)).compute_root()
+    same(computed(define("out", x, x + pair[0][0]).parallel(x).prefetch(pair, x, x, 2), 4), [1, 2, 3, 4])

@@ -123,10 +123,8 @@ def test_a_product_of_a_product_and_a_reduction_of_its_rows():
     close(computed(two_layers(a, b, c), 40, 45), exact_product(hidden, c) / hidden.max(axis=1, initial=1)[:, None])
 
 
-def ptx(out, features, folder):
-    path = folder / "kernels"
-    out.compile_to({hl.OutputFileType.device_code: str(path)}, out.infer_arguments(), "f", hl.Target(f"host-cuda-{features}"))
-    return path.read_text()
+def compile_for(out, features, folder):
+    out.compile_to_object(str(folder / "f.o"), out.infer_arguments(), "f", hl.Target(f"host-cuda-{features}"))
 
 
 @pytest.mark.parametrize(
@@ -141,16 +139,18 @@ def ptx(out, features, folder):
         (F16, "cuda_capability_75", None),
     ],
 )
-def test_the_target_chooses_the_instruction(dtype, features, wanted, tmp_path):
+def test_the_target_chooses_the_instruction(dtype, features, wanted, tmp_path, monkeypatch, capfd):
     values = whole_numbers((64, 64), dtype)
-    code = ptx(product(values, values, (False, True)), features, tmp_path)
+    monkeypatch.setenv("KALLITYPE_DUMP", "kernels")
+    compile_for(product(values, values, (False, True)), features, tmp_path)
+    code = capfd.readouterr().err
     assert set(re.findall(r"\b(?:wgmma\.mma|mma)\S+", code)) == ({wanted} if wanted else set())
     assert ("cp.async" in code) == (features != "cuda_capability_75")
 
 
 def refused_on_cuda(out, folder, *words):
     with refusal(*words):
-        ptx(out, "cuda_capability_80", folder)
+        compile_for(out, "cuda_capability_80", folder)
 
 
 def test_what_threads_cannot_share_out_is_refused(tmp_path):

@@ -316,6 +316,12 @@ class Func : public Internal::Schedulable<Func>,
             Internal::call<std::vector<Func>>(here, kallitype_func_split_scan, handle, old, outer, inner, size);
         return {made[0], made[1]};
     }
+    /// Has a maximum that this Func uses, and the sums that depend on it, run in one pass over blocks of `size` terms.
+    /// Gives the Func of all their results, and then that of the blocks of each.
+    std::vector<Func> fuse_reductions(const Expr &size, Here here = Here::now()) const {
+        return Internal::call<std::vector<Func>>(here, kallitype_func_fuse_reductions, handle, size);
+    }
+
     /// Has this result of an iteration read a recurrence, which it gives, whose last dimension is time.
     Func record_steps(Here here = Here::now()) const {
         return Internal::call<Func>(here, kallitype_func_record_steps, handle);

@@ -42,6 +42,7 @@ mod search;
 mod sequences;
 mod stage_loops;
 mod tails;
+mod tensors;
 mod user_schedule;
 mod weights;
 mod writer;

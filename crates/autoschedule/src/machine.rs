@@ -47,6 +47,8 @@ pub struct Card {
     /// What they share: the second cache, and the memory's peak rate by their clock.
     pub l2_bytes: f64,
     pub memory_bytes_per_cycle: f64,
+    /// On CUDA, such as 86 for 8.6. With zero, only the target says which instructions there are.
+    pub capability: u32,
 }
 
 impl Caches {
@@ -84,6 +86,19 @@ impl Card {
         shared_bytes: 100.0 * KIB,
         l2_bytes: 16.0 * MIB,
         memory_bytes_per_cycle: 384.0,
+        capability: 0,
+    };
+
+    /// An H100, for a target that names its kind.
+    pub const HOPPER: Self = Self {
+        multiprocessors: 132.0,
+        resident_warps: 64.0,
+        resident_thread_blocks: 32.0,
+        registers: 65536.0,
+        shared_bytes: 228.0 * KIB,
+        l2_bytes: 50.0 * MIB,
+        memory_bytes_per_cycle: 1690.0,
+        capability: 90,
     };
 }
 

@@ -1,6 +1,6 @@
 //! What a caller can tell the scheduler.
 
-use kallitype_ir::{Arch, DeviceApi, Symbol, Target, Value};
+use kallitype_ir::{Arch, DeviceApi, Feature, Symbol, Target, Value};
 use rustc_hash::FxHashMap;
 
 use crate::machine::{Caches, Card, GpuLimits, Machine};
@@ -45,7 +45,8 @@ impl Options {
             _ => GpuLimits::SHADERS,
         });
         let runs_here = target.check_runs_here().is_ok();
-        let mut card = self.card.unwrap_or(Card::TYPICAL);
+        let is_hopper = target.has(Feature::CudaCapability90a);
+        let mut card = self.card.unwrap_or(if is_hopper { Card::HOPPER } else { Card::TYPICAL });
         let cores = match self.parallelism {
             Some(cores) => cores.max(1) as f64,
             None if gpu.is_some() => card.multiprocessors,

@@ -11,7 +11,7 @@ use crate::model::{Choice, Model, Prices};
 use crate::options::Options;
 use crate::user_schedule::UserSchedule;
 use crate::writer::Writer;
-use crate::{emit, factor, gpu, layouts, search, sequences};
+use crate::{emit, factor, gpu, layouts, search, sequences, tensors};
 
 /// A GPU has so many partial results that merging them is factored in turn.
 const GPU_FACTORING_ROUNDS: usize = 3;
@@ -66,6 +66,10 @@ impl<'a> Problem<'a> {
             graph = analyse(&writer.schedule, &user)?;
         }
         while has_rules && sequences::schedule_by_rule(&graph, &machine, &mut user, &mut writer)? {
+            graph = analyse(&writer.schedule, &user)?;
+        }
+        let rules = tensors::Rules { pipeline, machine: &machine, target, analyse: &analyse };
+        while has_rules && rules.schedule_one_kernel(&graph, &mut user, &mut writer)? {
             graph = analyse(&writer.schedule, &user)?;
         }
         let factoring_rounds = if machine.has_gpu() { GPU_FACTORING_ROUNDS } else { 1 };

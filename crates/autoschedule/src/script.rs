@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use kallitype_ir::Symbol;
+use kallitype_ir::{Memory, Symbol};
 use kallitype_lang::algorithm::{Func, Pipeline};
 use kallitype_lang::plan::{Domain, Tail};
 use kallitype_lang::schedule::{Applied, Directive, FuncSchedule, LoopLevel, LoopVar, Producer, Schedule};
@@ -246,6 +246,9 @@ impl<'a> Script<'a> {
             match &names[..] {
                 [] => self.text += &format!("{chain}{}\n", self.either("", ";")),
                 [name] => self.bind(name, value),
+                several if matches!(run[run.len() - 1].directive, Directive::FuseReductions { .. }) => {
+                    self.bind(&format!("[{}]", several.join(", ")), value)
+                }
                 several => self.bind(&format!("({})", several.join(", ")), value),
             }
         }
@@ -284,6 +287,8 @@ impl<'a> Script<'a> {
                 format!("{}, {number}", vars(&[var]))
             }
             D::SplitScan { cut, .. } => format!("{}, {}", vars(&[&cut.old, &cut.outer, &cut.inner]), cut.factor),
+            D::FuseReductions { size: number, .. } | D::RingBuffer(number) => number.to_string(),
+            D::StoreIn(Memory::GpuFragment) => self.either("hl.MemoryType.GPUFragment", "Memory::GpuFragment").into(),
             D::Skew { inner, outer, factor } => format!("{}, {factor}", vars(&[inner, outer])),
             D::Reorder(all) | D::ReorderStorage(all) => self.list(func, all),
             D::Gpu { blocks, threads, .. } => self.list(func, if blocks.is_empty() { threads } else { blocks }),

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::Rule;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct UserSchedule {
     rules: FxHashMap<Symbol, Rule>,
     /// The Funcs that have a directive about their storage.

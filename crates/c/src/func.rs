@@ -119,6 +119,10 @@ functions!(
         func.split_scan([old, outer, inner], &size, caller)
     }
 
+    fn kallitype_func_fuse_reductions(caller: Program, func: Func, size: Operand) -> Result<Vec<Func>> {
+        func.fuse_reductions(&size, caller)
+    }
+
     fn kallitype_func_record_steps(caller: Program, func: Func) -> Result<Func> {
         func.record_steps(caller)
     }

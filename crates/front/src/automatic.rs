@@ -168,6 +168,7 @@ pub fn card_for(target: &Target) -> Option<Card> {
         shared_bytes: resources.shared_bytes.into(),
         l2_bytes: resources.l2_bytes.into(),
         memory_bytes_per_cycle: resources.memory_bytes_per_cycle,
+        capability: device.info().version.0 * 10 + device.info().version.1,
     })
 }
 

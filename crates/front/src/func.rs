@@ -129,6 +129,12 @@ impl Func {
         Ok(Attached.split_scan(&self.0, cut, caller.location())?.into_iter().map(Self).collect())
     }
 
+    /// Has a maximum that this Func uses, and the sums that depend on it, run in one pass over blocks of `size` terms.
+    pub fn fuse_reductions(&self, size: &Operand, caller: impl Caller) -> Result<Vec<Self>> {
+        let made = Attached.fuse_reductions(&self.0, literal::count(size, caller)?, caller.location())?;
+        Ok(made.into_iter().map(Self).collect())
+    }
+
     /// Has this result of an iteration read a recurrence, which it gives, whose last dimension counts the steps.
     pub fn record_steps(&self, caller: impl Caller) -> Result<Self> {
         Attached.record_steps(&self.0, caller.location()).map(Self)

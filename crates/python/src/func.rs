@@ -127,6 +127,10 @@ impl Func {
         Ok(made.into_iter().map(Self).collect())
     }
 
+    fn fuse_reductions(&self, size: Term) -> Result<Vec<Self>> {
+        Ok(self.0.fuse_reductions(&size.0, Interpreter)?.into_iter().map(Self).collect())
+    }
+
     fn record_steps(&self) -> Result<Self> {
         Ok(Self(self.0.record_steps(Interpreter)?))
     }

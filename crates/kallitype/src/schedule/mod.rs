@@ -277,6 +277,19 @@ impl Stage<'_> {
         (Func(made.clone().map(|made| made[0].clone())), Func(made.map(|made| made[1].clone())))
     }
 
+    /// Has a maximum that this Func uses, and the sums that depend on it, run in one pass over blocks of `size` terms.
+    /// Gives the Func of all their results, and then that of the blocks of each, which must be `N` in all.
+    #[track_caller]
+    pub fn fuse_reductions<const N: usize>(&mut self, size: i32) -> [Func; N] {
+        let location = Location::caller();
+        let made = self.change(|schedule, func, _| {
+            let made = schedule.fuse_reductions(func, ir::Expr::int(ir::Type::I32, size), location.clone());
+            let miscounted = |made: Vec<_>| ir::error!(Schedule, "fuse_reductions gives {} Funcs, not {N}", made.len());
+            made.and_then(|made| <[_; N]>::try_from(made).map_err(|made| miscounted(made).at(&location))).blame()
+        });
+        std::array::from_fn(|at| Func(made.clone().map(|made| made[at].clone())))
+    }
+
     /// Has this result of [`Steps`](crate::Steps) read a recurrence, which it gives, whose last dimension is time.
     #[track_caller]
     pub fn record_steps(&mut self) -> Func {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use kallitype_ir::{Expr, Location, Op, Result, Symbol, error};
 
 use super::apply::{dimension, folded, small_constant};
+use super::dependent::Group;
+use super::online::fuse;
 use super::rfactor::Update;
 use super::source::listed;
 use super::split_scan::split_scan;
@@ -102,6 +104,13 @@ pub trait Schedules {
         let directive = Directive::SplitScan { cut, totals, carry };
         restore(self, &func.into(), Applied { stage: StagePath::PURE, directive, location })
     }
+
+    /// Has a maximum that `func` uses, and the sums that depend on it, run in one pass over blocks of `size` terms. Gives
+    /// the Func that has all their results, and then that of the blocks of each.
+    fn fuse_reductions(&mut self, func: &Func, size: Expr, location: Location) -> Result<Vec<Func>> {
+        let directive = Directive::FuseReductions { size, made: Vec::new() };
+        make_fused(self, func, Applied { stage: StagePath::PURE, directive, location })
+    }
 }
 
 fn make_wrapper(
@@ -181,6 +190,9 @@ fn make_clone(
         func.freeze();
         if own.log.iter().any(|earlier| matches!(earlier.directive, Directive::SplitScan { .. })) {
             return Err(error!(Schedule, "clone {} before its scan is split", func.name()));
+        }
+        if own.log.iter().any(|earlier| matches!(earlier.directive, Directive::FuseReductions { .. })) {
+            return Err(error!(Schedule, "clone {} before its reductions are fused", func.name()));
         }
         if own.body(func)?.iteration.is_some() || func.body()?.iteration.is_some() {
             return Err(error!(
@@ -272,6 +284,36 @@ fn make_blocks(schedules: &mut (impl Schedules + ?Sized), func: &Func, mut appli
     Ok(made)
 }
 
+/// A directive that names no Funcs yet gets new symbols for them.
+fn make_fused(schedules: &mut (impl Schedules + ?Sized), func: &Func, applied: Applied) -> Result<Vec<Func>> {
+    let Directive::FuseReductions { size, made: names } = &applied.directive else {
+        return Err(error!(Internal, "{} fuses no reductions", applied.directive));
+    };
+    let location = &applied.location;
+    let mut made = Vec::new();
+    make_derived(schedules, func, &applied, |own| {
+        let size = folded(size, func);
+        let group = Group::used_by(&*own.body(func)?).ok_or_else(|| {
+            error!(
+                Schedule,
+                "{} uses no sum over exp(score - peak), where peak is the maximum of the same scores",
+                func.name()
+            )
+        })?;
+        let mut names = names.clone();
+        if names.len() != group.members.len() + 1 {
+            names = vec![Symbol::unique(&format!("{}_fused", func.name()))];
+            names.extend(group.members.iter().map(|it| Symbol::unique(&format!("{}_block", it.reduction.func))));
+        }
+        let fused = fuse(&group, small_constant(&size, "size of a block")?, &names, location)?;
+        own.restate(func, fused.own)?;
+        made.extend(names.iter().zip(fused.made).map(|(name, body)| func.add_member(name, body, location.clone())));
+        own.record(Applied { directive: Directive::FuseReductions { size, made: names }, ..applied.clone() });
+        Ok(Derived { func: func.clone(), schedule: None })
+    })?;
+    Ok(made)
+}
+
 /// Gives a directive in which the Funcs that it makes have their symbols already, and gives those Funcs.
 pub(crate) fn restore(schedules: &mut (impl Schedules + ?Sized), of: &Producer, applied: Applied) -> Result<Vec<Func>> {
     let made = match (of, applied.directive.clone()) {
@@ -283,6 +325,7 @@ pub(crate) fn restore(schedules: &mut (impl Schedules + ?Sized), of: &Producer, 
         (Producer::Func(func), Directive::TileSteps { .. } | Directive::RecordSteps { .. }) => {
             Some(make_steps(schedules, func, applied)?)
         }
+        (Producer::Func(func), Directive::FuseReductions { .. }) => return make_fused(schedules, func, applied),
         (Producer::Func(func), Directive::SplitScan { .. }) => return make_blocks(schedules, func, applied),
         (Producer::Func(func), directive) => {
             schedules.apply(func, &applied.stage, directive, applied.location).map(|()| None)?

@@ -68,6 +68,7 @@ impl Directive {
             | Self::RecordSteps { history: made }
             | Self::Rfactor { intermediate: made, .. } => vec![made],
             Self::SplitScan { totals, carry, .. } => vec![totals, carry],
+            Self::FuseReductions { made, .. } => made.iter().collect(),
             _ => Vec::new(),
         }
     }

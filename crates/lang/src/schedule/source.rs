@@ -50,6 +50,7 @@ macro_rules! define_as_call {
                 Directive::SplitScan { cut: Cut { old, outer, inner, factor }, .. } => {
                     Call::new("split_scan").with(old).with(outer).with(inner).with(factor)
                 }
+                Directive::FuseReductions { size, .. } => Call::new("fuse_reductions").with(size),
                 Directive::RecordSteps { .. } => Call::new("record_steps"),
                 Directive::In { consumers, .. } => Call::new("in_").with(consumers),
                 Directive::CloneIn { consumers, .. } => Call::new("clone_in").with(consumers),

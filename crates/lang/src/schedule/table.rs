@@ -252,6 +252,8 @@ macro_rules! directive_table {
         50 Func TileSteps { var: LoopVar, count: Expr, steps: Symbol } []
         51 Func RecordSteps { history: Symbol } []
         52 Func SplitScan { cut: Cut, totals: Symbol, carry: Symbol } []
+        /// `made` has the Func of all the results, and then that of the blocks of each reduction.
+        53 Func FuseReductions { size: Expr, made: Vec<Symbol> } []
     }};
 }
 

@@ -63,6 +63,7 @@ impl Uses<'_> {
         for stmt in body {
             match stmt {
                 Stmt::Free(buffer) if buffer == self.buffer => break,
+                Stmt::Prefetch { buffer, .. } if buffer == self.buffer && in_task => return None,
                 Stmt::Store(store) if store.buffer == *self.buffer => {
                     let offset = store.index.first().filter(|_| store.mode == StoreMode::Plain && !in_task)?;
                     self.stores

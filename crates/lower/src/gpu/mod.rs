@@ -22,6 +22,7 @@ mod memory;
 mod outer_loops;
 mod ownership;
 mod parameters;
+mod reductions;
 mod rings;
 mod runs;
 mod shared;

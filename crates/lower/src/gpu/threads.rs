@@ -20,7 +20,7 @@ use super::grid::{Grid, Level};
 use super::memory::Lifted;
 use super::survey::Survey;
 use super::unify::unify_loops;
-use super::{ahead, barriers, copies, failures, fragments, guards, memory, rings, tails, waves};
+use super::{ahead, barriers, copies, failures, fragments, guards, memory, reductions, rings, tails, waves};
 use crate::context::Context;
 use crate::walk::{any_stmt, is_gpu_loop};
 
@@ -115,9 +115,10 @@ struct Arranged {
 
 /// Where data decides which threads run, they cannot all meet at a shuffle, but they can use shared memory.
 fn arrange_with_shuffles_if_possible(cx: &mut Context, grid: &Grid, body: Vec<Stmt>) -> Result<Arranged> {
-    if grid.has_lanes && grid.api == DeviceApi::Cuda {
+    let mut reduced = body.clone();
+    if grid.api == DeviceApi::Cuda && (reductions::reduce_across_threads(cx, grid, &mut reduced) || grid.has_lanes) {
         let mark = cx.arith.mark();
-        let with_shuffles = arrange(cx, grid, body.clone(), true);
+        let with_shuffles = arrange(cx, grid, reduced, grid.has_lanes);
         cx.arith.rewind(mark);
         if with_shuffles.is_ok() {
             return with_shuffles;

@@ -73,6 +73,16 @@ impl Block<'_> {
         let accumulation = nest.accumulation().and_then(|(op, term)| Some((Combiner::of(op, term.ty())?, term)));
         let (combiner, term) =
             accumulation.filter(|_| !self.cx.arith.is_strict()).ok_or_else(|| misplaced(self.cx, nest, target))?;
+        // Scaling keeps the order, so it can come last, and then fuse with whatever else is done to the terms.
+        let (term, scale) = match term.parts() {
+            (Op::Mul, [term, scale])
+                if combiner == Combiner::Maximum && scale.as_float().is_some_and(|it| it.is_normal() && it > 0.0) =>
+            {
+                (term, Some(scale))
+            }
+            _ => (term, None),
+        };
+        let scaled = |total: Expr| scale.iter().fold(total, |total, scale| Expr::binary(Op::Mul, &total, scale));
         let combine = |a: &Expr, b: &Expr| Expr::binary(combiner.op(), a, b);
         let identity = combiner.identity(term.ty());
         let limits = [sides[1].limits(), self.unmet_limits(nest)].concat();
@@ -91,7 +101,7 @@ impl Block<'_> {
                     body.extend(under(condition, vec![self.assign(target, *own, value)]));
                 }
                 let total = self.across_lanes(old, combiner, &mut body);
-                body.push(self.assign(target, row[0], combine(&kept, &total)));
+                body.push(self.assign(target, row[0], combine(&kept, &scaled(total))));
                 continue;
             }
             for own in row {
@@ -104,7 +114,7 @@ impl Block<'_> {
                     terms.chunks(2).map(|pair| pair[1..].iter().fold(pair[0].clone(), |a, b| combine(&a, b))).collect();
             }
             let total = self.across_lanes(terms.remove(0), combiner, &mut body);
-            body.push(self.assign(target, row[0], combine(&old, &total)));
+            body.push(self.assign(target, row[0], combine(&old, &scaled(total))));
         }
         Ok(self.unless_empty(nest, body))
     }

@@ -82,7 +82,7 @@ impl Block<'_> {
 
     /// An instruction takes 32 bytes of each row.
     fn padded_depth(&self, product: &Product) -> Span {
-        let types = product.instruction(self.cx, self.api).map_or([product.sum; 2], |(_, types)| types);
+        let types = product.instruction(self.cx, self.api).map_or(product.types(), |(_, types)| types);
         let bytes = types.iter().map(|ty| ty.bytes() as i64).min().unwrap_or(1);
         Span::of(
             product.depth.iter().cloned(),
@@ -102,7 +102,7 @@ impl Block<'_> {
     ) -> Option<Multiplication> {
         let Oriented { product, rows, columns, depth } = self.oriented(nest)?;
         let found = product.instruction(self.cx, self.api).filter(|(it, _)| depth.size % i64::from(it.depth) == 0);
-        let (instruction, types) = (found.map(|(it, _)| it), found.map_or([product.sum; 2], |(_, types)| types));
+        let (instruction, types) = (found.map(|(it, _)| it), found.map_or(product.types(), |(_, types)| types));
         let is_made_here = self.axes.reads_locals(&product.factors[0]);
         let stays = is_made_here && instruction.is_some_and(|it| it.left.lane_bits == self.layout.of_warp.lane_bits);
 

@@ -13,6 +13,8 @@ use crate::exprs::{all_of, index_var};
 
 /// The most that one instruction of a warp group takes.
 const MOST_GROUP_COLUMNS: i64 = 256;
+/// Without an instruction, a loop takes so much of the depth at a time, which one load can fetch.
+const STEPS_IN_A_TURN: i64 = 4;
 
 /// How a product stands to the code around it.
 #[derive(Clone, Copy, Default)]
@@ -210,13 +212,11 @@ impl Block<'_> {
         self.issue(operation, Operands { places, values: Vec::new() }, &[Type::U32; 4], out)
     }
 
-    /// Each turn of its loop takes one chunk of the depth.
     fn by_threads(&mut self, job: &Job<'_>, out: &mut Vec<Stmt>) {
-        let Job { nest, oriented: Oriented { columns, depth, .. }, factors } = job;
+        let Job { nest, oriented: Oriented { product, columns, depth, .. }, factors } = job;
         let left = factors.left.as_ref().expect("only an instruction takes it from registers");
-        let chunk = left.tile.chunk_len();
         let turn = self.cx.symbols.fresh("turn");
-        let [begin, end] = [0, depth.size / chunk].map(Expr::index);
+        let [begin, end] = [0, depth.size / STEPS_IN_A_TURN].map(Expr::index);
         let mark = self.cx.arith.mark();
         self.cx.arith.assume_loop(&turn, &begin, &end);
         let rows = self.layout.own_rows();
@@ -224,11 +224,11 @@ impl Block<'_> {
         let mut body = Vec::new();
         let lefts = self.load_chunks(left, &rows, 0, &turn, &mut body);
         let rights = self.load_chunks(&factors.right, &own_columns, 1, &turn, &mut body);
-        for step in 0..chunk as usize {
+        for step in 0..STEPS_IN_A_TURN as usize {
             for (row, left) in rows.iter().zip(&lefts) {
                 for (column, right) in own_columns.iter().zip(&rights) {
                     let own = Cell { row: *row, column: *column };
-                    let term = Expr::binary(Op::Mul, &left[step], &right[step]);
+                    let term = Expr::binary(Op::Mul, &left[step].cast(product.sum), &right[step].cast(product.sum));
                     body.push(self.assign(
                         nest.target(),
                         own,
@@ -241,7 +241,7 @@ impl Block<'_> {
         out.push(Stmt::serial(&turn, &begin, &end, body));
     }
 
-    /// For each of the thread's rows (`side` 0) or columns (1), a chunk of a factor's values.
+    /// For each of the thread's rows (`side` 0) or columns (1), a factor's values in one turn.
     fn load_chunks(
         &mut self,
         staged: &Staged,
@@ -251,13 +251,12 @@ impl Block<'_> {
         out: &mut Vec<Stmt>,
     ) -> Vec<Vec<Expr>> {
         let first = self.layout.place(&mut self.cx.arith, Cell::default())[side].clone();
-        let chunk = staged.tile.chunk_len();
         let mut all = Vec::new();
         for position in own {
             let mut values = Vec::new();
-            for step in 0..chunk {
+            for step in 0..STEPS_IN_A_TURN {
                 let [across, down] =
-                    staged.position(offset(&first, *position), offset(&scale(&index_var(turn), chunk), step));
+                    staged.position(offset(&first, *position), offset(&scale(&index_var(turn), STEPS_IN_A_TURN), step));
                 let value = staged.tile.read(&mut self.cx.arith, &staged.slot, &across, &down);
                 values.push(self.bind(value, out));
             }

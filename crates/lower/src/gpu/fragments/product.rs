@@ -1,6 +1,6 @@
 //! Recognises a nest that adds a product of two matrices to a third.
 
-use kallitype_arith::Linear;
+use kallitype_arith::{Linear, matrix_factors};
 use kallitype_ir::{DeviceApi, Expr, MatrixInstruction, Op, Symbol, Type};
 
 use super::nest::{Counter, Nest};
@@ -23,56 +23,22 @@ impl Product {
         let moves = |expr: &Expr, counter: &Counter| expr.mentions(&counter.var);
         // A zero in place of one factor would not hide a NaN in the other.
         let is_on_depth = |condition: &Expr| !pure.iter().any(|counter| moves(condition, counter));
-        if depth.is_empty() || term.is_strict() || !nest.conditions.iter().all(is_on_depth) {
+        if depth.is_empty() || !nest.conditions.iter().all(is_on_depth) {
             return None;
         }
 
-        let mut rest = multiplicands(term);
-        let first = rest.iter().position(|part| pure.iter().any(|counter| moves(part, counter)))?;
-        let mut joined = vec![rest.remove(first)];
-        let shares = |a: &Expr, b: &Expr| pure.iter().any(|counter| moves(a, counter) && moves(b, counter));
-        while let Some(at) = rest.iter().position(|part| joined.iter().any(|other| shares(part, other))) {
-            joined.push(rest.remove(at));
-        }
-        let [a, b] = [joined, rest].map(|parts| parts.into_iter().reduce(|a, b| Expr::binary(Op::Mul, &a, &b)));
-        let factors = [narrowed(&a?), narrowed(&b?)];
-        let has_two_sides = factors.iter().all(|factor| pure.iter().any(|counter| moves(factor, counter)));
-        has_two_sides.then_some(Self { factors, depth, sum: term.ty() })
+        let vars: Vec<Symbol> = pure.into_iter().map(|counter| counter.var).collect();
+        Some(Self { factors: matrix_factors(term, &vars)?, depth, sum: term.ty() })
+    }
+
+    pub fn types(&self) -> [Type; 2] {
+        self.factors.each_ref().map(Expr::ty)
     }
 
     /// The instruction that takes it, and the types that that wants the factors in.
     pub fn instruction(&self, cx: &Context, api: DeviceApi) -> Option<(&'static MatrixInstruction, [Type; 2])> {
-        let types = self.factors.each_ref().map(Expr::ty);
+        let types = self.types();
         cx.module.target.matrix_instruction(types, self.sum).filter(|_| api == DeviceApi::Cuda && !cx.arith.is_strict())
-    }
-}
-
-fn multiplicands(term: &Expr) -> Vec<Expr> {
-    match term.parts() {
-        (Op::Mul, parts) if !term.is_strict() => parts.iter().flat_map(multiplicands).collect(),
-        _ => vec![term.clone()],
-    }
-}
-
-/// The same value, without the conversions that only widen it.
-fn narrowed(value: &Expr) -> Expr {
-    match value.parts() {
-        (Op::Cast, [inner])
-            if !inner.ty().is_index() && !inner.ty().is_bool() && value.ty().holds_all_of(inner.ty()) =>
-        {
-            narrowed(inner)
-        }
-        (Op::Select, [condition, a, b]) => {
-            let [a, b] = [a, b].map(narrowed);
-            let ty = if a.is_const() { b.ty() } else { a.ty() };
-            let exactly = |side: &Expr| {
-                let converted = side.cast(ty);
-                let converted = converted.fold().unwrap_or(converted);
-                (side.ty() == ty || converted.cast(side.ty()).fold().as_ref() == Some(side)).then_some(converted)
-            };
-            exactly(&a).zip(exactly(&b)).map_or(value.clone(), |(a, b)| Expr::select(condition, &a, &b))
-        }
-        _ => value.clone(),
     }
 }
 

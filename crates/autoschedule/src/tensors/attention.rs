@@ -1,0 +1,172 @@
+//! A product, a softmax of its rows, and sums that are weighted by that, in one pass over blocks of keys.
+
+use kallitype_ir::{Expr, Issuer, Op, Result};
+use kallitype_lang::algorithm::{Func, calls_in};
+use kallitype_lang::schedule::{LoopLevel, LoopVar, Schedules};
+
+use super::formulas::{callers, calls_to, can_move, is_pure, term_of, written_out};
+use super::fusion::{Fusion, fusions};
+use super::kernel::{Kernel, func_of};
+use super::products::{Product, extents_of};
+use super::tiles::shared_out;
+use crate::analysis::{Graph, Node, NodeId, ceil_div};
+use crate::machine::KIB;
+use crate::writer::{int, loop_of};
+
+/// The most values that each query has, or gets, at once.
+const MOST_DEPTH: i64 = 256;
+const MOST_WIDTH: i64 = 128;
+const MIN_QUERIES: i64 = 8;
+
+/// The scores that a maximum is taken of.
+struct Scores {
+    /// The sum that they are made from, and the pure Funcs on the way from that.
+    id: NodeId,
+    between: Vec<NodeId>,
+    product: Product,
+    /// The dimensions of the maximum that are rows of that product.
+    rows: Vec<usize>,
+}
+
+impl Scores {
+    fn of(kernel: &Kernel<'_>, graph: &Graph, peak: NodeId) -> Option<Self> {
+        let node = &graph.nodes[peak];
+        let (Op::Maximum, term) = term_of(node)? else { return None };
+        let key = &node.stages[1].definition.iterators[node.stages[1].reductions().next()?].symbol;
+        let is_formula = |id: NodeId| is_pure(graph, &kernel.user, id) && can_move(&graph.nodes[id]);
+        let term = written_out(graph, term, &is_formula);
+        let (id, product) = calls_in([&term])
+            .iter()
+            .map(|it| graph.node_of(it))
+            .find_map(|id| Some((id, Product::of(kernel, graph, id)?)))?;
+        let [call] = &calls_to(&term, func_of(&graph.nodes[id]).symbol())[..] else { return None };
+        let own_dim = |at: &Expr| node.args.iter().position(|arg| Some(arg) == at.as_var());
+        let is_keys = |side: &Vec<usize>| matches!(side[..], [only] if call.args()[only].mentions(key));
+        let rows = &product.sides[1 - product.sides.iter().position(is_keys)?];
+        let rows = rows.iter().map(|dim| own_dim(&call.args()[*dim])).collect::<Option<_>>()?;
+        let is_plain = call.args().iter().filter(|at| own_dim(at).is_none()).count() == 1;
+
+        let mut between = Vec::new();
+        let mut pending = callers(graph, id);
+        while let Some(caller) = pending.pop() {
+            if is_formula(caller) && !between.contains(&caller) {
+                between.push(caller);
+                pending.extend(callers(graph, caller));
+            }
+        }
+        (is_plain && can_move(&graph.nodes[id])).then_some(Self { id, between, product, rows })
+    }
+}
+
+/// How many queries a block takes, and how many keys at a time.
+struct Sizes {
+    queries: i64,
+    keys: i64,
+    slots: i64,
+}
+
+pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, peak: NodeId) -> Result<bool> {
+    let Some(scores) = Scores::of(kernel, graph, peak) else { return Ok(false) };
+    let node = &graph.nodes[peak];
+    let depth: i64 = scores.product.depth_extents(&graph.nodes[scores.id]).into_iter().fold(1, i64::saturating_mul);
+    if depth > MOST_DEPTH || extents_of(node, &scores.rows).into_iter().fold(1, i64::saturating_mul) < MIN_QUERIES {
+        return Ok(false);
+    }
+    let sizes = Sizes::choose(kernel, node, &scores, depth);
+    let joins = |id: NodeId| term_of(&graph.nodes[id]).is_some();
+    let is_open = |id: NodeId| super::formulas::is_reduction(graph, &kernel.user, id) && joins(id);
+    for reader in fusions(graph, &kernel.user, peak, &is_open) {
+        let mut writer = kernel.writer.clone();
+        let location = writer.location.clone();
+        let Ok(made) = writer.schedule.fuse_reductions(func_of(&graph.nodes[reader.host]), int(sizes.keys), location)
+        else {
+            continue;
+        };
+        let restated = (kernel.rules.analyse)(&writer.schedule, &kernel.user)?;
+        if !restated.nodes.iter().any(|it| it.func().is_some_and(|func| func.symbol() == func_of(node).symbol())) {
+            kernel.writer = writer;
+            return write(kernel, &restated, &made, &sizes);
+        }
+    }
+    Ok(false)
+}
+
+impl Sizes {
+    fn choose(kernel: &Kernel<'_>, peak: &Node, scores: &Scores, depth: i64) -> Self {
+        let card = &kernel.rules.machine.card;
+        let all_queries: f64 = crate::analysis::points(&peak.region);
+        let rows: i64 = extents_of(peak, &scores.rows).into_iter().fold(1, i64::saturating_mul);
+        let is_many = rows > 64 && all_queries >= 128.0 * card.multiprocessors;
+        let queries = if is_many { 128 } else { 64 };
+        let row_bytes = (depth.unsigned_abs().next_power_of_two() as i64 * scores.product.factor_bytes) as f64;
+        let fits = |keys: &i64| (queries + 4 * keys) as f64 * row_bytes + 8.0 * KIB <= card.shared_bytes / 2.0;
+        let most = if scores.product.issuer == Some(Issuer::WarpGroup) { 64 } else { 32 };
+        Self { queries, keys: [most, 32].into_iter().find(fits).unwrap_or(16), slots: 2 }
+    }
+}
+
+/// `made` is what `fuse_reductions` gave.
+fn write(kernel: &mut Kernel<'_>, graph: &Graph, made: &[Func], sizes: &Sizes) -> Result<bool> {
+    let ids: Vec<NodeId> = made.iter().map(|func| graph.node_of(func.symbol())).collect();
+    let (fused, blocks) = (&graph.nodes[ids[0]], &ids[1..]);
+    let Some(scores) = Scores::of(kernel, graph, blocks[0]) else { return Ok(false) };
+    let is_inside = |id: &NodeId| blocks.contains(id) || scores.between.contains(id);
+    let is_private = scores.between.iter().chain([&scores.id]).all(|id| callers(graph, *id).iter().all(is_inside));
+    let mut hosts = fusions(graph, &kernel.user, ids[0], &|_| false).into_iter().rev();
+    let found = hosts.find_map(|it| it.dims_of(graph, made[0].symbol()).map(|dims| (it, dims)));
+    let (Some((Fusion { host, mut inside }, dims)), true) = (found, is_private) else { return Ok(false) };
+
+    // The call to the peak of a block tells which of the fused dimensions are its.
+    let update = &fused.stages[1];
+    let call = calls_to(&update.definition.values[0], made[1].symbol()).remove(0);
+    let peak_dims: Vec<usize> =
+        call.args().iter().filter_map(|at| fused.args.iter().position(|arg| Some(arg) == at.as_var())).collect();
+    let rows: Vec<usize> = scores.rows.iter().map(|dim| peak_dims[*dim]).collect();
+    let columns: Vec<usize> = (0..fused.rank()).filter(|dim| !peak_dims.contains(dim)).collect();
+    let has_rows_on_the_right = |id: &NodeId| {
+        let product = Product::of(kernel, graph, *id);
+        graph.nodes[*id].rank() > peak_dims.len() + 1 && product.is_none()
+    };
+    if blocks.iter().any(has_rows_on_the_right) {
+        return Ok(false);
+    }
+    let width: i64 = extents_of(fused, &columns).into_iter().fold(1, i64::saturating_mul);
+    let width = (ceil_div(width, ceil_div(width, MOST_WIDTH)).unsigned_abs().next_power_of_two() as i64).max(16);
+    let (column_parts, _) = shared_out(&extents_of(fused, &columns), width);
+    let (row_parts, _) = shared_out(&extents_of(fused, &rows), sizes.queries);
+    let tiled = rows.iter().zip(row_parts).chain(columns.iter().zip(column_parts)).map(|(dim, side)| (*dim, side));
+    let others = peak_dims.iter().filter(|dim| !rows.contains(dim)).map(|dim| (*dim, 1));
+    let host_node = &graph.nodes[host];
+    let sides: Vec<(LoopVar, i64)> = tiled.chain(others).map(|(dim, side)| (host_node.var(dims[dim]), side)).collect();
+    kernel.at_root(host_node)?;
+    let block = kernel.tile_host(func_of(host_node), 0, &sides)?;
+
+    inside.extend(blocks.iter().chain(&scores.between).chain([&scores.id]));
+    kernel.settle(graph, &Fusion { host, inside });
+    kernel.keep(func_of(host_node), format!("one kernel, with a block for each {} queries", sizes.queries));
+    kernel.as_fragment(fused, LoopLevel::at(func_of(host_node).symbol(), block), None)?;
+    let step = loop_of(update, update.reductions().next().expect("it goes through the blocks"));
+    let pure: Vec<LoopVar> = (0..fused.rank()).map(|dim| fused.var(dim)).collect();
+    kernel.stage(fused, 1).reorder(&[&pure, std::slice::from_ref(&step)])?;
+    kernel.keep(&made[0], format!("the peak and the sums so far, corrected after each {} keys", sizes.keys));
+
+    let level = LoopLevel::at(made[0].symbol(), step);
+    for node in blocks.iter().map(|id| &graph.nodes[*id]) {
+        kernel.as_fragment(node, level.clone(), None)?;
+        kernel.stage(node, 1).apply(kallitype_lang::schedule::Directive::Unscheduled)?;
+        kernel.keep(func_of(node), "over one block of keys".into());
+    }
+    let node = &graph.nodes[scores.id];
+    let extents = scores.product.depth_extents(node);
+    let whole = |extent: i64| {
+        ceil_div(extent, if extents.len() == 1 { 16 } else { 1 }) * if extents.len() == 1 { 16 } else { 1 }
+    };
+    let depth: Vec<_> = scores.product.depth.iter().copied().zip(extents.iter().copied().map(whole)).collect();
+    kernel.as_fragment(node, level, Some(sizes.slots))?;
+    kernel.split_depth(node, &depth)?;
+    for (var, _) in depth {
+        kernel.expect_length(graph, node, var)?;
+    }
+    kernel.keep(func_of(node), "the scores of one block of keys, which never leave the registers".into());
+    Ok(true)
+}

@@ -1,0 +1,131 @@
+//! Definitions as formulas, with the pure Funcs that they call written out.
+
+use kallitype_ir::{Expr, ExprSet, Op, Symbol, Type, deep};
+
+use crate::analysis::{Graph, Node, NodeId, Rule, Stage};
+use crate::user_schedule::UserSchedule;
+
+/// A Func that reads only inputs is computed where it is used if it is no larger than this, written out.
+const MAX_CHEAP_READS: usize = 3;
+const MAX_CHEAP_OPERATIONS: usize = 12;
+
+/// Whether nothing has scheduled a Func, and it is a formula of others.
+pub fn is_pure(graph: &Graph, user: &UserSchedule, id: NodeId) -> bool {
+    let node = &graph.nodes[id];
+    is_open(node, user) && node.stages.len() == 1 && !node.has_updates()
+}
+
+/// Whether nothing has scheduled it, and it has one update, which combines terms into each of its points.
+pub fn is_reduction(graph: &Graph, user: &UserSchedule, id: NodeId) -> bool {
+    let node = &graph.nodes[id];
+    let [start, update] = &node.stages[..] else { return false };
+    is_open(node, user)
+        && update.definition.site == start.definition.site
+        && update.reductions().next().is_some()
+        && !update.is_uneven()
+        && !start.stores_nothing()
+}
+
+fn is_open(node: &Node, user: &UserSchedule) -> bool {
+    let is_unscheduled =
+        node.func().is_some_and(|func| !user.has_loops(func.symbol()) && !user.is_placed(func.symbol()));
+    is_unscheduled && node.rule < Rule::Serial && !node.is_state && node.repeats <= 1.0 && !node.is_sparse
+}
+
+/// Whether it may be computed inside another's kernel.
+pub fn can_move(node: &Node) -> bool {
+    node.rule <= Rule::Stored && !node.is_output
+}
+
+/// The operation of a reduction's update, and what it combines with the old value.
+pub fn term_of(node: &Node) -> Option<(&Op, &Expr)> {
+    let own = node.func()?.symbol();
+    let [value] = &node.stages[1].definition.values[..] else { return None };
+    let is_old = |expr: &Expr| expr.op().symbol() == Some(own) && expr.args() == node.stages[1].definition.site;
+    match value.args() {
+        [old, term] | [term, old] if is_old(old) && calls_to(term, own).is_empty() && !value.is_strict() => {
+            Some((value.op(), term))
+        }
+        _ => None,
+    }
+}
+
+/// `expr`, with the definitions of the pure Funcs that `inlines` picks in place of their calls.
+pub fn written_out(graph: &Graph, expr: &Expr, inlines: &dyn Fn(NodeId) -> bool) -> Expr {
+    expr.rewrite(|call| {
+        let Op::Call { callee, value } = call.op() else { return call };
+        let id = graph.node_of(callee);
+        if !inlines(id) {
+            return call;
+        }
+        let node = &graph.nodes[id];
+        let own = deep(|| written_out(graph, &node.stages[0].definition.values[*value as usize], inlines));
+        own.substitute(&node.args.iter().cloned().zip(call.args().iter().cloned()).collect())
+    })
+}
+
+/// Whether a Func costs little more than reading it would, as a boundary condition or a conversion of an input does.
+pub fn is_cheap(graph: &Graph, user: &UserSchedule, id: NodeId) -> bool {
+    let mut budget = MAX_CHEAP_OPERATIONS;
+    let mut pending = vec![id];
+    let mut reads = 0;
+    while let Some(id) = pending.pop() {
+        let node = &graph.nodes[id];
+        if node.is_input() {
+            reads += 1;
+            continue;
+        }
+        let is_formula = node.rule == Rule::Inline || is_pure(graph, user, id) && can_move(node);
+        let Some(left) = budget.checked_sub(1 + operations(node)).filter(|_| is_formula && node.stages.len() == 1)
+        else {
+            return false;
+        };
+        budget = left;
+        pending.extend(callees(graph, &node.stages[0]));
+    }
+    reads <= MAX_CHEAP_READS
+}
+
+/// Those on values, and not on coordinates.
+fn operations(node: &Node) -> usize {
+    let mut count = 0;
+    let mut seen = ExprSet::default();
+    for value in &node.stages[0].definition.values {
+        value.visit_unseen(&mut seen, |part| {
+            let is_arithmetic = !part.args().is_empty() && !matches!(part.op(), Op::Call { .. } | Op::Likely);
+            let cost = if matches!(part.op(), Op::Math(_)) { MAX_CHEAP_OPERATIONS } else { 1 };
+            count += if is_arithmetic && ![Type::I32, Type::BOOL].contains(&part.ty()) { cost } else { 0 };
+            true
+        });
+    }
+    count
+}
+
+/// What a stage calls, by its own name and not through a wrapper that the search might make.
+pub fn callees(graph: &Graph, stage: &Stage) -> Vec<NodeId> {
+    stage.callees.iter().map(|id| graph.nodes[*id].wrapped().unwrap_or(*id)).collect()
+}
+
+/// Likewise, what calls a Func.
+pub fn callers(graph: &Graph, id: NodeId) -> Vec<NodeId> {
+    let stages = graph.nodes[graph.wrapper_of(id).unwrap_or(id)].consumers.iter();
+    stages.map(|stage| stage.node).filter(|caller| *caller != id).collect()
+}
+
+/// The distinct calls to a Func in an expression.
+pub fn calls_to(expr: &Expr, func: &Symbol) -> Vec<Expr> {
+    let mut found = Vec::new();
+    expr.visit(|node| {
+        found.extend(matches!(node.op(), Op::Call { callee, .. } if callee == func).then(|| node.clone()));
+        true
+    });
+    found
+}
+
+/// Whether a variable moves some read in `expr` along the innermost dimension of its source.
+pub fn is_dense_along(graph: &Graph, expr: &Expr, var: &Symbol) -> bool {
+    expr.any(|call| {
+        let Op::Call { callee, .. } = call.op() else { return false };
+        graph.nodes[graph.node_of(callee)].order.first().is_some_and(|dim| call.args()[*dim].mentions(var))
+    })
+}

@@ -1,0 +1,137 @@
+//! The directives that the kernels of all the rules have.
+
+use kallitype_ir::{Expr, Memory, Result, Target};
+use kallitype_lang::algorithm::Func;
+use kallitype_lang::plan::Tail;
+use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar};
+
+use super::Rules;
+use super::formulas::{callees, is_cheap};
+use super::fusion::Fusion;
+use crate::analysis::{Graph, Node, NodeId, Rule, VarId};
+use crate::user_schedule::UserSchedule;
+use crate::writer::{StageWriter, Writer, int, loop_of};
+
+pub const GUARD: Option<Tail> = Some(Tail::GuardWithIf);
+
+/// A trial of one rule.
+pub struct Kernel<'a> {
+    pub rules: &'a Rules<'a>,
+    /// With the features of the card.
+    pub target: &'a Target,
+    pub user: UserSchedule,
+    pub writer: Writer,
+}
+
+pub fn func_of(node: &Node) -> &Func {
+    node.func().expect("a rule schedules only Funcs")
+}
+
+impl Kernel<'_> {
+    pub fn stage(&mut self, node: &Node, index: usize) -> StageWriter<'_> {
+        self.writer.stage(func_of(node), index)
+    }
+
+    /// Says that a Func has its schedule, and why.
+    pub fn keep(&mut self, func: &Func, reason: String) {
+        self.writer.set_reason(func, reason);
+        self.writer.by_rule.push(func.symbol().clone());
+        self.user.adopt(func.symbol(), Rule::Kept);
+    }
+
+    /// Inlines the pure Funcs of a kernel, and of what it reads the cheap ones. The search has the others, at the root.
+    pub fn settle(&mut self, graph: &Graph, fusion: &Fusion) {
+        let mut pending: Vec<NodeId> = fusion.inside.iter().copied().chain([fusion.host]).collect();
+        while let Some(id) = pending.pop() {
+            let node = &graph.nodes[id];
+            if id != fusion.host && node.stages.len() == 1 {
+                self.user.adopt(func_of(node).symbol(), Rule::Inline);
+            }
+            for callee in node.stages.iter().flat_map(|stage| callees(graph, stage)) {
+                let Some(func) = graph.nodes[callee].func().filter(|_| !fusion.inside.contains(&callee)) else {
+                    continue;
+                };
+                if is_cheap(graph, &self.user, callee) {
+                    pending.push(callee);
+                } else if self.user.is_free(func.symbol()) && !graph.nodes[callee].has_updates() {
+                    self.user.adopt(func.symbol(), Rule::Root);
+                }
+            }
+        }
+    }
+
+    /// Gives a stage of a host a block for each tile of these `sides`, and gives the innermost block loop.
+    /// They are innermost first.
+    pub fn tile_host(&mut self, host: &Func, index: usize, sides: &[(LoopVar, i64)]) -> Result<LoopVar> {
+        let mut stage = self.writer.stage(host, index);
+        let mut within = Vec::new();
+        for (var, side) in sides.iter().filter(|(_, side)| *side > 1) {
+            within.push(stage.split(var, "i", *side, GUARD)?);
+        }
+        let tiles: Vec<LoopVar> = sides.iter().map(|(var, _)| var.clone()).collect();
+        stage.reorder(&[&within, &tiles])?;
+        let (apart, fused) = tiles.split_at(tiles.len().min(3) - 1);
+        let blocks = [apart, &[stage.fuse(fused, "block")?]].concat();
+        stage.apply(Directive::Gpu { blocks: blocks.clone(), threads: Vec::new(), api: None })?;
+        Ok(blocks[0].clone())
+    }
+
+    pub fn at_root(&mut self, node: &Node) -> Result<()> {
+        if node.is_output { Ok(()) } else { self.stage(node, 0).apply(Directive::ComputeAt(LoopLevel::Root)) }
+    }
+
+    pub fn as_fragment(&mut self, node: &Node, level: LoopLevel, slots: Option<i64>) -> Result<()> {
+        let mut stage = self.stage(node, 0);
+        stage.apply(Directive::ComputeAt(level))?;
+        stage.apply(Directive::StoreIn(Memory::GpuFragment))?;
+        slots.map_or(Ok(()), |slots| stage.apply(Directive::RingBuffer(int(slots))))
+    }
+
+    /// Puts so much of each reduction variable inside a product's tile, and the rest in one loop around it.
+    pub fn split_depth(&mut self, node: &Node, depth: &[(VarId, i64)]) -> Result<()> {
+        let update = &node.stages[1];
+        let pure: Vec<LoopVar> = (0..node.rank()).map(|dim| node.var(dim)).collect();
+        let steps: Vec<LoopVar> = depth.iter().map(|(var, _)| loop_of(update, *var)).collect();
+        let mut stage = self.stage(node, 1);
+        let mut within = Vec::new();
+        for (var, (_, side)) in steps.iter().zip(depth).filter(|(_, (_, side))| *side > 1) {
+            within.push(stage.split(var, "i", *side, GUARD)?);
+        }
+        stage.reorder(&[&within, &pure, &steps])?;
+        stage.fuse(&steps, "step").map(drop)
+    }
+
+    /// Has the code compiled for the typical value of `extent`, if that is the extent of an input or an output.
+    pub fn expect(&mut self, graph: &Graph, extent: &Expr) -> Result<()> {
+        let pipeline = self.rules.pipeline;
+        let outputs = pipeline.outputs().iter().map(|it| (&pipeline.funcs()[it.func.0].func, &it.buffers[0]));
+        let inputs = pipeline.arguments().inputs.iter().map(|entry| (entry.input.symbol(), &entry.buffer));
+        let Some((first, _)) = outputs.clone().next() else { return Ok(()) };
+        for (owner, buffer) in inputs.chain(outputs.map(|(func, buffer)| (func.symbol(), buffer))) {
+            for (dim, shape) in
+                buffer.dims.iter().enumerate().filter(|(_, shape)| extent.as_var() == Some(&shape.extent))
+            {
+                if graph.sizes.is_known(&shape.extent) {
+                    let extent = Some(int(graph.sizes.get(&shape.extent).value as i64));
+                    let directive = Directive::Expect {
+                        buffer: owner.clone(),
+                        dim: int(dim as i64),
+                        min: None,
+                        extent,
+                        stride: None,
+                    };
+                    self.writer.stage(first, 0).apply(directive)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The same, for the extent of one of a stage's reduction variables.
+    pub fn expect_length(&mut self, graph: &Graph, node: &Node, var: VarId) -> Result<()> {
+        match &node.stages[1].definition.iterators[var].domain {
+            kallitype_lang::plan::Domain::Reduction { extent, .. } => self.expect(graph, extent),
+            kallitype_lang::plan::Domain::Pure(_) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Chooses the tile of a product that a block computes.
+//!
+//! A large tile loads each factor least often. A small one keeps every multiprocessor busy, wastes less past the edges,
+//! and leaves room for a second block to work while the first starts or ends.
+
+use kallitype_ir::Issuer;
+
+use crate::analysis::ceil_div;
+use crate::machine::{Card, KIB};
+
+const ROWS: [i64; 4] = [32, 64, 128, 256];
+const COLUMNS: [i64; 5] = [16, 32, 64, 128, 256];
+/// Of one step, where an instruction takes it: a row of a tile that covers all the banks.
+const DEPTH_BYTES: i64 = 128;
+const PLAIN_DEPTH: i64 = 16;
+const MOST_SLOTS: i64 = 4;
+const MOST_THREADS: i64 = 256;
+/// What a thread needs beside its sums, and the most of those.
+const OTHER_REGISTERS: f64 = 56.0;
+const MOST_SUMS: i64 = 128;
+/// The driver keeps this of each block's shared memory.
+const RESERVED_BYTES: f64 = KIB;
+
+/// What a multiprocessor gets from the second cache in a cycle, when all ask.
+const CACHE_BYTES_PER_CYCLE: f64 = 36.0;
+const OPERATIONS_PER_CYCLE: f64 = 128.0;
+/// From a block's start to its first product, and from its last to its end.
+const LATENCY_CYCLES: f64 = 3000.0;
+/// A block by itself takes at least this long for a step, divided by how many are fetched ahead.
+const FETCH_CYCLES: f64 = 900.0;
+
+/// The sizes of a batch of products. A side may have several dimensions, innermost first.
+pub struct Shape {
+    pub rows: Vec<i64>,
+    pub columns: Vec<i64>,
+    pub depth: Vec<i64>,
+    pub batch: f64,
+    pub issuer: Option<Issuer>,
+    pub factor_bytes: i64,
+    /// How many products each point of the result has, what it costs after them, and its size.
+    pub products: i64,
+    pub final_operations: f64,
+    pub result_bytes: f64,
+}
+
+/// How much of each dimension a block takes at once.
+pub struct Tiling {
+    pub rows: Vec<i64>,
+    pub columns: Vec<i64>,
+    pub depth: Vec<i64>,
+    pub slots: i64,
+    /// Into how many sums of their own the steps are divided, so that there are enough blocks.
+    pub strips: i64,
+    cycles: f64,
+}
+
+impl Shape {
+    pub fn best_tiling(&self, card: &Card, may_divide: bool) -> Option<Tiling> {
+        let mut all = Vec::new();
+        for rows in ROWS {
+            for columns in COLUMNS {
+                for slots in 2..=MOST_SLOTS {
+                    let strips = (0..if may_divide { 8 } else { 1 }).map(|power| 1 << power);
+                    all.extend(strips.filter_map(|strips| self.tiling(card, [rows, columns], slots, strips)));
+                }
+            }
+        }
+        all.into_iter().min_by(|a, b| a.cycles.total_cmp(&b.cycles))
+    }
+
+    /// Of one multiprocessor.
+    fn products_per_cycle(&self) -> f64 {
+        match self.issuer {
+            Some(Issuer::WarpGroup) => 4096.0 / self.factor_bytes as f64,
+            Some(Issuer::Warp) => 1536.0 / self.factor_bytes as f64,
+            None => 0.8 * OPERATIONS_PER_CYCLE,
+        }
+    }
+
+    fn tiling(&self, card: &Card, [rows, columns]: [i64; 2], slots: i64, strips: i64) -> Option<Tiling> {
+        let threads = (2 * rows).min(MOST_THREADS);
+        let sums = rows * columns * self.products / threads;
+        let most_sums = if self.issuer.is_some() { MOST_SUMS } else { MOST_SUMS / 2 };
+        if sums > most_sums || rows < 64 && self.issuer == Some(Issuer::WarpGroup) {
+            return None;
+        }
+        let whole_depth = self.depth.iter().fold(1u64, |all, extent| all.saturating_mul(extent.unsigned_abs()));
+        let usual_depth = if self.issuer.is_some() { DEPTH_BYTES / self.factor_bytes } else { PLAIN_DEPTH };
+        let depth = (whole_depth.min(1024).next_power_of_two() as i64)
+            .clamp(32 / self.factor_bytes, usual_depth.max(32 / self.factor_bytes));
+        let sides =
+            [(&self.rows, rows), (&self.columns, columns), (&self.depth, depth)].map(|(all, one)| shared_out(all, one));
+        let [row_tiles, column_tiles, steps] = sides.each_ref().map(|(_, count)| *count);
+        let steps = (steps / strips as f64).ceil();
+        let step_bytes = ((rows + columns) * depth * self.factor_bytes) as f64;
+        let larger_ring = (rows.max(columns) * depth * self.factor_bytes * slots) as f64;
+        let result_bytes = (rows * columns) as f64 * if strips > 1 { 4.0 } else { self.result_bytes };
+        let shared_bytes = step_bytes * slots as f64 + (result_bytes - larger_ring).max(0.0) + RESERVED_BYTES;
+        let by_registers = card.registers / (threads as f64 * (sums as f64 + OTHER_REGISTERS));
+        let room = (card.shared_bytes / shared_bytes).min(by_registers).floor();
+        if room < 1.0 || strips > 1 && steps < 2.0 * MOST_SLOTS as f64 {
+            return None;
+        }
+
+        let blocks = row_tiles * column_tiles * self.batch * strips as f64;
+        let blocks_each = (blocks / card.multiprocessors).ceil();
+        let together = room.min(blocks_each);
+        let multiplying = (rows * columns * depth) as f64 / self.products_per_cycle();
+        let step =
+            multiplying.max(step_bytes / CACHE_BYTES_PER_CYCLE).max(FETCH_CYCLES / (slots - 1) as f64 / together);
+        let finishing = (rows * columns) as f64 * self.final_operations / OPERATIONS_PER_CYCLE
+            + result_bytes / CACHE_BYTES_PER_CYCLE;
+        let mut cycles = blocks_each * (self.products as f64 * steps * step + (finishing + LATENCY_CYCLES) / together);
+        if strips > 1 {
+            cycles += 2.0 * LATENCY_CYCLES + blocks * result_bytes / card.memory_bytes_per_cycle;
+        }
+        let [rows, columns, depth] = sides.map(|(parts, _)| parts);
+        Some(Tiling { rows, columns, depth, slots, strips, cycles })
+    }
+}
+
+/// Powers of two, one for each of `extents`, whose product is the power of two `size`; and how many such tiles cover
+/// those. Of the ways that need the fewest, it gives the one with the most in the inner dimensions.
+pub fn shared_out(extents: &[i64], size: i64) -> (Vec<i64>, f64) {
+    let [first, rest @ ..] = extents else { return (Vec::new(), 1.0) };
+    let powers = if rest.is_empty() { size.ilog2() } else { 0 }..=size.ilog2();
+    let ways = powers.rev().map(|power| {
+        let (mut parts, count) = shared_out(rest, size >> power);
+        parts.insert(0, 1 << power);
+        (parts, count * ceil_div(*first, 1 << power) as f64)
+    });
+    ways.min_by(|a, b| a.1.total_cmp(&b.1)).expect("there is a way")
+}
