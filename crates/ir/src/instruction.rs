@@ -25,7 +25,9 @@ pub enum Operation {
     StartProduct { instruction: &'static MatrixInstruction, factors: [Type; 2], shared: Vec<SharedFactor> },
     /// Gives back its arguments, which a warp group's products may then use.
     OfferRegisters,
-    /// Ends a group of products, and gives back its arguments once all but the last `pending` groups are done.
+    /// Makes a group of the products that have been started.
+    CommitProducts,
+    /// Gives back its arguments once all but the last `pending` groups are done.
     AwaitProducts { pending: u32 },
     /// Lets warp groups see, after the next barrier, what this thread has put in shared memory.
     PublishTiles,
@@ -52,6 +54,7 @@ impl fmt::Display for Operation {
             Self::Multiply { factors: [left, right], .. } => write!(f, "multiply {left} by {right}"),
             Self::StartProduct { factors: [left, right], .. } => write!(f, "start multiplying {left} by {right}"),
             Self::OfferRegisters => write!(f, "offer registers"),
+            Self::CommitProducts => write!(f, "commit products"),
             Self::AwaitProducts { pending } => write!(f, "await products, but for {pending} groups"),
             Self::PublishTiles => write!(f, "publish tiles"),
             Self::LoadBlocks { transposed: false, .. } => write!(f, "load blocks"),

@@ -127,6 +127,16 @@ impl Kernel<'_> {
         Ok(())
     }
 
+    /// The same, for a dimension of a Func, if that is an output.
+    pub fn expect_output_extent(&mut self, graph: &Graph, node: &Node, dim: usize) -> Result<()> {
+        let pipeline = self.rules.pipeline;
+        let own =
+            pipeline.outputs().iter().find(|it| pipeline.funcs()[it.func.0].func.symbol() == func_of(node).symbol());
+        own.map_or(Ok(()), |own| {
+            self.expect(graph, &Expr::var(kallitype_ir::Type::I32, &own.buffers[0].dims[dim].extent))
+        })
+    }
+
     /// The same, for the extent of one of a stage's reduction variables.
     pub fn expect_length(&mut self, graph: &Graph, node: &Node, var: VarId) -> Result<()> {
         match &node.stages[1].definition.iterators[var].domain {

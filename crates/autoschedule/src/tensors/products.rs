@@ -2,10 +2,9 @@
 
 use kallitype_arith::matrix_factors;
 use kallitype_ir::{Expr, Issuer, Op, Result, Symbol};
-use kallitype_lang::algorithm::calls_in;
-use kallitype_lang::schedule::{FuncSchedule, LoopLevel, LoopVar, Schedules};
+use kallitype_lang::schedule::{Directive, FuncSchedule, LoopLevel, LoopVar, Schedules};
 
-use super::formulas::{callers, can_move, is_cheap, is_dense_along, is_reduction, term_of, written_out};
+use super::formulas::{can_move, is_cheap, is_dense_along, is_reduction, term_of, written_out};
 use super::fusion::{Fusion, fusions};
 use super::kernel::{GUARD, Kernel, func_of};
 use super::tiles::{Shape, Tiling};
@@ -16,11 +15,13 @@ use crate::writer::loop_of;
 const MIN_DEPTH: i64 = 16;
 const MIN_SIDE: i64 = 8;
 const MIN_PLAIN_SIDE: i64 = 32;
+/// A result is stored more slowly if it is dense along its rows, and not its columns.
+const TURNING_COST: f64 = 1.05;
 
 /// What each of a sum's variables is to its product.
 #[derive(Clone)]
 pub struct Product {
-    /// The dimensions that only one factor has, for each of the two. The first has the innermost of those.
+    /// The dimensions that only one factor has, for each of the two.
     pub sides: [Vec<usize>; 2],
     /// Those along which a factor is dense come first.
     pub depth: Vec<VarId>,
@@ -97,24 +98,35 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bo
         return Ok(!is_wrapped && kernel.writer.schedule.wrap(func, &[], location).is_ok());
     };
     let mut products = vec![(id, product.clone())];
-    products.extend(siblings(kernel, graph, &mut fusion, &dims, &product));
+    products.extend(sibling(kernel, graph, &mut fusion, &dims, &product));
 
     let host = &graph.nodes[fusion.host];
-    let [columns, rows] = &product.sides;
-    let others = (0..node.rank()).filter(|dim| !rows.contains(dim) && !columns.contains(dim));
+    let [mut columns, mut rows] = product.sides.clone();
+    for side in [&mut columns, &mut rows] {
+        side.sort_by_key(|dim| host.depth(dims[*dim]));
+    }
+    if host.depth(dims[rows[0]]) < host.depth(dims[columns[0]]) {
+        (columns, rows) = (rows, columns);
+    }
+    let others: Vec<usize> = (0..node.rank()).filter(|dim| !rows.contains(dim) && !columns.contains(dim)).collect();
     let pure = fusion.inside.iter().chain([&fusion.host]).map(|id| &graph.nodes[*id]).filter(|it| it.stages.len() == 1);
     let shape = Shape {
-        rows: extents_of(node, rows),
-        columns: extents_of(node, columns),
+        rows: extents_of(node, &rows),
+        columns: extents_of(node, &columns),
         depth: product.depth_extents(node),
-        batch: others.clone().map(|dim| node.region[dim].extent as f64).product(),
+        batch: others.iter().map(|dim| node.region[*dim].extent as f64).product(),
         issuer: product.issuer,
         factor_bytes: product.factor_bytes,
         products: products.len() as i64,
         final_operations: pure.map(Node::operations_beyond_a_load).sum(),
         result_bytes: host.point_bytes(),
     };
-    let Some(tiling) = shape.best_tiling(&kernel.rules.machine.card, products.len() == 1) else { return Ok(false) };
+    let [straight, turned] =
+        [&shape, &shape.turned()].map(|it| it.best_tiling(&kernel.rules.machine.card, products.len() == 1));
+    let Some(mut tiling) = straight else { return Ok(false) };
+    if let Some(turned) = turned.filter(|turned| turned.cycles * TURNING_COST < tiling.cycles) {
+        (tiling, columns, rows) = (turned, rows, columns);
+    }
     if tiling.strips > 1 && divide_into_strips(kernel, node, &product, &tiling)? {
         return Ok(true);
     }
@@ -122,7 +134,7 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bo
     let tiled =
         columns.iter().zip(&tiling.columns).chain(rows.iter().zip(&tiling.rows)).map(|(dim, side)| (*dim, *side));
     let sides: Vec<(LoopVar, i64)> =
-        tiled.chain(others.map(|dim| (dim, 1))).map(|(dim, side)| (host.var(dims[dim]), side)).collect();
+        tiled.chain(others.iter().map(|dim| (*dim, 1))).map(|(dim, side)| (host.var(dims[dim]), side)).collect();
     kernel.at_root(host)?;
     let block = kernel.tile_host(func_of(host), 0, &sides)?;
     let [tile_rows, tile_columns] = [&tiling.rows, &tiling.columns].map(|side| side.iter().product::<i64>());
@@ -133,6 +145,11 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bo
     );
     for (id, product) in products {
         let node = &graph.nodes[id];
+        // Its innermost dimension is a column.
+        let order: Vec<usize> = [&columns[..], &rows, &others].concat();
+        if !order.is_sorted() {
+            kernel.stage(node, 0).apply(Directive::ReorderStorage(order.iter().map(|dim| node.var(*dim)).collect()))?;
+        }
         kernel.as_fragment(node, LoopLevel::at(func_of(host).symbol(), block.clone()), Some(tiling.slots))?;
         let (parts, _) = super::tiles::shared_out(&product.depth_extents(node), tiling.depth.iter().product());
         kernel.split_depth(node, &product.depth.iter().copied().zip(parts).collect::<Vec<_>>())?;
@@ -143,34 +160,27 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bo
     Ok(true)
 }
 
-/// Brings into a kernel the other products of the same shape that only it uses, as the two halves of a gate are.
-fn siblings(
+/// Brings into a kernel another product of the same shape that only it uses, as the other half of a gate is.
+fn sibling(
     kernel: &Kernel<'_>,
     graph: &Graph,
     fusion: &mut Fusion,
     dims: &[usize],
     first: &Product,
-) -> Vec<(NodeId, Product)> {
-    const MAX_SIBLINGS: usize = 1;
-    let mut found = Vec::new();
-    for callee in calls_in(&fusion.formulas(graph)) {
-        let id = graph.node_of(&callee);
-        let is_private =
-            callers(graph, id).iter().all(|caller| *caller == fusion.host || fusion.inside.contains(caller));
-        if !fusion.inside.contains(&id)
-            && found.len() < MAX_SIBLINGS
-            && is_private
-            && can_move(&graph.nodes[id])
-            && fusion.dims_of(graph, &callee).as_deref() == Some(dims)
-            && let Some(product) = Product::of(kernel, graph, id)
+) -> Option<(NodeId, Product)> {
+    for id in (0..fusion.host).filter(|id| !fusion.inside.contains(id)) {
+        if let Some(product) = Product::of(kernel, graph, id)
             && (&product.sides, product.issuer, product.factor_bytes)
                 == (&first.sides, first.issuer, first.factor_bytes)
+            && let Some(own) =
+                fusions(graph, &kernel.user, id, &|_| false).into_iter().find(|it| it.host == fusion.host)
+            && own.dims_of(graph, func_of(&graph.nodes[id]).symbol()).as_deref() == Some(dims)
         {
-            fusion.inside.push(id);
-            found.push((id, product));
+            fusion.inside.extend(own.inside);
+            return Some((id, product));
         }
     }
-    found
+    None
 }
 
 /// Factors the reduction variable that has the most steps. The partial sums are then a batch of products.

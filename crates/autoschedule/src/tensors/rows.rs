@@ -16,7 +16,7 @@ const MIN_LENGTH: i64 = 32;
 const VECTOR_BYTES: i64 = 16;
 /// A thread loads so many before it waits for any.
 const VECTORS_OF_A_THREAD: i64 = 4;
-const MOST_VECTORS: i64 = 8;
+const MOST_UNROLLED: i64 = 16;
 const THREADS: std::ops::RangeInclusive<i64> = 128..=1024;
 
 /// How the threads of a block go through a row.
@@ -52,15 +52,18 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
     let inner = update.reductions().next().expect("it is a reduction");
     let sources =
         update.work.loads.iter().filter(|load| load.source != first).map(|load| narrowest_bytes(graph, load.source));
-    let lanes = VECTOR_BYTES / sources.min().unwrap_or(4).max(2);
-    let lanes =
-        if update.reductions().count() > 1 { kallitype_arith::gcd(lanes, update.ranges[inner].extent) } else { lanes };
-    let vectors = ceil_div(length(node), lanes);
-    let threads =
-        (ceil_div(vectors, VECTORS_OF_A_THREAD).unsigned_abs().next_power_of_two() as i64).clamp(8, *THREADS.end());
-    let pass = Pass { lanes, threads, unrolled: ceil_div(vectors, threads).min(MOST_VECTORS) };
+    let widest = VECTOR_BYTES / sources.min().unwrap_or(4).max(2);
+    let lanes = kallitype_arith::gcd(widest, update.ranges[inner].extent);
+    let threads = ceil_div(length(node), widest * VECTORS_OF_A_THREAD).unsigned_abs().next_power_of_two() as i64;
+    let threads = threads.clamp(8, *THREADS.end());
+    let pass = Pass { lanes, threads, unrolled: ceil_div(length(node), lanes * threads).min(MOST_UNROLLED) };
     let rows_in_a_block = (THREADS.start() / threads).max(1);
 
+    // With a constant length, only the last of a thread's vectors is tested.
+    kernel.expect_length(graph, node, inner)?;
+    if let Some(dim) = along.first() {
+        kernel.expect_output_extent(graph, host, *dim)?;
+    }
     kernel.at_root(host)?;
     let mut stage = kernel.stage(host, 0);
     let [rows, along] = [rows, along].map(|dims| dims.into_iter().map(|dim| host.var(dim)).collect::<Vec<_>>());

@@ -27,7 +27,7 @@ const OPERATIONS_PER_CYCLE: f64 = 128.0;
 /// From a block's start to its first product, and from its last to its end.
 const LATENCY_CYCLES: f64 = 3000.0;
 /// A block by itself takes at least this long for a step, divided by how many are fetched ahead.
-const FETCH_CYCLES: f64 = 900.0;
+const FETCH_CYCLES: f64 = 1600.0;
 
 /// The sizes of a batch of products. A side may have several dimensions, innermost first.
 pub struct Shape {
@@ -51,7 +51,7 @@ pub struct Tiling {
     pub slots: i64,
     /// Into how many sums of their own the steps are divided, so that there are enough blocks.
     pub strips: i64,
-    cycles: f64,
+    pub cycles: f64,
 }
 
 impl Shape {
@@ -59,7 +59,7 @@ impl Shape {
         let mut all = Vec::new();
         for rows in ROWS {
             for columns in COLUMNS {
-                for slots in 2..=MOST_SLOTS {
+                for slots in (2..=MOST_SLOTS).rev() {
                     let strips = (0..if may_divide { 8 } else { 1 }).map(|power| 1 << power);
                     all.extend(strips.filter_map(|strips| self.tiling(card, [rows, columns], slots, strips)));
                 }
@@ -68,12 +68,18 @@ impl Shape {
         all.into_iter().min_by(|a, b| a.cycles.total_cmp(&b.cycles))
     }
 
+    /// The same products, transposed.
+    pub fn turned(&self) -> Self {
+        Self { rows: self.columns.clone(), columns: self.rows.clone(), depth: self.depth.clone(), ..*self }
+    }
+
     /// Of one multiprocessor.
-    fn products_per_cycle(&self) -> f64 {
+    fn products_per_cycle(&self, rows: i64, columns: i64) -> f64 {
         match self.issuer {
             Some(Issuer::WarpGroup) => 4096.0 / self.factor_bytes as f64,
             Some(Issuer::Warp) => 1536.0 / self.factor_bytes as f64,
-            None => 0.8 * OPERATIONS_PER_CYCLE,
+            // The rest of the time goes on loading the factors.
+            None => OPERATIONS_PER_CYCLE / (1.0 + 24.0 / columns as f64 + 8.0 / rows as f64),
         }
     }
 
@@ -105,7 +111,7 @@ impl Shape {
         let blocks = row_tiles * column_tiles * self.batch * strips as f64;
         let blocks_each = (blocks / card.multiprocessors).ceil();
         let together = room.min(blocks_each);
-        let multiplying = (rows * columns * depth) as f64 / self.products_per_cycle();
+        let multiplying = (rows * columns * depth) as f64 / self.products_per_cycle(rows, columns);
         let step =
             multiplying.max(step_bytes / CACHE_BYTES_PER_CYCLE).max(FETCH_CYCLES / (slots - 1) as f64 / together);
         let finishing = (rows * columns) as f64 * self.final_operations / OPERATIONS_PER_CYCLE

@@ -125,7 +125,7 @@ impl Target {
     #[must_use]
     pub fn on_cuda_card(&self, capability: u32) -> Self {
         match capability {
-            90 => self.with(Feature::CudaCapability90a),
+            90 if !self.lists(Feature::CudaCapability90) => self.with(Feature::CudaCapability90a),
             80.. => self.with(Feature::CudaCapability80),
             _ => self.clone(),
         }

@@ -74,7 +74,12 @@ impl Fuser<'_> {
         let term = member.term.rewrite(|node| if self.peak().is_called_by(&node) { own_peak.clone() } else { node });
         let within = Var::new("r").symbol();
         let step = plus(&Expr::var(Type::I32, &within), &block, self.size);
-        let term = term.substitute(&FxHashMap::from_iter([(variable.clone(), plus(&self.peak().min, &step, 1))]));
+        // Bounds inference would not see what the predicate says of a sum.
+        let Reduction { min, extent, .. } = self.peak();
+        let last = plus(&plus(min, extent, 1), &number(1), -1);
+        let position = plus(min, &step, 1);
+        let position = Expr::new(Type::I32, Op::Promise, [position.clone(), position, last]);
+        let term = term.substitute(&FxHashMap::from_iter([(variable.clone(), position)]));
 
         let args = [&args[..], std::slice::from_ref(&self.block)].concat();
         let start = Definition::pure(&args, vec![combiner.identity(term.ty())], self.location);

@@ -61,9 +61,10 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
         [Some(x), Some(y), Some(z)] if (1..=MOST_THREADS).contains(&x.saturating_mul(y).saturating_mul(z)) => x * y * z,
         _ => MOST_THREADS,
     };
+    let extra = std::env::var("KT_MINCTA").map_or(String::new(), |n| format!(r#" "nvvm.minctasm"="{n}""#)); // TEMPORARY
     let name = format!("@{}", kernel_name(index));
     let signature =
-        format!(r#"ptx_kernel void {name}({}) #0 convergent "nvvm.maxntid"="{bounds}""#, parameters.join(", "));
+        format!(r#"ptx_kernel void {name}({}) #0 convergent "nvvm.maxntid"="{bounds}"{extra}"#, parameters.join(", "));
     emitter.finish(name, &signature)
 }
 

@@ -38,8 +38,9 @@ impl Emitter<'_> {
                 group_product(matrix, *factors, shared, descriptors, values, count)
             }
             Operation::OfferRegisters => passing_through("wgmma.fence.sync.aligned;".into()),
+            Operation::CommitProducts => passing_through("wgmma.commit_group.sync.aligned;".into()),
             Operation::AwaitProducts { pending } => {
-                passing_through(format!("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned {pending};"))
+                passing_through(format!("wgmma.wait_group.sync.aligned {pending};"))
             }
             Operation::PublishTiles => passing_through("fence.proxy.async.shared::cta;".into()),
             Operation::LoadBlocks { element, transposed } => {

@@ -156,6 +156,7 @@ impl Block<'_> {
             }
             all_sums.extend(sums);
         }
+        self.issue(Operation::CommitProducts, Operands::default(), &[], out);
         let sums = self.pass_through(Operation::AwaitProducts { pending: around.may_lag.into() }, all_sums, out);
         out.extend(cells.iter().zip(sums).map(|(own, sum)| self.assign(nest.target(), *own, sum)));
     }

@@ -131,7 +131,7 @@ impl Nest {
     }
 
     fn descend(&mut self, cx: &mut Context, mut body: &[Stmt]) -> Result<(), String> {
-        let mut plain = strip_hints(Traits::LIKELY);
+        let mut plain = strip_hints(Traits::LIKELY | Traits::PROMISE);
         let mut bound = FxHashMap::default();
         while let [first, others @ ..] = body {
             let mut cleaned = |expr: &Expr| cx.arith.simplify(&plain.apply(&expr.substitute(&bound)));

@@ -1,0 +1,122 @@
+"""Tensor programs with no schedule: products, attention and normalisations."""
+
+import numpy as np
+import pytest
+from support import close, computed, define, image_of, refusal, x, y
+
+import kallitype as hl
+
+HOPPER = hl.Target("host-cuda-cuda_capability_90a")
+d, i, j, h = hl.vars("d i j h")
+NEVER = hl.f32(float("-inf"))
+VARIANTS = {
+    "plain": (lambda score: score / 4, lambda scores: scores / 4),
+    "causal": (
+        lambda score: hl.select(j <= i, score, NEVER),
+        lambda scores: np.where(np.tri(*scores.shape[1:], dtype=bool), scores, -np.inf),
+    ),
+    "biased and capped": (
+        lambda score: 3 * hl.tanh(score / 3) - hl.f32(hl.abs(i - j)) / 8,
+        lambda scores: 3 * np.tanh(scores / 3) - abs(np.arange(scores.shape[1])[:, None] - np.arange(scores.shape[2])) / 8,
+    ),
+}
+
+
+def normal(*shape, dtype=np.float32, seed=0):
+    return np.random.default_rng(seed).normal(size=shape).astype(dtype)
+
+
+def softmax(scores):
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def attention(variant, dtype, queries=70, keys=150, divides_first=False):
+    arrays = [normal(2, count, 24, dtype=dtype, seed=seed) for seed, count in enumerate([queries, keys, keys])]
+    q, k, v = map(image_of, arrays, "qkv")
+    depth, key = hl.RDom([(0, q.width())]), hl.RDom([(0, k.height())])
+    ours, theirs = VARIANTS[variant]
+    score = define("score", (j, i, h), ours(hl.sum(hl.f32(q[depth.x, i, h]) * hl.f32(k[depth.x, j, h]))))
+    peak = define("peak", (i, h), hl.maximum(score[key.x, i, h]))
+    weight = define("weight", (j, i, h), hl.exp(score[j, i, h] - peak[i, h]))
+    total = define("total", (i, h), hl.sum(weight[key.x, i, h]))
+    share = weight[key.x, i, h] / total[i, h] if divides_first else weight[key.x, i, h]
+    mixed = hl.sum(hl.f32(hl.cast(v.type(), share)) * hl.f32(v[d, key.x, h]))
+    wide = [each.astype(np.float64) for each in arrays]
+    want = softmax(theirs(wide[0] @ wide[1].swapaxes(1, 2))) @ wide[2]
+    return define("out", (d, i, h), mixed if divides_first else mixed / total[i, h]), want
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("divides_first", [False, True])
+def test_fused_reductions_give_the_same_attention(variant, divides_first):
+    out, want = attention(variant, np.float32, queries=20, divides_first=divides_first)
+    assert len(out.fuse_reductions(32)) == 4
+    close(computed(out, *want.shape[::-1]), want)
+
+
+def log_sum_exp(scores):
+    image = image_of(scores)
+    r = hl.RDom([(0, image.width())])
+    peak = define("peak", y, hl.maximum(image[r.x, y]))
+    return define("out", y, (peak[y], hl.sum(hl.exp(image[r.x, y] - peak[y]))))
+
+
+def test_fused_reductions_keep_infinities_and_nans():
+    scores = 50 * normal(7, 21)
+    scores[1, :12], scores[2], scores[3, 20], scores[4, 0] = -np.inf, -np.inf, np.inf, np.nan
+    scores[5], scores[6, :8] = np.finfo(np.float32).min, np.finfo(np.float32).min
+    plain, fused = log_sum_exp(scores), log_sum_exp(scores)
+    fused.fuse_reductions(4)
+    for got, want in zip(computed(fused, 7), computed(plain, 7), strict=True):
+        close(got, want)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [lambda gap: gap * gap, lambda gap: hl.exp(-gap), lambda gap: hl.exp(gap) * gap, lambda gap: hl.strict_float(hl.exp(gap))],
+)
+def test_a_sum_that_cannot_be_corrected_is_not_fused(term):
+    image, r = image_of(normal(3, 8)), hl.RDom([(0, 8)])
+    peak = define("peak", y, hl.maximum(image[r.x, y]))
+    with refusal("exp(score - peak)"):
+        define("out", y, hl.sum(term(image[r.x, y] - peak[y]))).fuse_reductions(4)
+
+
+def on_any_gpu(out, want):
+    """Gives `out` the schedule that a Hopper card would get, and runs it on whichever GPU there is."""
+    schedule = str(hl.Pipeline(out).autoschedule(HOPPER, sizes=want.shape[::-1]))
+    assert schedule.count("one kernel") == 1, schedule
+    return computed(out, *want.shape[::-1])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("variant", "divides_first"), [("plain", False), ("causal", True), ("biased and capped", False)])
+def test_attention_is_one_kernel(variant, divides_first):
+    out, want = attention(variant, np.float16, divides_first=divides_first)
+    close(on_any_gpu(out, want), want, 2e-3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("length", [40, 1000, 1001])
+def test_a_normalisation_is_one_kernel(length):
+    rows = normal(75, length)
+    image = image_of(rows)
+    r = hl.RDom([(0, image.width())])
+    mean = define("mean", y, hl.sum(image[r.x, y]) / length)
+    widest = define("widest", y, hl.maximum(hl.abs(image[r.x, y] - mean[y])))
+    centred = rows - rows.mean(1, keepdims=True)
+    want = centred / abs(centred).max(1, keepdims=True)
+    close(on_any_gpu(define("out", (x, y), (image[x, y] - mean[y]) / widest[y]), want), want)
+
+
+@pytest.mark.gpu
+def test_the_two_products_of_a_gate_are_one_kernel():
+    rows, gate, up = (normal(count, 72, dtype=np.float16, seed=seed) for seed, count in enumerate([50, 40, 40]))
+    k, left = hl.RDom([(0, 72)]), image_of(rows, "rows")
+    opening, value = (
+        define(name, (x, y), hl.sum(hl.f32(left[k.x, y]) * hl.f32(image_of(weights, name + "s")[k.x, x])))
+        for name, weights in [("gate", gate), ("up", up)]
+    )
+    want = np.maximum(rows.astype(float) @ gate.T, 0) * (rows.astype(float) @ up.T)
+    close(on_any_gpu(define("out", (x, y), hl.max(opening[x, y], 0) * value[x, y]), want), want, 1e-4)
