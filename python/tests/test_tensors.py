@@ -15,6 +15,10 @@ VARIANTS = {
         lambda score: hl.select(j <= i, score, NEVER),
         lambda scores: np.where(np.tri(*scores.shape[1:], dtype=bool), scores, -np.inf),
     ),
+    "window": (
+        lambda score: hl.select((j <= i + 80) & (j > i + 40), score, NEVER),
+        lambda scores: np.where(np.tri(*scores.shape[1:], 80) > np.tri(*scores.shape[1:], 40), scores, -np.inf),
+    ),
     "biased and capped": (
         lambda score: 3 * hl.tanh(score / 3) - hl.f32(hl.abs(i - j)) / 8,
         lambda scores: 3 * np.tanh(scores / 3) - abs(np.arange(scores.shape[1])[:, None] - np.arange(scores.shape[2])) / 8,
@@ -31,8 +35,10 @@ def softmax(scores):
     return weights / weights.sum(-1, keepdims=True)
 
 
-def attention(variant, dtype, queries=70, keys=150, divides_first=False):
+def attention(variant, dtype, queries=70, keys=150, divides_first=False, spoilt=()):
     arrays = [normal(2, count, 24, dtype=dtype, seed=seed) for seed, count in enumerate([queries, keys, keys])]
+    for place, value in spoilt:
+        arrays[2][place] = value
     q, k, v = map(image_of, arrays, "qkv")
     depth, key = hl.RDom([(0, q.width())]), hl.RDom([(0, k.height())])
     ours, theirs = VARIANTS[variant]
@@ -51,8 +57,26 @@ def attention(variant, dtype, queries=70, keys=150, divides_first=False):
 @pytest.mark.parametrize("divides_first", [False, True])
 def test_fused_reductions_give_the_same_attention(variant, divides_first):
     out, want = attention(variant, np.float32, queries=20, divides_first=divides_first)
-    assert len(out.fuse_reductions(32)) == 4
+    assert len(out.fuse_reductions(32)) == 4 + (variant in ("causal", "window"))
     close(computed(out, *want.shape[::-1]), want)
+
+
+@pytest.mark.parametrize("variant", ["causal", "window"])
+def test_a_value_that_is_not_finite_counts_even_in_a_block_that_is_skipped(variant):
+    with np.errstate(invalid="ignore"):
+        out, want = attention(variant, np.float32, queries=20, spoilt=[((0, 140, 3), np.nan), ((1, 5, 7), np.inf), ((1, 55, 9), np.inf)])
+    out.fuse_reductions(8)
+    close(computed(out, *want.shape[::-1]), want)
+
+
+def test_the_printed_schedule_of_attention_gives_the_same_code(tmp_path):
+    first, second = (hl.Pipeline(attention("causal", np.float16)[0]) for _ in range(2))
+    exec(str(first.autoschedule(HOPPER, sizes=[24, 70, 2])), {"hl": hl, "pipeline": second})
+    lengths = []
+    for pipeline in (first, second):
+        pipeline.compile_to_lowered_stmt(str(tmp_path / "text"), pipeline.infer_arguments(), hl.StmtOutputFormat.Text, HOPPER)
+        lengths.append((tmp_path / "text").read_text().count("start multiplying"))
+    assert lengths[0] == lengths[1] > 0
 
 
 def log_sum_exp(scores):
@@ -86,12 +110,12 @@ def test_a_sum_that_cannot_be_corrected_is_not_fused(term):
 def on_any_gpu(out, want):
     """Gives `out` the schedule that a Hopper card would get, and runs it on whichever GPU there is."""
     schedule = str(hl.Pipeline(out).autoschedule(HOPPER, sizes=want.shape[::-1]))
-    assert schedule.count("one kernel") == 1, schedule
+    assert schedule.count("one kernel, with") == 1
     return computed(out, *want.shape[::-1])
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("variant", "divides_first"), [("plain", False), ("causal", True), ("biased and capped", False)])
+@pytest.mark.parametrize(("variant", "divides_first"), [("plain", False), ("causal", True), ("window", False), ("biased and capped", False)])
 def test_attention_is_one_kernel(variant, divides_first):
     out, want = attention(variant, np.float16, divides_first=divides_first)
     close(on_any_gpu(out, want), want, 2e-3)

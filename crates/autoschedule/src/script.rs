@@ -33,6 +33,8 @@ struct Script<'a> {
     /// The variable that stands for each Func, input and loop so far.
     names: FxHashMap<Symbol, String>,
     origins: FxHashMap<Symbol, Origin>,
+    /// The Funcs that directives have made.
+    derived: FxHashMap<Symbol, Func>,
     taken: FxHashSet<String>,
     /// The labels of the algorithm's variables. In Python, a new Var with such a name would be the same Var.
     labels: FxHashSet<String>,
@@ -72,9 +74,10 @@ pub fn script(pipeline: &Pipeline, given: &Schedule, schedule: &Schedule, langua
         let (early, late) = added.split_at(last_maker.map_or(0, |last| last + 1));
         script.statements(&producer, early);
         for applied in all.iter().rev() {
-            pending.extend(
-                applied.directive.derived().into_iter().filter_map(|made| producer.member(made)).map(Producer::Func),
-            );
+            for made in applied.directive.derived().into_iter().filter_map(|made| producer.member(made)) {
+                script.derived.insert(made.symbol().clone(), made.clone());
+                pending.push(Producer::Func(made));
+            }
         }
         postponed.push((producer, late));
     }
@@ -96,6 +99,7 @@ impl<'a> Script<'a> {
             language,
             names: FxHashMap::default(),
             origins: FxHashMap::default(),
+            derived: FxHashMap::default(),
             taken: RESERVED.split_whitespace().map(Into::into).collect(),
             labels: iterators.map(|iterator| iterator.symbol.name().into()).collect(),
             text: String::new(),
@@ -299,9 +303,10 @@ impl<'a> Script<'a> {
             D::ComputeAt(LoopLevel::At { func: host, var, .. })
             | D::StoreAt(LoopLevel::At { func: host, var, .. })
             | D::HoistStorage(LoopLevel::At { func: host, var, .. }) => {
-                let owner = self.pipeline.position(host).map(|id| &self.pipeline.funcs()[id.0].func);
+                let owner = self.pipeline.position(host).map(|id| self.pipeline.funcs()[id.0].func.clone());
+                let owner = owner.or_else(|| self.derived.get(host).cloned());
                 let host = self.func(host);
-                format!("{}{host}, {}", self.either("", "&"), self.var(owner, var))
+                format!("{}{host}, {}", self.either("", "&"), self.var(owner.as_ref(), var))
             }
             _ => String::new(),
         };

@@ -132,6 +132,28 @@ impl LaunchAttribute {
 
 type LaunchWithSettings = unsafe extern "system" fn(&LaunchSettings<'_>, Handle, *mut *const u64, *mut c_void) -> i32;
 
+/// `CUtensorMap`.
+#[repr(C, align(64))]
+#[derive(Default)]
+pub struct TensorMap(pub [u64; 16]);
+
+/// It takes the map, the type, the rank, the address, the extents, the strides from the second on, the box, its steps, and
+/// then how to interleave, swizzle, promote in the cache and fill.
+type EncodeTensorMap = unsafe extern "system" fn(
+    &mut TensorMap,
+    i32,
+    u32,
+    u64,
+    *const u64,
+    *const u64,
+    *const u32,
+    *const u32,
+    i32,
+    i32,
+    i32,
+    i32,
+) -> i32;
+
 macro_rules! entry_points {
     ($($name:ident($($parameter:ty),*);)*) => {
         #[allow(non_snake_case)]
@@ -139,6 +161,8 @@ macro_rules! entry_points {
             $(pub $name: unsafe extern "system" fn($($parameter),*) -> i32,)*
             /// From CUDA 11.8 on.
             pub cuLaunchKernelEx: Option<LaunchWithSettings>,
+            /// From CUDA 12.0 on.
+            pub cuTensorMapEncodeTiled: Option<EncodeTensorMap>,
             _library: Library,
         }
 
@@ -150,6 +174,7 @@ macro_rules! entry_points {
                     Ok(Self {
                         $($name: *library.get(stringify!($name).as_bytes())?,)*
                         cuLaunchKernelEx: library.get(b"cuLaunchKernelEx").ok().map(|function| *function),
+                        cuTensorMapEncodeTiled: library.get(b"cuTensorMapEncodeTiled").ok().map(|function| *function),
                         _library: library,
                     })
                 }

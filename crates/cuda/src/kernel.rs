@@ -1,13 +1,14 @@
-//! Loading PTX, and launching its kernels. Each takes its buffers, its scalars and then its first block's position.
+//! Loading PTX, and launching its kernels. Each takes its buffers, its scalars, its first block's position and its
+//! tensor maps.
 
 use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
 use std::sync::{Arc, Mutex};
 
-use kallitype_runtime::{Kernel, Launch, Result, failure, lock};
+use kallitype_runtime::{Kernel, Launch, Result, TensorMapArgument, failure, lock};
 use smallvec::SmallVec;
 
-use crate::api::{Handle, LaunchAttribute, LaunchSettings, call};
+use crate::api::{Handle, LaunchAttribute, LaunchSettings, TensorMap, call};
 use crate::queue::{Queue, recording};
 
 // Values of `CUjit_option`.
@@ -90,6 +91,46 @@ impl Drop for Module {
 }
 
 impl Function {
+    fn encode(&self, argument: &TensorMapArgument) -> Result<TensorMap> {
+        const PROMOTES_128_BYTES: i32 = 2;
+        let queue = self.module.queue;
+        let encode = queue
+            .api
+            .cuTensorMapEncodeTiled
+            .ok_or_else(|| failure!(Limit, "matrix instructions need a driver for CUDA 12"))?;
+        let TensorMapArgument { first_element, element_bytes, rank, extents, byte_strides, box_extents, steps } =
+            argument;
+        // Both are numbered by their sizes: unsigned types from one byte, and swizzles from none, at 16 bytes.
+        let ty = element_bytes.ilog2() as i32;
+        let swizzle = (box_extents[0] * element_bytes / 16).ilog2() as i32;
+        let address = first_element.memory.0.wrapping_add(first_element.offset);
+        let (strides, sizes) = (byte_strides[1..].as_ptr(), box_extents.as_ptr());
+        let mut map = TensorMap::default();
+        // SAFETY: each array has an entry for each of `rank` dimensions, and the driver touches no device memory.
+        queue.enter(|api| {
+            match unsafe {
+                encode(
+                    &mut map,
+                    ty,
+                    *rank,
+                    address,
+                    extents.as_ptr(),
+                    strides,
+                    sizes,
+                    steps.as_ptr(),
+                    0,
+                    swizzle,
+                    PROMOTES_128_BYTES,
+                    0,
+                )
+            } {
+                0 => Ok(()),
+                status => Err(api.error("cuTensorMapEncodeTiled", status)),
+            }
+        })?;
+        Ok(map)
+    }
+
     fn allow_shared(&self, bytes: u64) -> Result<()> {
         let mut allowed = lock(&self.shared_bytes);
         if bytes > *allowed {
@@ -121,6 +162,9 @@ impl Kernel for Function {
         // The driver reads each parameter's own size from the low end of its slot.
         let slots: SmallVec<[u64; 64]> = addresses.chain(scalars).collect();
         let mut parameters: SmallVec<[*const u64; 64]> = slots.iter().map(std::ptr::from_ref).collect();
+        let maps: SmallVec<[TensorMap; 2]> =
+            launch.tensor_maps.iter().map(|map| self.encode(map)).collect::<Result<_>>()?;
+        parameters.extend(maps.iter().map(|map| map.0.as_ptr()));
         let parameters = parameters.as_mut_ptr();
         let [gx, gy, gz] = launch.blocks;
         let [tx, ty, tz] = launch.threads;

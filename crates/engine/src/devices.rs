@@ -40,10 +40,11 @@ pub fn device(api: DeviceApi) -> Result<Arc<dyn Device>> {
     runtime::device_for(Feature::of_api(api).name()).lift()
 }
 
-/// `target`, with the features of the CUDA card that it would run on here, if any.
+/// `target` for running just in time, with the features of the CUDA card that there is here, if any.
 pub fn with_card(target: &Target) -> Target {
     let card = target.has_api(DeviceApi::Cuda).then(|| device(DeviceApi::Cuda).ok()).flatten();
-    card.map_or(target.clone(), |card| target.on_cuda_card(card.info().version.0 * 10 + card.info().version.1))
+    let capability = card.map_or(0, |card| card.info().version.0 * 10 + card.info().version.1);
+    target.on_cuda_card(capability).with(Feature::Jit)
 }
 
 /// Gives back the memory that the host and each device keep between calls.

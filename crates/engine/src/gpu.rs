@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kallitype_compile::{Capabilities, kernel_source, timed};
 use kallitype_ir::{self as ir, DeviceApi, Module, Result, Service, Target, error};
-use kallitype_runtime::{BufferArgument, Device, DeviceInfo, Kernel, Launch, ScalarArgument};
+use kallitype_runtime::{BufferArgument, Device, DeviceInfo, Kernel, Launch, ScalarArgument, TensorMapArgument};
 use smallvec::{SmallVec, smallvec};
 
 use crate::convert::{IntoCompilerError, scalar_type};
@@ -117,15 +117,52 @@ impl Kernels {
         after_copies()?;
         let scalars = first.scalars.iter().map(|(_, ty)| ScalarArgument { bits: args.next(), bytes: ty.bytes() as u8 });
         let scalars: SmallVec<[ScalarArgument; 32]> = scalars.collect();
+        let chosen = &module.kernels[form];
+        let tensor_maps: SmallVec<[_; 2]> =
+            chosen.tensor_maps.iter().map(|map| tensor_map(map, chosen, &buffers, &mut args)).collect();
         let threads = threads.map(|count| count as u32);
         let grid = blocks.map(|count| count as u32);
         for GridPart { first_block, blocks } in parts(grid, device.info().limits.blocks) {
-            let launch = Launch { first_block, blocks, threads, shared_bytes, buffers: &buffers, scalars: &scalars };
+            let launch = Launch {
+                first_block,
+                blocks,
+                threads,
+                shared_bytes,
+                buffers: &buffers,
+                scalars: &scalars,
+                tensor_maps: &tensor_maps,
+            };
             // SAFETY: these are the kernel's parameters, and lowering keeps it within its buffers.
             unsafe { kernel.launch(&launch) }.about(&first.label)?;
         }
         work.queued()
     }
+}
+
+/// Takes a map's arguments. `buffers` are those of its kernel.
+fn tensor_map(
+    map: &ir::TensorMap,
+    kernel: &ir::Kernel,
+    buffers: &[BufferArgument],
+    args: &mut Exchange,
+) -> TensorMapArgument {
+    let position = kernel.buffers.iter().position(|buffer| buffer.symbol == map.buffer);
+    let mut first_element = buffers[position.expect("a kernel has the buffers that it maps")];
+    let bytes = map.ty.bytes() as u64;
+    first_element.offset = first_element.offset.wrapping_add(args.next().wrapping_mul(bytes));
+    let mut argument = TensorMapArgument {
+        first_element,
+        element_bytes: bytes as u32,
+        rank: map.dims.len() as u32,
+        ..Default::default()
+    };
+    for (at, dim) in map.dims.iter().enumerate() {
+        argument.extents[at] = args.next();
+        argument.byte_strides[at] = args.next() * bytes;
+        argument.box_extents[at] = dim.count * dim.step;
+        argument.steps[at] = dim.step;
+    }
+    argument
 }
 
 /// The first form of each launch, as a position in [`Module::kernels`].

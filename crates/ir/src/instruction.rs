@@ -5,7 +5,8 @@ use std::fmt;
 
 use crate::{Expr, MatrixInstruction, Symbol, Type};
 
-/// It binds `results` for the rest of its list, and is never moved. All the threads of a warp group must reach it.
+/// It binds `results` for the rest of its list, and is never moved. Unless it copies boxes or uses a mailbox, all the
+/// threads of a warp group must reach it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instruction {
     pub operation: Operation,
@@ -36,6 +37,46 @@ pub enum Operation {
     LoadBlocks { element: Type, transposed: bool },
     /// Rounds two `float32` values to a 16-bit type, and gives the word that has the first in its low half.
     Pack(Type),
+    /// Gives whether the buffers of a launch allow these maps. For each it takes a coordinate at which a box starts in
+    /// the first dimension, and then the least and greatest coordinate of each dimension. Gone before back ends.
+    DescribeBoxes(Vec<TensorMap>),
+    /// Starts to copy a box into the first tile, and counts its bytes at a mailbox in the second. It takes the
+    /// coordinates of its corner, from the least. One thread does it for all.
+    CopyBox { map: Symbol, element: Type },
+    /// Done to a *mailbox*: a `uint64` in shared memory at which copies report. It goes through phases, from zero.
+    Mailbox(MailboxAction),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MailboxAction {
+    Open,
+    /// Has this phase end once so many bytes have arrived.
+    Expect {
+        bytes: u32,
+    },
+    /// Waits until the phase has ended whose lowest bit is its argument.
+    Await,
+    /// Makes it ordinary memory again.
+    Close,
+}
+
+/// Lets Hopper's copy engine fetch boxes of a buffer into tiles. It gives zeros for coordinates outside some bounds.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TensorMap {
+    pub symbol: Symbol,
+    pub buffer: Symbol,
+    pub ty: Type,
+    /// All those of the buffer, in their order in a tile. The first fills a row of a panel.
+    pub dims: Vec<BoxDimension>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct BoxDimension {
+    /// Of the buffer.
+    pub dim: usize,
+    /// A box has so many elements along it, which are so far apart.
+    pub count: u32,
+    pub step: u32,
 }
 
 /// How a factor lies in shared memory: in panels whose rows have 32, 64 or 128 bytes. Within a row, the number of each
@@ -60,6 +101,12 @@ impl fmt::Display for Operation {
             Self::LoadBlocks { transposed: false, .. } => write!(f, "load blocks"),
             Self::LoadBlocks { transposed: true, .. } => write!(f, "load transposed blocks"),
             Self::Pack(ty) => write!(f, "pack {ty}"),
+            Self::DescribeBoxes(_) => write!(f, "describe boxes"),
+            Self::CopyBox { .. } => write!(f, "copy box"),
+            Self::Mailbox(MailboxAction::Open) => write!(f, "open mailbox"),
+            Self::Mailbox(MailboxAction::Expect { bytes }) => write!(f, "expect {bytes} bytes"),
+            Self::Mailbox(MailboxAction::Await) => write!(f, "await mailbox"),
+            Self::Mailbox(MailboxAction::Close) => write!(f, "close mailbox"),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Code that runs on a GPU.
 
-use crate::{DeviceApi, Expr, Op, Stmt, Store, StoreMode, Symbol, Type};
+use crate::{DeviceApi, Expr, Op, Stmt, Store, StoreMode, Symbol, TensorMap, Type};
 
 /// A body that every thread of a grid of blocks runs. Its parameters are `buffers`, then `scalars`.
 ///
@@ -20,6 +20,8 @@ pub struct Kernel {
     pub buffers: Vec<KernelBuffer>,
     pub scalars: Vec<(Symbol, Type)>,
     pub shared: Vec<SharedBuffer>,
+    /// Only the first form of a CUDA kernel can have any. They are its last parameters.
+    pub tensor_maps: Vec<TensorMap>,
     pub body: Vec<Stmt>,
 }
 

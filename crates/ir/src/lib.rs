@@ -28,7 +28,7 @@ mod words;
 pub use device::{DeviceApi, GpuAxis};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use expr::{Expr, Traits};
-pub use instruction::{Instruction, Operation, SharedFactor};
+pub use instruction::{BoxDimension, Instruction, MailboxAction, Operation, SharedFactor, TensorMap};
 pub use kernel::{Kernel, KernelBuffer, SharedBuffer};
 pub use math::MathExpansion;
 pub use module::{BufferArgument, Check, Constraint, Dimension, Field, Interval, Module, ScalarArgument};

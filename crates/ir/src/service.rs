@@ -33,7 +33,8 @@ pub enum Service {
     /// asks; the last always suits. Those after the first are rarely needed, so are best compiled on demand.
     ///
     /// The arguments are a `bool` flag for each form, three block counts and three thread counts (`INDEX`), the
-    /// bytes of shared memory (`OFFSET`), a mirror for each of the kernel's buffers, and its scalars. Nothing
+    /// bytes of shared memory (`OFFSET`), a mirror for each of the kernel's buffers, and its scalars. For each
+    /// tensor map there follow its first element's offset, and each dimension's extent and stride (`OFFSET`). Nothing
     /// happens if a count is not positive. Otherwise each buffer's newest values are brought to the device, and the
     /// other sides of those written become stale. Kernels and the host use the same strides for a buffer.
     Launch { forms: Vec<usize> },

@@ -189,6 +189,21 @@ pub struct Launch<'a> {
     pub shared_bytes: u64,
     pub buffers: &'a [BufferArgument],
     pub scalars: &'a [ScalarArgument],
+    /// Only CUDA kernels have any.
+    pub tensor_maps: &'a [TensorMapArgument],
+}
+
+/// A part of a buffer, from which a kernel copies boxes. Each array has an entry for each dimension.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TensorMapArgument {
+    pub first_element: BufferArgument,
+    pub element_bytes: u32,
+    pub rank: u32,
+    pub extents: [u64; 5],
+    pub byte_strides: [u64; 5],
+    /// How far a box reaches, and how far apart its elements are.
+    pub box_extents: [u32; 5],
+    pub steps: [u32; 5],
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

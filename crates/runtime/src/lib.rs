@@ -40,7 +40,7 @@ pub use buffer::Buffer;
 pub use coherence::{Access, Copies};
 pub use device::{
     BufferArgument, Device, DeviceInfo, DeviceKind, DeviceMemory, Driver, Kernel, Launch, Limits, MemoryHandle,
-    Resources, Rows, ScalarArgument,
+    Resources, Rows, ScalarArgument, TensorMapArgument,
 };
 pub use element::{Element, ElementCode, ElementType};
 pub use error::{Error, ErrorKind, Result};

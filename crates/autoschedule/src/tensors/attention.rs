@@ -2,9 +2,9 @@
 
 use kallitype_ir::{Expr, Issuer, Op, Result};
 use kallitype_lang::algorithm::{Func, calls_in};
-use kallitype_lang::schedule::{LoopLevel, LoopVar, Schedules};
+use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar, Schedules};
 
-use super::formulas::{callers, calls_to, can_move, is_pure, term_of, written_out};
+use super::formulas::{callers, calls_to, can_move, is_pure, is_reduction, term_of, written_out};
 use super::fusion::{Fusion, fusions};
 use super::kernel::{Kernel, func_of};
 use super::products::{Product, extents_of};
@@ -73,8 +73,7 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, peak: NodeId) -> Result<
         return Ok(false);
     }
     let sizes = Sizes::choose(kernel, node, &scores, depth);
-    let joins = |id: NodeId| term_of(&graph.nodes[id]).is_some();
-    let is_open = |id: NodeId| super::formulas::is_reduction(graph, &kernel.user, id) && joins(id);
+    let is_open = |id: NodeId| is_reduction(graph, &kernel.user, id);
     for reader in fusions(graph, &kernel.user, peak, &is_open) {
         let mut writer = kernel.writer.clone();
         let location = writer.location.clone();
@@ -108,7 +107,8 @@ impl Sizes {
 /// `made` is what `fuse_reductions` gave.
 fn write(kernel: &mut Kernel<'_>, graph: &Graph, made: &[Func], sizes: &Sizes) -> Result<bool> {
     let ids: Vec<NodeId> = made.iter().map(|func| graph.node_of(func.symbol())).collect();
-    let (fused, blocks) = (&graph.nodes[ids[0]], &ids[1..]);
+    let fused = &graph.nodes[ids[0]];
+    let blocks = &ids[1..=fused.types.len()];
     let Some(scores) = Scores::of(kernel, graph, blocks[0]) else { return Ok(false) };
     let is_inside = |id: &NodeId| blocks.contains(id) || scores.between.contains(id);
     let is_private = scores.between.iter().chain([&scores.id]).all(|id| callers(graph, *id).iter().all(is_inside));
@@ -138,6 +138,9 @@ fn write(kernel: &mut Kernel<'_>, graph: &Graph, made: &[Func], sizes: &Sizes) -
     let others = peak_dims.iter().filter(|dim| !rows.contains(dim)).map(|dim| (*dim, 1));
     let host_node = &graph.nodes[host];
     let sides: Vec<(LoopVar, i64)> = tiled.chain(others).map(|(dim, side)| (host_node.var(dims[dim]), side)).collect();
+    for var in &scores.product.depth {
+        kernel.expect_length(graph, &graph.nodes[scores.id], *var)?;
+    }
     kernel.at_root(host_node)?;
     let block = kernel.tile_host(func_of(host_node), 0, &sides)?;
 
@@ -153,20 +156,16 @@ fn write(kernel: &mut Kernel<'_>, graph: &Graph, made: &[Func], sizes: &Sizes) -
     let level = LoopLevel::at(made[0].symbol(), step);
     for node in blocks.iter().map(|id| &graph.nodes[*id]) {
         kernel.as_fragment(node, level.clone(), None)?;
-        kernel.stage(node, 1).apply(kallitype_lang::schedule::Directive::Unscheduled)?;
+        kernel.stage(node, 1).apply(Directive::Unscheduled)?;
         kernel.keep(func_of(node), "over one block of keys".into());
     }
     let node = &graph.nodes[scores.id];
     let extents = scores.product.depth_extents(node);
-    let whole = |extent: i64| {
-        ceil_div(extent, if extents.len() == 1 { 16 } else { 1 }) * if extents.len() == 1 { 16 } else { 1 }
-    };
+    let multiple = if extents.len() == 1 { 16 } else { 1 };
+    let whole = |extent: i64| ceil_div(extent, multiple) * multiple;
     let depth: Vec<_> = scores.product.depth.iter().copied().zip(extents.iter().copied().map(whole)).collect();
     kernel.as_fragment(node, level, Some(sizes.slots))?;
     kernel.split_depth(node, &depth)?;
-    for (var, _) in depth {
-        kernel.expect_length(graph, node, var)?;
-    }
     kernel.keep(func_of(node), "the scores of one block of keys, which never leave the registers".into());
     Ok(true)
 }

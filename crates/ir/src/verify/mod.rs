@@ -339,7 +339,9 @@ impl Verifier<'_> {
             Some(Service::Launch { forms }) => forms.iter().all(|form| {
                 let kernel = module.kernels.get(*form);
                 kernel.is_some_and(|kernel| {
-                    args.len() == forms.len() + LAUNCH_SIZES + kernel.buffers.len() + kernel.scalars.len()
+                    let maps: usize =
+                        module.kernels[forms[0]].tensor_maps.iter().map(|map| 1 + 2 * map.dims.len()).sum();
+                    args.len() == forms.len() + LAUNCH_SIZES + kernel.buffers.len() + kernel.scalars.len() + maps
                 })
             }),
             Some(_) => true,

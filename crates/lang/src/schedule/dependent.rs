@@ -275,3 +275,11 @@ fn pure_body(func: &Symbol) -> Option<std::sync::Arc<Body>> {
     let has_effects = body.exprs().any(|expr| expr.has(Traits::EFFECT | Traits::UNDEF));
     (is_formula && !has_effects).then_some(body)
 }
+
+/// `expr`, or if it only calls a pure Func, what that stands for.
+pub(super) fn formula_of(expr: &Expr) -> Expr {
+    let Op::Call { callee, value } = expr.op() else { return expr.clone() };
+    let Some(body) = pure_body(callee) else { return expr.clone() };
+    let meanings = body.args.iter().cloned().zip(expr.args().iter().cloned()).collect();
+    deep(|| formula_of(&body.definitions[0].values[*value as usize].substitute(&meanings)))
+}

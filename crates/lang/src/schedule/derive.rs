@@ -6,7 +6,7 @@ use kallitype_ir::{Expr, Location, Op, Result, Symbol, error};
 
 use super::apply::{dimension, folded, small_constant};
 use super::dependent::Group;
-use super::online::fuse;
+use super::online::{fuse, labels};
 use super::rfactor::Update;
 use super::source::listed;
 use super::split_scan::split_scan;
@@ -300,11 +300,12 @@ fn make_fused(schedules: &mut (impl Schedules + ?Sized), func: &Func, applied: A
                 func.name()
             )
         })?;
-        let mut names = names.clone();
-        if names.len() != group.members.len() + 1 {
-            names = vec![Symbol::unique(&format!("{}_fused", func.name()))];
-            names.extend(group.members.iter().map(|it| Symbol::unique(&format!("{}_block", it.reduction.func))));
-        }
+        let labels = labels(func.name(), &group);
+        let names = if names.len() == labels.len() {
+            names.clone()
+        } else {
+            labels.iter().map(|it| Symbol::unique(it)).collect()
+        };
         let fused = fuse(&group, small_constant(&size, "size of a block")?, &names, location)?;
         own.restate(func, fused.own)?;
         made.extend(names.iter().zip(fused.made).map(|(name, body)| func.add_member(name, body, location.clone())));

@@ -13,6 +13,7 @@ mod directive;
 mod func;
 mod legality;
 mod level;
+mod masks;
 mod merge;
 mod online;
 mod ordering;

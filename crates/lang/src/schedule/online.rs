@@ -16,16 +16,17 @@
 //!
 //! No `exp` has a positive argument, so none overflows where the definition does not.
 
-use kallitype_ir::{Expr, Location, Op, Result, Symbol, Type, error};
+use kallitype_ir::{Combiner, Expr, Location, MathFn, Op, Result, Symbol, Type, error};
 use rustc_hash::FxHashMap;
 
 use super::dependent::{Group, Reduction};
+use super::masks::{Edge, edges, hidden_term};
 use super::time_tiles::{calls, number, plus};
 use crate::algorithm::{Body, Var};
 use crate::plan::{Definition, Domain, IterVar};
 
 /// The new body of the Func that was given the directive, and those of the Funcs that it makes: the one that has all
-/// the results, and then one for the blocks of each reduction.
+/// the results, one for the blocks of each reduction, and any that look for hidden values.
 pub(super) struct Fused {
     pub own: Body,
     pub made: Vec<Body>,
@@ -36,13 +37,31 @@ struct Fuser<'a> {
     size: i64,
     names: &'a [Symbol],
     block: Symbol,
+    edges: Vec<Edge>,
     location: &'a Location,
 }
 
+/// What the Funcs that `reader` makes are called.
+pub(super) fn labels(reader: &str, group: &Group) -> Vec<String> {
+    let blocks = group.members.iter().map(|member| format!("{}_block", member.reduction.func));
+    let searches = searched(group, &edges(group))
+        .into_iter()
+        .map(|index| format!("{}_unruly", group.members[index].reduction.func));
+    [format!("{reader}_fused")].into_iter().chain(blocks).chain(searches).collect()
+}
+
+/// The sums whose hidden terms may not be zero.
+fn searched(group: &Group, edges: &[Edge]) -> Vec<usize> {
+    (1..group.members.len())
+        .filter(|index| !edges.is_empty() && hidden_term(group, &group.members[*index]).is_some())
+        .collect()
+}
+
 pub(super) fn fuse(group: &Group, size: i64, names: &[Symbol], location: &Location) -> Result<Fused> {
-    let fuser = Fuser { group, size, names, block: Var::new("block").symbol(), location };
+    let fuser = Fuser { group, size, names, block: Var::new("block").symbol(), edges: edges(group), location };
     let mut made = vec![fuser.fused()];
     made.extend((0..group.members.len()).map(|member| fuser.blocks(member)));
+    made.extend(searched(group, &fuser.edges).into_iter().filter_map(|member| Some(fuser.search(member)?.1)));
     Ok(Fused { own: fuser.reader()?, made })
 }
 
@@ -108,7 +127,7 @@ impl Fuser<'_> {
             let corrected = |sum: &Expr, peak: &Expr| {
                 let rise = Expr::binary(Op::Sub, &finite(peak), &finite(&new));
                 let power = Expr::binary(Op::Mul, &rise, &Expr::float(rise.ty(), member.rate));
-                let correction = Expr::new(power.ty(), Op::Math(kallitype_ir::MathFn::Exp), [power]);
+                let correction = Expr::new(power.ty(), Op::Math(MathFn::Exp), [power]);
                 Expr::binary(Op::Mul, sum, &correction.cast(sum.ty()))
             };
             let [before, now] =
@@ -116,8 +135,53 @@ impl Fuser<'_> {
             values.push(Expr::binary(Op::Add, &before, &now));
         }
         let count = Expr::binary(Op::Div, &plus(&self.peak().extent, &number(self.size - 1), 1), &number(self.size));
-        let update = over(variable, count, Definition { values, ..start.clone() });
+        let shows_any = |edge: &Edge| {
+            let nearest = plus(&self.peak().min, &number(if edge.hides_later { 0 } else { self.size - 1 }), 1);
+            self.peak().at(&edge.shows(&plus(&nearest, &block, self.size)), &own)
+        };
+        let predicate = self.edges.iter().map(shows_any).reduce(|a, b| Expr::binary(Op::And, &a, &b));
+        let update = over(variable, count, Definition { values, predicate, ..start.clone() });
         Body::new(args.clone(), self.types(), vec![start, update])
+    }
+
+    /// The Func that finds, for each edge, the position furthest on its hidden side where zero times a sum's value is NaN.
+    fn search(&self, index: usize) -> Option<(&Symbol, Body)> {
+        let position = searched(self.group, &self.edges).iter().position(|each| *each == index)?;
+        let name = &self.names[1 + self.group.members.len() + position];
+        let member = &self.group.members[index];
+        let Reduction { args, variable, min, extent, .. } = &member.reduction;
+        let term = hidden_term(self.group, member)?;
+        let args: Vec<Symbol> = args.iter().filter(|arg| term.mentions(arg)).cloned().collect();
+        let step = Var::new("r").symbol();
+        let at = plus(min, &Expr::var(Type::I32, &step), 1);
+        let term = term.substitute(&FxHashMap::from_iter([(variable.clone(), at.clone())]));
+        let is_unruly = Expr::new(Type::BOOL, Op::Math(MathFn::IsNan), [term]);
+        let combiners = self.edges.iter().map(|edge| if edge.hides_later { Combiner::Max } else { Combiner::Min });
+        let start =
+            Definition::pure(&args, combiners.clone().map(|it| it.identity(Type::I32)).collect(), self.location);
+        let further = |(combiner, old): (Combiner, Expr)| {
+            Expr::binary(combiner.op(), &old, &Expr::select(&is_unruly, &at, &combiner.identity(Type::I32)))
+        };
+        let values = combiners.zip(start.old_values(name)).map(further).collect();
+        let update = over(step, extent.clone(), Definition { values, ..start.clone() });
+        Some((name, Body::new(args, vec![Type::I32; self.edges.len()], vec![start, update])))
+    }
+
+    /// Whether a sum has such a value on the hidden side of an edge.
+    fn hides_nan(&self, index: usize, coordinates: &[Expr], site: &[Expr]) -> Expr {
+        let mut any = Expr::bool(false);
+        let Some((name, search)) = self.search(index) else { return any };
+        let reduction = &self.group.members[index].reduction;
+        let at: Vec<Expr> =
+            search.args.iter().map(|arg| reduction.at(&Expr::var(Type::I32, arg), coordinates)).collect();
+        let own: Vec<Expr> = self.group.members[0].dims.iter().map(|dim| site[*dim].clone()).collect();
+        for ((edge, found), none) in
+            self.edges.iter().zip(calls(name, &search.types, &at)).zip(&search.definitions[0].values)
+        {
+            let is_hidden = Expr::unary(Op::Not, &self.peak().at(&edge.shows(&found), &own));
+            any = Expr::binary(Op::Or, &any, &Expr::binary(Op::And, &Expr::binary(Op::Ne, &found, none), &is_hidden));
+        }
+        any
     }
 
     fn reader(&self) -> Result<Body> {
@@ -158,7 +222,8 @@ impl Fuser<'_> {
         // Where the peak is minus infinity, so is each score, and their difference is NaN.
         let [peak, sum] = [&results[0], &results[index]];
         let has_no_peak = Expr::binary(Op::Eq, peak, &Expr::float(peak.ty(), f64::NEG_INFINITY));
-        let mut sum = Expr::select(&has_no_peak, &Expr::float(sum.ty(), f64::NAN), sum);
+        let is_nan = Expr::binary(Op::Or, &has_no_peak, &self.hides_nan(index, coordinates, &site));
+        let mut sum = Expr::select(&is_nan, &Expr::float(sum.ty(), f64::NAN), sum);
         for (op, factor) in &member.outside {
             let factor = self.with_results(&member.reduction.at(factor, coordinates))?;
             sum = Expr::binary(op.clone(), &sum, &factor.cast(sum.ty()));

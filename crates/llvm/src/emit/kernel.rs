@@ -44,6 +44,11 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
         emitter.bind(symbol, value);
     }
     bind_place_in_grid(&mut emitter, kernel, &mut parameters);
+    for map in &kernel.tensor_maps {
+        let address = emitter.code.register(Ty::PTR);
+        parameters.push(format!(r#"ptr byval([128 x i8]) align 64 "nvvm.grid_constant" {}"#, address.name));
+        emitter.bind(&map.symbol, address);
+    }
     emitter.copying_kernel = machine.has_async_copies.then_some(kernel);
     for shared in &kernel.shared {
         // The swizzle of a matrix in it repeats after so many bytes.
@@ -61,11 +66,28 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
         [Some(x), Some(y), Some(z)] if (1..=MOST_THREADS).contains(&x.saturating_mul(y).saturating_mul(z)) => x * y * z,
         _ => MOST_THREADS,
     };
-    let extra = std::env::var("KT_MINCTA").map_or(String::new(), |n| format!(r#" "nvvm.minctasm"="{n}""#)); // TEMPORARY
+    let blocks = std::env::var("KT_MINCTA").ok().and_then(|n| n.parse().ok()).or(blocks_at_once(kernel, bounds)); // TEMPORARY
+    let extra = blocks.map_or(String::new(), |count: u32| format!(r#" "nvvm.minctasm"="{count}""#));
     let name = format!("@{}", kernel_name(index));
     let signature =
         format!(r#"ptx_kernel void {name}({}) #0 convergent "nvvm.maxntid"="{bounds}"{extra}"#, parameters.join(", "));
     emitter.finish(name, &signature)
+}
+
+/// How many blocks of a kernel with matrix instructions a multiprocessor should have room for. Left alone, the assembler
+/// may take a few registers more than that allows.
+fn blocks_at_once(kernel: &Kernel, threads: u32) -> Option<u32> {
+    const REGISTERS: u32 = 1 << 16;
+    const SPARE_REGISTERS: u64 = 24;
+    let mut elements = SPARE_REGISTERS;
+    for stmt in &kernel.body {
+        if let Stmt::Allocate(array) = stmt {
+            elements += array.constant_len()?;
+        }
+    }
+    let has_instructions = Stmt::any(&kernel.body, &mut |stmt| matches!(stmt, Stmt::Instruction(_)));
+    let count = (REGISTERS / threads / u32::try_from(elements).ok()?).min(512 / threads);
+    (has_instructions && count > 1).then_some(count)
 }
 
 /// Binds the ids of the block and the thread, and adds a parameter for the first block of the launch along each axis.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use kallitype_ir::{Instruction, Issuer, MatrixInstruction, Operation, SharedFactor, Type};
+use kallitype_ir::{Instruction, Issuer, MailboxAction, MatrixInstruction, Operation, SharedFactor, Type};
 
 use super::value::{Kind, Ty, Value};
 use super::{Emitter, list};
@@ -53,6 +53,20 @@ impl Emitter<'_> {
                 inputs: values,
                 before: vec![],
             },
+            Operation::CopyBox { map, element } => {
+                let ends =
+                    [self.shared_address(instruction, 0, *element), self.shared_address(instruction, 1, Type::U64)];
+                let (rank, corner) = (values.len(), operands(3..3 + values.len()));
+                let text = format!(
+                    "cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$2, {corner}], [$1];"
+                );
+                Assembly { text, inputs: [&ends[..], &[self.address_of(map)], &values].concat(), before: Vec::new() }
+            }
+            Operation::Mailbox(action) => {
+                let inputs = [vec![self.shared_address(instruction, 0, Type::U64)], values].concat();
+                Assembly { text: mailbox_text(*action), inputs, before: Vec::new() }
+            }
+            Operation::DescribeBoxes(_) => return self.report_unexpected("tensor maps that no launch has taken"),
         };
         let types: Vec<Ty> = results.iter().map(|(_, ty)| self.ty(*ty)).collect();
         for ((symbol, _), value) in results.iter().zip(self.assemble(assembly, &types)) {
@@ -96,6 +110,18 @@ impl Emitter<'_> {
                 types.iter().enumerate().map(field).collect()
             }
         }
+    }
+}
+
+fn mailbox_text(action: MailboxAction) -> String {
+    match action {
+        MailboxAction::Open => "mbarrier.init.shared::cta.b64 [$0], 1;".into(),
+        MailboxAction::Expect { bytes } => format!("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], {bytes};"),
+        MailboxAction::Await => {
+            "{ .reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra again; }"
+                .into()
+        }
+        MailboxAction::Close => "mbarrier.inval.shared::cta.b64 [$0];".into(),
     }
 }
 
@@ -156,7 +182,7 @@ fn operands(numbers: Range<usize>) -> String {
 fn register_class(ty: Ty) -> &'static str {
     match (ty.kind, ty.bits) {
         (Kind::Float, _) => "f",
-        (_, 64) => "l",
+        (Kind::Pointer(_), _) | (_, 64) => "l",
         _ => "r",
     }
 }

@@ -16,6 +16,7 @@ fn kernel(ty: Type, body: impl FnOnce([&Array; 3], &Expr) -> Vec<Stmt>) -> Kerne
     let body = body([&input, &output, &shared], &add(&with(Op::Mul, &block, 32), &thread));
     let buffer = |array: &Array, written| KernelBuffer { symbol: array.symbol.clone(), ty, written, align: 16 };
     Kernel {
+        tensor_maps: Vec::new(),
         label: "test".into(),
         api: DeviceApi::Cuda,
         block_ids,

@@ -11,7 +11,7 @@
 //! ```
 
 use kallitype_ir::{
-    Allocation, DeviceApi, Expr, Kernel, Loop, LoopKind, Result, Service, Stmt, Symbol, Type, deep, error,
+    Allocation, DeviceApi, Expr, Kernel, Loop, LoopKind, Op, Result, Service, Stmt, Symbol, Type, deep, error,
 };
 use rustc_hash::FxHashMap;
 
@@ -19,7 +19,7 @@ use super::buffers::{CountedLoop, main_buffer};
 use super::grid::Level;
 use super::host::Host;
 use super::shared::SharedMemory;
-use super::{coherence, copies, forms, parameters, shared};
+use super::{coherence, copies, forms, parameters, shared, tensor_maps};
 use crate::context::Context;
 use crate::walk::{any_stmt, is_gpu_loop};
 
@@ -106,12 +106,21 @@ fn launch(cx: &mut Context, host: &Host, api: DeviceApi, nest: Stmt, out: &mut V
         buffers: Vec::new(),
         scalars: Vec::new(),
         shared,
+        tensor_maps: Vec::new(),
         body: parts.body,
     };
     let table = parameters::fit(host, &mut cx.symbols, &mut kernel)?;
     let types: FxHashMap<Symbol, Type> = kernel.scalars.iter().cloned().collect();
     let mut args = Vec::new();
     let mut kernels = Vec::new();
+    let mapped = tensor_maps::separate(cx, host, &mut kernel);
+    let mut map_args = Vec::new();
+    if let Some(mapped) = mapped {
+        let usual = forms::of(cx, host, mapped.kernel).remove(0);
+        args.push(Expr::binary(Op::And, &usual.condition, &mapped.condition));
+        kernels.push(usual.kernel);
+        map_args = mapped.args;
+    }
     for form in forms::of(cx, host, kernel) {
         args.push(form.condition);
         kernels.push(form.kernel);
@@ -126,6 +135,7 @@ fn launch(cx: &mut Context, host: &Host, api: DeviceApi, nest: Stmt, out: &mut V
     args.extend(counts.into_iter().flatten().chain([shared_bytes]));
     args.extend(kernels[0].buffers.iter().map(|buffer| Expr::var(Type::HANDLE, &buffer.symbol)));
     args.extend(kernels[0].scalars.iter().map(|(symbol, ty)| Expr::var(types[symbol], symbol).cast(*ty)));
+    args.extend(map_args);
     let forms = (cx.module.kernels.len()..).take(kernels.len()).collect();
     cx.module.kernels.extend(kernels);
     out.push(cx.request(Service::Launch { forms }, args));

@@ -28,6 +28,7 @@ mod runs;
 mod shared;
 mod survey;
 mod tails;
+mod tensor_maps;
 mod threads;
 mod unify;
 mod uses;

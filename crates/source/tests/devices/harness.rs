@@ -62,6 +62,7 @@ pub fn from_bytes(ty: Type, bytes: &[u8]) -> Vec<Value> {
 impl Test {
     pub fn new() -> Self {
         let kernel = Kernel {
+            tensor_maps: Vec::new(),
             label: "subject".to_owned(),
             api: DeviceApi::OpenCl,
             block_ids: ["x", "y", "z"].map(Symbol::unique),
@@ -144,8 +145,15 @@ impl Test {
                 let blocks = [if block == 0 { 1 } else { blocks - 1 }, 1, 1];
                 let threads = [THREADS, 1, 1];
                 let shared_bytes = self.shared_bytes;
-                let launch =
-                    Launch { first_block, blocks, threads, shared_bytes, buffers: &buffers, scalars: &scalars };
+                let launch = Launch {
+                    tensor_maps: &[],
+                    first_block,
+                    blocks,
+                    threads,
+                    shared_bytes,
+                    buffers: &buffers,
+                    scalars: &scalars,
+                };
                 kernel.launch(&launch).unwrap_or_else(|error| panic!("{error}"));
             }
             for (from, to) in buffers.iter().zip(&mut contents) {

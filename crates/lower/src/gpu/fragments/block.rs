@@ -1,7 +1,8 @@
 //! What is known of a kernel while its threads' code is written, and the registers that stand for its buffers.
 
 use kallitype_ir::{
-    Allocation, Cell, DeviceApi, Expr, Instruction, MathFn, Memory, Op, Operation, Result, Stmt, Store, Symbol, Type,
+    Allocation, Cell, DeviceApi, Expr, Instruction, MathFn, Memory, Op, Operation, Result, Stmt, Store, Symbol, Traits,
+    Type,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -23,6 +24,8 @@ pub struct Block<'a> {
     pub written: FxHashSet<Symbol>,
     /// Whether `exp` is the card's own. It is where factors have 16 bits, whose rounding is far coarser.
     approximates_exp: bool,
+    /// The host's variables are older.
+    oldest_id: u64,
     arrays: FxHashMap<Symbol, Registers>,
     shared: Vec<Allocation>,
     exchanges: Vec<Tile>,
@@ -64,6 +67,7 @@ impl<'a> Block<'a> {
             layout,
             written,
             approximates_exp,
+            oldest_id: grid.blocks.ids[2].id(),
             arrays,
             shared: Vec::new(),
             exchanges: Vec::new(),
@@ -91,6 +95,10 @@ impl<'a> Block<'a> {
         let tile = self.new_tile(ty, [self.layout.threads(), 1], 1, false);
         self.exchanges.push(tile.clone());
         tile.buffer
+    }
+
+    pub fn is_known_at_launch(&self, expr: &Expr) -> bool {
+        expr.newest() < self.oldest_id && !expr.has(Traits::READ)
     }
 
     pub fn rows_of(&self, nest: &Nest) -> Span {

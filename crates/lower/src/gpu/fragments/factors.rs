@@ -38,12 +38,12 @@ pub struct Staged {
 /// How a tile is filled from global memory.
 #[derive(Clone)]
 pub struct Source {
-    value: Expr,
-    conditions: Vec<Expr>,
+    pub value: Expr,
+    pub conditions: Vec<Expr>,
     /// The rows or the columns.
-    side: Span,
-    depth: Span,
-    is_dense_in_depth: bool,
+    pub side: Span,
+    pub depth: Span,
+    pub is_dense_in_depth: bool,
 }
 
 /// A nest's product, arranged as the kernel's rows and columns are.

@@ -28,6 +28,7 @@
 
 mod axes;
 mod block;
+mod boxes;
 mod elementwise;
 mod factors;
 mod multiply;
@@ -36,6 +37,7 @@ mod output;
 mod pipeline;
 mod product;
 mod registers;
+mod skipping;
 mod span;
 mod tile;
 mod transfer;

@@ -1,9 +1,10 @@
 //! Takes the body of a kernel apart into nests, and the serial loops and branches around them.
 
-use kallitype_arith::{conjuncts, strip_hints};
-use kallitype_ir::{Allocation, Expr, Loop, Memory, Op, Result, Stmt, Store, Symbol, Traits, deep, error};
+use kallitype_arith::{Simplifier, conjuncts, strip_hints};
+use kallitype_ir::{Allocation, Expr, Interval, Loop, Memory, Op, Result, Stmt, Store, Symbol, Traits, deep, error};
 use rustc_hash::FxHashMap;
 
+use super::skipping::trim;
 use crate::context::Context;
 use crate::exprs::index_var;
 use crate::walk::{any_stmt, elements_in, is_let};
@@ -70,9 +71,16 @@ impl Item {
                 Stmt::For(serial) if !moves_its_stores(serial) => {
                     let mark = cx.arith.mark();
                     cx.arith.assume_loop(&serial.var, &serial.begin, &serial.end);
+                    let outside = locals.len();
                     let inner = deep(|| Self::parse(cx, serial.body.clone(), locals))?;
                     cx.arith.rewind(mark);
-                    items.push(Self::Loop(Loop { body: Vec::new(), ..serial.clone() }, inner));
+                    let mut serial = Loop { body: Vec::new(), ..serial.clone() };
+                    let mut lasting = Self::nests(&inner);
+                    lasting.retain(|nest| locals[outside..].iter().all(|local| local.buffer != *nest.target()));
+                    if let [only] = lasting[..] {
+                        only.trim_loop(&mut cx.arith, &mut serial);
+                    }
+                    items.push(Self::Loop(serial, inner));
                 }
                 other => items.push(Self::Nest(Nest::of(cx, std::slice::from_ref(other))?)),
             }
@@ -180,6 +188,17 @@ impl Nest {
         cx.arith.assume_loop(var, &Expr::index(0), &Expr::index(most));
         self.counters.insert(0, Counter { var: var.clone(), extent, most });
         Ok(())
+    }
+
+    /// Drops the iterations of a loop around it in which it stores nothing.
+    fn trim_loop(&self, arith: &mut Simplifier, serial: &mut Loop) {
+        let mut scope = Vec::new();
+        let mut tests = self.conditions.clone();
+        for counter in self.counters.iter().rev() {
+            scope.push((counter.var.clone(), Interval { min: Expr::index(0), max: Expr::index(counter.most - 1) }));
+            tests.push(arith.le(&Expr::index(1), &counter.extent));
+        }
+        trim(arith, serial, &tests, &scope);
     }
 
     pub fn target(&self) -> &Symbol {

@@ -17,10 +17,11 @@
 //! before its own, and fills that one's slot while its own is under way.
 
 use kallitype_arith::{add, offset, sub};
-use kallitype_ir::{DeviceApi, Expr, Loop, Op, Result, Stmt, Symbol, deep};
+use kallitype_ir::{DeviceApi, Expr, Loop, MailboxAction, Op, Result, Stmt, Symbol, Type, deep};
 use rustc_hash::FxHashMap;
 
 use super::block::Block;
+use super::boxes::Boxed;
 use super::elementwise::under;
 use super::factors::{Multiplication, Staged};
 use super::multiply::Surroundings;
@@ -34,6 +35,26 @@ struct Filled {
     /// Those tiles, in the order of their use.
     tiles: Vec<Staged>,
     may_lag: bool,
+}
+
+/// A loop whose tiles go round some slots.
+struct Ring<'a> {
+    serial: &'a Loop,
+    slots: i64,
+    /// What an iteration does with its slots, and what must follow the last.
+    work: Vec<Stmt>,
+    finish: Vec<Stmt>,
+    lags: bool,
+    is_by_groups: bool,
+}
+
+impl Ring<'_> {
+    /// The loop over `early` that fills all the slots but one, then the loop itself, and its finish.
+    fn around(&self, early: &Symbol, first: Vec<Stmt>, body: Vec<Stmt>) -> Vec<Stmt> {
+        let Loop { var, begin, end, .. } = self.serial;
+        let first = Stmt::serial(early, &Expr::index(0), &Expr::index(self.slots - 1), first);
+        [vec![first, Stmt::serial(var, begin, end, body)], self.finish.clone()].concat()
+    }
 }
 
 impl Block<'_> {
@@ -113,27 +134,83 @@ impl Block<'_> {
         for staged in fixed {
             start.extend(self.fill(staged, Expr::index(0), None));
         }
-        let wait = self.await_copies(slots as u32 - 2);
-        let early = self.cx.symbols.fresh("early");
-        let mut first_fills = self.fill_rings(&rings, serial, &add(begin, &index_var(&early)));
-        first_fills.extend(wait.clone());
-        start.push(Stmt::serial(&early, &Expr::index(0), &Expr::index(slots - 1), first_fills));
-
-        let mut body = Vec::new();
-        self.publish(is_by_groups, &mut body);
-        let later_fills = self.fill_rings(&rings, serial, &offset(&index_var(var), slots - 1));
-        body.extend(if filled.may_lag {
-            [work, vec![Stmt::Barrier], later_fills].concat()
-        } else {
-            [later_fills, work].concat()
-        });
-        body.extend(wait);
-        start.push(Stmt::serial(var, begin, end, body));
+        let mut finish = Vec::new();
         if let ([Item::Nest(nest)], true) = (items, filled.may_lag) {
-            self.finish_products(nest, &mut start);
+            self.finish_products(nest, &mut finish);
+        }
+        let ring = Ring { serial, slots, work, finish, lags: filled.may_lag, is_by_groups };
+        let by_threads = self.fed_by_threads(&ring, &rings);
+        let boxes: Option<Vec<Boxed>> = rings.iter().map(|staged| self.boxed(staged)).collect();
+        match boxes.filter(|boxes| !boxes.is_empty() && is_by_groups) {
+            Some(boxes) => {
+                let condition = self.describe(&boxes, &mut start);
+                start.push(Stmt::If { condition, then: self.fed_by_boxes(&ring, &boxes), otherwise: by_threads });
+            }
+            None => start.extend(by_threads),
         }
         let runs = self.cx.arith.le(&offset(begin, 1), end);
         Ok([under(runs, start), vec![Stmt::Barrier]].concat())
+    }
+
+    fn fed_by_threads(&mut self, ring: &Ring<'_>, tiles: &[&Staged]) -> Vec<Stmt> {
+        let wait = Vec::from_iter(self.await_copies(ring.slots as u32 - 2));
+        let mut arrival = Vec::new();
+        self.publish(ring.is_by_groups, &mut arrival);
+        let fill = |this: &mut Self, iteration: &Expr, slot: &Expr| {
+            let fills = tiles.iter().map(|staged| this.fill(staged, slot.clone(), Some((&ring.serial.var, iteration))));
+            fills.flatten().collect()
+        };
+        let (early, [first_fill, later_fill]) = self.fills(ring, fill);
+        let work = ring.work.clone();
+        let middle = if ring.lags { [work, vec![Stmt::Barrier, later_fill]] } else { [vec![later_fill], work] };
+        ring.around(&early, [vec![first_fill], wait.clone()].concat(), [arrival, middle.concat(), wait].concat())
+    }
+
+    /// Each slot has a mailbox, whose phases count the turns of the ring.
+    fn fed_by_boxes(&mut self, ring: &Ring<'_>, boxes: &[Boxed]) -> Vec<Stmt> {
+        let Ring { serial, slots, work, .. } = ring;
+        let mailboxes = self.new_tile(Type::U64, [*slots, 1], 1, false).buffer;
+        let is_first = self.cx.arith.le(&self.layout.thread, &Expr::index(0));
+        let [open, close] = [MailboxAction::Open, MailboxAction::Close].map(|action| {
+            let mut all = Vec::new();
+            for slot in 0..*slots {
+                self.at_mailbox(action, (mailboxes.clone(), Expr::index(slot)), None, &mut all);
+            }
+            Stmt::when(is_first.clone(), all)
+        });
+        let mut start = vec![open];
+        self.publish(true, &mut start);
+
+        let fill = |this: &mut Self, iteration: &Expr, slot: &Expr| {
+            vec![Stmt::when(is_first.clone(), this.copy_boxes(boxes, &mailboxes, slot, (&serial.var, iteration)))]
+        };
+        let (early, [first_fill, later_fill]) = self.fills(ring, fill);
+        let now = index_var(&serial.var);
+        let turn = self.cx.arith.div(&sub(&now, &serial.begin), &Expr::index(*slots));
+        let phase = self.cx.arith.rem(&turn, &Expr::index(2));
+        let mut wait = Vec::new();
+        let slot = self.slot_of(*slots, serial, &now);
+        self.at_mailbox(MailboxAction::Await, (mailboxes.clone(), slot), Some(phase), &mut wait);
+        let refill = vec![Stmt::Barrier, later_fill];
+        let body = if ring.lags { [wait, work.clone(), refill] } else { [refill, wait, work.clone()] };
+        let mut loops = ring.around(&early, vec![first_fill], body.concat());
+        // The tiles that threads fill, once, arrive beside the first boxes.
+        let mut arrival = Vec::from_iter(self.await_copies(0));
+        self.publish(true, &mut arrival);
+        loops.splice(1..1, arrival);
+        [start, loops, vec![Stmt::Barrier, close]].concat()
+    }
+
+    /// A variable for the loop of the first fills, its body, and the fill that each iteration starts.
+    fn fills(&mut self, ring: &Ring<'_>, fill: impl Fn(&mut Self, &Expr, &Expr) -> Vec<Stmt>) -> (Symbol, [Stmt; 2]) {
+        let Ring { serial, slots, .. } = ring;
+        let early = self.cx.symbols.fresh("early");
+        let iterations = [add(&serial.begin, &index_var(&early)), offset(&index_var(&serial.var), slots - 1)];
+        let fills = iterations.map(|iteration| {
+            let slot = self.slot_of(*slots, serial, &iteration);
+            Stmt::when(self.cx.arith.le(&offset(&iteration, 1), &serial.end), fill(self, &iteration, &slot))
+        });
+        (early, fills)
     }
 
     /// Gives tiles to the products in `items` but for those in inner loops. `conditions` are those around them.
@@ -154,7 +231,7 @@ impl Block<'_> {
                         continue;
                     };
                     for staged in factors.tiles_mut().filter(|staged| staged.source.is_some()) {
-                        staged.slot = self.slot_of(staged, serial, &index_var(&serial.var));
+                        staged.slot = self.slot_of(staged.tile.slots, serial, &index_var(&serial.var));
                         filled.tiles.push(staged.clone());
                     }
                     filled.products.insert(nest.counters.last().expect("a product has loops").var.clone(), factors);
@@ -169,17 +246,8 @@ impl Block<'_> {
         }
     }
 
-    fn slot_of(&mut self, staged: &Staged, serial: &Loop, iteration: &Expr) -> Expr {
-        self.cx.arith.rem(&sub(iteration, &serial.begin), &Expr::index(staged.tile.slots))
-    }
-
-    fn fill_rings(&mut self, rings: &[&Staged], serial: &Loop, iteration: &Expr) -> Vec<Stmt> {
-        let mut fills = Vec::new();
-        for staged in rings {
-            let slot = self.slot_of(staged, serial, iteration);
-            fills.extend(self.fill(staged, slot, Some((&serial.var, iteration))));
-        }
-        vec![Stmt::when(self.cx.arith.le(&offset(iteration, 1), &serial.end), fills)]
+    fn slot_of(&mut self, slots: i64, serial: &Loop, iteration: &Expr) -> Expr {
+        self.cx.arith.rem(&sub(iteration, &serial.begin), &Expr::index(slots))
     }
 
     fn await_copies(&self, pending: u32) -> Option<Stmt> {

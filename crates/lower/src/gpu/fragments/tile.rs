@@ -70,7 +70,7 @@ impl Tile {
         self.ty.bytes() as i64
     }
 
-    fn panel_width(&self) -> i64 {
+    pub fn panel_width(&self) -> i64 {
         gcd(self.width, WIDEST_ROW_BYTES / self.bytes())
     }
 
