@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from driver import ahead, arm, calls, cluster, floors, gradients, jobs, scaling, sequences, speed, usage
+from driver import ahead, arm, calls, cluster, floors, gradients, jobs, scaling, sequences, speed, tensors, usage
 from driver.harness import Failed, add_common_options
 
 COMMANDS = {
@@ -11,6 +11,7 @@ COMMANDS = {
     "auto": speed.auto,
     "jobs": jobs.jobs,
     "sequences": sequences.sequences,
+    "tensors": tensors.tensors,
     "growth": speed.growth,
     "ahead": ahead.ahead,
     "arm": arm.arm,

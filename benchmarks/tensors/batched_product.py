@@ -3,11 +3,11 @@
 import torch
 
 TOLERANCE = 0.004
-SHAPE = (48, 512, 512)
+MATRIX_OPERATIONS = 2 * 48 * 512 * 256 * 512
 
 
 def inputs(rng):
-    shapes = {'a': (48, 256, 512), 'b': (48, 256, 512)}
+    shapes = {"a": (48, 256, 512), "b": (48, 256, 512)}
     return {name: (torch.randn(shape, generator=rng) / 4).half() for name, shape in shapes.items()}
 
 

@@ -1,13 +1,13 @@
-"""Attention in which no token sees a later one, with the softmax written first: 2 by 16 heads of 1500 by 128, in float16."""
+"""Attention in which no token sees a later one, with its softmax first: 32 heads of 1500 by 128, in float16."""
 
 import torch
 
 TOLERANCE = 0.004
-SHAPE = (2, 16, 1500, 128)
+MATRIX_OPERATIONS = 2 * 32 * 1500 * 1500 * 128
 
 
 def inputs(rng):
-    shapes = {'q': (2, 16, 1500, 128), 'k': (2, 16, 1500, 128), 'v': (2, 16, 1500, 128)}
+    shapes = {"q": (2, 16, 1500, 128), "k": (2, 16, 1500, 128), "v": (2, 16, 1500, 128)}
     return {name: torch.randn(shape, generator=rng).half() for name, shape in shapes.items()}
 
 

@@ -3,11 +3,11 @@
 import torch
 
 TOLERANCE = 0.0001
-SHAPE = (4096, 2048)
+MATRIX_OPERATIONS = 2 * 4096 * 1024 * 2048
 
 
 def inputs(rng):
-    shapes = {'rows': (4096, 1024), 'weights': (2048, 1024), 'bias': (2048,)}
+    shapes = {"rows": (4096, 1024), "weights": (2048, 1024), "bias": (2048,)}
     return {name: (torch.randn(shape, generator=rng) / 5) for name, shape in shapes.items()}
 
 

@@ -3,11 +3,11 @@
 import torch
 
 TOLERANCE = 0.0001
-SHAPE = (2048, 2048)
+MATRIX_OPERATIONS = 2 * 2048**3
 
 
 def inputs(rng):
-    shapes = {'a': (2048, 2048), 'b': (2048, 2048)}
+    shapes = {"a": (2048, 2048), "b": (2048, 2048)}
     return {name: (torch.randn(shape, generator=rng) / 8) for name, shape in shapes.items()}
 
 

@@ -3,11 +3,11 @@
 import torch
 
 TOLERANCE = 0.02
-SHAPE = (2048, 2816)
+MATRIX_OPERATIONS = 4 * 2048 * 1024 * 2816
 
 
 def inputs(rng):
-    shapes = {'rows': (2048, 1024), 'gate': (2816, 1024), 'up': (2816, 1024)}
+    shapes = {"rows": (2048, 1024), "gate": (2816, 1024), "up": (2816, 1024)}
     return {name: (torch.randn(shape, generator=rng) / 6).bfloat16() for name, shape in shapes.items()}
 
 

@@ -3,11 +3,10 @@
 import torch
 
 TOLERANCE = 0.0001
-SHAPE = (16, 1024, 768)
 
 
 def inputs(rng):
-    shapes = {'a': (16, 1024, 768), 'b': (16, 1024, 768), 'gain': (768,)}
+    shapes = {"a": (16, 1024, 768), "b": (16, 1024, 768), "gain": (768,)}
     return {name: torch.randn(shape, generator=rng) for name, shape in shapes.items()}
 
 

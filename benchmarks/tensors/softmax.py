@@ -3,11 +3,10 @@
 import torch
 
 TOLERANCE = 0.002
-SHAPE = (8192, 4096)
 
 
 def inputs(rng):
-    shapes = {'rows': (8192, 4096)}
+    shapes = {"rows": (8192, 4096)}
     return {name: torch.randn(shape, generator=rng).half() for name, shape in shapes.items()}
 
 

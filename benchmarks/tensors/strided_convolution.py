@@ -3,11 +3,11 @@
 import torch
 
 TOLERANCE = 0.004
-SHAPE = (32, 28, 28, 256)
+MATRIX_OPERATIONS = 2 * 32 * 28 * 28 * 256 * 9 * 128
 
 
 def inputs(rng):
-    shapes = {'images': (32, 56, 56, 128), 'filters': (256, 3, 3, 128)}
+    shapes = {"images": (32, 56, 56, 128), "filters": (256, 3, 3, 128)}
     return {name: (torch.randn(shape, generator=rng) / 6).half() for name, shape in shapes.items()}
 
 

@@ -1,13 +1,13 @@
-"""A long sum with a small result, as the gradient of a layer's weights is: 256 by 32,768 by 512, in bfloat16."""
+"""A long sum with a small result, as in the gradient of a layer's weights: 256 by 32,768 by 512, in bfloat16."""
 
 import torch
 
 TOLERANCE = 0.01
-SHAPE = (256, 512)
+MATRIX_OPERATIONS = 2 * 256 * 32768 * 512
 
 
 def inputs(rng):
-    shapes = {'a': (32768, 256), 'b': (32768, 512)}
+    shapes = {"a": (32768, 256), "b": (32768, 512)}
     return {name: (torch.randn(shape, generator=rng) / 12).bfloat16() for name, shape in shapes.items()}
 
 

@@ -427,6 +427,8 @@ const kallitype_func *kallitype_func_tile_steps(kallitype_caller *caller, const 
     const kallitype_expr *var, const kallitype_expr *count);
 kallitype_func_list kallitype_func_split_scan(kallitype_caller *caller, const kallitype_func *func,
     const kallitype_expr *old, const kallitype_expr *outer, const kallitype_expr *inner, const kallitype_expr *size);
+kallitype_func_list kallitype_func_fuse_reductions(kallitype_caller *caller, const kallitype_func *func,
+    const kallitype_expr *size);
 const kallitype_func *kallitype_func_record_steps(kallitype_caller *caller, const kallitype_func *func);
 void kallitype_func_define_extern(kallitype_caller *caller, const kallitype_func *func, kallitype_text function,
     kallitype_extern_argument_list arguments, kallitype_type_list types, kallitype_expr_list vars, int32_t mangling,

@@ -20,6 +20,7 @@ DOCS = Path(__file__).parents[2] / "docs"
         "loops",
         "profiling",
         "runtime",
+        "tensors",
         "../README",
         "../crates/python/README",
     ],

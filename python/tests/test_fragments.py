@@ -1,4 +1,4 @@
-"""Kernels whose Funcs are fragments. On a CUDA card they use its matrix instructions, and elsewhere plain arithmetic."""
+"""Kernels whose Funcs are fragments. They use a CUDA card's matrix instructions, and elsewhere plain arithmetic."""
 
 import re
 
@@ -13,6 +13,9 @@ BF16, F16, F32 = ml_dtypes.bfloat16, np.float16, np.float32
 FRAGMENT, GUARD = hl.MemoryType.GPUFragment, hl.TailStrategy.GuardWithIf
 ko, ki = hl.RVar("ko"), hl.RVar("ki")
 on_gpu = pytest.mark.gpu
+on_cuda = pytest.mark.skipif(
+    not hl.get_jit_target_from_environment().has_feature(hl.TargetFeature.CUDA), reason="only CUDA treats these apart"
+)
 
 
 def whole_numbers(shape, dtype, seed=0):
@@ -45,20 +48,37 @@ def exact_product(a, b):
     return a.astype(np.float64) @ b.astype(np.float64)
 
 
-TYPES = [(F16, F16), (BF16, BF16), (BF16, np.int8), (np.int8, np.int8), (np.uint8, np.uint8), (np.uint8, np.int8), (F32, F32)]
+TYPES = [
+    (F16, F16),
+    (BF16, BF16),
+    (BF16, np.int8),
+    (np.int8, np.int8),
+    (np.uint8, np.uint8),
+    (np.uint8, np.int8),
+    (F32, F32),
+]
 ORDERS = [(False, False), (False, True), (True, False), (True, True)]
 
 
 @on_gpu
+@on_cuda
 @pytest.mark.parametrize("types", TYPES, ids=lambda types: "-".join(np.dtype(each).name for each in types))
-@pytest.mark.parametrize("transposed", ORDERS[1:3])
+@pytest.mark.parametrize("transposed", ORDERS)
 def test_each_kind_of_factor(types, transposed):
     a, b = whole_numbers((80, 112), types[0]), whole_numbers((112, 48), types[1], seed=1)
     same(computed(product(a, b, transposed, depth=32), 48, 80), exact_product(a, b))
 
 
 @on_gpu
-@pytest.mark.parametrize("transposed", ORDERS)
+@on_cuda
+def test_float32_is_narrowed_only_when_asked(target):
+    a, b = whole_numbers((64, 64), F32) * F32(1 + 2**-14), whole_numbers((64, 64), F32, seed=1)
+    same(product(a, b).realize([64, 64]), exact_product(a, b))
+    same(product(a, b).realize([64, 64], target.with_feature(hl.TargetFeature.CUDATF32)), exact_product(a.round(), b))
+
+
+@on_gpu
+@pytest.mark.parametrize("transposed", ORDERS[1:3])
 def test_sizes_that_nothing_divides(transposed):
     a, b = whole_numbers((37, 51), F16), whole_numbers((51, 43), F16, seed=1)
     same(computed(product(a, b, transposed, slots=3), 43, 37), exact_product(a, b))
@@ -85,7 +105,7 @@ def test_work_before_and_after_is_fused():
 
 
 @on_gpu
-@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("stride", [pytest.param(1, marks=on_cuda), 2])
 def test_a_padded_convolution(stride):
     images, filters = whole_numbers((3, 9, 11, 24), BF16), whole_numbers((20, 3, 3, 24), BF16, seed=1)
     c, ci, n, ni = hl.vars("c ci n ni")

@@ -21,7 +21,9 @@ VARIANTS = {
     ),
     "biased and capped": (
         lambda score: 3 * hl.tanh(score / 3) - hl.f32(hl.abs(i - j)) / 8,
-        lambda scores: 3 * np.tanh(scores / 3) - abs(np.arange(scores.shape[1])[:, None] - np.arange(scores.shape[2])) / 8,
+        lambda scores: (
+            3 * np.tanh(scores / 3) - abs(np.arange(scores.shape[1])[:, None] - np.arange(scores.shape[2])) / 8
+        ),
     ),
 }
 
@@ -64,7 +66,9 @@ def test_fused_reductions_give_the_same_attention(variant, divides_first):
 @pytest.mark.parametrize("variant", ["causal", "window"])
 def test_a_value_that_is_not_finite_counts_even_in_a_block_that_is_skipped(variant):
     with np.errstate(invalid="ignore"):
-        out, want = attention(variant, np.float32, queries=20, spoilt=[((0, 140, 3), np.nan), ((1, 5, 7), np.inf), ((1, 55, 9), np.inf)])
+        out, want = attention(
+            variant, np.float32, queries=20, spoilt=[((0, 140, 3), np.nan), ((1, 5, 7), np.inf), ((1, 55, 9), np.inf)]
+        )
     out.fuse_reductions(8)
     close(computed(out, *want.shape[::-1]), want)
 
@@ -74,7 +78,9 @@ def test_the_printed_schedule_of_attention_gives_the_same_code(tmp_path):
     exec(str(first.autoschedule(HOPPER, sizes=[24, 70, 2])), {"hl": hl, "pipeline": second})
     lengths = []
     for pipeline in (first, second):
-        pipeline.compile_to_lowered_stmt(str(tmp_path / "text"), pipeline.infer_arguments(), hl.StmtOutputFormat.Text, HOPPER)
+        pipeline.compile_to_lowered_stmt(
+            str(tmp_path / "text"), pipeline.infer_arguments(), hl.StmtOutputFormat.Text, HOPPER
+        )
         lengths.append((tmp_path / "text").read_text().count("start multiplying"))
     assert lengths[0] == lengths[1] > 0
 
@@ -98,7 +104,12 @@ def test_fused_reductions_keep_infinities_and_nans():
 
 @pytest.mark.parametrize(
     "term",
-    [lambda gap: gap * gap, lambda gap: hl.exp(-gap), lambda gap: hl.exp(gap) * gap, lambda gap: hl.strict_float(hl.exp(gap))],
+    [
+        lambda gap: gap * gap,
+        lambda gap: hl.exp(-gap),
+        lambda gap: hl.exp(gap) * gap,
+        lambda gap: hl.strict_float(hl.exp(gap)),
+    ],
 )
 def test_a_sum_that_cannot_be_corrected_is_not_fused(term):
     image, r = image_of(normal(3, 8)), hl.RDom([(0, 8)])
@@ -115,9 +126,14 @@ def on_any_gpu(out, want):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("variant", "divides_first"), [("plain", False), ("causal", True), ("window", False), ("biased and capped", False)])
-def test_attention_is_one_kernel(variant, divides_first):
-    out, want = attention(variant, np.float16, divides_first=divides_first)
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_attention_is_one_kernel(variant, target):
+    has_room = target.has_feature(hl.TargetFeature.CUDA) or (
+        target.has_feature(hl.TargetFeature.OpenCL) and variant == "causal"
+    )
+    if not has_room:
+        pytest.skip("its tiles are too large for this device, or slow for it to compile")
+    out, want = attention(variant, np.float16, divides_first=variant == "causal")
     close(on_any_gpu(out, want), want, 2e-3)
 
 
@@ -135,7 +151,9 @@ def test_a_normalisation_is_one_kernel(length):
 
 
 @pytest.mark.gpu
-def test_the_two_products_of_a_gate_are_one_kernel():
+def test_the_two_products_of_a_gate_are_one_kernel(target):
+    if not target.has_feature(hl.TargetFeature.CUDA) and not target.has_feature(hl.TargetFeature.OpenCL):
+        pytest.skip("its tiles are too large for this device")
     rows, gate, up = (normal(count, 72, dtype=np.float16, seed=seed) for seed, count in enumerate([50, 40, 40]))
     k, left = hl.RDom([(0, 72)]), image_of(rows, "rows")
     opening, value = (

@@ -41,12 +41,12 @@ enum class LoopAlignStrategy {
 /// Where a Func is stored.
 enum class MemoryType {
     Auto = 0, Heap = 1, Stack = 2, Register = 3, GPUShared = 4, GPUTexture = 5, LockedCache = 6, VTCM = 7, AMXTile = 8,
-    GPUSharedAsync = 9
+    GPUSharedAsync = 9, GPUFragment = 10
 };
 
 inline std::ostream &operator<<(std::ostream &stream, MemoryType value) {
     constexpr const char *NAMES[] = {"Auto", "Heap", "Stack", "Register", "GPUShared", "GPUTexture", "LockedCache",
-        "VTCM", "AMXTile", "GPUSharedAsync"};
+        "VTCM", "AMXTile", "GPUSharedAsync", "GPUFragment"};
     return stream << NAMES[int(value)];
 }
 
@@ -191,7 +191,7 @@ struct TargetNames {
         ProfileByTimer = 86, SPIRV = 87, Vulkan = 88, VulkanInt8 = 89, VulkanInt16 = 90, VulkanInt64 = 91,
         VulkanFloat16 = 92, VulkanFloat64 = 93, VulkanV10 = 94, VulkanV12 = 95, VulkanV13 = 96, Semihosting = 97,
         AVX10_1 = 98, X86APX = 99, Simulator = 100, OpenGLCompute = 101, CUDACapability89 = 102,
-        CUDACapability90 = 103, FeatureEnd = 104
+        CUDACapability90 = 103, CUDACapability90a = 104, CUDATF32 = 105, FeatureEnd = 106
     };
 
     /// An operating system.

@@ -46,5 +46,6 @@ typedef enum halide_target_feature_t {
     halide_target_feature_vk_v13 = 96, halide_target_feature_semihosting = 97, halide_target_feature_avx10_1 = 98,
     halide_target_feature_x86apx = 99, halide_target_feature_simulator = 100,
     halide_target_feature_openglcompute = 101, halide_target_feature_cuda_capability_89 = 102,
-    halide_target_feature_cuda_capability_90 = 103, halide_target_feature_end
+    halide_target_feature_cuda_capability_90 = 103, halide_target_feature_cuda_capability_90a = 104,
+    halide_target_feature_cuda_tf32 = 105, halide_target_feature_end
 } halide_target_feature_t;

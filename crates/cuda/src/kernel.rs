@@ -106,8 +106,8 @@ impl Function {
         let address = first_element.memory.0.wrapping_add(first_element.offset);
         let (strides, sizes) = (byte_strides[1..].as_ptr(), box_extents.as_ptr());
         let mut map = TensorMap::default();
-        // SAFETY: each array has an entry for each of `rank` dimensions, and the driver touches no device memory.
         queue.enter(|api| {
+            // SAFETY: each array has an entry for each of `rank` dimensions, and the driver touches no device memory.
             match unsafe {
                 encode(
                     &mut map,

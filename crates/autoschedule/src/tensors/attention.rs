@@ -98,9 +98,11 @@ impl Sizes {
         let is_many = rows > 64 && all_queries >= 128.0 * card.multiprocessors;
         let queries = if is_many { 128 } else { 64 };
         let row_bytes = (depth.unsigned_abs().next_power_of_two() as i64 * scores.product.factor_bytes) as f64;
-        let fits = |keys: &i64| (queries + 4 * keys) as f64 * row_bytes + 8.0 * KIB <= card.shared_bytes / 2.0;
-        let most = if scores.product.issuer == Some(Issuer::WarpGroup) { 64 } else { 32 };
-        Self { queries, keys: [most, 32].into_iter().find(fits).unwrap_or(16), slots: 2 }
+        // Two slots, of keys and of values.
+        let fits = |keys: &i64| (queries + 4 * keys) as f64 * row_bytes + 16.0 * KIB <= card.shared_bytes;
+        let length = peak.stages[1].reductions().map(|var| peak.stages[1].ranges[var].extent).max().unwrap_or(1);
+        let most = if scores.product.issuer == Some(Issuer::WarpGroup) && length > 64 { 128 } else { 64 };
+        Self { queries, keys: [most, 64, 32].into_iter().find(fits).unwrap_or(16), slots: 2 }
     }
 }
 

@@ -12,17 +12,19 @@ const ROWS: [i64; 4] = [32, 64, 128, 256];
 const COLUMNS: [i64; 5] = [16, 32, 64, 128, 256];
 /// Of one step, where an instruction takes it: a row of a tile that covers all the banks.
 const DEPTH_BYTES: i64 = 128;
-const PLAIN_DEPTH: i64 = 16;
+const PLAIN_DEPTH: i64 = 32;
 const MOST_SLOTS: i64 = 4;
 const MOST_THREADS: i64 = 256;
 /// What a thread needs beside its sums, and the most of those.
 const OTHER_REGISTERS: f64 = 56.0;
+/// Without an instruction it also holds some steps of each factor.
+const FACTOR_REGISTERS: f64 = 48.0;
 const MOST_SUMS: i64 = 128;
 /// The driver keeps this of each block's shared memory.
 const RESERVED_BYTES: f64 = KIB;
 
 /// What a multiprocessor gets from the second cache in a cycle, when all ask.
-const CACHE_BYTES_PER_CYCLE: f64 = 36.0;
+const CACHE_BYTES_PER_CYCLE: f64 = 56.0;
 const OPERATIONS_PER_CYCLE: f64 = 128.0;
 /// From a block's start to its first product, and from its last to its end.
 const LATENCY_CYCLES: f64 = 3000.0;
@@ -86,8 +88,7 @@ impl Shape {
     fn tiling(&self, card: &Card, [rows, columns]: [i64; 2], slots: i64, strips: i64) -> Option<Tiling> {
         let threads = (2 * rows).min(MOST_THREADS);
         let sums = rows * columns * self.products / threads;
-        let most_sums = if self.issuer.is_some() { MOST_SUMS } else { MOST_SUMS / 2 };
-        if sums > most_sums || rows < 64 && self.issuer == Some(Issuer::WarpGroup) {
+        if sums > MOST_SUMS || rows < 64 && self.issuer == Some(Issuer::WarpGroup) {
             return None;
         }
         let whole_depth = self.depth.iter().fold(1u64, |all, extent| all.saturating_mul(extent.unsigned_abs()));
@@ -102,7 +103,8 @@ impl Shape {
         let larger_ring = (rows.max(columns) * depth * self.factor_bytes * slots) as f64;
         let result_bytes = (rows * columns) as f64 * if strips > 1 { 4.0 } else { self.result_bytes };
         let shared_bytes = step_bytes * slots as f64 + (result_bytes - larger_ring).max(0.0) + RESERVED_BYTES;
-        let by_registers = card.registers / (threads as f64 * (sums as f64 + OTHER_REGISTERS));
+        let registers = sums as f64 + OTHER_REGISTERS + if self.issuer.is_some() { 0.0 } else { FACTOR_REGISTERS };
+        let by_registers = card.registers / (threads as f64 * registers);
         let room = (card.shared_bytes / shared_bytes).min(by_registers).floor();
         if room < 1.0 || strips > 1 && steps < 2.0 * MOST_SLOTS as f64 {
             return None;

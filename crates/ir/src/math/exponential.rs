@@ -190,8 +190,12 @@ pub fn atanh(x: &Term) -> Term {
 }
 
 pub fn erf(x: &Term) -> Term {
+    erf_by(x, |power| exp(power, 0))
+}
+
+pub fn erf_by(x: &Term, exp: fn(&Term) -> Term) -> Term {
     odd(x, |x| {
-        let far = x.constant(1.0) - exp(&(x.at_most(6.0) - 1.0).polynomial(tables::ERF_TAIL), 0);
+        let far = x.constant(1.0) - exp(&(x.at_most(6.0) - 1.0).polynomial(tables::ERF_TAIL));
         far.unless(&x.below(1.0), (x * x).polynomial(tables::ERF) * x + x)
     })
 }

@@ -17,6 +17,11 @@ pub use expansion::MathExpansion;
 use term::Term;
 
 impl Expr {
+    /// `erf` of this `float32`, for where `fast_exp` is an instruction.
+    pub fn erf_by_fast_exp(&self) -> Self {
+        exponential::erf_by(&Term(self.clone()), |power| power.apply(MathFn::FastExp)).0
+    }
+
     /// Spells out this one node, if it is a function of `float32` or `float64` other than `Sqrt`, `Fma`, a rounding
     /// or a test.
     pub fn expand_math(&self) -> Option<MathExpansion> {

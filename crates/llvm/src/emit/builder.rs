@@ -89,6 +89,8 @@ pub struct Builder {
     /// When each buffer was last written, and when all may have been, on `clock`.
     written_at: FxHashMap<Symbol, u64>,
     all_written_at: u64,
+    /// The buffers that nothing changes while a kernel runs.
+    pub read_only: FxHashSet<Symbol>,
     clock: u64,
     /// For each buffer, stores since the last branch that no later one may have overwritten.
     recent_stores: FxHashMap<Symbol, Vec<RecentStore>>,
@@ -107,6 +109,7 @@ impl Builder {
             known: FxHashMap::default(),
             written_at: FxHashMap::default(),
             all_written_at: 0,
+            read_only: FxHashSet::default(),
             clock: 0,
             recent_stores: FxHashMap::default(),
             held_stores: Vec::new(),
@@ -234,7 +237,8 @@ impl Builder {
     }
 
     fn read_key(&self, buffer: &Symbol, what: &str) -> String {
-        format!("{what} at {}", self.written_at.get(buffer).map_or(0, |&time| time).max(self.all_written_at))
+        let all_written_at = if self.read_only.contains(buffer) { 0 } else { self.all_written_at };
+        format!("{what} at {}", self.written_at.get(buffer).map_or(0, |&time| time).max(all_written_at))
     }
 
     /// An instruction that only reads `buffer`, within `span` if given. It leaves only loops that would surely run it.

@@ -39,8 +39,8 @@ pub struct Emitter<'a> {
     pub host: Option<Frame>,
     /// A number for each buffer, by which alias metadata tells them apart.
     pub alias_sets: FxHashMap<Symbol, usize>,
-    /// The buffers that nothing writes while a kernel runs.
-    pub read_only: FxHashSet<Symbol>,
+    /// Whether the kernel stores only 16-bit floats, whose rounding hides the error of the card's own `exp`.
+    pub rounds_coarsely: bool,
     /// Those whose stores wait for the loads that follow them, in a kernel that starts early.
     pub held_buffers: FxHashSet<Symbol>,
     /// Set by [`Emitter::interleaving`].
@@ -79,7 +79,7 @@ impl<'a> Emitter<'a> {
             polling_loops: 0,
             host: None,
             alias_sets: FxHashMap::default(),
-            read_only: FxHashSet::default(),
+            rounds_coarsely: false,
             held_buffers: FxHashSet::default(),
             interleaves_whole: false,
             copying_kernel: None,

@@ -102,23 +102,35 @@ impl Emitter<'_> {
         args.iter().map(stand_in).collect()
     }
 
+    /// `intrinsic` raises two to a power.
+    fn exp_of_the_card(&mut self, argument: &Expr, intrinsic: &str) -> Value {
+        let (argument, scale) = match argument.parts() {
+            (Op::Mul, [argument, scale]) if let Some(scale) = scale.as_float() => (argument, scale),
+            _ => (argument, 1.0),
+        };
+        let to_base_2 = Expr::float(Type::F32, scale * std::f64::consts::LOG2_E).broadcast(argument.ty().lanes);
+        let power = self.expr(&Expr::binary(Op::Mul, argument, &to_base_2));
+        self.code.lanewise(&[&power], |code, lane| code.intrinsic(lane[0].ty, intrinsic, lane))
+    }
+
     fn math(&mut self, expr: &Expr, function: MathFn, args: &[Expr], exact: bool) -> Value {
         let x = self.expr(&args[0]);
         let approximates = self.machine.is_gpu() && x.ty.bits == 32 && !self.machine.strict_float;
+        let is_coarse = approximates && !exact && self.rounds_coarsely;
         let infinity = Value::float(x.ty, f64::INFINITY);
         let on_gpu = |this: &mut Self, name: &str| {
             this.code.lanewise(&[&x], |code, lane| code.intrinsic(x.ty.element(), name, lane))
         };
         match function {
             MathFn::Sqrt if approximates && !exact => on_gpu(self, "nvvm.sqrt.approx.f"),
-            MathFn::FastExp if approximates => {
-                let (argument, scale) = match args[0].parts() {
-                    (Op::Mul, [argument, scale]) if let Some(scale) = scale.as_float() => (argument, scale),
-                    _ => (&args[0], 1.0),
-                };
-                let to_base_2 = Expr::float(Type::F32, scale * std::f64::consts::LOG2_E).broadcast(argument.ty().lanes);
-                let power = self.expr(&Expr::binary(Op::Mul, argument, &to_base_2));
-                self.code.lanewise(&[&power], |code, lane| code.intrinsic(lane[0].ty, "nvvm.ex2.approx.ftz.f", lane))
+            MathFn::FastExp if approximates => self.exp_of_the_card(&args[0], "nvvm.ex2.approx.ftz.f"),
+            MathFn::Exp if is_coarse => self.exp_of_the_card(&args[0], "nvvm.ex2.approx.f"),
+            MathFn::Erf if is_coarse => {
+                let expansion = self.operands(args)[0].erf_by_fast_exp();
+                let outer = std::mem::replace(&mut self.in_maths, true);
+                let value = self.expr(&expansion);
+                self.in_maths = outer;
+                value
             }
             MathFn::FastInverseSqrt if approximates => on_gpu(self, "nvvm.rsqrt.approx.f"),
             MathFn::FastInverse if approximates => on_gpu(self, "nvvm.rcp.approx.ftz.f"),

@@ -33,7 +33,7 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
         parameters.push(format!("{GLOBAL} noalias {access}align {align} {}", address.name));
         emitter.bind(&buffer.symbol, address);
         if is_read_only {
-            emitter.read_only.insert(buffer.symbol.clone());
+            emitter.code.read_only.insert(buffer.symbol.clone());
         }
     }
     for (symbol, ty) in &kernel.scalars {
@@ -49,6 +49,7 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
         parameters.push(format!(r#"ptr byval([128 x i8]) align 64 "nvvm.grid_constant" {}"#, address.name));
         emitter.bind(&map.symbol, address);
     }
+    emitter.rounds_coarsely = kernel.buffers.iter().all(|it| !it.written || it.ty.is_float() && it.ty.bits == 16);
     emitter.copying_kernel = machine.has_async_copies.then_some(kernel);
     for shared in &kernel.shared {
         // The swizzle of a matrix in it repeats after so many bytes.
@@ -66,8 +67,7 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
         [Some(x), Some(y), Some(z)] if (1..=MOST_THREADS).contains(&x.saturating_mul(y).saturating_mul(z)) => x * y * z,
         _ => MOST_THREADS,
     };
-    let blocks = std::env::var("KT_MINCTA").ok().and_then(|n| n.parse().ok()).or(blocks_at_once(kernel, bounds)); // TEMPORARY
-    let extra = blocks.map_or(String::new(), |count: u32| format!(r#" "nvvm.minctasm"="{count}""#));
+    let extra = blocks_at_once(kernel, bounds).map_or(String::new(), |count| format!(r#" "nvvm.minctasm"="{count}""#));
     let name = format!("@{}", kernel_name(index));
     let signature =
         format!(r#"ptx_kernel void {name}({}) #0 convergent "nvvm.maxntid"="{bounds}"{extra}"#, parameters.join(", "));
@@ -78,13 +78,12 @@ pub fn kernel(kernel: &Kernel, index: usize, machine: &Machine) -> Result<Functi
 /// may take a few registers more than that allows.
 fn blocks_at_once(kernel: &Kernel, threads: u32) -> Option<u32> {
     const REGISTERS: u32 = 1 << 16;
-    const SPARE_REGISTERS: u64 = 24;
-    let mut elements = SPARE_REGISTERS;
-    for stmt in &kernel.body {
-        if let Stmt::Allocate(array) = stmt {
-            elements += array.constant_len()?;
-        }
-    }
+    const SPARE_REGISTERS: u64 = 32;
+    let size = |stmt: &Stmt| if let Stmt::Allocate(array) = stmt { array.constant_len() } else { None };
+    let mut sizes: Vec<u64> = kernel.body.iter().filter_map(size).collect();
+    sizes.sort_unstable();
+    // One array is made from another, so no more than two large ones are needed at once.
+    let elements = SPARE_REGISTERS + sizes.iter().rev().take(2).sum::<u64>();
     let has_instructions = Stmt::any(&kernel.body, &mut |stmt| matches!(stmt, Stmt::Instruction(_)));
     let count = (REGISTERS / threads / u32::try_from(elements).ok()?).min(512 / threads);
     (has_instructions && count > 1).then_some(count)

@@ -150,7 +150,7 @@ impl Emitter<'_> {
         let align = if offsets.is_some() { 0 } else { u32::from(align) }.max(ty.bytes() as u32);
         let sets = self.alias_sets.len();
         let mut tags = alias_tag(*self.alias_sets.entry(buffer.clone()).or_insert(sets));
-        if self.read_only.contains(buffer) {
+        if self.code.read_only.contains(buffer) {
             tags += ", !invariant.load !{}";
         }
         Place { buffer, ty: stored, base, origin, offsets, align: 1 << align.trailing_zeros(), tags }

@@ -22,7 +22,7 @@ pub struct Block<'a> {
     pub layout: Layout,
     /// The buffers outside the kernel that it writes.
     pub written: FxHashSet<Symbol>,
-    /// Whether `exp` is the card's own. It is where factors have 16 bits, whose rounding is far coarser.
+    /// Whether the weights of a softmax come from the card's own `exp`. They do where factors have 16 bits, whose rounding is far coarser.
     approximates_exp: bool,
     /// The host's variables are older.
     oldest_id: u64,
@@ -149,7 +149,9 @@ impl<'a> Block<'a> {
     pub fn with_registers(&mut self, expr: &Expr, bindings: &Bindings, own: Cell) -> Expr {
         let expr = expr.rewrite(|node| match node.parts() {
             (Op::Element(buffer), _) if self.arrays.contains_key(buffer) => self.register(buffer, own),
-            (Op::Math(MathFn::Exp), args) if self.approximates_exp && node.ty() == Type::F32 && !node.is_strict() => {
+            (Op::Math(MathFn::Exp), args @ [power])
+                if self.approximates_exp && !node.is_strict() && is_below_a_peak(power) =>
+            {
                 Expr::new(node.ty(), Op::Math(MathFn::FastExp), args.iter().cloned())
             }
             _ => node,
@@ -182,6 +184,17 @@ impl<'a> Block<'a> {
         args.extend(operands.values);
         out.push(Stmt::Instruction(Instruction { operation, tiles, args, results }));
         values
+    }
+}
+
+/// Whether a power is a gap below a peak, as `fuse_reductions` makes it. A denormal weight is then beside one of 1.
+fn is_below_a_peak(power: &Expr) -> bool {
+    match power.parts() {
+        (Op::Mul, [gap, rate]) => rate.is_const() && is_below_a_peak(gap),
+        (Op::Sub, [_, peak]) => {
+            matches!(peak.parts(), (Op::Maximum, [_, least]) if *least == Expr::float(Type::F32, f32::MIN.into()))
+        }
+        _ => false,
     }
 }
 
