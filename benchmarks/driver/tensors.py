@@ -29,7 +29,7 @@ def in_runs(sides: dict[str, Callable[[], object]], seconds: float) -> Figures:
 
 
 def peaks(hl: Any, args: argparse.Namespace) -> Figures:
-    """The milliseconds for each byte of a copy, and for each operation of a product with factors of two and four bytes."""
+    """Milliseconds for each byte of a copy, and for each operation of a product, by the bytes of a factor."""
     import torch
 
     values = torch.zeros(COPIED_BYTES, dtype=torch.uint8, device="cuda")
