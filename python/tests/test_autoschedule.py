@@ -131,8 +131,9 @@ def test_a_long_sum_of_narrow_products_takes_them_in_pairs(tmp_path):
 
 def test_on_a_gpu_it_stages_both_operands_and_accumulates_in_registers(tmp_path):
     pipeline = hl.Pipeline(product()[2])
-    pipeline.autoschedule(CUDA)
-    shared = re.findall(r"shared (\w+):", lowered(pipeline, CUDA, tmp_path))
+    opencl = hl.Target("host-opencl")
+    pipeline.autoschedule(opencl)
+    shared = re.findall(r"shared (\w+):", lowered(pipeline, opencl, tmp_path))
     assert set(shared) == {"left_global_wrapper", "right_global_wrapper"}
 
 

@@ -314,3 +314,23 @@ def test_a_window_does_not_keep_what_was_computed_for_a_tail():
 def test_a_task_prefetches_a_value_that_it_never_reads():
     pair = define("pair", x, (x + 1, x + 2)).compute_root()
     same(computed(define("out", x, x + pair[0][0]).parallel(x).prefetch(pair, x, x, 2), 4), [1, 2, 3, 4])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int32, np.float64])
+@pytest.mark.parametrize(("lanes", "count"), [(5, 7), (5, 14), (3, 11), (7, 5), (7, 10), (6, 11)])
+def test_short_vectors_that_are_stored_as_one_long_one(dtype, lanes, count):
+    values = np.arange(3 * lanes * count).reshape(3, -1).astype(dtype)
+    copy = define("copy", (x, y), hl.Buffer(values)[x, y]).compute_root().vectorize(x, lanes).vectorize(y, 3)
+    same(computed(define("out", (x, y), copy[x, y]).bound(x, 0, lanes * count), lanes * count, 3), values)
+
+
+def test_a_scan_in_lanes_that_adds_to_a_minimum_and_wraps():
+    added, caps = (np.random.default_rng(seed).integers(-(2**15), 2**15, 64).astype(np.int16) for seed in (0, 1))
+    a, b = (hl.BoundaryConditions.repeat_edge(hl.Buffer(each)) for each in (added, caps))
+    scan = hl.Func(hl.Int(16), 1, "scan")
+    scan[x] = hl.select(x < 0, hl.i16(0), a[x] + hl.min(scan[x - 1] + 1, b[x]))
+    want = np.zeros(65, np.int16)
+    for at in range(64):
+        want[at + 1 : at + 2] = added[at] + np.minimum(want[at : at + 1] + np.int16(1), caps[at])
+    scan.compute_root().vectorize(x, 4)
+    same(computed(define("out", x, scan[x]), 64), want[1:])

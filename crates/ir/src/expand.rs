@@ -4,7 +4,22 @@
 //! halving_add(a, b)     becomes     (a & b) + ((a ^ b) >> 1)
 //! ```
 
-use crate::{Code, Expr, FixedOp, MathFn, Op, Type};
+use crate::{Code, Combiner, Expr, FixedOp, MathFn, Op, Type};
+
+impl Combiner {
+    /// The value that changes nothing that it is combined with.
+    pub fn identity(self, ty: Type) -> Expr {
+        match self {
+            Self::Minimum => Expr::float(ty, f64::INFINITY),
+            Self::Maximum => Expr::float(ty, f64::NEG_INFINITY),
+            Self::Min => Expr::int(ty, ty.range().1),
+            Self::Max => Expr::int(ty, ty.range().0),
+            Self::And => Expr::int(ty, -1),
+            Self::Mul => Expr::number(ty, 1),
+            Self::Add | Self::Or | Self::Xor => Expr::number(ty, 0),
+        }
+    }
+}
 
 impl Expr {
     /// This one node, scalar or vector, without its `Fixed`, `AbsDiff`, `Abs`, `Minimum`, `Maximum`, `Mux`, `Dot` or

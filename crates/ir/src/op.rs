@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::{Expr, Symbol, Type};
+use crate::{Symbol, Type};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -209,19 +209,6 @@ impl Combiner {
             Op::Or => Some(Self::Or),
             Op::Xor => Some(Self::Xor),
             _ => None,
-        }
-    }
-
-    /// The value that changes nothing that it is combined with.
-    pub fn identity(self, ty: Type) -> Expr {
-        match self {
-            Self::Minimum => Expr::float(ty, f64::INFINITY),
-            Self::Maximum => Expr::float(ty, f64::NEG_INFINITY),
-            Self::Min => Expr::int(ty, ty.range().1),
-            Self::Max => Expr::int(ty, ty.range().0),
-            Self::And => Expr::int(ty, -1),
-            Self::Mul => Expr::number(ty, 1),
-            Self::Add | Self::Or | Self::Xor => Expr::number(ty, 0),
         }
     }
 

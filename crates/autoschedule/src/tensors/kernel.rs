@@ -1,18 +1,26 @@
 //! The directives that the kernels of all the rules have.
 
-use kallitype_ir::{Expr, Memory, Result, Target};
-use kallitype_lang::algorithm::Func;
-use kallitype_lang::plan::Tail;
-use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar};
+use kallitype_ir::{Expr, Memory, Result, Target, Type};
+use kallitype_lang::algorithm::{Func, Pipeline};
+use kallitype_lang::plan::{Domain, Tail};
+use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar, Schedule};
 
-use super::Rules;
 use super::formulas::{callees, is_cheap};
 use super::fusion::Fusion;
 use crate::analysis::{Graph, Node, NodeId, Rule, VarId};
+use crate::machine::Machine;
 use crate::user_schedule::UserSchedule;
 use crate::writer::{StageWriter, Writer, int, loop_of};
 
 pub const GUARD: Option<Tail> = Some(Tail::GuardWithIf);
+
+/// What the rules work with.
+pub struct Rules<'a> {
+    pub pipeline: &'a Pipeline,
+    pub machine: &'a Machine,
+    pub target: &'a Target,
+    pub analyse: &'a dyn Fn(&Schedule, &UserSchedule) -> Result<Graph>,
+}
 
 /// A trial of one rule.
 pub struct Kernel<'a> {
@@ -132,16 +140,14 @@ impl Kernel<'_> {
         let pipeline = self.rules.pipeline;
         let own =
             pipeline.outputs().iter().find(|it| pipeline.funcs()[it.func.0].func.symbol() == func_of(node).symbol());
-        own.map_or(Ok(()), |own| {
-            self.expect(graph, &Expr::var(kallitype_ir::Type::I32, &own.buffers[0].dims[dim].extent))
-        })
+        own.map_or(Ok(()), |own| self.expect(graph, &Expr::var(Type::I32, &own.buffers[0].dims[dim].extent)))
     }
 
     /// The same, for the extent of one of a stage's reduction variables.
     pub fn expect_length(&mut self, graph: &Graph, node: &Node, var: VarId) -> Result<()> {
         match &node.stages[1].definition.iterators[var].domain {
-            kallitype_lang::plan::Domain::Reduction { extent, .. } => self.expect(graph, extent),
-            kallitype_lang::plan::Domain::Pure(_) => Ok(()),
+            Domain::Reduction { extent, .. } => self.expect(graph, extent),
+            Domain::Pure(_) => Ok(()),
         }
     }
 }

@@ -14,22 +14,13 @@ mod products;
 mod rows;
 mod tiles;
 
-use kallitype_ir::{DeviceApi, ErrorKind, Feature, Result, Target};
-use kallitype_lang::algorithm::Pipeline;
-use kallitype_lang::schedule::Schedule;
+use kallitype_ir::{DeviceApi, ErrorKind, Feature, Result};
 
 use self::kernel::Kernel;
+pub use self::kernel::Rules;
 use crate::analysis::{Graph, NodeId};
-use crate::machine::Machine;
 use crate::user_schedule::UserSchedule;
 use crate::writer::Writer;
-
-pub struct Rules<'a> {
-    pub pipeline: &'a Pipeline,
-    pub machine: &'a Machine,
-    pub target: &'a Target,
-    pub analyse: &'a dyn Fn(&Schedule, &UserSchedule) -> Result<Graph>,
-}
 
 /// Schedules the kernel that a Func is in, or restates it, and says whether it did.
 type Rule = fn(&mut Kernel<'_>, &Graph, NodeId) -> Result<bool>;

@@ -11,7 +11,7 @@
 //! `carry` is a scan again, but a shorter one.
 
 use kallitype_arith::{ScanStep, conjuncts};
-use kallitype_ir::{Expr, MathFn, Op, Result, Symbol, Type, error};
+use kallitype_ir::{Combiner, Expr, MathFn, Op, Result, Symbol, Type, error};
 use rustc_hash::FxHashMap;
 
 use super::time_tiles::{calls, number, plus, pure_body};
@@ -128,8 +128,9 @@ impl<'a> Scan<'a> {
         let anywhere = plus(&self.origin, &position, self.sign);
         let coordinate = self.within_guard(&anywhere);
 
-        let identities =
-            [identity(combine, term.ty())].into_iter().chain(scale.iter().map(|_| Expr::number(term.ty(), 1)));
+        let identities = [Combiner::of(combine, term.ty()).expect("it is exact enough").identity(term.ty())]
+            .into_iter()
+            .chain(scale.iter().map(|_| Expr::number(term.ty(), 1)));
         let start = Definition::pure(args, identities.collect(), location);
         let old = start.old_values(totals);
         let mut values = old.clone();
@@ -181,16 +182,5 @@ fn is_exact_enough(ScanStep { combine, scale, term }: &ScanStep) -> bool {
         Op::Add => !term.ty().is_float() || scale.iter().all(decays),
         Op::Min | Op::Max if term.ty().is_float() => false,
         _ => scale.is_none(),
-    }
-}
-
-fn identity(combine: &Op, ty: Type) -> Expr {
-    match combine {
-        Op::Minimum => Expr::float(ty, f64::INFINITY),
-        Op::Maximum => Expr::float(ty, f64::NEG_INFINITY),
-        Op::Min => Expr::int(ty, ty.range().1),
-        Op::Max => Expr::int(ty, ty.range().0),
-        Op::And => Expr::int(ty, -1),
-        _ => Expr::number(ty, 0),
     }
 }

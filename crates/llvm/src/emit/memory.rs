@@ -275,7 +275,22 @@ impl Emitter<'_> {
         if !is_ragged || place.offsets.is_some() || self.machine.int_bits < 512 || self.interleaves_whole {
             return None;
         }
-        let piece = |start: u32| Place {
+        Some((0..place.ty.lanes).step_by(lanes as usize).map(|start| self.piece_of(place, start, lanes)).collect())
+    }
+
+    /// Cuts any other dense store that fills no whole number of registers at the last one that it does fill. LLVM 22 can
+    /// take the lanes after that from the wrong place, as in a store of 35 words that were loaded five at a time.
+    fn halves_of<'s>(&mut self, place: &Place<'s>) -> Option<Vec<Place<'s>>> {
+        let lanes = place.ty.lanes;
+        let first = 1 << lanes.ilog2();
+        let is_wide = first < lanes && first * place.ty.bits >= self.machine.int_bits;
+        let is_cut = is_wide && place.offsets.is_none() && !self.interleaves_whole && !self.machine.is_gpu();
+        is_cut.then(|| vec![self.piece_of(place, 0, first), self.piece_of(place, first, lanes - first)])
+    }
+
+    fn piece_of<'s>(&mut self, place: &Place<'s>, start: u32, lanes: u32) -> Place<'s> {
+        let start_bytes = (start * place.ty.bits / 8).max(1);
+        Place {
             ty: place.ty.with_lanes(lanes),
             base: self.code.offset(place.ty.element(), &place.base, &Value::int(Ty::I64, start)),
             origin: Origin {
@@ -283,11 +298,10 @@ impl Emitter<'_> {
                 displacement: place.origin.displacement + i64::from(start),
             },
             offsets: None,
-            align: place.align.min(lanes * place.ty.bits / 8),
+            align: if start == 0 { place.align } else { place.align.min(1 << start_bytes.trailing_zeros()) },
             tags: place.tags.clone(),
             ..*place
-        };
-        Some((0..place.ty.lanes).step_by(lanes as usize).map(piece).collect())
+        }
     }
 
     /// Runs `emit` with accesses left whole if `shuffle` needs that. Without permutes, only LLVM's own pass for
@@ -478,10 +492,12 @@ impl Emitter<'_> {
     }
 
     fn store_whole(&mut self, place: &Place<'_>, value: &Value) {
-        if let Some(pieces) = self.pieces_of(place) {
-            for (index, piece) in (0..).zip(&pieces) {
-                let part = self.code.slice(value, index * piece.ty.lanes, piece.ty.lanes);
+        if let Some(pieces) = self.pieces_of(place).or_else(|| self.halves_of(place)) {
+            let mut start = 0;
+            for piece in &pieces {
+                let part = self.code.slice(value, start, piece.ty.lanes);
                 self.store_whole(piece, &part);
+                start += piece.ty.lanes;
             }
             return;
         }

@@ -57,6 +57,11 @@ impl Vectorizer<'_> {
         let carry = in_lanes(&first);
         let results = self.settle(apply(&prefixes(steps.clone()), &carry), out);
 
+        let test = if steps.combine != Op::Add && steps.scale.is_some() && !results.ty().is_float() {
+            Some(self.takes_each_step(&store.value, &previous, &carry, &results))
+        } else {
+            lanes_are_right(&steps, &carry, &results)
+        };
         let symbol = self.symbols.fresh("scanned");
         self.varying.insert(symbol.clone(), LaneValues::new(results.clone(), (0..lanes as u32).collect()));
         let value = Expr::var(store.value.ty(), &symbol);
@@ -69,7 +74,7 @@ impl Vectorizer<'_> {
         self.forget();
         self.arith.rewind(mark);
 
-        match lanes_are_right(&steps, &carry, &results) {
+        match test {
             Some(test) => {
                 let condition = Expr::new(Type::BOOL, Op::Reduce(Combiner::And), [test]);
                 out.push(Stmt::If { condition, then: stores, otherwise: vec![in_turn] });
@@ -77,6 +82,19 @@ impl Vectorizer<'_> {
             None => out.extend(stores),
         }
         Ok(true)
+    }
+
+    /// Whether each lane has what `value` gives from the lane before. Adding to an extremum is adding to both of its
+    /// sides only while neither wraps, so the test is of the definition itself, and not of its step.
+    fn takes_each_step(&mut self, value: &Expr, previous: &Expr, carry: &Expr, results: &Expr) -> Expr {
+        let lanes = u32::from(results.ty().lanes);
+        let picks = (0..lanes).map(|lane| if lane == 0 { 0 } else { lanes + lane - 1 }).collect();
+        let before = self.symbols.fresh("before");
+        let shifted = shuffle(&[carry.clone(), results.clone()], picks);
+        self.varying.insert(before.clone(), LaneValues::new(shifted, (0..lanes).collect()));
+        let before = Expr::var(previous.ty(), &before);
+        let stepped = value.rewrite(|node| if node == *previous { before.clone() } else { node });
+        Expr::binary(Op::Eq, results, &self.value(&stepped).pick(0..lanes as usize))
     }
 }
 
@@ -114,7 +132,8 @@ fn prefixes(mut steps: ScanStep) -> ScanStep {
     steps
 }
 
-/// A test that holds in all lanes only if `results` can stand for steps taken in turn from `carry`. None if they always can.
+/// For any other step, a test that holds in all lanes only if `results` can stand for steps taken in turn from `carry`.
+/// None if they always can.
 fn lanes_are_right(steps: &ScanStep, carry: &Expr, results: &Expr) -> Option<Expr> {
     let ty = results.ty();
     let test = |function: MathFn, value: &Expr| {
@@ -130,11 +149,6 @@ fn lanes_are_right(steps: &ScanStep, carry: &Expr, results: &Expr) -> Option<Exp
                 .fold(Expr::binary(Op::Add, carry, &steps.term), |sum, scale| Expr::binary(Op::Add, &sum, scale));
             Some(Expr::unary(Op::Not, &test(MathFn::IsNan, &all)))
         }
-        (_, None) => None,
-        (_, Some(_)) => {
-            let lanes = u32::from(ty.lanes);
-            let picks = (0..lanes).map(|lane| if lane == 0 { 0 } else { lanes + lane - 1 }).collect();
-            Some(Expr::binary(Op::Eq, results, &apply(steps, &shuffle(&[carry.clone(), results.clone()], picks))))
-        }
+        _ => None,
     }
 }
