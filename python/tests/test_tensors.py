@@ -1,8 +1,11 @@
 """Tensor programs with no schedule: products, attention and normalisations."""
 
+import os
+
+import ml_dtypes
 import numpy as np
 import pytest
-from support import close, computed, define, image_of, refusal, x, y
+from support import close, computed, define, image_of, refusal, same, x, y
 
 import kallitype as hl
 
@@ -162,3 +165,61 @@ def test_the_two_products_of_a_gate_are_one_kernel(target):
     )
     want = np.maximum(rows.astype(float) @ gate.T, 0) * (rows.astype(float) @ up.T)
     close(on_any_gpu(define("out", (x, y), hl.max(opening[x, y], 0) * value[x, y]), want), want, 1e-4)
+
+
+FINISHES = [
+    lambda xp, total, first, last: total,
+    lambda xp, total, first, last: xp.select(first <= last, total, -total),
+    lambda xp, total, first, last: xp.select(first < 9, 0, total),
+    lambda xp, total, first, last: xp.select(last <= first, total, 0),
+    lambda xp, total, first, last: xp.select(total > 0, total, 0),
+]
+
+
+class WithNumPy:
+    select = np.where
+
+
+def random_contraction(seed):
+    """Letters are dimensions: `b` of a batch, `m` and `p` of the left factor, `n` of the right; `k` and `l` summed."""
+    rng = np.random.default_rng(seed)
+    sizes = {
+        letter: int(rng.choice([2, 3, 8, 17] if letter in "bpl" else [16, 33, 72, 128, 200])) for letter in "bmpnkl"
+    }
+    sizes["k"] *= int(rng.choice([1, 1, 20]))
+    absent = {letter for letter in "bpl" if rng.random() < 0.6}
+    orders = ["".join(rng.permutation(sorted(set(letters) - absent))) for letters in ("bmpkl", "bnkl", "bmpn")]
+    dtype = [np.float16, ml_dtypes.bfloat16, np.int8, np.float32][rng.integers(4)]
+    arrays = [rng.integers(-3, 4, [sizes[letter] for letter in order]).astype(dtype) for order in orders[:2]]
+    summed = sorted({"k", "l"} - absent)
+    r = hl.RDom([(0, sizes[letter]) for letter in summed])
+    variables = {letter: hl.Var(letter) for letter in "bmpn"} | {letter: r[at] for at, letter in enumerate(summed)}
+    left, right, site = (tuple(variables[letter] for letter in order[::-1]) for order in orders)
+    widen = hl.i32 if dtype == np.int8 else hl.f32
+    total = hl.sum(widen(image_of(arrays[0], "left")[left]) * widen(image_of(arrays[1], "right")[right]))
+    finish = FINISHES[rng.integers(len(FINISHES))]
+    want = np.einsum("{},{}->{}".format(*orders), *(each.astype(np.float64) for each in arrays), optimize=True)
+    places = np.indices(want.shape)
+    return define("out", site, finish(hl, total, site[0], site[-1])), finish(WithNumPy, want, places[-1], places[0])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("KALLITYPE_CONTRACTION_SEEDS", "0:20").split(":"))))
+def test_random_contractions(seed, target):
+    if not target.has_feature(hl.TargetFeature.CUDA):
+        pytest.skip("only CUDA has rules for them")
+    out, want = random_contraction(seed)
+    hl.Pipeline(out).autoschedule(sizes=want.shape[::-1])
+    same(computed(out, *want.shape[::-1]), want)
+
+
+def test_random_contractions_are_never_refused(tmp_path):
+    by_rule = 0
+    for seed in range(20):
+        out, want = random_contraction(seed)
+        pipeline = hl.Pipeline(out)
+        by_rule += "GPUFragment" in str(pipeline.autoschedule(HOPPER, sizes=want.shape[::-1]))
+        pipeline.compile_to_lowered_stmt(
+            str(tmp_path / "text"), pipeline.infer_arguments(), hl.StmtOutputFormat.Text, HOPPER
+        )
+    assert by_rule >= 12

@@ -66,7 +66,12 @@ pub fn autoschedule(
     options: &Options,
     location: &Location,
 ) -> Result<Schedule> {
-    Problem::new(pipeline, given, target, options, location)?.solve(options.variation)
+    let solve = |options: &Options| Problem::new(pipeline, given, target, options, location)?.solve(options.variation);
+    let schedule = solve(options)?;
+    if gpu::has_refused_fragments(pipeline, &schedule, target)? {
+        return solve(&Options { skips_fragments: true, ..options.clone() });
+    }
+    Ok(schedule)
 }
 
 /// What [`autoschedule`] takes as typical of each parameter, and of each shape about which it is told.

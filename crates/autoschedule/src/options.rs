@@ -34,6 +34,8 @@ pub struct Options {
     pub is_deterministic: bool,
     /// Whether scans and time steps are left to the search too, as they are where its prices are fitted.
     pub skips_rules: bool,
+    /// Whether products are left to the search, as they are once the compiler has refused a kernel of fragments.
+    pub skips_fragments: bool,
 }
 
 impl Options {

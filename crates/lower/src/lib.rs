@@ -121,6 +121,14 @@ pub fn outline(plan: &Plan, target: &Target) -> Result<(Module, FxHashMap<Symbol
     Ok((cx.into_module(body), owners))
 }
 
+/// Lowers as far as giving each kernel its threads, by when any refusal of a kernel's schedule has come.
+pub fn check_kernels(plan: &Plan, target: &Target) -> Result<()> {
+    let mut cx = Context::new(target);
+    let mut body = build_nest(&mut cx, plan)?;
+    let last = PASSES.iter().position(|(name, ..)| *name == "map_threads").expect("there is such a pass");
+    PASSES[..=last].iter().try_for_each(|(_, pass, _)| pass(&mut cx, &mut body))
+}
+
 fn build_nest(cx: &mut Context, plan: &Plan) -> Result<Vec<Stmt>> {
     for remark in &plan.remarks {
         cx.remarks.push(remark.clone());

@@ -12,5 +12,5 @@ mod weights;
 pub use cost::{cycles, round_trip_cycles};
 pub use kernel::{has_vectors, padded_row};
 pub use loops::write_loops;
-pub use verify::unbounded_funcs;
+pub use verify::{has_refused_fragments, unbounded_funcs};
 pub use weights::GpuWeights;

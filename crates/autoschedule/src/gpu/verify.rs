@@ -1,8 +1,11 @@
 //! Asks the compiler whether what a schedule stores inside kernels has a constant size. The model's own bounds can be
 //! tighter than those that the compiler proves, and a size that grows with the image would not fit some device.
 
-use kallitype_ir::{Loop, LoopKind, Result, Stmt, Symbol, Target};
+use kallitype_ir::{DeviceApi, ErrorKind, Loop, LoopKind, Memory, Result, Stmt, Symbol, Target};
+use kallitype_lang::algorithm::Pipeline;
+use kallitype_lang::check::check;
 use kallitype_lang::plan::Plan;
+use kallitype_lang::schedule::Schedule;
 
 /// The Funcs whose storage or threads in a kernel have no constant bound.
 pub fn unbounded_funcs(plan: &Plan, target: &Target) -> Result<Vec<Symbol>> {
@@ -23,4 +26,19 @@ pub fn unbounded_funcs(plan: &Plan, target: &Target) -> Result<Vec<Symbol>> {
         });
     });
     Ok(found)
+}
+
+/// Whether a kernel of fragments cannot be lowered, as when a `select` on coordinates has shifted a tile's region.
+pub fn has_refused_fragments(pipeline: &Pipeline, schedule: &Schedule, target: &Target) -> Result<bool> {
+    if !target.has_api(DeviceApi::Cuda) {
+        return Ok(false);
+    }
+    let plan = check(pipeline, schedule, target)?.plan;
+    if plan.funcs.iter().all(|func| func.memory != Memory::GpuFragment) {
+        return Ok(false);
+    }
+    match plan.general().iter().chain([&plan]).try_for_each(|plan| kallitype_lower::check_kernels(plan, target)) {
+        Err(error) if error.kind == ErrorKind::Schedule => Ok(true),
+        other => other.map(|()| false),
+    }
 }

@@ -72,7 +72,7 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, peak: NodeId) -> Result<
     if depth > MOST_DEPTH || extents_of(node, &scores.rows).into_iter().fold(1, i64::saturating_mul) < MIN_QUERIES {
         return Ok(false);
     }
-    let sizes = Sizes::choose(kernel, node, &scores, depth);
+    let Some(sizes) = Sizes::choose(kernel, node, &scores, depth) else { return Ok(false) };
     let is_open = |id: NodeId| is_reduction(graph, &kernel.user, id);
     for reader in fusions(graph, &kernel.user, peak, &is_open) {
         let mut writer = kernel.writer.clone();
@@ -91,18 +91,27 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, peak: NodeId) -> Result<
 }
 
 impl Sizes {
-    fn choose(kernel: &Kernel<'_>, peak: &Node, scores: &Scores, depth: i64) -> Self {
+    fn choose(kernel: &Kernel<'_>, peak: &Node, scores: &Scores, depth: i64) -> Option<Self> {
         let card = &kernel.rules.machine.card;
         let all_queries: f64 = crate::analysis::points(&peak.region);
         let rows: i64 = extents_of(peak, &scores.rows).into_iter().fold(1, i64::saturating_mul);
         let is_many = rows > 64 && all_queries >= 128.0 * card.multiprocessors;
         let queries = if is_many { 128 } else { 64 };
         let row_bytes = (depth.unsigned_abs().next_power_of_two() as i64 * scores.product.factor_bytes) as f64;
-        // Two slots, of keys and of values.
-        let fits = |keys: &i64| (queries + 4 * keys) as f64 * row_bytes + 16.0 * KIB <= card.shared_bytes;
+        // There are two slots of keys and two of values, whose width and type are not known yet.
+        let value_bytes = (MOST_WIDTH * scores.product.factor_bytes) as f64;
         let length = peak.stages[1].reductions().map(|var| peak.stages[1].ranges[var].extent).max().unwrap_or(1);
-        let most = if scores.product.issuer == Some(Issuer::WarpGroup) && length > 64 { 128 } else { 64 };
-        Self { queries, keys: [most, 64, 32].into_iter().find(fits).unwrap_or(16), slots: 2 }
+        let has_groups = scores.product.issuer == Some(Issuer::WarpGroup);
+        let fits = |keys: &i64| {
+            let weights = if scores.product.factor_bytes == 2 && scores.product.issuer.is_some() {
+                0
+            } else {
+                4 * queries * keys
+            };
+            let tiles = (queries + 2 * keys) as f64 * row_bytes + (2 * keys) as f64 * value_bytes + weights as f64;
+            tiles + 16.0 * KIB <= kernel.block_bytes() && (*keys <= 64 || has_groups && length > 64)
+        };
+        Some(Self { queries, keys: [128, 64, 32, 16].into_iter().find(fits)?, slots: 2 })
     }
 }
 

@@ -8,7 +8,7 @@ use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar, Schedule};
 use super::formulas::{callees, is_cheap};
 use super::fusion::Fusion;
 use crate::analysis::{Graph, Node, NodeId, Rule, VarId};
-use crate::machine::Machine;
+use crate::machine::{Card, KIB, Machine};
 use crate::user_schedule::UserSchedule;
 use crate::writer::{StageWriter, Writer, int, loop_of};
 
@@ -20,6 +20,7 @@ pub struct Rules<'a> {
     pub machine: &'a Machine,
     pub target: &'a Target,
     pub analyse: &'a dyn Fn(&Schedule, &UserSchedule) -> Result<Graph>,
+    pub has_fragments: bool,
 }
 
 /// A trial of one rule.
@@ -38,6 +39,16 @@ pub fn func_of(node: &Node) -> &Func {
 impl Kernel<'_> {
     pub fn stage(&mut self, node: &Node, index: usize) -> StageWriter<'_> {
         self.writer.stage(func_of(node), index)
+    }
+
+    /// The most shared memory that a block can count on. A library may run on any card that its target allows.
+    pub fn block_bytes(&self) -> f64 {
+        let card = &self.rules.machine.card;
+        match self.rules.target.cuda_capability().unwrap_or(card.capability) {
+            ..80 => 48.0 * KIB,
+            80..90 => card.shared_bytes.min(Card::TYPICAL.shared_bytes),
+            _ => card.shared_bytes,
+        }
     }
 
     /// Says that a Func has its schedule, and why.

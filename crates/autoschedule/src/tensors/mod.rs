@@ -33,7 +33,9 @@ impl Rules<'_> {
             return Ok(false);
         }
         let target = self.target.on_cuda_card(self.machine.card.capability);
-        for rule in [attention::schedule as Rule, products::schedule, rows::schedule] {
+        let with_fragments =
+            [attention::schedule as Rule, products::schedule].into_iter().filter(|_| self.has_fragments);
+        for rule in with_fragments.chain([rows::schedule as Rule]) {
             for id in (0..graph.nodes.len()).filter(|id| formulas::is_reduction(graph, user, *id)) {
                 let mut kernel = Kernel { rules: self, target: &target, user: user.clone(), writer: writer.clone() };
                 // The directives know best which forms they take. Any other is left to the search.

@@ -120,6 +120,7 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bo
         products: products.len() as i64,
         final_operations: pure.map(Node::operations_beyond_a_load).sum(),
         result_bytes: host.point_bytes(),
+        block_bytes: kernel.block_bytes(),
     };
     let [straight, turned] =
         [&shape, &shape.turned()].map(|it| it.best_tiling(&kernel.rules.machine.card, products.len() == 1));

@@ -43,6 +43,8 @@ pub struct Shape {
     pub products: i64,
     pub final_operations: f64,
     pub result_bytes: f64,
+    /// The most shared memory that a block may take.
+    pub block_bytes: f64,
 }
 
 /// How much of each dimension a block takes at once.
@@ -106,7 +108,7 @@ impl Shape {
         let registers = sums as f64 + OTHER_REGISTERS + if self.issuer.is_some() { 0.0 } else { FACTOR_REGISTERS };
         let by_registers = card.registers / (threads as f64 * registers);
         let room = (card.shared_bytes / shared_bytes).min(by_registers).floor();
-        if room < 1.0 || strips > 1 && steps < 2.0 * MOST_SLOTS as f64 {
+        if room < 1.0 || shared_bytes > self.block_bytes || strips > 1 && steps < 2.0 * MOST_SLOTS as f64 {
             return None;
         }
 
