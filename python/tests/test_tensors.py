@@ -222,4 +222,4 @@ def test_random_contractions_are_never_refused(tmp_path):
         pipeline.compile_to_lowered_stmt(
             str(tmp_path / "text"), pipeline.infer_arguments(), hl.StmtOutputFormat.Text, HOPPER
         )
-    assert by_rule >= 12
+    assert by_rule >= 10

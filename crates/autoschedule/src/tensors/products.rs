@@ -25,6 +25,8 @@ pub struct Product {
     pub sides: [Vec<usize>; 2],
     /// Those along which a factor is dense come first.
     pub depth: Vec<VarId>,
+    /// Whether both are.
+    is_dense_in_depth: bool,
     pub issuer: Option<Issuer>,
     pub factor_bytes: i64,
 }
@@ -55,21 +57,24 @@ impl Product {
             factors.iter().filter(|it| is_dense_along(graph, it, &update.definition.iterators[*var].symbol)).count()
         };
         depth.sort_by_key(|var| std::cmp::Reverse(dense_factors(var)));
+        let is_dense_in_depth = dense_factors(&depth[0]) == 2;
         let types = factors.each_ref().map(Expr::ty);
         let instruction = kernel.target.matrix_instruction(types, term.ty());
         let types = instruction.map_or(types, |(_, types)| types);
         let factor_bytes = types[0].bytes().max(types[1].bytes()) as i64;
-        Some(Self { sides, depth, issuer: instruction.map(|(it, _)| it.issuer), factor_bytes })
+        Some(Self { sides, depth, is_dense_in_depth, issuer: instruction.map(|(it, _)| it.issuer), factor_bytes })
     }
 
     pub fn depth_extents(&self, node: &Node) -> Vec<i64> {
         self.depth.iter().map(|var| node.stages[1].ranges[*var].extent).collect()
     }
 
-    fn is_large(&self, node: &Node) -> bool {
+    /// Without an instruction, the search does better wherever it can load vectors along a side.
+    fn gains_from_fragments(&self, node: &Node) -> bool {
         let size = |extents: Vec<i64>| extents.into_iter().fold(1, i64::saturating_mul);
         let least = if self.issuer.is_some() { MIN_SIDE } else { MIN_PLAIN_SIDE };
-        size(self.depth_extents(node)) >= MIN_DEPTH
+        (self.issuer.is_some() || self.is_dense_in_depth)
+            && size(self.depth_extents(node)) >= MIN_DEPTH
             && node.types[0].bytes() == 4
             && self.sides.iter().all(|side| size(extents_of(node, side)) >= least)
     }
@@ -81,7 +86,7 @@ pub fn extents_of(node: &Node, dims: &[usize]) -> Vec<i64> {
 
 pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bool> {
     let node = &graph.nodes[id];
-    let Some(product) = Product::of(kernel, graph, id).filter(|product| product.is_large(node)) else {
+    let Some(product) = Product::of(kernel, graph, id).filter(|product| product.gains_from_fragments(node)) else {
         return Ok(false);
     };
     let func = func_of(node);

@@ -2,8 +2,7 @@
 
 use kallitype_arith::{add, offset, scale};
 use kallitype_ir::{
-    Cell, DeviceApi, Expr, FragmentLayout, Issuer, Loop, LoopKind, MatrixInstruction, Op, Operation, Step, Stmt, Store,
-    Symbol, Type,
+    Cell, Expr, FragmentLayout, Issuer, MatrixInstruction, Op, Operation, Step, Stmt, Store, Symbol, Type,
 };
 
 use super::block::{Block, Operands};
@@ -16,7 +15,6 @@ use crate::exprs::{all_of, index_var};
 const MOST_GROUP_COLUMNS: i64 = 256;
 /// Without an instruction, a loop takes so much of the depth at a time, which one load can fetch.
 const STEPS_IN_A_TURN: i64 = 4;
-const MOST_UNROLLED_PRODUCTS: usize = 2048;
 
 /// How a product stands to the code around it.
 #[derive(Clone, Copy, Default)]
@@ -241,16 +239,7 @@ impl Block<'_> {
             }
         }
         self.cx.arith.rewind(mark);
-        // Unrolled, the loads of one turn can pass the arithmetic of the turn before.
-        let is_short = self.api == DeviceApi::Cuda
-            && rows.len() * own_columns.len() * depth.size as usize <= MOST_UNROLLED_PRODUCTS;
-        out.push(Stmt::For(Loop::new(
-            &turn,
-            &begin,
-            &end,
-            if is_short { LoopKind::Unrolled } else { LoopKind::Serial },
-            body,
-        )));
+        out.push(Stmt::serial(&turn, &begin, &end, body));
     }
 
     /// For each of the thread's rows (`side` 0) or columns (1), a factor's values in one turn.
