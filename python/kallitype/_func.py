@@ -201,6 +201,17 @@ class Func(_Specializable, FuncDirectives, Compilable, Source):
         """
         return [func_of(made) for made in self._handle.fuse_reductions(term(size))]
 
+    def pack_factors(
+        self, column: Var, r: Loop, ri: RVar, group: Value, left: Type, right: Type, multiple: Value = 1
+    ) -> list[Func]:
+        """Has this sum of products read copies of its factors, in which each `group` of steps along `r` is together.
+
+        Gives the two copies, and then, if one is stored with a bias, the Func that sums the other.
+        """
+        sizes = [term(group), term(multiple)]
+        packed = self._handle.pack_factors([loop(column), loop(r), loop(ri)], sizes, [left, right])
+        return [func_of(made) for made in packed]
+
     def record_steps(self) -> Func:
         """Has this result of `iterate` read a recurrence, which it gives, whose last dimension counts the steps."""
         return func_of(self._handle.record_steps())

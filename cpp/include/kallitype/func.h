@@ -321,6 +321,14 @@ class Func : public Internal::Schedulable<Func>,
     std::vector<Func> fuse_reductions(const Expr &size, Here here = Here::now()) const {
         return Internal::call<std::vector<Func>>(here, kallitype_func_fuse_reductions, handle, size);
     }
+    /// Has this sum of products read copies of its factors, in which each `group` of steps along `r` is together.
+    /// Gives the two copies, and then, if one is stored with a bias, the Func that sums the other.
+    std::vector<Func> pack_factors(const Var &column, const RVar &r, const RVar &ri, const Expr &group, Type left,
+                                   Type right, const Expr &multiple = 1, Here here = Here::now()) const {
+        const std::vector<VarOrRVar> loops{column, r, ri};
+        return Internal::call<std::vector<Func>>(here, kallitype_func_pack_factors, handle, loops, group, left, right,
+                                                 multiple);
+    }
 
     /// Has this result of an iteration read a recurrence, which it gives, whose last dimension is time.
     Func record_steps(Here here = Here::now()) const {

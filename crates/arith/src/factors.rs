@@ -2,23 +2,37 @@
 
 use kallitype_ir::{Expr, Op, Symbol};
 
+use crate::range::Ranges;
+
 /// Two values whose product is `term`, each in the narrowest type that holds it. Each varies with one of `vars`
 /// that the other lacks.
 pub fn matrix_factors(term: &Expr, vars: &[Symbol]) -> Option<[Expr; 2]> {
-    let parts = multiplicands(term);
     vars.iter().find_map(|own| {
-        let (with, without): (Vec<_>, Vec<_>) = parts.iter().cloned().partition(|part| part.mentions(own));
-        let [a, b] = [with, without].map(|parts| parts.into_iter().reduce(|a, b| Expr::binary(Op::Mul, &a, &b)));
-        let [a, b] = [narrowed(&a?), narrowed(&b?)];
-        vars.iter().any(|var| b.mentions(var) && !a.mentions(var)).then_some([a, b])
+        let [without, with] = matrix_factors_along(term, own)?;
+        vars.iter().any(|var| without.mentions(var) && !with.mentions(var)).then_some([with, without])
     })
+}
+
+/// Likewise, where only the second varies with `var`.
+pub fn matrix_factors_along(term: &Expr, var: &Symbol) -> Option<[Expr; 2]> {
+    let (with, without): (Vec<_>, Vec<_>) = multiplicands(term).into_iter().partition(|part| part.mentions(var));
+    let [a, b] = [without, with].map(|parts| parts.into_iter().reduce(|a, b| Expr::binary(Op::Mul, &a, &b)));
+    Some([narrowed(&a?), narrowed(&b?)])
 }
 
 fn multiplicands(term: &Expr) -> Vec<Expr> {
     match term.parts() {
         (Op::Mul, parts) if !term.is_strict() => parts.iter().flat_map(multiplicands).collect(),
+        (Op::Cast, [narrow]) if term.ty().is_integer() && is_exact_product(narrow) => {
+            narrow.args().iter().map(|part| part.cast(term.ty())).collect()
+        }
         _ => vec![term.clone()],
     }
+}
+
+/// Whether it multiplies integers, and never wraps.
+fn is_exact_product(expr: &Expr) -> bool {
+    *expr.op() == Op::Mul && expr.ty().is_integer() && Ranges::default().is_exact(expr)
 }
 
 /// The same value, without the conversions that only widen it.

@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use kallitype_ir::{Memory, Symbol};
+use kallitype_ir::{Code, Memory, Symbol};
 use kallitype_lang::algorithm::{Func, Pipeline};
 use kallitype_lang::plan::{Domain, Tail};
-use kallitype_lang::schedule::{Applied, Directive, FuncSchedule, LoopLevel, LoopVar, Producer, Schedule};
+use kallitype_lang::schedule::{Applied, Directive, FuncSchedule, LoopLevel, LoopVar, Packing, Producer, Schedule};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -250,10 +250,10 @@ impl<'a> Script<'a> {
             match &names[..] {
                 [] => self.text += &format!("{chain}{}\n", self.either("", ";")),
                 [name] => self.bind(name, value),
-                several if matches!(run[run.len() - 1].directive, Directive::FuseReductions { .. }) => {
-                    self.bind(&format!("[{}]", several.join(", ")), value)
+                several if matches!(run[run.len() - 1].directive, Directive::SplitScan { .. }) => {
+                    self.bind(&format!("({})", several.join(", ")), value)
                 }
-                several => self.bind(&format!("({})", several.join(", ")), value),
+                several => self.bind(&format!("[{}]", several.join(", ")), value),
             }
         }
     }
@@ -275,6 +275,9 @@ impl<'a> Script<'a> {
             });
             let borrow = self.either("", "&");
             return calls.push(format!("{name}({borrow}{}, {dim}, {})", self.func(buffer), fields.join(", ")));
+        }
+        if let D::PackFactors { packing, .. } = directive {
+            return calls.push(self.packing(func, packing));
         }
         let mut vars = |vars: &[&LoopVar]| vars.iter().map(|var| self.var(func, var)).collect::<Vec<_>>().join(", ");
         let arguments = match directive {
@@ -311,6 +314,20 @@ impl<'a> Script<'a> {
             _ => String::new(),
         };
         calls.push(format!("{name}({arguments})"));
+    }
+
+    fn packing(&mut self, func: Option<&Func>, packing: &Packing) -> String {
+        let Packing { group, left, right, multiple, .. } = packing;
+        let [column, r, ri] = [&packing.column, &packing.depth, &packing.within].map(|var| self.var(func, var));
+        if self.language == Language::Python {
+            let [left, right] = [left, right].map(|ty| format!("hl.{:?}({})", ty.code, ty.bits));
+            return format!("pack_factors({column}, {r}, {ri}, {group}, {left}, {right}, {multiple})");
+        }
+        let [left, right] = [left, right].map(|ty| match ty.code {
+            Code::BFloat => "bf16".into(),
+            code => format!("{}{}", format!("{code:?}")[..1].to_lowercase(), ty.bits),
+        });
+        format!("pack_factors::<{left}, {right}, _>({column}, [{r}, {ri}], {group}, {multiple})")
     }
 
     fn list(&mut self, func: Option<&Func>, vars: &[LoopVar]) -> String {

@@ -102,12 +102,30 @@ impl StageWriter<'_> {
     /// Puts the loops of `lists` in that order, innermost first, unless they are in it.
     pub fn reorder(&mut self, lists: &[&[LoopVar]]) -> Result<()> {
         let wanted = lists.concat();
-        let own = self.writer.schedule.get(self.func.symbol()).cloned().unwrap_or_default();
-        let current = own.loops(&self.func, &self.path)?;
-        if current.iter().filter(|each| wanted.contains(each)).eq(&wanted) {
+        if self.loops()?.iter().filter(|each| wanted.contains(each)).eq(&wanted) {
             return Ok(());
         }
         self.apply(Directive::Reorder(wanted))
+    }
+
+    /// Likewise, and inside all the others.
+    pub fn put_innermost(&mut self, inner: &[LoopVar]) -> Result<()> {
+        let mut rest = self.loops()?;
+        rest.retain(|var| !inner.contains(var) && *var != LoopVar::outermost());
+        self.reorder(&[inner, &rest])
+    }
+
+    pub fn outermost_of(&self, vars: &[LoopVar]) -> Result<LoopVar> {
+        Ok(self.loops()?.into_iter().rfind(|var| vars.contains(var)).unwrap_or_else(LoopVar::outermost))
+    }
+
+    /// Innermost first.
+    fn loops(&self) -> Result<Vec<LoopVar>> {
+        self.writer.schedule.get(self.func.symbol()).cloned().unwrap_or_default().loops(&self.func, &self.path)
+    }
+
+    pub fn parallel(&mut self, var: &LoopVar) -> Result<()> {
+        self.apply(Directive::Parallel { var: var.clone(), factor: None, tail: None })
     }
 
     pub fn unroll(&mut self, var: &LoopVar) -> Result<()> {

@@ -8,7 +8,7 @@ use kallitype_front::{Caller, Extern, ExternArgument, Func, FuncRef, Parameter, 
 use kallitype_ir::{Expr, Result, Type, error};
 use kallitype_lang::algorithm::{Input, RDom, RVar, Shape, Var};
 use kallitype_lang::ops::Operand;
-use kallitype_lang::schedule::Producer;
+use kallitype_lang::schedule::{LoopVar, Producer};
 
 use crate::abi::records;
 use crate::convert::{FromC, objects};
@@ -121,6 +121,19 @@ functions!(
 
     fn kallitype_func_fuse_reductions(caller: Program, func: Func, size: Operand) -> Result<Vec<Func>> {
         func.fuse_reductions(&size, caller)
+    }
+
+    fn kallitype_func_pack_factors(
+        caller: Program,
+        func: Func,
+        loops: Vec<LoopVar>,
+        group: Operand,
+        left: Type,
+        right: Type,
+        multiple: Operand,
+    ) -> Result<Vec<Func>> {
+        let loops = loops.try_into().map_err(|_| error!(Schedule, "pack_factors takes three loops"))?;
+        func.pack_factors(loops, [&group, &multiple], [left, right], caller)
     }
 
     fn kallitype_func_record_steps(caller: Program, func: Func) -> Result<Func> {

@@ -5,7 +5,7 @@ use kallitype_lang::algorithm::{self, RDom, RVar, Shape, Var};
 use kallitype_lang::ops::boundary::Boundary;
 use kallitype_lang::ops::{self, Operand, Reduction};
 use kallitype_lang::plan::{External, ExternalArg};
-use kallitype_lang::schedule::{Attached, Cut, Producer, Schedules, StagePath};
+use kallitype_lang::schedule::{Attached, Cut, LoopVar, Packing, Producer, Schedules, StagePath};
 
 use crate::enums::{BoundaryCondition, Device, NameMangling};
 use crate::{Caller, Range, Stage, literal, names, target};
@@ -133,6 +133,20 @@ impl Func {
     pub fn fuse_reductions(&self, size: &Operand, caller: impl Caller) -> Result<Vec<Self>> {
         let made = Attached.fuse_reductions(&self.0, literal::count(size, caller)?, caller.location())?;
         Ok(made.into_iter().map(Self).collect())
+    }
+
+    /// Has this sum of products read copies of its factors. `loops` are the column, the depth and the loop through a
+    /// group of that; `sizes` are the group and the multiple.
+    pub fn pack_factors(
+        &self,
+        [column, depth, within]: [LoopVar; 3],
+        sizes: [&Operand; 2],
+        [left, right]: [Type; 2],
+        caller: impl Caller,
+    ) -> Result<Vec<Self>> {
+        let [group, multiple] = [literal::count(sizes[0], caller)?, literal::count(sizes[1], caller)?];
+        let packing = Packing { column, depth, within, group, left, right, multiple };
+        Ok(Attached.pack_factors(&self.0, packing, caller.location())?.into_iter().map(Self).collect())
     }
 
     /// Has this result of an iteration read a recurrence, which it gives, whose last dimension counts the steps.

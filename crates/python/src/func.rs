@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use crate::error::Result;
 use crate::expr::{Bounds, Node, Term, nodes, operands, range_of, ranges};
 use crate::interpreter::Interpreter;
+use crate::level::LoopName;
 use crate::member::Member;
 use crate::parameter::{Input, Shape};
 use crate::value::{AnyType, types_of};
@@ -129,6 +130,12 @@ impl Func {
 
     fn fuse_reductions(&self, size: Term) -> Result<Vec<Self>> {
         Ok(self.0.fuse_reductions(&size.0, Interpreter)?.into_iter().map(Self).collect())
+    }
+
+    fn pack_factors(&self, loops: [LoopName; 3], sizes: [Term; 2], types: [AnyType; 2]) -> Result<Vec<Self>> {
+        let sizes = sizes.each_ref().map(|size| &size.0);
+        let made = self.0.pack_factors(loops.map(|each| each.0), sizes, types.map(|ty| ty.0), Interpreter)?;
+        Ok(made.into_iter().map(Self).collect())
     }
 
     fn record_steps(&self) -> Result<Self> {

@@ -4,10 +4,10 @@ use kallitype_ir::{Expr, Issuer, Op, Result};
 use kallitype_lang::algorithm::{Func, calls_in};
 use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar, Schedules};
 
+use super::contraction::{Product, extents_of, size_of};
 use super::formulas::{callers, calls_to, can_move, is_pure, is_reduction, term_of, written_out};
 use super::fusion::{Fusion, fusions};
 use super::kernel::{Kernel, func_of};
-use super::products::{Product, extents_of};
 use super::tiles::shared_out;
 use crate::analysis::{Graph, Node, NodeId, ceil_div};
 use crate::machine::KIB;
@@ -68,8 +68,8 @@ struct Sizes {
 pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, peak: NodeId) -> Result<bool> {
     let Some(scores) = Scores::of(kernel, graph, peak) else { return Ok(false) };
     let node = &graph.nodes[peak];
-    let depth: i64 = scores.product.depth_extents(&graph.nodes[scores.id]).into_iter().fold(1, i64::saturating_mul);
-    if depth > MOST_DEPTH || extents_of(node, &scores.rows).into_iter().fold(1, i64::saturating_mul) < MIN_QUERIES {
+    let depth: i64 = size_of(&scores.product.depth_extents(&graph.nodes[scores.id]));
+    if depth > MOST_DEPTH || size_of(&extents_of(node, &scores.rows)) < MIN_QUERIES {
         return Ok(false);
     }
     let Some(sizes) = Sizes::choose(kernel, node, &scores, depth) else { return Ok(false) };
@@ -94,7 +94,7 @@ impl Sizes {
     fn choose(kernel: &Kernel<'_>, peak: &Node, scores: &Scores, depth: i64) -> Option<Self> {
         let card = &kernel.rules.machine.card;
         let all_queries: f64 = crate::analysis::points(&peak.region);
-        let rows: i64 = extents_of(peak, &scores.rows).into_iter().fold(1, i64::saturating_mul);
+        let rows: i64 = size_of(&extents_of(peak, &scores.rows));
         let is_many = rows > 64 && all_queries >= 128.0 * card.multiprocessors;
         let queries = if is_many { 128 } else { 64 };
         let row_bytes = (depth.unsigned_abs().next_power_of_two() as i64 * scores.product.factor_bytes) as f64;
@@ -141,7 +141,7 @@ fn write(kernel: &mut Kernel<'_>, graph: &Graph, made: &[Func], sizes: &Sizes) -
     if blocks.iter().any(has_rows_on_the_right) {
         return Ok(false);
     }
-    let width: i64 = extents_of(fused, &columns).into_iter().fold(1, i64::saturating_mul);
+    let width: i64 = size_of(&extents_of(fused, &columns));
     let width = (ceil_div(width, ceil_div(width, MOST_WIDTH)).unsigned_abs().next_power_of_two() as i64).max(16);
     let (column_parts, _) = shared_out(&extents_of(fused, &columns), width);
     let (row_parts, _) = shared_out(&extents_of(fused, &rows), sizes.queries);

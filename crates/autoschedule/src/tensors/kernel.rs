@@ -3,7 +3,7 @@
 use kallitype_ir::{Expr, Memory, Result, Target, Type};
 use kallitype_lang::algorithm::{Func, Pipeline};
 use kallitype_lang::plan::{Domain, Tail};
-use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar, Schedule};
+use kallitype_lang::schedule::{Directive, FuncSchedule, LoopLevel, LoopVar, Schedule, Schedules};
 
 use super::formulas::{callees, is_cheap};
 use super::fusion::Fusion;
@@ -30,6 +30,8 @@ pub struct Kernel<'a> {
     pub target: &'a Target,
     pub user: UserSchedule,
     pub writer: Writer,
+    /// They are set last, since a directive outdates one.
+    pub reasons: Vec<(Func, String)>,
 }
 
 pub fn func_of(node: &Node) -> &Func {
@@ -51,9 +53,23 @@ impl Kernel<'_> {
         }
     }
 
+    /// Of a processor's vector.
+    pub fn lanes_of(&self, ty: Type) -> i64 {
+        self.rules.machine.vector_bytes / ty.bytes() as i64
+    }
+
+    /// Gives a reduction a pure Func that copies it, which can be its host. Says whether it had none.
+    pub fn wrap(&mut self, node: &Node) -> Result<bool> {
+        let wraps = |own: &FuncSchedule| own.directives().iter().any(|it| it.directive.consumers().is_some());
+        if self.writer.schedule.get(func_of(node).symbol()).is_some_and(wraps) {
+            return Ok(false);
+        }
+        self.writer.schedule.wrap(func_of(node), &[], self.writer.location.clone()).map(|_| true)
+    }
+
     /// Says that a Func has its schedule, and why.
     pub fn keep(&mut self, func: &Func, reason: String) {
-        self.writer.set_reason(func, reason);
+        self.reasons.push((func.clone(), reason));
         self.writer.by_rule.push(func.symbol().clone());
         self.user.adopt(func.symbol(), Rule::Kept);
     }

@@ -7,9 +7,12 @@
 //! Each is found by its structure. A kernel belongs to its *host*, the last Func in it, which has the block loops.
 
 mod attention;
+mod chains;
+mod contraction;
 mod formulas;
 mod fusion;
 mod kernel;
+mod processor;
 mod products;
 mod rows;
 mod tiles;
@@ -29,22 +32,28 @@ impl Rules<'_> {
     /// Returns whether it changed the schedule. What it schedules then counts as the `user`'s.
     pub fn schedule_one_kernel(&self, graph: &Graph, user: &mut UserSchedule, writer: &mut Writer) -> Result<bool> {
         let is_exact = self.target.has(Feature::StrictFloat) || writer.guards_all_tails;
-        if self.target.default_gpu_api() != Some(DeviceApi::Cuda) || is_exact {
-            return Ok(false);
-        }
+        let rules: &[Rule] = match self.target.default_gpu_api() {
+            _ if is_exact => &[],
+            None => &[processor::chain::schedule, processor::product::schedule],
+            Some(DeviceApi::Cuda) if self.has_fragments => &[attention::schedule, products::schedule, rows::schedule],
+            Some(DeviceApi::Cuda) => &[rows::schedule],
+            Some(_) => &[],
+        };
         let target = self.target.on_cuda_card(self.machine.card.capability);
-        let with_fragments =
-            [attention::schedule as Rule, products::schedule].into_iter().filter(|_| self.has_fragments);
-        for rule in with_fragments.chain([rows::schedule as Rule]) {
+        for rule in rules {
             for id in (0..graph.nodes.len()).filter(|id| formulas::is_reduction(graph, user, *id)) {
-                let mut kernel = Kernel { rules: self, target: &target, user: user.clone(), writer: writer.clone() };
+                let mut kernel = Kernel { rules: self, target: &target, user: user.clone(), writer: writer.clone(), reasons: Vec::new() };
                 // The directives know best which forms they take. Any other is left to the search.
                 match rule(&mut kernel, graph, id) {
                     Ok(true) => {
                         (*user, *writer) = (kernel.user, kernel.writer);
+                        for (func, reason) in kernel.reasons {
+                            writer.set_reason(&func, reason);
+                        }
                         return Ok(true);
                     }
                     Err(error) if error.kind != ErrorKind::Schedule => return Err(error),
+                    Err(error) if std::env::var("KDEBUG").is_ok() => eprintln!("RULE {error}"),
                     _ => {}
                 }
             }

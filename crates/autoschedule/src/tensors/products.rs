@@ -1,14 +1,13 @@
-//! Sums of products of two matrices: plain, batched or transposed products, and convolutions.
+//! On CUDA, a product with the work on single elements that comes after it.
 
-use kallitype_arith::matrix_factors;
-use kallitype_ir::{Expr, Issuer, Op, Result, Symbol};
-use kallitype_lang::schedule::{Directive, FuncSchedule, LoopLevel, LoopVar, Schedules};
+use kallitype_ir::Result;
+use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar};
 
-use super::formulas::{can_move, is_cheap, is_dense_along, is_reduction, term_of, written_out};
-use super::fusion::{Fusion, fusions};
+use super::contraction::{Hosted, Product, extents_of, size_of};
+use super::formulas::can_move;
 use super::kernel::{GUARD, Kernel, func_of};
 use super::tiles::{Shape, Tiling};
-use crate::analysis::{Graph, Node, NodeId, VarId, ceil_div};
+use crate::analysis::{Graph, Node, NodeId, ceil_div};
 use crate::writer::loop_of;
 
 /// With less along any side, most of a tile would be padding.
@@ -18,101 +17,28 @@ const MIN_PLAIN_SIDE: i64 = 32;
 /// A result is stored more slowly if it is dense along its rows, and not its columns.
 const TURNING_COST: f64 = 1.05;
 
-/// What each of a sum's variables is to its product.
-#[derive(Clone)]
-pub struct Product {
-    /// The dimensions that only one factor has, for each of the two.
-    pub sides: [Vec<usize>; 2],
-    /// Those along which a factor is dense come first.
-    pub depth: Vec<VarId>,
-    /// Whether both are.
-    is_dense_in_depth: bool,
-    pub issuer: Option<Issuer>,
-    pub factor_bytes: i64,
-}
-
-impl Product {
-    pub fn of(kernel: &Kernel<'_>, graph: &Graph, id: NodeId) -> Option<Self> {
-        let node = &graph.nodes[id];
-        let (Op::Add, term) = is_reduction(graph, &kernel.user, id).then(|| term_of(node))?? else { return None };
-        let update = &node.stages[1];
-        let term = written_out(graph, term, &|callee| {
-            !graph.nodes[callee].is_input() && is_cheap(graph, &kernel.user, callee)
-        });
-        let long_dims = || (0..node.rank()).filter(|dim| node.region[*dim].extent > 1);
-        let vars: Vec<Symbol> = long_dims().map(|dim| node.args[dim].clone()).collect();
-        let factors = matrix_factors(&term, &vars)?;
-        let has_only = |own: usize, dim: &usize| {
-            factors[own].mentions(&node.args[*dim]) && !factors[1 - own].mentions(&node.args[*dim])
-        };
-        let mut sides = [0, 1].map(|own| long_dims().filter(|dim| has_only(own, dim)).collect::<Vec<_>>());
-        sides.sort_unstable();
-
-        let on_sides = |condition: &Expr| sides.iter().flatten().any(|dim| condition.mentions(&node.args[*dim]));
-        if update.definition.predicate.iter().any(on_sides) || !update.freedom.is_commutative {
-            return None;
-        }
-        let mut depth: Vec<VarId> = update.reductions().collect();
-        let dense_factors = |var: &VarId| {
-            factors.iter().filter(|it| is_dense_along(graph, it, &update.definition.iterators[*var].symbol)).count()
-        };
-        depth.sort_by_key(|var| std::cmp::Reverse(dense_factors(var)));
-        let is_dense_in_depth = dense_factors(&depth[0]) == 2;
-        let types = factors.each_ref().map(Expr::ty);
-        let instruction = kernel.target.matrix_instruction(types, term.ty());
-        let types = instruction.map_or(types, |(_, types)| types);
-        let factor_bytes = types[0].bytes().max(types[1].bytes()) as i64;
-        Some(Self { sides, depth, is_dense_in_depth, issuer: instruction.map(|(it, _)| it.issuer), factor_bytes })
-    }
-
-    pub fn depth_extents(&self, node: &Node) -> Vec<i64> {
-        self.depth.iter().map(|var| node.stages[1].ranges[*var].extent).collect()
-    }
-
-    /// Without an instruction, the search does better wherever it can load vectors along a side.
-    fn gains_from_fragments(&self, node: &Node) -> bool {
-        let size = |extents: Vec<i64>| extents.into_iter().fold(1, i64::saturating_mul);
-        let least = if self.issuer.is_some() { MIN_SIDE } else { MIN_PLAIN_SIDE };
-        (self.issuer.is_some() || self.is_dense_in_depth)
-            && size(self.depth_extents(node)) >= MIN_DEPTH
-            && node.types[0].bytes() == 4
-            && self.sides.iter().all(|side| size(extents_of(node, side)) >= least)
-    }
-}
-
-pub fn extents_of(node: &Node, dims: &[usize]) -> Vec<i64> {
-    dims.iter().map(|dim| node.region[*dim].extent).collect()
+/// Without an instruction, the search does better wherever it can load vectors along a side.
+fn gains_from_fragments(product: &Product, node: &Node) -> bool {
+    let least = if product.issuer.is_some() { MIN_SIDE } else { MIN_PLAIN_SIDE };
+    (product.issuer.is_some() || product.is_dense_in_depth)
+        && size_of(&product.depth_extents(node)) >= MIN_DEPTH
+        && node.types[0].bytes() == 4
+        && product.sides.iter().all(|side| size_of(&extents_of(node, side)) >= least)
 }
 
 pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bool> {
     let node = &graph.nodes[id];
-    let Some(product) = Product::of(kernel, graph, id).filter(|product| product.gains_from_fragments(node)) else {
+    let Some(product) = Product::of(kernel, graph, id).filter(|product| gains_from_fragments(product, node)) else {
         return Ok(false);
     };
-    let func = func_of(node);
     if !can_move(node) {
         // Its sums get a Func of their own, which can.
         return Ok(node.is_output && kernel.stage(node, 1).rfactor(&[]).is_ok());
     }
-    let mut candidates = fusions(graph, &kernel.user, id, &|_| false).into_iter().rev();
-    let Some((mut fusion, dims)) = candidates.find_map(|it| it.dims_of(graph, func.symbol()).map(|dims| (it, dims)))
-    else {
-        let wraps = |own: &FuncSchedule| own.directives().iter().any(|it| it.directive.consumers().is_some());
-        let is_wrapped = kernel.writer.schedule.get(func.symbol()).is_some_and(wraps);
-        let location = kernel.writer.location.clone();
-        return Ok(!is_wrapped && kernel.writer.schedule.wrap(func, &[], location).is_ok());
-    };
-    let mut products = vec![(id, product.clone())];
-    products.extend(sibling(kernel, graph, &mut fusion, &dims, &product));
-
+    let Some(hosted) = Hosted::of(kernel, graph, id, &product) else { return kernel.wrap(node) };
+    let [mut columns, mut rows] = hosted.oriented(graph);
+    let Hosted { fusion, dims, products } = hosted;
     let host = &graph.nodes[fusion.host];
-    let [mut columns, mut rows] = product.sides.clone();
-    for side in [&mut columns, &mut rows] {
-        side.sort_by_key(|dim| host.depth(dims[*dim]));
-    }
-    if host.depth(dims[rows[0]]) < host.depth(dims[columns[0]]) {
-        (columns, rows) = (rows, columns);
-    }
     let others: Vec<usize> = (0..node.rank()).filter(|dim| !rows.contains(dim) && !columns.contains(dim)).collect();
     let pure = fusion.inside.iter().chain([&fusion.host]).map(|id| &graph.nodes[*id]).filter(|it| it.stages.len() == 1);
     let shape = Shape {
@@ -164,29 +90,6 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bo
             .keep(func_of(node), format!("a product of matrices, {how}, with {} steps in shared memory", tiling.slots));
     }
     Ok(true)
-}
-
-/// Brings into a kernel another product of the same shape that only it uses, as the other half of a gate is.
-fn sibling(
-    kernel: &Kernel<'_>,
-    graph: &Graph,
-    fusion: &mut Fusion,
-    dims: &[usize],
-    first: &Product,
-) -> Option<(NodeId, Product)> {
-    for id in (0..fusion.host).filter(|id| !fusion.inside.contains(id)) {
-        if let Some(product) = Product::of(kernel, graph, id)
-            && (&product.sides, product.issuer, product.factor_bytes)
-                == (&first.sides, first.issuer, first.factor_bytes)
-            && let Some(own) =
-                fusions(graph, &kernel.user, id, &|_| false).into_iter().find(|it| it.host == fusion.host)
-            && own.dims_of(graph, func_of(&graph.nodes[id]).symbol()).as_deref() == Some(dims)
-        {
-            fusion.inside.extend(own.inside);
-            return Some((id, product));
-        }
-    }
-    None
 }
 
 /// Factors the reduction variable that has the most steps. The partial sums are then a batch of products.

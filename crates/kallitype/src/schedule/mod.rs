@@ -12,11 +12,12 @@ use std::sync::Arc;
 
 pub use choices::{Align, Loop, Loops, Memory, Partition, Tail};
 use kallitype_ir::{self as ir, Location};
-use kallitype_lang::schedule::{self as lang, Directive, Producer, Schedules, StagePath};
+use kallitype_lang::schedule::{self as lang, Directive, Packing, Producer, Schedules, StagePath};
 use kallitype_lang::{algorithm, plan};
 pub use tuning::Autotune;
 
 use crate::error::{Blame, refuse};
+use crate::types::type_of;
 use crate::{Element, Error, Expr, Func, GpuApi, Input, Pipeline, RVar, Result, Var};
 
 /// The order, place and parallelism of a pipeline's loops. No schedule changes the result, float rounding aside.
@@ -281,11 +282,42 @@ impl Stage<'_> {
     /// Gives the Func of all their results, and then that of the blocks of each, which must be `N` in all.
     #[track_caller]
     pub fn fuse_reductions<const N: usize>(&mut self, size: i32) -> [Func; N] {
+        let size = ir::Expr::int(ir::Type::I32, size);
+        self.derive("fuse_reductions", |schedule, func, location| schedule.fuse_reductions(func, size, location).blame())
+    }
+
+    /// Has this sum of products read copies of its factors, as `L` and `R`, in which each `group` of steps along `r` is
+    /// together. Their count is padded to a `multiple`. Gives the two copies, and then, if one is stored with a bias,
+    /// the Func that sums the other.
+    #[track_caller]
+    pub fn pack_factors<L: Element, R: Element, const N: usize>(
+        &mut self,
+        column: Var,
+        [r, ri]: [&RVar; 2],
+        group: i32,
+        multiple: i32,
+    ) -> [Func; N] {
+        let [group, multiple] = [group, multiple].map(|size| ir::Expr::int(ir::Type::I32, size));
+        self.derive("pack_factors", |schedule, func, location| {
+            let [depth, within] = [Loop::from(r).0?, Loop::from(ri).0?];
+            let [left, right] = [type_of::<L>(), type_of::<R>()];
+            let packing = Packing { column: column.0.into(), depth, within, group, left, right, multiple };
+            schedule.pack_factors(func, packing, location).blame()
+        })
+    }
+
+    /// Gives a directive that makes `N` Funcs.
+    #[track_caller]
+    fn derive<const N: usize>(
+        &mut self,
+        name: &str,
+        give: impl FnOnce(&mut lang::Schedule, &algorithm::Func, Location) -> Result<Vec<algorithm::Func>>,
+    ) -> [Func; N] {
         let location = Location::caller();
         let made = self.change(|schedule, func, _| {
-            let made = schedule.fuse_reductions(func, ir::Expr::int(ir::Type::I32, size), location.clone());
-            let miscounted = |made: Vec<_>| ir::error!(Schedule, "fuse_reductions gives {} Funcs, not {N}", made.len());
-            made.and_then(|made| <[_; N]>::try_from(made).map_err(|made| miscounted(made).at(&location))).blame()
+            let made = give(schedule, func, location.clone())?;
+            let miscounted = |made: Vec<_>| ir::error!(Schedule, "{name} gives {} Funcs, not {N}", made.len());
+            <[_; N]>::try_from(made).map_err(|made| miscounted(made).at(&location)).blame()
         });
         std::array::from_fn(|at| Func(made.clone().map(|made| made[at].clone())))
     }

@@ -269,7 +269,7 @@ impl Inliner {
 }
 
 /// That of a Func which is only a formula.
-fn pure_body(func: &Symbol) -> Option<std::sync::Arc<Body>> {
+pub(super) fn pure_body(func: &Symbol) -> Option<std::sync::Arc<Body>> {
     let body = Func::of(func)?.body().ok()?;
     let is_formula = body.definitions.len() == 1 && body.iteration.is_none() && !body.is_recurrence(func);
     let has_effects = body.exprs().any(|expr| expr.has(Traits::EFFECT | Traits::UNDEF));

@@ -7,6 +7,7 @@ use kallitype_ir::{Expr, Location, Op, Result, Symbol, error};
 use super::apply::{dimension, folded, small_constant};
 use super::dependent::Group;
 use super::online::{fuse, labels};
+use super::packing::{Packing, ROLES, SumOfProducts};
 use super::rfactor::Update;
 use super::source::listed;
 use super::split_scan::split_scan;
@@ -111,6 +112,13 @@ pub trait Schedules {
         let directive = Directive::FuseReductions { size, made: Vec::new() };
         make_fused(self, func, Applied { stage: StagePath::PURE, directive, location })
     }
+
+    /// Has a sum of products read copies of its factors, in the form that dot-product instructions take. Gives those,
+    /// and then, if one has a bias, the Func that sums the other.
+    fn pack_factors(&mut self, func: &Func, packing: Packing, location: Location) -> Result<Vec<Func>> {
+        let directive = Directive::PackFactors { packing, made: Vec::new() };
+        make_packed(self, func, Applied { stage: StagePath::PURE, directive, location })
+    }
 }
 
 fn make_wrapper(
@@ -188,11 +196,14 @@ fn make_clone(
         // An undefined Func is refused before it is frozen, and the body that is copied is read after.
         func.body()?;
         func.freeze();
-        if own.log.iter().any(|earlier| matches!(earlier.directive, Directive::SplitScan { .. })) {
-            return Err(error!(Schedule, "clone {} before its scan is split", func.name()));
-        }
-        if own.log.iter().any(|earlier| matches!(earlier.directive, Directive::FuseReductions { .. })) {
-            return Err(error!(Schedule, "clone {} before its reductions are fused", func.name()));
+        for earlier in &own.log {
+            let event = match earlier.directive {
+                Directive::SplitScan { .. } => "its scan is split",
+                Directive::FuseReductions { .. } => "its reductions are fused",
+                Directive::PackFactors { .. } => "its factors are packed",
+                _ => continue,
+            };
+            return Err(error!(Schedule, "clone {} before {event}", func.name()));
         }
         if own.body(func)?.iteration.is_some() || func.body()?.iteration.is_some() {
             return Err(error!(
@@ -315,6 +326,40 @@ fn make_fused(schedules: &mut (impl Schedules + ?Sized), func: &Func, applied: A
     Ok(made)
 }
 
+/// As [`make_fused`].
+fn make_packed(schedules: &mut (impl Schedules + ?Sized), func: &Func, mut applied: Applied) -> Result<Vec<Func>> {
+    for expr in applied.directive.exprs_mut() {
+        *expr = folded(expr, func);
+    }
+    let Directive::PackFactors { packing, made: names } = &applied.directive else {
+        return Err(error!(Internal, "{} packs no factors", applied.directive));
+    };
+    let location = &applied.location;
+    let mut made = Vec::new();
+    make_derived(schedules, func, &applied, |own| {
+        let body = own.body(func)?;
+        let column = &body.args[dimension(func, &packing.column)?];
+        let product = SumOfProducts::of(func.symbol(), &body, column).ok_or_else(|| {
+            error!(
+                Schedule,
+                "{} must have one update, with no where clause, that adds products of which one factor varies along {column}",
+                func.name()
+            )
+        })?;
+        let count = if product.checked_biases([packing.left, packing.right])? == [0, 0] { 2 } else { 3 };
+        let new_names = || ROLES[..count].iter().map(|role| Symbol::unique(&format!("{}_{role}", func.name())));
+        let names = if names.len() == count { names.clone() } else { new_names().collect() };
+        let sizes = [small_constant(&packing.group, "group")?, small_constant(&packing.multiple, "multiple")?];
+        let packed = product.pack(packing, sizes, &names, location)?;
+        own.restate(func, packed.own)?;
+        made.extend(names.iter().zip(packed.made).map(|(name, body)| func.add_member(name, body, location.clone())));
+        let directive = Directive::PackFactors { packing: packing.clone(), made: names };
+        own.record(Applied { directive, ..applied.clone() });
+        Ok(Derived { func: func.clone(), schedule: None })
+    })?;
+    Ok(made)
+}
+
 /// Gives a directive in which the Funcs that it makes have their symbols already, and gives those Funcs.
 pub(crate) fn restore(schedules: &mut (impl Schedules + ?Sized), of: &Producer, applied: Applied) -> Result<Vec<Func>> {
     let made = match (of, applied.directive.clone()) {
@@ -327,6 +372,7 @@ pub(crate) fn restore(schedules: &mut (impl Schedules + ?Sized), of: &Producer, 
             Some(make_steps(schedules, func, applied)?)
         }
         (Producer::Func(func), Directive::FuseReductions { .. }) => return make_fused(schedules, func, applied),
+        (Producer::Func(func), Directive::PackFactors { .. }) => return make_packed(schedules, func, applied),
         (Producer::Func(func), Directive::SplitScan { .. }) => return make_blocks(schedules, func, applied),
         (Producer::Func(func), directive) => {
             schedules.apply(func, &applied.stage, directive, applied.location).map(|()| None)?

@@ -3,6 +3,7 @@
 use kallitype_ir::{DeviceApi, Expr, Location, Memory, Partition, Symbol};
 
 use super::level::{LoopLevel, LoopVar};
+use super::packing::Packing;
 use crate::plan::{LoopAlign, Tail};
 
 macro_rules! define_directives {
@@ -68,7 +69,7 @@ impl Directive {
             | Self::RecordSteps { history: made }
             | Self::Rfactor { intermediate: made, .. } => vec![made],
             Self::SplitScan { totals, carry, .. } => vec![totals, carry],
-            Self::FuseReductions { made, .. } => made.iter().collect(),
+            Self::FuseReductions { made, .. } | Self::PackFactors { made, .. } => made.iter().collect(),
             _ => Vec::new(),
         }
     }
@@ -148,6 +149,12 @@ impl Field for Expr {
 impl Field for Cut {
     fn collect_exprs<'a>(&'a mut self, found: &mut Vec<&'a mut Expr>) {
         found.push(&mut self.factor);
+    }
+}
+
+impl Field for Packing {
+    fn collect_exprs<'a>(&'a mut self, found: &mut Vec<&'a mut Expr>) {
+        found.extend([&mut self.group, &mut self.multiple]);
     }
 }
 

@@ -5,10 +5,11 @@
 
 use std::fmt::{self, Display};
 
-use kallitype_ir::{DeviceApi, Expr, Memory, Partition, Symbol};
+use kallitype_ir::{DeviceApi, Expr, Memory, Partition, Symbol, Type};
 
 use super::directive::{Cut, Directive};
 use super::level::{LoopLevel, LoopVar};
+use super::packing::Packing;
 use crate::plan::{LoopAlign, Tail};
 
 impl Display for Directive {
@@ -51,6 +52,10 @@ macro_rules! define_as_call {
                     Call::new("split_scan").with(old).with(outer).with(inner).with(factor)
                 }
                 Directive::FuseReductions { size, .. } => Call::new("fuse_reductions").with(size),
+                Directive::PackFactors { packing: Packing { column, depth, within, group, left, right, multiple }, .. } => {
+                    let call = Call::new("pack_factors").with(column).with(depth).with(within).with(group);
+                    call.with(left).with(right).with(multiple).without_last("1")
+                }
                 Directive::RecordSteps { .. } => Call::new("record_steps"),
                 Directive::In { consumers, .. } => Call::new("in_").with(consumers),
                 Directive::CloneIn { consumers, .. } => Call::new("clone_in").with(consumers),
@@ -124,6 +129,12 @@ impl Printed for Expr {
 impl Printed for Option<Expr> {
     fn arguments(&self) -> Vec<String> {
         vec![self.as_ref().map_or("None".into(), Expr::to_string)]
+    }
+}
+
+impl Printed for Type {
+    fn arguments(&self) -> Vec<String> {
+        vec![format!("hl.{:?}({})", self.code, self.bits)]
     }
 }
 

@@ -254,6 +254,8 @@ macro_rules! directive_table {
         52 Func SplitScan { cut: Cut, totals: Symbol, carry: Symbol } []
         /// `made` has the Func of all the results, and then that of the blocks of each reduction.
         53 Func FuseReductions { size: Expr, made: Vec<Symbol> } []
+        /// `made` has the two factors, and then, beside a bias, the total of the other.
+        54 Func PackFactors { packing: Packing, made: Vec<Symbol> } []
     }};
 }
 

@@ -13,7 +13,7 @@ use super::record::{Contents, Record};
 use crate::algorithm::{Iteration, State};
 use crate::ops::TargetQuery;
 use crate::plan::{External, ExternalArg, LoopAlign, Requirement, Tail};
-use crate::schedule::{Applied, Cut, Directive, LoopLevel, LoopVar, StagePath};
+use crate::schedule::{Applied, Cut, Directive, LoopLevel, LoopVar, Packing, StagePath};
 
 stored_enums! {
     Record {
@@ -82,6 +82,7 @@ stored_structs! {
     Requirement { condition, message, shown, location }
     LoopVar { symbol, reduction }
     Cut { old, outer, inner, factor }
+    Packing { column, depth, within, group, left, right, multiple }
     StagePath { definition, branches }
     Applied { stage, directive, location }
 }
