@@ -334,3 +334,24 @@ def test_a_scan_in_lanes_that_adds_to_a_minimum_and_wraps():
         want[at + 1 : at + 2] = added[at] + np.minimum(want[at : at + 1] + np.int16(1), caps[at])
     scan.compute_root().vectorize(x, 4)
     same(computed(define("out", x, scan[x]), 64), want[1:])
+
+
+@pytest.mark.parametrize("lanes", [8, 24, 48])
+def test_many_short_masks_store_nothing_beyond_their_lanes(lanes):
+    image = hl.ImageParam(hl.Float(64), 2, "image")
+    image.set(hl.Buffer(np.zeros((4, lanes + 1))))
+    out = define("out", (x, y), hl.cast(hl.Bool(), image[x, y]))
+    wide = out.specialize(out.output_buffer().width() >= lanes)
+    wide.vectorize(y, 4, hl.TailStrategy.PredicateStores).vectorize(x, lanes, hl.TailStrategy.GuardWithIf)
+    whole = np.ones((4, 3 * lanes), bool)
+    out.realize(hl.Buffer(whole[:, : lanes + 1]))
+    same(whole, np.broadcast_to(np.arange(3 * lanes) > lanes, whole.shape))
+
+
+def test_a_fused_loop_over_at_most_one_new_row_reads_no_further():
+    image = hl.ImageParam(hl.Int(32), 2, "image")
+    image.set(hl.Buffer(np.arange(32, dtype=np.int32).reshape(4, 8)))
+    edge = define("edge", (x, y), hl.BoundaryConditions.repeat_edge(image)[x, y]).compute_root()
+    copy = image.in_().compute_at(edge, x).store_root()
+    copy.fuse(*copy.args(), hl.Var("both"))
+    same(computed(define("out", x, edge[x, x]), 8), [0, 9, 18, 27, 28, 29, 30, 31])

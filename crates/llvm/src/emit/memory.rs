@@ -352,27 +352,36 @@ impl Emitter<'_> {
         self.machine.gathers_quickly && place.ty.bits >= 32 && place.ty.lanes >= 8
     }
 
-    /// The name of the LLVM intrinsic for a masked access, and its address operand, if it makes good code.
-    fn masked_intrinsic(&mut self, place: &Place<'_>, dense: &str, scattered: &str) -> Option<(String, Value)> {
-        let (name, address) = match &place.offsets {
+    /// The name of the LLVM intrinsic for a masked access, with its address and its mask, if it makes good code. It may
+    /// have more lanes than `place`.
+    fn masked_intrinsic(&mut self, place: &Place<'_>, mask: &Value, names: [&str; 2]) -> Option<(String, [Value; 2])> {
+        let (name, mut address) = match &place.offsets {
             _ if place.ty.lanes == 1 || self.machine.is_gpu() => return None,
-            None if place.ty.bits >= self.machine.narrowest_masked_lane => (dense, place.base.clone()),
+            None if place.ty.bits >= self.machine.narrowest_masked_lane => (names[0], place.base.clone()),
             Some(Offsets { lanes: offsets, is_signed, unit }) if self.gathers_at_once(place) => {
                 let bits = if *is_signed || offsets.ty.bits < 32 { offsets.ty.bits.max(32) } else { 64 };
                 let offsets = self.code.resize(offsets, bits, *is_signed);
-                (scattered, self.code.offset(*unit, &place.base, &offsets))
+                (names[1], self.code.offset(*unit, &place.base, &offsets))
             }
             _ => return None,
         };
-        Some((format!("@llvm.masked.{name}.{}.{}", place.ty.mangled(), address.ty.mangled()), address))
+        let mask = self.mask_of_whole_registers(mask, place.ty.bits);
+        if address.ty.lanes > 1 {
+            address = self.code.slice(&address, 0, mask.ty.lanes);
+        }
+        let ty = place.ty.with_lanes(mask.ty.lanes);
+        Some((format!("@llvm.masked.{name}.{}.{}", ty.mangled(), address.ty.mangled()), [address, mask]))
     }
 
     fn load_masked(&mut self, place: &Place<'_>, mask: &Value) -> Value {
         let ty = place.ty;
         let zero = Value::zero(place.ty);
-        if let Some((function, address)) = self.masked_intrinsic(place, "load", "gather") {
-            let call = self.code.call(ty, &function, &[&address, &Value::int(Ty::I32, place.align), mask, &zero]);
-            return self.code.read(ty, place.buffer, None, &call, &call);
+        if let Some((function, [address, mask])) = self.masked_intrinsic(place, mask, ["load", "gather"]) {
+            let wide = ty.with_lanes(mask.ty.lanes);
+            let args = [&address, &Value::int(Ty::I32, place.align), &mask, &Value::zero(wide)];
+            let call = self.code.call(wide, &function, &args);
+            let loaded = self.code.read(wide, place.buffer, None, &call, &call);
+            return self.code.slice(&loaded, 0, ty.lanes);
         }
         let some = if ty.lanes == 1 {
             self.code.empty_arm(vec![zero.clone()])
@@ -561,8 +570,9 @@ impl Emitter<'_> {
     }
 
     fn store_masked(&mut self, place: &Place<'_>, value: &Value, mask: &Value) {
-        if let Some((function, address)) = self.masked_intrinsic(place, "store", "scatter") {
-            let call = self.code.call(Ty::VOID, &function, &[value, &address, &Value::int(Ty::I32, place.align), mask]);
+        if let Some((function, [address, mask])) = self.masked_intrinsic(place, mask, ["store", "scatter"]) {
+            let value = self.code.slice(value, 0, mask.ty.lanes);
+            let call = self.code.call(Ty::VOID, &function, &[&value, &address, &Value::int(Ty::I32, place.align), &mask]);
             self.code.here(Ty::VOID, call);
             return self.code.wrote(place.buffer);
         }

@@ -120,6 +120,28 @@ impl Emitter<'_> {
         }))
     }
 
+    /// A mask for elements of so many `bits`, with false lanes added where AVX-512 would need them.
+    ///
+    /// LLVM adds them with a move that clears the upper bits, and takes that for a plain copy when it spills the result.
+    /// So they are cleared by a constant that it cannot see.
+    pub(super) fn mask_of_whole_registers(&mut self, mask: &Value, bits: u32) -> Value {
+        let lanes = mask.ty.lanes.next_power_of_two().max(128 / bits);
+        let has_mask_registers = self.machine.family == Family::X86 && self.machine.float_bits == 512;
+        if !has_mask_registers || lanes == mask.ty.lanes || mask.is_constant() {
+            return mask.clone();
+        }
+        let code = &mut self.code;
+        let word = |first: u32| {
+            let kept = Value::int(Ty::I64, ((1u128 << mask.ty.lanes.saturating_sub(first).min(64)) - 1) as i64);
+            let hidden = code.pure(Ty::I64, format!(r#"call i64 asm "", "=r,0"({kept}) nounwind memory(none)"#));
+            code.convert("bitcast", &hidden, mask.ty.with_lanes(64))
+        };
+        let words: Vec<Value> = (0..lanes).step_by(64).map(word).collect();
+        let kept = code.concat(&words);
+        let [kept, padded] = [&kept, mask].map(|each| code.slice(each, 0, lanes));
+        code.select(&kept, &padded, &Value::zero(padded.ty))
+    }
+
     /// One lane of offsets. Moves out of a vector are what limits a gather, so each takes 64 bits.
     pub(super) fn offset_lane(&mut self, offsets: &Value, lane: u32) -> Value {
         let Ty { bits, lanes, .. } = offsets.ty;

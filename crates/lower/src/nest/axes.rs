@@ -255,8 +255,14 @@ impl Builder<'_> {
         let (Some((inner, outer)), Some(fused)) = (parts, axes.values[axis.0].clone()) else { return };
         let divisor = axes.extents[inner.0].clone();
         for (part, op) in [(outer, Op::Div), (inner, Op::Mod)] {
+            let extent = axes.extents[part.0].clone();
+            if !extent.is_const() && self.cx.arith.constant_max(&extent) == Some(1) {
+                // As for a loop that runs at most once.
+                axes.values[part.0] = Some(self.guard_below(&Expr::index(0), &extent, axes));
+                continue;
+            }
             let symbol = self.cx.symbols.fresh(&self.label(axes.stage, part));
-            let range = from_zero(&axes.extents[part.0]);
+            let range = from_zero(&extent);
             let value = [Expr::binary(op, &fused, &divisor), range.min.clone(), range.max.clone()];
             variables.bindings.push(Stmt::Let(symbol.clone(), Expr::new(Type::INDEX, Op::Promise, value)));
             axes.values[part.0] = Some(index_var(&symbol));
