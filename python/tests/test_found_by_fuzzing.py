@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 import pytest
-from support import computed, define, image_of, noise, same, x, xi, y
+from support import computed, define, image_of, noise, same, x, xi, y, yi
 
 import kallitype as hl
 
@@ -355,3 +355,14 @@ def test_a_fused_loop_over_at_most_one_new_row_reads_no_further():
     copy = image.in_().compute_at(edge, x).store_root()
     copy.fuse(*copy.args(), hl.Var("both"))
     same(computed(define("out", x, edge[x, x]), 8), [0, 9, 18, 27, 28, 29, 30, 31])
+
+
+def test_the_two_sides_of_a_state_have_one_layout_under_bound_extent():
+    def step(state, _):
+        return define("after", (x, y), state[x, y] + 1).split(y, y, yi, 8, hl.TailStrategy.ShiftInwards)
+
+    out = hl.iterate(step, hl.Buffer(np.zeros((5, 5), np.int32)), 2)
+    pipeline = hl.Pipeline(out)
+    before = next(each for each in map(pipeline.get_func, range(9)) if each.name().endswith("_before"))
+    before.compute_root().bound_extent(before.args()[1], 48)
+    same(computed(out, 5, 5), np.full((5, 5), 2))

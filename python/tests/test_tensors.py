@@ -203,11 +203,11 @@ def random_contraction(seed):
     return define("out", site, finish(hl, total, site[0], site[-1])), finish(WithNumPy, want, places[-1], places[0])
 
 
-@pytest.mark.gpu
+@pytest.mark.any_target
 @pytest.mark.parametrize("seed", range(*map(int, os.environ.get("KALLITYPE_CONTRACTION_SEEDS", "0:20").split(":"))))
 def test_random_contractions(seed, target):
-    if not target.has_feature(hl.TargetFeature.CUDA):
-        pytest.skip("only CUDA has rules for them")
+    if target.has_gpu_feature() and not target.has_feature(hl.TargetFeature.CUDA):
+        pytest.skip("only CUDA and the host have rules for them")
     out, want = random_contraction(seed)
     hl.Pipeline(out).autoschedule(sizes=want.shape[::-1])
     same(computed(out, *want.shape[::-1]), want)

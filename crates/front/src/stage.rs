@@ -239,7 +239,8 @@ impl IntoField for MemoryType {
             Self::GPUShared => Ok(ir::Memory::GpuShared),
             Self::GPUSharedAsync => Ok(ir::Memory::GpuSharedAsync),
             Self::GPUFragment => Ok(ir::Memory::GpuFragment),
-            Self::GPUTexture | Self::LockedCache | Self::VTCM | Self::AMXTile => Err(error!(
+            Self::AMXTile => Ok(ir::Memory::AmxTile),
+            Self::GPUTexture | Self::LockedCache | Self::VTCM => Err(error!(
                 Schedule,
                 "{} cannot be stored in MemoryType.{}, which is not supported; remove store_in",
                 stage.func.name(),

@@ -1,16 +1,16 @@
-//! What the threads of a CUDA kernel do together to multiply matrices. A *word* is a `uint32` that holds one element,
-//! or several narrow ones.
+//! What the threads of a CUDA kernel do together to multiply matrices, and what a processor with AMX does. A *word* is a
+//! `uint32` that holds one element, or several narrow ones.
 
 use std::fmt;
 
-use crate::{Expr, MatrixInstruction, Symbol, Type};
+use crate::{Expr, MatrixInstruction, Symbol, TileInstruction, Type};
 
 /// It binds `results` for the rest of its list, and is never moved. Unless it copies boxes or uses a mailbox, all the
 /// threads of a warp group must reach it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instruction {
     pub operation: Operation,
-    /// The arrays in shared memory that it reads. The first arguments are an offset into each.
+    /// The arrays that it reads, which on a GPU are in shared memory. The first arguments are an offset into each.
     pub tiles: Vec<Symbol>,
     /// Scalars.
     pub args: Vec<Expr>,
@@ -45,6 +45,32 @@ pub enum Operation {
     CopyBox { map: Symbol, element: Type },
     /// Done to a *mailbox*: a `uint64` in shared memory at which copies report. It goes through phases, from zero.
     Mailbox(MailboxAction),
+    /// The only kind that is for the host.
+    Tile(TileOperation),
+}
+
+/// What is done with AMX's registers, which go by their numbers.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TileOperation {
+    /// Asks the system for them, and gives whether it grants them.
+    Request,
+    /// Gives the first registers these shapes, until they are released.
+    Shape(Vec<TileShape>),
+    /// After the offset, these take how many elements one row is from the next.
+    Load(usize, Type),
+    Store(usize, Type),
+    Multiply {
+        instruction: &'static TileInstruction,
+        sum: usize,
+        factors: [usize; 2],
+    },
+    Release,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct TileShape {
+    pub rows: u8,
+    pub words: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -107,6 +133,14 @@ impl fmt::Display for Operation {
             Self::Mailbox(MailboxAction::Expect { bytes }) => write!(f, "expect {bytes} bytes"),
             Self::Mailbox(MailboxAction::Await) => write!(f, "await mailbox"),
             Self::Mailbox(MailboxAction::Close) => write!(f, "close mailbox"),
+            Self::Tile(TileOperation::Request) => write!(f, "request tiles"),
+            Self::Tile(TileOperation::Shape(shapes)) => write!(f, "shape {} tiles", shapes.len()),
+            Self::Tile(TileOperation::Load(register, _)) => write!(f, "load tile {register}"),
+            Self::Tile(TileOperation::Store(register, _)) => write!(f, "store tile {register}"),
+            Self::Tile(TileOperation::Multiply { sum, factors: [left, right], .. }) => {
+                write!(f, "multiply tiles {left} and {right} into {sum}")
+            }
+            Self::Tile(TileOperation::Release) => write!(f, "release tiles"),
         }
     }
 }

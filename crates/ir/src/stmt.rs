@@ -36,7 +36,7 @@ pub enum Stmt {
     AwaitCopies {
         pending: u32,
     },
-    /// Only in CUDA kernels.
+    /// In CUDA kernels, or for AMX.
     Instruction(Instruction),
 }
 
@@ -141,6 +141,8 @@ pub enum Memory {
     GpuSharedAsync,
     /// Spread over the registers of a GPU block's threads, as matrix instructions want it.
     GpuFragment,
+    /// As `Auto`, but in AMX's registers while products are added to it.
+    AmxTile,
 }
 
 impl Memory {

@@ -13,6 +13,8 @@ use crate::recurrence::Recurrence;
 
 /// The most lanes that the vectorised loops around one point may have between them.
 pub const MAX_LANES: i64 = 1024;
+/// Those of an atomic update together, which may be a product of two of AMX's tiles.
+pub const MAX_TILE_LANES: i64 = 16 * 16 * 64;
 /// The most copies of one point that the unrolled loops of its stage may make between them.
 pub const MAX_UNROLL: i64 = 8192;
 

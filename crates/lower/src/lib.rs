@@ -37,6 +37,7 @@ mod placement;
 mod profile;
 mod ragged;
 mod simplify;
+mod tiles;
 mod unroll;
 mod vectorize;
 
@@ -63,6 +64,7 @@ const PASSES: &[(&str, Pass, Phase)] = &[
     ("partition", partition::partition_loops, Phase::Nest),
     ("drop_hints", simplify::drop_hints, Phase::Nest),
     ("unroll", unroll::unroll_loops, Phase::Nest),
+    ("multiply_tiles", tiles::multiply_tiles, Phase::Nest),
     ("unclamp_vectors", ragged::unclamp_vectors, Phase::Nest),
     ("forward_stores", forward::forward_stores, Phase::Nest),
     ("spread_prefetches", overlap::spread_prefetches, Phase::Nest),

@@ -54,7 +54,7 @@ fn bytes_on_stack(allocation: &Allocation, room: u64) -> Result<Option<u64>> {
     let bytes = constant_bytes(allocation);
     let limit = match allocation.memory {
         Memory::Heap => 0,
-        Memory::Auto => room.min(MAX_AUTOMATIC_BYTES),
+        Memory::Auto | Memory::AmxTile => room.min(MAX_AUTOMATIC_BYTES),
         Memory::Register if bytes.is_none() => {
             return Err(error!(
                 Schedule,

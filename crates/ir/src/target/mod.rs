@@ -9,8 +9,10 @@ mod names;
 #[cfg(test)]
 mod tests;
 mod text;
+mod tiles;
 
 pub use description::Target;
 pub use dot_products::DotInstruction;
 pub use matrices::{Cell, FragmentLayout, Issuer, MATRIX_INSTRUCTIONS, MatrixInstruction, Step};
 pub use names::{Arch, Feature, Os, Processor};
+pub use tiles::{TILE_INSTRUCTIONS, TileInstruction};

@@ -301,7 +301,8 @@ impl Verifier<'_> {
             }
             Stmt::Prefetch { buffer, ty, index } => self.access(buffer, *ty).and_then(|_| self.index(index, *ty)),
             Stmt::Instruction(instruction) => {
-                ensure(early || self.in_kernel, || "a matrix instruction is on the host".into())?;
+                let is_for_host = matches!(instruction.operation, crate::Operation::Tile(_));
+                ensure(early || self.in_kernel != is_for_host, || "a matrix instruction is on the wrong side".into())?;
                 self.bind_values(&instruction.results)
             }
             Stmt::Barrier | Stmt::AwaitCopies { .. } => {

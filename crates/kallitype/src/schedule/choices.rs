@@ -78,6 +78,8 @@ pub enum Memory {
     GpuSharedAsync,
     /// The registers of all the threads of a GPU block, as matrix instructions want them.
     GpuFragment,
+    /// The tile registers of x86, while products are added to it.
+    AmxTile,
 }
 
 /// Whether a loop is split into an interior with no clamps and a border.
@@ -134,6 +136,7 @@ impl Memory {
             Self::GpuShared => ir::Memory::GpuShared,
             Self::GpuSharedAsync => ir::Memory::GpuSharedAsync,
             Self::GpuFragment => ir::Memory::GpuFragment,
+            Self::AmxTile => ir::Memory::AmxTile,
         }
     }
 }

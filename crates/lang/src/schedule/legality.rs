@@ -16,7 +16,7 @@ use super::dependence::Accesses;
 use super::ordering::{Ordering, can_scan};
 use super::stage::{Kind, Splitting, StageSchedule, Step};
 use crate::algorithm::calls_in;
-use crate::plan::{AxisId, Definition, Domain, IterVar, MAX_LANES, MAX_UNROLL, Tail};
+use crate::plan::{AxisId, Definition, Domain, IterVar, MAX_LANES, MAX_TILE_LANES, MAX_UNROLL, Tail};
 use crate::recurrence::{Distance, Recurrence, is_uniform, linear, self_calls};
 
 /// A stage with its definition, and what has been worked out about them.
@@ -161,7 +161,8 @@ impl<'a> Legality<'a> {
     }
 
     fn check_sizes(&self) -> Result<()> {
-        for (kind, limit, unit) in [(Kind::Vectorized, MAX_LANES, "lanes"), (Kind::Unrolled, MAX_UNROLL, "copies")] {
+        let lanes = if self.stage.atomic.is_some() { MAX_TILE_LANES } else { MAX_LANES };
+        for (kind, limit, unit) in [(Kind::Vectorized, lanes, "lanes"), (Kind::Unrolled, MAX_UNROLL, "copies")] {
             let loops = self.stage.loops.iter().filter(|each| each.kind == kind);
             let size = loops.filter_map(|each| self.stage.axis(each).extent).fold(1, i64::saturating_mul);
             if size > limit {

@@ -198,6 +198,8 @@ impl<'a> Packer<'a> {
         // Adding minus zero changes no float.
         let padding = if ty.is_float() && side == 0 { Expr::float(ty, -0.0) } else { Expr::number(ty, 0) };
         let value = Expr::select(&Expr::binary(Op::Lt, &step, self.extent), &likely(&value), &padding);
+        // An empty sum reads nothing, which bounds inference would not see through the clamp.
+        let value = Expr::select(&Expr::binary(Op::Lt, &number(0), self.extent), &value, &padding);
 
         let varies = |(index, (iterator, _)): &(usize, &(IterVar, Symbol))| *index < 2 || factor.mentions(&iterator.symbol);
         let mut args: Vec<Symbol> = self.reductions.iter().enumerate().filter(varies).map(|(_, it)| it.1.clone()).collect();

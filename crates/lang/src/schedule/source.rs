@@ -210,6 +210,7 @@ impl Printed for Memory {
         match self {
             Self::GpuShared => vec!["hl.MemoryType.GPUShared".into()],
             Self::GpuSharedAsync => vec!["hl.MemoryType.GPUSharedAsync".into()],
+            Self::AmxTile => vec!["hl.MemoryType.AMXTile".into()],
             Self::GpuFragment => vec!["hl.MemoryType.GPUFragment".into()],
             _ => vec![format!("hl.MemoryType.{self:?}")],
         }

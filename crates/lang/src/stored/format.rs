@@ -47,7 +47,7 @@ stored_enums! {
     Field { 0 Min, 1 Extent, 2 Stride }
     ExternalArg { 0 Scalar(expr), 1 Buffer(symbol) }
     DeviceApi { 0 Cuda, 1 OpenCl, 2 Vulkan, 3 Metal, 4 D3d12, 5 WebGpu, 6 OpenGl }
-    Memory { 0 Auto, 1 Heap, 2 Stack, 3 Register, 4 GpuShared, 5 GpuSharedAsync, 6 GpuFragment }
+    Memory { 0 Auto, 1 Heap, 2 Stack, 3 Register, 4 GpuShared, 5 GpuSharedAsync, 6 GpuFragment, 7 AmxTile }
     Partition { 0 Auto, 1 Never, 2 Always }
     LoopAlign { 0 Auto, 1 AlignStart, 2 AlignEnd, 3 NoAlign }
     Tail {

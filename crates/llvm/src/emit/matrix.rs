@@ -37,6 +37,7 @@ impl Emitter<'_> {
                 }
                 group_product(matrix, *factors, shared, descriptors, values, count)
             }
+            Operation::Tile(operation) => return self.tile_instruction(operation, instruction),
             Operation::OfferRegisters => passing_through("wgmma.fence.sync.aligned;".into()),
             Operation::CommitProducts => passing_through("wgmma.commit_group.sync.aligned;".into()),
             Operation::AwaitProducts { pending } => {

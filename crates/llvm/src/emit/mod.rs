@@ -3,6 +3,7 @@
 //! [`emitter`] has the state of one function, and most other files add methods to it for one kind of node. They write
 //! through [`builder`], which keeps the text free of repeated and invariant instructions.
 
+mod amx;
 mod atomic;
 mod builder;
 mod cast;

@@ -1,6 +1,6 @@
 //! Statements and control flow.
 
-use kallitype_ir::{Allocation, Expr, Loop, LoopKind, Memory, Stmt, Store, Symbol, Type, deep, interrupt};
+use kallitype_ir::{Allocation, Expr, Instruction, Loop, LoopKind, Memory, Operation, Stmt, Store, Symbol, Type, deep, interrupt};
 use rustc_hash::FxHashSet;
 
 use super::Emitter;
@@ -77,7 +77,7 @@ impl Emitter<'_> {
             Stmt::Prefetch { buffer, ty, index } if index.len() == 1 => self.prefetch(buffer, *ty, &index[0]),
             Stmt::Barrier if !is_host => self.barrier(),
             Stmt::AwaitCopies { pending } if !is_host => self.await_copies(*pending),
-            Stmt::Instruction(instruction) if !is_host => self.instruction(instruction),
+            Stmt::Instruction(instruction) => self.instruction(instruction),
             _ => self.report_unexpected(format_args!("a statement that cannot be here:\n{stmt}")),
         }
     }
@@ -218,6 +218,7 @@ fn writes_of(body: &[Stmt]) -> Writes {
             writes.buffers.insert(buffer.clone());
         }
         Stmt::Request(_) | Stmt::Barrier | Stmt::AwaitCopies { .. } => writes.anything = true,
+        Stmt::Instruction(Instruction { operation: Operation::Tile(_), .. }) => writes.anything = true,
         _ => {}
     });
     writes

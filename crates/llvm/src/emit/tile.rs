@@ -64,6 +64,7 @@ impl Uses<'_> {
             match stmt {
                 Stmt::Free(buffer) if buffer == self.buffer => break,
                 Stmt::Prefetch { buffer, .. } if buffer == self.buffer && in_task => return None,
+                Stmt::Instruction(instruction) if instruction.tiles.contains(self.buffer) => return None,
                 Stmt::Store(store) if store.buffer == *self.buffer => {
                     let offset = store.index.first().filter(|_| store.mode == StoreMode::Plain && !in_task)?;
                     self.stores

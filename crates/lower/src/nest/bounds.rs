@@ -66,6 +66,8 @@ impl Builder<'_> {
         let is_bounded = |dim: &usize| planned.bounds[*dim].extent.is_some();
         // The other threads of a kernel go on after a check has failed in one.
         let is_plain = !storage.is_shared && !self.cx.has_gpu() && planned.definitions.len() == 1;
+        // The two sides of a state take turns in one another's memory.
+        let is_plain = is_plain && self.plan.other_side_of(plan::FuncId(func)).is_none();
         let ([needed], true) = (&storage.checked_needs[..], is_plain && (0..region.len()).any(|dim| is_bounded(&dim)))
         else {
             return Ok(());

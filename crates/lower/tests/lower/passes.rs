@@ -108,6 +108,24 @@ fn trim_ragged_loops() {
 }
 
 #[test]
+fn multiply_tiles() {
+    let r = rvar(int(64));
+    let [group, within] = [ops::div, ops::modulo].map(|part| part(r.expr(), 4).unwrap());
+    let factors = [input_of(Type::U8, &[64, 8]).at([r.expr(), y()]), input_of(Type::I8, &[4, 16, 16]).at([within, x(), group])];
+    let [left, right] = factors.map(|factor| ops::cast(Type::I32, factor).unwrap());
+    let sum = func("sum", [x(), y()], int(0));
+    update(&sum, [x(), y()], add(sum.at([x(), y()]), mul(left, right)));
+    let out = func("out", [x(), y()], sum.at([x(), y()]));
+    let lanes = [(&r).into(), var("x"), var("y")].map(|var| Directive::Vectorize { var, factor: None, tail: None });
+    Case::new(&out, &[16, 8])
+        .on("x86-64-linux-avx512_sapphirerapids")
+        .with(&sum, [COMPUTE_ROOT, Directive::StoreIn(kallitype_ir::Memory::AmxTile)])
+        .with_update(&sum, [Directive::Atomic { trusted: false }])
+        .with_update(&sum, lanes)
+        .check_pass("multiply_tiles");
+}
+
+#[test]
 fn unclamp_vectors() {
     let shift = ops::convert(&input(&[4]).at([y()]), Type::I32);
     let out = func("out", [x(), y()], input(&[16]).at([ops::clamp(add(x(), shift), 0, 15).unwrap()]));

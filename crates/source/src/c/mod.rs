@@ -6,7 +6,7 @@ mod syntax;
 
 use std::fmt::Write;
 
-use kallitype_ir::{
+use kallitype_ir::{Instruction, 
     Allocation, CFunction, Code, Expr, ExprSet, Feature, Loop, LoopKind, Memory, Module, Op, Request, Result, Rewriter,
     Stmt, Store, StoreMode, Symbol, Type, error,
 };
@@ -91,6 +91,13 @@ fn with_declared_externs(body: &[Stmt], name: &str, text: &mut String) -> Result
     let mut rewriter = Rewriter::new(|_| true, rename);
     Stmt::map_exprs(&mut body, |expr| rewriter.apply(expr));
     drop(rewriter);
+    // Portable C has no AMX, so it takes the way that is there for a system that refuses it.
+    Stmt::edit_all(&mut body, &mut |stmt| {
+        if let Stmt::Instruction(Instruction { results, .. }) = stmt {
+            let refused = results.iter().map(|(granted, _)| Stmt::Let(granted.clone(), Expr::bool(false))).next();
+            *stmt = refused.unwrap_or(Stmt::when(Expr::bool(false), Vec::new()));
+        }
+    });
 
     for (number, Signature { function, types }) in declared.iter().enumerate() {
         if function.is_empty() || !function.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') {
