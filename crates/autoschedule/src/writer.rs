@@ -115,6 +115,14 @@ impl StageWriter<'_> {
         self.reorder(&[inner, &rest])
     }
 
+    /// Puts these dimensions first in the Func's memory.
+    pub fn store_innermost(&mut self, first: &[&LoopVar]) -> Result<()> {
+        let all: Vec<LoopVar> = self.func.args()?.into_iter().map(LoopVar::from).collect();
+        let rest = all.iter().filter(|var| !first.contains(var));
+        let order: Vec<LoopVar> = first.iter().copied().chain(rest).cloned().collect();
+        if order == all { Ok(()) } else { self.apply(Directive::ReorderStorage(order)) }
+    }
+
     pub fn outermost_of(&self, vars: &[LoopVar]) -> Result<LoopVar> {
         Ok(self.loops()?.into_iter().rfind(|var| vars.contains(var)).unwrap_or_else(LoopVar::outermost))
     }

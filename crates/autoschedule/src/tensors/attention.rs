@@ -149,9 +149,6 @@ fn write(kernel: &mut Kernel<'_>, graph: &Graph, made: &[Func], sizes: &Sizes) -
     let others = peak_dims.iter().filter(|dim| !rows.contains(dim)).map(|dim| (*dim, 1));
     let host_node = &graph.nodes[host];
     let sides: Vec<(LoopVar, i64)> = tiled.chain(others).map(|(dim, side)| (host_node.var(dims[dim]), side)).collect();
-    for var in &scores.product.depth {
-        kernel.expect_length(graph, &graph.nodes[scores.id], *var)?;
-    }
     kernel.at_root(host_node)?;
     let block = kernel.tile_host(func_of(host_node), 0, &sides)?;
 
@@ -171,12 +168,7 @@ fn write(kernel: &mut Kernel<'_>, graph: &Graph, made: &[Func], sizes: &Sizes) -
         kernel.keep(func_of(node), "over one block of keys".into());
     }
     let node = &graph.nodes[scores.id];
-    let extents = scores.product.depth_extents(node);
-    let multiple = if extents.len() == 1 { 16 } else { 1 };
-    let whole = |extent: i64| ceil_div(extent, multiple) * multiple;
-    let depth: Vec<_> = scores.product.depth.iter().copied().zip(extents.iter().copied().map(whole)).collect();
-    kernel.as_fragment(node, level, Some(sizes.slots))?;
-    kernel.split_depth(node, &depth)?;
+    kernel.in_one_step(graph, node, &scores.product, level, sizes.slots)?;
     kernel.keep(func_of(node), "the scores of one block of keys, which never leave the registers".into());
     Ok(true)
 }

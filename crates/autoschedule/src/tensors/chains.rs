@@ -3,7 +3,7 @@
 use kallitype_ir::Expr;
 use rustc_hash::FxHashMap;
 
-use super::contraction::{Product, extents_of, size_of};
+use super::contraction::Product;
 use super::formulas::{callers, calls_to, can_move, is_pure, is_reduction};
 use super::fusion::{Fusion, fusions};
 use super::kernel::{Kernel, func_of};
@@ -23,17 +23,14 @@ pub struct Chain {
 type Positions = FxHashMap<NodeId, usize>;
 
 impl Chain {
-    /// The longest that starts with `first`, if that is a product which has more terms in a row than either factor.
-    pub fn after(kernel: &Kernel<'_>, graph: &Graph, first: NodeId) -> Option<Self> {
-        let product = Product::of(kernel, graph, first)?;
-        let may_join = |id: NodeId| is_reduction(graph, &kernel.user, id);
-        let mut candidates = fusions(graph, &kernel.user, first, &may_join).into_iter().rev();
-        let mut chain = candidates.find_map(|fusion| Self::of(graph, fusion, first, &product))?;
-        let node = &graph.nodes[first];
-        let [_, other] = chain.sides_of(first, &product)?;
-        (size_of(&extents_of(node, &other)) > size_of(&product.depth_extents(node))).then(|| {
+    /// Those that start with `first`, if that is a product, from the shortest.
+    pub fn all_after<'a>(kernel: &'a Kernel<'_>, graph: &'a Graph, first: NodeId) -> impl DoubleEndedIterator<Item = Self> + 'a {
+        let product = Product::of(kernel, graph, first);
+        let may_join = |id: NodeId| product.is_some() && is_reduction(graph, &kernel.user, id);
+        fusions(graph, &kernel.user, first, &may_join).into_iter().filter_map(move |fusion| {
+            let mut chain = Self::of(graph, fusion, first, product.as_ref()?)?;
             chain.add_private(kernel, graph);
-            chain
+            Some(chain)
         })
     }
 
@@ -69,6 +66,11 @@ impl Chain {
                 (self.fusion, self.rows) = (larger, rows);
             }
         }
+    }
+
+    /// Producers first.
+    pub fn reductions(&self, graph: &Graph) -> impl Iterator<Item = NodeId> {
+        self.fusion.inside.iter().copied().filter(|id| graph.nodes[*id].has_updates())
     }
 
     pub fn row_of(&self, id: NodeId) -> usize {

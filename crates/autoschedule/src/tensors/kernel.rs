@@ -5,9 +5,10 @@ use kallitype_lang::algorithm::{Func, Pipeline};
 use kallitype_lang::plan::{Domain, Tail};
 use kallitype_lang::schedule::{Directive, FuncSchedule, LoopLevel, LoopVar, Schedule, Schedules};
 
+use super::contraction::Product;
 use super::formulas::{callees, is_cheap};
 use super::fusion::Fusion;
-use crate::analysis::{Graph, Node, NodeId, Rule, VarId};
+use crate::analysis::{Graph, Node, NodeId, Rule, VarId, ceil_div};
 use crate::machine::{Card, KIB, Machine};
 use crate::user_schedule::UserSchedule;
 use crate::writer::{StageWriter, Writer, int, loop_of};
@@ -134,6 +135,18 @@ impl Kernel<'_> {
         }
         stage.reorder(&[&within, &pure, &steps])?;
         stage.fuse(&steps, "step").map(drop)
+    }
+
+    /// Makes a product a fragment whose whole sum is one step, and has the code compiled for the length of that.
+    pub fn in_one_step(&mut self, graph: &Graph, node: &Node, product: &Product, level: LoopLevel, slots: i64) -> Result<()> {
+        let multiple = if product.depth.len() == 1 { 16 } else { 1 };
+        let mut depth = Vec::new();
+        for (var, extent) in product.depth.iter().zip(product.depth_extents(node)) {
+            self.expect_length(graph, node, *var)?;
+            depth.push((*var, ceil_div(extent, multiple) * multiple));
+        }
+        self.as_fragment(node, level, Some(slots))?;
+        self.split_depth(node, &depth)
     }
 
     /// Has the code compiled for the typical value of `extent`, if that is the extent of an input or an output.

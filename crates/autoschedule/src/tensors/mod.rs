@@ -14,7 +14,9 @@ mod fusion;
 mod kernel;
 mod processor;
 mod products;
+mod recompute;
 mod rows;
+mod streams;
 mod tiles;
 
 use kallitype_ir::{DeviceApi, ErrorKind, Feature, Result};
@@ -34,8 +36,8 @@ impl Rules<'_> {
         let is_exact = self.target.has(Feature::StrictFloat) || writer.guards_all_tails;
         let rules: &[Rule] = match self.target.default_gpu_api() {
             _ if is_exact => &[],
-            None => &[processor::chain::schedule, processor::product::schedule],
-            Some(DeviceApi::Cuda) if self.has_fragments => &[attention::schedule, products::schedule, rows::schedule],
+            None => &[recompute::clone_unless_chained, processor::chain::schedule, processor::product::schedule],
+            Some(DeviceApi::Cuda) if self.has_fragments => &[attention::schedule, streams::schedule, recompute::clone_for_each_user, products::schedule, rows::schedule],
             Some(DeviceApi::Cuda) => &[rows::schedule],
             Some(_) => &[],
         };

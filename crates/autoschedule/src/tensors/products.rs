@@ -1,7 +1,7 @@
 //! On CUDA, a product with the work on single elements that comes after it.
 
 use kallitype_ir::Result;
-use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar};
+use kallitype_lang::schedule::{LoopLevel, LoopVar};
 
 use super::contraction::{Hosted, Product, extents_of, size_of};
 use super::formulas::can_move;
@@ -78,10 +78,8 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bo
     for (id, product) in products {
         let node = &graph.nodes[id];
         // Its innermost dimension is a column.
-        let order: Vec<usize> = [&columns[..], &rows, &others].concat();
-        if !order.is_sorted() {
-            kernel.stage(node, 0).apply(Directive::ReorderStorage(order.iter().map(|dim| node.var(*dim)).collect()))?;
-        }
+        let order: Vec<LoopVar> = columns.iter().chain(&rows).map(|dim| node.var(*dim)).collect();
+        kernel.stage(node, 0).store_innermost(&order.iter().collect::<Vec<_>>())?;
         kernel.as_fragment(node, LoopLevel::at(func_of(host).symbol(), block.clone()), Some(tiling.slots))?;
         let (parts, _) = super::tiles::shared_out(&product.depth_extents(node), tiling.depth.iter().product());
         kernel.split_depth(node, &product.depth.iter().copied().zip(parts).collect::<Vec<_>>())?;

@@ -63,7 +63,8 @@ pub trait Schedules {
 
     /// A copy of `func`'s definitions and schedule so far, which `consumers` call in its place.
     fn clone_in(&mut self, func: &Func, consumers: &[Symbol], location: Location) -> Result<Func> {
-        let first = consumers.first().map(Symbol::name).unwrap_or_default();
+        // A clone for a clone is named after what that is for.
+        let first = consumers.first().and_then(|first| first.name().rsplit("_clone_in_").next()).unwrap_or_default();
         let clone = Symbol::unique(&format!("{}_clone_in_{first}", func.name()));
         let directive = Directive::CloneIn { consumers: ownerless(consumers), clone: clone.clone() };
         let applied = Applied { stage: StagePath::PURE, directive, location };

@@ -14,7 +14,7 @@ use kallitype_ir::Result;
 use kallitype_lang::algorithm::Func;
 use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar, Schedules};
 
-use super::packed::{Packed, Place, Request, store_innermost};
+use super::packed::{Packed, Place, Request};
 use super::product::gains_from_packing;
 use super::sizes::Block;
 use crate::analysis::{Graph, Node, NodeId, ceil_div};
@@ -37,28 +37,30 @@ struct Levels {
 }
 
 pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result<bool> {
-    let Some(chain) = Chain::after(kernel, graph, first) else { return Ok(false) };
+    let Some(chain) = Chain::all_after(kernel, graph, first).next_back() else { return Ok(false) };
     let host = &graph.nodes[chain.fusion.host];
     let node = &graph.nodes[first];
     let lanes = kernel.lanes_of(node.types[0]);
     let rows = host.region[chain.row].extent;
     let block = Block::best(kernel.rules.machine, lanes, [rows, i32::MAX.into()], None);
-    let is_worth_it = Product::of(kernel, graph, first)
-        .and_then(|product| Some((chain.sides_of(first, &product)?, product)))
-        .is_some_and(|([own, other], product)| gains_from_packing(kernel, node, &product, [&own, &other]));
+    // A product that has fewer columns than terms is smaller than its factor, so storing it costs little.
+    let is_worth_it = |([own, other], product): ([Vec<usize>; 2], Product)| {
+        gains_from_packing(kernel, node, &product, [&own, &other])
+            && size_of(&extents_of(node, &other)) > size_of(&product.depth_extents(node))
+    };
+    let is_worth_it = with_sides(kernel, graph, &chain, first).is_some_and(is_worth_it);
     if rows < block.columns() || !is_worth_it {
         return Ok(false);
     }
 
     let levels = write_host(kernel, host, &chain, block)?;
     // The products are told apart before anything that they read has been scheduled.
-    let reductions = chain.fusion.inside.iter().copied().filter(|id| graph.nodes[*id].has_updates());
-    let reductions: Vec<(NodeId, Option<Product>)> = reductions.map(|id| (id, Product::of(kernel, graph, id))).collect();
+    let reductions: Vec<_> = chain.reductions(graph).map(|id| (id, with_sides(kernel, graph, &chain, id))).collect();
     kernel.settle(graph, &chain.fusion);
     for (id, product) in reductions {
         let node = &graph.nodes[id];
         let row = chain.row_of(id);
-        match product.and_then(|product| Some((chain.sides_of(id, &product)?, product))) {
+        match product {
             Some(([own, other], product)) if gains_from_packing(kernel, node, &product, [&own, &other]) => {
                 let request = Request { node, product: &product, column: row, row: other[0], biased: 1 };
                 write_product(kernel, graph, &request, &levels)?;
@@ -67,6 +69,12 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
         }
     }
     Ok(true)
+}
+
+/// A product of the chain, and its sides.
+fn with_sides(kernel: &Kernel<'_>, graph: &Graph, chain: &Chain, id: NodeId) -> Option<([Vec<usize>; 2], Product)> {
+    let product = Product::of(kernel, graph, id)?;
+    Some((chain.sides_of(id, &product)?, product))
 }
 
 fn write_host(kernel: &mut Kernel<'_>, host: &Node, chain: &Chain, block: Block) -> Result<Levels> {
@@ -82,7 +90,7 @@ fn write_host(kernel: &mut Kernel<'_>, host: &Node, chain: &Chain, block: Block)
     kernel.at_root(host)?;
     let mut stage = kernel.stage(host, 0);
     if !host.is_output {
-        store_innermost(&mut stage, func_of(host), &[&innermost])?;
+        stage.store_innermost(&[&innermost])?;
     }
     let rows = stage.split(&row, "b", block.columns(), None)?;
     let panels = stage.split(&row, "t", panels_of_a_task, GUARD)?;
@@ -152,7 +160,7 @@ fn place(kernel: &mut Kernel<'_>, func: &Func, row: &LoopVar, levels: &Levels, r
     let mut stage = kernel.writer.stage(func, 0);
     stage.apply(Directive::ComputeAt(levels.rows.level.clone()))?;
     stage.apply(Directive::HoistStorage(levels.rows.task.clone()))?;
-    store_innermost(&mut stage, func, &[row])?;
+    stage.store_innermost(&[row])?;
     kernel.keep(func, reason.into());
     Ok(())
 }

@@ -121,7 +121,7 @@ impl Packed {
     pub fn in_registers(&self, kernel: &mut Kernel<'_>, block: Block, level: LoopLevel) -> Result<()> {
         let mut start = kernel.writer.stage(&self.func, 0);
         start.apply(Directive::ComputeAt(level))?;
-        store_innermost(&mut start, &self.func, &[&self.column])?;
+        start.store_innermost(&[&self.column])?;
         let inner = block.write(&mut start, [&self.column, &self.row], [GUARD; 2])?;
         let outer = [self.column.clone(), self.row.clone()];
         start.reorder(&[&inner, &outer])?;
@@ -156,7 +156,7 @@ impl Packed {
             stage.vectorize(within)?;
             stage.vectorize(&steps)?;
         } else {
-            store_innermost(&mut stage, &self.left.func, &[within, &self.row])?;
+            stage.store_innermost(&[within, &self.row])?;
             let rows = stage.split(&self.row, "v", lanes, GUARD)?;
             stage.reorder(&[&[within.clone(), rows.clone(), self.row.clone(), step.clone()]])?;
             stage.vectorize(within)?;
@@ -223,14 +223,6 @@ impl Block {
         stage.unroll(&rows)?;
         Ok(vec![lanes, vectors, rows])
     }
-}
-
-/// Puts these dimensions first in memory.
-pub fn store_innermost(stage: &mut StageWriter<'_>, func: &Func, first: &[&LoopVar]) -> Result<()> {
-    let all: Vec<LoopVar> = func.args()?.into_iter().map(LoopVar::from).collect();
-    let rest = all.iter().filter(|var| !first.contains(var));
-    let order: Vec<LoopVar> = first.iter().copied().chain(rest).cloned().collect();
-    if order == all { Ok(()) } else { stage.apply(Directive::ReorderStorage(order)) }
 }
 
 fn mentions_depth(node: &Node, product: &Product, expr: &Expr) -> bool {

@@ -13,7 +13,7 @@
 use kallitype_ir::Result;
 use kallitype_lang::schedule::{LoopLevel, LoopVar};
 
-use super::packed::{Packed, Place, Request, store_innermost};
+use super::packed::{Packed, Place, Request};
 use super::sizes::{Block, Part, Shape};
 use crate::analysis::{Graph, Node, NodeId, ceil_div, points};
 use crate::stage_loops::innermost_of;
@@ -132,7 +132,7 @@ impl Tiles<'_> {
         kernel.at_root(host.node)?;
         let mut stage = kernel.stage(host.node, 0);
         if !host.node.is_output {
-            store_innermost(&mut stage, func, &[&columns[0]])?;
+            stage.store_innermost(&[&columns[0]])?;
         }
 
         let mut stage = kernel.stage(host.node, host.index);

@@ -71,8 +71,15 @@ impl Block<'_> {
     fn reduce(&mut self, nest: &Nest, sides: [&Span; 2]) -> Result<Vec<Stmt>> {
         let target = nest.target();
         let accumulation = nest.accumulation().and_then(|(op, term)| Some((Combiner::of(op, term.ty())?, term)));
-        let (combiner, term) =
-            accumulation.filter(|_| !self.cx.arith.is_strict()).ok_or_else(|| misplaced(self.cx, nest, target))?;
+        let Some((combiner, term)) = accumulation.filter(|_| !self.cx.arith.is_strict()) else {
+            let has_columns = |store: &Store| self.axes.local(&store.buffer).is_none_or(|it| !it.columns.is_empty());
+            // Loops of the thread's own would have to run inside the row, to keep the order.
+            let is_one_loop = nest.counters.iter().filter(|counter| !nest.is_pure(&counter.var)).count() == 1;
+            if !is_one_loop || nest.stores.iter().any(has_columns) {
+                return Err(misplaced(self.cx, nest, target));
+            }
+            return Ok(self.reduce_in_order(nest, sides));
+        };
         // Scaling keeps the order, so it can come last, and then fuse with whatever else is done to the terms.
         let (term, scale) = match term.parts() {
             (Op::Mul, [term, scale])
@@ -123,28 +130,26 @@ impl Block<'_> {
     fn across_lanes(&mut self, value: Expr, combiner: Combiner, out: &mut Vec<Stmt>) -> Expr {
         let thread = self.layout.thread.clone();
         let mut value = self.bind(value, out);
-        let ty = value.ty();
-        let has_shuffles = self.api == DeviceApi::Cuda;
-        let exchange = (!has_shuffles).then(|| self.exchange(ty));
         for bit in self.layout.bits_along_a_row().collect::<Vec<_>>() {
             let arith = &mut self.cx.arith;
             let above = arith.div(&thread, &Expr::index(1 << bit));
             let is_set = arith.rem(&above, &Expr::index(2));
             let partner = add(&thread, &scale(&sub(&Expr::index(1), &scale(&is_set, 2)), 1 << bit));
-            let other = match &exchange {
-                None => Expr::new(ty, Op::InThread, [value.clone(), partner]),
-                Some(buffer) => {
-                    out.extend([
-                        Stmt::Barrier,
-                        Stmt::Store(Store::plain(buffer, vec![thread.clone()], value.clone())),
-                        Stmt::Barrier,
-                    ]);
-                    Expr::new(ty, Op::Element(buffer.clone()), [partner])
-                }
-            };
+            let other = self.value_in_thread(&value, &partner, out);
             value = self.bind(Expr::binary(combiner.op(), &value, &other), out);
         }
         value
+    }
+
+    /// What another thread of the warp has for `value`. It has to be used before the next such call.
+    pub fn value_in_thread(&mut self, value: &Expr, thread: &Expr, out: &mut Vec<Stmt>) -> Expr {
+        if self.api == DeviceApi::Cuda {
+            return Expr::new(value.ty(), Op::InThread, [value.clone(), thread.clone()]);
+        }
+        let buffer = self.exchange(value.ty());
+        let store = Store::plain(&buffer, vec![self.layout.thread.clone()], value.clone());
+        out.extend([Stmt::Barrier, Stmt::Store(store), Stmt::Barrier]);
+        Expr::new(value.ty(), Op::Element(buffer), [thread.clone()])
     }
 
     /// Whether a nest's conditions and some `limits` hold at one of the thread's elements.

@@ -31,6 +31,7 @@ mod block;
 mod boxes;
 mod elementwise;
 mod factors;
+mod in_order;
 mod multiply;
 mod nest;
 mod output;

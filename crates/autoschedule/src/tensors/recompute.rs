@@ -1,0 +1,74 @@
+//! Keeps from being stored a product that is far larger than what the pipeline is given, and that several reductions use.
+//!
+//! The gradient of attention has such Funcs, with a point for each pair of tokens. Each reduction gets clones of them,
+//! which makes it a [chain](super::chains) that computes them a few rows at a time.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kallitype_ir::{Result, Symbol};
+use kallitype_lang::schedule::Schedules;
+
+use super::chains::Chain;
+use super::contraction::Product;
+use super::formulas::{callees, callers, can_move, is_pure, is_reduction};
+use super::kernel::{Kernel, func_of};
+use crate::analysis::{Graph, NodeId, points};
+use crate::machine::MIB;
+
+/// Storing less than this is faster than computing it again, and troubles nobody.
+const MOST_STORED_POINTS: f64 = 16.0 * MIB;
+/// Nor is it worth saving memory that is within a small multiple of the largest argument's.
+const MOST_GROWTH: f64 = 4.0;
+const MOST_USERS: usize = 12;
+
+pub fn is_oversized(graph: &Graph, id: NodeId) -> bool {
+    let arguments = graph.nodes.iter().filter(|node| node.is_input() || node.is_output);
+    let largest = arguments.map(|node| points(&node.region)).fold(0.0, f64::max);
+    points(&graph.nodes[id].region) >= MOST_STORED_POINTS.max(MOST_GROWTH * largest)
+}
+
+/// A processor can compute any chain as it stands.
+pub fn clone_unless_chained(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result<bool> {
+    let is_apart = is_oversized(graph, first) && Chain::all_after(kernel, graph, first).next().is_none();
+    Ok(is_apart && clone_for_each_user(kernel, graph, first)?)
+}
+
+pub fn clone_for_each_user(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result<bool> {
+    if !is_oversized(graph, first) || Product::of(kernel, graph, first).is_none() {
+        return Ok(false);
+    }
+    let can_be_cloned = |id: &NodeId| {
+        let is_simple = is_pure(graph, &kernel.user, *id) || Product::of(kernel, graph, *id).is_some();
+        is_oversized(graph, *id) && can_move(&graph.nodes[*id]) && is_simple
+    };
+    let read_by = |id: NodeId| graph.nodes[id].stages.iter().flat_map(|stage| callees(graph, stage));
+    let mut large = BTreeSet::new();
+    let mut users = BTreeSet::new();
+    let mut pending = vec![first];
+    while let Some(id) = pending.pop() {
+        if !can_be_cloned(&id) {
+            users.insert(id);
+        } else if large.insert(id) {
+            pending.extend(callers(graph, id).into_iter().chain(read_by(id).filter(can_be_cloned)));
+        }
+    }
+    let shrinks = |id: &NodeId| is_reduction(graph, &kernel.user, *id) && !is_oversized(graph, *id);
+    if !(2..=MOST_USERS).contains(&users.len()) || !users.iter().all(|id| shrinks(id) && can_move(&graph.nodes[*id])) {
+        return Ok(false);
+    }
+
+    for user in users {
+        let mut own: BTreeMap<NodeId, Symbol> = BTreeMap::from([(user, func_of(&graph.nodes[user]).symbol().clone())]);
+        for id in large.iter().rev() {
+            let readers: BTreeSet<NodeId> = callers(graph, *id).into_iter().collect();
+            let readers: Vec<Symbol> = readers.iter().filter_map(|reader| own.get(reader).cloned()).collect();
+            if !readers.is_empty() {
+                let location = kernel.writer.location.clone();
+                let clone = kernel.writer.schedule.clone_in(func_of(&graph.nodes[*id]), &readers, location)?;
+                own.insert(*id, clone.symbol().clone());
+            }
+        }
+        kernel.wrap(&graph.nodes[user])?;
+    }
+    Ok(true)
+}
