@@ -27,7 +27,7 @@ class Style(NamedTuple):
     """How a program meets arrays."""
 
     is_in_axis_order: bool = False
-    """Whether dimension 0 is the first axis and any strides will do, as for `jit`, or the last, as in Halide."""
+    """Whether dimension 0 is the first axis, as for `jit`, or the last, as in Halide."""
     target: Target | None = None
     """For arrays on the host. Without one, `jit` follows `HL_JIT_TARGET`."""
 

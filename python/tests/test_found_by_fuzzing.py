@@ -357,7 +357,9 @@ def test_a_fused_loop_over_at_most_one_new_row_reads_no_further():
     same(computed(define("out", x, edge[x, x]), 8), [0, 9, 18, 27, 28, 29, 30, 31])
 
 
-def test_the_two_sides_of_a_state_have_one_layout_under_bound_extent():
+def test_the_two_sides_of_a_state_have_one_layout_under_bound_extent(monkeypatch):
+    monkeypatch.setenv("KALLITYPE_CHECK", "1")
+
     def step(state, _):
         return define("after", (x, y), state[x, y] + 1).split(y, y, yi, 8, hl.TailStrategy.ShiftInwards)
 

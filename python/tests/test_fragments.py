@@ -143,6 +143,20 @@ def test_a_product_of_a_product_and_a_reduction_of_its_rows():
     close(computed(two_layers(a, b, c), 40, 45), exact_product(hidden, c) / hidden.max(axis=1, initial=1)[:, None])
 
 
+@on_gpu
+def test_a_reduction_whose_order_matters():
+    a, b = whole_numbers((45, 8), F16) // 4, whole_numbers((8, 27), F16, seed=1) // 4
+    k, j = hl.RDom([(0, 8)]), hl.RDom([(0, 27)])
+    total, best = define("total", (x, y), 0.0), define("best", y, (hl.f32(float("-inf")), -1))
+    total[x, y] += hl.f32(image_of(a, "a")[k.x, y]) * hl.f32(image_of(b, "b")[x, k.x])
+    best[y] = hl.select(total[j.x, y] > best[y][0], (total[j.x, y], j.x), tuple(best[y]))
+    out = define("out", y, best[y][1]).split(y, y, yi, 32, GUARD).gpu_blocks(y)
+    for func in (total, best):
+        func.compute_at(out, y).store_in(FRAGMENT).update().unscheduled()
+    # Many rows have their greatest value twice, and the first has to win.
+    same(computed(out, 45), exact_product(a, b).argmax(axis=1))
+
+
 def compile_for(out, features, folder):
     out.compile_to_object(str(folder / "f.o"), out.infer_arguments(), "f", hl.Target(f"host-cuda-{features}"))
 

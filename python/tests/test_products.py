@@ -47,6 +47,15 @@ def test_padding_keeps_infinities_and_minus_zero():
     assert computed(total, 1, 2).tobytes() == np.float32([np.inf, -0.0]).tobytes()
 
 
+def test_a_stand_in_is_still_called_once_its_consumer_is_packed():
+    rows, r = noise((5, 8), np.float32), hl.RDom([(0, 8)]).x
+    left, total = define("left", (x, y), 2 * image_of(rows)[x, y]), define("total", (x, y), 0.0)
+    total[x, y] += left[r, y] * left[r, x]
+    left.clone_in(total).compute_root()
+    total.pack_factors(x, r, ri, 2, F32, F32)
+    close(computed(total, 5, 5), 4 * rows @ rows.T)
+
+
 def test_what_cannot_be_packed_is_refused():
     total, r, _ = integer_product(noise((4, 4), np.int16), noise((4, 4), np.int8))
     with refusal("uint8 and int8 cannot stand for factors of int16 and int8"):

@@ -88,6 +88,51 @@ def test_the_printed_schedule_of_attention_gives_the_same_code(tmp_path):
     assert lengths[0] == lengths[1] > 0
 
 
+def gradient_of_attention(dtype):
+    """With so many tokens that a Func with a point for each pair is too large to store."""
+    images = q, k, v, adjoint = [image_of(np.zeros((1, 4096, 24), dtype), name) for name in ("q", "k", "v", "adjoint")]
+    depth, key = hl.RDom([(0, q.width())]), hl.RDom([(0, k.height())])
+    score = define("score", (j, i, h), hl.sum(hl.f32(q[depth.x, i, h]) * hl.f32(k[depth.x, j, h])) / 4)
+    peak = define("peak", (i, h), hl.maximum(score[key.x, i, h]))
+    weight = define("weight", (j, i, h), hl.exp(score[j, i, h] - peak[i, h]))
+    mixed = hl.sum(hl.f32(hl.cast(v.type(), weight[key.x, i, h])) * hl.f32(v[d, key.x, h]))
+    gradients = hl.propagate_adjoints(define("out", (d, i, h), mixed / hl.sum(weight[key.x, i, h])), adjoint)
+    return hl.Pipeline([gradients[q], gradients[k], gradients[v]]), images
+
+
+def check_gradient(pipeline, images, dtype, tolerance):
+    arrays = [normal(2, count, 24, dtype=dtype, seed=seed) for seed, count in enumerate([70, 150, 150, 70])]
+    for image, array in zip(images, arrays, strict=True):
+        image.set(array)
+    got = [np.empty_like(array) for array in arrays[:3]]
+    pipeline.realize([hl.Buffer(array) for array in got])
+    q, k, v, adjoint = (array.astype(np.float64) for array in arrays)
+    weights = softmax(q @ k.mT / 4)
+    d_weights = adjoint @ v.mT
+    d_scores = weights * (d_weights - (weights * d_weights).sum(-1, keepdims=True)) / 4
+    for ours, want in zip(got, [d_scores @ k, d_scores.mT @ q, weights.mT @ adjoint], strict=True):
+        close(ours, want, tolerance)
+
+
+def test_the_gradient_of_attention_stores_no_scores():
+    printed = gradient_of_attention(np.float32)[0].autoschedule(sizes=[24, 4096, 1]).schedule_source
+    pipeline, images = gradient_of_attention(np.float32)
+    exec(printed, {"hl": hl, "pipeline": pipeline})
+    outputs = [hl.Buffer(np.empty((1, 4096, 24), np.float32)) for _ in range(3)]
+    one_panel_for_each_core = 3 * 64 * 4096 * 4 * os.cpu_count()
+    assert pipeline.profile(outputs).peak_bytes < (8 << 20) + one_panel_for_each_core
+    check_gradient(pipeline, images, np.float32, 1e-4)
+
+
+@pytest.mark.gpu
+def test_nor_does_it_on_a_gpu(target):
+    if not target.has_feature(hl.TargetFeature.CUDA) and not target.has_feature(hl.TargetFeature.OpenCL):
+        pytest.skip("its tiles are too large for this device")
+    pipeline, images = gradient_of_attention(np.float16)
+    assert str(pipeline.autoschedule(HOPPER, sizes=[24, 4096, 1])).count("a product that is never stored") >= 3
+    check_gradient(pipeline, images, np.float16, 5e-3)
+
+
 def log_sum_exp(scores):
     image = image_of(scores)
     r = hl.RDom([(0, image.width())])

@@ -30,6 +30,22 @@ def doubling(type):
     return image, f
 
 
+@pytest.mark.parametrize("view", [lambda t: t.T, lambda t: t[1::2, ::3], lambda t: t[:1, :1].expand(9, 20)])
+def test_an_operator_reads_any_strides_in_place(view):
+    image = hl.ImageParam(hl.Float(64), 2)
+    square = define("square", (x, y), image[x, y] * image[x, y])
+    operator, tensor = Operator(square, [image]), view(rand(30, 40, requires_grad=True))
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        result = operator(tensor)
+        [gradient] = torch.autograd.grad(result, tensor, torch.ones(1, 1).to(result).expand_as(result))
+    assert torch.equal(result, tensor * tensor) and torch.equal(gradient, 2 * tensor)
+    assert "aten::clone" not in {event.name for event in profile.events()}
+    # The ImageParam itself still has Halide's constraint.
+    image.set(np.ones((4, 4))[:, ::2])
+    with refusal("stride"):
+        square.realize([2, 4])
+
+
 @pytest.mark.parametrize(("dtype", "type"), [(torch.bfloat16, hl.BFloat(16)), (torch.int8, hl.Int(8))])
 def test_tensors_are_used_in_place(dtype, type):
     image, f = doubling(type)

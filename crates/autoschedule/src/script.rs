@@ -61,8 +61,8 @@ pub fn script(pipeline: &Pipeline, given: &Schedule, schedule: &Schedule, langua
     let mut postponed = Vec::new();
     // Every Func has to exist before another is put inside its loops, so the directives that make Funcs come first.
     while let Some(producer) = pending.pop() {
-        let all = schedule.get(producer.symbol()).map(FuncSchedule::in_force).unwrap_or_default();
-        let given_count = given.get(producer.symbol()).map_or(0, |own| own.in_force().len());
+        let all = schedule.get(producer.symbol()).map(FuncSchedule::directives).unwrap_or_default();
+        let given_count = given.get(producer.symbol()).map_or(0, |own| own.directives().len());
         let (from_user, added) = all.split_at(given_count.min(all.len()));
         for Applied { directive, .. } in from_user {
             for made in directive.derived() {
@@ -141,7 +141,7 @@ impl<'a> Script<'a> {
         }
         let name = self.identifier(symbol, false);
         let value = match self.origins.get(symbol).cloned() {
-            Some(origin) => self.stand_in(&origin),
+            Some(Origin { source, directive }) => self.stand_in(&source, &directive),
             None => Some(self.part_of_pipeline(symbol)),
         };
         if let Some(value) = value {
@@ -151,7 +151,7 @@ impl<'a> Script<'a> {
     }
 
     /// Asking again for a wrapper or a clone gives the same one. Partial results are known only by the user's name.
-    fn stand_in(&mut self, Origin { source, directive }: &Origin) -> Option<Spelling> {
+    fn stand_in(&mut self, source: &Symbol, directive: &Directive) -> Option<Spelling> {
         let consumers = directive.consumers()?;
         let source = self.func(source);
         let borrow = self.either("", "&");
@@ -220,8 +220,13 @@ impl<'a> Script<'a> {
     /// One statement for each run of directives on one stage.
     fn statements(&mut self, producer: &Producer, directives: &[Applied]) {
         let func = if let Producer::Func(func) = producer { Some(func) } else { None };
-        let is_wrap = |each: &Applied| matches!(each.directive, Directive::In { .. });
-        for run in directives.chunk_by(|a, b| a.stage == b.stage && a.directive.derived().is_empty() && !is_wrap(b)) {
+        let is_stand_in = |each: &Applied| each.directive.consumers().is_some();
+        for run in directives.chunk_by(|a, b| a.stage == b.stage && a.directive.derived().is_empty() && !is_stand_in(b)) {
+            if let Some(value) = self.stand_in(producer.symbol(), &run[0].directive) {
+                let name = self.identifier(run[0].directive.derived()[0], false);
+                self.bind(&name, value);
+                continue;
+            }
             let name = self.func(producer.symbol());
             let mut calls = Vec::new();
             if let Some(update) = run[0].stage.definition.checked_sub(1) {
@@ -231,14 +236,7 @@ impl<'a> Script<'a> {
             for applied in run {
                 self.call(func, &applied.directive, &mut tail, &mut calls);
             }
-            let receiver = match self.language {
-                Language::Python => name,
-                Language::Rust if is_wrap(&run[0]) => {
-                    calls = vec![format!("wrap(&{name}, &[])")];
-                    "schedule".into()
-                }
-                Language::Rust => format!("schedule.of(&{name})"),
-            };
+            let receiver = self.either(name.clone(), format!("schedule.of(&{name})"));
             let mut chain = format!("{receiver}.{}", calls.join("."));
             if chain.len() > LONGEST_CHAIN {
                 let lines = calls.join("\n    .");

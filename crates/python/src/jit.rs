@@ -44,9 +44,10 @@ impl Jit {
                 allow_any_layout(shape)?;
             }
         }
-        let algorithm = Arc::new(Interpreter.wait(|| pipeline.0.algorithm())?);
+        let mut algorithm = Interpreter.wait(|| pipeline.0.algorithm())?;
+        algorithm.allow_any_input_strides();
         let kept = if keeps_schedules { Schedule::given_to(&algorithm) } else { Schedule::default() };
-        Ok(Self { front: jit::Jit::new(algorithm, kept, &arguments, given(target).cloned())?, is_in_axis_order })
+        Ok(Self { front: jit::Jit::new(Arc::new(algorithm), kept, &arguments, given(target).cloned())?, is_in_axis_order })
     }
 
     #[getter]

@@ -49,7 +49,7 @@ def fill(program: Program, values: Sequence[Any], outputs: Sequence[torch.Tensor
     given = []
     for value, argument, is_image in zip(values, program.arguments, program.is_image):
         if is_image:
-            given.append(value.resolve_neg() if program.style.is_in_axis_order else value.contiguous())
+            given.append(value.resolve_neg())
         else:
             given.append(_number_in(value, argument) if isinstance(value, torch.Tensor) else value)
     program.native.fill([*given, *outputs], is_cuda and torch.are_deterministic_algorithms_enabled())

@@ -1,10 +1,12 @@
-//! Schedules, by rule, the kernels of tensor programs on CUDA, before the search starts.
+//! Schedules, by rule, the kernels of tensor programs, before the search starts.
 //!
 //! - **Products**: any sum of products of two matrices, with the work on single elements that comes after it.
 //! - **Attention**: a product, a softmax of its rows and another product, in one pass.
+//! - **Streams**: any reduction of the rows of a product that is too large to store.
 //! - **Rows**: reductions along a row and whatever uses them, with the threads of a block along each row.
 //!
-//! Each is found by its structure. A kernel belongs to its *host*, the last Func in it, which has the block loops.
+//! Those are for CUDA, and [`processor`] has the rules for the host. Each kernel is found by its structure, and belongs
+//! to its *host*, the last Func in it, which has the outer loops.
 
 mod attention;
 mod chains;
@@ -55,7 +57,6 @@ impl Rules<'_> {
                         return Ok(true);
                     }
                     Err(error) if error.kind != ErrorKind::Schedule => return Err(error),
-                    Err(error) if std::env::var("KDEBUG").is_ok() => eprintln!("RULE {error}"),
                     _ => {}
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kallitype_ir::{Error, Expr, ExprSet, Location, Result, Symbol, Target, deep, error};
+use kallitype_ir::{Error, Expr, ExprSet, Field, Location, Result, Symbol, Target, deep, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::Body;
@@ -323,6 +323,13 @@ impl Pipeline {
     /// Those of the algorithm. A schedule may need more, which [`Arguments::add`] finds.
     pub fn arguments(&self) -> &Arguments {
         &self.arguments
+    }
+
+    /// Lets the inputs lie in memory in any way. Their handles keep their constraints.
+    pub fn allow_any_input_strides(&mut self) {
+        for entry in &mut self.arguments.inputs {
+            entry.buffer.constraints.retain(|constraint| constraint.field != Field::Stride);
+        }
     }
 
     /// Each iteration, with positions in [`Pipeline::funcs`]. One that is inside another comes first.

@@ -13,6 +13,8 @@ use crate::prepare::{Algorithm, Definition, SourceId};
 use crate::remarks::Explanation;
 
 pub const CACHE_LINE_BYTES: i64 = 64;
+/// A bound on an extent that is no greater is taken for the side of a tile, which most iterations reach.
+const MAX_TILE_SIDE: i64 = 256;
 
 pub struct Builder<'a> {
     pub cx: &'a mut Context,
@@ -228,7 +230,21 @@ impl<'a> Builder<'a> {
             }
         }
         for extent in built.hoisting.iter_mut().flat_map(|allocation| &mut allocation.extents) {
-            *extent = self.cx.arith.bounds(extent, scope).max;
+            *extent = self.greatest_extent(extent, scope);
+        }
+    }
+
+    /// Intervals lose sight of how the two ends of a region move together, which a constant bound does not.
+    fn greatest_extent(&mut self, extent: &Expr, scope: &[(Symbol, Interval)]) -> Expr {
+        let arith = &mut self.cx.arith;
+        let widened = arith.bounds(extent, scope).max;
+        if widened == *extent {
+            return widened;
+        }
+        match arith.constant_max(extent).filter(|most| arith.constant_max(&widened).is_none_or(|loose| *most < loose)) {
+            Some(most) if most <= MAX_TILE_SIDE => Expr::index(most),
+            Some(most) => arith.min(&widened, &Expr::index(most)),
+            None => widened,
         }
     }
 
