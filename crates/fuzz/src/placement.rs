@@ -4,11 +4,11 @@
 
 use std::sync::Arc;
 
-use kallitype_ir::{ErrorKind, Expr, Location, Memory, Op, Result, Symbol, Target};
-use kallitype_lang::algorithm::{Body, Func, Pipeline, Var};
+use kallitype_ir::{ErrorKind, Expr, Location, Memory, Op, Result, Symbol, Target, Type};
+use kallitype_lang::algorithm::{Body, Func, Pipeline, RVar, Var};
 use kallitype_lang::check::check;
 use kallitype_lang::schedule::{
-    Cut, Directive, LoopAlign, LoopLevel, LoopVar, Producer, Schedule, Schedules, StagePath,
+    Cut, Directive, LoopAlign, LoopLevel, LoopVar, Packing, Producer, Schedule, Schedules, StagePath,
 };
 
 use crate::choices::Source;
@@ -144,6 +144,9 @@ impl Scheduler<'_> {
         if body.iteration.is_some() && source.chance(40) {
             return self.attempt(|schedule| schedule.record_steps(func, here)).map(Vec::from_iter);
         }
+        if let Some(packed) = source.part(|source| self.pack_factors(source, func))? {
+            return Ok(packed);
+        }
         if !self.body(func)?.is_recurrence(func.symbol()) || source.chance(30) {
             return Ok(Vec::new());
         }
@@ -167,6 +170,32 @@ impl Scheduler<'_> {
             self.give(func, &StagePath::PURE, vec![skew, Directive::Reorder(vec![inner.clone(), outer.clone()])])?;
         }
         Ok(Vec::new())
+    }
+
+    fn pack_factors(&mut self, source: &mut Source, func: &Func) -> Result<Option<Vec<Func>>> {
+        if self.body(func)?.definitions.len() != 2 || source.chance(25) {
+            return Ok(None);
+        }
+        let loops = self.loops(func, &StagePath { definition: 1, branches: vec![] })?;
+        let (steps, sides): (Vec<LoopVar>, Vec<LoopVar>) = loops.into_iter().partition(|var| var.reduction);
+        if steps.is_empty() || sides.is_empty() {
+            return Ok(None);
+        }
+        for (left, right) in source.shuffled(vec![(Type::U8, Type::I8), (Type::I16, Type::I16), (Type::I32, Type::I32)]) {
+            let packing = Packing {
+                column: source.pick(&sides),
+                depth: source.pick(&steps),
+                within: RVar::named("within").into(),
+                group: int(source.pick(&[4, 2, 1, 3])),
+                left,
+                right,
+                multiple: int(source.pick(&[1, 2])),
+            };
+            if let Some(made) = self.attempt(|schedule| schedule.pack_factors(func, packing, Location::caller()))? {
+                return Ok(Some(made));
+            }
+        }
+        Ok(None)
     }
 
     /// As the schedule has restated it.

@@ -1,4 +1,4 @@
-//! Random Funcs that have loops of their own: recurrences, iterations, and loops whose length is left to data.
+//! Random Funcs that have loops of their own: recurrences, iterations, products, and loops whose length is left to data.
 
 use kallitype_ir::{Expr, Location, Result, Type};
 use kallitype_lang::algorithm::{Func, RDom};
@@ -13,12 +13,13 @@ pub(crate) fn add_sequence(source: &mut Source, world: &mut World, newest: &Func
     let ty = source.pick(&[Type::I32, Type::U8, Type::U16, Type::U32, Type::I16]);
     let site = vars(source.pick(&[2, 1, 2]));
     let mut maker = Maker { world, newest, ty, site };
-    let made = match source.weighted(&[5, 3, 3, 4, 3, 2]) {
+    let made = match source.weighted(&[5, 3, 3, 4, 3, 4, 2]) {
         0 => maker.recurrence(source),
         1 => maker.time_steps(source),
         2 => maker.scan(source),
         3 => maker.iteration(source, add_plain),
         4 => maker.ragged_reduction(source),
+        5 => maker.product(source),
         _ => maker.while_loop(source),
     }?;
     world.funcs.push(made);
@@ -216,6 +217,23 @@ impl Maker<'_> {
         let total = Func::new(&self.world.name("total"), Location::caller());
         let value = ops::reduce(kind, Some(&domain), self.term(source, &at)?, &total, Location::caller())?.remove(0);
         self.define("rows", &site, value)
+    }
+
+    /// A sum of products of narrow integers, which `pack_factors` may take. They cannot overflow it.
+    fn product(&mut self, source: &mut Source) -> Result<Func> {
+        let site = vars(2);
+        let least_depth = source.pick(&[0, 7, 24, 33]);
+        let depth = self.number(source, least_depth)?;
+        let domain = RDom::new(&self.world.name("r"), &[(int(source.offset(2)), depth)])?;
+        let step = domain.only_var()?.expr();
+        let left_type = source.pick(&[Type::U8, Type::I8, Type::I16]);
+        let left = ops::convert(&self.first_value(source, &[step.clone(), site[1].clone()])?, left_type);
+        let right_type = source.pick(&[Type::I8, Type::U8]);
+        let right = ops::convert(&self.term(source, &[site[0].clone(), step])?, right_type);
+        let term = ops::mul(ops::convert(&left, Type::I32), ops::convert(&right, Type::I32))?;
+        let func = self.define("product", &site, source.pick(&[int(0), site[0].clone()]))?;
+        func.update_over(&domain, &site, &[ops::add(func.call_one(&site)?, term)?], Location::caller())?;
+        Ok(func)
     }
 
     fn while_loop(&mut self, source: &mut Source) -> Result<Func> {
