@@ -292,6 +292,8 @@ def located_error(message: str) -> HalideError: ...
             return PLAIN_TYPES[rust]
         if rust.startswith("("):
             return f"tuple[{', '.join(self.type(item, is_argument) for item in split(rust[1:-1]))}]"
+        if array := re.fullmatch(r"\[(.*); \d+\]", rust):
+            rust = f"Vec<{array[1]}>"
         name, _, inside = rust.removesuffix(">").partition("<")
         if name == "Member":
             return f"_enums.{inside}"

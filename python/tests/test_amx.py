@@ -67,7 +67,9 @@ def test_each_instruction_multiplies_as_the_definition_does(mnemonic, tmp_path):
     if not hl.get_host_target().has_feature(hl.TargetFeature.AVX512_Zen4):
         pytest.skip("this processor cannot run the code around the tiles")
     out.compile_to_static_library(str(tmp_path / "product"), arguments, "product", AMX)
-    printed_by("cc", "-I.", EMULATOR, "product.a", "-o", "program", "-Wl,--wrap=syscall", "-lpthread", "-lm", cwd=tmp_path)
+    printed_by(
+        "cc", "-I.", EMULATOR, "product.a", "-o", "program", "-Wl,--wrap=syscall", "-lpthread", "-lm", cwd=tmp_path
+    )
     (tmp_path / "factors").write_bytes(left.tobytes() + right.tobytes())
     for words, way in [([], "tiles"), (["refuse"], "vectors")]:
         assert printed_by("./program", "70", "45", "150", *words, cwd=tmp_path).strip() == way

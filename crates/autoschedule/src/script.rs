@@ -221,7 +221,8 @@ impl<'a> Script<'a> {
     fn statements(&mut self, producer: &Producer, directives: &[Applied]) {
         let func = if let Producer::Func(func) = producer { Some(func) } else { None };
         let is_stand_in = |each: &Applied| each.directive.consumers().is_some();
-        for run in directives.chunk_by(|a, b| a.stage == b.stage && a.directive.derived().is_empty() && !is_stand_in(b)) {
+        for run in directives.chunk_by(|a, b| a.stage == b.stage && a.directive.derived().is_empty() && !is_stand_in(b))
+        {
             if let Some(value) = self.stand_in(producer.symbol(), &run[0].directive) {
                 let name = self.identifier(run[0].directive.derived()[0], false);
                 self.bind(&name, value);

@@ -181,7 +181,8 @@ impl Scheduler<'_> {
         if steps.is_empty() || sides.is_empty() {
             return Ok(None);
         }
-        for (left, right) in source.shuffled(vec![(Type::U8, Type::I8), (Type::I16, Type::I16), (Type::I32, Type::I32)]) {
+        for (left, right) in source.shuffled(vec![(Type::U8, Type::I8), (Type::I16, Type::I16), (Type::I32, Type::I32)])
+        {
             let packing = Packing {
                 column: source.pick(&sides),
                 depth: source.pick(&steps),

@@ -28,7 +28,9 @@ mod words;
 pub use device::{DeviceApi, GpuAxis};
 pub use error::{Error, ErrorKind, Location, Result};
 pub use expr::{Expr, Traits};
-pub use instruction::{BoxDimension, Instruction, MailboxAction, Operation, SharedFactor, TensorMap, TileOperation, TileShape};
+pub use instruction::{
+    BoxDimension, Instruction, MailboxAction, Operation, SharedFactor, TensorMap, TileOperation, TileShape,
+};
 pub use kernel::{Kernel, KernelBuffer, SharedBuffer};
 pub use math::MathExpansion;
 pub use module::{BufferArgument, Check, Constraint, Dimension, Field, Interval, Module, ScalarArgument};
@@ -40,8 +42,8 @@ pub use stmt::{Allocation, Loop, LoopKind, LoopRole, Memory, Partition, Request,
 pub use symbol::{Owner, Symbol, Symbols};
 pub use tape::{Overflow, Tape};
 pub use target::{
-    Arch, Cell, DotInstruction, Feature, FragmentLayout, Issuer, MATRIX_INSTRUCTIONS, MatrixInstruction, TILE_INSTRUCTIONS, TileInstruction, Os, Processor,
-    Step, Target,
+    Arch, Cell, DotInstruction, Feature, FragmentLayout, Issuer, MATRIX_INSTRUCTIONS, MatrixInstruction, Os, Processor,
+    Step, TILE_INSTRUCTIONS, Target, TileInstruction,
 };
 pub use types::{Code, Type};
 pub use value::Value;

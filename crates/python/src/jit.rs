@@ -47,7 +47,10 @@ impl Jit {
         let mut algorithm = Interpreter.wait(|| pipeline.0.algorithm())?;
         algorithm.allow_any_input_strides();
         let kept = if keeps_schedules { Schedule::given_to(&algorithm) } else { Schedule::default() };
-        Ok(Self { front: jit::Jit::new(Arc::new(algorithm), kept, &arguments, given(target).cloned())?, is_in_axis_order })
+        Ok(Self {
+            front: jit::Jit::new(Arc::new(algorithm), kept, &arguments, given(target).cloned())?,
+            is_in_axis_order,
+        })
     }
 
     #[getter]

@@ -24,7 +24,11 @@ type Positions = FxHashMap<NodeId, usize>;
 
 impl Chain {
     /// Those that start with `first`, if that is a product, from the shortest.
-    pub fn all_after<'a>(kernel: &'a Kernel<'_>, graph: &'a Graph, first: NodeId) -> impl DoubleEndedIterator<Item = Self> + 'a {
+    pub fn all_after<'a>(
+        kernel: &'a Kernel<'_>,
+        graph: &'a Graph,
+        first: NodeId,
+    ) -> impl DoubleEndedIterator<Item = Self> + 'a {
         let product = Product::of(kernel, graph, first);
         let may_join = |id: NodeId| product.is_some() && is_reduction(graph, &kernel.user, id);
         fusions(graph, &kernel.user, first, &may_join).into_iter().filter_map(move |fusion| {

@@ -53,7 +53,14 @@ impl Product {
         let instruction = kernel.target.matrix_instruction(types, term.ty());
         let types = instruction.map_or(types, |(_, types)| types);
         let factor_bytes = types[0].bytes().max(types[1].bytes()) as i64;
-        Some(Self { sides, depth, is_dense_in_depth, factors, issuer: instruction.map(|(it, _)| it.issuer), factor_bytes })
+        Some(Self {
+            sides,
+            depth,
+            is_dense_in_depth,
+            factors,
+            issuer: instruction.map(|(it, _)| it.issuer),
+            factor_bytes,
+        })
     }
 
     pub fn depth_extents(&self, node: &Node) -> Vec<i64> {
@@ -140,4 +147,3 @@ fn sibling(
     }
     None
 }
-

@@ -138,7 +138,14 @@ impl Kernel<'_> {
     }
 
     /// Makes a product a fragment whose whole sum is one step, and has the code compiled for the length of that.
-    pub fn in_one_step(&mut self, graph: &Graph, node: &Node, product: &Product, level: LoopLevel, slots: i64) -> Result<()> {
+    pub fn in_one_step(
+        &mut self,
+        graph: &Graph,
+        node: &Node,
+        product: &Product,
+        level: LoopLevel,
+        slots: i64,
+    ) -> Result<()> {
         let multiple = if product.depth.len() == 1 { 16 } else { 1 };
         let mut depth = Vec::new();
         for (var, extent) in product.depth.iter().zip(product.depth_extents(node)) {

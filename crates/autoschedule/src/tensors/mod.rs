@@ -39,14 +39,26 @@ impl Rules<'_> {
         let rules: &[Rule] = match self.target.default_gpu_api() {
             _ if is_exact => &[],
             None => &[recompute::clone_unless_chained, processor::chain::schedule, processor::product::schedule],
-            Some(DeviceApi::Cuda) if self.has_fragments => &[attention::schedule, streams::schedule, recompute::clone_for_each_user, products::schedule, rows::schedule],
+            Some(DeviceApi::Cuda) if self.has_fragments => &[
+                attention::schedule,
+                streams::schedule,
+                recompute::clone_for_each_user,
+                products::schedule,
+                rows::schedule,
+            ],
             Some(DeviceApi::Cuda) => &[rows::schedule],
             Some(_) => &[],
         };
         let target = self.target.on_cuda_card(self.machine.card.capability);
         for rule in rules {
             for id in (0..graph.nodes.len()).filter(|id| formulas::is_reduction(graph, user, *id)) {
-                let mut kernel = Kernel { rules: self, target: &target, user: user.clone(), writer: writer.clone(), reasons: Vec::new() };
+                let mut kernel = Kernel {
+                    rules: self,
+                    target: &target,
+                    user: user.clone(),
+                    writer: writer.clone(),
+                    reasons: Vec::new(),
+                };
                 // The directives know best which forms they take. Any other is left to the search.
                 match rule(&mut kernel, graph, id) {
                     Ok(true) => {

@@ -48,7 +48,8 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
     };
     let sources: Option<Vec<Source>> = reductions.iter().map(source).collect();
     let steps: Vec<usize> = sink.stages[1].reductions().collect();
-    let (Some(sources), Some(dims), &[key]) = (sources, chain.fusion.dims_of(graph, func_of(sink).symbol()), &steps[..])
+    let (Some(sources), Some(dims), &[key]) =
+        (sources, chain.fusion.dims_of(graph, func_of(sink).symbol()), &steps[..])
     else {
         return Ok(false);
     };
@@ -61,7 +62,8 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
     let width = size_of(&extents_of(sink, &columns));
     let width = (ceil_div(width, ceil_div(width, MOST_WIDTH)).unsigned_abs().next_power_of_two() as i64).max(16);
     let fits = |[rows, keys]: &[i64; 2]| {
-        let depth = |it: &Source| size_of(&it.product.depth_extents(&graph.nodes[it.id])).unsigned_abs().next_power_of_two();
+        let depth =
+            |it: &Source| size_of(&it.product.depth_extents(&graph.nodes[it.id])).unsigned_abs().next_power_of_two();
         let row_bytes: i64 = sources.iter().map(|it| depth(it) as i64 * it.product.factor_bytes).sum();
         let own = if columns.is_empty() { 0 } else { 4 * (rows * keys + SLOTS * keys * width + rows * width) };
         ((rows + SLOTS * keys) * row_bytes + own) as f64 + 4.0 * KIB <= kernel.block_bytes()
@@ -74,7 +76,10 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
     kernel.at_root(host)?;
     let block = kernel.tile_host(func_of(host), 0, &sides)?;
     kernel.settle(graph, &chain.fusion);
-    kernel.keep(func_of(host), format!("one kernel, with a block for each {rows} rows of a product that is never stored"));
+    kernel.keep(
+        func_of(host),
+        format!("one kernel, with a block for each {rows} rows of a product that is never stored"),
+    );
     kernel.as_fragment(sink, LoopLevel::at(func_of(host).symbol(), block), None)?;
     kernel.split_depth(sink, &[(key, keys)])?;
     kernel.keep(func_of(sink), format!("in registers, {keys} terms at a time"));

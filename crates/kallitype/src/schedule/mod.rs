@@ -283,7 +283,9 @@ impl Stage<'_> {
     #[track_caller]
     pub fn fuse_reductions<const N: usize>(&mut self, size: i32) -> [Func; N] {
         let size = ir::Expr::int(ir::Type::I32, size);
-        self.derive("fuse_reductions", |schedule, func, location| schedule.fuse_reductions(func, size, location).blame())
+        self.derive("fuse_reductions", |schedule, func, location| {
+            schedule.fuse_reductions(func, size, location).blame()
+        })
     }
 
     /// Has this sum of products read copies of its factors, as `L` and `R`, in which each `group` of steps along `r` is

@@ -193,7 +193,8 @@ impl Resolver<'_> {
             let mut pending = vec![consumer.clone()];
             while let Some(symbol) = pending.pop() {
                 // A directive such as `rfactor` can have moved the call into a Func that it made.
-                let as_scheduled = |func: &Func| self.schedule.get(&symbol).map_or_else(|| func.body(), |own| own.body(func));
+                let as_scheduled =
+                    |func: &Func| self.schedule.get(&symbol).map_or_else(|| func.body(), |own| own.body(func));
                 let Some(Ok(body)) = self.func(&symbol).map(as_scheduled) else { continue };
                 let callees = body.callees();
                 if callees.contains(callee) {

@@ -137,7 +137,9 @@ impl FuncSchedule {
     /// Puts `body` in place of the Func's definitions.
     pub(super) fn restate(&mut self, func: &Func, body: Body) -> Result<()> {
         let shapes_loops = |it: &Applied| it.directive.is_for_stage() && it.directive != Directive::Unscheduled;
-        if !self.stages.is_empty() && (self.log.is_empty() || self.restated.is_some() || self.log.iter().any(shapes_loops)) {
+        if !self.stages.is_empty()
+            && (self.log.is_empty() || self.restated.is_some() || self.log.iter().any(shapes_loops))
+        {
             return Err(error!(Schedule, "this must come before any directive about the loops of {}", func.name()));
         }
         self.stages.clear();

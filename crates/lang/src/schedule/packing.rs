@@ -201,8 +201,10 @@ impl<'a> Packer<'a> {
         // An empty sum reads nothing, which bounds inference would not see through the clamp.
         let value = Expr::select(&Expr::binary(Op::Lt, &number(0), self.extent), &value, &padding);
 
-        let varies = |(index, (iterator, _)): &(usize, &(IterVar, Symbol))| *index < 2 || factor.mentions(&iterator.symbol);
-        let mut args: Vec<Symbol> = self.reductions.iter().enumerate().filter(varies).map(|(_, it)| it.1.clone()).collect();
+        let varies =
+            |(index, (iterator, _)): &(usize, &(IterVar, Symbol))| *index < 2 || factor.mentions(&iterator.symbol);
+        let mut args: Vec<Symbol> =
+            self.reductions.iter().enumerate().filter(varies).map(|(_, it)| it.1.clone()).collect();
         args.extend(body.args.iter().filter(|arg| factor.mentions(arg) && arg != column).cloned());
         if side == 1 {
             args.insert(1, (*column).clone());

@@ -34,7 +34,10 @@ impl Emitter<'_> {
             TileOperation::Release => ("tilerelease".into(), Vec::new()),
         };
         let constraints = "r,".repeat(inputs.len());
-        self.code.effect(format_args!(r#"call void asm sideeffect "{text}", "{constraints}~{{memory}}"({})"#, list(&inputs)));
+        self.code.effect(format_args!(
+            r#"call void asm sideeffect "{text}", "{constraints}~{{memory}}"({})"#,
+            list(&inputs)
+        ));
         self.code.wrote_anything();
     }
 

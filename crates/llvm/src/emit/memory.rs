@@ -572,7 +572,8 @@ impl Emitter<'_> {
     fn store_masked(&mut self, place: &Place<'_>, value: &Value, mask: &Value) {
         if let Some((function, [address, mask])) = self.masked_intrinsic(place, mask, ["store", "scatter"]) {
             let value = self.code.slice(value, 0, mask.ty.lanes);
-            let call = self.code.call(Ty::VOID, &function, &[&value, &address, &Value::int(Ty::I32, place.align), &mask]);
+            let call =
+                self.code.call(Ty::VOID, &function, &[&value, &address, &Value::int(Ty::I32, place.align), &mask]);
             self.code.here(Ty::VOID, call);
             return self.code.wrote(place.buffer);
         }

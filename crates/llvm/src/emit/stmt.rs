@@ -1,6 +1,8 @@
 //! Statements and control flow.
 
-use kallitype_ir::{Allocation, Expr, Instruction, Loop, LoopKind, Memory, Operation, Stmt, Store, Symbol, Type, deep, interrupt};
+use kallitype_ir::{
+    Allocation, Expr, Instruction, Loop, LoopKind, Memory, Operation, Stmt, Store, Symbol, Type, deep, interrupt,
+};
 use rustc_hash::FxHashSet;
 
 use super::Emitter;

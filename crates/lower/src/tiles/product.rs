@@ -73,7 +73,8 @@ impl Matcher<'_> {
         let instruction = TILE_INSTRUCTIONS.iter().find(|it| it.factors == types && it.sum == store.value.ty())?;
 
         let group = instruction.group();
-        let [row_var, group_var, column_var, within_var] = ["row", "group", "column", "within"].map(|name| self.cx.symbols.fresh(name));
+        let [row_var, group_var, column_var, within_var] =
+            ["row", "group", "column", "within"].map(|name| self.cx.symbols.fresh(name));
         let vars = [within_var, column_var, group_var, row_var];
         let at = vars.each_ref().map(index_var);
         let mut values = vec![(column, at[COLUMN].clone()), (row, at[ROW].clone())];
@@ -117,7 +118,8 @@ impl Matcher<'_> {
         });
         let [sum, left, right] = [self.access(&store.buffer, &store.index, vars)?, left?, right?];
         let group = shape.instruction.group();
-        let mut wanted = vec![(&sum, COLUMN, 1), (&left, WITHIN, 1), (&right, WITHIN, 1), (&right, COLUMN, group), (&right, ROW, 0)];
+        let mut wanted =
+            vec![(&sum, COLUMN, 1), (&left, WITHIN, 1), (&right, WITHIN, 1), (&right, COLUMN, group), (&right, ROW, 0)];
         wanted.extend((shape.groups > 1).then_some((&left, GROUP, group)));
         let arith = &mut self.cx.arith;
         let mut has = |(access, along, stride): &(&Access, usize, i64)| {

@@ -2,7 +2,8 @@
 
 use kallitype_arith::Linear;
 use kallitype_ir::{
-    Expr, Instruction, Loop, Op, Operation, Stmt, Symbol, Target, TileInstruction, TileOperation, TileShape, Traits, Type,
+    Expr, Instruction, Loop, Op, Operation, Stmt, Symbol, Target, TileInstruction, TileOperation, TileShape, Traits,
+    Type,
 };
 
 use super::product::{Place, Product};
@@ -81,12 +82,20 @@ impl Run {
             [shape.instruction.sum, shape.instruction.factors[0], shape.instruction.factors[1]];
         let sums = distinct_sums(&self.products().collect::<Vec<_>>());
         let each = (TileInstruction::REGISTERS - sums.len()) / 2;
-        let sizes = [(shape.rows, shape.columns, sums.len()), (shape.rows, shape.groups, each), (shape.groups, shape.columns, each)];
-        let shapes = sizes.iter().flat_map(|(rows, words, count)| vec![TileShape { rows: *rows as u8, words: *words as u8 }; *count]);
+        let sizes = [
+            (shape.rows, shape.columns, sums.len()),
+            (shape.rows, shape.groups, each),
+            (shape.groups, shape.columns, each),
+        ];
+        let shapes = sizes
+            .iter()
+            .flat_map(|(rows, words, count)| vec![TileShape { rows: *rows as u8, words: *words as u8 }; *count]);
 
         let mut out = vec![instruction(TileOperation::Shape(shapes.collect()), None, Vec::new())];
         let transfers = |operation: fn(usize, Type) -> TileOperation| {
-            sums.iter().enumerate().map(move |(register, it)| instruction(operation(register, sum_type), Some(&it.sum), Vec::new()))
+            sums.iter()
+                .enumerate()
+                .map(move |(register, it)| instruction(operation(register, sum_type), Some(&it.sum), Vec::new()))
         };
         out.extend(transfers(TileOperation::Load));
         for part in &self.parts {
@@ -95,7 +104,10 @@ impl Run {
                 [sums.len(), sums.len() + each].map(|first| Cache { first, held: vec![None; each], next: 0 });
             for product in &part.products {
                 let sum = sums.iter().position(|it| it.sum == product.sum).expect("each is listed");
-                let factors = [lefts.load(&product.left, left_type, &mut body), rights.load(&product.right, right_type, &mut body)];
+                let factors = [
+                    lefts.load(&product.left, left_type, &mut body),
+                    rights.load(&product.right, right_type, &mut body),
+                ];
                 let operation = TileOperation::Multiply { instruction: shape.instruction, sum, factors };
                 body.push(instruction(operation, None, Vec::new()));
             }

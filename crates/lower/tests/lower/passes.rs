@@ -111,7 +111,8 @@ fn trim_ragged_loops() {
 fn multiply_tiles() {
     let r = rvar(int(64));
     let [group, within] = [ops::div, ops::modulo].map(|part| part(r.expr(), 4).unwrap());
-    let factors = [input_of(Type::U8, &[64, 8]).at([r.expr(), y()]), input_of(Type::I8, &[4, 16, 16]).at([within, x(), group])];
+    let factors =
+        [input_of(Type::U8, &[64, 8]).at([r.expr(), y()]), input_of(Type::I8, &[4, 16, 16]).at([within, x(), group])];
     let [left, right] = factors.map(|factor| ops::cast(Type::I32, factor).unwrap());
     let sum = func("sum", [x(), y()], int(0));
     update(&sum, [x(), y()], add(sum.at([x(), y()]), mul(left, right)));

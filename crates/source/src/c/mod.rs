@@ -6,9 +6,9 @@ mod syntax;
 
 use std::fmt::Write;
 
-use kallitype_ir::{Instruction, 
-    Allocation, CFunction, Code, Expr, ExprSet, Feature, Loop, LoopKind, Memory, Module, Op, Request, Result, Rewriter,
-    Stmt, Store, StoreMode, Symbol, Type, error,
+use kallitype_ir::{
+    Allocation, CFunction, Code, Expr, ExprSet, Feature, Instruction, Loop, LoopKind, Memory, Module, Op, Request,
+    Result, Rewriter, Stmt, Store, StoreMode, Symbol, Type, error,
 };
 use rustc_hash::FxHashSet;
 

@@ -124,7 +124,11 @@ fn write_product(kernel: &mut Kernel<'_>, graph: &Graph, request: &Request<'_>, 
 
     // A panel that is made here is best used before it leaves the first cache, unless the sums are larger still.
     let has_few_sums = (node.region[request.row].extent as f64) < packed.steps() / 4.0;
-    let strips = packed.strips_for(kernel, block, if has_few_sums { machine.caches.l1_bytes } else { machine.caches.l2_bytes } / 2.0);
+    let strips = packed.strips_for(
+        kernel,
+        block,
+        if has_few_sums { machine.caches.l1_bytes } else { machine.caches.l2_bytes } / 2.0,
+    );
     let (host, index, strip) = if strips > 1 {
         let strip = packed.divide_into_strips(kernel, strips)?;
         write_lanes(&mut kernel.stage(node, 0), &column, block).map(drop)?;

@@ -142,7 +142,10 @@ impl Packed {
         let pure: Vec<LoopVar> = self.func.args()?.into_iter().map(LoopVar::from).collect();
         update.reorder(&[&inner, &steps, &pure])?;
         let how = if self.group > 1 { format!(", {} products to an instruction", self.group) } else { String::new() };
-        kernel.keep(&self.func, format!("in registers, {} rows by {} columns at a time{how}", block.rows, block.columns()));
+        kernel.keep(
+            &self.func,
+            format!("in registers, {} rows by {} columns at a time{how}", block.rows, block.columns()),
+        );
         Ok(())
     }
 
@@ -214,7 +217,12 @@ impl Factor {
 
 impl Block {
     /// Splits a block off the loops over columns and rows, and gives its loops, innermost first.
-    pub fn write(&self, stage: &mut StageWriter<'_>, [column, row]: [&LoopVar; 2], tails: [Option<Tail>; 2]) -> Result<Vec<LoopVar>> {
+    pub fn write(
+        &self,
+        stage: &mut StageWriter<'_>,
+        [column, row]: [&LoopVar; 2],
+        tails: [Option<Tail>; 2],
+    ) -> Result<Vec<LoopVar>> {
         let vectors = stage.split(column, "b", self.columns(), tails[0])?;
         let lanes = stage.split(&vectors, "v", self.lanes, None)?;
         let rows = stage.split(row, "b", self.rows, tails[1])?;

@@ -68,7 +68,12 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bo
                 all.push(pack(kernel, sibling)?);
             }
             kernel.settle(graph, &hosted.fusion);
-            tiles.write(kernel, &Host { node: &graph.nodes[hosted.fusion.host], index: 0, dims: hosted.dims }, &all, None)?;
+            tiles.write(
+                kernel,
+                &Host { node: &graph.nodes[hosted.fusion.host], index: 0, dims: hosted.dims },
+                &all,
+                None,
+            )?;
         }
         None => {
             let strip = first.divide_into_strips(kernel, strips)?;
@@ -123,7 +128,13 @@ impl Tiles<'_> {
         }
     }
 
-    fn write(&self, kernel: &mut Kernel<'_>, host: &Host<'_>, products: &[Packed], strip: Option<LoopVar>) -> Result<()> {
+    fn write(
+        &self,
+        kernel: &mut Kernel<'_>,
+        host: &Host<'_>,
+        products: &[Packed],
+        strip: Option<LoopVar>,
+    ) -> Result<()> {
         let shape = self.shape(kernel, products);
         let [column_part, row_part] = shape.best_tile(kernel.rules.machine);
         let loops_of = |dims: &[usize]| dims.iter().map(|dim| host.node.var(host.dims[*dim])).collect::<Vec<_>>();
@@ -152,10 +163,15 @@ impl Tiles<'_> {
         let right = if shape.packs[1] { place(&panels[0]) } else { Place::ROOT };
         for product in products {
             product.in_registers(kernel, self.block, level(&blocks[0]))?;
-            product.pack_left(kernel, self.block.lanes, &place(&innermost_of(&[strip.as_slice(), std::slice::from_ref(&task)])))?;
+            product.pack_left(
+                kernel,
+                self.block.lanes,
+                &place(&innermost_of(&[strip.as_slice(), std::slice::from_ref(&task)])),
+            )?;
             product.pack_right(kernel, self.block, &right)?;
         }
-        let [wide, high] = [(column_part, self.block.columns()), (row_part, self.block.rows)].map(|(part, size)| size_of(&part.sizes) * size);
+        let [wide, high] = [(column_part, self.block.columns()), (row_part, self.block.rows)]
+            .map(|(part, size)| size_of(&part.sizes) * size);
         kernel.keep(func, format!("at the root, with a task for each {high} by {wide} tile of a product"));
         Ok(())
     }

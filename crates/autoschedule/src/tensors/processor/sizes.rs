@@ -81,7 +81,9 @@ impl Shape {
         let all_rows = parts(&self.rows, machine.cores as i64);
         let mut tiles = Vec::new();
         for columns in parts(&self.columns, machine.cores as i64) {
-            tiles.extend(all_rows.iter().map(|rows| (self.cycles(machine, &columns, rows), [columns.clone(), rows.clone()])));
+            tiles.extend(
+                all_rows.iter().map(|rows| (self.cycles(machine, &columns, rows), [columns.clone(), rows.clone()])),
+            );
         }
         tiles.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("each side has a part").1
     }
@@ -93,7 +95,8 @@ impl Shape {
         if left_bytes > (caches.l3_bytes / machine.cores).max(caches.l2_bytes) / 2.0 && rows.blocks > 1.0 {
             return f64::INFINITY;
         }
-        let left = left_vectors * if left_bytes > caches.l2_bytes / 2.0 { FAR_PACKING_CYCLES } else { NEAR_PACKING_CYCLES };
+        let left =
+            left_vectors * if left_bytes > caches.l2_bytes / 2.0 { FAR_PACKING_CYCLES } else { NEAR_PACKING_CYCLES };
         let right = columns.blocks * self.block.vectors as f64 * self.steps * FAR_PACKING_CYCLES;
         let packing: f64 = [left, right].iter().zip(self.packs).filter(|(_, packs)| *packs).map(|(it, _)| it).sum();
         let multiplying = columns.blocks * rows.blocks * self.steps * self.block.step_cycles();

@@ -13,7 +13,8 @@ use crate::exprs::{all_of, index_var};
 
 impl Block<'_> {
     pub fn reduce_in_order(&mut self, nest: &Nest, sides: [&Span; 2]) -> Vec<Stmt> {
-        let reads_state = |expr: &Expr| expr.any(|node| nest.stores.iter().any(|it| node.op().symbol() == Some(&it.buffer)));
+        let reads_state =
+            |expr: &Expr| expr.any(|node| nest.stores.iter().any(|it| node.op().symbol() == Some(&it.buffer)));
         let (late, early): (Vec<Expr>, Vec<Expr>) = nest.conditions.iter().cloned().partition(reads_state);
         let mut terms: Vec<Expr> = Vec::new();
         for expr in nest.stores.iter().map(|store| &store.value).chain(&late) {
@@ -47,7 +48,8 @@ impl Block<'_> {
             for values in shown {
                 let values: Vec<Expr> = values.iter().map(|value| self.shown_by(value, &owner, &mut turn)).collect();
                 let with_terms = |expr: &Expr| replaced(expr, &terms, &values[1..]);
-                let tests: Vec<Expr> = late.iter().map(|test| self.value_at(&with_terms(test), sides, run[0])).collect();
+                let tests: Vec<Expr> =
+                    late.iter().map(|test| self.value_at(&with_terms(test), sides, run[0])).collect();
                 let condition = all_of(&mut self.cx.arith, values[..1].iter().chain(&tests));
                 turn.extend(under(condition, self.update(nest, &with_terms, sides, run[0])));
             }
@@ -71,7 +73,12 @@ impl Block<'_> {
     fn bind_where(&mut self, condition: &Expr, value: Expr, out: &mut Vec<Stmt>) -> Expr {
         let (buffer, ty, at) = (self.cx.symbols.fresh("term"), value.ty(), vec![Expr::index(0)]);
         let store = |value: Expr| Stmt::Store(Store::plain(&buffer, at.clone(), value));
-        out.push(Stmt::Allocate(Allocation { buffer: buffer.clone(), ty: held(ty), extents: vec![Expr::index(1)], memory: Memory::Stack }));
+        out.push(Stmt::Allocate(Allocation {
+            buffer: buffer.clone(),
+            ty: held(ty),
+            extents: vec![Expr::index(1)],
+            memory: Memory::Stack,
+        }));
         out.push(store(Expr::number(held(ty), 0)));
         out.extend(under(condition.clone(), vec![store(value.cast(held(ty)))]));
         let bound = self.bind(Expr::new(held(ty), Op::Element(buffer.clone()), at.clone()), out);
