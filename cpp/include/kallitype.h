@@ -142,6 +142,17 @@ typedef struct {
     size_t count;
 } kallitype_func_list;
 
+/* A Var, or an RVar. */
+typedef struct {
+    const kallitype_expr *var;
+    bool is_reduction;
+} kallitype_loop;
+
+typedef struct {
+    kallitype_loop const *items;
+    size_t count;
+} kallitype_loop_list;
+
 /* A scalar, or if that is null a buffer. */
 typedef struct {
     const kallitype_expr *scalar;
@@ -182,17 +193,6 @@ typedef struct {
     kallitype_text const *items;
     size_t count;
 } kallitype_text_list;
-
-/* A Var, or an RVar. */
-typedef struct {
-    const kallitype_expr *var;
-    bool is_reduction;
-} kallitype_loop;
-
-typedef struct {
-    kallitype_loop const *items;
-    size_t count;
-} kallitype_loop_list;
 
 typedef struct kallitype_level kallitype_level;
 
@@ -429,6 +429,9 @@ kallitype_func_list kallitype_func_split_scan(kallitype_caller *caller, const ka
     const kallitype_expr *old, const kallitype_expr *outer, const kallitype_expr *inner, const kallitype_expr *size);
 kallitype_func_list kallitype_func_fuse_reductions(kallitype_caller *caller, const kallitype_func *func,
     const kallitype_expr *size);
+kallitype_func_list kallitype_func_pack_factors(kallitype_caller *caller, const kallitype_func *func,
+    kallitype_loop_list loops, const kallitype_expr *group, kallitype_type left, kallitype_type right,
+    const kallitype_expr *multiple);
 const kallitype_func *kallitype_func_record_steps(kallitype_caller *caller, const kallitype_func *func);
 void kallitype_func_define_extern(kallitype_caller *caller, const kallitype_func *func, kallitype_text function,
     kallitype_extern_argument_list arguments, kallitype_type_list types, kallitype_expr_list vars, int32_t mangling,
