@@ -118,7 +118,7 @@ impl<'a> SumOfProducts<'a> {
             let reductions = update.iterators.iter().filter(|it| !matches!(it.domain, Domain::Pure(_)));
             let iterators = reductions.chain(&zero.iterators).cloned().collect();
             let values = vec![Expr::binary(Op::Add, &total, &other.cast(sum))];
-            let excess = Expr::binary(Op::Mul, &total, &Expr::number(sum, biases[biased].into()));
+            let excess = Expr::binary(Op::Mul, &total, &Expr::number(sum, biases[biased]));
             start.values[0] = Expr::binary(Op::Sub, &start.values[0], &excess);
             made.push(Body::new(args, vec![sum], vec![zero.clone(), Definition { values, iterators, ..zero }]));
         }
@@ -193,7 +193,7 @@ impl<'a> Packer<'a> {
 
         let mut value = factor.substitute(&positions).cast(ty);
         if bias != 0 {
-            value = Expr::binary(Op::Add, &value, &Expr::number(ty, bias.into()));
+            value = Expr::binary(Op::Add, &value, &Expr::number(ty, bias));
         }
         // Adding minus zero changes no float.
         let padding = if ty.is_float() && side == 0 { Expr::float(ty, -0.0) } else { Expr::number(ty, 0) };
