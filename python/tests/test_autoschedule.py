@@ -109,8 +109,8 @@ def test_a_stencil_slides_in_parallel_strips():
 def test_a_product_gets_twelve_accumulators_and_a_packed_operand():
     pipeline = hl.Pipeline(product()[2])
     source = pipeline.apply_autoscheduler(AVX2, TWO_CORES).schedule_source
-    assert "# sum: in registers, in the innermost loop of out: 384 bytes" in source
-    assert "# right_global_wrapper: for each tile of out" in source
+    assert "# sum: in registers, 6 rows by 16 columns at a time" in source
+    assert "# sum_right: a factor, packed" in source
 
 
 def test_a_row_reduction_has_lanes_along_the_row_though_it_reads_a_value_for_each_row():

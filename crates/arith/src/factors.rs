@@ -36,13 +36,14 @@ fn is_exact_product(expr: &Expr) -> bool {
 }
 
 /// The same value, without the conversions that only widen it.
-fn narrowed(value: &Expr) -> Expr {
+pub fn narrowed(value: &Expr) -> Expr {
     match value.parts() {
         (Op::Cast, [inner])
             if !inner.ty().is_index() && !inner.ty().is_bool() && value.ty().holds_all_of(inner.ty()) =>
         {
             narrowed(inner)
         }
+        (Op::Likely, [inner]) => Expr::unary(Op::Likely, &narrowed(inner)),
         (Op::Select, [condition, a, b]) => {
             let [a, b] = [a, b].map(narrowed);
             let ty = if a.is_const() { b.ty() } else { a.ty() };

@@ -27,7 +27,7 @@ pub use bounds::Scope;
 pub use congruence::Alignment;
 pub use direction::{Direction, direction};
 pub use dot_product::{DotProduct, Summand};
-pub use factors::{matrix_factors, matrix_factors_along};
+pub use factors::{matrix_factors, matrix_factors_along, narrowed};
 pub use facts::{Mark, Simplifier};
 pub use hints::{conjuncts, strip_hints};
 pub use inequalities::Inequalities;

@@ -7,7 +7,7 @@
 //! d_out(x - 1) * a(x - 1)      becomes      d_out_padded(x - 1) * a(max(x - 1, 0))
 //! ```
 
-use kallitype_arith::{Simplifier, add, conjuncts, offset};
+use kallitype_arith::{Simplifier, add, conjuncts, narrowed, offset};
 use kallitype_ir::{Expr, ExprMap, Interval, Location, Op, Result, Rewriter, Symbol, Traits, Type, error};
 use kallitype_lang::algorithm::{Func, RDom};
 use kallitype_lang::ops::{self, Operand, boundary::Boundary};
@@ -15,7 +15,7 @@ use kallitype_lang::schedule::{Attached, Directive, LoopLevel, Schedules, StageP
 use kallitype_lower::to_index;
 use rustc_hash::FxHashMap;
 
-use crate::index::{Loop, Region, export, extent, post_order, ranges, scope};
+use crate::index::{Loop, Region, export, extent, post_order, ranges, scope, wide};
 
 /// A dimension this short is kept closed, since each point outside would add much to the work.
 const MAX_SHORT_EXTENT: i64 = 32;
@@ -341,6 +341,16 @@ impl Overhang {
 pub fn read(func: &Func, value: usize, at: &[Expr]) -> Result<Expr> {
     let call = Op::Call { callee: func.owning_symbol(), value: value as u32 };
     Ok(Expr::new(func.body()?.types[value], call, at.iter().cloned()))
+}
+
+/// One value of an adjoint, in the type that it is summed in. It may be [stored](as_stored) in a narrower one.
+pub fn read_adjoint(func: &Func, value: usize, at: &[Expr]) -> Result<Expr> {
+    read(func, value, at).map(|stored| stored.cast(wide(stored.ty())))
+}
+
+/// An adjoint that only passes on 16-bit values keeps their type, so that matrix instructions can take it.
+pub fn as_stored(adjoint: Expr) -> Expr {
+    Some(narrowed(&adjoint)).filter(|narrow| narrow.ty().is_float() && narrow.ty().bits == 16).unwrap_or(adjoint)
 }
 
 pub fn read_all(func: &Func, at: &[Expr]) -> Result<Vec<Expr>> {

@@ -47,7 +47,7 @@ impl<'a> Reversal<'a> {
             let given: Adjoints = ledger.sum_terms(after.symbol(), types.len(), &region)?;
             for (value, ty) in types.iter().enumerate().filter(|(_, ty)| ty.is_float()) {
                 let start = match &given[value] {
-                    Some(given) => ledger.builder.padded(&given.func).call(&site)?.swap_remove(given.value),
+                    Some(given) => ledger.builder.padded(&given.func).call(&site)?[given.value].cast(wide(*ty)),
                     None => Expr::number(wide(*ty), 0),
                 };
                 let start = of.define(&format!("d_{}", after.name()), &site, &[start])?;

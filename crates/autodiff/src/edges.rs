@@ -19,10 +19,10 @@ use kallitype_arith::{offset, scale, strip_hints, sub};
 use kallitype_ir::{Expr, Interval, Op, Result, Symbol, Traits};
 use kallitype_lang::algorithm::Func;
 
-use crate::build::{Builder, Limit, Store, read};
+use crate::build::{Builder, Limit, Store, read, read_adjoint};
 use crate::chain::add;
 use crate::gather::Term;
-use crate::index::{Loop, Region, hull, is_uniform, is_zero, loops_over, span, vars};
+use crate::index::{Loop, Region, hull, is_uniform, is_zero, loops_over, span, vars, wide};
 
 /// A boundary condition in one dimension.
 #[derive(Clone, PartialEq)]
@@ -237,7 +237,7 @@ impl Builder {
         let here = vars(&loops);
         let mut other_loops = loops.clone();
         other_loops.remove(dim);
-        let zero = Expr::number(source.body()?.types[0], 0);
+        let zero = Expr::number(wide(source.body()?.types[0]), 0);
 
         // `margins` has a value for each side: the sum of all that is beyond it.
         let depths = sides.iter().map(|side| side.distance_beyond(side.end));
@@ -246,7 +246,7 @@ impl Builder {
         let margins = self.define(&format!("{name}_margins"), &other_loops, &vec![zero.clone(); sides.len()])?;
         let mut margin_store = Store { site: vars(&other_loops), values: Vec::new() };
 
-        let interior = read(source, 0, &here)?;
+        let interior = read_adjoint(source, 0, &here)?;
         let mut border = interior.clone();
         let mut is_interior = Expr::bool(true);
         let mut is_within_limits = Expr::bool(true);
@@ -254,7 +254,7 @@ impl Builder {
             let margin = read(&margins, value, &margin_store.site)?;
             let mut beyond = here.clone();
             beyond[dim] = kallitype_arith::add(side.limit, &scale(&step.var(), side.sign));
-            margin_store.values.push(add(&margin, &read(source, 0, &beyond)?));
+            margin_store.values.push(add(&margin, &read_adjoint(source, 0, &beyond)?));
 
             let distance = side.distance_beyond(&here[dim]);
             let is_short_of_limit = self.arith.le(&distance, &Expr::index(-1));

@@ -9,12 +9,12 @@
 //! for x        { d_a(bin(x)) += d_h(x) }                   d_a(bin(x)) += d_h(x)
 //! ```
 
-use kallitype_arith::{conjuncts, offset};
-use kallitype_ir::{Expr, ExprMap, ExprSet, Interval, Op, Result};
+use kallitype_arith::{conjuncts, matrix_factors, offset};
+use kallitype_ir::{Expr, ExprMap, ExprSet, Interval, Op, Result, Symbol};
 use kallitype_lang::algorithm::Func;
 use rustc_hash::FxHashMap;
 
-use crate::build::{Builder, Limit, Store, read, store_whole};
+use crate::build::{Builder, Limit, Store, as_stored, read, read_adjoint, store_whole};
 use crate::chain::add;
 use crate::index::{Loop, Substitution, extent, is_zero, loops_over, mentions_any, post_order, vars};
 use crate::invert::Inverse;
@@ -34,7 +34,13 @@ impl Term {
     /// Each point of `region` gets what one value of a padded Func has there.
     pub fn whole(func: &Func, value: usize, region: &[Interval]) -> Result<Self> {
         let loops = loops_over(region);
-        Ok(Self { value: read(func, value, &vars(&loops))?, at: vars(&loops), loops })
+        Ok(Self { value: read_adjoint(func, value, &vars(&loops))?, at: vars(&loops), loops })
+    }
+
+    /// Whether, as an update of a Func with these `pure` loops, it multiplies matrices.
+    fn is_product(&self, pure: &[Loop]) -> bool {
+        let symbols: Vec<Symbol> = pure.iter().map(|each| each.symbol.clone()).collect();
+        self.at == vars(pure) && matrix_factors(&self.value, &symbols).is_some()
     }
 }
 
@@ -66,6 +72,15 @@ impl Builder {
             }
         }
 
+        // Each product of matrices has a Func to itself, which is the form that gets the fast schedules.
+        if updates.len() > 1 {
+            for product in updates.extract_if(.., |update| update.is_product(&pure)).collect::<Vec<_>>() {
+                let own = self.define(&format!("{name}_product"), &pure, &[Expr::number(product.value.ty(), 0)])?;
+                self.add_update(&own, product, &pure)?;
+                taps.push(Tap { value: read(&self.pad(own)?, 0, &targets)?, limits: Vec::new() });
+            }
+        }
+
         let mut open = vec![false; pure.len()];
         if updates.is_empty() {
             for tap in &taps {
@@ -81,21 +96,25 @@ impl Builder {
         let mut taps: Vec<Expr> = taps.iter().map(|tap| self.masked(&tap.value, &tap.limits, &loops)).collect();
         taps.retain(|tap| !is_zero(tap));
         let sum = factored_sum(&taps).unwrap_or(Expr::number(terms[0].value.ty(), 0));
-        let func = self.define(name, &loops, &[sum])?;
+        let func = self.define(name, &loops, &[if updates.is_empty() { as_stored(sum) } else { sum }])?;
         self.regions.insert(func.symbol().clone(), region.to_vec());
         if taps.len() > 1 && updates.is_empty() {
             store_whole(&func, &self.location)?;
         }
-        for Term { loops, at, value } in updates {
-            let store = Store { values: vec![add(&read(&func, 0, &at)?, &value)], site: at };
-            let tests = if loops.iter().any(Loop::is_ragged) { unless_zero(&value) } else { Vec::new() };
-            let predicate = tests.iter().fold(Expr::bool(true), |all, test| self.arith.and(&all, test));
-            self.update(&func, &[loops, pure.clone()].concat(), &[store], &predicate)?;
+        for update in updates {
+            self.add_update(&func, update, &pure)?;
         }
         self.pad_unless(func, open)
     }
 
-    /// Terms with the same loops and site share an update, and so its reads.
+    fn add_update(&mut self, func: &Func, Term { loops, at, value }: Term, pure: &[Loop]) -> Result<()> {
+        let store = Store { values: vec![add(&read(func, 0, &at)?, &value)], site: at };
+        let tests = if loops.iter().any(Loop::is_ragged) { unless_zero(&value) } else { Vec::new() };
+        let predicate = tests.iter().fold(Expr::bool(true), |all, test| self.arith.and(&all, test));
+        self.update(func, &[&loops, pure].concat(), &[store], &predicate)
+    }
+
+    /// Terms with the same loops and site share an update, and so its reads, unless they are products.
     fn add_to_updates(&mut self, updates: &mut Vec<Term>, value: &Expr, mut inverse: Inverse, pure: &[Loop]) {
         let alike = updates.iter().find(|update| has_same_ranges(&update.loops, &inverse.free));
         let loops = alike.map_or(&inverse.free, |update| &update.loops).clone();
@@ -106,9 +125,11 @@ impl Builder {
         let value = self.masked(&value, &inverse.limits, &[&loops[..], pure].concat());
         let at: Vec<Expr> =
             inverse.unsolved.into_iter().zip(pure).map(|(index, own)| index.unwrap_or_else(|| own.var())).collect();
-        match updates.iter_mut().find(|update| update.at == at && has_same_ranges(&update.loops, &loops)) {
-            Some(update) => update.value = add(&update.value, &value),
-            None => updates.push(Term { loops, at, value }),
+        let term = Term { loops, at, value };
+        let is_alike = |update: &&mut Term| update.at == term.at && has_same_ranges(&update.loops, &term.loops);
+        match updates.iter_mut().find(is_alike).filter(|update| !update.is_product(pure) && !term.is_product(pure)) {
+            Some(update) => update.value = add(&update.value, &term.value),
+            None => updates.push(term),
         }
     }
 

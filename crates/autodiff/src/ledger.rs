@@ -4,7 +4,7 @@ use kallitype_ir::{Error, Expr, ExprMap, Interval, Op, Result, Symbol, Type, err
 use kallitype_lang::algorithm::{Func, Param};
 use rustc_hash::FxHashMap;
 
-use crate::build::{Builder, read, store_whole, value_index};
+use crate::build::{Builder, as_stored, read, read_adjoint, store_whole, value_index};
 use crate::chain::{Gradient, WithAdjoint, backpropagate};
 use crate::gather::Term;
 use crate::index::{is_zero, post_order, vars, wide};
@@ -30,7 +30,7 @@ pub struct Adjoint {
 
 impl Adjoint {
     pub fn read(&self, at: &[Expr]) -> Result<Expr> {
-        read(&self.func, self.value, at)
+        read_adjoint(&self.func, self.value, at)
     }
 }
 
@@ -169,12 +169,13 @@ impl Ledger {
             // The adjoints themselves then take no more memory than their factors would.
             parts = leaves.iter().map(|leaf| leaf.adjoint.clone()).collect();
         }
-        let values: Vec<Expr> = parts.iter().map(|part| part.substitute(expansions)).collect();
+        let values: Vec<Expr> = parts.iter().map(|part| as_stored(part.substitute(expansions))).collect();
         let holder = self.builder.define(&format!("d_{}_parts", func.name()), &stage.loops, &values)?;
         store_whole(&holder, &self.builder.location)?;
         let holder = self.builder.pad(holder)?;
         for (value, part) in parts.into_iter().enumerate() {
-            stored.insert(part, read(&holder, value, &vars(&stage.loops))?);
+            let ty = part.ty();
+            stored.insert(part, read(&holder, value, &vars(&stage.loops))?.cast(ty));
         }
         Ok(stored)
     }

@@ -6,7 +6,7 @@ use kallitype_ir::{Expr, Interval, Location, Result, Symbol, Type, deep, error};
 use kallitype_lang::algorithm::{Func, Node, Pipeline, Var};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::build::Builder;
+use crate::build::{Builder, as_stored};
 use crate::checkpoints::{Carried, Reversal};
 use crate::gather::Term;
 use crate::history::History;
@@ -168,7 +168,7 @@ fn contribute_seed(ledger: &mut Ledger, Start { seed, value, given }: &Start, re
 
     let location = ledger.builder.location.clone();
     let given = Func::new(&format!("d_{}_given", seed.output.name()), location.clone());
-    given.define(&site, &[adjoint], location)?;
+    given.define(&site, &[as_stored(adjoint)], location)?;
     ledger.builder.regions.insert(given.symbol().clone(), ranges(&loops));
     let given = ledger.builder.pad(given)?;
     ledger.contribute(seed.output.symbol(), *value, Term::whole(&given, 0, region)?);

@@ -39,14 +39,22 @@ struct Forms {
 }
 
 /// The dimensions of all the buffers of a call, and then its other [`Conditions`].
-type Particulars = (Vec<Dim>, bool, bool);
+type Particulars = (Vec<Dim>, bool, Settings);
 
 /// The arguments of one call, the outputs last.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub arguments: &'a [Argument],
+    pub settings: Settings,
+}
+
+/// What a framework's user has asked of its arithmetic.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Settings {
     /// As [`Options::is_deterministic`].
     pub is_deterministic: bool,
+    /// As [`Feature::CudaTf32`].
+    pub allows_tf32: bool,
 }
 
 /// All that decides which form serves a call.
@@ -54,7 +62,7 @@ pub struct Call<'a> {
 struct Conditions {
     class: Class,
     is_on_gpu: bool,
-    is_deterministic: bool,
+    settings: Settings,
 }
 
 /// A schedule and its code.
@@ -96,8 +104,8 @@ impl Jit {
     pub fn form(&self, call: Call<'_>, caller: impl Caller) -> Result<Arc<Form>> {
         let dims = || views(call.arguments).flat_map(|view| view.dims());
         let is_on_gpu = is_on_gpu(call.arguments);
-        if let Some(((last_dims, was_on_gpu, was_deterministic), form)) = &lock(&self.forms).last
-            && (is_on_gpu, call.is_deterministic) == (*was_on_gpu, *was_deterministic)
+        if let Some(((last_dims, was_on_gpu, last_settings), form)) = &lock(&self.forms).last
+            && (is_on_gpu, call.settings) == (*was_on_gpu, *last_settings)
             && dims().eq(last_dims)
         {
             return Ok(form.clone());
@@ -113,7 +121,7 @@ impl Jit {
         };
         let mut forms = lock(&self.forms);
         let form = forms.all.entry(conditions).or_insert(form).clone();
-        forms.last = Some(((dims().copied().collect(), is_on_gpu, call.is_deterministic), form.clone()));
+        forms.last = Some(((dims().copied().collect(), is_on_gpu, call.settings), form.clone()));
         Ok(form)
     }
 
@@ -142,7 +150,7 @@ impl Jit {
 
     pub fn scheduler(&self, call: Call<'_>, caller: impl Caller) -> Result<Scheduler> {
         let workload = self.workload(call)?;
-        let mut options = Options { is_deterministic: call.is_deterministic, ..Options::default() };
+        let mut options = Options { is_deterministic: call.settings.is_deterministic, ..Options::default() };
         options.scalars.extend(workload.scalars);
         for (input, view) in &workload.inputs {
             expect_like(&mut options, input, view);
@@ -150,6 +158,9 @@ impl Jit {
         let mut target = target::or_jit(self.target.as_ref())?.without(Feature::UserContext);
         if is_on_gpu(call.arguments) && target.default_gpu_api() != Some(DeviceApi::Cuda) {
             target = Target::host().with(Feature::Cuda);
+        }
+        if call.settings.allows_tf32 {
+            target = target.with(Feature::CudaTf32);
         }
         let mut scheduler = Scheduler {
             algorithm: self.algorithm.clone(),
@@ -168,7 +179,7 @@ impl Jit {
         let output_count = call.arguments.len().saturating_sub(self.parameters.len());
         let (inputs, outputs) = buffers.split_at(buffers.len().saturating_sub(output_count));
         let class = Class::new(inputs, outputs);
-        Conditions { class, is_on_gpu: is_on_gpu(call.arguments), is_deterministic: call.is_deterministic }
+        Conditions { class, is_on_gpu: is_on_gpu(call.arguments), settings: call.settings }
     }
 
     /// Those of the arguments that the algorithm uses.

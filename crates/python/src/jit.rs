@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kallitype_engine::{self as engine, Argument};
-use kallitype_front::jit::{self, Call, allow_any_layout};
+use kallitype_front::jit::{self, Call, Settings, allow_any_layout};
 use kallitype_front::{self as front, Caller};
 use kallitype_lang::schedule::Schedule;
 use kallitype_runtime::View;
@@ -58,8 +58,9 @@ impl Jit {
         self.front.form_count()
     }
 
-    fn fill(&self, py: Python<'_>, values: Vec<Bound<'_, PyAny>>, is_deterministic: bool) -> Result<()> {
-        self.run(py, Call { arguments: &self.arguments(&values)?, is_deterministic })
+    #[pyo3(signature = (values, is_deterministic = false, allows_tf32 = false))]
+    fn fill(&self, py: Python<'_>, values: Vec<Bound<'_, PyAny>>, is_deterministic: bool, allows_tf32: bool) -> Result<()> {
+        self.run(py, Call { arguments: &self.arguments(&values)?, settings: Settings { is_deterministic, allows_tf32 } })
     }
 
     fn schedule(&self, values: Vec<Bound<'_, PyAny>>) -> Result<Automatic> {
@@ -86,7 +87,7 @@ impl Jit {
 }
 
 pub fn usual(arguments: &[Argument]) -> Call<'_> {
-    Call { arguments, is_deterministic: false }
+    Call { arguments, settings: Settings::default() }
 }
 
 impl Jit {

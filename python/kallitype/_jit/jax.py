@@ -60,9 +60,9 @@ class _OnStream:
 def _run(program: Program, context: Any, outputs: Sequence[Any], *inputs: Any) -> None:
     buffers = [*inputs, *outputs]
     if buffers[0].__dlpack_device__()[0] == _DLPACK_CPU:
-        program.native.fill([np.asarray(buffer) for buffer in buffers], False)
+        program.native.fill([np.asarray(buffer) for buffer in buffers])
     else:
-        program.native.fill([_OnStream(buffer, context.stream) for buffer in buffers], False)
+        program.native.fill([_OnStream(buffer, context.stream) for buffer in buffers])
 
 
 _DLPACK_CPU = 1

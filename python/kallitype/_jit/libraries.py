@@ -30,7 +30,7 @@ class NumPy:
         return outputs
 
     def call_into(self, program: Program, values: Sequence[Any], outputs: Sequence[Any]) -> None:
-        program.native.fill([*values, *outputs], False)
+        program.native.fill([*values, *outputs])
 
     def allocate(self, program: Program, values: Sequence[Any], shapes: Sequence[Shape]) -> Sequence[Any]:
         return [np.empty(shape, dtype_of(type)) for shape, type in zip(shapes, program.types)]

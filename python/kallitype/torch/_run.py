@@ -52,7 +52,9 @@ def fill(program: Program, values: Sequence[Any], outputs: Sequence[torch.Tensor
             given.append(value.resolve_neg())
         else:
             given.append(_number_in(value, argument) if isinstance(value, torch.Tensor) else value)
-    program.native.fill([*given, *outputs], is_cuda and torch.are_deterministic_algorithms_enabled())
+    is_deterministic = is_cuda and torch.are_deterministic_algorithms_enabled()
+    allows_tf32 = is_cuda and torch.backends.cuda.matmul.fp32_precision == "tf32"
+    program.native.fill([*given, *outputs], is_deterministic, allows_tf32)
 
 
 def dtype_of(type: Type) -> torch.dtype:

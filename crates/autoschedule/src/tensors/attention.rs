@@ -168,7 +168,7 @@ fn write(kernel: &mut Kernel<'_>, graph: &Graph, made: &[Func], sizes: &Sizes) -
         kernel.keep(func_of(node), "over one block of keys".into());
     }
     let node = &graph.nodes[scores.id];
-    kernel.in_one_step(graph, node, &scores.product, level, sizes.slots)?;
+    kernel.in_one_step(graph, node, &scores.product.depth, level, sizes.slots)?;
     kernel.keep(func_of(node), "the scores of one block of keys, which never leave the registers".into());
     Ok(true)
 }

@@ -5,7 +5,6 @@ use kallitype_lang::algorithm::{Func, Pipeline};
 use kallitype_lang::plan::{Domain, Tail};
 use kallitype_lang::schedule::{Directive, FuncSchedule, LoopLevel, LoopVar, Schedule, Schedules};
 
-use super::contraction::Product;
 use super::formulas::{callees, is_cheap};
 use super::fusion::Fusion;
 use crate::analysis::{Graph, Node, NodeId, Rule, VarId, ceil_div};
@@ -142,15 +141,15 @@ impl Kernel<'_> {
         &mut self,
         graph: &Graph,
         node: &Node,
-        product: &Product,
+        vars: &[VarId],
         level: LoopLevel,
         slots: i64,
     ) -> Result<()> {
-        let multiple = if product.depth.len() == 1 { 16 } else { 1 };
+        let multiple = if vars.len() == 1 { 16 } else { 1 };
         let mut depth = Vec::new();
-        for (var, extent) in product.depth.iter().zip(product.depth_extents(node)) {
+        for var in vars {
             self.expect_length(graph, node, *var)?;
-            depth.push((*var, ceil_div(extent, multiple) * multiple));
+            depth.push((*var, ceil_div(node.stages[1].ranges[*var].extent, multiple) * multiple));
         }
         self.as_fragment(node, level, Some(slots))?;
         self.split_depth(node, &depth)

@@ -4,7 +4,7 @@ use kallitype_ir::Result;
 use kallitype_lang::schedule::{LoopLevel, LoopVar};
 
 use super::contraction::{Hosted, Product, extents_of, size_of};
-use super::formulas::can_move;
+use super::formulas::{callees, callers, can_move};
 use super::kernel::{GUARD, Kernel, func_of};
 use super::tiles::{Shape, Tiling};
 use crate::analysis::{Graph, Node, NodeId, ceil_div};
@@ -17,10 +17,12 @@ const MIN_PLAIN_SIDE: i64 = 32;
 /// A result is stored more slowly if it is dense along its rows, and not its columns.
 const TURNING_COST: f64 = 1.05;
 
-/// Without an instruction, the search does better wherever it can load vectors along a side.
-fn gains_from_fragments(product: &Product, node: &Node) -> bool {
+/// Without an instruction, the search does better if it can load vectors along a side, and stage both operands.
+fn gains_from_fragments(graph: &Graph, product: &Product, id: NodeId) -> bool {
+    let node = &graph.nodes[id];
     let least = if product.issuer.is_some() { MIN_SIDE } else { MIN_PLAIN_SIDE };
-    (product.issuer.is_some() || product.is_dense_in_depth)
+    let is_shared = |operand: NodeId| operand != id && callers(graph, operand).iter().any(|caller| *caller != id);
+    (product.issuer.is_some() || product.is_dense_in_depth || callees(graph, &node.stages[1]).into_iter().any(is_shared))
         && size_of(&product.depth_extents(node)) >= MIN_DEPTH
         && node.types[0].bytes() == 4
         && product.sides.iter().all(|side| size_of(&extents_of(node, side)) >= least)
@@ -28,7 +30,7 @@ fn gains_from_fragments(product: &Product, node: &Node) -> bool {
 
 pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bool> {
     let node = &graph.nodes[id];
-    let Some(product) = Product::of(kernel, graph, id).filter(|product| gains_from_fragments(product, node)) else {
+    let Some(product) = Product::of(kernel, graph, id).filter(|product| gains_from_fragments(graph, product, id)) else {
         return Ok(false);
     };
     if !can_move(node) {

@@ -88,7 +88,7 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
     for Source { id, product, column } in sources {
         let node = &graph.nodes[id];
         kernel.stage(node, 0).store_innermost(&[&node.var(column)])?;
-        kernel.in_one_step(graph, node, &product, level.clone(), SLOTS)?;
+        kernel.in_one_step(graph, node, &product.depth, level.clone(), SLOTS)?;
         kernel.keep(func_of(node), "one tile at a time, which never leaves the registers".into());
     }
     Ok(true)

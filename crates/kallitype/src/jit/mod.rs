@@ -153,7 +153,7 @@ impl<P: Parameters> Jit<P> {
 }
 
 fn usual(arguments: &[Argument]) -> Call<'_> {
-    Call { arguments, is_deterministic: false }
+    Call { arguments, settings: Default::default() }
 }
 
 #[track_caller]

@@ -7,12 +7,12 @@ use kallitype_ir::{Expr, Location, Op, Result, Symbol, error};
 use super::apply::{dimension, folded, small_constant};
 use super::dependent::Group;
 use super::online::{fuse, labels};
-use super::packing::{Packing, ROLES, SumOfProducts};
+use super::packing::{ROLES, SumOfProducts};
 use super::rfactor::Update;
 use super::source::listed;
 use super::split_scan::split_scan;
 use super::time_tiles::{Names, record, tile};
-use super::{Applied, Cut, Directive, FuncSchedule, LoopVar, Producer, StagePath};
+use super::{Applied, Cut, Directive, FuncSchedule, LoopVar, Packing, Producer, StagePath};
 use crate::algorithm::{Body, Func, Input, Var};
 use crate::plan::Definition;
 

@@ -1,9 +1,8 @@
 //! Everything that a schedule can say, as plain data. The variants are the rows of [the table](super::table).
 
-use kallitype_ir::{DeviceApi, Expr, Location, Memory, Partition, Symbol};
+use kallitype_ir::{DeviceApi, Expr, Location, Memory, Partition, Symbol, Type};
 
 use super::level::{LoopLevel, LoopVar};
-use super::packing::Packing;
 use crate::plan::{LoopAlign, Tail};
 
 macro_rules! define_directives {
@@ -103,6 +102,22 @@ pub struct Cut {
     pub outer: LoopVar,
     pub inner: LoopVar,
     pub factor: Expr,
+}
+
+/// The arguments of `pack_factors`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Packing {
+    /// The right factor is what varies along this dimension.
+    pub column: LoopVar,
+    /// The reduction variable that is taken in groups. Afterwards it counts those, and `within` runs through one.
+    pub depth: LoopVar,
+    pub within: LoopVar,
+    pub group: Expr,
+    /// What the factors are stored as.
+    pub left: Type,
+    pub right: Type,
+    /// The count of groups is padded to a multiple of this.
+    pub multiple: Expr,
 }
 
 /// A definition (0 is the pure one), or a specialisation of it.

@@ -15,27 +15,11 @@ use kallitype_arith::{Ranges, matrix_factors_along};
 use kallitype_ir::{Code, Expr, ExprSet, Location, Op, Result, Symbol, Traits, Type, error};
 use rustc_hash::FxHashMap;
 
-use super::LoopVar;
+use super::{LoopVar, Packing};
 use super::dependent::{formula_of, pure_body};
 use super::time_tiles::{calls, number, plus};
 use crate::algorithm::{Body, Var, calls_in};
 use crate::plan::{Definition, Domain, IterVar};
-
-/// The arguments of `pack_factors`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Packing {
-    /// The right factor is what varies along this dimension.
-    pub column: LoopVar,
-    /// The reduction variable that is taken in groups. Afterwards it counts those, and `within` runs through one.
-    pub depth: LoopVar,
-    pub within: LoopVar,
-    pub group: Expr,
-    /// What the factors are stored as.
-    pub left: Type,
-    pub right: Type,
-    /// The count of groups is padded to a multiple of this.
-    pub multiple: Expr,
-}
 
 /// A Func whose only update adds up the products of two factors.
 pub struct SumOfProducts<'a> {

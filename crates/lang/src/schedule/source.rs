@@ -7,9 +7,8 @@ use std::fmt::{self, Display};
 
 use kallitype_ir::{DeviceApi, Expr, Memory, Partition, Symbol, Type};
 
-use super::directive::{Cut, Directive};
+use super::directive::{Cut, Directive, Packing};
 use super::level::{LoopLevel, LoopVar};
-use super::packing::Packing;
 use crate::plan::{LoopAlign, Tail};
 
 impl Display for Directive {

@@ -22,25 +22,14 @@
 mod product;
 mod run;
 
-use kallitype_ir::{Allocation, Expr, LoopKind, Memory, Result, Stmt, Symbol, TileOperation, Type, deep, error};
-use rustc_hash::{FxHashMap, FxHashSet};
+use kallitype_ir::{Allocation, Expr, LoopKind, Memory, Result, Stmt, TileOperation, Type, deep, error};
+use rustc_hash::FxHashSet;
 
-use self::product::Product;
+use self::product::{Matcher, Product};
 use self::run::{Run, instruction};
 use crate::context::Context;
 use crate::exprs::{offset_constant, product};
 use crate::walk::{any_stmt, is_gpu_loop, is_or_contains, is_vector_loop};
-
-struct Matcher<'a> {
-    cx: &'a mut Context,
-    /// Of each buffer so far.
-    strides: FxHashMap<Symbol, Vec<Expr>>,
-    /// The buffers in `AMXTile`, and those of them into which no product has been found to go.
-    sums: FxHashSet<Symbol>,
-    idle: Vec<Symbol>,
-    /// The variable that says whether the system grants tiles, once it is used.
-    granted: Option<Symbol>,
-}
 
 pub fn multiply_tiles(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     if !any_stmt(body, |stmt| matches!(stmt, Stmt::Allocate(allocation) if allocation.memory == Memory::AmxTile)) {

@@ -4,8 +4,9 @@ use kallitype_arith::{Linear, add, matrix_factors_along, scale};
 use kallitype_ir::{
     Combiner, Expr, Loop, LoopKind, Op, Stmt, Store, StoreMode, Symbol, TILE_INSTRUCTIONS, TileInstruction, Type,
 };
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Matcher;
+use crate::context::Context;
 use crate::exprs::{all_of, index_var, offset_constant};
 use crate::walk::{constant_trip_count, map_own_exprs};
 
@@ -14,6 +15,17 @@ const WITHIN: usize = 0;
 const COLUMN: usize = 1;
 const GROUP: usize = 2;
 const ROW: usize = 3;
+
+pub struct Matcher<'a> {
+    pub cx: &'a mut Context,
+    /// Of each buffer so far.
+    pub strides: FxHashMap<Symbol, Vec<Expr>>,
+    /// The buffers in `AMXTile`, and those of them into which no product has been found to go.
+    pub sums: FxHashSet<Symbol>,
+    pub idle: Vec<Symbol>,
+    /// The variable that says whether the system grants tiles, once it is used.
+    pub granted: Option<Symbol>,
+}
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Shape {
