@@ -140,6 +140,24 @@ def matrix_product(a, b):
     return func(hl.sum(a[r, y] * b[x, r]))
 
 
+def product_of_formulas(a, b):
+    r = hl.RDom([(1, a.width() - 1)])
+    return func(hl.sum(hl.log(a[r, y]) / a[0, y] * hl.tanh(b[x, r] * b[x, r - 1])) + hl.sum(a[r, y + 1] * 2 * b[x, r]))
+
+
+def product_with_integers(a, b):
+    r, counts = hl.RDom([(0, a.width())]), hl.Buffer(noise((12, 5), np.uint8))
+    return func(hl.sum(hl.max(a[r, y], 0.5) * hl.f64(counts[x, r])) * b[0, 0])
+
+
+def products_that_share_a_factor(a, b):
+    r, edge = hl.RDom([(0, a.width())]), BC.repeat_edge(b)
+    wide, taps = define("wide", (x, y), a[x, y] * a[0, 0]), hl.RDom([(0, 20)])
+    first, second = (func(hl.sum(wide[r, y] * edge[x % 5, r + shift])) for shift in (0, 1))
+    both = func(first[x, y] * second[x, y])
+    return func(hl.sum(both[x + taps, y] * hl.sin(hl.f64(taps.x))) + wide[x + 1, y + 1])
+
+
 def reductions(a, b):
     r = hl.RDom([(0, 3), (0, 2)])
     r.where(r.x + r.y <= x)
@@ -234,13 +252,20 @@ def lookup(a, b):
     return func(table[place[x, y]] * a[hl.max(x - 1, 0), hl.min(y + 1, 3)] + a[hl.i32(x * 1.5), (x * y) % 5])
 
 
-PIPELINES = [convolution, matrix_product, reductions, softmax, recursive_filter, wavefront, filter_with_taps, horner]
+PIPELINES = [convolution, reductions, softmax, recursive_filter, wavefront, filter_with_taps, horner]
 PIPELINES += [single_stores, scatters, sorting, chasing, tuples, warp, lookup]
+PRODUCTS = [matrix_product, product_of_formulas, product_with_integers, products_that_share_a_factor]
 
 
 @pytest.mark.parametrize("build", PIPELINES, ids=lambda build: build.__name__)
 def test_pipeline(build):
-    check(build, [(12, 8), (5, 12) if build is matrix_product else (3, 2)], (5, 4))
+    check(build, [(12, 8), (3, 2)], (5, 4))
+
+
+@pytest.mark.parametrize("build", PRODUCTS, ids=lambda build: build.__name__)
+@pytest.mark.parametrize("sizes", [(5, 4), (1, 1)])
+def test_product(build, sizes):
+    check(build, [(12, 8), (5, 12)], sizes)
 
 
 def test_second_derivative():
@@ -359,6 +384,15 @@ def test_zeros_and_values_that_do_not_count_give_no_nan():
     close(computed(tangent), 3 + 4.25 + 3.6875 + np.log(8) + 6)
     roots = hl.propagate_tangents(func(hl.sqrt(a[x]), x), [(a, np.array([0, 1], np.float32))])
     close(computed(roots, 2), [0, 8**-0.5])
+
+
+def test_a_row_of_a_product_that_does_not_count_gives_no_nan():
+    rows, weights = hl.Buffer(np.float32([[1, 2], [0, 0]])), hl.Buffer(np.float32([[1, 2, 3], [4, 5, 6]]))
+    r, total = hl.RDom([(0, 2)]), define("total", y, rows[0, y] + rows[1, y])
+    out = func(hl.select(total[y] > 0, hl.sum(rows[r, y] / total[y] * weights[x, r]), 0))
+    d = hl.propagate_adjoints(out, hl.Buffer(np.ones((2, 3), np.float32)))
+    close(computed(d[weights], 3, 2), [[1 / 3] * 3, [2 / 3] * 3])
+    close(computed(d[rows], 2, 2), [[-2, 1], [0, 0]])
 
 
 def test_a_tie_counts_once():

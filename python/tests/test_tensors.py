@@ -5,7 +5,7 @@ import os
 import ml_dtypes
 import numpy as np
 import pytest
-from support import close, computed, define, image_of, refusal, same, x, y
+from support import autoscheduled, close, computed, define, image_of, refusal, same, x, y
 
 import kallitype as hl
 
@@ -88,15 +88,18 @@ def test_the_printed_schedule_of_attention_gives_the_same_code(tmp_path):
     assert lengths[0] == lengths[1] > 0
 
 
-def gradient_of_attention(dtype):
+def gradient_of_attention(dtype, divides_first):
     """With so many tokens that a Func with a point for each pair is too large to store."""
     images = q, k, v, adjoint = [image_of(np.zeros((1, 4096, 24), dtype), name) for name in ("q", "k", "v", "adjoint")]
     depth, key = hl.RDom([(0, q.width())]), hl.RDom([(0, k.height())])
     score = define("score", (j, i, h), hl.sum(hl.f32(q[depth.x, i, h]) * hl.f32(k[depth.x, j, h])) / 4)
     peak = define("peak", (i, h), hl.maximum(score[key.x, i, h]))
     weight = define("weight", (j, i, h), hl.exp(score[j, i, h] - peak[i, h]))
-    mixed = hl.sum(hl.f32(hl.cast(v.type(), weight[key.x, i, h])) * hl.f32(v[d, key.x, h]))
-    gradients = hl.propagate_adjoints(define("out", (d, i, h), mixed / hl.sum(weight[key.x, i, h])), adjoint)
+    total = define("total", (i, h), hl.sum(weight[key.x, i, h]))
+    share = weight[key.x, i, h] / total[i, h] if divides_first else weight[key.x, i, h]
+    mixed = hl.sum(hl.f32(hl.cast(v.type(), share)) * hl.f32(v[d, key.x, h]))
+    out = define("out", (d, i, h), hl.cast(v.type(), mixed if divides_first else mixed / total[i, h]))
+    gradients = hl.propagate_adjoints(out, adjoint)
     return hl.Pipeline([gradients[q], gradients[k], gradients[v]]), images
 
 
@@ -114,9 +117,10 @@ def check_gradient(pipeline, images, dtype, tolerance):
         close(ours, want, tolerance)
 
 
-def test_the_gradient_of_attention_stores_no_scores():
-    printed = gradient_of_attention(np.float32)[0].autoschedule(sizes=[24, 4096, 1]).schedule_source
-    pipeline, images = gradient_of_attention(np.float32)
+@pytest.mark.parametrize("divides_first", [False, True])
+def test_the_gradient_of_attention_stores_no_scores(divides_first):
+    printed = gradient_of_attention(np.float32, divides_first)[0].autoschedule(sizes=[24, 4096, 1]).schedule_source
+    pipeline, images = gradient_of_attention(np.float32, divides_first)
     exec(printed, {"hl": hl, "pipeline": pipeline})
     outputs = [hl.Buffer(np.empty((1, 4096, 24), np.float32)) for _ in range(3)]
     one_panel_for_each_core = 3 * 64 * 4096 * 4 * os.cpu_count()
@@ -128,7 +132,7 @@ def test_the_gradient_of_attention_stores_no_scores():
 def test_nor_does_it_on_a_gpu(target):
     if not target.has_feature(hl.TargetFeature.CUDA) and not target.has_feature(hl.TargetFeature.OpenCL):
         pytest.skip("its tiles are too large for this device")
-    pipeline, images = gradient_of_attention(np.float16)
+    pipeline, images = gradient_of_attention(np.float16, divides_first=True)
     assert str(pipeline.autoschedule(HOPPER, sizes=[24, 4096, 1])).count("a product that is never stored") >= 3
     check_gradient(pipeline, images, np.float16, 5e-3)
 
@@ -210,6 +214,35 @@ def test_the_two_products_of_a_gate_are_one_kernel(target):
     )
     want = np.maximum(rows.astype(float) @ gate.T, 0) * (rows.astype(float) @ up.T)
     close(on_any_gpu(define("out", (x, y), hl.max(opening[x, y], 0) * value[x, y]), want), want, 1e-4)
+
+
+def gradient_of_a_gate(activation):
+    """Of `activation(rows @ first.T) + activation(rows @ second.T)`, for whole numbers in `float16`."""
+    rng = np.random.default_rng(0)
+    arrays = [rng.integers(-2, 3, shape).astype(np.float16) for shape in [(96, 72), (80, 72), (80, 72), (96, 80)]]
+    rows, first, second, adjoint = map(image_of, arrays, ["rows", "first", "second", "adjoint"])
+    k = hl.RDom([(0, rows.width())])
+    parts = [activation(hl.sum(hl.f32(rows[k.x, y]) * hl.f32(each[k.x, x]))) for each in (first, second)]
+    out = define("out", (x, y), hl.cast(rows.type(), parts[0] + parts[1]))
+    return hl.propagate_adjoints(out, adjoint)[rows], [each.astype(float) for each in arrays]
+
+
+@pytest.mark.parametrize(
+    ("activation", "features", "count"),
+    [(lambda total: hl.max(total, 0), "", 4), (hl.tanh, "", 2), (hl.tanh, "-cuda_tf32", 4)],
+)
+def test_a_gradient_gets_matrix_instructions_unless_that_would_narrow_it(activation, features, count):
+    schedule = hl.Pipeline(gradient_of_a_gate(activation)[0]).autoschedule(
+        hl.Target(f"{HOPPER}{features}"), sizes=[72, 96]
+    )
+    assert str(schedule).count("by matrix instructions") == count
+
+
+@pytest.mark.any_target
+def test_the_gradient_of_two_products():
+    gradient, (rows, first, second, adjoint) = gradient_of_a_gate(lambda total: hl.max(total, 0))
+    want = sum(np.where(rows @ each.T >= 0, adjoint, 0) @ each for each in (first, second))
+    same(autoscheduled(gradient, 72, 96), want)
 
 
 FINISHES = [

@@ -303,3 +303,13 @@ def test_a_tensor_of_a_buffer_is_one_memory_with_it():
     del shared
     assert np.array(whole).sum() == 992 * 40
     same(hl.Buffer(source[::2, 1:3]).copy(), source[::2, 1:3].cpu())
+
+
+def test_tf32_is_used_only_once_pytorch_allows_it(monkeypatch):
+    a, b = hl.ImageParam(hl.Float(32), 2), hl.ImageParam(hl.Float(32), 2)
+    k = hl.RDom([(0, a.width())])
+    product = Operator(define("product", (x, y), hl.sum(a[k.x, y] * b[k.x, x])), [a, b])
+    fine, identity = torch.full((256, 256), 1 + 2**-14, device="cuda"), torch.eye(256, device="cuda")
+    assert torch.equal(product(fine, identity), fine)
+    monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", "tf32")
+    assert torch.equal(product(fine, identity), fine.round()) or torch.cuda.get_device_capability() < (8, 0)

@@ -125,6 +125,14 @@ impl Activity {
         Self { nodes, active, singular }
     }
 
+    pub fn is_active(&self, node: &Expr) -> bool {
+        self.active.contains(node)
+    }
+
+    pub fn is_singular(&self, node: &Expr) -> bool {
+        self.singular.contains(node)
+    }
+
     /// The nodes through which a change can reach `values`, operands first.
     pub fn differentiable(&self, values: &[Expr]) -> Vec<Expr> {
         post_order(values, |node| self.active.contains(node))

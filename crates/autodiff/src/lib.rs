@@ -27,6 +27,7 @@ mod history;
 mod index;
 mod invert;
 mod ledger;
+mod product;
 mod regions;
 mod reverse;
 mod seed;

@@ -17,6 +17,7 @@ use crate::gather::Term;
 use crate::history::{History, Mark};
 use crate::index::{Loop, flatten, post_order, ranges, vars};
 use crate::ledger::{Adjoint, Adjoints, Ledger, adjoints_at};
+use crate::product::Product;
 use crate::stage::Stage;
 use crate::tape::differentiate_with_tape;
 use crate::writer::Writer;
@@ -47,7 +48,12 @@ pub fn differentiate_definition(
 
     let is_sum = |value: &usize| only_adds(&values[*value], &old[*value], &recursive);
     if index == 0 || has_fixed_stores && with_adjoints.iter().all(is_sum) {
-        for leaf in ledger.leaves(func, stage, &pair_with_adjoints(values, adjoints, site)?)? {
+        let paired = pair_with_adjoints(values, adjoints, site)?;
+        if let Some(product) = Product::of(func, stage) {
+            product.pass_back(ledger, &paired[0].adjoint)?;
+            return Ok(Some(adjoints.clone()));
+        }
+        for leaf in ledger.leaves(func, stage, &paired)? {
             if !is_read_of(&leaf.expr, func) {
                 ledger.contribute_leaf(stage, &leaf, &stage.predicate);
             }

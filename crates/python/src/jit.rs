@@ -59,8 +59,17 @@ impl Jit {
     }
 
     #[pyo3(signature = (values, is_deterministic = false, allows_tf32 = false))]
-    fn fill(&self, py: Python<'_>, values: Vec<Bound<'_, PyAny>>, is_deterministic: bool, allows_tf32: bool) -> Result<()> {
-        self.run(py, Call { arguments: &self.arguments(&values)?, settings: Settings { is_deterministic, allows_tf32 } })
+    fn fill(
+        &self,
+        py: Python<'_>,
+        values: Vec<Bound<'_, PyAny>>,
+        is_deterministic: bool,
+        allows_tf32: bool,
+    ) -> Result<()> {
+        self.run(
+            py,
+            Call { arguments: &self.arguments(&values)?, settings: Settings { is_deterministic, allows_tf32 } },
+        )
     }
 
     fn schedule(&self, values: Vec<Bound<'_, PyAny>>) -> Result<Automatic> {

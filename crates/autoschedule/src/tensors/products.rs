@@ -22,7 +22,9 @@ fn gains_from_fragments(graph: &Graph, product: &Product, id: NodeId) -> bool {
     let node = &graph.nodes[id];
     let least = if product.issuer.is_some() { MIN_SIDE } else { MIN_PLAIN_SIDE };
     let is_shared = |operand: NodeId| operand != id && callers(graph, operand).iter().any(|caller| *caller != id);
-    (product.issuer.is_some() || product.is_dense_in_depth || callees(graph, &node.stages[1]).into_iter().any(is_shared))
+    (product.issuer.is_some()
+        || product.is_dense_in_depth
+        || callees(graph, &node.stages[1]).into_iter().any(is_shared))
         && size_of(&product.depth_extents(node)) >= MIN_DEPTH
         && node.types[0].bytes() == 4
         && product.sides.iter().all(|side| size_of(&extents_of(node, side)) >= least)
@@ -30,7 +32,8 @@ fn gains_from_fragments(graph: &Graph, product: &Product, id: NodeId) -> bool {
 
 pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bool> {
     let node = &graph.nodes[id];
-    let Some(product) = Product::of(kernel, graph, id).filter(|product| gains_from_fragments(graph, product, id)) else {
+    let Some(product) = Product::of(kernel, graph, id).filter(|product| gains_from_fragments(graph, product, id))
+    else {
         return Ok(false);
     };
     if !can_move(node) {

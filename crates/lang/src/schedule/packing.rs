@@ -15,9 +15,9 @@ use kallitype_arith::{Ranges, matrix_factors_along};
 use kallitype_ir::{Code, Expr, ExprSet, Location, Op, Result, Symbol, Traits, Type, error};
 use rustc_hash::FxHashMap;
 
-use super::{LoopVar, Packing};
 use super::dependent::{formula_of, pure_body};
 use super::time_tiles::{calls, number, plus};
+use super::{LoopVar, Packing};
 use crate::algorithm::{Body, Var, calls_in};
 use crate::plan::{Definition, Domain, IterVar};
 
