@@ -75,15 +75,16 @@ impl Packed {
         if let Some(total) = made.get(2) {
             kernel.user.adopt(total.symbol(), Rule::Root);
         }
+        let is_unpadded = group == 1 || update.ranges[grouped].is_fixed && update.ranges[grouped].extent % group == 0;
         let grouped = &update.definition.iterators[grouped].symbol;
         let factor = |side: usize| {
             let value = product.factor_along(&column.symbol, side == 1);
             let is_deep = is_dense_along(graph, value, grouped);
-            let is_plain = group == 1 && value.ty() == types[side] && matches!(value.op(), Op::Call { .. });
+            let is_plain = is_unpadded && value.ty() == types[side] && matches!(value.op(), Op::Call { .. });
             let slides = |at: &Expr| node.args.iter().any(|arg| at.mentions(arg)) && mentions_depth(node, product, at);
             let lies_well = match side {
                 0 => is_deep,
-                _ => is_dense_along(graph, value, &column.symbol) && value.args().iter().any(slides),
+                _ => group == 1 && is_dense_along(graph, value, &column.symbol) && value.args().iter().any(slides),
             };
             Factor { func: made[side].clone(), is_direct: is_plain && lies_well, is_deep }
         };
