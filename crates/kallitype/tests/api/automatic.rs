@@ -106,3 +106,25 @@ fn its_source_compiles_and_gives_the_same_loops() -> Result<()> {
     assert_eq!(lines(&schedule)?, lines(&automatic)?);
     Ok(())
 }
+
+/// Likewise `layer_source.rs`.
+#[test]
+fn so_does_that_of_a_product_with_packed_factors() -> Result<()> {
+    let [x, y] = vars(["x", "y"]);
+    let [rows, weights] = ["rows", "weights"].map(Input::<i8, 2>::new);
+    let depth = RDom::new("k", [(0, 256)]);
+    let [k] = depth.vars();
+    let total = depth.sum(rows.at((&k, y)).cast::<i32>() * weights.at((&k, x)).cast::<i32>());
+    let pipeline = Pipeline::new([&Func::new("layer", [x, y], total.max(0))])?;
+    let target = "arm-64-linux-arm_dot_prod".parse()?;
+    let automatic = Schedule::auto(&pipeline, &target, [512, 512])?;
+    let source = automatic.source().unwrap();
+    assert!(source.contains("pack_factors") && include_str!("layer_source.rs").contains(source), "{source}");
+
+    let typed: fn(&Pipeline, &mut Schedule) -> Result<()> = include!("layer_source.rs");
+    let mut schedule = Schedule::new(&pipeline);
+    typed(&pipeline, &mut schedule)?;
+    let lines = |schedule| pipeline.loop_nest(schedule, &target).map(|nest| nest.lines().count());
+    assert_eq!(lines(&schedule)?, lines(&automatic)?);
+    Ok(())
+}
