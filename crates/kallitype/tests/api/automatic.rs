@@ -121,6 +121,7 @@ fn so_does_that_of_a_product_with_packed_factors() -> Result<()> {
     let source = automatic.source().unwrap();
     assert!(source.contains("pack_factors") && include_str!("layer_source.rs").contains(source), "{source}");
 
+    #[expect(unused_variables, reason = "a factor that stays inlined is named too")]
     let typed: fn(&Pipeline, &mut Schedule) -> Result<()> = include!("layer_source.rs");
     let mut schedule = Schedule::new(&pipeline);
     typed(&pipeline, &mut schedule)?;
