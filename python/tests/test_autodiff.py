@@ -199,6 +199,13 @@ def horner(a, b):
     return f
 
 
+def product_after_a_stencil(a, b):
+    edge, r = BC.repeat_edge(a), hl.RDom([(-1, b.width()), (0, 2)])
+    f = func(edge[3 * x - 2, y] * edge[x - 2, y + 2])
+    f[r.x, y] *= hl.cos(edge[r.x, 3 * y + 2] * b[0, 0])
+    return func(f[x, y])
+
+
 def single_stores(a, b):
     f = func(a[x, y])
     f[1, y] = 0.0 * f[1, y] + b[0, 0]
@@ -253,7 +260,7 @@ def lookup(a, b):
 
 
 PIPELINES = [convolution, reductions, softmax, recursive_filter, wavefront, filter_with_taps, horner]
-PIPELINES += [single_stores, scatters, sorting, chasing, tuples, warp, lookup]
+PIPELINES += [product_after_a_stencil, single_stores, scatters, sorting, chasing, tuples, warp, lookup]
 PRODUCTS = [matrix_product, product_of_formulas, product_with_integers, products_that_share_a_factor]
 
 
@@ -332,6 +339,13 @@ def random_pipeline(rng, a, b):
             f[site] = rng.choice(
                 [old + term, old + term, term, old * hl.cos(term), hl.min(old, term), hl.sin(near) + term * old / 2]
             )
+        if rng.random() < 0.2:
+            k = hl.RDom([(rng.randint(-1, 1), rng.choice([3, 20, b.width()]))]).x
+            left, right = (rng.choice(sources)[at] for at in [(k, y), (x, k)])
+            for factor in rng.sample(
+                [hl.sin(left) / 8, left / (8 + left * left), hl.max(left, 0.4) / 8], rng.randint(1, 2)
+            ):
+                f[x, y] += factor * rng.choice([right, hl.cos(right * sources[0][x, 0])])
         f.compute_root()
         sources = [*sources[:1], *sources[-1:], f, f]
     return func(f[x, y])

@@ -1,5 +1,6 @@
 """Tensor programs with no schedule: products, attention and normalisations."""
 
+import math
 import os
 
 import ml_dtypes
@@ -266,6 +267,8 @@ def random_contraction(seed):
     }
     sizes["k"] *= int(rng.choice([1, 1, 20]))
     absent = {letter for letter in "bpl" if rng.random() < 0.6}
+    while math.prod(sizes[letter] for letter in set("bmpkl") - absent) > 1e7:
+        sizes["k"] //= 2
     orders = ["".join(rng.permutation(sorted(set(letters) - absent))) for letters in ("bmpkl", "bnkl", "bmpn")]
     dtype = [np.float16, ml_dtypes.bfloat16, np.int8, np.float32][rng.integers(4)]
     arrays = [rng.integers(-3, 4, [sizes[letter] for letter in order]).astype(dtype) for order in orders[:2]]

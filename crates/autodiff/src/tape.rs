@@ -58,7 +58,11 @@ pub fn differentiate_with_tape(
         }
     }
     // What is left in the elements is the adjoint of the Func's earlier values.
-    let loops = stage.loops_over(&stage.needed_before);
+    let mut loops = stage.loops_over(&stage.needed_before);
+    for dim in &layout.dims {
+        // Beyond its range, such a coordinate comes to another element, and not to a zero.
+        loops[*dim].is_pure = false;
+    }
     let element = layout.element(&mut ledger.builder, &vars(&loops));
     for (value, ty) in types.iter().enumerate() {
         if ty.is_float() {
