@@ -206,6 +206,11 @@ def product_after_a_stencil(a, b):
     return func(f[x, y])
 
 
+def stride_and_a_divided_step(a, b):
+    r = hl.RDom([(0, 3)])
+    return func(hl.sum(a[2 * x + r + r * r / 4, y] * b[r, 0]))
+
+
 def single_stores(a, b):
     f = func(a[x, y])
     f[1, y] = 0.0 * f[1, y] + b[0, 0]
@@ -260,7 +265,7 @@ def lookup(a, b):
 
 
 PIPELINES = [convolution, reductions, softmax, recursive_filter, wavefront, filter_with_taps, horner]
-PIPELINES += [product_after_a_stencil, single_stores, scatters, sorting, chasing, tuples, warp, lookup]
+PIPELINES += [product_after_a_stencil, stride_and_a_divided_step, single_stores, scatters, sorting, chasing, tuples, warp, lookup]
 PRODUCTS = [matrix_product, product_of_formulas, product_with_integers, products_that_share_a_factor]
 
 

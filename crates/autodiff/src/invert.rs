@@ -123,8 +123,12 @@ impl Inverse {
         // The value that the pivot's term must have.
         let wanted = Linear::of(target).plus_linear(&coordinate, -1).plus(&pivot.of.var(), pivot.coefficient);
         let stride = pivot.coefficient.abs();
+        let is_unit = |variable: &&Variable| {
+            let mentions = coordinate.terms.iter().filter(|(atom, _)| atom.mentions(&variable.of.symbol));
+            variable.coefficient.abs() == 1 && mentions.count() == 1
+        };
         if stride > 1
-            && let Some(unit) = variables.iter().find(|variable| variable.coefficient.abs() == 1)
+            && let Some(unit) = variables.iter().find(is_unit)
         {
             self.eliminate_pair(arith, pivot, unit, wanted);
             return Some(self);
