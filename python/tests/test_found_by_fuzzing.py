@@ -368,3 +368,14 @@ def test_the_two_sides_of_a_state_have_one_layout_under_bound_extent(monkeypatch
     before = next(each for each in map(pipeline.get_func, range(9)) if each.name().endswith("_before"))
     before.compute_root().bound_extent(before.args()[1], 48)
     same(computed(out, 5, 5), np.full((5, 5), 2))
+
+
+def test_a_second_rfactor_reads_nothing_for_the_slices_that_alignment_adds(monkeypatch):
+    monkeypatch.setenv("KALLITYPE_CHECK", "1")
+    ramp, r = define("ramp", x, x).compute_root(), hl.RDom([(0, 2)]).x
+    total = define("total", x, 0)
+    total[x] += ramp[x + r]
+    ri, rii = hl.RVar("ri"), hl.RVar("rii")
+    first = total.update().split(r, r, ri, 3).rfactor([]).compute_root()
+    first.update().split(ri, ri, rii, 3).rfactor(ri, y).compute_root().align_bounds(y, 3, 1)
+    same(computed(total, 8), 2 * np.arange(8) + 1)

@@ -281,9 +281,10 @@ impl Update<'_> {
             let plain = if is_leaf { position.clone() } else { op(Op::Add, min, position) };
             let mut promised = plain.clone();
             let mut clamped = plain.clone();
-            if guarded.contains(&index) {
-                // A schedule can compute slices on either side of those that are needed.
-                let sliced = leaves.iter().flat_map(|leaf| &leaf.pure).any(|pure| position.mentions(pure));
+            // A schedule can compute slices on either side of those that are needed, where no promise holds.
+            let sliced = leaves.iter().flat_map(|leaf| &leaf.pure).any(|pure| position.mentions(pure));
+            if guarded.contains(&index) || sliced && self.definition.exprs().any(|expr| expr.has(Traits::PROMISE)) {
+                let position = &if is_leaf { op(Op::Sub, position, min) } else { position.clone() };
                 let ends = [op(Op::Le, &int(0), position), op(Op::Lt, position, extent)];
                 let missing: Vec<_> = ends.into_iter().filter(|end| sliced && !guards.contains(end)).collect();
                 guards.extend(missing);
