@@ -265,7 +265,17 @@ def lookup(a, b):
 
 
 PIPELINES = [convolution, reductions, softmax, recursive_filter, wavefront, filter_with_taps, horner]
-PIPELINES += [product_after_a_stencil, stride_and_a_divided_step, single_stores, scatters, sorting, chasing, tuples, warp, lookup]
+PIPELINES += [
+    product_after_a_stencil,
+    stride_and_a_divided_step,
+    single_stores,
+    scatters,
+    sorting,
+    chasing,
+    tuples,
+    warp,
+    lookup,
+]
 PRODUCTS = [matrix_product, product_of_formulas, product_with_integers, products_that_share_a_factor]
 
 

@@ -379,3 +379,14 @@ def test_a_second_rfactor_reads_nothing_for_the_slices_that_alignment_adds(monke
     first = total.update().split(r, r, ri, 3).rfactor([]).compute_root()
     first.update().split(ri, ri, rii, 3).rfactor(ri, y).compute_root().align_bounds(y, 3, 1)
     same(computed(total, 8), 2 * np.arange(8) + 1)
+
+
+def test_the_end_of_a_ragged_row_is_not_read_in_a_tail(monkeypatch):
+    monkeypatch.setenv("KALLITYPE_CHECK", "1")
+    length = define("length", y, 3 * y).compute_root()
+    r, ri, yii = hl.RDom([(0, hl.clamp(length[y], 0, 20))]).x, hl.RVar("ri"), hl.Var("yii")
+    total = define("total", y, 0)
+    total[y] += r
+    guard = hl.TailStrategy.GuardWithIf
+    total.update().tile(r, y, ri, yi, 2, 4, guard).split(yi, yi, yii, 2)
+    same(computed(define("out", y, total[y]), 4), [0, 3, 15, 36])

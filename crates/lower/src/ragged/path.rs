@@ -1,7 +1,7 @@
 //! The way from a loop to a condition on data that all its effects are under.
 
 use kallitype_arith::{Inequalities, Simplifier};
-use kallitype_ir::{Expr, Interval, Loop, LoopKind, Stmt, Symbol, Traits};
+use kallitype_ir::{Expr, Interval, Loop, LoopKind, Op, Stmt, Symbol, Traits};
 
 use crate::exprs::loop_range;
 use crate::walk::is_or_contains;
@@ -68,33 +68,44 @@ impl<'a> Path<'a> {
         }
     }
 
-    /// The loops that `data` changes in, and the guards that keep its reads in bounds. `None` if they, or the `end`
-    /// that is worked out from it, cannot be had before the loop over `var`.
-    pub fn needed_for(&self, data: &[&Expr], end: &Expr, var: &Symbol, last_argument: u64) -> Option<Vec<&'a Stmt>> {
+    /// Empty copies, for one thread, of the loops that `data` changes in and the guards that keep its reads in bounds.
+    /// `None` if they, or the `end` that is worked out from it, cannot be had before the loop over `var`.
+    pub fn needed_for(&self, data: &[&Expr], end: &Expr, var: &Symbol, last_argument: u64) -> Option<Vec<Stmt>> {
         let is_used = |symbol: &Symbol| data.iter().any(|expr| expr.mentions(symbol));
         let is_shared =
             |node: &Expr| node.as_var().is_some_and(|symbol| symbol.id() > last_argument && is_used(symbol));
-        let mut kept = self.around.clone();
-        kept.retain(
-            |stmt| if let Stmt::For(inner) = stmt { is_used(&inner.var) } else { stmt.exprs()[0].any(is_shared) },
-        );
+        let guard = |condition: Expr| condition.any(is_shared).then(|| Stmt::when(condition, Vec::new()));
+        let shell = |stmt: &&Stmt| match stmt {
+            Stmt::For(Loop { var, begin, end, kind, .. }) if is_used(var) => {
+                let is_private = matches!(kind, LoopKind::Vectorized | LoopKind::Unrolled);
+                Some(Stmt::For(Loop::new(
+                    var,
+                    begin,
+                    end,
+                    if is_private { *kind } else { LoopKind::Serial },
+                    Vec::new(),
+                )))
+            }
+            // The guard of a tail may have become the bounds of a loop.
+            Stmt::For(Loop { begin, end, .. }) => guard(Expr::binary(Op::Lt, begin, end)),
+            other => guard(other.exprs()[0].clone()),
+        };
+        let kept: Vec<Stmt> = self.around.iter().filter_map(shell).collect();
         let is_missing = |symbol: &Symbol| {
             symbol == var
                 || self.bound.contains(&symbol)
                 || !is_used(symbol) && self.loops().any(|inner| inner.var == *symbol)
         };
-        let mut exprs = kept.iter().flat_map(|stmt| stmt.exprs()).chain([end]);
-        (!exprs.any(|expr| expr.any(|node| node.as_var().is_some_and(is_missing)))).then_some(kept)
+        let can_be_had = |expr: &Expr| !expr.any(|node| node.as_var().is_some_and(is_missing));
+        let is_complete = kept.iter().flat_map(|stmt| stmt.exprs()).chain([end]).all(can_be_had);
+        is_complete.then_some(kept)
     }
 }
 
-/// `innermost`, inside copies of the loops and guards `around` it that one thread can run.
-pub fn inside_copies(around: &[&Stmt], innermost: Stmt) -> Stmt {
-    around.iter().rev().fold(innermost, |inner, stmt| match stmt {
-        Stmt::For(Loop { var, begin, end, kind, .. }) => {
-            let is_private = matches!(kind, LoopKind::Vectorized | LoopKind::Unrolled);
-            Stmt::For(Loop::new(var, begin, end, if is_private { *kind } else { LoopKind::Serial }, vec![inner]))
-        }
-        guard => Stmt::when(guard.exprs()[0].clone(), vec![inner]),
+/// `innermost`, inside the empty loops and guards `around` it.
+pub fn inside(around: Vec<Stmt>, innermost: Stmt) -> Stmt {
+    around.into_iter().rev().fold(innermost, |inner, mut outer| {
+        outer.bodies_mut().next().expect("it is a loop or a guard").push(inner);
+        outer
     })
 }

@@ -7,7 +7,7 @@ use kallitype_ir::{
 };
 
 use super::limit::Limit;
-use super::path::{Path, inside_copies};
+use super::path::{Path, inside};
 use super::runs::{may_change_in, with_unclamped_form};
 use crate::context::Context;
 use crate::exprs::index_var;
@@ -124,7 +124,7 @@ fn bind_end(cx: &mut Context, nest: &Loop, path: &Path, limit: &Limit, out: &mut
                 memory: Memory::Auto,
             }),
             Stmt::Store(Store::plain(&buffer, Vec::new(), nearest.cast(Type::I32))),
-            inside_copies(&around, Stmt::Store(combined)),
+            inside(around, Stmt::Store(combined)),
         ]);
         end = Expr::new(Type::I32, Op::Element(buffer.clone()), []);
         ending = Some(Stmt::Free(buffer));
