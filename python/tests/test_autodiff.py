@@ -424,6 +424,13 @@ def test_a_row_of_a_product_that_does_not_count_gives_no_nan():
     close(computed(d[rows], 2, 2), [[-2, 1], [0, 0]])
 
 
+def test_a_float64_stage_before_a_float16_output():
+    a = hl.Buffer(np.float64([1, 2, 3]))
+    square = define("square", x, a[x] * a[x])
+    out = define("out", x, hl.cast(hl.Float(16), square[x]))
+    same(computed(hl.propagate_adjoints(out, hl.Buffer(np.float16([1, 1, 2])))[a], 3), [2, 4, 12])
+
+
 def test_a_tie_counts_once():
     a, r = hl.Buffer(np.array([0, 1, 1], np.float32)), hl.RDom([(0, 3)])
     same(computed(hl.propagate_adjoints(func(hl.maximum(a[r]), ()))[a], 3), [0, 1, 0])

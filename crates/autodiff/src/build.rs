@@ -350,7 +350,9 @@ pub fn read_adjoint(func: &Func, value: usize, at: &[Expr]) -> Result<Expr> {
 
 /// An adjoint that only passes on 16-bit values keeps their type, so that matrix instructions can take it.
 pub fn as_stored(adjoint: Expr) -> Expr {
-    Some(narrowed(&adjoint)).filter(|narrow| narrow.ty().is_float() && narrow.ty().bits == 16).unwrap_or(adjoint)
+    let narrow = narrowed(&adjoint);
+    // It is read back in its `wide` type, which has to be the one that it has now.
+    if narrow.ty().is_float() && narrow.ty().bits == 16 && wide(narrow.ty()) == adjoint.ty() { narrow } else { adjoint }
 }
 
 pub fn read_all(func: &Func, at: &[Expr]) -> Result<Vec<Expr>> {
