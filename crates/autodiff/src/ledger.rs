@@ -4,7 +4,7 @@ use kallitype_ir::{Error, Expr, ExprMap, Interval, Op, Result, Symbol, Type, err
 use kallitype_lang::algorithm::{Func, Param};
 use rustc_hash::FxHashMap;
 
-use crate::build::{Builder, as_stored, read, read_adjoint, store_whole, value_index};
+use crate::build::{Builder, as_stored, read_adjoint, store_whole, value_index};
 use crate::chain::{Gradient, WithAdjoint, backpropagate};
 use crate::gather::Term;
 use crate::index::{is_zero, post_order, vars, wide};
@@ -174,8 +174,7 @@ impl Ledger {
         store_whole(&holder, &self.builder.location)?;
         let holder = self.builder.pad(holder)?;
         for (value, part) in parts.into_iter().enumerate() {
-            let ty = part.ty();
-            stored.insert(part, read(&holder, value, &vars(&stage.loops))?.cast(ty));
+            stored.insert(part, read_adjoint(&holder, value, &vars(&stage.loops))?);
         }
         Ok(stored)
     }

@@ -8,8 +8,8 @@ use super::contraction::{Product, extents_of, size_of};
 use super::formulas::{callers, calls_to, can_move, is_pure, is_reduction, term_of, written_out};
 use super::fusion::{Fusion, fusions};
 use super::kernel::{Kernel, func_of};
-use super::tiles::shared_out;
-use crate::analysis::{Graph, Node, NodeId, ceil_div};
+use super::tiles::{block_width, shared_out};
+use crate::analysis::{Graph, Node, NodeId};
 use crate::machine::KIB;
 use crate::writer::{int, loop_of};
 
@@ -141,8 +141,7 @@ fn write(kernel: &mut Kernel<'_>, graph: &Graph, made: &[Func], sizes: &Sizes) -
     if blocks.iter().any(has_rows_on_the_right) {
         return Ok(false);
     }
-    let width: i64 = size_of(&extents_of(fused, &columns));
-    let width = (ceil_div(width, ceil_div(width, MOST_WIDTH)).unsigned_abs().next_power_of_two() as i64).max(16);
+    let width = block_width(size_of(&extents_of(fused, &columns)), MOST_WIDTH);
     let (column_parts, _) = shared_out(&extents_of(fused, &columns), width);
     let (row_parts, _) = shared_out(&extents_of(fused, &rows), sizes.queries);
     let tiled = rows.iter().zip(row_parts).chain(columns.iter().zip(column_parts)).map(|(dim, side)| (*dim, side));

@@ -13,8 +13,8 @@ use super::chains::Chain;
 use super::contraction::{Product, extents_of, size_of};
 use super::kernel::{Kernel, func_of};
 use super::recompute::is_oversized;
-use super::tiles::shared_out;
-use crate::analysis::{Graph, NodeId, ceil_div};
+use super::tiles::{block_width, shared_out};
+use crate::analysis::{Graph, NodeId};
 use crate::machine::KIB;
 use crate::writer::loop_of;
 
@@ -39,7 +39,8 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
     let Some(chain) = Chain::all_after(kernel, graph, first).next() else { return Ok(false) };
     let mut reductions: Vec<NodeId> = chain.reductions(graph).collect();
     let Some(last) = reductions.pop() else { return Ok(false) };
-    let (sink, host) = (&graph.nodes[last], &graph.nodes[chain.fusion.host]);
+    let sink = &graph.nodes[last];
+    let host = &graph.nodes[chain.fusion.host];
     let source = |id: &NodeId| {
         let product = Product::of(kernel, graph, *id)?;
         let [column] = chain.sides_of(*id, &product)?[1][..] else { return None };
@@ -59,8 +60,7 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
     if !columns.is_empty() && Product::of(kernel, graph, last).is_none() {
         return Ok(false);
     }
-    let width = size_of(&extents_of(sink, &columns));
-    let width = (ceil_div(width, ceil_div(width, MOST_WIDTH)).unsigned_abs().next_power_of_two() as i64).max(16);
+    let width = block_width(size_of(&extents_of(sink, &columns)), MOST_WIDTH);
     let fits = |[rows, keys]: &[i64; 2]| {
         let depth =
             |it: &Source| size_of(&it.product.depth_extents(&graph.nodes[it.id])).unsigned_abs().next_power_of_two();

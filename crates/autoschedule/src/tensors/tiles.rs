@@ -141,3 +141,9 @@ pub fn shared_out(extents: &[i64], size: i64) -> (Vec<i64>, f64) {
     });
     ways.min_by(|a, b| a.1.total_cmp(&b.1)).expect("there is a way")
 }
+
+/// The columns of a block, where `width` of them are shared evenly among the fewest blocks that have at `most` so many.
+pub fn block_width(width: i64, most: i64) -> i64 {
+    let share = ceil_div(width, ceil_div(width, most));
+    (share.unsigned_abs().next_power_of_two() as i64).max(COLUMNS[0])
+}

@@ -78,13 +78,8 @@ impl<'a> Path<'a> {
         let shell = |stmt: &&Stmt| match stmt {
             Stmt::For(Loop { var, begin, end, kind, .. }) if is_used(var) => {
                 let is_private = matches!(kind, LoopKind::Vectorized | LoopKind::Unrolled);
-                Some(Stmt::For(Loop::new(
-                    var,
-                    begin,
-                    end,
-                    if is_private { *kind } else { LoopKind::Serial },
-                    Vec::new(),
-                )))
+                let kind = if is_private { *kind } else { LoopKind::Serial };
+                Some(Stmt::For(Loop::new(var, begin, end, kind, Vec::new())))
             }
             // The guard of a tail may have become the bounds of a loop.
             Stmt::For(Loop { begin, end, .. }) => guard(Expr::binary(Op::Lt, begin, end)),

@@ -79,7 +79,11 @@ impl Matcher<'_> {
                 }
                 other if is_vector_loop(other) => self.keep_innermost_lanes(other),
                 other if is_gpu_loop(other) => {}
-                other => other.bodies_mut().for_each(|inner| deep(|| self.list(inner))),
+                other => {
+                    for inner in other.bodies_mut() {
+                        deep(|| self.list(inner));
+                    }
+                }
             }
             body.push(stmt);
         }

@@ -71,7 +71,9 @@ impl Block<'_> {
 
     /// As [`Block::bind`], but it reads memory only where `condition` holds, which may be what keeps it within bounds.
     fn bind_where(&mut self, condition: &Expr, value: Expr, out: &mut Vec<Stmt>) -> Expr {
-        let (buffer, ty, at) = (self.cx.symbols.fresh("term"), value.ty(), vec![Expr::index(0)]);
+        let buffer = self.cx.symbols.fresh("term");
+        let ty = value.ty();
+        let at = vec![Expr::index(0)];
         let store = |value: Expr| Stmt::Store(Store::plain(&buffer, at.clone(), value));
         out.push(Stmt::Allocate(Allocation {
             buffer: buffer.clone(),
