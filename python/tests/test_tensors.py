@@ -129,13 +129,13 @@ def test_the_gradient_of_attention_stores_no_scores(divides_first):
     check_gradient(pipeline, images, np.float32, 1e-4)
 
 
-@pytest.mark.gpu
+@pytest.mark.any_target
 def test_nor_does_it_on_a_gpu(target):
-    if not target.has_feature(hl.TargetFeature.CUDA) and not target.has_feature(hl.TargetFeature.OpenCL):
-        pytest.skip("its tiles are too large for this device")
     pipeline, images = gradient_of_attention(np.float16, divides_first=True)
     assert str(pipeline.autoschedule(HOPPER, sizes=[24, 4096, 1])).count("a product that is never stored") >= 3
-    check_gradient(pipeline, images, np.float16, 5e-3)
+    # Its tiles are too large for shaders, and PoCL takes three minutes to compile them.
+    if target.has_feature(hl.TargetFeature.CUDA):
+        check_gradient(pipeline, images, np.float16, 5e-3)
 
 
 def log_sum_exp(scores):

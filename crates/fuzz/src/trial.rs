@@ -24,16 +24,17 @@ type Region = Vec<(i32, i32)>;
 const GUARD: i128 = 0x5d;
 /// A run that needs a larger buffer is left out.
 const MAX_ELEMENTS: i64 = 60_000;
-/// So is a longer shader, which Mesa's software drivers can take minutes to compile.
+/// So is a longer kernel, which a software driver can take minutes to compile.
 const MAX_SHADER_OPERATIONS: usize = 1_500;
+const MAX_OPENCL_OPERATIONS: usize = 20_000;
 
 impl Case {
     /// Compiles it just in time, unless `ahead` says how else.
     pub fn try_on(&self, target: &Target, ahead: Option<&Ahead>) -> Result<Outcome> {
         let checked = check(&self.pipeline, &self.schedule, target)?;
-        let has_shaders = target.gpu_apis().any(|api| !matches!(api, DeviceApi::Cuda | DeviceApi::OpenCl));
-        let is_too_long = |kernel: &Kernel| scalar_operations(kernel) > MAX_SHADER_OPERATIONS;
-        if has_shaders && lower(&checked.plan, target)?.kernels.iter().any(is_too_long) {
+        if let Some(limit) = target.gpu_apis().filter_map(max_operations).min()
+            && lower(&checked.plan, target)?.kernels.iter().any(|kernel| scalar_operations(kernel) > limit)
+        {
             return Err(error!(Limit, "{TOO_LARGE}"));
         }
         let subject: Box<dyn Subject> = match ahead {
@@ -46,6 +47,14 @@ impl Case {
             self.calls.iter().map(|call| trial.call(call).unwrap_or_else(Outcome::from)).collect();
         outcomes.sort_by_key(|outcome| (!outcome.is_failure(), outcome.verdict));
         Ok(outcomes.swap_remove(0))
+    }
+}
+
+fn max_operations(api: DeviceApi) -> Option<usize> {
+    match api {
+        DeviceApi::Cuda => None,
+        DeviceApi::OpenCl => Some(MAX_OPENCL_OPERATIONS),
+        _ => Some(MAX_SHADER_OPERATIONS),
     }
 }
 
