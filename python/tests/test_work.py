@@ -229,3 +229,14 @@ def test_a_narrow_range_of_values_bounds_a_coordinate_wherever_it_lies():
     far, image = 1_500_000_000, hl.ImageParam(hl.UInt(8), 1)
     place = define("place", x, hl.clamp(x, 0, 9) - far).compute_root()
     assert asked_of(image, define("out", x, image[place[x] + far]), 100) == [(0, 9)]
+
+
+@pytest.mark.parametrize("stand_in", [hl.Func.in_, hl.Func.clone_in])
+def test_a_stand_in_serves_the_partial_results_of_its_consumer(stand_in):
+    ramp, r = define("ramp", (x, y), x + y), hl.RDom([(0, 100)])
+    total = define("total", y, 0)
+    total[y] += ramp[r.x, y]
+    stand_in(ramp, total).compute_root()
+    outer, lane = hl.RVar("outer"), hl.RVar("lane")
+    total.update().split(r.x, outer, lane, 8).rfactor(lane, x)
+    same(computed(define("out", y, total[y] + ramp[0, y]), 4), 4950 + 101 * np.arange(4))

@@ -137,6 +137,22 @@ impl Resolver<'_> {
     }
 
     fn member(&mut self, func: &Func, is_output: bool) -> Result<Member> {
+        let mut member = self.as_scheduled(func, is_output)?;
+        // With no steps, only the state itself has the result.
+        if member.iteration.is_some() {
+            return Ok(member);
+        }
+        let routes: FxHashMap<Symbol, Symbol> = (called_by(&member.func).into_iter())
+            .filter_map(|callee| Some((callee.clone(), self.stand_in(&callee, func.symbol())?)))
+            .collect();
+        if !routes.is_empty() {
+            reroute(&mut member.func, &routes);
+        }
+        Ok(member)
+    }
+
+    /// With the definitions that its directives leave it, before any call is sent to a stand-in.
+    fn as_scheduled(&self, func: &Func, is_output: bool) -> Result<Member> {
         let unscheduled = FuncSchedule::default();
         let own = self.schedule.get(func.symbol()).unwrap_or(&unscheduled);
         let body = own.body(func)?;
@@ -146,18 +162,7 @@ impl Resolver<'_> {
             external: body.external.clone(),
             ..plan::Func::new(func.symbol().clone(), body.types.clone(), body.args.clone(), func.location())
         };
-        let mut member = Member::new(written, stages, is_output);
-        // With no steps, only the state itself has the result.
-        if body.iteration.is_some() {
-            return Ok(Member { iteration: body.iteration.clone(), ..member });
-        }
-        let routes: FxHashMap<Symbol, Symbol> = (called_by(&member.func).into_iter())
-            .filter_map(|callee| Some((callee.clone(), self.stand_in(&callee, func.symbol())?)))
-            .collect();
-        if !routes.is_empty() {
-            reroute(&mut member.func, &routes);
-        }
-        Ok(member)
+        Ok(Member { iteration: body.iteration.clone(), ..Member::new(written, stages, is_output) })
     }
 
     /// What `consumer` calls in place of `callee`, if that is another Func. Stand-ins can have stand-ins.
@@ -193,10 +198,9 @@ impl Resolver<'_> {
             let mut pending = vec![consumer.clone()];
             while let Some(symbol) = pending.pop() {
                 // A directive such as `rfactor` can have moved the call into a Func that it made.
-                let as_scheduled =
-                    |func: &Func| self.schedule.get(&symbol).map_or_else(|| func.body(), |own| own.body(func));
-                let Some(Ok(body)) = self.func(&symbol).map(as_scheduled) else { continue };
-                let callees = body.callees();
+                let Some(Ok(member)) = self.func(&symbol).map(|func| self.as_scheduled(func, false)) else { continue };
+                let mut callees = called_by(&member.func);
+                callees.extend(member.iteration.iter().flat_map(Iteration::funcs).cloned());
                 if callees.contains(callee) {
                     callers.insert(symbol);
                 } else {
