@@ -190,6 +190,74 @@ def test_attention_is_one_kernel(variant, target):
     close(on_any_gpu(out, want), want, 2e-3)
 
 
+def attention_in_steps():
+    """With updates in place of inline reductions, and with the softmax as a Func of its own."""
+    arrays = [normal(2, count, 24, dtype=np.float16, seed=seed) for seed, count in enumerate([70, 150, 150])]
+    q, k, v = map(image_of, arrays, "qkv")
+    depth, key = hl.RDom([(0, q.width())]), hl.RDom([(0, k.height())])
+    score, peak = define("score", (j, i, h), 0.0), define("peak", (i, h), NEVER)
+    total, mixed = define("total", (i, h), 0.0), define("mixed", (d, i, h), 0.0)
+    score[j, i, h] += hl.f32(q[depth.x, i, h]) * hl.f32(k[depth.x, j, h])
+    peak[i, h] = hl.max(peak[i, h], score[key.x, i, h] / 4)
+    weight = define("weight", (j, i, h), hl.exp(score[j, i, h] / 4 - peak[i, h]))
+    total[i, h] += weight[key.x, i, h]
+    share = define("share", (j, i, h), hl.cast(v.type(), weight[j, i, h] / total[i, h]))
+    mixed[d, i, h] += hl.f32(share[key.x, i, h]) * hl.f32(v[d, key.x, h])
+    wide = [each.astype(np.float64) for each in arrays]
+    return define("out", (d, i, h), mixed[d, i, h]), softmax(wide[0] @ wide[1].mT / 4) @ wide[2]
+
+
+def log_sum_exp_of_a_product(rows=70, columns=150, terms=24):
+    arrays = [normal(count, terms, dtype=np.float16, seed=seed) for seed, count in enumerate([rows, columns])]
+    left, right = map(image_of, arrays, ["left", "right"])
+    depth, key = hl.RDom([(0, terms)]), hl.RDom([(0, right.height())])
+    score = define("score", (x, y), hl.sum(hl.f32(left[depth.x, y]) * hl.f32(right[depth.x, x])))
+    peak = define("peak", y, hl.maximum(score[key.x, y]))
+    out = define("out", y, peak[y] + hl.log(hl.sum(hl.exp(score[key.x, y] - peak[y]))))
+    return out, arrays
+
+
+@pytest.mark.any_target
+def test_so_is_attention_that_is_written_in_steps(target):
+    out, want = attention_in_steps()
+    assert str(hl.Pipeline(out).autoschedule(HOPPER, sizes=want.shape[::-1])).count("one kernel") == 1
+    if target.has_feature(hl.TargetFeature.CUDA):
+        close(computed(out, *want.shape[::-1]), want, 2e-3)
+
+
+@pytest.mark.gpu
+def test_so_is_the_log_sum_exp_of_a_product(target):
+    if not target.has_feature(hl.TargetFeature.CUDA) and not target.has_feature(hl.TargetFeature.OpenCL):
+        pytest.skip("its tiles are too large for this device")
+    out, (left, right) = log_sum_exp_of_a_product()
+    want = np.log(np.exp(left.astype(float) @ right.T).sum(1))
+    close(on_any_gpu(out, want), want, 1e-4)
+
+
+def test_a_product_that_has_to_be_stored_is_stored_once():
+    out, _ = log_sum_exp_of_a_product(4096, 4096, terms=512)
+    assert str(hl.Pipeline(out).autoschedule(HOPPER, sizes=[4096])).count("by matrix instructions") == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("first_channel", [0, 4])
+def test_a_group_normalisation_is_one_kernel(first_channel):
+    planes = normal(9, 30, 5, 16)
+    image, c, n = image_of(planes), hl.Var("c"), hl.Var("n")
+    r = hl.RDom([(0, image.width()), (0, image.height()), (0, 3)])
+    value = image[r.x, r.y, 3 * i + r.z, n]
+    mean = define("mean", (i, n), hl.sum(value) / 240)
+    widest = define("widest", (i, n), hl.maximum(hl.abs(value - mean[i, n])))
+    out = define("out", (x, y, c, n), (image[x, y, c, n] - mean[c / 3, n]) / widest[c / 3, n])
+    centred = planes.reshape(9, 10, -1) - planes.reshape(9, 10, -1).mean(2, keepdims=True)
+    want = (centred / abs(centred).max(2, keepdims=True)).reshape(planes.shape)
+    assert str(hl.Pipeline(out).autoschedule(HOPPER, sizes=planes.shape[::-1])).count("one kernel") == 1
+    got = hl.Buffer(np.empty_like(planes[:, first_channel:]))
+    got.set_min([0, 0, first_channel, 0])
+    out.realize(got)
+    close(np.asarray(got), want[:, first_channel:])
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("length", [40, 1000, 1001])
 def test_a_normalisation_is_one_kernel(length):

@@ -54,7 +54,7 @@ use kallitype_lang::schedule::{Schedule, Typical};
 use self::analysis::Sizes;
 pub use self::class::{Axes, Class};
 pub use self::machine::{Caches, Card};
-pub use self::options::{Extents, Options};
+pub use self::options::{Extents, Fragments, Options};
 use self::problem::Problem;
 pub use self::script::{Language, script};
 
@@ -67,9 +67,12 @@ pub fn autoschedule(
     location: &Location,
 ) -> Result<Schedule> {
     let solve = |options: &Options| Problem::new(pipeline, given, target, options, location)?.solve(options.variation);
-    let schedule = solve(options)?;
-    if gpu::has_refused_fragments(pipeline, &schedule, target)? {
-        return solve(&Options { skips_fragments: true, ..options.clone() });
+    let mut schedule = solve(options)?;
+    for fragments in [Fragments::InProducts, Fragments::Nowhere] {
+        if !gpu::has_refused_fragments(pipeline, &schedule, target)? {
+            break;
+        }
+        schedule = solve(&Options { fragments, ..options.clone() })?;
     }
     Ok(schedule)
 }

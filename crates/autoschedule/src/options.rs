@@ -34,8 +34,17 @@ pub struct Options {
     pub is_deterministic: bool,
     /// Whether scans and time steps are left to the search too, as they are where its prices are fitted.
     pub skips_rules: bool,
-    /// Whether products are left to the search, as they are once the compiler has refused a kernel of fragments.
-    pub skips_fragments: bool,
+    pub fragments: Fragments,
+}
+
+/// Which kernels the rules may give fragments. When the compiler refuses one, the next of these is tried.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fragments {
+    #[default]
+    Anywhere,
+    /// Not in those that go on to reduce a product.
+    InProducts,
+    Nowhere,
 }
 
 impl Options {

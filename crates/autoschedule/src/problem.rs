@@ -68,13 +68,8 @@ impl<'a> Problem<'a> {
         while has_rules && sequences::schedule_by_rule(&graph, &machine, &mut user, &mut writer)? {
             graph = analyse(&writer.schedule, &user)?;
         }
-        let rules = tensors::Rules {
-            pipeline,
-            machine: &machine,
-            target,
-            analyse: &analyse,
-            has_fragments: !options.skips_fragments,
-        };
+        let rules =
+            tensors::Rules { pipeline, machine: &machine, target, analyse: &analyse, fragments: options.fragments };
         while has_rules && rules.schedule_one_kernel(&graph, &mut user, &mut writer)? {
             graph = analyse(&writer.schedule, &user)?;
         }

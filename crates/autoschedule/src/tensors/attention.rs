@@ -24,6 +24,8 @@ struct Scores {
     id: NodeId,
     between: Vec<NodeId>,
     product: Product,
+    /// The dimension of that product that runs through the keys.
+    column: usize,
     /// The dimensions of the maximum that are rows of that product.
     rows: Vec<usize>,
 }
@@ -42,8 +44,9 @@ impl Scores {
         let [call] = &calls_to(&term, func_of(&graph.nodes[id]).symbol())[..] else { return None };
         let own_dim = |at: &Expr| node.args.iter().position(|arg| Some(arg) == at.as_var());
         let is_keys = |side: &Vec<usize>| matches!(side[..], [only] if call.args()[only].mentions(key));
-        let rows = &product.sides[1 - product.sides.iter().position(is_keys)?];
-        let rows = rows.iter().map(|dim| own_dim(&call.args()[*dim])).collect::<Option<_>>()?;
+        let keys = product.sides.iter().position(is_keys)?;
+        let column = product.sides[keys][0];
+        let rows = product.sides[1 - keys].iter().map(|dim| own_dim(&call.args()[*dim])).collect::<Option<_>>()?;
         let is_plain = call.args().iter().filter(|at| own_dim(at).is_none()).count() == 1;
 
         let mut between = Vec::new();
@@ -54,7 +57,7 @@ impl Scores {
                 pending.extend(callers(graph, caller));
             }
         }
-        (is_plain && can_move(&graph.nodes[id])).then_some(Self { id, between, product, rows })
+        (is_plain && can_move(&graph.nodes[id])).then_some(Self { id, between, product, column, rows })
     }
 }
 
@@ -82,9 +85,14 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, peak: NodeId) -> Result<
             continue;
         };
         let restated = (kernel.rules.analyse)(&writer.schedule, &kernel.user)?;
-        if !restated.nodes.iter().any(|it| it.func().is_some_and(|func| func.symbol() == func_of(node).symbol())) {
-            kernel.writer = writer;
-            return write(kernel, &restated, &made, &sizes);
+        if restated.nodes.iter().any(|it| it.func().is_some_and(|func| func.symbol() == func_of(node).symbol())) {
+            continue;
+        }
+        // A softmax that is a Func of its own can be fused too, but its scores are then needed again after the pass.
+        let mut trial = Kernel { writer, ..kernel.clone() };
+        if write(&mut trial, &restated, &made, &sizes)? {
+            *kernel = trial;
+            return Ok(true);
         }
     }
     Ok(false)
@@ -167,6 +175,7 @@ fn write(kernel: &mut Kernel<'_>, graph: &Graph, made: &[Func], sizes: &Sizes) -
         kernel.keep(func_of(node), "over one block of keys".into());
     }
     let node = &graph.nodes[scores.id];
+    kernel.stage(node, 0).store_innermost(&[&node.var(scores.column)])?;
     kernel.in_one_step(graph, node, &scores.product.depth, level, sizes.slots)?;
     kernel.keep(func_of(node), "the scores of one block of keys, which never leave the registers".into());
     Ok(true)

@@ -2,12 +2,17 @@
 
 use kallitype_ir::{Expr, ExprSet, Op, Symbol, Type, deep};
 
-use crate::analysis::{Graph, Node, NodeId, Rule, Stage};
+use crate::analysis::{Graph, Node, NodeId, Rule, Stage, points};
+use crate::machine::MIB;
 use crate::user_schedule::UserSchedule;
 
 /// A Func that reads only inputs is computed where it is used if it is no larger than this, written out.
 const MAX_CHEAP_READS: usize = 3;
 const MAX_CHEAP_OPERATIONS: usize = 12;
+/// Storing less than this is faster than computing it again, and troubles nobody.
+const MOST_STORED_POINTS: f64 = 16.0 * MIB;
+/// Nor is it worth saving memory that is within a small multiple of the largest argument's.
+const MOST_GROWTH: f64 = 4.0;
 
 /// Whether nothing has scheduled a Func, and it is a formula of others.
 pub fn is_pure(graph: &Graph, user: &UserSchedule, id: NodeId) -> bool {
@@ -35,6 +40,13 @@ fn is_open(node: &Node, user: &UserSchedule) -> bool {
 /// Whether it may be computed inside another's kernel.
 pub fn can_move(node: &Node) -> bool {
     node.rule <= Rule::Stored && !node.is_output
+}
+
+/// Whether it is too large to store.
+pub fn is_oversized(graph: &Graph, id: NodeId) -> bool {
+    let arguments = graph.nodes.iter().filter(|node| node.is_input() || node.is_output);
+    let largest = arguments.map(|node| points(&node.region)).fold(0.0, f64::max);
+    points(&graph.nodes[id].region) >= MOST_STORED_POINTS.max(MOST_GROWTH * largest)
 }
 
 /// The operation of a reduction's update, and what it combines with the old value.

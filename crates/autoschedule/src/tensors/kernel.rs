@@ -7,12 +7,16 @@ use kallitype_lang::schedule::{Directive, FuncSchedule, LoopLevel, LoopVar, Sche
 
 use super::formulas::{callees, is_cheap};
 use super::fusion::Fusion;
-use crate::analysis::{Graph, Node, NodeId, Rule, VarId, ceil_div};
+use crate::analysis::{self, Graph, Node, NodeId, VarId, ceil_div};
 use crate::machine::{Card, KIB, Machine};
+use crate::options::Fragments;
 use crate::user_schedule::UserSchedule;
 use crate::writer::{StageWriter, Writer, int, loop_of};
 
 pub const GUARD: Option<Tail> = Some(Tail::GuardWithIf);
+
+/// Schedules the kernel that a Func is in, or restates it, and says whether it did.
+pub type Rule = fn(&mut Kernel<'_>, &Graph, NodeId) -> Result<bool>;
 
 /// What the rules work with.
 pub struct Rules<'a> {
@@ -20,10 +24,11 @@ pub struct Rules<'a> {
     pub machine: &'a Machine,
     pub target: &'a Target,
     pub analyse: &'a dyn Fn(&Schedule, &UserSchedule) -> Result<Graph>,
-    pub has_fragments: bool,
+    pub fragments: Fragments,
 }
 
 /// A trial of one rule.
+#[derive(Clone)]
 pub struct Kernel<'a> {
     pub rules: &'a Rules<'a>,
     /// With the features of the card.
@@ -71,7 +76,7 @@ impl Kernel<'_> {
     pub fn keep(&mut self, func: &Func, reason: String) {
         self.reasons.push((func.clone(), reason));
         self.writer.by_rule.push(func.symbol().clone());
-        self.user.adopt(func.symbol(), Rule::Kept);
+        self.user.adopt(func.symbol(), analysis::Rule::Kept);
     }
 
     /// Inlines the pure Funcs of a kernel, and of what it reads the cheap ones. The search has the others, at the root.
@@ -80,7 +85,7 @@ impl Kernel<'_> {
         while let Some(id) = pending.pop() {
             let node = &graph.nodes[id];
             if id != fusion.host && node.stages.len() == 1 {
-                self.user.adopt(func_of(node).symbol(), Rule::Inline);
+                self.user.adopt(func_of(node).symbol(), analysis::Rule::Inline);
             }
             for callee in node.stages.iter().flat_map(|stage| callees(graph, stage)) {
                 let Some(func) = graph.nodes[callee].func().filter(|_| !fusion.inside.contains(&callee)) else {
@@ -89,7 +94,7 @@ impl Kernel<'_> {
                 if is_cheap(graph, &self.user, callee) {
                     pending.push(callee);
                 } else if self.user.is_free(func.symbol()) && !graph.nodes[callee].has_updates() {
-                    self.user.adopt(func.symbol(), Rule::Root);
+                    self.user.adopt(func.symbol(), analysis::Rule::Root);
                 }
             }
         }
@@ -187,6 +192,17 @@ impl Kernel<'_> {
         let own =
             pipeline.outputs().iter().find(|it| pipeline.funcs()[it.func.0].func.symbol() == func_of(node).symbol());
         own.map_or(Ok(()), |own| self.expect(graph, &Expr::var(Type::I32, &own.buffers[0].dims[dim].extent)))
+    }
+
+    /// Has the code compiled for an output that starts at zero along a dimension.
+    pub fn expect_output_from_zero(&mut self, node: &Node, dim: usize) -> Result<()> {
+        if !node.is_output {
+            return Ok(());
+        }
+        let buffer = func_of(node).symbol().clone();
+        let directive =
+            Directive::Expect { buffer, dim: int(dim as i64), min: Some(int(0)), extent: None, stride: None };
+        self.stage(node, 0).apply(directive)
     }
 
     /// The same, for the extent of one of a stage's reduction variables.

@@ -23,14 +23,12 @@ mod tiles;
 
 use kallitype_ir::{DeviceApi, ErrorKind, Feature, Result};
 
-use self::kernel::Kernel;
 pub use self::kernel::Rules;
-use crate::analysis::{Graph, NodeId};
+use self::kernel::{Kernel, Rule};
+use crate::analysis::Graph;
+use crate::options::Fragments;
 use crate::user_schedule::UserSchedule;
 use crate::writer::Writer;
-
-/// Schedules the kernel that a Func is in, or restates it, and says whether it did.
-type Rule = fn(&mut Kernel<'_>, &Graph, NodeId) -> Result<bool>;
 
 impl Rules<'_> {
     /// Returns whether it changed the schedule. What it schedules then counts as the `user`'s.
@@ -39,14 +37,17 @@ impl Rules<'_> {
         let rules: &[Rule] = match self.target.default_gpu_api() {
             _ if is_exact => &[],
             None => &[recompute::clone_unless_chained, processor::chain::schedule, processor::product::schedule],
-            Some(DeviceApi::Cuda) if self.has_fragments => &[
-                attention::schedule,
-                streams::schedule,
-                recompute::clone_for_each_user,
-                products::schedule,
-                rows::schedule,
-            ],
-            Some(DeviceApi::Cuda) => &[rows::schedule],
+            Some(DeviceApi::Cuda) => match self.fragments {
+                Fragments::Anywhere => &[
+                    attention::schedule,
+                    streams::schedule,
+                    recompute::clone_for_streams,
+                    products::schedule,
+                    rows::schedule,
+                ],
+                Fragments::InProducts => &[products::schedule, rows::schedule],
+                Fragments::Nowhere => &[rows::schedule],
+            },
             Some(_) => &[],
         };
         let target = self.target.on_cuda_card(self.machine.card.capability);

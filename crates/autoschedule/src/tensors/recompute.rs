@@ -10,30 +10,25 @@ use kallitype_lang::schedule::Schedules;
 
 use super::chains::Chain;
 use super::contraction::Product;
-use super::formulas::{callees, callers, can_move, is_pure, is_reduction};
-use super::kernel::{Kernel, func_of};
-use crate::analysis::{Graph, NodeId, points};
-use crate::machine::MIB;
+use super::formulas::{callees, callers, can_move, is_oversized, is_pure, is_reduction};
+use super::kernel::{Kernel, Rule, func_of};
+use super::{processor, streams};
+use crate::analysis::{Graph, NodeId};
 
-/// Storing less than this is faster than computing it again, and troubles nobody.
-const MOST_STORED_POINTS: f64 = 16.0 * MIB;
-/// Nor is it worth saving memory that is within a small multiple of the largest argument's.
-const MOST_GROWTH: f64 = 4.0;
 const MOST_USERS: usize = 12;
-
-pub fn is_oversized(graph: &Graph, id: NodeId) -> bool {
-    let arguments = graph.nodes.iter().filter(|node| node.is_input() || node.is_output);
-    let largest = arguments.map(|node| points(&node.region)).fold(0.0, f64::max);
-    points(&graph.nodes[id].region) >= MOST_STORED_POINTS.max(MOST_GROWTH * largest)
-}
 
 /// A processor can compute any chain as it stands.
 pub fn clone_unless_chained(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result<bool> {
     let is_apart = is_oversized(graph, first) && Chain::all_after(kernel, graph, first).next().is_none();
-    Ok(is_apart && clone_for_each_user(kernel, graph, first)?)
+    Ok(is_apart && clone_for_each_user(kernel, graph, first, processor::chain::schedule)?)
 }
 
-pub fn clone_for_each_user(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result<bool> {
+pub fn clone_for_streams(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result<bool> {
+    clone_for_each_user(kernel, graph, first, streams::schedule)
+}
+
+/// `streamer` is the rule that is to take the chains.
+fn clone_for_each_user(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId, streamer: Rule) -> Result<bool> {
     if !is_oversized(graph, first) || Product::of(kernel, graph, first).is_none() {
         return Ok(false);
     }
@@ -57,6 +52,7 @@ pub fn clone_for_each_user(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId
         return Ok(false);
     }
 
+    let mut chains = Vec::new();
     for user in users {
         let mut own: BTreeMap<NodeId, Symbol> = BTreeMap::from([(user, func_of(&graph.nodes[user]).symbol().clone())]);
         for id in large.iter().rev() {
@@ -69,6 +65,15 @@ pub fn clone_for_each_user(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId
             }
         }
         kernel.wrap(&graph.nodes[user])?;
+        own.remove(&user);
+        chains.push(own);
     }
-    Ok(true)
+
+    // The clones of a chain that no rule takes are stored, so with two such chains there would be more than before.
+    let cloned = (kernel.rules.analyse)(&kernel.writer.schedule, &kernel.user)?;
+    let starts_a_kernel = |clone: &Symbol| {
+        let id = cloned.node_of(clone);
+        is_reduction(&cloned, &kernel.user, id) && streamer(&mut kernel.clone(), &cloned, id).unwrap_or(false)
+    };
+    Ok(chains.iter().filter(|clones| !clones.values().any(starts_a_kernel)).count() <= 1)
 }

@@ -3,7 +3,7 @@
 //! The threads along a row go through it once for each reduction, and then for the host. Only the first pass goes to
 //! memory: the others find the row in the threads' registers if it is short, and otherwise in a cache.
 
-use kallitype_ir::{Expr, Result, Symbol};
+use kallitype_ir::{Expr, Op, Result, Symbol};
 use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar};
 
 use super::formulas::{callers, calls_to, can_move, is_dense_along, is_pure, is_reduction, term_of, written_out};
@@ -27,6 +27,13 @@ struct Pass {
     unrolled: i64,
 }
 
+/// A dimension of the host that says which row it uses.
+struct RowDim {
+    dim: usize,
+    /// So many neighbours use the same, as the channels of a group normalisation do.
+    group: i64,
+}
+
 pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result<bool> {
     let node = &graph.nodes[first];
     let has_same_rows = |id: NodeId| graph.nodes[id].args == node.args && runs_along_rows(kernel, graph, id);
@@ -36,15 +43,15 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
     let mut candidates = fusions(graph, &kernel.user, first, &has_same_rows).into_iter().rev();
     let found = candidates.find_map(|mut fusion| {
         add_siblings(kernel, graph, &mut fusion, &has_same_rows);
-        keeps_rows_apart(graph, &fusion, &node.args).then_some(fusion)
+        rows_of_host(graph, &fusion, &node.args).map(|rows| (fusion, rows))
     });
-    let Some(fusion) = found else { return Ok(false) };
+    let Some((fusion, rows)) = found else { return Ok(false) };
     let host = &graph.nodes[fusion.host];
     let reductions: Vec<&Node> =
         fusion.inside.iter().map(|id| &graph.nodes[*id]).filter(|it| it.has_updates()).collect();
-    let (rows, along): (Vec<usize>, Vec<usize>) =
-        host.order.iter().partition(|dim| node.args.contains(&host.args[**dim]));
-    if !along.is_empty() && along[0] != host.order[0] || rows.is_empty() {
+    let along: Vec<usize> = host.order.iter().copied().filter(|dim| rows.iter().all(|row| row.dim != *dim)).collect();
+    let has_groups = rows.iter().any(|row| row.group > 1);
+    if (has_groups || !along.is_empty()) && along.first() != host.order.first() || rows.is_empty() {
         return Ok(false);
     }
 
@@ -60,13 +67,23 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
     let rows_in_a_block = (THREADS.start() / threads).max(1);
 
     // With a constant length, only the last of a thread's vectors is tested.
-    kernel.expect_length(graph, node, inner)?;
-    if let Some(dim) = along.first() {
+    for var in update.reductions() {
+        kernel.expect_length(graph, node, var)?;
+    }
+    for dim in &along {
         kernel.expect_output_extent(graph, host, *dim)?;
+    }
+    let groups = || rows.iter().filter(|row| row.group > 1);
+    for row in groups() {
+        kernel.expect_output_from_zero(host, row.dim)?;
     }
     kernel.at_root(host)?;
     let mut stage = kernel.stage(host, 0);
-    let [rows, along] = [rows, along].map(|dims| dims.into_iter().map(|dim| host.var(dim)).collect::<Vec<_>>());
+    let mut along: Vec<LoopVar> = along.into_iter().map(|dim| host.var(dim)).collect();
+    for row in groups() {
+        along.push(stage.split(&host.var(row.dim), "g", row.group, GUARD)?);
+    }
+    let rows: Vec<LoopVar> = rows.iter().map(|row| host.var(row.dim)).collect();
     stage.reorder(&[&along, &rows])?;
     let block = stage.fuse(&rows, "block")?;
     let row = stage.split(&block, "i", rows_in_a_block, GUARD)?;
@@ -152,18 +169,36 @@ fn add_siblings(kernel: &Kernel<'_>, graph: &Graph, fusion: &mut Fusion, has_sam
     }
 }
 
-/// Whether each Func of the kernel uses the reductions only of its own row, and the row is used more than once.
-fn keeps_rows_apart(graph: &Graph, fusion: &Fusion, rows: &[Symbol]) -> bool {
+/// In the order that it has in memory, if each Func of the kernel uses the reductions only of one row, and that row is
+/// used more than once. `args` are those of the reductions.
+fn rows_of_host(graph: &Graph, fusion: &Fusion, args: &[Symbol]) -> Option<Vec<RowDim>> {
     let host = &graph.nodes[fusion.host];
     let reductions: Vec<&Node> =
         fusion.inside.iter().map(|id| &graph.nodes[*id]).filter(|it| it.has_updates()).collect();
-    let definitions = reductions.iter().flat_map(|it| &it.stages).chain(&host.stages).map(|stage| &stage.definition);
-    let formulas: Vec<Expr> =
-        definitions.flat_map(|it| it.exprs()).map(|expr| fusion.written_out(graph, expr)).collect();
-    let is_own_row = |call: &Expr| call.args().iter().map(Expr::as_var).eq(rows.iter().map(Some));
-    let calls = |node: &Node| formulas.iter().flat_map(|it| calls_to(it, func_of(node).symbol())).collect::<Vec<_>>();
-    let is_used = reductions.len() > 1 || host.rank() > rows.len();
-    is_used
-        && rows.iter().all(|row| host.args.contains(row))
-        && reductions.iter().all(|it| calls(it).iter().all(is_own_row))
+    let uses_by = |user: &Node| {
+        let mut uses = Vec::new();
+        for expr in user.stages.iter().flat_map(|stage| stage.definition.exprs()) {
+            let formula = fusion.written_out(graph, expr);
+            uses.extend(reductions.iter().flat_map(|it| calls_to(&formula, func_of(it).symbol())));
+        }
+        uses
+    };
+    let is_own_row = |call: &Expr| call.args().iter().map(Expr::as_var).eq(args.iter().map(Some));
+    let uses = uses_by(host);
+    let site = uses.first()?.args();
+    if !reductions.iter().all(|it| uses_by(it).iter().all(is_own_row)) || uses.iter().any(|it| it.args() != site) {
+        return None;
+    }
+
+    let row_dim = |at: &Expr| {
+        let (var, group) = match at.parts() {
+            (Op::Div, [var, group]) => (var, group.as_i64().filter(|group| *group > 0)?),
+            _ => (at, 1),
+        };
+        Some(RowDim { dim: host.args.iter().position(|arg| Some(arg) == var.as_var())?, group })
+    };
+    let mut rows: Vec<RowDim> = site.iter().map(row_dim).collect::<Option<_>>()?;
+    rows.sort_by_key(|row| host.depth(row.dim));
+    let are_distinct = rows.windows(2).all(|pair| pair[0].dim != pair[1].dim);
+    (are_distinct && (reductions.len() > 1 || host.rank() > rows.len())).then_some(rows)
 }

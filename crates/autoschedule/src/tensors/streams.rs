@@ -11,8 +11,8 @@ use kallitype_lang::schedule::{LoopLevel, LoopVar};
 
 use super::chains::Chain;
 use super::contraction::{Product, extents_of, size_of};
+use super::formulas::is_oversized;
 use super::kernel::{Kernel, func_of};
-use super::recompute::is_oversized;
 use super::tiles::{block_width, shared_out};
 use crate::analysis::{Graph, NodeId};
 use crate::machine::KIB;
