@@ -301,6 +301,14 @@ class Buffer(_native.Buffer, Source):
     def _call(self, index: Value | Iterable[Value]) -> Expr:
         return expr_of(self._source().call(terms(index)))
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """NumPy asks for this where the buffer protocol fails, and would otherwise make an array of one object."""
+        # Importing the package does not import NumPy.
+        from ._dtypes import array_of
+
+        array = array_of(self._view)
+        return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         mins = [min for min, _, _ in self._view.dims]
         sizes = [extent for _, extent, _ in self._view.dims]

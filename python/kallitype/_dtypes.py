@@ -7,6 +7,7 @@ import importlib
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _native
 from ._errors import HalideError, error
@@ -23,6 +24,11 @@ def dtype_of(type: Type) -> np.dtype[Any]:
         except ImportError as cause:
             raise error("NumPy has no bfloat16 without the package ml_dtypes; install it") from cause
     return np.dtype(str(type))
+
+
+def array_of(view: _native.View) -> NDArray[Any]:
+    """It shares the view's memory."""
+    return np.asarray(memoryview(view)).view(dtype_of(view.ty))
 
 
 @functools.cache

@@ -320,20 +320,10 @@ def _compute(job: _Job, box: _Box, layout: Sequence[tuple[int, tuple[int, ...]]]
 
     if all(box):
         crops = [gathered(*need) for need in program.native.needs(region)]
-        buffers = map(Buffer, program.native.run(region, crops))
-        results = [_array(*each) for each in zip(buffers, program.output_dtypes)]
+        results = [np.asarray(Buffer(each), order="C") for each in program.native.run(region, crops)]
     else:
         results = [np.empty([len(axis) for axis in box], dtype) for dtype in program.output_dtypes]
     return results[0] if len(results) == 1 else tuple(results)
-
-
-def _array(buffer: Buffer, dtype: np.dtype[Any]) -> NDArray[Any]:
-    if buffer.type().is_bfloat():
-        # NumPy can take it by no protocol.
-        return np.frombuffer(bytearray(buffer._view.to_bytes()), dtype).reshape(
-            [dim[1] for dim in buffer._view.dims][::-1]
-        )
-    return np.asarray(buffer, order="C")
 
 
 def _gather(

@@ -270,12 +270,21 @@ def test_a_shape_with_no_memory():
     same(query, [0, 0, 0])
 
 
-def test_bfloat16_has_elements_but_no_array():
+def test_bfloat16_has_elements_and_an_array_but_no_memoryview():
     buffer = hl.Buffer(hl.BFloat(16), [2])
     buffer[1] = 1.5
     assert list(buffer) == [0, 1.5] == list(pickle.loads(pickle.dumps(buffer)))
     with pytest.raises(BufferError, match="bfloat16"):
         memoryview(buffer)
+    array, copy = np.asarray(buffer), np.array(buffer)
+    buffer[0] = -2
+    assert (array.dtype.name, array.tolist(), copy.tolist()) == ("bfloat16", [-2, 1.5], [0, 1.5])
+    same(np.asarray(buffer, np.float32), [-2, 1.5])
+
+
+def test_a_buffer_with_no_memory_is_no_array():
+    with pytest.raises(hl.HalideError, match="memory"):
+        np.asarray(hl.Buffer.make_bounds_query(hl.Int(32), [2]))
 
 
 def test_a_pipeline_sees_later_writes():

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kallitype_engine::{self as engine, IntoCompilerError, element_type, scalar_type};
 use kallitype_front::enums::DeviceAPI;
 use kallitype_front::{self as front, buffer, names, target};
-use kallitype_ir::{Value, error};
+use kallitype_ir::{Type, Value, error};
 use kallitype_runtime::{self as runtime, Access, Dim, dense_dims, faithful_layout, strides_of};
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
@@ -165,8 +165,9 @@ impl Buffer {
 
     unsafe fn __getbuffer__(this: Bound<'_, Self>, raw: *mut ffi::Py_buffer, flags: c_int) -> Result<()> {
         let view = this.get().view()?;
+        let ty = scalar_type(view.ty());
         // SAFETY: Python passes a description to fill in, and releases it below.
-        unsafe { protocol::export(this.into_any(), view, raw, flags) }
+        unsafe { protocol::export(this.into_any(), view, ty, raw, flags) }
     }
 
     unsafe fn __releasebuffer__(&self, raw: *mut ffi::Py_buffer) {
@@ -181,6 +182,19 @@ impl View {
     #[pyo3(signature = (object, is_bare = false))]
     fn of(object: &Bound<'_, PyAny>, is_bare: bool) -> Result<Self> {
         Ok(Self(protocol::import(object, if is_bare { Holder::Bare } else { Holder::Buffer })?))
+    }
+
+    /// Gives the bits of its elements as unsigned integers, so it serves for types that the protocol lacks.
+    unsafe fn __getbuffer__(this: Bound<'_, Self>, raw: *mut ffi::Py_buffer, flags: c_int) -> Result<()> {
+        let view = Arc::clone(&this.get().0);
+        let bits = Type::uint(8 * view.ty().bytes() as u8);
+        // SAFETY: Python passes a description to fill in, and releases it below.
+        unsafe { protocol::export(this.into_any(), view, bits, raw, flags) }
+    }
+
+    unsafe fn __releasebuffer__(&self, raw: *mut ffi::Py_buffer) {
+        // SAFETY: Python releases once each description that was filled in.
+        unsafe { protocol::release(raw) }
     }
 
     /// A shape with no gaps and no memory; `order` starts with the innermost dimension.

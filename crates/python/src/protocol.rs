@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int};
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use kallitype_engine::{element_type, scalar_type};
+use kallitype_engine::element_type;
 use kallitype_ir::{Code, Type, error};
 use kallitype_runtime::{Dim, Dims, Exposure, View};
 use pyo3::buffer::ElementType as Format;
@@ -151,21 +151,28 @@ fn format_of(ty: Type) -> PyResult<&'static CStr> {
         Code::Int => Ok([c"b", c"h", c"i", c"q"][width]),
         Code::UInt | Code::Handle => Ok([c"B", c"H", c"I", c"Q"][width]),
         Code::Float => Ok([c"e", c"f", c"d"][width - 1]),
-        _ => Err(PyBufferError::new_err(format!("Python has no {ty} arrays; cast the values to float32 first"))),
+        _ => Err(PyBufferError::new_err(format!("a memoryview cannot hold {ty}; use numpy.asarray"))),
     }
 }
 
 /// Describes `view`, with its newest values, on behalf of `owner`. One that a tensor has on a device is copied.
+/// Its elements are said to be of type `ty`, which is as wide as they are.
 ///
 /// # Safety
 /// `raw` can be written, and on success is later passed to [`release`].
-pub unsafe fn export(owner: Bound<'_, PyAny>, view: Arc<View>, raw: *mut ffi::Py_buffer, flags: c_int) -> Result<()> {
+pub unsafe fn export(
+    owner: Bound<'_, PyAny>,
+    view: Arc<View>,
+    ty: Type,
+    raw: *mut ffi::Py_buffer,
+    flags: c_int,
+) -> Result<()> {
     let asks = |flag| flags & flag == flag;
     let is_copied = view.is_shared();
     let read_only = is_copied || view.is_read_only();
     let view = if is_copied { Arc::new(view.copy()?) } else { view };
     let item = view.ty().bytes() as isize;
-    let format = format_of(scalar_type(view.ty()))?;
+    let format = format_of(ty)?;
     if read_only && asks(ffi::PyBUF_WRITABLE) {
         return Err(PyBufferError::new_err("the Buffer is read-only").into());
     }
