@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from kinds import KINDS
-from support import c, close, computed, define, noise, refusal, same, x, xi, y, yi
+from support import c, close, computed, define, image_of, noise, refusal, same, x, xi, y, yi
 
 import kallitype as hl
 
@@ -118,6 +118,17 @@ def test_a_row_reduction_has_lanes_along_the_row_though_it_reads_a_value_for_eac
     r = hl.RDom([(0, 768)])
     out = define("out", y, hl.sum(hl.abs(image[r.x, y] - means[y])))
     assert re.search(r"rfactor\(.*lane", str(hl.Pipeline(out).autoschedule(AVX2, sizes=[4096])))
+
+
+@pytest.mark.parametrize(("row", "rows", "lanes"), [(64, 1, 16), (32, 1, 8), (28, 28, 16)])
+def test_so_have_short_rows_and_small_planes(row, rows, lanes):
+    planes = np.random.default_rng(0).integers(0, 256, (500, rows, row), np.uint8)
+    image, r = image_of(planes), hl.RDom([(0, row), (0, rows)])
+    out = define("out", y, hl.sum(hl.i32(image[r.x, r.y, y])) + 1)
+    assert re.search(
+        rf", {lanes}, [^\n]*(\n *)?\.rfactor\(.*lane", str(hl.Pipeline(out).autoschedule(AVX2, sizes=[500]))
+    )
+    same(computed(out, 500), planes.sum((1, 2)) + 1)
 
 
 def test_a_long_sum_of_narrow_products_takes_them_in_pairs(tmp_path):

@@ -11,11 +11,14 @@
 //! total() += partial(r.x, r.y)
 //! ```
 
+use std::collections::BTreeSet;
+use std::iter::successors;
+
 use kallitype_ir::{Result, Type};
 use kallitype_lang::algorithm::{Func, MAX_RANK};
 use kallitype_lang::plan::Tail;
 
-use crate::analysis::{Access, Affine, Graph, Node, Rule, Stage, StageId, VarId, points};
+use crate::analysis::{Access, Affine, Graph, Node, NodeId, Rule, Stage, StageId, VarId, points};
 use crate::class::MAX_CHANNELS;
 use crate::machine::{KIB, Machine, WARP};
 use crate::writer::{Writer, loop_of};
@@ -24,7 +27,7 @@ use crate::writer::{Writer, loop_of};
 const MIN_LANES_EXTENT: i64 = 8;
 /// From this extent on, staging an operand that a variable reuses pays for transposing it.
 const MIN_REUSE_EXTENT: i64 = 32;
-/// The fewest steps of the innermost variable for each lane.
+/// The fewest steps for each lane.
 const MIN_STEPS_PER_LANE: i64 = 4;
 /// The least work of the reduction for each partial result, which has to be cleared and merged.
 const MIN_STEPS_PER_PARTIAL_RESULT: f64 = 8.0;
@@ -154,13 +157,11 @@ impl<'a> Reduction<'a> {
         let has_other_lanes = self.has_other_lanes();
         let mut factoring = Factoring::default();
         if self.can_have_lanes() {
-            let element_bytes = self.stage.work.narrowest_element_bytes(self.inner).max(2);
-            let lanes = CPU_ACCUMULATOR_VECTORS * machine.vector_bytes / element_bytes;
             if self.is_narrow_dot_product() {
                 factoring.lanes = Some(machine.vector_bytes / Type::I32.bytes() as i64);
                 factoring.takes_pairs = true;
-            } else if !has_other_lanes && self.extent(self.inner) >= MIN_STEPS_PER_LANE * lanes {
-                factoring.lanes = Some(lanes);
+            } else if !has_other_lanes {
+                factoring.lanes = self.lanes_on_cpu(machine);
             }
         }
         if self.stage.operations() >= CPU_MIN_PARALLEL_OPERATIONS && machine.cores > 1.0 {
@@ -170,6 +171,24 @@ impl<'a> Reduction<'a> {
             factoring.strip_steps = self.strip_steps(factoring.lanes, &goal);
         }
         factoring
+    }
+
+    /// The most that each have a few steps, and that the innermost variable fills; with masks, over half will do.
+    fn lanes_on_cpu(&self, machine: &Machine) -> Option<i64> {
+        let element_bytes = self.stage.work.narrowest_element_bytes(self.inner);
+        let most = CPU_ACCUMULATOR_VECTORS * machine.vector_bytes / element_bytes.max(2);
+        let row = self.extent(self.inner);
+        if row >= MIN_STEPS_PER_LANE * most {
+            return Some(most);
+        }
+        // Other Funcs can be stored with their short rows across the lanes.
+        let mut operands = self.stage.work.reads_of_others(self.id.node);
+        if !operands.any(|read| read.varies.contains(self.inner) && is_formula_of_inputs(self.graph, read.source)) {
+            return None;
+        }
+        let widest = if machine.masks(element_bytes) { 2 * row - 1 } else { row };
+        let fits = |lanes: &i64| *lanes <= widest && (MIN_STEPS_PER_LANE * lanes) as f64 <= self.steps;
+        successors(Some(most), |lanes| Some(lanes / 2).filter(|fewer| *fewer >= MIN_LANES_EXTENT)).find(fits)
     }
 
     /// `None` if atomic updates of the whole result are better.
@@ -279,4 +298,17 @@ impl<'a> Reduction<'a> {
         }
         update.rfactor(&preserved).map(drop)
     }
+}
+
+/// Whether no reduction comes between the inputs and a node.
+fn is_formula_of_inputs(graph: &Graph, id: NodeId) -> bool {
+    let mut pending = BTreeSet::from([id]);
+    // Producers come first, so each is looked at once.
+    while let Some(id) = pending.pop_last() {
+        if graph.nodes[id].has_updates() {
+            return false;
+        }
+        pending.extend(graph.nodes[id].callees().filter(|callee| *callee < id));
+    }
+    true
 }
