@@ -40,7 +40,7 @@ mod variant;
 
 pub use chunked::{Chunked, Given, Innermost, Need, Span};
 pub use convert::{IntoCompilerError, element_type, scalar_type};
-pub use devices::{device, drivers, register_driver, release_cached_memory};
+pub use devices::{device, drivers, register_driver, release_cached_memory, with_card};
 pub use embedded::{embed, embedded_contents};
 pub use executable::{Executable, compile, compile_lazily};
 pub use external::{ExternStage, RawBuffer, RawDim, register_extern, with_extern_stages};

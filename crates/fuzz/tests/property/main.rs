@@ -1,5 +1,7 @@
 //! Short, seeded runs of the fuzzer on the target that `HL_JIT_TARGET` names.
 
+mod matrices;
+
 use std::ops::Range;
 
 use kallitype_fuzz::{Ahead, Campaign, compare_work};

@@ -8,7 +8,7 @@ use crate::Type;
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct MatrixInstruction {
     /// All of these are needed, and a card of at least this compute capability.
-    features: &'static [Feature],
+    pub features: &'static [Feature],
     capability: u32,
     pub issuer: Issuer,
     /// Each factor may have any of these types.
