@@ -10,6 +10,7 @@ use kallitype_lang::schedule::Schedule;
 
 use crate::algorithm::{Algorithm, algorithm};
 use crate::choices::Source;
+use crate::expression::World;
 use crate::layout::Layout;
 use crate::placement;
 
@@ -60,14 +61,20 @@ impl Case {
         });
         let schedule = match schedule {
             Some(schedule) => schedule,
-            None => source.part(|source| automatic(source, &pipeline, target, &calls[0]))?,
+            None => source.part(|source| automatic(source, &pipeline, &world, target, &calls[0]))?,
         };
         Ok(Self { pipeline, schedule, calls })
     }
 }
 
 /// One of the automatic schedules for some machine, and for the buffers of `call` or else some typical size.
-fn automatic(source: &mut Source, pipeline: &Pipeline, target: &Target, call: &Call) -> Result<Schedule> {
+fn automatic(
+    source: &mut Source,
+    pipeline: &Pipeline,
+    world: &World,
+    target: &Target,
+    call: &Call,
+) -> Result<Schedule> {
     let sizes: [&[i64]; 3] = [&[64, 1, 9, 33, 131, 2000], &[32, 1, 5, 18, 1500], &[3, 1, 4, 40]];
     let extents = sizes.map(|sizes| (0, source.pick(sizes))).to_vec();
     let outputs = pipeline.outputs().iter().map(|output| pipeline.funcs()[output.func.0].func.symbol().clone());
@@ -89,7 +96,9 @@ fn automatic(source: &mut Source, pipeline: &Pipeline, target: &Target, call: &C
             options.strides.insert(owner, dims.iter().map(|dim| dim.stride).collect());
         }
     }
-    autoschedule(pipeline, &Schedule::default(), target, &options, &Location::caller())
+    let is_begun = source.chance(35);
+    let given = if is_begun { placement::beginning(source, pipeline, world, target)? } else { Schedule::default() };
+    autoschedule(pipeline, &given, target, &options, &Location::caller())
 }
 
 fn listed<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {

@@ -36,22 +36,33 @@ pub(crate) struct Placed {
 }
 
 pub(crate) fn schedule(source: &mut Source, pipeline: &Pipeline, world: &World, target: &Target) -> Result<Schedule> {
-    let mut scheduler = Scheduler {
-        pipeline,
-        world,
-        target,
-        schedule: Schedule::default(),
-        placed: vec![],
-        code_budget: MAX_CODE_GROWTH,
-        tile_budget: 0,
-    };
+    let mut scheduler = Scheduler::new(pipeline, world, target);
     for producer in Producer::all_of(pipeline).into_iter().rev() {
         source.part(|source| {
-            source.part(|source| scheduler.stand_in(source, &producer))?;
+            source.part(|source| match scheduler.stand_in(source, &producer)? {
+                Some(made) => scheduler.func(source, &made),
+                None => Ok(()),
+            })?;
             match &producer {
                 Producer::Func(func) => scheduler.func(source, func),
                 Producer::Input(_) => Ok(()),
             }
+        })?;
+    }
+    Ok(scheduler.schedule)
+}
+
+/// What a user might say before asking for an automatic schedule: some stand-ins, and some Funcs at the root.
+pub(crate) fn beginning(source: &mut Source, pipeline: &Pipeline, world: &World, target: &Target) -> Result<Schedule> {
+    let mut scheduler = Scheduler::new(pipeline, world, target);
+    for producer in Producer::all_of(pipeline).into_iter().rev() {
+        source.part(|source| -> Result<()> {
+            let made = scheduler.stand_in(source, &producer)?;
+            let own = if let Producer::Func(func) = &producer { Some(func) } else { None };
+            if let Some(func) = made.as_ref().or(own).filter(|_| source.chance(15)) {
+                scheduler.give(func, &StagePath::PURE, vec![Directive::ComputeAt(LoopLevel::Root)])?;
+            }
+            Ok(())
         })?;
     }
     Ok(scheduler.schedule)
@@ -74,7 +85,12 @@ enum StorageStep {
     Memoize,
 }
 
-impl Scheduler<'_> {
+impl<'a> Scheduler<'a> {
+    fn new(pipeline: &'a Pipeline, world: &'a World, target: &'a Target) -> Self {
+        let schedule = Schedule::default();
+        Self { pipeline, world, target, schedule, placed: vec![], code_budget: MAX_CODE_GROWTH, tile_budget: 0 }
+    }
+
     /// Makes a change if the result is a legal schedule.
     pub fn attempt<T>(&mut self, change: impl FnOnce(&mut Schedule) -> Result<T>) -> Result<Option<T>> {
         let mut changed = self.schedule.clone();
@@ -103,7 +119,8 @@ impl Scheduler<'_> {
         self.schedule.get(func.symbol()).unwrap_or(&Default::default()).loops(func, stage)
     }
 
-    fn stand_in(&mut self, source: &mut Source, producer: &Producer) -> Result<()> {
+    /// Perhaps makes a wrapper or a clone.
+    fn stand_in(&mut self, source: &mut Source, producer: &Producer) -> Result<Option<Func>> {
         // Kernels stage their inputs in wrappers.
         let unwrapped = if self.target.default_gpu_api().is_some() { 10 } else { 24 };
         let form = source.weighted(&[unwrapped, 1, 2, 1]);
@@ -115,15 +132,14 @@ impl Scheduler<'_> {
             }
         }
         if form == 0 || callers.is_empty() {
-            return Ok(());
+            return Ok(None);
         }
         let consumer = [source.pick(&callers)];
-        let made = self.attempt(|schedule| match (form, producer) {
+        self.attempt(|schedule| match (form, producer) {
             (1, _) => schedule.wrap(producer.clone(), &[], Location::caller()),
             (3, Producer::Func(func)) => schedule.clone_in(func, &consumer, Location::caller()),
             _ => schedule.wrap(producer.clone(), &consumer, Location::caller()),
-        })?;
-        made.map_or(Ok(()), |made| self.func(source, &made))
+        })
     }
 
     /// Schedules a Func whose consumers all have their schedules.
