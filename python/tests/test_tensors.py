@@ -204,7 +204,7 @@ def attention_in_steps():
     share = define("share", (j, i, h), hl.cast(v.type(), weight[j, i, h] / total[i, h]))
     mixed[d, i, h] += hl.f32(share[key.x, i, h]) * hl.f32(v[d, key.x, h])
     wide = [each.astype(np.float64) for each in arrays]
-    return define("out", (d, i, h), mixed[d, i, h]), softmax(wide[0] @ wide[1].mT / 4) @ wide[2]
+    return define("out", (d, i, h), mixed[d, i, h]), softmax(wide[0] @ wide[1].mT / 4) @ wide[2], score
 
 
 def log_sum_exp_of_a_product(rows=70, columns=150, terms=24):
@@ -219,7 +219,7 @@ def log_sum_exp_of_a_product(rows=70, columns=150, terms=24):
 
 @pytest.mark.any_target
 def test_so_is_attention_that_is_written_in_steps(target):
-    out, want = attention_in_steps()
+    out, want, _ = attention_in_steps()
     assert str(hl.Pipeline(out).autoschedule(HOPPER, sizes=want.shape[::-1])).count("one kernel") == 1
     if target.has_feature(hl.TargetFeature.CUDA):
         close(computed(out, *want.shape[::-1]), want, 2e-3)
@@ -232,6 +232,12 @@ def test_so_is_the_log_sum_exp_of_a_product(target):
     out, (left, right) = log_sum_exp_of_a_product()
     want = np.log(np.exp(left.astype(float) @ right.T).sum(1))
     close(on_any_gpu(out, want), want, 1e-4)
+
+
+def test_a_users_wrapper_of_a_product_is_kept():
+    out, want, score = attention_in_steps()
+    score.in_(out)
+    close(autoscheduled(out, *want.shape[::-1]), want, 2e-3)
 
 
 def test_a_product_that_has_to_be_stored_is_stored_once():

@@ -72,6 +72,11 @@ impl Kernel<'_> {
         self.writer.schedule.wrap(func_of(node), &[], self.writer.location.clone()).map(|_| true)
     }
 
+    pub fn has_wrapper_for_some(&self, node: &Node) -> bool {
+        let log = self.writer.schedule.get(func_of(node).symbol()).map(FuncSchedule::directives).unwrap_or_default();
+        log.iter().any(|it| matches!(&it.directive, Directive::In { consumers, .. } if !consumers.is_empty()))
+    }
+
     /// Says that a Func has its schedule, and why.
     pub fn keep(&mut self, func: &Func, reason: String) {
         self.reasons.push((func.clone(), reason));

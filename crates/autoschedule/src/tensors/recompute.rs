@@ -52,7 +52,7 @@ fn clone_for_each_user(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId, st
         return Ok(false);
     }
 
-    let mut chains = Vec::new();
+    let mut chains: Vec<Vec<Symbol>> = Vec::new();
     for user in users {
         let mut own: BTreeMap<NodeId, Symbol> = BTreeMap::from([(user, func_of(&graph.nodes[user]).symbol().clone())]);
         for id in large.iter().rev() {
@@ -66,14 +66,15 @@ fn clone_for_each_user(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId, st
         }
         kernel.wrap(&graph.nodes[user])?;
         own.remove(&user);
-        chains.push(own);
+        chains.push(own.into_values().collect());
     }
 
     // The clones of a chain that no rule takes are stored, so with two such chains there would be more than before.
     let cloned = (kernel.rules.analyse)(&kernel.writer.schedule, &kernel.user)?;
-    let starts_a_kernel = |clone: &Symbol| {
-        let id = cloned.node_of(clone);
-        is_reduction(&cloned, &kernel.user, id) && streamer(&mut kernel.clone(), &cloned, id).unwrap_or(false)
+    let starts_a_kernel = |id: NodeId| streamer(&mut kernel.clone(), &cloned, id).unwrap_or(false);
+    let is_streamed = |clones: &Vec<Symbol>| {
+        let mut reductions = (0..cloned.nodes.len()).filter(|id| is_reduction(&cloned, &kernel.user, *id));
+        reductions.any(|id| clones.contains(func_of(&cloned.nodes[id]).symbol()) && starts_a_kernel(id))
     };
-    Ok(chains.iter().filter(|clones| !clones.values().any(starts_a_kernel)).count() <= 1)
+    Ok(chains.iter().filter(|clones| !is_streamed(clones)).count() <= 1)
 }

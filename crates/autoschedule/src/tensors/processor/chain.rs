@@ -49,7 +49,9 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
             && size_of(&extents_of(node, &other)) > size_of(&product.depth_extents(node))
     };
     let is_worth_it = with_sides(kernel, graph, &chain, first).is_some_and(is_worth_it);
-    if rows < block.columns() || !is_worth_it {
+    // Each product is computed inside a wrapper for all its users, which a wrapper for some would go round.
+    let has_bypass = chain.reductions(graph).any(|id| kernel.has_wrapper_for_some(&graph.nodes[id]));
+    if rows < block.columns() || !is_worth_it || has_bypass {
         return Ok(false);
     }
 
