@@ -72,6 +72,7 @@ impl Kernel<'_> {
         self.writer.schedule.wrap(func_of(node), &[], self.writer.location.clone()).map(|_| true)
     }
 
+    /// Whether a Func has a wrapper for some named consumers.
     pub fn has_wrapper_for_some(&self, node: &Node) -> bool {
         let log = self.writer.schedule.get(func_of(node).symbol()).map(FuncSchedule::directives).unwrap_or_default();
         log.iter().any(|it| matches!(&it.directive, Directive::In { consumers, .. } if !consumers.is_empty()))
