@@ -59,14 +59,23 @@ const GPU_MAX_HISTOGRAM_BYTES: f64 = 16.0 * KIB;
 const GPU_HISTOGRAMS_PER_MULTIPROCESSOR: f64 = 4.0;
 const GPU_MIN_STEPS_PER_HISTOGRAM: f64 = 4096.0;
 
-/// Returns whether it changed the schedule. An output is given accumulators only in the first round.
-pub fn factor_reductions(graph: &Graph, machine: &Machine, is_first_round: bool, writer: &mut Writer) -> Result<bool> {
+/// What one pass over the reductions may do.
+#[derive(Clone, Copy)]
+pub struct Round {
+    /// An output is given accumulators only in the first.
+    pub is_first: bool,
+    /// Short rows get lanes by rule, so not where the search's prices are fitted.
+    pub takes_short_rows: bool,
+}
+
+/// Returns whether it changed the schedule.
+pub fn factor_reductions(graph: &Graph, machine: &Machine, round: Round, writer: &mut Writer) -> Result<bool> {
     let mut changed = false;
     for (id, node) in graph.nodes.iter().enumerate() {
         let Some(func) = node.func().filter(|_| node.rule <= Rule::Root) else { continue };
         for index in 0..node.stages.len() {
             if let Some(reduction) = Reduction::of(graph, StageId { node: id, index })
-                && let Some(factoring) = reduction.choose(machine, is_first_round)
+                && let Some(factoring) = reduction.choose(machine, round)
             {
                 reduction.write(&factoring, func, writer)?;
                 changed = true;
@@ -143,17 +152,18 @@ impl<'a> Reduction<'a> {
         })
     }
 
-    fn choose(&self, machine: &Machine, is_first_round: bool) -> Option<Factoring> {
-        if !is_first_round && self.steps <= GPU_MAX_ATOMIC_MERGE_STEPS && self.stage.can_be_atomic() {
+    fn choose(&self, machine: &Machine, round: Round) -> Option<Factoring> {
+        if !round.is_first && self.steps <= GPU_MAX_ATOMIC_MERGE_STEPS && self.stage.can_be_atomic() {
             return None;
         }
-        let factoring = if machine.has_gpu() { self.choose_for_gpu(machine)? } else { self.choose_for_cpu(machine) };
+        let factoring =
+            if machine.has_gpu() { self.choose_for_gpu(machine)? } else { self.choose_for_cpu(machine, round) };
         let needs_accumulators =
-            is_first_round && self.node.is_output && !self.scatters && self.steps >= MIN_ACCUMULATED_STEPS;
+            round.is_first && self.node.is_output && !self.scatters && self.steps >= MIN_ACCUMULATED_STEPS;
         (factoring.lanes.is_some() || factoring.strip_steps.is_some() || needs_accumulators).then_some(factoring)
     }
 
-    fn choose_for_cpu(&self, machine: &Machine) -> Factoring {
+    fn choose_for_cpu(&self, machine: &Machine, round: Round) -> Factoring {
         let has_other_lanes = self.has_other_lanes();
         let mut factoring = Factoring::default();
         if self.can_have_lanes() {
@@ -161,7 +171,7 @@ impl<'a> Reduction<'a> {
                 factoring.lanes = Some(machine.vector_bytes / Type::I32.bytes() as i64);
                 factoring.takes_pairs = true;
             } else if !has_other_lanes {
-                factoring.lanes = self.lanes_on_cpu(machine);
+                factoring.lanes = self.lanes_on_cpu(machine, round);
             }
         }
         if self.stage.operations() >= CPU_MIN_PARALLEL_OPERATIONS && machine.cores > 1.0 {
@@ -174,7 +184,7 @@ impl<'a> Reduction<'a> {
     }
 
     /// The most that each have a few steps, and that the innermost variable fills; with masks, over half will do.
-    fn lanes_on_cpu(&self, machine: &Machine) -> Option<i64> {
+    fn lanes_on_cpu(&self, machine: &Machine, round: Round) -> Option<i64> {
         let element_bytes = self.stage.work.narrowest_element_bytes(self.inner);
         let most = CPU_ACCUMULATOR_VECTORS * machine.vector_bytes / element_bytes.max(2);
         let row = self.extent(self.inner);
@@ -183,7 +193,9 @@ impl<'a> Reduction<'a> {
         }
         // Other Funcs can be stored with their short rows across the lanes.
         let mut operands = self.stage.work.reads_of_others(self.id.node);
-        if !operands.any(|read| read.varies.contains(self.inner) && is_formula_of_inputs(self.graph, read.source)) {
+        let reads_rows_of_inputs =
+            operands.any(|read| read.varies.contains(self.inner) && is_formula_of_inputs(self.graph, read.source));
+        if !round.takes_short_rows || !reads_rows_of_inputs {
             return None;
         }
         let widest = if machine.masks(element_bytes) { 2 * row - 1 } else { row };

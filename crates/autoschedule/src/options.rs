@@ -32,7 +32,7 @@ pub struct Options {
     pub variation: u64,
     /// Whether every run must give the same bits. Threads then never add floats to one element as they arrive.
     pub is_deterministic: bool,
-    /// Whether scans and time steps are left to the search too, as they are where its prices are fitted.
+    /// Whether scans, time steps and short rows are left to the search too, as they are where its prices are fitted.
     pub skips_rules: bool,
     pub fragments: Fragments,
 }

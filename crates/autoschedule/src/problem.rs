@@ -74,8 +74,9 @@ impl<'a> Problem<'a> {
             graph = analyse(&writer.schedule, &user)?;
         }
         let factoring_rounds = if machine.has_gpu() { GPU_FACTORING_ROUNDS } else { 1 };
-        for round in 0..factoring_rounds {
-            if !factor::factor_reductions(&graph, &machine, round == 0, &mut writer)? {
+        for index in 0..factoring_rounds {
+            let round = factor::Round { is_first: index == 0, takes_short_rows: has_rules };
+            if !factor::factor_reductions(&graph, &machine, round, &mut writer)? {
                 break;
             }
             graph = analyse(&writer.schedule, &user)?;
