@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 
 import ml_dtypes
 import numpy as np
@@ -289,6 +290,115 @@ def test_the_two_products_of_a_gate_are_one_kernel(target):
     )
     want = np.maximum(rows.astype(float) @ gate.T, 0) * (rows.astype(float) @ up.T)
     close(on_any_gpu(define("out", (x, y), hl.max(opening[x, y], 0) * value[x, y]), want), want, 1e-4)
+
+
+def whole_numbers(*shape, dtype=np.float16, seed=0):
+    return np.random.default_rng(seed).integers(-3, 4, shape).astype(dtype)
+
+
+def by_hoppers_rules(out, want, target, *reasons):
+    """Checks the reasons for the schedule that a Hopper card would get, and its values on a device with room for it."""
+    schedule = str(hl.Pipeline(out).autoschedule(HOPPER, sizes=want.shape[::-1]))
+    for reason, count in reasons:
+        assert schedule.count(reason) == count, schedule
+    if target.has_feature(hl.TargetFeature.CUDA) or target.has_feature(hl.TargetFeature.OpenCL):
+        same(computed(out, *want.shape[::-1]), want)
+
+
+COPIED = "in a layout that a product can fetch"
+
+
+@pytest.mark.any_target
+@pytest.mark.parametrize(
+    ("dtype", "depth", "columns", "copies"),
+    [(np.float16, 512, 520, 0), (np.float16, 512, 521, 1), (np.float16, 515, 521, 2), (np.int8, 512, 528, 1)],
+)
+def test_a_factor_whose_rows_cannot_be_fetched_in_vectors_is_copied(dtype, depth, columns, copies, target):
+    left, right = whole_numbers(530, depth, dtype=dtype), whole_numbers(depth, columns, dtype=dtype, seed=1)
+    widen, k = hl.i32 if dtype == np.int8 else hl.f32, hl.RDom([(0, depth)])
+    wide = define("wide", (x, y), widen(image_of(right, "right")[x, y]))
+    out = define("out", (x, y), hl.sum(widen(image_of(left, "left")[k.x, y]) * wide[x, k.x]))
+    by_hoppers_rules(out, left.astype(float) @ right, target, (COPIED, copies), ("by matrix instructions", 1))
+
+
+def test_the_printed_schedule_of_a_copy_gives_the_same_kernels(tmp_path):
+    def product():
+        left, right = image_of(whole_numbers(530, 515), "left"), image_of(whole_numbers(515, 521), "right")
+        k = hl.RDom([(0, 515)])
+        return hl.Pipeline(define("out", (x, y), hl.sum(hl.f32(left[k.x, y]) * hl.f32(right[x, k.x]))))
+
+    scheduled, replayed = product(), product()
+    exec(scheduled.autoschedule(HOPPER, sizes=[521, 530]).schedule_source, {"hl": hl, "pipeline": replayed})
+    grids = []
+    for pipeline in (scheduled, replayed):
+        pipeline.compile_to_lowered_stmt(str(tmp_path / "text"), pipeline.infer_arguments(), target=HOPPER)
+        grids.append(re.findall(r"\) of (\d+ x \d+ x \d+)", (tmp_path / "text").read_text()))
+    assert grids[0] == grids[1] and "32 x 8 x 1" in grids[0]
+
+
+def convolution(planes, filters, channels_last, padding="constant", groups=1):
+    """3 by 3, of arrays that have their channels first."""
+    size, depth = len(filters) // groups, filters.shape[1]
+    padded = np.pad(planes.astype(float), [(0, 0), (1, 1), (1, 1)], padding)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2)).reshape(groups, depth, -1, 9)
+    want = np.einsum("gkpt,gckt->gcp", windows, filters.reshape(groups, size, depth, 9), optimize=True)
+    want = want.reshape(-1, *planes.shape[1:])
+    if channels_last:
+        planes, filters, want = (np.moveaxis(each, -3, -1).copy() for each in (planes, filters, want))
+    image, weights, r = image_of(planes, "planes"), image_of(filters, "filters"), hl.RDom([(0, 3), (0, 3), (0, depth)])
+    if padding == "edge":
+        source = hl.BoundaryConditions.repeat_edge(image)
+    else:
+        source = hl.BoundaryConditions.constant_exterior(image, hl.cast(image.type(), 0))
+
+    def site(column, row, channel, *rest):
+        return (channel, column, row, *rest) if channels_last else (column, row, channel, *rest)
+
+    channel = r.z if groups == 1 else d / size * depth + r.z
+    term = hl.f32(source[site(x + r.x - 1, y + r.y - 1, channel)]) * hl.f32(weights[site(r.x, r.y, r.z, d)])
+    return define("out", site(x, y, d), hl.sum(term)), want
+
+
+@pytest.mark.any_target
+@pytest.mark.parametrize(
+    ("channels_last", "padding", "copies"), [(True, "constant", 0), (True, "edge", 1), (False, "constant", 2)]
+)
+def test_so_is_an_image_unless_it_has_channels_last_and_zeros_around(channels_last, padding, copies, target):
+    out, want = convolution(whole_numbers(64, 61, 62), whole_numbers(64, 64, 3, 3, seed=1), channels_last, padding)
+    by_hoppers_rules(out, want, target, (COPIED, copies), ("by matrix instructions", 1))
+
+
+@pytest.mark.any_target
+def test_a_grouped_convolution_is_a_product_in_each_group(target):
+    out, want = convolution(whole_numbers(48, 10, 21), whole_numbers(96, 16, 3, 3, seed=1), True, groups=3)
+    by_hoppers_rules(out, want, target, ("by matrix instructions", 1))
+    if target.has_feature(hl.TargetFeature.CUDA) or target.has_feature(hl.TargetFeature.OpenCL):
+        across_groups = hl.Buffer(np.empty((10, 21, 50), np.float32))
+        across_groups.set_min([20, 0, 0])
+        out.realize(across_groups)
+        same(np.asarray(across_groups), want[..., 20:70])
+
+
+@pytest.mark.any_target
+@pytest.mark.parametrize("columns", [2048, 2050])
+@pytest.mark.parametrize("finds_place", [False, True])
+def test_long_columns_are_reduced_in_strips(columns, finds_place, target):
+    matrix, weights = whole_numbers(601, columns), whole_numbers(601, seed=1)
+    matrix[np.arange(columns) % 601, np.arange(columns)] *= 2
+    r = hl.RDom([(0, 601)])
+    term = hl.f32(image_of(matrix)[x, r.x]) * hl.f32(image_of(weights, "weights")[r.x])
+    terms = matrix.astype(float) * weights[:, None]
+    out = define("out", x, hl.argmax(term)[0] if finds_place else hl.sum(term))
+    by_hoppers_rules(out, terms.argmax(0) if finds_place else terms.sum(0), target, ("each strip of a few columns", 1))
+
+
+@pytest.mark.any_target
+@pytest.mark.parametrize(("rows", "reason"), [(1, "threads along each row"), (3, "by matrix instructions")])
+def test_a_matrix_times_a_few_vectors_is_loaded_in_vectors(rows, reason, target):
+    matrix, vectors = whole_numbers(1030, 1024), whole_numbers(rows, 1024, seed=1)
+    k = hl.RDom([(0, 1024)])
+    out = define("out", (x, y), hl.sum(hl.f32(image_of(matrix)[k.x, x]) * hl.f32(image_of(vectors, "vectors")[k.x, y])))
+    by_hoppers_rules(out, vectors.astype(float) @ matrix.T, target, (reason, 1))
 
 
 def gradient_of_a_gate(activation):

@@ -297,7 +297,10 @@ impl<'a> Script<'a> {
             D::StoreIn(Memory::GpuFragment) => self.either("hl.MemoryType.GPUFragment", "Memory::GpuFragment").into(),
             D::Skew { inner, outer, factor } => format!("{}, {factor}", vars(&[inner, outer])),
             D::Reorder(all) | D::ReorderStorage(all) => self.list(func, all),
-            D::Gpu { blocks, threads, .. } => self.list(func, if blocks.is_empty() { threads } else { blocks }),
+            D::Gpu { blocks, threads, .. } => {
+                let lists = [blocks, threads].into_iter().filter(|loops| !loops.is_empty());
+                lists.map(|loops| self.list(func, loops)).collect::<Vec<_>>().join(", ")
+            }
             D::Rfactor { preserved, .. } => {
                 let pairs: Vec<_> = preserved.iter().map(|(rvar, var)| format!("({})", vars(&[rvar, var]))).collect();
                 format!("{}[{}]", self.either("", "&"), pairs.join(", "))

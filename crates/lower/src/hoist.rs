@@ -21,6 +21,9 @@ use rustc_hash::FxHashMap;
 use crate::context::Context;
 use crate::walk::{map_own_exprs, variables_bound_by};
 
+/// Each takes a register. A sum that is compared with more constants, as under an unrolled mask, is computed in the loop.
+const MOST_HOISTED_BOUNDS: usize = 4;
+
 pub fn hoist_invariants(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
     let mut hoister = Hoister {
         symbols: &mut cx.symbols,
@@ -51,6 +54,8 @@ struct Scope {
     rewritten: ExprMap<Expr>,
     /// The variables that hold expressions for the loops inside this list.
     hoisted: ExprMap<Expr>,
+    /// How many constants each sum has been compared with.
+    comparisons: ExprMap<usize>,
     /// The keys of `least_depths` that lose their meaning when this list ends.
     expiring: Vec<Expr>,
 }
@@ -151,7 +156,14 @@ impl Hoister<'_> {
             }
             (Op::Le | Op::Eq, [left, right]) if matches!(left.op(), Op::Linear { .. }) && right.is_const() => {
                 // With all that is invariant on one side, only the comparison is left in the loop.
-                let (varying, invariant) = Linear::difference(left, right).split(|atom, _| self.stays_at(atom, depth));
+                let difference = Linear::difference(left, right);
+                let (mut varying, mut invariant) = difference.split(|atom, _| self.stays_at(atom, depth));
+                let terms = Linear { constant: 0, ..difference.clone() };
+                let count = self.scopes[depth].comparisons.entry(terms.to_expr(left.ty())).or_default();
+                *count += 1;
+                if *count > MOST_HOISTED_BOUNDS {
+                    (varying, invariant) = (terms, Linear { terms: Default::default(), ..difference });
+                }
                 let varying = self.hoist(&varying.to_expr(left.ty()), depth);
                 let invariant = self.hoist(&invariant.times(-1).to_expr(left.ty()), depth);
                 expr.with_args([varying, invariant])

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kallitype_ir::{Symbol, Type};
-use kallitype_lang::algorithm::Func;
+use kallitype_lang::algorithm::{Func, Input};
 use kallitype_lang::check::ResolvedFuncs;
 use kallitype_lang::plan::{Definition, Domain};
 use kallitype_lang::recurrence::Recurrence;
@@ -170,8 +170,12 @@ impl Node {
         if let Origin::Given(Producer::Func(func)) = &self.origin { Some(func) } else { None }
     }
 
+    pub fn input(&self) -> Option<&Input> {
+        if let Origin::Given(Producer::Input(input)) = &self.origin { Some(input) } else { None }
+    }
+
     pub fn is_input(&self) -> bool {
-        matches!(self.origin, Origin::Given(Producer::Input(_)))
+        self.input().is_some()
     }
 
     pub fn rank(&self) -> usize {

@@ -155,7 +155,13 @@ fn write(kernel: &mut Kernel<'_>, graph: &Graph, made: &[Func], sizes: &Sizes) -
     let tiled = rows.iter().zip(row_parts).chain(columns.iter().zip(column_parts)).map(|(dim, side)| (*dim, side));
     let others = peak_dims.iter().filter(|dim| !rows.contains(dim)).map(|dim| (*dim, 1));
     let host_node = &graph.nodes[host];
-    let sides: Vec<(LoopVar, i64)> = tiled.chain(others).map(|(dim, side)| (host_node.var(dims[dim]), side)).collect();
+    let mut sides: Vec<(LoopVar, i64)> =
+        tiled.chain(others).map(|(dim, side)| (host_node.var(dims[dim]), side)).collect();
+    // Under a mask some queries take longer, and those of all the heads should start first. Many heads even that out.
+    let heads = size_of(&extents_of(fused, &peak_dims)) / size_of(&extents_of(fused, &rows));
+    if update.definition.predicate.is_some() && heads as f64 <= kernel.rules.machine.card.multiprocessors {
+        sides.rotate_left(rows.len());
+    }
     kernel.at_root(host_node)?;
     let block = kernel.tile_host(func_of(host_node), 0, &sides)?;
 

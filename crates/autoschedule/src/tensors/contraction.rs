@@ -3,7 +3,7 @@
 use kallitype_arith::matrix_factors;
 use kallitype_ir::{Expr, Issuer, Op, Symbol};
 
-use super::formulas::{is_cheap, is_dense_along, is_reduction, term_of, written_out};
+use super::formulas::{Groups, is_cheap, is_dense_along, is_reduction, term_of, written_out};
 use super::fusion::{Fusion, fusions};
 use super::kernel::{Kernel, func_of};
 use crate::analysis::{Graph, Node, NodeId, VarId};
@@ -19,20 +19,32 @@ pub struct Product {
     pub is_dense_in_depth: bool,
     factors: [Expr; 2],
     pub issuer: Option<Issuer>,
+    /// Whether its instruction also takes a factor that is dense along a side.
+    pub transposes: bool,
     pub factor_bytes: i64,
 }
 
 impl Product {
     pub fn of(kernel: &Kernel<'_>, graph: &Graph, id: NodeId) -> Option<Self> {
+        Self::of_term(kernel, graph, &graph.nodes[id], &summand(kernel, graph, id)?)
+    }
+
+    /// A sum that is a product within each group of neighbouring points, as a grouped convolution is.
+    pub fn in_groups(kernel: &Kernel<'_>, graph: &Graph, id: NodeId) -> Option<(Self, Groups)> {
         let node = &graph.nodes[id];
-        let (Op::Add, term) = is_reduction(graph, &kernel.user, id).then(|| term_of(node))?? else { return None };
-        let update = &node.stages[1];
-        let term = written_out(graph, term, &|callee| {
-            !graph.nodes[callee].is_input() && is_cheap(graph, &kernel.user, callee)
+        let mut groups = None;
+        let term = summand(kernel, graph, id)?.rewrite(|part| match Groups::counted_by(&part, &node.args) {
+            Some(found) if *groups.get_or_insert(found) == found => Expr::number(part.ty(), 0),
+            _ => part,
         });
+        Some((Self::of_term(kernel, graph, node, &term)?, groups?))
+    }
+
+    fn of_term(kernel: &Kernel<'_>, graph: &Graph, node: &Node, term: &Expr) -> Option<Self> {
+        let update = &node.stages[1];
         let long_dims = || (0..node.rank()).filter(|dim| node.region[*dim].extent > 1);
         let vars: Vec<Symbol> = long_dims().map(|dim| node.args[dim].clone()).collect();
-        let factors = matrix_factors(&term, &vars)?;
+        let factors = matrix_factors(term, &vars)?;
         let has_only = |own: usize, dim: &usize| {
             factors[own].mentions(&node.args[*dim]) && !factors[1 - own].mentions(&node.args[*dim])
         };
@@ -59,6 +71,7 @@ impl Product {
             is_dense_in_depth,
             factors,
             issuer: instruction.map(|(it, _)| it.issuer),
+            transposes: instruction.is_some_and(|(it, _)| it.transposes),
             factor_bytes,
         })
     }
@@ -71,6 +84,14 @@ impl Product {
     pub fn factor_along(&self, var: &Symbol, varies: bool) -> &Expr {
         &self.factors[usize::from(self.factors[1].mentions(var) == varies)]
     }
+}
+
+/// With cheap formulas written out.
+fn summand(kernel: &Kernel<'_>, graph: &Graph, id: NodeId) -> Option<Expr> {
+    let (Op::Add, term) = is_reduction(graph, &kernel.user, id).then(|| term_of(&graph.nodes[id]))?? else {
+        return None;
+    };
+    Some(written_out(graph, term, &|callee| is_cheap(graph, &kernel.user, callee)))
 }
 
 pub fn extents_of(node: &Node, dims: &[usize]) -> Vec<i64> {

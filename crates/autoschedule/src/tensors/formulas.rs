@@ -6,13 +6,29 @@ use crate::analysis::{Graph, Node, NodeId, Rule, Stage, points};
 use crate::machine::MIB;
 use crate::user_schedule::UserSchedule;
 
-/// A Func that reads only inputs is computed where it is used if it is no larger than this, written out.
+/// A Func that reads only inputs, or Funcs that have their schedules, is computed where it is used if it is no larger than this, written out.
 const MAX_CHEAP_READS: usize = 3;
 const MAX_CHEAP_OPERATIONS: usize = 12;
 /// Storing less than this is faster than computing it again, and troubles nobody.
 const MOST_STORED_POINTS: f64 = 16.0 * MIB;
 /// Nor is it worth saving memory that is within a small multiple of the largest argument's.
 const MOST_GROWTH: f64 = 4.0;
+
+/// Runs of neighbouring points along a dimension, such as the channels of a group normalisation.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Groups {
+    pub dim: usize,
+    pub size: i64,
+}
+
+impl Groups {
+    /// If a coordinate is one of `args` divided by a constant.
+    pub fn counted_by(coordinate: &Expr, args: &[Symbol]) -> Option<Self> {
+        let (Op::Div, [var, size]) = coordinate.parts() else { return None };
+        let dim = args.iter().position(|arg| Some(arg) == var.as_var())?;
+        Some(Self { dim, size: size.as_i64().filter(|size| *size > 0)? })
+    }
+}
 
 /// Whether nothing has scheduled a Func, and it is a formula of others.
 pub fn is_pure(graph: &Graph, user: &UserSchedule, id: NodeId) -> bool {
@@ -77,22 +93,21 @@ pub fn written_out(graph: &Graph, expr: &Expr, inlines: &dyn Fn(NodeId) -> bool)
 }
 
 /// Whether a Func costs little more than reading it would, as a boundary condition or a conversion of an input does.
-pub fn is_cheap(graph: &Graph, user: &UserSchedule, id: NodeId) -> bool {
+pub fn is_cheap(graph: &Graph, user: &UserSchedule, func: NodeId) -> bool {
     let mut budget = MAX_CHEAP_OPERATIONS;
-    let mut pending = vec![id];
+    let mut pending = vec![func];
     let mut reads = 0;
     while let Some(id) = pending.pop() {
         let node = &graph.nodes[id];
-        if node.is_input() {
+        if id != func && node.rule == Rule::Kept && !node.has_updates() {
             reads += 1;
             continue;
         }
         let is_formula = node.rule == Rule::Inline || is_pure(graph, user, id) && can_move(node);
-        let Some(left) = budget.checked_sub(1 + operations(node)).filter(|_| is_formula && node.stages.len() == 1)
-        else {
+        if !is_formula || node.stages.len() != 1 || operations(node) >= budget {
             return false;
-        };
-        budget = left;
+        }
+        budget -= 1 + operations(node);
         pending.extend(callees(graph, &node.stages[0]));
     }
     reads <= MAX_CHEAP_READS
@@ -140,4 +155,34 @@ pub fn is_dense_along(graph: &Graph, expr: &Expr, var: &Symbol) -> bool {
         let Op::Call { callee, .. } = call.op() else { return false };
         graph.nodes[graph.node_of(callee)].order.first().is_some_and(|dim| call.args()[*dim].mentions(var))
     })
+}
+
+/// Of the inputs and stored Funcs that a node is, or is a formula of.
+pub fn narrowest_bytes(graph: &Graph, id: NodeId) -> i64 {
+    let node = &graph.nodes[id];
+    let own = node.types[0].bytes() as i64;
+    match &node.stages[..] {
+        [only] => only.work.loads.first().map_or(own, |load| narrowest_bytes(graph, load.source).min(own)),
+        _ => own,
+    }
+}
+
+/// The reads in a reduction's update in which each point has elements of its own, past any short formulas.
+pub fn unshared_reads(graph: &Graph, user: &UserSchedule, node: &Node) -> Vec<Expr> {
+    let update = &node.stages[1];
+    let inner = &update.definition.iterators[update.reductions().next().expect("it is a reduction")].symbol;
+    let is_short = |id: NodeId| is_pure(graph, user, id) && graph.nodes[id].stages[0].work.loads.len() <= 4;
+    let is_last = |id: NodeId| is_short(id) && graph.nodes[id].callees().all(|it| !is_short(it));
+    let mut found = Vec::new();
+    for value in &update.definition.values {
+        written_out(graph, value, &is_last).visit(|call| {
+            let has_own = |dim: usize| call.args().iter().any(|at| at.mentions(&node.args[dim]) && !at.mentions(inner));
+            let is_unshared = || (0..node.rank()).filter(|dim| node.region[*dim].extent > 1).all(has_own);
+            if matches!(call.op(), Op::Call { .. }) && call.mentions(inner) && is_unshared() {
+                found.push(call.clone());
+            }
+            true
+        });
+    }
+    found
 }

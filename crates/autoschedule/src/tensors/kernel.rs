@@ -1,6 +1,6 @@
 //! The directives that the kernels of all the rules have.
 
-use kallitype_ir::{Expr, Memory, Result, Target, Type};
+use kallitype_ir::{ErrorKind, Expr, Memory, Result, Target, Type};
 use kallitype_lang::algorithm::{Func, Pipeline};
 use kallitype_lang::plan::{Domain, Tail};
 use kallitype_lang::schedule::{Directive, FuncSchedule, LoopLevel, LoopVar, Schedule, Schedules};
@@ -14,9 +14,11 @@ use crate::user_schedule::UserSchedule;
 use crate::writer::{StageWriter, Writer, int, loop_of};
 
 pub const GUARD: Option<Tail> = Some(Tail::GuardWithIf);
+/// The widest load of a CUDA thread.
+pub const VECTOR_BYTES: i64 = 16;
 
 /// Schedules the kernel that a Func is in, or restates it, and says whether it did.
-pub type Rule = fn(&mut Kernel<'_>, &Graph, NodeId) -> Result<bool>;
+pub type KernelRule = fn(&mut Kernel<'_>, &Graph, NodeId) -> Result<bool>;
 
 /// What the rules work with.
 pub struct Rules<'a> {
@@ -44,6 +46,14 @@ pub fn func_of(node: &Node) -> &Func {
 }
 
 impl Kernel<'_> {
+    /// The directives know best which forms they take, so a rule does not apply where one is refused.
+    pub fn try_rule(&mut self, rule: KernelRule, graph: &Graph, id: NodeId) -> Result<bool> {
+        match rule(self, graph, id) {
+            Err(error) if error.kind == ErrorKind::Schedule => Ok(false),
+            outcome => outcome,
+        }
+    }
+
     pub fn stage(&mut self, node: &Node, index: usize) -> StageWriter<'_> {
         self.writer.stage(func_of(node), index)
     }
@@ -65,8 +75,7 @@ impl Kernel<'_> {
 
     /// Gives a reduction a pure Func that copies it, which can be its host. Says whether it had none.
     pub fn wrap(&mut self, node: &Node) -> Result<bool> {
-        let wraps = |own: &FuncSchedule| own.directives().iter().any(|it| it.directive.consumers().is_some());
-        if self.writer.schedule.get(func_of(node).symbol()).is_some_and(wraps) {
+        if self.directives_of(node).any(|directive| directive.consumers().is_some()) {
             return Ok(false);
         }
         self.writer.schedule.wrap(func_of(node), &[], self.writer.location.clone()).map(|_| true)
@@ -74,8 +83,12 @@ impl Kernel<'_> {
 
     /// Whether a Func has a wrapper for some named consumers.
     pub fn has_wrapper_for_some(&self, node: &Node) -> bool {
-        let log = self.writer.schedule.get(func_of(node).symbol()).map(FuncSchedule::directives).unwrap_or_default();
-        log.iter().any(|it| matches!(&it.directive, Directive::In { consumers, .. } if !consumers.is_empty()))
+        self.directives_of(node).any(|it| matches!(it, Directive::In { consumers, .. } if !consumers.is_empty()))
+    }
+
+    fn directives_of(&self, node: &Node) -> impl Iterator<Item = &Directive> {
+        let own = self.writer.schedule.get(func_of(node).symbol());
+        own.into_iter().flat_map(FuncSchedule::directives).map(|applied| &applied.directive)
     }
 
     /// Says that a Func has its schedule, and why.

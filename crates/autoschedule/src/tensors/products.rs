@@ -4,36 +4,42 @@ use kallitype_ir::Result;
 use kallitype_lang::schedule::{LoopLevel, LoopVar};
 
 use super::contraction::{Hosted, Product, extents_of, size_of};
-use super::formulas::{callees, callers, can_move};
+use super::formulas::{Groups, callees, callers, can_move};
 use super::kernel::{GUARD, Kernel, func_of};
 use super::tiles::{Shape, Tiling};
-use crate::analysis::{Graph, Node, NodeId, ceil_div};
+use crate::analysis::{Graph, Node, NodeId, ceil_div, points};
 use crate::writer::loop_of;
 
-/// With less along any side, most of a tile would be padding.
+/// With less along any side, most of a tile would be padding. An instruction has time for that while memory is read.
 const MIN_DEPTH: i64 = 16;
 const MIN_SIDE: i64 = 8;
 const MIN_PLAIN_SIDE: i64 = 32;
+const LONG_SIDE: i64 = 1024;
 /// A result is stored more slowly if it is dense along its rows, and not its columns.
 const TURNING_COST: f64 = 1.05;
+
+pub fn suits_tiles(node: &Node, product: &Product) -> bool {
+    let sides = product.sides.each_ref().map(|side| size_of(&extents_of(node, side)));
+    let depth = size_of(&product.depth_extents(node));
+    let streams_a_factor = product.issuer.is_some() && depth >= LONG_SIDE && sides.iter().any(|it| *it >= LONG_SIDE);
+    let least = if product.issuer.is_some() { MIN_SIDE } else { MIN_PLAIN_SIDE };
+    depth >= MIN_DEPTH && node.types[0].bytes() == 4 && (streams_a_factor || sides.iter().all(|side| *side >= least))
+}
 
 /// Without an instruction, the search does better if it can load vectors along a side, and stage both operands.
 fn gains_from_fragments(graph: &Graph, product: &Product, id: NodeId) -> bool {
     let node = &graph.nodes[id];
-    let least = if product.issuer.is_some() { MIN_SIDE } else { MIN_PLAIN_SIDE };
     let is_shared = |operand: NodeId| operand != id && callers(graph, operand).iter().any(|caller| *caller != id);
-    (product.issuer.is_some()
-        || product.is_dense_in_depth
-        || callees(graph, &node.stages[1]).into_iter().any(is_shared))
-        && size_of(&product.depth_extents(node)) >= MIN_DEPTH
-        && node.types[0].bytes() == 4
-        && product.sides.iter().all(|side| size_of(&extents_of(node, side)) >= least)
+    let has_shared_operand = || callees(graph, &node.stages[1]).into_iter().any(is_shared);
+    suits_tiles(node, product) && (product.issuer.is_some() || product.is_dense_in_depth || has_shared_operand())
 }
 
 pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bool> {
     let node = &graph.nodes[id];
-    let Some(product) = Product::of(kernel, graph, id).filter(|product| gains_from_fragments(graph, product, id))
-    else {
+    let whole = Product::of(kernel, graph, id).map(|product| (product, None));
+    let found =
+        whole.or_else(|| Product::in_groups(kernel, graph, id).map(|(product, groups)| (product, Some(groups))));
+    let Some((product, groups)) = found.filter(|(product, _)| gains_from_fragments(graph, product, id)) else {
         return Ok(false);
     };
     if !can_move(node) {
@@ -46,11 +52,13 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bo
     let host = &graph.nodes[fusion.host];
     let others: Vec<usize> = (0..node.rank()).filter(|dim| !rows.contains(dim) && !columns.contains(dim)).collect();
     let pure = fusion.inside.iter().chain([&fusion.host]).map(|id| &graph.nodes[*id]).filter(|it| it.stages.len() == 1);
+    let in_a_group = |dim: &usize| groups.filter(|it| it.dim == *dim).map_or(node.region[*dim].extent, |it| it.size);
+    let sides = [&rows, &columns].map(|side| side.iter().map(in_a_group).collect::<Vec<_>>());
     let shape = Shape {
-        rows: extents_of(node, &rows),
-        columns: extents_of(node, &columns),
+        batch: points(&node.region) / size_of(&sides.concat()) as f64,
+        rows: sides[0].clone(),
+        columns: sides[1].clone(),
         depth: product.depth_extents(node),
-        batch: others.iter().map(|dim| node.region[*dim].extent as f64).product(),
         issuer: product.issuer,
         factor_bytes: product.factor_bytes,
         products: products.len() as i64,
@@ -70,6 +78,15 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bo
 
     let tiled =
         columns.iter().zip(&tiling.columns).chain(rows.iter().zip(&tiling.rows)).map(|(dim, side)| (*dim, *side));
+    if let Some(Groups { dim, size }) = groups {
+        // No tile may reach into a second group.
+        let span = &node.region[dim];
+        let starts_a_group = span.min % size == 0 && (span.is_fixed || host.is_output);
+        if !starts_a_group || tiled.clone().any(|(each, side)| each == dim && size % side != 0) {
+            return Ok(false);
+        }
+        kernel.expect_output_from_zero(host, dims[dim])?;
+    }
     let sides: Vec<(LoopVar, i64)> =
         tiled.chain(others.iter().map(|dim| (*dim, 1))).map(|(dim, side)| (host.var(dims[dim]), side)).collect();
     kernel.at_root(host)?;

@@ -11,7 +11,7 @@ use kallitype_lang::schedule::Schedules;
 use super::chains::Chain;
 use super::contraction::Product;
 use super::formulas::{callees, callers, can_move, is_oversized, is_pure, is_reduction};
-use super::kernel::{Kernel, Rule, func_of};
+use super::kernel::{Kernel, KernelRule, func_of};
 use super::{processor, streams};
 use crate::analysis::{Graph, NodeId};
 
@@ -28,7 +28,7 @@ pub fn clone_for_streams(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) 
 }
 
 /// `streamer` is the rule that is to take the chains.
-fn clone_for_each_user(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId, streamer: Rule) -> Result<bool> {
+fn clone_for_each_user(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId, streamer: KernelRule) -> Result<bool> {
     if !is_oversized(graph, first) || Product::of(kernel, graph, first).is_none() {
         return Ok(false);
     }
@@ -71,10 +71,12 @@ fn clone_for_each_user(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId, st
 
     // The clones of a chain that no rule takes are stored, so with two such chains there would be more than before.
     let cloned = (kernel.rules.analyse)(&kernel.writer.schedule, &kernel.user)?;
-    let starts_a_kernel = |id: NodeId| streamer(&mut kernel.clone(), &cloned, id).unwrap_or(false);
-    let is_streamed = |clones: &Vec<Symbol>| {
-        let mut reductions = (0..cloned.nodes.len()).filter(|id| is_reduction(&cloned, &kernel.user, *id));
-        reductions.any(|id| clones.contains(func_of(&cloned.nodes[id]).symbol()) && starts_a_kernel(id))
-    };
-    Ok(chains.iter().filter(|clones| !is_streamed(clones)).count() <= 1)
+    let mut starts = Vec::new();
+    for id in (0..cloned.nodes.len()).filter(|id| is_reduction(&cloned, &kernel.user, *id)) {
+        let func = func_of(&cloned.nodes[id]).symbol();
+        if chains.iter().flatten().any(|clone| clone == func) && kernel.clone().try_rule(streamer, &cloned, id)? {
+            starts.push(func.clone());
+        }
+    }
+    Ok(chains.iter().filter(|clones| !clones.iter().any(|clone| starts.contains(clone))).count() <= 1)
 }

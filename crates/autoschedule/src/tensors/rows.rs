@@ -3,17 +3,19 @@
 //! The threads along a row go through it once for each reduction, and then for the host. Only the first pass goes to
 //! memory: the others find the row in the threads' registers if it is short, and otherwise in a cache.
 
-use kallitype_ir::{Expr, Op, Result, Symbol};
+use kallitype_ir::{Expr, Result, Symbol};
 use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar};
 
-use super::formulas::{callers, calls_to, can_move, is_dense_along, is_pure, is_reduction, term_of, written_out};
+use super::formulas::{
+    Groups, callers, calls_to, can_move, is_dense_along, is_pure, is_reduction, narrowest_bytes, term_of,
+    unshared_reads,
+};
 use super::fusion::{Fusion, fusions};
-use super::kernel::{GUARD, Kernel, func_of};
+use super::kernel::{GUARD, Kernel, VECTOR_BYTES, func_of};
 use crate::analysis::{Graph, Node, NodeId, ceil_div, points};
 use crate::writer::{StageWriter, loop_of};
 
 const MIN_LENGTH: i64 = 32;
-const VECTOR_BYTES: i64 = 16;
 /// A thread loads so many before it waits for any.
 const VECTORS_OF_A_THREAD: i64 = 4;
 const MOST_UNROLLED: i64 = 16;
@@ -27,13 +29,6 @@ struct Pass {
     unrolled: i64,
 }
 
-/// A dimension of the host that says which row it uses.
-struct RowDim {
-    dim: usize,
-    /// So many neighbours use the same, as the channels of a group normalisation do.
-    group: i64,
-}
-
 pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result<bool> {
     let node = &graph.nodes[first];
     let has_same_rows = |id: NodeId| graph.nodes[id].args == node.args && runs_along_rows(kernel, graph, id);
@@ -45,21 +40,21 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
         add_siblings(kernel, graph, &mut fusion, &has_same_rows);
         rows_of_host(graph, &fusion, &node.args).map(|rows| (fusion, rows))
     });
-    let Some((fusion, rows)) = found else { return Ok(false) };
+    let Some((fusion, rows)) = found else {
+        return Ok(has_narrow_elements(graph, first) && can_move(node) && node.rank() > 0 && kernel.wrap(node)?);
+    };
     let host = &graph.nodes[fusion.host];
     let reductions: Vec<&Node> =
         fusion.inside.iter().map(|id| &graph.nodes[*id]).filter(|it| it.has_updates()).collect();
     let along: Vec<usize> = host.order.iter().copied().filter(|dim| rows.iter().all(|row| row.dim != *dim)).collect();
-    let has_groups = rows.iter().any(|row| row.group > 1);
+    let has_groups = rows.iter().any(|row| row.size > 1);
     if (has_groups || !along.is_empty()) && along.first() != host.order.first() || rows.is_empty() {
         return Ok(false);
     }
 
     let update = &node.stages[1];
     let inner = update.reductions().next().expect("it is a reduction");
-    let sources =
-        update.work.loads.iter().filter(|load| load.source != first).map(|load| narrowest_bytes(graph, load.source));
-    let widest = VECTOR_BYTES / sources.min().unwrap_or(4).max(2);
+    let widest = VECTOR_BYTES / element_bytes(graph, first).max(2);
     let lanes = kallitype_arith::gcd(widest, update.ranges[inner].extent);
     let threads = ceil_div(length(node), widest * VECTORS_OF_A_THREAD).unsigned_abs().next_power_of_two() as i64;
     let threads = threads.clamp(8, *THREADS.end());
@@ -73,7 +68,7 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
     for dim in &along {
         kernel.expect_output_extent(graph, host, *dim)?;
     }
-    let groups = || rows.iter().filter(|row| row.group > 1);
+    let groups = || rows.iter().filter(|row| row.size > 1);
     for row in groups() {
         kernel.expect_output_from_zero(host, row.dim)?;
     }
@@ -81,7 +76,7 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
     let mut stage = kernel.stage(host, 0);
     let mut along: Vec<LoopVar> = along.into_iter().map(|dim| host.var(dim)).collect();
     for row in groups() {
-        along.push(stage.split(&host.var(row.dim), "g", row.group, GUARD)?);
+        along.push(stage.split(&host.var(row.dim), "g", row.size, GUARD)?);
     }
     let rows: Vec<LoopVar> = rows.iter().map(|row| host.var(row.dim)).collect();
     stage.reorder(&[&along, &rows])?;
@@ -124,14 +119,15 @@ fn length(node: &Node) -> i64 {
     update.reductions().map(|var| update.ranges[var].extent).fold(1, i64::saturating_mul)
 }
 
-/// Of the inputs and stored Funcs that a node is, or is a formula of.
-fn narrowest_bytes(graph: &Graph, id: NodeId) -> i64 {
-    let node = &graph.nodes[id];
-    let own = node.types[0].bytes() as i64;
-    match &node.stages[..] {
-        [only] => only.work.loads.first().map_or(own, |load| narrowest_bytes(graph, load.source).min(own)),
-        _ => own,
-    }
+/// A thread of the search's schedules loads one element at a time, which is then too little to keep the memory busy.
+fn has_narrow_elements(graph: &Graph, id: NodeId) -> bool {
+    element_bytes(graph, id) < 4
+}
+
+/// The narrowest that a reduction reads.
+fn element_bytes(graph: &Graph, id: NodeId) -> i64 {
+    let sources = graph.nodes[id].stages[1].work.reads_of_others(id);
+    sources.map(|read| narrowest_bytes(graph, read.source)).min().unwrap_or(4)
 }
 
 /// Whether threads can share out a reduction, and each point of it has terms of its own that lie side by side.
@@ -140,20 +136,10 @@ fn runs_along_rows(kernel: &Kernel<'_>, graph: &Graph, id: NodeId) -> bool {
     if !is_reduction(graph, &kernel.user, id) || !node.stages[1].can_be_atomic() || length(node) < MIN_LENGTH {
         return false;
     }
-    let Some((_, term)) = term_of(node) else { return false };
     let update = &node.stages[1];
     let inner = &update.definition.iterators[update.reductions().next().expect("it is a reduction")].symbol;
-    let is_direct = |id: NodeId| is_pure(graph, &kernel.user, id) && graph.nodes[id].stages[0].work.loads.len() <= 4;
-    let term =
-        written_out(graph, term, &|callee| is_direct(callee) && graph.nodes[callee].callees().all(|it| !is_direct(it)));
-    let long_dims = || (0..node.rank()).filter(|dim| node.region[*dim].extent > 1);
-    term.any(|call| {
-        let is_own = |dim: usize| call.args().iter().any(|at| at.mentions(&node.args[dim]) && !at.mentions(inner));
-        call.op().symbol().is_some()
-            && !call.args().is_empty()
-            && long_dims().all(is_own)
-            && is_dense_along(graph, call, inner)
-    })
+    let reads = unshared_reads(graph, &kernel.user, node);
+    term_of(node).is_some() && reads.iter().any(|read| is_dense_along(graph, read, inner))
 }
 
 /// Brings in the reductions of the same rows that only the kernel uses, as a mean of squares beside a mean.
@@ -169,9 +155,9 @@ fn add_siblings(kernel: &Kernel<'_>, graph: &Graph, fusion: &mut Fusion, has_sam
     }
 }
 
-/// In the order that it has in memory, if each Func of the kernel uses the reductions only of one row, and that row is
-/// used more than once. `args` are those of the reductions.
-fn rows_of_host(graph: &Graph, fusion: &Fusion, args: &[Symbol]) -> Option<Vec<RowDim>> {
+/// The dimensions of the host that say which row it uses, in the order that it has in memory, if each Func of the kernel uses the reductions only of one row, and a
+/// kernel gains. `args` are those of the reductions.
+fn rows_of_host(graph: &Graph, fusion: &Fusion, args: &[Symbol]) -> Option<Vec<Groups>> {
     let host = &graph.nodes[fusion.host];
     let reductions: Vec<&Node> =
         fusion.inside.iter().map(|id| &graph.nodes[*id]).filter(|it| it.has_updates()).collect();
@@ -190,15 +176,11 @@ fn rows_of_host(graph: &Graph, fusion: &Fusion, args: &[Symbol]) -> Option<Vec<R
         return None;
     }
 
-    let row_dim = |at: &Expr| {
-        let (var, group) = match at.parts() {
-            (Op::Div, [var, group]) => (var, group.as_i64().filter(|group| *group > 0)?),
-            _ => (at, 1),
-        };
-        Some(RowDim { dim: host.args.iter().position(|arg| Some(arg) == var.as_var())?, group })
-    };
-    let mut rows: Vec<RowDim> = site.iter().map(row_dim).collect::<Option<_>>()?;
+    let alone = |at: &Expr| Some(Groups { dim: host.args.iter().position(|arg| Some(arg) == at.as_var())?, size: 1 });
+    let row_dim = |at: &Expr| Groups::counted_by(at, &host.args).or_else(|| alone(at));
+    let mut rows: Vec<Groups> = site.iter().map(row_dim).collect::<Option<_>>()?;
     rows.sort_by_key(|row| host.depth(row.dim));
     let are_distinct = rows.windows(2).all(|pair| pair[0].dim != pair[1].dim);
-    (are_distinct && (reductions.len() > 1 || host.rank() > rows.len())).then_some(rows)
+    let is_used_again = reductions.len() > 1 || host.rank() > rows.len();
+    (are_distinct && (is_used_again || has_narrow_elements(graph, fusion.inside[0]))).then_some(rows)
 }

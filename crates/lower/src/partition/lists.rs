@@ -101,7 +101,8 @@ fn worthwhile_interior(
         is_innermost && place.loop_var.is_some() && !place.in_unrolled && has_clamps
     };
     let is_wanted = interior.frees_vectors || has_scalar_clamps || place.policy == Partition::Always;
-    (is_wanted && interior.differs && interior.condition.as_bool() != Some(false)).then_some(interior)
+    let is_reached = interior.condition.as_bool() != Some(false) && !place.divides_warps(&interior.condition);
+    (is_wanted && interior.differs && is_reached).then_some(interior)
 }
 
 /// The distinct reads that have a clamp, taking a loop around one to make it many.

@@ -1,10 +1,12 @@
 //! What partitioning knows of the loops around a list of statements.
 
-use kallitype_arith::sub;
+use kallitype_arith::{conjuncts, sub};
 use kallitype_ir::{Expr, Interval, Loop, LoopKind, Partition, Symbol};
 
 /// A serial loop this short belongs to the interior or the border as a whole.
 const SHORT_LOOP: i64 = 16;
+/// Two warps.
+const SHORT_ROW_OF_THREADS: i64 = 64;
 
 /// Where a list of statements is.
 #[derive(Clone)]
@@ -32,6 +34,15 @@ impl Place {
     /// Whether `expr` changes in the innermost loop around the list. A GPU's thread works it out in any case.
     pub fn varies(&self, expr: &Expr) -> bool {
         self.is_whole_thread || self.loop_var.as_ref().is_none_or(|var| expr.newest() >= var.id())
+    }
+
+    /// Whether a condition on a thread's whole work tests its place in a short row, so that warps would run both sides.
+    pub fn divides_warps(&self, condition: &Expr) -> bool {
+        let Some((thread, range)) = self.threads.last().filter(|_| self.is_whole_thread) else { return false };
+        let is_of_place =
+            |test: &Expr| test.mentions(thread) && !test.any(|it| it.as_var().is_some_and(|v| v != thread));
+        range.max.as_i64().is_some_and(|last| last < SHORT_ROW_OF_THREADS)
+            && conjuncts(condition).iter().any(is_of_place)
     }
 
     /// As [`is_small`], but for the strips.

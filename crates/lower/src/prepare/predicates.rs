@@ -9,10 +9,25 @@ use kallitype_arith::{Linear, Simplifier, conjuncts, offset};
 use kallitype_ir::{Combiner, Expr, Op, Symbol, Traits, Type};
 
 use super::algorithm::Definition;
+use super::coordinates::Coordinates;
 use crate::exprs::all_of;
 
 /// How many operations are looked through, between the stored value and the old one.
 const MAX_STEPS: u32 = 6;
+
+/// A `where` clause with its limits on coordinates as comparisons of indices, which loops can be trimmed or split by.
+pub fn on_indices(arith: &mut Simplifier, coordinates: &mut Coordinates, predicate: &Expr) -> Expr {
+    let is_limit = |test: &Expr| {
+        let compares_integers = matches!(test.parts(), (Op::Lt | Op::Le, [a, _]) if a.ty() == Type::I32);
+        compares_integers && test.newest() > arith.last_argument && !test.has(Traits::READ | Traits::EFFECT)
+    };
+    let (limits, others): (Vec<_>, Vec<_>) = conjuncts(predicate).into_iter().partition(is_limit);
+    if limits.is_empty() {
+        return predicate.clone();
+    }
+    let limits: Vec<Expr> = limits.iter().map(|limit| coordinates.convert_guard(arith, limit)).collect();
+    all_of(arith, &[limits, others].concat())
+}
 
 /// Turns each `!=` of the `where` clause that excludes an end of the domain into the inequality that it amounts to.
 pub fn sharpen_exclusions(arith: &mut Simplifier, definition: &mut Definition) {

@@ -233,6 +233,8 @@ impl Translator<'_> {
         self.inliner.finish_definition(&func.symbol)?;
         if func.recurrence.is_some() {
             definition.predicate = self.coordinates.convert_guard(arith, &definition.predicate);
+        } else if !func.inlined {
+            definition.predicate = predicates::on_indices(arith, &mut self.coordinates, &definition.predicate);
         }
 
         if !func.inlined {

@@ -53,7 +53,10 @@ impl Axes {
                 axes.link(nest, &buffer, &coordinates).ok_or_else(|| misplaced(cx, nest, &buffer))?;
             }
         }
-        axes.rows = axes.find_rows(&nests).ok_or_else(|| {
+        // What is a product only for the expected shapes is otherwise summed element by element.
+        let any_rows = || Some(axes.locals.first()?.dims.iter().flatten().skip(1).copied().collect());
+        let rows = axes.find_rows(&nests).or_else(|| any_rows().filter(|_| cx.lacks_expected_constants));
+        axes.rows = rows.ok_or_else(|| {
             error!(Schedule, "the kernel of {label} has fragments, but no product of two matrices in a tile's loops")
         })?;
         axes.find_columns(&nests);

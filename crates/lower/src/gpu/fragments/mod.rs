@@ -44,6 +44,7 @@ mod tile;
 mod transfer;
 mod whole;
 
+use kallitype_arith::{offset, sub};
 use kallitype_ir::{Allocation, Expr, Memory, Result, Stmt, error};
 
 use self::axes::Axes;
@@ -53,7 +54,8 @@ use self::registers::Layout;
 use super::buffers::with_allocations;
 use super::grid::Grid;
 use crate::context::Context;
-use crate::walk::any_stmt;
+use crate::exprs::index_var;
+use crate::walk::{any_stmt, substitute};
 
 /// What every thread runs, and the tiles in shared memory that it uses.
 pub struct Spread {
@@ -83,8 +85,14 @@ pub fn spread(cx: &mut Context, grid: &mut Grid, body: Vec<Stmt>) -> Result<Spre
     let mark = cx.arith.mark();
     cx.arith.assume_loop(&grid.threads.ids[0], &Expr::index(0), &grid.threads.extents[0]);
     let mut block = Block::new(cx, grid, axes, layout, &items)?;
-    let body = block.steps(&items)?;
+    let mut body = block.steps(&items)?;
     let (registers, shared) = block.into_allocations();
+    // Blocks start in order, and the card is busy to the end only if the longest come first.
+    for (id, extent) in grid.blocks.ids.iter().zip(&grid.blocks.extents) {
+        if skipping::lengthens_along(&items, id) {
+            substitute(&mut cx.arith, &mut body, id, sub(&offset(extent, -1), &index_var(id)));
+        }
+    }
     cx.arith.rewind(mark);
     Ok(Spread { body: with_allocations(registers, body), shared })
 }
