@@ -401,6 +401,45 @@ def test_a_matrix_times_a_few_vectors_is_loaded_in_vectors(rows, reason, target)
     by_hoppers_rules(out, vectors.astype(float) @ matrix.T, target, (reason, 1))
 
 
+@pytest.mark.gpu
+def test_the_gradient_of_a_normalisation_is_finished_in_the_kernel_of_its_rows():
+    rows, adjoint = normal(75, 256), normal(75, 256, seed=1)
+    image, r = image_of(rows), hl.RDom([(0, 256)])
+    length = define("length", y, hl.sqrt(hl.sum(image[r.x, y] * image[r.x, y])))
+    gradient = hl.propagate_adjoints(define("out", (x, y), image[x, y] / length[y]), image_of(adjoint, "adjoint"))[
+        image
+    ]
+    assert f"# {gradient.name()}: one kernel, with" in str(hl.Pipeline(gradient).autoschedule(HOPPER, sizes=[256, 75]))
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    close(computed(gradient, 256, 75), adjoint / lengths - rows * (rows * adjoint).sum(1, keepdims=True) / lengths**3)
+
+
+def first_kernel(out, sizes, name, folder):
+    pipeline = hl.Pipeline(out)
+    pipeline.autoschedule(HOPPER, sizes=sizes)
+    pipeline.compile_to_lowered_stmt(str(folder / "text"), pipeline.infer_arguments(), target=HOPPER)
+    return re.split(r"(?m)^\d+: ", (folder / "text").read_text().split(f"Cuda kernel {name}(")[1])[0]
+
+
+def test_under_a_causal_mask_the_last_queries_start_first_and_their_limits_take_few_registers(tmp_path):
+    kernel = first_kernel(attention("causal", np.float16, 1024, 1024)[0], [24, 1024, 2], "out", tmp_path)
+    assert re.search(r"- block_z", kernel)
+    assert len(re.findall(r"let t\S* = t\S* \+ -\d+\n", kernel)) < 32
+
+
+def test_the_threads_of_a_short_row_do_not_take_two_paths(tmp_path):
+    image, r = image_of(normal(500, 200)), hl.RDom([(0, 200)])
+    out = define("out", (x, y), image[x, y] / hl.sum(image[r.x, y]))
+    assert "else" not in first_kernel(out, [200, 500], "out", tmp_path)
+
+
+def test_the_loads_of_a_whole_strip_are_not_tested_one_by_one(tmp_path):
+    image = image_of(whole_numbers(601, 2048))
+    out = define("out", x, hl.sum(hl.f32(image[x, hl.RDom([(0, image.height())]).x])))
+    kernel = first_kernel(out, [2048], "sum_intm_global_wrapper", tmp_path)
+    assert kernel.split("else")[0].count("if ") == 1
+
+
 def gradient_of_a_gate(activation):
     """Of `activation(rows @ first.T) + activation(rows @ second.T)`, for whole numbers in `float16`."""
     rng = np.random.default_rng(0)

@@ -17,6 +17,8 @@ use crate::writer::int;
 
 /// A smaller product takes less time than another launch.
 const MIN_TERMS: f64 = (1 << 27) as f64;
+/// Without an instruction, the search's tiles of threads are as fast until the product fills the card several times.
+const MIN_PLAIN_TERMS: f64 = 16.0 * MIN_TERMS;
 /// The shortest dimension that can be the innermost.
 const MIN_ROW: i64 = 16;
 const USUAL_TILE_SIDE: i64 = 128;
@@ -47,7 +49,8 @@ struct TileVars {
 pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bool> {
     let node = &graph.nodes[id];
     let terms = points(&node.stages[1].ranges);
-    let is_large = |product: &Product| terms >= MIN_TERMS && suits_tiles(node, product);
+    let least_terms = |product: &Product| if product.issuer.is_some() { MIN_TERMS } else { MIN_PLAIN_TERMS };
+    let is_large = |product: &Product| terms >= least_terms(product) && suits_tiles(node, product);
     let Some(product) = Product::of(kernel, graph, id).filter(is_large) else { return Ok(false) };
     let Some(vars) = TileVars::of(node, &product) else { return Ok(false) };
     let Some(factors) = term_of(node).and_then(|(_, term)| matrix_factors(term, &vars.all)) else { return Ok(false) };

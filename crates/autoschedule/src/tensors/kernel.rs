@@ -98,8 +98,16 @@ impl Kernel<'_> {
         self.user.adopt(func.symbol(), analysis::Rule::Kept);
     }
 
-    /// Inlines the pure Funcs of a kernel, and of what it reads the cheap ones. The search has the others, at the root.
+    /// As [`Kernel::inline_formulas`], for a kernel that reads its operands many times. The search has the others at the root.
     pub fn settle(&mut self, graph: &Graph, fusion: &Fusion) {
+        for func in self.inline_formulas(graph, fusion) {
+            self.user.adopt(func.symbol(), analysis::Rule::Root);
+        }
+    }
+
+    /// Inlines the pure Funcs of a kernel, and of what it reads the cheap ones. Gives the others that have no schedule.
+    pub fn inline_formulas<'g>(&mut self, graph: &'g Graph, fusion: &Fusion) -> Vec<&'g Func> {
+        let mut others = Vec::new();
         let mut pending: Vec<NodeId> = fusion.inside.iter().copied().chain([fusion.host]).collect();
         while let Some(id) = pending.pop() {
             let node = &graph.nodes[id];
@@ -113,10 +121,11 @@ impl Kernel<'_> {
                 if is_cheap(graph, &self.user, callee) {
                     pending.push(callee);
                 } else if self.user.is_free(func.symbol()) && !graph.nodes[callee].has_updates() {
-                    self.user.adopt(func.symbol(), analysis::Rule::Root);
+                    others.push(func);
                 }
             }
         }
+        others
     }
 
     /// Gives a stage of a host a block for each tile of these `sides`, and gives the innermost block loop.

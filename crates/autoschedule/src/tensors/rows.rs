@@ -3,7 +3,7 @@
 //! The threads along a row go through it once for each reduction, and then for the host. Only the first pass goes to
 //! memory: the others find the row in the threads' registers if it is short, and otherwise in a cache.
 
-use kallitype_ir::{Expr, Result, Symbol};
+use kallitype_ir::{Expr, Op, Result, Symbol, Traits};
 use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar};
 
 use super::formulas::{
@@ -18,6 +18,8 @@ use crate::writer::{StageWriter, loop_of};
 const MIN_LENGTH: i64 = 32;
 /// A thread loads so many before it waits for any.
 const VECTORS_OF_A_THREAD: i64 = 4;
+/// How often a row may be reduced, on average, where a clamp leads to it again.
+const MOST_REPEATS: f64 = 1.5;
 const MOST_UNROLLED: i64 = 16;
 const THREADS: std::ops::RangeInclusive<i64> = 128..=1024;
 
@@ -87,7 +89,7 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
     }
     stage.apply(Directive::Gpu { blocks: Vec::new(), threads: vec![row.clone()], api: None })?;
     stage.apply(Directive::Gpu { blocks: vec![block], threads: Vec::new(), api: None })?;
-    kernel.settle(graph, &fusion);
+    kernel.inline_formulas(graph, &fusion);
     kernel.keep(func_of(host), format!("one kernel, with {threads} threads along each row"));
     for reduction in reductions {
         let update = &reduction.stages[1];
@@ -176,11 +178,25 @@ fn rows_of_host(graph: &Graph, fusion: &Fusion, args: &[Symbol]) -> Option<Vec<G
         return None;
     }
 
-    let alone = |at: &Expr| Some(Groups { dim: host.args.iter().position(|arg| Some(arg) == at.as_var())?, size: 1 });
+    let alone = |at: &Expr| Some(Groups { dim: clamped_dim(at, &host.args)?, size: 1 });
     let row_dim = |at: &Expr| Groups::counted_by(at, &host.args).or_else(|| alone(at));
     let mut rows: Vec<Groups> = site.iter().map(row_dim).collect::<Option<_>>()?;
     rows.sort_by_key(|row| host.depth(row.dim));
+    let host_rows: f64 = rows.iter().map(|row| ceil_div(host.region[row.dim].extent, row.size) as f64).product();
+    if host_rows > MOST_REPEATS * points(&reductions[0].region) {
+        return None;
+    }
     let are_distinct = rows.windows(2).all(|pair| pair[0].dim != pair[1].dim);
     let is_used_again = reductions.len() > 1 || host.rank() > rows.len();
     (are_distinct && (is_used_again || has_narrow_elements(graph, fusion.inside[0]))).then_some(rows)
+}
+
+/// Which of `args` a coordinate is, apart from any limits that do not vary, such as a gradient puts on its regions.
+fn clamped_dim(coordinate: &Expr, args: &[Symbol]) -> Option<usize> {
+    let is_fixed = |limit: &Expr| !limit.has(Traits::READ) && !args.iter().any(|arg| limit.mentions(arg));
+    match coordinate.parts() {
+        (Op::Min | Op::Max, [inner, limit] | [limit, inner]) if is_fixed(limit) => clamped_dim(inner, args),
+        (Op::Likely, [inner]) => clamped_dim(inner, args),
+        _ => args.iter().position(|arg| Some(arg) == coordinate.as_var()),
+    }
 }
