@@ -408,6 +408,19 @@ def test_a_sparse_func_is_stored_if_one_point_of_it_takes_a_whole_region():
     assert "# patched: at the root" in str(hl.Pipeline(out).autoschedule(AVX2, [200]))
 
 
+@pytest.mark.parametrize("tiles", [1, 64])
+def test_a_histogram_that_is_then_scanned_is_still_counted_in_shared_memory(tiles):
+    image, r, step = hl.ImageParam(hl.UInt(8), 2, "image"), hl.RDom([(0, 100_000)]), hl.RDom([(1, 255)])
+    counts = define("counts", (x, y), 0)
+    counts[hl.i32(image[r.x, y]), y] += 1
+    below = define("below", (x, y), counts[x, y])
+    below[step.x, y] += below[step.x - 1, y]
+    out = define("out", (x, y), below[hl.i32(image[x, y]), y])
+    source = str(hl.Pipeline(out).autoschedule(CUDA, [100_000, tiles]))
+    assert "# counts_intm: shared by each block of the copy of counts_intm" in source
+    assert ("split_scan" in source) == (tiles > 1)
+
+
 def test_a_value_that_is_never_read_brings_no_work_with_it():
     image, _, blurry = blur()
     pair = hl.Func("pair")

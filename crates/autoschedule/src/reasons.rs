@@ -74,7 +74,7 @@ fn place(group: &Group<'_>, member: &Member, site: Scope) -> String {
 /// Counts the points of each run, with what its blocks overlap or overrun.
 fn repetition(node: &Node, member: &Member) -> String {
     let padded = |axis: &Axis| (ceil_div(axis.whole.extent, axis.block) * axis.block) as f64;
-    let points_per_run = member.nests.first().map_or(0.0, |nest| nest.independent_axes().map(padded).product());
+    let points_per_run = member.nests.first().map_or(0.0, |nest| nest.axes.iter().map(padded).product());
     let times = points_per_run * member.repetitions() / points(&node.region);
     if times < VISIBLE_REPETITION {
         "few points if any are computed twice".into()

@@ -259,7 +259,7 @@ impl Node {
 
     fn widen_to_reach(&self, recurrence: &Recurrence, region: &mut Region) {
         for (dim, span) in region.iter_mut().enumerate().filter(|(dim, _)| !recurrence.is_independent(*dim)) {
-            *span = Span { is_fixed: false, ..self.limits[dim].map_or(*span, |limits| span.union(&limits)) };
+            *span = self.limits[dim].map_or(Span { is_fixed: false, ..*span }, |limits| span.union(&limits));
         }
         let steps = region[recurrence.order[0]].extent - 1;
         for (span, (below, above)) in region.iter_mut().zip(&recurrence.reaches) {

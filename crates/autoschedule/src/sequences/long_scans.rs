@@ -21,6 +21,7 @@ const GPU_ENOUGH_SCANS: f64 = 256.0;
 /// A thread's block is one cache line of 32-bit values.
 const GPU_BLOCK: i64 = 32;
 const GPU_MIN_BLOCKS: i64 = 8;
+const GPU_MIN_POINTS: f64 = 1024.0;
 const GPU_THREADS: i64 = 128;
 
 pub struct LongScan<'a> {
@@ -38,7 +39,8 @@ impl<'a> LongScan<'a> {
         let length = node.region[dim].extent;
         let scans = points(&node.region) / length as f64;
         let block = if machine.has_gpu() {
-            (scans < GPU_ENOUGH_SCANS * machine.cores && length >= GPU_MIN_BLOCKS * GPU_BLOCK).then_some(GPU_BLOCK)?
+            let is_long = length >= GPU_MIN_BLOCKS * GPU_BLOCK && !is_one_threads_work(node, machine);
+            (scans < GPU_ENOUGH_SCANS * machine.cores && is_long).then_some(GPU_BLOCK)?
         } else {
             let blocks = (CPU_BLOCKS_PER_CORE * machine.cores as i64).min(length / CPU_MIN_BLOCK);
             let is_innermost = node.order.iter().find(|other| node.region[**other].extent > 1) == Some(&dim);
@@ -72,4 +74,9 @@ impl<'a> LongScan<'a> {
         writer.by_rule.push(func.symbol().clone());
         Ok(())
     }
+}
+
+/// Whether a thread of a GPU goes through all of it in less time than two more kernels take to launch.
+pub fn is_one_threads_work(node: &Node, machine: &Machine) -> bool {
+    machine.has_gpu() && points(&node.region) < GPU_MIN_POINTS
 }

@@ -4,6 +4,7 @@ use kallitype_ir::Result;
 use kallitype_lang::plan::Iteration;
 use kallitype_lang::schedule::{Directive, Schedule, Schedules};
 
+use super::long_scans::is_one_threads_work;
 use super::time_tiles::{TimeTiles, may_gain_from_tiles};
 use crate::analysis::{Graph, Node, NodeId, Rule, Stage};
 use crate::machine::Machine;
@@ -27,6 +28,7 @@ pub fn restate(
     for (id, node) in graph.nodes.iter().enumerate() {
         if let Some(func) =
             node.func().filter(|func| user.is_free(func.symbol()) && node.rule <= Rule::Root && !node.is_state)
+            && !is_one_threads_work(node, machine)
             && node.stages[1..].iter().any(|update| gains_from_merging(node, id, update))
         {
             // Updates that are not of that form stay as they are.

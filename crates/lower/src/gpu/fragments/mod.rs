@@ -89,7 +89,7 @@ pub fn spread(cx: &mut Context, grid: &mut Grid, body: Vec<Stmt>) -> Result<Spre
     let (registers, shared) = block.into_allocations();
     // Blocks start in order, and the card is busy to the end only if the longest come first.
     for (id, extent) in grid.blocks.ids.iter().zip(&grid.blocks.extents) {
-        if skipping::lengthens_along(&items, id) {
+        if items.iter().any(|item| item.lengthens_along(id)) {
             substitute(&mut cx.arith, &mut body, id, sub(&offset(extent, -1), &index_var(id)));
         }
     }

@@ -1,6 +1,6 @@
 //! Takes the body of a kernel apart into nests, and the serial loops and branches around them.
 
-use kallitype_arith::{Simplifier, conjuncts, strip_hints};
+use kallitype_arith::{Direction, Simplifier, conjuncts, direction, strip_hints};
 use kallitype_ir::{Allocation, Expr, Interval, Loop, Memory, Op, Result, Stmt, Store, Symbol, Traits, deep, error};
 use rustc_hash::FxHashMap;
 
@@ -86,6 +86,17 @@ impl Item {
             }
         }
         Ok(items)
+    }
+
+    /// Whether it has a loop that seems to end later in each further block along the axis `id`.
+    pub fn lengthens_along(&self, id: &Symbol) -> bool {
+        match self {
+            Self::Loop(Loop { begin, end, .. }, _) => {
+                !begin.mentions(id) && matches!(direction(end, id), Direction::Rising | Direction::Unknown)
+            }
+            Self::If { then, .. } => then.iter().any(|item| item.lengthens_along(id)),
+            _ => false,
+        }
     }
 
     /// All the nests in `items`, in order.

@@ -1,9 +1,8 @@
 //! Leaves out the first and last iterations of a loop if they change nothing, as those above a causal mask's diagonal.
 
-use kallitype_arith::{Direction, Linear, Scope, Simplifier, conjuncts, direction, offset, scale};
-use kallitype_ir::{Expr, Loop, Op, Symbol, Traits};
+use kallitype_arith::{Linear, Scope, Simplifier, conjuncts, offset, scale};
+use kallitype_ir::{Expr, Loop, Op, Traits};
 
-use super::nest::Item;
 use crate::exprs::index_var;
 
 /// An iteration matters only if all the `tests` hold somewhere in `scope`.
@@ -23,17 +22,6 @@ pub fn trim(arith: &mut Simplifier, serial: &mut Loop, tests: &[Expr], scope: &S
             serial.begin = arith.max(&serial.begin, &first);
         }
     }
-}
-
-/// Whether a loop seems to end later in each further block along the axis `id`.
-pub fn lengthens_along(items: &[Item], id: &Symbol) -> bool {
-    items.iter().any(|item| match item {
-        Item::Loop(Loop { begin, end, .. }, _) => {
-            !begin.mentions(id) && matches!(direction(end, id), Direction::Rising | Direction::Unknown)
-        }
-        Item::If { then, .. } => lengthens_along(then, id),
-        _ => false,
-    })
 }
 
 /// Sums that are all at most zero exactly if a simplified condition holds.
