@@ -160,3 +160,9 @@ def test_a_shift_by_a_parameter_stays_bounded_through_nested_loops(level):
     out.split(x, xo, xi, 4).split(xo, x, xo, 2)
     tile.compute_at(out, xo)
     same(computed(out, 16), (np.arange(16) * 2.0**level).astype(np.int32))
+
+
+def test_a_parameter_wraps_in_a_where_clause():
+    shift, r = hl.Param(hl.Int(32), "shift", 2**31 - 8), hl.RDom([(0, 10)])
+    r.where(2 * r.x + shift < x)
+    same(computed(define("count", x, hl.sum(r.x * 0 + 1)), 2), [6, 6])

@@ -51,6 +51,8 @@ pub struct Analysis<'a> {
     /// The least id of a variable of the scope.
     oldest: u64,
     done: ExprMap<Bounds>,
+    /// How many cases the sums of the expression at hand have been taken apart into.
+    pub cases: usize,
     /// Whether a remainder is told apart from the whole period where its dividend does not cross a multiple.
     pub follows_periods: bool,
 }
@@ -58,7 +60,7 @@ pub struct Analysis<'a> {
 impl<'a> Analysis<'a> {
     pub fn new(arith: &'a mut Simplifier, scope: &'a Scope) -> Self {
         let oldest = scope.iter().map(|(symbol, _)| symbol.id()).min().unwrap_or(u64::MAX);
-        Self { arith, scope, oldest, done: ExprMap::default(), follows_periods: false }
+        Self { arith, scope, oldest, done: ExprMap::default(), cases: 0, follows_periods: false }
     }
 
     pub fn of(&mut self, expr: &Expr) -> Bounds {

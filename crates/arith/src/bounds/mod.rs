@@ -57,6 +57,7 @@ impl Simplifier {
 fn intervals(mut analysis: Analysis, exprs: &[Expr]) -> Vec<Interval> {
     let mut intervals = Vec::new();
     for expr in exprs {
+        analysis.cases = 0;
         let bounds = analysis.of(expr);
         intervals.push(Interval { min: bounds.min, max: bounds.max });
     }

@@ -12,10 +12,15 @@ use crate::{Linear, add, offset, scale, sub};
 
 /// The ends of a deeper hull are not compared case by case, since the cases multiply.
 const MAX_HULL_HEIGHT: u32 = 6;
+/// After so many cases for one expression, the rest of its sums are bounded term by term.
+const MAX_CASES: usize = 2000;
 
 impl Analysis<'_> {
     pub(super) fn sum(&mut self, form: &Linear, ty: Type) -> Bounds {
-        if let Some(at) = form.terms.iter().rposition(|(atom, _)| *atom.op() == Op::Promise) {
+        let may_split = self.cases < MAX_CASES;
+        if let Some(at) = form.terms.iter().rposition(|(atom, _)| *atom.op() == Op::Promise)
+            && (may_split || form.terms.len() == 1)
+        {
             let (promise, coefficient) = &form.terms[at];
             let [value, low, high] = [0, 1, 2].map(|arg| self.with_atom_replaced(form, at, &promise.args()[arg]));
             let promised =
@@ -29,7 +34,7 @@ impl Analysis<'_> {
             sum.min = add(&sum.min, &scale(&term.min, *coefficient));
             sum.max = add(&sum.max, &scale(&term.max, *coefficient));
         }
-        for at in (0..form.terms.len()).rev() {
+        for at in (0..form.terms.len()).rev().filter(|_| may_split) {
             if let Some(tighter) = self.cancelled(form, at, &sum) {
                 return tighter;
             }
@@ -79,6 +84,7 @@ impl Analysis<'_> {
     /// Bounds on `form` with `replacement` in place of the atom of the term `at`.
     fn with_atom_replaced(&mut self, form: &Linear, at: usize, replacement: &Expr) -> Bounds {
         let (atom, coefficient) = &form.terms[at];
+        self.cases += 1;
         self.of(&form.without(at).plus(replacement, *coefficient).to_expr(atom.ty()))
     }
 }

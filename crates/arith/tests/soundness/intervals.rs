@@ -206,3 +206,17 @@ fn a_clamp_that_lets_nan_through_also_reaches_zero() {
         assert_eq!((bounds.min.as_int(), bounds.max.as_int()), (Some(least), Some(9)));
     }
 }
+
+/// Each promise is three cases, so this would never end if they were all taken apart.
+#[test]
+fn a_sum_of_many_promises_is_bounded() {
+    let mut arith = Simplifier::default();
+    let within = |max: i64| Interval { min: Expr::index(0), max: Expr::index(max) };
+    let scope: Vec<_> = (0..40).map(|_| (Symbol::unique("r"), within(9))).collect();
+    let mut sum = Expr::index(0);
+    for pair in scope.chunks(2) {
+        let [value, limit] = [0, 1].map(|at| Expr::var(Type::INDEX, &pair[at].0));
+        sum = kallitype_arith::add(&sum, &Expr::new(Type::INDEX, Op::Promise, [value, Expr::index(0), limit]));
+    }
+    assert_eq!(arith.bounds(&sum, &scope), within(180));
+}

@@ -15,11 +15,14 @@ use crate::exprs::all_of;
 /// How many operations are looked through, between the stored value and the old one.
 const MAX_STEPS: u32 = 6;
 
-/// A `where` clause with its limits on coordinates as comparisons of indices, which loops can be trimmed or split by.
+/// A `where` clause with its limits on coordinates as comparisons of indices, which loops can be split by. Arithmetic on
+/// a parameter has to wrap, so it stays as it is.
 pub fn on_indices(arith: &mut Simplifier, coordinates: &mut Coordinates, predicate: &Expr) -> Expr {
+    let is_parameter = |part: &Expr| part.as_var().is_some() && !part.ty().is_index();
+    let never_wraps = |side: &Expr| side.ty() == Type::I32 && (is_parameter(side) || !side.any(is_parameter));
     let is_limit = |test: &Expr| {
-        let compares_integers = matches!(test.parts(), (Op::Lt | Op::Le, [a, _]) if a.ty() == Type::I32);
-        compares_integers && test.newest() > arith.last_argument && !test.has(Traits::READ | Traits::EFFECT)
+        let compares_coordinates = matches!(test.op(), Op::Lt | Op::Le) && test.args().iter().all(never_wraps);
+        compares_coordinates && test.newest() > arith.last_argument && !test.has(Traits::READ | Traits::EFFECT)
     };
     let (limits, others): (Vec<_>, Vec<_>) = conjuncts(predicate).into_iter().partition(is_limit);
     if limits.is_empty() {

@@ -233,8 +233,6 @@ impl Translator<'_> {
         self.inliner.finish_definition(&func.symbol)?;
         if func.recurrence.is_some() {
             definition.predicate = self.coordinates.convert_guard(arith, &definition.predicate);
-        } else if !func.inlined {
-            definition.predicate = predicates::on_indices(arith, &mut self.coordinates, &definition.predicate);
         }
 
         if !func.inlined {
@@ -247,6 +245,7 @@ impl Translator<'_> {
             let buffers = &self.algorithm.sources[id.func].buffers;
             definition.has_effect = predicates::has_effect(arith, &definition, buffers);
             footprint::summarize(arith, &self.algorithm.owners, &mut definition);
+            definition.predicate = predicates::on_indices(arith, &mut self.coordinates, &definition.predicate);
         }
         Ok(definition)
     }
