@@ -390,3 +390,23 @@ def test_the_end_of_a_ragged_row_is_not_read_in_a_tail(monkeypatch):
     guard = hl.TailStrategy.GuardWithIf
     total.update().tile(r, y, ri, yi, 2, 4, guard).split(yi, yi, yii, 2)
     same(computed(define("out", y, total[y]), 4), [0, 3, 15, 36])
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_tiled_steps_whose_result_is_never_read_ask_for_nothing(is_shared):
+    image, z = hl.ImageParam(hl.Int(32), 1, "image"), hl.Var("z")
+    start = define("start", x, image[x])
+    start[x] += 1
+    steps = hl.Func(hl.Int(32), 3, "steps")
+    steps[x, y, z] = hl.select(z <= 0, start[x + 1], steps[x, hl.clamp(y, -1, 6), z - 1] + start[x])
+    last, none = define("last", x, hl.u8(steps[x, x, 5])), hl.RDom([(0, 0)]).x
+    total = define("total", (x, y), 0)
+    total[x, y] += hl.i32(last[none + y]) * hl.i32(last[x])
+    total.pack_factors(x, none, hl.RVar("within"), 4, hl.UInt(8), hl.UInt(8))
+    out = define("out", x, total[x, 0] + start[x + 100] if is_shared else total[x, 0])
+    start.compute_root().split(x, x, xi, 2).update().unscheduled()
+    steps.tile_steps(z, 2).skew(x, y, 2)
+    values = hl.Buffer(np.arange(4, dtype=np.int32))
+    values.set_min([100])
+    image.set(values)
+    same(computed(out, 4), is_shared * np.arange(1, 5))

@@ -39,6 +39,14 @@ impl Builder<'_> {
         regions
     }
 
+    /// Whether no consumer has added to a state's region, where that starts with its ends as far apart as they can be,
+    /// the wrong way round. A shifted tail would make real coordinates of those.
+    pub(super) fn is_unread_state(&self, func: SourceId, needed: &Region) -> bool {
+        let is_open =
+            |side: &Interval| side.min.as_i64() == Some(i32::MAX.into()) && side.max.as_i64() == Some(i32::MIN.into());
+        self.plan.other_side_of(FuncId(func)).is_some() && needed.iter().any(is_open)
+    }
+
     /// If a step starts from `func`, all that a step computes of that state, with checks that no more is `needed`.
     pub(super) fn start_of_state(&mut self, func: SourceId, needed: &Region, checks: &mut Vec<Stmt>) -> Option<Region> {
         let after = self.plan.other_side_of(FuncId(func)).filter(|other| other.0 > func)?;

@@ -35,6 +35,13 @@ struct Need {
     condition: Expr,
 }
 
+impl Need {
+    fn nothing(rank: usize) -> Self {
+        let empty = vec![Interval { min: Expr::index(0), max: Expr::index(-1) }; rank];
+        Self { full: empty.clone(), fresh: empty, condition: Expr::bool(false) }
+    }
+}
+
 #[derive(Default)]
 struct Needs {
     /// The Funcs computed at the level, and those inside it through which they are consumed.
@@ -93,6 +100,9 @@ impl Builder<'_> {
             let is_here = level.computed.binary_search(&FuncId(func)).is_ok();
             if is_here {
                 self.begin_production(func, &need.condition);
+            }
+            if self.is_unread_state(func, &need.full) {
+                need = Need::nothing(need.full.len());
             }
             if self.plan.funcs[func].external.is_some() {
                 self.infer_extern(func, &need, is_here, &mut needs, &mut checks)?;
