@@ -321,6 +321,13 @@ def test_a_factor_whose_rows_cannot_be_fetched_in_vectors_is_copied(dtype, depth
     by_hoppers_rules(out, left.astype(float) @ right, target, (COPIED, copies), ("by matrix instructions", 1))
 
 
+def test_a_factor_that_is_far_larger_than_the_arguments_is_not_copied():
+    signal, filters = image_of(whole_numbers(70_000), "signal"), image_of(whole_numbers(256, 4096), "filters")
+    windows, k = define("windows", (i, y), signal[y + i]), hl.RDom([(0, 4096)])
+    out = define("out", (x, y), hl.sum(hl.f32(windows[k.x, y]) * hl.f32(filters[k.x, x])))
+    assert COPIED not in str(hl.Pipeline(out).autoschedule(HOPPER, sizes=[256, 65_000]))
+
+
 def test_the_printed_schedule_of_a_copy_gives_the_same_kernels(tmp_path):
     def product():
         left, right = image_of(whole_numbers(530, 515), "left"), image_of(whole_numbers(515, 521), "right")

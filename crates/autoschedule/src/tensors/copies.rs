@@ -9,7 +9,7 @@ use kallitype_lang::algorithm::Func;
 use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar, Schedules};
 
 use super::contraction::{Product, extents_of, size_of};
-use super::formulas::{can_move, is_cheap, term_of, written_out};
+use super::formulas::{can_move, is_cheap, is_oversized, term_of, written_out};
 use super::kernel::{GUARD, Kernel, VECTOR_BYTES, func_of};
 use super::products::suits_tiles;
 use crate::analysis::{Graph, Node, NodeId, ceil_div, points};
@@ -108,7 +108,8 @@ impl Factor {
             let id = graph.node_of(callee);
             let node = &graph.nodes[id];
             if call.ty() == formula.ty() {
-                let can_be_stored = node.is_input() || is_formula(id) && can_move(node) && node.types.len() == 1;
+                let has_room = can_move(node) && node.types.len() == 1 && !is_oversized(graph, id);
+                let can_be_stored = node.is_input() || is_formula(id) && has_room;
                 return can_be_stored.then(|| Self { id, coordinates: call.args().to_vec(), formula, caller });
             }
             (call, caller) = (narrowed(&written_out(graph, &call, &|each| each == id)), id);

@@ -6,7 +6,7 @@ use crate::analysis::{Graph, Node, NodeId, Rule, Stage, points};
 use crate::machine::MIB;
 use crate::user_schedule::UserSchedule;
 
-/// A Func that reads only inputs, or Funcs that have their schedules, is computed where it is used if it is no larger than this, written out.
+/// A formula of inputs and of Funcs that have their schedules is computed where it is used, up to this size.
 const MAX_CHEAP_READS: usize = 3;
 const MAX_CHEAP_OPERATIONS: usize = 12;
 /// Storing less than this is faster than computing it again, and troubles nobody.

@@ -98,7 +98,7 @@ impl Kernel<'_> {
         self.user.adopt(func.symbol(), analysis::Rule::Kept);
     }
 
-    /// As [`Kernel::inline_formulas`], for a kernel that reads its operands many times. The search has the others at the root.
+    /// As [`Kernel::inline_formulas`], and keeps the others at the root, for a kernel that reads them many times.
     pub fn settle(&mut self, graph: &Graph, fusion: &Fusion) {
         for func in self.inline_formulas(graph, fusion) {
             self.user.adopt(func.symbol(), analysis::Rule::Root);

@@ -10,10 +10,11 @@ use super::tiles::{Shape, Tiling};
 use crate::analysis::{Graph, Node, NodeId, ceil_div, points};
 use crate::writer::loop_of;
 
-/// With less along any side, most of a tile would be padding. An instruction has time for that while memory is read.
+/// With less along any side, most of a tile would be padding.
 const MIN_DEPTH: i64 = 16;
 const MIN_SIDE: i64 = 8;
 const MIN_PLAIN_SIDE: i64 = 32;
+/// While a factor this large is read from memory, an instruction has time for any padding.
 const LONG_SIDE: i64 = 1024;
 /// A result is stored more slowly if it is dense along its rows, and not its columns.
 const TURNING_COST: f64 = 1.05;

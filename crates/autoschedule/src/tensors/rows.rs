@@ -157,8 +157,9 @@ fn add_siblings(kernel: &Kernel<'_>, graph: &Graph, fusion: &mut Fusion, has_sam
     }
 }
 
-/// The dimensions of the host that say which row it uses, in the order that it has in memory, if each Func of the kernel uses the reductions only of one row, and a
-/// kernel gains. `args` are those of the reductions.
+/// The dimensions of the host that say which row it uses, in the order that it has in memory. There are none unless
+/// each Func of the kernel uses the reductions of only one row, and the search would do worse.
+/// `args` are those of the reductions.
 fn rows_of_host(graph: &Graph, fusion: &Fusion, args: &[Symbol]) -> Option<Vec<Groups>> {
     let host = &graph.nodes[fusion.host];
     let reductions: Vec<&Node> =
