@@ -399,15 +399,6 @@ def test_a_func_that_is_read_along_a_diagonal_is_not_computed_over_the_square():
     assert "compute_root" not in source and "outermost" not in source
 
 
-def test_a_sparse_func_is_stored_if_one_point_of_it_takes_a_whole_region():
-    r = hl.RDom([(0, 2), (0, 2)])
-    patched = define("patched", (x, y), x + y)
-    patched[r.x, r.y] += patched[r.x + 1, r.y]
-    out = define("out", x, patched[x, x])
-    out[x] += patched[x, x + 1]
-    assert "# patched: at the root" in str(hl.Pipeline(out).autoschedule(AVX2, [200]))
-
-
 @pytest.mark.parametrize("tiles", [1, 64])
 def test_a_histogram_that_is_then_scanned_is_still_counted_in_shared_memory(tiles):
     image, r, step = hl.ImageParam(hl.UInt(8), 2, "image"), hl.RDom([(0, 100_000)]), hl.RDom([(1, 255)])

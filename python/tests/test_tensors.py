@@ -279,6 +279,20 @@ def test_a_normalisation_is_one_kernel(length):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("length", [200, 4000])
+def test_so_is_one_whose_reductions_are_a_tuple(length, tmp_path):
+    rows = normal(75, length)
+    image, r = image_of(rows), hl.RDom([(0, length)])
+    both = define("both", y, (0.0, NEVER))
+    both[y] = (both[y][0] + image[r.x, y], hl.max(both[y][1], image[r.x, y]))
+    out = define("out", (x, y), (image[x, y] - both[y][0] / length) / both[y][1])
+    want = (rows - rows.mean(1, keepdims=True)) / rows.max(1, keepdims=True)
+    close(on_any_gpu(out, want), want)
+    out.compile_to_lowered_stmt(str(tmp_path / "text"), [image], hl.StmtOutputFormat.Text, HOPPER)
+    assert (tmp_path / "text").read_text().split("Cuda kernel")[1].count("atomic") == 2
+
+
+@pytest.mark.gpu
 def test_the_two_products_of_a_gate_are_one_kernel(target):
     if not target.has_feature(hl.TargetFeature.CUDA) and not target.has_feature(hl.TargetFeature.OpenCL):
         pytest.skip("its tiles are too large for this device")
@@ -373,6 +387,13 @@ def convolution(planes, filters, channels_last, padding="constant", groups=1):
 def test_so_is_an_image_unless_it_has_channels_last_and_zeros_around(channels_last, padding, copies, target):
     out, want = convolution(whole_numbers(64, 61, 62), whole_numbers(64, 64, 3, 3, seed=1), channels_last, padding)
     by_hoppers_rules(out, want, target, (COPIED, copies), ("by matrix instructions", 1))
+
+
+def test_a_tile_of_planes_is_stored_in_runs_though_shorter_ones_would_divide_the_rows():
+    out, want = convolution(whole_numbers(64, 64, 100), whole_numbers(64, 64, 3, 3), channels_last=False)
+    assert re.search(
+        r"split\(x, x, xi, (16|32|64),", str(hl.Pipeline(out).autoschedule(HOPPER, sizes=want.shape[::-1]))
+    )
 
 
 @pytest.mark.any_target

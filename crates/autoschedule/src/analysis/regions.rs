@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use super::affine::Affine;
-use super::graph::{Graph, NodeId, Rule, Stage, StageId};
+use super::graph::{Graph, NodeId, Rule, StageId};
 use super::span::{Region, Span, include, points};
 use super::trace::{Trace, Unroll, trace};
 
@@ -126,13 +126,7 @@ impl Graph {
             node.is_sparse = share_read < SPARSE_SHARE;
             let own_readers = std::mem::take(&mut readers[id]);
             let can_follow_readers = node.stages.len() > 1 && node.bounded_dims.is_empty() && !on_gpu;
-            // For one point, an update may need all of each dimension that it has no pure variable for.
-            let is_spanned = |dim: &usize| {
-                let is_pure_along = |stage: &Stage| stage.var_along(*dim).is_some_and(|var| stage.is_pure(var));
-                !node.stages.iter().all(is_pure_along)
-            };
-            let span: f64 = (0..node.rank()).filter(is_spanned).map(|dim| node.region[dim].extent as f64).product();
-            if share_read * span < VERY_SPARSE_SHARE && own_readers.len() > 1 && can_follow_readers {
+            if share_read < VERY_SPARSE_SHARE && own_readers.len() > 1 && can_follow_readers {
                 node.rule = Rule::Kept;
             }
             for (index, stage) in node.stages.iter().enumerate() {

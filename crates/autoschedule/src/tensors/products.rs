@@ -59,6 +59,7 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bo
         batch: points(&node.region) / size_of(&sides.concat()) as f64,
         rows: sides[0].clone(),
         columns: sides[1].clone(),
+        is_turned: false,
         depth: product.depth_extents(node),
         issuer: product.issuer,
         factor_bytes: product.factor_bytes,

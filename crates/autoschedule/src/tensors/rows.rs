@@ -7,8 +7,7 @@ use kallitype_ir::{Expr, Op, Result, Symbol, Traits};
 use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar};
 
 use super::formulas::{
-    Groups, callers, calls_to, can_move, is_dense_along, is_pure, is_reduction, narrowest_bytes, term_of,
-    unshared_reads,
+    Groups, callers, calls_to, can_move, is_dense_along, is_pure, is_reduction, narrowest_bytes, unshared_reads,
 };
 use super::fusion::{Fusion, fusions};
 use super::kernel::{GUARD, Kernel, VECTOR_BYTES, func_of};
@@ -141,7 +140,7 @@ fn runs_along_rows(kernel: &Kernel<'_>, graph: &Graph, id: NodeId) -> bool {
     let update = &node.stages[1];
     let inner = &update.definition.iterators[update.reductions().next().expect("it is a reduction")].symbol;
     let reads = unshared_reads(graph, &kernel.user, node);
-    term_of(node).is_some() && reads.iter().any(|read| is_dense_along(graph, read, inner))
+    reads.iter().any(|read| is_dense_along(graph, read, inner))
 }
 
 /// Brings in the reductions of the same rows that only the kernel uses, as a mean of squares beside a mean.

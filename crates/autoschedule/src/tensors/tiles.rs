@@ -13,6 +13,8 @@ const COLUMNS: [i64; 5] = [16, 32, 64, 128, 256];
 /// Of one step, where an instruction takes it: a row of a tile that covers all the banks.
 const DEPTH_BYTES: i64 = 128;
 const PLAIN_DEPTH: i64 = 32;
+/// The 16-bit results in a vector.
+const ALIGNED_RUN: i64 = 8;
 const MOST_SLOTS: i64 = 4;
 const MOST_THREADS: i64 = 256;
 /// What a thread needs beside its sums, and the most of those.
@@ -36,6 +38,8 @@ pub struct Shape {
     pub rows: Vec<i64>,
     pub columns: Vec<i64>,
     pub depth: Vec<i64>,
+    /// Whether the result is dense along its first row dimension, and not its first column dimension.
+    pub is_turned: bool,
     pub batch: f64,
     pub issuer: Option<Issuer>,
     pub factor_bytes: i64,
@@ -74,7 +78,13 @@ impl Shape {
 
     /// The same products, transposed.
     pub fn turned(&self) -> Self {
-        Self { rows: self.columns.clone(), columns: self.rows.clone(), depth: self.depth.clone(), ..*self }
+        Self {
+            rows: self.columns.clone(),
+            columns: self.rows.clone(),
+            depth: self.depth.clone(),
+            is_turned: !self.is_turned,
+            ..*self
+        }
     }
 
     /// Of one multiprocessor.
@@ -97,8 +107,8 @@ impl Shape {
         let usual_depth = if self.issuer.is_some() { DEPTH_BYTES / self.factor_bytes } else { PLAIN_DEPTH };
         let depth = (whole_depth.min(1024).next_power_of_two() as i64)
             .clamp(32 / self.factor_bytes, usual_depth.max(32 / self.factor_bytes));
-        let sides =
-            [(&self.rows, rows), (&self.columns, columns), (&self.depth, depth)].map(|(all, one)| shared_out(all, one));
+        let [of_rows, of_columns] = if self.is_turned { [in_runs, shared_out] } else { [shared_out, in_runs] };
+        let sides = [of_rows(&self.rows, rows), of_columns(&self.columns, columns), shared_out(&self.depth, depth)];
         let [row_tiles, column_tiles, steps] = sides.each_ref().map(|(_, count)| *count);
         let steps = (steps / strips as f64).ceil();
         let step_bytes = ((rows + columns) * depth * self.factor_bytes) as f64;
@@ -140,6 +150,15 @@ pub fn shared_out(extents: &[i64], size: i64) -> (Vec<i64>, f64) {
         (parts, count * ceil_div(*first, 1 << power) as f64)
     });
     ways.min_by(|a, b| a.1.total_cmp(&b.1)).expect("there is a way")
+}
+
+/// The same, with so much of the first that a store is a whole vector, or else covers a whole sector of the cache.
+fn in_runs(extents: &[i64], size: i64) -> (Vec<i64>, f64) {
+    let run = if extents[0] % ALIGNED_RUN == 0 { ALIGNED_RUN } else { 2 * ALIGNED_RUN };
+    let run = run.min(size).min(extents[0].unsigned_abs().next_power_of_two() as i64);
+    let (mut parts, count) = shared_out(&[&[ceil_div(extents[0], run)], &extents[1..]].concat(), size / run);
+    parts[0] *= run;
+    (parts, count)
 }
 
 /// The columns of a block, where `width` of them are shared evenly among the fewest blocks that have at `most` so many.

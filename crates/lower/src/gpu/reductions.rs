@@ -34,9 +34,9 @@ pub fn reduce_across_threads(cx: &mut Context, grid: &Grid, body: &mut Vec<Stmt>
                 has_changed |= deep(|| reduce_across_threads(cx, grid, inner));
             }
         } else if let Stmt::For(row) = &stmt
-            && let Some((update, combiner)) = common_update(row)
+            && let Some(updates) = common_updates(row)
         {
-            body.extend(Reduction { cx, grid, width, update, combiner }.replace(row));
+            body.extend(Reduction { cx, grid, width }.replace(row, &updates));
             has_changed = true;
             continue;
         }
@@ -45,21 +45,32 @@ pub fn reduce_across_threads(cx: &mut Context, grid: &Grid, body: &mut Vec<Stmt>
     has_changed
 }
 
-/// The only atomic store in a loop over threads, if its place is the same throughout the loop.
-fn common_update(row: &Loop) -> Option<(&Store, Combiner)> {
+/// The atomic stores in a loop over threads, if each has a buffer of its own and one place throughout the loop.
+fn common_updates(row: &Loop) -> Option<Vec<Update<'_>>> {
     let mut updates = Vec::new();
     let mut inner: Vec<&Symbol> = vec![&row.var];
     let mut others = Vec::new();
     Stmt::visit_all(&row.body, &mut |stmt| match stmt {
-        Stmt::Store(store @ Store { mode: StoreMode::Atomic(combiner), .. }) => updates.push((store, *combiner)),
+        Stmt::Store(store @ Store { mode: StoreMode::Atomic(combiner), .. }) => {
+            updates.push(Update { store, combiner: *combiner })
+        }
         Stmt::Store(Store { buffer, .. }) | Stmt::Allocate(Allocation { buffer, .. }) => others.push(buffer),
         Stmt::For(Loop { var, .. }) | Stmt::Let(var, _) => inner.push(var),
         _ => {}
     });
-    let [(update, combiner)] = updates[..] else { return None };
     let is_fixed = |at: &Expr| !at.has(Traits::READ) && !inner.iter().any(|var| at.mentions(var));
-    let is_alone = !others.contains(&&update.buffer) && !read_by(&row.body).contains(&update.buffer);
-    (is_alone && update.index.iter().all(is_fixed) && update.value.ty().bits >= 32).then_some((update, combiner))
+    let read = read_by(&row.body);
+    let is_common = |Update { store, .. }: &Update<'_>| {
+        let stores = updates.iter().filter(|each| each.store.buffer == store.buffer).count();
+        let is_alone = stores == 1 && !others.contains(&&store.buffer) && !read.contains(&store.buffer);
+        is_alone && store.index.iter().all(is_fixed) && store.value.ty().bits >= 32
+    };
+    (!updates.is_empty() && updates.iter().all(is_common)).then_some(updates)
+}
+
+struct Update<'a> {
+    store: &'a Store,
+    combiner: Combiner,
 }
 
 struct Reduction<'a> {
@@ -67,63 +78,51 @@ struct Reduction<'a> {
     grid: &'a Grid,
     /// The threads of a row.
     width: i64,
-    update: &'a Store,
-    combiner: Combiner,
 }
 
 impl Reduction<'_> {
-    fn replace(mut self, row: &Loop) -> Vec<Stmt> {
-        let ty = self.update.value.ty();
+    fn replace(mut self, row: &Loop, updates: &[Update<'_>]) -> Vec<Stmt> {
         let thread = index_var(&row.var);
-        let own = PrivateArray::new(self.cx, "own", ty, &[]);
+        let owns: Vec<PrivateArray> =
+            updates.iter().map(|update| PrivateArray::new(self.cx, "own", update.store.value.ty(), &[])).collect();
+        let mut body = Vec::new();
         let mut work = row.body.clone();
-        Stmt::edit_all(&mut work, &mut |stmt| {
-            if let Stmt::Store(store) = stmt
-                && store.buffer == self.update.buffer
-            {
-                let kept = Store::plain(&own.allocation.buffer, Vec::new(), store.value.clone());
-                *store = Store { mode: StoreMode::Combine(self.combiner), ..kept };
-            }
-        });
-        let takes_part = self.cx.arith.binary(Op::Lt, &thread, &row.end);
-        let mut body = vec![own.write(self.combiner.identity(ty)), Stmt::when(takes_part, work)];
-        for bit in 0..self.width.min(WARP).ilog2() {
-            let other = Expr::new(ty, Op::InThread, [own.read(), self.partner(&thread, bit)]);
-            body.push(own.write(self.combined(&own.read(), &other)));
+        for (update, own) in updates.iter().zip(&owns) {
+            body.push(own.write(update.identity()));
+            update.redirect(&mut work, own);
         }
+        body.push(Stmt::when(self.cx.arith.binary(Op::Lt, &thread, &row.end), work));
+
         let lane = self.cx.arith.rem(&thread, &Expr::index(WARP));
         let is_first = self.cx.arith.le(&lane, &Expr::index(0));
-        if self.width <= WARP {
-            body.push(Stmt::when(is_first, self.apply(own.read())));
-            return vec![self.row(self.width, with_allocations(vec![own.allocation], body))];
+        let mut shared = Vec::new();
+        let mut last = Vec::new();
+        for (update, own) in updates.iter().zip(&owns) {
+            let ty = update.store.value.ty();
+            for bit in 0..self.width.min(WARP).ilog2() {
+                let other = Expr::new(ty, Op::InThread, [own.read(), self.partner(&thread, bit)]);
+                body.push(own.write(update.combined(&own.read(), &other)));
+            }
+            if self.width <= WARP {
+                body.push(Stmt::when(is_first.clone(), vec![update.apply(own.read())]));
+                continue;
+            }
+            let warps = self.width / WARP;
+            let buffer = self.cx.symbols.fresh("totals");
+            let warp = self.cx.arith.div(&thread, &Expr::index(WARP));
+            body.push(Stmt::when(is_first.clone(), vec![Stmt::Store(Store::plain(&buffer, vec![warp], own.read()))]));
+            let totals = (0..warps).map(|warp| Expr::new(ty, Op::Element(buffer.clone()), [Expr::index(warp)]));
+            last.push(update.apply(totals.reduce(|a, b| update.combined(&a, &b)).expect("there are several warps")));
+            shared.push(Allocation { buffer, ty, extents: vec![Expr::index(warps)], memory: Memory::GpuShared });
         }
-
-        let warps = self.width / WARP;
-        let buffer = self.cx.symbols.fresh("totals");
-        let warp = self.cx.arith.div(&thread, &Expr::index(WARP));
-        body.push(Stmt::when(is_first, vec![Stmt::Store(Store::plain(&buffer, vec![warp], own.read()))]));
-        let totals = (0..warps).map(|warp| Expr::new(ty, Op::Element(buffer.clone()), [Expr::index(warp)]));
-        let total = totals.reduce(|a, b| self.combined(&a, &b)).expect("there are several warps");
-        let last = self.apply(total);
-        let rows = vec![self.row(self.width, with_allocations(vec![own.allocation], body)), self.row(1, last)];
-        with_allocations(
-            vec![Allocation { buffer, ty, extents: vec![Expr::index(warps)], memory: Memory::GpuShared }],
-            rows,
-        )
+        let owns = owns.into_iter().map(|own| own.allocation).collect();
+        let mut rows = vec![self.row(self.width, with_allocations(owns, body))];
+        rows.extend((!last.is_empty()).then(|| self.row(1, last)));
+        with_allocations(shared, rows)
     }
 
     fn row(&self, threads: i64, body: Vec<Stmt>) -> Stmt {
         Stmt::For(self.grid.loop_along(Level::Thread, 0, Expr::index(threads), body))
-    }
-
-    fn combined(&self, a: &Expr, b: &Expr) -> Expr {
-        Expr::binary(self.combiner.op(), a, b)
-    }
-
-    /// If no thread had a term, the element may not even exist.
-    fn apply(&self, total: Expr) -> Vec<Stmt> {
-        let has_terms = Expr::binary(Op::Ne, &total, &self.combiner.identity(total.ty())).with_strict(true);
-        vec![Stmt::when(has_terms, vec![Stmt::Store(Store { value: total, ..self.update.clone() })])]
     }
 
     /// The position in the block of the thread whose own differs in one bit.
@@ -134,5 +133,33 @@ impl Reduction<'_> {
         let is_set = self.cx.arith.rem(&above, &Expr::index(2));
         let step = scale(&sub(&Expr::index(1), &scale(&is_set, 2)), 1 << bit);
         self.cx.arith.simplify(&add(&add(thread, &step), &scale(&row, self.width)))
+    }
+}
+
+impl Update<'_> {
+    fn identity(&self) -> Expr {
+        self.combiner.identity(self.store.value.ty())
+    }
+
+    fn combined(&self, a: &Expr, b: &Expr) -> Expr {
+        Expr::binary(self.combiner.op(), a, b)
+    }
+
+    /// Has `work` combine its terms into a thread's `own` value.
+    fn redirect(&self, work: &mut [Stmt], own: &PrivateArray) {
+        Stmt::edit_all(work, &mut |stmt| {
+            if let Stmt::Store(store) = stmt
+                && store.buffer == self.store.buffer
+            {
+                let kept = Store::plain(&own.allocation.buffer, Vec::new(), store.value.clone());
+                *store = Store { mode: StoreMode::Combine(self.combiner), ..kept };
+            }
+        });
+    }
+
+    /// If no thread had a term, the element may not even exist.
+    fn apply(&self, total: Expr) -> Stmt {
+        let has_terms = Expr::binary(Op::Ne, &total, &self.identity()).with_strict(true);
+        Stmt::when(has_terms, vec![Stmt::Store(Store { value: total, ..self.store.clone() })])
     }
 }

@@ -1,10 +1,10 @@
 //! Has all the threads of a block move a matrix into shared memory or out of it, 16 bytes at a time.
 //!
 //! The code has three forms. The first is for a tile that no edge cuts. The second tests each vector, and needs edges
-//! that lie between vectors. The last tests each element, and is a loop.
+//! that lie between vectors. The last tests each element, and is a loop. It also stores the rows that are not aligned.
 
 use kallitype_arith::{Linear, add, conjuncts, offset, scale};
-use kallitype_ir::{Expr, Loop, LoopKind, Op, Stmt, Store, Symbol};
+use kallitype_ir::{Expr, Loop, LoopKind, Op, Stmt, Store, Symbol, Type};
 
 use super::block::Block;
 use super::span::{Bindings, Span};
@@ -45,29 +45,34 @@ impl Transfer<'_> {
         if self.runs_down { [self.down, self.across] } else { [self.across, self.down] }
     }
 
-    fn lanes(&self) -> i64 {
-        self.sides()[0].run_length(self.tile.chunk_len())
+    /// A cache merges a thread's single loads but not its stores, so neighbouring threads store neighbouring elements.
+    fn lanes(&self, tests: Tests) -> i64 {
+        match (&self.direction, tests) {
+            (Direction::Out(..), Tests::EachElement) => 1,
+            _ => self.sides()[0].run_length(self.tile.chunk_len()),
+        }
     }
 
-    fn vectors(&self) -> i64 {
-        self.across.size * self.down.size / self.lanes()
+    fn vectors(&self, tests: Tests) -> i64 {
+        self.across.size * self.down.size / self.lanes(tests)
     }
 }
 
 impl Block<'_> {
     pub fn transfer(&mut self, mut transfer: Transfer<'_>) -> Vec<Stmt> {
         let sides = [transfer.across, transfer.down];
+        let is_aligned = self.has_aligned_rows(&transfer);
         let arith = &mut self.cx.arith;
         let limits = sides.iter().flat_map(|span| span.limits()).chain(transfer.conditions);
         transfer.conditions = limits.flat_map(|condition| conjuncts(&arith.simplify(&condition))).collect();
         let always: Vec<Expr> = transfer.conditions.iter().map(|it| throughout(arith, it, &sides)).collect();
-        let is_whole = all_of(arith, &always);
+        let is_whole = all_of(arith, always.iter().chain([&is_aligned]));
         let mut regular = Vec::new();
         for (condition, always) in transfer.conditions.iter().zip(&always) {
             regular.push(Expr::binary(Op::Or, always, &keeps_vectors_whole(&transfer, condition)));
         }
         let regular: Vec<Expr> = regular.iter().map(|test| arith.simplify(test)).collect();
-        let is_regular = all_of(arith, &regular);
+        let is_regular = all_of(arith, regular.iter().chain([&is_aligned]));
 
         let mut body = Vec::new();
         for (test, tests) in
@@ -82,9 +87,23 @@ impl Block<'_> {
         body
     }
 
+    /// A test of the strides that a store crosses.
+    fn has_aligned_rows(&mut self, transfer: &Transfer<'_>) -> Expr {
+        let Direction::Out(buffer, index) = &transfer.direction else { return Expr::bool(true) };
+        let arith = &mut self.cx.arith;
+        let mut tests = Vec::new();
+        for (stride, at) in self.cx.strides.get(buffer).into_iter().flatten().zip(index) {
+            if transfer.down.moves(at) {
+                let remainder = arith.rem(&stride.cast(Type::INDEX), &Expr::index(transfer.lanes(Tests::None)));
+                tests.push(arith.simplify(&Expr::binary(Op::Eq, &remainder, &Expr::index(0))));
+            }
+        }
+        all_of(arith, &tests)
+    }
+
     fn move_all(&mut self, transfer: &Transfer<'_>, tests: Tests) -> Vec<Stmt> {
         let threads = self.layout.threads();
-        let turns = (transfer.vectors() + threads - 1) / threads;
+        let turns = (transfer.vectors(tests) + threads - 1) / threads;
         if tests != Tests::EachElement {
             return (0..turns).flat_map(|turn| self.move_vector(transfer, &Expr::index(turn), tests)).collect();
         }
@@ -102,9 +121,9 @@ impl Block<'_> {
         let lane = self.cx.symbols.fresh("lane");
         let arith = &mut self.cx.arith;
         let [along, other] = transfer.sides();
-        let lanes = transfer.lanes();
+        let lanes = transfer.lanes(tests);
         let number = add(&self.layout.thread, &scale(turn, self.layout.threads()));
-        let exists = arith.le(&number, &Expr::index(transfer.vectors() - 1));
+        let exists = arith.le(&number, &Expr::index(transfer.vectors(tests) - 1));
         let in_a_line = Expr::index(along.size / lanes);
         let start = scale(&arith.rem(&number, &in_a_line), lanes);
         let line = arith.div(&number, &in_a_line);
@@ -156,7 +175,7 @@ impl Block<'_> {
 
 /// A test, the same for all the tile, that `condition` holds for all the lanes of any vector or for none.
 fn keeps_vectors_whole(transfer: &Transfer<'_>, condition: &Expr) -> Expr {
-    let lanes = transfer.lanes();
+    let lanes = transfer.lanes(Tests::EachVector);
     let Some(counter) = transfer.sides()[0].counters().next().filter(|it| lanes > 1 && condition.mentions(&it.var))
     else {
         return Expr::bool(true);
