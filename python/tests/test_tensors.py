@@ -366,7 +366,8 @@ def convolution(planes, filters, channels_last, padding="constant", groups=1):
     want = want.reshape(-1, *planes.shape[1:])
     if channels_last:
         planes, filters, want = (np.moveaxis(each, -3, -1).copy() for each in (planes, filters, want))
-    image, weights, r = image_of(planes, "planes"), image_of(filters, "filters"), hl.RDom([(0, 3), (0, 3), (0, depth)])
+    image, weights = image_of(planes, "planes"), image_of(filters, "filters")
+    r = hl.RDom([(0, 3), (0, 3), (0, depth if channels_last else image.channels())])
     if padding == "edge":
         source = hl.BoundaryConditions.repeat_edge(image)
     else:
@@ -453,6 +454,20 @@ def test_under_a_causal_mask_the_last_queries_start_first_and_their_limits_take_
     kernel = first_kernel(attention("causal", np.float16, 1024, 1024)[0], [24, 1024, 2], "out", tmp_path)
     assert re.search(r"- block_z", kernel)
     assert len(re.findall(r"let t\S* = t\S* \+ -\d+\n", kernel)) < 32
+
+
+def test_a_copy_of_a_padded_image_is_compiled_for_its_channels_and_no_store_of_a_vector_is_tested(tmp_path):
+    out, want = convolution(whole_numbers(64, 64, 100), whole_numbers(64, 64, 3, 3), channels_last=False)
+    assert not re.search(r"if thread_x \* 8 <=", first_kernel(out, want.shape[::-1], "constant_exterior", tmp_path))
+
+
+def test_a_product_has_a_form_with_aligned_loads_and_no_aligned_stores(tmp_path):
+    left, right = image_of(whole_numbers(500, 256), "left"), image_of(whole_numbers(301, 256), "right")
+    k = hl.RDom([(0, 256)])
+    out = define("out", (x, y), hl.sum(hl.f32(left[k.x, y]) * hl.f32(right[k.x, x])))
+    first_kernel(out, [301, 500], "out", tmp_path)
+    second = (tmp_path / "text").read_text().split("Cuda kernel")[2]
+    assert re.search(r"left\[.*align 16\]", second) and not re.search(r"out\[[^]]*align", second)
 
 
 def test_the_threads_of_a_short_row_do_not_take_two_paths(tmp_path):

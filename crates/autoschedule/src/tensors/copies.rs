@@ -12,7 +12,7 @@ use super::contraction::{Product, extents_of, size_of};
 use super::formulas::{can_move, is_cheap, is_oversized, term_of, written_out};
 use super::kernel::{GUARD, Kernel, VECTOR_BYTES, func_of};
 use super::products::suits_tiles;
-use crate::analysis::{Graph, Node, NodeId, ceil_div, points};
+use crate::analysis::{Graph, Node, NodeId, VarId, ceil_div, points};
 use crate::writer::int;
 
 /// A smaller product takes less time than another launch.
@@ -44,6 +44,8 @@ struct TileVars {
     all: Vec<Symbol>,
     /// Those along which a factor can be fetched in vectors, the best first.
     fetchable: Vec<Symbol>,
+    /// The first of those, which the sum runs along.
+    depth: VarId,
 }
 
 pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bool> {
@@ -72,19 +74,24 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bo
         }
     }
     let Some((factor, innermost)) = copies.first() else { return Ok(false) };
+    if !graph.nodes[factor.id].is_input() {
+        // At a boundary, a thread's stores are one vector only if no end of the row can come between them.
+        kernel.expect_length(graph, node, vars.depth)?;
+    }
     factor.store(kernel, graph, *innermost).map(|()| true)
 }
 
 impl TileVars {
     fn of(node: &Node, product: &Product) -> Option<Self> {
         let update = &node.stages[1];
-        let steps = product.depth.iter().map(|var| (&update.definition.iterators[*var].symbol, &update.ranges[*var]));
-        let sides = product.sides.iter().flatten().map(|dim| (&node.args[*dim], &node.region[*dim]));
-        let depth = steps.clone().find(|(_, range)| range.extent >= MIN_ROW)?;
-        let across = sides.clone().filter(|(_, range)| product.transposes && range.extent >= MIN_ROW);
+        let symbol = |var: &VarId| update.definition.iterators[*var].symbol.clone();
+        let depth = *product.depth.iter().find(|var| update.ranges[**var].extent >= MIN_ROW)?;
+        let sides = product.sides.concat();
+        let across = sides.iter().filter(|dim| product.transposes && node.region[**dim].extent >= MIN_ROW);
         Some(Self {
-            fetchable: [depth].into_iter().chain(across).map(|(var, _)| var.clone()).collect(),
-            all: sides.chain(steps).map(|(var, _)| var.clone()).collect(),
+            all: sides.iter().map(|dim| node.args[*dim].clone()).chain(product.depth.iter().map(symbol)).collect(),
+            fetchable: [symbol(&depth)].into_iter().chain(across.map(|dim| node.args[*dim].clone())).collect(),
+            depth,
         })
     }
 

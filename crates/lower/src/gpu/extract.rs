@@ -116,9 +116,11 @@ fn launch(cx: &mut Context, host: &Host, api: DeviceApi, nest: Stmt, out: &mut V
     let mapped = tensor_maps::separate(cx, host, &mut kernel);
     let mut map_args = Vec::new();
     if let Some(mapped) = mapped {
-        let usual = forms::of(cx, host, mapped.kernel).remove(0);
-        args.push(Expr::binary(Op::And, &usual.condition, &mapped.condition));
-        kernels.push(usual.kernel);
+        // The first two differ only in how they store.
+        for form in forms::of(cx, host, mapped.kernel).into_iter().take(2) {
+            args.push(Expr::binary(Op::And, &form.condition, &mapped.condition));
+            kernels.push(form.kernel);
+        }
         map_args = mapped.args;
     }
     for form in forms::of(cx, host, kernel) {

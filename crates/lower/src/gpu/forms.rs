@@ -1,5 +1,5 @@
 //! Makes the forms of a kernel that a launch chooses among. The usual one has aligned vector accesses and 32-bit
-//! offsets; each later one asks less of the arguments, and the last asks nothing.
+//! offsets; the later ones ask less of the arguments, and the last asks nothing.
 
 use kallitype_ir::{DeviceApi, Expr, Kernel, Module, Op, Rewriter, Stmt, Symbol, Traits, Type};
 
@@ -8,7 +8,7 @@ use super::host::Host;
 use super::runs::{Direction, Runs};
 use crate::context::Context;
 use crate::exprs::{index_var, product};
-use crate::walk::{map_own_exprs, visit_nodes};
+use crate::walk::{any_stmt, map_own_exprs, visit_nodes};
 
 /// Offsets are narrowed while buffers and parameters are below this, which leaves room for sums of a few.
 const NARROW_LIMIT: i64 = 1 << 29;
@@ -18,6 +18,8 @@ const WIDEST_ACCESS_BYTES: usize = 16;
 #[derive(Clone, Copy, PartialEq)]
 enum Speculation {
     All,
+    /// A product loads far more than it stores, so it keeps its loads whatever the size of its result.
+    AllButResults,
     /// Inputs are the likeliest to have an odd size, such as that of an apron.
     AllButInputs,
     Nothing,
@@ -39,7 +41,9 @@ pub fn of(cx: &Context, host: &Host, kernel: Kernel) -> Vec<Form> {
     }
     let is_small = offsets_are_small(&cx.module, host, &kernel);
     let mut forms: Vec<Form> = Vec::new();
-    for speculation in [Speculation::All, Speculation::AllButInputs, Speculation::Nothing] {
+    let multiplies = any_stmt(&kernel.body, |stmt| matches!(stmt, Stmt::Instruction(_)));
+    let speculations = [Speculation::All, Speculation::AllButResults, Speculation::AllButInputs, Speculation::Nothing];
+    for speculation in speculations.into_iter().filter(|each| multiplies || *each != Speculation::AllButResults) {
         let mut wide = kernel.clone();
         let demands = align_accesses(&cx.module, Aligner::new(&cx.module, host, &kernel), &mut wide, speculation);
         let is_last = speculation == Speculation::Nothing;
@@ -65,6 +69,7 @@ fn align_accesses(module: &Module, mut aligner: Aligner, form: &mut Kernel, spec
         let argument = module.buffers.iter().find(|argument| argument.symbol == *buffer);
         let speculates = match speculation {
             Speculation::All => true,
+            Speculation::AllButResults => form.buffers.iter().all(|each| each.symbol != *buffer || !each.written),
             Speculation::AllButInputs => argument.is_none_or(|argument| argument.is_output),
             Speculation::Nothing => false,
         };
