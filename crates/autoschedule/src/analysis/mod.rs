@@ -23,7 +23,7 @@ mod work;
 pub use affine::Affine;
 pub use graph::{Graph, Node, NodeId, Origin, Rule, Stage, StageId};
 pub use sizes::Sizes;
-pub use span::{Region, Span, ceil_div, points};
+pub use span::{Region, Span, ceil_div, ceil_power_of_two, points};
 pub use trace::{Unroll, trace};
 pub use var_set::{VarId, VarSet};
 pub use work::{Access, Work};

@@ -101,3 +101,8 @@ pub fn points(region: &[Span]) -> f64 {
 pub fn ceil_div(extent: i64, length: i64) -> i64 {
     (extent + length - 1) / length
 }
+
+/// The least power of two that is no less than `count`.
+pub fn ceil_power_of_two(count: i64) -> i64 {
+    count.unsigned_abs().next_power_of_two() as i64
+}

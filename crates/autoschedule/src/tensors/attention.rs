@@ -9,7 +9,7 @@ use super::formulas::{callers, calls_to, can_move, is_pure, is_reduction, term_o
 use super::fusion::{Fusion, fusions};
 use super::kernel::{Kernel, func_of};
 use super::tiles::{block_width, shared_out};
-use crate::analysis::{Graph, Node, NodeId};
+use crate::analysis::{Graph, Node, NodeId, ceil_power_of_two};
 use crate::machine::KIB;
 use crate::writer::{int, loop_of};
 
@@ -105,7 +105,7 @@ impl Sizes {
         let rows: i64 = size_of(&extents_of(peak, &scores.rows));
         let is_many = rows > 64 && all_queries >= 128.0 * card.multiprocessors;
         let queries = if is_many { 128 } else { 64 };
-        let row_bytes = (depth.unsigned_abs().next_power_of_two() as i64 * scores.product.factor_bytes) as f64;
+        let row_bytes = (ceil_power_of_two(depth) * scores.product.factor_bytes) as f64;
         // There are two slots of keys and two of values, whose width and type are not known yet.
         let value_bytes = (MOST_WIDTH * scores.product.factor_bytes) as f64;
         let length = peak.stages[1].reductions().map(|var| peak.stages[1].ranges[var].extent).max().unwrap_or(1);

@@ -31,7 +31,8 @@ struct Across {
 pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bool> {
     let node = &graph.nodes[id];
     let update = &node.stages[1];
-    let (columns, terms) = (points(&node.region), points(&update.ranges));
+    let columns = points(&node.region);
+    let terms = points(&update.ranges);
     let all_threads = THREADS_PER_MULTIPROCESSOR * kernel.rules.machine.cores;
     // So the partial results are too few for this rule to take them again.
     let is_large = terms >= 2.0 * all_threads * MOST_LANES as f64 && columns >= MIN_COLUMNS;
@@ -39,8 +40,9 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bo
         return Ok(false);
     }
     let Some(mut across) = Across::of(kernel, graph, node) else { return Ok(false) };
-    let steps: Vec<LoopVar> = update.reductions().map(|var| loop_of(update, var)).collect();
-    let outer = update.reductions().next_back().expect("it is a reduction");
+    let mut reductions = update.reductions();
+    let outer = reductions.next_back().expect("it is a reduction");
+    let mut steps: Vec<LoopVar> = reductions.map(|var| loop_of(update, var)).collect();
     let strips = (all_threads * across.lanes as f64 / columns).min(terms / columns / MIN_STEPS_IN_A_STRIP) as i64;
     if strips.min(update.ranges[outer].extent) < 2 {
         return Ok(false);
@@ -48,14 +50,14 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, id: NodeId) -> Result<bo
 
     let strip = kernel.writer.labelled_loop("strip", false);
     let length = ceil_div(update.ranges[outer].extent, strips);
-    let length = if steps.len() == 1 { ceil_div(length, UNROLLED) * UNROLLED } else { length };
-    let (outer, inner) = steps.split_last().expect("it is a reduction");
+    let length = if steps.is_empty() { ceil_div(length, UNROLLED) * UNROLLED } else { length };
+    let outer_loop = loop_of(update, outer);
     let mut stage = kernel.stage(node, 1);
-    let within = stage.split(outer, "s", length, GUARD)?;
-    let partial = stage.rfactor(&[(outer.clone(), strip.clone())])?;
+    steps.push(stage.split(&outer_loop, "s", length, GUARD)?);
+    let partial = stage.rfactor(&[(outer_loop, strip.clone())])?;
     across.loops.push(strip);
     let thread = across.write_kernel(kernel, &partial)?;
-    across.write_thread(kernel, &partial, thread, &[inner, &[within]].concat())?;
+    across.write_thread(kernel, &partial, thread, &steps)?;
     kernel.keep(&partial, format!("in registers, for {} columns of {}", across.lanes, func_of(node).name()));
     Ok(true)
 }

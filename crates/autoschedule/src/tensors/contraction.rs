@@ -37,7 +37,8 @@ impl Product {
             Some(found) if *groups.get_or_insert(found) == found => Expr::number(part.ty(), 0),
             _ => part,
         });
-        Some((Self::of_term(kernel, graph, node, &term)?, groups?))
+        let groups = groups?;
+        Some((Self::of_term(kernel, graph, node, &term)?, groups))
     }
 
     fn of_term(kernel: &Kernel<'_>, graph: &Graph, node: &Node, term: &Expr) -> Option<Self> {

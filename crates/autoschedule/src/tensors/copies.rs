@@ -12,7 +12,7 @@ use super::contraction::{Product, extents_of, size_of};
 use super::formulas::{can_move, is_cheap, is_oversized, term_of, written_out};
 use super::kernel::{GUARD, Kernel, VECTOR_BYTES, func_of};
 use super::products::suits_tiles;
-use crate::analysis::{Graph, Node, NodeId, VarId, ceil_div, points};
+use crate::analysis::{Graph, Node, NodeId, VarId, ceil_div, ceil_power_of_two, points};
 use crate::writer::int;
 
 /// A smaller product takes less time than another launch.
@@ -159,7 +159,7 @@ impl Factor {
         let along = node.var(innermost);
         let others: Vec<LoopVar> = order.iter().filter(|dim| **dim != innermost).map(|dim| node.var(*dim)).collect();
         let lanes = VECTOR_BYTES / node.types[0].bytes() as i64;
-        let vectors = ceil_div(node.region[innermost].extent, lanes).unsigned_abs().next_power_of_two() as i64;
+        let vectors = ceil_power_of_two(ceil_div(node.region[innermost].extent, lanes));
         let row_threads = vectors.min(if order[0] == innermost { ROW_THREADS } else { TRANSPOSING_ROW_THREADS });
 
         let mut stage = kernel.writer.stage(&copy, 0);

@@ -11,7 +11,7 @@ use super::formulas::{
 };
 use super::fusion::{Fusion, fusions};
 use super::kernel::{GUARD, Kernel, VECTOR_BYTES, func_of};
-use crate::analysis::{Graph, Node, NodeId, ceil_div, points};
+use crate::analysis::{Graph, Node, NodeId, ceil_div, ceil_power_of_two, points};
 use crate::writer::{StageWriter, loop_of};
 
 const MIN_LENGTH: i64 = 32;
@@ -57,7 +57,7 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
     let inner = update.reductions().next().expect("it is a reduction");
     let widest = VECTOR_BYTES / element_bytes(graph, first).max(2);
     let lanes = kallitype_arith::gcd(widest, update.ranges[inner].extent);
-    let threads = ceil_div(length(node), widest * VECTORS_OF_A_THREAD).unsigned_abs().next_power_of_two() as i64;
+    let threads = ceil_power_of_two(ceil_div(length(node), widest * VECTORS_OF_A_THREAD));
     let threads = threads.clamp(8, *THREADS.end());
     let pass = Pass { lanes, threads, unrolled: ceil_div(length(node), lanes * threads).min(MOST_UNROLLED) };
     let rows_in_a_block = (THREADS.start() / threads).max(1);

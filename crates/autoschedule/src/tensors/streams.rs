@@ -14,7 +14,7 @@ use super::contraction::{Product, extents_of, size_of};
 use super::formulas::is_oversized;
 use super::kernel::{Kernel, func_of};
 use super::tiles::{block_width, shared_out};
-use crate::analysis::{Graph, NodeId};
+use crate::analysis::{Graph, NodeId, ceil_power_of_two};
 use crate::machine::KIB;
 use crate::writer::loop_of;
 
@@ -62,9 +62,8 @@ pub fn schedule(kernel: &mut Kernel<'_>, graph: &Graph, first: NodeId) -> Result
     }
     let width = block_width(size_of(&extents_of(sink, &columns)), MOST_WIDTH);
     let fits = |[rows, keys]: &[i64; 2]| {
-        let depth =
-            |it: &Source| size_of(&it.product.depth_extents(&graph.nodes[it.id])).unsigned_abs().next_power_of_two();
-        let row_bytes: i64 = sources.iter().map(|it| depth(it) as i64 * it.product.factor_bytes).sum();
+        let depth = |it: &Source| ceil_power_of_two(size_of(&it.product.depth_extents(&graph.nodes[it.id])));
+        let row_bytes: i64 = sources.iter().map(|it| depth(it) * it.product.factor_bytes).sum();
         let own = if columns.is_empty() { 0 } else { 4 * (rows * keys + SLOTS * keys * width + rows * width) };
         ((rows + SLOTS * keys) * row_bytes + own) as f64 + 4.0 * KIB <= kernel.block_bytes()
     };

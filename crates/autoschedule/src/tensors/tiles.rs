@@ -5,7 +5,7 @@
 
 use kallitype_ir::Issuer;
 
-use crate::analysis::ceil_div;
+use crate::analysis::{ceil_div, ceil_power_of_two};
 use crate::machine::{Card, KIB};
 
 const ROWS: [i64; 4] = [32, 64, 128, 256];
@@ -155,7 +155,7 @@ pub fn shared_out(extents: &[i64], size: i64) -> (Vec<i64>, f64) {
 /// The same, with so much of the first that a store is a whole vector, or else covers a whole sector of the cache.
 fn in_runs(extents: &[i64], size: i64) -> (Vec<i64>, f64) {
     let run = if extents[0] % ALIGNED_RUN == 0 { ALIGNED_RUN } else { 2 * ALIGNED_RUN };
-    let run = run.min(size).min(extents[0].unsigned_abs().next_power_of_two() as i64);
+    let run = run.min(size).min(ceil_power_of_two(extents[0]));
     let (mut parts, count) = shared_out(&[&[ceil_div(extents[0], run)], &extents[1..]].concat(), size / run);
     parts[0] *= run;
     (parts, count)
@@ -164,5 +164,5 @@ fn in_runs(extents: &[i64], size: i64) -> (Vec<i64>, f64) {
 /// The columns of a block, where `width` of them are shared evenly among the fewest blocks that have at `most` so many.
 pub fn block_width(width: i64, most: i64) -> i64 {
     let share = ceil_div(width, ceil_div(width, most));
-    (share.unsigned_abs().next_power_of_two() as i64).max(COLUMNS[0])
+    ceil_power_of_two(share).max(COLUMNS[0])
 }

@@ -116,7 +116,7 @@ fn launch(cx: &mut Context, host: &Host, api: DeviceApi, nest: Stmt, out: &mut V
     let mapped = tensor_maps::separate(cx, host, &mut kernel);
     let mut map_args = Vec::new();
     if let Some(mapped) = mapped {
-        // The first two differ only in how they store.
+        // The second form keeps the boxes for a result whose rows are not aligned.
         for form in forms::of(cx, host, mapped.kernel).into_iter().take(2) {
             args.push(Expr::binary(Op::And, &form.condition, &mapped.condition));
             kernels.push(form.kernel);

@@ -6,7 +6,7 @@ use kallitype_lang::plan::Tail;
 use kallitype_lang::schedule::{Directive, LoopLevel, LoopVar, Packing, Schedules, SumOfProducts};
 
 use super::sizes::Block;
-use crate::analysis::{Graph, Node, Rule, ceil_div};
+use crate::analysis::{Graph, Node, Rule, ceil_div, ceil_power_of_two};
 use crate::tensors::contraction::Product;
 use crate::tensors::formulas::is_dense_along;
 use crate::tensors::kernel::{GUARD, Kernel, func_of};
@@ -155,7 +155,7 @@ impl Packed {
         let Some((mut stage, args)) = self.left.place(kernel, level)? else { return Ok(()) };
         let [within, step] = [&args[0], &args[1]];
         if self.left.is_deep || !args.contains(&self.row) {
-            let lanes = lanes.min(self.depth[0].1.unsigned_abs().next_power_of_two() as i64);
+            let lanes = lanes.min(ceil_power_of_two(self.depth[0].1));
             let steps = stage.split(step, "v", lanes, Some(Tail::RoundUp))?;
             stage.vectorize(within)?;
             stage.vectorize(&steps)?;
