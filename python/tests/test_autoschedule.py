@@ -399,6 +399,32 @@ def test_a_func_that_is_read_along_a_diagonal_is_not_computed_over_the_square():
     assert "compute_root" not in source and "outermost" not in source
 
 
+def box_sums():
+    image, taps = hl.ImageParam(hl.Int(32), 2, "image"), hl.RDom([(0, 3), (0, 3)])
+    values = np.random.default_rng(0).integers(0, 100, (2002, 2002), dtype=np.int32)
+    image.set(hl.Buffer(values))
+    sums = define("sums", (x, y), hl.sum(image[x + taps.x, y + taps.y], "window"))
+    return sums, sum(values[j : j + 2000, i : i + 2000] for i in range(3) for j in range(3))
+
+
+@pytest.mark.parametrize(("count", "is_parallel"), [(100, False), (9001, True)])
+def test_a_few_points_along_a_curve_do_not_bring_the_whole_image(count, is_parallel):
+    sums, expected = box_sums()
+    pipeline = hl.Pipeline(define("curve", x, sums[x * x % 2000, x * 7 % 1999]).set_estimates([(0, count)]))
+    source = pipeline.apply_autoscheduler(hl.get_host_target(), TWO_CORES).schedule_source
+    assert "compute_" not in source and ("parallel(" in source) == is_parallel
+    steps = np.arange(count)
+    assert np.array_equal(pipeline.realize([count]), expected[steps * 7 % 1999, steps * steps % 2000])
+
+
+def test_a_few_points_that_data_chooses_are_read_from_an_image_that_is_computed_once():
+    # With no schedule, each would bring all that the clamps allow.
+    sums, _ = box_sums()
+    places = hl.ImageParam(hl.Int(32), 2, "places")
+    out = define("samples", x, sums[hl.clamp(places[x, 0], 0, 1999), hl.clamp(places[x, 1], 0, 1999)])
+    assert "compute_" in str(hl.Pipeline(out).autoschedule(AVX2, [100]))
+
+
 @pytest.mark.parametrize("tiles", [1, 64])
 def test_a_histogram_that_is_then_scanned_is_still_counted_in_shared_memory(tiles):
     image, r, step = hl.ImageParam(hl.UInt(8), 2, "image"), hl.RDom([(0, 100_000)]), hl.RDom([(1, 255)])

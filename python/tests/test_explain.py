@@ -66,6 +66,12 @@ def test_counts_are_those_of_a_traced_run(tail, capsys):
         assert float(number) * (1000 if unit else 1) == pytest.approx(stores.count(name), abs=5 if unit else 0)
 
 
+def test_the_points_of_a_func_that_calls_itself_are_counted():
+    image, total = hl.ImageParam(hl.Int(32), 2, "image"), hl.Func(hl.Int(32), 2, "total")
+    total[x, y] = hl.select(x <= 0, 0, total[x - 1, y] + image[x, y])
+    assert "Points 600 computed" in rows(total.explain([30, 20]))["total"]
+
+
 def test_where_the_sizes_come_from():
     image, across, out = blur()
     assert "out int32 1024 x 1024 assumed" in text(out.explain())

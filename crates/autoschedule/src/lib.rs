@@ -35,6 +35,7 @@ mod layouts;
 mod machine;
 mod model;
 mod options;
+mod plain;
 mod problem;
 mod reasons;
 mod script;
@@ -55,6 +56,7 @@ use self::analysis::Sizes;
 pub use self::class::{Axes, Class};
 pub use self::machine::{Caches, Card};
 pub use self::options::{Extents, Fragments, Options};
+pub use self::plain::plain_rival;
 use self::problem::Problem;
 pub use self::script::{Language, script};
 

@@ -12,6 +12,8 @@ use crate::subject::Subject;
 
 /// The extents of an output about which nothing is known. Further dimensions get one.
 const GUESS: [i32; 3] = [1024, 1024, 3];
+/// A side up to this long, as of channels or a filter, stays the same in a larger image.
+const SHORT_EXTENT: i32 = 16;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Origin {
@@ -74,6 +76,14 @@ impl Arguments {
         shapes.extend(outputs);
         let scalars = checked.arguments.params.iter().map(|(param, _)| scalar(param, typical)).collect();
         Ok((Self { scalars, shapes }, None))
+    }
+
+    /// The same, with each long side of each buffer `factor` times as long.
+    pub fn grown(mut self, factor: i32) -> Self {
+        for dim in self.shapes.iter_mut().flat_map(|shape| &mut shape.dims).filter(|dim| dim.extent > SHORT_EXTENT) {
+            dim.extent = dim.extent.saturating_mul(factor);
+        }
+        self
     }
 
     pub fn table(&self, outline: &Outline) -> String {

@@ -165,7 +165,12 @@ fn mark_points(plan: &mut Plan) -> FxHashMap<String, DefinitionId> {
         for (index, definition) in func.definitions.iter_mut().enumerate() {
             let text = format!("\0{id} {index}");
             let print = Op::Print([Piece::Text(text.clone())].into());
-            let mark = Expr::new(Type::BOOL, print, [Expr::bool(true), Expr::bool(true)]);
+            let marked = |value: &Expr| Expr::new(value.ty(), print.clone(), [Expr::bool(true), value.clone()]);
+            // A recurrence is computed from its cases, whose guards stand in place of a predicate.
+            for case in func.recurrence.iter_mut().flat_map(|recurrence| &mut recurrence.cases) {
+                case.values[0] = marked(&case.values[0]);
+            }
+            let mark = marked(&Expr::bool(true));
             definition.predicate = Some(match &definition.predicate {
                 Some(predicate) => Expr::binary(Op::And, &mark, predicate),
                 None => mark,

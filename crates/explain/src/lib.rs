@@ -11,17 +11,17 @@ mod loops;
 mod stages;
 mod subject;
 mod survey;
+mod work;
 
 use kallitype_engine::{Profile, unprofiled};
-use kallitype_ir::{Result, Target};
-use kallitype_lang::check::Checked;
-use kallitype_lang::schedule::Schedule;
+use kallitype_ir::Result;
 
 use crate::arguments::Arguments;
 use crate::figures::Figures;
 use crate::html::{Section, Text, bytes, duration, put, times};
 use crate::stages::Stages;
 pub use crate::subject::Subject;
+pub use crate::work::Waste;
 
 pub fn page(subject: Subject<'_>) -> Result<String> {
     let plan = &subject.checked.plan;
@@ -71,14 +71,6 @@ pub fn page(subject: Subject<'_>) -> Result<String> {
     page += &html::tabs(&sections);
     put!(page, "<script>\n{script}</script></html>\n");
     Ok(page)
-}
-
-/// How many points of all Funcs, inlined ones too, a call computes. The outputs have the sizes of their estimates.
-pub fn points_computed(checked: &Checked, target: &Target) -> Result<f64> {
-    let subject = Subject { checked, schedule: &Schedule::default(), target, sizes: None, run: None };
-    let (arguments, _) = Arguments::choose(subject)?;
-    let figures = Figures::as_scheduled(&checked.plan, target, &arguments)?;
-    Ok(figures.funcs.iter().map(|func| func.computed).sum())
 }
 
 /// The tiles at the top of the page.

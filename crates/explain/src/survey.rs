@@ -48,6 +48,8 @@ pub struct Survey {
     pub lines: Vec<Line>,
     /// The most that is allocated at once, if parallel loops run one iteration at a time.
     pub peak_bytes: f64,
+    /// Whether data decides the length of some loop, which is then counted as one iteration.
+    pub has_unknown_trips: bool,
 }
 
 /// A statement, reduced to what decides how often others run. A `line` is a position in [`Survey::lines`].
@@ -104,6 +106,7 @@ struct Surveyor {
     steps_taken: u64,
     live: Vec<LiveAllocation>,
     peak_bytes: f64,
+    has_unknown_trips: bool,
 }
 
 impl Line {
@@ -123,7 +126,7 @@ impl Survey {
         for (line, runs) in surveyor.lines.iter_mut().zip(runs) {
             line.runs = runs;
         }
-        Self { lines: surveyor.lines, peak_bytes: surveyor.peak_bytes }
+        Self { lines: surveyor.lines, peak_bytes: surveyor.peak_bytes, has_unknown_trips: surveyor.has_unknown_trips }
     }
 }
 
@@ -204,8 +207,8 @@ impl Surveyor {
         Some(tape.result(&self.registers, 0))
     }
 
-    fn extent(&mut self, formula: &Formula, line: usize, dim: usize) -> i64 {
-        let extent = self.value(formula).map_or(1, |value| value.as_int().max(0) as i64);
+    fn note_extent(&mut self, value: Option<Value>, line: usize, dim: usize) -> i64 {
+        let extent = value.map_or(1, |value| value.as_int().max(0) as i64);
         self.lines[line].extents[dim] = self.lines[line].extents[dim].max(extent);
         extent
     }
@@ -230,7 +233,8 @@ impl Surveyor {
                     runs[line - first] += 1.0;
                     let mut elements = 1.0;
                     for (dim, extent) in extents.iter().enumerate() {
-                        elements *= self.extent(extent, *line, dim) as f64;
+                        let extent = self.value(extent);
+                        elements *= self.note_extent(extent, *line, dim) as f64;
                     }
                     self.live.push(LiveAllocation { buffer: buffer.clone(), bytes: elements * bytes });
                     self.peak_bytes = self.peak_bytes.max(self.live.iter().map(|live| live.bytes).sum());
@@ -246,7 +250,9 @@ impl Surveyor {
 
     /// Adds all the iterations of a loop to `total`, which has the lines of its body.
     fn run_loop(&mut self, step: &LoopStep, total: &mut [f64]) {
-        let trips = self.extent(&step.end, step.line, 0);
+        let end = self.value(&step.end);
+        self.has_unknown_trips |= end.is_none();
+        let trips = self.note_extent(end, step.line, 0);
         if trips == 0 {
             return;
         }

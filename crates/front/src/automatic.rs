@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use kallitype_autoschedule::{Card, Extents, Language, Options, autoschedule, script, typical_outputs};
+use kallitype_autoschedule::{Card, Extents, Language, Options, autoschedule, plain_rival, script, typical_outputs};
 use kallitype_engine::bound_buffer;
-use kallitype_ir::{Location, Result, Symbol, Target, error};
+use kallitype_explain::{Subject, Waste};
+use kallitype_ir::{Location, Result, Symbol, Target, error, interrupt};
 use kallitype_lang::algorithm;
+use kallitype_lang::check::check;
 use kallitype_lang::schedule::Schedule;
 use kallitype_runtime::{DeviceKind, View};
 
@@ -137,13 +139,27 @@ impl Scheduler {
     /// Variation zero is the schedule that the model likes best, and each other one that it finds nearly as good.
     pub fn schedule(&self, variation: u64) -> Result<Automatic> {
         let options = Options { variation, card: card_for(&self.target), ..self.options.clone() };
-        let schedule = autoschedule(&self.algorithm, &self.given, &self.target, &options, &self.location)?;
+        let mut schedule = autoschedule(&self.algorithm, &self.given, &self.target, &options, &self.location)?;
+        if let Some(plain) = plain_rival(&self.algorithm, &self.given, &self.target, &options, &self.location)?
+            // It is an error to leave some pipelines so plain, as when inlining would go too far.
+            && let Ok(Some(_)) = self.waste(&schedule, &plain)
+        {
+            schedule = plain;
+        }
+        interrupt::check()?;
         Ok(Automatic {
             algorithm: self.algorithm.clone(),
             given: self.given.clone(),
             schedule,
             target: self.target.clone(),
         })
+    }
+
+    /// By how much an automatic `schedule` computes more points than `rival`, if it is far more.
+    pub fn waste(&self, schedule: &Schedule, rival: &Schedule) -> Result<Option<Waste>> {
+        let checked = check(&self.algorithm, schedule, &self.target)?;
+        let subject = Subject { checked: &checked, schedule, target: &self.target, sizes: None, run: None };
+        Waste::of(subject, Subject { checked: &check(&self.algorithm, rival, &self.target)?, ..subject })
     }
 }
 

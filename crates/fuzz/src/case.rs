@@ -1,8 +1,10 @@
 //! A pipeline, a schedule and the calls to make: how one is made from choices, and how it is shown.
 
 use std::fmt;
+use std::sync::Arc;
 
-use kallitype_autoschedule::{Options, autoschedule};
+use kallitype_autoschedule::Options;
+use kallitype_front::automatic::Scheduler;
 use kallitype_ir::{Location, Result, Symbol, Target, Type, Value};
 use kallitype_lang::algorithm::Pipeline;
 use kallitype_lang::plan::Domain;
@@ -82,9 +84,9 @@ fn automatic(
         parallelism: Some(source.pick(&[2, 1, 16])),
         last_level_cache: source.pick(&[None, Some(1 << 16)]),
         buffers: outputs.clone().map(|output| (output, extents.clone())).collect(),
-        variation: source.pick(&[0, 0, 3, 7, 11, 15, 19]),
         ..Options::default()
     };
+    let variation = source.pick(&[0, 0, 3, 7, 11, 15, 19]);
     if source.chance(60) {
         let ranks = pipeline.outputs().iter().map(|output| output.buffers[0].dims.len());
         let outputs = outputs.zip(ranks).map(|(output, rank)| (output, call.region[..rank].to_vec()));
@@ -98,7 +100,9 @@ fn automatic(
     }
     let is_begun = source.chance(35);
     let given = if is_begun { placement::beginning(source, pipeline, world, target)? } else { Schedule::default() };
-    autoschedule(pipeline, &given, target, &options, &Location::caller())
+    let algorithm = Arc::new(pipeline.clone());
+    let scheduler = Scheduler { algorithm, given, target: target.clone(), options, location: Location::caller() };
+    Ok(scheduler.schedule(variation)?.schedule)
 }
 
 fn listed<T: fmt::Display>(items: impl IntoIterator<Item = T>) -> String {
