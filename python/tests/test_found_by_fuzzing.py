@@ -123,6 +123,12 @@ def test_undef_beside_a_constant_bool():
     same(computed(flag, 4), [True, True, False, False])
 
 
+def test_an_output_whose_calls_drift_sideways_grows_to_their_limit_at_once():
+    drifting = hl.Func(hl.Int(32), 2, "drifting")
+    drifting[x, y] = hl.select((y <= 0) | (x >= 500), x, drifting[x + 1, y - 1] * 2)
+    same(computed(drifting, 3, 2), [[0, 1, 2], [2, 4, 6]])
+
+
 def test_a_bounds_query_settles_when_a_vector_is_wider_than_its_tile():
     image, inner = hl.ImageParam(hl.Int(32), 1, "image"), hl.Var("inner")
     out = define("out", x, image[x]).split(x, x, inner, hl.Param(hl.Int(32), "tile", 2)).vectorize(inner, 4)

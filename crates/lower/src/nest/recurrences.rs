@@ -27,10 +27,11 @@ impl<'a> Builder<'a> {
     /// With limits that hold in every step of any iteration that the Func is part of.
     fn reaches(&mut self, func: SourceId) -> Option<Reaches> {
         let recurrence = self.plan.funcs[func].recurrence.as_ref()?;
-        Some(Reaches::new(recurrence, |limit| {
+        let reaches = Reaches::new(recurrence, |limit| {
             let limit = self.index(limit);
             self.cx.arith.bounds(&limit, &self.algorithm.sources[func].definitions[0].steps)
-        }))
+        });
+        Some(if self.algorithm.sources[func].argument.is_some() { reaches.closed() } else { reaches })
     }
 
     /// Whether a Func that is stored outside some loops can build on what their earlier iterations left of it.

@@ -33,6 +33,14 @@ impl Reaches {
         Self { sides, leading: recurrence.order[0], is_descending: recurrence.is_descending[recurrence.order[0]] }
     }
 
+    /// For a Func whose whole box is needed in turn, as an output's is. A cone then widens until it meets its limit.
+    pub fn closed(mut self) -> Self {
+        for side in self.sides.iter_mut().flatten().filter(|side| side.reach.limit.is_some()) {
+            side.reach.cone = None;
+        }
+        self
+    }
+
     /// The box around `needed` and all the points that calls lead to from there.
     pub fn around(&self, arith: &mut Simplifier, needed: &[Interval]) -> Region {
         let along = |arith: &mut Simplifier, dim: usize, steps: &Expr| {
