@@ -5,7 +5,7 @@ import operator
 
 import numpy as np
 import pytest
-from support import computed, define, image_of, noise, same, x, xi, y, yi
+from support import computed, define, image_of, noise, refusal, same, x, xi, y, yi
 
 import kallitype as hl
 
@@ -127,6 +127,19 @@ def test_an_output_whose_calls_drift_sideways_grows_to_their_limit_at_once():
     drifting = hl.Func(hl.Int(32), 2, "drifting")
     drifting[x, y] = hl.select((y <= 0) | (x >= 500), x, drifting[x + 1, y - 1] * 2)
     same(computed(drifting, 3, 2), [[0, 1, 2], [2, 4, 6]])
+
+
+def test_a_split_of_the_outermost_loop_takes_no_step_of_a_recurrence_twice():
+    def tiled(*tail):
+        steps = hl.Func(hl.Int(32), 1, "steps")
+        steps[x] = hl.select(x >= 6, x, steps[x + 2] * 3 + x)
+        out = define("out", x, steps[x])
+        steps.compute_at(out, x).tile(x, hl.Var.outermost(), xi, hl.Var("again"), 4, 4, *tail)
+        return computed(out, 4)
+
+    same(tiled(), [204, 244, 68, 81])
+    with refusal("would add or repeat steps"):
+        tiled(hl.TailStrategy.ShiftInwards)
 
 
 def test_a_bounds_query_settles_when_a_vector_is_wider_than_its_tile():

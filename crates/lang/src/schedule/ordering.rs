@@ -67,7 +67,10 @@ impl Ordering {
     pub fn is_spare(&self, stage: &StageSchedule, axis: AxisId) -> bool {
         let own = &stage.axes[axis.0].iterators;
         let mut outside = stage.loops[self.innermost_carrier.min(stage.loops.len())..].iter();
-        stage.skew.is_none() && !outside.any(|each| stage.axis(each).iterators.iter().any(|other| own.contains(other)))
+        // A piece of `Var::outermost` has no points to go to, so it would take the same steps again.
+        stage.skew.is_none()
+            && !own.is_empty()
+            && !outside.any(|each| stage.axis(each).iterators.iter().any(|other| own.contains(other)))
     }
 }
 
