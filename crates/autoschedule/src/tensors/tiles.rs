@@ -13,6 +13,8 @@ const COLUMNS: [i64; 5] = [16, 32, 64, 128, 256];
 /// Of one step, where an instruction takes it: a row of a tile that covers all the banks.
 const DEPTH_BYTES: i64 = 128;
 const PLAIN_DEPTH: i64 = 32;
+/// Steps of half the depth are taken if they leave no more than this share of the terms, counting the padding.
+const WORTHWHILE_SHARE: f64 = 0.8;
 /// The 16-bit results in a vector.
 const ALIGNED_RUN: i64 = 8;
 const MOST_SLOTS: i64 = 4;
@@ -97,16 +99,24 @@ impl Shape {
         }
     }
 
+    /// How many terms of each sum one step has.
+    fn step_depth(&self) -> i64 {
+        let whole = self.depth.iter().fold(1u64, |all, extent| all.saturating_mul(extent.unsigned_abs()));
+        let least = 32 / self.factor_bytes;
+        let most = if self.issuer.is_some() { DEPTH_BYTES / self.factor_bytes } else { PLAIN_DEPTH };
+        let usual = (whole.min(1024).next_power_of_two() as i64).clamp(least, most.max(least));
+        let padded = |depth: i64| shared_out(&self.depth, depth).1 * depth as f64;
+        let half = usual / 2;
+        if half > least && padded(half) <= WORTHWHILE_SHARE * padded(usual) { half } else { usual }
+    }
+
     fn tiling(&self, card: &Card, [rows, columns]: [i64; 2], slots: i64, strips: i64) -> Option<Tiling> {
         let threads = (2 * rows).min(MOST_THREADS);
         let sums = rows * columns * self.products / threads;
         if sums > MOST_SUMS || rows < 64 && self.issuer == Some(Issuer::WarpGroup) {
             return None;
         }
-        let whole_depth = self.depth.iter().fold(1u64, |all, extent| all.saturating_mul(extent.unsigned_abs()));
-        let usual_depth = if self.issuer.is_some() { DEPTH_BYTES / self.factor_bytes } else { PLAIN_DEPTH };
-        let depth = (whole_depth.min(1024).next_power_of_two() as i64)
-            .clamp(32 / self.factor_bytes, usual_depth.max(32 / self.factor_bytes));
+        let depth = self.step_depth();
         let [of_rows, of_columns] = if self.is_turned { [in_runs, shared_out] } else { [shared_out, in_runs] };
         let sides = [of_rows(&self.rows, rows), of_columns(&self.columns, columns), shared_out(&self.depth, depth)];
         let [row_tiles, column_tiles, steps] = sides.each_ref().map(|(_, count)| *count);
