@@ -211,6 +211,42 @@ def test_a_negation_inside_three_way_extremes():
     same(computed(define("out", x, low * 100 + high).gpu_tile(x, xi, 4), 8), [1, 1, -98, -97, -196, -195, -294, -293])
 
 
+EXTREMES = {
+    "saturated": (lambda a, b: hl.saturating_cast(hl.UInt(8), a), lambda a, b: np.clip(a, 0, 255), 255),
+    "clamped": (lambda a, b: hl.clamp(a, 0, 100), lambda a, b: np.clip(a, 0, 100), 100),
+    "narrowed": (lambda a, b: hl.u8(hl.clamp(a, 0, 100)), lambda a, b: np.clip(a, 0, 100), 100),
+    "capped": (lambda a, b: hl.min(a, 1), lambda a, b: np.minimum(a, 1), 1),
+    "rectified": (lambda a, b: hl.max(hl.min(a, b), 0), lambda a, b: np.maximum(np.minimum(a, b), 0), 100),
+}
+
+
+@on_gpu
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16, np.int32])
+@pytest.mark.parametrize("name", EXTREMES)
+def test_an_extreme_is_compared_with_its_limit(name, dtype):
+    ours, numpys, limit = EXTREMES[name]
+    values = np.random.default_rng(0).choice([-300, -1, 0, 1, 2, 99, 100, 101, 254, 255, 256], (10, 256)).astype(dtype)
+    image, wide = hl.Buffer(values), values.astype(np.int64)
+    got = [ours(image[x, row], image[x, row + 5]) for row in range(5)]
+    want = [numpys(wide[row], wide[row + 5]) for row in range(5)]
+    out = hl.Func("out")
+    tests = [got[0] == limit, got[1] / limit, got[2] % limit, hl.select(got[3] == limit, got[3] / 3, got[3])]
+    out[x, y] = hl.mux(y, [hl.i32(test) for test in [*tests, got[4] == image[x, 9]]])
+    out.bound(y, 0, 5).reorder(y, x).unroll(y).gpu_tile(x, xi, 64)
+    expected = [want[0] == limit, want[1] // limit, want[2] % limit, np.where(want[3] == limit, want[3] // 3, want[3])]
+    same(computed(out, 256, 5), np.array([*expected, want[4] == wide[9]]))
+
+
+@on_gpu
+@pytest.mark.parametrize("width", [40, 63])
+def test_a_long_unrolled_tail_reads_each_of_its_addresses(width):
+    values = noise((5, width))
+    image = hl.Buffer(values)
+    out = define("out", (x, y), image[x, y] ^ image[x, y + 1])
+    out.vectorize(x, 32, hl.TailStrategy.GuardWithIf).gpu_tile(y, yi, 4).unroll(x, 2, hl.TailStrategy.GuardWithIf)
+    same(computed(out, width, 4), values[:-1] ^ values[1:])
+
+
 @on_gpu
 def test_a_long_loop_runs_to_its_end_or_is_refused():
     r = hl.RDom([(0, 100_000)])

@@ -2,9 +2,10 @@
 //!
 //! - It can lose a negation that feeds a three-way `min` or `max`.
 //! - When it turns several `(a * b) << k` into `(a << k) * b`, it can take the `k` of one for another.
-//! - It can replace a test of a 16-bit `min` or `max` by a flag of that instruction, which means something else.
+//! - It can replace a comparison of a `min` or `max` by a flag of that instruction, which means something else if it has
+//!   16 bits or also clamps at zero.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 const ZERO: &str = "hidden_zero";
 
@@ -25,7 +26,49 @@ fn scaled(line: &str) -> Option<&str> {
     (scales && !is_register(operands[2])).then(|| operands[1])
 }
 
+/// The bits of the register that an integer `min` or `max` writes.
+fn bits_of_extreme(name: &str) -> Option<&'static str> {
+    match name.strip_prefix("min.").or(name.strip_prefix("max."))? {
+        "s16" | "u16" => Some("16"),
+        "s32" | "u32" | "s16x2" | "u16x2" => Some("32"),
+        _ => None,
+    }
+}
+
+fn registers_in(operands: &str) -> impl Iterator<Item = &str> {
+    operands.split([',', '{', '}', ' ']).filter(|operand| is_register(operand))
+}
+
+/// The registers whose values reach a test for equality, with no load, `min` or `max` on the way.
+fn compared_registers(text: &str) -> FxHashSet<&str> {
+    let mut pending = Vec::new();
+    let mut sources: FxHashMap<&str, Vec<&str>> = FxHashMap::default();
+    for line in text.lines() {
+        let Some((name, operands)) = line.trim().trim_end_matches(';').split_once(char::is_whitespace) else {
+            continue;
+        };
+        let operands = operands.trim();
+        let end_of_results = if operands.starts_with('{') { '}' } else { ',' };
+        let Some((results, read)) = operands.split_once(end_of_results) else { continue };
+        if name.starts_with("setp.eq.") || name.starts_with("setp.ne.") {
+            pending.extend(registers_in(read));
+        } else if !name.starts_with("ld.") && bits_of_extreme(name).is_none() {
+            for result in registers_in(results) {
+                sources.entry(result).or_default().extend(registers_in(read));
+            }
+        }
+    }
+    let mut compared = FxHashSet::default();
+    while let Some(register) = pending.pop() {
+        if compared.insert(register) {
+            pending.extend(sources.remove(register).unwrap_or_default());
+        }
+    }
+    compared
+}
+
 fn guard_kernel(text: &str) -> String {
+    let compared = compared_registers(text);
     let scaled: FxHashSet<_> = text.lines().filter_map(scaled).collect();
     let with_zero = |bits: &str, instruction: String| {
         format!("\t{{ .reg .b{bits} zero; ld.const.b{bits} zero, [{ZERO}]; {instruction}; }}\n")
@@ -39,13 +82,11 @@ fn guard_kernel(text: &str) -> String {
         {
             with_zero(bits, format!("mad.lo.s{bits} {result}, {a}, {b}, zero"))
         }
-        Some((name @ ("min.s16" | "min.u16" | "max.s16" | "max.u16"), [result, a, b])) => {
-            let extreme = &name[..3];
-            let sign = &name[4..5];
-            format!(
-                "\t{{ .reg .b16 narrow; .reg .b32 a, b; cvt.{sign}32.{sign}16 a, {a}; mov.b16 narrow, {b}; \
-                 cvt.{sign}32.{sign}16 b, narrow; {extreme}.{sign}32 a, a, b; cvt.u16.u32 {result}, a; }}\n"
-            )
+        Some((name, [result, ..]))
+            if let Some(bits) = bits_of_extreme(name)
+                && compared.contains(result) =>
+        {
+            format!("{line}\n{}", with_zero(bits, format!("or.b{bits} {result}, {result}, zero")))
         }
         _ if line.starts_with(".address_size") => format!("{line}\n.visible .const .b64 {ZERO} = 0;\n"),
         _ => format!("{line}\n"),
@@ -71,11 +112,14 @@ mod tests {
     }
 
     #[test]
-    fn a_narrow_extreme_is_widened_by_its_own_sign() {
-        let guarded = super::avoid_faults("min.u16 %rs2, %rs1, 1;\nmax.s16 %rs3, %rs2, -2;\n");
-        for wanted in ["cvt.u32.u16 a, %rs1;", "min.u32 a", "cvt.s32.s16 a, %rs2;", "max.s32 a", "cvt.u16.u32 %rs3, a;"]
-        {
-            assert!(guarded.contains(wanted), "no {wanted} in {guarded}");
-        }
+    fn only_the_last_extreme_before_a_test_for_equality_is_hidden() {
+        let ptx = "min.s32 %r2, %r1, 255;\nmax.s32 %r3, %r2, 0;\nmov.b32 {%rs1, %rs2}, %r3;\nsetp.eq.s16 %p1, %rs1, 255;\n\
+                   min.u16 %rs3, %rs2, 1;\nsetp.ne.s16 %p2, %rs3, 1;\nmax.s32 %r4, %r1, 0;\nst.u32 [%rd1], %r4;\n";
+        let guarded = super::avoid_faults(ptx);
+        assert!(
+            guarded.contains("or.b32 %r3, %r3, zero;") && guarded.contains("or.b16 %rs3, %rs3, zero;"),
+            "{guarded}"
+        );
+        assert_eq!(guarded.matches("or.b").count(), 2, "{guarded}");
     }
 }

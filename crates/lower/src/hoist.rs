@@ -15,7 +15,9 @@
 //! ```
 
 use kallitype_arith::Linear;
-use kallitype_ir::{Expr, ExprMap, Op, Result, Stmt, Symbol, Symbols, Traits, Type, deep, interrupt};
+use kallitype_ir::{
+    DeviceApi, Expr, ExprMap, Loop, LoopKind, Op, Result, Stmt, Symbol, Symbols, Traits, Type, deep, interrupt,
+};
 use rustc_hash::FxHashMap;
 
 use crate::context::Context;
@@ -30,6 +32,7 @@ pub fn hoist_invariants(cx: &mut Context, body: &mut Vec<Stmt>) -> Result<()> {
         scopes: Vec::new(),
         binding_depths: FxHashMap::default(),
         least_depths: ExprMap::default(),
+        is_in_shader: false,
     };
     *body = hoister.rebuild_list(std::mem::take(body), None);
     Ok(())
@@ -43,6 +46,8 @@ struct Hoister<'a> {
     binding_depths: FxHashMap<Symbol, usize>,
     /// The least depth at which all the variables of an expression are bound.
     least_depths: ExprMap<usize>,
+    /// Whether the statement at hand is in a kernel that a driver compiles from source.
+    is_in_shader: bool,
 }
 
 /// A list of statements that is being rebuilt.
@@ -84,9 +89,14 @@ impl Hoister<'_> {
     fn rebuild_statement(&mut self, stmt: &mut Stmt, depth: usize) {
         map_own_exprs(stmt, |expr| self.hoist(expr, depth));
         let loop_var = if let Stmt::For(nest) = stmt { Some(nest.var.clone()) } else { None };
+        let was_in_shader = self.is_in_shader;
+        if let Stmt::For(Loop { kind: LoopKind::GpuBlock(api, _), .. }) = stmt {
+            self.is_in_shader = *api != DeviceApi::Cuda;
+        }
         for inner in stmt.bodies_mut() {
             *inner = deep(|| self.rebuild_list(std::mem::take(inner), loop_var.as_ref()));
         }
+        self.is_in_shader = was_in_shader;
         for var in variables_bound_by(stmt) {
             self.binding_depths.insert(var.clone(), depth);
         }
@@ -106,7 +116,7 @@ impl Hoister<'_> {
                 return var.clone();
             }
         }
-        let depth = self.best_depth(expr, use_depth);
+        let depth = if self.leaves_constant(expr) { use_depth } else { self.best_depth(expr, use_depth) };
         let value = self.compute_at(expr, depth);
         if depth == use_depth || value.args().is_empty() {
             return value;
@@ -116,6 +126,13 @@ impl Hoister<'_> {
         self.scopes[depth].statements.push(Stmt::Let(symbol, value));
         self.scopes[depth].hoisted.insert(expr.clone(), var.clone());
         var
+    }
+
+    /// Offsets that differ by constants would each hold a register through the loop. With some hundreds of those,
+    /// NVIDIA's compiler for Vulkan has mixed them up.
+    fn leaves_constant(&self, expr: &Expr) -> bool {
+        let is_sum = matches!(expr.op(), Op::Linear { .. });
+        self.is_in_shader && is_sum && expr.ty() == Type::OFFSET && Linear::of(expr).constant != 0
     }
 
     fn least_depth(&mut self, expr: &Expr) -> usize {

@@ -244,9 +244,10 @@ impl<'a, D: Statements> Printer<'a, D> {
                 *text = D::opaque(ty, text);
             }
         }
-        // NVIDIA's assembler can lose a negation that feeds a three-way minimum or maximum.
-        if matches!(expr.op(), Op::Min | Op::Max) && ty.bits == 32 {
-            for (text, _) in args.iter_mut().zip(expr.args()).filter(|(_, arg)| is_negation(arg)) {
+        // NVIDIA's assembler can lose a negation that feeds a three-way minimum or maximum, and gets wrong some
+        // comparisons of one that has a constant.
+        if !D::IS_HOST && matches!(expr.op(), Op::Min | Op::Max) && ty.is_integer() && ty.bits == 32 {
+            for (text, _) in args.iter_mut().zip(expr.args()).filter(|(_, arg)| is_negation(arg) || arg.is_const()) {
                 *text = format!("{text} | {}", D::convert(ty, D::HIDDEN_ZERO));
             }
         }
