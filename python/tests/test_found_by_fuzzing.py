@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import re
 
 import numpy as np
 import pytest
@@ -140,6 +141,17 @@ def test_a_split_of_the_outermost_loop_takes_no_step_of_a_recurrence_twice():
     same(tiled(), [204, 244, 68, 81])
     with refusal("would add or repeat steps"):
         tiled(hl.TailStrategy.ShiftInwards)
+
+
+def test_diagonals_that_run_at_once_share_no_storage(tmp_path):
+    slanted = hl.Func(hl.Int(32), 2, "slanted")
+    slanted[x, y] = hl.select(y <= 0, x * x, slanted[x + 1, y - 1] + x)
+    slanted.compute_root().skew(y, x).reorder(y, x).parallel(x)
+    out = define("out", x, slanted[x, 40])
+    out.compile_to_lowered_stmt(str(tmp_path / "stmt"), [])
+    assert re.search(r"allocate slanted: int32\[.*, 41\]", (tmp_path / "stmt").read_text())
+    at = np.arange(2000)
+    same(computed(out, 2000), (at + 40) ** 2 + 40 * at + 780)
 
 
 def test_a_bounds_query_settles_when_a_vector_is_wider_than_its_tile():

@@ -183,6 +183,11 @@ impl Loops<'_> {
             return None;
         }
         let dim = self.dim(leading);
+        // Diagonals that no call leaves may run at once, and each would pass through the slices of its neighbours.
+        if stage.skew.is_some_and(|skew| skew.inner == dim && distances.iter().all(|each| each[skew.outer] == Some(0)))
+        {
+            return None;
+        }
         let depths: Option<Vec<i64>> = distances.iter().map(|each| each[dim].filter(|by| *by >= 0)).collect();
         Some(Window { dim, depth: depths?.into_iter().max()? })
     }
